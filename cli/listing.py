@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+import click
+
+from passgrid.cli.output import as_json, deliver, say, show
+
+
+@click.command("list", short_help="List your recordings and the bundled ones.")
+@click.option(
+    "--format", "form", type=click.Choice(["text", "json"]), default="text", help="[text]"
+)
+def command(form: str) -> None:
+    """List the recordings in the library, newest first.
+
+    \b
+    Example:
+      passgrid list --format json
+    """
+    import msgspec
+
+    from passgrid.core.recording import library
+    from passgrid.core.recording.catalogue import catalogue
+    from passgrid.core.text import aligned, one_line
+    from passgrid.core.units import percent
+
+    entries = list(catalogue())
+    if form == "json":
+        return deliver(as_json(msgspec.to_builtins(entries)), None)
+    rows = [["ID", "NAME", "STARTED", "SIZE", "RATE", "INTERVAL", "STATUS"]]
+    rows += [
+        [
+            one_line(entry.id, 60),
+            one_line(entry.name, 28) + (" (simulated)" if entry.simulated else ""),
+            "bundled" if entry.bundled else one_line((entry.created or "")[:16].replace("T", " ")),
+            f"{entry.tasks} × {entry.rounds}" if entry.tasks else "",
+            percent(entry.rate),
+            f"{percent(entry.low, 0)} to {percent(entry.high, 0)}" if entry.tasks else "",
+            entry.status,
+        ]
+        for entry in entries
+    ]
+    show("\n".join(line.rstrip() for line in aligned(rows)))
+    say(f"Your recordings are in {library.folder()}")

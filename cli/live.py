@@ -1,0 +1,165 @@
+"""Attending a campaign that this process runs: its display, its signals and its exit code."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import stat
+import sys
+import time
+from collections.abc import Iterator
+from types import FrameType
+
+import numpy as np
+
+from passgrid.cli import exit_codes
+from passgrid.cli.displays import choose, show_screen
+from passgrid.cli.dry_run import describe_plan
+from passgrid.cli.output import print_report, say, silence
+from passgrid.cli.plain import PlainProgress
+from passgrid.cli.terminal import private_streams
+from passgrid.core.errors import describe
+from passgrid.core.recording.feeds import Follow
+from passgrid.core.recording.reader import Recording
+from passgrid.core.reports.findings import Findings
+from passgrid.core.runner.plan import Plan
+from passgrid.core.runner.session import Session
+from passgrid.core.state import PASS
+from passgrid.core.text import count, one_line
+from passgrid.core.units import points
+
+# An async agent that blocks the event loop cannot be cancelled; the guardian cleans up after it.
+_PATIENCE_SECONDS = 12
+
+
+def launch(plan: Plan, *, simulated: bool = False) -> int:
+    if plan.settings.dry_run:
+        describe_plan(plan)
+        return exit_codes.DONE
+    choose(plan.settings.display)
+    return attend(Session.create(plan, simulated=simulated))
+
+
+def attend(session: Session, *, resumed: bool = False) -> int:
+    settings = session.plan.settings
+    with contextlib.closing(session):
+        display = choose(settings.display)
+        if display != "none" or resumed:
+            _announce(session, resumed)
+        with (
+            _Signals(session).installed() as signals,
+            _agent_in_process(session, display),
+            Recording(session.path) as recording,
+        ):
+            feed = Follow(recording, session.peek) if display != "none" else None
+            session.start()
+            if feed and display == "tui" and show_screen(feed, session):
+                feed = None
+            _wait(session, signals, feed)
+    state = session.state
+    if session.fault:
+        say(f"passgrid: internal error ({describe(session.fault)}). The recording is intact.")
+    findings = Findings(state, session.path, recording.warnings())
+    print_report(findings, settings.format)
+    if signals.interrupts or (state.stop and state.stop.interrupted and not session.fault):
+        return exit_codes.INTERRUPTED
+    cut_short = state.stop is None or session.fault or state.stop.reason in ("errors", "budget")
+    return exit_codes.of([gate.verdict for gate in findings.gates], bool(cut_short))
+
+
+def _announce(session: Session, resumed: bool) -> None:
+    state, plan = session.state, session.plan
+    rule, conditions = state.rule, len(state.conditions)
+    planned = len(state.tasks) * rule.attempts * conditions
+    shape = [count(len(state.tasks), "task"), count(rule.attempts, "attempt")]
+    shape += [count(conditions, "condition")] if conditions > 1 else []
+    line = f"{'Up to ' if rule.may_stop_early else ''}{count(planned, 'trial')} planned: "
+    line += f"{' × '.join(shape)}, {plan.jobs} at once"
+    if rule.precision:
+        line += f", until {points(rule.precision)} points"
+    if resumed:
+        line += f"; {np.count_nonzero(state.status >= PASS):,} are finished"
+    say(line)
+    if state.header.simulated:
+        say("Agent: simulated, as are its tokens and costs")
+    elif resumed:
+        for description in plan.commands():
+            say(description)
+    say(f"Recording: {session.path}")
+    for notice in state.notices[session.notices_before :]:
+        say(f"Note: {one_line(notice.text, 1000)}")
+
+
+@contextlib.contextmanager
+def _agent_in_process(session: Session, display: str) -> Iterator[None]:
+    """Give a Python agent or grader what a command gets: its folder, and no stray children."""
+    settings = session.plan.settings
+    if not any(agent.python for agent in settings.agents().values()) and ":" not in (
+        settings.grader or ""
+    ):
+        yield
+        return
+    session.plan.executor.site.adopt_own_children()
+    with contextlib.chdir(settings.folder), private_streams(keep_stray_output=display != "tui"):
+        yield
+
+
+def _wait(session: Session, signals: _Signals, feed: Follow | None) -> None:
+    progress = PlainProgress(feed) if feed else None
+    if progress:
+        progress.skip_notices()
+    answered = 0
+    while not session.wait(0.1):
+        if signals.interrupts > answered:
+            answered = signals.interrupts
+            running = count(len(session.state.running), "running trial")
+            say(
+                f"Interrupted: killing {running}."
+                if signals.killed_at
+                else f"Interrupted: letting {running} finish. Press Ctrl+C again to kill them."
+            )
+        if signals.killed_at and time.monotonic() - signals.killed_at > _PATIENCE_SECONDS:
+            say("The agent is blocking the event loop, so passgrid is leaving without it.")
+            return
+        if progress:
+            progress.update()
+    if progress:
+        progress.update()
+
+
+class _Signals:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.interrupts = 0
+        self.killed_at = 0.0
+
+    @contextlib.contextmanager
+    def installed(self) -> Iterator[_Signals]:
+        signal.signal(signal.SIGINT, self._interrupt)
+        signal.signal(signal.SIGTERM, self._interrupt)
+        signal.signal(signal.SIGHUP, self._hang_up)
+        try:
+            yield self
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def _interrupt(self, number: int, frame: FrameType | None) -> None:
+        self.interrupts += 1
+        kill = self.interrupts > 1 or number == signal.SIGTERM
+        if kill and not self.killed_at:
+            self.killed_at = time.monotonic()
+        self._session.stop(kill=kill, interrupted=True)
+        self._session.unattended()
+
+    def _hang_up(self, number: int, frame: FrameType | None) -> None:
+        """The terminal is gone. The campaign carries on, and `watch` finds it."""
+        self._session.unattended()
+        for stream in (sys.__stdout__, sys.__stderr__):
+            if stream and _is_device(stream.fileno()):
+                silence(stream)
+
+
+def _is_device(descriptor: int) -> bool:
+    return stat.S_ISCHR(os.fstat(descriptor).st_mode)

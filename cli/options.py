@@ -1,0 +1,129 @@
+"""The options of a campaign. Each is named after its key in the campaign file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import click
+
+from passgrid.cli.output import FORMATS
+
+
+class Setting(click.Option):
+    """Unset by default, so that the campaign file's value can stand."""
+
+    def __init__(self, names: str, metavar: str | None, text: str, **more: Any) -> None:
+        kind = {"metavar": metavar} if metavar else {"is_flag": True, "default": None}
+        super().__init__(names.split(), help=text, **kind, **more)
+        self.section = ""
+
+
+def _choice(*choices: str) -> dict[str, Any]:
+    return {"type": click.Choice(choices)}
+
+
+_FILE: dict[str, Any] = {"type": click.Path()}
+SECTIONS = {
+    "Tasks": [
+        Setting(
+            "--tasks", "FILE", "CSV, TSV, JSON, JSON Lines, YAML, lines, or a folder.", **_FILE
+        ),
+        Setting("--limit", "N", "Only the first N tasks."),
+        Setting("--only", "PATTERN", "Only these ids: an id, a glob or a part.", multiple=True),
+        Setting("--dry-run", None, "Show what would run, and stop."),
+    ],
+    "Agent": [
+        Setting("--python", "MOD:FN", "A Python function, in place of a command."),
+        Setting("--env", "NAME=VALUE", "A variable for the agent.", multiple=True),
+        Setting("--timeout", "TIME", "Deadline of each trial: 90, 90s or 5m. [none]"),
+    ],
+    "Grading": [
+        Setting("--grader", "NAME", "exact, contains, regex, number, json or MOD:FN. [exact]"),
+        Setting("--check", "COMMAND", "Grade by a shell command's exit code; it reads the answer."),
+        Setting("--error-exit", "CODE", "An exit code that means no verdict.", multiple=True),
+        Setting("--error-pattern", "TEXT", "Standard error that means no verdict.", multiple=True),
+        Setting("--retries", "N", "Further tries after an error, never after a fail. [2]"),
+    ],
+    "Each trial's surroundings": [
+        Setting("--template", "FOLDER", "Copied into each trial's scratch folder.", **_FILE),
+        Setting("--in-scratch", None, "Run commands in the scratch folder."),
+        Setting("--setup", "COMMAND", "A shell command to run before each trial."),
+        Setting("--teardown", "COMMAND", "A shell command to run after each trial."),
+        Setting("--keep-failed", None, "Keep the scratch folders of trials that do not pass."),
+        Setting("--no-overlap", None, "Never run two attempts of one task at once."),
+    ],
+    "How much to run": [
+        Setting("-n --attempts", "N", "Most attempts of each task. [10]"),
+        Setting("-j --jobs", "N", "Trials at once. [8; without a task file, 1]"),
+        Setting("--precision", "RATE", "Stop once the interval is within this, such as 3%."),
+        Setting("--min-attempts", "N", "No early stop before this many rounds. [3]"),
+        Setting("--confidence", "RATE", "Of every interval. [95%]"),
+        Setting("--seed", "N", "Fixes the order of the trials and their seeds. [random]"),
+        Setting("--keep-going", None, "Do not halt on a streak of errors or identical crashes."),
+    ],
+    "Gates (exit 1 if one fails, 3 if one is undecided)": [
+        Setting("--min-rate", "RATE", "The pass rate must be shown to reach this."),
+        Setting("--min-task-rate", "RATE", "Each task's passes over its attempts must reach this."),
+        Setting(
+            "--min-pass-all", "K:RATE", "The chance of K passes in K must be shown to reach this."
+        ),
+    ],
+    "Output": [
+        Setting("--name", "TEXT", "What to call the campaign."),
+        Setting("--record", "PATH", "Where the recording goes. [the library]", **_FILE),
+        Setting(
+            "--display",
+            "MODE",
+            "auto, tui, plain or none.",
+            **_choice("auto", "tui", "plain", "none"),
+        ),
+        Setting("--format", "FORMAT", "Of the final report: text or json.", **_choice(*FORMATS)),
+    ],
+}
+AGENT_KEYS = ("command", "python", "env")
+for _section, _settings in SECTIONS.items():
+    for _setting in _settings:
+        _setting.section = _section
+
+
+class SectionedCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                sections.setdefault(getattr(parameter, "section", "Options"), []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
+class CampaignCommand(SectionedCommand):
+    """Takes an agent's command after `--`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        left = super().parse_args(ctx, args[:split])
+        ctx.params["command"] = args[split + 1 :]
+        return left
+
+
+def campaign_options(without: Collection[str] = ()) -> Callable[[click.Command], click.Command]:
+    def add(command: click.Command) -> click.Command:
+        every = (setting for settings in SECTIONS.values() for setting in settings)
+        command.params += [setting for setting in every if setting.name not in without]
+        return command
+
+    return add
+
+
+def gate_options(command: click.Command) -> click.Command:
+    command.params += next(each for title, each in SECTIONS.items() if title.startswith("Gates"))
+    return command
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that were set, in the shape of the campaign file."""
+    values = {key: value for key, value in options.items() if value not in (None, (), [])}
+    agent = {key: values.pop(key) for key in AGENT_KEYS if key in values}
+    return values | ({"agent": agent} if agent else {})

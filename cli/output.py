@@ -1,0 +1,76 @@
+"""The result goes to standard output, and everything else to standard error."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+from passgrid.core.errors import PassgridError, os_cause
+from passgrid.core.text import printable
+
+if TYPE_CHECKING:
+    from passgrid.core.reports.findings import Findings
+
+FORMATS = ("text", "json")
+
+
+def say(text: str) -> None:
+    _write(printable(text), sys.stderr)
+
+
+def show(text: str) -> None:
+    _write(printable(text), sys.stdout)
+
+
+def _write(text: str, stream: TextIO) -> None:
+    """A reader that has gone away, such as `head` or a closed terminal, is no reason to stop."""
+    try:
+        stream.write(text + "\n")
+        stream.flush()
+    except (OSError, ValueError):
+        silence(stream)
+
+
+def silence(stream: TextIO) -> None:
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+    except (OSError, ValueError):
+        pass
+
+
+def width() -> int:
+    return min(max(shutil.get_terminal_size((100, 24)).columns, 60), 120)
+
+
+def as_json(data: object) -> str:
+    import json
+
+    # ASCII escapes keep controls in agents' text from acting on a terminal.
+    return json.dumps(data, indent=2, allow_nan=False).replace("\x7f", "\\u007f")
+
+
+def deliver(text: str, file: Path | None) -> None:
+    if file is None or str(file) == "-":
+        return _write(text, sys.stdout)
+    try:
+        if file.is_file():
+            with file.open("rb") as existing:
+                start = existing.read(18)
+            if start == b'{"type":"campaign"' or file.name.endswith(".jsonl.gz"):
+                raise PassgridError("it is a recording", "Give -o another path.", file=file)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text + "\n", encoding="utf-8")
+    except OSError as error:
+        cause = f"it cannot be written ({os_cause(error)})"
+        raise PassgridError(cause, "Give -o another path.", file=file) from None
+
+
+def print_report(findings: Findings, form: str, file: Path | None = None) -> None:
+    from passgrid.core.reports.json_form import as_dict
+    from passgrid.core.reports.text import as_text
+
+    deliver(as_json(as_dict(findings)) if form == "json" else as_text(findings, width()), file)

@@ -1,0 +1,34 @@
+from __future__ import annotations
+
+import click
+
+from passgrid.cli.displays import display_option
+from passgrid.cli.output import print_report
+
+
+@click.command("replay", short_help="Play a recording back.")
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...", type=click.Path())
+@click.option(
+    "--speed",
+    metavar="X",
+    type=click.FloatRange(0.01, 1e9),
+    help="Times real time. [enough to take at most 90 s]",
+)
+@display_option
+def command(sources: tuple[str, ...], speed: float | None, display: str) -> None:
+    """Play a campaign back, with every view as it was at each moment.
+
+    Without a terminal it prints plain lines, at once unless --speed is given.
+
+    \b
+    Examples:
+      passgrid replay support-desk
+      passgrid replay latest --speed 4
+    """
+    from passgrid.cli.displays import choose, view
+    from passgrid.core.recording.feeds import Replay
+    from passgrid.core.sources import findings_of, open_source
+
+    with open_source(*sources or ["latest"]) as recording:
+        view(Replay(recording, speed), choose(display), paced=speed is not None)
+        print_report(findings_of(recording), "text")

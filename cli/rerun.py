@@ -1,0 +1,38 @@
+from __future__ import annotations
+
+import click
+
+from passgrid.cli import exit_codes
+from passgrid.cli.output import say, show
+
+
+@click.command("rerun", short_help="Run one trial of a recording again, with its seed.")
+@click.argument("recording", type=click.Path())
+@click.option("--task", required=True, metavar="ID", help="The task's id.")
+@click.option("--attempt", type=click.IntRange(1), default=1, metavar="N", help="From 1. [1]")
+@click.option("--condition", metavar="NAME", help="[the first]")
+def command(recording: str, task: str, attempt: int, condition: str | None) -> int:
+    """Run one trial again on the agent as it is now, and show all it did. Nothing is recorded.
+
+    Exits with 0 for a pass, 1 for a fail and 4 for an error.
+
+    \b
+    Example:
+      passgrid rerun latest --task refund-3 --attempt 4
+    """
+    from passgrid.core import steps
+    from passgrid.core.events import Outcome
+    from passgrid.core.recording import library
+    from passgrid.core.runner.rerun import rerun
+
+    verdict, detail = rerun(library.resolve(recording), task, attempt, condition, say)
+    for number, step in enumerate(detail.steps, 1):
+        returned = f" → {(step.error or step.text)[:200]}" if step.kind == "tool" else ""
+        say(f"{number:>3}  {steps.summary(step)}{returned}")
+    for text in filter(None, (detail.stdout, detail.stderr)):
+        say(text.rstrip())
+    if detail.answer:
+        show(detail.answer.rstrip())
+    say(f"{verdict.outcome}: {detail.reason}" if detail.reason else verdict.outcome)
+    codes = {Outcome.PASS: exit_codes.DONE, Outcome.FAIL: exit_codes.GATE_FAILED}
+    return codes.get(verdict.outcome, exit_codes.CUT_SHORT)

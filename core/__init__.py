@@ -1,0 +1,1 @@
+"""Everything but the drawing: events, state, statistics, the runner and the reports."""

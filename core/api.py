@@ -1,0 +1,95 @@
+"""passgrid from Python."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from passgrid.core import campaign, user_code
+from passgrid.core.errors import PassgridError
+from passgrid.core.reports.findings import Findings
+from passgrid.core.reports.report import Report
+from passgrid.core.runner.plan import prepare
+from passgrid.core.runner.session import Session
+from passgrid.core.sources import findings_of, open_source
+from passgrid.core.stats.summary import state_from_outcomes
+from passgrid.core.tasks import tasks_from
+
+Agent = Callable[..., Any] | Sequence[str]
+Tasks = str | os.PathLike[str] | Iterable[Any] | None
+_COMMAND_LINE_ONLY = ("display", "format", "dry_run")
+
+
+def run(agent: Agent, tasks: Tasks = None, attempts: int = 10, **settings: Any) -> Report:
+    """Run a campaign to its end.
+
+    `agent` is a function, blocking or async, or a command as a list. `tasks` is a task file, or
+    strings, (input, expected) pairs or dicts. `settings` are the keys of the campaign file, and
+    `grader` may be a function. Ctrl+C leaves a recording that `passgrid resume` can finish.
+    """
+    session = _create(agent, tasks, attempts, settings)
+    try:
+        session.start()
+        session.wait()
+    except KeyboardInterrupt as interrupt:
+        session.stop(kill=True, interrupted=True)
+        session.wait(15)
+        interrupt.add_note(f"The trials so far are in {session.path}")
+        raise
+    finally:
+        session.close()
+    if session.fault:
+        raise session.fault
+    return Report(Findings(session.state, session.path))
+
+
+async def arun(agent: Agent, tasks: Tasks = None, attempts: int = 10, **settings: Any) -> Report:
+    """`run` on the caller's event loop, which an async agent then shares."""
+    session = _create(agent, tasks, attempts, settings)
+    try:
+        await session.engine.run()
+    finally:
+        session.close()
+    return Report(Findings(session.state, session.path))
+
+
+def load(*sources: str | os.PathLike[str]) -> Report:
+    """Report on a recording. Several sources are successive attempts of one campaign."""
+    with open_source(*sources) as recording:
+        return Report(findings_of(recording))
+
+
+def summarize(
+    outcomes: ArrayLike, precision: float | str | None = None, *, confidence: float | str = 0.95
+) -> Report:
+    """Report on a tasks × attempts array of 1 (pass), 0 (fail) and NaN (no verdict).
+
+    With `precision` it stops at the round where a live campaign would have.
+    """
+    checked = campaign.from_flags({"precision": precision, "confidence": confidence}, str)
+    state = state_from_outcomes(outcomes, checked.get("precision"), checked["confidence"])
+    return Report(Findings(state))
+
+
+def _create(agent: Agent, tasks: Tasks, attempts: int, settings: dict[str, Any]) -> Session:
+    given = {key: value for key, value in settings.items() if key not in _COMMAND_LINE_ONLY}
+    if given.get("record") is False or settings.get("dry_run"):
+        raise PassgridError("every campaign runs and is recorded", "Give `record` a path.")
+    provided: dict[str, user_code.Function] = {}
+    if callable(agent):
+        provided["agent"], described = agent, {"python": user_code.name_of(agent)}
+    else:
+        is_import_path = isinstance(agent, str) and ":" in agent and " " not in agent
+        described = {"python" if is_import_path else "command": agent}  # type: ignore[dict-item]
+    if callable(grader := given.get("grader")):
+        provided["grader"], given["grader"] = grader, user_code.name_of(grader)
+    given |= {"attempts": attempts, "agent": {**described, "env": given.pop("env", None)}}
+    suite = None
+    if isinstance(tasks, str | os.PathLike):
+        given["tasks"] = tasks
+    elif tasks is not None:
+        suite = tasks_from(tasks)
+    return Session.create(prepare(campaign.load(None, given, str), suite, provided))

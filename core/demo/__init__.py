@@ -1,0 +1,1 @@
+"""The bundled support-desk suite and its simulated agent."""

@@ -1,0 +1,152 @@
+"""The support desk's tools, on one SQLite database for each trial."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+SCHEMA = """
+CREATE TABLE customers (id TEXT PRIMARY KEY, email TEXT);
+CREATE TABLE orders (id TEXT PRIMARY KEY, customer TEXT, status TEXT, address TEXT, discount INT);
+CREATE TABLE items (id TEXT PRIMARY KEY, order_id TEXT, product TEXT, size TEXT, price REAL);
+CREATE TABLE stock (product TEXT, size TEXT, units INT);
+CREATE TABLE refunds (item TEXT, amount REAL);
+CREATE TABLE credits (customer TEXT, amount REAL);
+CREATE TABLE tickets (id TEXT PRIMARY KEY, status TEXT);
+"""
+LATE_CREDIT = 10.0
+POLICIES = {
+    "refund": "Refund what was paid: the price less the order's discount, in percent.",
+    "cancel": "Only a pending order can be cancelled. Leave a shipped one as it is.",
+    "late": f"A late order earns {LATE_CREDIT:g} in store credit.",
+}
+_FACTS = """
+SELECT printf('refund of %.2f for %s', amount, item) FROM refunds
+UNION ALL SELECT printf('credit of %.2f for %s', amount, customer) FROM credits
+UNION ALL SELECT printf('%s %s', id, status) FROM orders
+UNION ALL SELECT printf('%s going to %s', id, address) FROM orders
+UNION ALL SELECT printf('%s in size %s', id, size) FROM items
+UNION ALL SELECT printf('%s at %s', id, email) FROM customers
+UNION ALL SELECT printf('%s %s', id, status) FROM tickets
+"""
+
+
+class ToolError(Exception):
+    """A call that the desk refuses."""
+
+
+class Desk:
+    """The public methods named in `TOOLS` are what an agent may call."""
+
+    TOOLS = (
+        *("find_customer", "list_orders", "get_order", "get_policy", "check_stock", "refund"),
+        *("cancel_order", "change_address", "exchange", "add_credit", "update_email"),
+        *("close_ticket", "escalate"),
+    )
+
+    def __init__(self, folder: Path, tables: Mapping[str, list[list[Any]]] | None = None) -> None:
+        """With `tables`, the database is created. Without, the one in the folder is opened."""
+        self._db = sqlite3.connect(
+            folder / "desk.db", isolation_level=None, check_same_thread=False
+        )
+        self._db.row_factory = sqlite3.Row
+        self._db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY;")
+        if tables is not None:
+            self._db.executescript(f"BEGIN; {SCHEMA}")
+            for table, rows in tables.items():
+                for row in rows:
+                    self._db.execute(
+                        f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row
+                    )
+            self._db.execute(f"CREATE TABLE opening AS {_FACTS}")
+            self._db.execute("COMMIT")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def changes(self) -> list[str]:
+        """Everything that is true now and was not when the ticket came in."""
+        opening = {fact for (fact,) in self._db.execute("SELECT * FROM opening")}
+        return sorted(fact for (fact,) in self._db.execute(_FACTS) if fact not in opening)
+
+    def find_customer(self, email: str) -> dict[str, Any]:
+        """Look up a customer by email address."""
+        return self._one("customers", "email", email)
+
+    def list_orders(self, customer_id: str) -> list[dict[str, Any]]:
+        """List a customer's orders."""
+        return self._all("SELECT id, status FROM orders WHERE customer = ?", customer_id)
+
+    def get_order(self, order_id: str) -> dict[str, Any]:
+        """Show an order with its items."""
+        items = self._all("SELECT id, product, size, price FROM items WHERE order_id = ?", order_id)
+        return {**self._one("orders", "id", order_id), "items": items}
+
+    def get_policy(self, topic: str) -> str:
+        """Read the policy on refund, cancel or late."""
+        if topic not in POLICIES:
+            raise ToolError(f"no policy '{topic}'; there are {', '.join(POLICIES)}")
+        return POLICIES[topic]
+
+    def check_stock(self, product: str, size: str) -> dict[str, Any]:
+        """Count the units of a product in a size."""
+        rows = self._all("SELECT units FROM stock WHERE product = ? AND size = ?", product, size)
+        return rows[0] if rows else {"units": 0}
+
+    def refund(self, item_id: str, amount: float) -> str:
+        """Pay money back for one item."""
+        if not 0 < float(amount) <= self._one("items", "id", item_id)["price"]:
+            raise ToolError("the amount must be above 0 and at most the item's price")
+        return self._change("INSERT INTO refunds VALUES (?, ?)", item_id, float(amount))
+
+    def cancel_order(self, order_id: str) -> str:
+        """Cancel an order."""
+        self._one("orders", "id", order_id)
+        return self._change("UPDATE orders SET status = 'cancelled' WHERE id = ?", order_id)
+
+    def change_address(self, order_id: str, address: str) -> str:
+        """Send a pending order somewhere else."""
+        if self._one("orders", "id", order_id)["status"] != "pending":
+            raise ToolError(f"{order_id} is no longer pending")
+        return self._change("UPDATE orders SET address = ? WHERE id = ?", address, order_id)
+
+    def exchange(self, item_id: str, size: str) -> str:
+        """Swap an item for another size."""
+        if not self.check_stock(self._one("items", "id", item_id)["product"], size)["units"]:
+            raise ToolError(f"size {size} is out of stock")
+        return self._change("UPDATE items SET size = ? WHERE id = ?", size, item_id)
+
+    def add_credit(self, customer_id: str, amount: float) -> str:
+        """Give a customer store credit."""
+        self._one("customers", "id", customer_id)
+        return self._change("INSERT INTO credits VALUES (?, ?)", customer_id, float(amount))
+
+    def update_email(self, customer_id: str, email: str) -> str:
+        """Change a customer's email address."""
+        self._one("customers", "id", customer_id)
+        return self._change("UPDATE customers SET email = ? WHERE id = ?", email, customer_id)
+
+    def close_ticket(self, ticket_id: str) -> str:
+        """Close the ticket once every request in it is dealt with."""
+        self._one("tickets", "id", ticket_id)
+        return self._change("UPDATE tickets SET status = 'closed' WHERE id = ?", ticket_id)
+
+    def escalate(self, ticket_id: str) -> str:
+        """Hand the ticket to a person."""
+        self._one("tickets", "id", ticket_id)
+        return self._change("UPDATE tickets SET status = 'escalated' WHERE id = ?", ticket_id)
+
+    def _all(self, query: str, *values: object) -> list[dict[str, Any]]:
+        return [dict(row) for row in self._db.execute(query, values)]
+
+    def _one(self, table: str, column: str, value: str) -> dict[str, Any]:
+        rows = self._all(f"SELECT * FROM {table} WHERE {column} = ?", value)
+        if not rows:
+            raise ToolError(f"no {table[:-1]} '{value}'")
+        return rows[0]
+
+    def _change(self, statement: str, *values: object) -> str:
+        self._db.execute(statement, values)
+        return "ok"

@@ -1,0 +1,226 @@
+"""What can happen in a campaign. Each event is one line of a recording."""
+
+from __future__ import annotations
+
+import enum
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+FORMAT = 1
+DEFAULT_CONDITION = "default"
+
+Positive = Annotated[int, msgspec.Meta(ge=1)]
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
+Tokens = Annotated[int, msgspec.Meta(ge=0, le=10**15)]
+Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
+Rate = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class Outcome(enum.StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    ERROR = "error"
+    UNFINISHED = "unfinished"
+    SKIPPED = "skipped"
+
+
+class Slot(NamedTuple):
+    """A cell of the grid. All three are indices from 0; events use names and count from 1."""
+
+    condition: int
+    task: int
+    attempt: int
+
+
+class Value(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Base of the records that events hold."""
+
+
+class Task(Value, frozen=True):
+    id: str
+    input: str = ""
+    expected: str | None = None
+    fields: dict[str, Any] = {}
+    # The file's own name for a standard field, such as {"question": "input"}.
+    aliases: dict[str, str] = {}
+
+
+class StopRule(Value, frozen=True):
+    attempts: Positive
+    precision: Rate | None = None
+    min_attempts: Positive = 3
+    min_rate: Rate | None = None
+    min_task_rate: Rate | None = None
+    min_pass_all: tuple[Positive, Rate] | None = None
+
+    @property
+    def stops_on_gate(self) -> bool:
+        """A precision, and the gates that are judged at the end, keep a decided campaign going."""
+        others = (self.precision, self.min_task_rate, self.min_pass_all)
+        return self.min_rate is not None and others == (None, None, None)
+
+    @property
+    def may_stop_early(self) -> bool:
+        return self.precision is not None or self.stops_on_gate
+
+    @property
+    def earliest_stop(self) -> int:
+        return max(self.min_attempts, self.min_pass_all[0] if self.min_pass_all else 1)
+
+
+class Usage(Value, frozen=True):
+    """What something consumed. None is unknown, which is not zero."""
+
+    input_tokens: Tokens | None = None
+    output_tokens: Tokens | None = None
+    cached_tokens: Tokens | None = None
+    cost: Dollars | None = None
+
+    def __add__(self, other: Usage) -> Usage:
+        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
+        return Usage(*(b if a is None else a + (b or 0) for a, b in pairs))
+
+    @property
+    def tokens(self) -> int | None:
+        if self.input_tokens is None and self.output_tokens is None:
+            return None
+        return (self.input_tokens or 0) + (self.output_tokens or 0)
+
+
+NO_USAGE = Usage()
+
+
+class Step(Value, frozen=True):
+    """One message, model call or tool call, whatever it was captured from."""
+
+    kind: str  # "message", "model" or "tool"
+    name: str = ""  # The role, the model or the tool.
+    text: str = ""  # What was said, or what the tool returned.
+    arguments: Any = None
+    error: str = ""
+    at: Seconds | None = None  # When it ended, from the start of the trial.
+    duration: Seconds | None = None
+    usage: Usage = NO_USAGE
+    tools: list[str] = []  # Offered to a model call.
+
+
+class Event(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True, tag_field="type"):
+    # The campaign's clock, which never jumps and stands still while nothing writes the recording.
+    t: Seconds = 0.0
+
+
+class Header(Event, frozen=True, tag="campaign"):
+    """Line one: all that is needed to resume the campaign and to trust it."""
+
+    format: int
+    id: str
+    name: str
+    created: str
+    tasks: list[Task]
+    conditions: Annotated[list[str], msgspec.Meta(min_length=1)]
+    rule: StopRule
+    seed: int
+    confidence: Annotated[float, msgspec.Meta(gt=0, lt=1)]
+    jobs: int = 1
+    agent: str = ""
+    simulated: bool = False
+    suite_size: int | None = None  # Set when the tasks are a subset of a suite.
+    imported_from: str = ""  # Set when passgrid did not choose the order of the trials.
+    settings: dict[str, Any] = {}
+    fingerprint: dict[str, Any] = {}
+
+
+class RoundPlanned(Event, frozen=True, tag="round"):
+    """A round's order and its interval tuning, fixed before any of its trials runs."""
+
+    attempt: Positive
+    order: list[int]
+    target: Rate
+    horizon: Positive
+
+
+class TrialEvent(Event, frozen=True):
+    task: str
+    attempt: Positive
+    condition: str
+
+
+class TrialStarted(TrialEvent, frozen=True, tag="start"):
+    seed: int
+
+
+class TrialProgress(TrialEvent, frozen=True, tag="progress"):
+    """The latest thing a slow trial did."""
+
+    text: str
+
+
+class TrialDetail(TrialEvent, frozen=True, tag="detail"):
+    """A trial's bulk. It stands right before its result, and readers skip it until asked."""
+
+    answer: str | None = None
+    stdout: str = ""  # Empty when it is the answer.
+    stderr: str = ""
+    reason: str = ""  # In full, where the result holds only its start.
+    steps: list[Step] = []
+    exit_code: int | None = None
+    kept: str = ""  # Where the scratch folder went.
+    gradable: bool = False  # The answer is whole, and only its grading failed.
+
+
+class TrialFinished(TrialEvent, frozen=True, tag="result"):
+    outcome: Outcome
+    duration: Seconds | None = None
+    mode: str = ""  # The kind of failure or error, in a word or two.
+    reason: str = ""
+    score: float | None = None
+    usage: Usage = NO_USAGE
+    retrying: bool = False  # An error that the slot is about to try again.
+
+
+class RuleChanged(Event, frozen=True, tag="rule"):
+    rule: StopRule
+
+
+class PaceChanged(Event, frozen=True, tag="pace"):
+    jobs: int
+    paused: bool = False
+    stopping: str = ""  # How the campaign is ending, once it is.
+    why: str = ""  # Set when passgrid, not the user, lowered the concurrency.
+
+
+class Notice(Event, frozen=True, tag="notice"):
+    """Something that whoever reads the figures should know."""
+
+    text: str
+    lasting: bool = True  # False for advice that is stale once the campaign has ended.
+
+
+class Stopped(Event, frozen=True, tag="stop"):
+    reason: str
+    message: str = ""
+    interrupted: bool = False
+
+
+class Resumed(Event, frozen=True, tag="resume"):
+    """The campaign goes on. Settings and tasks appear only when a forced resume changed them."""
+
+    when: str
+    fingerprint: dict[str, Any] = {}
+    settings: dict[str, Any] | None = None
+    tasks: list[Task] = []
+
+
+AnyEvent = (
+    RoundPlanned
+    | TrialStarted
+    | TrialProgress
+    | TrialDetail
+    | TrialFinished
+    | RuleChanged
+    | PaceChanged
+    | Notice
+    | Stopped
+    | Resumed
+)

@@ -1,0 +1,64 @@
+"""What a campaign ran on, so that two of them can be told apart."""
+
+from __future__ import annotations
+
+import hashlib
+import platform
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from passgrid.core.version import VERSION
+
+_SCRIPT_SUFFIXES = {".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl"}
+
+
+def is_script(word: str, folder: Path) -> bool:
+    """Whether a command's argument names a program's source, as opposed to data."""
+    try:
+        return Path(word).suffix in _SCRIPT_SUFFIXES and (folder / word).is_file()
+    except (OSError, ValueError):
+        return False
+
+
+def take(folder: Path, scripts: Iterable[Path]) -> dict[str, Any]:
+    fingerprint: dict[str, Any] = {
+        "passgrid": VERSION,
+        "python": platform.python_version(),
+        "system": f"{platform.system()} {platform.machine()}",
+        **_git(folder),
+    }
+    for script in scripts:
+        try:
+            digest = hashlib.sha256(script.read_bytes()).hexdigest()[:12]
+        except OSError:
+            continue
+        fingerprint[f"file {script.name}"] = digest
+    return fingerprint
+
+
+def differences(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    return [
+        f"{key}: {before.get(key, 'none')} → {after.get(key, 'none')}"
+        for key in before | after
+        if before.get(key) != after.get(key)
+    ]
+
+
+def _git(folder: Path) -> dict[str, Any]:
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
+    try:
+        status = subprocess.run(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=5,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return {}
+    lines = status.stdout.decode(errors="replace").splitlines()
+    commit = next((line.split()[2] for line in lines if line.startswith("# branch.oid")), "")
+    return {"git commit": commit[:12], "git dirty": any(line[:1] != "#" for line in lines)}

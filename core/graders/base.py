@@ -1,0 +1,19 @@
+from __future__ import annotations
+
+from typing import Protocol
+
+from passgrid.core.events import Task
+from passgrid.core.trial import Verdict
+from passgrid.core.workspace import Workspace
+
+
+class Grader(Protocol):
+    label: str
+    # Whether it may look at what the trial left behind, so that a stored answer is not enough.
+    needs_surroundings: bool
+
+    def applies_to(self, task: Task) -> bool:
+        """Raises `PassgridError` for a task that it was asked to grade and cannot."""
+
+    async def grade(self, answer: str, workspace: Workspace) -> Verdict:
+        """Raises `NoVerdict` when the grader itself broke."""

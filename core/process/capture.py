@@ -1,0 +1,36 @@
+"""Output of any length in bounded memory."""
+
+from __future__ import annotations
+
+from passgrid.core.text import cut_mark
+
+KEPT_BYTES = 2**20  # At each end.
+
+
+class Capture:
+    """Keeps the head and the tail of a stream, and marks the cut."""
+
+    def __init__(self) -> None:
+        self._head = bytearray()
+        self._tail = bytearray()
+        self.size = 0
+
+    @property
+    def cut(self) -> bool:
+        return self.size > 2 * KEPT_BYTES
+
+    def write(self, data: bytes) -> None:
+        self.size += len(data)
+        if room := KEPT_BYTES - len(self._head):
+            self._head += data[:room]
+            data = data[room:]
+        if data:
+            self._tail += data
+            del self._tail[:-KEPT_BYTES]
+
+    def text(self) -> str:
+        mark = cut_mark(self.size - 2 * KEPT_BYTES, "bytes").encode() if self.cut else b""
+        return (self._head + mark + self._tail).decode(errors="replace")
+
+    def ending(self, size: int = 4096) -> str:
+        return (self._head[-size:] + self._tail[-size:])[-size:].decode(errors="replace")

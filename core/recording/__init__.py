@@ -1,0 +1,1 @@
+"""A campaign's file: append, read, follow and seek."""

@@ -1,0 +1,158 @@
+"""Appending to a recording."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import threading
+import time
+from pathlib import Path
+
+import msgspec
+
+from passgrid.core.errors import PassgridError, os_cause
+from passgrid.core.events import Event, Header
+from passgrid.core.tasks import plain
+
+_SYNC_SECONDS = 0.5
+_ELSEWHERE = "Choose another place with --record."
+_encoder = msgspec.json.Encoder()
+
+
+class RecordingFailed(Exception):
+    """The disk refused a write. What was written before it is intact."""
+
+
+def encode(event: Event) -> bytes:
+    try:
+        return _encoder.encode(event) + b"\n"
+    except UnicodeEncodeError:
+        return _encoder.encode(plain(msgspec.to_builtins(event))) + b"\n"
+
+
+def has_writer(path: Path) -> bool:
+    """Whether a living process is appending to the recording."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        pass
+    return False
+
+
+class Writer:
+    """The one writer of a recording. Its lock dies with the process."""
+
+    def __init__(self, path: Path, descriptor: int) -> None:
+        self.path = path
+        self._descriptor = descriptor
+        self._lock()
+        self._size = self._synced = os.fstat(descriptor).st_size
+        self._closed = threading.Event()
+        self._syncer = threading.Thread(target=self._keep_synced, daemon=True)
+        self._syncer.start()
+
+    @classmethod
+    def create(cls, path: Path, header: Header) -> Writer:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o666)
+        except OSError as error:
+            if os.path.lexists(path):
+                raise PassgridError(
+                    "it exists, and passgrid never overwrites",
+                    f"Carry it on with `passgrid resume`, or {_ELSEWHERE.lower()}",
+                    file=path,
+                ) from None
+            cause = f"it cannot be created ({os_cause(error)})"
+            raise PassgridError(cause, _ELSEWHERE, file=path) from None
+        writer = cls(path, descriptor)
+        try:
+            writer.append(header)
+        except RecordingFailed as error:
+            writer.close()
+            path.unlink()
+            raise PassgridError(f"it cannot be written ({error})", _ELSEWHERE, file=path) from None
+        _sync_folder(path.parent)
+        return writer
+
+    @classmethod
+    def reopen(cls, path: Path) -> Writer:
+        """Take the lock. Call `continue_at` before appending."""
+        try:
+            return cls(path, os.open(path, os.O_RDWR | os.O_APPEND))
+        except OSError as error:
+            raise PassgridError(
+                f"it cannot be written ({os_cause(error)})",
+                "Copy it to a place that can, and resume the copy.",
+                file=path,
+            ) from None
+
+    def continue_at(self, end: int) -> None:
+        """Cut off a torn last line. `end` is where the last whole event ends."""
+        os.ftruncate(self._descriptor, end)
+        self._size = end
+        if os.pread(self._descriptor, 1, end - 1) != b"\n":
+            self._write(b"\n")
+
+    def append(self, *events: Event) -> int:
+        """Hand the events to the system in one write, and return the offset of the first."""
+        offset = self._size
+        self._write(b"".join(map(encode, events)))
+        return offset
+
+    def close(self) -> None:
+        if not self._closed.is_set():
+            self._closed.set()
+            self._syncer.join()
+            os.close(self._descriptor)
+
+    def _write(self, data: bytes) -> None:
+        try:
+            written = os.write(self._descriptor, data)
+            while written < len(data):
+                written += os.write(self._descriptor, data[written:])
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                os.ftruncate(self._descriptor, self._size)
+            raise RecordingFailed(os_cause(error)) from error
+        self._size += written
+
+    def _lock(self) -> None:
+        # A reader asking `has_writer` holds the lock for an instant, so one refusal proves nothing.
+        for _ in range(20):
+            try:
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                time.sleep(0.02)
+                continue
+            except OSError:
+                pass  # Some network file systems have no locks.
+            return
+        os.close(self._descriptor)
+        raise PassgridError(
+            "another passgrid is writing it",
+            "Follow it with `passgrid watch`, or wait for it to end.",
+            file=self.path,
+        )
+
+    def _keep_synced(self) -> None:
+        closed = False
+        while not closed:
+            closed = self._closed.wait(_SYNC_SECONDS)
+            if (size := self._size) != self._synced:
+                with contextlib.suppress(OSError):
+                    os.fsync(self._descriptor)
+                    self._synced = size
+
+
+def _sync_folder(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,175 @@
+"""Everything a report says, worked out once for all of its forms."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from passgrid.core.events import StopRule
+from passgrid.core.recording import library
+from passgrid.core.state import ERROR, FAIL, PASS, UNFINISHED, State
+from passgrid.core.stats.figures import Tracker
+from passgrid.core.stats.flips import find_flips
+from passgrid.core.stats.forecast import forecast
+from passgrid.core.stats.gates import Gate, judge
+from passgrid.core.stats.tasks import TaskCounts, commonest_notes
+from passgrid.core.text import count, one_line
+from passgrid.core.units import duration, points
+
+_SLOW_FACTOR = 10
+_SLOW_SECONDS = 5
+
+
+class ConditionFindings:
+    def __init__(self, state: State, condition: int) -> None:
+        self.state, self.name = state, state.conditions[condition]
+        self.status, self.slots = state.status[condition], state.slots[condition]
+        self.tracker = Tracker(state, condition)
+        self.figures = self.tracker.figures()
+        self.counts = TaskCounts.of(self.status)
+        self.flips = find_flips(self.status)
+        self.retried = int(self.slots["retried"].sum())
+        self.unfinished = int(np.count_nonzero(self.status == UNFINISHED))
+        self.errors = int(self.counts.errors.sum())
+
+    def reasons(
+        self, code: int, most: int, task: int | slice = slice(None)
+    ) -> list[tuple[int, str]]:
+        return commonest_notes(
+            self.state, self.slots["note"][task][self.status[task] == code], most
+        )
+
+
+@dataclass(frozen=True)
+class Findings:
+    state: State
+    recording: Path | None = None
+    problems: Sequence[str] = ()  # Met while reading the source.
+    running: bool = False
+    gate_rule: StopRule | None = None  # Gates to apply in place of the recorded ones.
+
+    @cached_property
+    def gates(self) -> list[Gate]:
+        return judge(self.gate_rule or self.state.rule, self.state, self.first.figures)
+
+    @cached_property
+    def conditions(self) -> list[ConditionFindings]:
+        return [ConditionFindings(self.state, index) for index in range(len(self.state.conditions))]
+
+    @property
+    def first(self) -> ConditionFindings:
+        return self.conditions[0]
+
+    @property
+    def unpriced(self) -> int:
+        """Trials with a verdict whose cost is unknown, where that of others is known."""
+        if self.state.cost is None:
+            return 0
+        judged = np.isin(self.state.status, (PASS, FAIL))
+        return int(np.count_nonzero(judged & np.isnan(self.state.slots["cost"])))
+
+    def command(self, verb: str, *options: str) -> str:
+        assert self.recording is not None
+        return shlex.join(["passgrid", verb, library.short_name(self.recording), *options])
+
+    def next_steps(self) -> list[tuple[str, str]]:
+        """Commands worth running now, each with a label."""
+        state, stop = self.state, self.state.stop
+        if self.recording is None:
+            return []
+        if self.running:
+            return [("Watch", self.command("watch"))]
+        steps = []
+        if not state.header.imported_from and self.recording.suffix != ".gz":
+            has_errors = bool((state.status == ERROR).any())
+            unfinished = stop is None or stop.reason not in ("attempts", "precision", "gate")
+            if unfinished or has_errors:
+                steps.append(("Resume", self.command("resume", *["--retry-errors"] * has_errors)))
+        return [*steps, ("Replay", self.command("replay"))]
+
+    def why_it_stopped(self) -> str:
+        state, stop, rule = self.state, self.state.stop, self.state.rule
+        if stop is None:
+            if state.header.imported_from:
+                return f"Imported from {state.header.imported_from}."
+            return "Still running." if self.running else "Unfinished: it ended without a stop."
+        if stop.reason == "precision":
+            return f"Stopped at the precision asked, {points(rule.precision or 0)} points."
+        if stop.reason == "gate":
+            return "Stopped once the gate was decided."
+        if stop.reason == "attempts":
+            return f"Stopped after {count(rule.attempts, 'attempt')} of each task."
+        if stop.reason == "user":
+            return "Interrupted." if stop.interrupted else "Stopped on request."
+        return f"Halted. {stop.message}"
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        state, first = self.state, self.first
+        figures, header = first.figures, state.header
+        found = [*self.problems, *(notice.text for notice in state.notices if notice.lasting)]
+        if header.suite_size:
+            found.append(f"This is a subset: {len(state.tasks):,} of {header.suite_size:,} tasks.")
+        if figures.drifted:
+            found.append(
+                "Early and late rounds disagree by more than chance allows: the agent or its "
+                "surroundings changed during the campaign, so no one rate describes it."
+            )
+        if first.counts.finished and figures.rate is None and first.errors:
+            found.append("No counted trial reached a verdict, so the rate is unknown.")
+        if (waiting := first.counts.finished - figures.trials) > 0:
+            found.append(
+                f"{count(waiting, 'finished trial')} will count once earlier ones have finished."
+            )
+        if figures.rounds == 1 and len(state.plans) == 1:
+            found.append("One run of each task cannot show flakiness.")
+        found += filter(None, [self._short_of_precision(), self._one_crash(), self._slowest()])
+        return found
+
+    def _short_of_precision(self) -> str | None:
+        stop, precision = self.state.stop, self.state.rule.precision
+        if not (stop and stop.reason == "attempts" and precision):
+            return None
+        if self.first.figures.interval.half_width <= precision or self.first.figures.drifted:
+            return None
+        expected = forecast(self.first.tracker)
+        missed = f"The precision asked, {points(precision)} points, was not reached"
+        if expected.blocked_by_errors:
+            return f"{missed}, because errors widen the interval."
+        return (
+            f"{missed}; it needs about {expected.needed:,} attempts."
+            if expected.needed
+            else f"{missed}."
+        )
+
+    def _one_crash(self) -> str | None:
+        first = self.first
+        fails = int(first.counts.fails.sum())
+        if first.counts.passes.any() or fails < 2:
+            return None
+        notes = np.unique(first.slots["note"][first.status == FAIL])
+        note = self.state.note_at(int(notes[0]))
+        if len(notes) > 1 or note.mode != "crash":
+            return None
+        return f"Every trial crashed the same way, so check the set-up: {note.reason}"
+
+    def _slowest(self) -> str | None:
+        times = self.first.slots["duration"]
+        known = times[~np.isnan(times)]
+        if known.size < 5 or self.state.header.imported_from or "timeout" in self.state.settings:
+            return None
+        usual = float(np.median(known))
+        slow = int(np.count_nonzero(known > max(_SLOW_FACTOR * usual, _SLOW_SECONDS)))
+        if not slow:
+            return None
+        task, attempt = np.unravel_index(np.nanargmax(times), times.shape)
+        return (
+            f"{count(slow, 'trial')} took over {_SLOW_FACTOR} times the usual {duration(usual)}; "
+            f"the slowest, {one_line(self.state.tasks[task].id, 40)} #{attempt + 1}, took "
+            f"{duration(float(known.max()))}. --timeout sets a deadline."
+        )

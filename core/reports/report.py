@@ -1,0 +1,32 @@
+"""A campaign's result, as one value that every writer reads."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from passgrid.core.reports.findings import Findings
+from passgrid.core.reports.json_form import as_dict
+from passgrid.core.reports.text import as_text
+from passgrid.core.units import percent
+
+
+class Report:
+    """What `run`, `arun`, `load` and `summarize` return. `print` it, or use `to_dict`."""
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON report, as `--format json` prints it."""
+        return as_dict(self._findings)
+
+    def __str__(self) -> str:
+        return as_text(self._findings)
+
+    def __repr__(self) -> str:
+        figures = self._findings.first.figures
+        low, high = figures.interval
+        return (
+            f"<Report {percent(figures.rate)} ({percent(low)} to {percent(high)}), "
+            f"{len(figures.passes)} tasks × {figures.rounds} rounds>"
+        )

@@ -1,0 +1,1 @@
+"""Running trials: schedule, workers, processes and halts."""

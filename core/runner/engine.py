@@ -1,0 +1,229 @@
+"""The campaign's main loop: keep the workers busy until something says stop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import anyio
+import msgspec
+import numpy as np
+from anyio.abc import TaskGroup
+
+from passgrid.core import events
+from passgrid.core.errors import describe
+from passgrid.core.events import Outcome, Slot, Stopped, TrialDetail
+from passgrid.core.runner.executor import Executor, Reporter, pause_before
+from passgrid.core.runner.halts import Halt, Halts
+from passgrid.core.runner.journal import Journal
+from passgrid.core.runner.schedule import Schedule
+from passgrid.core.seeds import trial_seed
+from passgrid.core.settings import Settings
+from passgrid.core.state import ERROR, FAIL, PASS
+from passgrid.core.trial import TrialLog, Verdict, no_verdict
+from passgrid.core.user_code import restoring_prints
+
+_TICK_SECONDS = 0.25
+_CUT_OFF = Verdict(Outcome.UNFINISHED, reason="cut off before it finished")
+
+
+@dataclass(eq=False)
+class Worker:
+    slot: Slot
+    scope: anyio.CancelScope
+    log: TrialLog
+    since: float
+    news_due: float = 0.0
+
+
+class Engine:
+    """Runs one campaign. Its methods must be called on its own event loop."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        executor: Executor,
+        settings: Settings,
+        stored_detail: Callable[[Slot], TrialDetail | None] = lambda slot: None,
+        most_jobs: int = 10_000,
+    ) -> None:
+        self.journal, self.state = journal, journal.state
+        self.workers: dict[Slot, Worker] = {}
+        self._executor, self._settings = executor, settings
+        self._stored_detail, self._most_jobs = stored_detail, most_jobs
+        self._schedule = Schedule(self.state, journal.emit, settings.no_overlap)
+        self._halts = Halts(has_verdicts=True)
+        self._ending: Stopped | None = None
+        self._changed: anyio.Event | None = None
+
+    async def run(self) -> None:
+        """Run to a stop. It can be run again after `reopen`."""
+        self.journal.start_clock(anyio.current_time)
+        self._halts = Halts(bool(np.isin(self.state.status, (PASS, FAIL)).any()))
+        try:
+            with restoring_prints():
+                async with anyio.create_task_group() as group:
+                    group.start_soon(self._tick)
+                    await self._dispatch(group)
+                    group.cancel_scope.cancel()
+        except BaseException:
+            self._ending = Stopped("user", interrupted=True)
+            raise
+        finally:
+            self.journal.emit(self._ending or self._natural_end())
+            self._executor.close()
+
+    def pause(self, paused: bool) -> None:
+        self._set_pace(paused=paused)
+
+    def set_jobs(self, jobs: int) -> None:
+        self._set_pace(jobs=min(max(jobs, 1), self._most_jobs))
+
+    def stop_at_round_end(self) -> None:
+        self._schedule.last_round = len(self.state.plans)
+        self._set_pace(paused=False, stopping=self.state.pace.stopping or "round")
+
+    def stop(self, *, kill: bool, interrupted: bool = False) -> None:
+        """Start nothing more. Running trials finish and count, unless they are killed."""
+        self._end(Stopped("user", interrupted=interrupted), kill)
+
+    def retry_errors(self) -> int:
+        self._wake()
+        return self._schedule.owe_errors()
+
+    def change_rule(self, rule: events.StopRule) -> None:
+        if rule != self.state.rule:
+            self.journal.emit(events.RuleChanged(rule))
+            self._wake()
+
+    def reopen(self, resumed: events.Resumed) -> None:
+        self.journal.start_clock(lambda: 0.0)
+        self.journal.failure = self._ending = None
+        self.journal.emit(resumed)
+        self._schedule.reload()
+
+    async def _dispatch(self, group: TaskGroup) -> None:
+        while True:
+            self._changed = anyio.Event()
+            while self._has_room() and (slot := self._schedule.take(idle=not self.workers)):
+                if slot not in self.workers:
+                    self._start(slot, group)
+            if failure := self.journal.failure:
+                message = f"The recording cannot be written: {failure}. Make room for it."
+                self._end(Stopped("errors", message), kill=True)
+            if not self.workers and (self._ending or not self.state.pace.paused):
+                return
+            if failure:
+                self._changed = anyio.Event()
+            await self._changed.wait()
+
+    def _has_room(self) -> bool:
+        pace = self.state.pace
+        halted = self._ending or pace.paused or self.journal.failure
+        return not halted and len(self.workers) < pace.jobs
+
+    def _start(self, slot: Slot, group: TaskGroup) -> None:
+        log = self._new_log(slot, retry=0)
+        if self._executor.regrades and self.state.status_of(slot) == ERROR:
+            stored = self._stored_detail(slot)
+            if stored and stored.gradable:
+                log.answer, log.steps, log.exit_code = stored.answer, stored.steps, stored.exit_code
+                log.stderr.write(stored.stderr.encode())
+        self.workers[slot] = worker = Worker(slot, anyio.CancelScope(), log, anyio.current_time())
+        self._halts.dispatched(slot)
+        self.journal.started(log)
+        group.start_soon(self._work, worker)
+
+    def _new_log(self, slot: Slot, retry: int) -> TrialLog:
+        state = self.state
+        seed = trial_seed(state.header.seed, slot.task, slot.attempt, len(state.tasks))
+        condition = state.conditions[slot.condition]
+        return TrialLog(state.tasks[slot.task], slot.attempt + 1, condition, seed, retry)
+
+    async def _work(self, worker: Worker) -> None:
+        slot = worker.slot
+        report = Reporter(
+            verdict=lambda verdict: self._record(worker, verdict),
+            regrading=lambda verdict: self.journal.finished(worker.log, verdict, retrying=True),
+            notice=self.journal.notice,
+        )
+        try:
+            with worker.scope:
+                while not self.journal.failure:
+                    try:
+                        await self._executor.execute(worker.log, report)
+                    except Exception as fault:
+                        # A bug in passgrid costs this try, not the other trials in flight.
+                        if slot in self.state.running:
+                            report.verdict(no_verdict("harness", f"passgrid: {describe(fault)}"))
+                    if slot not in self.state.running or self._ending:
+                        break
+                    worker.log = self._new_log(slot, worker.log.retry + 1)
+                    await anyio.sleep(pause_before(worker.log.retry))
+                    self.journal.started(worker.log)
+        finally:
+            if slot in self.state.running:
+                self.journal.finished(worker.log, _CUT_OFF)
+            del self.workers[slot]
+            self._schedule.release(slot)
+            self._wake()
+
+    def _record(self, worker: Worker, verdict: Verdict) -> None:
+        may_retry = verdict.retryable and worker.log.retry < self._settings.retries
+        retrying = verdict.outcome is Outcome.ERROR and may_retry
+        self.journal.finished(worker.log, verdict, retrying)
+        if verdict.halt:
+            self._halt(Halt(verdict.halt))
+        elif not retrying and not self._settings.keep_going:
+            verdict = replace(verdict, crash=self.journal.secrets.mask(verdict.crash))
+            if halt := self._halts.finished(worker.slot, verdict):
+                self._halt(halt)
+
+    def _halt(self, halt: Halt) -> None:
+        for slot in halt.void:
+            names = self.state.names(slot)
+            self.journal.emit(
+                events.TrialFinished(*names, Outcome.ERROR, mode="set-up", reason=halt.reason)
+            )
+        self._end(Stopped("errors", self.journal.secrets.mask(halt.message)), kill=bool(halt.void))
+
+    def _end(self, ending: Stopped, kill: bool) -> None:
+        if self.state.stop:
+            return
+        earlier = self._ending or ending
+        interrupted = earlier.interrupted or ending.interrupted
+        self._ending = msgspec.structs.replace(earlier, interrupted=interrupted)
+        if kill:
+            for worker in self.workers.values():
+                worker.scope.cancel()
+        killing = kill or self.state.pace.stopping == "kill"
+        self._set_pace(paused=False, stopping="kill" if killing else "finish")
+
+    def _natural_end(self) -> Stopped:
+        if reason := self._schedule.stop_reason(exactly=True):
+            return Stopped(reason)
+        cut_short = len(self.state.plans) < self.state.rule.attempts
+        return Stopped("user" if cut_short else "attempts")
+
+    def _set_pace(self, **changes: object) -> None:
+        pace = msgspec.structs.replace(self.state.pace, **changes)
+        if pace != self.state.pace and not self.state.stop:
+            self.journal.emit(pace)
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._changed is not None:
+            self._changed.set()
+
+    async def _tick(self) -> None:
+        """Note what slow trials are doing, less often the longer they take."""
+        while self.workers or not self._ending:
+            await anyio.sleep(_TICK_SECONDS)
+            now = anyio.current_time()
+            for worker in self.workers.values():
+                if worker.log.poll:
+                    worker.log.poll()
+                age = now - worker.since
+                if age >= 1 and now >= worker.news_due and (news := worker.log.news()):
+                    worker.news_due = now + max(1.0, age / 50)
+                    self.journal.progress(worker.log, news)

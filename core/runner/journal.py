@@ -1,0 +1,121 @@
+"""The one door through which a live campaign's events pass: to disk first, then into the state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from passgrid.core import events
+from passgrid.core.events import NO_USAGE, Event, Outcome, Step, TrialDetail, Usage
+from passgrid.core.recording.writer import RecordingFailed
+from passgrid.core.secrets import Secrets
+from passgrid.core.state import NO_DETAIL, State
+from passgrid.core.text import head_and_tail, one_line
+from passgrid.core.trial import TrialLog, Verdict
+
+RECORDED_CHARACTERS = 256_000  # Of each stream.
+_REASON_CHARACTERS = 16_000
+
+
+class Sink(Protocol):
+    def append(self, *events: Event) -> int: ...
+
+
+class Journal:
+    def __init__(self, state: State, sink: Sink, secrets: Secrets) -> None:
+        self.state, self.secrets = state, secrets
+        self.failure: RecordingFailed | None = None
+        self._sink = sink
+        self._clock: Callable[[], float] = lambda: state.clock
+        self._noticed: set[str] = set()
+
+    def start_clock(self, clock: Callable[[], float]) -> None:
+        """Carry the campaign's clock on from its last event."""
+        origin = clock() - self.state.clock
+        self._clock = lambda: clock() - origin
+
+    def now(self) -> float:
+        return round(self._clock(), 3)
+
+    def emit(self, event: Event, detail: TrialDetail | None = None) -> None:
+        event = replace(event, t=self.now())
+        try:
+            offset = self._sink.append(detail, event) if detail else self._sink.append(event)
+        except RecordingFailed as failure:
+            self.failure = self.failure or failure
+            # What is not on disk is not shown, except that the campaign has ended.
+            if isinstance(event, events.Stopped):
+                self.state.abandon()
+                self.state.apply(event)
+            return
+        self.state.apply(event, offset if detail else NO_DETAIL)
+
+    def notice(self, text: str) -> None:
+        """Notices that start alike are one problem met again, and are kept once."""
+        if (opening := text[:18]) not in self._noticed:
+            self._noticed.add(opening)
+            self.emit(events.Notice(self.secrets.mask(text)))
+
+    def started(self, log: TrialLog) -> None:
+        self.emit(events.TrialStarted(log.task.id, log.attempt, log.condition, log.seed))
+
+    def progress(self, log: TrialLog, text: str) -> None:
+        masked = self.secrets.mask(text)
+        self.emit(events.TrialProgress(log.task.id, log.attempt, log.condition, masked))
+
+    def finished(self, log: TrialLog, verdict: Verdict, retrying: bool = False) -> None:
+        reason = self.secrets.mask(verdict.reason)
+        short = one_line(reason.partition("\n\n")[0])
+        usage: Usage = log.usage
+        log.usage = NO_USAGE  # A regrading must not count it again.
+        detail = detail_of(log, self.secrets, "" if short == reason else reason)
+        if verdict.outcome is Outcome.ERROR and verdict.mode == "grader":
+            detail = replace(
+                detail, gradable=log.answer is not None and detail.answer == log.answer
+            )
+        result = events.TrialFinished(
+            log.task.id,
+            log.attempt,
+            log.condition,
+            verdict.outcome,
+            None if log.duration is None else round(log.duration, 4),
+            one_line(self.secrets.mask(verdict.mode), 40),
+            short,
+            verdict.score,
+            usage,
+            retrying,
+        )
+        self.emit(result, detail)
+
+
+def detail_of(log: TrialLog, secrets: Secrets, reason: str = "") -> TrialDetail:
+    """What a trial has produced, fit to store or to show. Safe to call from any thread."""
+
+    def fit(text: str, limit: int = RECORDED_CHARACTERS) -> str:
+        return head_and_tail(secrets.mask(text), limit) if text else text
+
+    stdout = log.stdout.text()
+    return TrialDetail(
+        log.task.id,
+        log.attempt,
+        log.condition,
+        None if log.answer is None else fit(log.answer),
+        "" if stdout == log.answer else fit(stdout),
+        fit(log.stderr.text()),
+        fit(reason, _REASON_CHARACTERS),
+        [_masked(step, secrets) if secrets else step for step in log.steps[:]],
+        log.exit_code,
+        log.kept,
+    )
+
+
+def _masked(step: Step, secrets: Secrets) -> Step:
+    return replace(
+        step,
+        name=secrets.mask(step.name),
+        text=secrets.mask(step.text),
+        error=secrets.mask(step.error),
+        arguments=secrets.mask_data(step.arguments),
+    )

@@ -1,0 +1,236 @@
+"""Checking a campaign's settings against its tasks, before anything is spent."""
+
+from __future__ import annotations
+
+import os
+import resource
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from passgrid.core import fingerprint, placeholders
+from passgrid.core.agents import build_agent
+from passgrid.core.agents.base import Agent
+from passgrid.core.agents.command import locate
+from passgrid.core.errors import PassgridError, suggest
+from passgrid.core.events import Task
+from passgrid.core.graders import build_grader
+from passgrid.core.runner.executor import NOTHING_TO_GRADE_BY, LocalExecutor
+from passgrid.core.secrets import Secrets
+from passgrid.core.settings import Settings
+from passgrid.core.stats.forecast import reach_warning
+from passgrid.core.tasks import STANDARD_FIELDS, read_tasks, select
+from passgrid.core.text import count, listing, name_key, one_line
+from passgrid.core.user_code import Function
+
+DEFAULT_JOBS = 8
+_DESCRIPTORS_A_TRIAL = 7
+_SPARE_DESCRIPTORS = 48
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A campaign that is ready to start."""
+
+    settings: Settings
+    tasks: list[Task]
+    suite_size: int
+    executor: LocalExecutor
+    jobs: int
+    most_jobs: int
+    secrets: Secrets
+    advice: list[str]  # Worth knowing before the start.
+    caveats: list[str]  # Worth knowing when reading the figures, too.
+
+    @property
+    def agent_label(self) -> str:
+        return self.secrets.mask(next(iter(self.executor.agents.values())).label)
+
+    @property
+    def name(self) -> str:
+        settings = self.settings
+        if settings.name:
+            return one_line(settings.name, 80)
+        if settings.campaign_file and (stem := Path(settings.campaign_file).stem) != "passgrid":
+            return stem
+        if settings.campaign_file:
+            return Path(settings.campaign_file).parent.name or "campaign"
+        return Path(settings.tasks).stem if settings.tasks else one_line(self.agent_label, 40)
+
+    def commands(self) -> list[str]:
+        """Everything that a trial runs, a line each."""
+        settings, agents = self.settings, self.executor.agents
+        parts = {
+            "Set-up": settings.setup,
+            **{
+                f"Agent ({name})" if len(agents) > 1 else "Agent": agent.label
+                for name, agent in agents.items()
+            },
+            "Grader": self.executor.grader.label if self.executor.graded else None,
+            "Tear-down": settings.teardown,
+            "Folder": settings.folder,
+        }
+        return [
+            self.secrets.mask(f"{role}: {part if isinstance(part, str) else shlex.join(part)}")
+            for role, part in parts.items()
+            if part
+        ]
+
+    def fingerprint(self) -> dict[str, Any]:
+        scripts = [path for agent in self.executor.agents.values() for path in agent.scripts]
+        return fingerprint.take(Path(self.settings.folder), scripts)
+
+
+def suite_for(settings: Settings) -> list[Task]:
+    """The tasks that the settings name. An agent with no task file is one task."""
+    if settings.tasks is None:
+        return [Task("1")]
+    words = [word for agent in settings.agents().values() for word in agent.command]
+    wanted = set(placeholders.names_in(words)) - {"attempt", "seed", "dir"}
+    return read_tasks(Path(settings.tasks), wanted)
+
+
+def prepare(
+    settings: Settings,
+    suite: list[Task] | None = None,
+    provided: Mapping[str, Function] = {},
+    *,
+    chosen: bool = False,
+) -> Plan:
+    """`suite` stands in for a task file. `chosen` says that it has been narrowed already."""
+    _check_folders(settings)
+    if settings.min_pass_all and (k := settings.min_pass_all[0]) > settings.attempts:
+        raise PassgridError(
+            f"--min-pass-all asks about {k} attempts, and -n allows {settings.attempts}",
+            f"Give -n {k} or more.",
+        )
+    conditions = settings.agents()
+    _share_environment(settings)
+    agents = {name: build_agent(agent, settings, provided) for name, agent in conditions.items()}
+    grader = build_grader(settings, provided)
+    for hook in (settings.setup, settings.teardown):
+        if isinstance(hook, list):
+            locate(hook, settings)
+    has_suite = settings.tasks is not None or (suite is not None and suite != [Task("1")])
+    suite = suite_for(settings) if suite is None else suite
+    tasks = suite if chosen else select(suite, settings.only, settings.limit)
+    advice: list[str] = []
+    try:
+        executor = LocalExecutor(settings, tasks, agents, grader)
+        for agent in agents.values():
+            advice += _check_fields(agent, suite, has_suite)
+    except PassgridError as error:
+        raise error.at(settings.tasks) from None
+    _check_conditions(settings, agents)
+    wanted = settings.jobs or (DEFAULT_JOBS if has_suite else 1)
+    most_jobs = _most_jobs(wanted)
+    if wanted > most_jobs:
+        advice.append(
+            f"Running {most_jobs} trials at once, not {wanted}: the limit on open files is too "
+            "low. Raise it with `ulimit -n`."
+        )
+    if warning := reach_warning(len(tasks), settings.rule, 1 - settings.confidence):
+        advice.append(warning)
+    variables = [pair for agent in conditions.values() for pair in agent.env.items()]
+    return Plan(
+        settings,
+        tasks,
+        len(suite),
+        executor,
+        min(wanted, most_jobs),
+        most_jobs,
+        Secrets([*os.environ.items(), *variables]),
+        list(dict.fromkeys(advice)),
+        _check_grading(executor, tasks),
+    )
+
+
+def _check_folders(settings: Settings) -> None:
+    if not os.path.isdir(settings.folder):
+        raise PassgridError(
+            "the campaign's folder is gone", "Restore it, or link to it.", file=settings.folder
+        )
+    if settings.template and not os.path.isdir(settings.template):
+        raise PassgridError(
+            "the template is not a folder", "Give --template a folder.", file=settings.template
+        )
+
+
+def _share_environment(settings: Settings) -> None:
+    """Python agents run in this process, so it gets the variables that all conditions share."""
+    first, *others = agents = list(settings.agents().values())
+    if any(agent.python for agent in agents):
+        for name, value in first.env.items():
+            if all(other.env.get(name) == value for other in others):
+                os.environ[name] = value
+
+
+def _check_conditions(settings: Settings, agents: Mapping[str, Agent]) -> None:
+    for name, agent in settings.agents().items():
+        unseen = [key for key, value in agent.env.items() if os.environ.get(key) != value]
+        if agent.python and unseen and not agents[name].reads_any_field:
+            raise PassgridError(
+                f"the condition '{name}' sets {listing(unseen)}, which a Python agent cannot see "
+                "in os.environ, since all conditions share one process",
+                "Give the agent a `trial` parameter, and read trial.env.",
+            )
+
+
+def _check_fields(agent: Agent, suite: list[Task], has_suite: bool) -> list[str]:
+    """An agent that never gets its input would fail every trial, at full price."""
+    named = {name_key(name): name for name in agent.fields}
+    if not has_suite:
+        return []
+    columns = list(dict.fromkeys(name for task in suite for name in task.fields))
+    keys = {name_key(name) for name in columns}
+    if not any(task.input for task in suite) and not agent.reads_any_field:
+        has_ids = any(task.id != str(number) for number, task in enumerate(suite, 1))
+        if "input" in named or (columns and not has_ids and not keys & named.keys()):
+            seen = [*(["id"] * has_ids), *columns]
+            seen += ["expected"] * any(task.expected is not None for task in suite)
+            raise PassgridError(
+                f"no task has an input; the columns seen are: {listing(seen, 20) or 'id'}",
+                "Name one of them input, or put it in the command as {column}.",
+                line=1,
+            )
+        if columns and not keys & named.keys():
+            return [f"No task has an input, and the command names none of: {listing(columns)}."]
+    known = keys | {*placeholders.BUILT_IN, *STANDARD_FIELDS, *suite[0].aliases}
+    return [
+        f"{{{name}}} names no task field, so it stays as it is. {hint.strip()}"
+        for key, name in named.items()
+        if key not in known and (hint := suggest(key, known))
+    ]
+
+
+def _check_grading(executor: LocalExecutor, tasks: list[Task]) -> list[str]:
+    ungraded = [task.id for task in tasks if task.id not in executor.graded]
+    if ungraded and not all(agent.judges_itself for agent in executor.agents.values()):
+        which = f"the task '{one_line(ungraded[0])}' has" if executor.graded else "the tasks have"
+        raise PassgridError(
+            f"{which} no expected answer", NOTHING_TO_GRADE_BY, file=executor.settings.tasks
+        )
+    if ungraded and executor.graded:
+        return [
+            f"No answer is expected of {count(len(ungraded), 'task')} ({listing(ungraded, 4)}), "
+            "so any clean exit passes there."
+        ]
+    return []
+
+
+def _most_jobs(wanted: int) -> int:
+    """Raise the limit on open files as far as needed, and say how many trials it allows."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    needed = max(wanted, 128) * _DESCRIPTORS_A_TRIAL + _SPARE_DESCRIPTORS
+    if soft == resource.RLIM_INFINITY:
+        return 10_000
+    if soft < needed:
+        try:
+            raised = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
+            soft = raised
+        except (OSError, ValueError):
+            pass
+    return max((soft - _SPARE_DESCRIPTORS) // _DESCRIPTORS_A_TRIAL, 1)

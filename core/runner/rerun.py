@@ -1,0 +1,49 @@
+"""One trial of a recorded campaign, run again for debugging."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+
+import anyio
+
+from passgrid.core.errors import PassgridError, suggest
+from passgrid.core.events import TrialDetail
+from passgrid.core.recording.reader import Recording
+from passgrid.core.runner.executor import Reporter
+from passgrid.core.runner.journal import detail_of
+from passgrid.core.runner.resume import replan
+from passgrid.core.seeds import trial_seed
+from passgrid.core.text import listing
+from passgrid.core.trial import TrialLog, Verdict
+from passgrid.core.user_code import restoring_prints
+
+
+def rerun(
+    path: Path, task_id: str, attempt: int, condition: str | None, tell: Callable[[str], None]
+) -> tuple[Verdict, TrialDetail]:
+    with Recording(path) as recording:
+        recording.catch_up()
+    state = recording.state
+    ids, condition = [task.id for task in state.tasks], condition or state.conditions[0]
+    for kind, name, known in (("task", task_id, ids), ("condition", condition, state.conditions)):
+        if name not in known:
+            remedy = f"{suggest(name, known)}It has {listing(known)}."
+            raise PassgridError(f"it has no {kind} '{name}'", remedy, file=path)
+    plan, changes = replan(state, {}, force=True)
+    for change in changes:
+        tell(f"Changed since the recording: {change}")
+    index = ids.index(task_id)
+    seed = trial_seed(state.header.seed, index, attempt - 1, len(ids))
+    log = TrialLog(plan.tasks[index], attempt, condition, seed)
+    tell(f"Running {plan.agent_label} on {task_id} #{attempt} with seed {seed}")
+    verdicts: list[Verdict] = []
+    report = Reporter(verdicts.append, lambda verdict: None, tell)
+    with (
+        contextlib.closing(plan.executor),
+        contextlib.chdir(plan.settings.folder),
+        restoring_prints(),
+    ):
+        anyio.run(plan.executor.execute, log, report)
+    return verdicts[0], detail_of(log, plan.secrets, verdicts[0].reason)

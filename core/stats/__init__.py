@@ -1,0 +1,1 @@
+"""Rates, intervals and forecasts. No I/O."""

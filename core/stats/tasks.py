@@ -1,0 +1,54 @@
+"""What every finished trial, counted yet or not, says about each task."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from passgrid.core.state import ERROR, FAIL, PASS, SKIPPED, State
+from passgrid.core.stats.intervals import Counts
+
+_LETTERS = bytes.maketrans(bytes(range(7)), b"---PFEE")
+
+
+@dataclass(frozen=True)
+class TaskCounts:
+    passes: Counts
+    fails: Counts
+    errors: Counts
+    skips: Counts
+
+    @classmethod
+    def of(cls, status: NDArray[np.int8]) -> TaskCounts:
+        return cls(*(np.count_nonzero(status == code, 1) for code in (PASS, FAIL, ERROR, SKIPPED)))
+
+    @property
+    def flaky(self) -> NDArray[np.bool_]:
+        return np.logical_and(self.passes > 0, self.fails > 0)
+
+    @property
+    def never_failed(self) -> NDArray[np.bool_]:
+        return np.logical_and(self.passes > 0, self.fails == 0)
+
+    @property
+    def never_passed(self) -> NDArray[np.bool_]:
+        return np.logical_and(self.passes == 0, self.fails > 0)
+
+    @property
+    def finished(self) -> int:
+        return int((self.passes + self.fails + self.errors + self.skips).sum())
+
+
+def letters(row: NDArray[np.int8]) -> str:
+    """`P`, `F` or `E` for each attempt, and `-` for an open one before a finished one."""
+    return row.tobytes().translate(_LETTERS).decode().rstrip("-")
+
+
+def commonest_notes(state: State, notes: NDArray[np.int32], most: int) -> list[tuple[int, str]]:
+    """The most frequent reasons among some slots, with how often each occurs."""
+    indices, times = np.unique(notes, return_counts=True)
+    ranked = np.argsort(-times, kind="stable")[:most]
+    found = [(int(times[rank]), state.note_at(int(indices[rank]))) for rank in ranked]
+    return [(number, note.reason or note.mode) for number, note in found]

@@ -1,0 +1,101 @@
+"""Steps as agents report them, through `Trial.step` or the steps file."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from passgrid.core.events import Step, Usage
+from passgrid.core.tasks import as_text, plain
+from passgrid.core.text import head_and_tail, one_line
+
+MOST_STEP_CHARACTERS = 32_000
+_KINDS = {
+    "tool": "tool",
+    "tool_call": "tool",
+    "model": "model",
+    "llm": "model",
+    "message": "message",
+}
+
+
+def _first(record: Mapping[str, Any], *names: str) -> Any:
+    return next((record[name] for name in names if record.get(name) is not None), None)
+
+
+def amount(value: object, most: float = 1e9) -> float | None:
+    """A reported quantity, or None where it makes no sense as one."""
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if 0 <= number <= most else None
+
+
+def usage_from(record: Mapping[str, Any]) -> Usage:
+    nested = record.get("usage")
+    merged = {**nested, **record} if isinstance(nested, Mapping) else record
+
+    def tokens(*names: str) -> int | None:
+        number = amount(_first(merged, *names))
+        return None if number is None else int(number)
+
+    return Usage(
+        tokens("input_tokens", "prompt_tokens"),
+        tokens("output_tokens", "completion_tokens"),
+        tokens("cached_tokens"),
+        amount(_first(merged, "cost", "cost_usd")),
+    )
+
+
+def bounded(value: object) -> Any:
+    """Tool arguments as JSON data, or as cut text when they are huge."""
+    data = plain(value)
+    text = as_text(data)
+    return data if len(text) <= MOST_STEP_CHARACTERS else head_and_tail(text, MOST_STEP_CHARACTERS)
+
+
+def step_from(record: Mapping[str, Any], at: float) -> Step | None:
+    """None for a record that holds only usage."""
+    text = _first(record, "result", "text", "content", "output", "message")
+    kind = _KINDS.get(str(_first(record, "kind", "type")))
+    if kind is None:
+        named = (name for name in ("tool", "model") if record.get(name) is not None)
+        kind = next(named, "message" if text is not None or "error" in record else None)
+    if kind is None:
+        return None
+    name = _first(record, "role" if kind == "message" else kind, "name")
+    arguments, error, tools = (
+        _first(record, "arguments", "args"),
+        record.get("error"),
+        record.get("tools"),
+    )
+    return Step(
+        kind,
+        one_line(as_text(name)) or ("assistant" if kind == "message" else ""),
+        head_and_tail(as_text(text), MOST_STEP_CHARACTERS),
+        None if arguments is None else bounded(arguments),
+        "error" if error is True else head_and_tail(as_text(error or ""), MOST_STEP_CHARACTERS),
+        round(at, 3),
+        amount(record.get("duration")),
+        usage_from(record),
+        [as_text(tool) for tool in tools] if isinstance(tools, list | tuple) else [],
+    )
+
+
+def summary(step: Step, limit: int = 200) -> str:
+    """A step in one line."""
+    if step.kind != "tool":
+        return one_line(step.error or step.text or step.name, limit)
+    return one_line(f"{step.name}({arguments_text(step.arguments)})", limit)
+
+
+def arguments_text(arguments: Any) -> str:
+    if isinstance(arguments, dict):
+        shown = (
+            f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in arguments.items()
+        )
+        return ", ".join(shown)
+    return as_text(arguments)

@@ -1,0 +1,145 @@
+"""One trial, as users' code sees it and as the runner keeps it."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from passgrid.core import steps
+from passgrid.core.events import NO_USAGE, Outcome, Step, Task, Usage
+from passgrid.core.process.capture import Capture
+from passgrid.core.tasks import field_of
+from passgrid.core.text import last_line
+
+MOST_STEPS = 10_000
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a Python agent or grader may return in place of a bare answer or a bare verdict."""
+
+    answer: object = None
+    passed: bool | None = None
+    reason: str = ""
+    mode: str = ""  # A label for the kind of failure.
+    score: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    outcome: Outcome
+    mode: str = ""
+    reason: str = ""
+    score: float | None = None
+    retryable: bool = True  # Whether an error may be tried again.
+    crash: str = ""  # The last line of a crash, by which a broken set-up is recognised.
+    halt: str = ""  # Why no further trial can succeed.
+
+
+PASSED = Verdict(Outcome.PASS)
+
+
+def failed(mode: str, reason: str, *, crash: str = "", score: float | None = None) -> Verdict:
+    return Verdict(Outcome.FAIL, mode, reason, score, crash=crash)
+
+
+def no_verdict(mode: str, reason: str, *, retryable: bool = True, halt: str = "") -> Verdict:
+    return Verdict(Outcome.ERROR, mode, reason, retryable=retryable, halt=halt)
+
+
+@dataclass(eq=False)
+class TrialLog:
+    """What a running trial has produced so far. Other threads may read it."""
+
+    task: Task
+    attempt: int
+    condition: str
+    seed: int
+    retry: int = 0
+    answer: str | None = None
+    exit_code: int | None = None
+    duration: float | None = None
+    kept: str = ""
+    usage: Usage = NO_USAGE
+    steps: list[Step] = field(default_factory=list)
+    stdout: Capture = field(default_factory=Capture)
+    stderr: Capture = field(default_factory=Capture)
+    began: float = field(default_factory=time.monotonic)
+    poll: Callable[[], None] | None = None  # Fetches steps that arrive by a file.
+    _seen: tuple[int, int, int] = (0, 0, 0)
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.began
+
+    def report(self, record: Mapping[str, Any]) -> None:
+        if (step := steps.step_from(record, self.elapsed)) is None:
+            self.usage += steps.usage_from(record)
+        else:
+            self.add(step)
+
+    def add(self, step: Step) -> None:
+        if step.usage != NO_USAGE:
+            self.usage += step.usage
+        if len(self.steps) < MOST_STEPS:
+            self.steps.append(step)
+        elif len(self.steps) == MOST_STEPS:
+            self.steps.append(Step("message", "passgrid", f"Only {MOST_STEPS:,} steps are kept."))
+
+    def news(self) -> str:
+        """The latest thing the trial did, if it did anything since the last call."""
+        before, self._seen = self._seen, (len(self.steps), self.stderr.size, self.stdout.size)
+        if self._seen[0] > before[0]:
+            return steps.summary(self.steps[-1])
+        if self._seen[1] > before[1]:
+            return last_line(self.stderr.ending())
+        return last_line(self.stdout.ending()) if self._seen[2] > before[2] else ""
+
+
+class _Fields(dict[str, Any]):
+    """A task's other fields, found by any spelling of their names."""
+
+    def __missing__(self, name: str) -> Any:
+        if (value := field_of(Task("", fields=self), name)) in (None, ""):
+            raise KeyError(name)
+        return value
+
+
+class Trial:
+    """The trial at hand. A Python agent or grader gets it by having a parameter named `trial`."""
+
+    def __init__(self, log: TrialLog, env: dict[str, str], folder: Callable[[], Path]) -> None:
+        self._log, self._env, self._folder = log, env, folder
+        self.id = log.task.id
+        self.input = log.task.input
+        self.attempt = log.attempt
+        self.seed = log.seed
+        self.retry = log.retry
+        self.condition = log.condition
+
+    @property
+    def fields(self) -> Mapping[str, Any]:
+        """The task's fields other than its id, its input and the expected answer."""
+        from copy import deepcopy
+
+        return _Fields(deepcopy(self._log.task.fields))
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        """The process's environment, under the condition's `agent.env`."""
+        return MappingProxyType(ChainMap(self._env, os.environ))
+
+    @property
+    def dir(self) -> Path:
+        """A scratch folder of this trial's own."""
+        return self._folder()
+
+    def step(self, **record: Any) -> None:
+        """Record a tool call, a model call, a message or just usage. See docs/agents.md."""
+        self._log.report(record)

@@ -1,0 +1,82 @@
+"""Rates, durations and money, as people write and read them."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from passgrid.core.errors import PassgridError
+
+_SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_DURATION_PART = r"(\d+(?:\.\d*)?|\.\d+)\s*(ms|min|sec|s|m|h|d)\s*"
+
+
+def parse_rate(value: object, name: str) -> float:
+    """`3%` or `0.03` as a fraction. A bare `3` is refused, since it could mean either."""
+    text = str(value).strip().removeprefix("±")
+    in_percent = text.endswith("%")
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        raise PassgridError(f"{name} '{value}' is not a rate", "Write 3% or 0.03.") from None
+    if not in_percent and 1 < number <= 100:
+        raise PassgridError(
+            f"{name} {text} is more than 1",
+            f"For {text} percent write {text}% or {number / 100:g}.",
+        )
+    rate = round(number / 100, 12) if in_percent else number
+    if not 0 <= rate <= 1:
+        raise PassgridError(f"{name} {text} is out of range", "Give a rate from 0% to 100%.")
+    return rate
+
+
+def parse_duration(value: object, name: str) -> float:
+    """`90`, `90s`, `5m` or `1h30m` in seconds."""
+    text = str(value).strip().lower()
+    if re.fullmatch(f"(?:{_DURATION_PART})+", text):
+        seconds = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, text))
+    else:
+        try:
+            seconds = float(text)
+        except ValueError:
+            seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise PassgridError(f"{name} '{value}' is not a length of time", "Write 90, 90s or 5m.")
+    return seconds
+
+
+def percent(rate: float | None, digits: int = 1) -> str:
+    """A rate for reading. Only an exact 0 or 1 is shown as 0% or 100%."""
+    if rate is None:
+        return "–"
+    step = 10.0**-digits
+    shown = min(max(100 * rate, step), 100 - step) if 1e-9 < rate < 1 - 1e-9 else 100 * rate
+    return f"{shown:.{digits}f}%"
+
+
+def points(half_width: float) -> str:
+    return f"±{100 * half_width:.{2 if half_width < 0.00995 else 1}f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{1000 * seconds:.0f}ms"
+    if seconds < 9.95:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    if not minutes:
+        return f"{rest}s"
+    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return (
+        f"{minutes}:{rest:02}" if minutes < 60 else f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+    )
+
+
+def money(dollars: float | None) -> str:
+    if dollars is None:
+        return "unknown"
+    return f"${dollars:.4f}" if 0 < dollars < 0.1 else f"${dollars:,.2f}"

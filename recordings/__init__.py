@@ -1,0 +1,1 @@
+"""Campaigns that passgrid recorded, shipped for replay."""

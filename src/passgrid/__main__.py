@@ -1,0 +1,3 @@
+from passgrid.cli.main import main
+
+main()

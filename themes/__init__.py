@@ -1,0 +1,1 @@
+"""Colours and glyphs, one TOML file a theme."""
