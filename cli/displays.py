@@ -44,7 +44,7 @@ def choose(display: str) -> str:
 
 
 def show_screen(feed: Feed, session: Session | None = None) -> bool:
-    """Run the screen until it is left. False means that it broke or lost its terminal."""
+    """Run the screen until it is left. False means that it broke."""
     from passgrid.tui.app import CampaignApp
 
     fault = CampaignApp(feed, session).run_guarded()

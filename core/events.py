@@ -147,7 +147,7 @@ class TrialEvent(Event, frozen=True):
 
 
 class TrialStarted(TrialEvent, frozen=True, tag="start"):
-    seed: int
+    seed: Annotated[int, msgspec.Meta(ge=-1, lt=2**31)] = -1
 
 
 class TrialProgress(TrialEvent, frozen=True, tag="progress"):

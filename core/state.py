@@ -35,6 +35,7 @@ NAMES: Final = ("pending", "running", "unfinished", "pass", "fail", "error", "sk
 SLOT: Final = np.dtype(
     [
         ("retried", "?"),
+        ("seed", "i4"),
         ("note", "i4"),
         ("finished_at", "f8"),
         ("duration", "f4"),
@@ -44,7 +45,7 @@ SLOT: Final = np.dtype(
     ]
 )
 NO_DETAIL: Final = -1
-_EMPTY_SLOT: Final = np.array((False, 0, 0.0, np.nan, np.nan, np.nan, NO_DETAIL), dtype=SLOT)
+_EMPTY_SLOT: Final = np.array((False, -1, 0, 0.0, np.nan, np.nan, np.nan, NO_DETAIL), dtype=SLOT)
 # Past this many distinct reasons only the mode is kept, so memory follows the grid's size.
 _MOST_NOTES: Final = 50_000
 
@@ -122,6 +123,10 @@ class State:
         """Why a slot failed or has no verdict."""
         return self.note_at(self._slots[slot]["note"] if slot.attempt < len(self.plans) else 0)
 
+    def seed_of(self, slot: Slot) -> int | None:
+        seed = int(self._slots[slot]["seed"]) if slot.attempt < len(self.plans) else -1
+        return None if seed < 0 else seed
+
     def note_at(self, index: int) -> Note:
         return self._notes[index]
 
@@ -161,6 +166,7 @@ class State:
             case events.TrialStarted():
                 slot = self._locate(event)
                 self._set_status(slot, RUNNING)
+                self._slots[slot]["seed"] = event.seed
                 self.running[slot] = Running(event.t)
             case events.TrialProgress():
                 slot = self._locate(event)
@@ -223,7 +229,7 @@ class State:
             self._set_status(slot, CODES[event.outcome])
             self.running.pop(slot, None)
             self.cut_off += event.outcome is Outcome.UNFINISHED
-        retried, _, _, took, cost, tokens, earlier_detail = self._slots[slot].item()
+        retried, seed, _, _, took, cost, tokens, earlier_detail = self._slots[slot].item()
         # Money and tokens spent on earlier tries of the slot stay spent.
         if (spent := event.usage.cost) is not None:
             self.cost = (self.cost or 0.0) + spent
@@ -233,6 +239,7 @@ class State:
             tokens = used if math.isnan(tokens) else tokens + used
         self._slots[slot] = (
             retried or event.retrying,
+            seed,
             self._intern(event.mode, event.reason) if event.mode or event.reason else 0,
             event.t,
             took if event.duration is None else event.duration,

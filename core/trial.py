@@ -73,6 +73,7 @@ class TrialLog:
     began: float = field(default_factory=time.monotonic)
     poll: Callable[[], None] | None = None  # Fetches steps that arrive by a file.
     _seen: tuple[int, int, int] = (0, 0, 0)
+    _latest: str = ""
 
     @property
     def elapsed(self) -> float:
@@ -92,14 +93,16 @@ class TrialLog:
         elif len(self.steps) == MOST_STEPS:
             self.steps.append(Step("message", "passgrid", f"Only {MOST_STEPS:,} steps are kept."))
 
-    def news(self) -> str:
-        """The latest thing the trial did, if it did anything since the last call."""
+    def latest(self) -> str:
+        """The last thing the trial did: a step, or a line of output. Any thread may ask."""
         before, self._seen = self._seen, (len(self.steps), self.stderr.size, self.stdout.size)
         if self._seen[0] > before[0]:
-            return steps.summary(self.steps[-1])
-        if self._seen[1] > before[1]:
-            return last_line(self.stderr.ending())
-        return last_line(self.stdout.ending()) if self._seen[2] > before[2] else ""
+            self._latest = steps.summary(self.steps[-1])
+        elif self._seen[1] > before[1]:
+            self._latest = last_line(self.stderr.ending())
+        elif self._seen[2] > before[2]:
+            self._latest = last_line(self.stdout.ending())
+        return self._latest
 
 
 class _Fields(dict[str, Any]):

@@ -104,7 +104,7 @@ class Replay(Feed):
         self.folded = 0
         self._checkpoints: list[_Checkpoint] = []
         self._index()
-        self.length = float(self._shown_at[-1])
+        self.length, self.duration = float(self._shown_at[-1]), float(self._times[-1])
         fitting = (each for each in SPEEDS[2:] if self.length / each <= _USUAL_LENGTH_SECONDS)
         self.speed = speed or next(fitting, SPEEDS[-1])
         self.playing = True

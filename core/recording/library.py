@@ -68,12 +68,14 @@ def stem(path: Path) -> str:
     return path.name.removesuffix(".gz").removesuffix(".jsonl")
 
 
-def short_name(path: Path) -> str:
-    """The shortest word that `resolve` takes for this recording."""
+def short_name(path: Path, anywhere: bool = False) -> str:
+    """The shortest word that `resolve` takes for this recording, here or in any folder."""
     if path.parent == folder() and (parts := _FILE_NAME.fullmatch(stem(path))):
         return parts["id"]
     if bundled().get(stem(path)) == path:
         return stem(path)
+    if anywhere:
+        return str(path.absolute())
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 

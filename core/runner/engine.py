@@ -33,6 +33,7 @@ class Worker:
     scope: anyio.CancelScope
     log: TrialLog
     since: float
+    news: str = ""
     news_due: float = 0.0
 
 
@@ -224,6 +225,8 @@ class Engine:
                 if worker.log.poll:
                     worker.log.poll()
                 age = now - worker.since
-                if age >= 1 and now >= worker.news_due and (news := worker.log.news()):
-                    worker.news_due = now + max(1.0, age / 50)
+                if age < 1 or now < worker.news_due:
+                    continue
+                if (news := worker.log.latest()) != worker.news:
+                    worker.news, worker.news_due = news, now + max(1.0, age / 50)
                     self.journal.progress(worker.log, news)

@@ -145,6 +145,10 @@ class Session:
         worker = self.engine.workers.get(slot)
         return detail_of(worker.log, self.plan.secrets) if worker else None
 
+    def latest(self, slot: Slot) -> str:
+        worker = self.engine.workers.get(slot)
+        return self.plan.secrets.mask(worker.log.latest()) if worker else ""
+
     def _carry_on(self, command: Callable[[], object], only_owed: bool = False) -> None:
         if (stop := self.state.stop) is None:
             return self._tell(command)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from passgrid.core.events import StopRule
-from passgrid.core.state import ERROR, PASS
+from passgrid.core.state import ERROR, PASS, State
 from passgrid.core.stats import intervals
 from passgrid.core.stats.betting import LowerBound, evidence_needed, stake
 from passgrid.core.stats.figures import Tracker, tally
@@ -30,6 +30,12 @@ class Forecast(NamedTuple):
     @property
     def within_reach(self) -> bool:
         return self.needed is not None and self.needed <= self.rounds
+
+
+class Remaining(NamedTuple):
+    trials: int
+    seconds: float | None
+    cost: float | None
 
 
 class _Outlook(NamedTuple):
@@ -152,6 +158,20 @@ def forecast(tracker: Tracker) -> Forecast:
         if outlook._replace(error_share=0.0, lost=cleared).forecast(rule).within_reach:
             return expected._replace(blocked_by_errors=True)
     return expected
+
+
+def remaining(state: State, rounds: int) -> Remaining:
+    """What it will take to finish that many rounds, at the pace and price so far."""
+    done = state.status >= PASS
+    finished = int(np.count_nonzero(done))
+    trials = max(rounds * len(state.tasks) * len(state.conditions) - finished, len(state.running))
+    if not finished:
+        return Remaining(trials, None, None)
+    usual = float(np.nansum(state.slots["duration"])) / finished
+    seconds = usual * max(trials / max(state.pace.jobs, 1), trials > 0) if usual else None
+    return Remaining(
+        trials, seconds, None if state.cost is None else state.cost / finished * trials
+    )
 
 
 def _play_ahead(tracker: Tracker, likely: Floats) -> tuple[LowerBound, LowerBound, int | None]:

@@ -26,19 +26,22 @@ class TaskCounts:
 
     @property
     def flaky(self) -> NDArray[np.bool_]:
-        return np.logical_and(self.passes > 0, self.fails > 0)
+        return self._seen(passed=True, failed=True)
 
     @property
     def never_failed(self) -> NDArray[np.bool_]:
-        return np.logical_and(self.passes > 0, self.fails == 0)
+        return self._seen(passed=True, failed=False)
 
     @property
     def never_passed(self) -> NDArray[np.bool_]:
-        return np.logical_and(self.passes == 0, self.fails > 0)
+        return self._seen(passed=False, failed=True)
 
     @property
     def finished(self) -> int:
         return int((self.passes + self.fails + self.errors + self.skips).sum())
+
+    def _seen(self, passed: bool, failed: bool) -> NDArray[np.bool_]:
+        return np.asarray(((self.passes > 0) == passed) & ((self.fails > 0) == failed))
 
 
 def letters(row: NDArray[np.int8]) -> str:

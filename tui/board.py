@@ -1,0 +1,157 @@
+"""What the widgets draw: the feed, and figures from it that are refreshed at a pace it can bear."""
+
+from __future__ import annotations
+
+import shlex
+import time
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from rich.cells import cell_len
+
+from passgrid.core.events import Slot
+from passgrid.core.recording import library
+from passgrid.core.recording.feeds import Feed, Replay
+from passgrid.core.runner.session import Session
+from passgrid.core.state import PASS, State
+from passgrid.core.stats.figures import Moment, Tracker
+from passgrid.core.stats.flips import find_flips
+from passgrid.core.stats.forecast import Forecast, Remaining, forecast, remaining
+from passgrid.core.stats.gates import Gate, judge
+from passgrid.core.stats.tasks import TaskCounts
+from passgrid.core.text import one_line
+
+_FLASH_SECONDS = 1.5
+_MOST_FLASHES = 300
+
+
+class Flip(NamedTuple):
+    task: int
+    attempt: int
+    previous: int
+    at: float
+
+
+class Snapshot:
+    """The figures that take a pass over the whole grid."""
+
+    def __init__(self, tracker: Tracker) -> None:
+        self.tracker, self._state = tracker, tracker.state
+        self.figures = tracker.figures()
+        status = self._state.status[tracker.condition]
+        self.counts = TaskCounts.of(status)
+        self.finished = int(np.count_nonzero(self._state.status >= PASS))
+        self.flips = flips = find_flips(status)
+        finished_at = self._state.slots["finished_at"][tracker.condition]
+        self.flip_times = np.maximum(
+            finished_at[flips.task, flips.attempt], finished_at[flips.task, flips.previous]
+        )
+
+    def newest_flips(self, most: int) -> list[Flip]:
+        times = self.flip_times
+        some = np.argpartition(-times, most)[:most] if most < len(times) else np.arange(len(times))
+        some = some[np.lexsort((some, -times[some]))]
+        columns = (*(column[some].tolist() for column in self.flips), times[some].tolist())
+        return [Flip(*values) for values in zip(*columns, strict=True)]
+
+    @cached_property
+    def recent_flips(self) -> list[Flip]:
+        return self.newest_flips(_MOST_FLASHES)
+
+    @cached_property
+    def history(self) -> list[Moment]:
+        return self.tracker.history()
+
+    @cached_property
+    def forecast(self) -> Forecast:
+        return forecast(self.tracker)
+
+    @cached_property
+    def remaining(self) -> Remaining:
+        return remaining(self._state, self.forecast.rounds)
+
+    @cached_property
+    def waiting_for(self) -> Slot | None:
+        return self.tracker.waiting_for()
+
+    @cached_property
+    def gates(self) -> list[Gate]:
+        return (
+            judge(self._state.rule, self._state, self.figures) if not self.tracker.condition else []
+        )
+
+
+class Board:
+    def __init__(
+        self, feed: Feed, session: Session | None, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.feed, self.session, self.clock = feed, session, clock
+        self.replay = feed if isinstance(feed, Replay) else None
+        self.condition = 0
+        self.names = [one_line(task.id, 120) or "(blank)" for task in feed.state.tasks]
+        self.longest_name = max(map(cell_len, self.names), default=0)
+        self._taken_of: object = None
+        self._due = 0.0
+        self.refresh(force=True)
+
+    @property
+    def state(self) -> State:
+        return self.feed.state
+
+    @property
+    def version(self) -> object:
+        """Differs whenever the state does."""
+        return (id(self.state), self.state.version, self.condition)
+
+    @property
+    def frame(self) -> int:
+        """Drives spinners and ages. It stands still when the campaign's clock does."""
+        return int(8 * self.feed.now / self._speed)
+
+    @property
+    def _speed(self) -> float:
+        return self.replay.speed if self.replay else 1.0
+
+    def refresh(self, force: bool = False) -> None:
+        self.feed.advance()
+        stale = self.version != self._taken_of
+        if stale and (force or self.feed.over or self.clock() >= self._due):
+            self.snapshot = Snapshot(self.feed.trackers[self.condition])
+            self._taken_of = self.version
+            self._due = self.clock() + 0.15 + self.state.status.size / 1.5e6
+
+    def flashes(self) -> dict[int, dict[int, bool]]:
+        """Fresh flips by task and attempt. True for the very freshest."""
+        fresh: dict[int, dict[int, bool]] = {}
+        for flip in [] if self.feed.over else self.snapshot.recent_flips:
+            age = (self.feed.now - flip.at) / self._speed
+            if age > _FLASH_SECONDS:
+                break
+            fresh.setdefault(flip.task, {})[flip.attempt] = age < _FLASH_SECONDS / 2
+        return fresh
+
+    def label(self, slot: Slot) -> str:
+        return f"{self.names[slot.task]} #{slot.attempt + 1}"
+
+    def rerun_command(self, slot: Slot) -> str | None:
+        """None where the campaign names no agent that could be run."""
+        recording, state = self.feed.recording, self.state
+        if recording.temporary or state.header.imported_from:
+            return None
+        task, attempt, condition = state.names(slot)
+        source = library.short_name(recording.path, anywhere=True)
+        words = ["passgrid", "rerun", source, f"--task={task}", f"--attempt={attempt}"]
+        words += [f"--condition={condition}"] if len(state.conditions) > 1 else []
+        return " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    """Safe to paste: a control character would act on the terminal before the shell saw it."""
+    if word.isprintable():
+        return shlex.quote(word)
+    escaped = (
+        chr(b) if 32 <= b < 127 and b not in b"'\\" else f"\\x{b:02x}" for b in word.encode()
+    )
+    return f"$'{''.join(escaped)}'"

@@ -1,0 +1,73 @@
+"""The trials in flight, oldest first, with what each last did."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from textual.message import Message
+
+from passgrid.core.events import Slot
+from passgrid.core.text import one_line
+from passgrid.core.units import duration
+from passgrid.tui.lines import Line, clip, clip_name, wrapped
+from passgrid.tui.widgets.scroller import Chooser
+
+
+class OpenTrial(Message):
+    def __init__(self, slot: Slot) -> None:
+        super().__init__()
+        self.slot = slot
+
+
+class RunningList(Chooser[Slot]):
+    def depends_on(self) -> object:
+        return self.board.snapshot, self.board.frame // 2
+
+    def heading(self) -> Line:
+        return [("Running", "bold")]
+
+    def note(self) -> Line:
+        state = self.board.state
+        return [(str(len(state.running)), "running"), (f" of {state.pace.jobs} at once", "muted")]
+
+    def items(self) -> Sequence[Slot]:
+        running = self.board.state.running
+        return sorted(running, key=lambda slot: running[slot].since)
+
+    def when_empty(self, width: int) -> list[Line]:
+        paused = self.board.state.pace.paused
+        return wrapped("The work is paused." if paused else "Nothing is running.", width, "muted")
+
+    def columns(self, width: int) -> Line | None:
+        if width < 60:
+            return None
+        return [(f"{'age':>6}  {clip('trial', self._name_width(width))}  latest", "muted")]
+
+    def draw_item(self, item: Slot, width: int) -> list[Line]:
+        board = self.board
+        running = board.state.running[item]
+        holds_up = item == board.snapshot.waiting_for
+        label = board.label(item)
+        if len(board.state.conditions) > 1:
+            label += f" {one_line(board.state.conditions[item.condition], 20)}"
+        latest = board.session.latest(item) if board.session else ""
+        line: Line = [
+            (
+                f"{duration(max(board.feed.now - running.since, 0)):>6}  ",
+                "flaky" if holds_up else "running",
+            ),
+            (clip_name(label, self._name_width(width)) + "  ", ""),
+            *([("figures wait for this  ", "flaky")] if holds_up and width >= 60 else []),
+            (one_line(latest or running.latest, width), "muted"),
+        ]
+        return [line]
+
+    def open(self, item: Slot) -> None:
+        self.post_message(OpenTrial(item))
+
+    @property
+    def slot(self) -> Slot | None:
+        return self.chosen
+
+    def _name_width(self, width: int) -> int:
+        return min(max(width // 3, 18), 40)
