@@ -11,8 +11,6 @@ import time
 from collections.abc import Iterator
 from types import FrameType
 
-import numpy as np
-
 from passgrid.cli import exit_codes
 from passgrid.cli.displays import choose, show_screen
 from passgrid.cli.dry_run import describe_plan
@@ -25,7 +23,6 @@ from passgrid.core.recording.reader import Recording
 from passgrid.core.reports.findings import Findings
 from passgrid.core.runner.plan import Plan
 from passgrid.core.runner.session import Session
-from passgrid.core.state import PASS
 from passgrid.core.text import count, one_line
 from passgrid.core.units import points
 
@@ -79,7 +76,7 @@ def _announce(session: Session, resumed: bool) -> None:
     if rule.precision:
         line += f", until {points(rule.precision)} points"
     if resumed:
-        line += f"; {np.count_nonzero(state.status >= PASS):,} are finished"
+        line += f"; {state.settled:,} are finished"
     say(line)
     if state.header.simulated:
         say("Agent: simulated, as are its tokens and costs")

@@ -99,7 +99,7 @@ class PlainProgress:
         parts = [
             f"{figures.rounds} of {count(state.rule.attempts, 'round')}",
             f"{percent(figures.rate)} ({span(interval)}, {points(interval.half_width)})",
-            count(int(np.count_nonzero(state.status >= PASS)), "trial"),
+            count(state.settled, "trial"),
         ]
         if errors := int(np.count_nonzero(state.status == ERROR)):
             parts.append(count(errors, "error"))

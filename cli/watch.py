@@ -27,7 +27,9 @@ def command(source: str, display: str, form: str) -> int:
 
     with open_source(source) as recording:
         feed = Follow(recording)
-        view(feed, choose(display))
+        if (display := choose(display)) == "plain" and not feed.over:
+            say(f"Following {feed.state.header.name}. Ctrl+C leaves it running.")
+        view(feed, display)
         if feed.writer_died:
             say("The process that was writing this recording has died.")
         print_report(findings_of(recording), form)

@@ -95,6 +95,7 @@ class State:
         self.clock = 0.0
         self.cost: float | None = None
         self.tokens: int | None = None
+        self.settled = 0  # Slots with a verdict or an error.
         self.cut_off = 0  # Trials left unfinished at some point, whether or not rerun since.
         self.version = 0  # Rises with every event.
         self.revision = 0  # Rises when a settled slot changes, so that figures are folded again.
@@ -214,6 +215,7 @@ class State:
 
     def _set_status(self, slot: Slot, code: int) -> None:
         before = self._status[slot]
+        self.settled += (code >= PASS) - int(before >= PASS)
         if before >= PASS:
             self.revision += 1
             self._prefixes[slot.condition] = min(
@@ -287,7 +289,7 @@ class State:
     def _stop(self, event: events.Stopped) -> None:
         # Every trial gets a result before a stop, so one that is still open lost it to damage.
         for slot in self.running:
-            self._status[slot] = ERROR
+            self._set_status(slot, ERROR)
             self._slots[slot]["note"] = self._intern("harness", "its result line is damaged")
         self.running.clear()
         self.stop = event

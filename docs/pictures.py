@@ -20,31 +20,24 @@ _BARS = {
     },
 }
 # Box-drawing characters by their arms, since fonts leave gaps between them. Capitals are heavy.
-_ARMS = dict(
-    zip(
-        "─│━┃┏┓┗┛┣┫┳┻╋╸╺╹╻",
-        [
-            "lr",
-            "ud",
-            "LR",
-            "UD",
-            "RD",
-            "LD",
-            "UR",
-            "UL",
-            "UDR",
-            "UDL",
-            "LRD",
-            "LRU",
-            "LRUD",
-            "L",
-            "R",
-            "U",
-            "D",
-        ],
-        strict=True,
-    )
-)
+_ARMS = {
+    "─": "lr",
+    "│": "ud",
+    "━": "LR",
+    "┃": "UD",
+    "╸": "L",
+    "╺": "R",
+    "╹": "U",
+    "╻": "D",
+    "┏": "RD",
+    "┓": "LD",
+    "┗": "UR",
+    "┛": "UL",
+    "┣": "UDR",
+    "┫": "UDL",
+    "┳": "LRD",
+    "┻": "LRU",
+}
 
 
 def _shapes(glyph: str) -> list[tuple[int, int, int, int]]:

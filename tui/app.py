@@ -76,7 +76,7 @@ class CampaignApp(BaseApp):
 
     @property
     def _has_errors(self) -> bool:
-        return bool(self.board.snapshot.counts.errors.any())
+        return self.board.snapshot.errors > 0
 
     def get_default_screen(self) -> Screen[None]:
         return self._overview

@@ -15,6 +15,7 @@ from textual.app import App, SystemCommand
 from textual.binding import BindingType
 from textual.color import Color
 from textual.filter import LineFilter
+from textual.markup import escape
 from textual.screen import Screen
 
 from passgrid.core.errors import describe
@@ -33,6 +34,7 @@ _ASCII = str.maketrans(
         **dict.fromkeys("─–▔╌", "-"),
         **dict.fromkeys("▁▂", "_"),
         **dict(zip("│┃━˙·…±×→←↑↓▶‖▌●░█▃▄▅▆▇▊▎", "|#='.~~x><^v>=>o:#::!!!||", strict=True)),
+        "◂": "<",
         "🔎": "> ",
     }
 )
@@ -139,15 +141,14 @@ class BaseApp(App[Any], inherit_bindings=False):
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for action in keys.available(screen):
-            if action.action != "command_palette":
+            if action.action != "command_palette" and not action.is_movement:
                 run = partial(self.run_action, action.action, action.node)
                 yield SystemCommand(
-                    action.does, "key: " + " or ".join(action.keys[:2]).replace("[", "\\["), run
+                    escape(f"{action.does}  ({' '.join(action.keys[:2])})"), "", run
                 )
         for look in self.looks.all.values():
-            name = one_line(look.name).replace("[", "(")
             yield SystemCommand(
-                f"Theme: {name}", "remembered for next time", partial(self.use, look)
+                escape(f"Theme: {one_line(look.name)}"), "", partial(self.use, look)
             )
 
     def on_mount(self) -> None:

@@ -15,7 +15,7 @@ from passgrid.core.events import Slot
 from passgrid.core.recording import library
 from passgrid.core.recording.feeds import Feed, Replay
 from passgrid.core.runner.session import Session
-from passgrid.core.state import PASS, State
+from passgrid.core.state import State
 from passgrid.core.stats.figures import Moment, Tracker
 from passgrid.core.stats.flips import find_flips
 from passgrid.core.stats.forecast import Forecast, Remaining, forecast, remaining
@@ -42,7 +42,8 @@ class Snapshot:
         self.figures = tracker.figures()
         status = self._state.status[tracker.condition]
         self.counts = TaskCounts.of(status)
-        self.finished = int(np.count_nonzero(self._state.status >= PASS))
+        self.errors = int(self.counts.errors.sum())
+        self.finished = self._state.settled
         self.flips = flips = find_flips(status)
         finished_at = self._state.slots["finished_at"][tracker.condition]
         self.flip_times = np.maximum(

@@ -31,7 +31,7 @@ def history_chart(
     history: list[Moment], rule: StopRule, width: int, height: int, tinted: bool, axis: bool = False
 ) -> list[Line]:
     """The interval as a band over the counted trials, with the target and the gate as rules."""
-    rows, columns = height - axis, width - _AXIS
+    rows, columns = height - axis, width - _AXIS - 1
     if rows < 2 or columns < 8:
         return []
     bottom, top = _window(history, rule)
@@ -72,7 +72,9 @@ def history_chart(
             _band_cell(low - row, rate - row, high - row, rules.get(row), tinted, row == rows - 1)
             for low, rate, high in zip(*tracks, strict=True)
         ]
-        lines.append([(f"{text:>4} ", style), *cells])
+        lines.append(
+            [(f"{text:>4} ", style), *cells, ("◂", rules[row][1]) if row in rules else ("", "")]
+        )
     if axis:
         ends = spread([("0", "muted")], [(f"{latest.trials:,} trials", "muted")], columns)
         lines.append([(" " * _AXIS, ""), *ends])

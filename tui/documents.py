@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate, zip_longest
 
-from passgrid.core.events import Slot, Step, TrialDetail
+from passgrid.core.events import Slot, Step, Task, TrialDetail
 from passgrid.core.state import ERROR, FAIL, NAMES, PASS, PENDING, RUNNING
 from passgrid.core.steps import arguments_text
 from passgrid.core.tasks import as_text
@@ -53,10 +54,7 @@ def trial_document(board: Board, slot: Slot, detail: TrialDetail | None) -> list
     body: list[Paragraph] = []
     if code != RUNNING and (reason := (detail and detail.reason) or note.reason or note.mode):
         body += section("Why", one_line(note.mode)) + paragraphs(reason, _COLOURS.get(code, ""), 2)
-    if task.input:
-        body += section("Input") + paragraphs(task.input, indent=2)
-    if task.expected is not None:
-        body += section("Expected") + paragraphs(task.expected, indent=2)
+    body += _task_paragraphs(task)
     if detail and detail.answer is not None:
         empty = not detail.answer.strip()
         body += section("Answer", "empty" * empty) + (
@@ -83,6 +81,13 @@ def trial_document(board: Board, slot: Slot, detail: TrialDetail | None) -> list
     # A running trial ends with what it is producing, so that following the end shows that.
     whole = body + (facts + produced if code == RUNNING else produced + facts)
     return [[whole[1:]]]
+
+
+def _task_paragraphs(task: Task) -> list[Paragraph]:
+    body = section("Input") + paragraphs(task.input, indent=2) if task.input else []
+    if task.expected is not None:
+        body += section("Expected") + paragraphs(task.expected, indent=2)
+    return body
 
 
 def _facts(board: Board, slot: Slot, detail: TrialDetail | None) -> list[Paragraph]:
@@ -132,10 +137,6 @@ def comparison_document(
     task, note = state.tasks[failing.task], state.note(failing)
     shared = section("Why it failed", one_line(note.mode))
     shared += paragraphs(details[0].reason or note.reason or "No reason was recorded.", "fail", 2)
-    if task.input:
-        shared += section("Input") + paragraphs(task.input, indent=2)
-    if task.expected is not None:
-        shared += section("Expected") + paragraphs(task.expected, indent=2)
     blocks: list[Block] = [[shared[1:]]]
     sides = [(f"#{failing.attempt + 1} failed", "fail"), (f"#{passing.attempt + 1} passed", "pass")]
 
@@ -156,7 +157,7 @@ def comparison_document(
         left, right = (getattr(detail, part) or "" for detail in details)
         if left or right:
             add(title, list(_compare(paragraphs(left, indent=2), paragraphs(right, indent=2))))
-    return blocks, first_difference
+    return [*blocks, [_task_paragraphs(task)]], first_difference
 
 
 def _aligned(left: Sequence[str], right: Sequence[str]) -> Iterator[tuple[int | None, int | None]]:
@@ -169,17 +170,38 @@ def _aligned(left: Sequence[str], right: Sequence[str]) -> Iterator[tuple[int | 
 
 
 def _compare_steps(left: list[Step], right: list[Step]) -> Iterator[Block]:
-    keys = [
-        [f"{s.kind} {s.name} {arguments_text(s.arguments)}" for s in side] for side in (left, right)
+    """What both trials did, in whatever order, is dimmed to a line, so that the rest stands out."""
+    sides = [
+        [step_paragraphs(step, number, timed=False) for number, step in enumerate(steps, 1)]
+        for steps in (left, right)
     ]
-    for a, b in _aligned(*keys):
-        one = [] if a is None else step_paragraphs(left[a], a + 1, timed=False)
-        other = [] if b is None else step_paragraphs(right[b], b + 1, timed=False)
-        if [p.text for p in one] == [p.text for p in other]:
-            # What both trials did alike takes one line, so that what differs stands out.
-            yield [[_brief(one)], [_brief(other)]]
-        else:
-            yield from _compare(one, other)
+    texts = [["\n".join(p.text for p in step) for step in side] for side in sides]
+    pairs = list(_aligned(*([step[0].text for step in side] for side in sides)))
+    alike = {
+        (a, b) for a, b in pairs if a is not None and b is not None and texts[0][a] == texts[1][b]
+    }
+    odd = [
+        Counter(
+            texts[side][at]
+            for pair in pairs
+            if pair not in alike and (at := pair[side]) is not None
+        )
+        for side in (0, 1)
+    ]
+    moved = [odd[0] & odd[1], odd[0] & odd[1]]
+    for pair in pairs:
+        shared: list[list[Paragraph]] = [[], []]
+        own: list[list[Paragraph]] = [[], []]
+        for side, at in enumerate(pair):
+            if at is None:
+                continue
+            if pair in alike or moved[side][texts[side][at]] > 0:
+                moved[side][texts[side][at]] -= pair not in alike
+                shared[side] = [_brief(sides[side][at])]
+            else:
+                own[side] = sides[side][at]
+        yield shared
+        yield from _compare(*own)
 
 
 def _brief(step: list[Paragraph]) -> Paragraph:

@@ -30,6 +30,10 @@ class Action(NamedTuple):
     node: DOMNode
     action: str
 
+    @property
+    def is_movement(self) -> bool:
+        return self.action.startswith(("move(", "page(", "sideways("))
+
 
 def available(screen: Screen[Any]) -> list[Action]:
     """What the keys do right now: the focused widget's first, then the screen's and the app's."""

@@ -23,8 +23,12 @@ from passgrid.core.state import ERROR, FAIL, PASS
 from passgrid.core.trial import TrialLog, Verdict, no_verdict
 from passgrid.core.user_code import restoring_prints
 
-_TICK_SECONDS = 0.25
+TICK_SECONDS = 0.25
 _CUT_OFF = Verdict(Outcome.UNFINISHED, reason="cut off before it finished")
+
+
+def _broken_set_up(crash: str) -> Verdict:
+    return no_verdict("set-up", f"broken set-up: {crash}", retryable=False)
 
 
 @dataclass(eq=False)
@@ -54,6 +58,7 @@ class Engine:
         self._stored_detail, self._most_jobs = stored_detail, most_jobs
         self._schedule = Schedule(self.state, journal.emit, settings.no_overlap)
         self._halts = Halts(has_verdicts=True)
+        self._broken_by = ""
         self._ending: Stopped | None = None
         self._changed: anyio.Event | None = None
 
@@ -100,6 +105,7 @@ class Engine:
     def reopen(self, resumed: events.Resumed) -> None:
         self.journal.start_clock(lambda: 0.0)
         self.journal.failure = self._ending = None
+        self._broken_by = ""
         self.journal.emit(resumed)
         self._schedule.reload()
 
@@ -170,21 +176,26 @@ class Engine:
             self._wake()
 
     def _record(self, worker: Worker, verdict: Verdict) -> None:
+        verdict = replace(verdict, crash=self.journal.secrets.mask(verdict.crash))
+        if verdict.crash and verdict.crash == self._broken_by:
+            verdict = _broken_set_up(verdict.crash)
         may_retry = verdict.retryable and worker.log.retry < self._settings.retries
         retrying = verdict.outcome is Outcome.ERROR and may_retry
         self.journal.finished(worker.log, verdict, retrying)
         if verdict.halt:
             self._halt(Halt(verdict.halt))
-        elif not retrying and not self._settings.keep_going:
-            verdict = replace(verdict, crash=self.journal.secrets.mask(verdict.crash))
-            if halt := self._halts.finished(worker.slot, verdict):
-                self._halt(halt)
+        elif not (retrying or self._settings.keep_going):
+            self._halt(self._halts.finished(worker.slot, verdict))
 
-    def _halt(self, halt: Halt) -> None:
+    def _halt(self, halt: Halt | None) -> None:
+        if halt is None:
+            return
+        self._broken_by = halt.crash or self._broken_by
+        void = _broken_set_up(halt.crash)
         for slot in halt.void:
             names = self.state.names(slot)
             self.journal.emit(
-                events.TrialFinished(*names, Outcome.ERROR, mode="set-up", reason=halt.reason)
+                events.TrialFinished(*names, void.outcome, None, void.mode, void.reason)
             )
         self._end(Stopped("errors", self.journal.secrets.mask(halt.message)), kill=bool(halt.void))
 
@@ -219,7 +230,7 @@ class Engine:
     async def _tick(self) -> None:
         """Note what slow trials are doing, less often the longer they take."""
         while self.workers or not self._ending:
-            await anyio.sleep(_TICK_SECONDS)
+            await anyio.sleep(TICK_SECONDS)
             now = anyio.current_time()
             for worker in self.workers.values():
                 if worker.log.poll:

@@ -15,7 +15,7 @@ class Halt(NamedTuple):
     message: str
     # Fails that say nothing about the agent after all, and become errors.
     void: tuple[Slot, ...] = ()
-    reason: str = ""
+    crash: str = ""  # What those fails have in common.
 
 
 class Halts:
@@ -54,5 +54,5 @@ class Halts:
             f"The first {OPENING_TRIALS} trials all crashed the same way, so the set-up looks "
             f"broken: {line}. If the agent really fails like that, use --keep-going.",
             tuple(crashed for crashed, ending in crashes.items() if ending == line),
-            f"broken set-up: {line}",
+            line,
         )

@@ -21,7 +21,7 @@ from passgrid.core.runner.plan import Plan, prepare, suite_for
 from passgrid.core.runner.session import Session, recorded_settings
 from passgrid.core.secrets import Secrets, unmask_data
 from passgrid.core.settings import MEASURED_KEYS, Settings, merge_agent
-from passgrid.core.state import PASS, State
+from passgrid.core.state import State
 from passgrid.core.tasks import select
 from passgrid.core.text import listing, one_line
 
@@ -52,7 +52,7 @@ def reopen(
     session.engine.reopen(events.Resumed(library.now(), now, recorded_settings(plan), edited))
     session.engine.change_rule(plan.settings.rule)
     session.engine.set_jobs(plan.jobs)
-    where = f"after {int((state.status >= PASS).sum()):,} trials"
+    where = f"after {state.settled:,} trials"
     if changes:
         text = f"Resumed by force {where}, so the figures mix two set-ups: {'; '.join(changes)}."
         session.journal.emit(events.Notice(text))

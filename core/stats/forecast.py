@@ -162,8 +162,7 @@ def forecast(tracker: Tracker) -> Forecast:
 
 def remaining(state: State, rounds: int) -> Remaining:
     """What it will take to finish that many rounds, at the pace and price so far."""
-    done = state.status >= PASS
-    finished = int(np.count_nonzero(done))
+    finished = state.settled
     trials = max(rounds * len(state.tasks) * len(state.conditions) - finished, len(state.running))
     if not finished:
         return Remaining(trials, None, None)

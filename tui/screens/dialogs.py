@@ -100,9 +100,7 @@ class Help(Dialog):
 
     def compose(self) -> ComposeResult:
         # Moving about is what users know already, so those keys come last.
-        ranked = sorted(
-            self._actions, key=lambda each: each.action.startswith(("move", "page", "side"))
-        )
+        ranked = sorted(self._actions, key=lambda action: action.is_movement)
         keys = _table(
             "Keys", [(_keys_text(action.keys), action.does) for action in ranked], "bold accent"
         )
@@ -113,7 +111,9 @@ class Help(Dialog):
             [("esc", "bold accent"), (" close", "muted")],
         )
         wide = self.app.size.width >= 130 and figures
-        pager.load([[keys[1:], figures[1:]]] if wide else [[keys[1:] + figures]])
+        if figures and not wide:
+            pager.remark[:0] = [("the keys are below · ", "muted")]
+        pager.load([[keys[1:], figures[1:]]] if wide else [[(figures + keys)[1:]]])
         yield pager
 
 

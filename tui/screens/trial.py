@@ -62,9 +62,9 @@ class ReadingScreen(InnerScreen):
 
 class TrialScreen(ReadingScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("left,h", "attempt(-1)", "The previous attempt", "previous"),
-        key("right,l", "attempt(1)", "The next attempt", "next"),
         key("d,enter", "compare", "Show it beside an attempt with the other verdict", "compare"),
+        key("left,h", "attempt(-1)", "The previous attempt"),
+        key("right,l", "attempt(1)", "The next attempt", "next attempt"),
     ]
 
     def __init__(self, slot: Slot) -> None:

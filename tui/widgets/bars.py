@@ -46,7 +46,7 @@ class Header(Canvas):
     def _facts(self) -> list[tuple[int, Line]]:
         """Each with its rank: the lowest goes first when room is short."""
         board, state = self.board, self.board.state
-        errors = int(board.snapshot.counts.errors.sum())
+        errors = board.snapshot.errors
         current = len(state.plans) if board.feed.over else board.snapshot.figures.rounds + 1
         current = min(current, len(state.plans))
         facts: list[tuple[int, Line]] = [
@@ -54,7 +54,7 @@ class Header(Canvas):
                 6,
                 [("round ", "muted"), (f"{current:,}", ""), (f"/{state.rule.attempts:,}", "muted")],
             ),
-            (3, [(count(board.snapshot.finished, "trial"), "")]),
+            (3, [(count(state.settled, "trial"), "")]),
         ]
         if errors:
             facts.append((7, [(count(errors, "error"), "error")]))
@@ -146,10 +146,11 @@ class Footer(Canvas):
         actions = [action for action in keys.available(self.screen) if action.footer]
         last = [action for action in actions if action.footer in _ALWAYS_SHOWN]
         rest = [action for action in actions if action not in last]
-        # The app's own keys steer the campaign, so the screen's are dropped first.
+        rest.sort(key=lambda action: action.footer != "back")
+        # The screen keeps its first three keys, then those that steer the campaign fit.
         while rest and width_of(span for each in rest + last for span in _hint(each)) > width:
-            local = [action for action in rest[1:] if action.node is not self.app]
-            rest.remove(local[-1] if len(local) > 2 else rest[-1])
+            local = [action for action in rest if action.node is not self.app]
+            rest.remove(local[-1] if len(local) > 3 else rest[-1])
         line: Line = []
         for action in rest + last:
             if last and action is last[0]:

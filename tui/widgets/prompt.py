@@ -14,7 +14,7 @@ from textual.widgets import Input, Label
 
 class Prompt(Horizontal):
     DEFAULT_CSS = """
-    Prompt { height: 1; display: none; background: $surface; }
+    Prompt { dock: bottom; height: 1; display: none; background: $surface; }
     Prompt Label { padding: 0 0 0 1; color: $primary; text-style: bold; }
     Prompt Input, Prompt Input:focus { width: 1fr; background: $surface; background-tint: 0%; }
     """

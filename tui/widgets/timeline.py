@@ -20,8 +20,8 @@ _START = 4
 class Timeline(Canvas, can_focus=True):
     DEFAULT_CSS = "Timeline { height: 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("left,h", "app.seek_by(-1)", "Seek back", "back"),
-        key("right,l", "app.seek_by(1)", "Seek forward", "forward"),
+        key("left,h", "app.seek_by(-1)", "Seek back"),
+        key("right,l", "app.seek_by(1)", "Seek forward", "seek"),
         key("home", "app.seek_to(0)", "To the start"),
         key("end", "app.seek_to(10)", "To the end"),
     ]

@@ -1,0 +1,120 @@
+"""The installed command in a real pseudo-terminal."""
+
+import re
+import signal
+import sys
+
+from support import events_in, outcomes, passgrid, report_of, wait_until, write, write_tasks
+from support.terminal import Terminal
+
+HELD = ["sh", "-c", "[ $PASSGRID_ATTEMPT = 1 ] || until [ -e go ]; do sleep 0.05; done; echo ok"]
+RUN = ["run", "--tasks", "tasks.csv", "-n", 3, "--record", "r.jsonl", "--", *HELD]
+
+
+def test_a_campaign_from_the_first_frame_to_the_report():
+    write_tasks(4)
+    with Terminal(*RUN) as terminal:
+        terminal.expect("1/1")
+        terminal.resize(120, 40)
+        terminal.expect("8/8 running")
+        write("go", "")
+        terminal.expect("DONE")
+        terminal.send("\r")
+        terminal.expect("input 1")
+        assert terminal.process.poll() is None
+        terminal.send("q")
+        assert terminal.exit_code() == 0
+        assert terminal.usable and "No failure in 3: 4 tasks" in terminal.after_the_screen
+
+
+def test_ctrl_c_twice_exits_130_with_the_resume_command():
+    write_tasks(4)
+    with Terminal(*RUN) as terminal:
+        terminal.expect("1/1")
+        terminal.send("\x03")
+        terminal.expect("Ctrl+C kills them")
+        terminal.send("\x03")
+        assert terminal.exit_code() == 130
+        assert terminal.usable and "passgrid resume r.jsonl" in terminal.after_the_screen
+
+
+def test_a_term_signal_restores_the_terminal():
+    write_tasks(4)
+    for arguments, code in ((RUN, 130), (["replay", "support-desk"], 0)):
+        with Terminal(*arguments) as terminal:
+            terminal.expect("Pass rate")
+            terminal.process.send_signal(signal.SIGTERM)
+            assert terminal.exit_code() == code and terminal.usable
+
+
+def test_a_closed_terminal_leaves_the_campaign_running():
+    write_tasks(4)
+    with Terminal(*RUN) as terminal:
+        terminal.expect("1/1")
+        terminal.send("p")
+        terminal.expect("WORK PAUSED")
+        terminal.hang_up()
+        with Terminal("watch") as watcher:
+            watcher.expect("WATCHING")
+            write("go", "")
+            watcher.expect("DONE")
+        wait_until(lambda: terminal.process.poll() is not None)
+        assert terminal.process.returncode == 0
+    assert set(outcomes(report_of("report")).values()) == {"PPP"}
+
+
+def test_an_exception_in_a_widget_costs_no_trial_and_leaves_the_terminal_usable():
+    write_tasks(4)
+    faulty = write(
+        "faulty.py",
+        """
+        from passgrid.cli.main import main
+        from passgrid.tui.screens.rates import HistoryPanel
+
+        HistoryPanel.body = lambda *_: 1 / 0
+        main()
+        """,
+    )
+    with Terminal(*RUN, program=(sys.executable, faulty)) as terminal:
+        terminal.expect("1/1")
+        terminal.send("r")
+        terminal.expect("The screen failed (ZeroDivisionError")
+        assert terminal.usable
+        write("go", "")
+        assert terminal.exit_code() == 0
+        assert "Traceback" not in terminal.after_the_screen
+    assert [event["outcome"] for event in events_in("r.jsonl", "result")] == ["pass"] * 12
+
+
+def test_what_a_python_agent_writes_stays_off_the_screen():
+    write(
+        "agent.py",
+        "import os\ndef run(input):\n    print('NOISE'); os.system('echo NOISE; echo NOISE >&2')\n    return True\n",
+    )
+    with Terminal("run", "--python", "agent:run") as terminal:
+        terminal.expect("DONE")
+        terminal.send("q")
+        assert terminal.exit_code() == 0
+        assert b"NOISE" not in terminal.raw and "No failure in 10" in terminal.after_the_screen
+
+
+def test_no_color():
+    with Terminal("replay", "support-desk", "--speed", 1000, NO_COLOR="1") as terminal:
+        terminal.expect("✗")
+        codes = {
+            int(code)
+            for found in re.findall(rb"\x1b\[([\d;]+)m", terminal.raw)
+            for code in found.split(b";")
+        }
+        assert codes <= {0, 1, 2, 4, 7, 39, 49}
+
+
+def test_bare_passgrid_picks_a_recording_to_resume_or_replay():
+    passgrid("run", "-n", 2, "--name", "mine", "--", "true")
+    for key, words in (("\r", "REPLAY"), ("u", "DONE")):
+        with Terminal() as terminal:
+            terminal.expect("mine")
+            terminal.send(key)
+            terminal.expect(words)
+            terminal.send("q")
+            assert terminal.exit_code() == 0 and "No failure in 2" in terminal.after_the_screen

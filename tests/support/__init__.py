@@ -1,0 +1,85 @@
+"""Helpers that tests share."""
+
+import json
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PASSGRID = str(Path(sys.executable).with_name("passgrid"))
+
+
+def public_data(name):
+    """A file of other people's results, where a checkout has them beside it."""
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"{name} is not beside this checkout")
+    return path
+
+
+def write(name, text):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+    return path
+
+
+def write_tasks(count, expected="ok"):
+    rows = "".join(f"t{n},input {n},{expected}\n" for n in range(1, count + 1))
+    return write("tasks.csv", "id,input,expected\n" + rows)
+
+
+def passgrid(*arguments, code=0, **options):
+    """Run the installed command."""
+    done = subprocess.run(
+        [PASSGRID, *map(str, arguments)],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=120,
+        **options,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == code, done.stdout + done.stderr
+    return done
+
+
+def report_of(command, *arguments, code=0, **options):
+    return json.loads(
+        passgrid(command, "--format", "json", *arguments, code=code, **options).stdout
+    )
+
+
+def start(*arguments, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+    return subprocess.Popen([PASSGRID, *map(str, arguments)], text=True, **pipes | options)
+
+
+def outcomes(report):
+    return {task["id"]: task["outcomes"] for task in report["per_task"]}
+
+
+def events_in(path, kind=None):
+    lines = Path(path).read_bytes().split(b"\n")[:-1] if Path(path).exists() else []
+    return [event for event in map(json.loads, lines) if kind in (None, event["type"])]
+
+
+def lines_of(path):
+    return Path(path).read_text().splitlines() if Path(path).exists() else []
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return result
+
+
+def alive(pid):
+    listed = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return bool(listed.stdout.strip()) and not listed.stdout.strip().startswith("Z")

@@ -1,0 +1,77 @@
+"""Small recordings with known contents."""
+
+from pathlib import Path
+
+import msgspec
+
+from passgrid.core import events
+from passgrid.core.events import Outcome, Step, StopRule, Task, Usage
+from passgrid.core.recording.writer import encode
+from passgrid.core.state import State
+
+OUTCOMES = {"P": Outcome.PASS, "F": Outcome.FAIL, "E": Outcome.ERROR}
+
+
+def header(tasks, rule, conditions=("default",), **more):
+    fields = {"format": events.FORMAT, "id": "abcd1234", "name": "sample", "seed": 0, "jobs": 2}
+    fields |= {"created": "2026-01-02T03:04:05+00:00", "confidence": 0.95}
+    tasks = [
+        task if isinstance(task, Task) else Task(task, f"do {task}", "right") for task in tasks
+    ]
+    return events.Header(tasks=tasks, conditions=list(conditions), rule=rule, **fields | more)
+
+
+def campaign(rows, rule=None, stop="attempts", tasks=None, answer=None, **more):
+    """Events for `{"task": "PFE"}`: a trial each second, in the order given, half a second long."""
+    rounds = max(map(len, rows.values()))
+    rule = rule or StopRule(rounds)
+    yield (head := header(tasks or rows, rule, **more))
+    clock = 0.0
+    for attempt in range(1, rounds + 1):
+        order = list(range(len(rows)))
+        yield events.RoundPlanned(attempt, order, rule.precision or 0, rule.attempts, t=clock)
+        for task, row in rows.items():
+            for condition in head.conditions if attempt <= len(row) else ():
+                yield from trial((task, attempt, condition), row[attempt - 1], clock, answer)
+                clock += 1
+    if stop:
+        yield events.Stopped(stop, t=clock)
+
+
+def trial(names, letter, clock, answer=None):
+    yield events.TrialStarted(*names, seed=1000 + names[1], t=clock)
+    if letter == "-":
+        return
+    said = answer or ("right" if letter == "P" else "wrong")
+    steps = [
+        Step("tool", "look", "a shelf", {"at": "shelf"}, at=0.1),
+        Step("tool", "pick", "done", {"which": said}, at=0.4),
+    ]
+    mode, reason = {
+        "P": ("", ""),
+        "F": ("wrong answer", f"got {said}"[:200]),
+        "E": ("harness", "down"),
+    }[letter]
+    yield events.TrialDetail(*names, answer=said, stderr="thinking", steps=steps)
+    yield events.TrialFinished(
+        *names, OUTCOMES[letter], 0.5, mode, reason, usage=Usage(10, 5, cost=0.01), t=clock + 0.5
+    )
+
+
+def record(stream, name="sample.jsonl"):
+    Path(name).write_bytes(b"".join(map(encode, stream)))
+    return Path(name)
+
+
+def fold(stream):
+    first, *rest = stream
+    state = State(first)
+    for event in rest:
+        state.apply(event)
+    return state
+
+
+def details_in(path):
+    lines = Path(path).read_bytes().split(b"\n")
+    details = [line for line in lines if line.startswith(b'{"type":"detail"')]
+    return [msgspec.json.decode(line, type=events.TrialDetail) for line in details]

@@ -1,0 +1,93 @@
+"""The real engine on a simulated clock, with simulated trials and no disk."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+import anyio
+import numpy as np
+
+from passgrid.core.events import Task
+from passgrid.core.runner import engine as engine_module
+from passgrid.core.runner.engine import Engine
+from passgrid.core.runner.journal import Journal
+from passgrid.core.secrets import Secrets
+from passgrid.core.settings import Settings
+from passgrid.core.state import State
+from passgrid.core.trial import PASSED, failed, no_verdict
+
+from support.recordings import header
+
+
+class _JumpingLoop(asyncio.SelectorEventLoop):
+    """Where it would sleep, it moves its clock instead."""
+
+    def __init__(self):
+        super().__init__()
+        self._now = 0.0
+
+        def jump(timeout):
+            assert timeout is not None, "everything waits, so the campaign would hang"
+            self._now += timeout
+            return []
+
+        self._selector.select = jump
+
+    def time(self):
+        return self._now
+
+
+@dataclass
+class Simulation:
+    rates: np.ndarray
+    settings: Settings
+    seed: int = 0
+    seconds: object = lambda chance, passed: 1.0
+    error_rate: float = 0.0
+    events: list = field(default_factory=list)
+    regrades = False
+
+    def run(self, meanwhile=None):
+        self._chance = np.random.default_rng(self.seed)
+        tasks = [Task(str(number)) for number in range(len(self.rates))]
+        conditions = list(self.settings.agents())
+        head = header(
+            tasks, self.settings.rule, conditions, seed=self.seed, jobs=self.settings.jobs
+        )
+        self.state = State(head)
+        self.engine = Engine(Journal(self.state, self, Secrets([])), self, self.settings)
+
+        async def main():
+            async with anyio.create_task_group() as group:
+                if meanwhile:
+                    group.start_soon(meanwhile, self.engine)
+                await self.engine.run()
+
+        usual, engine_module.TICK_SECONDS = engine_module.TICK_SECONDS, 3600.0
+        try:
+            anyio.run(main, backend_options={"loop_factory": _JumpingLoop})
+        finally:
+            engine_module.TICK_SECONDS = usual
+        return self
+
+    def of_kind(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def append(self, *events):
+        self.events.append(events[-1])
+        return 0
+
+    async def execute(self, log, report):
+        passed = self._chance.random() < self.rates[int(log.task.id)]
+        log.duration = self.seconds(self._chance, passed)
+        await asyncio.sleep(log.duration)
+        if self._chance.random() < self.error_rate:
+            report.verdict(no_verdict("provider", "overloaded"))
+        else:
+            report.verdict(PASSED if passed else failed("wrong answer", "no"))
+
+    def close(self):
+        pass
+
+
+def population(tasks, seed):
+    return np.random.default_rng([seed, tasks]).beta(0.664, 0.352, tasks)

@@ -1,0 +1,139 @@
+"""The screen on a real engine, whose trials finish only when the test lets them."""
+
+from contextlib import asynccontextmanager
+
+import anyio
+import pytest
+
+from passgrid import NoVerdict
+from passgrid.core.recording.feeds import Follow
+from passgrid.core.recording.reader import Recording
+from passgrid.core.recording.writer import Writer
+from passgrid.core.runner.plan import prepare
+from passgrid.core.runner.session import Session
+from passgrid.core.settings import AgentSettings, Settings
+from passgrid.core.tasks import tasks_from
+from passgrid.tui.app import CampaignApp
+
+from support.recordings import campaign, record
+from support.screens import driving
+
+pytestmark = pytest.mark.anyio
+
+
+class Agent:
+    def __init__(self):
+        self.allowed, self.said, self.outage = 0, [], False
+
+    async def __call__(self, input, trial):
+        printed = 0
+        while not self.allowed:
+            for line in self.said[printed:]:
+                print(line)
+                printed += 1
+            await anyio.sleep(0.01)
+        self.allowed -= 1
+        if self.outage:
+            raise NoVerdict("outage")
+        return True
+
+
+@asynccontextmanager
+async def live():
+    agent = Agent()
+    settings = Settings(agent=AgentSettings(python="agent"), attempts=3, jobs=2, retries=0, seed=0)
+    session = Session.create(prepare(settings, tasks_from("abcd"), {"agent": agent}))
+    with Recording(session.path) as recording:
+        session.start()
+        try:
+            async with driving(CampaignApp(Follow(recording, session.peek), session)) as screen:
+                await screen.until("2/2 running")
+                yield screen, agent, session
+        finally:
+            session.stop(kill=True)
+            session.wait()
+            session.close()
+
+
+async def test_running_trials_show_their_age_and_stream_their_output():
+    async with live() as (screen, agent, _):
+        await screen.press("a")
+        agent.said.append("first thought")
+        await screen.until("first thought")
+        await screen.press("enter")
+        agent.said.append("second thought")
+        await screen.until(
+            lambda: "first thought" in screen.text and "second thought" in screen.text
+        )
+        agent.allowed = 2
+        await screen.until("✓ pass")
+
+
+async def test_pause_and_concurrency():
+    async with live() as (screen, agent, _):
+        for key, jobs in (("plus", 3), ("equals_sign", 4)):
+            await screen.press(key)
+            await screen.until(f"{jobs}/{jobs} running")
+        await screen.press("minus")
+        await screen.until("4/3 running")
+        await screen.press("p")
+        await screen.until("WORK PAUSED")
+        agent.allowed = 4
+        await screen.until("4 trials · 0/3 running")
+        await screen.press("space")
+        await screen.until("3/3 running")
+
+
+@pytest.mark.parametrize(("keys", "finished"), [("s n", 2), ("s down enter", 4), ("s k", 0)])
+async def test_a_stop_leaves_the_screen_up_until_q(keys, finished):
+    async with live() as (screen, agent, session):
+        assert "Stop?" not in await screen.press("s", "escape")
+        await screen.press(*keys.split())
+        await screen.until(lambda: session.state.pace.stopping or session.state.stop)
+        agent.allowed = 99
+        await screen.until("STOPPED")
+        assert (session.state.settled, session.state.stop.interrupted) == (finished, False)
+        await screen.until(lambda: session.wait(0))
+        await screen.pilot.press("q")
+        assert screen.app.return_code == 0
+
+
+@pytest.mark.parametrize(
+    ("keys", "finished", "interrupted"),
+    [("q f", 2, False), ("q k", 0, False), ("ctrl+c", 2, True), ("ctrl+c ctrl+c", 0, True)],
+)
+async def test_quitting_during_a_campaign(keys, finished, interrupted):
+    async with live() as (screen, agent, session):
+        await screen.pilot.press(*keys.split())
+        if finished:
+            await screen.until("Letting 2 running trials finish")
+            agent.allowed = 99
+        with anyio.fail_after(30):
+            while screen.app.return_code is None:
+                await anyio.sleep(0.02)
+        assert (session.state.settled, session.state.stop.interrupted) == (finished, interrupted)
+
+
+async def test_errors_can_be_retried_and_rounds_added_after_the_end():
+    async with live() as (screen, agent, session):
+        agent.outage, agent.allowed = True, 99
+        await screen.until(lambda: "12 errors" in screen.text and "DONE" in screen.text)
+        agent.outage = False
+        await screen.press("e")
+        await screen.until(lambda: "12 passed" in screen.text and "DONE" in screen.text)
+        assert "2 rounds: 8 trials" in await screen.press("m")
+        await screen.press("2")
+        await screen.until(lambda: "20 passed" in screen.text and "DONE" in screen.text)
+        assert session.state.stop.reason == "attempts"
+
+
+async def test_watching_says_when_the_writer_has_died():
+    path = record(campaign({"a": "P-"}, stop=None))
+    writer = Writer.reopen(path)
+    with Recording(path) as recording:
+        async with driving(CampaignApp(Follow(recording))) as screen:
+            assert "WATCHING" in screen.text and "pause" not in screen.text
+            writer.close()
+            await screen.until(
+                lambda: "WRITER DIED" in screen.text and "passgrid resume" in screen.text
+            )

@@ -1,0 +1,58 @@
+"""Each screen as text. After a deliberate change: UPDATE_SNAPSHOTS=1 pytest tests/tui"""
+
+import os
+import random
+from pathlib import Path
+
+import pytest
+
+from passgrid.core.events import StopRule
+from passgrid.core.recording.catalogue import catalogue
+from passgrid.tui.picker import PickerApp
+
+from support.recordings import campaign, record
+from support.screens import driving, replaying
+
+pytestmark = [
+    pytest.mark.anyio,
+    pytest.mark.parametrize("size", [(80, 24), (160, 45)], ids=["small", "large"]),
+]
+SCREENS = {
+    "overview": "down",
+    "grouped": "g o o",
+    "wall": "w",
+    "trial": "f down enter",
+    "comparison": "tab enter",
+    "rates": "r",
+    "running": "a",
+    "help": "question_mark",
+    "palette": "colon",
+}
+
+
+def check(name, size, text):
+    path = Path(__file__).with_name("snapshots") / f"{name}-{size[0]}x{size[1]}.txt"
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        path.write_text(text + "\n", encoding="utf-8")
+    assert text + "\n" == path.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", SCREENS)
+async def test_screen(name, size):
+    async with replaying("support-desk", size, at=42) as screen:
+        await screen.press(*SCREENS[name].split())
+        if name == "palette":
+            await screen.until("Clear the filter")
+        check(name, size, await screen.settle())
+
+
+async def test_one_task_and_a_thousand_attempts(size):
+    row = "".join(random.Random(0).choices("PFE", (85, 14, 1), k=1000))
+    path = record(campaign({"only": row}, StopRule(1000, min_rate=0.8)))
+    async with replaying(path, size) as screen:
+        check("one-task", size, screen.text)
+
+
+async def test_picker(size):
+    async with driving(PickerApp(list(catalogue())), size) as screen:
+        check("picker", size, screen.text)
