@@ -116,9 +116,8 @@ if __name__ == "__main__":
     small, large = live(100, 4, 0.4), live(10_000, 132, 0.1)
     print(f"{'160×45':<34}{'100×100':>10}{'10,000×100':>12}{'ratio':>8}")
     for label in small:
-        print(
-            f"{label:<34}{small[label]:>10.1f}{large[label]:>12.1f}{large[label] / small[label]:>8.2f}"
-        )
+        one, other = small[label], large[label]
+        print(f"{label:<34}{one:>10.1f}{other:>12.1f}{other / one:>8.2f}")
     print("\nA replay of 100,000 trials")
     for label, value in seeks().items():
         print(f"{label:<34}{value:>10.3f}")

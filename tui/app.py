@@ -14,6 +14,7 @@ from passgrid.core.recording.feeds import Feed, Replay
 from passgrid.core.runner.session import Session
 from passgrid.core.state import ERROR
 from passgrid.core.text import count
+from passgrid.core.user_code import route_prints
 from passgrid.tui import clipboard
 from passgrid.tui.base_app import BaseApp
 from passgrid.tui.board import Board
@@ -80,6 +81,10 @@ class CampaignApp(BaseApp):
 
     def get_default_screen(self) -> Screen[None]:
         return self._overview
+
+    def on_mount(self) -> None:
+        if self._session:
+            route_prints()  # Textual has just put in streams of its own.
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action in _WHILE_RUNNING:

@@ -37,7 +37,8 @@ class Flip(NamedTuple):
 class Snapshot:
     """The figures that take a pass over the whole grid."""
 
-    def __init__(self, tracker: Tracker) -> None:
+    def __init__(self, tracker: Tracker, now: float) -> None:
+        self.now = now
         self.tracker, self._state = tracker, tracker.state
         self.figures = tracker.figures()
         status = self._state.status[tracker.condition]
@@ -71,7 +72,7 @@ class Snapshot:
 
     @cached_property
     def remaining(self) -> Remaining:
-        return remaining(self._state, self.forecast.rounds)
+        return remaining(self._state, self.forecast.rounds, self.now)
 
     @cached_property
     def waiting_for(self) -> Slot | None:
@@ -95,6 +96,7 @@ class Board:
         self.longest_name = max(map(cell_len, self.names), default=0)
         self._taken_of: object = None
         self._due = 0.0
+        self.snapshot: Snapshot
         self.refresh(force=True)
 
     @property
@@ -117,9 +119,9 @@ class Board:
 
     def refresh(self, force: bool = False) -> None:
         self.feed.advance()
-        stale = self.version != self._taken_of
+        stale = self.version != self._taken_of or abs(self.feed.now - self.snapshot.now) >= 1
         if stale and (force or self.feed.over or self.clock() >= self._due):
-            self.snapshot = Snapshot(self.feed.trackers[self.condition])
+            self.snapshot = Snapshot(self.feed.trackers[self.condition], self.feed.now)
             self._taken_of = self.version
             self._due = self.clock() + 0.15 + self.state.status.size / 1.5e6
 

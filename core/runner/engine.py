@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -64,7 +65,8 @@ class Engine:
 
     async def run(self) -> None:
         """Run to a stop. It can be run again after `reopen`."""
-        self.journal.start_clock(anyio.current_time)
+        # Commands arrive as bare callbacks, where anyio cannot find its clock.
+        self.journal.start_clock(asyncio.get_running_loop().time)
         self._halts = Halts(bool(np.isin(self.state.status, (PASS, FAIL)).any()))
         try:
             with restoring_prints():

@@ -160,13 +160,15 @@ def forecast(tracker: Tracker) -> Forecast:
     return expected
 
 
-def remaining(state: State, rounds: int) -> Remaining:
+def remaining(state: State, rounds: int, now: float) -> Remaining:
     """What it will take to finish that many rounds, at the pace and price so far."""
     finished = state.settled
     trials = max(rounds * len(state.tasks) * len(state.conditions) - finished, len(state.running))
     if not finished:
         return Remaining(trials, None, None)
-    usual = float(np.nansum(state.slots["duration"])) / finished
+    # Quick trials finish first, so the time spent on unfinished ones has to count too.
+    in_flight = sum(max(now - running.since, 0) for running in state.running.values())
+    usual = (float(np.nansum(state.slots["duration"])) + in_flight) / finished
     seconds = usual * max(trials / max(state.pace.jobs, 1), trials > 0) if usual else None
     return Remaining(
         trials, seconds, None if state.cost is None else state.cost / finished * trials

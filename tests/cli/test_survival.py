@@ -150,8 +150,8 @@ def test_the_second_ctrl_c_or_a_term_kills_them(signals):
     for number in signals:
         process.send_signal(number)
         wait_until(lambda: "Interrupted" in process.stderr.readline())
-    report = process.communicate()[0]
-    assert process.returncode == 130
+    report, progress = process.communicate()
+    assert process.returncode == 130 and "Traceback" not in progress
     assert "Cut off: 1 trial" in report and "Resume: passgrid resume" in report
     assert not any(map(alive, lines_of("pids")))
 

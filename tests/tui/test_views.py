@@ -113,7 +113,7 @@ async def test_the_rates_show_the_target_the_gate_the_forecast_and_the_wait():
     path = record(campaign(rows, StopRule(40, precision=0.1, min_rate=0.5), stop=None))
     async with replaying(path, (160, 45)) as screen:
         text = await screen.press("r")
-        for words in ("target ±10.0", "gate ╌", "Waiting for t1 #2, ahead of 28", "Gate undecided"):
+        for words in ("target ±10.0", "gate ╌", "Waiting for t1 #2, ahead of 28", "Gate passed"):
             assert words in text
     async with replaying("support-desk", at=20) as screen:
         assert "Forecast: stops after round" in await screen.press("r")
