@@ -31,7 +31,7 @@ async def run(input, trial):
     return trial.seed % 10 > 0
 """
 FRAME_END = b"\x1b[?2026l"
-SECONDS = 15
+SECONDS = 10
 
 
 class Terminal:
@@ -76,7 +76,7 @@ def live(tasks: int, jobs: int, trial_seconds: float) -> dict[str, float]:
             frames, took = terminal.frames, time.monotonic() - began
             results = (folder / "r.jsonl").read_bytes()[start:].count(b'"type":"result"')
             delays = []
-            for row in range(90):
+            for row in range(60):
                 pressed = time.monotonic()
                 os.write(terminal.descriptor, b"j")
                 assert terminal.read(5, "▌".encode() + rb".{0,80}task-%05d" % row)
@@ -113,7 +113,7 @@ def seeks() -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    small, large = live(100, 4, 0.4), live(10_000, 132, 0.1)
+    small, large = live(100, 4, 0.4), live(10_000, 520, 0.5)
     print(f"{'160×45':<34}{'100×100':>10}{'10,000×100':>12}{'ratio':>8}")
     for label in small:
         one, other = small[label], large[label]

@@ -13,7 +13,7 @@ from passgrid.core.errors import PassgridError
 
 if TYPE_CHECKING:
     from passgrid.core.recording.feeds import Feed
-    from passgrid.core.runner.session import Session
+    from passgrid.core.runner.controls import Controls
 
 display_option = click.option(
     "--display",
@@ -43,11 +43,11 @@ def choose(display: str) -> str:
     return "tui" if watched else "plain"
 
 
-def show_screen(feed: Feed, session: Session | None = None) -> bool:
+def show_screen(feed: Feed, controls: Controls | None = None) -> bool:
     """Run the screen until it is left. False means that it broke."""
     from passgrid.tui.app import CampaignApp
 
-    fault = CampaignApp(feed, session).run_guarded()
+    fault = CampaignApp(feed, controls).run_guarded()
     if fault:
         say(f"The screen failed ({fault}). No trial is affected; carrying on in plain lines.")
     return fault is None

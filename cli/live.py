@@ -12,10 +12,11 @@ from collections.abc import Iterator
 from types import FrameType
 
 from passgrid.cli import exit_codes
-from passgrid.cli.displays import choose, show_screen
+from passgrid.cli.displays import choose
 from passgrid.cli.dry_run import describe_plan
 from passgrid.cli.output import print_report, say, silence
 from passgrid.cli.plain import PlainProgress
+from passgrid.cli.screen_process import ScreenProcess
 from passgrid.cli.terminal import private_streams
 from passgrid.core.errors import describe
 from passgrid.core.recording.feeds import Follow
@@ -40,24 +41,24 @@ def launch(plan: Plan, *, simulated: bool = False) -> int:
 
 def attend(session: Session, *, resumed: bool = False) -> int:
     settings = session.plan.settings
-    with contextlib.closing(session):
+    with contextlib.closing(session), Recording(session.path) as recording:
         display = choose(settings.display)
         if display != "none" or resumed:
             _announce(session, resumed)
-        with (
-            _Signals(session).installed() as signals,
-            _agent_in_process(session, display),
-            Recording(session.path) as recording,
-        ):
-            feed = Follow(recording, session.peek) if display != "none" else None
-            session.start()
-            if feed and display == "tui" and show_screen(feed, session):
-                feed = None
-            _wait(session, signals, feed)
+        progress = (
+            PlainProgress(Follow(recording), old_notices=False) if display == "plain" else None
+        )
+        with _Signals(session).installed() as signals:
+            screen = ScreenProcess(session.path) if display == "tui" else None
+            with _agent_in_process(session, display):
+                session.start()
+                if screen and not screen.serve(session, lambda: session.worth_watching):
+                    progress = PlainProgress(Follow(recording), old_notices=False)
+                _wait(session, signals, progress)
     state = session.state
     if session.fault:
         say(f"passgrid: internal error ({describe(session.fault)}). The recording is intact.")
-    findings = Findings(state, session.path, recording.warnings())
+    findings = Findings(state, session.path, session.problems)
     print_report(findings, settings.format)
     if signals.interrupts or (state.stop and state.stop.interrupted and not session.fault):
         return exit_codes.INTERRUPTED
@@ -102,10 +103,7 @@ def _agent_in_process(session: Session, display: str) -> Iterator[None]:
         yield
 
 
-def _wait(session: Session, signals: _Signals, feed: Follow | None) -> None:
-    progress = PlainProgress(feed) if feed else None
-    if progress:
-        progress.skip_notices()
+def _wait(session: Session, signals: _Signals, progress: PlainProgress | None) -> None:
     answered = 0
     while not session.wait(0.1):
         if signals.interrupts > answered:

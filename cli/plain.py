@@ -24,17 +24,14 @@ _LINES_A_REPLAY = 200
 class PlainProgress:
     """Prints a line when a round ends, with the flips and errors since the last one."""
 
-    def __init__(self, feed: Feed, quiet: bool = False) -> None:
+    def __init__(self, feed: Feed, quiet: bool = False, old_notices: bool = True) -> None:
         self._feed, self._quiet = feed, quiet
         state = feed.state
         self._rounds = state.prefix(0).rounds
-        self._notices = 0
+        self._notices = 0 if old_notices else len(state.notices)
         self._pace = state.pace
         self._said_at = feed.now
         self._told = state.status[0] >= PASS
-
-    def skip_notices(self) -> None:
-        self._notices = len(self._feed.state.notices)
 
     def run_to_end(self, paced: bool) -> None:
         feed = self._feed

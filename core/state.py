@@ -118,7 +118,7 @@ class State:
         return self._slots[:, :, : len(self.plans)]
 
     def status_of(self, slot: Slot) -> int:
-        return int(self._status[slot]) if slot.attempt < len(self.plans) else PENDING
+        return int(self._status.item(slot)) if slot.attempt < len(self.plans) else PENDING
 
     def note(self, slot: Slot) -> Note:
         """Why a slot failed or has no verdict."""
@@ -167,7 +167,7 @@ class State:
             case events.TrialStarted():
                 slot = self._locate(event)
                 self._set_status(slot, RUNNING)
-                self._slots[slot]["seed"] = event.seed
+                self._slots["seed"][slot] = event.seed
                 self.running[slot] = Running(event.t)
             case events.TrialProgress():
                 slot = self._locate(event)
@@ -214,8 +214,8 @@ class State:
         return Slot(condition, task, event.attempt - 1)
 
     def _set_status(self, slot: Slot, code: int) -> None:
-        before = self._status[slot]
-        self.settled += (code >= PASS) - int(before >= PASS)
+        before = self._status.item(slot)
+        self.settled += (code >= PASS) - (before >= PASS)
         if before >= PASS:
             self.revision += 1
             self._prefixes[slot.condition] = min(
@@ -231,7 +231,7 @@ class State:
             self._set_status(slot, CODES[event.outcome])
             self.running.pop(slot, None)
             self.cut_off += event.outcome is Outcome.UNFINISHED
-        retried, seed, _, _, took, cost, tokens, earlier_detail = self._slots[slot].item()
+        retried, seed, _, _, took, cost, tokens, earlier_detail = self._slots.item(slot)
         # Money and tokens spent on earlier tries of the slot stay spent.
         if (spent := event.usage.cost) is not None:
             self.cost = (self.cost or 0.0) + spent

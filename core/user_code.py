@@ -159,7 +159,7 @@ class Callee:
             *(values[name] for name in self._by_position),
             **{parameter: values[name] for parameter, name in self._by_name.items()},
         )
-        route_prints()
+        _route_prints()
         token = _printing_to.set(log)
         try:
             if self.is_async:
@@ -219,8 +219,7 @@ class _Router:
         return getattr(self.stream, name)
 
 
-def route_prints() -> None:
-    """Send what trials print to their logs. Call it again after swapping the streams."""
+def _route_prints() -> None:
     for name in ("stdout", "stderr"):
         if not isinstance(stream := getattr(sys, name), _Router):
             setattr(sys, name, _Router(stream, name))

@@ -113,7 +113,9 @@ class Workspace:
         mark = f"{self._mark}{next(self.site.numbers)}."
         try:
             env = self._environment({"PWD": folder, MARK: mark, **extra})
-            child = supervisor.spawn(argv, folder, env, stdin.encode(errors="replace"), outputs)
+            child = supervisor.spawn(
+                [*map(_to_bytes, argv)], folder, env, stdin.encode(errors="replace"), outputs
+            )
         except OSError as error:
             hint = "; read long input from standard input" if error.errno == errno.E2BIG else ""
             raise NoVerdict(f"cannot start {argv[0]}: {os_cause(error)}{hint}") from None
@@ -155,7 +157,12 @@ class Workspace:
             "PASSGRID_STEPS": self.steps_file,
             **extra,
         }
-        return self.site.environment | {os.fsencode(k): os.fsencode(v) for k, v in added.items()}
+        return self.site.environment | {_to_bytes(k): _to_bytes(v) for k, v in added.items()}
+
+
+def _to_bytes(text: str) -> bytes:
+    """UTF-8 whatever the locale, which in containers is often ASCII."""
+    return text.encode(errors="surrogateescape")
 
 
 def _clear_away(folder: Path, keep_at: Path | None) -> None:

@@ -9,12 +9,11 @@ from typing import ClassVar
 from textual.binding import BindingType
 from textual.screen import Screen
 
-from passgrid.core.events import Slot
+from passgrid.core.events import PaceChanged, Slot
 from passgrid.core.recording.feeds import Feed, Replay
-from passgrid.core.runner.session import Session
+from passgrid.core.runner.controls import Controls
 from passgrid.core.state import ERROR
 from passgrid.core.text import count
-from passgrid.core.user_code import route_prints
 from passgrid.tui import clipboard
 from passgrid.tui.base_app import BaseApp
 from passgrid.tui.board import Board
@@ -29,7 +28,7 @@ from passgrid.tui.widgets.flips import OpenFlip
 from passgrid.tui.widgets.running import OpenTrial
 
 _WHILE_RUNNING = {"pause", "jobs", "stop"}
-_WITH_A_SESSION = {"retry_errors", "add_rounds"}
+_WITH_CONTROLS = {"retry_errors", "add_rounds"}
 _IN_A_REPLAY = {"play", "speed", "step", "flip", "seek_by", "seek_to"}
 
 
@@ -61,10 +60,10 @@ class CampaignApp(BaseApp):
         key("c", "next_condition", "Show the next condition", "condition"),
     ]
 
-    def __init__(self, feed: Feed, session: Session | None = None) -> None:
+    def __init__(self, feed: Feed, controls: Controls | None = None) -> None:
         super().__init__()
-        self.board = Board(feed, session)
-        self._session, self._leaving, self._interrupts = session, False, 0
+        self.board = Board(feed, controls)
+        self._controls, self._leaving, self._interrupts = controls, False, 0
         self._overview = Overview()
 
     @property
@@ -73,7 +72,7 @@ class CampaignApp(BaseApp):
 
     @property
     def _working(self) -> bool:
-        return self._session is not None and not self._session.wait(0)
+        return self._controls is not None and not self.board.feed.over
 
     @property
     def _has_errors(self) -> bool:
@@ -82,25 +81,19 @@ class CampaignApp(BaseApp):
     def get_default_screen(self) -> Screen[None]:
         return self._overview
 
-    def on_mount(self) -> None:
-        if self._session:
-            route_prints()  # Textual has just put in streams of its own.
-
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action in _WHILE_RUNNING:
             return self._working
-        if action in _WITH_A_SESSION:
-            return self._session is not None and (action != "retry_errors" or self._has_errors)
+        if action in _WITH_CONTROLS:
+            return self._controls is not None and (action != "retry_errors" or self._has_errors)
         if action in _IN_A_REPLAY:
             return self.board.replay is not None
         return action != "next_condition" or len(self.board.state.conditions) > 1
 
     def tick(self) -> None:
-        if self._session and (not self._session.attended or self._session.fault):
-            return self.exit()
-        if self._leaving and not self._working:
-            return self.exit()
         self.board.refresh()
+        if getattr(self._controls, "gone", False) or (self._leaving and not self._working):
+            return self.exit()
         super().tick()
 
     def on_open_trial(self, message: OpenTrial) -> None:
@@ -135,13 +128,13 @@ class CampaignApp(BaseApp):
             self.say("These results were imported or joined, so there is no one agent to run.")
 
     def action_leave(self) -> None:
-        if not self._working or self._session is None:
+        if not self._working or self._controls is None:
             return self.exit()
-        running, session = count(len(self.board.state.running), "running trial"), self._session
+        running, controls = count(len(self.board.state.running), "running trial"), self._controls
 
         def leave(kill: bool) -> None:
             self._leaving = True
-            session.stop(kill=kill)
+            controls.stop(kill=kill)
 
         options = [
             Option("f", f"Let {running} finish, then quit", partial(leave, False)),
@@ -150,18 +143,18 @@ class CampaignApp(BaseApp):
         self.push_screen(Question("Quit?", options))
 
     def action_interrupt(self) -> None:
-        if not self._working or self._session is None or self._interrupts > 1:
+        if not self._working or self._controls is None or self._interrupts > 1:
             return self.exit()
         stopping = self._leaving or self.board.state.pace.stopping == "finish"
         self._leaving, self._interrupts = True, self._interrupts + 1
-        self._session.stop(kill=stopping, interrupted=True)
+        self._controls.stop(kill=stopping, interrupted=True)
 
     # Steering a live campaign.
 
     def action_pause(self) -> None:
-        assert self._session
-        paused = not self._session.state.pace.paused
-        self._session.pause(paused)
+        assert self._controls
+        paused = not self._pace().paused
+        self._controls.pause(paused)
         self.say(
             "The work is paused: running trials finish, and no more start."
             if paused
@@ -169,38 +162,43 @@ class CampaignApp(BaseApp):
         )
 
     def action_jobs(self, direction: int) -> None:
-        assert self._session
-        jobs = self._session.state.pace.jobs
-        jobs = min(max(jobs + direction * max(jobs // 8, 1), 1), self._session.plan.most_jobs)
-        self._session.set_jobs(jobs)
-        self.say(f"{count(jobs, 'trial')} at once.")
+        assert self._controls
+        jobs = self._pace().jobs
+        self._controls.set_jobs(jobs + direction * max(jobs // 8, 1))
+        self.say(f"{count(self._pace().jobs, 'trial')} at once.")
+
+    def _pace(self) -> PaceChanged:
+        self.board.refresh()
+        return self.board.state.pace
 
     def action_stop(self) -> None:
-        session = self._session
-        assert session
+        controls = self._controls
+        assert controls
         options = [
             Option(
-                "n", "Now, once the running trials have finished", partial(session.stop, kill=False)
+                "n",
+                "Now, once the running trials have finished",
+                partial(controls.stop, kill=False),
             ),
-            Option("r", "At the end of the rounds that have begun", session.stop_at_round_end),
-            Option("k", "Now, and kill the running trials", partial(session.stop, kill=True)),
+            Option("r", "At the end of the rounds that have begun", controls.stop_at_round_end),
+            Option("k", "Now, and kill the running trials", partial(controls.stop, kill=True)),
         ]
         self.push_screen(Question("Stop?", options))
 
     def action_retry_errors(self) -> None:
-        assert self._session
+        assert self._controls
         errors = int((self.board.state.status == ERROR).sum())
-        self._session.retry_errors()
+        self._controls.retry_errors()
         self.say(f"Running {count(errors, 'error')} again.")
 
     def action_add_rounds(self) -> None:
-        assert self._session
+        assert self._controls
         each = len(self.board.names) * len(self.board.state.conditions)
         options = [
             Option(
                 letter,
                 f"{count(rounds, 'round')}: {count(rounds * each, 'trial')}",
-                partial(self._session.add_rounds, rounds),
+                partial(self._controls.add_rounds, rounds),
             )
             for letter, rounds in (("1", 1), ("2", 2), ("5", 5), ("0", 10))
         ]

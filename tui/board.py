@@ -14,7 +14,7 @@ from rich.cells import cell_len
 from passgrid.core.events import Slot
 from passgrid.core.recording import library
 from passgrid.core.recording.feeds import Feed, Replay
-from passgrid.core.runner.session import Session
+from passgrid.core.runner.controls import Controls
 from passgrid.core.state import State
 from passgrid.core.stats.figures import Moment, Tracker
 from passgrid.core.stats.flips import find_flips
@@ -87,9 +87,9 @@ class Snapshot:
 
 class Board:
     def __init__(
-        self, feed: Feed, session: Session | None, clock: Callable[[], float] = time.monotonic
+        self, feed: Feed, controls: Controls | None, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self.feed, self.session, self.clock = feed, session, clock
+        self.feed, self.controls, self.clock = feed, controls, clock
         self.replay = feed if isinstance(feed, Replay) else None
         self.condition = 0
         self.names = [one_line(task.id, 120) or "(blank)" for task in feed.state.tasks]

@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
-from rich.cells import cell_len, set_cell_size
+from rich import cells
 
 from passgrid.core.stats.intervals import Interval
 
 Span = tuple[str, str]
 Line = list[Span]
+
+
+_measured = lru_cache(maxsize=4096)(cells.cell_len)
+
+
+def cell_len(text: str) -> int:
+    return len(text) if text.isascii() else _measured(text)
 
 
 def width_of(line: Iterable[Span]) -> int:
@@ -22,7 +30,9 @@ def clip(text: str, width: int) -> str:
         return ""
     length = cell_len(text)
     return (
-        text + " " * (width - length) if length <= width else set_cell_size(text, width - 1) + "…"
+        text + " " * (width - length)
+        if length <= width
+        else cells.set_cell_size(text, width - 1) + "…"
     )
 
 

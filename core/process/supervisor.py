@@ -29,7 +29,7 @@ class Child:
 
     def __init__(
         self,
-        argv: Sequence[str],
+        argv: Sequence[bytes],
         folder: str,
         env: Mapping[bytes, bytes],
         stdin: bytes,
@@ -173,7 +173,7 @@ class Supervisor:
 
     def spawn(
         self,
-        argv: Sequence[str],
+        argv: Sequence[bytes],
         folder: str,
         env: Mapping[bytes, bytes],
         stdin: bytes,

@@ -114,9 +114,8 @@ class Engine:
     async def _dispatch(self, group: TaskGroup) -> None:
         while True:
             self._changed = anyio.Event()
-            while self._has_room() and (slot := self._schedule.take(idle=not self.workers)):
-                if slot not in self.workers:
-                    self._start(slot, group)
+            while worker := self._next_worker(None):
+                group.start_soon(self._work, worker)
             if failure := self.journal.failure:
                 message = f"The recording cannot be written: {failure}. Make room for it."
                 self._end(Stopped("errors", message), kill=True)
@@ -131,17 +130,23 @@ class Engine:
         halted = self._ending or pace.paused or self.journal.failure
         return not halted and len(self.workers) < pace.jobs
 
-    def _start(self, slot: Slot, group: TaskGroup) -> None:
+    def _next_worker(self, scope: anyio.CancelScope | None) -> Worker | None:
+        while self._has_room() and (slot := self._schedule.take(idle=not self.workers)):
+            if slot not in self.workers:
+                return self._start(slot, scope or anyio.CancelScope())
+        return None
+
+    def _start(self, slot: Slot, scope: anyio.CancelScope) -> Worker:
         log = self._new_log(slot, retry=0)
         if self._executor.regrades and self.state.status_of(slot) == ERROR:
             stored = self._stored_detail(slot)
             if stored and stored.gradable:
                 log.answer, log.steps, log.exit_code = stored.answer, stored.steps, stored.exit_code
                 log.stderr.write(stored.stderr.encode())
-        self.workers[slot] = worker = Worker(slot, anyio.CancelScope(), log, anyio.current_time())
+        self.workers[slot] = worker = Worker(slot, scope, log, self.journal.now())
         self._halts.dispatched(slot)
         self.journal.started(log)
-        group.start_soon(self._work, worker)
+        return worker
 
     def _new_log(self, slot: Slot, retry: int) -> TrialLog:
         state = self.state
@@ -149,7 +154,20 @@ class Engine:
         condition = state.conditions[slot.condition]
         return TrialLog(state.tasks[slot.task], slot.attempt + 1, condition, seed, retry)
 
-    async def _work(self, worker: Worker) -> None:
+    async def _work(self, first: Worker) -> None:
+        """Take one slot after another while there is room: a task for each would cost more."""
+        worker: Worker | None = first
+        try:
+            with first.scope:
+                while worker:
+                    await self._fill(worker)
+                    worker = self._next_worker(first.scope)
+                    if self._has_room():
+                        self._wake()
+        finally:
+            self._wake()
+
+    async def _fill(self, worker: Worker) -> None:
         slot = worker.slot
         report = Reporter(
             verdict=lambda verdict: self._record(worker, verdict),
@@ -157,30 +175,33 @@ class Engine:
             notice=self.journal.notice,
         )
         try:
-            with worker.scope:
-                while not self.journal.failure:
-                    try:
-                        await self._executor.execute(worker.log, report)
-                    except Exception as fault:
-                        # A bug in passgrid costs this try, not the other trials in flight.
-                        if slot in self.state.running:
-                            report.verdict(no_verdict("harness", f"passgrid: {describe(fault)}"))
-                    if slot not in self.state.running or self._ending:
-                        break
-                    worker.log = self._new_log(slot, worker.log.retry + 1)
-                    await anyio.sleep(pause_before(worker.log.retry))
-                    self.journal.started(worker.log)
+            while True:
+                # An agent that never waits must not keep commands from being heard.
+                await asyncio.sleep(0)
+                if self.journal.failure or worker.scope.cancel_called:
+                    return
+                try:
+                    await self._executor.execute(worker.log, report)
+                except Exception as fault:
+                    # A bug in passgrid costs this try, not the other trials in flight.
+                    if slot in self.state.running:
+                        report.verdict(no_verdict("harness", f"passgrid: {describe(fault)}"))
+                if slot not in self.state.running or self._ending:
+                    return
+                worker.log = self._new_log(slot, worker.log.retry + 1)
+                await anyio.sleep(pause_before(worker.log.retry))
+                self.journal.started(worker.log)
         finally:
             if slot in self.state.running:
                 self.journal.finished(worker.log, _CUT_OFF)
             del self.workers[slot]
             self._schedule.release(slot)
-            self._wake()
 
     def _record(self, worker: Worker, verdict: Verdict) -> None:
-        verdict = replace(verdict, crash=self.journal.secrets.mask(verdict.crash))
-        if verdict.crash and verdict.crash == self._broken_by:
-            verdict = _broken_set_up(verdict.crash)
+        if verdict.crash:
+            crash = self.journal.secrets.mask(verdict.crash)
+            same = crash == self._broken_by
+            verdict = _broken_set_up(crash) if same else replace(verdict, crash=crash)
         may_retry = verdict.retryable and worker.log.retry < self._settings.retries
         retrying = verdict.outcome is Outcome.ERROR and may_retry
         self.journal.finished(worker.log, verdict, retrying)
@@ -233,7 +254,7 @@ class Engine:
         """Note what slow trials are doing, less often the longer they take."""
         while self.workers or not self._ending:
             await anyio.sleep(TICK_SECONDS)
-            now = anyio.current_time()
+            now = self.journal.now()
             for worker in self.workers.values():
                 if worker.log.poll:
                     worker.log.poll()

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import re
+import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -89,6 +91,10 @@ class LocalExecutor:
                 except OSError as error:
                     report.notice(f"A scratch folder could not be kept: {describe(error)}")
 
+    def _deadline(self) -> AbstractContextManager[object]:
+        timeout = self.settings.timeout
+        return anyio.move_on_after(timeout) if timeout else nullcontext()
+
     def _place_to_keep(self, keep_in: Path, workspace: Workspace) -> Path:
         log = workspace.log
         workspace.folder()
@@ -121,7 +127,7 @@ class LocalExecutor:
 
     async def _hook(self, command: Hook, workspace: Workspace, leave_running: bool = False) -> None:
         output = Capture()
-        with anyio.move_on_after(self.settings.timeout):
+        with self._deadline():
             code = await workspace.run(command, (output, output), leave_running=leave_running)
             if code == 0:
                 return
@@ -131,16 +137,17 @@ class LocalExecutor:
     async def _attempt(self, workspace: Workspace, report: Reporter) -> Verdict:
         log = workspace.log
         agent = self.agents[log.condition]
-        began, verdict = anyio.current_time(), None
-        with anyio.move_on_after(self.settings.timeout) as deadline:
+        began, verdict, out_of_time = time.monotonic(), None, True
+        with self._deadline():
             try:
                 verdict = await agent.run(workspace)
             except (NoVerdict, OSError) as error:
                 verdict = no_verdict("harness", str(error) or "the agent gave no verdict")
-        log.duration = anyio.current_time() - began
+            out_of_time = False
+        log.duration = time.monotonic() - began
         # A function that blocks the loop, or swallows the cancellation, returns late instead.
         late = isinstance(agent, PythonAgent) and log.duration > (self.settings.timeout or math.inf)
-        if deadline.cancelled_caught or late:
+        if out_of_time or late:
             verdict = failed("timeout", f"no answer after {duration(self.settings.timeout or 0)}")
             if isinstance(agent, PythonAgent) and not agent.callee.is_async:
                 report.notice(
@@ -176,7 +183,7 @@ class LocalExecutor:
         log = workspace.log
         while True:
             reason = "the grader ran out of time"
-            with anyio.move_on_after(self.settings.timeout):
+            with self._deadline():
                 try:
                     verdict = await self.grader.grade(log.answer or "", workspace)
                 except (NoVerdict, OSError) as error:

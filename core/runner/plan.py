@@ -197,6 +197,10 @@ def _check_fields(agent: Agent, suite: list[Task], has_suite: bool) -> list[str]
             )
         if columns and not keys & named.keys():
             return [f"No task has an input, and the command names none of: {listing(columns)}."]
+    blank = [task.id for task in suite if not task.input.strip()]
+    has_expected = any(task.expected is not None for task in suite)
+    if blank and (len(blank) < len(suite) or (has_expected and not named)):
+        return [f"The input is empty for {count(len(blank), 'task')}: {listing(blank, 4)}."]
     known = keys | {*placeholders.BUILT_IN, *STANDARD_FIELDS, *suite[0].aliases}
     return [
         f"{{{name}}} names no task field, so it stays as it is. {hint.strip()}"

@@ -46,6 +46,7 @@ def reopen(
             writer.close()
             raise
     session = Session(plan, writer, state)
+    session.problems = recording.warnings()
     now = plan.fingerprint()
     moved = fingerprint.differences(state.fingerprint, now)
     edited = [new for old, new in zip(state.tasks, plan.tasks, strict=True) if old != new]

@@ -36,7 +36,8 @@ class Session:
         self.plan, self.path, self.state = plan, writer.path, state
         self.fault: BaseException | None = None
         self.notices_before = len(state.notices)
-        self.attended = True  # False once nobody can look at a screen any more.
+        self.problems: list[str] = []  # Met while reading the recording that it carries on.
+        self._attended = True
         self._writer = writer
         self._reader = Recording(writer.path)
         self.journal = Journal(state, writer, plan.secrets)
@@ -107,6 +108,11 @@ class Session:
         """Whether the engine has stopped."""
         return self._idle.wait(timeout)
 
+    @property
+    def worth_watching(self) -> bool:
+        """False once nobody is there to look, or the recording can no longer tell the story."""
+        return self._attended and not (self.fault or self.journal.failure)
+
     def close(self) -> None:
         self._reader.close()
         self._writer.close()
@@ -116,7 +122,7 @@ class Session:
 
     def unattended(self) -> None:
         """Nobody is left to end a pause."""
-        self.attended = False
+        self._attended = False
         self.pause(False)
 
     def set_jobs(self, jobs: int) -> None:
@@ -141,13 +147,12 @@ class Session:
         self._carry_on(lambda: self.engine.change_rule(longer))
 
     def peek(self, slot: Slot) -> TrialDetail | None:
-        """What a running trial has produced so far."""
         worker = self.engine.workers.get(slot)
         return detail_of(worker.log, self.plan.secrets) if worker else None
 
-    def latest(self, slot: Slot) -> str:
-        worker = self.engine.workers.get(slot)
-        return self.plan.secrets.mask(worker.log.latest()) if worker else ""
+    def latest(self, slots: list[Slot]) -> list[str]:
+        workers = map(self.engine.workers.get, slots)
+        return [self.plan.secrets.mask(worker.log.latest()) if worker else "" for worker in workers]
 
     def _carry_on(self, command: Callable[[], object], only_owed: bool = False) -> None:
         if (stop := self.state.stop) is None:
@@ -160,9 +165,14 @@ class Session:
         self.start()
 
     def _tell(self, command: Callable[[], object]) -> None:
-        if self._loop is not None:
-            with contextlib.suppress(RuntimeError):  # The engine has stopped since.
-                self._loop.call_soon_threadsafe(command)
+        """Run a command on the engine's loop. An agent may block that, so wait only briefly."""
+        done = threading.Event()
+        if self._loop is None or self.wait(0):
+            return
+        with contextlib.suppress(RuntimeError):  # The engine has stopped since.
+            self._loop.call_soon_threadsafe(command)
+            self._loop.call_soon_threadsafe(done.set)
+            done.wait(0.25)
 
     def _stored_detail(self, slot: Slot) -> TrialDetail | None:
         return self._reader.detail_at(int(self.state.slots["detail"][slot]))

@@ -29,10 +29,13 @@ class Repeats:
     """Both measures for any k, from each task's counts."""
 
     def __init__(self, passes: Counts, fails: Counts, errors: Counts, alpha: float) -> None:
-        self._passes, self._fails, self._errors = passes, fails, errors
+        # Tasks with the same counts give the same terms, and a large suite has few distinct ones.
+        base = int((passes + fails + errors).max(initial=0)) + 1
+        keys = (passes * base + fails) * base + errors if base < 2**20 else np.arange(len(passes))
+        _, first, self._weights = np.unique(keys, return_index=True, return_counts=True)
+        self._passes, self._fails, self._errors = passes[first], fails[first], errors[first]
         self._z = NormalDist().inv_cdf(1 - alpha / 2)
-        most = int((passes + fails + errors).max(initial=0))
-        self._log_factorial = np.append(0.0, np.cumsum(np.log(np.arange(1, most + 2))))
+        self._log_factorial = np.append(0.0, np.cumsum(np.log(np.arange(1, base + 1))))
 
     def all_of(self, k: int) -> Repeat:
         return self._all_hit(self._passes, self._fails, k)
@@ -44,8 +47,10 @@ class Repeats:
     def _all_hit(self, hits: Counts, misses: Counts, k: int) -> Repeat:
         verdicts = hits + misses
         enough = verdicts >= k
-        tasks = int(enough.sum())
-        value = float(self._chance(hits[enough], verdicts[enough], k).mean()) if tasks else None
+        weights = self._weights[enough]
+        tasks = int(weights.sum())
+        chances = self._chance(hits[enough], verdicts[enough], k)
+        value = float(chances @ weights) / tasks if tasks else None
         slots = verdicts + self._errors
         low, low_margin = self._mean_and_margin(hits, slots, k)
         high, high_margin = self._mean_and_margin(hits + self._errors, slots, k)
@@ -62,5 +67,6 @@ class Repeats:
     def _mean_and_margin(self, hits: Counts, slots: Counts, k: int) -> tuple[float, float]:
         chance = self._chance(hits, slots, k)
         gain = self._chance(np.minimum(hits + 1, slots), slots, k) - chance
-        variance = float((slots - hits) @ gain**2) + 2 * (k / int(slots.min())) ** 2
-        return float(chance.mean()), self._z * math.sqrt(variance) / len(hits)
+        weights, tasks = self._weights, int(self._weights.sum())
+        variance = float((weights * (slots - hits)) @ gain**2) + 2 * (k / int(slots.min())) ** 2
+        return float(chance @ weights) / tasks, self._z * math.sqrt(variance) / tasks

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from passgrid.core.errors import PassgridError
 from passgrid.core.tables import delimited, json_rows, yaml_rows
-from passgrid.core.tables.decoding import read_text
+from passgrid.core.tables.decoding import read_text, unfenced
 from passgrid.core.tables.row import Row
 
 __all__ = ["Row", "read_rows", "read_text"]
@@ -17,7 +17,7 @@ _TABLE_SUFFIXES = {".csv", ".tsv", ".tab"}
 
 def read_rows(path: Path, known: Collection[str]) -> list[Row]:
     """The file's rows. `known` holds the `name_key` of each column that could mark a header."""
-    text = read_text(path)
+    text = unfenced(read_text(path))
     suffix = path.suffix.lower()
     try:
         if (rows := json_rows.read(text, suffix, known)) is not None:

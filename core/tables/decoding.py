@@ -70,6 +70,12 @@ def decode(data: bytes) -> str:
     return text
 
 
+def unfenced(text: str) -> str:
+    """A table pasted from a chat comes inside a code fence. Line numbers stay as they are."""
+    fenced = re.fullmatch(r"(\s*)```\w*[ \t]*(\n.*\n)```\s*", text, re.DOTALL)
+    return fenced[1] + fenced[2] if fenced else text
+
+
 def _unmarked_utf16(data: bytes) -> str | None:
     start = data[:4096].rstrip(b"\x00")
     even, odd = start[0::2].count(0), start[1::2].count(0)

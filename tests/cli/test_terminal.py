@@ -1,8 +1,12 @@
 """The installed command in a real pseudo-terminal."""
 
+import os
 import re
 import signal
-import sys
+import subprocess
+from pathlib import Path
+
+import pytest
 
 from support import events_in, outcomes, passgrid, report_of, wait_until, write, write_tasks
 from support.terminal import Terminal
@@ -25,6 +29,16 @@ def test_a_campaign_from_the_first_frame_to_the_report():
         terminal.send("q")
         assert terminal.exit_code() == 0
         assert terminal.usable and "No failure in 3: 4 tasks" in terminal.after_the_screen
+
+
+def test_output_streams_into_the_trial_view():
+    script = "echo first; until [ -e go ]; do sleep 0.05; done; echo second >&2; sleep 60"
+    with Terminal("run", "--name", "slow", "--", "sh", "-c", script) as terminal:
+        terminal.expect("LIVE")
+        terminal.send("\r")
+        terminal.expect("first")
+        write("go", "")
+        terminal.expect("second")
 
 
 def test_ctrl_c_twice_exits_130_with_the_resume_command():
@@ -65,17 +79,10 @@ def test_a_closed_terminal_leaves_the_campaign_running():
 
 def test_an_exception_in_a_widget_costs_no_trial_and_leaves_the_terminal_usable():
     write_tasks(4)
-    faulty = write(
-        "faulty.py",
-        """
-        from passgrid.cli.main import main
-        from passgrid.tui.screens.rates import HistoryPanel
-
-        HistoryPanel.body = lambda *_: 1 / 0
-        main()
-        """,
+    fault = (
+        "from passgrid.tui.screens.rates import HistoryPanel\nHistoryPanel.body = lambda *_: 1 / 0"
     )
-    with Terminal(*RUN, program=(sys.executable, faulty)) as terminal:
+    with Terminal(*RUN, PYTHONPATH=str(write("faulty/sitecustomize.py", fault).parent)) as terminal:
         terminal.expect("1/1")
         terminal.send("r")
         terminal.expect("The screen failed (ZeroDivisionError")
@@ -84,6 +91,21 @@ def test_an_exception_in_a_widget_costs_no_trial_and_leaves_the_terminal_usable(
         assert terminal.exit_code() == 0
         assert "Traceback" not in terminal.after_the_screen
     assert [event["outcome"] for event in events_in("r.jsonl", "result")] == ["pass"] * 12
+
+
+@pytest.mark.parametrize("victim", ["screen", "engine"])
+def test_killing_either_process_leaves_the_terminal_usable(victim):
+    write_tasks(4)
+    with Terminal(*RUN, wrapped=victim == "engine") as terminal:
+        terminal.expect("1/1")
+        pattern = f"screen_process {Path('r.jsonl').absolute()}"
+        screen = int(subprocess.check_output(["pgrep", "-f", pattern]))
+        engine = int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(screen)]))
+        os.kill(screen if victim == "screen" else engine, signal.SIGKILL)
+        wait_until(lambda: terminal.text() and terminal.usable)
+        write("go", "")
+        if victim == "screen":
+            assert terminal.exit_code() == 0 and "No failure in 3" in terminal.after_the_screen
 
 
 def test_what_a_python_agent_writes_stays_off_the_screen():

@@ -38,6 +38,7 @@ AS_SAVED = {
     "spaces.csv": CSV.replace("007,", "007 , ").replace(",no", ", no "),
     "bare-quotes.tsv": TABS.replace('"Say ""no"""', 'Say "no"'),
     "joined.csv": CSV.replace("\nb,", "\n\ufeffid,input,expected\nb,"),
+    "fenced.csv": f"```csv\n{CSV}```\n",
     "lines.jsonl": LINES,
     "lines.json": "\n" + LINES.replace("\n", "\n\n"),
     "lines.csv": LINES,

@@ -14,7 +14,9 @@ from support import PASSGRID, wait_until
 
 
 class Terminal:
-    def __init__(self, *arguments, program=(PASSGRID,), **env):
+    def __init__(self, *arguments, wrapped=False, **env):
+        """`wrapped` puts a shell around it, which keeps the terminal open after it has gone."""
+        program = ["sh", "-c", '"$@"; read line', "sh"] * wrapped + [PASSGRID]
         self.descriptor, self._theirs = os.openpty()
         self.screen = pyte.Screen(80, 24)
         self._stream = pyte.ByteStream(self.screen)

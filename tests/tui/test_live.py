@@ -29,7 +29,7 @@ class Agent:
         printed = 0
         while not self.allowed:
             for line in self.said[printed:]:
-                print(line)
+                trial.step(text=line)
                 printed += 1
             await anyio.sleep(0.01)
         self.allowed -= 1

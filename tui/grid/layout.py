@@ -72,6 +72,7 @@ class Layout:
     def __init__(self, rows: Rows, look: Theme, width: int, cursor: Cursor | None) -> None:
         self.rows, self.board, self.look = rows, rows.board, look
         self.width, self.cursor = width, cursor
+        self.drawn: list[int] = []
         self.flashes = self.board.flashes()
         self._status = self.board.state.status[self.board.condition]
         self.glyphs = [look.glyphs[name] for name in NAMES]
@@ -125,6 +126,8 @@ class Layout:
         return cursor._replace(task=int(tasks[min(place[1] % self.per_line, len(tasks) - 1)]))
 
     def codes(self, task: int) -> bytes:
+        if self.drawn[-1:] != [task]:
+            self.drawn.append(task)
         return bytes(self._status[task].tobytes())
 
     def cells(self, task: int, codes: bytes, attempts: range, size: int) -> Line:

@@ -40,6 +40,7 @@ class Grid(Scroller):
         self.cursor: Cursor | None = None
         self._arranged_for = board.snapshot
         self._left = 0
+        self._in_view: list[int] = []
         self._extent = (0, 1, 1)
 
     @property
@@ -49,7 +50,8 @@ class Grid(Scroller):
 
     def depends_on(self) -> object:
         board = self.board
-        return board.version, board.snapshot, board.frame, board.feed.over
+        in_view = board.state.status[board.condition, self._in_view].tobytes()
+        return in_view, board.snapshot, board.frame, board.feed.over
 
     def heading(self) -> Line:
         rows, tasks = self.rows, len(self.board.names)
@@ -85,6 +87,7 @@ class Grid(Scroller):
         if not total:
             return [[], [(" No task matches. Esc clears the filter.", "muted")]]
         lines = [layout.line(index) for index in range(self.top, min(self.top + shown, total))]
+        self._in_view = layout.drawn
         return lines if heading is None else [heading, *lines]
 
     def rearrange(self) -> None:

@@ -82,7 +82,7 @@ class Header(Canvas):
             return "WORK PAUSED", "flaky"
         if state.pace.why:
             return "THROTTLED", "flaky"
-        return ("LIVE" if board.session else "WATCHING"), "running"
+        return ("LIVE" if board.controls else "WATCHING"), "running"
 
 
 class Banner(Canvas):
@@ -115,7 +115,7 @@ class Banner(Canvas):
                 f"The process that was writing this recording has died. Carry on: {resume}",
                 "fail",
             )
-        if state.pace.stopping == "finish" and state.running and self.board.session:
+        if state.pace.stopping == "finish" and state.running and self.board.controls:
             waiting = count(len(state.running), "running trial")
             return f"Letting {waiting} finish. Ctrl+C kills them.", "flaky"
         if state.pace.why:

@@ -149,7 +149,7 @@ class StopCard(Card):
             why = (
                 Findings(board.state).why_it_stopped() if not (stop and stop.message) else "Halted."
             )
-            hint = wrapped("q prints the report", width, "accent") if board.session else []
+            hint = wrapped("q prints the report", width, "accent") if board.controls else []
             return [
                 *gates,
                 *wrapped(one_line(why.removeprefix("Stopped ").capitalize()), width),

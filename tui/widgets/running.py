@@ -32,7 +32,12 @@ class RunningList(Chooser[Slot]):
 
     def items(self) -> Sequence[Slot]:
         running = self.board.state.running
-        return sorted(running, key=lambda slot: running[slot].since)
+        slots = sorted(running, key=lambda slot: running[slot].since)
+        # The recording notes progress only now and then; a live campaign can be asked.
+        in_view = slots[self.top : self.top + self.size.height]
+        asked = self.board.controls.latest(in_view) if self.board.controls and in_view else None
+        self._latest = dict(zip(in_view, asked or (), strict=False))
+        return slots
 
     def when_empty(self, width: int) -> list[Line]:
         paused = self.board.state.pace.paused
@@ -50,7 +55,6 @@ class RunningList(Chooser[Slot]):
         label = board.label(item)
         if len(board.state.conditions) > 1:
             label += f" {one_line(board.state.conditions[item.condition], 20)}"
-        latest = board.session.latest(item) if board.session else ""
         line: Line = [
             (
                 f"{duration(max(board.feed.now - running.since, 0)):>6}  ",
@@ -58,7 +62,7 @@ class RunningList(Chooser[Slot]):
             ),
             (clip_name(label, self._name_width(width)) + "  ", ""),
             *([("figures wait for this  ", "flaky")] if holds_up and width >= 60 else []),
-            (one_line(latest or running.latest, width), "muted"),
+            (one_line(self._latest.get(item) or running.latest, width), "muted"),
         ]
         return [line]
 

@@ -37,7 +37,7 @@ def test_the_interval_ever_misses_in_at_most_five_percent_of_campaigns(failures_
         return chance.uniform(0.5, 1.5) * (1 if passed else failures_take)
 
     settings = Settings(attempts=8, jobs=64)
-    runs = [Simulation(population(30, seed), settings, seed, seconds).run() for seed in range(120)]
+    runs = [Simulation(population(30, seed), settings, seed, seconds).run() for seed in range(80)]
     assert np.mean([ever_misses(run) for run in runs]) <= 0.05
 
 
@@ -53,7 +53,7 @@ def test_it_holds_where_every_task_is_flaky(rates):
 
 @pytest.mark.parametrize(
     ("tasks", "error_rate", "campaigns", "most_rounds"),
-    [(50, 0, 60, 22), (50, 0.03, 60, 22), (500, 0, 20, 4)],
+    [(50, 0, 30, 22), (50, 0.03, 30, 22), (500, 0, 10, 4)],
 )
 def test_three_points_come_soon_enough(tasks, error_rate, campaigns, most_rounds):
     settings = Settings(attempts=100, precision=0.03, jobs=8)

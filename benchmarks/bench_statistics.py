@@ -1,0 +1,78 @@
+"""How often the interval ever misses, beside a Wilson interval checked as often, and what it costs.
+
+Every campaign here is simulated, on the real engine with a simulated clock.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from passgrid.core.events import TrialFinished, TrialStarted
+from passgrid.core.settings import Settings
+from passgrid.core.stats.figures import Tracker
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+from support.simulation import Simulation, population
+
+
+def wilson_ever_misses(run: Simulation) -> bool:
+    """Checked after each result from the 20th on, in the order that they arrive."""
+    passed = np.array([event.outcome == "pass" for event in run.of_kind(TrialFinished)])
+    trials, truth = np.arange(1, len(passed) + 1), run.rates.mean()
+    errors = abs(passed.cumsum() / trials - truth) / np.sqrt(truth * (1 - truth) / trials)
+    return bool((errors[19:] > 1.96).any())
+
+
+def ours_ever_misses(run: Simulation) -> bool:
+    truth = run.rates.mean()
+    return any(not low <= truth <= high for *_, (low, high) in Tracker(run.state).history())
+
+
+def misses() -> None:
+    print("Ever missed, 400 campaigns of 50 tasks × 10, 64 at once   passgrid   Wilson")
+    for slower in (1, 5):
+
+        def seconds(chance: np.random.Generator, passed: bool, slower: int = slower) -> float:
+            return chance.uniform(0.5, 1.5) * (1 if passed else slower)
+
+        settings = Settings(attempts=10, jobs=64)
+        runs = (Simulation(population(50, n), settings, n, seconds).run() for n in range(400))
+        ours, wilson = np.mean([(ours_ever_misses(r), wilson_ever_misses(r)) for r in runs], axis=0)
+        print(f"{f'failures take {slower}× as long':<58}{ours:>8.1%}{wilson:>9.1%}")
+
+
+def rounds() -> None:
+    print("\nRounds run to reach ±3 points, mean")
+    for tasks, errors, campaigns in ((50, 0, 100), (50, 0.03, 100), (500, 0, 30)):
+        settings = Settings(attempts=100, precision=0.03, jobs=8)
+        runs = (
+            Simulation(population(tasks, n), settings, n, error_rate=errors).run()
+            for n in range(campaigns)
+        )
+        mean = np.mean([run.state.settled / tasks for run in runs])
+        print(f"{f'{campaigns} campaigns of {tasks} tasks, {errors:.0%} transient errors':<58}{mean:>8.1f}")
+
+
+def busy() -> None:
+    def seconds(chance: np.random.Generator, passed: bool) -> float:
+        return 10 * 180 ** chance.random()
+
+    print("\nWorkers busy until the last needed dispatch; 50 tasks, ±3, trials of 10 s to 30 min")
+    for jobs in (8, 32, 128):
+        shares = []
+        for seed in range(20):
+            settings = Settings(attempts=100, precision=0.03, jobs=jobs)
+            run = Simulation(population(50, seed), settings, seed, seconds).run()
+            history = Tracker(run.state).history()
+            needed = next(m.trials for m in history if m.interval.half_width <= 0.03) // 50
+            until = max(e.t for e in run.of_kind(TrialStarted) if e.attempt <= needed)
+            spans = [(e.t - e.duration, e.t) for e in run.of_kind(TrialFinished)]
+            shares.append(sum(max(min(b, until) - a, 0) for a, b in spans) / (until * jobs))
+        print(f"{f'{jobs} at once: mean and worst of 20':<58}{np.mean(shares):>8.1%}{min(shares):>9.1%}")
+
+
+if __name__ == "__main__":
+    misses()
+    rounds()
+    busy()

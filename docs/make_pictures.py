@@ -1,0 +1,68 @@
+"""Draws the pictures in docs/pictures/ from the real app: `make pictures`."""
+
+import asyncio
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+
+import screenshot
+
+from passgrid.core import campaign
+from passgrid.core.demo import agent, suite
+from passgrid.core.recording.feeds import Follow, Replay
+from passgrid.core.recording.reader import Recording
+from passgrid.core.runner.plan import prepare
+from passgrid.core.runner.session import Session
+from passgrid.core.sources import open_source
+from passgrid.tui.app import CampaignApp
+
+FOLDER = Path(__file__).with_name("pictures")
+# Name: recording, theme, size, how far in, keys.
+REPLAYED = {
+    "comparison": ("support-desk", "dark", (120, 30), 0.7, "tab down down enter"),
+    "rates": ("support-desk", "dark", (120, 30), 0.8, "r"),
+    "wall": ("support-desk", "colour-blind", (120, 30), 0.9, "w"),
+    "small": ("small-model-quiz", "light", (80, 24), 0.8, "f g down"),
+}
+
+
+async def live() -> None:
+    """The demo itself, in its seventh round."""
+    os.environ["PASSGRID_THEME"] = "dark"
+    settings = {"name": "support-desk", "grader": f"{suite.__name__}:grade", "jobs": 24, "seed": 1}
+    settings |= {"attempts": 20, "precision": "3%", "agent": {"python": f"{agent.__name__}:run"}}
+    session = Session.create(prepare(campaign.load(None, settings), suite.tasks()), simulated=True)
+    with contextlib.closing(session), Recording(session.path) as recording:
+        session.start()
+        app = CampaignApp(Follow(recording, session.peek), session)
+        async with app.run_test(size=(160, 42)) as pilot:
+            await pilot.press(*["down"] * 7, "right", "right")
+            while session.state.settled < 790 or not app.board.flashes():
+                await asyncio.sleep(0.1)
+            await pilot.pause(0.1)
+            screenshot.save(app, FOLDER / "live.png")
+        session.stop(kill=True)
+        session.wait()
+
+
+async def replayed(name: str) -> None:
+    source, os.environ["PASSGRID_THEME"], size, share, keys = REPLAYED[name]
+    with open_source(source) as recording:
+        replay = Replay(recording, speed=1)
+        replay.playing = False
+        replay.seek(replay.length * share)
+        app = CampaignApp(replay)
+        async with app.run_test(size=size) as pilot:
+            await pilot.press(*keys.split())
+            await pilot.pause(0.3)
+            screenshot.save(app, FOLDER / f"{name}.png")
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["XDG_DATA_HOME"] = os.environ["XDG_CONFIG_HOME"] = home
+        for picture in REPLAYED:
+            asyncio.run(replayed(picture))
+        asyncio.run(live())
