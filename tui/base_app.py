@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 import sys
 import time
@@ -119,6 +120,7 @@ class BaseApp(App[Any], inherit_bindings=False):
         unhandled = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
         if unhandled:
             signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
+        gc.freeze()  # What is loaded by now stays, so full collections need not stall on it.
         try:
             self.run()
         except Exception as fault:

@@ -123,7 +123,7 @@ class Board:
         if stale and (force or self.feed.over or self.clock() >= self._due):
             self.snapshot = Snapshot(self.feed.trackers[self.condition], self.feed.now)
             self._taken_of = self.version
-            self._due = self.clock() + 0.15 + self.state.status.size / 1.5e6
+            self._due = self.clock() + 0.3 + self.state.status.size / 1.5e6
 
     def flashes(self) -> dict[int, dict[int, bool]]:
         """Fresh flips by task and attempt. True for the very freshest."""

@@ -32,7 +32,7 @@ ANYTHING = Interval(0.0, 1.0)
 
 
 def _first_true(holds: Callable[[float], bool], low: float, high: float) -> float:
-    for _ in range(44):
+    for _ in range(34):
         middle = (low + high) / 2
         low, high = (low, middle) if holds(middle) else (middle, high)
     return low

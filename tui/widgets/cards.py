@@ -72,6 +72,8 @@ class RateCard(Card):
 
 
 class RepeatsCard(Card):
+    _chart_for: object = None
+
     def heading(self) -> Line:
         return [("Repeats", "bold")]
 
@@ -88,7 +90,21 @@ class RepeatsCard(Card):
             ]
         kinds = [] if one_task else self._kinds_of_task(width)
         room = height - len(rows) - len(kinds)
-        chart = repeats_chart(figures, width, room, self.look.tinted) if k > 1 and room > 3 else []
+        # The curves take a pass for each k, and hardly move within a round.
+        shape = (
+            figures.rounds,
+            self.board.feed.over,
+            self.board.condition,
+            self.board.state.revision,
+            width,
+            room,
+            self.look,
+        )
+        if shape != self._chart_for:
+            fits = k > 1 and room > 3
+            self._chart = repeats_chart(figures, width, room, self.look.tinted) if fits else []
+            self._chart_for = None if self.board.replay and not self.board.replay.playing else shape
+        chart = self._chart
         return [*rows, *chart, *[[]] * (room - len(chart)), *kinds]
 
     def _kinds_of_task(self, width: int) -> list[Line]:
