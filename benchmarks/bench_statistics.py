@@ -51,9 +51,8 @@ def rounds() -> None:
             for n in range(campaigns)
         )
         mean = np.mean([run.state.settled / tasks for run in runs])
-        print(
-            f"{f'{campaigns} campaigns of {tasks} tasks, {errors:.0%} transient errors':<58}{mean:>8.1f}"
-        )
+        label = f"{campaigns} campaigns of {tasks} tasks, {errors:.0%} transient errors"
+        print(f"{label:<58}{mean:>8.1f}")
 
 
 def busy() -> None:
@@ -71,9 +70,8 @@ def busy() -> None:
             until = max(e.t for e in run.of_kind(TrialStarted) if e.attempt <= needed)
             spans = [(e.t - e.duration, e.t) for e in run.of_kind(TrialFinished)]
             shares.append(sum(max(min(b, until) - a, 0) for a, b in spans) / (until * jobs))
-        print(
-            f"{f'{jobs} at once: mean and worst of 20':<58}{np.mean(shares):>8.1%}{min(shares):>9.1%}"
-        )
+        label = f"{jobs} at once: mean and worst of 20"
+        print(f"{label:<58}{np.mean(shares):>8.1%}{min(shares):>9.1%}")
 
 
 if __name__ == "__main__":

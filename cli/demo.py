@@ -6,7 +6,10 @@ import click
 
 from passgrid.cli.options import SectionedCommand, campaign_options, given
 
-_NOT_FOR_THE_DEMO = ("tasks", "python", "grader", "check", "in_scratch")
+_NOT_FOR_THE_DEMO = (
+    *("tasks", "python", "url", "a2a", "capture", "tools", "body", "answer_path", "idempotent"),
+    *("grader", "check", "rubric", "judge_model", "judge_base_url", "pass_score", "in_scratch"),
+)
 
 
 @campaign_options(without=_NOT_FOR_THE_DEMO)
@@ -23,6 +26,7 @@ def command(fast: bool, **options: Any) -> int:
     Examples:
       passgrid demo
       passgrid demo --fast --seed 7 --format json
+      passgrid demo --model my-model --base-url http://127.0.0.1:8080/v1 --limit 10
     """
     from passgrid.cli.live import launch
     from passgrid.core import campaign
@@ -30,9 +34,14 @@ def command(fast: bool, **options: Any) -> int:
     from passgrid.core.runner.plan import prepare
 
     flags = given(options)
-    pace = [f"{agent.PACE_VARIABLE}=0"] if fast else []
-    defaults = {"name": "support-desk", "grader": f"{suite.__name__}:grade", "jobs": 24}
-    rule = {} if "attempts" in flags else {"attempts": 20, "precision": "3%"}
-    simulated = {"python": f"{agent.__name__}:run", "env": [*pace, *options["env"]]}
-    settings = campaign.load(None, defaults | rule | flags | {"agent": simulated})
-    return launch(prepare(settings, suite.tasks()), simulated=True)
+    chosen = flags.get("agent", {})
+    defaults: dict[str, Any] = {"name": "support-desk", "grader": f"{suite.__name__}:grade"}
+    if simulated := "model" not in chosen:
+        pace = [f"{agent.PACE_VARIABLE}=0"] if fast else []
+        chosen |= {"python": f"{agent.__name__}:run", "env": [*pace, *options["env"]]}
+        defaults["jobs"] = 24
+    else:
+        chosen = {"tools": f"{suite.__name__}:TicketDesk", "system": suite.SYSTEM_PROMPT, **chosen}
+    rule = {} if "attempts" in flags or not simulated else {"attempts": 20, "precision": "3%"}
+    settings = campaign.load(None, defaults | rule | flags | {"agent": chosen})
+    return launch(prepare(settings, suite.tasks()), simulated=simulated)

@@ -93,9 +93,7 @@ def _announce(session: Session, resumed: bool) -> None:
 def _agent_in_process(session: Session, display: str) -> Iterator[None]:
     """Give a Python agent or grader what a command gets: its folder, and no stray children."""
     settings = session.plan.settings
-    if not any(agent.python for agent in settings.agents().values()) and ":" not in (
-        settings.grader or ""
-    ):
+    if not session.plan.runs_python:
         yield
         return
     session.plan.executor.site.adopt_own_children()

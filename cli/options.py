@@ -35,12 +35,53 @@ SECTIONS = {
     ],
     "Agent": [
         Setting("--python", "MOD:FN", "A Python function, in place of a command."),
+        Setting("--model", "NAME", "A model, in place of a command."),
+        Setting("--url", "URL", "A JSON endpoint, in place of a command."),
+        Setting("--a2a", "URL", "An A2A agent, in place of a command."),
+        Setting(
+            "--capture",
+            "HOW",
+            "proxy or otel: record an unmodified agent's steps.",
+            **_choice("proxy", "otel"),
+        ),
         Setting("--env", "NAME=VALUE", "A variable for the agent.", multiple=True),
         Setting("--timeout", "TIME", "Deadline of each trial: 90, 90s or 5m. [none]"),
     ],
+    "Agents on the network": [
+        Setting("--base-url", "URL", "Of the model's API, or the proxy's upstream."),
+        Setting(
+            "--provider",
+            "API",
+            "openai or anthropic. [by the address]",
+            **_choice("openai", "anthropic"),
+        ),
+        Setting("--api-key-env", "NAME", "The variable that holds the key. [the provider's]"),
+        Setting(
+            "--header headers", "'NAME: VALUE'", "$NAME comes from the environment.", multiple=True
+        ),
+        Setting("--system", "TEXT", "The model's system prompt."),
+        Setting("--prompt", "TEXT", "What a model or an A2A agent is sent. [{input}]"),
+        Setting("--temperature", "X", "Sampling temperature. [the server's]"),
+        Setting("--top-p", "X", "Nucleus sampling. [the server's]"),
+        Setting("--max-output-tokens", "N", "Of each reply."),
+        Setting("--extra", "JSON", "More fields for each model request."),
+        Setting("--tools", "MOD:NAME", "A class or a list of functions for the model to call."),
+        Setting("--json-actions", None, "For a model that has no tool calls."),
+        Setting("--max-steps", "N", "Most model calls in a trial. [40]"),
+        Setting("--body", "JSON", 'What --url is sent. [{"input": "{input}"}]'),
+        Setting("--answer-path", "PATH", "Where its reply has the answer, as in data.0.text."),
+        Setting("--idempotent", None, "A request to --url is safe to send twice."),
+        Setting("--request-timeout", "TIME", "Silence that counts as an outage. [10m]"),
+    ],
     "Grading": [
-        Setting("--grader", "NAME", "exact, contains, regex, number, json or MOD:FN. [exact]"),
+        Setting(
+            "--grader", "NAME", "exact, contains, regex, number, json, judge or MOD:FN. [exact]"
+        ),
         Setting("--check", "COMMAND", "Grade by a shell command's exit code; it reads the answer."),
+        Setting("--rubric", "TEXT", "Have a judge model grade by this."),
+        Setting("--judge-model", "NAME", "The judge."),
+        Setting("--judge-base-url", "URL", "Of the judge's API. [--base-url]"),
+        Setting("--pass-score", "RATE", "The share of weighted checks that must hold. [100%]"),
         Setting("--error-exit", "CODE", "An exit code that means no verdict.", multiple=True),
         Setting("--error-pattern", "TEXT", "Standard error that means no verdict.", multiple=True),
         Setting("--retries", "N", "Further tries after an error, never after a fail. [2]"),
@@ -81,7 +122,10 @@ SECTIONS = {
         Setting("--format", "FORMAT", "Of the final report: text or json.", **_choice(*FORMATS)),
     ],
 }
-AGENT_KEYS = ("command", "python", "env")
+_NETWORK_KEYS = {setting.name for setting in SECTIONS["Agents on the network"]} - {
+    "request_timeout"
+}
+_AGENT_KEYS = ("command", "python", "model", "url", "a2a", "env", *sorted(map(str, _NETWORK_KEYS)))
 for _section, _settings in SECTIONS.items():
     for _setting in _settings:
         _setting.section = _section
@@ -125,5 +169,12 @@ def gate_options(command: click.Command) -> click.Command:
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """The options that were set, in the shape of the campaign file."""
     values = {key: value for key, value in options.items() if value not in (None, (), [])}
-    agent = {key: values.pop(key) for key in AGENT_KEYS if key in values}
-    return values | ({"agent": agent} if agent else {})
+    tables = {
+        "agent": {key: values.pop(key) for key in _AGENT_KEYS if key in values},
+        "judge": {
+            key: values.pop(f"judge_{key}")
+            for key in ("model", "base_url")
+            if f"judge_{key}" in values
+        },
+    }
+    return values | {name: table for name, table in tables.items() if table}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -18,7 +18,7 @@ from passgrid.core.sources import findings_of, open_source
 from passgrid.core.stats.summary import state_from_outcomes
 from passgrid.core.tasks import tasks_from
 
-Agent = Callable[..., Any] | Sequence[str]
+Agent = Callable[..., Any] | Sequence[str] | Mapping[str, Any]
 Tasks = str | os.PathLike[str] | Iterable[Any] | None
 _COMMAND_LINE_ONLY = ("display", "format", "dry_run")
 
@@ -26,9 +26,10 @@ _COMMAND_LINE_ONLY = ("display", "format", "dry_run")
 def run(agent: Agent, tasks: Tasks = None, attempts: int = 10, **settings: Any) -> Report:
     """Run a campaign to its end.
 
-    `agent` is a function, blocking or async, or a command as a list. `tasks` is a task file, or
-    strings, (input, expected) pairs or dicts. `settings` are the keys of the campaign file, and
-    `grader` may be a function. Ctrl+C leaves a recording that `passgrid resume` can finish.
+    `agent` is a function, blocking or async, a command as a list, or a dict with the keys of the
+    campaign file's [agent] table. `tasks` is a task file, or strings, (input, expected) pairs or
+    dicts. `settings` are the file's other keys, and `grader` may be a function. Ctrl+C leaves a
+    recording that `passgrid resume` can finish.
     """
     session = _create(agent, tasks, attempts, settings)
     try:
@@ -79,14 +80,17 @@ def _create(agent: Agent, tasks: Tasks, attempts: int, settings: dict[str, Any])
     if given.get("record") is False or settings.get("dry_run"):
         raise PassgridError("every campaign runs and is recorded", "Give `record` a path.")
     provided: dict[str, user_code.Function] = {}
+    described: dict[str, Any]
     if callable(agent):
         provided["agent"], described = agent, {"python": user_code.name_of(agent)}
+    elif isinstance(agent, Mapping):
+        described = dict(agent)
     else:
         is_import_path = isinstance(agent, str) and ":" in agent and " " not in agent
-        described = {"python" if is_import_path else "command": agent}  # type: ignore[dict-item]
+        described = {"python" if is_import_path else "command": agent}
     if callable(grader := given.get("grader")):
         provided["grader"], given["grader"] = grader, user_code.name_of(grader)
-    given |= {"attempts": attempts, "agent": {**described, "env": given.pop("env", None)}}
+    given |= {"attempts": attempts, "agent": {"env": given.pop("env", None), **described}}
     suite = None
     if isinstance(tasks, str | os.PathLike):
         given["tasks"] = tasks

@@ -18,7 +18,7 @@ DEFAULT_FILE = "passgrid.toml"
 
 
 def as_flag(key: str) -> str:
-    return "--" + key.rpartition(".")[2].replace("_", "-")
+    return "--" + re.sub("[_.]", "-", key.removeprefix("agent.")).replace("headers", "header")
 
 
 def load(
@@ -31,14 +31,15 @@ def from_flags(given: Mapping[str, Any], label: Callable[[str], str] = as_flag) 
     """Flags or keyword arguments, checked. Their paths are relative to the current folder."""
     overrides = _anchored(settings.normalise(given, label), Path.cwd())
     checked = settings.build(overrides, label)
-    tables = ("agent", "conditions")
+    tables = ("agent", "conditions", "judge", "checks")
     return {key: overrides[key] if key in tables else getattr(checked, key) for key in overrides}
 
 
 def overridden_keys(overrides: Mapping[str, Any]) -> list[str]:
     agent = overrides.get("agent", {})
     return [
-        *(key for key in overrides if key != "agent"),
+        *(key for key in overrides if key not in ("agent", "judge")),
+        *(f"judge.{key}" for key in overrides.get("judge", {})),
         *(f"agent.{key}" for key in agent),
         *(f"agent.env.{name}" for name in agent.get("env", {})),
     ]
@@ -58,6 +59,7 @@ def combine(file: Path | None, overrides: Mapping[str, Any], folder: Path) -> Se
             **values,
             **overrides,
             "agent": settings.merge_agent(values.get("agent", {}), agent_changes),
+            "judge": values.get("judge", {}) | overrides.get("judge", {}),
             "folder": str(folder),
             "campaign_file": str(file.absolute()) if file else None,
             "overridden": overridden_keys(overrides),

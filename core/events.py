@@ -81,6 +81,11 @@ class Usage(Value, frozen=True):
         pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
         return Usage(*(b if a is None else a + (b or 0) for a, b in pairs))
 
+    def unless_in(self, total: Usage) -> Usage:
+        """Two accounts of the same work: `total` wherever it knows, and this one elsewhere."""
+        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(total), strict=True)
+        return Usage(*(mine if theirs is None else theirs for mine, theirs in pairs))
+
     @property
     def tokens(self) -> int | None:
         if self.input_tokens is None and self.output_tokens is None:
@@ -94,7 +99,7 @@ NO_USAGE = Usage()
 class Step(Value, frozen=True):
     """One message, model call or tool call, whatever it was captured from."""
 
-    kind: str  # "message", "model" or "tool"
+    kind: str  # "message", "model", "tool", or "provider" for trouble that is not the agent's.
     name: str = ""  # The role, the model or the tool.
     text: str = ""  # What was said, or what the tool returned.
     arguments: Any = None

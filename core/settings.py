@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import shlex
 from collections.abc import Callable, Mapping
@@ -11,6 +12,7 @@ import msgspec
 
 from passgrid.core.errors import PassgridError, suggest
 from passgrid.core.events import DEFAULT_CONDITION, StopRule
+from passgrid.core.tasks import plain
 from passgrid.core.text import listing, one_line
 from passgrid.core.units import parse_duration, parse_rate
 
@@ -26,17 +28,50 @@ class Section(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
 S = TypeVar("S", bound=Section)
 
 
-class AgentSettings(Section, frozen=True):
+class ModelSettings(Section, frozen=True):
+    model: str | None = None
+    base_url: str | None = None
+    provider: Literal["openai", "anthropic"] | None = None
+    api_key_env: str | None = None
+    headers: dict[str, str] = {}
+    temperature: Annotated[float, msgspec.Meta(ge=0, le=10)] | None = None
+    top_p: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
+    max_output_tokens: AtLeastOne | None = None
+    extra: dict[str, Any] = {}  # More fields for the request. None removes one.
+
+
+class AgentSettings(ModelSettings, frozen=True):
     command: list[str] = []
     python: str | None = None
+    url: str | None = None
+    a2a: str | None = None
     env: dict[str, str] = {}
+
+    prompt: str = "{input}"
+    system: str = ""
+    tools: str | None = None
+    json_actions: bool = False
+    max_steps: AtLeastOne = 40
+
+    body: Any = None
+    answer_path: str | None = None
+    idempotent: bool = False
 
     @property
     def kinds(self) -> list[str]:
         return [kind for kind in AGENT_KINDS if getattr(self, kind)]
 
 
-AGENT_KINDS = ("command", "python")
+AGENT_KINDS = ("command", "python", "url", "model", "a2a")
+
+
+class Check(Section, frozen=True):
+    name: str = ""
+    weight: Annotated[float, msgspec.Meta(gt=0, le=1e9)] = 1.0
+    grader: str | None = None
+    check: Hook | None = None
+    rubric: str | None = None
+    expected: Any = None
 
 
 class Condition(Section, frozen=True):
@@ -53,9 +88,15 @@ class Settings(Section, frozen=True):
 
     grader: str | None = None
     check: Hook | None = None
+    rubric: str | None = None
+    judge: ModelSettings = ModelSettings()
+    checks: list[Check] = []
+    pass_score: float = 1.0
     error_exit: list[Annotated[int, msgspec.Meta(ge=1, le=255)]] = []
     error_pattern: list[str] = []
     timeout: float | None = None
+    request_timeout: float = 600.0
+    capture: Literal["proxy", "otel"] | None = None
 
     template: str | None = None
     in_scratch: bool = False
@@ -106,6 +147,7 @@ PATH_KEYS = ("tasks", "template", "record")
 # A change to any of these changes what a verdict means.
 MEASURED_KEYS = (
     *("agent", "conditions", "grader", "check", "error_exit", "error_pattern", "timeout"),
+    *("rubric", "judge", "checks", "pass_score"),
     *("template", "in_scratch", "setup", "teardown"),
 )
 
@@ -151,6 +193,12 @@ def _normalise_table(
             continue
         if key == "agent":
             value = _normalise_table(value, AgentSettings, f"{path}.", label)
+        elif key == "judge":
+            value = _normalise_table(value, ModelSettings, f"{path}.", label)
+        elif key == "checks":
+            value = [
+                _normalise_table(each, Check, f"{path}.", label) for each in _several(value, key)
+            ]
         elif key == "conditions":
             value = {
                 name: _normalise_table(changes, Condition, f"{path}.{name}.", label)
@@ -271,6 +319,29 @@ def _environment(value: object, name: str) -> dict[str, str]:
     }
 
 
+def _headers(value: object, name: str) -> dict[str, str]:
+    if isinstance(value, Mapping):
+        return {str(key): str(item) for key, item in value.items()}
+    pairs = [item.partition(":") for item in _words(value, name)]
+    if not all(key.strip() and colon for key, colon, _ in pairs):
+        raise PassgridError(
+            f"{name} needs a name and a value", "Write 'Authorization: Bearer $TOKEN'."
+        )
+    return {key.strip(): item.strip() for key, _, item in pairs}
+
+
+def _json(value: object, name: str) -> Any:
+    if not isinstance(value, str):
+        return plain(value)
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError) as error:
+        raise PassgridError(
+            f"{name} is not valid JSON ({error})",
+            """Keep placeholders inside quotes, as in '{"question": "{input}"}'.""",
+        ) from None
+
+
 _PLAIN_WORDS = {
     "Expected": "expected",
     "Invalid enum value": "there is no choice",
@@ -290,6 +361,11 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
     "min_pass_all": _repeat_gate,
     "confidence": _confidence,
     "timeout": parse_duration,
+    "request_timeout": parse_duration,
+    "pass_score": parse_rate,
+    "headers": _headers,
+    "body": _json,
+    "extra": _json,
     "only": _words,
     "error_exit": _exit_codes,
     "error_pattern": _patterns,

@@ -9,7 +9,7 @@ from typing import Any
 
 from passgrid.core.events import Step, Usage
 from passgrid.core.tasks import as_text, plain
-from passgrid.core.text import head_and_tail, one_line
+from passgrid.core.text import head_and_tail, one_line, storable
 
 MOST_STEP_CHARACTERS = 32_000
 _KINDS = {
@@ -50,6 +50,10 @@ def usage_from(record: Mapping[str, Any]) -> Usage:
     )
 
 
+def kept_text(text: str) -> str:
+    return head_and_tail(storable(text), MOST_STEP_CHARACTERS)
+
+
 def bounded(value: object) -> Any:
     """Tool arguments as JSON data, or as cut text when they are huge."""
     data = plain(value)
@@ -75,9 +79,9 @@ def step_from(record: Mapping[str, Any], at: float) -> Step | None:
     return Step(
         kind,
         one_line(as_text(name)) or ("assistant" if kind == "message" else ""),
-        head_and_tail(as_text(text), MOST_STEP_CHARACTERS),
+        kept_text(as_text(text)),
         None if arguments is None else bounded(arguments),
-        "error" if error is True else head_and_tail(as_text(error or ""), MOST_STEP_CHARACTERS),
+        "error" if error is True else kept_text(as_text(error or "")),
         round(at, 3),
         amount(record.get("duration")),
         usage_from(record),

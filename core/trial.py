@@ -6,16 +6,17 @@ import os
 import time
 from collections import ChainMap
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 from passgrid.core import steps
 from passgrid.core.events import NO_USAGE, Outcome, Step, Task, Usage
 from passgrid.core.process.capture import Capture
 from passgrid.core.tasks import field_of
-from passgrid.core.text import last_line
+from passgrid.core.text import last_line, name_key
 
 MOST_STEPS = 10_000
 
@@ -53,6 +54,15 @@ def no_verdict(mode: str, reason: str, *, retryable: bool = True, halt: str = ""
     return Verdict(Outcome.ERROR, mode, reason, retryable=retryable, halt=halt)
 
 
+class Reporter(NamedTuple):
+    """How an executor tells the engine what happened."""
+
+    verdict: Callable[[Verdict], None]  # Called once, before the tear-down.
+    regrading: Callable[[Verdict], None]
+    notice: Callable[[str], None]
+    rate_limited: Callable[[], None] = lambda: None
+
+
 @dataclass(eq=False)
 class TrialLog:
     """What a running trial has produced so far. Other threads may read it."""
@@ -68,6 +78,7 @@ class TrialLog:
     kept: str = ""
     usage: Usage = NO_USAGE
     steps: list[Step] = field(default_factory=list)
+    traced: list[Step] = field(default_factory=list)  # Provisional, until the last span is in.
     stdout: Capture = field(default_factory=Capture)
     stderr: Capture = field(default_factory=Capture)
     began: float = field(default_factory=time.monotonic)
@@ -102,7 +113,7 @@ class TrialLog:
             self._latest = last_line(self.stderr.ending())
         elif self._seen[2] > before[2]:
             self._latest = last_line(self.stdout.ending())
-        return self._latest
+        return self._latest or "".join(map(steps.summary, self.traced[-1:]))
 
 
 class _Fields(dict[str, Any]):
@@ -117,7 +128,10 @@ class _Fields(dict[str, Any]):
 class Trial:
     """The trial at hand. A Python agent or grader gets it by having a parameter named `trial`."""
 
-    def __init__(self, log: TrialLog, env: dict[str, str], folder: Callable[[], Path]) -> None:
+    def __init__(
+        self, log: TrialLog, env: dict[str, str], folder: Callable[[], Path], tools: Any
+    ) -> None:
+        self.tools = tools  # The trial's instance of the `--tools` class, for a grader to inspect.
         self._log, self._env, self._folder = log, env, folder
         self.id = log.task.id
         self.input = log.task.input
@@ -128,10 +142,11 @@ class Trial:
 
     @property
     def fields(self) -> Mapping[str, Any]:
-        """The task's fields other than its id, its input and the expected answer."""
-        from copy import deepcopy
-
-        return _Fields(deepcopy(self._log.task.fields))
+        """The task's fields, other than its id, its input and what it is graded by."""
+        fields = self._log.task.fields.items()
+        return _Fields(
+            {k: deepcopy(v) for k, v in fields if name_key(k) not in ("checks", "rubric")}
+        )
 
     @property
     def env(self) -> Mapping[str, str]:

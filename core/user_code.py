@@ -33,10 +33,14 @@ def name_of(function: Function) -> str:
     return f"{named.__module__}:{named.__qualname__}"
 
 
+def source_of(function: Function) -> list[Path]:
+    source = getattr(inspect.getmodule(function), "__file__", None)
+    return [Path(source)] if source else []
+
+
 def find(path: str, folder: Path, role: str) -> Function:
     """`package.module:function`, `file.py:function`, or an entry point in `passgrid.<role>s`."""
-    module_name, colon, attribute = path.rpartition(":")
-    if not colon:
+    if ":" not in path:
         from importlib.metadata import entry_points
 
         points = entry_points(group=f"passgrid.{role}s", name=path)
@@ -45,13 +49,20 @@ def find(path: str, folder: Path, role: str) -> Function:
                 f"the {role} '{path}' names no function", "Write MODULE:FUNCTION, as in agent:run."
             )
         return find(next(iter(points)).value, folder, role)
+    if not callable(found := find_object(path, folder, role)):
+        raise PassgridError(f"the {role} {path} is not a function", "Name one that is.")
+    return found  # type: ignore[no-any-return]
+
+
+def find_object(path: str, folder: Path, role: str) -> Any:
+    module_name, _, attribute = path.rpartition(":") if ":" in path else (path, "", "")
     if module_name == "__main__" or "<" in attribute:
         raise PassgridError(
             f"the {role} {path} was defined inside a running script, so it cannot be imported",
             f"Move it to a module, and name it with --{'python' if role == 'agent' else role}.",
         )
     found: Any = _import(module_name, folder, role)
-    for name in attribute.split("."):
+    for name in filter(None, attribute.split(".")):
         if not hasattr(found, name):
             public = [other for other in dir(found) if not other.startswith("_")]
             raise PassgridError(
@@ -59,9 +70,7 @@ def find(path: str, folder: Path, role: str) -> Function:
                 f"{suggest(name, public)}Check the name.",
             )
         found = getattr(found, name)
-    if not callable(found):
-        raise PassgridError(f"the {role} {path} is not a function", "Name one that is.")
-    return found  # type: ignore[no-any-return]
+    return found
 
 
 def _import(name: str, folder: Path, role: str) -> ModuleType:
@@ -114,9 +123,7 @@ class Callee:
         self, function: Function, role: str, positional: Sequence[str], named: Sequence[str]
     ) -> None:
         self.function = function
-        self.is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
-            type(function).__call__
-        )
+        self.is_async = _is_async(function)
         self.returns: object = None
         self._by_position: list[str] = []
         self._by_name: dict[str, str] = {}
@@ -153,25 +160,34 @@ class Callee:
         return name in self._by_position or name in self._by_name.values()
 
     async def __call__(self, values: Mapping[str, Any], log: TrialLog) -> Any:
-        """A blocking function runs in a thread, which a deadline can only abandon."""
-        call = partial(
-            self.function,
-            *(values[name] for name in self._by_position),
-            **{parameter: values[name] for parameter, name in self._by_name.items()},
+        by_position = (values[name] for name in self._by_position)
+        by_name = {parameter: values[name] for parameter, name in self._by_name.items()}
+        return await _run(partial(self.function, *by_position, **by_name), self.is_async, log)
+
+
+async def call(function: Function, log: TrialLog, /, **arguments: Any) -> Any:
+    return await _run(partial(function, **arguments), _is_async(function), log)
+
+
+async def _run(bound: Callable[[], Any], is_async: bool, log: TrialLog) -> Any:
+    """A blocking function runs in a thread, which a deadline can only abandon."""
+    _route_prints()
+    token = _printing_to.set(log)
+    try:
+        if is_async:
+            return await bound()
+        returned, error = await anyio.to_thread.run_sync(
+            _catching, bound, abandon_on_cancel=True, limiter=_unlimited()
         )
-        _route_prints()
-        token = _printing_to.set(log)
-        try:
-            if self.is_async:
-                return await call()
-            returned, error = await anyio.to_thread.run_sync(
-                _catching, call, abandon_on_cancel=True, limiter=_unlimited()
-            )
-            if error is not None:
-                raise error
-            return await returned if inspect.isawaitable(returned) else returned
-        finally:
-            _printing_to.reset(token)
+        if error is not None:
+            raise error
+        return await returned if inspect.isawaitable(returned) else returned
+    finally:
+        _printing_to.reset(token)
+
+
+def _is_async(function: Function) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 
 
 def _has_varargs(signature: inspect.Signature, parameter: inspect.Parameter) -> bool:

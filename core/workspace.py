@@ -9,28 +9,38 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 
 from passgrid.core import placeholders
-from passgrid.core.errors import NoVerdict, os_cause
+from passgrid.core.errors import NoVerdict, describe, os_cause
 from passgrid.core.events import Task
 from passgrid.core.process.capture import Capture
 from passgrid.core.process.guardian import MARK
 from passgrid.core.process.supervisor import Child, Supervisor
+from passgrid.core.secrets import Secrets
 from passgrid.core.settings import Hook, Settings
 from passgrid.core.tasks import as_text, field_of
 from passgrid.core.text import name_key
-from passgrid.core.trial import Trial, TrialLog
+from passgrid.core.trial import Reporter, Trial, TrialLog
+
+if TYPE_CHECKING:
+    from passgrid.core.net.connections import Connections
+    from passgrid.core.net.trouble import Trouble
+
+_RELEASE_SECONDS = 10.0
 
 
 class Site:
     """What the trials of a campaign share."""
 
     def __init__(self, settings: Settings, tasks: list[Task]) -> None:
-        self.settings = settings
+        self.settings, self.secrets = settings, Secrets.of(settings)
         self.root = Path(tempfile.gettempdir()) / f"passgrid-{os.urandom(6).hex()}"
         self.supervisor = Supervisor(str(self.root))
         self.environment = dict(os.environb)
@@ -39,6 +49,12 @@ class Site:
         self.field_keys |= {"expected"}
         self.numbers = itertools.count(1)
         self._made = False
+
+    @cached_property
+    def connections(self) -> Connections:
+        from passgrid.core.net.connections import Connections
+
+        return Connections(self.settings.request_timeout)
 
     def make_root(self) -> Path:
         if not self._made:
@@ -52,22 +68,41 @@ class Site:
         os.environ[MARK] = self.supervisor.mark
         self.supervisor.guard()
 
-    def close(self) -> None:
+    async def close(self) -> None:
         self.supervisor.close()
         self._made = False
+        if "connections" in vars(self):
+            with anyio.CancelScope(shield=True):
+                await self.connections.close()
 
 
 class Workspace:
-    def __init__(self, site: Site, log: TrialLog, env: dict[str, str]) -> None:
-        self.site, self.log = site, log
-        self.env = env
+    def __init__(self, site: Site, log: TrialLog, env: dict[str, str], report: Reporter) -> None:
+        self.site, self.log, self.env = site, log, env
+        self.notice, self.rate_limited = report.notice, report.rate_limited
+        self.tools: object = None
+        self.on_close: list[Callable[[], Awaitable[object]]] = []
+        self.deadline: anyio.CancelScope | None = None
+        self.trouble: Trouble | None = None  # The provider's, if no call has succeeded since.
         self._number = next(site.numbers)
         self._mark = f"{site.supervisor.mark}{self._number}."
         self._folder: Path | None = None
         self._services: list[Child] = []
 
     def trial(self) -> Trial:
-        return Trial(self.log, self.env, self.folder)
+        return Trial(self.log, self.env, self.folder, self.tools)
+
+    def limited(self) -> AbstractContextManager[object]:
+        """The trial's deadline, for one stage of it."""
+        timeout = self.site.settings.timeout
+        self.deadline = anyio.move_on_after(timeout) if timeout else None
+        return self.deadline or contextlib.nullcontext()
+
+    async def wait_off_the_clock(self, seconds: float) -> None:
+        """Waiting for a provider is not the agent's time."""
+        if self.deadline:
+            self.deadline.deadline += seconds
+        await anyio.sleep(seconds)
 
     def folder(self) -> Path:
         """Made when first needed, since many Python agents never ask."""
@@ -132,6 +167,12 @@ class Workspace:
         return code
 
     async def close(self, keep_at: Path | None) -> None:
+        for release in self.on_close:
+            with anyio.move_on_after(_RELEASE_SECONDS, shield=True):
+                try:
+                    await release()
+                except Exception as error:
+                    self.notice(f"Closing the tools raised {describe(error)}")
         for child in self._services:
             await self.site.supervisor.end(child, self._mark)
         if (folder := self._folder) is None:

@@ -116,7 +116,9 @@ def step_paragraphs(step: Step, number: int, timed: bool = True) -> list[Paragra
         count(len(step.tools), "tool") + " offered" if step.tools else "",
     ]
     remark = "  " + " · ".join(filter(None, facts)) if any(facts) else ""
-    colour = {"tool": "bold running", "model": "bold accent"}.get(step.kind, "bold")
+    colour = {"tool": "bold running", "model": "bold accent", "provider": "bold error"}.get(
+        step.kind, "bold"
+    )
     marks = [Mark(0, len(name), colour), Mark(len(head), len(head) + len(remark), "faint")]
     lines = [Paragraph(head + remark, "", [(f"{number:>{_GUTTER - 1}} ", "muted")], marks)]
     if step.text:

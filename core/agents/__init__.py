@@ -9,8 +9,20 @@ from passgrid.core import user_code
 from passgrid.core.agents.base import Agent
 from passgrid.core.agents.command import CommandAgent
 from passgrid.core.agents.python import PythonAgent
+from passgrid.core.campaign import as_flag
 from passgrid.core.errors import PassgridError
 from passgrid.core.settings import AgentSettings, Settings
+
+_UNSET = AgentSettings()
+_ONLY_FOR = {
+    **dict.fromkeys(
+        ("system", "tools", "json_actions", "max_steps", "extra", "api_key_env"), ("model",)
+    ),
+    **dict.fromkeys(("temperature", "top_p", "max_output_tokens"), ("model",)),
+    **dict.fromkeys(("body", "answer_path", "idempotent"), ("url",)),
+    "prompt": ("model", "a2a"),
+    "headers": ("model", "url", "a2a"),
+}
 
 
 def build_agent(
@@ -19,6 +31,14 @@ def build_agent(
     """`provided` holds the functions that the Python API was handed, by role."""
     if len(agent.kinds) > 1:
         raise PassgridError(f"the agent is given as {' and as '.join(agent.kinds)}", "Keep one.")
+    for key, kinds in _ONLY_FOR.items():
+        if (
+            agent.kinds
+            and agent.kinds[0] not in kinds
+            and getattr(agent, key) != getattr(_UNSET, key)
+        ):
+            flags = " or ".join(f"--{kind}" for kind in kinds)
+            raise PassgridError(f"{as_flag(key)} has no effect without {flags}", "Leave it out.")
     if agent.command:
         return CommandAgent(agent.command, settings)
     if agent.python:
@@ -26,6 +46,19 @@ def build_agent(
             agent.python, Path(settings.folder), "agent"
         )
         return PythonAgent(agent.python, found, settings)
+    # httpx is loaded only for the agents that need it.
+    if agent.model:
+        from passgrid.core.agents.model import ModelAgent
+
+        return ModelAgent(agent, Path(settings.folder))
+    if agent.url:
+        from passgrid.core.agents.url import UrlAgent
+
+        return UrlAgent(agent)
+    if agent.a2a:
+        from passgrid.core.agents.a2a import A2AAgent
+
+        return A2AAgent(agent)
     raise PassgridError(
         "there is no agent to run",
         "Put its command after --, as in `passgrid run -n 20 -- python agent.py`, "

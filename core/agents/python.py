@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
-from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +13,7 @@ from passgrid.core.steps import amount
 from passgrid.core.tasks import as_text
 from passgrid.core.text import last_line
 from passgrid.core.trial import Result, Verdict, failed
-from passgrid.core.user_code import Callee, Function, user_traceback
+from passgrid.core.user_code import Callee, Function, source_of, user_traceback
 from passgrid.core.workspace import Workspace
 
 
@@ -44,8 +42,7 @@ class PythonAgent:
         self.reads_any_field = self.callee.takes("trial")
         self.fields = ["input"] if self.callee.takes("input") and not self.reads_any_field else []
         self.judges_itself = self.callee.returns not in (str, "str")
-        source = getattr(inspect.getmodule(function), "__file__", None)
-        self.scripts = [Path(source)] if source else []
+        self.scripts = source_of(function)
 
     async def run(self, workspace: Workspace) -> Verdict | None:
         log = workspace.log

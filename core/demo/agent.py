@@ -14,7 +14,7 @@ from typing import Any
 import anyio
 
 from passgrid.core.demo.desk import LATE_CREDIT, Desk, ToolError
-from passgrid.core.demo.suite import SIZES, WORDING, open_desk
+from passgrid.core.demo.suite import SIZES, WORDING, TicketDesk
 from passgrid.core.errors import NoVerdict
 from passgrid.core.trial import Trial
 
@@ -40,7 +40,7 @@ class _GaveUp(Exception):
 
 
 async def run(input: str, trial: Trial) -> str:
-    with closing(open_desk(trial)) as desk:
+    with closing(TicketDesk(trial)) as desk:
         return await _Shift(desk, trial).handle(input)
 
 

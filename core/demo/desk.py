@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -33,43 +34,35 @@ UNION ALL SELECT printf('%s %s', id, status) FROM tickets
 """
 
 
+def changes_in(folder: Path) -> list[str]:
+    """Everything that is true now and was not when the ticket came in."""
+    with closing(sqlite3.connect(folder / "desk.db")) as db:
+        opening = {fact for (fact,) in db.execute("SELECT * FROM opening")}
+        return sorted(fact for (fact,) in db.execute(_FACTS) if fact not in opening)
+
+
 class ToolError(Exception):
     """A call that the desk refuses."""
 
 
 class Desk:
-    """The public methods named in `TOOLS` are what an agent may call."""
+    """Its public methods are what an agent may call."""
 
-    TOOLS = (
-        *("find_customer", "list_orders", "get_order", "get_policy", "check_stock", "refund"),
-        *("cancel_order", "change_address", "exchange", "add_credit", "update_email"),
-        *("close_ticket", "escalate"),
-    )
-
-    def __init__(self, folder: Path, tables: Mapping[str, list[list[Any]]] | None = None) -> None:
-        """With `tables`, the database is created. Without, the one in the folder is opened."""
+    def __init__(self, folder: Path, tables: Mapping[str, list[list[Any]]]) -> None:
         self._db = sqlite3.connect(
             folder / "desk.db", isolation_level=None, check_same_thread=False
         )
         self._db.row_factory = sqlite3.Row
         self._db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY;")
-        if tables is not None:
-            self._db.executescript(f"BEGIN; {SCHEMA}")
-            for table, rows in tables.items():
-                for row in rows:
-                    self._db.execute(
-                        f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row
-                    )
-            self._db.execute(f"CREATE TABLE opening AS {_FACTS}")
-            self._db.execute("COMMIT")
+        self._db.executescript(f"BEGIN; {SCHEMA}")
+        for table, rows in tables.items():
+            for row in rows:
+                self._db.execute(f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row)
+        self._db.execute(f"CREATE TABLE opening AS {_FACTS}")
+        self._db.execute("COMMIT")
 
     def close(self) -> None:
         self._db.close()
-
-    def changes(self) -> list[str]:
-        """Everything that is true now and was not when the ticket came in."""
-        opening = {fact for (fact,) in self._db.execute("SELECT * FROM opening")}
-        return sorted(fact for (fact,) in self._db.execute(_FACTS) if fact not in opening)
 
     def find_customer(self, email: str) -> dict[str, Any]:
         """Look up a customer by email address."""

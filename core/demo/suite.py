@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import random
 from collections import Counter
-from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from passgrid.core.demo.desk import LATE_CREDIT, Desk
+from passgrid.core.demo.desk import LATE_CREDIT, Desk, changes_in
 from passgrid.core.events import Task
 from passgrid.core.trial import Result, Trial
 
+SYSTEM_PROMPT = (
+    "You work a shop's support desk. Deal with every request in the ticket by calling tools, and "
+    "follow the policies. Then close the ticket, and answer the customer in one sentence."
+)
 WORDING = {
     "refund": "The {product} in order {order} arrived broken, please refund it.",
     "cancel": "Please cancel order {order}.",
@@ -111,15 +114,16 @@ def tasks() -> list[Task]:
     return [task for task, _ in _suite().values()]
 
 
-def open_desk(trial: Trial) -> Desk:
+class TicketDesk(Desk):
     """A fresh database for the trial's ticket, in its scratch folder."""
-    return Desk(trial.dir, _suite()[trial.id][1])
+
+    def __init__(self, trial: Trial) -> None:
+        super().__init__(trial.dir, _suite()[trial.id][1])
 
 
 def grade(expected: str, trial: Trial) -> Result:
     """Judges the database alone. What the agent says it did counts for nothing."""
-    with closing(Desk(trial.dir)) as desk:
-        found, wanted = Counter(desk.changes()), Counter(expected.splitlines())
+    found, wanted = Counter(changes_in(trial.dir)), Counter(expected.splitlines())
     if found == wanted:
         return Result(passed=True)
     faults = {"unwanted": found - wanted, "missing": wanted - found}

@@ -15,5 +15,5 @@ class Grader(Protocol):
     def applies_to(self, task: Task) -> bool:
         """Raises `PassgridError` for a task that it was asked to grade and cannot."""
 
-    async def grade(self, answer: str, workspace: Workspace) -> Verdict:
+    async def grade(self, answer: str, task: Task, workspace: Workspace) -> Verdict:
         """Raises `NoVerdict` when the grader itself broke."""

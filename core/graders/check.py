@@ -26,12 +26,12 @@ class CheckGrader:
     def applies_to(self, task: Task) -> bool:
         return True
 
-    async def grade(self, answer: str, workspace: Workspace) -> Verdict:
+    async def grade(self, answer: str, task: Task, workspace: Workspace) -> Verdict:
         def lookup(name: str) -> str | None:
-            found = workspace.lookup(name)
+            found = (task.expected or "") if name == "expected" else workspace.lookup(name)
             return answer.strip() if found is None and name in ("answer", "output") else found
 
-        expected = workspace.log.task.expected or ""
+        expected = task.expected or ""
         fits = len(expected) <= _MOST_VARIABLE_CHARACTERS and "\0" not in expected
         stdout, stderr = Capture(), Capture()
         code = await workspace.run(

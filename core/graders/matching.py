@@ -6,7 +6,8 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from passgrid.core.errors import PassgridError
@@ -48,13 +49,18 @@ def _same_number(answer: str, expected: float) -> bool:
     return math.isclose(found, expected, rel_tol=1e-9)
 
 
-def _same_json(answer: str, expected: Any) -> bool:
-    for candidate in (answer, *_FENCED.findall(answer)[-1:]):
+def json_in(text: str) -> Iterator[Any]:
+    """Whichever parse of: the text, its last fenced block, and the span of its braces."""
+    braces = text[text.find("{") : text.rfind("}") + 1]
+    for candidate in (text, *_FENCED.findall(text)[-1:], braces):
         try:
-            return _equal(json.loads(candidate), expected)
+            yield json.loads(candidate)
         except (ValueError, RecursionError):
             continue
-    return False
+
+
+def _same_json(answer: str, expected: Any) -> bool:
+    return any(_equal(found, expected) for found in islice(json_in(answer), 1))
 
 
 def _equal(left: Any, right: Any) -> bool:
@@ -110,8 +116,8 @@ class MatchGrader:
             ) from None
         return True
 
-    async def grade(self, answer: str, workspace: Workspace) -> Verdict:
-        answer, expected = _tidy(answer), _tidy(workspace.log.task.expected or "")
+    async def grade(self, answer: str, task: Task, workspace: Workspace) -> Verdict:
+        answer, expected = _tidy(answer), _tidy(task.expected or "")
         if self._matcher.matches(answer, self._matcher.prepare(expected)):
             return PASSED
         got = f"got '{one_line(answer, 100)}'" if answer else "got no answer"

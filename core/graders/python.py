@@ -25,12 +25,12 @@ class PythonGrader:
     def applies_to(self, task: Task) -> bool:
         return True
 
-    async def grade(self, answer: str, workspace: Workspace) -> Verdict:
+    async def grade(self, answer: str, task: Task, workspace: Workspace) -> Verdict:
         log = workspace.log
         values = {
             "answer": answer.strip(),
-            "expected": log.task.expected,
-            "input": log.task.input,
+            "expected": task.expected,
+            "input": task.input,
             "trial": workspace.trial(),
         }
         try:

@@ -14,14 +14,15 @@ from anyio.abc import TaskGroup
 from passgrid.core import events
 from passgrid.core.errors import describe
 from passgrid.core.events import Outcome, Slot, Stopped, TrialDetail
-from passgrid.core.runner.executor import Executor, Reporter, pause_before
+from passgrid.core.runner.executor import Executor, pause_before
 from passgrid.core.runner.halts import Halt, Halts
 from passgrid.core.runner.journal import Journal
 from passgrid.core.runner.schedule import Schedule
+from passgrid.core.runner.throttle import Throttle
 from passgrid.core.seeds import trial_seed
 from passgrid.core.settings import Settings
 from passgrid.core.state import ERROR, FAIL, PASS
-from passgrid.core.trial import TrialLog, Verdict, no_verdict
+from passgrid.core.trial import Reporter, TrialLog, Verdict, no_verdict
 from passgrid.core.user_code import restoring_prints
 
 TICK_SECONDS = 0.25
@@ -59,6 +60,7 @@ class Engine:
         self._stored_detail, self._most_jobs = stored_detail, most_jobs
         self._schedule = Schedule(self.state, journal.emit, settings.no_overlap)
         self._halts = Halts(has_verdicts=True)
+        self._throttle = Throttle(self.state.pace.jobs)
         self._broken_by = ""
         self._ending: Stopped | None = None
         self._changed: anyio.Event | None = None
@@ -70,7 +72,7 @@ class Engine:
         self._halts = Halts(bool(np.isin(self.state.status, (PASS, FAIL)).any()))
         try:
             with restoring_prints():
-                async with anyio.create_task_group() as group:
+                async with self._executor.running(), anyio.create_task_group() as group:
                     group.start_soon(self._tick)
                     await self._dispatch(group)
                     group.cancel_scope.cancel()
@@ -79,13 +81,13 @@ class Engine:
             raise
         finally:
             self.journal.emit(self._ending or self._natural_end())
-            self._executor.close()
 
     def pause(self, paused: bool) -> None:
         self._set_pace(paused=paused)
 
     def set_jobs(self, jobs: int) -> None:
-        self._set_pace(jobs=min(max(jobs, 1), self._most_jobs))
+        self._throttle = Throttle(min(max(jobs, 1), self._most_jobs))
+        self._follow_throttle()
 
     def stop_at_round_end(self) -> None:
         self._schedule.last_round = len(self.state.plans)
@@ -173,6 +175,7 @@ class Engine:
             verdict=lambda verdict: self._record(worker, verdict),
             regrading=lambda verdict: self.journal.finished(worker.log, verdict, retrying=True),
             notice=self.journal.notice,
+            rate_limited=self._rate_limited,
         )
         try:
             while True:
@@ -206,7 +209,10 @@ class Engine:
         retrying = verdict.outcome is Outcome.ERROR and may_retry
         self.journal.finished(worker.log, verdict, retrying)
         if verdict.halt:
-            self._halt(Halt(verdict.halt))
+            self._end(
+                Stopped("errors", self.journal.secrets.mask(verdict.halt)),
+                verdict.outcome is Outcome.UNFINISHED,
+            )
         elif not (retrying or self._settings.keep_going):
             self._halt(self._halts.finished(worker.slot, verdict))
 
@@ -240,6 +246,20 @@ class Engine:
         cut_short = len(self.state.plans) < self.state.rule.attempts
         return Stopped("user" if cut_short else "attempts")
 
+    def _rate_limited(self) -> None:
+        self._throttle.refused(self.journal.now(), len(self.workers))
+        self._follow_throttle()
+
+    def _follow_throttle(self) -> None:
+        jobs, wanted = self._throttle.jobs, self._throttle.wanted
+        why = (
+            f"the provider's rate limit; going back to {wanted} as it allows"
+            if jobs < wanted
+            else ""
+        )
+        if (jobs, why) != (self.state.pace.jobs, self.state.pace.why):
+            self._set_pace(jobs=jobs, why=why)
+
     def _set_pace(self, **changes: object) -> None:
         pace = msgspec.structs.replace(self.state.pace, **changes)
         if pace != self.state.pace and not self.state.stop:
@@ -255,6 +275,8 @@ class Engine:
         while self.workers or not self._ending:
             await anyio.sleep(TICK_SECONDS)
             now = self.journal.now()
+            self._throttle.recover(now)
+            self._follow_throttle()
             for worker in self.workers.values():
                 if worker.log.poll:
                     worker.log.poll()

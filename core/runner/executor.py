@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import re
 import time
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import anyio
 
@@ -23,13 +23,13 @@ from passgrid.core.process.capture import Capture
 from passgrid.core.recording.library import slug
 from passgrid.core.settings import Hook, Settings
 from passgrid.core.text import last_line
-from passgrid.core.trial import PASSED, TrialLog, Verdict, failed, no_verdict
+from passgrid.core.trial import PASSED, Reporter, TrialLog, Verdict, failed, no_verdict
 from passgrid.core.units import duration
 from passgrid.core.workspace import Site, Workspace
 
 NOTHING_TO_GRADE_BY = (
     "The agent returns an answer, and there is nothing to grade it by. Give the tasks an expected "
-    "answer, use --grader or --check, or have the agent return True or False."
+    "answer, or use --grader, --check or --rubric. A Python agent may return True or False."
 )
 _TEARDOWN_SECONDS_AFTER_KILL = 5.0
 
@@ -38,21 +38,14 @@ def pause_before(retry: int) -> float:
     return min(0.1 * 4.0 ** (retry - 1), 10.0)
 
 
-class Reporter(NamedTuple):
-    """How an executor tells the engine what happened."""
-
-    verdict: Callable[[Verdict], None]  # Called once, before the tear-down.
-    regrading: Callable[[Verdict], None]
-    notice: Callable[[str], None]
-
-
 class Executor(Protocol):
     regrades: bool  # Whether a stored answer is enough to repeat a grading.
 
     async def execute(self, log: TrialLog, report: Reporter) -> None:
         """Run a trial. If the log has an answer already, only grade it."""
 
-    def close(self) -> None: ...
+    def running(self) -> AbstractAsyncContextManager[None]:
+        """Holds what the trials share, for as long as they run."""
 
 
 class LocalExecutor:
@@ -61,17 +54,31 @@ class LocalExecutor:
     ) -> None:
         self.settings, self.agents, self.grader = settings, agents, grader
         self.site = Site(settings, tasks)
-        self.graded = {task.id for task in tasks if grader.applies_to(task)}
+        self.graded: set[str] = set()
         self.regrades = not grader.needs_surroundings
         self.keep_in: Path | None = None
+        self._capture = None
+        if settings.capture:
+            from passgrid.core.capture.trials import StepCapture
+
+            self._capture = StepCapture(settings, agents)
         self._environments = {name: agent.env for name, agent in settings.agents().items()}
         self._error_patterns = [_pattern(text) for text in settings.error_pattern]
 
-    def close(self) -> None:
-        self.site.close()
+    def check(self, tasks: list[Task]) -> None:
+        """Raises `PassgridError` for a task that the grader cannot grade."""
+        self.graded = {task.id for task in tasks if self.grader.applies_to(task)}
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        try:
+            async with self._capture.serving() if self._capture else nullcontext():
+                yield
+        finally:
+            await self.site.close()
 
     async def execute(self, log: TrialLog, report: Reporter) -> None:
-        workspace = Workspace(self.site, log, self._environments[log.condition])
+        workspace = Workspace(self.site, log, self._environments[log.condition], report)
         if log.answer is not None:
             return report.verdict(await self._grade(workspace, report))
         keep_at, finished = None, False
@@ -90,10 +97,6 @@ class LocalExecutor:
                     await workspace.close(keep_at)
                 except OSError as error:
                     report.notice(f"A scratch folder could not be kept: {describe(error)}")
-
-    def _deadline(self) -> AbstractContextManager[object]:
-        timeout = self.settings.timeout
-        return anyio.move_on_after(timeout) if timeout else nullcontext()
 
     def _place_to_keep(self, keep_in: Path, workspace: Workspace) -> Path:
         log = workspace.log
@@ -127,7 +130,7 @@ class LocalExecutor:
 
     async def _hook(self, command: Hook, workspace: Workspace, leave_running: bool = False) -> None:
         output = Capture()
-        with self._deadline():
+        with workspace.limited():
             code = await workspace.run(command, (output, output), leave_running=leave_running)
             if code == 0:
                 return
@@ -135,14 +138,25 @@ class LocalExecutor:
         raise NoVerdict("out of time")
 
     async def _attempt(self, workspace: Workspace, report: Reporter) -> Verdict:
+        verdict = await self._run_agent(workspace, report)
+        unresolved, workspace.trouble = workspace.trouble, None
+        verdict = await self._judge(verdict, workspace, report)
+        # Whatever the agent then did, it had no model to do it with.
+        return unresolved.verdict if unresolved and verdict.outcome is Outcome.FAIL else verdict
+
+    async def _run_agent(self, workspace: Workspace, report: Reporter) -> Verdict | None:
         log = workspace.log
         agent = self.agents[log.condition]
         began, verdict, out_of_time = time.monotonic(), None, True
-        with self._deadline():
+        with (
+            self._capture.around(workspace) if self._capture else nullcontext(),
+            workspace.limited(),
+        ):
             try:
                 verdict = await agent.run(workspace)
             except (NoVerdict, OSError) as error:
-                verdict = no_verdict("harness", str(error) or "the agent gave no verdict")
+                why = str(error) or "the agent gave no verdict"
+                verdict = getattr(error, "verdict", None) or no_verdict("harness", why)
             out_of_time = False
         log.duration = time.monotonic() - began
         # A function that blocks the loop, or swallows the cancellation, returns late instead.
@@ -154,6 +168,13 @@ class LocalExecutor:
                     "A Python agent passed its deadline. Its thread cannot be killed, so it was "
                     "abandoned and may still be running; an async or command agent can be stopped."
                 )
+        return verdict
+
+    async def _judge(
+        self, verdict: Verdict | None, workspace: Workspace, report: Reporter
+    ) -> Verdict:
+        log = workspace.log
+        agent = self.agents[log.condition]
         if found := self._error_in(log):
             return no_verdict("harness", found)
         if verdict is not None and (verdict.outcome is not Outcome.PASS or log.answer is None):
@@ -182,18 +203,19 @@ class LocalExecutor:
         """The agent has been paid for, so a grader's error repeats only the grading."""
         log = workspace.log
         while True:
-            reason = "the grader ran out of time"
-            with self._deadline():
+            reason, halt = "the grader ran out of time", ""
+            with workspace.limited():
                 try:
-                    verdict = await self.grader.grade(log.answer or "", workspace)
+                    verdict = await self.grader.grade(log.answer or "", log.task, workspace)
                 except (NoVerdict, OSError) as error:
                     reason = str(error) or "the grader gave no verdict"
+                    halt = getattr(error, "verdict", PASSED).halt
                 else:
                     if verdict.outcome is Outcome.FAIL and log.stdout.cut:
                         return replace(verdict, reason=f"the output was cut; {verdict.reason}")
                     return verdict
-            problem = no_verdict("grader", reason, retryable=False)
-            if log.retry >= self.settings.retries:
+            problem = no_verdict("grader", reason, retryable=False, halt=halt)
+            if halt or log.retry >= self.settings.retries:
                 return problem
             report.regrading(problem)
             log.retry += 1

@@ -105,7 +105,7 @@ def detail_of(log: TrialLog, secrets: Secrets, reason: str = "") -> TrialDetail:
         "" if stdout == log.answer else fit(stdout),
         fit(log.stderr.text()),
         fit(reason, _REASON_CHARACTERS),
-        [_masked(step, secrets) if secrets else step for step in log.steps[:]],
+        [_masked(step, secrets) if secrets else step for step in log.steps + log.traced],
         log.exit_code,
         log.kept,
     )

@@ -40,9 +40,19 @@ class Plan:
     executor: LocalExecutor
     jobs: int
     most_jobs: int
-    secrets: Secrets
     advice: list[str]  # Worth knowing before the start.
     caveats: list[str]  # Worth knowing when reading the figures, too.
+
+    @property
+    def secrets(self) -> Secrets:
+        return self.executor.site.secrets
+
+    @property
+    def runs_python(self) -> bool:
+        """Whether any of the user's code runs inside this process."""
+        graders = [self.settings.grader, *(check.grader for check in self.settings.checks)]
+        in_agents = any(agent.python or agent.tools for agent in self.settings.agents().values())
+        return in_agents or any(":" in (name or "") for name in graders)
 
     @property
     def agent_label(self) -> str:
@@ -87,7 +97,10 @@ def suite_for(settings: Settings) -> list[Task]:
     """The tasks that the settings name. An agent with no task file is one task."""
     if settings.tasks is None:
         return [Task("1")]
-    words = [word for agent in settings.agents().values() for word in agent.command]
+    agents = settings.agents().values()
+    words = [
+        word for a in agents for word in (*a.command, a.prompt, a.system, a.url or "", str(a.body))
+    ]
     wanted = set(placeholders.names_in(words)) - {"attempt", "seed", "dir"}
     return read_tasks(Path(settings.tasks), wanted)
 
@@ -109,16 +122,17 @@ def prepare(
     conditions = settings.agents()
     _share_environment(settings)
     agents = {name: build_agent(agent, settings, provided) for name, agent in conditions.items()}
-    grader = build_grader(settings, provided)
     for hook in (settings.setup, settings.teardown):
         if isinstance(hook, list):
             locate(hook, settings)
     has_suite = settings.tasks is not None or (suite is not None and suite != [Task("1")])
     suite = suite_for(settings) if suite is None else suite
     tasks = suite if chosen else select(suite, settings.only, settings.limit)
+    grader = build_grader(settings, tasks, provided)
+    executor = LocalExecutor(settings, tasks, agents, grader)
     advice: list[str] = []
     try:
-        executor = LocalExecutor(settings, tasks, agents, grader)
+        executor.check(tasks)
         for agent in agents.values():
             advice += _check_fields(agent, suite, has_suite)
     except PassgridError as error:
@@ -133,7 +147,6 @@ def prepare(
         )
     if warning := reach_warning(len(tasks), settings.rule, 1 - settings.confidence):
         advice.append(warning)
-    variables = [pair for agent in conditions.values() for pair in agent.env.items()]
     return Plan(
         settings,
         tasks,
@@ -141,7 +154,6 @@ def prepare(
         executor,
         min(wanted, most_jobs),
         most_jobs,
-        Secrets([*os.environ.items(), *variables]),
         list(dict.fromkeys(advice)),
         _check_grading(executor, tasks),
     )
@@ -182,6 +194,8 @@ def _check_fields(agent: Agent, suite: list[Task], has_suite: bool) -> list[str]
     """An agent that never gets its input would fail every trial, at full price."""
     named = {name_key(name): name for name in agent.fields}
     if not has_suite:
+        if "input" in named and not agent.judges_itself:
+            raise PassgridError("the agent has no input", "Give it tasks with --tasks FILE.")
         return []
     columns = list(dict.fromkeys(name for task in suite for name in task.fields))
     keys = {name_key(name) for name in columns}

@@ -11,12 +11,11 @@ import anyio
 from passgrid.core.errors import PassgridError, suggest
 from passgrid.core.events import TrialDetail
 from passgrid.core.recording.reader import Recording
-from passgrid.core.runner.executor import Reporter
 from passgrid.core.runner.journal import detail_of
 from passgrid.core.runner.resume import replan
 from passgrid.core.seeds import trial_seed
 from passgrid.core.text import listing
-from passgrid.core.trial import TrialLog, Verdict
+from passgrid.core.trial import Reporter, TrialLog, Verdict
 from passgrid.core.user_code import restoring_prints
 
 
@@ -40,10 +39,11 @@ def rerun(
     tell(f"Running {plan.agent_label} on {task_id} #{attempt} with seed {seed}")
     verdicts: list[Verdict] = []
     report = Reporter(verdicts.append, lambda verdict: None, tell)
-    with (
-        contextlib.closing(plan.executor),
-        contextlib.chdir(plan.settings.folder),
-        restoring_prints(),
-    ):
-        anyio.run(plan.executor.execute, log, report)
+
+    async def run() -> None:
+        async with plan.executor.running():
+            await plan.executor.execute(log, report)
+
+    with contextlib.chdir(plan.settings.folder), restoring_prints():
+        anyio.run(run)
     return verdicts[0], detail_of(log, plan.secrets, verdicts[0].reason)

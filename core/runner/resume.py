@@ -98,6 +98,9 @@ def _current_settings(recorded: dict[str, Any], overrides: dict[str, Any]) -> Se
         then = {key: recorded[key] for key in flagged if key in recorded}
         agent = recorded.get("agent", {})
         then["agent"] = {key: agent[key] for key in agent if f"agent.{key}" in flagged}
+        then["judge"] = {
+            k: v for k, v in recorded.get("judge", {}).items() if f"judge.{k}" in flagged
+        }
         if "env" in then["agent"]:
             names = [key.removeprefix("agent.env.") for key in flagged]
             then["agent"]["env"] = {k: v for k, v in agent["env"].items() if k in names}
@@ -108,7 +111,12 @@ def _current_settings(recorded: dict[str, Any], overrides: dict[str, Any]) -> Se
         values = {key: value for key, value in values.items() if key not in ("check", "grader")}
     agent = merge_agent(values.get("agent", {}), overrides.get("agent", {}))
     flagged += campaign.overridden_keys(overrides)
-    values |= overrides | {"agent": agent, "overridden": list(dict.fromkeys(flagged))}
+    judge = values.get("judge", {}) | overrides.get("judge", {})
+    values |= overrides | {
+        "agent": agent,
+        "judge": judge,
+        "overridden": list(dict.fromkeys(flagged)),
+    }
     values = unmask_data(values, os.environ, missing)
     if missing:
         raise PassgridError(
@@ -119,8 +127,7 @@ def _current_settings(recorded: dict[str, Any], overrides: dict[str, Any]) -> Se
 
 
 def _setting_changes(recorded: dict[str, Any], settings: Settings) -> list[str]:
-    variables = [pair for agent in settings.agents().values() for pair in agent.env.items()]
-    secrets = Secrets([*os.environ.items(), *variables])
+    secrets = Secrets.of(settings)
     before = _flat({key: recorded.get(key) for key in MEASURED_KEYS})
     today = secrets.mask_data(msgspec.to_builtins(settings))
     after = _flat({key: today.get(key) for key in MEASURED_KEYS})
@@ -173,4 +180,4 @@ def _with_rule(settings: Settings, state: State, overrides: Mapping[str, Any]) -
     met = state.stop is not None and state.stop.reason in ("precision", "gate")
     if met and overrides.keys() & rule.keys() == {"attempts"}:
         rule["min_attempts"] = rule["attempts"]
-    return msgspec.structs.replace(settings, **rule, jobs=overrides.get("jobs", state.pace.jobs))
+    return msgspec.structs.replace(settings, **rule)

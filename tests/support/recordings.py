@@ -75,3 +75,9 @@ def details_in(path):
     lines = Path(path).read_bytes().split(b"\n")
     details = [line for line in lines if line.startswith(b'{"type":"detail"')]
     return [msgspec.json.decode(line, type=events.TrialDetail) for line in details]
+
+
+def steps_in(report):
+    """The steps of a campaign's last trial, each as (kind, name, arguments, text or error)."""
+    steps = details_in(report["recording"])[-1].steps
+    return [(step.kind, step.name, step.arguments, step.error or step.text) for step in steps]

@@ -1,6 +1,7 @@
 """The real engine on a simulated clock, with simulated trials and no disk."""
 
 import asyncio
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 import anyio
@@ -85,8 +86,8 @@ class Simulation:
         else:
             report.verdict(PASSED if passed else failed("wrong answer", "no"))
 
-    def close(self):
-        pass
+    def running(self):
+        return nullcontext()
 
 
 def population(tasks, seed):

@@ -1,0 +1,1 @@
+"""Steps from an agent that knows nothing of passgrid, received on loopback."""

@@ -1,0 +1,1 @@
+"""Model APIs. One file a dialect, behind the same neutral messages."""

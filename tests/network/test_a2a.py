@@ -1,0 +1,108 @@
+"""Against the A2A SDK's own server."""
+
+import asyncio
+import threading
+
+import pytest
+import uvicorn
+from a2a.helpers import new_task_from_user_message, new_text_message, new_text_part
+from a2a.server.agent_execution import AgentExecutor
+from a2a.server.request_handlers import DefaultRequestHandler
+from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
+from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
+from a2a.types import AgentCard, AgentInterface
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+
+import passgrid
+
+from support import outcomes, wait_until
+from support.recordings import steps_in
+from support.servers import free_port
+
+
+class Agent(AgentExecutor):
+    def __init__(self):
+        self.contexts, self.cancelled = [], []
+
+    async def execute(self, context, event_queue):
+        self.contexts.append(context.context_id)
+        if (wish := context.get_user_input()) == "message":
+            return await event_queue.enqueue_event(new_text_message("ok"))
+        await event_queue.enqueue_event(task := new_task_from_user_message(context.message))
+        updater = TaskUpdater(event_queue, task.id, task.context_id)
+        await updater.start_work(updater.new_agent_message([new_text_part("thinking")]))
+        await asyncio.sleep(60 if wish == "hang" else 0.1)
+        if wish == "artifact":
+            await updater.add_artifact([new_text_part("ok")])
+        ending = {"fail": updater.failed, "ask": updater.requires_input}.get(wish, updater.complete)
+        await ending(
+            updater.new_agent_message([new_text_part("ok" if wish == "status" else "bye")])
+        )
+
+    async def cancel(self, context, event_queue):
+        self.cancelled.append(context.task_id)
+        await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
+
+
+@pytest.fixture(params=["1.0", "rest", "0.3"])
+def server(request):
+    agent, url = Agent(), f"http://127.0.0.1:{(port := free_port())}"
+    binding, path = ("HTTP+JSON", "") if request.param == "rest" else ("JSONRPC", "/rpc")
+    card = AgentCard(
+        name="a",
+        supported_interfaces=[
+            AgentInterface(url=url + path, protocol_binding=binding, protocol_version="1.0")
+        ],
+    )
+    handler = DefaultRequestHandler(agent, InMemoryTaskStore(), card)
+    old_card = Route(
+        "/.well-known/agent.json",
+        lambda _: JSONResponse({"url": url + path, "protocolVersion": "0.3.0"}),
+    )
+    routes = [old_card] if request.param == "0.3" else create_agent_card_routes(card)
+    routes += create_jsonrpc_routes(handler, "/rpc", enable_v0_3_compat=request.param == "0.3")
+    routes += create_rest_routes(handler) if request.param == "rest" else []
+    running = uvicorn.Server(uvicorn.Config(Starlette(routes=routes), port=port, log_config=None))
+    thread = threading.Thread(target=running.run, daemon=True)
+    thread.start()
+    wait_until(lambda: running.started)
+    yield url, agent
+    running.should_exit = True
+
+
+def test_each_ending_a_new_context_for_each_trial_and_a_cancel_at_the_deadline(server):
+    url, agent = server
+    wanted = {
+        "message": "PP",
+        "artifact": "PP",
+        "status": "PP",
+        "fail": "FF",
+        "ask": "FF",
+        "hang": "FF",
+    }
+    tasks = [{"id": wish, "input": wish, "expected": "ok"} for wish in wanted]
+    report = passgrid.run({"a2a": url}, tasks, 2, timeout=3, jobs=12).to_dict()
+    assert outcomes(report) == wanted
+    assert len(set(agent.contexts)) == 12
+    assert len(agent.cancelled) >= 2
+    assert steps_in(report)[-1] == ("message", "agent", None, "thinking")
+
+
+def test_a_card_cannot_send_the_tasks_to_another_host(serve):
+    card = {"url": "http://localhost:1/rpc", "protocolVersion": "0.3.0"}
+    server = serve(card, {"result": {"kind": "message", "parts": [{"kind": "text", "text": "ok"}]}})
+    report = passgrid.run({"a2a": server.url}, [("q", "ok")], 1).to_dict()
+    assert (outcomes(report), server.requests[1].path) == ({"1": "P"}, "/rpc")
+    assert "points at localhost" in report["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    "replies", [[(404, {})], [{"url": "/rpc"}, {"error": {"code": -32009, "message": "version"}}]]
+)
+def test_no_card_or_the_wrong_protocol_halts(serve, replies):
+    assert (
+        passgrid.run({"a2a": serve(*replies).url}, [("q", "ok")], jobs=1).to_dict()["stop_reason"]
+        == "errors"
+    )

@@ -1,0 +1,154 @@
+"""Scripted HTTP servers on loopback."""
+
+import contextlib
+import json
+import socket
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+
+
+class Request(NamedTuple):
+    path: str
+    headers: dict
+    body: object
+    at: float
+
+
+class Scripted:
+    """Answers with each reply in turn, and then keeps to the last.
+
+    A reply is JSON data, `(status, data, headers)`, or a function of the handler that may return one.
+    """
+
+    def __init__(self, *replies):
+        self.replies, self.requests, self.released = list(replies), [], threading.Event()
+        script = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+                self.body, self.released = json.loads(raw or "null"), script.released
+                headers = {name.lower(): value for name, value in self.headers.items()}
+                script.requests.append(Request(self.path, headers, self.body, time.monotonic()))
+                reply = script.replies.pop(0) if len(script.replies) > 1 else script.replies[0]
+                with contextlib.suppress(ConnectionError):
+                    if (reply := reply(self) if callable(reply) else reply) is not None:
+                        self.answer(*reply) if isinstance(reply, tuple) else self.answer(200, reply)
+
+            do_GET = do_POST
+
+            def answer(self, status, data, headers=None):
+                body = data if isinstance(data, bytes) else json.dumps(data).encode()
+                self.begin(
+                    status,
+                    {"content-type": "application/json", "content-length": len(body)}
+                    | (headers or {}),
+                )
+                self.wfile.write(body)
+
+            def begin(self, status, headers):
+                self.send_response(status)
+                for name, value in headers.items():
+                    self.send_header(name, str(value))
+                self.end_headers()
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server.socket.listen(128)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def close(self):
+        self.released.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def dropped(handler):
+    return None
+
+
+def stalled(handler):
+    handler.begin(200, {"content-type": "text/event-stream"})
+    handler.wfile.write(b'data: {"choices": [{"index": 0, "delta": {"content": "o"}}]}\n\n')
+    handler.released.wait(30)
+
+
+def streamed(*events):
+    """A function among the events is called at that point of the stream."""
+
+    def reply(handler):
+        handler.begin(200, {"content-type": "text/event-stream"})
+        for event in events:
+            if callable(event):
+                event()
+            elif isinstance(event, str):
+                handler.wfile.write(f"data: {event}\n\n".encode())
+            else:
+                named = f"event: {event['type']}\n" if "type" in event else ""
+                handler.wfile.write(f"{named}data: {json.dumps(event)}\n\n".encode())
+
+    return reply
+
+
+def chat(text=None, *calls):
+    """An OpenAI reply. A call is a name and its arguments."""
+    made = [
+        {
+            "id": f"call_{name}",
+            "type": "function",
+            "function": {
+                "name": name,
+                "arguments": given if isinstance(given, str) else json.dumps(given),
+            },
+        }
+        for name, given in calls
+    ]
+    message = {"role": "assistant", "content": text, **({"tool_calls": made} if made else {})}
+    usage = {
+        "prompt_tokens": 10,
+        "completion_tokens": 2,
+        "prompt_tokens_details": {"cached_tokens": 4},
+    }
+    return {
+        "model": "m-1",
+        "choices": [{"index": 0, "finish_reason": "stop", "message": message}],
+        "usage": usage,
+    }
+
+
+def claude(text=None, *calls, stop="end_turn"):
+    blocks = [{"type": "text", "text": text}] if text else []
+    blocks += [
+        {"type": "tool_use", "id": f"call_{name}", "name": name, "input": given}
+        for name, given in calls
+    ]
+    usage = {
+        "input_tokens": 3,
+        "cache_read_input_tokens": 4,
+        "cache_creation_input_tokens": 3,
+        "output_tokens": 2,
+    }
+    return {
+        "id": "1",
+        "type": "message",
+        "role": "assistant",
+        "model": "m-1",
+        "content": blocks,
+        "stop_reason": stop,
+        "usage": usage,
+    }
+
+
+def error(status, headers=None, **fields):
+    return status, {"error": {"message": "it broke"} | fields}, headers
