@@ -34,7 +34,7 @@ def command(form: str) -> None:
             "bundled" if entry.bundled else one_line((entry.created or "")[:16].replace("T", " ")),
             f"{entry.tasks} × {entry.rounds}" if entry.tasks else "",
             percent(entry.rate),
-            f"{percent(entry.low, 0)} to {percent(entry.high, 0)}" if entry.tasks else "",
+            f"{percent(entry.low)} to {percent(entry.high)}" if entry.tasks else "",
             entry.status,
         ]
         for entry in entries

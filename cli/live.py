@@ -19,11 +19,12 @@ from passgrid.cli.plain import PlainProgress
 from passgrid.cli.screen_process import ScreenProcess
 from passgrid.cli.terminal import private_streams
 from passgrid.core.errors import describe
-from passgrid.core.recording.feeds import Follow
+from passgrid.core.following import follow_recording
 from passgrid.core.recording.reader import Recording
 from passgrid.core.reports.findings import Findings
 from passgrid.core.runner.plan import Plan
 from passgrid.core.runner.session import Session
+from passgrid.core.sources import findings_of, unfold
 from passgrid.core.text import count, one_line
 from passgrid.core.units import points
 
@@ -46,20 +47,24 @@ def attend(session: Session, *, resumed: bool = False) -> int:
         if display != "none" or resumed:
             _announce(session, resumed)
         progress = (
-            PlainProgress(Follow(recording), old_notices=False) if display == "plain" else None
+            PlainProgress(follow_recording(recording), old_notices=False)
+            if display == "plain"
+            else None
         )
         with _Signals(session).installed() as signals:
             screen = ScreenProcess(session.path) if display == "tui" else None
             with _agent_in_process(session, display):
                 session.start()
                 if screen and not screen.serve(session, lambda: session.worth_watching):
-                    progress = PlainProgress(Follow(recording), old_notices=False)
+                    progress = PlainProgress(follow_recording(recording), old_notices=False)
                 _wait(session, signals, progress)
-    state = session.state
-    if session.fault:
-        say(f"passgrid: internal error ({describe(session.fault)}). The recording is intact.")
-    findings = Findings(state, session.path, session.problems)
-    print_report(findings, settings.format)
+        state = session.state
+        if session.fault:
+            say(f"passgrid: internal error ({describe(session.fault)}). The recording is intact.")
+        findings = Findings(state, session.path, session.problems, detail=session.stored_detail)
+        if cases := unfold(recording):
+            findings = findings_of(cases)
+        print_report(findings, settings.format)
     if signals.interrupts or (state.stop and state.stop.interrupted and not session.fault):
         return exit_codes.INTERRUPTED
     cut_short = state.stop is None or session.fault or state.stop.reason in ("errors", "budget")
@@ -74,11 +79,15 @@ def _announce(session: Session, resumed: bool) -> None:
     shape += [count(conditions, "condition")] if conditions > 1 else []
     line = f"{'Up to ' if rule.may_stop_early else ''}{count(planned, 'trial')} planned: "
     line += f"{' × '.join(shape)}, {plan.jobs} at once"
+    if plan.settings.results:
+        line = f"{count(planned, 'execution')} of the suite planned, {plan.jobs} at once"
     if rule.precision:
         line += f", until {points(rule.precision)} points"
     if resumed:
         line += f"; {state.settled:,} are finished"
     say(line)
+    if resumed and state.settled == planned:
+        say("Nothing is left to run, unless errors are retried. -n sets a new total.")
     if state.header.simulated:
         say("Agent: simulated, as are its tokens and costs")
     elif resumed:

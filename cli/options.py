@@ -29,6 +29,9 @@ SECTIONS = {
         Setting(
             "--tasks", "FILE", "CSV, TSV, JSON, JSON Lines, YAML, lines, or a folder.", **_FILE
         ),
+        Setting(
+            "--results", "PATH", "The command runs a whole suite and writes this; a case is a task."
+        ),
         Setting("--limit", "N", "Only the first N tasks."),
         Setting("--only", "PATTERN", "Only these ids: an id, a glob or a part.", multiple=True),
         Setting("--dry-run", None, "Show what would run, and stop."),
@@ -86,6 +89,13 @@ SECTIONS = {
         Setting("--error-pattern", "TEXT", "Standard error that means no verdict.", multiple=True),
         Setting("--retries", "N", "Further tries after an error, never after a fail. [2]"),
     ],
+    "Reading other tools' results": [
+        Setting("--scorer", "NAME", "Which score decides, where there are several."),
+        Setting("--threshold", "SCORE", "The lowest score that passes. [1]", type=float),
+        Setting("--task-column", "NAME", "The table's column of tasks."),
+        Setting("--attempt-column", "NAME", "The table's column of attempts."),
+        Setting("--outcome-column", "NAME", "The table's column of outcomes."),
+    ],
     "Each trial's surroundings": [
         Setting("--template", "FOLDER", "Copied into each trial's scratch folder.", **_FILE),
         Setting("--in-scratch", None, "Run commands in the scratch folder."),
@@ -119,7 +129,9 @@ SECTIONS = {
             "auto, tui, plain or none.",
             **_choice("auto", "tui", "plain", "none"),
         ),
-        Setting("--format", "FORMAT", "Of the final report: text or json.", **_choice(*FORMATS)),
+        Setting(
+            "--format", "FORMAT", "text, json, markdown, html, junit or csv.", **_choice(*FORMATS)
+        ),
     ],
 }
 _NETWORK_KEYS = {setting.name for setting in SECTIONS["Agents on the network"]} - {
@@ -163,6 +175,11 @@ def campaign_options(without: Collection[str] = ()) -> Callable[[click.Command],
 
 def gate_options(command: click.Command) -> click.Command:
     command.params += next(each for title, each in SECTIONS.items() if title.startswith("Gates"))
+    return command
+
+
+def reading_options(command: click.Command) -> click.Command:
+    command.params += SECTIONS["Reading other tools' results"]
     return command
 
 

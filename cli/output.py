@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -14,7 +15,7 @@ from passgrid.core.text import printable
 if TYPE_CHECKING:
     from passgrid.core.reports.findings import Findings
 
-FORMATS = ("text", "json")
+FORMATS = ("text", "json", "markdown", "html", "junit", "csv")
 
 
 def say(text: str) -> None:
@@ -63,14 +64,28 @@ def deliver(text: str, file: Path | None) -> None:
             if start == b'{"type":"campaign"' or file.name.endswith(".jsonl.gz"):
                 raise PassgridError("it is a recording", "Give -o another path.", file=file)
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text + "\n", encoding="utf-8")
+        # Excel reads a CSV file as UTF-8 only if it starts with the mark.
+        marked = file.suffix == ".csv" and not text.isascii()
+        file.write_text(text + "\n", encoding="utf-8-sig" if marked else "utf-8")
     except OSError as error:
         cause = f"it cannot be written ({os_cause(error)})"
         raise PassgridError(cause, "Give -o another path.", file=file) from None
 
 
 def print_report(findings: Findings, form: str, file: Path | None = None) -> None:
-    from passgrid.core.reports.json_form import as_dict
-    from passgrid.core.reports.text import as_text
+    from passgrid.core.reports import exports, json_form, markdown, text
 
-    deliver(as_json(as_dict(findings)) if form == "json" else as_text(findings, width()), file)
+    def as_html(findings: Findings) -> str:
+        from passgrid.core.reports import html
+
+        return html.as_html(findings)
+
+    writers: dict[str, Callable[[Findings], str]] = {
+        "text": lambda found: text.as_text(found, width()),
+        "json": lambda found: as_json(json_form.as_dict(found)),
+        "markdown": markdown.as_markdown,
+        "html": as_html,
+        "junit": exports.as_junit,
+        "csv": exports.as_csv,
+    }
+    deliver(writers[form](findings), file)

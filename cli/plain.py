@@ -73,7 +73,8 @@ class PlainProgress:
         status, notes = state.status[0], state.slots["note"][0]
         settled = status >= PASS
         fresh = settled.copy()
-        fresh[:, : self._told.shape[1]] &= ~self._told
+        if len(self._told) == len(fresh):  # Another tool's results may gain tasks.
+            fresh[:, : self._told.shape[1]] &= ~self._told[:, : fresh.shape[1]]
         self._told = settled
         flips = find_flips(status)
         new = np.flatnonzero(fresh[flips.task, flips.attempt] | fresh[flips.task, flips.previous])

@@ -1,11 +1,15 @@
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
 from passgrid.cli.displays import display_option
+from passgrid.cli.options import reading_options
 from passgrid.cli.output import print_report
 
 
+@reading_options
 @click.command("replay", short_help="Play a recording back.")
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...", type=click.Path())
 @click.option(
@@ -15,7 +19,7 @@ from passgrid.cli.output import print_report
     help="Times real time. [enough to take at most 90 s]",
 )
 @display_option
-def command(sources: tuple[str, ...], speed: float | None, display: str) -> None:
+def command(sources: tuple[str, ...], speed: float | None, display: str, **choices: Any) -> None:
     """Play a campaign back, with every view as it was at each moment.
 
     Without a terminal it prints plain lines, at once unless --speed is given.
@@ -27,8 +31,9 @@ def command(sources: tuple[str, ...], speed: float | None, display: str) -> None
     """
     from passgrid.cli.displays import choose, view
     from passgrid.core.recording.feeds import Replay
+    from passgrid.core.settings import Choices
     from passgrid.core.sources import findings_of, open_source
 
-    with open_source(*sources or ["latest"]) as recording:
+    with open_source(*sources or ["latest"], choices=Choices(**choices)) as recording:
         view(Replay(recording, speed), choose(display), paced=speed is not None)
         print_report(findings_of(recording), "text")

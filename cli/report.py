@@ -1,40 +1,52 @@
 from __future__ import annotations
 
+import os
 from pathlib import Path
+from typing import Any
 
 import click
 
 from passgrid.cli import exit_codes
-from passgrid.cli.options import gate_options, given
+from passgrid.cli.options import gate_options, given, reading_options
 from passgrid.cli.output import FORMATS, print_report
+from passgrid.core.errors import PassgridError
 
 
 @gate_options
+@reading_options
 @click.command("report", short_help="Print a recording's figures.")
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...", type=click.Path())
 @click.option("--format", "form", type=click.Choice(FORMATS), default="text", help="[text]")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Write to this file.")
-def command(sources: tuple[str, ...], form: str, output: Path | None, **gates: str | None) -> int:
+def command(sources: tuple[str, ...], form: str, output: Path | None, **options: Any) -> int:
     """Print the figures of a campaign.
 
-    A SOURCE is a path, the start of an id, `latest` (the default) or a bundled name. SOURCE#name
-    is one of its conditions. Several are successive attempts of one campaign. Gates given
-    here replace the ones that the campaign ran with.
+    A SOURCE is a recording (a path, the start of an id, `latest` or a bundled name), or another
+    tool's file or folder. SOURCE#name is one of its conditions. Several are successive attempts of
+    one campaign. Gates given here replace the ones that the campaign ran with.
 
     \b
     Examples:
       passgrid report latest
-      passgrid report run.jsonl --format json -o report.json
+      passgrid report logs/run.eval --format html -o report.html
     """
     from dataclasses import replace
 
     from passgrid.core import campaign
     from passgrid.core.events import StopRule
+    from passgrid.core.settings import Choices
     from passgrid.core.sources import findings_of, open_source
 
-    asked = campaign.from_flags(given(gates))
-    with open_source(*sources or ["latest"]) as recording:
+    choices = Choices(*(options.pop(name) for name in Choices._fields))
+    asked = campaign.from_flags(given(options))
+    with open_source(*sources or ["latest"], choices=choices) as recording:
         findings = findings_of(recording)
+        if (
+            output
+            and output.exists()
+            and any(map(output.samefile, filter(os.path.exists, sources)))
+        ):
+            raise PassgridError("it is one of the sources", "Give -o another path.", file=output)
         if asked:
             findings = replace(findings, gate_rule=StopRule(findings.state.rule.attempts, **asked))
         print_report(findings, form, output)

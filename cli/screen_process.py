@@ -55,12 +55,12 @@ def _main(path: str, descriptor: str) -> int:
     # Before the screen has the keyboard, Ctrl+C is a signal, and the campaign's process answers it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     from passgrid.cli.displays import show_screen
-    from passgrid.core.recording.feeds import Follow
+    from passgrid.core.following import follow_recording
     from passgrid.core.recording.reader import Recording
 
     controls = RemoteControls(Connection(int(descriptor)))
     with Recording(Path(path)) as recording:
-        return 0 if show_screen(Follow(recording, controls.peek), controls) else 1
+        return 0 if show_screen(follow_recording(recording, controls.peek), controls) else 1
 
 
 if __name__ == "__main__":

@@ -1,36 +1,56 @@
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
 from passgrid.cli import exit_codes
 from passgrid.cli.displays import display_option
+from passgrid.cli.options import reading_options
 from passgrid.cli.output import FORMATS, print_report, say
 
 
+@reading_options
 @click.command("watch", short_help="Follow a campaign that another process is running.")
 @click.argument("source", default="latest", type=click.Path())
 @display_option
 @click.option("--format", "form", type=click.Choice(FORMATS), default="text", help="[text]")
-def command(source: str, display: str, form: str) -> int:
-    """Follow a recording while it is written. Leaving does not stop the campaign.
+@click.option(
+    "--idle",
+    default="10m",
+    metavar="TIME",
+    help="Give up on another tool's files after this long unchanged. [10m]",
+)
+def command(source: str, display: str, form: str, idle: str, **choices: Any) -> int:
+    """Follow a recording, or another tool's results, as they are written. Leaving stops nothing.
 
     Exits with 4 if the writer died before the campaign's end.
 
     \b
     Examples:
       passgrid watch latest
-      passgrid watch /mnt/server/run.jsonl
+      passgrid watch jobs/2026-01-15__09-30-00
     """
     from passgrid.cli.displays import choose, view
-    from passgrid.core.recording.feeds import Follow
-    from passgrid.core.sources import findings_of, open_source
+    from passgrid.core.following import follow
+    from passgrid.core.settings import Choices
+    from passgrid.core.sources import findings_of
+    from passgrid.core.units import parse_duration
 
-    with open_source(source) as recording:
-        feed = Follow(recording)
-        if (display := choose(display)) == "plain" and not feed.over:
-            say(f"Following {feed.state.header.name}. Ctrl+C leaves it running.")
+    patience, display = parse_duration(idle, "--idle"), choose(display)
+    feed = follow(
+        source, Choices(**choices), patience, lambda why: say(f"Waiting: {why.file}: {why.cause}.")
+    )
+    if display == "plain" and not feed.over:
+        say(f"Following {feed.state.header.name}. Ctrl+C leaves it running.")
+    code = exit_codes.DONE
+    try:
         view(feed, display)
-        if feed.writer_died:
-            say("The process that was writing this recording has died.")
-        print_report(findings_of(recording), form)
-    return exit_codes.CUT_SHORT if feed.writer_died else exit_codes.DONE
+    except KeyboardInterrupt:
+        code = exit_codes.INTERRUPTED
+    if getattr(feed, "writer_died", False):
+        say("The process that was writing this recording has died.")
+        code = exit_codes.CUT_SHORT
+    with feed.recording:
+        print_report(findings_of(feed.recording), form)
+    return code

@@ -14,6 +14,7 @@ from passgrid.core.reports.findings import Findings
 from passgrid.core.reports.report import Report
 from passgrid.core.runner.plan import prepare
 from passgrid.core.runner.session import Session
+from passgrid.core.settings import Choices
 from passgrid.core.sources import findings_of, open_source
 from passgrid.core.stats.summary import state_from_outcomes
 from passgrid.core.tasks import tasks_from
@@ -44,7 +45,7 @@ def run(agent: Agent, tasks: Tasks = None, attempts: int = 10, **settings: Any) 
         session.close()
     if session.fault:
         raise session.fault
-    return Report(Findings(session.state, session.path))
+    return _report(session)
 
 
 async def arun(agent: Agent, tasks: Tasks = None, attempts: int = 10, **settings: Any) -> Report:
@@ -54,12 +55,15 @@ async def arun(agent: Agent, tasks: Tasks = None, attempts: int = 10, **settings
         await session.engine.run()
     finally:
         session.close()
-    return Report(Findings(session.state, session.path))
+    return _report(session)
 
 
-def load(*sources: str | os.PathLike[str]) -> Report:
-    """Report on a recording. Several sources are successive attempts of one campaign."""
-    with open_source(*sources) as recording:
+def load(*sources: str | os.PathLike[str], **choices: Any) -> Report:
+    """Report on recordings, or on other tools' results, as successive attempts of one campaign.
+
+    `choices` are `scorer`, `threshold`, `task_column`, `attempt_column` and `outcome_column`.
+    """
+    with open_source(*sources, choices=Choices(**choices)) as recording:
         return Report(findings_of(recording))
 
 
@@ -97,3 +101,8 @@ def _create(agent: Agent, tasks: Tasks, attempts: int, settings: dict[str, Any])
     elif tasks is not None:
         suite = tasks_from(tasks)
     return Session.create(prepare(campaign.load(None, given, str), suite, provided))
+
+
+def _report(session: Session) -> Report:
+    unfolds = session.plan.settings.results
+    return load(session.path) if unfolds else Report(Findings(session.state, session.path))

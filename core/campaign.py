@@ -11,7 +11,7 @@ from typing import Any
 
 from passgrid.core import settings
 from passgrid.core.errors import PassgridError
-from passgrid.core.settings import AGENT_KINDS, PATH_KEYS, SettingError, Settings
+from passgrid.core.settings import PATH_KEYS, SettingError, Settings
 from passgrid.core.tables import read_text
 
 DEFAULT_FILE = "passgrid.toml"
@@ -50,7 +50,7 @@ def combine(file: Path | None, overrides: Mapping[str, Any], folder: Path) -> Se
     values = _read(file) if file else {}
     agent_changes = overrides.get("agent", {})
     # An agent that the file names is run from the file's folder, where its relative paths work.
-    if file and not any(kind in agent_changes for kind in AGENT_KINDS):
+    if file and not any(kind in agent_changes for kind in ("command", "python", "tools")):
         folder = file.absolute().parent
     if "check" in overrides or "grader" in overrides:
         values = {key: value for key, value in values.items() if key not in ("check", "grader")}

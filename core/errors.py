@@ -25,7 +25,7 @@ class PassgridError(Exception):
         """The same fault, placed in a file, unless it has a place already."""
         if self.file is not None:
             return self
-        return PassgridError(self.cause, self.remedy, file=file, line=line or self.line)
+        return type(self)(self.cause, self.remedy, file=file, line=line or self.line)
 
 
 class NoVerdict(Exception):

@@ -23,6 +23,7 @@ class Outcome(enum.StrEnum):
     ERROR = "error"
     UNFINISHED = "unfinished"
     SKIPPED = "skipped"
+    MISSING = "missing"  # An import has no result here, though most of its tasks do.
 
 
 class Slot(NamedTuple):
@@ -110,6 +111,29 @@ class Step(Value, frozen=True):
     tools: list[str] = []  # Offered to a model call.
 
 
+class Case(Value, frozen=True):
+    """One result as another tool reported it."""
+
+    task: str
+    outcome: Outcome
+    condition: str = ""
+    attempt: float | None = None  # In the tool's own numbering.
+    rerun: bool = False  # It ran only because an earlier attempt failed.
+    started: float | None = None  # Seconds since 1970.
+    duration: Seconds | None = None
+    usage: Usage = NO_USAGE
+    score: float | None = None
+    mode: str = ""
+    reason: str = ""
+    input: str = ""
+    expected: str | None = None
+    fields: dict[str, Any] = {}
+    answer: str | None = None
+    output: str = ""
+    steps: list[Step] = []
+    stored_at: int = 0  # Where an importer put its text, to keep that out of memory.
+
+
 class Event(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True, tag_field="type"):
     # The campaign's clock, which never jumps and stands still while nothing writes the recording.
     t: Seconds = 0.0
@@ -131,7 +155,10 @@ class Header(Event, frozen=True, tag="campaign"):
     agent: str = ""
     simulated: bool = False
     suite_size: int | None = None  # Set when the tasks are a subset of a suite.
-    imported_from: str = ""  # Set when passgrid did not choose the order of the trials.
+    imported_from: str = ""
+    unshuffled: bool = False  # Another tool chose the order, so only whole rounds are fair samples.
+    first_attempts_only: bool = False
+    skipped: int = 0  # Trials of tasks that are left out, as skipped every time.
     settings: dict[str, Any] = {}
     fingerprint: dict[str, Any] = {}
 
@@ -172,6 +199,7 @@ class TrialDetail(TrialEvent, frozen=True, tag="detail"):
     exit_code: int | None = None
     kept: str = ""  # Where the scratch folder went.
     gradable: bool = False  # The answer is whole, and only its grading failed.
+    cases: list[Case] = []  # What one execution of a whole suite reported.
 
 
 class TrialFinished(TrialEvent, frozen=True, tag="result"):

@@ -6,7 +6,7 @@ import json
 import re
 import shlex
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -74,6 +74,16 @@ class Check(Section, frozen=True):
     expected: Any = None
 
 
+class Choices(NamedTuple):
+    """The user's answers to what a file leaves ambiguous."""
+
+    scorer: str | None = None
+    threshold: float | None = None
+    task_column: str | None = None
+    attempt_column: str | None = None
+    outcome_column: str | None = None
+
+
 class Condition(Section, frozen=True):
     agent: dict[str, Any] = {}
 
@@ -98,6 +108,13 @@ class Settings(Section, frozen=True):
     request_timeout: float = 600.0
     capture: Literal["proxy", "otel"] | None = None
 
+    results: str | None = None
+    scorer: str | None = None
+    threshold: float | None = None
+    task_column: str | None = None
+    attempt_column: str | None = None
+    outcome_column: str | None = None
+
     template: str | None = None
     in_scratch: bool = False
     keep_failed: bool = False
@@ -119,7 +136,7 @@ class Settings(Section, frozen=True):
 
     record: str | None = None
     display: Literal["auto", "tui", "plain", "none"] = "auto"
-    format: Literal["text", "json"] = "text"
+    format: Literal["text", "json", "markdown", "html", "junit", "csv"] = "text"
     dry_run: bool = False
 
     # Not keys of the file. They let a resume find the campaign's sources again.
@@ -130,6 +147,10 @@ class Settings(Section, frozen=True):
     @property
     def rule(self) -> StopRule:
         return StopRule(*(getattr(self, key) for key in StopRule.__struct_fields__))
+
+    @property
+    def choices(self) -> Choices:
+        return Choices(*(getattr(self, key) for key in Choices._fields))
 
     def agents(self) -> dict[str, AgentSettings]:
         """Each condition's agent. The first condition is the reference."""
@@ -147,7 +168,7 @@ PATH_KEYS = ("tasks", "template", "record")
 # A change to any of these changes what a verdict means.
 MEASURED_KEYS = (
     *("agent", "conditions", "grader", "check", "error_exit", "error_pattern", "timeout"),
-    *("rubric", "judge", "checks", "pass_score"),
+    *("rubric", "judge", "checks", "pass_score", "results", *Choices._fields),
     *("template", "in_scratch", "setup", "teardown"),
 )
 

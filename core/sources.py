@@ -3,133 +3,135 @@
 from __future__ import annotations
 
 import os
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+import typing
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from passgrid.core import events
 from passgrid.core.errors import PassgridError, suggest
-from passgrid.core.events import Event, StopRule
+from passgrid.core.events import Event, TrialEvent
 from passgrid.core.recording import library
-from passgrid.core.recording.reader import Recording
-from passgrid.core.recording.writer import encode
+from passgrid.core.recording.reader import Recording, is_recording
 from passgrid.core.reports.findings import Findings
-from passgrid.core.state import NO_DETAIL
+from passgrid.core.settings import Choices
 from passgrid.core.text import listing
 
+if typing.TYPE_CHECKING:
+    from passgrid.core.importers.base import Batch
+    from passgrid.core.importers.discovery import Importer
 
-class _Part(NamedTuple):
-    recording: Recording
-    conditions: list[str]
+
+_NO_CHOICES = Choices()
 
 
-def open_source(*sources: str | os.PathLike[str]) -> Recording:
+class Source(NamedTuple):
+    path: Path
+    condition: str = ""
+
+    @classmethod
+    def named(cls, word: str | os.PathLike[str]) -> Source:
+        name, condition = os.fspath(word), ""
+        if "#" in name and not os.path.lexists(name):
+            name, _, condition = name.rpartition("#")
+        return cls(library.resolve(name), condition)
+
+    def check_condition(self, known: list[str]) -> None:
+        if self.condition and self.condition not in known:
+            raise PassgridError(
+                f"it has no condition '{self.condition}'",
+                f"{suggest(self.condition, known)}It has {listing(known)}.",
+                file=self.path,
+            )
+
+
+def open_source(*words: str | os.PathLike[str], choices: Choices = _NO_CHOICES) -> Recording:
     """Nothing is folded yet. Several sources are successive attempts of one campaign."""
-    if not sources:
+    if not words:
         raise PassgridError("no source is given", "Name a recording, or `latest`.")
-    with ExitStack() as opened:
-        parts = [_open_part(os.fspath(source), opened) for source in sources]
-        if len(parts) == 1 and parts[0].conditions == parts[0].recording.state.conditions:
-            opened.pop_all()
-            return parts[0].recording
-        for part in parts:
-            part.recording.catch_up()
-        joined = in_temporary_recording(_joined(parts))
-        joined.problems += [text for part in parts for text in part.recording.warnings()]
-        return joined
+    sources = [Source.named(word) for word in words]
+    if len({(source.path.resolve(), source.condition) for source in sources}) < len(sources):
+        raise PassgridError(
+            "a source is given twice, so its trials would count twice", "Give it once."
+        )
+    if len(sources) == 1 and is_recording(sources[0].path):
+        return _open_own(sources[0])
+    from passgrid.core.importers.discovery import Importer
 
-
-def findings_of(recording: Recording) -> Findings:
-    running = recording.catch_up() and recording.state.stop is None
-    path = None if recording.temporary else recording.path
-    return Findings(recording.state, path, recording.warnings(), running)
-
-
-def in_temporary_recording(stream: Iterable[Event]) -> Recording:
-    """Events as a recording that goes when it is closed. Transcripts stay out of memory."""
-    with tempfile.NamedTemporaryFile(suffix=".jsonl") as file:
-        file.writelines(map(encode, stream))
-        file.flush()
-        recording = Recording(Path(file.name))
-    recording.temporary = True
+    with closing(Importer(choices)) as importer:
+        recording, _ = import_sources(importer, sources, growing=False)
     return recording
 
 
-def _open_part(source: str, opened: ExitStack) -> _Part:
-    name, condition = source, ""
-    if "#" in source and not os.path.lexists(source):
-        name, _, condition = source.rpartition("#")
-    recording = opened.enter_context(Recording(library.resolve(name)))
-    known = recording.state.conditions
-    if condition and condition not in known:
-        raise PassgridError(
-            f"it has no condition '{condition}'",
-            f"{suggest(condition, known)}It has {listing(known)}.",
-            file=name,
+def findings_of(recording: Recording) -> Findings:
+    running = (recording.catch_up() or recording.growing) and recording.state.stop is None
+    return Findings(
+        recording.state, recording.origin, recording.warnings(), running, detail=recording.detail
+    )
+
+
+def import_sources(
+    importer: Importer, sources: list[Source], growing: bool
+) -> tuple[Recording, bool | None]:
+    """The recording, and whether the other tool has finished, where its format says."""
+    from passgrid.core.importers.assembly import arrange, imported_events
+
+    batches: list[Batch] = []
+    problems: list[str] = []
+    for source in sources:
+        found, unread = importer.read(source.path)
+        source.check_condition(
+            list(dict.fromkeys(case.condition for b in found for case in b.cases))
         )
-    return _Part(recording, [condition] if condition else known)
+        if source.condition:
+            found = [batch.only(source.condition) for batch in found]
+        batches, problems = batches + found, problems + unread
+    ends = {batch.finished for batch in batches}
+    finished = False if False in ends else None if None in ends else True
+    growing = growing and not finished
+    grid = arrange(batches)
+    if growing:
+        grid.notices = []  # Half-written files are waited for, not warned about.
+    elif finished is False:
+        grid.notices.append("The run that wrote these results had not finished.")
+    recording = Recording.of(imported_events(grid, batches, importer.whole, growing))
+    recording.problems, recording.growing = [] if growing else problems, growing
+    recording.origin = sources[0].path if len(sources) == 1 else None
+    return recording, finished
 
 
-def _joined(parts: Sequence[_Part]) -> Iterator[Event]:
-    first = parts[0].recording.state
-    if len({part.recording.state.header.id + str(part.conditions) for part in parts}) < len(parts):
-        raise PassgridError(
-            "a recording is given twice, so its trials would count twice", "Give it once."
-        )
-    ids = [task.id for task in first.tasks]
-    for part in parts[1:]:
-        if odd := set(ids) ^ {task.id for task in part.recording.state.tasks}:
-            raise PassgridError(
-                f"its tasks differ from the first source's: {listing(sorted(odd))}",
-                "Only campaigns on the same tasks can be joined.",
-                file=part.recording.path,
-            )
-        if len(part.conditions) != len(parts[0].conditions):
-            raise PassgridError(
-                "its conditions differ from the first source's",
-                "Choose one from each with SOURCE#name.",
-                file=part.recording.path,
-            )
-    # A part that was stopped mid-round gives its whole rounds only, so that the next can follow.
-    rounds = [_whole_rounds(part) for part in parts[:-1]] + [len(parts[-1].recording.state.plans)]
-    rule = first.header.rule if len(parts) == 1 else StopRule(max(sum(rounds), 1))
-    yield replace(first.header, tasks=first.tasks, conditions=parts[0].conditions, rule=rule)
-    before, clock = 0, 0.0
-    for part, kept in zip(parts, rounds, strict=True):
-        names = dict(zip(part.conditions, parts[0].conditions, strict=True))
-        index = {task_id: number for number, task_id in enumerate(ids)}
-        renumbered = [index[task.id] for task in part.recording.state.tasks]
-        last_clock = part.recording.state.clock
-        if kept < len(part.recording.state.plans):
-            name = part.recording.state.header.name
-            yield events.Notice(f"An unfinished round of {name} is left out.", t=clock)
-        part.recording.rewind()
-        for event, detail, _ in part.recording.entries():
-            event = replace(event, t=event.t + clock)
-            if isinstance(event, events.RoundPlanned | events.TrialEvent):
-                if event.attempt > kept:
-                    continue
-                event = replace(event, attempt=event.attempt + before)
-            if isinstance(event, events.RoundPlanned):
-                event = replace(event, order=[renumbered[task % len(ids)] for task in event.order])
-            elif isinstance(event, events.TrialEvent):
-                if event.condition not in names:
-                    continue
-                event = replace(event, condition=names[event.condition])
-                if detail != NO_DETAIL and (bulk := part.recording.detail_at(detail)):
-                    yield replace(bulk, attempt=event.attempt, condition=event.condition)
-            elif len(parts) > 1 and isinstance(event, events.RuleChanged | events.Stopped):
-                continue
-            yield event
-        before, clock = before + kept, clock + last_clock
-    if len(parts) > 1 and (stop := parts[-1].recording.state.stop):
-        yield replace(stop, t=clock, reason=stop.reason.replace("precision", "attempts"))
+def unfold(recording: Recording) -> Recording | None:
+    """A `--results` recording with a task for each case. None for any other, or before any case."""
+    if "results" not in recording.state.settings:
+        return None
+    from passgrid.core.importers.executions import unfolded
+
+    alive = recording.catch_up()
+    if (stream := unfolded(recording.state, recording.detail)) is None:
+        return None
+    view = Recording.of(stream)
+    view.origin, view.problems, view.growing = recording.path, recording.warnings(), alive
+    return view
 
 
-def _whole_rounds(part: _Part) -> int:
-    state = part.recording.state
-    return min(state.prefix(state.conditions.index(name)).rounds for name in part.conditions)
+def _open_own(source: Source) -> Recording:
+    recording = Recording(source.path)
+    if "results" in recording.state.settings:
+        with recording:
+            recording = unfold(recording) or Recording(source.path)
+    if not source.condition:
+        return recording
+    with recording:
+        source.check_condition(recording.state.conditions)
+        narrowed = Recording.of(_one_condition(recording, source.condition))
+        narrowed.problems = recording.warnings()
+        return narrowed
+
+
+def _one_condition(recording: Recording, condition: str) -> Iterator[Event]:
+    yield replace(recording.state.header, conditions=[condition])
+    for event, offset, _ in recording.entries():
+        if not isinstance(event, TrialEvent) or event.condition == condition:
+            yield from filter(None, [recording.detail_at(offset), event])

@@ -22,6 +22,7 @@ PASS: Final = 3
 FAIL: Final = 4
 ERROR: Final = 5
 SKIPPED: Final = 6
+MISSING: Final = 7
 
 CODES: Final = {
     Outcome.PASS: PASS,
@@ -29,8 +30,9 @@ CODES: Final = {
     Outcome.ERROR: ERROR,
     Outcome.UNFINISHED: UNFINISHED,
     Outcome.SKIPPED: SKIPPED,
+    Outcome.MISSING: MISSING,
 }
-NAMES: Final = ("pending", "running", "unfinished", "pass", "fail", "error", "skipped")
+NAMES: Final = ("pending", "running", "unfinished", "pass", "fail", "error", "skipped", "missing")
 
 SLOT: Final = np.dtype(
     [
@@ -215,7 +217,7 @@ class State:
 
     def _set_status(self, slot: Slot, code: int) -> None:
         before = self._status.item(slot)
-        self.settled += (code >= PASS) - (before >= PASS)
+        self.settled += (PASS <= code < MISSING) - (PASS <= before < MISSING)
         if before >= PASS:
             self.revision += 1
             self._prefixes[slot.condition] = min(

@@ -14,11 +14,19 @@ from passgrid.core.tables import Row, read_rows, read_text
 from passgrid.core.tables.json_rows import Decimal
 from passgrid.core.text import listing, name_key, natural_key, one_line, storable
 
+_ALSO_EXPECTED = ("correctanswer", "groundtruth", "goldanswer", "referenceanswer")
 # Where a row has several of a field's names, the first wins and the rest are ordinary fields.
 STANDARD_FIELDS = {
     "id": ("id", "taskid", "name"),
     "input": ("input", "prompt", "question"),
-    "expected": ("expected", "expectedoutput", "expectedanswer", "target", "answer"),
+    "expected": (
+        "expected",
+        "expectedoutput",
+        "expectedanswer",
+        "target",
+        "answer",
+        *_ALSO_EXPECTED,
+    ),
 }
 _STANDARD_KEYS = frozenset(key for keys in STANDARD_FIELDS.values() for key in keys)
 _INSTRUCTION_NAMES = ("instruction", "input", "prompt", "question", "task")

@@ -13,7 +13,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from passgrid.core import steps
-from passgrid.core.events import NO_USAGE, Outcome, Step, Task, Usage
+from passgrid.core.events import NO_USAGE, Case, Outcome, Step, Task, Usage
 from passgrid.core.process.capture import Capture
 from passgrid.core.tasks import field_of
 from passgrid.core.text import last_line, name_key
@@ -79,6 +79,7 @@ class TrialLog:
     usage: Usage = NO_USAGE
     steps: list[Step] = field(default_factory=list)
     traced: list[Step] = field(default_factory=list)  # Provisional, until the last span is in.
+    cases: list[Case] = field(default_factory=list)
     stdout: Capture = field(default_factory=Capture)
     stderr: Capture = field(default_factory=Capture)
     began: float = field(default_factory=time.monotonic)

@@ -76,7 +76,7 @@ def find_object(path: str, folder: Path, role: str) -> Any:
 def _import(name: str, folder: Path, role: str) -> ModuleType:
     file = folder / name if name.endswith(".py") else None
     if file and not file.is_file():
-        raise PassgridError(f"the {role}'s file does not exist", "Check the path.", file=file)
+        raise PassgridError("there is no such file", "Check the path.", file=file)
     if (home := str(file.parent if file else folder)) not in sys.path:
         sys.path.insert(0, home)
     try:
@@ -84,7 +84,7 @@ def _import(name: str, folder: Path, role: str) -> ModuleType:
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             raise PassgridError(
-                f"the {role}'s module '{name}' is not in {folder} and is not installed",
+                f"the module '{name}' is not in {folder} and is not installed",
                 "Run passgrid from its folder, or write path/to/file.py:function.",
             ) from None
         frames = [f for f in traceback.extract_tb(error.__traceback__) if home in f.filename]

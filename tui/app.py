@@ -193,11 +193,16 @@ class CampaignApp(BaseApp):
 
     def action_add_rounds(self) -> None:
         assert self._controls
-        each = len(self.board.names) * len(self.board.state.conditions)
+        state = self.board.state
+        each = len(state.tasks) * len(state.conditions)
+        before = len(state.plans) if state.stop else state.rule.attempts
+        # After a stop in mid-round, the rest of that round runs too.
+        owed = before * each - state.settled if state.stop else 0
         options = [
             Option(
                 letter,
-                f"{count(rounds, 'round')}: {count(rounds * each, 'trial')}",
+                f"{count(rounds, 'round')}: {count(owed + rounds * each, 'trial')}, "
+                f"to {before + rounds} rounds in all",
                 partial(self._controls.add_rounds, rounds),
             )
             for letter, rounds in (("1", 1), ("2", 2), ("5", 5), ("0", 10))

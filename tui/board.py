@@ -92,8 +92,7 @@ class Board:
         self.feed, self.controls, self.clock = feed, controls, clock
         self.replay = feed if isinstance(feed, Replay) else None
         self.condition = 0
-        self.names = [one_line(task.id, 120) or "(blank)" for task in feed.state.tasks]
-        self.longest_name = max(map(cell_len, self.names), default=0)
+        self._header: object = None
         self._taken_of: object = None
         self._due = 0.0
         self.snapshot: Snapshot
@@ -119,6 +118,14 @@ class Board:
 
     def refresh(self, force: bool = False) -> None:
         self.feed.advance()
+        if self.state.header is not self._header:  # Another tool's results may gain tasks.
+            self._header, force = self.state.header, True
+            self.names = [one_line(task.id, 120) or "(blank)" for task in self.state.tasks]
+            self.longest_name = max(map(cell_len, self.names), default=0)
+            self.condition, self._taken_of = (
+                min(self.condition, len(self.state.conditions) - 1),
+                None,
+            )
         stale = self.version != self._taken_of or abs(self.feed.now - self.snapshot.now) >= 1
         if stale and (force or self.feed.over or self.clock() >= self._due):
             self.snapshot = Snapshot(self.feed.trackers[self.condition], self.feed.now)
@@ -141,10 +148,10 @@ class Board:
     def rerun_command(self, slot: Slot) -> str | None:
         """None where the campaign names no agent that could be run."""
         recording, state = self.feed.recording, self.state
-        if recording.temporary or state.header.imported_from:
+        if recording.origin is None or state.header.unshuffled:
             return None
         task, attempt, condition = state.names(slot)
-        source = library.short_name(recording.path, anywhere=True)
+        source = library.short_name(recording.origin, anywhere=True)
         words = ["passgrid", "rerun", source, f"--task={task}", f"--attempt={attempt}"]
         words += [f"--condition={condition}"] if len(state.conditions) > 1 else []
         return " ".join(map(_quoted, words))

@@ -39,6 +39,12 @@ def build_agent(
         ):
             flags = " or ".join(f"--{kind}" for kind in kinds)
             raise PassgridError(f"{as_flag(key)} has no effect without {flags}", "Leave it out.")
+    if settings.results:
+        from passgrid.core.agents.suite import SuiteAgent
+
+        if not agent.command:
+            raise PassgridError("--results needs a command that writes them", "Put it after --.")
+        return SuiteAgent(agent.command, settings)
     if agent.command:
         return CommandAgent(agent.command, settings)
     if agent.python:

@@ -32,7 +32,7 @@ def describe_exit(code: int, output: str) -> str:
 def locate(command: list[str], settings: Settings) -> list[str]:
     """The command, checked. From a scratch folder, the user's scripts need their full paths."""
     folder, program = Path(settings.folder), command[0]
-    if placeholders.names_in([program]):
+    if placeholders.names_in([program]) and " " not in program.partition("{")[0]:
         return command
     if settings.in_scratch:
 
@@ -47,12 +47,14 @@ def locate(command: list[str], settings: Settings) -> list[str]:
     if made_later or shutil.which(folder / program if "/" in program else program, path=path):
         return command
     if os.path.isfile(folder / program):
-        remedy = f"Run it with its interpreter, or `chmod +x {program}` and write ./{program}."
-    elif " " in program:
+        spelled = "" if "/" in program else f", and write ./{program}"
+        remedy = f"Run it with its interpreter, or `chmod +x {program}`{spelled}."
+        raise PassgridError(f"'{program}' cannot be run as a command", remedy)
+    if " " in program:
         remedy = "Give each argument separately, without quotes around the whole command."
     else:
         remedy = "Check its spelling and your PATH."
-    raise PassgridError(f"the command '{program}' cannot be found or is not executable", remedy)
+    raise PassgridError(f"the command '{program}' cannot be found", remedy)
 
 
 class CommandAgent:

@@ -34,12 +34,17 @@ class Transcript:
         """Record what is new in a request. The model's own turns were recorded as replies."""
         here: Counter[int] = Counter()
         for message in messages:
-            for result in message.results:
-                if self._is_new(hash(result.id), here):
-                    self._close(result, at)
-            said = message.text and message.role != "assistant"
-            if said and self._is_new(hash((message.role, message.text)), here):
-                self._add(Step("message", one_line(message.role), kept_text(message.text), at=at))
+            results = [each for each in message.results if self._is_new(hash(each.id), here)]
+            said = message.role != "assistant" and self._is_new(
+                hash((message.role, message.text)), here
+            )
+            self.hear(Message(message.role, message.text if said else "", results=results), at)
+
+    def hear(self, message: Message, at: float | None) -> None:
+        for result in message.results:
+            self._close(result, at)
+        if message.text:
+            self._add(Step("message", one_line(message.role), kept_text(message.text), at=at))
 
     def reply(
         self, reply: Reply, tools: Sequence[str], at: float | None, took: float | None

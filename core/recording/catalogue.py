@@ -12,8 +12,7 @@ import platformdirs
 
 from passgrid.core.errors import PassgridError
 from passgrid.core.recording import library
-from passgrid.core.recording.reader import Recording
-from passgrid.core.sources import findings_of
+from passgrid.core.sources import findings_of, open_source
 from passgrid.core.version import VERSION
 
 _ENDINGS = {"attempts": "done", "precision": "done", "gate": "done", "user": "stopped"}
@@ -64,7 +63,7 @@ def catalogue() -> Iterator[Listed]:
 def _describe(path: Path, bundled: bool) -> Listed:
     short, real = library.short_name(path), str(path.resolve())
     try:
-        with Recording(path) as recording:
+        with open_source(path) as recording:
             findings = findings_of(recording)
     except PassgridError:
         return Listed(short, real, library.stem(path), "unreadable", bundled)
@@ -73,6 +72,8 @@ def _describe(path: Path, bundled: bool) -> Listed:
         status = "running" if findings.running else "unfinished"
     else:
         status = "interrupted" if stop.interrupted else _ENDINGS.get(stop.reason, "halted")
+    if status == "done" and first.figures.rate is None:
+        status = "no verdicts"
     return Listed(
         *(short, real, header.name, status, bundled, header.simulated, header.created),
         *(len(header.tasks), first.figures.rounds, first.counts.finished),

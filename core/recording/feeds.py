@@ -27,8 +27,11 @@ class Feed:
     """What every view reads. It holds the campaign as it was known at `now`."""
 
     def __init__(self, recording: Recording) -> None:
-        self.recording = recording
         self.now = 0.0
+        self._use(recording)
+
+    def _use(self, recording: Recording) -> None:
+        self.recording = recording
         self.trackers = [Tracker(self.state, index) for index in range(len(self.state.conditions))]
 
     @property
@@ -42,6 +45,14 @@ class Feed:
 
     def advance(self) -> None:
         """Bring the state up to the present."""
+
+    def show(self, recording: Recording, close: bool) -> None:
+        """Swap in a newer derivation of the same source."""
+        if close:
+            self.recording.close()
+        recording.catch_up()
+        self.now = max(self.now, recording.state.clock)
+        self._use(recording)
 
     def detail(self, slot: Slot) -> TrialDetail | None:
         return None if slot in self.state.running else self.recording.detail(slot)
@@ -58,7 +69,7 @@ class Follow(Feed):
         self._peek = peek
         self._heard_at = time.monotonic()
         self.advance()
-        if not self.over:
+        if not self.over and self.recording is recording:
             self._heard_at -= max(time.time() - recording.path.stat().st_mtime, 0)
             self.advance()
 

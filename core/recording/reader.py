@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import codecs
+import re
 import tempfile
 import typing
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import TracebackType
 from typing import IO, NamedTuple
@@ -16,7 +17,7 @@ import msgspec
 from passgrid.core import events
 from passgrid.core.errors import PassgridError, os_cause
 from passgrid.core.events import FORMAT, Event, Header, Slot, TrialDetail
-from passgrid.core.recording.writer import has_writer
+from passgrid.core.recording.writer import encode, has_writer
 from passgrid.core.state import NO_DETAIL, InconsistentEvent, State
 from passgrid.core.text import count, listing
 
@@ -43,8 +44,13 @@ class Entry(NamedTuple):
     end: Position
 
 
-class NotARecording(PassgridError):
-    """The file is something else."""
+def is_recording(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            opening = file.read(64)
+    except OSError:
+        return False
+    return opening[:2] == b"\x1f\x8b" or bool(re.match(rb'\W*"type": ?"campaign"', opening))
 
 
 class Recording:
@@ -53,7 +59,8 @@ class Recording:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.compressed = False
-        self.temporary = False  # Made from other sources, and gone once it is closed.
+        self.origin: Path | None = path  # What the user named, where this was derived from it.
+        self.growing = False  # Derived from something that is still being written.
         self.problems: list[str] = []
         self.damaged: dict[int, str] = {}  # What is wrong, by line.
         self._file = self._open()
@@ -62,7 +69,17 @@ class Recording:
         except PassgridError:
             self._file.close()
             raise
-        self.position = self._start = Position(self._file.tell(), 1)
+        self.position = Position(self._file.tell(), 1)
+
+    @classmethod
+    def of(cls, stream: Iterable[Event]) -> Recording:
+        """Events as a recording that goes when it is closed. Transcripts stay out of memory."""
+        with tempfile.NamedTemporaryFile(suffix=".jsonl") as file:
+            file.writelines(map(encode, stream))
+            file.flush()
+            recording = cls(Path(file.name))
+        recording.origin = None
+        return recording
 
     def __enter__(self) -> Recording:
         return self
@@ -74,10 +91,6 @@ class Recording:
 
     def close(self) -> None:
         self._file.close()
-
-    def rewind(self) -> None:
-        """Have `entries` start from the top again."""
-        self.position = self._start
 
     def entries(self) -> Iterator[Entry]:
         """The events after `position`. A line that is still being written is left for later."""
@@ -119,7 +132,7 @@ class Recording:
         alive = has_writer(self.path)
         for entry in self.entries():
             self.fold(entry)
-        if not alive and self.state.running:
+        if not (alive or self.growing) and self.state.running:
             self.state.abandon()
         return alive
 
@@ -220,7 +233,7 @@ class Recording:
                     file=self.path,
                     line=1,
                 ) from None
-            raise NotARecording(
+            raise PassgridError(
                 "it is not a passgrid recording",
                 "`passgrid list` shows the ones you have.",
                 file=self.path,

@@ -24,7 +24,7 @@ class RecordingFailed(Exception):
     """The disk refused a write. What was written before it is intact."""
 
 
-def encode(event: Event) -> bytes:
+def encode(event: msgspec.Struct) -> bytes:
     try:
         return _encoder.encode(event) + b"\n"
     except UnicodeEncodeError:

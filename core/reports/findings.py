@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from passgrid.core.events import StopRule
+from passgrid.core.events import Slot, StopRule, TrialDetail
 from passgrid.core.recording import library
-from passgrid.core.state import ERROR, FAIL, PASS, UNFINISHED, State
+from passgrid.core.state import ERROR, FAIL, MISSING, PASS, UNFINISHED, State
 from passgrid.core.stats.figures import Tracker
 from passgrid.core.stats.flips import find_flips
 from passgrid.core.stats.forecast import forecast
 from passgrid.core.stats.gates import Gate, judge
 from passgrid.core.stats.tasks import TaskCounts, commonest_notes
-from passgrid.core.text import count, one_line
+from passgrid.core.text import count, listing, one_line
 from passgrid.core.units import duration, points
 
 _SLOW_FACTOR = 10
@@ -38,7 +38,7 @@ class ConditionFindings:
         self.errors = int(self.counts.errors.sum())
 
     def reasons(
-        self, code: int, most: int, task: int | slice = slice(None)
+        self, code: int, most: int, task: int | slice | np.ndarray = slice(None)
     ) -> list[tuple[int, str]]:
         return commonest_notes(
             self.state, self.slots["note"][task][self.status[task] == code], most
@@ -51,6 +51,7 @@ class Findings:
     recording: Path | None = None
     problems: Sequence[str] = ()  # Met while reading the source.
     running: bool = False
+    detail: Callable[[Slot], TrialDetail | None] = lambda slot: None
     gate_rule: StopRule | None = None  # Gates to apply in place of the recorded ones.
 
     @cached_property
@@ -86,9 +87,12 @@ class Findings:
             return [("Watch", self.command("watch"))]
         steps = []
         if not state.header.imported_from and self.recording.suffix != ".gz":
-            has_errors = bool((state.status == ERROR).any())
+            errors = state.status == ERROR
+            # Only a whole execution can run again, not one of its cases.
+            has_errors = bool((errors.all(axis=1) if state.header.unshuffled else errors).any())
             unfinished = stop is None or stop.reason not in ("attempts", "precision", "gate")
-            if unfinished or has_errors:
+            # Resuming as it is cannot help an agent that has nothing to be graded by.
+            if (unfinished or has_errors) and not (stop and "nothing to grade" in stop.message):
                 steps.append(("Resume", self.command("resume", *["--retry-errors"] * has_errors)))
         return [*steps, ("Replay", self.command("replay"))]
 
@@ -120,9 +124,24 @@ class Findings:
                 "Early and late rounds disagree by more than chance allows: the agent or its "
                 "surroundings changed during the campaign, so no one rate describes it."
             )
+        if figures.round_check.fired:
+            odd = listing(str(attempt + 1) for attempt in figures.round_check.odd_rounds)
+            sign = (
+                f"Round {odd} is unlike the others"
+                if odd
+                else "Rounds differ more than chance allows"
+            )
+            found.append(
+                f"{sign}, as when an outage is scored as failures. Trials are not independent, so "
+                "the interval is too narrow: it stops nothing and passes no gate."
+            )
+        if missing := int(np.count_nonzero(first.status == MISSING)):
+            found.append(
+                f"Missing: {count(missing, 'result')}, which widen the interval as errors do."
+            )
         if first.counts.finished and figures.rate is None and first.errors:
             found.append("No counted trial reached a verdict, so the rate is unknown.")
-        if (waiting := first.counts.finished - figures.trials) > 0:
+        if (waiting := first.counts.finished - figures.trials) > 0 and not header.imported_from:
             found.append(
                 f"{count(waiting, 'finished trial')} will count once earlier ones have finished."
             )
@@ -161,7 +180,7 @@ class Findings:
     def _slowest(self) -> str | None:
         times = self.first.slots["duration"]
         known = times[~np.isnan(times)]
-        if known.size < 5 or self.state.header.imported_from or "timeout" in self.state.settings:
+        if known.size < 5 or self.state.header.unshuffled or "timeout" in self.state.settings:
             return None
         usual = float(np.median(known))
         slow = int(np.count_nonzero(known > max(_SLOW_FACTOR * usual, _SLOW_SECONDS)))

@@ -52,7 +52,7 @@ def _figures(found: ConditionFindings) -> dict[str, Any]:
             "failed": int(counts.fails.sum()),
             "errors": found.errors,
             "retried": found.retried,
-            "skipped": int(counts.skips.sum()),
+            "skipped": int(counts.skips.sum()) + found.state.header.skipped,
             "unfinished": found.unfinished,
             "counted": figures.trials,
         },
@@ -64,6 +64,8 @@ def _figures(found: ConditionFindings) -> dict[str, Any]:
         "similar_tasks": similar._asdict() if similar else None,
         "pass_all": {str(k): _repeat(figures.all_of(k)) for k in sizes},
         "pass_any": {str(k): _repeat(figures.any_of(k)) for k in sizes},
+        "bad_rounds": [attempt + 1 for attempt in figures.round_check.odd_rounds],
+        "excess_variance": figures.round_check.excess_variance,
         "flaky": [tasks[index].id for index in counts.flaky.nonzero()[0]],
         "flips": [
             {"task": tasks[task].id, "attempt": attempt + 1, "to": "pass" if passed else "fail"}

@@ -62,15 +62,23 @@ def _heading(findings: Findings) -> Iterator[str]:
 
 
 def _rates(found: ConditionFindings) -> Iterator[str]:
+    for label, value, interval, remark in rate_rows(found):
+        yield f"  {label:<22}{value:>7}   {interval:<17} {remark}".rstrip()
+
+
+def rate_rows(found: ConditionFindings) -> Iterator[tuple[str, str, str, str]]:
+    """The headline figures: each with its label, value, interval and a remark."""
     figures = found.figures
     tasks = len(figures.passes)
 
-    def row(label: str, value: float | None, interval: Interval, remark: str) -> str:
-        return f"  {label:<22}{percent(value):>7}   {span(interval):<17} {remark}"
+    def row(
+        label: str, value: float | None, interval: Interval, remark: str
+    ) -> tuple[str, str, str, str]:
+        return label, percent(value), span(interval), remark
 
-    def repeat_row(label: str, repeat: Repeat, remark: str) -> str:
+    def repeat_row(label: str, repeat: Repeat, remark: str) -> tuple[str, str, str, str]:
         if repeat.value is None:
-            return f"  {label:<22}not enough trials"
+            return label, "", "not enough trials", remark
         among = f", from {repeat.tasks:,} of {tasks:,} tasks" if repeat.tasks < tasks else ""
         return row(label, repeat.value, repeat.interval, remark + among)
 
@@ -85,7 +93,7 @@ def _rates(found: ConditionFindings) -> Iterator[str]:
         yield repeat_row("Passed every time", figures.all_of(k), f"all of {k}")
         yield repeat_row("Passed at least once", figures.any_of(k), f"any of {k}")
     if similar := figures.similar_tasks:
-        yield f"  {'On similar tasks':<32}{span(similar)}"
+        yield "On similar tasks", "", span(similar), ""
 
 
 def _conditions(findings: Findings) -> Iterator[str]:
@@ -130,9 +138,10 @@ def _tasks(found: ConditionFindings, width: int) -> Iterator[str]:
         names = listing((tasks[index].id for index in np.flatnonzero(never)), 4)
         summary = f"No pass in {in_how_many(never)}: {count(int(never.sum()), 'task')} ({names})"
         yield from _wrapped(summary, width)
-        if not counts.passes.any():
-            for times, why in found.reasons(FAIL, 2):
-                yield f"  {times:,} × {one_line(why, width - 10)}"
+        reasons = found.reasons(FAIL, 3, never)
+        yield from (f"  {times:,} × {one_line(why, width - 10)}" for times, why in reasons if why)
+        if others := int(counts.fails[never].sum()) - sum(times for times, _ in reasons):
+            yield f"  and {count(others, 'other failure')}"
     if (always := counts.never_failed).any():
         yield f"No failure in {in_how_many(always)}: {count(int(always.sum()), 'task')}"
 

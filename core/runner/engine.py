@@ -22,6 +22,7 @@ from passgrid.core.runner.throttle import Throttle
 from passgrid.core.seeds import trial_seed
 from passgrid.core.settings import Settings
 from passgrid.core.state import ERROR, FAIL, PASS
+from passgrid.core.stats.figures import Figures
 from passgrid.core.trial import Reporter, TrialLog, Verdict, no_verdict
 from passgrid.core.user_code import restoring_prints
 
@@ -59,6 +60,8 @@ class Engine:
         self._executor, self._settings = executor, settings
         self._stored_detail, self._most_jobs = stored_detail, most_jobs
         self._schedule = Schedule(self.state, journal.emit, settings.no_overlap)
+        if settings.results:
+            self._schedule.figures = self._case_figures
         self._halts = Halts(has_verdicts=True)
         self._throttle = Throttle(self.state.pace.jobs)
         self._broken_by = ""
@@ -239,6 +242,11 @@ class Engine:
                 worker.scope.cancel()
         killing = kill or self.state.pace.stopping == "kill"
         self._set_pace(paused=False, stopping="kill" if killing else "finish")
+
+    def _case_figures(self) -> Figures | None:
+        from passgrid.core.importers.executions import figures_of
+
+        return figures_of(self.state, self._stored_detail)
 
     def _natural_end(self) -> Stopped:
         if reason := self._schedule.stop_reason(exactly=True):

@@ -163,6 +163,11 @@ class LocalExecutor:
         late = isinstance(agent, PythonAgent) and log.duration > (self.settings.timeout or math.inf)
         if out_of_time or late:
             verdict = failed("timeout", f"no answer after {duration(self.settings.timeout or 0)}")
+            if self.settings.results:
+                verdict = no_verdict(
+                    "timeout",
+                    f"the suite had not ended after {duration(self.settings.timeout or 0)}",
+                )
             if isinstance(agent, PythonAgent) and not agent.callee.is_async:
                 report.notice(
                     "A Python agent passed its deadline. Its thread cannot be killed, so it was "

@@ -108,6 +108,7 @@ def detail_of(log: TrialLog, secrets: Secrets, reason: str = "") -> TrialDetail:
         [_masked(step, secrets) if secrets else step for step in log.steps + log.traced],
         log.exit_code,
         log.kept,
+        cases=log.cases,
     )
 
 

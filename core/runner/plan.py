@@ -131,10 +131,11 @@ def prepare(
     grader = build_grader(settings, tasks, provided)
     executor = LocalExecutor(settings, tasks, agents, grader)
     advice: list[str] = []
+    caveats: list[str] = []
     try:
         executor.check(tasks)
         for agent in agents.values():
-            advice += _check_fields(agent, suite, has_suite)
+            caveats += _check_fields(agent, suite, has_suite)
     except PassgridError as error:
         raise error.at(settings.tasks) from None
     _check_conditions(settings, agents)
@@ -145,7 +146,8 @@ def prepare(
             f"Running {most_jobs} trials at once, not {wanted}: the limit on open files is too "
             "low. Raise it with `ulimit -n`."
         )
-    if warning := reach_warning(len(tasks), settings.rule, 1 - settings.confidence):
+    warning = reach_warning(len(tasks), settings.rule, 1 - settings.confidence)
+    if warning and not settings.results:
         advice.append(warning)
     return Plan(
         settings,
@@ -154,8 +156,8 @@ def prepare(
         executor,
         min(wanted, most_jobs),
         most_jobs,
-        list(dict.fromkeys(advice)),
-        _check_grading(executor, tasks),
+        advice,
+        list(dict.fromkeys(caveats + _check_grading(executor, tasks))),
     )
 
 
@@ -234,6 +236,13 @@ def _check_grading(executor: LocalExecutor, tasks: list[Task]) -> list[str]:
         return [
             f"No answer is expected of {count(len(ungraded), 'task')} ({listing(ungraded, 4)}), "
             "so any clean exit passes there."
+        ]
+    named = {name_key(name) for agent in executor.agents.values() for name in agent.fields}
+    unused = [name for name in tasks[0].fields if name_key(name) not in named]
+    if ungraded and unused and all(agent.command for agent in executor.settings.agents().values()):
+        return [
+            f"Only the exit code is graded. If one of {listing(unused)} holds the right answer, "
+            "name that column expected."
         ]
     return []
 

@@ -33,6 +33,8 @@ def rerun(
     plan, changes = replan(state, {}, force=True)
     for change in changes:
         tell(f"Changed since the recording: {change}")
+    if attempt > len(state.plans):
+        tell(f"The campaign never reached attempt {attempt}; this uses the seed it would have had.")
     index = ids.index(task_id)
     seed = trial_seed(state.header.seed, index, attempt - 1, len(ids))
     log = TrialLog(plan.tasks[index], attempt, condition, seed)

@@ -10,7 +10,7 @@ import numpy as np
 from passgrid.core.events import RoundPlanned, Slot
 from passgrid.core.seeds import round_order
 from passgrid.core.state import ERROR, PASS, PENDING, State
-from passgrid.core.stats.figures import Tracker
+from passgrid.core.stats.figures import Figures, Tracker
 from passgrid.core.stats.forecast import forecast
 
 
@@ -22,6 +22,8 @@ class Schedule:
     ) -> None:
         self._state, self._plan_round, self._no_overlap = state, plan_round, no_overlap
         self._tracker = Tracker(state)
+        # Where the verdicts are not the slots' own, as with `--results`, this gives their figures.
+        self.figures: Callable[[], Figures | None] = self._tracker.figures
         self._busy: dict[int, deque[Slot]] = {}  # For each running task, its slots that wait.
         self._stop_reason: str | None = None
         self._judged_at: object = None
@@ -78,7 +80,9 @@ class Schedule:
         moment = (state.prefix(0).rounds, state.revision, state.rule)
         if exactly or moment != self._judged_at:
             self._judged_at = moment
-            self._stop_reason = self._tracker.figures().stop_reason(state.rule)
+            self._stop_reason = (
+                figures.stop_reason(state.rule) if (figures := self.figures()) else None
+            )
         return self._stop_reason
 
     def _next(self, idle: bool) -> Slot | None:
@@ -98,6 +102,8 @@ class Schedule:
         if len(self._busy) == len(state.tasks):
             return False
         if not state.rule.may_stop_early or idle or planned < self._forecast_due:
+            return True
+        if "results" in state.settings:
             return True
         stop = forecast(self._tracker).rounds
         self._forecast_due = planned + (stop - planned) // 4

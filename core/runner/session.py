@@ -42,7 +42,7 @@ class Session:
         self._reader = Recording(writer.path)
         self.journal = Journal(state, writer, plan.secrets)
         self.engine = Engine(
-            self.journal, plan.executor, plan.settings, self._stored_detail, plan.most_jobs
+            self.journal, plan.executor, plan.settings, self.stored_detail, plan.most_jobs
         )
         if plan.settings.keep_failed:
             plan.executor.keep_in = self.path.with_name(f"{library.stem(self.path)}.kept")
@@ -174,5 +174,5 @@ class Session:
             self._loop.call_soon_threadsafe(done.set)
             done.wait(0.25)
 
-    def _stored_detail(self, slot: Slot) -> TrialDetail | None:
+    def stored_detail(self, slot: Slot) -> TrialDetail | None:
         return self._reader.detail_at(int(self.state.slots["detail"][slot]))

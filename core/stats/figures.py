@@ -16,6 +16,7 @@ from passgrid.core.stats import intervals
 from passgrid.core.stats.betting import LowerBound
 from passgrid.core.stats.intervals import ANYTHING, Counts, Interval
 from passgrid.core.stats.repeats import Repeat, Repeats
+from passgrid.core.stats.rounds import RoundCheck, check_rounds
 
 _CHART_POINTS = 60
 
@@ -51,18 +52,23 @@ class Figures:
     rate: float | None
     interval: Interval
     drifted: bool  # The bounds crossed, so the agent or its surroundings changed.
+    round_check: RoundCheck
+
+    @property
+    def trustworthy(self) -> bool:
+        return not (self.drifted or self.round_check.fired)
 
     @property
     def rounds(self) -> int:
         return self.prefix.rounds
 
-    @property
+    @cached_property
     def trials(self) -> int:
-        return self.prefix.rounds * len(self.passes) + self.prefix.extra
+        return int(self.passes.sum() + self.fails.sum() + self.errors.sum())
 
     def stop_reason(self, rule: StopRule) -> str | None:
         """Why these figures are enough, if they are."""
-        if self.rounds < rule.earliest_stop or self.drifted:
+        if self.rounds < rule.earliest_stop or not self.trustworthy:
             return None
         if rule.precision is not None and self.interval.half_width <= rule.precision:
             return "precision"
@@ -74,7 +80,7 @@ class Figures:
         """Whether an interval is shown to reach a threshold. None is undecided."""
         if interval.high < threshold:
             return False
-        trusted = self.trials and not self.drifted and not self.too_many_errors
+        trusted = self.trials and self.trustworthy and not self.too_many_errors
         return True if trusted and interval.low >= threshold else None
 
     @property
@@ -122,6 +128,8 @@ class Tracker:
         self._first_round, self._first_round_trials = ANYTHING, 0
         self._moments: list[Moment] = []
         self._figures: Figures | None = None
+        self._figures_at: object = None
+        self._round_check = RoundCheck()
 
     def copy_for(self, state: State) -> Tracker:
         """A tracker that carries on from here with a copy of the state."""
@@ -133,15 +141,21 @@ class Tracker:
         if self._revision != self.state.revision:
             self._reset()
         prefix = self.state.prefix(self.condition)
-        if self._figures is None or self._figures.prefix != prefix:
-            self._figures = self._compute(prefix)
+        header = self.state.header
+        if header.unshuffled:
+            prefix = Prefix(
+                min(prefix.rounds, 1) if header.first_attempts_only else prefix.rounds, 0
+            )
+        moment = (prefix, self.state.version if header.unshuffled else None)
+        if self._figures is None or self._figures_at != moment:
+            self._figures, self._figures_at = self._compute(prefix), moment
         return self._figures
 
     def waiting_for(self) -> Slot | None:
         """The open trial that keeps finished ones out of the figures, if any does."""
         rounds, extra = self.state.prefix(self.condition)
         status = self.state.status[self.condition]
-        if np.count_nonzero(status[:, rounds:] >= PASS) <= extra:
+        if self.state.header.unshuffled or np.count_nonzero(status[:, rounds:] >= PASS) <= extra:
             return None
         return Slot(self.condition, int(self.state.plans[rounds].order[extra]), rounds)
 
@@ -156,11 +170,18 @@ class Tracker:
         figures, state = self.figures(), self.state
         rounds, extra = figures.prefix
         clean = (state.status[self.condition] == PASS) & ~state.slots["retried"][self.condition]
-        passes = clean[:, :rounds].sum(1)
+        passes = clean[:, : self._counted_columns(rounds)].sum(1)
         if extra:
             early = state.plans[rounds].order[:extra]
             passes[early] += clean[early, rounds]
         return mean_rate(passes, figures.passes + figures.fails + figures.errors)
+
+    def _counted_columns(self, rounds: int) -> int:
+        """An import's estimate uses all its results, as the tool's own does. Its bounds do not."""
+        header = self.state.header
+        if header.first_attempts_only:
+            return 1
+        return len(self.state.plans) if header.imported_from else rounds
 
     def _compute(self, prefix: Prefix) -> Figures:
         state, status = self.state, self.state.status[self.condition]
@@ -169,9 +190,13 @@ class Tracker:
             self._rounds = prefix.rounds
         else:
             self._advance_first_round(status, len(state.tasks) if prefix.rounds else prefix.extra)
+            if self._rounds < prefix.rounds:
+                self._round_check = check_rounds(status[:, : prefix.rounds])
             while self._rounds < prefix.rounds:
                 self._advance_round(status[:, self._rounds])
-        counts = self._counts.copy()
+        counts = self._counts + tally(
+            status[:, prefix.rounds : self._counted_columns(prefix.rounds)]
+        )
         if prefix.extra:
             early = state.plans[prefix.rounds].order[: prefix.extra]
             counts[:, early] += tally(status[early, prefix.rounds, None])
@@ -179,14 +204,22 @@ class Tracker:
         rate, bounds = mean_rate(passes, passes + fails), self._bounds()
         crossed = bounds.low > bounds.high
         return Figures(
-            self._alpha, prefix, passes, fails, errors, rate, bounds.holding(rate), crossed
+            self._alpha,
+            prefix,
+            passes,
+            fails,
+            errors,
+            rate,
+            bounds.holding(rate),
+            crossed,
+            self._round_check,
         )
 
     def _bounds(self) -> Interval:
         passes, fails, errors = self._counts.sum(1).tolist()
         if len(self.state.tasks) == 1:
             return intervals.one_task(passes, fails, errors, self._alpha)
-        if self.state.header.imported_from and self.state.rule.attempts == 1:
+        if self.state.header.imported_from and self._rounds == 1 == self.state.plans[0].horizon:
             return intervals.clopper_pearson(passes, fails, errors, self._alpha)
         return Interval(
             max(self._first_round.low, self.on_passes.best),
@@ -204,7 +237,7 @@ class Tracker:
 
     def _advance_first_round(self, status: NDArray[np.int8], trials: int) -> None:
         tasks, start = len(status), self._first_round_trials
-        if self.state.header.imported_from:
+        if self.state.header.unshuffled:
             # Another tool's order may list passes first, so only the whole round is a fair sample.
             if trials < tasks:
                 return

@@ -38,6 +38,7 @@ def state_from_outcomes(outcomes: ArrayLike, precision: float | None, confidence
             seed=0,
             confidence=confidence,
             imported_from="an array",
+            unshuffled=True,
         )
     )
     codes = np.where(np.isnan(grid), ERROR, np.where(grid == 1, PASS, FAIL))

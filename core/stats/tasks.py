@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from passgrid.core.state import ERROR, FAIL, PASS, SKIPPED, State
 from passgrid.core.stats.intervals import Counts
 
-_LETTERS = bytes.maketrans(bytes(range(7)), b"---PFEE")
+_LETTERS = bytes.maketrans(bytes(range(8)), b"---PFEE-")
 
 
 @dataclass(frozen=True)

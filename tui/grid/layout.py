@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 from typing import NamedTuple
 
-from passgrid.core.state import ERROR, FAIL, NAMES, PASS, PENDING, RUNNING, SKIPPED
+from passgrid.core.state import ERROR, FAIL, MISSING, NAMES, PASS, PENDING, RUNNING, SKIPPED
 from passgrid.core.stats import intervals
 from passgrid.core.stats.figures import mean_rate
 from passgrid.core.stats.intervals import Interval
@@ -38,7 +38,9 @@ class Standing(NamedTuple):
 
     @classmethod
     def of(cls, codes: bytes) -> Standing:
-        return cls(codes.count(PASS), codes.count(FAIL), codes.count(ERROR) + codes.count(SKIPPED))
+        return cls(
+            codes.count(PASS), codes.count(FAIL), sum(map(codes.count, (ERROR, SKIPPED, MISSING)))
+        )
 
     @property
     def rate(self) -> float | None:

@@ -7,7 +7,7 @@ from passgrid.core.state import ERROR, FAIL
 from passgrid.core.text import one_line
 from passgrid.tui.grid.layout import Cursor, Layout, Standing
 from passgrid.tui.grid.rows import Indices, Rows
-from passgrid.tui.lines import Line, clip, clip_name, fit, interval_bar, on, short_span
+from passgrid.tui.lines import Line, clip, clip_name, fit, interval_bar, on, short_span, width_of
 from passgrid.tui.theme import Theme
 
 
@@ -56,7 +56,14 @@ class Table(Layout):
                 free = start + len(label) + 1
         counts = 2 * self._digits + 2 + self._bar + self._span
         text = f" {clip('task', self._name)} {''.join(ruler)} {clip(' passed', counts)}"
-        return [(text + ("  last failure" if self._why >= 14 else ""), "muted")]
+        text += "  last failure" if self._why >= 14 else ""
+        line: Line = []
+        for attempt in self.board.snapshot.figures.round_check.odd_rounds:
+            if attempt in self._attempts:
+                at = self._name + 2 + (attempt - self.left) * size - width_of(line)
+                line += [(text[:at], "muted"), ("!".center(size), "bold reverse fail")]
+                text = text[at + size :]
+        return [*line, (text, "muted")]
 
     def task_line(self, tasks: Indices) -> Line:
         task = int(tasks[0])

@@ -35,6 +35,7 @@ class Grid(Scroller):
         super().__init__()
         self.rows = Rows(board)
         self.rows.arrange()
+        self._names = board.names
         self.wall = False
         # Until the user moves, there is no cursor, and the view keeps to the newest attempts.
         self.cursor: Cursor | None = None
@@ -45,10 +46,25 @@ class Grid(Scroller):
 
     @property
     def slot(self) -> Slot | None:
+        self._keep_up_with_tasks()
         cursor = self._cursor_or_first()
         return cursor and Slot(self.board.condition, *cursor)
 
+    def _keep_up_with_tasks(self) -> None:
+        names, before, rows = self.board.names, self._names, self.rows
+        if names is not before and names != before:
+            self.rows = Rows(self.board, rows.query, rows.state, rows.order, rows.group_by)
+            self.rows.arrange()
+            self._in_view, name = [], self.cursor and before[self.cursor.task]
+            self.cursor = (
+                self.cursor._replace(task=names.index(name))
+                if self.cursor and name in names
+                else None
+            )
+        self._names = names
+
     def depends_on(self) -> object:
+        self._keep_up_with_tasks()
         board = self.board
         in_view = board.state.status[board.condition, self._in_view].tobytes()
         return in_view, board.snapshot, board.frame, board.feed.over

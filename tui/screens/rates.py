@@ -8,7 +8,7 @@ from textual.containers import Horizontal
 from passgrid.core.reports.findings import Findings
 from passgrid.core.reports.text import span
 from passgrid.core.text import count, one_line
-from passgrid.core.units import duration, money, percent, points
+from passgrid.core.units import duration, money, percent
 from passgrid.tui.charts import history_chart, repeats_chart
 from passgrid.tui.lines import Line, beside, joined, short_span, wrapped
 from passgrid.tui.screens.base import InnerScreen
@@ -20,13 +20,13 @@ _TABLE_WIDTH = 35
 class HistoryPanel(Card):
     def heading(self) -> Line:
         figures = self.board.snapshot.figures
-        figure = f"  {span(figures.interval)}  {points(figures.interval.half_width)}"
+        figure = f"  {span(figures.interval)}  {self.points(figures.interval.half_width)}"
         return [("Pass rate ", "bold"), (percent(figures.rate), "bold accent"), (figure, "")]
 
     def note(self) -> Line:
         rule = self.board.state.rule
         legend: list[Line] = (
-            [[(f"··· target {points(rule.precision)}", "muted")]] if rule.precision else []
+            [[(f"··· target {self.points(rule.precision)}", "muted")]] if rule.precision else []
         )
         if rule.min_rate is not None:
             legend.append([(f"╌ gate {100 * rule.min_rate:g}%", "flaky")])
@@ -93,6 +93,10 @@ class FactsPanel(Card):
         ]
         if figures.drifted:
             facts.append(("Early and late rounds disagree: something changed.", "fail"))
+        if figures.round_check.fired:
+            facts.append(
+                ("Rounds differ more than chance allows: the interval is too narrow.", "fail")
+            )
         if similar := figures.similar_tasks:
             facts.append((f"On similar tasks: {span(similar)}.", "muted"))
         strict = snapshot.tracker.errors_as_failures()
@@ -109,7 +113,7 @@ class FactsPanel(Card):
         text = f"Forecast: stops after round {expected.rounds:,}, in about {', '.join(amounts)}."
         if rule.precision and not expected.within_reach:
             cause = ", because of errors" if expected.blocked_by_errors else ""
-            text += f" It will end near {points(expected.half_width)}{cause}."
+            text += f" It will end near {self.points(expected.half_width)}{cause}."
         return text
 
 

@@ -76,6 +76,8 @@ class Header(Canvas):
             return ("STOPPED", "flaky") if stop.reason == "user" else ("DONE", "pass")
         if isinstance(feed, Follow) and feed.writer_died:
             return "WRITER DIED", "fail"
+        if feed.over:
+            return "ENDED", "pass"
         if state.pace.stopping:
             return _STOPPING.get(state.pace.stopping, "STOPPING"), "flaky"
         if state.pace.paused:
@@ -110,7 +112,7 @@ class Banner(Canvas):
         if state.stop and state.stop.message:
             return state.stop.message, "fail"
         if isinstance(feed, Follow) and feed.writer_died:
-            resume = Findings(state, feed.recording.path).command("resume")
+            resume = Findings(state, feed.recording.origin).command("resume")
             return (
                 f"The process that was writing this recording has died. Carry on: {resume}",
                 "fail",

@@ -11,6 +11,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from passgrid.core.text import printable
+from passgrid.core.units import points
 from passgrid.tui.lines import Line, fit, width_of
 from passgrid.tui.theme import Theme
 
@@ -43,6 +44,9 @@ class Canvas(Widget):
     def depends_on(self) -> object:
         """A value that differs whenever `draw` would, short of the user acting."""
         return None
+
+    def points(self, half_width: float) -> str:
+        return points(half_width).replace("±", "+-" if self.look.ascii else "±")
 
     def tick(self) -> None:
         if (self.depends_on(), self.look) != (self._drawn_for, self._drawn_in):

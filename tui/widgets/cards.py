@@ -8,7 +8,7 @@ from textual.renderables.digits import Digits
 from passgrid.core.reports.findings import Findings
 from passgrid.core.stats.repeats import Repeat
 from passgrid.core.text import count, one_line
-from passgrid.core.units import duration, money, percent, points
+from passgrid.core.units import duration, money, percent
 from passgrid.tui.charts import history_chart, repeats_chart
 from passgrid.tui.lines import Line, beside, meter, short_span, spread, wrapped
 from passgrid.tui.widgets.canvas import Panel
@@ -36,7 +36,7 @@ class RateCard(Card):
             return wrapped("No verdict counts yet.", width, "muted")
         low, high = figures.interval
         span: Line = [(f"{100 * low:.1f} to {100 * high:.1f}", "")]
-        reach = (points(figures.interval.half_width), "muted")
+        reach = (self.points(figures.interval.half_width), "muted")
         if width < 56 or height < 6:
             figure = spread(
                 [(percent(figures.rate), "bold accent"), ("  ", ""), *span], [reach], width
@@ -146,7 +146,7 @@ class StopCard(Card):
         if self.board.feed.over:
             return [("Stopped" if self.board.state.stop else "Ended", "bold")]
         if rule.precision:
-            return [(f"Stops at {points(rule.precision)}", "bold")]
+            return [(f"Stops at {self.points(rule.precision)}", "bold")]
         return [("Stops on the gate" if rule.stops_on_gate else "Progress", "bold")]
 
     def body(self, width: int, height: int) -> list[Line]:
@@ -160,6 +160,8 @@ class StopCard(Card):
         ]
         if snapshot.figures.drifted:
             gates.append([("rate is drifting", "fail")])
+        elif snapshot.figures.round_check.fired:
+            gates += wrapped("rounds differ: interval too narrow", width, "fail")
         if board.feed.over:
             stop = board.state.stop
             why = (
@@ -199,5 +201,5 @@ class StopCard(Card):
             rows.append([(" · ".join(known), "muted")])
         if rule.precision and not expected.within_reach:
             why = "errors hold it at" if expected.blocked_by_errors else "will end near"
-            rows[0:1] = [rows[0], [(f"{why} {points(expected.half_width)}", "flaky")]]
+            rows[0:1] = [rows[0], [(f"{why} {self.points(expected.half_width)}", "flaky")]]
         return rows

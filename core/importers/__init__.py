@@ -1,0 +1,1 @@
+"""Other tools' results as ordinary events. One file a format."""

@@ -1,0 +1,133 @@
+"""JUnit XML, as pytest, Surefire, Jest, Go and others write it."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import iterparse
+from msgspec.structs import replace
+
+from passgrid.core.errors import PassgridError
+from passgrid.core.events import Case, Outcome
+from passgrid.core.importers.base import Batch
+from passgrid.core.importers.json_stream import Broken
+from passgrid.core.steps import amount, usage_from
+from passgrid.core.tables import read_text
+
+_REPEAT = re.compile(
+    r"(?P<test>.*?)\[(?:(?P<parameters>.*)-)?(?P<attempt>\d{1,6})-(?P<of>\d{1,6})\]", re.DOTALL
+)
+_VERDICTS = {"failure": Outcome.FAIL, "error": Outcome.ERROR, "skipped": Outcome.SKIPPED}
+
+
+def read(batch: Batch) -> None:
+    batch.tool = "JUnit XML"
+    cases: list[Case] = []
+    suites: list[tuple[str, int]] = []
+    try:
+        for moment, element in iterparse(
+            io.StringIO(read_text(batch.path).lstrip()), ("start", "end")
+        ):
+            tag = _tag(element)
+            if tag == "testsuite" and moment == "start":
+                suites.append((element.get("name", ""), len(cases)))
+            elif tag == "testsuite":
+                first = suites.pop()[1]
+                declared = amount(element.get("tests")) or 0
+                if element.get("name") == "pytest" or 0 < declared < len(cases) - first:
+                    cases[first:] = _with_hidden_reruns(cases[first:], declared)
+            elif tag == "testcase" and moment == "end":
+                cases += _attempts(element, suites[-1][0] if suites else "")
+                element.clear()
+    except DefusedXmlException:
+        raise PassgridError(
+            "it declares XML entities, which can expand without limit", "Remove its DOCTYPE."
+        ) from None
+    except ParseError as error:
+        raise Broken(
+            "its XML is cut short or damaged", "Copy or export it again.", line=error.position[0]
+        ) from None
+    finally:
+        for case in _with_repeats_joined(cases):
+            batch.add(case)
+    batch.finished = True
+
+
+def _tag(element: Element) -> str:
+    return element.tag.rpartition("}")[2]
+
+
+def _why(element: Element) -> str:
+    parts = (element.get("message") or "", element.text or "")
+    return "\n\n".join(filter(None, (part.strip() for part in parts)))
+
+
+def _attempts(test: Element, suite: str) -> Iterator[Case]:
+    """Surefire puts a test's other attempts inside it: failures before a pass, or after a fail."""
+    group, children = test.get("classname") or suite, {_tag(child): child for child in test}
+    properties = {
+        each.get("name", ""): each.get("value") for each in children.get("properties", ())
+    }
+    case = Case(
+        "::".join(filter(None, [group, test.get("name")])),
+        Outcome.SKIPPED if test.get("status") in ("notrun", "disabled") else Outcome.PASS,
+        duration=amount(test.get("time", "").replace(",", "")),
+        usage=usage_from(properties),
+        fields={"class": group},
+        output="\n".join(
+            children[name].text or "" for name in ("system-out", "system-err") if name in children
+        ),
+    )
+    bare = Case(case.task, Outcome.FAIL, fields=case.fields)
+    if verdict := next((name for name in _VERDICTS if name in children), None):
+        case = replace(case, outcome=_VERDICTS[verdict], reason=_why(children[verdict]))
+    before, after = (
+        [
+            replace(bare, reason=_why(child))
+            for child in test
+            if _tag(child) in (f"{kind}Failure", f"{kind}Error")
+        ]
+        for kind in ("flaky", "rerun")
+    )
+    for number, attempt in enumerate([*before, case, *after]):
+        yield replace(attempt, rerun=number > 0)
+
+
+def _with_hidden_reruns(cases: list[Case], declared: float) -> list[Case]:
+    """pytest-rerunfailures writes a failed attempt as an empty element, which looks like a pass."""
+    if declared >= len(cases) and not any(case.outcome is Outcome.ERROR for case in cases):
+        return cases
+    mended: list[Case] = []
+    for case in cases:
+        earlier = mended[-1] if mended and mended[-1].task == case.task else None
+        if earlier and earlier.outcome is Outcome.FAIL and case.outcome is Outcome.ERROR:
+            continue  # pytest reports a tear-down's error after a failure as a second case.
+        if earlier and earlier.outcome is Outcome.PASS and declared < len(cases):
+            mended[-1] = replace(
+                earlier, outcome=Outcome.FAIL, reason="it did not pass, and was run again"
+            )
+            case = replace(case, rerun=True)
+        mended.append(case)
+    return mended
+
+
+def _with_repeats_joined(cases: list[Case]) -> Iterator[Case]:
+    """pytest-repeat's `[2-5]` is an attempt. Parameters look alike, so all five must be there."""
+    matches = [_REPEAT.fullmatch(case.task) for case in cases]
+    seen = {(m["test"], m["parameters"], int(m["of"]), int(m["attempt"])) for m in matches if m}
+    sizes = Counter(each[:3] for each in seen if 1 <= each[3] <= each[2])
+    whole_sets = {key[2] for key, size in sizes.items() if size == key[2] > 1}
+    for case, found in zip(cases, matches, strict=True):
+        if (
+            found
+            and int(found["of"]) in whole_sets
+            and (found["test"], found["parameters"], int(found["of"]), 1) in seen
+        ):
+            task = found["test"] + (f"[{found['parameters']}]" if found["parameters"] else "")
+            case = replace(case, task=task, attempt=int(found["attempt"]))
+        yield case
