@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint format pictures bench clean
+.PHONY: demo test test-inspect lint format pictures bench clean
 
 demo: $(INSTALLED)
 	$(BIN)/passgrid demo
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n 3
+
+# Watches a real Inspect run, which needs an environment of its own.
+test-inspect: $(INSTALLED)
+	$(PYTHON) -m venv build/inspect
+	build/inspect/bin/pip install -q inspect-ai openai
+	INSPECT=$(CURDIR)/build/inspect/bin/inspect $(BIN)/pytest -q -k real_inspect
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -65,6 +65,12 @@ class ModelAgent:
                 return failed("invalid tool call", "the model could not keep to a tool's schema")
             if self._in_json:
                 _read_action(reply)
+                if (
+                    reply.finish in ("length", "max_tokens")
+                    and reply.message.text.startswith("{")
+                    and not reply.message.calls
+                ):
+                    return failed("invalid tool call", "the action was cut off at the token limit")
             if reply.message.calls and self._toolbox:
                 results = [
                     await self._call(self._toolbox, each, workspace) for each in reply.message.calls

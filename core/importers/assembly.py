@@ -84,10 +84,13 @@ def arrange(batches: Sequence[Batch], keep_skipped: bool = False) -> Grid:
         grid.notices.append(
             f"Counted as one agent, though the runs name several: {listing(sorted(agents), 4)}."
         )
+    # Among several runs, the reruns of one would take the columns of the next.
+    runs = Counter(task for batch in batches for task in {case.task for case in batch.cases})
+    repeated = max(runs.values(), default=0) > 1
     before, rounds, in_layer = 0, 0, set[tuple[str, str]]()
     for batch in batches:
         prefix = f"{batch.name}/" if len(suites) > 1 else ""
-        cases = [case for case in batch.cases if not (case.rerun and len(batches) > 1)]
+        cases = [case for case in batch.cases if not (case.rerun and repeated)]
         placed = {
             Place(prefix + case.task, attempt, case.condition if named else DEFAULT_CONDITION): case
             for attempt, case in _numbered(cases)

@@ -121,7 +121,7 @@ async def test_errors_can_be_retried_and_rounds_added_after_the_end():
         agent.outage = False
         await screen.press("e")
         await screen.until(lambda: "12 passed" in screen.text and "DONE" in screen.text)
-        assert "2 rounds: 8 trials" in await screen.press("m")
+        assert "2 rounds: 8 trials, to 5 rounds in all" in await screen.press("m")
         await screen.press("2")
         await screen.until(lambda: "20 passed" in screen.text and "DONE" in screen.text)
         assert session.state.stop.reason == "attempts"

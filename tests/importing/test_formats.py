@@ -1,0 +1,204 @@
+import os
+import random
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import passgrid
+from passgrid import PassgridError
+from passgrid.core.events import Slot
+from passgrid.core.importers import inspect_log
+from passgrid.core.sources import open_source
+
+from support import foreign, outcomes, report_of, write
+from support import passgrid as command
+from support.foreign import FORMATS, ROWS
+
+
+def load(*sources, **choices):
+    return passgrid.load(*sources, **choices).to_dict()
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_gives_the_same_campaign(name):
+    report = load(source := FORMATS[name]())
+    assert list(outcomes(report).items()) == list(ROWS.items())
+    assert report["pass_rate"] == passgrid.summarize([[1, 0], [np.nan, 1]]).to_dict()["pass_rate"]
+    assert report["stop_reason"] is None
+    if name not in ("terminal-bench", "promptfoo", "junit", "table"):
+        with open_source(source) as recording:
+            recording.catch_up()
+            tools = [
+                (s.name, s.arguments, s.text)
+                for s in recording.detail(Slot(0, 0, 0)).steps
+                if s.kind == "tool"
+            ]
+        assert (tools, recording.state.tasks[0].input) == ([("add", {"a": 1}, "3")], "question")
+    assert report["cost"] == (
+        None if name in ("tau-bench", "terminal-bench", "junit", "table") else 1.0
+    )
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_cut_file_is_never_silently_misread_and_a_corrupt_one_never_a_traceback(name):
+    source, chance = FORMATS[name](), random.Random(0)
+    file = (
+        source
+        if source.is_file()
+        else next(
+            p
+            for p in sorted(source.rglob("*.json"))
+            if p.name in ("result.json", "results.json", "m.a.json") and len(p.parts) < 5
+        )
+    )
+    whole = file.read_bytes().rstrip()
+    for at in chance.sample(range(1, len(whole)), 25):
+        for damaged in (
+            whole[:at],
+            whole[:at] + chance.choice([b"\xff", b"[", b'"', b"9", b"\0"]) + whole[at + 1 :],
+        ):
+            file.write_bytes(damaged)
+            try:
+                report = load(source)
+            except PassgridError as error:
+                assert error.remedy
+            else:
+                assert report["warnings"] or name == "table" or len(damaged) == len(whole)
+
+
+TABLES = {
+    "excel.txt": "Results\r\n\r\nTask ID\tRun\tResult\r\n10\tRun 10\tPASS\r\n2\tRun 9\tYes\r\n2\tRun 10\tFALSCH\r\n10\tRun 9\tError\r\n".encode(
+        "utf-16"
+    ),
+    "by-time.csv": b"sep=;\ntask_name;reward;started_at\n2;0,0;2026-01-02T00:00Z\n2;1,0;2026-01-01T00:00Z\n10;;2026-01-01\n10;1;2026-01-03\n",
+    "by-row.jsonl": b'{"id": 2, "success": true, "result": "text"}\n{"id": 2, "success": false}\n{"id": 10, "success": null}\n{"id": 10, "success": 1}\n',
+    "wide.csv": b"case,run 1,run 2,mean\n2,1,0,0.5\n10,,1,1\nTotal,1,1,0.75\n",
+    "wide-named.csv": b"task,monday,tuesday\n2,pass,fail\n10,error,pass\n",
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_tables_as_people_save_them(name):
+    Path(name).write_bytes(TABLES[name])
+    assert outcomes(load(name)) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "words", "choices", "row"),
+    [
+        ("task,passed,correct\na,1,0\n", "--outcome-column", {"outcome_column": "Correct"}, "F"),
+        ("item,passed\na,1\n", "--task-column", {"task_column": "item"}, "P"),
+        (
+            "task,grade\na,0.7\n",
+            "--outcome-column",
+            {"outcome_column": "grade", "threshold": 0.5},
+            "P",
+        ),
+        ("task,score\na,7\n", "--threshold", {"threshold": 8}, "F"),
+        (
+            "task,run,try,passed\na,1,2,1\na,1,1,0\na,2,3,0\n",
+            "line 3",
+            {"attempt_column": "try"},
+            "FPF",
+        ),
+    ],
+)
+def test_an_ambiguous_table_names_the_flag_that_settles_it(content, words, choices, row):
+    with pytest.raises(PassgridError, match=words):
+        load(write("t.csv", content))
+    assert outcomes(load("t.csv", **choices)) == {"a": row}
+
+
+def test_several_scorers_and_partial_scores():
+    scores = {"match": {"value": "I"}, "judge": {"value": {"tone": "P", "facts": True}}}
+    log = foreign.inspect_archive(
+        "log.eval", [foreign.inspect_sample("a", 1, "P") | {"scores": scores}]
+    )
+    assert "--scorer: match, judge.tone, judge.facts" in command("report", log, code=2).stderr
+    assert outcomes(report_of("report", log, "--scorer", "judge.tone", "--threshold", 0.5)) == {
+        "a": "P"
+    }
+    assert "partial score" in load(log, scorer="tone")["warnings"][0]
+    assert "1 of 1 round" in command("replay", log, "--scorer", "match").stderr
+
+
+def test_each_provider_is_a_condition():
+    source = foreign.promptfoo(["small", "large"])
+    assert {each["name"] for each in load(source)["conditions"]} == {"small", "large"}
+    assert outcomes(load(f"{source}#large")) == ROWS
+
+
+def test_rounds_is_the_median_and_a_missing_result_widens_the_interval():
+    report = load(
+        write("t.csv", "task,passed\n" + "a,1\n" * 2 + "b,1\n" * 3 + "c,1\nc,1\nc,1\nc,0\n")
+    )
+    holed = passgrid.summarize([[1, 1, np.nan], [1, 1, 1], [1, 1, 1]]).to_dict()
+    assert (report["rounds"], report["trials"]["errors"], outcomes(report)) == (
+        3,
+        0,
+        {"a": "PP", "b": "PPP", "c": "PPPF"},
+    )
+    assert report["pass_rate"]["value"] == pytest.approx(2.75 / 3)
+    assert report["pass_rate"]["low"] == holed["pass_rate"]["low"]
+
+
+def test_reruns_of_failures_show_in_the_grid_and_not_in_the_rate():
+    write(
+        "surefire/TEST-A.xml",
+        '<testsuite tests="1"><testcase classname="A" name="t"><flakyFailure/></testcase></testsuite>',
+    )
+    write(
+        "surefire/TEST-B.xml", '<testsuite tests="1"><testcase classname="B" name="t"/></testsuite>'
+    )
+    write(
+        "pytest.xml",
+        '<testsuite name="pytest" tests="2"><testcase name="a"/><testcase name="a"/><testcase name="b"/></testsuite>',
+    )
+    for source in ("surefire", "pytest.xml"):
+        report = load(source)
+        assert (
+            list(outcomes(report).values()),
+            report["pass_rate"]["value"],
+            report["rounds"],
+        ) == (["FP", "P"], 0.5, 1)
+        assert "no fair repeat" in report["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    "content", ["just some notes\n", '{"name": "package"}', "<html></html>", ""]
+)
+def test_an_unknown_file_gets_the_list_of_formats(content):
+    with pytest.raises(PassgridError, match="Inspect logs, Harbor jobs"):
+        load(write("file.json", content))
+
+
+def test_what_expands_past_the_limit_is_refused(monkeypatch):
+    entities = '<!DOCTYPE t [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]><testsuite><testcase name="&b;"/></testsuite>'
+    with pytest.raises(PassgridError, match="entities"):
+        load(write("bomb.xml", entities))
+    monkeypatch.setattr(inspect_log, "MOST_MEMBER_BYTES", 2**20)
+    with pytest.raises(PassgridError, match="expands"):
+        load(
+            foreign.inspect_archive("bomb.eval", [foreign.inspect_sample("a", 1, "P", "x" * 2**21)])
+        )
+
+
+@pytest.mark.parametrize("kind", ["eval", "json", "harbor"])
+def test_transcripts_are_not_held_in_memory(kind):
+    trials = [(f"t{n % 20}", n // 20 + 1, "P", os.urandom(15_000).hex()) for n in range(600)]
+    samples = (foreign.inspect_sample(*trial) for trial in trials)
+    source = {
+        "eval": lambda: foreign.inspect_archive("log.eval", samples),
+        "json": lambda: foreign.dump(
+            "log.json", foreign.inspect_header() | {"samples": list(samples)}
+        ),
+        "harbor": lambda: foreign.harbor_job(trials=trials),
+    }[kind]()
+    load(FORMATS["table"]())
+    tracemalloc.start()
+    passed = load(source)["trials"]["passed"]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert passed == 600 and peak < 600 * 30_000 / 2

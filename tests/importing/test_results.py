@@ -1,0 +1,104 @@
+"""`run --results`, and the check on rounds that it needs."""
+
+import numpy as np
+import pytest
+
+import passgrid
+
+from support import lines_of, outcomes, report_of, write
+from support import passgrid as command
+from support.simulation import population
+from support.terminal import Terminal
+
+SUITE = """
+    echo run >> ran
+    case $PASSGRID_ATTEMPT in
+        2) printf 'task,passed\\na,0\\n' > "$1"; exit 1;;
+        3) [ -e mended ] || exit 0;;
+    esac
+    printf 'task,passed\\na,1\\nb,1\\n' > "$1"
+"""
+
+
+def test_real_pytest_shows_a_test_that_is_flaky_by_design():
+    write(
+        "test_it.py",
+        """
+        import os, pytest
+        def test_steady(): pass
+        def test_flaky(): assert os.environ["PASSGRID_ATTEMPT"] != "2"
+        @pytest.mark.skip
+        def test_never(): pass
+        """,
+    )
+    pytest_command = ["pytest", "-q", "--junitxml", "{dir}/out.xml"]
+    os_env = ["--env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"]
+    report = report_of(
+        "run", "-n", 3, "-j", 2, *os_env, "--results", "{dir}/out.xml", "--", *pytest_command
+    )
+    assert outcomes(report) == {"test_it::test_flaky": "PFP", "test_it::test_steady": "PPP"}
+    assert (report["flaky"], report["trials"]["skipped"], report["stop_reason"]) == (
+        ["test_it::test_flaky"],
+        3,
+        "attempts",
+    )
+    assert report_of("report", "latest") == report
+
+
+def test_a_missing_case_or_a_stale_file_is_an_error_and_executions_are_retried():
+    write("suite.sh", SUITE)
+    report = report_of(
+        "run", "-n", 4, "--retries", 1, "--results", "out.csv", "--", "sh", "suite.sh", "out.csv"
+    )
+    assert (outcomes(report), len(lines_of("ran"))) == ({"a": "PFEP", "b": "PEEP"}, 5)
+    write("mended", "")
+    assert outcomes(report_of("resume", "--retry-errors", "-n", 5)) == {"a": "PFPPP", "b": "PEPPP"}
+    assert (
+        "same results file"
+        in command("run", "-j", 2, "--results", "out.csv", "--", "true", code=2).stderr
+    )
+
+
+def test_a_suite_that_times_out_is_an_error():
+    report = report_of(
+        "run", "-n", 1, "--retries", 0, "--timeout", 0.2, "--results", "x.csv", "--", "sleep", 30
+    )
+    assert (report["trials"]["errors"], report["pass_rate"]["value"]) == (1, None)
+
+
+def test_the_cases_decide_the_stop_and_a_bad_round_holds_it_back():
+    rows = "for n in $(seq 60); do echo t$n,$((PASSGRID_ATTEMPT != $0)); done"
+    script = ["sh", "-c", f"(echo task,passed; {rows}) > out.csv"]
+    report = report_of(
+        "run", "-n", 6, "--min-rate", "50%", "--results", "out.csv", "--", *script, 0
+    )
+    assert (report["stop_reason"], report["rounds"], report["tasks"]) == ("gate", 3, 60)
+    with Terminal(
+        "run", "-n", 6, "--min-rate", "50%", "--results", "out.csv", "--", *script, 2
+    ) as terminal:
+        terminal.expect("DONE")
+        terminal.expect("1  !  3")
+        terminal.send("q")
+        assert (
+            terminal.exit_code() == 3
+            and "Round 2 is unlike the others" in terminal.after_the_screen
+        )
+
+
+@pytest.mark.parametrize(("wobble", "least", "most"), [(0, 0, 0.03), (0.05, 0.8, 1)])
+def test_a_shared_wobble_is_noticed_and_independent_rounds_are_left_alone(wobble, least, most):
+    chance, fired = np.random.default_rng(0), []
+    for seed in range(100):
+        rates = 0.1 + 0.8 * population(300, seed)[:, None] + chance.normal(0, wobble, 20)
+        fired.append(
+            passgrid.summarize(
+                chance.random(rates.shape) < rates
+            )._findings.first.figures.round_check.fired
+        )
+    assert least <= np.mean(fired) <= most
+
+
+def test_one_rare_failure_is_no_bad_round():
+    grid = np.ones((50, 40))
+    grid[0, 7] = 0
+    assert passgrid.summarize(grid).to_dict()["bad_rounds"] == []
