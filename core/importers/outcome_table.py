@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -49,7 +50,9 @@ class NotATable(PassgridError):
 def read(batch: Batch) -> None:
     chosen = batch.choices
     named = [name_key(name) for name in (chosen.task_column, chosen.outcome_column) if name]
-    rows = read_rows(batch.path, {*f"{_TASK} {_ATTEMPT} {_VERDICT} {_SCORE}".split(), *named})
+    # Words such as "pass" are also values, and would make a row of a wide table look like a header.
+    usual = f"{_TASK} {_ATTEMPT} {_VERDICT} {_SCORE}".split()
+    rows = read_rows(batch.path, {*(key for key in usual if read_verdict(key) is None), *named})
     rows = [row for row in rows if isinstance(row.value, dict)]
     columns = {name_key(name): name for row in rows for name in row.value}
     rows = [row._replace(value={name_key(k): v for k, v in row.value.items()}) for row in rows]
@@ -84,6 +87,11 @@ def read(batch: Batch) -> None:
             batch.add(batch.scored(case, value))
         except PassgridError as error:
             raise error.at(batch.path, line) from None
+
+
+def _id(cell: object) -> str:
+    """Ids that look the same are the same, or one task would silently become two."""
+    return unicodedata.normalize("NFC", as_text(cell)).replace("\xa0", " ").strip()
 
 
 def _column(chosen: str | None, usual: str, columns: dict[str, str]) -> str | None:
@@ -134,7 +142,7 @@ def _run_columns(rows: list[Row], keys: list[str]) -> list[str]:
 def _wide(rows: list[Row], task: str, runs: Sequence[str]) -> Iterator[tuple[int, Case, Any]]:
     earlier: dict[str, int] = {}
     for row in rows:
-        name = as_text(row.value.get(task)).strip()
+        name = _id(row.value.get(task))
         first = earlier[name] = earlier.get(name, -len(runs)) + len(runs)
         for number, key in enumerate(runs):
             yield row.line, Case(name, Outcome.ERROR, attempt=first + number), row.value.get(key)
@@ -154,7 +162,7 @@ def _long(
     first_seen: dict[tuple[str, str, str], int] = {}
     for line, cells, _ in rows:
         text = {role: as_text(cells.get(key)).strip() for role, key in other.items()}
-        name, label = as_text(cells.get(task)).strip(), as_text(cells.get(attempt)).strip()
+        name, label = _id(cells.get(task)), as_text(cells.get(attempt)).strip()
         if (
             numbers
             and (first := first_seen.setdefault((name, text["condition"], label), line)) != line

@@ -75,8 +75,16 @@ TABLES = {
     "by-time.csv": b"sep=;\ntask_name;reward;started_at\n2;0,0;2026-01-02T00:00Z\n2;1,0;2026-01-01T00:00Z\n10;;2026-01-01\n10;1;2026-01-03\n",
     "by-row.jsonl": b'{"id": 2, "success": true, "result": "text"}\n{"id": 2, "success": false}\n{"id": 10, "success": null}\n{"id": 10, "success": 1}\n',
     "wide.csv": b"case,run 1,run 2,mean\n2,1,0,0.5\n10,,1,1\nTotal,1,1,0.75\n",
+    "wide-words.csv": b"task,run 1,run 2\n2,pass,failed\n10,error,passed\n",
     "wide-named.csv": b"task,monday,tuesday\n2,pass,fail\n10,error,pass\n",
 }
+
+
+def test_a_row_of_passes_is_not_taken_for_the_header():
+    assert outcomes(load(write("t.csv", "task,run 1,run 2\na,pass,fail\nb,pass,pass\n"))) == {
+        "a": "PF",
+        "b": "PP",
+    }
 
 
 @pytest.mark.parametrize("name", TABLES)
