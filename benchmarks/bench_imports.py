@@ -11,6 +11,13 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 from support import foreign
 
+# getrusage would give this script's own peak, which a child inherits. So this needs Linux.
+REPORT = """
+import sys, passgrid
+assert passgrid.load(sys.argv[1]).to_dict()["trials"]["counted"] == 10_000
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+
 
 def measure(kind: str, characters: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
@@ -21,10 +28,9 @@ def measure(kind: str, characters: int) -> tuple[float, float]:
         else:
             source = foreign.inspect_archive("a.eval", (foreign.inspect_sample(*t) for t in trials))
         began = time.monotonic()
-        command = [sys.executable, "-m", "passgrid", "report", source]
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-        assert status == 0
-        return usage.ru_maxrss / 1024, time.monotonic() - began
+        command = [sys.executable, "-c", REPORT, source]
+        kilobytes = subprocess.run(command, capture_output=True, check=True).stdout
+        return int(kilobytes) / 1024, time.monotonic() - began
 
 
 if __name__ == "__main__":

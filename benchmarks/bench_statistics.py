@@ -1,6 +1,6 @@
 """How often the interval ever misses, beside a Wilson interval checked as often, and what it costs.
 
-Every campaign here is simulated, on the real engine with a simulated clock.
+Every campaign here is simulated.
 """
 
 import sys
@@ -13,6 +13,7 @@ from passgrid.core.settings import Settings
 from passgrid.core.stats.figures import Tracker
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+from support import decisions
 from support.simulation import Simulation, population
 
 
@@ -74,7 +75,18 @@ def busy() -> None:
         print(f"{label:<58}{np.mean(shares):>8.1%}{min(shares):>9.1%}")
 
 
+def verdicts() -> None:
+    print("\nWrong verdicts under constant looking; 1,000 campaigns of 50 tasks × 30")
+    for label, share in decisions.wrong_verdicts(1000, 30).items():
+        print(f"{label:<58}{share:>8.1%}")
+    print("\nRounds needed: the mean of 200 campaigns of 50 tasks          simulated     plan")
+    for question in decisions.QUESTIONS:
+        simulated, planned = decisions.need_and_plan(*question, campaigns=200)
+        print(f"{'{} {}'.format(*question):<62}{simulated:>9.1f}{planned:>9}")
+
+
 if __name__ == "__main__":
     misses()
     rounds()
     busy()
+    verdicts()

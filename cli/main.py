@@ -8,7 +8,20 @@ from typing import NoReturn
 
 import click
 
-from passgrid.cli import demo, exit_codes, init, listing, replay, report, rerun, resume, run, watch
+from passgrid.cli import (
+    compare,
+    demo,
+    exit_codes,
+    init,
+    listing,
+    plan,
+    replay,
+    report,
+    rerun,
+    resume,
+    run,
+    watch,
+)
 from passgrid.cli.output import say
 from passgrid.core.errors import PassgridError
 from passgrid.core.version import VERSION
@@ -44,7 +57,7 @@ def passgrid(context: click.Context) -> int | None:
     return pick(context)
 
 
-for module in (demo, init, run, resume, report, replay, watch, listing, rerun):
+for module in (demo, init, run, resume, report, compare, plan, replay, watch, listing, rerun):
     passgrid.add_command(module.command)
 
 

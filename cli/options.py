@@ -34,6 +34,7 @@ SECTIONS = {
         ),
         Setting("--limit", "N", "Only the first N tasks."),
         Setting("--only", "PATTERN", "Only these ids: an id, a glob or a part.", multiple=True),
+        Setting("--flaky-in", "SOURCE", "Only the tasks that flipped there."),
         Setting("--dry-run", None, "Show what would run, and stop."),
     ],
     "Agent": [
@@ -120,6 +121,18 @@ SECTIONS = {
             "--min-pass-all", "K:RATE", "The chance of K passes in K must be shown to reach this."
         ),
     ],
+    "Comparing, with a baseline or between conditions": [
+        Setting("--baseline", "SOURCE", "Compare with this campaign, up to its rounds."),
+        Setting("--fail-if-worse", None, "Exit 1 only if it is shown to be worse."),
+        Setting("--require-within", "MARGIN", "Demand proof that it is no more than this worse."),
+        Setting("--until-decided", None, "Stop once it is shown to be better or worse."),
+        Setting("--difference-precision", "RATE", "Stop once the difference is known to this."),
+    ],
+    "Budgets (exit 4 when one is reached)": [
+        Setting("--max-cost", "DOLLARS", "For the whole campaign, trials in flight included."),
+        Setting("--max-tokens", "N", "The same for tokens: 500000, 500k or 2M."),
+        Setting("--max-time", "TIME", "Trials still running then are cut off."),
+    ],
     "Output": [
         Setting("--name", "TEXT", "What to call the campaign."),
         Setting("--record", "PATH", "Where the recording goes. [the library]", **_FILE),
@@ -173,14 +186,15 @@ def campaign_options(without: Collection[str] = ()) -> Callable[[click.Command],
     return add
 
 
-def gate_options(command: click.Command) -> click.Command:
-    command.params += next(each for title, each in SECTIONS.items() if title.startswith("Gates"))
-    return command
+def named_options(*names: str) -> Callable[[click.Command], click.Command]:
+    others = {setting.name for settings in SECTIONS.values() for setting in settings} - set(names)
+    return campaign_options(without=set(map(str, others)))
 
 
-def reading_options(command: click.Command) -> click.Command:
-    command.params += SECTIONS["Reading other tools' results"]
-    return command
+gate_options = named_options("min_rate", "min_task_rate", "min_pass_all")
+reading_options = named_options(
+    "scorer", "threshold", "task_column", "attempt_column", "outcome_column"
+)
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -52,6 +52,11 @@ def as_json(data: object) -> str:
 
     # ASCII escapes keep controls in agents' text from acting on a terminal.
     return json.dumps(data, indent=2, allow_nan=False).replace("\x7f", "\\u007f")
+
+
+def protect(output: Path | None, sources: Iterable[str]) -> None:
+    if output and output.exists() and any(map(output.samefile, filter(os.path.exists, sources))):
+        raise PassgridError("it is one of the sources", "Give -o another path.", file=output)
 
 
 def deliver(text: str, file: Path | None) -> None:

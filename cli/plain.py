@@ -10,6 +10,7 @@ from passgrid.cli.output import say
 from passgrid.core.recording.feeds import Feed, Replay
 from passgrid.core.reports.text import span
 from passgrid.core.state import ERROR, FAIL, PASS
+from passgrid.core.stats.decisions import comparisons
 from passgrid.core.stats.flips import find_flips
 from passgrid.core.stats.tasks import commonest_notes
 from passgrid.core.text import count, one_line
@@ -103,6 +104,7 @@ class PlainProgress:
             parts.append(count(errors, "error"))
         if state.cost is not None:
             parts.append(money(state.cost))
+        parts += [f"{one_line(each.name, 30)} {each.summary}" for each in comparisons(state)]
         if with_oldest:
             slot, running = min(state.running.items(), key=lambda item: item[1].since)
             name = f"{one_line(state.tasks[slot.task].id, 40)} #{slot.attempt + 1}"

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +7,7 @@ import click
 
 from passgrid.cli import exit_codes
 from passgrid.cli.options import gate_options, given, reading_options
-from passgrid.cli.output import FORMATS, print_report
-from passgrid.core.errors import PassgridError
+from passgrid.cli.output import FORMATS, print_report, protect
 
 
 @gate_options
@@ -39,14 +37,9 @@ def command(sources: tuple[str, ...], form: str, output: Path | None, **options:
 
     choices = Choices(*(options.pop(name) for name in Choices._fields))
     asked = campaign.from_flags(given(options))
+    protect(output, sources)
     with open_source(*sources or ["latest"], choices=choices) as recording:
         findings = findings_of(recording)
-        if (
-            output
-            and output.exists()
-            and any(map(output.samefile, filter(os.path.exists, sources)))
-        ):
-            raise PassgridError("it is one of the sources", "Give -o another path.", file=output)
         if asked:
             findings = replace(findings, gate_rule=StopRule(findings.state.rule.attempts, **asked))
         print_report(findings, form, output)

@@ -7,7 +7,17 @@ import click
 from passgrid.cli.options import CampaignCommand, campaign_options, given
 from passgrid.core.errors import PassgridError
 
-_FIXED_AT_THE_START = ("seed", "confidence", "limit", "only", "record", "name", "dry_run")
+_FIXED_AT_THE_START = (
+    "seed",
+    "confidence",
+    "limit",
+    "only",
+    "record",
+    "name",
+    "dry_run",
+    "baseline",
+    "flaky_in",
+)
 
 
 @campaign_options(without=_FIXED_AT_THE_START)

@@ -71,6 +71,10 @@ def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     for key in PATH_KEYS:
         if isinstance(path := values.get(key), str | os.PathLike):
             values[key] = os.path.normpath(folder / os.path.expanduser(path))
+    for key in ("baseline", "flaky_in"):  # A source may also be an id, or `latest`.
+        if isinstance(word := values.get(key), str | os.PathLike):
+            path = folder / os.path.expanduser(word)
+            values[key] = str(path if os.path.exists(str(path).partition("#")[0]) else word)
     return values
 
 

@@ -54,6 +54,23 @@ class StopRule(Value, frozen=True):
     min_rate: Rate | None = None
     min_task_rate: Rate | None = None
     min_pass_all: tuple[Positive, Rate] | None = None
+    fail_if_worse: bool = False
+    require_within: Rate | None = None
+    until_decided: bool = False
+    difference_precision: Rate | None = None
+    max_cost: Dollars | None = None
+    max_tokens: Tokens | None = None
+    max_time: Seconds | None = None
+
+    @property
+    def compares(self) -> bool:
+        asked = self.fail_if_worse or self.until_decided or self.difference_precision
+        return bool(asked) or self.require_within is not None
+
+    def without_comparisons(self) -> StopRule:
+        """Only what it asks about the pass rate itself."""
+        gates = (self.min_rate, self.min_task_rate, self.min_pass_all)
+        return StopRule(self.attempts, self.precision, self.min_attempts, *gates)
 
     @property
     def stops_on_gate(self) -> bool:
@@ -63,7 +80,7 @@ class StopRule(Value, frozen=True):
 
     @property
     def may_stop_early(self) -> bool:
-        return self.precision is not None or self.stops_on_gate
+        return self.precision is not None or self.stops_on_gate or self.compares
 
     @property
     def earliest_stop(self) -> int:
@@ -159,6 +176,7 @@ class Header(Event, frozen=True, tag="campaign"):
     unshuffled: bool = False  # Another tool chose the order, so only whole rounds are fair samples.
     first_attempts_only: bool = False
     skipped: int = 0  # Trials of tasks that are left out, as skipped every time.
+    baseline: dict[str, str] = {}  # Each task's outcomes in the campaign to compare with.
     settings: dict[str, Any] = {}
     fingerprint: dict[str, Any] = {}
 

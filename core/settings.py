@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import shlex
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
@@ -12,9 +11,8 @@ import msgspec
 
 from passgrid.core.errors import PassgridError, suggest
 from passgrid.core.events import DEFAULT_CONDITION, StopRule
-from passgrid.core.tasks import plain
-from passgrid.core.text import listing, one_line
-from passgrid.core.units import parse_duration, parse_rate
+from passgrid.core.setting_values import READERS, several
+from passgrid.core.text import listing
 
 AtLeastOne = Annotated[int, msgspec.Meta(ge=1, le=10**7)]
 # A list runs as it is. A string runs in the shell.
@@ -84,6 +82,14 @@ class Choices(NamedTuple):
     outcome_column: str | None = None
 
 
+class Price(Section, frozen=True):
+    """Dollars for a million tokens."""
+
+    input: Annotated[float, msgspec.Meta(ge=0, le=1e6)]
+    output: Annotated[float, msgspec.Meta(ge=0, le=1e6)]
+    cached: Annotated[float, msgspec.Meta(ge=0, le=1e6)] | None = None
+
+
 class Condition(Section, frozen=True):
     agent: dict[str, Any] = {}
 
@@ -93,6 +99,7 @@ class Settings(Section, frozen=True):
     tasks: str | None = None
     limit: AtLeastOne | None = None
     only: list[str] = []
+    flaky_in: str | None = None
     agent: AgentSettings = AgentSettings()
     conditions: dict[str, Condition] = {}
 
@@ -127,6 +134,15 @@ class Settings(Section, frozen=True):
     min_rate: float | None = None
     min_task_rate: float | None = None
     min_pass_all: tuple[AtLeastOne, float] | None = None
+    baseline: str | None = None
+    fail_if_worse: bool = False
+    require_within: float | None = None
+    until_decided: bool = False
+    difference_precision: float | None = None
+    max_cost: Annotated[float, msgspec.Meta(gt=0, le=1e9)] | None = None
+    max_tokens: Annotated[int, msgspec.Meta(gt=0, le=10**15)] | None = None
+    max_time: float | None = None
+    prices: dict[str, Price] = {}
     confidence: float = 0.95
     seed: Annotated[int, msgspec.Meta(ge=0)] | None = None
     jobs: Annotated[int, msgspec.Meta(ge=1, le=10_000)] | None = None
@@ -191,6 +207,16 @@ def merge_agent(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str
     return merged
 
 
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    flat: dict[str, str] = {}
+    for key, value in values.items():
+        if isinstance(value, dict):
+            flat |= flattened(value, f"{prefix}{key}.")
+        elif value is not None:
+            flat[prefix + key] = json.dumps(value, ensure_ascii=False)
+    return flat
+
+
 def normalise(raw: Mapping[str, Any], label: Callable[[str], str] = str) -> dict[str, Any]:
     """Settings as people write them, in the types of `Settings`. `label` names a key in errors."""
     return _normalise_table(raw, Settings, "", label)
@@ -218,16 +244,16 @@ def _normalise_table(
             value = _normalise_table(value, ModelSettings, f"{path}.", label)
         elif key == "checks":
             value = [
-                _normalise_table(each, Check, f"{path}.", label) for each in _several(value, key)
+                _normalise_table(each, Check, f"{path}.", label) for each in several(value, key)
             ]
         elif key == "conditions":
             value = {
                 name: _normalise_table(changes, Condition, f"{path}.{name}.", label)
                 for name, changes in _table(value, path).items()
             }
-        elif key in _READERS:
+        elif key in READERS:
             try:
-                value = _READERS[key](value, label(path))
+                value = READERS[key](value, label(path))
             except PassgridError as error:
                 raise SettingError(path, error.cause, error.remedy) from None
         table[key] = value
@@ -265,104 +291,6 @@ def _convert(
         ) from None
 
 
-def _fine_rate(value: object, name: str) -> float:
-    rate = parse_rate(value, name)
-    if not 0 < rate < 0.5:
-        raise PassgridError(f"{name} {value} must be above 0% and below 50%", "Write 3% or 0.03.")
-    return rate
-
-
-def _confidence(value: object, name: str) -> float:
-    rate = parse_rate(value, name)
-    if not 0.5 <= rate < 1:
-        raise PassgridError(f"{name} {value} must be from 50% to below 100%", "Write 95% or 0.95.")
-    return rate
-
-
-def _repeat_gate(value: object, name: str) -> tuple[int, float]:
-    k, colon, rate = str(value).partition(":")
-    if not colon or not k.strip().isdecimal():
-        raise PassgridError(f"{name} '{value}' is not K:RATE", "For all of 5 at 60%, write 5:60%.")
-    return int(k), parse_rate(rate, name)
-
-
-def _several(value: object, name: str) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def _words(value: object, name: str) -> list[str]:
-    return [str(item) for item in _several(value, name)]
-
-
-def _exit_codes(value: object, name: str) -> list[str]:
-    return [code.strip() for item in _words(value, name) for code in item.split(",")]
-
-
-def _patterns(value: object, name: str) -> list[str]:
-    patterns = _words(value, name)
-    if not all(patterns):
-        raise PassgridError(f"{name} is empty, so it would match everything", "Give some text.")
-    return patterns
-
-
-def _hook(value: object, name: str) -> Hook:
-    hook = value.strip() if isinstance(value, str) else _words(value, name)
-    if not hook:
-        raise PassgridError(f"{name} is empty", "Give a command, or leave it out.")
-    return hook
-
-
-def _command(value: object, name: str) -> list[str]:
-    if not isinstance(value, str):
-        return _words(value, name)
-    try:
-        words = shlex.split(value)
-    except ValueError:
-        raise PassgridError(f"{name} has an unclosed quote", "Close it.") from None
-    if operator := next((word for word in words if word in ("|", "&&", ";", ">", "<")), None):
-        raise PassgridError(
-            f"{name} has '{operator}', but it runs without a shell",
-            'Put it in a script, or write ["sh", "-c", "…"].',
-        )
-    return words
-
-
-def _environment(value: object, name: str) -> dict[str, str]:
-    if isinstance(value, Mapping):
-        pairs = [(str(key), "=", item) for key, item in value.items()]
-    else:
-        pairs = [item.partition("=") for item in _words(value, name)]
-    for key, equals, _ in pairs:
-        if not key or not equals or "=" in key:
-            raise PassgridError(f"{name} '{one_line(key)}' sets nothing", "Write NAME=VALUE.")
-    return {
-        key: str(item).lower() if isinstance(item, bool) else str(item) for key, _, item in pairs
-    }
-
-
-def _headers(value: object, name: str) -> dict[str, str]:
-    if isinstance(value, Mapping):
-        return {str(key): str(item) for key, item in value.items()}
-    pairs = [item.partition(":") for item in _words(value, name)]
-    if not all(key.strip() and colon for key, colon, _ in pairs):
-        raise PassgridError(
-            f"{name} needs a name and a value", "Write 'Authorization: Bearer $TOKEN'."
-        )
-    return {key.strip(): item.strip() for key, _, item in pairs}
-
-
-def _json(value: object, name: str) -> Any:
-    if not isinstance(value, str):
-        return plain(value)
-    try:
-        return json.loads(value)
-    except (ValueError, RecursionError) as error:
-        raise PassgridError(
-            f"{name} is not valid JSON ({error})",
-            """Keep placeholders inside quotes, as in '{"question": "{input}"}'.""",
-        ) from None
-
-
 _PLAIN_WORDS = {
     "Expected": "expected",
     "Invalid enum value": "there is no choice",
@@ -374,25 +302,4 @@ _PLAIN_WORDS = {
     "object": "a table",
     ">=": "of at least",
     "<=": "of at most",
-}
-_READERS: dict[str, Callable[[Any, str], Any]] = {
-    "precision": _fine_rate,
-    "min_rate": parse_rate,
-    "min_task_rate": parse_rate,
-    "min_pass_all": _repeat_gate,
-    "confidence": _confidence,
-    "timeout": parse_duration,
-    "request_timeout": parse_duration,
-    "pass_score": parse_rate,
-    "headers": _headers,
-    "body": _json,
-    "extra": _json,
-    "only": _words,
-    "error_exit": _exit_codes,
-    "error_pattern": _patterns,
-    "check": _hook,
-    "setup": _hook,
-    "teardown": _hook,
-    "command": _command,
-    "env": _environment,
 }

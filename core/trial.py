@@ -77,6 +77,7 @@ class TrialLog:
     duration: float | None = None
     kept: str = ""
     usage: Usage = NO_USAGE
+    grading: Usage = NO_USAGE  # A judge's, which has prices of its own.
     steps: list[Step] = field(default_factory=list)
     traced: list[Step] = field(default_factory=list)  # Provisional, until the last span is in.
     cases: list[Case] = field(default_factory=list)

@@ -58,6 +58,10 @@ def points(half_width: float) -> str:
     return f"±{100 * half_width:.{2 if half_width < 0.00995 else 1}f}"
 
 
+def signed_points(difference: float | None) -> str:
+    return "unknown" if difference is None else f"{100 * difference:+.1f}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 0.9995:
         return f"{1000 * seconds:.0f}ms"

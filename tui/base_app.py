@@ -32,7 +32,7 @@ _MESSAGE_SECONDS = 4
 _ASCII = str.maketrans(
     {
         **dict.fromkeys("╭╮╰╯┌┐└┘", "+"),
-        **dict.fromkeys("─–▔╌", "-"),
+        **dict.fromkeys("─–−▔╌", "-"),
         **dict.fromkeys("▁▂", "_"),
         **dict(zip("│┃━˙·…±×→←↑↓▶‖▌●░█▃▄▅▆▇▊▎", "|#='.~~x><^v>=>o:#::!!!||", strict=True)),
         "◂": "<",

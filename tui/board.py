@@ -16,10 +16,11 @@ from passgrid.core.recording import library
 from passgrid.core.recording.feeds import Feed, Replay
 from passgrid.core.runner.controls import Controls
 from passgrid.core.state import State
+from passgrid.core.stats.decisions import Versus, all_gates, comparisons
 from passgrid.core.stats.figures import Moment, Tracker
 from passgrid.core.stats.flips import find_flips
 from passgrid.core.stats.forecast import Forecast, Remaining, forecast, remaining
-from passgrid.core.stats.gates import Gate, judge
+from passgrid.core.stats.gates import Gate
 from passgrid.core.stats.tasks import TaskCounts
 from passgrid.core.text import one_line
 
@@ -80,9 +81,13 @@ class Snapshot:
 
     @cached_property
     def gates(self) -> list[Gate]:
-        return (
-            judge(self._state.rule, self._state, self.figures) if not self.tracker.condition else []
-        )
+        if self.tracker.condition:
+            return []
+        return all_gates(self._state.rule, self._state, self.figures, self.comparisons)
+
+    @cached_property
+    def comparisons(self) -> list[Versus]:
+        return comparisons(self._state)
 
 
 class Board:

@@ -12,6 +12,7 @@ import msgspec
 
 from passgrid.core import placeholders
 from passgrid.core.agents.command import CommandAgent, describe_exit
+from passgrid.core.campaign import as_flag
 from passgrid.core.errors import PassgridError
 from passgrid.core.events import NO_USAGE, Case
 from passgrid.core.importers.assembly import arrange
@@ -28,10 +29,21 @@ class SuiteAgent(CommandAgent):
     def __init__(self, command: list[str], settings: Settings) -> None:
         super().__init__(command, settings)
         self._settings, self._path = settings, settings.results or ""
-        for key in ("tasks", "grader", "check", "checks", "rubric", "limit", "only", "capture"):
+        for key in (
+            "tasks",
+            "grader",
+            "check",
+            "checks",
+            "rubric",
+            "limit",
+            "only",
+            "capture",
+            "flaky_in",
+        ):
             if getattr(settings, key):
                 raise PassgridError(
-                    f"--{key} cannot go with --results", "The suite has its own tasks and verdicts."
+                    f"{as_flag(key)} cannot go with --results",
+                    "The suite has its own tasks and verdicts.",
                 )
         own_file = {"dir", "attempt", "seed"} & set(placeholders.names_in([self._path]))
         if (settings.jobs or 1) > 1 and not (

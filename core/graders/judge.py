@@ -13,6 +13,7 @@ from passgrid.core.events import Outcome, Task
 from passgrid.core.graders.matching import json_in
 from passgrid.core.models.client import ModelClient
 from passgrid.core.net.trouble import Kind, Trouble
+from passgrid.core.prices import priced
 from passgrid.core.settings import Settings
 from passgrid.core.tasks import as_text, field_of
 from passgrid.core.text import head_and_tail, one_line
@@ -101,5 +102,7 @@ class JudgeGrader:
                 raise
             self._takes_schema = False  # Not every server knows response_format.
             return await self._ask(system, material, workspace)
-        log.usage += reply.usage
+        log.grading += priced(
+            reply.usage, workspace.site.settings.prices, reply.model, self._client.settings.model
+        )
         return reply.message.text

@@ -14,7 +14,7 @@ from passgrid.core import events
 from passgrid.core.events import Case, Event, Outcome, Slot, TrialDetail
 from passgrid.core.importers.assembly import Grid, Place, result_events
 from passgrid.core.state import PASS, State
-from passgrid.core.stats.figures import Figures, Tracker
+from passgrid.core.stats.figures import Tracker
 
 
 def unfolded(outer: State, detail: Callable[[Slot], TrialDetail | None]) -> Iterator[Event] | None:
@@ -37,7 +37,7 @@ def unfolded(outer: State, detail: Callable[[Slot], TrialDetail | None]) -> Iter
     return _events(outer, grid, settled, detail) if grid.cases else None
 
 
-def figures_of(outer: State, detail: Callable[[Slot], TrialDetail | None]) -> Figures | None:
+def tracker_of(outer: State, detail: Callable[[Slot], TrialDetail | None]) -> Tracker | None:
     if (stream := unfolded(outer, detail)) is None:
         return None
     header = next(stream)
@@ -45,7 +45,7 @@ def figures_of(outer: State, detail: Callable[[Slot], TrialDetail | None]) -> Fi
     state = State(header)
     for event in stream:
         state.apply(event)
-    return Tracker(state).figures()
+    return Tracker(state)
 
 
 def _events(

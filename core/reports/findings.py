@@ -13,13 +13,14 @@ import numpy as np
 from passgrid.core.events import Slot, StopRule, TrialDetail
 from passgrid.core.recording import library
 from passgrid.core.state import ERROR, FAIL, MISSING, PASS, UNFINISHED, State
+from passgrid.core.stats.decisions import Versus, all_gates, comparisons
 from passgrid.core.stats.figures import Tracker
 from passgrid.core.stats.flips import find_flips
 from passgrid.core.stats.forecast import forecast
-from passgrid.core.stats.gates import Gate, judge
+from passgrid.core.stats.gates import Gate
 from passgrid.core.stats.tasks import TaskCounts, commonest_notes
 from passgrid.core.text import count, listing, one_line
-from passgrid.core.units import duration, points
+from passgrid.core.units import duration, money, points
 
 _SLOW_FACTOR = 10
 _SLOW_SECONDS = 5
@@ -56,7 +57,29 @@ class Findings:
 
     @cached_property
     def gates(self) -> list[Gate]:
-        return judge(self.gate_rule or self.state.rule, self.state, self.first.figures)
+        return all_gates(
+            self.gate_rule or self.state.rule, self.state, self.first.figures, self.comparisons
+        )
+
+    @cached_property
+    def comparisons(self) -> list[Versus]:
+        return comparisons(self.state)
+
+    @property
+    def saved(self) -> tuple[int, float | None] | None:
+        """The trials, and the dollars at the mean price, that an early stop did not spend."""
+        state = self.state
+        trials = state.rule.attempts * len(state.tasks) * len(state.conditions) - state.settled
+        if not (
+            state.stop
+            and state.stop.reason in ("precision", "gate")
+            and trials > 0
+            and state.settled
+        ):
+            return None
+        return trials, None if state.cost is None else state.cost / (
+            state.settled - self.unpriced or 1
+        ) * trials
 
     @cached_property
     def conditions(self) -> list[ConditionFindings]:
@@ -102,15 +125,24 @@ class Findings:
             if state.header.imported_from:
                 return f"Imported from {state.header.imported_from}."
             return "Still running." if self.running else "Unfinished: it ended without a stop."
-        if stop.reason == "precision":
-            return f"Stopped at the precision asked, {points(rule.precision or 0)} points."
-        if stop.reason == "gate":
-            return "Stopped once the gate was decided."
+        if stop.reason in ("precision", "gate"):
+            asked = points(rule.difference_precision or rule.precision or 0)
+            decided = "comparison" if rule.compares else "gate"
+            why = (
+                f"at the precision asked, {asked} points"
+                if stop.reason == "precision"
+                else f"once the {decided} was decided"
+            )
+            if self.saved is None:
+                return f"Stopped {why}."
+            trials, dollars = self.saved
+            worth = f" and about {money(dollars)}" if dollars else ""
+            return f"Stopped {why}, which saved {count(trials, 'trial')}{worth}."
         if stop.reason == "attempts":
             return f"Stopped after {count(rule.attempts, 'attempt')} of each task."
         if stop.reason == "user":
             return "Interrupted." if stop.interrupted else "Stopped on request."
-        return f"Halted. {stop.message}"
+        return f"{'Stopped' if stop.reason == 'budget' else 'Halted'}. {stop.message}"
 
     @cached_property
     def warnings(self) -> list[str]:

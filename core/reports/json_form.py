@@ -7,6 +7,7 @@ from typing import Any
 from passgrid.core.reports.findings import ConditionFindings, Findings
 from passgrid.core.state import ERROR, PASS
 from passgrid.core.stats import intervals
+from passgrid.core.stats.comparison import Comparison
 from passgrid.core.stats.repeats import Repeat, repeat_sizes
 from passgrid.core.stats.tasks import letters
 
@@ -30,6 +31,11 @@ def as_dict(findings: Findings) -> dict[str, Any]:
         "cost": state.cost,
         "tokens": state.tokens,
         "gates": [gate._asdict() for gate in findings.gates],
+        "comparisons": [
+            {"name": each.name, "against": each.against, **difference_dict(each.comparison)}
+            for each in findings.comparisons
+        ],
+        "saved": findings.saved and dict(zip(("trials", "cost"), findings.saved, strict=True)),
         "warnings": findings.warnings,
         **_figures(findings.first),
     }
@@ -38,6 +44,20 @@ def as_dict(findings: Findings) -> dict[str, Any]:
             {"name": each.name, **_figures(each)} for each in findings.conditions
         ]
     return report
+
+
+def difference_dict(found: Comparison) -> dict[str, Any]:
+    return {
+        "verdict": found.verdict,
+        "difference": {"value": found.value, **found.interval._asdict()},
+        "tasks": len(found.ids),
+        "rounds": found.rounds,
+        "more_rounds": found.more_rounds(),
+        "regressed": found.moved(up=False),
+        "improved": found.moved(up=True),
+        "beyond_chance": found.beyond_chance,
+        "unmatched": found.unmatched,
+    }
 
 
 def _figures(found: ConditionFindings) -> dict[str, Any]:

@@ -34,13 +34,17 @@ def as_markdown(findings: Findings) -> str:
         headline(findings),
         "",
     ]
-    lines += _table(["", "Value", "Interval", ""], [list(row) for row in rate_rows(first)])
+    lines += markdown_table(["", "Value", "Interval", ""], [list(row) for row in rate_rows(first)])
     if len(findings.conditions) > 1:
         rows = [
             [code(c.name), percent(c.figures.rate), span(c.figures.interval)]
             for c in findings.conditions
         ]
-        lines += _table(["Condition", "Pass rate", "Interval"], rows[:_MOST_ROWS])
+        lines += markdown_table(["Condition", "Pass rate", "Interval"], rows[:_MOST_ROWS])
+    lines += [
+        f"- {code(each.name)} against {code(each.against)}: {each.summary}"
+        for each in findings.comparisons
+    ]
     lines += [f"- **Gate {gate.verdict}**: {code(gate.reason, 600)}" for gate in findings.gates]
     lines += [f"- Note: {code(text, 600)}" for text in findings.warnings[:10]]
     if first.errors or first.retried:
@@ -71,7 +75,7 @@ def as_markdown(findings: Findings) -> str:
             for task in tasks[:_MOST_ROWS]
         ]
         lines += [f"<details><summary>{title}: {count(len(tasks), 'task')}</summary>", ""]
-        lines += _table(["Task", "Passed", "Attempts", "Commonest failure"], rows)
+        lines += markdown_table(["Task", "Passed", "Attempts", "Commonest failure"], rows)
         lines += [f"and {len(tasks) - _MOST_ROWS:,} more", ""] * (len(tasks) > _MOST_ROWS) + [
             "</details>",
             "",
@@ -79,5 +83,5 @@ def as_markdown(findings: Findings) -> str:
     return "\n".join(lines).rstrip()
 
 
-def _table(titles: list[str], rows: list[list[str]]) -> list[str]:
+def markdown_table(titles: list[str], rows: list[list[str]]) -> list[str]:
     return [f"| {' | '.join(row)} |" for row in (titles, ["---"] * len(titles), *rows)] + [""]

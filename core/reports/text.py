@@ -24,10 +24,11 @@ def as_text(findings: Findings, width: int = 100) -> str:
         _heading(findings),
         _rates(findings.first),
         _conditions(findings),
+        _comparisons(findings, width),
         _tasks(findings.first, width),
         _errors(findings.first, width),
-        (line for text in findings.warnings for line in _wrapped(f"Note: {text}", width)),
-        (line for gate in findings.gates for line in _wrapped(gate.sentence, width)),
+        (line for text in findings.warnings for line in wrapped(f"Note: {text}", width)),
+        (line for gate in findings.gates for line in wrapped(gate.sentence, width)),
         _ending(findings, width),
     ]
     return printable("\n\n".join(text for block in blocks if (text := "\n".join(block))))
@@ -49,7 +50,7 @@ def span(interval: Interval) -> str:
     return f"{percent(interval.low)} to {percent(interval.high)}"
 
 
-def _wrapped(text: str, width: int) -> list[str]:
+def wrapped(text: str, width: int) -> list[str]:
     return textwrap.wrap(
         one_line(text, 2000), width, subsequent_indent="  ", break_on_hyphens=False
     )
@@ -107,6 +108,25 @@ def _conditions(findings: Findings) -> Iterator[str]:
     yield from (f"  {line}".rstrip() for line in aligned(rows, 3))
 
 
+def _comparisons(findings: Findings, width: int) -> Iterator[str]:
+    for each in findings.comparisons:
+        found = each.comparison
+        text = f"{each.name} against {each.against}: {each.summary}."
+        text += (
+            f" About {count(more, 'more round')} would settle it."
+            if (more := found.more_rounds())
+            else ""
+        )
+        text += (
+            f" Changed beyond chance: {listing(found.beyond_chance, 4)}."
+            if found.beyond_chance
+            else ""
+        )
+        yield from wrapped(
+            text + f" Unmatched: {listing(found.unmatched, 4)}." * bool(found.unmatched), width
+        )
+
+
 def _tasks(found: ConditionFindings, width: int) -> Iterator[str]:
     counts, tasks = found.counts, found.state.tasks
     verdicts = counts.passes + counts.fails
@@ -137,7 +157,7 @@ def _tasks(found: ConditionFindings, width: int) -> Iterator[str]:
     if (never := counts.never_passed).any():
         names = listing((tasks[index].id for index in np.flatnonzero(never)), 4)
         summary = f"No pass in {in_how_many(never)}: {count(int(never.sum()), 'task')} ({names})"
-        yield from _wrapped(summary, width)
+        yield from wrapped(summary, width)
         reasons = found.reasons(FAIL, 3, never)
         yield from (f"  {times:,} × {one_line(why, width - 10)}" for times, why in reasons if why)
         if others := int(counts.fails[never].sum()) - sum(times for times, _ in reasons):
@@ -169,7 +189,7 @@ def _errors(found: ConditionFindings, width: int) -> Iterator[str]:
         if found.figures.rate is not None:
             strict = percent(found.tracker.errors_as_failures())
             summary += f" With every error as a failure, {strict}."
-        yield from _wrapped(summary, width)
+        yield from wrapped(summary, width)
         for times, why in found.reasons(ERROR, 3):
             yield f"  {times:,} × {one_line(why, width - 10)}"
     if cut_off := found.state.cut_off:
@@ -182,5 +202,5 @@ def _errors(found: ConditionFindings, width: int) -> Iterator[str]:
 
 
 def _ending(findings: Findings, width: int) -> Iterator[str]:
-    yield from _wrapped(findings.why_it_stopped(), width)
+    yield from wrapped(findings.why_it_stopped(), width)
     yield from (f"{label}: {command}" for label, command in findings.next_steps())

@@ -14,6 +14,7 @@ from anyio.abc import TaskGroup
 from passgrid.core import events
 from passgrid.core.errors import describe
 from passgrid.core.events import Outcome, Slot, Stopped, TrialDetail
+from passgrid.core.runner.budget import Budget
 from passgrid.core.runner.executor import Executor, pause_before
 from passgrid.core.runner.halts import Halt, Halts
 from passgrid.core.runner.journal import Journal
@@ -22,7 +23,7 @@ from passgrid.core.runner.throttle import Throttle
 from passgrid.core.seeds import trial_seed
 from passgrid.core.settings import Settings
 from passgrid.core.state import ERROR, FAIL, PASS
-from passgrid.core.stats.figures import Figures
+from passgrid.core.stats.figures import Tracker
 from passgrid.core.trial import Reporter, TrialLog, Verdict, no_verdict
 from passgrid.core.user_code import restoring_prints
 
@@ -61,9 +62,10 @@ class Engine:
         self._stored_detail, self._most_jobs = stored_detail, most_jobs
         self._schedule = Schedule(self.state, journal.emit, settings.no_overlap)
         if settings.results:
-            self._schedule.figures = self._case_figures
+            self._schedule.verdicts = self._case_tracker
         self._halts = Halts(has_verdicts=True)
         self._throttle = Throttle(self.state.pace.jobs)
+        self._budget = Budget(self.state)
         self._broken_by = ""
         self._ending: Stopped | None = None
         self._changed: anyio.Event | None = None
@@ -72,6 +74,7 @@ class Engine:
         """Run to a stop. It can be run again after `reopen`."""
         # Commands arrive as bare callbacks, where anyio cannot find its clock.
         self.journal.start_clock(asyncio.get_running_loop().time)
+        self._budget = Budget(self.state)
         self._halts = Halts(bool(np.isin(self.state.status, (PASS, FAIL)).any()))
         try:
             with restoring_prints():
@@ -133,7 +136,14 @@ class Engine:
     def _has_room(self) -> bool:
         pace = self.state.pace
         halted = self._ending or pace.paused or self.journal.failure
-        return not halted and len(self.workers) < pace.jobs
+        return (
+            not halted
+            and len(self.workers) < pace.jobs
+            and not self._over_budget(len(self.workers))
+        )
+
+    def _over_budget(self, in_flight: int) -> str | None:
+        return self._budget.out_of_time(self.journal.now()) or self._budget.in_the_way(in_flight)
 
     def _next_worker(self, scope: anyio.CancelScope | None) -> Worker | None:
         while self._has_room() and (slot := self._schedule.take(idle=not self.workers)):
@@ -192,7 +202,11 @@ class Engine:
                     # A bug in passgrid costs this try, not the other trials in flight.
                     if slot in self.state.running:
                         report.verdict(no_verdict("harness", f"passgrid: {describe(fault)}"))
-                if slot not in self.state.running or self._ending:
+                if (
+                    slot not in self.state.running
+                    or self._ending
+                    or self._over_budget(len(self.workers) - 1)
+                ):
                     return
                 worker.log = self._new_log(slot, worker.log.retry + 1)
                 await anyio.sleep(pause_before(worker.log.retry))
@@ -211,6 +225,8 @@ class Engine:
         may_retry = verdict.retryable and worker.log.retry < self._settings.retries
         retrying = verdict.outcome is Outcome.ERROR and may_retry
         self.journal.finished(worker.log, verdict, retrying)
+        if unenforceable := self._budget.finished(worker.slot):
+            self._end(Stopped("budget", unenforceable), kill=False)
         if verdict.halt:
             self._end(
                 Stopped("errors", self.journal.secrets.mask(verdict.halt)),
@@ -243,14 +259,16 @@ class Engine:
         killing = kill or self.state.pace.stopping == "kill"
         self._set_pace(paused=False, stopping="kill" if killing else "finish")
 
-    def _case_figures(self) -> Figures | None:
-        from passgrid.core.importers.executions import figures_of
+    def _case_tracker(self) -> Tracker | None:
+        from passgrid.core.importers.executions import tracker_of
 
-        return figures_of(self.state, self._stored_detail)
+        return tracker_of(self.state, self._stored_detail)
 
     def _natural_end(self) -> Stopped:
-        if reason := self._schedule.stop_reason(exactly=True):
+        if (reason := self._schedule.stop_reason(exactly=True)) and self._schedule.exhausted():
             return Stopped(reason)
+        if not self._schedule.exhausted() and (why := self._over_budget(0)):
+            return Stopped("budget", why)
         cut_short = len(self.state.plans) < self.state.rule.attempts
         return Stopped("user" if cut_short else "attempts")
 
@@ -283,6 +301,8 @@ class Engine:
         while self.workers or not self._ending:
             await anyio.sleep(TICK_SECONDS)
             now = self.journal.now()
+            if self.state.running and (why := self._budget.out_of_time(now)):
+                self._end(Stopped("budget", why), kill=True)
             self._throttle.recover(now)
             self._follow_throttle()
             for worker in self.workers.values():

@@ -24,7 +24,14 @@ class Sink(Protocol):
 
 
 class Journal:
-    def __init__(self, state: State, sink: Sink, secrets: Secrets) -> None:
+    def __init__(
+        self,
+        state: State,
+        sink: Sink,
+        secrets: Secrets,
+        price: Callable[[TrialLog], Usage] = lambda log: log.usage,
+    ) -> None:
+        self._price = price
         self.state, self.secrets = state, secrets
         self.failure: RecordingFailed | None = None
         self._sink = sink
@@ -68,8 +75,8 @@ class Journal:
     def finished(self, log: TrialLog, verdict: Verdict, retrying: bool = False) -> None:
         reason = self.secrets.mask(verdict.reason)
         short = one_line(reason.partition("\n\n")[0])
-        usage: Usage = log.usage
-        log.usage = NO_USAGE  # A regrading must not count it again.
+        usage = self._price(log)
+        log.usage = log.grading = NO_USAGE  # A regrading must not count it again.
         detail = detail_of(log, self.secrets, "" if short == reason else reason)
         if verdict.outcome is Outcome.ERROR and verdict.mode == "grader":
             detail = replace(

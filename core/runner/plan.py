@@ -7,25 +7,35 @@ import resource
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from passgrid.core import fingerprint, placeholders
 from passgrid.core.agents import build_agent
 from passgrid.core.agents.base import Agent
 from passgrid.core.agents.command import locate
 from passgrid.core.errors import PassgridError, suggest
-from passgrid.core.events import Task
+from passgrid.core.events import NO_USAGE, Task, Usage
 from passgrid.core.graders import build_grader
+from passgrid.core.prices import price_of, priced_trial
+from passgrid.core.runner import earlier
 from passgrid.core.runner.executor import NOTHING_TO_GRADE_BY, LocalExecutor
 from passgrid.core.secrets import Secrets
 from passgrid.core.settings import Settings
 from passgrid.core.stats.forecast import reach_warning
 from passgrid.core.tasks import STANDARD_FIELDS, read_tasks, select
 from passgrid.core.text import count, listing, name_key, one_line
+from passgrid.core.trial import TrialLog
 from passgrid.core.user_code import Function
 
 DEFAULT_JOBS = 8
+_PICKED_FOR_BAD_LUCK = (
+    "These tasks were picked because they flipped in an earlier run, so for bad luck as well as "
+    "for flakiness. Do not compare this rate with that run's: it moves even if the agent has not."
+)
 _DESCRIPTORS_A_TRIAL = 7
 _SPARE_DESCRIPTORS = 48
 
@@ -40,6 +50,7 @@ class Plan:
     executor: LocalExecutor
     jobs: int
     most_jobs: int
+    baseline: dict[str, str]
     advice: list[str]  # Worth knowing before the start.
     caveats: list[str]  # Worth knowing when reading the figures, too.
 
@@ -88,6 +99,18 @@ class Plan:
             if part
         ]
 
+    @cached_property
+    def _models(self) -> dict[str, str | None]:
+        return {name: agent.model for name, agent in self.settings.agents().items()}
+
+    def usage_of(self, log: TrialLog) -> Usage:
+        """The agent's and the judge's. A part whose cost is unknown leaves the sum unknown."""
+        own = priced_trial(log.usage, log.steps, self.settings.prices, self._models[log.condition])
+        if log.grading == NO_USAGE:
+            return own
+        unknown = any(part.tokens and part.cost is None for part in (own, log.grading))
+        return replace(own + log.grading, cost=None) if unknown else own + log.grading
+
     def fingerprint(self) -> dict[str, Any]:
         scripts = [path for agent in self.executor.agents.values() for path in agent.scripts]
         return fingerprint.take(Path(self.settings.folder), scripts)
@@ -127,11 +150,24 @@ def prepare(
             locate(hook, settings)
     has_suite = settings.tasks is not None or (suite is not None and suite != [Task("1")])
     suite = suite_for(settings) if suite is None else suite
-    tasks = suite if chosen else select(suite, settings.only, settings.limit)
+    tasks, baseline = suite, dict[str, str]()
+    caveats: list[str] = []
+    if not chosen:
+        if settings.flaky_in:
+            tasks = earlier.flaky_tasks(tasks, settings.flaky_in, settings)
+            caveats.append(_PICKED_FOR_BAD_LUCK)
+        tasks = select(tasks, settings.only, settings.limit)
+        if settings.baseline:
+            baseline = earlier.baseline_outcomes(tasks, settings.baseline, settings)
+            rounds = len(next(iter(baseline.values())))
+            given = "attempts" in settings.overridden or settings.attempts != Settings().attempts
+            settings = replace(
+                settings, attempts=min(settings.attempts, rounds) if given else rounds
+            )
+    _check_decisions(settings)
     grader = build_grader(settings, tasks, provided)
     executor = LocalExecutor(settings, tasks, agents, grader)
     advice: list[str] = []
-    caveats: list[str] = []
     try:
         executor.check(tasks)
         for agent in agents.values():
@@ -156,9 +192,28 @@ def prepare(
         executor,
         min(wanted, most_jobs),
         most_jobs,
+        baseline,
         advice,
         list(dict.fromkeys(caveats + _check_grading(executor, tasks))),
     )
+
+
+def _check_decisions(settings: Settings) -> None:
+    agents = settings.agents().values()
+    if settings.rule.compares and len(agents) == 1 and not settings.baseline:
+        raise PassgridError(
+            "there is nothing to compare with", "Give --baseline SOURCE, or several conditions."
+        )
+    if (settings.max_cost or settings.max_tokens) and any(agent.a2a for agent in agents):
+        raise PassgridError(
+            "the cap cannot be enforced, since A2A reports no usage", "Use --max-time or -n."
+        )
+    for model in filter(None, [settings.judge.model, *(agent.model for agent in agents)]):
+        if settings.max_cost and not price_of(settings.prices, model):
+            raise PassgridError(
+                f"--max-cost cannot be enforced, since {model} has no price",
+                f'Add [prices."{model}"] to the campaign file, or use --max-tokens.',
+            )
 
 
 def _check_folders(settings: Settings) -> None:

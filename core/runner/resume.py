@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,7 +19,7 @@ from passgrid.core.recording.writer import Writer
 from passgrid.core.runner.plan import Plan, prepare, suite_for
 from passgrid.core.runner.session import Session, recorded_settings
 from passgrid.core.secrets import Secrets, unmask_data
-from passgrid.core.settings import MEASURED_KEYS, Settings, merge_agent
+from passgrid.core.settings import MEASURED_KEYS, Settings, flattened, merge_agent
 from passgrid.core.state import State
 from passgrid.core.tasks import select
 from passgrid.core.text import listing, one_line
@@ -128,24 +127,14 @@ def _current_settings(recorded: dict[str, Any], overrides: dict[str, Any]) -> Se
 
 def _setting_changes(recorded: dict[str, Any], settings: Settings) -> list[str]:
     secrets = Secrets.of(settings)
-    before = _flat({key: recorded.get(key) for key in MEASURED_KEYS})
+    before = flattened({key: recorded.get(key) for key in MEASURED_KEYS})
     today = secrets.mask_data(msgspec.to_builtins(settings))
-    after = _flat({key: today.get(key) for key in MEASURED_KEYS})
+    after = flattened({key: today.get(key) for key in MEASURED_KEYS})
     return [
         f"{key} was {before.get(key, 'not set')} and is now {after.get(key, 'not set')}"
         for key in before | after
         if secrets.mask(before.get(key, "")) != after.get(key, "")
     ]
-
-
-def _flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    flat: dict[str, str] = {}
-    for key, value in values.items():
-        if isinstance(value, dict):
-            flat |= _flat(value, f"{prefix}{key}.")
-        elif value is not None:
-            flat[prefix + key] = json.dumps(value, ensure_ascii=False)
-    return flat
 
 
 def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[str]]:
@@ -159,7 +148,7 @@ def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[s
         "changed": [task.id for task in state.tasks if today.get(task.id, task) != task],
         "removed (and still run)": [task.id for task in state.tasks if task.id not in today],
     }
-    if not groups["removed (and still run)"]:
+    if not (groups["removed (and still run)"] or settings.flaky_in):
         chosen = select(suite, settings.only, settings.limit)
         groups["added (and left out)"] = [task.id for task in chosen if task.id not in known]
     name = one_line(Path(settings.tasks).name)
@@ -175,6 +164,12 @@ def _with_rule(settings: Settings, state: State, overrides: Mapping[str, Any]) -
         raise PassgridError(
             f"-n {rule['attempts']} is fewer than the {len(state.plans)} rounds already begun",
             "-n is the new total; give a larger one.",
+        )
+    if (paired := len(next(iter(state.header.baseline.values()), ""))) and rule[
+        "attempts"
+    ] > paired:
+        raise PassgridError(
+            f"the baseline has only {paired} rounds to pair with", "Extend it, and compare the two."
         )
     # Asking for more attempts, and for nothing else, after an early stop, means wanting them run.
     met = state.stop is not None and state.stop.reason in ("precision", "gate")

@@ -10,7 +10,8 @@ import numpy as np
 from passgrid.core.events import RoundPlanned, Slot
 from passgrid.core.seeds import round_order
 from passgrid.core.state import ERROR, PASS, PENDING, State
-from passgrid.core.stats.figures import Figures, Tracker
+from passgrid.core.stats.decisions import stop_reason
+from passgrid.core.stats.figures import Tracker
 from passgrid.core.stats.forecast import forecast
 
 
@@ -22,8 +23,8 @@ class Schedule:
     ) -> None:
         self._state, self._plan_round, self._no_overlap = state, plan_round, no_overlap
         self._tracker = Tracker(state)
-        # Where the verdicts are not the slots' own, as with `--results`, this gives their figures.
-        self.figures: Callable[[], Figures | None] = self._tracker.figures
+        # Where the verdicts are not the slots' own, as with `--results`, this tracks them.
+        self.verdicts: Callable[[], Tracker | None] = lambda: self._tracker
         self._busy: dict[int, deque[Slot]] = {}  # For each running task, its slots that wait.
         self._stop_reason: str | None = None
         self._judged_at: object = None
@@ -69,6 +70,15 @@ class Schedule:
             self._busy[slot.task].append(slot)
         return None
 
+    def exhausted(self) -> bool:
+        """Whether, with nothing running, there is also nothing left to run."""
+        state = self._state
+        if self._owed or (self.last_round is None and self.stop_reason(exactly=True)):
+            return not self._owed
+        return not self._fresh and (
+            len(state.plans) >= state.rule.attempts or self.last_round is not None
+        )
+
     def release(self, slot: Slot) -> None:
         self._owed.extendleft(reversed(self._busy.pop(slot.task, deque())))
 
@@ -77,12 +87,10 @@ class Schedule:
         state = self._state
         if not state.rule.may_stop_early:
             return None
-        moment = (state.prefix(0).rounds, state.revision, state.rule)
-        if exactly or moment != self._judged_at:
-            self._judged_at = moment
-            self._stop_reason = (
-                figures.stop_reason(state.rule) if (figures := self.figures()) else None
-            )
+        whole = [state.prefix(index).rounds for index in range(len(state.conditions))]
+        if exactly or (whole, state.revision, state.rule) != self._judged_at:
+            self._judged_at, tracker = (whole, state.revision, state.rule), self.verdicts()
+            self._stop_reason = stop_reason(tracker.state, tracker.figures()) if tracker else None
         return self._stop_reason
 
     def _next(self, idle: bool) -> Slot | None:

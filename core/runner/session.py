@@ -40,7 +40,7 @@ class Session:
         self._attended = True
         self._writer = writer
         self._reader = Recording(writer.path)
-        self.journal = Journal(state, writer, plan.secrets)
+        self.journal = Journal(state, writer, plan.secrets, plan.usage_of)
         self.engine = Engine(
             self.journal, plan.executor, plan.settings, self.stored_detail, plan.most_jobs
         )
@@ -67,6 +67,7 @@ class Session:
             agent=plan.agent_label,
             simulated=simulated,
             suite_size=plan.suite_size if plan.suite_size > len(plan.tasks) else None,
+            baseline=plan.baseline,
             settings=recorded_settings(plan),
             fingerprint=plan.fingerprint(),
         )

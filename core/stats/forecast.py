@@ -11,12 +11,13 @@ from passgrid.core.events import StopRule
 from passgrid.core.state import ERROR, PASS, State
 from passgrid.core.stats import intervals
 from passgrid.core.stats.betting import LowerBound, evidence_needed, stake
+from passgrid.core.stats.decisions import rounds_to_settle
 from passgrid.core.stats.figures import Tracker, tally
 from passgrid.core.stats.intervals import Floats, Interval
 from passgrid.core.units import points
 
 # Before there are results: tasks whose rates follow Beta(0.664, 0.352), as in a published study.
-_TYPICAL_RATE, _TYPICAL_VARIANCE, _TYPICAL_POOLING = 0.654, 0.114, 1.016
+TYPICAL_RATE, TYPICAL_VARIANCE, _TYPICAL_POOLING = 0.654, 0.114, 1.016
 _FARTHEST_ROUND = 5_000
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -38,14 +39,14 @@ class Remaining(NamedTuple):
     cost: float | None
 
 
-class _Outlook(NamedTuple):
+class Outlook(NamedTuple):
     """What the rest of a campaign is extrapolated from."""
 
     tasks: int
     alpha: float
     rounds: int = 0
-    rate: float = _TYPICAL_RATE
-    variance: float = _TYPICAL_VARIANCE  # Of a trial around its task's true rate.
+    rate: float = TYPICAL_RATE
+    variance: float = TYPICAL_VARIANCE  # Of a trial around its task's true rate.
     pooling: float = _TYPICAL_POOLING
     error_share: float = 0.0
     staked: float = 0.0
@@ -112,12 +113,12 @@ def _enough(interval: Interval, rule: StopRule) -> bool:
 
 def forecast_before_start(tasks: int, rule: StopRule, alpha: float) -> Forecast:
     """For a typical agent, of which nothing is known yet."""
-    return _Outlook(tasks, alpha).forecast(rule)
+    return Outlook(tasks, alpha).forecast(rule)
 
 
 def reach_warning(tasks: int, rule: StopRule, alpha: float) -> str | None:
     """What to tell a user who asks for more precision than the attempts allowed can give."""
-    expected = forecast_before_start(tasks, rule, alpha)
+    expected = forecast_before_start(tasks, rule.without_comparisons(), alpha)
     if rule.precision is None or expected.half_width <= rule.precision:
         return None
     remedy = "Add tasks, or ask for less."
@@ -132,8 +133,17 @@ def reach_warning(tasks: int, rule: StopRule, alpha: float) -> str | None:
 
 def forecast(tracker: Tracker) -> Forecast:
     """From every finished trial, including those that the counted prefix still waits for."""
+    rule = tracker.state.rule
+    own = _forecast_rate(tracker, rule.without_comparisons())
+    if not rule.compares:
+        return own
+    rounds = max(rounds_to_settle(tracker.state), own.rounds if own.needed else 0)
+    return own._replace(rounds=rounds, needed=rounds if rounds < rule.attempts else own.needed)
+
+
+def _forecast_rate(tracker: Tracker, rule: StopRule) -> Forecast:
     state, figures = tracker.state, tracker.figures()
-    rule, tasks = state.rule, len(state.tasks)
+    tasks = len(state.tasks)
     if figures.stop_reason(rule):
         return Forecast(figures.rounds, figures.rounds, figures.interval.half_width)
     ahead = state.status[tracker.condition, :, figures.rounds :]
@@ -145,10 +155,10 @@ def forecast(tracker: Tracker) -> Forecast:
     verdicts = int(passes.sum() + fails.sum())
     rate = (int(passes.sum()) + 0.5) / (verdicts + 1)
     error_share = int(errors.sum()) / max(verdicts + int(errors.sum()), 1)
-    outlook = _Outlook(tasks, figures.alpha, figures.rounds, rate, error_share=error_share)
+    outlook = Outlook(tasks, figures.alpha, figures.rounds, rate, error_share=error_share)
     if tasks > 1:
         likely = (passes + rate) / (passes + fails + 1)
-        on_passes, on_fails, tight_at = _play_ahead(tracker, likely)
+        on_passes, on_fails, tight_at = _play_ahead(tracker, rule, likely)
         if tight_at is not None:
             return Forecast(tight_at, tight_at, figures.interval.half_width)
         outlook = _from_bounds(outlook, on_passes, on_fails)
@@ -175,9 +185,11 @@ def remaining(state: State, rounds: int, now: float) -> Remaining:
     )
 
 
-def _play_ahead(tracker: Tracker, likely: Floats) -> tuple[LowerBound, LowerBound, int | None]:
+def _play_ahead(
+    tracker: Tracker, rule: StopRule, likely: Floats
+) -> tuple[LowerBound, LowerBound, int | None]:
     """The bounds after the rounds that are mostly done, with their open trials filled in."""
-    state, rule = tracker.state, tracker.state.rule
+    state = tracker.state
     on_passes, on_fails = tracker.on_passes, tracker.on_fails
     tasks = len(likely)
     for index in range(on_passes.rounds, len(state.plans)):
@@ -196,10 +208,10 @@ def _play_ahead(tracker: Tracker, likely: Floats) -> tuple[LowerBound, LowerBoun
     return on_passes, on_fails, None
 
 
-def _from_bounds(outlook: _Outlook, on_passes: LowerBound, on_fails: LowerBound) -> _Outlook:
+def _from_bounds(outlook: Outlook, on_passes: LowerBound, on_fails: LowerBound) -> Outlook:
     rounds = on_passes.rounds
     if not rounds:
-        return outlook._replace(rate=_TYPICAL_RATE)
+        return outlook._replace(rate=TYPICAL_RATE)
     staked = (on_passes.staked + on_fails.staked) / 2
     reach = (1 - on_fails.latest - on_passes.latest) / 2
     _, noise, pooling = on_passes.guess()

@@ -31,7 +31,7 @@ class Interval(NamedTuple):
 ANYTHING = Interval(0.0, 1.0)
 
 
-def _first_true(holds: Callable[[float], bool], low: float, high: float) -> float:
+def first_true(holds: Callable[[float], bool], low: float, high: float) -> float:
     for _ in range(34):
         middle = (low + high) / 2
         low, high = (low, middle) if holds(middle) else (middle, high)
@@ -62,7 +62,7 @@ def beta_cdf(x: float, a: float, b: float) -> float:
 
 
 def beta_quantile(share: float, a: float, b: float) -> float:
-    return _first_true(lambda x: beta_cdf(x, a, b) >= share, 0.0, 1.0)
+    return first_true(lambda x: beta_cdf(x, a, b) >= share, 0.0, 1.0)
 
 
 @lru_cache(maxsize=65_536)
@@ -70,7 +70,7 @@ def _one_task_lower(passes: float, others: float, alpha: float) -> float:
     if passes == 0:
         return 0.0
     floor = math.log(alpha) + _log_beta(passes + 0.5, others + 0.5) - _log_beta(0.5, 0.5)
-    return _first_true(
+    return first_true(
         lambda p: passes * math.log(p) + others * math.log1p(-p) > floor,
         0.0,
         passes / (passes + others),

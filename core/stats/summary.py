@@ -48,6 +48,7 @@ def state_from_outcomes(outcomes: ArrayLike, precision: float | None, confidence
         state.add_round(plan)
         state.status[0, :, attempt] = codes[:, attempt]
         if precision and tracker.figures().stop_reason(rule):
+            state.settled = tasks * (attempt + 1)
             state.apply(Stopped("precision"))
             return state
     if precision:

@@ -44,6 +44,12 @@ class TaskCounts:
         return np.asarray(((self.passes > 0) == passed) & ((self.fails > 0) == failed))
 
 
+def mean_of(state: State, field: str, tasks: list[int] | slice = slice(None)) -> float | None:
+    """A trial's mean `cost` or `duration` in the first condition, where that is known."""
+    values = state.slots[field][0, tasks][state.status[0, tasks] >= PASS]
+    return None if np.isnan(values).all() else float(np.nanmean(values, dtype=np.float64))
+
+
 def letters(row: NDArray[np.int8]) -> str:
     """`P`, `F` or `E` for each attempt, and `-` for an open one before a finished one."""
     return row.tobytes().translate(_LETTERS).decode().rstrip("-")

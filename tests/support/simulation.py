@@ -44,6 +44,7 @@ class Simulation:
     seed: int = 0
     seconds: object = lambda chance, passed: 1.0
     error_rate: float = 0.0
+    scales: dict = field(default_factory=dict)  # Of each task's rate, by condition.
     events: list = field(default_factory=list)
     regrades = False
 
@@ -78,7 +79,9 @@ class Simulation:
         return 0
 
     async def execute(self, log, report):
-        passed = self._chance.random() < self.rates[int(log.task.id)]
+        passed = self._chance.random() < self.rates[int(log.task.id)] * self.scales.get(
+            log.condition, 1
+        )
         log.duration = self.seconds(self._chance, passed)
         await asyncio.sleep(log.duration)
         if self._chance.random() < self.error_rate:

@@ -15,7 +15,7 @@ from passgrid.tui.grid.rows import Group, Indices, Rows
 from passgrid.tui.lines import Line, Span, fit, on
 from passgrid.tui.theme import Theme
 
-_STYLES = {
+CELL_STYLES = {
     PENDING: "faint",
     RUNNING: "running",
     PASS: "pass on pass/11",
@@ -135,7 +135,7 @@ class Layout:
     def cells(self, task: int, codes: bytes, attempts: range, size: int) -> Line:
         pads = {1: "{}", 2: "{} ", 3: " {} "}[size]
         looks = [
-            (pads.format(glyph), _STYLES.get(code, "muted"))
+            (pads.format(glyph), CELL_STYLES.get(code, "muted"))
             for code, glyph in enumerate(self.glyphs)
         ]
         line = [

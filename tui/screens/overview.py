@@ -19,7 +19,7 @@ from passgrid.tui.keys import key
 from passgrid.tui.lines import Line
 from passgrid.tui.screens.base import CampaignScreen
 from passgrid.tui.widgets.canvas import Canvas
-from passgrid.tui.widgets.cards import RateCard, RepeatsCard, StopCard
+from passgrid.tui.widgets.cards import ConditionsCard, RateCard, RepeatsCard, StopCard
 from passgrid.tui.widgets.flips import FlipList
 from passgrid.tui.widgets.prompt import Prompt
 from passgrid.tui.widgets.running import RunningList
@@ -93,6 +93,7 @@ class Overview(CampaignScreen):
             yield RateCard()
             yield RepeatsCard()
             yield StopCard()
+        yield ConditionsCard()
         with Horizontal(id="middle"):
             yield self.grid
             with Vertical(id="side"):
@@ -114,7 +115,10 @@ class Overview(CampaignScreen):
         if (shape := (width, height, self.grid.wall, in_flight)) == self._shape:
             return
         self._shape = shape
-        narrow = width < 76
+        narrow, state = width < 76, self.board.state
+        conditions = self.query_one(ConditionsCard)
+        conditions.display = len(state.conditions) > 1 or bool(state.header.baseline)
+        conditions.styles.height = min(len(state.conditions), height // 5) + 2
         self.query_one("#cards").styles.height = 7 if height < 32 else 9 if height < 42 else 12
         self.query_one(RepeatsCard).display = not narrow
         self.query_one(RepeatsCard).styles.width = 24 if width < 110 else 32 if width < 150 else 48

@@ -10,10 +10,16 @@ from passgrid.core.stats.repeats import Repeat
 from passgrid.core.text import count, one_line
 from passgrid.core.units import duration, money, percent
 from passgrid.tui.charts import history_chart, repeats_chart
-from passgrid.tui.lines import Line, beside, meter, short_span, spread, wrapped
+from passgrid.tui.lines import Line, beside, clip, interval_bar, meter, short_span, spread, wrapped
 from passgrid.tui.widgets.canvas import Panel
 
-_GATE_COLOURS = {"pass": "pass", "fail": "fail", "undecided": "flaky"}
+_GATE_COLOURS = {
+    "pass": "pass",
+    "fail": "fail",
+    "undecided": "flaky",
+    "better": "pass",
+    "worse": "fail",
+}
 _FIGURE_WIDTH = 22
 
 
@@ -137,6 +143,50 @@ def _repeat_line(label: str, repeat: Repeat, colour: str, width: int) -> Line:
     )
 
 
+class ConditionsCard(Card):
+    """Each condition's rate, and its paired difference from the first or from the baseline."""
+
+    def heading(self) -> Line:
+        return [
+            (
+                "Conditions" if len(self.board.state.conditions) > 1 else "Against the baseline",
+                "bold",
+            )
+        ]
+
+    def note(self) -> Line:
+        several = len(self.board.snapshot.comparisons)
+        return [(f"corrected for {several} comparisons", "muted")] if several > 1 else []
+
+    def body(self, width: int, height: int) -> list[Line]:
+        board = self.board
+        versus = {each.condition: each for each in board.snapshot.comparisons}
+        names = [one_line(name, 20) for name in board.state.conditions]
+        lines = []
+        for index, tracker in enumerate(board.feed.trackers):
+            figures = tracker.figures()
+            line: Line = [
+                (
+                    clip(names[index], max(map(len, names))),
+                    "bold accent" if index == board.condition else "",
+                )
+            ] * (len(names) > 1)
+            line += [
+                (f" {percent(figures.rate):>6} ", "bold"),
+                (f"{short_span(figures.interval):<8}", "muted"),
+            ]
+            if width >= 100:
+                line += [*interval_bar(figures.rate, figures.interval, 24, "accent"), ("  ", "")]
+            each = versus.get(index)
+            line.append(
+                (each.summary, _GATE_COLOURS[each.comparison.verdict])
+                if each
+                else ("the reference", "muted")
+            )
+            lines.append(line)
+        return lines
+
+
 class StopCard(Card):
     def depends_on(self) -> object:
         return self.board.snapshot, self.board.feed.over
@@ -147,13 +197,13 @@ class StopCard(Card):
             return [("Stopped" if self.board.state.stop else "Ended", "bold")]
         if rule.precision:
             return [(f"Stops at {self.points(rule.precision)}", "bold")]
-        return [("Stops on the gate" if rule.stops_on_gate else "Progress", "bold")]
+        return [("Until decided" if rule.may_stop_early else "Progress", "bold")]
 
     def body(self, width: int, height: int) -> list[Line]:
         board, snapshot = self.board, self.board.snapshot
         gates: list[Line] = [
             [
-                (f"gate {100 * gate.threshold:g}% ", "muted"),
+                (f"gate {100 * gate.threshold:g}% " if gate.threshold else "gate ", "muted"),
                 (gate.verdict, _GATE_COLOURS[gate.verdict]),
             ]
             for gate in snapshot.gates

@@ -10,6 +10,7 @@ from scipy import stats
 import passgrid
 from passgrid.core.stats import intervals
 from passgrid.core.stats.betting import LowerBound
+from passgrid.core.stats.comparison import Tallies
 from passgrid.core.stats.repeats import repeat_sizes
 
 from support import public_data
@@ -39,6 +40,13 @@ def test_one_task(passes, expected):
     assert ends(report["pass_rate"]) == approx(expected, abs=5e-5)
     assert ends(report["per_task"][0]) == approx(expected, abs=5e-5)
     assert report["similar_tasks"] is None
+
+
+@pytest.mark.parametrize(
+    ("wins", "losses", "expected"), [(32, 21, (-0.0249, 0.0712)), (60, 20, (0.0254, 0.1422))]
+)
+def test_comparison(wins, losses, expected):
+    assert Tallies(500, wins, losses, losses, wins).interval(0.05) == approx(expected, abs=5e-5)
 
 
 def test_tau_bench():

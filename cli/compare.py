@@ -1,0 +1,60 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from passgrid.cli import exit_codes
+from passgrid.cli.displays import choose, display_option
+from passgrid.cli.options import given, named_options, reading_options
+from passgrid.cli.output import as_json, deliver, protect, say, width
+
+
+@reading_options
+@named_options("fail_if_worse", "require_within", "confidence")
+@click.command("compare", short_help="Say whether B is better than A, worse, or undecided.")
+@click.argument("a", type=click.Path())
+@click.argument("b", type=click.Path())
+@click.option("--format", "form", type=click.Choice(["text", "json", "markdown"]), help="[text]")
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="Write to this file.")
+@display_option
+def command(
+    a: str, b: str, form: str | None, output: Path | None, display: str, **options: Any
+) -> int:
+    """Compare two campaigns, with trials paired by task and round. A is the reference.
+
+    In a terminal it shows both grids, unless a format or a file is asked for.
+
+    \b
+    Examples:
+      passgrid compare baseline.jsonl latest --fail-if-worse
+      passgrid compare 'latest#current' 'latest#new-prompt' --format markdown
+    """
+    from passgrid.core import campaign
+    from passgrid.core.events import StopRule
+    from passgrid.core.reports import comparison
+    from passgrid.core.settings import Choices
+    from passgrid.core.sources import findings_of, open_source
+
+    choices = Choices(*(options.pop(name) for name in Choices._fields))
+    asked = campaign.from_flags(given(options))
+    alpha = 1 - asked.pop("confidence", 0.95)
+    protect(output, (a, b))
+    with open_source(a, choices=choices) as before, open_source(b, choices=choices) as after:
+        contrast = comparison.Contrast(
+            findings_of(before), findings_of(after), (a, b), StopRule(1, **asked), alpha
+        )
+    writers = {
+        "text": lambda: comparison.as_text(contrast, width()),
+        "json": lambda: as_json(comparison.as_dict(contrast)),
+        "markdown": lambda: comparison.as_markdown(contrast),
+    }
+    written = writers[form or "text"]()
+    if choose("plain" if display == "auto" and (form or output) else display) == "tui":
+        from passgrid.tui.compare import CompareApp
+
+        if fault := CompareApp(contrast).run_guarded():
+            say(f"The screen failed ({fault}).")
+    deliver(written, output)
+    return exit_codes.of([gate.verdict for gate in contrast.gates])

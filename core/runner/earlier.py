@@ -1,0 +1,46 @@
+"""What a campaign takes from an earlier one: its flaky tasks, or its outcomes as a baseline."""
+
+from __future__ import annotations
+
+from passgrid.core.errors import PassgridError
+from passgrid.core.events import Task
+from passgrid.core.reports.findings import Findings
+from passgrid.core.settings import Settings
+from passgrid.core.sources import findings_of, open_source
+from passgrid.core.stats.comparison import Side
+from passgrid.core.stats.tasks import letters
+from passgrid.core.text import listing
+
+
+def _read(source: str, settings: Settings) -> Findings:
+    with open_source(source, choices=settings.choices) as recording:
+        return findings_of(recording)
+
+
+def flaky_tasks(tasks: list[Task], source: str, settings: Settings) -> list[Task]:
+    earlier = _read(source, settings)
+    flaky = [earlier.state.tasks[index].id for index in earlier.first.counts.flaky.nonzero()[0]]
+    if chosen := [task for task in tasks if task.id in set(flaky)]:
+        return chosen
+    cause = (
+        f"none of its flaky tasks ({listing(flaky, 4)}) is here"
+        if flaky
+        else "no task flipped in it"
+    )
+    raise PassgridError(
+        f"{cause}, so there is nothing to run", "Leave out --flaky-in.", file=source
+    )
+
+
+def baseline_outcomes(tasks: list[Task], source: str, settings: Settings) -> dict[str, str]:
+    """They go into the recording, so that it stands alone."""
+    ids, status = Side.of(_read(source, settings).state)
+    if not status.size:
+        raise PassgridError("the baseline has no whole round", "Resume it first.", file=source)
+    if not settings.results and set(ids).isdisjoint(task.id for task in tasks):
+        raise PassgridError(
+            f"the baseline shares no task with this campaign; it has {listing(ids, 4)}",
+            "Tasks are paired by id, so give them the same ids.",
+            file=source,
+        )
+    return {name: letters(row).ljust(len(row), "-") for name, row in zip(ids, status, strict=True)}

@@ -1,0 +1,145 @@
+"""Single settings, from how people write them to their types."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from passgrid.core.errors import PassgridError
+from passgrid.core.tasks import plain
+from passgrid.core.text import one_line
+from passgrid.core.units import parse_duration, parse_rate
+
+
+def _fine_rate(value: object, name: str) -> float:
+    rate = parse_rate(value, name)
+    if not 0 < rate < 0.5:
+        raise PassgridError(f"{name} {value} must be above 0% and below 50%", "Write 3% or 0.03.")
+    return rate
+
+
+def _confidence(value: object, name: str) -> float:
+    rate = parse_rate(value, name)
+    if not 0.5 <= rate < 1:
+        raise PassgridError(f"{name} {value} must be from 50% to below 100%", "Write 95% or 0.95.")
+    return rate
+
+
+def _repeat_gate(value: object, name: str) -> tuple[int, float]:
+    k, colon, rate = str(value).partition(":")
+    if not colon or not k.strip().isdecimal():
+        raise PassgridError(f"{name} '{value}' is not K:RATE", "For all of 5 at 60%, write 5:60%.")
+    return int(k), parse_rate(rate, name)
+
+
+def _token_count(value: object, name: str) -> object:
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?)([km]?)", re.sub("[,_]", "", str(value).lower()))
+    return round(float(found[1]) * {"": 1, "k": 1e3, "m": 1e6}[found[2]]) if found else value
+
+
+def several(value: object, name: str) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _words(value: object, name: str) -> list[str]:
+    return [str(item) for item in several(value, name)]
+
+
+def _exit_codes(value: object, name: str) -> list[str]:
+    return [code.strip() for item in _words(value, name) for code in item.split(",")]
+
+
+def _patterns(value: object, name: str) -> list[str]:
+    patterns = _words(value, name)
+    if not all(patterns):
+        raise PassgridError(f"{name} is empty, so it would match everything", "Give some text.")
+    return patterns
+
+
+def _hook(value: object, name: str) -> list[str] | str:
+    hook = value.strip() if isinstance(value, str) else _words(value, name)
+    if not hook:
+        raise PassgridError(f"{name} is empty", "Give a command, or leave it out.")
+    return hook
+
+
+def _command(value: object, name: str) -> list[str]:
+    if not isinstance(value, str):
+        return _words(value, name)
+    try:
+        words = shlex.split(value)
+    except ValueError:
+        raise PassgridError(f"{name} has an unclosed quote", "Close it.") from None
+    if operator := next((word for word in words if word in ("|", "&&", ";", ">", "<")), None):
+        raise PassgridError(
+            f"{name} has '{operator}', but it runs without a shell",
+            'Put it in a script, or write ["sh", "-c", "…"].',
+        )
+    return words
+
+
+def _environment(value: object, name: str) -> dict[str, str]:
+    if isinstance(value, Mapping):
+        pairs = [(str(key), "=", item) for key, item in value.items()]
+    else:
+        pairs = [item.partition("=") for item in _words(value, name)]
+    for key, equals, _ in pairs:
+        if not key or not equals or "=" in key:
+            raise PassgridError(f"{name} '{one_line(key)}' sets nothing", "Write NAME=VALUE.")
+    return {
+        key: str(item).lower() if isinstance(item, bool) else str(item) for key, _, item in pairs
+    }
+
+
+def _headers(value: object, name: str) -> dict[str, str]:
+    if isinstance(value, Mapping):
+        return {str(key): str(item) for key, item in value.items()}
+    pairs = [item.partition(":") for item in _words(value, name)]
+    if not all(key.strip() and colon for key, colon, _ in pairs):
+        raise PassgridError(
+            f"{name} needs a name and a value", "Write 'Authorization: Bearer $TOKEN'."
+        )
+    return {key.strip(): item.strip() for key, _, item in pairs}
+
+
+def _json(value: object, name: str) -> Any:
+    if not isinstance(value, str):
+        return plain(value)
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError) as error:
+        raise PassgridError(
+            f"{name} is not valid JSON ({error})",
+            """Keep placeholders inside quotes, as in '{"question": "{input}"}'.""",
+        ) from None
+
+
+READERS: dict[str, Callable[[Any, str], Any]] = {
+    "precision": _fine_rate,
+    "min_rate": parse_rate,
+    "min_task_rate": parse_rate,
+    "min_pass_all": _repeat_gate,
+    "confidence": _confidence,
+    "timeout": parse_duration,
+    "request_timeout": parse_duration,
+    "pass_score": parse_rate,
+    "require_within": parse_rate,
+    "difference_precision": _fine_rate,
+    "max_time": parse_duration,
+    "max_cost": lambda value, name: str(value).removeprefix("$"),
+    "max_tokens": _token_count,
+    "headers": _headers,
+    "body": _json,
+    "extra": _json,
+    "only": _words,
+    "error_exit": _exit_codes,
+    "error_pattern": _patterns,
+    "check": _hook,
+    "setup": _hook,
+    "teardown": _hook,
+    "command": _command,
+    "env": _environment,
+}
