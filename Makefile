@@ -8,7 +8,7 @@ demo: $(INSTALLED)
 	$(BIN)/passgrid demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n 3
+	$(BIN)/pytest -q -n 4 --dist worksteal
 
 # Watches a real Inspect run, which needs an environment of its own.
 test-inspect: $(INSTALLED)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from passgrid.core.events import TrialFinished, TrialStarted
+from passgrid.core.events import TrialFinished
 from passgrid.core.settings import Settings
 from passgrid.core.stats.figures import Tracker
 
@@ -65,12 +65,9 @@ def busy() -> None:
         shares = []
         for seed in range(20):
             settings = Settings(attempts=100, precision=0.03, jobs=jobs)
-            run = Simulation(population(50, seed), settings, seed, seconds).run()
-            history = Tracker(run.state).history()
-            needed = next(m.trials for m in history if m.interval.half_width <= 0.03) // 50
-            until = max(e.t for e in run.of_kind(TrialStarted) if e.attempt <= needed)
-            spans = [(e.t - e.duration, e.t) for e in run.of_kind(TrialFinished)]
-            shares.append(sum(max(min(b, until) - a, 0) for a, b in spans) / (until * jobs))
+            shares.append(
+                Simulation(population(50, seed), settings, seed, seconds).run().busy_share()
+            )
         label = f"{jobs} at once: mean and worst of 20"
         print(f"{label:<58}{np.mean(shares):>8.1%}{min(shares):>9.1%}")
 

@@ -64,7 +64,7 @@ SECTIONS = {
             "--header headers", "'NAME: VALUE'", "$NAME comes from the environment.", multiple=True
         ),
         Setting("--system", "TEXT", "The model's system prompt."),
-        Setting("--prompt", "TEXT", "What a model or an A2A agent is sent. [{input}]"),
+        Setting("--prompt", "TEXT", "Rewords the input, for any kind of agent. [{input}]"),
         Setting("--temperature", "X", "Sampling temperature. [the server's]"),
         Setting("--top-p", "X", "Nucleus sampling. [the server's]"),
         Setting("--max-output-tokens", "N", "Of each reply."),

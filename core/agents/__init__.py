@@ -20,7 +20,6 @@ _ONLY_FOR = {
     ),
     **dict.fromkeys(("temperature", "top_p", "max_output_tokens"), ("model",)),
     **dict.fromkeys(("body", "answer_path", "idempotent"), ("url",)),
-    "prompt": ("model", "a2a"),
     "headers": ("model", "url", "a2a"),
 }
 

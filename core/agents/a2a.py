@@ -48,10 +48,7 @@ class A2AAgent:
 
     def __init__(self, settings: AgentSettings) -> None:
         self._named = checked_url(settings.a2a or "", "--a2a")
-        self._headers, self._prompt = (
-            expand_headers(settings.headers, settings.env),
-            settings.prompt,
-        )
+        self._headers = expand_headers(settings.headers, settings.env)
         self._endpoint: _Endpoint | None = None
         self.label = f"A2A {settings.a2a}"
         self.scripts: list[Path] = []
@@ -59,7 +56,7 @@ class A2AAgent:
 
     async def run(self, workspace: Workspace) -> Verdict | None:
         self._endpoint = endpoint = self._endpoint or await self._discover(workspace)
-        text = placeholders.fill(self._prompt, workspace.lookup)
+        text = workspace.log.task.input
         message = {"messageId": str(uuid.uuid4()), "contextId": str(uuid.uuid4())}
         if endpoint.old:
             extra = {"kind": "message", "role": "user", "parts": [{"kind": "text", "text": text}]}

@@ -41,8 +41,7 @@ class ModelAgent:
     async def run(self, workspace: Workspace) -> Verdict | None:
         log, settings = workspace.log, self._settings
         system = placeholders.fill(settings.system, workspace.lookup)
-        prompt = placeholders.fill(settings.prompt, workspace.lookup)
-        messages: list[Any] = [{"role": "user", "content": prompt}]
+        messages: list[Any] = [{"role": "user", "content": log.task.input}]
         if self._toolbox:
             await self._toolbox.open(workspace)
         if self._in_json:

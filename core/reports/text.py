@@ -43,6 +43,10 @@ def headline(findings: Findings) -> str:
     if state.cost is not None:
         unknown = f" and {findings.unpriced:,} of unknown cost" if findings.unpriced else ""
         parts.append(money(state.cost) + unknown)
+    elif state.tokens is not None or state.rule.max_cost:
+        parts.append(
+            f"{count(state.tokens, 'token')}, cost unknown" if state.tokens else "cost unknown"
+        )
     return " · ".join(parts)
 
 

@@ -202,11 +202,9 @@ class Engine:
                     # A bug in passgrid costs this try, not the other trials in flight.
                     if slot in self.state.running:
                         report.verdict(no_verdict("harness", f"passgrid: {describe(fault)}"))
-                if (
-                    slot not in self.state.running
-                    or self._ending
-                    or self._over_budget(len(self.workers) - 1)
-                ):
+                if slot in self.state.running and (why := self._over_budget(len(self.workers) - 1)):
+                    self._end(Stopped("budget", why), kill=False)
+                if slot not in self.state.running or self._ending:
                     return
                 worker.log = self._new_log(slot, worker.log.retry + 1)
                 await anyio.sleep(pause_before(worker.log.retry))

@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import Protocol
 
 import anyio
+import msgspec
 
+from passgrid.core import placeholders
 from passgrid.core.agents.base import Agent
 from passgrid.core.agents.command import describe_exit
 from passgrid.core.agents.python import PythonAgent
@@ -62,7 +64,7 @@ class LocalExecutor:
             from passgrid.core.capture.trials import StepCapture
 
             self._capture = StepCapture(settings, agents)
-        self._environments = {name: agent.env for name, agent in settings.agents().items()}
+        self._conditions = settings.agents()
         self._error_patterns = [_pattern(text) for text in settings.error_pattern]
 
     def check(self, tasks: list[Task]) -> None:
@@ -78,7 +80,11 @@ class LocalExecutor:
             await self.site.close()
 
     async def execute(self, log: TrialLog, report: Reporter) -> None:
-        workspace = Workspace(self.site, log, self._environments[log.condition], report)
+        condition = self._conditions[log.condition]
+        workspace = Workspace(self.site, log, condition.env, report)
+        if condition.prompt != "{input}":
+            reworded = placeholders.fill(condition.prompt, workspace.lookup)
+            log.task = msgspec.structs.replace(log.task, input=reworded)
         if log.answer is not None:
             return report.verdict(await self._grade(workspace, report))
         keep_at, finished = None, False

@@ -84,6 +84,12 @@ def test_conditions_on_the_live_screen():
         assert terminal.exit_code() == 0 and "saved 420 trials" in terminal.after_the_screen
 
 
+def test_a_condition_can_reword_the_task():
+    conditions = {"plain": {}, "polite": {"agent": {"prompt": "Please: {input}"}}}
+    report = api.run(["cat"], [("go", "Please: go")], 2, conditions=conditions).to_dict()
+    assert [each["pass_rate"]["value"] for each in report["conditions"]] == [0, 1]
+
+
 def test_a_baseline_applies_live_and_up_to_its_rounds():
     write_tasks(40)
     record(campaign(dict.fromkeys(STEADY, "P" * 6)), "base.jsonl")
@@ -145,6 +151,7 @@ def test_a_cap_that_cannot_be_enforced_is_refused():
         api.run({"model": "m", "base_url": "http://127.0.0.1:1"}, [("q", "a")], max_cost=1)
     report = api.run(paying(None), range(20), max_cost=1).to_dict()
     assert (report["trials"]["passed"], report["cost"]) == (1, None)
+    assert "cost unknown" in str(api.load("latest"))
     assert "cannot be enforced" in report["stop_message"]
 
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 import anyio
 import numpy as np
 
-from passgrid.core.events import Task
+from passgrid.core.events import Task, TrialFinished, TrialStarted
 from passgrid.core.runner import engine as engine_module
 from passgrid.core.runner.engine import Engine
 from passgrid.core.runner.journal import Journal
 from passgrid.core.secrets import Secrets
 from passgrid.core.settings import Settings
 from passgrid.core.state import State
+from passgrid.core.stats.figures import Tracker
 from passgrid.core.trial import PASSED, failed, no_verdict
 
 from support.recordings import header
@@ -73,6 +74,21 @@ class Simulation:
 
     def of_kind(self, kind):
         return [event for event in self.events if isinstance(event, kind)]
+
+    def rounds_needed(self):
+        history, precision = Tracker(self.state).history(), self.settings.precision
+        return next(m.trials for m in history if m.interval.half_width <= precision) // len(
+            self.rates
+        )
+
+    def busy_share(self):
+        """Of the workers' time, until the last trial that the precision needed was dispatched."""
+        needed = self.rounds_needed()
+        until = max(e.t for e in self.of_kind(TrialStarted) if e.attempt <= needed)
+        spans = [(e.t - e.duration, e.t) for e in self.of_kind(TrialFinished)]
+        return sum(max(min(end, until) - begin, 0) for begin, end in spans) / (
+            until * self.settings.jobs
+        )
 
     def append(self, *events):
         self.events.append(events[-1])

@@ -37,12 +37,8 @@ def test_workers_stay_busy_until_the_last_needed_trial_is_dispatched(seconds, jo
     for seed in range(8):
         settings = Settings(attempts=100, precision=0.03, jobs=jobs)
         run = Simulation(population(50, seed), settings, seed, seconds).run()
-        history = Tracker(run.state).history()
-        needed = next(m.trials for m in history if m.interval.half_width <= 0.03) // 50
-        until = max(e.t for e in run.of_kind(TrialStarted) if e.attempt <= needed)
-        spans = [(e.t - e.duration, e.t) for e in run.of_kind(TrialFinished)]
-        shares.append(sum(max(min(end, until) - begin, 0) for begin, end in spans) / (until * jobs))
-        assert len(run.state.plans) <= needed + 4
+        shares.append(run.busy_share())
+        assert len(run.state.plans) <= run.rounds_needed() + 4
     assert np.mean(shares) >= 0.85
 
 
