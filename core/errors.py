@@ -18,14 +18,18 @@ class PassgridError(Exception):
         line: int | None = None,
     ) -> None:
         self.cause, self.remedy, self.file, self.line = cause, remedy, file, line
-        place = "" if file is None else f"{file}, line {line}: " if line else f"{file}: "
-        super().__init__(f"{place}{cause.rstrip('.')}. {remedy}".rstrip())
+        super().__init__(cause)
+
+    def __str__(self) -> str:
+        line = f", line {self.line}" if self.line else ""
+        place = "" if self.file is None else f"{self.file}{line}: "
+        return f"{place}{self.cause.rstrip('.')}. {self.remedy}".rstrip()
 
     def at(self, file: str | os.PathLike[str] | None, line: int | None = None) -> PassgridError:
         """The same fault, placed in a file, unless it has a place already."""
-        if self.file is not None:
-            return self
-        return type(self)(self.cause, self.remedy, file=file, line=line or self.line)
+        if self.file is None:
+            self.file, self.line = file, line or self.line
+        return self
 
 
 class NoVerdict(Exception):

@@ -127,6 +127,15 @@ async def test_errors_can_be_retried_and_rounds_added_after_the_end():
         assert session.state.stop.reason == "attempts"
 
 
+async def test_a_rate_limit_shows_on_screen():
+    async with live() as (screen, _, session):
+        session._tell(session.engine._rate_limited)
+        await screen.until(
+            lambda: "THROTTLED" in screen.text and "Down to 1 at once" in screen.text
+        )
+        await screen.until("LIVE")
+
+
 async def test_watching_says_when_the_writer_has_died():
     path = record(campaign({"a": "P-"}, stop=None))
     writer = Writer.reopen(path)

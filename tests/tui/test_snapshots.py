@@ -8,6 +8,9 @@ import pytest
 
 from passgrid.core.events import StopRule
 from passgrid.core.recording.catalogue import catalogue
+from passgrid.core.reports.comparison import Contrast
+from passgrid.core.sources import findings_of, open_source
+from passgrid.tui.compare import CompareApp
 from passgrid.tui.picker import PickerApp
 
 from support.recordings import campaign, record
@@ -51,6 +54,25 @@ async def test_one_task_and_a_thousand_attempts(size):
     path = record(campaign({"only": row}, StopRule(1000, min_rate=0.8)))
     async with replaying(path, size) as screen:
         check("one-task", size, screen.text)
+
+
+async def test_conditions_and_their_comparison(size):
+    path = record(
+        campaign({f"t{n}": "PFP" if n % 3 else "PPP" for n in range(9)}, conditions=["old", "new"])
+    )
+    async with replaying(path, size) as screen:
+        check("conditions", size, screen.text)
+    sides = [
+        findings_of(open_source(name))
+        for name in (
+            "sample.jsonl#old",
+            record(campaign({f"t{n}": "FFP" if n % 2 else "PPP" for n in range(9)}), "b.jsonl"),
+        )
+    ]
+    async with driving(
+        CompareApp(Contrast(*sides, ("before", "after"), StopRule(1), 0.05)), size
+    ) as screen:
+        check("compare", size, screen.text)
 
 
 async def test_picker(size):
