@@ -36,13 +36,11 @@ def recognises(top: dict[str, Any]) -> bool:
 
 
 def is_job(folder: Path) -> bool:
-    for result in (folder / "result.json", next(folder.glob("*__*/result.json"), None)):
-        try:
-            if result and result.is_file() and recognises(top := whole(result)):
-                return "n_total_trials" in top or result.parent != folder
-        except Broken:
-            continue
-    return any(folder.glob("*__*/config.json")) and (folder / "config.json").is_file()
+    """A job's own name looks like a trial's, so the contents decide."""
+    if "n_total_trials" in _if_readable(folder / "result.json"):
+        return True
+    first = next(folder.glob("*/result.json"), None)
+    return first is not None and _if_readable(first).keys() >= {"trial_name", "task_name"}
 
 
 def read(batch: Batch) -> None:

@@ -40,7 +40,7 @@ def read(batch: Batch) -> None:
                 first = suites.pop()[1]
                 declared = amount(element.get("tests")) or 0
                 if element.get("name") == "pytest" or 0 < declared < len(cases) - first:
-                    cases[first:] = _with_hidden_reruns(cases[first:], declared)
+                    cases[first:] = _with_hidden_reruns(cases[first:])
             elif tag == "testcase" and moment == "end":
                 cases += _attempts(element, suites[-1][0] if suites else "")
                 element.clear()
@@ -98,20 +98,19 @@ def _attempts(test: Element, suite: str) -> Iterator[Case]:
         yield replace(attempt, rerun=number > 0)
 
 
-def _with_hidden_reruns(cases: list[Case], declared: float) -> list[Case]:
+def _with_hidden_reruns(cases: list[Case]) -> list[Case]:
     """pytest-rerunfailures writes a failed attempt as an empty element, which looks like a pass."""
-    if declared >= len(cases) and not any(case.outcome is Outcome.ERROR for case in cases):
-        return cases
     mended: list[Case] = []
+    latest: dict[str, int] = {}  # Under xdist, a test's attempts need not be neighbours.
     for case in cases:
-        earlier = mended[-1] if mended and mended[-1].task == case.task else None
-        if earlier and earlier.outcome is Outcome.FAIL and case.outcome is Outcome.ERROR:
-            continue  # pytest reports a tear-down's error after a failure as a second case.
-        if earlier and earlier.outcome is Outcome.PASS and declared < len(cases):
-            mended[-1] = replace(
-                earlier, outcome=Outcome.FAIL, reason="it did not pass, and was run again"
-            )
+        if (at := latest.get(case.task)) is not None:
+            earlier = mended[at]
+            if earlier.outcome is Outcome.FAIL and case.outcome is Outcome.ERROR:
+                continue  # pytest reports a tear-down's error after a failure as a second case.
+            if earlier.outcome is Outcome.PASS:
+                mended[at] = replace(earlier, outcome=Outcome.FAIL, reason="it was run again")
             case = replace(case, rerun=True)
+        latest[case.task] = len(mended)
         mended.append(case)
     return mended
 

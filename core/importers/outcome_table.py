@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from passgrid.core.errors import PassgridError, suggest
 from passgrid.core.events import Case, Outcome
 from passgrid.core.importers.base import Batch, moment, read_verdict, timed
+from passgrid.core.importers.json_stream import Broken
 from passgrid.core.steps import amount, usage_from
 from passgrid.core.tables import Row, read_rows
 from passgrid.core.tasks import as_text
@@ -52,7 +53,13 @@ def read(batch: Batch) -> None:
     named = [name_key(name) for name in (chosen.task_column, chosen.outcome_column) if name]
     # Words such as "pass" are also values, and would make a row of a wide table look like a header.
     usual = f"{_TASK} {_ATTEMPT} {_VERDICT} {_SCORE}".split()
-    rows = read_rows(batch.path, {*(key for key in usual if read_verdict(key) is None), *named})
+    known = {*(key for key in usual if read_verdict(key) is None), *named}
+    try:
+        rows = read_rows(batch.path, known)
+    except PassgridError as error:
+        # In a folder of results, some other JSON file is no reason to give up on the rest.
+        kind = NotATable if batch.path.suffix == ".json" and "JSON" not in error.cause else Broken
+        raise kind(error.cause, error.remedy, line=error.line) from None
     rows = [row for row in rows if isinstance(row.value, dict)]
     columns = {name_key(name): name for row in rows for name in row.value}
     rows = [row._replace(value={name_key(k): v for k, v in row.value.items()}) for row in rows]

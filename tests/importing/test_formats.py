@@ -132,6 +132,14 @@ def test_several_scorers_and_partial_scores():
     assert "1 of 1 round" in command("replay", log, "--scorer", "match").stderr
 
 
+def test_a_folder_of_harbor_jobs_with_other_files_about():
+    Path("jobs").mkdir()
+    for day in (1, 2):
+        foreign.harbor_job().rename(f"jobs/2026-01-0{day}__10-00-00")
+    foreign.dump("jobs/notes.json", {"a": [{"name": "x"}], "b": [{"name": "y"}]})
+    assert outcomes(load("jobs")) == {task: row * 2 for task, row in ROWS.items()}
+
+
 def test_each_provider_is_a_condition():
     source = foreign.promptfoo(["small", "large"])
     assert {each["name"] for each in load(source)["conditions"]} == {"small", "large"}
@@ -162,7 +170,7 @@ def test_reruns_of_failures_show_in_the_grid_and_not_in_the_rate():
     )
     write(
         "pytest.xml",
-        '<testsuite name="pytest" tests="2"><testcase name="a"/><testcase name="a"/><testcase name="b"/></testsuite>',
+        '<testsuite name="pytest" tests="2"><testcase name="a"/><testcase name="b"/><testcase name="a"/></testsuite>',
     )
     for source in ("surefire", "pytest.xml"):
         report = load(source)
