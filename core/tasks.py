@@ -41,7 +41,8 @@ def as_text(value: object) -> str:
         return value.written
     if value is None:
         return ""
-    return json.dumps(plain(value), ensure_ascii=False)
+    data = plain(value)
+    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
 
 
 def plain(value: object, depth: int = 0) -> Any:

@@ -140,6 +140,11 @@ def test_a_folder_of_harbor_jobs_with_other_files_about():
     assert outcomes(load("jobs")) == {task: row * 2 for task, row in ROWS.items()}
 
 
+def test_a_score_of_nan_is_no_verdict():
+    sample = foreign.inspect_sample("a", 1, "P") | {"scores": {"match": {"value": float("nan")}}}
+    assert outcomes(load(foreign.inspect_archive("log.eval", [sample]))) == {"a": "E"}
+
+
 def test_each_provider_is_a_condition():
     source = foreign.promptfoo(["small", "large"])
     assert {each["name"] for each in load(source)["conditions"]} == {"small", "large"}
