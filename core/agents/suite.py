@@ -83,7 +83,7 @@ class SuiteAgent(CommandAgent):
     def _read(
         self, path: Path, newer_than: float, secrets: Secrets
     ) -> tuple[list[Case], list[str]]:
-        with closing(Importer(self._settings.choices, newer_than)) as importer:
+        with closing(Importer(self._settings.choices, newer_than, one_attempt=True)) as importer:
             batches, problems = importer.read(path)
             grid = arrange(batches, keep_skipped=True)
             first: dict[str, Case] = {}

@@ -48,6 +48,7 @@ class Batch:
     choices: Choices
     # Takes a way to read one case, and a key under which it need not be read again.
     keep: Callable[[Callable[[], Case], object], Case]
+    one_attempt: bool = False  # It is known to hold one run of each case.
     tool: str = ""
     name: str = ""
     agent: str = ""

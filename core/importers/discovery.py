@@ -50,7 +50,10 @@ class NothingYet(PassgridError):
 class Importer:
     """Cases stay in memory without their transcripts, which wait in a temporary file."""
 
-    def __init__(self, choices: Choices, newer_than: float = 0.0) -> None:
+    def __init__(
+        self, choices: Choices, newer_than: float = 0.0, one_attempt: bool = False
+    ) -> None:
+        self._one_attempt = one_attempt
         self.choices, self._newer_than = choices, newer_than
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the importer)
         self._kept: dict[object, Case] = {}
@@ -127,7 +130,7 @@ class Importer:
             )
             if stamp and (known := self._batches.get(path)) and known[0] == stamp:
                 return known[1]
-            batch = Batch(path, self.choices, self._keep)
+            batch = Batch(path, self.choices, self._keep, self._one_attempt)
             reader(batch)
         except Broken as problem:
             if not batch.cases:

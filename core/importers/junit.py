@@ -18,6 +18,7 @@ from passgrid.core.importers.base import Batch
 from passgrid.core.importers.json_stream import Broken
 from passgrid.core.steps import amount, usage_from
 from passgrid.core.tables import read_text
+from passgrid.core.text import listing
 
 _REPEAT = re.compile(
     r"(?P<test>.*?)\[(?:(?P<parameters>.*)-)?(?P<attempt>\d{1,6})-(?P<of>\d{1,6})\]", re.DOTALL
@@ -53,7 +54,14 @@ def read(batch: Batch) -> None:
             "its XML is cut short or damaged", "Copy or export it again.", line=error.position[0]
         ) from None
     finally:
-        for case in _with_repeats_joined(cases):
+        cases = _told_apart_by_suite(cases)
+        joined = cases if batch.one_attempt else list(_with_repeats_joined(cases))
+        repeated = {case.task for case in joined if case.attempt}
+        if repeated and not all(case.attempt for case in joined):
+            batch.warnings.append(
+                f"Read as pytest-repeat's attempts, not as parameters: {listing(sorted(repeated), 3)}."
+            )
+        for case in joined:
             batch.add(case)
     batch.finished = True
 
@@ -78,7 +86,7 @@ def _attempts(test: Element, suite: str) -> Iterator[Case]:
         Outcome.SKIPPED if test.get("status") in ("notrun", "disabled") else Outcome.PASS,
         duration=amount(test.get("time", "").replace(",", "")),
         usage=usage_from(properties),
-        fields={"class": group},
+        fields={"class": group, "suite": suite},
         output="\n".join(
             children[name].text or "" for name in ("system-out", "system-err") if name in children
         ),
@@ -96,6 +104,17 @@ def _attempts(test: Element, suite: str) -> Iterator[Case]:
     )
     for number, attempt in enumerate([*before, case, *after]):
         yield replace(attempt, rerun=number > 0)
+
+
+def _told_apart_by_suite(cases: list[Case]) -> list[Case]:
+    """The same test in two suites, such as two browsers, is two tasks."""
+    suites = Counter(task for task, _ in {(case.task, case.fields["suite"]) for case in cases})
+    return [
+        replace(case, task=f"{case.fields['suite']}::{case.task}")
+        if suites[case.task] > 1
+        else case
+        for case in cases
+    ]
 
 
 def _with_hidden_reruns(cases: list[Case]) -> list[Case]:

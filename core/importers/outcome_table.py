@@ -22,11 +22,9 @@ _TASK = (
     "task taskid taskname instanceid sampleid test testid testname case caseid questionid id name"
 )
 _ATTEMPT = "attempt epoch trial run repeat round iteration rep runid seed"
-_VERDICT = (
-    "passed pass success outcome result verdict correct iscorrect resolved isresolved solved "
-    "status ok"
-)
-_SCORE = "reward score"
+_VERDICT = "passed pass success outcome result verdict correct iscorrect resolved isresolved solved"
+# A status of "success" may only mean that the trial ran, so it does not outrank a score.
+_SCORE = "reward score status ok"
 _OTHERS = {
     "condition": "condition variant model agent",
     "started": "startedat starttime started start timestamp createdat date",
@@ -50,6 +48,7 @@ class NotATable(PassgridError):
 
 def read(batch: Batch) -> None:
     chosen = batch.choices
+    batch.choices = chosen = chosen._replace(outcome_column=chosen.outcome_column or chosen.scorer)
     named = [name_key(name) for name in (chosen.task_column, chosen.outcome_column) if name]
     # Words such as "pass" are also values, and would make a row of a wide table look like a header.
     usual = f"{_TASK} {_ATTEMPT} {_VERDICT} {_SCORE}".split()

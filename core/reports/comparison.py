@@ -87,7 +87,7 @@ class Contrast:
         if found.verdict != "undecided":
             return paired
         if (more := found.more_rounds()) is None:
-            return f"{paired} No difference is in sight that more rounds would show."
+            return f"{paired} So far there is no gap for more rounds to confirm."
         return (
             f"{paired} If the gap holds, about {count(more, 'more round')} of both would settle it."
         )
@@ -130,9 +130,7 @@ class Contrast:
         ]
         for label, side in zip("AB", (self.a, self.b), strict=True):
             if side.first.figures.rounds > self.comparison.rounds:
-                found.append(
-                    f"{label}: only its first {count(self.comparison.rounds, 'round')} are paired."
-                )
+                found.append(f"{label}: rounds after {self.comparison.rounds} have no partner.")
             if len(side.state.conditions) > 1:
                 found.append(f"{label}: its first condition is used; SOURCE#name picks another.")
         doubt = self.comparison.doubt

@@ -147,8 +147,7 @@ def _tasks(found: ConditionFindings, width: int) -> Iterator[str]:
         verdict = f"No {'failure' if counts.passes[0] else 'pass'} in {verdicts[0]:,}"
         yield f"Flaky: {count(len(found.flips.task), 'flip')}" if flaky.size else verdict
         yield f"  {outcomes if len(outcomes) <= width - 2 else outcomes[: width - 3] + '…'}"
-        for times, why in found.reasons(FAIL, 3):
-            yield f"  {times:,} × {one_line(why, width - 10)}"
+        yield from _reason_lines(found.reasons(FAIL, 3), width)
         return
     if flaky.size:
         yield f"Flaky: {count(flaky.size, 'task')}, {count(len(found.flips.task), 'flip')}"
@@ -163,11 +162,15 @@ def _tasks(found: ConditionFindings, width: int) -> Iterator[str]:
         summary = f"No pass in {in_how_many(never)}: {count(int(never.sum()), 'task')} ({names})"
         yield from wrapped(summary, width)
         reasons = found.reasons(FAIL, 3, never)
-        yield from (f"  {times:,} × {one_line(why, width - 10)}" for times, why in reasons if why)
+        yield from _reason_lines(reasons, width)
         if others := int(counts.fails[never].sum()) - sum(times for times, _ in reasons):
             yield f"  and {count(others, 'other failure')}"
     if (always := counts.never_failed).any():
         yield f"No failure in {in_how_many(always)}: {count(int(always.sum()), 'task')}"
+
+
+def _reason_lines(reasons: list[tuple[int, str]], width: int) -> list[str]:
+    return [f"  {times:,} × {one_line(why, width - 10)}" for times, why in reasons if why]
 
 
 def _flaky_rows(found: ConditionFindings, shown: list[int], width: int) -> Iterator[str]:
@@ -194,8 +197,7 @@ def _errors(found: ConditionFindings, width: int) -> Iterator[str]:
             strict = percent(found.tracker.errors_as_failures())
             summary += f" With every error as a failure, {strict}."
         yield from wrapped(summary, width)
-        for times, why in found.reasons(ERROR, 3):
-            yield f"  {times:,} × {one_line(why, width - 10)}"
+        yield from _reason_lines(found.reasons(ERROR, 3), width)
     if cut_off := found.state.cut_off:
         again = (
             f", {cut_off - found.unfinished:,} since run again"

@@ -43,4 +43,8 @@ def baseline_outcomes(tasks: list[Task], source: str, settings: Settings) -> dic
             "Tasks are paired by id, so give them the same ids.",
             file=source,
         )
-    return {name: letters(row).ljust(len(row), "-") for name, row in zip(ids, status, strict=True)}
+    # Tasks that the user left out on purpose are not missing.
+    subset = settings.limit or settings.only or settings.flaky_in
+    wanted = {task.id for task in tasks} if subset else set(ids)
+    rows = zip(ids, status, strict=True)
+    return {name: letters(row).ljust(len(row), "-") for name, row in rows if name in wanted}

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from passgrid.core import campaign, events, fingerprint
 from passgrid.core import settings as settings_module
@@ -20,7 +21,7 @@ from passgrid.core.runner.plan import Plan, prepare, suite_for
 from passgrid.core.runner.session import Session, recorded_settings
 from passgrid.core.secrets import Secrets, unmask_data
 from passgrid.core.settings import MEASURED_KEYS, Settings, flattened, merge_agent
-from passgrid.core.state import State
+from passgrid.core.state import FAIL, PASS, State
 from passgrid.core.tasks import select
 from passgrid.core.text import listing, one_line
 
@@ -78,6 +79,8 @@ def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan
             f"{listing(settings.agents())}",
             "Put them back, or start a new campaign.",
         )
+    if not np.isin(state.status, (PASS, FAIL)).any():
+        changes = []  # With no verdict yet, there is nothing to mix the new ones with.
     if changes and not force:
         raise PassgridError(
             f"the campaign has changed since it was recorded: {'; '.join(changes)}",

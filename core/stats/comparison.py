@@ -69,6 +69,7 @@ class Comparison:
     b: NDArray[np.int8]
     unmatched: list[str]
     alpha: float
+    lost: int = 0  # Tasks of A that B lacks.
 
     @classmethod
     def of(cls, a: Side, b: Side, alpha: float) -> Comparison:
@@ -80,7 +81,7 @@ class Comparison:
             for side, rows in ((a, in_a), (b, in_b))
         )
         unmatched = [name for name in in_a | in_b if name not in in_a or name not in in_b]
-        return cls(ids, next(grids), next(grids), unmatched, alpha)
+        return cls(ids, next(grids), next(grids), unmatched, alpha, len(a.ids) - len(ids))
 
     @property
     def rounds(self) -> int:
@@ -132,6 +133,8 @@ class Comparison:
         """Why B cannot be cleared, whatever the interval says."""
         if not self.a.size:
             return "no trials are paired"
+        if self.lost > len(self.ids):
+            return "most of the reference's tasks are missing"
         if any(10 * np.count_nonzero(grid > FAIL) > grid.size for grid in (self.a, self.b)):
             return "over a tenth of the trials are errors"
         return (

@@ -55,6 +55,7 @@ def test_a_regression_with_its_tasks_and_what_differs():
         (STEADY, "--require-within=0.5%", 3),
         (BROKEN, "--require-within=2%", 1),
         (dict.fromkeys(STEADY, "E" * 10), "--fail-if-worse", 3),
+        ({"t1": "P" * 10}, "--fail-if-worse", 3),
     ],
 )
 def test_comparison_gates(b, flag, code):

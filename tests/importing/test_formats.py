@@ -97,6 +97,7 @@ def test_tables_as_people_save_them(name):
     ("content", "words", "choices", "row"),
     [
         ("task,passed,correct\na,1,0\n", "--outcome-column", {"outcome_column": "Correct"}, "F"),
+        ("task,status,score\na,success,0\n", "--outcome-column", {"scorer": "score"}, "F"),
         ("item,passed\na,1\n", "--task-column", {"task_column": "item"}, "P"),
         (
             "task,grade\na,0.7\n",
@@ -143,6 +144,15 @@ def test_a_folder_of_harbor_jobs_with_other_files_about():
 def test_a_score_of_nan_is_no_verdict():
     sample = foreign.inspect_sample("a", 1, "P") | {"scores": {"match": {"value": float("nan")}}}
     assert outcomes(load(foreign.inspect_archive("log.eval", [sample]))) == {"a": "E"}
+
+
+def test_one_test_in_two_suites_is_two_tasks():
+    case = '<testsuite name="{}"><testcase classname="login" name="works">{}</testcase></testsuite>'
+    write(
+        "both.xml",
+        f"<testsuites>{case.format('a', '')}{case.format('b', '<failure/>')}</testsuites>",
+    )
+    assert outcomes(load("both.xml")) == {"a::login::works": "P", "b::login::works": "F"}
 
 
 def test_each_provider_is_a_condition():

@@ -27,6 +27,8 @@ def test_real_pytest_shows_a_test_that_is_flaky_by_design():
         import os, pytest
         def test_steady(): pass
         def test_flaky(): assert os.environ["PASSGRID_ATTEMPT"] != "2"
+        @pytest.mark.parametrize("a, b", [(1, 2), (2, 2)])
+        def test_less(a, b): assert a < b
         @pytest.mark.skip
         def test_never(): pass
         """,
@@ -36,7 +38,12 @@ def test_real_pytest_shows_a_test_that_is_flaky_by_design():
     report = report_of(
         "run", "-n", 3, "-j", 2, *os_env, "--results", "{dir}/out.xml", "--", *pytest_command
     )
-    assert outcomes(report) == {"test_it::test_flaky": "PFP", "test_it::test_steady": "PPP"}
+    assert outcomes(report) == {
+        "test_it::test_flaky": "PFP",
+        "test_it::test_less[1-2]": "PPP",
+        "test_it::test_less[2-2]": "FFF",
+        "test_it::test_steady": "PPP",
+    }
     assert (report["flaky"], report["trials"]["skipped"], report["stop_reason"]) == (
         ["test_it::test_flaky"],
         3,

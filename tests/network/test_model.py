@@ -244,6 +244,15 @@ def test_the_throttle_halves_once_for_a_burst_and_wins_it_back():
     assert seen == [8, 10, 10, 12, 12, 15, 15, 16, 16]
 
 
+def test_a_wrong_address_is_mended_on_resume_without_force(serve):
+    server = serve(lambda handler: chat("ok") if handler.path.startswith("/v1") else error(404))
+    command(
+        "run", "--tasks", write_tasks(2), "-n", 2, "--model", "m", "--base-url", server.url, code=4
+    )
+    report = report_of("resume", "--base-url", server.url + "/v1")
+    assert (report["trials"]["passed"], report["warnings"]) == (4, [])
+
+
 def test_a_stopped_campaign_resumes_with_a_new_key_and_neither_key_is_recorded(serve):
     def guarded(handler):
         key = handler.headers["authorization"]
