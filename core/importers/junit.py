@@ -59,7 +59,7 @@ def read(batch: Batch) -> None:
         repeated = {case.task for case in joined if case.attempt}
         if repeated and not all(case.attempt for case in joined):
             batch.warnings.append(
-                f"Read as pytest-repeat's attempts, not as parameters: {listing(sorted(repeated), 3)}."
+                f"Read as repeats, not as parameters: {listing(sorted(repeated), 3)}."
             )
         for case in joined:
             batch.add(case)
