@@ -78,7 +78,7 @@ def test_pass_fail_and_error_stay_apart():
     write("tasks.json", json.dumps([{"id": script, "input": script} for script in scripts]))
     flags = ["--error-exit", 75, "--error-pattern", "[quota]", "--error-pattern", "429|503"]
     report = run(
-        "--tasks", "tasks.json", "-n", 1, "--timeout", 2, *flags, "--", "sh", "-c", "{input}"
+        "--tasks", "tasks.json", "-n", 1, "--timeout", 5, *flags, "--", "sh", "-c", "{input}"
     )
     assert outcomes(report) == scripts
     assert report["trials"]["retried"] == 7

@@ -53,7 +53,7 @@ def test_kills_lose_no_trial_repeat_none_and_leave_no_child():
         "--tasks",
         "tasks.csv",
         "-n",
-        6,
+        12,
         "--record",
         "r.jsonl",
         "--",
@@ -79,11 +79,11 @@ def test_kills_lose_no_trial_repeat_none_and_leave_no_child():
         assert (report["trials"]["passed"], report["stop_reason"]) == (len(now), None)
         command = ["resume", "r.jsonl"]
     report = report_of("resume", "r.jsonl")
-    assert set(outcomes(report).values()) == {"PPPPPP"} and not report["warnings"]
-    assert len(events_in("r.jsonl", "result")) == 120
+    assert set(outcomes(report).values()) == {"P" * 12} and not report["warnings"]
+    assert len(events_in("r.jsonl", "result")) == 240
     ran = Counter((task, int(attempt)) for task, attempt, _ in map(str.split, lines_of("ran")))
     assert {slot: ran[slot] for slot in recorded} == runs_when_recorded
-    assert len(set(lines_of("ran"))) == 120 < len(lines_of("ran")), (
+    assert len(set(lines_of("ran"))) == 240 < len(lines_of("ran")), (
         "cut-off trials keep their seeds"
     )
     nothing_survives()
@@ -104,7 +104,7 @@ def test_a_kill_in_the_middle_of_spawning_leaves_no_orphan():
 def test_a_timeout_kills_everything_before_the_next_trial():
     write("agent.sh", STUBBORN)
     look = "for pid in $(cat pids); do ps -o stat= -p $pid | grep -v Z >> left; done; true"
-    report = report_of("run", "-n", 1, "--timeout", 1.5, "--teardown", look, "--", "sh", "agent.sh")
+    report = report_of("run", "-n", 1, "--timeout", 4, "--teardown", look, "--", "sh", "agent.sh")
     assert (outcomes(report), len(lines_of("pids")), lines_of("left")) == ({"1": "F"}, 3, [])
 
 

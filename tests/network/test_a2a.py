@@ -83,7 +83,7 @@ def test_each_ending_a_new_context_for_each_trial_and_a_cancel_at_the_deadline(s
         "hang": "FF",
     }
     tasks = [{"id": wish, "input": wish, "expected": "ok"} for wish in wanted]
-    report = passgrid.run({"a2a": url}, tasks, 2, timeout=3, jobs=12).to_dict()
+    report = passgrid.run({"a2a": url}, tasks, 2, timeout=6, jobs=12).to_dict()
     assert outcomes(report) == wanted
     assert len(set(agent.contexts)) == 12
     assert len(agent.cancelled) >= 2

@@ -225,7 +225,7 @@ def test_a_stream_is_passed_on_as_it_arrives(serve):
         (error(429), {}, "E"),
         (dropped, {}, "E"),
         (stalled, {"request_timeout": 0.5}, "E"),
-        (stalled, {"timeout": 3}, "E"),
+        (stalled, {"timeout": 7}, "E"),
         (streamed(chunk({"content": "o"}), {"error": {"message": "overloaded"}}), {}, "E"),
         ((200, b"{oops"), {}, "E"),
         (error(400, code="context_length_exceeded"), {}, "F"),

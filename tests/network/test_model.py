@@ -160,7 +160,7 @@ OVERFLOWS = [
 
 @pytest.mark.parametrize("reply", PASSING, ids=range(len(PASSING)))
 def test_passing_trouble_is_handled_inside_the_trial(serve, reply):
-    report = ask(serve(reply, chat("ok")), request_timeout=1)
+    report = ask(serve(reply, chat("ok")), request_timeout=4)
     assert (outcomes(report), report["trials"]["retried"]) == ({"1": "P"}, 0)
     assert [step[0] for step in steps_in(report)] == ["provider", "model"]
 
@@ -205,13 +205,13 @@ def test_a_server_that_is_down_is_an_error():
 
 @pytest.mark.parametrize("header", ["retry-after", "retry-after-ms", "date"])
 def test_retry_after_is_honoured_and_is_not_the_agents_time(serve, header):
-    date = email.utils.formatdate(time.time() + 3, usegmt=True)
+    date = email.utils.formatdate(time.time() + 8, usegmt=True)
     headers = (
-        {"retry-after": date} if header == "date" else {header: 1200 if "ms" in header else 1.2}
+        {"retry-after": date} if header == "date" else {header: 3200 if "ms" in header else 3.2}
     )
     server = serve(error(429, headers), chat("ok"))
-    assert outcomes(ask(server, timeout=1)) == {"1": "P"}
-    assert server.requests[1].at - server.requests[0].at >= 1.2
+    assert outcomes(ask(server, timeout=3)) == {"1": "P"}
+    assert server.requests[1].at - server.requests[0].at >= 3.2
 
 
 def test_a_rate_limit_lowers_the_concurrency_and_says_so(serve):

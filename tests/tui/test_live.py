@@ -129,10 +129,12 @@ async def test_errors_can_be_retried_and_rounds_added_after_the_end():
 
 async def test_a_rate_limit_shows_on_screen():
     async with live() as (screen, _, session):
-        session._tell(session.engine._rate_limited)
-        await screen.until(
-            lambda: "THROTTLED" in screen.text and "Down to 1 at once" in screen.text
-        )
+
+        def refused_and_shown():
+            session._tell(session.engine._rate_limited)
+            return "THROTTLED" in screen.text and "Down to 1 at once" in screen.text
+
+        await screen.until(refused_and_shown)
         await screen.until("LIVE")
 
 

@@ -90,6 +90,7 @@ async def test_replay_keys(sample):
             assert f"{speed}×" in await screen.press(key)
         await screen.pilot.click(offset=(56, 38))
         assert replay.at == pytest.approx(4.5, abs=0.3)
+        await screen.press(*["minus"] * 3)
         assert "PAUSED" not in await screen.press("space")
         assert "REPLAY PAUSED" in await screen.press("0", "p")
 
