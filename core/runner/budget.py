@@ -55,9 +55,9 @@ class Budget:
                 continue
             spent, dearest = getattr(state, name) or 0, self._dearest[name]
             # Until one trial's price is known, they run one at a time.
-            if (dearest < 0 and in_flight) or spent + (in_flight + 1) * max(dearest, 0) > cap * (
-                1 + 1e-6
-            ):
+            price_awaited = dearest < 0 and in_flight
+            at_most = spent + (in_flight + 1) * max(dearest, 0)
+            if price_awaited or at_most > cap * (1 + 1e-6):
                 return (
                     f"Another trial could pass the budget of {show(cap)}; {show(spent)} used. "
                     f"Resume with a larger --max-{name}."

@@ -20,7 +20,8 @@ def _read(source: str, settings: Settings) -> Findings:
 def flaky_tasks(tasks: list[Task], source: str, settings: Settings) -> list[Task]:
     earlier = _read(source, settings)
     flaky = [earlier.state.tasks[index].id for index in earlier.first.counts.flaky.nonzero()[0]]
-    if chosen := [task for task in tasks if task.id in set(flaky)]:
+    wanted = set(flaky)
+    if chosen := [task for task in tasks if task.id in wanted]:
         return chosen
     cause = (
         f"none of its flaky tasks ({listing(flaky, 4)}) is here"

@@ -104,8 +104,8 @@ def stop_reason(state: State, figures: Figures) -> str | None:
     if not rule.compares:
         return figures.stop_reason(rule)
     own = rule.without_comparisons()
-    judged_at_the_end = own != StopRule(own.attempts, min_attempts=own.min_attempts)
-    if judged_at_the_end and not figures.stop_reason(own):
+    asks_about_the_rate = own != StopRule(own.attempts, min_attempts=own.min_attempts)
+    if asks_about_the_rate and not figures.stop_reason(own):
         return None
     reasons = {
         None
