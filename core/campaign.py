@@ -54,6 +54,9 @@ def combine(file: Path | None, overrides: Mapping[str, Any], folder: Path) -> Se
         folder = file.absolute().parent
     if "check" in overrides or "grader" in overrides:
         values = {key: value for key, value in values.items() if key not in ("check", "grader")}
+    if "baseline" in values or "baseline" in overrides:
+        # Unless the user gives a number, the baseline's rounds are the only cap.
+        values = {"attempts": settings.LARGEST_COUNT, **values}
     return settings.build(
         {
             **values,

@@ -14,7 +14,8 @@ from passgrid.core.events import DEFAULT_CONDITION, StopRule
 from passgrid.core.setting_values import READERS, several
 from passgrid.core.text import listing
 
-AtLeastOne = Annotated[int, msgspec.Meta(ge=1, le=10**7)]
+LARGEST_COUNT = 10**7
+AtLeastOne = Annotated[int, msgspec.Meta(ge=1, le=LARGEST_COUNT)]
 # A list runs as it is. A string runs in the shell.
 Hook = list[str] | str
 

@@ -159,10 +159,7 @@ def prepare(
         if settings.baseline:
             baseline = earlier.baseline_outcomes(tasks, settings.baseline, settings)
             rounds = len(next(iter(baseline.values())))
-            given = "attempts" in settings.overridden or settings.attempts != Settings().attempts
-            settings = replace(
-                settings, attempts=min(settings.attempts, rounds) if given else rounds
-            )
+            settings = replace(settings, attempts=min(settings.attempts, rounds))
     checks.check_decisions(settings)
     grader = build_grader(settings, tasks, provided)
     executor = LocalExecutor(settings, tasks, agents, grader)

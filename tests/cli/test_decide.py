@@ -107,6 +107,14 @@ def test_a_baseline_applies_live_and_up_to_its_rounds():
     assert report_of("report", code=1)["comparisons"] == worse["comparisons"]
 
 
+@pytest.mark.parametrize(("line", "rounds"), [("attempts = 10", 10), ("", 12)])
+def test_a_longer_baseline_never_raises_the_attempts_that_were_asked_for(line, rounds):
+    write_tasks(1)
+    record(campaign({"t1": "P" * 12}), "base.jsonl")
+    write("c.toml", f'tasks = "tasks.csv"\nbaseline = "base.jsonl"\n{line}\n')
+    assert report_of("run", "c.toml", "--", "echo", "ok")["rounds"] == rounds
+
+
 def test_the_ci_recipe_runs():
     (script,) = re.findall(r"run: (passgrid run .*)", (ROOT / "docs/deciding.md").read_text())
     passgrid("init", "eval")
