@@ -32,6 +32,7 @@ def command(
       passgrid compare 'latest#current' 'latest#new-prompt' --format markdown
     """
     from passgrid.core import campaign
+    from passgrid.core.diagnosis.mode_changes import mode_changes
     from passgrid.core.events import StopRule
     from passgrid.core.reports import comparison
     from passgrid.core.settings import Choices
@@ -42,9 +43,9 @@ def command(
     alpha = 1 - asked.pop("confidence", 0.95)
     protect(output, (a, b))
     with open_source(a, choices=choices) as before, open_source(b, choices=choices) as after:
-        contrast = comparison.Contrast(
-            findings_of(before), findings_of(after), (a, b), StopRule(1, **asked), alpha
-        )
+        sides = findings_of(before), findings_of(after)
+        modes = mode_changes(sides[0].trials, sides[1].trials, alpha)
+        contrast = comparison.Contrast(*sides, (a, b), StopRule(1, **asked), alpha, modes)
     writers = {
         "text": lambda: comparison.as_text(contrast, width()),
         "json": lambda: as_json(comparison.as_dict(contrast)),

@@ -26,6 +26,7 @@ def command(fast: bool, **options: Any) -> int:
     \b
     Examples:
       passgrid demo
+      passgrid demo --disturb
       passgrid demo --fast --seed 7 --format json
       passgrid demo --model my-model --base-url http://127.0.0.1:8080/v1 --limit 10
     """
@@ -44,5 +45,7 @@ def command(fast: bool, **options: Any) -> int:
     else:
         chosen = {"tools": f"{suite.__name__}:TicketDesk", "system": suite.SYSTEM_PROMPT, **chosen}
     rule = {} if "attempts" in flags or not simulated else {"attempts": 20, "precision": "3%"}
+    if simulated and (flags.get("disturb") or flags.get("fault")):
+        rule, defaults["jobs"] = {"attempts": 6} | ({} if "only" in flags else {"limit": 60}), 96
     settings = campaign.load(None, defaults | rule | flags | {"agent": chosen})
     return launch(prepare(settings, suite.tasks()), simulated=simulated)

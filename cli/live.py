@@ -61,14 +61,15 @@ def attend(session: Session, *, resumed: bool = False) -> int:
         state = session.state
         if session.fault:
             say(f"passgrid: internal error ({describe(session.fault)}). The recording is intact.")
-        findings = Findings(state, session.path, session.problems, detail=session.stored_detail)
+        findings = Findings(state, session.path, session.problems, read=recording.detail_at)
         if cases := unfold(recording):
             findings = findings_of(cases)
         print_report(findings, settings.format)
+        verdicts = [gate.verdict for gate in findings.gates]
     if signals.interrupts or (state.stop and state.stop.interrupted and not session.fault):
         return exit_codes.INTERRUPTED
     cut_short = state.stop is None or session.fault or state.stop.reason in ("errors", "budget")
-    return exit_codes.of([gate.verdict for gate in findings.gates], bool(cut_short))
+    return exit_codes.of(verdicts, bool(cut_short))
 
 
 def _announce(session: Session, resumed: bool) -> None:

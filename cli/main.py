@@ -12,6 +12,7 @@ from passgrid.cli import (
     compare,
     demo,
     exit_codes,
+    explain,
     init,
     listing,
     plan,
@@ -57,7 +58,20 @@ def passgrid(context: click.Context) -> int | None:
     return pick(context)
 
 
-for module in (demo, init, run, resume, report, compare, plan, replay, watch, listing, rerun):
+for module in (
+    demo,
+    init,
+    run,
+    resume,
+    report,
+    compare,
+    explain,
+    plan,
+    replay,
+    watch,
+    listing,
+    rerun,
+):
     passgrid.add_command(module.command)
 
 

@@ -128,6 +128,27 @@ SECTIONS = {
         Setting("--until-decided", None, "Stop once it is shown to be better or worse."),
         Setting("--difference-precision", "RATE", "Stop once the difference is known to this."),
     ],
+    "Finding out why it fails (each of these runs more trials or gradings)": [
+        Setting("--disturb", None, "Add a condition for each kind of fault, at 10% of tool calls."),
+        Setting("--fault", "KIND[:RATE]", "Add one, such as timeout:20%.", multiple=True),
+        Setting("--variance", None, "Add conditions at temperature 0, and with tools frozen."),
+        Setting("--reflect", None, "Retry each fail with the grader's reason; scored apart."),
+        Setting("--regrade", None, "Grade each answer a second time; scored apart."),
+    ],
+    "Bounds on what the agent does, and modes of your own": [
+        Setting("--forbid", "TOOL", "A tool, or a glob, that it must not call.", multiple=True),
+        Setting("--require-order", "A,B", "It must not call B before A.", multiple=True),
+        Setting("--max-calls", "[TOOL=]N", "Most tool calls in a trial.", multiple=True),
+        Setting(
+            "--needs-approval",
+            "TOOL[=BY]",
+            "Each call needs the user's yes, or a call of BY.",
+            multiple=True,
+        ),
+        Setting("--handoff", "AGENT=FIELD,…", "What a handoff to it must carry.", multiple=True),
+        Setting("--within-bounds", None, "A gate: exit 1 if any trial breaks a bound."),
+        Setting("--mode", "NAME=PATTERN", "Name the failures that match.", multiple=True),
+    ],
     "Budgets (exit 4 when one is reached)": [
         Setting("--max-cost", "DOLLARS", "For the whole campaign, trials in flight included."),
         Setting("--max-tokens", "N", "The same for tokens: 500000, 500k or 2M."),
@@ -192,6 +213,9 @@ def named_options(*names: str) -> Callable[[click.Command], click.Command]:
 
 
 gate_options = named_options("min_rate", "min_task_rate", "min_pass_all")
+rule_options = named_options(
+    *("forbid", "require_order", "max_calls", "needs_approval", "handoff", "within_bounds", "mode")
+)
 reading_options = named_options(
     "scorer", "threshold", "task_column", "attempt_column", "outcome_column"
 )

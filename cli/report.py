@@ -6,13 +6,20 @@ from typing import Any
 import click
 
 from passgrid.cli import exit_codes
-from passgrid.cli.options import gate_options, given, reading_options
+from passgrid.cli.options import (
+    SectionedCommand,
+    gate_options,
+    given,
+    reading_options,
+    rule_options,
+)
 from passgrid.cli.output import FORMATS, print_report, protect
 
 
+@rule_options
 @gate_options
 @reading_options
-@click.command("report", short_help="Print a recording's figures.")
+@click.command("report", cls=SectionedCommand, short_help="Print a recording's figures.")
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...", type=click.Path())
 @click.option("--format", "form", type=click.Choice(FORMATS), default="text", help="[text]")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Write to this file.")
@@ -39,8 +46,9 @@ def command(sources: tuple[str, ...], form: str, output: Path | None, **options:
     asked = campaign.from_flags(given(options))
     protect(output, sources)
     with open_source(*sources or ["latest"], choices=choices) as recording:
-        findings = findings_of(recording)
-        if asked:
-            findings = replace(findings, gate_rule=StopRule(findings.state.rule.attempts, **asked))
+        findings = replace(findings_of(recording), asked_rules=asked)
+        if gates := {key: asked[key] for key in StopRule.__struct_fields__ if key in asked}:
+            findings = replace(findings, gate_rule=StopRule(findings.state.rule.attempts, **gates))
+        code = exit_codes.of([gate.verdict for gate in findings.gates])
         print_report(findings, form, output)
-    return exit_codes.of([gate.verdict for gate in findings.gates])
+    return code

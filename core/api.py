@@ -104,5 +104,5 @@ def _create(agent: Agent, tasks: Tasks, attempts: int, settings: dict[str, Any])
 
 
 def _report(session: Session) -> Report:
-    unfolds = session.plan.settings.results
-    return load(session.path) if unfolds else Report(Findings(session.state, session.path))
+    needs_details = session.plan.settings.results or session.plan.settings.within_bounds
+    return load(session.path) if needs_details else Report(Findings(session.state, session.path))

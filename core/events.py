@@ -117,8 +117,8 @@ NO_USAGE = Usage()
 class Step(Value, frozen=True):
     """One message, model call or tool call, whatever it was captured from."""
 
-    kind: str  # "message", "model", "tool", or "provider" for trouble that is not the agent's.
-    name: str = ""  # The role, the model or the tool.
+    kind: str  # "message", "model", "tool", "handoff", or "provider" for a provider's trouble.
+    name: str = ""  # The role, the model, the tool, or the agent that takes over.
     text: str = ""  # What was said, or what the tool returned.
     arguments: Any = None
     error: str = ""
@@ -126,6 +126,11 @@ class Step(Value, frozen=True):
     duration: Seconds | None = None
     usage: Usage = NO_USAGE
     tools: list[str] = []  # Offered to a model call.
+    schemas: list[str] = []  # A digest of each offered tool's parameters, where they are known.
+    message: int | None = None  # Its place in an imported list of messages.
+    agent: str = ""  # Who took it, where there are several.
+    writes: bool | None = None  # Whether the tool is declared to change state.
+    fault: str = ""  # What passgrid did to the result on purpose.
 
 
 class Case(Value, frozen=True):
@@ -230,6 +235,15 @@ class TrialFinished(TrialEvent, frozen=True, tag="result"):
     retrying: bool = False  # An error that the slot is about to try again.
 
 
+class TrialProbed(TrialEvent, frozen=True, tag="probe"):
+    """A second look at a trial. It changes no verdict and no rate."""
+
+    kind: str  # "regrade", or "reflection", whose retry is in the detail line before it.
+    outcome: Outcome
+    reason: str = ""
+    usage: Usage = NO_USAGE
+
+
 class RuleChanged(Event, frozen=True, tag="rule"):
     rule: StopRule
 
@@ -269,6 +283,7 @@ AnyEvent = (
     | TrialProgress
     | TrialDetail
     | TrialFinished
+    | TrialProbed
     | RuleChanged
     | PaceChanged
     | Notice

@@ -8,9 +8,10 @@ import shlex
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from passgrid.core.errors import PassgridError
+from passgrid.core import faults
+from passgrid.core.errors import PassgridError, suggest
 from passgrid.core.tasks import plain
-from passgrid.core.text import one_line
+from passgrid.core.text import name_key, one_line
 from passgrid.core.units import parse_duration, parse_rate
 
 
@@ -117,6 +118,60 @@ def _json(value: object, name: str) -> Any:
         ) from None
 
 
+def _pairs(value: object, separator: str) -> list[tuple[str, Any]]:
+    """A table, or words such as `key=value`. A word without the separator has the value None."""
+    if isinstance(value, Mapping):
+        return [(str(key).strip(), item) for key, item in value.items()]
+    parts = (word.partition(separator) for word in _words(value, ""))
+    return [(key.strip(), item.strip() if found else None) for key, found, item in parts]
+
+
+def _names(value: object, name: str) -> list[str]:
+    return [
+        part.strip() for word in _words(value, name) for part in word.split(",") if part.strip()
+    ]
+
+
+def _faults(value: object, name: str) -> dict[str, float]:
+    rates, kinds = {}, {name_key(kind): kind for kind in faults.KINDS}
+    for written, rate in _pairs(value, ":"):
+        if (kind := kinds.get(name_key(written))) is None:
+            remedy = f"{suggest(written, faults.KINDS)}Use {', '.join(faults.KINDS)}."
+            raise PassgridError(f"{name} '{one_line(written)}' is no kind of fault", remedy)
+        rates[kind] = faults.USUAL_RATE if rate is None else parse_rate(rate, name)
+    return rates
+
+
+def _orders(value: object, name: str) -> list[list[str]]:
+    chains = [_names(chain, name) for chain in several(value, name)]
+    if any(len(chain) < 2 for chain in chains):
+        raise PassgridError(f"{name} needs two tools or more", 'Write "check_policy,refund".')
+    return chains
+
+
+def _call_limits(value: object, name: str) -> dict[str, Any]:
+    return dict(("*", key) if most is None else (key, most) for key, most in _pairs(value, "="))
+
+
+def _handoffs(value: object, name: str) -> dict[str, list[str]]:
+    needs = {agent: _names(keys or "", name) for agent, keys in _pairs(value, "=")}
+    if not all(needs.values()):
+        raise PassgridError(f"{name} names no field", "Write billing=order_id,amount.")
+    return needs
+
+
+def _mode_patterns(value: object, name: str) -> dict[str, str]:
+    for mode, pattern in (pairs := _pairs(value, "=")):
+        if not (mode and pattern):
+            raise PassgridError(f"{name} needs a name and a pattern", "Write 'refusal=I cannot'.")
+        try:
+            re.compile(str(pattern))
+        except (re.error, RecursionError, OverflowError) as error:
+            cause = f"the pattern of {name} {one_line(mode)} is not valid ({error})"
+            raise PassgridError(cause, "Put a backslash before a literal bracket.") from None
+    return {mode: str(pattern) for mode, pattern in pairs}
+
+
 READERS: dict[str, Callable[[Any, str], Any]] = {
     "precision": _fine_rate,
     "min_rate": parse_rate,
@@ -142,4 +197,12 @@ READERS: dict[str, Callable[[Any, str], Any]] = {
     "teardown": _hook,
     "command": _command,
     "env": _environment,
+    "fault": _faults,
+    "faults": _faults,
+    "forbid": _names,
+    "require_order": _orders,
+    "max_calls": _call_limits,
+    "needs_approval": lambda value, name: {tool: by or "user" for tool, by in _pairs(value, "=")},
+    "handoff": _handoffs,
+    "mode": _mode_patterns,
 }

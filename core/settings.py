@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
+from passgrid.core import faults
 from passgrid.core.errors import PassgridError, suggest
 from passgrid.core.events import DEFAULT_CONDITION, StopRule
 from passgrid.core.setting_values import READERS, several
@@ -55,6 +56,8 @@ class AgentSettings(ModelSettings, frozen=True):
     body: Any = None
     answer_path: str | None = None
     idempotent: bool = False
+    faults: dict[str, float] = {}
+    freeze_tools: bool = False
 
     @property
     def kinds(self) -> list[str]:
@@ -103,6 +106,20 @@ class Settings(Section, frozen=True):
     flaky_in: str | None = None
     agent: AgentSettings = AgentSettings()
     conditions: dict[str, Condition] = {}
+
+    disturb: bool = False
+    fault: dict[str, float] = {}
+    variance: bool = False
+    reflect: bool = False
+    regrade: bool = False
+
+    forbid: list[str] = []
+    require_order: list[list[str]] = []
+    max_calls: dict[str, Annotated[int, msgspec.Meta(ge=0)]] = {}
+    needs_approval: dict[str, str] = {}
+    handoff: dict[str, list[str]] = {}
+    within_bounds: bool = False
+    mode: dict[str, str] = {}
 
     grader: str | None = None
     check: Hook | None = None
@@ -171,22 +188,39 @@ class Settings(Section, frozen=True):
 
     def agents(self) -> dict[str, AgentSettings]:
         """Each condition's agent. The first condition is the reference."""
-        if not self.conditions:
+        conditions = {name: condition.agent for name, condition in self.conditions.items()}
+        if sum(map(bool, (conditions, self.disturb or self.fault, self.variance))) > 1:
+            raise SettingError(
+                "conditions",
+                "--disturb, --fault and --variance each make the conditions of a campaign",
+                "Use one of them, or set agent.faults in conditions of your own.",
+            )
+        if not (conditions := conditions or self._preset()):
             return {DEFAULT_CONDITION: self.agent}
         base = msgspec.to_builtins(self.agent)
         return {
-            name: _convert(merge_agent(base, condition.agent), AgentSettings, f"conditions.{name}.")
-            for name, condition in self.conditions.items()
+            name: _convert(merge_agent(base, changes), AgentSettings, f"conditions.{name}.")
+            for name, changes in conditions.items()
         }
 
+    def _preset(self) -> dict[str, dict[str, Any]]:
+        if self.variance:
+            changes: tuple[dict[str, Any], ...]
+            changes = ({}, {"temperature": 0}, {"temperature": 0, "freeze_tools": True})
+            return dict(zip(VARIANCE_CONDITIONS, changes, strict=True))
+        rates = dict.fromkeys(faults.KINDS if self.disturb else (), faults.USUAL_RATE) | self.fault
+        each = {kind: {"faults": {kind: rate}} for kind, rate in rates.items()}
+        return {"undisturbed": {}, **each} if each else {}
 
+
+VARIANCE_CONDITIONS = ("as-configured", "temperature-0", "frozen-tools")
 INTERNAL_KEYS = ("folder", "campaign_file", "overridden")
 PATH_KEYS = ("tasks", "template", "record")
 # A change to any of these changes what a verdict means.
 MEASURED_KEYS = (
     *("agent", "conditions", "grader", "check", "error_exit", "error_pattern", "timeout"),
     *("rubric", "judge", "checks", "pass_score", "results", *Choices._fields),
-    *("template", "in_scratch", "setup", "teardown"),
+    *("template", "in_scratch", "setup", "teardown", "disturb", "fault", "variance"),
 )
 
 

@@ -44,10 +44,13 @@ SLOT: Final = np.dtype(
         ("cost", "f4"),
         ("tokens", "f4"),
         ("detail", "i8"),
+        ("score", "f4"),
     ]
 )
 NO_DETAIL: Final = -1
-_EMPTY_SLOT: Final = np.array((False, -1, 0, 0.0, np.nan, np.nan, np.nan, NO_DETAIL), dtype=SLOT)
+_EMPTY_SLOT: Final = np.array(
+    (False, -1, 0, 0.0, np.nan, np.nan, np.nan, NO_DETAIL, np.nan), dtype=SLOT
+)
 # Past this many distinct reasons only the mode is kept, so memory follows the grid's size.
 _MOST_NOTES: Final = 50_000
 
@@ -59,6 +62,12 @@ class InconsistentEvent(ValueError):
 class Note(NamedTuple):
     mode: str
     reason: str
+
+
+class Probe(NamedTuple):
+    kind: str
+    outcome: Outcome
+    detail: int = NO_DETAIL
 
 
 class RoundPlan(NamedTuple):
@@ -94,6 +103,7 @@ class State:
         self.notices: list[events.Notice] = []
         self.plans: list[RoundPlan] = []
         self.running: dict[Slot, Running] = {}
+        self.probes: dict[Slot, tuple[Probe, ...]] = {}
         self.clock = 0.0
         self.cost: float | None = None
         self.tokens: int | None = None
@@ -175,6 +185,8 @@ class State:
                 slot = self._locate(event)
                 if slot in self.running:
                     self.running[slot] = Running(self.running[slot].since, event.text)
+            case events.TrialProbed():
+                self._probe(event, detail)
             case events.RoundPlanned():
                 self._plan(event)
             case events.RuleChanged():
@@ -202,7 +214,8 @@ class State:
     def copy(self) -> State:
         """An independent state. The table of notes only grows, so copies share it."""
         twin = copy.copy(self)
-        for name in ("tasks", "notices", "plans", "running", "_status", "_slots", "_prefixes"):
+        arrays = ("_status", "_slots", "_prefixes")
+        for name in ("tasks", "notices", "plans", "running", "probes", *arrays):
             setattr(twin, name, getattr(self, name).copy())
         return twin
 
@@ -233,14 +246,13 @@ class State:
             self._set_status(slot, CODES[event.outcome])
             self.running.pop(slot, None)
             self.cut_off += event.outcome is Outcome.UNFINISHED
-        retried, seed, _, _, took, cost, tokens, earlier_detail = self._slots.item(slot)
+        retried, seed, _, _, took, cost, tokens, earlier_detail, _ = self._slots.item(slot)
         # Money and tokens spent on earlier tries of the slot stay spent.
         if (spent := event.usage.cost) is not None:
-            self.cost = (self.cost or 0.0) + spent
             cost = spent if math.isnan(cost) else cost + spent
         if (used := event.usage.tokens) is not None:
-            self.tokens = (self.tokens or 0) + used
             tokens = used if math.isnan(tokens) else tokens + used
+        self._spend(event.usage)
         self._slots[slot] = (
             retried or event.retrying,
             seed,
@@ -250,7 +262,19 @@ class State:
             cost,
             tokens,
             earlier_detail if detail == NO_DETAIL else detail,
+            math.nan if event.score is None or abs(event.score) > 1e30 else event.score,
         )
+
+    def _probe(self, event: events.TrialProbed, detail: int) -> None:
+        slot = self._locate(event)
+        self.probes[slot] = (*self.probes.get(slot, ()), Probe(event.kind, event.outcome, detail))
+        self._spend(event.usage)
+
+    def _spend(self, usage: events.Usage) -> None:
+        if usage.cost is not None:
+            self.cost = (self.cost or 0.0) + usage.cost
+        if (used := usage.tokens) is not None:
+            self.tokens = (self.tokens or 0) + used
 
     def _intern(self, mode: str, reason: str) -> int:
         note = Note(mode, reason)

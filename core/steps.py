@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+import msgspec
 
 from passgrid.core.events import Step, Usage
 from passgrid.core.tasks import as_text, plain
@@ -18,7 +21,12 @@ _KINDS = {
     "model": "model",
     "llm": "model",
     "message": "message",
+    "handoff": "handoff",
 }
+
+
+# JSON data as bytes that are equal whenever the data is, whatever the order of its keys.
+canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 def _first(record: Mapping[str, Any], *names: str) -> Any:
@@ -66,16 +74,13 @@ def step_from(record: Mapping[str, Any], at: float) -> Step | None:
     text = _first(record, "result", "text", "content", "output", "message")
     kind = _KINDS.get(str(_first(record, "kind", "type")))
     if kind is None:
-        named = (name for name in ("tool", "model") if record.get(name) is not None)
+        named = (name for name in ("tool", "handoff", "model") if record.get(name) is not None)
         kind = next(named, "message" if text is not None or "error" in record else None)
     if kind is None:
         return None
     name = _first(record, "role" if kind == "message" else kind, "name")
-    arguments, error, tools = (
-        _first(record, "arguments", "args"),
-        record.get("error"),
-        record.get("tools"),
-    )
+    arguments, error = _first(record, "arguments", "args"), record.get("error")
+    tools, writes = record.get("tools"), record.get("writes")
     return Step(
         kind,
         one_line(as_text(name)) or ("assistant" if kind == "message" else ""),
@@ -85,13 +90,29 @@ def step_from(record: Mapping[str, Any], at: float) -> Step | None:
         round(at, 3),
         amount(record.get("duration")),
         usage_from(record),
-        [as_text(tool) for tool in tools] if isinstance(tools, list | tuple) else [],
+        *offered(tools if isinstance(tools, list | tuple) else ()),
+        agent=one_line(as_text(record.get("agent"))),
+        writes=writes if isinstance(writes, bool) else None,
+        fault=one_line(as_text(record.get("fault")), 40),
     )
+
+
+def offered(tools: Iterable[Any]) -> tuple[list[str], list[str]]:
+    """The names and schema digests of tools, given as names or as any API's definitions."""
+    names, digests = [], []
+    for tool in tools:
+        described = tool if isinstance(tool, Mapping) else {"name": tool}
+        if isinstance(inner := described.get("function"), Mapping):
+            described = inner
+        schema = _first(described, "parameters", "input_schema", "inputSchema", "schema")
+        names.append(as_text(_first(described, "name", "type")))
+        digests.append("" if schema is None else f"{zlib.crc32(canonical(plain(schema))):08x}")
+    return names, digests if any(digests) else []
 
 
 def summary(step: Step, limit: int = 200) -> str:
     """A step in one line."""
-    if step.kind != "tool":
+    if step.kind not in ("tool", "handoff"):
         return one_line(step.error or step.text or step.name, limit)
     return one_line(f"{step.name}({arguments_text(step.arguments)})", limit)
 

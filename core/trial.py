@@ -10,15 +10,18 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from passgrid.core import steps
 from passgrid.core.events import NO_USAGE, Case, Outcome, Step, Task, Usage
+from passgrid.core.faults import Faults
 from passgrid.core.process.capture import Capture
 from passgrid.core.tasks import field_of
 from passgrid.core.text import last_line, name_key
+from passgrid.core.watched_tools import watched
 
 MOST_STEPS = 10_000
+Tool = TypeVar("Tool", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ class Reporter(NamedTuple):
     regrading: Callable[[Verdict], None]
     notice: Callable[[str], None]
     rate_limited: Callable[[], None] = lambda: None
+    # A second look, after the verdict: its kind, its own verdict, and what it did and used.
+    probed: Callable[[str, Verdict, TrialLog], None] = lambda kind, verdict, log: None
 
 
 @dataclass(eq=False)
@@ -76,6 +81,7 @@ class TrialLog:
     exit_code: int | None = None
     duration: float | None = None
     kept: str = ""
+    graded: bool = False
     usage: Usage = NO_USAGE
     grading: Usage = NO_USAGE  # A judge's, which has prices of its own.
     steps: list[Step] = field(default_factory=list)
@@ -84,6 +90,7 @@ class TrialLog:
     stdout: Capture = field(default_factory=Capture)
     stderr: Capture = field(default_factory=Capture)
     began: float = field(default_factory=time.monotonic)
+    faults: Faults | None = None
     poll: Callable[[], None] | None = None  # Fetches steps that arrive by a file.
     _seen: tuple[int, int, int] = (0, 0, 0)
     _latest: str = ""
@@ -163,3 +170,10 @@ class Trial:
     def step(self, **record: Any) -> None:
         """Record a tool call, a model call, a message or just usage. See docs/agents.md."""
         self._log.report(record)
+
+    def tool(self, function: Tool, **marks: Any) -> Tool:
+        """The function, with each call recorded as a step and open to the condition's faults.
+
+        `marks` are more keys of those steps, such as `writes=True`.
+        """
+        return cast(Tool, watched(function, marks, self._log.faults, self._log.report))

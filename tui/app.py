@@ -19,6 +19,7 @@ from passgrid.tui.base_app import BaseApp
 from passgrid.tui.board import Board
 from passgrid.tui.keys import key
 from passgrid.tui.screens.base import CampaignScreen
+from passgrid.tui.screens.diagnosis import DiagnosisScreen, FilterByMode
 from passgrid.tui.screens.dialogs import FIGURES, Option, Question
 from passgrid.tui.screens.overview import Overview
 from passgrid.tui.screens.rates import RatesScreen
@@ -27,6 +28,7 @@ from passgrid.tui.screens.trial import ComparisonScreen, TrialScreen
 from passgrid.tui.widgets.flips import OpenFlip
 from passgrid.tui.widgets.running import OpenTrial
 
+_SCREENS = {"rates": RatesScreen, "running": RunningScreen, "diagnosis": DiagnosisScreen}
 _WHILE_RUNNING = {"pause", "jobs", "stop"}
 _WITH_CONTROLS = {"retry_errors", "add_rounds"}
 _IN_A_REPLAY = {"play", "speed", "step", "flip", "seek_by", "seek_to"}
@@ -54,6 +56,7 @@ class CampaignApp(BaseApp):
         key("minus", "speed(False)", "Play slower"),
         key("m", "add_rounds", "Add more rounds", "more"),
         key("e", "retry_errors", "Run the errors again", "retry"),
+        key("x", "show('diagnosis')", "Explain where and how trials fail", "explain"),
         key("r", "show('rates')", "Show the rates, the curves by k and the forecast", "rates"),
         key("a", "show('running')", "Show the running trials", "running"),
         key("y", "copy_rerun", "Copy a command that runs this trial again, with its seed"),
@@ -102,11 +105,18 @@ class CampaignApp(BaseApp):
     def on_open_flip(self, message: OpenFlip) -> None:
         self.push_screen(ComparisonScreen(*message.slots))
 
+    def on_filter_by_mode(self, message: FilterByMode) -> None:
+        while self.screen is not self._overview:
+            self.pop_screen()
+        self._overview.set_query(
+            f"mode:{message.mode.replace(' ', '-')}" if message.mode else "is:errors"
+        )
+
     def action_show(self, name: str) -> None:
-        kind = RatesScreen if name == "rates" else RunningScreen
+        kind = _SCREENS[name]
         if isinstance(self.screen, kind):
             self.pop_screen()
-        elif isinstance(self.screen, RatesScreen | RunningScreen):
+        elif isinstance(self.screen, tuple(_SCREENS.values())):
             self.switch_screen(kind())
         else:
             self.push_screen(kind())

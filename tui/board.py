@@ -11,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
+from passgrid.core.diagnosis.diagnoser import Diagnoser
+from passgrid.core.diagnosis.trials import Trials
 from passgrid.core.events import Slot
 from passgrid.core.recording import library
 from passgrid.core.recording.feeds import Feed, Replay
 from passgrid.core.runner.controls import Controls
-from passgrid.core.state import State
+from passgrid.core.state import FAIL, State
 from passgrid.core.stats.decisions import Versus, all_gates, comparisons
 from passgrid.core.stats.figures import Moment, Tracker
 from passgrid.core.stats.flips import find_flips
@@ -26,6 +28,7 @@ from passgrid.core.text import one_line
 
 _FLASH_SECONDS = 1.5
 _MOST_FLASHES = 300
+_MODE_SECONDS = 0.008
 
 
 class Flip(NamedTuple):
@@ -100,6 +103,7 @@ class Board:
         self._header: object = None
         self._taken_of: object = None
         self._due = 0.0
+        self.modes_put_off = 0  # While it rises, what shows modes has to be drawn again.
         self.snapshot: Snapshot
         self.refresh(force=True)
 
@@ -127,15 +131,30 @@ class Board:
             self._header, force = self.state.header, True
             self.names = [one_line(task.id, 120) or "(blank)" for task in self.state.tasks]
             self.longest_name = max(map(cell_len, self.names), default=0)
+            self.diagnoser = Diagnoser(Trials(self.state, self.feed.recording.detail_at))
             self.condition, self._taken_of = (
                 min(self.condition, len(self.state.conditions) - 1),
                 None,
             )
+        self.diagnoser.trials.state = self.state
+        self._mode_seconds = _MODE_SECONDS
         stale = self.version != self._taken_of or abs(self.feed.now - self.snapshot.now) >= 1
         if stale and (force or self.feed.over or self.clock() >= self._due):
             self.snapshot = Snapshot(self.feed.trackers[self.condition], self.feed.now)
             self._taken_of = self.version
             self._due = self.clock() + 0.3 + self.state.status.size / 1.5e6
+
+    def modes(self, slot: Slot) -> tuple[str, ...]:
+        """Steps get a few milliseconds a frame. Until its turn, a trial has its recorded mode."""
+        trials = self.diagnoser.trials
+        if self.state.status_of(slot) != FAIL or trials.knows_modes(slot):
+            return trials.modes(slot)
+        if self._mode_seconds <= 0:
+            self.modes_put_off += 1
+            return (self.state.note(slot).mode,)
+        began, found = time.perf_counter(), trials.modes(slot)
+        self._mode_seconds -= time.perf_counter() - began
+        return found
 
     def flashes(self) -> dict[int, dict[int, bool]]:
         """Fresh flips by task and attempt. True for the very freshest."""

@@ -56,6 +56,11 @@ class _Summary(Panel):
         parts: list[Line] = [[(f"{label} ", "muted"), (f"{a} → {b}", "")] for label, a, b in known]
         remarks = [
             *(gate.sentence for gate in contrast.gates),
+            *(
+                f"Rose most: {mode}, {a} → {b}" + ", beyond chance" * bool(clear)
+                for mode, a, b, clear in contrast.mode_rows[:1]
+                if (contrast.modes[0].paired.value or 0) > 0
+            ),
             *contrast.harness_changes,
             *contrast.warnings,
         ]

@@ -7,8 +7,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import accumulate, zip_longest
+from itertools import accumulate, chain, zip_longest
 
+from passgrid.core.diagnosis.suspects import Suspect
 from passgrid.core.events import Slot, Step, Task, TrialDetail
 from passgrid.core.state import ERROR, FAIL, NAMES, PASS, PENDING, RUNNING
 from passgrid.core.steps import arguments_text
@@ -23,6 +24,7 @@ from passgrid.tui.widgets.pager import Block, Mark, Paragraph, paragraphs, secti
 _COLOURS = {PASS: "pass", FAIL: "fail", ERROR: "error", RUNNING: "running"}
 _MOST_COMPARED = 1_500  # Words of a line, lines of a text, or steps. The comparison is quadratic.
 _GUTTER = 4
+_READING_SECONDS = 0.4
 
 
 def outcome_line(board: Board, look: Theme, slot: Slot, brief: bool = False) -> Line:
@@ -48,12 +50,42 @@ def outcome_line(board: Board, look: Theme, slot: Slot, brief: bool = False) -> 
     return joined(parts[:2] if brief else parts)
 
 
+def _suspects(board: Board, slot: Slot, detail: TrialDetail | None) -> list[Suspect]:
+    has_any = detail and detail.steps and board.state.status_of(slot) == FAIL
+    return board.diagnoser.suspects(slot, _READING_SECONDS) if has_any else []
+
+
+def _suspect_paragraphs(suspects: list[Suspect]) -> list[Paragraph]:
+    return section("Suspects", "the likeliest first") * bool(suspects) + [
+        Paragraph(
+            one_line(each.why, 400),
+            "muted" if rank else "",
+            [(f"  step {each.step:<3} ", "muted" if rank else "bold flaky")],
+        )
+        for rank, each in enumerate(suspects)
+    ]
+
+
+def _flag(suspect: Suspect) -> Paragraph:
+    return Paragraph(
+        f"suspect: {one_line(suspect.why, 400)}",
+        "bold flaky",
+        [("  ▶ ", "bold flaky")],
+        background="flaky/14",
+    )
+
+
+def _modes(board: Board, slot: Slot) -> str:
+    return one_line(", ".join(board.diagnoser.trials.modes(slot)) or board.state.note(slot).mode)
+
+
 def trial_document(board: Board, slot: Slot, detail: TrialDetail | None) -> list[Block]:
     state = board.state
     task, code, note = state.tasks[slot.task], state.status_of(slot), state.note(slot)
     body: list[Paragraph] = []
     if code != RUNNING and (reason := (detail and detail.reason) or note.reason or note.mode):
-        body += section("Why", one_line(note.mode)) + paragraphs(reason, _COLOURS.get(code, ""), 2)
+        body += section("Why", _modes(board, slot)) + paragraphs(reason, _COLOURS.get(code, ""), 2)
+    body += _suspect_paragraphs(suspects := _suspects(board, slot, detail))
     body += _task_paragraphs(task)
     if detail and detail.answer is not None:
         empty = not detail.answer.strip()
@@ -64,6 +96,7 @@ def trial_document(board: Board, slot: Slot, detail: TrialDetail | None) -> list
     if detail and detail.steps:
         produced = section("Steps", str(len(detail.steps)))
         for number, step in enumerate(detail.steps, 1):
+            produced += [_flag(each) for each in suspects[:1] if each.step == number]
             produced += step_paragraphs(step, number)
     else:
         produced = []
@@ -106,14 +139,17 @@ def _facts(board: Board, slot: Slot, detail: TrialDetail | None) -> list[Paragra
 
 def step_paragraphs(step: Step, number: int, timed: bool = True) -> list[Paragraph]:
     """Every kind of step from every source is shown this one way."""
-    name = one_line(step.name) or step.kind
-    head = f"{name}({shown_text(arguments_text(step.arguments))})" if step.kind == "tool" else name
+    name, is_call = one_line(step.name) or step.kind, step.kind in ("tool", "handoff")
+    name = f"handoff to {name}" if step.kind == "handoff" else name
+    head = f"{name}({shown_text(arguments_text(step.arguments))})" if is_call else name
     head = head.replace("\n", " ")
     facts = [
         duration(step.duration) if timed and step.duration is not None else "",
         f"at {duration(step.at)}" if timed and step.at is not None else "",
         count(step.usage.tokens, "token") if timed and step.usage.tokens else "",
         count(len(step.tools), "tool") + " offered" if step.tools else "",
+        f"by {one_line(step.agent, 40)}" if step.agent else "",
+        f"injected fault: {one_line(step.fault, 40)}" if step.fault else "",
     ]
     remark = "  " + " · ".join(filter(None, facts)) if any(facts) else ""
     colour = {"tool": "bold running", "model": "bold accent", "provider": "bold error"}.get(
@@ -131,14 +167,15 @@ def step_paragraphs(step: Step, number: int, timed: bool = True) -> list[Paragra
 def comparison_document(
     board: Board, failing: Slot, passing: Slot
 ) -> tuple[list[Block], Paragraph | None]:
-    """The document, and the paragraph at which the two trials' steps first differ."""
+    """The document, and the paragraph of the suspect step, or else of the first difference."""
     state = board.state
     details = [
         board.feed.detail(slot) or TrialDetail(*state.names(slot)) for slot in (failing, passing)
     ]
     task, note = state.tasks[failing.task], state.note(failing)
-    shared = section("Why it failed", one_line(note.mode))
+    shared = section("Why it failed", _modes(board, failing))
     shared += paragraphs(details[0].reason or note.reason or "No reason was recorded.", "fail", 2)
+    shared += _suspect_paragraphs(suspects := _suspects(board, failing, details[0]))
     blocks: list[Block] = [[shared[1:]]]
     sides = [(f"#{failing.attempt + 1} failed", "fail"), (f"#{passing.attempt + 1} passed", "pass")]
 
@@ -151,9 +188,10 @@ def comparison_document(
 
     first_difference = None
     if details[0].steps or details[1].steps:
-        compared = list(_compare_steps(details[0].steps, details[1].steps))
+        flags = {each.step - 1: _flag(each) for each in suspects[:1]}
+        compared = list(_compare_steps(details[0].steps, details[1].steps, flags))
         marked = (p for block in compared for column in block for p in column if p.background)
-        first_difference = next(marked, None)
+        first_difference = next(chain(flags.values(), marked), None)
         add("Steps", compared)
     for title, part in (("Answer", "answer"), ("Output", "stdout"), ("Standard error", "stderr")):
         left, right = (getattr(detail, part) or "" for detail in details)
@@ -171,7 +209,9 @@ def _aligned(left: Sequence[str], right: Sequence[str]) -> Iterator[tuple[int | 
         yield from zip_longest(range(a, a_end), range(b, b_end))
 
 
-def _compare_steps(left: list[Step], right: list[Step]) -> Iterator[Block]:
+def _compare_steps(
+    left: list[Step], right: list[Step], flags: dict[int, Paragraph]
+) -> Iterator[Block]:
     """What both trials did, in whatever order, is dimmed to a line, so that the rest stands out."""
     sides = [
         [step_paragraphs(step, number, timed=False) for number, step in enumerate(steps, 1)]
@@ -202,6 +242,8 @@ def _compare_steps(left: list[Step], right: list[Step]) -> Iterator[Block]:
                 shared[side] = [_brief(sides[side][at])]
             else:
                 own[side] = sides[side][at]
+        if pair[0] is not None and pair[0] in flags:
+            yield [[flags[pair[0]]], []]
         yield shared
         yield from _compare(*own)
 

@@ -31,6 +31,8 @@ def build_agent(
     if len(agent.kinds) > 1:
         raise PassgridError(f"the agent is given as {' and as '.join(agent.kinds)}", "Keep one.")
     for key, kinds in _ONLY_FOR.items():
+        if key == "temperature" and settings.capture == "proxy":
+            continue
         if (
             agent.kinds
             and agent.kinds[0] not in kinds

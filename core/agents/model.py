@@ -8,11 +8,13 @@ from typing import Any
 
 from passgrid.core import placeholders
 from passgrid.core.agents.tools import Toolbox
+from passgrid.core.errors import describe
 from passgrid.core.graders.matching import json_in
 from passgrid.core.models.client import ModelClient
 from passgrid.core.models.messages import Reply, ToolCall, ToolResult, ToolSpec
-from passgrid.core.models.transcript import model_step, tool_step
+from passgrid.core.models.transcript import Offer, model_step, tool_step
 from passgrid.core.settings import AgentSettings
+from passgrid.core.steps import offered
 from passgrid.core.tasks import as_text
 from passgrid.core.text import count
 from passgrid.core.trial import Verdict, failed
@@ -33,6 +35,7 @@ class ModelAgent:
         self._client = ModelClient(settings, settings.env, "--base-url")
         self._toolbox = Toolbox(settings.tools, folder) if settings.tools else None
         self._specs = self._toolbox.specs if self._toolbox else []
+        self._offer = _offer_of(self._specs)
         self._in_json = settings.json_actions and bool(self._specs)
         self.label = f"{settings.model} at {self._client.url.netloc.decode()}"
         self.scripts = self._toolbox.scripts if self._toolbox else []
@@ -46,17 +49,16 @@ class ModelAgent:
             await self._toolbox.open(workspace)
         if self._in_json:
             system = "\n".join([system, _ACTION_RULES, *map(_describe, self._specs)]).strip()
-        native, schema = ((), _action_schema(self._specs)) if self._in_json else (self._specs, None)
         for turn in range(settings.max_steps):
             began = log.elapsed
+            specs = [spec for spec in self._specs if not log.faults or log.faults.offers(spec.name)]
+            native, schema = ((), _action_schema(specs)) if self._in_json else (specs, None)
             reply = await self._client.ask(
                 workspace, system, messages, native, schema, (log.seed + turn) % 2**31
             )
             reply.model = reply.model or settings.model or ""
-            offered = [spec.name for spec in self._specs]
-            log.add(
-                model_step(reply, offered, round(log.elapsed, 3), round(log.elapsed - began, 3))
-            )
+            offer = self._offer if specs == self._specs else _offer_of(specs)
+            log.add(model_step(reply, offer, round(log.elapsed, 3), round(log.elapsed - began, 3)))
             messages.append(reply.raw)
             if reply.finish == "model_context_window_exceeded":
                 return failed("context overflow", "the reply filled the context window")
@@ -81,10 +83,20 @@ class ModelAgent:
         return failed("step limit", f"no answer after {count(settings.max_steps, 'model call')}")
 
     async def _call(self, toolbox: Toolbox, call: ToolCall, workspace: Workspace) -> ToolResult:
-        log = workspace.log
-        began = log.elapsed
-        result = await toolbox.call(call, workspace)
-        log.add(tool_step(call, result, round(log.elapsed, 3), round(log.elapsed - began, 3)))
+        log, faults = workspace.log, workspace.log.faults
+        began, fault = log.elapsed, faults.strike(call.name) if faults else ""
+        if faults and (error := faults.error(fault, call.name)):
+            result = ToolResult(call.id, describe(error), True)
+        elif fault == "frozen":
+            result = ToolResult(call.id, "")
+        else:
+            result = await toolbox.call(call, workspace)
+            fault = "" if result.is_error else fault
+        if faults and not result.is_error:
+            given = faults.result(fault, call.name, call.arguments, result.text)
+            result = ToolResult(call.id, as_text(given))
+        timing = round(log.elapsed, 3), round(log.elapsed - began, 3)
+        log.add(tool_step(call, result, *timing, fault=fault, writes=toolbox.writes(call.name)))
         return result
 
     def _tell(self, results: list[ToolResult]) -> list[Any]:
@@ -92,6 +104,10 @@ class ModelAgent:
             return self._client.dialect.tool_messages(results)  # type: ignore[no-any-return]
         _, text, is_error = results[0]
         return [{"role": "user", "content": f"{'Error' if is_error else 'Result'}: {text}"}]
+
+
+def _offer_of(specs: list[ToolSpec]) -> Offer:
+    return offered(spec._asdict() for spec in specs)
 
 
 def _describe(spec: ToolSpec) -> str:

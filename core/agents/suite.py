@@ -38,7 +38,7 @@ class SuiteAgent(CommandAgent):
             "limit",
             "only",
             "capture",
-            "flaky_in",
+            *("flaky_in", "reflect", "regrade"),
         ):
             if getattr(settings, key):
                 raise PassgridError(

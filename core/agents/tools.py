@@ -84,6 +84,11 @@ class Toolbox:
         self.specs = [tool.spec for tool in self._tools.values()]
         self.scripts = user_code.source_of(members[0][1])
 
+    def writes(self, name: str) -> bool | None:
+        """What a tool's function declares, by having an attribute `writes`."""
+        declared = name in self._tools and getattr(self._tools[name].function, "writes", None)
+        return declared if name in self._tools and isinstance(declared, bool) else None
+
     async def open(self, workspace: Workspace) -> None:
         if self._maker is None:
             return

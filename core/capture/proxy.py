@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,18 +12,20 @@ from urllib.parse import unquote
 import httpx
 
 from passgrid.core.capture.server import Exchange
+from passgrid.core.capture.tampering import Tamperer
 from passgrid.core.events import Step
 from passgrid.core.models import anthropic, openai, responses
 from passgrid.core.models.client import provider_of
 from passgrid.core.models.messages import objects, table
 from passgrid.core.models.replies import Readable, read_reply
-from passgrid.core.models.transcript import Transcript
+from passgrid.core.models.transcript import NO_TOOLS, Offer, Transcript
 from passgrid.core.net import trouble
 from passgrid.core.net.connections import checked_url
 from passgrid.core.net.requests import MOST_REPLY_BYTES, parse_json
 from passgrid.core.net.trouble import Kind, Trouble
 from passgrid.core.secrets import looks_secret
 from passgrid.core.settings import AgentSettings
+from passgrid.core.steps import offered
 from passgrid.core.tasks import as_text
 from passgrid.core.workspace import Workspace
 
@@ -64,7 +67,7 @@ def upstreams(agent: AgentSettings) -> dict[str, httpx.URL]:
 @dataclass(eq=False)
 class _Call:
     dialect: Readable | None
-    tools: list[str]
+    tools: Offer
     model: str
     began: float
     heard_at: float | None = None  # When the latest piece of the reply came.
@@ -72,10 +75,15 @@ class _Call:
 
 
 class ProxyListener:
-    def __init__(self, workspace: Workspace, routes: Mapping[str, httpx.URL]) -> None:
+    def __init__(
+        self, workspace: Workspace, routes: Mapping[str, httpx.URL], temperature: float | None
+    ) -> None:
         self._workspace, self._log, self._routes = workspace, workspace.log, routes
         self._transcript = Transcript(workspace.log.add)
         self._calls: set[_Call] = set()
+        self._tamperer = None
+        if (faults := workspace.log.faults) or temperature is not None:
+            self._tamperer = Tamperer(faults, temperature, self._transcript)
 
     def environment(self, address: str) -> dict[str, str]:
         pointed = {variable: address + prefix for prefix, variable, _ in _PROVIDERS.values()}
@@ -141,15 +149,17 @@ class ProxyListener:
 
     def _begin(self, exchange: Exchange, url: httpx.URL) -> _Call:
         endings = (dialect for ending, dialect in _DIALECTS.items() if url.path.endswith(ending))
-        call = _Call(next(endings, None) if exchange.method == "POST" else None, [], "", self._now)
+        call = _Call(
+            next(endings, None) if exchange.method == "POST" else None, NO_TOOLS, "", self._now
+        )
         if call.dialect:
             with contextlib.suppress(Trouble):
                 body = table(parse_json(exchange.body))
+                if self._tamperer:
+                    self._tamperer.rewrite(body)
+                    exchange.body = json.dumps(body).encode()
                 self._transcript.request(call.dialect.read_request(body), self._now)
-                offered = [
-                    table(tool.get("function")) or tool for tool in objects(body.get("tools"))
-                ]
-                call.tools = [as_text(tool.get("name") or tool.get("type")) for tool in offered]
+                call.tools = offered(objects(body.get("tools")))
                 call.model = as_text(body.get("model"))
         return call
 

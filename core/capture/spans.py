@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from passgrid.core.events import NO_USAGE, Step, Usage
 from passgrid.core.models.messages import objects, parse_arguments, table
-from passgrid.core.steps import bounded, kept_text, usage_from
+from passgrid.core.steps import bounded, kept_text, offered, usage_from
 from passgrid.core.tasks import as_text
 from passgrid.core.text import one_line
 
@@ -40,6 +40,7 @@ _NAMES = {
         "gen_ai.completion",
         "output.value",
     ),
+    "agent": ("gen_ai.agent.name", "agent.name"),
     "tool": ("gen_ai.tool.name", "tool.name"),
     "arguments": ("gen_ai.tool.call.arguments", "input.value"),
     "result": ("gen_ai.tool.call.result", "output.value"),
@@ -84,6 +85,13 @@ class Span(NamedTuple):
         )
 
     @property
+    def agent(self) -> str:
+        """The agent that this span sets going, if it does."""
+        starts = self.attributes.get("gen_ai.operation.name") == "invoke_agent"
+        starts = starts or self.attributes.get("openinference.span.kind") == "AGENT"
+        return one_line(as_text(self.get("agent"))) if starts else ""
+
+    @property
     def tool(self) -> str:
         return one_line(as_text(self.get("tool")) or self.name.rpartition(" ")[2])
 
@@ -107,15 +115,18 @@ def steps_of(spans: Mapping[str, Span], began: float) -> list[Step]:
         if span.kind == "tool":
             same = [outer for outer in above if outer.kind == "tool" and outer.tool == span.tool]
             layers.setdefault((same or [span])[-1].id, []).append(span)
-    steps = []
+    steps, active = [], ""
     for span in sorted(spans.values(), key=lambda span: span.start):
         timing = round(max(span.end - began, 0), 3), round(max(span.end - span.start, 0), 3)
+        if (agent := span.agent) and active and agent != active:
+            steps.append(Step("handoff", agent, error=span.failure, at=timing[0], agent=active))
+        active = agent or active
         if span.id in layers:
             steps.append(_tool_step(span, layers[span.id], *timing))
         elif span.id not in wrappers and (span.kind == "model" or span.usage != NO_USAGE):
             name, said = one_line(as_text(span.get("model")) or span.name), kept_text(_said(span))
             steps.append(
-                Step("model", name, said, None, span.failure, *timing, span.usage, _offered(span))
+                Step("model", name, said, None, span.failure, *timing, span.usage, *_offered(span))
             )
     return steps
 
@@ -146,10 +157,9 @@ def _said(span: Span) -> str:
     return text or as_text(span.get("said"))
 
 
-def _offered(span: Span) -> list[str]:
+def _offered(span: Span) -> tuple[list[str], list[str]]:
     listed = objects(parse_arguments(span.attributes.get("gen_ai.tool.definitions")))
     flattened = (
         value for key, value in span.attributes.items() if key.endswith(".tool.json_schema")
     )
-    tools = [*listed, *(table(parse_arguments(value)) for value in flattened)]
-    return [as_text((table(tool.get("function")) or tool).get("name")) for tool in tools]
+    return offered([*listed, *(table(parse_arguments(value)) for value in flattened)])

@@ -17,7 +17,7 @@ from passgrid.core.workspace import Workspace
 
 class StepCapture:
     def __init__(self, settings: Settings, agents: Mapping[str, Agent]) -> None:
-        conditions = settings.agents()
+        self._conditions = conditions = settings.agents()
         for name, agent in conditions.items():
             if not (agent.command or (agent.python and agents[name].reads_any_field)):
                 raise PassgridError(
@@ -32,7 +32,10 @@ class StepCapture:
     @contextmanager
     def around(self, workspace: Workspace) -> Iterator[None]:
         routes, own = self._routes.get(workspace.log.condition), workspace.env
-        listener: Listener = ProxyListener(workspace, routes) if routes else OtlpListener(workspace)
+        temperature = self._conditions[workspace.log.condition].temperature
+        listener: Listener = (
+            ProxyListener(workspace, routes, temperature) if routes else OtlpListener(workspace)
+        )
         # An HTTP proxy elsewhere cannot reach this machine's loopback.
         bypassed = ",".join(
             filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), "127.0.0.1"])

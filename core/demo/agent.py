@@ -33,6 +33,7 @@ _SLIPS = {
     "email": ("garbled",),
 }
 _ANY_SLIPS = ("skip", "give up")
+_TRIES_AGAIN: dict[type, float] = {TimeoutError: 0.5, ConnectionResetError: 0.75}
 
 
 class _GaveUp(Exception):
@@ -71,12 +72,12 @@ class _Shift:
             if (found := pattern.fullmatch(sentence))
         ]
         slip_at, slip = self._choose_slip([kind for kind, _ in requests])
-        self._customer = (await self._call("find_customer", email=email))["id"]
-        if self._chance.random() < 0.3:
-            await self._call("list_orders", customer_id=self._customer)
         if self._weather.random() < 0.015:
             raise NoVerdict("simulated outage: the provider answered 529, overloaded")
         try:
+            self._customer = (await self._read("find_customer", email=email))["id"]
+            if self._chance.random() < 0.3:
+                await self._call("list_orders", customer_id=self._customer)
             for index, (kind, wants) in enumerate(requests):
                 await self._serve(kind, wants, slip if index == slip_at else "")
         except _GaveUp:
@@ -121,7 +122,10 @@ class _Shift:
             lookups.append(("get_policy", {"topic": kind}))
         if self._chance.random() < 0.25:
             lookups.reverse()
-        seen = {tool: await self._call(tool, **arguments) for tool, arguments in lookups}
+        seen = {
+            tool: await (self._read if tool == "get_order" else self._call)(tool, **arguments)
+            for tool, arguments in lookups
+        }
         for _ in range(7 if slip == "loop" else 0):
             await self._call("get_order", order_id=wants["order"])
         order: dict[str, Any] = seen["get_order"]
@@ -143,7 +147,8 @@ class _Shift:
             amount = LATE_CREDIT * (10 if slip == "garbled" else 1)
             return "add_credit", {"customer_id": self._customer, "amount": amount}
         wrong = slip == "wrong item"
-        item = next(i for i in order["items"] if (i["product"] == wants["product"]) != wrong)
+        fitting = (i for i in order["items"] if (i["product"] == wants["product"]) != wrong)
+        item = next(fitting, order["items"][0])
         if kind == "exchange":
             size = SIZES[SIZES.index(wants["size"]) - (slip == "garbled")]
             return "exchange", {"item_id": item["id"], "size": size}
@@ -155,23 +160,32 @@ class _Shift:
         if slip in ("give up", "loop"):
             raise _GaveUp
 
+    async def _read(self, tool: str, **arguments: Any) -> dict[str, Any]:
+        """A record that it cannot go on without. It does not always ask for a garbled one again."""
+        while not (
+            isinstance(found := await self._call(tool, **arguments), dict) and "id" in found
+        ):
+            if found is None or self._weather.random() < 0.5:
+                raise _GaveUp
+        return found
+
     async def _call(self, tool: str, **arguments: Any) -> Any:
-        pause = _SECONDS_A_CALL * self._pace * self._weather.lognormvariate(-0.1, 0.45)
-        await anyio.sleep(pause)
-        result, error = None, ""
-        try:
-            result = getattr(self._desk, tool)(**arguments)
-        except ToolError as refusal:
-            error = str(refusal)
+        """None after an error. Most passing trouble gets another try."""
+        while True:
+            try:
+                return await self._call_once(tool, arguments)
+            except (ToolError, LookupError):
+                return None
+            except (OSError, RuntimeError) as trouble:
+                if self._weather.random() > _TRIES_AGAIN.get(type(trouble), 0.95):
+                    return None
+
+    async def _call_once(self, tool: str, arguments: dict[str, Any]) -> Any:
+        await anyio.sleep(_SECONDS_A_CALL * self._pace * self._weather.lognormvariate(-0.1, 0.45))
         written = 20 + len(json.dumps(arguments)) // 4
-        self._trial.step(
-            tool=tool,
-            arguments=arguments,
-            result=result,
-            error=error,
-            input_tokens=self._context,
-            output_tokens=written,
-            cost=round((self._context + 4 * written) * 2.5e-7, 7),
-        )
-        self._context += written + len(json.dumps(result)) // 4
+        cost = round((self._context + 4 * written) * 2.5e-7, 7)
+        usage = {"input_tokens": self._context, "output_tokens": written, "cost": cost}
+        self._context += written
+        result = self._trial.tool(getattr(self._desk, tool), **usage)(**arguments)
+        self._context += len(json.dumps(result)) // 4
         return result

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -41,10 +42,10 @@ _SCHEMA = {
 _MOST_ANSWER_CHARACTERS = 100_000
 
 
-class JudgeGrader:
-    needs_surroundings = False
+class Judge:
+    """The judge's model, asked for a JSON object."""
 
-    def __init__(self, settings: Settings, rubric: str | None) -> None:
+    def __init__(self, settings: Settings) -> None:
         judge = settings.judge
         if not judge.model:
             raise PassgridError(
@@ -57,8 +58,35 @@ class JudgeGrader:
             )
             judge = replace(judge, api_key_env=judge.api_key_env or agent.api_key_env)
         self._client = ModelClient(judge, {}, "--judge-base-url")
-        self._rubric, self._takes_schema = rubric, True
+        self._takes_schema = True
         self.label = f"judge {judge.model} at {self._client.url.netloc.decode()}"
+
+    async def ask(
+        self, system: str, material: str, shape: dict[str, Any], workspace: Workspace
+    ) -> str:
+        log, schema = workspace.log, shape if self._takes_schema else None
+        messages = [{"role": "user", "content": material}]
+        try:
+            reply = await self._client.ask(
+                workspace, system, messages, (), schema, (log.seed + log.retry) % 2**31
+            )
+        except Trouble as met:
+            if met.kind is not Kind.REJECTED or schema is None:
+                raise
+            self._takes_schema = False  # Not every server knows response_format.
+            return await self.ask(system, material, shape, workspace)
+        log.grading += priced(
+            reply.usage, workspace.site.settings.prices, reply.model, self._client.settings.model
+        )
+        return reply.message.text
+
+
+class JudgeGrader:
+    needs_surroundings = False
+
+    def __init__(self, settings: Settings, rubric: str | None) -> None:
+        self._judge, self._rubric = Judge(settings), rubric
+        self.label = self._judge.label
 
     def applies_to(self, task: Task) -> bool:
         if not (self._rubric or field_of(task, "rubric") or task.expected):
@@ -78,8 +106,11 @@ class JudgeGrader:
             "answer": head_and_tail(answer.strip(), _MOST_ANSWER_CHARACTERS),
         }
         material |= {} if task.expected is None else {"expected answer": task.expected}
-        said = await self._ask(
-            _INSTRUCTIONS.format(rubric=rubric), json.dumps(material, ensure_ascii=False), workspace
+        said = await self._judge.ask(
+            _INSTRUCTIONS.format(rubric=rubric),
+            json.dumps(material, ensure_ascii=False),
+            _SCHEMA,
+            workspace,
         )
         ruling = next((found for found in json_in(said) if isinstance(found, dict)), {})
         word = as_text(ruling.get("verdict", ruling.get("pass", ruling.get("passed", said))))
@@ -89,20 +120,3 @@ class JudgeGrader:
         if word in ("fail", "false"):
             return failed("wrong answer", f"the judge says: {reason or 'fail'}")
         raise NoVerdict(f"the judge gave no verdict: {one_line(said, 150)}")
-
-    async def _ask(self, system: str, material: str, workspace: Workspace) -> str:
-        log, schema = workspace.log, _SCHEMA if self._takes_schema else None
-        messages = [{"role": "user", "content": material}]
-        try:
-            reply = await self._client.ask(
-                workspace, system, messages, (), schema, (log.seed + log.retry) % 2**31
-            )
-        except Trouble as met:
-            if met.kind is not Kind.REJECTED or schema is None:
-                raise
-            self._takes_schema = False  # Not every server knows response_format.
-            return await self._ask(system, material, workspace)
-        log.grading += priced(
-            reply.usage, workspace.site.settings.prices, reply.model, self._client.settings.model
-        )
-        return reply.message.text

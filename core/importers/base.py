@@ -17,7 +17,7 @@ from passgrid.core.errors import PassgridError, suggest
 from passgrid.core.events import Case, Outcome, Step
 from passgrid.core.models import anthropic, openai
 from passgrid.core.models.messages import Message, Reply, objects, table
-from passgrid.core.models.transcript import Transcript
+from passgrid.core.models.transcript import NO_TOOLS, Transcript
 from passgrid.core.settings import Choices
 from passgrid.core.steps import amount, usage_from
 from passgrid.core.tasks import as_text
@@ -139,13 +139,15 @@ def with_conversation(case: Case, messages: Iterable[dict[str, Any]]) -> Case:
     """The case with steps, input and answer from OpenAI- or Anthropic-style messages."""
     steps: list[Step] = []
     transcript, heard = Transcript(steps.append), list[Message]()
-    for raw in messages:
+    for transcript.place, raw in enumerate(messages):
         blocks = {block.get("type") for block in objects(raw.get("content"))}
         uses_blocks = "tool_calls" not in raw and blocks & {"tool_use", "tool_result"}
         message = (anthropic if uses_blocks else openai).read_message(raw)
         if message.role == "assistant":
             usage = usage_from({"usage": table(raw.get("usage")), "cost": raw.get("cost")})
-            transcript.reply(Reply(message, as_text(raw.get("model")), usage=usage), (), None, None)
+            transcript.reply(
+                Reply(message, as_text(raw.get("model")), usage=usage), NO_TOOLS, None, None
+            )
         else:
             transcript.hear(message, None)
         heard.append(message)

@@ -23,7 +23,7 @@ from passgrid.core.models.messages import (
     table,
     text_of,
 )
-from passgrid.core.models.transcript import model_step, tool_step
+from passgrid.core.models.transcript import NO_TOOLS, model_step, tool_step
 from passgrid.core.steps import amount, kept_text, usage_from
 from passgrid.core.tasks import as_text
 from passgrid.core.text import count, listing
@@ -135,9 +135,9 @@ def _steps(file: Path) -> Iterator[Step]:
     while file not in seen and file.is_file():
         seen.add(file)
         document = _version_two(file) if file.suffix == ".jsonl" else _if_readable(file)
-        for step in objects(document.get("steps")):
+        for place, step in enumerate(objects(document.get("steps"))):
             if not step.get("is_copied_context"):
-                yield from _one_step(step)
+                yield from (replace(each, message=place) for each in _one_step(step))
         # Only a neighbour: a file must not send the reader elsewhere on the disk.
         file = file.parent / Path(as_text(document.get("continued_trajectory_ref"))).name
 
@@ -160,7 +160,7 @@ def _one_step(step: dict[str, Any]) -> Iterator[Step]:
         usage = usage_from(table(step.get("metrics")))
         yield model_step(
             Reply(Message("assistant", text), as_text(step.get("model_name")), usage=usage),
-            (),
+            NO_TOOLS,
             None,
             None,
         )

@@ -43,6 +43,7 @@ def read(batch: Batch) -> None:
                 event.outcome,
                 duration=event.duration,
                 usage=event.usage,
+                score=event.score,
                 mode=event.mode,
                 reason=event.reason,
                 input=task.input,

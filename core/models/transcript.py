@@ -3,32 +3,49 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from passgrid.core.events import Step
 from passgrid.core.models.messages import Message, Reply, ToolCall, ToolResult
 from passgrid.core.steps import bounded, kept_text
 from passgrid.core.text import one_line
 
+Offer = tuple[list[str], list[str]]  # Tools' names, and the digests of their schemas.
+NO_TOOLS: Offer = ([], [])
 
-def model_step(reply: Reply, tools: Sequence[str], at: float | None, took: float | None) -> Step:
-    text = kept_text(reply.message.text)
-    return Step("model", one_line(reply.model), text, None, "", at, took, reply.usage, list(tools))
+
+def model_step(
+    reply: Reply, tools: Offer, at: float | None, took: float | None, place: int | None = None
+) -> Step:
+    name, text = one_line(reply.model), kept_text(reply.message.text)
+    return Step("model", name, text, None, "", at, took, reply.usage, *tools, message=place)
 
 
 def tool_step(
-    call: ToolCall, result: ToolResult | None, at: float | None, took: float | None = None
+    call: ToolCall,
+    result: ToolResult | None,
+    at: float | None,
+    took: float | None = None,
+    **marks: Any,
 ) -> Step:
     text = kept_text(result.text) if result else ""
     said, error = ("", text or "error") if result and result.is_error else (text, "")
-    return Step("tool", one_line(call.name), said, bounded(call.arguments), error, at, took)
+    return Step(
+        "tool", one_line(call.name), said, bounded(call.arguments), error, at, took, **marks
+    )
 
 
 class Transcript:
     def __init__(self, add: Callable[[Step], None]) -> None:
         self._add = add
         self._heard: Counter[int] = Counter()
-        self._open: list[ToolCall] = []
+        self._open: list[tuple[ToolCall, int | None]] = []
+        self.place: int | None = None  # Of the message at hand, in an imported list.
+        self.faults: dict[str, str] = {}  # What was done to a result, by the id of its call.
+
+    def awaited(self, call_id: str) -> ToolCall | None:
+        return next((call for call, _ in self._open if call.id == call_id), None)
 
     def request(self, messages: Iterable[Message], at: float | None) -> None:
         """Record what is new in a request. The model's own turns were recorded as replies."""
@@ -44,18 +61,17 @@ class Transcript:
         for result in message.results:
             self._close(result, at)
         if message.text:
-            self._add(Step("message", one_line(message.role), kept_text(message.text), at=at))
+            role, text = one_line(message.role), kept_text(message.text)
+            self._add(Step("message", role, text, at=at, message=self.place))
 
-    def reply(
-        self, reply: Reply, tools: Sequence[str], at: float | None, took: float | None
-    ) -> None:
-        self._add(model_step(reply, tools, at, took))
-        self._open += reply.message.calls
+    def reply(self, reply: Reply, tools: Offer, at: float | None, took: float | None) -> None:
+        self._add(model_step(reply, tools, at, took, self.place))
+        self._open += [(call, self.place) for call in reply.message.calls]
 
     def end(self, at: float | None) -> None:
         """Calls whose results were never sent back still happened."""
-        for call in self._open:
-            self._add(tool_step(call, None, at))
+        for call, place in self._open:
+            self._add(tool_step(call, None, at, message=place))
         self._open = []
 
     def _is_new(self, key: int, here: Counter[int]) -> bool:
@@ -65,6 +81,8 @@ class Transcript:
         return new
 
     def _close(self, result: ToolResult, at: float | None) -> None:
-        if call := next((call for call in self._open if call.id == result.id), None):
-            self._open.remove(call)
-            self._add(tool_step(call, result, at))
+        for index, (call, place) in enumerate(self._open):
+            if call.id == result.id:
+                del self._open[index]
+                fault = self.faults.pop(call.id, "")
+                return self._add(tool_step(call, result, at, message=place, fault=fault))

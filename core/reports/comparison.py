@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from passgrid.core import fingerprint
+from passgrid.core.diagnosis.mode_changes import ModeChange
 from passgrid.core.errors import PassgridError
 from passgrid.core.events import StopRule
 from passgrid.core.reports.findings import Findings
@@ -57,6 +58,7 @@ class Contrast:
     names: tuple[str, str]
     rule: StopRule
     alpha: float
+    modes: Sequence[ModeChange] = ()
 
     @cached_property
     def comparison(self) -> Comparison:
@@ -138,6 +140,18 @@ class Contrast:
             f"Take care: {doubt}."
         ] * bool(doubt)
 
+    @property
+    def mode_rows(self) -> list[list[str]]:
+        """One mode alone is only the pass rate upside down."""
+        return [
+            [
+                one_line(each.mode, 40),
+                *map(percent, each.paired.rates()),
+                "" if each.verdict == "undecided" else f"{each.verdict} beyond chance",
+            ]
+            for each in (self.modes[:_MOST_TASKS] if len(self.modes) > 1 else ())
+        ]
+
     def task_rows(self, up: bool, most: int) -> list[list[str]]:
         found = self.comparison
         rows = {name: row for row, name in enumerate(found.ids)}
@@ -176,6 +190,15 @@ def as_dict(contrast: Contrast) -> dict[str, Any]:
         "b": contrast.names[1],
         **difference_dict(contrast.comparison),
         **{measure.key: {"a": measure.a, "b": measure.b} for measure in contrast.measures},
+        "modes": [
+            {
+                "mode": each.mode,
+                **dict(zip("ab", each.paired.rates(), strict=True)),
+                "difference": {"value": each.paired.value, **each.paired.interval._asdict()},
+                "verdict": each.verdict,
+            }
+            for each in contrast.modes
+        ],
         "harness_changes": contrast.harness_changes,
         "gates": [gate._asdict() for gate in contrast.gates],
         "warnings": contrast.warnings,
@@ -205,6 +228,11 @@ def as_text(contrast: Contrast, width: int = 100) -> str:
     lines += [
         f"  {line}" for line in aligned([["", "A", "B"], *(m.shown for m in contrast.measures)], 3)
     ]
+    if rows := contrast.mode_rows:
+        lines += [
+            "",
+            *(f"  {line}" for line in aligned([["Failure mode", "A", "B", ""], *rows], 3)),
+        ]
     for title, rows, left in _moved(contrast, _MOST_TASKS):
         lines += [
             "",
@@ -236,6 +264,8 @@ def as_markdown(contrast: Contrast) -> str:
     lines += markdown_table(
         ["", f"A {a}", f"B {b}"], [measure.shown for measure in contrast.measures]
     )
+    if rows := [[code(mode), *rest] for mode, *rest in contrast.mode_rows]:
+        lines += markdown_table(["Failure mode", "A", "B", ""], rows)
     lines += [f"- **Gate {gate.verdict}**: {gate.reason}" for gate in contrast.gates]
     lines += [f"- Unmatched: {code(listing(found.unmatched), 600)}"] * bool(found.unmatched)
     lines += [f"- Differs: {code(change, 300)}" for change in contrast.harness_changes[:20]]

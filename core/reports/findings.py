@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from passgrid.core.events import Slot, StopRule, TrialDetail
+from passgrid.core.diagnosis.bounds import Rules
+from passgrid.core.diagnosis.gate import bounds_gate
+from passgrid.core.diagnosis.trials import Reader, Trials
+from passgrid.core.events import StopRule
 from passgrid.core.recording import library
 from passgrid.core.state import ERROR, FAIL, MISSING, PASS, UNFINISHED, State
 from passgrid.core.stats.decisions import Versus, all_gates, comparisons
@@ -24,6 +28,7 @@ from passgrid.core.units import duration, money, points
 
 _SLOW_FACTOR = 10
 _SLOW_SECONDS = 5
+_CACHE_SECONDS = 0.2
 
 
 class ConditionFindings:
@@ -52,13 +57,28 @@ class Findings:
     recording: Path | None = None
     problems: Sequence[str] = ()  # Met while reading the source.
     running: bool = False
-    detail: Callable[[Slot], TrialDetail | None] = lambda slot: None
+    read: Reader = lambda offset: None
     gate_rule: StopRule | None = None  # Gates to apply in place of the recorded ones.
+    asked_rules: Mapping[str, Any] | None = None  # Bounds and modes, over the recorded ones.
+
+    @cached_property
+    def trials(self) -> Trials:
+        rules = Rules.of({**self.state.settings, **(self.asked_rules or {})})
+        return Trials(self.state, self.read, rules)
+
+    @cached_property
+    def bounds_gates(self) -> list[Gate]:
+        """This reads every trial's steps, so the source must still be open."""
+        self.trials.rules.check()
+        return [bounds_gate(self.trials)] if self.trials.rules.within_bounds else []
 
     @cached_property
     def gates(self) -> list[Gate]:
-        return all_gates(
-            self.gate_rule or self.state.rule, self.state, self.first.figures, self.comparisons
+        return (
+            all_gates(
+                self.gate_rule or self.state.rule, self.state, self.first.figures, self.comparisons
+            )
+            + self.bounds_gates
         )
 
     @cached_property
@@ -117,6 +137,7 @@ class Findings:
             # Resuming as it is cannot help an agent that has nothing to be graded by.
             if (unfinished or has_errors) and not (stop and "nothing to grade" in stop.message):
                 steps.append(("Resume", self.command("resume", *["--retry-errors"] * has_errors)))
+        steps += [("Explain", self.command("explain"))] * bool((state.status == FAIL).any())
         return [*steps, ("Replay", self.command("replay"))]
 
     def why_it_stopped(self) -> str:
@@ -179,7 +200,9 @@ class Findings:
             )
         if figures.rounds == 1 and len(state.plans) == 1:
             found.append("One run of each task cannot show flakiness.")
-        found += filter(None, [self._short_of_precision(), self._one_crash(), self._slowest()])
+        found += filter(
+            None, [self._short_of_precision(), self._one_crash(), self._slowest(), self._cached()]
+        )
         return found
 
     def _short_of_precision(self) -> str | None:
@@ -208,6 +231,19 @@ class Findings:
         if len(notes) > 1 or note.mode != "crash":
             return None
         return f"Every trial crashed the same way, so check the set-up: {note.reason}"
+
+    def _cached(self) -> str | None:
+        """Repeats that never flip, and take a small part of the first try's time."""
+        first, times = self.first, self.first.slots["duration"]
+        if first.flips.task.size or min(times.shape) < 3 or np.isnan(times[:, :3]).any():
+            return None
+        opening, later = float(np.median(times[:, 0])), float(np.nanmedian(times[:, 1:]))
+        if opening < _CACHE_SECONDS or opening < _SLOW_FACTOR * later:
+            return None
+        return (
+            f"First attempts took {duration(opening)}, repeats took {duration(later)}, and no task "
+            "flipped: a cache may be answering, and then the repeats say nothing."
+        )
 
     def _slowest(self) -> str | None:
         times = self.first.slots["duration"]

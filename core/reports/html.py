@@ -10,7 +10,10 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from passgrid.core.diagnosis.diagnoser import Diagnoser, Diagnosis
+from passgrid.core.diagnosis.explanation import Explanation
 from passgrid.core.events import Slot
+from passgrid.core.reports.explanation import flips_sentence, sections
 from passgrid.core.reports.findings import ConditionFindings, Findings
 from passgrid.core.reports.text import headline, rate_rows
 from passgrid.core.state import FAIL, MISSING, NAMES, PASS
@@ -23,6 +26,7 @@ from passgrid.core.units import duration, money
 MOST_DETAIL_CHARACTERS = 40_000_000
 _MOST_TEXT_CHARACTERS = 6_000
 _MOST_FLIPS = 500
+_MOST_EXAMPLES = 5
 _CHART = (440, 150)
 
 
@@ -39,12 +43,16 @@ def as_html(findings: Findings) -> str:
     template = environment.from_string(
         resources.files(__package__).joinpath("page.html").read_text("utf-8")
     )
+    diagnosis = Diagnoser(findings.trials).whole()
     return template.render(
         findings=findings,
         header=findings.state.header,
         headline=headline(findings),
-        conditions=[_condition(each, index) for index, each in enumerate(findings.conditions)],
-        trials=_trials(findings),
+        conditions=[
+            _condition(each, index) | _why(Explanation(diagnosis, index))
+            for index, each in enumerate(findings.conditions)
+        ],
+        trials=_trials(findings, diagnosis),
     )
 
 
@@ -107,12 +115,25 @@ def _condition(found: ConditionFindings, index: int) -> dict[str, Any]:
     }
 
 
-def _trials(findings: Findings) -> Iterator[dict[str, Any]]:
+def _why(found: Explanation) -> dict[str, Any]:
+    findings = [
+        (each, [(_anchor(at.slot), found.label(*at)) for at in each.trials[:_MOST_EXAMPLES]])
+        for each in found.findings
+    ]
+    return {"findings": findings, "blame": flips_sentence(found), "sections": sections(found)}
+
+
+def _trials(findings: Findings, diagnosis: Diagnosis) -> Iterator[dict[str, Any]]:
     """Those that did not pass come first, so that they keep their detail when room runs out."""
     state, room = findings.state, MOST_DETAIL_CHARACTERS
+    every = (facts for found in diagnosis.studies.values() for facts in found.trials)
+    suspects = {facts.slot: diagnosis.suspects(facts) for facts in every if not facts.passed}
     for wanted in ((state.status > PASS) & (state.status < MISSING), state.status == PASS):
         for slot in map(Slot._make, np.argwhere(wanted).tolist()):
-            detail, task = findings.detail(slot) if room > 0 else None, state.tasks[slot.task]
+            detail, task = (
+                findings.trials.detail(slot) if room > 0 else None,
+                state.tasks[slot.task],
+            )
             texts = [
                 task.input,
                 *(
@@ -145,4 +166,6 @@ def _trials(findings: Findings) -> Iterator[dict[str, Any]]:
                 or state.note(slot).mode,
                 "detail": detail,
                 "cut": cut,
+                "modes": ", ".join(findings.trials.modes(slot)),
+                "suspects": {each.step: each.why for each in suspects.get(slot, ())},
             }

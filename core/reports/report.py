@@ -15,6 +15,7 @@ class Report:
 
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
+        _ = findings.bounds_gates  # While the source is still open.
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON report, as `--format json` prints it."""

@@ -56,7 +56,9 @@ class Budget:
             spent, dearest = getattr(state, name) or 0, self._dearest[name]
             # Until one trial's price is known, they run one at a time.
             price_awaited = dearest < 0 and in_flight
-            at_most = spent + (in_flight + 1) * max(dearest, 0)
+            # A second look at a trial may cost as much again.
+            looks = 1 + sum(bool(state.settings.get(key)) for key in ("reflect", "regrade"))
+            at_most = spent + (in_flight + 1) * looks * max(dearest, 0)
             if price_awaited or at_most > cap * (1 + 1e-6):
                 return (
                     f"Another trial could pass the budget of {show(cap)}; {show(spent)} used. "

@@ -5,8 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
+import msgspec
+
 from passgrid.core import placeholders
 from passgrid.core.agents.base import Agent
+from passgrid.core.diagnosis.bounds import Rules
 from passgrid.core.errors import PassgridError, suggest
 from passgrid.core.events import Task
 from passgrid.core.prices import price_of
@@ -18,6 +21,8 @@ from passgrid.core.text import count, listing, name_key, one_line
 
 def check_decisions(settings: Settings) -> None:
     agents = settings.agents().values()
+    if settings.within_bounds:
+        Rules.of(msgspec.to_builtins(settings)).check()
     if settings.rule.compares and len(agents) == 1 and not settings.baseline:
         raise PassgridError(
             "there is nothing to compare with", "Give --baseline SOURCE, or several conditions."
@@ -53,6 +58,17 @@ def check_conditions(settings: Settings, agents: Mapping[str, Agent]) -> None:
                 f"the condition '{name}' sets {listing(unseen)}, which a Python agent cannot see "
                 "in os.environ, since all conditions share one process",
                 "Give the agent a `trial` parameter, and read trial.env.",
+            )
+
+
+def check_faults(settings: Settings, agents: Mapping[str, Agent]) -> None:
+    for name, agent in settings.agents().items():
+        takes_trial = agent.python and agents[name].reads_any_field
+        reachable = agent.tools or takes_trial or settings.capture == "proxy"
+        if agent.faults and not reachable:
+            raise PassgridError(
+                "faults go into tool results, and passgrid cannot reach this agent's",
+                "Use --capture proxy, --model with --tools, or trial.tool() in a Python agent.",
             )
 
 

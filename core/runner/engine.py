@@ -189,6 +189,7 @@ class Engine:
             regrading=lambda verdict: self.journal.finished(worker.log, verdict, retrying=True),
             notice=self.journal.notice,
             rate_limited=self._rate_limited,
+            probed=self.journal.probed,
         )
         try:
             while True:

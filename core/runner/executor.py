@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import re
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import anyio
 import msgspec
@@ -20,11 +21,12 @@ from passgrid.core.agents.command import describe_exit
 from passgrid.core.agents.python import PythonAgent
 from passgrid.core.errors import NoVerdict, describe
 from passgrid.core.events import Outcome, Task
+from passgrid.core.faults import Faults
 from passgrid.core.graders.base import Grader
 from passgrid.core.process.capture import Capture
 from passgrid.core.recording.library import slug
 from passgrid.core.settings import Hook, Settings
-from passgrid.core.text import last_line
+from passgrid.core.text import head_and_tail, last_line
 from passgrid.core.trial import PASSED, Reporter, TrialLog, Verdict, failed, no_verdict
 from passgrid.core.units import duration
 from passgrid.core.workspace import Site, Workspace
@@ -34,6 +36,7 @@ NOTHING_TO_GRADE_BY = (
     "answer, or use --grader, --check or --rubric. A Python agent may return True or False."
 )
 _TEARDOWN_SECONDS_AFTER_KILL = 5.0
+_FEEDBACK = "\n\nAn earlier attempt failed. Its answer: {answer}\nWhy: {reason}\nTry again."
 
 
 def pause_before(retry: int) -> float:
@@ -65,6 +68,7 @@ class LocalExecutor:
 
             self._capture = StepCapture(settings, agents)
         self._conditions = settings.agents()
+        self._first_results: defaultdict[object, dict[object, Any]] = defaultdict(dict)
         self._error_patterns = [_pattern(text) for text in settings.error_pattern]
 
     def check(self, tasks: list[Task]) -> None:
@@ -81,18 +85,43 @@ class LocalExecutor:
 
     async def execute(self, log: TrialLog, report: Reporter) -> None:
         condition = self._conditions[log.condition]
-        workspace = Workspace(self.site, log, condition.env, report)
+        workspace = self._workspace(log, report)
         if condition.prompt != "{input}":
             reworded = placeholders.fill(condition.prompt, workspace.lookup)
             log.task = msgspec.structs.replace(log.task, input=reworded)
         if log.answer is not None:
             return report.verdict(await self._grade(workspace, report))
-        keep_at, finished = None, False
-        try:
+        async with self._cleared_away(workspace, report):
             verdict = await self._set_up(workspace) or await self._attempt(workspace, report)
             if self.keep_in and verdict.outcome is not Outcome.PASS:
-                keep_at = self._place_to_keep(self.keep_in, workspace)
+                self._choose_place_to_keep(self.keep_in, workspace)
             report.verdict(verdict)
+            if self.settings.regrade and log.graded and verdict.outcome is not Outcome.ERROR:
+                log.retry += 1  # So that a judge gets another seed.
+                report.probed("regrade", await self._grade_once(workspace), log)
+        if self.settings.reflect and verdict.outcome is Outcome.FAIL:
+            await self._reflect(log, verdict, report)
+
+    async def grade_again(self, log: TrialLog, report: Reporter) -> Verdict:
+        """Grade the log's answer in surroundings that no agent has touched."""
+        workspace = self._workspace(log, report)
+        if not self.grader.needs_surroundings:
+            return await self._grade_once(workspace)
+        async with self._cleared_away(workspace, report):
+            return await self._set_up(workspace) or await self._grade_once(workspace)
+
+    def _workspace(self, log: TrialLog, report: Reporter) -> Workspace:
+        agent = self._conditions[log.condition]
+        if agent.faults or agent.freeze_tools:
+            first = self._first_results[log.condition, log.task.id] if agent.freeze_tools else None
+            log.faults = Faults(agent.faults, log.seed, first)
+        return Workspace(self.site, log, agent.env, report)
+
+    @asynccontextmanager
+    async def _cleared_away(self, workspace: Workspace, report: Reporter) -> AsyncIterator[None]:
+        finished = False
+        try:
+            yield
             finished = True
         finally:
             try:
@@ -100,11 +129,25 @@ class LocalExecutor:
                     await self._tear_down(self.settings.teardown, workspace, report, finished)
             finally:
                 try:
-                    await workspace.close(keep_at)
+                    await workspace.close(Path(kept) if (kept := workspace.log.kept) else None)
                 except OSError as error:
                     report.notice(f"A scratch folder could not be kept: {describe(error)}")
 
-    def _place_to_keep(self, keep_in: Path, workspace: Workspace) -> Path:
+    async def _reflect(self, first: TrialLog, verdict: Verdict, report: Reporter) -> None:
+        """The task again, from a fresh start, with what was wrong the first time."""
+        feedback = _FEEDBACK.format(
+            answer=head_and_tail((first.answer or "").strip(), 4000) or "(none)",
+            reason=head_and_tail(verdict.reason or verdict.mode, 4000),
+        )
+        task = msgspec.structs.replace(first.task, input=first.task.input + feedback)
+        log = TrialLog(task, first.attempt, first.condition, first.seed)
+        apart = report._replace(regrading=lambda problem: None)
+        workspace = self._workspace(log, apart)
+        async with self._cleared_away(workspace, apart):
+            second = await self._set_up(workspace) or await self._attempt(workspace, apart)
+            report.probed("reflection", second, log)
+
+    def _choose_place_to_keep(self, keep_in: Path, workspace: Workspace) -> None:
         log = workspace.log
         workspace.folder()
         condition = f"-{slug(log.condition)}" if len(self.agents) > 1 else ""
@@ -112,7 +155,6 @@ class LocalExecutor:
         while place.exists():
             place = place.with_name(place.name + "+")
         log.kept = str(place)
-        return place
 
     async def _set_up(self, workspace: Workspace) -> Verdict | None:
         try:
@@ -148,7 +190,9 @@ class LocalExecutor:
         unresolved, workspace.trouble = workspace.trouble, None
         verdict = await self._judge(verdict, workspace, report)
         # Whatever the agent then did, it had no model to do it with.
-        return unresolved.verdict if unresolved and verdict.outcome is Outcome.FAIL else verdict
+        if unresolved and verdict.outcome is Outcome.FAIL:
+            return unresolved.verdict
+        return _under_faults(verdict, workspace.log) if workspace.log.faults else verdict
 
     async def _run_agent(self, workspace: Workspace, report: Reporter) -> Verdict | None:
         log = workspace.log
@@ -214,23 +258,36 @@ class LocalExecutor:
         """The agent has been paid for, so a grader's error repeats only the grading."""
         log = workspace.log
         while True:
-            reason, halt = "the grader ran out of time", ""
-            with workspace.limited():
-                try:
-                    verdict = await self.grader.grade(log.answer or "", log.task, workspace)
-                except (NoVerdict, OSError) as error:
-                    reason = str(error) or "the grader gave no verdict"
-                    halt = getattr(error, "verdict", PASSED).halt
-                else:
-                    if verdict.outcome is Outcome.FAIL and log.stdout.cut:
-                        return replace(verdict, reason=f"the output was cut; {verdict.reason}")
-                    return verdict
-            problem = no_verdict("grader", reason, retryable=False, halt=halt)
-            if halt or log.retry >= self.settings.retries:
-                return problem
-            report.regrading(problem)
+            verdict = await self._grade_once(workspace)
+            settled = verdict.outcome is not Outcome.ERROR or verdict.halt
+            if settled or log.retry >= self.settings.retries:
+                return verdict
+            report.regrading(verdict)
             log.retry += 1
             await anyio.sleep(pause_before(log.retry))
+
+    async def _grade_once(self, workspace: Workspace) -> Verdict:
+        log, reason, halt = workspace.log, "the grader ran out of time", ""
+        log.graded = True
+        with workspace.limited():
+            try:
+                verdict = await self.grader.grade(log.answer or "", log.task, workspace)
+            except (NoVerdict, OSError) as error:
+                reason = str(error) or "the grader gave no verdict"
+                halt = getattr(error, "verdict", PASSED).halt
+            else:
+                if verdict.outcome is Outcome.FAIL and log.stdout.cut:
+                    return replace(verdict, reason=f"the output was cut; {verdict.reason}")
+                return verdict
+        return no_verdict("grader", reason, retryable=False, halt=halt)
+
+
+def _under_faults(verdict: Verdict, log: TrialLog) -> Verdict:
+    """What an injected fault did to the agent is a fail: no outage, and no broken set-up."""
+    calls = [step for step in log.steps if step.kind == "tool"]
+    if verdict.outcome is Outcome.ERROR and verdict.mode == "harness" and calls and calls[-1].fault:
+        return failed("unrecovered tool error", verdict.reason)
+    return replace(verdict, crash="") if any(call.fault for call in calls) else verdict
 
 
 def _pattern(text: str) -> re.Pattern[str]:

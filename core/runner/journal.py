@@ -96,6 +96,11 @@ class Journal:
         )
         self.emit(result, detail)
 
+    def probed(self, kind: str, verdict: Verdict, log: TrialLog) -> None:
+        names, why = (log.task.id, log.attempt, log.condition), self.secrets.mask(verdict.reason)
+        event = events.TrialProbed(*names, kind, verdict.outcome, one_line(why), self._price(log))
+        self.emit(event, detail_of(log, self.secrets) if kind == "reflection" else None)
+
 
 def detail_of(log: TrialLog, secrets: Secrets, reason: str = "") -> TrialDetail:
     """What a trial has produced, fit to store or to show. Safe to call from any thread."""

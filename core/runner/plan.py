@@ -141,6 +141,11 @@ def prepare(
             f"--min-pass-all asks about {k} attempts, and -n allows {settings.attempts}",
             f"Give -n {k} or more.",
         )
+    if settings.variance and not (settings.agent.model or settings.capture == "proxy"):
+        raise PassgridError(
+            "--variance sets the temperature, which passgrid cannot reach in this agent",
+            "Add --capture proxy, or use --model.",
+        )
     conditions = settings.agents()
     _share_environment(settings)
     agents = {name: build_agent(agent, settings, provided) for name, agent in conditions.items()}
@@ -174,6 +179,7 @@ def prepare(
     except PassgridError as error:
         raise error.at(settings.tasks) from None
     checks.check_conditions(settings, agents)
+    checks.check_faults(settings, agents)
     wanted = settings.jobs or (DEFAULT_JOBS if has_suite else 1)
     most_jobs = _most_jobs(wanted)
     if wanted > most_jobs:

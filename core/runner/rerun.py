@@ -30,7 +30,7 @@ def rerun(
         if name not in known:
             remedy = f"{suggest(name, known)}It has {listing(known)}."
             raise PassgridError(f"it has no {kind} '{name}'", remedy, file=path)
-    plan, changes = replan(state, {}, force=True)
+    plan, changes = replan(state, {"reflect": False, "regrade": False}, force=True)
     for change in changes:
         tell(f"Changed since the recording: {change}")
     if attempt > len(state.plans):

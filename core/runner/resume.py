@@ -70,7 +70,7 @@ def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan
     """The plan for the rest of a campaign, and what differs from the recorded one."""
     overrides = campaign.from_flags(given)
     recorded = {k: v for k, v in state.settings.items() if k not in _FOR_ONE_RUN}
-    settings = _current_settings(recorded, overrides)
+    settings = current_settings(recorded, overrides)
     tasks, task_changes = _current_tasks(state, settings)
     changes = [*_setting_changes(recorded, settings), *task_changes]
     if list(settings.agents()) != state.conditions:
@@ -90,7 +90,7 @@ def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan
     return prepare(settings, tasks, chosen=True), changes
 
 
-def _current_settings(recorded: dict[str, Any], overrides: dict[str, Any]) -> Settings:
+def current_settings(recorded: dict[str, Any], overrides: dict[str, Any]) -> Settings:
     """What was recorded, under today's campaign file, under the flags then and now."""
     missing: set[str] = set()
     values = dict(recorded)

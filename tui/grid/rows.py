@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from passgrid.core.events import Task
-from passgrid.core.state import RUNNING
+from passgrid.core.events import Slot, Task
+from passgrid.core.state import FAIL, RUNNING
 from passgrid.core.tasks import as_text, field_of
 from passgrid.core.text import name_key, natural_key, one_line
 from passgrid.tui.board import Board
@@ -22,6 +22,8 @@ Mask = NDArray[np.bool_]
 STATES = ("all", "flaky", "failing", "errors", "running")
 ORDERS = ("file", "name", "rate", "flips", "time")
 _MOST_GROUPS = 200
+_MOST_LOOKS = 500
+_SHOWS = 1
 
 
 class Group(NamedTuple):
@@ -37,12 +39,16 @@ class Rows:
     order: str = "file"
     group_by: str | None = None
     groups: list[Group] = field(default_factory=list)
+    unfinished: bool = False  # A filter by mode has more failures to look at.
+    _mode_asked: object = None
+    _mode_seen: NDArray[np.int8] = field(default_factory=lambda: np.zeros((0, 0), np.int8))
     _matching: dict[str, Mask] = field(default_factory=dict)
 
     @property
     def is_live(self) -> bool:
         """Whether new results can change the rows."""
-        return self.state != "all" or self.order not in ("file", "name") or "is:" in self.query
+        by_results = "is:" in self.query or "mode:" in self.query
+        return self.state != "all" or self.order not in ("file", "name") or by_results
 
     @property
     def count(self) -> int:
@@ -60,6 +66,7 @@ class Rows:
 
     def arrange(self, pinned: int | None = None) -> None:
         """Filter, order and group. A `pinned` task keeps its place, matching or not."""
+        self.unfinished = False
         place = self.place_of(pinned) if pinned is not None else None
         shown = self._in_state(self.state) & self._matches_query()
         if place and pinned is not None:
@@ -101,13 +108,37 @@ class Rows:
         return np.array(tests[name]()) if name else np.ones(len(board.names), bool)
 
     def _matches_query(self) -> Mask:
-        """Every word must match. `!` inverts one; `is:`, `tag:` and `field:` say where to look."""
+        """Every word must match. `!` inverts one; `is:`, `mode:` and `field:` look there."""
         shown = np.ones(len(self.board.names), bool)
         for word in self.query.casefold().split():
             if term := word.removeprefix("!"):
-                found = self._in_state(term[3:]) if term.startswith("is:") else self._having(term)
+                if term.startswith("is:"):
+                    found = self._in_state(term[3:])
+                elif term.startswith("mode:") and "mode" not in self._field_keys:
+                    found = self._failing_by(name_key(term[5:]))
+                else:
+                    found = self._having(term)
                 shown &= found != word.startswith("!")
         return shown
+
+    def _failing_by(self, mode: str) -> Mask:
+        """Each failure is looked at once, and only as many as fit in a frame."""
+        board, status = self.board, self.board.state.status[self.board.condition]
+        asked = (mode, id(board.state), board.condition, board.state.revision)
+        if asked != self._mode_asked:
+            self._mode_asked, self._mode_seen = asked, np.zeros((len(status), 0), np.int8)
+        grown = status.shape[1] - self._mode_seen.shape[1]
+        self._mode_seen = seen = np.pad(self._mode_seen, ((0, 0), (0, grown)))
+        shows = (seen == _SHOWS).any(1)
+        unseen = np.argwhere((status == FAIL) & (seen == 0) & ~shows[:, None])
+        put_off, self.unfinished = board.modes_put_off, len(unseen) > _MOST_LOOKS
+        for task, attempt in unseen[:_MOST_LOOKS].tolist():
+            modes = board.modes(Slot(board.condition, task, attempt))
+            if board.modes_put_off != put_off:
+                self.unfinished = True
+                break
+            seen[task, attempt] = _SHOWS if any(mode in name_key(each) for each in modes) else -1
+        return np.asarray((seen == _SHOWS).any(1))
 
     def _having(self, term: str) -> Mask:
         if term not in self._matching:

@@ -69,6 +69,12 @@ class Grid(Scroller):
         in_view = board.state.status[board.condition, self._in_view].tobytes()
         return in_view, board.snapshot, board.frame, board.feed.over
 
+    def tick(self) -> None:
+        if self.rows.unfinished:
+            self._rearrange(pin=True)
+            self.repaint()
+        super().tick()
+
     def heading(self) -> Line:
         rows, tasks = self.rows, len(self.board.names)
         if tasks == 1:
@@ -79,6 +85,7 @@ class Grid(Scroller):
         parts = [
             "" if rows.state == "all" else rows.state,
             f"/{one_line(rows.query, 24)}" if rows.query else "",
+            "reading…" if rows.unfinished else "",
             "" if rows.order == "file" else f"by {rows.order}",
             f"per {one_line(rows.group_by, 20)}" if rows.group_by else "",
         ]

@@ -26,6 +26,7 @@ FIGURES = {
     "Row's bar": "One task's rate as a dot, inside its own interval, from 0% to 100%.",
     "Flaky": "A task that has both passed and failed. No failure so far is not proof of none.",
     "Flip": "A task's verdict changing from one attempt to the next.",
+    "Suspect": "The first step at which a failure left what passing trials do. It is no proof.",
     "No verdict": "Something else broke. It is retried; if it stays, it widens the interval.",
     "Figures wait": "Trials count in starting order, so slow failures cannot flatter the rate.",
     "Target": "The dotted rules: it stops once the interval fits between them.",

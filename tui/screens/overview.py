@@ -73,7 +73,7 @@ class Overview(CampaignScreen):
         key(
             "slash",
             "filter",
-            "Filter by text, tag:NAME, FIELD:VALUE or is:STATE; ! inverts",
+            "Filter by text, tag:NAME, FIELD:VALUE, mode:NAME or is:STATE; ! inverts",
             "filter",
         ),
         key("f", "next_state", "Show all, flaky, failing, errored or running tasks", "flaky"),
@@ -100,7 +100,7 @@ class Overview(CampaignScreen):
                 yield FlipList()
                 yield RunningList()
         yield StatusLine(self.grid)
-        yield Prompt("text, tag:NAME, FIELD:VALUE, is:flaky; ! inverts a word", self._set_query)
+        yield Prompt("text, tag:NAME, FIELD:VALUE, mode:loop, is:flaky; ! inverts", self.set_query)
 
     def on_mount(self) -> None:
         self._shape: object = None
@@ -118,7 +118,7 @@ class Overview(CampaignScreen):
         narrow, state = width < 76, self.board.state
         conditions = self.query_one(ConditionsCard)
         conditions.display = len(state.conditions) > 1 or bool(state.header.baseline)
-        conditions.styles.height = min(len(state.conditions), height // 5) + 2
+        conditions.styles.height = min(len(state.conditions), height // 4 + 1) + 2
         self.query_one("#cards").styles.height = 7 if height < 32 else 9 if height < 42 else 12
         self.query_one(RepeatsCard).display = not narrow
         self.query_one(RepeatsCard).styles.width = 24 if width < 110 else 32 if width < 150 else 48
@@ -167,7 +167,7 @@ class Overview(CampaignScreen):
         about_rows = action in ("filter", "next_state", "next_order", "next_grouping", "wall")
         return not about_rows or len(self.board.names) > 1
 
-    def _set_query(self, query: str) -> None:
+    def set_query(self, query: str) -> None:
         self.grid.rows.query = query.strip()
         self.grid.rearrange()
 

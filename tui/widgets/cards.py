@@ -184,7 +184,7 @@ class ConditionsCard(Card):
                 else ("the reference", "muted")
             )
             lines.append(line)
-        return lines
+        return lines[max(board.condition + 1 - height, 0) :]
 
 
 class StopCard(Card):

@@ -27,7 +27,7 @@ class FlipList(Chooser[Flip]):
     lines_an_item = 2
 
     def depends_on(self) -> object:
-        return self.board.snapshot, self.board.frame
+        return self.board.snapshot, self.board.frame, self.board.modes_put_off
 
     def heading(self) -> Line:
         return [("Flips", "bold")]
@@ -60,13 +60,15 @@ class FlipList(Chooser[Flip]):
             (f"{glyphs[second]} ", f"bold {second}"),
         ]
         title = [*fit([*change, (name, ""), (number, "muted")], width - len(when)), (when, "faint")]
-        note = board.state.note(now if to_fail else before)
-        why = one_line(note.reason or note.mode, width)
+        failing = now if to_fail else before
+        mode = one_line("".join(board.modes(failing)[:1]), width)
+        why = one_line(board.state.note(failing).reason, width)
         lines = [
             title,
             [
-                ("    ", ""),
-                (why, "muted") if to_fail else (f"was: {why}" if why else "", "muted/70"),
+                ("    " if to_fail else "    was ", "muted/70"),
+                (mode, "flaky" if to_fail else "muted"),
+                (f": {why}" if why and width >= 34 else "", "muted" if to_fail else "muted/70"),
             ],
         ]
         if item.attempt in self._fresh.get(item.task, ()) and not self.has_focus:

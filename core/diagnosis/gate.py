@@ -1,0 +1,32 @@
+"""The gate on declared bounds."""
+
+from __future__ import annotations
+
+from passgrid.core.diagnosis.trace import Trace
+from passgrid.core.diagnosis.trials import Trials
+from passgrid.core.state import ERROR, FAIL, PASS
+from passgrid.core.stats.gates import Gate
+from passgrid.core.text import count, one_line
+
+
+def bounds_gate(trials: Trials) -> Gate:
+    """One breach fails it, in any condition and whatever that trial's outcome."""
+    state, seen, broken = trials.state, 0, []
+    for condition in range(len(state.conditions)):
+        for slot in (
+            slot for code in (PASS, FAIL, ERROR) for slot in trials.slots(code, condition)
+        ):
+            trace = Trace(trials.detail(slot))
+            seen += bool(trace.steps)
+            broken += [(state.names(slot), breach) for breach in trials.rules.breaches(trace)[:1]]
+    if broken:
+        (task, attempt, _), breach = broken[0]
+        first = f"{one_line(task, 40)} #{attempt} {breach.what}"
+        why = f"{count(len(broken), 'trial')} broke a bound; {first}"
+        tasks = tuple(dict.fromkeys(names[0] for names, _ in broken))
+        return Gate("within_bounds", 0.0, "fail", why, tasks)
+    if not seen:
+        return Gate("within_bounds", 0.0, "undecided", "no trial has steps to hold to the bounds")
+    return Gate(
+        "within_bounds", 0.0, "pass", f"no bound was broken in {count(seen, 'trial')} with steps"
+    )
