@@ -59,12 +59,16 @@ def usage_from(record: Mapping[str, Any]) -> Usage:
 
 
 def kept_text(text: str) -> str:
+    if len(text) <= MOST_STEP_CHARACTERS and text.isascii():
+        return text
     return head_and_tail(storable(text), MOST_STEP_CHARACTERS)
 
 
 def bounded(value: object) -> Any:
     """Tool arguments as JSON data, or as cut text when they are huge."""
     data = plain(value)
+    if len(canonical(data)) <= MOST_STEP_CHARACTERS // 2:
+        return data
     text = as_text(data)
     return data if len(text) <= MOST_STEP_CHARACTERS else head_and_tail(text, MOST_STEP_CHARACTERS)
 

@@ -36,7 +36,7 @@ _MOST_NESTING = 100
 def as_text(value: object) -> str:
     """A field as an agent or a grader receives it."""
     if isinstance(value, str):
-        return storable(value)
+        return value if value.isascii() else storable(value)
     if isinstance(value, Decimal):
         return value.written
     if value is None:
@@ -47,7 +47,7 @@ def as_text(value: object) -> str:
 
 def plain(value: object, depth: int = 0) -> Any:
     """Any Python value as JSON data. What JSON cannot hold becomes its text."""
-    if value is None or isinstance(value, bool):
+    if value is None or type(value) in (bool, int) or (type(value) is str and value.isascii()):
         return value
     if isinstance(value, str):
         return storable(str.__str__(value))
@@ -56,7 +56,7 @@ def plain(value: object, depth: int = 0) -> Any:
     if isinstance(value, float):
         return float(value) if value - value == 0 else str(value)
     if depth < _MOST_NESTING:
-        if isinstance(value, Mapping):
+        if type(value) is dict or isinstance(value, Mapping):
             return {storable(str(key)): plain(item, depth + 1) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [plain(item, depth + 1) for item in value]

@@ -32,6 +32,8 @@ def printable(text: str) -> str:
 
 def one_line(text: str, limit: int = 200) -> str:
     """A printable single line of at most `limit` characters."""
+    if len(text) <= limit and text.isascii() and (text.isidentifier() or not text):
+        return text
     shown = " ".join(printable(text[: limit * 8]).split())
     if len(shown) > limit or len(text) > limit * 8:
         return shown[: limit - 1] + "…"

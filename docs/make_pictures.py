@@ -21,6 +21,7 @@ FOLDER = Path(__file__).with_name("pictures")
 # Name: recording, theme, size, how far in, keys.
 REPLAYED = {
     "comparison": ("support-desk", "dark", (120, 30), 0.7, "tab down down enter"),
+    "diagnosis": ("support-desk", "dark", (120, 32), 0.95, "x"),
     "rates": ("support-desk", "dark", (120, 30), 0.8, "r"),
     "wall": ("support-desk", "colour-blind", (120, 30), 0.9, "w"),
     "small": ("small-model-quiz", "light", (80, 24), 0.8, "f g down"),
@@ -55,7 +56,7 @@ async def replayed(name: str) -> None:
         app = CampaignApp(replay)
         async with app.run_test(size=size) as pilot:
             await pilot.press(*keys.split())
-            await pilot.pause(0.3)
+            await pilot.pause(3)
             screenshot.save(app, FOLDER / f"{name}.png")
 
 

@@ -68,7 +68,7 @@ def _suspect_paragraphs(suspects: list[Suspect]) -> list[Paragraph]:
 
 def _flag(suspect: Suspect) -> Paragraph:
     return Paragraph(
-        f"suspect: {one_line(suspect.why, 400)}",
+        f"suspect: step {suspect.step}",
         "bold flaky",
         [("  ▶ ", "bold flaky")],
         background="flaky/14",

@@ -72,12 +72,12 @@ class _Shift:
             if (found := pattern.fullmatch(sentence))
         ]
         slip_at, slip = self._choose_slip([kind for kind, _ in requests])
-        if self._weather.random() < 0.015:
-            raise NoVerdict("simulated outage: the provider answered 529, overloaded")
         try:
             self._customer = (await self._read("find_customer", email=email))["id"]
             if self._chance.random() < 0.3:
                 await self._call("list_orders", customer_id=self._customer)
+            if self._weather.random() < 0.015:
+                raise NoVerdict("simulated outage: the provider answered 529, overloaded")
             for index, (kind, wants) in enumerate(requests):
                 await self._serve(kind, wants, slip if index == slip_at else "")
         except _GaveUp:

@@ -14,7 +14,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from passgrid.core.errors import PassgridError, suggest
-from passgrid.core.events import Case, Outcome, Step
+from passgrid.core.events import NO_USAGE, Case, Outcome, Step
 from passgrid.core.models import anthropic, openai
 from passgrid.core.models.messages import Message, Reply, objects, table
 from passgrid.core.models.transcript import NO_TOOLS, Transcript
@@ -140,11 +140,13 @@ def with_conversation(case: Case, messages: Iterable[dict[str, Any]]) -> Case:
     steps: list[Step] = []
     transcript, heard = Transcript(steps.append), list[Message]()
     for transcript.place, raw in enumerate(messages):
-        blocks = {block.get("type") for block in objects(raw.get("content"))}
-        uses_blocks = "tool_calls" not in raw and blocks & {"tool_use", "tool_result"}
+        blocks = () if "tool_calls" in raw else objects(raw.get("content"))
+        uses_blocks = blocks and any(b.get("type") in ("tool_use", "tool_result") for b in blocks)
         message = (anthropic if uses_blocks else openai).read_message(raw)
         if message.role == "assistant":
-            usage = usage_from({"usage": table(raw.get("usage")), "cost": raw.get("cost")})
+            usage = NO_USAGE
+            if "usage" in raw or "cost" in raw:
+                usage = usage_from({"usage": table(raw.get("usage")), "cost": raw.get("cost")})
             transcript.reply(
                 Reply(message, as_text(raw.get("model")), usage=usage), NO_TOOLS, None, None
             )

@@ -285,7 +285,8 @@ class LocalExecutor:
 def _under_faults(verdict: Verdict, log: TrialLog) -> Verdict:
     """What an injected fault did to the agent is a fail: no outage, and no broken set-up."""
     calls = [step for step in log.steps if step.kind == "tool"]
-    if verdict.outcome is Outcome.ERROR and verdict.mode == "harness" and calls and calls[-1].fault:
+    struck_down = calls and calls[-1].fault and calls[-1].error
+    if verdict.outcome is Outcome.ERROR and verdict.mode == "harness" and struck_down:
         return failed("unrecovered tool error", verdict.reason)
     return replace(verdict, crash="") if any(call.fault for call in calls) else verdict
 

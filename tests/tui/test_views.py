@@ -36,10 +36,10 @@ async def test_a_trial_shows_all_that_is_known_and_is_searchable(sample):
             "1002",
         ):
             assert words in text
-        assert "1 of 4" in await screen.press("slash", *"WRONG", "enter")
-        assert "3 of 4" in await screen.press("n", "n")
-        assert "2 of 4" in await screen.press("N")
-        assert "a #2" in (text := await screen.press("escape")) and "of 4" not in text
+        assert "1 of 5" in await screen.press("slash", *"WRONG", "enter")
+        assert "3 of 5" in await screen.press("n", "n")
+        assert "2 of 5" in await screen.press("N")
+        assert "a #2" in (text := await screen.press("escape")) and "of 5" not in text
         for key, title in (("l", "a #3"), ("left", "a #2"), ("h", "a #1"), ("right", "a #2")):
             assert f"╭─ {title}" in await screen.press(key)
         assert "#2 failed" in await screen.press("d")

@@ -1,0 +1,182 @@
+"""The command, and what it runs when asked."""
+
+import json
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+import passgrid as library
+
+from support import passgrid, report_of, write
+from support.screens import replaying
+from support.servers import Scripted, chat
+from support.traces import call, explained, recorded, trial
+
+GOOD, BAD = ([call("get_order"), call("refund", amount=amount)] for amount in (20, 25))
+REFUNDS = {f"t{n}": [trial(True, *GOOD), trial(False, *BAD), trial(True, *GOOD)] for n in range(4)}
+MOODY = """
+import random
+chance = random.Random(0)
+def grade(answer, expected):
+    return expected == "anything" if not answer else (answer == expected) != (chance.random() < 0.1)
+"""
+
+
+def test_it_leads_with_the_finding_and_keeps_the_tables_a_step_away():
+    path = recorded(REFUNDS)
+    short, full = (passgrid("explain", path, *more).stdout for more in ([], ["--full"]))
+    assert (
+        "1. 4 failures in 4 tasks left the passing trials at `refund`, argument `amount`." in short
+    )
+    assert "See t0 #2 step 2" in short and len(short.splitlines()) < 20
+    assert "Behavioural consistency" in full and "Behavioural" not in short
+    assert "Suspect: refund got amount 25" in passgrid("report", path, "--format", "html").stdout
+
+
+def test_agents_text_stays_text_in_every_form():
+    name = "<img src=x>`[a](b)\x1b]52;c;x\x07@you"
+    path = recorded({name: [trial(True, "a"), trial(False, "a", f"send_{name}", mode=name)]})
+    assert "\x1b" not in passgrid("explain", path, "--full").stdout
+    assert "<img" not in passgrid("report", path, "--format", "html").stdout
+    from markdown_it import MarkdownIt
+
+    page = (
+        MarkdownIt()
+        .enable("table")
+        .render(passgrid("explain", path, "--format", "markdown").stdout)
+    )
+    assert "<img" not in page and "<a " not in page and "send_" in page
+
+
+def test_bounds_are_a_gate():
+    path = recorded(REFUNDS)
+    failed = report_of("report", path, "--forbid", "refund", "--within-bounds", code=1)
+    assert failed["gates"][0]["tasks"] == list(REFUNDS)
+    passgrid("explain", path, "--require-order", "get_order,refund", "--within-bounds")
+    assert "has no bound" in passgrid("report", path, "--within-bounds", code=2).stderr
+
+    def agent(input, trial):
+        trial.step(tool="rm")
+        return True
+
+    assert (
+        library.run(agent, ["a"], 1, forbid="rm", within_bounds=True).to_dict()["gates"][0][
+            "verdict"
+        ]
+        == "fail"
+    )
+    passgrid("run", "-n", 1, "--max-calls", 3, "--within-bounds", "--", "true", code=3)
+
+
+def test_compare_shows_the_mode_that_rose_while_the_total_held():
+    def failing(*steps):
+        return {
+            str(task): [trial(n % 2 == 0, *steps, answer="1") for n in range(4)]
+            for task in range(20)
+        }
+
+    before, after = (
+        recorded(failing("a"), name="a.jsonl"),
+        recorded(failing(*"aaaa"), name="b.jsonl"),
+    )
+    found = report_of("compare", before, after)
+    assert found["verdict"] == "undecided"
+    assert [(m["mode"], m["a"], m["b"], m["verdict"]) for m in found["modes"]] == [
+        ("loop", 0, 0.5, "rose"),
+        ("wrong answer", 0.5, 0.5, "undecided"),
+    ]
+
+
+def test_a_grader_that_flips_one_time_in_ten_is_found_only_when_asked():
+    write("moody.py", MOODY + "open('imported', 'w')\n")
+    tasks = [(f"{n}", f"{n}") for n in range(39)] + [("x", "anything")]
+    report = library.run(
+        lambda input: input, tasks, 10, grader="moody:grade", regrade=True, record="r.jsonl"
+    )
+    # Two verdicts differ when exactly one of them flipped: 2 × 0.1 × 0.9.
+    assert explained("r.jsonl")["measures"]["validity"]["regrade"]["value"] == approx(
+        0.18, abs=0.05
+    )
+    assert report.to_dict()["pass_rate"]["value"] == approx(0.88, abs=0.04)
+
+    Path("imported").unlink()
+    before = Path("r.jsonl").read_bytes()
+    assert report_of("explain", "r.jsonl")["measures"]["validity"]["empty_passes"] is None
+    assert not Path("imported").exists()
+    write("moody.py", MOODY.replace("Random(0)", "Random(11)"))
+    found = report_of("explain", "r.jsonl", "--regrade", "--probe-empty")
+    assert found["measures"]["validity"]["regrade"]["value"] == approx(0.18, abs=0.05)
+    assert found["measures"]["validity"]["empty_passes"] == ["40"]
+    assert {flip["blame"] for flip in found["flips"]} == {"grader"}
+    assert Path("r.jsonl").read_bytes() == before
+
+
+def test_a_steady_grader_raises_no_doubt_and_one_that_needs_files_is_not_blamed():
+    write("tasks.csv", "input,expected\na,a\nb,b\n")
+    passgrid("run", "--tasks", "tasks.csv", "-n", 2, "--", "cat")
+    found = report_of("explain", "latest", "--regrade", "--probe-empty")
+    assert found["findings"] == [] and found["measures"]["validity"]["regrade"]["changed"] == 0
+    passgrid("run", "-n", 2, "--check", "test -e {dir}/made", "--", "touch", "{dir}/made")
+    found = report_of("explain", "latest", "--regrade")
+    assert (
+        found["measures"]["validity"]["regrade"] is None and "left behind" in found["warnings"][0]
+    )
+
+
+@pytest.mark.parametrize("listens", [True, False])
+def test_reflection_is_scored_apart(listens):
+    def agent(input, trial):
+        trial.step(cost=1)
+        return (
+            "right"
+            if listens and input.startswith("a") and "expected 'right'" in input
+            else "wrong"
+        )
+
+    report = library.run(agent, [("a", "right"), ("b", "right")], 3, reflect=True).to_dict()
+    assert (report["pass_rate"]["value"], report["cost"]) == (0, 12)
+    found = explained(report["recording"])["measures"]["reflection"]
+    assert (found["retries"], found["acted_differently"], found["pass_rate"]) == (
+        6,
+        listens / 2,
+        listens / 2,
+    )
+
+
+def test_a_judge_labels_by_mast_and_is_marked_as_a_model():
+    judge = Scripted(
+        chat("no idea"), chat(json.dumps({"modes": ["Verifies too little", "made up"]}))
+    )
+    options = ["--judge-model", "m", "--judge-base-url", judge.url, "--judge-limit", 3]
+    found = report_of("explain", recorded(REFUNDS), *options)
+    judge.close()
+    assert found["mast"]["labelled_by"] == "model"
+    assert [(m["mode"], m["trials"], m["value"]) for m in found["mast"]["modes"]] == [
+        ("verifies too little", 2, 1)
+    ]
+    assert "left 1 unlabelled" in found["warnings"][0]
+    assert "refund(amount=25)" in judge.requests[0].body["messages"][1]["content"]
+
+
+@pytest.mark.anyio
+async def test_the_screens_name_modes_mark_the_suspect_and_follow_a_replay():
+    path = recorded(
+        REFUNDS | {"stuck": [trial(True, "a"), trial(False, *"aaaa"), trial(True, "a")]}
+    )
+    async with replaying(path) as screen:
+        await screen.until("loop")
+        await screen.press("slash", *"mode:loop", "enter")
+        await screen.until(lambda: screen.rows == ["stuck"])
+        await screen.press("escape", "x")
+        await screen.until("4 failures in 4 tasks left the passing trials at refund")
+        lines = (await screen.press("enter")).splitlines()
+        assert "refund(amount=25)" in lines[screen.line_with("▶ suspect: step 2") + 1]
+        assert "Behavioural consistency" in await screen.press("escape", "f")
+        await screen.press("escape", "tab", "down", "enter")
+        await screen.until(lambda: screen.rows == ["stuck"])
+    async with replaying("support-desk", (80, 24), at=0) as screen:
+        await screen.press("x")
+        await screen.until("No failure so far")
+        await screen.press("2")
+        await screen.until("failures in")

@@ -1,0 +1,184 @@
+import json
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from passgrid.core.events import Step
+
+from support import public_data
+from support.traces import call, explained, planted, trial
+
+
+def hits(trials, labels):
+    Path("trials.json").write_text(json.dumps([t | {"info": {}} for t in trials]))
+    return sum(
+        failure["suspects"][0]["message"] == labels.get((failure["task"], failure["attempt"]))
+        for failure in explained("trials.json")["failures"]
+    )
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+@pytest.mark.parametrize("kind", planted.KINDS)
+def test_a_planted_step_is_found_more_often_than_by_any_trivial_rule(kind, noisy):
+    trials, labels, writing = planted.generate(kind, seed=5, tasks=30, attempts=8, noisy=noisy)
+    found = hits(trials, labels)
+    assert found >= 0.8 * len(labels)
+    assert found >= max(planted.trivial_hits(trials, labels, writing).values())
+
+
+def test_tau_bench_without_its_reference():
+    trials = json.loads(public_data("tau-bench/gpt-4o-airline.json").read_bytes())
+    labels, _ = planted.reference_labels(trials)
+    assert len(labels) == 35
+    assert hits(trials, labels) >= 30
+
+
+GOOD = [
+    call("get_order", '{"total": 20}', id=1),
+    call("check_policy"),
+    call("refund", amount=20),
+    call("close"),
+]
+
+
+def first_suspect(*steps, passing=(GOOD, GOOD, GOOD)):
+    found = explained({"t": [*(trial(True, *each) for each in passing), trial(False, *steps)]})
+    return found["failures"][0]["suspects"][0], found["flips"]
+
+
+@pytest.mark.parametrize(
+    ("steps", "step", "kind", "party", "words"),
+    [
+        (
+            [GOOD[1], call("get_news"), GOOD[0], call("refund", amount=25), GOOD[3]],
+            4,
+            "changed",
+            "agent",
+            "refund got amount 25, where all 3 passing trials gave 20",
+        ),
+        ([*GOOD[:2], GOOD[3]], 3, "skipped", "agent", "had called refund(amount=20)"),
+        ([GOOD[0], *GOOD[2:]], 2, "skipped", "agent", "had called check_policy"),
+        ([*GOOD[:3], *GOOD[2:]], 4, "repeated", "agent", "refund again"),
+        ([*GOOD[:3], call("delete_user"), GOOD[3]], 4, "extra", "agent", "no passing trial made"),
+        ([*GOOD[:2], GOOD[3], GOOD[2]], 3, "reordered", "agent", "close came before refund"),
+        (
+            [call("get_order", '{"total": 9}', id=1), GOOD[1], call("refund", amount=9), GOOD[3]],
+            1,
+            "result",
+            "environment",
+            "returned total 9, where all 3 passing trials got 20",
+        ),
+        (
+            [*GOOD[:2], call("refund", "Error: the bank is down", amount=20)],
+            3,
+            "refused",
+            "environment",
+            "the bank is down",
+        ),
+        (
+            [
+                call("get_order", error="no such id", id=7),
+                *GOOD[:2],
+                call("refund", amount=2),
+                GOOD[3],
+            ],
+            4,
+            "changed",
+            "agent",
+            "amount 2",
+        ),
+    ],
+)
+def test_each_kind_of_deviation_is_named_and_blamed(steps, step, kind, party, words):
+    suspect, (flip,) = first_suspect(*steps)
+    assert (suspect["step"], suspect["kind"], flip["blame"]) == (step, kind, party)
+    assert words in suspect["why"]
+
+
+def test_a_declaration_outranks_the_name():
+    def suspect_with(writes):
+        odd = replace(call("get_ticket"), writes=writes)
+        return first_suspect(odd, *GOOD[:2], call("refund", amount=1), GOOD[3])[0]["tool"]
+
+    assert (suspect_with(None), suspect_with(True)) == ("refund", "get_ticket")
+
+
+def test_with_no_pass_the_detectors_speak():
+    found = explained(
+        {
+            "a": [trial(False, "look", call("pay", error="declined"), "look_again")],
+            "b": [trial(False, "x", "y", "y", "y", "z")],
+        }
+    )
+    assert [(f["suspects"][0]["step"], f["suspects"][0]["kind"]) for f in found["failures"]] == [
+        (2, "unrecovered"),
+        (3, "loop"),
+    ]
+
+
+def test_a_message_can_be_the_suspect():
+    def said(*texts):
+        return [Step("message", "planner", text) for text in texts]
+
+    good = said("plan", "6 × 7 is 42", "so 42")
+    assert (
+        first_suspect(*said("plan", "6 × 7 is 41", "so 41"), passing=(good, good))[0]["step"] == 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("failing", "party"),
+    [
+        (trial(False, answer="4"), "grader"),
+        (trial(False, answer="5"), "agent"),
+        (trial(False, answer="4", mode="exit code"), "none"),
+        (
+            trial(False, mode="crash", reason="exit 1: ConnectionError: connection reset"),
+            "infrastructure",
+        ),
+        (trial(False, answer="rate limit", reason="got 'rate limit'"), "agent"),
+    ],
+)
+def test_blame_without_steps(failing, party):
+    assert explained({"t": [trial(True, answer="4"), failing]})["flips"][0]["blame"] == party
+
+
+@pytest.mark.parametrize(
+    ("failing", "modes"),
+    [
+        (trial(False, *GOOD, answer="41"), ["wrong answer"]),
+        (
+            trial(False, *GOOD, answer="Your refund has been issued."),
+            ["wrong answer", "claimed success but failed"],
+        ),
+        (
+            trial(False, *GOOD, answer="Sorry, I couldn’t do that."),
+            ["gave up openly", "wrong answer"],
+        ),
+        (trial(False, GOOD[0]), ["stopped early", "wrong answer"]),
+        (trial(False, *"ababab", mode="step limit"), ["loop", "step limit"]),
+        (
+            trial(False, *GOOD, call("x", error="invalid arguments: no id")),
+            ["invalid tool call", "wrong answer"],
+        ),
+        (
+            trial(False, *GOOD, call("x", '{"error": "down"}')),
+            ["unrecovered tool error", "wrong answer"],
+        ),
+        (
+            trial(False, *GOOD, call("x", '{"error": null}'), call("y", "Error rate is 2%")),
+            ["wrong answer"],
+        ),
+        (trial(False, *GOOD, call("x", error="down"), "x"), ["wrong answer"]),
+        (trial(False, mode="AgentTimeoutError"), ["timeout"]),
+        (
+            trial(False, *GOOD, answer="I cannot", mode="rude"),
+            ["refusal", "rude", "gave up openly"],
+        ),
+    ],
+)
+def test_modes_by_rule(failing, modes):
+    found = explained({"t": [trial(True, *GOOD), failing]}, mode={"refusal": "^i cannot"})
+    assert found["failures"][0]["modes"] == modes
+    assert {(each["mode"], each["value"]) for each in found["modes"]} == {(m, 0.5) for m in modes}
