@@ -9,7 +9,7 @@ from passgrid.cli.options import SectionedCommand, campaign_options, given
 _NOT_FOR_THE_DEMO = (
     *("tasks", "python", "url", "a2a", "capture", "tools", "body", "answer_path", "idempotent"),
     *("grader", "check", "rubric", "judge_model", "judge_base_url", "pass_score", "in_scratch"),
-    *("results", "scorer", "threshold", "task_column", "attempt_column", "outcome_column"),
+    *("dask", "results", "scorer", "threshold", "task_column", "attempt_column", "outcome_column"),
 )
 
 

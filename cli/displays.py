@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
@@ -43,11 +44,18 @@ def choose(display: str) -> str:
     return "tui" if watched else "plain"
 
 
-def show_screen(feed: Feed, controls: Controls | None = None) -> bool:
+def show_screen(
+    feed: Feed, controls: Controls | None = None, leave: Callable[[], bool] = lambda: False
+) -> bool:
     """Run the screen until it is left. False means that it broke."""
-    from passgrid.tui.app import CampaignApp
+    if feed.state.header.watch:
+        from passgrid.tui.monitor import MonitorApp
 
-    fault = CampaignApp(feed, controls).run_guarded()
+        fault = MonitorApp(feed, leave).run_guarded()
+    else:
+        from passgrid.tui.app import CampaignApp
+
+        fault = CampaignApp(feed, controls).run_guarded()
     if fault:
         say(f"The screen failed ({fault}). No trial is affected; carrying on in plain lines.")
     return fault is None
@@ -57,5 +65,10 @@ def view(feed: Feed, display: str, paced: bool = True) -> None:
     """Show a campaign that this process is not running."""
     from passgrid.cli.plain import PlainProgress
 
-    if display != "tui" or not show_screen(feed):
-        PlainProgress(feed, quiet=display == "none").run_to_end(paced)
+    if display == "tui" and show_screen(feed):
+        return
+    if feed.state.header.watch:
+        from passgrid.cli import monitoring
+
+        return monitoring.view(feed, paced)
+    PlainProgress(feed, quiet=display == "none").run_to_end(paced)

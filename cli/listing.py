@@ -20,13 +20,14 @@ def command(form: str) -> None:
 
     from passgrid.core.recording import library
     from passgrid.core.recording.catalogue import catalogue
+    from passgrid.core.recording.trends import trends
     from passgrid.core.text import aligned, one_line
     from passgrid.core.units import percent
 
     entries = list(catalogue())
     if form == "json":
         return deliver(as_json(msgspec.to_builtins(entries)), None)
-    rows = [["ID", "NAME", "STARTED", "SIZE", "RATE", "INTERVAL", "STATUS"]]
+    rows = [["ID", "NAME", "STARTED", "SIZE", "RATE", "INTERVAL", "EVERY TIME", "STATUS"]]
     rows += [
         [
             one_line(entry.id, 60),
@@ -34,10 +35,22 @@ def command(form: str) -> None:
             "bundled" if entry.bundled else one_line((entry.created or "")[:16].replace("T", " ")),
             f"{entry.tasks} × {entry.rounds}" if entry.tasks else "",
             percent(entry.rate),
-            f"{percent(entry.low)} to {percent(entry.high)}" if entry.tasks else "",
+            f"{percent(entry.low)} to {percent(entry.high)}" if entry.rate is not None else "",
+            f"{percent(entry.pass_all[k])} of {k}" if (k := len(entry.pass_all)) > 1 else "",
             entry.status,
         ]
         for entry in entries
     ]
     show("\n".join(line.rstrip() for line in aligned(rows)))
+    rows = [
+        [one_line(trend.name, 28) if not line else "", *row]
+        for trend in trends(entries).values()
+        for line, row in enumerate(trend.rows())
+    ]
+    if rows:
+        show(
+            "\n".join(
+                ["", "Trends, the oldest first", *(f"  {line}".rstrip() for line in aligned(rows))]
+            )
+        )
     say(f"Your recordings are in {library.folder()}")

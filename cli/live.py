@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import signal
-import stat
-import sys
 import time
 from collections.abc import Iterator
 from types import FrameType
@@ -14,7 +11,7 @@ from types import FrameType
 from passgrid.cli import exit_codes
 from passgrid.cli.displays import choose
 from passgrid.cli.dry_run import describe_plan
-from passgrid.cli.output import print_report, say, silence
+from passgrid.cli.output import print_report, say, silence_terminal
 from passgrid.cli.plain import PlainProgress
 from passgrid.cli.screen_process import ScreenProcess
 from passgrid.cli.terminal import private_streams
@@ -159,10 +156,4 @@ class _Signals:
     def _hang_up(self, number: int, frame: FrameType | None) -> None:
         """The terminal is gone. The campaign carries on, and `watch` finds it."""
         self._session.unattended()
-        for stream in (sys.__stdout__, sys.__stderr__):
-            if stream and _is_device(stream.fileno()):
-                silence(stream)
-
-
-def _is_device(descriptor: int) -> bool:
-    return stat.S_ISCHR(os.fstat(descriptor).st_mode)
+        silence_terminal()

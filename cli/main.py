@@ -15,6 +15,7 @@ from passgrid.cli import (
     explain,
     init,
     listing,
+    monitor,
     plan,
     replay,
     report,
@@ -69,6 +70,7 @@ for module in (
     plan,
     replay,
     watch,
+    monitor,
     listing,
     rerun,
 ):

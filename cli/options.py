@@ -108,6 +108,7 @@ SECTIONS = {
     "How much to run": [
         Setting("-n --attempts", "N", "Most attempts of each task. [10]"),
         Setting("-j --jobs", "N", "Trials at once. [8; without a task file, 1]"),
+        Setting("--dask", "ADDRESS", "Run trials on this Dask scheduler's workers, or `local`."),
         Setting("--precision", "RATE", "Stop once the interval is within this, such as 3%."),
         Setting("--min-attempts", "N", "No early stop before this many rounds. [3]"),
         Setting("--confidence", "RATE", "Of every interval. [95%]"),

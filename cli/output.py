@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import stat
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -13,6 +14,7 @@ from passgrid.core.errors import PassgridError, os_cause
 from passgrid.core.text import printable
 
 if TYPE_CHECKING:
+    from passgrid.core.recording.reader import Recording
     from passgrid.core.reports.findings import Findings
 
 FORMATS = ("text", "json", "markdown", "html", "junit", "csv")
@@ -41,6 +43,13 @@ def silence(stream: TextIO) -> None:
             os.dup2(nowhere.fileno(), stream.fileno())
     except (OSError, ValueError):
         pass
+
+
+def silence_terminal() -> None:
+    """After a hang-up. Files and pipes still get what is written."""
+    for stream in (sys.__stdout__, sys.__stderr__):
+        if stream and stat.S_ISCHR(os.fstat(stream.fileno()).st_mode):
+            silence(stream)
 
 
 def width() -> int:
@@ -75,6 +84,19 @@ def deliver(text: str, file: Path | None) -> None:
     except OSError as error:
         cause = f"it cannot be written ({os_cause(error)})"
         raise PassgridError(cause, "Give -o another path.", file=file) from None
+
+
+def print_recording(recording: Recording, form: str, file: Path | None = None) -> None:
+    """A campaign's report, or a monitor's summary."""
+    from passgrid.core.monitor.state import MonitorState
+    from passgrid.core.sources import findings_of
+
+    if not isinstance(recording.state, MonitorState):
+        return print_report(findings_of(recording), form, file)
+    from passgrid.cli.monitoring import print_summary
+
+    recording.catch_up()
+    print_summary(recording.state, recording.warnings(), recording.origin, form, file)
 
 
 def print_report(findings: Findings, form: str, file: Path | None = None) -> None:

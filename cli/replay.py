@@ -6,7 +6,7 @@ import click
 
 from passgrid.cli.displays import display_option
 from passgrid.cli.options import reading_options
-from passgrid.cli.output import print_report
+from passgrid.cli.output import print_recording
 
 
 @reading_options
@@ -32,8 +32,8 @@ def command(sources: tuple[str, ...], speed: float | None, display: str, **choic
     from passgrid.cli.displays import choose, view
     from passgrid.core.recording.feeds import Replay
     from passgrid.core.settings import Choices
-    from passgrid.core.sources import findings_of, open_source
+    from passgrid.core.sources import open_source
 
     with open_source(*sources or ["latest"], choices=Choices(**choices)) as recording:
         view(Replay(recording, speed), choose(display), paced=speed is not None)
-        print_report(findings_of(recording), "text")
+        print_recording(recording, "text")

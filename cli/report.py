@@ -13,7 +13,7 @@ from passgrid.cli.options import (
     reading_options,
     rule_options,
 )
-from passgrid.cli.output import FORMATS, print_report, protect
+from passgrid.cli.output import FORMATS, print_recording, print_report, protect
 
 
 @rule_options
@@ -46,6 +46,9 @@ def command(sources: tuple[str, ...], form: str, output: Path | None, **options:
     asked = campaign.from_flags(given(options))
     protect(output, sources)
     with open_source(*sources or ["latest"], choices=choices) as recording:
+        if recording.state.header.watch and not asked:
+            print_recording(recording, form, output)
+            return exit_codes.DONE
         findings = replace(findings_of(recording), asked_rules=asked)
         if gates := {key: asked[key] for key in StopRule.__struct_fields__ if key in asked}:
             findings = replace(findings, gate_rule=StopRule(findings.state.rule.attempts, **gates))

@@ -7,7 +7,7 @@ import click
 from passgrid.cli import exit_codes
 from passgrid.cli.displays import display_option
 from passgrid.cli.options import reading_options
-from passgrid.cli.output import FORMATS, print_report, say
+from passgrid.cli.output import FORMATS, print_recording, say
 
 
 @reading_options
@@ -34,7 +34,6 @@ def command(source: str, display: str, form: str, idle: str, **choices: Any) -> 
     from passgrid.cli.displays import choose, view
     from passgrid.core.following import follow
     from passgrid.core.settings import Choices
-    from passgrid.core.sources import findings_of
     from passgrid.core.units import parse_duration
 
     patience, display = parse_duration(idle, "--idle"), choose(display)
@@ -52,5 +51,5 @@ def command(source: str, display: str, form: str, idle: str, **choices: Any) -> 
         say("The process that was writing this recording has died.")
         code = exit_codes.CUT_SHORT
     with feed.recording:
-        print_report(findings_of(feed.recording), form)
+        print_recording(feed.recording, form)
     return code

@@ -156,6 +156,22 @@ class Case(Value, frozen=True):
     stored_at: int = 0  # Where an importer put its text, to keep that out of memory.
 
 
+class Watch(Value, frozen=True):
+    """What a monitor holds a stream of runs to. What it is not told, it learns from the first."""
+
+    window: Annotated[int, msgspec.Meta(ge=10, le=100_000)] = 500
+    min_rate: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
+    baseline_rate: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None  # Its lower bound.
+    # The upper bound of each mode's rate there. The key "" is for modes that it never showed.
+    baseline_modes: dict[str, Rate] = {}
+
+
+class Worker(Value, frozen=True):
+    name: str
+    threads: int
+    running: int = 0
+
+
 class Event(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True, tag_field="type"):
     # The campaign's clock, which never jumps and stands still while nothing writes the recording.
     t: Seconds = 0.0
@@ -184,6 +200,8 @@ class Header(Event, frozen=True, tag="campaign"):
     baseline: dict[str, str] = {}  # Each task's outcomes in the campaign to compare with.
     settings: dict[str, Any] = {}
     fingerprint: dict[str, Any] = {}
+    # Set by a monitor. Then a trial's `task` is its kind, and its `attempt` counts every run.
+    watch: Watch | None = None
 
 
 class RoundPlanned(Event, frozen=True, tag="round"):
@@ -233,6 +251,7 @@ class TrialFinished(TrialEvent, frozen=True, tag="result"):
     score: float | None = None
     usage: Usage = NO_USAGE
     retrying: bool = False  # An error that the slot is about to try again.
+    calls: list[str] = []  # A monitored run's tools, in order.
 
 
 class TrialProbed(TrialEvent, frozen=True, tag="probe"):
@@ -253,6 +272,12 @@ class PaceChanged(Event, frozen=True, tag="pace"):
     paused: bool = False
     stopping: str = ""  # How the campaign is ending, once it is.
     why: str = ""  # Set when passgrid, not the user, lowered the concurrency.
+
+
+class WorkersChanged(Event, frozen=True, tag="workers"):
+    """The cluster's workers, where trials run on one."""
+
+    workers: list[Worker]
 
 
 class Notice(Event, frozen=True, tag="notice"):
@@ -286,6 +311,7 @@ AnyEvent = (
     | TrialProbed
     | RuleChanged
     | PaceChanged
+    | WorkersChanged
     | Notice
     | Stopped
     | Resumed

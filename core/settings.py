@@ -11,7 +11,7 @@ import msgspec
 
 from passgrid.core import faults
 from passgrid.core.errors import PassgridError, suggest
-from passgrid.core.events import DEFAULT_CONDITION, StopRule
+from passgrid.core.events import DEFAULT_CONDITION, Outcome, StopRule
 from passgrid.core.setting_values import READERS, several
 from passgrid.core.text import listing
 
@@ -84,6 +84,11 @@ class Choices(NamedTuple):
     task_column: str | None = None
     attempt_column: str | None = None
     outcome_column: str | None = None
+
+    def outcome_of(self, score: float) -> Outcome:
+        # Sums of partial rewards land a rounding error short of 1.
+        needed = (1 if self.threshold is None else self.threshold) - 1e-6
+        return Outcome.PASS if score >= needed else Outcome.FAIL
 
 
 class Price(Section, frozen=True):
@@ -165,6 +170,7 @@ class Settings(Section, frozen=True):
     seed: Annotated[int, msgspec.Meta(ge=0)] | None = None
     jobs: Annotated[int, msgspec.Meta(ge=1, le=10_000)] | None = None
     retries: Annotated[int, msgspec.Meta(ge=0, le=100)] = 2
+    dask: str | None = None
     no_overlap: bool = False
     keep_going: bool = False
 

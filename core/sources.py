@@ -66,6 +66,7 @@ def open_source(*words: str | os.PathLike[str], choices: Choices = _NO_CHOICES) 
 
 
 def findings_of(recording: Recording) -> Findings:
+    recording.check_is_a_campaign()
     running = (recording.catch_up() or recording.growing) and recording.state.stop is None
     return Findings(
         recording.state, recording.origin, recording.warnings(), running, recording.detail_at

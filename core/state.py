@@ -99,6 +99,7 @@ class State:
         self.settings, self.fingerprint = header.settings, header.fingerprint
         self.rule = header.rule
         self.pace = events.PaceChanged(jobs=header.jobs)
+        self.workers: list[events.Worker] | None = None  # None where there is no cluster.
         self.stop: events.Stopped | None = None
         self.notices: list[events.Notice] = []
         self.plans: list[RoundPlan] = []
@@ -128,6 +129,11 @@ class State:
     def slots(self) -> NDArray[Any]:
         """Each slot's `SLOT` record, in the shape of `status`."""
         return self._slots[:, :, : len(self.plans)]
+
+    @property
+    def nbytes(self) -> int:
+        """About how much a copy takes."""
+        return self.slots.nbytes
 
     def status_of(self, slot: Slot) -> int:
         return int(self._status.item(slot)) if slot.attempt < len(self.plans) else PENDING
@@ -193,6 +199,8 @@ class State:
                 self.rule = event.rule
             case events.PaceChanged():
                 self.pace = event
+            case events.WorkersChanged():
+                self.workers = event.workers
             case events.Notice():
                 self.notices.append(event)
             case events.Stopped():

@@ -82,6 +82,7 @@ class TrialLog:
     duration: float | None = None
     kept: str = ""
     graded: bool = False
+    whereabouts: str = ""  # All that is known of a trial that runs elsewhere, until it ends.
     usage: Usage = NO_USAGE
     grading: Usage = NO_USAGE  # A judge's, which has prices of its own.
     steps: list[Step] = field(default_factory=list)
@@ -122,7 +123,7 @@ class TrialLog:
             self._latest = last_line(self.stderr.ending())
         elif self._seen[2] > before[2]:
             self._latest = last_line(self.stdout.ending())
-        return self._latest or "".join(map(steps.summary, self.traced[-1:]))
+        return self._latest or "".join(map(steps.summary, self.traced[-1:])) or self.whereabouts
 
 
 class _Fields(dict[str, Any]):

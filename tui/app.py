@@ -25,6 +25,7 @@ from passgrid.tui.screens.overview import Overview
 from passgrid.tui.screens.rates import RatesScreen
 from passgrid.tui.screens.running import RunningScreen
 from passgrid.tui.screens.trial import ComparisonScreen, TrialScreen
+from passgrid.tui.widgets.bars import Header
 from passgrid.tui.widgets.flips import OpenFlip
 from passgrid.tui.widgets.running import OpenTrial
 
@@ -80,6 +81,9 @@ class CampaignApp(BaseApp):
     @property
     def _has_errors(self) -> bool:
         return self.board.snapshot.errors > 0
+
+    def header(self) -> Header:
+        return Header()
 
     def get_default_screen(self) -> Screen[None]:
         return self._overview

@@ -16,25 +16,38 @@ _BAND = "accent/28"
 _AXIS = 5
 
 
-def _window(history: list[Moment], rule: StopRule) -> tuple[float, float]:
+def _window(history: list[Moment], rule: StopRule, whole: bool) -> tuple[float, float]:
     """The rates to show: a few half-widths around the latest interval, in round numbers."""
     low, high = history[-1].interval
     margin = max(1.2 * (high - low), 0.03)
     ends = [low - margin, high + margin]
     if rule.min_rate is not None:
         ends += [rule.min_rate - 0.02, rule.min_rate + 0.02]
+    if whole:
+        ends += [
+            moment.rate + side
+            for moment in history[len(history) // 20 :]
+            if moment.rate is not None
+            for side in (-0.02, 0.02)
+        ]
     step = 20 if margin < 0.15 else 10
     return max(math.floor(min(ends) * step) / step, 0), min(math.ceil(max(ends) * step) / step, 1)
 
 
 def history_chart(
-    history: list[Moment], rule: StopRule, width: int, height: int, tinted: bool, axis: bool = False
+    history: list[Moment],
+    rule: StopRule,
+    width: int,
+    height: int,
+    tinted: bool,
+    axis: bool = False,
+    rolling: bool = False,
 ) -> list[Line]:
     """The interval as a band over the counted trials, with the target and the gate as rules."""
     rows, columns = height - axis, width - _AXIS - 1
     if rows < 2 or columns < 8:
         return []
-    bottom, top = _window(history, rule)
+    bottom, top = _window(history, rule, whole=rolling)
     latest = history[-1]
 
     def level(rate: float) -> float:
@@ -55,7 +68,7 @@ def history_chart(
                 labels[row] = (f"{bottom + (row + 0.5) / rows * (top - bottom):.0%}", "muted")
     if rule.min_rate is not None:
         rules[row_of(rule.min_rate)] = ("╌", "flaky")
-        labels[row_of(rule.min_rate)] = ("gate", "flaky")
+        labels[row_of(rule.min_rate)] = ("goal" if rolling else "gate", "flaky")
     known = [moment for moment in history if moment.rate is not None]
     at = np.linspace(latest.trials / columns, latest.trials, columns)
     trials = [moment.trials for moment in known]
@@ -76,7 +89,11 @@ def history_chart(
             [(f"{text:>4} ", style), *cells, ("◂", rules[row][1]) if row in rules else ("", "")]
         )
     if axis:
-        ends = spread([("0", "muted")], [(f"{latest.trials:,} trials", "muted")], columns)
+        ends = spread(
+            [("0", "muted")],
+            [(f"{latest.trials:,} {'runs' if rolling else 'trials'}", "muted")],
+            columns,
+        )
         lines.append([(" " * _AXIS, ""), *ends])
     return lines
 

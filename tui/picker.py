@@ -10,6 +10,7 @@ from textual.binding import BindingType
 from textual.screen import Screen
 
 from passgrid.core.recording.catalogue import Listed
+from passgrid.core.recording.trends import trends
 from passgrid.core.stats.intervals import Interval
 from passgrid.core.text import count, one_line
 from passgrid.core.units import percent
@@ -105,9 +106,10 @@ def _widths(width: int) -> tuple[int, int]:
 
 
 class _About(Panel):
-    def __init__(self, recordings: _Recordings, has_own: bool) -> None:
+    def __init__(self, recordings: _Recordings, entries: list[Listed]) -> None:
         super().__init__()
-        self._recordings, self._has_own = recordings, has_own
+        self._recordings, self._trends = recordings, trends(entries)
+        self._has_own = not all(entry.bundled for entry in entries)
 
     def depends_on(self) -> object:
         return self._recordings.chosen
@@ -122,6 +124,11 @@ class _About(Panel):
                 *(["simulated agent"] if item.simulated else []),
             ]
             lines.append([(f"{one_line(item.id, 40)}  ", "bold accent"), (" · ".join(facts), "")])
+        if item and (trend := self._trends.get(item.suite or "")):
+            for (label, bars, values), colour in zip(
+                trend.rows(), ("accent", "pass"), strict=False
+            ):
+                lines.append([(f"{label:<10}", "muted"), (bars, colour), (f"  {values}", "")])
         if not self._has_own:
             offer = (
                 "No recordings of your own yet. Press d for a live demo, or run `passgrid init`."
@@ -135,7 +142,7 @@ class _Library(Screen[None], inherit_bindings=False):
     DEFAULT_CSS = """
     _Library _Title { height: 1; }
     _Library _Recordings { height: 1fr; }
-    _Library _About { height: 5; }
+    _Library _About { height: 6; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         key("d", "demo", "Run the live demo", "demo"),
@@ -145,12 +152,12 @@ class _Library(Screen[None], inherit_bindings=False):
     def __init__(self, entries: list[Listed]) -> None:
         super().__init__()
         self._recordings = _Recordings(entries)
-        self._has_own = not all(entry.bundled for entry in entries)
+        self._entries = entries
 
     def compose(self) -> ComposeResult:
         yield _Title()
         yield self._recordings
-        yield _About(self._recordings, self._has_own)
+        yield _About(self._recordings, self._entries)
         yield Prompt("name, id or status", self._filter)
         yield Footer()
 

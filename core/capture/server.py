@@ -13,22 +13,40 @@ import anyio
 import uvicorn
 
 MOST_BODY_BYTES = 64 * 2**20
+_DRAIN_SECONDS = 2.0
 Packet = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Packet]]
+Send = Callable[[Packet], Awaitable[None]]
 
 
 class Exchange:
     """One request, and the way to answer it."""
 
-    def __init__(
-        self, scope: Packet, path: bytes, body: bytes, send: Callable[[Packet], Awaitable[None]]
-    ) -> None:
+    def __init__(self, scope: Packet, path: bytes, send: Send) -> None:
         self.method: str = scope["method"]
-        self.path, self.body, self._send = path, body, send
+        self.path, self.body, self._send = path, b"", send
         self.query: bytes = scope["query_string"]
         self.headers = {
             name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]
         }
         self.begun = False
+
+    async def read_body(self, receive: Receive) -> bool:
+        """False if the sender left, or has been refused for sending too much."""
+        body, declared = bytearray(), self.headers.get("content-length", "")
+        while max(len(body), int(declared) if declared.isdecimal() else 0) <= MOST_BODY_BYTES:
+            if (packet := await receive())["type"] != "http.request":
+                return False
+            body += packet.get("body", b"")
+            if not packet.get("more_body") and len(body) <= MOST_BODY_BYTES:
+                self.body = bytes(body)
+                return True
+        # Closing on a sender in mid-body would reset it before it had read the refusal.
+        with anyio.move_on_after(_DRAIN_SECONDS):
+            while "expect" not in self.headers and (await receive()).get("more_body"):
+                pass
+        await self.refuse(413, f"the body is over {MOST_BODY_BYTES >> 20} MB")
+        return False
 
     async def begin(self, status: int, headers: list[tuple[bytes, bytes]]) -> None:
         self.begun = True
@@ -65,6 +83,25 @@ class _Server(uvicorn.Server):
         yield
 
 
+def listen_on_loopback(port: int = 0) -> socket.socket:
+    listening = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    try:
+        listening.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, bool(port))
+        listening.bind(("127.0.0.1", port))
+        listening.listen(2048)
+    except OSError:
+        listening.close()
+        raise
+    return listening
+
+
+def server_for(application: Callable[[Packet, Receive, Send], Awaitable[None]]) -> uvicorn.Server:
+    options: dict[str, Any] = {"lifespan": "off", "ws": "none", "interface": "asgi3"}
+    options |= {"log_config": None, "log_level": "critical", "access_log": False}
+    options |= {"server_header": False, "date_header": False, "proxy_headers": False}
+    return _Server(uvicorn.Config(application, timeout_keep_alive=3600, **options))
+
+
 class LoopbackServer:
     def __init__(self) -> None:
         self._port = 0
@@ -72,13 +109,8 @@ class LoopbackServer:
 
     @contextlib.asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
-        options: dict[str, Any] = {"lifespan": "off", "ws": "none", "interface": "asgi3"}
-        options |= {"log_config": None, "log_level": "critical", "access_log": False}
-        options |= {"server_header": False, "date_header": False, "proxy_headers": False}
-        server = _Server(uvicorn.Config(self._application, timeout_keep_alive=3600, **options))
-        with socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listening:
-            listening.bind(("127.0.0.1", 0))
-            listening.listen(2048)
+        server = server_for(self._application)
+        with listen_on_loopback() as listening:
             self._port = listening.getsockname()[1]
             async with anyio.create_task_group() as group:
                 group.start_soon(self._serve, server, listening)
@@ -87,7 +119,7 @@ class LoopbackServer:
                 finally:
                     server.should_exit = server.force_exit = True
 
-    async def _serve(self, server: _Server, listening: socket.socket) -> None:
+    async def _serve(self, server: uvicorn.Server, listening: socket.socket) -> None:
         with anyio.CancelScope(shield=True):
             await server.serve([listening])
 
@@ -105,26 +137,14 @@ class LoopbackServer:
                 scope.cancel()
             listener.finish()
 
-    async def _application(
-        self,
-        scope: Packet,
-        receive: Callable[[], Awaitable[Packet]],
-        send: Callable[[Packet], Awaitable[None]],
-    ) -> None:
+    async def _application(self, scope: Packet, receive: Receive, send: Send) -> None:
         token, slash, path = scope["raw_path"][1:].partition(b"/")
-        exchange, body = Exchange(scope, slash + path, b"", send), bytearray()
+        exchange = Exchange(scope, slash + path, send)
         if token not in self._trials:
             return await exchange.refuse(404, "no trial has this address")
         listener, in_flight = self._trials[token]
-        while (packet := await receive())["type"] == "http.request":
-            body += packet.get("body", b"")
-            if len(body) > MOST_BODY_BYTES:
-                return await exchange.refuse(413, f"the body is over {MOST_BODY_BYTES >> 20} MB")
-            if not packet.get("more_body"):
-                break
-        if packet["type"] != "http.request" or token not in self._trials:
+        if not await exchange.read_body(receive) or token not in self._trials:
             return
-        exchange.body = bytes(body)
 
         async def until_hung_up() -> None:
             await receive()

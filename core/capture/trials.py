@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from passgrid.core.agents.base import Agent
-from passgrid.core.capture.otlp import OtlpListener
+from passgrid.core.capture.otlp_listener import OtlpListener
 from passgrid.core.capture.proxy import ProxyListener, upstreams
 from passgrid.core.capture.server import Listener, LoopbackServer
 from passgrid.core.errors import PassgridError

@@ -11,6 +11,10 @@ from rapidfuzz.process import cdist
 _MOST_TRIALS = 300
 
 
+def likeness(one: Sequence[str], other: Sequence[str]) -> float:
+    return Levenshtein.normalized_similarity(one, other)
+
+
 def mean_likeness(sequences: Sequence[Sequence[str]]) -> float:
     """Over pairs: 1 − edit distance / the longer length. Needs two sequences or more."""
     letters: dict[str, str] = {}

@@ -83,9 +83,7 @@ class Batch:
                 f"'{one_line(case.task, 40)}' scores {found:g}, so scores are not from 0 to 1",
                 "Give the lowest score that passes with --threshold.",
             )
-        # Sums of partial rewards land a rounding error short of 1.
-        passed = found >= (1 if threshold is None else threshold) - 1e-6
-        return replace(case, outcome=Outcome.PASS if passed else Outcome.FAIL, score=found)
+        return replace(case, outcome=self.choices.outcome_of(found), score=found)
 
     def choose(self, scores: Mapping[str, Any], usual: str = "") -> Any:
         """The one score that decides, from a map that may hold more maps."""

@@ -18,13 +18,15 @@ from passgrid.core.tables import Row, read_rows
 from passgrid.core.tasks import as_text
 from passgrid.core.text import listing, name_key, natural_key, one_line
 
-_TASK = (
+TASK_NAMES = (
     "task taskid taskname instanceid sampleid test testid testname case caseid questionid id name"
 )
 _ATTEMPT = "attempt epoch trial run repeat round iteration rep runid seed"
-_VERDICT = "passed pass success outcome result verdict correct iscorrect resolved isresolved solved"
+VERDICT_NAMES = (
+    "passed pass success outcome result verdict correct iscorrect resolved isresolved solved"
+)
 # A status of "success" may only mean that the trial ran, so it does not outrank a score.
-_SCORE = "reward score status ok"
+SCORE_NAMES = "reward score status ok"
 _OTHERS = {
     "condition": "condition variant model agent",
     "started": "startedat starttime started start timestamp createdat date",
@@ -51,7 +53,7 @@ def read(batch: Batch) -> None:
     batch.choices = chosen = chosen._replace(outcome_column=chosen.outcome_column or chosen.scorer)
     named = [name_key(name) for name in (chosen.task_column, chosen.outcome_column) if name]
     # Words such as "pass" are also values, and would make a row of a wide table look like a header.
-    usual = f"{_TASK} {_ATTEMPT} {_VERDICT} {_SCORE}".split()
+    usual = f"{TASK_NAMES} {_ATTEMPT} {VERDICT_NAMES} {SCORE_NAMES}".split()
     known = {*(key for key in usual if read_verdict(key) is None), *named}
     try:
         rows = read_rows(batch.path, known)
@@ -68,7 +70,7 @@ def read(batch: Batch) -> None:
             raise PassgridError(
                 f"it has no column '{name}'", suggest(name, columns.values()) + seen
             )
-    task = _column(chosen.task_column, _TASK, columns)
+    task = _column(chosen.task_column, TASK_NAMES, columns)
     outcome = _outcome_column(batch, rows, columns)
     runs = [] if outcome else _run_columns(rows, [key for key in columns if key != task])
     if len(columns) < 2 or not (task or outcome or runs):
@@ -95,7 +97,7 @@ def read(batch: Batch) -> None:
             raise error.at(batch.path, line) from None
 
 
-def _id(cell: object) -> str:
+def task_id(cell: object) -> str:
     """Ids that look the same are the same, or one task would silently become two."""
     return unicodedata.normalize("NFC", as_text(cell)).replace("\xa0", " ").strip()
 
@@ -109,7 +111,7 @@ def _column(chosen: str | None, usual: str, columns: dict[str, str]) -> str | No
 def _outcome_column(batch: Batch, rows: list[Row], columns: dict[str, str]) -> str | None:
     if batch.choices.outcome_column:
         return name_key(batch.choices.outcome_column)
-    for names in (_VERDICT, _SCORE):
+    for names in (VERDICT_NAMES, SCORE_NAMES):
         read = {
             key: [read_verdict(row.value.get(key)) for row in rows]
             for key in names.split()
@@ -148,7 +150,7 @@ def _run_columns(rows: list[Row], keys: list[str]) -> list[str]:
 def _wide(rows: list[Row], task: str, runs: Sequence[str]) -> Iterator[tuple[int, Case, Any]]:
     earlier: dict[str, int] = {}
     for row in rows:
-        name = _id(row.value.get(task))
+        name = task_id(row.value.get(task))
         first = earlier[name] = earlier.get(name, -len(runs)) + len(runs)
         for number, key in enumerate(runs):
             yield row.line, Case(name, Outcome.ERROR, attempt=first + number), row.value.get(key)
@@ -168,7 +170,7 @@ def _long(
     first_seen: dict[tuple[str, str, str], int] = {}
     for line, cells, _ in rows:
         text = {role: as_text(cells.get(key)).strip() for role, key in other.items()}
-        name, label = _id(cells.get(task)), as_text(cells.get(attempt)).strip()
+        name, label = task_id(cells.get(task)), as_text(cells.get(attempt)).strip()
         if (
             numbers
             and (first := first_seen.setdefault((name, text["condition"], label), line)) != line

@@ -14,6 +14,7 @@ from passgrid.core.state import CODES, PASS
 
 def read(batch: Batch) -> None:
     with Recording(batch.path) as recording:
+        recording.check_is_a_campaign()
         results: dict[Slot, TrialFinished] = {}
         for entry in recording.entries():
             recording.fold(entry)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,10 +12,12 @@ import msgspec
 import platformdirs
 
 from passgrid.core.errors import PassgridError
+from passgrid.core.monitor.state import MonitorState
 from passgrid.core.recording import library
 from passgrid.core.sources import findings_of, open_source
 from passgrid.core.version import VERSION
 
+_CACHE_VERSION = f"{VERSION}.2"
 _ENDINGS = {"attempts": "done", "precision": "done", "gate": "done", "user": "stopped"}
 
 
@@ -33,6 +36,8 @@ class Listed(msgspec.Struct, frozen=True):
     rate: float | None = None
     low: float | None = None
     high: float | None = None
+    pass_all: dict[int, float | None] = {}  # For each k up to 10.
+    suite: str | None = None  # The same for recordings with the same name and task ids.
 
 
 def catalogue() -> Iterator[Listed]:
@@ -47,7 +52,7 @@ def catalogue() -> Iterator[Listed]:
     for path in [*library.own(), *shipped]:
         with contextlib.suppress(FileNotFoundError):
             status = path.stat()
-            key = f"{VERSION} {path.resolve()} {status.st_size} {status.st_mtime_ns}"
+            key = f"{_CACHE_VERSION} {path.resolve()} {status.st_size} {status.st_mtime_ns}"
             entry = known.get(key) or _describe(path, path in shipped)
             if entry.status != "running":
                 settled[key] = entry
@@ -64,6 +69,13 @@ def _describe(path: Path, bundled: bool) -> Listed:
     short, real = library.short_name(path), str(path.resolve())
     try:
         with open_source(path) as recording:
+            if isinstance(state := recording.state, MonitorState):
+                status = "running" if recording.catch_up() else "monitored"
+                return Listed(
+                    *(short, real, state.header.name, status, bundled, False, state.header.created),
+                    *(None, None, state.runs, None, state.passes.mean),
+                    *state.passes.interval(state.alpha),
+                )
             findings = findings_of(recording)
     except PassgridError:
         return Listed(short, real, library.stem(path), "unreadable", bundled)
@@ -80,4 +92,6 @@ def _describe(path: Path, bundled: bool) -> Listed:
         int(first.counts.flaky.sum()),
         first.figures.rate,
         *first.figures.interval,
+        {k: first.figures.all_of(k).value for k in range(1, min(first.figures.rounds, 10) + 1)},
+        f"{zlib.crc32(msgspec.json.encode([header.name, sorted(t.id for t in header.tasks)])):08x}",
     )

@@ -207,7 +207,7 @@ class Replay(Feed):
                 results.extend((self.folded, entry.detail, *slot))
             if self.folded % every == 0:
                 self._keep_checkpoint()
-                if len(self._checkpoints) * state.slots.nbytes > _CHECKPOINT_BYTES:
+                if len(self._checkpoints) * state.nbytes > _CHECKPOINT_BYTES:
                     every *= 2
                     self._checkpoints = [c for c in self._checkpoints if c.folded % every == 0]
         self._times = np.array(times)

@@ -17,6 +17,7 @@ import msgspec
 from passgrid.core import events
 from passgrid.core.errors import PassgridError, os_cause
 from passgrid.core.events import FORMAT, Event, Header, Slot, TrialDetail
+from passgrid.core.monitor.state import MonitorState
 from passgrid.core.recording.writer import encode, has_writer
 from passgrid.core.state import NO_DETAIL, InconsistentEvent, State
 from passgrid.core.text import count, listing
@@ -65,7 +66,8 @@ class Recording:
         self.damaged: dict[int, str] = {}  # What is wrong, by line.
         self._file = self._open()
         try:
-            self.state = State(self._read_header())
+            header = self._read_header()
+            self.state = MonitorState(header) if header.watch else State(header)
         except PassgridError:
             self._file.close()
             raise
@@ -91,6 +93,14 @@ class Recording:
 
     def close(self) -> None:
         self._file.close()
+
+    def check_is_a_campaign(self) -> None:
+        if self.state.header.watch:
+            raise PassgridError(
+                "it is a monitor's recording, whose runs are not reruns of fixed tasks",
+                "Use `passgrid report` without gates, `replay` or `watch` on it.",
+                file=self.path,
+            )
 
     def entries(self) -> Iterator[Entry]:
         """The events after `position`. A line that is still being written is left for later."""

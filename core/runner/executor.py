@@ -35,6 +35,10 @@ NOTHING_TO_GRADE_BY = (
     "The agent returns an answer, and there is nothing to grade it by. Give the tasks an expected "
     "answer, or use --grader, --check or --rubric. A Python agent may return True or False."
 )
+ABANDONED = (
+    "A Python agent passed its deadline. Its thread cannot be killed, so it was abandoned and may "
+    "still be running; an async or command agent can be stopped."
+)
 _TEARDOWN_SECONDS_AFTER_KILL = 5.0
 _FEEDBACK = "\n\nAn earlier attempt failed. Its answer: {answer}\nWhy: {reason}\nTry again."
 
@@ -219,10 +223,7 @@ class LocalExecutor:
                     f"the suite had not ended after {duration(self.settings.timeout or 0)}",
                 )
             if isinstance(agent, PythonAgent) and not agent.callee.is_async:
-                report.notice(
-                    "A Python agent passed its deadline. Its thread cannot be killed, so it was "
-                    "abandoned and may still be running; an async or command agent can be stopped."
-                )
+                report.notice(ABANDONED)
         return verdict
 
     async def _judge(

@@ -117,14 +117,14 @@ def detail_of(log: TrialLog, secrets: Secrets, reason: str = "") -> TrialDetail:
         "" if stdout == log.answer else fit(stdout),
         fit(log.stderr.text()),
         fit(reason, _REASON_CHARACTERS),
-        [_masked(step, secrets) if secrets else step for step in log.steps + log.traced],
+        [masked_step(step, secrets) if secrets else step for step in log.steps + log.traced],
         log.exit_code,
         log.kept,
         cases=log.cases,
     )
 
 
-def _masked(step: Step, secrets: Secrets) -> Step:
+def masked_step(step: Step, secrets: Secrets) -> Step:
     return replace(
         step,
         name=secrets.mask(step.name),

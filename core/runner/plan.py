@@ -62,7 +62,7 @@ class Plan:
         """Whether any of the user's code runs inside this process."""
         graders = [self.settings.grader, *(check.grader for check in self.settings.checks)]
         in_agents = any(agent.python or agent.tools for agent in self.settings.agents().values())
-        return in_agents or any(":" in (name or "") for name in graders)
+        return not self.settings.dask and (in_agents or any(":" in (n or "") for n in graders))
 
     @property
     def agent_label(self) -> str:
@@ -146,8 +146,13 @@ def prepare(
             "--variance sets the temperature, which passgrid cannot reach in this agent",
             "Add --capture proxy, or use --model.",
         )
+    threads = None
+    if settings.dask:
+        from passgrid.core.cluster.checks import check_cluster
+
+        threads = check_cluster(settings, provided)
     conditions = settings.agents()
-    _share_environment(settings)
+    share_environment(settings)
     agents = {name: build_agent(agent, settings, provided) for name, agent in conditions.items()}
     for hook in (settings.setup, settings.teardown):
         if isinstance(hook, list):
@@ -180,8 +185,8 @@ def prepare(
         raise error.at(settings.tasks) from None
     checks.check_conditions(settings, agents)
     checks.check_faults(settings, agents)
-    wanted = settings.jobs or (DEFAULT_JOBS if has_suite else 1)
-    most_jobs = _most_jobs(wanted)
+    wanted = settings.jobs or ((threads or DEFAULT_JOBS) if has_suite else 1)
+    most_jobs = 10_000 if settings.dask else _most_jobs(wanted)
     if wanted > most_jobs:
         advice.append(
             f"Running {most_jobs} trials at once, not {wanted}: the limit on open files is too "
@@ -203,7 +208,7 @@ def prepare(
     )
 
 
-def _share_environment(settings: Settings) -> None:
+def share_environment(settings: Settings) -> None:
     """Python agents run in this process, so it gets the variables that all conditions share."""
     first, *others = agents = list(settings.agents().values())
     if any(agent.python for agent in agents):

@@ -23,6 +23,7 @@ def rerun(
     path: Path, task_id: str, attempt: int, condition: str | None, tell: Callable[[str], None]
 ) -> tuple[Verdict, TrialDetail]:
     with Recording(path) as recording:
+        recording.check_is_a_campaign()
         recording.catch_up()
     state = recording.state
     ids, condition = [task.id for task in state.tasks], condition or state.conditions[0]
@@ -30,7 +31,7 @@ def rerun(
         if name not in known:
             remedy = f"{suggest(name, known)}It has {listing(known)}."
             raise PassgridError(f"it has no {kind} '{name}'", remedy, file=path)
-    plan, changes = replan(state, {"reflect": False, "regrade": False}, force=True)
+    plan, changes = replan(state, {"reflect": False, "regrade": False, "dask": ""}, force=True)
     for change in changes:
         tell(f"Changed since the recording: {change}")
     if attempt > len(state.plans):

@@ -33,6 +33,7 @@ def reopen(
 ) -> Session:
     """A session that goes on where the recording ends. Nothing is written unless all is well."""
     with Recording(path) as recording:
+        recording.check_is_a_campaign()
         if recording.compressed:
             remedy = "Unpack a copy with gunzip, and resume that."
             raise PassgridError("it is compressed, so it cannot grow", remedy, file=path)

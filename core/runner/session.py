@@ -19,6 +19,7 @@ from passgrid.core.recording import library
 from passgrid.core.recording.reader import Recording
 from passgrid.core.recording.writer import Writer
 from passgrid.core.runner.engine import Engine
+from passgrid.core.runner.executor import Executor
 from passgrid.core.runner.journal import Journal, detail_of
 from passgrid.core.runner.plan import Plan
 from passgrid.core.state import ERROR, State
@@ -41,8 +42,13 @@ class Session:
         self._writer = writer
         self._reader = Recording(writer.path)
         self.journal = Journal(state, writer, plan.secrets, plan.usage_of)
+        executor: Executor = plan.executor
+        if plan.settings.dask:
+            from passgrid.core.cluster.executor import ClusterExecutor
+
+            executor = ClusterExecutor(plan.executor, plan.jobs, self.journal.emit)
         self.engine = Engine(
-            self.journal, plan.executor, plan.settings, self.stored_detail, plan.most_jobs
+            self.journal, executor, plan.settings, self.stored_detail, plan.most_jobs
         )
         if plan.settings.keep_failed:
             plan.executor.keep_in = self.path.with_name(f"{library.stem(self.path)}.kept")

@@ -46,13 +46,18 @@ def read_text(path: Path) -> str:
         raise error.at(path) from None
 
 
-def decode(data: bytes) -> str:
-    """Text with `\\n` line ends and no byte-order marks."""
+def encoding_of(data: bytes) -> str | None:
+    """What the start of a file shows of its encoding, if anything."""
     for magic, (kind, remedy) in _NOT_TEXT.items():
         if data.startswith(magic):
             raise PassgridError(f"it is {kind}, not text", remedy)
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    encoding = encoding or _unmarked_utf16(data)
+    return encoding or _unmarked_utf16(data)
+
+
+def decode(data: bytes) -> str:
+    """Text with `\\n` line ends and no byte-order marks."""
+    encoding = encoding_of(data)
     try:
         text = data.decode(encoding or "utf-8")
     except UnicodeDecodeError as error:

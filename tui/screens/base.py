@@ -11,7 +11,7 @@ from textual.screen import Screen
 from passgrid.core.events import Slot
 from passgrid.tui.board import Board
 from passgrid.tui.keys import key
-from passgrid.tui.widgets.bars import Banner, Footer, Header
+from passgrid.tui.widgets.bars import Banner, Footer
 from passgrid.tui.widgets.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class CampaignScreen(Screen[None], inherit_bindings=False):
         return getattr(self.focused, "slot", None)
 
     def compose(self) -> ComposeResult:
-        yield Header()
+        yield self.campaign_app.header()
         yield Banner()
         yield from self.compose_body()
         if self.board.replay:

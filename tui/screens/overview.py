@@ -23,6 +23,7 @@ from passgrid.tui.widgets.cards import ConditionsCard, RateCard, RepeatsCard, St
 from passgrid.tui.widgets.flips import FlipList
 from passgrid.tui.widgets.prompt import Prompt
 from passgrid.tui.widgets.running import RunningList
+from passgrid.tui.widgets.workers import WorkersCard
 
 Choice = TypeVar("Choice")
 
@@ -99,6 +100,7 @@ class Overview(CampaignScreen):
             with Vertical(id="side"):
                 yield FlipList()
                 yield RunningList()
+                yield WorkersCard()
         yield StatusLine(self.grid)
         yield Prompt("text, tag:NAME, FIELD:VALUE, mode:loop, is:flaky; ! inverts", self.set_query)
 
@@ -112,7 +114,10 @@ class Overview(CampaignScreen):
     def update(self) -> None:
         width, height = self.app.size
         in_flight = not self.board.feed.over and not self.board.state.header.imported_from
-        if (shape := (width, height, self.grid.wall, in_flight)) == self._shape:
+        workers = self.board.state.workers
+        if (
+            shape := (width, height, self.grid.wall, in_flight, workers and len(workers))
+        ) == self._shape:
             return
         self._shape = shape
         narrow, state = width < 76, self.board.state
@@ -129,6 +134,7 @@ class Overview(CampaignScreen):
         side.styles.width = "100%" if narrow else 27 if width < 100 else min(width * 3 // 10, 60)
         side.styles.height = (4 if height < 30 else 8) if narrow else "100%"
         self.grid.styles.height = "1fr"
+        self.query_one(WorkersCard).show_in(height // 8)
         self.query_one(RunningList).display = in_flight and height >= 36 and not narrow
 
     def action_filter(self) -> None:

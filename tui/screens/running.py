@@ -6,6 +6,7 @@ from textual.app import ComposeResult
 
 from passgrid.tui.screens.base import InnerScreen
 from passgrid.tui.widgets.running import RunningList
+from passgrid.tui.widgets.workers import WorkersCard
 
 
 class RunningScreen(InnerScreen):
@@ -14,3 +15,7 @@ class RunningScreen(InnerScreen):
 
     def compose_body(self) -> ComposeResult:
         yield RunningList()
+        yield WorkersCard()
+
+    def update(self) -> None:
+        self.query_one(WorkersCard).show_in(self.app.size.height // 3)

@@ -27,7 +27,7 @@ class Header(Canvas):
     DEFAULT_CSS = "Header { height: 1; }"
 
     def depends_on(self) -> object:
-        return self.board.version, self.board.snapshot, int(self.board.feed.now), self._status()
+        return self.board.version, self.board.snapshot, int(self.board.feed.now), self.status()
 
     def draw(self, width: int, height: int) -> list[Line]:
         board, state = self.board, self.board.state
@@ -36,14 +36,14 @@ class Header(Canvas):
             left.append((f" #{one_line(state.conditions[board.condition], 20)}", "accent"))
         if state.header.simulated:
             left.append((" simulated agent" if width >= 100 else " simulated", "flaky"))
-        status, colour = self._status()
+        status, colour = self.status()
         pill: Line = [("  ", ""), (f" {status} ", f"bold reverse {colour}")]
-        facts = self._facts()
+        facts = self.facts()
         while facts and width_of([*left, *joined(f for _, f in facts), *pill]) + 2 > width:
             facts.remove(min(facts, key=lambda fact: fact[0]))
         return [on(spread(left, [*joined(fact for _, fact in facts), *pill], width), "surface")]
 
-    def _facts(self) -> list[tuple[int, Line]]:
+    def facts(self) -> list[tuple[int, Line]]:
         """Each with its rank: the lowest goes first when room is short."""
         board, state = self.board, self.board.state
         errors = board.snapshot.errors
@@ -60,13 +60,17 @@ class Header(Canvas):
             facts.append((7, [(count(errors, "error"), "error")]))
         if not board.feed.over and not state.header.imported_from:
             facts.append((2, [(f"{len(state.running)}/{state.pace.jobs} running", "running")]))
+        if state.workers is not None and not board.feed.over:
+            facts.append(
+                (8, [(count(len(state.workers), "worker"), "" if state.workers else "fail")])
+            )
         if not state.header.imported_from:
             facts.append((4, [(clock(board.feed.now), "")]))
         if state.cost is not None:
             facts.append((5, [(money(state.cost), "")]))
         return facts
 
-    def _status(self) -> tuple[str, str]:
+    def status(self) -> tuple[str, str]:
         board, feed, state = self.board, self.board.feed, self.board.state
         if board.replay:
             return ("REPLAY" if board.replay.playing or feed.over else "REPLAY PAUSED"), "accent"
@@ -111,7 +115,7 @@ class Banner(Canvas):
         feed, state = self.board.feed, self.board.state
         if state.stop and state.stop.message:
             return state.stop.message, "fail"
-        if isinstance(feed, Follow) and feed.writer_died:
+        if isinstance(feed, Follow) and feed.writer_died and not state.header.watch:
             resume = Findings(state, feed.recording.origin).command("resume")
             return (
                 f"The process that was writing this recording has died. Carry on: {resume}",

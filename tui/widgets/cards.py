@@ -51,7 +51,7 @@ class RateCard(Card):
         passes, fails, errors = (
             int(n.sum()) for n in (figures.passes, figures.fails, figures.errors)
         )
-        left = [*self._large(percent(figures.rate)), [*span, ("  ", ""), reach]]
+        left = [*self.large(percent(figures.rate)), [*span, ("  ", ""), reach]]
         left += [[]] * (height > 7)
         left += [
             [(f"{look.glyphs[kind]} ", kind), (f"{number:,} {word}", "muted")]
@@ -70,7 +70,7 @@ class RateCard(Card):
         )
         return beside(left, chart, _FIGURE_WIDTH)
 
-    def _large(self, text: str) -> list[Line]:
+    def large(self, text: str) -> list[Line]:
         if self.look.ascii:
             return [[], [(f" {text} ", "bold reverse accent")], []]
         drawn = (getattr(part, "text", "") for part in Digits(text).render(Style(bold=True)))

@@ -1,0 +1,63 @@
+"""A run as a monitor meets it, from whichever source."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Generic, Protocol, TypeVar
+
+import msgspec
+
+from passgrid.core.diagnosis.bounds import Rules
+from passgrid.core.diagnosis.modes import modes_of
+from passgrid.core.diagnosis.trace import Trace
+from passgrid.core.events import NO_USAGE, Outcome, Step, TrialDetail, Usage
+from passgrid.core.state import Note
+
+REMEMBERED_IDS = 50_000
+ALL_RUNS = "all"
+Value = TypeVar("Value")
+
+
+class Run(msgspec.Struct):
+    kind: str
+    outcome: Outcome  # SKIPPED where nothing has judged it.
+    mode: str = ""
+    reason: str = ""
+    score: float | None = None
+    duration: float | None = None
+    usage: Usage = NO_USAGE
+    steps: Sequence[Step] = ()
+    number: int = 0  # Given when it is recorded. A verdict that comes late repeats it.
+
+    def telling_mode(self) -> str:
+        if self.outcome is not Outcome.FAIL or not self.steps:
+            return self.mode
+        detail = TrialDetail("", 1, "", steps=list(self.steps))
+        return modes_of(Note(self.mode, self.reason), detail, Trace(detail), None, Rules())[0]
+
+
+class Source(Protocol):
+    label: str
+
+    @property
+    def ended(self) -> bool: ...
+
+    def read(self) -> list[Run] | None:
+        """None when nothing has come."""
+
+    def close(self) -> list[Run]:
+        """The runs that it was still holding back."""
+
+
+class Recent(Generic[Value]):
+    """A mapping that forgets its oldest keys."""
+
+    def __init__(self) -> None:
+        self._values: OrderedDict[object, Value] = OrderedDict()
+        self.get = self._values.get
+
+    def put(self, key: object, value: Value) -> None:
+        self._values[key] = value
+        if len(self._values) > REMEMBERED_IDS:
+            self._values.popitem(last=False)
