@@ -41,7 +41,7 @@ _OTHERS = {
 _RUN_COLUMN = re.compile(
     r"(run|attempt|trial|epoch|round|seed|repeat|rep|try|r|a|t|result|outcome|passed)?\d+"
 )
-_SUMS = {"total", "totals", "grandtotal", "sum", "mean", "average"}
+SUMS = {"total", "totals", "grandtotal", "sum", "mean", "average"}
 
 
 class NotATable(PassgridError):
@@ -82,7 +82,7 @@ def read(batch: Batch) -> None:
     ):
         raise NotATable("no column names the task", f"Name it with --task-column. {seen}")
     batch.tool = "a table"
-    if len(rows) > 1 and name_key(as_text(rows[-1].value.get(task))) in _SUMS:
+    if len(rows) > 1 and name_key(as_text(rows[-1].value.get(task))) in SUMS:
         batch.warnings.append(
             f"Line {rows.pop().line} of {batch.path.name} is a total, and is left out."
         )

@@ -12,7 +12,13 @@ from typing import Any, NamedTuple
 from passgrid.core.errors import PassgridError
 from passgrid.core.events import NO_USAGE, Outcome, Step
 from passgrid.core.importers.base import read_verdict
-from passgrid.core.importers.outcome_table import SCORE_NAMES, TASK_NAMES, VERDICT_NAMES, task_id
+from passgrid.core.importers.outcome_table import (
+    SCORE_NAMES,
+    SUMS,
+    TASK_NAMES,
+    VERDICT_NAMES,
+    task_id,
+)
 from passgrid.core.models.messages import parse_arguments
 from passgrid.core.monitor.lines import Lines
 from passgrid.core.monitor.records import Records
@@ -137,6 +143,12 @@ class TableSource:
                 return None
             self._seen.put(key, True)
         run.kind = one_line(task_id(given.get("kind")), 80) or ALL_RUNS
+        if (
+            outcome is Outcome.ERROR
+            and "kind" in given
+            and name_key(as_text(given["kind"])) in ("", *SUMS)
+        ):
+            raise PassgridError("it has no verdict, and names no kind of task")
         if run.outcome is not Outcome.PASS:
             run.mode, run.reason = as_text(given.get("mode")), as_text(given.get("reason"))
         if len(given) > 1 or "kind" not in given:

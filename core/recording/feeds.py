@@ -17,6 +17,7 @@ from passgrid.core.stats.figures import Tracker
 from passgrid.core.stats.flips import find_flips
 
 _LONGEST_GAP_SECONDS = 2.0
+_SECONDS_A_RUN = 0.02
 _USUAL_LENGTH_SECONDS = 90
 _CHECKPOINT_EVENTS = 4_000
 _CHECKPOINT_BYTES = 200 * 2**20
@@ -211,7 +212,10 @@ class Replay(Feed):
                     every *= 2
                     self._checkpoints = [c for c in self._checkpoints if c.folded % every == 0]
         self._times = np.array(times)
-        self._shown_at = np.cumsum(np.diff(self._times, prepend=0).clip(max=_LONGEST_GAP_SECONDS))
+        # A monitor records a backlog in one instant, which would leave nothing to play.
+        least = _SECONDS_A_RUN if state.header.watch else 0
+        gaps = np.diff(self._times).clip(least, _LONGEST_GAP_SECONDS)
+        self._shown_at = np.cumsum(np.append(0.0, gaps))
         table = np.array(results, np.int64).reshape(-1, 5)
         self._results, self._details, self._result_slots = table[:, 0], table[:, 1], table[:, 2:]
         settled_by = np.zeros(state.status.shape, np.int64)

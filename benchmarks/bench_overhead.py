@@ -1,0 +1,143 @@
+"""What passgrid costs on top of the work itself, side by side with bare loops and with Inspect.
+
+Inspect gets an environment of its own, in build/inspect, unless $INSPECT names its command.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import mock_model
+from generated import write_recording
+from measuring import PASSGRID, Spent, in_a_terminal, measure
+
+HERE = Path(__file__).resolve().parent
+BARE = [sys.executable, HERE / "bare_loops.py"]
+INSPECT_TASK = """
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+from inspect_ai.scorer import exact
+
+@task
+def quiz():
+    return Task([Sample(f"question {n}", target="ok") for n in range(100)], scorer=exact())
+"""
+
+
+def inspect_command() -> str:
+    home = HERE.parent / "build" / "inspect"
+    if "INSPECT" not in os.environ and not (home / "bin" / "inspect").exists():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        subprocess.run([home / "bin" / "pip", "install", "-q", "inspect-ai", "openai"], check=True)
+    return os.environ.get("INSPECT") or str(home / "bin" / "inspect")
+
+
+def in_turns(*runs: Callable[[], Spent], times: int = 5) -> list[Spent]:
+    """The median of each figure. Taking turns spreads the machine's moods over all of them."""
+    taken = [[run() for run in runs] for _ in range(times)]
+    return [
+        Spent(*(sorted(each)[times // 2] for each in zip(*spent, strict=True)))
+        for spent in zip(*taken, strict=True)
+    ]
+
+
+def row(work: str, ours: float, other: str, theirs: float, unit: str, most: float) -> None:
+    ratio = ours / theirs
+    verdict = "" if not most else f"at most {most:.2g}: {'met' if ratio <= most else 'MISSED'}"
+    print(
+        f"{work:<34}{ours:>7.2f} {unit:<6}{other:<22}{theirs:>7.2f}{ratio:>7.3f}×  {verdict}",
+        flush=True,
+    )
+
+
+def tasks_file(count: int) -> str:
+    rows = "".join(f"question {n},ok\n" for n in range(count))
+    Path(name := f"{count}.csv").write_text("input,expected\n" + rows)
+    return name
+
+
+def requests() -> None:
+    with mock_model.serving() as url:
+        campaign = [PASSGRID, "run", "--tasks", tasks_file(100), "-j", 64, "--base-url", url]
+        ours, bare = in_turns(
+            lambda: measure(*campaign, "--model", "0"), lambda: measure(*BARE, "requests", url)
+        )
+        row("1,000 requests", ours.cpu, "bare httpx loop", bare.cpu, "CPU s", 1.5)
+        Path("quiz.py").write_text(INSPECT_TASK)
+        env = {**os.environ, "MOCK_BASE_URL": url, "MOCK_API_KEY": "none"}
+        options = ["--epochs", 10, "--max-connections", 64, "--display", "none"]
+        peer = measure(
+            inspect, "eval", "quiz.py", "--model", "openai-api/mock/0", *options, env=env
+        )
+        row("1,000 requests", ours.cpu, "Inspect", peer.cpu, "CPU s", 0.1)
+        row("1,000 requests", ours.megabytes, "Inspect", peer.megabytes, "MB", 0)
+        shown, headless = in_turns(
+            lambda: in_a_terminal(*campaign, "--model", "0.2", until=b"DONE"),
+            lambda: measure(*campaign, "--model", "0.2"),
+        )
+        row("200 ms each, screen on", shown.wall, "headless", headless.wall, "s", 1.1)
+
+
+def processes() -> None:
+    Path("names.txt").write_text("".join(f"task {n}\n" for n in range(200)))
+    ours, bare, xargs = in_turns(
+        lambda: measure(PASSGRID, "run", "--tasks", "names.txt", "-j", 64, "--", "true"),
+        lambda: measure(*BARE, "processes"),
+        lambda: measure("sh", "-c", "seq 2000 | xargs -P64 -n1 true"),
+    )
+    row("2,000 trials of true", ours.cpu, "bare anyio loop", bare.cpu, "CPU s", 1.5)
+    row("2,000 trials of true", ours.cpu, "xargs -P64", xargs.cpu, "CPU s", 0)
+
+
+def waiting() -> None:
+    Path("names.txt").write_text("".join(f"task {n}\n" for n in range(1000)))
+    Path("waits.py").write_text("import time\ndef agent(input):\n    return not time.sleep(5)\n")
+    for name, agent in (("commands", ["--", "sleep", 5]), ("threads", ["--python", "waits:agent"])):
+        with open("report.json", "w") as report:
+            options = ["--tasks", "names.txt", "-n", 5, "-j", 1000, "--format", "json"]
+            spent = measure(PASSGRID, "run", *options, *agent, stdout=report)
+        seconds = json.loads(Path("report.json").read_text())["seconds"]
+        row(f"5 rounds of 1,000 {name} of 5 s", seconds, "never idle", 25, "s", 1 / 0.9)
+        row(f"5 rounds of 1,000 {name} of 5 s", spent.megabytes, "the limit", 250, "MB", 1)
+
+
+def start_up() -> None:
+    usage, frame, peer = in_turns(
+        lambda: measure(PASSGRID, "--help"),
+        lambda: in_a_terminal(PASSGRID, "demo", until=b"Pass rate"),
+        lambda: measure(inspect, "--help"),
+    )
+    row("--help", usage.wall, "inspect --help", peer.wall, "s", 0.1)
+    row("First frame of the demo", frame.wall, "inspect --help", peer.wall, "s", 1 / 3)
+
+
+def reporting() -> None:
+    write_recording(Path("small.jsonl"), 1000, 100)
+    write_recording(Path("large.jsonl"), 10_000, 100)
+    large, small = in_turns(
+        lambda: measure(PASSGRID, "report", "large.jsonl"),
+        lambda: measure(PASSGRID, "report", "small.jsonl"),
+        times=3,
+    )
+    row("Reporting 1,000,000 trials", large.wall, "100,000 trials", small.wall, "s", 12)
+    row("Reporting 1,000,000 trials", large.megabytes, "the limit", 300, "MB", 1)
+
+
+def output() -> None:
+    loud = ["sh", "-c", "yes a line of output | head -c 200000000"]
+    spent = measure(PASSGRID, "run", "-n", 8, "-j", 8, "--", *loud)
+    row("Eight agents print 200 MB each", spent.megabytes, "the limit", 200, "MB", 1)
+
+
+if __name__ == "__main__":
+    inspect = inspect_command()
+    with tempfile.TemporaryDirectory() as home:
+        os.chdir(home)
+        os.environ["XDG_DATA_HOME"] = home
+        for part in (requests, processes, waiting, start_up, reporting, output):
+            if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+                part()
