@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-inspect lint format pictures bench clean
+.PHONY: demo test test-inspect lint format pictures bench clean compiled
 
-demo: $(INSTALLED)
+demo: compiled
 	$(BIN)/passgrid demo
 
-test: $(INSTALLED)
+test: compiled
 	$(BIN)/pytest -q -n 4 --dist worksteal
 
 # Watches a real Inspect run, which needs an environment of its own.
@@ -29,8 +29,12 @@ format: $(INSTALLED)
 pictures: $(INSTALLED)
 	$(BIN)/python docs/make_pictures.py
 
-bench: $(INSTALLED)
+bench: compiled
 	for script in benchmarks/bench_*.py; do $(BIN)/python $$script || exit 1; done
+
+# As pip does for an installed package. Where Python may not write bytecode, every start would pay.
+compiled: $(INSTALLED)
+	@$(BIN)/python -m compileall -q cli core tui src
 
 clean:
 	rm -rf .venv build dist

@@ -30,6 +30,9 @@ def command(fast: bool, **options: Any) -> int:
       passgrid demo --fast --seed 7 --format json
       passgrid demo --model my-model --base-url http://127.0.0.1:8080/v1 --limit 10
     """
+    from passgrid.cli.screen_process import ScreenProcess
+
+    screen = ScreenProcess.if_likely(options)
     from passgrid.cli.live import launch
     from passgrid.core import campaign
     from passgrid.core.demo import agent, suite
@@ -48,4 +51,4 @@ def command(fast: bool, **options: Any) -> int:
     if simulated and (flags.get("disturb") or flags.get("fault")):
         rule, defaults["jobs"] = {"attempts": 6} | ({} if "only" in flags else {"limit": 60}), 96
     settings = campaign.load(None, defaults | rule | flags | {"agent": chosen})
-    return launch(prepare(settings, suite.tasks()), simulated=simulated)
+    return launch(prepare(settings, suite.tasks()), screen, simulated=simulated)

@@ -29,15 +29,15 @@ from passgrid.core.units import points
 _PATIENCE_SECONDS = 12
 
 
-def launch(plan: Plan, *, simulated: bool = False) -> int:
+def launch(plan: Plan, screen: ScreenProcess | None, *, simulated: bool = False) -> int:
     if plan.settings.dry_run:
         describe_plan(plan)
         return exit_codes.DONE
     choose(plan.settings.display)
-    return attend(Session.create(plan, simulated=simulated))
+    return attend(Session.create(plan, simulated=simulated), screen)
 
 
-def attend(session: Session, *, resumed: bool = False) -> int:
+def attend(session: Session, screen: ScreenProcess | None = None, *, resumed: bool = False) -> int:
     settings = session.plan.settings
     with contextlib.closing(session), Recording(session.path) as recording:
         display = choose(settings.display)
@@ -49,7 +49,11 @@ def attend(session: Session, *, resumed: bool = False) -> int:
             else None
         )
         with _Signals(session).installed() as signals:
-            screen = ScreenProcess(session.path) if display == "tui" else None
+            if display == "tui":
+                (screen := screen or ScreenProcess()).show(session.path)
+            elif screen:
+                screen.dismiss()
+                screen = None
             with _agent_in_process(session, display):
                 session.start()
                 if screen and not screen.serve(session, lambda: session.worth_watching):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from typing import NoReturn
@@ -27,6 +28,9 @@ from passgrid.cli import (
 from passgrid.cli.output import say
 from passgrid.core.errors import PassgridError
 from passgrid.core.version import VERSION
+
+# With Python's usual 700, loading and reading spend much of their time looking for cycles.
+_ALLOCATIONS_A_COLLECTION = 20_000
 
 
 class _InOrder(click.Group):
@@ -78,6 +82,7 @@ for module in (
 
 
 def main() -> NoReturn:
+    gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="replace")

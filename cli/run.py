@@ -28,6 +28,9 @@ def command(files: tuple[str, ...], **options: Any) -> int:
       passgrid run --tasks tasks.csv --model my-model --base-url http://127.0.0.1:8080/v1
       passgrid run -n 10 --results '{dir}/out.xml' -- pytest --junitxml '{dir}/out.xml'
     """
+    from passgrid.cli.screen_process import ScreenProcess
+
+    screen = ScreenProcess.if_likely(options)
     from passgrid.cli.live import launch
     from passgrid.core import campaign
     from passgrid.core.runner.plan import prepare
@@ -46,4 +49,4 @@ def command(files: tuple[str, ...], **options: Any) -> int:
     names_agent = any(kind in flags.get("agent", {}) for kind in AGENT_KINDS)
     if file is None and not names_agent and Path(campaign.DEFAULT_FILE).is_file():
         file = Path(campaign.DEFAULT_FILE)
-    return launch(prepare(campaign.load(file, flags)))
+    return launch(prepare(campaign.load(file, flags)), screen)

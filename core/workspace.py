@@ -112,7 +112,7 @@ class Workspace:
             self._folder = folder
         return self._folder
 
-    @property
+    @cached_property
     def steps_file(self) -> str:
         return f"{self.folder()}.steps.jsonl"
 

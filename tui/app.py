@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.binding import BindingType
 from textual.screen import Screen
@@ -19,7 +19,6 @@ from passgrid.tui.base_app import BaseApp
 from passgrid.tui.board import Board
 from passgrid.tui.keys import key
 from passgrid.tui.screens.base import CampaignScreen
-from passgrid.tui.screens.diagnosis import DiagnosisScreen, FilterByMode
 from passgrid.tui.screens.dialogs import FIGURES, Option, Question
 from passgrid.tui.screens.overview import Overview
 from passgrid.tui.screens.rates import RatesScreen
@@ -29,7 +28,9 @@ from passgrid.tui.widgets.bars import Header
 from passgrid.tui.widgets.flips import OpenFlip
 from passgrid.tui.widgets.running import OpenTrial
 
-_SCREENS = {"rates": RatesScreen, "running": RunningScreen, "diagnosis": DiagnosisScreen}
+if TYPE_CHECKING:
+    from passgrid.tui.screens.diagnosis import FilterByMode
+
 _WHILE_RUNNING = {"pause", "jobs", "stop"}
 _WITH_CONTROLS = {"retry_errors", "add_rounds"}
 _IN_A_REPLAY = {"play", "speed", "step", "flip", "seek_by", "seek_to"}
@@ -117,10 +118,13 @@ class CampaignApp(BaseApp):
         )
 
     def action_show(self, name: str) -> None:
-        kind = _SCREENS[name]
+        from passgrid.tui.screens.diagnosis import DiagnosisScreen
+
+        screens = {"rates": RatesScreen, "running": RunningScreen, "diagnosis": DiagnosisScreen}
+        kind = screens[name]
         if isinstance(self.screen, kind):
             self.pop_screen()
-        elif isinstance(self.screen, tuple(_SCREENS.values())):
+        elif isinstance(self.screen, tuple(screens.values())):
             self.switch_screen(kind())
         else:
             self.push_screen(kind())

@@ -6,12 +6,11 @@ import shlex
 import time
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from rich.cells import cell_len
 
-from passgrid.core.diagnosis.diagnoser import Diagnoser
 from passgrid.core.diagnosis.trials import Trials
 from passgrid.core.events import Slot
 from passgrid.core.recording import library
@@ -25,6 +24,9 @@ from passgrid.core.stats.forecast import Forecast, Remaining, forecast, remainin
 from passgrid.core.stats.gates import Gate
 from passgrid.core.stats.tasks import TaskCounts
 from passgrid.core.text import one_line
+
+if TYPE_CHECKING:
+    from passgrid.core.diagnosis.diagnoser import Diagnoser
 
 _FLASH_SECONDS = 1.5
 _MOST_FLASHES = 300
@@ -111,6 +113,12 @@ class Board:
     def state(self) -> State:
         return self.feed.state
 
+    @cached_property
+    def diagnoser(self) -> Diagnoser:
+        from passgrid.core.diagnosis.diagnoser import Diagnoser
+
+        return Diagnoser(self.trials)
+
     @property
     def version(self) -> object:
         """Differs whenever the state does."""
@@ -131,12 +139,13 @@ class Board:
             self._header, force = self.state.header, True
             self.names = [one_line(task.id, 120) or "(blank)" for task in self.state.tasks]
             self.longest_name = max(map(cell_len, self.names), default=0)
-            self.diagnoser = Diagnoser(Trials(self.state, self.feed.recording.detail_at))
+            self.trials = Trials(self.state, self.feed.recording.detail_at)
+            vars(self).pop("diagnoser", None)
             self.condition, self._taken_of = (
                 min(self.condition, len(self.state.conditions) - 1),
                 None,
             )
-        self.diagnoser.trials.state = self.state
+        self.trials.state = self.state
         self._mode_seconds = _MODE_SECONDS
         stale = self.version != self._taken_of or abs(self.feed.now - self.snapshot.now) >= 1
         if stale and (force or self.feed.over or self.clock() >= self._due):
@@ -146,7 +155,7 @@ class Board:
 
     def modes(self, slot: Slot) -> tuple[str, ...]:
         """Steps get a few milliseconds a frame. Until its turn, a trial has its recorded mode."""
-        trials = self.diagnoser.trials
+        trials = self.trials
         if self.state.status_of(slot) != FAIL or trials.knows_modes(slot):
             return trials.modes(slot)
         if self._mode_seconds <= 0:

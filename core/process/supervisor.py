@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -22,6 +24,13 @@ from passgrid.core.process.capture import Capture
 
 # Time for a helper, such as `tee`, to pass on the last output of a command that has exited.
 _LINGER_SECONDS = 0.25
+
+
+@functools.lru_cache(maxsize=256)
+def _on_path(program: bytes, path: bytes | None) -> bytes | None:
+    """Looked up once, where every spawn would try each folder in turn."""
+    fixed = path and b"/" not in program and all(map(os.path.isabs, path.split(b":")))
+    return shutil.which(program, path=os.fsdecode(path)) if path and fixed else None
 
 
 class Child:
@@ -46,6 +55,7 @@ class Child:
             (their_in, our_in), (our_out, their_out), (our_err, their_err) = pipes
             self._process = subprocess.Popen(
                 argv,
+                executable=_on_path(argv[0], env.get(b"PATH")),
                 cwd=folder,
                 env=env,
                 stdin=their_in,

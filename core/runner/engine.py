@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import anyio
 import msgspec
@@ -20,6 +20,7 @@ from passgrid.core.runner.halts import Halt, Halts
 from passgrid.core.runner.journal import Journal
 from passgrid.core.runner.schedule import Schedule
 from passgrid.core.runner.throttle import Throttle
+from passgrid.core.runner.workers import News, Worker
 from passgrid.core.seeds import trial_seed
 from passgrid.core.settings import Settings
 from passgrid.core.state import ERROR, FAIL, PASS
@@ -33,16 +34,6 @@ _CUT_OFF = Verdict(Outcome.UNFINISHED, reason="cut off before it finished")
 
 def _broken_set_up(crash: str) -> Verdict:
     return no_verdict("set-up", f"broken set-up: {crash}", retryable=False)
-
-
-@dataclass(eq=False)
-class Worker:
-    slot: Slot
-    scope: anyio.CancelScope
-    log: TrialLog
-    since: float
-    news: str = ""
-    news_due: float = 0.0
 
 
 class Engine:
@@ -66,6 +57,7 @@ class Engine:
         self._halts = Halts(has_verdicts=True)
         self._throttle = Throttle(self.state.pace.jobs)
         self._budget = Budget(self.state)
+        self._news = News(journal)
         self._broken_by = ""
         self._ending: Stopped | None = None
         self._changed: anyio.Event | None = None
@@ -296,7 +288,7 @@ class Engine:
             self._changed.set()
 
     async def _tick(self) -> None:
-        """Note what slow trials are doing, less often the longer they take."""
+        """What depends on time passing: the budget, the throttle and news of slow trials."""
         while self.workers or not self._ending:
             await anyio.sleep(TICK_SECONDS)
             now = self.journal.now()
@@ -304,12 +296,4 @@ class Engine:
                 self._end(Stopped("budget", why), kill=True)
             self._throttle.recover(now)
             self._follow_throttle()
-            for worker in self.workers.values():
-                if worker.log.poll:
-                    worker.log.poll()
-                age = now - worker.since
-                if age < 1 or now < worker.news_due:
-                    continue
-                if (news := worker.log.latest()) != worker.news:
-                    worker.news, worker.news_due = news, now + max(1.0, age / 50)
-                    self.journal.progress(worker.log, news)
+            self._news.gather(self.workers.values(), now)

@@ -10,9 +10,10 @@ from textual.binding import BindingType
 
 from passgrid.core.events import Slot
 from passgrid.core.state import FAIL, PASS, RUNNING
-from passgrid.tui.documents import comparison_document, outcome_line, trial_document
+from passgrid.tui.documents import outcome_line, trial_document
 from passgrid.tui.keys import key
 from passgrid.tui.screens.base import InnerScreen
+from passgrid.tui.side_by_side import comparison_document
 from passgrid.tui.widgets.pager import Pager, paragraphs
 from passgrid.tui.widgets.prompt import Prompt
 
