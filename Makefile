@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-inspect lint format pictures bench clean compiled
+.PHONY: demo test test-kills test-inspect lint format pictures bench clean compiled
 
 demo: compiled
 	$(BIN)/passgrid demo
 
 test: compiled
 	$(BIN)/pytest -q -n 4 --dist worksteal
+
+test-kills: compiled
+	KILLS=200 $(BIN)/pytest -q -k random_moments
 
 # Watches a real Inspect run, which needs an environment of its own.
 test-inspect: $(INSTALLED)

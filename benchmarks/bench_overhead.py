@@ -96,13 +96,15 @@ def processes() -> None:
 def waiting() -> None:
     Path("names.txt").write_text("".join(f"task {n}\n" for n in range(1000)))
     Path("waits.py").write_text("import time\ndef agent(input):\n    return not time.sleep(5)\n")
-    for name, agent in (("commands", ["--", "sleep", 5]), ("threads", ["--python", "waits:agent"])):
+    agents = {"commands": ["--", "sleep", 5], "threads": ["--python", "waits:agent"]}
+    for name, rounds in (("threads", 3), ("commands", 3), ("commands", 10)):
         with open("report.json", "w") as report:
-            options = ["--tasks", "names.txt", "-n", 5, "-j", 1000, "--format", "json"]
-            spent = measure(PASSGRID, "run", *options, *agent, stdout=report)
+            options = ["--tasks", "names.txt", "-n", rounds, "-j", 1000, "--format", "json"]
+            spent = measure(PASSGRID, "run", *options, *agents[name], stdout=report)
         seconds = json.loads(Path("report.json").read_text())["seconds"]
-        row(f"5 rounds of 1,000 {name} of 5 s", seconds, "never idle", 25, "s", 1 / 0.9)
-        row(f"5 rounds of 1,000 {name} of 5 s", spent.megabytes, "the limit", 250, "MB", 1)
+        work = f"{rounds} rounds of 1,000 {name} of 5 s"
+        row(work, seconds, "never idle", 5 * rounds, "s", 1 / 0.9)
+        row(work, spent.megabytes, "the limit", 250, "MB", 1)
 
 
 def start_up() -> None:

@@ -7,15 +7,15 @@ import click
 
 from passgrid.cli import exit_codes
 from passgrid.cli.displays import choose, display_option
-from passgrid.cli.options import given, named_options, reading_options
+from passgrid.cli.options import SOURCE, given, named_options, reading_options
 from passgrid.cli.output import as_json, deliver, protect, say, width
 
 
 @reading_options
 @named_options("fail_if_worse", "require_within", "confidence")
 @click.command("compare", short_help="Say whether B is better than A, worse, or undecided.")
-@click.argument("a", type=click.Path())
-@click.argument("b", type=click.Path())
+@click.argument("a", type=SOURCE)
+@click.argument("b", type=SOURCE)
 @click.option("--format", "form", type=click.Choice(["text", "json", "markdown"]), help="[text]")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Write to this file.")
 @display_option

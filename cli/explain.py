@@ -7,6 +7,7 @@ import click
 
 from passgrid.cli import exit_codes
 from passgrid.cli.options import (
+    SOURCE,
     SectionedCommand,
     given,
     named_options,
@@ -22,7 +23,7 @@ from passgrid.cli.output import as_json, deliver, protect, say, width
 @click.command(
     "explain", cls=SectionedCommand, short_help="Say where and how the failing trials went wrong."
 )
-@click.argument("sources", nargs=-1, metavar="[SOURCE]...", type=click.Path())
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...", type=SOURCE)
 @click.option("--full", is_flag=True, help="Show every table, not only the main findings.")
 @click.option("--regrade", is_flag=True, help="Run the recording's grader on each answer again.")
 @click.option("--probe-empty", is_flag=True, help="Run it on an empty answer to each task.")

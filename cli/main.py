@@ -26,7 +26,7 @@ from passgrid.cli import (
     watch,
 )
 from passgrid.cli.output import say
-from passgrid.core.errors import PassgridError
+from passgrid.core.errors import PassgridError, os_cause
 from passgrid.core.version import VERSION
 
 # With Python's usual 700, loading and reading spend much of their time looking for cycles.
@@ -90,6 +90,10 @@ def main() -> NoReturn:
         code = passgrid.main(prog_name="passgrid", standalone_mode=False) or exit_codes.DONE
     except PassgridError as error:
         say(f"passgrid: {error}")
+        code = exit_codes.BAD_INPUT
+    except OSError as error:
+        remedy = "Check the room, permissions and limits there and in the temporary folder."
+        say(f"passgrid: {PassgridError(os_cause(error), remedy, file=error.filename)}")
         code = exit_codes.BAD_INPUT
     except click.ClickException as error:
         context = getattr(error, "ctx", None)

@@ -9,7 +9,7 @@ import click
 
 from passgrid.cli import exit_codes
 from passgrid.cli.displays import choose, display_option
-from passgrid.cli.options import named_options
+from passgrid.cli.options import SOURCE, named_options
 from passgrid.core.errors import PassgridError
 from passgrid.core.units import parse_duration, parse_rate
 
@@ -29,7 +29,9 @@ if TYPE_CHECKING:
 )
 @click.option("--once", is_flag=True, help="Read what is there, and exit: 1 after an alarm.")
 @click.option("--min-rate", metavar="RATE", help="The objective, for the error budget and alarms.")
-@click.option("--baseline", metavar="SOURCE", help="Raise an alarm below this campaign's rate.")
+@click.option(
+    "--baseline", metavar="SOURCE", type=SOURCE, help="Raise an alarm below this campaign's rate."
+)
 @click.option("--on-alarm", metavar="COMMAND", help="A shell command; $PASSGRID_ALARM says why.")
 @click.option(
     "--window",

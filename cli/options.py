@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import glob
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from passgrid.cli.output import FORMATS
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 
 class Setting(click.Option):
@@ -23,6 +27,22 @@ def _choice(*choices: str) -> dict[str, Any]:
     return {"type": click.Choice(choices)}
 
 
+class _Source(click.Path):
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        """Recordings by id or name. Where none fits, the shell offers files."""
+        from click.shell_completion import CompletionItem
+
+        from passgrid.core.recording import library
+
+        words = ["latest", *library.bundled(), *map(library.short_name, library.own())]
+        named = [CompletionItem(word) for word in words if word.startswith(incomplete)]
+        has_files = incomplete and glob.glob(glob.escape(incomplete) + "*")
+        return named if named and not has_files else super().shell_complete(ctx, param, incomplete)
+
+
+SOURCE = _Source()
 _FILE: dict[str, Any] = {"type": click.Path()}
 SECTIONS = {
     "Tasks": [
@@ -34,7 +54,7 @@ SECTIONS = {
         ),
         Setting("--limit", "N", "Only the first N tasks."),
         Setting("--only", "PATTERN", "Only these ids: an id, a glob or a part.", multiple=True),
-        Setting("--flaky-in", "SOURCE", "Only the tasks that flipped there."),
+        Setting("--flaky-in", "SOURCE", "Only the tasks that flipped there.", type=SOURCE),
         Setting("--dry-run", None, "Show what would run, and stop."),
     ],
     "Agent": [
@@ -123,7 +143,9 @@ SECTIONS = {
         ),
     ],
     "Comparing, with a baseline or between conditions": [
-        Setting("--baseline", "SOURCE", "Compare with this campaign, up to its rounds."),
+        Setting(
+            "--baseline", "SOURCE", "Compare with this campaign, up to its rounds.", type=SOURCE
+        ),
         Setting("--fail-if-worse", None, "Exit 1 only if it is shown to be worse."),
         Setting("--require-within", "MARGIN", "Demand proof that it is no more than this worse."),
         Setting("--until-decided", None, "Stop once it is shown to be better or worse."),

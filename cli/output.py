@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 import stat
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 FORMATS = ("text", "json", "markdown", "html", "junit", "csv")
 
 
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 def say(text: str) -> None:
     _write(printable(text), sys.stderr)
 
@@ -28,13 +32,17 @@ def show(text: str) -> None:
     _write(printable(text), sys.stdout)
 
 
-def _write(text: str, stream: TextIO) -> None:
+def _write(text: str, stream: TextIO, must_fit: bool = False) -> None:
     """A reader that has gone away, such as `head` or a closed terminal, is no reason to stop."""
     try:
-        stream.write(text + "\n")
+        # An unbuffered stream drops what a full disk did not take, and fails only the next write.
+        stream.writelines([text, "\n"] if must_fit else [text + "\n"])
         stream.flush()
-    except (OSError, ValueError):
+    except (OSError, ValueError) as error:
         silence(stream)
+        if must_fit and isinstance(error, OSError) and error.errno in _FULL:
+            cause = f"the report cannot be written ({os_cause(error)})"
+            raise PassgridError(cause, "Make room; no recording is affected.") from None
 
 
 def silence(stream: TextIO) -> None:
@@ -70,7 +78,7 @@ def protect(output: Path | None, sources: Iterable[str]) -> None:
 
 def deliver(text: str, file: Path | None) -> None:
     if file is None or str(file) == "-":
-        return _write(text, sys.stdout)
+        return _write(text, sys.stdout, must_fit=True)
     try:
         if file.is_file():
             with file.open("rb") as existing:

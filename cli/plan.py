@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from passgrid.cli.options import reading_options
+from passgrid.cli.options import SOURCE, reading_options
 from passgrid.cli.output import as_json, deliver, show
 from passgrid.core.errors import PassgridError
 from passgrid.core.text import aligned, count
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @reading_options
 @click.command("plan", short_help="Estimate the rounds, time and cost that a question needs.")
-@click.argument("pilot", required=False, type=click.Path())
+@click.argument("pilot", required=False, type=SOURCE)
 @click.option("--tasks", metavar="N|FILE", help="How many tasks, or a task file. [the pilot's]")
 @click.option("--precision", metavar="RATE", help="To know the pass rate to within this.")
 @click.option("--min-rate", metavar="RATE", help="To decide this gate.")

@@ -5,13 +5,13 @@ from typing import Any
 import click
 
 from passgrid.cli.displays import display_option
-from passgrid.cli.options import reading_options
+from passgrid.cli.options import SOURCE, reading_options
 from passgrid.cli.output import print_recording
 
 
 @reading_options
 @click.command("replay", short_help="Play a recording back.")
-@click.argument("sources", nargs=-1, metavar="[SOURCE]...", type=click.Path())
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...", type=SOURCE)
 @click.option(
     "--speed",
     metavar="X",

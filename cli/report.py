@@ -7,6 +7,7 @@ import click
 
 from passgrid.cli import exit_codes
 from passgrid.cli.options import (
+    SOURCE,
     SectionedCommand,
     gate_options,
     given,
@@ -20,7 +21,7 @@ from passgrid.cli.output import FORMATS, print_recording, print_report, protect
 @gate_options
 @reading_options
 @click.command("report", cls=SectionedCommand, short_help="Print a recording's figures.")
-@click.argument("sources", nargs=-1, metavar="[SOURCE]...", type=click.Path())
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...", type=SOURCE)
 @click.option("--format", "form", type=click.Choice(FORMATS), default="text", help="[text]")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Write to this file.")
 def command(sources: tuple[str, ...], form: str, output: Path | None, **options: Any) -> int:

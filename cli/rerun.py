@@ -3,11 +3,12 @@ from __future__ import annotations
 import click
 
 from passgrid.cli import exit_codes
+from passgrid.cli.options import SOURCE
 from passgrid.cli.output import say, show
 
 
 @click.command("rerun", short_help="Run one trial of a recording again, with its seed.")
-@click.argument("recording", type=click.Path())
+@click.argument("recording", type=SOURCE)
 @click.option("--task", required=True, metavar="ID", help="The task's id.")
 @click.option("--attempt", type=click.IntRange(1), default=1, metavar="N", help="From 1. [1]")
 @click.option("--condition", metavar="NAME", help="[the first]")

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from passgrid.cli.options import CampaignCommand, campaign_options, given
+from passgrid.cli.options import SOURCE, CampaignCommand, campaign_options, given
 from passgrid.core.errors import PassgridError
 
 _FIXED_AT_THE_START = (
@@ -22,7 +22,7 @@ _FIXED_AT_THE_START = (
 
 @campaign_options(without=_FIXED_AT_THE_START)
 @click.command("resume", cls=CampaignCommand, short_help="Finish or extend a campaign.")
-@click.argument("recording", default="latest", type=click.Path())
+@click.argument("recording", default="latest", type=SOURCE)
 @click.option("--retry-errors", is_flag=True, help="Run the trials that ended in an error again.")
 @click.option(
     "--force", is_flag=True, help="Go on although a task, the agent or the grader changed."

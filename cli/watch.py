@@ -6,13 +6,13 @@ import click
 
 from passgrid.cli import exit_codes
 from passgrid.cli.displays import display_option
-from passgrid.cli.options import reading_options
+from passgrid.cli.options import SOURCE, reading_options
 from passgrid.cli.output import FORMATS, print_recording, say
 
 
 @reading_options
 @click.command("watch", short_help="Follow a campaign that another process is running.")
-@click.argument("source", default="latest", type=click.Path())
+@click.argument("source", default="latest", type=SOURCE)
 @display_option
 @click.option("--format", "form", type=click.Choice(FORMATS), default="text", help="[text]")
 @click.option(

@@ -321,6 +321,8 @@ def _convert(
 ) -> S:
     try:
         return msgspec.convert(values, section, strict=False)
+    except UnicodeEncodeError:
+        raise SettingError(prefix, "a setting is not valid text", "Write it in UTF-8.") from None
     except msgspec.ValidationError as error:
         problem, _, where = str(error).partition(" - at `$.")
         path = prefix + re.sub(r"\[.*|`", "", where)

@@ -2,20 +2,28 @@
 
 import asyncio
 import contextlib
+import json
 import os
+import random
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import screenshot
 
 from passgrid.core import campaign
 from passgrid.core.demo import agent, suite
+from passgrid.core.events import Watch
+from passgrid.core.monitor.session import Monitor
+from passgrid.core.monitor.table import TableSource
 from passgrid.core.recording.feeds import Follow, Replay
 from passgrid.core.recording.reader import Recording
 from passgrid.core.runner.plan import prepare
 from passgrid.core.runner.session import Session
+from passgrid.core.settings import Choices
 from passgrid.core.sources import open_source
 from passgrid.tui.app import CampaignApp
+from passgrid.tui.monitor import MonitorApp
 
 FOLDER = Path(__file__).with_name("pictures")
 # Name: recording, theme, size, how far in, keys.
@@ -60,10 +68,33 @@ async def replayed(name: str) -> None:
             screenshot.save(app, FOLDER / f"{name}.png")
 
 
+async def monitored() -> None:
+    """Simulated runs, of which two kinds get worse near the end."""
+    os.environ["PASSGRID_THEME"], chance = "dark", random.Random(1)
+    kinds = ("refund", "exchange", "cancel-order", "change-address", "late-delivery", "account")
+    with (table := Path(os.environ["XDG_DATA_HOME"], "runs.jsonl")).open("w") as file:
+        for run in range(3000):
+            kind, mode = chance.choice(kinds), chance.choice(("wrong answer", "timeout", "loop"))
+            passed = chance.random() < (0.55 if run > 2500 and kind in kinds[:2] else 0.94)
+            tools = ["find_customer", "get_order", *["get_policy"] * chance.randrange(2), kind]
+            print(
+                json.dumps({"task": kind, "passed": passed, "mode": mode, "tools": tools}),
+                file=file,
+            )
+    source = partial(TableSource, table, False, Choices())
+    (monitor := Monitor(source, Watch(min_rate=0.9), "simulated traffic", None, None)).run()
+    with Recording(monitor.path) as recording:
+        app = MonitorApp(Follow(recording))
+        async with app.run_test(size=(120, 26)) as pilot:
+            await pilot.pause(0.5)
+            screenshot.save(app, FOLDER / "monitor.png")
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as home:
         os.environ["XDG_DATA_HOME"] = os.environ["XDG_CONFIG_HOME"] = home
         for picture in REPLAYED:
             asyncio.run(replayed(picture))
+        asyncio.run(monitored())
         asyncio.run(live())

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-import select
 import subprocess
 import sys
 import threading
 import time
+from multiprocessing.connection import wait
 
 import msgspec
 from distributed import Event, get_worker
@@ -48,7 +48,7 @@ class _Runner:
 
     def hear(self) -> list[Told]:
         """Raises `EOFError` once it has gone."""
-        if not select.select([self._replies], [], [], _LOOK_SECONDS)[0]:
+        if not wait([self._replies.fileno()], _LOOK_SECONDS):
             return []
         if not (data := os.read(self._replies.fileno(), 2**20)):
             raise EOFError
