@@ -92,7 +92,7 @@ def command(
     writers = {
         "text": lambda: explanation.as_text(found, remarks, full, width()),
         "json": lambda: as_json(explanation_json.as_dict(found, warnings, gates)),
-        "markdown": lambda: explanation.as_markdown(found, remarks),
+        "markdown": lambda: explanation.as_markdown(found, remarks, full),
     }
     deliver(writers[form](), output)
     return exit_codes.of([gate.verdict for gate in gates])

@@ -27,7 +27,7 @@ def command(form: str) -> None:
     entries = list(catalogue())
     if form == "json":
         return deliver(as_json(msgspec.to_builtins(entries)), None)
-    rows = [["ID", "NAME", "STARTED", "SIZE", "RATE", "INTERVAL", "EVERY TIME", "STATUS"]]
+    rows = [["ID", "NAME", "STARTED", "SIZE", "RATE", "INTERVAL", "ALL OF K", "STATUS"]]
     rows += [
         [
             one_line(entry.id, 60),
@@ -36,7 +36,7 @@ def command(form: str) -> None:
             f"{entry.tasks} × {entry.rounds}" if entry.tasks else "",
             percent(entry.rate),
             f"{percent(entry.low)} to {percent(entry.high)}" if entry.rate is not None else "",
-            f"{percent(entry.pass_all[k])} of {k}" if (k := len(entry.pass_all)) > 1 else "",
+            f"{percent(entry.pass_all[k])}, k = {k}" if (k := len(entry.pass_all)) > 1 else "",
             entry.status,
         ]
         for entry in entries

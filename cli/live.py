@@ -119,7 +119,7 @@ def _wait(session: Session, signals: _Signals, progress: PlainProgress | None) -
             answered = signals.interrupts
             running = count(len(session.state.running), "running trial")
             say(
-                f"Interrupted: killing {running}."
+                "Interrupted: killing the running trials."
                 if signals.killed_at
                 else f"Interrupted: letting {running} finish. Press Ctrl+C again to kill them."
             )

@@ -87,11 +87,12 @@ def command(file: Path | None, listen: str | None, once: bool, form: str, **opti
 
     record = Path(options["record"]) if options["record"] else None
     monitor = Monitor(source, watch, options["name"], record, options["on_alarm"])
-    interrupted, state = attend(monitor, display, announce=not once), monitor.state
-    if state.notices and not state.runs and monitor.source.ended:
-        raise PassgridError(
-            f"no line of it is a run. {state.notices[0].text}", file=file or "standard input"
-        )
+    try:
+        interrupted, state = attend(monitor, display, announce=not once), monitor.state
+        monitor.check_it_could_judge()
+    except PassgridError:
+        monitor.discard_if_empty()
+        raise
     print_summary(state, (), monitor.path, form)
     if interrupted:
         return exit_codes.INTERRUPTED

@@ -72,7 +72,9 @@ def attend(monitor: Monitor, display: str, announce: bool) -> bool:
         running = thread.submit(monitor.run, changed)
         if display == "tui":
             with Recording(monitor.path) as recording:
-                left = show_screen(Follow(recording), leave=lambda: interrupted or display != "tui")
+                left = show_screen(
+                    Follow(recording), leave=lambda: running.done() or display != "tui"
+                )
             if display == "tui" and left:
                 monitor.stopping.set()
             elif display == "tui":

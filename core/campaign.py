@@ -11,6 +11,7 @@ from typing import Any
 
 from passgrid.core import settings
 from passgrid.core.errors import PassgridError
+from passgrid.core.setting_tables import normalise
 from passgrid.core.settings import PATH_KEYS, SettingError, Settings
 from passgrid.core.tables import read_text
 
@@ -29,7 +30,7 @@ def load(
 
 def from_flags(given: Mapping[str, Any], label: Callable[[str], str] = as_flag) -> dict[str, Any]:
     """Flags or keyword arguments, checked. Their paths are relative to the current folder."""
-    overrides = _anchored(settings.normalise(given, label), Path.cwd())
+    overrides = _anchored(normalise(given, label), Path.cwd())
     checked = settings.build(overrides, label)
     tables = ("agent", "conditions", "judge", "checks")
     return {key: overrides[key] if key in tables else getattr(checked, key) for key in overrides}
@@ -84,7 +85,7 @@ def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
 def _read(file: Path) -> dict[str, Any]:
     text = read_text(file)
     try:
-        values = settings.normalise(tomllib.loads(text))
+        values = normalise(tomllib.loads(text))
         settings.build(values).agents()
     except tomllib.TOMLDecodeError as error:
         problem, _, where = str(error).partition(" (at ")

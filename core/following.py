@@ -20,9 +20,7 @@ _LOOK_SECONDS = 0.5
 def follow_recording(
     recording: Recording, peek: Callable[[Slot], TrialDetail | None] = lambda slot: None
 ) -> Follow:
-    return (
-        Executions(recording) if "results" in recording.state.settings else Follow(recording, peek)
-    )
+    return Executions(recording) if recording.state.wraps_a_suite else Follow(recording, peek)
 
 
 def follow(
@@ -31,6 +29,12 @@ def follow(
     """`waiting` is told once if there is nothing to show yet."""
     source = Source.named(word)
     if is_recording(source.path):
+        if source.condition:
+            raise PassgridError(
+                "a recording is watched with all of its conditions",
+                f"Leave out #{source.condition}; on the screen, c shows the next condition.",
+                file=source.path,
+            )
         return follow_recording(Recording(source.path))
     return OtherTool(source, choices, idle, waiting)
 

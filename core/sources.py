@@ -105,7 +105,7 @@ def import_sources(
 
 def unfold(recording: Recording) -> Recording | None:
     """A `--results` recording with a task for each case. None for any other, or before any case."""
-    if "results" not in recording.state.settings:
+    if not recording.state.wraps_a_suite:
         return None
     from passgrid.core.importers.executions import unfolded
 
@@ -119,7 +119,7 @@ def unfold(recording: Recording) -> Recording | None:
 
 def _open_own(source: Source) -> Recording:
     recording = Recording(source.path)
-    if "results" in recording.state.settings:
+    if recording.state.wraps_a_suite:
         with recording:
             recording = unfold(recording) or Recording(source.path)
     if not source.condition:

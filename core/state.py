@@ -131,6 +131,11 @@ class State:
         return self._slots[:, :, : len(self.plans)]
 
     @property
+    def wraps_a_suite(self) -> bool:
+        """Whether its trials are executions that each hold many cases, as with `--results`."""
+        return "results" in self.settings
+
+    @property
     def nbytes(self) -> int:
         """About how much a copy takes."""
         return self.slots.nbytes

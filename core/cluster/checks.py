@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import logging
+import socket
+import time
 from collections.abc import Mapping
 from importlib.util import find_spec
+from urllib.parse import urlsplit
 
 from passgrid.core.campaign import as_flag
 from passgrid.core.errors import PassgridError
@@ -49,6 +52,21 @@ def quieten_dask() -> None:
     logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
 
 
+def _wait_for_listener(address: str) -> None:
+    """A Dask client that never connected hangs and complains as the process ends."""
+    parts = urlsplit(address if "://" in address else f"tcp://{address}")
+    if not (parts.hostname and parts.port):
+        raise ValueError("it is not like tcp://HOST:8786")
+    deadline = time.monotonic() + CONNECT_SECONDS
+    while True:
+        try:
+            return socket.create_connection((parts.hostname, parts.port), CONNECT_SECONDS).close()
+        except ConnectionRefusedError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)
+
+
 def _threads_at(settings: Settings) -> int:
     from distributed import Client
 
@@ -62,6 +80,7 @@ def _threads_at(settings: Settings) -> int:
 
     quieten_dask()
     try:
+        _wait_for_listener(settings.dask or "")
         with Client(settings.dask, timeout=CONNECT_SECONDS, set_as_default=False) as client:  # type: ignore[no-untyped-call]
             client.wait_for_workers(1, CONNECT_SECONDS)
             found = client.run(inspect, [*filter(None, [settings.folder, settings.template])])

@@ -49,6 +49,11 @@ class Rules(msgspec.Struct, frozen=True):
     def has_bounds(self) -> bool:
         return bool(self.forbid or self.require_order or self.max_calls or self.needs_approval)
 
+    @property
+    def tools_named(self) -> set[str]:
+        ordered = (tool for chain in self.require_order for tool in chain)
+        return {*self.forbid, *ordered, *self.max_calls, *self.needs_approval}
+
     def check(self) -> None:
         if self.within_bounds and not self.has_bounds:
             raise PassgridError(

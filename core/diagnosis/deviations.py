@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -28,6 +28,8 @@ class Deviation(NamedTuple):
     # For each field, this trial's value and the passing trials'.
     values: tuple[tuple[str, str], ...] = (("", ""),)
     fault: str = ""
+    # Two trials or more made the call that this one lacks, so that is no chance lookup.
+    firm: bool = False
 
 
 class Deeds:
@@ -90,8 +92,11 @@ def _varying(tool: str, trials: list[list[Call]], passing: int) -> set[str]:
 class Reference:
     """What some passing trials did."""
 
-    def __init__(self, passing: Sequence[Deeds], masks: Masks) -> None:
-        self._passing, self._masks = passing, masks
+    def __init__(
+        self, passing: Sequence[Deeds], masks: Masks, witnessed: Container[Key] = ()
+    ) -> None:
+        """`witnessed` holds the calls that further trials made, whatever their verdicts."""
+        self._passing, self._masks, self._witnessed = passing, masks, witnessed
         self._by_any = frozenset.union(*(each.made for each in passing))
         self._by_all = frozenset.intersection(*(each.made for each in passing))
         self._results = frozenset.union(*(each.results for each in passing))
@@ -102,10 +107,11 @@ class Reference:
         missing = dict(sorted(missing.items(), key=lambda pair: pair[1].at)[:_MOST_COMPARED])
         found = list(self._novel(own, novel, missing))
         found += self._errors(own, missing)
-        found += [
-            Deviation("skipped", self._place_of(key, own), call.tool, values=(("", _brief(call)),))
-            for key, call in missing.items()
-        ]
+        for key, call in missing.items():
+            at, values = self._place_of(key, own), (("", _brief(call)),)
+            found.append(
+                Deviation("skipped", at, call.tool, values=values, firm=self._is_firm(key))
+            )
         return found + list(self._other_results(own))
 
     def out_of_order(self, own: Deeds) -> Iterator[Deviation]:
@@ -141,10 +147,18 @@ class Reference:
         for _, key, lacking in sorted(pairs, key=lambda pair: pair[0]):
             if key in novel and lacking in missing:
                 novel.remove(key)
-                yield self._changed(own.calls[key], missing.pop(lacking))
+                yield self._changed(own.calls[key], lacking, missing.pop(lacking))
         for key in novel:
-            again = len(key) > 2 and key[:2] in self._by_any
-            yield Deviation("repeated" if again else "extra", own.calls[key].at, key[0])
+            at, again = own.calls[key].at, len(key) > 2 and key[:2] in self._by_any
+            # The arguments of a missing call, given to another tool.
+            meant = [
+                lacking for lacking in missing if lacking[1] == key[1] and own.calls[key].arguments
+            ]
+            if meant and not again:
+                values, firm = (("", missing.pop(meant[0]).tool),), self._is_firm(meant[0])
+                yield Deviation("swapped", at, key[0], values=values, firm=firm)
+            else:
+                yield Deviation("repeated" if again else "extra", at, key[0])
 
     def _errors(self, own: Deeds, missing: dict[Key, Call]) -> Iterator[Deviation]:
         for call in own.trace.errors[:_MOST_COMPARED]:
@@ -155,7 +169,7 @@ class Reference:
                 yield Deviation("refused", call.at, call.tool, values=said, fault=call.step.fault)
             elif near and key not in self._by_any and not (call.step.fault or _mended(call, own)):
                 nearest = min(near, key=lambda lacking: self._distance(call, missing[lacking]))
-                yield self._changed(call, missing.pop(nearest))
+                yield self._changed(call, nearest, missing.pop(nearest))
             elif call in own.trace.unrecovered and key not in self._failed_calls:
                 yield Deviation("error", call.at, call.tool, values=said, fault=call.step.fault)
 
@@ -177,13 +191,23 @@ class Reference:
     def _distance(self, call: Call, theirs: Call) -> tuple[int, int]:
         return len(differing_arguments(call.arguments, theirs.arguments)), abs(call.at - theirs.at)
 
-    def _changed(self, call: Call, theirs: Call) -> Deviation:
+    def _is_firm(self, key: Key) -> bool:
+        return len(self._passing) > 1 or key in self._witnessed
+
+    def _changed(self, call: Call, key: Key, theirs: Call) -> Deviation:
         masked = self._masks.get(call.tool, ())
         differing = differing_arguments(call.arguments, theirs.arguments)
         if not (differing := [pair for pair in differing if pair[0] not in masked]):
             return Deviation("repeated", call.at, call.tool)
         fields, values = zip(*differing, strict=True)
-        return Deviation("changed", call.at, call.tool, fields, values)
+        return Deviation(
+            "changed",
+            call.at,
+            call.tool,
+            fields,
+            values,
+            firm=self._is_firm(key),
+        )
 
     def _place_of(self, skipped: Key, own: Deeds) -> int:
         """The first step that passing trials take only after the skipped one, or else the end."""

@@ -24,8 +24,10 @@ from passgrid.core.text import count, one_line
 
 _MOST_FINDINGS = 5
 _MOST_OF_ONE_MEASURE = 3
+_IN_MEASURES = ("bound", "handoff")  # Suspects that have findings of their own.
 _PLACES = {
     "changed": "left the passing trials at {tool}, argument {field}",
+    "swapped": "called {tool} in place of another tool",
     "extra": "made a call of {tool} that the passing trials did not",
     "repeated": "called {tool} more often than the passing trials",
     "skipped": "skipped {tool}",
@@ -142,6 +144,8 @@ class Explanation(Subject):
 
     def label(self, slot: Slot, step: int | None = None) -> str:
         name = f"{one_line(self.name(slot.task), 40)} #{slot.attempt + 1}"
+        if slot.condition != self.condition:
+            name += f" under {one_line(self.state.conditions[slot.condition], 30)}"
         return name + (f" step {step}" if step else "")
 
     def _rate(self, mode: str, group: str, trials: int, out_of: int) -> ModeRate:
@@ -152,6 +156,9 @@ class Explanation(Subject):
     def _unplaced(self) -> list[Finding]:
         """Failures with no step to point at, by their mode."""
         placed = {pointer.slot for finding in self.places for pointer in finding.trials}
+        placed |= {
+            s for s, found in self.suspects.items() if found and found[0].kind in _IN_MEASURES
+        }
         placed |= {facts.slot for task in hopeless(self) for facts in self.tasks[task].trials}
         groups: defaultdict[str, list[Slot]] = defaultdict(list)
         for facts in self.failing:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from passgrid.core.diagnosis import signs
-from passgrid.core.diagnosis.deviations import Deeds, Deviation, Reference, varying_arguments
+from passgrid.core.diagnosis.deviations import Deeds, Deviation, Masks, Reference, varying_arguments
 from passgrid.core.diagnosis.differences import differing_fields, field_names, parting_point
 from passgrid.core.diagnosis.facts import Facts, facts_of
 from passgrid.core.diagnosis.suspects import Evidence
@@ -43,11 +43,14 @@ def study(trials: Trials, condition: int, task: int, found: Study) -> Iterator[N
     for slot in _references(trials, condition, task):
         read[slot] = Trace(trials.detail(slot))
         yield
-    reference, masks = _learn([trace for trace in read.values() if trace.steps], found)
-    peers: dict[Slot, Deeds] = {}
-    for attempt in [] if read else judged[:_MOST_PEERS]:
-        slot = Slot(condition, task, attempt)
-        peers[slot] = Deeds(Trace(trials.detail(slot)), masks)
+    passing, masks = _learn([trace for trace in read.values() if trace.steps], found)
+    reference = Reference(passing, masks) if passing else None
+    # With one pass or none, the task's other failures help to show what is usual.
+    failures = [Slot(condition, task, attempt) for attempt in np.flatnonzero(row == FAIL).tolist()]
+    peers = {
+        slot: Deeds(Trace(trials.detail(slot)), masks)
+        for slot in (failures[:_MOST_PEERS] if len(passing) <= 1 < len(failures) else ())
+    }
     yield
     ends: list[str] = []
     for attempt, passed in zip(judged, passes, strict=True):
@@ -65,9 +68,12 @@ def study(trials: Trials, condition: int, task: int, found: Study) -> Iterator[N
             facts.modes = trials.modes(slot, (detail, trace))
         if not passed and trace.steps:
             own = Deeds(trace, masks)
+            others = [deeds for peer, deeds in peers.items() if peer != slot and deeds.made]
+            if passing and others:
+                reference = Reference(passing, masks, {key for each in others for key in each.made})
             if reference:
                 facts.deviations = _against(reference, own, found.evidence)
-            elif others := [deeds for peer, deeds in peers.items() if peer != slot and deeds.made]:
+            elif others:
                 facts.deviations = Reference(others, masks).deviations(own)
             facts.deviations += _by_itself(trace, facts, has_reference=reference is not None)
             facts.places = {each.at: trace.steps[each.at].message for each in facts.deviations}
@@ -86,10 +92,10 @@ def _references(trials: Trials, condition: int, task: int) -> list[Slot]:
     return [Slot(c, task, a) for c, a in np.argwhere(passed)[:_MOST_REFERENCES].tolist()]
 
 
-def _learn(passing: list[Trace], found: Study) -> tuple[Reference | None, dict[str, set[str]]]:
+def _learn(passing: list[Trace], found: Study) -> tuple[list[Deeds], Masks]:
     """Passing trials compared with each other show what variety does no harm."""
     if not passing:
-        return None, {}
+        return [], {}
     # What a fault did to a trial that passed anyway is no norm.
     passing = [t for t in passing if not any(call.step.fault for call in t.calls)] or passing
     found.references, evidence = len(passing), found.evidence
@@ -105,7 +111,7 @@ def _learn(passing: list[Trace], found: Study) -> tuple[Reference | None, dict[s
             evidence.note(True, others.deviations(own))
             evidence.sought.update([key[0] for key in own.made])
             evidence.absent.update([key[0] for key in own.made - deeds[index - 1].made])
-    return Reference(deeds, masks), masks
+    return deeds, masks
 
 
 def _note_unsteady_results(one: Deeds, other: Deeds, evidence: Evidence) -> None:
@@ -134,7 +140,9 @@ def _by_itself(trace: Trace, facts: Facts, has_reference: bool) -> Iterator[Devi
     for at, to, problem in facts.handoffs:
         if problem:
             yield Deviation("handoff", at, to, values=((problem, ""),))
-    if call := signs.loop_start(trace):
+    call = signs.loop_start(trace)
+    # Passing trials may poll as well.
+    if call and (not has_reference or any(each.tool == call.tool for each in facts.deviations)):
         yield Deviation("loop", call.at, call.tool)
     if not has_reference:
         for call in trace.unrecovered[:2]:

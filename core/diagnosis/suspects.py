@@ -19,6 +19,7 @@ MOST_SUSPECTS = 3
 # in one that does not; and the most that it can then weigh in each.
 _PRIORS = {
     "changed": ((0.05, 0.35), (1.0, 0.9)),
+    "swapped": ((0.05, 0.35), (1.0, 0.9)),
     "extra": ((0.1, 0.9), (1.0, 0.3)),
     "repeated": ((0.15, 0.9), (1.0, 0.3)),
     "skipped": ((0.1, 0.5), (1.0, 0.9)),
@@ -28,7 +29,7 @@ _PRIORS = {
     "error": ((0.4, 0.7), (0.55, 0.4)),
 }
 # These come from the failing trial alone, or are looked for only when little else is found.
-_FIXED = {"bound": 0.9, "handoff": 0.9, "loop": 0.7, "reordered": 0.45, "said": 0.25}
+_FIXED = {"bound": 0.9, "handoff": 0.9, "loop": 0.85, "reordered": 0.45, "said": 0.25}
 _FIXED |= {"unrecovered": 0.6, "change": 0.3, "end": 0.2}
 _PRIOR_CASES = 2
 _NEARLY_AS_STRONG = 0.75
@@ -51,8 +52,8 @@ class Evidence:
     """Counts that add up over tasks."""
 
     trials: Counter[bool] = field(default_factory=Counter)  # Compared, by whether they passed.
-    # By whether the trial passed, then the deviation's kind, tool and field.
-    deviations: Counter[tuple[bool, str, str, str]] = field(default_factory=Counter)
+    # By whether the trial passed, then the deviation's kind and firmness, tool and field.
+    deviations: Counter[tuple[bool, tuple[str, bool], str, str]] = field(default_factory=Counter)
     # For each tool: calls of one passing trial sought in another, and how many were not there.
     sought: Counter[str] = field(default_factory=Counter)
     absent: Counter[str] = field(default_factory=Counter)
@@ -67,7 +68,11 @@ class Evidence:
     def note(self, passed: bool, deviations: Iterable[Deviation]) -> None:
         self.trials[passed] += 1
         self.deviations.update(
-            [(passed, each.kind, each.tool, name) for each in deviations for name in each.fields]
+            [
+                (passed, (each.kind, each.firm), each.tool, name)
+                for each in deviations
+                for name in each.fields
+            ]
         )
 
     def add(self, other: Evidence) -> None:
@@ -78,17 +83,18 @@ class Evidence:
 class Ranker:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
-        self._pooled: Counter[tuple[bool, str, bool, str]] = Counter()
+        self._pooled: Counter[tuple[bool, tuple[str, bool], bool, str]] = Counter()
         for (passed, kind, tool, name), times in evidence.deviations.items():
             self._pooled[passed, kind, self.writes(tool), name] += times
-        self._weights: dict[tuple[str, str, str, int], float] = {}
+        self._weights: dict[tuple[tuple[str, bool], str, str, int], float] = {}
 
     def writes(self, tool: str) -> bool:
         """By its declaration, else its name, else by whether passing trials use it freely."""
-        for known in (self._evidence.declared.get(tool), named_as_writing(tool)):
-            if known is not None:
-                return known
-        return self._variety(tool, 0.04) < 0.06
+        if (declared := self._evidence.declared.get(tool)) is not None:
+            return declared
+        # A name such as `record_viewer` misleads, and plenty of variety overrules it.
+        most = {True: 0.3, False: 0.0, None: 0.06}[named_as_writing(tool)]
+        return self._variety(tool, 0.04) < most
 
     def rank(
         self, deviations: Sequence[Deviation], passing: int, places: dict[int, int | None]
@@ -137,17 +143,18 @@ class Ranker:
             return 1.0
         if kind in _FIXED:
             return _FIXED[kind] * (kind != "change" or self.writes(tool))
-        if (key := (kind, tool, name, passing)) not in self._weights:
+        if (key := (sort := (kind, deviation.firm), tool, name, passing)) not in self._weights:
             evidence, writes = self._evidence, self.writes(tool)
             harmless, most = (pair[not writes] for pair in _PRIORS[kind])
             harmless = self._harmless(
-                harmless, *(self._pooled[p, kind, writes, name] for p in (True, False))
+                harmless, *(self._pooled[p, sort, writes, name] for p in (True, False))
             )
-            own = (evidence.deviations[passed, kind, tool, name] for passed in (True, False))
+            own = (evidence.deviations[passed, sort, tool, name] for passed in (True, False))
             weight = most * (1 - self._harmless(harmless, *own))
-            if kind in ("changed", "skipped", "extra", "repeated"):
+            if kind in ("changed", "swapped", "skipped", "extra", "repeated"):
                 # A few passing trials may all have made, or left out, a free call by chance.
-                weight *= 1 - self._variety(tool, 0.01 if writes else 0.3) ** max(passing / 2, 0.75)
+                variety = self._variety(tool, 0.01 if writes else 0.3)
+                weight *= 1 - variety ** max(passing / 2, 0.75, max(passing, 2) * deviation.firm)
                 weight *= 1 - evidence.varied[tool, name] / (evidence.compared[tool] + 1)
             elif name:
                 weight *= 1 - evidence.fields_varied[name] / (evidence.fields_compared[name] + 0.1)
@@ -169,13 +176,17 @@ def _why(deviation: Deviation, index: int, passing: int) -> str:
     others, none = f"all {passing} passing trials", "no passing trial made"
     if passing == 1:
         others, none = "the passing trial", "the passing trial did not make"
+    elif passing == 2:
+        others = "both passing trials"
     elif not passing:
         others, none = "its other failing trials", "no other trial of the task made"
+    any_one = "any passing trial" if passing else others
     part = f"{name} " if name else ""
     why = {
         "changed": f"{tool} got {part}{own}, where {others} gave {theirs}",
+        "swapped": f"it called {tool}, where {others} gave the same arguments to {theirs}",
         "extra": f"a call of {tool} that {none}",
-        "repeated": f"{tool} again, more often than in {others.replace('all ', 'any of ')}",
+        "repeated": f"{tool} again, more often than in {any_one}",
         "skipped": f"by here {others} had called {theirs}",
         "refused": f"{tool} failed on a call that worked in {others}: {own}",
         "result": f"{tool} returned {part}{own}, where {others} got {theirs}",

@@ -34,7 +34,7 @@ def read(batch: Batch) -> None:
         for slot, event in settled.items():
             place = partial(replace, attempt=event.attempt, condition=event.condition)
             detail = recording.detail(slot)
-            if "results" in state.settings:
+            if state.wraps_a_suite:
                 for case in detail.cases if detail else ():
                     batch.add(place(case))
                 continue

@@ -22,11 +22,12 @@ _MOST_LINES_A_ROW = 200
 
 class Records:
     def __init__(
-        self, is_header: Callable[[Sequence[str]], bool], refuse: Callable[[int, str], None]
+        self, known_names: Callable[[Sequence[str]], int], refuse: Callable[[int, str], None]
     ) -> None:
         """`refuse` is told the number of each line that is left out, and why."""
-        self._is_header, self._refuse = is_header, refuse
-        self._is_json = False
+        self._known_names, self._refuse = known_names, refuse
+        self._is_json, self._delimiter = False, ","
+        self._earlier: list[str] = []  # The header of the file before this one.
         csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE_BYTES))
         self._start()
 
@@ -34,6 +35,7 @@ class Records:
         for line in lines:
             if line is NEW_FILE:
                 yield from self.flush()
+                self._earlier = self._names or self._earlier
                 self._start()
                 continue
             self._number += 1
@@ -47,6 +49,7 @@ class Records:
                 yield from self._json(line)
             elif line.strip(_DELIMITERS + ' "'):
                 self._seek_header(line)
+                yield from self._rows(final=False)
 
     def flush(self) -> Iterator[Row]:
         """Stop waiting for a quote to close."""
@@ -61,7 +64,7 @@ class Records:
             )
 
     def _start(self) -> None:
-        self._number, self._is_json, self._delimiter = 0, False, ","
+        self._number, self._is_json = 0, False
         self._names: list[str] = []
         self._before_header: list[list[str]] = []
         self._held: deque[tuple[int, str]] = deque()
@@ -83,7 +86,14 @@ class Records:
             ([c.strip() for c in next(csv.reader([line], delimiter=d))], d) for d in _DELIMITERS
         ]
         cells, delimiter = max(readings, key=lambda reading: len(reading[0]))
-        if self._is_header(cells):
+        fits = (len(cells), delimiter) == (len(self._earlier), self._delimiter)
+        if fits and cells != self._earlier and self._known_names(cells) < 2:
+            # A writer whose file was truncated under it does not write its header again.
+            self._names = self._earlier
+            self._held.append((self._number, line))
+            return
+        # A title may hold such a word too, but then beside others that are no names.
+        if (known := self._known_names(cells)) > 1 or (known and all(map(_is_a_name, cells))):
             self._names, self._delimiter = cells, delimiter
             return
         self._before_header.append(cells)
@@ -122,3 +132,7 @@ def _parsed(text: str) -> Any:
         return msgspec.json.decode(text)
     except msgspec.DecodeError:
         return json.loads(text)  # Which also takes NaN, as Python's tools write it.
+
+
+def _is_a_name(cell: str) -> bool:
+    return not cell or (cell[0].isalpha() and len(cell) < 40)

@@ -109,6 +109,21 @@ class Monitor:
             self._end(ending)
             changed()
 
+    def check_it_could_judge(self) -> None:
+        """A source that was read to its end and misunderstood must not pass for a healthy one."""
+        state, label = self.state, self.source.label
+        if not self.source.ended or (state.stop and state.stop.message):
+            return
+        if state.notices and not state.runs:
+            raise PassgridError(f"no line of it is a run. {state.notices[0].text}", file=label)
+        if state.passes.detector and 0 < state.runs == state.outcomes[Outcome.SKIPPED]:
+            remedy = "Name the column of verdicts with --outcome-column."
+            raise PassgridError("no run has a verdict to hold to the rate", remedy, file=label)
+
+    def discard_if_empty(self) -> None:
+        if not self.state.runs:
+            self.path.unlink(missing_ok=True)
+
     def _end(self, ending: events.Stopped) -> None:
         ending = replace(ending, t=self._now)
         with contextlib.suppress(RecordingFailed):  # The recording opens without it.

@@ -58,7 +58,7 @@ class TableSource:
         self._path, self._choices, self._tell = path, choices, tell
         self._lines, self._records = (
             Lines(path, follow, tell),
-            Records(self._is_header, self._refuse),
+            Records(self._known_names, self._refuse),
         )
         self._columns = lru_cache(maxsize=64)(self._find_columns)
         self._seen = Recent[bool]()
@@ -84,6 +84,10 @@ class TableSource:
     def close(self) -> list[Run]:
         self._lines.close()
         runs = self._runs(self._records.flush())
+        try:
+            self._records.check_found_a_table()
+        except PassgridError as error:
+            self._tell(f"The last lines are left out: {error}")
         if self.left_out > _MOST_TOLD:
             self._tell(f"In all, {self.left_out:,} lines were left out.")
         return runs
@@ -97,13 +101,14 @@ class TableSource:
                 f"{self.left_out:,} lines are left out so far. The latest, line {line:,}: {why}."
             )
 
-    def _is_header(self, names: Sequence[str]) -> bool:
+    def _known_names(self, names: Sequence[str]) -> int:
+        """None count unless they are enough to make a run of."""
         columns = self._columns(tuple(names))
-        # A title or a row may hold such a word too, but then not beside another known name.
-        found = len(columns.outcomes) + len(columns.named)
-        return bool(columns.outcomes or "steps" in columns.named) and (
-            found > 1 or all(map(_is_a_name, names))
-        )
+        return (len(columns.outcomes) + len(columns.named)) * self._suffice(columns)
+
+    def _suffice(self, columns: _Columns) -> bool:
+        asked = self._choices.outcome_column or self._choices.scorer
+        return bool(columns.outcomes or ("steps" in columns.named and not asked))
 
     def _find_columns(self, names: tuple[str, ...]) -> _Columns:
         keys, chosen = {name_key(name): name for name in reversed(names)}, self._choices
@@ -130,8 +135,8 @@ class TableSource:
         return runs
 
     def _run(self, cells: dict[str, Any]) -> Run | None:
-        outcomes, named = self._columns(tuple(cells))
-        if not outcomes and "steps" not in named:
+        outcomes, named = columns = self._columns(tuple(cells))
+        if not self._suffice(columns):
             raise PassgridError(f"none of {listing(cells)} is an outcome; see --outcome-column")
         if self._choices.task_column and "kind" not in named:
             raise PassgridError(f"it has no '{self._choices.task_column}', only {listing(cells)}")
@@ -169,10 +174,6 @@ class TableSource:
             shown = one_line(as_text(values[0]), 40)
             raise PassgridError(f"'{shown}' is not a verdict; see --outcome-column and --threshold")
         return Outcome.SKIPPED, None
-
-
-def _is_a_name(cell: str) -> bool:
-    return not cell or (cell[0].isalpha() and len(cell) < 40)
 
 
 def _steps(written: Any) -> list[Step]:

@@ -64,7 +64,7 @@ class Writer:
             if os.path.lexists(path):
                 raise PassgridError(
                     "it exists, and passgrid never overwrites",
-                    f"Carry it on with `passgrid resume`, or {_ELSEWHERE.lower()}",
+                    f"Remove it, carry it on with `passgrid resume`, or {_ELSEWHERE.lower()}",
                     file=path,
                 ) from None
             cause = f"it cannot be created ({os_cause(error)})"

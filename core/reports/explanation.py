@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,12 +11,14 @@ from typing import NamedTuple
 from passgrid.core.diagnosis.blame import PARTIES
 from passgrid.core.diagnosis.explanation import Explanation, ModeRate
 from passgrid.core.diagnosis.measures.base import NEEDS_STEPS, Finding
+from passgrid.core.events import DEFAULT_CONDITION
 from passgrid.core.reports.markdown import code, markdown_table
 from passgrid.core.reports.text import span, wrapped
 from passgrid.core.text import aligned, count, one_line, printable
 from passgrid.core.units import percent
 
 MOST_ROWS = 12
+_PLAIN = re.compile(r"(?:[^\W_]|[,.:;()%'+–×-])*")
 _EXAMPLES = 3
 _MODES_AT_A_GLANCE = 5
 
@@ -39,8 +42,9 @@ def headline(found: Explanation) -> str:
     tasks = len({facts.slot.task for facts in found.failing})
     text = f"{len(found.failing):,} of {count(len(found.trials), 'trial')} failed"
     text += f", in {count(tasks, 'task')}." if tasks else "."
-    if len(conditions := found.state.conditions) > 1:
-        text += f" This is the condition {one_line(conditions[found.condition], 40)}."
+    if (conditions := found.state.conditions) != [DEFAULT_CONDITION]:
+        text += f" This is the condition {one_line(conditions[found.condition], 40)}"
+        text += "; SOURCE#name picks another." if len(conditions) > 1 else "."
     return text
 
 
@@ -51,17 +55,12 @@ def examples(found: Explanation, finding: Finding) -> str:
 
 
 def flips_sentence(found: Explanation) -> str:
-    parties = Counter(flip.party for flip in found.flips)
-    said = [
-        f"{'nothing' if party == 'none' else 'the ' + party} in "
-        + ("all" if len(parties) == 1 else f"{parties[party]:,}")
-        for party in PARTIES
-        if parties[party]
-    ]
-    return (
-        f"Of {count(len(found.flips), 'flip')}, the evidence points at {', '.join(said)}."
-        * bool(said)
-    )
+    parties, flips = Counter(flip.party for flip in found.flips), count(len(found.flips), "flip")
+    said = [f"the {each} in {parties[each]:,}" for each in PARTIES[:-1] if parties[each]]
+    if not said:
+        return f"Nothing that was recorded explains the {flips}." * bool(parties)
+    unexplained = f" Nothing explains the other {parties['none']:,}." * bool(parties["none"])
+    return f"Of {flips}, the evidence points at {', '.join(said)}.{unexplained}"
 
 
 def _mode_table(modes: Sequence[ModeRate]) -> list[list[str]]:
@@ -87,6 +86,8 @@ def _asked_for(found: Explanation) -> list[str]:
 def sections(found: Explanation) -> list[Section]:
     judged = found.checks.judged
     by_whom = "By rule, as shares of the failures. --judge-model labels all 14."
+    if judged is None and not found.mast_modes:
+        by_whom = "No rule finds one. --judge-model has a model label the failures."
     if judged is not None:
         by_whom = (
             f"Model-labelled by {found.checks.judge}, as shares of {count(len(judged), 'failure')}."
@@ -151,33 +152,36 @@ def as_text(found: Explanation, remarks: Sequence[str], full: bool, width: int =
     return printable("\n".join(lines).rstrip())
 
 
-def as_markdown(found: Explanation, remarks: Sequence[str]) -> str:
+def as_markdown(found: Explanation, remarks: Sequence[str], full: bool) -> str:
     header = found.state.header
     simulated = " (simulated agent and costs)" * header.simulated
     lines = [f"### Why {code(header.name)} fails{simulated}", "", _as_words(headline(found)), ""]
     for number, finding in enumerate(found.findings, 1):
         lines.append(f"{number}. **{_as_words(finding.text)}**")
         lines += [
-            f"   - {code(text, 400)}"
+            f"   - {_as_words(text)}"
             for text in (finding.evidence, examples(found, finding))
             if text
         ]
     lines += ["", flips_sentence(found), "", *(f"- {code(text, 600)}" for text in remarks), ""]
-    for each in sections(found):
+    for each in sections(found) if full else _at_a_glance(found):
         lines += [
             f"<details><summary>{each.title}{'' if each.known else ': not measured'}</summary>"
         ]
         lines += ["", _as_words(each.summary), ""]
         if rows := each.rows:
-            lines += markdown_table(rows[0], [[code(cell) for cell in row] for row in rows[1:]])
+            lines += markdown_table(
+                rows[0], [[_as_words(cell) for cell in row] for row in rows[1:]]
+            )
         lines += ["</details>", ""]
     return "\n".join(lines).rstrip()
 
 
 def _as_words(sentence: str) -> str:
     """A sentence may hold users' names for things. Any word that could be markup is set as code."""
-    words = one_line(sentence, 1000).split()
-    plain = (all(c.isalnum() or c in ",.:;()%'+-–" for c in w) and "www." not in w for w in words)
-    return " ".join(
-        w if safe else code(w.replace("`", "")) for w, safe in zip(words, plain, strict=True)
-    )
+    shown = []
+    for word in one_line(sentence, 1000).split():
+        bare = word.rstrip(",.;:")
+        is_plain = _PLAIN.fullmatch(bare) and "www." not in bare
+        shown.append(word if is_plain else code(bare.replace("`", "")) + word[len(bare) :])
+    return " ".join(shown)

@@ -111,7 +111,7 @@ class Schedule:
             return False
         if not state.rule.may_stop_early or idle or planned < self._forecast_due:
             return True
-        if "results" in state.settings:
+        if state.wraps_a_suite:
             return True
         stop = forecast(self._tracker).rounds
         self._forecast_due = planned + (stop - planned) // 4

@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -98,8 +97,8 @@ def test_killing_either_process_leaves_the_terminal_usable(victim):
     write_tasks(4)
     with Terminal(*RUN, wrapped=victim == "engine") as terminal:
         terminal.expect("1/1")
-        pattern = f"screen_process {Path('r.jsonl').absolute()}"
-        screen = int(subprocess.check_output(["pgrep", "-f", pattern]))
+        own = ["-s", str(terminal.process.pid)]
+        screen = int(subprocess.check_output(["pgrep", *own, "-f", "screen_process"]))
         engine = int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(screen)]))
         os.kill(screen if victim == "screen" else engine, signal.SIGKILL)
         wait_until(lambda: terminal.text() and terminal.usable)

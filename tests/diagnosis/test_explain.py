@@ -44,7 +44,7 @@ def test_agents_text_stays_text_in_every_form():
     page = (
         MarkdownIt()
         .enable("table")
-        .render(passgrid("explain", path, "--format", "markdown").stdout)
+        .render(passgrid("explain", path, "--full", "--format", "markdown").stdout)
     )
     assert "<img" not in page and "<a " not in page and "send_" in page
 
@@ -54,6 +54,9 @@ def test_bounds_are_a_gate():
     failed = report_of("report", path, "--forbid", "refund", "--within-bounds", code=1)
     assert failed["gates"][0]["tasks"] == list(REFUNDS)
     passgrid("explain", path, "--require-order", "get_order,refund", "--within-bounds")
+    assert (
+        "check 'refnd'" in passgrid("report", path, "--forbid", "refnd", "--within-bounds").stdout
+    )
     assert "has no bound" in passgrid("report", path, "--within-bounds", code=2).stderr
 
     def agent(input, trial):

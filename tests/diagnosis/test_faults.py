@@ -68,7 +68,7 @@ def test_faults_are_seeded_and_a_failure_under_one_is_a_fail():
     found = explained(one["recording"])
     drops = {kind: each["difference"] for kind, each in found["measures"]["faults"].items()}
     assert drops["timeout"]["value"] == approx(-0.3, abs=0.07) and drops["pop-up"]["value"] == 0
-    assert [each["text"].split()[1] for each in found["findings"]] == ["timeout"]
+    assert [each["text"].split()[2] for each in found["findings"]] == ["`timeout`"]
     assert {flip["blame"] for flip in found["conditions"][1]["flips"]} == {"environment"}
 
 

@@ -59,6 +59,7 @@ def first_suspect(*steps, passing=(GOOD, GOOD, GOOD)):
         ),
         ([*GOOD[:2], GOOD[3]], 3, "skipped", "agent", "had called refund(amount=20)"),
         ([GOOD[0], *GOOD[2:]], 2, "skipped", "agent", "had called check_policy"),
+        ([*GOOD[:2], *[call("get_status")] * 4], 4, "loop", "agent", "it repeats get_status"),
         ([*GOOD[:3], *GOOD[2:]], 4, "repeated", "agent", "refund again"),
         ([*GOOD[:3], call("delete_user"), GOOD[3]], 4, "extra", "agent", "no passing trial made"),
         ([*GOOD[:2], GOOD[3], GOOD[2]], 3, "reordered", "agent", "close came before refund"),
@@ -94,6 +95,31 @@ def test_each_kind_of_deviation_is_named_and_blamed(steps, step, kind, party, wo
     suspect, (flip,) = first_suspect(*steps)
     assert (suspect["step"], suspect["kind"], flip["blame"]) == (step, kind, party)
     assert words in suspect["why"]
+
+
+def test_the_right_arguments_to_the_wrong_tool():
+    suspect, _ = first_suspect(*GOOD[:2], call("check_in", amount=20), GOOD[3])
+    assert (suspect["step"], suspect["kind"]) == (3, "swapped") and "to refund" in suspect["why"]
+
+
+def test_a_wrong_lookup_outranks_its_knock_on_though_that_tool_is_also_used_freely():
+    def browsing(number, order=1, amount=20):
+        return [
+            call("get_order", id=order),
+            call("get_order", id=f"x{number}"),
+            call("refund", amount=amount),
+        ]
+
+    tasks = {
+        str(t): [
+            trial(True, *browsing(1)),
+            trial(True, *browsing(2)),
+            trial(True, *browsing(3)),
+            trial(False, *browsing(4, 7, 9)),
+        ]
+        for t in range(6)
+    }
+    assert {failure["suspects"][0]["step"] for failure in explained(tasks)["failures"]} == {1}
 
 
 def test_a_declaration_outranks_the_name():

@@ -153,3 +153,7 @@ async def test_a_local_cluster_and_its_workers_on_the_screen():
 )
 def test_what_cannot_work_remotely_is_refused(more):
     assert "--dask" in passgrid("run", "--dask", "local", *more, code=2).stderr
+
+
+def test_a_mistyped_address():
+    assert "not like tcp://" in passgrid("run", "--dask", "locl", "--", "true", code=2).stderr

@@ -68,6 +68,11 @@ def test_standard_input_and_a_baseline():
     ("arguments", "words"),
     [
         (["runs.csv", "--once"], "--outcome-column"),
+        (["tools.jsonl", "--once", "--min-rate", "90%"], "no run has a verdict"),
+        (
+            ["tools.jsonl", "--once", "--outcome-column", "godo"],
+            "none of good, tools is an outcome",
+        ),
         (["gone.csv"], "no such file"),
         (["runs.csv", "--min-rate", "100%"], "between 0% and 100%"),
         (["--listen", "127.0.0.2:0"], "on loopback"),
@@ -75,6 +80,7 @@ def test_standard_input_and_a_baseline():
 )
 def test_bad_input(arguments, words):
     write("runs.csv", "task,colour\na,red\n")
+    write("tools.jsonl", '{"good": false, "tools": ["a"]}')
     assert words in passgrid("monitor", *arguments, code=2).stderr
 
 
@@ -110,6 +116,8 @@ def test_growth_rotation_truncation_and_replacement_lose_nothing_and_repeat_noth
     assert read_all(source) == "PPP"
     os.replace(write("new", path.read_text() + "h,false\n"), path)
     assert read_all(source) == "F"
+    path.write_text("i,fail\nj,passed\n")  # Truncated, with no new header.
+    assert read_all(source) == "FP"
     path.write_text("")
     assert read_all(source) == ""
     path.write_text(rows(True))

@@ -66,9 +66,9 @@ class FlipList(Chooser[Flip]):
         lines = [
             title,
             [
-                ("    " if to_fail else "    was ", "muted/70"),
+                ("    " if to_fail else "    was: ", "muted/70"),
                 (mode, "flaky" if to_fail else "muted"),
-                (f": {why}" if why and width >= 34 else "", "muted" if to_fail else "muted/70"),
+                (f" · {why}" if why and width >= 34 else "", "muted" if to_fail else "muted/70"),
             ],
         ]
         if item.attempt in self._fresh.get(item.task, ()) and not self.has_focus:

@@ -33,7 +33,8 @@ def faults(subject: Subject) -> Measure:
             [name, f"{met:,}", percent(found.rates()[1]), signed_points(change), span]
         )
         if high < 0:
-            text = f"Under {name} faults the pass rate falls {-100 * change:.0f} points ({span})."
+            text = f"The fault `{name}` costs {-100 * change:.0f} points of pass rate "
+            text += f"({-100 * high:.0f} to {-100 * low:.0f})."
             struck = [facts for facts in other.failing if facts.faults]
             evidence = (
                 f"{count(met, 'call')} met one, and {count(len(struck), 'such trial')} failed."

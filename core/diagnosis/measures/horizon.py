@@ -17,7 +17,7 @@ from passgrid.core.text import count
 from passgrid.core.units import percent
 
 _LENGTH_FIELDS = ("minutes", "steps", "length", "human_minutes", "seconds", "hours")
-_FEWEST_TASKS = 4
+_FEWEST_TASKS, _FEWEST_FOR_A_FIT = 4, 8
 
 
 class Fit(NamedTuple):
@@ -42,7 +42,9 @@ def horizon(subject: Subject) -> Measure:
     trials = np.array([len(subject.tasks[task].trials) for task in by_task], float)
     passes = np.array([sum(f.passed for f in subject.tasks[t].trials) for t in by_task], float)
     fit = _logistic_fit(np.log2(lengths), passes, trials)
-    falls = fit.slope < -CLEAR * fit.error
+    # A few tasks of much the same length may differ for any reason.
+    spread_out = len(lengths) >= _FEWEST_FOR_A_FIT and lengths.max() >= 2 * lengths.min()
+    falls = spread_out and fit.slope < -CLEAR * fit.error
     ends = [fit.crossing(rate) if falls else None for rate in (0.8, 0.5)]
     each_step = (
         _step_success(lengths, passes, trials) if falls and unit in ("steps", "calls") else None
@@ -55,7 +57,7 @@ def horizon(subject: Subject) -> Measure:
     k = measure.data["by_length"][0]["k"]
     measure.table = [[unit.capitalize(), "Tasks", "Pass rate", f"All of {k}"]] + [
         [
-            f"{b['from']:g} to {b['to']:g}",
+            " to ".join(f"{end:g}" for end in sorted({b["from"], b["to"]})),
             f"{b['tasks']:,}",
             percent(b["pass_rate"]),
             percent(b["pass_all"]),

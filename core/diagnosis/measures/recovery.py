@@ -23,7 +23,7 @@ from passgrid.core.units import percent
 
 
 def error_recovery(subject: Subject) -> Measure:
-    missing = "No trial met a tool error. --disturb injects some."
+    missing = "None of these trials met a tool error."
     measure = Measure(
         "error_recovery", "Error recovery", missing if subject.has_calls else NEEDS_STEPS
     )

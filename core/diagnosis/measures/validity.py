@@ -42,7 +42,7 @@ def validity(subject: Subject) -> Measure:
         f"An empty answer passes {len(lenient):,} of {count(graded, 'task')}."
         if graded
         else "--probe-empty tries it on empty ones.",
-        f"No trial passed {len(never):,} of {count(len(subject.tasks), 'task')}.",
+        f"Tasks with no passing trial: {len(never):,} of {len(subject.tasks):,}.",
     ]
     regrade = {"trials": len(subject.regraded), "changed": len(flipped)}
     data = {
