@@ -7,6 +7,8 @@ import time
 import numpy as np
 
 from passgrid.cli.output import say
+from passgrid.core.diagnosis.trials import Trials
+from passgrid.core.events import Slot
 from passgrid.core.recording.feeds import Feed, Replay
 from passgrid.core.reports.text import span
 from passgrid.core.state import ERROR, FAIL, PASS
@@ -77,15 +79,17 @@ class PlainProgress:
         if len(self._told) == len(fresh):  # Another tool's results may gain tasks.
             fresh[:, : self._told.shape[1]] &= ~self._told[:, : fresh.shape[1]]
         self._told = settled
-        flips = find_flips(status)
+        flips, trials = find_flips(status), Trials(state, self._feed.recording.detail_at)
         new = np.flatnonzero(fresh[flips.task, flips.attempt] | fresh[flips.task, flips.previous])
         for index in new[:_FLIPS_A_LINE].tolist():
             task, attempt = int(flips.task[index]), int(flips.attempt[index])
             to_fail = status[task, attempt] == FAIL
-            why = f": {state.note_at(notes[task, attempt]).reason}" if to_fail else ""
+            slot = Slot(0, task, attempt)
+            said = [*trials.modes(slot)[:1], state.note(slot).reason] if to_fail else []
+            why = "".join(f": {part}" for part in said if part)
             name = one_line(state.tasks[task].id, 40)
             change = "pass → fail" if to_fail else "fail → pass"
-            say(f"{'flip':>7}  {name} #{attempt + 1} {change}{one_line(why, 70)}")
+            say(f"{'flip':>7}  {name} #{attempt + 1} {change}{one_line(why, 90)}")
         if new.size > _FLIPS_A_LINE:
             say(f"{'':>7}  and {count(new.size - _FLIPS_A_LINE, 'more flip')}")
         for times, why in commonest_notes(state, notes[fresh & (status == ERROR)], 2):

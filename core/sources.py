@@ -133,6 +133,6 @@ def _open_own(source: Source) -> Recording:
 
 def _one_condition(recording: Recording, condition: str) -> Iterator[Event]:
     yield replace(recording.state.header, conditions=[condition], baseline={})
-    for event, offset, _ in recording.entries():
-        if not isinstance(event, TrialEvent) or event.condition == condition:
-            yield from filter(None, [recording.detail_at(offset), event])
+    for entry in recording.entries():
+        if not isinstance(entry.event, TrialEvent) or entry.event.condition == condition:
+            yield from filter(None, [recording.detail_at(entry.detail), entry.event])

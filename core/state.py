@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import copy
 import math
-from dataclasses import dataclass
 from typing import Any, Final, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -83,8 +83,7 @@ class Prefix(NamedTuple):
     extra: int
 
 
-@dataclass(frozen=True, slots=True)
-class Running:
+class Running(msgspec.Struct, frozen=True, gc=False):
     since: float
     latest: str = ""
 
@@ -265,7 +264,8 @@ class State:
             cost = spent if math.isnan(cost) else cost + spent
         if (used := event.usage.tokens) is not None:
             tokens = used if math.isnan(tokens) else tokens + used
-        self._spend(event.usage)
+        if spent is not None or used is not None:
+            self._spend(event.usage)
         self._slots[slot] = (
             retried or event.retrying,
             seed,

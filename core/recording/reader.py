@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import TracebackType
-from typing import IO, NamedTuple
+from typing import IO
 
 import msgspec
 
@@ -34,12 +34,12 @@ class _Outline(msgspec.Struct):
     format: int = FORMAT
 
 
-class Position(NamedTuple):
+class Position(msgspec.Struct, frozen=True, gc=False):
     offset: int
     line: int  # How many lines lie before the offset.
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, frozen=True, gc=False):
     event: Event
     detail: int  # The offset of the detail line that goes with a result.
     end: Position
@@ -104,7 +104,7 @@ class Recording:
 
     def entries(self) -> Iterator[Entry]:
         """The events after `position`. A line that is still being written is left for later."""
-        offset, number = self.position
+        offset, number = self.position.offset, self.position.line
         detail = NO_DETAIL
         self._file.seek(offset)
         for line in self._file:

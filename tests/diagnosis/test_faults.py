@@ -90,6 +90,25 @@ def test_the_tool_loop_loses_a_tool():
     assert "no tool 'pay'" in model.requests[1].body["messages"][-1]["content"]
 
 
+@pytest.mark.parametrize(
+    ("kind", "told", "runs"),
+    [("frozen", ["1", "1"], 1), ("stale", ["1", "1"], 2), ("empty", ["", ""], 2)],
+)
+def test_the_tool_loop_spoils_results_and_a_frozen_tool_does_not_run(kind, told, runs):
+    write("shop.py", "calls = []\ndef count() -> int:\n    return calls.append(1) or len(calls)\n")
+    model = Scripted(chat(None, ("count", {})), chat(None, ("count", {})), chat("ok"))
+    library.run(
+        {"model": "m", "base_url": model.url, "tools": "shop", "faults": {kind: 1}},
+        [("go", "ok")],
+        1,
+    )
+    model.close()
+    assert [
+        m["content"] for m in model.requests[-1].body["messages"] if m["role"] == "tool"
+    ] == told
+    assert len(sys.modules["shop"].calls) == runs
+
+
 AGENTS = {
     "openai": """
         import openai

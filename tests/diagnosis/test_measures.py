@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 from pytest import approx
 
+from passgrid.core.capture.spans import Span, steps_of
 from passgrid.core.events import Step, Usage
 
 from support.traces import call, explained, trial
@@ -284,3 +285,15 @@ def test_resources():
     assert (data["cost"]["per_pass"], data["tokens"]["per_pass"]) == (0.75, 15)
     quarter = generated(lambda chance, task: trial(chance.random() < 0.25, usage=Usage(cost=1)))
     assert measured("resources", quarter)[0]["cost"]["per_pass"] == approx(4, abs=0.8)
+
+
+def test_a_change_of_agent_in_a_trace_is_a_handoff():
+    def invoked(number, agent):
+        said = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": agent}
+        return Span(f"t/{number}", "t/", "invoke_agent", number, number + 1, said, "")
+
+    spans = [invoked(1, "triage"), invoked(2, "triage"), invoked(3, "billing")]
+    steps = steps_of({span.id: span for span in spans}, 0)
+    assert [(step.kind, step.agent, step.name) for step in steps] == [
+        ("handoff", "triage", "billing")
+    ]
