@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _COLOURS = {PASS: "pass", FAIL: "fail", ERROR: "error", RUNNING: "running"}
 _GUTTER = 4
 _READING_SECONDS = 0.4
+_FEW_TRIALS = 2_000
 
 
 def outcome_line(board: Board, look: Theme, slot: Slot, brief: bool = False) -> Line:
@@ -49,7 +50,9 @@ def outcome_line(board: Board, look: Theme, slot: Slot, brief: bool = False) -> 
 
 def suspects_of(board: Board, slot: Slot, detail: TrialDetail | None) -> list[Suspect]:
     has_any = detail and detail.steps and board.state.status_of(slot) == FAIL
-    return board.diagnoser.suspects(slot, _READING_SECONDS) if has_any else []
+    # A small campaign is read whole, so that the screen names the suspects that `explain` does.
+    seconds = _READING_SECONDS * (12 if board.state.settled <= _FEW_TRIALS else 1)
+    return board.diagnoser.suspects(slot, seconds) if has_any else []
 
 
 def suspect_paragraphs(suspects: list[Suspect]) -> list[Paragraph]:
