@@ -10,9 +10,10 @@ import sys
 import threading
 import time
 from multiprocessing.connection import wait
+from typing import Any
 
 import msgspec
-from distributed import Event, get_worker
+from distributed import Event, get_client, get_worker
 
 from passgrid.core.cluster.messages import Order, Told
 from passgrid.core.recording.writer import encode
@@ -25,7 +26,10 @@ WORKER_DIED = no_verdict(
 _LOOK_SECONDS = 0.1
 _REUSE_SECONDS = 20.0  # Well before an idle runner leaves by itself.
 _SPARE_SECONDS = 20.0
+# Made here, since msgspec can crash when several threads first meet a type at once.
+_read_order, _read_told = msgspec.json.Decoder(Order).decode, msgspec.json.Decoder(Told).decode
 _idle = threading.local()
+_connecting = threading.Lock()  # Dask does not guard the making of a worker's client.
 
 
 class _Runner:
@@ -53,7 +57,7 @@ class _Runner:
         if not (data := os.read(self._replies.fileno(), 2**20)):
             raise EOFError
         *lines, self._heard = (self._heard + data).split(b"\n")
-        return [msgspec.json.decode(line, type=Told) for line in lines]
+        return [_read_told(line) for line in lines]
 
     def end(self, patience: float) -> int:
         with contextlib.suppress(OSError):
@@ -67,11 +71,12 @@ class _Runner:
 
 def run_trial(key: str, packed: bytes) -> bytes:
     """Dask starts a task again when its worker dies. The claim keeps the trial from following."""
-    claim = Event(key)  # type: ignore[no-untyped-call]
-    if claim.is_set():  # type: ignore[no-untyped-call]
+    with _connecting:
+        claim: Any = Event(key, client=get_client())  # type: ignore[no-untyped-call]
+    if claim.is_set():
         return msgspec.json.encode([Told("verdict", WORKER_DIED)])
-    claim.set()  # type: ignore[no-untyped-call]
-    order = msgspec.json.decode(packed, type=Order)
+    claim.set()
+    order = _read_order(packed)
     runner: _Runner | None = vars(_idle).pop("runner", None)
     if runner and not runner.fits(order.campaign):
         runner.end(0)

@@ -140,7 +140,7 @@ async def test_a_local_cluster_and_its_workers_on_the_screen():
         replay = screen.app.board.replay
         replay.step(forward=False), replay.step(forward=False)
         await screen.until("2 workers")
-        assert screen.text.count("127.0.0.1:") >= 2
+        await screen.until(lambda: screen.text.count("127.0.0.1:") >= 2)
 
 
 @pytest.mark.parametrize(
