@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import io
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException
@@ -24,6 +25,12 @@ _REPEAT = re.compile(
     r"(?P<test>.*?)\[(?:(?P<parameters>.*)-)?(?P<attempt>\d{1,6})-(?P<of>\d{1,6})\]", re.DOTALL
 )
 _VERDICTS = {"failure": Outcome.FAIL, "error": Outcome.ERROR, "skipped": Outcome.SKIPPED}
+
+
+class _Copy(NamedTuple):
+    task: str
+    attempt: int
+    of: int
 
 
 def read(batch: Batch) -> None:
@@ -136,16 +143,31 @@ def _with_hidden_reruns(cases: list[Case]) -> list[Case]:
 
 def _with_repeats_joined(cases: list[Case]) -> Iterator[Case]:
     """pytest-repeat's `[2-5]` is an attempt. Parameters look alike, so all five must be there."""
-    matches = [_REPEAT.fullmatch(case.task) for case in cases]
-    seen = {(m["test"], m["parameters"], int(m["of"]), int(m["attempt"])) for m in matches if m}
-    sizes = Counter(each[:3] for each in seen if 1 <= each[3] <= each[2])
-    whole_sets = {key[2] for key, size in sizes.items() if size == key[2] > 1}
-    for case, found in zip(cases, matches, strict=True):
-        if (
-            found
-            and int(found["of"]) in whole_sets
-            and (found["test"], found["parameters"], int(found["of"]), 1) in seen
-        ):
-            task = found["test"] + (f"[{found['parameters']}]" if found["parameters"] else "")
-            case = replace(case, task=task, attempt=int(found["attempt"]))
+    labels: defaultdict[str, set[_Copy | None]] = defaultdict(set)
+    copies = [_copy_of(case.task) for case in cases]
+    for case, copy in zip(cases, copies, strict=True):
+        labels[case.task.partition("[")[0]].add(copy)
+    repeated = set[_Copy]().union(*map(_as_repeats, labels.values()))
+    sizes = Counter((copy.task, copy.of) for copy in repeated)
+    # A run that was cut short leaves a test with some of its copies, beside others with all.
+    whole_sets = {of for (_, of), size in sizes.items() if size == of > 1}
+    for case, copy in zip(cases, copies, strict=True):
+        if copy and copy in repeated and copy.of in whole_sets:
+            case = replace(case, task=copy.task, attempt=copy.attempt)
         yield case
+
+
+def _copy_of(name: str) -> _Copy | None:
+    found = _REPEAT.fullmatch(name)
+    if not found or not 1 <= int(found["attempt"]) <= int(found["of"]):
+        return None
+    task = found["test"] + (f"[{found['parameters']}]" if found["parameters"] else "")
+    return _Copy(task, int(found["attempt"]), int(found["of"]))
+
+
+def _as_repeats(labels: set[_Copy | None]) -> set[_Copy]:
+    """A function's cases are repeats all together or not at all, and all as many times."""
+    copies = {copy for copy in labels if copy}
+    if None in labels or len({copy.of for copy in copies}) > 1:
+        return set()
+    return {copy for copy in copies if copy._replace(attempt=1) in copies}

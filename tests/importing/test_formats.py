@@ -155,6 +155,33 @@ def test_one_test_in_two_suites_is_two_tasks():
     assert outcomes(load("both.xml")) == {"a::login::works": "P", "b::login::works": "F"}
 
 
+def junit_of(*names):
+    cases = "".join(f'<testcase name="{name}"/>' for name in names)
+    return write("cases.xml", f"<testsuite>{cases}</testsuite>")
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        [f"{a}-{b}" for a in (1, 2, 3) for b in (1, 2, 3)],
+        ["1-2", "2-2", "3-2"],
+        ["0-2", "1-2", "2-2"],
+        ["1-2", "2-2", "1-3"],
+        ["1-2", "2-2", "empty"],
+        ["1-3"],
+    ],
+)
+def test_parameters_that_look_like_repeats_stay_separate_tasks(parameters):
+    names = [f"add[{each}]" for each in parameters]
+    assert outcomes(load(junit_of(*names))) == dict.fromkeys(names, "P")
+
+
+def test_repeats_are_joined_beside_parameters_and_when_cut_short():
+    report = load(junit_of("a[x-1-2]", "a[x-2-2]", "a[y-1-2]", "b[1-2]", "b[5-7]"))
+    assert outcomes(report) == {"a[x]": "PP", "a[y]": "P", "b[1-2]": "P", "b[5-7]": "P"}
+    assert "Read as repeats" in report["warnings"][0]
+
+
 def test_each_provider_is_a_condition():
     source = foreign.promptfoo(["small", "large"])
     assert {each["name"] for each in load(source)["conditions"]} == {"small", "large"}
