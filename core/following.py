@@ -12,7 +12,7 @@ from passgrid.core.events import Slot, TrialDetail
 from passgrid.core.recording.feeds import Feed, Follow
 from passgrid.core.recording.reader import Recording, is_recording
 from passgrid.core.settings import Choices
-from passgrid.core.sources import Source, import_sources, unfold
+from passgrid.core.sources import Source, import_sources
 
 _LOOK_SECONDS = 0.5
 
@@ -43,7 +43,10 @@ class Executions(Follow):
     """A `--results` campaign. Until the first execution ends, it shows the executions."""
 
     def __init__(self, recording: Recording) -> None:
+        from passgrid.core.importers.executions import Unfolding
+
         self._outer = Follow(recording)
+        self._unfolding = Unfolding(recording.state, recording.detail)
         self._unfolded_at: object = None
         super().__init__(recording)
 
@@ -52,10 +55,17 @@ class Executions(Follow):
         outer.advance()
         self.has_writer, self.now, state = outer.has_writer, outer.now, outer.state
         moment = (state.settled, state.revision, *state.running, state.pace, state.stop, state.rule)
-        if moment != self._unfolded_at:
-            self._unfolded_at = moment
-            if view := unfold(outer.recording):
-                self.show(view, close=self.recording is not outer.recording)
+        if moment == self._unfolded_at:
+            return
+        self._unfolded_at = moment
+        if news := self._unfolding.news():
+            self.recording.extend(news)
+        elif whole := self._unfolding.whole():
+            view = Recording.of(whole)
+            view.origin, view.growing = outer.recording.path, outer.has_writer
+            self.show(view, close=self.recording is not outer.recording)
+        if self.recording is not outer.recording:
+            self.recording.problems = outer.recording.warnings()
 
 
 class OtherTool(Feed):

@@ -107,10 +107,10 @@ def unfold(recording: Recording) -> Recording | None:
     """A `--results` recording with a task for each case. None for any other, or before any case."""
     if not recording.state.wraps_a_suite:
         return None
-    from passgrid.core.importers.executions import unfolded
+    from passgrid.core.importers.executions import Unfolding
 
     alive = recording.catch_up()
-    if (stream := unfolded(recording.state, recording.detail)) is None:
+    if (stream := Unfolding(recording.state, recording.detail).whole()) is None:
         return None
     view = Recording.of(stream)
     view.origin, view.problems, view.growing = recording.path, recording.warnings(), alive

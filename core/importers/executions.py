@@ -16,67 +16,125 @@ from passgrid.core.importers.assembly import Grid, Place, result_events
 from passgrid.core.state import PASS, State
 from passgrid.core.stats.figures import Tracker
 
-
-def unfolded(outer: State, detail: Callable[[Slot], TrialDetail | None]) -> Iterator[Event] | None:
-    """None while no execution has yielded a case."""
-    slots = [Slot(c, 0, a) for a in range(len(outer.plans)) for c in range(len(outer.conditions))]
-    settled = [slot for slot in slots if outer.status_of(slot) >= PASS]
-    grid = Grid({})
-    for slot in settled:
-        _, attempt, condition = outer.names(slot)
-        for case in found.cases if (found := detail(slot)) else ():
-            light = Case(
-                case.task,
-                case.outcome,
-                input=case.input,
-                expected=case.expected,
-                fields=case.fields,
-            )
-            grid.cases[Place(case.task, attempt, condition)] = light
-    grid.drop_skipped_tasks()
-    return _events(outer, grid, settled, detail) if grid.cases else None
+Details = Callable[[Slot], TrialDetail | None]
 
 
-def tracker_of(outer: State, detail: Callable[[Slot], TrialDetail | None]) -> Tracker | None:
-    if (stream := unfolded(outer, detail)) is None:
-        return None
-    header = next(stream)
-    assert isinstance(header, events.Header)
-    state = State(header)
-    for event in stream:
-        state.apply(event)
-    return Tracker(state)
+class Unfolding:
+    """Remembers what it has told, so that a live campaign need not be read anew every round."""
 
+    def __init__(self, outer: State, detail: Details) -> None:
+        self._outer, self._detail = outer, detail
+        self._basis: object = None
+        self._tasks: list[str] = []
+        self._left_out: set[str] = set()
+        self._rounds = 0
+        self._finished: set[Slot] = set()
+        self._started: set[Slot] = set()
 
-def _events(
-    outer: State, grid: Grid, settled: list[Slot], detail: Callable[[Slot], TrialDetail | None]
-) -> Iterator[Event]:
-    tasks = grid.tasks(lambda case: case)
-    yield replace(
-        outer.header,
-        tasks=tasks,
-        rule=outer.rule,
-        unshuffled=True,
-        skipped=grid.skipped,
-        settings=outer.settings,
-    )
-    yield from (replace(notice, t=0.0) for notice in outer.notices)
-    yield from map(events.Notice, grid.notices)
-    for attempt, plan in enumerate(outer.plans, 1):
-        yield events.RoundPlanned(attempt, list(range(len(tasks))), plan.target, plan.horizon)
-    finished_at = outer.slots["finished_at"]
-    for slot in sorted(settled, key=lambda slot: finished_at[slot]):
-        _, attempt, condition = outer.names(slot)
-        found = detail(slot)
-        cases = {case.task: case for case in (found.cases if found else ())}
-        why = "it is missing from this round's results" if cases else outer.note(slot).reason
-        for task in tasks:
-            case = cases.get(task.id) or Case(task.id, Outcome.ERROR, mode="harness", reason=why)
-            yield from result_events(
-                Place(task.id, attempt, condition), case, float(finished_at[slot])
-            )
-    for slot, running in outer.running.items():
-        yield from (
-            events.TrialStarted(task.id, *outer.names(slot)[1:], t=running.since) for task in tasks
+    def whole(self) -> Iterator[Event] | None:
+        """Everything from the header on. None while no execution has yielded a case."""
+        outer, grid = self._outer, Grid({})
+        self._basis, self._rounds, self._finished, self._started = None, 0, set(), set()
+        for slot in self._untold():
+            _, attempt, condition = outer.names(slot)
+            for case in self._cases(slot):
+                grid.cases[Place(case.task, attempt, condition)] = Case(
+                    case.task,
+                    case.outcome,
+                    input=case.input,
+                    expected=case.expected,
+                    fields=case.fields,
+                )
+        every = {place.task for place in grid.cases}
+        grid.drop_skipped_tasks()
+        if not grid.cases:
+            return None
+        self._basis, self._tasks = self._current_basis(), grid.task_ids
+        self._left_out = every.difference(self._tasks)
+        return self._from_the_start(grid)
+
+    def news(self) -> Iterator[Event] | None:
+        """What follows the events so far. None where they no longer hold, as with a new case."""
+        if self._basis != self._current_basis():
+            return None
+        known = set(self._tasks)
+        fit = (
+            case.task in known or (case.task in self._left_out and case.outcome is Outcome.SKIPPED)
+            for slot in self._untold()
+            for case in self._cases(slot)
         )
-    yield replace(outer.stop or outer.pace, t=outer.clock)
+        return self._progress() if all(fit) else None
+
+    def _current_basis(self) -> object:
+        outer = self._outer
+        return (
+            *(outer.revision, outer.cut_off, outer.rule),
+            *(outer.stop, outer.settings, len(outer.notices)),
+        )
+
+    def _untold(self) -> list[Slot]:
+        outer = self._outer
+        slots = (
+            Slot(c, 0, a) for a in range(len(outer.plans)) for c in range(len(outer.conditions))
+        )
+        return [s for s in slots if s not in self._finished and outer.status_of(s) >= PASS]
+
+    def _cases(self, slot: Slot) -> list[Case]:
+        return found.cases if (found := self._detail(slot)) else []
+
+    def _from_the_start(self, grid: Grid) -> Iterator[Event]:
+        outer = self._outer
+        yield replace(
+            outer.header,
+            tasks=grid.tasks(lambda case: case),
+            rule=outer.rule,
+            unshuffled=True,
+            skipped=grid.skipped,
+            settings=outer.settings,
+        )
+        yield from (replace(notice, t=0.0) for notice in outer.notices)
+        yield from map(events.Notice, grid.notices)
+        yield from self._progress()
+
+    def _progress(self) -> Iterator[Event]:
+        outer, tasks = self._outer, self._tasks
+        for attempt, plan in enumerate(outer.plans[self._rounds :], self._rounds + 1):
+            yield events.RoundPlanned(attempt, list(range(len(tasks))), plan.target, plan.horizon)
+        self._rounds = len(outer.plans)
+        finished_at = outer.slots["finished_at"]
+        for slot in sorted(self._untold(), key=lambda slot: finished_at[slot]):
+            self._finished.add(slot)
+            _, attempt, condition = outer.names(slot)
+            cases = {case.task: case for case in self._cases(slot)}
+            why = "it is missing from this round's results" if cases else outer.note(slot).reason
+            for task in tasks:
+                case = cases.get(task) or Case(task, Outcome.ERROR, mode="harness", reason=why)
+                yield from result_events(
+                    Place(task, attempt, condition), case, float(finished_at[slot])
+                )
+        for slot, running in outer.running.items():
+            if slot not in self._started:
+                self._started.add(slot)
+                _, attempt, condition = outer.names(slot)
+                for task in tasks:
+                    yield events.TrialStarted(task, attempt, condition, t=running.since)
+        yield replace(outer.stop or outer.pace, t=outer.clock)
+
+
+class CaseVerdicts:
+    """The cases' figures, for the stop rule."""
+
+    def __init__(self, outer: State, detail: Details) -> None:
+        self._unfolding = Unfolding(outer, detail)
+        self._tracker: Tracker | None = None
+
+    def tracker(self) -> Tracker | None:
+        stream = self._unfolding.news() or self._unfolding.whole()
+        if stream is None:
+            self._tracker = None
+        for event in stream or ():
+            if isinstance(event, events.Header):
+                self._tracker = Tracker(State(event))
+            elif self._tracker:
+                self._tracker.state.apply(event)
+        return self._tracker

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 import re
 import tempfile
 import typing
@@ -80,8 +81,17 @@ class Recording:
             file.writelines(map(encode, stream))
             file.flush()
             recording = cls(Path(file.name))
+            # Its name is about to go, so only this descriptor can still write to it.
+            recording._file.close()
+            recording._file = os.fdopen(os.dup(file.fileno()), "r+b")
         recording.origin = None
         return recording
+
+    def extend(self, stream: Iterable[Event]) -> None:
+        """Add to a recording that `of` made, and fold it."""
+        self._file.seek(0, os.SEEK_END)
+        self._file.writelines(map(encode, stream))
+        self.catch_up()
 
     def __enter__(self) -> Recording:
         return self

@@ -24,7 +24,6 @@ from passgrid.core.runner.workers import News, Worker
 from passgrid.core.seeds import trial_seed
 from passgrid.core.settings import Settings
 from passgrid.core.state import ERROR, FAIL, PASS
-from passgrid.core.stats.figures import Tracker
 from passgrid.core.trial import Reporter, TrialLog, Verdict, no_verdict
 from passgrid.core.user_code import restoring_prints
 
@@ -53,7 +52,9 @@ class Engine:
         self._stored_detail, self._most_jobs = stored_detail, most_jobs
         self._schedule = Schedule(self.state, journal.emit, settings.no_overlap)
         if settings.results:
-            self._schedule.verdicts = self._case_tracker
+            from passgrid.core.importers.executions import CaseVerdicts
+
+            self._schedule.verdicts = CaseVerdicts(self.state, stored_detail).tracker
         self._halts = Halts(has_verdicts=True)
         self._throttle = Throttle(self.state.pace.jobs)
         self._budget = Budget(self.state)
@@ -249,11 +250,6 @@ class Engine:
                 worker.scope.cancel()
         killing = kill or self.state.pace.stopping == "kill"
         self._set_pace(paused=False, stopping="kill" if killing else "finish")
-
-    def _case_tracker(self) -> Tracker | None:
-        from passgrid.core.importers.executions import tracker_of
-
-        return tracker_of(self.state, self._stored_detail)
 
     def _natural_end(self) -> Stopped:
         if (reason := self._schedule.stop_reason(exactly=True)) and self._schedule.exhausted():

@@ -1,9 +1,15 @@
 """`run --results`, and the check on rounds that it needs."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import passgrid
+from passgrid.core.following import follow_recording
+from passgrid.core.importers.executions import CaseVerdicts
+from passgrid.core.recording import reader
+from passgrid.core.sources import unfold
 
 from support import lines_of, outcomes, report_of, write
 from support import passgrid as command
@@ -64,6 +70,44 @@ def test_a_missing_case_or_a_stale_file_is_an_error_and_executions_are_retried()
         "same results file"
         in command("run", "-j", 2, "--results", "out.csv", "--", "true", code=2).stderr
     )
+
+
+def test_following_a_suite_agrees_with_reading_it_afresh_and_seldom_starts_over(monkeypatch):
+    write(
+        "suite.sh",
+        """
+        n=$PASSGRID_ATTEMPT
+        [ $n = 3 ] && [ ! -e mended ] && exit 0
+        echo task,passed; echo a,$((n % 2)); echo never,skipped
+        [ $n = 5 ] && echo added,1
+        [ $n = 8 ] && echo woken,0 || echo woken,skipped
+        """,
+    )
+    suite = ["--results", "{dir}/out.csv", "--", "sh", "-c", 'sh suite.sh > "$0"', "{dir}/out.csv"]
+    report_of("run", "-n", 12, "-j", 2, "--retries", 1, "--record", "whole.jsonl", *suite)
+    write("mended", "")
+    report_of("resume", "whole.jsonl", "--retry-errors", "-n", 20)
+    header, *lines = Path("whole.jsonl").read_bytes().splitlines(keepends=True)
+    growing, views = Path("growing.jsonl"), []
+    growing.write_bytes(header)
+    monkeypatch.setattr(reader, "has_writer", lambda path: path == growing)
+    with reader.Recording(growing) as outer, growing.open("ab", buffering=0) as file:
+        feed, verdicts = follow_recording(outer), CaseVerdicts(outer.state, outer.detail)
+        for line in lines:
+            file.write(line)
+            feed.advance()
+            if not (afresh := unfold(outer)):
+                continue
+            with afresh:
+                afresh.catch_up()
+            views.append(feed.recording)
+            assert np.array_equal(verdicts.tracker().state.status, afresh.state.status)
+            planned = len(feed.state.plans)  # A new plan shows with its first start.
+            assert np.array_equal(feed.state.status, afresh.state.status[:, :, :planned])
+        feed.recording.close()
+    assert [task.id for task in feed.state.tasks] == ["a", "added", "woken"]
+    assert feed.state.status.shape == (1, 3, 20)
+    assert len(set(views)) < 12
 
 
 def test_a_suite_that_times_out_is_an_error():
