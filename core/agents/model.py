@@ -102,8 +102,8 @@ class ModelAgent:
     def _tell(self, results: list[ToolResult]) -> list[Any]:
         if not self._in_json:
             return self._client.dialect.tool_messages(results)  # type: ignore[no-any-return]
-        _, text, is_error = results[0]
-        return [{"role": "user", "content": f"{'Error' if is_error else 'Result'}: {text}"}]
+        label = "Error" if results[0].is_error else "Result"
+        return [{"role": "user", "content": f"{label}: {results[0].text}"}]
 
 
 def _offer_of(specs: list[ToolSpec]) -> Offer:

@@ -57,8 +57,13 @@ def request(
 
 def tool_messages(results: Sequence[ToolResult]) -> list[Any]:
     blocks = [
-        {"type": "tool_result", "tool_use_id": id, "content": text, "is_error": is_error}
-        for id, text, is_error in results
+        {
+            "type": "tool_result",
+            "tool_use_id": each.id,
+            "content": each.text,
+            "is_error": each.is_error,
+        }
+        for each in results
     ]
     return [{"role": "user", "content": blocks}]
 

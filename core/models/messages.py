@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
 
 from passgrid.core.events import NO_USAGE, Usage
 from passgrid.core.tasks import as_text
 
 
-class ToolCall(NamedTuple):
+class ToolCall(Struct, frozen=True):
     id: str
     name: str
     arguments: Any  # Text where it was not valid JSON.
 
 
-class ToolResult(NamedTuple):
+class ToolResult(Struct, frozen=True):
     id: str
     text: str
     is_error: bool = False
@@ -29,16 +31,14 @@ class ToolSpec(NamedTuple):
     schema: dict[str, Any]
 
 
-@dataclass
-class Message:
+class Message(Struct):
     role: str
     text: str = ""
-    calls: list[ToolCall] = field(default_factory=list)
-    results: list[ToolResult] = field(default_factory=list)
+    calls: list[ToolCall] = msgspec.field(default_factory=list)
+    results: list[ToolResult] = msgspec.field(default_factory=list)
 
 
-@dataclass
-class Reply:
+class Reply(Struct):
     message: Message
     model: str = ""
     finish: str = ""
@@ -49,6 +49,10 @@ class Reply:
 def parse_arguments(written: Any) -> Any:
     if not isinstance(written, str):
         return {} if written is None else written
+    try:
+        return msgspec.json.decode(written)
+    except (ValueError, RecursionError):
+        pass  # The slower parser also takes NaN and lone surrogates.
     try:
         return json.loads(written) if written.strip() else {}
     except (ValueError, RecursionError):

@@ -55,8 +55,12 @@ def request(
 
 def tool_messages(results: Sequence[ToolResult]) -> list[Any]:
     return [
-        {"role": "tool", "tool_call_id": id, "content": f"Error: {text}" if is_error else text}
-        for id, text, is_error in results
+        {
+            "role": "tool",
+            "tool_call_id": each.id,
+            "content": f"Error: {each.text}" if each.is_error else each.text,
+        }
+        for each in results
     ]
 
 
