@@ -114,5 +114,5 @@ class PlainProgress:
             name = f"{one_line(state.tasks[slot.task].id, 40)} #{slot.attempt + 1}"
             doing = f": {one_line(running.latest, 60)}" if running.latest else ""
             age = duration(max(feed.now - running.since, 0))
-            parts.append(f"{len(state.running)} running, longest {name} for {age}{doing}")
+            parts.append(f"{state.busy} running, longest {name} for {age}{doing}")
         return f"{clock(feed.now):>7}  {' · '.join(parts)}"

@@ -135,6 +135,11 @@ class State:
         return "results" in self.settings
 
     @property
+    def busy(self) -> int:
+        """How many jobs are taken. One execution of a suite runs all of its cases."""
+        return len(self.running) // (len(self.tasks) if self.wraps_a_suite else 1)
+
+    @property
     def nbytes(self) -> int:
         """About how much a copy takes."""
         return self.slots.nbytes

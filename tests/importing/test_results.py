@@ -10,6 +10,7 @@ from passgrid.core.following import follow_recording
 from passgrid.core.importers.executions import CaseVerdicts
 from passgrid.core.recording import reader
 from passgrid.core.sources import unfold
+from passgrid.core.stats.forecast import remaining
 
 from support import lines_of, outcomes, report_of, write
 from support import passgrid as command
@@ -108,6 +109,25 @@ def test_following_a_suite_agrees_with_reading_it_afresh_and_seldom_starts_over(
     assert [task.id for task in feed.state.tasks] == ["a", "added", "woken"]
     assert feed.state.status.shape == (1, 3, 20)
     assert len(set(views)) < 12
+
+
+def test_a_running_suite_takes_one_job_and_its_time_left_follows_its_executions(monkeypatch):
+    script = "printf 'task,passed\\na,1\\nb,1\\n' > out.csv"
+    report_of(
+        "run", "-n", 4, "--record", "r.jsonl", "--results", "out.csv", "--", "sh", "-c", script
+    )
+    monkeypatch.setattr(reader, "has_writer", lambda path: True)
+    with reader.Recording(Path("r.jsonl")) as outer:
+        for entry in outer.entries():
+            outer.fold(entry)
+            if outer.state.settled == 1 and outer.state.running:
+                break
+        Path("cut.jsonl").write_bytes(Path("r.jsonl").read_bytes()[: outer.position.offset])
+        first_took = outer.state.slots["finished_at"][0, 0, 0]
+    with reader.Recording(Path("cut.jsonl")) as cut, unfold(cut) as view:
+        view.catch_up()
+    assert (len(view.state.running), view.state.busy) == (2, 1)
+    assert remaining(view.state, 4, first_took).seconds == pytest.approx(3 * first_took)
 
 
 def test_a_suite_that_times_out_is_an_error():

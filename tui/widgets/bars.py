@@ -59,7 +59,7 @@ class Header(Canvas):
         if errors:
             facts.append((7, [(count(errors, "error"), "error")]))
         if not board.feed.over and not state.header.imported_from:
-            facts.append((2, [(f"{len(state.running)}/{state.pace.jobs} running", "running")]))
+            facts.append((2, [(f"{state.busy}/{state.pace.jobs} running", "running")]))
         if state.workers is not None and not board.feed.over:
             facts.append(
                 (8, [(count(len(state.workers), "worker"), "" if state.workers else "fail")])

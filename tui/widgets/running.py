@@ -28,7 +28,7 @@ class RunningList(Chooser[Slot]):
 
     def note(self) -> Line:
         state = self.board.state
-        return [(str(len(state.running)), "running"), (f" of {state.pace.jobs} at once", "muted")]
+        return [(str(state.busy), "running"), (f" of {state.pace.jobs} at once", "muted")]
 
     def items(self) -> Sequence[Slot]:
         running = self.board.state.running
