@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from passgrid.core.steps import json_or_text
 from passgrid.core.tasks import as_text
 
 _ERRORS: dict[str, tuple[type[Exception], str]] = {
@@ -76,7 +77,7 @@ def _distorted(kind: str, value: Any) -> Any:
         return (text := as_text(value))[: len(text) // 2]
     if kind not in ("schema", "pop-up"):
         return value
-    data = _parsed(value) if isinstance(value, str) else value
+    data = json_or_text(value) if isinstance(value, str) else value
     if kind == "schema":
         changed: Any = {"data": _renamed(data), "api_version": 2}
     elif isinstance(data, dict):
@@ -84,13 +85,6 @@ def _distorted(kind: str, value: Any) -> Any:
     else:
         return f"{as_text(value)}\n\n{POP_UP}"
     return as_text(changed) if isinstance(value, str) else changed
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
 
 
 def _renamed(data: Any) -> Any:

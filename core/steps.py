@@ -58,6 +58,18 @@ def usage_from(record: Mapping[str, Any]) -> Usage:
     )
 
 
+def json_or_text(text: str) -> Any:
+    """The data that the text holds, or the text itself where it is not JSON."""
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        pass  # The slower parser also takes NaN, as Python's tools write it, and lone surrogates.
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
 def kept_text(text: str) -> str:
     if len(text) <= MOST_STEP_CHARACTERS and text.isascii():
         return text

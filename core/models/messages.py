@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from passgrid.core.events import NO_USAGE, Usage
+from passgrid.core.steps import json_or_text
 from passgrid.core.tasks import as_text
 
 
@@ -49,14 +49,7 @@ class Reply(Struct):
 def parse_arguments(written: Any) -> Any:
     if not isinstance(written, str):
         return {} if written is None else written
-    try:
-        return msgspec.json.decode(written)
-    except (ValueError, RecursionError):
-        pass  # The slower parser also takes NaN and lone surrogates.
-    try:
-        return json.loads(written) if written.strip() else {}
-    except (ValueError, RecursionError):
-        return written
+    return json_or_text(written) if written.strip() else {}
 
 
 def text_of(content: Any) -> str:

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import csv
-import json
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
-
-import msgspec
 
 from passgrid.core.errors import PassgridError
 from passgrid.core.monitor.lines import MOST_LINE_BYTES, NEW_FILE, TOO_LONG
+from passgrid.core.steps import json_or_text
 from passgrid.core.tables import Row
 from passgrid.core.text import count, listing
 
@@ -72,11 +69,7 @@ class Records:
     def _json(self, line: str) -> Iterator[Row]:
         if (text := line.strip().removesuffix(",")) in ("", "]", "```"):
             return
-        try:
-            value = _parsed(text)
-        except (ValueError, RecursionError):
-            value = None
-        if isinstance(value, dict):
+        if isinstance(value := json_or_text(text), dict):
             yield Row(self._number, value)
         else:
             self._refuse(self._number, "it is not a JSON object")
@@ -125,13 +118,6 @@ class Records:
                 self._refuse(number, f"it has {count(len(cells), 'cell')}, not {len(self._names)}")
             elif any(cells) and cells != self._names:
                 yield Row(number, dict(zip(self._names, cells, strict=False)))
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return msgspec.json.decode(text)
-    except msgspec.DecodeError:
-        return json.loads(text)  # Which also takes NaN, as Python's tools write it.
 
 
 def _is_a_name(cell: str) -> bool:
