@@ -33,11 +33,7 @@ class _PlainLines:
     def update(self, state: MonitorState) -> None:
         for notice in state.notices[self._notices :]:
             say(f"Note: {one_line(notice.text, 1000)}")
-        for alarm in (
-            list(state.alarms)[self._alarms - state.alarm_count :]
-            if state.alarm_count > self._alarms
-            else ()
-        ):
+        for alarm in state.alarms_after(self._alarms):
             say(f"{clock(alarm.t):>7}  ALARM at run {alarm.run:,}: {alarm.text}.")
         self._notices, self._alarms = len(state.notices), state.alarm_count
         if state.runs > self._runs and time.monotonic() >= self._due:

@@ -152,8 +152,8 @@ class Monitor:
         for event in batch:
             before = state.alarm_count
             state.apply(event, NO_DETAIL)
-            if self._command and state.alarm_count > before:
-                for alarm in list(state.alarms)[before - state.alarm_count :]:
+            if self._command:
+                for alarm in state.alarms_after(before):
                     self._command.run(alarm)
 
     def _events(self, run: Run, now: float) -> list[events.Event]:

@@ -83,6 +83,11 @@ class MonitorState(State):
             return None
         return 1 - self.outcomes[Outcome.FAIL] / (self.passes.count * (1 - self.watch.min_rate))
 
+    def alarms_after(self, earlier: int) -> list[Alarm]:
+        """Those raised since `alarm_count` was that, as far as they are still kept."""
+        new = self.alarm_count - earlier
+        return list(self.alarms)[-new:] if new > 0 else []
+
     def find_slot(self, event: events.TrialEvent) -> None:
         return None
 
