@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from passgrid.core.diagnosis.diagnoser import Diagnoser, Diagnosis
+from passgrid.core.diagnosis.diagnoser import Diagnoser
 from passgrid.core.diagnosis.explanation import Explanation
 from passgrid.core.events import Slot
 from passgrid.core.reports.explanation import flips_sentence, sections
@@ -44,15 +44,16 @@ def as_html(findings: Findings) -> str:
         resources.files(__package__).joinpath("page.html").read_text("utf-8")
     )
     diagnosis = Diagnoser(findings.trials).whole()
+    explained = [Explanation(diagnosis, index) for index in range(len(findings.conditions))]
     return template.render(
         findings=findings,
         header=findings.state.header,
         headline=headline(findings),
         conditions=[
-            _condition(each, index) | _why(Explanation(diagnosis, index))
+            _condition(each, index) | _why(explained[index])
             for index, each in enumerate(findings.conditions)
         ],
-        trials=_trials(findings, diagnosis),
+        trials=_trials(findings, explained),
     )
 
 
@@ -123,11 +124,10 @@ def _why(found: Explanation) -> dict[str, Any]:
     return {"findings": findings, "blame": flips_sentence(found), "sections": sections(found)}
 
 
-def _trials(findings: Findings, diagnosis: Diagnosis) -> Iterator[dict[str, Any]]:
+def _trials(findings: Findings, explained: list[Explanation]) -> Iterator[dict[str, Any]]:
     """Those that did not pass come first, so that they keep their detail when room runs out."""
     state, room = findings.state, MOST_DETAIL_CHARACTERS
-    every = (facts for found in diagnosis.studies.values() for facts in found.trials)
-    suspects = {facts.slot: diagnosis.suspects(facts) for facts in every if not facts.passed}
+    suspects = {slot: found for each in explained for slot, found in each.suspects.items()}
     for wanted in ((state.status > PASS) & (state.status < MISSING), state.status == PASS):
         for slot in map(Slot._make, np.argwhere(wanted).tolist()):
             detail, task = (
