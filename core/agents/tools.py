@@ -86,8 +86,9 @@ class Toolbox:
 
     def writes(self, name: str) -> bool | None:
         """What a tool's function declares, by having an attribute `writes`."""
-        declared = name in self._tools and getattr(self._tools[name].function, "writes", None)
-        return declared if name in self._tools and isinstance(declared, bool) else None
+        tool = self._tools.get(name)
+        declared = getattr(tool.function, "writes", None) if tool else None
+        return declared if isinstance(declared, bool) else None
 
     async def open(self, workspace: Workspace) -> None:
         if self._maker is None:

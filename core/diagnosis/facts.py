@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import repeat
 
 from passgrid.core.diagnosis import signs
 from passgrid.core.diagnosis.bounds import Breach, Rules
@@ -57,11 +58,12 @@ def facts_of(slot: Slot, passed: bool, trace: Trace, rules: Rules) -> Facts:
     marked = [step for step in steps if step.tools or step.fault or step.kind == "provider"]
     facts.faults = sum(bool(step.fault) for step in marked)
     facts.troubled = any(step.kind == "provider" for step in marked)
-    if offers := {(*step.tools, *(step.schemas or [""] * len(step.tools))) for step in marked} - {
-        ()
-    }:
-        halves = ((each[: len(each) // 2], each[len(each) // 2 :]) for each in offers)
-        facts.offer = frozenset(pair for both in halves for pair in zip(*both, strict=False))
+    if offers := {(tuple(step.tools), tuple(step.schemas)) for step in marked if step.tools}:
+        facts.offer = frozenset(
+            pair
+            for names, digests in offers
+            for pair in zip(names, digests or repeat(""), strict=False)
+        )
     if sizes := signs.context_sizes(trace):
         facts.calls_by_context, facts.bad_by_context = (
             Counter([sizes[call.at].bit_length() for call in which if sizes[call.at]])
