@@ -118,8 +118,8 @@ def test_a_longer_baseline_never_raises_the_attempts_that_were_asked_for(line, r
 def test_the_ci_recipe_runs():
     (script,) = re.findall(r"run: (passgrid run .*)", (ROOT / "docs/deciding.md").read_text())
     passgrid("init", "eval")
-    passgrid("run", "eval", "-n", 2, "--record", "eval/baseline.jsonl")
-    assert "Gate pass" in passgrid(*script.split(" >>")[0].split()[1:]).stdout
+    passgrid("run", "eval", "-n", 2, "--seed", 1, "--record", "eval/baseline.jsonl")
+    assert "Gate pass" in passgrid(*script.split(" >>")[0].split()[1:], "--seed", 2).stdout
 
 
 def paying(cost):

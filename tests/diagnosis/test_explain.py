@@ -15,11 +15,18 @@ from support.traces import call, explained, recorded, trial
 
 GOOD, BAD = ([call("get_order"), call("refund", amount=amount)] for amount in (20, 25))
 REFUNDS = {f"t{n}": [trial(True, *GOOD), trial(False, *BAD), trial(True, *GOOD)] for n in range(4)}
+# Each grading of the 40 × 10 answers flips one in ten, and four answers flip in both. Which ones
+# follows from the answer, since the order in which trials are graded differs from run to run.
 MOODY = """
-import random
-chance = random.Random(0)
+from collections import Counter
+open("imported", "w").close()
+gradings = Counter()
 def grade(answer, expected):
-    return expected == "anything" if not answer else (answer == expected) != (chance.random() < 0.1)
+    if not answer:
+        return expected == "anything"
+    task, attempt = map(int, answer.split())
+    gradings[answer] += 1
+    return attempt != 1 + (task % 10 if gradings[answer] + EARLIER == 1 else task // 4)
 """
 
 
@@ -92,26 +99,28 @@ def test_compare_shows_the_mode_that_rose_while_the_total_held():
 
 
 def test_a_grader_that_flips_one_time_in_ten_is_found_only_when_asked():
-    write("moody.py", MOODY + "open('imported', 'w')\n")
-    tasks = [(f"{n}", f"{n}") for n in range(39)] + [("x", "anything")]
-    report = library.run(
-        lambda input: input, tasks, 10, grader="moody:grade", regrade=True, record="r.jsonl"
-    )
+    def agent(input, trial):
+        return f"{input} {trial.attempt}"
+
+    write("moody.py", MOODY + "EARLIER = 0")
+    tasks = [(f"{n}", "something" if n < 39 else "anything") for n in range(40)]
+    report = library.run(agent, tasks, 10, grader="moody:grade", regrade=True, record="r.jsonl")
     # Two verdicts differ when exactly one of them flipped: 2 × 0.1 × 0.9.
-    assert explained("r.jsonl")["measures"]["validity"]["regrade"]["value"] == approx(
-        0.18, abs=0.05
-    )
-    assert report.to_dict()["pass_rate"]["value"] == approx(0.88, abs=0.04)
+    regrade = {"trials": 400, "changed": 72, "value": approx(0.18)}
+    assert explained("r.jsonl")["measures"]["validity"]["regrade"] == regrade
+    assert report.to_dict()["pass_rate"]["value"] == approx(0.9)
 
     Path("imported").unlink()
     before = Path("r.jsonl").read_bytes()
     assert report_of("explain", "r.jsonl")["measures"]["validity"]["empty_passes"] is None
     assert not Path("imported").exists()
-    write("moody.py", MOODY.replace("Random(0)", "Random(11)"))
+    write("moody.py", MOODY + "EARLIER = 1")
     found = report_of("explain", "r.jsonl", "--regrade", "--probe-empty")
-    assert found["measures"]["validity"]["regrade"]["value"] == approx(0.18, abs=0.05)
+    assert Path("imported").exists()
+    assert found["measures"]["validity"]["regrade"] == regrade
     assert found["measures"]["validity"]["empty_passes"] == ["40"]
-    assert {flip["blame"] for flip in found["flips"]} == {"grader"}
+    failed_twice = {"1", "14", "27", "40"}
+    assert {flip["task"] for flip in found["flips"] if flip["blame"] != "grader"} == failed_twice
     assert Path("r.jsonl").read_bytes() == before
 
 

@@ -182,5 +182,5 @@ def test_the_variance_is_split():
 
 
 def test_the_demo_shows_it():
-    report = report_of("demo", "--disturb", "--fast", "--limit", 3, "-n", 1)
+    report = report_of("demo", "--disturb", "--fast", "--limit", 3, "-n", 1, "--seed", 1)
     assert [each["name"] for each in report["comparisons"]] == list(KINDS)
