@@ -62,6 +62,7 @@ class Engine:
         self._broken_by = ""
         self._ending: Stopped | None = None
         self._changed: anyio.Event | None = None
+        self._turn = anyio.Lock()
 
     async def run(self) -> None:
         """Run to a stop. It can be run again after `reopen`."""
@@ -186,8 +187,7 @@ class Engine:
         )
         try:
             while True:
-                # An agent that never waits must not keep commands from being heard.
-                await asyncio.sleep(0)
+                await self._wait_for_turn()
                 if self.journal.failure or worker.scope.cancel_called:
                     return
                 try:
@@ -208,6 +208,15 @@ class Engine:
                 self.journal.finished(worker.log, _CUT_OFF)
             del self.workers[slot]
             self._schedule.release(slot)
+
+    async def _wait_for_turn(self) -> None:
+        """One try starts in each pass of the event loop, and its clock only then.
+
+        A thousand starts in one pass would count as the first one's time, and could time it out.
+        An agent that never waits would also keep commands from being heard.
+        """
+        async with self._turn:
+            pass
 
     def _record(self, worker: Worker, verdict: Verdict) -> None:
         if verdict.crash:

@@ -124,6 +124,20 @@ def test_deadlines():
     assert any("abandoned" in warning for warning in report["warnings"])
 
 
+def test_a_trial_is_not_on_the_clock_while_all_the_others_are_started():
+    started, overtaken_by = [], []
+
+    async def agent(input):
+        started.append(input)
+        before = len(started)
+        await anyio.lowlevel.checkpoint()
+        overtaken_by.append(len(started) - before)
+        return True
+
+    passgrid.run(agent, range(200), 2, jobs=200)
+    assert len(overtaken_by) == 400 and max(overtaken_by) <= 1
+
+
 def test_a_trial_has_its_own_prints_steps_and_folder_but_not_the_expected_answer(capsys):
     def agent(input, trial):
         print("to stdout")
