@@ -10,6 +10,7 @@ from typing import Any
 
 from passgrid.core import faults
 from passgrid.core.errors import PassgridError, suggest
+from passgrid.core.patterns import user_pattern
 from passgrid.core.tasks import plain
 from passgrid.core.text import name_key, one_line
 from passgrid.core.units import parse_duration, parse_rate
@@ -165,10 +166,10 @@ def _mode_patterns(value: object, name: str) -> dict[str, str]:
         if not (mode and pattern):
             raise PassgridError(f"{name} needs a name and a pattern", "Write 'refusal=I cannot'.")
         try:
-            re.compile(str(pattern))
+            user_pattern(str(pattern))
         except (re.error, RecursionError, OverflowError) as error:
             cause = f"the pattern of {name} {one_line(mode)} is not valid ({error})"
-            raise PassgridError(cause, "Put a backslash before a literal bracket.") from None
+            raise PassgridError(cause, "Correct it. A literal bracket needs a backslash.") from None
     return {mode: str(pattern) for mode, pattern in pairs}
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from passgrid.core.errors import PassgridError
 from passgrid.core.events import Task
+from passgrid.core.patterns import user_pattern
 from passgrid.core.text import one_line
 from passgrid.core.trial import PASSED, Verdict, failed
 from passgrid.core.workspace import Workspace
@@ -82,7 +83,7 @@ MATCHERS = {
     "exact": _Matcher(str, lambda answer, expected: answer == expected, "expected"),
     "contains": _Matcher(str, lambda answer, expected: expected in answer, "expected to contain"),
     "regex": _Matcher(
-        re.compile, lambda answer, found: bool(found.search(answer)), "expected to match"
+        user_pattern, lambda answer, found: bool(found.search(answer)), "expected to match"
     ),
     "number": _Matcher(_expected_number, _same_number, "expected the number"),
     "json": _Matcher(json.loads, _same_json, "expected the JSON"),

@@ -23,6 +23,7 @@ from passgrid.core.errors import NoVerdict, describe
 from passgrid.core.events import Outcome, Task
 from passgrid.core.faults import Faults
 from passgrid.core.graders.base import Grader
+from passgrid.core.patterns import user_pattern
 from passgrid.core.process.capture import Capture
 from passgrid.core.recording.library import slug
 from passgrid.core.settings import Hook, Settings
@@ -296,7 +297,7 @@ def _pattern(text: str) -> re.Pattern[str]:
     """Plain text such as `[error]` stays plain. With a regex operator, either reading matches."""
     if any(operator in text for operator in "|*+?\\^$"):
         try:
-            if not re.search(text, ""):
+            if not user_pattern(text).search(""):
                 return re.compile(f"{text}|{re.escape(text)}", re.MULTILINE)
         except re.error:
             pass

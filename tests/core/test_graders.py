@@ -46,7 +46,14 @@ def test_built_in_graders(grader, answer, expected, outcome):
 
 
 @pytest.mark.parametrize(
-    ("grader", "expected"), [("regex", "("), ("number", "1,5"), ("json", "{a}"), ("contains", None)]
+    ("grader", "expected"),
+    [
+        ("regex", "("),
+        ("regex", "[[:digit:]]+"),
+        ("number", "1,5"),
+        ("json", "{a}"),
+        ("contains", None),
+    ],
 )
 def test_an_expected_answer_that_the_grader_cannot_read_is_refused_before_any_trial(
     grader, expected

@@ -1,0 +1,16 @@
+"""Regular expressions that users write."""
+
+from __future__ import annotations
+
+import re
+
+_POSIX_CLASS = re.compile(
+    r"(?<!\\)\[:(?:alnum|alpha|blank|cntrl|digit|graph|lower|print|punct|space|upper|xdigit):\]"
+)
+
+
+def user_pattern(text: str, flags: int = 0) -> re.Pattern[str]:
+    """Raises `re.error` also for grep's classes, which Python would read as a set of letters."""
+    if found := _POSIX_CLASS.search(text):
+        raise re.error(rf"Python has no {found[0]}, but \d, \s, \w and ranges such as [a-z]")
+    return re.compile(text, flags)
