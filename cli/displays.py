@@ -70,5 +70,5 @@ def view(feed: Feed, display: str, paced: bool = True) -> None:
     if feed.state.header.watch:
         from passgrid.cli import monitoring
 
-        return monitoring.view(feed, paced)
+        return monitoring.view(feed, paced, quiet=display == "none")
     PlainProgress(feed, quiet=display == "none").run_to_end(paced)

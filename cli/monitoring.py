@@ -79,14 +79,15 @@ def attend(monitor: Monitor, display: str, announce: bool) -> bool:
     return interrupted
 
 
-def view(feed: Feed, paced: bool) -> None:
+def view(feed: Feed, paced: bool, quiet: bool) -> None:
     """A monitor's recording as plain lines."""
     lines = _PlainLines()
     if isinstance(feed, Replay) and not paced:
         feed.seek(feed.length)
     while True:
         assert isinstance(feed.state, MonitorState)
-        lines.update(feed.state)
+        if not quiet:
+            lines.update(feed.state)
         if feed.over:
             return
         time.sleep(0.1)

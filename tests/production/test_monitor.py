@@ -53,6 +53,8 @@ def test_once_reports_the_run_that_raised_the_alarm_and_runs_the_command():
     )
     assert report_of("report", "latest") == found
     assert "ALARM at run 29" in passgrid("replay", "latest").stdout
+    assert "ALARM" in passgrid("watch", "latest").stderr
+    assert passgrid("watch", "latest", "--display", "none").stderr == ""
     assert "monitor's recording" in passgrid("resume", "latest", code=2).stderr
 
 
