@@ -71,8 +71,8 @@ class Explanation(Subject):
         return [measure(self) for measure in measures.ALL]
 
     @cached_property
-    def places(self) -> list[Finding]:
-        """Failures by their first suspect, the commonest first."""
+    def places(self) -> dict[str, Finding]:
+        """Failures by the words for their first suspect, the commonest first."""
         groups: defaultdict[str, list[tuple[Slot, Suspect]]] = defaultdict(list)
         for slot, suspects in self.suspects.items():
             # A difference from other failures is too weak a sign to add up.
@@ -82,8 +82,8 @@ class Explanation(Subject):
                     tool=_quoted(first.tool), field=_quoted(first.field)
                 )
                 groups[words.removesuffix(", argument ``")].append((slot, first))
-        found = []
-        for words, cases in groups.items():
+        found = {}
+        for words, cases in sorted(groups.items(), key=lambda group: -len(group[1])):
             tasks = Counter(slot.task for slot, _ in cases)
             # One from each task comes first, so that a few examples show the spread.
             firsts = {slot.task: slot for slot, _ in reversed(cases)}
@@ -91,12 +91,12 @@ class Explanation(Subject):
             text = f"{count(len(cases), 'failure')} in {count(len(tasks), 'task')} {words}."
             evidence = f"{self.label(cases[0][0])}: {cases[0][1].why}."
             where = [Pointer(slot, suspect.step) for slot, suspect in cases]
-            found.append(Finding(text, evidence, where, len(cases)))
-        return sorted(found, key=lambda finding: -finding.failures)
+            found[words] = Finding(text, evidence, where, len(cases))
+        return found
 
     @cached_property
     def findings(self) -> list[Finding]:
-        every = [*self.places, *self._unplaced()]
+        every = [*self.places.values(), *self._unplaced()]
         every += [f for each in self.measures for f in each.findings[:_MOST_OF_ONE_MEASURE]]
         every.sort(key=lambda finding: -finding.failures)
         costly = [each for each in every if each.failures > 0 and not each.urgent]
@@ -155,7 +155,7 @@ class Explanation(Subject):
 
     def _unplaced(self) -> list[Finding]:
         """Failures with no step to point at, by their mode."""
-        placed = {pointer.slot for finding in self.places for pointer in finding.trials}
+        placed = {pointer.slot for finding in self.places.values() for pointer in finding.trials}
         placed |= {
             s for s, found in self.suspects.items() if found and found[0].kind in _IN_MEASURES
         }
@@ -166,9 +166,8 @@ class Explanation(Subject):
                 groups[facts.modes[0]].append(facts.slot)
         found = []
         for mode, slots in groups.items():
-            reason, times = Counter(self.state.note(slot).reason for slot in slots).most_common(1)[
-                0
-            ]
+            reasons = Counter(self.state.note(slot).reason for slot in slots)
+            reason, times = reasons.most_common(1)[0]
             tasks = count(len({slot.task for slot in slots}), "task")
             text = f"{count(len(slots), 'failure')} in {tasks}: {mode}"
             text += ", with no step that stands out." if self.has_calls else "."

@@ -93,8 +93,8 @@ def sections(found: Explanation) -> list[Section]:
             f"Model-labelled by {found.checks.judge}, as shares of {count(len(judged), 'failure')}."
         )
     places = [["Failures", "Where", "For example"]] + [
-        [f"{each.failures:,}", each.text.split(" ", 5)[5], found.label(*each.trials[0])]
-        for each in found.places
+        [f"{each.failures:,}", where, found.label(*each.trials[0])]
+        for where, each in found.places.items()
     ]
     suspects = "Each failure's first suspect. A suspect is not a proven cause."
     return [

@@ -13,7 +13,7 @@ from passgrid.core.stats.gates import Gate
 
 
 def as_dict(found: Explanation, warnings: Sequence[str], gates: Sequence[Gate]) -> dict[str, Any]:
-    state = found.state
+    state, own = found.state, _of_condition(found)
     report = {
         "schema": SCHEMA,
         "name": state.header.name,
@@ -27,7 +27,7 @@ def as_dict(found: Explanation, warnings: Sequence[str], gates: Sequence[Gate]) 
             }
             for each in found.findings
         ],
-        **_of_condition(found),
+        **own,
         "mast": {
             "labelled_by": "rule" if found.checks.judged is None else "model",
             "modes": [_mode(each) for each in found.mast_modes],
@@ -39,7 +39,12 @@ def as_dict(found: Explanation, warnings: Sequence[str], gates: Sequence[Gate]) 
     }
     if len(state.conditions) > 1:
         report["conditions"] = [
-            {"name": name, **_of_condition(Explanation(found.diagnosis, index))}
+            {"name": name}
+            | (
+                own
+                if index == found.condition
+                else _of_condition(Explanation(found.diagnosis, index))
+            )
             for index, name in enumerate(state.conditions)
         ]
     return report

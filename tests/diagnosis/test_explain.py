@@ -171,6 +171,20 @@ def test_a_judge_labels_by_mast_and_is_marked_as_a_model():
     assert "refund(amount=25)" in judge.requests[0].body["messages"][1]["content"]
 
 
+def test_the_first_condition_keeps_the_judges_labels_in_the_list_of_conditions():
+    path = library.run(lambda trial: False, ["a"], 1, fault=["pop-up"]).to_dict()["recording"]
+    judge = Scripted(chat(json.dumps({"modes": ["ends early"]})))
+    found = report_of("explain", path, "--judge-model", "m", "--judge-base-url", judge.url)
+    judge.close()
+    labels = [each["failures"][0]["mast"] for each in (found, *found["conditions"])]
+    assert labels == [["ends early"], ["ends early"], None]
+
+
+def test_a_mode_pattern_in_greps_dialect_is_refused():
+    refused = passgrid("explain", recorded(REFUNDS), "--mode", "code=E[[:digit:]]", code=2)
+    assert "Python has no [:digit:]" in refused.stderr
+
+
 @pytest.mark.anyio
 async def test_the_screens_name_modes_mark_the_suspect_and_follow_a_replay():
     path = recorded(
