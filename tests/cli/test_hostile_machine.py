@@ -29,6 +29,10 @@ from support import (
 )
 
 
+def results_written():
+    return Path("r.jsonl").read_bytes().count(b'"type":"result"')
+
+
 def test_kills_at_random_moments_lose_no_recorded_trial():
     """`make test-kills` makes it 200."""
     write_tasks(50)
@@ -37,11 +41,11 @@ def test_kills_at_random_moments_lose_no_recorded_trial():
     passgrid("run", "--tasks", "tasks.csv", "-n", 1, "--record", "r.jsonl", "--", *agent)
     start_up, recorded, runs_when_recorded = time.monotonic() - began, {}, {}
     for _ in range(int(os.environ.get("KILLS", 6))):
-        size = Path("r.jsonl").stat().st_size
+        before = results_written()
         process = start("resume", "r.jsonl", "-n", 10_000)
         # Most fall among the trials, and the rest while it is opening the recording.
         if chance.random() < 0.8:
-            wait_until(lambda size=size: Path("r.jsonl").stat().st_size > size, 60)
+            wait_until(lambda before=before: results_written() > before + 1, 60)
             time.sleep(chance.uniform(0, 0.15))
         else:
             time.sleep(chance.uniform(0, start_up))
@@ -54,7 +58,8 @@ def test_kills_at_random_moments_lose_no_recorded_trial():
         runs_when_recorded = {slot: ran[slot] for slot in now} | runs_when_recorded
         assert all(ran[slot] == times for slot, times in runs_when_recorded.items())
     report = report_of("report", "r.jsonl")
-    assert report["trials"]["passed"] == len(recorded) > 50
+    assert len(recorded) > 50
+    assert report["trials"]["passed"] == len(recorded)
     assert not any("damaged" in text for text in report["warnings"])
 
 

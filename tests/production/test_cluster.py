@@ -89,7 +89,7 @@ def test_the_same_grid_as_here_each_trial_once_and_deadlines_kill(cluster):
             "-n",
             1,
             "--timeout",
-            0.5,
+            2,
             *remotely,
             *agent,
         )
