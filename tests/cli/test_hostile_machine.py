@@ -16,7 +16,7 @@ from passgrid.core.process import guardian
 
 from support import (
     PASSGRID,
-    alive,
+    any_alive,
     events_in,
     lines_of,
     outcomes,
@@ -151,7 +151,7 @@ def test_what_stands_in_for_linuxs_pidfd_and_proc(monkeypatch):
     monkeypatch.setattr(guardian, "_from_proc", guardian._from_ps)
     agent = ["sh", "-c", "[ $PASSGRID_ATTEMPT = 1 ] && exit; sleep 99 & echo $! > pid; wait"]
     assert outcomes(library.run(agent, attempts=2, timeout=2).to_dict()) == {"1": "PF"}
-    assert not alive(lines_of("pid")[0])
+    assert not any_alive([lines_of("pid")[0]])
 
 
 def test_repeats_that_a_cache_answers_are_pointed_out():

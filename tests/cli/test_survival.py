@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import (
-    alive,
+    any_alive,
     events_in,
     lines_of,
     outcomes,
@@ -34,7 +34,7 @@ STUBBORN = """
 def nothing_survives():
     pids = lines_of("pids")
     assert pids
-    wait_until(lambda: not any(map(alive, pids)), 15)
+    wait_until(lambda: not any_alive(pids), 15)
 
 
 def test_kills_lose_no_trial_repeat_none_and_leave_no_child():
@@ -153,7 +153,7 @@ def test_the_second_ctrl_c_or_a_term_kills_them(signals):
     report, progress = process.communicate()
     assert process.returncode == 130 and "Traceback" not in progress
     assert "Cut off: 1 trial" in report and "Resume: passgrid resume" in report
-    assert not any(map(alive, lines_of("pids")))
+    assert not any_alive(lines_of("pids"))
 
 
 def test_a_python_agents_children_die_with_it():

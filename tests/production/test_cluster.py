@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import (
-    alive,
+    any_alive,
     events_in,
     lines_of,
     outcomes,
@@ -63,7 +63,7 @@ def cluster(tmp_path):
 
 
 def none_alive():
-    return not any(map(alive, lines_of("pids")))
+    return not any_alive(lines_of("pids"))
 
 
 def test_the_same_grid_as_here_each_trial_once_and_deadlines_kill(cluster):

@@ -80,6 +80,7 @@ def wait_until(condition, seconds=30):
     return result
 
 
-def alive(pid):
-    listed = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
-    return bool(listed.stdout.strip()) and not listed.stdout.strip().startswith("Z")
+def any_alive(pids):
+    listed = subprocess.check_output(["ps", "-A", "-o", "pid=", "-o", "stat="], text=True)
+    states = dict(map(str.split, listed.splitlines()))
+    return any(not states.get(pid, "Z").startswith("Z") for pid in pids)
