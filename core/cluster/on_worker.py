@@ -13,7 +13,7 @@ from multiprocessing.connection import wait
 from typing import Any
 
 import msgspec
-from distributed import Event, get_client, get_worker
+from distributed import Event, Status, get_client, get_worker
 
 from passgrid.core.cluster.messages import Order, Told
 from passgrid.core.recording.writer import encode
@@ -96,7 +96,7 @@ def _attend(runner: _Runner, key: str, order: Order) -> list[Told]:
             told += runner.hear()
             if not _is_wanted(key):
                 runner.end(10)
-                return []
+                return [*told, Told("verdict", WORKER_DIED)]
             if time.monotonic() > deadline:
                 runner.end(0)
                 why = f"no answer after {duration(settings.timeout or 0)}"
@@ -113,5 +113,8 @@ def _attend(runner: _Runner, key: str, order: Order) -> list[Told]:
 
 def _is_wanted(key: str) -> bool:
     """Dask stops no running task. It marks one that is cancelled, or whose client has gone."""
-    task = get_worker().state.tasks.get(key)
+    worker = get_worker()
+    if worker.status in (Status.closing, Status.closed):  # As when it loses the scheduler.
+        return False
+    task = worker.state.tasks.get(key)
     return task is not None and task.state != "cancelled"

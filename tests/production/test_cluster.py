@@ -129,7 +129,8 @@ def test_a_stop_a_killed_coordinator_a_killed_worker_and_a_killed_scheduler(clus
     run = begin("resume", "r.jsonl", "--retry-errors", running=5)
     cluster.processes[0].kill()
     assert "out of reach" in json.loads(run.communicate(timeout=90)[0])["stop_message"]
-    assert run.returncode == 4 and wait_until(none_alive)
+    assert run.returncode == 4
+    wait_until(none_alive, 15)  # Left to Dask, the trial would go on for 30 s.
 
 
 @pytest.mark.anyio
