@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 
 _POSIX_CLASS = re.compile(
     r"(?<!\\)\[:(?:alnum|alpha|blank|cntrl|digit|graph|lower|print|punct|space|upper|xdigit):\]"
@@ -13,4 +14,6 @@ def user_pattern(text: str, flags: int = 0) -> re.Pattern[str]:
     """Raises `re.error` also for grep's classes, which Python would read as a set of letters."""
     if found := _POSIX_CLASS.search(text):
         raise re.error(rf"Python has no {found[0]}, but \d, \s, \w and ranges such as [a-z]")
-    return re.compile(text, flags)
+    # Python would print a line of our source for a valid set such as [[(].
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return re.compile(text, flags)

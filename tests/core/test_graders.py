@@ -45,6 +45,11 @@ def test_built_in_graders(grader, answer, expected, outcome):
     assert verdict(answer, expected, grader=grader) == outcome
 
 
+def test_a_bracket_in_a_set_is_matched_without_a_warning(recwarn):
+    assert verdict("[a", "[[(]a", grader="regex") == "P"
+    assert FutureWarning not in [each.category for each in recwarn]
+
+
 @pytest.mark.parametrize(
     ("grader", "expected"),
     [
