@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from passgrid.cli.numpy_start import load_numpy
 from passgrid.cli.options import SectionedCommand, campaign_options, given
 
 _NOT_FOR_THE_DEMO = (
@@ -33,6 +34,7 @@ def command(fast: bool, **options: Any) -> int:
     from passgrid.cli.screen_process import ScreenProcess
 
     screen = ScreenProcess.if_likely(options)
+    load_numpy()
     from passgrid.cli.live import launch
     from passgrid.core import campaign
     from passgrid.core.demo import agent, suite

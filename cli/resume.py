@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from passgrid.cli.numpy_start import load_numpy
 from passgrid.cli.options import SOURCE, CampaignCommand, campaign_options, given
 from passgrid.core.errors import PassgridError
 
@@ -37,6 +38,7 @@ def command(recording: str, retry_errors: bool, force: bool, **options: Any) -> 
       passgrid resume latest
       passgrid resume 3f9a -n 30 --retry-errors
     """
+    load_numpy()
     from passgrid.cli.live import attend
     from passgrid.core.recording import library
     from passgrid.core.runner.resume import reopen

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from passgrid.cli.numpy_start import load_numpy
 from passgrid.cli.options import CampaignCommand, campaign_options, given
 from passgrid.core.errors import PassgridError
 
@@ -31,6 +32,7 @@ def command(files: tuple[str, ...], **options: Any) -> int:
     from passgrid.cli.screen_process import ScreenProcess
 
     screen = ScreenProcess.if_likely(options)
+    load_numpy()
     from passgrid.cli.live import launch
     from passgrid.core import campaign
     from passgrid.core.runner.plan import prepare

@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib
-import os
 import signal
 import socket
 import subprocess
@@ -21,6 +20,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from passgrid.cli.displays import choose, show_screen
+from passgrid.cli.numpy_start import load_numpy
 from passgrid.cli.output import say
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def _main(descriptor: str) -> int:
     # Before the screen has the keyboard, Ctrl+C is a signal, and the campaign's process answers it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.disable()  # Imports leave next to no garbage.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads would spin during the start.
+    load_numpy()
     importlib.import_module("passgrid.tui.app")
     from passgrid.core.following import follow_recording
     from passgrid.core.recording.reader import Recording

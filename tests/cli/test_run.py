@@ -60,6 +60,15 @@ def test_what_a_command_is_given():
     assert not Path(env["PASSGRID_DIR"]).parent.exists()
 
 
+@pytest.mark.parametrize("users_value", [None, "27"])
+def test_an_agent_sees_only_the_users_own_numpy_settings(users_value, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_THREAD_TIMEOUT", raising=False)
+    if users_value:
+        monkeypatch.setenv("OPENBLAS_THREAD_TIMEOUT", users_value)
+    run("-n", 1, "--", "sh", "-c", "echo $OPENBLAS_THREAD_TIMEOUT > seen")
+    assert Path("seen").read_text().strip() == (users_value or "")
+
+
 def test_pass_fail_and_error_stay_apart():
     scripts = {
         "true": "P",
