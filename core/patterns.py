@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 import warnings
+from functools import lru_cache
 
 _POSIX_CLASS = re.compile(
     r"(?<!\\)\[:(?:alnum|alpha|blank|cntrl|digit|graph|lower|print|punct|space|upper|xdigit):\]"
 )
 
 
+@lru_cache(maxsize=512)
 def user_pattern(text: str, flags: int = 0) -> re.Pattern[str]:
     """Raises `re.error` also for grep's classes, which Python would read as a set of letters."""
     if found := _POSIX_CLASS.search(text):

@@ -10,6 +10,7 @@ from passgrid.core.diagnosis.bounds import Rules
 from passgrid.core.diagnosis.tool_names import named_as_writing
 from passgrid.core.diagnosis.trace import Trace
 from passgrid.core.events import TrialDetail
+from passgrid.core.patterns import user_pattern
 from passgrid.core.state import Note
 
 # From the most telling to the least. A trial goes by the first of its modes.
@@ -94,7 +95,8 @@ def _matches(pattern: str, note: Note, detail: TrialDetail | None) -> bool:
         # A system prompt is the same in every trial, so a match in it would say nothing.
         texts += [step.error or step.text for step in detail.steps if step.name != "system"]
     try:
-        return any(re.search(pattern, text, re.IGNORECASE) for text in texts if text)
+        search = user_pattern(pattern, re.IGNORECASE).search
+        return any(search(text) for text in texts if text)
     except re.error:
         return False
 

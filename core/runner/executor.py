@@ -298,7 +298,7 @@ def _pattern(text: str) -> re.Pattern[str]:
     if any(operator in text for operator in "|*+?\\^$"):
         try:
             if not user_pattern(text).search(""):
-                return re.compile(f"{text}|{re.escape(text)}", re.MULTILINE)
+                return user_pattern(f"{text}|{re.escape(text)}", re.MULTILINE)
         except re.error:
             pass
     return re.compile(re.escape(text))

@@ -180,6 +180,14 @@ def test_the_first_condition_keeps_the_judges_labels_in_the_list_of_conditions()
     assert labels == [["ends early"], ["ends early"], None]
 
 
+def test_a_bracket_in_a_set_gets_no_warning_in_a_mode_or_an_error_pattern():
+    patterns = ["--error-pattern", "[[(]busy+", "--mode", "code=[[(]e7"]
+    ran = passgrid("run", "-n", 1, *patterns, "--", "sh", "-c", "echo [E7]; exit 1")
+    found = passgrid("explain", "latest", "--format", "json")
+    assert json.loads(found.stdout)["failures"][0]["mode"] == "code"
+    assert "FutureWarning" not in ran.stderr + found.stderr
+
+
 def test_a_mode_pattern_in_greps_dialect_is_refused():
     refused = passgrid("explain", recorded(REFUNDS), "--mode", "code=E[[:digit:]]", code=2)
     assert "Python has no [:digit:]" in refused.stderr
