@@ -1,35 +1,33 @@
 """What was released keeps working. The files in frozen/ are only ever added to."""
 
 import json
+import os
+import shutil
+from pathlib import Path
 
 import pytest
 
 import passgrid as library
 from passgrid.cli.main import passgrid as commands
+from passgrid.core.recording.library import folder as library_folder
 from passgrid.core.sources import open_source
 
-from support import ROOT, report_of
+from support import ROOT, outcomes, report_of
 
 FROZEN = ROOT / "tests" / "frozen"
+WORDING = {"recording", "text", "evidence", "why", "reason", "warnings", "stop_message"}
+WORDING |= {"not_measured", "findings"}
+
+
+def frozen(name):
+    return json.loads((FROZEN / name).read_text())
 
 
 def within(then, now, path="report"):
     """Later versions may add keys, and may word things otherwise."""
     if isinstance(then, dict):
         assert then.keys() <= now.keys(), path
-        for key in then.keys() - {
-            "recording",
-            "a",
-            "b",
-            "text",
-            "evidence",
-            "why",
-            "reason",
-            "warnings",
-            "stop_message",
-            "not_measured",
-            "findings",
-        }:
+        for key in then.keys() - WORDING:
             within(then[key], now[key], f"{path}.{key}")
     elif isinstance(then, list):
         assert len(then) == len(now), path
@@ -44,15 +42,43 @@ def within(then, now, path="report"):
 )
 def test_a_recording_of_format_1_opens_whole_and_gives_the_same_json(name, command):
     path = FROZEN / f"format-1-{name}.jsonl"
-    within(
-        json.loads((FROZEN / f"format-1-{name}.{command}.json").read_text()),
-        report_of(command, path),
-    )
+    within(frozen(f"format-1-{name}.{command}.json"), report_of(command, path))
     with open_source(path) as recording:
         entries = list(recording.entries())
         details = [recording.detail_at(entry.detail) for entry in entries if entry.detail >= 0]
         assert all(details) and not recording.damaged
         assert 1 + len(entries) + len(details) == len(path.read_bytes().splitlines())
+
+
+def test_compare_gives_the_same_json():
+    pair = "format-1-before.jsonl", "format-1-after.jsonl"
+    now = report_of("compare", *pair, "--require-within", "90%", code=3, cwd=FROZEN)
+    within(frozen("format-1.compare.json"), now)
+
+
+def test_plan_gives_the_same_json():
+    questions = "--precision", "10%", "--min-rate", "60%", "--difference", "20%"
+    trial = "--trial-cost", "0.04", "--trial-time", "30s"
+    now = report_of("plan", FROZEN / "format-1-before.jsonl", *questions, *trial)
+    within(frozen("format-1.plan.json"), now)
+
+
+def test_list_gives_the_same_json():
+    library_folder().mkdir(parents=True)
+    for number, name in enumerate(("campaign", "monitor", "before", "after"), 1):
+        copy = library_folder() / f"{number:08}-{name}.jsonl"
+        shutil.copy(FROZEN / f"format-1-{name}.jsonl", copy)
+        os.utime(copy, (number, number))
+    own = [entry for entry in report_of("list") if not entry["bundled"]]
+    within(frozen("format-1.list.json"), [e | {"path": Path(e["path"]).name} for e in own])
+
+
+def test_a_campaign_of_format_1_can_be_resumed():
+    shutil.copy(FROZEN / "format-1-after.jsonl", "old.jsonl")
+    before = outcomes(report_of("report", "old.jsonl"))
+    after = outcomes(report_of("resume", "old.jsonl", "-n", 8))
+    assert {task: letters[:6] for task, letters in after.items()} == before
+    assert all(len(letters) == 8 and set(letters) <= set("PF") for letters in after.values())
 
 
 def test_every_released_flag_and_name_is_still_there():
