@@ -167,9 +167,12 @@ class Supervisor:
         self._scratch = scratch
         self._guardian: subprocess.Popen[bytes] | None = None
         self._pipe = -1
+        self._starting = threading.Lock()  # Trials ask for their folders from threads.
 
     def guard(self) -> None:
-        if self._guardian is None:
+        with self._starting:
+            if self._guardian is not None:
+                return
             reading, self._pipe = os.pipe()
             self._guardian = subprocess.Popen(
                 [sys.executable, "-I", "-S", guardian.__file__, self.mark, self._scratch],

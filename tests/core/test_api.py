@@ -1,4 +1,5 @@
 import asyncio
+import subprocess
 import sys
 import threading
 import time
@@ -200,3 +201,23 @@ def test_the_state_folded_from_the_recording_equals_the_live_state():
     for name in ("status", "slots"):
         assert getattr(session.state, name).tobytes() == getattr(recording.state, name).tobytes()
     assert str(live["plans"]) == str(folded["plans"])
+
+
+def test_trials_that_want_a_folder_at_once_share_one_guardian(monkeypatch):
+    """Of several guardians, one was told to end and another was waited for, for ever."""
+    guardians, together = [], threading.Barrier(8)
+
+    class SlowToStart(subprocess.Popen):
+        def __init__(self, command, **options):
+            guardians.append(command)
+            assert len(guardians) == 1
+            time.sleep(0.05)
+            super().__init__(command, **options)
+
+    def agent(trial):
+        together.wait(30)
+        return trial.dir.is_dir()
+
+    monkeypatch.setattr(subprocess, "Popen", SlowToStart)
+    assert outcomes(passgrid.run(agent, attempts=8, jobs=8).to_dict()) == {"1": "P" * 8}
+    assert len(guardians) == 1
