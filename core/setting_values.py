@@ -11,9 +11,9 @@ from typing import Any
 from passgrid.core import faults
 from passgrid.core.errors import PassgridError, suggest
 from passgrid.core.patterns import user_pattern
-from passgrid.core.tasks import plain
 from passgrid.core.text import name_key, one_line
 from passgrid.core.units import parse_duration, parse_rate
+from passgrid.core.values import plain
 
 
 def _fine_rate(value: object, name: str) -> float:

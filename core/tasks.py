@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import fnmatch
-import json
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,8 @@ from typing import Any
 from passgrid.core.errors import PassgridError, os_cause
 from passgrid.core.events import Task
 from passgrid.core.tables import Row, read_rows, read_text
-from passgrid.core.tables.json_rows import Decimal
 from passgrid.core.text import listing, name_key, natural_key, one_line, storable
+from passgrid.core.values import as_text, plain
 
 _ALSO_EXPECTED = ("correctanswer", "groundtruth", "goldanswer", "referenceanswer")
 # Where a row has several of a field's names, the first wins and the rest are ordinary fields.
@@ -30,41 +29,6 @@ STANDARD_FIELDS = {
 }
 _STANDARD_KEYS = frozenset(key for keys in STANDARD_FIELDS.values() for key in keys)
 _INSTRUCTION_NAMES = ("instruction", "input", "prompt", "question", "task")
-_MOST_NESTING = 100
-
-
-def as_text(value: object) -> str:
-    """A field as an agent or a grader receives it."""
-    if isinstance(value, str):
-        return value if value.isascii() else storable(value)
-    if isinstance(value, Decimal):
-        return value.written
-    if value is None:
-        return ""
-    data = plain(value)
-    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
-
-
-def plain(value: object, depth: int = 0) -> Any:
-    """Any Python value as JSON data. What JSON cannot hold becomes its text."""
-    if value is None or type(value) in (bool, int) or (type(value) is str and value.isascii()):
-        return value
-    if isinstance(value, str):
-        return storable(str.__str__(value))
-    if isinstance(value, int):
-        return int(value)
-    if isinstance(value, float):
-        return float(value) if value - value == 0 else str(value)
-    if depth < _MOST_NESTING:
-        if type(value) is dict or isinstance(value, Mapping):
-            return {storable(str(key)): plain(item, depth + 1) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [plain(item, depth + 1) for item in value]
-        for method in ("tolist", "model_dump"):
-            if callable(convert := getattr(value, method, None)) and not isinstance(value, type):
-                return plain(convert(), depth + 1)
-        return storable(str(value))
-    return "[nested too deeply]"
 
 
 def field_of(task: Task, name: str) -> Any:

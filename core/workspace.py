@@ -25,9 +25,10 @@ from passgrid.core.process.guardian import MARK
 from passgrid.core.process.supervisor import Child, Supervisor
 from passgrid.core.secrets import Secrets
 from passgrid.core.settings import Hook, Settings
-from passgrid.core.tasks import as_text, field_of
+from passgrid.core.tasks import field_of
 from passgrid.core.text import name_key
 from passgrid.core.trial import Reporter, Trial, TrialLog
+from passgrid.core.values import as_text
 
 if TYPE_CHECKING:
     from passgrid.core.net.connections import Connections

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from passgrid.core.events import Slot, Step, Task, TrialDetail
 from passgrid.core.state import ERROR, FAIL, NAMES, PASS, PENDING, RUNNING
 from passgrid.core.steps import arguments_text
-from passgrid.core.tasks import as_text
 from passgrid.core.text import count, one_line
 from passgrid.core.units import duration, money
+from passgrid.core.values import as_text
 from passgrid.tui.board import Board
 from passgrid.tui.lines import Line, joined
 from passgrid.tui.theme import Theme

@@ -12,7 +12,7 @@ from passgrid.core.capture.server import MOST_BODY_BYTES, Exchange
 from passgrid.core.capture.spans import Span
 from passgrid.core.models.messages import objects, table
 from passgrid.core.steps import amount
-from passgrid.core.tasks import as_text
+from passgrid.core.values import as_text
 
 _PROTOBUF = "application/x-protobuf"
 SIGNALS = ("traces", "logs", "metrics")

@@ -26,7 +26,7 @@ from passgrid.core.net.trouble import Kind, Trouble
 from passgrid.core.secrets import looks_secret
 from passgrid.core.settings import AgentSettings
 from passgrid.core.steps import offered
-from passgrid.core.tasks import as_text
+from passgrid.core.values import as_text
 from passgrid.core.workspace import Workspace
 
 # Where each SDK would have gone by itself.

@@ -11,7 +11,7 @@ from passgrid.core.faults import Faults
 from passgrid.core.models.messages import objects, table, text_of
 from passgrid.core.models.transcript import Transcript
 from passgrid.core.steps import offered
-from passgrid.core.tasks import as_text
+from passgrid.core.values import as_text
 
 
 class Tamperer:

@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from passgrid.core import placeholders
 from passgrid.core.errors import NoVerdict, PassgridError
 from passgrid.core.events import Outcome, Task
-from passgrid.core.graders.matching import json_in
 from passgrid.core.models.client import ModelClient
 from passgrid.core.net.trouble import Kind, Trouble
 from passgrid.core.prices import priced
 from passgrid.core.settings import Settings
-from passgrid.core.tasks import as_text, field_of
+from passgrid.core.tasks import field_of
 from passgrid.core.text import head_and_tail, one_line
 from passgrid.core.trial import Verdict, failed
+from passgrid.core.values import as_text, json_in
 from passgrid.core.workspace import Workspace
 
 _INSTRUCTIONS = """\

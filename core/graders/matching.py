@@ -6,7 +6,7 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -15,13 +15,13 @@ from passgrid.core.events import Task
 from passgrid.core.patterns import user_pattern
 from passgrid.core.text import one_line
 from passgrid.core.trial import PASSED, Verdict, failed
+from passgrid.core.values import json_in
 from passgrid.core.workspace import Workspace
 
 _NUMBER = re.compile(
     r"(?:(?<![\w)])[-−]|(?<![\d.]))[$€£]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?"
     r"(?:[eE][-+]?\d+)?"
 )
-_FENCED = re.compile(r"```[a-zA-Z]*\s*(.*?)```", re.DOTALL)
 
 
 def _tidy(text: str) -> str:
@@ -48,16 +48,6 @@ def _same_number(answer: str, expected: float) -> bool:
     if isinstance(found, int) and isinstance(expected, int):
         return found == expected
     return math.isclose(found, expected, rel_tol=1e-9)
-
-
-def json_in(text: str) -> Iterator[Any]:
-    """Whichever parse of: the text, its last fenced block, and the span of its braces."""
-    braces = text[text.find("{") : text.rfind("}") + 1]
-    for candidate in (text, *_FENCED.findall(text)[-1:], braces):
-        try:
-            yield json.loads(candidate)
-        except (ValueError, RecursionError):
-            continue
 
 
 def _same_json(answer: str, expected: Any) -> bool:

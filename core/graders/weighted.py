@@ -14,9 +14,10 @@ from passgrid.core.events import Outcome, Task
 from passgrid.core.graders.base import Grader
 from passgrid.core.graders.matching import MATCHERS
 from passgrid.core.settings import Check, Settings
-from passgrid.core.tasks import as_text, field_of
+from passgrid.core.tasks import field_of
 from passgrid.core.text import one_line
 from passgrid.core.trial import Verdict, failed
+from passgrid.core.values import as_text
 from passgrid.core.workspace import Workspace
 
 

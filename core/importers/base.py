@@ -20,8 +20,8 @@ from passgrid.core.models.messages import Message, Reply, objects, table
 from passgrid.core.models.transcript import NO_TOOLS, Transcript
 from passgrid.core.settings import Choices
 from passgrid.core.steps import amount, usage_from
-from passgrid.core.tasks import as_text
 from passgrid.core.text import listing, one_line
+from passgrid.core.values import as_text
 
 _PASS_WORDS = (
     "true t yes y pass passed p success succeeded successful ok correct c resolved solved "

@@ -25,8 +25,8 @@ from passgrid.core.models.messages import (
 )
 from passgrid.core.models.transcript import NO_TOOLS, model_step, tool_step
 from passgrid.core.steps import amount, kept_text, usage_from
-from passgrid.core.tasks import as_text
 from passgrid.core.text import count, listing
+from passgrid.core.values import as_text
 
 
 def recognises(top: dict[str, Any]) -> bool:

@@ -16,8 +16,8 @@ from passgrid.core.importers.base import Batch, moment, with_conversation
 from passgrid.core.importers.json_stream import Broken, pieces
 from passgrid.core.models.messages import objects, table, text_of
 from passgrid.core.steps import amount, usage_from
-from passgrid.core.tasks import as_text
 from passgrid.core.text import count
+from passgrid.core.values import as_text
 
 if sys.version_info >= (3, 14):
     import zipfile

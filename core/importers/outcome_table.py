@@ -15,8 +15,8 @@ from passgrid.core.importers.base import Batch, moment, read_verdict, timed
 from passgrid.core.importers.json_stream import Broken
 from passgrid.core.steps import amount, usage_from
 from passgrid.core.tables import Row, read_rows
-from passgrid.core.tasks import as_text
 from passgrid.core.text import listing, name_key, natural_key, one_line
+from passgrid.core.values import as_text
 
 TASK_NAMES = (
     "task taskid taskname instanceid sampleid test testid testname case caseid questionid id name"

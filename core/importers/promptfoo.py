@@ -10,8 +10,8 @@ from passgrid.core.importers.base import Batch
 from passgrid.core.importers.json_stream import whole
 from passgrid.core.models.messages import objects, table
 from passgrid.core.steps import amount, usage_from
-from passgrid.core.tasks import as_text
 from passgrid.core.text import one_line
+from passgrid.core.values import as_text
 
 _ERROR = 2
 

@@ -12,7 +12,7 @@ from passgrid.core.importers.base import Batch, with_conversation
 from passgrid.core.importers.json_stream import Broken, whole
 from passgrid.core.models.messages import objects, table
 from passgrid.core.steps import usage_from
-from passgrid.core.tasks import as_text
+from passgrid.core.values import as_text
 
 # Later lists win, since the one for infrastructure overlaps the others.
 _LISTS = {

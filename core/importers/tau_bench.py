@@ -11,7 +11,7 @@ from passgrid.core.importers.base import Batch, with_conversation
 from passgrid.core.importers.json_stream import pieces
 from passgrid.core.models.messages import objects, table
 from passgrid.core.steps import amount
-from passgrid.core.tasks import as_text
+from passgrid.core.values import as_text
 
 
 def recognises(top: dict[str, Any]) -> bool:

@@ -10,8 +10,8 @@ from passgrid.core.importers.base import Batch, timed
 from passgrid.core.importers.json_stream import pieces
 from passgrid.core.models.messages import table
 from passgrid.core.steps import usage_from
-from passgrid.core.tasks import as_text
 from passgrid.core.text import count, listing
+from passgrid.core.values import as_text
 
 
 def recognises(top: dict[str, Any]) -> bool:

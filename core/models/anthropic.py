@@ -20,7 +20,7 @@ from passgrid.core.models.messages import (
 )
 from passgrid.core.settings import ModelSettings
 from passgrid.core.steps import amount, usage_from
-from passgrid.core.tasks import as_text
+from passgrid.core.values import as_text
 
 PATH = "/v1/messages"
 KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")

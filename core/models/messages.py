@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from passgrid.core.events import NO_USAGE, Usage
 from passgrid.core.steps import json_or_text
-from passgrid.core.tasks import as_text
+from passgrid.core.values import as_text
 
 
 class ToolCall(Struct, frozen=True):

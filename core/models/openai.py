@@ -18,7 +18,7 @@ from passgrid.core.models.messages import (
 )
 from passgrid.core.settings import ModelSettings
 from passgrid.core.steps import usage_from
-from passgrid.core.tasks import as_text
+from passgrid.core.values import as_text
 
 PATH = "/chat/completions"
 KEY_VARIABLES = ("OPENAI_API_KEY",)

@@ -16,7 +16,7 @@ from passgrid.core.models.messages import (
     text_of,
 )
 from passgrid.core.steps import usage_from
-from passgrid.core.tasks import as_text
+from passgrid.core.values import as_text
 
 
 def read_item(item: dict[str, Any]) -> Message:

@@ -26,8 +26,8 @@ from passgrid.core.monitor.runs import ALL_RUNS, Recent, Run
 from passgrid.core.settings import Choices
 from passgrid.core.steps import amount, step_from, usage_from
 from passgrid.core.tables import Row
-from passgrid.core.tasks import as_text
 from passgrid.core.text import listing, name_key, one_line
+from passgrid.core.values import as_text
 
 _NAMES = {
     # In a stream an id names one run, not a kind of task.

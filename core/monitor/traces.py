@@ -13,8 +13,8 @@ from passgrid.core.events import NO_USAGE, Outcome
 from passgrid.core.importers.base import read_verdict
 from passgrid.core.monitor.runs import ALL_RUNS, Recent, Run
 from passgrid.core.settings import Choices
-from passgrid.core.tasks import as_text
 from passgrid.core.text import one_line
+from passgrid.core.values import as_text
 
 # After a run has its root span and a verdict, other evaluators get this long to add theirs.
 _SETTLE_SECONDS = 2.0

@@ -13,7 +13,7 @@ import msgspec
 
 from passgrid.core.errors import PassgridError, os_cause
 from passgrid.core.events import Event, Header
-from passgrid.core.tasks import plain
+from passgrid.core.values import plain
 
 _SYNC_SECONDS = 0.5
 _ELSEWHERE = "Choose another place with --record."

@@ -16,7 +16,6 @@ from passgrid.core.diagnosis.trials import Trials
 from passgrid.core.errors import NoVerdict, PassgridError
 from passgrid.core.events import Outcome, Slot, TrialDetail
 from passgrid.core.graders import build_grader
-from passgrid.core.graders.matching import json_in
 from passgrid.core.runner.executor import LocalExecutor
 from passgrid.core.runner.resume import current_settings
 from passgrid.core.settings import Settings
@@ -24,6 +23,7 @@ from passgrid.core.state import FAIL, PASS
 from passgrid.core.text import count, name_key, one_line
 from passgrid.core.trial import PASSED, Reporter, TrialLog, Verdict
 from passgrid.core.user_code import restoring_prints
+from passgrid.core.values import json_in
 from passgrid.core.workspace import Site, Workspace
 
 Item = TypeVar("Item")

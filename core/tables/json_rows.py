@@ -11,22 +11,12 @@ from typing import Any
 from passgrid.core.errors import PassgridError
 from passgrid.core.tables.row import Row, names_a_column, pick_wrapped_list, repeated_name
 from passgrid.core.text import name_key
+from passgrid.core.values import Decimal
 
 _SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _GAP = re.compile(r"(?:[\s,\x1e]+|(?://|#)[^\n]*|/\*.*?\*/)*", re.DOTALL)
 _COLON = re.compile(r"\s*:\s*")
 _LOOKS_LIKE_JSON = re.compile(r'\{\s*"[^"\n]*"\s*:|\[\s*(?:\{|"|\]\s*$)')
-
-
-class Decimal(float):
-    """A number that remembers how it was written, so that the id 1.10 is not the id 1.1."""
-
-    written: str
-
-    def __new__(cls, written: str) -> Decimal:
-        number = super().__new__(cls, written)
-        number.written = written
-        return number
 
 
 class _Document:

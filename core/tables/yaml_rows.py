@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from passgrid.core.errors import PassgridError
 from passgrid.core.tables import json_rows
 from passgrid.core.tables.row import Row, repeated_name
+from passgrid.core.values import Decimal
 
 if TYPE_CHECKING:
     import yaml
@@ -56,7 +57,7 @@ class _Converter:
             return text
         if text in ("true", "false"):
             return text == "true"
-        return json_rows.Decimal(text) if "." in text else int(text)
+        return Decimal(text) if "." in text else int(text)
 
     def _count(self, node: yaml.Node) -> None:
         self._made += 1
