@@ -19,13 +19,12 @@ import msgspec
 
 from passgrid.core.agents import build_agent
 from passgrid.core.cluster.messages import Order, Told
+from passgrid.core.detail import detail_of
 from passgrid.core.errors import PassgridError
 from passgrid.core.events import NO_USAGE
 from passgrid.core.graders import build_grader
 from passgrid.core.recording.writer import encode
-from passgrid.core.runner.executor import ABANDONED, LocalExecutor
-from passgrid.core.runner.journal import detail_of
-from passgrid.core.runner.plan import share_environment
+from passgrid.core.runner.executor import ABANDONED, LocalExecutor, share_environment
 from passgrid.core.trial import Reporter, TrialLog, Verdict, no_verdict
 
 IDLE_SECONDS = 30.0

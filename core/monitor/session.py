@@ -13,6 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from passgrid.core import events
+from passgrid.core.detail import masked_step
 from passgrid.core.errors import PassgridError
 from passgrid.core.events import DEFAULT_CONDITION, Outcome, Watch
 from passgrid.core.monitor.alarm_command import AlarmCommand
@@ -21,7 +22,6 @@ from passgrid.core.monitor.state import MonitorState
 from passgrid.core.recording import library
 from passgrid.core.recording.writer import RecordingFailed, Writer
 from passgrid.core.reports.findings import Findings
-from passgrid.core.runner.journal import masked_step
 from passgrid.core.secrets import Secrets
 from passgrid.core.state import FAIL, NO_DETAIL
 from passgrid.core.stats.intervals import one_task

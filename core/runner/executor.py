@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 import time
 from collections import defaultdict
@@ -42,6 +43,15 @@ ABANDONED = (
 )
 _TEARDOWN_SECONDS_AFTER_KILL = 5.0
 _FEEDBACK = "\n\nAn earlier attempt failed. Its answer: {answer}\nWhy: {reason}\nTry again."
+
+
+def share_environment(settings: Settings) -> None:
+    """Python agents run in this process, so it gets the variables that all conditions share."""
+    first, *others = agents = list(settings.agents().values())
+    if any(agent.python for agent in agents):
+        for name, value in first.env.items():
+            if all(other.env.get(name) == value for other in others):
+                os.environ[name] = value
 
 
 def pause_before(retry: int) -> float:

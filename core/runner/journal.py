@@ -8,15 +8,13 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from passgrid.core import events
-from passgrid.core.events import NO_USAGE, Event, Outcome, Step, TrialDetail, Usage
+from passgrid.core.detail import detail_of
+from passgrid.core.events import NO_USAGE, Event, Outcome, TrialDetail, Usage
 from passgrid.core.recording.writer import RecordingFailed
 from passgrid.core.secrets import Secrets
 from passgrid.core.state import NO_DETAIL, State
-from passgrid.core.text import head_and_tail, one_line
+from passgrid.core.text import one_line
 from passgrid.core.trial import TrialLog, Verdict
-
-RECORDED_CHARACTERS = 256_000  # Of each stream.
-_REASON_CHARACTERS = 16_000
 
 
 class Sink(Protocol):
@@ -100,35 +98,3 @@ class Journal:
         names, why = (log.task.id, log.attempt, log.condition), self.secrets.mask(verdict.reason)
         event = events.TrialProbed(*names, kind, verdict.outcome, one_line(why), self._price(log))
         self.emit(event, detail_of(log, self.secrets) if kind == "reflection" else None)
-
-
-def detail_of(log: TrialLog, secrets: Secrets, reason: str = "") -> TrialDetail:
-    """What a trial has produced, fit to store or to show. Safe to call from any thread."""
-
-    def fit(text: str, limit: int = RECORDED_CHARACTERS) -> str:
-        return head_and_tail(secrets.mask(text), limit) if text else text
-
-    stdout = log.stdout.text()
-    return TrialDetail(
-        log.task.id,
-        log.attempt,
-        log.condition,
-        None if log.answer is None else fit(log.answer),
-        "" if stdout == log.answer else fit(stdout),
-        fit(log.stderr.text()),
-        fit(reason, _REASON_CHARACTERS),
-        [masked_step(step, secrets) if secrets else step for step in log.steps + log.traced],
-        log.exit_code,
-        log.kept,
-        cases=log.cases,
-    )
-
-
-def masked_step(step: Step, secrets: Secrets) -> Step:
-    return replace(
-        step,
-        name=secrets.mask(step.name),
-        text=secrets.mask(step.text),
-        error=secrets.mask(step.error),
-        arguments=secrets.mask_data(step.arguments),
-    )

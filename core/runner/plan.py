@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import resource
 import shlex
 from collections.abc import Mapping
@@ -21,7 +20,7 @@ from passgrid.core.events import NO_USAGE, Task, Usage
 from passgrid.core.graders import build_grader
 from passgrid.core.prices import priced_trial
 from passgrid.core.runner import checks, earlier
-from passgrid.core.runner.executor import LocalExecutor
+from passgrid.core.runner.executor import LocalExecutor, share_environment
 from passgrid.core.secrets import Secrets
 from passgrid.core.settings import Settings
 from passgrid.core.stats.forecast import reach_warning
@@ -206,15 +205,6 @@ def prepare(
         advice,
         list(dict.fromkeys(caveats + checks.check_grading(executor, tasks))),
     )
-
-
-def share_environment(settings: Settings) -> None:
-    """Python agents run in this process, so it gets the variables that all conditions share."""
-    first, *others = agents = list(settings.agents().values())
-    if any(agent.python for agent in agents):
-        for name, value in first.env.items():
-            if all(other.env.get(name) == value for other in others):
-                os.environ[name] = value
 
 
 def _most_jobs(wanted: int) -> int:

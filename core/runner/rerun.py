@@ -8,10 +8,10 @@ from pathlib import Path
 
 import anyio
 
+from passgrid.core.detail import detail_of
 from passgrid.core.errors import PassgridError, suggest
 from passgrid.core.events import TrialDetail
 from passgrid.core.recording.reader import Recording
-from passgrid.core.runner.journal import detail_of
 from passgrid.core.runner.resume import replan
 from passgrid.core.seeds import trial_seed
 from passgrid.core.text import listing

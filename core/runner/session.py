@@ -14,13 +14,14 @@ import anyio
 import msgspec
 
 from passgrid.core import events
+from passgrid.core.detail import detail_of
 from passgrid.core.events import Slot, TrialDetail
 from passgrid.core.recording import library
 from passgrid.core.recording.reader import Recording
 from passgrid.core.recording.writer import Writer
 from passgrid.core.runner.engine import Engine
 from passgrid.core.runner.executor import Executor
-from passgrid.core.runner.journal import Journal, detail_of
+from passgrid.core.runner.journal import Journal
 from passgrid.core.runner.plan import Plan
 from passgrid.core.state import ERROR, State
 
