@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from passgrid.core import events
+from passgrid.core.base.seeds import round_order
 from passgrid.core.recording.writer import encode
-from passgrid.core.seeds import round_order
 
 
 def write_recording(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from passgrid.cli.output import say
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
 
 if TYPE_CHECKING:
     from passgrid.core.recording.feeds import Feed

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from passgrid.cli.output import show
-from passgrid.core.errors import PassgridError, os_cause
+from passgrid.core.base.errors import PassgridError, os_cause
 
 _CAMPAIGN = """\
 # `passgrid run` reads this file. Each of its options is a key here, and the flag wins.

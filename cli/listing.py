@@ -18,11 +18,11 @@ def command(form: str) -> None:
     """
     import msgspec
 
+    from passgrid.core.base.text import aligned, one_line
+    from passgrid.core.base.units import percent
     from passgrid.core.recording import library
     from passgrid.core.recording.catalogue import catalogue
     from passgrid.core.recording.trends import trends
-    from passgrid.core.text import aligned, one_line
-    from passgrid.core.units import percent
 
     entries = list(catalogue())
     if form == "json":

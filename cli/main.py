@@ -26,8 +26,8 @@ from passgrid.cli import (
     watch,
 )
 from passgrid.cli.output import say
-from passgrid.core.errors import PassgridError, os_cause
-from passgrid.core.version import VERSION
+from passgrid.core.base.errors import PassgridError, os_cause
+from passgrid.core.base.version import VERSION
 
 # With Python's usual 700, loading and reading spend much of their time looking for cycles.
 _ALLOCATIONS_A_COLLECTION = 20_000

@@ -10,8 +10,8 @@ import click
 from passgrid.cli import exit_codes
 from passgrid.cli.displays import choose, display_option
 from passgrid.cli.options import SOURCE, named_options
-from passgrid.core.errors import PassgridError
-from passgrid.core.units import parse_duration, parse_rate
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.units import parse_duration, parse_rate
 
 if TYPE_CHECKING:
     from passgrid.core.monitor.runs import Source

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 from passgrid.cli.displays import show_screen
 from passgrid.cli.output import as_json, deliver, say, silence_terminal, width
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import one_line
+from passgrid.core.base.units import clock
 from passgrid.core.monitor.state import MonitorState
 from passgrid.core.recording.feeds import Feed, Follow, Replay
 from passgrid.core.recording.reader import Recording
 from passgrid.core.reports import monitored
-from passgrid.core.text import one_line
-from passgrid.core.units import clock
 
 if TYPE_CHECKING:
     from passgrid.core.monitor.session import Monitor

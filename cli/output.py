@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from passgrid.core.errors import PassgridError, os_cause
-from passgrid.core.text import printable
+from passgrid.core.base.errors import PassgridError, os_cause
+from passgrid.core.base.text import printable
 
 if TYPE_CHECKING:
     from passgrid.core.recording.reader import Recording

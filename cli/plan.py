@@ -8,9 +8,9 @@ import click
 
 from passgrid.cli.options import SOURCE, reading_options
 from passgrid.cli.output import as_json, deliver, show
-from passgrid.core.errors import PassgridError
-from passgrid.core.text import aligned, count
-from passgrid.core.units import duration, money, parse_duration, parse_rate, percent, points
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import aligned, count
+from passgrid.core.base.units import duration, money, parse_duration, parse_rate, percent, points
 
 if TYPE_CHECKING:
     from passgrid.core.stats.planning import Suite

@@ -6,7 +6,7 @@ import click
 
 from passgrid.cli.numpy_start import load_numpy
 from passgrid.cli.options import SOURCE, CampaignCommand, campaign_options, given
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
 
 _FIXED_AT_THE_START = (
     "seed",

@@ -8,7 +8,7 @@ import click
 
 from passgrid.cli.numpy_start import load_numpy
 from passgrid.cli.options import CampaignCommand, campaign_options, given
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
 
 
 @campaign_options()

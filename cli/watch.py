@@ -32,9 +32,9 @@ def command(source: str, display: str, form: str, idle: str, **choices: Any) -> 
       passgrid watch jobs/2026-01-15__09-30-00
     """
     from passgrid.cli.displays import choose, view
+    from passgrid.core.base.units import parse_duration
     from passgrid.core.following import follow
     from passgrid.core.settings import Choices
-    from passgrid.core.units import parse_duration
 
     patience, display = parse_duration(idle, "--idle"), choose(display)
     feed = follow(

@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from passgrid.core import campaign, user_code
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.reports.findings import Findings
 from passgrid.core.reports.report import Report
 from passgrid.core.runner.plan import prepare

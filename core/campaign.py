@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from passgrid.core import settings
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.setting_tables import normalise
 from passgrid.core.settings import PATH_KEYS, SettingError, Settings
 from passgrid.core.tables import read_text

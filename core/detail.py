@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
+from passgrid.core.base.text import head_and_tail
 from passgrid.core.events import Step, TrialDetail
 from passgrid.core.secrets import Secrets
-from passgrid.core.text import head_and_tail
 from passgrid.core.trial import TrialLog
 
 RECORDED_CHARACTERS = 256_000  # Of each stream.

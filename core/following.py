@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.events import Slot, TrialDetail
 from passgrid.core.recording.feeds import Feed, Follow
 from passgrid.core.recording.reader import Recording, is_recording

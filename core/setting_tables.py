@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from passgrid.core.errors import PassgridError, suggest
+from passgrid.core.base.errors import PassgridError, suggest
+from passgrid.core.base.text import listing
 from passgrid.core.setting_values import READERS, several
 from passgrid.core.settings import (
     INTERNAL_KEYS,
@@ -17,7 +18,6 @@ from passgrid.core.settings import (
     SettingError,
     Settings,
 )
-from passgrid.core.text import listing
 
 
 def normalise(raw: Mapping[str, Any], label: Callable[[str], str] = str) -> dict[str, Any]:

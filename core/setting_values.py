@@ -9,10 +9,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from passgrid.core import faults
-from passgrid.core.errors import PassgridError, suggest
-from passgrid.core.patterns import user_pattern
-from passgrid.core.text import name_key, one_line
-from passgrid.core.units import parse_duration, parse_rate
+from passgrid.core.base.errors import PassgridError, suggest
+from passgrid.core.base.patterns import user_pattern
+from passgrid.core.base.text import name_key, one_line
+from passgrid.core.base.units import parse_duration, parse_rate
 from passgrid.core.values import plain
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 import msgspec
 
 from passgrid.core import faults
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.events import DEFAULT_CONDITION, Outcome, StopRule
 
 LARGEST_COUNT = 10**7

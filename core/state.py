@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passgrid.core import events
+from passgrid.core.base.seeds import round_order
 from passgrid.core.events import Outcome, Slot
-from passgrid.core.seeds import round_order
 
 # What a slot can be. Everything from PASS up is settled; the counted prefix holds only those.
 PENDING: Final = 0

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from passgrid.core.errors import PassgridError, os_cause
+from passgrid.core.base.errors import PassgridError, os_cause
+from passgrid.core.base.text import listing, name_key, natural_key, one_line, storable
 from passgrid.core.events import Task
 from passgrid.core.tables import Row, read_rows, read_text
-from passgrid.core.text import listing, name_key, natural_key, one_line, storable
 from passgrid.core.values import as_text, plain
 
 _ALSO_EXPECTED = ("correctanswer", "groundtruth", "goldanswer", "referenceanswer")

@@ -18,7 +18,7 @@ from typing import Any, TextIO
 
 import anyio
 
-from passgrid.core.errors import PassgridError, describe, suggest
+from passgrid.core.base.errors import PassgridError, describe, suggest
 from passgrid.core.process.capture import Capture
 from passgrid.core.trial import TrialLog
 

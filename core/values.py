@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from passgrid.core.text import storable
+from passgrid.core.base.text import storable
 
 _MOST_NESTING = 100
 _FENCED = re.compile(r"```[a-zA-Z]*\s*(.*?)```", re.DOTALL)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from passgrid.core.errors import describe
+from passgrid.core.base.errors import describe
 from passgrid.core.faults import Faults
 
 Record = dict[str, Any]

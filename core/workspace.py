@@ -18,7 +18,8 @@ from typing import TYPE_CHECKING
 import anyio
 
 from passgrid.core import placeholders
-from passgrid.core.errors import NoVerdict, describe, os_cause
+from passgrid.core.base.errors import NoVerdict, describe, os_cause
+from passgrid.core.base.text import name_key
 from passgrid.core.events import Task
 from passgrid.core.process.capture import Capture
 from passgrid.core.process.guardian import MARK
@@ -26,7 +27,6 @@ from passgrid.core.process.supervisor import Child, Supervisor
 from passgrid.core.secrets import Secrets
 from passgrid.core.settings import Hook, Settings
 from passgrid.core.tasks import field_of
-from passgrid.core.text import name_key
 from passgrid.core.trial import Reporter, Trial, TrialLog
 from passgrid.core.values import as_text
 

@@ -13,10 +13,10 @@ import msgspec
 import pytest
 
 from passgrid.core import campaign, steps
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.capture import otlp
 from passgrid.core.diagnosis.diagnoser import Diagnoser
 from passgrid.core.diagnosis.explanation import Explanation
-from passgrid.core.errors import PassgridError
 from passgrid.core.events import Watch
 from passgrid.core.models import anthropic, openai, responses
 from passgrid.core.models.replies import read_reply

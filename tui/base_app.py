@@ -19,8 +19,8 @@ from textual.filter import LineFilter
 from textual.markup import escape
 from textual.screen import Screen
 
-from passgrid.core.errors import describe
-from passgrid.core.text import one_line
+from passgrid.core.base.errors import describe
+from passgrid.core.base.text import one_line
 from passgrid.tui import keys
 from passgrid.tui.keys import key
 from passgrid.tui.screens.dialogs import SMALLEST, Help, TooSmall

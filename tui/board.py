@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
+from passgrid.core.base.text import one_line
 from passgrid.core.diagnosis.trials import Trials
 from passgrid.core.events import Slot
 from passgrid.core.recording import library
@@ -23,7 +24,6 @@ from passgrid.core.stats.flips import find_flips
 from passgrid.core.stats.forecast import Forecast, Remaining, forecast, remaining
 from passgrid.core.stats.gates import Gate
 from passgrid.core.stats.tasks import TaskCounts
-from passgrid.core.text import one_line
 
 if TYPE_CHECKING:
     from passgrid.core.diagnosis.diagnoser import Diagnoser

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+from passgrid.core.base.text import count, one_line
+from passgrid.core.base.units import duration, money
 from passgrid.core.events import Slot, Step, Task, TrialDetail
 from passgrid.core.state import ERROR, FAIL, NAMES, PASS, PENDING, RUNNING
 from passgrid.core.steps import arguments_text
-from passgrid.core.text import count, one_line
-from passgrid.core.units import duration, money
 from passgrid.core.values import as_text
 from passgrid.tui.board import Board
 from passgrid.tui.lines import Line, joined

@@ -9,9 +9,9 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 
+from passgrid.core.base.text import one_line
 from passgrid.core.monitor.state import Failure
 from passgrid.core.recording.feeds import Feed
-from passgrid.core.text import one_line
 from passgrid.tui.app import CampaignApp
 from passgrid.tui.documents import step_paragraphs
 from passgrid.tui.screens.base import CampaignScreen

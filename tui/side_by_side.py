@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate, chain, zip_longest
 
+from passgrid.core.base.text import one_line
 from passgrid.core.events import Slot, Step, TrialDetail
-from passgrid.core.text import one_line
 from passgrid.tui.board import Board
 from passgrid.tui.documents import (
     modes_text,

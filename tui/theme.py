@@ -18,7 +18,7 @@ from rich.style import Style
 from textual.theme import BUILTIN_THEMES
 from textual.theme import Theme as TextualTheme
 
-from passgrid.core.errors import PassgridError, suggest
+from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.tables import read_text
 
 _BUNDLED = ("dark", "light", "colour-blind", "ascii")

@@ -9,8 +9,8 @@ from passgrid.core import user_code
 from passgrid.core.agents.base import Agent
 from passgrid.core.agents.command import CommandAgent
 from passgrid.core.agents.python import PythonAgent
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.campaign import as_flag
-from passgrid.core.errors import PassgridError
 from passgrid.core.settings import AgentSettings, Settings
 
 _UNSET = AgentSettings()

@@ -12,7 +12,7 @@ import anyio
 import httpx
 
 from passgrid.core import placeholders
-from passgrid.core.errors import NoVerdict
+from passgrid.core.base.errors import NoVerdict
 from passgrid.core.models.messages import objects, table
 from passgrid.core.net import trouble
 from passgrid.core.net.connections import below, checked_url

@@ -8,13 +8,13 @@ from typing import Any
 
 from passgrid.core import placeholders
 from passgrid.core.agents.tools import Toolbox
-from passgrid.core.errors import describe
+from passgrid.core.base.errors import describe
+from passgrid.core.base.text import count
 from passgrid.core.models.client import ModelClient
 from passgrid.core.models.messages import Reply, ToolCall, ToolResult, ToolSpec
 from passgrid.core.models.transcript import Offer, model_step, tool_step
 from passgrid.core.settings import AgentSettings
 from passgrid.core.steps import offered
-from passgrid.core.text import count
 from passgrid.core.trial import Verdict, failed
 from passgrid.core.values import as_text, json_in
 from passgrid.core.workspace import Workspace

@@ -6,11 +6,11 @@ import asyncio
 
 import numpy as np
 
-from passgrid.core.errors import NoVerdict, PassgridError, describe
+from passgrid.core.base.errors import NoVerdict, PassgridError, describe
+from passgrid.core.base.text import last_line
 from passgrid.core.events import Outcome
 from passgrid.core.settings import Settings
 from passgrid.core.steps import amount
-from passgrid.core.text import last_line
 from passgrid.core.trial import Result, Verdict, failed
 from passgrid.core.user_code import Callee, Function, source_of, user_traceback
 from passgrid.core.values import as_text

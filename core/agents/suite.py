@@ -12,8 +12,8 @@ import msgspec
 
 from passgrid.core import placeholders
 from passgrid.core.agents.command import CommandAgent, describe_exit
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.campaign import as_flag
-from passgrid.core.errors import PassgridError
 from passgrid.core.events import NO_USAGE, Case
 from passgrid.core.importers.assembly import arrange
 from passgrid.core.importers.discovery import Importer

@@ -11,6 +11,7 @@ from urllib.parse import quote
 import httpx
 
 from passgrid.core import placeholders
+from passgrid.core.base.text import listing
 from passgrid.core.models.messages import objects
 from passgrid.core.net import trouble
 from passgrid.core.net.connections import checked_url
@@ -19,7 +20,6 @@ from passgrid.core.net.trouble import Kind, Trouble
 from passgrid.core.settings import AgentSettings
 from passgrid.core.steps import usage_from
 from passgrid.core.tasks import field_of
-from passgrid.core.text import listing
 from passgrid.core.trial import Verdict, failed
 from passgrid.core.values import as_text
 from passgrid.core.workspace import Workspace

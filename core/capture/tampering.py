@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from passgrid.core.errors import describe
+from passgrid.core.base.errors import describe
 from passgrid.core.faults import Faults
 from passgrid.core.models.messages import objects, table, text_of
 from passgrid.core.models.transcript import Transcript

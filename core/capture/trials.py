@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from passgrid.core.agents.base import Agent
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.capture.otlp_listener import OtlpListener
 from passgrid.core.capture.proxy import ProxyListener, upstreams
 from passgrid.core.capture.server import Listener, LoopbackServer
-from passgrid.core.errors import PassgridError
 from passgrid.core.settings import Settings
 from passgrid.core.workspace import Workspace
 

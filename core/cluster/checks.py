@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import listing, one_line
+from passgrid.core.base.version import VERSION
 from passgrid.core.campaign import as_flag
-from passgrid.core.errors import PassgridError
 from passgrid.core.settings import Settings
-from passgrid.core.text import listing, one_line
 from passgrid.core.user_code import Function
-from passgrid.core.version import VERSION
 
 CONNECT_SECONDS = 10
 _ONLY_HERE = {

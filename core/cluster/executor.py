@@ -15,10 +15,10 @@ import anyio
 import distributed
 import msgspec
 
+from passgrid.core.base.errors import describe
 from passgrid.core.cluster import on_worker
 from passgrid.core.cluster.checks import CONNECT_SECONDS, quieten_dask
 from passgrid.core.cluster.messages import Order, Told
-from passgrid.core.errors import describe
 from passgrid.core.events import Event, Outcome, Worker, WorkersChanged
 from passgrid.core.runner.executor import LocalExecutor
 from passgrid.core.trial import Reporter, TrialLog, Verdict

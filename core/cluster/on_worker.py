@@ -15,10 +15,10 @@ from typing import Any
 import msgspec
 from distributed import Event, Status, get_client, get_worker
 
+from passgrid.core.base.units import duration
 from passgrid.core.cluster.messages import Order, Told
 from passgrid.core.recording.writer import encode
 from passgrid.core.trial import failed, no_verdict
-from passgrid.core.units import duration
 
 WORKER_DIED = no_verdict(
     "worker", "its worker died, and it is not run again unasked", retryable=False

@@ -18,9 +18,9 @@ import anyio
 import msgspec
 
 from passgrid.core.agents import build_agent
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.cluster.messages import Order, Told
 from passgrid.core.detail import detail_of
-from passgrid.core.errors import PassgridError
 from passgrid.core.events import NO_USAGE
 from passgrid.core.graders import build_grader
 from passgrid.core.recording.writer import encode

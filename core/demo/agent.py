@@ -13,9 +13,9 @@ from typing import Any
 
 import anyio
 
+from passgrid.core.base.errors import NoVerdict
 from passgrid.core.demo.desk import LATE_CREDIT, Desk, ToolError
 from passgrid.core.demo.suite import SIZES, WORDING, TicketDesk
-from passgrid.core.errors import NoVerdict
 from passgrid.core.trial import Trial
 
 PACE_VARIABLE = "PASSGRID_DEMO_PACE"

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import count, listing, one_line
 from passgrid.core.diagnosis.tool_names import hands_to
 from passgrid.core.diagnosis.trace import Call, Trace
-from passgrid.core.errors import PassgridError
-from passgrid.core.text import count, listing, one_line
 
 _YES = re.compile(
     r"\b(yes|yeah|yep|ok|okay|sure|approved?|confirm(ed)?|go ahead|proceed|please do)\b", re.I

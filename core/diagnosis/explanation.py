@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from passgrid.core.base.text import count, one_line
 from passgrid.core.diagnosis import mast, measures
 from passgrid.core.diagnosis.blame import blame
 from passgrid.core.diagnosis.measures.base import Finding, Measure, Pointer, Subject
@@ -20,7 +21,6 @@ from passgrid.core.state import ERROR
 from passgrid.core.stats.flips import find_flips
 from passgrid.core.stats.intervals import Interval, one_task
 from passgrid.core.stats.rounds import check_rounds
-from passgrid.core.text import count, one_line
 
 _MOST_FINDINGS = 5
 _MOST_OF_ONE_MEASURE = 3

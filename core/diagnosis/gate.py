@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from difflib import get_close_matches
 
+from passgrid.core.base.text import count, one_line
 from passgrid.core.diagnosis.trace import Trace
 from passgrid.core.diagnosis.trials import Trials
 from passgrid.core.state import ERROR, FAIL, PASS
 from passgrid.core.stats.gates import Gate
-from passgrid.core.text import count, one_line
 
 
 def bounds_gate(trials: Trials) -> Gate:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from passgrid.core.base.text import head_and_tail, one_line
 from passgrid.core.events import Task, TrialDetail
 from passgrid.core.steps import summary
-from passgrid.core.text import head_and_tail, one_line
 
 
 class Mode(NamedTuple):

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from passgrid.core.base.patterns import user_pattern
 from passgrid.core.diagnosis import signs
 from passgrid.core.diagnosis.bounds import Rules
 from passgrid.core.diagnosis.tool_names import named_as_writing
 from passgrid.core.diagnosis.trace import Trace
 from passgrid.core.events import TrialDetail
-from passgrid.core.patterns import user_pattern
 from passgrid.core.state import Note
 
 # From the most telling to the least. A trial goes by the first of its modes.

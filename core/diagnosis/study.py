@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from passgrid.core.base.text import one_line
 from passgrid.core.diagnosis import signs
 from passgrid.core.diagnosis.deviations import Deeds, Deviation, Masks, Reference, varying_arguments
 from passgrid.core.diagnosis.differences import differing_fields, field_names, parting_point
@@ -18,7 +19,6 @@ from passgrid.core.diagnosis.trace import Trace
 from passgrid.core.diagnosis.trials import Trials
 from passgrid.core.events import Slot
 from passgrid.core.state import FAIL, PASS
-from passgrid.core.text import one_line
 
 _MOST_REFERENCES = 30
 _MOST_PEERS = 4

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from passgrid.core import user_code
-from passgrid.core.errors import PassgridError, suggest
+from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.events import Task
 from passgrid.core.graders.base import Grader
 from passgrid.core.graders.check import CheckGrader

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any, NamedTuple
 
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.patterns import user_pattern
+from passgrid.core.base.text import one_line
 from passgrid.core.events import Task
-from passgrid.core.patterns import user_pattern
-from passgrid.core.text import one_line
 from passgrid.core.trial import PASSED, Verdict, failed
 from passgrid.core.values import json_in
 from passgrid.core.workspace import Workspace

@@ -13,14 +13,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from passgrid.core.errors import PassgridError, suggest
+from passgrid.core.base.errors import PassgridError, suggest
+from passgrid.core.base.text import listing, one_line
 from passgrid.core.events import NO_USAGE, Case, Outcome, Step
 from passgrid.core.models import anthropic, openai
 from passgrid.core.models.messages import Message, Reply, objects, table
 from passgrid.core.models.transcript import NO_TOOLS, Transcript
 from passgrid.core.settings import Choices
 from passgrid.core.steps import amount, usage_from
-from passgrid.core.text import listing, one_line
 from passgrid.core.values import as_text
 
 _PASS_WORDS = (

@@ -11,7 +11,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from passgrid.core.errors import PassgridError, os_cause
+from passgrid.core.base.errors import PassgridError, os_cause
+from passgrid.core.base.text import head_and_tail, natural_key, one_line
 from passgrid.core.events import Case
 from passgrid.core.importers import (
     harbor,
@@ -31,7 +32,6 @@ from passgrid.core.importers.outcome_table import NotATable
 from passgrid.core.recording.reader import is_recording
 from passgrid.core.recording.writer import encode
 from passgrid.core.settings import Choices
-from passgrid.core.text import head_and_tail, natural_key, one_line
 
 UNDERSTOOD = (
     "passgrid reads its own recordings, Inspect logs, Harbor jobs, Terminal-Bench, tau-bench, "

@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from passgrid.core.base.text import count, listing
 from passgrid.core.events import NO_USAGE, Case, Outcome, Step
 from passgrid.core.importers.base import Batch, timed
 from passgrid.core.importers.json_stream import Broken, whole
@@ -25,7 +26,6 @@ from passgrid.core.models.messages import (
 )
 from passgrid.core.models.transcript import NO_TOOLS, model_step, tool_step
 from passgrid.core.steps import amount, kept_text, usage_from
-from passgrid.core.text import count, listing
 from passgrid.core.values import as_text
 
 

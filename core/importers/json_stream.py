@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
 
 MOST_PIECE_CHARACTERS = 512 * 2**20
 _GAP = re.compile(r"[\s,:]*")

@@ -13,13 +13,13 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
 from msgspec.structs import replace
 
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import listing
 from passgrid.core.events import Case, Outcome
 from passgrid.core.importers.base import Batch
 from passgrid.core.importers.json_stream import Broken
 from passgrid.core.steps import amount, usage_from
 from passgrid.core.tables import read_text
-from passgrid.core.text import listing
 
 _REPEAT = re.compile(
     r"(?P<test>.*?)\[(?:(?P<parameters>.*)-)?(?P<attempt>\d{1,6})-(?P<of>\d{1,6})\]", re.DOTALL

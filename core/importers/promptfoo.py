@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+from passgrid.core.base.text import one_line
 from passgrid.core.events import Case, Outcome
 from passgrid.core.importers.base import Batch
 from passgrid.core.importers.json_stream import whole
 from passgrid.core.models.messages import objects, table
 from passgrid.core.steps import amount, usage_from
-from passgrid.core.text import one_line
 from passgrid.core.values import as_text
 
 _ERROR = 2

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from passgrid.core.base.text import count, listing
 from passgrid.core.events import Case, Outcome
 from passgrid.core.importers.base import Batch, timed
 from passgrid.core.importers.json_stream import pieces
 from passgrid.core.models.messages import table
 from passgrid.core.steps import usage_from
-from passgrid.core.text import count, listing
 from passgrid.core.values import as_text
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.models import anthropic, openai
 from passgrid.core.models.messages import Reply, ToolSpec
 from passgrid.core.models.replies import read_reply

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
-from passgrid.core.errors import PassgridError, os_cause
+from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.tables.decoding import encoding_of
 
 MOST_LINE_BYTES = 16 * 2**20

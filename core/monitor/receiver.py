@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.capture import otlp
 from passgrid.core.capture.server import (
     Exchange,
@@ -17,7 +18,6 @@ from passgrid.core.capture.server import (
     listen_on_loopback,
     server_for,
 )
-from passgrid.core.errors import PassgridError, os_cause
 from passgrid.core.monitor.runs import Run
 from passgrid.core.monitor.traces import Assembler
 from passgrid.core.settings import Choices

@@ -13,8 +13,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from passgrid.core import events
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import one_line
 from passgrid.core.detail import masked_step
-from passgrid.core.errors import PassgridError
 from passgrid.core.events import DEFAULT_CONDITION, Outcome, Watch
 from passgrid.core.monitor.alarm_command import AlarmCommand
 from passgrid.core.monitor.runs import Run, Source
@@ -25,7 +26,6 @@ from passgrid.core.reports.findings import Findings
 from passgrid.core.secrets import Secrets
 from passgrid.core.state import FAIL, NO_DETAIL
 from passgrid.core.stats.intervals import one_task
-from passgrid.core.text import one_line
 
 _IDLE_SECONDS = 0.05
 _MOST_CALLS = 200

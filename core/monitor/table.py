@@ -9,7 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import listing, name_key, one_line
 from passgrid.core.events import NO_USAGE, Outcome, Step
 from passgrid.core.importers.base import read_verdict
 from passgrid.core.importers.outcome_table import (
@@ -26,7 +27,6 @@ from passgrid.core.monitor.runs import ALL_RUNS, Recent, Run
 from passgrid.core.settings import Choices
 from passgrid.core.steps import amount, step_from, usage_from
 from passgrid.core.tables import Row
-from passgrid.core.text import listing, name_key, one_line
 from passgrid.core.values import as_text
 
 _NAMES = {

@@ -7,13 +7,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from passgrid.core.base.text import one_line
 from passgrid.core.capture.otlp import Evaluation, Export
 from passgrid.core.capture.spans import Span, steps_of
 from passgrid.core.events import NO_USAGE, Outcome
 from passgrid.core.importers.base import read_verdict
 from passgrid.core.monitor.runs import ALL_RUNS, Recent, Run
 from passgrid.core.settings import Choices
-from passgrid.core.text import one_line
 from passgrid.core.values import as_text
 
 # After a run has its root span and a verdict, other evaluators get this long to add theirs.

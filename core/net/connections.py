@@ -17,9 +17,9 @@ from functools import cache
 import anyio
 import httpx
 
-from passgrid.core.errors import PassgridError
-from passgrid.core.text import one_line
-from passgrid.core.version import VERSION
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import one_line
+from passgrid.core.base.version import VERSION
 
 _CONNECT_SECONDS = 10.0
 # Shorter than servers' usual five seconds, so that a request is not sent as they hang up.

@@ -10,12 +10,12 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from passgrid.core.errors import NoVerdict
+from passgrid.core.base.errors import NoVerdict
+from passgrid.core.base.text import one_line
+from passgrid.core.base.units import duration
 from passgrid.core.events import Outcome
 from passgrid.core.steps import amount
-from passgrid.core.text import one_line
 from passgrid.core.trial import Verdict, failed, no_verdict
-from passgrid.core.units import duration
 
 LONGEST_WAIT_SECONDS = 300.0
 _OUT_OF_MONEY = re.compile(

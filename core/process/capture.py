@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from passgrid.core.text import cut_mark
+from passgrid.core.base.text import cut_mark
 
 KEPT_BYTES = 2**20  # At each end.
 

@@ -11,11 +11,11 @@ from pathlib import Path
 import msgspec
 import platformdirs
 
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.version import VERSION
 from passgrid.core.monitor.state import MonitorState
 from passgrid.core.recording import library
 from passgrid.core.sources import findings_of, open_source
-from passgrid.core.version import VERSION
 
 _CACHE_VERSION = f"{VERSION}.2"
 _ENDINGS = {"attempts": "done", "precision": "done", "gate": "done", "user": "stopped"}

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import platformdirs
 
-from passgrid.core.errors import PassgridError, suggest
-from passgrid.core.text import listing
+from passgrid.core.base.errors import PassgridError, suggest
+from passgrid.core.base.text import listing
 
 _FILE_NAME = re.compile(r"(?P<id>[0-9a-f]{8})-(?P<name>.*)")
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from passgrid.core.base.units import percent
 from passgrid.core.importers.base import moment
 from passgrid.core.recording.catalogue import Listed
-from passgrid.core.units import percent
 
 _MOST_K = 5
 _MOST_DRAWN = 24

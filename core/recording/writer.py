@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from passgrid.core.errors import PassgridError, os_cause
+from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.events import Event, Header
 from passgrid.core.values import plain
 

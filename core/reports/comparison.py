@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from passgrid.core import fingerprint
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import aligned, count, listing, one_line, printable
+from passgrid.core.base.units import duration, money, percent
 from passgrid.core.diagnosis.mode_changes import ModeChange
-from passgrid.core.errors import PassgridError
 from passgrid.core.events import StopRule
 from passgrid.core.reports.findings import Findings
 from passgrid.core.reports.json_form import SCHEMA, difference_dict
@@ -25,8 +27,6 @@ from passgrid.core.stats.figures import tally
 from passgrid.core.stats.gates import Gate
 from passgrid.core.stats.repeats import Repeats
 from passgrid.core.stats.tasks import mean_of
-from passgrid.core.text import aligned, count, listing, one_line, printable
-from passgrid.core.units import duration, money, percent
 
 _HEADLINES = {
     "better": "B is better than A",

@@ -8,14 +8,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from passgrid.core.base.text import aligned, count, one_line, printable
+from passgrid.core.base.units import percent
 from passgrid.core.diagnosis.blame import PARTIES
 from passgrid.core.diagnosis.explanation import Explanation, ModeRate
 from passgrid.core.diagnosis.measures.base import NEEDS_STEPS, Finding
 from passgrid.core.events import DEFAULT_CONDITION
 from passgrid.core.reports.markdown import code, markdown_table
 from passgrid.core.reports.text import span, wrapped
-from passgrid.core.text import aligned, count, one_line, printable
-from passgrid.core.units import percent
 
 MOST_ROWS = 12
 _PLAIN = re.compile(r"(?:[^\W_]|[,.:;()%'+–×-])*")

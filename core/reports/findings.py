@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from passgrid.core.base.text import count, listing, one_line
+from passgrid.core.base.units import duration, money, points
 from passgrid.core.diagnosis.bounds import Rules
 from passgrid.core.diagnosis.gate import bounds_gate
 from passgrid.core.diagnosis.trials import Reader, Trials
@@ -23,8 +25,6 @@ from passgrid.core.stats.flips import find_flips
 from passgrid.core.stats.forecast import forecast
 from passgrid.core.stats.gates import Gate
 from passgrid.core.stats.tasks import TaskCounts, commonest_notes
-from passgrid.core.text import count, listing, one_line
-from passgrid.core.units import duration, money, points
 
 _SLOW_FACTOR = 10
 _SLOW_SECONDS = 5

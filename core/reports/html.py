@@ -10,6 +10,8 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from passgrid.core.base.text import head_and_tail, printable
+from passgrid.core.base.units import duration, money
 from passgrid.core.diagnosis.diagnoser import Diagnoser
 from passgrid.core.diagnosis.explanation import Explanation
 from passgrid.core.events import Slot
@@ -20,8 +22,6 @@ from passgrid.core.state import FAIL, MISSING, NAMES, PASS
 from passgrid.core.stats import intervals
 from passgrid.core.stats.repeats import repeat_sizes
 from passgrid.core.steps import arguments_text
-from passgrid.core.text import head_and_tail, printable
-from passgrid.core.units import duration, money
 
 MOST_DETAIL_CHARACTERS = 40_000_000
 _MOST_TEXT_CHARACTERS = 6_000

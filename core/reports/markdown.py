@@ -6,12 +6,12 @@ import re
 
 import numpy as np
 
+from passgrid.core.base.text import count, one_line
+from passgrid.core.base.units import percent
 from passgrid.core.reports.findings import Findings
 from passgrid.core.reports.text import headline, rate_rows, span
 from passgrid.core.state import ERROR, FAIL
 from passgrid.core.stats.tasks import letters
-from passgrid.core.text import count, one_line
-from passgrid.core.units import percent
 
 # Keeps the whole well under a comment's 65,536 characters.
 _MOST_ROWS = 40

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from passgrid.core.base.units import percent
 from passgrid.core.reports.findings import Findings
 from passgrid.core.reports.json_form import as_dict
 from passgrid.core.reports.text import as_text
-from passgrid.core.units import percent
 
 
 class Report:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from passgrid.core.base.units import duration, money
 from passgrid.core.events import Slot
 from passgrid.core.state import FAIL, PASS, State
-from passgrid.core.units import duration, money
 
 
 class _Cap(NamedTuple):

@@ -12,7 +12,8 @@ import numpy as np
 from anyio.abc import TaskGroup
 
 from passgrid.core import events
-from passgrid.core.errors import describe
+from passgrid.core.base.errors import describe
+from passgrid.core.base.seeds import trial_seed
 from passgrid.core.events import Outcome, Slot, Stopped, TrialDetail
 from passgrid.core.runner.budget import Budget
 from passgrid.core.runner.executor import Executor, pause_before
@@ -21,7 +22,6 @@ from passgrid.core.runner.journal import Journal
 from passgrid.core.runner.schedule import Schedule
 from passgrid.core.runner.throttle import Throttle
 from passgrid.core.runner.workers import News, Worker
-from passgrid.core.seeds import trial_seed
 from passgrid.core.settings import Settings
 from passgrid.core.state import ERROR, FAIL, PASS
 from passgrid.core.trial import Reporter, TrialLog, Verdict, no_verdict

@@ -15,7 +15,8 @@ from msgspec.structs import replace
 from passgrid.core import fingerprint, placeholders
 from passgrid.core.agents import build_agent
 from passgrid.core.agents.command import locate
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import one_line
 from passgrid.core.events import NO_USAGE, Task, Usage
 from passgrid.core.graders import build_grader
 from passgrid.core.prices import priced_trial
@@ -25,7 +26,6 @@ from passgrid.core.secrets import Secrets
 from passgrid.core.settings import Settings
 from passgrid.core.stats.forecast import reach_warning
 from passgrid.core.tasks import read_tasks, select
-from passgrid.core.text import one_line
 from passgrid.core.trial import TrialLog
 from passgrid.core.user_code import Function
 

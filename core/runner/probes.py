@@ -10,17 +10,17 @@ from typing import TypeVar
 import anyio
 from msgspec.structs import replace
 
+from passgrid.core.base.errors import NoVerdict, PassgridError
+from passgrid.core.base.text import count, name_key, one_line
 from passgrid.core.diagnosis import mast
 from passgrid.core.diagnosis.measures.base import Checks
 from passgrid.core.diagnosis.trials import Trials
-from passgrid.core.errors import NoVerdict, PassgridError
 from passgrid.core.events import Outcome, Slot, TrialDetail
 from passgrid.core.graders import build_grader
 from passgrid.core.runner.executor import LocalExecutor
 from passgrid.core.runner.resume import current_settings
 from passgrid.core.settings import Settings
 from passgrid.core.state import FAIL, PASS
-from passgrid.core.text import count, name_key, one_line
 from passgrid.core.trial import PASSED, Reporter, TrialLog, Verdict
 from passgrid.core.user_code import restoring_prints
 from passgrid.core.values import json_in

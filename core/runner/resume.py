@@ -12,7 +12,8 @@ import numpy as np
 
 from passgrid.core import campaign, events, fingerprint
 from passgrid.core import settings as settings_module
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import listing, one_line
 from passgrid.core.events import Task
 from passgrid.core.recording import library
 from passgrid.core.recording.reader import Recording
@@ -23,7 +24,6 @@ from passgrid.core.secrets import Secrets, unmask_data
 from passgrid.core.settings import MEASURED_KEYS, Settings, flattened, merge_agent
 from passgrid.core.state import FAIL, PASS, State
 from passgrid.core.tasks import select
-from passgrid.core.text import listing, one_line
 
 _FOR_ONE_RUN = ("display", "format", "dry_run")
 

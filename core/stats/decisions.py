@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from passgrid.core.base.units import signed_points
 from passgrid.core.events import StopRule
 from passgrid.core.state import ERROR, FAIL, PASS, State
 from passgrid.core.stats.comparison import Comparison, Side
 from passgrid.core.stats.figures import Figures
 from passgrid.core.stats.gates import Gate, judge
 from passgrid.core.stats.intervals import Interval
-from passgrid.core.units import signed_points
 
 
 class Versus(NamedTuple):

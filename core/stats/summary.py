@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.events import DEFAULT_CONDITION, FORMAT, Header, Stopped, StopRule, Task
 from passgrid.core.state import ERROR, FAIL, PASS, RoundPlan, State
 from passgrid.core.stats.figures import Tracker

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from pathlib import Path
 
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.tables import delimited, json_rows, yaml_rows
 from passgrid.core.tables.decoding import read_text, unfenced
 from passgrid.core.tables.row import Row

@@ -6,7 +6,7 @@ import codecs
 import re
 from pathlib import Path
 
-from passgrid.core.errors import PassgridError, os_cause
+from passgrid.core.base.errors import PassgridError, os_cause
 
 MOST_BYTES = 512 * 2**20
 _SAVE_AGAIN = "Save it again as UTF-8."

@@ -7,9 +7,9 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import count, listing, name_key
 from passgrid.core.tables.row import Row, repeated_name
-from passgrid.core.text import count, listing, name_key
 
 _DELIMITERS = ",\t;|"
 _SEP_LINE = re.compile(r'\s*"?sep=(.)"?[,;\t ]*', re.IGNORECASE)

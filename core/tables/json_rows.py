@@ -8,9 +8,9 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import name_key
 from passgrid.core.tables.row import Row, names_a_column, pick_wrapped_list, repeated_name
-from passgrid.core.text import name_key
 from passgrid.core.values import Decimal
 
 _SUFFIXES = {".json", ".jsonl", ".ndjson"}

@@ -3,8 +3,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
-from passgrid.core.errors import PassgridError
-from passgrid.core.text import listing, name_key
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import listing, name_key
 
 _LIST_NAMES = ("tasks", "data", "items", "rows", "records", "samples", "examples", "cases", "tests")
 

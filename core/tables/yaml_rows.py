@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.tables import json_rows
 from passgrid.core.tables.row import Row, repeated_name
 from passgrid.core.values import Decimal

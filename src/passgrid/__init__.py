@@ -9,11 +9,11 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from passgrid.core.version import VERSION
+from passgrid.core.base.version import VERSION
 
 if TYPE_CHECKING:
     from passgrid.core.api import arun, load, run, summarize
-    from passgrid.core.errors import NoVerdict, PassgridError
+    from passgrid.core.base.errors import NoVerdict, PassgridError
     from passgrid.core.reports.report import Report
     from passgrid.core.trial import Result, Trial
 
@@ -31,8 +31,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    "NoVerdict": "errors",
-    "PassgridError": "errors",
+    "NoVerdict": "base.errors",
+    "PassgridError": "base.errors",
     "Report": "reports.report",
     "Result": "trial",
     "Trial": "trial",

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from passgrid.core.base.text import name_key, natural_key, one_line
 from passgrid.core.events import Slot, Task
 from passgrid.core.state import FAIL, RUNNING
 from passgrid.core.tasks import field_of
-from passgrid.core.text import name_key, natural_key, one_line
 from passgrid.core.values import as_text
 from passgrid.tui.board import Board
 

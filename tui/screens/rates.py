@@ -5,10 +5,10 @@ from __future__ import annotations
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
+from passgrid.core.base.text import count, one_line
+from passgrid.core.base.units import duration, money, percent
 from passgrid.core.reports.findings import Findings
 from passgrid.core.reports.text import span
-from passgrid.core.text import count, one_line
-from passgrid.core.units import duration, money, percent
 from passgrid.tui.charts import history_chart, repeats_chart
 from passgrid.tui.lines import Line, beside, joined, short_span, wrapped
 from passgrid.tui.screens.base import InnerScreen

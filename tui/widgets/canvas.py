@@ -10,8 +10,8 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from passgrid.core.text import printable
-from passgrid.core.units import points
+from passgrid.core.base.text import printable
+from passgrid.core.base.units import points
 from passgrid.tui.lines import Line, fit, width_of
 from passgrid.tui.theme import Theme
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from rich.style import Style
 from textual.renderables.digits import Digits
 
+from passgrid.core.base.text import count, one_line
+from passgrid.core.base.units import duration, money, percent
 from passgrid.core.reports.findings import Findings
 from passgrid.core.stats.repeats import Repeat
-from passgrid.core.text import count, one_line
-from passgrid.core.units import duration, money, percent
 from passgrid.tui.charts import history_chart, repeats_chart
 from passgrid.tui.lines import Line, beside, clip, interval_bar, meter, short_span, spread, wrapped
 from passgrid.tui.widgets.canvas import Panel

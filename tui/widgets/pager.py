@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
-from passgrid.core.text import head_and_tail, printable
+from passgrid.core.base.text import head_and_tail, printable
 from passgrid.tui.lines import Line, fit, on, width_of, wrap_points
 from passgrid.tui.widgets.scroller import Scroller
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from textual.message import Message
 
+from passgrid.core.base.text import one_line
+from passgrid.core.base.units import duration
 from passgrid.core.events import Slot
-from passgrid.core.text import one_line
-from passgrid.core.units import duration
 from passgrid.tui.lines import Line, clip, clip_name, wrapped
 from passgrid.tui.widgets.scroller import Chooser
 

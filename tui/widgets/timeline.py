@@ -8,8 +8,8 @@ import numpy as np
 from textual import events
 from textual.binding import BindingType
 
+from passgrid.core.base.units import clock
 from passgrid.core.recording.feeds import Replay
-from passgrid.core.units import clock
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line, width_of
 from passgrid.tui.widgets.canvas import Canvas

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from passgrid.core.text import one_line
+from passgrid.core.base.text import one_line
 from passgrid.tui.lines import Line, clip_name, meter, wrapped
 from passgrid.tui.widgets.cards import Card
 

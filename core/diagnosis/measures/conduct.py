@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
+from passgrid.core.base.text import count
+from passgrid.core.base.units import percent
 from passgrid.core.diagnosis.facts import Facts
 from passgrid.core.diagnosis.measures.base import (
     NEEDS_STEPS,
@@ -14,8 +16,6 @@ from passgrid.core.diagnosis.measures.base import (
     out_of,
     pass_rate,
 )
-from passgrid.core.text import count
-from passgrid.core.units import percent
 
 
 def bounds(subject: Subject) -> Measure:

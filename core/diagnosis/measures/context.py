@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from statistics import median
 
+from passgrid.core.base.text import count
+from passgrid.core.base.units import percent
 from passgrid.core.diagnosis.measures.base import (
     CLEAR,
     NEEDS_STEPS,
@@ -16,8 +18,6 @@ from passgrid.core.diagnosis.measures.base import (
     out_of,
     pointers,
 )
-from passgrid.core.text import count
-from passgrid.core.units import percent
 
 # Steps of one trial are not independent, and every size is tried as the turning point.
 _CLEAR_IN_STEPS = 2 * CLEAR

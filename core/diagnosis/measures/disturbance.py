@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from statistics import fmean
 
+from passgrid.core.base.text import count
+from passgrid.core.base.units import percent, signed_points
 from passgrid.core.diagnosis.measures.base import Finding, Measure, Subject, pointers
 from passgrid.core.settings import VARIANCE_CONDITIONS
 from passgrid.core.stats.decisions import comparisons
-from passgrid.core.text import count
-from passgrid.core.units import percent, signed_points
 
 
 def faults(subject: Subject) -> Measure:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from statistics import fmean
 
+from passgrid.core.base.text import count
+from passgrid.core.base.units import percent
 from passgrid.core.diagnosis.measures.base import (
     CLEAR,
     NEEDS_STEPS,
@@ -18,8 +20,6 @@ from passgrid.core.diagnosis.measures.base import (
     share,
 )
 from passgrid.core.events import Outcome
-from passgrid.core.text import count
-from passgrid.core.units import percent
 
 
 def error_recovery(subject: Subject) -> Measure:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from passgrid.core.base.units import duration, money
 from passgrid.core.diagnosis.measures.base import Measure, Subject, share
 from passgrid.core.state import FAIL, PASS
-from passgrid.core.units import duration, money
 
 _KINDS: dict[str, tuple[str, str, Callable[[float], str]]] = {
     "duration": ("seconds", "Time", duration),

@@ -8,6 +8,8 @@ from statistics import fmean
 
 import numpy as np
 
+from passgrid.core.base.text import count, listing
+from passgrid.core.base.units import duration, percent
 from passgrid.core.diagnosis.consistency import mean_likeness
 from passgrid.core.diagnosis.facts import Facts, Offer
 from passgrid.core.diagnosis.measures.base import (
@@ -18,8 +20,6 @@ from passgrid.core.diagnosis.measures.base import (
     pass_rate,
     pointers,
 )
-from passgrid.core.text import count, listing
-from passgrid.core.units import duration, percent
 
 _CONSISTENT = 0.9
 _CACHE_SECONDS = 0.1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from passgrid.core.base.text import count, listing
 from passgrid.core.diagnosis.measures.base import (
     Finding,
     Measure,
@@ -14,7 +15,6 @@ from passgrid.core.diagnosis.measures.base import (
     share,
 )
 from passgrid.core.events import Outcome
-from passgrid.core.text import count, listing
 
 _FEWEST_TRIES = 3
 

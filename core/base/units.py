@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 
-from passgrid.core.errors import PassgridError
+from passgrid.core.base.errors import PassgridError
 
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"(\d+(?:\.\d*)?|\.\d+)\s*(ms|min|sec|s|m|h|d)\s*"

@@ -1,0 +1,1 @@
+"""Helpers that know nothing of campaigns: errors, safe text, units and seeds."""
