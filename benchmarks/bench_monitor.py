@@ -9,8 +9,8 @@ from statistics import median
 
 from measuring import PASSGRID, measure
 
-from passgrid.core import events
 from passgrid.core.monitor.state import MonitorState
+from passgrid.core.vocabulary import events
 
 chance = random.Random(0)
 

@@ -33,10 +33,10 @@ def command(
     """
     from passgrid.core import campaign
     from passgrid.core.diagnosis.mode_changes import mode_changes
-    from passgrid.core.events import StopRule
     from passgrid.core.reports import comparison
     from passgrid.core.settings import Choices
     from passgrid.core.sources import findings_of, open_source
+    from passgrid.core.vocabulary.events import StopRule
 
     choices = Choices(*(options.pop(name) for name in Choices._fields))
     asked = campaign.from_flags(given(options))

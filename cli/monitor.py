@@ -55,10 +55,10 @@ def command(file: Path | None, listen: str | None, once: bool, form: str, **opti
       passgrid monitor --listen 4318
     """
     from passgrid.cli.monitoring import attend, print_summary
-    from passgrid.core.events import Watch
     from passgrid.core.monitor.session import Monitor, held_to
     from passgrid.core.settings import Choices
     from passgrid.core.sources import findings_of, open_source
+    from passgrid.core.vocabulary.events import Watch
 
     if listen and (file or once):
         raise PassgridError("--listen cannot go with a file or with --once", "Leave one out.")

@@ -10,13 +10,13 @@ from passgrid.cli.output import say
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import clock, duration, money, percent, points
 from passgrid.core.diagnosis.trials import Trials
-from passgrid.core.events import Slot
 from passgrid.core.recording.feeds import Feed, Replay
 from passgrid.core.reports.text import span
-from passgrid.core.state import ERROR, FAIL, PASS
 from passgrid.core.stats.decisions import comparisons
 from passgrid.core.stats.flips import find_flips
 from passgrid.core.stats.tasks import commonest_notes
+from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.state import ERROR, FAIL, PASS
 
 _QUIET_SECONDS = 30  # After this long without a line, say what is going on.
 _FLIPS_A_LINE = 3

@@ -39,9 +39,9 @@ def command(sources: tuple[str, ...], form: str, output: Path | None, **options:
     from dataclasses import replace
 
     from passgrid.core import campaign
-    from passgrid.core.events import StopRule
     from passgrid.core.settings import Choices
     from passgrid.core.sources import findings_of, open_source
+    from passgrid.core.vocabulary.events import StopRule
 
     choices = Choices(*(options.pop(name) for name in Choices._fields))
     asked = campaign.from_flags(given(options))

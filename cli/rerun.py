@@ -21,10 +21,10 @@ def command(recording: str, task: str, attempt: int, condition: str | None) -> i
     Example:
       passgrid rerun latest --task refund-3 --attempt 4
     """
-    from passgrid.core import steps
-    from passgrid.core.events import Outcome
     from passgrid.core.recording import library
     from passgrid.core.runner.rerun import rerun
+    from passgrid.core.vocabulary import steps
+    from passgrid.core.vocabulary.events import Outcome
 
     verdict, detail = rerun(library.resolve(recording), task, attempt, condition, say)
     for number, step in enumerate(detail.steps, 1):

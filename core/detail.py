@@ -5,9 +5,9 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from passgrid.core.base.text import head_and_tail
-from passgrid.core.events import Step, TrialDetail
 from passgrid.core.secrets import Secrets
 from passgrid.core.trial import TrialLog
+from passgrid.core.vocabulary.events import Step, TrialDetail
 
 RECORDED_CHARACTERS = 256_000  # Of each stream.
 _REASON_CHARACTERS = 16_000

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.events import Slot, TrialDetail
 from passgrid.core.recording.feeds import Feed, Follow
 from passgrid.core.recording.reader import Recording, is_recording
 from passgrid.core.settings import Choices
 from passgrid.core.sources import Source, import_sources
+from passgrid.core.vocabulary.events import Slot, TrialDetail
 
 _LOOK_SECONDS = 0.5
 

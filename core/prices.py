@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from passgrid.core.events import NO_USAGE, Step, Usage
 from passgrid.core.settings import Price
+from passgrid.core.vocabulary.events import NO_USAGE, Step, Usage
 
 ANY_MODEL = "default"
 

@@ -8,12 +8,12 @@ import shlex
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from passgrid.core import faults
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.patterns import user_pattern
 from passgrid.core.base.text import name_key, one_line
 from passgrid.core.base.units import parse_duration, parse_rate
-from passgrid.core.values import plain
+from passgrid.core.vocabulary import faults
+from passgrid.core.vocabulary.values import plain
 
 
 def _fine_rate(value: object, name: str) -> float:

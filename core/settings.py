@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
-from passgrid.core import faults
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.events import DEFAULT_CONDITION, Outcome, StopRule
+from passgrid.core.vocabulary import faults
+from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Outcome, StopRule
 
 LARGEST_COUNT = 10**7
 AtLeastOne = Annotated[int, msgspec.Meta(ge=1, le=LARGEST_COUNT)]

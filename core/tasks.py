@@ -9,9 +9,9 @@ from typing import Any
 
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import listing, name_key, natural_key, one_line, storable
-from passgrid.core.events import Task
 from passgrid.core.tables import Row, read_rows, read_text
-from passgrid.core.values import as_text, plain
+from passgrid.core.vocabulary.events import Task
+from passgrid.core.vocabulary.values import as_text, plain
 
 _ALSO_EXPECTED = ("correctanswer", "groundtruth", "goldanswer", "referenceanswer")
 # Where a row has several of a field's names, the first wins and the rest are ordinary fields.

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from passgrid.core.base.errors import describe
-from passgrid.core.faults import Faults
+from passgrid.core.vocabulary.faults import Faults
 
 Record = dict[str, Any]
 

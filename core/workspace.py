@@ -20,7 +20,6 @@ import anyio
 from passgrid.core import placeholders
 from passgrid.core.base.errors import NoVerdict, describe, os_cause
 from passgrid.core.base.text import name_key
-from passgrid.core.events import Task
 from passgrid.core.process.capture import Capture
 from passgrid.core.process.guardian import MARK
 from passgrid.core.process.supervisor import Child, Supervisor
@@ -28,7 +27,8 @@ from passgrid.core.secrets import Secrets
 from passgrid.core.settings import Hook, Settings
 from passgrid.core.tasks import field_of
 from passgrid.core.trial import Reporter, Trial, TrialLog
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.events import Task
+from passgrid.core.vocabulary.values import as_text
 
 if TYPE_CHECKING:
     from passgrid.core.net.connections import Connections

@@ -13,7 +13,6 @@ import screenshot
 
 from passgrid.core import campaign
 from passgrid.core.demo import agent, suite
-from passgrid.core.events import Watch
 from passgrid.core.monitor.session import Monitor
 from passgrid.core.monitor.table import TableSource
 from passgrid.core.recording.feeds import Follow, Replay
@@ -22,6 +21,7 @@ from passgrid.core.runner.plan import prepare
 from passgrid.core.runner.session import Session
 from passgrid.core.settings import Choices
 from passgrid.core.sources import open_source
+from passgrid.core.vocabulary.events import Watch
 from passgrid.tui.app import CampaignApp
 from passgrid.tui.monitor import MonitorApp
 

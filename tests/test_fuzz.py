@@ -12,12 +12,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from passgrid.core import campaign, steps
+from passgrid.core import campaign
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.capture import otlp
 from passgrid.core.diagnosis.diagnoser import Diagnoser
 from passgrid.core.diagnosis.explanation import Explanation
-from passgrid.core.events import Watch
 from passgrid.core.models import anthropic, openai, responses
 from passgrid.core.models.replies import read_reply
 from passgrid.core.monitor.session import Monitor
@@ -38,6 +37,8 @@ from passgrid.core.reports import (
 from passgrid.core.settings import Choices
 from passgrid.core.sources import findings_of, open_source
 from passgrid.core.tasks import read_tasks
+from passgrid.core.vocabulary import steps
+from passgrid.core.vocabulary.events import Watch
 
 from support import ROOT, foreign
 from support.servers import chat, claude

@@ -10,10 +10,10 @@ from textual.binding import BindingType
 from textual.screen import Screen
 
 from passgrid.core.base.text import count
-from passgrid.core.events import PaceChanged, Slot
 from passgrid.core.recording.feeds import Feed, Replay
 from passgrid.core.runner.controls import Controls
-from passgrid.core.state import ERROR
+from passgrid.core.vocabulary.events import PaceChanged, Slot
+from passgrid.core.vocabulary.state import ERROR
 from passgrid.tui import clipboard
 from passgrid.tui.base_app import BaseApp
 from passgrid.tui.board import Board

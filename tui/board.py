@@ -13,17 +13,17 @@ from rich.cells import cell_len
 
 from passgrid.core.base.text import one_line
 from passgrid.core.diagnosis.trials import Trials
-from passgrid.core.events import Slot
 from passgrid.core.recording import library
 from passgrid.core.recording.feeds import Feed, Replay
 from passgrid.core.runner.controls import Controls
-from passgrid.core.state import FAIL, State
 from passgrid.core.stats.decisions import Versus, all_gates, comparisons
 from passgrid.core.stats.figures import Moment, Tracker
 from passgrid.core.stats.flips import find_flips
 from passgrid.core.stats.forecast import Forecast, Remaining, forecast, remaining
 from passgrid.core.stats.gates import Gate
 from passgrid.core.stats.tasks import TaskCounts
+from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.state import FAIL, State
 
 if TYPE_CHECKING:
     from passgrid.core.diagnosis.diagnoser import Diagnoser

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from passgrid.core.events import StopRule
 from passgrid.core.stats.figures import Figures, Moment
+from passgrid.core.vocabulary.events import StopRule
 from passgrid.tui.lines import Line, Span, fit, spread
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"

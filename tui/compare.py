@@ -12,7 +12,7 @@ from textual.screen import Screen
 
 from passgrid.core.base.text import count, one_line
 from passgrid.core.reports.comparison import Contrast
-from passgrid.core.state import NAMES
+from passgrid.core.vocabulary.state import NAMES
 from passgrid.tui.base_app import BaseApp
 from passgrid.tui.grid.layout import CELL_STYLES, Standing
 from passgrid.tui.keys import key

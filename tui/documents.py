@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration, money
-from passgrid.core.events import Slot, Step, Task, TrialDetail
-from passgrid.core.state import ERROR, FAIL, NAMES, PASS, PENDING, RUNNING
-from passgrid.core.steps import arguments_text
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.events import Slot, Step, Task, TrialDetail
+from passgrid.core.vocabulary.state import ERROR, FAIL, NAMES, PASS, PENDING, RUNNING
+from passgrid.core.vocabulary.steps import arguments_text
+from passgrid.core.vocabulary.values import as_text
 from passgrid.tui.board import Board
 from passgrid.tui.lines import Line, joined
 from passgrid.tui.theme import Theme

@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from itertools import accumulate, chain, zip_longest
 
 from passgrid.core.base.text import one_line
-from passgrid.core.events import Slot, Step, TrialDetail
+from passgrid.core.vocabulary.events import Slot, Step, TrialDetail
 from passgrid.tui.board import Board
 from passgrid.tui.documents import (
     modes_text,

@@ -20,7 +20,7 @@ from passgrid.core.net.requests import expand_headers, parse_json, send
 from passgrid.core.net.trouble import Kind, Trouble
 from passgrid.core.settings import AgentSettings
 from passgrid.core.trial import Verdict, failed
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.values import as_text
 from passgrid.core.workspace import Workspace
 
 _CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")

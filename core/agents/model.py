@@ -14,9 +14,9 @@ from passgrid.core.models.client import ModelClient
 from passgrid.core.models.messages import Reply, ToolCall, ToolResult, ToolSpec
 from passgrid.core.models.transcript import Offer, model_step, tool_step
 from passgrid.core.settings import AgentSettings
-from passgrid.core.steps import offered
 from passgrid.core.trial import Verdict, failed
-from passgrid.core.values import as_text, json_in
+from passgrid.core.vocabulary.steps import offered
+from passgrid.core.vocabulary.values import as_text, json_in
 from passgrid.core.workspace import Workspace
 
 _ACTION_RULES = (

@@ -8,12 +8,12 @@ import numpy as np
 
 from passgrid.core.base.errors import NoVerdict, PassgridError, describe
 from passgrid.core.base.text import last_line
-from passgrid.core.events import Outcome
 from passgrid.core.settings import Settings
-from passgrid.core.steps import amount
 from passgrid.core.trial import Result, Verdict, failed
 from passgrid.core.user_code import Callee, Function, source_of, user_traceback
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.events import Outcome
+from passgrid.core.vocabulary.steps import amount
+from passgrid.core.vocabulary.values import as_text
 from passgrid.core.workspace import Workspace
 
 

@@ -14,12 +14,12 @@ from passgrid.core import placeholders
 from passgrid.core.agents.command import CommandAgent, describe_exit
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.campaign import as_flag
-from passgrid.core.events import NO_USAGE, Case
 from passgrid.core.importers.assembly import arrange
 from passgrid.core.importers.discovery import Importer
 from passgrid.core.secrets import Secrets
 from passgrid.core.settings import Settings
 from passgrid.core.trial import PASSED, Verdict, no_verdict
+from passgrid.core.vocabulary.events import NO_USAGE, Case
 from passgrid.core.workspace import Workspace
 
 

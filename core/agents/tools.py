@@ -17,7 +17,7 @@ from passgrid.core.base.errors import NoVerdict, PassgridError, describe
 from passgrid.core.base.text import listing
 from passgrid.core.models.messages import ToolCall, ToolResult, ToolSpec
 from passgrid.core.user_code import Callee, Function
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.values import as_text
 from passgrid.core.workspace import Workspace
 
 

@@ -18,10 +18,10 @@ from passgrid.core.net.connections import checked_url
 from passgrid.core.net.requests import expand_headers, parse_json, send
 from passgrid.core.net.trouble import Kind, Trouble
 from passgrid.core.settings import AgentSettings
-from passgrid.core.steps import usage_from
 from passgrid.core.tasks import field_of
 from passgrid.core.trial import Verdict, failed
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.steps import usage_from
+from passgrid.core.vocabulary.values import as_text
 from passgrid.core.workspace import Workspace
 
 _USUAL_ANSWER_KEYS = (

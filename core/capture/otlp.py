@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from passgrid.core.capture.server import MOST_BODY_BYTES, Exchange
 from passgrid.core.capture.spans import Span
 from passgrid.core.models.messages import objects, table
-from passgrid.core.steps import amount
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.steps import amount
+from passgrid.core.vocabulary.values import as_text
 
 _PROTOBUF = "application/x-protobuf"
 SIGNALS = ("traces", "logs", "metrics")

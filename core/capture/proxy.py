@@ -13,7 +13,6 @@ import httpx
 
 from passgrid.core.capture.server import Exchange
 from passgrid.core.capture.tampering import Tamperer
-from passgrid.core.events import Step
 from passgrid.core.models import anthropic, openai, responses
 from passgrid.core.models.client import provider_of
 from passgrid.core.models.messages import objects, table
@@ -25,8 +24,9 @@ from passgrid.core.net.requests import MOST_REPLY_BYTES, parse_json
 from passgrid.core.net.trouble import Kind, Trouble
 from passgrid.core.secrets import looks_secret
 from passgrid.core.settings import AgentSettings
-from passgrid.core.steps import offered
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.events import Step
+from passgrid.core.vocabulary.steps import offered
+from passgrid.core.vocabulary.values import as_text
 from passgrid.core.workspace import Workspace
 
 # Where each SDK would have gone by itself.

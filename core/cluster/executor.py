@@ -19,9 +19,9 @@ from passgrid.core.base.errors import describe
 from passgrid.core.cluster import on_worker
 from passgrid.core.cluster.checks import CONNECT_SECONDS, quieten_dask
 from passgrid.core.cluster.messages import Order, Told
-from passgrid.core.events import Event, Outcome, Worker, WorkersChanged
 from passgrid.core.runner.executor import LocalExecutor
 from passgrid.core.trial import Reporter, TrialLog, Verdict
+from passgrid.core.vocabulary.events import Event, Outcome, Worker, WorkersChanged
 
 _LOOK_SECONDS = 0.5
 _PATIENCE_SECONDS = 3.0

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import msgspec
 
-from passgrid.core.events import NO_USAGE, Task, TrialDetail, Usage
 from passgrid.core.settings import Settings
 from passgrid.core.trial import Verdict
+from passgrid.core.vocabulary.events import NO_USAGE, Task, TrialDetail, Usage
 
 
 class Order(msgspec.Struct):

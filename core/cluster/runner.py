@@ -21,11 +21,11 @@ from passgrid.core.agents import build_agent
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.cluster.messages import Order, Told
 from passgrid.core.detail import detail_of
-from passgrid.core.events import NO_USAGE
 from passgrid.core.graders import build_grader
 from passgrid.core.recording.writer import encode
 from passgrid.core.runner.executor import ABANDONED, LocalExecutor, share_environment
 from passgrid.core.trial import Reporter, TrialLog, Verdict, no_verdict
+from passgrid.core.vocabulary.events import NO_USAGE
 
 IDLE_SECONDS = 30.0
 _SECONDS_TO_CLEAR_UP = 8.0

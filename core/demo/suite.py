@@ -9,8 +9,8 @@ from functools import cache
 from typing import Any
 
 from passgrid.core.demo.desk import LATE_CREDIT, Desk, changes_in
-from passgrid.core.events import Task
 from passgrid.core.trial import Result, Trial
+from passgrid.core.vocabulary.events import Task
 
 SYSTEM_PROMPT = (
     "You work a shop's support desk. Deal with every request in the ticket by calling tools, and "

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 from passgrid.core.diagnosis.facts import Facts
 from passgrid.core.diagnosis.suspects import ABOUT_THE_ENVIRONMENT, Suspect
-from passgrid.core.state import Note
+from passgrid.core.vocabulary.state import Note
 
 PARTIES = ("agent", "environment", "grader", "infrastructure", "none")
 _OUTAGE = re.compile(

@@ -12,7 +12,7 @@ from passgrid.core.base.text import one_line
 from passgrid.core.diagnosis.differences import differing_arguments, differing_fields
 from passgrid.core.diagnosis.tool_names import named_as_writing
 from passgrid.core.diagnosis.trace import Call, Trace
-from passgrid.core.steps import canonical, summary
+from passgrid.core.vocabulary.steps import canonical, summary
 
 Key = tuple[Any, ...]  # A call's key, and for a second such call also its number.
 Masks = dict[str, set[str]]  # For each tool, the arguments that vary among passing trials.

@@ -14,8 +14,8 @@ from passgrid.core.diagnosis.facts import Facts
 from passgrid.core.diagnosis.study import Study, study
 from passgrid.core.diagnosis.suspects import Evidence, Ranker, Suspect
 from passgrid.core.diagnosis.trials import Trials
-from passgrid.core.events import Slot
-from passgrid.core.state import FAIL, PASS, State
+from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.state import FAIL, PASS, State
 
 
 @dataclass(frozen=True)

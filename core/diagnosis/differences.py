@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from passgrid.core.base.text import one_line
-from passgrid.core.steps import canonical
+from passgrid.core.vocabulary.steps import canonical
 
 Difference = tuple[str, tuple[str, str]]  # A field's name; this trial's value and the others'.
 _ABSENT = object()

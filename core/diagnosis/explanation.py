@@ -16,11 +16,11 @@ from passgrid.core.diagnosis.measures.base import Finding, Measure, Pointer, Sub
 from passgrid.core.diagnosis.measures.validity import hopeless
 from passgrid.core.diagnosis.modes import group_of
 from passgrid.core.diagnosis.suspects import Suspect
-from passgrid.core.events import Slot
-from passgrid.core.state import ERROR
 from passgrid.core.stats.flips import find_flips
 from passgrid.core.stats.intervals import Interval, one_task
 from passgrid.core.stats.rounds import check_rounds
+from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.state import ERROR
 
 _MOST_FINDINGS = 5
 _MOST_OF_ONE_MEASURE = 3

@@ -10,7 +10,7 @@ from passgrid.core.diagnosis import signs
 from passgrid.core.diagnosis.bounds import Breach, Rules
 from passgrid.core.diagnosis.deviations import Deviation
 from passgrid.core.diagnosis.trace import Trace
-from passgrid.core.events import Slot
+from passgrid.core.vocabulary.events import Slot
 
 Offer = frozenset[tuple[str, str]]  # Each tool's name and the digest of its schema.
 

@@ -7,8 +7,8 @@ from difflib import get_close_matches
 from passgrid.core.base.text import count, one_line
 from passgrid.core.diagnosis.trace import Trace
 from passgrid.core.diagnosis.trials import Trials
-from passgrid.core.state import ERROR, FAIL, PASS
 from passgrid.core.stats.gates import Gate
+from passgrid.core.vocabulary.state import ERROR, FAIL, PASS
 
 
 def bounds_gate(trials: Trials) -> Gate:

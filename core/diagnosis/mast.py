@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from passgrid.core.base.text import head_and_tail, one_line
-from passgrid.core.events import Task, TrialDetail
-from passgrid.core.steps import summary
+from passgrid.core.vocabulary.events import Task, TrialDetail
+from passgrid.core.vocabulary.steps import summary
 
 
 class Mode(NamedTuple):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from passgrid.core.diagnosis.trials import Trials
-from passgrid.core.state import FAIL, PASS
 from passgrid.core.stats.comparison import Comparison, Side
+from passgrid.core.vocabulary.state import FAIL, PASS
 
 
 class ModeChange(NamedTuple):

@@ -10,8 +10,8 @@ from passgrid.core.diagnosis import signs
 from passgrid.core.diagnosis.bounds import Rules
 from passgrid.core.diagnosis.tool_names import named_as_writing
 from passgrid.core.diagnosis.trace import Trace
-from passgrid.core.events import TrialDetail
-from passgrid.core.state import Note
+from passgrid.core.vocabulary.events import TrialDetail
+from passgrid.core.vocabulary.state import Note
 
 # From the most telling to the least. A trial goes by the first of its modes.
 GROUPS = {

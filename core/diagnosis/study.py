@@ -17,8 +17,8 @@ from passgrid.core.diagnosis.suspects import Evidence
 from passgrid.core.diagnosis.tool_names import named_as_writing
 from passgrid.core.diagnosis.trace import Trace
 from passgrid.core.diagnosis.trials import Trials
-from passgrid.core.events import Slot
-from passgrid.core.state import FAIL, PASS
+from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.state import FAIL, PASS
 
 _MOST_REFERENCES = 30
 _MOST_PEERS = 4

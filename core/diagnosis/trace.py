@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from passgrid.core.events import Step, TrialDetail
-from passgrid.core.steps import canonical
+from passgrid.core.vocabulary.events import Step, TrialDetail
+from passgrid.core.vocabulary.steps import canonical
 
 # Many harnesses hand an error to the model as an ordinary result.
 _reads_as_error = re.compile(

@@ -9,8 +9,8 @@ import numpy as np
 from passgrid.core.diagnosis.bounds import Rules
 from passgrid.core.diagnosis.modes import modes_of
 from passgrid.core.diagnosis.trace import Trace
-from passgrid.core.events import Slot, TrialDetail
-from passgrid.core.state import FAIL, PASS, State
+from passgrid.core.vocabulary.events import Slot, TrialDetail
+from passgrid.core.vocabulary.state import FAIL, PASS, State
 
 Reader = Callable[[int], TrialDetail | None]  # From a detail's offset.
 

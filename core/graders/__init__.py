@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from passgrid.core import user_code
 from passgrid.core.base.errors import PassgridError, suggest
-from passgrid.core.events import Task
 from passgrid.core.graders.base import Grader
 from passgrid.core.graders.check import CheckGrader
 from passgrid.core.graders.matching import MATCHERS, MatchGrader
@@ -17,6 +16,7 @@ from passgrid.core.graders.python import PythonGrader
 from passgrid.core.graders.weighted import WeightedGrader
 from passgrid.core.settings import Check, Settings
 from passgrid.core.tasks import field_of
+from passgrid.core.vocabulary.events import Task
 
 
 def build_grader(

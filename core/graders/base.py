@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from passgrid.core.events import Task
 from passgrid.core.trial import Verdict
+from passgrid.core.vocabulary.events import Task
 from passgrid.core.workspace import Workspace
 
 

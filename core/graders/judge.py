@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from passgrid.core import placeholders
 from passgrid.core.base.errors import NoVerdict, PassgridError
 from passgrid.core.base.text import head_and_tail, one_line
-from passgrid.core.events import Outcome, Task
 from passgrid.core.models.client import ModelClient
 from passgrid.core.net.trouble import Kind, Trouble
 from passgrid.core.prices import priced
 from passgrid.core.settings import Settings
 from passgrid.core.tasks import field_of
 from passgrid.core.trial import Verdict, failed
-from passgrid.core.values import as_text, json_in
+from passgrid.core.vocabulary.events import Outcome, Task
+from passgrid.core.vocabulary.values import as_text, json_in
 from passgrid.core.workspace import Workspace
 
 _INSTRUCTIONS = """\

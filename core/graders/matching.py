@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.patterns import user_pattern
 from passgrid.core.base.text import one_line
-from passgrid.core.events import Task
 from passgrid.core.trial import PASSED, Verdict, failed
-from passgrid.core.values import json_in
+from passgrid.core.vocabulary.events import Task
+from passgrid.core.vocabulary.values import json_in
 from passgrid.core.workspace import Workspace
 
 _NUMBER = re.compile(

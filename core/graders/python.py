@@ -10,9 +10,9 @@ import numpy as np
 from passgrid.core.agents.python import is_fault, verdict_of
 from passgrid.core.base.errors import NoVerdict, describe
 from passgrid.core.base.text import one_line
-from passgrid.core.events import Task
 from passgrid.core.trial import Result, Verdict, failed
 from passgrid.core.user_code import Callee, Function, user_traceback
+from passgrid.core.vocabulary.events import Task
 from passgrid.core.workspace import Workspace
 
 

@@ -8,11 +8,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from passgrid.core import events
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count, head_and_tail, listing, natural_key, one_line
-from passgrid.core.events import DEFAULT_CONDITION, Case, Event, Header, Outcome, StopRule, Task
 from passgrid.core.importers.base import Batch
+from passgrid.core.vocabulary import events
+from passgrid.core.vocabulary.events import (
+    DEFAULT_CONDITION,
+    Case,
+    Event,
+    Header,
+    Outcome,
+    StopRule,
+    Task,
+)
 
 MOST_SLOTS = 20_000_000
 _SECONDS_A_RESULT = 0.05  # For a replay of results that have no times.

@@ -15,13 +15,13 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import listing, one_line
-from passgrid.core.events import NO_USAGE, Case, Outcome, Step
 from passgrid.core.models import anthropic, openai
 from passgrid.core.models.messages import Message, Reply, objects, table
 from passgrid.core.models.transcript import NO_TOOLS, Transcript
 from passgrid.core.settings import Choices
-from passgrid.core.steps import amount, usage_from
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Step
+from passgrid.core.vocabulary.steps import amount, usage_from
+from passgrid.core.vocabulary.values import as_text
 
 _PASS_WORDS = (
     "true t yes y pass passed p success succeeded successful ok correct c resolved solved "

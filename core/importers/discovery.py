@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import head_and_tail, natural_key, one_line
-from passgrid.core.events import Case
 from passgrid.core.importers import (
     harbor,
     inspect_log,
@@ -32,6 +31,7 @@ from passgrid.core.importers.outcome_table import NotATable
 from passgrid.core.recording.reader import is_recording
 from passgrid.core.recording.writer import encode
 from passgrid.core.settings import Choices
+from passgrid.core.vocabulary.events import Case
 
 UNDERSTOOD = (
     "passgrid reads its own recordings, Inspect logs, Harbor jobs, Terminal-Bench, tau-bench, "

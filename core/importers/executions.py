@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from passgrid.core import events
-from passgrid.core.events import Case, Event, Outcome, Slot, TrialDetail
 from passgrid.core.importers.assembly import Grid, Place, result_events
-from passgrid.core.state import PASS, State
 from passgrid.core.stats.figures import Tracker
+from passgrid.core.vocabulary import events
+from passgrid.core.vocabulary.events import Case, Event, Outcome, Slot, TrialDetail
+from passgrid.core.vocabulary.state import PASS, State
 
 Details = Callable[[Slot], TrialDetail | None]
 

@@ -12,7 +12,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from passgrid.core.base.text import count, listing
-from passgrid.core.events import NO_USAGE, Case, Outcome, Step
 from passgrid.core.importers.base import Batch, timed
 from passgrid.core.importers.json_stream import Broken, whole
 from passgrid.core.models.messages import (
@@ -25,8 +24,9 @@ from passgrid.core.models.messages import (
     text_of,
 )
 from passgrid.core.models.transcript import NO_TOOLS, model_step, tool_step
-from passgrid.core.steps import amount, kept_text, usage_from
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Step
+from passgrid.core.vocabulary.steps import amount, kept_text, usage_from
+from passgrid.core.vocabulary.values import as_text
 
 
 def recognises(top: dict[str, Any]) -> bool:

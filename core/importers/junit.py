@@ -15,11 +15,11 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing
-from passgrid.core.events import Case, Outcome
 from passgrid.core.importers.base import Batch
 from passgrid.core.importers.json_stream import Broken
-from passgrid.core.steps import amount, usage_from
 from passgrid.core.tables import read_text
+from passgrid.core.vocabulary.events import Case, Outcome
+from passgrid.core.vocabulary.steps import amount, usage_from
 
 _REPEAT = re.compile(
     r"(?P<test>.*?)\[(?:(?P<parameters>.*)-)?(?P<attempt>\d{1,6})-(?P<of>\d{1,6})\]", re.DOTALL

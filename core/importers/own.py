@@ -6,10 +6,10 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from passgrid.core.events import Case, Slot, TrialFinished
 from passgrid.core.importers.base import Batch
 from passgrid.core.recording.reader import Recording
-from passgrid.core.state import CODES, PASS
+from passgrid.core.vocabulary.events import Case, Slot, TrialFinished
+from passgrid.core.vocabulary.state import CODES, PASS
 
 
 def read(batch: Batch) -> None:

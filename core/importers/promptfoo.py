@@ -6,12 +6,12 @@ from collections import defaultdict
 from typing import Any
 
 from passgrid.core.base.text import one_line
-from passgrid.core.events import Case, Outcome
 from passgrid.core.importers.base import Batch
 from passgrid.core.importers.json_stream import whole
 from passgrid.core.models.messages import objects, table
-from passgrid.core.steps import amount, usage_from
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.events import Case, Outcome
+from passgrid.core.vocabulary.steps import amount, usage_from
+from passgrid.core.vocabulary.values import as_text
 
 _ERROR = 2
 

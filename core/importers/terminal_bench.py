@@ -6,12 +6,12 @@ import re
 from typing import Any
 
 from passgrid.core.base.text import count, listing
-from passgrid.core.events import Case, Outcome
 from passgrid.core.importers.base import Batch, timed
 from passgrid.core.importers.json_stream import pieces
 from passgrid.core.models.messages import table
-from passgrid.core.steps import usage_from
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.events import Case, Outcome
+from passgrid.core.vocabulary.steps import usage_from
+from passgrid.core.vocabulary.values import as_text
 
 
 def recognises(top: dict[str, Any]) -> bool:

@@ -19,8 +19,8 @@ from passgrid.core.models.messages import (
     text_of,
 )
 from passgrid.core.settings import ModelSettings
-from passgrid.core.steps import amount, usage_from
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.steps import amount, usage_from
+from passgrid.core.vocabulary.values import as_text
 
 PATH = "/v1/messages"
 KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from passgrid.core.events import NO_USAGE, Usage
-from passgrid.core.steps import json_or_text
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.events import NO_USAGE, Usage
+from passgrid.core.vocabulary.steps import json_or_text
+from passgrid.core.vocabulary.values import as_text
 
 
 class ToolCall(Struct, frozen=True):

@@ -17,8 +17,8 @@ from passgrid.core.models.messages import (
     text_of,
 )
 from passgrid.core.settings import ModelSettings
-from passgrid.core.steps import usage_from
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.steps import usage_from
+from passgrid.core.vocabulary.values import as_text
 
 PATH = "/chat/completions"
 KEY_VARIABLES = ("OPENAI_API_KEY",)

@@ -15,8 +15,8 @@ from passgrid.core.models.messages import (
     table,
     text_of,
 )
-from passgrid.core.steps import usage_from
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.steps import usage_from
+from passgrid.core.vocabulary.values import as_text
 
 
 def read_item(item: dict[str, Any]) -> Message:

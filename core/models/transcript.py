@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from passgrid.core.base.text import one_line
-from passgrid.core.events import Step
 from passgrid.core.models.messages import Message, Reply, ToolCall, ToolResult
-from passgrid.core.steps import bounded, kept_text
+from passgrid.core.vocabulary.events import Step
+from passgrid.core.vocabulary.steps import bounded, kept_text
 
 Offer = tuple[list[str], list[str]]  # Tools' names, and the digests of their schemas.
 NO_TOOLS: Offer = ([], [])

@@ -11,8 +11,8 @@ import msgspec
 from passgrid.core.diagnosis.bounds import Rules
 from passgrid.core.diagnosis.modes import modes_of
 from passgrid.core.diagnosis.trace import Trace
-from passgrid.core.events import NO_USAGE, Outcome, Step, TrialDetail, Usage
-from passgrid.core.state import Note
+from passgrid.core.vocabulary.events import NO_USAGE, Outcome, Step, TrialDetail, Usage
+from passgrid.core.vocabulary.state import Note
 
 REMEMBERED_IDS = 50_000
 ALL_RUNS = "all"

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from statistics import pstdev
 from typing import NamedTuple
 
-from passgrid.core import events
 from passgrid.core.base.units import percent
-from passgrid.core.events import Outcome, TrialFinished
 from passgrid.core.monitor.gauges import Gauge, Rolling
-from passgrid.core.state import CODES, NO_DETAIL, State
 from passgrid.core.stats.drift import RUNS_BETWEEN_FALSE_ALARMS
 from passgrid.core.stats.intervals import one_task
+from passgrid.core.vocabulary import events
+from passgrid.core.vocabulary.events import Outcome, TrialFinished
+from passgrid.core.vocabulary.state import CODES, NO_DETAIL, State
 
 MOST_KINDS, MOST_MODES = 200, 20
 KIND_WINDOW = 100

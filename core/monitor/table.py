@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing, name_key, one_line
-from passgrid.core.events import NO_USAGE, Outcome, Step
 from passgrid.core.importers.base import read_verdict
 from passgrid.core.importers.outcome_table import (
     SCORE_NAMES,
@@ -25,9 +24,10 @@ from passgrid.core.monitor.lines import Lines
 from passgrid.core.monitor.records import Records
 from passgrid.core.monitor.runs import ALL_RUNS, Recent, Run
 from passgrid.core.settings import Choices
-from passgrid.core.steps import amount, step_from, usage_from
 from passgrid.core.tables import Row
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.events import NO_USAGE, Outcome, Step
+from passgrid.core.vocabulary.steps import amount, step_from, usage_from
+from passgrid.core.vocabulary.values import as_text
 
 _NAMES = {
     # In a stream an id names one run, not a kind of task.

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from passgrid.core.base.text import one_line
 from passgrid.core.capture.otlp import Evaluation, Export
 from passgrid.core.capture.spans import Span, steps_of
-from passgrid.core.events import NO_USAGE, Outcome
 from passgrid.core.importers.base import read_verdict
 from passgrid.core.monitor.runs import ALL_RUNS, Recent, Run
 from passgrid.core.settings import Choices
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.events import NO_USAGE, Outcome
+from passgrid.core.vocabulary.values import as_text
 
 # After a run has its root span and a verdict, other evaluators get this long to add theirs.
 _SETTLE_SECONDS = 2.0

@@ -13,9 +13,9 @@ from typing import Any
 from passgrid.core.base.errors import NoVerdict
 from passgrid.core.base.text import one_line
 from passgrid.core.base.units import duration
-from passgrid.core.events import Outcome
-from passgrid.core.steps import amount
 from passgrid.core.trial import Verdict, failed, no_verdict
+from passgrid.core.vocabulary.events import Outcome
+from passgrid.core.vocabulary.steps import amount
 
 LONGEST_WAIT_SECONDS = 300.0
 _OUT_OF_MONEY = re.compile(

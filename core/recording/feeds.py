@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from passgrid.core.events import Slot, TrialDetail, TrialFinished
 from passgrid.core.recording.reader import Position, Recording
-from passgrid.core.state import State
 from passgrid.core.stats.figures import Tracker
 from passgrid.core.stats.flips import find_flips
+from passgrid.core.vocabulary.events import Slot, TrialDetail, TrialFinished
+from passgrid.core.vocabulary.state import State
 
 _LONGEST_GAP_SECONDS = 2.0
 _SECONDS_A_RUN = 0.02

@@ -15,13 +15,13 @@ from typing import IO
 
 import msgspec
 
-from passgrid.core import events
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import count, listing
-from passgrid.core.events import FORMAT, Event, Header, Slot, TrialDetail
 from passgrid.core.monitor.state import MonitorState
 from passgrid.core.recording.writer import encode, has_writer
-from passgrid.core.state import NO_DETAIL, InconsistentEvent, State
+from passgrid.core.vocabulary import events
+from passgrid.core.vocabulary.events import FORMAT, Event, Header, Slot, TrialDetail
+from passgrid.core.vocabulary.state import NO_DETAIL, InconsistentEvent, State
 
 _DETAIL_PREFIX = b'{"type":"detail"'
 _MOST_UNPACKED_BYTES = 16 * 2**30

@@ -12,8 +12,8 @@ from pathlib import Path
 import msgspec
 
 from passgrid.core.base.errors import PassgridError, os_cause
-from passgrid.core.events import Event, Header
-from passgrid.core.values import plain
+from passgrid.core.vocabulary.events import Event, Header
+from passgrid.core.vocabulary.values import plain
 
 _SYNC_SECONDS = 0.5
 _ELSEWHERE = "Choose another place with --record."

@@ -14,19 +14,19 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import aligned, count, listing, one_line, printable
 from passgrid.core.base.units import duration, money, percent
 from passgrid.core.diagnosis.mode_changes import ModeChange
-from passgrid.core.events import StopRule
 from passgrid.core.reports.findings import Findings
 from passgrid.core.reports.json_form import SCHEMA, difference_dict
 from passgrid.core.reports.markdown import code, markdown_table
 from passgrid.core.reports.text import wrapped
 from passgrid.core.settings import MEASURED_KEYS, flattened
-from passgrid.core.state import State
 from passgrid.core.stats.comparison import Comparison, Side
 from passgrid.core.stats.decisions import Versus, comparison_gates
 from passgrid.core.stats.figures import tally
 from passgrid.core.stats.gates import Gate
 from passgrid.core.stats.repeats import Repeats
 from passgrid.core.stats.tasks import mean_of
+from passgrid.core.vocabulary.events import StopRule
+from passgrid.core.vocabulary.state import State
 
 _HEADLINES = {
     "better": "B is better than A",

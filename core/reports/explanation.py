@@ -13,9 +13,9 @@ from passgrid.core.base.units import percent
 from passgrid.core.diagnosis.blame import PARTIES
 from passgrid.core.diagnosis.explanation import Explanation, ModeRate
 from passgrid.core.diagnosis.measures.base import NEEDS_STEPS, Finding
-from passgrid.core.events import DEFAULT_CONDITION
 from passgrid.core.reports.markdown import code, markdown_table
 from passgrid.core.reports.text import span, wrapped
+from passgrid.core.vocabulary.events import DEFAULT_CONDITION
 
 MOST_ROWS = 12
 _PLAIN = re.compile(r"(?:[^\W_]|[,.:;()%'+–×-])*")

@@ -7,9 +7,9 @@ from typing import Any
 
 from passgrid.core.diagnosis.explanation import Explanation, ModeRate
 from passgrid.core.diagnosis.measures.base import Pointer
-from passgrid.core.events import Slot
 from passgrid.core.reports.json_form import SCHEMA
 from passgrid.core.stats.gates import Gate
+from passgrid.core.vocabulary.events import Slot
 
 
 def as_dict(found: Explanation, warnings: Sequence[str], gates: Sequence[Gate]) -> dict[str, Any]:

@@ -12,9 +12,9 @@ from xml.etree import ElementTree
 import numpy as np
 
 from passgrid.core.base.text import printable
-from passgrid.core.events import Slot
 from passgrid.core.reports.findings import Findings
-from passgrid.core.state import ERROR, FAIL, MISSING, NAMES, PASS, SKIPPED, State
+from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.state import ERROR, FAIL, MISSING, NAMES, PASS, SKIPPED, State
 
 _TAGS = {FAIL: "failure", ERROR: "error", SKIPPED: "skipped"}
 

@@ -16,15 +16,15 @@ from passgrid.core.base.units import duration, money, points
 from passgrid.core.diagnosis.bounds import Rules
 from passgrid.core.diagnosis.gate import bounds_gate
 from passgrid.core.diagnosis.trials import Reader, Trials
-from passgrid.core.events import StopRule
 from passgrid.core.recording import library
-from passgrid.core.state import ERROR, FAIL, MISSING, PASS, UNFINISHED, State
 from passgrid.core.stats.decisions import Versus, all_gates, comparisons
 from passgrid.core.stats.figures import Tracker
 from passgrid.core.stats.flips import find_flips
 from passgrid.core.stats.forecast import forecast
 from passgrid.core.stats.gates import Gate
 from passgrid.core.stats.tasks import TaskCounts, commonest_notes
+from passgrid.core.vocabulary.events import StopRule
+from passgrid.core.vocabulary.state import ERROR, FAIL, MISSING, PASS, UNFINISHED, State
 
 _SLOW_FACTOR = 10
 _SLOW_SECONDS = 5

@@ -14,14 +14,14 @@ from passgrid.core.base.text import head_and_tail, printable
 from passgrid.core.base.units import duration, money
 from passgrid.core.diagnosis.diagnoser import Diagnoser
 from passgrid.core.diagnosis.explanation import Explanation
-from passgrid.core.events import Slot
 from passgrid.core.reports.explanation import flips_sentence, sections
 from passgrid.core.reports.findings import ConditionFindings, Findings
 from passgrid.core.reports.text import headline, rate_rows
-from passgrid.core.state import FAIL, MISSING, NAMES, PASS
 from passgrid.core.stats import intervals
 from passgrid.core.stats.repeats import repeat_sizes
-from passgrid.core.steps import arguments_text
+from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.state import FAIL, MISSING, NAMES, PASS
+from passgrid.core.vocabulary.steps import arguments_text
 
 MOST_DETAIL_CHARACTERS = 40_000_000
 _MOST_TEXT_CHARACTERS = 6_000

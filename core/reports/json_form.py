@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from passgrid.core.reports.findings import ConditionFindings, Findings
-from passgrid.core.state import ERROR, PASS
 from passgrid.core.stats import intervals
 from passgrid.core.stats.comparison import Comparison
 from passgrid.core.stats.repeats import Repeat, repeat_sizes
 from passgrid.core.stats.tasks import letters
+from passgrid.core.vocabulary.state import ERROR, PASS
 
 SCHEMA = 1
 

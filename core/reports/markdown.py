@@ -10,8 +10,8 @@ from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import percent
 from passgrid.core.reports.findings import Findings
 from passgrid.core.reports.text import headline, rate_rows, span
-from passgrid.core.state import ERROR, FAIL
 from passgrid.core.stats.tasks import letters
+from passgrid.core.vocabulary.state import ERROR, FAIL
 
 # Keeps the whole well under a comment's 65,536 characters.
 _MOST_ROWS = 40

@@ -8,13 +8,13 @@ from typing import Any
 
 from passgrid.core.base.text import aligned, count, one_line, printable
 from passgrid.core.base.units import percent
-from passgrid.core.events import Outcome
 from passgrid.core.monitor.gauges import Rolling
 from passgrid.core.monitor.state import VERDICTS_TO_LEARN, Kind, MonitorState
 from passgrid.core.reports.json_form import SCHEMA
 from passgrid.core.reports.text import span, wrapped
 from passgrid.core.stats.drift import RUNS_BETWEEN_FALSE_ALARMS
 from passgrid.core.stats.intervals import Interval
+from passgrid.core.vocabulary.events import Outcome
 
 _MOST_ROWS = 8
 

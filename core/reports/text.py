@@ -10,10 +10,10 @@ import numpy as np
 from passgrid.core.base.text import aligned, count, listing, one_line, printable
 from passgrid.core.base.units import duration, money, percent, points
 from passgrid.core.reports.findings import ConditionFindings, Findings
-from passgrid.core.state import ERROR, FAIL
 from passgrid.core.stats.intervals import Interval
 from passgrid.core.stats.repeats import Repeat
 from passgrid.core.stats.tasks import letters
+from passgrid.core.vocabulary.state import ERROR, FAIL
 
 _MOST_TASKS = 8
 _MOST_LETTERS = 20

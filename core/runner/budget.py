@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from passgrid.core.base.units import duration, money
-from passgrid.core.events import Slot
-from passgrid.core.state import FAIL, PASS, State
+from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.state import FAIL, PASS, State
 
 
 class _Cap(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from multiprocessing.connection import Connection
 from typing import Any, Protocol
 
-from passgrid.core.events import Slot, TrialDetail
+from passgrid.core.vocabulary.events import Slot, TrialDetail
 
 
 class Controls(Protocol):

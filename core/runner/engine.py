@@ -11,10 +11,8 @@ import msgspec
 import numpy as np
 from anyio.abc import TaskGroup
 
-from passgrid.core import events
 from passgrid.core.base.errors import describe
 from passgrid.core.base.seeds import trial_seed
-from passgrid.core.events import Outcome, Slot, Stopped, TrialDetail
 from passgrid.core.runner.budget import Budget
 from passgrid.core.runner.executor import Executor, pause_before
 from passgrid.core.runner.halts import Halt, Halts
@@ -23,9 +21,11 @@ from passgrid.core.runner.schedule import Schedule
 from passgrid.core.runner.throttle import Throttle
 from passgrid.core.runner.workers import News, Worker
 from passgrid.core.settings import Settings
-from passgrid.core.state import ERROR, FAIL, PASS
 from passgrid.core.trial import Reporter, TrialLog, Verdict, no_verdict
 from passgrid.core.user_code import restoring_prints
+from passgrid.core.vocabulary import events
+from passgrid.core.vocabulary.events import Outcome, Slot, Stopped, TrialDetail
+from passgrid.core.vocabulary.state import ERROR, FAIL, PASS
 
 TICK_SECONDS = 0.25
 _CUT_OFF = Verdict(Outcome.UNFINISHED, reason="cut off before it finished")

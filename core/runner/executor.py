@@ -24,13 +24,13 @@ from passgrid.core.base.errors import NoVerdict, describe
 from passgrid.core.base.patterns import user_pattern
 from passgrid.core.base.text import head_and_tail, last_line
 from passgrid.core.base.units import duration
-from passgrid.core.events import Outcome, Task
-from passgrid.core.faults import Faults
 from passgrid.core.graders.base import Grader
 from passgrid.core.process.capture import Capture
 from passgrid.core.recording.library import slug
 from passgrid.core.settings import Hook, Settings
 from passgrid.core.trial import PASSED, Reporter, TrialLog, Verdict, failed, no_verdict
+from passgrid.core.vocabulary.events import Outcome, Task
+from passgrid.core.vocabulary.faults import Faults
 from passgrid.core.workspace import Site, Workspace
 
 NOTHING_TO_GRADE_BY = (

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from passgrid.core.events import Outcome, Slot
 from passgrid.core.trial import Verdict
+from passgrid.core.vocabulary.events import Outcome, Slot
 
 ERROR_STREAK = 20
 OPENING_TRIALS = 10

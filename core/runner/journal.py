@@ -7,14 +7,14 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from passgrid.core import events
 from passgrid.core.base.text import one_line
 from passgrid.core.detail import detail_of
-from passgrid.core.events import NO_USAGE, Event, Outcome, TrialDetail, Usage
 from passgrid.core.recording.writer import RecordingFailed
 from passgrid.core.secrets import Secrets
-from passgrid.core.state import NO_DETAIL, State
 from passgrid.core.trial import TrialLog, Verdict
+from passgrid.core.vocabulary import events
+from passgrid.core.vocabulary.events import NO_USAGE, Event, Outcome, TrialDetail, Usage
+from passgrid.core.vocabulary.state import NO_DETAIL, State
 
 
 class Sink(Protocol):

@@ -17,7 +17,6 @@ from passgrid.core.agents import build_agent
 from passgrid.core.agents.command import locate
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import one_line
-from passgrid.core.events import NO_USAGE, Task, Usage
 from passgrid.core.graders import build_grader
 from passgrid.core.prices import priced_trial
 from passgrid.core.runner import checks, earlier
@@ -28,6 +27,7 @@ from passgrid.core.stats.forecast import reach_warning
 from passgrid.core.tasks import read_tasks, select
 from passgrid.core.trial import TrialLog
 from passgrid.core.user_code import Function
+from passgrid.core.vocabulary.events import NO_USAGE, Task, Usage
 
 DEFAULT_JOBS = 8
 _PICKED_FOR_BAD_LUCK = (

@@ -15,15 +15,15 @@ from passgrid.core.base.text import count, name_key, one_line
 from passgrid.core.diagnosis import mast
 from passgrid.core.diagnosis.measures.base import Checks
 from passgrid.core.diagnosis.trials import Trials
-from passgrid.core.events import Outcome, Slot, TrialDetail
 from passgrid.core.graders import build_grader
 from passgrid.core.runner.executor import LocalExecutor
 from passgrid.core.runner.resume import current_settings
 from passgrid.core.settings import Settings
-from passgrid.core.state import FAIL, PASS
 from passgrid.core.trial import PASSED, Reporter, TrialLog, Verdict
 from passgrid.core.user_code import restoring_prints
-from passgrid.core.values import json_in
+from passgrid.core.vocabulary.events import Outcome, Slot, TrialDetail
+from passgrid.core.vocabulary.state import FAIL, PASS
+from passgrid.core.vocabulary.values import json_in
 from passgrid.core.workspace import Site, Workspace
 
 Item = TypeVar("Item")

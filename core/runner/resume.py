@@ -10,11 +10,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from passgrid.core import campaign, events, fingerprint
+from passgrid.core import campaign, fingerprint
 from passgrid.core import settings as settings_module
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing, one_line
-from passgrid.core.events import Task
 from passgrid.core.recording import library
 from passgrid.core.recording.reader import Recording
 from passgrid.core.recording.writer import Writer
@@ -22,8 +21,10 @@ from passgrid.core.runner.plan import Plan, prepare, suite_for
 from passgrid.core.runner.session import Session, recorded_settings
 from passgrid.core.secrets import Secrets, unmask_data
 from passgrid.core.settings import MEASURED_KEYS, Settings, flattened, merge_agent
-from passgrid.core.state import FAIL, PASS, State
 from passgrid.core.tasks import select
+from passgrid.core.vocabulary import events
+from passgrid.core.vocabulary.events import Task
+from passgrid.core.vocabulary.state import FAIL, PASS, State
 
 _FOR_ONE_RUN = ("display", "format", "dry_run")
 

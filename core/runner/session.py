@@ -13,9 +13,7 @@ from typing import Any
 import anyio
 import msgspec
 
-from passgrid.core import events
 from passgrid.core.detail import detail_of
-from passgrid.core.events import Slot, TrialDetail
 from passgrid.core.recording import library
 from passgrid.core.recording.reader import Recording
 from passgrid.core.recording.writer import Writer
@@ -23,7 +21,9 @@ from passgrid.core.runner.engine import Engine
 from passgrid.core.runner.executor import Executor
 from passgrid.core.runner.journal import Journal
 from passgrid.core.runner.plan import Plan
-from passgrid.core.state import ERROR, State
+from passgrid.core.vocabulary import events
+from passgrid.core.vocabulary.events import Slot, TrialDetail
+from passgrid.core.vocabulary.state import ERROR, State
 
 
 def recorded_settings(plan: Plan) -> dict[str, Any]:

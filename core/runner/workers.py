@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import anyio
 
-from passgrid.core.events import Slot
 from passgrid.core.runner.journal import Journal
 from passgrid.core.trial import TrialLog
+from passgrid.core.vocabulary.events import Slot
 
 _MOST_LOOKS_A_TICK = 100
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from passgrid.core.state import FAIL, PASS, State
 from passgrid.core.stats.figures import mean_rate, tally
 from passgrid.core.stats.intervals import Floats, Interval, first_true
 from passgrid.core.stats.rounds import check_rounds
+from passgrid.core.vocabulary.state import FAIL, PASS, State
 
 _BETS = (0.05, 0.1, 0.2, 0.4, 0.8)
 _FARTHEST_ROUND = 100_000

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from passgrid.core.base.units import signed_points
-from passgrid.core.events import StopRule
-from passgrid.core.state import ERROR, FAIL, PASS, State
 from passgrid.core.stats.comparison import Comparison, Side
 from passgrid.core.stats.figures import Figures
 from passgrid.core.stats.gates import Gate, judge
 from passgrid.core.stats.intervals import Interval
+from passgrid.core.vocabulary.events import StopRule
+from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, State
 
 
 class Versus(NamedTuple):

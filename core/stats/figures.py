@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from passgrid.core.events import Slot, StopRule
-from passgrid.core.state import ERROR, FAIL, PASS, Prefix, State
 from passgrid.core.stats import intervals
 from passgrid.core.stats.betting import LowerBound
 from passgrid.core.stats.intervals import ANYTHING, Counts, Interval
 from passgrid.core.stats.repeats import Repeat, Repeats
 from passgrid.core.stats.rounds import RoundCheck, check_rounds
+from passgrid.core.vocabulary.events import Slot, StopRule
+from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, Prefix, State
 
 _CHART_POINTS = 60
 

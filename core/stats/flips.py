@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from passgrid.core.state import FAIL, PASS
+from passgrid.core.vocabulary.state import FAIL, PASS
 
 
 class Flips(NamedTuple):

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from passgrid.core.base.units import points
-from passgrid.core.events import StopRule
-from passgrid.core.state import ERROR, PASS, State
 from passgrid.core.stats import intervals
 from passgrid.core.stats.betting import LowerBound, evidence_needed, stake
 from passgrid.core.stats.decisions import rounds_to_settle
 from passgrid.core.stats.figures import Tracker, tally
 from passgrid.core.stats.intervals import Floats, Interval
+from passgrid.core.vocabulary.events import StopRule
+from passgrid.core.vocabulary.state import ERROR, PASS, State
 
 # Before there are results: tasks whose rates follow Beta(0.664, 0.352), as in a published study.
 TYPICAL_RATE, TYPICAL_VARIANCE, _TYPICAL_POOLING = 0.654, 0.114, 1.016

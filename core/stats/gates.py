@@ -8,11 +8,11 @@ import numpy as np
 
 from passgrid.core.base.text import count, listing
 from passgrid.core.base.units import percent
-from passgrid.core.events import StopRule
-from passgrid.core.state import State
 from passgrid.core.stats.figures import Figures
 from passgrid.core.stats.intervals import Interval
 from passgrid.core.stats.tasks import TaskCounts
+from passgrid.core.vocabulary.events import StopRule
+from passgrid.core.vocabulary.state import State
 
 _VERDICTS = {True: "pass", False: "fail", None: "undecided"}
 _WORDS = {"pass": "passed", "fail": "FAILED", "undecided": "undecided"}

@@ -5,10 +5,10 @@ from __future__ import annotations
 import bisect
 from typing import NamedTuple
 
-from passgrid.core.events import StopRule
 from passgrid.core.stats.comparison import lower_bound
 from passgrid.core.stats.figures import Figures
 from passgrid.core.stats.forecast import TYPICAL_RATE, TYPICAL_VARIANCE, Outlook
+from passgrid.core.vocabulary.events import StopRule
 
 _FARTHEST_ROUND = 5_000
 _FEWEST_ROUNDS = StopRule(1).min_attempts

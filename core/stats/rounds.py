@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from passgrid.core.state import FAIL, PASS
+from passgrid.core.vocabulary.state import FAIL, PASS
 
 # Stricter than the interval's own level, since a false alarm costs the user more rounds.
 _FALSE_ALARMS = 0.01

@@ -6,9 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.events import DEFAULT_CONDITION, FORMAT, Header, Stopped, StopRule, Task
-from passgrid.core.state import ERROR, FAIL, PASS, RoundPlan, State
 from passgrid.core.stats.figures import Tracker
+from passgrid.core.vocabulary.events import (
+    DEFAULT_CONDITION,
+    FORMAT,
+    Header,
+    Stopped,
+    StopRule,
+    Task,
+)
+from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, RoundPlan, State
 
 _SHAPE = "Give one row for each task and one column for each attempt, holding 1, 0 or NaN."
 

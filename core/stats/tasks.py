@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from passgrid.core.state import ERROR, FAIL, PASS, SKIPPED, State
 from passgrid.core.stats.intervals import Counts
+from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, SKIPPED, State
 
 _LETTERS = bytes.maketrans(bytes(range(8)), b"---PFEE-")
 

@@ -11,7 +11,7 @@ from typing import Any
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import name_key
 from passgrid.core.tables.row import Row, names_a_column, pick_wrapped_list, repeated_name
-from passgrid.core.values import Decimal
+from passgrid.core.vocabulary.values import Decimal
 
 _SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _GAP = re.compile(r"(?:[\s,\x1e]+|(?://|#)[^\n]*|/\*.*?\*/)*", re.DOTALL)

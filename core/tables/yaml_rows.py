@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.tables import json_rows
 from passgrid.core.tables.row import Row, repeated_name
-from passgrid.core.values import Decimal
+from passgrid.core.vocabulary.values import Decimal
 
 if TYPE_CHECKING:
     import yaml

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pytest import approx
 
 from passgrid.core.capture.spans import Span, steps_of
-from passgrid.core.events import Step, Usage
+from passgrid.core.vocabulary.events import Step, Usage
 
 from support.traces import call, explained, trial
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from passgrid.core.events import Step
+from passgrid.core.vocabulary.events import Step
 
 from support import public_data
 from support.traces import call, explained, planted, trial

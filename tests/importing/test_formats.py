@@ -8,9 +8,9 @@ import pytest
 
 import passgrid
 from passgrid import PassgridError
-from passgrid.core.events import Slot
 from passgrid.core.importers import inspect_log
 from passgrid.core.sources import open_source
+from passgrid.core.vocabulary.events import Slot
 
 from support import foreign, outcomes, report_of, write
 from support import passgrid as command

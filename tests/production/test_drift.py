@@ -5,9 +5,9 @@ from statistics import median
 import pytest
 from pytest import approx
 
-from passgrid.core.events import Outcome, StopRule, TrialFinished, Watch
 from passgrid.core.monitor.state import MonitorState
 from passgrid.core.stats.drift import Detector
+from passgrid.core.vocabulary.events import Outcome, StopRule, TrialFinished, Watch
 
 from support.recordings import header
 

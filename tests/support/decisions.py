@@ -4,11 +4,11 @@ from collections import Counter
 
 import numpy as np
 
-from passgrid.core.events import StopRule
-from passgrid.core.state import FAIL, PASS, RoundPlan, State
 from passgrid.core.stats import planning
 from passgrid.core.stats.comparison import Comparison
 from passgrid.core.stats.figures import Tracker
+from passgrid.core.vocabulary.events import StopRule
+from passgrid.core.vocabulary.state import FAIL, PASS, RoundPlan, State
 
 from support.recordings import header
 from support.simulation import population

@@ -2,12 +2,12 @@
 
 import sys
 
-from passgrid.core import events
 from passgrid.core.diagnosis.diagnoser import Diagnoser
 from passgrid.core.diagnosis.explanation import Explanation
-from passgrid.core.events import Outcome, Step, StopRule, Task, Usage
 from passgrid.core.reports.explanation_json import as_dict
 from passgrid.core.sources import findings_of, open_source
+from passgrid.core.vocabulary import events
+from passgrid.core.vocabulary.events import Outcome, Step, StopRule, Task, Usage
 
 from support import ROOT
 from support.recordings import header, record

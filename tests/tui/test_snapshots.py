@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from passgrid.core.events import StopRule
 from passgrid.core.recording.catalogue import catalogue
 from passgrid.core.reports.comparison import Contrast
 from passgrid.core.sources import findings_of, open_source
+from passgrid.core.vocabulary.events import StopRule
 from passgrid.tui.compare import CompareApp
 from passgrid.tui.picker import PickerApp
 

@@ -7,10 +7,19 @@ from typing import NamedTuple
 
 from passgrid.core.base.text import count
 from passgrid.core.base.units import percent
-from passgrid.core.state import ERROR, FAIL, MISSING, NAMES, PASS, PENDING, RUNNING, SKIPPED
 from passgrid.core.stats import intervals
 from passgrid.core.stats.figures import mean_rate
 from passgrid.core.stats.intervals import Interval
+from passgrid.core.vocabulary.state import (
+    ERROR,
+    FAIL,
+    MISSING,
+    NAMES,
+    PASS,
+    PENDING,
+    RUNNING,
+    SKIPPED,
+)
 from passgrid.tui.grid.rows import Group, Indices, Rows
 from passgrid.tui.lines import Line, Span, fit, on
 from passgrid.tui.theme import Theme

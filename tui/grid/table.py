@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from passgrid.core.base.text import one_line
-from passgrid.core.events import Slot
-from passgrid.core.state import ERROR, FAIL
+from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.state import ERROR, FAIL
 from passgrid.tui.grid.layout import Cursor, Layout, Standing
 from passgrid.tui.grid.rows import Indices, Rows
 from passgrid.tui.lines import Line, clip, clip_name, fit, interval_bar, on, short_span, width_of

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from passgrid.core.state import FAIL, PENDING, RUNNING
+from passgrid.core.vocabulary.state import FAIL, PENDING, RUNNING
 from passgrid.tui.grid.layout import Cursor, Layout, Standing
 from passgrid.tui.grid.rows import Indices, Rows
 from passgrid.tui.lines import Line, clip_name

@@ -8,7 +8,7 @@ from textual import events
 from textual.binding import BindingType
 
 from passgrid.core.base.text import count, one_line
-from passgrid.core.events import Slot
+from passgrid.core.vocabulary.events import Slot
 from passgrid.tui.board import Board
 from passgrid.tui.grid.layout import Cursor, Layout
 from passgrid.tui.grid.ribbon import Ribbon

@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.screen import Screen
 
-from passgrid.core.events import Slot
+from passgrid.core.vocabulary.events import Slot
 from passgrid.tui.board import Board
 from passgrid.tui.keys import key
 from passgrid.tui.widgets.bars import Banner, Footer

@@ -16,9 +16,9 @@ from passgrid.core.base.text import aligned, count, one_line
 from passgrid.core.base.units import percent
 from passgrid.core.diagnosis.explanation import Explanation, ModeRate
 from passgrid.core.diagnosis.measures.base import Finding, Pointer
-from passgrid.core.events import Slot
 from passgrid.core.reports.explanation import Section, flips_sentence, sections
-from passgrid.core.state import FAIL, PASS
+from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.state import FAIL, PASS
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line, clip, fit, meter, short_span, wrapped
 from passgrid.tui.screens.base import InnerScreen

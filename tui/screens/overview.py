@@ -11,7 +11,7 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from passgrid.core.base.text import one_line
-from passgrid.core.events import Slot
+from passgrid.core.vocabulary.events import Slot
 from passgrid.tui.documents import outcome_line
 from passgrid.tui.grid.rows import ORDERS, STATES
 from passgrid.tui.grid.widget import Grid

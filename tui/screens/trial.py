@@ -8,8 +8,8 @@ import numpy as np
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from passgrid.core.events import Slot
-from passgrid.core.state import FAIL, PASS, RUNNING
+from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.state import FAIL, PASS, RUNNING
 from passgrid.tui.documents import outcome_line, trial_document
 from passgrid.tui.keys import key
 from passgrid.tui.screens.base import InnerScreen

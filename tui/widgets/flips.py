@@ -8,8 +8,8 @@ from textual.message import Message
 
 from passgrid.core.base.text import one_line
 from passgrid.core.base.units import clock
-from passgrid.core.events import Slot
-from passgrid.core.state import FAIL
+from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.state import FAIL
 from passgrid.tui.board import Flip
 from passgrid.tui.lines import Line, clip_name, fit, on, wrapped
 from passgrid.tui.widgets.scroller import Chooser

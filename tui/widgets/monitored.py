@@ -10,12 +10,12 @@ from textual.message import Message
 
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import clock, money, percent
-from passgrid.core.events import Outcome, StopRule
 from passgrid.core.monitor.state import Alarm, Failure, Kind, MonitorState
 from passgrid.core.reports.monitored import mode_rates, promise, worst_kinds
-from passgrid.core.state import NAMES
 from passgrid.core.stats.figures import Moment
 from passgrid.core.stats.intervals import one_task
+from passgrid.core.vocabulary.events import Outcome, StopRule
+from passgrid.core.vocabulary.state import NAMES
 from passgrid.tui.charts import history_chart
 from passgrid.tui.grid.layout import CELL_STYLES
 from passgrid.tui.lines import (

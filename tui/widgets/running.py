@@ -8,7 +8,7 @@ from textual.message import Message
 
 from passgrid.core.base.text import one_line
 from passgrid.core.base.units import duration
-from passgrid.core.events import Slot
+from passgrid.core.vocabulary.events import Slot
 from passgrid.tui.lines import Line, clip, clip_name, wrapped
 from passgrid.tui.widgets.scroller import Chooser
 

@@ -12,8 +12,8 @@ from passgrid.core.base.units import percent
 from passgrid.core.diagnosis.diagnoser import Diagnosis
 from passgrid.core.diagnosis.facts import Facts
 from passgrid.core.diagnosis.study import Study
-from passgrid.core.events import Outcome, Slot
-from passgrid.core.state import State
+from passgrid.core.vocabulary.events import Outcome, Slot
+from passgrid.core.vocabulary.state import State
 
 NEEDS_STEPS = "No tool calls are recorded. Use --capture, $PASSGRID_STEPS or trial.tool()."
 # Many measures are looked at together, so one must be this many standard errors out to speak up.

@@ -13,8 +13,8 @@ from passgrid.core.base.units import percent
 from passgrid.core.diagnosis.measures.base import CLEAR, Finding, Measure, Subject, pointers
 from passgrid.core.stats.intervals import Floats, first_true
 from passgrid.core.stats.repeats import Repeats
-from passgrid.core.steps import amount
 from passgrid.core.tasks import field_of
+from passgrid.core.vocabulary.steps import amount
 
 _LENGTH_FIELDS = ("minutes", "steps", "length", "human_minutes", "seconds", "hours")
 _FEWEST_TASKS, _FEWEST_FOR_A_FIT = 4, 8

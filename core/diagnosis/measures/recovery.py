@@ -19,7 +19,7 @@ from passgrid.core.diagnosis.measures.base import (
     pointers,
     share,
 )
-from passgrid.core.events import Outcome
+from passgrid.core.vocabulary.events import Outcome
 
 
 def error_recovery(subject: Subject) -> Measure:

@@ -8,7 +8,7 @@ import numpy as np
 
 from passgrid.core.base.units import duration, money
 from passgrid.core.diagnosis.measures.base import Measure, Subject, share
-from passgrid.core.state import FAIL, PASS
+from passgrid.core.vocabulary.state import FAIL, PASS
 
 _KINDS: dict[str, tuple[str, str, Callable[[float], str]]] = {
     "duration": ("seconds", "Time", duration),

@@ -14,7 +14,7 @@ from passgrid.core.diagnosis.measures.base import (
     pointers,
     share,
 )
-from passgrid.core.events import Outcome
+from passgrid.core.vocabulary.events import Outcome
 
 _FEWEST_TRIES = 3
 

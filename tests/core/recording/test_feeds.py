@@ -3,14 +3,14 @@ from pathlib import Path
 
 from pytest import approx
 
-from passgrid.core import events
-from passgrid.core.events import Slot
 from passgrid.core.recording import feeds
 from passgrid.core.recording.feeds import Follow, Replay
 from passgrid.core.recording.reader import Recording
 from passgrid.core.recording.writer import Writer, encode
-from passgrid.core.state import UNFINISHED
 from passgrid.core.stats.figures import Tracker
+from passgrid.core.vocabulary import events
+from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.state import UNFINISHED
 
 from support.recordings import campaign, fold, record
 

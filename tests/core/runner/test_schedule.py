@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from passgrid.core.events import RoundPlanned, TrialFinished, TrialStarted
 from passgrid.core.settings import Condition, Settings
-from passgrid.core.state import ERROR, PASS, UNFINISHED
 from passgrid.core.stats.figures import Tracker
+from passgrid.core.vocabulary.events import RoundPlanned, TrialFinished, TrialStarted
+from passgrid.core.vocabulary.state import ERROR, PASS, UNFINISHED
 
 from support.simulation import Simulation, population
 

@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from passgrid.core import events
 from passgrid.core.base.seeds import round_order
-from passgrid.core.events import Outcome, Slot
+from passgrid.core.vocabulary import events
+from passgrid.core.vocabulary.events import Outcome, Slot
 
 # What a slot can be. Everything from PASS up is settled; the counted prefix holds only those.
 PENDING: Final = 0

@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 
 from passgrid.core.base.text import head_and_tail, one_line, storable
-from passgrid.core.events import Step, Usage
-from passgrid.core.values import as_text, plain
+from passgrid.core.vocabulary.events import Step, Usage
+from passgrid.core.vocabulary.values import as_text, plain
 
 MOST_STEP_CHARACTERS = 32_000
 _KINDS = {

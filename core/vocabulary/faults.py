@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from passgrid.core.steps import json_or_text
-from passgrid.core.values import as_text
+from passgrid.core.vocabulary.steps import json_or_text
+from passgrid.core.vocabulary.values import as_text
 
 _ERRORS: dict[str, tuple[type[Exception], str]] = {
     "timeout": (TimeoutError, "the call to {} timed out"),
