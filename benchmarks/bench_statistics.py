@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from passgrid.core.settings import Settings
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.stats.figures import Tracker
 from passgrid.core.vocabulary.events import TrialFinished
 

@@ -31,10 +31,10 @@ def command(
       passgrid compare baseline.jsonl latest --fail-if-worse
       passgrid compare 'latest#current' 'latest#new-prompt' --format markdown
     """
-    from passgrid.core import campaign
     from passgrid.core.diagnosis.mode_changes import mode_changes
+    from passgrid.core.input.settings import campaign
+    from passgrid.core.input.settings.schema import Choices
     from passgrid.core.reports import comparison
-    from passgrid.core.settings import Choices
     from passgrid.core.sources import findings_of, open_source
     from passgrid.core.vocabulary.events import StopRule
 

@@ -36,8 +36,8 @@ def command(fast: bool, **options: Any) -> int:
     screen = ScreenProcess.if_likely(options)
     load_numpy()
     from passgrid.cli.live import launch
-    from passgrid.core import campaign
     from passgrid.core.demo import agent, suite
+    from passgrid.core.input.settings import campaign
     from passgrid.core.runner.plan import prepare
 
     flags = given(options)

@@ -63,10 +63,11 @@ def command(
     """
     from dataclasses import replace
 
-    from passgrid.core import campaign, settings
     from passgrid.core.diagnosis.diagnoser import Diagnoser
     from passgrid.core.diagnosis.explanation import Explanation
     from passgrid.core.diagnosis.measures.base import Checks
+    from passgrid.core.input.settings import campaign
+    from passgrid.core.input.settings import schema as settings
     from passgrid.core.reports import explanation, explanation_json
     from passgrid.core.sources import findings_of, open_source
 

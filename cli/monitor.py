@@ -55,8 +55,8 @@ def command(file: Path | None, listen: str | None, once: bool, form: str, **opti
       passgrid monitor --listen 4318
     """
     from passgrid.cli.monitoring import attend, print_summary
+    from passgrid.core.input.settings.schema import Choices
     from passgrid.core.monitor.session import Monitor, held_to
-    from passgrid.core.settings import Choices
     from passgrid.core.sources import findings_of, open_source
     from passgrid.core.vocabulary.events import Watch
 

@@ -52,7 +52,7 @@ def command(pilot: str | None, form: str, **options: Any) -> None:
       passgrid plan --tasks 50 --precision 3% --trial-cost 0.04
       passgrid plan latest --min-rate 60% --difference 5%
     """
-    from passgrid.core import campaign
+    from passgrid.core.input.settings import campaign
     from passgrid.core.stats import planning
 
     asked = campaign.from_flags(
@@ -136,11 +136,11 @@ def _starting_point(
     pilot: str | None, options: dict[str, Any]
 ) -> tuple[Suite, float | None, float | None, int]:
     """The suite, one trial's seconds and dollars, and how many run at once."""
-    from passgrid.core.settings import Choices
+    from passgrid.core.input.settings.schema import Choices
+    from passgrid.core.input.tasks import read_tasks
     from passgrid.core.sources import findings_of, open_source
     from passgrid.core.stats.planning import Suite
     from passgrid.core.stats.tasks import mean_of
-    from passgrid.core.tasks import read_tasks
 
     written, seconds, cost, jobs = options["tasks"], None, None, 8
     tasks = written and (

@@ -30,8 +30,8 @@ def command(sources: tuple[str, ...], speed: float | None, display: str, **choic
       passgrid replay latest --speed 4
     """
     from passgrid.cli.displays import choose, view
+    from passgrid.core.input.settings.schema import Choices
     from passgrid.core.recording.feeds import Replay
-    from passgrid.core.settings import Choices
     from passgrid.core.sources import open_source
 
     with open_source(*sources or ["latest"], choices=Choices(**choices)) as recording:

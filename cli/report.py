@@ -38,8 +38,8 @@ def command(sources: tuple[str, ...], form: str, output: Path | None, **options:
     """
     from dataclasses import replace
 
-    from passgrid.core import campaign
-    from passgrid.core.settings import Choices
+    from passgrid.core.input.settings import campaign
+    from passgrid.core.input.settings.schema import Choices
     from passgrid.core.sources import findings_of, open_source
     from passgrid.core.vocabulary.events import StopRule
 

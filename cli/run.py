@@ -34,9 +34,9 @@ def command(files: tuple[str, ...], **options: Any) -> int:
     screen = ScreenProcess.if_likely(options)
     load_numpy()
     from passgrid.cli.live import launch
-    from passgrid.core import campaign
+    from passgrid.core.input.settings import campaign
+    from passgrid.core.input.settings.schema import AGENT_KINDS
     from passgrid.core.runner.plan import prepare
-    from passgrid.core.settings import AGENT_KINDS
 
     if len(files) > 1:
         raise PassgridError(

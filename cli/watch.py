@@ -34,7 +34,7 @@ def command(source: str, display: str, form: str, idle: str, **choices: Any) -> 
     from passgrid.cli.displays import choose, view
     from passgrid.core.base.units import parse_duration
     from passgrid.core.following import follow
-    from passgrid.core.settings import Choices
+    from passgrid.core.input.settings.schema import Choices
 
     patience, display = parse_duration(idle, "--idle"), choose(display)
     feed = follow(

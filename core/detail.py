@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from passgrid.core.base.text import head_and_tail
-from passgrid.core.secrets import Secrets
+from passgrid.core.input.secrets import Secrets
 from passgrid.core.trial import TrialLog
 from passgrid.core.vocabulary.events import Step, TrialDetail
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.input.settings.schema import Choices
 from passgrid.core.recording.feeds import Feed, Follow
 from passgrid.core.recording.reader import Recording, is_recording
-from passgrid.core.settings import Choices
 from passgrid.core.sources import Source, import_sources
 from passgrid.core.vocabulary.events import Slot, TrialDetail
 
@@ -78,7 +78,7 @@ class OtherTool(Feed):
     ) -> None:
         """With no mark of its end, a source is over once nothing has changed for `idle` seconds."""
         from passgrid.core.importers.discovery import Importer, NothingYet
-        from passgrid.core.importers.json_stream import Broken
+        from passgrid.core.input.files.json_stream import Broken
 
         self._source, self._idle, self._importer = source, idle, Importer(choices)
         self._due, self._over, told = 0.0, False, False

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import listing
+from passgrid.core.input.settings.schema import Choices
 from passgrid.core.recording import library
 from passgrid.core.recording.reader import Recording, is_recording
 from passgrid.core.reports.findings import Findings
-from passgrid.core.settings import Choices
 from passgrid.core.vocabulary.events import Event, TrialEvent
 
 if typing.TYPE_CHECKING:

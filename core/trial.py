@@ -13,8 +13,8 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar, cast
 
 from passgrid.core.base.text import last_line, name_key
+from passgrid.core.input.tasks import field_of
 from passgrid.core.process.capture import Capture
-from passgrid.core.tasks import field_of
 from passgrid.core.vocabulary import steps
 from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Step, Task, Usage
 from passgrid.core.vocabulary.faults import Faults

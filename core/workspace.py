@@ -17,15 +17,15 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from passgrid.core import placeholders
 from passgrid.core.base.errors import NoVerdict, describe, os_cause
 from passgrid.core.base.text import name_key
+from passgrid.core.input import placeholders
+from passgrid.core.input.secrets import Secrets
+from passgrid.core.input.settings.schema import Hook, Settings
+from passgrid.core.input.tasks import field_of
 from passgrid.core.process.capture import Capture
 from passgrid.core.process.guardian import MARK
 from passgrid.core.process.supervisor import Child, Supervisor
-from passgrid.core.secrets import Secrets
-from passgrid.core.settings import Hook, Settings
-from passgrid.core.tasks import field_of
 from passgrid.core.trial import Reporter, Trial, TrialLog
 from passgrid.core.vocabulary.events import Task
 from passgrid.core.vocabulary.values import as_text

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from passgrid.cli.main import passgrid as commands
-from passgrid.core import campaign
+from passgrid.core.input.settings import campaign
 
 from support import ROOT, foreign, passgrid, write
 from support.servers import Scripted, chat

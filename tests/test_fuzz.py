@@ -12,13 +12,15 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from passgrid.core import campaign
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.calls.replies import read_reply
 from passgrid.core.capture import otlp
 from passgrid.core.diagnosis.diagnoser import Diagnoser
 from passgrid.core.diagnosis.explanation import Explanation
-from passgrid.core.models import anthropic, openai, responses
-from passgrid.core.models.replies import read_reply
+from passgrid.core.input.chat import anthropic, openai, responses
+from passgrid.core.input.settings import campaign
+from passgrid.core.input.settings.schema import Choices
+from passgrid.core.input.tasks import read_tasks
 from passgrid.core.monitor.session import Monitor
 from passgrid.core.monitor.table import TableSource
 from passgrid.core.monitor.traces import Assembler
@@ -34,9 +36,7 @@ from passgrid.core.reports import (
     monitored,
     text,
 )
-from passgrid.core.settings import Choices
 from passgrid.core.sources import findings_of, open_source
-from passgrid.core.tasks import read_tasks
 from passgrid.core.vocabulary import steps
 from passgrid.core.vocabulary.events import Watch
 

@@ -19,7 +19,7 @@ from textual.theme import BUILTIN_THEMES
 from textual.theme import Theme as TextualTheme
 
 from passgrid.core.base.errors import PassgridError, suggest
-from passgrid.core.tables import read_text
+from passgrid.core.input.files import read_text
 
 _BUNDLED = ("dark", "light", "colour-blind", "ascii")
 _NAMED_COLOURS = {"default", *(name for name, number in ANSI_COLOR_NAMES.items() if number < 16)}

@@ -10,8 +10,8 @@ from passgrid.core.agents.base import Agent
 from passgrid.core.agents.command import CommandAgent
 from passgrid.core.agents.python import PythonAgent
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.campaign import as_flag
-from passgrid.core.settings import AgentSettings, Settings
+from passgrid.core.input.settings.campaign import as_flag
+from passgrid.core.input.settings.schema import AgentSettings, Settings
 
 _UNSET = AgentSettings()
 _ONLY_FOR = {

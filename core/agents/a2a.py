@@ -11,14 +11,14 @@ from urllib.parse import quote
 import anyio
 import httpx
 
-from passgrid.core import placeholders
 from passgrid.core.base.errors import NoVerdict
-from passgrid.core.models.messages import objects, table
+from passgrid.core.calls.requests import expand_headers, parse_json, send
+from passgrid.core.input import placeholders
+from passgrid.core.input.chat.messages import objects, table
+from passgrid.core.input.settings.schema import AgentSettings
 from passgrid.core.net import trouble
 from passgrid.core.net.connections import below, checked_url
-from passgrid.core.net.requests import expand_headers, parse_json, send
 from passgrid.core.net.trouble import Kind, Trouble
-from passgrid.core.settings import AgentSettings
 from passgrid.core.trial import Verdict, failed
 from passgrid.core.vocabulary.values import as_text
 from passgrid.core.workspace import Workspace

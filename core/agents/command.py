@@ -9,10 +9,10 @@ import shutil
 import signal
 from pathlib import Path
 
-from passgrid.core import fingerprint, placeholders
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import last_line
-from passgrid.core.settings import Settings
+from passgrid.core.input import fingerprint, placeholders
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.trial import TrialLog, Verdict, failed, no_verdict
 from passgrid.core.workspace import Workspace
 

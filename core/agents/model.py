@@ -6,14 +6,14 @@ import json
 from pathlib import Path
 from typing import Any
 
-from passgrid.core import placeholders
 from passgrid.core.agents.tools import Toolbox
 from passgrid.core.base.errors import describe
 from passgrid.core.base.text import count
-from passgrid.core.models.client import ModelClient
-from passgrid.core.models.messages import Reply, ToolCall, ToolResult, ToolSpec
-from passgrid.core.models.transcript import Offer, model_step, tool_step
-from passgrid.core.settings import AgentSettings
+from passgrid.core.calls.client import ModelClient
+from passgrid.core.input import placeholders
+from passgrid.core.input.chat.messages import Reply, ToolCall, ToolResult, ToolSpec
+from passgrid.core.input.chat.transcript import Offer, model_step, tool_step
+from passgrid.core.input.settings.schema import AgentSettings
 from passgrid.core.trial import Verdict, failed
 from passgrid.core.vocabulary.steps import offered
 from passgrid.core.vocabulary.values import as_text, json_in

@@ -8,7 +8,7 @@ import numpy as np
 
 from passgrid.core.base.errors import NoVerdict, PassgridError, describe
 from passgrid.core.base.text import last_line
-from passgrid.core.settings import Settings
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.trial import Result, Verdict, failed
 from passgrid.core.user_code import Callee, Function, source_of, user_traceback
 from passgrid.core.vocabulary.events import Outcome

@@ -15,7 +15,7 @@ from passgrid.core import user_code
 from passgrid.core.agents.python import is_fault
 from passgrid.core.base.errors import NoVerdict, PassgridError, describe
 from passgrid.core.base.text import listing
-from passgrid.core.models.messages import ToolCall, ToolResult, ToolSpec
+from passgrid.core.input.chat.messages import ToolCall, ToolResult, ToolSpec
 from passgrid.core.user_code import Callee, Function
 from passgrid.core.vocabulary.values import as_text
 from passgrid.core.workspace import Workspace

@@ -10,15 +10,15 @@ from urllib.parse import quote
 
 import httpx
 
-from passgrid.core import placeholders
 from passgrid.core.base.text import listing
-from passgrid.core.models.messages import objects
+from passgrid.core.calls.requests import expand_headers, parse_json, send
+from passgrid.core.input import placeholders
+from passgrid.core.input.chat.messages import objects
+from passgrid.core.input.settings.schema import AgentSettings
+from passgrid.core.input.tasks import field_of
 from passgrid.core.net import trouble
 from passgrid.core.net.connections import checked_url
-from passgrid.core.net.requests import expand_headers, parse_json, send
 from passgrid.core.net.trouble import Kind, Trouble
-from passgrid.core.settings import AgentSettings
-from passgrid.core.tasks import field_of
 from passgrid.core.trial import Verdict, failed
 from passgrid.core.vocabulary.steps import usage_from
 from passgrid.core.vocabulary.values import as_text

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from passgrid.core.capture.server import MOST_BODY_BYTES, Exchange
 from passgrid.core.capture.spans import Span
-from passgrid.core.models.messages import objects, table
+from passgrid.core.input.chat.messages import objects, table
 from passgrid.core.vocabulary.steps import amount
 from passgrid.core.vocabulary.values import as_text
 

@@ -11,19 +11,19 @@ from urllib.parse import unquote
 
 import httpx
 
+from passgrid.core.calls.client import provider_of
+from passgrid.core.calls.replies import Readable, read_reply
+from passgrid.core.calls.requests import MOST_REPLY_BYTES, parse_json
 from passgrid.core.capture.server import Exchange
 from passgrid.core.capture.tampering import Tamperer
-from passgrid.core.models import anthropic, openai, responses
-from passgrid.core.models.client import provider_of
-from passgrid.core.models.messages import objects, table
-from passgrid.core.models.replies import Readable, read_reply
-from passgrid.core.models.transcript import NO_TOOLS, Offer, Transcript
+from passgrid.core.input.chat import anthropic, openai, responses
+from passgrid.core.input.chat.messages import objects, table
+from passgrid.core.input.chat.transcript import NO_TOOLS, Offer, Transcript
+from passgrid.core.input.secrets import looks_secret
+from passgrid.core.input.settings.schema import AgentSettings
 from passgrid.core.net import trouble
 from passgrid.core.net.connections import checked_url
-from passgrid.core.net.requests import MOST_REPLY_BYTES, parse_json
 from passgrid.core.net.trouble import Kind, Trouble
-from passgrid.core.secrets import looks_secret
-from passgrid.core.settings import AgentSettings
 from passgrid.core.vocabulary.events import Step
 from passgrid.core.vocabulary.steps import offered
 from passgrid.core.vocabulary.values import as_text

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from passgrid.core.base.text import one_line
-from passgrid.core.models.messages import objects, parse_arguments, table
+from passgrid.core.input.chat.messages import objects, parse_arguments, table
 from passgrid.core.vocabulary.events import NO_USAGE, Step, Usage
 from passgrid.core.vocabulary.steps import bounded, kept_text, offered, usage_from
 from passgrid.core.vocabulary.values import as_text

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from passgrid.core.base.errors import describe
-from passgrid.core.models.messages import objects, table, text_of
-from passgrid.core.models.transcript import Transcript
+from passgrid.core.input.chat.messages import objects, table, text_of
+from passgrid.core.input.chat.transcript import Transcript
 from passgrid.core.vocabulary.faults import Faults
 from passgrid.core.vocabulary.steps import offered
 from passgrid.core.vocabulary.values import as_text

@@ -11,7 +11,7 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.capture.otlp_listener import OtlpListener
 from passgrid.core.capture.proxy import ProxyListener, upstreams
 from passgrid.core.capture.server import Listener, LoopbackServer
-from passgrid.core.settings import Settings
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.workspace import Workspace
 
 

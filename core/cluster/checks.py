@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing, one_line
 from passgrid.core.base.version import VERSION
-from passgrid.core.campaign import as_flag
-from passgrid.core.settings import Settings
+from passgrid.core.input.settings.campaign import as_flag
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.user_code import Function
 
 CONNECT_SECONDS = 10

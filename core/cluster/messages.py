@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from passgrid.core.settings import Settings
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.trial import Verdict
 from passgrid.core.vocabulary.events import NO_USAGE, Task, TrialDetail, Usage
 

@@ -14,8 +14,8 @@ from passgrid.core.graders.check import CheckGrader
 from passgrid.core.graders.matching import MATCHERS, MatchGrader
 from passgrid.core.graders.python import PythonGrader
 from passgrid.core.graders.weighted import WeightedGrader
-from passgrid.core.settings import Check, Settings
-from passgrid.core.tasks import field_of
+from passgrid.core.input.settings.schema import Check, Settings
+from passgrid.core.input.tasks import field_of
 from passgrid.core.vocabulary.events import Task
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from passgrid.core.agents.command import NO_VERDICT_CODES, describe_exit, locate
 from passgrid.core.base.errors import NoVerdict
 from passgrid.core.base.text import last_line
+from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.process.capture import Capture
-from passgrid.core.settings import Hook, Settings
 from passgrid.core.trial import PASSED, Verdict, failed
 from passgrid.core.vocabulary.events import Task
 from passgrid.core.workspace import Workspace

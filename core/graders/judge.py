@@ -8,14 +8,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from passgrid.core import placeholders
 from passgrid.core.base.errors import NoVerdict, PassgridError
 from passgrid.core.base.text import head_and_tail, one_line
-from passgrid.core.models.client import ModelClient
+from passgrid.core.calls.client import ModelClient
+from passgrid.core.input import placeholders
+from passgrid.core.input.prices import priced
+from passgrid.core.input.settings.schema import Settings
+from passgrid.core.input.tasks import field_of
 from passgrid.core.net.trouble import Kind, Trouble
-from passgrid.core.prices import priced
-from passgrid.core.settings import Settings
-from passgrid.core.tasks import field_of
 from passgrid.core.trial import Verdict, failed
 from passgrid.core.vocabulary.events import Outcome, Task
 from passgrid.core.vocabulary.values import as_text, json_in

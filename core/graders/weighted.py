@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from passgrid.core import placeholders
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import one_line
 from passgrid.core.graders.base import Grader
 from passgrid.core.graders.matching import MATCHERS
-from passgrid.core.settings import Check, Settings
-from passgrid.core.tasks import field_of
+from passgrid.core.input import placeholders
+from passgrid.core.input.settings.schema import Check, Settings
+from passgrid.core.input.tasks import field_of
 from passgrid.core.trial import Verdict, failed
 from passgrid.core.vocabulary.events import Outcome, Task
 from passgrid.core.vocabulary.values import as_text

@@ -15,10 +15,10 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import listing, one_line
-from passgrid.core.models import anthropic, openai
-from passgrid.core.models.messages import Message, Reply, objects, table
-from passgrid.core.models.transcript import NO_TOOLS, Transcript
-from passgrid.core.settings import Choices
+from passgrid.core.input.chat import anthropic, openai
+from passgrid.core.input.chat.messages import Message, Reply, objects, table
+from passgrid.core.input.chat.transcript import NO_TOOLS, Transcript
+from passgrid.core.input.settings.schema import Choices
 from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Step
 from passgrid.core.vocabulary.steps import amount, usage_from
 from passgrid.core.vocabulary.values import as_text

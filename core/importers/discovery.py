@@ -26,11 +26,11 @@ from passgrid.core.importers import (
     terminal_bench,
 )
 from passgrid.core.importers.base import Batch
-from passgrid.core.importers.json_stream import Broken, pieces
 from passgrid.core.importers.outcome_table import NotATable
+from passgrid.core.input.files.json_stream import Broken, pieces
+from passgrid.core.input.settings.schema import Choices
 from passgrid.core.recording.reader import is_recording
 from passgrid.core.recording.writer import encode
-from passgrid.core.settings import Choices
 from passgrid.core.vocabulary.events import Case
 
 UNDERSTOOD = (

@@ -13,8 +13,7 @@ from msgspec.structs import replace
 
 from passgrid.core.base.text import count, listing
 from passgrid.core.importers.base import Batch, timed
-from passgrid.core.importers.json_stream import Broken, whole
-from passgrid.core.models.messages import (
+from passgrid.core.input.chat.messages import (
     Message,
     Reply,
     ToolCall,
@@ -23,7 +22,8 @@ from passgrid.core.models.messages import (
     table,
     text_of,
 )
-from passgrid.core.models.transcript import NO_TOOLS, model_step, tool_step
+from passgrid.core.input.chat.transcript import NO_TOOLS, model_step, tool_step
+from passgrid.core.input.files.json_stream import Broken, whole
 from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Step
 from passgrid.core.vocabulary.steps import amount, kept_text, usage_from
 from passgrid.core.vocabulary.values import as_text

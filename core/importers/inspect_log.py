@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count
 from passgrid.core.importers.base import Batch, moment, with_conversation
-from passgrid.core.importers.json_stream import Broken, pieces
-from passgrid.core.models.messages import objects, table, text_of
+from passgrid.core.input.chat.messages import objects, table, text_of
+from passgrid.core.input.files.json_stream import Broken, pieces
 from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Usage
 from passgrid.core.vocabulary.steps import amount, usage_from
 from passgrid.core.vocabulary.values import as_text

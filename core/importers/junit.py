@@ -16,8 +16,8 @@ from msgspec.structs import replace
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing
 from passgrid.core.importers.base import Batch
-from passgrid.core.importers.json_stream import Broken
-from passgrid.core.tables import read_text
+from passgrid.core.input.files import read_text
+from passgrid.core.input.files.json_stream import Broken
 from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import amount, usage_from
 

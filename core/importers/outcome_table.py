@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import listing, name_key, natural_key, one_line
 from passgrid.core.importers.base import Batch, moment, read_verdict, timed
-from passgrid.core.importers.json_stream import Broken
-from passgrid.core.tables import Row, read_rows
+from passgrid.core.input.files import Row, read_rows
+from passgrid.core.input.files.json_stream import Broken
 from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import amount, usage_from
 from passgrid.core.vocabulary.values import as_text

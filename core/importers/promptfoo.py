@@ -7,8 +7,8 @@ from typing import Any
 
 from passgrid.core.base.text import one_line
 from passgrid.core.importers.base import Batch
-from passgrid.core.importers.json_stream import whole
-from passgrid.core.models.messages import objects, table
+from passgrid.core.input.chat.messages import objects, table
+from passgrid.core.input.files.json_stream import whole
 from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import amount, usage_from
 from passgrid.core.vocabulary.values import as_text

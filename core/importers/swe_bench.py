@@ -8,8 +8,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from passgrid.core.importers.base import Batch, with_conversation
-from passgrid.core.importers.json_stream import Broken, whole
-from passgrid.core.models.messages import objects, table
+from passgrid.core.input.chat.messages import objects, table
+from passgrid.core.input.files.json_stream import Broken, whole
 from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import usage_from
 from passgrid.core.vocabulary.values import as_text

@@ -7,8 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from passgrid.core.importers.base import Batch, with_conversation
-from passgrid.core.importers.json_stream import pieces
-from passgrid.core.models.messages import objects, table
+from passgrid.core.input.chat.messages import objects, table
+from passgrid.core.input.files.json_stream import pieces
 from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import amount
 from passgrid.core.vocabulary.values import as_text

@@ -7,8 +7,8 @@ from typing import Any
 
 from passgrid.core.base.text import count, listing
 from passgrid.core.importers.base import Batch, timed
-from passgrid.core.importers.json_stream import pieces
-from passgrid.core.models.messages import table
+from passgrid.core.input.chat.messages import table
+from passgrid.core.input.files.json_stream import pieces
 from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import usage_from
 from passgrid.core.vocabulary.values import as_text

@@ -18,9 +18,9 @@ from passgrid.core.capture.server import (
     listen_on_loopback,
     server_for,
 )
+from passgrid.core.input.settings.schema import Choices
 from passgrid.core.monitor.runs import Run
 from passgrid.core.monitor.traces import Assembler
-from passgrid.core.settings import Choices
 
 _MOST_WAITING_EXPORTS = 64
 

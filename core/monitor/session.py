@@ -15,13 +15,13 @@ from msgspec.structs import replace
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import one_line
 from passgrid.core.detail import masked_step
+from passgrid.core.input.secrets import Secrets
 from passgrid.core.monitor.alarm_command import AlarmCommand
 from passgrid.core.monitor.runs import Run, Source
 from passgrid.core.monitor.state import MonitorState
 from passgrid.core.recording import library
 from passgrid.core.recording.writer import RecordingFailed, Writer
 from passgrid.core.reports.findings import Findings
-from passgrid.core.secrets import Secrets
 from passgrid.core.stats.intervals import one_task
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Outcome, Watch

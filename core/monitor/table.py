@@ -19,12 +19,12 @@ from passgrid.core.importers.outcome_table import (
     VERDICT_NAMES,
     task_id,
 )
-from passgrid.core.models.messages import parse_arguments
-from passgrid.core.monitor.lines import Lines
-from passgrid.core.monitor.records import Records
+from passgrid.core.input.chat.messages import parse_arguments
+from passgrid.core.input.files import Row
+from passgrid.core.input.files.lines import Lines
+from passgrid.core.input.files.records import Records
+from passgrid.core.input.settings.schema import Choices
 from passgrid.core.monitor.runs import ALL_RUNS, Recent, Run
-from passgrid.core.settings import Choices
-from passgrid.core.tables import Row
 from passgrid.core.vocabulary.events import NO_USAGE, Outcome, Step
 from passgrid.core.vocabulary.steps import amount, step_from, usage_from
 from passgrid.core.vocabulary.values import as_text

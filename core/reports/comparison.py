@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from passgrid.core import fingerprint
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import aligned, count, listing, one_line, printable
 from passgrid.core.base.units import duration, money, percent
 from passgrid.core.diagnosis.mode_changes import ModeChange
+from passgrid.core.input import fingerprint
+from passgrid.core.input.settings.schema import MEASURED_KEYS, flattened
 from passgrid.core.reports.findings import Findings
 from passgrid.core.reports.json_form import SCHEMA, difference_dict
 from passgrid.core.reports.markdown import code, markdown_table
 from passgrid.core.reports.text import wrapped
-from passgrid.core.settings import MEASURED_KEYS, flattened
 from passgrid.core.stats.comparison import Comparison, Side
 from passgrid.core.stats.decisions import Versus, comparison_gates
 from passgrid.core.stats.figures import tally

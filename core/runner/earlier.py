@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.reports.findings import Findings
-from passgrid.core.settings import Settings
 from passgrid.core.sources import findings_of, open_source
 from passgrid.core.stats.comparison import Side
 from passgrid.core.stats.tasks import letters

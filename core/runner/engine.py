@@ -13,6 +13,7 @@ from anyio.abc import TaskGroup
 
 from passgrid.core.base.errors import describe
 from passgrid.core.base.seeds import trial_seed
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.runner.budget import Budget
 from passgrid.core.runner.executor import Executor, pause_before
 from passgrid.core.runner.halts import Halt, Halts
@@ -20,7 +21,6 @@ from passgrid.core.runner.journal import Journal
 from passgrid.core.runner.schedule import Schedule
 from passgrid.core.runner.throttle import Throttle
 from passgrid.core.runner.workers import News, Worker
-from passgrid.core.settings import Settings
 from passgrid.core.trial import Reporter, TrialLog, Verdict, no_verdict
 from passgrid.core.user_code import restoring_prints
 from passgrid.core.vocabulary import events

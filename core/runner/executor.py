@@ -16,7 +16,6 @@ from typing import Any, Protocol
 import anyio
 import msgspec
 
-from passgrid.core import placeholders
 from passgrid.core.agents.base import Agent
 from passgrid.core.agents.command import describe_exit
 from passgrid.core.agents.python import PythonAgent
@@ -25,9 +24,10 @@ from passgrid.core.base.patterns import user_pattern
 from passgrid.core.base.text import head_and_tail, last_line
 from passgrid.core.base.units import duration
 from passgrid.core.graders.base import Grader
+from passgrid.core.input import placeholders
+from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.process.capture import Capture
 from passgrid.core.recording.library import slug
-from passgrid.core.settings import Hook, Settings
 from passgrid.core.trial import PASSED, Reporter, TrialLog, Verdict, failed, no_verdict
 from passgrid.core.vocabulary.events import Outcome, Task
 from passgrid.core.vocabulary.faults import Faults

@@ -12,19 +12,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from passgrid.core import fingerprint, placeholders
 from passgrid.core.agents import build_agent
 from passgrid.core.agents.command import locate
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import one_line
 from passgrid.core.graders import build_grader
-from passgrid.core.prices import priced_trial
+from passgrid.core.input import fingerprint, placeholders
+from passgrid.core.input.prices import priced_trial
+from passgrid.core.input.secrets import Secrets
+from passgrid.core.input.settings.schema import Settings
+from passgrid.core.input.tasks import read_tasks, select
 from passgrid.core.runner import checks, earlier
 from passgrid.core.runner.executor import LocalExecutor, share_environment
-from passgrid.core.secrets import Secrets
-from passgrid.core.settings import Settings
 from passgrid.core.stats.forecast import reach_warning
-from passgrid.core.tasks import read_tasks, select
 from passgrid.core.trial import TrialLog
 from passgrid.core.user_code import Function
 from passgrid.core.vocabulary.events import NO_USAGE, Task, Usage

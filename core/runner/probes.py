@@ -16,9 +16,9 @@ from passgrid.core.diagnosis import mast
 from passgrid.core.diagnosis.measures.base import Checks
 from passgrid.core.diagnosis.trials import Trials
 from passgrid.core.graders import build_grader
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.runner.executor import LocalExecutor
 from passgrid.core.runner.resume import current_settings
-from passgrid.core.settings import Settings
 from passgrid.core.trial import PASSED, Reporter, TrialLog, Verdict
 from passgrid.core.user_code import restoring_prints
 from passgrid.core.vocabulary.events import Outcome, Slot, TrialDetail

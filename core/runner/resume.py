@@ -10,18 +10,19 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from passgrid.core import campaign, fingerprint
-from passgrid.core import settings as settings_module
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing, one_line
+from passgrid.core.input import fingerprint
+from passgrid.core.input.secrets import Secrets, unmask_data
+from passgrid.core.input.settings import campaign
+from passgrid.core.input.settings import schema as settings_module
+from passgrid.core.input.settings.schema import MEASURED_KEYS, Settings, flattened, merge_agent
+from passgrid.core.input.tasks import select
 from passgrid.core.recording import library
 from passgrid.core.recording.reader import Recording
 from passgrid.core.recording.writer import Writer
 from passgrid.core.runner.plan import Plan, prepare, suite_for
 from passgrid.core.runner.session import Session, recorded_settings
-from passgrid.core.secrets import Secrets, unmask_data
-from passgrid.core.settings import MEASURED_KEYS, Settings, flattened, merge_agent
-from passgrid.core.tasks import select
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Task
 from passgrid.core.vocabulary.state import FAIL, PASS, State

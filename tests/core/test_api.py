@@ -10,11 +10,11 @@ import pytest
 
 import passgrid
 from passgrid import NoVerdict, PassgridError, Result
+from passgrid.core.input.settings.schema import AgentSettings, Settings
+from passgrid.core.input.tasks import tasks_from
 from passgrid.core.recording.reader import Recording
 from passgrid.core.runner.plan import prepare
 from passgrid.core.runner.session import Session
-from passgrid.core.settings import AgentSettings, Settings
-from passgrid.core.tasks import tasks_from
 
 from support import outcomes, write_tasks
 from support.recordings import details_in

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from passgrid import PassgridError
-from passgrid.core.tasks import field_of, read_tasks, select, tasks_from
+from passgrid.core.input.tasks import field_of, read_tasks, select, tasks_from
 
 from support import write
 

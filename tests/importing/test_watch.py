@@ -9,7 +9,7 @@ import pytest
 from passgrid.core import following
 from passgrid.core.following import follow
 from passgrid.core.importers.inspect_log import zipfile
-from passgrid.core.settings import Choices
+from passgrid.core.input.settings.schema import Choices
 from passgrid.tui.app import CampaignApp
 
 from support import foreign, outcomes, report_of, start, write

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import anyio
 import numpy as np
 
+from passgrid.core.input.secrets import Secrets
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.runner import engine as engine_module
 from passgrid.core.runner.engine import Engine
 from passgrid.core.runner.journal import Journal
-from passgrid.core.secrets import Secrets
-from passgrid.core.settings import Settings
 from passgrid.core.stats.figures import Tracker
 from passgrid.core.trial import PASSED, failed, no_verdict
 from passgrid.core.vocabulary.events import Task, TrialFinished, TrialStarted

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passgrid.core.base.text import name_key, natural_key, one_line
-from passgrid.core.tasks import field_of
+from passgrid.core.input.tasks import field_of
 from passgrid.core.vocabulary.events import Slot, Task
 from passgrid.core.vocabulary.state import FAIL, RUNNING
 from passgrid.core.vocabulary.values import as_text

@@ -7,7 +7,7 @@ from statistics import fmean
 from passgrid.core.base.text import count
 from passgrid.core.base.units import percent, signed_points
 from passgrid.core.diagnosis.measures.base import Finding, Measure, Subject, pointers
-from passgrid.core.settings import VARIANCE_CONDITIONS
+from passgrid.core.input.settings.schema import VARIANCE_CONDITIONS
 from passgrid.core.stats.decisions import comparisons
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from passgrid.core.base.text import count
 from passgrid.core.base.units import percent
 from passgrid.core.diagnosis.measures.base import CLEAR, Finding, Measure, Subject, pointers
+from passgrid.core.input.tasks import field_of
 from passgrid.core.stats.intervals import Floats, first_true
 from passgrid.core.stats.repeats import Repeats
-from passgrid.core.tasks import field_of
 from passgrid.core.vocabulary.steps import amount
 
 _LENGTH_FIELDS = ("minutes", "steps", "length", "human_minutes", "seconds", "hours")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from passgrid.core.settings import Condition, Settings
+from passgrid.core.input.settings.schema import Condition, Settings
 from passgrid.core.stats.comparison import _fisher
 from passgrid.core.stats.decisions import comparisons
 

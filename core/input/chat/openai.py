@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from passgrid.core.models.messages import (
+from passgrid.core.input.chat.messages import (
     Message,
     Reply,
     ToolCall,
@@ -16,7 +16,7 @@ from passgrid.core.models.messages import (
     table,
     text_of,
 )
-from passgrid.core.settings import ModelSettings
+from passgrid.core.input.settings.schema import ModelSettings
 from passgrid.core.vocabulary.steps import usage_from
 from passgrid.core.vocabulary.values import as_text
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from passgrid.core.settings import Settings
+from passgrid.core.input.settings.schema import Settings
 
 _SECRET_NAME = re.compile(
     r"(?:^|[_-])(?:(?:API|ACCESS|SECRET|PRIVATE)?KEY|(?:AUTH|ACCESS)?TOKEN|SECRET|PAT|PASS|AUTH"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from passgrid.core.base.text import one_line
-from passgrid.core.models.messages import Message, Reply, ToolCall, ToolResult
+from passgrid.core.input.chat.messages import Message, Reply, ToolCall, ToolResult
 from passgrid.core.vocabulary.events import Step
 from passgrid.core.vocabulary.steps import bounded, kept_text
 

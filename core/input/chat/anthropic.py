@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from passgrid.core.models.messages import (
+from passgrid.core.input.chat.messages import (
     Message,
     Reply,
     ToolCall,
@@ -18,7 +18,7 @@ from passgrid.core.models.messages import (
     table,
     text_of,
 )
-from passgrid.core.settings import ModelSettings
+from passgrid.core.input.settings.schema import ModelSettings
 from passgrid.core.vocabulary.steps import amount, usage_from
 from passgrid.core.vocabulary.values import as_text
 

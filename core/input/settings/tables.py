@@ -7,8 +7,8 @@ from typing import Any
 
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import listing
-from passgrid.core.setting_values import READERS, several
-from passgrid.core.settings import (
+from passgrid.core.input.settings.parsers import READERS, several
+from passgrid.core.input.settings.schema import (
     INTERNAL_KEYS,
     AgentSettings,
     Check,

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Protocol
 
-from passgrid.core.models.messages import Message, Reply, stream_data, table
+from passgrid.core.calls.requests import parse_json
+from passgrid.core.input.chat.messages import Message, Reply, stream_data, table
 from passgrid.core.net import trouble
-from passgrid.core.net.requests import parse_json
 
 
 class Readable(Protocol):

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count, listing
-from passgrid.core.monitor.lines import MOST_LINE_BYTES, NEW_FILE, TOO_LONG
-from passgrid.core.tables import Row
+from passgrid.core.input.files import Row
+from passgrid.core.input.files.lines import MOST_LINE_BYTES, NEW_FILE, TOO_LONG
 from passgrid.core.vocabulary.steps import json_or_text
 
 _DELIMITERS = ",\t;|"

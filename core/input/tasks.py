@@ -9,7 +9,7 @@ from typing import Any
 
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import listing, name_key, natural_key, one_line, storable
-from passgrid.core.tables import Row, read_rows, read_text
+from passgrid.core.input.files import Row, read_rows, read_text
 from passgrid.core.vocabulary.events import Task
 from passgrid.core.vocabulary.values import as_text, plain
 

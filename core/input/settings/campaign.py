@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from passgrid.core import settings
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.setting_tables import normalise
-from passgrid.core.settings import PATH_KEYS, SettingError, Settings
-from passgrid.core.tables import read_text
+from passgrid.core.input.files import read_text
+from passgrid.core.input.settings import schema as settings
+from passgrid.core.input.settings.schema import PATH_KEYS, SettingError, Settings
+from passgrid.core.input.settings.tables import normalise
 
 DEFAULT_FILE = "passgrid.toml"
 

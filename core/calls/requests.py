@@ -13,9 +13,9 @@ import httpx
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.units import duration
+from passgrid.core.input.secrets import VARIABLE
 from passgrid.core.net import trouble
 from passgrid.core.net.trouble import LONGEST_WAIT_SECONDS, Kind, Trouble
-from passgrid.core.secrets import VARIABLE
 from passgrid.core.vocabulary.events import Step
 from passgrid.core.workspace import Workspace
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import name_key
-from passgrid.core.tables.row import Row, names_a_column, pick_wrapped_list, repeated_name
+from passgrid.core.input.files.row import Row, names_a_column, pick_wrapped_list, repeated_name
 from passgrid.core.vocabulary.values import Decimal
 
 _SUFFIXES = {".json", ".jsonl", ".ndjson"}

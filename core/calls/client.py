@@ -10,12 +10,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.models import anthropic, openai
-from passgrid.core.models.messages import Reply, ToolSpec
-from passgrid.core.models.replies import read_reply
+from passgrid.core.calls.replies import read_reply
+from passgrid.core.calls.requests import expand_headers, send
+from passgrid.core.input.chat import anthropic, openai
+from passgrid.core.input.chat.messages import Reply, ToolSpec
+from passgrid.core.input.settings.schema import ModelSettings
 from passgrid.core.net.connections import below, checked_url
-from passgrid.core.net.requests import expand_headers, send
-from passgrid.core.settings import ModelSettings
 from passgrid.core.workspace import Workspace
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from passgrid.core.models.messages import (
+from passgrid.core.input.chat.messages import (
     Message,
     Reply,
     ToolCall,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count, listing, name_key
-from passgrid.core.tables.row import Row, repeated_name
+from passgrid.core.input.files.row import Row, repeated_name
 
 _DELIMITERS = ",\t;|"
 _SEP_LINE = re.compile(r'\s*"?sep=(.)"?[,;\t ]*', re.IGNORECASE)

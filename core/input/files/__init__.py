@@ -6,9 +6,9 @@ from collections.abc import Collection
 from pathlib import Path
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.tables import delimited, json_rows, yaml_rows
-from passgrid.core.tables.decoding import read_text, unfenced
-from passgrid.core.tables.row import Row
+from passgrid.core.input.files import delimited, json_rows, yaml_rows
+from passgrid.core.input.files.decoding import read_text, unfenced
+from passgrid.core.input.files.row import Row
 
 __all__ = ["Row", "read_rows", "read_text"]
 

@@ -7,8 +7,8 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.tables import json_rows
-from passgrid.core.tables.row import Row, repeated_name
+from passgrid.core.input.files import json_rows
+from passgrid.core.input.files.row import Row, repeated_name
 from passgrid.core.vocabulary.values import Decimal
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from passgrid.core.settings import Price
+from passgrid.core.input.settings.schema import Price
 from passgrid.core.vocabulary.events import NO_USAGE, Step, Usage
 
 ANY_MODEL = "default"

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from passgrid.core.base.errors import PassgridError, os_cause
-from passgrid.core.tables.decoding import encoding_of
+from passgrid.core.input.files.decoding import encoding_of
 
 MOST_LINE_BYTES = 16 * 2**20
 _CHUNK_BYTES = 2**17

@@ -1,0 +1,1 @@
+"""What comes from outside: files, tasks, settings and the chat formats of model APIs."""
