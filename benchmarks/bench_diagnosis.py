@@ -13,7 +13,7 @@ from typing import Any
 
 import planted
 
-from passgrid.core.sources import open_source
+from passgrid.core.reading.sources.opening import open_source
 
 Labels = dict[tuple[str, int], int]
 

@@ -9,7 +9,7 @@ from statistics import median
 
 from measuring import PASSGRID, measure
 
-from passgrid.core.monitor.state import MonitorState
+from passgrid.core.reading.stats.monitor_state import MonitorState
 from passgrid.core.vocabulary import events
 
 chance = random.Random(0)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.stats.figures import Tracker
+from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.vocabulary.events import TrialFinished
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from passgrid.core.base.seeds import round_order
-from passgrid.core.recording.writer import encode
+from passgrid.core.reading.recording.writer import encode
 from passgrid.core.vocabulary import events
 
 

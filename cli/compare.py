@@ -31,11 +31,11 @@ def command(
       passgrid compare baseline.jsonl latest --fail-if-worse
       passgrid compare 'latest#current' 'latest#new-prompt' --format markdown
     """
-    from passgrid.core.diagnosis.mode_changes import mode_changes
     from passgrid.core.input.settings import campaign
     from passgrid.core.input.settings.schema import Choices
-    from passgrid.core.reports import comparison
-    from passgrid.core.sources import findings_of, open_source
+    from passgrid.core.reading.diagnosis.mode_changes import mode_changes
+    from passgrid.core.reading.reports import comparison
+    from passgrid.core.reading.sources.opening import findings_of, open_source
     from passgrid.core.vocabulary.events import StopRule
 
     choices = Choices(*(options.pop(name) for name in Choices._fields))

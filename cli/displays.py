@@ -13,7 +13,7 @@ from passgrid.cli.output import say
 from passgrid.core.base.errors import PassgridError
 
 if TYPE_CHECKING:
-    from passgrid.core.recording.feeds import Feed
+    from passgrid.core.reading.recording.feeds import Feed
     from passgrid.core.runner.controls import Controls
 
 display_option = click.option(

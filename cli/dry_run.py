@@ -9,8 +9,8 @@ from passgrid.core.base.text import aligned, count, one_line
 from passgrid.core.base.units import points
 from passgrid.core.input import placeholders
 from passgrid.core.input.tasks import field_of
+from passgrid.core.reading.stats.forecast import forecast_before_start
 from passgrid.core.runner.plan import Plan
-from passgrid.core.stats.forecast import forecast_before_start
 from passgrid.core.vocabulary.events import Task
 from passgrid.core.vocabulary.values import as_text
 

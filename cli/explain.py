@@ -63,13 +63,13 @@ def command(
     """
     from dataclasses import replace
 
-    from passgrid.core.diagnosis.diagnoser import Diagnoser
-    from passgrid.core.diagnosis.explanation import Explanation
-    from passgrid.core.diagnosis.measures.base import Checks
     from passgrid.core.input.settings import campaign
     from passgrid.core.input.settings import schema as settings
-    from passgrid.core.reports import explanation, explanation_json
-    from passgrid.core.sources import findings_of, open_source
+    from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
+    from passgrid.core.reading.diagnosis.explanation import Explanation
+    from passgrid.core.reading.diagnosis.measures.base import Checks
+    from passgrid.core.reading.reports import explanation, explanation_json
+    from passgrid.core.reading.sources.opening import findings_of, open_source
 
     choices = settings.Choices(*(options.pop(name) for name in settings.Choices._fields))
     asked = campaign.from_flags(given(options))

@@ -20,9 +20,9 @@ def command(form: str) -> None:
 
     from passgrid.core.base.text import aligned, one_line
     from passgrid.core.base.units import percent
-    from passgrid.core.recording import library
-    from passgrid.core.recording.catalogue import catalogue
-    from passgrid.core.recording.trends import trends
+    from passgrid.core.reading.recording import library
+    from passgrid.core.reading.sources.catalogue import catalogue
+    from passgrid.core.reading.sources.trends import trends
 
     entries = list(catalogue())
     if form == "json":

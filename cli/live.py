@@ -18,12 +18,12 @@ from passgrid.cli.terminal import private_streams
 from passgrid.core.base.errors import describe
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import points
-from passgrid.core.following import follow_recording
-from passgrid.core.recording.reader import Recording
-from passgrid.core.reports.findings import Findings
+from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.reading.reports.findings import Findings
+from passgrid.core.reading.sources.following import follow_recording
+from passgrid.core.reading.sources.opening import findings_of, unfold
 from passgrid.core.runner.plan import Plan
 from passgrid.core.runner.session import Session
-from passgrid.core.sources import findings_of, unfold
 
 # An async agent that blocks the event loop cannot be cancelled; the guardian cleans up after it.
 _PATIENCE_SECONDS = 12

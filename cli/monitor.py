@@ -57,7 +57,7 @@ def command(file: Path | None, listen: str | None, once: bool, form: str, **opti
     from passgrid.cli.monitoring import attend, print_summary
     from passgrid.core.input.settings.schema import Choices
     from passgrid.core.monitor.session import Monitor, held_to
-    from passgrid.core.sources import findings_of, open_source
+    from passgrid.core.reading.sources.opening import findings_of, open_source
     from passgrid.core.vocabulary.events import Watch
 
     if listen and (file or once):

@@ -14,10 +14,10 @@ from passgrid.cli.output import as_json, deliver, say, silence_terminal, width
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import one_line
 from passgrid.core.base.units import clock
-from passgrid.core.monitor.state import MonitorState
-from passgrid.core.recording.feeds import Feed, Follow, Replay
-from passgrid.core.recording.reader import Recording
-from passgrid.core.reports import monitored
+from passgrid.core.reading.recording.feeds import Feed, Follow, Replay
+from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.reading.reports import monitored
+from passgrid.core.reading.stats.monitor_state import MonitorState
 
 if TYPE_CHECKING:
     from passgrid.core.monitor.session import Monitor

@@ -34,7 +34,7 @@ class _Source(click.Path):
         """Recordings by id or name. Where none fits, the shell offers files."""
         from click.shell_completion import CompletionItem
 
-        from passgrid.core.recording import library
+        from passgrid.core.reading.recording import library
 
         words = ["latest", *library.bundled(), *map(library.short_name, library.own())]
         named = [CompletionItem(word) for word in words if word.startswith(incomplete)]

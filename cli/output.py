@@ -15,8 +15,8 @@ from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import printable
 
 if TYPE_CHECKING:
-    from passgrid.core.recording.reader import Recording
-    from passgrid.core.reports.findings import Findings
+    from passgrid.core.reading.recording.reader import Recording
+    from passgrid.core.reading.reports.findings import Findings
 
 FORMATS = ("text", "json", "markdown", "html", "junit", "csv")
 
@@ -96,8 +96,8 @@ def deliver(text: str, file: Path | None) -> None:
 
 def print_recording(recording: Recording, form: str, file: Path | None = None) -> None:
     """A campaign's report, or a monitor's summary."""
-    from passgrid.core.monitor.state import MonitorState
-    from passgrid.core.sources import findings_of
+    from passgrid.core.reading.sources.opening import findings_of
+    from passgrid.core.reading.stats.monitor_state import MonitorState
 
     if not isinstance(recording.state, MonitorState):
         return print_report(findings_of(recording), form, file)
@@ -108,10 +108,10 @@ def print_recording(recording: Recording, form: str, file: Path | None = None) -
 
 
 def print_report(findings: Findings, form: str, file: Path | None = None) -> None:
-    from passgrid.core.reports import exports, json_form, markdown, text
+    from passgrid.core.reading.reports import exports, json_form, markdown, text
 
     def as_html(findings: Findings) -> str:
-        from passgrid.core.reports import html
+        from passgrid.core.reading.reports import html
 
         return html.as_html(findings)
 

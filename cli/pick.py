@@ -6,7 +6,7 @@ import click
 
 from passgrid.cli.displays import choose
 from passgrid.cli.output import say, show
-from passgrid.core.recording.catalogue import catalogue
+from passgrid.core.reading.sources.catalogue import catalogue
 
 
 def pick(context: click.Context) -> int | None:

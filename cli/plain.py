@@ -9,12 +9,12 @@ import numpy as np
 from passgrid.cli.output import say
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import clock, duration, money, percent, points
-from passgrid.core.diagnosis.trials import Trials
-from passgrid.core.recording.feeds import Feed, Replay
-from passgrid.core.reports.text import span
-from passgrid.core.stats.decisions import comparisons
-from passgrid.core.stats.flips import find_flips
-from passgrid.core.stats.tasks import commonest_notes
+from passgrid.core.reading.diagnosis.trials import Trials
+from passgrid.core.reading.recording.feeds import Feed, Replay
+from passgrid.core.reading.reports.text import span
+from passgrid.core.reading.stats.decisions import comparisons
+from passgrid.core.reading.stats.flips import find_flips
+from passgrid.core.reading.stats.tasks import commonest_notes
 from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import ERROR, FAIL, PASS
 

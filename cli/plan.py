@@ -13,7 +13,7 @@ from passgrid.core.base.text import aligned, count
 from passgrid.core.base.units import duration, money, parse_duration, parse_rate, percent, points
 
 if TYPE_CHECKING:
-    from passgrid.core.stats.planning import Suite
+    from passgrid.core.reading.stats.planning import Suite
 
 
 @reading_options
@@ -53,7 +53,7 @@ def command(pilot: str | None, form: str, **options: Any) -> None:
       passgrid plan latest --min-rate 60% --difference 5%
     """
     from passgrid.core.input.settings import campaign
-    from passgrid.core.stats import planning
+    from passgrid.core.reading.stats import planning
 
     asked = campaign.from_flags(
         {key: options[key] for key in ("precision", "min_rate", "confidence")}
@@ -138,9 +138,9 @@ def _starting_point(
     """The suite, one trial's seconds and dollars, and how many run at once."""
     from passgrid.core.input.settings.schema import Choices
     from passgrid.core.input.tasks import read_tasks
-    from passgrid.core.sources import findings_of, open_source
-    from passgrid.core.stats.planning import Suite
-    from passgrid.core.stats.tasks import mean_of
+    from passgrid.core.reading.sources.opening import findings_of, open_source
+    from passgrid.core.reading.stats.planning import Suite
+    from passgrid.core.reading.stats.tasks import mean_of
 
     written, seconds, cost, jobs = options["tasks"], None, None, 8
     tasks = written and (

@@ -31,8 +31,8 @@ def command(sources: tuple[str, ...], speed: float | None, display: str, **choic
     """
     from passgrid.cli.displays import choose, view
     from passgrid.core.input.settings.schema import Choices
-    from passgrid.core.recording.feeds import Replay
-    from passgrid.core.sources import open_source
+    from passgrid.core.reading.recording.feeds import Replay
+    from passgrid.core.reading.sources.opening import open_source
 
     with open_source(*sources or ["latest"], choices=Choices(**choices)) as recording:
         view(Replay(recording, speed), choose(display), paced=speed is not None)

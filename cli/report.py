@@ -40,7 +40,7 @@ def command(sources: tuple[str, ...], form: str, output: Path | None, **options:
 
     from passgrid.core.input.settings import campaign
     from passgrid.core.input.settings.schema import Choices
-    from passgrid.core.sources import findings_of, open_source
+    from passgrid.core.reading.sources.opening import findings_of, open_source
     from passgrid.core.vocabulary.events import StopRule
 
     choices = Choices(*(options.pop(name) for name in Choices._fields))

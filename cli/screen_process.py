@@ -83,8 +83,8 @@ def _main(descriptor: str) -> int:
     gc.disable()  # Imports leave next to no garbage.
     load_numpy()
     importlib.import_module("passgrid.tui.app")
-    from passgrid.core.following import follow_recording
-    from passgrid.core.recording.reader import Recording
+    from passgrid.core.reading.recording.reader import Recording
+    from passgrid.core.reading.sources.following import follow_recording
     from passgrid.core.runner.controls import RemoteControls
 
     gc.freeze()

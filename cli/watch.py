@@ -33,8 +33,8 @@ def command(source: str, display: str, form: str, idle: str, **choices: Any) -> 
     """
     from passgrid.cli.displays import choose, view
     from passgrid.core.base.units import parse_duration
-    from passgrid.core.following import follow
     from passgrid.core.input.settings.schema import Choices
+    from passgrid.core.reading.sources.following import follow
 
     patience, display = parse_duration(idle, "--idle"), choose(display)
     feed = follow(

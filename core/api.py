@@ -13,12 +13,12 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings.schema import Choices
 from passgrid.core.input.tasks import tasks_from
-from passgrid.core.reports.findings import Findings
-from passgrid.core.reports.report import Report
+from passgrid.core.reading.reports.findings import Findings
+from passgrid.core.reading.reports.report import Report
+from passgrid.core.reading.sources.opening import findings_of, open_source
+from passgrid.core.reading.stats.summary import state_from_outcomes
 from passgrid.core.runner.plan import prepare
 from passgrid.core.runner.session import Session
-from passgrid.core.sources import findings_of, open_source
-from passgrid.core.stats.summary import state_from_outcomes
 
 Agent = Callable[..., Any] | Sequence[str] | Mapping[str, Any]
 Tasks = str | os.PathLike[str] | Iterable[Any] | None

@@ -15,8 +15,6 @@ import pytest
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.calls.replies import read_reply
 from passgrid.core.capture import otlp
-from passgrid.core.diagnosis.diagnoser import Diagnoser
-from passgrid.core.diagnosis.explanation import Explanation
 from passgrid.core.input.chat import anthropic, openai, responses
 from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings.schema import Choices
@@ -25,8 +23,10 @@ from passgrid.core.monitor.session import Monitor
 from passgrid.core.monitor.table import TableSource
 from passgrid.core.monitor.traces import Assembler
 from passgrid.core.net.trouble import Trouble
-from passgrid.core.recording.writer import encode
-from passgrid.core.reports import (
+from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
+from passgrid.core.reading.diagnosis.explanation import Explanation
+from passgrid.core.reading.recording.writer import encode
+from passgrid.core.reading.reports import (
     comparison,
     explanation,
     explanation_json,
@@ -36,7 +36,7 @@ from passgrid.core.reports import (
     monitored,
     text,
 )
-from passgrid.core.sources import findings_of, open_source
+from passgrid.core.reading.sources.opening import findings_of, open_source
 from passgrid.core.vocabulary import steps
 from passgrid.core.vocabulary.events import Watch
 

@@ -9,8 +9,8 @@ import pytest
 
 import passgrid as library
 from passgrid.cli.main import passgrid as commands
-from passgrid.core.recording.library import folder as library_folder
-from passgrid.core.sources import open_source
+from passgrid.core.reading.recording.library import folder as library_folder
+from passgrid.core.reading.sources.opening import open_source
 
 from support import ROOT, outcomes, report_of
 

@@ -10,7 +10,7 @@ from textual.binding import BindingType
 from textual.screen import Screen
 
 from passgrid.core.base.text import count
-from passgrid.core.recording.feeds import Feed, Replay
+from passgrid.core.reading.recording.feeds import Feed, Replay
 from passgrid.core.runner.controls import Controls
 from passgrid.core.vocabulary.events import PaceChanged, Slot
 from passgrid.core.vocabulary.state import ERROR

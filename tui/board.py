@@ -12,21 +12,21 @@ import numpy as np
 from rich.cells import cell_len
 
 from passgrid.core.base.text import one_line
-from passgrid.core.diagnosis.trials import Trials
-from passgrid.core.recording import library
-from passgrid.core.recording.feeds import Feed, Replay
+from passgrid.core.reading.diagnosis.trials import Trials
+from passgrid.core.reading.recording import library
+from passgrid.core.reading.recording.feeds import Feed, Replay
+from passgrid.core.reading.stats.decisions import Versus, all_gates, comparisons
+from passgrid.core.reading.stats.figures import Moment, Tracker
+from passgrid.core.reading.stats.flips import find_flips
+from passgrid.core.reading.stats.forecast import Forecast, Remaining, forecast, remaining
+from passgrid.core.reading.stats.gates import Gate
+from passgrid.core.reading.stats.tasks import TaskCounts
 from passgrid.core.runner.controls import Controls
-from passgrid.core.stats.decisions import Versus, all_gates, comparisons
-from passgrid.core.stats.figures import Moment, Tracker
-from passgrid.core.stats.flips import find_flips
-from passgrid.core.stats.forecast import Forecast, Remaining, forecast, remaining
-from passgrid.core.stats.gates import Gate
-from passgrid.core.stats.tasks import TaskCounts
 from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import FAIL, State
 
 if TYPE_CHECKING:
-    from passgrid.core.diagnosis.diagnoser import Diagnoser
+    from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
 
 _FLASH_SECONDS = 1.5
 _MOST_FLASHES = 300
@@ -115,7 +115,7 @@ class Board:
 
     @cached_property
     def diagnoser(self) -> Diagnoser:
-        from passgrid.core.diagnosis.diagnoser import Diagnoser
+        from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
 
         return Diagnoser(self.trials)
 

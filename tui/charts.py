@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from passgrid.core.stats.figures import Figures, Moment
+from passgrid.core.reading.stats.figures import Figures, Moment
 from passgrid.core.vocabulary.events import StopRule
 from passgrid.tui.lines import Line, Span, fit, spread
 

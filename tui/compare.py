@@ -11,7 +11,7 @@ from textual.binding import BindingType
 from textual.screen import Screen
 
 from passgrid.core.base.text import count, one_line
-from passgrid.core.reports.comparison import Contrast
+from passgrid.core.reading.reports.comparison import Contrast
 from passgrid.core.vocabulary.state import NAMES
 from passgrid.tui.base_app import BaseApp
 from passgrid.tui.grid.layout import CELL_STYLES, Standing

@@ -17,7 +17,7 @@ from passgrid.tui.theme import Theme
 from passgrid.tui.widgets.pager import Block, Mark, Paragraph, paragraphs, section, shown_text
 
 if TYPE_CHECKING:
-    from passgrid.core.diagnosis.suspects import Suspect
+    from passgrid.core.reading.diagnosis.suspects import Suspect
 
 _COLOURS = {PASS: "pass", FAIL: "fail", ERROR: "error", RUNNING: "running"}
 _GUTTER = 4

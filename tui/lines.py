@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from rich import cells
 
-from passgrid.core.stats.intervals import Interval
+from passgrid.core.reading.stats.intervals import Interval
 
 Span = tuple[str, str]
 Line = list[Span]

@@ -10,8 +10,8 @@ from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 
 from passgrid.core.base.text import one_line
-from passgrid.core.monitor.state import Failure
-from passgrid.core.recording.feeds import Feed
+from passgrid.core.reading.recording.feeds import Feed
+from passgrid.core.reading.stats.monitor_state import Failure
 from passgrid.tui.app import CampaignApp
 from passgrid.tui.documents import step_paragraphs
 from passgrid.tui.screens.base import CampaignScreen

@@ -11,9 +11,9 @@ from textual.screen import Screen
 
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import percent
-from passgrid.core.recording.catalogue import Listed
-from passgrid.core.recording.trends import trends
-from passgrid.core.stats.intervals import Interval
+from passgrid.core.reading.sources.catalogue import Listed
+from passgrid.core.reading.sources.trends import trends
+from passgrid.core.reading.stats.intervals import Interval
 from passgrid.tui.base_app import BaseApp
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line, clip, fit, interval_bar, on, wrapped

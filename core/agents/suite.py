@@ -12,12 +12,12 @@ import msgspec
 
 from passgrid.core.agents.command import CommandAgent, describe_exit
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.importers.assembly import arrange
-from passgrid.core.importers.discovery import Importer
 from passgrid.core.input import placeholders
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.campaign import as_flag
 from passgrid.core.input.settings.schema import Settings
+from passgrid.core.reading.importers.assembly import arrange
+from passgrid.core.reading.importers.discovery import Importer
 from passgrid.core.trial import PASSED, Verdict, no_verdict
 from passgrid.core.vocabulary.events import NO_USAGE, Case
 from passgrid.core.workspace import Workspace

@@ -17,7 +17,7 @@ from distributed import Event, Status, get_client, get_worker
 
 from passgrid.core.base.units import duration
 from passgrid.core.cluster.messages import Order, Told
-from passgrid.core.recording.writer import encode
+from passgrid.core.reading.recording.writer import encode
 from passgrid.core.trial import failed, no_verdict
 
 WORKER_DIED = no_verdict(

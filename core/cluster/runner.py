@@ -22,7 +22,7 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.cluster.messages import Order, Told
 from passgrid.core.detail import detail_of
 from passgrid.core.graders import build_grader
-from passgrid.core.recording.writer import encode
+from passgrid.core.reading.recording.writer import encode
 from passgrid.core.runner.executor import ABANDONED, LocalExecutor, share_environment
 from passgrid.core.trial import Reporter, TrialLog, Verdict, no_verdict
 from passgrid.core.vocabulary.events import NO_USAGE

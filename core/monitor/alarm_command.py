@@ -12,7 +12,7 @@ import tempfile
 import threading
 
 from passgrid.core.agents.command import describe_exit
-from passgrid.core.monitor.state import Alarm
+from passgrid.core.reading.stats.monitor_state import Alarm
 
 _MOST_SECONDS = 60
 

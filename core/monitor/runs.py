@@ -8,9 +8,9 @@ from typing import Generic, Protocol, TypeVar
 
 import msgspec
 
-from passgrid.core.diagnosis.bounds import Rules
-from passgrid.core.diagnosis.modes import modes_of
-from passgrid.core.diagnosis.trace import Trace
+from passgrid.core.reading.diagnosis.bounds import Rules
+from passgrid.core.reading.diagnosis.modes import modes_of
+from passgrid.core.reading.diagnosis.trace import Trace
 from passgrid.core.vocabulary.events import NO_USAGE, Outcome, Step, TrialDetail, Usage
 from passgrid.core.vocabulary.state import Note
 

@@ -18,11 +18,11 @@ from passgrid.core.detail import masked_step
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.monitor.alarm_command import AlarmCommand
 from passgrid.core.monitor.runs import Run, Source
-from passgrid.core.monitor.state import MonitorState
-from passgrid.core.recording import library
-from passgrid.core.recording.writer import RecordingFailed, Writer
-from passgrid.core.reports.findings import Findings
-from passgrid.core.stats.intervals import one_task
+from passgrid.core.reading.recording import library
+from passgrid.core.reading.recording.writer import RecordingFailed, Writer
+from passgrid.core.reading.reports.findings import Findings
+from passgrid.core.reading.stats.intervals import one_task
+from passgrid.core.reading.stats.monitor_state import MonitorState
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Outcome, Watch
 from passgrid.core.vocabulary.state import FAIL, NO_DETAIL

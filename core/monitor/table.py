@@ -11,20 +11,20 @@ from typing import Any, NamedTuple
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing, name_key, one_line
-from passgrid.core.importers.base import read_verdict
-from passgrid.core.importers.outcome_table import (
-    SCORE_NAMES,
-    SUMS,
-    TASK_NAMES,
-    VERDICT_NAMES,
-    task_id,
-)
 from passgrid.core.input.chat.messages import parse_arguments
 from passgrid.core.input.files import Row
 from passgrid.core.input.files.lines import Lines
 from passgrid.core.input.files.records import Records
 from passgrid.core.input.settings.schema import Choices
 from passgrid.core.monitor.runs import ALL_RUNS, Recent, Run
+from passgrid.core.reading.importers.base import read_verdict
+from passgrid.core.reading.importers.outcome_table import (
+    SCORE_NAMES,
+    SUMS,
+    TASK_NAMES,
+    VERDICT_NAMES,
+    task_id,
+)
 from passgrid.core.vocabulary.events import NO_USAGE, Outcome, Step
 from passgrid.core.vocabulary.steps import amount, step_from, usage_from
 from passgrid.core.vocabulary.values import as_text

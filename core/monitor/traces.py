@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from passgrid.core.base.text import one_line
 from passgrid.core.capture.otlp import Evaluation, Export
 from passgrid.core.capture.spans import Span, steps_of
-from passgrid.core.importers.base import read_verdict
 from passgrid.core.input.settings.schema import Choices
 from passgrid.core.monitor.runs import ALL_RUNS, Recent, Run
+from passgrid.core.reading.importers.base import read_verdict
 from passgrid.core.vocabulary.events import NO_USAGE, Outcome
 from passgrid.core.vocabulary.values import as_text
 

@@ -10,11 +10,11 @@ import msgspec
 from passgrid.core.agents.base import Agent
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import count, listing, name_key, one_line
-from passgrid.core.diagnosis.bounds import Rules
 from passgrid.core.input import placeholders
 from passgrid.core.input.prices import price_of
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.input.tasks import STANDARD_FIELDS
+from passgrid.core.reading.diagnosis.bounds import Rules
 from passgrid.core.runner.executor import NOTHING_TO_GRADE_BY, LocalExecutor
 from passgrid.core.vocabulary.events import Task
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.reports.findings import Findings
-from passgrid.core.sources import findings_of, open_source
-from passgrid.core.stats.comparison import Side
-from passgrid.core.stats.tasks import letters
+from passgrid.core.reading.reports.findings import Findings
+from passgrid.core.reading.sources.opening import findings_of, open_source
+from passgrid.core.reading.stats.comparison import Side
+from passgrid.core.reading.stats.tasks import letters
 from passgrid.core.vocabulary.events import Task
 
 

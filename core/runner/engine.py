@@ -52,7 +52,7 @@ class Engine:
         self._stored_detail, self._most_jobs = stored_detail, most_jobs
         self._schedule = Schedule(self.state, journal.emit, settings.no_overlap)
         if settings.results:
-            from passgrid.core.importers.executions import CaseVerdicts
+            from passgrid.core.reading.importers.executions import CaseVerdicts
 
             self._schedule.verdicts = CaseVerdicts(self.state, stored_detail).tracker
         self._halts = Halts(has_verdicts=True)

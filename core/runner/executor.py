@@ -27,7 +27,7 @@ from passgrid.core.graders.base import Grader
 from passgrid.core.input import placeholders
 from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.process.capture import Capture
-from passgrid.core.recording.library import slug
+from passgrid.core.reading.recording.library import slug
 from passgrid.core.trial import PASSED, Reporter, TrialLog, Verdict, failed, no_verdict
 from passgrid.core.vocabulary.events import Outcome, Task
 from passgrid.core.vocabulary.faults import Faults

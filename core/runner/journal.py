@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from passgrid.core.base.text import one_line
 from passgrid.core.detail import detail_of
 from passgrid.core.input.secrets import Secrets
-from passgrid.core.recording.writer import RecordingFailed
+from passgrid.core.reading.recording.writer import RecordingFailed
 from passgrid.core.trial import TrialLog, Verdict
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import NO_USAGE, Event, Outcome, TrialDetail, Usage

@@ -22,9 +22,9 @@ from passgrid.core.input.prices import priced_trial
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.input.tasks import read_tasks, select
+from passgrid.core.reading.stats.forecast import reach_warning
 from passgrid.core.runner import checks, earlier
 from passgrid.core.runner.executor import LocalExecutor, share_environment
-from passgrid.core.stats.forecast import reach_warning
 from passgrid.core.trial import TrialLog
 from passgrid.core.user_code import Function
 from passgrid.core.vocabulary.events import NO_USAGE, Task, Usage

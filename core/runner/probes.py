@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import NoVerdict, PassgridError
 from passgrid.core.base.text import count, name_key, one_line
-from passgrid.core.diagnosis import mast
-from passgrid.core.diagnosis.measures.base import Checks
-from passgrid.core.diagnosis.trials import Trials
 from passgrid.core.graders import build_grader
 from passgrid.core.input.settings.schema import Settings
+from passgrid.core.reading.diagnosis import mast
+from passgrid.core.reading.diagnosis.measures.base import Checks
+from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.runner.executor import LocalExecutor
 from passgrid.core.runner.resume import current_settings
 from passgrid.core.trial import PASSED, Reporter, TrialLog, Verdict

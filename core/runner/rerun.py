@@ -12,7 +12,7 @@ from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.seeds import trial_seed
 from passgrid.core.base.text import listing
 from passgrid.core.detail import detail_of
-from passgrid.core.recording.reader import Recording
+from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.runner.resume import replan
 from passgrid.core.trial import Reporter, TrialLog, Verdict
 from passgrid.core.user_code import restoring_prints

@@ -18,9 +18,9 @@ from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings import schema as settings_module
 from passgrid.core.input.settings.schema import MEASURED_KEYS, Settings, flattened, merge_agent
 from passgrid.core.input.tasks import select
-from passgrid.core.recording import library
-from passgrid.core.recording.reader import Recording
-from passgrid.core.recording.writer import Writer
+from passgrid.core.reading.recording import library
+from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.reading.recording.writer import Writer
 from passgrid.core.runner.plan import Plan, prepare, suite_for
 from passgrid.core.runner.session import Session, recorded_settings
 from passgrid.core.vocabulary import events

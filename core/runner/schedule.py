@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from passgrid.core.base.seeds import round_order
-from passgrid.core.stats.decisions import stop_reason
-from passgrid.core.stats.figures import Tracker
-from passgrid.core.stats.forecast import forecast
+from passgrid.core.reading.stats.decisions import stop_reason
+from passgrid.core.reading.stats.figures import Tracker
+from passgrid.core.reading.stats.forecast import forecast
 from passgrid.core.vocabulary.events import RoundPlanned, Slot
 from passgrid.core.vocabulary.state import ERROR, PASS, PENDING, State
 

@@ -14,9 +14,9 @@ import anyio
 import msgspec
 
 from passgrid.core.detail import detail_of
-from passgrid.core.recording import library
-from passgrid.core.recording.reader import Recording
-from passgrid.core.recording.writer import Writer
+from passgrid.core.reading.recording import library
+from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.reading.recording.writer import Writer
 from passgrid.core.runner.engine import Engine
 from passgrid.core.runner.executor import Executor
 from passgrid.core.runner.journal import Journal

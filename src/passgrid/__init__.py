@@ -14,7 +14,7 @@ from passgrid.core.base.version import VERSION
 if TYPE_CHECKING:
     from passgrid.core.api import arun, load, run, summarize
     from passgrid.core.base.errors import NoVerdict, PassgridError
-    from passgrid.core.reports.report import Report
+    from passgrid.core.reading.reports.report import Report
     from passgrid.core.trial import Result, Trial
 
 __version__ = VERSION
@@ -33,7 +33,7 @@ __all__ = [
 _HOMES = {
     "NoVerdict": "base.errors",
     "PassgridError": "base.errors",
-    "Report": "reports.report",
+    "Report": "reading.reports.report",
     "Result": "trial",
     "Trial": "trial",
 }

@@ -12,7 +12,7 @@ import passgrid
 from passgrid import NoVerdict, PassgridError, Result
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.input.tasks import tasks_from
-from passgrid.core.recording.reader import Recording
+from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.runner.plan import prepare
 from passgrid.core.runner.session import Session
 

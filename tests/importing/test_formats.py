@@ -8,8 +8,8 @@ import pytest
 
 import passgrid
 from passgrid import PassgridError
-from passgrid.core.importers import inspect_log
-from passgrid.core.sources import open_source
+from passgrid.core.reading.importers import inspect_log
+from passgrid.core.reading.sources.opening import open_source
 from passgrid.core.vocabulary.events import Slot
 
 from support import foreign, outcomes, report_of, write

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from passgrid.core import following
-from passgrid.core.following import follow
-from passgrid.core.importers.inspect_log import zipfile
 from passgrid.core.input.settings.schema import Choices
+from passgrid.core.reading.importers.inspect_log import zipfile
+from passgrid.core.reading.sources import following
+from passgrid.core.reading.sources.following import follow
 from passgrid.tui.app import CampaignApp
 
 from support import foreign, outcomes, report_of, start, write

@@ -5,8 +5,8 @@ from statistics import median
 import pytest
 from pytest import approx
 
-from passgrid.core.monitor.state import MonitorState
-from passgrid.core.stats.drift import Detector
+from passgrid.core.reading.stats.drift import Detector
+from passgrid.core.reading.stats.monitor_state import MonitorState
 from passgrid.core.vocabulary.events import Outcome, StopRule, TrialFinished, Watch
 
 from support.recordings import header

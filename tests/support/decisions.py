@@ -4,9 +4,9 @@ from collections import Counter
 
 import numpy as np
 
-from passgrid.core.stats import planning
-from passgrid.core.stats.comparison import Comparison
-from passgrid.core.stats.figures import Tracker
+from passgrid.core.reading.stats import planning
+from passgrid.core.reading.stats.comparison import Comparison
+from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.vocabulary.events import StopRule
 from passgrid.core.vocabulary.state import FAIL, PASS, RoundPlan, State
 

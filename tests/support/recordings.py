@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from passgrid.core.recording.writer import encode
+from passgrid.core.reading.recording.writer import encode
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Outcome, Step, StopRule, Task, Usage
 from passgrid.core.vocabulary.state import State

@@ -3,8 +3,8 @@
 import time
 from contextlib import asynccontextmanager
 
-from passgrid.core.recording.feeds import Replay
-from passgrid.core.sources import open_source
+from passgrid.core.reading.recording.feeds import Replay
+from passgrid.core.reading.sources.opening import open_source
 from passgrid.tui.app import CampaignApp
 
 

@@ -2,10 +2,10 @@
 
 import sys
 
-from passgrid.core.diagnosis.diagnoser import Diagnoser
-from passgrid.core.diagnosis.explanation import Explanation
-from passgrid.core.reports.explanation_json import as_dict
-from passgrid.core.sources import findings_of, open_source
+from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
+from passgrid.core.reading.diagnosis.explanation import Explanation
+from passgrid.core.reading.reports.explanation_json import as_dict
+from passgrid.core.reading.sources.opening import findings_of, open_source
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Outcome, Step, StopRule, Task, Usage
 

@@ -8,9 +8,9 @@ import pytest
 from passgrid import NoVerdict
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.input.tasks import tasks_from
-from passgrid.core.recording.feeds import Follow
-from passgrid.core.recording.reader import Recording
-from passgrid.core.recording.writer import Writer
+from passgrid.core.reading.recording.feeds import Follow
+from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.reading.recording.writer import Writer
 from passgrid.core.runner.plan import prepare
 from passgrid.core.runner.session import Session
 from passgrid.tui.app import CampaignApp

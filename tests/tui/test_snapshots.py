@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from passgrid.core.recording.catalogue import catalogue
-from passgrid.core.reports.comparison import Contrast
-from passgrid.core.sources import findings_of, open_source
+from passgrid.core.reading.reports.comparison import Contrast
+from passgrid.core.reading.sources.catalogue import catalogue
+from passgrid.core.reading.sources.opening import findings_of, open_source
 from passgrid.core.vocabulary.events import StopRule
 from passgrid.tui.compare import CompareApp
 from passgrid.tui.picker import PickerApp

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from rich.cells import cell_len
 
-from passgrid.core.recording.catalogue import catalogue
+from passgrid.core.reading.sources.catalogue import catalogue
 from passgrid.core.vocabulary.events import StopRule
 from passgrid.tui.picker import PickerApp
 from passgrid.tui.theme import Themes

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from passgrid.core.base.text import count
 from passgrid.core.base.units import percent
-from passgrid.core.stats import intervals
-from passgrid.core.stats.figures import mean_rate
-from passgrid.core.stats.intervals import Interval
+from passgrid.core.reading.stats import intervals
+from passgrid.core.reading.stats.figures import mean_rate
+from passgrid.core.reading.stats.intervals import Interval
 from passgrid.core.vocabulary.state import (
     ERROR,
     FAIL,

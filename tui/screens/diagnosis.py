@@ -14,9 +14,9 @@ from textual.message import Message
 
 from passgrid.core.base.text import aligned, count, one_line
 from passgrid.core.base.units import percent
-from passgrid.core.diagnosis.explanation import Explanation, ModeRate
-from passgrid.core.diagnosis.measures.base import Finding, Pointer
-from passgrid.core.reports.explanation import Section, flips_sentence, sections
+from passgrid.core.reading.diagnosis.explanation import Explanation, ModeRate
+from passgrid.core.reading.diagnosis.measures.base import Finding, Pointer
+from passgrid.core.reading.reports.explanation import Section, flips_sentence, sections
 from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import FAIL, PASS
 from passgrid.tui.keys import key

@@ -7,8 +7,8 @@ from textual.containers import Horizontal
 
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration, money, percent
-from passgrid.core.reports.findings import Findings
-from passgrid.core.reports.text import span
+from passgrid.core.reading.reports.findings import Findings
+from passgrid.core.reading.reports.text import span
 from passgrid.tui.charts import history_chart, repeats_chart
 from passgrid.tui.lines import Line, beside, joined, short_span, wrapped
 from passgrid.tui.screens.base import InnerScreen

@@ -8,8 +8,8 @@ from textual import events
 
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import clock, money
-from passgrid.core.recording.feeds import Follow
-from passgrid.core.reports.findings import Findings
+from passgrid.core.reading.recording.feeds import Follow
+from passgrid.core.reading.reports.findings import Findings
 from passgrid.tui import keys
 from passgrid.tui.lines import Line, fit, joined, on, spread, width_of, wrapped
 from passgrid.tui.widgets.canvas import Canvas

@@ -7,8 +7,8 @@ from textual.renderables.digits import Digits
 
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration, money, percent
-from passgrid.core.reports.findings import Findings
-from passgrid.core.stats.repeats import Repeat
+from passgrid.core.reading.reports.findings import Findings
+from passgrid.core.reading.stats.repeats import Repeat
 from passgrid.tui.charts import history_chart, repeats_chart
 from passgrid.tui.lines import Line, beside, clip, interval_bar, meter, short_span, spread, wrapped
 from passgrid.tui.widgets.canvas import Panel

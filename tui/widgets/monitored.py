@@ -10,10 +10,10 @@ from textual.message import Message
 
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import clock, money, percent
-from passgrid.core.monitor.state import Alarm, Failure, Kind, MonitorState
-from passgrid.core.reports.monitored import mode_rates, promise, worst_kinds
-from passgrid.core.stats.figures import Moment
-from passgrid.core.stats.intervals import one_task
+from passgrid.core.reading.reports.monitored import mode_rates, promise, worst_kinds
+from passgrid.core.reading.stats.figures import Moment
+from passgrid.core.reading.stats.intervals import one_task
+from passgrid.core.reading.stats.monitor_state import Alarm, Failure, Kind, MonitorState
 from passgrid.core.vocabulary.events import Outcome, StopRule
 from passgrid.core.vocabulary.state import NAMES
 from passgrid.tui.charts import history_chart

@@ -9,7 +9,7 @@ from textual import events
 from textual.binding import BindingType
 
 from passgrid.core.base.units import clock
-from passgrid.core.recording.feeds import Replay
+from passgrid.core.reading.recording.feeds import Replay
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line, width_of
 from passgrid.tui.widgets.canvas import Canvas

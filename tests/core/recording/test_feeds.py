@@ -3,11 +3,11 @@ from pathlib import Path
 
 from pytest import approx
 
-from passgrid.core.recording import feeds
-from passgrid.core.recording.feeds import Follow, Replay
-from passgrid.core.recording.reader import Recording
-from passgrid.core.recording.writer import Writer, encode
-from passgrid.core.stats.figures import Tracker
+from passgrid.core.reading.recording import feeds
+from passgrid.core.reading.recording.feeds import Follow, Replay
+from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.reading.recording.writer import Writer, encode
+from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import UNFINISHED

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import passgrid
 from passgrid import PassgridError
-from passgrid.core.recording import library
-from passgrid.core.recording.reader import Recording
-from passgrid.core.recording.writer import Writer, encode, has_writer
+from passgrid.core.reading.recording import library
+from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.reading.recording.writer import Writer, encode, has_writer
 from passgrid.core.vocabulary.events import Slot
 
 from support import outcomes, write

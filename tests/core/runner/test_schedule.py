@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from passgrid.core.input.settings.schema import Condition, Settings
-from passgrid.core.stats.figures import Tracker
+from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.vocabulary.events import RoundPlanned, TrialFinished, TrialStarted
 from passgrid.core.vocabulary.state import ERROR, PASS, UNFINISHED
 

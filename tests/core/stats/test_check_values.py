@@ -8,10 +8,10 @@ from pytest import approx
 from scipy import stats
 
 import passgrid
-from passgrid.core.stats import intervals
-from passgrid.core.stats.betting import LowerBound
-from passgrid.core.stats.comparison import Tallies
-from passgrid.core.stats.repeats import repeat_sizes
+from passgrid.core.reading.stats import intervals
+from passgrid.core.reading.stats.betting import LowerBound
+from passgrid.core.reading.stats.comparison import Tallies
+from passgrid.core.reading.stats.repeats import repeat_sizes
 
 from support import public_data
 

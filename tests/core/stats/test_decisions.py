@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 from passgrid.core.input.settings.schema import Condition, Settings
-from passgrid.core.stats.comparison import _fisher
-from passgrid.core.stats.decisions import comparisons
+from passgrid.core.reading.stats.comparison import _fisher
+from passgrid.core.reading.stats.decisions import comparisons
 
 from support import decisions, recordings
 from support.simulation import Simulation, population

@@ -8,10 +8,10 @@ from hypothesis.extra.numpy import arrays
 
 import passgrid
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.reports.findings import Findings
-from passgrid.core.reports.json_form import as_dict
-from passgrid.core.stats.figures import Tracker
-from passgrid.core.stats.forecast import forecast_before_start, reach_warning
+from passgrid.core.reading.reports.findings import Findings
+from passgrid.core.reading.reports.json_form import as_dict
+from passgrid.core.reading.stats.figures import Tracker
+from passgrid.core.reading.stats.forecast import forecast_before_start, reach_warning
 from passgrid.core.vocabulary.events import StopRule
 
 from support import recordings

@@ -1,0 +1,1 @@
+"""What is done with results: recordings, imports, figures, diagnosis and reports."""

@@ -1,0 +1,50 @@
+"""tau2-bench: simulations, in the order that they finished."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from passgrid.core.input.chat.messages import objects, table
+from passgrid.core.input.files.json_stream import pieces
+from passgrid.core.reading.importers.base import Batch, moment, with_conversation
+from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome
+from passgrid.core.vocabulary.steps import amount, usage_from
+from passgrid.core.vocabulary.values import as_text
+
+
+def recognises(top: dict[str, Any]) -> bool:
+    return "simulations" in top
+
+
+def read(batch: Batch) -> None:
+    batch.tool = "tau2-bench"
+    for name, value in pieces(batch.path):
+        if name == "info":
+            batch.agent = as_text(table(table(value).get("agent_info")).get("llm"))
+        elif name == "simulations[]":
+            batch.add(_case(batch, table(value)))
+
+
+def _case(batch: Batch, run: dict[str, Any]) -> Case:
+    ending, rewards = as_text(run.get("termination_reason")), table(run.get("reward_info"))
+    case = Case(
+        as_text(run.get("task_id")),
+        Outcome.ERROR,
+        attempt=amount(run.get("trial")),
+        started=moment(run.get("start_time")),
+        duration=amount(run.get("duration")),
+    )
+    case = with_conversation(case, objects(run.get("messages")))
+    tokens = sum((step.usage for step in case.steps), NO_USAGE)
+    case = replace(case, usage=tokens.unless_in(usage_from({"cost": run.get("agent_cost")})))
+    if ending == "infrastructure_error" or rewards.get("reward") is None:
+        return replace(case, mode="harness", reason=ending or "it has no reward")
+    missed = [
+        f"{part} check failed"
+        for part, got in table(rewards.get("reward_breakdown")).items()
+        if got != 1
+    ]
+    early = [] if ending in ("user_stop", "agent_stop", "") else [ending]
+    return batch.scored(replace(case, reason="; ".join(missed + early)), rewards["reward"])

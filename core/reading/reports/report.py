@@ -1,0 +1,33 @@
+"""A campaign's result, as one value that every writer reads."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from passgrid.core.base.units import percent
+from passgrid.core.reading.reports.findings import Findings
+from passgrid.core.reading.reports.json_form import as_dict
+from passgrid.core.reading.reports.text import as_text
+
+
+class Report:
+    """What `run`, `arun`, `load` and `summarize` return. `print` it, or use `to_dict`."""
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+        _ = findings.bounds_gates  # While the source is still open.
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON report, as `--format json` prints it."""
+        return as_dict(self._findings)
+
+    def __str__(self) -> str:
+        return as_text(self._findings)
+
+    def __repr__(self) -> str:
+        figures = self._findings.first.figures
+        low, high = figures.interval
+        return (
+            f"<Report {percent(figures.rate)} ({percent(low)} to {percent(high)}), "
+            f"{len(figures.passes)} tasks × {figures.rounds} rounds>"
+        )
