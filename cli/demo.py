@@ -38,7 +38,7 @@ def command(fast: bool, **options: Any) -> int:
     from passgrid.cli.live import launch
     from passgrid.core.demo import agent, suite
     from passgrid.core.input.settings import campaign
-    from passgrid.core.runner.plan import prepare
+    from passgrid.core.running.runner.plan import prepare
 
     flags = given(options)
     chosen = flags.get("agent", {})

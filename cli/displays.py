@@ -14,7 +14,7 @@ from passgrid.core.base.errors import PassgridError
 
 if TYPE_CHECKING:
     from passgrid.core.reading.recording.feeds import Feed
-    from passgrid.core.runner.controls import Controls
+    from passgrid.core.running.runner.controls import Controls
 
 display_option = click.option(
     "--display",

@@ -10,7 +10,7 @@ from passgrid.core.base.units import points
 from passgrid.core.input import placeholders
 from passgrid.core.input.tasks import field_of
 from passgrid.core.reading.stats.forecast import forecast_before_start
-from passgrid.core.runner.plan import Plan
+from passgrid.core.running.runner.plan import Plan
 from passgrid.core.vocabulary.events import Task
 from passgrid.core.vocabulary.values import as_text
 

@@ -78,7 +78,7 @@ def command(
         findings, checks = replace(findings_of(recording), asked_rules=asked), Checks()
         gates = findings.bounds_gates
         if regrade or probe_empty or "judge" in asked:
-            from passgrid.core.runner.probes import Prober
+            from passgrid.core.running.runner.probes import Prober
 
             checks = (prober := Prober(findings.trials, say)).checks
             if regrade:

@@ -22,8 +22,8 @@ from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.sources.following import follow_recording
 from passgrid.core.reading.sources.opening import findings_of, unfold
-from passgrid.core.runner.plan import Plan
-from passgrid.core.runner.session import Session
+from passgrid.core.running.runner.plan import Plan
+from passgrid.core.running.runner.session import Session
 
 # An async agent that blocks the event loop cannot be cancelled; the guardian cleans up after it.
 _PATIENCE_SECONDS = 12

@@ -14,7 +14,7 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.units import parse_duration, parse_rate
 
 if TYPE_CHECKING:
-    from passgrid.core.monitor.runs import Source
+    from passgrid.core.running.monitor.runs import Source
 
 
 @named_options("scorer", "threshold", "task_column", "outcome_column", "name", "record")
@@ -56,8 +56,8 @@ def command(file: Path | None, listen: str | None, once: bool, form: str, **opti
     """
     from passgrid.cli.monitoring import attend, print_summary
     from passgrid.core.input.settings.schema import Choices
-    from passgrid.core.monitor.session import Monitor, held_to
     from passgrid.core.reading.sources.opening import findings_of, open_source
+    from passgrid.core.running.monitor.session import Monitor, held_to
     from passgrid.core.vocabulary.events import Watch
 
     if listen and (file or once):
@@ -78,10 +78,10 @@ def command(file: Path | None, listen: str | None, once: bool, form: str, **opti
 
     def source(tell: Callable[[str], None]) -> Source:
         if listen:
-            from passgrid.core.monitor.receiver import OtlpSource
+            from passgrid.core.running.monitor.receiver import OtlpSource
 
             return OtlpSource(listen, parse_duration(options["wait"], "--wait"), choices, tell)
-        from passgrid.core.monitor.table import TableSource
+        from passgrid.core.running.monitor.table import TableSource
 
         return TableSource(None if str(file) == "-" else file, not once, choices, tell)
 

@@ -20,7 +20,7 @@ from passgrid.core.reading.reports import monitored
 from passgrid.core.reading.stats.monitor_state import MonitorState
 
 if TYPE_CHECKING:
-    from passgrid.core.monitor.session import Monitor
+    from passgrid.core.running.monitor.session import Monitor
 
 _QUIET_SECONDS = 10
 

@@ -22,7 +22,7 @@ def command(recording: str, task: str, attempt: int, condition: str | None) -> i
       passgrid rerun latest --task refund-3 --attempt 4
     """
     from passgrid.core.reading.recording import library
-    from passgrid.core.runner.rerun import rerun
+    from passgrid.core.running.runner.rerun import rerun
     from passgrid.core.vocabulary import steps
     from passgrid.core.vocabulary.events import Outcome
 

@@ -41,7 +41,7 @@ def command(recording: str, retry_errors: bool, force: bool, **options: Any) -> 
     load_numpy()
     from passgrid.cli.live import attend
     from passgrid.core.reading.recording import library
-    from passgrid.core.runner.resume import reopen
+    from passgrid.core.running.runner.resume import reopen
 
     path = library.resolve(recording)
     if path in library.bundled().values():

@@ -36,7 +36,7 @@ def command(files: tuple[str, ...], **options: Any) -> int:
     from passgrid.cli.live import launch
     from passgrid.core.input.settings import campaign
     from passgrid.core.input.settings.schema import AGENT_KINDS
-    from passgrid.core.runner.plan import prepare
+    from passgrid.core.running.runner.plan import prepare
 
     if len(files) > 1:
         raise PassgridError(

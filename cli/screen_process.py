@@ -24,7 +24,7 @@ from passgrid.cli.numpy_start import load_numpy
 from passgrid.cli.output import say
 
 if TYPE_CHECKING:
-    from passgrid.core.runner.controls import Controls
+    from passgrid.core.running.runner.controls import Controls
 
 # Leave the alternate screen, show the cursor, and end mouse, focus, paste and key reports.
 _RESTORE = "\x1b[<u\x1b[?1049l\x1b[?25h" + "".join(
@@ -59,7 +59,7 @@ class ScreenProcess:
 
     def serve(self, controls: Controls, wanted: Callable[[], bool]) -> bool:
         """Answer the screen until it is left or no longer wanted. False means that it broke."""
-        from passgrid.core.runner.controls import answer
+        from passgrid.core.running.runner.controls import answer
 
         while wanted() and answer(self._connection, controls, 0.1):
             pass
@@ -85,7 +85,7 @@ def _main(descriptor: str) -> int:
     importlib.import_module("passgrid.tui.app")
     from passgrid.core.reading.recording.reader import Recording
     from passgrid.core.reading.sources.following import follow_recording
-    from passgrid.core.runner.controls import RemoteControls
+    from passgrid.core.running.runner.controls import RemoteControls
 
     gc.freeze()
     gc.enable()

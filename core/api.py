@@ -8,7 +8,6 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from passgrid.core import user_code
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings.schema import Choices
@@ -17,8 +16,9 @@ from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.reports.report import Report
 from passgrid.core.reading.sources.opening import findings_of, open_source
 from passgrid.core.reading.stats.summary import state_from_outcomes
-from passgrid.core.runner.plan import prepare
-from passgrid.core.runner.session import Session
+from passgrid.core.running.runner.plan import prepare
+from passgrid.core.running.runner.session import Session
+from passgrid.core.running.trial import user_code
 
 Agent = Callable[..., Any] | Sequence[str] | Mapping[str, Any]
 Tasks = str | os.PathLike[str] | Iterable[Any] | None

@@ -14,13 +14,13 @@ import screenshot
 from passgrid.core.demo import agent, suite
 from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings.schema import Choices
-from passgrid.core.monitor.session import Monitor
-from passgrid.core.monitor.table import TableSource
 from passgrid.core.reading.recording.feeds import Follow, Replay
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.sources.opening import open_source
-from passgrid.core.runner.plan import prepare
-from passgrid.core.runner.session import Session
+from passgrid.core.running.monitor.session import Monitor
+from passgrid.core.running.monitor.table import TableSource
+from passgrid.core.running.runner.plan import prepare
+from passgrid.core.running.runner.session import Session
 from passgrid.core.vocabulary.events import Watch
 from passgrid.tui.app import CampaignApp
 from passgrid.tui.monitor import MonitorApp

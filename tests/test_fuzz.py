@@ -13,16 +13,10 @@ import msgspec
 import pytest
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.calls.replies import read_reply
-from passgrid.core.capture import otlp
 from passgrid.core.input.chat import anthropic, openai, responses
 from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings.schema import Choices
 from passgrid.core.input.tasks import read_tasks
-from passgrid.core.monitor.session import Monitor
-from passgrid.core.monitor.table import TableSource
-from passgrid.core.monitor.traces import Assembler
-from passgrid.core.net.trouble import Trouble
 from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
 from passgrid.core.reading.diagnosis.explanation import Explanation
 from passgrid.core.reading.recording.writer import encode
@@ -37,6 +31,12 @@ from passgrid.core.reading.reports import (
     text,
 )
 from passgrid.core.reading.sources.opening import findings_of, open_source
+from passgrid.core.running.calls.replies import read_reply
+from passgrid.core.running.capture import otlp
+from passgrid.core.running.monitor.session import Monitor
+from passgrid.core.running.monitor.table import TableSource
+from passgrid.core.running.monitor.traces import Assembler
+from passgrid.core.running.net.trouble import Trouble
 from passgrid.core.vocabulary import steps
 from passgrid.core.vocabulary.events import Watch
 

@@ -11,7 +11,7 @@ from textual.screen import Screen
 
 from passgrid.core.base.text import count
 from passgrid.core.reading.recording.feeds import Feed, Replay
-from passgrid.core.runner.controls import Controls
+from passgrid.core.running.runner.controls import Controls
 from passgrid.core.vocabulary.events import PaceChanged, Slot
 from passgrid.core.vocabulary.state import ERROR
 from passgrid.tui import clipboard

@@ -21,7 +21,7 @@ from passgrid.core.reading.stats.flips import find_flips
 from passgrid.core.reading.stats.forecast import Forecast, Remaining, forecast, remaining
 from passgrid.core.reading.stats.gates import Gate
 from passgrid.core.reading.stats.tasks import TaskCounts
-from passgrid.core.runner.controls import Controls
+from passgrid.core.running.runner.controls import Controls
 from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import FAIL, State
 

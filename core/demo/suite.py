@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from passgrid.core.demo.desk import LATE_CREDIT, Desk, changes_in
-from passgrid.core.trial import Result, Trial
+from passgrid.core.running.trial.log import Result, Trial
 from passgrid.core.vocabulary.events import Task
 
 SYSTEM_PROMPT = (

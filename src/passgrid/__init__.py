@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from passgrid.core.api import arun, load, run, summarize
     from passgrid.core.base.errors import NoVerdict, PassgridError
     from passgrid.core.reading.reports.report import Report
-    from passgrid.core.trial import Result, Trial
+    from passgrid.core.running.trial.log import Result, Trial
 
 __version__ = VERSION
 __all__ = [
@@ -34,8 +34,8 @@ _HOMES = {
     "NoVerdict": "base.errors",
     "PassgridError": "base.errors",
     "Report": "reading.reports.report",
-    "Result": "trial",
-    "Trial": "trial",
+    "Result": "running.trial.log",
+    "Trial": "running.trial.log",
 }
 
 if not TYPE_CHECKING:

@@ -13,8 +13,8 @@ from passgrid import NoVerdict, PassgridError, Result
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.input.tasks import tasks_from
 from passgrid.core.reading.recording.reader import Recording
-from passgrid.core.runner.plan import prepare
-from passgrid.core.runner.session import Session
+from passgrid.core.running.runner.plan import prepare
+from passgrid.core.running.runner.session import Session
 
 from support import outcomes, write_tasks
 from support.recordings import details_in

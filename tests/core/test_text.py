@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from passgrid.core.base.text import head_and_tail, one_line, printable
 from passgrid.core.base.units import parse_duration, percent
 from passgrid.core.input.secrets import Secrets, looks_secret
-from passgrid.core.process.capture import KEPT_BYTES, Capture
+from passgrid.core.running.process.output_buffer import KEPT_BYTES, Capture
 
 
 @given(st.text(st.characters() | st.sampled_from("\x1b[]\x07\x9b\u202e\u2066m;")))

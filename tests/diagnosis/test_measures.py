@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 from pytest import approx
 
-from passgrid.core.capture.spans import Span, steps_of
+from passgrid.core.running.capture.spans import Span, steps_of
 from passgrid.core.vocabulary.events import Step, Usage
 
 from support.traces import call, explained, trial

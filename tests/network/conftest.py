@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from passgrid.core.calls import requests
+from passgrid.core.running.calls import requests
 
 from support.servers import Scripted
 

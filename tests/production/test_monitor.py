@@ -9,11 +9,11 @@ import httpx
 import pytest
 
 import passgrid as library
-from passgrid.core.capture.otlp import Evaluation, Export
-from passgrid.core.capture.spans import Span
 from passgrid.core.input.settings.schema import Choices
-from passgrid.core.monitor.table import TableSource
-from passgrid.core.monitor.traces import Assembler
+from passgrid.core.running.capture.otlp import Evaluation, Export
+from passgrid.core.running.capture.spans import Span
+from passgrid.core.running.monitor.table import TableSource
+from passgrid.core.running.monitor.traces import Assembler
 
 from support import PASSGRID, events_in, passgrid, report_of, start, wait_until, write
 from support.screens import driving

@@ -10,10 +10,10 @@ import numpy as np
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.reading.stats.figures import Tracker
-from passgrid.core.runner import engine as engine_module
-from passgrid.core.runner.engine import Engine
-from passgrid.core.runner.journal import Journal
-from passgrid.core.trial import PASSED, failed, no_verdict
+from passgrid.core.running.runner import engine as engine_module
+from passgrid.core.running.runner.engine import Engine
+from passgrid.core.running.runner.journal import Journal
+from passgrid.core.running.trial.log import PASSED, failed, no_verdict
 from passgrid.core.vocabulary.events import Task, TrialFinished, TrialStarted
 from passgrid.core.vocabulary.state import State
 

@@ -11,8 +11,8 @@ from passgrid.core.input.tasks import tasks_from
 from passgrid.core.reading.recording.feeds import Follow
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import Writer
-from passgrid.core.runner.plan import prepare
-from passgrid.core.runner.session import Session
+from passgrid.core.running.runner.plan import prepare
+from passgrid.core.running.runner.session import Session
 from passgrid.tui.app import CampaignApp
 
 from support.recordings import campaign, record

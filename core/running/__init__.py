@@ -1,0 +1,1 @@
+"""What runs trials: processes, sandboxes, agents, graders, the engine and the monitor."""

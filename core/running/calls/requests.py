@@ -1,0 +1,123 @@
+"""Sending a request from inside a trial, through rate limits and outages."""
+
+from __future__ import annotations
+
+import json
+import os
+import random
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import httpx
+
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.units import duration
+from passgrid.core.input.secrets import VARIABLE
+from passgrid.core.running.net import trouble
+from passgrid.core.running.net.trouble import LONGEST_WAIT_SECONDS, Kind, Trouble
+from passgrid.core.running.sandbox import Workspace
+from passgrid.core.vocabulary.events import Step
+
+MOST_REPLY_BYTES = 32 * 2**20
+FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 8.0
+_MOST_TRIES = {Kind.RATE_LIMIT: 10, Kind.OUTAGE: 4}
+Parsed = TypeVar("Parsed")
+
+
+def expand_headers(headers: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
+    """`$NAME` comes from the environment, so that a key is never written down."""
+
+    def value_of(found: re.Match[str]) -> str:
+        name = found[1] or found[2]
+        if not (value := env.get(name) or os.environ.get(name)):
+            raise PassgridError(f"a header needs ${name}, which is not set", f"Export {name}.")
+        return value.strip()
+
+    expanded = {name.lower(): VARIABLE.sub(value_of, value) for name, value in headers.items()}
+    for name, value in expanded.items():
+        if not (value.isascii() and value.isprintable() and re.fullmatch(r"[a-z0-9_.-]+", name)):
+            raise PassgridError(
+                f"the header {name} holds a line break or a character that is not ASCII",
+                "Check it, and any variable in it, for stray characters.",
+            )
+    return expanded
+
+
+def parse_json(body: bytes) -> Any:
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError):
+        raise trouble.malformed(f"it is not JSON: {body[:80].decode(errors='replace')}…") from None
+
+
+async def send(
+    workspace: Workspace,
+    url: httpx.URL,
+    headers: Mapping[str, str],
+    payload: Any,
+    parse: Callable[[bytes], Parsed],
+    *,
+    repeatable: bool,
+    method: str = "POST",
+) -> Parsed:
+    """Unless it is `repeatable`, a request goes again only if it certainly had no effect."""
+    body = None if payload is None else json.dumps(payload).encode()
+    headers = {"content-type": "application/json", **headers} if body else headers
+    waited, tries = 0.0, 0
+    while True:
+        tries += 1
+        try:
+            reply = parse(await _once(workspace, method, url, headers, body))
+        except Trouble as met:
+            workspace.trouble = met
+            if met.kind is Kind.RATE_LIMIT:
+                workspace.rate_limited()
+            backoff = min(FIRST_PAUSE_SECONDS * 2 ** (tries - 1), _LONGEST_PAUSE_SECONDS)
+            # The jitter keeps trials that were refused together from returning together.
+            pause = (
+                met.wait + backoff * random.random() / 4
+                if met.wait
+                else backoff * random.uniform(0.5, 1)
+            )
+            again = met.worth_retrying and (repeatable or met.unprocessed)
+            again = (
+                again
+                and tries < _MOST_TRIES.get(met.kind, 2)
+                and waited + (met.wait or 0) <= LONGEST_WAIT_SECONDS
+            )
+            note = f"{met}; trying again in {duration(pause)}" if again else str(met)
+            workspace.log.add(
+                Step("provider", met.kind.value, error=note, at=round(workspace.log.elapsed, 3))
+            )
+            if not again:
+                raise
+            waited += pause
+            await workspace.wait_off_the_clock(pause)
+        else:
+            workspace.trouble = None
+            return reply
+
+
+async def _once(
+    workspace: Workspace,
+    method: str,
+    url: httpx.URL,
+    headers: Mapping[str, str],
+    body: bytes | None,
+) -> bytes:
+    received = bytearray()
+    try:
+        async with workspace.site.connections.stream(method, url, headers, body) as response:
+            async for chunk in response.aiter_bytes():
+                received += chunk
+                if len(received) > MOST_REPLY_BYTES:
+                    oversized = trouble.malformed(f"it is over {MOST_REPLY_BYTES >> 20} MB")
+                    oversized.worth_retrying = False
+                    raise oversized
+    except httpx.RequestError as error:
+        raise trouble.from_transport(error, url.netloc.decode()) from None
+    if not response.is_success:
+        raise trouble.from_reply(response.status_code, response.headers, bytes(received))
+    return bytes(received)

@@ -1,0 +1,103 @@
+"""What would go wrong on a cluster, found before any trial runs."""
+
+from __future__ import annotations
+
+import logging
+import socket
+import time
+from collections.abc import Mapping
+from importlib.util import find_spec
+from urllib.parse import urlsplit
+
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import listing, one_line
+from passgrid.core.base.version import VERSION
+from passgrid.core.input.settings.campaign import as_flag
+from passgrid.core.input.settings.schema import Settings
+from passgrid.core.running.trial.user_code import Function
+
+CONNECT_SECONDS = 10
+_ONLY_HERE = {
+    "capture": "its server listens on this machine",
+    "keep_failed": "the scratch folders are on the workers",
+    "results": "the results file is on a worker",
+    "variance": "frozen results are kept in one process",
+}
+
+
+def check_cluster(settings: Settings, provided: Mapping[str, Function]) -> int | None:
+    """How many trials the cluster can run at once, where it is running already."""
+    if not find_spec("distributed"):
+        raise PassgridError("--dask needs Dask", "Install it: pip install 'passgrid[dask]'.")
+    for key, why in _ONLY_HERE.items():
+        if getattr(settings, key):
+            raise PassgridError(
+                f"{as_flag(key)} cannot go with --dask, since {why}", "Leave one out."
+            )
+    for agent in settings.agents().values():
+        if agent.freeze_tools or not (agent.command or agent.python):
+            raise PassgridError(
+                "--dask runs only commands and Python functions, without frozen tools",
+                "An agent on the network needs no cluster: raise -j instead.",
+            )
+    for role in provided:
+        name = settings.grader if role == "grader" else settings.agent.python
+        if not name or "<" in name or name.startswith("__main__"):
+            raise PassgridError(f"a worker cannot import the {role} {name}", "Move it to a module.")
+    return None if settings.dask == "local" or settings.dry_run else _threads_at(settings)
+
+
+def quieten_dask() -> None:
+    """What matters is reported as a trial's error or a notice."""
+    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+
+
+def _wait_for_listener(address: str) -> None:
+    """A Dask client that never connected hangs and complains as the process ends."""
+    parts = urlsplit(address if "://" in address else f"tcp://{address}")
+    if not (parts.hostname and parts.port):
+        raise ValueError("it is not like tcp://HOST:8786")
+    deadline = time.monotonic() + CONNECT_SECONDS
+    while True:
+        try:
+            return socket.create_connection((parts.hostname, parts.port), CONNECT_SECONDS).close()
+        except ConnectionRefusedError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)
+
+
+def _threads_at(settings: Settings) -> int:
+    from distributed import Client
+
+    def inspect(paths: list[str]) -> tuple[str, list[str]]:
+        """Defined here so that it travels whole, to workers that may lack passgrid."""
+        import os
+        from importlib import metadata
+
+        found = [each.version for each in metadata.distributions(name="passgrid")]
+        return "".join(found[:1]), [path for path in paths if not os.path.isdir(path)]
+
+    quieten_dask()
+    try:
+        _wait_for_listener(settings.dask or "")
+        with Client(settings.dask, timeout=CONNECT_SECONDS, set_as_default=False) as client:  # type: ignore[no-untyped-call]
+            client.wait_for_workers(1, CONNECT_SECONDS)
+            found = client.run(inspect, [*filter(None, [settings.folder, settings.template])])
+            threads: int = sum(client.nthreads().values())
+    except Exception as error:
+        raise PassgridError(
+            f"no Dask scheduler with a worker answers at {settings.dask} "
+            f"({one_line(str(error), 120)})",
+            "Start `dask scheduler` and `dask worker ADDRESS`, or use --dask local.",
+        ) from None
+    for worker, (version, missing) in found.items():
+        if version != VERSION:
+            has = f"has passgrid {version}" if version else "lacks passgrid"
+            raise PassgridError(f"the worker {worker} {has}", f"Install passgrid {VERSION} there.")
+        if missing:
+            raise PassgridError(
+                f"the worker {worker} lacks {listing(missing)}",
+                "Workers need the campaign's folder at the same path.",
+            )
+    return threads

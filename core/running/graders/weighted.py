@@ -1,0 +1,98 @@
+"""Several checks on one answer, each with a weight."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import one_line
+from passgrid.core.input import placeholders
+from passgrid.core.input.settings.schema import Check, Settings
+from passgrid.core.input.tasks import field_of
+from passgrid.core.running.graders.base import Grader
+from passgrid.core.running.graders.matching import MATCHERS
+from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.trial.log import Verdict, failed
+from passgrid.core.vocabulary.events import Outcome, Task
+from passgrid.core.vocabulary.values import as_text
+
+
+class _Part(NamedTuple):
+    check: Check
+    grader: Grader
+
+
+class WeightedGrader:
+    """The campaign's checks and a task's own. A task with none is left to the usual grader."""
+
+    def __init__(self, settings: Settings, build: Callable[[Check], Grader], usual: Grader) -> None:
+        self._build, self._usual, self._needed = build, usual, settings.pass_score
+        self._shared = [_Part(check, build(check)) for check in settings.checks]
+        self._built: dict[str, Grader] = {}
+        self._own: dict[str, list[_Part]] = {}
+        graders = [part.grader for part in self._shared] or [usual]
+        self.label = ", ".join(grader.label for grader in graders)
+        self.needs_surroundings = any(grader.needs_surroundings for grader in graders)
+
+    def applies_to(self, task: Task) -> bool:
+        self._own[task.id] = [_Part(check, self._grader_for(check)) for check in _own_checks(task)]
+        parts = self._shared + self._own[task.id]
+        for check, grader in parts:
+            grader.applies_to(_as_seen_by(check, task))
+        return bool(parts) or self._usual.applies_to(task)
+
+    async def grade(self, answer: str, task: Task, workspace: Workspace) -> Verdict:
+        parts = self._shared + self._own[task.id]
+        if not parts:
+            return await self._usual.grade(answer, task, workspace)
+        missed = []
+        for check, grader in parts:
+            verdict = await grader.grade(answer, _as_seen_by(check, task), workspace)
+            if verdict.outcome is not Outcome.PASS:
+                missed.append((check.weight, f"{check.name or grader.label}: {verdict.reason}"))
+        score = 1 - sum(weight for weight, _ in missed) / sum(check.weight for check, _ in parts)
+        reason = "; ".join([f"scored {score:.0%}", *(why for _, why in missed)])
+        if score >= self._needed - 1e-9:
+            return Verdict(Outcome.PASS, reason=reason if missed else "", score=score)
+        return failed("failed check", reason, score=score)
+
+    def _grader_for(self, check: Check) -> Grader:
+        key = f"{check.grader} {check.rubric}"
+        if key not in self._built:
+            self._built[key] = self._build(check)
+        return self._built[key]
+
+
+def _as_seen_by(check: Check, task: Task) -> Task:
+    if check.expected is None:
+        return task
+
+    def lookup(name: str) -> str | None:
+        return None if (value := field_of(task, name)) is None else as_text(value)
+
+    return msgspec.structs.replace(
+        task, expected=placeholders.fill(as_text(check.expected), lookup)
+    )
+
+
+def _own_checks(task: Task) -> list[Check]:
+    written = field_of(task, "checks") or []
+    try:
+        checks = msgspec.convert(
+            json.loads(written) if isinstance(written, str) else written, list[Check], strict=False
+        )
+    except ValueError as error:
+        raise PassgridError(
+            f"the checks of the task '{one_line(task.id)}' cannot be read ({error})",
+            'Write them like [{"grader": "contains", "expected": "Paris", "weight": 2}].',
+        ) from None
+    if any(check.check or check.grader not in (None, "judge", *MATCHERS) for check in checks):
+        raise PassgridError(
+            f"the checks of the task '{one_line(task.id)}' name code to run",
+            "A task file is only data: put such checks in the campaign file.",
+        )
+    return checks

@@ -1,0 +1,180 @@
+"""One trial, as users' code sees it and as the runner keeps it."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, NamedTuple, TypeVar, cast
+
+from passgrid.core.base.text import last_line, name_key
+from passgrid.core.input.tasks import field_of
+from passgrid.core.running.process.output_buffer import Capture
+from passgrid.core.running.trial.watched_tools import watched
+from passgrid.core.vocabulary import steps
+from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Step, Task, Usage
+from passgrid.core.vocabulary.faults import Faults
+
+MOST_STEPS = 10_000
+Tool = TypeVar("Tool", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a Python agent or grader may return in place of a bare answer or a bare verdict."""
+
+    answer: object = None
+    passed: bool | None = None
+    reason: str = ""
+    mode: str = ""  # A label for the kind of failure.
+    score: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    outcome: Outcome
+    mode: str = ""
+    reason: str = ""
+    score: float | None = None
+    retryable: bool = True  # Whether an error may be tried again.
+    crash: str = ""  # The last line of a crash, by which a broken set-up is recognised.
+    halt: str = ""  # Why no further trial can succeed.
+
+
+PASSED = Verdict(Outcome.PASS)
+
+
+def failed(mode: str, reason: str, *, crash: str = "", score: float | None = None) -> Verdict:
+    return Verdict(Outcome.FAIL, mode, reason, score, crash=crash)
+
+
+def no_verdict(mode: str, reason: str, *, retryable: bool = True, halt: str = "") -> Verdict:
+    return Verdict(Outcome.ERROR, mode, reason, retryable=retryable, halt=halt)
+
+
+class Reporter(NamedTuple):
+    """How an executor tells the engine what happened."""
+
+    verdict: Callable[[Verdict], None]  # Called once, before the tear-down.
+    regrading: Callable[[Verdict], None]
+    notice: Callable[[str], None]
+    rate_limited: Callable[[], None] = lambda: None
+    # A second look, after the verdict: its kind, its own verdict, and what it did and used.
+    probed: Callable[[str, Verdict, TrialLog], None] = lambda kind, verdict, log: None
+
+
+@dataclass(eq=False)
+class TrialLog:
+    """What a running trial has produced so far. Other threads may read it."""
+
+    task: Task
+    attempt: int
+    condition: str
+    seed: int
+    retry: int = 0
+    answer: str | None = None
+    exit_code: int | None = None
+    duration: float | None = None
+    kept: str = ""
+    graded: bool = False
+    whereabouts: str = ""  # All that is known of a trial that runs elsewhere, until it ends.
+    usage: Usage = NO_USAGE
+    grading: Usage = NO_USAGE  # A judge's, which has prices of its own.
+    steps: list[Step] = field(default_factory=list)
+    traced: list[Step] = field(default_factory=list)  # Provisional, until the last span is in.
+    cases: list[Case] = field(default_factory=list)
+    stdout: Capture = field(default_factory=Capture)
+    stderr: Capture = field(default_factory=Capture)
+    began: float = field(default_factory=time.monotonic)
+    faults: Faults | None = None
+    poll: Callable[[], None] | None = None  # Fetches steps that arrive by a file.
+    _seen: tuple[int, int, int] = (0, 0, 0)
+    _latest: str = ""
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.began
+
+    def report(self, record: Mapping[str, Any]) -> None:
+        if (step := steps.step_from(record, self.elapsed)) is None:
+            self.usage += steps.usage_from(record)
+        else:
+            self.add(step)
+
+    def add(self, step: Step) -> None:
+        if step.usage != NO_USAGE:
+            self.usage += step.usage
+        if len(self.steps) < MOST_STEPS:
+            self.steps.append(step)
+        elif len(self.steps) == MOST_STEPS:
+            self.steps.append(Step("message", "passgrid", f"Only {MOST_STEPS:,} steps are kept."))
+
+    def latest(self) -> str:
+        """The last thing the trial did: a step, or a line of output. Any thread may ask."""
+        before, self._seen = self._seen, (len(self.steps), self.stderr.size, self.stdout.size)
+        if self._seen[0] > before[0]:
+            self._latest = steps.summary(self.steps[-1])
+        elif self._seen[1] > before[1]:
+            self._latest = last_line(self.stderr.ending())
+        elif self._seen[2] > before[2]:
+            self._latest = last_line(self.stdout.ending())
+        return self._latest or "".join(map(steps.summary, self.traced[-1:])) or self.whereabouts
+
+
+class _Fields(dict[str, Any]):
+    """A task's other fields, found by any spelling of their names."""
+
+    def __missing__(self, name: str) -> Any:
+        if (value := field_of(Task("", fields=self), name)) in (None, ""):
+            raise KeyError(name)
+        return value
+
+
+class Trial:
+    """The trial at hand. A Python agent or grader gets it by having a parameter named `trial`."""
+
+    def __init__(
+        self, log: TrialLog, env: dict[str, str], folder: Callable[[], Path], tools: Any
+    ) -> None:
+        self.tools = tools  # The trial's instance of the `--tools` class, for a grader to inspect.
+        self._log, self._env, self._folder = log, env, folder
+        self.id = log.task.id
+        self.input = log.task.input
+        self.attempt = log.attempt
+        self.seed = log.seed
+        self.retry = log.retry
+        self.condition = log.condition
+
+    @property
+    def fields(self) -> Mapping[str, Any]:
+        """The task's fields, other than its id, its input and what it is graded by."""
+        fields = self._log.task.fields.items()
+        return _Fields(
+            {k: deepcopy(v) for k, v in fields if name_key(k) not in ("checks", "rubric")}
+        )
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        """The process's environment, under the condition's `agent.env`."""
+        return MappingProxyType(ChainMap(self._env, os.environ))
+
+    @property
+    def dir(self) -> Path:
+        """A scratch folder of this trial's own."""
+        return self._folder()
+
+    def step(self, **record: Any) -> None:
+        """Record a tool call, a model call, a message or just usage. See docs/agents.md."""
+        self._log.report(record)
+
+    def tool(self, function: Tool, **marks: Any) -> Tool:
+        """The function, with each call recorded as a step and open to the condition's faults.
+
+        `marks` are more keys of those steps, such as `writes=True`.
+        """
+        return cast(Tool, watched(function, marks, self._log.faults, self._log.report))
