@@ -32,20 +32,23 @@ def command(
       passgrid compare 'latest#current' 'latest#new-prompt' --format markdown
     """
     from passgrid.core.input.settings import campaign
-    from passgrid.core.input.settings.schema import Choices
+    from passgrid.core.input.settings.schema import ImportOptions
     from passgrid.core.reading.diagnosis.mode_changes import mode_changes
     from passgrid.core.reading.reports import comparison
     from passgrid.core.reading.sources.opening import findings_of, open_source
     from passgrid.core.vocabulary.events import StopRule
 
-    choices = Choices(*(options.pop(name) for name in Choices._fields))
+    import_options = ImportOptions(*(options.pop(name) for name in ImportOptions._fields))
     asked = campaign.from_flags(given(options))
     alpha = 1 - asked.pop("confidence", 0.95)
     protect(output, (a, b))
-    with open_source(a, choices=choices) as before, open_source(b, choices=choices) as after:
+    with (
+        open_source(a, import_options=import_options) as before,
+        open_source(b, import_options=import_options) as after,
+    ):
         sides = findings_of(before), findings_of(after)
         modes = mode_changes(sides[0].trials, sides[1].trials, alpha)
-        contrast = comparison.Contrast(*sides, (a, b), StopRule(1, **asked), alpha, modes)
+        contrast = comparison.ComparisonReport(*sides, (a, b), StopRule(1, **asked), alpha, modes)
     writers = {
         "text": lambda: comparison.as_text(contrast, width()),
         "json": lambda: as_json(comparison.as_dict(contrast)),

@@ -71,10 +71,12 @@ def command(
     from passgrid.core.reading.reports import explanation, explanation_json
     from passgrid.core.reading.sources.opening import findings_of, open_source
 
-    choices = settings.Choices(*(options.pop(name) for name in settings.Choices._fields))
+    import_options = settings.ImportOptions(
+        *(options.pop(name) for name in settings.ImportOptions._fields)
+    )
     asked = campaign.from_flags(given(options))
     protect(output, sources)
-    with open_source(*sources or ["latest"], choices=choices) as recording:
+    with open_source(*sources or ["latest"], import_options=import_options) as recording:
         findings, checks = replace(findings_of(recording), asked_rules=asked), Checks()
         gates = findings.bounds_gates
         if regrade or probe_empty or "judge" in asked:

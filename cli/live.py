@@ -107,7 +107,7 @@ def _agent_in_process(session: Session, display: str) -> Iterator[None]:
     if not session.plan.runs_python:
         yield
         return
-    session.plan.executor.site.adopt_own_children()
+    session.plan.executor.owner.adopt_own_children()
     with contextlib.chdir(settings.folder), private_streams(keep_stray_output=display != "tui"):
         yield
 

@@ -55,10 +55,10 @@ def command(file: Path | None, listen: str | None, once: bool, form: str, **opti
       passgrid monitor --listen 4318
     """
     from passgrid.cli.monitoring import attend, print_summary
-    from passgrid.core.input.settings.schema import Choices
+    from passgrid.core.input.settings.schema import ImportOptions
     from passgrid.core.reading.sources.opening import findings_of, open_source
     from passgrid.core.running.monitor.session import Monitor, held_to
-    from passgrid.core.vocabulary.events import Watch
+    from passgrid.core.vocabulary.events import MonitorSettings
 
     if listen and (file or once):
         raise PassgridError("--listen cannot go with a file or with --once", "Leave one out.")
@@ -67,9 +67,9 @@ def command(file: Path | None, listen: str | None, once: bool, form: str, **opti
     objective = options["min_rate"] and parse_rate(options["min_rate"], "--min-rate")
     if objective in (0, 1):
         raise PassgridError("--min-rate must lie between 0% and 100%", "Write 99% or 0.99.")
-    watch, choices = (
-        Watch(options["window"], objective),
-        Choices(*map(options.get, Choices._fields)),
+    watch, import_options = (
+        MonitorSettings(options["window"], objective),
+        ImportOptions(*map(options.get, ImportOptions._fields)),
     )
     if options["baseline"]:
         with open_source(options["baseline"]) as recording:
@@ -80,10 +80,12 @@ def command(file: Path | None, listen: str | None, once: bool, form: str, **opti
         if listen:
             from passgrid.core.running.monitor.receiver import OtlpSource
 
-            return OtlpSource(listen, parse_duration(options["wait"], "--wait"), choices, tell)
+            return OtlpSource(
+                listen, parse_duration(options["wait"], "--wait"), import_options, tell
+            )
         from passgrid.core.running.monitor.table import TableSource
 
-        return TableSource(None if str(file) == "-" else file, not once, choices, tell)
+        return TableSource(None if str(file) == "-" else file, not once, import_options, tell)
 
     record = Path(options["record"]) if options["record"] else None
     monitor = Monitor(source, watch, options["name"], record, options["on_alarm"])

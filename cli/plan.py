@@ -136,7 +136,7 @@ def _starting_point(
     pilot: str | None, options: dict[str, Any]
 ) -> tuple[Suite, float | None, float | None, int]:
     """The suite, one trial's seconds and dollars, and how many run at once."""
-    from passgrid.core.input.settings.schema import Choices
+    from passgrid.core.input.settings.schema import ImportOptions
     from passgrid.core.input.tasks import read_tasks
     from passgrid.core.reading.sources.opening import findings_of, open_source
     from passgrid.core.reading.stats.planning import Suite
@@ -147,7 +147,9 @@ def _starting_point(
         int(written[:9]) if written.isdecimal() else len(read_tasks(Path(written)))
     )
     if pilot:
-        with open_source(pilot, choices=Choices(*map(options.get, Choices._fields))) as recording:
+        with open_source(
+            pilot, import_options=ImportOptions(*map(options.get, ImportOptions._fields))
+        ) as recording:
             findings = findings_of(recording)
         if findings.first.figures.rate is None:
             raise PassgridError(

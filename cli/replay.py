@@ -19,7 +19,9 @@ from passgrid.cli.output import print_recording
     help="Times real time. [enough to take at most 90 s]",
 )
 @display_option
-def command(sources: tuple[str, ...], speed: float | None, display: str, **choices: Any) -> None:
+def command(
+    sources: tuple[str, ...], speed: float | None, display: str, **import_options: Any
+) -> None:
     """Play a campaign back, with every view as it was at each moment.
 
     Without a terminal it prints plain lines, at once unless --speed is given.
@@ -30,10 +32,12 @@ def command(sources: tuple[str, ...], speed: float | None, display: str, **choic
       passgrid replay latest --speed 4
     """
     from passgrid.cli.displays import choose, view
-    from passgrid.core.input.settings.schema import Choices
+    from passgrid.core.input.settings.schema import ImportOptions
     from passgrid.core.reading.recording.feeds import Replay
     from passgrid.core.reading.sources.opening import open_source
 
-    with open_source(*sources or ["latest"], choices=Choices(**choices)) as recording:
+    with open_source(
+        *sources or ["latest"], import_options=ImportOptions(**import_options)
+    ) as recording:
         view(Replay(recording, speed), choose(display), paced=speed is not None)
         print_recording(recording, "text")

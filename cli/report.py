@@ -39,14 +39,14 @@ def command(sources: tuple[str, ...], form: str, output: Path | None, **options:
     from dataclasses import replace
 
     from passgrid.core.input.settings import campaign
-    from passgrid.core.input.settings.schema import Choices
+    from passgrid.core.input.settings.schema import ImportOptions
     from passgrid.core.reading.sources.opening import findings_of, open_source
     from passgrid.core.vocabulary.events import StopRule
 
-    choices = Choices(*(options.pop(name) for name in Choices._fields))
+    import_options = ImportOptions(*(options.pop(name) for name in ImportOptions._fields))
     asked = campaign.from_flags(given(options))
     protect(output, sources)
-    with open_source(*sources or ["latest"], choices=choices) as recording:
+    with open_source(*sources or ["latest"], import_options=import_options) as recording:
         if recording.state.header.watch and not asked:
             print_recording(recording, form, output)
             return exit_codes.DONE

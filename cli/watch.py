@@ -21,7 +21,7 @@ from passgrid.cli.output import FORMATS, print_recording, say
     metavar="TIME",
     help="Give up on another tool's files after this long unchanged. [10m]",
 )
-def command(source: str, display: str, form: str, idle: str, **choices: Any) -> int:
+def command(source: str, display: str, form: str, idle: str, **import_options: Any) -> int:
     """Follow a recording, or another tool's results, as they are written. Leaving stops nothing.
 
     Exits with 4 if the writer died before the campaign's end.
@@ -33,12 +33,15 @@ def command(source: str, display: str, form: str, idle: str, **choices: Any) -> 
     """
     from passgrid.cli.displays import choose, view
     from passgrid.core.base.units import parse_duration
-    from passgrid.core.input.settings.schema import Choices
+    from passgrid.core.input.settings.schema import ImportOptions
     from passgrid.core.reading.sources.following import follow
 
     patience, display = parse_duration(idle, "--idle"), choose(display)
     feed = follow(
-        source, Choices(**choices), patience, lambda why: say(f"Waiting: {why.file}: {why.cause}.")
+        source,
+        ImportOptions(**import_options),
+        patience,
+        lambda why: say(f"Waiting: {why.file}: {why.cause}."),
     )
     if display == "plain" and not feed.over:
         say(f"Following {feed.state.header.name}. Ctrl+C leaves it running.")

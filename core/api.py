@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.settings import campaign
-from passgrid.core.input.settings.schema import Choices
+from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.input.tasks import tasks_from
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.reports.report import Report
@@ -59,12 +59,12 @@ async def arun(agent: Agent, tasks: Tasks = None, attempts: int = 10, **settings
     return _report(session)
 
 
-def load(*sources: str | os.PathLike[str], **choices: Any) -> Report:
+def load(*sources: str | os.PathLike[str], **import_options: Any) -> Report:
     """Report on recordings, or on other tools' results, as successive attempts of one campaign.
 
     `choices` are `scorer`, `threshold`, `task_column`, `attempt_column` and `outcome_column`.
     """
-    with open_source(*sources, choices=Choices(**choices)) as recording:
+    with open_source(*sources, import_options=ImportOptions(**import_options)) as recording:
         return Report(findings_of(recording))
 
 

@@ -13,7 +13,7 @@ import screenshot
 
 from passgrid.core.demo import agent, suite
 from passgrid.core.input.settings import campaign
-from passgrid.core.input.settings.schema import Choices
+from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.recording.feeds import Follow, Replay
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.sources.opening import open_source
@@ -21,7 +21,7 @@ from passgrid.core.running.monitor.session import Monitor
 from passgrid.core.running.monitor.table import TableSource
 from passgrid.core.running.runner.plan import prepare
 from passgrid.core.running.runner.session import Session
-from passgrid.core.vocabulary.events import Watch
+from passgrid.core.vocabulary.events import MonitorSettings
 from passgrid.tui.app import CampaignApp
 from passgrid.tui.monitor import MonitorApp
 
@@ -81,8 +81,10 @@ async def monitored() -> None:
                 json.dumps({"task": kind, "passed": passed, "mode": mode, "tools": tools}),
                 file=file,
             )
-    source = partial(TableSource, table, False, Choices())
-    (monitor := Monitor(source, Watch(min_rate=0.9), "simulated traffic", None, None)).run()
+    source = partial(TableSource, table, False, ImportOptions())
+    (
+        monitor := Monitor(source, MonitorSettings(min_rate=0.9), "simulated traffic", None, None)
+    ).run()
     with Recording(monitor.path) as recording:
         app = MonitorApp(Follow(recording))
         async with app.run_test(size=(120, 26)) as pilot:

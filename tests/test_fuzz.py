@@ -15,7 +15,7 @@ import pytest
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.chat import anthropic, openai, responses
 from passgrid.core.input.settings import campaign
-from passgrid.core.input.settings.schema import Choices
+from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.input.tasks import read_tasks
 from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
 from passgrid.core.reading.diagnosis.explanation import Explanation
@@ -36,9 +36,9 @@ from passgrid.core.running.capture import otlp
 from passgrid.core.running.monitor.session import Monitor
 from passgrid.core.running.monitor.table import TableSource
 from passgrid.core.running.monitor.traces import Assembler
-from passgrid.core.running.net.trouble import Trouble
+from passgrid.core.running.net.provider_errors import ProviderError
 from passgrid.core.vocabulary import steps
-from passgrid.core.vocabulary.events import Watch
+from passgrid.core.vocabulary.events import MonitorSettings
 
 from support import ROOT, foreign
 from support.servers import chat, claude
@@ -132,7 +132,7 @@ def report_in_every_form(path):
             return json.dumps(monitored.as_dict(recording.state, [], None), allow_nan=False)
         found = findings_of(recording)
         why = Explanation(Diagnoser(found.trials).whole())
-        both = comparison.Contrast(found, found, ("a", "b"), found.state.rule, 0.05)
+        both = comparison.ComparisonReport(found, found, ("a", "b"), found.state.rule, 0.05)
         for write in (text.as_text, markdown.as_markdown, exports.as_csv, exports.as_junit):
             write(found)
         explanation.as_text(why, [], full=True)
@@ -253,7 +253,7 @@ def test_model_replies(dialect):
         dialect.__name__, whole.get(dialect, {"output": [item], "usage": {"input_tokens": 1}})
     ):
         for body in (data, b"data: " + data + b"\n\ndata: [DONE]\n\n"):
-            with contextlib.suppress(Trouble):
+            with contextlib.suppress(ProviderError):
                 read += bool(encode(read_reply(dialect, body).usage))
     assert read
 
@@ -303,7 +303,9 @@ def test_telemetry():
     for data in variants("otlp", {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}):
         for kind in ("application/json", "application/x-protobuf"):
             with contextlib.suppress(otlp.Undecodable):
-                (assembler := Assembler(Choices(), 1)).add(otlp.decode(data, "traces", kind, ""), 0)
+                (assembler := Assembler(ImportOptions(), 1)).add(
+                    otlp.decode(data, "traces", kind, ""), 0
+                )
                 runs += assembler.due(9)
     assert runs and all(map(encode, runs))
 
@@ -322,8 +324,8 @@ def test_a_monitored_table():
     for name, data in (("r.jsonl", b"{}\n" + b"\n".join(variants("rows", whole))), ("r.csv", rows)):
         (path := Path(name)).write_bytes(data)
         monitor = Monitor(
-            lambda tell, path=path: TableSource(path, False, Choices(), tell),
-            Watch(),
+            lambda tell, path=path: TableSource(path, False, ImportOptions(), tell),
+            MonitorSettings(),
             None,
             None,
             None,

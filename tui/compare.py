@@ -11,7 +11,7 @@ from textual.binding import BindingType
 from textual.screen import Screen
 
 from passgrid.core.base.text import count, one_line
-from passgrid.core.reading.reports.comparison import Contrast
+from passgrid.core.reading.reports.comparison import ComparisonReport
 from passgrid.core.vocabulary.state import NAMES
 from passgrid.tui.base_app import BaseApp
 from passgrid.tui.grid.layout import CELL_STYLES, Standing
@@ -25,7 +25,7 @@ VERDICT_COLOURS = {"better": "pass", "worse": "fail", "undecided": "flaky"}
 
 
 class _Title(Canvas):
-    def __init__(self, contrast: Contrast) -> None:
+    def __init__(self, contrast: ComparisonReport) -> None:
         super().__init__()
         self._names = contrast.names
 
@@ -42,7 +42,7 @@ class _Title(Canvas):
 
 
 class _Summary(Panel):
-    def __init__(self, contrast: Contrast) -> None:
+    def __init__(self, contrast: ComparisonReport) -> None:
         super().__init__()
         self._contrast = contrast
 
@@ -80,7 +80,7 @@ class _Grids(Chooser[int], inherit_bindings=False):
         key("f", "only_changed", "Show only the tasks that changed, or all", "changed"),
     ]
 
-    def __init__(self, contrast: Contrast) -> None:
+    def __init__(self, contrast: ComparisonReport) -> None:
         super().__init__()
         self._found, self._only_changed = contrast.comparison, False
         changes = np.nan_to_num(self._found.changes)
@@ -157,7 +157,7 @@ class _Both(Screen[None], inherit_bindings=False):
     _Both _Grids { height: 1fr; }
     """
 
-    def __init__(self, contrast: Contrast) -> None:
+    def __init__(self, contrast: ComparisonReport) -> None:
         super().__init__()
         self._contrast = contrast
 
@@ -173,7 +173,7 @@ class CompareApp(BaseApp):
         "Beyond chance": "This task's change survives a correction for looking at every task.",
     }
 
-    def __init__(self, contrast: Contrast) -> None:
+    def __init__(self, contrast: ComparisonReport) -> None:
         super().__init__()
         self._contrast = contrast
 

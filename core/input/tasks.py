@@ -11,7 +11,7 @@ from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import listing, name_key, natural_key, one_line, storable
 from passgrid.core.input.files import Row, read_rows, read_text
 from passgrid.core.vocabulary.events import Task
-from passgrid.core.vocabulary.values import as_text, plain
+from passgrid.core.vocabulary.values import as_text, to_json_data
 
 _ALSO_EXPECTED = ("correctanswer", "groundtruth", "goldanswer", "referenceanswer")
 # Where a row has several of a field's names, the first wins and the rest are ordinary fields.
@@ -137,7 +137,7 @@ def _task(row: Row, number: int) -> Task:
         standard.get("id", "").strip() or row.key or str(number),
         standard.get("input", ""),
         standard.get("expected") or None,
-        {storable(str(name).strip()): plain(value) for name, value in fields.items()},
+        {storable(str(name).strip()): to_json_data(value) for name, value in fields.items()},
         aliases,
     )
 

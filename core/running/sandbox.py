@@ -24,7 +24,7 @@ from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.input.tasks import field_of
 from passgrid.core.running.process.guardian import MARK
-from passgrid.core.running.process.output_buffer import Capture
+from passgrid.core.running.process.output_buffer import OutputBuffer
 from passgrid.core.running.process.supervisor import Child, Supervisor
 from passgrid.core.running.trial.log import Reporter, Trial, TrialLog
 from passgrid.core.vocabulary.events import Task
@@ -32,12 +32,12 @@ from passgrid.core.vocabulary.values import as_text
 
 if TYPE_CHECKING:
     from passgrid.core.running.net.connections import Connections
-    from passgrid.core.running.net.trouble import Trouble
+    from passgrid.core.running.net.provider_errors import ProviderError
 
 _RELEASE_SECONDS = 10.0
 
 
-class Site:
+class SandboxOwner:
     """What the trials of a campaign share."""
 
     def __init__(self, settings: Settings, tasks: list[Task]) -> None:
@@ -77,16 +77,20 @@ class Site:
                 await self.connections.close()
 
 
-class Workspace:
-    def __init__(self, site: Site, log: TrialLog, env: dict[str, str], report: Reporter) -> None:
-        self.site, self.log, self.env = site, log, env
+class Sandbox:
+    def __init__(
+        self, owner: SandboxOwner, log: TrialLog, env: dict[str, str], report: Reporter
+    ) -> None:
+        self.owner, self.log, self.env = owner, log, env
         self.notice, self.rate_limited = report.notice, report.rate_limited
         self.tools: object = None
         self.on_close: list[Callable[[], Awaitable[object]]] = []
         self.deadline: anyio.CancelScope | None = None
-        self.trouble: Trouble | None = None  # The provider's, if no call has succeeded since.
-        self._number = next(site.numbers)
-        self._mark = f"{site.supervisor.mark}{self._number}."
+        self.provider_error: ProviderError | None = (
+            None  # The provider's, if no call has succeeded since.
+        )
+        self._number = next(owner.numbers)
+        self._mark = f"{owner.supervisor.mark}{self._number}."
         self._folder: Path | None = None
         self._services: list[Child] = []
 
@@ -95,7 +99,7 @@ class Workspace:
 
     def limited(self) -> AbstractContextManager[object]:
         """The trial's deadline, for one stage of it."""
-        timeout = self.site.settings.timeout
+        timeout = self.owner.settings.timeout
         self.deadline = anyio.move_on_after(timeout) if timeout else None
         return self.deadline or contextlib.nullcontext()
 
@@ -108,7 +112,7 @@ class Workspace:
     def folder(self) -> Path:
         """Made when first needed, since many Python agents never ask."""
         if self._folder is None:
-            folder = self.site.make_root() / str(self._number)
+            folder = self.owner.make_root() / str(self._number)
             folder.mkdir(exist_ok=True)
             self._folder = folder
         return self._folder
@@ -130,12 +134,12 @@ class Workspace:
         if key in ("attempt", "seed"):
             return str(getattr(self.log, key))
         value = field_of(self.log.task, name)
-        return as_text(value) if value is not None or key in self.site.field_keys else None
+        return as_text(value) if value is not None or key in self.owner.field_keys else None
 
     async def run(
         self,
         command: Hook,
-        outputs: tuple[Capture, Capture],
+        outputs: tuple[OutputBuffer, OutputBuffer],
         *,
         stdin: str = "",
         extra: Mapping[str, str] = {},
@@ -143,10 +147,10 @@ class Workspace:
         leave_running: bool = False,
     ) -> int:
         """Run a command to its end. With `leave_running`, what it started lasts the trial."""
-        settings, supervisor = self.site.settings, self.site.supervisor
+        settings, supervisor = self.owner.settings, self.owner.supervisor
         argv = placeholders.to_argv(command, lookup or self.lookup)
         folder = str(self.folder()) if settings.in_scratch else settings.folder
-        mark = f"{self._mark}{next(self.site.numbers)}."
+        mark = f"{self._mark}{next(self.owner.numbers)}."
         try:
             env = self._environment({"PWD": folder, MARK: mark, **extra})
             child = supervisor.spawn(
@@ -175,7 +179,7 @@ class Workspace:
                 except Exception as error:
                     self.notice(f"Closing the tools raised {describe(error)}")
         for child in self._services:
-            await self.site.supervisor.end(child, self._mark)
+            await self.owner.supervisor.end(child, self._mark)
         if (folder := self._folder) is None:
             return None
         with contextlib.suppress(OSError):
@@ -199,7 +203,7 @@ class Workspace:
             "PASSGRID_STEPS": self.steps_file,
             **extra,
         }
-        return self.site.environment | {_to_bytes(k): _to_bytes(v) for k, v in added.items()}
+        return self.owner.environment | {_to_bytes(k): _to_bytes(v) for k, v in added.items()}
 
 
 def _to_bytes(text: str) -> bytes:

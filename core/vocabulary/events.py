@@ -156,7 +156,7 @@ class Case(Value, frozen=True):
     stored_at: int = 0  # Where an importer put its text, to keep that out of memory.
 
 
-class Watch(Value, frozen=True):
+class MonitorSettings(Value, frozen=True):
     """What a monitor holds a stream of runs to. What it is not told, it learns from the first."""
 
     window: Annotated[int, msgspec.Meta(ge=10, le=100_000)] = 500
@@ -201,7 +201,7 @@ class Header(Event, frozen=True, tag="campaign"):
     settings: dict[str, Any] = {}
     fingerprint: dict[str, Any] = {}
     # Set by a monitor. Then a trial's `task` is its kind, and its `attempt` counts every run.
-    watch: Watch | None = None
+    watch: MonitorSettings | None = None
 
 
 class RoundPlanned(Event, frozen=True, tag="round"):

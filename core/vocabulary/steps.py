@@ -12,7 +12,7 @@ import msgspec
 
 from passgrid.core.base.text import head_and_tail, one_line, storable
 from passgrid.core.vocabulary.events import Step, Usage
-from passgrid.core.vocabulary.values import as_text, plain
+from passgrid.core.vocabulary.values import as_text, to_json_data
 
 MOST_STEP_CHARACTERS = 32_000
 _KINDS = {
@@ -78,7 +78,7 @@ def kept_text(text: str) -> str:
 
 def bounded(value: object) -> Any:
     """Tool arguments as JSON data, or as cut text when they are huge."""
-    data = plain(value)
+    data = to_json_data(value)
     if len(canonical(data)) <= MOST_STEP_CHARACTERS // 2:
         return data
     text = as_text(data)
@@ -122,7 +122,9 @@ def offered(tools: Iterable[Any]) -> tuple[list[str], list[str]]:
             described = inner
         schema = _first(described, "parameters", "input_schema", "inputSchema", "schema")
         names.append(as_text(_first(described, "name", "type")))
-        digests.append("" if schema is None else f"{zlib.crc32(canonical(plain(schema))):08x}")
+        digests.append(
+            "" if schema is None else f"{zlib.crc32(canonical(to_json_data(schema))):08x}"
+        )
     return names, digests if any(digests) else []
 
 

@@ -14,12 +14,12 @@ _MOST_NESTING = 100
 _FENCED = re.compile(r"```[a-zA-Z]*\s*(.*?)```", re.DOTALL)
 
 
-class Decimal(float):
+class WrittenFloat(float):
     """A number that remembers how it was written, so that the id 1.10 is not the id 1.1."""
 
     written: str
 
-    def __new__(cls, written: str) -> Decimal:
+    def __new__(cls, written: str) -> WrittenFloat:
         number = super().__new__(cls, written)
         number.written = written
         return number
@@ -29,15 +29,15 @@ def as_text(value: object) -> str:
     """A field as an agent or a grader receives it."""
     if isinstance(value, str):
         return value if value.isascii() else storable(value)
-    if isinstance(value, Decimal):
+    if isinstance(value, WrittenFloat):
         return value.written
     if value is None:
         return ""
-    data = plain(value)
+    data = to_json_data(value)
     return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
 
 
-def plain(value: object, depth: int = 0) -> Any:
+def to_json_data(value: object, depth: int = 0) -> Any:
     """Any Python value as JSON data. What JSON cannot hold becomes its text."""
     if value is None or type(value) in (bool, int) or (type(value) is str and value.isascii()):
         return value
@@ -49,12 +49,14 @@ def plain(value: object, depth: int = 0) -> Any:
         return float(value) if math.isfinite(value) else str(value)
     if depth < _MOST_NESTING:
         if type(value) is dict or isinstance(value, Mapping):
-            return {storable(str(key)): plain(item, depth + 1) for key, item in value.items()}
+            return {
+                storable(str(key)): to_json_data(item, depth + 1) for key, item in value.items()
+            }
         if isinstance(value, list | tuple):
-            return [plain(item, depth + 1) for item in value]
+            return [to_json_data(item, depth + 1) for item in value]
         for method in ("tolist", "model_dump"):
             if callable(convert := getattr(value, method, None)) and not isinstance(value, type):
-                return plain(convert(), depth + 1)
+                return to_json_data(convert(), depth + 1)
         return storable(str(value))
     return "[nested too deeply]"
 

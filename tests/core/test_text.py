@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from passgrid.core.base.text import head_and_tail, one_line, printable
 from passgrid.core.base.units import parse_duration, percent
 from passgrid.core.input.secrets import Secrets, looks_secret
-from passgrid.core.running.process.output_buffer import KEPT_BYTES, Capture
+from passgrid.core.running.process.output_buffer import KEPT_BYTES, OutputBuffer
 
 
 @given(st.text(st.characters() | st.sampled_from("\x1b[]\x07\x9b\u202e\u2066m;")))
@@ -23,7 +23,7 @@ def test_colours_are_dropped_and_other_escapes_are_spelled_out():
 
 
 def test_long_output_keeps_its_head_its_tail_and_the_size_of_the_cut():
-    capture = Capture()
+    capture = OutputBuffer()
     for chunk in (b"start", *[b"x" * 2**16] * 100, b"end"):
         capture.write(chunk)
     assert f"{capture.size - 2 * KEPT_BYTES:,} bytes cut" in capture.text()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from passgrid.core.input.settings.schema import Choices
+from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.importers.inspect_log import zipfile
 from passgrid.core.reading.sources import following
 from passgrid.core.reading.sources.following import follow
@@ -25,7 +25,7 @@ def eager(monkeypatch):
 
 @pytest.mark.anyio
 async def test_a_harbor_job_fills_the_grid_as_it_gains_tasks_and_half_written_files_are_waited_for():
-    feed = follow(str(foreign.harbor_job(False, TRIALS[2:3])), Choices(), 600, print)
+    feed = follow(str(foreign.harbor_job(False, TRIALS[2:3])), ImportOptions(), 600, print)
     async with driving(CampaignApp(feed)) as screen:
         await screen.press("down")
         result = foreign.harbor_trial(*TRIALS[0])

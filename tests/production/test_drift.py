@@ -7,14 +7,14 @@ from pytest import approx
 
 from passgrid.core.reading.stats.drift import Detector
 from passgrid.core.reading.stats.monitor_state import MonitorState
-from passgrid.core.vocabulary.events import Outcome, StopRule, TrialFinished, Watch
+from passgrid.core.vocabulary.events import MonitorSettings, Outcome, StopRule, TrialFinished
 
 from support.recordings import header
 
 
 def watching(runs, **watch):
     """A run is whether it passed (None for no verdict), and then its mode and its calls."""
-    state = MonitorState(header([], StopRule(1), watch=Watch(**watch)))
+    state = MonitorState(header([], StopRule(1), watch=MonitorSettings(**watch)))
     outcomes = {True: Outcome.PASS, False: Outcome.FAIL, None: Outcome.SKIPPED}
     for number, (passed, mode, calls) in enumerate(runs, 1):
         state.apply(

@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 import passgrid as library
-from passgrid.core.input.settings.schema import Choices
+from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.running.capture.otlp import Evaluation, Export
 from passgrid.core.running.capture.spans import Span
 from passgrid.core.running.monitor.table import TableSource
@@ -99,13 +99,13 @@ def test_bad_input(arguments, words):
 )
 def test_tables_as_people_save_them_and_lines_that_cost_only_themselves(data):
     Path("runs").write_bytes(data)
-    source = TableSource(Path("runs"), False, Choices(), lambda text: None)
+    source = TableSource(Path("runs"), False, ImportOptions(), lambda text: None)
     assert read_all(source) + "".join(run.outcome[0].upper() for run in source.close()) == "PFP"
 
 
 def test_growth_rotation_truncation_and_replacement_lose_nothing_and_repeat_nothing():
     path = write("runs.csv", "task,passed\na,true\nb,fal")
-    source = TableSource(path, True, Choices(), lambda text: None)
+    source = TableSource(path, True, ImportOptions(), lambda text: None)
     assert read_all(source) == "P"
     with path.open("a") as old:
         path.rename("runs.1")
@@ -184,7 +184,7 @@ def test_a_verdict_that_comes_late_or_by_response_id_counts_once():
         "t/1", "t/", "chat", 0, 1, {"gen_ai.request.model": "m", "gen_ai.response.id": "r"}, ""
     )
     verdict = Evaluation("", {"gen_ai.evaluation.score.label": "fail", "gen_ai.response.id": "r"})
-    assembler = Assembler(Choices(), patience=30)
+    assembler = Assembler(ImportOptions(), patience=30)
     assembler.add(Export([span], []), 0)
     assert assembler.due(29) == []
     (first,) = assembler.due(30)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from passgrid.core.reading.reports.comparison import Contrast
+from passgrid.core.reading.reports.comparison import ComparisonReport
 from passgrid.core.reading.sources.catalogue import catalogue
 from passgrid.core.reading.sources.opening import findings_of, open_source
 from passgrid.core.vocabulary.events import StopRule
@@ -70,7 +70,7 @@ async def test_conditions_and_their_comparison(size):
         )
     ]
     async with driving(
-        CompareApp(Contrast(*sides, ("before", "after"), StopRule(1), 0.05)), size
+        CompareApp(ComparisonReport(*sides, ("before", "after"), StopRule(1), 0.05)), size
     ) as screen:
         check("compare", size, screen.text)
 

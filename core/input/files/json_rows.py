@@ -11,7 +11,7 @@ from typing import Any
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import name_key
 from passgrid.core.input.files.row import Row, names_a_column, pick_wrapped_list, repeated_name
-from passgrid.core.vocabulary.values import Decimal
+from passgrid.core.vocabulary.values import WrittenFloat
 
 _SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _GAP = re.compile(r"(?:[\s,\x1e]+|(?://|#)[^\n]*|/\*.*?\*/)*", re.DOTALL)
@@ -24,7 +24,7 @@ class _Document:
         self.text = text
         self._line_ends = [found.start() for found in re.finditer("\n", text)]
         self._decoder = json.JSONDecoder(
-            parse_float=Decimal, strict=False, object_pairs_hook=self._object
+            parse_float=WrittenFloat, strict=False, object_pairs_hook=self._object
         )
         self._at = 0
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.files import json_rows
 from passgrid.core.input.files.row import Row, repeated_name
-from passgrid.core.vocabulary.values import Decimal
+from passgrid.core.vocabulary.values import WrittenFloat
 
 if TYPE_CHECKING:
     import yaml
@@ -57,7 +57,7 @@ class _Converter:
             return text
         if text in ("true", "false"):
             return text == "true"
-        return Decimal(text) if "." in text else int(text)
+        return WrittenFloat(text) if "." in text else int(text)
 
     def _count(self, node: yaml.Node) -> None:
         self._made += 1

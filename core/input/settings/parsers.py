@@ -13,7 +13,7 @@ from passgrid.core.base.patterns import user_pattern
 from passgrid.core.base.text import name_key, one_line
 from passgrid.core.base.units import parse_duration, parse_rate
 from passgrid.core.vocabulary import faults
-from passgrid.core.vocabulary.values import plain
+from passgrid.core.vocabulary.values import to_json_data
 
 
 def _fine_rate(value: object, name: str) -> float:
@@ -42,12 +42,12 @@ def _token_count(value: object, name: str) -> object:
     return round(float(found[1]) * {"": 1, "k": 1e3, "m": 1e6}[found[2]]) if found else value
 
 
-def several(value: object, name: str) -> list[Any]:
+def as_list(value: object, name: str) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _words(value: object, name: str) -> list[str]:
-    return [str(item) for item in several(value, name)]
+    return [str(item) for item in as_list(value, name)]
 
 
 def _exit_codes(value: object, name: str) -> list[str]:
@@ -109,7 +109,7 @@ def _headers(value: object, name: str) -> dict[str, str]:
 
 def _json(value: object, name: str) -> Any:
     if not isinstance(value, str):
-        return plain(value)
+        return to_json_data(value)
     try:
         return json.loads(value)
     except (ValueError, RecursionError) as error:
@@ -144,7 +144,7 @@ def _faults(value: object, name: str) -> dict[str, float]:
 
 
 def _orders(value: object, name: str) -> list[list[str]]:
-    chains = [_names(chain, name) for chain in several(value, name)]
+    chains = [_names(chain, name) for chain in as_list(value, name)]
     if any(len(chain) < 2 for chain in chains):
         raise PassgridError(f"{name} needs two tools or more", 'Write "check_policy,refund".')
     return chains

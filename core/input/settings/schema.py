@@ -74,7 +74,7 @@ class Check(Section, frozen=True):
     expected: Any = None
 
 
-class Choices(NamedTuple):
+class ImportOptions(NamedTuple):
     """The user's answers to what a file leaves ambiguous."""
 
     scorer: str | None = None
@@ -187,8 +187,8 @@ class Settings(Section, frozen=True):
         return StopRule(*(getattr(self, key) for key in StopRule.__struct_fields__))
 
     @property
-    def choices(self) -> Choices:
-        return Choices(*(getattr(self, key) for key in Choices._fields))
+    def import_options(self) -> ImportOptions:
+        return ImportOptions(*(getattr(self, key) for key in ImportOptions._fields))
 
     def agents(self) -> dict[str, AgentSettings]:
         """Each condition's agent. The first condition is the reference."""
@@ -223,7 +223,7 @@ PATH_KEYS = ("tasks", "template", "record")
 # A change to any of these changes what a verdict means.
 MEASURED_KEYS = (
     *("agent", "conditions", "grader", "check", "error_exit", "error_pattern", "timeout"),
-    *("rubric", "judge", "checks", "pass_score", "results", *Choices._fields),
+    *("rubric", "judge", "checks", "pass_score", "results", *ImportOptions._fields),
     *("template", "in_scratch", "setup", "teardown", "disturb", "fault", "variance"),
 )
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import listing
-from passgrid.core.input.settings.parsers import READERS, several
+from passgrid.core.input.settings.parsers import READERS, as_list
 from passgrid.core.input.settings.schema import (
     INTERNAL_KEYS,
     AgentSettings,
@@ -42,7 +42,7 @@ def _normalise_table(
             value = _normalise_table(value, ModelSettings, f"{path}.", label)
         elif key == "checks":
             value = [
-                _normalise_table(each, Check, f"{path}.", label) for each in several(value, key)
+                _normalise_table(each, Check, f"{path}.", label) for each in as_list(value, key)
             ]
         elif key == "conditions":
             value = {

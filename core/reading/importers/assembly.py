@@ -120,7 +120,7 @@ def arrange(batches: Sequence[Batch], keep_skipped: bool = False) -> Grid:
     scores = [
         case.score for case in grid.cases.values() if case.score and 0 < case.score < 0.999999
     ]
-    if scores and batches[0].choices.threshold is None:
+    if scores and batches[0].import_options.threshold is None:
         grid.notices.append(
             f"Counted as fails: {count(len(scores), 'partial score')}. --threshold changes that."
         )

@@ -18,7 +18,7 @@ from passgrid.core.base.text import listing, one_line
 from passgrid.core.input.chat import anthropic, openai
 from passgrid.core.input.chat.messages import Message, Reply, objects, table
 from passgrid.core.input.chat.transcript import NO_TOOLS, Transcript
-from passgrid.core.input.settings.schema import Choices
+from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Step
 from passgrid.core.vocabulary.steps import amount, usage_from
 from passgrid.core.vocabulary.values import as_text
@@ -45,7 +45,7 @@ class Batch:
     """One run of another tool: usually one file. Its importer fills this in."""
 
     path: Path
-    choices: Choices
+    import_options: ImportOptions
     # Takes a way to read one case, and a key under which it need not be read again.
     keep: Callable[[Callable[[], Case], object], Case]
     one_attempt: bool = False  # It is known to hold one run of each case.
@@ -70,7 +70,7 @@ class Batch:
 
     def scored(self, case: Case, value: object) -> Case:
         """The case with the verdict that a word, a boolean or a score stands for."""
-        found, threshold = read_verdict(value), self.choices.threshold
+        found, threshold = read_verdict(value), self.import_options.threshold
         if found is None:
             raise PassgridError(
                 f"'{one_line(as_text(value), 40)}' is not a verdict",
@@ -83,7 +83,7 @@ class Batch:
                 f"'{one_line(case.task, 40)}' scores {found:g}, so scores are not from 0 to 1",
                 "Give the lowest score that passes with --threshold.",
             )
-        return replace(case, outcome=self.choices.outcome_of(found), score=found)
+        return replace(case, outcome=self.import_options.outcome_of(found), score=found)
 
     def choose(self, scores: Mapping[str, Any], usual: str = "") -> Any:
         """The one score that decides, from a map that may hold more maps."""
@@ -92,7 +92,7 @@ class Batch:
             for name, value in scores.items()
             for inner, item in (value.items() if isinstance(value, dict) else [("", value)])
         }
-        wanted = self.choices.scorer
+        wanted = self.import_options.scorer
         if wanted is None and (len(flat) <= 1 or usual in flat):
             return flat.get(usual, next(iter(flat.values()), None))
         named = [name for name in flat if wanted in (name, *name.split(".", 1))]

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import head_and_tail, natural_key, one_line
 from passgrid.core.input.files.json_stream import Broken, pieces
-from passgrid.core.input.settings.schema import Choices
+from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.importers import (
     harbor,
     inspect_log,
@@ -51,10 +51,10 @@ class Importer:
     """Cases stay in memory without their transcripts, which wait in a temporary file."""
 
     def __init__(
-        self, choices: Choices, newer_than: float = 0.0, one_attempt: bool = False
+        self, import_options: ImportOptions, newer_than: float = 0.0, one_attempt: bool = False
     ) -> None:
         self._one_attempt = one_attempt
-        self.choices, self._newer_than = choices, newer_than
+        self.import_options, self._newer_than = import_options, newer_than
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the importer)
         self._kept: dict[object, Case] = {}
         self._batches: dict[Path, tuple[object, Batch]] = {}
@@ -130,7 +130,7 @@ class Importer:
             )
             if stamp and (known := self._batches.get(path)) and known[0] == stamp:
                 return known[1]
-            batch = Batch(path, self.choices, self._keep, self._one_attempt)
+            batch = Batch(path, self.import_options, self._keep, self._one_attempt)
             reader(batch)
         except Broken as problem:
             if not batch.cases:

@@ -151,7 +151,7 @@ def _case(batch: Batch, sample: dict[str, Any]) -> Case:
         why = as_text(table(sample.get("error")).get("message")) or "it has no score"
         return replace(case, mode="harness", reason=why)
     case = batch.scored(case, _LETTERS.get(value, value) if isinstance(value, str) else value)
-    chosen = scores.get((batch.choices.scorer or "").partition(".")[0]) or next(
+    chosen = scores.get((batch.import_options.scorer or "").partition(".")[0]) or next(
         iter(scores.values())
     )
     return replace(case, reason=as_text(resolved(table(chosen).get("explanation"))))

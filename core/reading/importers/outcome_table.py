@@ -49,8 +49,10 @@ class NotATable(PassgridError):
 
 
 def read(batch: Batch) -> None:
-    chosen = batch.choices
-    batch.choices = chosen = chosen._replace(outcome_column=chosen.outcome_column or chosen.scorer)
+    chosen = batch.import_options
+    batch.import_options = chosen = chosen._replace(
+        outcome_column=chosen.outcome_column or chosen.scorer
+    )
     named = [name_key(name) for name in (chosen.task_column, chosen.outcome_column) if name]
     # Words such as "pass" are also values, and would make a row of a wide table look like a header.
     usual = f"{TASK_NAMES} {_ATTEMPT} {VERDICT_NAMES} {SCORE_NAMES}".split()
@@ -109,8 +111,8 @@ def _column(chosen: str | None, usual: str, columns: dict[str, str]) -> str | No
 
 
 def _outcome_column(batch: Batch, rows: list[Row], columns: dict[str, str]) -> str | None:
-    if batch.choices.outcome_column:
-        return name_key(batch.choices.outcome_column)
+    if batch.import_options.outcome_column:
+        return name_key(batch.import_options.outcome_column)
     for names in (VERDICT_NAMES, SCORE_NAMES):
         read = {
             key: [read_verdict(row.value.get(key)) for row in rows]
@@ -159,7 +161,7 @@ def _wide(rows: list[Row], task: str, runs: Sequence[str]) -> Iterator[tuple[int
 def _long(
     batch: Batch, rows: list[Row], columns: dict[str, str], task: str, outcome: str
 ) -> Iterator[tuple[int, Case, Any]]:
-    attempt = _column(batch.choices.attempt_column, _ATTEMPT, columns)
+    attempt = _column(batch.import_options.attempt_column, _ATTEMPT, columns)
     other = {role: _column(None, names, columns) for role, names in _OTHERS.items()}
     labels = sorted({as_text(row.value.get(attempt)).strip() for row in rows}, key=natural_key)
     numbers = (

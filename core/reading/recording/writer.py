@@ -13,7 +13,7 @@ import msgspec
 
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.vocabulary.events import Event, Header
-from passgrid.core.vocabulary.values import plain
+from passgrid.core.vocabulary.values import to_json_data
 
 _SYNC_SECONDS = 0.5
 _ELSEWHERE = "Choose another place with --record."
@@ -28,7 +28,7 @@ def encode(event: msgspec.Struct) -> bytes:
     try:
         return _encoder.encode(event) + b"\n"
     except UnicodeEncodeError:
-        return _encoder.encode(plain(msgspec.to_builtins(event))) + b"\n"
+        return _encoder.encode(to_json_data(msgspec.to_builtins(event))) + b"\n"
 
 
 def has_writer(path: Path) -> bool:

@@ -52,7 +52,7 @@ class Measure(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Contrast:
+class ComparisonReport:
     a: Findings
     b: Findings
     names: tuple[str, str]
@@ -183,7 +183,7 @@ def _harness(state: State, own: bool) -> dict[str, Any]:
     return flattened(measured) | flattened(varied) | state.fingerprint
 
 
-def as_dict(contrast: Contrast) -> dict[str, Any]:
+def as_dict(contrast: ComparisonReport) -> dict[str, Any]:
     return {
         "schema": SCHEMA,
         "a": contrast.names[0],
@@ -205,7 +205,7 @@ def as_dict(contrast: Contrast) -> dict[str, Any]:
     }
 
 
-def _moved(contrast: Contrast, most: int) -> Iterator[tuple[str, list[list[str]], int]]:
+def _moved(contrast: ComparisonReport, most: int) -> Iterator[tuple[str, list[list[str]], int]]:
     for title, up in (("Down", False), ("Up", True)):
         if total := len(contrast.comparison.moved(up)):
             yield (
@@ -221,7 +221,7 @@ def _chance_remark(found: Comparison) -> str:
     return "No one task changed by more than chance could explain."
 
 
-def as_text(contrast: Contrast, width: int = 100) -> str:
+def as_text(contrast: ComparisonReport, width: int = 100) -> str:
     found = contrast.comparison
     lines = [f"{label}  {one_line(name)}" for label, name in zip("AB", contrast.names, strict=True)]
     lines += ["", *wrapped(contrast.headline, width), *wrapped(contrast.outlook, width), ""]
@@ -253,7 +253,7 @@ def as_text(contrast: Contrast, width: int = 100) -> str:
     return printable("\n".join(line.rstrip() for line in lines).rstrip())
 
 
-def as_markdown(contrast: Contrast) -> str:
+def as_markdown(contrast: ComparisonReport) -> str:
     found, (a, b) = contrast.comparison, map(code, contrast.names)
     lines = [
         f"### {contrast.headline}",

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.input.settings.schema import Choices
+from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.recording.feeds import Feed, Follow
 from passgrid.core.reading.recording.reader import Recording, is_recording
 from passgrid.core.reading.sources.opening import Source, import_sources
@@ -24,7 +24,7 @@ def follow_recording(
 
 
 def follow(
-    word: str, choices: Choices, idle: float, waiting: Callable[[PassgridError], None]
+    word: str, import_options: ImportOptions, idle: float, waiting: Callable[[PassgridError], None]
 ) -> Feed:
     """`waiting` is told once if there is nothing to show yet."""
     source = Source.named(word)
@@ -36,7 +36,7 @@ def follow(
                 file=source.path,
             )
         return follow_recording(Recording(source.path))
-    return OtherTool(source, choices, idle, waiting)
+    return OtherTool(source, import_options, idle, waiting)
 
 
 class Executions(Follow):
@@ -72,7 +72,7 @@ class OtherTool(Feed):
     def __init__(
         self,
         source: Source,
-        choices: Choices,
+        import_options: ImportOptions,
         idle: float,
         waiting: Callable[[PassgridError], None],
     ) -> None:
@@ -80,7 +80,7 @@ class OtherTool(Feed):
         from passgrid.core.input.files.json_stream import Broken
         from passgrid.core.reading.importers.discovery import Importer, NothingYet
 
-        self._source, self._idle, self._importer = source, idle, Importer(choices)
+        self._source, self._idle, self._importer = source, idle, Importer(import_options)
         self._due, self._over, told = 0.0, False, False
         self._seen: object = None
         while True:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import listing
-from passgrid.core.input.settings.schema import Choices
+from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording, is_recording
 from passgrid.core.reading.reports.findings import Findings
@@ -24,7 +24,7 @@ if typing.TYPE_CHECKING:
     from passgrid.core.reading.importers.discovery import Importer
 
 
-_NO_CHOICES = Choices()
+_DEFAULT_OPTIONS = ImportOptions()
 
 
 class Source(NamedTuple):
@@ -47,7 +47,9 @@ class Source(NamedTuple):
             )
 
 
-def open_source(*words: str | os.PathLike[str], choices: Choices = _NO_CHOICES) -> Recording:
+def open_source(
+    *words: str | os.PathLike[str], import_options: ImportOptions = _DEFAULT_OPTIONS
+) -> Recording:
     """Nothing is folded yet. Several sources are successive attempts of one campaign."""
     if not words:
         raise PassgridError("no source is given", "Name a recording, or `latest`.")
@@ -60,7 +62,7 @@ def open_source(*words: str | os.PathLike[str], choices: Choices = _NO_CHOICES) 
         return _open_own(sources[0])
     from passgrid.core.reading.importers.discovery import Importer
 
-    with closing(Importer(choices)) as importer:
+    with closing(Importer(import_options)) as importer:
         recording, _ = import_sources(importer, sources, growing=False)
     return recording
 

@@ -16,10 +16,10 @@ from passgrid.core.input import placeholders
 from passgrid.core.input.chat.messages import objects, table
 from passgrid.core.input.settings.schema import AgentSettings
 from passgrid.core.running.calls.requests import expand_headers, parse_json, send
-from passgrid.core.running.net import trouble
-from passgrid.core.running.net.connections import below, checked_url
-from passgrid.core.running.net.trouble import Kind, Trouble
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.net import provider_errors
+from passgrid.core.running.net.connections import checked_url, join_url
+from passgrid.core.running.net.provider_errors import Kind, ProviderError
+from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.log import Verdict, failed
 from passgrid.core.vocabulary.values import as_text
 
@@ -54,9 +54,9 @@ class A2AAgent:
         self.scripts: list[Path] = []
         self.fields = placeholders.names_in([settings.prompt])
 
-    async def run(self, workspace: Workspace) -> Verdict | None:
-        self._endpoint = endpoint = self._endpoint or await self._discover(workspace)
-        text = workspace.log.task.input
+    async def run(self, sandbox: Sandbox) -> Verdict | None:
+        self._endpoint = endpoint = self._endpoint or await self._discover(sandbox)
+        text = sandbox.log.task.input
         message = {"messageId": str(uuid.uuid4()), "contextId": str(uuid.uuid4())}
         if endpoint.old:
             extra = {"kind": "message", "role": "user", "parts": [{"kind": "text", "text": text}]}
@@ -65,40 +65,40 @@ class A2AAgent:
         # Not waiting gives the task's id at once, and only with that can it be cancelled.
         at_once = {"blocking": False} if endpoint.old else {"returnImmediately": True}
         sent = await self._call(
-            workspace, "send", {"message": message | extra, "configuration": at_once}
+            sandbox, "send", {"message": message | extra, "configuration": at_once}
         )
         task = table(sent.get("task") or sent.get("message")) or sent
         if "parts" in task:
-            workspace.log.answer = _text(task)
-            workspace.log.report({"role": "agent", "text": workspace.log.answer})
+            sandbox.log.answer = _text(task)
+            sandbox.log.report({"role": "agent", "text": sandbox.log.answer})
             return None
         if not task.get("id"):
-            raise trouble.malformed("it holds neither a task nor a message")
-        return _conclude(await self._follow(workspace, task), workspace)
+            raise provider_errors.malformed("it holds neither a task nor a message")
+        return _conclude(await self._follow(sandbox, task), sandbox)
 
-    async def _follow(self, workspace: Workspace, task: dict[str, Any]) -> dict[str, Any]:
+    async def _follow(self, sandbox: Sandbox, task: dict[str, Any]) -> dict[str, Any]:
         named, pause = {"id": task["id"]}, 0.05
         heard: set[str] = set()
         try:
             while True:
-                _note_messages(task, heard, workspace)
+                _note_messages(task, heard, sandbox)
                 if _state(task) not in _UNDER_WAY:
                     return task
                 await anyio.sleep(pause)
                 pause = min(pause * 1.5, 1.0)
-                task = await self._call(workspace, "get", named)
+                task = await self._call(sandbox, "get", named)
         finally:
             if _state(task) in (*_UNDER_WAY, "input_required"):
-                unresolved = workspace.trouble
+                unresolved = sandbox.provider_error
                 with (
                     anyio.move_on_after(_CANCEL_SECONDS, shield=True),
                     contextlib.suppress(NoVerdict),
                 ):
-                    await self._call(workspace, "cancel", named)
-                workspace.trouble = unresolved
+                    await self._call(sandbox, "cancel", named)
+                sandbox.provider_error = unresolved
 
     async def _call(
-        self, workspace: Workspace, operation: str, params: dict[str, Any]
+        self, sandbox: Sandbox, operation: str, params: dict[str, Any]
     ) -> dict[str, Any]:
         assert self._endpoint
         url, old, rest, tenant = self._endpoint
@@ -115,9 +115,9 @@ class A2AAgent:
             path = f"/{quote(tenant)}" * bool(tenant) + route.format(
                 quote(str(params.get("id")), safe="")
             )
-            url, payload = below(url, path), None if operation == "get" else params
+            url, payload = join_url(url, path), None if operation == "get" else params
         return await send(
-            workspace,
+            sandbox,
             url,
             headers,
             payload,
@@ -126,17 +126,17 @@ class A2AAgent:
             method="GET" if payload is None else "POST",
         )
 
-    async def _discover(self, workspace: Workspace) -> _Endpoint:
+    async def _discover(self, sandbox: Sandbox) -> _Endpoint:
         named = self._named
         places = (
             [named]
             if named.path.endswith(".json")
-            else [below(named, path) for path in _CARD_PATHS]
+            else [join_url(named, path) for path in _CARD_PATHS]
         )
         for place in places:
             try:
                 card = await send(
-                    workspace,
+                    sandbox,
                     place,
                     self._headers,
                     None,
@@ -144,14 +144,14 @@ class A2AAgent:
                     repeatable=True,
                     method="GET",
                 )
-            except Trouble as met:
+            except ProviderError as met:
                 if met.kind is not Kind.NOT_THERE:
                     raise
             else:
-                return self._choose(card, workspace)
-        raise Trouble(Kind.NOT_THERE, f"there is no agent card at {places[0]}")
+                return self._choose(card, sandbox)
+        raise ProviderError(Kind.NOT_THERE, f"there is no agent card at {places[0]}")
 
-    def _choose(self, card: dict[str, Any], workspace: Workspace) -> _Endpoint:
+    def _choose(self, card: dict[str, Any], sandbox: Sandbox) -> _Endpoint:
         offered = objects(card.get("supportedInterfaces")) or [
             {
                 "url": each.get("url"),
@@ -167,26 +167,28 @@ class A2AAgent:
             for each in offered:
                 is_old = as_text(each.get("protocolVersion")).startswith("0.")
                 if (is_old, each.get("protocolBinding")) == (old, binding) and each.get("url"):
-                    url = self._on_named_host(as_text(each["url"]), workspace)
+                    url = self._on_named_host(as_text(each["url"]), sandbox)
                     return _Endpoint(url, old, binding != "JSONRPC", as_text(each.get("tenant")))
-        raise Trouble(Kind.NOT_THERE, "the agent card offers neither JSON-RPC nor HTTP+JSON")
+        raise ProviderError(Kind.NOT_THERE, "the agent card offers neither JSON-RPC nor HTTP+JSON")
 
-    def _on_named_host(self, written: str, workspace: Workspace) -> httpx.URL:
+    def _on_named_host(self, written: str, sandbox: Sandbox) -> httpx.URL:
         """A card must not send the tasks and the headers to a host that the user did not name."""
         named = self._named
         try:
             url = named.join(written)
         except httpx.InvalidURL:
-            raise Trouble(Kind.NOT_THERE, "the address in the agent card is not valid") from None
+            raise ProviderError(
+                Kind.NOT_THERE, "the address in the agent card is not valid"
+            ) from None
         if (url.scheme, url.host) == (named.scheme, named.host):
             return url
-        workspace.notice(f"The agent card points at {url.host}; {named.host} was used instead.")
+        sandbox.notice(f"The agent card points at {url.host}; {named.host} was used instead.")
         return named.copy_with(raw_path=url.raw_path)
 
 
 def _read_object(received: bytes) -> dict[str, Any]:
     if not isinstance(body := parse_json(received), dict):
-        raise trouble.malformed("it is not a JSON object")
+        raise provider_errors.malformed("it is not a JSON object")
     return body
 
 
@@ -194,7 +196,7 @@ def _read_result(received: bytes) -> dict[str, Any]:
     body = _read_object(received)
     if error := table(body.get("error")):
         kind = Kind.NOT_THERE if error.get("code") in _WRONG_PROTOCOL else Kind.OUTAGE
-        raise Trouble(kind, f"A2A error {error.get('code')}: {error.get('message')}")
+        raise ProviderError(kind, f"A2A error {error.get('code')}: {error.get('message')}")
     return table(body.get("result"))
 
 
@@ -213,19 +215,19 @@ def _agent_messages(task: dict[str, Any]) -> list[dict[str, Any]]:
     return [message for message in said if "agent" in as_text(message.get("role")).lower()]
 
 
-def _note_messages(task: dict[str, Any], heard: set[str], workspace: Workspace) -> None:
+def _note_messages(task: dict[str, Any], heard: set[str], sandbox: Sandbox) -> None:
     for message in _agent_messages(task):
         if (key := as_text(message.get("messageId")) or _text(message)) not in heard:
             heard.add(key)
-            workspace.log.report({"role": "agent", "text": _text(message)})
+            sandbox.log.report({"role": "agent", "text": _text(message)})
 
 
-def _conclude(task: dict[str, Any], workspace: Workspace) -> Verdict | None:
+def _conclude(task: dict[str, Any], sandbox: Sandbox) -> Verdict | None:
     state, said = _state(task), "".join(map(_text, _agent_messages(task)[-1:]))
-    workspace.log.answer = "\n".join(map(_text, objects(task.get("artifacts")))) or said
+    sandbox.log.answer = "\n".join(map(_text, objects(task.get("artifacts")))) or said
     if state == "completed":
         return None
     reason = f"the task ended as {state.replace('_', ' ')}" + (f": {said}" if said else "")
     if state in ("auth_required", "canceled"):
-        raise Trouble(Kind.HOPELESS if state == "auth_required" else Kind.OUTAGE, reason)
+        raise ProviderError(Kind.HOPELESS if state == "auth_required" else Kind.OUTAGE, reason)
     return failed("asked for input" if state == "input_required" else "gave up", reason)

@@ -3,7 +3,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Protocol
 
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.log import Verdict
 
 
@@ -14,7 +14,7 @@ class Agent(Protocol):
     reads_any_field: bool
     judges_itself: bool  # Whether a trial can have a verdict with no grader.
 
-    async def run(self, workspace: Workspace) -> Verdict | None:
+    async def run(self, sandbox: Sandbox) -> Verdict | None:
         """Leave the answer in the log, and return None for it to be graded, or else a verdict.
 
         Raises `NoVerdict` when something other than the agent broke.

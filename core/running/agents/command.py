@@ -13,7 +13,7 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import last_line
 from passgrid.core.input import fingerprint, placeholders
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.log import TrialLog, Verdict, failed, no_verdict
 
 NO_VERDICT_CODES = frozenset({125, 126, 127, -signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP})
@@ -69,13 +69,13 @@ class CommandAgent:
         self.fields = placeholders.names_in(command)
         self._error_codes = NO_VERDICT_CODES | set(settings.error_exit)
 
-    async def run(self, workspace: Workspace) -> Verdict | None:
-        log = workspace.log
-        steps = _StepsFile(workspace.steps_file, log)
+    async def run(self, sandbox: Sandbox) -> Verdict | None:
+        log = sandbox.log
+        steps = _StepsFile(sandbox.steps_file, log)
         log.poll = steps.read
         try:
             outputs = (log.stdout, log.stderr)
-            log.exit_code = code = await workspace.run(self.command, outputs, stdin=log.task.input)
+            log.exit_code = code = await sandbox.run(self.command, outputs, stdin=log.task.input)
         finally:
             log.poll = None
             steps.read(to_the_end=True)

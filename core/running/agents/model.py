@@ -14,7 +14,7 @@ from passgrid.core.input.chat.transcript import Offer, model_step, tool_step
 from passgrid.core.input.settings.schema import AgentSettings
 from passgrid.core.running.agents.tools import Toolbox
 from passgrid.core.running.calls.client import ModelClient
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.log import Verdict, failed
 from passgrid.core.vocabulary.steps import offered
 from passgrid.core.vocabulary.values import as_text, json_in
@@ -40,12 +40,12 @@ class ModelAgent:
         self.scripts = self._toolbox.scripts if self._toolbox else []
         self.fields = placeholders.names_in([settings.system, settings.prompt])
 
-    async def run(self, workspace: Workspace) -> Verdict | None:
-        log, settings = workspace.log, self._settings
-        system = placeholders.fill(settings.system, workspace.lookup)
+    async def run(self, sandbox: Sandbox) -> Verdict | None:
+        log, settings = sandbox.log, self._settings
+        system = placeholders.fill(settings.system, sandbox.lookup)
         messages: list[Any] = [{"role": "user", "content": log.task.input}]
         if self._toolbox:
-            await self._toolbox.open(workspace)
+            await self._toolbox.open(sandbox)
         if self._in_json:
             system = "\n".join([system, _ACTION_RULES, *map(_describe, self._specs)]).strip()
         for turn in range(settings.max_steps):
@@ -53,7 +53,7 @@ class ModelAgent:
             specs = [spec for spec in self._specs if not log.faults or log.faults.offers(spec.name)]
             native, schema = ((), _action_schema(specs)) if self._in_json else (specs, None)
             reply = await self._client.ask(
-                workspace, system, messages, native, schema, (log.seed + turn) % 2**31
+                sandbox, system, messages, native, schema, (log.seed + turn) % 2**31
             )
             reply.model = reply.model or settings.model or ""
             offer = self._offer if specs == self._specs else _offer_of(specs)
@@ -73,7 +73,7 @@ class ModelAgent:
                     return failed("invalid tool call", "the action was cut off at the token limit")
             if reply.message.calls and self._toolbox:
                 results = [
-                    await self._call(self._toolbox, each, workspace) for each in reply.message.calls
+                    await self._call(self._toolbox, each, sandbox) for each in reply.message.calls
                 ]
                 messages += self._tell(results)
             elif reply.finish != "pause_turn":
@@ -81,15 +81,15 @@ class ModelAgent:
                 return None
         return failed("step limit", f"no answer after {count(settings.max_steps, 'model call')}")
 
-    async def _call(self, toolbox: Toolbox, call: ToolCall, workspace: Workspace) -> ToolResult:
-        log, faults = workspace.log, workspace.log.faults
+    async def _call(self, toolbox: Toolbox, call: ToolCall, sandbox: Sandbox) -> ToolResult:
+        log, faults = sandbox.log, sandbox.log.faults
         began, fault = log.elapsed, faults.strike(call.name) if faults else ""
         if faults and (error := faults.error(fault, call.name)):
             result = ToolResult(call.id, describe(error), True)
         elif fault == "frozen":
             result = ToolResult(call.id, "")
         else:
-            result = await toolbox.call(call, workspace)
+            result = await toolbox.call(call, sandbox)
             fault = "" if result.is_error else fault
         if faults and not result.is_error:
             given = faults.result(fault, call.name, call.arguments, result.text)

@@ -9,7 +9,7 @@ import numpy as np
 from passgrid.core.base.errors import NoVerdict, PassgridError, describe
 from passgrid.core.base.text import last_line
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.log import Result, Verdict, failed
 from passgrid.core.running.trial.user_code import Callee, Function, source_of, user_traceback
 from passgrid.core.vocabulary.events import Outcome
@@ -44,10 +44,10 @@ class PythonAgent:
         self.judges_itself = self.callee.returns not in (str, "str")
         self.scripts = source_of(function)
 
-    async def run(self, workspace: Workspace) -> Verdict | None:
-        log = workspace.log
+    async def run(self, sandbox: Sandbox) -> Verdict | None:
+        log = sandbox.log
         try:
-            returned = await self.callee({"input": log.task.input, "trial": workspace.trial()}, log)
+            returned = await self.callee({"input": log.task.input, "trial": sandbox.trial()}, log)
         except NoVerdict:
             raise
         except BaseException as error:

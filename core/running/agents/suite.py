@@ -18,7 +18,7 @@ from passgrid.core.input.settings.schema import Settings
 from passgrid.core.reading.importers.assembly import arrange
 from passgrid.core.reading.importers.discovery import Importer
 from passgrid.core.running.agents.command import CommandAgent, describe_exit
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.log import PASSED, Verdict, no_verdict
 from passgrid.core.vocabulary.events import NO_USAGE, Case
 
@@ -54,13 +54,13 @@ class SuiteAgent(CommandAgent):
                 "Put {dir} in its path, as in --results '{dir}/out.xml'.",
             )
 
-    async def run(self, workspace: Workspace) -> Verdict | None:
-        log, settings = workspace.log, self._settings
-        folder = workspace.folder() if settings.in_scratch else Path(settings.folder)
-        path = folder / placeholders.fill(self._path, workspace.lookup)
+    async def run(self, sandbox: Sandbox) -> Verdict | None:
+        log, settings = sandbox.log, self._settings
+        folder = sandbox.folder() if settings.in_scratch else Path(settings.folder)
+        path = folder / placeholders.fill(self._path, sandbox.lookup)
         # File times can lag the clock by a tick.
         before, began = _stamp(path), time.time() - 0.02
-        verdict = await super().run(workspace)
+        verdict = await super().run(sandbox)
         log.answer = None
         ending = describe_exit(log.exit_code or 0, log.stderr.ending() or log.stdout.ending())
         if verdict and verdict.mode == "harness":
@@ -69,21 +69,23 @@ class SuiteAgent(CommandAgent):
             return no_verdict("harness", f"no results were written to {self._path}; {ending}")
         try:
             log.cases, notices = await anyio.to_thread.run_sync(
-                self._read, path, began if before else 0.0, workspace.site.secrets
+                self._read, path, began if before else 0.0, sandbox.owner.secrets
             )
         except PassgridError as error:
             return no_verdict(
                 "harness", f"the results cannot be read: {error.cause}. {error.remedy}"
             )
         for text in notices:
-            workspace.notice(text)
+            sandbox.notice(text)
         log.usage = sum((case.usage for case in log.cases), NO_USAGE)
         return PASSED
 
     def _read(
         self, path: Path, newer_than: float, secrets: Secrets
     ) -> tuple[list[Case], list[str]]:
-        with closing(Importer(self._settings.choices, newer_than, one_attempt=True)) as importer:
+        with closing(
+            Importer(self._settings.import_options, newer_than, one_attempt=True)
+        ) as importer:
             batches, problems = importer.read(path)
             grid = arrange(batches, keep_skipped=True)
             first: dict[str, Case] = {}

@@ -15,7 +15,7 @@ from passgrid.core.base.errors import NoVerdict, PassgridError, describe
 from passgrid.core.base.text import listing
 from passgrid.core.input.chat.messages import ToolCall, ToolResult, ToolSpec
 from passgrid.core.running.agents.python import is_fault
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial import user_code
 from passgrid.core.running.trial.user_code import Callee, Function
 from passgrid.core.vocabulary.values import as_text
@@ -90,17 +90,17 @@ class Toolbox:
         declared = getattr(tool.function, "writes", None) if tool else None
         return declared if isinstance(declared, bool) else None
 
-    async def open(self, workspace: Workspace) -> None:
+    async def open(self, sandbox: Sandbox) -> None:
         if self._maker is None:
             return
         try:
-            workspace.tools = await self._maker({"trial": workspace.trial()}, workspace.log)
+            sandbox.tools = await self._maker({"trial": sandbox.trial()}, sandbox.log)
         except Exception as error:
             raise NoVerdict(f"making the tools raised {describe(error)}") from None
-        if callable(close := getattr(workspace.tools, "close", None)):
-            workspace.on_close.append(lambda: user_code.call(close, workspace.log))
+        if callable(close := getattr(sandbox.tools, "close", None)):
+            sandbox.on_close.append(lambda: user_code.call(close, sandbox.log))
 
-    async def call(self, call: ToolCall, workspace: Workspace) -> ToolResult:
+    async def call(self, call: ToolCall, sandbox: Sandbox) -> ToolResult:
         """What goes wrong is the model's to deal with, so it is a result like any other."""
         if (tool := self._tools.get(call.name)) is None:
             unknown = f"there is no tool '{call.name}'; there are {listing(self._tools, 50)}"
@@ -112,10 +112,10 @@ class Toolbox:
         except msgspec.ValidationError as error:
             return ToolResult(call.id, f"invalid arguments: {error}", True)
         arguments = msgspec.structs.asdict(checked)
-        arguments |= {"trial": workspace.trial()} if tool.takes_trial else {}
-        function = getattr(workspace.tools, call.name) if self._maker else tool.function
+        arguments |= {"trial": sandbox.trial()} if tool.takes_trial else {}
+        function = getattr(sandbox.tools, call.name) if self._maker else tool.function
         try:
-            returned = await user_code.call(function, workspace.log, **arguments)
+            returned = await user_code.call(function, sandbox.log, **arguments)
         except NoVerdict:
             raise
         except BaseException as error:

@@ -16,10 +16,10 @@ from passgrid.core.input.chat.messages import objects
 from passgrid.core.input.settings.schema import AgentSettings
 from passgrid.core.input.tasks import field_of
 from passgrid.core.running.calls.requests import expand_headers, parse_json, send
-from passgrid.core.running.net import trouble
+from passgrid.core.running.net import provider_errors
 from passgrid.core.running.net.connections import checked_url
-from passgrid.core.running.net.trouble import Kind, Trouble
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.net.provider_errors import Kind, ProviderError
+from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.log import Verdict, failed
 from passgrid.core.vocabulary.steps import usage_from
 from passgrid.core.vocabulary.values import as_text
@@ -52,12 +52,12 @@ class UrlAgent:
             [self._address, json.dumps(self._body, ensure_ascii=False)]
         )
 
-    async def run(self, workspace: Workspace) -> Verdict | None:
+    async def run(self, sandbox: Sandbox) -> Verdict | None:
         def in_url(name: str) -> str | None:
             # Dots are escaped too, so that an id of ".." stays one piece of the path.
             return (
                 None
-                if (value := workspace.lookup(name)) is None
+                if (value := sandbox.lookup(name)) is None
                 else quote(value, safe="").replace(".", "%2E")
             )
 
@@ -66,19 +66,19 @@ class UrlAgent:
             if "{" in self._address
             else self._url
         )
-        body, log = _filled(self._body, workspace), workspace.log
+        body, log = _filled(self._body, sandbox), sandbox.log
         try:
             reply, log.answer = await send(
-                workspace,
+                sandbox,
                 url,
                 self._headers,
                 body,
                 self._read,
                 repeatable=self._settings.idempotent,
             )
-        except Trouble as met:
+        except ProviderError as met:
             if met.kind is Kind.REJECTED:
-                workspace.trouble = None  # The agent itself said no.
+                sandbox.provider_error = None  # The agent itself said no.
                 return failed("crash", str(met), crash=str(met))
             raise
         if isinstance(reply, dict):
@@ -90,7 +90,7 @@ class UrlAgent:
     def _read(self, received: bytes) -> tuple[Any, str]:
         try:
             found = reply = parse_json(received)
-        except Trouble:
+        except ProviderError:
             if self._path or received.lstrip()[:1] in (b"{", b"[", b"<"):
                 raise
             return None, received.decode(errors="replace")
@@ -105,7 +105,7 @@ class UrlAgent:
                 found = found[key]
             else:
                 there = f"; there is {listing(found)}" if isinstance(found, dict) else ""
-                missing = trouble.malformed(f"--answer-path finds no '{key}'{there}")
+                missing = provider_errors.malformed(f"--answer-path finds no '{key}'{there}")
                 missing.worth_retrying = False
                 raise missing
         if self._settings.answer_path is None and isinstance(found, dict):
@@ -113,18 +113,18 @@ class UrlAgent:
         return reply, as_text(found)
 
 
-def _filled(template: Any, workspace: Workspace) -> Any:
+def _filled(template: Any, sandbox: Sandbox) -> Any:
     """Values go into parsed JSON, so they cannot break out. A lone placeholder keeps its type."""
     if isinstance(template, dict):
-        return {key: _filled(value, workspace) for key, value in template.items()}
+        return {key: _filled(value, sandbox) for key, value in template.items()}
     if isinstance(template, list):
-        return [_filled(value, workspace) for value in template]
+        return [_filled(value, sandbox) for value in template]
     if not isinstance(template, str):
         return template
     if template in ("{seed}", "{attempt}"):
-        return getattr(workspace.log, template[1:-1])
+        return getattr(sandbox.log, template[1:-1])
     if placeholders.names_in([template]) == [template[1:-1]]:
-        value = field_of(workspace.log.task, template[1:-1])
+        value = field_of(sandbox.log.task, template[1:-1])
         if value is not None:
             return value
-    return placeholders.fill(template, workspace.lookup)
+    return placeholders.fill(template, sandbox.lookup)

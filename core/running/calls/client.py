@@ -15,8 +15,8 @@ from passgrid.core.input.chat.messages import Reply, ToolSpec
 from passgrid.core.input.settings.schema import ModelSettings
 from passgrid.core.running.calls.replies import read_reply
 from passgrid.core.running.calls.requests import expand_headers, send
-from passgrid.core.running.net.connections import below, checked_url
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.net.connections import checked_url, join_url
+from passgrid.core.running.sandbox import Sandbox
 
 
 def provider_of(settings: ModelSettings, env: Mapping[str, str]) -> str:
@@ -42,7 +42,7 @@ class ModelClient:
         url = checked_url(base, flag)
         path = url.path.rstrip("/").removesuffix(dialect.PATH)
         url = url.copy_with(path=path.removesuffix("/v1") if dialect is anthropic else path)
-        self.url, self.settings = below(url, dialect.PATH), replace(settings, base_url=base)
+        self.url, self.settings = join_url(url, dialect.PATH), replace(settings, base_url=base)
         names = [settings.api_key_env] if settings.api_key_env else dialect.KEY_VARIABLES
         variable = next((name for name in names if env.get(name)), settings.api_key_env or "")
         signed = dialect.headers(f"${{{variable}}}" if variable else None, variable)
@@ -50,17 +50,17 @@ class ModelClient:
 
     async def ask(
         self,
-        workspace: Workspace,
+        sandbox: Sandbox,
         system: str,
         messages: list[Any],
         tools: Sequence[ToolSpec] = (),
         schema: dict[str, Any] | None = None,
         seed: int | None = None,
     ) -> Reply:
-        seed = workspace.log.seed if seed is None else seed
+        seed = sandbox.log.seed if seed is None else seed
         body = self.dialect.request(self.settings, system, messages, tools, seed, schema)
         body = {
             key: value for key, value in (body | self.settings.extra).items() if value is not None
         }
         parse = partial(read_reply, self.dialect)
-        return await send(workspace, self.url, self._headers, body, parse, repeatable=True)
+        return await send(sandbox, self.url, self._headers, body, parse, repeatable=True)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from passgrid.core.input.chat.messages import Message, Reply, stream_data, table
 from passgrid.core.running.calls.requests import parse_json
-from passgrid.core.running.net import trouble
+from passgrid.core.running.net import provider_errors
 
 
 class Readable(Protocol):
@@ -21,22 +21,22 @@ class Readable(Protocol):
 
 
 def read_reply(dialect: Readable, received: bytes) -> Reply:
-    """Raises `Trouble` for an error, even one that came after a 200."""
+    """Raises `ProviderError` for an error, even one that came after a 200."""
     if received.lstrip()[:6].startswith((b"data:", b"event:", b":", b"id:", b"retry:")):
         data = list(stream_data(received))
         chunks = [_checked(parse_json(each.encode())) for each in data if each != "[DONE]"]
         if (joined := dialect.join_stream(chunks, "[DONE]" in data)) is None:
-            raise trouble.malformed("the stream ended early")
+            raise provider_errors.malformed("the stream ended early")
         body = _checked(joined)
     else:
         body = _checked(parse_json(received))
     if (reply := dialect.read_reply(body)) is None:
-        raise trouble.malformed("it holds no message")
+        raise provider_errors.malformed("it holds no message")
     return reply
 
 
 def _checked(value: Any) -> dict[str, Any]:
     body = table(value)
     if body.get("error") or body.get("type") == "error":
-        raise trouble.from_error(body)
+        raise provider_errors.from_error(body)
     return body

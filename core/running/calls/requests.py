@@ -14,9 +14,9 @@ import httpx
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.units import duration
 from passgrid.core.input.secrets import VARIABLE
-from passgrid.core.running.net import trouble
-from passgrid.core.running.net.trouble import LONGEST_WAIT_SECONDS, Kind, Trouble
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.net import provider_errors
+from passgrid.core.running.net.provider_errors import LONGEST_WAIT_SECONDS, Kind, ProviderError
+from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.vocabulary.events import Step
 
 MOST_REPLY_BYTES = 32 * 2**20
@@ -49,11 +49,13 @@ def parse_json(body: bytes) -> Any:
     try:
         return json.loads(body)
     except (ValueError, RecursionError):
-        raise trouble.malformed(f"it is not JSON: {body[:80].decode(errors='replace')}…") from None
+        raise provider_errors.malformed(
+            f"it is not JSON: {body[:80].decode(errors='replace')}…"
+        ) from None
 
 
 async def send(
-    workspace: Workspace,
+    sandbox: Sandbox,
     url: httpx.URL,
     headers: Mapping[str, str],
     payload: Any,
@@ -69,11 +71,11 @@ async def send(
     while True:
         tries += 1
         try:
-            reply = parse(await _once(workspace, method, url, headers, body))
-        except Trouble as met:
-            workspace.trouble = met
+            reply = parse(await _once(sandbox, method, url, headers, body))
+        except ProviderError as met:
+            sandbox.provider_error = met
             if met.kind is Kind.RATE_LIMIT:
-                workspace.rate_limited()
+                sandbox.rate_limited()
             backoff = min(FIRST_PAUSE_SECONDS * 2 ** (tries - 1), _LONGEST_PAUSE_SECONDS)
             # The jitter keeps trials that were refused together from returning together.
             pause = (
@@ -88,20 +90,20 @@ async def send(
                 and waited + (met.wait or 0) <= LONGEST_WAIT_SECONDS
             )
             note = f"{met}; trying again in {duration(pause)}" if again else str(met)
-            workspace.log.add(
-                Step("provider", met.kind.value, error=note, at=round(workspace.log.elapsed, 3))
+            sandbox.log.add(
+                Step("provider", met.kind.value, error=note, at=round(sandbox.log.elapsed, 3))
             )
             if not again:
                 raise
             waited += pause
-            await workspace.wait_off_the_clock(pause)
+            await sandbox.wait_off_the_clock(pause)
         else:
-            workspace.trouble = None
+            sandbox.provider_error = None
             return reply
 
 
 async def _once(
-    workspace: Workspace,
+    sandbox: Sandbox,
     method: str,
     url: httpx.URL,
     headers: Mapping[str, str],
@@ -109,15 +111,15 @@ async def _once(
 ) -> bytes:
     received = bytearray()
     try:
-        async with workspace.site.connections.stream(method, url, headers, body) as response:
+        async with sandbox.owner.connections.stream(method, url, headers, body) as response:
             async for chunk in response.aiter_bytes():
                 received += chunk
                 if len(received) > MOST_REPLY_BYTES:
-                    oversized = trouble.malformed(f"it is over {MOST_REPLY_BYTES >> 20} MB")
+                    oversized = provider_errors.malformed(f"it is over {MOST_REPLY_BYTES >> 20} MB")
                     oversized.worth_retrying = False
                     raise oversized
     except httpx.RequestError as error:
-        raise trouble.from_transport(error, url.netloc.decode()) from None
+        raise provider_errors.from_transport(error, url.netloc.decode()) from None
     if not response.is_success:
-        raise trouble.from_reply(response.status_code, response.headers, bytes(received))
+        raise provider_errors.from_reply(response.status_code, response.headers, bytes(received))
     return bytes(received)

@@ -7,7 +7,7 @@ import time
 from passgrid.core.running.capture.otlp import SIGNALS, Export, receive
 from passgrid.core.running.capture.server import Exchange
 from passgrid.core.running.capture.spans import Span, steps_of
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.sandbox import Sandbox
 
 _MOST_SPANS = 50_000
 
@@ -15,9 +15,9 @@ _MOST_SPANS = 50_000
 class OtlpListener:
     """The address alone ties a span to its trial, since SDKs need not read TRACEPARENT."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._log = workspace, workspace.log
-        self._began = time.time() - workspace.log.elapsed
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox, self._log = sandbox, sandbox.log
+        self._began = time.time() - sandbox.log.elapsed
         self._spans: dict[str, Span] = {}
 
     def environment(self, address: str) -> dict[str, str]:
@@ -30,7 +30,7 @@ class OtlpListener:
         return env
 
     async def handle(self, exchange: Exchange) -> None:
-        await receive(exchange, self._keep, self._workspace.notice)
+        await receive(exchange, self._keep, self._sandbox.notice)
 
     def finish(self) -> None:
         log = self._log

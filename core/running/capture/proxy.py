@@ -21,10 +21,10 @@ from passgrid.core.running.calls.replies import Readable, read_reply
 from passgrid.core.running.calls.requests import MOST_REPLY_BYTES, parse_json
 from passgrid.core.running.capture.server import Exchange
 from passgrid.core.running.capture.tampering import Tamperer
-from passgrid.core.running.net import trouble
+from passgrid.core.running.net import provider_errors
 from passgrid.core.running.net.connections import checked_url
-from passgrid.core.running.net.trouble import Kind, Trouble
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.net.provider_errors import Kind, ProviderError
+from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.vocabulary.events import Step
 from passgrid.core.vocabulary.steps import offered
 from passgrid.core.vocabulary.values import as_text
@@ -76,13 +76,13 @@ class _Call:
 
 class ProxyListener:
     def __init__(
-        self, workspace: Workspace, routes: Mapping[str, httpx.URL], temperature: float | None
+        self, sandbox: Sandbox, routes: Mapping[str, httpx.URL], temperature: float | None
     ) -> None:
-        self._workspace, self._log, self._routes = workspace, workspace.log, routes
-        self._transcript = Transcript(workspace.log.add)
+        self._sandbox, self._log, self._routes = sandbox, sandbox.log, routes
+        self._transcript = Transcript(sandbox.log.add)
         self._calls: set[_Call] = set()
         self._tamperer = None
-        if (faults := workspace.log.faults) or temperature is not None:
+        if (faults := sandbox.log.faults) or temperature is not None:
             self._tamperer = Tamperer(faults, temperature, self._transcript)
 
     def environment(self, address: str) -> dict[str, str]:
@@ -101,10 +101,10 @@ class ProxyListener:
             name: value for name, value in exchange.headers.items() if name not in _NOT_FORWARDED
         }
         for name in filter(looks_secret, headers):
-            self._workspace.site.secrets.add_header(name, headers[name])
+            self._sandbox.owner.secrets.add_header(name, headers[name])
         self._calls.add(call := self._begin(exchange, url))
         try:
-            async with self._workspace.site.connections.stream(
+            async with self._sandbox.owner.connections.stream(
                 exchange.method, url, headers, exchange.body
             ) as response:
                 kept = [
@@ -123,7 +123,7 @@ class ProxyListener:
             await exchange.write(b"", more=False)
         except httpx.RequestError as error:
             self._calls.discard(call)
-            self._note(met := trouble.from_transport(error, url.netloc.decode()))
+            self._note(met := provider_errors.from_transport(error, url.netloc.decode()))
             # A reply that has begun is left unfinished, so that the agent sees it break as it did.
             if not exchange.begun:
                 await exchange.refuse(502, str(met))
@@ -153,7 +153,7 @@ class ProxyListener:
             next(endings, None) if exchange.method == "POST" else None, NO_TOOLS, "", self._now
         )
         if call.dialect:
-            with contextlib.suppress(Trouble):
+            with contextlib.suppress(ProviderError):
                 body = table(parse_json(exchange.body))
                 if self._tamperer:
                     self._tamperer.rewrite(body)
@@ -166,7 +166,9 @@ class ProxyListener:
     def _conclude(self, call: _Call, response: httpx.Response) -> None:
         self._calls.discard(call)
         if response.is_error:
-            met = trouble.from_reply(response.status_code, response.headers, bytes(call.received))
+            met = provider_errors.from_reply(
+                response.status_code, response.headers, bytes(call.received)
+            )
             if call.dialect or met.worth_retrying:
                 self._note(met)
         elif call.dialect and len(call.received) > MOST_REPLY_BYTES:
@@ -174,14 +176,14 @@ class ProxyListener:
         elif call.dialect and response.is_success:
             try:
                 self._record(call, call.dialect)
-            except Trouble as met:
+            except ProviderError as met:
                 self._note(met)
 
     def _record(self, call: _Call, dialect: Readable) -> None:
         reply = read_reply(dialect, bytes(call.received))
         reply.model = reply.model or call.model
         self._transcript.reply(reply, call.tools, self._now, round(self._now - call.began, 3))
-        self._workspace.trouble = None
+        self._sandbox.provider_error = None
 
     def _left_early(self, call: _Call) -> None:
         """The agent hung up, as SDKs do at a stream's last event, or its trial ended."""
@@ -192,16 +194,16 @@ class ProxyListener:
             return
         try:
             self._record(call, call.dialect)
-        except Trouble as met:
-            timeout = self._workspace.site.settings.timeout or 2 * _STALL_SECONDS
+        except ProviderError as met:
+            timeout = self._sandbox.owner.settings.timeout or 2 * _STALL_SECONDS
             if not met.unreadable:
                 self._note(met)
             elif self._now - call.heard_at >= min(timeout / 2, _STALL_SECONDS):
-                self._note(Trouble(Kind.OUTAGE, "the provider's stream stalled"))
+                self._note(ProviderError(Kind.OUTAGE, "the provider's stream stalled"))
 
-    def _note(self, met: Trouble) -> None:
+    def _note(self, met: ProviderError) -> None:
         self._log.add(Step("provider", met.kind.value, error=str(met), at=self._now))
         if met.kind is Kind.RATE_LIMIT:
-            self._workspace.rate_limited()
+            self._sandbox.rate_limited()
         # A bad request is the agent's own doing.
-        self._workspace.trouble = None if met.kind in (Kind.REJECTED, Kind.NOT_THERE) else met
+        self._sandbox.provider_error = None if met.kind in (Kind.REJECTED, Kind.NOT_THERE) else met

@@ -12,7 +12,7 @@ from passgrid.core.running.agents.base import Agent
 from passgrid.core.running.capture.otlp_listener import OtlpListener
 from passgrid.core.running.capture.proxy import ProxyListener, upstreams
 from passgrid.core.running.capture.server import Listener, LoopbackServer
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.sandbox import Sandbox
 
 
 class StepCapture:
@@ -30,18 +30,18 @@ class StepCapture:
         self.serving = self._server.serving
 
     @contextmanager
-    def around(self, workspace: Workspace) -> Iterator[None]:
-        routes, own = self._routes.get(workspace.log.condition), workspace.env
-        temperature = self._conditions[workspace.log.condition].temperature
+    def around(self, sandbox: Sandbox) -> Iterator[None]:
+        routes, own = self._routes.get(sandbox.log.condition), sandbox.env
+        temperature = self._conditions[sandbox.log.condition].temperature
         listener: Listener = (
-            ProxyListener(workspace, routes, temperature) if routes else OtlpListener(workspace)
+            ProxyListener(sandbox, routes, temperature) if routes else OtlpListener(sandbox)
         )
         # An HTTP proxy elsewhere cannot reach this machine's loopback.
         bypassed = ",".join(
             filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), "127.0.0.1"])
         )
         with self._server.listening_for(listener) as address:
-            workspace.env = (
+            sandbox.env = (
                 own
                 | listener.environment(address)
                 | dict.fromkeys(("no_proxy", "NO_PROXY"), bypassed)
@@ -49,4 +49,4 @@ class StepCapture:
             try:
                 yield
             finally:
-                workspace.env = own
+                sandbox.env = own

@@ -19,7 +19,7 @@ from passgrid.core.base.errors import describe
 from passgrid.core.running.cluster import on_worker
 from passgrid.core.running.cluster.checks import CONNECT_SECONDS, quieten_dask
 from passgrid.core.running.execution.local import LocalExecutor
-from passgrid.core.running.execution.messages import Order, Told
+from passgrid.core.running.execution.messages import TrialRequest, TrialUpdate
 from passgrid.core.running.trial.log import Reporter, TrialLog, Verdict
 from passgrid.core.vocabulary.events import Event, Outcome, Worker, WorkersChanged
 
@@ -74,19 +74,21 @@ class ClusterExecutor:
                 _fill(log, each).graded = True
                 report.verdict(each.verdict)
 
-    async def _run_remotely(self, log: TrialLog) -> list[Told]:
+    async def _run_remotely(self, log: TrialLog) -> list[TrialUpdate]:
         if self._lost:
             return self._out_of_reach()
-        site, key = self._local.site, f"passgrid-{os.urandom(12).hex()}"
+        owner, key = self._local.owner, f"passgrid-{os.urandom(12).hex()}"
         names = log.task, log.attempt, log.condition, log.seed, log.retry, log.answer
-        order = msgspec.json.encode(Order(self._campaign, site.settings, site.field_keys, *names))
+        order = msgspec.json.encode(
+            TrialRequest(self._campaign, owner.settings, owner.field_keys, *names)
+        )
         future = self._client.submit(
             on_worker.run_trial, key, order, key=key, pure=False, retries=0
         )
         try:
             with anyio.CancelScope() as scope:
                 self._in_flight[key] = log, scope
-                return msgspec.json.decode(await future, type=list[Told])
+                return msgspec.json.decode(await future, type=list[TrialUpdate])
         except _dask.KilledWorker:
             pass
         except (OSError, asyncio.CancelledError, _dask.client.FutureCancelledError) as error:
@@ -101,11 +103,15 @@ class ClusterExecutor:
                 # Until there is a result Dask may start it again, so the claim must stay.
                 if finished:
                     await _dask.Event(key, client=self._client).clear()
-        return self._out_of_reach() if self._lost else [Told("verdict", on_worker.WORKER_DIED)]
+        return (
+            self._out_of_reach() if self._lost else [TrialUpdate("verdict", on_worker.WORKER_DIED)]
+        )
 
-    def _out_of_reach(self) -> list[Told]:
+    def _out_of_reach(self) -> list[TrialUpdate]:
         halt = f"The Dask scheduler is out of reach ({self._lost}). Resume when it is back."
-        return [Told("verdict", Verdict(Outcome.UNFINISHED, "worker", self._lost, halt=halt))]
+        return [
+            TrialUpdate("verdict", Verdict(Outcome.UNFINISHED, "worker", self._lost, halt=halt))
+        ]
 
     async def _watch_workers(self) -> None:
         self._workers, self._homes = None, {}
@@ -145,7 +151,7 @@ class ClusterExecutor:
             await self._client.close()
 
 
-def _fill(log: TrialLog, told: Told) -> TrialLog:
+def _fill(log: TrialLog, told: TrialUpdate) -> TrialLog:
     log.duration, log.usage, log.grading, log.retry = (
         told.duration,
         told.usage,

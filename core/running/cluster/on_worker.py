@@ -17,7 +17,7 @@ from distributed import Event, Status, get_client, get_worker
 
 from passgrid.core.base.units import duration
 from passgrid.core.reading.recording.writer import encode
-from passgrid.core.running.execution.messages import Order, Told
+from passgrid.core.running.execution.messages import TrialRequest, TrialUpdate
 from passgrid.core.running.trial.log import failed, no_verdict
 
 WORKER_DIED = no_verdict(
@@ -27,7 +27,10 @@ _LOOK_SECONDS = 0.1
 _REUSE_SECONDS = 20.0  # Well before an idle runner leaves by itself.
 _SPARE_SECONDS = 20.0
 # Made here, since msgspec can crash when several threads first meet a type at once.
-_read_order, _read_told = msgspec.json.Decoder(Order).decode, msgspec.json.Decoder(Told).decode
+_read_order, _read_told = (
+    msgspec.json.Decoder(TrialRequest).decode,
+    msgspec.json.Decoder(TrialUpdate).decode,
+)
 _idle = threading.local()
 _connecting = threading.Lock()  # Dask does not guard the making of a worker's client.
 
@@ -50,7 +53,7 @@ class _Runner:
         self._orders.write(order)
         self._orders.flush()
 
-    def hear(self) -> list[Told]:
+    def hear(self) -> list[TrialUpdate]:
         """Raises `EOFError` once it has gone."""
         if not wait([self._replies.fileno()], _LOOK_SECONDS):
             return []
@@ -74,7 +77,7 @@ def run_trial(key: str, packed: bytes) -> bytes:
     with _connecting:
         claim: Any = Event(key, client=get_client())  # type: ignore[no-untyped-call]
     if claim.is_set():
-        return msgspec.json.encode([Told("verdict", WORKER_DIED)])
+        return msgspec.json.encode([TrialUpdate("verdict", WORKER_DIED)])
     claim.set()
     order = _read_order(packed)
     runner: _Runner | None = vars(_idle).pop("runner", None)
@@ -84,8 +87,8 @@ def run_trial(key: str, packed: bytes) -> bytes:
     return msgspec.json.encode(_attend(runner or _Runner(order.campaign), key, order))
 
 
-def _attend(runner: _Runner, key: str, order: Order) -> list[Told]:
-    settings, told = order.settings, list[Told]()
+def _attend(runner: _Runner, key: str, order: TrialRequest) -> list[TrialUpdate]:
+    settings, told = order.settings, list[TrialUpdate]()
     # The runner holds each stage to the timeout. This is for an agent that keeps it from that.
     stages = 1 + sum(map(bool, (settings.setup, settings.teardown))) + settings.retries + 2
     allowed = (settings.timeout or math.inf) * stages * (1 + settings.reflect) + _SPARE_SECONDS
@@ -96,14 +99,14 @@ def _attend(runner: _Runner, key: str, order: Order) -> list[Told]:
             told += runner.hear()
             if not _is_wanted(key):
                 runner.end(10)
-                return [*told, Told("verdict", WORKER_DIED)]
+                return [*told, TrialUpdate("verdict", WORKER_DIED)]
             if time.monotonic() > deadline:
                 runner.end(0)
                 why = f"no answer after {duration(settings.timeout or 0)}"
-                return [*told, Told("verdict", failed("timeout", why))]
+                return [*told, TrialUpdate("verdict", failed("timeout", why))]
     except (EOFError, OSError):
         why = f"the process that ran it ended with status {runner.end(1)}"
-        return [*told, Told("verdict", no_verdict("worker", why, retryable=False))]
+        return [*told, TrialUpdate("verdict", no_verdict("worker", why, retryable=False))]
     if told[-1].spent:
         runner.end(10)
     else:

@@ -27,8 +27,8 @@ from passgrid.core.running.agents.base import Agent
 from passgrid.core.running.agents.command import describe_exit
 from passgrid.core.running.agents.python import PythonAgent
 from passgrid.core.running.graders.base import Grader
-from passgrid.core.running.process.output_buffer import Capture
-from passgrid.core.running.sandbox import Site, Workspace
+from passgrid.core.running.process.output_buffer import OutputBuffer
+from passgrid.core.running.sandbox import Sandbox, SandboxOwner
 from passgrid.core.running.trial.log import PASSED, Reporter, TrialLog, Verdict, failed, no_verdict
 from passgrid.core.vocabulary.events import Outcome, Task
 from passgrid.core.vocabulary.faults import Faults
@@ -73,7 +73,7 @@ class LocalExecutor:
         self, settings: Settings, tasks: list[Task], agents: Mapping[str, Agent], grader: Grader
     ) -> None:
         self.settings, self.agents, self.grader = settings, agents, grader
-        self.site = Site(settings, tasks)
+        self.owner = SandboxOwner(settings, tasks)
         self.graded: set[str] = set()
         self.regrades = not grader.needs_surroundings
         self.keep_in: Path | None = None
@@ -96,44 +96,44 @@ class LocalExecutor:
             async with self._capture.serving() if self._capture else nullcontext():
                 yield
         finally:
-            await self.site.close()
+            await self.owner.close()
 
     async def execute(self, log: TrialLog, report: Reporter) -> None:
         condition = self._conditions[log.condition]
-        workspace = self._workspace(log, report)
+        sandbox = self._sandbox(log, report)
         if condition.prompt != "{input}":
-            reworded = placeholders.fill(condition.prompt, workspace.lookup)
+            reworded = placeholders.fill(condition.prompt, sandbox.lookup)
             log.task = msgspec.structs.replace(log.task, input=reworded)
         if log.answer is not None:
-            return report.verdict(await self._grade(workspace, report))
-        async with self._cleared_away(workspace, report):
-            verdict = await self._set_up(workspace) or await self._attempt(workspace, report)
+            return report.verdict(await self._grade(sandbox, report))
+        async with self._cleared_away(sandbox, report):
+            verdict = await self._set_up(sandbox) or await self._attempt(sandbox, report)
             if self.keep_in and verdict.outcome is not Outcome.PASS:
-                self._choose_place_to_keep(self.keep_in, workspace)
+                self._choose_place_to_keep(self.keep_in, sandbox)
             report.verdict(verdict)
             if self.settings.regrade and log.graded and verdict.outcome is not Outcome.ERROR:
                 log.retry += 1  # So that a judge gets another seed.
-                report.probed("regrade", await self._grade_once(workspace), log)
+                report.probed("regrade", await self._grade_once(sandbox), log)
         if self.settings.reflect and verdict.outcome is Outcome.FAIL:
             await self._reflect(log, verdict, report)
 
     async def grade_again(self, log: TrialLog, report: Reporter) -> Verdict:
         """Grade the log's answer in surroundings that no agent has touched."""
-        workspace = self._workspace(log, report)
+        sandbox = self._sandbox(log, report)
         if not self.grader.needs_surroundings:
-            return await self._grade_once(workspace)
-        async with self._cleared_away(workspace, report):
-            return await self._set_up(workspace) or await self._grade_once(workspace)
+            return await self._grade_once(sandbox)
+        async with self._cleared_away(sandbox, report):
+            return await self._set_up(sandbox) or await self._grade_once(sandbox)
 
-    def _workspace(self, log: TrialLog, report: Reporter) -> Workspace:
+    def _sandbox(self, log: TrialLog, report: Reporter) -> Sandbox:
         agent = self._conditions[log.condition]
         if agent.faults or agent.freeze_tools:
             first = self._first_results[log.condition, log.task.id] if agent.freeze_tools else None
             log.faults = Faults(agent.faults, log.seed, first)
-        return Workspace(self.site, log, agent.env, report)
+        return Sandbox(self.owner, log, agent.env, report)
 
     @asynccontextmanager
-    async def _cleared_away(self, workspace: Workspace, report: Reporter) -> AsyncIterator[None]:
+    async def _cleared_away(self, sandbox: Sandbox, report: Reporter) -> AsyncIterator[None]:
         finished = False
         try:
             yield
@@ -141,10 +141,10 @@ class LocalExecutor:
         finally:
             try:
                 if self.settings.teardown:
-                    await self._tear_down(self.settings.teardown, workspace, report, finished)
+                    await self._tear_down(self.settings.teardown, sandbox, report, finished)
             finally:
                 try:
-                    await workspace.close(Path(kept) if (kept := workspace.log.kept) else None)
+                    await sandbox.close(Path(kept) if (kept := sandbox.log.kept) else None)
                 except OSError as error:
                     report.notice(f"A scratch folder could not be kept: {describe(error)}")
 
@@ -157,68 +157,68 @@ class LocalExecutor:
         task = msgspec.structs.replace(first.task, input=first.task.input + feedback)
         log = TrialLog(task, first.attempt, first.condition, first.seed)
         apart = report._replace(regrading=lambda problem: None)
-        workspace = self._workspace(log, apart)
-        async with self._cleared_away(workspace, apart):
-            second = await self._set_up(workspace) or await self._attempt(workspace, apart)
+        sandbox = self._sandbox(log, apart)
+        async with self._cleared_away(sandbox, apart):
+            second = await self._set_up(sandbox) or await self._attempt(sandbox, apart)
             report.probed("reflection", second, log)
 
-    def _choose_place_to_keep(self, keep_in: Path, workspace: Workspace) -> None:
-        log = workspace.log
-        workspace.folder()
+    def _choose_place_to_keep(self, keep_in: Path, sandbox: Sandbox) -> None:
+        log = sandbox.log
+        sandbox.folder()
         condition = f"-{slug(log.condition)}" if len(self.agents) > 1 else ""
         place = keep_in / f"{slug(log.task.id)}-{log.attempt}{condition}-{log.seed}"
         while place.exists():
             place = place.with_name(place.name + "+")
         log.kept = str(place)
 
-    async def _set_up(self, workspace: Workspace) -> Verdict | None:
+    async def _set_up(self, sandbox: Sandbox) -> Verdict | None:
         try:
             if self.settings.template:
-                await workspace.copy_template(self.settings.template)
+                await sandbox.copy_template(self.settings.template)
             if self.settings.setup:
-                await self._hook(self.settings.setup, workspace, leave_running=True)
+                await self._hook(self.settings.setup, sandbox, leave_running=True)
         except (NoVerdict, OSError) as error:
             return no_verdict("set-up", f"the set-up failed, {error}")
         return None
 
     async def _tear_down(
-        self, command: Hook, workspace: Workspace, report: Reporter, finished: bool
+        self, command: Hook, sandbox: Sandbox, report: Reporter, finished: bool
     ) -> None:
         limit = math.inf if finished else _TEARDOWN_SECONDS_AFTER_KILL
         with anyio.move_on_after(limit, shield=not finished):
             try:
-                await self._hook(command, workspace)
+                await self._hook(command, sandbox)
             except (NoVerdict, OSError) as error:
                 report.notice(f"A tear-down failed, {error}")
 
-    async def _hook(self, command: Hook, workspace: Workspace, leave_running: bool = False) -> None:
-        output = Capture()
-        with workspace.limited():
-            code = await workspace.run(command, (output, output), leave_running=leave_running)
+    async def _hook(self, command: Hook, sandbox: Sandbox, leave_running: bool = False) -> None:
+        output = OutputBuffer()
+        with sandbox.limited():
+            code = await sandbox.run(command, (output, output), leave_running=leave_running)
             if code == 0:
                 return
             raise NoVerdict(describe_exit(code, output.ending()))
         raise NoVerdict("out of time")
 
-    async def _attempt(self, workspace: Workspace, report: Reporter) -> Verdict:
-        verdict = await self._run_agent(workspace, report)
-        unresolved, workspace.trouble = workspace.trouble, None
-        verdict = await self._judge(verdict, workspace, report)
+    async def _attempt(self, sandbox: Sandbox, report: Reporter) -> Verdict:
+        verdict = await self._run_agent(sandbox, report)
+        unresolved, sandbox.provider_error = sandbox.provider_error, None
+        verdict = await self._judge(verdict, sandbox, report)
         # Whatever the agent then did, it had no model to do it with.
         if unresolved and verdict.outcome is Outcome.FAIL:
             return unresolved.verdict
-        return _under_faults(verdict, workspace.log) if workspace.log.faults else verdict
+        return _under_faults(verdict, sandbox.log) if sandbox.log.faults else verdict
 
-    async def _run_agent(self, workspace: Workspace, report: Reporter) -> Verdict | None:
-        log = workspace.log
+    async def _run_agent(self, sandbox: Sandbox, report: Reporter) -> Verdict | None:
+        log = sandbox.log
         agent = self.agents[log.condition]
         began, verdict, out_of_time = time.monotonic(), None, True
         with (
-            self._capture.around(workspace) if self._capture else nullcontext(),
-            workspace.limited(),
+            self._capture.around(sandbox) if self._capture else nullcontext(),
+            sandbox.limited(),
         ):
             try:
-                verdict = await agent.run(workspace)
+                verdict = await agent.run(sandbox)
             except (NoVerdict, OSError) as error:
                 why = str(error) or "the agent gave no verdict"
                 verdict = getattr(error, "verdict", None) or no_verdict("harness", why)
@@ -237,10 +237,8 @@ class LocalExecutor:
                 report.notice(ABANDONED)
         return verdict
 
-    async def _judge(
-        self, verdict: Verdict | None, workspace: Workspace, report: Reporter
-    ) -> Verdict:
-        log = workspace.log
+    async def _judge(self, verdict: Verdict | None, sandbox: Sandbox, report: Reporter) -> Verdict:
+        log = sandbox.log
         agent = self.agents[log.condition]
         if found := self._error_in(log):
             return no_verdict("harness", found)
@@ -248,7 +246,7 @@ class LocalExecutor:
             return verdict
         if log.task.id in self.graded:
             log.answer = log.answer or ""
-            return await self._grade(workspace, report)
+            return await self._grade(sandbox, report)
         if verdict is None and isinstance(agent, PythonAgent):
             return no_verdict(
                 "grader", "nothing to grade by", retryable=False, halt=NOTHING_TO_GRADE_BY
@@ -266,11 +264,11 @@ class LocalExecutor:
                 return f"standard error matched --error-pattern: {line}"
         return None
 
-    async def _grade(self, workspace: Workspace, report: Reporter) -> Verdict:
+    async def _grade(self, sandbox: Sandbox, report: Reporter) -> Verdict:
         """The agent has been paid for, so a grader's error repeats only the grading."""
-        log = workspace.log
+        log = sandbox.log
         while True:
-            verdict = await self._grade_once(workspace)
+            verdict = await self._grade_once(sandbox)
             settled = verdict.outcome is not Outcome.ERROR or verdict.halt
             if settled or log.retry >= self.settings.retries:
                 return verdict
@@ -278,12 +276,12 @@ class LocalExecutor:
             log.retry += 1
             await anyio.sleep(pause_before(log.retry))
 
-    async def _grade_once(self, workspace: Workspace) -> Verdict:
-        log, reason, halt = workspace.log, "the grader ran out of time", ""
+    async def _grade_once(self, sandbox: Sandbox) -> Verdict:
+        log, reason, halt = sandbox.log, "the grader ran out of time", ""
         log.graded = True
-        with workspace.limited():
+        with sandbox.limited():
             try:
-                verdict = await self.grader.grade(log.answer or "", log.task, workspace)
+                verdict = await self.grader.grade(log.answer or "", log.task, sandbox)
             except (NoVerdict, OSError) as error:
                 reason = str(error) or "the grader gave no verdict"
                 halt = getattr(error, "verdict", PASSED).halt

@@ -9,7 +9,7 @@ from passgrid.core.running.trial.log import Verdict
 from passgrid.core.vocabulary.events import NO_USAGE, Task, TrialDetail, Usage
 
 
-class Order(msgspec.Struct):
+class TrialRequest(msgspec.Struct):
     campaign: str  # A runner serves one campaign only.
     settings: Settings
     field_keys: set[str]
@@ -21,7 +21,7 @@ class Order(msgspec.Struct):
     answer: str | None  # Set when only the grading is to be repeated.
 
 
-class Told(msgspec.Struct):
+class TrialUpdate(msgspec.Struct):
     """One call of the runner's `Reporter`, with the trial as it then stood."""
 
     kind: str  # "verdict", "regrading", "notice", "end", or the kind of a second look.

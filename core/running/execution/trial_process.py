@@ -21,7 +21,7 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.reading.recording.writer import encode
 from passgrid.core.running.agents import build_agent
 from passgrid.core.running.execution.local import ABANDONED, LocalExecutor, share_environment
-from passgrid.core.running.execution.messages import Order, Told
+from passgrid.core.running.execution.messages import TrialRequest, TrialUpdate
 from passgrid.core.running.graders import build_grader
 from passgrid.core.running.trial.detail import detail_of
 from passgrid.core.running.trial.log import Reporter, TrialLog, Verdict, no_verdict
@@ -31,7 +31,7 @@ IDLE_SECONDS = 30.0
 _SECONDS_TO_CLEAR_UP = 8.0
 
 
-def _executor_for(order: Order) -> LocalExecutor:
+def _executor_for(order: TrialRequest) -> LocalExecutor:
     settings = order.settings
     os.chdir(settings.folder)
     share_environment(settings)
@@ -39,12 +39,12 @@ def _executor_for(order: Order) -> LocalExecutor:
     # One task with checks of its own makes a grader that also serves the tasks without.
     sample = msgspec.structs.replace(order.task, fields={"checks": "checks" in order.field_keys})
     executor = LocalExecutor(settings, [], agents, build_grader(settings, [sample], {}))
-    executor.site.field_keys = order.field_keys
-    executor.site.adopt_own_children()
+    executor.owner.field_keys = order.field_keys
+    executor.owner.adopt_own_children()
     return executor
 
 
-async def _run(order: Order, executor: LocalExecutor, replies: BinaryIO) -> bool:
+async def _run(order: TrialRequest, executor: LocalExecutor, replies: BinaryIO) -> bool:
     """Whether this process is fit for another trial."""
     log = TrialLog(
         order.task, order.attempt, order.condition, order.seed, order.retry, order.answer
@@ -54,20 +54,20 @@ async def _run(order: Order, executor: LocalExecutor, replies: BinaryIO) -> bool
     def tell(kind: str, verdict: Verdict, about: TrialLog = log) -> None:
         nonlocal spent
         spent = spent or verdict.mode == "timeout" or "out of time" in verdict.reason
-        secrets = executor.site.secrets
+        secrets = executor.owner.secrets
         masked = msgspec.convert(secrets.mask_data(msgspec.to_builtins(verdict)), Verdict)
         facts = about.duration, about.usage, about.grading, about.retry
-        replies.write(encode(Told(kind, masked, "", detail_of(about, secrets), *facts)))
+        replies.write(encode(TrialUpdate(kind, masked, "", detail_of(about, secrets), *facts)))
         about.usage = about.grading = NO_USAGE
 
     def notice(text: str) -> None:
         if text != ABANDONED:
-            replies.write(encode(Told("notice", text=executor.site.secrets.mask(text))))
+            replies.write(encode(TrialUpdate("notice", text=executor.owner.secrets.mask(text))))
 
     executor.check([order.task])
     report = Reporter(partial(tell, "verdict"), partial(tell, "regrading"), notice, probed=tell)
     await executor.execute(log, report)
-    replies.write(encode(Told("end", spent=spent)))
+    replies.write(encode(TrialUpdate("end", spent=spent)))
     return not spent
 
 
@@ -83,19 +83,21 @@ async def _serve(orders: BinaryIO, replies: BinaryIO) -> None:
 
     with anyio.CancelScope() as scope:
         threading.Thread(target=listen, daemon=True).start()
-        order = msgspec.json.decode(await waiting.get(), type=Order)
+        order = msgspec.json.decode(await waiting.get(), type=TrialRequest)
         try:
             executor = _executor_for(order)
         except (PassgridError, OSError) as error:
             verdict = no_verdict(
                 "set-up", str(error), halt=f"A worker cannot run the agent: {error}"
             )
-            replies.write(encode(Told("verdict", verdict)) + encode(Told("end", spent=True)))
+            replies.write(
+                encode(TrialUpdate("verdict", verdict)) + encode(TrialUpdate("end", spent=True))
+            )
             return
         async with executor.running():
             while await _run(order, executor, replies):
                 with anyio.move_on_after(IDLE_SECONDS) as idle:
-                    order = msgspec.json.decode(await waiting.get(), type=Order)
+                    order = msgspec.json.decode(await waiting.get(), type=TrialRequest)
                 if idle.cancelled_caught:
                     return
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.log import Verdict
 from passgrid.core.vocabulary.events import Task
 
@@ -15,5 +15,5 @@ class Grader(Protocol):
     def applies_to(self, task: Task) -> bool:
         """Raises `PassgridError` for a task that it was asked to grade and cannot."""
 
-    async def grade(self, answer: str, task: Task, workspace: Workspace) -> Verdict:
+    async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
         """Raises `NoVerdict` when the grader itself broke."""

@@ -6,8 +6,8 @@ from passgrid.core.base.errors import NoVerdict
 from passgrid.core.base.text import last_line
 from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.running.agents.command import NO_VERDICT_CODES, describe_exit, locate
-from passgrid.core.running.process.output_buffer import Capture
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.process.output_buffer import OutputBuffer
+from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.log import PASSED, Verdict, failed
 from passgrid.core.vocabulary.events import Task
 
@@ -26,15 +26,15 @@ class CheckGrader:
     def applies_to(self, task: Task) -> bool:
         return True
 
-    async def grade(self, answer: str, task: Task, workspace: Workspace) -> Verdict:
+    async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
         def lookup(name: str) -> str | None:
-            found = (task.expected or "") if name == "expected" else workspace.lookup(name)
+            found = (task.expected or "") if name == "expected" else sandbox.lookup(name)
             return answer.strip() if found is None and name in ("answer", "output") else found
 
         expected = task.expected or ""
         fits = len(expected) <= _MOST_VARIABLE_CHARACTERS and "\0" not in expected
-        stdout, stderr = Capture(), Capture()
-        code = await workspace.run(
+        stdout, stderr = OutputBuffer(), OutputBuffer()
+        code = await sandbox.run(
             self._command,
             (stdout, stderr),
             stdin=answer,

@@ -15,8 +15,8 @@ from passgrid.core.input.prices import priced
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.input.tasks import field_of
 from passgrid.core.running.calls.client import ModelClient
-from passgrid.core.running.net.trouble import Kind, Trouble
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.net.provider_errors import Kind, ProviderError
+from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.log import Verdict, failed
 from passgrid.core.vocabulary.events import Outcome, Task
 from passgrid.core.vocabulary.values import as_text, json_in
@@ -61,22 +61,20 @@ class Judge:
         self._takes_schema = True
         self.label = f"judge {judge.model} at {self._client.url.netloc.decode()}"
 
-    async def ask(
-        self, system: str, material: str, shape: dict[str, Any], workspace: Workspace
-    ) -> str:
-        log, schema = workspace.log, shape if self._takes_schema else None
+    async def ask(self, system: str, material: str, shape: dict[str, Any], sandbox: Sandbox) -> str:
+        log, schema = sandbox.log, shape if self._takes_schema else None
         messages = [{"role": "user", "content": material}]
         try:
             reply = await self._client.ask(
-                workspace, system, messages, (), schema, (log.seed + log.retry) % 2**31
+                sandbox, system, messages, (), schema, (log.seed + log.retry) % 2**31
             )
-        except Trouble as met:
+        except ProviderError as met:
             if met.kind is not Kind.REJECTED or schema is None:
                 raise
             self._takes_schema = False  # Not every server knows response_format.
-            return await self.ask(system, material, shape, workspace)
+            return await self.ask(system, material, shape, sandbox)
         log.grading += priced(
-            reply.usage, workspace.site.settings.prices, reply.model, self._client.settings.model
+            reply.usage, sandbox.owner.settings.prices, reply.model, self._client.settings.model
         )
         return reply.message.text
 
@@ -96,8 +94,8 @@ class JudgeGrader:
             )
         return True
 
-    async def grade(self, answer: str, task: Task, workspace: Workspace) -> Verdict:
-        shared = placeholders.fill(self._rubric or "", workspace.lookup)
+    async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
+        shared = placeholders.fill(self._rubric or "", sandbox.lookup)
         rubric = (
             "\n".join(filter(None, [shared, as_text(field_of(task, "rubric"))])) or _USUAL_RUBRIC
         )
@@ -110,7 +108,7 @@ class JudgeGrader:
             _INSTRUCTIONS.format(rubric=rubric),
             json.dumps(material, ensure_ascii=False),
             _SCHEMA,
-            workspace,
+            sandbox,
         )
         ruling = next((found for found in json_in(said) if isinstance(found, dict)), {})
         word = as_text(ruling.get("verdict", ruling.get("pass", ruling.get("passed", said))))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.patterns import user_pattern
 from passgrid.core.base.text import one_line
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.log import PASSED, Verdict, failed
 from passgrid.core.vocabulary.events import Task
 from passgrid.core.vocabulary.values import json_in
@@ -107,7 +107,7 @@ class MatchGrader:
             ) from None
         return True
 
-    async def grade(self, answer: str, task: Task, workspace: Workspace) -> Verdict:
+    async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
         answer, expected = _tidy(answer), _tidy(task.expected or "")
         if self._matcher.matches(answer, self._matcher.prepare(expected)):
             return PASSED

@@ -10,7 +10,7 @@ import numpy as np
 from passgrid.core.base.errors import NoVerdict, describe
 from passgrid.core.base.text import one_line
 from passgrid.core.running.agents.python import is_fault, verdict_of
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.log import Result, Verdict, failed
 from passgrid.core.running.trial.user_code import Callee, Function, user_traceback
 from passgrid.core.vocabulary.events import Task
@@ -25,13 +25,13 @@ class PythonGrader:
     def applies_to(self, task: Task) -> bool:
         return True
 
-    async def grade(self, answer: str, task: Task, workspace: Workspace) -> Verdict:
-        log = workspace.log
+    async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
+        log = sandbox.log
         values = {
             "answer": answer.strip(),
             "expected": task.expected,
             "input": task.input,
-            "trial": workspace.trial(),
+            "trial": sandbox.trial(),
         }
         try:
             returned = await self._callee(values, log)

@@ -15,7 +15,7 @@ from passgrid.core.input.settings.schema import Check, Settings
 from passgrid.core.input.tasks import field_of
 from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.graders.matching import MATCHERS
-from passgrid.core.running.sandbox import Workspace
+from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.log import Verdict, failed
 from passgrid.core.vocabulary.events import Outcome, Task
 from passgrid.core.vocabulary.values import as_text
@@ -45,13 +45,13 @@ class WeightedGrader:
             grader.applies_to(_as_seen_by(check, task))
         return bool(parts) or self._usual.applies_to(task)
 
-    async def grade(self, answer: str, task: Task, workspace: Workspace) -> Verdict:
+    async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
         parts = self._shared + self._own[task.id]
         if not parts:
-            return await self._usual.grade(answer, task, workspace)
+            return await self._usual.grade(answer, task, sandbox)
         missed = []
         for check, grader in parts:
-            verdict = await grader.grade(answer, _as_seen_by(check, task), workspace)
+            verdict = await grader.grade(answer, _as_seen_by(check, task), sandbox)
             if verdict.outcome is not Outcome.PASS:
                 missed.append((check.weight, f"{check.name or grader.label}: {verdict.reason}"))
         score = 1 - sum(weight for weight, _ in missed) / sum(check.weight for check, _ in parts)

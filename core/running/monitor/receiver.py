@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 
 from passgrid.core.base.errors import PassgridError, os_cause
-from passgrid.core.input.settings.schema import Choices
+from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.running.capture import otlp
 from passgrid.core.running.capture.server import (
     Exchange,
@@ -29,7 +29,11 @@ class OtlpSource:
     ended = False
 
     def __init__(
-        self, address: str, patience: float, choices: Choices, tell: Callable[[str], None]
+        self,
+        address: str,
+        patience: float,
+        import_options: ImportOptions,
+        tell: Callable[[str], None],
     ) -> None:
         host, _, port = address.removeprefix("http://").rstrip("/").rpartition(":")
         if host not in ("", "127.0.0.1", "localhost") or not (
@@ -46,7 +50,7 @@ class OtlpSource:
                 f"port {port}: {os_cause(error)}", "Give --listen another."
             ) from None
         self.label = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
-        self._tell, self._assembler = tell, Assembler(choices, patience)
+        self._tell, self._assembler = tell, Assembler(import_options, patience)
         self._arrived: queue.SimpleQueue[otlp.Export | str] = queue.SimpleQueue()
         self._told: set[str] = set()
         self._server = server_for(self._application)

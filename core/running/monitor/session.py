@@ -24,14 +24,14 @@ from passgrid.core.running.monitor.alarm_command import AlarmCommand
 from passgrid.core.running.monitor.runs import Run, Source
 from passgrid.core.running.trial.detail import masked_step
 from passgrid.core.vocabulary import events
-from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Outcome, Watch
+from passgrid.core.vocabulary.events import DEFAULT_CONDITION, MonitorSettings, Outcome
 from passgrid.core.vocabulary.state import FAIL, NO_DETAIL
 
 _IDLE_SECONDS = 0.05
 _MOST_CALLS = 200
 
 
-def held_to(baseline: Findings, watch: Watch) -> Watch:
+def held_to(baseline: Findings, watch: MonitorSettings) -> MonitorSettings:
     """The far ends of its intervals, so that its luck raises no alarm."""
     figures, trials = baseline.first.figures, baseline.trials
     if figures.rate is None or not figures.interval.low:
@@ -55,7 +55,7 @@ class Monitor:
     def __init__(
         self,
         open_source: Callable[[Callable[[str], None]], Source],
-        watch: Watch,
+        watch: MonitorSettings,
         name: str | None,
         record: Path | None,
         on_alarm: str | None,

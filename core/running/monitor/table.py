@@ -15,7 +15,7 @@ from passgrid.core.input.chat.messages import parse_arguments
 from passgrid.core.input.files import Row
 from passgrid.core.input.files.lines import Lines
 from passgrid.core.input.files.records import Records
-from passgrid.core.input.settings.schema import Choices
+from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.importers.base import read_verdict
 from passgrid.core.reading.importers.outcome_table import (
     SCORE_NAMES,
@@ -51,11 +51,15 @@ class _Columns(NamedTuple):
 
 class TableSource:
     def __init__(
-        self, path: Path | None, follow: bool, choices: Choices, tell: Callable[[str], None]
+        self,
+        path: Path | None,
+        follow: bool,
+        import_options: ImportOptions,
+        tell: Callable[[str], None],
     ) -> None:
         self.label = path.name if path else "standard input"
         self.left_out = 0
-        self._path, self._choices, self._tell = path, choices, tell
+        self._path, self._import_options, self._tell = path, import_options, tell
         self._lines, self._records = (
             Lines(path, follow, tell),
             Records(self._known_names, self._refuse),
@@ -107,11 +111,11 @@ class TableSource:
         return (len(columns.outcomes) + len(columns.named)) * self._suffice(columns)
 
     def _suffice(self, columns: _Columns) -> bool:
-        asked = self._choices.outcome_column or self._choices.scorer
+        asked = self._import_options.outcome_column or self._import_options.scorer
         return bool(columns.outcomes or ("steps" in columns.named and not asked))
 
     def _find_columns(self, names: tuple[str, ...]) -> _Columns:
-        keys, chosen = {name_key(name): name for name in reversed(names)}, self._choices
+        keys, chosen = {name_key(name): name for name in reversed(names)}, self._import_options
 
         def among(usual: str, given: str | None) -> list[str]:
             return [
@@ -138,8 +142,10 @@ class TableSource:
         outcomes, named = columns = self._columns(tuple(cells))
         if not self._suffice(columns):
             raise PassgridError(f"none of {listing(cells)} is an outcome; see --outcome-column")
-        if self._choices.task_column and "kind" not in named:
-            raise PassgridError(f"it has no '{self._choices.task_column}', only {listing(cells)}")
+        if self._import_options.task_column and "kind" not in named:
+            raise PassgridError(
+                f"it has no '{self._import_options.task_column}', only {listing(cells)}"
+            )
         outcome, score = self._outcome([cells[name] for name in outcomes])
         run = Run(ALL_RUNS, outcome, score=score)
         given = {role: cells[name] for role, name in named.items()}
@@ -168,8 +174,8 @@ class TableSource:
             found = None if isinstance(value, list | dict) else _read_simple_verdict(value)
             if isinstance(found, Outcome):
                 return found, None
-            if found is not None and (found <= 1 or self._choices.threshold is not None):
-                return self._choices.outcome_of(found), found
+            if found is not None and (found <= 1 or self._import_options.threshold is not None):
+                return self._import_options.outcome_of(found), found
         if values:
             shown = one_line(as_text(values[0]), 40)
             raise PassgridError(f"'{shown}' is not a verdict; see --outcome-column and --threshold")

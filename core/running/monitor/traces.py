@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from passgrid.core.base.text import one_line
-from passgrid.core.input.settings.schema import Choices
+from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.importers.base import read_verdict
 from passgrid.core.running.capture.otlp import Evaluation, Export
 from passgrid.core.running.capture.spans import Span, steps_of
@@ -33,8 +33,8 @@ class _Held:
 class Assembler:
     """A trace is a run."""
 
-    def __init__(self, choices: Choices, patience: float) -> None:
-        self._choices, self._patience = choices, patience
+    def __init__(self, import_options: ImportOptions, patience: float) -> None:
+        self._import_options, self._patience = import_options, patience
         self._held: dict[str, _Held] = {}
         self._counted = Recent[Run]()
         self._trace_of_response = Recent[str]()
@@ -83,7 +83,7 @@ class Assembler:
     def _evaluated(self, evaluation: Evaluation, now: float) -> None:
         attributes = evaluation.attributes
         name = as_text(attributes.get("gen_ai.evaluation.name"))
-        if self._choices.scorer not in (None, name) or not (
+        if self._import_options.scorer not in (None, name) or not (
             verdict := self._verdict(name, attributes)
         ):
             return
@@ -106,16 +106,20 @@ class Assembler:
             attributes.get(f"gen_ai.evaluation.score.{key}") for key in ("label", "value")
         )
         by_label, score = (None if each is None else read_verdict(each) for each in (label, value))
-        has_threshold = self._choices.threshold is not None
+        has_threshold = self._import_options.threshold is not None
         if isinstance(by_label, Outcome) and not (has_threshold and isinstance(score, float)):
             return replace(run, outcome=by_label)
         if isinstance(score, float) and (score <= 1 or has_threshold):
-            return replace(run, outcome=self._choices.outcome_of(score), score=score)
+            return replace(run, outcome=self._import_options.outcome_of(score), score=score)
         self.unreadable = one_line(f"{name}: {value if label is None else label}", 80)
         return None
 
     def _kind(self, attributes: list[dict[str, Any]]) -> str:
-        names = [self._choices.task_column] if self._choices.task_column else _KIND_ATTRIBUTES
+        names = (
+            [self._import_options.task_column]
+            if self._import_options.task_column
+            else _KIND_ATTRIBUTES
+        )
         found = (each[name] for name in names for each in attributes if name in each)
         return one_line(as_text(next(found, "")), 80)
 

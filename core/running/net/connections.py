@@ -41,7 +41,7 @@ def checked_url(text: str, name: str) -> httpx.URL:
     return url
 
 
-def below(base: httpx.URL, path: str) -> httpx.URL:
+def join_url(base: httpx.URL, path: str) -> httpx.URL:
     """A path under a base, which keeps its query."""
     return base.copy_with(path=base.path.rstrip("/") + path)
 

@@ -7,7 +7,7 @@ from passgrid.core.base.text import cut_mark
 KEPT_BYTES = 2**20  # At each end.
 
 
-class Capture:
+class OutputBuffer:
     """Keeps the head and the tail of a stream, and marks the cut."""
 
     def __init__(self) -> None:

@@ -20,7 +20,7 @@ from collections.abc import Callable, Mapping, Sequence
 import anyio
 
 from passgrid.core.running.process import guardian
-from passgrid.core.running.process.output_buffer import Capture
+from passgrid.core.running.process.output_buffer import OutputBuffer
 
 # Time for a helper, such as `tee`, to pass on the last output of a command that has exited.
 _LINGER_SECONDS = 0.25
@@ -42,11 +42,11 @@ class Child:
         folder: str,
         env: Mapping[bytes, bytes],
         stdin: bytes,
-        outputs: tuple[Capture, Capture],
+        outputs: tuple[OutputBuffer, OutputBuffer],
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._exited, self._drained = anyio.Event(), anyio.Event()
-        self._reading: dict[int, Capture] = {}
+        self._reading: dict[int, OutputBuffer] = {}
         self._writing: int | None = None
         self._unsent = memoryview(stdin)
         pipes: list[tuple[int, int]] = []
@@ -190,7 +190,7 @@ class Supervisor:
         folder: str,
         env: Mapping[bytes, bytes],
         stdin: bytes,
-        outputs: tuple[Capture, Capture],
+        outputs: tuple[OutputBuffer, OutputBuffer],
     ) -> Child:
         self.guard()
         child = Child(argv, folder, env, stdin, outputs)

@@ -13,7 +13,7 @@ from passgrid.core.vocabulary.events import Task
 
 
 def _read(source: str, settings: Settings) -> Findings:
-    with open_source(source, choices=settings.choices) as recording:
+    with open_source(source, import_options=settings.import_options) as recording:
         return findings_of(recording)
 
 

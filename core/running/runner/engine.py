@@ -18,9 +18,9 @@ from passgrid.core.running.execution.local import Executor, pause_before
 from passgrid.core.running.runner.budget import Budget
 from passgrid.core.running.runner.halts import Halt, Halts
 from passgrid.core.running.runner.journal import Journal
+from passgrid.core.running.runner.progress import ProgressPoller, RunningTrial
 from passgrid.core.running.runner.schedule import Schedule
 from passgrid.core.running.runner.throttle import Throttle
-from passgrid.core.running.runner.workers import News, Worker
 from passgrid.core.running.trial.log import Reporter, TrialLog, Verdict, no_verdict
 from passgrid.core.running.trial.user_code import restoring_prints
 from passgrid.core.vocabulary import events
@@ -47,7 +47,7 @@ class Engine:
         most_jobs: int = 10_000,
     ) -> None:
         self.journal, self.state = journal, journal.state
-        self.workers: dict[Slot, Worker] = {}
+        self.workers: dict[Slot, RunningTrial] = {}
         self._executor, self._settings = executor, settings
         self._stored_detail, self._most_jobs = stored_detail, most_jobs
         self._schedule = Schedule(self.state, journal.emit, settings.no_overlap)
@@ -58,7 +58,7 @@ class Engine:
         self._halts = Halts(has_verdicts=True)
         self._throttle = Throttle(self.state.pace.jobs)
         self._budget = Budget(self.state)
-        self._news = News(journal)
+        self._news = ProgressPoller(journal)
         self._broken_by = ""
         self._ending: Stopped | None = None
         self._changed: anyio.Event | None = None
@@ -139,20 +139,20 @@ class Engine:
     def _over_budget(self, in_flight: int) -> str | None:
         return self._budget.out_of_time(self.journal.now()) or self._budget.in_the_way(in_flight)
 
-    def _next_worker(self, scope: anyio.CancelScope | None) -> Worker | None:
+    def _next_worker(self, scope: anyio.CancelScope | None) -> RunningTrial | None:
         while self._has_room() and (slot := self._schedule.take(idle=not self.workers)):
             if slot not in self.workers:
                 return self._start(slot, scope or anyio.CancelScope())
         return None
 
-    def _start(self, slot: Slot, scope: anyio.CancelScope) -> Worker:
+    def _start(self, slot: Slot, scope: anyio.CancelScope) -> RunningTrial:
         log = self._new_log(slot, retry=0)
         if self._executor.regrades and self.state.status_of(slot) == ERROR:
             stored = self._stored_detail(slot)
             if stored and stored.gradable:
                 log.answer, log.steps, log.exit_code = stored.answer, stored.steps, stored.exit_code
                 log.stderr.write(stored.stderr.encode())
-        self.workers[slot] = worker = Worker(slot, scope, log, self.journal.now())
+        self.workers[slot] = worker = RunningTrial(slot, scope, log, self.journal.now())
         self._halts.dispatched(slot)
         self.journal.started(log)
         return worker
@@ -163,9 +163,9 @@ class Engine:
         condition = state.conditions[slot.condition]
         return TrialLog(state.tasks[slot.task], slot.attempt + 1, condition, seed, retry)
 
-    async def _work(self, first: Worker) -> None:
+    async def _work(self, first: RunningTrial) -> None:
         """Take one slot after another while there is room: a task for each would cost more."""
-        worker: Worker | None = first
+        worker: RunningTrial | None = first
         try:
             with first.scope:
                 while worker:
@@ -176,7 +176,7 @@ class Engine:
         finally:
             self._wake()
 
-    async def _fill(self, worker: Worker) -> None:
+    async def _fill(self, worker: RunningTrial) -> None:
         slot = worker.slot
         report = Reporter(
             verdict=lambda verdict: self._record(worker, verdict),
@@ -218,7 +218,7 @@ class Engine:
         async with self._turn:
             pass
 
-    def _record(self, worker: Worker, verdict: Verdict) -> None:
+    def _record(self, worker: RunningTrial, verdict: Verdict) -> None:
         if verdict.crash:
             crash = self.journal.secrets.mask(verdict.crash)
             same = crash == self._broken_by

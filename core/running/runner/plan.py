@@ -54,7 +54,7 @@ class Plan:
 
     @property
     def secrets(self) -> Secrets:
-        return self.executor.site.secrets
+        return self.executor.owner.secrets
 
     @property
     def runs_python(self) -> bool:

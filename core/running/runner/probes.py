@@ -19,7 +19,7 @@ from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.running.execution.local import LocalExecutor
 from passgrid.core.running.graders import build_grader
 from passgrid.core.running.runner.resume import current_settings
-from passgrid.core.running.sandbox import Site, Workspace
+from passgrid.core.running.sandbox import Sandbox, SandboxOwner
 from passgrid.core.running.trial.log import PASSED, Reporter, TrialLog, Verdict
 from passgrid.core.running.trial.user_code import restoring_prints
 from passgrid.core.vocabulary.events import Outcome, Slot, TrialDetail
@@ -80,7 +80,7 @@ class Prober:
     def label_by_mast(self, settings: Settings, most: int) -> None:
         from passgrid.core.running.graders.judge import Judge
 
-        judge, site = Judge(settings), Site(settings, [])
+        judge, owner = Judge(settings), SandboxOwner(settings, [])
         # Round by round, so that a cut at `most` spreads over the tasks.
         slots = sorted(self._trials.slots(FAIL, 0), key=lambda slot: slot.attempt)[:most]
         judged, problems, halted = dict[Slot, list[str]](), list[str](), False
@@ -91,14 +91,14 @@ class Prober:
             record = mast.record_of(
                 self._state.tasks[slot.task], detail, self._state.note(slot).reason
             )
-            workspace = Workspace(site, self._log(slot, None), {}, self._report)
+            sandbox = Sandbox(owner, self._log(slot, None), {}, self._report)
             try:
                 if not halted:
                     judged[slot] = _mast_modes(
-                        await judge.ask(mast.INSTRUCTIONS, record, mast.SCHEMA, workspace)
+                        await judge.ask(mast.INSTRUCTIONS, record, mast.SCHEMA, sandbox)
                     )
             except NoVerdict as error:
-                problems.append(site.secrets.mask(str(error)))
+                problems.append(owner.secrets.mask(str(error)))
                 hopeless = getattr(error, "verdict", PASSED).halt
                 halted = bool(hopeless) or (len(problems) >= 2 * _JUDGED_AT_ONCE and not judged)
 
@@ -106,7 +106,7 @@ class Prober:
             try:
                 await _each(label, slots, _JUDGED_AT_ONCE)
             finally:
-                await site.close()
+                await owner.close()
 
         self._tell(f"Asking {judge.label} about {count(len(slots), 'failure')}")
         anyio.run(run)
@@ -156,7 +156,7 @@ class Prober:
         with contextlib.chdir(executor.settings.folder), restoring_prints():
             anyio.run(run)
         if errors := [each.reason for each in verdicts if each.outcome is Outcome.ERROR]:
-            why = one_line(executor.site.secrets.mask(errors[0]).partition("\n")[0])
+            why = one_line(executor.owner.secrets.mask(errors[0]).partition("\n")[0])
             self._note(f"The grader gave no verdict {count(len(errors), 'time')}: {why}")
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from passgrid.core.base.text import last_line, name_key
 from passgrid.core.input.tasks import field_of
-from passgrid.core.running.process.output_buffer import Capture
+from passgrid.core.running.process.output_buffer import OutputBuffer
 from passgrid.core.running.trial.watched_tools import watched
 from passgrid.core.vocabulary import steps
 from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Step, Task, Usage
@@ -88,8 +88,8 @@ class TrialLog:
     steps: list[Step] = field(default_factory=list)
     traced: list[Step] = field(default_factory=list)  # Provisional, until the last span is in.
     cases: list[Case] = field(default_factory=list)
-    stdout: Capture = field(default_factory=Capture)
-    stderr: Capture = field(default_factory=Capture)
+    stdout: OutputBuffer = field(default_factory=OutputBuffer)
+    stderr: OutputBuffer = field(default_factory=OutputBuffer)
     began: float = field(default_factory=time.monotonic)
     faults: Faults | None = None
     poll: Callable[[], None] | None = None  # Fetches steps that arrive by a file.

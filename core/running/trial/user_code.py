@@ -19,7 +19,7 @@ from typing import Any, TextIO
 import anyio
 
 from passgrid.core.base.errors import PassgridError, describe, suggest
-from passgrid.core.running.process.output_buffer import Capture
+from passgrid.core.running.process.output_buffer import OutputBuffer
 from passgrid.core.running.trial.log import TrialLog
 
 Function = Callable[..., Any]
@@ -227,7 +227,7 @@ class _Router:
     def write(self, text: str) -> int:
         if (log := _printing_to.get()) is None:
             return self.stream.write(text)
-        capture: Capture = getattr(log, self._name)
+        capture: OutputBuffer = getattr(log, self._name)
         capture.write(text.encode(errors="replace"))
         return len(text)
 

@@ -16,7 +16,7 @@ _MOST_LOOKS_A_TICK = 100
 
 
 @dataclass(eq=False)
-class Worker:
+class RunningTrial:
     slot: Slot
     scope: anyio.CancelScope
     log: TrialLog
@@ -25,12 +25,12 @@ class Worker:
     news_due: float = 0.0
 
 
-class News:
+class ProgressPoller:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._turns: deque[Worker] = deque()
+        self._turns: deque[RunningTrial] = deque()
 
-    def gather(self, workers: Collection[Worker], now: float) -> None:
+    def gather(self, workers: Collection[RunningTrial], now: float) -> None:
         """Many trials take turns, and one is recorded less often the longer it takes."""
         self._turns = self._turns or deque(workers)
         for _ in range(min(len(self._turns), _MOST_LOOKS_A_TICK)):

@@ -47,7 +47,7 @@ class Kind(enum.Enum):
     REJECTED = "rejected"
 
 
-class Trouble(NoVerdict):
+class ProviderError(NoVerdict):
     """A request that got no usable reply."""
 
     def __init__(
@@ -75,7 +75,7 @@ class Trouble(NoVerdict):
         return no_verdict("provider", str(self), retryable=self.worth_retrying and not self.wait)
 
 
-def from_reply(status: int, headers: Mapping[str, str], body: bytes) -> Trouble:
+def from_reply(status: int, headers: Mapping[str, str], body: bytes) -> ProviderError:
     text = body[:20_000].decode(errors="replace")
     try:
         parsed = json.loads(text)
@@ -91,7 +91,7 @@ def from_reply(status: int, headers: Mapping[str, str], body: bytes) -> Trouble:
 
 def from_error(
     body: Mapping[str, Any], status: int | None = None, wait: float | None = None
-) -> Trouble:
+) -> ProviderError:
     """With no status, the error came inside a stream or a reply that had begun as a success."""
     inner = body.get("error", body)
     error: Mapping[str, Any] = inner if isinstance(inner, Mapping) else {"message": inner}
@@ -104,36 +104,36 @@ def from_error(
     # A daily limit that clears in seconds is only a rate limit.
     out_of_money = status < 500 and _OUT_OF_MONEY_WORDS.search(said) and (wait is None or wait > 60)
     if status in (401, 402, 403) or _OUT_OF_MONEY.search(codes) or out_of_money:
-        return Trouble(Kind.HOPELESS, message)
+        return ProviderError(Kind.HOPELESS, message)
     if status == 413 or (status != 429 and _OVERFLOW.search(f"{codes} {said}")):
-        return Trouble(Kind.OVERFLOW, message)
+        return ProviderError(Kind.OVERFLOW, message)
     if wait and wait > LONGEST_WAIT_SECONDS:
-        return Trouble(Kind.HOPELESS, f"{message} (it asks for a wait of {duration(wait)})")
+        return ProviderError(Kind.HOPELESS, f"{message} (it asks for a wait of {duration(wait)})")
     if status == 429:
-        return Trouble(Kind.RATE_LIMIT, message, wait=wait, unprocessed=True)
+        return ProviderError(Kind.RATE_LIMIT, message, wait=wait, unprocessed=True)
     if status in (408, 409) or status >= 500:
-        return Trouble(Kind.OUTAGE, message, wait=wait, unprocessed=status in (408, 503, 529))
-    return Trouble(
+        return ProviderError(Kind.OUTAGE, message, wait=wait, unprocessed=status in (408, 503, 529))
+    return ProviderError(
         Kind.NOT_THERE if status in (404, 405) or status < 400 else Kind.REJECTED, message
     )
 
 
-def from_transport(error: Exception, host: str) -> Trouble:
+def from_transport(error: Exception, host: str) -> ProviderError:
     name = type(error).__name__
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
-        return Trouble(
+        return ProviderError(
             Kind.NOT_THERE, f"the certificate of {host} is not trusted (see SSL_CERT_FILE)"
         )
     if name in ("ConnectError", "ConnectTimeout", "ProxyError"):
-        return Trouble(Kind.OUTAGE, f"cannot connect to {host}", unprocessed=True)
+        return ProviderError(Kind.OUTAGE, f"cannot connect to {host}", unprocessed=True)
     if name == "DecodingError":
         return malformed("its compression is broken")
     what = "went silent" if name.endswith("Timeout") else "dropped the connection"
-    return Trouble(Kind.OUTAGE, f"{host} {what}")
+    return ProviderError(Kind.OUTAGE, f"{host} {what}")
 
 
-def malformed(why: str) -> Trouble:
-    met = Trouble(Kind.OUTAGE, f"the reply cannot be read: {why}")
+def malformed(why: str) -> ProviderError:
+    met = ProviderError(Kind.OUTAGE, f"the reply cannot be read: {why}")
     met.unreadable = True
     return met
 
