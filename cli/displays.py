@@ -48,7 +48,7 @@ def show_screen(
     feed: Feed, controls: Controls | None = None, leave: Callable[[], bool] = lambda: False
 ) -> bool:
     """Run the screen until it is left. False means that it broke."""
-    if feed.state.header.watch:
+    if feed.state.origin.is_monitor:
         from passgrid.tui.monitor import MonitorApp
 
         fault = MonitorApp(feed, leave).run_guarded()
@@ -67,7 +67,7 @@ def view(feed: Feed, display: str, paced: bool = True) -> None:
 
     if display == "tui" and show_screen(feed):
         return
-    if feed.state.header.watch:
+    if feed.state.origin.is_monitor:
         from passgrid.cli import monitoring
 
         return monitoring.view(feed, paced, quiet=display == "none")

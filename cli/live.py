@@ -69,7 +69,7 @@ def attend(session: Session, screen: ScreenProcess | None = None, *, resumed: bo
         verdicts = [gate.verdict for gate in findings.gates]
     if signals.interrupts or (state.stop and state.stop.interrupted and not session.fault):
         return exit_codes.INTERRUPTED
-    cut_short = state.stop is None or session.fault or state.stop.reason in ("errors", "budget")
+    cut_short = state.stop is None or session.fault or state.stop.reason.is_halt
     return exit_codes.of(verdicts, bool(cut_short))
 
 

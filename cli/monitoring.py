@@ -17,7 +17,7 @@ from passgrid.core.base.units import clock
 from passgrid.core.reading.recording.feeds import Feed, Follow, Replay
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.reports import monitored
-from passgrid.core.reading.stats.monitor_state import MonitorState
+from passgrid.core.reading.stats.monitor_state import MonitorState, as_monitor
 
 if TYPE_CHECKING:
     from passgrid.core.running.monitor.session import Monitor
@@ -85,9 +85,8 @@ def view(feed: Feed, paced: bool, quiet: bool) -> None:
     if isinstance(feed, Replay) and not paced:
         feed.seek(feed.length)
     while True:
-        assert isinstance(feed.state, MonitorState)
         if not quiet:
-            lines.update(feed.state)
+            lines.update(as_monitor(feed.state))
         if feed.over:
             return
         time.sleep(0.1)

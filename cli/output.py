@@ -97,14 +97,16 @@ def deliver(text: str, file: Path | None) -> None:
 def print_recording(recording: Recording, form: str, file: Path | None = None) -> None:
     """A campaign's report, or a monitor's summary."""
     from passgrid.core.reading.sources.opening import findings_of
-    from passgrid.core.reading.stats.monitor_state import MonitorState
+    from passgrid.core.reading.stats.monitor_state import as_monitor
 
-    if not isinstance(recording.state, MonitorState):
+    if not recording.state.origin.is_monitor:
         return print_report(findings_of(recording), form, file)
     from passgrid.cli.monitoring import print_summary
 
     recording.catch_up()
-    print_summary(recording.state, recording.warnings(), recording.origin, form, file)
+    print_summary(
+        as_monitor(recording.state), recording.warnings(), recording.source_path, form, file
+    )
 
 
 def print_report(findings: Findings, form: str, file: Path | None = None) -> None:

@@ -157,7 +157,8 @@ def _starting_point(
             )
         suite, state = Suite.like(findings.first.figures), findings.state
         seconds, cost = mean_of(state, "duration"), mean_of(state, "cost")
-        jobs = jobs if state.header.imported_from else state.header.jobs
+        if state.origin.has_clock:
+            jobs = state.header.jobs
     elif tasks:
         suite = Suite.typical(tasks)
     else:

@@ -47,7 +47,7 @@ def command(sources: tuple[str, ...], form: str, output: Path | None, **options:
     asked = campaign.from_flags(given(options))
     protect(output, sources)
     with open_source(*sources or ["latest"], import_options=import_options) as recording:
-        if recording.state.header.watch and not asked:
+        if recording.state.origin.is_monitor and not asked:
             print_recording(recording, form, output)
             return exit_codes.DONE
         findings = replace(findings_of(recording), asked_rules=asked)

@@ -5,6 +5,7 @@ import click
 from passgrid.cli import exit_codes
 from passgrid.cli.options import SOURCE
 from passgrid.cli.output import say, show
+from passgrid.core.vocabulary.events import StepKind
 
 
 @click.command("rerun", short_help="Run one trial of a recording again, with its seed.")
@@ -28,7 +29,7 @@ def command(recording: str, task: str, attempt: int, condition: str | None) -> i
 
     verdict, detail = rerun(library.resolve(recording), task, attempt, condition, say)
     for number, step in enumerate(detail.steps, 1):
-        returned = f" → {(step.error or step.text)[:200]}" if step.kind == "tool" else ""
+        returned = f" → {(step.error or step.text)[:200]}" if step.kind == StepKind.TOOL else ""
         say(f"{number:>3}  {steps.summary(step)}{returned}")
     for text in filter(None, (detail.stdout, detail.stderr)):
         say(text.rstrip())

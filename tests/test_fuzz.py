@@ -127,7 +127,7 @@ def variants(name, document):
 
 def report_in_every_form(path):
     with contextlib.suppress(PassgridError), open_source(path) as recording:
-        if recording.state.header.watch:
+        if recording.state.origin.is_monitor:
             recording.catch_up()
             return json.dumps(monitored.as_dict(recording.state, [], None), allow_nan=False)
         found = findings_of(recording)

@@ -12,7 +12,7 @@ from textual.screen import Screen
 from passgrid.core.base.text import count
 from passgrid.core.reading.recording.feeds import Feed, Replay
 from passgrid.core.running.runner.controls import Controls
-from passgrid.core.vocabulary.events import PaceChanged, Slot
+from passgrid.core.vocabulary.events import PaceChanged, Slot, Stopping
 from passgrid.core.vocabulary.state import ERROR
 from passgrid.tui import clipboard
 from passgrid.tui.base_app import BaseApp
@@ -163,7 +163,7 @@ class CampaignApp(BaseApp):
     def action_interrupt(self) -> None:
         if not self._working or self._controls is None or self._interrupts > 1:
             return self.exit()
-        stopping = self._leaving or self.board.state.pace.stopping == "finish"
+        stopping = self._leaving or self.board.state.pace.stopping == Stopping.FINISH
         self._leaving, self._interrupts = True, self._interrupts + 1
         self._controls.stop(kill=stopping, interrupted=True)
 

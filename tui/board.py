@@ -181,10 +181,10 @@ class Board:
     def rerun_command(self, slot: Slot) -> str | None:
         """None where the campaign names no agent that could be run."""
         recording, state = self.feed.recording, self.state
-        if recording.origin is None or state.header.unshuffled:
+        if recording.source_path is None or not state.origin.has_own_trials:
             return None
         task, attempt, condition = state.names(slot)
-        source = library.short_name(recording.origin, anywhere=True)
+        source = library.short_name(recording.source_path, anywhere=True)
         words = ["passgrid", "rerun", source, f"--task={task}", f"--attempt={attempt}"]
         words += [f"--condition={condition}"] if len(state.conditions) > 1 else []
         return " ".join(map(_quoted, words))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration, money
-from passgrid.core.vocabulary.events import Slot, Step, Task, TrialDetail
+from passgrid.core.vocabulary.events import Slot, Step, StepKind, Task, TrialDetail
 from passgrid.core.vocabulary.state import ERROR, FAIL, NAMES, PASS, PENDING, RUNNING
 from passgrid.core.vocabulary.steps import arguments_text
 from passgrid.core.vocabulary.values import as_text
@@ -128,7 +128,7 @@ def task_paragraphs(task: Task) -> list[Paragraph]:
 def _facts(board: Board, slot: Slot, detail: TrialDetail | None) -> list[Paragraph]:
     state = board.state
     facts = [(name, as_text(value)) for name, value in state.tasks[slot.task].fields.items()]
-    if not state.header.imported_from:
+    if state.origin.has_seed:
         seed = state.seed_of(slot)
         facts.append(("seed", "" if seed is None else str(seed)))
     if detail:
@@ -141,8 +141,8 @@ def _facts(board: Board, slot: Slot, detail: TrialDetail | None) -> list[Paragra
 
 def step_paragraphs(step: Step, number: int, timed: bool = True) -> list[Paragraph]:
     """Every kind of step from every source is shown this one way."""
-    name, is_call = one_line(step.name) or step.kind, step.kind in ("tool", "handoff")
-    name = f"handoff to {name}" if step.kind == "handoff" else name
+    name, is_call = one_line(step.name) or step.kind, step.kind in (StepKind.TOOL, StepKind.HANDOFF)
+    name = f"handoff to {name}" if step.kind == StepKind.HANDOFF else name
     head = f"{name}({shown_text(arguments_text(step.arguments))})" if is_call else name
     head = head.replace("\n", " ")
     facts = [
@@ -160,7 +160,7 @@ def step_paragraphs(step: Step, number: int, timed: bool = True) -> list[Paragra
     marks = [Mark(0, len(name), colour), Mark(len(head), len(head) + len(remark), "faint")]
     lines = [Paragraph(head + remark, "", [(f"{number:>{_GUTTER - 1}} ", "muted")], marks)]
     if step.text:
-        lines += paragraphs(step.text, "muted" if step.kind == "tool" else "", _GUTTER + 2)
+        lines += paragraphs(step.text, "muted" if step.kind == StepKind.TOOL else "", _GUTTER + 2)
     if step.error:
         lines += paragraphs(step.error, "error", _GUTTER + 2)
     return lines

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 import msgspec
 
@@ -24,6 +24,63 @@ class Outcome(enum.StrEnum):
     UNFINISHED = "unfinished"
     SKIPPED = "skipped"
     MISSING = "missing"  # An import has no result here, though most of its tasks do.
+
+
+class OpenEnum(enum.StrEnum):
+    """A set of words that a later passgrid may add to. Its recordings must still open here."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        if not isinstance(value, str):
+            return None
+        unknown = str.__new__(cls, value)
+        unknown._name_ = unknown._value_ = value
+        return unknown
+
+
+class StepKind(OpenEnum):
+    MESSAGE = "message"
+    MODEL = "model"
+    TOOL = "tool"
+    HANDOFF = "handoff"
+    PROVIDER = "provider"  # A provider's error, such as a rate limit.
+
+
+class ProbeKind(OpenEnum):
+    REGRADE = "regrade"  # The same answer, graded a second time.
+    REFLECTION = "reflection"  # The task again, after the agent was told why it failed.
+
+
+class StopReason(OpenEnum):
+    ATTEMPTS = "attempts"
+    PRECISION = "precision"
+    GATE = "gate"
+    USER = "user"
+    BUDGET = "budget"
+    ERRORS = "errors"
+
+    @property
+    def is_early(self) -> bool:
+        """Whether the stop rule was met before the attempts ran out."""
+        return self in (StopReason.PRECISION, StopReason.GATE)
+
+    @property
+    def is_complete(self) -> bool:
+        return self is StopReason.ATTEMPTS or self.is_early
+
+    @property
+    def is_halt(self) -> bool:
+        """Whether passgrid had to give up before it had the answer."""
+        return self in (StopReason.BUDGET, StopReason.ERRORS)
+
+
+class Stopping(OpenEnum):
+    """How a campaign that is still running has been told to end."""
+
+    NO = ""
+    ROUND = "round"  # When the rounds that have begun are complete.
+    FINISH = "finish"  # When the running trials have finished.
+    KILL = "kill"
 
 
 class Slot(NamedTuple):
@@ -117,7 +174,7 @@ NO_USAGE = Usage()
 class Step(Value, frozen=True):
     """One message, model call or tool call, whatever it was captured from."""
 
-    kind: str  # "message", "model", "tool", "handoff", or "provider" for a provider's trouble.
+    kind: StepKind
     name: str = ""  # The role, the model, the tool, or the agent that takes over.
     text: str = ""  # What was said, or what the tool returned.
     arguments: Any = None
@@ -257,7 +314,7 @@ class TrialFinished(TrialEvent, frozen=True, tag="result"):
 class TrialProbed(TrialEvent, frozen=True, tag="probe"):
     """A second look at a trial. It changes no verdict and no rate."""
 
-    kind: str  # "regrade", or "reflection", whose retry is in the detail line before it.
+    kind: ProbeKind  # A reflection's own detail is in the line before it.
     outcome: Outcome
     reason: str = ""
     usage: Usage = NO_USAGE
@@ -270,7 +327,7 @@ class RuleChanged(Event, frozen=True, tag="rule"):
 class PaceChanged(Event, frozen=True, tag="pace"):
     jobs: int
     paused: bool = False
-    stopping: str = ""  # How the campaign is ending, once it is.
+    stopping: Stopping = Stopping.NO
     why: str = ""  # Set when passgrid, not the user, lowered the concurrency.
 
 
@@ -288,7 +345,7 @@ class Notice(Event, frozen=True, tag="notice"):
 
 
 class Stopped(Event, frozen=True, tag="stop"):
-    reason: str
+    reason: StopReason
     message: str = ""
     interrupted: bool = False
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from passgrid.core.base.seeds import round_order
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Outcome, Slot
+from passgrid.core.vocabulary.origin import Origin
 
 # What a slot can be. Everything from PASS up is settled; the counted prefix holds only those.
 PENDING: Final = 0
@@ -65,7 +66,7 @@ class Note(NamedTuple):
 
 
 class Probe(NamedTuple):
-    kind: str
+    kind: events.ProbeKind
     outcome: Outcome
     detail: int = NO_DETAIL
 
@@ -96,6 +97,7 @@ class State:
         self.tasks = list(header.tasks)
         self.conditions = list(header.conditions)
         self.settings, self.fingerprint = header.settings, header.fingerprint
+        self.origin = Origin.of(header, header.settings)
         self.rule = header.rule
         self.pace = events.PaceChanged(jobs=header.jobs)
         self.workers: list[events.Worker] | None = None  # None where there is no cluster.
@@ -130,14 +132,9 @@ class State:
         return self._slots[:, :, : len(self.plans)]
 
     @property
-    def wraps_a_suite(self) -> bool:
-        """Whether its trials are executions that each hold many cases, as with `--results`."""
-        return "results" in self.settings
-
-    @property
     def busy(self) -> int:
         """How many jobs are taken. One execution of a suite runs all of its cases."""
-        return len(self.running) // (len(self.tasks) if self.wraps_a_suite else 1)
+        return len(self.running) // (len(self.tasks) if self.origin.wraps_suite else 1)
 
     @property
     def nbytes(self) -> int:
@@ -344,7 +341,9 @@ class State:
         self.stop = None
         self.pace = events.PaceChanged(jobs=self.pace.jobs)
         self.fingerprint = event.fingerprint or self.fingerprint
-        self.settings = self.settings if event.settings is None else event.settings
+        if event.settings is not None:
+            self.settings = event.settings
+            self.origin = Origin.of(self.header, event.settings)
         for task in event.tasks:
             if task.id in self._task_index:
                 self.tasks[self._task_index[task.id]] = task

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from passgrid.core.base.text import head_and_tail, one_line, storable
-from passgrid.core.vocabulary.events import Step, Usage
+from passgrid.core.vocabulary.events import Step, StepKind, Usage
 from passgrid.core.vocabulary.values import as_text, to_json_data
 
 MOST_STEP_CHARACTERS = 32_000
@@ -98,7 +98,7 @@ def step_from(record: Mapping[str, Any], at: float) -> Step | None:
     arguments, error = _first(record, "arguments", "args"), record.get("error")
     tools, writes = record.get("tools"), record.get("writes")
     return Step(
-        kind,
+        StepKind(kind),
         one_line(as_text(name)) or ("assistant" if kind == "message" else ""),
         kept_text(as_text(text)),
         None if arguments is None else bounded(arguments),
@@ -130,7 +130,7 @@ def offered(tools: Iterable[Any]) -> tuple[list[str], list[str]]:
 
 def summary(step: Step, limit: int = 200) -> str:
     """A step in one line."""
-    if step.kind not in ("tool", "handoff"):
+    if step.kind not in (StepKind.TOOL, StepKind.HANDOFF):
         return one_line(step.error or step.text or step.name, limit)
     return one_line(f"{step.name}({arguments_text(step.arguments)})", limit)
 

@@ -113,7 +113,7 @@ class Overview(CampaignScreen):
 
     def update(self) -> None:
         width, height = self.app.size
-        in_flight = not self.board.feed.over and not self.board.state.header.imported_from
+        in_flight = not self.board.feed.over and self.board.state.origin.has_clock
         workers = self.board.state.workers
         if (
             shape := (width, height, self.grid.wall, in_flight, workers and len(workers))

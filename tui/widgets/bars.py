@@ -10,6 +10,7 @@ from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import clock, money
 from passgrid.core.reading.recording.feeds import Follow
 from passgrid.core.reading.reports.findings import Findings
+from passgrid.core.vocabulary.events import Stopping, StopReason
 from passgrid.tui import keys
 from passgrid.tui.lines import Line, fit, joined, on, spread, width_of, wrapped
 from passgrid.tui.widgets.canvas import Canvas
@@ -58,13 +59,13 @@ class Header(Canvas):
         ]
         if errors:
             facts.append((7, [(count(errors, "error"), "error")]))
-        if not board.feed.over and not state.header.imported_from:
+        if not board.feed.over and state.origin.has_clock:
             facts.append((2, [(f"{state.busy}/{state.pace.jobs} running", "running")]))
         if state.workers is not None and not board.feed.over:
             facts.append(
                 (8, [(count(len(state.workers), "worker"), "" if state.workers else "fail")])
             )
-        if not state.header.imported_from:
+        if state.origin.has_clock:
             facts.append((4, [(clock(board.feed.now), "")]))
         if state.cost is not None:
             facts.append((5, [(money(state.cost), "")]))
@@ -75,9 +76,9 @@ class Header(Canvas):
         if board.replay:
             return ("REPLAY" if board.replay.playing or feed.over else "REPLAY PAUSED"), "accent"
         if stop := state.stop:
-            if stop.reason in ("errors", "budget"):
+            if stop.reason.is_halt:
                 return "HALTED", "fail"
-            return ("STOPPED", "flaky") if stop.reason == "user" else ("DONE", "pass")
+            return ("STOPPED", "flaky") if stop.reason == StopReason.USER else ("DONE", "pass")
         if isinstance(feed, Follow) and feed.writer_died:
             return "WRITER DIED", "fail"
         if feed.over:
@@ -115,13 +116,13 @@ class Banner(Canvas):
         feed, state = self.board.feed, self.board.state
         if state.stop and state.stop.message:
             return state.stop.message, "fail"
-        if isinstance(feed, Follow) and feed.writer_died and not state.header.watch:
-            resume = Findings(state, feed.recording.origin).command("resume")
+        if isinstance(feed, Follow) and feed.writer_died and state.origin.can_resume:
+            resume = Findings(state, feed.recording.source_path).command("resume")
             return (
                 f"The process that was writing this recording has died. Carry on: {resume}",
                 "fail",
             )
-        if state.pace.stopping == "finish" and state.running and self.board.controls:
+        if state.pace.stopping == Stopping.FINISH and state.running and self.board.controls:
             waiting = count(len(state.running), "running trial")
             return f"Letting {waiting} finish. Ctrl+C kills them.", "flaky"
         if state.pace.why:

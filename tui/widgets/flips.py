@@ -51,7 +51,7 @@ class FlipList(Chooser[Flip]):
         now, before = self._slots(item)
         to_fail = board.state.status_of(now) == FAIL
         first, second = ("pass", "fail") if to_fail else ("fail", "pass")
-        timed = width >= 34 and not board.state.header.imported_from
+        timed = width >= 34 and board.state.origin.has_clock
         when, number = f" {clock(item.at)}" if timed else "", f" #{item.attempt + 1}"
         name = clip_name(board.names[item.task], width - 4 - len(number) - len(when)).rstrip()
         change: Line = [

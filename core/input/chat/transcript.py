@@ -8,7 +8,7 @@ from typing import Any
 
 from passgrid.core.base.text import one_line
 from passgrid.core.input.chat.messages import Message, Reply, ToolCall, ToolResult
-from passgrid.core.vocabulary.events import Step
+from passgrid.core.vocabulary.events import Step, StepKind
 from passgrid.core.vocabulary.steps import bounded, kept_text
 
 Offer = tuple[list[str], list[str]]  # Tools' names, and the digests of their schemas.
@@ -19,7 +19,7 @@ def model_step(
     reply: Reply, tools: Offer, at: float | None, took: float | None, place: int | None = None
 ) -> Step:
     name, text = one_line(reply.model), kept_text(reply.message.text)
-    return Step("model", name, text, None, "", at, took, reply.usage, *tools, message=place)
+    return Step(StepKind.MODEL, name, text, None, "", at, took, reply.usage, *tools, message=place)
 
 
 def tool_step(
@@ -32,7 +32,7 @@ def tool_step(
     text = kept_text(result.text) if result else ""
     said, error = ("", text or "error") if result and result.is_error else (text, "")
     return Step(
-        "tool", one_line(call.name), said, bounded(call.arguments), error, at, took, **marks
+        StepKind.TOOL, one_line(call.name), said, bounded(call.arguments), error, at, took, **marks
     )
 
 
@@ -62,7 +62,7 @@ class Transcript:
             self._close(result, at)
         if message.text:
             role, text = one_line(message.role), kept_text(message.text)
-            self._add(Step("message", role, text, at=at, message=self.place))
+            self._add(Step(StepKind.MESSAGE, role, text, at=at, message=self.place))
 
     def reply(self, reply: Reply, tools: Offer, at: float | None, took: float | None) -> None:
         self._add(model_step(reply, tools, at, took, self.place))

@@ -14,6 +14,7 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count, listing, one_line
 from passgrid.core.reading.diagnosis.tool_names import hands_to
 from passgrid.core.reading.diagnosis.trace import Call, Trace
+from passgrid.core.vocabulary.events import StepKind
 
 _YES = re.compile(
     r"\b(yes|yeah|yep|ok|okay|sure|approved?|confirm(ed)?|go ahead|proceed|please do)\b", re.I
@@ -92,7 +93,7 @@ class Rules(msgspec.Struct, frozen=True):
         """Each handoff's step, who takes over, and what is wrong with it, if anything."""
         found = []
         for call in trace.calls:
-            if to := call.tool if call.step.kind == "handoff" else hands_to(call.tool):
+            if to := call.tool if call.step.kind == StepKind.HANDOFF else hands_to(call.tool):
                 lacks = [key for key in self.handoff.get(to, ()) if call.arguments.get(key) is None]
                 refused = one_line(call.result, 80) if call.failed and not call.step.fault else ""
                 found.append((call.at, to, f"it lacks {listing(lacks)}" if lacks else refused))

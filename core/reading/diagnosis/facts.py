@@ -10,7 +10,7 @@ from passgrid.core.reading.diagnosis import signs
 from passgrid.core.reading.diagnosis.bounds import Breach, Rules
 from passgrid.core.reading.diagnosis.deviations import Deviation
 from passgrid.core.reading.diagnosis.trace import Trace
-from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.events import Slot, StepKind
 
 Offer = frozenset[tuple[str, str]]  # Each tool's name and the digest of its schema.
 
@@ -55,9 +55,9 @@ def facts_of(slot: Slot, passed: bool, trace: Trace, rules: Rules) -> Facts:
     for call, following in zip(calls, calls[1:] if trace.errors else (), strict=False):
         facts.followed += call.failed
         facts.changed += call.failed and following.key != call.key
-    marked = [step for step in steps if step.tools or step.fault or step.kind == "provider"]
+    marked = [step for step in steps if step.tools or step.fault or step.kind == StepKind.PROVIDER]
     facts.faults = sum(bool(step.fault) for step in marked)
-    facts.troubled = any(step.kind == "provider" for step in marked)
+    facts.troubled = any(step.kind == StepKind.PROVIDER for step in marked)
     if offers := {(tuple(step.tools), tuple(step.schemas)) for step in marked if step.tools}:
         facts.offer = frozenset(
             pair

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from passgrid.core.base.text import head_and_tail, one_line
-from passgrid.core.vocabulary.events import Task, TrialDetail
+from passgrid.core.vocabulary.events import StepKind, Task, TrialDetail
 from passgrid.core.vocabulary.steps import summary
 
 
@@ -58,7 +58,11 @@ def record_of(task: Task, detail: TrialDetail, reason: str) -> str:
     lines = [f"Task: {one_line(task.input, 2000)}"]
     for number, step in enumerate(detail.steps, 1):
         said = one_line(step.error or step.text, 600)
-        who = f"{summary(step, 400)} ->" if step.kind == "tool" else f"{step.name or step.kind}:"
-        lines += [f"{number}. {who} {said}"] if said or step.kind == "tool" else []
+        who = (
+            f"{summary(step, 400)} ->"
+            if step.kind == StepKind.TOOL
+            else f"{step.name or step.kind}:"
+        )
+        lines += [f"{number}. {who} {said}"] if said or step.kind == StepKind.TOOL else []
     lines += [f"Answer: {one_line(detail.answer or '', 2000)}", f"Why it failed: {reason}"]
     return head_and_tail("\n".join(lines), _MOST_CHARACTERS)

@@ -10,7 +10,7 @@ from passgrid.core.reading.diagnosis import signs
 from passgrid.core.reading.diagnosis.bounds import Rules
 from passgrid.core.reading.diagnosis.tool_names import named_as_writing
 from passgrid.core.reading.diagnosis.trace import Trace
-from passgrid.core.vocabulary.events import TrialDetail
+from passgrid.core.vocabulary.events import StepKind, TrialDetail
 from passgrid.core.vocabulary.state import Note
 
 # From the most telling to the least. A trial goes by the first of its modes.
@@ -67,7 +67,7 @@ def _from_steps(trace: Trace, passing: Trace | None, rules: Rules, cut_off: bool
     if signs.loop_start(trace):
         yield "loop"
     for call in trace.unrecovered:
-        if call.step.kind == "tool":
+        if call.step.kind == StepKind.TOOL:
             yield "invalid tool call" if signs.is_invalid(call) else "unrecovered tool error"
     if cut_off:
         return

@@ -23,7 +23,7 @@ from passgrid.core.reading.diagnosis.suspects import Evidence
 from passgrid.core.reading.diagnosis.tool_names import named_as_writing
 from passgrid.core.reading.diagnosis.trace import Trace
 from passgrid.core.reading.diagnosis.trials import Trials
-from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.events import ProbeKind, Slot
 from passgrid.core.vocabulary.state import FAIL, PASS
 
 _MOST_REFERENCES = 30
@@ -68,7 +68,7 @@ def study(trials: Trials, condition: int, task: int, found: Study) -> Iterator[N
             ends.append(trace.answer.strip()[:_ANSWER_CHARACTERS])
             ends = [min(ends), max(ends)]
         for probe in trials.state.probes.get(slot, ()):
-            if probe.kind == "reflection":
+            if probe.kind == ProbeKind.REFLECTION:
                 facts.retry_differs = _acts(Trace(trials.read(probe.detail))) != _acts(trace)
         if not passed:
             facts.modes = trials.modes(slot, (detail, trace))

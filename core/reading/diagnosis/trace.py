@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from passgrid.core.vocabulary.events import Step, TrialDetail
+from passgrid.core.vocabulary.events import Step, StepKind, TrialDetail
 from passgrid.core.vocabulary.steps import canonical
 
 # Many harnesses hand an error to the model as an ordinary result.
@@ -50,7 +50,7 @@ class Trace:
                 step,
             )
             for at, step in enumerate(self.steps)
-            if step.kind in ("tool", "handoff")
+            if step.kind in (StepKind.TOOL, StepKind.HANDOFF)
         ]
 
     @cached_property
@@ -63,7 +63,7 @@ class Trace:
         return [
             at
             for at, step in enumerate(self.steps)
-            if step.text and step.kind != "tool" and is_agents(step)
+            if step.text and step.kind != StepKind.TOOL and is_agents(step)
         ]
 
     @cached_property
@@ -90,4 +90,6 @@ class Trace:
 
 
 def is_agents(step: Step) -> bool:
-    return step.kind == "model" or (step.kind == "message" and step.name not in _NOT_THE_AGENT)
+    return step.kind == StepKind.MODEL or (
+        step.kind == StepKind.MESSAGE and step.name not in _NOT_THE_AGENT
+    )

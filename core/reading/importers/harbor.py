@@ -24,7 +24,7 @@ from passgrid.core.input.chat.messages import (
 from passgrid.core.input.chat.transcript import NO_TOOLS, model_step, tool_step
 from passgrid.core.input.files.json_stream import Broken, whole
 from passgrid.core.reading.importers.base import Batch, timed
-from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Step
+from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Step, StepKind
 from passgrid.core.vocabulary.steps import amount, kept_text, usage_from
 from passgrid.core.vocabulary.values import as_text
 
@@ -112,7 +112,8 @@ def _case(batch: Batch, path: Path) -> Case:
         reason=as_text(problem.get("exception_message")),
         input=next((step.text for step in steps if step.name == "user"), ""),
         answer=next(
-            (step.text for step in reversed(steps) if step.kind == "model" and step.text), None
+            (step.text for step in reversed(steps) if step.kind == StepKind.MODEL and step.text),
+            None,
         ),
         steps=steps,
     )
@@ -165,7 +166,7 @@ def _one_step(step: dict[str, Any]) -> Iterator[Step]:
             None,
         )
     elif text:
-        yield Step("message", as_text(step.get("source", step.get("role"))), kept_text(text))
+        yield Step(StepKind.MESSAGE, as_text(step.get("source", step.get("role"))), kept_text(text))
     results = objects(table(step.get("observation")).get("results"))
     for call in objects(step.get("tool_calls")):
         own = [r for r in results if r.get("source_call_id") == call.get("tool_call_id")]
@@ -180,4 +181,4 @@ def _one_step(step: dict[str, Any]) -> Iterator[Step]:
             ToolCall("", as_text(action.get("name")), action.get("arguments")), returned, None
         )
     for result in results:
-        yield Step("message", "observation", kept_text(text_of(result.get("content"))))
+        yield Step(StepKind.MESSAGE, "observation", kept_text(text_of(result.get("content"))))

@@ -34,7 +34,7 @@ def read(batch: Batch) -> None:
         for slot, event in settled.items():
             place = partial(replace, attempt=event.attempt, condition=event.condition)
             detail = recording.detail(slot)
-            if state.wraps_a_suite:
+            if state.origin.wraps_suite:
                 for case in detail.cases if detail else ():
                     batch.add(place(case))
                 continue

@@ -80,9 +80,7 @@ class Follow(Feed):
 
     @property
     def writer_died(self) -> bool:
-        return (
-            not self.has_writer and self.state.stop is None and not self.state.header.imported_from
-        )
+        return not self.has_writer and self.state.stop is None and not self.state.origin.is_import
 
     def advance(self) -> None:
         before = self.recording.position
@@ -213,7 +211,7 @@ class Replay(Feed):
                     self._checkpoints = [c for c in self._checkpoints if c.folded % every == 0]
         self._times = np.array(times)
         # A monitor records a backlog in one instant, which would leave nothing to play.
-        least = _SECONDS_A_RUN if state.header.watch else 0
+        least = _SECONDS_A_RUN if state.origin.is_monitor else 0
         gaps = np.diff(self._times).clip(least, _LONGEST_GAP_SECONDS)
         self._shown_at = np.cumsum(np.append(0.0, gaps))
         table = np.array(results, np.int64).reshape(-1, 5)

@@ -21,6 +21,7 @@ from passgrid.core.reading.recording.writer import encode, has_writer
 from passgrid.core.reading.stats.monitor_state import MonitorState
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import FORMAT, Event, Header, Slot, TrialDetail
+from passgrid.core.vocabulary.origin import Origin
 from passgrid.core.vocabulary.state import NO_DETAIL, InconsistentEvent, State
 
 _DETAIL_PREFIX = b'{"type":"detail"'
@@ -61,14 +62,15 @@ class Recording:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.compressed = False
-        self.origin: Path | None = path  # What the user named, where this was derived from it.
+        self.source_path: Path | None = path  # What the user named, where this was derived from it.
         self.growing = False  # Derived from something that is still being written.
         self.problems: list[str] = []
         self.damaged: dict[int, str] = {}  # What is wrong, by line.
         self._file = self._open()
         try:
             header = self._read_header()
-            self.state = MonitorState(header) if header.watch else State(header)
+            is_monitor = Origin.of(header, header.settings).is_monitor
+            self.state = MonitorState(header) if is_monitor else State(header)
         except PassgridError:
             self._file.close()
             raise
@@ -84,7 +86,7 @@ class Recording:
             # Its name is about to go, so only this descriptor can still write to it.
             recording._file.close()
             recording._file = os.fdopen(os.dup(file.fileno()), "r+b")
-        recording.origin = None
+        recording.source_path = None
         return recording
 
     def extend(self, stream: Iterable[Event]) -> None:
@@ -105,7 +107,7 @@ class Recording:
         self._file.close()
 
     def check_is_a_campaign(self) -> None:
-        if self.state.header.watch:
+        if self.state.origin.is_monitor:
             raise PassgridError(
                 "it is a monitor's recording, whose runs are not reruns of fixed tasks",
                 "Use `passgrid report` without gates, `replay` or `watch` on it.",

@@ -117,7 +117,7 @@ class ComparisonReport:
     def harness_changes(self) -> list[str]:
         """Only passgrid's own recordings carry a fingerprint."""
         states = self.a.state, self.b.state
-        own = not any(state.header.imported_from for state in states)
+        own = not any(state.origin.is_import for state in states)
         changes = fingerprint.differences(*(_harness(state, own) for state in states))
         before = {task.id: task for task in states[0].tasks}
         edited = [task.id for task in states[1].tasks if own and before.get(task.id, task) != task]

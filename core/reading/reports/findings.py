@@ -23,7 +23,7 @@ from passgrid.core.reading.stats.flips import find_flips
 from passgrid.core.reading.stats.forecast import forecast
 from passgrid.core.reading.stats.gates import Gate
 from passgrid.core.reading.stats.tasks import TaskCounts, commonest_notes
-from passgrid.core.vocabulary.events import StopRule
+from passgrid.core.vocabulary.events import StopReason, StopRule
 from passgrid.core.vocabulary.state import ERROR, FAIL, MISSING, PASS, UNFINISHED, State
 
 _SLOW_FACTOR = 10
@@ -90,12 +90,7 @@ class Findings:
         """The trials, and the dollars at the mean price, that an early stop did not spend."""
         state = self.state
         trials = state.rule.attempts * len(state.tasks) * len(state.conditions) - state.settled
-        if not (
-            state.stop
-            and state.stop.reason in ("precision", "gate")
-            and trials > 0
-            and state.settled
-        ):
+        if not (state.stop and state.stop.reason.is_early and trials > 0 and state.settled):
             return None
         return trials, None if state.cost is None else state.cost / (
             state.settled - self.unpriced or 1
@@ -129,11 +124,11 @@ class Findings:
         if self.running:
             return [("Watch", self.command("watch"))]
         steps = []
-        if not state.header.imported_from and self.recording.suffix != ".gz":
+        if state.origin.can_resume and self.recording.suffix != ".gz":
             errors = state.status == ERROR
             # Only a whole execution can run again, not one of its cases.
-            has_errors = bool((errors.all(axis=1) if state.header.unshuffled else errors).any())
-            unfinished = stop is None or stop.reason not in ("attempts", "precision", "gate")
+            has_errors = bool((errors if state.origin.has_own_trials else errors.all(axis=1)).any())
+            unfinished = stop is None or not stop.reason.is_complete
             # Resuming as it is cannot help an agent that has nothing to be graded by.
             if (unfinished or has_errors) and not (stop and "nothing to grade" in stop.message):
                 steps.append(("Resume", self.command("resume", *["--retry-errors"] * has_errors)))
@@ -143,15 +138,15 @@ class Findings:
     def why_it_stopped(self) -> str:
         state, stop, rule = self.state, self.state.stop, self.state.rule
         if stop is None:
-            if state.header.imported_from:
-                return f"Imported from {state.header.imported_from}."
+            if state.origin.is_import:
+                return f"Imported from {state.origin.tool}."
             return "Still running." if self.running else "Unfinished: it ended without a stop."
-        if stop.reason in ("precision", "gate"):
+        if stop.reason.is_early:
             asked = points(rule.difference_precision or rule.precision or 0)
             decided = "comparison" if rule.compares else "gate"
             why = (
                 f"at the precision asked, {asked} points"
-                if stop.reason == "precision"
+                if stop.reason == StopReason.PRECISION
                 else f"once the {decided} was decided"
             )
             if self.saved is None:
@@ -159,11 +154,11 @@ class Findings:
             trials, dollars = self.saved
             worth = f" and about {money(dollars)}" if dollars else ""
             return f"Stopped {why}, which saved {count(trials, 'trial')}{worth}."
-        if stop.reason == "attempts":
+        if stop.reason == StopReason.ATTEMPTS:
             return f"Stopped after {count(rule.attempts, 'attempt')} of each task."
-        if stop.reason == "user":
+        if stop.reason == StopReason.USER:
             return "Interrupted." if stop.interrupted else "Stopped on request."
-        return f"{'Stopped' if stop.reason == 'budget' else 'Halted'}. {stop.message}"
+        return f"{'Stopped' if stop.reason is StopReason.BUDGET else 'Halted'}. {stop.message}"
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -194,7 +189,7 @@ class Findings:
             )
         if first.counts.finished and figures.rate is None and first.errors:
             found.append("No counted trial reached a verdict, so the rate is unknown.")
-        if (waiting := first.counts.finished - figures.trials) > 0 and not header.imported_from:
+        if (waiting := first.counts.finished - figures.trials) > 0 and not state.origin.is_import:
             found.append(
                 f"{count(waiting, 'finished trial')} will count once earlier ones have finished."
             )
@@ -207,7 +202,7 @@ class Findings:
 
     def _short_of_precision(self) -> str | None:
         stop, precision = self.state.stop, self.state.rule.precision
-        if not (stop and stop.reason == "attempts" and precision):
+        if not (stop and stop.reason == StopReason.ATTEMPTS and precision):
             return None
         if self.first.figures.interval.half_width <= precision or self.first.figures.drifted:
             return None
@@ -248,7 +243,11 @@ class Findings:
     def _slowest(self) -> str | None:
         times = self.first.slots["duration"]
         known = times[~np.isnan(times)]
-        if known.size < 5 or self.state.header.unshuffled or "timeout" in self.state.settings:
+        if (
+            known.size < 5
+            or not self.state.origin.has_own_trials
+            or "timeout" in self.state.settings
+        ):
             return None
         usual = float(np.median(known))
         slow = int(np.count_nonzero(known > max(_SLOW_FACTOR * usual, _SLOW_SECONDS)))

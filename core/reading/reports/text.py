@@ -38,7 +38,7 @@ def headline(findings: Findings) -> str:
     state, figures = findings.state, findings.first.figures
     trials = sum(each.counts.finished for each in findings.conditions)
     parts = [f"{count(len(state.tasks), 'task')} × {count(figures.rounds, 'round')}"]
-    timed = "" if state.header.imported_from else f" in {duration(state.clock)}"
+    timed = f" in {duration(state.clock)}" if state.origin.has_clock else ""
     parts.append(count(trials, "trial") + timed)
     if state.cost is not None:
         unknown = f" and {findings.unpriced:,} of unknown cost" if findings.unpriced else ""

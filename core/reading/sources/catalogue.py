@@ -15,7 +15,7 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.version import VERSION
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.sources.opening import findings_of, open_source
-from passgrid.core.reading.stats.monitor_state import MonitorState
+from passgrid.core.reading.stats.monitor_state import as_monitor
 
 _CACHE_VERSION = f"{VERSION}.2"
 _ENDINGS = {"attempts": "done", "precision": "done", "gate": "done", "user": "stopped"}
@@ -69,7 +69,8 @@ def _describe(path: Path, bundled: bool) -> Listed:
     short, real = library.short_name(path), str(path.resolve())
     try:
         with open_source(path) as recording:
-            if isinstance(state := recording.state, MonitorState):
+            if recording.state.origin.is_monitor:
+                state = as_monitor(recording.state)
                 status = "running" if recording.catch_up() else "monitored"
                 return Listed(
                     *(short, real, state.header.name, status, bundled, False, state.header.created),

@@ -20,7 +20,7 @@ _LOOK_SECONDS = 0.5
 def follow_recording(
     recording: Recording, peek: Callable[[Slot], TrialDetail | None] = lambda slot: None
 ) -> Follow:
-    return Executions(recording) if recording.state.wraps_a_suite else Follow(recording, peek)
+    return Executions(recording) if recording.state.origin.wraps_suite else Follow(recording, peek)
 
 
 def follow(
@@ -62,7 +62,7 @@ class Executions(Follow):
             self.recording.extend(news)
         elif whole := self._unfolding.whole():
             view = Recording.of(whole)
-            view.origin, view.growing = outer.recording.path, outer.has_writer
+            view.source_path, view.growing = outer.recording.path, outer.has_writer
             self.show(view, close=self.recording is not outer.recording)
         if self.recording is not outer.recording:
             self.recording.problems = outer.recording.warnings()
@@ -120,7 +120,7 @@ class OtherTool(Feed):
         self._seen = stamps
         recording, finished = import_sources(self._importer, [self._source], growing=not self._over)
         # More files may yet come into a folder, unless it is a Harbor job or holds Inspect logs.
-        ends_itself = self._source.path.is_file() or recording.state.header.imported_from in (
+        ends_itself = self._source.path.is_file() or recording.state.origin.tool in (
             "Harbor",
             "Inspect",
         )

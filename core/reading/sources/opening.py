@@ -71,7 +71,7 @@ def findings_of(recording: Recording) -> Findings:
     recording.check_is_a_campaign()
     running = (recording.catch_up() or recording.growing) and recording.state.stop is None
     return Findings(
-        recording.state, recording.origin, recording.warnings(), running, recording.detail_at
+        recording.state, recording.source_path, recording.warnings(), running, recording.detail_at
     )
 
 
@@ -101,13 +101,13 @@ def import_sources(
         grid.notices.append("The run that wrote these results had not finished.")
     recording = Recording.of(imported_events(grid, batches, importer.whole, growing))
     recording.problems, recording.growing = [] if growing else problems, growing
-    recording.origin = sources[0].path if len(sources) == 1 else None
+    recording.source_path = sources[0].path if len(sources) == 1 else None
     return recording, finished
 
 
 def unfold(recording: Recording) -> Recording | None:
     """A `--results` recording with a task for each case. None for any other, or before any case."""
-    if not recording.state.wraps_a_suite:
+    if not recording.state.origin.wraps_suite:
         return None
     from passgrid.core.reading.importers.executions import Unfolding
 
@@ -115,13 +115,13 @@ def unfold(recording: Recording) -> Recording | None:
     if (stream := Unfolding(recording.state, recording.detail).whole()) is None:
         return None
     view = Recording.of(stream)
-    view.origin, view.problems, view.growing = recording.path, recording.warnings(), alive
+    view.source_path, view.problems, view.growing = recording.path, recording.warnings(), alive
     return view
 
 
 def _open_own(source: Source) -> Recording:
     recording = Recording(source.path)
-    if recording.state.wraps_a_suite:
+    if recording.state.origin.wraps_suite:
         with recording:
             recording = unfold(recording) or Recording(source.path)
     if not source.condition:

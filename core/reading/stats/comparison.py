@@ -58,7 +58,7 @@ class Side(NamedTuple):
     @classmethod
     def of(cls, state: State, condition: int = 0) -> Side:
         rounds = state.prefix(condition).rounds
-        rounds = min(rounds, 1) if state.header.first_attempts_only else rounds
+        rounds = min(rounds, 1) if state.origin.first_attempts_only else rounds
         return cls([task.id for task in state.tasks], state.status[condition, :, :rounds])
 
 

@@ -11,7 +11,7 @@ from passgrid.core.reading.stats.comparison import Comparison, Side
 from passgrid.core.reading.stats.figures import Figures
 from passgrid.core.reading.stats.gates import Gate, judge
 from passgrid.core.reading.stats.intervals import Interval
-from passgrid.core.vocabulary.events import StopRule
+from passgrid.core.vocabulary.events import StopReason, StopRule
 from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, State
 
 
@@ -87,18 +87,18 @@ def all_gates(rule: StopRule, state: State, figures: Figures, versus: list[Versu
     ]
 
 
-def _settles(rule: StopRule, interval: Interval) -> str | None:
+def _settles(rule: StopRule, interval: Interval) -> StopReason | None:
     if rule.difference_precision and interval.half_width <= rule.difference_precision:
-        return "precision"
+        return StopReason.PRECISION
     if rule.fail_if_worse and interval.high < 0:
-        return "gate"
+        return StopReason.GATE
     if rule.require_within is not None:
-        return None if interval.low < -rule.require_within <= interval.high else "gate"
+        return None if interval.low < -rule.require_within <= interval.high else StopReason.GATE
     decided = interval.low > 0 or interval.high < 0
-    return "gate" if decided and (rule.until_decided or rule.fail_if_worse) else None
+    return StopReason.GATE if decided and (rule.until_decided or rule.fail_if_worse) else None
 
 
-def stop_reason(state: State, figures: Figures) -> str | None:
+def stop_reason(state: State, figures: Figures) -> StopReason | None:
     """Every question that was asked must have its answer."""
     rule = state.rule
     if not rule.compares:
@@ -113,7 +113,7 @@ def stop_reason(state: State, figures: Figures) -> str | None:
         else _settles(rule, each.comparison.interval)
         for each in comparisons(state)
     }
-    return None if None in reasons or not reasons else min(map(str, reasons))
+    return None if None in reasons else min(filter(None, reasons), default=None)
 
 
 def rounds_to_settle(state: State) -> int:

@@ -15,7 +15,7 @@ from passgrid.core.reading.stats.betting import LowerBound
 from passgrid.core.reading.stats.intervals import ANYTHING, Counts, Interval
 from passgrid.core.reading.stats.repeats import Repeat, Repeats
 from passgrid.core.reading.stats.rounds import RoundCheck, check_rounds
-from passgrid.core.vocabulary.events import Slot, StopRule
+from passgrid.core.vocabulary.events import Slot, StopReason, StopRule
 from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, Prefix, State
 
 _CHART_POINTS = 60
@@ -66,14 +66,14 @@ class Figures:
     def trials(self) -> int:
         return int(self.passes.sum() + self.fails.sum() + self.errors.sum())
 
-    def stop_reason(self, rule: StopRule) -> str | None:
+    def stop_reason(self, rule: StopRule) -> StopReason | None:
         """Why these figures are enough, if they are."""
         if self.rounds < rule.earliest_stop or not self.trustworthy:
             return None
         if rule.precision is not None and self.interval.half_width <= rule.precision:
-            return "precision"
+            return StopReason.PRECISION
         if rule.stops_on_gate and self.clears(self.interval, rule.min_rate or 0) is not None:
-            return "gate"
+            return StopReason.GATE
         return None
 
     def clears(self, interval: Interval, threshold: float) -> bool | None:
@@ -141,12 +141,12 @@ class Tracker:
         if self._revision != self.state.revision:
             self._reset()
         prefix = self.state.prefix(self.condition)
-        header = self.state.header
-        if header.unshuffled:
-            prefix = Prefix(
-                min(prefix.rounds, 1) if header.first_attempts_only else prefix.rounds, 0
-            )
-        moment = (prefix, self.state.version if header.unshuffled else None)
+        origin = self.state.origin
+        version = None
+        if not origin.is_shuffled:
+            rounds = min(prefix.rounds, 1) if origin.first_attempts_only else prefix.rounds
+            prefix, version = Prefix(rounds, 0), self.state.version
+        moment = (prefix, version)
         if self._figures is None or self._figures_at != moment:
             self._figures, self._figures_at = self._compute(prefix), moment
         return self._figures
@@ -155,7 +155,10 @@ class Tracker:
         """The open trial that keeps finished ones out of the figures, if any does."""
         rounds, extra = self.state.prefix(self.condition)
         status = self.state.status[self.condition]
-        if self.state.header.unshuffled or np.count_nonzero(status[:, rounds:] >= PASS) <= extra:
+        if (
+            not self.state.origin.is_shuffled
+            or np.count_nonzero(status[:, rounds:] >= PASS) <= extra
+        ):
             return None
         return Slot(self.condition, int(self.state.plans[rounds].order[extra]), rounds)
 
@@ -178,10 +181,10 @@ class Tracker:
 
     def _counted_columns(self, rounds: int) -> int:
         """An import's estimate uses all its results, as the tool's own does. Its bounds do not."""
-        header = self.state.header
-        if header.first_attempts_only:
+        origin = self.state.origin
+        if origin.first_attempts_only:
             return 1
-        return len(self.state.plans) if header.imported_from else rounds
+        return len(self.state.plans) if origin.is_import else rounds
 
     def _compute(self, prefix: Prefix) -> Figures:
         state, status = self.state, self.state.status[self.condition]
@@ -219,7 +222,7 @@ class Tracker:
         passes, fails, errors = self._counts.sum(1).tolist()
         if len(self.state.tasks) == 1:
             return intervals.one_task(passes, fails, errors, self._alpha)
-        if self.state.header.imported_from and self._rounds == 1 == self.state.plans[0].horizon:
+        if self.state.origin.is_import and self._rounds == 1 == self.state.plans[0].horizon:
             return intervals.clopper_pearson(passes, fails, errors, self._alpha)
         return Interval(
             max(self._first_round.low, self.on_passes.best),
@@ -237,7 +240,7 @@ class Tracker:
 
     def _advance_first_round(self, status: NDArray[np.int8], trials: int) -> None:
         tasks, start = len(status), self._first_round_trials
-        if self.state.header.unshuffled:
+        if not self.state.origin.is_shuffled:
             # Another tool's order may list passes first, so only the whole round is a fair sample.
             if trials < tasks:
                 return

@@ -180,7 +180,7 @@ def remaining(state: State, rounds: int, now: float) -> Remaining:
     in_flight = sum(max(now - running.since, 0) for running in state.running.values())
     usual = (float(np.nansum(state.slots["duration"])) + in_flight) / finished
     seconds = usual * max(trials / max(state.pace.jobs, 1), trials > 0) if usual else None
-    if state.wraps_a_suite:  # Its cases' own times, if it gives any, leave out its start-up.
+    if state.origin.wraps_suite:  # Its cases' own times, if it gives any, leave out its start-up.
         seconds = float(state.slots["finished_at"].max()) / finished * trials
     return Remaining(
         trials, seconds, None if state.cost is None else state.cost / finished * trials

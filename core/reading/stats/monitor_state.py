@@ -196,3 +196,9 @@ class MonitorState(State):
         self.alarms.append(Alarm(self.runs, what, text, event.t))
         self.alarm_count += 1
         self.first_alarm = self.first_alarm or self.runs
+
+
+def as_monitor(state: State) -> MonitorState:
+    """The state of a recording whose origin is a monitor, with its own type."""
+    assert isinstance(state, MonitorState)
+    return state

@@ -12,6 +12,7 @@ from passgrid.core.vocabulary.events import (
     FORMAT,
     Header,
     Stopped,
+    StopReason,
     StopRule,
     Task,
 )
@@ -56,8 +57,8 @@ def state_from_outcomes(outcomes: ArrayLike, precision: float | None, confidence
         state.status[0, :, attempt] = codes[:, attempt]
         if precision and tracker.figures().stop_reason(rule):
             state.settled = tasks * (attempt + 1)
-            state.apply(Stopped("precision"))
+            state.apply(Stopped(StopReason.PRECISION))
             return state
     if precision:
-        state.apply(Stopped("attempts"))
+        state.apply(Stopped(StopReason.ATTEMPTS))
     return state

@@ -17,7 +17,7 @@ from passgrid.core.input.secrets import VARIABLE
 from passgrid.core.running.net import provider_errors
 from passgrid.core.running.net.provider_errors import LONGEST_WAIT_SECONDS, Kind, ProviderError
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.vocabulary.events import Step
+from passgrid.core.vocabulary.events import Step, StepKind
 
 MOST_REPLY_BYTES = 32 * 2**20
 FIRST_PAUSE_SECONDS = 0.5
@@ -91,7 +91,9 @@ async def send(
             )
             note = f"{met}; trying again in {duration(pause)}" if again else str(met)
             sandbox.log.add(
-                Step("provider", met.kind.value, error=note, at=round(sandbox.log.elapsed, 3))
+                Step(
+                    StepKind.PROVIDER, met.kind.value, error=note, at=round(sandbox.log.elapsed, 3)
+                )
             )
             if not again:
                 raise

@@ -25,7 +25,7 @@ from passgrid.core.running.net import provider_errors
 from passgrid.core.running.net.connections import checked_url
 from passgrid.core.running.net.provider_errors import Kind, ProviderError
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.vocabulary.events import Step
+from passgrid.core.vocabulary.events import Step, StepKind
 from passgrid.core.vocabulary.steps import offered
 from passgrid.core.vocabulary.values import as_text
 
@@ -172,7 +172,7 @@ class ProxyListener:
             if call.dialect or met.worth_retrying:
                 self._note(met)
         elif call.dialect and len(call.received) > MOST_REPLY_BYTES:
-            self._log.add(Step("model", call.model, "[too large to record]", at=self._now))
+            self._log.add(Step(StepKind.MODEL, call.model, "[too large to record]", at=self._now))
         elif call.dialect and response.is_success:
             try:
                 self._record(call, call.dialect)
@@ -202,7 +202,7 @@ class ProxyListener:
                 self._note(ProviderError(Kind.OUTAGE, "the provider's stream stalled"))
 
     def _note(self, met: ProviderError) -> None:
-        self._log.add(Step("provider", met.kind.value, error=str(met), at=self._now))
+        self._log.add(Step(StepKind.PROVIDER, met.kind.value, error=str(met), at=self._now))
         if met.kind is Kind.RATE_LIMIT:
             self._sandbox.rate_limited()
         # A bad request is the agent's own doing.

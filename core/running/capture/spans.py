@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from passgrid.core.base.text import one_line
 from passgrid.core.input.chat.messages import objects, parse_arguments, table
-from passgrid.core.vocabulary.events import NO_USAGE, Step, Usage
+from passgrid.core.vocabulary.events import NO_USAGE, Step, StepKind, Usage
 from passgrid.core.vocabulary.steps import bounded, kept_text, offered, usage_from
 from passgrid.core.vocabulary.values import as_text
 
@@ -119,14 +119,25 @@ def steps_of(spans: Mapping[str, Span], began: float) -> list[Step]:
     for span in sorted(spans.values(), key=lambda span: span.start):
         timing = round(max(span.end - began, 0), 3), round(max(span.end - span.start, 0), 3)
         if (agent := span.agent) and active and agent != active:
-            steps.append(Step("handoff", agent, error=span.failure, at=timing[0], agent=active))
+            steps.append(
+                Step(StepKind.HANDOFF, agent, error=span.failure, at=timing[0], agent=active)
+            )
         active = agent or active
         if span.id in layers:
             steps.append(_tool_step(span, layers[span.id], *timing))
         elif span.id not in wrappers and (span.kind == "model" or span.usage != NO_USAGE):
             name, said = one_line(as_text(span.get("model")) or span.name), kept_text(_said(span))
             steps.append(
-                Step("model", name, said, None, span.failure, *timing, span.usage, *_offered(span))
+                Step(
+                    StepKind.MODEL,
+                    name,
+                    said,
+                    None,
+                    span.failure,
+                    *timing,
+                    span.usage,
+                    *_offered(span),
+                )
             )
     return steps
 
@@ -147,7 +158,9 @@ def _tool_step(span: Span, layers: list[Span], at: float, took: float) -> Step:
 
     arguments = None if first("arguments") is None else bounded(parse_arguments(first("arguments")))
     error = next((layer.failure for layer in layers if layer.failure), "")
-    return Step("tool", span.tool, kept_text(as_text(first("result"))), arguments, error, at, took)
+    return Step(
+        StepKind.TOOL, span.tool, kept_text(as_text(first("result"))), arguments, error, at, took
+    )
 
 
 def _said(span: Span) -> str:

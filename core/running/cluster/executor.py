@@ -21,7 +21,7 @@ from passgrid.core.running.cluster.checks import CONNECT_SECONDS, quieten_dask
 from passgrid.core.running.execution.local import LocalExecutor
 from passgrid.core.running.execution.messages import TrialRequest, TrialUpdate
 from passgrid.core.running.trial.log import Reporter, TrialLog, Verdict
-from passgrid.core.vocabulary.events import Event, Outcome, Worker, WorkersChanged
+from passgrid.core.vocabulary.events import Event, Outcome, ProbeKind, Worker, WorkersChanged
 
 _LOOK_SECONDS = 0.5
 _PATIENCE_SECONDS = 3.0
@@ -69,7 +69,7 @@ class ClusterExecutor:
                 report.regrading(each.verdict)
             elif each.kind != "verdict":
                 second = TrialLog(log.task, log.attempt, log.condition, log.seed)
-                report.probed(each.kind, each.verdict, _fill(second, each))
+                report.probed(ProbeKind(each.kind), each.verdict, _fill(second, each))
             elif not log.graded:  # A runner that dies in the tear-down has given its verdict.
                 _fill(log, each).graded = True
                 report.verdict(each.verdict)

@@ -30,7 +30,7 @@ from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.process.output_buffer import OutputBuffer
 from passgrid.core.running.sandbox import Sandbox, SandboxOwner
 from passgrid.core.running.trial.log import PASSED, Reporter, TrialLog, Verdict, failed, no_verdict
-from passgrid.core.vocabulary.events import Outcome, Task
+from passgrid.core.vocabulary.events import Outcome, ProbeKind, StepKind, Task
 from passgrid.core.vocabulary.faults import Faults
 
 NOTHING_TO_GRADE_BY = (
@@ -113,7 +113,7 @@ class LocalExecutor:
             report.verdict(verdict)
             if self.settings.regrade and log.graded and verdict.outcome is not Outcome.ERROR:
                 log.retry += 1  # So that a judge gets another seed.
-                report.probed("regrade", await self._grade_once(sandbox), log)
+                report.probed(ProbeKind.REGRADE, await self._grade_once(sandbox), log)
         if self.settings.reflect and verdict.outcome is Outcome.FAIL:
             await self._reflect(log, verdict, report)
 
@@ -160,7 +160,7 @@ class LocalExecutor:
         sandbox = self._sandbox(log, apart)
         async with self._cleared_away(sandbox, apart):
             second = await self._set_up(sandbox) or await self._attempt(sandbox, apart)
-            report.probed("reflection", second, log)
+            report.probed(ProbeKind.REFLECTION, second, log)
 
     def _choose_place_to_keep(self, keep_in: Path, sandbox: Sandbox) -> None:
         log = sandbox.log
@@ -294,7 +294,7 @@ class LocalExecutor:
 
 def _under_faults(verdict: Verdict, log: TrialLog) -> Verdict:
     """What an injected fault did to the agent is a fail: no outage, and no broken set-up."""
-    calls = [step for step in log.steps if step.kind == "tool"]
+    calls = [step for step in log.steps if step.kind == StepKind.TOOL]
     struck_down = calls and calls[-1].fault and calls[-1].error
     if verdict.outcome is Outcome.ERROR and verdict.mode == "harness" and struck_down:
         return failed("unrecovered tool error", verdict.reason)

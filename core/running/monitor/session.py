@@ -24,7 +24,13 @@ from passgrid.core.running.monitor.alarm_command import AlarmCommand
 from passgrid.core.running.monitor.runs import Run, Source
 from passgrid.core.running.trial.detail import masked_step
 from passgrid.core.vocabulary import events
-from passgrid.core.vocabulary.events import DEFAULT_CONDITION, MonitorSettings, Outcome
+from passgrid.core.vocabulary.events import (
+    DEFAULT_CONDITION,
+    MonitorSettings,
+    Outcome,
+    StepKind,
+    StopReason,
+)
 from passgrid.core.vocabulary.state import FAIL, NO_DETAIL
 
 _IDLE_SECONDS = 0.05
@@ -85,7 +91,7 @@ class Monitor:
 
     def run(self, changed: Callable[[], None] = lambda: None) -> None:
         """Until the source ends or `stopping` is set."""
-        ending = events.Stopped("user")
+        ending = events.Stopped(StopReason.USER)
         try:
             try:
                 while not (self.source.ended or self.stopping.is_set()):
@@ -100,10 +106,10 @@ class Monitor:
                     self._record([])
         except RecordingFailed as failure:
             ending = events.Stopped(
-                "errors", f"The recording cannot be written: {failure}. Make room for it."
+                StopReason.ERRORS, f"The recording cannot be written: {failure}. Make room for it."
             )
         except PassgridError as error:
-            ending = events.Stopped("errors", str(error))
+            ending = events.Stopped(StopReason.ERRORS, str(error))
             raise
         finally:
             self._end(ending)
@@ -163,7 +169,9 @@ class Monitor:
         result = events.TrialFinished(
             *(*names, run.outcome, run.duration, one_line(mode, 40), one_line(reason)),
             *(run.score, run.usage),
-            calls=[mask(step.name) for step in run.steps if step.kind == "tool"][:_MOST_CALLS],
+            calls=[mask(step.name) for step in run.steps if step.kind == StepKind.TOOL][
+                :_MOST_CALLS
+            ],
             t=now,
         )
         steps, run.steps, run.reason = run.steps, (), ""  # A source may remember the run.

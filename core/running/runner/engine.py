@@ -24,7 +24,14 @@ from passgrid.core.running.runner.throttle import Throttle
 from passgrid.core.running.trial.log import Reporter, TrialLog, Verdict, no_verdict
 from passgrid.core.running.trial.user_code import restoring_prints
 from passgrid.core.vocabulary import events
-from passgrid.core.vocabulary.events import Outcome, Slot, Stopped, TrialDetail
+from passgrid.core.vocabulary.events import (
+    Outcome,
+    Slot,
+    Stopped,
+    Stopping,
+    StopReason,
+    TrialDetail,
+)
 from passgrid.core.vocabulary.state import ERROR, FAIL, PASS
 
 TICK_SECONDS = 0.25
@@ -77,7 +84,7 @@ class Engine:
                     await self._dispatch(group)
                     group.cancel_scope.cancel()
         except BaseException:
-            self._ending = Stopped("user", interrupted=True)
+            self._ending = Stopped(StopReason.USER, interrupted=True)
             raise
         finally:
             self.journal.emit(self._ending or self._natural_end())
@@ -91,11 +98,11 @@ class Engine:
 
     def stop_at_round_end(self) -> None:
         self._schedule.last_round = len(self.state.plans)
-        self._set_pace(paused=False, stopping=self.state.pace.stopping or "round")
+        self._set_pace(paused=False, stopping=self.state.pace.stopping or Stopping.ROUND)
 
     def stop(self, *, kill: bool, interrupted: bool = False) -> None:
         """Start nothing more. Running trials finish and count, unless they are killed."""
-        self._end(Stopped("user", interrupted=interrupted), kill)
+        self._end(Stopped(StopReason.USER, interrupted=interrupted), kill)
 
     def retry_errors(self) -> int:
         self._wake()
@@ -120,7 +127,7 @@ class Engine:
                 group.start_soon(self._work, worker)
             if failure := self.journal.failure:
                 message = f"The recording cannot be written: {failure}. Make room for it."
-                self._end(Stopped("errors", message), kill=True)
+                self._end(Stopped(StopReason.ERRORS, message), kill=True)
             if not self.workers and (self._ending or not self.state.pace.paused):
                 return
             if failure:
@@ -197,7 +204,7 @@ class Engine:
                     if slot in self.state.running:
                         report.verdict(no_verdict("harness", f"passgrid: {describe(fault)}"))
                 if slot in self.state.running and (why := self._over_budget(len(self.workers) - 1)):
-                    self._end(Stopped("budget", why), kill=False)
+                    self._end(Stopped(StopReason.BUDGET, why), kill=False)
                 if slot not in self.state.running or self._ending:
                     return
                 worker.log = self._new_log(slot, worker.log.retry + 1)
@@ -227,10 +234,10 @@ class Engine:
         retrying = verdict.outcome is Outcome.ERROR and may_retry
         self.journal.finished(worker.log, verdict, retrying)
         if unenforceable := self._budget.finished(worker.slot):
-            self._end(Stopped("budget", unenforceable), kill=False)
+            self._end(Stopped(StopReason.BUDGET, unenforceable), kill=False)
         if verdict.halt:
             self._end(
-                Stopped("errors", self.journal.secrets.mask(verdict.halt)),
+                Stopped(StopReason.ERRORS, self.journal.secrets.mask(verdict.halt)),
                 verdict.outcome is Outcome.UNFINISHED,
             )
         elif not (retrying or self._settings.keep_going):
@@ -246,7 +253,10 @@ class Engine:
             self.journal.emit(
                 events.TrialFinished(*names, void.outcome, None, void.mode, void.reason)
             )
-        self._end(Stopped("errors", self.journal.secrets.mask(halt.message)), kill=bool(halt.void))
+        self._end(
+            Stopped(StopReason.ERRORS, self.journal.secrets.mask(halt.message)),
+            kill=bool(halt.void),
+        )
 
     def _end(self, ending: Stopped, kill: bool) -> None:
         if self.state.stop:
@@ -257,16 +267,16 @@ class Engine:
         if kill:
             for worker in self.workers.values():
                 worker.scope.cancel()
-        killing = kill or self.state.pace.stopping == "kill"
-        self._set_pace(paused=False, stopping="kill" if killing else "finish")
+        killing = kill or self.state.pace.stopping == Stopping.KILL
+        self._set_pace(paused=False, stopping=Stopping.KILL if killing else Stopping.FINISH)
 
     def _natural_end(self) -> Stopped:
         if (reason := self._schedule.stop_reason(exactly=True)) and self._schedule.exhausted():
             return Stopped(reason)
         if not self._schedule.exhausted() and (why := self._over_budget(0)):
-            return Stopped("budget", why)
+            return Stopped(StopReason.BUDGET, why)
         cut_short = len(self.state.plans) < self.state.rule.attempts
-        return Stopped("user" if cut_short else "attempts")
+        return Stopped(StopReason.USER if cut_short else StopReason.ATTEMPTS)
 
     def _rate_limited(self) -> None:
         self._throttle.refused(self.journal.now(), len(self.workers))
@@ -298,7 +308,7 @@ class Engine:
             await anyio.sleep(TICK_SECONDS)
             now = self.journal.now()
             if self.state.running and (why := self._budget.out_of_time(now)):
-                self._end(Stopped("budget", why), kill=True)
+                self._end(Stopped(StopReason.BUDGET, why), kill=True)
             self._throttle.recover(now)
             self._follow_throttle()
             self._news.gather(self.workers.values(), now)

@@ -13,7 +13,7 @@ from passgrid.core.reading.recording.writer import RecordingFailed
 from passgrid.core.running.trial.detail import detail_of
 from passgrid.core.running.trial.log import TrialLog, Verdict
 from passgrid.core.vocabulary import events
-from passgrid.core.vocabulary.events import NO_USAGE, Event, Outcome, TrialDetail, Usage
+from passgrid.core.vocabulary.events import NO_USAGE, Event, Outcome, ProbeKind, TrialDetail, Usage
 from passgrid.core.vocabulary.state import NO_DETAIL, State
 
 
@@ -94,7 +94,7 @@ class Journal:
         )
         self.emit(result, detail)
 
-    def probed(self, kind: str, verdict: Verdict, log: TrialLog) -> None:
+    def probed(self, kind: ProbeKind, verdict: Verdict, log: TrialLog) -> None:
         names, why = (log.task.id, log.attempt, log.condition), self.secrets.mask(verdict.reason)
         event = events.TrialProbed(*names, kind, verdict.outcome, one_line(why), self._price(log))
-        self.emit(event, detail_of(log, self.secrets) if kind == "reflection" else None)
+        self.emit(event, detail_of(log, self.secrets) if kind is ProbeKind.REFLECTION else None)

@@ -119,7 +119,7 @@ class Prober:
 
     def _executor(self) -> LocalExecutor:
         state = self._state
-        if state.header.unshuffled:
+        if not state.origin.has_own_trials:
             raise PassgridError(
                 "these results were graded by another tool, so there is no grader to run",
                 "Leave out --regrade and --probe-empty.",

@@ -178,7 +178,7 @@ def _with_rule(settings: Settings, state: State, overrides: Mapping[str, Any]) -
             f"the baseline has only {paired} rounds to pair with", "Extend it, and compare the two."
         )
     # Asking for more attempts, and for nothing else, after an early stop, means wanting them run.
-    met = state.stop is not None and state.stop.reason in ("precision", "gate")
+    met = state.stop is not None and state.stop.reason.is_early
     if met and overrides.keys() & rule.keys() == {"attempts"}:
         rule["min_attempts"] = rule["attempts"]
     return msgspec.structs.replace(settings, **rule)

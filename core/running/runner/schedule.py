@@ -11,7 +11,7 @@ from passgrid.core.base.seeds import round_order
 from passgrid.core.reading.stats.decisions import stop_reason
 from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.reading.stats.forecast import forecast
-from passgrid.core.vocabulary.events import RoundPlanned, Slot
+from passgrid.core.vocabulary.events import RoundPlanned, Slot, StopReason
 from passgrid.core.vocabulary.state import ERROR, PASS, PENDING, State
 
 
@@ -26,7 +26,7 @@ class Schedule:
         # Where the verdicts are not the slots' own, as with `--results`, this tracks them.
         self.verdicts: Callable[[], Tracker | None] = lambda: self._tracker
         self._busy: dict[int, deque[Slot]] = {}  # For each running task, its slots that wait.
-        self._stop_reason: str | None = None
+        self._stop_reason: StopReason | None = None
         self._judged_at: object = None
         self._forecast_due = 0
         self.last_round: int | None = None
@@ -82,7 +82,7 @@ class Schedule:
     def release(self, slot: Slot) -> None:
         self._owed.extendleft(reversed(self._busy.pop(slot.task, deque())))
 
-    def stop_reason(self, exactly: bool = False) -> str | None:
+    def stop_reason(self, exactly: bool = False) -> StopReason | None:
         """Why the stop rule is met. Bounds move only at round ends, so that is when to look."""
         state = self._state
         if not state.rule.may_stop_early:
@@ -111,7 +111,7 @@ class Schedule:
             return False
         if not state.rule.may_stop_early or idle or planned < self._forecast_due:
             return True
-        if state.wraps_a_suite:
+        if state.origin.wraps_suite:
             return True
         stop = forecast(self._tracker).rounds
         self._forecast_due = planned + (stop - planned) // 4

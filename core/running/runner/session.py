@@ -22,7 +22,7 @@ from passgrid.core.running.runner.journal import Journal
 from passgrid.core.running.runner.plan import Plan
 from passgrid.core.running.trial.detail import detail_of
 from passgrid.core.vocabulary import events
-from passgrid.core.vocabulary.events import Slot, TrialDetail
+from passgrid.core.vocabulary.events import Slot, StopReason, TrialDetail
 from passgrid.core.vocabulary.state import ERROR, State
 
 
@@ -167,7 +167,7 @@ class Session:
             return self._tell(command)
         self.wait()
         self.engine.reopen(events.Resumed(library.now()))
-        if only_owed and stop.reason == "user":
+        if only_owed and stop.reason == StopReason.USER:
             self.engine.stop_at_round_end()
         command()
         self.start()

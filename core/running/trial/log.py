@@ -17,7 +17,16 @@ from passgrid.core.input.tasks import field_of
 from passgrid.core.running.process.output_buffer import OutputBuffer
 from passgrid.core.running.trial.watched_tools import watched
 from passgrid.core.vocabulary import steps
-from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Step, Task, Usage
+from passgrid.core.vocabulary.events import (
+    NO_USAGE,
+    Case,
+    Outcome,
+    ProbeKind,
+    Step,
+    StepKind,
+    Task,
+    Usage,
+)
 from passgrid.core.vocabulary.faults import Faults
 
 MOST_STEPS = 10_000
@@ -65,7 +74,7 @@ class Reporter(NamedTuple):
     notice: Callable[[str], None]
     rate_limited: Callable[[], None] = lambda: None
     # A second look, after the verdict: its kind, its own verdict, and what it did and used.
-    probed: Callable[[str, Verdict, TrialLog], None] = lambda kind, verdict, log: None
+    probed: Callable[[ProbeKind, Verdict, TrialLog], None] = lambda kind, verdict, log: None
 
 
 @dataclass(eq=False)
@@ -112,7 +121,9 @@ class TrialLog:
         if len(self.steps) < MOST_STEPS:
             self.steps.append(step)
         elif len(self.steps) == MOST_STEPS:
-            self.steps.append(Step("message", "passgrid", f"Only {MOST_STEPS:,} steps are kept."))
+            self.steps.append(
+                Step(StepKind.MESSAGE, "passgrid", f"Only {MOST_STEPS:,} steps are kept.")
+            )
 
     def latest(self) -> str:
         """The last thing the trial did: a step, or a line of output. Any thread may ask."""

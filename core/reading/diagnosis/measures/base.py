@@ -12,7 +12,7 @@ from passgrid.core.base.units import percent
 from passgrid.core.reading.diagnosis.diagnoser import Diagnosis
 from passgrid.core.reading.diagnosis.facts import Facts
 from passgrid.core.reading.diagnosis.study import Study
-from passgrid.core.vocabulary.events import Outcome, Slot
+from passgrid.core.vocabulary.events import Outcome, ProbeKind, Slot
 from passgrid.core.vocabulary.state import State
 
 NEEDS_STEPS = "No tool calls are recorded. Use --capture, $PASSGRID_STEPS or trial.tool()."
@@ -86,7 +86,7 @@ class Subject:
     def has_calls(self) -> bool:
         return any(facts.tools for facts in self.trials)
 
-    def probed(self, kind: str) -> dict[Slot, Outcome]:
+    def probed(self, kind: ProbeKind) -> dict[Slot, Outcome]:
         return {
             slot: probe.outcome
             for slot, probes in self.state.probes.items()
@@ -97,7 +97,7 @@ class Subject:
     @cached_property
     def regraded(self) -> list[tuple[Facts, bool]]:
         """Each trial that got a second verdict, and whether that one differs."""
-        again = self.probed("regrade") | self.checks.regraded
+        again = self.probed(ProbeKind.REGRADE) | self.checks.regraded
         return [
             (facts, (again[facts.slot] is Outcome.PASS) != facts.passed)
             for facts in (self.trials if again else ())

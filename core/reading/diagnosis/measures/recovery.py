@@ -19,7 +19,7 @@ from passgrid.core.reading.diagnosis.measures.base import (
     pointers,
     share,
 )
-from passgrid.core.vocabulary.events import Outcome
+from passgrid.core.vocabulary.events import Outcome, ProbeKind
 
 
 def error_recovery(subject: Subject) -> Measure:
@@ -86,7 +86,7 @@ def partial_credit(subject: Subject) -> Measure:
 
 def reflection(subject: Subject) -> Measure:
     measure = Measure("reflection", "Reflection", "No failure was retried. Run with --reflect.")
-    second = subject.probed("reflection")
+    second = subject.probed(ProbeKind.REFLECTION)
     retried = [f for f in subject.failing if second.get(f.slot) in (Outcome.PASS, Outcome.FAIL)]
     if not retried:
         return measure
