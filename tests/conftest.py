@@ -4,6 +4,10 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
+from passgrid.core.running.calls import requests
+
+from support.servers import Scripted
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -26,6 +30,10 @@ def own_world(tmp_path, monkeypatch):
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     for name in ("NO_COLOR", "PASSGRID_THEME", "COLUMNS", "LINES"):
         os.environ.pop(name, None)
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "OTEL_")):
+            del os.environ[name]
+    monkeypatch.setattr(requests, "FIRST_PAUSE_SECONDS", 0.004)
     work = tmp_path / "work"
     work.mkdir()
     monkeypatch.chdir(work)
@@ -36,6 +44,20 @@ def own_world(tmp_path, monkeypatch):
     for name, module in list(sys.modules.items()):
         if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
             del sys.modules[name]
+
+
+@pytest.fixture
+def serve():
+    """Starts scripted servers on loopback, and closes them after the test."""
+    servers = []
+
+    def start(*replies):
+        servers.append(Scripted(*replies))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.close()
 
 
 @pytest.fixture

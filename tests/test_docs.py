@@ -16,7 +16,7 @@ from support import ROOT, foreign, passgrid, write
 from support.servers import Scripted, chat
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-# These wait for a signal or need a cluster, so they are only parsed. tests/production runs their kind.
+# These wait for a signal or need a cluster, so they are only parsed. Other tests run their kind.
 ENDLESS = re.compile(r"passgrid monitor (?!.*--once)|--dask")
 
 
