@@ -12,13 +12,13 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import NoVerdict, PassgridError
 from passgrid.core.base.text import count, name_key, one_line
+from passgrid.core.input.recorded_settings import current_settings
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.reading.diagnosis import mast
 from passgrid.core.reading.diagnosis.measures.base import Checks
 from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.running.execution.local import LocalExecutor
 from passgrid.core.running.graders import build_grader
-from passgrid.core.running.runner.resume import current_settings
 from passgrid.core.running.sandbox import Sandbox, SandboxOwner
 from passgrid.core.running.trial.log import PASSED, Reporter, TrialLog, Verdict
 from passgrid.core.running.trial.user_code import restoring_prints

@@ -13,10 +13,13 @@ import numpy as np
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing, one_line
 from passgrid.core.input import fingerprint
-from passgrid.core.input.secrets import Secrets, unmask_data
+from passgrid.core.input.recorded_settings import (
+    current_settings,
+    lasting_settings,
+    setting_changes,
+)
 from passgrid.core.input.settings import campaign
-from passgrid.core.input.settings import schema as settings_module
-from passgrid.core.input.settings.schema import MEASURED_KEYS, Settings, flattened, merge_agent
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.input.tasks import select
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording
@@ -26,8 +29,6 @@ from passgrid.core.running.runner.session import Session, recorded_settings
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Task
 from passgrid.core.vocabulary.state import FAIL, PASS, State
-
-_FOR_ONE_RUN = ("display", "format", "dry_run")
 
 
 def reopen(
@@ -72,10 +73,10 @@ def reopen(
 def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan, list[str]]:
     """The plan for the rest of a campaign, and what differs from the recorded one."""
     overrides = campaign.from_flags(given)
-    recorded = {k: v for k, v in state.settings.items() if k not in _FOR_ONE_RUN}
+    recorded = lasting_settings(state.settings)
     settings = current_settings(recorded, overrides)
     tasks, task_changes = _current_tasks(state, settings)
-    changes = [*_setting_changes(recorded, settings), *task_changes]
+    changes = [*setting_changes(recorded, settings), *task_changes]
     if list(settings.agents()) != state.conditions:
         raise PassgridError(
             f"the conditions were {listing(state.conditions)} and are now "
@@ -91,56 +92,6 @@ def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan
         )
     settings = _with_rule(settings, state, overrides)
     return prepare(settings, tasks, chosen=True), changes
-
-
-def current_settings(recorded: dict[str, Any], overrides: dict[str, Any]) -> Settings:
-    """What was recorded, under today's campaign file, under the flags then and now."""
-    missing: set[str] = set()
-    values = dict(recorded)
-    file = Path(recorded.get("campaign_file") or "")
-    flagged = list(recorded.get("overridden", []))
-    if file.is_file():
-        then = {key: recorded[key] for key in flagged if key in recorded}
-        agent = recorded.get("agent", {})
-        then["agent"] = {key: agent[key] for key in agent if f"agent.{key}" in flagged}
-        then["judge"] = {
-            k: v for k, v in recorded.get("judge", {}).items() if f"judge.{k}" in flagged
-        }
-        if "env" in then["agent"]:
-            names = [key.removeprefix("agent.env.") for key in flagged]
-            then["agent"]["env"] = {k: v for k, v in agent["env"].items() if k in names}
-        today = msgspec.to_builtins(campaign.combine(file, then, Path(recorded["folder"])))
-        values = {key: value for key, value in values.items() if key not in MEASURED_KEYS}
-        values |= {key: today[key] for key in (*MEASURED_KEYS, "tasks") if key in today}
-    if "check" in overrides or "grader" in overrides:
-        values = {key: value for key, value in values.items() if key not in ("check", "grader")}
-    agent = merge_agent(values.get("agent", {}), overrides.get("agent", {}))
-    flagged += campaign.overridden_keys(overrides)
-    judge = values.get("judge", {}) | overrides.get("judge", {})
-    values |= overrides | {
-        "agent": agent,
-        "judge": judge,
-        "overridden": list(dict.fromkeys(flagged)),
-    }
-    values = unmask_data(values, os.environ, missing)
-    if missing:
-        raise PassgridError(
-            f"the campaign used {listing(sorted(missing))}, and secrets are never recorded",
-            "Set it in the environment, and resume again.",
-        )
-    return settings_module.build(values)
-
-
-def _setting_changes(recorded: dict[str, Any], settings: Settings) -> list[str]:
-    secrets = Secrets.of(settings)
-    before = flattened({key: recorded.get(key) for key in MEASURED_KEYS})
-    today = secrets.mask_data(msgspec.to_builtins(settings))
-    after = flattened({key: today.get(key) for key in MEASURED_KEYS})
-    return [
-        f"{key} was {before.get(key, 'not set')} and is now {after.get(key, 'not set')}"
-        for key in before | after
-        if secrets.mask(before.get(key, "")) != after.get(key, "")
-    ]
 
 
 def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[str]]:
