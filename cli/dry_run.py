@@ -19,7 +19,7 @@ _MOST_SHOWN = 20
 
 def describe_plan(plan: Plan) -> None:
     settings, tasks = plan.settings, plan.tasks
-    conditions = list(plan.executor.agents)
+    conditions = plan.conditions
     trials = len(tasks) * settings.attempts * len(conditions)
     notes = [*plan.advice, *plan.caveats]
     if settings.format == "json":

@@ -22,6 +22,7 @@ from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.sources.following import follow_recording
 from passgrid.core.reading.sources.opening import findings_of, unfold
+from passgrid.core.running.runner.controls import Stop
 from passgrid.core.running.runner.plan import Plan
 from passgrid.core.running.runner.session import Session
 
@@ -56,7 +57,7 @@ def attend(session: Session, screen: ScreenProcess | None = None, *, resumed: bo
                 screen = None
             with _agent_in_process(session, display):
                 session.start()
-                if screen and not screen.serve(session, lambda: session.worth_watching):
+                if screen and not screen.serve(session):
                     progress = PlainProgress(follow_recording(recording), old_notices=False)
                 _wait(session, signals, progress)
         state = session.state
@@ -102,7 +103,7 @@ def _announce(session: Session, resumed: bool) -> None:
 
 @contextlib.contextmanager
 def _agent_in_process(session: Session, display: str) -> Iterator[None]:
-    """Give a Python agent or grader what a command gets: its folder, and no stray children."""
+    """Give a Python agent or grader what a command gets: its folder, and streams of its own."""
     settings = session.plan.settings
     if not session.plan.runs_python:
         yield
@@ -154,7 +155,7 @@ class _Signals:
         kill = self.interrupts > 1 or number == signal.SIGTERM
         if kill and not self.killed_at:
             self.killed_at = time.monotonic()
-        self._session.stop(kill=kill, interrupted=True)
+        self._session.send(Stop(kill=kill, interrupted=True))
         self._session.unattended()
 
     def _hang_up(self, number: int, frame: FrameType | None) -> None:

@@ -9,13 +9,13 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib
+import json
 import signal
 import socket
 import subprocess
 import sys
 import termios
-from collections.abc import Callable, Mapping
-from multiprocessing.connection import Connection
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,7 +42,7 @@ class ScreenProcess:
         command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
         self._process = subprocess.Popen(command, stdout=sys.stderr, pass_fds=[theirs.fileno()])
         theirs.close()
-        self._connection = Connection(ours.detach())
+        self._connection = ours
 
     @classmethod
     def if_likely(cls, options: Mapping[str, Any]) -> ScreenProcess | None:
@@ -51,18 +51,17 @@ class ScreenProcess:
 
     def show(self, recording: Path) -> None:
         with contextlib.suppress(OSError):
-            self._connection.send(str(recording.absolute()))
+            self._connection.sendall(json.dumps(str(recording.absolute())).encode() + b"\n")
 
     def dismiss(self) -> None:
         self._process.kill()
         self._process.wait()
 
-    def serve(self, controls: Controls, wanted: Callable[[], bool]) -> bool:
+    def serve(self, controls: Controls) -> bool:
         """Answer the screen until it is left or no longer wanted. False means that it broke."""
-        from passgrid.core.running.runner.controls import answer
+        from passgrid.core.running.runner import control_socket
 
-        while wanted() and answer(self._connection, controls, 0.1):
-            pass
+        control_socket.serve(self._connection, controls)
         self._connection.close()
         try:
             code = self._process.wait(5)
@@ -85,18 +84,20 @@ def _main(descriptor: str) -> int:
     importlib.import_module("passgrid.tui.app")
     from passgrid.core.reading.recording.reader import Recording
     from passgrid.core.reading.sources.following import follow_recording
-    from passgrid.core.running.runner.controls import RemoteControls
+    from passgrid.core.running.runner.control_socket import ControlClient
+    from passgrid.core.running.runner.controls import Peek
 
     gc.freeze()
     gc.enable()
-    connection = Connection(int(descriptor))
-    try:
-        path = Path(connection.recv())
-    except (EOFError, OSError):
-        return 0
-    controls = RemoteControls(connection)
-    with Recording(path) as recording:
-        return 0 if show_screen(follow_recording(recording, controls.peek), controls) else 1
+    connection = socket.socket(fileno=int(descriptor))
+    with connection.makefile("rb") as lines:
+        line = lines.readline()
+    if not line:
+        return 0  # The campaign never started.
+    controls = ControlClient(connection)
+    with Recording(Path(json.loads(line))) as recording:
+        feed = follow_recording(recording, lambda slot: controls.send(Peek(slot)).detail)
+        return 0 if show_screen(feed, controls) else 1
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.reports.report import Report
 from passgrid.core.reading.sources.opening import findings_of, open_source
 from passgrid.core.reading.stats.summary import state_from_outcomes
+from passgrid.core.running.runner.controls import Stop
 from passgrid.core.running.runner.plan import prepare
 from passgrid.core.running.runner.session import Session
 from passgrid.core.running.trial import user_code
@@ -38,7 +39,7 @@ def run(agent: Agent, tasks: Tasks = None, attempts: int = 10, **settings: Any) 
         session.start()
         session.wait()
     except KeyboardInterrupt as interrupt:
-        session.stop(kill=True, interrupted=True)
+        session.send(Stop(kill=True, interrupted=True))
         session.wait(15)
         interrupt.add_note(f"The trials so far are in {session.path}")
         raise

@@ -19,6 +19,7 @@ from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.sources.opening import open_source
 from passgrid.core.running.monitor.session import Monitor
 from passgrid.core.running.monitor.table import TableSource
+from passgrid.core.running.runner.controls import Peek, Stop
 from passgrid.core.running.runner.plan import prepare
 from passgrid.core.running.runner.session import Session
 from passgrid.core.vocabulary.events import MonitorSettings
@@ -44,14 +45,14 @@ async def live() -> None:
     session = Session.create(prepare(campaign.load(None, settings), suite.tasks()), simulated=True)
     with contextlib.closing(session), Recording(session.path) as recording:
         session.start()
-        app = CampaignApp(Follow(recording, session.peek), session)
+        app = CampaignApp(Follow(recording, lambda slot: session.send(Peek(slot)).detail), session)
         async with app.run_test(size=(160, 42)) as pilot:
             await pilot.press(*["down"] * 7, "right", "right")
             while session.state.settled < 790 or not app.board.flashes():
                 await asyncio.sleep(0.1)
             await pilot.pause(0.1)
             screenshot.save(app, FOLDER / "live.png")
-        session.stop(kill=True)
+        session.send(Stop(kill=True))
         session.wait()
 
 

@@ -11,7 +11,15 @@ from textual.screen import Screen
 
 from passgrid.core.base.text import count
 from passgrid.core.reading.recording.feeds import Feed, Replay
-from passgrid.core.running.runner.controls import Controls
+from passgrid.core.running.runner.controls import (
+    AddRounds,
+    Controls,
+    Pause,
+    RetryErrors,
+    SetJobs,
+    Stop,
+    StopAtRoundEnd,
+)
 from passgrid.core.vocabulary.events import PaceChanged, Slot, Stopping
 from passgrid.core.vocabulary.state import ERROR
 from passgrid.tui import clipboard
@@ -100,7 +108,8 @@ class CampaignApp(BaseApp):
 
     def tick(self) -> None:
         self.board.refresh()
-        if getattr(self._controls, "gone", False) or (self._leaving and not self._working):
+        dismissed = self._controls is not None and not self._controls.available
+        if dismissed or (self._leaving and not self._working):
             return self.exit()
         super().tick()
 
@@ -152,7 +161,7 @@ class CampaignApp(BaseApp):
 
         def leave(kill: bool) -> None:
             self._leaving = True
-            controls.stop(kill=kill)
+            controls.send(Stop(kill=kill))
 
         options = [
             Option("f", f"Let {running} finish, then quit", partial(leave, False)),
@@ -165,14 +174,14 @@ class CampaignApp(BaseApp):
             return self.exit()
         stopping = self._leaving or self.board.state.pace.stopping == Stopping.FINISH
         self._leaving, self._interrupts = True, self._interrupts + 1
-        self._controls.stop(kill=stopping, interrupted=True)
+        self._controls.send(Stop(kill=stopping, interrupted=True))
 
     # Steering a live campaign.
 
     def action_pause(self) -> None:
         assert self._controls
         paused = not self._pace().paused
-        self._controls.pause(paused)
+        self._controls.send(Pause(paused))
         self.say(
             "The work is paused: running trials finish, and no more start."
             if paused
@@ -182,7 +191,7 @@ class CampaignApp(BaseApp):
     def action_jobs(self, direction: int) -> None:
         assert self._controls
         jobs = self._pace().jobs
-        self._controls.set_jobs(jobs + direction * max(jobs // 8, 1))
+        self._controls.send(SetJobs(jobs + direction * max(jobs // 8, 1)))
         self.say(f"{count(self._pace().jobs, 'trial')} at once.")
 
     def _pace(self) -> PaceChanged:
@@ -196,17 +205,23 @@ class CampaignApp(BaseApp):
             Option(
                 "n",
                 "Now, once the running trials have finished",
-                partial(controls.stop, kill=False),
+                partial(controls.send, Stop(kill=False)),
             ),
-            Option("r", "At the end of the rounds that have begun", controls.stop_at_round_end),
-            Option("k", "Now, and kill the running trials", partial(controls.stop, kill=True)),
+            Option(
+                "r",
+                "At the end of the rounds that have begun",
+                partial(controls.send, StopAtRoundEnd()),
+            ),
+            Option(
+                "k", "Now, and kill the running trials", partial(controls.send, Stop(kill=True))
+            ),
         ]
         self.push_screen(Question("Stop?", options))
 
     def action_retry_errors(self) -> None:
         assert self._controls
         errors = int((self.board.state.status == ERROR).sum())
-        self._controls.retry_errors()
+        self._controls.send(RetryErrors())
         self.say(f"Running {count(errors, 'error')} again.")
 
     def action_add_rounds(self) -> None:
@@ -221,7 +236,7 @@ class CampaignApp(BaseApp):
                 letter,
                 f"{count(rounds, 'round')}: {count(owed + rounds * each, 'trial')}, "
                 f"to {before + rounds} rounds in all",
-                partial(self._controls.add_rounds, rounds),
+                partial(self._controls.send, AddRounds(rounds)),
             )
             for letter, rounds in (("1", 1), ("2", 2), ("5", 5), ("0", 10))
         ]

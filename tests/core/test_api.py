@@ -13,6 +13,7 @@ from passgrid import NoVerdict, PassgridError, Result
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.input.tasks import tasks_from
 from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.running.runner.controls import AddRounds, RetryErrors
 from passgrid.core.running.runner.plan import prepare
 from passgrid.core.running.runner.session import Session
 
@@ -187,8 +188,10 @@ def test_the_state_folded_from_the_recording_equals_the_live_state():
 
     settings = Settings(agent=AgentSettings(python="agent"), attempts=6, jobs=16, seed=1)
     session = Session.create(prepare(settings, tasks_from(range(20)), {"agent": agent}))
-    for carry_on in (session.start, session.retry_errors, lambda: session.add_rounds(2)):
-        carry_on()
+    session.start()
+    session.wait()
+    for command in (RetryErrors(), AddRounds(2)):
+        session.send(command)
         session.wait()
     session.close()
     with Recording(session.path) as recording:

@@ -11,6 +11,7 @@ from passgrid.core.input.tasks import tasks_from
 from passgrid.core.reading.recording.feeds import Follow
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import Writer
+from passgrid.core.running.runner.controls import Peek, Stop
 from passgrid.core.running.runner.plan import prepare
 from passgrid.core.running.runner.session import Session
 from passgrid.tui.app import CampaignApp
@@ -46,11 +47,15 @@ async def live():
     with Recording(session.path) as recording:
         session.start()
         try:
-            async with driving(CampaignApp(Follow(recording, session.peek), session)) as screen:
+            async with driving(
+                CampaignApp(
+                    Follow(recording, lambda slot: session.send(Peek(slot)).detail), session
+                )
+            ) as screen:
                 await screen.until("2/2 running")
                 yield screen, agent, session
         finally:
-            session.stop(kill=True)
+            session.send(Stop(kill=True))
             session.wait()
             session.close()
 
@@ -131,7 +136,7 @@ async def test_a_rate_limit_shows_on_screen():
     async with live() as (screen, _, session):
 
         def refused_and_shown():
-            session._tell(session.engine._rate_limited)
+            session._loop.call_soon_threadsafe(session.engine._rate_limited)
             return "THROTTLED" in screen.text and "Down to 1 at once" in screen.text
 
         await screen.until(refused_and_shown)

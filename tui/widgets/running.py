@@ -8,6 +8,7 @@ from textual.message import Message
 
 from passgrid.core.base.text import one_line
 from passgrid.core.base.units import duration
+from passgrid.core.running.runner.controls import LatestActivity
 from passgrid.core.vocabulary.events import Slot
 from passgrid.tui.lines import Line, clip, clip_name, wrapped
 from passgrid.tui.widgets.scroller import Chooser
@@ -35,8 +36,10 @@ class RunningList(Chooser[Slot]):
         slots = sorted(running, key=lambda slot: running[slot].since)
         # The recording notes progress only now and then; a live campaign can be asked.
         in_view = slots[self.top : self.top + self.size.height]
-        asked = self.board.controls.latest(in_view) if self.board.controls and in_view else None
-        self._latest = dict(zip(in_view, asked or (), strict=False))
+        self._latest = {}
+        if self.board.controls and in_view:
+            activity = self.board.controls.send(LatestActivity(in_view)).activity
+            self._latest = dict(zip(in_view, activity, strict=False))
         return slots
 
     def when_empty(self, width: int) -> list[Line]:

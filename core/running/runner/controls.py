@@ -1,61 +1,85 @@
-"""What a screen may ask of a live campaign, and how it asks from a process of its own."""
+"""The commands that steer a live campaign. They are data, so they can cross to another process."""
 
 from __future__ import annotations
 
-from multiprocessing.connection import Connection
-from typing import Any, Protocol
+from typing import Protocol
 
-from passgrid.core.vocabulary.events import Slot, TrialDetail
+import msgspec
+
+from passgrid.core.vocabulary.events import Positive, Slot, TrialDetail
+
+
+class _Command(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
+    """In JSON, the key `type` holds the name of the command's class."""
+
+
+class Pause(_Command, frozen=True):
+    """While paused, running trials finish and no more start."""
+
+    paused: bool
+
+
+class SetJobs(_Command, frozen=True):
+    jobs: int
+
+
+class Stop(_Command, frozen=True):
+    """Start nothing more. Running trials finish and count, unless they are killed."""
+
+    kill: bool
+    interrupted: bool = False  # By Ctrl+C or a signal, which the exit code reports.
+
+
+class StopAtRoundEnd(_Command, frozen=True):
+    pass
+
+
+class CancelTrial(_Command, frozen=True):
+    """End one running trial. It fails, as it would at a timeout."""
+
+    slot: Slot
+
+
+class RetryErrors(_Command, frozen=True):
+    pass
+
+
+class AddRounds(_Command, frozen=True):
+    """After a stop, all of these run, even if the stop rule is met already."""
+
+    rounds: Positive
+
+
+class Peek(_Command, frozen=True):
+    """Ask for everything that a running trial has produced so far."""
+
+    slot: Slot
+
+
+class LatestActivity(_Command, frozen=True):
+    """Ask for the last thing that each of these running trials did."""
+
+    slots: list[Slot]
+
+
+# These change nothing, so any thread may handle them.
+Query = Peek | LatestActivity
+# These start a campaign again if it has stopped.
+Extension = RetryErrors | AddRounds
+Command = Pause | SetJobs | Stop | StopAtRoundEnd | CancelTrial | Extension | Query
+
+
+class Reply(msgspec.Struct, frozen=True, omit_defaults=True):
+    detail: TrialDetail | None = None  # For `Peek`.
+    activity: list[str] = []  # For `LatestActivity`.
+    error: str = ""  # Why the command could not be read.
 
 
 class Controls(Protocol):
-    def pause(self, paused: bool) -> None: ...
-
-    def set_jobs(self, jobs: int) -> None: ...
-
-    def stop(self, *, kill: bool, interrupted: bool = False) -> None: ...
-
-    def stop_at_round_end(self) -> None: ...
-
-    def retry_errors(self) -> None: ...
-
-    def add_rounds(self, rounds: int) -> None: ...
-
-    def peek(self, slot: Slot) -> TrialDetail | None:
-        """What a running trial has produced so far."""
-
-    def latest(self, slots: list[Slot]) -> list[str]:
-        """The last thing that each running trial did."""
-
-
-class RemoteControls:
-    """Calls `Controls` at the other end of a connection. Once that is gone, calls do nothing."""
-
-    def __init__(self, connection: Connection[Any, Any]) -> None:
-        self._connection = connection
+    """A live campaign, as a screen holds it."""
 
     @property
-    def gone(self) -> bool:
-        """The other end speaks only when asked, so anything to read is the connection's end."""
-        return self._connection.poll()
+    def available(self) -> bool:
+        """False once the campaign no longer wants a screen."""
 
-    def __getattr__(self, name: str) -> Any:
-        def call(*arguments: Any, **named: Any) -> Any:
-            try:
-                self._connection.send((name, arguments, named))
-                return self._connection.recv()
-            except (EOFError, OSError):
-                return None
-
-        return call
-
-
-def answer(connection: Connection[Any, Any], controls: Controls, timeout: float) -> bool:
-    """Serve one call if it comes in time. False once the other end has gone."""
-    try:
-        if connection.poll(timeout):
-            name, arguments, named = connection.recv()
-            connection.send(getattr(controls, name)(*arguments, **named))
-    except (EOFError, OSError):
-        return False
-    return True
+    def send(self, command: Command) -> Reply: ...

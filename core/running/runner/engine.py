@@ -14,14 +14,17 @@ from anyio.abc import TaskGroup
 from passgrid.core.base.errors import describe
 from passgrid.core.base.seeds import trial_seed
 from passgrid.core.input.settings.schema import Settings
+from passgrid.core.reading.recording import library
 from passgrid.core.running.execution.local import Executor, pause_before
+from passgrid.core.running.runner import controls
 from passgrid.core.running.runner.budget import Budget
 from passgrid.core.running.runner.halts import Halt, Halts
 from passgrid.core.running.runner.journal import Journal
 from passgrid.core.running.runner.progress import ProgressPoller, RunningTrial
 from passgrid.core.running.runner.schedule import Schedule
 from passgrid.core.running.runner.throttle import Throttle
-from passgrid.core.running.trial.log import Reporter, TrialLog, Verdict, no_verdict
+from passgrid.core.running.trial.detail import detail_of
+from passgrid.core.running.trial.log import Reporter, TrialLog, Verdict, failed, no_verdict
 from passgrid.core.running.trial.user_code import restoring_prints
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import (
@@ -36,6 +39,7 @@ from passgrid.core.vocabulary.state import ERROR, FAIL, PASS
 
 TICK_SECONDS = 0.25
 _CUT_OFF = Verdict(Outcome.UNFINISHED, reason="cut off before it finished")
+_ENDED_BY_HAND = failed("ended by hand", "it was ended before it had an answer")
 
 
 def _broken_set_up(crash: str) -> Verdict:
@@ -89,24 +93,72 @@ class Engine:
         finally:
             self.journal.emit(self._ending or self._natural_end())
 
-    def pause(self, paused: bool) -> None:
-        self._set_pace(paused=paused)
+    def handle(self, command: controls.Command) -> controls.Reply:
+        """Carry out a command. If it extends a stopped campaign, the caller must `run` again."""
+        match command:
+            case controls.Peek(slot):
+                return controls.Reply(detail=self._peek(slot))
+            case controls.LatestActivity(slots):
+                return controls.Reply(activity=[self._latest_activity(slot) for slot in slots])
+            case controls.Pause(paused):
+                self._set_pace(paused=paused)
+            case controls.SetJobs(jobs):
+                self._throttle = Throttle(min(max(jobs, 1), self._most_jobs))
+                self._follow_throttle()
+            case controls.Stop(kill, interrupted):
+                self._end(Stopped(StopReason.USER, interrupted=interrupted), kill)
+            case controls.StopAtRoundEnd():
+                self._stop_at_round_end()
+            case controls.CancelTrial(slot):
+                self._cancel_trial(slot)
+            case controls.RetryErrors():
+                self._retry_errors()
+            case controls.AddRounds(rounds):
+                self._add_rounds(rounds)
+        return controls.Reply()
 
-    def set_jobs(self, jobs: int) -> None:
-        self._throttle = Throttle(min(max(jobs, 1), self._most_jobs))
-        self._follow_throttle()
+    def _peek(self, slot: Slot) -> TrialDetail | None:
+        trial = self.workers.get(slot)
+        if trial is None:
+            return None
+        return detail_of(trial.log, self.journal.secrets)
 
-    def stop_at_round_end(self) -> None:
+    def _latest_activity(self, slot: Slot) -> str:
+        trial = self.workers.get(slot)
+        if trial is None:
+            return ""
+        return self.journal.secrets.mask(trial.log.latest())
+
+    def _stop_at_round_end(self) -> None:
         self._schedule.last_round = len(self.state.plans)
         self._set_pace(paused=False, stopping=self.state.pace.stopping or Stopping.ROUND)
 
-    def stop(self, *, kill: bool, interrupted: bool = False) -> None:
-        """Start nothing more. Running trials finish and count, unless they are killed."""
-        self._end(Stopped(StopReason.USER, interrupted=interrupted), kill)
+    def _cancel_trial(self, slot: Slot) -> None:
+        if slot not in self.state.running:
+            return
+        trial = self.workers[slot]
+        trial.verdict_if_cancelled = _ENDED_BY_HAND
+        trial.scope.cancel()
 
-    def retry_errors(self) -> int:
+    def _retry_errors(self) -> None:
+        if not (self.state.status == ERROR).any():
+            return
+        stop = self.state.stop
+        if stop is not None:
+            self.reopen(events.Resumed(library.now()))
+            if stop.reason is StopReason.USER:
+                self._stop_at_round_end()  # The user wanted no further rounds.
+        self._schedule.owe_errors()
         self._wake()
-        return self._schedule.owe_errors()
+
+    def _add_rounds(self, rounds: int) -> None:
+        rule = self.state.rule
+        if self.state.stop is None:
+            self.change_rule(msgspec.structs.replace(rule, attempts=rule.attempts + rounds))
+            return
+        total = len(self.state.plans) + rounds
+        self.reopen(events.Resumed(library.now()))
+        self.change_rule(msgspec.structs.replace(rule, attempts=total, min_attempts=total))
 
     def change_rule(self, rule: events.StopRule) -> None:
         if rule != self.state.rule:
@@ -123,7 +175,7 @@ class Engine:
     async def _dispatch(self, group: TaskGroup) -> None:
         while True:
             self._changed = anyio.Event()
-            while worker := self._next_worker(None):
+            while worker := self._next_worker():
                 group.start_soon(self._work, worker)
             if failure := self.journal.failure:
                 message = f"The recording cannot be written: {failure}. Make room for it."
@@ -146,20 +198,22 @@ class Engine:
     def _over_budget(self, in_flight: int) -> str | None:
         return self._budget.out_of_time(self.journal.now()) or self._budget.in_the_way(in_flight)
 
-    def _next_worker(self, scope: anyio.CancelScope | None) -> RunningTrial | None:
+    def _next_worker(self) -> RunningTrial | None:
         while self._has_room() and (slot := self._schedule.take(idle=not self.workers)):
             if slot not in self.workers:
-                return self._start(slot, scope or anyio.CancelScope())
+                return self._start(slot)
         return None
 
-    def _start(self, slot: Slot, scope: anyio.CancelScope) -> RunningTrial:
+    def _start(self, slot: Slot) -> RunningTrial:
         log = self._new_log(slot, retry=0)
         if self._executor.regrades and self.state.status_of(slot) == ERROR:
             stored = self._stored_detail(slot)
             if stored and stored.gradable:
                 log.answer, log.steps, log.exit_code = stored.answer, stored.steps, stored.exit_code
                 log.stderr.write(stored.stderr.encode())
-        self.workers[slot] = worker = RunningTrial(slot, scope, log, self.journal.now())
+        self.workers[slot] = worker = RunningTrial(
+            slot, anyio.CancelScope(), log, self.journal.now()
+        )
         self._halts.dispatched(slot)
         self.journal.started(log)
         return worker
@@ -174,12 +228,12 @@ class Engine:
         """Take one slot after another while there is room: a task for each would cost more."""
         worker: RunningTrial | None = first
         try:
-            with first.scope:
-                while worker:
+            while worker:
+                with worker.scope:
                     await self._fill(worker)
-                    worker = self._next_worker(first.scope)
-                    if self._has_room():
-                        self._wake()
+                worker = self._next_worker()
+                if self._has_room():
+                    self._wake()
         finally:
             self._wake()
 
@@ -212,7 +266,7 @@ class Engine:
                 self.journal.started(worker.log)
         finally:
             if slot in self.state.running:
-                self.journal.finished(worker.log, _CUT_OFF)
+                self.journal.finished(worker.log, worker.verdict_if_cancelled or _CUT_OFF)
             del self.workers[slot]
             self._schedule.release(slot)
 

@@ -57,6 +57,10 @@ class Plan:
         return self.executor.owner.secrets
 
     @property
+    def conditions(self) -> list[str]:
+        return list(self.executor.agents)
+
+    @property
     def runs_python(self) -> bool:
         """Whether any of the user's code runs inside this process."""
         graders = [self.settings.grader, *(check.grader for check in self.settings.checks)]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import anyio
 
 from passgrid.core.running.runner.journal import Journal
-from passgrid.core.running.trial.log import TrialLog
+from passgrid.core.running.trial.log import TrialLog, Verdict
 from passgrid.core.vocabulary.events import Slot
 
 _MOST_LOOKS_A_TICK = 100
@@ -21,6 +21,7 @@ class RunningTrial:
     scope: anyio.CancelScope
     log: TrialLog
     since: float
+    verdict_if_cancelled: Verdict | None = None
     news: str = ""
     news_due: float = 0.0
 

@@ -24,6 +24,7 @@ from passgrid.core.input.tasks import select
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import Writer
+from passgrid.core.running.runner.controls import RetryErrors, SetJobs
 from passgrid.core.running.runner.plan import Plan, prepare, suite_for
 from passgrid.core.running.runner.session import Session, recorded_settings
 from passgrid.core.vocabulary import events
@@ -56,7 +57,7 @@ def reopen(
     edited = [new for old, new in zip(state.tasks, plan.tasks, strict=True) if old != new]
     session.engine.reopen(events.Resumed(library.now(), now, recorded_settings(plan), edited))
     session.engine.change_rule(plan.settings.rule)
-    session.engine.set_jobs(plan.jobs)
+    session.engine.handle(SetJobs(plan.jobs))
     where = f"after {state.settled:,} trials"
     if changes:
         text = f"Resumed by force {where}, so the figures mix two set-ups: {'; '.join(changes)}."
@@ -66,7 +67,7 @@ def reopen(
     for text in plan.advice:
         session.journal.emit(events.Notice(text, lasting=False))
     if retry_errors:
-        session.engine.retry_errors()
+        session.engine.handle(RetryErrors())
     return session
 
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import random
 import threading
-from collections.abc import Callable
+from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +16,15 @@ from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import Writer
 from passgrid.core.running.execution.local import Executor
+from passgrid.core.running.runner.controls import Command, Extension, Pause, Query, Reply
 from passgrid.core.running.runner.engine import Engine
 from passgrid.core.running.runner.journal import Journal
 from passgrid.core.running.runner.plan import Plan
-from passgrid.core.running.trial.detail import detail_of
 from passgrid.core.vocabulary import events
-from passgrid.core.vocabulary.events import Slot, StopReason, TrialDetail
-from passgrid.core.vocabulary.state import ERROR, State
+from passgrid.core.vocabulary.events import Slot, TrialDetail
+from passgrid.core.vocabulary.state import State
+
+_HANDLING_SECONDS = 0.25
 
 
 def recorded_settings(plan: Plan) -> dict[str, Any]:
@@ -32,7 +33,7 @@ def recorded_settings(plan: Plan) -> dict[str, Any]:
 
 
 class Session:
-    """Its commands may be called from any thread."""
+    """Runs the engine in a thread, and is the `Controls` of it."""
 
     def __init__(self, plan: Plan, writer: Writer, state: State) -> None:
         self.plan, self.path, self.state = plan, writer.path, state
@@ -54,6 +55,7 @@ class Session:
         if plan.settings.keep_failed:
             plan.executor.keep_in = self.path.with_name(f"{library.stem(self.path)}.kept")
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._inbox: deque[tuple[Command, threading.Event]] = deque()
         self._idle = threading.Event()
         self._idle.set()
 
@@ -92,95 +94,72 @@ class Session:
 
     def start(self) -> None:
         """Run the engine in the background, until it stops."""
-        ready = threading.Event()
         self._idle.clear()
-
-        async def run() -> None:
-            self._loop = asyncio.get_running_loop()
-            ready.set()
-            await self.engine.run()
-
-        def work() -> None:
-            try:
-                anyio.run(run)
-            except BaseException as fault:
-                self.fault = fault
-            finally:
-                ready.set()
-                self._idle.set()
-
-        threading.Thread(target=work, name="passgrid-engine", daemon=True).start()
-        ready.wait()
+        threading.Thread(target=self._run_engine, name="passgrid-engine", daemon=True).start()
 
     def wait(self, timeout: float | None = None) -> bool:
-        """Whether the engine has stopped."""
+        """Wait for the engine to stop, and return whether it has."""
         return self._idle.wait(timeout)
-
-    @property
-    def worth_watching(self) -> bool:
-        """False once nobody is there to look, or the recording can no longer tell the story."""
-        return self._attended and not (self.fault or self.journal.failure)
 
     def close(self) -> None:
         self._reader.close()
         self._writer.close()
 
-    def pause(self, paused: bool) -> None:
-        self._tell(lambda: self.engine.pause(paused))
+    @property
+    def available(self) -> bool:
+        """False once nobody is there to look, or the recording no longer shows the campaign."""
+        return self._attended and not (self.fault or self.journal.failure)
 
     def unattended(self) -> None:
-        """Nobody is left to end a pause."""
+        """The screen is gone, so nobody is left to end a pause."""
         self._attended = False
-        self.pause(False)
+        self.send(Pause(False))
 
-    def set_jobs(self, jobs: int) -> None:
-        self._tell(lambda: self.engine.set_jobs(jobs))
+    def send(self, command: Command) -> Reply:
+        """Get a command to the engine, from any thread or from a signal handler."""
+        if isinstance(command, Query):
+            return self.engine.handle(command)
+        if self.state.stop is None:
+            self._send_to_the_loop(command)
+        elif isinstance(command, Extension):
+            self.wait()
+            self.engine.handle(command)
+            if self.state.stop is None:
+                self.start()
+        return Reply()
 
-    def stop(self, *, kill: bool, interrupted: bool = False) -> None:
-        self._tell(lambda: self.engine.stop(kill=kill, interrupted=interrupted))
+    def _send_to_the_loop(self, command: Command) -> None:
+        handled = threading.Event()
+        self._inbox.append((command, handled))
+        if self._loop is None:
+            return  # The engine reads its inbox as it starts.
+        try:
+            self._loop.call_soon_threadsafe(self._read_inbox)
+        except RuntimeError:
+            return  # The loop has closed.
+        # The sender likes to see the effect at once, but an agent may be blocking the loop.
+        handled.wait(_HANDLING_SECONDS)
 
-    def stop_at_round_end(self) -> None:
-        self._tell(self.engine.stop_at_round_end)
+    def _read_inbox(self) -> None:
+        while self._inbox:
+            command, handled = self._inbox.popleft()
+            if self.state.stop is None:
+                self.engine.handle(command)
+            handled.set()
 
-    def retry_errors(self) -> None:
-        if (self.state.status == ERROR).any():
-            self._carry_on(self.engine.retry_errors, only_owed=True)
+    def _run_engine(self) -> None:
+        async def run() -> None:
+            self._loop = asyncio.get_running_loop()
+            self._read_inbox()
+            await self.engine.run()
 
-    def add_rounds(self, rounds: int) -> None:
-        """After a stop, all of these run, even if the stop rule is met already."""
-        rule = self.state.rule
-        total = (len(self.state.plans) if self.state.stop else rule.attempts) + rounds
-        least = total if self.state.stop else rule.min_attempts
-        longer = msgspec.structs.replace(rule, attempts=total, min_attempts=least)
-        self._carry_on(lambda: self.engine.change_rule(longer))
-
-    def peek(self, slot: Slot) -> TrialDetail | None:
-        worker = self.engine.workers.get(slot)
-        return detail_of(worker.log, self.plan.secrets) if worker else None
-
-    def latest(self, slots: list[Slot]) -> list[str]:
-        workers = map(self.engine.workers.get, slots)
-        return [self.plan.secrets.mask(worker.log.latest()) if worker else "" for worker in workers]
-
-    def _carry_on(self, command: Callable[[], object], only_owed: bool = False) -> None:
-        if (stop := self.state.stop) is None:
-            return self._tell(command)
-        self.wait()
-        self.engine.reopen(events.Resumed(library.now()))
-        if only_owed and stop.reason == StopReason.USER:
-            self.engine.stop_at_round_end()
-        command()
-        self.start()
-
-    def _tell(self, command: Callable[[], object]) -> None:
-        """Run a command on the engine's loop. An agent may block that, so wait only briefly."""
-        done = threading.Event()
-        if self._loop is None or self.wait(0):
-            return
-        with contextlib.suppress(RuntimeError):  # The engine has stopped since.
-            self._loop.call_soon_threadsafe(command)
-            self._loop.call_soon_threadsafe(done.set)
-            done.wait(0.25)
+        try:
+            anyio.run(run)
+        except BaseException as fault:
+            self.fault = fault
+        finally:
+            self._inbox.clear()  # What came too late must not reach a later run.
+            self._idle.set()
 
     def stored_detail(self, slot: Slot) -> TrialDetail | None:
         return self._reader.detail_at(int(self.state.slots["detail"][slot]))

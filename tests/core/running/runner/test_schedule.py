@@ -7,8 +7,9 @@ import pytest
 
 from passgrid.core.input.settings.schema import Condition, Settings
 from passgrid.core.reading.stats.figures import Tracker
+from passgrid.core.running.runner.controls import CancelTrial, Pause, SetJobs, Stop, StopAtRoundEnd
 from passgrid.core.vocabulary.events import RoundPlanned, TrialFinished, TrialStarted
-from passgrid.core.vocabulary.state import ERROR, PASS, UNFINISHED
+from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, UNFINISHED
 
 from support.simulation import Simulation, population
 
@@ -96,15 +97,15 @@ def test_twenty_errors_in_a_row_halt():
 @pytest.mark.parametrize(
     ("command", "passed", "cut_off"),
     [
-        (lambda engine: engine.stop(kill=False), 12, 0),
-        (lambda engine: engine.stop(kill=True), 8, 4),
-        (lambda engine: engine.stop_at_round_end(), 20, 0),
+        (Stop(kill=False), 12, 0),
+        (Stop(kill=True), 8, 4),
+        (StopAtRoundEnd(), 20, 0),
     ],
 )
 def test_ways_to_stop(command, passed, cut_off):
     async def later(engine):
         await asyncio.sleep(2.5)
-        command(engine)
+        engine.handle(command)
 
     state = Simulation(np.ones(10), Settings(jobs=4)).run(later).state
     assert state.stop.reason == "user"
@@ -114,13 +115,26 @@ def test_ways_to_stop(command, passed, cut_off):
     ]
 
 
+def test_cancelling_one_trial_fails_it_and_disturbs_no_other():
+    cancelled = []
+
+    async def later(engine):
+        await asyncio.sleep(2.5)
+        cancelled.append(next(iter(engine.state.running)))
+        engine.handle(CancelTrial(cancelled[0]))
+
+    state = Simulation(np.ones(10), Settings(attempts=3, jobs=4)).run(later).state
+    assert (state.status_of(cancelled[0]), state.note(cancelled[0]).mode) == (FAIL, "ended by hand")
+    assert (state.stop.reason, np.count_nonzero(state.status == PASS)) == ("attempts", 29)
+
+
 def test_a_pause_starts_nothing_and_concurrency_can_change():
     async def steer(engine):
         await asyncio.sleep(0.5)
-        engine.pause(True)
+        engine.handle(Pause(True))
         await asyncio.sleep(100)
-        engine.set_jobs(7)
-        engine.pause(False)
+        engine.handle(SetJobs(7))
+        engine.handle(Pause(False))
 
     run = Simulation(np.ones(10), Settings(attempts=3, jobs=2)).run(steer)
     assert [event.t for event in run.of_kind(TrialStarted)][:4] == [0, 0, 100.5, 100.5]
