@@ -1,3 +1,5 @@
+"""`passgrid init`: write a small campaign to start from."""
+
 from __future__ import annotations
 
 import os
@@ -73,9 +75,10 @@ def command(folder: Path) -> None:
         "tasks.csv": _TASKS,
         "agent.py": _AGENT,
     }
-    if taken := [name for name in files if os.path.lexists(folder / name)]:
+    existing = [name for name in files if os.path.lexists(folder / name)]
+    if existing:
         raise PassgridError(
-            f"it already has {' and '.join(taken)}, so nothing was written",
+            f"it already has {' and '.join(existing)}, so nothing was written",
             "Name a new folder: passgrid init FOLDER.",
             file=folder.absolute(),
         )
@@ -85,5 +88,8 @@ def command(folder: Path) -> None:
             (folder / name).write_text(text, encoding="utf-8")
     except OSError as error:
         raise PassgridError(os_cause(error), "Name another folder.", file=folder) from None
-    where = "" if folder == Path() else f" {shlex.quote(str(folder))}"
-    show(f"Wrote {', '.join(str(folder / name) for name in files)}\nNext: passgrid run{where}")
+    written = ", ".join(str(folder / name) for name in files)
+    next_command = ["passgrid", "run"]
+    if folder != Path():
+        next_command.append(str(folder))
+    show(f"Wrote {written}\nNext: {shlex.join(next_command)}")

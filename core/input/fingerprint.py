@@ -23,12 +23,13 @@ def is_script(word: str, folder: Path) -> bool:
 
 
 def take(folder: Path, scripts: Iterable[Path]) -> dict[str, Any]:
+    """The versions, the system, the folder's git commit, and a digest of each readable script."""
     fingerprint: dict[str, Any] = {
         "passgrid": VERSION,
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.machine()}",
-        **_git(folder),
     }
+    fingerprint |= _git_status(folder)
     for script in scripts:
         try:
             digest = hashlib.sha256(script.read_bytes()).hexdigest()[:12]
@@ -39,6 +40,7 @@ def take(folder: Path, scripts: Iterable[Path]) -> dict[str, Any]:
 
 
 def differences(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    """Describe each entry in which two fingerprints differ."""
     return [
         f"{key}: {before.get(key, 'none')} → {after.get(key, 'none')}"
         for key in before | after
@@ -46,7 +48,8 @@ def differences(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
     ]
 
 
-def _git(folder: Path) -> dict[str, Any]:
+def _git_status(folder: Path) -> dict[str, Any]:
+    """The commit, and whether tracked files have changed. Empty if git cannot say."""
     command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
     try:
         status = subprocess.run(
@@ -59,6 +62,11 @@ def _git(folder: Path) -> dict[str, Any]:
         )
     except (OSError, subprocess.SubprocessError):
         return {}
-    lines = status.stdout.decode(errors="replace").splitlines()
-    commit = next((line.split()[2] for line in lines if line.startswith("# branch.oid")), "")
-    return {"git commit": commit[:12], "git dirty": any(line[:1] != "#" for line in lines)}
+    commit = ""
+    dirty = False
+    for line in status.stdout.decode(errors="replace").splitlines():
+        if line.startswith("# branch.oid"):
+            commit = line.split()[2]
+        elif not line.startswith("#"):
+            dirty = True
+    return {"git commit": commit[:12], "git dirty": dirty}

@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 
+# Takes a placeholder's name, and returns its value, or None if there is no such field.
 Lookup = Callable[[str], str | None]
 
 BUILT_IN = ("id", "input", "attempt", "seed", "dir")
 # `${name}` belongs to a shell.
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w(?:[\w -]*\w)?)\}")
+# A placeholder, an escaped character, or something that opens or closes a quote or a bracket.
 _SHELL_TOKEN = re.compile(rf"""{_PLACEHOLDER.pattern}|\\.|\$\(|['"()]""", re.DOTALL)
+_CLOSERS = {"'": "'", '"': '"', "$(": ")", "(": ")"}
 
 
 def names_in(texts: Iterable[str]) -> list[str]:
@@ -18,35 +21,66 @@ def names_in(texts: Iterable[str]) -> list[str]:
 
 
 def fill(text: str, lookup: Lookup) -> str:
-    """Braces that name nothing stay as they are."""
+    """Replace each placeholder with its value. Braces that name nothing stay as they are."""
     if "{" not in text:
         return text
-    return _PLACEHOLDER.sub(lambda m: m[0] if (value := lookup(m[1])) is None else value, text)
+
+    def value_of(placeholder: re.Match[str]) -> str:
+        value = lookup(placeholder[1])
+        return placeholder[0] if value is None else value
+
+    return _PLACEHOLDER.sub(value_of, text)
 
 
 def to_argv(command: list[str] | str, lookup: Lookup) -> list[str]:
+    """Fill in a command. A list runs as it is, and a string runs in the shell."""
     if isinstance(command, str):
         return _shell_argv(command, lookup)
     return [fill(word, lookup) for word in command]
 
 
 def _shell_argv(script: str, lookup: Lookup) -> list[str]:
-    """Values travel as the shell's positional parameters, which it never parses."""
+    """Pass the values as the shell's positional parameters, which it never parses as code."""
     values: list[str] = []
-    inside = [""]  # The quotes and brackets that are open, innermost last.
-    pieces, at = [], 0
-    while found := _SHELL_TOKEN.search(script, at):
-        token, quote, end = found[0], inside[-1], found.end()
-        if found[1] and (value := lookup(found[1])) is not None:
+    opened = [""]  # The quotes and brackets that are open, innermost last.
+    pieces = []
+    position = 0
+    while match := _SHELL_TOKEN.search(script, position):
+        pieces.append(script[position : match.start()])
+        position = match.end()
+        token = match[0]
+        innermost = opened[-1]
+        value = lookup(match[1]) if match[1] else None
+        if value is not None:
             values.append(value)
-            reference = f"${{{len(values)}}}"
-            token = {'"': reference, "'": f"'\"{reference}\"'"}.get(quote, f'"{reference}"')
-        elif quote == "'" and token.startswith("\\"):
-            token, end = "\\", found.start() + 1  # No escapes inside single quotes.
-        elif token == {"$(": ")", "(": ")"}.get(quote, quote):
-            inside.pop()
-        elif token in {'"': ("$(",), "'": ()}.get(quote, ("'", '"', "$(", "(")):
-            inside.append(token)
-        pieces += [script[at : found.start()], token]
-        at = end
-    return ["/bin/sh", "-c", "".join(pieces) + script[at:], "sh", *values]
+            token = _parameter(len(values), innermost)
+        elif innermost == "'" and token.startswith("\\"):
+            # Inside single quotes a backslash escapes nothing, so read the next character again.
+            token = "\\"
+            position = match.start() + 1
+        elif token == _CLOSERS.get(innermost):
+            opened.pop()
+        elif _opens(token, innermost):
+            opened.append(token)
+        pieces.append(token)
+    pieces.append(script[position:])
+    return ["/bin/sh", "-c", "".join(pieces), "sh", *values]
+
+
+def _parameter(number: int, innermost: str) -> str:
+    """Refer to a positional parameter so that it expands to one word, whatever quote is open."""
+    reference = "${" + str(number) + "}"
+    if innermost == '"':
+        return reference
+    if innermost == "'":
+        return f"'\"{reference}\"'"
+    return f'"{reference}"'
+
+
+def _opens(token: str, innermost: str) -> bool:
+    """Whether the token opens a quote or a bracket here."""
+    if innermost == "'":
+        return False
+    if innermost == '"':
+        return token == "$("
+    return token in _CLOSERS

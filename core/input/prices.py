@@ -10,48 +10,69 @@ from msgspec.structs import replace
 from passgrid.core.input.settings.schema import Price
 from passgrid.core.vocabulary.events import NO_USAGE, Step, Usage
 
-ANY_MODEL = "default"
+_ANY_MODEL = "default"
+_RELEASE_SUFFIX = re.compile(r"-(\d{4}-?\d\d-?\d\d|latest)$")
 
 
 def price_of(prices: Mapping[str, Price], *models: str | None) -> Price | None:
-    """By the first name that has one. A dated release, such as `m-2026-01-01`, goes by `m`."""
-    for model in filter(None, models):
-        undated = re.sub(r"-(\d{4}-?\d\d-?\d\d|latest)$", "", model)
-        if found := prices.get(model) or prices.get(undated):
-            return found
-    return prices.get(ANY_MODEL)
+    """The price of the first of these models that has one, or else the default price.
+
+    A dated release such as `m-2026-01-01` has the price of `m`, unless it has its own.
+    """
+    for model in models:
+        if not model:
+            continue
+        for name in (model, _RELEASE_SUFFIX.sub("", model)):
+            if name in prices:
+                return prices[name]
+    return prices.get(_ANY_MODEL)
 
 
 def priced(usage: Usage, prices: Mapping[str, Price], *models: str | None) -> Usage:
-    if usage.cost is not None or usage.tokens is None or not (price := price_of(prices, *models)):
+    """Fill in the cost, if it is unknown and both the tokens and a price are known."""
+    if usage.cost is not None or usage.tokens is None:
         return usage
-    read = usage.input_tokens or 0
-    cached = min(usage.cached_tokens or 0, read)
+    price = price_of(prices, *models)
+    if price is None:
+        return usage
+    input_tokens = usage.input_tokens or 0
+    output_tokens = usage.output_tokens or 0
+    cached_tokens = min(usage.cached_tokens or 0, input_tokens)
     cached_price = price.input if price.cached is None else price.cached
-    dollars = (
-        (read - cached) * price.input
-        + cached * cached_price
-        + (usage.output_tokens or 0) * price.output
+    millionths = (
+        (input_tokens - cached_tokens) * price.input
+        + cached_tokens * cached_price
+        + output_tokens * price.output
     )
-    return replace(usage, cost=dollars / 1e6)
+    return replace(usage, cost=millionths / 1e6)
 
 
 def priced_trial(
     usage: Usage, steps: Iterable[Step], prices: Mapping[str, Price], model: str | None
 ) -> Usage:
-    """One call without a price leaves the whole cost unknown, not too low."""
+    """Fill in a trial's cost, pricing each call by its own model and the rest by `model`.
+
+    If any call has no price, the cost stays unknown, since a partial sum would be too low.
+    """
     if usage.cost is not None or usage.tokens is None or not prices:
         return usage
-    calls = [(step.usage, step.name) for step in steps if step.usage.tokens]
-    in_steps = sum((each for each, _ in calls), NO_USAGE)
-    rest = Usage(
-        *(
-            max((getattr(usage, name) or 0) - (getattr(in_steps, name) or 0), 0)
-            for name in Usage.__struct_fields__[:3]
-        )
+    calls = [step for step in steps if step.usage.tokens]
+    parts = [priced(call.usage, prices, call.name, model) for call in calls]
+    outside_calls = _tokens_beyond(usage, sum((call.usage for call in calls), NO_USAGE))
+    if outside_calls.tokens:
+        parts.append(priced(outside_calls, prices, model))
+    costs = [part.cost for part in parts if part.cost is not None]
+    if len(costs) < len(parts):
+        return usage
+    return replace(usage, cost=sum(costs))
+
+
+def _tokens_beyond(total: Usage, counted: Usage) -> Usage:
+    def excess(in_total: int | None, in_counted: int | None) -> int:
+        return max((in_total or 0) - (in_counted or 0), 0)
+
+    return Usage(
+        input_tokens=excess(total.input_tokens, counted.input_tokens),
+        output_tokens=excess(total.output_tokens, counted.output_tokens),
+        cached_tokens=excess(total.cached_tokens, counted.cached_tokens),
     )
-    costs = [
-        priced(each, prices, name, model).cost
-        for each, name in [*calls, *([(rest, "")] if rest.tokens else [])]
-    ]
-    return usage if None in costs else replace(usage, cost=sum(filter(None, costs)))

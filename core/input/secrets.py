@@ -7,34 +7,36 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from passgrid.core.input.settings.schema import Settings
+from passgrid.core.input.settings.schema import ModelSettings, Settings
 
 _SECRET_NAME = re.compile(
     r"(?:^|[_-])(?:(?:API|ACCESS|SECRET|PRIVATE)?KEY|(?:AUTH|ACCESS)?TOKEN|SECRET|PAT|PASS|AUTH"
     r"|AUTHORIZATION|CREDENTIALS?|COOKIE|DSN)(?:$|[_-])|PASSW(?:OR)?D|PASSPHRASE",
     re.IGNORECASE,
 )
-_NAMES_A_PLACE = re.compile(r"_(?:FILE|PATH|DIR|SOCK|ENV|NAME|TYPE|MODE)$", re.IGNORECASE)
+# A name such as API_KEY_FILE says where a secret is, and its value is no secret itself.
+_DESCRIBES_A_SECRET = re.compile(r"_(?:FILE|PATH|DIR|SOCK|ENV|NAME|TYPE|MODE)$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_QUERY_PARAMETER = re.compile(r"[?&]([\w-]+)=([^&{]+)")
+_AUTHORIZATION_SCHEME = re.compile(r"^(bearer|basic|token) +", re.IGNORECASE)
 # Shorter values, such as "none" or "true", are ordinary words that would mask ordinary text.
 _SHORTEST = 8
+# `$NAME` or `${NAME}`.
 VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
 _MASK = re.compile(r"\[secret:([^\]\s]+)\]")
 
 
 def looks_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name)) and not _NAMES_A_PLACE.search(name)
-
-
-def masked(name: str) -> str:
-    return f"[secret:{name}]"
+    """Whether the name of a variable, a header or a parameter suggests that it holds a secret."""
+    return bool(_SECRET_NAME.search(name)) and not _DESCRIBES_A_SECRET.search(name)
 
 
 class Secrets:
     """The values of secret-looking variables. Each is masked by its variable's name."""
 
     def __init__(self, variables: Iterable[tuple[str, str]]) -> None:
-        self._names: dict[str, str] = {}
+        self._name_by_value: dict[str, str] = {}
+        # Longest first, so that a secret that contains another is masked whole.
         self._values: list[str] = []
         for name, value in variables:
             if secret := _secret_in(name, value):
@@ -42,37 +44,46 @@ class Secrets:
 
     @classmethod
     def of(cls, settings: Settings) -> Secrets:
-        """Those of the environment, and those that the settings hold or point at."""
+        """The secrets in the environment, and those that the settings hold or refer to."""
         agents = list(settings.agents().values())
-        variables = [*os.environ.items(), *(pair for agent in agents for pair in agent.env.items())]
-        secrets, env = cls(variables), dict(variables)
-        for each in (*agents, settings.judge):
-            pointed = [
-                found[1] or found[2]
-                for text in each.headers.values()
-                for found in VARIABLE.finditer(text)
-            ]
-            for name in filter(None, [each.api_key_env, *pointed]):
-                secrets.add(name, env.get(name, "").strip())
-            for name, value in each.headers.items():
-                if looks_secret(name) and not VARIABLE.search(value):
-                    secrets.add_header(name, value)
-        for url in (
-            url for agent in agents for url in (agent.url, agent.a2a, agent.base_url) if url
-        ):
-            for name, value in re.findall(r"[?&]([\w-]+)=([^&{]+)", url):
-                if looks_secret(name) or name in ("code", "sig"):
-                    secrets.add(_as_variable("URL", name), value)
+        variables = list(os.environ.items())
+        for agent in agents:
+            variables += agent.env.items()
+        secrets = cls(variables)
+        environment = dict(variables)
+        for caller in (*agents, settings.judge):
+            secrets._add_credentials(caller, environment)
+        for agent in agents:
+            for url in (agent.url, agent.a2a, agent.base_url):
+                if url:
+                    secrets._add_query(url)
         return secrets
 
     def add(self, name: str, value: str) -> None:
-        if len(value) >= _SHORTEST and value not in self._names:
-            self._names[value] = name
-            # Longest first, so that a secret that contains another is masked whole.
-            self._values = sorted(self._names, key=len, reverse=True)
+        if len(value) >= _SHORTEST and value not in self._name_by_value:
+            self._name_by_value[value] = name
+            self._values = sorted(self._name_by_value, key=len, reverse=True)
 
     def add_header(self, name: str, value: str) -> None:
-        self.add(_as_variable("HEADER", name), re.sub(r"(?i)^(bearer|basic|token) +", "", value))
+        self.add(_as_variable("HEADER", name), _AUTHORIZATION_SCHEME.sub("", value))
+
+    def _add_credentials(self, caller: ModelSettings, environment: Mapping[str, str]) -> None:
+        """Add the API key, the variables that headers refer to, and secrets written in headers."""
+        variables = []
+        if caller.api_key_env:
+            variables.append(caller.api_key_env)
+        for value in caller.headers.values():
+            variables += [bare or braced for bare, braced in VARIABLE.findall(value)]
+        for variable in variables:
+            self.add(variable, environment.get(variable, "").strip())
+        for header, value in caller.headers.items():
+            if looks_secret(header) and not VARIABLE.search(value):
+                self.add_header(header, value)
+
+    def _add_query(self, url: str) -> None:
+        for name, value in _QUERY_PARAMETER.findall(url):
+            if looks_secret(name) or name in ("code", "sig"):
+                self.add(_as_variable("URL", name), value)
 
     def __bool__(self) -> bool:
         return bool(self._values)
@@ -80,27 +91,34 @@ class Secrets:
     def mask(self, text: str) -> str:
         for value in self._values:
             if value[:_SHORTEST] in text:
-                mark = masked(self._names[value])
-                text = _mask_cut_short(text.replace(value, mark), value, mark)
+                mark = f"[secret:{self._name_by_value[value]}]"
+                text = text.replace(value, mark)
+                text = _mask_cut_short(text, value, mark)
         return text
 
     def mask_data(self, data: Any) -> Any:
-        return _map_text(data, self.mask) if self else data
+        """Mask every text in JSON data, keys included."""
+        if not self._values:
+            return data
+        return _map_text(data, self.mask)
 
 
 def unmask_data(data: Any, environment: Mapping[str, str], missing: set[str]) -> Any:
     """Put secrets back from the environment. The names that it lacks are added to `missing`."""
 
-    def restore(found: re.Match[str]) -> str:
-        if value := environment.get(found[1], "").strip():
-            return _secret_in(found[1], value) or value
-        missing.add(found[1])
-        return found[0]
+    def restore(mask: re.Match[str]) -> str:
+        name = mask[1]
+        value = environment.get(name, "").strip()
+        if not value:
+            missing.add(name)
+            return mask[0]
+        return _secret_in(name, value) or value
 
     return _map_text(data, lambda text: _MASK.sub(restore, text))
 
 
 def _as_variable(kind: str, name: str) -> str:
+    """Name the variable from which `resume` takes a secret that was in a header or a URL."""
     return f"{kind}_{name.upper().replace('-', '_')}"
 
 
@@ -115,11 +133,20 @@ def _mask_cut_short(text: str, value: str, mark: str) -> str:
 
 
 def _secret_in(name: str, value: str) -> str | None:
-    if in_url := _URL_PASSWORD.search(value):
-        return in_url[1] if len(in_url[1]) >= _SHORTEST else None
-    secret = value.strip()
-    is_path = secret.startswith("/") and "." in secret.rpartition("/")[2]
-    return secret if looks_secret(name) and len(secret) >= _SHORTEST and not is_path else None
+    """The secret part of a variable: the password in a URL, the whole value, or nothing."""
+    if password := _URL_PASSWORD.search(value):
+        secret = password[1]
+    elif looks_secret(name) and not _is_file_path(value.strip()):
+        secret = value.strip()
+    else:
+        return None
+    if len(secret) < _SHORTEST:
+        return None
+    return secret
+
+
+def _is_file_path(text: str) -> bool:
+    return text.startswith("/") and "." in os.path.basename(text)
 
 
 def _map_text(data: Any, change: Callable[[str], str]) -> Any:
