@@ -1,3 +1,5 @@
+"""`passgrid demo`: run the bundled tickets on a simulated agent, or on a model."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -5,16 +7,10 @@ from typing import Any
 import click
 
 from passgrid.cli.numpy_start import load_numpy
-from passgrid.cli.options import SectionedCommand, campaign_options, given
-
-_NOT_FOR_THE_DEMO = (
-    *("tasks", "python", "url", "a2a", "capture", "tools", "body", "answer_path", "idempotent"),
-    *("grader", "check", "rubric", "judge_model", "judge_base_url", "pass_score", "in_scratch"),
-    *("dask", "results", "scorer", "threshold", "task_column", "attempt_column", "outcome_column"),
-)
+from passgrid.cli.options import SectionedCommand, given, options_where
 
 
-@campaign_options(without=_NOT_FOR_THE_DEMO)
+@options_where(lambda option: not option.flag.not_in_demo)
 @click.command(
     "demo",
     cls=SectionedCommand,
@@ -33,24 +29,38 @@ def command(fast: bool, **options: Any) -> int:
     """
     from passgrid.cli.screen_process import ScreenProcess
 
+    # The screen starts first, so that it loads while this process does.
     screen = ScreenProcess.if_likely(options)
     load_numpy()
     from passgrid.cli.live import launch
-    from passgrid.core.demo import agent, suite
+    from passgrid.core.demo import suite
     from passgrid.core.input.settings import campaign
     from passgrid.core.running.runner.plan import prepare
 
     flags = given(options)
-    chosen = flags.get("agent", {})
-    defaults: dict[str, Any] = {"name": "support-desk", "grader": f"{suite.__name__}:grade"}
-    if simulated := "model" not in chosen:
-        pace = [f"{agent.PACE_VARIABLE}=0"] if fast else []
-        chosen |= {"python": f"{agent.__name__}:run", "env": [*pace, *options["env"]]}
-        defaults["jobs"] = 24
+    values = {"name": "support-desk", "grader": f"{suite.__name__}:grade"}
+    simulated = "model" not in flags
+    if simulated:
+        values |= _for_simulated_agent(flags, fast)
     else:
-        chosen = {"tools": f"{suite.__name__}:TicketDesk", "system": suite.SYSTEM_PROMPT, **chosen}
-    rule = {} if "attempts" in flags or not simulated else {"attempts": 20, "precision": "3%"}
-    if simulated and (flags.get("disturb") or flags.get("fault")):
-        rule, defaults["jobs"] = {"attempts": 6} | ({} if "only" in flags else {"limit": 60}), 96
-    settings = campaign.load(None, defaults | rule | flags | {"agent": chosen})
+        values |= {"tools": f"{suite.__name__}:TicketDesk", "system": suite.SYSTEM_PROMPT} | flags
+    settings = campaign.load(None, values)
     return launch(prepare(settings, suite.tasks()), screen, simulated=simulated)
+
+
+def _for_simulated_agent(flags: dict[str, Any], fast: bool) -> dict[str, Any]:
+    """The flags, over the defaults for the simulated agent."""
+    from passgrid.core.demo import agent
+
+    values: dict[str, Any] = {"python": f"{agent.__name__}:run", "jobs": 24}
+    if "disturb" in flags or "fault" in flags:
+        # Each fault adds a condition, so run fewer rounds and tickets, and more at once.
+        values |= {"attempts": 6, "jobs": 96}
+        if "only" not in flags:
+            values["limit"] = 60
+    elif "attempts" not in flags:
+        values |= {"attempts": 20, "precision": "3%"}
+    values |= flags
+    if fast:
+        values["env"] = [f"{agent.PACE_VARIABLE}=0", *flags.get("env", ())]
+    return values

@@ -1,3 +1,5 @@
+"""`passgrid resume`: finish or extend a recorded campaign."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -5,23 +7,11 @@ from typing import Any
 import click
 
 from passgrid.cli.numpy_start import load_numpy
-from passgrid.cli.options import SOURCE, CampaignCommand, campaign_options, given
+from passgrid.cli.options import SOURCE, CampaignCommand, given, options_where
 from passgrid.core.base.errors import PassgridError
 
-_FIXED_AT_THE_START = (
-    "seed",
-    "confidence",
-    "limit",
-    "only",
-    "record",
-    "name",
-    "dry_run",
-    "baseline",
-    "flaky_in",
-)
 
-
-@campaign_options(without=_FIXED_AT_THE_START)
+@options_where(lambda option: not option.flag.fixed_at_start)
 @click.command("resume", cls=CampaignCommand, short_help="Finish or extend a campaign.")
 @click.argument("recording", default="latest", type=SOURCE)
 @click.option("--retry-errors", is_flag=True, help="Run the trials that ended in an error again.")

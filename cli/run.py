@@ -1,3 +1,5 @@
+"""`passgrid run`: start a campaign."""
+
 from __future__ import annotations
 
 import shlex
@@ -7,11 +9,11 @@ from typing import Any
 import click
 
 from passgrid.cli.numpy_start import load_numpy
-from passgrid.cli.options import CampaignCommand, campaign_options, given
+from passgrid.cli.options import CampaignCommand, all_options, given
 from passgrid.core.base.errors import PassgridError
 
 
-@campaign_options()
+@all_options
 @click.command("run", cls=CampaignCommand, short_help="Run a campaign.")
 @click.argument("files", nargs=-1, metavar="[CAMPAIGN.toml] [-- COMMAND ARG...]", type=click.Path())
 def command(files: tuple[str, ...], **options: Any) -> int:
@@ -31,24 +33,34 @@ def command(files: tuple[str, ...], **options: Any) -> int:
     """
     from passgrid.cli.screen_process import ScreenProcess
 
+    # The screen starts first, so that it loads while this process does.
     screen = ScreenProcess.if_likely(options)
     load_numpy()
     from passgrid.cli.live import launch
     from passgrid.core.input.settings import campaign
-    from passgrid.core.input.settings.schema import AGENT_KINDS
     from passgrid.core.running.runner.plan import prepare
 
-    if len(files) > 1:
-        raise PassgridError(
-            "a command must follow --", f"Write: passgrid run [OPTIONS] -- {shlex.join(files)}"
-        )
     flags = given(options)
-    file = Path(files[0]) if files else None
-    if file and not file.exists() and file.suffix != ".toml":
+    settings = campaign.load(_campaign_file(files, flags), flags)
+    return launch(prepare(settings), screen)
+
+
+def _campaign_file(arguments: tuple[str, ...], flags: dict[str, Any]) -> Path | None:
+    """The file that the arguments name, or else passgrid.toml if no flag names an agent."""
+    from passgrid.core.input.settings.campaign import DEFAULT_FILE
+    from passgrid.core.input.settings.schema import AGENT_KINDS
+
+    if len(arguments) > 1:
+        remedy = f"Write: passgrid run [OPTIONS] -- {shlex.join(arguments)}"
+        raise PassgridError("a command must follow --", remedy)
+    if not arguments:
+        names_agent = any(kind in flags for kind in AGENT_KINDS)
+        if names_agent or not Path(DEFAULT_FILE).is_file():
+            return None
+        return Path(DEFAULT_FILE)
+    file = Path(arguments[0])
+    if file.is_dir():
+        return file / DEFAULT_FILE
+    if not file.exists() and file.suffix != ".toml":
         raise PassgridError("there is no such campaign file", "A command goes after --.", file=file)
-    if file and file.is_dir():
-        file /= campaign.DEFAULT_FILE
-    names_agent = any(kind in flags.get("agent", {}) for kind in AGENT_KINDS)
-    if file is None and not names_agent and Path(campaign.DEFAULT_FILE).is_file():
-        file = Path(campaign.DEFAULT_FILE)
-    return launch(prepare(campaign.load(file, flags)), screen)
+    return file

@@ -13,62 +13,68 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing
 from passgrid.core.input.secrets import Secrets, unmask_data
 from passgrid.core.input.settings import campaign
-from passgrid.core.input.settings import schema as settings_module
-from passgrid.core.input.settings.schema import MEASURED_KEYS, Settings, flattened, merge_agent
-
-_FOR_ONE_RUN = ("display", "format", "dry_run")
+from passgrid.core.input.settings.declaration import fields_of
+from passgrid.core.input.settings.schema import Settings, build, flattened
 
 
-def lasting_settings(recorded: Mapping[str, Any]) -> dict[str, Any]:
-    """Without those that applied only to the run that recorded them."""
-    return {key: value for key, value in recorded.items() if key not in _FOR_ONE_RUN}
+def lasting_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out the settings that only say how to show one run, such as `display`."""
+    for_one_run = {name for name, field in fields_of(Settings).items() if field.facts.for_one_run}
+    return {name: value for name, value in values.items() if name not in for_one_run}
+
+
+def measured_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep only the settings whose change would alter what a verdict means."""
+    return {
+        name: values[name]
+        for name, field in fields_of(Settings).items()
+        if field.facts.blocks_resume and name in values
+    }
 
 
 def current_settings(recorded: dict[str, Any], overrides: dict[str, Any]) -> Settings:
-    """What was recorded, under today's campaign file, under the flags then and now."""
+    """The settings to go on with.
+
+    From weakest to strongest: the recorded ones, today's campaign file, the flags that the
+    campaign ran with, and `overrides`.
+    """
+    values = campaign.apply_overrides(_with_todays_file(recorded), overrides)
     missing: set[str] = set()
-    values = dict(recorded)
-    file = Path(recorded.get("campaign_file") or "")
-    flagged = list(recorded.get("overridden", []))
-    if file.is_file():
-        then = {key: recorded[key] for key in flagged if key in recorded}
-        agent = recorded.get("agent", {})
-        then["agent"] = {key: agent[key] for key in agent if f"agent.{key}" in flagged}
-        then["judge"] = {
-            k: v for k, v in recorded.get("judge", {}).items() if f"judge.{k}" in flagged
-        }
-        if "env" in then["agent"]:
-            names = [key.removeprefix("agent.env.") for key in flagged]
-            then["agent"]["env"] = {k: v for k, v in agent["env"].items() if k in names}
-        today = msgspec.to_builtins(campaign.combine(file, then, Path(recorded["folder"])))
-        values = {key: value for key, value in values.items() if key not in MEASURED_KEYS}
-        values |= {key: today[key] for key in (*MEASURED_KEYS, "tasks") if key in today}
-    if "check" in overrides or "grader" in overrides:
-        values = {key: value for key, value in values.items() if key not in ("check", "grader")}
-    agent = merge_agent(values.get("agent", {}), overrides.get("agent", {}))
-    flagged += campaign.overridden_keys(overrides)
-    judge = values.get("judge", {}) | overrides.get("judge", {})
-    values |= overrides | {
-        "agent": agent,
-        "judge": judge,
-        "overridden": list(dict.fromkeys(flagged)),
-    }
     values = unmask_data(values, os.environ, missing)
     if missing:
         raise PassgridError(
             f"the campaign used {listing(sorted(missing))}, and secrets are never recorded",
             "Set it in the environment, and resume again.",
         )
-    return settings_module.build(values)
+    return build(values)
 
 
 def setting_changes(recorded: dict[str, Any], settings: Settings) -> list[str]:
+    """Describe each change since the recording that would alter what a verdict means."""
     secrets = Secrets.of(settings)
-    before = flattened({key: recorded.get(key) for key in MEASURED_KEYS})
     today = secrets.mask_data(msgspec.to_builtins(settings))
-    after = flattened({key: today.get(key) for key in MEASURED_KEYS})
+    before = flattened(measured_settings(recorded))
+    after = flattened(measured_settings(today))
     return [
         f"{key} was {before.get(key, 'not set')} and is now {after.get(key, 'not set')}"
         for key in before | after
         if secrets.mask(before.get(key, "")) != after.get(key, "")
     ]
+
+
+def _with_todays_file(recorded: dict[str, Any]) -> dict[str, Any]:
+    """Read the task file's path and the measured settings from the campaign file again.
+
+    The rest, such as the number of attempts, stay as they were recorded.
+    """
+    file = Path(recorded.get("campaign_file") or "")
+    if not file.is_file():
+        return recorded
+    reread = campaign.combine(file, campaign.overrides_in(recorded), Path(recorded["folder"]))
+    today = msgspec.to_builtins(reread)
+    outdated = measured_settings(recorded)
+    values = {name: value for name, value in recorded.items() if name not in outdated}
+    values |= measured_settings(today)
+    if "tasks" in today:
+        values["tasks"] = today["tasks"]
+    return values

@@ -5,126 +5,179 @@ from __future__ import annotations
 import os
 import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.files import read_text
-from passgrid.core.input.settings import schema as settings
-from passgrid.core.input.settings.schema import PATH_KEYS, SettingError, Settings
-from passgrid.core.input.settings.tables import normalise
+from passgrid.core.input.settings.conversion import Label, SettingError
+from passgrid.core.input.settings.declaration import fields_of
+from passgrid.core.input.settings.options import OPTIONS
+from passgrid.core.input.settings.schema import (
+    LARGEST_COUNT,
+    AgentSettings,
+    Settings,
+    build,
+    merge_agent,
+)
+from passgrid.core.input.settings.tables import normalise, path_of
 
 DEFAULT_FILE = "passgrid.toml"
 
+_FLAGS_BY_KEY = {option.key: option.long_flag for option in OPTIONS}
+
 
 def as_flag(key: str) -> str:
-    return "--" + re.sub("[_.]", "-", key.removeprefix("agent.")).replace("headers", "header")
+    """The flag that sets a dotted key. A key of the agent may leave out its `agent.`."""
+    flag = _FLAGS_BY_KEY.get(key) or _FLAGS_BY_KEY.get(f"agent.{key}")
+    if flag:
+        return flag
+    return "--" + re.sub("[_.]", "-", key.removeprefix("agent."))
 
 
-def load(
-    file: Path | None, given: Mapping[str, Any], label: Callable[[str], str] = as_flag
-) -> Settings:
-    return combine(file, from_flags(given, label), Path.cwd())
+def load(file: Path | None, flags: Mapping[str, Any], label: Label = as_flag) -> Settings:
+    """The settings of a new campaign. `flags` may also be Python keywords."""
+    return combine(file, from_flags(flags, label), Path.cwd())
 
 
-def from_flags(given: Mapping[str, Any], label: Callable[[str], str] = as_flag) -> dict[str, Any]:
-    """Flags or keyword arguments, checked. Their paths are relative to the current folder."""
-    overrides = _anchored(normalise(given, label), Path.cwd())
-    checked = settings.build(overrides, label)
-    tables = ("agent", "conditions", "judge", "checks")
-    return {key: overrides[key] if key in tables else getattr(checked, key) for key in overrides}
-
-
-def overridden_keys(overrides: Mapping[str, Any]) -> list[str]:
-    agent = overrides.get("agent", {})
-    return [
-        *(key for key in overrides if key not in ("agent", "judge")),
-        *(f"judge.{key}" for key in overrides.get("judge", {})),
-        *(f"agent.{key}" for key in agent),
-        *(f"agent.env.{name}" for name in agent.get("env", {})),
-    ]
+def from_flags(flags: Mapping[str, Any], label: Label = as_flag) -> dict[str, Any]:
+    """Parse and check flags or Python keywords. Their paths are relative to the current folder."""
+    overrides = _with_absolute_paths(normalise(flags, label), Path.cwd())
+    checked = build(overrides, label)
+    for name in overrides:
+        # A table stays a dict of the keys that were set, to be merged with the file's.
+        if fields_of(Settings)[name].table is None:
+            overrides[name] = getattr(checked, name)
+    return overrides
 
 
 def combine(file: Path | None, overrides: Mapping[str, Any], folder: Path) -> Settings:
-    """The file's settings under normalised overrides."""
+    """Read the campaign file, if there is one, and apply what `from_flags` returned."""
     values = _read(file) if file else {}
-    agent_changes = overrides.get("agent", {})
-    # An agent that the file names is run from the file's folder, where its relative paths work.
-    if file and not any(kind in agent_changes for kind in ("command", "python", "tools")):
-        folder = file.absolute().parent
-    if "check" in overrides or "grader" in overrides:
-        values = {key: value for key, value in values.items() if key not in ("check", "grader")}
-    if "baseline" in values or "baseline" in overrides:
+    values = apply_overrides(values, overrides)
+    if "baseline" in values:
         # Unless the user gives a number, the baseline's rounds are the only cap.
-        values = {"attempts": settings.LARGEST_COUNT, **values}
-    return settings.build(
-        {
-            **values,
-            **overrides,
-            "agent": settings.merge_agent(values.get("agent", {}), agent_changes),
-            "judge": values.get("judge", {}) | overrides.get("judge", {}),
-            "folder": str(folder),
-            "campaign_file": str(file.absolute()) if file else None,
-            "overridden": overridden_keys(overrides),
-        }
-    )
+        values.setdefault("attempts", LARGEST_COUNT)
+    if file:
+        values["campaign_file"] = str(file.absolute())
+        # An agent that the file names is run from the file's folder, where its relative paths work.
+        if not _names_code(overrides.get("agent", {})):
+            folder = file.absolute().parent
+    values["folder"] = str(folder)
+    return build(values)
 
 
-def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
-    for key in PATH_KEYS:
-        if isinstance(path := values.get(key), str | os.PathLike):
-            values[key] = os.path.normpath(folder / os.path.expanduser(path))
-    for key in ("baseline", "flaky_in"):  # A source may also be an id, or `latest`.
-        if isinstance(word := values.get(key), str | os.PathLike):
-            path = folder / os.path.expanduser(word)
-            values[key] = str(path if os.path.exists(str(path).partition("#")[0]) else word)
-    return values
+def apply_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Put overrides over a file's or a recording's settings, and note them in `overridden`."""
+    merged = dict(values)
+    # These are two ways to grade, so giving either replaces both.
+    if "check" in overrides or "grader" in overrides:
+        merged.pop("check", None)
+        merged.pop("grader", None)
+    merged |= overrides
+    merged["agent"] = merge_agent(values.get("agent", {}), overrides.get("agent", {}))
+    merged["judge"] = values.get("judge", {}) | overrides.get("judge", {})
+    overridden = values.get("overridden", []) + _overridden_keys(overrides)
+    merged["overridden"] = list(dict.fromkeys(overridden))
+    return merged
+
+
+def overrides_in(recorded: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick out of recorded settings those that `apply_overrides` noted as overridden."""
+    overridden = set(recorded.get("overridden", []))
+
+    def pick(table: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+        return {name: value for name, value in table.items() if prefix + name in overridden}
+
+    agent = pick(recorded.get("agent", {}), "agent.")
+    if "env" in agent:
+        agent["env"] = pick(agent["env"], "agent.env.")
+    judge = pick(recorded.get("judge", {}), "judge.")
+    return pick(recorded, "") | {"agent": agent, "judge": judge}
+
+
+def _overridden_keys(overrides: Mapping[str, Any]) -> list[str]:
+    agent = overrides.get("agent", {})
+    keys = [name for name in overrides if name not in ("agent", "judge")]
+    keys += [f"judge.{name}" for name in overrides.get("judge", {})]
+    keys += [f"agent.{name}" for name in agent]
+    keys += [f"agent.env.{variable}" for variable in agent.get("env", {})]
+    return keys
+
+
+def _names_code(agent: Mapping[str, Any]) -> bool:
+    fields = fields_of(AgentSettings).values()
+    return any(field.facts.names_code and field.name in agent for field in fields)
+
+
+def _with_absolute_paths(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Make the paths among the settings absolute, taking them as relative to `folder`."""
+    resolved = dict(values)
+    for name, value in values.items():
+        if not isinstance(value, str | os.PathLike):
+            continue
+        facts = fields_of(Settings)[name].facts
+        if facts.is_path:
+            resolved[name] = os.path.normpath(folder / os.path.expanduser(value))
+        elif facts.is_source:
+            resolved[name] = _absolute_source(value, folder)
+    return resolved
+
+
+def _absolute_source(source: str | os.PathLike[str], folder: Path) -> str:
+    """A source that is not a file in `folder` may be an id or `latest`, so it stays as it is."""
+    absolute = str(folder / os.path.expanduser(source))
+    path, _, _condition = absolute.partition("#")
+    return absolute if os.path.exists(path) else str(source)
 
 
 def _read(file: Path) -> dict[str, Any]:
     text = read_text(file)
     try:
         values = normalise(tomllib.loads(text))
-        settings.build(values).agents()
+        # Check the file and its conditions alone, while an error can still be given its line.
+        build(values).agents()
     except tomllib.TOMLDecodeError as error:
-        problem, _, where = str(error).partition(" (at ")
-        line = re.match(r"line (\d+)", where)
-        remedy = (
-            'Put text in straight quotes, as in precision = "3%", and backslashes in single ones.'
-        )
-        if file.suffix.lower() != ".toml":
-            remedy = "If it is a task file, pass it with --tasks; a command goes after --."
-        raise PassgridError(
-            f"this is not valid TOML ({problem})",
-            remedy,
-            file=file,
-            line=int(line[1]) if line else text.rstrip().count("\n") + 1,
-        ) from None
+        raise _not_toml(error, file, text) from None
     except RecursionError:
         raise PassgridError("it is nested too deeply", "Flatten it.", file=file) from None
     except SettingError as error:
         raise error.at(file, _line_of(error.key, text)) from None
-    return _anchored(values, file.absolute().parent)
+    return _with_absolute_paths(values, file.absolute().parent)
+
+
+def _not_toml(error: tomllib.TOMLDecodeError, file: Path, text: str) -> PassgridError:
+    # tomllib ends its message with "(at line 3, column 7)" or "(at end of document)".
+    problem, _, place = str(error).partition(" (at ")
+    line = text.rstrip().count("\n") + 1
+    if match := re.match(r"line (\d+)", place):
+        line = int(match[1])
+    if file.suffix.lower() == ".toml":
+        remedy = (
+            'Put text in straight quotes, as in precision = "3%", and backslashes in single ones.'
+        )
+    else:
+        remedy = "If it is a task file, pass it with --tasks; a command goes after --."
+    return PassgridError(f"this is not valid TOML ({problem})", remedy, file=file, line=line)
 
 
 def _line_of(key: str, text: str) -> int | None:
-    """The line that sets a dotted key. tomllib keeps no positions, so this looks for it."""
-
-    def parts(name: str) -> list[str]:
-        return [part.strip(" \t\"'").lower().replace("-", "_") for part in name.split(".")]
-
-    wanted = parts(key)
-    table: list[str] = []
-    best, best_depth = None, 0
+    """Find the line that sets a dotted key, or else its table. tomllib keeps no positions."""
+    wanted = path_of(key)
+    table = ""
+    best_line = None
+    best_depth = 0
     for number, line in enumerate(text.split("\n"), 1):
         if header := re.match(r"\s*\[+([^\]]+)\]", line):
-            path = table = parts(header[1])
+            table = f"{header[1]}."
+            path = path_of(header[1])
         elif assignment := re.match(r"([^=#]+)=", line):
-            path = table + parts(assignment[1])
+            path = path_of(table + assignment[1])
         else:
             continue
         depth = min(len(path), len(wanted))
         if path[:depth] == wanted[:depth] and depth > best_depth:
-            best, best_depth = number, depth
-    return best
+            best_line = number
+            best_depth = depth
+    return best_line

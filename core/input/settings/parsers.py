@@ -1,113 +1,135 @@
-"""Single settings, from how people write them to their types."""
+"""Single settings, from how people write them to their types.
+
+Each parser takes the value, and the name to call the setting by in an error. A value may come
+from a flag, the campaign file or Python. What a parser returns is still checked against the
+field's type, which also turns the text of a number into the number.
+
+A command's `--help` loads this module, so a parser imports slow modules only when it runs.
+"""
 
 from __future__ import annotations
 
-import json
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.patterns import user_pattern
 from passgrid.core.base.text import name_key, one_line
-from passgrid.core.base.units import parse_duration, parse_rate
-from passgrid.core.vocabulary import faults
-from passgrid.core.vocabulary.values import to_json_data
+from passgrid.core.base.units import parse_rate
+
+_SHELL_OPERATORS = ("|", "&&", ";", ">", "<")
+_TOKEN_MULTIPLES = {"": 1, "k": 1e3, "m": 1e6}
 
 
-def _fine_rate(value: object, name: str) -> float:
+def half_width(value: object, name: str) -> float:
     rate = parse_rate(value, name)
     if not 0 < rate < 0.5:
         raise PassgridError(f"{name} {value} must be above 0% and below 50%", "Write 3% or 0.03.")
     return rate
 
 
-def _confidence(value: object, name: str) -> float:
+def confidence(value: object, name: str) -> float:
     rate = parse_rate(value, name)
     if not 0.5 <= rate < 1:
         raise PassgridError(f"{name} {value} must be from 50% to below 100%", "Write 95% or 0.95.")
     return rate
 
 
-def _repeat_gate(value: object, name: str) -> tuple[int, float]:
-    k, colon, rate = str(value).partition(":")
-    if not colon or not k.strip().isdecimal():
+def count_and_rate(value: object, name: str) -> tuple[int, float]:
+    count, colon, rate = str(value).partition(":")
+    if not colon or not count.strip().isdecimal():
         raise PassgridError(f"{name} '{value}' is not K:RATE", "For all of 5 at 60%, write 5:60%.")
-    return int(k), parse_rate(rate, name)
+    return int(count), parse_rate(rate, name)
 
 
-def _token_count(value: object, name: str) -> object:
-    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?)([km]?)", re.sub("[,_]", "", str(value).lower()))
-    return round(float(found[1]) * {"": 1, "k": 1e3, "m": 1e6}[found[2]]) if found else value
+def dollars(value: object, name: str) -> str:
+    return str(value).removeprefix("$")
 
 
-def as_list(value: object, name: str) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
+def token_count(value: object, name: str) -> object:
+    """Read `500,000`, `500k` or `0.5M`. Anything else is left for the type check to refuse."""
+    text = re.sub("[,_]", "", str(value).lower())
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?)([km]?)", text)
+    if not match:
+        return value
+    number, suffix = match.groups()
+    return round(float(number) * _TOKEN_MULTIPLES[suffix])
 
 
-def _words(value: object, name: str) -> list[str]:
-    return [str(item) for item in as_list(value, name)]
+def texts(value: object, name: str) -> list[str]:
+    return _as_texts(value)
 
 
-def _exit_codes(value: object, name: str) -> list[str]:
-    return [code.strip() for item in _words(value, name) for code in item.split(",")]
+def exit_codes(value: object, name: str) -> list[str]:
+    return [code.strip() for text in _as_texts(value) for code in text.split(",")]
 
 
-def _patterns(value: object, name: str) -> list[str]:
-    patterns = _words(value, name)
+def error_patterns(value: object, name: str) -> list[str]:
+    patterns = _as_texts(value)
     if not all(patterns):
         raise PassgridError(f"{name} is empty, so it would match everything", "Give some text.")
     return patterns
 
 
-def _hook(value: object, name: str) -> list[str] | str:
-    hook = value.strip() if isinstance(value, str) else _words(value, name)
-    if not hook:
+def hook(value: object, name: str) -> list[str] | str:
+    script_or_words = value.strip() if isinstance(value, str) else _as_texts(value)
+    if not script_or_words:
         raise PassgridError(f"{name} is empty", "Give a command, or leave it out.")
-    return hook
+    return script_or_words
 
 
-def _command(value: object, name: str) -> list[str]:
+def command(value: object, name: str) -> list[str]:
     if not isinstance(value, str):
-        return _words(value, name)
+        return _as_texts(value)
     try:
         words = shlex.split(value)
     except ValueError:
         raise PassgridError(f"{name} has an unclosed quote", "Close it.") from None
-    if operator := next((word for word in words if word in ("|", "&&", ";", ">", "<")), None):
-        raise PassgridError(
-            f"{name} has '{operator}', but it runs without a shell",
-            'Put it in a script, or write ["sh", "-c", "…"].',
-        )
+    for word in words:
+        if word in _SHELL_OPERATORS:
+            raise PassgridError(
+                f"{name} has '{word}', but it runs without a shell",
+                'Put it in a script, or write ["sh", "-c", "…"].',
+            )
     return words
 
 
-def _environment(value: object, name: str) -> dict[str, str]:
+def environment(value: object, name: str) -> dict[str, str]:
     if isinstance(value, Mapping):
-        pairs = [(str(key), "=", item) for key, item in value.items()]
+        assignments = [(str(variable), "=", content) for variable, content in value.items()]
     else:
-        pairs = [item.partition("=") for item in _words(value, name)]
-    for key, equals, _ in pairs:
-        if not key or not equals or "=" in key:
-            raise PassgridError(f"{name} '{one_line(key)}' sets nothing", "Write NAME=VALUE.")
-    return {
-        key: str(item).lower() if isinstance(item, bool) else str(item) for key, _, item in pairs
-    }
+        assignments = [text.partition("=") for text in _as_texts(value)]
+    variables = {}
+    for variable, equals, content in assignments:
+        if not variable or not equals or "=" in variable:
+            raise PassgridError(f"{name} '{one_line(variable)}' sets nothing", "Write NAME=VALUE.")
+        if isinstance(content, bool):
+            variables[variable] = str(content).lower()
+        else:
+            variables[variable] = str(content)
+    return variables
 
 
-def _headers(value: object, name: str) -> dict[str, str]:
+def headers(value: object, name: str) -> dict[str, str]:
     if isinstance(value, Mapping):
-        return {str(key): str(item) for key, item in value.items()}
-    pairs = [item.partition(":") for item in _words(value, name)]
-    if not all(key.strip() and colon for key, colon, _ in pairs):
-        raise PassgridError(
-            f"{name} needs a name and a value", "Write 'Authorization: Bearer $TOKEN'."
-        )
-    return {key.strip(): item.strip() for key, _, item in pairs}
+        return {str(header): str(content) for header, content in value.items()}
+    parsed = {}
+    for header, content in _pairs(value, ":"):
+        if not header or content is None:
+            raise PassgridError(
+                f"{name} needs a name and a value", "Write 'Authorization: Bearer $TOKEN'."
+            )
+        parsed[header] = content
+    return parsed
 
 
-def _json(value: object, name: str) -> Any:
+def json_value(value: object, name: str) -> Any:
+    import json
+
+    from passgrid.core.vocabulary.values import to_json_data
+
     if not isinstance(value, str):
         return to_json_data(value)
     try:
@@ -119,91 +141,95 @@ def _json(value: object, name: str) -> Any:
         ) from None
 
 
-def _pairs(value: object, separator: str) -> list[tuple[str, Any]]:
-    """A table, or words such as `key=value`. A word without the separator has the value None."""
-    if isinstance(value, Mapping):
-        return [(str(key).strip(), item) for key, item in value.items()]
-    parts = (word.partition(separator) for word in _words(value, ""))
-    return [(key.strip(), item.strip() if found else None) for key, found, item in parts]
+def fault_rates(value: object, name: str) -> dict[str, float]:
+    from passgrid.core.vocabulary import faults
 
-
-def _names(value: object, name: str) -> list[str]:
-    return [
-        part.strip() for word in _words(value, name) for part in word.split(",") if part.strip()
-    ]
-
-
-def _faults(value: object, name: str) -> dict[str, float]:
-    rates, kinds = {}, {name_key(kind): kind for kind in faults.KINDS}
+    kinds = {name_key(kind): kind for kind in faults.KINDS}
+    rates = {}
     for written, rate in _pairs(value, ":"):
-        if (kind := kinds.get(name_key(written))) is None:
+        kind = kinds.get(name_key(written))
+        if kind is None:
             remedy = f"{suggest(written, faults.KINDS)}Use {', '.join(faults.KINDS)}."
             raise PassgridError(f"{name} '{one_line(written)}' is no kind of fault", remedy)
-        rates[kind] = faults.USUAL_RATE if rate is None else parse_rate(rate, name)
+        if rate is None:
+            rates[kind] = faults.USUAL_RATE
+        else:
+            rates[kind] = parse_rate(rate, name)
     return rates
 
 
-def _orders(value: object, name: str) -> list[list[str]]:
-    chains = [_names(chain, name) for chain in as_list(value, name)]
-    if any(len(chain) < 2 for chain in chains):
+def tool_names(value: object, name: str) -> list[str]:
+    return _split_at_commas(value)
+
+
+def tool_orders(value: object, name: str) -> list[list[str]]:
+    orders = [_split_at_commas(order) for order in as_list(value)]
+    if any(len(order) < 2 for order in orders):
         raise PassgridError(f"{name} needs two tools or more", 'Write "check_policy,refund".')
-    return chains
+    return orders
 
 
-def _call_limits(value: object, name: str) -> dict[str, Any]:
-    return dict(("*", key) if most is None else (key, most) for key, most in _pairs(value, "="))
+def call_limits(value: object, name: str) -> dict[str, Any]:
+    """Read `TOOL=N`, or a bare `N`, which limits the calls of all tools together."""
+    limits = {}
+    for before_equals, after_equals in _pairs(value, "="):
+        if after_equals is None:
+            limits["*"] = before_equals
+        else:
+            limits[before_equals] = after_equals
+    return limits
 
 
-def _handoffs(value: object, name: str) -> dict[str, list[str]]:
-    needs = {agent: _names(keys or "", name) for agent, keys in _pairs(value, "=")}
-    if not all(needs.values()):
+def approvals(value: object, name: str) -> dict[str, Any]:
+    return {tool: approver or "user" for tool, approver in _pairs(value, "=")}
+
+
+def handoffs(value: object, name: str) -> dict[str, list[str]]:
+    required = {agent: _split_at_commas(fields or "") for agent, fields in _pairs(value, "=")}
+    if not all(required.values()):
         raise PassgridError(f"{name} names no field", "Write billing=order_id,amount.")
-    return needs
+    return required
 
 
-def _mode_patterns(value: object, name: str) -> dict[str, str]:
-    for mode, pattern in (pairs := _pairs(value, "=")):
-        if not (mode and pattern):
+def mode_patterns(value: object, name: str) -> dict[str, str]:
+    patterns = {}
+    for mode, pattern in _pairs(value, "="):
+        if not mode or not pattern:
             raise PassgridError(f"{name} needs a name and a pattern", "Write 'refusal=I cannot'.")
         try:
             user_pattern(str(pattern))
         except (re.error, RecursionError, OverflowError) as error:
             cause = f"the pattern of {name} {one_line(mode)} is not valid ({error})"
             raise PassgridError(cause, "Correct it. A literal bracket needs a backslash.") from None
-    return {mode: str(pattern) for mode, pattern in pairs}
+        patterns[mode] = str(pattern)
+    return patterns
 
 
-READERS: dict[str, Callable[[Any, str], Any]] = {
-    "precision": _fine_rate,
-    "min_rate": parse_rate,
-    "min_task_rate": parse_rate,
-    "min_pass_all": _repeat_gate,
-    "confidence": _confidence,
-    "timeout": parse_duration,
-    "request_timeout": parse_duration,
-    "pass_score": parse_rate,
-    "require_within": parse_rate,
-    "difference_precision": _fine_rate,
-    "max_time": parse_duration,
-    "max_cost": lambda value, name: str(value).removeprefix("$"),
-    "max_tokens": _token_count,
-    "headers": _headers,
-    "body": _json,
-    "extra": _json,
-    "only": _words,
-    "error_exit": _exit_codes,
-    "error_pattern": _patterns,
-    "check": _hook,
-    "setup": _hook,
-    "teardown": _hook,
-    "command": _command,
-    "env": _environment,
-    "fault": _faults,
-    "faults": _faults,
-    "forbid": _names,
-    "require_order": _orders,
-    "max_calls": _call_limits,
-    "needs_approval": lambda value, name: {tool: by or "user" for tool, by in _pairs(value, "=")},
-    "handoff": _handoffs,
-    "mode": _mode_patterns,
-}
+def as_list(value: object) -> list[Any]:
+    """The items of a list or a tuple. Any other value is one item."""
+    if isinstance(value, list | tuple):
+        return list(value)
+    return [value]
+
+
+def _as_texts(value: object) -> list[str]:
+    return [str(item) for item in as_list(value)]
+
+
+def _split_at_commas(value: object) -> list[str]:
+    parts = [part.strip() for text in _as_texts(value) for part in text.split(",")]
+    return [part for part in parts if part]
+
+
+def _pairs(value: object, separator: str) -> list[tuple[str, Any]]:
+    """Read a table, or texts such as `key=value`. A text with no separator has the value None."""
+    if isinstance(value, Mapping):
+        return [(str(key).strip(), content) for key, content in value.items()]
+    pairs: list[tuple[str, Any]] = []
+    for text in _as_texts(value):
+        if separator in text:
+            key, content = text.split(separator, 1)
+            pairs.append((key.strip(), content.strip()))
+        else:
+            pairs.append((text.strip(), None))
+    return pairs
