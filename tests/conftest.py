@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -6,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from passgrid.core.running.calls import requests
 
+from support import FORK_SERVER
 from support.servers import Scripted
 
 settings.register_profile(
@@ -19,10 +21,27 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the test files import stays to the end, so the garbage collector can ignore it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_sessionfinish():
+    FORK_SERVER.stop()
+
+
 @pytest.fixture(autouse=True)
 def own_world(tmp_path, monkeypatch):
     """Each test has its own folder, library and environment."""
-    before, path = dict(os.environ), sys.path.copy()
+    environment_before = dict(os.environ)
+    path_before = sys.path.copy()
+    modules_before = set(sys.modules)
     home = tmp_path / "home"
     for name in ("DATA", "CONFIG", "CACHE"):
         os.environ[f"XDG_{name}_HOME"] = str(home / name.lower())
@@ -39,10 +58,12 @@ def own_world(tmp_path, monkeypatch):
     monkeypatch.chdir(work)
     yield work
     os.environ.clear()
-    os.environ.update(before)
-    sys.path[:] = path
-    for name, module in list(sys.modules.items()):
-        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
+    os.environ.update(environment_before)
+    sys.path[:] = path_before
+    # The next test may write a module of the same name.
+    for name in set(sys.modules) - modules_before:
+        file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
+        if str(file).startswith(str(tmp_path)):
             del sys.modules[name]
 
 

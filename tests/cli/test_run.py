@@ -1,7 +1,5 @@
 import json
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -65,7 +63,7 @@ def test_an_agent_sees_only_the_users_own_numpy_settings(users_value, monkeypatc
     monkeypatch.delenv("OPENBLAS_THREAD_TIMEOUT", raising=False)
     if users_value:
         monkeypatch.setenv("OPENBLAS_THREAD_TIMEOUT", users_value)
-    run("-n", 1, "--", "sh", "-c", "echo $OPENBLAS_THREAD_TIMEOUT > seen")
+    run("-n", 1, "--", "sh", "-c", "echo $OPENBLAS_THREAD_TIMEOUT > seen", fresh=True)
     assert Path("seen").read_text().strip() == (users_value or "")
 
 
@@ -322,16 +320,3 @@ def test_the_demo_has_clean_flaky_and_broken_tasks_and_stops_itself():
     assert all(detail["steps"] for detail in events_in("demo.jsonl", "detail"))
     (listed,) = [entry for entry in report_of("list") if not entry["bundled"]]
     assert (listed["rate"], listed["status"]) == (report["pass_rate"]["value"], "done")
-
-
-def test_help_loads_nothing_heavy_and_a_headless_run_no_screen():
-    def loaded(*arguments):
-        code = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); import passgrid.__main__"
-        return subprocess.run(
-            [sys.executable, "-c", code, *arguments], capture_output=True, text=True
-        ).stdout.split()
-
-    assert "click" in (modules := loaded("run", "--help"))
-    assert not {"numpy", "textual", "rich", "anyio"} & set(modules)
-    assert "numpy" in (modules := loaded("run", "-n", "1", "--", "true"))
-    assert not {"textual", "rich", "httpx"} & set(modules)

@@ -1,6 +1,7 @@
 """Helpers that tests share."""
 
 import json
+import os
 import subprocess
 import sys
 import textwrap
@@ -9,8 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from support.fork_server import ForkServer
+
 ROOT = Path(__file__).resolve().parents[2]
 PASSGRID = str(Path(sys.executable).with_name("passgrid"))
+FORK_SERVER = ForkServer()
 
 
 def public_data(name):
@@ -33,16 +37,26 @@ def write_tasks(count, expected="ok"):
     return write("tasks.csv", "id,input,expected\n" + rows)
 
 
-def passgrid(*arguments, code=0, **options):
-    """Run the installed command."""
-    done = subprocess.run(
-        [PASSGRID, *map(str, arguments)],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=120,
-        **options,
-    )
+def passgrid(*arguments, code=0, fresh=False, cwd=".", env=os.environ, **options):
+    """Run the command to its end, and check its exit code and that it shows no traceback.
+
+    It is forked from a process that has passgrid imported already, which is several times faster.
+    With `fresh`, or with any further option of `subprocess.run`, it starts as a new process.
+    """
+    command = [PASSGRID, *map(str, arguments)]
+    if fresh or options or not FORK_SERVER.can_run(env):
+        done = subprocess.run(
+            command,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=120,
+            **options,
+        )
+    else:
+        done = FORK_SERVER.run(command, cwd, env, timeout=120)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == code, done.stdout + done.stderr
     return done
@@ -55,6 +69,7 @@ def report_of(command, *arguments, code=0, **options):
 
 
 def start(*arguments, **options):
+    """Start the command as a new process, for a test to signal, kill or talk to."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
     return subprocess.Popen([PASSGRID, *map(str, arguments)], text=True, **pipes | options)
 
