@@ -1,4 +1,4 @@
-"""The exceptions that users meet."""
+"""The exceptions that users see, and helpers that word their messages."""
 
 from __future__ import annotations
 
@@ -17,18 +17,25 @@ class PassgridError(Exception):
         file: str | os.PathLike[str] | None = None,
         line: int | None = None,
     ) -> None:
-        self.cause, self.remedy, self.file, self.line = cause, remedy, file, line
+        self.cause = cause
+        self.remedy = remedy
+        self.file = file
+        self.line = line
         super().__init__(cause)
 
     def __str__(self) -> str:
-        line = f", line {self.line}" if self.line else ""
-        place = "" if self.file is None else f"{self.file}{line}: "
-        return f"{place}{self.cause.rstrip('.')}. {self.remedy}".rstrip()
+        message = f"{self.cause.rstrip('.')}. {self.remedy}".rstrip()
+        if self.file is None:
+            return message
+        if self.line:
+            return f"{self.file}, line {self.line}: {message}"
+        return f"{self.file}: {message}"
 
     def at(self, file: str | os.PathLike[str] | None, line: int | None = None) -> PassgridError:
-        """The same fault, placed in a file, unless it has a place already."""
+        """Set the file and line, unless the error already names a file. Return the error."""
         if self.file is None:
-            self.file, self.line = file, line or self.line
+            self.file = file
+            self.line = line or self.line
         return self
 
 
@@ -42,17 +49,21 @@ class NoVerdict(Exception):
 def describe(error: BaseException) -> str:
     """An exception in one line, as the end of its traceback shows it."""
     message = str(error).strip()
-    return f"{type(error).__name__}: {message}" if message else type(error).__name__
+    if not message:
+        return type(error).__name__
+    return f"{type(error).__name__}: {message}"
 
 
 def os_cause(error: OSError) -> str:
-    """The system's words for a failure, fit for the middle of a sentence."""
+    """The system's message in lower case, for use in the middle of a sentence."""
     return (error.strerror or str(error)).lower()
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence naming the nearest choice, or nothing when none is near."""
+    """A sentence that names the closest choice, with a space after it. Empty if none is close."""
     import difflib
 
-    near = difflib.get_close_matches(word, list(choices), n=1)
-    return f"Did you mean '{near[0]}'? " if near else ""
+    matches = difflib.get_close_matches(word, list(choices), n=1)
+    if not matches:
+        return ""
+    return f"Did you mean '{matches[0]}'? "

@@ -13,9 +13,12 @@ _POSIX_CLASS = re.compile(
 
 @lru_cache(maxsize=512)
 def user_pattern(text: str, flags: int = 0) -> re.Pattern[str]:
-    """Raises `re.error` also for grep's classes, which Python would read as a set of letters."""
-    if found := _POSIX_CLASS.search(text):
-        raise re.error(rf"Python has no {found[0]}, but \d, \s, \w and ranges such as [a-z]")
-    # Python would print a line of our source for a valid set such as [[(].
+    """Compile a pattern, or raise `re.error`.
+
+    A POSIX class such as [:digit:] is refused, since Python would read it as a set of letters.
+    """
+    if posix_class := _POSIX_CLASS.search(text):
+        raise re.error(rf"Python has no {posix_class[0]}, but \d, \s, \w and ranges such as [a-z]")
+    # Python warns about a valid set such as [[(], and the warning quotes our source.
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         return re.compile(text, flags)

@@ -1,11 +1,11 @@
-"""Everything that follows from a campaign's seed."""
+"""What is derived from a campaign's seed: each round's order and each trial's own seed."""
 
 from __future__ import annotations
 
 import random
 import zlib
 
-_MASK = 2**31 - 1
+_LOW_31_BITS = 2**31 - 1
 
 
 def round_order(seed: int, attempt: int, tasks: int) -> list[int]:
@@ -19,9 +19,11 @@ def round_order(seed: int, attempt: int, tasks: int) -> list[int]:
 def trial_seed(seed: int, task: int, attempt: int, tasks: int) -> int:
     """A 31-bit seed, which every model API accepts.
 
-    Each stage is a bijection, so no two trials of a campaign share a seed, as hashes would.
+    Each mixing step is a bijection, so no two trials of a campaign share a seed. Hashes could
+    collide.
     """
-    value = (attempt * tasks + task + zlib.crc32(str(seed).encode())) & _MASK
+    trial_number = attempt * tasks + task
+    value = (trial_number + zlib.crc32(str(seed).encode())) & _LOW_31_BITS
     for multiplier in (0x2C1B3C6D, 0x297A2D39, 0x45D9F3B5):
-        value = ((value ^ (value >> 15)) * multiplier) & _MASK
+        value = ((value ^ (value >> 15)) * multiplier) & _LOW_31_BITS
     return value ^ (value >> 16)

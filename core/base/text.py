@@ -15,6 +15,8 @@ _UNSAFE = re.compile(
 )
 _CUT_MARK = re.compile(r"\n\[… ([0-9][0-9,]{0,20}) \w+ cut …\]\n")
 _DIGITS = re.compile(r"([0-9]{1,18})")
+# Cleaning shortens text, so more is read than will be shown, but never all of a huge text.
+_EXAMINED_PER_SHOWN = 8
 
 
 def storable(text: str) -> str:
@@ -23,26 +25,31 @@ def storable(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Text that cannot command a terminal. Every path to one goes through here."""
+    """Text without terminal control codes. All outside text passes here before it is shown."""
     if text.isascii() and text.isprintable():
         return text
     text = _STYLING.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text).expandtabs(4)
+    return _UNSAFE.sub(_escaped, text).expandtabs(4)
+
+
+def _escaped(match: re.Match[str]) -> str:
+    return ascii(match[0]).strip("'")
 
 
 def one_line(text: str, limit: int = 200) -> str:
     """A printable single line of at most `limit` characters."""
     if len(text) <= limit and text.isascii() and (text.isidentifier() or not text):
         return text
-    shown = " ".join(printable(text[: limit * 8]).split())
-    if len(shown) > limit or len(text) > limit * 8:
+    examined = limit * _EXAMINED_PER_SHOWN
+    shown = " ".join(printable(text[:examined]).split())
+    if len(shown) > limit or len(text) > examined:
         return shown[: limit - 1] + "…"
     return shown
 
 
 def last_line(text: str, limit: int = 200) -> str:
     """The last line that is not blank."""
-    lines = text.rstrip()[-limit * 8 :].splitlines()
+    lines = text.rstrip()[-limit * _EXAMINED_PER_SHOWN :].splitlines()
     return one_line(lines[-1], limit) if lines else ""
 
 
@@ -56,42 +63,56 @@ def head_and_tail(text: str, limit: int) -> str:
         return text
     half = limit // 2
     cut = len(text) - 2 * half
-    # Text that was cut before keeps its true count.
+    # If the middle holds the mark of an earlier cut, count what that mark stands for.
     if earlier := _CUT_MARK.search(text, half, len(text) - half):
         cut += int(earlier[1].replace(",", "")) - len(earlier[0])
     return text[:half] + cut_mark(cut, "characters") + text[-half:]
 
 
 def name_key(name: str) -> str:
-    """What is left of a field's name when case, spacing and punctuation do not count."""
+    """A field's name without case, spacing or punctuation, for loose matching."""
     return "".join(filter(str.isalnum, name.casefold()))
 
 
 def natural_key(text: str) -> list[tuple[int, int, str]]:
-    """Sorts 2 before 10."""
-    parts = _DIGITS.split(text)
-    return [(0, int(p), p) if i % 2 else (1, 0, p) for i, p in enumerate(parts) if p]
+    """A sort key that puts 2 before 10, and numbers before words."""
+    key = []
+    for index, part in enumerate(_DIGITS.split(text)):
+        if index % 2 == 1:  # The split puts the runs of digits at the odd places.
+            key.append((0, int(part), part))
+        elif part:
+            key.append((1, 0, part))
+    return key
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """A number with its noun, such as `1 task` or `2,000 tasks`."""
+    if number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,} {noun}"
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:
     """Names joined by commas, with the ones past `most` counted instead."""
-    every = list(names)
-    shown = ", ".join(one_line(name, 60) for name in every[:most])
-    return shown if len(every) <= most else f"{shown} and {len(every) - most:,} more"
+    all_names = list(names)
+    shown = ", ".join(one_line(name, 60) for name in all_names[:most])
+    if len(all_names) <= most:
+        return shown
+    return f"{shown} and {len(all_names) - most:,} more"
 
 
 def aligned(rows: Sequence[Sequence[str]], gap: int = 2) -> list[str]:
     """Rows of cells as lines in which the columns line up, wide characters included."""
+    widths = [max(map(_screen_width, column)) + gap for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        line = ""
+        for cell, width in zip(row, widths, strict=True):
+            line += cell + " " * (width - _screen_width(cell))
+        lines.append(line)
+    return lines
 
-    def cells(text: str) -> int:
-        return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
 
-    widths = [max(map(cells, column)) + gap for column in zip(*rows, strict=True)]
-    return [
-        "".join(text + " " * (width - cells(text)) for text, width in zip(row, widths, strict=True))
-        for row in rows
-    ]
+def _screen_width(text: str) -> int:
+    wide = [letter for letter in text if unicodedata.east_asian_width(letter) in ("W", "F")]
+    return len(text) + len(wide)

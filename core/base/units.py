@@ -34,7 +34,8 @@ def parse_duration(value: object, name: str) -> float:
     """`90`, `90s`, `5m` or `1h30m` in seconds."""
     text = str(value).strip().lower()
     if re.fullmatch(f"(?:{_DURATION_PART})+", text):
-        seconds = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, text))
+        parts = re.findall(_DURATION_PART, text)
+        seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
     else:
         try:
             seconds = float(text)
@@ -49,20 +50,28 @@ def percent(rate: float | None, digits: int = 1) -> str:
     """A rate for reading. Only an exact 0 or 1 is shown as 0% or 100%."""
     if rate is None:
         return "–"
-    step = 10.0**-digits
-    shown = min(max(100 * rate, step), 100 - step) if 1e-9 < rate < 1 - 1e-9 else 100 * rate
+    shown = 100 * rate
+    if 1e-9 < rate < 1 - 1e-9:
+        step = 10.0**-digits
+        shown = min(max(shown, step), 100 - step)
     return f"{shown:.{digits}f}%"
 
 
 def points(half_width: float) -> str:
-    return f"±{100 * half_width:.{2 if half_width < 0.00995 else 1}f}"
+    """Half an interval's width in percentage points, such as `±3.0` or `±0.25`."""
+    digits = 2 if half_width < 0.00995 else 1
+    return f"±{100 * half_width:.{digits}f}"
 
 
 def signed_points(difference: float | None) -> str:
-    return "unknown" if difference is None else f"{100 * difference:+.1f}"
+    """A difference of rates in percentage points, such as `+2.5`."""
+    if difference is None:
+        return "unknown"
+    return f"{100 * difference:+.1f}"
 
 
 def duration(seconds: float) -> str:
+    """A length of time, such as `250ms`, `2.5s`, `3m05s` or `1h30m`."""
     if seconds < 0.9995:
         return f"{1000 * seconds:.0f}ms"
     if seconds < 9.95:
@@ -70,17 +79,22 @@ def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     if not minutes:
         return f"{rest}s"
-    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+    if minutes < 60:
+        return f"{minutes}m{rest:02}s"
+    return f"{minutes // 60}h{minutes % 60:02}m"
 
 
 def clock(seconds: float) -> str:
+    """Elapsed time, such as `3:05` or `1:30:00`."""
     minutes, rest = divmod(int(seconds), 60)
-    return (
-        f"{minutes}:{rest:02}" if minutes < 60 else f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
-    )
+    if minutes < 60:
+        return f"{minutes}:{rest:02}"
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
 
 
 def money(dollars: float | None) -> str:
     if dollars is None:
         return "unknown"
-    return f"${dollars:.4f}" if 0 < dollars < 0.1 else f"${dollars:,.2f}"
+    if 0 < dollars < 0.1:
+        return f"${dollars:.4f}"
+    return f"${dollars:,.2f}"

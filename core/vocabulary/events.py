@@ -1,9 +1,12 @@
-"""What can happen in a campaign. Each event is one line of a recording."""
+"""What can happen in a campaign. Each event is one line of a recording.
+
+These classes are the recording's format: keep their tags, and their fields' names and order.
+"""
 
 from __future__ import annotations
 
 import enum
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
 import msgspec
 
@@ -15,6 +18,8 @@ Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
 Tokens = Annotated[int, msgspec.Meta(ge=0, le=10**15)]
 Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+_Amount = TypeVar("_Amount", int, float)
 
 
 class Outcome(enum.StrEnum):
@@ -34,7 +39,8 @@ class OpenEnum(enum.StrEnum):
         if not isinstance(value, str):
             return None
         unknown = str.__new__(cls, value)
-        unknown._name_ = unknown._value_ = value
+        unknown._name_ = value
+        unknown._value_ = value
         return unknown
 
 
@@ -66,6 +72,7 @@ class StopReason(OpenEnum):
 
     @property
     def is_complete(self) -> bool:
+        """Whether the campaign did all that was asked of it."""
         return self is StopReason.ATTEMPTS or self.is_early
 
     @property
@@ -105,12 +112,14 @@ class Task(Value, frozen=True):
 
 
 class StopRule(Value, frozen=True):
+    """When a campaign ends: its attempts, precision, gates, comparisons and budgets."""
+
     attempts: Positive
     precision: Rate | None = None
     min_attempts: Positive = 3
     min_rate: Rate | None = None
     min_task_rate: Rate | None = None
-    min_pass_all: tuple[Positive, Rate] | None = None
+    min_pass_all: tuple[Positive, Rate] | None = None  # k, and the least pass^k.
     fail_if_worse: bool = False
     require_within: Rate | None = None
     until_decided: bool = False
@@ -121,19 +130,37 @@ class StopRule(Value, frozen=True):
 
     @property
     def compares(self) -> bool:
-        asked = self.fail_if_worse or self.until_decided or self.difference_precision
-        return bool(asked) or self.require_within is not None
+        """Whether it asks anything about the difference from a baseline or a condition."""
+        return (
+            self.fail_if_worse
+            or self.until_decided
+            or bool(self.difference_precision)
+            or self.require_within is not None
+        )
 
     def without_comparisons(self) -> StopRule:
-        """Only what it asks about the pass rate itself."""
-        gates = (self.min_rate, self.min_task_rate, self.min_pass_all)
-        return StopRule(self.attempts, self.precision, self.min_attempts, *gates)
+        """The part of the rule that is about the pass rate itself. Budgets are left out too."""
+        return StopRule(
+            attempts=self.attempts,
+            precision=self.precision,
+            min_attempts=self.min_attempts,
+            min_rate=self.min_rate,
+            min_task_rate=self.min_task_rate,
+            min_pass_all=self.min_pass_all,
+        )
 
     @property
     def stops_on_gate(self) -> bool:
-        """A precision, and the gates that are judged at the end, keep a decided campaign going."""
-        others = (self.precision, self.min_task_rate, self.min_pass_all)
-        return self.min_rate is not None and others == (None, None, None)
+        """Whether deciding `min_rate` ends the campaign.
+
+        It does not if a precision or another gate is also asked, since those need more rounds.
+        """
+        return (
+            self.min_rate is not None
+            and self.precision is None
+            and self.min_task_rate is None
+            and self.min_pass_all is None
+        )
 
     @property
     def may_stop_early(self) -> bool:
@@ -141,7 +168,11 @@ class StopRule(Value, frozen=True):
 
     @property
     def earliest_stop(self) -> int:
-        return max(self.min_attempts, self.min_pass_all[0] if self.min_pass_all else 1)
+        """The fewest rounds after which the campaign may stop early."""
+        if self.min_pass_all is None:
+            return max(self.min_attempts, 1)
+        k, _ = self.min_pass_all
+        return max(self.min_attempts, k)
 
 
 class Usage(Value, frozen=True):
@@ -153,13 +184,21 @@ class Usage(Value, frozen=True):
     cost: Dollars | None = None
 
     def __add__(self, other: Usage) -> Usage:
-        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
-        return Usage(*(b if a is None else a + (b or 0) for a, b in pairs))
+        return Usage(
+            input_tokens=_sum_of_known(self.input_tokens, other.input_tokens),
+            output_tokens=_sum_of_known(self.output_tokens, other.output_tokens),
+            cached_tokens=_sum_of_known(self.cached_tokens, other.cached_tokens),
+            cost=_sum_of_known(self.cost, other.cost),
+        )
 
     def unless_in(self, total: Usage) -> Usage:
-        """Two accounts of the same work: `total` wherever it knows, and this one elsewhere."""
-        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(total), strict=True)
-        return Usage(*(mine if theirs is None else theirs for mine, theirs in pairs))
+        """Merge two accounts of the same work. `total` wins wherever it has a figure."""
+        return Usage(
+            input_tokens=_first_known(total.input_tokens, self.input_tokens),
+            output_tokens=_first_known(total.output_tokens, self.output_tokens),
+            cached_tokens=_first_known(total.cached_tokens, self.cached_tokens),
+            cost=_first_known(total.cost, self.cost),
+        )
 
     @property
     def tokens(self) -> int | None:
@@ -169,6 +208,18 @@ class Usage(Value, frozen=True):
 
 
 NO_USAGE = Usage()
+
+
+def _sum_of_known(first: _Amount | None, second: _Amount | None) -> _Amount | None:
+    if first is None:
+        return second
+    if second is None:
+        return first
+    return first + second
+
+
+def _first_known(first: _Amount | None, second: _Amount | None) -> _Amount | None:
+    return second if first is None else first
 
 
 class Step(Value, frozen=True):
@@ -214,12 +265,13 @@ class Case(Value, frozen=True):
 
 
 class MonitorSettings(Value, frozen=True):
-    """What a monitor holds a stream of runs to. What it is not told, it learns from the first."""
+    """The levels at which a monitor raises alarms. It learns unset ones from the first runs."""
 
     window: Annotated[int, msgspec.Meta(ge=10, le=100_000)] = 500
     min_rate: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
-    baseline_rate: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None  # Its lower bound.
-    # The upper bound of each mode's rate there. The key "" is for modes that it never showed.
+    # The lower bound of the baseline's pass rate.
+    baseline_rate: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
+    # The upper bound of each failure mode's rate in the baseline. The key "" is for unseen modes.
     baseline_modes: dict[str, Rate] = {}
 
 
@@ -266,8 +318,8 @@ class RoundPlanned(Event, frozen=True, tag="round"):
 
     attempt: Positive
     order: list[int]
-    target: Rate
-    horizon: Positive
+    target: Rate  # The precision that the interval is tuned for, or 0.
+    horizon: Positive  # The number of rounds that it is tuned for.
 
 
 class TrialEvent(Event, frozen=True):
@@ -277,7 +329,7 @@ class TrialEvent(Event, frozen=True):
 
 
 class TrialStarted(TrialEvent, frozen=True, tag="start"):
-    seed: Annotated[int, msgspec.Meta(ge=-1, lt=2**31)] = -1
+    seed: Annotated[int, msgspec.Meta(ge=-1, lt=2**31)] = -1  # -1 if it is unknown.
 
 
 class TrialProgress(TrialEvent, frozen=True, tag="progress"):
@@ -287,7 +339,7 @@ class TrialProgress(TrialEvent, frozen=True, tag="progress"):
 
 
 class TrialDetail(TrialEvent, frozen=True, tag="detail"):
-    """A trial's bulk. It stands right before its result, and readers skip it until asked."""
+    """A trial's answer, output and steps. It precedes its result, and is read only on demand."""
 
     answer: str | None = None
     stdout: str = ""  # Empty when it is the answer.

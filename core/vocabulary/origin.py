@@ -11,7 +11,7 @@ from passgrid.core.vocabulary.events import Header
 
 @dataclass(frozen=True)
 class Origin:
-    """Readers ask this, and never work it out from the header themselves."""
+    """What kind of recording this is. Code asks `state.origin`, never the header itself."""
 
     tool: str  # The tool whose results were imported, or "" for passgrid's own run.
     is_monitor: bool  # It holds production runs, not reruns of fixed tasks.

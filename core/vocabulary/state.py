@@ -15,7 +15,8 @@ from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Outcome, Slot
 from passgrid.core.vocabulary.origin import Origin
 
-# What a slot can be. Everything from PASS up is settled; the counted prefix holds only those.
+# A slot's status. Code relies on the order: PASS and above are settled, and only those count in
+# the figures. ERROR and above have no verdict.
 PENDING: Final = 0
 RUNNING: Final = 1
 UNFINISHED: Final = 2
@@ -35,25 +36,30 @@ CODES: Final = {
 }
 NAMES: Final = ("pending", "running", "unfinished", "pass", "fail", "error", "skipped", "missing")
 
+# What is kept about each slot besides its status. An unknown amount is NaN.
 SLOT: Final = np.dtype(
     [
         ("retried", "?"),
         ("seed", "i4"),
-        ("note", "i4"),
+        ("note", "i4"),  # An index for `State.note_at`.
         ("finished_at", "f8"),
         ("duration", "f4"),
         ("cost", "f4"),
         ("tokens", "f4"),
-        ("detail", "i8"),
+        ("detail", "i8"),  # The offset of its detail line in the recording.
         ("score", "f4"),
     ]
 )
 NO_DETAIL: Final = -1
+_NO_SEED: Final = -1
+_NO_NOTE: Final = 0
 _EMPTY_SLOT: Final = np.array(
-    (False, -1, 0, 0.0, np.nan, np.nan, np.nan, NO_DETAIL, np.nan), dtype=SLOT
+    (False, _NO_SEED, _NO_NOTE, 0.0, np.nan, np.nan, np.nan, NO_DETAIL, np.nan), dtype=SLOT
 )
 # Past this many distinct reasons only the mode is kept, so memory follows the grid's size.
 _MOST_NOTES: Final = 50_000
+_MOST_LOST_ROUNDS: Final = 10_000
+_LARGEST_SCORE: Final = 1e30  # A 32-bit float cannot hold much more.
 
 
 class InconsistentEvent(ValueError):
@@ -61,6 +67,8 @@ class InconsistentEvent(ValueError):
 
 
 class Note(NamedTuple):
+    """Why a trial failed or has no verdict."""
+
     mode: str
     reason: str
 
@@ -72,6 +80,8 @@ class Probe(NamedTuple):
 
 
 class RoundPlan(NamedTuple):
+    """What `events.RoundPlanned` fixed for one round."""
+
     order: NDArray[np.int32]
     target: float
     horizon: int
@@ -86,7 +96,7 @@ class Prefix(NamedTuple):
 
 class Running(msgspec.Struct, frozen=True, gc=False):
     since: float
-    latest: str = ""
+    latest: str = ""  # Its latest progress text.
 
 
 class State:
@@ -96,7 +106,8 @@ class State:
         self.header = header
         self.tasks = list(header.tasks)
         self.conditions = list(header.conditions)
-        self.settings, self.fingerprint = header.settings, header.fingerprint
+        self.settings = header.settings
+        self.fingerprint = header.fingerprint
         self.origin = Origin.of(header, header.settings)
         self.rule = header.rule
         self.pace = events.PaceChanged(jobs=header.jobs)
@@ -119,7 +130,7 @@ class State:
         self._task_index = {task.id: index for index, task in enumerate(self.tasks)}
         self._condition_index = {name: index for index, name in enumerate(self.conditions)}
         self._notes = [Note("", "")]
-        self._note_index = {self._notes[0]: 0}
+        self._note_index = {self._notes[_NO_NOTE]: _NO_NOTE}
 
     @property
     def status(self) -> NDArray[np.int8]:
@@ -134,22 +145,30 @@ class State:
     @property
     def busy(self) -> int:
         """How many jobs are taken. One execution of a suite runs all of its cases."""
-        return len(self.running) // (len(self.tasks) if self.origin.wraps_suite else 1)
+        if self.origin.wraps_suite:
+            return len(self.running) // len(self.tasks)
+        return len(self.running)
 
     @property
     def nbytes(self) -> int:
-        """About how much a copy takes."""
+        """About how much memory a copy takes."""
         return self.slots.nbytes
 
     def status_of(self, slot: Slot) -> int:
-        return int(self._status.item(slot)) if slot.attempt < len(self.plans) else PENDING
+        if slot.attempt >= len(self.plans):
+            return PENDING
+        return int(self._status.item(slot))
 
     def note(self, slot: Slot) -> Note:
         """Why a slot failed or has no verdict."""
-        return self.note_at(self._slots[slot]["note"] if slot.attempt < len(self.plans) else 0)
+        if slot.attempt >= len(self.plans):
+            return self.note_at(_NO_NOTE)
+        return self.note_at(self._slots[slot]["note"])
 
     def seed_of(self, slot: Slot) -> int | None:
-        seed = int(self._slots[slot]["seed"]) if slot.attempt < len(self.plans) else -1
+        if slot.attempt >= len(self.plans):
+            return None
+        seed = int(self._slots[slot]["seed"])
         return None if seed < 0 else seed
 
     def note_at(self, index: int) -> Note:
@@ -165,22 +184,25 @@ class State:
             return None
 
     def names(self, slot: Slot) -> tuple[str, int, str]:
-        """A slot as events name it."""
+        """The task's id, the attempt from 1 and the condition's name, as events give them."""
         return self.tasks[slot.task].id, slot.attempt + 1, self.conditions[slot.condition]
 
     def prefix(self, condition: int) -> Prefix:
         """The longest run of trials, in dispatch order, that have all finished."""
         rounds, extra = self._prefixes[condition]
         while rounds < len(self.plans) and self.tasks:
-            column, order = self._status[condition, :, rounds], self.plans[rounds].order
-            if column[order[extra]] < PASS:
+            column = self._status[condition, :, rounds]
+            order = self.plans[rounds].order
+            if column[order[extra]] < PASS:  # The usual case, tested first because it is cheap.
                 break
             still_open = np.flatnonzero(column[order[extra:]] < PASS)
             if still_open.size:
                 extra += int(still_open[0])
                 break
-            rounds, extra = rounds + 1, 0
-        self._prefixes[condition] = prefix = Prefix(rounds, extra)
+            rounds += 1
+            extra = 0
+        prefix = Prefix(rounds, extra)
+        self._prefixes[condition] = prefix
         return prefix
 
     def apply(self, event: events.Event, detail: int = NO_DETAIL) -> None:
@@ -218,7 +240,7 @@ class State:
         self.version += 1
 
     def abandon(self) -> None:
-        """The writer is gone, so whatever was running will never finish."""
+        """Mark the running trials as unfinished, because their writer is gone."""
         for slot in self.running:
             self._status[slot] = UNFINISHED
         self.cut_off += len(self.running)
@@ -228,14 +250,20 @@ class State:
     def copy(self) -> State:
         """An independent state. The table of notes only grows, so copies share it."""
         twin = copy.copy(self)
-        arrays = ("_status", "_slots", "_prefixes")
-        for name in ("tasks", "notices", "plans", "running", "probes", *arrays):
-            setattr(twin, name, getattr(self, name).copy())
+        twin.tasks = self.tasks.copy()
+        twin.notices = self.notices.copy()
+        twin.plans = self.plans.copy()
+        twin.running = self.running.copy()
+        twin.probes = self.probes.copy()
+        twin._status = self._status.copy()
+        twin._slots = self._slots.copy()
+        twin._prefixes = self._prefixes.copy()
         return twin
 
     def _locate(self, event: events.TrialEvent) -> Slot:
         try:
-            condition, task = self._condition_index[event.condition], self._task_index[event.task]
+            condition = self._condition_index[event.condition]
+            task = self._task_index[event.task]
         except KeyError as unknown:
             raise InconsistentEvent(f"it names {unknown}, which the campaign lacks") from None
         if event.attempt > len(self.plans):
@@ -244,54 +272,71 @@ class State:
 
     def _set_status(self, slot: Slot, code: int) -> None:
         before = self._status.item(slot)
-        self.settled += (PASS <= code < MISSING) - (PASS <= before < MISSING)
         if before >= PASS:
-            self.revision += 1
-            self._prefixes[slot.condition] = min(
-                self._prefixes[slot.condition], Prefix(slot.attempt, 0)
-            )
-            if before == ERROR:
-                self._slots[slot]["retried"] = True
+            self._reopen(slot, before)
+        if PASS <= code < MISSING:
+            self.settled += 1
         self._status[slot] = code
+
+    def _reopen(self, slot: Slot, before: int) -> None:
+        """Take back a settled slot's result, so that a later one can replace it."""
+        if before != MISSING:
+            self.settled -= 1
+        if before == ERROR:
+            self._slots[slot]["retried"] = True
+        self.revision += 1
+        start_of_round = Prefix(slot.attempt, 0)
+        self._prefixes[slot.condition] = min(self._prefixes[slot.condition], start_of_round)
 
     def _finish(self, event: events.TrialFinished, detail: int) -> None:
         slot = self._locate(event)
         if not event.retrying:
-            self._set_status(slot, CODES[event.outcome])
+            code = CODES[event.outcome]
+            self._set_status(slot, code)
             self.running.pop(slot, None)
-            self.cut_off += event.outcome is Outcome.UNFINISHED
-        retried, seed, _, _, took, cost, tokens, earlier_detail, _ = self._slots.item(slot)
+            if code == UNFINISHED:
+                self.cut_off += 1
+
+        # The record is read and written whole, which is much faster than field by field.
+        retried, seed, _, _, duration, cost, tokens, earlier_detail, _ = self._slots.item(slot)
+        if event.retrying:
+            retried = True
+        note = _NO_NOTE
+        if event.mode or event.reason:
+            note = self._intern(event.mode, event.reason)
+        if event.duration is not None:
+            duration = event.duration
         # Money and tokens spent on earlier tries of the slot stay spent.
-        if (spent := event.usage.cost) is not None:
-            cost = spent if math.isnan(cost) else cost + spent
-        if (used := event.usage.tokens) is not None:
-            tokens = used if math.isnan(tokens) else tokens + used
-        if spent is not None or used is not None:
+        new_cost = event.usage.cost
+        new_tokens = event.usage.tokens
+        if new_cost is not None:
+            cost = new_cost if math.isnan(cost) else cost + new_cost
+        if new_tokens is not None:
+            tokens = new_tokens if math.isnan(tokens) else tokens + new_tokens
+        if new_cost is not None or new_tokens is not None:
             self._spend(event.usage)
-        self._slots[slot] = (
-            retried or event.retrying,
-            seed,
-            self._intern(event.mode, event.reason) if event.mode or event.reason else 0,
-            event.t,
-            took if event.duration is None else event.duration,
-            cost,
-            tokens,
-            earlier_detail if detail == NO_DETAIL else detail,
-            math.nan if event.score is None or abs(event.score) > 1e30 else event.score,
-        )
+        if detail == NO_DETAIL:
+            detail = earlier_detail
+        score = event.score
+        if score is None or abs(score) > _LARGEST_SCORE:
+            score = math.nan
+        self._slots[slot] = (retried, seed, note, event.t, duration, cost, tokens, detail, score)
 
     def _probe(self, event: events.TrialProbed, detail: int) -> None:
         slot = self._locate(event)
-        self.probes[slot] = (*self.probes.get(slot, ()), Probe(event.kind, event.outcome, detail))
+        earlier = self.probes.get(slot, ())
+        self.probes[slot] = (*earlier, Probe(event.kind, event.outcome, detail))
         self._spend(event.usage)
 
     def _spend(self, usage: events.Usage) -> None:
         if usage.cost is not None:
             self.cost = (self.cost or 0.0) + usage.cost
-        if (used := usage.tokens) is not None:
-            self.tokens = (self.tokens or 0) + used
+        tokens = usage.tokens
+        if tokens is not None:
+            self.tokens = (self.tokens or 0) + tokens
 
     def _intern(self, mode: str, reason: str) -> int:
+        """Return the index of a note, adding it to the table if it is new."""
         note = Note(mode, reason)
         if note not in self._note_index and len(self._notes) >= _MOST_NOTES:
             note = Note(mode, "")
@@ -309,8 +354,8 @@ class State:
         self.add_round(RoundPlan(np.array(event.order, np.int32), event.target, event.horizon))
 
     def _replan_lost_rounds(self, rounds: int) -> None:
-        """A plan lost to damage follows from the seed and the rule."""
-        if rounds > min(self.rule.attempts, len(self.plans) + 10_000):
+        """Rebuild the plans up to round `rounds` that damage has lost, from the seed and rule."""
+        if rounds > min(self.rule.attempts, len(self.plans) + _MOST_LOST_ROUNDS):
             raise InconsistentEvent(f"the campaign has no attempt {rounds}")
         while len(self.plans) < rounds:
             order = round_order(self.header.seed, len(self.plans), len(self.tasks))
@@ -318,14 +363,21 @@ class State:
             self.add_round(RoundPlan(np.array(order, np.int32), target, self.rule.attempts))
 
     def add_round(self, plan: RoundPlan) -> None:
-        held = self._status.shape[2]
-        if len(self.plans) == held:
-            room = max(held + 1, min(max(2 * held, 16), self.rule.attempts))
-            shape = (*self._status.shape[:2], room)
-            status, slots = np.zeros(shape, np.int8), np.full(shape, _EMPTY_SLOT)
-            status[:, :, :held], slots[:, :, :held] = self._status, self._slots
-            self._status, self._slots = status, slots
+        if len(self.plans) == self._status.shape[2]:
+            self._grow()
         self.plans.append(plan)
+
+    def _grow(self) -> None:
+        """Double the room for rounds, but not past the attempts allowed. Always add one."""
+        conditions, tasks, old_room = self._status.shape
+        doubled = min(max(2 * old_room, 16), self.rule.attempts)
+        shape = (conditions, tasks, max(doubled, old_room + 1))
+        status = np.zeros(shape, np.int8)
+        status[:, :, :old_room] = self._status
+        self._status = status
+        slots = np.full(shape, _EMPTY_SLOT)
+        slots[:, :, :old_room] = self._slots
+        self._slots = slots
 
     def _stop(self, event: events.Stopped) -> None:
         # Every trial gets a result before a stop, so one that is still open lost it to damage.

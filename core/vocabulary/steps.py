@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import json
-import math
 import zlib
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -15,47 +14,62 @@ from passgrid.core.vocabulary.events import Step, StepKind, Usage
 from passgrid.core.vocabulary.values import as_text, to_json_data
 
 MOST_STEP_CHARACTERS = 32_000
-_KINDS = {
-    "tool": "tool",
-    "tool_call": "tool",
-    "model": "model",
-    "llm": "model",
-    "message": "message",
-    "handoff": "handoff",
+_KINDS_BY_WORD = {
+    "tool": StepKind.TOOL,
+    "tool_call": StepKind.TOOL,
+    "model": StepKind.MODEL,
+    "llm": StepKind.MODEL,
+    "message": StepKind.MESSAGE,
+    "handoff": StepKind.HANDOFF,
 }
-
+# A record with one of these keys, such as {"tool": "search"}, need not state its kind.
+_KINDS_BY_KEY = {"tool": StepKind.TOOL, "handoff": StepKind.HANDOFF, "model": StepKind.MODEL}
 
 # JSON data as bytes that are equal whenever the data is, whatever the order of its keys.
 canonical = msgspec.json.Encoder(order="sorted").encode
 
 
-def _first(record: Mapping[str, Any], *names: str) -> Any:
-    return next((record[name] for name in names if record.get(name) is not None), None)
+class OfferedTools(NamedTuple):
+    names: list[str]
+    schemas: list[str]  # A digest of each tool's parameters. Empty if none of them is known.
+
+
+def _first(record: Mapping[str, Any], *keys: str) -> Any:
+    """The value of the first of the keys that has one, or None."""
+    for key in keys:
+        value = record.get(key)
+        if value is not None:
+            return value
+    return None
 
 
 def amount(value: object, most: float = 1e9) -> float | None:
-    """A reported quantity, or None where it makes no sense as one."""
+    """A reported quantity as a number from 0 to `most`, or None if it is anything else."""
+    if value is None or isinstance(value, bool):
+        return None
     try:
-        number = math.nan if isinstance(value, bool) else float(value)  # type: ignore[arg-type]
+        number = float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
         return None
     return number if 0 <= number <= most else None
 
 
 def usage_from(record: Mapping[str, Any]) -> Usage:
+    """Read tokens and cost from a record's own keys, or else from its `usage` table."""
     nested = record.get("usage")
-    merged = {**nested, **record} if isinstance(nested, Mapping) else record
-
-    def tokens(*names: str) -> int | None:
-        number = amount(_first(merged, *names))
-        return None if number is None else int(number)
-
+    if isinstance(nested, Mapping):
+        record = {**nested, **record}
     return Usage(
-        tokens("input_tokens", "prompt_tokens"),
-        tokens("output_tokens", "completion_tokens"),
-        tokens("cached_tokens"),
-        amount(_first(merged, "cost", "cost_usd")),
+        input_tokens=_tokens(record, "input_tokens", "prompt_tokens"),
+        output_tokens=_tokens(record, "output_tokens", "completion_tokens"),
+        cached_tokens=_tokens(record, "cached_tokens"),
+        cost=amount(_first(record, "cost", "cost_usd")),
     )
+
+
+def _tokens(record: Mapping[str, Any], *keys: str) -> int | None:
+    number = amount(_first(record, *keys))
+    return None if number is None else int(number)
 
 
 def json_or_text(text: str) -> Any:
@@ -71,6 +85,7 @@ def json_or_text(text: str) -> Any:
 
 
 def kept_text(text: str) -> str:
+    """Text as a step stores it: valid as UTF-8, and cut in the middle if it is too long."""
     if len(text) <= MOST_STEP_CHARACTERS and text.isascii():
         return text
     return head_and_tail(storable(text), MOST_STEP_CHARACTERS)
@@ -82,50 +97,92 @@ def bounded(value: object) -> Any:
     if len(canonical(data)) <= MOST_STEP_CHARACTERS // 2:
         return data
     text = as_text(data)
-    return data if len(text) <= MOST_STEP_CHARACTERS else head_and_tail(text, MOST_STEP_CHARACTERS)
+    if len(text) <= MOST_STEP_CHARACTERS:
+        return data
+    return head_and_tail(text, MOST_STEP_CHARACTERS)
 
 
 def step_from(record: Mapping[str, Any], at: float) -> Step | None:
-    """None for a record that holds only usage."""
+    """Read a reported step. Return None for a record that is no step, such as bare usage."""
     text = _first(record, "result", "text", "content", "output", "message")
-    kind = _KINDS.get(str(_first(record, "kind", "type")))
-    if kind is None:
-        named = (name for name in ("tool", "handoff", "model") if record.get(name) is not None)
-        kind = next(named, "message" if text is not None or "error" in record else None)
+    kind = _kind_of(record, has_text=text is not None)
     if kind is None:
         return None
-    name = _first(record, "role" if kind == "message" else kind, "name")
-    arguments, error = _first(record, "arguments", "args"), record.get("error")
-    tools, writes = record.get("tools"), record.get("writes")
+    arguments = _first(record, "arguments", "args")
+    if arguments is not None:
+        arguments = bounded(arguments)
+    error = record.get("error") or ""
+    if error is True:
+        error = "error"
+    tools = record.get("tools")
+    if not isinstance(tools, list | tuple):
+        tools = ()
+    tool_names, schemas = offered(tools)
+    writes = record.get("writes")
+    if not isinstance(writes, bool):
+        writes = None
     return Step(
-        StepKind(kind),
-        one_line(as_text(name)) or ("assistant" if kind == "message" else ""),
-        kept_text(as_text(text)),
-        None if arguments is None else bounded(arguments),
-        "error" if error is True else kept_text(as_text(error or "")),
-        round(at, 3),
-        amount(record.get("duration")),
-        usage_from(record),
-        *offered(tools if isinstance(tools, list | tuple) else ()),
+        kind=kind,
+        name=_name_of(record, kind),
+        text=kept_text(as_text(text)),
+        arguments=arguments,
+        error=kept_text(as_text(error)),
+        at=round(at, 3),
+        duration=amount(record.get("duration")),
+        usage=usage_from(record),
+        tools=tool_names,
+        schemas=schemas,
         agent=one_line(as_text(record.get("agent"))),
-        writes=writes if isinstance(writes, bool) else None,
+        writes=writes,
         fault=one_line(as_text(record.get("fault")), 40),
     )
 
 
-def offered(tools: Iterable[Any]) -> tuple[list[str], list[str]]:
+def _kind_of(record: Mapping[str, Any], has_text: bool) -> StepKind | None:
+    stated = str(_first(record, "kind", "type"))
+    if stated in _KINDS_BY_WORD:
+        return _KINDS_BY_WORD[stated]
+    for key, kind in _KINDS_BY_KEY.items():
+        if record.get(key) is not None:
+            return kind
+    if has_text or "error" in record:
+        return StepKind.MESSAGE
+    return None
+
+
+def _name_of(record: Mapping[str, Any], kind: StepKind) -> str:
+    if kind is StepKind.MESSAGE:
+        return one_line(as_text(_first(record, "role", "name"))) or "assistant"
+    return one_line(as_text(_first(record, kind, "name")))
+
+
+def offered(tools: Iterable[Any]) -> OfferedTools:
     """The names and schema digests of tools, given as names or as any API's definitions."""
-    names, digests = [], []
+    names = []
+    digests = []
     for tool in tools:
-        described = tool if isinstance(tool, Mapping) else {"name": tool}
-        if isinstance(inner := described.get("function"), Mapping):
-            described = inner
-        schema = _first(described, "parameters", "input_schema", "inputSchema", "schema")
-        names.append(as_text(_first(described, "name", "type")))
-        digests.append(
-            "" if schema is None else f"{zlib.crc32(canonical(to_json_data(schema))):08x}"
-        )
-    return names, digests if any(digests) else []
+        definition = _definition_of(tool)
+        names.append(as_text(_first(definition, "name", "type")))
+        schema = _first(definition, "parameters", "input_schema", "inputSchema", "schema")
+        digests.append(_digest(schema))
+    if not any(digests):
+        digests = []
+    return OfferedTools(names, digests)
+
+
+def _definition_of(tool: Any) -> Mapping[str, Any]:
+    if not isinstance(tool, Mapping):
+        return {"name": tool}
+    function = tool.get("function")  # OpenAI's chat API nests the definition.
+    if isinstance(function, Mapping):
+        return function
+    return tool
+
+
+def _digest(schema: Any) -> str:
+    if schema is None:
+        return ""
+    return f"{zlib.crc32(canonical(to_json_data(schema))):08x}"
 
 
 def summary(step: Step, limit: int = 200) -> str:
@@ -136,9 +193,8 @@ def summary(step: Step, limit: int = 200) -> str:
 
 
 def arguments_text(arguments: Any) -> str:
-    if isinstance(arguments, dict):
-        shown = (
-            f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in arguments.items()
-        )
-        return ", ".join(shown)
-    return as_text(arguments)
+    """A tool's arguments as they would stand in a call: `city="Oslo", days=2`."""
+    if not isinstance(arguments, dict):
+        return as_text(arguments)
+    pairs = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in arguments.items()]
+    return ", ".join(pairs)

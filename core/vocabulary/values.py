@@ -26,7 +26,7 @@ class WrittenFloat(float):
 
 
 def as_text(value: object) -> str:
-    """A field as an agent or a grader receives it."""
+    """A value as the text that an agent or a grader receives. Structures become JSON."""
     if isinstance(value, str):
         return value if value.isascii() else storable(value)
     if isinstance(value, WrittenFloat):
@@ -34,7 +34,9 @@ def as_text(value: object) -> str:
     if value is None:
         return ""
     data = to_json_data(value)
-    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+    if isinstance(data, str):
+        return data
+    return json.dumps(data, ensure_ascii=False)
 
 
 def to_json_data(value: object, depth: int = 0) -> Any:
@@ -42,29 +44,31 @@ def to_json_data(value: object, depth: int = 0) -> Any:
     if value is None or type(value) in (bool, int) or (type(value) is str and value.isascii()):
         return value
     if isinstance(value, str):
-        return storable(str.__str__(value))
+        return storable(str.__str__(value))  # A subclass, such as an enum, may override __str__.
     if isinstance(value, int):
         return int(value)
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(value)
-    if depth < _MOST_NESTING:
-        if type(value) is dict or isinstance(value, Mapping):
-            return {
-                storable(str(key)): to_json_data(item, depth + 1) for key, item in value.items()
-            }
-        if isinstance(value, list | tuple):
-            return [to_json_data(item, depth + 1) for item in value]
-        for method in ("tolist", "model_dump"):
-            if callable(convert := getattr(value, method, None)) and not isinstance(value, type):
-                return to_json_data(convert(), depth + 1)
-        return storable(str(value))
-    return "[nested too deeply]"
+    if depth >= _MOST_NESTING:
+        return "[nested too deeply]"
+    if type(value) is dict or isinstance(value, Mapping):  # The first test is the fast one.
+        return {storable(str(key)): to_json_data(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_json_data(item, depth + 1) for item in value]
+    for method in ("tolist", "model_dump"):  # Of numpy arrays and pydantic models.
+        convert = getattr(value, method, None)
+        if callable(convert) and not isinstance(value, type):
+            return to_json_data(convert(), depth + 1)
+    return storable(str(value))
 
 
 def json_in(text: str) -> Iterator[Any]:
-    """Whichever parse of: the text, its last fenced block, and the span of its braces."""
-    braces = text[text.find("{") : text.rfind("}") + 1]
-    for candidate in (text, *_FENCED.findall(text)[-1:], braces):
+    """Yield each of these that is JSON: the text, its last fenced block, its outermost braces."""
+    candidates = [text]
+    if fenced_blocks := _FENCED.findall(text):
+        candidates.append(fenced_blocks[-1])
+    candidates.append(text[text.find("{") : text.rfind("}") + 1])
+    for candidate in candidates:
         try:
             yield json.loads(candidate)
         except (ValueError, RecursionError):
