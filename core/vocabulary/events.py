@@ -138,6 +138,12 @@ class StopRule(Value, frozen=True):
             or self.require_within is not None
         )
 
+    @property
+    def asks_about_the_rate(self) -> bool:
+        """Whether it has a precision or a gate on the campaign's own rates."""
+        questions = (self.precision, self.min_rate, self.min_task_rate, self.min_pass_all)
+        return any(question is not None for question in questions)
+
     def without_comparisons(self) -> StopRule:
         """The part of the rule that is about the pass rate itself. Budgets are left out too."""
         return StopRule(

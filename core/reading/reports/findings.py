@@ -22,7 +22,7 @@ from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.reading.stats.flips import find_flips
 from passgrid.core.reading.stats.forecast import forecast
 from passgrid.core.reading.stats.gates import Gate
-from passgrid.core.reading.stats.tasks import TaskCounts, commonest_notes
+from passgrid.core.reading.stats.tasks import CountedReason, TaskCounts, commonest_notes
 from passgrid.core.vocabulary.events import StopReason, StopRule
 from passgrid.core.vocabulary.state import ERROR, FAIL, MISSING, PASS, UNFINISHED, State
 
@@ -45,7 +45,7 @@ class ConditionFindings:
 
     def reasons(
         self, code: int, most: int, task: int | slice | np.ndarray = slice(None)
-    ) -> list[tuple[int, str]]:
+    ) -> list[CountedReason]:
         return commonest_notes(
             self.state, self.slots["note"][task][self.status[task] == code], most
         )

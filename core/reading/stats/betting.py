@@ -1,39 +1,67 @@
 """The suite's interval, which holds however often it is looked at.
 
-For any u > 0 chosen before x, E[(u + λx)·e^(1−u)] ≤ e^(λp). So exp(A − B·mean(p)) is a
-nonnegative supermartingale at round ends, and Ville's inequality bounds the chance that it ever
-reaches e^L. The guess of each task's rate affects the width, never the validity.
+Each round places a bet λ (`bet`) on every task's outcome x, which is 1 for a hit and 0 otherwise.
+For any u > 0 (`centre`) chosen before x, and a task whose true rate is p,
+
+    E[(u + λx)·e^(1−u)] ≤ e^(λp).
+
+Let A (`log_wealth`) be the sum of log(u + λx) + 1 − u over all trials, and B (`staked`) the sum of
+their λ. Then exp(A − B·mean(p)) is a nonnegative supermartingale at round ends. By Ville's
+inequality it reaches e^L (L is `evidence_needed`) with a chance of at most e^−L. Until it does,
+
+    mean(p) > (A − L) / B.
+
+u and λ come from a guess of each task's rate. The guess affects the width, never the validity.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from passgrid.core.reading.stats.intervals import Counts, Floats
+from passgrid.core.reading.stats.intervals import (
+    FIRST_ROUND_SHARE,
+    MOST_VARIANCE,
+    Counts,
+    Floats,
+    clamp,
+)
+
+# Flakiness is the share of a trial's variance that lies within its task. Estimates stay in here.
+LEAST_FLAKINESS = 0.02
+MOST_FLAKINESS = 0.999
 
 
 class Guess(NamedTuple):
-    rates: Floats
-    variance: float
+    """What the rounds so far suggest about the next one."""
+
+    rates: Floats  # Of each task.
+    variance: float  # Of a trial around its task's guessed rate, averaged over the tasks.
     pooling: float  # How many trials' worth of weight the suite's mean has in each task's guess.
 
 
 def evidence_needed(alpha: float) -> float:
-    """L. A tenth of alpha is left for the bound during round one."""
-    return math.log(1 / (0.9 * alpha / 2))
+    """L, for one of the two bounds. They share what the bound during round one leaves of alpha."""
+    allowance = (1 - FIRST_ROUND_SHARE) * alpha / 2
+    return math.log(1 / allowance)
 
 
 def stake(variance: Any, rounds: Any, tasks: int, alpha: float, target: float, horizon: int) -> Any:
-    """λ for the round after `rounds`. Takes numbers or arrays."""
+    """λ for the round after `rounds`. `variance` and `rounds` may be numbers or arrays.
+
+    A bet is best for one half-width, its aim. After n rounds the least half-width that can be had
+    is about sqrt(scale / n). The aim is the `target`, or the least at the `horizon` if that is
+    wider. It is capped near the least for the present round, so that the interval keeps narrowing.
+    """
     scale = 2 * evidence_needed(alpha) * variance / tasks
-    aim = np.minimum(
-        np.maximum(target, np.sqrt(scale / horizon)), np.sqrt(2 * scale / (rounds + 1))
-    )
+    least_at_horizon = np.sqrt(scale / horizon)
+    cap = np.sqrt(2 * scale / (rounds + 1))
+    aim = np.minimum(np.maximum(target, least_at_horizon), cap)
+    # About aim / variance while the aim is small, and always below 1.
     return aim / np.hypot(variance, aim)
 
 
@@ -42,11 +70,11 @@ class LowerBound:
     """A lower bound on the mean rate of hits. The upper bound on passes is one on fails."""
 
     alpha: float
-    hits: Counts
+    hits: Counts  # Of each task.
     rounds: int = 0
-    wealth: float = 0.0  # A
+    log_wealth: float = 0.0  # A
     staked: float = 0.0  # B
-    best: float = 0.0
+    best: float = 0.0  # The highest bound after any round so far, which is the one to report.
 
     @classmethod
     def start(cls, tasks: int, alpha: float) -> LowerBound:
@@ -55,20 +83,23 @@ class LowerBound:
     @property
     def latest(self) -> float:
         """The bound from all rounds so far, which may lie below an earlier one, or below 0."""
-        return (self.wealth - evidence_needed(self.alpha)) / self.staked
+        return _bound(self.log_wealth, self.staked, self.alpha)
 
     def guess(self) -> Guess:
         """Each task's rate, shrunk toward the suite's. Needs one round."""
-        hits, n = self.hits, self.rounds
-        trials = n * len(hits)
-        mean = (float(hits.sum()) + 0.5) / (trials + 1)
-        share = 0.5
-        if n > 1:
-            within = float(hits @ (n - hits)) / ((n - 1) * mean * (1 - mean))
-            share = min(max((within + 1) / (trials + 2), 0.02), 0.999)
-        pooling = share / (1 - share)
-        rates = (hits + pooling * mean) / (n + pooling)
-        return Guess(rates, float(rates @ (1 - rates)) / len(hits), pooling)
+        hits = self.hits
+        rounds = self.rounds
+        trials = rounds * len(hits)
+        suite_rate = (float(hits.sum()) + 0.5) / (trials + 1)
+        flakiness = 0.5  # One round cannot show it.
+        if rounds > 1:
+            mixed_pairs = float(hits @ (rounds - hits))  # A hit and a miss of the same task.
+            within = mixed_pairs / ((rounds - 1) * suite_rate * (1 - suite_rate))
+            flakiness = clamp((within + 1) / (trials + 2), LEAST_FLAKINESS, MOST_FLAKINESS)
+        pooling = flakiness / (1 - flakiness)
+        rates = (hits + pooling * suite_rate) / (rounds + pooling)
+        variance = float(rates @ (1 - rates)) / len(hits)
+        return Guess(rates, variance, pooling)
 
     def after(
         self, hit: NDArray[np.bool_], order: NDArray[np.int32], target: float, horizon: int
@@ -79,16 +110,26 @@ class LowerBound:
             outcomes = hit
             rates, variance, _ = self.guess()
         else:
-            outcomes, variance = hit[order], 0.25
-            rates = (np.cumsum(outcomes) - outcomes + 0.5) / np.arange(1, tasks + 1)
+            # No task has a history yet, so each guess is the mean of the trials before it.
+            outcomes = hit[order]
+            earlier_hits: Counts = np.cumsum(outcomes) - outcomes
+            rates = (earlier_hits + 0.5) / np.arange(1, tasks + 1)
+            variance = MOST_VARIANCE
         bet = float(stake(variance, self.rounds, tasks, self.alpha, target, horizon))
+        # The u with the highest expected gain, if the guessed rates are right.
         centre = (1 - bet + np.sqrt((1 - bet) ** 2 + 4 * bet * (1 - rates))) / 2
-        gain = float((np.log(centre + bet * outcomes) + 1 - centre).sum())
-        bound = LowerBound(
-            self.alpha,
-            self.hits + hit,
-            self.rounds + 1,
-            self.wealth + gain,
-            self.staked + tasks * bet,
+        gains = np.log(centre + bet * outcomes) + 1 - centre
+        log_wealth = self.log_wealth + float(gains.sum())
+        staked = self.staked + tasks * bet
+        return LowerBound(
+            alpha=self.alpha,
+            hits=self.hits + hit,
+            rounds=self.rounds + 1,
+            log_wealth=log_wealth,
+            staked=staked,
+            best=max(self.best, _bound(log_wealth, staked, self.alpha)),
         )
-        return replace(bound, best=max(self.best, bound.latest))
+
+
+def _bound(log_wealth: float, staked: float, alpha: float) -> float:
+    return (log_wealth - evidence_needed(alpha)) / staked

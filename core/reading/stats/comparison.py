@@ -2,42 +2,65 @@
 
 from __future__ import annotations
 
-import bisect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from passgrid.core.reading.stats.figures import mean_rate, tally
-from passgrid.core.reading.stats.intervals import Floats, Interval, first_true
+from passgrid.core.reading.stats.figures import (
+    TOO_MANY_ERRORS,
+    fair_rounds,
+    has_too_many_errors,
+    mean_rate,
+    tally,
+)
+from passgrid.core.reading.stats.intervals import Floats, Interval, first_true, first_true_in
 from passgrid.core.reading.stats.rounds import check_rounds
 from passgrid.core.vocabulary.state import FAIL, PASS, State
 
+# A small bet does best on a small difference, and a large bet on a large one.
 _BETS = (0.05, 0.1, 0.2, 0.4, 0.8)
 _FARTHEST_ROUND = 100_000
 
 
 def lower_bound(wins: float, losses: float, pairs: float, alpha: float) -> float:
-    """On B − A, valid at any round's end. `wins` are the pairs that only B passed."""
+    """A lower bound on B − A, valid at any round's end.
 
-    def survives(difference: float) -> bool:
-        logs = [
-            wins * math.log1p(b) + losses * math.log1p(-b) - b * pairs * difference for b in _BETS
+    `wins` are the pairs that only B passed, and `losses` those that only A passed. A bet multiplies
+    its wealth by 1 + bet on a win and by 1 − bet on a loss, and pays for the difference that it is
+    testing. That difference is ruled out when the bets' mean wealth reaches 2 / alpha.
+    """
+    evidence_needed = math.log(2 / alpha)
+
+    def is_plausible(difference: float) -> bool:
+        log_wealths = [
+            wins * math.log1p(bet) + losses * math.log1p(-bet) - bet * pairs * difference
+            for bet in _BETS
         ]
-        top = max(logs)
-        return top + math.log(sum(math.exp(each - top) for each in logs) / len(logs)) < math.log(
-            2 / alpha
-        )
+        return _log_mean_exp(log_wealths) < evidence_needed
 
-    return first_true(survives, -1.0, 1.0)
+    return first_true(is_plausible, -1.0, 1.0)
+
+
+def _log_mean_exp(logs: list[float]) -> float:
+    """log(mean(exp(logs))), without overflow."""
+    largest = max(logs)
+    return largest + math.log(sum(math.exp(log - largest) for log in logs) / len(logs))
+
+
+def excludes_zero(difference: Interval) -> bool:
+    return difference.low > 0 or difference.high < 0
 
 
 class Tallies(NamedTuple):
-    """An error takes whichever outcome weakens the bound at hand, so each bound has its own."""
+    """Counts of pairs, from B's side. A sure one has two verdicts; a possible one may hold errors.
+
+    Each bound takes the errors to have had whichever outcome weakens it.
+    """
 
     pairs: float
     sure_wins: float
@@ -46,42 +69,50 @@ class Tallies(NamedTuple):
     possible_wins: float
 
     def interval(self, alpha: float, scale: float = 1.0) -> Interval:
-        pairs, sure_wins, possible_losses, sure_losses, possible_wins = (scale * n for n in self)
-        low = lower_bound(sure_wins, possible_losses, pairs, alpha)
-        return Interval(low, -lower_bound(sure_losses, possible_wins, pairs, alpha))
+        """The interval for B − A, as it would be with `scale` times as many of each pair."""
+        pairs = scale * self.pairs
+        b_over_a = lower_bound(scale * self.sure_wins, scale * self.possible_losses, pairs, alpha)
+        a_over_b = lower_bound(scale * self.sure_losses, scale * self.possible_wins, pairs, alpha)
+        return Interval(b_over_a, -a_over_b)
 
 
 class Side(NamedTuple):
+    """The outcomes of A or of B."""
+
     ids: list[str]
     status: NDArray[np.int8]  # Tasks × whole counted rounds.
 
     @classmethod
     def of(cls, state: State, condition: int = 0) -> Side:
-        rounds = state.prefix(condition).rounds
-        rounds = min(rounds, 1) if state.origin.first_attempts_only else rounds
+        rounds = fair_rounds(state, condition)
         return cls([task.id for task in state.tasks], state.status[condition, :, :rounds])
 
 
 @dataclass(frozen=True)
 class Comparison:
     ids: list[str]  # The tasks that both have.
-    a: NDArray[np.int8]  # Only the rounds that both have.
+    a: NDArray[np.int8]  # Those tasks × the rounds that both have.
     b: NDArray[np.int8]
-    unmatched: list[str]
+    unmatched: list[str]  # The tasks that only one has.
     alpha: float
-    lost: int = 0  # Tasks of A that B lacks.
+    lost: int = 0  # How many tasks of A are not in B.
 
     @classmethod
     def of(cls, a: Side, b: Side, alpha: float) -> Comparison:
         rounds = min(a.status.shape[1], b.status.shape[1])
-        in_a, in_b = ({name: row for row, name in enumerate(side.ids)} for side in (a, b))
-        ids = [name for name in a.ids if name in in_b]
-        grids = (
-            side.status[[rows[name] for name in ids], :rounds]
-            for side, rows in ((a, in_a), (b, in_b))
+        row_in_a = {task: row for row, task in enumerate(a.ids)}
+        row_in_b = {task: row for row, task in enumerate(b.ids)}
+        shared = [task for task in a.ids if task in row_in_b]
+        only_in_a = [task for task in row_in_a if task not in row_in_b]
+        only_in_b = [task for task in row_in_b if task not in row_in_a]
+        return cls(
+            ids=shared,
+            a=a.status[[row_in_a[task] for task in shared], :rounds],
+            b=b.status[[row_in_b[task] for task in shared], :rounds],
+            unmatched=only_in_a + only_in_b,
+            alpha=alpha,
+            lost=len(a.ids) - len(shared),
         )
-        unmatched = [name for name in in_a | in_b if name not in in_a or name not in in_b]
-        return cls(ids, next(grids), next(grids), unmatched, alpha, len(a.ids) - len(ids))
 
     @property
     def rounds(self) -> int:
@@ -90,101 +121,125 @@ class Comparison:
     @cached_property
     def tallies(self) -> Tallies:
         a, b = self.a, self.b
-        masks = (
-            (b == PASS) & (a == FAIL),
-            (b != PASS) & (a != FAIL),
-            (a == PASS) & (b == FAIL),
-            (a != PASS) & (b != FAIL),
+        return Tallies(
+            pairs=a.size,
+            sure_wins=int(np.count_nonzero((b == PASS) & (a == FAIL))),
+            possible_losses=int(np.count_nonzero((b != PASS) & (a != FAIL))),
+            sure_losses=int(np.count_nonzero((a == PASS) & (b == FAIL))),
+            possible_wins=int(np.count_nonzero((a != PASS) & (b != FAIL))),
         )
-        return Tallies(a.size, *(int(mask.sum()) for mask in masks))
 
     @cached_property
     def changes(self) -> Floats:
         """Each task's rate in B less its rate in A; NaN where either has no verdict."""
-        rates = [
-            passes / np.where(passes + fails, passes + fails, np.nan)
-            for passes, fails, _ in map(tally, (self.a, self.b))
-        ]
-        return np.asarray(rates[1] - rates[0])
+        return _task_rates(self.b) - _task_rates(self.a)
 
     @cached_property
     def value(self) -> float | None:
+        """B − A: the mean of the tasks' changes."""
         known = self.changes[~np.isnan(self.changes)]
         return float(known.mean()) if known.size else None
 
     @cached_property
     def interval(self) -> Interval:
-        low, high = self.tallies.interval(self.alpha)
-        ends = [low, high] if self.value is None else [low, high, self.value]
+        """The interval for B − A, widened to contain `value`."""
+        ends = list(self.tallies.interval(self.alpha))
+        if self.value is not None:
+            ends.append(self.value)
         return Interval(min(ends), max(ends))
 
     @property
-    def verdict(self) -> str:
-        return (
-            "better"
-            if self.interval.low > 0
-            else "worse"
-            if self.interval.high < 0
-            else "undecided"
-        )
+    def verdict(self) -> Literal["better", "worse", "undecided"]:
+        if self.interval.low > 0:
+            return "better"
+        if self.interval.high < 0:
+            return "worse"
+        return "undecided"
 
     @cached_property
     def doubt(self) -> str:
-        """Why B cannot be cleared, whatever the interval says."""
+        """Why B cannot pass a gate, whatever the interval says. Empty if it can."""
         if not self.a.size:
             return "no trials are paired"
         if self.lost > len(self.ids):
             return "most of the reference's tasks are missing"
-        if any(10 * np.count_nonzero(grid > FAIL) > grid.size for grid in (self.a, self.b)):
-            return "over a tenth of the trials are errors"
-        return (
-            "whole rounds fail together"
-            if check_rounds(self.a).fired or check_rounds(self.b).fired
-            else ""
-        )
+        for grid in (self.a, self.b):
+            if has_too_many_errors(int(np.count_nonzero(grid > FAIL)), grid.size):
+                return TOO_MANY_ERRORS
+        if check_rounds(self.a).fired or check_rounds(self.b).fired:
+            return "whole rounds fail together"
+        return ""
 
     def rates(self) -> list[float | None]:
-        return [
-            mean_rate(passes, passes + fails) for passes, fails, _ in map(tally, (self.a, self.b))
-        ]
+        """The pass rates of A and of B, over the paired trials."""
+        return [_suite_rate(self.a), _suite_rate(self.b)]
 
     def moved(self, up: bool) -> list[str]:
         """The tasks whose observed rate rose or fell, the largest change first."""
-        signed = self.changes if up else -self.changes
-        found = np.flatnonzero(signed > 1e-12)
-        return [self.ids[row] for row in found[np.argsort(-signed[found], kind="stable")]]
+        distance = self.changes if up else -self.changes
+        rows = np.flatnonzero(distance > 1e-12)
+        largest_first = rows[np.argsort(-distance[rows], kind="stable")]
+        return [self.ids[row] for row in largest_first]
 
     def rounds_to(self, settles: Callable[[Interval], bool]) -> int | None:
-        """How many more rounds of both it would take, if the pairs went on as they have."""
+        """How many more rounds of both until `settles` holds, if the pairs go on as they have."""
         if not self.rounds:
             return None
-        totals = range(self.rounds + 1, self.rounds + _FARTHEST_ROUND)
-        at = bisect.bisect_left(
-            totals, True, key=lambda n: settles(self.tallies.interval(self.alpha, n / self.rounds))
-        )
-        return at + 1 if at < len(totals) else None
+
+        def is_enough(more_rounds: int) -> bool:
+            scale = (self.rounds + more_rounds) / self.rounds
+            return settles(self.tallies.interval(self.alpha, scale))
+
+        return first_true_in(range(1, _FARTHEST_ROUND), is_enough)
 
     def more_rounds(self) -> int | None:
-        return (
-            self.rounds_to(lambda then: then.low > 0 or then.high < 0)
-            if self.verdict == "undecided"
-            else None
-        )
+        """How many more rounds would give a verdict. None if it has one, or none is in sight."""
+        if self.verdict != "undecided":
+            return None
+        return self.rounds_to(excludes_zero)
 
     @cached_property
     def beyond_chance(self) -> list[str]:
         """The changed tasks that survive Fisher's test and Benjamini and Hochberg's correction."""
-        counts = np.vstack([tally(self.a)[:2], tally(self.b)[:2]]).T.tolist()
-        values = {key: _fisher(*key) for key in set(map(tuple, counts))}
-        chances = np.array([values[tuple(row)] for row in counts])
-        ranked = np.argsort(chances, kind="stable")
-        within = np.flatnonzero(
-            chances[ranked] <= self.alpha * np.arange(1, len(ranked) + 1) / max(len(ranked), 1)
-        )
-        return [self.ids[row] for row in ranked[: within[-1] + 1 if within.size else 0]]
+        a_passes, a_fails, _ = tally(self.a).tolist()
+        b_passes, b_fails, _ = tally(self.b).tolist()
+        tables = list(zip(a_passes, a_fails, b_passes, b_fails, strict=True))
+        p_value_of = {table: _fisher(*table) for table in set(tables)}
+        p_values = np.array([p_value_of[table] for table in tables])
+        return [self.ids[row] for row in _discoveries(p_values, self.alpha)]
+
+
+def _task_rates(grid: NDArray[np.int8]) -> Floats:
+    passes, fails, _ = tally(grid)
+    verdicts = passes + fails
+    return np.asarray(passes / np.where(verdicts > 0, verdicts, np.nan))
+
+
+def _suite_rate(grid: NDArray[np.int8]) -> float | None:
+    passes, fails, _ = tally(grid)
+    return mean_rate(passes, passes + fails)
+
+
+def _discoveries(p_values: Floats, alpha: float) -> list[int]:
+    """The indices that Benjamini and Hochberg's procedure keeps, the smallest p-value first."""
+    ranked = np.argsort(p_values, kind="stable")
+    limits = alpha * np.arange(1, len(ranked) + 1) / max(len(ranked), 1)
+    under_limit = np.flatnonzero(p_values[ranked] <= limits)
+    if not under_limit.size:
+        return []
+    kept: list[int] = ranked[: under_limit[-1] + 1].tolist()
+    return kept
 
 
 def _fisher(a_passes: int, a_fails: int, b_passes: int, b_fails: int) -> float:
-    a, b, passes = a_passes + a_fails, b_passes + b_fails, a_passes + b_passes
-    ways = [math.comb(a, k) * math.comb(b, passes - k) for k in range(min(a, passes) + 1)]
-    return sum(each for each in ways if each <= ways[a_passes]) / sum(ways)
+    """The two-sided p-value of Fisher's exact test."""
+    a_trials = a_passes + a_fails
+    b_trials = b_passes + b_fails
+    passes = a_passes + b_passes
+    # For each k, the number of ways in which k of the passes can fall to A.
+    ways_by_k = [
+        math.comb(a_trials, k) * math.comb(b_trials, passes - k)
+        for k in range(min(a_trials, passes) + 1)
+    ]
+    observed = ways_by_k[a_passes]
+    return sum(ways for ways in ways_by_k if ways <= observed) / sum(ways_by_k)

@@ -11,18 +11,28 @@ from rapidfuzz.process import cdist
 _MOST_TRIALS = 300
 
 
-def likeness(one: Sequence[str], other: Sequence[str]) -> float:
-    return Levenshtein.normalized_similarity(one, other)
+def likeness(first: Sequence[str], second: Sequence[str]) -> float:
+    """1 − edit distance / the longer length."""
+    return Levenshtein.normalized_similarity(first, second)
 
 
 def mean_likeness(sequences: Sequence[Sequence[str]]) -> float:
-    """Over pairs: 1 − edit distance / the longer length. Needs two sequences or more."""
+    """The mean `likeness` over all pairs. Needs two sequences or more."""
+    words = _as_words(sequences[:_MOST_TRIALS])
+    pairs = cdist(words, words, scorer=Levenshtein.normalized_similarity, dtype=np.float64)
+    # The diagonal compares each word with itself, and so adds 1 a word.
+    return float((pairs.sum() - len(words)) / (len(words) * (len(words) - 1)))
+
+
+def _as_words(sequences: Sequence[Sequence[str]]) -> list[str]:
+    """Spell each sequence with one letter a tool, since strings compare faster than lists."""
     letters: dict[str, str] = {}
-    words = [
-        "".join(
-            [letters.get(tool) or letters.setdefault(tool, chr(len(letters) + 1)) for tool in each]
-        )
-        for each in sequences[:_MOST_TRIALS]
-    ]
-    alike = cdist(words, words, scorer=Levenshtein.normalized_similarity, dtype=np.float64)
-    return float((alike.sum() - len(words)) / (len(words) * (len(words) - 1)))
+    words = []
+    for sequence in sequences:
+        word = ""
+        for tool in sequence:
+            if tool not in letters:
+                letters[tool] = chr(len(letters) + 1)
+            word += letters[tool]
+        words.append(word)
+    return words

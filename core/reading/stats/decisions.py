@@ -7,25 +7,37 @@ from typing import NamedTuple
 import numpy as np
 
 from passgrid.core.base.units import signed_points
-from passgrid.core.reading.stats.comparison import Comparison, Side
+from passgrid.core.reading.stats.comparison import Comparison, Side, excludes_zero
 from passgrid.core.reading.stats.figures import Figures
 from passgrid.core.reading.stats.gates import Gate, judge
 from passgrid.core.reading.stats.intervals import Interval
 from passgrid.core.vocabulary.events import StopReason, StopRule
 from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, State
 
+_BASELINE_CODES = {"P": PASS, "F": FAIL}  # Any other letter is an error.
+
 
 class Versus(NamedTuple):
+    """A comparison with the names of its sides: `name` is B, and `against` is A."""
+
     name: str
     against: str
-    condition: int
+    condition: int  # B's.
     comparison: Comparison
 
     @property
-    def summary(self) -> str:
-        value, (low, high) = self.comparison.value, self.comparison.interval
+    def difference(self) -> str:
+        low, high = self.comparison.interval
         span = f"{signed_points(low)} to {signed_points(high)}"
-        return f"{signed_points(value)} points ({span}), {self.comparison.verdict}"
+        return f"{signed_points(self.comparison.value)} points ({span})"
+
+    @property
+    def summary(self) -> str:
+        return f"{self.difference}, {self.comparison.verdict}"
+
+    @property
+    def statement(self) -> str:
+        return f"{self.name} against {self.against}: {self.summary}"
 
 
 def comparisons(state: State) -> list[Versus]:
@@ -33,97 +45,131 @@ def comparisons(state: State) -> list[Versus]:
 
     They share the allowance for error, so that all of them hold together.
     """
-    names, baseline = state.conditions, state.header.baseline
-    if not (number := len(names) - 1 + bool(baseline)):
-        return []
-    alpha, first = (1 - state.header.confidence) / number, Side.of(state)
-    found = [
-        Versus(names[n], names[0], n, Comparison.of(first, Side.of(state, n), alpha))
-        for n in range(1, len(names))
-    ]
+    names = state.conditions
+    baseline = state.header.baseline
+    number = len(names) - 1
     if baseline:
-        codes = [
-            [{"P": PASS, "F": FAIL}.get(letter, ERROR) for letter in row]
-            for row in baseline.values()
-        ]
-        before = Side(list(baseline), np.array(codes, np.int8))
-        found.insert(0, Versus("this run", "the baseline", 0, Comparison.of(before, first, alpha)))
-    return found
+        number += 1
+    if number == 0:
+        return []
+    alpha = (1 - state.header.confidence) / number
+    first = Side.of(state)
+    results = []
+    if baseline:
+        comparison = Comparison.of(_baseline_side(baseline), first, alpha)
+        results.append(Versus("this run", "the baseline", 0, comparison))
+    for condition in range(1, len(names)):
+        comparison = Comparison.of(first, Side.of(state, condition), alpha)
+        results.append(Versus(names[condition], names[0], condition, comparison))
+    return results
 
 
-def comparison_gates(rule: StopRule, versus: Versus) -> list[Gate]:
-    (low, high), doubt = versus.comparison.interval, versus.comparison.doubt
-    fact, gates = f"{versus.name} against {versus.against}: {versus.summary}", []
-    if rule.fail_if_worse:
-        verdict = "fail" if high < 0 else "undecided" if doubt else "pass"
-        why = {
-            "fail": "it is shown to be worse",
-            "undecided": doubt,
-            "pass": "it is not shown to be worse",
-        }
-        gates.append(Gate("fail_if_worse", 0.0, verdict, f"{fact}; {why[verdict]}"))
-    if (margin := rule.require_within) is not None:
-        verdict = (
-            "fail" if high < -margin else "pass" if low >= -margin and not doubt else "undecided"
-        )
-        shown = {"fail": "shown not to be", "pass": "shown to be", "undecided": "not shown to be"}[
-            verdict
-        ]
-        because = f", since {doubt}" if doubt and verdict == "undecided" else ""
-        gates.append(
-            Gate(
-                "require_within",
-                margin,
-                verdict,
-                f"{fact}; it is {shown} within {100 * margin:g} points{because}",
-            )
-        )
-    return gates
+def _baseline_side(baseline: dict[str, str]) -> Side:
+    rows = []
+    for letters in baseline.values():
+        rows.append([_BASELINE_CODES.get(letter, ERROR) for letter in letters])
+    return Side(list(baseline), np.array(rows, np.int8))
 
 
 def all_gates(rule: StopRule, state: State, figures: Figures, versus: list[Versus]) -> list[Gate]:
-    return judge(rule, state, figures) + [
-        gate for each in versus for gate in comparison_gates(rule, each)
-    ]
+    """The gates on the campaign's own rates, then those on each comparison."""
+    gates = judge(rule, state, figures)
+    for pair in versus:
+        gates += comparison_gates(rule, pair)
+    return gates
 
 
-def _settles(rule: StopRule, interval: Interval) -> StopReason | None:
-    if rule.difference_precision and interval.half_width <= rule.difference_precision:
-        return StopReason.PRECISION
-    if rule.fail_if_worse and interval.high < 0:
-        return StopReason.GATE
+def comparison_gates(rule: StopRule, versus: Versus) -> list[Gate]:
+    gates = []
+    if rule.fail_if_worse:
+        gates.append(_not_worse_gate(versus))
     if rule.require_within is not None:
-        return None if interval.low < -rule.require_within <= interval.high else StopReason.GATE
-    decided = interval.low > 0 or interval.high < 0
-    return StopReason.GATE if decided and (rule.until_decided or rule.fail_if_worse) else None
+        gates.append(_within_gate(versus, rule.require_within))
+    return gates
+
+
+def _not_worse_gate(versus: Versus) -> Gate:
+    comparison = versus.comparison
+    if comparison.interval.high < 0:
+        verdict = "fail"
+        reason = "it is shown to be worse"
+    elif comparison.doubt:
+        verdict = "undecided"
+        reason = comparison.doubt
+    else:
+        verdict = "pass"
+        reason = "it is not shown to be worse"
+    return Gate("fail_if_worse", 0.0, verdict, f"{versus.statement}; {reason}")
+
+
+def _within_gate(versus: Versus, margin: float) -> Gate:
+    comparison = versus.comparison
+    within = f"within {100 * margin:g} points"
+    if comparison.interval.high < -margin:
+        verdict = "fail"
+        reason = f"it is shown not to be {within}"
+    elif comparison.doubt:
+        verdict = "undecided"
+        reason = f"it is not shown to be {within}, since {comparison.doubt}"
+    elif comparison.interval.low >= -margin:
+        verdict = "pass"
+        reason = f"it is shown to be {within}"
+    else:
+        verdict = "undecided"
+        reason = f"it is not shown to be {within}"
+    return Gate("require_within", margin, verdict, f"{versus.statement}; {reason}")
 
 
 def stop_reason(state: State, figures: Figures) -> StopReason | None:
-    """Every question that was asked must have its answer."""
+    """The reason to stop early, or None while any question that the rule asks is open."""
     rule = state.rule
     if not rule.compares:
         return figures.stop_reason(rule)
-    own = rule.without_comparisons()
-    asks_about_the_rate = own != StopRule(own.attempts, min_attempts=own.min_attempts)
-    if asks_about_the_rate and not figures.stop_reason(own):
+    if rule.asks_about_the_rate and not figures.stop_reason(rule.without_comparisons()):
         return None
-    reasons = {
-        None
-        if each.comparison.rounds < rule.earliest_stop or each.comparison.doubt
-        else _settles(rule, each.comparison.interval)
-        for each in comparisons(state)
-    }
-    return None if None in reasons else min(filter(None, reasons), default=None)
+    reasons = []
+    for versus in comparisons(state):
+        comparison = versus.comparison
+        if comparison.rounds < rule.earliest_stop or comparison.doubt:
+            return None
+        reason = _reason_from(rule, comparison.interval)
+        if reason is None:
+            return None
+        reasons.append(reason)
+    if not reasons:
+        return None
+    if StopReason.GATE in reasons:
+        return StopReason.GATE
+    return StopReason.PRECISION
 
 
 def rounds_to_settle(state: State) -> int:
     """A forecast of the round at which the comparisons will allow a stop."""
-    rule, needed = state.rule, state.rule.earliest_stop
-    for *_, comparison in comparisons(state):
-        more = (
-            0
-            if _settles(rule, comparison.interval)
-            else comparison.rounds_to(lambda then: bool(_settles(rule, then)))
-        )
-        needed = max(needed, rule.attempts if more is None else comparison.rounds + more)
+    rule = state.rule
+
+    def settles(difference: Interval) -> bool:
+        return _reason_from(rule, difference) is not None
+
+    needed = rule.earliest_stop
+    for versus in comparisons(state):
+        comparison = versus.comparison
+        more = 0 if settles(comparison.interval) else comparison.rounds_to(settles)
+        if more is None:
+            return rule.attempts
+        needed = max(needed, comparison.rounds + more)
     return min(needed, rule.attempts)
+
+
+def _reason_from(rule: StopRule, difference: Interval) -> StopReason | None:
+    """The reason to stop that one comparison's interval gives, if any."""
+    if rule.difference_precision and difference.half_width <= rule.difference_precision:
+        return StopReason.PRECISION
+    if rule.fail_if_worse and difference.high < 0:
+        return StopReason.GATE
+    if rule.require_within is not None:
+        if difference.low < -rule.require_within <= difference.high:
+            return None
+        return StopReason.GATE
+    if excludes_zero(difference) and (rule.until_decided or rule.fail_if_worse):
+        return StopReason.GATE
+    return None

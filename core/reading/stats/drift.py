@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 RUNS_BETWEEN_FALSE_ALARMS = 100_000
+# Small bets notice a slight fall soonest, and large bets a steep one.
 _BETS = (0.02, 0.05, 0.1, 0.2, 0.4)
 
 
@@ -14,21 +15,23 @@ class Detector:
     """
 
     def __init__(self, level: float, threshold: float = RUNS_BETWEEN_FALSE_ALARMS) -> None:
-        self.level, self.threshold = level, threshold
+        self.level = level
+        self.threshold = threshold
         self._bets = [bet / (1 - level) for bet in _BETS]
-        self._wealth = [0.0] * len(_BETS)
+        self._statistics = [0.0] * len(_BETS)
 
     @property
     def evidence(self) -> float:
-        return sum(self._wealth) / len(_BETS)
+        return sum(self._statistics) / len(_BETS)
 
     def observe(self, value: float) -> bool:
-        """Whether that makes an alarm."""
-        gap = self.level - value
-        self._wealth = [
-            (r + 1) * (1 + bet * gap) for r, bet in zip(self._wealth, self._bets, strict=True)
+        """Take in one value, and return whether the evidence now calls for an alarm."""
+        shortfall = self.level - value
+        self._statistics = [
+            (statistic + 1) * (1 + bet * shortfall)
+            for statistic, bet in zip(self._statistics, self._bets, strict=True)
         ]
         return self.evidence >= self.threshold
 
     def reset(self) -> None:
-        self._wealth = [0.0] * len(_BETS)
+        self._statistics = [0.0] * len(_BETS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,12 +13,13 @@ from numpy.typing import NDArray
 
 from passgrid.core.reading.stats import intervals
 from passgrid.core.reading.stats.betting import LowerBound
-from passgrid.core.reading.stats.intervals import ANYTHING, Counts, Interval
+from passgrid.core.reading.stats.intervals import ANYTHING, Counts, Floats, Interval, observed_rate
 from passgrid.core.reading.stats.repeats import Repeat, Repeats
 from passgrid.core.reading.stats.rounds import RoundCheck, check_rounds
 from passgrid.core.vocabulary.events import Slot, StopReason, StopRule
 from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, Prefix, State
 
+TOO_MANY_ERRORS = "over a tenth of the trials are errors"
 _CHART_POINTS = 60
 
 
@@ -30,13 +32,28 @@ class Moment(NamedTuple):
 
 
 def mean_rate(passes: Counts, out_of: Counts) -> float | None:
-    """Tasks weigh the same, however many verdicts each has."""
+    """The mean of the tasks' rates, so that each weighs the same. None if no task has a rate."""
     known = out_of > 0
-    return float((passes[known] / out_of[known]).mean()) if known.any() else None
+    if not known.any():
+        return None
+    return float((passes[known] / out_of[known]).mean())
+
+
+def fair_rounds(state: State, condition: int) -> int:
+    """How many whole rounds have finished and are a fair sample of the tasks."""
+    rounds = state.prefix(condition).rounds
+    if state.origin.first_attempts_only:
+        return min(rounds, 1)
+    return rounds
+
+
+def has_too_many_errors(errors: int, trials: int) -> bool:
+    """Whether errors are so common that no gate may pass."""
+    return 10 * errors > trials
 
 
 def tally(status: NDArray[np.int8]) -> Counts:
-    """Passes, fails and errors along the last axis. A skipped slot is an error."""
+    """Count passes, fails and errors along the last axis. Skipped and missing are errors."""
     return np.stack([(status == PASS).sum(-1), (status == FAIL).sum(-1), (status >= ERROR).sum(-1)])
 
 
@@ -67,7 +84,7 @@ class Figures:
         return int(self.passes.sum() + self.fails.sum() + self.errors.sum())
 
     def stop_reason(self, rule: StopRule) -> StopReason | None:
-        """Why these figures are enough, if they are."""
+        """The reason to stop early that these figures give, or None to go on."""
         if self.rounds < rule.earliest_stop or not self.trustworthy:
             return None
         if rule.precision is not None and self.interval.half_width <= rule.precision:
@@ -80,30 +97,37 @@ class Figures:
         """Whether an interval is shown to reach a threshold. None is undecided."""
         if interval.high < threshold:
             return False
-        trusted = self.trials and self.trustworthy and not self.too_many_errors
-        return True if trusted and interval.low >= threshold else None
+        trusted = self.trials > 0 and self.trustworthy and not self.too_many_errors
+        if trusted and interval.low >= threshold:
+            return True
+        return None
 
     @property
     def too_many_errors(self) -> bool:
-        return 10 * int(self.errors.sum()) > self.trials
+        return has_too_many_errors(int(self.errors.sum()), self.trials)
 
     @cached_property
     def similar_tasks(self) -> Interval | None:
+        """The interval for more tasks like these. It is never narrower than the suite's own."""
         if len(self.passes) < 2 or self.rate is None:
             return None
-        found = intervals.similar_tasks(self.passes, self.fails, self.errors, self.alpha)
-        return found.holding(*self.interval)
+        similar = intervals.similar_tasks(self.passes, self.fails, self.errors, self.alpha)
+        return similar.holding(self.interval.low, self.interval.high)
 
     def all_of(self, k: int) -> Repeat:
         """pass^k, for k up to `rounds`."""
-        return self._single if k == 1 else self._repeats.all_of(k)
+        if k == 1:
+            return self._single_attempt
+        return self._repeats.all_of(k)
 
     def any_of(self, k: int) -> Repeat:
         """pass@k, for k up to `rounds`."""
-        return self._single if k == 1 else self._repeats.any_of(k)
+        if k == 1:
+            return self._single_attempt
+        return self._repeats.any_of(k)
 
     @property
-    def _single(self) -> Repeat:
+    def _single_attempt(self) -> Repeat:
         return Repeat(self.rate, self.interval, int(np.count_nonzero(self.passes + self.fails)))
 
     @cached_property
@@ -115,52 +139,59 @@ class Tracker:
     """Folds each round into the interval once, and starts over when a counted slot changes."""
 
     def __init__(self, state: State, condition: int = 0) -> None:
-        self.state, self.condition = state, condition
+        self.state = state
+        self.condition = condition
         self._alpha = 1 - state.header.confidence
         self._reset()
 
     def _reset(self) -> None:
         tasks = len(self.state.tasks)
         self._revision = self.state.revision
-        self._rounds = 0
-        self._counts: Counts = np.zeros((3, tasks), np.int64)
-        self.on_passes = self.on_fails = LowerBound.start(tasks, self._alpha)
-        self._first_round, self._first_round_trials = ANYTHING, 0
+        self._rounds = 0  # How many whole rounds have been folded.
+        self._counts: Counts = np.zeros((3, tasks), np.int64)  # The `tally` of those rounds.
+        self.on_passes = LowerBound.start(tasks, self._alpha)
+        self.on_fails = LowerBound.start(tasks, self._alpha)
+        self._first_round = ANYTHING  # The interval from round one's trials, taken one by one.
+        self._first_round_trials = 0
         self._moments: list[Moment] = []
         self._figures: Figures | None = None
-        self._figures_at: object = None
+        self._figures_key: object = None  # What `_figures` was computed from.
         self._round_check = RoundCheck()
 
     def copy_for(self, state: State) -> Tracker:
         """A tracker that carries on from here with a copy of the state."""
         twin = copy.copy(self)
-        twin.state, twin._moments = state, self._moments.copy()
+        twin.state = state
+        twin._moments = self._moments.copy()
         return twin
 
     def figures(self) -> Figures:
-        if self._revision != self.state.revision:
+        state = self.state
+        if self._revision != state.revision:
             self._reset()
-        prefix = self.state.prefix(self.condition)
-        origin = self.state.origin
-        version = None
-        if not origin.is_shuffled:
-            rounds = min(prefix.rounds, 1) if origin.first_attempts_only else prefix.rounds
-            prefix, version = Prefix(rounds, 0), self.state.version
-        moment = (prefix, version)
-        if self._figures is None or self._figures_at != moment:
-            self._figures, self._figures_at = self._compute(prefix), moment
+        key: object
+        if state.origin.is_shuffled:
+            prefix = state.prefix(self.condition)
+            key = prefix
+        else:
+            prefix = Prefix(fair_rounds(state, self.condition), 0)
+            # Its estimate may use results beyond the prefix, so any event can change it.
+            key = (prefix, state.version)
+        if self._figures is None or self._figures_key != key:
+            self._figures = self._compute(prefix)
+            self._figures_key = key
         return self._figures
 
     def waiting_for(self) -> Slot | None:
         """The open trial that keeps finished ones out of the figures, if any does."""
-        rounds, extra = self.state.prefix(self.condition)
-        status = self.state.status[self.condition]
-        if (
-            not self.state.origin.is_shuffled
-            or np.count_nonzero(status[:, rounds:] >= PASS) <= extra
-        ):
+        if not self.state.origin.is_shuffled:
             return None
-        return Slot(self.condition, int(self.state.plans[rounds].order[extra]), rounds)
+        rounds, extra = self.state.prefix(self.condition)
+        later_rounds = self.state.status[self.condition, :, rounds:]
+        if np.count_nonzero(later_rounds >= PASS) <= extra:
+            return None
+        task = int(self.state.plans[rounds].order[extra])
+        return Slot(self.condition, task, rounds)
 
     def history(self) -> list[Moment]:
         """The interval as it narrowed, ending with the present one."""
@@ -170,76 +201,90 @@ class Tracker:
 
     def errors_as_failures(self) -> float | None:
         """The rate if every counted slot that ever met an error had failed."""
-        figures, state = self.figures(), self.state
+        figures = self.figures()
         rounds, extra = figures.prefix
-        clean = (state.status[self.condition] == PASS) & ~state.slots["retried"][self.condition]
-        passes = clean[:, : self._counted_columns(rounds)].sum(1)
+        retried = self.state.slots["retried"][self.condition]
+        clean_pass = (self.state.status[self.condition] == PASS) & ~retried
+        passes = clean_pass[:, : self._rounds_in_estimate(rounds)].sum(1)
         if extra:
-            early = state.plans[rounds].order[:extra]
-            passes[early] += clean[early, rounds]
+            extra_tasks = self.state.plans[rounds].order[:extra]
+            passes[extra_tasks] += clean_pass[extra_tasks, rounds]
         return mean_rate(passes, figures.passes + figures.fails + figures.errors)
 
-    def _counted_columns(self, rounds: int) -> int:
+    def _rounds_in_estimate(self, whole_rounds: int) -> int:
         """An import's estimate uses all its results, as the tool's own does. Its bounds do not."""
-        origin = self.state.origin
-        if origin.first_attempts_only:
+        if self.state.origin.first_attempts_only:
             return 1
-        return len(self.state.plans) if origin.is_import else rounds
+        if self.state.origin.is_import:
+            return len(self.state.plans)
+        return whole_rounds
 
     def _compute(self, prefix: Prefix) -> Figures:
-        state, status = self.state, self.state.status[self.condition]
-        if len(state.tasks) == 1:
-            self._counts = self._counts + tally(status[:, self._rounds : prefix.rounds])
-            self._rounds = prefix.rounds
-        else:
-            self._advance_first_round(status, len(state.tasks) if prefix.rounds else prefix.extra)
-            if self._rounds < prefix.rounds:
-                self._round_check = check_rounds(status[:, : prefix.rounds])
-            while self._rounds < prefix.rounds:
-                self._advance_round(status[:, self._rounds])
-        counts = self._counts + tally(
-            status[:, prefix.rounds : self._counted_columns(prefix.rounds)]
-        )
+        status = self.state.status[self.condition]
+        self._advance(status, prefix)
+        ragged_rounds = status[:, prefix.rounds : self._rounds_in_estimate(prefix.rounds)]
+        counts = self._counts + tally(ragged_rounds)
         if prefix.extra:
-            early = state.plans[prefix.rounds].order[: prefix.extra]
-            counts[:, early] += tally(status[early, prefix.rounds, None])
+            extra_tasks = self.state.plans[prefix.rounds].order[: prefix.extra]
+            counts[:, extra_tasks] += tally(status[extra_tasks, prefix.rounds, np.newaxis])
         passes, fails, errors = counts
-        rate, bounds = mean_rate(passes, passes + fails), self._bounds()
-        crossed = bounds.low > bounds.high
+        rate = mean_rate(passes, passes + fails)
+        bounds = self._bounds()
         return Figures(
-            self._alpha,
-            prefix,
-            passes,
-            fails,
-            errors,
-            rate,
-            bounds.holding(rate),
-            crossed,
-            self._round_check,
+            alpha=self._alpha,
+            prefix=prefix,
+            passes=passes,
+            fails=fails,
+            errors=errors,
+            rate=rate,
+            interval=bounds.holding(rate),
+            drifted=bounds.low > bounds.high,
+            round_check=self._round_check,
         )
 
     def _bounds(self) -> Interval:
+        """The bounds from what has been folded. They cross if the rate has drifted."""
+        state = self.state
         passes, fails, errors = self._counts.sum(1).tolist()
-        if len(self.state.tasks) == 1:
+        if len(state.tasks) == 1:
             return intervals.one_task(passes, fails, errors, self._alpha)
-        if self.state.origin.is_import and self._rounds == 1 == self.state.plans[0].horizon:
+        # An import of a single round is looked at only once, so the exact interval holds.
+        if state.origin.is_import and self._rounds == 1 and state.plans[0].horizon == 1:
             return intervals.clopper_pearson(passes, fails, errors, self._alpha)
         return Interval(
             max(self._first_round.low, self.on_passes.best),
             min(self._first_round.high, 1 - self.on_fails.best),
         )
 
+    def _advance(self, status: NDArray[np.int8], prefix: Prefix) -> None:
+        """Fold in the part of the prefix that is new."""
+        tasks = len(status)
+        if tasks == 1:
+            self._counts = self._counts + tally(status[:, self._rounds : prefix.rounds])
+            self._rounds = prefix.rounds
+            return
+        first_round_trials = tasks if prefix.rounds else prefix.extra
+        self._advance_first_round(status, first_round_trials)
+        if self._rounds < prefix.rounds:
+            self._round_check = check_rounds(status[:, : prefix.rounds])
+        while self._rounds < prefix.rounds:
+            self._advance_round(status[:, self._rounds])
+
     def _advance_round(self, column: NDArray[np.int8]) -> None:
-        plan = self.state.plans[self._rounds]
-        self.on_passes = self.on_passes.after(column == PASS, *plan)
-        self.on_fails = self.on_fails.after(column == FAIL, *plan)
-        self._counts = self._counts + tally(column[:, None])
+        order, target, horizon = self.state.plans[self._rounds]
+        self.on_passes = self.on_passes.after(column == PASS, order, target, horizon)
+        self.on_fails = self.on_fails.after(column == FAIL, order, target, horizon)
+        # Not in place, since copies of this tracker share the array.
+        self._counts = self._counts + tally(column[:, np.newaxis])
         self._rounds += 1
-        rate = mean_rate(self._counts[0], self._counts[0] + self._counts[1])
+        passes, fails, _ = self._counts
+        rate = mean_rate(passes, passes + fails)
         self._moments.append(Moment(self._rounds * len(column), rate, self._bounds().holding(rate)))
 
     def _advance_first_round(self, status: NDArray[np.int8], trials: int) -> None:
-        tasks, start = len(status), self._first_round_trials
+        """Narrow round one's own interval, now that its first `trials` have finished."""
+        tasks = len(status)
+        start = self._first_round_trials
         if not self.state.origin.is_shuffled:
             # Another tool's order may list passes first, so only the whole round is a fair sample.
             if trials < tasks:
@@ -247,29 +292,39 @@ class Tracker:
             start = max(start, tasks - 1)
         if trials <= start:
             return
-        seen = status[self.state.plans[0].order[:trials], 0]
-        low, high = self._first_round
-        lows = intervals.first_round_lower(seen == PASS, tasks, self._alpha, start)
-        highs = 1 - intervals.first_round_lower(seen == FAIL, tasks, self._alpha, start)
-        lows = np.maximum.accumulate(np.maximum(lows, low))
-        highs = np.minimum.accumulate(np.minimum(highs, high))
-        every = -(-tasks // _CHART_POINTS)
-        for upto in range((start // every + 1) * every, min(trials, tasks - 1) + 1, every):
-            passes, fails, _ = tally(seen[:upto]).tolist()
-            rate = passes / (passes + fails) if passes + fails else None
-            then = Interval(float(lows[upto - start - 1]), float(highs[upto - start - 1]))
-            self._moments.append(Moment(upto, rate, then.holding(rate)))
+        outcomes = status[self.state.plans[0].order[:trials], 0]
+        lows = intervals.first_round_lower(outcomes == PASS, tasks, self._alpha, start)
+        highs = 1 - intervals.first_round_lower(outcomes == FAIL, tasks, self._alpha, start)
+        # The bounds hold all together, so each trial keeps the tightest so far.
+        lows = np.maximum.accumulate(np.maximum(lows, self._first_round.low))
+        highs = np.minimum.accumulate(np.minimum(highs, self._first_round.high))
+        self._chart_first_round(outcomes, start, lows, highs)
         self._first_round = Interval(float(lows[-1]), float(highs[-1]))
         self._first_round_trials = trials
 
+    def _chart_first_round(
+        self, outcomes: NDArray[np.int8], start: int, lows: Floats, highs: Floats
+    ) -> None:
+        """Keep evenly spaced moments for the history. The bounds begin after trial `start`."""
+        tasks = len(self.state.tasks)
+        spacing = math.ceil(tasks / _CHART_POINTS)
+        first = (start // spacing + 1) * spacing
+        last = min(len(outcomes), tasks - 1)  # `_advance_round` adds the round's last moment.
+        for trials in range(first, last + 1, spacing):
+            passes, fails, _ = tally(outcomes[:trials]).tolist()
+            rate = observed_rate(passes, fails)
+            index = trials - start - 1
+            interval = Interval(float(lows[index]), float(highs[index]))
+            self._moments.append(Moment(trials, rate, interval.holding(rate)))
+
     def _one_task_history(self) -> list[Moment]:
-        row = self.state.status[self.condition, 0, : self._rounds]
+        outcomes = self.state.status[self.condition, 0, : self._rounds]
         # A power of two keeps most points the same from call to call, so they stay cached.
-        every = 1 << (len(row) // (2 * _CHART_POINTS)).bit_length()
+        spacing = 2 ** (len(outcomes) // (2 * _CHART_POINTS)).bit_length()
         moments = []
-        for upto in range(every, len(row), every):
-            passes, fails, errors = tally(row[:upto]).tolist()
-            rate = passes / (passes + fails) if passes + fails else None
-            then = intervals.one_task(passes, fails, errors, self._alpha)
-            moments.append(Moment(upto, rate, then.holding(rate)))
+        for trials in range(spacing, len(outcomes), spacing):
+            passes, fails, errors = tally(outcomes[:trials]).tolist()
+            rate = observed_rate(passes, fails)
+            interval = intervals.one_task(passes, fails, errors, self._alpha)
+            moments.append(Moment(trials, rate, interval.holding(rate)))
         return moments

@@ -22,5 +22,7 @@ def find_flips(status: NDArray[np.int8]) -> Flips:
     """The flips of a tasks × attempts grid. A slot without a verdict is stepped over."""
     task, attempt = np.nonzero((status == PASS) | (status == FAIL))
     verdict = status[task, attempt]
-    before = np.flatnonzero((verdict[1:] != verdict[:-1]) & (task[1:] == task[:-1]))
-    return Flips(task[before], attempt[before + 1], attempt[before])
+    next_differs = verdict[1:] != verdict[:-1]
+    next_is_same_task = task[1:] == task[:-1]
+    before = np.flatnonzero(next_differs & next_is_same_task)
+    return Flips(task=task[before], attempt=attempt[before + 1], previous=attempt[before])

@@ -1,9 +1,8 @@
-"""When the interval will be tight enough. A forecast steers spending, never a figure."""
+"""When the interval will be tight enough. A forecast never changes a reported figure."""
 
 from __future__ import annotations
 
-import bisect
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,21 +11,31 @@ from passgrid.core.reading.stats import intervals
 from passgrid.core.reading.stats.betting import LowerBound, evidence_needed, stake
 from passgrid.core.reading.stats.decisions import rounds_to_settle
 from passgrid.core.reading.stats.figures import Tracker, tally
-from passgrid.core.reading.stats.intervals import Floats, Interval
+from passgrid.core.reading.stats.intervals import (
+    MOST_VARIANCE,
+    Counts,
+    Floats,
+    Interval,
+    first_true_in,
+)
 from passgrid.core.vocabulary.events import StopRule
 from passgrid.core.vocabulary.state import ERROR, PASS, State
 
 # Before there are results: tasks whose rates follow Beta(0.664, 0.352), as in a published study.
-TYPICAL_RATE, TYPICAL_VARIANCE, _TYPICAL_POOLING = 0.654, 0.114, 1.016
+TYPICAL_RATE = 0.654
+TYPICAL_VARIANCE = 0.114
+_TYPICAL_POOLING = 1.016
+
 _FARTHEST_ROUND = 5_000
-_GOLDEN = (5**0.5 - 1) / 2
+_MOST_TRIALS_OF_ONE_TASK = 10**7
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class Forecast(NamedTuple):
     rounds: int  # Where the campaign is expected to stop, at most the attempts allowed.
     needed: int | None  # Rounds that the stop rule needs; None if out of sight, or if it has none.
     half_width: float  # Expected after all the attempts allowed.
-    blocked_by_errors: bool = False
+    blocked_by_errors: bool = False  # The rule would be within reach but for the errors.
 
     @property
     def within_reach(self) -> bool:
@@ -40,11 +49,14 @@ class Remaining(NamedTuple):
 
 
 class Outlook(NamedTuple):
-    """What the rest of a campaign is extrapolated from."""
+    """What the rest of a campaign is extrapolated from. betting.py explains the terms.
+
+    A bound's reach is its distance from the rate: (evidence needed + evidence lost) / staked.
+    """
 
     tasks: int
     alpha: float
-    rounds: int = 0
+    rounds: int = 0  # Finished so far.
     rate: float = TYPICAL_RATE
     variance: float = TYPICAL_VARIANCE  # Of a trial around its task's true rate.
     pooling: float = _TYPICAL_POOLING
@@ -52,67 +64,89 @@ class Outlook(NamedTuple):
     staked: float = 0.0
     lost: float = 0.0  # Evidence used up by noise and errors so far.
 
-    def reaches(self, target: float, horizon: int, last: int) -> Floats:
-        """How far each bound will lie from the rate after each round, up to round `last`."""
-        before = np.arange(self.rounds, last)
-        noise = np.minimum(self.variance * (1 + 1 / (before + self.pooling)), 0.25)
-        bets = stake(np.where(before, noise, 0.25), before, self.tasks, self.alpha, target, horizon)
-        losses = self.tasks * (bets**2 * noise + bets * self.error_share) / 2
-        owed = evidence_needed(self.alpha) + self.lost + np.cumsum(losses)
-        return np.asarray(owed / (self.staked + self.tasks * np.cumsum(bets)))
-
-    def half_width(self, reach: Floats) -> Floats:
-        inside = (np.minimum(reach, self.rate) + np.minimum(reach, 1 - self.rate)) / 2
-        return np.asarray(np.maximum(inside, reach / 2).clip(max=0.5))
-
-    def first_stop(self, reach: Floats, rule: StopRule) -> int | None:
-        if rule.precision:
-            enough = self.half_width(reach) <= rule.precision
-        else:
-            enough = reach <= abs(self.rate - (rule.min_rate or 0))
-        return self.rounds + int(np.argmax(enough)) + 1 if enough.any() else None
-
     def forecast(self, rule: StopRule) -> Forecast:
         if self.tasks == 1:
             return self._one_task(rule)
         target = rule.precision or 0.0
-        last = max(min(rule.attempts, self.rounds + _FARTHEST_ROUND), self.rounds + 1)
-        reach = self.reaches(target, rule.attempts, last)
-        needed = self.first_stop(reach, rule) if rule.may_stop_early else None
-        if rule.may_stop_early and needed is None:
-            far = self.rounds + _FARTHEST_ROUND
-            needed = self.first_stop(self.reaches(target, far, far), rule)
-            needed = needed and max(needed, last + 1)
-        return self._conclude(rule, needed, float(self.half_width(reach)[-1]))
+        farthest = self.rounds + _FARTHEST_ROUND
+        last = max(min(rule.attempts, farthest), self.rounds + 1)
+        reaches = self._reaches(target, horizon=rule.attempts, last=last)
+        needed = None
+        if rule.may_stop_early:
+            needed = self._first_stop(reaches, rule)
+            if needed is None:
+                # The attempts allowed are too few, so see what a much longer campaign would need.
+                needed = self._first_stop(self._reaches(target, farthest, farthest), rule)
+                if needed is not None:
+                    needed = max(needed, last + 1)
+        return _conclude(rule, needed, float(self._half_widths(reaches)[-1]))
+
+    def _reaches(self, target: float, horizon: int, last: int) -> Floats:
+        """The expected reach after each round to come, up to round `last`."""
+        rounds_before = np.arange(self.rounds, last)
+        noise = self.variance * _noise_factor(rounds_before, self.pooling)
+        noise = np.minimum(noise, MOST_VARIANCE)
+        assumed_noise = np.where(rounds_before > 0, noise, MOST_VARIANCE)
+        bets = stake(assumed_noise, rounds_before, self.tasks, self.alpha, target, horizon)
+        losses = self.tasks * (bets**2 * noise + bets * self.error_share) / 2
+        evidence = evidence_needed(self.alpha) + self.lost + np.cumsum(losses)
+        staked = self.staked + self.tasks * np.cumsum(bets)
+        return np.asarray(evidence / staked)
+
+    def _half_widths(self, reaches: Floats) -> Floats:
+        """The interval is cut off at 0 and 1, but one side is always taken to have its reach."""
+        below = np.minimum(reaches, self.rate)
+        above = np.minimum(reaches, 1 - self.rate)
+        return np.asarray(np.maximum((below + above) / 2, reaches / 2).clip(max=0.5))
+
+    def _first_stop(self, reaches: Floats, rule: StopRule) -> int | None:
+        """The first round, from 1, whose reach meets the precision or decides the gate."""
+        if rule.precision:
+            enough = self._half_widths(reaches) <= rule.precision
+        else:
+            enough = reaches <= abs(self.rate - (rule.min_rate or 0))
+        if not enough.any():
+            return None
+        return self.rounds + int(np.argmax(enough)) + 1
 
     def _one_task(self, rule: StopRule) -> Forecast:
-        def after(trials: int) -> Interval:
+        def interval_after(trials: int) -> Interval:
             errors = trials * self.error_share
             passes = (trials - errors) * self.rate
-            return intervals.one_task(passes, max(trials - errors - passes, 0), errors, self.alpha)
+            fails = max(trials - errors - passes, 0)
+            return intervals.one_task(passes, fails, errors, self.alpha)
 
         needed = None
         if rule.may_stop_early:
-            sizes = range(self.rounds + 1, 10**7)
-            index = bisect.bisect_left(sizes, True, key=lambda size: _enough(after(size), rule))
-            needed = sizes[index] if index < len(sizes) else None
-        return self._conclude(rule, needed, after(rule.attempts).half_width)
-
-    def _conclude(self, rule: StopRule, needed: int | None, half_width: float) -> Forecast:
-        if needed is None:
-            return Forecast(rule.attempts, None, half_width)
-        needed = max(needed, rule.earliest_stop)
-        return Forecast(min(needed, rule.attempts), needed, half_width)
+            sizes = range(self.rounds + 1, _MOST_TRIALS_OF_ONE_TASK)
+            needed = first_true_in(sizes, lambda trials: _is_enough(interval_after(trials), rule))
+        return _conclude(rule, needed, interval_after(rule.attempts).half_width)
 
 
-def _enough(interval: Interval, rule: StopRule) -> bool:
+def _noise_factor(rounds: Any, pooling: float) -> Any:
+    """How much more a trial varies around its task's guessed rate than around the true one."""
+    return 1 + 1 / (rounds + pooling)
+
+
+def _conclude(rule: StopRule, needed: int | None, half_width: float) -> Forecast:
+    if needed is None:
+        return Forecast(rounds=rule.attempts, needed=None, half_width=half_width)
+    needed = max(needed, rule.earliest_stop)
+    return Forecast(rounds=min(needed, rule.attempts), needed=needed, half_width=half_width)
+
+
+def _is_enough(interval: Interval, rule: StopRule) -> bool:
+    """Whether an interval meets the rule's precision, or decides its gate."""
     if rule.precision:
         return 0 <= interval.half_width <= rule.precision
-    return rule.stops_on_gate and not interval.low < (rule.min_rate or 0) <= interval.high
+    if not rule.stops_on_gate:
+        return False
+    threshold = rule.min_rate or 0
+    return interval.low >= threshold or interval.high < threshold
 
 
 def forecast_before_start(tasks: int, rule: StopRule, alpha: float) -> Forecast:
-    """For a typical agent, of which nothing is known yet."""
+    """The forecast for a typical agent, since nothing is known of this one yet."""
     return Outlook(tasks, alpha).forecast(rule)
 
 
@@ -132,95 +166,130 @@ def reach_warning(tasks: int, rule: StopRule, alpha: float) -> str | None:
 
 
 def forecast(tracker: Tracker) -> Forecast:
-    """From every finished trial, including those that the counted prefix still waits for."""
+    """The forecast from every finished trial, including those that do not count yet."""
     rule = tracker.state.rule
-    own = _forecast_rate(tracker, rule.without_comparisons())
+    for_rate = _forecast_rate(tracker, rule.without_comparisons())
     if not rule.compares:
-        return own
-    rounds = max(rounds_to_settle(tracker.state), own.rounds if own.needed else 0)
-    return own._replace(rounds=rounds, needed=rounds if rounds < rule.attempts else own.needed)
+        return for_rate
+    rounds = rounds_to_settle(tracker.state)
+    if for_rate.needed:
+        rounds = max(rounds, for_rate.rounds)
+    if rounds < rule.attempts:
+        return for_rate._replace(rounds=rounds, needed=rounds)
+    return for_rate._replace(rounds=rounds)
 
 
 def _forecast_rate(tracker: Tracker, rule: StopRule) -> Forecast:
-    state, figures = tracker.state, tracker.figures()
-    tasks = len(state.tasks)
+    figures = tracker.figures()
     if figures.stop_reason(rule):
         return Forecast(figures.rounds, figures.rounds, figures.interval.half_width)
-    ahead = state.status[tracker.condition, :, figures.rounds :]
-    whole_rounds = np.stack([figures.passes, figures.fails, figures.errors])
-    if figures.prefix.extra:
-        early = state.plans[figures.rounds].order[: figures.prefix.extra]
-        whole_rounds[:, early] -= tally(ahead[early, :1])
-    passes, fails, errors = whole_rounds + tally(ahead)
+    passes, fails, errors = _tally_finished(tracker)
     verdicts = int(passes.sum() + fails.sum())
-    rate = (int(passes.sum()) + 0.5) / (verdicts + 1)
-    error_share = int(errors.sum()) / max(verdicts + int(errors.sum()), 1)
-    outlook = Outlook(tasks, figures.alpha, figures.rounds, rate, error_share=error_share)
-    if tasks > 1:
-        likely = (passes + rate) / (passes + fails + 1)
-        on_passes, on_fails, tight_at = _play_ahead(tracker, rule, likely)
-        if tight_at is not None:
-            return Forecast(tight_at, tight_at, figures.interval.half_width)
+    error_count = int(errors.sum())
+    outlook = Outlook(
+        tasks=len(passes),
+        alpha=figures.alpha,
+        rounds=figures.rounds,
+        rate=(int(passes.sum()) + 0.5) / (verdicts + 1),
+        error_share=error_count / max(verdicts + error_count, 1),
+    )
+    if outlook.tasks > 1:
+        task_rates = (passes + outlook.rate) / (passes + fails + 1)
+        on_passes, on_fails, stop_round = _play_ahead(tracker, rule, task_rates)
+        if stop_round is not None:
+            return Forecast(stop_round, stop_round, figures.interval.half_width)
         outlook = _from_bounds(outlook, on_passes, on_fails)
     expected = outlook.forecast(rule)
-    if error_share and rule.may_stop_early and not expected.within_reach:
-        cleared = outlook.lost - outlook.staked * error_share / 2
-        if outlook._replace(error_share=0.0, lost=cleared).forecast(rule).within_reach:
+    if outlook.error_share and rule.may_stop_early and not expected.within_reach:
+        lost_to_errors = outlook.staked * outlook.error_share / 2
+        without_errors = outlook._replace(error_share=0.0, lost=outlook.lost - lost_to_errors)
+        if without_errors.forecast(rule).within_reach:
             return expected._replace(blocked_by_errors=True)
     return expected
 
 
-def remaining(state: State, rounds: int, now: float) -> Remaining:
-    """What it will take to finish that many rounds, at the pace and price so far."""
-    finished = state.settled
-    trials = max(rounds * len(state.tasks) * len(state.conditions) - finished, len(state.running))
-    if not finished:
-        return Remaining(trials, None, None)
-    # Quick trials finish first, so the time spent on unfinished ones has to count too.
-    in_flight = sum(max(now - running.since, 0) for running in state.running.values())
-    usual = (float(np.nansum(state.slots["duration"])) + in_flight) / finished
-    seconds = usual * max(trials / max(state.pace.jobs, 1), trials > 0) if usual else None
-    if state.origin.wraps_suite:  # Its cases' own times, if it gives any, leave out its start-up.
-        seconds = float(state.slots["finished_at"].max()) / finished * trials
-    return Remaining(
-        trials, seconds, None if state.cost is None else state.cost / finished * trials
-    )
+def _tally_finished(tracker: Tracker) -> Counts:
+    """Each task's passes, fails and errors, among both counted and later trials."""
+    figures = tracker.figures()
+    later_rounds = tracker.state.status[tracker.condition, :, figures.rounds :]
+    counts = np.stack([figures.passes, figures.fails, figures.errors]) + tally(later_rounds)
+    if figures.prefix.extra:
+        # These trials are both in the figures and in the later rounds.
+        extra_tasks = tracker.state.plans[figures.rounds].order[: figures.prefix.extra]
+        counts[:, extra_tasks] -= tally(later_rounds[extra_tasks, :1])
+    return np.asarray(counts)
 
 
-def _play_ahead(
-    tracker: Tracker, rule: StopRule, likely: Floats
-) -> tuple[LowerBound, LowerBound, int | None]:
+class _PlayedAhead(NamedTuple):
+    on_passes: LowerBound
+    on_fails: LowerBound
+    stop_round: int | None = None  # The round at which the bounds met the rule, if they did.
+
+
+def _play_ahead(tracker: Tracker, rule: StopRule, task_rates: Floats) -> _PlayedAhead:
     """The bounds after the rounds that are mostly done, with their open trials filled in."""
     state = tracker.state
-    on_passes, on_fails = tracker.on_passes, tracker.on_fails
-    tasks = len(likely)
-    for index in range(on_passes.rounds, len(state.plans)):
-        column = state.status[tracker.condition, :, index]
+    on_passes = tracker.on_passes
+    on_fails = tracker.on_fails
+    tasks = len(task_rates)
+    for attempt in range(on_passes.rounds, len(state.plans)):
+        column = state.status[tracker.condition, :, attempt]
         still_open = column < PASS
         if still_open.sum() > tasks / 2:
             break
         # Evenly spread stand-ins for random draws keep the forecast the same from call to call.
-        drawn = (np.arange(index * tasks, (index + 1) * tasks) * _GOLDEN) % 1 < likely
-        passed = np.where(still_open, drawn, column == PASS)
-        on_passes = on_passes.after(passed, *state.plans[index])
-        on_fails = on_fails.after(~passed & (column < ERROR), *state.plans[index])
-        then = Interval(on_passes.best, 1 - on_fails.best)
-        if index + 1 >= rule.earliest_stop and _enough(then, rule):
-            return on_passes, on_fails, index + 1
-    return on_passes, on_fails, None
+        trial_numbers = np.arange(attempt * tasks, (attempt + 1) * tasks)
+        draws = (trial_numbers * _GOLDEN_RATIO) % 1
+        passed = np.where(still_open, draws < task_rates, column == PASS)
+        failed = ~passed & (column < ERROR)
+        order, target, horizon = state.plans[attempt]
+        on_passes = on_passes.after(passed, order, target, horizon)
+        on_fails = on_fails.after(failed, order, target, horizon)
+        interval = Interval(on_passes.best, 1 - on_fails.best)
+        if attempt + 1 >= rule.earliest_stop and _is_enough(interval, rule):
+            return _PlayedAhead(on_passes, on_fails, stop_round=attempt + 1)
+    return _PlayedAhead(on_passes, on_fails)
 
 
 def _from_bounds(outlook: Outlook, on_passes: LowerBound, on_fails: LowerBound) -> Outlook:
+    """The outlook, carrying on from where the two bounds stand."""
     rounds = on_passes.rounds
     if not rounds:
         return outlook._replace(rate=TYPICAL_RATE)
     staked = (on_passes.staked + on_fails.staked) / 2
     reach = (1 - on_fails.latest - on_passes.latest) / 2
-    _, noise, pooling = on_passes.guess()
+    guess = on_passes.guess()
     return outlook._replace(
         rounds=rounds,
-        variance=noise / (1 + 1 / (rounds + pooling)),
-        pooling=pooling,
+        variance=guess.variance / _noise_factor(rounds, guess.pooling),
+        pooling=guess.pooling,
         staked=staked,
         lost=reach * staked - evidence_needed(outlook.alpha),
     )
+
+
+def remaining(state: State, rounds: int, now: float) -> Remaining:
+    """What it will take to finish that many rounds, at the pace and price so far."""
+    planned = rounds * len(state.tasks) * len(state.conditions)
+    trials = max(planned - state.settled, len(state.running))
+    if not state.settled:
+        return Remaining(trials, seconds=None, cost=None)
+    cost = None
+    if state.cost is not None:
+        cost = state.cost / state.settled * trials
+    return Remaining(trials, _seconds_for(state, trials, now), cost)
+
+
+def _seconds_for(state: State, trials: int, now: float) -> float | None:
+    if state.origin.wraps_suite:
+        # Its cases' own times, if it gives any, leave out its start-up. So go by the clock.
+        return float(state.slots["finished_at"].max()) / state.settled * trials
+    # Quick trials finish first, so the time spent on unfinished ones has to count too.
+    in_flight = sum(max(now - running.since, 0) for running in state.running.values())
+    seconds_a_trial = (float(np.nansum(state.slots["duration"])) + in_flight) / state.settled
+    if not seconds_a_trial:
+        return None
+    if not trials:
+        return 0.0
+    batches = trials / max(state.pace.jobs, 1)
+    return seconds_a_trial * max(batches, 1)

@@ -7,31 +7,39 @@ from collections import deque
 from typing import Self
 
 from passgrid.core.reading.stats.drift import Detector
-from passgrid.core.reading.stats.intervals import Interval, one_task
+from passgrid.core.reading.stats.intervals import Interval, clamp, one_task
 
 # After an alarm, this many values must average the level again before another can come.
 _VALUES_TO_RECOVER = 200
 
 
 class Rolling:
+    """The last `window` values of a stream, each from 0 to 1."""
+
     def __init__(self, window: int) -> None:
         self.recent: deque[float] = deque(maxlen=window)
-        self.count, self.total, self._sum = 0, 0.0, 0.0
+        self.count = 0  # Of all values, including those that have left the window.
+        self.total = 0.0  # Likewise.
+        self._recent_sum = 0.0
 
     def add(self, value: float) -> None:
         if len(self.recent) == self.recent.maxlen:
-            self._sum -= self.recent[0]
+            self._recent_sum -= self.recent[0]
         self.recent.append(value)
-        self._sum += value
-        self.count, self.total = self.count + 1, self.total + value
+        self._recent_sum += value
+        self.count += 1
+        self.total += value
 
     @property
     def mean(self) -> float | None:
-        return min(max(self._sum / len(self.recent), 0.0), 1.0) if self.recent else None
+        if not self.recent:
+            return None
+        # Rounding errors build up in a running sum.
+        return clamp(self._recent_sum / len(self.recent), 0.0, 1.0)
 
     @property
     def hits(self) -> int:
-        return round(self._sum)
+        return round(self._recent_sum)
 
     def interval(self, alpha: float) -> Interval:
         return one_task(self.hits, len(self.recent) - self.hits, 0, alpha)
@@ -43,7 +51,7 @@ class Rolling:
 
 
 class Gauge(Rolling):
-    """It raises one alarm for each spell below its level."""
+    """A rolling mean that raises one alarm for each spell below its level."""
 
     def __init__(self, window: int) -> None:
         super().__init__(window)
@@ -52,27 +60,36 @@ class Gauge(Rolling):
 
     @property
     def ringing(self) -> bool:
+        """Whether it has raised an alarm and not yet recovered."""
         return self._since_alarm is not None
 
     def hold_to(self, level: float, threshold: float) -> None:
-        self.detector = Detector(min(max(level, 0.0), 0.9999), threshold)
+        """Start watching for a fall below `level`, with false alarms `threshold` values apart."""
+        self.detector = Detector(clamp(level, 0.0, 0.9999), threshold)
 
     def observe(self, value: float) -> bool:
+        """Add a value, and return whether it raises an alarm."""
         self.add(value)
         if self.detector is None:
             return False
-        if (since := self._since_alarm) is not None:
-            since.add(value)
-            if since.count >= _VALUES_TO_RECOVER and (since.mean or 0) >= self.detector.level:
-                self._since_alarm = None
-                self.detector.reset()
-            return False
-        if alarmed := self.detector.observe(value):
-            self._since_alarm = Rolling(_VALUES_TO_RECOVER)
-        return alarmed
+        since_alarm = self._since_alarm
+        if since_alarm is None:
+            alarmed = self.detector.observe(value)
+            if alarmed:
+                self._since_alarm = Rolling(_VALUES_TO_RECOVER)
+            return alarmed
+        since_alarm.add(value)
+        if (
+            since_alarm.count >= _VALUES_TO_RECOVER
+            and (since_alarm.mean or 0) >= self.detector.level
+        ):
+            self._since_alarm = None
+            self.detector.reset()
+        return False
 
     def copy(self) -> Self:
         twin = super().copy()
         twin.detector = copy.copy(self.detector)
-        twin._since_alarm = self._since_alarm and self._since_alarm.copy()
+        if self._since_alarm is not None:
+            twin._since_alarm = self._since_alarm.copy()
         return twin

@@ -6,7 +6,7 @@ import math
 from collections import Counter, deque
 from dataclasses import dataclass, replace
 from statistics import pstdev
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from passgrid.core.base.units import percent
 from passgrid.core.reading.stats.drift import RUNS_BETWEEN_FALSE_ALARMS
@@ -16,31 +16,46 @@ from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Outcome, TrialFinished
 from passgrid.core.vocabulary.state import CODES, NO_DETAIL, State
 
-MOST_KINDS, MOST_MODES = 200, 20
-KIND_WINDOW = 100
-VERDICTS_TO_LEARN, PAIRS_TO_LEARN = 500, 200
-# Together the modes' detectors, and apart from them that of consistency, cry wolf this seldom.
-RUNS_BETWEEN_OTHER_FALSE_ALARMS = 10 * RUNS_BETWEEN_FALSE_ALARMS
-_MOST_KEPT = 100
-_MOST_POINTS = 240
+VERDICTS_TO_LEARN = 500
+_PAIRS_TO_LEARN = 200
+_MOST_KINDS = 200
+_MOST_MODES = 20
+_KIND_WINDOW = 100
+# This holds for all the modes' detectors together, and separately for that of consistency.
+_RUNS_BETWEEN_OTHER_FALSE_ALARMS = 10 * RUNS_BETWEEN_FALSE_ALARMS
+_MOST_KEPT = 100  # Of alarms, and of failures.
+_MOST_HISTORY_POINTS = 240
+_UNSEEN_MODE = ""  # The key of the bound for every mode that has none of its own.
+
+AlarmSubject = Literal["rate", "mode", "consistency"]
 
 
 class Alarm(NamedTuple):
     run: int
-    what: str  # "rate", "mode" or "consistency".
+    what: AlarmSubject
     text: str
     t: float
 
 
+class HistoryPoint(NamedTuple):
+    """The rolling window as it was after some number of runs."""
+
+    runs: int
+    passes: int
+    verdicts: int
+
+
 class Failure(NamedTuple):
     result: TrialFinished
-    detail: int
+    detail: int  # The offset of its detail line in the recording.
 
 
 @dataclass
 class Kind:
+    """The runs of one kind of task."""
+
     passes: Rolling
-    codes: bytes = b""  # Of its latest runs, as the grid has them.
+    codes: bytes = b""  # The status codes of its latest runs.
     runs: int = 0
     unpaired: list[str] | None = None  # A run's tools, until the next run is compared with them.
 
@@ -49,153 +64,198 @@ class MonitorState(State):
     def __init__(self, header: events.Header) -> None:
         super().__init__(header)
         assert header.watch
-        self.watch = watch = header.watch
+        self.watch = header.watch
         self.alpha = 1 - header.confidence
         self.runs = 0
         self.outcomes: Counter[Outcome] = Counter()
-        self.passes, self.consistency = Gauge(watch.window), Gauge(PAIRS_TO_LEARN)
-        self.free_of: dict[str, Gauge] = {}  # For each mode, the verdicts that do not show it.
+        self.passes = Gauge(self.watch.window)
+        self.consistency = Gauge(_PAIRS_TO_LEARN)
+        # A gauge watches for a fall, so each mode's counts the verdicts that do not show the mode.
+        self.free_of: dict[str, Gauge] = {}
         self.kinds: dict[str, Kind] = {}  # The least recently seen first.
         self.alarms: deque[Alarm] = deque(maxlen=_MOST_KEPT)
         self.alarm_count = 0
-        self.first_alarm: int | None = None
+        self.first_alarm: int | None = None  # The run that raised it.
         self.failures: deque[Failure] = deque(maxlen=_MOST_KEPT)
-        self.history: list[tuple[int, int, int]] = []  # Runs, and the window's passes and size.
-        self._every = 5
-        self._mode_bounds = watch.baseline_modes
-        if level := max(watch.min_rate or 0, watch.baseline_rate or 0):
+        self.history: list[HistoryPoint] = []
+        self._verdicts_a_point = 5
+        self._mode_bounds = self.watch.baseline_modes
+        level = max(self.watch.min_rate or 0, self.watch.baseline_rate or 0)
+        if level:
             self.passes.hold_to(level, RUNS_BETWEEN_FALSE_ALARMS)
 
     @property
     def nbytes(self) -> int:
-        return 8 * self.watch.window * (len(self.free_of) + 1) + 2_000 * len(self.kinds) + 20_000
+        windows = len(self.free_of) + 1
+        return 8 * self.watch.window * windows + 2_000 * len(self.kinds) + 20_000
 
     @property
     def burn_rate(self) -> float | None:
         """How fast the window spends the error budget, where 1 is just as fast as it accrues."""
-        objective, rate = self.watch.min_rate, self.passes.mean
-        return None if objective is None or rate is None else (1 - rate) / (1 - objective)
+        objective = self.watch.min_rate
+        rate = self.passes.mean
+        if objective is None or rate is None:
+            return None
+        return (1 - rate) / (1 - objective)
 
     @property
     def budget_left(self) -> float | None:
         """The share of the failures allowed so far that has not been used. It can be negative."""
         if self.watch.min_rate is None or not self.passes.count:
             return None
-        return 1 - self.outcomes[Outcome.FAIL] / (self.passes.count * (1 - self.watch.min_rate))
+        allowed = self.passes.count * (1 - self.watch.min_rate)
+        return 1 - self.outcomes[Outcome.FAIL] / allowed
 
     def alarms_after(self, earlier: int) -> list[Alarm]:
-        """Those raised since `alarm_count` was that, as far as they are still kept."""
+        """The alarms raised since `alarm_count` was `earlier`, as far as they are still kept."""
         new = self.alarm_count - earlier
-        return list(self.alarms)[-new:] if new > 0 else []
+        if new <= 0:
+            return []
+        return list(self.alarms)[-new:]
 
     def find_slot(self, event: events.TrialEvent) -> None:
+        """A monitor has no grid, so no event has a slot."""
         return None
 
     def apply(self, event: events.Event, detail: int = NO_DETAIL) -> None:
         if isinstance(event, TrialFinished):
             self._count(event, detail)
-            self.clock, self.version = max(self.clock, event.t), self.version + 1
+            if event.t > self.clock:
+                self.clock = event.t
+            self.version += 1
         elif not isinstance(event, events.TrialEvent):
             super().apply(event)
 
     def copy(self) -> MonitorState:
         twin = super().copy()
         assert isinstance(twin, MonitorState)
-        for name in ("outcomes", "passes", "consistency", "alarms", "failures", "history"):
-            setattr(twin, name, getattr(self, name).copy())
+        twin.outcomes = self.outcomes.copy()
+        twin.passes = self.passes.copy()
+        twin.consistency = self.consistency.copy()
+        twin.alarms = self.alarms.copy()
+        twin.failures = self.failures.copy()
+        twin.history = self.history.copy()
         twin.free_of = {mode: gauge.copy() for mode, gauge in self.free_of.items()}
-        twin.kinds = {n: replace(k, passes=k.passes.copy()) for n, k in self.kinds.items()}
+        twin.kinds = {
+            name: replace(kind, passes=kind.passes.copy()) for name, kind in self.kinds.items()
+        }
         return twin
 
     def _count(self, event: TrialFinished, detail: int) -> None:
-        kind = self.kinds.pop(event.task, None) or Kind(Rolling(KIND_WINDOW))
+        # Taking the kind out and putting it back marks it as the most recently seen.
+        kind = self.kinds.pop(event.task, None)
+        if kind is None:
+            kind = Kind(Rolling(_KIND_WINDOW))
         self.kinds[event.task] = kind
-        if len(self.kinds) > MOST_KINDS:
+        if len(self.kinds) > _MOST_KINDS:
             del self.kinds[next(iter(self.kinds))]
+
+        outcome = event.outcome
         if event.attempt <= self.runs:  # The verdict on a run that was counted without one.
             self.outcomes[Outcome.SKIPPED] -= 1
         else:
-            self.runs, kind.runs = event.attempt, kind.runs + 1
+            self.runs = event.attempt
             self.settled += 1
-            kind.codes = kind.codes[1 - KIND_WINDOW :] + bytes((CODES[event.outcome],))
+            kind.runs += 1
+            kind.codes = kind.codes[1 - _KIND_WINDOW :] + bytes((CODES[outcome],))
             self._spend(event.usage)
-        self.outcomes[event.outcome] += 1
-        if event.outcome is Outcome.FAIL:
+        self.outcomes[outcome] += 1
+        if outcome is Outcome.PASS:
+            self._count_verdict(kind, event, passed=True)
+        elif outcome is Outcome.FAIL:
             self.failures.append(Failure(event, detail))
-        if event.outcome is Outcome.PASS or event.outcome is Outcome.FAIL:
-            kind.passes.add(event.outcome is Outcome.PASS)
-            self._verdict(event)
+            self._count_verdict(kind, event, passed=False)
         if event.calls:
-            self._compare(kind, event)
+            self._compare_calls(kind, event)
 
-    def _verdict(self, event: TrialFinished) -> None:
-        passes, passed = self.passes, event.outcome is Outcome.PASS
+    def _count_verdict(self, kind: Kind, event: TrialFinished, passed: bool) -> None:
+        passes = self.passes
         mode = "" if passed else event.mode
-        if mode and mode not in self.free_of and len(self.free_of) < MOST_MODES:
-            self._track(mode)
-        if passes.observe(passed) and passes.detector:
-            self._alarm(
-                event, "rate", f"The pass rate has fallen below {percent(passes.detector.level)}"
-            )
+        if mode and mode not in self.free_of and len(self.free_of) < _MOST_MODES:
+            self._add_mode(mode)
+        kind.passes.add(passed)
+        alarmed = passes.observe(passed)
+        if alarmed and passes.detector:
+            level = percent(passes.detector.level)
+            self._alarm(event, "rate", f"The pass rate has fallen below {level}")
         for name, gauge in self.free_of.items():
-            if gauge.observe(name != mode) and gauge.detector:
+            alarmed = gauge.observe(name != mode)
+            if alarmed and gauge.detector:
                 usual = percent(1 - gauge.detector.level)
                 self._alarm(event, "mode", f"The mode '{name}' has risen above {usual} of runs")
         if passes.count == VERDICTS_TO_LEARN:
-            self._learn()
-        if passes.count % self._every == 0:
-            self.history.append((self.runs, passes.hits, len(passes.recent)))
-            if len(self.history) == _MOST_POINTS:
-                self.history, self._every = self.history[1::2], 2 * self._every
+            self._learn_levels()
+        if passes.count % self._verdicts_a_point == 0:
+            self._add_history_point()
 
-    def _track(self, mode: str) -> None:
-        self.free_of[mode] = gauge = Gauge(self.watch.window)
+    def _add_history_point(self) -> None:
+        """When the history is full, every other point goes, and later ones come half as often."""
+        self.history.append(HistoryPoint(self.runs, self.passes.hits, len(self.passes.recent)))
+        if len(self.history) == _MOST_HISTORY_POINTS:
+            self.history = self.history[1::2]
+            self._verdicts_a_point *= 2
+
+    def _add_mode(self, mode: str) -> None:
+        """Start a gauge for a new mode. Every earlier verdict was free of it."""
+        gauge = Gauge(self.watch.window)
         for _ in self.passes.recent:
             gauge.add(True)
         gauge.count = self.passes.count
         gauge.total = float(gauge.count)
-        self._hold_mode(mode)
+        self.free_of[mode] = gauge
+        self._hold_mode_to_its_bound(mode)
 
-    def _hold_mode(self, mode: str) -> None:
-        if (most := self._mode_bounds.get(mode, self._mode_bounds.get(""))) is not None:
-            self.free_of[mode].hold_to(1 - most, MOST_MODES * RUNS_BETWEEN_OTHER_FALSE_ALARMS)
+    def _hold_mode_to_its_bound(self, mode: str) -> None:
+        bound = self._mode_bounds.get(mode, self._mode_bounds.get(_UNSEEN_MODE))
+        if bound is not None:
+            self.free_of[mode].hold_to(1 - bound, _MOST_MODES * _RUNS_BETWEEN_OTHER_FALSE_ALARMS)
 
-    def _learn(self) -> None:
-        """The far end of each interval becomes the level, so that luck so far raises no alarm."""
+    def _learn_levels(self) -> None:
+        """Set the levels that the user did not, from the first verdicts.
 
-        def least(hits: float) -> float:
+        Each is the far end of its interval, so that a lucky start raises no alarm later.
+        """
+
+        def lowest_rate(hits: float) -> float:
             return one_task(hits, VERDICTS_TO_LEARN - hits, 0, self.alpha).low
 
         if self.passes.detector is None:
-            self.passes.hold_to(least(self.passes.total), RUNS_BETWEEN_FALSE_ALARMS)
+            self.passes.hold_to(lowest_rate(self.passes.total), RUNS_BETWEEN_FALSE_ALARMS)
         if not self._mode_bounds:
             self._mode_bounds = {
-                mode: 1 - least(gauge.total) for mode, gauge in self.free_of.items()
+                mode: 1 - lowest_rate(gauge.total) for mode, gauge in self.free_of.items()
             }
-            self._mode_bounds[""] = 1 - least(VERDICTS_TO_LEARN)
+            self._mode_bounds[_UNSEEN_MODE] = 1 - lowest_rate(VERDICTS_TO_LEARN)
             for mode in self.free_of:
-                self._hold_mode(mode)
+                self._hold_mode_to_its_bound(mode)
 
-    def _compare(self, kind: Kind, event: TrialFinished) -> None:
-        """No run is in two pairs, since the detector needs independent values."""
+    def _compare_calls(self, kind: Kind, event: TrialFinished) -> None:
+        """Compare a run's tools with those of the previous run of its kind.
+
+        No run is in two pairs, since the detector needs independent values.
+        """
+        if not kind.unpaired:
+            kind.unpaired = event.calls
+            return
+        # Imported late: every reader of a recording loads this module, and few need rapidfuzz.
         from passgrid.core.reading.stats.consistency import likeness
 
-        earlier, kind.unpaired = kind.unpaired, None if kind.unpaired else event.calls
-        if not earlier:
-            return
         gauge = self.consistency
-        if gauge.observe(likeness(earlier, event.calls)) and gauge.detector:
-            self._alarm(
-                event, "consistency", f"Consistency has fallen below {gauge.detector.level:.2f}"
-            )
-        if gauge.count == PAIRS_TO_LEARN:
-            margin = max(3 * pstdev(gauge.recent) / math.sqrt(PAIRS_TO_LEARN), 0.02)
-            gauge.hold_to((gauge.mean or 0) - margin, RUNS_BETWEEN_OTHER_FALSE_ALARMS)
+        alarmed = gauge.observe(likeness(kind.unpaired, event.calls))
+        kind.unpaired = None
+        if alarmed and gauge.detector:
+            level = gauge.detector.level
+            self._alarm(event, "consistency", f"Consistency has fallen below {level:.2f}")
+        if gauge.count == _PAIRS_TO_LEARN:
+            three_standard_errors = 3 * pstdev(gauge.recent) / math.sqrt(_PAIRS_TO_LEARN)
+            margin = max(three_standard_errors, 0.02)
+            gauge.hold_to((gauge.mean or 0) - margin, _RUNS_BETWEEN_OTHER_FALSE_ALARMS)
 
-    def _alarm(self, event: TrialFinished, what: str, text: str) -> None:
+    def _alarm(self, event: TrialFinished, what: AlarmSubject, text: str) -> None:
         self.alarms.append(Alarm(self.runs, what, text, event.t))
         self.alarm_count += 1
-        self.first_alarm = self.first_alarm or self.runs
+        if self.first_alarm is None:
+            self.first_alarm = self.runs
 
 
 def as_monitor(state: State) -> MonitorState:

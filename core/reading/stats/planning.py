@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import bisect
 from typing import NamedTuple
 
+from passgrid.core.reading.stats.betting import LEAST_FLAKINESS, MOST_FLAKINESS
 from passgrid.core.reading.stats.comparison import lower_bound
 from passgrid.core.reading.stats.figures import Figures
 from passgrid.core.reading.stats.forecast import TYPICAL_RATE, TYPICAL_VARIANCE, Outlook
+from passgrid.core.reading.stats.intervals import clamp, first_true_in
 from passgrid.core.vocabulary.events import StopRule
 
-_FARTHEST_ROUND = 5_000
-_FEWEST_ROUNDS = StopRule(1).min_attempts
+_FIRST_GUESS_OF_ROUNDS = 2_500
+_FEWEST_ROUNDS = StopRule(attempts=1).min_attempts
+_TYPICAL_FLAKINESS = TYPICAL_VARIANCE / (TYPICAL_RATE * (1 - TYPICAL_RATE))
 
 
 class Suite(NamedTuple):
@@ -21,52 +23,74 @@ class Suite(NamedTuple):
 
     @classmethod
     def typical(cls, tasks: int, rate: float | None = None) -> Suite:
-        flakiness = 1.0 if tasks == 1 else TYPICAL_VARIANCE / (TYPICAL_RATE * (1 - TYPICAL_RATE))
-        return cls(tasks, TYPICAL_RATE if rate is None else rate, flakiness)
+        if rate is None:
+            rate = TYPICAL_RATE
+        flakiness = 1.0 if tasks == 1 else _TYPICAL_FLAKINESS
+        return cls(tasks, rate, flakiness)
 
     @classmethod
     def like(cls, pilot: Figures) -> Suite:
-        """One round cannot show flakiness, so then it is taken to be typical."""
-        passes, verdicts = pilot.passes, pilot.passes + pilot.fails
-        rate = (float(pilot.rate or 0) * verdicts.sum() + 0.5) / (verdicts.sum() + 1)
-        suite, repeated = cls.typical(len(passes), float(rate)), verdicts > 1
-        if len(passes) == 1 or not repeated.any():
-            return suite
-        within = (passes * (verdicts - passes))[repeated] / (verdicts * (verdicts - 1))[repeated]
-        return suite._replace(
-            flakiness=min(max(float(within.mean() / (rate * (1 - rate))), 0.02), 1.0)
-        )
+        """The suite that a pilot shows. If no task ran twice, its flakiness is taken as typical."""
+        tasks = len(pilot.passes)
+        verdicts = pilot.passes + pilot.fails
+        total = int(verdicts.sum())
+        rate = ((pilot.rate or 0.0) * total + 0.5) / (total + 1)  # Never quite 0 or 1.
+        repeated = verdicts > 1
+        if tasks == 1 or not repeated.any():
+            return cls.typical(tasks, rate)
+        mixed_pairs = pilot.passes * pilot.fails
+        ordered_pairs = verdicts * (verdicts - 1)
+        # An unbiased estimate of p·(1 − p) for each task.
+        task_variances = mixed_pairs[repeated] / ordered_pairs[repeated]
+        flakiness = float(task_variances.mean()) / (rate * (1 - rate))
+        return cls(tasks, rate, clamp(flakiness, LEAST_FLAKINESS, 1.0))
 
     @property
     def variance(self) -> float:
+        """The variance of a trial around its task's rate."""
         return self.flakiness * self.rate * (1 - self.rate)
 
 
 def rounds_for(
     suite: Suite, alpha: float, precision: float | None = None, min_rate: float | None = None
 ) -> int | None:
-    """For a precision or a gate, with `-n` set to twice the answer, which tunes the interval."""
-    share = min(suite.flakiness, 0.999)
-    outlook = Outlook(suite.tasks, alpha, 0, suite.rate, suite.variance, share / (1 - share))
-    needed: int | None = _FARTHEST_ROUND // 2
+    """The rounds that a precision or a gate needs, with `-n` set to twice the answer.
+
+    `-n` tunes the interval and so affects the answer. A few repeats bring the two into agreement.
+    """
+    flakiness = min(suite.flakiness, MOST_FLAKINESS)
+    outlook = Outlook(
+        tasks=suite.tasks,
+        alpha=alpha,
+        rate=suite.rate,
+        variance=suite.variance,
+        pooling=flakiness / (1 - flakiness),
+    )
+    rounds = _FIRST_GUESS_OF_ROUNDS
     for _ in range(6):
-        needed = (
-            needed and outlook.forecast(StopRule(2 * needed, precision, min_rate=min_rate)).needed
-        )
-    return needed
+        rule = StopRule(attempts=2 * rounds, precision=precision, min_rate=min_rate)
+        needed = outlook.forecast(rule).needed
+        if needed is None:
+            return None
+        rounds = needed
+    return rounds
 
 
 def rounds_for_difference(suite: Suite, alpha: float, difference: float) -> int | None:
-    """Of each side, for a change that scales every task's chance of the commoner outcome alike."""
-    rate = max(suite.rate, 1 - suite.rate)
-    kept = max(1 - difference / rate, 0.0)
-    both = kept * (rate - suite.variance)
-    wins, losses = rate - both, kept * rate - both
+    """The rounds of each side that it takes to show a difference of this size.
 
-    def decided(rounds: int) -> bool:
+    The worse side is taken to have every task's chance of the commoner outcome, called a hit here,
+    scaled down by one factor.
+    """
+    rate = max(suite.rate, 1 - suite.rate)
+    factor = max(1 - difference / rate, 0.0)
+    # These are shares of the pairs.
+    both_hit = factor * (rate - suite.variance)
+    wins = rate - both_hit
+    losses = factor * rate - both_hit
+
+    def is_decided(rounds: int) -> bool:
         pairs = rounds * suite.tasks
         return lower_bound(wins * pairs, losses * pairs, pairs, alpha) > 0
 
-    sizes = range(_FEWEST_ROUNDS, 10**6)
-    at = bisect.bisect_left(sizes, True, key=decided)
-    return sizes[at] if at < len(sizes) else None
+    return first_true_in(range(_FEWEST_ROUNDS, 10**6), is_decided)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.reading.stats.figures import Tracker
@@ -18,39 +18,19 @@ from passgrid.core.vocabulary.events import (
 )
 from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, RoundPlan, State
 
-_SHAPE = "Give one row for each task and one column for each attempt, holding 1, 0 or NaN."
+_REMEDY = "Give one row for each task and one column for each attempt, holding 1, 0 or NaN."
 
 
 def state_from_outcomes(outcomes: ArrayLike, precision: float | None, confidence: float) -> State:
-    """With a precision, only the rounds that a live campaign would have needed are kept."""
-    try:
-        grid = np.atleast_2d(np.asarray(outcomes, dtype=float))
-    except (TypeError, ValueError):
-        raise PassgridError("the outcomes are not a table of numbers", _SHAPE) from None
-    if grid.ndim != 2 or not grid.size:
-        raise PassgridError(f"the outcomes have the shape {grid.shape}", _SHAPE)
-    if (odd := np.argwhere(~np.isnan(grid) & (grid != 0) & (grid != 1))).size:
-        task, attempt = odd[0]
-        raise PassgridError(f"outcomes[{task}][{attempt}] is {grid[task, attempt]:g}", _SHAPE)
-    tasks, attempts = grid.shape
+    """Build a campaign from a tasks × attempts table.
+
+    With a precision, only the rounds that a live campaign would have needed are kept.
+    """
+    codes = _status_codes(outcomes)
+    tasks, attempts = codes.shape
     rule = StopRule(attempts, precision)
-    state = State(
-        Header(
-            format=FORMAT,
-            id="",
-            name="outcomes",
-            created="",
-            tasks=[Task(str(number)) for number in range(1, tasks + 1)],
-            conditions=[DEFAULT_CONDITION],
-            rule=rule,
-            seed=0,
-            confidence=confidence,
-            imported_from="an array",
-            unshuffled=True,
-        )
-    )
-    codes = np.where(np.isnan(grid), ERROR, np.where(grid == 1, PASS, FAIL))
-    plan = RoundPlan(np.arange(tasks, dtype=np.int32), precision or 0.0, attempts)
+    state = State(_header(tasks, rule, confidence))
+    plan = RoundPlan(np.arange(tasks, dtype=np.int32), target=precision or 0.0, horizon=attempts)
     tracker = Tracker(state)
     for attempt in range(attempts):
         state.add_round(plan)
@@ -62,3 +42,36 @@ def state_from_outcomes(outcomes: ArrayLike, precision: float | None, confidence
     if precision:
         state.apply(Stopped(StopReason.ATTEMPTS))
     return state
+
+
+def _status_codes(outcomes: ArrayLike) -> NDArray[np.int8]:
+    try:
+        grid = np.atleast_2d(np.asarray(outcomes, dtype=float))
+    except (TypeError, ValueError):
+        raise PassgridError("the outcomes are not a table of numbers", _REMEDY) from None
+    if grid.ndim != 2 or not grid.size:
+        raise PassgridError(f"the outcomes have the shape {grid.shape}", _REMEDY)
+    invalid = np.argwhere(~np.isnan(grid) & (grid != 0) & (grid != 1))
+    if invalid.size:
+        task, attempt = invalid[0]
+        raise PassgridError(f"outcomes[{task}][{attempt}] is {grid[task, attempt]:g}", _REMEDY)
+    codes = np.full(grid.shape, ERROR, np.int8)
+    codes[grid == 1] = PASS
+    codes[grid == 0] = FAIL
+    return codes
+
+
+def _header(tasks: int, rule: StopRule, confidence: float) -> Header:
+    return Header(
+        format=FORMAT,
+        id="",
+        name="outcomes",
+        created="",
+        tasks=[Task(str(number)) for number in range(1, tasks + 1)],
+        conditions=[DEFAULT_CONDITION],
+        rule=rule,
+        seed=0,
+        confidence=confidence,
+        imported_from="an array",
+        unshuffled=True,
+    )

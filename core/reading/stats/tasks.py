@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +11,19 @@ from numpy.typing import NDArray
 from passgrid.core.reading.stats.intervals import Counts
 from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, SKIPPED, State
 
+# One letter for each status code, from PENDING to MISSING.
 _LETTERS = bytes.maketrans(bytes(range(8)), b"---PFEE-")
+
+
+class CountedReason(NamedTuple):
+    times: int
+    text: str
 
 
 @dataclass(frozen=True)
 class TaskCounts:
+    """Each array has one count a task."""
+
     passes: Counts
     fails: Counts
     errors: Counts
@@ -22,32 +31,52 @@ class TaskCounts:
 
     @classmethod
     def of(cls, status: NDArray[np.int8]) -> TaskCounts:
-        return cls(*(np.count_nonzero(status == code, 1) for code in (PASS, FAIL, ERROR, SKIPPED)))
+        return cls(
+            passes=np.count_nonzero(status == PASS, axis=1),
+            fails=np.count_nonzero(status == FAIL, axis=1),
+            errors=np.count_nonzero(status == ERROR, axis=1),
+            skips=np.count_nonzero(status == SKIPPED, axis=1),
+        )
+
+    @property
+    def verdicts(self) -> Counts:
+        return self.passes + self.fails
+
+    @property
+    def attempts(self) -> Counts:
+        return self.passes + self.fails + self.errors + self.skips
 
     @property
     def flaky(self) -> NDArray[np.bool_]:
-        return self._seen(passed=True, failed=True)
+        return (self.passes > 0) & (self.fails > 0)
 
     @property
     def never_failed(self) -> NDArray[np.bool_]:
-        return self._seen(passed=True, failed=False)
+        return (self.passes > 0) & ~self.flaky
 
     @property
     def never_passed(self) -> NDArray[np.bool_]:
-        return self._seen(passed=False, failed=True)
+        return (self.fails > 0) & ~self.flaky
 
     @property
     def finished(self) -> int:
-        return int((self.passes + self.fails + self.errors + self.skips).sum())
+        return int(self.attempts.sum())
 
-    def _seen(self, passed: bool, failed: bool) -> NDArray[np.bool_]:
-        return np.asarray(((self.passes > 0) == passed) & ((self.fails > 0) == failed))
+    def worst_first(self, chosen: NDArray[np.bool_]) -> list[int]:
+        """The indices of the chosen tasks, by rising pass rate. Each must have a verdict."""
+        tasks = np.flatnonzero(chosen)
+        rates = self.passes[tasks] / self.verdicts[tasks]
+        ranked: list[int] = tasks[np.argsort(rates, kind="stable")].tolist()
+        return ranked
 
 
 def mean_of(state: State, field: str, tasks: list[int] | slice = slice(None)) -> float | None:
     """A trial's mean `cost` or `duration` in the first condition, where that is known."""
-    values = state.slots[field][0, tasks][state.status[0, tasks] >= PASS]
-    return None if np.isnan(values).all() else float(np.nanmean(values, dtype=np.float64))
+    settled = state.status[0, tasks] >= PASS
+    values = state.slots[field][0, tasks][settled]
+    if np.isnan(values).all():
+        return None
+    return float(np.nanmean(values, dtype=np.float64))
 
 
 def letters(row: NDArray[np.int8]) -> str:
@@ -55,9 +84,11 @@ def letters(row: NDArray[np.int8]) -> str:
     return row.tobytes().translate(_LETTERS).decode().rstrip("-")
 
 
-def commonest_notes(state: State, notes: NDArray[np.int32], most: int) -> list[tuple[int, str]]:
-    """The most frequent reasons among some slots, with how often each occurs."""
+def commonest_notes(state: State, notes: NDArray[np.int32], most: int) -> list[CountedReason]:
+    """The most frequent reasons among some slots' notes, the commonest first."""
     indices, times = np.unique(notes, return_counts=True)
-    ranked = np.argsort(-times, kind="stable")[:most]
-    found = [(int(times[rank]), state.note_at(int(indices[rank]))) for rank in ranked]
-    return [(number, note.reason or note.mode) for number, note in found]
+    reasons = []
+    for place in np.argsort(-times, kind="stable")[:most]:
+        note = state.note_at(int(indices[place]))
+        reasons.append(CountedReason(int(times[place]), note.reason or note.mode))
+    return reasons
