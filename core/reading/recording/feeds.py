@@ -1,27 +1,32 @@
-"""A campaign as a viewer meets it: followed while it is written, or played back."""
+"""A campaign as a view receives it: followed while it is written, or played back."""
 
 from __future__ import annotations
 
 import time
 from array import array
 from collections.abc import Callable
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from passgrid.core.reading.recording.reader import Position, Recording
 from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.reading.stats.flips import find_flips
+from passgrid.core.reading.stats.intervals import Floats
 from passgrid.core.vocabulary.events import Slot, TrialDetail, TrialFinished
 from passgrid.core.vocabulary.state import State
 
 _LONGEST_GAP_SECONDS = 2.0
-_SECONDS_A_RUN = 0.02
+_LEAST_SECONDS_A_MONITORED_RUN = 0.02
 _USUAL_LENGTH_SECONDS = 90
 _CHECKPOINT_EVENTS = 4_000
 _CHECKPOINT_BYTES = 200 * 2**20
-SPEEDS = (0.25, 0.5, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
+_SPEEDS = (0.25, 0.5, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
+
+# Asks a running campaign what one of its trials has done so far.
+PeekAtTrial = Callable[[Slot], TrialDetail | None]
 
 
 class Feed:
@@ -48,7 +53,7 @@ class Feed:
         """Bring the state up to the present."""
 
     def show(self, recording: Recording, close: bool) -> None:
-        """Swap in a newer derivation of the same source."""
+        """Switch to a newer recording of the same source. `close` closes the old one."""
         if close:
             self.recording.close()
         recording.catch_up()
@@ -56,22 +61,24 @@ class Feed:
         self._use(recording)
 
     def detail(self, slot: Slot) -> TrialDetail | None:
-        return None if slot in self.state.running else self.recording.detail(slot)
+        if slot in self.state.running:
+            return None
+        return self.recording.detail(slot)
 
 
 class Follow(Feed):
-    """The growing end of a recording. So a verdict is on disk before any view shows it."""
+    """Follows a recording as it grows. Views read only this, so what they show is on disk."""
 
-    def __init__(
-        self, recording: Recording, peek: Callable[[Slot], TrialDetail | None] = lambda slot: None
-    ) -> None:
+    def __init__(self, recording: Recording, peek: PeekAtTrial | None = None) -> None:
         super().__init__(recording)
         self.has_writer = True
         self._peek = peek
-        self._heard_at = time.monotonic()
+        self._last_event_at = time.monotonic()
         self.advance()
         if not self.over and self.recording is recording:
-            self._heard_at -= max(time.time() - recording.path.stat().st_mtime, 0)
+            # The last event may be old, and the campaign's clock has run on since.
+            age = max(time.time() - recording.path.stat().st_mtime, 0)
+            self._last_event_at -= age
             self.advance()
 
     @property
@@ -86,23 +93,42 @@ class Follow(Feed):
         before = self.recording.position
         self.has_writer = self.recording.catch_up()
         if self.recording.position != before:
-            self._heard_at = time.monotonic()
-        quiet = 0.0 if self.over else time.monotonic() - self._heard_at
-        self.now = max(self.state.clock + quiet, 0.0 if self.over else self.now)
+            self._last_event_at = time.monotonic()
+        if self.over:
+            self.now = self.state.clock
+        else:
+            silence = time.monotonic() - self._last_event_at
+            self.now = max(self.now, self.state.clock + silence)
 
     def detail(self, slot: Slot) -> TrialDetail | None:
-        return self._peek(slot) if slot in self.state.running else super().detail(slot)
+        if self._peek is not None and slot in self.state.running:
+            return self._peek(slot)
+        return super().detail(slot)
 
 
 class _Checkpoint(NamedTuple):
+    """A replay after `folded` events, kept so that seeking need not start from the top."""
+
     folded: int
     position: Position
     state: State
     trackers: list[Tracker]
 
 
+class _Results(NamedTuple):
+    """A recording's results in order, as parallel arrays."""
+
+    events: NDArray[np.int64]  # Each one's event number.
+    details: NDArray[np.int64]  # The offset of its detail line.
+    slots: NDArray[np.int64]  # A row of condition, task and attempt.
+
+
 class Replay(Feed):
-    """A recording played back. Its own clock, `at`, has the idle gaps shortened."""
+    """A recording played back.
+
+    It has two clocks: `now` is the campaign's, and `at` is the playback's, in which idle gaps are
+    shortened. Events are numbered from 1, so an event's number is `folded` once it has been folded.
+    """
 
     def __init__(
         self,
@@ -113,120 +139,176 @@ class Replay(Feed):
         super().__init__(recording)
         self.folded = 0
         self._checkpoints: list[_Checkpoint] = []
-        self._index()
-        self.length, self.duration = float(self._shown_at[-1]), float(self._times[-1])
-        fitting = (each for each in SPEEDS[2:] if self.length / each <= _USUAL_LENGTH_SECONDS)
-        self.speed = speed or next(fitting, SPEEDS[-1])
+        # By event number, when it happened and when it is played.
+        self._times, self._results = self._read_through()
+        self._played_at = _playback_times(self._times, self.state)
+        self._flips = _flip_events(self._results, self.state)
+        self.length = float(self._played_at[-1])  # Of the playback.
+        self.duration = float(self._times[-1])  # Of the campaign.
+        self.speed = speed or _fitting_speed(self.length)
         self.playing = True
         self.at = 0.0
-        self._clock, self._ticked = clock, clock()
-        self._go(0)
+        self._clock = clock
+        self._last_tick = clock()
+        self._go_to(0)
 
     @property
     def over(self) -> bool:
-        return self.folded == len(self._times) - 1
+        return self.folded == self._last_event
 
     @property
     def flip_marks(self) -> list[float]:
-        return self._shown_at[self._flips].tolist()  # type: ignore[no-any-return]
+        """When each flip is played."""
+        marks: list[float] = self._played_at[self._flips].tolist()
+        return marks
+
+    @property
+    def _last_event(self) -> int:
+        return len(self._times) - 1
 
     def advance(self) -> None:
-        before, self._ticked = self._ticked, self._clock()
+        tick = self._clock()
+        elapsed = tick - self._last_tick
+        self._last_tick = tick
         if self.playing:
-            self.seek(self.at + (self._ticked - before) * self.speed)
+            self.seek(self.at + elapsed * self.speed)
             self.playing = not self.over
 
     def toggle(self) -> None:
+        """Play or pause. At the end, start again."""
         if self.over:
             self.seek(0.0)
         self.playing = not self.playing
-        self._ticked = self._clock()
+        self._last_tick = self._clock()
 
     def change_speed(self, faster: bool) -> None:
-        beyond = [each for each in SPEEDS if each != self.speed and (each > self.speed) == faster]
-        self.speed = (min if faster else max)(beyond, default=self.speed)
+        if faster:
+            self.speed = min((speed for speed in _SPEEDS if speed > self.speed), default=self.speed)
+        else:
+            self.speed = max((speed for speed in _SPEEDS if speed < self.speed), default=self.speed)
 
     def seek(self, at: float) -> None:
         at = min(max(at, 0.0), self.length)
-        self._go(int(np.searchsorted(self._shown_at, at, side="right")) - 1)
-        self.at, self.now = at, float(np.interp(at, self._shown_at, self._times))
+        last_played = int(np.searchsorted(self._played_at, at, side="right")) - 1
+        self._go_to(last_played)
+        self.at = at
+        self.now = float(np.interp(at, self._played_at, self._times))
 
     def step(self, forward: bool) -> Slot | None:
-        """Pause at the next or the previous result, and return its slot."""
-        return self._jump(self._results, forward)
+        """Pause at the next or previous result and return its slot. Without one, go to that end."""
+        slot = self._jump(self._results.events, forward)
+        if slot is None:
+            end = self._last_event if forward else 0
+            self._go_to(end)
+        return slot
 
     def jump_to_flip(self, forward: bool) -> Slot | None:
+        """Pause at the next or previous flip, if there is one, and return its slot."""
         return self._jump(self._flips, forward)
 
     def detail(self, slot: Slot) -> TrialDetail | None:
-        """Of a running trial, only the steps that it had taken by now."""
-        if (running := self.state.running.get(slot)) is None:
+        """A trial's detail. For a running trial, only the steps that it has taken by now."""
+        running = self.state.running.get(slot)
+        if running is None:
             return super().detail(slot)
-        later = (self._results > self.folded) & (self._result_slots == slot).all(axis=1)
-        found = self.recording.detail_at(int(self._details[later][0])) if later.any() else None
-        if found is None:
+        results = self._results
+        to_come = (results.events > self.folded) & (results.slots == slot).all(axis=1)
+        if not to_come.any():
+            return None
+        final = self.recording.detail_at(int(results.details[to_come][0]))
+        if final is None:
             return None
         age = self.now - running.since
-        taken = [step for step in found.steps if step.at is not None and step.at <= age]
-        return replace(TrialDetail(*self.state.names(slot)), steps=taken)
+        taken = [step for step in final.steps if step.at is not None and step.at <= age]
+        return TrialDetail(*self.state.names(slot), steps=taken)
 
-    def _jump(self, marks: np.ndarray, forward: bool) -> Slot | None:
+    def _jump(self, events: NDArray[np.int64], forward: bool) -> Slot | None:
+        """Pause at the nearest of these results' events in one direction, and return its slot."""
         self.playing = False
-        ahead = marks[marks > self.folded] if forward else marks[marks < self.folded][::-1]
-        if not ahead.size:
-            if marks is self._results:
-                self._go(len(self._times) - 1 if forward else 0)
+        if forward:
+            nearest_first = events[events > self.folded]
+        else:
+            nearest_first = events[events < self.folded][::-1]
+        if not nearest_first.size:
             return None
-        self._go(int(ahead[0]))
-        return Slot(*self._result_slots[np.searchsorted(self._results, ahead[0])].tolist())
+        event = int(nearest_first[0])
+        self._go_to(event)
+        row = np.searchsorted(self._results.events, event)
+        return Slot(*self._results.slots[row].tolist())
 
-    def _go(self, target: int) -> None:
+    def _go_to(self, target: int) -> None:
         """Have exactly `target` events folded."""
         recording = self.recording
         nearest = next(point for point in reversed(self._checkpoints) if point.folded <= target)
         if target < self.folded or nearest.folded > self.folded:
             recording.state = nearest.state.copy()
-            recording.position, self.folded = nearest.position, nearest.folded
+            recording.position = nearest.position
+            self.folded = nearest.folded
             self.trackers = [tracker.copy_for(self.state) for tracker in nearest.trackers]
-        for _, entry in zip(range(target - self.folded), recording.entries(), strict=False):
+        for entry in islice(recording.entries(), target - self.folded):
             recording.fold(entry)
         self.folded = target
-        self.at, self.now = float(self._shown_at[target]), float(self._times[target])
+        self.at = float(self._played_at[target])
+        self.now = float(self._times[target])
 
-    def _index(self) -> None:
-        """One pass that notes when each event happened, and keeps states to seek from."""
-        state, every = self.state, _CHECKPOINT_EVENTS
-        times, results = array("d", [0.0]), array("q")
+    def _read_through(self) -> tuple[Floats, _Results]:
+        """Fold every event once, keeping checkpoints. Return the events' times, and the results."""
+        state = self.state
+        spacing = _CHECKPOINT_EVENTS
+        times = array("d", [0.0])
+        results = array("q")
         self._keep_checkpoint()
         for entry in self.recording.entries():
             self.recording.fold(entry)
             self.folded += 1
             times.append(state.clock)
-            if isinstance(entry.event, TrialFinished) and (slot := state.find_slot(entry.event)):
-                results.extend((self.folded, entry.detail, *slot))
-            if self.folded % every == 0:
+            if isinstance(entry.event, TrialFinished):
+                slot = state.find_slot(entry.event)
+                if slot is not None:
+                    results.extend((self.folded, entry.detail, *slot))
+            if self.folded % spacing == 0:
                 self._keep_checkpoint()
                 if len(self._checkpoints) * state.nbytes > _CHECKPOINT_BYTES:
-                    every *= 2
-                    self._checkpoints = [c for c in self._checkpoints if c.folded % every == 0]
-        self._times = np.array(times)
-        # A monitor records a backlog in one instant, which would leave nothing to play.
-        least = _SECONDS_A_RUN if state.origin.is_monitor else 0
-        gaps = np.diff(self._times).clip(least, _LONGEST_GAP_SECONDS)
-        self._shown_at = np.cumsum(np.append(0.0, gaps))
+                    spacing *= 2
+                    self._checkpoints = [
+                        point for point in self._checkpoints if point.folded % spacing == 0
+                    ]
         table = np.array(results, np.int64).reshape(-1, 5)
-        self._results, self._details, self._result_slots = table[:, 0], table[:, 1], table[:, 2:]
-        settled_by = np.zeros(state.status.shape, np.int64)
-        settled_by[tuple(self._result_slots.T)] = self._results
-        known_by = [
-            np.maximum(by[flips.task, flips.attempt], by[flips.task, flips.previous])
-            for by, flips in zip(settled_by, map(find_flips, state.status), strict=True)
-        ]
-        self._flips = np.unique(np.concatenate(known_by))
+        return np.array(times), _Results(
+            events=table[:, 0], details=table[:, 1], slots=table[:, 2:]
+        )
 
     def _keep_checkpoint(self) -> None:
         for tracker in self.trackers:
-            tracker.figures()
+            tracker.figures()  # Fold the rounds so far, so that no seek has to.
         state = self.state.copy()
         trackers = [tracker.copy_for(state) for tracker in self.trackers]
         self._checkpoints.append(_Checkpoint(self.folded, self.recording.position, state, trackers))
+
+
+def _playback_times(times: Floats, state: State) -> Floats:
+    # A monitor records a backlog in one instant, which would leave nothing to play.
+    shortest_gap = _LEAST_SECONDS_A_MONITORED_RUN if state.origin.is_monitor else 0
+    gaps = np.diff(times).clip(shortest_gap, _LONGEST_GAP_SECONDS)
+    return np.cumsum(np.append(0.0, gaps))
+
+
+def _flip_events(results: _Results, final: State) -> NDArray[np.int64]:
+    """The events that reveal a flip: for each, the later of its two results."""
+    settling_event = np.zeros(final.status.shape, np.int64)
+    settling_event[tuple(results.slots.T)] = results.events
+    events = []
+    for condition, status in enumerate(final.status):
+        flips = find_flips(status)
+        earlier_attempt = settling_event[condition, flips.task, flips.previous]
+        later_attempt = settling_event[condition, flips.task, flips.attempt]
+        events.append(np.maximum(earlier_attempt, later_attempt))
+    return np.unique(np.concatenate(events))
+
+
+def _fitting_speed(length: float) -> float:
+    """The slowest speed, from real time up, at which the playback is not too long."""
+    for speed in _SPEEDS:
+        if speed >= 1 and length / speed <= _USUAL_LENGTH_SECONDS:
+            return speed
+    return _SPEEDS[-1]

@@ -1,4 +1,4 @@
-"""Where recordings are kept, and how a user's word for one is resolved."""
+"""Where recordings are kept, and how the name that a user gives for one is resolved."""
 
 from __future__ import annotations
 
@@ -25,11 +25,12 @@ def new_id() -> str:
 
 
 def now() -> str:
+    """The local time, as recordings state it."""
     return datetime.now().astimezone().isoformat(timespec="seconds")
 
 
 def slug(text: str) -> str:
-    """Text as part of a file's name."""
+    """Text made safe for a file's name."""
     return re.sub(r"[^A-Za-z0-9_]+", "-", text)[:40].strip("-") or "campaign"
 
 
@@ -49,17 +50,18 @@ def remember(path: Path, campaign_id: str, name: str) -> None:
 
 def own() -> list[Path]:
     """The user's recordings, the most recently written first."""
-    written = {}
+    modified_at = {}
     for path in folder().glob("*.jsonl*"):
         try:
             if path.is_file():
-                written[path] = path.stat().st_mtime_ns
+                modified_at[path] = path.stat().st_mtime_ns
         except OSError:
             continue
-    return sorted(written, key=written.__getitem__, reverse=True)
+    return sorted(modified_at, key=lambda path: modified_at[path], reverse=True)
 
 
 def bundled() -> dict[str, Path]:
+    """The recordings that come with passgrid, by name."""
     shipped = Path(str(resources.files("passgrid.recordings")))
     return {stem(path): path for path in sorted(shipped.glob("*.jsonl*"))}
 
@@ -69,40 +71,62 @@ def stem(path: Path) -> str:
 
 
 def short_name(path: Path, anywhere: bool = False) -> str:
-    """The shortest word that `resolve` takes for this recording, here or in any folder."""
-    if path.parent == folder() and (parts := _FILE_NAME.fullmatch(stem(path))):
+    """The shortest name that `resolve` takes for a recording.
+
+    With `anywhere`, the name works from any folder and not only from the present one.
+    """
+    parts = _FILE_NAME.fullmatch(stem(path))
+    if parts and path.parent == folder():
         return parts["id"]
     if bundled().get(stem(path)) == path:
         return stem(path)
     if anywhere:
         return str(path.absolute())
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    if path.is_relative_to(Path.cwd()):
+        return str(path.relative_to(Path.cwd()))
+    return str(path)
 
 
 def resolve(source: str) -> Path:
-    """A path, `latest`, a bundled name, a campaign's name or the start of its id."""
+    """Find the file for a path, `latest`, a bundled name, a campaign's name or its id's start."""
     if os.path.lexists(source):
         return Path(source)
-    shipped, recordings = bundled(), own()
+    shipped = bundled()
     if source in shipped:
         return shipped[source]
+    path = _find_own(source)
+    if path is None:
+        raise PassgridError(
+            f"there is no file or recording '{source}'",
+            f"{suggest(source, [*shipped, 'latest'])}`passgrid list` shows the recordings.",
+        )
+    if path.is_symlink():
+        return path.resolve()
+    return path
+
+
+def _find_own(source: str) -> Path | None:
+    """An id wins over a name, and of several with one name the latest wins."""
+    recordings = own()
     if source == "latest":
         if not recordings:
             raise PassgridError("there are no recordings yet", "Make one with `passgrid demo`.")
-        return _target(recordings[0])
-    named = [(path, _FILE_NAME.fullmatch(stem(path))) for path in recordings]
-    by_id = [path for path, parts in named if source and parts and parts["id"].startswith(source)]
+        return recordings[0]
+    by_id = []
+    by_name = []
+    for path in recordings:
+        parts = _FILE_NAME.fullmatch(stem(path))
+        if parts is None:
+            continue
+        if source and parts["id"].startswith(source):
+            by_id.append(path)
+        if parts["name"] == source:
+            by_name.append(path)
     if len(by_id) > 1:
         ids = listing(path.name[:8] for path in by_id)
         raise PassgridError(f"'{source}' starts several ids: {ids}", "Give more of the id.")
-    found = by_id or [path for path, parts in named if parts and parts["name"] == source]
-    if found:
-        return _target(found[0])
-    raise PassgridError(
-        f"there is no file or recording '{source}'",
-        f"{suggest(source, [*shipped, 'latest'])}`passgrid list` shows the recordings.",
-    )
-
-
-def _target(path: Path) -> Path:
-    return path.resolve() if path.is_symlink() else path
+    if by_id:
+        return by_id[0]
+    if by_name:
+        return by_name[0]
+    return None

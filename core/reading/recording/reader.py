@@ -24,6 +24,7 @@ from passgrid.core.vocabulary.events import FORMAT, Event, Header, Slot, TrialDe
 from passgrid.core.vocabulary.origin import Origin
 from passgrid.core.vocabulary.state import NO_DETAIL, InconsistentEvent, State
 
+_GZIP_MAGIC = b"\x1f\x8b"
 _DETAIL_PREFIX = b'{"type":"detail"'
 _MOST_UNPACKED_BYTES = 16 * 2**30
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -32,6 +33,8 @@ _KNOWN_TYPES = {kind.__struct_config__.tag for kind in typing.get_args(events.An
 
 
 class _Outline(msgspec.Struct):
+    """The little that can be read from a line of any format."""
+
     type: str
     format: int = FORMAT
 
@@ -42,18 +45,29 @@ class Position(msgspec.Struct, frozen=True, gc=False):
 
 
 class Entry(msgspec.Struct, frozen=True, gc=False):
+    """An event with its place in the file."""
+
     event: Event
     detail: int  # The offset of the detail line that goes with a result.
     end: Position
 
 
 def is_recording(path: Path) -> bool:
+    """Whether a file starts as a recording does. Any gzipped file is taken for one."""
     try:
         with path.open("rb") as file:
             opening = file.read(64)
     except OSError:
         return False
-    return opening[:2] == b"\x1f\x8b" or bool(re.match(rb'\W*"type": ?"campaign"', opening))
+    if opening.startswith(_GZIP_MAGIC):
+        return True
+    return re.match(rb'\W*"type": ?"campaign"', opening) is not None
+
+
+def _empty_state(header: Header) -> State:
+    if Origin.of(header, header.settings).is_monitor:
+        return MonitorState(header)
+    return State(header)
 
 
 class Recording:
@@ -64,13 +78,11 @@ class Recording:
         self.compressed = False
         self.source_path: Path | None = path  # What the user named, where this was derived from it.
         self.growing = False  # Derived from something that is still being written.
-        self.problems: list[str] = []
+        self.problems: list[str] = []  # Warnings about the source that this was derived from.
         self.damaged: dict[int, str] = {}  # What is wrong, by line.
         self._file = self._open()
         try:
-            header = self._read_header()
-            is_monitor = Origin.of(header, header.settings).is_monitor
-            self.state = MonitorState(header) if is_monitor else State(header)
+            self.state = _empty_state(self._read_header())
         except PassgridError:
             self._file.close()
             raise
@@ -78,12 +90,12 @@ class Recording:
 
     @classmethod
     def of(cls, stream: Iterable[Event]) -> Recording:
-        """Events as a recording that goes when it is closed. Transcripts stay out of memory."""
+        """Write events to a temporary recording, which keeps their transcripts out of memory."""
         with tempfile.NamedTemporaryFile(suffix=".jsonl") as file:
             file.writelines(map(encode, stream))
             file.flush()
             recording = cls(Path(file.name))
-            # Its name is about to go, so only this descriptor can still write to it.
+            # The file is about to be unlinked, so `extend` needs a descriptor that can write.
             recording._file.close()
             recording._file = os.fdopen(os.dup(file.fileno()), "r+b")
         recording.source_path = None
@@ -116,32 +128,37 @@ class Recording:
 
     def entries(self) -> Iterator[Entry]:
         """The events after `position`. A line that is still being written is left for later."""
-        offset, number = self.position.offset, self.position.line
+        offset = self.position.offset
+        line_number = self.position.line
         detail = NO_DETAIL
         self._file.seek(offset)
         for line in self._file:
-            start, offset, number = offset, offset + len(line), number + 1
-            whole = line.endswith(b"\n")
-            if line.startswith(_DETAIL_PREFIX):
+            start = offset
+            offset += len(line)
+            is_whole = line.endswith(b"\n")
+            if is_whole:
+                line_number += 1
+            if line.startswith(_DETAIL_PREFIX):  # These are large, so decode them on demand.
                 detail = start
             else:
                 try:
                     event = _decode_event(line)
                 except _UNREADABLE:
-                    if whole:
-                        self._skip(line, number)
-                        self.position = Position(offset, number)
+                    if is_whole:
+                        self._note_damage(line, line_number)
+                        self.position = Position(offset, line_number)
                     detail = NO_DETAIL
                 else:
-                    if isinstance(event, TrialDetail):
+                    if isinstance(event, TrialDetail):  # Written with other spacing or key order.
                         detail = start
-                        continue
-                    yield Entry(event, detail, Position(offset, number - (not whole)))
-                    detail = NO_DETAIL
-            if not whole:
+                    else:
+                        yield Entry(event, detail, Position(offset, line_number))
+                        detail = NO_DETAIL
+            if not is_whole:
                 return
 
     def fold(self, entry: Entry) -> None:
+        """Apply an entry to the state, and move `position` past it."""
         try:
             self.state.apply(entry.event, entry.detail)
         except InconsistentEvent as problem:
@@ -154,7 +171,7 @@ class Recording:
         alive = has_writer(self.path)
         for entry in self.entries():
             self.fold(entry)
-        if not (alive or self.growing) and self.state.running:
+        if self.state.running and not alive and not self.growing:
             self.state.abandon()
         return alive
 
@@ -170,26 +187,24 @@ class Recording:
         resume_at = self._file.tell()
         self._file.seek(offset)
         try:
-            found = _decode_event(self._file.readline())
+            event = _decode_event(self._file.readline())
         except _UNREADABLE:
             return None
         finally:
             self._file.seek(resume_at)
-        return found if isinstance(found, TrialDetail) else None
+        return event if isinstance(event, TrialDetail) else None
 
     def warnings(self) -> list[str]:
         if not self.damaged:
             return self.problems
-        first = min(self.damaged)
-        where = listing(f"line {number}" for number in sorted(self.damaged))
-        return [
-            *self.problems,
-            f"The recording has {count(len(self.damaged), 'damaged line')}, left out: {where} "
-            f"({self.damaged[first]}).",
-        ]
+        numbers = sorted(self.damaged)
+        how_many = count(len(numbers), "damaged line")
+        where = listing(f"line {number}" for number in numbers)
+        first_cause = self.damaged[numbers[0]]
+        return [*self.problems, f"The recording has {how_many}, left out: {where} ({first_cause})."]
 
-    def _skip(self, line: bytes, number: int) -> None:
-        """Blank lines and the events of a later passgrid are not damage."""
+    def _note_damage(self, line: bytes, number: int) -> None:
+        """Note why a line is unreadable, unless it is blank or an event of a later passgrid."""
         if not line.strip():
             return
         try:
@@ -205,7 +220,7 @@ class Recording:
     def _open(self) -> IO[bytes]:
         try:
             file = self.path.open("rb")
-            self.compressed = file.peek(2)[:2] == b"\x1f\x8b"
+            self.compressed = file.peek(2).startswith(_GZIP_MAGIC)
             if not self.compressed:
                 return file
             with file:
@@ -214,7 +229,7 @@ class Recording:
             raise PassgridError(os_cause(error), "Check the path.", file=self.path) from None
 
     def _unpack(self, packed: IO[bytes]) -> IO[bytes]:
-        """A plain copy can be seeked in. Of a damaged archive it holds the readable part."""
+        """Unpack to a temporary file, for fast seeking. A damaged archive gives what it can."""
         import gzip
 
         unpacked = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the recording)
@@ -235,9 +250,9 @@ class Recording:
     def _read_header(self) -> Header:
         opening = self._file.read(4096)
         self._file.seek(0)
-        line = (
-            self._file.readline().removeprefix(codecs.BOM_UTF8) if b'"campaign"' in opening else b""
-        )
+        line = b""
+        if b'"campaign"' in opening:  # The first line of any other file could be huge.
+            line = self._file.readline().removeprefix(codecs.BOM_UTF8)
         try:
             outline = msgspec.json.decode(line, type=_Outline)
             if outline.format > FORMAT:

@@ -25,9 +25,10 @@ class RecordingFailed(Exception):
 
 
 def encode(event: msgspec.Struct) -> bytes:
+    """An event as one line of a recording."""
     try:
         return _encoder.encode(event) + b"\n"
-    except UnicodeEncodeError:
+    except UnicodeEncodeError:  # It holds a lone surrogate, which `to_json_data` replaces.
         return _encoder.encode(to_json_data(msgspec.to_builtins(event))) + b"\n"
 
 
@@ -39,24 +40,26 @@ def has_writer(path: Path) -> bool:
     except BlockingIOError:
         return True
     except OSError:
-        pass
+        pass  # The file is gone, or its file system has no locks.
     return False
 
 
 class Writer:
-    """The one writer of a recording. Its lock dies with the process."""
+    """The one writer of a recording. The system releases its lock when the process dies."""
 
     def __init__(self, path: Path, descriptor: int) -> None:
         self.path = path
         self._descriptor = descriptor
         self._lock()
-        self._size = self._synced = os.fstat(descriptor).st_size
+        self._size = os.fstat(descriptor).st_size
+        self._synced_size = self._size
         self._closed = threading.Event()
         self._syncer = threading.Thread(target=self._keep_synced, daemon=True)
         self._syncer.start()
 
     @classmethod
     def create(cls, path: Path, header: Header) -> Writer:
+        """Start a new recording. An existing file is refused."""
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o666)
@@ -81,7 +84,7 @@ class Writer:
 
     @classmethod
     def reopen(cls, path: Path) -> Writer:
-        """Take the lock. Call `continue_at` before appending."""
+        """Open an existing recording and take its lock. Call `continue_at` before appending."""
         try:
             return cls(path, os.open(path, os.O_RDWR | os.O_APPEND))
         except OSError as error:
@@ -111,6 +114,7 @@ class Writer:
             os.close(self._descriptor)
 
     def _write(self, data: bytes) -> None:
+        """Write all of the data, or take back the part that was written."""
         try:
             written = os.write(self._descriptor, data)
             while written < len(data):
@@ -143,13 +147,15 @@ class Writer:
         closed = False
         while not closed:
             closed = self._closed.wait(_SYNC_SECONDS)
-            if (size := self._size) != self._synced:
+            size = self._size  # Read once, since another thread is appending.
+            if size != self._synced_size:
                 with contextlib.suppress(OSError):
                     os.fsync(self._descriptor)
-                    self._synced = size
+                    self._synced_size = size
 
 
 def _sync_folder(folder: Path) -> None:
+    """Make a new file's name survive a power cut."""
     with contextlib.suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:

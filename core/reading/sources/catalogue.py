@@ -1,4 +1,4 @@
-"""One line's worth of facts about each recording in the library."""
+"""A summary of each recording in the library, cached between runs."""
 
 from __future__ import annotations
 
@@ -10,18 +10,24 @@ from pathlib import Path
 
 import msgspec
 import platformdirs
+from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.version import VERSION
 from passgrid.core.reading.recording import library
+from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.sources.opening import findings_of, open_source
 from passgrid.core.reading.stats.monitor_state import as_monitor
+from passgrid.core.vocabulary.events import Header, StopReason
 
 _CACHE_VERSION = f"{VERSION}.2"
-_ENDINGS = {"attempts": "done", "precision": "done", "gate": "done", "user": "stopped"}
+_LARGEST_K = 10
 
 
 class Listed(msgspec.Struct, frozen=True):
+    """One recording. The fields are the keys of `passgrid list --format json`."""
+
     id: str  # What the other commands take as a SOURCE.
     path: str
     name: str
@@ -36,63 +42,117 @@ class Listed(msgspec.Struct, frozen=True):
     rate: float | None = None
     low: float | None = None
     high: float | None = None
-    pass_all: dict[int, float | None] = {}  # For each k up to 10.
+    pass_all: dict[int, float | None] = {}  # For each k up to _LARGEST_K.
     suite: str | None = None  # The same for recordings with the same name and task ids.
 
 
 def catalogue() -> Iterator[Listed]:
     """The user's recordings, newest first, then the bundled ones."""
     cache_file = platformdirs.user_cache_path("passgrid") / "catalogue.json"
-    try:
-        known = msgspec.json.decode(cache_file.read_bytes(), type=dict[str, Listed])
-    except (OSError, ValueError):
-        known = {}
-    settled = {}
+    old_cache = _read_cache(cache_file)
+    new_cache = {}
     shipped = list(library.bundled().values())
-    for path in [*library.own(), *shipped]:
+    for path in library.own() + shipped:
         with contextlib.suppress(FileNotFoundError):
-            status = path.stat()
-            key = f"{_CACHE_VERSION} {path.resolve()} {status.st_size} {status.st_mtime_ns}"
-            entry = known.get(key) or _describe(path, path in shipped)
-            if entry.status != "running":
-                settled[key] = entry
+            stat = path.stat()
+            key = f"{_CACHE_VERSION} {path.resolve()} {stat.st_size} {stat.st_mtime_ns}"
+            entry = old_cache.get(key)
+            if entry is None:
+                entry = _describe(path, bundled=path in shipped)
+            if entry.status != "running":  # Its writer can die without changing the file.
+                new_cache[key] = entry
             yield entry
-    if settled != known:
-        with contextlib.suppress(OSError):
-            cache_file.parent.mkdir(parents=True, exist_ok=True)
-            draft = cache_file.with_suffix(f".{os.getpid()}")
-            draft.write_bytes(msgspec.json.encode(settled))
-            draft.replace(cache_file)
+    if new_cache != old_cache:
+        _write_cache(cache_file, new_cache)
+
+
+def _read_cache(file: Path) -> dict[str, Listed]:
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=dict[str, Listed])
+    except (OSError, ValueError):
+        return {}
+
+
+def _write_cache(file: Path, entries: dict[str, Listed]) -> None:
+    with contextlib.suppress(OSError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft = file.with_suffix(f".{os.getpid()}")
+        draft.write_bytes(msgspec.json.encode(entries))
+        draft.replace(file)
 
 
 def _describe(path: Path, bundled: bool) -> Listed:
-    short, real = library.short_name(path), str(path.resolve())
+    entry = Listed(
+        id=library.short_name(path),
+        path=str(path.resolve()),
+        name=library.stem(path),
+        status="unreadable",
+        bundled=bundled,
+    )
     try:
         with open_source(path) as recording:
             if recording.state.origin.is_monitor:
-                state = as_monitor(recording.state)
-                status = "running" if recording.catch_up() else "monitored"
-                return Listed(
-                    *(short, real, state.header.name, status, bundled, False, state.header.created),
-                    *(None, None, state.runs, None, state.passes.mean),
-                    *state.passes.interval(state.alpha),
-                )
-            findings = findings_of(recording)
+                return _with_monitor(entry, recording)
+            return _with_campaign(entry, findings_of(recording))
     except PassgridError:
-        return Listed(short, real, library.stem(path), "unreadable", bundled)
-    header, stop, first = findings.state.header, findings.state.stop, findings.first
-    if stop is None:
-        status = "running" if findings.running else "unfinished"
-    else:
-        status = "interrupted" if stop.interrupted else _ENDINGS.get(stop.reason, "halted")
-    if status == "done" and first.figures.rate is None:
-        status = "no verdicts"
-    return Listed(
-        *(short, real, header.name, status, bundled, header.simulated, header.created),
-        *(len(header.tasks), first.figures.rounds, first.counts.finished),
-        int(first.counts.flaky.sum()),
-        first.figures.rate,
-        *first.figures.interval,
-        {k: first.figures.all_of(k).value for k in range(1, min(first.figures.rounds, 10) + 1)},
-        f"{zlib.crc32(msgspec.json.encode([header.name, sorted(t.id for t in header.tasks)])):08x}",
+        return entry
+
+
+def _with_monitor(entry: Listed, recording: Recording) -> Listed:
+    has_writer = recording.catch_up()
+    status = "running" if has_writer else "monitored"
+    state = as_monitor(recording.state)
+    interval = state.passes.interval(state.alpha)
+    return replace(
+        entry,
+        name=state.header.name,
+        status=status,
+        created=state.header.created,
+        trials=state.runs,
+        rate=state.passes.mean,
+        low=interval.low,
+        high=interval.high,
     )
+
+
+def _with_campaign(entry: Listed, findings: Findings) -> Listed:
+    header = findings.state.header
+    figures = findings.first.figures
+    counts = findings.first.counts
+    sizes = range(1, min(figures.rounds, _LARGEST_K) + 1)
+    return replace(
+        entry,
+        name=header.name,
+        status=_status(findings),
+        simulated=header.simulated,
+        created=header.created,
+        tasks=len(header.tasks),
+        rounds=figures.rounds,
+        trials=counts.finished,
+        flaky=int(counts.flaky.sum()),
+        rate=figures.rate,
+        low=figures.interval.low,
+        high=figures.interval.high,
+        pass_all={k: figures.all_of(k).value for k in sizes},
+        suite=_suite_digest(header),
+    )
+
+
+def _status(findings: Findings) -> str:
+    stop = findings.state.stop
+    if stop is None:
+        return "running" if findings.running else "unfinished"
+    if stop.interrupted:
+        return "interrupted"
+    if stop.reason is StopReason.USER:
+        return "stopped"
+    if not stop.reason.is_complete:
+        return "halted"
+    if findings.first.figures.rate is None:
+        return "no verdicts"
+    return "done"
+
+
+def _suite_digest(header: Header) -> str:
+    task_ids = sorted(task.id for task in header.tasks)
+    return f"{zlib.crc32(msgspec.json.encode([header.name, task_ids])):08x}"

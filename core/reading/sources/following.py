@@ -1,4 +1,4 @@
-"""Following a source that is not a plain recording, by deriving one again whenever it changes."""
+"""Following a source as it is written. One that is no plain recording is converted each time."""
 
 from __future__ import annotations
 
@@ -6,27 +6,31 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.settings.schema import ImportOptions
-from passgrid.core.reading.recording.feeds import Feed, Follow
+from passgrid.core.reading.recording.feeds import Feed, Follow, PeekAtTrial
 from passgrid.core.reading.recording.reader import Recording, is_recording
 from passgrid.core.reading.sources.opening import Source, import_sources
-from passgrid.core.vocabulary.events import Slot, TrialDetail
 
 _LOOK_SECONDS = 0.5
+# After a slow read the pause is this many times as long, so that reading never hogs a core.
+_PAUSE_FACTOR = 4
+# A folder of these tools says when it is complete. More files may come into any other.
+_TOOLS_THAT_MARK_THE_END = ("Harbor", "Inspect")
 
 
-def follow_recording(
-    recording: Recording, peek: Callable[[Slot], TrialDetail | None] = lambda slot: None
-) -> Follow:
-    return Executions(recording) if recording.state.origin.wraps_suite else Follow(recording, peek)
+def follow_recording(recording: Recording, peek: PeekAtTrial | None = None) -> Follow:
+    if recording.state.origin.wraps_suite:
+        return SuiteFeed(recording)
+    return Follow(recording, peek)
 
 
 def follow(
     word: str, import_options: ImportOptions, idle: float, waiting: Callable[[PassgridError], None]
 ) -> Feed:
-    """`waiting` is told once if there is nothing to show yet."""
+    """Follow any SOURCE. If it has nothing to show yet, call `waiting` once and wait for it."""
     source = Source.named(word)
     if is_recording(source.path):
         if source.condition:
@@ -36,39 +40,55 @@ def follow(
                 file=source.path,
             )
         return follow_recording(Recording(source.path))
-    return OtherTool(source, import_options, idle, waiting)
+    return ImportFeed(source, import_options, idle, waiting)
 
 
-class Executions(Follow):
-    """A `--results` campaign. Until the first execution ends, it shows the executions."""
+class SuiteFeed(Follow):
+    """A `--results` campaign, shown with a task for each case.
+
+    Until the first execution has reported its cases, it shows the executions themselves.
+    """
 
     def __init__(self, recording: Recording) -> None:
         from passgrid.core.reading.importers.executions import Unfolding
 
-        self._outer = Follow(recording)
+        self._executions = Follow(recording)
         self._unfolding = Unfolding(recording.state, recording.detail)
-        self._unfolded_at: object = None
+        self._last_progress: object = None
         super().__init__(recording)
 
     def advance(self) -> None:
-        outer = self._outer
-        outer.advance()
-        self.has_writer, self.now, state = outer.has_writer, outer.now, outer.state
-        moment = (state.settled, state.revision, *state.running, state.pace, state.stop, state.rule)
-        if moment == self._unfolded_at:
+        executions = self._executions
+        executions.advance()
+        self.has_writer = executions.has_writer
+        self.now = executions.now
+        state = executions.state
+        running = list(state.running)
+        progress = (state.settled, state.revision, running, state.pace, state.stop, state.rule)
+        if progress == self._last_progress:
             return
-        self._unfolded_at = moment
-        if news := self._unfolding.news():
-            self.recording.extend(news)
-        elif whole := self._unfolding.whole():
-            view = Recording.of(whole)
-            view.source_path, view.growing = outer.recording.path, outer.has_writer
-            self.show(view, close=self.recording is not outer.recording)
-        if self.recording is not outer.recording:
-            self.recording.problems = outer.recording.warnings()
+        self._last_progress = progress
+        if new_events := self._unfolding.news():
+            self.recording.extend(new_events)
+        elif all_events := self._unfolding.whole():
+            unfolded = Recording.of(all_events)
+            unfolded.source_path = executions.recording.path
+            unfolded.growing = executions.has_writer
+            self.show(unfolded, close=self._is_unfolded)
+        if self._is_unfolded:
+            self.recording.problems = executions.recording.warnings()
+
+    @property
+    def _is_unfolded(self) -> bool:
+        return self.recording is not self._executions.recording
 
 
-class OtherTool(Feed):
+class ImportFeed(Feed):
+    """Another tool's results, imported again whenever their files change.
+
+    A source that does not mark its end is over once nothing has changed for `idle` seconds.
+    """
+
     def __init__(
         self,
         source: Source,
@@ -76,25 +96,15 @@ class OtherTool(Feed):
         idle: float,
         waiting: Callable[[PassgridError], None],
     ) -> None:
-        """With no mark of its end, a source is over once nothing has changed for `idle` seconds."""
-        from passgrid.core.input.files.json_stream import Broken
-        from passgrid.core.reading.importers.discovery import Importer, NothingYet
+        from passgrid.core.reading.importers.discovery import Importer
 
-        self._source, self._idle, self._importer = source, idle, Importer(import_options)
-        self._due, self._over, told = 0.0, False, False
-        self._seen: object = None
-        while True:
-            try:
-                recording = self._read()
-                break
-            except (NothingYet, Broken) as problem:
-                if self._over:
-                    raise
-                if not told:
-                    waiting(problem)
-                self._seen, told = None, True
-                time.sleep(_LOOK_SECONDS)
-        assert recording
+        self._source = source
+        self._idle = idle
+        self._importer = Importer(import_options)
+        self._next_look_at = 0.0
+        self._over = False
+        self._stamps: list[_Stamp] | None = None  # Of the files when they were last read.
+        recording = self._wait_for_results(waiting)
         super().__init__(recording)
         self.show(recording, close=False)
 
@@ -103,40 +113,70 @@ class OtherTool(Feed):
         return self._over
 
     def advance(self) -> None:
-        if self._over or (began := time.monotonic()) < self._due:
+        began = time.monotonic()
+        if self._over or began < self._next_look_at:
             return
         try:
-            if recording := self._read():
-                self.show(recording, close=True)
+            stamps = self._look()
+            if stamps != self._stamps or self._over:
+                self.show(self._read(stamps), close=True)
         except PassgridError as problem:
+            # Until the end, a file that cannot be read may only be half written.
             self.recording.problems = [str(problem)] if self._over else []
-        self._due = time.monotonic() + max(_LOOK_SECONDS, 4 * (time.monotonic() - began))
+        ended = time.monotonic()
+        self._next_look_at = ended + max(_LOOK_SECONDS, _PAUSE_FACTOR * (ended - began))
 
-    def _read(self) -> Recording | None:
-        stamps = _stamps(self._source.path)
-        self._over = time.time() - max(written for _, written, _ in stamps) > self._idle
-        if stamps == self._seen and not self._over:
-            return None
-        self._seen = stamps
+    def _wait_for_results(self, waiting: Callable[[PassgridError], None]) -> Recording:
+        from passgrid.core.input.files.json_stream import Broken
+        from passgrid.core.reading.importers.discovery import NothingYet
+
+        is_first_try = True
+        while True:
+            try:
+                return self._read(self._look())
+            except (NothingYet, Broken) as problem:
+                if self._over:
+                    raise
+                if is_first_try:
+                    waiting(problem)
+            is_first_try = False
+            time.sleep(_LOOK_SECONDS)
+
+    def _look(self) -> list[_Stamp]:
+        """Return the files' stamps, and note whether they have been idle for too long."""
+        stamps = _stamps_under(self._source.path)
+        now = time.time()
+        last_change = max((stamp.modified for stamp in stamps), default=now)
+        self._over = now - last_change > self._idle
+        return stamps
+
+    def _read(self, stamps: list[_Stamp]) -> Recording:
+        self._stamps = stamps
         recording, finished = import_sources(self._importer, [self._source], growing=not self._over)
-        # More files may yet come into a folder, unless it is a Harbor job or holds Inspect logs.
-        ends_itself = self._source.path.is_file() or recording.state.origin.tool in (
-            "Harbor",
-            "Inspect",
+        marks_its_end = (
+            self._source.path.is_file() or recording.state.origin.tool in _TOOLS_THAT_MARK_THE_END
         )
-        self._over = self._over or bool(finished and ends_itself)
+        if finished and marks_its_end:
+            self._over = True
         return recording
 
 
-def _stamps(path: Path) -> list[tuple[str, float, int]]:
+class _Stamp(NamedTuple):
+    path: str
+    modified: float
+    size: int
+
+
+def _stamps_under(path: Path) -> list[_Stamp]:
+    """A stamp for the path itself and for every file below it."""
+    paths = [str(path)]
+    for folder, _, files in os.walk(path):
+        paths += [os.path.join(folder, file) for file in files]
     stamps = []
-    for name in (
-        str(path),
-        *(os.path.join(top, file) for top, _, files in os.walk(path) for file in files),
-    ):
+    for file in paths:
         try:
-            status = os.stat(name)
+            status = os.stat(file)
         except OSError:
             continue
-        stamps.append((name, status.st_mtime, status.st_size))
-    return stamps or [("", time.time(), 0)]
+        stamps.append(_Stamp(file, status.st_mtime, status.st_size))
+    return stamps

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import typing
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -19,7 +18,8 @@ from passgrid.core.reading.recording.reader import Recording, is_recording
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.vocabulary.events import Event, TrialEvent
 
-if typing.TYPE_CHECKING:
+# The importers load slowly and most sources need none, so functions import them on use.
+if TYPE_CHECKING:
     from passgrid.core.reading.importers.base import Batch
     from passgrid.core.reading.importers.discovery import Importer
 
@@ -28,12 +28,16 @@ _DEFAULT_OPTIONS = ImportOptions()
 
 
 class Source(NamedTuple):
+    """A file or folder, and the one condition of it that is wanted, if any."""
+
     path: Path
     condition: str = ""
 
     @classmethod
     def named(cls, word: str | os.PathLike[str]) -> Source:
-        name, condition = os.fspath(word), ""
+        """Resolve `NAME` or `NAME#condition`. A file may have # in its own name."""
+        name = os.fspath(word)
+        condition = ""
         if "#" in name and not os.path.lexists(name):
             name, _, condition = name.rpartition("#")
         return cls(library.resolve(name), condition)
@@ -47,14 +51,20 @@ class Source(NamedTuple):
             )
 
 
+class Imported(NamedTuple):
+    recording: Recording
+    finished: bool | None  # Whether the other tool has finished. None if its format does not say.
+
+
 def open_source(
     *words: str | os.PathLike[str], import_options: ImportOptions = _DEFAULT_OPTIONS
 ) -> Recording:
-    """Nothing is folded yet. Several sources are successive attempts of one campaign."""
+    """Open sources as one recording, not yet folded. Several are successive attempts."""
     if not words:
         raise PassgridError("no source is given", "Name a recording, or `latest`.")
     sources = [Source.named(word) for word in words]
-    if len({(source.path.resolve(), source.condition) for source in sources}) < len(sources):
+    distinct = {(source.path.resolve(), source.condition) for source in sources}
+    if len(distinct) < len(sources):
         raise PassgridError(
             "a source is given twice, so its trials would count twice", "Give it once."
         )
@@ -63,67 +73,95 @@ def open_source(
     from passgrid.core.reading.importers.discovery import Importer
 
     with closing(Importer(import_options)) as importer:
-        recording, _ = import_sources(importer, sources, growing=False)
-    return recording
+        return import_sources(importer, sources, growing=False).recording
 
 
 def findings_of(recording: Recording) -> Findings:
+    """Fold the whole recording, and return what a report says about it."""
     recording.check_is_a_campaign()
-    running = (recording.catch_up() or recording.growing) and recording.state.stop is None
+    has_writer = recording.catch_up()
+    running = (has_writer or recording.growing) and recording.state.stop is None
     return Findings(
-        recording.state, recording.source_path, recording.warnings(), running, recording.detail_at
+        state=recording.state,
+        recording=recording.source_path,
+        problems=recording.warnings(),
+        running=running,
+        read=recording.detail_at,
     )
 
 
-def import_sources(
-    importer: Importer, sources: list[Source], growing: bool
-) -> tuple[Recording, bool | None]:
-    """The recording, and whether the other tool has finished, where its format says."""
+def import_sources(importer: Importer, sources: list[Source], growing: bool) -> Imported:
+    """Turn other tools' results into a recording. `growing` says that more may still come."""
     from passgrid.core.reading.importers.assembly import arrange, imported_events
 
     batches: list[Batch] = []
     problems: list[str] = []
     for source in sources:
-        found, unread = importer.read(source.path)
-        source.check_condition(
-            list(dict.fromkeys(case.condition for b in found for case in b.cases))
-        )
-        if source.condition:
-            found = [batch.only(source.condition) for batch in found]
-        batches, problems = batches + found, problems + unread
-    ends = {batch.finished for batch in batches}
-    finished = False if False in ends else None if None in ends else True
-    growing = growing and not finished
+        source_batches, source_problems = importer.read(source.path)
+        batches += _of_wanted_condition(source, source_batches)
+        problems += source_problems
+    finished = _all_finished(batches)
+    if finished:
+        growing = False
     grid = arrange(batches)
     if growing:
-        grid.notices = []  # Half-written files are waited for, not warned about.
+        # Half-written files are waited for, not warned about.
+        grid.notices = []
+        problems = []
     elif finished is False:
         grid.notices.append("The run that wrote these results had not finished.")
     recording = Recording.of(imported_events(grid, batches, importer.whole, growing))
-    recording.problems, recording.growing = [] if growing else problems, growing
-    recording.source_path = sources[0].path if len(sources) == 1 else None
-    return recording, finished
+    recording.problems = problems
+    recording.growing = growing
+    if len(sources) == 1:
+        recording.source_path = sources[0].path
+    return Imported(recording, finished)
+
+
+def _of_wanted_condition(source: Source, batches: list[Batch]) -> list[Batch]:
+    if not source.condition:
+        return batches
+    conditions = dict.fromkeys(case.condition for batch in batches for case in batch.cases)
+    source.check_condition(list(conditions))
+    return [batch.only(source.condition) for batch in batches]
+
+
+def _all_finished(batches: list[Batch]) -> bool | None:
+    """Whether the runs behind all the batches have ended. None if that is not known."""
+    if any(batch.finished is False for batch in batches):
+        return False
+    if any(batch.finished is None for batch in batches):
+        return None
+    return True
 
 
 def unfold(recording: Recording) -> Recording | None:
-    """A `--results` recording with a task for each case. None for any other, or before any case."""
+    """Turn a `--results` recording into one with a task for each case.
+
+    Return None for any other recording, and for one that has no case yet.
+    """
     if not recording.state.origin.wraps_suite:
         return None
     from passgrid.core.reading.importers.executions import Unfolding
 
-    alive = recording.catch_up()
-    if (stream := Unfolding(recording.state, recording.detail).whole()) is None:
+    has_writer = recording.catch_up()
+    events = Unfolding(recording.state, recording.detail).whole()
+    if events is None:
         return None
-    view = Recording.of(stream)
-    view.source_path, view.problems, view.growing = recording.path, recording.warnings(), alive
-    return view
+    unfolded = Recording.of(events)
+    unfolded.source_path = recording.path
+    unfolded.problems = recording.warnings()
+    unfolded.growing = has_writer
+    return unfolded
 
 
 def _open_own(source: Source) -> Recording:
     recording = Recording(source.path)
     if recording.state.origin.wraps_suite:
         with recording:
-            recording = unfold(recording) or Recording(source.path)
+            unfolded = unfold(recording)
+        # Unfolding has read to the end, so with nothing to unfold the file is opened afresh.
+        recording = unfolded or Recording(source.path)
     if not source.condition:
         return recording
     with recording:
@@ -136,5 +174,9 @@ def _open_own(source: Source) -> Recording:
 def _one_condition(recording: Recording, condition: str) -> Iterator[Event]:
     yield replace(recording.state.header, conditions=[condition], baseline={})
     for entry in recording.entries():
-        if not isinstance(entry.event, TrialEvent) or entry.event.condition == condition:
-            yield from filter(None, [recording.detail_at(entry.detail), entry.event])
+        if isinstance(entry.event, TrialEvent) and entry.event.condition != condition:
+            continue
+        detail = recording.detail_at(entry.detail)
+        if detail is not None:
+            yield detail
+        yield entry.event

@@ -10,9 +10,16 @@ from passgrid.core.base.units import percent
 from passgrid.core.reading.importers.base import moment
 from passgrid.core.reading.sources.catalogue import Listed
 
-_MOST_K = 5
-_MOST_DRAWN = 24
+_LARGEST_K = 5
+_MOST_BARS = 24
+_MOST_VALUES = 4
 _LEVELS = "▁▂▃▄▅▆▇█"
+
+
+class TrendRow(NamedTuple):
+    label: str
+    bars: str  # One for each recording, from 0% to 100%.
+    latest: str  # The last few values.
 
 
 class Trend(NamedTuple):
@@ -21,37 +28,48 @@ class Trend(NamedTuple):
     rates: list[float | None]  # The oldest first.
     all_of_k: list[float | None]
 
-    def rows(self) -> list[tuple[str, str, str]]:
-        """Each series with its label, as bars from 0% to 100%, and its last few values."""
-        series = [("pass rate", self.rates), (f"all of {self.k}", self.all_of_k)][
-            : 1 + (self.k > 1)
-        ]
-        return [
-            (
-                label,
-                "".join(
-                    " " if v is None else _LEVELS[min(int(v * 8), 7)] for v in values[-_MOST_DRAWN:]
-                ),
-                " → ".join(map(percent, values[-4:])),
-            )
-            for label, values in series
-        ]
+    def rows(self) -> list[TrendRow]:
+        rows = [_row("pass rate", self.rates)]
+        if self.k > 1:
+            rows.append(_row(f"all of {self.k}", self.all_of_k))
+        return rows
+
+
+def _row(label: str, rates: list[float | None]) -> TrendRow:
+    bars = "".join(_bar(rate) for rate in rates[-_MOST_BARS:])
+    latest = " → ".join(percent(rate) for rate in rates[-_MOST_VALUES:])
+    return TrendRow(label, bars, latest)
+
+
+def _bar(rate: float | None) -> str:
+    if rate is None:
+        return " "
+    return _LEVELS[min(int(rate * len(_LEVELS)), len(_LEVELS) - 1)]
 
 
 def trends(entries: Iterable[Listed]) -> dict[str, Trend]:
-    """By suite, for those that the user has recorded more than once. `entries` are newest first."""
-    suites: defaultdict[str, list[Listed]] = defaultdict(list)
+    """A trend for each suite that the user has recorded more than once. Give the newest first."""
+    by_suite: defaultdict[str, list[Listed]] = defaultdict(list)
     for entry in entries:
         if entry.suite and entry.rounds and entry.rate is not None and not entry.bundled:
-            suites[entry.suite].insert(0, entry)
-    found = {}
-    for suite, each in suites.items():
-        each.sort(key=lambda entry: moment(entry.created) or 0)
-        # One campaign cut short in its second round must not take pass^k away from the rest.
-        k = min([_MOST_K, *(n for entry in each if (n := entry.rounds or 0) > 1)])
-        k = k if any(k in entry.pass_all for entry in each) else 1
-        if len(each) > 1:
-            found[suite] = Trend(
-                each[-1].name, k, [e.rate for e in each], [e.pass_all.get(k) for e in each]
-            )
-    return found
+            by_suite[entry.suite].insert(0, entry)
+    return {suite: _trend(members) for suite, members in by_suite.items() if len(members) > 1}
+
+
+def _trend(entries: list[Listed]) -> Trend:
+    oldest_first = sorted(entries, key=lambda entry: moment(entry.created) or 0)
+    k = _shared_k(entries)
+    return Trend(
+        name=oldest_first[-1].name,
+        k=k,
+        rates=[entry.rate for entry in oldest_first],
+        all_of_k=[entry.pass_all.get(k) for entry in oldest_first],
+    )
+
+
+def _shared_k(entries: list[Listed]) -> int:
+    # One campaign cut short in its second round must not take pass^k away from the rest.
+    rounds = [entry.rounds for entry in entries if entry.rounds and entry.rounds > 1]
+    if not rounds:
+        return 1
+    return min(_LARGEST_K, *rounds)
