@@ -1,1 +1,1 @@
-"""One report value and its writers."""
+"""What reports say about a campaign, a comparison or a monitor, and a writer for each format."""

@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import aligned, count, listing, one_line, printable
+from passgrid.core.base.text import count, listing, one_line, printable
 from passgrid.core.base.units import duration, money, percent
 from passgrid.core.input import fingerprint
 from passgrid.core.input.settings.schema import MEASURED_KEYS, flattened
 from passgrid.core.reading.diagnosis.mode_changes import ModeChange
+from passgrid.core.reading.reports.caveats import ONE_ROUND_ONLY
 from passgrid.core.reading.reports.findings import Findings
-from passgrid.core.reading.reports.json_form import SCHEMA, difference_dict
-from passgrid.core.reading.reports.markdown import code, markdown_table
-from passgrid.core.reading.reports.text import wrapped
+from passgrid.core.reading.reports.json_form import SCHEMA, difference_dict, estimate_dict
+from passgrid.core.reading.reports.markdown import (
+    MOST_ROWS,
+    code,
+    folded_table,
+    markdown_table,
+    note_items,
+)
+from passgrid.core.reading.reports.text import all_wrapped, indented_table
 from passgrid.core.reading.stats.comparison import Comparison, Side
 from passgrid.core.reading.stats.decisions import Versus, comparison_gates
 from passgrid.core.reading.stats.figures import tally
@@ -33,22 +41,27 @@ _HEADLINES = {
     "worse": "B is worse than A",
     "undecided": "Undecided",
 }
-_MOST_TASKS = 8
+_MOST_TEXT_ROWS = 8
+_MOST_MARKDOWN_CHANGES = 20
+_MODE_TITLES = ["Failure mode", "A", "B", ""]
 
 
 class Measure(NamedTuple):
-    key: str
+    """One figure of both sides."""
+
+    key: str  # In the JSON report.
     label: str
     a: float | None
     b: float | None
+    format_value: Callable[[float], str] = percent
 
     @property
     def shown(self) -> list[str]:
-        show = {"cost": money, "seconds": duration}.get(self.key, percent)
-        return [
-            self.label,
-            *("unknown" if value is None else show(value) for value in (self.a, self.b)),
-        ]
+        """The label, A and B as a table's row."""
+        return [self.label, self._cell(self.a), self._cell(self.b)]
+
+    def _cell(self, value: float | None) -> str:
+        return "unknown" if value is None else self.format_value(value)
 
 
 @dataclass(frozen=True)
@@ -62,218 +75,235 @@ class ComparisonReport:
 
     @cached_property
     def comparison(self) -> Comparison:
-        sides = Side.of(self.a.state), Side.of(self.b.state)
-        found = Comparison.of(*sides, self.alpha)
-        if not found.ids:
+        a = Side.of(self.a.state)
+        b = Side.of(self.b.state)
+        comparison = Comparison.of(a, b, self.alpha)
+        if not comparison.ids:
             raise PassgridError(
-                f"they share no task: A has {listing(sides[0].ids, 3)}, "
-                f"and B has {listing(sides[1].ids, 3)}",
+                f"they share no task: A has {listing(a.ids, 3)}, and B has {listing(b.ids, 3)}",
                 "Tasks are paired by id, so give them the same ids.",
             )
-        return found
+        return comparison
+
+    @property
+    def _versus(self) -> Versus:
+        return Versus(name="B", against="A", condition=0, comparison=self.comparison)
 
     @cached_property
     def gates(self) -> list[Gate]:
-        return comparison_gates(self.rule, Versus("B", "A", 0, self.comparison))
+        return comparison_gates(self.rule, self._versus)
 
     @property
     def headline(self) -> str:
-        summary = Versus("B", "A", 0, self.comparison).summary.rpartition(",")[0]
         sure = f"{100 * (1 - self.alpha):g}% sure"
-        return f"{_HEADLINES[self.comparison.verdict]}: B − A is {summary}, {sure}."
+        return f"{_HEADLINES[self.comparison.verdict]}: B − A is {self._versus.difference}, {sure}."
 
     @property
     def outlook(self) -> str:
-        found = self.comparison
-        paired = f"{count(len(found.ids), 'task')} × {count(found.rounds, 'round')} paired."
-        if found.verdict != "undecided":
+        """What was paired and, while there is no verdict, what it would take to get one."""
+        comparison = self.comparison
+        tasks = count(len(comparison.ids), "task")
+        paired = f"{tasks} × {count(comparison.rounds, 'round')} paired."
+        if comparison.verdict != "undecided":
             return paired
-        if (more := found.more_rounds()) is None:
+        more_rounds = comparison.more_rounds()
+        if more_rounds is None:
             return f"{paired} So far there is no gap for more rounds to confirm."
-        return (
-            f"{paired} If the gap holds, about {count(more, 'more round')} of both would settle it."
-        )
+        needed = count(more_rounds, "more round")
+        return f"{paired} If the gap holds, about {needed} of both would settle it."
 
     @cached_property
     def measures(self) -> list[Measure]:
-        found, k = self.comparison, self.comparison.rounds
-        measures = [Measure("pass_rate", "Pass rate", *found.rates())]
+        comparison = self.comparison
+        rate_a, rate_b = comparison.rates()
+        measures = [Measure("pass_rate", "Pass rate", rate_a, rate_b)]
+        k = comparison.rounds
         if k > 1:
-            counts = map(tally, (found.a, found.b))
-            repeats = (Repeats(p, f, e, self.alpha).all_of(k).value for p, f, e in counts)
-            measures.append(Measure("pass_all", f"All of {k}", *repeats))
-        for key, label, field in (
-            ("cost", "Cost a trial", "cost"),
-            ("seconds", "Time a trial", "duration"),
-        ):
-            measures.append(
-                Measure(
-                    key, label, *(_mean(side.state, found.ids, field) for side in (self.a, self.b))
-                )
-            )
+            all_of_a = _all_of(k, comparison.a, self.alpha)
+            all_of_b = _all_of(k, comparison.b, self.alpha)
+            measures.append(Measure("pass_all", f"All of {k}", all_of_a, all_of_b))
+        cost_a, cost_b = self._means("cost")
+        measures.append(Measure("cost", "Cost a trial", cost_a, cost_b, money))
+        seconds_a, seconds_b = self._means("duration")
+        measures.append(Measure("seconds", "Time a trial", seconds_a, seconds_b, duration))
         return measures
+
+    def _means(self, field: str) -> list[float | None]:
+        """A's and B's mean of a slot's field, over the tasks that both have."""
+        means = []
+        for side in (self.a, self.b):
+            tasks = [side.state.find_task(task_id) or 0 for task_id in self.comparison.ids]
+            means.append(mean_of(side.state, field, tasks))
+        return means
 
     @cached_property
     def harness_changes(self) -> list[str]:
-        """Only passgrid's own recordings carry a fingerprint."""
-        states = self.a.state, self.b.state
-        own = not any(state.origin.is_import for state in states)
-        changes = fingerprint.differences(*(_harness(state, own) for state in states))
-        before = {task.id: task for task in states[0].tasks}
-        edited = [task.id for task in states[1].tasks if own and before.get(task.id, task) != task]
-        return changes + [f"tasks edited: {listing(edited, 4)}"] * bool(edited)
+        """What differs between the two set-ups. Of an import, only the agent's name is known."""
+        a = self.a.state
+        b = self.b.state
+        if a.origin.is_import or b.origin.is_import:
+            return fingerprint.differences(_agent_of(a), _agent_of(b))
+        changes = fingerprint.differences(_harness_of(a), _harness_of(b))
+        in_a = {task.id: task for task in a.tasks}
+        edited = [task.id for task in b.tasks if task.id in in_a and task != in_a[task.id]]
+        if edited:
+            changes.append(f"tasks edited: {listing(edited, 4)}")
+        return changes
 
     @cached_property
     def warnings(self) -> list[str]:
-        found = [
-            f"{label}: {text}"
-            for label, side in zip("AB", (self.a, self.b), strict=True)
-            for text in side.warnings
-        ]
-        for label, side in zip("AB", (self.a, self.b), strict=True):
+        sides = {"A": self.a, "B": self.b}
+        warnings = []
+        for label, side in sides.items():
+            # A comparison needs no second round.
+            warnings += [f"{label}: {text}" for text in side.warnings if text != ONE_ROUND_ONLY]
+        for label, side in sides.items():
             if side.first.figures.rounds > self.comparison.rounds:
-                found.append(f"{label}: rounds after {self.comparison.rounds} have no partner.")
+                warnings.append(f"{label}: rounds after {self.comparison.rounds} have no partner.")
             if len(side.state.conditions) > 1:
-                found.append(f"{label}: its first condition is used; SOURCE#name picks another.")
-        doubt = self.comparison.doubt
-        return [text for text in found if "cannot show flakiness" not in text] + [
-            f"Take care: {doubt}."
-        ] * bool(doubt)
+                warnings.append(f"{label}: its first condition is used; SOURCE#name picks another.")
+        if self.comparison.doubt:
+            warnings.append(f"Take care: {self.comparison.doubt}.")
+        return warnings
 
     @property
     def mode_rows(self) -> list[list[str]]:
-        """One mode alone is only the pass rate upside down."""
-        return [
-            [
-                one_line(each.mode, 40),
-                *map(percent, each.paired.rates()),
-                "" if each.verdict == "undecided" else f"{each.verdict} beyond chance",
-            ]
-            for each in (self.modes[:_MOST_TASKS] if len(self.modes) > 1 else ())
-        ]
-
-    def task_rows(self, up: bool, most: int) -> list[list[str]]:
-        found = self.comparison
-        rows = {name: row for row, name in enumerate(found.ids)}
-        names = sorted(found.moved(up), key=lambda name: name not in found.beyond_chance)[:most]
-
-        def fraction(grid: np.ndarray, name: str) -> str:
-            passes, fails, _ = tally(grid[rows[name]])
-            return f"{passes}/{passes + fails}"
-
-        return [
-            [
-                one_line(name, 50),
-                f"{fraction(found.a, name)} → {fraction(found.b, name)}",
-                "beyond chance" * (name in found.beyond_chance),
-            ]
-            for name in names
-        ]
+        """For each failure mode: its name, its rates in A and B, and a remark if it changed."""
+        if len(self.modes) < 2:  # A single mode would only repeat the pass rate.
+            return []
+        rows = []
+        for change in self.modes[:_MOST_TEXT_ROWS]:
+            rate_a, rate_b = change.paired.rates()
+            remark = "" if change.verdict == "undecided" else f"{change.verdict} beyond chance"
+            rows.append([one_line(change.mode, 40), percent(rate_a), percent(rate_b), remark])
+        return rows
 
 
-def _mean(state: State, ids: list[str], field: str) -> float | None:
-    return mean_of(state, field, [state.find_task(name) or 0 for name in ids])
+def _all_of(k: int, grid: NDArray[np.int8], alpha: float) -> float | None:
+    passes, fails, errors = tally(grid)
+    return Repeats(passes, fails, errors, alpha).all_of(k).value
 
 
-def _harness(state: State, own: bool) -> dict[str, Any]:
-    if not own:
-        return {"agent": state.header.agent or "unknown"}
+def _agent_of(state: State) -> dict[str, Any]:
+    return {"agent": state.header.agent or "unknown"}
+
+
+def _harness_of(state: State) -> dict[str, Any]:
+    """The settings that affect the first condition's results, and the fingerprint."""
     measured = {key: state.settings.get(key) for key in MEASURED_KEYS if key != "conditions"}
     varied = state.settings.get("conditions", {}).get(state.conditions[0], {})
     return flattened(measured) | flattened(varied) | state.fingerprint
 
 
-def as_dict(contrast: ComparisonReport) -> dict[str, Any]:
+class _MovedTasks(NamedTuple):
+    """The tasks whose rate fell, or those whose rate rose."""
+
+    title: str
+    rows: list[list[str]]  # For the first few: the id, the change and a remark.
+    total: int
+
+
+def _moved_tasks(comparison: Comparison, most: int) -> Iterator[_MovedTasks]:
+    row_of = {task: row for row, task in enumerate(comparison.ids)}
+    beyond_chance = set(comparison.beyond_chance)
+    for direction, up in (("Down", False), ("Up", True)):
+        tasks = comparison.moved(up)
+        if not tasks:
+            continue
+        tasks.sort(key=lambda task: task not in beyond_chance)
+        rows = []
+        for task in tasks[:most]:
+            before = _score(comparison.a[row_of[task]])
+            after = _score(comparison.b[row_of[task]])
+            remark = "beyond chance" if task in beyond_chance else ""
+            rows.append([one_line(task, 50), f"{before} → {after}", remark])
+        yield _MovedTasks(f"{direction}: {count(len(tasks), 'task')}", rows, len(tasks))
+
+
+def _score(outcomes: NDArray[np.int8]) -> str:
+    passes, fails, _ = tally(outcomes)
+    return f"{passes}/{passes + fails}"
+
+
+def _chance_remark(comparison: Comparison) -> str:
+    any_moved = comparison.moved(up=True) or comparison.moved(up=False)
+    if any_moved and not comparison.beyond_chance:
+        return "No one task changed by more than chance could explain."
+    return ""
+
+
+def as_dict(report: ComparisonReport) -> dict[str, Any]:
+    name_a, name_b = report.names
     return {
         "schema": SCHEMA,
-        "a": contrast.names[0],
-        "b": contrast.names[1],
-        **difference_dict(contrast.comparison),
-        **{measure.key: {"a": measure.a, "b": measure.b} for measure in contrast.measures},
-        "modes": [
-            {
-                "mode": each.mode,
-                **dict(zip("ab", each.paired.rates(), strict=True)),
-                "difference": {"value": each.paired.value, **each.paired.interval._asdict()},
-                "verdict": each.verdict,
-            }
-            for each in contrast.modes
-        ],
-        "harness_changes": contrast.harness_changes,
-        "gates": [gate._asdict() for gate in contrast.gates],
-        "warnings": contrast.warnings,
+        "a": name_a,
+        "b": name_b,
+        **difference_dict(report.comparison),
+        **{measure.key: {"a": measure.a, "b": measure.b} for measure in report.measures},
+        "modes": [_mode_dict(change) for change in report.modes],
+        "harness_changes": report.harness_changes,
+        "gates": [gate._asdict() for gate in report.gates],
+        "warnings": report.warnings,
     }
 
 
-def _moved(contrast: ComparisonReport, most: int) -> Iterator[tuple[str, list[list[str]], int]]:
-    for title, up in (("Down", False), ("Up", True)):
-        if total := len(contrast.comparison.moved(up)):
-            yield (
-                f"{title}: {count(total, 'task')}",
-                contrast.task_rows(up, most),
-                max(total - most, 0),
-            )
+def _mode_dict(change: ModeChange) -> dict[str, Any]:
+    rate_a, rate_b = change.paired.rates()
+    return {
+        "mode": change.mode,
+        "a": rate_a,
+        "b": rate_b,
+        "difference": estimate_dict(change.paired.value, change.paired.interval),
+        "verdict": change.verdict,
+    }
 
 
-def _chance_remark(found: Comparison) -> str:
-    if found.beyond_chance or not (found.moved(True) or found.moved(False)):
-        return ""
-    return "No one task changed by more than chance could explain."
-
-
-def as_text(contrast: ComparisonReport, width: int = 100) -> str:
-    found = contrast.comparison
-    lines = [f"{label}  {one_line(name)}" for label, name in zip("AB", contrast.names, strict=True)]
-    lines += ["", *wrapped(contrast.headline, width), *wrapped(contrast.outlook, width), ""]
-    lines += [
-        f"  {line}" for line in aligned([["", "A", "B"], *(m.shown for m in contrast.measures)], 3)
-    ]
-    if rows := contrast.mode_rows:
-        lines += [
-            "",
-            *(f"  {line}" for line in aligned([["Failure mode", "A", "B", ""], *rows], 3)),
-        ]
-    for title, rows, left in _moved(contrast, _MOST_TASKS):
-        lines += [
-            "",
-            title,
-            *(f"  {line}" for line in aligned(rows)),
-            *[f"  and {left:,} more"] * bool(left),
-        ]
-    closing = [
-        _chance_remark(found),
-        f"Unmatched: {listing(found.unmatched)}" * bool(found.unmatched),
-    ]
-    closing += [f"Differs: {change}" for change in contrast.harness_changes]
-    closing += [
-        *(f"Note: {text}" for text in contrast.warnings),
-        *(gate.sentence for gate in contrast.gates),
-    ]
-    lines += ["", *(line for text in closing for line in wrapped(text, width))]
+def as_text(report: ComparisonReport, width: int = 100) -> str:
+    comparison = report.comparison
+    name_a, name_b = report.names
+    lines = [f"A  {one_line(name_a)}", f"B  {one_line(name_b)}", ""]
+    lines += all_wrapped([report.headline, report.outlook], width)
+    measure_rows = [measure.shown for measure in report.measures]
+    lines += ["", *indented_table([["", "A", "B"], *measure_rows])]
+    if mode_rows := report.mode_rows:
+        lines += ["", *indented_table([_MODE_TITLES, *mode_rows])]
+    for moved in _moved_tasks(comparison, _MOST_TEXT_ROWS):
+        lines += ["", moved.title, *indented_table(moved.rows, gap=2)]
+        if moved.total > len(moved.rows):
+            lines.append(f"  and {moved.total - len(moved.rows):,} more")
+    closing = [_chance_remark(comparison)]
+    if comparison.unmatched:
+        closing.append(f"Unmatched: {listing(comparison.unmatched)}")
+    closing += [f"Differs: {change}" for change in report.harness_changes]
+    closing += [f"Note: {text}" for text in report.warnings]
+    closing += [gate.sentence for gate in report.gates]
+    lines += ["", *all_wrapped(closing, width)]
     return printable("\n".join(line.rstrip() for line in lines).rstrip())
 
 
-def as_markdown(contrast: ComparisonReport) -> str:
-    found, (a, b) = contrast.comparison, map(code, contrast.names)
-    lines = [
-        f"### {contrast.headline}",
-        "",
-        f"{contrast.outlook} {_chance_remark(found)}".strip(),
-        "",
-    ]
-    lines += markdown_table(
-        ["", f"A {a}", f"B {b}"], [measure.shown for measure in contrast.measures]
-    )
-    if rows := [[code(mode), *rest] for mode, *rest in contrast.mode_rows]:
-        lines += markdown_table(["Failure mode", "A", "B", ""], rows)
-    lines += [f"- **Gate {gate.verdict}**: {gate.reason}" for gate in contrast.gates]
-    lines += [f"- Unmatched: {code(listing(found.unmatched), 600)}"] * bool(found.unmatched)
-    lines += [f"- Differs: {code(change, 300)}" for change in contrast.harness_changes[:20]]
-    lines += [*(f"- Note: {code(text, 600)}" for text in contrast.warnings[:10]), ""]
-    for title, rows, left in _moved(contrast, 40):
-        lines += [f"<details><summary>{title}</summary>", ""]
-        lines += markdown_table(
-            ["Task", "A → B", ""], [[code(name), *rest] for name, *rest in rows]
-        )
-        lines += [*[f"and {left:,} more", ""] * bool(left), "</details>", ""]
+def as_markdown(report: ComparisonReport) -> str:
+    comparison = report.comparison
+    name_a, name_b = report.names
+    summary = f"{report.outlook} {_chance_remark(comparison)}".strip()
+    lines = [f"### {report.headline}", "", summary, ""]
+    measure_rows = [measure.shown for measure in report.measures]
+    lines += markdown_table(["", f"A {code(name_a)}", f"B {code(name_b)}"], measure_rows)
+    if mode_rows := report.mode_rows:
+        lines += markdown_table(_MODE_TITLES, _with_names_as_code(mode_rows))
+    for gate in report.gates:
+        lines.append(f"- **Gate {gate.verdict}**: {gate.reason}")
+    if comparison.unmatched:
+        lines.append(f"- Unmatched: {code(listing(comparison.unmatched), 600)}")
+    for change in report.harness_changes[:_MOST_MARKDOWN_CHANGES]:
+        lines.append(f"- Differs: {code(change, 300)}")
+    lines += note_items(report.warnings)
+    lines.append("")
+    for moved in _moved_tasks(comparison, MOST_ROWS):
+        rows = _with_names_as_code(moved.rows)
+        lines += folded_table(moved.title, ["Task", "A → B", ""], rows, moved.total)
     return "\n".join(lines).rstrip()
+
+
+def _with_names_as_code(rows: list[list[str]]) -> list[list[str]]:
+    """The first cell of each row is outside text, and so must not be read as markup."""
+    return [[code(name), *other_cells] for name, *other_cells in rows]

@@ -13,78 +13,118 @@ import numpy as np
 
 from passgrid.core.base.text import printable
 from passgrid.core.reading.reports.findings import Findings
+from passgrid.core.reading.stats.gates import Gate
 from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import ERROR, FAIL, MISSING, NAMES, PASS, SKIPPED, State
 
-_TAGS = {FAIL: "failure", ERROR: "error", SKIPPED: "skipped"}
+_CSV_COLUMNS = (
+    "task",
+    "attempt",
+    "condition",
+    "outcome",
+    "seconds",
+    "cost",
+    "tokens",
+    "mode",
+    "reason",
+)
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+_TAG_BY_STATUS = {FAIL: "failure", ERROR: "error", SKIPPED: "skipped"}
+_TAG_BY_GATE_VERDICT = {"fail": "failure", "undecided": "error"}
+# Each total that a suite states, and the tag that it counts.
+_TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def _finished(state: State) -> Iterator[Slot]:
-    return map(Slot._make, np.argwhere((state.status >= PASS) & (state.status != MISSING)).tolist())
-
-
-def _cell(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    text = printable(text)
-    return f"'{text}" if text.lstrip()[:1] in tuple("=+-@＝＋－＠") else text
+def _finished_slots(state: State) -> Iterator[Slot]:
+    finished = (state.status >= PASS) & (state.status != MISSING)
+    for condition, task, attempt in np.argwhere(finished).tolist():
+        yield Slot(condition, task, attempt)
 
 
 def as_csv(findings: Findings) -> str:
-    state, out = findings.state, io.StringIO()
-    writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(
-        ["task", "attempt", "condition", "outcome", "seconds", "cost", "tokens", "mode", "reason"]
-    )
-    for slot in _finished(state):
-        (task, attempt, condition), record = state.names(slot), state.slots[slot]
-        amounts = (float(record[name]) for name in ("duration", "cost", "tokens"))
-        numbers = ["" if math.isnan(value) else float(f"{value:.7g}") for value in amounts]
-        outcome = NAMES[state.status_of(slot)]
-        writer.writerow(
-            [
-                _cell(task),
-                attempt,
-                _cell(condition),
-                outcome,
-                *numbers,
-                *map(_cell, state.note(slot)),
-            ]
-        )
-    return out.getvalue().removesuffix("\n")
+    """A row for each finished trial."""
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(_CSV_COLUMNS)
+    for slot in _finished_slots(findings.state):
+        writer.writerow(_csv_row(findings.state, slot))
+    return output.getvalue().removesuffix("\n")
 
 
-def _xml(text: str) -> str:
-    return re.sub("[\ufffe\uffff]", "\ufffd", printable(text))
+def _csv_row(state: State, slot: Slot) -> list[str | float]:
+    task, attempt, condition = state.names(slot)
+    record = state.slots[slot]
+    note = state.note(slot)
+    return [
+        _text_cell(task),
+        attempt,
+        _text_cell(condition),
+        NAMES[state.status_of(slot)],
+        _number_cell(float(record["duration"])),
+        _number_cell(float(record["cost"])),
+        _number_cell(float(record["tokens"])),
+        _text_cell(note.mode),
+        _text_cell(note.reason),
+    ]
+
+
+def _text_cell(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    text = printable(text)
+    if text.lstrip().startswith(_FORMULA_STARTS):
+        return f"'{text}"
+    return text
+
+
+def _number_cell(value: float) -> str | float:
+    """Keep the seven digits that a 32-bit float holds. An unknown value is left empty."""
+    if math.isnan(value):
+        return ""
+    return float(f"{value:.7g}")
 
 
 def as_junit(findings: Findings) -> str:
     """A case for each trial, named as pytest-repeat would, and one for each gate."""
     state = findings.state
-    root = ElementTree.Element("testsuites", name=_xml(state.header.name))
+    root = ElementTree.Element("testsuites", name=_xml_text(state.header.name))
     names = [state.header.name] if len(state.conditions) == 1 else state.conditions
-    suites = [ElementTree.SubElement(root, "testsuite", name=_xml(name)) for name in names]
-    for slot in _finished(state):
-        suite, note = suites[slot.condition], state.note(slot)
-        name = f"{_xml(state.tasks[slot.task].id)}[{slot.attempt + 1}-{len(state.plans)}]"
-        case = ElementTree.SubElement(suite, "testcase", classname=suite.attrib["name"], name=name)
-        if not math.isnan(seconds := float(state.slots["duration"][slot])):
-            case.set("time", f"{seconds:.3f}")
-        if tag := _TAGS.get(state.status_of(slot)):
-            ElementTree.SubElement(case, tag, type=_xml(note.mode), message=_xml(note.reason))
+    suites = [ElementTree.SubElement(root, "testsuite", name=_xml_text(name)) for name in names]
+    for slot in _finished_slots(state):
+        _add_trial(suites[slot.condition], state, slot)
     if findings.gates:
-        suites.append(ElementTree.SubElement(root, "testsuite", name="gates"))
-    for gate in findings.gates:
-        case = ElementTree.SubElement(suites[-1], "testcase", classname="gates", name=gate.gate)
-        if gate.verdict != "pass":
-            ElementTree.SubElement(
-                case, "failure" if gate.verdict == "fail" else "error", message=_xml(gate.sentence)
-            )
-    totals = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
-    for holder in (root, *suites):
-        holder.attrib |= {
-            name: str(len(holder.findall(f".//{tag}"))) for name, tag in totals.items()
-        }
+        gate_suite = ElementTree.SubElement(root, "testsuite", name="gates")
+        for gate in findings.gates:
+            _add_gate(gate_suite, gate)
+    _set_totals(root)
+    for suite in root:
+        _set_totals(suite)
     ElementTree.indent(root)
-    return '<?xml version="1.0" encoding="utf-8"?>\n' + str(
-        ElementTree.tostring(root, "us-ascii"), "ascii"
-    )
+    body = ElementTree.tostring(root, "us-ascii").decode("ascii")
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{body}'
+
+
+def _add_trial(suite: ElementTree.Element, state: State, slot: Slot) -> None:
+    name = f"{_xml_text(state.tasks[slot.task].id)}[{slot.attempt + 1}-{len(state.plans)}]"
+    case = ElementTree.SubElement(suite, "testcase", classname=suite.attrib["name"], name=name)
+    seconds = float(state.slots["duration"][slot])
+    if not math.isnan(seconds):
+        case.set("time", f"{seconds:.3f}")
+    if tag := _TAG_BY_STATUS.get(state.status_of(slot)):
+        note = state.note(slot)
+        ElementTree.SubElement(case, tag, type=_xml_text(note.mode), message=_xml_text(note.reason))
+
+
+def _add_gate(suite: ElementTree.Element, gate: Gate) -> None:
+    case = ElementTree.SubElement(suite, "testcase", classname="gates", name=gate.gate)
+    if tag := _TAG_BY_GATE_VERDICT.get(gate.verdict):
+        ElementTree.SubElement(case, tag, message=_xml_text(gate.sentence))
+
+
+def _set_totals(element: ElementTree.Element) -> None:
+    for total, tag in _TOTALS.items():
+        element.set(total, str(len(element.findall(f".//{tag}"))))
+
+
+def _xml_text(text: str) -> str:
+    """Printable text, without the two further characters that XML forbids."""
+    return re.sub("[\ufffe\uffff]", "\ufffd", printable(text))

@@ -1,11 +1,14 @@
-"""One self-contained page. It has no script, and its policy forbids every request."""
+"""One self-contained page. It has no script, and its policy forbids every request.
+
+This module gathers the values, and page.html lays them out.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
@@ -14,158 +17,272 @@ from passgrid.core.base.text import head_and_tail, printable
 from passgrid.core.base.units import duration, money
 from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
 from passgrid.core.reading.diagnosis.explanation import Explanation
+from passgrid.core.reading.reports.condition_findings import ConditionFindings
 from passgrid.core.reading.reports.explanation import flips_sentence, sections
-from passgrid.core.reading.reports.findings import ConditionFindings, Findings
-from passgrid.core.reading.reports.text import headline, rate_rows
+from passgrid.core.reading.reports.findings import Findings
+from passgrid.core.reading.reports.text import SIMULATED, headline, rate_rows
 from passgrid.core.reading.stats import intervals
+from passgrid.core.reading.stats.intervals import Interval
 from passgrid.core.reading.stats.repeats import repeat_sizes
-from passgrid.core.vocabulary.events import Slot
-from passgrid.core.vocabulary.state import FAIL, MISSING, NAMES, PASS
+from passgrid.core.vocabulary.events import Slot, Task, TrialDetail
+from passgrid.core.vocabulary.state import FAIL, MISSING, NAMES, PASS, State
 from passgrid.core.vocabulary.steps import arguments_text
 
-MOST_DETAIL_CHARACTERS = 40_000_000
+_MOST_DETAIL_CHARACTERS = 40_000_000  # Of all trials together.
 _MOST_TEXT_CHARACTERS = 6_000
+_MARKUP_CHARACTERS = 80  # About what the tags around one text take.
 _MOST_FLIPS = 500
 _MOST_EXAMPLES = 5
-_CHART = (440, 150)
+_MOST_CHART_POINTS = 150
+# The chart macro in page.html draws its axes for this size.
+_CHART_WIDTH = 440
+_CHART_HEIGHT = 150
+
+
+class _RateChart(NamedTuple):
+    band: str  # The points of an SVG polygon.
+    line: str
+    first_trials: int
+    last_trials: int
+
+
+class _RepeatsChart(NamedTuple):
+    all_of: str  # The points of an SVG polyline.
+    any_of: str
+    largest_k: int
+
+
+class _Cell(NamedTuple):
+    outcome: str
+    anchor: str
+
+
+class _TaskRow(NamedTuple):
+    task_id: str
+    cells: list[_Cell | None]  # None for an attempt that has not finished.
+    score: str
+    interval: Interval
+
+
+class _Flip(NamedTuple):
+    task_id: str
+    attempt: int
+    outcome: str
+    anchor: str
+    reason: str  # Of whichever of its two trials failed.
+
+
+class _LinkedFinding(NamedTuple):
+    text: str
+    evidence: str
+    links: list[tuple[str, str]]  # The anchor and label of a few trials that show it.
+
+
+class _TrialPanel(NamedTuple):
+    anchor: str
+    task: Task
+    attempt: int
+    outcome: str
+    facts: str
+    reason: str
+    detail: TrialDetail | None
+    page_is_full: bool
+    modes: str
+    suspects: dict[int, str]  # Why a step is suspect, by its number.
 
 
 def as_html(findings: Findings) -> str:
-    def shown(value: object) -> object:
-        return (
-            printable(head_and_tail(value, _MOST_TEXT_CHARACTERS)) if type(value) is str else value
-        )
-
     environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, finalize=shown
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, finalize=_shown
     )
-    environment.filters |= {"arguments": arguments_text}
-    template = environment.from_string(
-        resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    )
+    environment.filters["arguments"] = arguments_text
+    page = resources.files(__package__).joinpath("page.html").read_text("utf-8")
     diagnosis = Diagnoser(findings.trials).whole()
-    explained = [Explanation(diagnosis, index) for index in range(len(findings.conditions))]
-    return template.render(
+    explanations = []
+    conditions = []
+    for index, condition in enumerate(findings.conditions):
+        explanation = Explanation(diagnosis, index)
+        explanations.append(explanation)
+        conditions.append(_condition_values(condition, index, explanation))
+    return environment.from_string(page).render(
         findings=findings,
         header=findings.state.header,
         headline=headline(findings),
-        conditions=[
-            _condition(each, index) | _why(explained[index])
-            for index, each in enumerate(findings.conditions)
-        ],
-        trials=_trials(findings, explained),
+        simulated_label=SIMULATED,
+        conditions=conditions,
+        trials=_trial_panels(findings, explanations),
     )
 
 
-def _anchor(slot: Sequence[int]) -> str:
-    return "t" + "-".join(map(str, slot))
+def _shown(value: object) -> object:
+    """Cut and clean every string that the page prints. The page's own markup is a subclass."""
+    if type(value) is str:
+        return printable(head_and_tail(value, _MOST_TEXT_CHARACTERS))
+    return value
 
 
-def _points(xs: Sequence[float], ys: Sequence[float]) -> str:
-    first, reach = min(xs, default=0), (max(xs, default=0) - min(xs, default=0)) or 1
-    return " ".join(
-        f"{(x - first) / reach * _CHART[0]:.0f},{(1 - y) * _CHART[1]:.1f}"
-        for x, y in zip(xs, ys, strict=True)
-    )
+def _anchor(condition: int, task: int, attempt: int) -> str:
+    return f"t{condition}-{task}-{attempt}"
 
 
-def _condition(found: ConditionFindings, index: int) -> dict[str, Any]:
-    figures, state, counts = found.figures, found.state, found.counts
-    history = [moment for moment in found.tracker.history() if moment.rate is not None]
-    history = [*history[:: len(history) // 150 + 1], *history[-1:]]
-    trials = [moment.trials for moment in history]
-    edges = [m.interval.high for m in history] + [m.interval.low for m in reversed(history)]
-    sizes = [k for k in repeat_sizes(figures.rounds) if figures.all_of(k).value is not None]
-    rows = []
-    for task in range(len(state.tasks)):
-        passes, fails = int(counts.passes[task]), int(counts.fails[task])
-        cells = [
-            (NAMES[code], _anchor((index, task, at)), PASS <= code < MISSING)
-            for at, code in enumerate(found.status[task].tolist())
-        ]
-        interval = intervals.one_task(passes, fails, int(counts.errors[task]), figures.alpha)
-        rows.append((state.tasks[task].id, cells, passes, passes + fails, interval))
-    flips = [
-        (
-            state.tasks[task].id,
-            attempt + 1,
-            NAMES[found.status[task, attempt]],
-            _anchor((index, task, attempt)),
-            state.note(
-                Slot(index, task, attempt if found.status[task, attempt] == FAIL else previous)
-            ).reason,
-        )
-        for task, attempt, previous in np.column_stack(found.flips)[:_MOST_FLIPS].tolist()
-    ]
+def _condition_values(
+    condition: ConditionFindings, index: int, explanation: Explanation
+) -> dict[str, Any]:
+    state = condition.state
+    odd_rounds = condition.figures.round_check.odd_rounds
     return {
-        "name": found.name,
-        "rates": rate_rows(found),
-        "band": _points(trials + trials[::-1], edges),
-        "rate": _points(trials, [moment.rate or 0 for moment in history]),
-        "trial_range": (trials[0], trials[-1]) if trials else (0, 0),
-        "all_of": _points(sizes, [figures.all_of(k).value or 0 for k in sizes]),
-        "any_of": _points(sizes, [figures.any_of(k).value or 0 for k in sizes]),
-        "most_k": max(sizes, default=0),
-        "rounds": [
-            (attempt + 1, attempt in figures.round_check.odd_rounds)
-            for attempt in range(len(state.plans))
-        ],
-        "rows": rows,
-        "flips": flips,
-        "flip_count": len(found.flips.task),
+        "name": condition.name,
+        "rates": rate_rows(condition),
+        "rate_chart": _rate_chart(condition),
+        "repeats_chart": _repeats_chart(condition),
+        "rounds": [(attempt + 1, attempt in odd_rounds) for attempt in range(len(state.plans))],
+        "rows": [_task_row(condition, index, task) for task in range(len(state.tasks))],
+        "flips": _flips(condition, index),
+        "flip_count": len(condition.flips.task),
+        "findings": _findings_with_links(explanation),
+        "blame": flips_sentence(explanation),
+        "sections": sections(explanation),
     }
 
 
-def _why(found: Explanation) -> dict[str, Any]:
-    findings = [
-        (each, [(_anchor(at.slot), found.label(*at)) for at in each.trials[:_MOST_EXAMPLES]])
-        for each in found.findings
-    ]
-    return {"findings": findings, "blame": flips_sentence(found), "sections": sections(found)}
+def _svg_points(xs: Sequence[float], rates: Sequence[float]) -> str:
+    """Scale the values to fill a chart's width, with the rate 1 at its top."""
+    left = min(xs, default=0)
+    extent = max(xs, default=0) - left
+    if extent == 0:
+        extent = 1
+    points = []
+    for x, rate in zip(xs, rates, strict=True):
+        across = (x - left) / extent * _CHART_WIDTH
+        down = (1 - rate) * _CHART_HEIGHT
+        points.append(f"{across:.0f},{down:.1f}")
+    return " ".join(points)
 
 
-def _trials(findings: Findings, explained: list[Explanation]) -> Iterator[dict[str, Any]]:
-    """Those that did not pass come first, so that they keep their detail when room runs out."""
-    state, room = findings.state, MOST_DETAIL_CHARACTERS
-    suspects = {slot: found for each in explained for slot, found in each.suspects.items()}
-    for wanted in ((state.status > PASS) & (state.status < MISSING), state.status == PASS):
-        for slot in map(Slot._make, np.argwhere(wanted).tolist()):
-            detail, task = (
-                findings.trials.detail(slot) if room > 0 else None,
-                state.tasks[slot.task],
-            )
-            texts = [
-                task.input,
-                *(
-                    [
-                        detail.answer or "",
-                        detail.stdout,
-                        detail.stderr,
-                        *(s.text for s in detail.steps),
-                    ]
-                    if detail
-                    else []
-                ),
-            ]
-            cut, record = room <= 0, state.slots[slot]
-            room -= sum(min(len(text), _MOST_TEXT_CHARACTERS) + 80 for text in texts)
-            amounts = (
-                (float(record[name]), show)
-                for name, show in (("duration", duration), ("cost", money))
-            )
-            yield {
-                "anchor": _anchor(slot),
-                "task": task,
-                "attempt": slot.attempt + 1,
-                "outcome": NAMES[state.status_of(slot)],
-                "facts": " · ".join(
-                    show(value) for value, show in amounts if not math.isnan(value)
-                ),
-                "reason": (detail and detail.reason)
-                or state.note(slot).reason
-                or state.note(slot).mode,
-                "detail": detail,
-                "cut": cut,
-                "modes": ", ".join(findings.trials.modes(slot)),
-                "suspects": {each.step: each.why for each in suspects.get(slot, ())},
-            }
+def _rate_chart(condition: ConditionFindings) -> _RateChart:
+    history = [moment for moment in condition.tracker.history() if moment.rate is not None]
+    if not history:
+        return _RateChart(band="", line="", first_trials=0, last_trials=0)
+    spacing = len(history) // _MOST_CHART_POINTS + 1
+    moments = [*history[::spacing], history[-1]]
+    trials = [moment.trials for moment in moments]
+    highs = [moment.interval.high for moment in moments]
+    lows = [moment.interval.low for moment in moments]
+    return _RateChart(
+        # Out along the upper bounds, and back along the lower.
+        band=_svg_points(trials + trials[::-1], highs + lows[::-1]),
+        line=_svg_points(trials, [moment.rate or 0 for moment in moments]),
+        first_trials=trials[0],
+        last_trials=trials[-1],
+    )
+
+
+def _repeats_chart(condition: ConditionFindings) -> _RepeatsChart:
+    figures = condition.figures
+    sizes = [k for k in repeat_sizes(figures.rounds) if figures.all_of(k).value is not None]
+    return _RepeatsChart(
+        all_of=_svg_points(sizes, [figures.all_of(k).value or 0 for k in sizes]),
+        any_of=_svg_points(sizes, [figures.any_of(k).value or 0 for k in sizes]),
+        largest_k=max(sizes, default=0),
+    )
+
+
+def _task_row(condition: ConditionFindings, index: int, task: int) -> _TaskRow:
+    cells: list[_Cell | None] = []
+    for attempt, code in enumerate(condition.status[task].tolist()):
+        if PASS <= code < MISSING:
+            cells.append(_Cell(NAMES[code], _anchor(index, task, attempt)))
+        else:
+            cells.append(None)
+    passes = int(condition.counts.passes[task])
+    fails = int(condition.counts.fails[task])
+    errors = int(condition.counts.errors[task])
+    interval = intervals.one_task(passes, fails, errors, condition.figures.alpha)
+    return _TaskRow(condition.state.tasks[task].id, cells, condition.score(task), interval)
+
+
+def _flips(condition: ConditionFindings, index: int) -> list[_Flip]:
+    state = condition.state
+    flips = []
+    for task, attempt, previous in np.column_stack(condition.flips)[:_MOST_FLIPS].tolist():
+        code = condition.status[task, attempt]
+        failed_attempt = attempt if code == FAIL else previous
+        flip = _Flip(
+            task_id=state.tasks[task].id,
+            attempt=attempt + 1,
+            outcome=NAMES[code],
+            anchor=_anchor(index, task, attempt),
+            reason=state.note(Slot(index, task, failed_attempt)).reason,
+        )
+        flips.append(flip)
+    return flips
+
+
+def _findings_with_links(explanation: Explanation) -> list[_LinkedFinding]:
+    linked = []
+    for finding in explanation.findings:
+        examples = finding.trials[:_MOST_EXAMPLES]
+        links = [(_anchor(*example.slot), explanation.label(*example)) for example in examples]
+        linked.append(_LinkedFinding(finding.text, finding.evidence, links))
+    return linked
+
+
+def _trial_panels(findings: Findings, explanations: list[Explanation]) -> Iterator[_TrialPanel]:
+    state = findings.state
+    suspects = {}
+    for explanation in explanations:
+        suspects.update(explanation.suspects)
+    room = _MOST_DETAIL_CHARACTERS
+    for slot in _slots_with_passes_last(state):
+        task = state.tasks[slot.task]
+        page_is_full = room <= 0
+        detail = None if page_is_full else findings.trials.detail(slot)
+        room -= _size_on_page(task, detail)
+        yield _TrialPanel(
+            anchor=_anchor(*slot),
+            task=task,
+            attempt=slot.attempt + 1,
+            outcome=NAMES[state.status_of(slot)],
+            facts=_time_and_cost(state, slot),
+            reason=_fullest_reason(state, slot, detail),
+            detail=detail,
+            page_is_full=page_is_full,
+            modes=", ".join(findings.trials.modes(slot)),
+            suspects={suspect.step: suspect.why for suspect in suspects.get(slot, ())},
+        )
+
+
+def _slots_with_passes_last(state: State) -> Iterator[Slot]:
+    """The finished slots. Passes come last, so that they lose their detail if room runs out."""
+    not_passed = (state.status > PASS) & (state.status < MISSING)
+    passed = state.status == PASS
+    for chosen in (not_passed, passed):
+        for condition, task, attempt in np.argwhere(chosen).tolist():
+            yield Slot(condition, task, attempt)
+
+
+def _size_on_page(task: Task, detail: TrialDetail | None) -> int:
+    texts = [task.input]
+    if detail is not None:
+        texts += [detail.answer or "", detail.stdout, detail.stderr]
+        texts += [step.text for step in detail.steps]
+    return sum(min(len(text), _MOST_TEXT_CHARACTERS) + _MARKUP_CHARACTERS for text in texts)
+
+
+def _time_and_cost(state: State, slot: Slot) -> str:
+    record = state.slots[slot]
+    seconds = float(record["duration"])
+    cost = float(record["cost"])
+    facts = []
+    if not math.isnan(seconds):
+        facts.append(duration(seconds))
+    if not math.isnan(cost):
+        facts.append(money(cost))
+    return " · ".join(facts)
+
+
+def _fullest_reason(state: State, slot: Slot, detail: TrialDetail | None) -> str:
+    if detail is not None and detail.reason:
+        return detail.reason
+    note = state.note(slot)
+    return note.reason or note.mode

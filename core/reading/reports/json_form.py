@@ -2,113 +2,142 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
-from passgrid.core.reading.reports.findings import ConditionFindings, Findings
+from passgrid.core.reading.reports.condition_findings import ConditionFindings
+from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.stats import intervals
 from passgrid.core.reading.stats.comparison import Comparison
+from passgrid.core.reading.stats.intervals import Interval
 from passgrid.core.reading.stats.repeats import Repeat, repeat_sizes
 from passgrid.core.reading.stats.tasks import letters
-from passgrid.core.vocabulary.state import ERROR, PASS
+from passgrid.core.vocabulary.state import ERROR, NAMES
 
 SCHEMA = 1
 
 
+def estimate_dict(value: float | None, interval: Interval) -> dict[str, Any]:
+    return {"value": value, "low": interval.low, "high": interval.high}
+
+
+def absolute_path(path: Path | None) -> str | None:
+    if path is None:
+        return None
+    return str(path.absolute())
+
+
 def as_dict(findings: Findings) -> dict[str, Any]:
-    state, header = findings.state, findings.state.header
+    state = findings.state
+    header = state.header
+    stop_reason = state.stop.reason if state.stop else None
+    seed = header.seed if state.origin.has_seed else None
+    seconds = state.clock if state.origin.has_clock else None
+    saved = findings.saved._asdict() if findings.saved else None
     report = {
         "schema": SCHEMA,
-        "recording": None if findings.recording is None else str(findings.recording.absolute()),
+        "recording": absolute_path(findings.recording),
         "name": header.name,
         "simulated": header.simulated,
-        "stop_reason": state.stop.reason if state.stop else None,
+        "stop_reason": stop_reason,
         "stop_message": findings.why_it_stopped(),
-        "interrupted": bool(state.stop and state.stop.interrupted),
+        "interrupted": state.stop is not None and state.stop.interrupted,
         "confidence": header.confidence,
-        "seed": header.seed if state.origin.has_seed else None,
+        "seed": seed,
         "subset_of": header.suite_size,
-        "seconds": state.clock if state.origin.has_clock else None,
+        "seconds": seconds,
         "cost": state.cost,
         "tokens": state.tokens,
         "gates": [gate._asdict() for gate in findings.gates],
         "comparisons": [
-            {"name": each.name, "against": each.against, **difference_dict(each.comparison)}
-            for each in findings.comparisons
+            {"name": versus.name, "against": versus.against, **difference_dict(versus.comparison)}
+            for versus in findings.comparisons
         ],
-        "saved": findings.saved and dict(zip(("trials", "cost"), findings.saved, strict=True)),
+        "saved": saved,
         "warnings": findings.warnings,
         **_figures(findings.first),
     }
     if len(findings.conditions) > 1:
         report["conditions"] = [
-            {"name": each.name, **_figures(each)} for each in findings.conditions
+            {"name": condition.name, **_figures(condition)} for condition in findings.conditions
         ]
     return report
 
 
-def difference_dict(found: Comparison) -> dict[str, Any]:
+def difference_dict(comparison: Comparison) -> dict[str, Any]:
     return {
-        "verdict": found.verdict,
-        "difference": {"value": found.value, **found.interval._asdict()},
-        "tasks": len(found.ids),
-        "rounds": found.rounds,
-        "more_rounds": found.more_rounds(),
-        "regressed": found.moved(up=False),
-        "improved": found.moved(up=True),
-        "beyond_chance": found.beyond_chance,
-        "unmatched": found.unmatched,
+        "verdict": comparison.verdict,
+        "difference": estimate_dict(comparison.value, comparison.interval),
+        "tasks": len(comparison.ids),
+        "rounds": comparison.rounds,
+        "more_rounds": comparison.more_rounds(),
+        "regressed": comparison.moved(up=False),
+        "improved": comparison.moved(up=True),
+        "beyond_chance": comparison.beyond_chance,
+        "unmatched": comparison.unmatched,
     }
 
 
-def _figures(found: ConditionFindings) -> dict[str, Any]:
-    figures, counts, tasks = found.figures, found.counts, found.state.tasks
-    similar, flips, sizes = figures.similar_tasks, found.flips, repeat_sizes(figures.rounds)
-    to_pass = found.status[flips.task, flips.attempt] == PASS
+def _figures(condition: ConditionFindings) -> dict[str, Any]:
+    figures = condition.figures
+    counts = condition.counts
+    tasks = condition.state.tasks
+    sizes = repeat_sizes(figures.rounds)
+    similar_tasks = figures.similar_tasks._asdict() if figures.similar_tasks else None
     return {
         "tasks": len(tasks),
         "rounds": figures.rounds,
         "trials": {
             "passed": int(counts.passes.sum()),
             "failed": int(counts.fails.sum()),
-            "errors": found.errors,
-            "retried": found.retried,
-            "skipped": int(counts.skips.sum()) + found.state.header.skipped,
-            "unfinished": found.unfinished,
+            "errors": condition.errors,
+            "retried": condition.retried,
+            "skipped": int(counts.skips.sum()) + condition.state.header.skipped,
+            "unfinished": condition.unfinished,
             "counted": figures.trials,
         },
         "pass_rate": {
-            "value": figures.rate,
-            **figures.interval._asdict(),
-            "errors_as_failures": found.tracker.errors_as_failures(),
+            **estimate_dict(figures.rate, figures.interval),
+            "errors_as_failures": condition.tracker.errors_as_failures(),
         },
-        "similar_tasks": similar._asdict() if similar else None,
+        "similar_tasks": similar_tasks,
         "pass_all": {str(k): _repeat(figures.all_of(k)) for k in sizes},
         "pass_any": {str(k): _repeat(figures.any_of(k)) for k in sizes},
         "bad_rounds": [attempt + 1 for attempt in figures.round_check.odd_rounds],
         "excess_variance": figures.round_check.excess_variance,
-        "flaky": [tasks[index].id for index in counts.flaky.nonzero()[0]],
-        "flips": [
-            {"task": tasks[task].id, "attempt": attempt + 1, "to": "pass" if passed else "fail"}
-            for task, attempt, passed in zip(
-                flips.task.tolist(), flips.attempt.tolist(), to_pass.tolist(), strict=True
-            )
+        "flaky": [tasks[task].id for task in counts.flaky.nonzero()[0]],
+        "flips": _flips(condition),
+        "error_reasons": [
+            {"reason": reason.text, "trials": reason.times}
+            for reason in condition.reasons(ERROR, 10)
         ],
-        "error_reasons": [{"reason": why, "trials": n} for n, why in found.reasons(ERROR, 10)],
-        "per_task": [_task(found, index) for index in range(len(tasks))],
+        "per_task": [_task(condition, task) for task in range(len(tasks))],
     }
 
 
 def _repeat(repeat: Repeat) -> dict[str, Any]:
-    return {"value": repeat.value, **repeat.interval._asdict(), "tasks": repeat.tasks}
+    return {**estimate_dict(repeat.value, repeat.interval), "tasks": repeat.tasks}
 
 
-def _task(found: ConditionFindings, index: int) -> dict[str, Any]:
-    figures = found.figures
-    passes, fails = int(figures.passes[index]), int(figures.fails[index])
-    interval = intervals.one_task(passes, fails, int(figures.errors[index]), figures.alpha)
+def _flips(condition: ConditionFindings) -> list[dict[str, Any]]:
+    tasks = condition.flips.task.tolist()
+    attempts = condition.flips.attempt.tolist()
+    codes = condition.status[condition.flips.task, condition.flips.attempt].tolist()
+    return [
+        {"task": condition.state.tasks[task].id, "attempt": attempt + 1, "to": NAMES[code]}
+        for task, attempt, code in zip(tasks, attempts, codes, strict=True)
+    ]
+
+
+def _task(condition: ConditionFindings, task: int) -> dict[str, Any]:
+    figures = condition.figures
+    passes = int(figures.passes[task])
+    fails = int(figures.fails[task])
+    errors = int(figures.errors[task])
+    rate = intervals.observed_rate(passes, fails)
+    interval = intervals.one_task(passes, fails, errors, figures.alpha)
     return {
-        "id": found.state.tasks[index].id,
-        "outcomes": letters(found.status[index]),
-        "value": passes / (passes + fails) if passes + fails else None,
-        **interval._asdict(),
+        "id": condition.state.tasks[task].id,
+        "outcomes": letters(condition.status[task]),
+        **estimate_dict(rate, interval),
     }

@@ -3,85 +3,116 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import percent
+from passgrid.core.reading.reports.condition_findings import ConditionFindings
 from passgrid.core.reading.reports.findings import Findings
-from passgrid.core.reading.reports.text import headline, rate_rows, span
+from passgrid.core.reading.reports.text import (
+    error_counts,
+    headline,
+    rate_rows,
+    simulated_label,
+    span,
+)
 from passgrid.core.reading.stats.tasks import letters
-from passgrid.core.vocabulary.state import ERROR, FAIL
+from passgrid.core.vocabulary.state import ERROR
 
-# Keeps the whole well under a comment's 65,536 characters.
-_MOST_ROWS = 40
+# These keep a report well under a comment's 65,536 characters.
+MOST_ROWS = 40
+_MOST_NOTES = 10
 _GLYPHS = str.maketrans("PFE-", "✓✗!·")
 
 
 def code(text: str, limit: int = 120) -> str:
-    """Inside a code span nothing is markup, a link or a mention. Only a table's bar still acts."""
-    shown = one_line(text, limit).replace("|", "¦")
-    fence = "`" * (max(map(len, re.findall("`+", shown)), default=0) + 1)
-    return f"{fence} {shown} {fence}" if "`" in shown else f"`{shown}`" if shown else ""
+    """Outside text as a code span, in which nothing is markup, a link or a mention."""
+    shown = one_line(text, limit).replace("|", "¦")  # A bar would still end a table's cell.
+    if not shown:
+        return ""
+    if "`" not in shown:
+        return f"`{shown}`"
+    longest_run = max(len(run) for run in re.findall("`+", shown))
+    fence = "`" * (longest_run + 1)
+    return f"{fence} {shown} {fence}"
+
+
+def markdown_table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    """The lines of a table, and a blank one after it."""
+    rule = ["---"] * len(titles)
+    lines = [f"| {' | '.join(row)} |" for row in (titles, rule, *rows)]
+    return [*lines, ""]
+
+
+def folded_table(summary: str, titles: list[str], rows: list[list[str]], total: int) -> list[str]:
+    """A table that opens on a click. `rows` are the first of `total`."""
+    lines = [f"<details><summary>{summary}</summary>", ""]
+    lines += markdown_table(titles, rows)
+    if total > len(rows):
+        lines += [f"and {total - len(rows):,} more", ""]
+    lines += ["</details>", ""]
+    return lines
+
+
+def note_items(warnings: list[str]) -> list[str]:
+    return [f"- Note: {code(text, 600)}" for text in warnings[:_MOST_NOTES]]
 
 
 def as_markdown(findings: Findings) -> str:
-    first, header = findings.first, findings.state.header
-    simulated = " (simulated agent and costs)" if header.simulated else ""
-    lines = [
-        f"### {code(header.name)}: {percent(first.figures.rate)} passed{simulated}",
-        "",
-        headline(findings),
-        "",
-    ]
-    lines += markdown_table(["", "Value", "Interval", ""], [list(row) for row in rate_rows(first)])
+    first = findings.first
+    header = findings.state.header
+    title = f"{code(header.name)}: {percent(first.figures.rate)} passed{simulated_label(header)}"
+    lines = [f"### {title}", "", headline(findings), ""]
+    lines += markdown_table(["", "Value", "Interval", ""], list(rate_rows(first)))
     if len(findings.conditions) > 1:
-        rows = [
-            [code(c.name), percent(c.figures.rate), span(c.figures.interval)]
-            for c in findings.conditions
-        ]
-        lines += markdown_table(["Condition", "Pass rate", "Interval"], rows[:_MOST_ROWS])
-    lines += [
-        f"- {code(each.name)} against {code(each.against)}: {each.summary}"
-        for each in findings.comparisons
-    ]
-    lines += [f"- **Gate {gate.verdict}**: {code(gate.reason, 600)}" for gate in findings.gates]
-    lines += [f"- Note: {code(text, 600)}" for text in findings.warnings[:10]]
-    if first.errors or first.retried:
-        lines.append(
-            f"- {count(first.errors, 'trial')} without a verdict; {first.retried:,} retried."
-        )
-        lines += [f"  - {times:,} × {code(why)}" for times, why in first.reasons(ERROR, 3)]
-    lines += [
-        f"- {code(findings.why_it_stopped(), 400)}"
-        if findings.state.stop and findings.state.stop.message
-        else f"- {findings.why_it_stopped()}",
-        "",
-    ]
-    counts = first.counts
-    for title, which in (("Flaky", counts.flaky), ("Never passed", counts.never_passed)):
-        if not (tasks := np.flatnonzero(which).tolist()):
-            continue
-        tasks.sort(
-            key=lambda task: counts.passes[task] / (counts.passes[task] + counts.fails[task])
-        )
-        rows = [
-            [
-                code(findings.state.tasks[task].id, 80),
-                f"{counts.passes[task]}/{counts.passes[task] + counts.fails[task]}",
-                code(letters(first.status[task]).translate(_GLYPHS), 30),
-                code(first.reasons(FAIL, 1, task)[0][1]),
-            ]
-            for task in tasks[:_MOST_ROWS]
-        ]
-        lines += [f"<details><summary>{title}: {count(len(tasks), 'task')}</summary>", ""]
-        lines += markdown_table(["Task", "Passed", "Attempts", "Commonest failure"], rows)
-        lines += [f"and {len(tasks) - _MOST_ROWS:,} more", ""] * (len(tasks) > _MOST_ROWS) + [
-            "</details>",
-            "",
-        ]
+        lines += _conditions_table(findings)
+    lines += _list_items(findings)
+    lines.append("")
+    lines += _tasks_table("Flaky", first, first.counts.flaky)
+    lines += _tasks_table("Never passed", first, first.counts.never_passed)
     return "\n".join(lines).rstrip()
 
 
-def markdown_table(titles: list[str], rows: list[list[str]]) -> list[str]:
-    return [f"| {' | '.join(row)} |" for row in (titles, ["---"] * len(titles), *rows)] + [""]
+def _conditions_table(findings: Findings) -> list[str]:
+    rows = []
+    for condition in findings.conditions[:MOST_ROWS]:
+        figures = condition.figures
+        rows.append([code(condition.name), percent(figures.rate), span(figures.interval)])
+    return markdown_table(["Condition", "Pass rate", "Interval"], rows)
+
+
+def _list_items(findings: Findings) -> list[str]:
+    items = []
+    for versus in findings.comparisons:
+        items.append(f"- {code(versus.name)} against {code(versus.against)}: {versus.summary}")
+    for gate in findings.gates:
+        items.append(f"- **Gate {gate.verdict}**: {code(gate.reason, 600)}")
+    items += note_items(findings.warnings)
+    first = findings.first
+    if first.errors or first.retried:
+        items.append(f"- {error_counts(first)}")
+        for reason in first.reasons(ERROR, 3):
+            items.append(f"  - {reason.times:,} × {code(reason.text)}")
+    ending = findings.why_it_stopped()
+    stop = findings.state.stop
+    if stop and stop.message:  # The message may quote the agent.
+        ending = code(ending, 400)
+    items.append(f"- {ending}")
+    return items
+
+
+def _tasks_table(title: str, condition: ConditionFindings, chosen: NDArray[np.bool_]) -> list[str]:
+    tasks = condition.counts.worst_first(chosen)
+    if not tasks:
+        return []
+    rows = []
+    for task in tasks[:MOST_ROWS]:
+        name = code(condition.state.tasks[task].id, 80)
+        outcomes = code(letters(condition.status[task]).translate(_GLYPHS), 30)
+        failure = code(condition.commonest_failure(task))
+        rows.append([name, condition.score(task), outcomes, failure])
+    titles = ["Task", "Passed", "Attempts", "Commonest failure"]
+    return folded_table(f"{title}: {count(len(tasks), 'task')}", titles, rows, len(tasks))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from passgrid.core.base.text import aligned, count, one_line, printable
+from passgrid.core.base.text import count, one_line, printable
 from passgrid.core.base.units import percent
-from passgrid.core.reading.reports.json_form import SCHEMA
-from passgrid.core.reading.reports.text import span, wrapped
+from passgrid.core.reading.reports.json_form import SCHEMA, absolute_path, estimate_dict
+from passgrid.core.reading.reports.text import all_wrapped, indented_table, span
 from passgrid.core.reading.stats.drift import RUNS_BETWEEN_FALSE_ALARMS
 from passgrid.core.reading.stats.gauges import Rolling
 from passgrid.core.reading.stats.intervals import Interval
@@ -17,29 +17,42 @@ from passgrid.core.reading.stats.monitor_state import VERDICTS_TO_LEARN, Kind, M
 from passgrid.core.vocabulary.events import Outcome
 
 _MOST_ROWS = 8
+_MOST_NOTICES = 20
+
+
+class ModeShare(NamedTuple):
+    """The share of the window's verdicts that show a failure mode."""
+
+    mode: str
+    rate: float
+    interval: Interval
 
 
 def worst_kinds(state: MonitorState) -> list[tuple[str, Kind]]:
-    """By the top of their intervals, so that one bad run of a rare kind does not lead."""
-    return sorted(
-        state.kinds.items(), key=lambda pair: (pair[1].passes.interval(state.alpha).high, pair[0])
-    )
+    """Each kind with its name, the worst first.
+
+    They rank by the top of their intervals, so that one bad run of a rare kind does not lead.
+    """
+
+    def rank(name: str) -> tuple[float, str]:
+        return state.kinds[name].passes.interval(state.alpha).high, name
+
+    return [(name, state.kinds[name]) for name in sorted(state.kinds, key=rank)]
 
 
-def mode_rates(state: MonitorState) -> list[tuple[str, float, Interval]]:
-    found = [
-        (
-            mode,
-            1 - (gauge.mean or 0),
-            Interval(*(1 - end for end in gauge.interval(state.alpha)[::-1])),
-        )
-        for mode, gauge in state.free_of.items()
-    ]
-    return sorted(found, key=lambda row: -row[1])
+def mode_rates(state: MonitorState) -> list[ModeShare]:
+    """The failure modes, the commonest first."""
+    shares = []
+    for mode, free_of_mode in state.free_of.items():
+        rate = 1 - (free_of_mode.mean or 0)
+        shares.append(ModeShare(mode, rate, free_of_mode.interval(state.alpha).complement()))
+    return sorted(shares, key=lambda share: -share.rate)
 
 
 def promise(state: MonitorState) -> str:
-    if (detector := state.passes.detector) is None:
+    """A sentence that says how rare false alarms are, or when that will be known."""
+    detector = state.passes.detector
+    if detector is None:
         return f"With no --min-rate or --baseline, {VERDICTS_TO_LEARN} verdicts set the level."
     return (
         f"While the rate is {percent(detector.level)} or more, false alarms come at least "
@@ -61,94 +74,123 @@ def status_line(state: MonitorState) -> str:
 
 
 def _warnings(state: MonitorState, problems: Sequence[str]) -> list[str]:
-    ending = [state.stop.message] if state.stop and state.stop.message else []
+    warnings = list(problems)
+    warnings += [notice.text for notice in state.notices[-_MOST_NOTICES:]]
+    if state.stop and state.stop.message:
+        warnings.append(state.stop.message)
     if state.watch.min_rate and state.runs and not state.passes.count:
-        ending.append("No run has a verdict, so nothing was held to --min-rate.")
-    return [*problems, *(notice.text for notice in state.notices[-20:]), *ending]
+        warnings.append("No run has a verdict, so nothing was held to --min-rate.")
+    return warnings
 
 
 def as_text(state: MonitorState, problems: Sequence[str], width: int) -> str:
-    passes, seen = state.passes, state.outcomes
-    totals = [
-        count(state.runs, "run"),
-        f"{seen[Outcome.PASS]:,} passed",
-        f"{seen[Outcome.FAIL]:,} failed",
-    ]
-    totals += [count(seen[Outcome.ERROR], "error")] * bool(seen[Outcome.ERROR])
-    totals += [f"{seen[Outcome.SKIPPED]:,} not judged"] * bool(seen[Outcome.SKIPPED])
-    figures = []
-    if passes.recent:
-        last = count(len(passes.recent), "verdict")
-        window = f"{span(passes.interval(state.alpha))}, over the last {last}"
-        figures.append(["Pass rate", percent(passes.mean), window])
-    if (left := state.budget_left) is not None:
-        burning = f"left at {percent(state.watch.min_rate)}; burn rate {state.burn_rate:.1f}×"
-        figures.append(["Error budget", f"{left:.0%}", burning])
-    if state.consistency.mean is not None:
-        figures.append(["Consistency", f"{state.consistency.mean:.2f}", ""])
-    kinds = [
-        [one_line(name, 40), percent(kind.passes.mean), f"of the last {len(kind.passes.recent)}"]
-        for name, kind in worst_kinds(state)[:_MOST_ROWS]
-        if kind.passes.recent and len(state.kinds) > 1
-    ]
-    modes = [
-        [mode, percent(rate), span(ends)] for mode, rate, ends in mode_rates(state)[:_MOST_ROWS]
-    ]
-    lines = [one_line(state.header.name, 80), " · ".join(totals)]
-    for title, rows in (
-        ([], figures),
-        (["Kinds, the worst first"], kinds),
-        (["Failure modes"], modes),
-    ):
-        lines += ["", *title, *(f"  {line}".rstrip() for line in aligned(rows, 3))] * bool(rows)
-    alarms = [
-        f"ALARM at run {each.run:,}: {each.text}." for each in list(state.alarms)[-_MOST_ROWS:]
-    ]
-    closing = [
-        *(f"Note: {text}" for text in _warnings(state, problems)),
-        *(alarms or ["No alarm."]),
-    ]
-    lines += ["", *(line for text in (*closing, promise(state)) for line in wrapped(text, width))]
+    lines = [one_line(state.header.name, 80), _totals(state)]
+    if rows := _figure_rows(state):
+        lines += ["", *indented_table(rows)]
+    if rows := _kind_rows(state):
+        lines += ["", "Kinds, the worst first", *indented_table(rows)]
+    if rows := _mode_rows(state):
+        lines += ["", "Failure modes", *indented_table(rows)]
+    closing = [f"Note: {text}" for text in _warnings(state, problems)]
+    for alarm in list(state.alarms)[-_MOST_ROWS:]:
+        closing.append(f"ALARM at run {alarm.run:,}: {alarm.text}.")
+    if not state.alarms:
+        closing.append("No alarm.")
+    closing.append(promise(state))
+    lines += ["", *all_wrapped(closing, width)]
     return printable("\n".join(lines))
 
 
-def as_dict(state: MonitorState, problems: Sequence[str], recording: Path | None) -> dict[str, Any]:
-    def rate(rolling: Rolling) -> dict[str, Any]:
-        ends = rolling.interval(state.alpha)._asdict()
-        return {"value": rolling.mean, **ends, "window": len(rolling.recent)}
+def _totals(state: MonitorState) -> str:
+    outcomes = state.outcomes
+    parts = [
+        count(state.runs, "run"),
+        f"{outcomes[Outcome.PASS]:,} passed",
+        f"{outcomes[Outcome.FAIL]:,} failed",
+    ]
+    if outcomes[Outcome.ERROR]:
+        parts.append(count(outcomes[Outcome.ERROR], "error"))
+    if outcomes[Outcome.SKIPPED]:
+        parts.append(f"{outcomes[Outcome.SKIPPED]:,} not judged")
+    return " · ".join(parts)
 
-    passes, seen = state.passes, state.outcomes
-    names = {"passed": Outcome.PASS, "failed": Outcome.FAIL, "errors": Outcome.ERROR}
-    budget = {
-        "min_rate": state.watch.min_rate,
-        "left": state.budget_left,
-        "burn_rate": state.burn_rate,
-    }
+
+def _figure_rows(state: MonitorState) -> list[list[str]]:
+    passes = state.passes
+    rows = []
+    if passes.recent:
+        window = count(len(passes.recent), "verdict")
+        remark = f"{span(passes.interval(state.alpha))}, over the last {window}"
+        rows.append(["Pass rate", percent(passes.mean), remark])
+    if state.budget_left is not None:
+        remark = f"left at {percent(state.watch.min_rate)}; burn rate {state.burn_rate:.1f}×"
+        rows.append(["Error budget", f"{state.budget_left:.0%}", remark])
+    if state.consistency.mean is not None:
+        rows.append(["Consistency", f"{state.consistency.mean:.2f}", ""])
+    return rows
+
+
+def _kind_rows(state: MonitorState) -> list[list[str]]:
+    if len(state.kinds) < 2:
+        return []
+    rows = []
+    for name, kind in worst_kinds(state)[:_MOST_ROWS]:
+        if kind.passes.recent:
+            window = f"of the last {len(kind.passes.recent)}"
+            rows.append([one_line(name, 40), percent(kind.passes.mean), window])
+    return rows
+
+
+def _mode_rows(state: MonitorState) -> list[list[str]]:
+    shares = mode_rates(state)[:_MOST_ROWS]
+    return [[share.mode, percent(share.rate), span(share.interval)] for share in shares]
+
+
+def as_dict(state: MonitorState, problems: Sequence[str], recording: Path | None) -> dict[str, Any]:
+    passes = state.passes
+    level = passes.detector.level if passes.detector else None
+    overall_rate = passes.total / passes.count if passes.count else None
     return {
         "schema": SCHEMA,
-        "recording": str(recording.absolute()) if recording else None,
+        "recording": absolute_path(recording),
         "name": state.header.name,
         "runs": state.runs,
         "alarm_at": state.first_alarm,
         "alarms": [
-            {"run": each.run, "what": each.what, "text": each.text} for each in state.alarms
+            {"run": alarm.run, "what": alarm.what, "text": alarm.text} for alarm in state.alarms
         ],
-        "level": passes.detector.level if passes.detector else None,
+        "level": level,
         "runs_between_false_alarms": RUNS_BETWEEN_FALSE_ALARMS,
         "trials": {
-            key: seen[outcome] for key, outcome in (names | {"unjudged": Outcome.SKIPPED}).items()
+            "passed": state.outcomes[Outcome.PASS],
+            "failed": state.outcomes[Outcome.FAIL],
+            "errors": state.outcomes[Outcome.ERROR],
+            "unjudged": state.outcomes[Outcome.SKIPPED],
         },
-        "pass_rate": rate(passes)
-        | {"overall": passes.total / passes.count if passes.count else None},
-        "budget": None if state.watch.min_rate is None else budget,
+        "pass_rate": {**_window_dict(passes, state.alpha), "overall": overall_rate},
+        "budget": _budget_dict(state),
         "consistency": state.consistency.mean,
         "kinds": [
-            {"kind": name, "runs": kind.runs, **rate(kind.passes)}
+            {"kind": name, "runs": kind.runs, **_window_dict(kind.passes, state.alpha)}
             for name, kind in worst_kinds(state)
         ],
         "modes": [
-            {"mode": mode, "value": value, **ends._asdict()}
-            for mode, value, ends in mode_rates(state)
+            {"mode": share.mode, **estimate_dict(share.rate, share.interval)}
+            for share in mode_rates(state)
         ],
         "warnings": _warnings(state, problems),
+    }
+
+
+def _window_dict(passes: Rolling, alpha: float) -> dict[str, Any]:
+    return {**estimate_dict(passes.mean, passes.interval(alpha)), "window": len(passes.recent)}
+
+
+def _budget_dict(state: MonitorState) -> dict[str, Any] | None:
+    if state.watch.min_rate is None:
+        return None
+    return {
+        "min_rate": state.watch.min_rate,
+        "left": state.budget_left,
+        "burn_rate": state.burn_rate,
     }

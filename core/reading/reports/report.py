@@ -1,4 +1,4 @@
-"""A campaign's result, as one value that every writer reads."""
+"""A campaign's result, as the Python API returns it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ class Report:
 
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
-        _ = findings.bounds_gates  # While the source is still open.
+        # This gate reads the source, so compute and cache it while the source is still open.
+        _ = findings.bounds_gates
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON report, as `--format json` prints it."""

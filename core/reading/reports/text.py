@@ -3,51 +3,56 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from passgrid.core.base.text import aligned, count, listing, one_line, printable
 from passgrid.core.base.units import duration, money, percent, points
-from passgrid.core.reading.reports.findings import ConditionFindings, Findings
+from passgrid.core.reading.reports.condition_findings import ConditionFindings
+from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.stats.intervals import Interval
 from passgrid.core.reading.stats.repeats import Repeat
-from passgrid.core.reading.stats.tasks import letters
+from passgrid.core.reading.stats.tasks import CountedReason, letters
+from passgrid.core.vocabulary.events import Header
 from passgrid.core.vocabulary.state import ERROR, FAIL
 
+SIMULATED = "simulated agent and costs"
 _MOST_TASKS = 8
 _MOST_LETTERS = 20
 
 
+class RateRow(NamedTuple):
+    """One of the headline figures, ready to show."""
+
+    label: str
+    value: str
+    interval: str
+    remark: str
+
+
 def as_text(findings: Findings, width: int = 100) -> str:
-    blocks = [
+    first = findings.first
+    sections = [
         _heading(findings),
-        _rates(findings.first),
+        _rates(first),
         _conditions(findings),
         _comparisons(findings, width),
-        _tasks(findings.first, width),
-        _errors(findings.first, width),
-        (line for text in findings.warnings for line in wrapped(f"Note: {text}", width)),
-        (line for gate in findings.gates for line in wrapped(gate.sentence, width)),
+        _tasks(first, width),
+        _errors(first, width),
+        all_wrapped([f"Note: {text}" for text in findings.warnings], width),
+        all_wrapped([gate.sentence for gate in findings.gates], width),
         _ending(findings, width),
     ]
-    return printable("\n\n".join(text for block in blocks if (text := "\n".join(block))))
+    paragraphs = ["\n".join(lines) for lines in sections]
+    return printable("\n\n".join(paragraph for paragraph in paragraphs if paragraph))
 
 
-def headline(findings: Findings) -> str:
-    state, figures = findings.state, findings.first.figures
-    trials = sum(each.counts.finished for each in findings.conditions)
-    parts = [f"{count(len(state.tasks), 'task')} × {count(figures.rounds, 'round')}"]
-    timed = f" in {duration(state.clock)}" if state.origin.has_clock else ""
-    parts.append(count(trials, "trial") + timed)
-    if state.cost is not None:
-        unknown = f" and {findings.unpriced:,} of unknown cost" if findings.unpriced else ""
-        parts.append(money(state.cost) + unknown)
-    elif state.tokens is not None or state.rule.max_cost:
-        parts.append(
-            f"{count(state.tokens, 'token')}, cost unknown" if state.tokens else "cost unknown"
-        )
-    return " · ".join(parts)
+def simulated_label(header: Header) -> str:
+    """What follows the name of a simulated campaign. Empty for a real one."""
+    return f" ({SIMULATED})" if header.simulated else ""
 
 
 def span(interval: Interval) -> str:
@@ -60,153 +65,195 @@ def wrapped(text: str, width: int) -> list[str]:
     )
 
 
+def all_wrapped(texts: Iterable[str], width: int) -> list[str]:
+    """The lines of several texts, each of which starts a new line."""
+    lines = []
+    for text in texts:
+        lines += wrapped(text, width)
+    return lines
+
+
+def indented_table(rows: Sequence[Sequence[str]], gap: int = 3) -> list[str]:
+    return [f"  {line}".rstrip() for line in aligned(rows, gap)]
+
+
+def headline(findings: Findings) -> str:
+    """The campaign's size, time and cost in one line."""
+    state = findings.state
+    size = f"{count(len(state.tasks), 'task')} × {count(findings.first.figures.rounds, 'round')}"
+    trials = count(sum(condition.counts.finished for condition in findings.conditions), "trial")
+    if state.origin.has_clock:
+        trials += f" in {duration(state.clock)}"
+    parts = [size, trials]
+    if state.cost is not None:
+        cost = money(state.cost)
+        if findings.unpriced:
+            cost += f" and {findings.unpriced:,} of unknown cost"
+        parts.append(cost)
+    elif state.tokens:
+        parts.append(f"{count(state.tokens, 'token')}, cost unknown")
+    elif state.tokens == 0 or state.rule.max_cost:
+        parts.append("cost unknown")
+    return " · ".join(parts)
+
+
+def rate_rows(condition: ConditionFindings) -> Iterator[RateRow]:
+    figures = condition.figures
+    tasks = len(figures.passes)
+    remark = f"{100 * (1 - figures.alpha):g}% sure, {points(figures.interval.half_width)}"
+    if tasks == 1 or figures.errors.any():
+        verdicts = int(figures.passes.sum() + figures.fails.sum())
+        remark += f", from {count(verdicts, 'verdict')}"
+    yield RateRow("Pass rate", percent(figures.rate), span(figures.interval), remark)
+    if tasks == 1 or figures.rate is None:
+        return
+    k = figures.rounds
+    if k > 1:
+        yield _repeat_row("Passed every time", figures.all_of(k), f"all of {k}", tasks)
+        yield _repeat_row("Passed at least once", figures.any_of(k), f"any of {k}", tasks)
+    if figures.similar_tasks is not None:
+        yield RateRow("On similar tasks", "", span(figures.similar_tasks), "")
+
+
+def _repeat_row(label: str, repeat: Repeat, remark: str, tasks: int) -> RateRow:
+    if repeat.value is None:
+        return RateRow(label, "", "not enough trials", remark)
+    if repeat.tasks < tasks:
+        remark += f", from {repeat.tasks:,} of {tasks:,} tasks"
+    return RateRow(label, percent(repeat.value), span(repeat.interval), remark)
+
+
+def error_counts(condition: ConditionFindings) -> str:
+    return f"{count(condition.errors, 'trial')} without a verdict; {condition.retried:,} retried."
+
+
 def _heading(findings: Findings) -> Iterator[str]:
     header = findings.state.header
-    yield one_line(header.name, 80) + (" (simulated agent and costs)" if header.simulated else "")
+    yield one_line(header.name, 80) + simulated_label(header)
     yield headline(findings)
 
 
-def _rates(found: ConditionFindings) -> Iterator[str]:
-    for label, value, interval, remark in rate_rows(found):
-        yield f"  {label:<22}{value:>7}   {interval:<17} {remark}".rstrip()
-
-
-def rate_rows(found: ConditionFindings) -> Iterator[tuple[str, str, str, str]]:
-    """The headline figures: each with its label, value, interval and a remark."""
-    figures = found.figures
-    tasks = len(figures.passes)
-
-    def row(
-        label: str, value: float | None, interval: Interval, remark: str
-    ) -> tuple[str, str, str, str]:
-        return label, percent(value), span(interval), remark
-
-    def repeat_row(label: str, repeat: Repeat, remark: str) -> tuple[str, str, str, str]:
-        if repeat.value is None:
-            return label, "", "not enough trials", remark
-        among = f", from {repeat.tasks:,} of {tasks:,} tasks" if repeat.tasks < tasks else ""
-        return row(label, repeat.value, repeat.interval, remark + among)
-
-    verdicts = int(figures.passes.sum() + figures.fails.sum())
-    confidence = f"{100 * (1 - figures.alpha):g}% sure, {points(figures.interval.half_width)}"
-    if tasks == 1 or figures.errors.any():
-        confidence += f", from {count(verdicts, 'verdict')}"
-    yield row("Pass rate", figures.rate, figures.interval, confidence)
-    if tasks == 1 or figures.rate is None:
-        return
-    if (k := figures.rounds) > 1:
-        yield repeat_row("Passed every time", figures.all_of(k), f"all of {k}")
-        yield repeat_row("Passed at least once", figures.any_of(k), f"any of {k}")
-    if similar := figures.similar_tasks:
-        yield "On similar tasks", "", span(similar), ""
+def _rates(condition: ConditionFindings) -> Iterator[str]:
+    for row in rate_rows(condition):
+        yield f"  {row.label:<22}{row.value:>7}   {row.interval:<17} {row.remark}".rstrip()
 
 
 def _conditions(findings: Findings) -> Iterator[str]:
     if len(findings.conditions) == 1:
         return
+    rows = []
+    for condition in findings.conditions:
+        rate = percent(condition.figures.rate).rjust(6)
+        rows.append([one_line(condition.name, 30), rate, span(condition.figures.interval)])
     yield "Conditions (the other figures are for the first)"
-    rows = [
-        [one_line(each.name, 30), f"{percent(each.figures.rate):>6}", span(each.figures.interval)]
-        for each in findings.conditions
-    ]
-    yield from (f"  {line}".rstrip() for line in aligned(rows, 3))
+    yield from indented_table(rows)
 
 
 def _comparisons(findings: Findings, width: int) -> Iterator[str]:
-    for each in findings.comparisons:
-        found = each.comparison
-        text = f"{each.name} against {each.against}: {each.summary}."
-        text += (
-            f" About {count(more, 'more round')} would settle it."
-            if (more := found.more_rounds())
-            else ""
-        )
-        text += (
-            f" Changed beyond chance: {listing(found.beyond_chance, 4)}."
-            if found.beyond_chance
-            else ""
-        )
-        yield from wrapped(
-            text + f" Unmatched: {listing(found.unmatched, 4)}." * bool(found.unmatched), width
-        )
+    for versus in findings.comparisons:
+        comparison = versus.comparison
+        text = f"{versus.statement}."
+        if more_rounds := comparison.more_rounds():
+            text += f" About {count(more_rounds, 'more round')} would settle it."
+        if comparison.beyond_chance:
+            text += f" Changed beyond chance: {listing(comparison.beyond_chance, 4)}."
+        if comparison.unmatched:
+            text += f" Unmatched: {listing(comparison.unmatched, 4)}."
+        yield from wrapped(text, width)
 
 
-def _tasks(found: ConditionFindings, width: int) -> Iterator[str]:
-    counts, tasks = found.counts, found.state.tasks
-    verdicts = counts.passes + counts.fails
-    if not verdicts.any():
+def _tasks(condition: ConditionFindings, width: int) -> Iterator[str]:
+    counts = condition.counts
+    if not counts.verdicts.any():
         return
-
-    def in_how_many(which: np.ndarray) -> str:
-        least, most = int(verdicts[which].min()), int(verdicts[which].max())
-        return f"{most:,}" if least == most else f"{least:,} to {most:,}"
-
-    flaky = np.flatnonzero(counts.flaky)
-    if len(tasks) == 1:
-        outcomes = letters(found.status[0])
-        verdict = f"No {'failure' if counts.passes[0] else 'pass'} in {verdicts[0]:,}"
-        yield f"Flaky: {count(len(found.flips.task), 'flip')}" if flaky.size else verdict
-        yield f"  {outcomes if len(outcomes) <= width - 2 else outcomes[: width - 3] + '…'}"
-        yield from _reason_lines(found.reasons(FAIL, 3), width)
+    if len(condition.state.tasks) == 1:
+        yield from _only_task(condition, width)
         return
-    if flaky.size:
-        yield f"Flaky: {count(flaky.size, 'task')}, {count(len(found.flips.task), 'flip')}"
-        shown = flaky[np.argsort(counts.passes[flaky] / verdicts[flaky], kind="stable")][
-            :_MOST_TASKS
-        ]
-        yield from _flaky_rows(found, shown.tolist(), width)
-        if flaky.size > len(shown):
-            yield f"  and {flaky.size - len(shown):,} more"
-    if (never := counts.never_passed).any():
-        names = listing((tasks[index].id for index in np.flatnonzero(never)), 4)
-        summary = f"No pass in {in_how_many(never)}: {count(int(never.sum()), 'task')} ({names})"
+    if counts.flaky.any():
+        yield from _flaky_tasks(condition, width)
+    if counts.never_passed.any():
+        yield from _tasks_that_never_passed(condition, width)
+    if counts.never_failed.any():
+        tasks = count(int(counts.never_failed.sum()), "task")
+        yield f"No failure in {_verdict_range(condition, counts.never_failed)}: {tasks}"
+
+
+def _only_task(condition: ConditionFindings, width: int) -> Iterator[str]:
+    counts = condition.counts
+    if counts.flaky[0]:
+        yield f"Flaky: {count(len(condition.flips.task), 'flip')}"
+    elif counts.never_failed[0]:
+        yield f"No failure in {counts.verdicts[0]:,}"
+    else:
+        yield f"No pass in {counts.verdicts[0]:,}"
+    outcomes = letters(condition.status[0])
+    if len(outcomes) > width - 2:
+        outcomes = outcomes[: width - 3] + "…"
+    yield f"  {outcomes}"
+    yield from _reason_lines(condition.reasons(FAIL, 3), width)
+
+
+def _flaky_tasks(condition: ConditionFindings, width: int) -> Iterator[str]:
+    flaky = condition.counts.worst_first(condition.counts.flaky)
+    yield f"Flaky: {count(len(flaky), 'task')}, {count(len(condition.flips.task), 'flip')}"
+    shown = flaky[:_MOST_TASKS]
+    rows = []
+    for task in shown:
+        name = one_line(condition.state.tasks[task].id, 32)
+        outcomes = one_line(letters(condition.status[task]), _MOST_LETTERS)
+        rows.append([name, condition.score(task), outcomes])
+    for task, columns in zip(shown, aligned(rows), strict=True):
+        room = max(width - 2 - len(columns), 12)
+        yield f"  {columns}{one_line(condition.commonest_failure(task), room)}".rstrip()
+    if len(flaky) > len(shown):
+        yield f"  and {len(flaky) - len(shown):,} more"
+
+
+def _tasks_that_never_passed(condition: ConditionFindings, width: int) -> Iterator[str]:
+    never_passed = condition.counts.never_passed
+    ids = [condition.state.tasks[task].id for task in np.flatnonzero(never_passed)]
+    verdicts = _verdict_range(condition, never_passed)
+    summary = f"No pass in {verdicts}: {count(len(ids), 'task')} ({listing(ids, 4)})"
+    yield from wrapped(summary, width)
+    reasons = condition.reasons(FAIL, 3, never_passed)
+    yield from _reason_lines(reasons, width)
+    fails = int(condition.counts.fails[never_passed].sum())
+    other_fails = fails - sum(reason.times for reason in reasons)
+    if other_fails:
+        yield f"  and {count(other_fails, 'other failure')}"
+
+
+def _verdict_range(condition: ConditionFindings, tasks: NDArray[np.bool_]) -> str:
+    """How many verdicts each of these tasks has, such as `10` or `8 to 10`."""
+    verdicts = condition.counts.verdicts[tasks]
+    fewest = int(verdicts.min())
+    most = int(verdicts.max())
+    if fewest == most:
+        return f"{most:,}"
+    return f"{fewest:,} to {most:,}"
+
+
+def _reason_lines(reasons: list[CountedReason], width: int) -> list[str]:
+    return [f"  {times:,} × {one_line(text, width - 10)}" for times, text in reasons if text]
+
+
+def _errors(condition: ConditionFindings, width: int) -> Iterator[str]:
+    if condition.errors or condition.retried:
+        summary = f"Errors: {error_counts(condition)}"
+        if condition.figures.rate is not None:
+            strict_rate = percent(condition.tracker.errors_as_failures())
+            summary += f" With every error as a failure, {strict_rate}."
         yield from wrapped(summary, width)
-        reasons = found.reasons(FAIL, 3, never)
-        yield from _reason_lines(reasons, width)
-        if others := int(counts.fails[never].sum()) - sum(times for times, _ in reasons):
-            yield f"  and {count(others, 'other failure')}"
-    if (always := counts.never_failed).any():
-        yield f"No failure in {in_how_many(always)}: {count(int(always.sum()), 'task')}"
-
-
-def _reason_lines(reasons: list[tuple[int, str]], width: int) -> list[str]:
-    return [f"  {times:,} × {one_line(why, width - 10)}" for times, why in reasons if why]
-
-
-def _flaky_rows(found: ConditionFindings, shown: list[int], width: int) -> Iterator[str]:
-    counts = found.counts
-    rows = [
-        [
-            one_line(found.state.tasks[index].id, 32),
-            f"{counts.passes[index]}/{counts.passes[index] + counts.fails[index]}",
-            one_line(letters(found.status[index]), _MOST_LETTERS),
-        ]
-        for index in shown
-    ]
-    for index, start in zip(shown, aligned(rows), strict=True):
-        why = found.reasons(FAIL, 1, index)[0][1]
-        yield f"  {start}{one_line(why, max(width - 2 - len(start), 12))}".rstrip()
-
-
-def _errors(found: ConditionFindings, width: int) -> Iterator[str]:
-    if found.errors or found.retried:
-        summary = (
-            f"Errors: {count(found.errors, 'trial')} without a verdict; {found.retried:,} retried."
-        )
-        if found.figures.rate is not None:
-            strict = percent(found.tracker.errors_as_failures())
-            summary += f" With every error as a failure, {strict}."
-        yield from wrapped(summary, width)
-        yield from _reason_lines(found.reasons(ERROR, 3), width)
-    if cut_off := found.state.cut_off:
-        again = (
-            f", {cut_off - found.unfinished:,} since run again"
-            if cut_off > found.unfinished
-            else ""
-        )
-        yield f"Cut off: {count(cut_off, 'trial')}{again}."
+        yield from _reason_lines(condition.reasons(ERROR, 3), width)
+    cut_off = condition.state.cut_off
+    if cut_off:
+        summary = f"Cut off: {count(cut_off, 'trial')}"
+        if cut_off > condition.unfinished:
+            summary += f", {cut_off - condition.unfinished:,} since run again"
+        yield f"{summary}."
 
 
 def _ending(findings: Findings, width: int) -> Iterator[str]:
     yield from wrapped(findings.why_it_stopped(), width)
-    yield from (f"{label}: {command}" for label, command in findings.next_steps())
+    for step in findings.next_steps():
+        yield f"{step.label}: {step.command}"

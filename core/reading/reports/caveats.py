@@ -1,0 +1,154 @@
+"""What a reader should know before trusting a campaign's figures. Each check gives a sentence."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from passgrid.core.base.text import count, listing, one_line
+from passgrid.core.base.units import duration, points
+from passgrid.core.reading.reports.condition_findings import ConditionFindings
+from passgrid.core.reading.stats.forecast import forecast
+from passgrid.core.vocabulary.events import StopReason
+from passgrid.core.vocabulary.state import FAIL, MISSING
+
+ONE_ROUND_ONLY = "One run of each task cannot show flakiness."
+_SLOW_FACTOR = 10
+_SLOW_SECONDS = 5
+_CACHE_SECONDS = 0.2  # First attempts that are quicker than this suggest no cache.
+
+
+def caveats(condition: ConditionFindings) -> list[str]:
+    checks = (
+        _subset,
+        _drift,
+        _dependent_rounds,
+        _missing_results,
+        _no_verdicts,
+        _not_counted_yet,
+        _one_round,
+        _short_of_precision,
+        _same_crash,
+        _slow_trials,
+        _cached_answers,
+    )
+    sentences = [check(condition) for check in checks]
+    return [sentence for sentence in sentences if sentence is not None]
+
+
+def _subset(condition: ConditionFindings) -> str | None:
+    state = condition.state
+    if not state.header.suite_size:
+        return None
+    return f"This is a subset: {len(state.tasks):,} of {state.header.suite_size:,} tasks."
+
+
+def _drift(condition: ConditionFindings) -> str | None:
+    if not condition.figures.drifted:
+        return None
+    return (
+        "Early and late rounds disagree by more than chance allows: the agent or its "
+        "surroundings changed during the campaign, so no one rate describes it."
+    )
+
+
+def _dependent_rounds(condition: ConditionFindings) -> str | None:
+    check = condition.figures.round_check
+    if not check.fired:
+        return None
+    if check.odd_rounds:
+        numbers = listing(str(attempt + 1) for attempt in check.odd_rounds)
+        sign = f"Round {numbers} is unlike the others"
+    else:
+        sign = "Rounds differ more than chance allows"
+    return (
+        f"{sign}, as when an outage is scored as failures. Trials are not independent, so "
+        "the interval is too narrow: it stops nothing and passes no gate."
+    )
+
+
+def _missing_results(condition: ConditionFindings) -> str | None:
+    missing = int(np.count_nonzero(condition.status == MISSING))
+    if not missing:
+        return None
+    return f"Missing: {count(missing, 'result')}, which widen the interval as errors do."
+
+
+def _no_verdicts(condition: ConditionFindings) -> str | None:
+    if condition.figures.rate is not None or not condition.errors:
+        return None
+    return "No counted trial reached a verdict, so the rate is unknown."
+
+
+def _not_counted_yet(condition: ConditionFindings) -> str | None:
+    waiting = condition.counts.finished - condition.figures.trials
+    if waiting <= 0 or condition.state.origin.is_import:
+        return None
+    return f"{count(waiting, 'finished trial')} will count once earlier ones have finished."
+
+
+def _one_round(condition: ConditionFindings) -> str | None:
+    if condition.figures.rounds == 1 and len(condition.state.plans) == 1:
+        return ONE_ROUND_ONLY
+    return None
+
+
+def _short_of_precision(condition: ConditionFindings) -> str | None:
+    stop = condition.state.stop
+    precision = condition.state.rule.precision
+    if not precision or stop is None or stop.reason != StopReason.ATTEMPTS:
+        return None
+    if condition.figures.interval.half_width <= precision or condition.figures.drifted:
+        return None
+    expected = forecast(condition.tracker)
+    missed = f"The precision asked, {points(precision)} points, was not reached"
+    if expected.blocked_by_errors:
+        return f"{missed}, because errors widen the interval."
+    if expected.needed:
+        return f"{missed}; it needs about {expected.needed:,} attempts."
+    return f"{missed}."
+
+
+def _same_crash(condition: ConditionFindings) -> str | None:
+    if condition.counts.passes.any() or condition.counts.fails.sum() < 2:
+        return None
+    notes = np.unique(condition.slots["note"][condition.status == FAIL])
+    note = condition.state.note_at(int(notes[0]))
+    if len(notes) > 1 or note.mode != "crash":
+        return None
+    return f"Every trial crashed the same way, so check the set-up: {note.reason}"
+
+
+def _slow_trials(condition: ConditionFindings) -> str | None:
+    state = condition.state
+    if not state.origin.has_own_trials or "timeout" in state.settings:
+        return None
+    durations = condition.slots["duration"]
+    known = durations[~np.isnan(durations)]
+    if known.size < 5:
+        return None
+    usual = float(np.median(known))
+    slow = int(np.count_nonzero(known > max(_SLOW_FACTOR * usual, _SLOW_SECONDS)))
+    if not slow:
+        return None
+    task, attempt = np.unravel_index(np.nanargmax(durations), durations.shape)
+    return (
+        f"{count(slow, 'trial')} took over {_SLOW_FACTOR} times the usual {duration(usual)}; "
+        f"the slowest, {one_line(state.tasks[task].id, 40)} #{attempt + 1}, took "
+        f"{duration(float(known.max()))}. --timeout sets a deadline."
+    )
+
+
+def _cached_answers(condition: ConditionFindings) -> str | None:
+    """Warn of repeats that never flip, and that take a small part of the first attempt's time."""
+    durations = condition.slots["duration"]
+    tasks, rounds = durations.shape
+    if condition.flips.task.size or tasks < 3 or rounds < 3 or np.isnan(durations[:, :3]).any():
+        return None
+    first = float(np.median(durations[:, 0]))
+    repeats = float(np.nanmedian(durations[:, 1:]))
+    if first < _CACHE_SECONDS or first < _SLOW_FACTOR * repeats:
+        return None
+    return (
+        f"First attempts took {duration(first)}, repeats took {duration(repeats)}, and no task "
+        "flipped: a cache may be answering, and then the repeats say nothing."
+    )

@@ -1,0 +1,43 @@
+"""What a report says about one condition."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from passgrid.core.reading.stats.figures import Tracker
+from passgrid.core.reading.stats.flips import find_flips
+from passgrid.core.reading.stats.tasks import CountedReason, TaskCounts, commonest_notes
+from passgrid.core.vocabulary.state import FAIL, UNFINISHED, State
+
+
+class ConditionFindings:
+    """`figures` are from the counted trials. Everything else is from every finished trial."""
+
+    def __init__(self, state: State, condition: int) -> None:
+        self.state = state
+        self.name = state.conditions[condition]
+        self.status = state.status[condition]
+        self.slots = state.slots[condition]
+        self.tracker = Tracker(state, condition)
+        self.figures = self.tracker.figures()
+        self.counts = TaskCounts.of(self.status)
+        self.flips = find_flips(self.status)
+        self.retried = int(self.slots["retried"].sum())
+        self.unfinished = int(np.count_nonzero(self.status == UNFINISHED))
+        self.errors = int(self.counts.errors.sum())
+
+    def reasons(
+        self, code: int, most: int, tasks: int | slice | np.ndarray = slice(None)
+    ) -> list[CountedReason]:
+        """The commonest reasons among the tasks' slots that have the status `code`."""
+        notes = self.slots["note"][tasks][self.status[tasks] == code]
+        return commonest_notes(self.state, notes, most)
+
+    def commonest_failure(self, task: int) -> str:
+        """The commonest reason among a task's failures, of which it must have one."""
+        return self.reasons(FAIL, 1, task)[0].text
+
+    def score(self, task: int) -> str:
+        """A task's passes over its verdicts, such as `3/5`."""
+        passes = self.counts.passes[task]
+        return f"{passes}/{passes + self.counts.fails[task]}"
