@@ -79,7 +79,8 @@ def spoiled(document, chance):
         node = pending.pop()
         for key in list(node) if isinstance(node, dict) else range(len(node)):
             places.append((node, key, node[key]))
-            pending += [node[key]] * isinstance(node[key], dict | list)
+            if isinstance(node[key], dict | list):
+                pending.append(node[key])
     for node, key, _ in chance.sample(places, min(chance.randint(1, 2), len(places))):
         if isinstance(node, dict) and chance.random() < 0.15:
             del node[key]
@@ -118,11 +119,10 @@ def scrambled(data, chance):
 def variants(name, document):
     chance = random.Random(name)
     for _ in range(ROUNDS):
-        yield (
-            scrambled(document, chance)
-            if isinstance(document, bytes)
-            else spoiled(document, chance)
-        )
+        if isinstance(document, bytes):
+            yield scrambled(document, chance)
+        else:
+            yield spoiled(document, chance)
 
 
 def report_in_every_form(path):
@@ -168,23 +168,23 @@ def test_other_tools_results(name):
     opened = 0
     for data in variants(name, whole if name == "junit" else json.loads(whole)):
         Path(path).write_bytes(data)
-        opened += bool(report_in_every_form(source))
+        if report_in_every_form(source):
+            opened += 1
     assert opened
 
 
 @pytest.mark.parametrize("name", ["campaign", "monitor"])
 def test_recordings(name):
-    lines, chance, opened = (
-        (ROOT / f"tests/frozen/format-1-{name}.jsonl").read_bytes().splitlines(),
-        random.Random(0),
-        0,
-    )
+    lines = (ROOT / f"tests/frozen/format-1-{name}.jsonl").read_bytes().splitlines()
+    chance = random.Random(0)
+    opened = 0
     for _ in range(2 * ROUNDS):
         at = chance.choice([0, *[chance.randrange(len(lines))] * 3])
         Path("r.jsonl").write_bytes(
             b"\n".join([*lines[:at], spoiled(json.loads(lines[at]), chance), *lines[at + 1 :], b""])
         )
-        opened += bool(report_in_every_form("r.jsonl"))
+        if report_in_every_form("r.jsonl"):
+            opened += 1
     assert opened > ROUNDS
 
 
@@ -218,7 +218,8 @@ TASKS = {
 def test_task_and_campaign_files(name):
     refusals = []
     for data in variants(name, TASKS.get(name, CAMPAIGN)):
-        (path := Path(name)).write_bytes(data)
+        path = Path(name)
+        path.write_bytes(data)
         try:
             found = read_tasks(path) if name in TASKS else [campaign.load(path, {})]
             assert all(encode(each) for each in found)
@@ -240,7 +241,8 @@ def test_settings_of_any_type():
                 given = json.loads(data)
             except RecursionError:
                 continue
-            accepted += isinstance(given, dict) and bool(campaign.load(None, given).agents())
+            if isinstance(given, dict) and campaign.load(None, given).agents():
+                accepted += 1
     assert accepted
 
 
@@ -254,7 +256,8 @@ def test_model_replies(dialect):
     ):
         for body in (data, b"data: " + data + b"\n\ndata: [DONE]\n\n"):
             with contextlib.suppress(ProviderError):
-                read += bool(encode(read_reply(dialect, body).usage))
+                encode(read_reply(dialect, body).usage)
+                read += 1
     assert read
 
 
@@ -271,7 +274,8 @@ def test_steps():
     for data in variants("steps", whole):
         with contextlib.suppress(RecursionError):
             record = json.loads(data)
-            made += [steps.step_from(record, 0)] if isinstance(record, dict) else []
+            if isinstance(record, dict):
+                made.append(steps.step_from(record, 0))
     assert [msgspec.json.decode(encode(step), type=type(step)) for step in made if step]
 
 
@@ -303,9 +307,8 @@ def test_telemetry():
     for data in variants("otlp", {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}):
         for kind in ("application/json", "application/x-protobuf"):
             with contextlib.suppress(otlp.Undecodable):
-                (assembler := Assembler(ImportOptions(), 1)).add(
-                    otlp.decode(data, "traces", kind, ""), 0
-                )
+                assembler = Assembler(ImportOptions(), 1)
+                assembler.add(otlp.decode(data, "traces", kind, ""), 0)
                 runs += assembler.due(9)
     assert runs and all(map(encode, runs))
 
@@ -322,9 +325,10 @@ def test_a_monitored_table():
     }
     rows = b"task,passed,tools\n" + b"\n".join(variants("csv", b'a,true,"b c"\nd,0,e'))
     for name, data in (("r.jsonl", b"{}\n" + b"\n".join(variants("rows", whole))), ("r.csv", rows)):
-        (path := Path(name)).write_bytes(data)
+        path = Path(name)
+        path.write_bytes(data)
         monitor = Monitor(
-            lambda tell, path=path: TableSource(path, False, ImportOptions(), tell),
+            lambda warn, path=path: TableSource(path, False, ImportOptions(), warn),
             MonitorSettings(),
             None,
             None,

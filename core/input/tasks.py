@@ -9,11 +9,12 @@ from typing import Any
 
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import listing, name_key, natural_key, one_line, storable
-from passgrid.core.input.files import Row, read_rows, read_text
+from passgrid.core.input.files.decoding import read_text
+from passgrid.core.input.files.row import Row
+from passgrid.core.input.files.whole import read_rows
 from passgrid.core.vocabulary.events import Task
 from passgrid.core.vocabulary.values import as_text, to_json_data
 
-_ALSO_EXPECTED = ("correctanswer", "groundtruth", "goldanswer", "referenceanswer")
 # Where a row has several of a field's names, the first wins and the rest are ordinary fields.
 STANDARD_FIELDS = {
     "id": ("id", "taskid", "name"),
@@ -24,164 +25,202 @@ STANDARD_FIELDS = {
         "expectedanswer",
         "target",
         "answer",
-        *_ALSO_EXPECTED,
+        "correctanswer",
+        "groundtruth",
+        "goldanswer",
+        "referenceanswer",
     ),
 }
 _STANDARD_KEYS = frozenset(key for keys in STANDARD_FIELDS.values() for key in keys)
-_INSTRUCTION_NAMES = ("instruction", "input", "prompt", "question", "task")
+# The files in a task's own folder that can give each field, by their stems. The first wins.
+_FIELD_FILES = {
+    "input": ("instruction", "input", "prompt", "question", "task"),
+    "expected": ("expected",),
+}
+_CLUTTER = ("__pycache__", "thumbs.db", "desktop.ini")
 
 
 def field_of(task: Task, name: str) -> Any:
-    """A field by any spelling of its name. None if the task lacks it."""
+    """Return a field by any spelling of its name, or None if the task lacks it."""
     key = name_key(name)
     key = task.aliases.get(key, key)
     if key in STANDARD_FIELDS:
         return getattr(task, key)
-    return next((value for field, value in task.fields.items() if name_key(field) == key), None)
+    for field, value in task.fields.items():
+        if name_key(field) == key:
+            return value
+    return None
 
 
 def read_tasks(path: Path, wanted: Collection[str] = ()) -> list[Task]:
-    """`wanted` are the fields that the command names; they help to find the header."""
+    """Read a file or a folder. The `wanted` fields, which the command names, help find a header."""
     if path.is_dir():
         rows = _folder_rows(path)
     else:
         rows = read_rows(path, _STANDARD_KEYS | {name_key(name) for name in wanted})
     try:
-        return _build(rows, "line")
+        return _build(rows, row_noun="line")
     except PassgridError as error:
         raise error.at(path) from None
 
 
 def tasks_from(values: Iterable[object]) -> list[Task]:
-    """From strings, mappings, or (input, expected) pairs."""
+    """Make tasks of strings, mappings or (input, expected) pairs. A mapping of them gives ids."""
     if isinstance(values, Mapping):
-        rows = [Row(n, value, str(key)) for n, (key, value) in enumerate(values.items(), 1)]
+        numbered = enumerate(values.items(), 1)
+        rows = [Row(number, _pair_as_fields(value), str(key)) for number, (key, value) in numbered]
     else:
-        rows = [Row(number, value) for number, value in enumerate(values, 1)]
-    for index, row in enumerate(rows):
-        if isinstance(row.value, tuple) and len(row.value) == 2:
-            rows[index] = row._replace(value={"input": row.value[0], "expected": row.value[1]})
-    return _build(rows, "item")
+        rows = [Row(number, _pair_as_fields(value)) for number, value in enumerate(values, 1)]
+    return _build(rows, row_noun="item")
+
+
+def _pair_as_fields(value: object) -> object:
+    if isinstance(value, tuple) and len(value) == 2:
+        return {"input": value[0], "expected": value[1]}
+    return value
 
 
 def select(tasks: list[Task], only: list[str], limit: int | None) -> list[Task]:
-    """A pattern is an id, else a glob over ids, else part of an id."""
-    chosen: set[str] = set()
-    ids = [task.id for task in tasks]
-    for pattern in only:
-        matches = (
-            [pattern]
-            if pattern in ids
-            else fnmatch.filter(ids, pattern) or [name for name in ids if pattern in name]
+    """Apply `--only`, and then `--limit`."""
+    if only:
+        ids = [task.id for task in tasks]
+        chosen = {task_id for pattern in only for task_id in _matching_ids(pattern, ids)}
+        tasks = [task for task in tasks if task.id in chosen]
+    return tasks[:limit]
+
+
+def _matching_ids(pattern: str, ids: list[str]) -> list[str]:
+    """Read the pattern as an id, else as a glob over ids, else as part of an id."""
+    if pattern in ids:
+        return [pattern]
+    matches = fnmatch.filter(ids, pattern)
+    if not matches:
+        matches = [task_id for task_id in ids if pattern in task_id]
+    if not matches:
+        raise PassgridError(
+            f"--only '{one_line(pattern)}' matches no task", f"The ids are {listing(ids)}."
         )
-        if not matches:
-            raise PassgridError(
-                f"--only '{one_line(pattern)}' matches no task", f"The ids are {listing(ids)}."
-            )
-        chosen.update(matches)
-    return [task for task in tasks if not only or task.id in chosen][:limit]
+    return matches
 
 
-def _build(rows: list[Row], place: str) -> list[Task]:
+def _build(rows: list[Row], row_noun: str) -> list[Task]:
     rows = [row for row in rows if _has_content(row.value)]
     if not rows:
         raise PassgridError("there are no tasks", "Add a row for each task, with an input.")
     tasks: list[Task] = []
-    first_seen: dict[str, int] = {}
+    line_of_id: dict[str, int] = {}
     for number, row in enumerate(rows, 1):
         task = _task(row, number)
-        if task.id in first_seen:
+        if task.id in line_of_id:
             raise PassgridError(
-                f"the id '{one_line(task.id)}' is on {place} {first_seen[task.id]} "
-                f"and again on {place} {row.line}",
+                f"the id '{one_line(task.id)}' is on {row_noun} {line_of_id[task.id]} "
+                f"and again on {row_noun} {row.line}",
                 "Give each task its own id.",
                 line=row.line,
             )
-        first_seen[task.id] = row.line
+        line_of_id[task.id] = row.line
         tasks.append(task)
     if any(task.input for task in tasks):
-        for row, task in zip(rows, tasks, strict=True):
-            if isinstance(row.value, Mapping) and not _standard_name(row.value, "input"):
-                raise PassgridError(
-                    f"the task '{one_line(task.id)}' has no input, though others do; "
-                    f"it has only {listing(map(str, row.value))}",
-                    "Complete the row or remove it.",
-                    line=row.line,
-                )
+        _check_all_have_an_input(rows, tasks)
     return tasks
+
+
+def _check_all_have_an_input(rows: list[Row], tasks: list[Task]) -> None:
+    for row, task in zip(rows, tasks, strict=True):
+        if isinstance(row.value, Mapping) and not _standard_name(row.value, "input"):
+            raise PassgridError(
+                f"the task '{one_line(task.id)}' has no input, though others do; "
+                f"it has only {listing(map(str, row.value))}",
+                "Complete the row or remove it.",
+                line=row.line,
+            )
 
 
 def _has_content(value: object) -> bool:
     if isinstance(value, Mapping):
-        return any(item is not None and as_text(item).strip() for item in value.values())
+        return any(as_text(cell).strip() for cell in value.values())
     return value is not None
 
 
-def _standard_name(row: Mapping[Any, Any], field: str) -> Any:
-    names = {name_key(str(name)): name for name in reversed(list(row))}
-    return next((names[key] for key in STANDARD_FIELDS[field] if key in names), None)
+def _standard_name(cells: Mapping[Any, Any], field: str) -> Any:
+    """Return the row's own name for a standard field, or None."""
+    names = {name_key(str(name)): name for name in reversed(list(cells))}
+    for key in STANDARD_FIELDS[field]:
+        if key in names:
+            return names[key]
+    return None
 
 
 def _task(row: Row, number: int) -> Task:
+    default_id = row.key or str(number)
     if not isinstance(row.value, Mapping):
-        return Task(row.key or str(number), as_text(row.value))
-    fields = dict(row.value)
+        return Task(default_id, as_text(row.value))
+    others = dict(row.value)
     standard: dict[str, str] = {}
     aliases: dict[str, str] = {}
     for field in STANDARD_FIELDS:
-        if (name := _standard_name(fields, field)) is not None:
-            standard[field] = as_text(fields.pop(name))
-            if name_key(name) != field:
-                aliases[name_key(name)] = field
+        name = _standard_name(others, field)
+        if name is None:
+            continue
+        standard[field] = as_text(others.pop(name))
+        if name_key(name) != field:
+            aliases[name_key(name)] = field
     return Task(
-        standard.get("id", "").strip() or row.key or str(number),
-        standard.get("input", ""),
-        standard.get("expected") or None,
-        {storable(str(name).strip()): to_json_data(value) for name, value in fields.items()},
-        aliases,
+        id=standard.get("id", "").strip() or default_id,
+        input=standard.get("input", ""),
+        expected=standard.get("expected") or None,
+        fields={storable(str(name).strip()): to_json_data(value) for name, value in others.items()},
+        aliases=aliases,
     )
 
 
 def _folder_rows(folder: Path) -> list[Row]:
-    """A file is its own input. A subfolder's is its instruction file, or else its path."""
+    """Make a row of each entry. One that gives no input of its own gets its path as input."""
+    rows = []
     try:
         entries = [entry for entry in folder.iterdir() if not _is_clutter(entry.name)]
         entries.sort(key=lambda entry: natural_key(entry.name))
         stems_differ = len({entry.stem for entry in entries}) == len(entries)
-        return [
-            Row(
-                number,
-                {"path": str(entry.absolute()), "input": str(entry.absolute()), **_content(entry)},
-                storable(entry.stem if stems_differ and not entry.is_dir() else entry.name),
-            )
-            for number, entry in enumerate(entries, 1)
-        ]
+        for number, entry in enumerate(entries, 1):
+            if entry.is_dir():
+                task_id = entry.name
+                fields = _subfolder_fields(entry)
+            else:
+                task_id = entry.stem if stems_differ else entry.name
+                fields = _file_fields(entry)
+            path = str(entry.absolute())
+            rows.append(Row(number, {"path": path, "input": path, **fields}, storable(task_id)))
     except OSError as error:
         raise PassgridError(os_cause(error), "Check its permissions.", file=folder) from None
+    return rows
 
 
 def _is_clutter(name: str) -> bool:
-    return name.startswith((".", "~$")) or name.lower() in (
-        "__pycache__",
-        "thumbs.db",
-        "desktop.ini",
-    )
+    return name.startswith((".", "~$")) or name.lower() in _CLUTTER
 
 
-def _content(entry: Path) -> dict[str, Any]:
-    if entry.is_dir():
-        files = {child.stem.lower(): child for child in sorted(entry.iterdir()) if child.is_file()}
-        sources = {"input": _INSTRUCTION_NAMES, "expected": ("expected",)}
-        found = {f: [files[n] for n in names if n in files] for f, names in sources.items()}
-        return {field: read_text(paths[0]).strip() for field, paths in found.items() if paths}
-    if entry.suffix.lower() in (".json", ".yaml", ".yml"):
-        rows = read_rows(entry, _STANDARD_KEYS)
-        record = rows[0].value if len(rows) == 1 else None
-        if isinstance(record, dict) and (name := _standard_name(record, "input")):
-            return {"input": record.pop(name), **record}
+def _subfolder_fields(folder: Path) -> dict[str, Any]:
+    files = {child.stem.lower(): child for child in sorted(folder.iterdir()) if child.is_file()}
+    fields = {}
+    for field, stems in _FIELD_FILES.items():
+        paths = [files[stem] for stem in stems if stem in files]
+        if paths:
+            fields[field] = read_text(paths[0]).strip()
+    return fields
+
+
+def _file_fields(file: Path) -> dict[str, Any]:
+    """Return the fields of a file that is one task's record, or else its text as the input."""
+    suffix = file.suffix.lower()
+    if suffix in (".json", ".yaml", ".yml"):
+        rows = read_rows(file, _STANDARD_KEYS)
+        if len(rows) == 1 and isinstance(rows[0].value, dict):
+            record = rows[0].value
+            if name := _standard_name(record, "input"):
+                return {"input": record.pop(name), **record}
     try:
-        return {"input": read_text(entry).strip()}
+        return {"input": read_text(file).strip()}
     except PassgridError:
-        if entry.suffix.lower() in (".txt", ".md"):
+        if suffix in (".txt", ".md"):
             raise
-        return {}
+        return {}  # An image, say: the agent gets its path.

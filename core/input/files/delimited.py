@@ -1,155 +1,155 @@
-"""CSV and its relatives."""
+"""The rows of CSV and its relatives, for whole and growing files alike."""
 
 from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Collection, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import NamedTuple
 
-from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import count, listing, name_key
-from passgrid.core.input.files.row import Row, repeated_name
+from passgrid.core.base.text import count, listing
+from passgrid.core.input.files.decoding import MOST_BYTES
+from passgrid.core.input.files.problems import BadRow
+from passgrid.core.input.files.row import Row
 
-_DELIMITERS = ",\t;|"
-_SEP_LINE = re.compile(r'\s*"?sep=(.)"?[,;\t ]*', re.IGNORECASE)
-_HEADER_SEARCH_LINES = 30
-_RULER = re.compile(r"[\s|+:]*[-=]{3}[-=\s|+:]*")
-_QUOTING = 'Put a cell that holds {!r} in double quotes, and write each " inside it as "".'
+_RULER = re.compile(r"[\s|+:]*[-=]{3}[-=\s|+:]*")  # Under the header of a Markdown or SQL table.
 
 
-class _Header(NamedTuple):
-    at: int
+class Header(NamedTuple):
+    line: int  # From 1. The rows begin on the next line.
     delimiter: str
     names: list[str]
 
 
-def read(text: str, known: Collection[str], *, certain: bool) -> list[Row] | None:
-    """The rows under the header. None if there is no sign of a table and it need not be one."""
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    lines = text.split("\n")
-    delimiters = _DELIMITERS
-    if declared := _SEP_LINE.fullmatch(lines[0]):
-        lines[0], delimiters, certain = "", declared[1], True
-    header = _find_header(lines, delimiters, known, certain)
-    if header is None:
-        return None
-    seen: set[str] = set()
-    for name in filter(None, header.names):
-        if (key := name_key(name) or name) in seen:
-            raise repeated_name(name, header.at + 1)
-        seen.add(key)
-    return list(_rows(lines, header))
+class _Record(NamedTuple):
+    """What the csv module makes of the next line, or of several where a cell spans them."""
+
+    cells: list[str]
+    raw: str
+    line_count: int
+    is_open: bool  # The lines ran out inside a quoted cell.
 
 
-def _find_header(
-    lines: list[str], delimiters: str, known: Collection[str], certain: bool
-) -> _Header | None:
-    filled = (index for index, line in enumerate(lines) if line.strip(delimiters + ' "'))
-    top = [index for index, _ in zip(filled, range(_HEADER_SEARCH_LINES), strict=False)]
-    candidates = [
-        _Header(index, delimiter, _cells(lines[index], delimiter))
-        for index in top
-        for delimiter in delimiters
-    ]
-    if not candidates:
-        return None
-
-    def width(header: _Header) -> int:
-        return sum(map(bool, header.names))
-
-    def recognised(header: _Header) -> int:
-        return sum(name_key(name) in known and not name.endswith(":") for name in header.names)
-
-    # A title such as "Name,Smoke tests" names one column at most, so two outrank it.
-    best = max(candidates, key=lambda h: (min(recognised(h), 2), -h.at, recognised(h), width(h)))
-    first = best.at == top[0]
-    if recognised(best) > 1 or (recognised(best) and certain):
-        return best
-    if recognised(best) and ((first and width(best) == 1) or _is_regular(lines, top, best)):
-        return best
-    regular = [h for h in candidates if width(h) > 1 and _is_regular(lines, top, h)]
-    if certain:
-        return regular[0] if regular else max(candidates[: len(delimiters)], key=width)
-    # Prose has commas too, so only tabs mark a table whose columns are all unknown.
-    return next((h for h in regular if h.delimiter == "\t" and h.at == top[0]), None)
+def allow_long_cells() -> None:
+    """Raise the csv module's limit, which is 128 KB and belongs to the whole process."""
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_BYTES))
 
 
-def _is_regular(lines: list[str], top: list[int], header: _Header) -> bool:
-    """Whether the next few lines have as many cells as this one."""
-    below = [index for index in top if index > header.at][:3]
-    widths = {len(_cells(lines[index], header.delimiter)) for index in below}
-    return len(header.names) > 1 and widths == {len(header.names)}
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=delimiter != " "), [])
+def split_line(line: str, delimiter: str) -> list[str]:
+    """Return the cells of one line, without the spaces around them."""
+    cells, _ = _parse([line], delimiter)
     return [cell.strip() for cell in cells]
 
 
-def _records(lines: list[str], header: _Header) -> Iterator[tuple[int, str, list[str]]]:
-    """Each record's line number, raw text and cells."""
-    start = at = header.at + 1
-    ran_out = False
-
-    def feed() -> Iterator[str]:
-        nonlocal ran_out
-        yield from (line + "\n" for line in lines[start:])
-        ran_out = True
-
-    delimiter = header.delimiter
-    reader = csv.reader(feed(), delimiter=delimiter, skipinitialspace=delimiter != " ")
-    for cells in reader:
-        end = start + reader.line_num
-        raw = "\n".join(lines[at:end])
-        # A stray quote swallows the lines below it, up to the next quote or the end of the file.
-        if ran_out or any("\n" in cell and _quoted(cell) not in raw for cell in cells):
-            raise PassgridError(
-                "a quote opens here and is not closed", _QUOTING.format(delimiter), line=at + 1
-            )
-        yield at + 1, raw, cells
-        at = end
+def _parse(lines: Iterable[str], delimiter: str) -> tuple[list[str], int]:
+    """Return the first record's cells, and the number of lines that were read for it."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    return next(reader, []), reader.line_num
 
 
-def _quoted(cell: str) -> str:
-    return '"' + cell.replace('"', '""') + '"'
+class RowReader:
+    """Turns the lines under a header into rows. A bad row costs only its first line."""
 
+    def __init__(self, header: Header, most_lines_a_row: int | None = None) -> None:
+        self.header = header
+        self._most_lines_a_row = most_lines_a_row
+        self._unread: deque[str] = deque()
+        self._next_line = header.line + 1
+        self._quoting_remedy = (
+            f"Put a cell that holds {header.delimiter!r} in double quotes, "
+            'and write each " inside it as "".'
+        )
 
-def _rows(lines: list[str], header: _Header) -> Iterator[Row]:
-    names, delimiter = header.names, header.delimiter
-    for line, raw, cells in _records(lines, header):
-        if '"' in raw:
-            cells = _exact_cells(raw, cells, delimiter, line)
-        else:
-            cells = [cell.strip() for cell in cells]
-        if not any(cells) or cells == names or (line == header.at + 2 and _RULER.fullmatch(raw)):
-            continue
-        if raw.startswith("#") and len(names) > 1 and not any(cells[1:]):
-            continue
+    def read(self, lines: Iterable[str], *, final: bool) -> Iterator[Row | BadRow]:
+        """Yield the rows so far. One with an open quote waits for more lines, unless `final`."""
+        self._unread.extend(line + "\n" for line in lines)
+        while self._unread:
+            record = self._peek()
+            may_still_close = not final and record.line_count != self._most_lines_a_row
+            if record.is_open and may_still_close:
+                return
+            row = self._row(record)
+            self._advance(1 if isinstance(row, BadRow) else record.line_count)
+            if row is not None:
+                yield row
+
+    def _peek(self) -> _Record:
+        available = min(len(self._unread), self._most_lines_a_row or len(self._unread))
+        # The csv module asks for the extra, empty line only from inside a quoted cell.
+        lines = chain(islice(self._unread, available), [""])
+        cells, lines_read = _parse(lines, self.header.delimiter)
+        line_count = min(lines_read, available)
+        raw = "".join(islice(self._unread, line_count)).removesuffix("\n")
+        return _Record(cells, raw, line_count, is_open=lines_read > available)
+
+    def _advance(self, line_count: int) -> None:
+        for _ in range(line_count):
+            self._unread.popleft()
+        self._next_line += line_count
+
+    def _row(self, record: _Record) -> Row | BadRow | None:
+        """Return None for a record that holds no data, such as a comment."""
+        names = self.header.names
+        if _has_stray_quote(record):
+            return self._bad_row("a quote opens here and is not closed")
+        cells = _exact_cells(record, self.header.delimiter)
+        if cells is None:
+            return self._bad_row("the quotes in this row are ambiguous")
+        if self._holds_no_data(record.raw, cells):
+            return None
         if len(names) == 1 and any(cells[1:]):
-            cells = [raw.strip()]
+            cells = [record.raw.strip()]  # With one column, a delimiter is part of the text.
         if any(cells[len(names) :]):
-            raise PassgridError(
-                f"this row has {len(cells)} cells, and the header has "
-                f"{count(len(names), 'column')} ({listing(names)})",
-                _QUOTING.format(delimiter),
-                line=line,
-            )
-        yield Row(line, {name: cell for name, cell in zip(names, cells, strict=False) if name})
+            columns = f"{count(len(names), 'column')} ({listing(names)})"
+            return self._bad_row(f"this row has {len(cells)} cells, and the header has {columns}")
+        cells_by_name = dict(zip(names, cells, strict=False))
+        cells_by_name.pop("", None)
+        return Row(self._next_line, cells_by_name)
+
+    def _holds_no_data(self, raw: str, cells: list[str]) -> bool:
+        if not any(cells) or cells == self.header.names:
+            return True
+        if self._next_line == self.header.line + 1 and _RULER.fullmatch(raw):
+            return True
+        is_comment = raw.startswith("#") and len(self.header.names) > 1 and not any(cells[1:])
+        return is_comment
+
+    def _bad_row(self, cause: str) -> BadRow:
+        return BadRow(self._next_line, cause, self._quoting_remedy)
 
 
-def _exact_cells(raw: str, cells: list[str], delimiter: str, line: int) -> list[str]:
-    """Quoted cells keep their spaces. Text that merely starts with a quote keeps the quote."""
+def _has_stray_quote(record: _Record) -> bool:
+    """Whether a quote has swallowed the lines below it, up to the next quote or to the end."""
+    if record.is_open:
+        return True
+    if record.line_count == 1:
+        return False
+    return any("\n" in cell and _quoted(cell) not in record.raw for cell in record.cells)
+
+
+def _exact_cells(record: _Record, delimiter: str) -> list[str] | None:
+    """Return the cells as they were meant, or None if the quotes leave that unclear.
+
+    Quoted cells keep their spaces. Text that merely starts with a quote keeps the quote.
+    """
+    raw = record.raw
+    if '"' not in raw:
+        return [cell.strip() for cell in record.cells]
     exact = []
-    for cell in cells:
+    for index, cell in enumerate(record.cells):
         if _quoted(cell) in raw:
             exact.append(cell)
         elif cell in raw or _quoted(cell.rstrip()) in raw:
             exact.append(cell.strip())
-        elif len(parts := raw.split(delimiter)) == len(cells):
-            exact.append(parts[len(exact)].strip())
         else:
-            raise PassgridError(
-                "the quotes in this row are ambiguous", _QUOTING.format(delimiter), line=line
-            )
+            as_written = raw.split(delimiter)
+            if len(as_written) != len(record.cells):
+                return None
+            exact.append(as_written[index].strip())
     return exact
+
+
+def _quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"'

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count, head_and_tail, listing, natural_key, one_line
 from passgrid.core.reading.importers.base import Batch
+from passgrid.core.reading.importers.store import short_reason
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import (
     DEFAULT_CONDITION,
@@ -24,6 +25,7 @@ from passgrid.core.vocabulary.events import (
 
 MOST_SLOTS = 20_000_000
 _SECONDS_A_RESULT = 0.05  # For a replay of results that have no times.
+_LONGEST_RUN_SECONDS = 1e9  # Start times further apart than this cannot be real.
 _MOST_INPUT_CHARACTERS = 8_000
 
 
@@ -31,6 +33,14 @@ class Place(NamedTuple):
     task: str
     attempt: int  # From 1.
     condition: str
+
+
+class _Tick(NamedTuple):
+    """A trial's start or its result, in a replay."""
+
+    clock: float
+    is_result: bool
+    place: Place
 
 
 @dataclass
@@ -45,179 +55,239 @@ class Grid:
         ran = {
             place.task for place, case in self.cases.items() if case.outcome is not Outcome.SKIPPED
         }
-        if idle := sorted({place.task for place in self.cases} - ran):
-            before, self.cases = (
-                len(self.cases),
-                {p: case for p, case in self.cases.items() if p.task in ran},
-            )
-            self.skipped = before - len(self.cases)
-            self.notices.append(f"Left out, as skipped every time: {listing(idle, 4)}.")
+        never_ran = sorted({place.task for place in self.cases} - ran)
+        if not never_ran:
+            return
+        kept = {place: case for place, case in self.cases.items() if place.task in ran}
+        self.skipped = len(self.cases) - len(kept)
+        self.cases = kept
+        self.notices.append(f"Left out, as skipped every time: {listing(never_ran, 4)}.")
 
     @property
     def task_ids(self) -> list[str]:
-        """By id, since a file's own order may list the passes first."""
-        return sorted({*self.planned_tasks, *(place.task for place in self.cases)}, key=natural_key)
+        """Sorted by id, since a file's own order may list the passes first."""
+        ids = {place.task for place in self.cases}.union(self.planned_tasks)
+        return sorted(ids, key=natural_key)
 
     @property
     def conditions(self) -> list[str]:
         return list(dict.fromkeys(place.condition for place in self.cases)) or [DEFAULT_CONDITION]
 
     def tasks(self, whole: Callable[[Case], Case]) -> list[Task]:
-        first = {place.task: case for place, case in reversed(self.cases.items())}
-        described = (
-            (name, whole(first[name]) if name in first else None) for name in self.task_ids
-        )
-        return [
-            Task(
-                name, head_and_tail(case.input, _MOST_INPUT_CHARACTERS), case.expected, case.fields
-            )
-            if case
-            else Task(name)
-            for name, case in described
-        ]
+        """Describe each task from its first case. `whole` fetches a case's texts."""
+        first_cases = {place.task: case for place, case in reversed(self.cases.items())}
+        tasks = []
+        for task_id in self.task_ids:
+            if task_id in first_cases:
+                case = whole(first_cases[task_id])
+                task_input = head_and_tail(case.input, _MOST_INPUT_CHARACTERS)
+                tasks.append(Task(task_id, task_input, case.expected, case.fields))
+            else:
+                tasks.append(Task(task_id))
+        return tasks
 
 
 def arrange(batches: Sequence[Batch], keep_skipped: bool = False) -> Grid:
     """Batches that share tasks are successive attempts. Others are parts of one run."""
-    latest = {batch.identity or index: batch for index, batch in enumerate(batches)}
-    grid = Grid({}, notices=[text for batch in latest.values() for text in batch.warnings])
-    if len(latest) < len(batches):
-        grid.notices.append(
-            f"Left out: {count(len(batches) - len(latest), 'file')} that a later one retries."
-        )
-    batches = list(latest.values())
-    suites = {batch.name for batch in batches if batch.tool == "Inspect"}
-    named = any(len({case.condition for case in batch.cases}) > 1 for batch in batches)
-    if len(agents := {batch.agent for batch in batches} - {""}) > 1:
-        grid.notices.append(
-            f"Counted as one agent, though the runs name several: {listing(sorted(agents), 4)}."
-        )
-    # Among several runs, the reruns of one would take the columns of the next.
-    runs = Counter(task for batch in batches for task in {case.task for case in batch.cases})
-    repeated = max(runs.values(), default=0) > 1
-    before, rounds, in_layer = 0, 0, set[tuple[str, str]]()
-    for batch in batches:
-        prefix = f"{batch.name}/" if len(suites) > 1 else ""
-        cases = [case for case in batch.cases if not (case.rerun and repeated)]
-        placed = {
-            Place(prefix + case.task, attempt, case.condition if named else DEFAULT_CONDITION): case
-            for attempt, case in _numbered(cases)
-        }
-        if (rows := {(place.task, place.condition) for place in placed}) & in_layer:
-            before, rounds, in_layer = before + rounds, 0, set()
-        in_layer |= rows
-        rounds = max([rounds, *(place.attempt for place in placed)])
-        grid.cases |= {
-            place._replace(attempt=before + place.attempt): case for place, case in placed.items()
-        }
-        if batch.finished is False:
-            grid.planned_tasks += [prefix + name for name in batch.planned_tasks]
-            grid.planned_rounds = max(grid.planned_rounds, before + batch.planned_rounds)
-    if any(case.rerun for batch in batches for case in batch.cases):
-        grid.notices.append(
-            "Only failures were rerun, which is no fair repeat, so the rate is of first attempts."
-        )
-    scores = [
-        case.score for case in grid.cases.values() if case.score and 0 < case.score < 0.999999
-    ]
-    if scores and batches[0].import_options.threshold is None:
-        grid.notices.append(
-            f"Counted as fails: {count(len(scores), 'partial score')}. --threshold changes that."
-        )
+    by_identity = {batch.identity or index: batch for index, batch in enumerate(batches)}
+    latest = list(by_identity.values())
+    grid = Grid({})
+    _place_cases(grid, latest)
+    for batch in latest:
+        grid.notices += batch.warnings
+    if retried := len(batches) - len(latest):
+        grid.notices.append(f"Left out: {count(retried, 'file')} that a later one retries.")
+    grid.notices += _caveats(grid, latest)
     if not keep_skipped:
         grid.drop_skipped_tasks()
     return grid
 
 
+def _place_cases(grid: Grid, batches: list[Batch]) -> None:
+    has_several_suites = len({batch.name for batch in batches if batch.tool == "Inspect"}) > 1
+    has_conditions = any(len({case.condition for case in batch.cases}) > 1 for batch in batches)
+    # Among several runs, the reruns of one would take the columns of the next.
+    drop_reruns = _share_tasks(batches)
+    earlier_rounds = 0  # Those of the runs before this one.
+    rounds_in_run = 0
+    rows_in_run: set[tuple[str, str]] = set()
+    for batch in batches:
+        prefix = f"{batch.name}/" if has_several_suites else ""
+        cases = [case for case in batch.cases if not (case.rerun and drop_reruns)]
+        placed = {}
+        for attempt, case in _numbered(cases):
+            condition = case.condition if has_conditions else DEFAULT_CONDITION
+            placed[Place(prefix + case.task, attempt, condition)] = case
+        rows = {(place.task, place.condition) for place in placed}
+        if rows & rows_in_run:  # This batch begins the next run.
+            earlier_rounds += rounds_in_run
+            rounds_in_run = 0
+            rows_in_run = set()
+        rows_in_run |= rows
+        for place, case in placed.items():
+            rounds_in_run = max(rounds_in_run, place.attempt)
+            grid.cases[place._replace(attempt=earlier_rounds + place.attempt)] = case
+        if batch.finished is False:
+            grid.planned_tasks += [prefix + task_id for task_id in batch.planned_tasks]
+            grid.planned_rounds = max(grid.planned_rounds, earlier_rounds + batch.planned_rounds)
+
+
+def _share_tasks(batches: list[Batch]) -> bool:
+    seen: set[str] = set()
+    for batch in batches:
+        tasks = {case.task for case in batch.cases}
+        if tasks & seen:
+            return True
+        seen |= tasks
+    return False
+
+
+def _caveats(grid: Grid, batches: list[Batch]) -> Iterator[str]:
+    agents = sorted({batch.agent for batch in batches if batch.agent})
+    if len(agents) > 1:
+        yield f"Counted as one agent, though the runs name several: {listing(agents, 4)}."
+    if any(case.rerun for batch in batches for case in batch.cases):
+        yield "Only failures were rerun, which is no fair repeat, so the rate is of first attempts."
+    partial = [case for case in grid.cases.values() if case.score and 0 < case.score < 0.999999]
+    if partial and batches[0].import_options.threshold is None:
+        yield f"Counted as fails: {count(len(partial), 'partial score')}. --threshold changes that."
+
+
 def _numbered(cases: list[Case]) -> Iterator[tuple[int, Case]]:
-    """By the tool's own numbers where the tasks share them, else by start time, else as listed."""
+    """Number each task's attempts from 1, by the tool's own numbers where the tasks share them."""
     rows: defaultdict[tuple[str, str], list[Case]] = defaultdict(list)
     for case in cases:
         rows[case.task, case.condition].append(case)
     labels = sorted({case.attempt for case in cases if case.attempt is not None})
-    shared = len(labels) <= 2 * max(map(len, rows.values()), default=0)
-    rank = {label: number for number, label in enumerate(labels, 1)}
+    # Far more labels than attempts means that they are seeds or row numbers, not rounds.
+    tasks_share_labels = len(labels) <= 2 * max(map(len, rows.values()), default=0)
+    number_of = {label: number for number, label in enumerate(labels, 1)}
     for row in rows.values():
-        own = [case.attempt for case in row if case.attempt is not None]
-        if len(set(own)) == len(row) and shared:
-            yield from zip(map(rank.__getitem__, own), row, strict=True)
-        elif len(own) == len(row):
-            yield from enumerate(sorted(row, key=lambda case: case.attempt or 0), 1)
+        row_labels = [case.attempt for case in row if case.attempt is not None]
+        if tasks_share_labels and len(set(row_labels)) == len(row):
+            for label, case in zip(row_labels, row, strict=True):
+                yield number_of[label], case
         else:
-            timed = all(case.started for case in row)
-            yield from enumerate(
-                sorted(row, key=lambda case: case.started or 0) if timed else row, 1
-            )
+            yield from enumerate(_in_order(row), 1)
+
+
+def _in_order(row: list[Case]) -> list[Case]:
+    """Sort one task's cases by the tool's numbers, else by start time, else not at all."""
+    if all(case.attempt is not None for case in row):
+        return sorted(row, key=lambda case: case.attempt or 0)
+    if all(case.started for case in row):
+        return sorted(row, key=lambda case: case.started or 0)
+    return row
 
 
 def imported_events(
     grid: Grid, batches: Sequence[Batch], whole: Callable[[Case], Case], growing: bool
 ) -> Iterator[Event]:
     """While a source is `growing`, a slot without a result is still to come, not missing."""
-    tasks, conditions = grid.tasks(whole), grid.conditions
+    first_batch = batches[0]
+    tasks = grid.tasks(whole)
+    conditions = grid.conditions
     if not tasks:
-        raise PassgridError("every result in it is skipped", "Check why.", file=batches[0].path)
-    attempts = Counter((place.task, place.condition) for place in grid.cases)
-    usual = int(statistics.median(attempts[task.id, conditions[0]] for task in tasks))
-    reruns = any(case.rerun for case in grid.cases.values())
-    usual = 1 if reruns else max(usual, grid.planned_rounds * growing, 1)
-    most = max([usual, *(place.attempt for place in grid.cases)])
-    if len(tasks) * most * len(conditions) > MOST_SLOTS:
+        raise PassgridError("every result in it is skipped", "Check why.", file=first_batch.path)
+    has_reruns = any(case.rerun for case in grid.cases.values())
+    usual_rounds = 1 if has_reruns else _usual_rounds(grid, tasks, growing)
+    last_attempt = max((place.attempt for place in grid.cases), default=0)
+    rounds = max(usual_rounds, last_attempt)
+    if len(tasks) * rounds * len(conditions) > MOST_SLOTS:
         raise PassgridError(
-            f"it has {len(tasks):,} tasks × {most:,} attempts × {len(conditions):,} conditions",
+            f"it has {len(tasks):,} tasks × {rounds:,} attempts × {len(conditions):,} conditions",
             "Check the columns with --task-column and --attempt-column.",
-            file=batches[0].path,
+            file=first_batch.path,
         )
     yield Header(
-        *(events.FORMAT, "", one_line(batches[0].name or batches[0].path.stem, 80), "", tasks),
-        *(conditions, StopRule(most), 0, 0.95),
-        agent=batches[0].agent,
+        format=events.FORMAT,
+        id="",
+        name=one_line(first_batch.name or first_batch.path.stem, 80),
+        created="",
+        tasks=tasks,
+        conditions=conditions,
+        rule=StopRule(rounds),
+        seed=0,
+        confidence=0.95,
+        agent=first_batch.agent,
         imported_from=" and ".join(dict.fromkeys(batch.tool for batch in batches)),
         unshuffled=True,
-        first_attempts_only=reruns,
+        first_attempts_only=has_reruns,
         skipped=grid.skipped,
     )
-    yield from (events.Notice(text) for text in grid.notices)
-    for attempt in range(1, most + 1):
-        yield events.RoundPlanned(attempt, list(range(len(tasks))), 0.0, usual)
+    for text in grid.notices:
+        yield events.Notice(text)
+    for attempt in range(1, rounds + 1):
+        order = list(range(len(tasks)))
+        yield events.RoundPlanned(attempt, order, target=0.0, horizon=usual_rounds)
     clock = 0.0
     for clock, is_result, place in _timeline(grid):
         if is_result:
             yield from result_events(place, whole(grid.cases[place]), clock)
         else:
             yield events.TrialStarted(*place, t=clock)
-    for attempt in range(1, 1 if growing else usual + 1):
-        for place in (Place(task.id, attempt, name) for task in tasks for name in conditions):
-            if place not in grid.cases:
-                yield events.TrialFinished(*place, Outcome.MISSING, t=clock)
+    if not growing:
+        for place in _empty_places(grid, tasks, usual_rounds):
+            yield events.TrialFinished(*place, Outcome.MISSING, t=clock)
+
+
+def _usual_rounds(grid: Grid, tasks: list[Task], growing: bool) -> int:
+    """Return the number of attempts that each task is taken to be due."""
+    condition = grid.conditions[0]
+    attempts = Counter(place.task for place in grid.cases if place.condition == condition)
+    rounds = int(statistics.median(attempts[task.id] for task in tasks))
+    if growing:
+        rounds = max(rounds, grid.planned_rounds)
+    return max(rounds, 1)
+
+
+def _empty_places(grid: Grid, tasks: list[Task], rounds: int) -> Iterator[Place]:
+    conditions = grid.conditions
+    for attempt in range(1, rounds + 1):
+        for task in tasks:
+            for condition in conditions:
+                place = Place(task.id, attempt, condition)
+                if place not in grid.cases:
+                    yield place
 
 
 def result_events(place: Place, case: Case, clock: float) -> Iterator[Event]:
-    short = "" if case.outcome is Outcome.PASS else one_line(case.reason.partition("\n\n")[0])
-    if case.answer or case.output or case.steps or case.reason != short:
+    mode = ""
+    reason = ""
+    if case.outcome is not Outcome.PASS:
+        mode = one_line(case.mode, 40)
+        reason = short_reason(case)
+    if case.answer or case.output or case.steps or case.reason != reason:
         yield events.TrialDetail(
-            *place, case.answer, case.output, reason=case.reason, steps=case.steps
+            *place, answer=case.answer, stdout=case.output, reason=case.reason, steps=case.steps
         )
-    mode = "" if case.outcome is Outcome.PASS else one_line(case.mode, 40)
     yield events.TrialFinished(
-        *place, case.outcome, case.duration, mode, short, case.score, case.usage, t=clock
+        *place,
+        outcome=case.outcome,
+        duration=case.duration,
+        mode=mode,
+        reason=reason,
+        score=case.score,
+        usage=case.usage,
+        t=clock,
     )
 
 
-def _timeline(grid: Grid) -> list[tuple[float, bool, Place]]:
+def _timeline(grid: Grid) -> list[_Tick]:
+    """Order the trials by their own times if all have them, else round by round."""
     starts = {place: case.started for place, case in grid.cases.items() if case.started}
-    if (
-        len(starts) < len(grid.cases)
-        or not starts
-        or max(starts.values()) - min(starts.values()) > 1e9
-    ):
-        ordered = sorted(grid.cases, key=lambda place: place.attempt)
+    first_start = min(starts.values(), default=0)
+    last_start = max(starts.values(), default=0)
+    if len(starts) < len(grid.cases) or last_start - first_start > _LONGEST_RUN_SECONDS:
+        by_round = sorted(grid.cases, key=lambda place: place.attempt)
         return [
-            (round(n * _SECONDS_A_RESULT, 3), True, place) for n, place in enumerate(ordered, 1)
+            _Tick(round(number * _SECONDS_A_RESULT, 3), True, place)
+            for number, place in enumerate(by_round, 1)
         ]
-    origin = min(starts.values())
-    return sorted(
-        (round(start - origin + is_result * (grid.cases[place].duration or 0), 3), is_result, place)
-        for place, start in starts.items()
-        for is_result in (False, True)
-    )
+    ticks = []
+    for place, start in starts.items():
+        began = start - first_start
+        ended = began + (grid.cases[place].duration or 0)
+        ticks.append(_Tick(round(began, 3), False, place))
+        ticks.append(_Tick(round(ended, 3), True, place))
+    return sorted(ticks)

@@ -19,7 +19,8 @@ from passgrid.core.input.chat import anthropic, openai
 from passgrid.core.input.chat.messages import Message, Reply, objects, table
 from passgrid.core.input.chat.transcript import NO_TOOLS, Transcript
 from passgrid.core.input.settings.schema import ImportOptions
-from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Step
+from passgrid.core.reading.importers.store import CaseStore
+from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Step, Usage
 from passgrid.core.vocabulary.steps import amount, usage_from
 from passgrid.core.vocabulary.values import as_text
 
@@ -38,6 +39,7 @@ _WORDS: dict[str, Outcome] = {
     **dict.fromkeys(["", *_NO_VERDICT_WORDS.split()], Outcome.ERROR),
     **dict.fromkeys(["skip", "skipped"], Outcome.SKIPPED),
 }
+_MOST_FILE_WARNINGS = 5
 
 
 @dataclass
@@ -46,8 +48,7 @@ class Batch:
 
     path: Path
     import_options: ImportOptions
-    # Takes a way to read one case, and a key under which it need not be read again.
-    keep: Callable[[Callable[[], Case], object], Case]
+    store: CaseStore
     one_attempt: bool = False  # It is known to hold one run of each case.
     tool: str = ""
     name: str = ""
@@ -60,7 +61,16 @@ class Batch:
     finished: bool | None = None  # None where the format has no mark for its end.
 
     def add(self, case: Case) -> None:
-        self.cases.append(self.keep(lambda: case, None))
+        self.cases.append(self.store.put(case))
+
+    def add_cached(self, key: object, read: Callable[[], Case]) -> None:
+        """Add a case, calling `read` only if an earlier look at the source did not see `key`."""
+        self.cases.append(self.store.cached(key, read))
+
+    def warn(self, text: str) -> None:
+        """Note something about one of the batch's files, of which there may be thousands."""
+        if text not in self.warnings and len(self.warnings) < _MOST_FILE_WARNINGS:
+            self.warnings.append(text)
 
     def only(self, condition: str) -> Batch:
         narrowed = copy.copy(self)
@@ -69,57 +79,82 @@ class Batch:
         return narrowed
 
     def scored(self, case: Case, value: object) -> Case:
-        """The case with the verdict that a word, a boolean or a score stands for."""
-        found, threshold = read_verdict(value), self.import_options.threshold
-        if found is None:
+        """Return the case with the verdict that a word, a boolean or a score stands for."""
+        verdict = read_verdict(value)
+        if verdict is None:
             raise PassgridError(
                 f"'{one_line(as_text(value), 40)}' is not a verdict",
                 "Use pass, fail or a score, or pick another with --scorer or --outcome-column.",
             )
-        if isinstance(found, Outcome):
-            return replace(case, outcome=found)
-        if threshold is None and found > 1:
+        if isinstance(verdict, Outcome):
+            return replace(case, outcome=verdict)
+        if verdict > 1 and self.import_options.threshold is None:
             raise PassgridError(
-                f"'{one_line(case.task, 40)}' scores {found:g}, so scores are not from 0 to 1",
+                f"'{one_line(case.task, 40)}' scores {verdict:g}, so scores are not from 0 to 1",
                 "Give the lowest score that passes with --threshold.",
             )
-        return replace(case, outcome=self.import_options.outcome_of(found), score=found)
+        return replace(case, outcome=self.import_options.outcome_of(verdict), score=verdict)
 
-    def choose(self, scores: Mapping[str, Any], usual: str = "") -> Any:
-        """The one score that decides, from a map that may hold more maps."""
-        flat = {
-            f"{name}.{inner}" if inner else name: item
-            for name, value in scores.items()
-            for inner, item in (value.items() if isinstance(value, dict) else [("", value)])
-        }
+    def deciding_score(self, scores: Mapping[str, Any], usual: str = "") -> Any:
+        """Return the score that `--scorer` names, else the `usual` or only one. None if none."""
+        scores = _flattened(scores)
+        if not scores:
+            return None
         wanted = self.import_options.scorer
-        if wanted is None and (len(flat) <= 1 or usual in flat):
-            return flat.get(usual, next(iter(flat.values()), None))
-        named = [name for name in flat if wanted in (name, *name.split(".", 1))]
-        if len(named) == 1 or not flat:
-            return flat[named[0]] if flat else None
-        cause = f"it has no one score '{wanted}'" if wanted else "it has several scores"
-        hint = suggest(wanted, flat) if wanted else ""
-        raise PassgridError(cause, f"{hint}Choose with --scorer: {listing(flat, 12)}.")
+        if wanted is None:
+            if usual in scores:
+                return scores[usual]
+            matches = list(scores)
+        else:
+            matches = [name for name in scores if wanted == name or wanted in name.split(".", 1)]
+        if len(matches) == 1:
+            return scores[matches[0]]
+        remedy = f"Choose with --scorer: {listing(scores, 12)}."
+        if not wanted:
+            raise PassgridError("it has several scores", remedy)
+        raise PassgridError(f"it has no one score '{wanted}'", suggest(wanted, scores) + remedy)
+
+
+def _flattened(scores: Mapping[str, Any]) -> dict[str, Any]:
+    """Give each part of a score with several parts the name `score.part`."""
+    flat = {}
+    for name, score in scores.items():
+        if isinstance(score, dict):
+            for part, value in score.items():
+                flat[f"{name}.{part}"] = value
+        else:
+            flat[name] = score
+    return flat
 
 
 def read_verdict(value: object) -> Outcome | float | None:
-    if value is None or isinstance(value, bool):
-        return {None: Outcome.ERROR, True: Outcome.PASS, False: Outcome.FAIL}[value]
+    """Return the outcome that a value names, the score that it is, or None if it is neither."""
+    if value is None:
+        return Outcome.ERROR
+    if isinstance(value, bool):
+        return Outcome.PASS if value else Outcome.FAIL
+    # U+FE0F follows an emoji, and a spreadsheet puts an apostrophe before text.
     text = unicodedata.normalize("NFKC", as_text(value)).strip("\ufe0f \t").lstrip("'").casefold()
-    if (word := _WORDS.get(text.rstrip("."))) is not None:
-        return word
+    outcome = _WORDS.get(text.rstrip("."))
+    if outcome is not None:
+        return outcome
     try:
         number = float(text.removesuffix("%").replace(",", ".").replace("−", "-"))
     except ValueError:
         return None
-    return number / (100 if text.endswith("%") else 1) if math.isfinite(number) else None
+    if not math.isfinite(number):
+        return None
+    if text.endswith("%"):
+        return number / 100
+    return number
 
 
 def moment(value: object) -> float | None:
-    """Seconds since 1970. A time without a zone is read as UTC."""
-    if (number := amount(value, 1e14)) is not None:
-        return number / 1000 if number > 1e11 else number
+    """Return a time as seconds since 1970. One without a zone is read as UTC."""
+    number = amount(value, 1e14)
+    if number is not None:
+        is_milliseconds = number > 1e11
+        return number / 1000 if is_milliseconds else number
     try:
         parsed = datetime.fromisoformat(as_text(value).strip())
         return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
@@ -128,30 +163,48 @@ def moment(value: object) -> float | None:
 
 
 def timed(case: Case, start: object, end: object) -> Case:
-    began, ended = moment(start), moment(end)
-    took = amount(ended - began) if began and ended else None
-    return replace(case, started=began, duration=took)
+    """Return the case with the start and the duration that two written times give."""
+    started = moment(start)
+    ended = moment(end)
+    duration = None
+    if started and ended:
+        duration = amount(ended - started)
+    return replace(case, started=started, duration=duration)
 
 
 def with_conversation(case: Case, messages: Iterable[dict[str, Any]]) -> Case:
-    """The case with steps, input and answer from OpenAI- or Anthropic-style messages."""
+    """Return the case with steps, input and answer from OpenAI- or Anthropic-style messages."""
     steps: list[Step] = []
-    transcript, heard = Transcript(steps.append), list[Message]()
-    for transcript.place, raw in enumerate(messages):
-        blocks = () if "tool_calls" in raw else objects(raw.get("content"))
-        uses_blocks = blocks and any(b.get("type") in ("tool_use", "tool_result") for b in blocks)
-        message = (anthropic if uses_blocks else openai).read_message(raw)
+    transcript = Transcript(steps.append)
+    user_texts = []
+    last_answer = None
+    for index, raw in enumerate(messages):
+        transcript.place = index
+        message = _read_message(raw)
         if message.role == "assistant":
-            usage = NO_USAGE
-            if "usage" in raw or "cost" in raw:
-                usage = usage_from({"usage": table(raw.get("usage")), "cost": raw.get("cost")})
-            transcript.reply(
-                Reply(message, as_text(raw.get("model")), usage=usage), NO_TOOLS, None, None
-            )
+            reply = Reply(message, as_text(raw.get("model")), usage=_usage_of(raw))
+            transcript.reply(reply, NO_TOOLS, None, None)
+            last_answer = message.text or last_answer
         else:
             transcript.hear(message, None)
-        heard.append(message)
+            if message.role == "user":
+                user_texts.append(message.text)
     transcript.end(None)
-    asked = next((message.text for message in heard if message.role == "user"), "")
-    said = next((m.text for m in reversed(heard) if m.role == "assistant" and m.text), None)
-    return replace(case, steps=steps, input=case.input or asked, answer=case.answer or said)
+    question = user_texts[0] if user_texts else ""
+    return replace(
+        case, steps=steps, input=case.input or question, answer=case.answer or last_answer
+    )
+
+
+def _read_message(raw: dict[str, Any]) -> Message:
+    if "tool_calls" not in raw:
+        for block in objects(raw.get("content")):
+            if block.get("type") in ("tool_use", "tool_result"):
+                return anthropic.read_message(raw)
+    return openai.read_message(raw)
+
+
+def _usage_of(raw: dict[str, Any]) -> Usage:
+    if "usage" not in raw and "cost" not in raw:
+        return NO_USAGE
+    return usage_from({"usage": table(raw.get("usage")), "cost": raw.get("cost")})

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
-
-import msgspec
-from msgspec.structs import replace
+from typing import Any, NamedTuple
 
 from passgrid.core.base.errors import PassgridError, os_cause
-from passgrid.core.base.text import head_and_tail, natural_key, one_line
-from passgrid.core.input.files.json_stream import Broken, pieces
+from passgrid.core.base.text import natural_key
+from passgrid.core.input.files.decoding import Decoder, ignore_warning
+from passgrid.core.input.files.json_stream import pieces
+from passgrid.core.input.files.problems import Broken
 from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.importers import (
     harbor,
@@ -29,17 +26,18 @@ from passgrid.core.reading.importers import (
 )
 from passgrid.core.reading.importers.base import Batch
 from passgrid.core.reading.importers.outcome_table import NotATable
+from passgrid.core.reading.importers.store import CaseStore
 from passgrid.core.reading.recording.reader import is_recording
-from passgrid.core.reading.recording.writer import encode
 from passgrid.core.vocabulary.events import Case
 
-UNDERSTOOD = (
+KNOWN_FORMATS = (
     "passgrid reads its own recordings, Inspect logs, Harbor jobs, Terminal-Bench, tau-bench, "
     "tau2-bench, SWE-bench reports, promptfoo JSON, JUnit XML, and tables of outcomes."
 )
 _JSON_FORMATS = (inspect_log, harbor, terminal_bench, tau_bench, tau2, swe_bench, promptfoo)
 _SUFFIXES = (".eval", ".json", ".xml", ".csv", ".tsv", ".jsonl", ".ndjson", ".jsonl.gz")
-_MOST_CHARACTERS = 256_000
+_OPENING_BYTES = 4096
+_MOST_PROBLEMS_SHOWN = 5
 Reader = Callable[[Batch], None]
 
 
@@ -47,174 +45,150 @@ class NothingYet(PassgridError):
     """No result can be read. One may still be on its way."""
 
 
+class _Stamp(NamedTuple):
+    """Changes whenever its file does."""
+
+    modified: int
+    size: int
+
+
 class Importer:
-    """Cases stay in memory without their transcripts, which wait in a temporary file."""
+    """Reads sources, and remembers them so that a second look reads only what has changed."""
 
     def __init__(
         self, import_options: ImportOptions, newer_than: float = 0.0, one_attempt: bool = False
     ) -> None:
+        self.import_options = import_options
+        self._newer_than = newer_than
         self._one_attempt = one_attempt
-        self.import_options, self._newer_than = import_options, newer_than
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the importer)
-        self._kept: dict[object, Case] = {}
-        self._batches: dict[Path, tuple[object, Batch]] = {}
+        self._store = CaseStore()
+        self._earlier: dict[Path, tuple[_Stamp, Batch]] = {}
 
     def close(self) -> None:
-        self._spool.close()
+        self._store.close()
+
+    def whole(self, case: Case) -> Case:
+        """Return one of a batch's cases with its texts and steps."""
+        return self._store.whole(case)
 
     def read(self, path: Path) -> tuple[list[Batch], list[str]]:
-        """A source's batches, and warnings about files in it that could not be read."""
+        """Return a source's batches, and warnings about files in it that could not be read."""
         if not path.is_dir():
-            return [self._batch(path, _reader_for(path))], []
+            return [self._batch(path)], []
         batches: list[Batch] = []
         problems: list[PassgridError] = []
-        for each, reader in self._walk(path):
+        for entry in self._walk(path):
             try:
-                batches.append(self._batch(each, reader or _reader_for(each)))
+                batches.append(self._batch(entry))
             except NotATable:
                 continue
             except (Broken, NothingYet) as problem:
                 problems.append(problem)
-        if not batches:
-            raise (
-                problems[0]
-                if problems
-                else NothingYet("it holds no results", UNDERSTOOD, file=path)
-            )
-        return batches, [f"Left out: {problem}" for problem in problems[:5]]
+        if batches:
+            return batches, [f"Left out: {problem}" for problem in problems[:_MOST_PROBLEMS_SHOWN]]
+        if problems:
+            raise problems[0]
+        raise NothingYet("it holds no results", KNOWN_FORMATS, file=path)
 
-    def whole(self, case: Case) -> Case:
-        self._spool.seek(case.stored_at)
-        return replace(
-            msgspec.json.decode(self._spool.readline(), type=Case), condition=case.condition
-        )
+    def _walk(self, folder: Path) -> Iterator[Path]:
+        """Yield each Harbor job, and each other file that may hold results."""
+        if harbor.is_job(folder):
+            yield folder
+            return
+        entries = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "~$"))]
+        entries.sort(key=lambda entry: natural_key(entry.name))
+        for entry in entries:
+            if _may_hold_results(entry) and entry.stat().st_mtime >= self._newer_than:
+                yield entry
+        for entry in entries:
+            if entry.is_dir() and not entry.is_symlink():
+                yield from self._walk(entry)
 
-    def _keep(self, read: Callable[[], Case], key: object) -> Case:
-        if key is not None and key in self._kept:
-            return self._kept[key]
-        case = read()
-        if not case.task:
-            raise Broken("a result in it names no task", "Export it again.")
-        long = {
-            name: getattr(case, name)
-            for name in ("input", "expected", "answer", "output", "reason")
-        }
-        case = replace(
-            case,
-            **{name: head_and_tail(text, _MOST_CHARACTERS) for name, text in long.items() if text},
-        )
-        at = self._spool.seek(0, os.SEEK_END)
-        self._spool.write(encode(case))
-        short = one_line(case.reason.partition("\n\n")[0])
-        light = replace(
-            case,
-            stored_at=at,
-            reason=short,
-            input="",
-            expected=None,
-            answer=None,
-            output="",
-            steps=[],
-        )
-        if key is not None:
-            self._kept[key] = light
-        return light
-
-    def _batch(self, path: Path, reader: Reader) -> Batch:
+    def _batch(self, path: Path) -> Batch:
         try:
             status = path.stat()
-            stamp = (
-                None
-                if path.is_dir() or reader is harbor.read
-                else (status.st_mtime_ns, status.st_size)
-            )
-            if stamp and (known := self._batches.get(path)) and known[0] == stamp:
-                return known[1]
-            batch = Batch(path, self.import_options, self._keep, self._one_attempt)
-            reader(batch)
-        except Broken as problem:
-            if not batch.cases:
-                raise problem.at(path) from None
-            batch.warnings.append(
-                f"Only the first {len(batch.cases):,} results were read. {problem.at(path.name)}"
-            )
-            batch.finished = False
+            stamp = _Stamp(status.st_mtime_ns, status.st_size)
+            if path in self._earlier:
+                earlier_stamp, batch = self._earlier[path]
+                if earlier_stamp == stamp:
+                    return batch
+            reader = _reader_for(path)
+            batch = self._read_batch(path, reader)
         except NotATable as problem:
-            raise NotATable(problem.cause, problem.remedy or UNDERSTOOD, file=path) from None
+            raise NotATable(problem.cause, problem.remedy or KNOWN_FORMATS, file=path) from None
         except PassgridError as problem:
             raise problem.at(path) from None
         except RecursionError:
             raise Broken("it is nested too deeply", "Export it again.", file=path) from None
         except OSError as error:
             raise NothingYet(os_cause(error), "Check the path.", file=path) from None
-        if not (batch.cases or batch.planned_tasks):
-            raise NothingYet(
-                f"this {batch.tool} file holds no results",
-                "Check that its run got that far.",
-                file=path,
-            )
-        self._batches[path] = stamp, batch
+        # A Harbor job gains trials while its own file and folder stay the same.
+        if reader is not harbor.read:
+            self._earlier[path] = (stamp, batch)
         return batch
 
-    def _walk(self, folder: Path) -> Iterator[tuple[Path, Reader | None]]:
-        if harbor.is_job(folder):
-            yield folder, harbor.read
-            return
-        entries = sorted(
-            (e for e in folder.iterdir() if not e.name.startswith((".", "~$"))),
-            key=lambda e: natural_key(e.name),
-        )
-        for entry in entries:
-            wanted = entry.name.lower().endswith(_SUFFIXES) and not entry.name.endswith(
-                ".traj.json"
+    def _read_batch(self, path: Path, reader: Reader) -> Batch:
+        batch = Batch(path, self.import_options, self._store, self._one_attempt)
+        try:
+            reader(batch)
+        except Broken as problem:
+            if not batch.cases:
+                raise
+            batch.warnings.append(
+                f"Only the first {len(batch.cases):,} results were read. {problem.at(path.name)}"
             )
-            if wanted and entry.is_file() and entry.stat().st_mtime >= self._newer_than:
-                yield entry, None
-        for entry in entries:
-            if entry.is_dir() and not entry.is_symlink():
-                yield from self._walk(entry)
+            batch.finished = False
+        if not batch.cases and not batch.planned_tasks:
+            raise NothingYet(
+                f"this {batch.tool} file holds no results", "Check that its run got that far."
+            )
+        return batch
+
+
+def _may_hold_results(entry: Path) -> bool:
+    # mini-swe-agent's trajectories are read with the report that they belong to.
+    if entry.name.endswith(".traj.json"):
+        return False
+    return entry.name.lower().endswith(_SUFFIXES) and entry.is_file()
 
 
 def _reader_for(path: Path) -> Reader:
-    try:
-        with path.open("rb") as file:
-            opening = file.read(4096).replace(b"\0", b"")
-        if is_recording(path):
-            return own.read
-        if opening.startswith(b"PK"):
-            return inspect_log.read_archive
-        if not opening.strip():
-            raise NothingYet("it is empty", UNDERSTOOD, file=path)
-        if opening.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"<"):
-            if (
-                b"testsuite" not in opening
-                and b"<!DOCTYPE" not in opening
-                and b"testcase" not in opening
-            ):
-                raise NotATable("it is XML, but not JUnit's", UNDERSTOOD, file=path)
-            return junit.read
-        return _json_reader(path)
-    except OSError as error:
-        raise NothingYet(os_cause(error), "Check the path.", file=path) from None
+    if path.is_dir():
+        return harbor.read
+    if is_recording(path):
+        return own.read
+    with path.open("rb") as file:
+        first_bytes = file.read(_OPENING_BYTES)
+    if first_bytes.startswith(b"PK"):
+        return inspect_log.read_archive
+    opening = Decoder(path, ignore_warning).decode(first_bytes).replace("\0", "").strip()
+    if not opening:
+        raise NothingYet("it is empty", KNOWN_FORMATS)
+    if opening.lstrip("\ufeff").startswith("<"):
+        if not any(word in opening for word in ("testsuite", "testcase", "<!DOCTYPE")):
+            raise NotATable("it is XML, but not JUnit's")
+        return junit.read
+    return _json_or_table_reader(path)
 
 
-def _json_reader(path: Path) -> Reader:
+def _json_or_table_reader(path: Path) -> Reader:
+    """Read only as far as it takes for a format to recognise the members so far."""
     top: dict[str, Any] = {}
     try:
-        for name, value in pieces(path):
-            if name not in top:
-                top[name] = value
-                if found := next((each for each in _JSON_FORMATS if each.recognises(top)), None):
-                    return found.read  # type: ignore[no-any-return]
+        for name, value in pieces(path, ignore_warning):
+            if name in top:
+                continue  # A list's first item is enough.
+            top[name] = value
+            for json_format in _JSON_FORMATS:
+                if json_format.recognises(top):
+                    reader: Reader = json_format.read
+                    return reader
     except Broken as problem:
         # Several documents are JSON Lines, and a bracket may just start a CSV cell.
         if problem.line and path.suffix.lower() == ".json":
-            raise problem.at(path) from None
+            raise
         return outcome_table.read
-    if (
-        top
-        and not any(name.endswith("[]") and isinstance(top[name], dict) for name in top)
-        and path.suffix == ".json"
-    ):
-        raise NotATable("it is JSON, but not of a kind that passgrid knows", UNDERSTOOD, file=path)
+    has_rows = any(name.endswith("[]") and isinstance(item, dict) for name, item in top.items())
+    if top and not has_rows and path.suffix == ".json":
+        raise NotATable("it is JSON, but not of a kind that passgrid knows")
     return outcome_table.read

@@ -20,24 +20,30 @@ Details = Callable[[Slot], TrialDetail | None]
 
 
 class Unfolding:
-    """Remembers what it has told, so that a live campaign need not be read anew every round."""
+    """Remembers which events it has given, so that a live campaign is not read anew every round."""
 
     def __init__(self, outer: State, detail: Details) -> None:
-        self._outer, self._detail = outer, detail
-        self._basis: object = None
+        """`outer` is the campaign as it was recorded."""
+        self._outer = outer
+        self._detail = detail
         self._tasks: list[str] = []
-        self._left_out: set[str] = set()
+        self._skipped_tasks: set[str] = set()
+        self._forget_progress()
+
+    def _forget_progress(self) -> None:
+        self._basis: object = None
         self._rounds = 0
         self._finished: set[Slot] = set()
         self._started: set[Slot] = set()
 
     def whole(self) -> Iterator[Event] | None:
-        """Everything from the header on. None while no execution has yielded a case."""
-        outer, grid = self._outer, Grid({})
-        self._basis, self._rounds, self._finished, self._started = None, 0, set(), set()
-        for slot in self._untold():
-            _, attempt, condition = outer.names(slot)
+        """Return every event from the header on, or None while no execution has given a case."""
+        self._forget_progress()
+        grid = Grid({})
+        for slot in self._newly_finished():
+            _, attempt, condition = self._outer.names(slot)
             for case in self._cases(slot):
+                # Only what describes the task, as all the transcripts may not fit in memory.
                 grid.cases[Place(case.task, attempt, condition)] = Case(
                     case.task,
                     case.outcome,
@@ -45,42 +51,55 @@ class Unfolding:
                     expected=case.expected,
                     fields=case.fields,
                 )
-        every = {place.task for place in grid.cases}
+        all_tasks = {place.task for place in grid.cases}
         grid.drop_skipped_tasks()
         if not grid.cases:
             return None
-        self._basis, self._tasks = self._current_basis(), grid.task_ids
-        self._left_out = every.difference(self._tasks)
+        self._basis = self._current_basis()
+        self._tasks = grid.task_ids
+        self._skipped_tasks = all_tasks.difference(self._tasks)
         return self._from_the_start(grid)
 
     def news(self) -> Iterator[Event] | None:
-        """What follows the events so far. None where they no longer hold, as with a new case."""
+        """Return the events that follow those so far.
+
+        Return None if those no longer hold, as when a new case appears. Then call `whole`.
+        """
         if self._basis != self._current_basis():
             return None
-        known = set(self._tasks)
-        fit = (
-            case.task in known or (case.task in self._left_out and case.outcome is Outcome.SKIPPED)
-            for slot in self._untold()
-            for case in self._cases(slot)
-        )
-        return self._progress() if all(fit) else None
+        tasks = set(self._tasks)
+        for slot in self._newly_finished():
+            for case in self._cases(slot):
+                still_skipped = case.task in self._skipped_tasks and case.outcome is Outcome.SKIPPED
+                if case.task not in tasks and not still_skipped:
+                    return None
+        return self._progress()
 
     def _current_basis(self) -> object:
+        """Return everything that, when it changes, outdates the events given so far."""
         outer = self._outer
         return (
-            *(outer.revision, outer.cut_off, outer.rule),
-            *(outer.stop, outer.settings, len(outer.notices)),
+            outer.revision,
+            outer.cut_off,
+            outer.rule,
+            outer.stop,
+            outer.settings,
+            len(outer.notices),
         )
 
-    def _untold(self) -> list[Slot]:
+    def _newly_finished(self) -> list[Slot]:
         outer = self._outer
-        slots = (
-            Slot(c, 0, a) for a in range(len(outer.plans)) for c in range(len(outer.conditions))
-        )
-        return [s for s in slots if s not in self._finished and outer.status_of(s) >= PASS]
+        slots = []
+        for attempt in range(len(outer.plans)):
+            for condition in range(len(outer.conditions)):
+                slot = Slot(condition, 0, attempt)
+                if slot not in self._finished and outer.status_of(slot) >= PASS:
+                    slots.append(slot)
+        return slots
 
     def _cases(self, slot: Slot) -> list[Case]:
-        return found.cases if (found := self._detail(slot)) else []
+        detail = self._detail(slot)
+        return detail.cases if detail else []
 
     def _from_the_start(self, grid: Grid) -> Iterator[Event]:
         outer = self._outer
@@ -92,33 +111,43 @@ class Unfolding:
             skipped=grid.skipped,
             settings=outer.settings,
         )
-        yield from (replace(notice, t=0.0) for notice in outer.notices)
-        yield from map(events.Notice, grid.notices)
+        for notice in outer.notices:
+            yield replace(notice, t=0.0)
+        for text in grid.notices:
+            yield events.Notice(text)
         yield from self._progress()
 
     def _progress(self) -> Iterator[Event]:
-        outer, tasks = self._outer, self._tasks
+        outer = self._outer
         for attempt, plan in enumerate(outer.plans[self._rounds :], self._rounds + 1):
-            yield events.RoundPlanned(attempt, list(range(len(tasks))), plan.target, plan.horizon)
+            order = list(range(len(self._tasks)))
+            yield events.RoundPlanned(attempt, order, plan.target, plan.horizon)
         self._rounds = len(outer.plans)
         finished_at = outer.slots["finished_at"]
-        for slot in sorted(self._untold(), key=lambda slot: finished_at[slot]):
+        for slot in sorted(self._newly_finished(), key=lambda slot: finished_at[slot]):
             self._finished.add(slot)
-            _, attempt, condition = outer.names(slot)
-            cases = {case.task: case for case in self._cases(slot)}
-            why = "it is missing from this round's results" if cases else outer.note(slot).reason
-            for task in tasks:
-                case = cases.get(task) or Case(task, Outcome.ERROR, mode="harness", reason=why)
-                yield from result_events(
-                    Place(task, attempt, condition), case, float(finished_at[slot])
-                )
+            yield from self._results(slot, float(finished_at[slot]))
         for slot, running in outer.running.items():
             if slot not in self._started:
                 self._started.add(slot)
                 _, attempt, condition = outer.names(slot)
-                for task in tasks:
+                for task in self._tasks:
                     yield events.TrialStarted(task, attempt, condition, t=running.since)
         yield replace(outer.stop or outer.pace, t=outer.clock)
+
+    def _results(self, slot: Slot, clock: float) -> Iterator[Event]:
+        """Yield one execution's result for every task. A task that it lacks is an error."""
+        _, attempt, condition = self._outer.names(slot)
+        cases = {case.task: case for case in self._cases(slot)}
+        if cases:
+            why_missing = "it is missing from this round's results"
+        else:
+            why_missing = self._outer.note(slot).reason
+        for task in self._tasks:
+            case = cases.get(task)
+            if case is None:
+                case = Case(task, Outcome.ERROR, mode="harness", reason=why_missing)
+            yield from result_events(Place(task, attempt, condition), case, clock)
 
 
 class CaseVerdicts:
@@ -129,10 +158,14 @@ class CaseVerdicts:
         self._tracker: Tracker | None = None
 
     def tracker(self) -> Tracker | None:
-        stream = self._unfolding.news() or self._unfolding.whole()
+        """Bring the figures up to date. Return None while there is no case."""
+        stream = self._unfolding.news()
+        if stream is None:
+            stream = self._unfolding.whole()
         if stream is None:
             self._tracker = None
-        for event in stream or ():
+            return None
+        for event in stream:
             if isinstance(event, events.Header):
                 self._tracker = Tracker(State(event))
             elif self._tracker:

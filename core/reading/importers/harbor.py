@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterator
 from functools import partial
@@ -22,163 +21,180 @@ from passgrid.core.input.chat.messages import (
     text_of,
 )
 from passgrid.core.input.chat.transcript import NO_TOOLS, model_step, tool_step
-from passgrid.core.input.files.json_stream import Broken, whole
+from passgrid.core.input.files.decoding import ignore_warning, stream_text
+from passgrid.core.input.files.json_stream import whole
+from passgrid.core.input.files.problems import Broken, Warn
 from passgrid.core.reading.importers.base import Batch, timed
-from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Step, StepKind
-from passgrid.core.vocabulary.steps import amount, kept_text, usage_from
+from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Step, StepKind, Usage
+from passgrid.core.vocabulary.steps import amount, json_or_text, kept_text, usage_from
 from passgrid.core.vocabulary.values import as_text
+
+_TRAJECTORY_NAMES = ("trajectory.json", "trajectory.atif.jsonl")
 
 
 def recognises(top: dict[str, Any]) -> bool:
-    return (
-        "trial_name" in top and "task_name" in top and "agent_info" in top
-    ) or "n_total_trials" in top
+    is_trial = top.keys() >= {"trial_name", "task_name", "agent_info"}
+    return is_trial or "n_total_trials" in top
 
 
 def is_job(folder: Path) -> bool:
     """A job's own name looks like a trial's, so the contents decide."""
-    if "n_total_trials" in _if_readable(folder / "result.json"):
+    if "n_total_trials" in _if_readable(folder / "result.json", ignore_warning):
         return True
-    first = next(folder.glob("*/result.json"), None)
-    return first is not None and _if_readable(first).keys() >= {"trial_name", "task_name"}
+    first_trial = next(folder.glob("*/result.json"), None)
+    if first_trial is None:
+        return False
+    return _if_readable(first_trial, ignore_warning).keys() >= {"trial_name", "task_name"}
 
 
 def read(batch: Batch) -> None:
-    """From a job's folder or its result.json, or from one trial's result.json."""
+    """Read a job's folder or its result.json, or one trial's result.json."""
     path = batch.path
     batch.tool = "Harbor"
-    if path.is_file() and "n_total_trials" not in whole(path):
-        return batch.add(_case(batch, path))
-    folder = path if path.is_dir() else path.parent
-    job, config = (_if_readable(folder / name) for name in ("result.json", "config.json"))
+    if path.is_dir():
+        _read_job(batch, path)
+    elif "n_total_trials" in whole(path, ignore_warning):
+        _read_job(batch, path.parent)
+    else:
+        batch.add(_case(batch, path))
+
+
+def _read_job(batch: Batch, folder: Path) -> None:
+    job = _if_readable(folder / "result.json", batch.warn)
+    config = _if_readable(folder / "config.json", batch.warn)
     batch.name = as_text(config.get("job_name")) or folder.absolute().name
-    batch.finished = bool(job.get("finished_at")) if job else None
+    if job:
+        batch.finished = bool(job.get("finished_at"))
     batch.planned_rounds = int(amount(config.get("n_attempts"), 10_000) or 0)
-    lost = []
-    for result in sorted(folder.glob("*/result.json")):
+    unreadable = []
+    for file in sorted(folder.glob("*/result.json")):
         try:
-            status = result.stat()
-            batch.cases.append(
-                batch.keep(
-                    partial(_case, batch, result), (result, status.st_mtime_ns, status.st_size)
-                )
-            )
+            status = file.stat()
+            key = (file, status.st_mtime_ns, status.st_size)
+            batch.add_cached(key, partial(_case, batch, file))
         except (Broken, FileNotFoundError):
-            lost.append(result.parent.name)
-    if lost:
-        batch.warnings.append(
-            f"The result of {count(len(lost), 'trial')} cannot be read: {listing(lost, 3)}."
-        )
+            unreadable.append(file.parent.name)
+    if unreadable:
+        trials = count(len(unreadable), "trial")
+        batch.warnings.append(f"The result of {trials} cannot be read: {listing(unreadable, 3)}.")
 
 
-def _if_readable(path: Path) -> dict[str, Any]:
+def _if_readable(path: Path, warn: Warn) -> dict[str, Any]:
     try:
-        return whole(path)
+        return whole(path, warn)
     except (Broken, OSError):
         return {}
 
 
 def _case(batch: Batch, path: Path) -> Case:
-    result = whole(path)
+    result = whole(path, batch.warn)
     if not result.get("task_name"):
         raise Broken("it names no task")
-    agent, problem = table(result.get("agent_info")), table(result.get("exception_info"))
-    parts = [result] if result.get("agent_result") else objects(result.get("step_results"))
-    names = {
-        "input_tokens": "n_input_tokens",
-        "output_tokens": "n_output_tokens",
-        "cached_tokens": "n_cache_tokens",
-        "cost": "cost_usd",
-    }
-    counts = (table(part.get("agent_result")) for part in parts)
-    steps = [step for file in _trajectories(path.parent) for step in _steps(file)]
+    exception = table(result.get("exception_info"))
+    steps = [step for file in _trajectories(path.parent) for step in _steps(file, batch.warn)]
+    model_texts = (step.text for step in reversed(steps) if step.kind == StepKind.MODEL)
     case = Case(
         as_text(result["task_name"]),
         Outcome.ERROR,
-        condition=" ".join(
-            filter(
-                None,
-                [as_text(agent.get("name")), as_text(table(agent.get("model_info")).get("name"))],
-            )
-        ),
-        usage=sum(
-            (
-                usage_from({ours: each.get(theirs) for ours, theirs in names.items()})
-                for each in counts
-            ),
-            NO_USAGE,
-        ),
-        mode=as_text(problem.get("exception_type")),
-        reason=as_text(problem.get("exception_message")),
+        condition=_agent_and_model(result),
+        usage=_usage(result),
+        mode=as_text(exception.get("exception_type")),
+        reason=as_text(exception.get("exception_message")),
         input=next((step.text for step in steps if step.name == "user"), ""),
-        answer=next(
-            (step.text for step in reversed(steps) if step.kind == StepKind.MODEL and step.text),
-            None,
-        ),
+        answer=next(filter(None, model_texts), None),
         steps=steps,
     )
     case = timed(case, result.get("started_at"), result.get("finished_at"))
     # A trial may have both an exception and a reward. With no reward it is ungraded, not zero.
-    reward = batch.choose(table(table(result.get("verifier_result")).get("rewards")), "reward")
+    rewards = table(table(result.get("verifier_result")).get("rewards"))
+    reward = batch.deciding_score(rewards, usual="reward")
     if reward is None or result.get("reward_valid") is False:
         return replace(case, reason=case.reason or "it was not graded")
     return batch.scored(case, reward)
 
 
+def _agent_and_model(result: dict[str, Any]) -> str:
+    agent = table(result.get("agent_info"))
+    model = table(agent.get("model_info"))
+    names = [as_text(agent.get("name")), as_text(model.get("name"))]
+    return " ".join(name for name in names if name)
+
+
+def _usage(result: dict[str, Any]) -> Usage:
+    """Return the trial's own figures, or the sum of its stages'."""
+    stages = [result] if result.get("agent_result") else objects(result.get("step_results"))
+    total = NO_USAGE
+    for stage in stages:
+        counts = table(stage.get("agent_result"))
+        total += usage_from(
+            {
+                "input_tokens": counts.get("n_input_tokens"),
+                "output_tokens": counts.get("n_output_tokens"),
+                "cached_tokens": counts.get("n_cache_tokens"),
+                "cost": counts.get("cost_usd"),
+            }
+        )
+    return total
+
+
 def _trajectories(trial: Path) -> list[Path]:
     folders = [trial / "agent", *sorted(trial.glob("steps/*/agent"))]
-    names = ("trajectory.json", "trajectory.atif.jsonl")
-    return [folder / name for folder in folders for name in names if os.path.isfile(folder / name)]
+    files = [folder / name for folder in folders for name in _TRAJECTORY_NAMES]
+    return [file for file in files if os.path.isfile(file)]
 
 
-def _steps(file: Path) -> Iterator[Step]:
+def _steps(file: Path, warn: Warn) -> Iterator[Step]:
+    """Yield the steps of a trajectory, and of the files that continue it."""
     seen = set()
     while file not in seen and file.is_file():
         seen.add(file)
-        document = _version_two(file) if file.suffix == ".jsonl" else _if_readable(file)
-        for place, step in enumerate(objects(document.get("steps"))):
-            if not step.get("is_copied_context"):
-                yield from (replace(each, message=place) for each in _one_step(step))
+        if file.suffix == ".jsonl":
+            document = {"steps": _turns_in_lines(file, warn)}
+        else:
+            document = _if_readable(file, warn)
+        for index, turn in enumerate(objects(document.get("steps"))):
+            if not turn.get("is_copied_context"):
+                for step in _steps_of_turn(turn):
+                    yield replace(step, message=index)
         # Only a neighbour: a file must not send the reader elsewhere on the disk.
         file = file.parent / Path(as_text(document.get("continued_trajectory_ref"))).name
 
 
-def _version_two(file: Path) -> dict[str, Any]:
-    steps = []
-    with file.open("rb") as lines:
-        for line in lines:
-            try:
-                row = table(json.loads(line))
-            except (ValueError, RecursionError):
-                continue
-            steps += [table(row.get("step")) or row] if row.get("type") == "step" else []
-    return {"steps": steps}
+def _turns_in_lines(file: Path, warn: Warn) -> list[dict[str, Any]]:
+    """Read version 2 of ATIF, which is JSON Lines. Damaged lines are passed over."""
+    try:
+        text = "".join(stream_text(file, warn))
+    except Broken:
+        return []
+    turns = []
+    for line in text.split("\n"):
+        row = table(json_or_text(line))
+        if row.get("type") == "step":
+            turns.append(table(row.get("step")) or row)
+    return turns
 
 
-def _one_step(step: dict[str, Any]) -> Iterator[Step]:
-    text = text_of(step.get("message", step.get("content")))
-    if step.get("source", step.get("role")) in ("agent", "assistant"):
-        usage = usage_from(table(step.get("metrics")))
-        yield model_step(
-            Reply(Message("assistant", text), as_text(step.get("model_name")), usage=usage),
-            NO_TOOLS,
-            None,
-            None,
-        )
+def _steps_of_turn(turn: dict[str, Any]) -> Iterator[Step]:
+    """Split what ATIF calls a step into a message, its tool calls and its other observations."""
+    text = text_of(turn.get("message", turn.get("content")))
+    source = turn.get("source", turn.get("role"))
+    if source in ("agent", "assistant"):
+        usage = usage_from(table(turn.get("metrics")))
+        reply = Reply(Message("assistant", text), as_text(turn.get("model_name")), usage=usage)
+        yield model_step(reply, NO_TOOLS, None, None)
     elif text:
-        yield Step(StepKind.MESSAGE, as_text(step.get("source", step.get("role"))), kept_text(text))
-    results = objects(table(step.get("observation")).get("results"))
-    for call in objects(step.get("tool_calls")):
-        own = [r for r in results if r.get("source_call_id") == call.get("tool_call_id")]
-        results = [r for r in results if r not in own]
-        returned = ToolResult("", "\n".join(text_of(r.get("content")) for r in own))
-        yield tool_step(
-            ToolCall("", as_text(call.get("function_name")), call.get("arguments")), returned, None
-        )
-    for action in objects(step.get("actions")):
-        returned = ToolResult("", text_of(action.get("output")), bool(action.get("errored")))
-        yield tool_step(
-            ToolCall("", as_text(action.get("name")), action.get("arguments")), returned, None
-        )
-    for result in results:
+        yield Step(StepKind.MESSAGE, as_text(source), kept_text(text))
+    unclaimed = objects(table(turn.get("observation")).get("results"))
+    for call in objects(turn.get("tool_calls")):
+        call_id = call.get("tool_call_id")
+        results = [result for result in unclaimed if result.get("source_call_id") == call_id]
+        unclaimed = [result for result in unclaimed if result not in results]
+        output = "\n".join(text_of(result.get("content")) for result in results)
+        tool_call = ToolCall("", as_text(call.get("function_name")), call.get("arguments"))
+        yield tool_step(tool_call, ToolResult("", output), None)
+    for action in objects(turn.get("actions")):
+        tool_call = ToolCall("", as_text(action.get("name")), action.get("arguments"))
+        tool_result = ToolResult("", text_of(action.get("output")), bool(action.get("errored")))
+        yield tool_step(tool_call, tool_result, None)
+    for result in unclaimed:
         yield Step(StepKind.MESSAGE, "observation", kept_text(text_of(result.get("content"))))

@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count
 from passgrid.core.input.chat.messages import objects, table, text_of
-from passgrid.core.input.files.json_stream import Broken, pieces
+from passgrid.core.input.files.json_stream import pieces
+from passgrid.core.input.files.problems import Broken
 from passgrid.core.reading.importers.base import Batch, moment, with_conversation
 from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Usage
 from passgrid.core.vocabulary.steps import amount, usage_from
@@ -29,7 +30,9 @@ else:
 MOST_MEMBER_BYTES = 256 * 2**20
 MOST_ARCHIVE_BYTES = 64 * 2**30
 MOST_EXPANSION = 1_000
-_LETTERS = {"C": 1, "I": 0, "P": 0.5, "N": 0}
+_LETTER_SCORES = {"C": 1, "I": 0, "P": 0.5, "N": 0}  # Correct, incorrect, partial, no answer.
+_ATTACHMENT = "attachment://"
+_LONGEST_FIELD = 199
 _UNREADABLE = (
     zipfile.BadZipFile,
     ZstdError,
@@ -46,8 +49,9 @@ def recognises(top: dict[str, Any]) -> bool:
 
 
 def read(batch: Batch) -> None:
-    batch.tool, header = "Inspect", {}
-    for name, value in pieces(batch.path):
+    batch.tool = "Inspect"
+    header = {}
+    for name, value in pieces(batch.path, batch.warn):
         if name == "samples[]":
             batch.add(_case(batch, table(value)))
         elif name in ("eval", "status"):
@@ -65,70 +69,69 @@ def read_archive(batch: Batch) -> None:
         # A retried log repeats names, and the last one stands.
         members = {member.filename: member for member in archive.infolist()}
         sizes = [member.file_size for member in members.values()]
-        allowed = min(
-            MOST_ARCHIVE_BYTES, max(MOST_EXPANSION * batch.path.stat().st_size, MOST_MEMBER_BYTES)
-        )
-        if max(sizes, default=0) > MOST_MEMBER_BYTES or sum(sizes) > allowed:
-            raise PassgridError(
-                f"it expands to {sum(sizes) >> 20:,} MB, past the limits of "
-                f"{MOST_MEMBER_BYTES >> 20} MB a sample and {MOST_EXPANSION:,} times its size",
-                "If it is a real log, convert it with `inspect log convert --to json`.",
-            )
+        _check_expansion(sizes, batch.path.stat().st_size)
+        _describe(batch, _header(archive, members))
+        damaged = 0
+        for name, member in members.items():
+            if name.startswith("samples/") and name.endswith(".json"):
+                key = (batch.path, name, member.CRC)
+                try:
+                    batch.add_cached(key, partial(_archived_case, batch, archive, member))
+                except _UNREADABLE:
+                    damaged += 1
+    if damaged:
+        samples = count(damaged, "damaged sample")
+        batch.warnings.append(f"{batch.path.name} has {samples}, left out.")
 
-        def load(name: str) -> dict[str, Any]:
-            with archive.open(members[name]) as member:
-                return table(json.loads(member.read(MOST_MEMBER_BYTES)))
 
-        first = next(
-            (name for name in ("header.json", "_journal/start.json") if name in members), None
+def _check_expansion(member_sizes: list[int], archive_size: int) -> None:
+    allowed = min(MOST_ARCHIVE_BYTES, max(MOST_EXPANSION * archive_size, MOST_MEMBER_BYTES))
+    if max(member_sizes, default=0) > MOST_MEMBER_BYTES or sum(member_sizes) > allowed:
+        raise PassgridError(
+            f"it expands to {sum(member_sizes) >> 20:,} MB, past the limits of "
+            f"{MOST_MEMBER_BYTES >> 20} MB a sample and {MOST_EXPANSION:,} times its size",
+            "If it is a real log, convert it with `inspect log convert --to json`.",
         )
-        if first is None:
-            raise PassgridError(
-                "it is a zip archive or a workbook, not an Inspect log",
-                "Unpack it, or save the sheet as CSV.",
-            )
-        try:
-            _describe(batch, load(first))
-        except _UNREADABLE:
-            raise Broken(f"its {first} is damaged", "Copy it again.") from None
-        lost = 0
-        for name in (
-            name for name in members if name.startswith("samples/") and name.endswith(".json")
-        ):
-            try:
-                key = (batch.path, name, members[name].CRC)
-                batch.cases.append(
-                    batch.keep(partial(lambda name: _case(batch, load(name)), name), key)
-                )
-            except _UNREADABLE:
-                lost += 1
-        if lost:
-            batch.warnings.append(
-                f"{batch.path.name} has {count(lost, 'damaged sample')}, left out."
-            )
+
+
+def _header(archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo]) -> dict[str, Any]:
+    # A log that is unfinished has only its journal.
+    member = members.get("header.json") or members.get("_journal/start.json")
+    if member is None:
+        raise PassgridError(
+            "it is a zip archive or a workbook, not an Inspect log",
+            "Unpack it, or save the sheet as CSV.",
+        )
+    try:
+        return _load(archive, member)
+    except _UNREADABLE:
+        raise Broken(f"its {member.filename} is damaged", "Copy it again.") from None
+
+
+def _load(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> dict[str, Any]:
+    with archive.open(member) as file:
+        return table(json.loads(file.read(MOST_MEMBER_BYTES)))
+
+
+def _archived_case(batch: Batch, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Case:
+    return _case(batch, _load(archive, member))
 
 
 def _describe(batch: Batch, header: dict[str, Any]) -> None:
     spec = table(header.get("eval"))
-    batch.name, batch.agent = as_text(spec.get("task")), as_text(spec.get("model"))
+    batch.name = as_text(spec.get("task"))
+    batch.agent = as_text(spec.get("model"))
     batch.identity = as_text(spec.get("task_id"))
     batch.finished = header.get("status", "started") != "started"
-    ids = table(spec.get("dataset")).get("sample_ids")
-    batch.planned_tasks = [as_text(each) for each in ids] if isinstance(ids, list) else []
+    sample_ids = table(spec.get("dataset")).get("sample_ids")
+    if isinstance(sample_ids, list):
+        batch.planned_tasks = [as_text(sample_id) for sample_id in sample_ids]
     batch.planned_rounds = int(amount(table(spec.get("config")).get("epochs"), 10_000) or 1)
 
 
 def _case(batch: Batch, sample: dict[str, Any]) -> Case:
-    def resolved(value: Any) -> Any:
-        """Long texts are stored once, and referred to."""
-        if isinstance(value, str) and value.startswith("attachment://"):
-            return table(sample.get("attachments")).get(value.removeprefix("attachment://"), value)
-        if isinstance(value, dict):
-            return {key: resolved(item) for key, item in value.items()}
-        return [resolved(item) for item in value] if isinstance(value, list) else value
-
-    given, scores = resolved(sample.get("input")), table(sample.get("scores"))
-    metadata = table(sample.get("metadata")).items()
+    attachments = table(sample.get("attachments"))
+    completion = table(sample.get("output")).get("completion")
     case = Case(
         as_text(sample.get("id")),
         Outcome.ERROR,
@@ -136,37 +139,68 @@ def _case(batch: Batch, sample: dict[str, Any]) -> Case:
         started=moment(sample.get("started_at")),
         duration=amount(sample.get("total_time")),
         usage=sum(map(_usage, table(sample.get("model_usage")).values()), NO_USAGE),
-        input="\n".join(text_of(m.get("content")) for m in objects(given)) or as_text(given),
+        input=_input_text(_resolved(sample.get("input"), attachments)),
         expected=as_text(sample.get("target")) or None,
-        fields={
-            key: value
-            for key, value in metadata
-            if isinstance(value, str | int | bool) and len(str(value)) < 200
-        },
-        answer=as_text(resolved(table(sample.get("output")).get("completion"))) or None,
+        fields=_short_fields(table(sample.get("metadata"))),
+        answer=as_text(_resolved(completion, attachments)) or None,
     )
-    case = with_conversation(case, map(_as_openai, objects(resolved(sample.get("messages")))))
-    value = batch.choose({name: table(score).get("value") for name, score in scores.items()})
+    messages = objects(_resolved(sample.get("messages"), attachments))
+    case = with_conversation(case, map(_as_openai, messages))
+
+    scores = table(sample.get("scores"))
+    value = batch.deciding_score(
+        {name: table(score).get("value") for name, score in scores.items()}
+    )
     if value is None:
-        why = as_text(table(sample.get("error")).get("message")) or "it has no score"
-        return replace(case, mode="harness", reason=why)
-    case = batch.scored(case, _LETTERS.get(value, value) if isinstance(value, str) else value)
-    chosen = scores.get((batch.import_options.scorer or "").partition(".")[0]) or next(
-        iter(scores.values())
-    )
-    return replace(case, reason=as_text(resolved(table(chosen).get("explanation"))))
+        reason = as_text(table(sample.get("error")).get("message")) or "it has no score"
+        return replace(case, mode="harness", reason=reason)
+    if isinstance(value, str):
+        value = _LETTER_SCORES.get(value, value)
+    scorer = (batch.import_options.scorer or "").partition(".")[0]
+    score = table(scores.get(scorer) or next(iter(scores.values())))
+    explanation = as_text(_resolved(score.get("explanation"), attachments))
+    return replace(batch.scored(case, value), reason=explanation)
+
+
+def _resolved(value: Any, attachments: dict[str, Any]) -> Any:
+    """Put back the long texts that Inspect stores once and refers to."""
+    if isinstance(value, str) and value.startswith(_ATTACHMENT):
+        return attachments.get(value.removeprefix(_ATTACHMENT), value)
+    if isinstance(value, dict):
+        return {key: _resolved(item, attachments) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_resolved(item, attachments) for item in value]
+    return value
+
+
+def _input_text(sample_input: Any) -> str:
+    """A sample's input is text or a list of messages."""
+    texts = [text_of(message.get("content")) for message in objects(sample_input)]
+    return "\n".join(texts) or as_text(sample_input)
+
+
+def _short_fields(metadata: dict[str, Any]) -> dict[str, Any]:
+    """Keep what can serve to filter and group tasks."""
+    return {
+        name: value
+        for name, value in metadata.items()
+        if isinstance(value, str | int | bool) and len(str(value)) <= _LONGEST_FIELD
+    }
 
 
 def _usage(counts: Any) -> Usage:
     counts = table(counts)
     # Inspect's input figure leaves the cache out.
     parts = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write")
-    total = sum(amount(counts.get(part)) or 0 for part in parts)
-    named = {"cached_tokens": counts.get(parts[1]), "cost": counts.get("total_cost")}
-    return usage_from({**counts, **named, "input_tokens": total})
+    renamed = {
+        "input_tokens": sum(amount(counts.get(part)) or 0 for part in parts),
+        "cached_tokens": counts.get("input_tokens_cache_read"),
+        "cost": counts.get("total_cost"),
+    }
+    return usage_from(counts | renamed)
 
 
 def _as_openai(message: dict[str, Any]) -> dict[str, Any]:
     calls = [call | {"name": call.get("function")} for call in objects(message.get("tool_calls"))]
-    problem = table(message.get("error")).get("message")
-    return message | {"tool_calls": calls, "content": problem or message.get("content")}
+    error_text = table(message.get("error")).get("message")
+    return message | {"tool_calls": calls, "content": error_text or message.get("content")}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 
@@ -15,43 +14,37 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing
-from passgrid.core.input.files import read_text
-from passgrid.core.input.files.json_stream import Broken
+from passgrid.core.input.files.decoding import read_text
+from passgrid.core.input.files.problems import Broken
 from passgrid.core.reading.importers.base import Batch
 from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import amount, usage_from
 
 _REPEAT = re.compile(
-    r"(?P<test>.*?)\[(?:(?P<parameters>.*)-)?(?P<attempt>\d{1,6})-(?P<of>\d{1,6})\]", re.DOTALL
+    r"(?P<test>.*?)\[(?:(?P<parameters>.*)-)?(?P<attempt>\d{1,6})-(?P<total>\d{1,6})\]", re.DOTALL
 )
 _VERDICTS = {"failure": Outcome.FAIL, "error": Outcome.ERROR, "skipped": Outcome.SKIPPED}
 
 
-class _Copy(NamedTuple):
+class _OpenSuite(NamedTuple):
+    name: str
+    first_case: int
+
+
+class _Repeat(NamedTuple):
+    """A name such as `test[2-5]`, read as pytest-repeat means it."""
+
     task: str
     attempt: int
-    of: int
+    total: int
 
 
 def read(batch: Batch) -> None:
     batch.tool = "JUnit XML"
+    text = read_text(batch.path, batch.warn).lstrip()
     cases: list[Case] = []
-    suites: list[tuple[str, int]] = []
     try:
-        for moment, element in iterparse(
-            io.StringIO(read_text(batch.path).lstrip()), ("start", "end")
-        ):
-            tag = _tag(element)
-            if tag == "testsuite" and moment == "start":
-                suites.append((element.get("name", ""), len(cases)))
-            elif tag == "testsuite":
-                first = suites.pop()[1]
-                declared = amount(element.get("tests")) or 0
-                if element.get("name") == "pytest" or 0 < declared < len(cases) - first:
-                    cases[first:] = _with_hidden_reruns(cases[first:])
-            elif tag == "testcase" and moment == "end":
-                cases += _attempts(element, suites[-1][0] if suites else "")
-                element.clear()
+        _parse_into(cases, text)
     except DefusedXmlException:
         raise PassgridError(
             "it declares XML entities, which can expand without limit", "Remove its DOCTYPE."
@@ -61,67 +54,99 @@ def read(batch: Batch) -> None:
             "its XML is cut short or damaged", "Copy or export it again.", line=error.position[0]
         ) from None
     finally:
-        cases = _told_apart_by_suite(cases)
-        joined = cases if batch.one_attempt else list(_with_repeats_joined(cases))
-        repeated = {case.task for case in joined if case.attempt}
-        if repeated and not all(case.attempt for case in joined):
-            batch.warnings.append(
-                f"Read as repeats, not as parameters: {listing(sorted(repeated), 3)}."
-            )
-        for case in joined:
-            batch.add(case)
+        _add_cases(batch, cases)  # Those before any damage still count.
     batch.finished = True
 
 
+def _parse_into(cases: list[Case], text: str) -> None:
+    suites: list[_OpenSuite] = []
+    for event, element in iterparse(io.StringIO(text), ("start", "end")):
+        tag = _tag(element)
+        if tag == "testsuite" and event == "start":
+            suites.append(_OpenSuite(element.get("name", ""), len(cases)))
+        elif tag == "testsuite":
+            suite = suites.pop()
+            declared = amount(element.get("tests")) or 0
+            if suite.name == "pytest" or 0 < declared < len(cases) - suite.first_case:
+                cases[suite.first_case :] = _with_hidden_reruns(cases[suite.first_case :])
+        elif tag == "testcase" and event == "end":
+            suite_name = suites[-1].name if suites else ""
+            cases.extend(_attempts(element, suite_name))
+            element.clear()
+
+
+def _add_cases(batch: Batch, cases: list[Case]) -> None:
+    cases = _told_apart_by_suite(cases)
+    if not batch.one_attempt:
+        cases = _with_repeats_joined(cases)
+    repeated = sorted({case.task for case in cases if case.attempt})
+    if repeated and not all(case.attempt for case in cases):
+        batch.warnings.append(f"Read as repeats, not as parameters: {listing(repeated, 3)}.")
+    for case in cases:
+        batch.add(case)
+
+
 def _tag(element: Element) -> str:
+    """Return the tag without its namespace."""
     return element.tag.rpartition("}")[2]
 
 
-def _why(element: Element) -> str:
-    parts = (element.get("message") or "", element.text or "")
-    return "\n\n".join(filter(None, (part.strip() for part in parts)))
+def _reason(element: Element) -> str:
+    message = (element.get("message") or "").strip()
+    details = (element.text or "").strip()
+    return "\n\n".join(part for part in (message, details) if part)
 
 
-def _attempts(test: Element, suite: str) -> Iterator[Case]:
+def _attempts(test: Element, suite: str) -> list[Case]:
     """Surefire puts a test's other attempts inside it: failures before a pass, or after a fail."""
-    group, children = test.get("classname") or suite, {_tag(child): child for child in test}
+    case = _case(test, suite)
+
+    def failures(*tags: str) -> list[Case]:
+        return [
+            Case(case.task, Outcome.FAIL, fields=case.fields, reason=_reason(child))
+            for child in test
+            if _tag(child) in tags
+        ]
+
+    before = failures("flakyFailure", "flakyError")
+    after = failures("rerunFailure", "rerunError")
+    attempts = [*before, case, *after]
+    return [replace(attempt, rerun=index > 0) for index, attempt in enumerate(attempts)]
+
+
+def _case(test: Element, suite: str) -> Case:
+    group = test.get("classname") or suite
+    children = {_tag(child): child for child in test}
     properties = {
-        each.get("name", ""): each.get("value") for each in children.get("properties", ())
+        element.get("name", ""): element.get("value") for element in children.get("properties", ())
     }
+    outputs = [children[tag].text or "" for tag in ("system-out", "system-err") if tag in children]
     case = Case(
-        "::".join(filter(None, [group, test.get("name")])),
-        Outcome.SKIPPED if test.get("status") in ("notrun", "disabled") else Outcome.PASS,
+        "::".join(part for part in (group, test.get("name")) if part),
+        Outcome.PASS,
         duration=amount(test.get("time", "").replace(",", "")),
         usage=usage_from(properties),
         fields={"class": group, "suite": suite},
-        output="\n".join(
-            children[name].text or "" for name in ("system-out", "system-err") if name in children
-        ),
+        output="\n".join(outputs),
     )
-    bare = Case(case.task, Outcome.FAIL, fields=case.fields)
-    if verdict := next((name for name in _VERDICTS if name in children), None):
-        case = replace(case, outcome=_VERDICTS[verdict], reason=_why(children[verdict]))
-    before, after = (
-        [
-            replace(bare, reason=_why(child))
-            for child in test
-            if _tag(child) in (f"{kind}Failure", f"{kind}Error")
-        ]
-        for kind in ("flaky", "rerun")
-    )
-    for number, attempt in enumerate([*before, case, *after]):
-        yield replace(attempt, rerun=number > 0)
+    for tag, outcome in _VERDICTS.items():
+        if tag in children:
+            return replace(case, outcome=outcome, reason=_reason(children[tag]))
+    if test.get("status") in ("notrun", "disabled"):
+        return replace(case, outcome=Outcome.SKIPPED)
+    return case
 
 
 def _told_apart_by_suite(cases: list[Case]) -> list[Case]:
     """The same test in two suites, such as two browsers, is two tasks."""
-    suites = Counter(task for task, _ in {(case.task, case.fields["suite"]) for case in cases})
-    return [
-        replace(case, task=f"{case.fields['suite']}::{case.task}")
-        if suites[case.task] > 1
-        else case
-        for case in cases
-    ]
+    pairs = {(case.task, case.fields["suite"]) for case in cases}
+    suite_counts = Counter(task for task, _ in pairs)
+    renamed = []
+    for case in cases:
+        if suite_counts[case.task] > 1:
+            case = replace(case, task=f"{case.fields['suite']}::{case.task}")
+        renamed.append(case)
+    return renamed
 
 
 def _with_hidden_reruns(cases: list[Case]) -> list[Case]:
@@ -129,45 +154,56 @@ def _with_hidden_reruns(cases: list[Case]) -> list[Case]:
     mended: list[Case] = []
     latest: dict[str, int] = {}  # Under xdist, a test's attempts need not be neighbours.
     for case in cases:
-        if (at := latest.get(case.task)) is not None:
-            earlier = mended[at]
+        if case.task in latest:
+            index = latest[case.task]
+            earlier = mended[index]
             if earlier.outcome is Outcome.FAIL and case.outcome is Outcome.ERROR:
                 continue  # pytest reports a tear-down's error after a failure as a second case.
             if earlier.outcome is Outcome.PASS:
-                mended[at] = replace(earlier, outcome=Outcome.FAIL, reason="it was run again")
+                mended[index] = replace(earlier, outcome=Outcome.FAIL, reason="it was run again")
             case = replace(case, rerun=True)
         latest[case.task] = len(mended)
         mended.append(case)
     return mended
 
 
-def _with_repeats_joined(cases: list[Case]) -> Iterator[Case]:
+def _with_repeats_joined(cases: list[Case]) -> list[Case]:
     """pytest-repeat's `[2-5]` is an attempt. Parameters look alike, so all five must be there."""
-    labels: defaultdict[str, set[_Copy | None]] = defaultdict(set)
-    copies = [_copy_of(case.task) for case in cases]
-    for case, copy in zip(cases, copies, strict=True):
-        labels[case.task.partition("[")[0]].add(copy)
-    repeated = set[_Copy]().union(*map(_as_repeats, labels.values()))
-    sizes = Counter((copy.task, copy.of) for copy in repeated)
-    # A run that was cut short leaves a test with some of its copies, beside others with all.
-    whole_sets = {of for (_, of), size in sizes.items() if size == of > 1}
-    for case, copy in zip(cases, copies, strict=True):
-        if copy and copy in repeated and copy.of in whole_sets:
-            case = replace(case, task=copy.task, attempt=copy.attempt)
-        yield case
+    readings = [_as_repeat(case.task) for case in cases]
+    by_function: defaultdict[str, set[_Repeat | None]] = defaultdict(set)
+    for case, reading in zip(cases, readings, strict=True):
+        by_function[case.task.partition("[")[0]].add(reading)
+    plausible: set[_Repeat] = set()
+    for function_readings in by_function.values():
+        plausible |= _plausible_repeats(function_readings)
+    # A run that was cut short leaves a test with some of its repeats, beside others with all.
+    sizes = Counter((repeat.task, repeat.total) for repeat in plausible)
+    complete_totals = {total for (_, total), size in sizes.items() if size == total and total > 1}
+    joined = []
+    for case, repeat in zip(cases, readings, strict=True):
+        if repeat is not None and repeat in plausible and repeat.total in complete_totals:
+            case = replace(case, task=repeat.task, attempt=repeat.attempt)
+        joined.append(case)
+    return joined
 
 
-def _copy_of(name: str) -> _Copy | None:
-    found = _REPEAT.fullmatch(name)
-    if not found or not 1 <= int(found["attempt"]) <= int(found["of"]):
+def _as_repeat(name: str) -> _Repeat | None:
+    match = _REPEAT.fullmatch(name)
+    if match is None:
         return None
-    task = found["test"] + (f"[{found['parameters']}]" if found["parameters"] else "")
-    return _Copy(task, int(found["attempt"]), int(found["of"]))
+    attempt = int(match["attempt"])
+    total = int(match["total"])
+    if not 1 <= attempt <= total:
+        return None
+    task = match["test"]
+    if match["parameters"]:
+        task += f"[{match['parameters']}]"
+    return _Repeat(task, attempt, total)
 
 
-def _as_repeats(labels: set[_Copy | None]) -> set[_Copy]:
-    """A function's cases are repeats all together or not at all, and all as many times."""
-    copies = {copy for copy in labels if copy}
-    if None in labels or len({copy.of for copy in copies}) > 1:
+def _plausible_repeats(readings: set[_Repeat | None]) -> set[_Repeat]:
+    """A function's cases are repeats only if all read so, with one total, starting at 1."""
+    repeats = {repeat for repeat in readings if repeat is not None}
+    if None in readings or len({repeat.total for repeat in repeats}) > 1:
         return set()
-    return {copy for copy in copies if copy._replace(attempt=1) in copies}
+    return {repeat for repeat in repeats if repeat._replace(attempt=1) in repeats}

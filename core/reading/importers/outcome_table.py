@@ -4,30 +4,33 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import listing, name_key, natural_key, one_line
-from passgrid.core.input.files import Row, read_rows
-from passgrid.core.input.files.json_stream import Broken
+from passgrid.core.input.files.problems import Broken
+from passgrid.core.input.files.row import Row
+from passgrid.core.input.files.whole import read_rows
 from passgrid.core.reading.importers.base import Batch, moment, read_verdict, timed
-from passgrid.core.vocabulary.events import Case, Outcome
+from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Usage
 from passgrid.core.vocabulary.steps import amount, usage_from
 from passgrid.core.vocabulary.values import as_text
 
+# The usual names of each column, as `name_key` spells them. The first that a table has wins.
 TASK_NAMES = (
     "task taskid taskname instanceid sampleid test testid testname case caseid questionid id name"
 )
-_ATTEMPT = "attempt epoch trial run repeat round iteration rep runid seed"
+_ATTEMPT_NAMES = "attempt epoch trial run repeat round iteration rep runid seed"
 VERDICT_NAMES = (
     "passed pass success outcome result verdict correct iscorrect resolved isresolved solved"
 )
 # A status of "success" may only mean that the trial ran, so it does not outrank a score.
 SCORE_NAMES = "reward score status ok"
-_OTHERS = {
+_OTHER_NAMES = {
     "condition": "condition variant model agent",
     "started": "startedat starttime started start timestamp createdat date",
     "ended": "endedat finishedat endtime ended end",
@@ -41,170 +44,217 @@ _OTHERS = {
 _RUN_COLUMN = re.compile(
     r"(run|attempt|trial|epoch|round|seed|repeat|rep|try|r|a|t|result|outcome|passed)?\d+"
 )
-SUMS = {"total", "totals", "grandtotal", "sum", "mean", "average"}
+TOTAL_LABELS = {"total", "totals", "grandtotal", "sum", "mean", "average"}
 
 
 class NotATable(PassgridError):
     """Nothing in the file looks like a column of tasks or of outcomes."""
 
 
+class _Table(NamedTuple):
+    rows: list[Row]  # Each maps the `name_key` of a column to its cell.
+    columns: dict[str, str]  # From that key to the name as it was written.
+
+    def column(self, usual_names: str, chosen: str | None = None) -> str | None:
+        """Return the key of the column that the user chose, or else of the first usual one."""
+        if chosen:
+            return name_key(chosen)
+        return next((key for key in usual_names.split() if key in self.columns), None)
+
+    def verdicts(self, key: str) -> list[Outcome | float | None]:
+        return [read_verdict(row.value.get(key)) for row in self.rows]
+
+    def describe(self) -> str:
+        return f"The columns are {listing(self.columns.values(), 20)}."
+
+
+class _Trial(NamedTuple):
+    line: int
+    case: Case
+    verdict: Any  # The cell, as yet unread.
+
+
 def read(batch: Batch) -> None:
-    chosen = batch.import_options
-    batch.import_options = chosen = chosen._replace(
-        outcome_column=chosen.outcome_column or chosen.scorer
-    )
-    named = [name_key(name) for name in (chosen.task_column, chosen.outcome_column) if name]
-    # Words such as "pass" are also values, and would make a row of a wide table look like a header.
-    usual = f"{TASK_NAMES} {_ATTEMPT} {VERDICT_NAMES} {SCORE_NAMES}".split()
-    known = {*(key for key in usual if read_verdict(key) is None), *named}
-    try:
-        rows = read_rows(batch.path, known)
-    except PassgridError as error:
-        # In a folder of results, some other JSON file is no reason to give up on the rest.
-        kind = NotATable if batch.path.suffix == ".json" and "JSON" not in error.cause else Broken
-        raise kind(error.cause, error.remedy, line=error.line) from None
-    rows = [row for row in rows if isinstance(row.value, dict)]
-    columns = {name_key(name): name for row in rows for name in row.value}
-    rows = [row._replace(value={name_key(k): v for k, v in row.value.items()}) for row in rows]
-    seen = f"The columns are {listing(columns.values(), 20)}."
-    for flag in ("task", "attempt", "outcome"):
-        if (name := getattr(chosen, f"{flag}_column")) and name_key(name) not in columns:
-            raise PassgridError(
-                f"it has no column '{name}'", suggest(name, columns.values()) + seen
-            )
-    task = _column(chosen.task_column, TASK_NAMES, columns)
-    outcome = _outcome_column(batch, rows, columns)
-    runs = [] if outcome else _run_columns(rows, [key for key in columns if key != task])
-    if len(columns) < 2 or not (task or outcome or runs):
+    options = batch.import_options
+    chosen_outcome = options.outcome_column or options.scorer
+    table = _read_table(batch, [options.task_column, chosen_outcome])
+    for name in (options.task_column, options.attempt_column, chosen_outcome):
+        if name and name_key(name) not in table.columns:
+            remedy = suggest(name, table.columns.values()) + table.describe()
+            raise PassgridError(f"it has no column '{name}'", remedy)
+
+    task = table.column(TASK_NAMES, options.task_column)
+    outcome = name_key(chosen_outcome) if chosen_outcome else _outcome_column(table)
+    runs = [] if outcome else _run_columns(table, task)
+    if len(table.columns) < 2 or not (task or outcome or runs):
         raise NotATable("it is not a table of outcomes")
-    if not (outcome or runs):
-        raise NotATable("no column holds outcomes", f"Name it with --outcome-column. {seen}")
-    if not (
-        task := task or (next(iter(columns)) if runs and next(iter(columns)) not in runs else None)
-    ):
-        raise NotATable("no column names the task", f"Name it with --task-column. {seen}")
+    if not outcome and not runs:
+        remedy = f"Name it with --outcome-column. {table.describe()}"
+        raise NotATable("no column holds outcomes", remedy)
+    first_column = next(iter(table.columns))
+    if not task and runs and first_column not in runs:
+        task = first_column
+    if not task:
+        remedy = f"Name it with --task-column. {table.describe()}"
+        raise NotATable("no column names the task", remedy)
+
     batch.tool = "a table"
-    if len(rows) > 1 and name_key(as_text(rows[-1].value.get(task))) in SUMS:
-        batch.warnings.append(
-            f"Line {rows.pop().line} of {batch.path.name} is a total, and is left out."
-        )
-    for line, case, value in (
-        _long(batch, rows, columns, task, outcome) if outcome else _wide(rows, task, runs)
-    ):
-        try:
-            if not case.task:
-                raise PassgridError("this row names no task", "Fill it in, or remove the row.")
-            batch.add(batch.scored(case, value))
-        except PassgridError as error:
-            raise error.at(batch.path, line) from None
+    _drop_total(batch, table, task)
+    if outcome:
+        _add_trials(batch, _long_trials(batch, table, task, outcome))
+    else:
+        _add_trials(batch, _wide_trials(table, task, runs))
 
 
 def task_id(cell: object) -> str:
-    """Ids that look the same are the same, or one task would silently become two."""
+    """Normalise an id, or two spellings that look the same would silently be two tasks."""
     return unicodedata.normalize("NFC", as_text(cell)).replace("\xa0", " ").strip()
 
 
-def _column(chosen: str | None, usual: str, columns: dict[str, str]) -> str | None:
-    return (
-        name_key(chosen) if chosen else next((key for key in usual.split() if key in columns), None)
-    )
+def usage_of_cost(cell: object) -> Usage:
+    """Read a cost as people write it, such as `$0.25` or `0,25`."""
+    cost = as_text(cell).strip().lstrip("$").replace(",", ".")
+    if not cost:
+        return NO_USAGE
+    return usage_from({"cost": cost})
 
 
-def _outcome_column(batch: Batch, rows: list[Row], columns: dict[str, str]) -> str | None:
-    if batch.import_options.outcome_column:
-        return name_key(batch.import_options.outcome_column)
+def _read_table(batch: Batch, chosen_names: list[str | None]) -> _Table:
+    usual = f"{TASK_NAMES} {_ATTEMPT_NAMES} {VERDICT_NAMES} {SCORE_NAMES}".split()
+    # Words such as "pass" are also values, and would make a row of a wide table look like a header.
+    known = {key for key in usual if read_verdict(key) is None}
+    known |= {name_key(name) for name in chosen_names if name}
+    try:
+        rows = read_rows(batch.path, known, batch.warn)
+    except PassgridError as error:
+        # In a folder of results, some other JSON file is no reason to give up on the rest.
+        if batch.path.suffix == ".json" and "JSON" not in error.cause:
+            raise NotATable(error.cause, error.remedy, line=error.line) from None
+        raise Broken(error.cause, error.remedy, line=error.line) from None
+    table = _Table([], {})
+    for row in rows:
+        if not isinstance(row.value, dict):
+            continue
+        cells = {}
+        for name, cell in row.value.items():
+            key = name_key(name)
+            cells[key] = cell
+            table.columns[key] = name
+        table.rows.append(Row(row.line, cells))
+    return table
+
+
+def _outcome_column(table: _Table) -> str | None:
     for names in (VERDICT_NAMES, SCORE_NAMES):
-        read = {
-            key: [read_verdict(row.value.get(key)) for row in rows]
-            for key in names.split()
-            if key in columns
-        }
-        # A `result` may be the agent's answer, and a `status` may only say "completed".
-        fitting = [
-            key
-            for key, values in read.items()
-            if 2 * sum(v not in (None, Outcome.ERROR) for v in values)
-            >= sum(v is not Outcome.ERROR for v in values)
-        ]
-        passes = {tuple(value in (Outcome.PASS, 1) for value in read[key]) for key in fitting}
-        if len(passes) > 1:
-            options = listing(columns[key] for key in fitting)
+        passes_by_column = {}
+        for key in names.split():
+            if key not in table.columns:
+                continue
+            verdicts = table.verdicts(key)
+            if _mostly_readable(verdicts):
+                passes_by_column[key] = tuple(verdict in (Outcome.PASS, 1) for verdict in verdicts)
+        if len(set(passes_by_column.values())) > 1:
+            choices = listing(table.columns[key] for key in passes_by_column)
             raise PassgridError(
-                f"several columns could be the outcome: {options}", "Choose with --outcome-column."
+                f"several columns could be the outcome: {choices}", "Choose with --outcome-column."
             )
-        if fitting:
-            return fitting[0]
+        if passes_by_column:
+            return next(iter(passes_by_column))
     return None
 
 
-def _run_columns(rows: list[Row], keys: list[str]) -> list[str]:
-    if numbered := [key for key in keys if _RUN_COLUMN.fullmatch(key)]:
+def _mostly_readable(verdicts: list[Outcome | float | None]) -> bool:
+    """A `result` may be the agent's answer, and a `status` may only say "completed"."""
+    filled = [verdict for verdict in verdicts if verdict is not Outcome.ERROR]
+    return filled.count(None) <= len(filled) / 2
+
+
+def _run_columns(table: _Table, task: str | None) -> list[str]:
+    """Return the columns of a wide table: the numbered ones, else those with only verdicts."""
+    keys = [key for key in table.columns if key != task]
+    numbered = [key for key in keys if _RUN_COLUMN.fullmatch(key)]
+    if numbered:
         return numbered
-
-    def only_verdicts(key: str) -> bool:
-        values = {read_verdict(row.value.get(key)) for row in rows}
-        return values <= {*Outcome, 0, 1} and values != {Outcome.ERROR}
-
-    found = [key for key in keys if only_verdicts(key)]
-    return found if len(found) > 1 else []
-
-
-def _wide(rows: list[Row], task: str, runs: Sequence[str]) -> Iterator[tuple[int, Case, Any]]:
-    earlier: dict[str, int] = {}
-    for row in rows:
-        name = task_id(row.value.get(task))
-        first = earlier[name] = earlier.get(name, -len(runs)) + len(runs)
-        for number, key in enumerate(runs):
-            yield row.line, Case(name, Outcome.ERROR, attempt=first + number), row.value.get(key)
+    of_verdicts = []
+    for key in keys:
+        verdicts = set(table.verdicts(key))
+        if verdicts <= {*Outcome, 0, 1} and verdicts != {Outcome.ERROR}:
+            of_verdicts.append(key)
+    return of_verdicts if len(of_verdicts) > 1 else []
 
 
-def _long(
-    batch: Batch, rows: list[Row], columns: dict[str, str], task: str, outcome: str
-) -> Iterator[tuple[int, Case, Any]]:
-    attempt = _column(batch.import_options.attempt_column, _ATTEMPT, columns)
-    other = {role: _column(None, names, columns) for role, names in _OTHERS.items()}
-    labels = sorted({as_text(row.value.get(attempt)).strip() for row in rows}, key=natural_key)
-    numbers = (
-        {label: number for number, label in enumerate(labels)}
-        if len(labels) > 1 and "" not in labels
-        else {}
-    )
-    first_seen: dict[tuple[str, str, str], int] = {}
-    for line, cells, _ in rows:
-        text = {role: as_text(cells.get(key)).strip() for role, key in other.items()}
-        name, label = task_id(cells.get(task)), as_text(cells.get(attempt)).strip()
-        if (
-            numbers
-            and (first := first_seen.setdefault((name, text["condition"], label), line)) != line
-        ):
-            raise PassgridError(
-                f"attempt {one_line(label)} of '{one_line(name)}' is also on line {first}",
-                "Remove one, or choose the columns with --task-column and --attempt-column.",
-                line=line,
-            )
-        case = Case(
-            name,
-            Outcome.ERROR,
-            condition=text["condition"],
-            attempt=numbers.get(label),
-            usage=usage_from({"cost": text["cost"].lstrip("$").replace(",", ".")}),
-            reason=text["reason"],
-            input=text["input"],
-            expected=text["expected"] or None,
-            answer=text["answer"] or None,
+def _drop_total(batch: Batch, table: _Table, task: str) -> None:
+    if len(table.rows) > 1 and name_key(as_text(table.rows[-1].value.get(task))) in TOTAL_LABELS:
+        total = table.rows.pop()
+        batch.warnings.append(
+            f"Line {total.line} of {batch.path.name} is a total, and is left out."
         )
-        case = timed(case, text["started"], text["ended"])
-        if (
-            text["started"]
-            and not numbers
-            and moment(text["started"]) is None
-            and not batch.warnings
-        ):
-            batch.warnings.append(
+
+
+def _add_trials(batch: Batch, trials: Iterator[_Trial]) -> None:
+    for trial in trials:
+        try:
+            if not trial.case.task:
+                raise PassgridError("this row names no task", "Fill it in, or remove the row.")
+            batch.add(batch.scored(trial.case, trial.verdict))
+        except PassgridError as error:
+            raise error.at(batch.path, trial.line) from None
+
+
+def _wide_trials(table: _Table, task: str, runs: Sequence[str]) -> Iterator[_Trial]:
+    attempts: Counter[str] = Counter()  # A task on a second row goes on counting.
+    for row in table.rows:
+        name = task_id(row.value.get(task))
+        for key in runs:
+            case = Case(name, Outcome.ERROR, attempt=attempts[name])
+            attempts[name] += 1
+            yield _Trial(row.line, case, row.value.get(key))
+
+
+def _long_trials(batch: Batch, table: _Table, task: str, outcome: str) -> Iterator[_Trial]:
+    attempt = table.column(_ATTEMPT_NAMES, batch.import_options.attempt_column)
+    other_columns = {role: table.column(names) for role, names in _OTHER_NAMES.items()}
+    labels = [as_text(row.value.get(attempt)).strip() for row in table.rows]
+    number_of = _attempt_numbers(labels)
+    line_of_trial: dict[tuple[str, str, str], int] = {}
+    for row, label in zip(table.rows, labels, strict=True):
+        name = task_id(row.value.get(task))
+        texts = {role: as_text(row.value.get(key)).strip() for role, key in other_columns.items()}
+        if number_of:
+            first_line = line_of_trial.setdefault((name, texts["condition"], label), row.line)
+            if first_line != row.line:
+                raise PassgridError(
+                    f"attempt {one_line(label)} of '{one_line(name)}' is also on line {first_line}",
+                    "Remove one, or choose the columns with --task-column and --attempt-column.",
+                    line=row.line,
+                )
+        elif texts["started"] and moment(texts["started"]) is None:
+            batch.warn(
                 f"The times in {batch.path.name} are not ISO 8601, so attempts are in row order."
             )
-        yield (
-            line,
-            replace(case, duration=amount(text["duration"].replace(",", ".")) or case.duration),
-            cells.get(outcome),
-        )
+        yield _Trial(row.line, _case(name, number_of.get(label), texts), row.value.get(outcome))
+
+
+def _attempt_numbers(labels: list[str]) -> dict[str, int]:
+    """Number the attempts' labels. Return nothing if they cannot order the attempts."""
+    distinct = set(labels)
+    if len(distinct) < 2 or "" in distinct:
+        return {}
+    return {label: number for number, label in enumerate(sorted(distinct, key=natural_key))}
+
+
+def _case(name: str, attempt: int | None, texts: dict[str, str]) -> Case:
+    case = Case(
+        name,
+        Outcome.ERROR,
+        condition=texts["condition"],
+        attempt=attempt,
+        usage=usage_of_cost(texts["cost"]),
+        reason=texts["reason"],
+        input=texts["input"],
+        expected=texts["expected"] or None,
+        answer=texts["answer"] or None,
+    )
+    case = timed(case, texts["started"], texts["ended"])
+    duration = amount(texts["duration"].replace(",", "."))
+    return replace(case, duration=duration or case.duration)

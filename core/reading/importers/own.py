@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from msgspec.structs import replace
 
 from passgrid.core.reading.importers.base import Batch
@@ -15,47 +13,55 @@ from passgrid.core.vocabulary.state import CODES, PASS
 def read(batch: Batch) -> None:
     with Recording(batch.path) as recording:
         recording.check_is_a_campaign()
-        results: dict[Slot, TrialFinished] = {}
-        for entry in recording.entries():
-            recording.fold(entry)
-            if isinstance(entry.event, TrialFinished) and (
-                slot := recording.state.find_slot(entry.event)
-            ):
-                results[slot] = entry.event
-        state = recording.state
-        batch.tool, batch.name, batch.agent = "passgrid", state.header.name, state.header.agent
-        batch.identity, batch.finished = state.header.id, state.stop is not None
+        results = _final_results(recording)
+        header = recording.state.header
+        batch.tool = "passgrid"
+        batch.name = header.name
+        batch.agent = header.agent
+        batch.identity = header.id
+        batch.finished = recording.state.stop is not None
         batch.warnings += recording.warnings()
-        settled = {
-            slot: event
-            for slot, event in results.items()
-            if state.status_of(slot) == CODES[event.outcome] >= PASS
-        }
-        for slot, event in settled.items():
-            place = partial(replace, attempt=event.attempt, condition=event.condition)
-            detail = recording.detail(slot)
-            if state.origin.wraps_suite:
-                for case in detail.cases if detail else ():
-                    batch.add(place(case))
-                continue
-            task = state.tasks[slot.task]
-            case = Case(
-                task.id,
-                event.outcome,
-                duration=event.duration,
-                usage=event.usage,
-                score=event.score,
-                mode=event.mode,
-                reason=event.reason,
-                input=task.input,
-                expected=task.expected,
-                fields=task.fields,
-            )
-            if detail:
-                case = replace(
-                    case,
-                    answer=detail.answer,
-                    steps=detail.steps,
-                    output=detail.stdout + detail.stderr,
-                )
-            batch.add(place(case))
+        for slot, result in results.items():
+            for case in _cases(recording, slot, result):
+                batch.add(replace(case, attempt=result.attempt, condition=result.condition))
+
+
+def _final_results(recording: Recording) -> dict[Slot, TrialFinished]:
+    """Fold the whole recording, and return the result that stands in each finished slot."""
+    latest: dict[Slot, TrialFinished] = {}
+    for entry in recording.entries():
+        recording.fold(entry)
+        if isinstance(entry.event, TrialFinished):
+            slot = recording.state.find_slot(entry.event)
+            if slot is not None:
+                latest[slot] = entry.event
+    final = {}
+    for slot, result in latest.items():
+        status = recording.state.status_of(slot)
+        if status >= PASS and status == CODES[result.outcome]:
+            final[slot] = result
+    return final
+
+
+def _cases(recording: Recording, slot: Slot, result: TrialFinished) -> list[Case]:
+    """Return the trial as one case, or the cases in it if it ran a whole suite."""
+    detail = recording.detail(slot)
+    if recording.state.origin.wraps_suite:
+        return detail.cases if detail else []
+    task = recording.state.tasks[slot.task]
+    case = Case(
+        task.id,
+        result.outcome,
+        duration=result.duration,
+        usage=result.usage,
+        score=result.score,
+        mode=result.mode,
+        reason=result.reason,
+        input=task.input,
+        expected=task.expected,
+        fields=task.fields,
+    )
+    if detail:
+        output = detail.stdout + detail.stderr
+        case = replace(case, answer=detail.answer, steps=detail.steps, output=output)
+    return [case]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from passgrid.core.base.text import one_line
@@ -13,67 +14,102 @@ from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import amount, usage_from
 from passgrid.core.vocabulary.values import as_text
 
-_ERROR = 2
+_FAILED_BY_ERROR = 2  # A value of `failureReason`.
 
 
 def recognises(top: dict[str, Any]) -> bool:
-    first = objects(table(top.get("results")).get("results")) or [table(top.get("results[]"))]
-    return "evalId" in top or ("success" in first[0] and "provider" in first[0])
+    if "evalId" in top:
+        return True
+    nested = objects(table(top.get("results")).get("results"))
+    first = nested[0] if nested else table(top.get("results[]"))
+    return "success" in first and "provider" in first
 
 
 def read(batch: Batch) -> None:
-    batch.tool, found = "promptfoo", whole(batch.path).get("results")
-    results = objects(table(found).get("results") or found)
+    batch.tool = "promptfoo"
+    member = whole(batch.path, batch.warn).get("results")
+    results = objects(table(member).get("results") or member)
     results.sort(key=lambda result: amount(result.get("testIdx")) or 0)
     # Tests may share a description, or variables, and still be different tests.
-    variants: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    columns: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    tests = _number_variants(results, _name, _content)
+    prompts = _number_variants(results, _provider, _prompt)
     for result in results:
-        variants[_name(result)][_content(result)] = None
-        columns[_provider(result)][_column(result)] = None
-    for result in results:
-        name, provider, response = _name(result), _provider(result), table(result.get("response"))
-        if len(variants[name]) > 1:
-            name += f" ({list(variants[name]).index(_content(result)) + 1})"
-        if len(columns[provider]) > 1:
-            provider += f" prompt {list(columns[provider]).index(_column(result)) + 1}"
-        graded = table(result.get("gradingResult"))
-        # `error` is also set on ordinary failures. Old versions have no `failureReason`.
-        broke = (
-            result.get("failureReason", _ERROR * bool(result.get("error") and not graded)) == _ERROR
-        )
-        tokens, latency = table(response.get("tokenUsage")), amount(result.get("latencyMs"))
-        counts = {"input_tokens": tokens.get("prompt"), "output_tokens": tokens.get("completion")}
-        batch.add(
-            Case(
-                name,
-                Outcome.ERROR if broke else Outcome.PASS if result.get("success") else Outcome.FAIL,
-                condition=provider,
-                duration=None if latency is None else latency / 1000,
-                usage=usage_from(counts | {"cost": result.get("cost") or None}),
-                reason=as_text(result.get("error") or graded.get("reason")),
-                input=as_text(table(result.get("prompt")).get("raw")),
-                answer=as_text(response.get("output")),
-            )
-        )
-    if cached := sum(bool(table(result.get("response")).get("cached")) for result in results):
+        task = _name(result)
+        if len(tests[task]) > 1:
+            task += f" ({tests[task][_content(result)]})"
+        condition = _provider(result)
+        if len(prompts[condition]) > 1:
+            condition += f" prompt {prompts[condition][_prompt(result)]}"
+        batch.add(_case(result, task, condition))
+    cached = [result for result in results if table(result.get("response")).get("cached")]
+    if cached:
         batch.warnings.append(
-            f"{cached:,} answers came from promptfoo's cache, so they are not fresh trials."
+            f"{len(cached):,} answers came from promptfoo's cache, so they are not fresh trials."
         )
+
+
+def _number_variants(
+    results: list[dict[str, Any]],
+    name_of: Callable[[dict[str, Any]], str],
+    variant_of: Callable[[dict[str, Any]], str],
+) -> dict[str, dict[str, int]]:
+    """For each name, number the variants that share it, from 1."""
+    numbers: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for result in results:
+        variants = numbers[name_of(result)]
+        variants.setdefault(variant_of(result), len(variants) + 1)
+    return numbers
+
+
+def _case(result: dict[str, Any], task: str, condition: str) -> Case:
+    response = table(result.get("response"))
+    tokens = table(response.get("tokenUsage"))
+    counts = {
+        "input_tokens": tokens.get("prompt"),
+        "output_tokens": tokens.get("completion"),
+        "cost": result.get("cost") or None,
+    }
+    milliseconds = amount(result.get("latencyMs"))
+    duration = None if milliseconds is None else milliseconds / 1000
+    return Case(
+        task,
+        _outcome(result),
+        condition=condition,
+        duration=duration,
+        usage=usage_from(counts),
+        reason=as_text(result.get("error") or table(result.get("gradingResult")).get("reason")),
+        input=as_text(table(result.get("prompt")).get("raw")),
+        answer=as_text(response.get("output")),
+    )
+
+
+def _outcome(result: dict[str, Any]) -> Outcome:
+    if "failureReason" in result:
+        is_error = result["failureReason"] == _FAILED_BY_ERROR
+    else:
+        # Old versions have only `error`, which is also set on ordinary failures.
+        is_error = bool(result.get("error")) and not table(result.get("gradingResult"))
+    if is_error:
+        return Outcome.ERROR
+    return Outcome.PASS if result.get("success") else Outcome.FAIL
 
 
 def _variables(result: dict[str, Any]) -> dict[str, Any]:
-    given = table(table(result.get("testCase")).get("vars") or result.get("vars"))
+    """Return the test's variables, without those that promptfoo adds."""
+    variables = table(table(result.get("testCase")).get("vars") or result.get("vars"))
     return {
         name: value
-        for name, value in given.items()
+        for name, value in variables.items()
         if not name.startswith("_") and name != "sessionId"
     }
 
 
 def _name(result: dict[str, Any]) -> str:
-    described = as_text(table(result.get("testCase")).get("description"))
-    return described or one_line(", ".join(map(as_text, _variables(result).values())), 80) or "test"
+    description = as_text(table(result.get("testCase")).get("description"))
+    if description:
+        return description
+    values = ", ".join(map(as_text, _variables(result).values()))
+    return one_line(values, 80) or "test"
 
 
 def _content(result: dict[str, Any]) -> str:
@@ -85,5 +121,5 @@ def _provider(result: dict[str, Any]) -> str:
     return as_text(provider.get("label") or provider.get("id") or result.get("provider"))
 
 
-def _column(result: dict[str, Any]) -> str:
+def _prompt(result: dict[str, Any]) -> str:
     return as_text(result.get("promptIdx", table(result.get("prompt")).get("label")))

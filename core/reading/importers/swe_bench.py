@@ -8,7 +8,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from passgrid.core.input.chat.messages import objects, table
-from passgrid.core.input.files.json_stream import Broken, whole
+from passgrid.core.input.files.json_stream import whole
+from passgrid.core.input.files.problems import Broken, Warn
 from passgrid.core.reading.importers.base import Batch, with_conversation
 from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import usage_from
@@ -30,57 +31,70 @@ def recognises(top: dict[str, Any]) -> bool:
 
 
 def read(batch: Batch) -> None:
-    batch.tool, report = "SWE-bench", whole(batch.path)
-    lists = {name: ids for name in _LISTS if isinstance(ids := report.get(name), list)}
-    verdicts = {as_text(each): _LISTS[name] for name, ids in lists.items() for each in ids}
-    submitted = set(map(as_text, lists.get("submitted_ids", verdicts)))
+    batch.tool = "SWE-bench"
+    report = whole(batch.path, batch.warn)
+    failure_reasons = table(report.get("failure_reasons"))
     trajectories = _trajectories(batch.path)
-    for instance, (outcome, reason) in verdicts.items():
-        if instance in submitted:
-            reason = as_text(table(report.get("failure_reasons")).get(instance)) or reason
-            case = Case(
-                instance, outcome, reason=reason, fields={"repository": instance.rpartition("-")[0]}
-            )
-            batch.add(
-                _with_trajectory(case, trajectories[instance]) if instance in trajectories else case
-            )
+    for instance, (outcome, reason) in _verdicts(report).items():
+        case = Case(
+            instance,
+            outcome,
+            reason=as_text(failure_reasons.get(instance)) or reason,
+            fields={"repository": instance.rpartition("-")[0]},
+        )
+        if instance in trajectories:
+            case = _with_trajectory(case, trajectories[instance], batch.warn)
+        batch.add(case)
+
+
+def _verdicts(report: dict[str, Any]) -> dict[str, tuple[Outcome, str]]:
+    """Return the outcome and the reason of each submitted instance."""
+    verdicts = {}
+    for name, verdict in _LISTS.items():
+        if isinstance(report.get(name), list):
+            for instance in report[name]:
+                verdicts[as_text(instance)] = verdict
+    if not isinstance(report.get("submitted_ids"), list):
+        return verdicts
+    return {instance: verdicts[instance] for instance in map(as_text, report["submitted_ids"])}
 
 
 def _trajectories(report: Path) -> dict[str, Path]:
-    """Beside the report, or in the folder beside it that is named after its run."""
-    here, run = report.parent, report.stem.rpartition(".")[2]
-    others = [
-        each
-        for each in here.glob("*.*.json")
-        if each != report and not each.name.endswith(".traj.json")
-    ]
-    patterns = [(here / run, "*/*.traj.json")]
-    # With another run's report in the folder, there is no telling whose they are.
-    patterns += (
-        []
-        if others
-        else [(here, "*/*.traj.json"), (here, "*.traj.json"), (here, "*/*/*.traj.json")]
+    """Find them in the folder that is named after the report's run, or else beside the report."""
+    here = report.parent
+    run = report.stem.rpartition(".")[2]
+    searches = [(here / run, "*/*.traj.json")]
+    has_other_reports = any(
+        file != report and not file.name.endswith(".traj.json") for file in here.glob("*.*.json")
     )
-    for folder, pattern in patterns:
+    # With another run's report in the folder, there is no telling whose they are.
+    if not has_other_reports:
+        searches += [(here, "*/*.traj.json"), (here, "*.traj.json"), (here, "*/*/*.traj.json")]
+    for folder, pattern in searches:
         files = list(folder.glob(pattern))
-        found = {file.name.removesuffix(".traj.json"): file for file in files}
-        if files and len(found) == len(files):
-            return found
+        by_instance = {file.name.removesuffix(".traj.json"): file for file in files}
+        if files and len(by_instance) == len(files):
+            return by_instance
     return {}
 
 
-def _with_trajectory(case: Case, file: Path) -> Case:
+def _with_trajectory(case: Case, file: Path, warn: Warn) -> Case:
     try:
-        trajectory = whole(file)
+        trajectory = whole(file, warn)
     except Broken:
         return case
     info = table(trajectory.get("info"))
-    messages = [
-        m for m in objects(trajectory.get("messages")) if m.get("role") not in (None, "exit")
-    ]
-    ending = as_text(info.get("exit_status"))
-    return replace(
-        with_conversation(replace(case, answer=as_text(info.get("submission")) or None), messages),
+    case = replace(
+        case,
+        answer=as_text(info.get("submission")) or None,
         usage=usage_from({"cost": table(info.get("model_stats")).get("instance_cost")}),
-        mode="" if ending == "Submitted" else ending,
     )
+    exit_status = as_text(info.get("exit_status"))
+    if exit_status != "Submitted":
+        case = replace(case, mode=exit_status)
+    messages = [
+        message
+        for message in objects(trajectory.get("messages"))
+        if message.get("role") not in (None, "exit")
+    ]
+    return with_conversation(case, messages)

@@ -20,7 +20,7 @@ def recognises(top: dict[str, Any]) -> bool:
 
 def read(batch: Batch) -> None:
     batch.tool = "tau2-bench"
-    for name, value in pieces(batch.path):
+    for name, value in pieces(batch.path, batch.warn):
         if name == "info":
             batch.agent = as_text(table(table(value).get("agent_info")).get("llm"))
         elif name == "simulations[]":
@@ -28,7 +28,8 @@ def read(batch: Batch) -> None:
 
 
 def _case(batch: Batch, run: dict[str, Any]) -> Case:
-    ending, rewards = as_text(run.get("termination_reason")), table(run.get("reward_info"))
+    ending = as_text(run.get("termination_reason"))
+    rewards = table(run.get("reward_info"))
     case = Case(
         as_text(run.get("task_id")),
         Outcome.ERROR,
@@ -41,10 +42,8 @@ def _case(batch: Batch, run: dict[str, Any]) -> Case:
     case = replace(case, usage=tokens.unless_in(usage_from({"cost": run.get("agent_cost")})))
     if ending == "infrastructure_error" or rewards.get("reward") is None:
         return replace(case, mode="harness", reason=ending or "it has no reward")
-    missed = [
-        f"{part} check failed"
-        for part, got in table(rewards.get("reward_breakdown")).items()
-        if got != 1
-    ]
-    early = [] if ending in ("user_stop", "agent_stop", "") else [ending]
-    return batch.scored(replace(case, reason="; ".join(missed + early)), rewards["reward"])
+    breakdown = table(rewards.get("reward_breakdown"))
+    reasons = [f"{check} check failed" for check, reward in breakdown.items() if reward != 1]
+    if ending not in ("user_stop", "agent_stop", ""):
+        reasons.append(ending)
+    return batch.scored(replace(case, reason="; ".join(reasons)), rewards["reward"])

@@ -20,18 +20,19 @@ def recognises(top: dict[str, Any]) -> bool:
 
 def read(batch: Batch) -> None:
     batch.tool = "tau-bench"
-    for _, value in pieces(batch.path):
-        trial = table(value)
-        info = table(trial.get("info"))
-        goal = as_text(table(info.get("task")).get("instruction"))
-        case = Case(
-            as_text(trial.get("task_id")),
-            Outcome.ERROR,
-            attempt=amount(trial.get("trial")),
-            input=goal,
-        )
-        case = with_conversation(case, objects(trial.get("traj")))
-        if info.get("error"):
-            batch.add(replace(case, mode="harness", reason=as_text(info["error"])))
-        else:
-            batch.add(batch.scored(case, trial.get("reward")))
+    for _, value in pieces(batch.path, batch.warn):
+        batch.add(_case(batch, table(value)))
+
+
+def _case(batch: Batch, trial: dict[str, Any]) -> Case:
+    info = table(trial.get("info"))
+    case = Case(
+        as_text(trial.get("task_id")),
+        Outcome.ERROR,
+        attempt=amount(trial.get("trial")),
+        input=as_text(table(info.get("task")).get("instruction")),
+    )
+    case = with_conversation(case, objects(trial.get("traj")))
+    if info.get("error"):
+        return replace(case, mode="harness", reason=as_text(info["error"]))
+    return batch.scored(case, trial.get("reward"))

@@ -20,7 +20,7 @@ def recognises(top: dict[str, Any]) -> bool:
 
 def read(batch: Batch) -> None:
     batch.tool = "Terminal-Bench"
-    for name, value in pieces(batch.path):
+    for name, value in pieces(batch.path, batch.warn):
         if name == "results[]":
             batch.add(_case(batch, table(value)))
     if ungraded := sum(case.outcome is Outcome.ERROR for case in batch.cases):
@@ -31,22 +31,40 @@ def read(batch: Batch) -> None:
 
 
 def _case(batch: Batch, trial: dict[str, Any]) -> Case:
-    number = re.search(r"\.(\d{1,6})-of-\d+", as_text(trial.get("trial_name")))
-    mode = as_text(trial.get("failure_mode")).replace("_", " ")
-    missed = [
-        test for test, result in table(trial.get("parser_results")).items() if result != "passed"
-    ]
-    counts = {side + "_tokens": trial.get(f"total_{side}_tokens") for side in ("input", "output")}
+    counts = {
+        "input_tokens": trial.get("total_input_tokens"),
+        "output_tokens": trial.get("total_output_tokens"),
+    }
     case = Case(
         as_text(trial.get("task_id")),
         Outcome.ERROR,
-        attempt=int(number[1]) if number else None,
+        attempt=_attempt(trial),
         usage=usage_from(counts),
-        mode="" if mode in ("unset", "none") else mode,
-        reason=f"failed: {listing(missed)}" if missed else "",
+        mode=_mode(trial),
+        reason=_reason(trial),
         input=as_text(trial.get("instruction")),
     )
-    return batch.scored(
-        timed(case, trial.get("trial_started_at"), trial.get("trial_ended_at")),
-        trial.get("is_resolved"),
-    )
+    case = timed(case, trial.get("trial_started_at"), trial.get("trial_ended_at"))
+    return batch.scored(case, trial.get("is_resolved"))
+
+
+def _attempt(trial: dict[str, Any]) -> int | None:
+    match = re.search(r"\.(\d{1,6})-of-\d+", as_text(trial.get("trial_name")))
+    if match is None:
+        return None
+    return int(match[1])
+
+
+def _mode(trial: dict[str, Any]) -> str:
+    mode = as_text(trial.get("failure_mode"))
+    if mode in ("unset", "none"):
+        return ""
+    return mode.replace("_", " ")
+
+
+def _reason(trial: dict[str, Any]) -> str:
+    results = table(trial.get("parser_results"))
+    failed = [test for test, result in results.items() if result != "passed"]
+    if not failed:
+        return ""
+    return f"failed: {listing(failed)}"

@@ -1,4 +1,4 @@
-"""A run as a monitor meets it, from whichever source."""
+"""One run of an agent in production, and what a source of runs must offer."""
 
 from __future__ import annotations
 
@@ -30,7 +30,8 @@ class Run(msgspec.Struct):
     steps: Sequence[Step] = ()
     number: int = 0  # Given when it is recorded. A verdict that comes late repeats it.
 
-    def telling_mode(self) -> str:
+    def diagnosed_mode(self) -> str:
+        """Return the most informative failure mode, which the steps may show."""
         if self.outcome is not Outcome.FAIL or not self.steps:
             return self.mode
         detail = TrialDetail("", 1, "", steps=list(self.steps))
@@ -44,10 +45,10 @@ class Source(Protocol):
     def ended(self) -> bool: ...
 
     def read(self) -> list[Run] | None:
-        """None when nothing has come."""
+        """Return the next few runs, or None if nothing has come."""
 
     def close(self) -> list[Run]:
-        """The runs that it was still holding back."""
+        """Return the runs that were still held back."""
 
 
 class Recent(Generic[Value]):

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import one_line
+from passgrid.core.input.files.problems import Warn
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.writer import RecordingFailed, Writer
@@ -37,36 +38,50 @@ _IDLE_SECONDS = 0.05
 _MOST_CALLS = 200
 
 
-def held_to(baseline: Findings, watch: MonitorSettings) -> MonitorSettings:
-    """The far ends of its intervals, so that its luck raises no alarm."""
-    figures, trials = baseline.first.figures, baseline.trials
+def held_to(baseline: Findings, settings: MonitorSettings) -> MonitorSettings:
+    """Return the settings with the levels that a baseline campaign sets.
+
+    They are the far ends of its intervals, so that a lucky baseline raises no alarm.
+    """
+    figures = baseline.first.figures
     if figures.rate is None or not figures.interval.low:
         raise PassgridError(
             "the baseline is too small, or passes too seldom, to hold anything to",
             "Give it more rounds, or use --min-rate.",
             file=baseline.recording,
         )
-    failing = list(trials.slots(FAIL, 0))
-    verdicts = len(failing) + int(baseline.first.counts.passes.sum())
-    modes = Counter({"": 0} | Counter(mode for slot in failing for mode in trials.modes(slot)))
-    bounds = {mode: one_task(n, verdicts - n, 0, figures.alpha).high for mode, n in modes.items()}
-    # A baseline that names no mode says nothing of them, and they are learned instead.
-    named = any(baseline.state.note(slot).mode for slot in failing)
     return replace(
-        watch, baseline_rate=figures.interval.low, baseline_modes=bounds if named else {}
+        settings, baseline_rate=figures.interval.low, baseline_modes=_mode_bounds(baseline)
     )
+
+
+def _mode_bounds(baseline: Findings) -> dict[str, float]:
+    """Return the upper bound of each mode's rate. That of "" is for any mode that never showed."""
+    failing = list(baseline.trials.slots(FAIL, 0))
+    # A baseline that names no mode says nothing of them, and they are learned instead.
+    if not any(baseline.state.note(slot).mode for slot in failing):
+        return {}
+    verdicts = len(failing) + int(baseline.first.counts.passes.sum())
+    mode_counts = Counter({"": 0})
+    for slot in failing:
+        mode_counts.update(baseline.trials.modes(slot))
+    alpha = baseline.first.figures.alpha
+    return {
+        mode: one_task(times, verdicts - times, 0, alpha).high
+        for mode, times in mode_counts.items()
+    }
 
 
 class Monitor:
     def __init__(
         self,
-        open_source: Callable[[Callable[[str], None]], Source],
+        open_source: Callable[[Warn], Source],
         watch: MonitorSettings,
         name: str | None,
         record: Path | None,
         on_alarm: str | None,
     ) -> None:
-        """`open_source` is handed the way to say what the source left out."""
+        """`open_source` is handed a function that records a warning, such as a line left out."""
         self._notices: list[str] = []
         self.source = open_source(self._notices.append)
         header = events.Header(
@@ -82,28 +97,22 @@ class Monitor:
             watch=watch,
         )
         self.path = record or library.place_for(header.id, header.name)
-        self._writer, self.state = Writer.create(self.path, header), MonitorState(header)
+        self._writer = Writer.create(self.path, header)
+        self.state = MonitorState(header)
         if record:
             library.remember(record, header.id, header.name)
-        self._command = AlarmCommand(on_alarm, str(self.path.absolute())) if on_alarm else None
-        self._secrets, self._began = Secrets(os.environ.items()), time.monotonic()
+        self._command: AlarmCommand | None = None
+        if on_alarm:
+            self._command = AlarmCommand(on_alarm, str(self.path.absolute()))
+        self._secrets = Secrets(os.environ.items())
+        self._began = time.monotonic()
         self.stopping = threading.Event()
 
     def run(self, changed: Callable[[], None] = lambda: None) -> None:
-        """Until the source ends or `stopping` is set."""
+        """Record runs until the source ends or `stopping` is set."""
         ending = events.Stopped(StopReason.USER)
         try:
-            try:
-                while not (self.source.ended or self.stopping.is_set()):
-                    self._record((runs := self.source.read()) or [])
-                    changed()
-                    if runs is None:
-                        self.stopping.wait(_IDLE_SECONDS)
-            finally:
-                self._record(self.source.close())
-                if self._command:
-                    self._command.wait()
-                    self._record([])
+            self._follow_source(changed)
         except RecordingFailed as failure:
             ending = events.Stopped(
                 StopReason.ERRORS, f"The recording cannot be written: {failure}. Make room for it."
@@ -115,14 +124,30 @@ class Monitor:
             self._end(ending)
             changed()
 
+    def _follow_source(self, changed: Callable[[], None]) -> None:
+        try:
+            while not self.source.ended and not self.stopping.is_set():
+                runs = self.source.read()
+                self._record(runs or [])
+                changed()
+                if runs is None:
+                    self.stopping.wait(_IDLE_SECONDS)
+        finally:
+            self._record(self.source.close())
+            if self._command:
+                self._command.wait()
+                self._record([])  # For any problem that the command had.
+
     def check_it_could_judge(self) -> None:
-        """A source that was read to its end and misunderstood must not pass for a healthy one."""
-        state, label = self.state, self.source.label
+        """Raise if the source was read to its end and misunderstood, lest it pass for healthy."""
+        state = self.state
+        label = self.source.label
         if not self.source.ended or (state.stop and state.stop.message):
             return
         if state.notices and not state.runs:
             raise PassgridError(f"no line of it is a run. {state.notices[0].text}", file=label)
-        if state.passes.detector and 0 < state.runs == state.outcomes[Outcome.SKIPPED]:
+        all_unjudged = state.runs > 0 and state.outcomes[Outcome.SKIPPED] == state.runs
+        if state.passes.detector and all_unjudged:
             remedy = "Name the column of verdicts with --outcome-column."
             raise PassgridError("no run has a verdict to hold to the rate", remedy, file=label)
 
@@ -142,42 +167,58 @@ class Monitor:
         return round(time.monotonic() - self._began, 3)
 
     def _record(self, runs: list[Run]) -> None:
-        while self._command and not self._command.problems.empty():
-            self._notices.append(self._command.problems.get())
-        state, now, last = self.state, self._now, self.state.runs
-        batch: list[events.Event] = [
-            events.Notice(self._secrets.mask(text), t=now) for text in self._notices
-        ]
-        self._notices.clear()
+        """Write the waiting notices and the runs, and only then count them."""
+        now = self._now
+        batch = self._take_notices(now)
+        last_number = self.state.runs
         for run in runs:
-            last += not run.number
-            run.number = run.number or last
+            if not run.number:
+                last_number += 1
+                run.number = last_number
             batch += self._events(run, now)
         if batch:
             self._writer.append(*batch)
         for event in batch:
-            before = state.alarm_count
-            state.apply(event, NO_DETAIL)
+            alarms_before = self.state.alarm_count
+            self.state.apply(event, NO_DETAIL)
             if self._command:
-                for alarm in state.alarms_after(before):
+                for alarm in self.state.alarms_after(alarms_before):
                     self._command.run(alarm)
 
+    def _take_notices(self, now: float) -> list[events.Event]:
+        while self._command and not self._command.problems.empty():
+            self._notices.append(self._command.problems.get())
+        texts = [self._secrets.mask(text) for text in self._notices]
+        self._notices.clear()
+        return [events.Notice(text, t=now) for text in texts]
+
     def _events(self, run: Run, now: float) -> list[events.Event]:
-        mask, failed = self._secrets.mask, run.outcome is not Outcome.PASS
-        names = mask(run.kind), run.number, DEFAULT_CONDITION
-        mode, reason = (mask(run.telling_mode()), mask(run.reason)) if failed else ("", "")
+        mask = self._secrets.mask
+        kind = mask(run.kind)
+        mode = ""
+        reason = ""
+        if run.outcome is not Outcome.PASS:
+            mode = one_line(mask(run.diagnosed_mode()), 40)
+            reason = one_line(mask(run.reason))
+        steps = run.steps
+        calls = [mask(step.name) for step in steps if step.kind == StepKind.TOOL]
         result = events.TrialFinished(
-            *(*names, run.outcome, run.duration, one_line(mode, 40), one_line(reason)),
-            *(run.score, run.usage),
-            calls=[mask(step.name) for step in run.steps if step.kind == StepKind.TOOL][
-                :_MOST_CALLS
-            ],
+            task=kind,
+            attempt=run.number,
+            condition=DEFAULT_CONDITION,
+            outcome=run.outcome,
+            duration=run.duration,
+            mode=mode,
+            reason=reason,
+            score=run.score,
+            usage=run.usage,
+            calls=calls[:_MOST_CALLS],
             t=now,
         )
-        steps, run.steps, run.reason = run.steps, (), ""  # A source may remember the run.
+        # A source may remember the run, so free its bulk.
+        run.steps = ()
+        run.reason = ""
         if not steps:
             return [result]
-        return [
-            events.TrialDetail(*names, steps=[masked_step(s, self._secrets) for s in steps]),
-            result,
-        ]
+        masked_steps = [masked_step(step, self._secrets) for step in steps]
+        return [events.TrialDetail(kind, run.number, DEFAULT_CONDITION, steps=masked_steps), result]

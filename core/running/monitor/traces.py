@@ -20,125 +20,174 @@ from passgrid.core.vocabulary.values import as_text
 _SETTLE_SECONDS = 2.0
 MOST_HELD_SPANS = 100_000
 _KIND_ATTRIBUTES = ("passgrid.task", "test.case.name", "gen_ai.workflow.name", "gen_ai.agent.name")
+_WORST_FIRST = (Outcome.FAIL, Outcome.ERROR, Outcome.PASS, Outcome.SKIPPED)
 
 
 @dataclass
-class _Held:
-    heard_at: float = 0.0
+class _OpenTrace:
+    """What has come so far for a trace that is not yet counted."""
+
+    last_heard: float = 0.0
     has_root: bool = False
     spans: dict[str, Span] = field(default_factory=dict)
-    evaluations: dict[str, Run] = field(default_factory=dict)  # By the evaluator's name.
+    verdicts: dict[str, Run] = field(default_factory=dict)  # By the evaluator's name.
+
+    @property
+    def size(self) -> int:
+        return len(self.spans) + 1
 
 
 class Assembler:
-    """A trace is a run."""
+    """Gathers each trace until it seems complete, and then makes one run of it."""
 
     def __init__(self, import_options: ImportOptions, patience: float) -> None:
-        self._import_options, self._patience = import_options, patience
-        self._held: dict[str, _Held] = {}
+        """`patience` is how many seconds a trace without a verdict waits for one."""
+        self._import_options = import_options
+        self._patience = patience
+        self._open: dict[str, _OpenTrace] = {}
         self._counted = Recent[Run]()
         self._trace_of_response = Recent[str]()
-        self._late: list[tuple[Run, Run]] = []
+        self._late_verdicts: list[tuple[Run, Run]] = []  # Each after the run that it is for.
         self.unreadable: str | None = None  # The latest evaluation that held no verdict.
 
     def add(self, export: Export, now: float) -> None:
         for span in export.spans:
-            trace = span.id.partition("/")[0]
-            if self._counted.get(trace):
-                continue
-            held = self._hold(trace, now)
-            held.spans[span.id] = span
-            held.has_root = held.has_root or span.parent.endswith("/")
-            if response := as_text(span.attributes.get("gen_ai.response.id")):
-                self._trace_of_response.put(response, trace)
-                held.evaluations |= self._held.pop(f"response {response}", _Held()).evaluations
-            if status := span.attributes.get("test.case.result.status"):
-                said = {"gen_ai.evaluation.name": "test", "gen_ai.evaluation.score.label": status}
-                self._evaluated(Evaluation(trace, said), now)
+            self._add_span(span, now)
         for evaluation in export.evaluations:
-            self._evaluated(evaluation, now)
+            self._add_evaluation(evaluation, now)
 
     def due(self, now: float) -> list[Run]:
-        runs = [replace(verdict, kind=run.kind, number=run.number) for run, verdict in self._late]
-        self._late = []
-        excess = sum(len(held.spans) + 1 for held in self._held.values()) - MOST_HELD_SPANS
-        for trace, held in list(self._held.items()):
-            wait = (
-                min(_SETTLE_SECONDS, self._patience)
-                if held.has_root and held.evaluations
-                else self._patience
-            )
-            if now - held.heard_at >= wait or excess > 0:
-                excess -= len(self._held.pop(trace).spans) + 1
-                if run := self._run(held):
-                    self._counted.put(trace, run)
-                    runs.append(run)
+        """Return the runs that have waited long enough, and the verdicts that came late."""
+        runs = [
+            replace(verdict, kind=run.kind, number=run.number)
+            for run, verdict in self._late_verdicts
+        ]
+        self._late_verdicts = []
+        excess = sum(trace.size for trace in self._open.values()) - MOST_HELD_SPANS
+        for trace_id, trace in list(self._open.items()):
+            if now - trace.last_heard < self._wait_for(trace) and excess <= 0:
+                continue
+            del self._open[trace_id]
+            excess -= trace.size
+            if run := self._run(trace):
+                self._counted.put(trace_id, run)
+                runs.append(run)
         return runs
 
-    def _hold(self, trace: str, now: float) -> _Held:
-        held = self._held.setdefault(trace, _Held())
-        held.heard_at = now
-        return held
+    def _wait_for(self, trace: _OpenTrace) -> float:
+        if trace.has_root and trace.verdicts:
+            return min(_SETTLE_SECONDS, self._patience)
+        return self._patience
 
-    def _evaluated(self, evaluation: Evaluation, now: float) -> None:
-        attributes = evaluation.attributes
-        name = as_text(attributes.get("gen_ai.evaluation.name"))
-        if self._import_options.scorer not in (None, name) or not (
-            verdict := self._verdict(name, attributes)
-        ):
+    def _touch(self, trace_id: str, now: float) -> _OpenTrace:
+        trace = self._open.setdefault(trace_id, _OpenTrace())
+        trace.last_heard = now
+        return trace
+
+    def _add_span(self, span: Span, now: float) -> None:
+        # An id is "trace/span", so the parent of a root span is "trace/".
+        trace_id = span.id.partition("/")[0]
+        if self._counted.get(trace_id):
             return
-        response = as_text(attributes.get("gen_ai.response.id"))
-        trace = self._trace_of_response.get(response) or evaluation.trace
-        # One that names no run at all is a run of its own.
-        trace = trace or (f"response {response}" if response else f"alone {now} {len(self._held)}")
-        if (counted := self._counted.get(trace)) is None:
-            self._hold(trace, now).evaluations[name] = verdict
-        elif counted.outcome is Outcome.SKIPPED:
-            self._counted.put(trace, verdict)
-            self._late.append((counted, verdict))
+        trace = self._touch(trace_id, now)
+        trace.spans[span.id] = span
+        if span.parent.endswith("/"):
+            trace.has_root = True
+        if response := as_text(span.attributes.get("gen_ai.response.id")):
+            self._trace_of_response.put(response, trace_id)
+            if early := self._open.pop(_stand_in_id(response), None):
+                trace.verdicts |= early.verdicts
+        if status := span.attributes.get("test.case.result.status"):
+            attributes = {"gen_ai.evaluation.name": "test", "gen_ai.evaluation.score.label": status}
+            self._add_evaluation(Evaluation(trace_id, attributes), now)
 
-    def _verdict(self, name: str, attributes: dict[str, Any]) -> Run | None:
-        said = as_text(attributes.get("gen_ai.evaluation.explanation"))
-        run = Run(self._kind([attributes]) or ALL_RUNS, Outcome.ERROR, name, said)
-        if problem := attributes.get("error.type"):
-            return replace(run, mode="grader", reason=as_text(problem))
-        label, value = (
-            attributes.get(f"gen_ai.evaluation.score.{key}") for key in ("label", "value")
-        )
-        by_label, score = (None if each is None else read_verdict(each) for each in (label, value))
+    def _add_evaluation(self, evaluation: Evaluation, now: float) -> None:
+        evaluator = as_text(evaluation.attributes.get("gen_ai.evaluation.name"))
+        if self._import_options.scorer not in (None, evaluator):
+            return
+        verdict = self._verdict(evaluator, evaluation.attributes)
+        if verdict is None:
+            return
+        trace_id = self._trace_id_of(evaluation, now)
+        counted = self._counted.get(trace_id)
+        if counted is None:
+            self._touch(trace_id, now).verdicts[evaluator] = verdict
+        elif counted.outcome is Outcome.SKIPPED:
+            self._counted.put(trace_id, verdict)
+            self._late_verdicts.append((counted, verdict))
+
+    def _trace_id_of(self, evaluation: Evaluation, now: float) -> str:
+        response = as_text(evaluation.attributes.get("gen_ai.response.id"))
+        if trace_id := self._trace_of_response.get(response):
+            return trace_id
+        if evaluation.trace:
+            return evaluation.trace
+        if response:
+            return _stand_in_id(response)
+        return f"alone {now} {len(self._open)}"  # One that names no run is a run of its own.
+
+    def _verdict(self, evaluator: str, attributes: dict[str, Any]) -> Run | None:
+        """Return an evaluation as a run without steps, or None if it is no pass or fail."""
+        kind = self._kind([attributes]) or ALL_RUNS
+        if error := attributes.get("error.type"):
+            return Run(kind, Outcome.ERROR, mode="grader", reason=as_text(error))
+        reason = as_text(attributes.get("gen_ai.evaluation.explanation"))
+        label = attributes.get("gen_ai.evaluation.score.label")
+        value = attributes.get("gen_ai.evaluation.score.value")
+        by_label = None if label is None else read_verdict(label)
+        score = read_verdict(value)
+        # The label decides, unless --threshold asks for the score.
         has_threshold = self._import_options.threshold is not None
         if isinstance(by_label, Outcome) and not (has_threshold and isinstance(score, float)):
-            return replace(run, outcome=by_label)
+            return Run(kind, by_label, mode=evaluator, reason=reason)
         if isinstance(score, float) and (score <= 1 or has_threshold):
-            return replace(run, outcome=self._import_options.outcome_of(score), score=score)
-        self.unreadable = one_line(f"{name}: {value if label is None else label}", 80)
+            outcome = self._import_options.outcome_of(score)
+            return Run(kind, outcome, mode=evaluator, reason=reason, score=score)
+        shown = value if label is None else label
+        self.unreadable = one_line(f"{evaluator}: {shown}", 80)
         return None
 
-    def _kind(self, attributes: list[dict[str, Any]]) -> str:
-        names = (
-            [self._import_options.task_column]
-            if self._import_options.task_column
-            else _KIND_ATTRIBUTES
-        )
-        found = (each[name] for name in names for each in attributes if name in each)
-        return one_line(as_text(next(found, "")), 80)
+    def _kind(self, attribute_sets: list[dict[str, Any]]) -> str:
+        chosen = self._import_options.task_column
+        names = (chosen,) if chosen else _KIND_ATTRIBUTES
+        for name in names:
+            for attributes in attribute_sets:
+                if name in attributes:
+                    return one_line(as_text(attributes[name]), 80)
+        return ""
 
-    def _run(self, held: _Held) -> Run | None:
-        """Every evaluator must pass it. None for a trace that has nothing to do with an agent."""
-        spans = sorted(held.spans.values(), key=lambda s: (s.parent in held.spans, s.start))
-        steps = steps_of(held.spans, spans[0].start) if spans else []
-        worst_first = (Outcome.FAIL, Outcome.ERROR, Outcome.PASS, Outcome.SKIPPED)
-        if held.evaluations:
-            run = min(held.evaluations.values(), key=lambda each: worst_first.index(each.outcome))
-        elif not (steps or any(span.agent for span in spans)):
-            return None
-        elif held.has_root and spans[0].failure:
-            run = Run(ALL_RUNS, Outcome.FAIL, "crash", spans[0].failure)
-        else:
-            run = Run(ALL_RUNS, Outcome.SKIPPED)
-        if spans:
-            named = self._kind([span.attributes for span in spans])
-            run.kind = named or (one_line(spans[0].name, 80) if run.kind == ALL_RUNS else run.kind)
-            run.duration = max(round(spans[0].end - spans[0].start, 3), 0)
-            run.steps, run.usage = steps, sum((step.usage for step in steps), NO_USAGE)
+    def _run(self, trace: _OpenTrace) -> Run | None:
+        """Return None for a trace that has nothing to do with an agent."""
+        # Every evaluator must pass a run, so the worst verdict stands.
+        run = min(
+            trace.verdicts.values(),
+            key=lambda verdict: _WORST_FIRST.index(verdict.outcome),
+            default=None,
+        )
+        if not trace.spans:
+            return run
+        spans = sorted(
+            trace.spans.values(), key=lambda span: (span.parent in trace.spans, span.start)
+        )
+        root = spans[0]
+        steps = steps_of(trace.spans, root.start)
+        if run is None:
+            if not steps and not any(span.agent for span in spans):
+                return None
+            if trace.has_root and root.failure:
+                run = Run(ALL_RUNS, Outcome.FAIL, mode="crash", reason=root.failure)
+            else:
+                run = Run(ALL_RUNS, Outcome.SKIPPED)
+        if kind := self._kind([span.attributes for span in spans]):
+            run.kind = kind
+        elif run.kind == ALL_RUNS:
+            run.kind = one_line(root.name, 80)
+        run.duration = max(round(root.end - root.start, 3), 0)
+        run.steps = steps
+        run.usage = sum((step.usage for step in steps), NO_USAGE)
         return run
+
+
+def _stand_in_id(response: str) -> str:
+    """Return the id under which a verdict waits for the span of the response that it names."""
+    return f"response {response}"

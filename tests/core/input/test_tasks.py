@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from passgrid import PassgridError
+from passgrid.core.input.files.decoding import log_warning
 from passgrid.core.input.tasks import field_of, read_tasks, select, tasks_from
 
 from support import write
@@ -77,8 +78,8 @@ BROKEN = [
     ("a.json", '[\n{"input": "a"},\n{"input": "b"}\n', 1, "never closed"),
     ("a.json", '{"train": [{"input": "a"}], "dev": [{"input": "b"}]}', 1, "several lists"),
     ("a.yaml", "- input: a\n- input: b: c\n", 2, "not valid YAML"),
-    ("a.csv", "input\né\n".encode() + "é\n".encode("cp1252"), 3, "UTF-8"),
-    ("a.csv", "input\nПривет\n".encode("cp1251"), 2, "UTF-8"),
+    ("a.csv", "input\n”\n".encode() + "é\n".encode("cp1252"), 2, "UTF-8"),
+    ("a.csv", "id,input\na,b\n".encode("utf-16")[:-1], 2, "UTF-8"),
     ("a.csv", b"PK\x03\x04sheet", None, "Save the sheet as CSV"),
     ("a.csv", "id,input\n", None, "no tasks"),
     ("a.json", "[" * 100_000, None, "nested too deeply"),
@@ -92,6 +93,24 @@ def test_a_broken_file_gets_its_name_line_and_a_remedy(name, content, line, word
     assert (str(caught.value.file), caught.value.line) == (name, line)
     assert words in str(caught.value)
     assert caught.value.remedy
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "input\ncafé\n".encode("cp1252"),
+        "input\né\n".encode() + "é\n".encode("cp1252"),
+        "input\nПривет\n".encode("cp1251"),
+    ],
+    ids=["western", "mixed", "cyrillic"],
+)
+def test_a_file_read_as_windows_1252_gets_one_warning(content, caplog):
+    log_warning.cache_clear()
+    for _ in range(2):
+        read("a.csv", content)
+    assert caplog.messages == [
+        "Note: a.csv is not UTF-8, so it was read as Windows-1252. Save it as UTF-8."
+    ]
 
 
 def test_one_task_a_line_keeps_commas_and_brackets():

@@ -1,3 +1,4 @@
+import json
 import os
 import random
 import tracemalloc
@@ -66,6 +67,26 @@ def test_a_cut_file_is_never_silently_misread_and_a_corrupt_one_never_a_tracebac
                 assert error.remedy
             else:
                 assert report["warnings"] or name == "table" or len(damaged) == len(whole)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+def test_json_keeps_its_accents_in_any_encoding(encoding):
+    trials = [{"task_id": "café", "reward": 1, "traj": []}]
+    Path("tau.json").write_text(json.dumps(trials, ensure_ascii=False), encoding=encoding)
+    report = load("tau.json")
+    assert outcomes(report) == {"café": "P"}
+    warnings = [text for text in report["warnings"] if "Save it as UTF-8" in text]
+    assert len(warnings) == (1 if encoding == "cp1252" else 0)
+
+
+@pytest.mark.parametrize(
+    "content", ["task,passed\ncafé,1\n", '<testsuite><testcase name="café"/></testsuite>']
+)
+def test_a_table_or_xml_in_windows_1252_is_noted_in_the_report(content):
+    Path("results").write_text(content, encoding="cp1252")
+    report = load("results")
+    assert outcomes(report) == {"café": "P"}
+    assert "results is not UTF-8" in report["warnings"][0]
 
 
 TABLES = {

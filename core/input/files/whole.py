@@ -1,0 +1,58 @@
+"""The rows of a whole file, in whichever format people saved it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.input.files import json_rows, yaml_rows
+from passgrid.core.input.files.decoding import log_warning, read_text
+from passgrid.core.input.files.delimited import RowReader
+from passgrid.core.input.files.headers import find_header
+from passgrid.core.input.files.problems import BadRow, Warn
+from passgrid.core.input.files.row import Row
+
+_TABLE_SUFFIXES = {".csv", ".tsv", ".tab"}
+_FENCED = re.compile(r"(\s*)```\w*[ \t]*(\n.*\n)```\s*", re.DOTALL)
+
+
+def read_rows(path: Path, known: Collection[str], warn: Warn = log_warning) -> list[Row]:
+    """Return the file's rows, or raise at its first bad one.
+
+    `known` holds the `name_key` of each column that could mark a header.
+    """
+    text = _without_fence(read_text(path, warn))
+    rows = []
+    try:
+        for row in _rows_in(text, path.suffix.lower(), known):
+            if isinstance(row, BadRow):
+                raise row.as_error()
+            rows.append(row)
+    except PassgridError as error:
+        raise error.at(path) from None
+    except RecursionError:
+        raise PassgridError("it is nested too deeply", "Flatten it.", file=path) from None
+    return rows
+
+
+def _rows_in(text: str, suffix: str, known: Collection[str]) -> Iterable[Row | BadRow]:
+    """Read the text as JSON, YAML or a table. Failing those, each line is a row."""
+    for read in (json_rows.read, yaml_rows.read):
+        rows = read(text, suffix, known)
+        if rows is not None:
+            return rows
+    lines = text.split("\n")
+    header = find_header(lines, known, is_table=suffix in _TABLE_SUFFIXES)
+    if header is not None:
+        return RowReader(header).read(lines[header.line :], final=True)
+    return [Row(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
+
+
+def _without_fence(text: str) -> str:
+    """Remove the code fence around a table pasted from a chat. Line numbers stay as they are."""
+    fenced = _FENCED.fullmatch(text)
+    if fenced is None:
+        return text
+    return fenced[1] + fenced[2]
