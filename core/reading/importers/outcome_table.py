@@ -119,6 +119,13 @@ def usage_of_cost(cell: object) -> Usage:
     return usage_from({"cost": cost})
 
 
+def seconds_in(cell: object) -> float | None:
+    """Read a duration, which may have a decimal comma."""
+    if isinstance(cell, str):
+        cell = cell.replace(",", ".")
+    return amount(cell)
+
+
 def _read_table(batch: Batch, chosen_names: list[str | None]) -> _Table:
     usual = f"{TASK_NAMES} {_ATTEMPT_NAMES} {VERDICT_NAMES} {SCORE_NAMES}".split()
     # Words such as "pass" are also values, and would make a row of a wide table look like a header.
@@ -256,5 +263,4 @@ def _case(name: str, attempt: int | None, texts: dict[str, str]) -> Case:
         answer=texts["answer"] or None,
     )
     case = timed(case, texts["started"], texts["ended"])
-    duration = amount(texts["duration"].replace(",", "."))
-    return replace(case, duration=duration or case.duration)
+    return replace(case, duration=seconds_in(texts["duration"]) or case.duration)

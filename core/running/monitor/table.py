@@ -21,12 +21,13 @@ from passgrid.core.reading.importers.outcome_table import (
     TASK_NAMES,
     TOTAL_LABELS,
     VERDICT_NAMES,
+    seconds_in,
     task_id,
     usage_of_cost,
 )
 from passgrid.core.running.monitor.runs import ALL_RUNS, Recent, Run
 from passgrid.core.vocabulary.events import Outcome, Step, StepKind
-from passgrid.core.vocabulary.steps import amount, step_from
+from passgrid.core.vocabulary.steps import step_from
 from passgrid.core.vocabulary.values import as_text
 
 # The usual names of each column. In a stream, `id` names one run, not a kind of task.
@@ -162,7 +163,7 @@ class TableSource:
         if "steps" in values:
             run.steps = _steps(values["steps"])
         if "duration" in values:
-            run.duration = amount(values["duration"])
+            run.duration = seconds_in(values["duration"])
         if "cost" in values:
             run.usage = usage_of_cost(values["cost"])
         return run

@@ -103,6 +103,23 @@ def test_tables_as_people_save_them_and_lines_that_cost_only_themselves(data):
     assert read_all(source) + "".join(run.outcome[0].upper() for run in source.close()) == "PFP"
 
 
+def test_a_decimal_comma_in_a_duration_or_a_cost():
+    path = write("runs.csv", "task;passed;duration;cost\na;1;1,5;$0,25\n")
+    source = TableSource(path, False, ImportOptions(), lambda text: None)
+    (run,) = source.read()
+    source.close()
+    assert (run.duration, run.usage.cost) == (1.5, 0.25)
+
+
+def test_a_table_in_windows_1252_is_noted_in_the_report():
+    Path("runs.csv").write_text("task,passed\ncafé,1\n", encoding="cp1252")
+    report = report_of("monitor", "runs.csv", "--once")
+    assert report["kinds"][0]["kind"] == "café"
+    assert report["warnings"] == [
+        "runs.csv is not UTF-8, so it was read as Windows-1252. Save it as UTF-8."
+    ]
+
+
 def test_growth_rotation_truncation_and_replacement_lose_nothing_and_repeat_nothing():
     path = write("runs.csv", "task,passed\na,true\nb,fal")
     source = TableSource(path, True, ImportOptions(), lambda text: None)
