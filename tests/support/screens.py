@@ -1,7 +1,9 @@
 """Driving the screen without a terminal."""
 
+import asyncio
 import time
 from contextlib import asynccontextmanager
+from unittest import mock
 
 from passgrid.core.reading.recording.feeds import Replay
 from passgrid.core.reading.sources.opening import open_source
@@ -34,21 +36,47 @@ class Driver:
         return next(y for y, line in enumerate(self.text.split("\n")) if words in line)
 
     async def press(self, *keys):
-        await self.pilot.press(*keys)
+        """Press each key in turn, and return the text of the settled screen."""
+        for key in keys:
+            # Textual would sleep until the process seems idle, which is slow and only a guess.
+            with mock.patch("textual.app.wait_for_idle", _yield_to_other_tasks):
+                await self.pilot.press(key)
+            await self._handle_messages()
         return await self.settle()
 
     async def settle(self):
+        """Draw two frames, without waiting for the app's timer, and return the screen's text."""
         for _ in range(2):
-            await self.pilot.pause(0.01)
+            await self._handle_messages()
             self.app.tick()
-        await self.pilot.pause(0.01)
+        await self._handle_messages()
         return self.text
 
-    async def until(self, condition):
-        deadline = time.monotonic() + 30
-        while not (condition in self.text if isinstance(condition, str) else condition()):
+    async def until(self, condition, seconds=30):
+        """Wait until a function returns true, or until some words are on the screen."""
+        deadline = time.monotonic() + seconds
+        while not self._holds(condition):
             assert time.monotonic() < deadline, self.text
             await self.pilot.pause(0.02)
+
+    def _holds(self, condition):
+        if isinstance(condition, str):
+            return condition in self.text
+        return condition()
+
+    async def _handle_messages(self):
+        """Return once every message is handled, with all the messages that it led to."""
+        while True:
+            await self.pilot.pause(0)
+            await _yield_to_other_tasks()
+            nodes = [self.app, *self.app.screen.walk_children(with_self=True)]
+            if not self.app.is_running or not any(node.message_queue_size for node in nodes):
+                return
+
+
+async def _yield_to_other_tasks(*_):
+    for _ in range(5):  # A message takes a few turns of the event loop to reach its widget.
+        await asyncio.sleep(0)
 
 
 @asynccontextmanager

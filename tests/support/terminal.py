@@ -16,16 +16,21 @@ from support import PASSGRID, wait_until
 class Terminal:
     def __init__(self, *arguments, wrapped=False, **env):
         """`wrapped` puts a shell around it, which keeps the terminal open after it has gone."""
-        program = ["sh", "-c", '"$@"; read line', "sh"] * wrapped + [PASSGRID]
+        program = [PASSGRID]
+        if wrapped:
+            program = ["sh", "-c", '"$@"; read line', "sh", PASSGRID]
         self.descriptor, self._theirs = os.openpty()
         self.screen = pyte.Screen(80, 24)
         self._stream = pyte.ByteStream(self.screen)
         self.raw = b""
+        self._text = ""
         self._set_size(80, 24)
         self.modes = termios.tcgetattr(self._theirs)
         self.process = subprocess.Popen(
             [*program, *map(str, arguments)],
-            **dict.fromkeys(("stdin", "stdout", "stderr"), self._theirs),
+            stdin=self._theirs,
+            stdout=self._theirs,
+            stderr=self._theirs,
             env=os.environ | {"TERM": "xterm-256color", "LANG": "C.UTF-8"} | env,
             start_new_session=True,
             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY),
@@ -46,11 +51,15 @@ class Terminal:
             self.descriptor = None
 
     def text(self):
+        """Take in what the command has written, and return what the terminal now shows."""
         while select.select([self.descriptor], [], [], 0)[0]:
             data = os.read(self.descriptor, 2**16)
             self.raw += data
             self._stream.feed(data)
-        return "\n".join(self.screen.display)
+        if self.screen.dirty:  # Laying the text out is slow, and waiting tests ask often.
+            self.screen.dirty.clear()
+            self._text = "\n".join(self.screen.display)
+        return self._text
 
     def expect(self, words):
         try:

@@ -1,5 +1,6 @@
 """Each screen as text. After a deliberate change: UPDATE_SNAPSHOTS=1 pytest tests/tui"""
 
+import contextlib
 import os
 import random
 from pathlib import Path
@@ -33,11 +34,16 @@ SCREENS = {
 }
 
 
-def check(name, size, text):
+async def check(name, size, screen):
     path = Path(__file__).with_name("snapshots") / f"{name}-{size[0]}x{size[1]}.txt"
     if os.environ.get("UPDATE_SNAPSHOTS"):
-        path.write_text(text + "\n", encoding="utf-8")
-    assert text + "\n" == path.read_text(encoding="utf-8")
+        await screen.pilot.pause(0.5)
+        path.write_text(screen.text + "\n", encoding="utf-8")
+    expected = path.read_text(encoding="utf-8")
+    # Some panels get a few milliseconds a frame, so a busy machine needs more frames to fill them.
+    with contextlib.suppress(AssertionError):
+        await screen.until(lambda: screen.text + "\n" == expected, seconds=5)
+    assert screen.text + "\n" == expected
 
 
 @pytest.mark.parametrize("name", SCREENS)
@@ -46,14 +52,14 @@ async def test_screen(name, size):
         await screen.press(*SCREENS[name].split())
         if name == "palette":
             await screen.until("Clear the filter")
-        check(name, size, await screen.settle())
+        await check(name, size, screen)
 
 
 async def test_one_task_and_a_thousand_attempts(size):
     row = "".join(random.Random(0).choices("PFE", (85, 14, 1), k=1000))
     path = record(campaign({"only": row}, StopRule(1000, min_rate=0.8)))
     async with replaying(path, size) as screen:
-        check("one-task", size, screen.text)
+        await check("one-task", size, screen)
 
 
 async def test_conditions_and_their_comparison(size):
@@ -61,7 +67,7 @@ async def test_conditions_and_their_comparison(size):
         campaign({f"t{n}": "PFP" if n % 3 else "PPP" for n in range(9)}, conditions=["old", "new"])
     )
     async with replaying(path, size) as screen:
-        check("conditions", size, screen.text)
+        await check("conditions", size, screen)
     sides = [
         findings_of(open_source(name))
         for name in (
@@ -72,9 +78,9 @@ async def test_conditions_and_their_comparison(size):
     async with driving(
         CompareApp(ComparisonReport(*sides, ("before", "after"), StopRule(1), 0.05)), size
     ) as screen:
-        check("compare", size, screen.text)
+        await check("compare", size, screen)
 
 
 async def test_picker(size):
     async with driving(PickerApp(list(catalogue())), size) as screen:
-        check("picker", size, screen.text)
+        await check("picker", size, screen)
