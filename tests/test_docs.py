@@ -12,12 +12,13 @@ import pytest
 from passgrid.cli.main import passgrid as commands
 from passgrid.core.input.settings import campaign
 
-from support import ROOT, foreign, passgrid, write
+from support import ROOT, foreign, passgrid, run_passgrid, write
 from support.servers import Scripted, chat
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These wait for a signal or need a cluster, so they are only parsed. Other tests run their kind.
 ENDLESS = re.compile(r"passgrid monitor (?!.*--once)|--dask")
+SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?~\[]|\{\S*,")
 
 
 def blocks(page, language):
@@ -32,6 +33,17 @@ def lines_to_run(page):
 def parse(line):
     _, name, *arguments = shlex.split(line, comments=True)
     commands.commands[name].make_context(name, arguments)
+
+
+def run_line(line):
+    """Run a line of the manual. Only one that needs a shell pays for a new process."""
+    env = os.environ | {"AGENT_TOKEN": "t", "TOKEN": "t", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    unquoted = re.sub(r"'[^']*'", "", line).partition(" #")[0]
+    if not SHELL_SYNTAX.search(unquoted):
+        return run_passgrid(shlex.split(line, comments=True)[1:], env=env)
+    return subprocess.run(
+        line, shell=True, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
 
 
 @pytest.mark.parametrize(
@@ -62,10 +74,7 @@ def test_the_commands_run_in_order(page):
             r"passgrid \1 -n 2",
             re.sub(r"(run .*?-n )\d+", r"\g<1>2", local),
         )
-        env = os.environ | {"AGENT_TOKEN": "t", "TOKEN": "t"}
-        done = subprocess.run(
-            local, shell=True, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
-        )
+        done = run_line(local)
         assert done.returncode in (0, 1, 3) and "Traceback" not in done.stderr, (
             f"{line}\n{done.stderr}"
         )

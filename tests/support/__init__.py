@@ -37,26 +37,30 @@ def write_tasks(count, expected="ok"):
     return write("tasks.csv", "id,input,expected\n" + rows)
 
 
-def passgrid(*arguments, code=0, fresh=False, cwd=".", env=os.environ, **options):
-    """Run the command to its end, and check its exit code and that it shows no traceback.
+def run_passgrid(arguments, fresh=False, cwd=".", env=os.environ, **options):
+    """Run the command to its end, and return the completed process.
 
     It is forked from a process that has passgrid imported already, which is several times faster.
     With `fresh`, or with any further option of `subprocess.run`, it starts as a new process.
     """
     command = [PASSGRID, *map(str, arguments)]
-    if fresh or options or not FORK_SERVER.can_run(env):
-        done = subprocess.run(
-            command,
-            cwd=cwd,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=120,
-            **options,
-        )
-    else:
-        done = FORK_SERVER.run(command, cwd, env, timeout=120)
+    if not fresh and not options and FORK_SERVER.can_run(env):
+        return FORK_SERVER.run(command, cwd, env, timeout=120)
+    return subprocess.run(
+        command,
+        cwd=cwd,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=120,
+        **options,
+    )
+
+
+def passgrid(*arguments, code=0, **options):
+    """Like `run_passgrid`, and check the exit code and that no traceback is shown."""
+    done = run_passgrid(arguments, **options)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == code, done.stdout + done.stderr
     return done
