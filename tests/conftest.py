@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from passgrid.core.running.calls import requests
 
-from support import FORK_SERVER
+from support import FORK_SERVER, clock
 from support.servers import Scripted
 
 settings.register_profile(
@@ -19,6 +19,18 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# Otherwise numpy's idle threads spin for a tenth of a second in every process that imports it.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes ten seconds or so, and therefore starts first")
+
+
+def pytest_collection_modifyitems(items):
+    """A slow test that started last would leave the other workers idle."""
+    items.sort(key=lambda item: item.get_closest_marker("slow") is None)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -57,6 +69,7 @@ def own_world(tmp_path, monkeypatch):
     work.mkdir()
     monkeypatch.chdir(work)
     yield work
+    clock.reset()
     os.environ.clear()
     os.environ.update(environment_before)
     sys.path[:] = path_before

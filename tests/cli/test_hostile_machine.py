@@ -17,6 +17,7 @@ from passgrid.core.running.process import guardian
 from support import (
     PASSGRID,
     any_alive,
+    clock,
     events_in,
     lines_of,
     outcomes,
@@ -150,7 +151,9 @@ def test_what_stands_in_for_linuxs_pidfd_and_proc(monkeypatch):
     monkeypatch.delattr(os, "pidfd_open", raising=False)
     monkeypatch.setattr(guardian, "_from_proc", guardian._from_ps)
     agent = ["sh", "-c", "[ $PASSGRID_ATTEMPT = 1 ] && exit; sleep 99 & echo $! > pid; wait"]
-    assert outcomes(library.run(agent, attempts=2, timeout=2).to_dict()) == {"1": "PF"}
+    with clock.skipping(60, when=lambda: lines_of("pid")):
+        report = library.run(agent, attempts=2, jobs=1, timeout=60).to_dict()
+    assert outcomes(report) == {"1": "PF"}
     assert not any_alive([lines_of("pid")[0]])
 
 
@@ -158,9 +161,10 @@ def test_repeats_that_a_cache_answers_are_pointed_out():
     seen = set()
 
     def agent(input):
-        time.sleep(0 if input in seen else 0.3)
-        return not seen.add(input)
+        if input not in seen:
+            seen.add(input)
+            clock.skip(10)
+        return True
 
-    assert "a cache may be answering" in str(
-        library.run(agent, ["a", "b", "c"], 3, no_overlap=True)
-    )
+    report = library.run(agent, ["a", "b", "c"], 3, jobs=1, no_overlap=True)
+    assert "a cache may be answering" in str(report)

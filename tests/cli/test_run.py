@@ -310,6 +310,7 @@ def test_gates(gate, code):
     assert "Gate" in passgrid("report", "sample.jsonl", gate, code=code).stdout
 
 
+@pytest.mark.slow
 def test_the_demo_has_clean_flaky_and_broken_tasks_and_stops_itself():
     report = report_of("demo", "--fast", "--seed", 1, "--record", "demo.jsonl")
     kinds = [frozenset(row) for row in outcomes(report).values()]

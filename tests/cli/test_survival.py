@@ -37,6 +37,7 @@ def nothing_survives():
     wait_until(lambda: not any_alive(pids), 15)
 
 
+@pytest.mark.slow
 def test_kills_lose_no_trial_repeat_none_and_leave_no_child():
     write_tasks(20)
     write(

@@ -2,11 +2,14 @@
 
 import contextlib
 import json
+import select
 import socket
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
+
+from support import clock
 
 
 class Request(NamedTuple):
@@ -23,19 +26,26 @@ class Scripted:
     """
 
     def __init__(self, *replies):
-        self.replies, self.requests, self.released = list(replies), [], threading.Event()
+        self.replies = list(replies)
+        self.requests = []
+        self.released = threading.Event()  # Set on closing, for replies that are still waiting.
         script = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 raw = self.rfile.read(int(self.headers.get("content-length", 0)))
-                self.body, self.released = json.loads(raw or "null"), script.released
+                self.body = json.loads(raw or "null")
+                self.released = script.released
                 headers = {name.lower(): value for name, value in self.headers.items()}
                 script.requests.append(Request(self.path, headers, self.body, time.monotonic()))
                 reply = script.replies.pop(0) if len(script.replies) > 1 else script.replies[0]
                 with contextlib.suppress(ConnectionError):
-                    if (reply := reply(self) if callable(reply) else reply) is not None:
-                        self.answer(*reply) if isinstance(reply, tuple) else self.answer(200, reply)
+                    if callable(reply):
+                        reply = reply(self)
+                    if isinstance(reply, tuple):
+                        self.answer(*reply)
+                    elif reply is not None:
+                        self.answer(200, reply)
 
             do_GET = do_POST
 
@@ -79,9 +89,17 @@ def dropped(handler):
 
 
 def stalled(handler):
+    """Begin a stream and fall silent, while this process's clock races until the client hangs up.
+
+    A timeout of a minute then passes in about half a second.
+    """
     handler.begin(200, {"content-type": "text/event-stream"})
     handler.wfile.write(b'data: {"choices": [{"index": 0, "delta": {"content": "o"}}]}\n\n')
-    handler.released.wait(30)
+    while not handler.released.is_set():
+        hung_up, _, _ = select.select([handler.connection], [], [], 0.05)
+        if hung_up:
+            return
+        clock.skip(5)
 
 
 def streamed(*events):

@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pytest
 from pytest import approx
-from scipy import stats
 
 import passgrid
 from passgrid.core.reading.stats import intervals
@@ -67,10 +66,14 @@ def test_tau_bench():
 @pytest.mark.parametrize(("a", "b"), [(0.3, 0.4), (1, 50), (20, 31), (7000.5, 2999.5), (500, 0.7)])
 @pytest.mark.parametrize("share", [0.005, 0.025, 0.5])
 def test_beta_quantile_agrees_with_scipy(a, b, share):
+    from scipy import stats  # Slow to import, which every worker would pay at collection.
+
     assert intervals.beta_quantile(share, a, b) == approx(stats.beta.ppf(share, a, b), abs=1e-9)
 
 
 def test_a_single_imported_round_gets_clopper_pearson_and_a_note():
+    from scipy import stats  # Slow to import, which every worker would pay at collection.
+
     report = passgrid.summarize([[1]] * 28 + [[0]] * 22).to_dict()
     assert ends(report["pass_rate"]) == approx(tuple(stats.binomtest(28, 50).proportion_ci()))
     assert "One run of each task cannot show flakiness." in report["warnings"]

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from passgrid.core.input.settings.schema import Condition, Settings
 from passgrid.core.reading.stats.comparison import _fisher
@@ -58,4 +57,6 @@ def test_more_conditions_widen_each_interval():
 
 @pytest.mark.parametrize("counts", [(10, 0, 0, 10), (7, 3, 2, 6), (1, 1, 1, 1), (0, 0, 3, 1)])
 def test_fishers_test_agrees_with_scipy(counts):
+    from scipy import stats  # Slow to import, which every worker would pay at collection.
+
     assert _fisher(*counts) == pytest.approx(stats.fisher_exact([counts[:2], counts[2:]]).pvalue)

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections import Counter
 
 import pytest
 import uvicorn
@@ -17,14 +18,22 @@ from starlette.routing import Route
 
 import passgrid
 
-from support import outcomes, wait_until
+from support import clock, events_in, outcomes, wait_until
 from support.recordings import steps_in
 from support.servers import free_port
 
 
 class Agent(AgentExecutor):
     def __init__(self):
-        self.contexts, self.cancelled = [], []
+        self.contexts = []
+        self.cancelled = []
+        self.hanging = []
+        self.polls_while_thinking = Counter()  # By task id.
+
+    def client_has_seen_two_hang(self):
+        """A second poll shows that the client has taken in the answer to the first."""
+        polls = [self.polls_while_thinking[task_id] for task_id in self.hanging]
+        return len(polls) == 2 and min(polls) >= 2
 
     async def execute(self, context, event_queue):
         self.contexts.append(context.context_id)
@@ -33,7 +42,10 @@ class Agent(AgentExecutor):
         await event_queue.enqueue_event(task := new_task_from_user_message(context.message))
         updater = TaskUpdater(event_queue, task.id, task.context_id)
         await updater.start_work(updater.new_agent_message([new_text_part("thinking")]))
-        await asyncio.sleep(60 if wish == "hang" else 0.1)
+        if wish == "hang":
+            self.hanging.append(task.id)
+            await asyncio.Event().wait()
+        await asyncio.sleep(0.1)
         if wish == "artifact":
             await updater.add_artifact([new_text_part("ok")])
         ending = {"fail": updater.failed, "ask": updater.requires_input}.get(wish, updater.complete)
@@ -46,6 +58,14 @@ class Agent(AgentExecutor):
         await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
 
 
+class CountingHandler(DefaultRequestHandler):
+    async def on_get_task(self, params, context):
+        task = await super().on_get_task(params, context)
+        if "thinking" in str(task):
+            self.agent_executor.polls_while_thinking[task.id] += 1
+        return task
+
+
 @pytest.fixture(params=["1.0", "rest", "0.3"])
 def server(request):
     agent, url = Agent(), f"http://127.0.0.1:{(port := free_port())}"
@@ -56,7 +76,7 @@ def server(request):
             AgentInterface(url=url + path, protocol_binding=binding, protocol_version="1.0")
         ],
     )
-    handler = DefaultRequestHandler(agent, InMemoryTaskStore(), card)
+    handler = CountingHandler(agent, InMemoryTaskStore(), card)
     old_card = Route(
         "/.well-known/agent.json",
         lambda _: JSONResponse({"url": url + path, "protocolVersion": "0.3.0"}),
@@ -70,6 +90,7 @@ def server(request):
     wait_until(lambda: running.started)
     yield url, agent
     running.should_exit = True
+    thread.join(30)
 
 
 def test_each_ending_a_new_context_for_each_trial_and_a_cancel_at_the_deadline(server):
@@ -83,7 +104,13 @@ def test_each_ending_a_new_context_for_each_trial_and_a_cancel_at_the_deadline(s
         "hang": "FF",
     }
     tasks = [{"id": wish, "input": wish, "expected": "ok"} for wish in wanted]
-    report = passgrid.run({"a2a": url}, tasks, 2, timeout=6, jobs=12).to_dict()
+
+    def only_the_hanging_are_left():
+        return len(events_in("r.jsonl", "result")) == 10 and agent.client_has_seen_two_hang()
+
+    with clock.skipping(90, when=only_the_hanging_are_left):
+        run = passgrid.run({"a2a": url}, tasks, 2, timeout=90, jobs=12, record="r.jsonl")
+    report = run.to_dict()
     assert outcomes(report) == wanted
     assert len(set(agent.contexts)) == 12
     assert len(agent.cancelled) >= 2

@@ -160,7 +160,7 @@ OVERFLOWS = [
 
 @pytest.mark.parametrize("reply", PASSING, ids=range(len(PASSING)))
 def test_passing_trouble_is_handled_inside_the_trial(serve, reply):
-    report = ask(serve(reply, chat("ok")), request_timeout=4)
+    report = ask(serve(reply, chat("ok")), request_timeout=30)
     assert (outcomes(report), report["trials"]["retried"]) == ({"1": "P"}, 0)
     assert [step[0] for step in steps_in(report)] == ["provider", "model"]
 
@@ -205,11 +205,16 @@ def test_a_server_that_is_down_is_an_error():
 
 @pytest.mark.parametrize("header", ["retry-after", "retry-after-ms", "date"])
 def test_retry_after_is_honoured_and_is_not_the_agents_time(serve, header):
-    date = email.utils.formatdate(time.time() + 8, usegmt=True)
-    headers = (
-        {"retry-after": date} if header == "date" else {header: 3200 if "ms" in header else 3.2}
-    )
-    server = serve(error(429, headers), chat("ok"))
+    def refuse(handler):
+        headers = {
+            "retry-after": {"retry-after": 3.2},
+            "retry-after-ms": {"retry-after-ms": 3200},
+            # A date is cut to whole seconds, so this one is at least 3.3 s away.
+            "date": {"retry-after": email.utils.formatdate(time.time() + 4.3, usegmt=True)},
+        }
+        return error(429, headers[header])
+
+    server = serve(refuse, chat("ok"))
     assert outcomes(ask(server, timeout=3)) == {"1": "P"}
     assert server.requests[1].at - server.requests[0].at >= 3.2
 

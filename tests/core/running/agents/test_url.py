@@ -12,7 +12,7 @@ from support.servers import dropped, error, stalled
 
 def call(server, attempts=1, task=None, path="", **agent):
     task = task or {"input": "q", "expected": "ok"}
-    settings = {"retries": 0, "jobs": 1, "request_timeout": 3}
+    settings = {"retries": 0, "jobs": 1, "request_timeout": 30}
     return passgrid.run({"url": server.url + path, **agent}, [task], attempts, **settings).to_dict()
 
 

@@ -5,9 +5,7 @@ import json
 import threading
 from pathlib import Path
 
-import anthropic
 import httpx
-import openai
 import pytest
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -31,6 +29,8 @@ def proxied(agent, server, attempts=1, **settings):
 
 
 def openai_client(trial):
+    import openai  # Each SDK takes a second to import, which every worker would pay at collection.
+
     return openai.OpenAI(base_url=trial.env["OPENAI_BASE_URL"], api_key=KEY, max_retries=0)
 
 
@@ -56,6 +56,8 @@ def openai_agent(input, trial, stream=False):
 
 
 def anthropic_agent(input, trial, stream=False):
+    import anthropic
+
     client = anthropic.Anthropic(
         base_url=trial.env["ANTHROPIC_BASE_URL"], api_key=KEY, max_retries=0
     )
@@ -224,8 +226,8 @@ def test_a_stream_is_passed_on_as_it_arrives(serve):
         (error(529), {}, "E"),
         (error(429), {}, "E"),
         (dropped, {}, "E"),
-        (stalled, {"request_timeout": 0.5}, "E"),
-        (stalled, {"timeout": 7}, "E"),
+        (stalled, {"request_timeout": 30}, "E"),
+        (stalled, {"timeout": 180}, "E"),
         (streamed(chunk({"content": "o"}), {"error": {"message": "overloaded"}}), {}, "E"),
         ((200, b"{oops"), {}, "E"),
         (error(400, code="context_length_exceeded"), {}, "F"),

@@ -37,35 +37,61 @@ def hang(input):
 
 
 class Cluster:
+    """A scheduler and two workers, on loopback."""
+
     def __init__(self, folder):
-        self.address, self._folder, self.processes = f"tcp://127.0.0.1:{free_port()}", folder, []
-        self._start("dask_scheduler", "--port", self.address.rpartition(":")[2])
-        self.workers = [self.add_worker() for _ in range(2)]
+        self._folder = folder
+        self._processes = []
 
-    def add_worker(self):
-        return self._start("dask_worker", self.address, "--no-nanny", "--nthreads", "2")
+    def start(self):
+        port = free_port()
+        self.address = f"tcp://127.0.0.1:{port}"
+        log = self._folder / "log"
+        with log.open("w") as output:
+            self.scheduler = self._start_process(output, "dask_scheduler", "--port", str(port))
+            worker = ["dask_worker", self.address, "--no-nanny", "--nthreads", "2"]
+            self.workers = [self._start_process(output, *worker) for _ in range(2)]
+        # A busy machine takes longer over this than a campaign waits for a cluster.
+        wait_until(lambda: log.read_text().count("Registered to:") == 2, 120)
 
-    def _start(self, module, *arguments):
+    def is_whole(self):
+        return bool(self._processes) and all(process.poll() is None for process in self._processes)
+
+    def stop(self):
+        while self._processes:
+            process = self._processes.pop()
+            process.kill()
+            process.wait()
+
+    def _start_process(self, output, module, *arguments):
         loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         command = [sys.executable, "-m", f"distributed.cli.{module}", *arguments, *loopback]
-        self.processes.append(
-            subprocess.Popen(command, cwd=self._folder, stderr=subprocess.DEVNULL)
-        )
-        return self.processes[-1]
+        process = subprocess.Popen(command, cwd=self._folder, stderr=output)
+        self._processes.append(process)
+        return process
+
+
+@pytest.fixture(scope="module")
+def shared_cluster(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("cluster"))
+    yield cluster
+    cluster.stop()
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    yield (started := Cluster(tmp_path))
-    for process in started.processes:
-        process.kill()
-        process.wait()
+def cluster(shared_cluster):
+    """The cluster that the test before used, unless that test killed a part of it."""
+    if not shared_cluster.is_whole():
+        shared_cluster.stop()
+        shared_cluster.start()
+    return shared_cluster
 
 
 def none_alive():
     return not any_alive(lines_of("pids"))
 
 
+@pytest.mark.slow
 def test_the_same_grid_as_here_each_trial_once_and_deadlines_kill(cluster):
     write_tasks(4), write("agent.py", AGENT)
     common, remotely = ["--tasks", "tasks.csv", "-n", 3, "--seed", 5], ["--dask", cluster.address]
@@ -100,6 +126,7 @@ def test_the_same_grid_as_here_each_trial_once_and_deadlines_kill(cluster):
     assert len(lines_of("pids")) == 2
 
 
+@pytest.mark.slow
 def test_a_stop_a_killed_coordinator_a_killed_worker_and_a_killed_scheduler(cluster):
     def begin(*arguments, running):
         process = start(*arguments[:1], "--format", "json", *arguments[1:])
@@ -127,12 +154,13 @@ def test_a_stop_a_killed_coordinator_a_killed_worker_and_a_killed_scheduler(clus
 
     Path("go").unlink()
     run = begin("resume", "r.jsonl", "--retry-errors", running=5)
-    cluster.processes[0].kill()
+    cluster.scheduler.kill()
     assert "out of reach" in json.loads(run.communicate(timeout=90)[0])["stop_message"]
     assert run.returncode == 4
     wait_until(none_alive, 15)  # Left to Dask, the trial would go on for 30 s.
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_a_local_cluster_and_its_workers_on_the_screen():
     report = report_of("run", "-n", 2, "-j", 2, "--dask", "local", "--", "sleep", "1")
