@@ -1,11 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+MINI := build/coding/bin/mini
+WITH_MINI := PATH="$(CURDIR)/$(BIN):$(CURDIR)/build/coding/bin:$$PATH"
 
-.PHONY: demo test test-kills test-inspect lint format pictures bench clean compiled
+.PHONY: demo coding test test-kills test-inspect test-coding lint format pictures bench clean compiled
 
 demo: compiled
 	$(BIN)/passgrid demo
+
+coding: compiled $(MINI)
+	$(WITH_MINI) $(BIN)/python examples/coding/demo.py
 
 test: compiled
 	$(BIN)/pytest -q -n 4 --dist worksteal
@@ -18,6 +23,10 @@ test-inspect: $(INSTALLED)
 	$(PYTHON) -m venv build/inspect
 	build/inspect/bin/pip install -q inspect-ai openai
 	INSPECT=$(CURDIR)/build/inspect/bin/inspect $(BIN)/pytest -q -k real_inspect
+
+# Runs examples/coding twenty times, or CAMPAIGNS times, and then interrupts it at several moments.
+test-coding: compiled $(MINI)
+	$(WITH_MINI) $(BIN)/pytest -v tests/check_coding.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -48,3 +57,7 @@ $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e '.[dev]'
 	touch $@
+
+$(MINI):
+	$(PYTHON) -m venv build/coding
+	build/coding/bin/pip install -q 'mini-swe-agent>=2.4,<3'
