@@ -45,6 +45,8 @@ class LoggingModel(ScriptedModel):
 
     def reply_to(self, request):
         turn = super().reply_to(request)
+        # The seed in the text shows whether a recorded step belongs to its trial.
+        turn = turn._replace(text=f"{turn.text} [{turn.seed}]")
         with self._lock:
             conversations = self.conversations[turn.seed]
             if turn.number == 0:
@@ -91,7 +93,13 @@ class Campaign:
         return self._terminal("resume", self.recording)
 
     def _terminal(self, *arguments):
-        return Terminal(*arguments, TMPDIR=str(self.temporary), OPENAI_API_KEY="none")
+        # Here passgrid leads the session, so its exit sends SIGHUP to the children that it leaves.
+        # Under a shell they would live on, and ignoring the signal lets them.
+        handler = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        try:
+            return Terminal(*arguments, TMPDIR=str(self.temporary), OPENAI_API_KEY="none")
+        finally:
+            signal.signal(signal.SIGHUP, handler)
 
     def processes(self):
         """Return the command line of every process that inherited this campaign's TMPDIR, by id."""
@@ -246,10 +254,12 @@ def test_a_campaign_ends_with_the_right_verdicts(campaign, seed):
 
 
 @once_and_twice
-def test_ctrl_c_during_start_up(campaign, presses):
+@pytest.mark.parametrize("seconds", [0.03, 0.3])
+def test_ctrl_c_during_start_up(campaign, seconds, presses):
     with campaign.run(attempts=3, seed=1) as terminal:
         # The second process is the screen, which loads while the campaign is being prepared.
         wait_for(terminal, lambda: len(campaign.processes()) > 1)
+        time.sleep(seconds)
         press_ctrl_c(terminal, presses)
         check_interrupted(campaign, terminal)
     if campaign.recording.exists():

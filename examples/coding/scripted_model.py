@@ -81,7 +81,7 @@ def next_turn(request: dict) -> Turn:
         source = json.loads(results[0])["output"]
         fixed_source = source.replace(bug.faulty_code, bug.fixes[fix])
     script = [
-        (f"(Scripted, seed {seed}.) I will read the code.", f"cat {bug.file}"),
+        ("(A scripted model.) I will read the code.", f"cat {bug.file}"),
         ("I will run its test.", f"python3 -B -m unittest {bug.test}"),
         ("I will correct the last line.", f"cat > {bug.file} <<'EOF'\n{fixed_source}EOF"),
         ("I will look over the change.", "git diff"),
