@@ -182,7 +182,7 @@ def wait_for(terminal, condition):
             return
         assert not ended, f"passgrid ended early:\n{screen}"
         assert time.monotonic() < deadline, f"timed out:\n{screen}"
-        time.sleep(0.02)
+        time.sleep(0.05)
 
 
 def exit_code(terminal):
