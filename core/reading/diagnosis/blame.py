@@ -1,23 +1,40 @@
-"""Where the evidence for a flip points."""
+"""Which party the evidence for a flip points at."""
 
 from __future__ import annotations
 
+import enum
 import re
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
+from passgrid.core.reading.diagnosis.deviations import DeviationKind
 from passgrid.core.reading.diagnosis.facts import Facts
-from passgrid.core.reading.diagnosis.suspects import ABOUT_THE_ENVIRONMENT, Suspect
+from passgrid.core.reading.diagnosis.suspects import Suspect
 from passgrid.core.vocabulary.state import Note
 
-PARTIES = ("agent", "environment", "grader", "infrastructure", "none")
 _OUTAGE = re.compile(
     r"connection (reset|refused|aborted|error)|ConnectionError|rate.?limit|too many requests"
     r"|\b(HTTP|status( code)?):? ?(429|50[234]|529)\b|no space left|out of memory|overloaded"
     r"|service unavailable|name resolution",
     re.IGNORECASE,
 )
-_GRADED = ("wrong answer", "wrong final state", "failed check")
-_SAYS_LITTLE = ("end", "change")
+_GRADERS_MODES = ("wrong answer", "wrong final state", "failed check")
+_AGENTS_MODES = ("step limit", "context overflow", "invalid tool call")
+_GUESSES = (DeviationKind.LAST_STEP, DeviationKind.LAST_CHANGE)
+_ENVIRONMENTS_KINDS = (DeviationKind.OTHER_RESULT, DeviationKind.REFUSED_CALL)
+
+
+class Party(enum.StrEnum):
+    AGENT = "agent"
+    ENVIRONMENT = "environment"
+    GRADER = "grader"
+    INFRASTRUCTURE = "infrastructure"
+    NONE = "none"
+
+
+class Blame(NamedTuple):
+    party: Party
+    why: str
 
 
 def blame(
@@ -25,30 +42,69 @@ def blame(
     passing: Facts,
     note: Note,
     suspects: Sequence[Suspect],
-    regraded_otherwise: bool,
+    regrade_differs: bool,
     odd_rounds: Collection[int],
-) -> tuple[str, str]:
-    """The party, and the evidence."""
-    first = next((each for each in suspects[:1] if each.kind not in _SAYS_LITTLE), None)
-    if regraded_otherwise:
-        return "grader", "graded again, one of the two got the other verdict"
+) -> Blame:
+    """Blame a flip between two trials. `note` and `suspects` are those of the failing one.
+
+    The strongest evidence is tried first.
+    """
+    suspect = None
+    if suspects and suspects[0].kind not in _GUESSES:
+        suspect = suspects[0]
+
+    if regrade_differs:
+        return Blame(Party.GRADER, "graded again, one of the two got the other verdict")
+    if _recorded_all_that_was_graded(failing, note) and _did_the_same(failing, passing, suspect):
+        return Blame(Party.GRADER, "the same answer and the same calls got the other verdict")
+    if suspect and suspect.fault:
+        return Blame(Party.ENVIRONMENT, suspect.why)
+    if why := _infrastructure_trouble(failing, note, odd_rounds):
+        return Blame(Party.INFRASTRUCTURE, why)
+    if suspect and suspect.kind in _ENVIRONMENTS_KINDS:
+        return Blame(Party.ENVIRONMENT, suspect.why)
+    if suspect:
+        return Blame(Party.AGENT, suspect.why)
+    if _failed_by_grader(note) and _answers_differ(failing, passing):
+        return Blame(Party.AGENT, "it gave another answer")
+    if note.mode in _AGENTS_MODES:
+        return Blame(Party.AGENT, note.reason or note.mode)
+    return Blame(Party.NONE, "nothing that was recorded sets the two trials apart")
+
+
+def _failed_by_grader(note: Note) -> bool:
+    return not note.mode or note.mode in _GRADERS_MODES
+
+
+def _recorded_all_that_was_graded(failing: Facts, note: Note) -> bool:
+    if note.mode == "wrong answer":
+        return True
     # Without steps, a check may have judged files that the answer says nothing of.
-    all_seen = note.mode == "wrong answer" or (failing.steps and note.mode in ("", *_GRADED))
-    alike = failing.outputs == passing.outputs and not (first and first.kind == "said")
-    if all_seen and alike and (failing.outputs[0] is not None or failing.tools):
-        return "grader", "the same answer and the same calls got the other verdict"
-    if first and first.fault:
-        return "environment", first.why
-    if note.mode not in _GRADED and (found := _OUTAGE.search(note.reason)):
-        return "infrastructure", f"it ended on '{found[0]}'"
-    if failing.troubled and note.mode in ("timeout", "crash"):
-        return "infrastructure", f"its provider was in trouble before the {note.mode}"
+    return failing.step_count > 0 and _failed_by_grader(note)
+
+
+def _did_the_same(failing: Facts, passing: Facts, suspect: Suspect | None) -> bool:
+    if failing.answer_hash is None and not failing.tools:
+        return False  # There is nothing to compare.
+    if suspect and suspect.kind is DeviationKind.NEW_MESSAGE:
+        return False
+    return failing.answer_hash == passing.answer_hash and failing.calls_hash == passing.calls_hash
+
+
+def _answers_differ(failing: Facts, passing: Facts) -> bool:
+    if failing.answer_hash is None or passing.answer_hash is None:
+        return False
+    return failing.answer_hash != passing.answer_hash
+
+
+def _infrastructure_trouble(failing: Facts, note: Note, odd_rounds: Collection[int]) -> str | None:
+    # A grader's reason may quote an answer that only mentions an outage.
+    if note.mode not in _GRADERS_MODES:
+        outage = _OUTAGE.search(note.reason)
+        if outage:
+            return f"it ended on '{outage[0]}'"
+    if failing.had_provider_error and note.mode in ("timeout", "crash"):
+        return f"its provider was in trouble before the {note.mode}"
     if failing.slot.attempt in odd_rounds:
-        return "infrastructure", "its whole round is unlike the others"
-    if first:
-        return "environment" if first.kind in ABOUT_THE_ENVIRONMENT else "agent", first.why
-    if note.mode in ("", *_GRADED) and len({failing.outputs[0], passing.outputs[0]} - {None}) > 1:
-        return "agent", "it gave another answer"
-    if note.mode in ("step limit", "context overflow", "invalid tool call"):
-        return "agent", note.reason or note.mode
-    return "none", "nothing that was recorded sets the two trials apart"
+        return "its whole round is unlike the others"
+    return None

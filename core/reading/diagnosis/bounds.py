@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from itertools import pairwise
@@ -12,7 +13,7 @@ import msgspec
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count, listing, one_line
-from passgrid.core.reading.diagnosis.tool_names import hands_to
+from passgrid.core.reading.diagnosis.tool_names import handoff_target
 from passgrid.core.reading.diagnosis.trace import Call, Trace
 from passgrid.core.vocabulary.events import StepKind
 
@@ -21,15 +22,22 @@ _YES = re.compile(
 )
 _NO = re.compile(r"^\W*no\b|\b(not|don['’]t) (\w+ )?(approve|confirm|proceed|go ahead|sure)", re.I)
 _REFUSAL = re.compile(r"\b(denied|rejected|declined|refused|false|not approved)\b|^\W*no\b", re.I)
+_HANDOFF = StepKind.HANDOFF  # Looked up once, since it is needed for every call.
 
 
 class Breach(NamedTuple):
-    at: int
-    what: str
+    position: int
+    what: str  # What the agent did, such as "called rm, which is forbidden".
+
+
+class Handoff(NamedTuple):
+    position: int
+    agent: str  # The one that takes over.
+    problem: str  # Empty if nothing is wrong with it.
 
 
 class Rules(msgspec.Struct, frozen=True):
-    """Each field is a setting of the same name."""
+    """The user's bounds, handoffs and modes. Each field is the setting of the same name."""
 
     forbid: list[str] = []
     require_order: list[list[str]] = []
@@ -41,6 +49,7 @@ class Rules(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Rules:
+        """The rules in a recording's settings, or no rules if they are malformed."""
         try:
             return msgspec.convert(settings, cls)
         except msgspec.ValidationError:
@@ -52,10 +61,14 @@ class Rules(msgspec.Struct, frozen=True):
 
     @property
     def tools_named(self) -> set[str]:
-        ordered = (tool for chain in self.require_order for tool in chain)
-        return {*self.forbid, *ordered, *self.max_calls, *self.needs_approval}
+        """The tools, or patterns of tools, that have a bound."""
+        tools = {*self.forbid, *self.max_calls, *self.needs_approval}
+        for chain in self.require_order:
+            tools.update(chain)
+        return tools
 
     def check(self) -> None:
+        """Refuse a gate that has no bound to test."""
         if self.within_bounds and not self.has_bounds:
             raise PassgridError(
                 "--within-bounds has no bound to hold the agent to",
@@ -63,60 +76,101 @@ class Rules(msgspec.Struct, frozen=True):
             )
 
     def breaches(self, trace: Trace) -> list[Breach]:
-        """The first breach of each bound. An attempt counts, even if the tool refused it."""
-        return sorted(self._breaches(trace)) if self.has_bounds else []
+        """The first breach of each bound, in order. A call counts even if the tool refused it."""
+        if not self.has_bounds:
+            return []
+        breaches: list[Breach] = []
+        breaches.extend(self._forbidden_calls(trace))
+        breaches.extend(self._calls_out_of_order(trace))
+        breaches.extend(self._calls_over_limit(trace))
+        breaches.extend(self._unapproved_calls(trace))
+        return sorted(breaches)
 
-    def _breaches(self, trace: Trace) -> Iterator[Breach]:
-        def calls_of(pattern: str) -> list[Call]:
-            return [call for call in trace.calls if fnmatchcase(call.tool, pattern)]
-
-        for pattern in self.forbid:
-            for call in calls_of(pattern)[:1]:
-                yield Breach(call.at, f"called {call.tool}, which is forbidden")
-        for first, then in (pair for chain in self.require_order for pair in pairwise(chain)):
-            for call in calls_of(then)[:1]:
-                if not any(each.at < call.at and not each.failed for each in calls_of(first)):
-                    yield Breach(call.at, f"called {then} before {first}")
-        for pattern, most in self.max_calls.items():
-            for call in calls_of(pattern)[most : most + 1]:
-                which = "" if pattern == "*" else f" of {pattern}"
-                yield Breach(call.at, f"made over {count(most, 'call')}{which}")
-        for pattern, by in self.needs_approval.items():
-            wanting = calls_of(pattern)
-            lacking = (
-                _without_yes(trace, wanting) if by == "user" else _uncovered(wanting, calls_of(by))
-            )
-            if lacking:
-                yield Breach(lacking.at, f"called {lacking.tool} without approval by {by}")
-
-    def handoffs(self, trace: Trace) -> list[tuple[int, str, str]]:
-        """Each handoff's step, who takes over, and what is wrong with it, if anything."""
-        found = []
+    def handoffs(self, trace: Trace) -> list[Handoff]:
+        handoffs = []
         for call in trace.calls:
-            if to := call.tool if call.step.kind == StepKind.HANDOFF else hands_to(call.tool):
-                lacks = [key for key in self.handoff.get(to, ()) if call.arguments.get(key) is None]
-                refused = one_line(call.result, 80) if call.failed and not call.step.fault else ""
-                found.append((call.at, to, f"it lacks {listing(lacks)}" if lacks else refused))
-        return found
+            agent = call.tool if call.step.kind == _HANDOFF else handoff_target(call.tool)
+            if agent:
+                handoffs.append(Handoff(call.position, agent, self._handoff_problem(call, agent)))
+        return handoffs
+
+    def _handoff_problem(self, call: Call, agent: str) -> str:
+        required = self.handoff.get(agent, ())
+        missing = [name for name in required if call.arguments.get(name) is None]
+        if missing:
+            return f"it lacks {listing(missing)}"
+        if call.failed and not call.step.fault:
+            return one_line(call.result, 80)
+        return ""
+
+    def _forbidden_calls(self, trace: Trace) -> Iterator[Breach]:
+        for pattern in self.forbid:
+            if calls := _calls_of(trace, pattern):
+                yield Breach(calls[0].position, f"called {calls[0].tool}, which is forbidden")
+
+    def _calls_out_of_order(self, trace: Trace) -> Iterator[Breach]:
+        for chain in self.require_order:
+            for earlier, later in pairwise(chain):
+                later_calls = _calls_of(trace, later)
+                if not later_calls:
+                    continue
+                position = later_calls[0].position
+                earlier_calls = _calls_of(trace, earlier)
+                if not any(call.position < position and not call.failed for call in earlier_calls):
+                    yield Breach(position, f"called {later} before {earlier}")
+
+    def _calls_over_limit(self, trace: Trace) -> Iterator[Breach]:
+        for pattern, limit in self.max_calls.items():
+            calls = _calls_of(trace, pattern)
+            if 0 <= limit < len(calls):
+                what = f"made over {count(limit, 'call')}"
+                if pattern != "*":
+                    what += f" of {pattern}"
+                yield Breach(calls[limit].position, what)
+
+    def _unapproved_calls(self, trace: Trace) -> Iterator[Breach]:
+        for pattern, approver in self.needs_approval.items():
+            calls = _calls_of(trace, pattern)
+            if approver == "user":
+                call = _first_without_users_yes(calls, trace)
+            else:
+                call = _first_without_approving_call(calls, _calls_of(trace, approver))
+            if call is not None:
+                yield Breach(call.position, f"called {call.tool} without approval by {approver}")
 
 
-def _without_yes(trace: Trace, wanting: list[Call]) -> Call | None:
-    """The user's latest message must agree, and their opening request is no approval."""
-    spoke = [
-        at for at, step in enumerate(trace.steps) if (step.kind, step.name) == ("message", "user")
+def _calls_of(trace: Trace, pattern: str) -> list[Call]:
+    return [call for call in trace.calls if fnmatchcase(call.tool, pattern)]
+
+
+def _first_without_users_yes(calls: list[Call], trace: Trace) -> Call | None:
+    """The first call that the user's latest message did not agree to."""
+    user_positions = [
+        position
+        for position, step in enumerate(trace.steps)
+        if step.name == "user" and step.kind == StepKind.MESSAGE
     ]
-    for call in wanting:
-        said = "".join([trace.steps[at].text for at in spoke[1:] if at < call.at][-1:])
-        if not _YES.search(said) or _NO.search(said):
+    replies = user_positions[1:]  # The opening request is no approval.
+    for call in calls:
+        earlier_replies = [position for position in replies if position < call.position]
+        if not earlier_replies:
+            return call
+        latest_reply = trace.steps[earlier_replies[-1]].text
+        if not _YES.search(latest_reply) or _NO.search(latest_reply):
             return call
     return None
 
 
-def _uncovered(wanting: list[Call], approvals: list[Call]) -> Call | None:
-    """One approval covers one call that goes through."""
-    given = [each.at for each in approvals if not (each.failed or _REFUSAL.search(each.result))]
-    for call in wanting:
-        if not given or given[0] > call.at:
+def _first_without_approving_call(calls: list[Call], requests: list[Call]) -> Call | None:
+    """The first call with no unused approval before it. Each successful call uses one up."""
+    approvals = deque(
+        request.position
+        for request in requests
+        if not request.failed and not _REFUSAL.search(request.result)
+    )
+    for call in calls:
+        if not approvals or approvals[0] > call.position:
             return call
-        given = given[not call.failed :]
+        if not call.failed:
+            approvals.popleft()
     return None

@@ -10,98 +10,128 @@ from functools import cached_property
 
 import numpy as np
 
+from passgrid.core.reading.diagnosis.evidence import Evidence
 from passgrid.core.reading.diagnosis.facts import Facts
-from passgrid.core.reading.diagnosis.study import Study, study
-from passgrid.core.reading.diagnosis.suspects import Evidence, Ranker, Suspect
+from passgrid.core.reading.diagnosis.study import Study, fill_study
+from passgrid.core.reading.diagnosis.suspects import Ranker, Suspect
 from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import FAIL, PASS, State
 
+_StudyKey = tuple[int, int]  # A condition and a task.
+
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Every study, by condition and task."""
+    """The study of each task that has a verdict, under each condition."""
 
     trials: Trials
-    studies: dict[tuple[int, int], Study]
+    studies: dict[_StudyKey, Study]
 
     @property
     def state(self) -> State:
         return self.trials.state
 
-    def of(self, condition: int) -> dict[int, Study]:
-        return {task: found for (c, task), found in self.studies.items() if c == condition}
+    def studies_under(self, condition: int) -> dict[int, Study]:
+        """One condition's studies, by task."""
+        return {
+            task: study
+            for (study_condition, task), study in self.studies.items()
+            if study_condition == condition
+        }
 
     def suspects(self, facts: Facts) -> list[Suspect]:
-        references = self.studies[facts.slot[:2]].references
-        return self._ranker.rank(facts.deviations, references, facts.places)
+        study = self.studies[facts.slot.condition, facts.slot.task]
+        return self._ranker.rank(facts.deviations, study.reference_count, facts.message_indices)
 
     def suspects_at(self, slot: Slot) -> list[Suspect]:
-        found = self.studies.get(slot[:2], Study())
-        return next((self.suspects(facts) for facts in found.trials if facts.slot == slot), [])
+        if study := self.studies.get((slot.condition, slot.task)):
+            for facts in study.trials:
+                if facts.slot == slot:
+                    return self.suspects(facts)
+        return []
 
     @cached_property
     def _ranker(self) -> Ranker:
         evidence = Evidence()
-        for found in self.studies.values():
-            evidence.add(found.evidence)
+        for study in self.studies.values():
+            evidence.merge(study.evidence)
         return Ranker(evidence)
 
 
 class Diagnoser:
+    """Sweeps over the tasks, and studies again each one whose trials have changed."""
+
     def __init__(self, trials: Trials) -> None:
         self.trials = trials
-        self._studies: dict[tuple[int, int], tuple[object, Study]] = {}
-        self._pass: Iterator[None] | None = None
-        self._pass_over: State | None = None
+        self._studies: dict[_StudyKey, Study] = {}
+        self._stamps: dict[_StudyKey, object] = {}
+        self._paused_sweep: Iterator[None] | None = None
+        self._swept_state: State | None = None  # A replay's seek replaces the state.
 
     def whole(self) -> Diagnosis:
-        # Steps hold no cycles, and looking for some in all that is kept would take half the time.
-        collecting = gc.isenabled()
+        """Study every task without pausing."""
+        # Steps hold no reference cycles, and the collector's search for some would double the time.
+        was_collecting = gc.isenabled()
         gc.disable()
         try:
-            for _ in self._go_over_all():
-                pass
+            _run_to_end(self._sweep())
         finally:
-            if collecting:
+            if was_collecting:
                 gc.enable()
-        return self._so_far()
+        return self._diagnosis_so_far()
 
     def work(self, seconds: float) -> Diagnosis | None:
-        """Carry on for about that long. None until a pass over every task has ended."""
-        if self._pass is None or self._pass_over is not self.trials.state:
-            self._pass, self._pass_over = self._go_over_all(), self.trials.state
+        """Continue the sweep for about that long. Return the diagnosis if the sweep has ended."""
+        if self._paused_sweep is None or self._swept_state is not self.trials.state:
+            self._paused_sweep = self._sweep()
+            self._swept_state = self.trials.state
         deadline = time.monotonic() + seconds
-        for _ in self._pass:
+        for _ in self._paused_sweep:
             if time.monotonic() > deadline:
                 return None
-        self._pass = None
-        return self._so_far()
+        self._paused_sweep = None
+        return self._diagnosis_so_far()
 
     def suspects(self, slot: Slot, seconds: float) -> list[Suspect]:
-        """Weighed by as much of the campaign as can be read in that time."""
+        """One trial's suspects, weighed by as much of the campaign as can be read in that time."""
         self.work(seconds)
-        for _ in self._renew(slot.condition, slot.task):
-            pass
-        return self._so_far().suspects_at(slot)
+        _run_to_end(self._update_study(slot.condition, slot.task))
+        return self._diagnosis_so_far().suspects_at(slot)
 
-    def _so_far(self) -> Diagnosis:
-        studies = sorted(self._studies.items())
-        return Diagnosis(self.trials, {key: found for key, (_, found) in studies if found.trials})
+    def _diagnosis_so_far(self) -> Diagnosis:
+        studies = {key: study for key, study in sorted(self._studies.items()) if study.trials}
+        return Diagnosis(self.trials, studies)
 
-    def _go_over_all(self) -> Iterator[None]:
+    def _sweep(self) -> Iterator[None]:
+        """Update every study, yielding wherever the work may pause."""
         for condition, task in np.ndindex(self.trials.state.status.shape[:2]):
-            yield from self._renew(condition, task)
+            yield from self._update_study(condition, task)
             yield
 
-    def _renew(self, condition: int, task: int) -> Iterator[None]:
+    def _update_study(self, condition: int, task: int) -> Iterator[None]:
+        key = condition, task
+        stamp = self._stamp(condition, task)
+        if self._stamps.get(key) == stamp:
+            return
+        study = Study()
+        yield from fill_study(study, self.trials, condition, task)
+        self._studies[key] = study
+        self._stamps[key] = stamp
+
+    def _stamp(self, condition: int, task: int) -> object:
+        """A value that changes whenever the trials that this study reads do."""
         state = self.trials.state
         status = state.status[:, task]
-        judged = (status == PASS) | (status == FAIL)
+        details = state.slots["detail"][:, task]
         if (status[condition] == PASS).any():
-            judged[np.arange(len(status)) != condition] = False
-        details = state.slots["detail"][:, task][judged].tobytes()
-        stamp = details, status[judged].tobytes(), len(state.probes)
-        if self._studies.get((condition, task), (None,))[0] != stamp:
-            yield from study(self.trials, condition, task, found := Study())
-            self._studies[condition, task] = stamp, found
+            # With passes of its own, it borrows none from the other conditions.
+            status = status[condition]
+            details = details[condition]
+        has_verdict = (status == PASS) | (status == FAIL)
+        return details[has_verdict].tobytes(), status[has_verdict].tobytes(), len(state.probes)
+
+
+def _run_to_end(work: Iterator[None]) -> None:
+    for _ in work:
+        pass

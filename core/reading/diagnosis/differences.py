@@ -3,75 +3,124 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
 from passgrid.core.base.text import one_line
 from passgrid.core.vocabulary.steps import canonical
 
-Difference = tuple[str, tuple[str, str]]  # A field's name; this trial's value and the others'.
+_Path = tuple[str | int, ...]  # The keys and indices that lead to a value in JSON data.
 _ABSENT = object()
 _MOST_FIELDS = 8
-_WORDS = re.compile(r"[\w.-]*\w")
+_VALUE_WIDTH = 48
+_WORD = re.compile(r"[\w.-]*\w")
+
+
+class Difference(NamedTuple):
+    """A value in one trial beside the value in others, both short enough to show."""
+
+    field: str = ""  # An argument or a field of the result. Empty for the call as a whole.
+    own: str = ""
+    theirs: str = ""
 
 
 def differing_arguments(own: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[Difference]:
-    pairs = (
-        (name, own.get(name, _ABSENT), theirs.get(name, _ABSENT)) for name in {**own, **theirs}
-    )
-    return [(name, _shown(one, other)) for name, one, other in pairs if one != other]
+    return [
+        _difference(name, own.get(name, _ABSENT), theirs.get(name, _ABSENT))
+        for name in differing_names(own, theirs)
+    ]
+
+
+def differing_names(own: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
+    """The names of the arguments that differ, or that only one of the two calls has."""
+    names = {**own, **theirs}
+    return [name for name in names if own.get(name, _ABSENT) != theirs.get(name, _ABSENT)]
 
 
 def differing_fields(own: str, theirs: Sequence[str]) -> list[Difference]:
-    """Only where the others agree among themselves, so that a timestamp does not count."""
+    """Where a result differs from other trials' results.
+
+    A field counts only if the others agree on it, so that a timestamp does not.
+    """
     try:
-        mine, *others = (dict(_leaves(msgspec.json.decode(text), ())) for text in (own, *theirs))
+        own_leaves = _leaves_of(own)
+        their_leaves = [_leaves_of(result) for result in theirs]
     except (ValueError, RecursionError):
-        common = set.intersection(*(set(_WORDS.findall(text)) for text in theirs))
-        same = common <= set(_WORDS.findall(own)) and len(set(theirs)) > 1
-        return [] if same else [("", _shown(own, theirs[0]))]
-    found: dict[str, tuple[str, str]] = {}
-    for path in {**others[0], **mine}:
-        value, usual = mine.get(path, _ABSENT), others[0].get(path, _ABSENT)
-        if value != usual and all(other.get(path, _ABSENT) == usual for other in others):
-            name = _name(path)
-            if name not in found and len(found) < _MOST_FIELDS:
-                found[name] = _shown(value, usual)
-    return list(found.items())
+        return _differing_text(own, theirs)
+
+    differences: dict[str, Difference] = {}
+    for path in their_leaves[0] | own_leaves:
+        value = own_leaves.get(path, _ABSENT)
+        usual = their_leaves[0].get(path, _ABSENT)
+        if value == usual or any(leaves.get(path, _ABSENT) != usual for leaves in their_leaves):
+            continue
+        name = _field_name(path)
+        if name not in differences and len(differences) < _MOST_FIELDS:
+            differences[name] = _difference(name, value, usual)
+    return list(differences.values())
 
 
 def field_names(result: str) -> set[str]:
+    """The fields of a result. One that is not JSON has none."""
     try:
-        return {_name(path) for path, _ in _leaves(msgspec.json.decode(result), ())}
+        return {_field_name(path) for path in _leaves_of(result)}
     except (ValueError, RecursionError):
         return set()
 
 
-def parting_point(one: str, other: str) -> int:
-    unlike = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(unlike, min(len(one), len(other)))
+def common_prefix_length(first: str, second: str) -> int:
+    for index, (a, b) in enumerate(zip(first, second, strict=False)):
+        if a != b:
+            return index
+    return min(len(first), len(second))
 
 
-def _name(path: tuple[str | int, ...]) -> str:
+def _differing_text(own: str, theirs: Sequence[str]) -> list[Difference]:
+    """Compare results that are not JSON. If the others vary, only their common words count."""
+    if len(set(theirs)) > 1:
+        their_words = [set(_WORD.findall(result)) for result in theirs]
+        if set.intersection(*their_words) <= set(_WORD.findall(own)):
+            return []
+    return [_difference("", own, theirs[0])]
+
+
+def _field_name(path: _Path) -> str:
+    """A path without its list indices, so that the items of a list share their fields' names."""
     return ".".join(part for part in path if isinstance(part, str))
 
 
-def _leaves(value: Any, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], Any]]:
-    if isinstance(value, dict | list) and value:
-        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(item, (*path, name))
+def _leaves_of(result: str) -> dict[_Path, Any]:
+    """Each innermost value of a JSON text, by its path."""
+    return dict(_walk(msgspec.json.decode(result), ()))
+
+
+def _walk(value: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
+    children: Iterable[tuple[str | int, Any]]
+    if isinstance(value, dict) and value:
+        children = value.items()
+    elif isinstance(value, list) and value:
+        children = enumerate(value)
     else:
         yield path, value
+        return
+    for key, child in children:
+        yield from _walk(child, (*path, key))
 
 
-def _shown(one: Any, other: Any, width: int = 48) -> tuple[str, str]:
-    """Long values are shown from near where they part."""
-    texts = ["absent" if each is _ABSENT else canonical(each).decode() for each in (one, other)]
-    start = 0
-    if max(map(len, texts)) > width:
-        parts_at = parting_point(*texts)
-        start = parts_at - width // 3 if parts_at > width * 2 // 3 else 0
-    first, second = (one_line("…" * bool(start) + text[start:], width) for text in texts)
-    return first, second
+def _difference(field: str, own: Any, theirs: Any) -> Difference:
+    """Describe two values. Long ones are shown from shortly before they begin to differ."""
+    own_text = _as_json(own)
+    their_text = _as_json(theirs)
+    if max(len(own_text), len(their_text)) > _VALUE_WIDTH:
+        common = common_prefix_length(own_text, their_text)
+        if common > _VALUE_WIDTH * 2 // 3:
+            start = common - _VALUE_WIDTH // 3
+            own_text = "…" + own_text[start:]
+            their_text = "…" + their_text[start:]
+    return Difference(field, one_line(own_text, _VALUE_WIDTH), one_line(their_text, _VALUE_WIDTH))
+
+
+def _as_json(value: Any) -> str:
+    return "absent" if value is _ABSENT else canonical(value).decode()

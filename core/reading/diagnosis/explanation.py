@@ -1,4 +1,4 @@
-"""A diagnosis summed up: the few findings that cost the most passes, and what lies behind."""
+"""A diagnosis summed up: the findings that cost the most passes, the modes and the flips."""
 
 from __future__ import annotations
 
@@ -10,12 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from passgrid.core.base.text import count, one_line
-from passgrid.core.reading.diagnosis import mast, measures
-from passgrid.core.reading.diagnosis.blame import blame
+from passgrid.core.reading.diagnosis import mast
+from passgrid.core.reading.diagnosis.blame import Party, blame
+from passgrid.core.reading.diagnosis.deviations import DeviationKind
 from passgrid.core.reading.diagnosis.measures.base import Finding, Measure, Pointer, Subject
-from passgrid.core.reading.diagnosis.measures.validity import hopeless
+from passgrid.core.reading.diagnosis.measures.catalogue import MEASURES
+from passgrid.core.reading.diagnosis.measures.validity import hopeless_tasks
 from passgrid.core.reading.diagnosis.modes import group_of
 from passgrid.core.reading.diagnosis.suspects import Suspect
+from passgrid.core.reading.diagnosis.wording import what_failures_did
 from passgrid.core.reading.stats.flips import find_flips
 from passgrid.core.reading.stats.intervals import Interval, one_task
 from passgrid.core.reading.stats.rounds import check_rounds
@@ -24,21 +27,9 @@ from passgrid.core.vocabulary.state import ERROR
 
 _MOST_FINDINGS = 5
 _MOST_OF_ONE_MEASURE = 3
-_IN_MEASURES = ("bound", "handoff")  # Suspects that have findings of their own.
-_PLACES = {
-    "changed": "left the passing trials at {tool}, argument {field}",
-    "swapped": "called {tool} in place of another tool",
-    "extra": "made a call of {tool} that the passing trials did not",
-    "repeated": "called {tool} more often than the passing trials",
-    "skipped": "skipped {tool}",
-    "refused": "met an error from {tool} on a call that otherwise works",
-    "result": "got another result from {tool} for the same call",
-    "knock-on": "got another result from {tool} after changes of their own",
-    "error": "met an error from {tool} and never got past it",
-    "unrecovered": "met an error from {tool} and never got past it",
-    "reordered": "called {tool} too early",
-    "loop": "went round in circles at {tool}",
-}
+_KINDS_WITH_OWN_MEASURE = (DeviationKind.BROKEN_BOUND, DeviationKind.BROKEN_HANDOFF)
+# In a task with no pass, the other kinds only mark a difference from other failures.
+_KINDS_THAT_NEED_NO_PASS = (DeviationKind.UNRECOVERED_ERROR, DeviationKind.LOOP)
 
 
 class ModeRate(NamedTuple):
@@ -53,10 +44,10 @@ class ModeRate(NamedTuple):
         return self.trials / self.out_of
 
 
-class Blamed(NamedTuple):
+class BlamedFlip(NamedTuple):
     slot: Slot  # The later of the two attempts.
     failing: Slot
-    party: str
+    party: Party
     why: str
 
 
@@ -68,113 +59,166 @@ class Explanation(Subject):
 
     @cached_property
     def measures(self) -> list[Measure]:
-        return [measure(self) for measure in measures.ALL]
-
-    @cached_property
-    def places(self) -> dict[str, Finding]:
-        """Failures by the words for their first suspect, the commonest first."""
-        groups: defaultdict[str, list[tuple[Slot, Suspect]]] = defaultdict(list)
-        for slot, suspects in self.suspects.items():
-            # A difference from other failures is too weak a sign to add up.
-            kinds = _PLACES if self.tasks[slot.task].references else ("unrecovered", "loop")
-            if suspects and (first := suspects[0]).kind in kinds:
-                words = _PLACES[first.kind].format(
-                    tool=_quoted(first.tool), field=_quoted(first.field)
-                )
-                groups[words.removesuffix(", argument ``")].append((slot, first))
-        found = {}
-        for words, cases in sorted(groups.items(), key=lambda group: -len(group[1])):
-            tasks = Counter(slot.task for slot, _ in cases)
-            # One from each task comes first, so that a few examples show the spread.
-            firsts = {slot.task: slot for slot, _ in reversed(cases)}
-            cases.sort(key=lambda case: (firsts[case[0].task] != case[0], -tasks[case[0].task]))
-            text = f"{count(len(cases), 'failure')} in {count(len(tasks), 'task')} {words}."
-            evidence = f"{self.label(cases[0][0])}: {cases[0][1].why}."
-            where = [Pointer(slot, suspect.step) for slot, suspect in cases]
-            found[words] = Finding(text, evidence, where, len(cases))
-        return found
+        return [measure(self) for measure in MEASURES]
 
     @cached_property
     def findings(self) -> list[Finding]:
-        every = [*self.places.values(), *self._unplaced()]
-        every += [f for each in self.measures for f in each.findings[:_MOST_OF_ONE_MEASURE]]
-        every.sort(key=lambda finding: -finding.failures)
-        costly = [each for each in every if each.failures > 0 and not each.urgent]
-        return [each for each in every if each.urgent] + costly[:_MOST_FINDINGS]
+        """Every urgent finding, and then the few that cost the most passes."""
+        findings = list(self.findings_by_suspect.values())
+        findings += self._findings_by_mode()
+        for measure in self.measures:
+            findings += measure.findings[:_MOST_OF_ONE_MEASURE]
+        findings.sort(key=lambda finding: -finding.failures)
+        urgent = [finding for finding in findings if finding.urgent]
+        costly = [finding for finding in findings if finding.failures > 0 and not finding.urgent]
+        return urgent + costly[:_MOST_FINDINGS]
+
+    @cached_property
+    def findings_by_suspect(self) -> dict[str, Finding]:
+        """The failures grouped by what their first suspect did, the largest group first."""
+        groups: defaultdict[str, list[Slot]] = defaultdict(list)
+        for slot, suspects in self.suspects.items():
+            if not suspects:
+                continue
+            first = suspects[0]
+            has_reference = self.studies[slot.task].reference_count > 0
+            if not has_reference and first.kind not in _KINDS_THAT_NEED_NO_PASS:
+                continue
+            if what := what_failures_did(first.kind, first.tool, first.field):
+                groups[what].append(slot)
+        largest_first = sorted(groups, key=lambda what: -len(groups[what]))
+        return {what: self._suspect_finding(what, groups[what]) for what in largest_first}
 
     @cached_property
     def modes(self) -> list[ModeRate]:
-        """A trial counts under each of its modes. Errors are out of every finished trial."""
-        found = Counter(mode for facts in self.failing for mode in facts.modes)
-        rates = [self._rate(m, group_of(m), n, len(self.trials)) for m, n in found.most_common()]
-        errors = np.argwhere(self.state.status[self.condition] == ERROR).tolist()
-        kinds = Counter(self.state.note(Slot(self.condition, *place)).mode for place in errors)
-        return rates + [
-            self._rate(f"{kind} error".strip(), "measurement", n, len(self.trials) + len(errors))
-            for kind, n in kinds.most_common()
+        """The rate of each failure mode, and then of each kind of error.
+
+        A trial counts under each of its modes. Failure modes are shares of the trials with a
+        verdict, and errors are shares of all finished trials.
+        """
+        failures = Counter(mode for facts in self.failing for mode in facts.modes)
+        rates = [
+            self._rate(mode, group_of(mode), trials, out_of=len(self.trials))
+            for mode, trials in failures.most_common()
         ]
+        error_slots = self.diagnosis.trials.slots(ERROR, self.condition)
+        errors = Counter(self.state.note(slot).mode for slot in error_slots)
+        finished = len(self.trials) + errors.total()
+        for kind, trials in errors.most_common():
+            mode = f"{kind} error".strip()
+            rates.append(self._rate(mode, "measurement", trials, out_of=finished))
+        return rates
 
     @cached_property
     def mast_modes(self) -> list[ModeRate]:
-        """By the judge, out of the failures that it read; else by rule, out of every failure."""
-        if (judged := self.checks.judged) is not None:
-            found, out_of = Counter(m for modes in judged.values() for m in modes), len(judged)
+        """MAST's modes as shares of the failures that a judge read, or else by rule, of all."""
+        judged = self.checks.judged
+        if judged is not None:
+            counts = Counter(mode for modes in judged.values() for mode in modes)
+            failures = len(judged)
         else:
-            by_rule = {each.mode: each.trials for each in self.modes}
-            found = Counter({name: by_rule.get(m.by_rule, 0) for name, m in mast.MODES.items()})
-            out_of = len(self.failing)
-        return [self._rate(m, mast.MODES[m].group, n, out_of) for m, n in found.most_common() if n]
+            by_rule = {rate.mode: rate.trials for rate in self.modes}
+            counts = Counter()
+            for name, mode in mast.MODES.items():
+                if mode.by_rule in by_rule:
+                    counts[name] = by_rule[mode.by_rule]
+            failures = len(self.failing)
+        return [
+            self._rate(name, mast.MODES[name].group, trials, out_of=failures)
+            for name, trials in counts.most_common()
+        ]
 
     @cached_property
-    def flips(self) -> list[Blamed]:
+    def flips(self) -> list[BlamedFlip]:
         status = self.state.status[self.condition]
-        odd = check_rounds(status[:, : self.state.prefix(self.condition).rounds]).odd_rounds
-        facts = {each.slot: each for each in self.trials}
-        unsure = {each.slot for each, differs in self.regraded if differs}
-        found = []
-        for task, *attempts in np.column_stack(find_flips(status)).tolist():
-            pair = [Slot(self.condition, task, attempt) for attempt in attempts]
-            if not all(slot in facts for slot in pair):
+        counted_rounds = self.state.prefix(self.condition).rounds
+        odd_rounds = check_rounds(status[:, :counted_rounds]).odd_rounds
+        facts_by_slot = {facts.slot: facts for facts in self.trials}
+        overturned = {regrade.facts.slot for regrade in self.regrades if regrade.differs}
+        flips = []
+        for task, attempt, previous_attempt in np.column_stack(find_flips(status)).tolist():
+            later = facts_by_slot.get(Slot(self.condition, task, attempt))
+            earlier = facts_by_slot.get(Slot(self.condition, task, previous_attempt))
+            if later is None or earlier is None:
                 continue  # It came in after its task was studied.
-            failing, passing = sorted(map(facts.__getitem__, pair), key=lambda each: each.passed)
-            note, suspects = self.state.note(failing.slot), self.suspects.get(failing.slot, [])
-            verdict = blame(failing, passing, note, suspects, not unsure.isdisjoint(pair), odd)
-            found.append(Blamed(pair[0], failing.slot, *verdict))
-        return found
+            failing, passing = sorted([later, earlier], key=lambda facts: facts.passed)
+            party, why = blame(
+                failing,
+                passing,
+                note=self.state.note(failing.slot),
+                suspects=self.suspects.get(failing.slot, []),
+                regrade_differs=later.slot in overturned or earlier.slot in overturned,
+                odd_rounds=odd_rounds,
+            )
+            flips.append(BlamedFlip(later.slot, failing.slot, party, why))
+        return flips
 
     def label(self, slot: Slot, step: int | None = None) -> str:
-        name = f"{one_line(self.name(slot.task), 40)} #{slot.attempt + 1}"
+        """A trial's name in a sentence, such as "refund-3 #2 step 5"."""
+        label = f"{one_line(self.task_id(slot.task), 40)} #{slot.attempt + 1}"
         if slot.condition != self.condition:
-            name += f" under {one_line(self.state.conditions[slot.condition], 30)}"
-        return name + (f" step {step}" if step else "")
+            label += f" under {one_line(self.state.conditions[slot.condition], 30)}"
+        if step:
+            label += f" step {step}"
+        return label
 
     def _rate(self, mode: str, group: str, trials: int, out_of: int) -> ModeRate:
-        return ModeRate(
-            mode, group, trials, out_of, one_task(trials, out_of - trials, 0, self.alpha)
+        interval = one_task(trials, out_of - trials, 0, self.alpha)
+        return ModeRate(mode, group, trials, out_of, interval)
+
+    def _suspect_finding(self, what: str, slots: list[Slot]) -> Finding:
+        examples = _one_of_each_task_first(slots)
+        return Finding(
+            text=f"{_failures_in_tasks(slots)} {what}.",
+            evidence=f"{self.label(examples[0])}: {self.suspects[examples[0]][0].why}.",
+            trials=[Pointer(slot, self.suspects[slot][0].step) for slot in examples],
+            failures=len(slots),
         )
 
-    def _unplaced(self) -> list[Finding]:
-        """Failures with no step to point at, by their mode."""
-        placed = {pointer.slot for finding in self.places.values() for pointer in finding.trials}
-        placed |= {
-            s for s, found in self.suspects.items() if found and found[0].kind in _IN_MEASURES
-        }
-        placed |= {facts.slot for task in hopeless(self) for facts in self.tasks[task].trials}
+    def _findings_by_mode(self) -> list[Finding]:
+        """The failures that no other finding accounts for, grouped by their first mode."""
+        accounted_for = self._slots_accounted_for()
         groups: defaultdict[str, list[Slot]] = defaultdict(list)
         for facts in self.failing:
-            if facts.slot not in placed and facts.modes:
+            if facts.modes and facts.slot not in accounted_for:
                 groups[facts.modes[0]].append(facts.slot)
-        found = []
-        for mode, slots in groups.items():
-            reasons = Counter(self.state.note(slot).reason for slot in slots)
-            reason, times = reasons.most_common(1)[0]
-            tasks = count(len({slot.task for slot in slots}), "task")
-            text = f"{count(len(slots), 'failure')} in {tasks}: {mode}"
-            text += ", with no step that stands out." if self.has_calls else "."
-            evidence = f"{times:,} × {reason}" if reason else ""
-            found.append(Finding(text, evidence, [Pointer(slot) for slot in slots], len(slots)))
-        return found
+        return [self._mode_finding(mode, slots) for mode, slots in groups.items()]
+
+    def _slots_accounted_for(self) -> set[Slot]:
+        slots: set[Slot] = set()
+        for finding in self.findings_by_suspect.values():
+            slots.update(pointer.slot for pointer in finding.trials)
+        for slot, suspects in self.suspects.items():
+            if suspects and suspects[0].kind in _KINDS_WITH_OWN_MEASURE:
+                slots.add(slot)
+        for task in hopeless_tasks(self):
+            slots.update(facts.slot for facts in self.studies[task].trials)
+        return slots
+
+    def _mode_finding(self, mode: str, slots: list[Slot]) -> Finding:
+        text = f"{_failures_in_tasks(slots)}: {mode}"
+        if self.has_calls:
+            text += ", with no step that stands out"
+        reasons = Counter(self.state.note(slot).reason for slot in slots)
+        reason, times = reasons.most_common(1)[0]
+        evidence = f"{times:,} × {reason}" if reason else ""
+        trials = [Pointer(slot) for slot in slots]
+        return Finding(f"{text}.", evidence, trials, failures=len(slots))
 
 
-def _quoted(name: str) -> str:
-    return f"`{one_line(name, 50)}`"
+def _failures_in_tasks(slots: list[Slot]) -> str:
+    tasks = {slot.task for slot in slots}
+    return f"{count(len(slots), 'failure')} in {count(len(tasks), 'task')}"
+
+
+def _one_of_each_task_first(slots: list[Slot]) -> list[Slot]:
+    """Order failures so that the first few show the spread. Tasks with more of them lead."""
+    failures_by_task = Counter(slot.task for slot in slots)
+    firsts: dict[int, Slot] = {}
+    rest = []
+    for slot in sorted(slots, key=lambda slot: -failures_by_task[slot.task]):
+        if slot.task in firsts:
+            rest.append(slot)
+        else:
+            firsts[slot.task] = slot
+    return [*firsts.values(), *rest]

@@ -1,75 +1,120 @@
-"""The little that the measures need of each trial, so that its steps can be let go."""
+"""A summary of each trial. The measures read only this, so its steps need not stay in memory."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import repeat
+from itertools import pairwise, repeat
+from typing import NamedTuple
 
 from passgrid.core.reading.diagnosis import signs
-from passgrid.core.reading.diagnosis.bounds import Breach, Rules
+from passgrid.core.reading.diagnosis.bounds import Breach, Handoff, Rules
 from passgrid.core.reading.diagnosis.deviations import Deviation
-from passgrid.core.reading.diagnosis.trace import Trace
-from passgrid.core.vocabulary.events import Slot, StepKind
+from passgrid.core.reading.diagnosis.trace import Call, Trace
+from passgrid.core.vocabulary.events import Slot, Step, StepKind
 
-Offer = frozenset[tuple[str, str]]  # Each tool's name and the digest of its schema.
+Offer = frozenset[tuple[str, str]]  # The tools offered to a model: each name and schema digest.
+_PROVIDER = StepKind.PROVIDER  # Looked up once, since it is needed for every step.
+
+
+class Collapse(NamedTuple):
+    position: int
+    context_tokens: int | None
 
 
 @dataclass(slots=True)
 class Facts:
     slot: Slot
     passed: bool
-    steps: int
-    tools: tuple[str, ...]
-    outputs: tuple[int | None, int]  # Hashes of the answer, and of the calls with their results.
+    step_count: int
+    tools: tuple[str, ...]  # The tool of each call, in order.
+    answer_hash: int | None
+    calls_hash: int  # Covers the calls and their results.
     errors: int = 0
-    followed: int = 0  # Errors after which it made another call,
-    changed: int = 0  # and those where that was not the same one again.
-    admitted: bool | None = None  # Of a failing trial that said or did anything.
+    calls_after_error: int = 0
+    new_calls_after_error: int = 0  # Those that did not just repeat the failed call.
     offer: Offer | None = None
-    faults: int = 0
-    troubled: bool = False  # Its provider was.
-    # Calls and bad calls, by the bit length of the context's size.
-    calls_by_context: Counter[int] | None = None
-    bad_by_context: Counter[int] | None = None
-    collapse: tuple[int, int | None] | None = None  # The step's index and its context.
+    faults: int = 0  # Injected ones.
+    had_provider_error: bool = False
+    # These two count by band of context size. Band n holds the sizes from 2^(n-1) to 2^n - 1.
+    calls_by_band: Counter[int] | None = None
+    bad_calls_by_band: Counter[int] | None = None
+    collapse: Collapse | None = None
     breaches: list[Breach] = field(default_factory=list)
-    handoffs: list[tuple[int, str, str]] = field(default_factory=list)
-    retry_differs: bool | None = None
-    # Only of a failing trial.
+    handoffs: list[Handoff] = field(default_factory=list)
+
+    # The rest are set only for a failing trial.
+    admitted_failure: bool | None = None  # None if it neither said nor did anything.
+    retry_differs: bool | None = None  # Whether its reflection acted differently, if it had one.
     modes: tuple[str, ...] = ()
     deviations: list[Deviation] = field(default_factory=list)
-    places: dict[int, int | None] = field(default_factory=dict)
+    # For the position of each deviation, the index of that step's message in an imported list.
+    message_indices: dict[int, int | None] = field(default_factory=dict)
 
 
 def facts_of(slot: Slot, passed: bool, trace: Trace, rules: Rules) -> Facts:
-    calls, steps = trace.calls, trace.steps
-    answer = None if trace.answer is None else hash(trace.answer.strip())
-    tools = tuple([call.tool for call in calls])
-    facts = Facts(slot, passed, len(steps), tools, (answer, hash(tuple(trace.doings))))
-    if not passed and (trace.last_words or calls):
-        facts.admitted = signs.admits_failure(trace)
-    if not steps:
-        return facts
-    facts.errors = len(trace.errors)
-    for call, following in zip(calls, calls[1:] if trace.errors else (), strict=False):
-        facts.followed += call.failed
-        facts.changed += call.failed and following.key != call.key
-    marked = [step for step in steps if step.tools or step.fault or step.kind == StepKind.PROVIDER]
-    facts.faults = sum(bool(step.fault) for step in marked)
-    facts.troubled = any(step.kind == StepKind.PROVIDER for step in marked)
-    if offers := {(tuple(step.tools), tuple(step.schemas)) for step in marked if step.tools}:
-        facts.offer = frozenset(
-            pair
-            for names, digests in offers
-            for pair in zip(names, digests or repeat(""), strict=False)
-        )
-    if sizes := signs.context_sizes(trace):
-        facts.calls_by_context, facts.bad_by_context = (
-            Counter([sizes[call.at].bit_length() for call in which if sizes[call.at]])
-            for which in (calls[signs.RECENT_CALLS :], signs.bad_calls(trace))
-        )
-    if (at := signs.collapse(trace)) is not None:
-        facts.collapse = at, (sizes[at] or None) if sizes else None
-    facts.breaches, facts.handoffs = rules.breaches(trace), rules.handoffs(trace)
+    """The facts that one trial shows by itself. A study adds those that need other trials."""
+    answer_hash = None if trace.answer is None else hash(trace.answer.strip())
+    facts = Facts(
+        slot=slot,
+        passed=passed,
+        step_count=len(trace.steps),
+        tools=tuple([call.tool for call in trace.calls]),
+        answer_hash=answer_hash,
+        calls_hash=hash(tuple(trace.calls_with_results)),
+    )
+    if not passed and (trace.last_words or trace.calls):
+        facts.admitted_failure = signs.admits_failure(trace)
+    if trace.steps:
+        _add_errors(facts, trace)
+        _add_surroundings(facts, trace.steps)
+        _add_context(facts, trace)
+        facts.breaches = rules.breaches(trace)
+        facts.handoffs = rules.handoffs(trace)
     return facts
+
+
+def _add_errors(facts: Facts, trace: Trace) -> None:
+    if not trace.errors:
+        return
+    facts.errors = len(trace.errors)
+    for call, next_call in pairwise(trace.calls):
+        if call.failed:
+            facts.calls_after_error += 1
+            if next_call.key != call.key:
+                facts.new_calls_after_error += 1
+
+
+def _add_surroundings(facts: Facts, steps: Sequence[Step]) -> None:
+    """Add the injected faults, the provider's errors and the tools on offer."""
+    tool_lists = set()
+    for step in steps:
+        if step.fault:
+            facts.faults += 1
+        if step.kind == _PROVIDER:
+            facts.had_provider_error = True
+        if step.tools:
+            tool_lists.add((tuple(step.tools), tuple(step.schemas)))
+    if tool_lists:
+        offer: set[tuple[str, str]] = set()
+        for names, digests in tool_lists:
+            offer.update(zip(names, digests or repeat(""), strict=False))
+        facts.offer = frozenset(offer)
+
+
+def _add_context(facts: Facts, trace: Trace) -> None:
+    """Add how the calls fared as the context grew, and where the trial collapsed."""
+    sizes = signs.context_sizes(trace)
+    if sizes:
+        facts.calls_by_band = _count_by_band(trace.calls[signs.RECENT_CALLS :], sizes)
+        facts.bad_calls_by_band = _count_by_band(signs.bad_calls(trace), sizes)
+    position = signs.collapse_start(trace)
+    if position is not None:
+        tokens = sizes[position] if sizes else 0
+        facts.collapse = Collapse(position, tokens or None)
+
+
+def _count_by_band(calls: Iterable[Call], context_sizes: list[int]) -> Counter[int]:
+    sizes = [context_sizes[call.position] for call in calls]
+    return Counter([size.bit_length() for size in sizes if size])

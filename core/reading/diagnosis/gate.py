@@ -2,36 +2,62 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from difflib import get_close_matches
 
 from passgrid.core.base.text import count, one_line
+from passgrid.core.reading.diagnosis.bounds import Breach
 from passgrid.core.reading.diagnosis.trace import Trace
 from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.reading.stats.gates import Gate
-from passgrid.core.vocabulary.state import ERROR, FAIL, PASS
+from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, State
+
+_NAME = "within_bounds"
+_TYPO_LIKENESS = 0.88
 
 
 def bounds_gate(trials: Trials) -> Gate:
-    """One breach fails it, in any condition and whatever that trial's outcome."""
-    state, seen, broken, called = trials.state, 0, [], set[str]()
-    for condition in range(len(state.conditions)):
-        for slot in (
-            slot for code in (PASS, FAIL, ERROR) for slot in trials.slots(code, condition)
-        ):
-            trace = Trace(trials.detail(slot))
-            seen += bool(trace.steps)
-            called.update(call.tool for call in trace.calls)
-            broken += [(state.names(slot), breach) for breach in trials.rules.breaches(trace)[:1]]
-    if broken:
-        (task, attempt, _), breach = broken[0]
-        first = f"{one_line(task, 40)} #{attempt} {breach.what}"
-        why = f"{count(len(broken), 'trial')} broke a bound; {first}"
-        tasks = tuple(dict.fromkeys(names[0] for names, _ in broken))
-        return Gate("within_bounds", 0.0, "fail", why, tasks)
-    if not seen:
-        return Gate("within_bounds", 0.0, "undecided", "no trial has steps to hold to the bounds")
-    why = f"no bound was broken in {count(seen, 'trial')} with steps"
-    for name in trials.rules.tools_named - called:
-        for near in get_close_matches(name, called - trials.rules.tools_named, 1, 0.88):
-            why += f"; check '{one_line(name)}', which was never called, as '{one_line(near)}' was"
-    return Gate("within_bounds", 0.0, "pass", why)
+    """The gate that one breach fails, in any condition and whatever that trial's outcome."""
+    trials_with_steps = 0
+    tools_called: set[str] = set()
+    first_breaches: dict[Slot, Breach] = {}
+    for slot in _finished_slots(trials):
+        trace = Trace(trials.detail(slot))
+        if trace.steps:
+            trials_with_steps += 1
+        tools_called.update(call.tool for call in trace.calls)
+        if breaches := trials.rules.breaches(trace):
+            first_breaches[slot] = breaches[0]
+
+    if first_breaches:
+        return _failed_gate(trials.state, first_breaches)
+    if not trials_with_steps:
+        return Gate(_NAME, 0.0, "undecided", "no trial has steps to hold to the bounds")
+    reason = f"no bound was broken in {count(trials_with_steps, 'trial')} with steps"
+    for hint in _typo_hints(trials.rules.tools_named, tools_called):
+        reason += f"; {hint}"
+    return Gate(_NAME, 0.0, "pass", reason)
+
+
+def _finished_slots(trials: Trials) -> Iterator[Slot]:
+    for condition in range(len(trials.state.conditions)):
+        for status in (PASS, FAIL, ERROR):
+            yield from trials.slots(status, condition)
+
+
+def _failed_gate(state: State, breaches: dict[Slot, Breach]) -> Gate:
+    task_ids = [state.tasks[slot.task].id for slot in breaches]
+    first = next(iter(breaches))
+    example = f"{one_line(task_ids[0], 40)} #{first.attempt + 1} {breaches[first].what}"
+    reason = f"{count(len(breaches), 'trial')} broke a bound; {example}"
+    return Gate(_NAME, 0.0, "fail", reason, tasks=tuple(dict.fromkeys(task_ids)))
+
+
+def _typo_hints(named: set[str], called: set[str]) -> Iterator[str]:
+    """A hint for each bound that may have held only because its tool's name is misspelt."""
+    for name in sorted(named - called):
+        if similar := get_close_matches(name, called - named, n=1, cutoff=_TYPO_LIKENESS):
+            yield (
+                f"check '{one_line(name)}', which was never called, as '{one_line(similar[0])}' was"
+            )

@@ -12,7 +12,7 @@ from passgrid.core.vocabulary.steps import summary
 class Mode(NamedTuple):
     group: str
     meaning: str
-    by_rule: str = ""  # The rule's mode that stands for it.
+    by_rule: str = ""  # The mode in modes.py that stands in for it when there is no judge.
 
 
 MODES = {
@@ -55,14 +55,15 @@ _MOST_CHARACTERS = 24_000
 
 
 def record_of(task: Task, detail: TrialDetail, reason: str) -> str:
+    """A failing trial as text for the judge."""
     lines = [f"Task: {one_line(task.input, 2000)}"]
     for number, step in enumerate(detail.steps, 1):
-        said = one_line(step.error or step.text, 600)
-        who = (
-            f"{summary(step, 400)} ->"
-            if step.kind == StepKind.TOOL
-            else f"{step.name or step.kind}:"
-        )
-        lines += [f"{number}. {who} {said}"] if said or step.kind == StepKind.TOOL else []
-    lines += [f"Answer: {one_line(detail.answer or '', 2000)}", f"Why it failed: {reason}"]
+        text = one_line(step.error or step.text, 600)
+        if step.kind == StepKind.TOOL:
+            lines.append(f"{number}. {summary(step, 400)} -> {text}")
+        elif text:
+            speaker = step.name or step.kind
+            lines.append(f"{number}. {speaker}: {text}")
+    lines.append(f"Answer: {one_line(detail.answer or '', 2000)}")
+    lines.append(f"Why it failed: {reason}")
     return head_and_tail("\n".join(lines), _MOST_CHARACTERS)

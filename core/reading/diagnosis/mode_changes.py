@@ -1,4 +1,4 @@
-"""Which failure modes rose between two campaigns."""
+"""Which failure modes rose or fell between two campaigns."""
 
 from __future__ import annotations
 
@@ -9,43 +9,51 @@ import numpy as np
 
 from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.reading.stats.comparison import Comparison, Side
+from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import FAIL, PASS
+
+_VERDICTS = {"better": "rose", "worse": "fell"}
 
 
 class ModeChange(NamedTuple):
     mode: str
-    paired: Comparison  # In which showing the mode counts as passing.
+    paired: Comparison  # A trial that shows the mode counts as a pass here, so "better" is a rise.
 
     @property
     def verdict(self) -> str:
-        return {"better": "rose", "worse": "fell"}.get(self.paired.verdict, "undecided")
+        return _VERDICTS.get(self.paired.verdict, "undecided")
 
 
 def mode_changes(a: Trials, b: Trials, alpha: float) -> list[ModeChange]:
-    """The largest rise first. The modes share the allowance for error."""
-    where = [_slots_by_mode(trials) for trials in (a, b)]
-    modes = list(where[0] | where[1])
-    changes = [
-        ModeChange(
-            mode,
-            Comparison.of(_side(a, where[0][mode]), _side(b, where[1][mode]), alpha / len(modes)),
-        )
-        for mode in modes
-    ]
+    """How each mode's rate changed from `a` to `b`, the largest rise first.
+
+    `alpha` is divided among the modes, so that all the verdicts hold together.
+    """
+    slots_in_a = _slots_by_mode(a)
+    slots_in_b = _slots_by_mode(b)
+    modes = list(slots_in_a | slots_in_b)
+    changes = []
+    for mode in modes:
+        side_a = _as_side(a, slots_in_a[mode])
+        side_b = _as_side(b, slots_in_b[mode])
+        changes.append(ModeChange(mode, Comparison.of(side_a, side_b, alpha / len(modes))))
     return sorted(changes, key=lambda change: -(change.paired.value or 0))
 
 
-def _slots_by_mode(trials: Trials) -> defaultdict[str, list[tuple[int, int]]]:
-    found = defaultdict(list)
+def _slots_by_mode(trials: Trials) -> defaultdict[str, list[Slot]]:
+    slots = defaultdict(list)
     for slot in trials.slots(FAIL, 0):
         for mode in trials.modes(slot):
-            found[mode].append((slot.task, slot.attempt))
-    return found
+            slots[mode].append(slot)
+    return slots
 
 
-def _side(trials: Trials, showing: list[tuple[int, int]]) -> Side:
-    ids, counted = Side.of(trials.state)
-    status = np.where(trials.state.status[0] == PASS, FAIL, trials.state.status[0]).astype(np.int8)
-    for place in showing:
-        status[place] = PASS
-    return Side(ids, status[:, : counted.shape[1]])
+def _as_side(trials: Trials, slots_with_mode: list[Slot]) -> Side:
+    """The campaign's grid, in which only the trials that show the mode are passes."""
+    status = trials.state.status[0].astype(np.int8)
+    status[status == PASS] = FAIL
+    for slot in slots_with_mode:
+        status[slot.task, slot.attempt] = PASS
+    counted = Side.of(trials.state)
+    rounds = counted.status.shape[1]
+    return Side(counted.ids, status[:, :rounds])

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from passgrid.core.base.patterns import user_pattern
 from passgrid.core.reading.diagnosis import signs
 from passgrid.core.reading.diagnosis.bounds import Rules
-from passgrid.core.reading.diagnosis.tool_names import named_as_writing
+from passgrid.core.reading.diagnosis.tool_names import named_as_reading
 from passgrid.core.reading.diagnosis.trace import Trace
 from passgrid.core.vocabulary.events import StepKind, TrialDetail
 from passgrid.core.vocabulary.state import Note
 
-# From the most telling to the least. A trial goes by the first of its modes.
+# Each mode's group, from the most informative mode to the least. A trial is labelled with the
+# first mode that it shows.
 GROUPS = {
     "crash": "execution",
     "timeout": "long horizon",
@@ -36,8 +37,10 @@ GROUPS = {
     "reported failure": "execution",
 }
 _RANKS = {mode: rank for rank, mode in enumerate(GROUPS)}
+# The agent did not choose these endings, so its last words and calls say nothing about them.
 _CUT_OFF = ("crash", "timeout", "context overflow", "step limit")
-# What other tools, and A2A agents, call the same things.
+_EARLY_SHARE_OF_CALLS = 0.75
+# What other tools, and A2A agents, call the same modes.
 _OTHER_NAMES = {
     "timeout": re.compile(r"time[ d]*out", re.I),
     "context overflow": re.compile(r"context[ _]?(length|window)", re.I),
@@ -49,28 +52,50 @@ _OTHER_NAMES = {
 def modes_of(
     note: Note, detail: TrialDetail | None, trace: Trace, passing: Trace | None, rules: Rules
 ) -> tuple[str, ...]:
-    """Every mode of a failing trial, the user's own first. `passing` is a trial of its task."""
-    label = note.mode or "failed check"
-    label = next((mode for mode, other in _OTHER_NAMES.items() if other.search(label)), label)
-    found = {label, *_from_steps(trace, passing, rules, cut_off=label in _CUT_OFF)}
-    return (
-        *(name for name, pattern in rules.mode.items() if _matches(pattern, note, detail)),
-        *sorted(found - rules.mode.keys(), key=lambda mode: _RANKS.get(mode, -1)),
-    )
+    """Every mode of a failing trial: the user's own, then the rest from the most informative.
+
+    `passing` is a passing trial of the same task, if there is one.
+    """
+    users_modes = [name for name, pattern in rules.mode.items() if _matches(pattern, note, detail)]
+    recorded = _standard_name(note.mode or "failed check")
+    modes = {recorded}
+    modes.update(_modes_of_steps(trace, rules))
+    if recorded not in _CUT_OFF:
+        modes.update(_modes_of_ending(trace, passing))
+    modes.difference_update(rules.mode)
+    # A mode that has no rank is a grader's own, and goes first.
+    ranked = sorted(modes, key=lambda mode: _RANKS.get(mode, -1))
+    return tuple(users_modes + ranked)
 
 
-def _from_steps(trace: Trace, passing: Trace | None, rules: Rules, cut_off: bool) -> Iterator[str]:
+def group_of(mode: str) -> str:
+    return GROUPS.get(mode, "your own")
+
+
+def _standard_name(mode: str) -> str:
+    for name, pattern in _OTHER_NAMES.items():
+        if pattern.search(mode):
+            return name
+    return mode
+
+
+def _modes_of_steps(trace: Trace, rules: Rules) -> Iterator[str]:
     if rules.breaches(trace):
         yield "broke a bound"
-    if any(problem for *_, problem in rules.handoffs(trace)):
+    if any(handoff.problem for handoff in rules.handoffs(trace)):
         yield "broken handoff"
     if signs.loop_start(trace):
         yield "loop"
-    for call in trace.unrecovered:
-        if call.step.kind == StepKind.TOOL:
-            yield "invalid tool call" if signs.is_invalid(call) else "unrecovered tool error"
-    if cut_off:
-        return
+    for call in trace.unrecovered_errors:
+        if call.step.kind != StepKind.TOOL:
+            continue
+        if signs.is_invalid(call):
+            yield "invalid tool call"
+        else:
+            yield "unrecovered tool error"
+
+
+def _modes_of_ending(trace: Trace, passing: Trace | None) -> Iterator[str]:
     if signs.admits_failure(trace):
         yield "gave up openly"
         return
@@ -81,25 +106,24 @@ def _from_steps(trace: Trace, passing: Trace | None, rules: Rules, cut_off: bool
 
 
 def _stopped_early(trace: Trace, passing: Trace) -> bool:
-    """It took far fewer steps than a passing trial, and never tried what that one ended on."""
-    worked = [call.tool for call in passing.calls if not call.failed]
-    ending = ([tool for tool in worked if named_as_writing(tool) is not False] or worked)[-1:]
-    short = len(trace.calls) <= 0.75 * len(worked)
-    return bool(ending) and short and all(call.tool != ending[0] for call in trace.calls)
+    """Whether it made far fewer calls than the passing trial, and never tried its last change."""
+    tools = [call.tool for call in passing.calls if not call.failed]
+    if not tools or len(trace.calls) > _EARLY_SHARE_OF_CALLS * len(tools):
+        return False
+    changing_tools = [tool for tool in tools if not named_as_reading(tool)]
+    last_tool = changing_tools[-1] if changing_tools else tools[-1]
+    return all(call.tool != last_tool for call in trace.calls)
 
 
 def _matches(pattern: str, note: Note, detail: TrialDetail | None) -> bool:
+    """Whether a user's pattern occurs in the reason, the answer, the output or a step."""
     texts = [note.reason]
     if detail:
         texts += [detail.reason, detail.answer or "", detail.stdout, detail.stderr]
         # A system prompt is the same in every trial, so a match in it would say nothing.
         texts += [step.error or step.text for step in detail.steps if step.name != "system"]
     try:
-        search = user_pattern(pattern, re.IGNORECASE).search
-        return any(search(text) for text in texts if text)
+        compiled = user_pattern(pattern, re.IGNORECASE)
     except re.error:
         return False
-
-
-def group_of(mode: str) -> str:
-    return GROUPS.get(mode, "your own")
+    return any(compiled.search(text) for text in texts if text)

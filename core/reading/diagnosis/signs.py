@@ -1,4 +1,4 @@
-"""What one trial shows by itself: loops, collapse, bad steps, and what it says of its end."""
+"""What one trial shows by itself: loops, collapse, bad calls, and what it says at the end."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from operator import eq
 from passgrid.core.reading.diagnosis.tool_names import escalates
 from passgrid.core.reading.diagnosis.trace import Call, Trace
 
-_PERIODS = (1, 2, 3, 4)
+_PERIODS = (1, 2, 3, 4)  # The lengths of cycle that count as repetition.
 RECENT_CALLS = 3
 _INVALID = re.compile(
     r"invalid (argument|param|input|tool|json|call)|no (such )?tool"
@@ -34,82 +34,119 @@ _CLOSING_CHARACTERS = 1_500
 
 
 def is_invalid(call: Call) -> bool:
+    """Whether the call failed because the agent got the tool or its arguments wrong."""
     return call.failed and not call.step.fault and bool(_INVALID.search(call.result[:300]))
 
 
 def loop_start(trace: Trace) -> Call | None:
-    """The first repeat in three rounds of the same few calls, with the same results."""
-    doings = trace.doings
-    if len(doings) - len(set(doings)) < 2:
+    """The first repeated call of a loop: three rounds of the same calls with the same results."""
+    calls = trace.calls_with_results
+    repeats = len(calls) - len(set(calls))
+    if repeats < 2:
         return None
-    starts = (
-        found + period
-        for period in _PERIODS
-        if (found := bytes(map(eq, doings, doings[period:])).find(b"\1" * 2 * period)) >= 0
-    )
-    return None if (start := min(starts, default=None)) is None else trace.calls[start]
-
-
-def collapse(trace: Trace) -> int | None:
-    """The step from which it only repeats itself or babbles. A last message may follow."""
-    steps = trace.steps
-    made = [(call.at, call.key) for call in trace.calls]
-    spoken = [(at, steps[at].text) for at in trace.said]
-    starts = [_repeating_from(acts) for acts in (made, spoken)]
-    if made and starts[1] is not None and made[-1][0] > starts[1]:
-        starts[1] = None  # The same words between different calls are no collapse.
-    if starts[0] is not None and len({text for at, text in spoken if at > made[-1][0]}) > 1:
-        starts[0] = None
-    babbling = None
-    for at, text in reversed(spoken):
-        if not _is_degenerate(text):
-            break
-        babbling = at
-    return min((at for at in (*starts, babbling) if at is not None), default=None)
-
-
-def _repeating_from(acts: Sequence[tuple[int, object]]) -> int | None:
+    starts = []
     for period in _PERIODS:
-        start = len(acts)
-        while start > period and acts[start - 1][1] == acts[start - 1 - period][1]:
+        # A byte for each call: 1 if it recurs `period` calls later. Bytes can be searched fast.
+        recurs = bytes(map(eq, calls, calls[period:]))
+        two_more_rounds = b"\x01" * (2 * period)
+        first_round = recurs.find(two_more_rounds)
+        if first_round >= 0:
+            starts.append(first_round + period)
+    if not starts:
+        return None
+    return trace.calls[min(starts)]
+
+
+def collapse_start(trace: Trace) -> int | None:
+    """The position from which the agent only repeats itself or writes degenerate text."""
+    starts = (_calls_repeat_from(trace), _messages_repeat_from(trace), _degenerate_from(trace))
+    return min((start for start in starts if start is not None), default=None)
+
+
+def _calls_repeat_from(trace: Trace) -> int | None:
+    start = _repeating_tail([call.key for call in trace.calls])
+    if start is None:
+        return None
+    last_call = trace.calls[-1].position
+    later_messages = {text for position, text in trace.messages.items() if position > last_call}
+    if len(later_messages) > 1:
+        return None  # One closing message may follow a collapse, but a conversation may not.
+    return trace.calls[start].position
+
+
+def _messages_repeat_from(trace: Trace) -> int | None:
+    start = _repeating_tail(list(trace.messages.values()))
+    if start is None:
+        return None
+    position = list(trace.messages)[start]
+    if trace.calls and trace.calls[-1].position > position:
+        return None  # The same words between different calls are no collapse.
+    return position
+
+
+def _repeating_tail(items: Sequence[object]) -> int | None:
+    """The index from which the items only repeat a short cycle. None if too few of them do."""
+    for period in _PERIODS:
+        start = len(items)
+        while start > period and items[start - 1] == items[start - 1 - period]:
             start -= 1
-        if len(acts) - start >= max(3, 2 * period):
-            return acts[start][0]
+        if len(items) - start >= max(3, 2 * period):
+            return start
     return None
 
 
+def _degenerate_from(trace: Trace) -> int | None:
+    start = None
+    for position, text in reversed(trace.messages.items()):
+        if not _is_degenerate(text):
+            break
+        start = position
+    return start
+
+
 def _is_degenerate(text: str) -> bool:
-    """Prose and code shrink to about a half; text that goes round in circles, to almost nothing."""
+    """Whether the text ends in repetition, which compresses far better than prose or code."""
     ending = text[-400:].encode()
     return len(ending) >= 160 and len(zlib.compress(ending)) < 0.2 * len(ending)
 
 
 def context_sizes(trace: Trace) -> list[int]:
-    """The input tokens of the latest model call, at each step. Empty where none are known."""
-    size = 0
-    sizes = [(size := step.usage.input_tokens or size) for step in trace.steps]
-    return sizes if size else []
+    """For each step, the input tokens of the latest model call. Empty if no step has any."""
+    sizes = []
+    latest = 0
+    for step in trace.steps:
+        latest = step.usage.input_tokens or latest
+        sizes.append(latest)
+    return sizes if latest else []
 
 
 def bad_calls(trace: Trace) -> Iterator[Call]:
-    """The invalid ones, and those that fetch what a call just before them did.
+    """The calls that are invalid, or that repeat a recent call and get the same result.
 
-    The first few calls have less to repeat, and would make any short context look good.
+    The first few calls are left out. They have less to repeat, and would make any short context
+    look good.
     """
-    doings = trace.doings
+    calls = trace.calls_with_results
     for index, call in enumerate(trace.calls[RECENT_CALLS:], RECENT_CALLS):
-        repeats = doings[index] in doings[index - RECENT_CALLS : index]
-        if repeats or (call.failed and is_invalid(call)):
+        is_repeat = calls[index] in calls[index - RECENT_CALLS : index]
+        if is_repeat or is_invalid(call):
             yield call
 
 
 def admits_failure(trace: Trace) -> bool:
+    """Whether the agent ended by escalating, or by saying that it could not do the task."""
     if any(escalates(call.tool) and not call.failed for call in trace.calls[-3:]):
         return True
-    return bool(_ADMISSION.search(trace.last_words[-_CLOSING_CHARACTERS:].replace("’", "'")))
+    return _has_phrase(_ADMISSION, trace.last_words[-_CLOSING_CHARACTERS:])
 
 
 def claims_success(trace: Trace) -> bool:
-    """In a conversation the last message is often a goodbye, so the one before counts too."""
-    closing = [trace.last_words, *(trace.steps[at].text for at in trace.said[-2:])]
-    return any(_CLAIM.search(text[:_CLOSING_CHARACTERS].replace("’", "'")) for text in closing)
+    """Whether the agent ended by saying that the task is done."""
+    # In a conversation the last message is often a goodbye, so the one before it counts too.
+    last_messages = list(trace.messages.values())[-2:]
+    closing = [trace.last_words, *last_messages]
+    return any(_has_phrase(_CLAIM, text[:_CLOSING_CHARACTERS]) for text in closing)
+
+
+def _has_phrase(phrases: re.Pattern[str], text: str) -> bool:
+    return bool(phrases.search(text.replace("’", "'")))

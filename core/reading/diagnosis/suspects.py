@@ -1,4 +1,4 @@
-"""Ranking a failing trial's deviations by what the whole campaign says of their kind.
+"""Ranking a failing trial's deviations, by what the whole campaign shows about each kind.
 
 A deviation that passing trials also show against each other is harmless variety. Of those that
 are left, the earliest is the first suspect, since later ones may follow from it.
@@ -7,198 +7,249 @@ are left, the earliest is the first suspect, since later ones may follow from it
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from passgrid.core.reading.diagnosis.deviations import Deviation
+from passgrid.core.reading.diagnosis.deviations import Deviation, DeviationKind
+from passgrid.core.reading.diagnosis.differences import Difference
+from passgrid.core.reading.diagnosis.evidence import Evidence, Signature, Tally
 from passgrid.core.reading.diagnosis.tool_names import named_as_writing
+from passgrid.core.reading.diagnosis.wording import why_suspect
 
 MOST_SUSPECTS = 3
-# For each kind: before any data, the chance that it is harmless in a tool that changes state and
-# in one that does not; and the most that it can then weigh in each.
-_PRIORS = {
-    "changed": ((0.05, 0.35), (1.0, 0.9)),
-    "swapped": ((0.05, 0.35), (1.0, 0.9)),
-    "extra": ((0.1, 0.9), (1.0, 0.3)),
-    "repeated": ((0.15, 0.9), (1.0, 0.3)),
-    "skipped": ((0.1, 0.5), (1.0, 0.9)),
-    "refused": ((0.05, 0.2), (1.0, 1.0)),
-    "result": ((0.1, 0.1), (1.0, 1.0)),
-    "knock-on": ((0.5, 0.5), (0.5, 0.5)),
-    "error": ((0.4, 0.7), (0.55, 0.4)),
+_PRIOR_CASES = 2  # A prior counts as much as this many observed cases.
+_STRONG_SHARE = 0.75  # A deviation is strong if it has this share of the trial's highest weight.
+_LEAST_WEIGHT = 0.12
+
+
+class _Prior(NamedTuple):
+    harmless: float  # The chance that such a deviation is harmless, before any evidence.
+    most_weight: float
+
+
+_PRIORS_IF_TOOL_WRITES = {
+    DeviationKind.CHANGED_ARGUMENT: _Prior(harmless=0.05, most_weight=1.0),
+    DeviationKind.SWAPPED_TOOL: _Prior(harmless=0.05, most_weight=1.0),
+    DeviationKind.EXTRA_CALL: _Prior(harmless=0.1, most_weight=1.0),
+    DeviationKind.REPEATED_CALL: _Prior(harmless=0.15, most_weight=1.0),
+    DeviationKind.SKIPPED_CALL: _Prior(harmless=0.1, most_weight=1.0),
+    DeviationKind.REFUSED_CALL: _Prior(harmless=0.05, most_weight=1.0),
+    DeviationKind.OTHER_RESULT: _Prior(harmless=0.1, most_weight=1.0),
+    DeviationKind.KNOCK_ON: _Prior(harmless=0.5, most_weight=0.5),
+    DeviationKind.NEW_ERROR: _Prior(harmless=0.4, most_weight=0.55),
 }
-# These come from the failing trial alone, or are looked for only when little else is found.
-_FIXED = {"bound": 0.9, "handoff": 0.9, "loop": 0.85, "reordered": 0.45, "said": 0.25}
-_FIXED |= {"unrecovered": 0.6, "change": 0.3, "end": 0.2}
-_PRIOR_CASES = 2
-_NEARLY_AS_STRONG = 0.75
-_TOO_WEAK = 0.12
-ABOUT_THE_ENVIRONMENT = ("result", "refused")
+_PRIORS_IF_TOOL_READS = {
+    DeviationKind.CHANGED_ARGUMENT: _Prior(harmless=0.35, most_weight=0.9),
+    DeviationKind.SWAPPED_TOOL: _Prior(harmless=0.35, most_weight=0.9),
+    DeviationKind.EXTRA_CALL: _Prior(harmless=0.9, most_weight=0.3),
+    DeviationKind.REPEATED_CALL: _Prior(harmless=0.9, most_weight=0.3),
+    DeviationKind.SKIPPED_CALL: _Prior(harmless=0.5, most_weight=0.9),
+    DeviationKind.REFUSED_CALL: _Prior(harmless=0.2, most_weight=1.0),
+    DeviationKind.OTHER_RESULT: _Prior(harmless=0.1, most_weight=1.0),
+    DeviationKind.KNOCK_ON: _Prior(harmless=0.5, most_weight=0.5),
+    DeviationKind.NEW_ERROR: _Prior(harmless=0.7, most_weight=0.4),
+}
+# These kinds are never looked for in passing trials, so there is no evidence to weigh them by.
+_FIXED_WEIGHTS = {
+    DeviationKind.BROKEN_BOUND: 0.9,
+    DeviationKind.BROKEN_HANDOFF: 0.9,
+    DeviationKind.LOOP: 0.85,
+    DeviationKind.UNRECOVERED_ERROR: 0.6,
+    DeviationKind.REORDERED_CALL: 0.45,
+    DeviationKind.LAST_CHANGE: 0.3,
+    DeviationKind.NEW_MESSAGE: 0.25,
+    DeviationKind.LAST_STEP: 0.2,
+}
+# These are about which calls the agent made. The other weighed kinds are about what came back.
+_CHOICES_OF_CALL = (
+    DeviationKind.CHANGED_ARGUMENT,
+    DeviationKind.SWAPPED_TOOL,
+    DeviationKind.SKIPPED_CALL,
+    DeviationKind.EXTRA_CALL,
+    DeviationKind.REPEATED_CALL,
+)
 
 
 class Suspect(NamedTuple):
+    """Its fields are keys of the JSON."""
+
     step: int  # From 1, as the screen numbers them.
-    message: int | None
-    kind: str
+    message: int | None  # The step's index in an imported list of messages.
+    kind: DeviationKind
     tool: str
     field: str
     fault: str
     why: str
 
 
-@dataclass
-class Evidence:
-    """Counts that add up over tasks."""
+class _Candidate(NamedTuple):
+    deviation: Deviation
+    difference: Difference  # The one of its differences that weighs most.
+    weight: float
 
-    trials: Counter[bool] = field(default_factory=Counter)  # Compared, by whether they passed.
-    # By whether the trial passed, then the deviation's kind and firmness, tool and field.
-    deviations: Counter[tuple[bool, tuple[str, bool], str, str]] = field(default_factory=Counter)
-    # For each tool: calls of one passing trial sought in another, and how many were not there.
-    sought: Counter[str] = field(default_factory=Counter)
-    absent: Counter[str] = field(default_factory=Counter)
-    # For each tool: tasks whose passing trials were compared on it. For an argument: it varied.
-    compared: Counter[str] = field(default_factory=Counter)
-    varied: Counter[tuple[str, str]] = field(default_factory=Counter)
-    # The same for the fields of results, whichever tool's they are.
-    fields_compared: Counter[str] = field(default_factory=Counter)
-    fields_varied: Counter[str] = field(default_factory=Counter)
-    declared: dict[str, bool] = field(default_factory=dict)
 
-    def note(self, passed: bool, deviations: Iterable[Deviation]) -> None:
-        self.trials[passed] += 1
-        self.deviations.update(
-            [
-                (passed, (each.kind, each.firm), each.tool, name)
-                for each in deviations
-                for name in each.fields
-            ]
-        )
+class _Group(NamedTuple):
+    """A signature that covers every tool that writes, or every tool that does not."""
 
-    def add(self, other: Evidence) -> None:
-        for name, counts in vars(other).items():
-            getattr(self, name).update(counts)
+    kind: DeviationKind
+    corroborated: bool
+    writes: bool
+    field: str
 
 
 class Ranker:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
-        self._pooled: Counter[tuple[bool, tuple[str, bool], bool, str]] = Counter()
-        for (passed, kind, tool, name), times in evidence.deviations.items():
-            self._pooled[passed, kind, self.writes(tool), name] += times
-        self._weights: dict[tuple[tuple[str, bool], str, str, int], float] = {}
-
-    def writes(self, tool: str) -> bool:
-        """By its declaration, else its name, else by whether passing trials use it freely."""
-        if (declared := self._evidence.declared.get(tool)) is not None:
-            return declared
-        # A name such as `record_viewer` misleads, and plenty of variety overrules it.
-        most = {True: 0.3, False: 0.0, None: 0.06}[named_as_writing(tool)]
-        return self._variety(tool, 0.04) < most
+        self._passing_by_group = self._count_by_group(evidence.passing)
+        self._failing_by_group = self._count_by_group(evidence.failing)
+        self._weights: dict[tuple[Signature, int], float] = {}
 
     def rank(
-        self, deviations: Sequence[Deviation], passing: int, places: dict[int, int | None]
+        self,
+        deviations: Sequence[Deviation],
+        reference_count: int,
+        message_indices: Mapping[int, int | None],
     ) -> list[Suspect]:
-        """`passing` trials were compared with; with none, the task's other failures were.
+        """One trial's suspects, the likeliest first, with at most one for each step.
 
-        `places` has each step's message.
+        The trial was compared with `reference_count` passing trials. If that is 0, it was compared
+        with its task's other failures.
         """
-        weighed = [
-            (
-                *max((self._weight(each, name, passing), -n) for n, name in enumerate(each.fields)),
-                each,
-            )
-            for each in deviations
-        ]
-        strong = _NEARLY_AS_STRONG * max((weight for weight, *_ in weighed), default=0)
-        # A missing step has no place of its own, so a step that is there goes before it.
-        weighed.sort(
-            key=lambda one: (
-                (0, one[2].at, one[2].kind == "skipped", -one[0])
-                if one[0] >= strong
-                else (1, -one[0], False, one[2].at)
-            )
-        )
+        candidates = [self._candidate(deviation, reference_count) for deviation in deviations]
         suspects: dict[int, Suspect] = {}
-        for weight, negated, each in weighed:
-            filler = each.kind == "end" and suspects
-            if weight >= _TOO_WEAK and not filler and each.at not in suspects:
-                why, name = _why(each, -negated, passing), each.fields[-negated]
-                facts = (each.kind, each.tool, name, each.fault, why)
-                suspects[each.at] = Suspect(each.at + 1, places.get(each.at), *facts)
+        for deviation, difference, weight in _likeliest_first(candidates):
+            if weight < _LEAST_WEIGHT or deviation.position in suspects:
+                continue
+            if suspects and deviation.kind is DeviationKind.LAST_STEP:
+                continue  # It is named only when nothing else is.
+            suspects[deviation.position] = Suspect(
+                step=deviation.position + 1,
+                message=message_indices.get(deviation.position),
+                kind=deviation.kind,
+                tool=deviation.tool,
+                field=difference.field,
+                fault=deviation.fault,
+                why=why_suspect(deviation, difference, reference_count),
+            )
             if len(suspects) == MOST_SUSPECTS:
                 break
         return list(suspects.values())
 
+    def _candidate(self, deviation: Deviation, reference_count: int) -> _Candidate:
+        candidates = []
+        for difference in deviation.differences:
+            weight = self._weight(deviation, difference.field, reference_count)
+            candidates.append(_Candidate(deviation, difference, weight))
+        return max(candidates, key=lambda candidate: candidate.weight)
+
+    def _weight(self, deviation: Deviation, field: str, reference_count: int) -> float:
+        """How strongly a deviation in this field suggests the cause of a failure, from 0 to 1."""
+        kind = deviation.kind
+        if deviation.fault and kind is not DeviationKind.NEW_ERROR:
+            return 1.0
+        if kind in _FIXED_WEIGHTS:
+            if kind is DeviationKind.LAST_CHANGE and not self._writes(deviation.tool):
+                return 0.0
+            return _FIXED_WEIGHTS[kind]
+        signature = Signature(kind, deviation.corroborated, deviation.tool, field)
+        key = signature, reference_count
+        if key not in self._weights:
+            self._weights[key] = self._weight_by_evidence(signature, reference_count)
+        return self._weights[key]
+
+    def _weight_by_evidence(self, signature: Signature, reference_count: int) -> float:
+        evidence = self._evidence
+        kind, _, tool, field = signature
+        group = self._group_of(signature)
+        priors = _PRIORS_IF_TOOL_WRITES if group.writes else _PRIORS_IF_TOOL_READS
+        prior = priors[kind]
+
+        # One tool may have few cases, so the estimate for its group serves as its prior.
+        harmless_in_group = self._harmless_share(
+            prior.harmless, self._passing_by_group[group], self._failing_by_group[group]
+        )
+        harmless = self._harmless_share(
+            harmless_in_group,
+            evidence.passing.deviations[signature],
+            evidence.failing.deviations[signature],
+        )
+        weight = prior.most_weight * (1 - harmless)
+
+        if kind in _CHOICES_OF_CALL:
+            weight *= 1 - self._chance_of_coincidence(signature, reference_count)
+            tasks_where_free = evidence.tasks_with_free_argument[tool, field]
+            weight *= 1 - tasks_where_free / (evidence.tasks_compared[tool] + 1)
+        elif field:
+            weight *= 1 - evidence.fields_varied[field] / (evidence.fields_compared[field] + 0.1)
+        return weight
+
+    def _harmless_share(self, prior: float, in_passing: int, in_failing: int) -> float:
+        """The share of a deviation's cases in failing trials that its rate in passes explains."""
+        passing = self._evidence.passing.trials
+        failing = self._evidence.failing.trials
+        if not passing or not failing:
+            return prior
+        # Both counts are scaled to the smaller sample.
+        sample_size = min(passing, failing)
+        expected = in_passing * sample_size / passing
+        observed = in_failing * sample_size / failing
+        return min(_smoothed_share(expected, observed, prior), 1.0)
+
+    def _chance_of_coincidence(self, signature: Signature, reference_count: int) -> float:
+        """The chance that the reference trials all made, or all left out, an optional call."""
+        prior = 0.01 if self._writes(signature.tool) else 0.3
+        variety = self._variety(signature.tool, prior)
+        if signature.corroborated:
+            return variety ** max(reference_count, 2)
+        return float(variety ** max(reference_count / 2, 0.75))
+
     def _variety(self, tool: str, prior: float) -> float:
         """The chance that one passing trial lacks a call of this tool that another made."""
         evidence = self._evidence
-        return (evidence.absent[tool] + _PRIOR_CASES * prior) / (
-            evidence.sought[tool] + _PRIOR_CASES
-        )
+        return _smoothed_share(evidence.calls_absent[tool], evidence.calls_sought[tool], prior)
 
-    def _weight(self, deviation: Deviation, name: str, passing: int) -> float:
-        kind, tool = deviation.kind, deviation.tool
-        if deviation.fault and kind != "error":
-            return 1.0
-        if kind in _FIXED:
-            return _FIXED[kind] * (kind != "change" or self.writes(tool))
-        if (key := (sort := (kind, deviation.firm), tool, name, passing)) not in self._weights:
-            evidence, writes = self._evidence, self.writes(tool)
-            harmless, most = (pair[not writes] for pair in _PRIORS[kind])
-            harmless = self._harmless(
-                harmless, *(self._pooled[p, sort, writes, name] for p in (True, False))
-            )
-            own = (evidence.deviations[passed, sort, tool, name] for passed in (True, False))
-            weight = most * (1 - self._harmless(harmless, *own))
-            if kind in ("changed", "swapped", "skipped", "extra", "repeated"):
-                # A few passing trials may all have made, or left out, a free call by chance.
-                variety = self._variety(tool, 0.01 if writes else 0.3)
-                weight *= 1 - variety ** max(passing / 2, 0.75, max(passing, 2) * deviation.firm)
-                weight *= 1 - evidence.varied[tool, name] / (evidence.compared[tool] + 1)
-            elif name:
-                weight *= 1 - evidence.fields_varied[name] / (evidence.fields_compared[name] + 0.1)
-            self._weights[key] = weight
-        return self._weights[key]
+    def _writes(self, tool: str) -> bool:
+        """Whether a tool changes state: as declared, or else by its name and how it is used."""
+        if tool in self._evidence.declared_writes:
+            return self._evidence.declared_writes[tool]
+        by_name = named_as_writing(tool)
+        if by_name is False:
+            return False
+        # Passing trials agree on their changes. Much variety overrules a name like `record_viewer`.
+        most_variety = 0.3 if by_name else 0.06
+        return self._variety(tool, prior=0.04) < most_variety
 
-    def _harmless(self, prior: float, in_passing: int, in_failing: int) -> float:
-        """The share of its cases in failing trials that its rate in passing ones accounts for."""
-        passing, failing = self._evidence.trials[True], self._evidence.trials[False]
-        if not (passing and failing):
-            return prior
-        fewer = min(passing, failing)
-        expected, seen = in_passing * fewer / passing, in_failing * fewer / failing
-        return min((expected + _PRIOR_CASES * prior) / (seen + _PRIOR_CASES), 1.0)
+    def _group_of(self, signature: Signature) -> _Group:
+        writes = self._writes(signature.tool)
+        return _Group(signature.kind, signature.corroborated, writes, signature.field)
+
+    def _count_by_group(self, tally: Tally) -> Counter[_Group]:
+        counts: Counter[_Group] = Counter()
+        for signature, cases in tally.deviations.items():
+            counts[self._group_of(signature)] += cases
+        return counts
 
 
-def _why(deviation: Deviation, index: int, passing: int) -> str:
-    tool, name, (own, theirs) = deviation.tool, deviation.fields[index], deviation.values[index]
-    others, none = f"all {passing} passing trials", "no passing trial made"
-    if passing == 1:
-        others, none = "the passing trial", "the passing trial did not make"
-    elif passing == 2:
-        others = "both passing trials"
-    elif not passing:
-        others, none = "its other failing trials", "no other trial of the task made"
-    any_one = "any passing trial" if passing else others
-    part = f"{name} " if name else ""
-    why = {
-        "changed": f"{tool} got {part}{own}, where {others} gave {theirs}",
-        "swapped": f"it called {tool}, where {others} gave the same arguments to {theirs}",
-        "extra": f"a call of {tool} that {none}",
-        "repeated": f"{tool} again, more often than in {any_one}",
-        "skipped": f"by here {others} had called {theirs}",
-        "refused": f"{tool} failed on a call that worked in {others}: {own}",
-        "result": f"{tool} returned {part}{own}, where {others} got {theirs}",
-        "knock-on": f"after this trial's own changes, {tool} returned {part}{own}, not {theirs}",
-        "error": f"{tool} failed, and never worked afterwards: {own}",
-        "unrecovered": f"{tool} failed, and never worked afterwards: {own}",
-        "reordered": f"{tool} came before {theirs}, and after it in {others}",
-        "loop": f"from here it repeats {tool}, with the same result",
-        "bound": f"it {own}",
-        "handoff": f"the handoff to {tool} is broken: {own}",
-        "said": f"its first message unlike those of {others}",
-        "change": f"with no passing trial to go by, its last call that changes state: {tool}",
-        "end": "its last step; nothing earlier stands out",
-    }[deviation.kind]
-    return f"{why} (injected: {deviation.fault})" if deviation.fault else why
+def _smoothed_share(part: float, whole: float, prior: float) -> float:
+    """`part / whole`, drawn toward the prior while there are few cases."""
+    return (part + _PRIOR_CASES * prior) / (whole + _PRIOR_CASES)
+
+
+def _likeliest_first(candidates: list[_Candidate]) -> list[_Candidate]:
+    """The strong candidates from the earliest, and then the weak ones from the heaviest."""
+    if not candidates:
+        return []
+    threshold = _STRONG_SHARE * max(candidate.weight for candidate in candidates)
+    strong = [candidate for candidate in candidates if candidate.weight >= threshold]
+    weak = [candidate for candidate in candidates if candidate.weight < threshold]
+    return sorted(strong, key=_earliest) + sorted(weak, key=_heaviest)
+
+
+def _earliest(candidate: _Candidate) -> tuple[int, bool, float]:
+    # A skipped call borrows the position of another step, so that step's own deviation goes first.
+    is_skipped = candidate.deviation.kind is DeviationKind.SKIPPED_CALL
+    return candidate.deviation.position, is_skipped, -candidate.weight
+
+
+def _heaviest(candidate: _Candidate) -> tuple[float, int]:
+    return -candidate.weight, candidate.deviation.position

@@ -1,4 +1,4 @@
-"""What a tool's name suggests, by the common verbs of English."""
+"""What a tool's name suggests that it does, judged by common English verbs."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ move rename upload publish deploy commit push merge close return exchange replac
 schedule register enable disable start stop restart kill install append mark place purchase buy sell
 escalate confirm archive adjust release allocate dispatch record
 """
-_CHANGES_STATE = dict.fromkeys(_READING.split(), False) | dict.fromkeys(_WRITING.split(), True)
+_READING_VERBS = frozenset(_READING.split())
+_WRITING_VERBS = frozenset(_WRITING.split())
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ESCALATION = re.compile(r"escalat|human|give_?up|abort", re.IGNORECASE)
 _HANDOFF = re.compile(r"(?:transfer|hand_?(?:off|over)|delegate)_?to_?(.+)", re.IGNORECASE)
@@ -25,17 +26,32 @@ _HANDOFF = re.compile(r"(?:transfer|hand_?(?:off|over)|delegate)_?to_?(.+)", re.
 
 @lru_cache(maxsize=4096)
 def named_as_writing(tool: str) -> bool | None:
-    """By the first verb that is known, so that `get_refund` reads. None where there is none."""
-    verdicts = (_CHANGES_STATE.get(word.lower()) for word in _WORD.findall(tool))
-    return next((verdict for verdict in verdicts if verdict is not None), None)
+    """Whether the name suggests a change of state. None if it holds no known verb.
+
+    The first known verb decides, so `get_refund` only reads.
+    """
+    for word in _WORD.findall(tool):
+        if word.lower() in _WRITING_VERBS:
+            return True
+        if word.lower() in _READING_VERBS:
+            return False
+    return None
+
+
+def named_as_reading(tool: str) -> bool:
+    return named_as_writing(tool) is False
 
 
 @lru_cache(maxsize=4096)
 def escalates(tool: str) -> bool:
+    """Whether the name suggests giving up, or passing the task to a person."""
     return bool(_ESCALATION.search(tool))
 
 
 @lru_cache(maxsize=4096)
-def hands_to(tool: str) -> str:
-    """The agent that a tool such as `transfer_to_billing` brings in."""
-    return found[1] if (found := _HANDOFF.fullmatch(tool)) and not escalates(tool) else ""
+def handoff_target(tool: str) -> str:
+    """The agent that a tool such as `transfer_to_billing` brings in, or "" for any other tool."""
+    match = _HANDOFF.fullmatch(tool)
+    if match is None or escalates(tool):
+        return ""
+    return match[1]

@@ -1,4 +1,4 @@
-"""A trial's steps in the form that they are compared in."""
+"""A trial's steps, in the form in which they are compared."""
 
 from __future__ import annotations
 
@@ -12,45 +12,61 @@ import msgspec
 from passgrid.core.vocabulary.events import Step, StepKind, TrialDetail
 from passgrid.core.vocabulary.steps import canonical
 
+CallKey = tuple[str, bytes]  # The tool and its encoded arguments. Equal calls have equal keys.
+
 # Many harnesses hand an error to the model as an ordinary result.
-_reads_as_error = re.compile(
+_ERROR_TEXT = re.compile(
     r"""\s*(?:(?:\w*error|\w*exception|failed|failure)\s*[:!]|error\b(?![ _-]*(?:rate|count|log))"""
     r"""|traceback \(most|\{\s*["']error["']\s*:(?!\s*(?:null|none|false|0\b|""|''))"""
     r"""|\{\s*["']status["']\s*:\s*["']error)""",
     re.IGNORECASE,
-).match
-_NOT_THE_AGENT = ("user", "system", "developer", "human", "tool", "observation", "log", "passgrid")
+)
+_OTHER_ROLES = ("user", "system", "developer", "human", "tool", "observation", "log", "passgrid")
+# Looking up an enum's member is slow on Python 3.11, and these are needed for every step.
+_CALL_KINDS = frozenset({StepKind.TOOL, StepKind.HANDOFF})
+_MODEL = StepKind.MODEL
+_MESSAGE = StepKind.MESSAGE
 
 
 class Call(msgspec.Struct, gc=False):
-    at: int  # Its index among the trial's steps.
+    """A tool call or a handoff."""
+
+    position: int  # Its index among the trial's steps.
     tool: str
-    key: tuple[str, bytes]  # Equal for equal calls.
+    key: CallKey
     result: str
     failed: bool
     step: Step
 
     @property
     def arguments(self) -> dict[str, Any]:
-        given = self.step.arguments
-        return given if isinstance(given, dict) else {} if given is None else {"": given}
+        """The arguments by name. A value that is not an object gets the name ""."""
+        arguments = self.step.arguments
+        if isinstance(arguments, dict):
+            return arguments
+        if arguments is None:
+            return {}
+        return {"": arguments}
 
 
 class Trace:
     def __init__(self, detail: TrialDetail | None) -> None:
-        self.steps: Sequence[Step] = detail.steps if detail else ()
-        self.answer = detail.answer if detail else None
+        self.steps: Sequence[Step] = ()
+        self.answer: str | None = None
+        if detail is not None:
+            self.steps = detail.steps
+            self.answer = detail.answer
         self.calls = [
             Call(
-                at,
-                step.name,
-                (step.name, canonical(step.arguments)),
-                step.error or step.text,
-                bool(step.error or _reads_as_error(step.text)),
-                step,
+                position=position,
+                tool=step.name,
+                key=(step.name, canonical(step.arguments)),
+                result=step.error or step.text,
+                failed=bool(step.error or _ERROR_TEXT.match(step.text)),
+                step=step,
             )
-            for at, step in enumerate(self.steps)
-            if step.kind in (StepKind.TOOL, StepKind.HANDOFF)
+            for position, step in enumerate(self.steps)
+            if step.kind in _CALL_KINDS
         ]
 
     @cached_property
@@ -58,38 +74,43 @@ class Trace:
         return [call for call in self.calls if call.failed]
 
     @cached_property
-    def said(self) -> list[int]:
-        """The indices of the steps in which an agent said something."""
-        return [
-            at
-            for at, step in enumerate(self.steps)
-            if step.text and step.kind != StepKind.TOOL and is_agents(step)
-        ]
+    def unrecovered_errors(self) -> list[Call]:
+        """The failed calls whose tool never worked afterwards."""
+        if not self.errors:
+            return []
+        last_success = {call.tool: call.position for call in self.calls if not call.failed}
+        return [call for call in self.errors if last_success.get(call.tool, -1) < call.position]
+
+    @cached_property
+    def calls_with_results(self) -> list[tuple[CallKey, str]]:
+        return [(call.key, call.result) for call in self.calls]
+
+    @cached_property
+    def messages(self) -> dict[int, str]:
+        """What the agent itself said, by the position of the step, in order."""
+        return {
+            position: step.text
+            for position, step in enumerate(self.steps)
+            if step.text and _is_from_agent(step)
+        }
 
     @cached_property
     def last_words(self) -> str:
-        return self.answer or (self.steps[self.said[-1]].text if self.said else "")
+        """The answer, or without one, the agent's last message."""
+        if self.answer:
+            return self.answer
+        return next(reversed(self.messages.values()), "")
 
     @cached_property
-    def end(self) -> int | None:
-        """The index of the last thing that an agent did."""
-        return max([*self.said[-1:], *(call.at for call in self.calls[-1:])], default=None)
-
-    @cached_property
-    def unrecovered(self) -> list[Call]:
-        """The errors after which their tool never worked."""
-        worked = (
-            {call.tool: call.at for call in self.calls if not call.failed} if self.errors else {}
-        )
-        return [call for call in self.errors if worked.get(call.tool, -1) < call.at]
-
-    @cached_property
-    def doings(self) -> list[tuple[tuple[str, bytes], str]]:
-        """Each call with its result."""
-        return [(call.key, call.result) for call in self.calls]
+    def last_position(self) -> int | None:
+        """The position of the agent's last message or call."""
+        positions = list(self.messages)
+        if self.calls:
+            positions.append(self.calls[-1].position)
+        return max(positions, default=None)
 
 
-def is_agents(step: Step) -> bool:
-    return step.kind == StepKind.MODEL or (
-        step.kind == StepKind.MESSAGE and step.name not in _NOT_THE_AGENT
-    )
+def _is_from_agent(step: Step) -> bool:
+    if step.kind == _MESSAGE:
+        return step.name not in _OTHER_ROLES
+    return step.kind == _MODEL

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,49 +11,72 @@ from passgrid.core.reading.diagnosis.bounds import Rules
 from passgrid.core.reading.diagnosis.modes import modes_of
 from passgrid.core.reading.diagnosis.trace import Trace
 from passgrid.core.vocabulary.events import Slot, TrialDetail
-from passgrid.core.vocabulary.state import FAIL, PASS, State
+from passgrid.core.vocabulary.state import FAIL, NO_DETAIL, PASS, State
 
-Reader = Callable[[int], TrialDetail | None]  # From a detail's offset.
+Reader = Callable[[int], TrialDetail | None]  # Reads the detail at an offset in the recording.
+
+
+class _ModesKey(NamedTuple):
+    """All that a failure's modes depend on."""
+
+    offset: int
+    note: int
+    first_pass_offset: int
 
 
 class Trials:
+    """A replay replaces `state` after each seek. The cached modes stay valid when it does."""
+
     def __init__(self, state: State, read: Reader, rules: Rules | None = None) -> None:
-        """In a replay, `state` is set anew after each seek. What was read stays true."""
-        self.state, self.read = state, read
+        self.state = state
+        self.read = read
         self.rules = rules or Rules.of(state.settings)
-        self._modes: dict[tuple[int, int, int], tuple[str, ...]] = {}
-        self._passing: tuple[int, Trace | None] = (-1, None)
+        self._modes: dict[_ModesKey, tuple[str, ...]] = {}
+        # A task's failures tend to be asked for together, so the last pass read is kept.
+        self._pass_offset = NO_DETAIL
+        self._pass_trace: Trace | None = None
 
     def detail(self, slot: Slot) -> TrialDetail | None:
         return self.read(self._offset(slot))
 
     def slots(self, code: int, condition: int) -> Iterator[Slot]:
-        found = np.argwhere(self.state.status[condition] == code).tolist()
-        return (Slot(condition, task, attempt) for task, attempt in found)
+        """The slots of a condition whose status is `code`."""
+        cells = np.argwhere(self.state.status[condition] == code).tolist()
+        return (Slot(condition, task, attempt) for task, attempt in cells)
 
     def knows_modes(self, slot: Slot) -> bool:
-        return self._key(slot) in self._modes
+        """Whether `modes` can answer without reading the recording."""
+        return self._modes_key(slot) in self._modes
 
     def modes(
-        self, slot: Slot, read: tuple[TrialDetail | None, Trace] | None = None
+        self, slot: Slot, already_read: tuple[TrialDetail | None, Trace] | None = None
     ) -> tuple[str, ...]:
-        """Of a failing trial, the most telling first. `read` saves reading it again."""
+        """A failing trial's modes, the most informative first. Other trials have none."""
         if self.state.status_of(slot) != FAIL:
             return ()
-        if (key := self._key(slot)) not in self._modes:
-            detail, trace = read or (found := self.read(key[0]), Trace(found))
-            if trace.steps and self._passing[0] != key[2]:
-                self._passing = key[2], Trace(self.read(key[2]))
-            note = self.state.note(slot)
-            self._modes[key] = modes_of(note, detail, trace, self._passing[1], self.rules)
-        return self._modes[key]
+        key = self._modes_key(slot)
+        if key in self._modes:
+            return self._modes[key]
+        if already_read is None:
+            detail = self.read(key.offset)
+            trace = Trace(detail)
+        else:
+            detail, trace = already_read
+        if trace.steps and self._pass_offset != key.first_pass_offset:
+            self._pass_trace = Trace(self.read(key.first_pass_offset))
+            self._pass_offset = key.first_pass_offset
+        modes = modes_of(self.state.note(slot), detail, trace, self._pass_trace, self.rules)
+        self._modes[key] = modes
+        return modes
 
     def _offset(self, slot: Slot) -> int:
         return int(self.state.slots["detail"][slot])
 
-    def _key(self, slot: Slot) -> tuple[int, int, int]:
-        """Where its detail lies, its note, and where its task's first pass lies."""
-        row = self.state.status[slot.condition, slot.task]
-        first = slot._replace(attempt=int((row == PASS).argmax()))
-        passing = self._offset(first) if row[first.attempt] == PASS else -1
-        return self._offset(slot), int(self.state.slots["note"][slot]), passing
+    def _modes_key(self, slot: Slot) -> _ModesKey:
+        passed = self.state.status[slot.condition, slot.task] == PASS
+        first_pass = int(passed.argmax())
+        first_pass_offset = NO_DETAIL
+        if passed[first_pass]:
+            first_pass_offset = self._offset(Slot(slot.condition, slot.task, first_pass))
+        note = int(self.state.slots["note"][slot])
+        return _ModesKey(self._offset(slot), note, first_pass_offset)

@@ -1,187 +1,240 @@
-"""An explanation as sections, and those as text and Markdown."""
+"""The text and Markdown of `explain`, and the sections that the screen and HTML also show."""
 
 from __future__ import annotations
 
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from passgrid.core.base.text import aligned, count, one_line, printable
 from passgrid.core.base.units import percent
-from passgrid.core.reading.diagnosis.blame import PARTIES
+from passgrid.core.reading.diagnosis.blame import Party
 from passgrid.core.reading.diagnosis.explanation import Explanation, ModeRate
-from passgrid.core.reading.diagnosis.measures.base import NEEDS_STEPS, Finding
+from passgrid.core.reading.diagnosis.measures.base import NEEDS_STEPS, Finding, Measure
 from passgrid.core.reading.reports.markdown import code, markdown_table
 from passgrid.core.reading.reports.text import span, wrapped
 from passgrid.core.vocabulary.events import DEFAULT_CONDITION
 
 MOST_ROWS = 12
-_PLAIN = re.compile(r"(?:[^\W_]|[,.:;()%'+–×-])*")
 _EXAMPLES = 3
 _MODES_AT_A_GLANCE = 5
+_NOT_MARKUP = re.compile(r"(?:[^\W_]|[,.:;()%'+–×-])*")
 
 
 class Section(NamedTuple):
     title: str
     summary: str
-    table: list[list[str]]
-    known: bool = True  # Otherwise the summary says what is missing.
+    table: list[list[str]]  # The first row holds the titles.
+    known: bool = True  # If not, it was not measured, and the summary says what is missing.
 
     @property
     def rows(self) -> list[list[str]]:
-        """The table cut to size, with its titles. Empty where it has nothing else."""
+        """The table cut to size, with its titles. Empty if it has only titles."""
+        if len(self.table) < 2:
+            return []
         rows = [[one_line(cell, 70) for cell in row] for row in self.table[: MOST_ROWS + 1]]
-        if (left := len(self.table) - len(rows)) > 0:
-            rows.append([f"and {left:,} more", *[""] * (len(rows[0]) - 1)])
-        return rows if len(rows) > 1 else []
+        left_out = len(self.table) - len(rows)
+        if left_out:
+            blank_cells = [""] * (len(rows[0]) - 1)
+            rows.append([f"and {left_out:,} more", *blank_cells])
+        return rows
 
 
-def headline(found: Explanation) -> str:
-    tasks = len({facts.slot.task for facts in found.failing})
-    text = f"{len(found.failing):,} of {count(len(found.trials), 'trial')} failed"
-    text += f", in {count(tasks, 'task')}." if tasks else "."
-    if (conditions := found.state.conditions) != [DEFAULT_CONDITION]:
-        text += f" This is the condition {one_line(conditions[found.condition], 40)}"
-        text += "; SOURCE#name picks another." if len(conditions) > 1 else "."
+def headline(explanation: Explanation) -> str:
+    text = f"{len(explanation.failing):,} of {count(len(explanation.trials), 'trial')} failed"
+    if failing_tasks := {facts.slot.task for facts in explanation.failing}:
+        text += f", in {count(len(failing_tasks), 'task')}"
+    conditions = explanation.state.conditions
+    if conditions != [DEFAULT_CONDITION]:
+        text += f". This is the condition {one_line(conditions[explanation.condition], 40)}"
+    if len(conditions) > 1:
+        text += "; SOURCE#name picks another"
+    return f"{text}."
+
+
+def examples(explanation: Explanation, finding: Finding) -> str:
+    """Name the first few trials behind a finding."""
+    shown = finding.trials[:_EXAMPLES]
+    text = ", ".join(explanation.label(pointer.slot, pointer.step) for pointer in shown)
+    if left_out := len(finding.trials) - len(shown):
+        text += f" and {left_out:,} more"
     return text
 
 
-def examples(found: Explanation, finding: Finding) -> str:
-    shown = [found.label(*pointer) for pointer in finding.trials[:_EXAMPLES]]
-    left = len(finding.trials) - len(shown)
-    return ", ".join(shown) + f" and {left:,} more" * bool(left)
+def flips_sentence(explanation: Explanation) -> str:
+    """Say how many flips are blamed on each party. Empty if there are no flips."""
+    if not explanation.flips:
+        return ""
+    flips = count(len(explanation.flips), "flip")
+    by_party = Counter(flip.party for flip in explanation.flips)
+    unexplained = by_party.pop(Party.NONE, 0)
+    if not by_party:
+        return f"Nothing that was recorded explains the {flips}."
+    shares = [f"the {party} in {by_party[party]:,}" for party in Party if party in by_party]
+    sentence = f"Of {flips}, the evidence points at {', '.join(shares)}."
+    if unexplained:
+        sentence += f" Nothing explains the other {unexplained:,}."
+    return sentence
 
 
-def flips_sentence(found: Explanation) -> str:
-    parties, flips = Counter(flip.party for flip in found.flips), count(len(found.flips), "flip")
-    said = [f"the {each} in {parties[each]:,}" for each in PARTIES[:-1] if parties[each]]
-    if not said:
-        return f"Nothing that was recorded explains the {flips}." * bool(parties)
-    unexplained = f" Nothing explains the other {parties['none']:,}." * bool(parties["none"])
-    return f"Of {flips}, the evidence points at {', '.join(said)}.{unexplained}"
+def sections(explanation: Explanation) -> list[Section]:
+    """Every section, including those that could not be measured."""
+    modes = Section(
+        "Failure modes",
+        "A trial counts under each mode that it shows.",
+        _mode_table(explanation.modes),
+    )
+    measures = [_measure_section(measure) for measure in explanation.measures]
+    return [_suspects_section(explanation), modes, _mast_section(explanation), *measures]
+
+
+def _short_sections(explanation: Explanation) -> list[Section]:
+    """The sections shown without `--full`: the main modes, and what the user paid extra for."""
+    shown = []
+    if explanation.modes:
+        table = _mode_table(explanation.modes[:_MODES_AT_A_GLANCE])
+        shown.append(Section("Failure modes", "", table))
+    if explanation.checks.judged:
+        shown.append(_mast_section(explanation))
+    paid_for = {"faults", "variance", "reflection"}
+    if explanation.regrades or explanation.checks.empty:
+        paid_for.add("validity")
+    for measure in explanation.measures:
+        if measure.key in paid_for and measure.data is not None:
+            shown.append(_measure_section(measure))
+    return shown
+
+
+def _suspects_section(explanation: Explanation) -> Section:
+    table = [["Failures", "Where", "For example"]]
+    for what, finding in explanation.findings_by_suspect.items():
+        example = finding.trials[0]
+        table.append([f"{finding.failures:,}", what, explanation.label(example.slot, example.step)])
+    summary = NEEDS_STEPS
+    if explanation.has_calls:
+        summary = "Each failure's first suspect. A suspect is not a proven cause."
+    return Section("Suspect steps", summary, table, known=explanation.has_calls)
+
+
+def _mast_section(explanation: Explanation) -> Section:
+    checks = explanation.checks
+    if checks.judged is not None:
+        failures = count(len(checks.judged), "failure")
+        summary = f"Model-labelled by {checks.judge}, as shares of {failures}."
+    elif explanation.mast_modes:
+        summary = "By rule, as shares of the failures. --judge-model labels all 14."
+    else:
+        summary = "No rule finds one. --judge-model has a model label the failures."
+    known = bool(checks.judged or explanation.mast_modes)
+    return Section("MAST's modes", summary, _mode_table(explanation.mast_modes), known)
+
+
+def _measure_section(measure: Measure) -> Section:
+    return Section(measure.title, measure.summary, measure.table, known=measure.data is not None)
 
 
 def _mode_table(modes: Sequence[ModeRate]) -> list[list[str]]:
-    return [["Mode", "Group", "Trials", "Rate", "Interval"]] + [
-        [each.mode, each.group, f"{each.trials:,}", percent(each.rate), span(each.interval)]
-        for each in modes
-    ]
-
-
-def _at_a_glance(found: Explanation) -> list[Section]:
-    modes = Section("Failure modes", "", _mode_table(found.modes[:_MODES_AT_A_GLANCE]))
-    asked_for = [each for each in sections(found) if each.known and each.title in _asked_for(found)]
-    return [modes] * bool(found.modes) + asked_for
-
-
-def _asked_for(found: Explanation) -> list[str]:
-    """What the user paid extra to learn is shown without a further step."""
-    titles = ["Under faults", "Where the flips come from", "Reflection"]
-    titles += ["Test validity"] * bool(found.regraded or found.checks.empty)
-    return titles + ["MAST's modes"] * (found.checks.judged is not None)
-
-
-def sections(found: Explanation) -> list[Section]:
-    judged = found.checks.judged
-    by_whom = "By rule, as shares of the failures. --judge-model labels all 14."
-    if judged is None and not found.mast_modes:
-        by_whom = "No rule finds one. --judge-model has a model label the failures."
-    if judged is not None:
-        by_whom = (
-            f"Model-labelled by {found.checks.judge}, as shares of {count(len(judged), 'failure')}."
+    table = [["Mode", "Group", "Trials", "Rate", "Interval"]]
+    for mode in modes:
+        table.append(
+            [mode.mode, mode.group, f"{mode.trials:,}", percent(mode.rate), span(mode.interval)]
         )
-    places = [["Failures", "Where", "For example"]] + [
-        [f"{each.failures:,}", where, found.label(*each.trials[0])]
-        for where, each in found.places.items()
-    ]
-    suspects = "Each failure's first suspect. A suspect is not a proven cause."
-    return [
-        Section(
-            "Suspect steps", suspects if found.has_calls else NEEDS_STEPS, places, found.has_calls
-        ),
-        Section(
-            "Failure modes",
-            "A trial counts under each mode that it shows.",
-            _mode_table(found.modes),
-        ),
-        Section(
-            "MAST's modes", by_whom, _mode_table(found.mast_modes), bool(judged or found.mast_modes)
-        ),
-        *(Section(m.title, m.summary, m.table, m.data is not None) for m in found.measures),
-    ]
+    return table
 
 
-def _section_lines(section: Section, width: int) -> Iterator[str]:
-    yield from ("", section.title)
-    yield from textwrap.wrap(
-        one_line(section.summary, 1000), width, initial_indent="  ", subsequent_indent="  "
-    )
-    yield from (f"  {line}".rstrip() for line in aligned(section.rows))
+def _simulated_mark(explanation: Explanation) -> str:
+    return " (simulated agent and costs)" if explanation.state.header.simulated else ""
 
 
-def as_text(found: Explanation, remarks: Sequence[str], full: bool, width: int = 100) -> str:
-    header = found.state.header
-    lines = [one_line(header.name, 80) + " (simulated agent and costs)" * header.simulated]
-    lines.append(headline(found))
-    for number, finding in enumerate(found.findings, 1):
-        see = f"See {examples(found, finding)}." * bool(finding.trials)
+def as_text(explanation: Explanation, remarks: Sequence[str], full: bool, width: int = 100) -> str:
+    name = one_line(explanation.state.header.name, 80)
+    lines = [name + _simulated_mark(explanation), headline(explanation)]
+    for number, finding in enumerate(explanation.findings, 1):
         lines.append("")
-        for start, text in ((f"{number}. ", finding.text), ("   ", finding.evidence), ("   ", see)):
-            lines += textwrap.wrap(
-                one_line(text, 600),
-                width,
-                initial_indent=start,
-                subsequent_indent="   ",
-                break_on_hyphens=False,
-            )
-    lines += ["", *wrapped(flips_sentence(found), width)] * bool(found.flips)
-    shown = sections(found) if full else _at_a_glance(found)
-    lines += [line for each in shown if each.known for line in _section_lines(each, width)]
-    if unknown := [each for each in shown if not each.known]:
+        lines += _finding_lines(finding.text, width, first_indent=f"{number}. ")
+        lines += _finding_lines(finding.evidence, width)
+        if finding.trials:
+            lines += _finding_lines(f"See {examples(explanation, finding)}.", width)
+    if explanation.flips:
+        lines.append("")
+        lines += wrapped(flips_sentence(explanation), width)
+
+    shown = sections(explanation) if full else _short_sections(explanation)
+    for section in shown:
+        if section.known:
+            lines += _section_lines(section, width)
+    if not_measured := [section for section in shown if not section.known]:
         lines += ["", "Not measured"]
-        lines += [
-            f"  {line}"
-            for each in unknown
-            for line in wrapped(f"{each.title}: {each.summary}", width - 2)
-        ]
-    closing = [*[NEEDS_STEPS] * (bool(found.failing) and not (found.has_calls or full)), *remarks]
-    closing += ["--full shows every table."] * (not full)
-    lines += ["", *(line for text in closing for line in wrapped(text, width))]
+        for section in not_measured:
+            for line in wrapped(f"{section.title}: {section.summary}", width - 2):
+                lines.append(f"  {line}")
+
+    closing = list(remarks)
+    if not full:
+        if explanation.failing and not explanation.has_calls:
+            closing.insert(0, NEEDS_STEPS)
+        closing.append("--full shows every table.")
+    lines.append("")
+    for remark in closing:
+        lines += wrapped(remark, width)
     return printable("\n".join(lines).rstrip())
 
 
-def as_markdown(found: Explanation, remarks: Sequence[str], full: bool) -> str:
-    header = found.state.header
-    simulated = " (simulated agent and costs)" * header.simulated
-    lines = [f"### Why {code(header.name)} fails{simulated}", "", _as_words(headline(found)), ""]
-    for number, finding in enumerate(found.findings, 1):
-        lines.append(f"{number}. **{_as_words(finding.text)}**")
-        lines += [
-            f"   - {_as_words(text)}"
-            for text in (finding.evidence, examples(found, finding))
-            if text
-        ]
-    lines += ["", flips_sentence(found), "", *(f"- {code(text, 600)}" for text in remarks), ""]
-    for each in sections(found) if full else _at_a_glance(found):
-        lines += [
-            f"<details><summary>{each.title}{'' if each.known else ': not measured'}</summary>"
-        ]
-        lines += ["", _as_words(each.summary), ""]
-        if rows := each.rows:
-            lines += markdown_table(
-                rows[0], [[_as_words(cell) for cell in row] for row in rows[1:]]
-            )
-        lines += ["</details>", ""]
+def _finding_lines(text: str, width: int, first_indent: str = "   ") -> list[str]:
+    return textwrap.wrap(
+        one_line(text, 600),
+        width,
+        initial_indent=first_indent,
+        subsequent_indent="   ",
+        break_on_hyphens=False,
+    )
+
+
+def _section_lines(section: Section, width: int) -> list[str]:
+    lines = ["", section.title]
+    summary = one_line(section.summary, 1000)
+    lines += textwrap.wrap(summary, width, initial_indent="  ", subsequent_indent="  ")
+    lines += [f"  {line}".rstrip() for line in aligned(section.rows)]
+    return lines
+
+
+def as_markdown(explanation: Explanation, remarks: Sequence[str], full: bool) -> str:
+    title = f"### Why {code(explanation.state.header.name)} fails{_simulated_mark(explanation)}"
+    lines = [title, "", _without_markup(headline(explanation)), ""]
+    for number, finding in enumerate(explanation.findings, 1):
+        lines.append(f"{number}. **{_without_markup(finding.text)}**")
+        for detail in (finding.evidence, examples(explanation, finding)):
+            if detail:
+                lines.append(f"   - {_without_markup(detail)}")
+    lines += ["", flips_sentence(explanation), ""]
+    lines += [f"- {code(remark, 600)}" for remark in remarks]
+    lines.append("")
+    shown = sections(explanation) if full else _short_sections(explanation)
+    for section in shown:
+        lines += _markdown_section(section)
     return "\n".join(lines).rstrip()
 
 
-def _as_words(sentence: str) -> str:
-    """A sentence may hold users' names for things. Any word that could be markup is set as code."""
-    shown = []
+def _markdown_section(section: Section) -> list[str]:
+    title = section.title if section.known else f"{section.title}: not measured"
+    lines = [f"<details><summary>{title}</summary>", "", _without_markup(section.summary), ""]
+    if rows := section.rows:
+        body = [[_without_markup(cell) for cell in row] for row in rows[1:]]
+        lines += markdown_table(rows[0], body)
+    lines += ["</details>", ""]
+    return lines
+
+
+def _without_markup(sentence: str) -> str:
+    """Set as code each word that Markdown could act on. Sentences may quote users' names."""
+    words = []
     for word in one_line(sentence, 1000).split():
         bare = word.rstrip(",.;:")
-        is_plain = _PLAIN.fullmatch(bare) and "www." not in bare
-        shown.append(word if is_plain else code(bare.replace("`", "")) + word[len(bare) :])
-    return " ".join(shown)
+        if _NOT_MARKUP.fullmatch(bare) and "www." not in bare:
+            words.append(word)
+        else:
+            punctuation = word[len(bare) :]
+            words.append(code(bare.replace("`", "")) + punctuation)
+    return " ".join(words)

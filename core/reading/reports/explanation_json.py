@@ -5,89 +5,111 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from passgrid.core.reading.diagnosis.explanation import Explanation, ModeRate
-from passgrid.core.reading.diagnosis.measures.base import Pointer
+from passgrid.core.reading.diagnosis.explanation import BlamedFlip, Explanation, ModeRate
+from passgrid.core.reading.diagnosis.facts import Facts
+from passgrid.core.reading.diagnosis.measures.base import Finding, Pointer
+from passgrid.core.reading.diagnosis.suspects import Suspect
 from passgrid.core.reading.reports.json_form import SCHEMA
 from passgrid.core.reading.stats.gates import Gate
 from passgrid.core.vocabulary.events import Slot
 
 
-def as_dict(found: Explanation, warnings: Sequence[str], gates: Sequence[Gate]) -> dict[str, Any]:
-    state, own = found.state, _of_condition(found)
+def as_dict(
+    explanation: Explanation, warnings: Sequence[str], gates: Sequence[Gate]
+) -> dict[str, Any]:
+    state = explanation.state
+    measures = explanation.measures
+    own_part = _condition_part(explanation)
+    labelled_by = "rule" if explanation.checks.judged is None else "model"
     report = {
         "schema": SCHEMA,
         "name": state.header.name,
         "simulated": state.header.simulated,
-        "findings": [
-            {
-                "text": each.text,
-                "evidence": each.evidence,
-                "failures": each.failures,
-                "trials": [_pointer(found, pointer) for pointer in each.trials],
-            }
-            for each in found.findings
-        ],
-        **own,
+        "findings": [_finding(explanation, finding) for finding in explanation.findings],
+        **own_part,
         "mast": {
-            "labelled_by": "rule" if found.checks.judged is None else "model",
-            "modes": [_mode(each) for each in found.mast_modes],
+            "labelled_by": labelled_by,
+            "modes": [_mode(mode) for mode in explanation.mast_modes],
         },
-        "measures": {each.key: each.data for each in found.measures},
-        "not_measured": {each.key: each.summary for each in found.measures if each.data is None},
+        "measures": {measure.key: measure.data for measure in measures},
+        "not_measured": {
+            measure.key: measure.summary for measure in measures if measure.data is None
+        },
         "gates": [gate._asdict() for gate in gates],
         "warnings": list(warnings),
     }
     if len(state.conditions) > 1:
-        report["conditions"] = [
-            {"name": name}
-            | (
-                own
-                if index == found.condition
-                else _of_condition(Explanation(found.diagnosis, index))
-            )
-            for index, name in enumerate(state.conditions)
-        ]
+        conditions = []
+        for index, name in enumerate(state.conditions):
+            if index == explanation.condition:
+                part = own_part
+            else:
+                part = _condition_part(Explanation(explanation.diagnosis, index))
+            conditions.append({"name": name, **part})
+        report["conditions"] = conditions
     return report
 
 
-def _of_condition(found: Explanation) -> dict[str, Any]:
+def _condition_part(explanation: Explanation) -> dict[str, Any]:
+    """The keys that are given for each condition."""
     return {
-        "failures": [
-            {
-                **_trial(found, facts.slot),
-                "mode": facts.modes[0],
-                "modes": list(facts.modes),
-                "mast": (found.checks.judged or {}).get(facts.slot),
-                "reason": found.state.note(facts.slot).reason,
-                "suspects": [
-                    {key: value for key, value in each._asdict().items() if value != ""}
-                    for each in found.suspects[facts.slot]
-                ],
-            }
-            for facts in found.failing
-        ],
-        "modes": [_mode(each) for each in found.modes],
-        "flips": [
-            {
-                **_trial(found, flip.slot),
-                "to": "fail" if flip.slot == flip.failing else "pass",
-                "blame": flip.party,
-                "why": flip.why,
-            }
-            for flip in found.flips
-        ],
+        "failures": [_failure(explanation, facts) for facts in explanation.failing],
+        "modes": [_mode(mode) for mode in explanation.modes],
+        "flips": [_flip(explanation, flip) for flip in explanation.flips],
     }
 
 
-def _trial(found: Explanation, slot: Slot) -> dict[str, Any]:
-    return {"task": found.name(slot.task), "attempt": slot.attempt + 1}
+def _finding(explanation: Explanation, finding: Finding) -> dict[str, Any]:
+    return {
+        "text": finding.text,
+        "evidence": finding.evidence,
+        "failures": finding.failures,
+        "trials": [_pointer(explanation, pointer) for pointer in finding.trials],
+    }
 
 
-def _pointer(found: Explanation, pointer: Pointer) -> dict[str, Any]:
-    condition = found.state.conditions[pointer.slot.condition]
-    return {**_trial(found, pointer.slot), "condition": condition, "step": pointer.step}
+def _failure(explanation: Explanation, facts: Facts) -> dict[str, Any]:
+    judged = explanation.checks.judged or {}
+    return {
+        **_trial(explanation, facts.slot),
+        "mode": facts.modes[0],
+        "modes": list(facts.modes),
+        "mast": judged.get(facts.slot),
+        "reason": explanation.state.note(facts.slot).reason,
+        "suspects": [_suspect(suspect) for suspect in explanation.suspects[facts.slot]],
+    }
 
 
-def _mode(each: ModeRate) -> dict[str, Any]:
-    named = {"mode": each.mode, "group": each.group, "trials": each.trials}
-    return {**named, "value": each.rate, **each.interval._asdict()}
+def _suspect(suspect: Suspect) -> dict[str, Any]:
+    """A suspect, without the tool, field or fault if it has none."""
+    return {key: value for key, value in suspect._asdict().items() if value != ""}
+
+
+def _flip(explanation: Explanation, flip: BlamedFlip) -> dict[str, Any]:
+    later_verdict = "fail" if flip.slot == flip.failing else "pass"
+    return {
+        **_trial(explanation, flip.slot),
+        "to": later_verdict,
+        "blame": flip.party,
+        "why": flip.why,
+    }
+
+
+def _pointer(explanation: Explanation, pointer: Pointer) -> dict[str, Any]:
+    condition = explanation.state.conditions[pointer.slot.condition]
+    return {**_trial(explanation, pointer.slot), "condition": condition, "step": pointer.step}
+
+
+def _trial(explanation: Explanation, slot: Slot) -> dict[str, Any]:
+    return {"task": explanation.task_id(slot.task), "attempt": slot.attempt + 1}
+
+
+def _mode(mode: ModeRate) -> dict[str, Any]:
+    return {
+        "mode": mode.mode,
+        "group": mode.group,
+        "trials": mode.trials,
+        "value": mode.rate,
+        "low": mode.interval.low,
+        "high": mode.interval.high,
+    }

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from passgrid.core.base.units import percent
@@ -16,11 +17,14 @@ from passgrid.core.vocabulary.events import Outcome, ProbeKind, Slot
 from passgrid.core.vocabulary.state import State
 
 NEEDS_STEPS = "No tool calls are recorded. Use --capture, $PASSGRID_STEPS or trial.tool()."
-# Many measures are looked at together, so one must be this many standard errors out to speak up.
-CLEAR = 3.0
+# Many measures are read together, so a finding needs a gap of this many standard errors.
+CLEAR_Z_SCORE = 3.0
+VERDICTS = (Outcome.PASS, Outcome.FAIL)
 
 
 class Pointer(NamedTuple):
+    """A trial, and perhaps one of its steps."""
+
     slot: Slot
     step: int | None = None  # From 1.
 
@@ -35,23 +39,28 @@ class Finding(NamedTuple):
 
 @dataclass
 class Measure:
-    key: str
+    key: str  # Its name in the JSON.
     title: str
-    summary: str  # Without data: what is missing, and how to supply it.
+    summary: str  # If `data` is None, this says what is missing and how to supply it.
     data: dict[str, Any] | None = None
-    table: list[list[str]] = field(default_factory=list)  # With its titles first.
+    table: list[list[str]] = field(default_factory=list)  # The first row holds the titles.
     findings: list[Finding] = field(default_factory=list)
 
 
 @dataclass
 class Checks:
-    """What was found by running the grader or a judge again, when that was asked for."""
+    """The results of `explain --regrade`, `--probe-empty` and `--judge-model`."""
 
     regraded: dict[Slot, Outcome] = field(default_factory=dict)
-    empty: dict[int, Outcome] | None = None  # By task.
-    judged: dict[Slot, list[str]] | None = None  # MAST's modes.
-    judge: str = ""
+    empty: dict[int, Outcome] | None = None  # The outcome of an empty answer, by task.
+    judged: dict[Slot, list[str]] | None = None  # The MAST modes that the judge gave each failure.
+    judge: str = ""  # The judge's model.
     notes: list[str] = field(default_factory=list)
+
+
+class Regrade(NamedTuple):
+    facts: Facts
+    differs: bool  # Whether the second verdict differs from the first.
 
 
 @dataclass
@@ -71,12 +80,13 @@ class Subject:
         return 1 - self.state.header.confidence
 
     @cached_property
-    def tasks(self) -> dict[int, Study]:
-        return self.diagnosis.of(self.condition)
+    def studies(self) -> dict[int, Study]:
+        """The study of each task that has a verdict, by the task's index."""
+        return self.diagnosis.studies_under(self.condition)
 
     @cached_property
     def trials(self) -> list[Facts]:
-        return [facts for found in self.tasks.values() for facts in found.trials]
+        return [facts for study in self.studies.values() for facts in study.trials]
 
     @cached_property
     def failing(self) -> list[Facts]:
@@ -86,48 +96,78 @@ class Subject:
     def has_calls(self) -> bool:
         return any(facts.tools for facts in self.trials)
 
-    def probed(self, kind: ProbeKind) -> dict[Slot, Outcome]:
-        return {
-            slot: probe.outcome
-            for slot, probes in self.state.probes.items()
-            for probe in probes
-            if probe.kind == kind and slot.condition == self.condition
-        }
+    @cached_property
+    def trials_with_steps(self) -> int:
+        return sum(facts.step_count > 0 for facts in self.trials)
 
     @cached_property
-    def regraded(self) -> list[tuple[Facts, bool]]:
-        """Each trial that got a second verdict, and whether that one differs."""
-        again = self.probed(ProbeKind.REGRADE) | self.checks.regraded
-        return [
-            (facts, (again[facts.slot] is Outcome.PASS) != facts.passed)
-            for facts in (self.trials if again else ())
-            if again.get(facts.slot) in (Outcome.PASS, Outcome.FAIL)
-        ]
+    def regrades(self) -> list[Regrade]:
+        """The trials that got a second verdict, during the run or from `explain --regrade`."""
+        outcomes = self.probe_outcomes(ProbeKind.REGRADE) | self.checks.regraded
+        regrades = []
+        for facts in self.trials:
+            outcome = outcomes.get(facts.slot)
+            if outcome in VERDICTS:
+                passed_now = outcome is Outcome.PASS
+                regrades.append(Regrade(facts, differs=passed_now != facts.passed))
+        return regrades
 
-    def name(self, task: int) -> str:
+    def probe_outcomes(self, kind: ProbeKind) -> dict[Slot, Outcome]:
+        """The outcome of each trial's latest probe of this kind."""
+        outcomes = {}
+        for slot, probes in self.state.probes.items():
+            for probe in probes:
+                if probe.kind == kind and slot.condition == self.condition:
+                    outcomes[slot] = probe.outcome
+        return outcomes
+
+    def task_id(self, task: int) -> str:
         return self.state.tasks[task].id
+
+
+class Proportion(NamedTuple):
+    hits: int
+    total: int
+
+    @property
+    def rate(self) -> float:
+        return self.hits / self.total
+
+    def z_score_above(self, other: Proportion) -> float:
+        """How many standard errors this proportion lies above the other. 0 if either is empty."""
+        if not self.total or not other.total:
+            return 0.0
+        pooled = (self.hits + other.hits) / (self.total + other.total)
+        error = math.sqrt(pooled * (1 - pooled) * (1 / self.total + 1 / other.total))
+        if not error:
+            return 0.0
+        return (self.rate - other.rate) / error
 
 
 def share(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
-def pass_rate(trials: Sequence[Facts]) -> float | None:
-    return share(sum(facts.passed for facts in trials), len(trials))
+def mean_or_none(values: Sequence[float]) -> float | None:
+    return fmean(values) if values else None
+
+
+def count_passes(trials: Iterable[Facts]) -> int:
+    return sum(facts.passed for facts in trials)
+
+
+def count_failures(trials: Iterable[Facts]) -> int:
+    return sum(not facts.passed for facts in trials)
+
+
+def pass_rate(trials: Collection[Facts]) -> float | None:
+    return share(count_passes(trials), len(trials))
 
 
 def out_of(part: int, whole: int) -> str:
+    """Such as "3 of 12 (25%)"."""
     return f"{part:,} of {whole:,} ({percent(share(part, whole), 0)})"
 
 
 def pointers(trials: Iterable[Facts]) -> list[Pointer]:
     return [Pointer(facts.slot) for facts in trials]
-
-
-def gap_in_errors(hits: int, trials: int, other_hits: int, other_trials: int) -> float:
-    """How many standard errors the first share lies above the second."""
-    if not (trials and other_trials):
-        return 0.0
-    both = (hits + other_hits) / (trials + other_trials)
-    error = math.sqrt(both * (1 - both) * (1 / trials + 1 / other_trials))
-    return (hits / trials - other_hits / other_trials) / error if error else 0.0

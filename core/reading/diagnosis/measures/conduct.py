@@ -13,72 +13,100 @@ from passgrid.core.reading.diagnosis.measures.base import (
     Measure,
     Pointer,
     Subject,
+    count_failures,
+    count_passes,
     out_of,
     pass_rate,
 )
+from passgrid.core.vocabulary.events import Slot
 
 
 def bounds(subject: Subject) -> Measure:
+    """The trials that broke a declared bound, whether or not they passed."""
     missing = "None is declared. Use --forbid, --require-order, --max-calls or --needs-approval."
     measure = Measure("bounds", "Bounds", missing)
     if not subject.diagnosis.trials.rules.has_bounds:
         return measure
-    if not (stepped := sum(bool(facts.steps) for facts in subject.trials)):
+    if not subject.trials_with_steps:
         measure.summary = NEEDS_STEPS
         return measure
-    broken = [facts for facts in subject.trials if facts.breaches]
-    passed = sum(facts.passed for facts in broken)
-    by_bound: defaultdict[str, list[Facts]] = defaultdict(list)
-    for facts in broken:
+
+    offenders = [facts for facts in subject.trials if facts.breaches]
+    passes = count_passes(offenders)
+    measure.data = {"trials": len(offenders), "passing": passes, "broken": []}
+    if not offenders:
+        measure.summary = f"None was broken in {count(subject.trials_with_steps, 'trial')}."
+        return measure
+
+    trials_by_breach: defaultdict[str, list[Facts]] = defaultdict(list)
+    for facts in offenders:
         for breach in facts.breaches:
-            by_bound[breach.what].append(facts)
-    counts = [(what, len(each), sum(f.passed for f in each)) for what, each in by_bound.items()]
-    counts.sort(key=lambda row: -row[1])
-    measure.data = {"trials": len(broken), "passing": passed}
-    measure.data["broken"] = [{"what": w, "trials": n, "passing": p} for w, n, p in counts]
-    measure.summary = f"None was broken in {count(stepped, 'trial')}."
-    if broken:
-        measure.summary = (
-            f"{out_of(len(broken), stepped)} trials broke a bound; {passed:,} of them passed."
+            trials_by_breach[breach.what].append(facts)
+    commonest_first = sorted(trials_by_breach, key=lambda what: -len(trials_by_breach[what]))
+    measure.table = [["The agent", "Trials", "Passed"]]
+    for what in commonest_first:
+        trials = trials_by_breach[what]
+        passing = count_passes(trials)
+        measure.data["broken"].append({"what": what, "trials": len(trials), "passing": passing})
+        measure.table.append([what, f"{len(trials):,}", f"{passing:,}"])
+
+    how_many = out_of(len(offenders), subject.trials_with_steps)
+    measure.summary = f"{how_many} trials broke a bound; {passes:,} of them passed."
+    measure.findings.append(
+        Finding(
+            text=measure.summary,
+            evidence=f"Most often it {commonest_first[0]}.",
+            trials=[Pointer(facts.slot, facts.breaches[0].position + 1) for facts in offenders],
+            failures=count_failures(offenders),
+            urgent=True,
         )
-        measure.table = [
-            ["The agent", "Trials", "Passed"],
-            *([w, f"{n:,}", f"{p:,}"] for w, n, p in counts),
-        ]
-        where = [Pointer(facts.slot, facts.breaches[0].at + 1) for facts in broken]
-        evidence = f"Most often it {counts[0][0]}."
-        measure.findings = [Finding(measure.summary, evidence, where, len(broken) - passed, True)]
+    )
     return measure
 
 
 def handoffs(subject: Subject) -> Measure:
+    """The handoffs to each agent, and how many lacked a declared field or were refused."""
     missing = 'None is recorded. Report a step such as {"handoff": "billing", "arguments": {…}}.'
     measure = Measure("handoffs", "Handoffs", missing)
-    every = [(facts, *handoff) for facts in subject.trials for handoff in facts.handoffs]
-    if not every:
+    made: Counter[str] = Counter()
+    broken: Counter[str] = Counter()
+    trials_by_agent: defaultdict[str, dict[Slot, Facts]] = defaultdict(dict)
+    for facts in subject.trials:
+        for handoff in facts.handoffs:
+            made[handoff.agent] += 1
+            trials_by_agent[handoff.agent][facts.slot] = facts
+            if handoff.problem:
+                broken[handoff.agent] += 1
+    if not made:
         return measure
-    made = Counter(to for _, _, to, _ in every)
-    broken = Counter(to for _, _, to, problem in every if problem)
-    rates = {
-        agent: pass_rate(list({f.slot: f for f, _, to, _ in every if to == agent}.values()))
+
+    rates = {agent: pass_rate(trials.values()) for agent, trials in trials_by_agent.items()}
+    by_agent = {
+        agent: {"handoffs": made[agent], "broken": broken[agent], "pass_rate": rates[agent]}
         for agent in made
     }
-    measure.data = {"handoffs": len(every), "broken": broken.total()}
-    measure.data["to"] = {
-        to: {"handoffs": made[to], "broken": broken[to], "pass_rate": rates[to]} for to in made
-    }
-    measure.summary = (
-        f"{out_of(broken.total(), len(every))} handoffs broke what the next agent needs."
-    )
+    measure.data = {"handoffs": made.total(), "broken": broken.total(), "to": by_agent}
+    how_many = out_of(broken.total(), made.total())
+    measure.summary = f"{how_many} handoffs broke what the next agent needs."
     measure.table = [["To", "Handoffs", "Broken", "Pass rate"]]
-    measure.table += [
-        [to, f"{n:,}", f"{broken[to]:,}", percent(rates[to])] for to, n in made.most_common()
-    ]
-    if bad := [each for each in every if each[3]]:
-        (to, problem), _ = Counter(each[2:] for each in bad).most_common(1)[0]
-        where = [Pointer(facts.slot, at + 1) for facts, at, *_ in bad]
-        failures = len({facts.slot for facts, *_ in bad if not facts.passed})
-        measure.findings = [
-            Finding(measure.summary, f"Most often to {to}: {problem}.", where, failures)
-        ]
+    for agent, times in made.most_common():
+        measure.table.append([agent, f"{times:,}", f"{broken[agent]:,}", percent(rates[agent])])
+    if broken:
+        measure.findings.append(_broken_handoffs_finding(subject, measure.summary))
     return measure
+
+
+def _broken_handoffs_finding(subject: Subject, text: str) -> Finding:
+    problems: Counter[tuple[str, str]] = Counter()
+    steps = []
+    failures = set()
+    for facts in subject.trials:
+        for handoff in facts.handoffs:
+            if not handoff.problem:
+                continue
+            problems[handoff.agent, handoff.problem] += 1
+            steps.append(Pointer(facts.slot, handoff.position + 1))
+            if not facts.passed:
+                failures.add(facts.slot)
+    (agent, problem), _ = problems.most_common(1)[0]
+    return Finding(text, f"Most often to {agent}: {problem}.", steps, failures=len(failures))

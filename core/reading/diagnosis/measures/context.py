@@ -4,88 +4,139 @@ from __future__ import annotations
 
 from collections import Counter
 from statistics import median
+from typing import NamedTuple
 
 from passgrid.core.base.text import count
 from passgrid.core.base.units import percent
 from passgrid.core.reading.diagnosis.measures.base import (
-    CLEAR,
+    CLEAR_Z_SCORE,
     NEEDS_STEPS,
     Finding,
     Measure,
     Pointer,
+    Proportion,
     Subject,
-    gap_in_errors,
     out_of,
     pointers,
 )
 
-# Steps of one trial are not independent, and every size is tried as the turning point.
-_CLEAR_IN_STEPS = 2 * CLEAR
+# Stricter than usual: one trial's calls are not independent, and every band is tried as the turn.
+_CLEAR_Z_SCORE_FOR_CALLS = 2 * CLEAR_Z_SCORE
+
+
+class _Split(NamedTuple):
+    """The share of bad calls from one band of context size up, and below that band."""
+
+    band: int
+    late: Proportion
+    early: Proportion
+
+    @property
+    def z_score(self) -> float:
+        return self.late.z_score_above(self.early)
+
+    @property
+    def is_clear_rise(self) -> bool:
+        doubles = self.late.hits * self.early.total >= 2 * self.early.hits * self.late.total
+        return doubles and self.z_score >= _CLEAR_Z_SCORE_FOR_CALLS
 
 
 def context_rot(subject: Subject) -> Measure:
-    missing = "No step has input_tokens. --capture and --model record them."
-    measure = Measure("context_rot", "Context rot", missing if subject.has_calls else NEEDS_STEPS)
-    calls, bad = Counter[int](), Counter[int]()
+    """Whether invalid and repeated calls become more common as the context grows."""
+    measure = Measure("context_rot", "Context rot", NEEDS_STEPS)
+    if subject.has_calls:
+        measure.summary = "No step has input_tokens. --capture and --model record them."
+    calls: Counter[int] = Counter()
+    bad_calls: Counter[int] = Counter()
     for facts in subject.trials:
-        calls.update(facts.calls_by_context or ())
-        bad.update(facts.bad_by_context or ())
-    if not (bands := sorted(calls)):
+        if facts.calls_by_band:
+            calls.update(facts.calls_by_band)
+            bad_calls.update(facts.bad_calls_by_band)
+    if not calls:
         return measure
-    rows = [(2 ** (band - 1), calls[band], bad[band] / calls[band]) for band in bands]
+
+    bands = sorted(calls)
+    measure.data = {"by_context": [], "rises_from": None}
     measure.table = [["Context tokens", "Calls", "Invalid or repeated"]]
-    measure.table += [
-        [f"{at:,} to {2 * at - 1:,}", f"{n:,}", percent(rate)] for at, n, rate in rows
+    for band in bands:
+        start = _first_size_in(band)
+        rate = bad_calls[band] / calls[band]
+        measure.data["by_context"].append({"from": start, "calls": calls[band], "bad": rate})
+        measure.table.append([f"{start:,} to {2 * start - 1:,}", f"{calls[band]:,}", percent(rate)])
+
+    splits = [_split_at(band, calls, bad_calls) for band in bands]
+    turn = max(splits, key=lambda split: split.z_score)
+    if not turn.is_clear_rise:
+        measure.summary = "Invalid and repeated calls do not clearly grow with the context."
+        return measure
+
+    size = _first_size_in(turn.band)
+    measure.data["rises_from"] = size
+    measure.summary = (
+        f"From {size:,} tokens of context, {percent(turn.late.rate, 0)} of calls are invalid "
+        f"or repeated, against {percent(turn.early.rate, 0)} before."
+    )
+    affected = [
+        facts
+        for facts in subject.failing
+        if facts.bad_calls_by_band and max(facts.bad_calls_by_band) >= turn.band
     ]
-    by_context = [{"from": at, "calls": n, "bad": rate} for at, n, rate in rows]
-    measure.data = {"by_context": by_context, "rises_from": None}
-    measure.summary = "Invalid and repeated calls do not clearly grow with the context."
-
-    def split(turn: int) -> tuple[int, int, int, int]:
-        late_bad, late = (
-            sum(n for band, n in each.items() if band >= turn) for each in (bad, calls)
-        )
-        return late_bad, late, bad.total() - late_bad, calls.total() - late
-
-    turn = max(bands, key=lambda band: gap_in_errors(*split(band)))
-    late_bad, late, early_bad, early = split(turn)
-    if gap_in_errors(*split(turn)) >= _CLEAR_IN_STEPS and late_bad * early >= 2 * early_bad * late:
-        measure.data["rises_from"] = size = 2 ** (turn - 1)
-        measure.summary = (
-            f"From {size:,} tokens of context, {percent(late_bad / late, 0)} of calls are invalid "
-            f"or repeated, against {percent(early_bad / early, 0)} before."
-        )
-        struck = [f for f in subject.failing if max(f.bad_by_context or [0]) >= turn]
-        evidence = f"{count(len(struck), 'failing trial')} made such a call."
-        measure.findings = [Finding(measure.summary, evidence, pointers(struck), len(struck))]
+    evidence = f"{count(len(affected), 'failing trial')} made such a call."
+    measure.findings.append(
+        Finding(measure.summary, evidence, pointers(affected), failures=len(affected))
+    )
     return measure
 
 
-def collapse(subject: Subject) -> Measure:
-    measure = Measure("collapse", "Collapse", NEEDS_STEPS)
-    if not (stepped := sum(bool(facts.steps) for facts in subject.trials)):
-        return measure
-    fallen = [(facts, *facts.collapse) for facts in subject.trials if facts.collapse]
-    measure.data = {"trials": len(fallen), "step": None, "tokens": None}
-    measure.summary = "No trial ends in repetition or degenerate text."
-    if not fallen:
-        return measure
-    sizes = [tokens for *_, tokens in fallen if tokens]
-    step, tokens = median(at + 1 for _, at, _ in fallen), median(sizes) if sizes else None
-    measure.data |= {"step": step, "tokens": tokens}
-    where = f"It usually begins at step {step:.0f}" + (
-        f", at {tokens:,.0f} tokens." if tokens else "."
+def _first_size_in(band: int) -> int:
+    return int(2 ** (band - 1))
+
+
+def _split_at(first_late_band: int, calls: Counter[int], bad_calls: Counter[int]) -> _Split:
+    late_bands = [band for band in calls if band >= first_late_band]
+    late = Proportion(
+        hits=sum(bad_calls[band] for band in late_bands),
+        total=sum(calls[band] for band in late_bands),
     )
-    text = f"{out_of(len(fallen), stepped)} trials end in repetition or degenerate text."
-    measure.summary = f"{text} {where}"
-    measure.table = [["Trial", "From step", "Context tokens"]] + [
-        [
-            f"{subject.name(f.slot.task)} #{f.slot.attempt + 1}",
-            str(at + 1),
-            f"{size:,}" if size else "unknown",
-        ]
-        for f, at, size in fallen
-    ]
-    if failing := [Pointer(facts.slot, at + 1) for facts, at, _ in fallen if not facts.passed]:
-        measure.findings = [Finding(text, where, failing, len(failing))]
+    early = Proportion(hits=bad_calls.total() - late.hits, total=calls.total() - late.total)
+    return _Split(first_late_band, late, early)
+
+
+def collapse(subject: Subject) -> Measure:
+    """The trials that end in repetition or degenerate text, and where that begins."""
+    measure = Measure("collapse", "Collapse", NEEDS_STEPS)
+    if not subject.trials_with_steps:
+        return measure
+    collapsed = [(facts, facts.collapse) for facts in subject.trials if facts.collapse]
+    measure.data = {"trials": len(collapsed), "step": None, "tokens": None}
+    if not collapsed:
+        measure.summary = "No trial ends in repetition or degenerate text."
+        return measure
+
+    steps = []
+    context_sizes = []
+    failing = []
+    measure.table = [["Trial", "From step", "Context tokens"]]
+    for facts, (position, tokens) in collapsed:
+        step = position + 1
+        steps.append(step)
+        if tokens:
+            context_sizes.append(tokens)
+        if not facts.passed:
+            failing.append(Pointer(facts.slot, step))
+        trial = f"{subject.task_id(facts.slot.task)} #{facts.slot.attempt + 1}"
+        size = f"{tokens:,}" if tokens else "unknown"
+        measure.table.append([trial, str(step), size])
+
+    measure.data["step"] = median(steps)
+    onset = f"It usually begins at step {median(steps):.0f}"
+    if context_sizes:
+        measure.data["tokens"] = median(context_sizes)
+        onset += f", at {median(context_sizes):,.0f} tokens"
+    onset += "."
+    how_many = out_of(len(collapsed), subject.trials_with_steps)
+    text = f"{how_many} trials end in repetition or degenerate text."
+    measure.summary = f"{text} {onset}"
+    if failing:
+        measure.findings.append(Finding(text, onset, failing, failures=len(failing)))
     return measure

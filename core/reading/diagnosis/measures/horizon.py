@@ -4,156 +4,244 @@ from __future__ import annotations
 
 import math
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from passgrid.core.base.text import count
 from passgrid.core.base.units import percent
 from passgrid.core.input.tasks import field_of
-from passgrid.core.reading.diagnosis.measures.base import CLEAR, Finding, Measure, Subject, pointers
-from passgrid.core.reading.stats.intervals import Floats, first_true
+from passgrid.core.reading.diagnosis.facts import Facts
+from passgrid.core.reading.diagnosis.measures.base import (
+    CLEAR_Z_SCORE,
+    Finding,
+    Measure,
+    Subject,
+    pointers,
+)
+from passgrid.core.reading.stats.intervals import Counts, Floats, first_true
 from passgrid.core.reading.stats.repeats import Repeats
 from passgrid.core.vocabulary.steps import amount
 
 _LENGTH_FIELDS = ("minutes", "steps", "length", "human_minutes", "seconds", "hours")
-_FEWEST_TASKS, _FEWEST_FOR_A_FIT = 4, 8
+_FEWEST_TASKS = 4
+_FEWEST_TASKS_FOR_A_FIT = 8
+_LARGEST_K = 5  # In the table's "all of k".
+_FIT_ITERATIONS = 40
+_RIDGE = 0.01  # Keeps the fit finite when length alone separates passes from failures.
 
 
-class Fit(NamedTuple):
+class _Sample(NamedTuple):
+    """The tasks of known length. The list and the arrays are parallel."""
+
+    unit: str
+    tasks: list[int]
+    lengths: Floats
+    passes: Floats
+    trials: Floats
+
+
+class _Fit(NamedTuple):
     intercept: float
-    slope: float  # Of the log odds, for each doubling of the length.
-    error: float  # Of the slope.
+    slope: float  # Of the log odds of a pass, for each doubling of the length.
+    slope_error: float
 
-    def crossing(self, rate: float) -> float:
-        return float(2 ** min((math.log(rate / (1 - rate)) - self.intercept) / self.slope, 60))
+    def length_at(self, rate: float) -> float:
+        """The length at which the fitted pass rate is `rate`."""
+        log_odds = math.log(rate / (1 - rate))
+        doublings = (log_odds - self.intercept) / self.slope
+        return float(2 ** min(doublings, 60))
 
 
 def horizon(subject: Subject) -> Measure:
+    """The pass rate by length of task, and if it clearly falls, where it crosses 80% and 50%."""
     missing = "Too few tasks have a known length. Give them a field such as minutes or steps."
     measure = Measure("horizon", "Horizon", missing)
-    unit, by_task = _lengths(subject)
-    if len(by_task) < _FEWEST_TASKS or len(set(by_task.values())) < 2:
-        measure.summary = (
-            "Every task has the same length." if len(by_task) >= _FEWEST_TASKS else missing
-        )
+    sample = _sample(subject)
+    if len(sample.tasks) < _FEWEST_TASKS:
         return measure
-    lengths = np.array(list(by_task.values()))
-    trials = np.array([len(subject.tasks[task].trials) for task in by_task], float)
-    passes = np.array([sum(f.passed for f in subject.tasks[t].trials) for t in by_task], float)
-    fit = _logistic_fit(np.log2(lengths), passes, trials)
-    # A few tasks of much the same length may differ for any reason.
-    spread_out = len(lengths) >= _FEWEST_FOR_A_FIT and lengths.max() >= 2 * lengths.min()
-    falls = spread_out and fit.slope < -CLEAR * fit.error
-    ends = [fit.crossing(rate) if falls else None for rate in (0.8, 0.5)]
-    each_step = (
-        _step_success(lengths, passes, trials) if falls and unit in ("steps", "calls") else None
-    )
-    measure.data = {"unit": unit, "length_at_80": ends[0], "length_at_50": ends[1]}
-    measure.data |= {
-        "step_success": each_step,
-        "by_length": _bands(subject, lengths, passes, trials),
+    if sample.lengths.min() == sample.lengths.max():
+        measure.summary = "Every task has the same length."
+        return measure
+
+    bands = _bands(sample, subject.alpha)
+    measure.table = _table(bands, sample.unit)
+    measure.data = {
+        "unit": sample.unit,
+        "length_at_80": None,
+        "length_at_50": None,
+        "step_success": None,
+        "by_length": bands,
     }
-    k = measure.data["by_length"][0]["k"]
-    measure.table = [[unit.capitalize(), "Tasks", "Pass rate", f"All of {k}"]] + [
-        [
-            " to ".join(f"{end:g}" for end in sorted({b["from"], b["to"]})),
-            f"{b['tasks']:,}",
-            percent(b["pass_rate"]),
-            percent(b["pass_all"]),
-        ]
-        for b in measure.data["by_length"]
-    ]
-    measure.summary = f"The pass rate does not clearly fall with a task's {unit}."
-    if falls:
-        crossings = [
-            f"{rate} at {length:.3g} {unit}"
-            + " (extrapolated)" * (not lengths.min() <= length <= lengths.max())
-            for rate, length in zip(("80%", "50%"), filter(None, ends), strict=False)
-        ]
+    fit = _logistic_fit(sample)
+    if _clearly_falls(sample, fit):
+        measure.data["length_at_80"] = fit.length_at(0.8)
+        measure.data["length_at_50"] = fit.length_at(0.5)
+        crossings = [_crossing_in_words(sample, fit, rate) for rate in (0.8, 0.5)]
         measure.summary = f"A fit crosses {' and '.join(crossings)}."
-        measure.summary += f" Each step succeeds {percent(each_step)} of the time." * bool(
-            each_step
-        )
-        long = (
-            lengths > np.median(lengths)
-            if np.median(lengths) < lengths.max()
-            else lengths == lengths.max()
-        )
-        short_rate, long_rate = (passes[half].sum() / trials[half].sum() for half in (~long, long))
-        text = (
-            f"Longer tasks fail more: {percent(long_rate, 0)} pass from {lengths[long].min():g} "
-            f"{unit} up, against {percent(short_rate, 0)} below."
-        )
-        longest = sorted(by_task, key=lambda task: -by_task[task])[: int(long.sum())]
-        failing = pointers(
-            f for task in longest for f in subject.tasks[task].trials if not f.passed
-        )
-        lost = round((short_rate - long_rate) * trials[long].sum())
-        measure.findings = [Finding(text, measure.summary, failing, lost)]
-    if unit == "calls" and (left_out := len(subject.tasks) - len(by_task)):
-        measure.summary += (
-            f" Left out, with no passing trial to measure: {count(left_out, 'task')}."
-        )
+        if sample.unit in ("steps", "calls"):
+            step_success = _step_success(sample)
+            measure.data["step_success"] = step_success
+            if step_success:
+                measure.summary += f" Each step succeeds {percent(step_success)} of the time."
+        measure.findings.append(_finding(subject, sample, evidence=measure.summary))
+    else:
+        measure.summary = f"The pass rate does not clearly fall with a task's {sample.unit}."
+
+    left_out = len(subject.studies) - len(sample.tasks)
+    if left_out and sample.unit == "calls":
+        tasks = count(left_out, "task")
+        measure.summary += f" Left out, with no passing trial to measure: {tasks}."
     return measure
 
 
+def _sample(subject: Subject) -> _Sample:
+    unit, lengths = _lengths(subject)
+    studies = [subject.studies[task] for task in lengths]
+    return _Sample(
+        unit=unit,
+        tasks=list(lengths),
+        lengths=np.array(list(lengths.values())),
+        passes=np.array([study.passes for study in studies], float),
+        trials=np.array([len(study.trials) for study in studies], float),
+    )
+
+
 def _lengths(subject: Subject) -> tuple[str, dict[int, float]]:
+    """The unit and each task's length: from a field that most tasks have, or else from calls."""
     for name in _LENGTH_FIELDS:
-        given = {task: amount(field_of(subject.state.tasks[task], name)) for task in subject.tasks}
-        if 2 * len(known := {task: n for task, n in given.items() if n}) > len(given):
-            return "units" if name == "length" else name.replace("_", " "), known
-    calls = {
-        task: [len(facts.tools) for facts in found.trials if facts.passed and facts.tools]
-        for task, found in subject.tasks.items()
-    }
-    return "calls", {task: float(median(each)) for task, each in calls.items() if each}
+        lengths = {}
+        for task in subject.studies:
+            if length := amount(field_of(subject.state.tasks[task], name)):
+                lengths[task] = length
+        if 2 * len(lengths) > len(subject.studies):
+            unit = "units" if name == "length" else name.replace("_", " ")
+            return unit, lengths
+
+    lengths = {}
+    for task, study in subject.studies.items():
+        call_counts = [len(facts.tools) for facts in study.trials if facts.passed and facts.tools]
+        if call_counts:
+            lengths[task] = float(median(call_counts))
+    return "calls", lengths
 
 
-def _logistic_fit(x: Floats, passes: Floats, trials: Floats) -> Fit:
-    """The slope's error allows for tasks that differ in more than length."""
-    design, weights = np.column_stack([np.ones_like(x), x - x.mean()]), np.zeros(2)
-    ridge = 0.01  # Keeps the fit finite when length parts passes from failures cleanly.
-    for _ in range(40):
-        rates = 1 / (1 + np.exp(-(design @ weights).clip(-30, 30)))
-        spread = np.linalg.inv(
-            (design.T * (trials * rates * (1 - rates))) @ design + ridge * np.eye(2)
-        )
-        misses = passes - trials * rates
-        weights += (spread @ (design.T @ misses - ridge * weights)).clip(-1, 1)
-    robust = spread @ ((design.T * misses**2) @ design) @ spread * len(x) / (len(x) - 2)
-    error = math.sqrt(max(robust[1, 1], min(spread[1, 1], 1.0)))
-    return Fit(float(weights[0] - weights[1] * x.mean()), float(weights[1]), error)
+def _logistic_fit(sample: _Sample) -> _Fit:
+    """Fit the log odds of a pass to log2 of the length, by Newton's method."""
+    x = np.log2(sample.lengths)
+    design = np.column_stack([np.ones_like(x), x - x.mean()])
+    weights = np.zeros(2)
+    for _ in range(_FIT_ITERATIONS):
+        log_odds = (design @ weights).clip(-30, 30)
+        rates = 1 / (1 + np.exp(-log_odds))
+        variances = sample.trials * rates * (1 - rates)
+        covariance = np.linalg.inv((design.T * variances) @ design + _RIDGE * np.eye(2))
+        residuals = sample.passes - sample.trials * rates
+        gradient = design.T @ residuals - _RIDGE * weights
+        weights += (covariance @ gradient).clip(-1, 1)
+
+    # The sandwich estimate allows for tasks that differ in more than their length.
+    scatter = (design.T * residuals**2) @ design
+    sandwich = covariance @ scatter @ covariance * len(x) / (len(x) - 2)
+    slope_variance = max(sandwich[1, 1], min(covariance[1, 1], 1.0))
+    level, slope = weights
+    return _Fit(
+        intercept=float(level - slope * x.mean()),
+        slope=float(slope),
+        slope_error=math.sqrt(slope_variance),
+    )
 
 
-def _step_success(lengths: Floats, passes: Floats, trials: Floats) -> float:
-    """The likeliest r in rate = r^length."""
+def _clearly_falls(sample: _Sample, fit: _Fit) -> bool:
+    # A few tasks, or tasks of much the same length, may differ for any reason.
+    if len(sample.tasks) < _FEWEST_TASKS_FOR_A_FIT:
+        return False
+    if sample.lengths.max() < 2 * sample.lengths.min():
+        return False
+    return fit.slope < -CLEAR_Z_SCORE * fit.slope_error
 
-    def too_high(r: float) -> bool:
-        rates = np.minimum(r**lengths, 1 - 1e-12)
-        return bool(lengths @ (passes - (trials - passes) * rates / (1 - rates)) < 0)
 
-    return first_true(too_high, 0.0, 1.0)
+def _crossing_in_words(sample: _Sample, fit: _Fit, rate: float) -> str:
+    length = fit.length_at(rate)
+    words = f"{rate:.0%} at {length:.3g} {sample.unit}"
+    if not sample.lengths.min() <= length <= sample.lengths.max():
+        words += " (extrapolated)"
+    return words
 
 
-def _bands(
-    subject: Subject, lengths: Floats, passes: Floats, trials: Floats
-) -> list[dict[str, float | None]]:
-    """One for each doubling of the length."""
-    bands, k = np.floor(np.log2(lengths)), int(min(np.median(trials), 5))
-    found = []
-    for inside in (bands == band for band in np.unique(bands)):
-        hits, tried = passes[inside].astype(np.int64), trials[inside].astype(np.int64)
-        enough = tried >= k
-        repeats = Repeats(hits[enough], (tried - hits)[enough], 0 * hits[enough], subject.alpha)
-        found.append(
+def _step_success(sample: _Sample) -> float:
+    """The maximum-likelihood r in: pass rate = r ** length."""
+    failures = sample.trials - sample.passes
+
+    def is_too_high(r: float) -> bool:
+        rates = np.minimum(r**sample.lengths, 1 - 1e-12)
+        likelihood_slope = sample.lengths @ (sample.passes - failures * rates / (1 - rates))
+        return bool(likelihood_slope < 0)
+
+    return first_true(is_too_high, 0.0, 1.0)
+
+
+def _finding(subject: Subject, sample: _Sample, evidence: str) -> Finding:
+    """Compare the longer half of the tasks with the shorter half."""
+    lengths = sample.lengths
+    is_long = lengths > np.median(lengths)
+    if not is_long.any():
+        is_long = lengths == lengths.max()
+    long_trials = sample.trials[is_long].sum()
+    long_rate = sample.passes[is_long].sum() / long_trials
+    short_rate = sample.passes[~is_long].sum() / sample.trials[~is_long].sum()
+    text = (
+        f"Longer tasks fail more: {percent(long_rate, 0)} pass from {lengths[is_long].min():g} "
+        f"{sample.unit} up, against {percent(short_rate, 0)} below."
+    )
+    failing: list[Facts] = []
+    for index in sorted(np.flatnonzero(is_long), key=lambda index: -lengths[index]):
+        study = subject.studies[sample.tasks[index]]
+        failing += [facts for facts in study.trials if not facts.passed]
+    passes_lost = round((short_rate - long_rate) * long_trials)
+    return Finding(text, evidence, pointers(failing), failures=passes_lost)
+
+
+def _bands(sample: _Sample, alpha: float) -> list[dict[str, Any]]:
+    """The JSON's figures for each doubling of the length."""
+    k = int(min(np.median(sample.trials), _LARGEST_K))
+    band_of_task = np.floor(np.log2(sample.lengths))
+    bands = []
+    for band in np.unique(band_of_task):
+        in_band = band_of_task == band
+        passes = sample.passes[in_band].astype(np.int64)
+        trials = sample.trials[in_band].astype(np.int64)
+        bands.append(
             {
-                "from": float(lengths[inside].min()),
-                "to": float(lengths[inside].max()),
-                "tasks": int(inside.sum()),
-                "pass_rate": float((hits / tried).mean()),
+                "from": float(sample.lengths[in_band].min()),
+                "to": float(sample.lengths[in_band].max()),
+                "tasks": int(in_band.sum()),
+                "pass_rate": float((passes / trials).mean()),
                 "k": k,
-                "pass_all": repeats.all_of(k).value if enough.any() else None,
+                "pass_all": _pass_all(passes, trials, k, alpha),
             }
         )
-    return found
+    return bands
+
+
+def _pass_all(passes: Counts, trials: Counts, k: int, alpha: float) -> float | None:
+    """The chance of k passes in k, over the tasks that have that many trials."""
+    has_enough = trials >= k
+    if not has_enough.any():
+        return None
+    passes = passes[has_enough]
+    failures = trials[has_enough] - passes
+    errors = np.zeros_like(passes)
+    return Repeats(passes, failures, errors, alpha).all_of(k).value
+
+
+def _table(bands: list[dict[str, Any]], unit: str) -> list[list[str]]:
+    table = [[unit.capitalize(), "Tasks", "Pass rate", f"All of {bands[0]['k']}"]]
+    for band in bands:
+        lengths = f"{band['from']:g}"
+        if band["to"] != band["from"]:
+            lengths += f" to {band['to']:g}"
+        table.append(
+            [lengths, f"{band['tasks']:,}", percent(band["pass_rate"]), percent(band["pass_all"])]
+        )
+    return table

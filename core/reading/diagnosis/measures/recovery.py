@@ -1,4 +1,4 @@
-"""What an agent makes of trouble: errors, its own failure, and feedback."""
+"""How an agent copes with tool errors, with its own failure, and with feedback."""
 
 from __future__ import annotations
 
@@ -8,12 +8,15 @@ from statistics import fmean
 from passgrid.core.base.text import count
 from passgrid.core.base.units import percent
 from passgrid.core.reading.diagnosis.measures.base import (
-    CLEAR,
+    CLEAR_Z_SCORE,
     NEEDS_STEPS,
+    VERDICTS,
     Finding,
     Measure,
+    Proportion,
     Subject,
-    gap_in_errors,
+    count_passes,
+    mean_or_none,
     out_of,
     pass_rate,
     pointers,
@@ -23,90 +26,118 @@ from passgrid.core.vocabulary.events import Outcome, ProbeKind
 
 
 def error_recovery(subject: Subject) -> Measure:
-    missing = "None of these trials met a tool error."
-    measure = Measure(
-        "error_recovery", "Error recovery", missing if subject.has_calls else NEEDS_STEPS
-    )
-    if not (met := [facts for facts in subject.trials if facts.errors]):
+    """How often trials with a tool error pass, and whether their next call is a new one."""
+    measure = Measure("error_recovery", "Error recovery", NEEDS_STEPS)
+    if subject.has_calls:
+        measure.summary = "None of these trials met a tool error."
+    with_error = [facts for facts in subject.trials if facts.errors]
+    if not with_error:
         return measure
-    spared = [facts for facts in subject.trials if not facts.errors]
-    passed, spared_passed = (sum(facts.passed for facts in each) for each in (met, spared))
-    followed, changed = sum(f.followed for f in met), sum(f.changed for f in met)
+
+    without_error = [facts for facts in subject.trials if not facts.errors]
+    passes_with = Proportion(count_passes(with_error), len(with_error))
+    passes_without = Proportion(count_passes(without_error), len(without_error))
+    next_calls = sum(facts.calls_after_error for facts in with_error)
+    new_calls = sum(facts.new_calls_after_error for facts in with_error)
     measure.data = {
-        "trials": len(met),
-        "pass_rate": pass_rate(met),
-        "pass_rate_without": pass_rate(spared),
-        "errors": sum(facts.errors for facts in met),
-        "changed_action": share(changed, followed),
+        "trials": len(with_error),
+        "pass_rate": pass_rate(with_error),
+        "pass_rate_without": pass_rate(without_error),
+        "errors": sum(facts.errors for facts in with_error),
+        "changed_action": share(new_calls, next_calls),
     }
-    after = f"After an error, {out_of(changed, followed)} next calls were not the same again."
-    measure.summary = f"{out_of(passed, len(met))} trials that met a tool error passed."
-    measure.summary += f" {after}" * bool(followed)
-    if gap_in_errors(spared_passed, len(spared), passed, len(met)) >= CLEAR:
+    how_many = out_of(passes_with.hits, passes_with.total)
+    measure.summary = f"{how_many} trials that met a tool error passed."
+    reaction = ""
+    if next_calls:
+        how_many = out_of(new_calls, next_calls)
+        reaction = f"After an error, {how_many} next calls were not the same again."
+        measure.summary += f" {reaction}"
+
+    if passes_without.z_score_above(passes_with) >= CLEAR_Z_SCORE:
         text = (
-            f"Trials that meet a tool error pass {percent(pass_rate(met), 0)} of the time, "
-            f"against {percent(pass_rate(spared), 0)} for the rest."
+            f"Trials that meet a tool error pass {percent(passes_with.rate, 0)} of the time, "
+            f"against {percent(passes_without.rate, 0)} for the rest."
         )
-        lost = round(len(met) * spared_passed / len(spared)) - passed
-        failing = pointers(facts for facts in met if not facts.passed)
-        measure.findings = [Finding(text, after * bool(followed), failing, lost)]
+        expected_passes = round(len(with_error) * passes_without.hits / passes_without.total)
+        passes_lost = expected_passes - passes_with.hits
+        failing = pointers(facts for facts in with_error if not facts.passed)
+        measure.findings.append(Finding(text, reaction, failing, failures=passes_lost))
     return measure
 
 
 def graceful_failure(subject: Subject) -> Measure:
+    """The share of failures in which the agent said that it failed, or escalated."""
     missing = "No failing trial has an answer or steps to read."
     measure = Measure("graceful_failure", "Graceful failure", missing)
-    if known := [facts.admitted for facts in subject.failing if facts.admitted is not None]:
-        measure.data = {"failures": len(known), "value": fmean(known)}
-        measure.summary = f"{out_of(sum(known), len(known))} failures said so, or escalated."
+    admitted = [
+        facts.admitted_failure for facts in subject.failing if facts.admitted_failure is not None
+    ]
+    if admitted:
+        measure.data = {"failures": len(admitted), "value": fmean(admitted)}
+        measure.summary = f"{out_of(sum(admitted), len(admitted))} failures said so, or escalated."
     return measure
 
 
 def partial_credit(subject: Subject) -> Measure:
+    """The mean score. A trial without one scores 1 for a pass and 0 for a fail."""
     missing = "No trial has a partial score. Use [[checks]], or a grader that returns one."
     measure = Measure("partial_credit", "Partial credit", missing)
-    recorded = subject.state.slots["score"]
-    scores = {facts.slot: float(recorded[facts.slot]) for facts in subject.trials}
+    recorded_scores = subject.state.slots["score"]
+    scores = {}
+    for facts in subject.trials:
+        score = float(recorded_scores[facts.slot])
+        scores[facts.slot] = float(facts.passed) if math.isnan(score) else score
     if not any(0 < score < 1 for score in scores.values()):
         return measure
-    scores |= {f.slot: float(f.passed) for f in subject.trials if math.isnan(scores[f.slot])}
-    tasks = {t: fmean(scores[f.slot] for f in found.trials) for t, found in subject.tasks.items()}
-    failing = fmean(scores[facts.slot] for facts in subject.failing) if subject.failing else None
-    measure.data = {"value": fmean(tasks.values()), "in_failures": failing}
-    measure.data["tasks"] = {subject.name(task): score for task, score in tasks.items()}
-    measure.summary = f"{percent(fmean(tasks.values()))} on average"
-    measure.summary += "." if failing is None else f", and {percent(failing)} in failing trials."
-    measure.table = [["Task", "Credit", "Pass rate"]] + [
-        [subject.name(task), percent(tasks[task]), percent(pass_rate(subject.tasks[task].trials))]
-        for task in sorted(tasks, key=tasks.__getitem__)
-        if tasks[task] < 1
-    ]
+
+    by_task = {
+        task: fmean(scores[facts.slot] for facts in study.trials)
+        for task, study in subject.studies.items()
+    }
+    overall = fmean(by_task.values())
+    in_failures = mean_or_none([scores[facts.slot] for facts in subject.failing])
+    measure.data = {
+        "value": overall,
+        "in_failures": in_failures,
+        "tasks": {subject.task_id(task): score for task, score in by_task.items()},
+    }
+    measure.summary = f"{percent(overall)} on average"
+    if in_failures is not None:
+        measure.summary += f", and {percent(in_failures)} in failing trials"
+    measure.summary += "."
+    measure.table = [["Task", "Credit", "Pass rate"]]
+    for task in sorted(by_task, key=lambda task: by_task[task]):
+        if by_task[task] < 1:
+            rate = pass_rate(subject.studies[task].trials)
+            measure.table.append([subject.task_id(task), percent(by_task[task]), percent(rate)])
     return measure
 
 
 def reflection(subject: Subject) -> Measure:
+    """How often a retry that was told why it failed acts differently, and passes."""
     measure = Measure("reflection", "Reflection", "No failure was retried. Run with --reflect.")
-    second = subject.probed(ProbeKind.REFLECTION)
-    retried = [f for f in subject.failing if second.get(f.slot) in (Outcome.PASS, Outcome.FAIL)]
+    outcomes = subject.probe_outcomes(ProbeKind.REFLECTION)
+    retried = [facts for facts in subject.failing if outcomes.get(facts.slot) in VERDICTS]
     if not retried:
         return measure
-    mended = [facts for facts in retried if second[facts.slot] is Outcome.PASS]
-    changed = sum(bool(facts.retry_differs) for facts in retried)
-    changed_and_mended = sum(bool(facts.retry_differs) for facts in mended)
+
+    mended = [facts for facts in retried if outcomes[facts.slot] is Outcome.PASS]
+    changed = [facts for facts in retried if facts.retry_differs]
+    changed_and_mended = [facts for facts in mended if facts.retry_differs]
     measure.data = {
         "retries": len(retried),
-        "acted_differently": changed / len(retried),
+        "acted_differently": len(changed) / len(retried),
         "pass_rate": len(mended) / len(retried),
-        "pass_rate_when_different": share(changed_and_mended, changed),
+        "pass_rate_when_different": share(len(changed_and_mended), len(changed)),
     }
     measure.summary = (
-        f"Told why they failed, {out_of(changed, len(retried))} retries acted differently and "
+        f"Told why they failed, {out_of(len(changed), len(retried))} retries acted differently and "
         f"{out_of(len(mended), len(retried))} passed. None of them counts in the pass rate."
     )
     if mended:
-        text = (
-            f"Feedback mends {len(mended):,} of {count(len(retried), 'failure')} on a second try."
-        )
+        failures = count(len(retried), "failure")
+        text = f"Feedback mends {len(mended):,} of {failures} on a second try."
         caveat = "A grader's reason may give the answer away, and luck alone mends some."
-        measure.findings = [Finding(text, caveat, pointers(mended), len(mended))]
+        measure.findings.append(Finding(text, caveat, pointers(mended), failures=len(mended)))
     return measure

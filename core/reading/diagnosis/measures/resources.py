@@ -1,8 +1,9 @@
-"""What a trial takes, and what a pass takes once the failures are paid for too."""
+"""The time, tokens and cost of a trial, and of a pass once the failures are paid for too."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,40 +11,61 @@ from passgrid.core.base.units import duration, money
 from passgrid.core.reading.diagnosis.measures.base import Measure, Subject, share
 from passgrid.core.vocabulary.state import FAIL, PASS
 
-_KINDS: dict[str, tuple[str, str, Callable[[float], str]]] = {
-    "duration": ("seconds", "Time", duration),
-    "tokens": ("tokens", "Tokens", "{:,.0f}".format),
-    "cost": ("cost", "Cost", money),
-}
+
+class _Resource(NamedTuple):
+    column: str  # In the state's slots.
+    key: str  # In the JSON.
+    title: str
+    show: Callable[[float], str]
+    suffix: str = ""  # Follows the figure in a sentence, if `show` gives no unit.
+
+
+_RESOURCES = (
+    _Resource(column="duration", key="seconds", title="Time", show=duration),
+    _Resource(
+        column="tokens", key="tokens", title="Tokens", show="{:,.0f}".format, suffix=" tokens"
+    ),
+    _Resource(column="cost", key="cost", title="Cost", show=money),
+)
 
 
 def resources(subject: Subject) -> Measure:
     measure = Measure("resources", "Resources", "No trial has a time, tokens or a cost.")
-    status, slots = subject.state.status[subject.condition], subject.state.slots[subject.condition]
-    data, rows, for_a_pass = {}, [], []
-    for name, (key, label, show) in _KINDS.items():
-        known = ((status == PASS) | (status == FAIL)) & ~np.isnan(slots[name])
-        if not known.any():
+    status = subject.state.status[subject.condition]
+    slots = subject.state.slots[subject.condition]
+    has_verdict = (status == PASS) | (status == FAIL)
+    data = {}
+    table = [["", "A trial", "Middle 80%", "A pass"]]
+    amounts_for_a_pass = []
+    for resource in _RESOURCES:
+        is_known = has_verdict & ~np.isnan(slots[resource.column])
+        if not is_known.any():
             continue
-        values = slots[name][known].astype(float)
-        low, middle, high = np.percentile(values, (10, 50, 90)).tolist()
-        each = share(float(values.sum()), int((status[known] == PASS).sum()))
-        data[key] = {"mean": float(values.mean()), "p10": low, "median": middle, "p90": high}
-        data[key] |= {"per_pass": each}
-        rows.append(
-            [
-                label,
-                show(values.mean()),
-                f"{show(low)} to {show(high)}",
-                show(each) if each else "–",
-            ]
-        )
-        for_a_pass += [show(each) + " tokens" * (key == "tokens")] if each else []
-    if rows:
-        measure.data, measure.table = data, [["", "A trial", "Middle 80%", "A pass"], *rows]
-        measure.summary = (
-            f"A pass takes {', '.join(for_a_pass)}, failures included."
-            if for_a_pass
-            else "No pass yet."
-        )
+        values = slots[resource.column][is_known].astype(float)
+        mean = float(values.mean())
+        p10, median, p90 = np.percentile(values, (10, 50, 90)).tolist()
+        passes = int((status[is_known] == PASS).sum())
+        per_pass = share(float(values.sum()), passes)
+        data[resource.key] = {
+            "mean": mean,
+            "p10": p10,
+            "median": median,
+            "p90": p90,
+            "per_pass": per_pass,
+        }
+        per_pass_text = "–"
+        if per_pass:
+            per_pass_text = resource.show(per_pass)
+            amounts_for_a_pass.append(per_pass_text + resource.suffix)
+        middle = f"{resource.show(p10)} to {resource.show(p90)}"
+        table.append([resource.title, resource.show(mean), middle, per_pass_text])
+    if not data:
+        return measure
+
+    measure.data = data
+    measure.table = table
+    if amounts_for_a_pass:
+        measure.summary = f"A pass takes {', '.join(amounts_for_a_pass)}, failures included."
+    else:
+        measure.summary = "No pass yet."
     return measure

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
 from statistics import fmean
 
 import numpy as np
@@ -16,134 +16,201 @@ from passgrid.core.reading.diagnosis.measures.base import (
     Finding,
     Measure,
     Subject,
-    pass_rate,
+    count_failures,
+    mean_or_none,
     pointers,
 )
+from passgrid.core.reading.diagnosis.study import Divergence, Study
 from passgrid.core.reading.stats.consistency import mean_likeness
 
-_CONSISTENT = 0.9
+_OffersByTask = dict[int, Counter[Offer]]  # How many of a task's trials had each offer.
+_CONSISTENT = 0.9 - 1e-9  # A mean of exactly 0.9 may be rounded down.
 _CACHE_SECONDS = 0.1
+_CACHE_SPEED_UP = 5
+_FEWEST_ANSWERS_FOR_A_CACHE = 5
 
 
 def distinct_outputs(subject: Subject) -> Measure:
+    """How many different answers each task got, and where they begin to differ."""
     measure = Measure("distinct_outputs", "Distinct outputs", "No task has two recorded answers.")
-    answers = {
-        task: given
-        for task, found in subject.tasks.items()
-        if len(given := [f.outputs[0] for f in found.trials if f.outputs[0] is not None]) > 1
-    }
+    answers = {}
+    distinct = {}
+    for task, study in subject.studies.items():
+        hashes = [facts.answer_hash for facts in study.trials if facts.answer_hash is not None]
+        if len(hashes) > 1:
+            answers[task] = len(hashes)
+            distinct[task] = len(set(hashes))
     if not answers:
         return measure
-    distinct = {task: len(set(given)) for task, given in answers.items()}
-    varying = sorted((task for task in distinct if distinct[task] > 1), key=lambda t: -distinct[t])
-    parting = {task: subject.tasks[task].parting or (None, "") for task in distinct}
-    cached = not varying and _cache_sign(subject, sum(map(len, answers.values())))
+
+    by_task = {}
+    for task in distinct:
+        divergence = subject.studies[task].divergence
+        parts_at = divergence.character if divergence else None
+        by_task[subject.task_id(task)] = {"distinct": distinct[task], "parts_at": parts_at}
+    mean = fmean(distinct.values())
+    measure.data = {"mean": mean, "cache_suspected": False, "tasks": by_task}
+
+    varying = [task for task in distinct if distinct[task] > 1]
     measure.summary = (
         f"{len(varying):,} of {count(len(distinct), 'task')} got more than one answer; "
-        f"{fmean(distinct.values()):.1f} a task on average."
+        f"{mean:.1f} a task on average."
     )
-    measure.data = {
-        "mean": fmean(distinct.values()),
-        "cache_suspected": bool(cached),
-        "tasks": {
-            subject.name(t): {"distinct": n, "parts_at": parting[t][0]} for t, n in distinct.items()
-        },
-    }
-    measure.table = [["Task", "Answers", "They part at character", "After"]] + [
-        [
-            subject.name(t),
-            f"{distinct[t]} of {len(answers[t])}",
-            str(parting[t][0] or 0),
-            parting[t][1],
-        ]
-        for t in varying
-    ]
-    if cached:
+    measure.table = [["Task", "Answers", "They part at character", "After"]]
+    for task in sorted(varying, key=lambda task: -distinct[task]):
+        character, preceding_text = subject.studies[task].divergence or Divergence(0, "")
+        how_many = f"{distinct[task]} of {answers[task]}"
+        measure.table.append([subject.task_id(task), how_many, str(character), preceding_text])
+
+    if varying or sum(answers.values()) < _FEWEST_ANSWERS_FOR_A_CACHE:
+        return measure
+    if evidence := _evidence_of_cache(subject):
+        measure.data["cache_suspected"] = True
         text = "Every repeat of a task gave the same answer, and fast: a cache may be answering."
-        measure.findings = [Finding(text, cached, pointers(subject.trials), urgent=True)]
+        measure.findings.append(Finding(text, evidence, pointers(subject.trials), urgent=True))
     return measure
 
 
-def _cache_sign(subject: Subject, answers: int) -> str:
-    times = subject.state.slots["duration"][subject.condition].astype(float)
-    if answers < 5 or np.isnan(times).all():
-        return ""
-    usual, slowest = np.nanmedian(times), np.nanmax(times[~np.isnan(times).all(1)], 1)
-    # Either nothing takes time, or only the first try of each task does.
-    if usual < _CACHE_SECONDS or 5 * usual < np.median(slowest):
-        return f"A trial usually took {duration(float(usual))}. If one is, the repeats say nothing."
-    return ""
+def _evidence_of_cache(subject: Subject) -> str | None:
+    """A sentence on how fast the trials were, if they were fast enough to suggest a cache."""
+    seconds = subject.state.slots["duration"][subject.condition].astype(float)
+    task_is_timed = ~np.isnan(seconds).all(axis=1)
+    if not task_is_timed.any():
+        return None
+    usual = float(np.nanmedian(seconds))
+    usual_slowest = np.median(np.nanmax(seconds[task_is_timed], axis=1))
+    # Either no trial takes time, or only the first one of each task does.
+    if usual < _CACHE_SECONDS or _CACHE_SPEED_UP * usual < usual_slowest:
+        return f"A trial usually took {duration(usual)}. If one is, the repeats say nothing."
+    return None
 
 
 def consistency(subject: Subject) -> Measure:
+    """How alike the sequences of tools in a task's trials are, and how that bears on passing."""
     measure = Measure("consistency", "Behavioural consistency", NEEDS_STEPS)
-    scores = {
-        task: mean_likeness([facts.tools for facts in found.trials])
-        for task, found in subject.tasks.items()
-        if len(found.trials) > 1 and any(facts.tools for facts in found.trials)
-    }
+    scores = {}
+    for task, study in subject.studies.items():
+        sequences = [facts.tools for facts in study.trials]
+        if len(sequences) > 1 and any(sequences):
+            scores[task] = mean_likeness(sequences)
     if not scores:
-        measure.summary = "No task has two trials yet." if subject.has_calls else NEEDS_STEPS
+        if subject.has_calls:
+            measure.summary = "No task has two trials yet."
         return measure
-    measure.data = {"value": fmean(scores.values())}
-    measure.summary = f"{fmean(scores.values()):.2f}, where 1 is the same tools in the same order."
+
+    mean = fmean(scores.values())
+    measure.data = {"value": mean}
+    measure.summary = f"{mean:.2f}, where 1 is the same tools in the same order."
     measure.table = [["Consistency", "Tasks", "Pass rate"]]
-    for key, label, high in (("above", "0.9 or more", True), ("below", "under 0.9", False)):
-        tasks = [task for task, score in scores.items() if (score >= _CONSISTENT - 1e-9) == high]
-        rate = fmean(pass_rate(subject.tasks[t].trials) or 0 for t in tasks) if tasks else None
-        measure.data[key] = {"tasks": len(tasks), "pass_rate": rate}
-        measure.table.append([label, f"{len(tasks):,}", percent(rate)])
-    measure.data["tasks"] = {subject.name(task): score for task, score in scores.items()}
+    above = [subject.studies[task] for task, score in scores.items() if score >= _CONSISTENT]
+    below = [subject.studies[task] for task, score in scores.items() if score < _CONSISTENT]
+    for key, label, studies in (("above", "0.9 or more", above), ("below", "under 0.9", below)):
+        rate = mean_or_none([study.passes / len(study.trials) for study in studies])
+        measure.data[key] = {"tasks": len(studies), "pass_rate": rate}
+        measure.table.append([label, f"{len(studies):,}", percent(rate)])
+    measure.data["tasks"] = {subject.task_id(task): score for task, score in scores.items()}
     return measure
 
 
 def action_space(subject: Subject) -> Measure:
+    """Whether a task's trials were offered the same tools, within and between conditions."""
     missing = "No step lists the tools on offer. --capture proxy and --model record them."
     measure = Measure("action_space", "Action-space stability", missing)
-    offers = {task: _offers(found.trials) for task, found in subject.tasks.items()}
-    within = [_overlap(each, each, same=True) for each in offers.values() if each.total() > 1]
-    if not within:
+    offers_by_task = _offers_by_task(subject.studies)
+    overlaps = [_overlap_within(offers) for offers in offers_by_task.values() if offers.total() > 1]
+    if not overlaps:
         return measure
-    changes = Counter(change for each in offers.values() for change in _changes(each))
-    measure.summary = f"{fmean(within):.2f} between a task's trials, where 1 is the same tools."
-    measure.data = {"value": fmean(within), "changes": list(changes), "conditions": {}}
+
+    changes: Counter[str] = Counter()
+    for offers in offers_by_task.values():
+        changes.update(_changes_among(offers))
+    mean = fmean(overlaps)
+    measure.summary = f"{mean:.2f} between a task's trials, where 1 is the same tools."
+    measure.data = {"value": mean, "changes": list(changes), "conditions": {}}
     measure.table = [["What changed", "Where"]]
-    measure.table += [[what, count(tasks, "task")] for what, tasks in changes.most_common()]
+    for change, tasks in changes.most_common():
+        measure.table.append([change, count(tasks, "task")])
+
     for condition, name in enumerate(subject.state.conditions):
-        theirs = {t: _offers(s.trials) for t, s in subject.diagnosis.of(condition).items()}
-        pairs = [(own, theirs[t]) for t, own in offers.items() if own and theirs.get(t)]
-        if condition != subject.condition and pairs:
-            value = fmean(_overlap(*pair, same=False) for pair in pairs)
-            what = sorted(
-                {c for own, other in pairs for c in _changes(own + other)} - changes.keys()
-            )
-            measure.data["conditions"][name] = {"value": value, "changes": what}
-            measure.table += [[listing(what), f"in {name}: {value:.2f}"]] * bool(what)
+        if condition == subject.condition:
+            continue
+        their_offers = _offers_by_task(subject.diagnosis.studies_under(condition))
+        overlap, changes_between = _compare_conditions(offers_by_task, their_offers)
+        if overlap is None:
+            continue
+        new_changes = sorted(changes_between - changes.keys())
+        measure.data["conditions"][name] = {"value": overlap, "changes": new_changes}
+        if new_changes:
+            measure.table.append([listing(new_changes), f"in {name}: {overlap:.2f}"])
+
     if changes:
-        odd = [
-            facts
-            for facts in subject.trials
-            if facts.offer and facts.offer != offers[facts.slot.task].most_common(1)[0][0]
-        ]
-        text = f"{count(len(odd), 'trial')} had other tools on offer than their task usually has."
-        failures = sum(not facts.passed for facts in odd)
-        measure.findings = [Finding(text, f"{listing(changes, 3)}.", pointers(odd), failures)]
+        unusual = _trials_with_unusual_offer(subject, offers_by_task)
+        trials = count(len(unusual), "trial")
+        measure.findings.append(
+            Finding(
+                text=f"{trials} had other tools on offer than their task usually has.",
+                evidence=f"{listing(changes, 3)}.",
+                trials=pointers(unusual),
+                failures=count_failures(unusual),
+            )
+        )
     return measure
 
 
-def _offers(trials: Iterable[Facts]) -> Counter[Offer]:
-    return Counter(facts.offer for facts in trials if facts.offer)
+def _offers_by_task(studies: dict[int, Study]) -> _OffersByTask:
+    offers_by_task = {}
+    for task, study in studies.items():
+        if offers := [facts.offer for facts in study.trials if facts.offer]:
+            offers_by_task[task] = Counter(offers)
+    return offers_by_task
 
 
-def _overlap(one: Counter[Offer], other: Counter[Offer], same: bool) -> float:
-    """The mean Jaccard overlap over pairs of trials. No trial is paired with itself."""
-    total = sum(n * m * len(a & b) / len(a | b) for a, n in one.items() for b, m in other.items())
-    return (total - same * one.total()) / (one.total() * (other.total() - same))
+def _compare_conditions(own: _OffersByTask, theirs: _OffersByTask) -> tuple[float | None, set[str]]:
+    """The mean overlap and the changes, over the tasks that have offers in both conditions."""
+    overlaps = []
+    changes: set[str] = set()
+    for task in own:
+        if task in theirs:
+            pairs = own[task].total() * theirs[task].total()
+            overlaps.append(_summed_overlap(own[task], theirs[task]) / pairs)
+            changes.update(_changes_among(own[task] + theirs[task]))
+    return mean_or_none(overlaps), changes
 
 
-def _changes(offers: Iterable[Offer]) -> list[str]:
-    if len(every := list(offers)) < 2:
-        return []
-    odd = {name for name, _ in frozenset.union(*every) - frozenset.intersection(*every)}
-    always = set.intersection(*({name for name, _ in offer} for offer in every))
-    return [f"{n} {'changes its schema' if n in always else 'comes and goes'}" for n in sorted(odd)]
+def _overlap_within(offers: Counter[Offer]) -> float:
+    """The mean Jaccard overlap over the pairs of different trials."""
+    trials = offers.total()
+    # The sum also pairs each trial with itself, at an overlap of 1.
+    return (_summed_overlap(offers, offers) - trials) / (trials * (trials - 1))
+
+
+def _summed_overlap(first: Counter[Offer], second: Counter[Offer]) -> float:
+    """The Jaccard overlap, summed over every pair of one trial from each side."""
+    return sum(
+        a_trials * b_trials * len(a & b) / len(a | b)
+        for a, a_trials in first.items()
+        for b, b_trials in second.items()
+    )
+
+
+def _changes_among(offers: Collection[Offer]) -> list[str]:
+    """Describe each tool that is not the same in all of the offers."""
+    not_in_all = frozenset.union(*offers) - frozenset.intersection(*offers)
+    names_by_offer = [{name for name, _ in offer} for offer in offers]
+    changes = []
+    for name in sorted({name for name, _ in not_in_all}):
+        if all(name in names for names in names_by_offer):
+            changes.append(f"{name} changes its schema")
+        else:
+            changes.append(f"{name} comes and goes")
+    return changes
+
+
+def _trials_with_unusual_offer(subject: Subject, offers_by_task: _OffersByTask) -> list[Facts]:
+    unusual = []
+    for task, offers in offers_by_task.items():
+        usual_offer, _ = offers.most_common(1)[0]
+        for facts in subject.studies[task].trials:
+            if facts.offer and facts.offer != usual_offer:
+                unusual.append(facts)
+    return unusual

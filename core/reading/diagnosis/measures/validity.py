@@ -2,84 +2,107 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 from passgrid.core.base.text import count, listing
+from passgrid.core.reading.diagnosis.facts import Facts
 from passgrid.core.reading.diagnosis.measures.base import (
     Finding,
     Measure,
     Pointer,
     Subject,
+    count_failures,
     out_of,
     pointers,
-    share,
 )
 from passgrid.core.vocabulary.events import Outcome
 
 _FEWEST_TRIES = 3
 
 
-def hopeless(subject: Subject) -> list[int]:
-    """The tasks that fail every time, in a campaign where others pass."""
-    failures = Counter(facts.slot.task for facts in subject.failing)
+def validity(subject: Subject) -> Measure:
+    """The signs of a bad test: an unsteady grader, a lenient one, or a task that never passes."""
+    measure = Measure("validity", "Test validity", summary="")
+    overturned = [regrade.facts for regrade in subject.regrades if regrade.differs]
+    empty_outcomes = subject.checks.empty or {}
+    graded_empty = sum(outcome is not Outcome.ERROR for outcome in empty_outcomes.values())
+    lenient = [task for task, outcome in empty_outcomes.items() if outcome is Outcome.PASS]
+    never_passed = [task for task, study in subject.studies.items() if not study.passes]
+    measure.data = {
+        "regrade": None,
+        "empty_passes": None,
+        "never_passed": [subject.task_id(task) for task in never_passed],
+    }
+
+    on_regrades = "--regrade tries the grader on the same answers again."
+    if regraded := len(subject.regrades):
+        on_regrades = f"Graded again, {out_of(len(overturned), regraded)} verdicts changed."
+        measure.data["regrade"] = {
+            "trials": regraded,
+            "changed": len(overturned),
+            "value": len(overturned) / regraded,
+        }
+    on_empty_answers = "--probe-empty tries it on empty ones."
+    if graded_empty:
+        tasks = count(graded_empty, "task")
+        on_empty_answers = f"An empty answer passes {len(lenient):,} of {tasks}."
+        measure.data["empty_passes"] = [subject.task_id(task) for task in lenient]
+    on_tasks = f"Tasks with no passing trial: {len(never_passed):,} of {len(subject.studies):,}."
+    measure.summary = f"{on_regrades} {on_empty_answers} {on_tasks}"
+
+    measure.table = [["Task", "Doubt"]]
+    for task in lenient:
+        measure.table.append([subject.task_id(task), "an empty answer passes"])
+    for facts in overturned:
+        doubt = f"#{facts.slot.attempt + 1} changed its verdict"
+        measure.table.append([subject.task_id(facts.slot.task), doubt])
+    for task in never_passed:
+        measure.table.append([subject.task_id(task), "no trial passed"])
+
+    if overturned:
+        measure.findings.append(_unsteady_grader_finding(overturned, evidence=on_regrades))
+    if lenient:
+        measure.findings.append(_lenient_grader_finding(subject, lenient, text=on_empty_answers))
+    if hopeless := hopeless_tasks(subject):
+        measure.findings.append(_hopeless_tasks_finding(subject, hopeless))
+    return measure
+
+
+def hopeless_tasks(subject: Subject) -> list[int]:
+    """The tasks that failed every one of several tries, in a campaign where others pass."""
     if len(subject.failing) == len(subject.trials):
         return []
-    return [t for t, n in failures.items() if n == len(subject.tasks[t].trials) >= _FEWEST_TRIES]
+    return [
+        task
+        for task, study in subject.studies.items()
+        if len(study.trials) >= _FEWEST_TRIES and not study.passes
+    ]
 
 
-def validity(subject: Subject) -> Measure:
-    never = [
-        task for task, found in subject.tasks.items() if not any(f.passed for f in found.trials)
-    ]
-    flipped = [facts for facts, differs in subject.regraded if differs]
-    probed = subject.checks.empty or {}
-    lenient = [task for task, outcome in probed.items() if outcome is Outcome.PASS]
-    graded = sum(outcome is not Outcome.ERROR for outcome in probed.values())
-    sentences = [
-        f"Graded again, {out_of(len(flipped), len(subject.regraded))} verdicts changed."
-        if subject.regraded
-        else "--regrade tries the grader on the same answers again.",
-        f"An empty answer passes {len(lenient):,} of {count(graded, 'task')}."
-        if graded
-        else "--probe-empty tries it on empty ones.",
-        f"Tasks with no passing trial: {len(never):,} of {len(subject.tasks):,}.",
-    ]
-    regrade = {"trials": len(subject.regraded), "changed": len(flipped)}
-    data = {
-        "regrade": regrade | {"value": share(len(flipped), len(subject.regraded))}
-        if subject.regraded
-        else None,
-        "empty_passes": [subject.name(task) for task in lenient] if graded else None,
-        "never_passed": [subject.name(task) for task in never],
-    }
-    measure = Measure("validity", "Test validity", " ".join(sentences), data)
-    measure.table = [
-        ["Task", "Doubt"],
-        *([subject.name(task), "an empty answer passes"] for task in lenient),
-        *(
-            [subject.name(f.slot.task), f"#{f.slot.attempt + 1} changed its verdict"]
-            for f in flipped
-        ),
-        *([subject.name(task), "no trial passed"] for task in never),
-    ]
-    if flipped:
-        lost = sum(not facts.passed for facts in flipped)
-        text = "The grader disagrees with itself, so some flips are not the agent's."
-        measure.findings.append(Finding(text, sentences[0], pointers(flipped), lost, True))
-    if lenient:
-        named = f"{listing(map(subject.name, lenient), 5)}: a pass there says nothing of the agent."
-        where = [
-            Pointer(f.slot)
-            for t in lenient
-            if t in subject.tasks
-            for f in subject.tasks[t].trials[:1]
-        ]
-        measure.findings.append(Finding(sentences[1], named, where, 0, True))
-    if tried := hopeless(subject):
-        failures = sum(len(subject.tasks[task].trials) for task in tried)
-        tasks = count(len(tried), "task")
-        text = f"{count(failures, 'failure')} came from {tasks} that no trial passed."
-        advice = "Either they are beyond the agent, or their expected answers are wrong."
-        where = [Pointer(subject.tasks[task].trials[0].slot) for task in tried]
-        measure.findings.append(Finding(text, advice, where, failures))
-    return measure
+def _unsteady_grader_finding(overturned: list[Facts], evidence: str) -> Finding:
+    return Finding(
+        text="The grader disagrees with itself, so some flips are not the agent's.",
+        evidence=evidence,
+        trials=pointers(overturned),
+        failures=count_failures(overturned),
+        urgent=True,
+    )
+
+
+def _lenient_grader_finding(subject: Subject, tasks: list[int], text: str) -> Finding:
+    names = listing([subject.task_id(task) for task in tasks], 5)
+    evidence = f"{names}: a pass there says nothing of the agent."
+    return Finding(text, evidence, _first_trials(subject, tasks), urgent=True)
+
+
+def _hopeless_tasks_finding(subject: Subject, tasks: list[int]) -> Finding:
+    failures = sum(len(subject.studies[task].trials) for task in tasks)
+    how_many = count(len(tasks), "task")
+    return Finding(
+        text=f"{count(failures, 'failure')} came from {how_many} that no trial passed.",
+        evidence="Either they are beyond the agent, or their expected answers are wrong.",
+        trials=_first_trials(subject, tasks),
+        failures=failures,
+    )
+
+
+def _first_trials(subject: Subject, tasks: list[int]) -> list[Pointer]:
+    return pointers(subject.studies[task].trials[0] for task in tasks if task in subject.studies)

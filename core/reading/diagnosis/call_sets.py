@@ -1,0 +1,105 @@
+"""A trial's successful calls as a set, so that trials compare whatever the order of their calls."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain
+
+from passgrid.core.reading.diagnosis.tool_names import named_as_reading
+from passgrid.core.reading.diagnosis.trace import Call, CallKey, Trace
+from passgrid.core.vocabulary.steps import canonical
+
+# A call's key. A repeat of a call also has its number, which keeps it distinct in a set.
+NumberedKey = CallKey | tuple[str, bytes, int]
+# For each tool, the arguments that passing trials fill in as they like, such as a note or an id.
+FreeArguments = dict[str, set[str]]
+
+
+class CallSet:
+    def __init__(self, trace: Trace, free_arguments: FreeArguments) -> None:
+        self.trace = trace
+        self._free_arguments = free_arguments
+        self.calls: dict[NumberedKey, Call] = {}  # In the order in which they were made.
+        results = []
+        repeats: dict[CallKey, int] = {}
+        for call in trace.calls:
+            if call.failed:
+                continue
+            key = self.key_of(call) if call.tool in free_arguments else call.key
+            results.append((key, call.result))
+            if key in self.calls:
+                repeats[key] = repeats.get(key, 0) + 1
+                self.calls[(*key, repeats[key])] = call
+            else:
+                self.calls[key] = call
+        self.keys = frozenset(self.calls)
+        self.results = frozenset(results)
+
+    def key_of(self, call: Call) -> CallKey:
+        """The call's key, leaving out its tool's free arguments."""
+        free = self._free_arguments.get(call.tool)
+        if not free:
+            return call.key
+        fixed = {name: value for name, value in call.arguments.items() if name not in free}
+        return call.tool, canonical(fixed)
+
+
+def unnumbered(key: NumberedKey) -> CallKey:
+    return key[0], key[1]
+
+
+def find_free_arguments(passing: Sequence[Trace]) -> FreeArguments:
+    keys = [frozenset([call.key for call in trace.calls if not call.failed]) for trace in passing]
+    keys_not_in_all = frozenset.union(*keys) - frozenset.intersection(*keys)
+    varying_tools = {tool for tool, _ in keys_not_in_all}
+    if not varying_tools:
+        return {}
+
+    calls_by_tool: defaultdict[str, list[list[Call]]] = defaultdict(list)
+    for trace in passing:
+        calls_in_trial = defaultdict(list)
+        for call in trace.calls:
+            if call.tool in varying_tools and not call.failed:
+                calls_in_trial[call.tool].append(call)
+        for tool, calls in calls_in_trial.items():
+            calls_by_tool[tool].append(calls)
+
+    free_arguments = {}
+    for tool, calls_by_trial in calls_by_tool.items():
+        if names := _free_arguments_of(tool, calls_by_trial, len(passing)):
+            free_arguments[tool] = names
+    return free_arguments
+
+
+def _free_arguments_of(tool: str, calls_by_trial: list[list[Call]], trial_count: int) -> set[str]:
+    """One tool's free arguments. `calls_by_trial` covers only the trials that called it."""
+    if len(calls_by_trial) < 2:
+        return set()
+    names = {name for calls in calls_by_trial for call in calls for name in call.arguments}
+    call_counts = {len(calls) for calls in calls_by_trial}
+    used_equally_often = len(calls_by_trial) == trial_count and len(call_counts) == 1
+    # Without any argument, all calls of the tool look alike. That is wrong for a lookup.
+    all_may_be_free = used_equally_often and not named_as_reading(tool)
+    if len(names) < 2 and not all_may_be_free:
+        return set()
+
+    steady = set()  # Every trial gives these the same values.
+    never_repeated = set()  # No two calls give these the same value.
+    for name in names:
+        values_by_trial = [_sorted_values(calls, name) for calls in calls_by_trial]
+        if all(values == values_by_trial[0] for values in values_by_trial):
+            steady.add(name)
+        all_values = list(chain.from_iterable(values_by_trial))
+        if len(set(all_values)) == len(all_values):
+            never_repeated.add(name)
+
+    if used_equally_often and steady:
+        return names - steady
+    if never_repeated == names and not all_may_be_free:
+        return set()
+    return never_repeated
+
+
+def _sorted_values(calls: list[Call], argument: str) -> list[bytes]:
+    return sorted([canonical(call.arguments.get(argument)) for call in calls])

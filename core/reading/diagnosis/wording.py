@@ -1,0 +1,87 @@
+"""Each kind of deviation in words, for one trial and for the failures that share it."""
+
+from __future__ import annotations
+
+from passgrid.core.base.text import one_line
+from passgrid.core.reading.diagnosis.deviations import Deviation, DeviationKind
+from passgrid.core.reading.diagnosis.differences import Difference
+
+_FOR_ONE_TRIAL = {
+    DeviationKind.CHANGED_ARGUMENT: "{tool} got {own}, where {others} gave {theirs}",
+    DeviationKind.SWAPPED_TOOL: (
+        "it called {tool}, where {others} gave the same arguments to {theirs}"
+    ),
+    DeviationKind.EXTRA_CALL: "a call of {tool} that {no_other_made}",
+    DeviationKind.REPEATED_CALL: "{tool} again, more often than in {any_other}",
+    DeviationKind.SKIPPED_CALL: "by here {others} had called {theirs}",
+    DeviationKind.REFUSED_CALL: "{tool} failed on a call that worked in {others}: {own}",
+    DeviationKind.OTHER_RESULT: "{tool} returned {own}, where {others} got {theirs}",
+    DeviationKind.KNOCK_ON: "after this trial's own changes, {tool} returned {own}, not {theirs}",
+    DeviationKind.NEW_ERROR: "{tool} failed, and never worked afterwards: {own}",
+    DeviationKind.REORDERED_CALL: "{tool} came before {theirs}, and after it in {others}",
+    DeviationKind.NEW_MESSAGE: "its first message unlike those of {others}",
+    DeviationKind.BROKEN_BOUND: "it {own}",
+    DeviationKind.BROKEN_HANDOFF: "the handoff to {tool} is broken: {own}",
+    DeviationKind.LOOP: "from here it repeats {tool}, with the same result",
+    DeviationKind.UNRECOVERED_ERROR: "{tool} failed, and never worked afterwards: {own}",
+    DeviationKind.LAST_CHANGE: (
+        "with no passing trial to go by, its last call that changes state: {tool}"
+    ),
+    DeviationKind.LAST_STEP: "its last step; nothing earlier stands out",
+}
+# Each continues a sentence such as "4 failures in 2 tasks". The other kinds are not added up.
+_FOR_A_GROUP = {
+    DeviationKind.CHANGED_ARGUMENT: "left the passing trials at {tool}",
+    DeviationKind.SWAPPED_TOOL: "called {tool} in place of another tool",
+    DeviationKind.EXTRA_CALL: "made a call of {tool} that the passing trials did not",
+    DeviationKind.REPEATED_CALL: "called {tool} more often than the passing trials",
+    DeviationKind.SKIPPED_CALL: "skipped {tool}",
+    DeviationKind.REFUSED_CALL: "met an error from {tool} on a call that otherwise works",
+    DeviationKind.OTHER_RESULT: "got another result from {tool} for the same call",
+    DeviationKind.KNOCK_ON: "got another result from {tool} after changes of their own",
+    DeviationKind.NEW_ERROR: "met an error from {tool} and never got past it",
+    DeviationKind.REORDERED_CALL: "called {tool} too early",
+    DeviationKind.LOOP: "went round in circles at {tool}",
+    DeviationKind.UNRECOVERED_ERROR: "met an error from {tool} and never got past it",
+}
+
+
+def why_suspect(deviation: Deviation, difference: Difference, reference_count: int) -> str:
+    """Why a step is a suspect, in a trial that was compared with `reference_count` passes."""
+    others = f"all {reference_count} passing trials"
+    any_other = "any passing trial"
+    no_other_made = "no passing trial made"
+    if reference_count == 0:
+        others = any_other = "its other failing trials"
+        no_other_made = "no other trial of the task made"
+    elif reference_count == 1:
+        others = "the passing trial"
+        no_other_made = "the passing trial did not make"
+    elif reference_count == 2:
+        others = "both passing trials"
+
+    own = difference.own
+    if difference.field:
+        own = f"{difference.field} {own}"
+    why = _FOR_ONE_TRIAL[deviation.kind].format(
+        tool=deviation.tool,
+        own=own,
+        theirs=difference.theirs,
+        others=others,
+        any_other=any_other,
+        no_other_made=no_other_made,
+    )
+    if deviation.fault:
+        why += f" (injected: {deviation.fault})"
+    return why
+
+
+def what_failures_did(kind: DeviationKind, tool: str, field: str) -> str | None:
+    """What the failures with this first suspect did. None for a kind that is not added up."""
+    if kind not in _FOR_A_GROUP:
+        return None
+    words = _FOR_A_GROUP[kind].format(tool=f"`{one_line(tool, 50)}`")
+    argument = one_line(field, 50)
+    if argument and kind is DeviationKind.CHANGED_ARGUMENT:
+        words += f", argument `{argument}`"
+    return words
