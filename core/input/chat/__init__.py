@@ -1,1 +1,1 @@
-"""Model APIs. One file a dialect, behind the same neutral messages."""
+"""The formats of model APIs. Each dialect has a file, and all use the types in messages.py."""

@@ -1,4 +1,4 @@
-"""What every dialect's messages come down to."""
+"""Messages in a form that is the same for every dialect, and helpers to read untrusted JSON."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from msgspec import Struct
 from passgrid.core.vocabulary.events import NO_USAGE, Usage
 from passgrid.core.vocabulary.steps import json_or_text
 from passgrid.core.vocabulary.values import as_text
+
+_MEDIA = ("image", "audio", "file", "document")
 
 
 class ToolCall(Struct, frozen=True):
@@ -47,44 +49,60 @@ class Reply(Struct):
 
 
 def parse_arguments(written: Any) -> Any:
+    """A call's arguments as data. Text that is not JSON stays text, and nothing becomes {}."""
+    if written is None:
+        return {}
     if not isinstance(written, str):
-        return {} if written is None else written
-    return json_or_text(written) if written.strip() else {}
+        return written
+    if not written.strip():
+        return {}
+    return json_or_text(written)
 
 
 def text_of(content: Any) -> str:
-    """Content as a string or as a list of parts. What is not text is named, not kept."""
+    """The text of a message's content, which is a string or a list of parts."""
     if not isinstance(content, list):
         return as_text(content)
-    parts = (_part_text(part) if isinstance(part, dict) else as_text(part) for part in content)
-    return "\n".join(filter(None, parts))
+    texts = [_part_text(part) for part in content]
+    return "\n".join(text for text in texts if text)
 
 
-def _part_text(part: dict[str, Any]) -> str:
+def _part_text(part: Any) -> str:
+    """A part's text. Media becomes a placeholder such as "[image]"."""
+    if not isinstance(part, dict):
+        return as_text(part)
     for key in ("text", "refusal"):
-        if isinstance(part.get(key), str):
-            return str(part[key])
+        text = part.get(key)
+        if isinstance(text, str):
+            return text
     kind = str(part.get("type"))
-    return (
-        f"[{kind}]" if any(word in kind for word in ("image", "audio", "file", "document")) else ""
-    )
+    if any(medium in kind for medium in _MEDIA):
+        return f"[{kind}]"
+    return ""
 
 
 def objects(value: Any) -> list[dict[str, Any]]:
-    """The objects in what should be a list of them."""
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+    """The JSON objects in a list. Empty if the value is not a list."""
+    if not isinstance(value, list):
+        return []
+    return [item for item in value if isinstance(item, dict)]
 
 
 def table(value: Any) -> dict[str, Any]:
+    """The value if it is a JSON object, or else an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def stream_data(body: bytes) -> Iterator[str]:
-    """The data of each whole server-sent event."""
-    *events, _ = (body.decode(errors="replace").replace("\r\n", "\n") + "\n").split("\n\n")
+    """The data of each complete server-sent event."""
+    text = body.decode(errors="replace").replace("\r\n", "\n")
+    # A blank line ends an event. The added newline accepts a last event that lacks only that.
+    *events, _unfinished = (text + "\n").split("\n\n")
     for event in events:
         lines = [
-            line[5:].removeprefix(" ") for line in event.split("\n") if line.startswith("data:")
+            line.removeprefix("data:").removeprefix(" ")
+            for line in event.split("\n")
+            if line.startswith("data:")
         ]
         if lines:
             yield "\n".join(lines)

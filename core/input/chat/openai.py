@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions, which most servers speak."""
+"""OpenAI's Chat Completions API, which most other servers offer too."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ from passgrid.core.vocabulary.values import as_text
 PATH = "/chat/completions"
 KEY_VARIABLES = ("OPENAI_API_KEY",)
 BASE_VARIABLE = "OPENAI_BASE_URL"
+_OPENAI_MODELS = ("gpt-", "o1", "o3", "o4", "ft:")  # How their names begin.
+_KEYS_SENT_BACK = ("content", "tool_calls", "reasoning_content")
 
 
 def headers(key: str | None, variable: str) -> dict[str, str]:
@@ -37,48 +39,65 @@ def request(
     seed: int,
     schema: dict[str, Any] | None,
 ) -> dict[str, Any]:
+    """A request's body, with None for what is not set. `schema` describes the reply wanted."""
+    if system:
+        messages = [{"role": "system", "content": system}, *messages]
     # OpenAI's newer models refuse the old name, and many other servers do not know the new one.
-    is_openai = (settings.model or "").startswith(("gpt-", "o1", "o3", "o4", "ft:"))
-    functions = [{"name": n, "description": d, "parameters": s} for n, d, s in tools]
+    is_openai = (settings.model or "").startswith(_OPENAI_MODELS)
+    token_limit_key = "max_completion_tokens" if is_openai else "max_tokens"
+    response_format = None
+    if schema:
+        response_format = {
+            "type": "json_schema",
+            "json_schema": {"name": "reply", "schema": schema},
+        }
     return {
         "model": settings.model,
-        "messages": [{"role": "system", "content": system}, *messages] if system else messages,
-        "tools": [{"type": "function", "function": function} for function in functions] or None,
+        "messages": messages,
+        "tools": [_tool_definition(tool) for tool in tools] or None,
         "temperature": settings.temperature,
         "top_p": settings.top_p,
-        "max_completion_tokens" if is_openai else "max_tokens": settings.max_output_tokens,
+        token_limit_key: settings.max_output_tokens,
         "seed": seed,
-        "response_format": schema
-        and {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}},
+        "response_format": response_format,
     }
 
 
+def _tool_definition(tool: ToolSpec) -> dict[str, Any]:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+    return {"type": "function", "function": function}
+
+
 def tool_messages(results: Sequence[ToolResult]) -> list[Any]:
-    return [
-        {
-            "role": "tool",
-            "tool_call_id": each.id,
-            "content": f"Error: {each.text}" if each.is_error else each.text,
-        }
-        for each in results
-    ]
+    messages = []
+    for result in results:
+        content = f"Error: {result.text}" if result.is_error else result.text
+        messages.append({"role": "tool", "tool_call_id": result.id, "content": content})
+    return messages
 
 
 def read_message(raw: dict[str, Any]) -> Message:
-    role, text = as_text(raw.get("role")) or "assistant", text_of(raw.get("content"))
+    role = as_text(raw.get("role")) or "assistant"
+    text = text_of(raw.get("content"))
     if role in ("tool", "function"):
         call_id = as_text(raw.get("tool_call_id") or raw.get("id") or raw.get("name"))
-        return Message("tool", results=[ToolResult(call_id, text, bool(raw.get("error")))])
+        result = ToolResult(call_id, text, is_error=bool(raw.get("error")))
+        return Message("tool", results=[result])
     calls = objects(raw.get("tool_calls"))
-    if legacy := table(raw.get("function_call")):
-        calls = [{"id": legacy.get("name"), "function": legacy}]
-    return Message(role, text or as_text(raw.get("refusal")), [_read_call(call) for call in calls])
+    if legacy_call := table(raw.get("function_call")):
+        # The older form has no id. Its result is matched by the function's name.
+        calls = [{"id": legacy_call.get("name"), "function": legacy_call}]
+    text = text or as_text(raw.get("refusal"))
+    return Message(role, text, calls=[_read_call(call) for call in calls])
 
 
 def _read_call(call: dict[str, Any]) -> ToolCall:
-    inner = table(call.get("function") or call.get("custom")) or call
-    arguments = inner["input"] if "input" in inner else parse_arguments(inner.get("arguments"))
-    return ToolCall(as_text(call.get("id")), as_text(inner.get("name")), arguments)
+    function = table(call.get("function") or call.get("custom")) or call
+    if "input" in function:
+        arguments = function["input"]  # A custom tool takes free text, not JSON.
+    else:
+        arguments = parse_arguments(function.get("arguments"))
+    return ToolCall(as_text(call.get("id")), as_text(function.get("name")), arguments)
 
 
 def read_request(body: dict[str, Any]) -> list[Message]:
@@ -86,41 +105,59 @@ def read_request(body: dict[str, Any]) -> list[Message]:
 
 
 def read_reply(body: dict[str, Any]) -> Reply | None:
-    choice = next(iter(objects(body.get("choices"))), {})
-    if not isinstance(raw := choice.get("message"), dict):
+    """The first choice in a response's body, or None if it holds none."""
+    choices = objects(body.get("choices"))
+    if not choices:
         return None
-    usage = table(body.get("usage"))
-    cached = table(usage.get("prompt_tokens_details")).get("cached_tokens")
-    kept = {key: raw[key] for key in ("content", "tool_calls", "reasoning_content") if raw.get(key)}
+    raw = choices[0].get("message")
+    if not isinstance(raw, dict):
+        return None
+    counts = table(body.get("usage"))
+    cached = table(counts.get("prompt_tokens_details")).get("cached_tokens")
+    sent_back = {key: raw[key] for key in _KEYS_SENT_BACK if raw.get(key)}
     return Reply(
-        read_message(raw),
-        as_text(body.get("model")),
-        as_text(choice.get("finish_reason")),
-        usage_from({**usage, "cached_tokens": cached}),
-        {"role": "assistant", "content": "", **kept},
+        message=read_message(raw),
+        model=as_text(body.get("model")),
+        finish=as_text(choices[0].get("finish_reason")),
+        usage=usage_from({**counts, "cached_tokens": cached}),
+        raw={"role": "assistant", "content": "", **sent_back},
     )
 
 
 def join_stream(chunks: Iterable[dict[str, Any]], done: bool) -> dict[str, Any] | None:
-    """The reply that the chunks add up to. None if the stream ended early."""
+    """The body that a stream's chunks add up to, or None if the stream ended early.
+
+    `done` says whether the stream had its closing `[DONE]`.
+    """
     body: dict[str, Any] = {}
-    text: list[str] = []
+    pieces: list[str] = []
     calls: dict[str, dict[str, Any]] = {}
     finish = None
     for chunk in chunks:
-        body |= {key: chunk[key] for key in ("model", "usage") if chunk.get(key)}
-        for choice in (each for each in objects(chunk.get("choices")) if not each.get("index")):
-            delta, finish = table(choice.get("delta")), choice.get("finish_reason") or finish
-            text.append(text_of(delta.get("content") or delta.get("refusal")))
-            for part in objects(delta.get("tool_calls")):
-                empty = {"id": "", "function": {"name": "", "arguments": ""}}
-                call = calls.setdefault(as_text(part.get("index", part.get("id"))), empty)
-                call["id"] = part.get("id") or call["id"]
-                for key in ("name", "arguments"):
-                    call["function"][key] += as_text(table(part.get("function")).get(key))
-    message = {"content": "".join(text), "tool_calls": list(calls.values())}
-    return (
-        body | {"choices": [{"message": message, "finish_reason": finish}]}
-        if finish or done
-        else None
-    )
+        for key in ("model", "usage"):
+            if chunk.get(key):
+                body[key] = chunk[key]
+        for choice in objects(chunk.get("choices")):
+            if choice.get("index"):
+                continue  # Only the first choice is read.
+            finish = choice.get("finish_reason") or finish
+            delta = table(choice.get("delta"))
+            pieces.append(text_of(delta.get("content") or delta.get("refusal")))
+            for piece_of_call in objects(delta.get("tool_calls")):
+                _extend_call(calls, piece_of_call)
+    if not finish and not done:
+        return None
+    message = {"content": "".join(pieces), "tool_calls": list(calls.values())}
+    body["choices"] = [{"message": message, "finish_reason": finish}]
+    return body
+
+
+def _extend_call(calls: dict[str, dict[str, Any]], piece: dict[str, Any]) -> None:
+    """Add a streamed piece to its call, which is known by its index or else by its id."""
+    index = as_text(piece.get("index", piece.get("id")))
+    call = calls.setdefault(index, {"id": "", "function": {"name": "", "arguments": ""}})
+    if piece.get("id"):
+        call["id"] = piece["id"]
+    function = table(piece.get("function"))
+    for key in ("name", "arguments"):
+        call["function"][key] += as_text(function.get(key))

@@ -1,4 +1,4 @@
-"""OpenAI's Responses, which passgrid only reads, as it passes through the proxy."""
+"""OpenAI's Responses API. passgrid reads it in the proxy, and never sends it."""
 
 from __future__ import annotations
 
@@ -18,40 +18,50 @@ from passgrid.core.input.chat.messages import (
 from passgrid.core.vocabulary.steps import usage_from
 from passgrid.core.vocabulary.values import as_text
 
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+
 
 def read_item(item: dict[str, Any]) -> Message:
-    kind, call_id = as_text(item.get("type")), as_text(item.get("call_id"))
+    kind = as_text(item.get("type"))
+    call_id = as_text(item.get("call_id"))
     if kind.endswith("_call_output"):
         return Message("tool", results=[ToolResult(call_id, text_of(item.get("output")))])
     if kind in ("function_call", "custom_tool_call"):
         arguments = item.get("input") or parse_arguments(item.get("arguments"))
         return Message("assistant", calls=[ToolCall(call_id, as_text(item.get("name")), arguments)])
-    return Message(as_text(item.get("role")) or "assistant", text_of(item.get("content")))
+    role = as_text(item.get("role")) or "assistant"
+    return Message(role, text_of(item.get("content")))
 
 
 def read_request(body: dict[str, Any]) -> list[Message]:
-    given = body.get("input")
-    messages = (
-        [Message("user", given)] if isinstance(given, str) else [*map(read_item, objects(given))]
-    )
-    return [Message("system", text_of(body.get("instructions"))), *messages]
+    messages = [Message("system", text_of(body.get("instructions")))]
+    if isinstance(body.get("input"), str):
+        messages.append(Message("user", body["input"]))
+    else:
+        messages += [read_item(item) for item in objects(body.get("input"))]
+    return messages
 
 
 def read_reply(body: dict[str, Any]) -> Reply | None:
+    """A response's items as one reply, or None if the body holds none."""
     if not isinstance(body.get("output"), list):
         return None
     parts = [read_item(item) for item in objects(body["output"]) if item.get("type") != "reasoning"]
     text = "\n".join(part.text for part in parts if part.text)
-    usage = table(body.get("usage"))
-    cached = table(usage.get("input_tokens_details")).get("cached_tokens")
+    calls = [call for part in parts for call in part.calls]
+    counts = table(body.get("usage"))
+    cached = table(counts.get("input_tokens_details")).get("cached_tokens")
     return Reply(
-        Message("assistant", text, [call for part in parts for call in part.calls]),
-        as_text(body.get("model")),
-        as_text(body.get("status")),
-        usage_from({**usage, "cached_tokens": cached}),
+        message=Message("assistant", text, calls),
+        model=as_text(body.get("model")),
+        finish=as_text(body.get("status")),
+        usage=usage_from({**counts, "cached_tokens": cached}),
     )
 
 
 def join_stream(chunks: Iterable[dict[str, Any]], done: bool) -> dict[str, Any] | None:
-    endings = ("response.completed", "response.incomplete", "response.failed")
-    return next((table(e.get("response")) for e in chunks if e.get("type") in endings), None)
+    """The whole body, which a stream's last event repeats. None if the stream ended early."""
+    for event in chunks:
+        if event.get("type") in _LAST_EVENTS:
+            return table(event.get("response"))
+    return None
