@@ -1,15 +1,17 @@
 """A simulated support agent. No model is involved, and its tokens and costs are made up.
 
-It reads the ticket and works the real tools, and now and then slips as a model would.
+It reads the ticket and calls the real tools, and now and then slips as a model would. A seed fixes
+the outcomes, so adding or reordering a random draw changes them.
 """
 
 from __future__ import annotations
 
+import enum
 import json
 import random
 import re
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 
@@ -20,172 +22,272 @@ from passgrid.core.running.trial.log import Trial
 
 PACE_VARIABLE = "PASSGRID_DEMO_PACE"
 _SECONDS_A_CALL = 0.115
-_PATTERNS = {
-    kind: re.compile(re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>.+)", re.escape(sentence)))
-    for kind, sentence in WORDING.items()
+_LOOP_CALLS = 7
+# The chance that it tries a call again after each kind of injected fault.
+_RETRY_CHANCES: dict[type, float] = {TimeoutError: 0.5, ConnectionResetError: 0.75}
+_USUAL_RETRY_CHANCE = 0.95
+_CLOSING_WORDS = ("All done. Is there anything else?", "Everything you asked for is taken care of.")
+
+
+class _Slip(enum.Enum):
+    WRONG_ITEM = enum.auto()
+    WRONG_ORDER = enum.auto()
+    FULL_PRICE = enum.auto()  # It forgets the discount.
+    GARBLED = enum.auto()  # It gets a value slightly wrong.
+    TWICE = enum.auto()
+    LOOP = enum.auto()  # It repeats a lookup, and then gives up.
+    SKIP = enum.auto()
+    GIVE_UP = enum.auto()
+
+
+_SLIPS_BY_KIND = {
+    "refund": (_Slip.WRONG_ITEM, _Slip.FULL_PRICE, _Slip.TWICE),
+    "cancel": (_Slip.WRONG_ORDER, _Slip.LOOP),
+    "address": (_Slip.GARBLED, _Slip.WRONG_ORDER),
+    "exchange": (_Slip.WRONG_ITEM, _Slip.GARBLED, _Slip.LOOP),
+    "late": (_Slip.TWICE, _Slip.GARBLED),
+    "email": (_Slip.GARBLED,),
 }
-_SLIPS = {
-    "refund": ("wrong item", "full price", "twice"),
-    "cancel": ("wrong order", "loop"),
-    "address": ("garbled", "wrong order"),
-    "exchange": ("wrong item", "garbled", "loop"),
-    "late": ("twice", "garbled"),
-    "email": ("garbled",),
-}
-_ANY_SLIPS = ("skip", "give up")
-_TRIES_AGAIN: dict[type, float] = {TimeoutError: 0.5, ConnectionResetError: 0.75}
+_SLIPS_OF_ANY_KIND = (_Slip.SKIP, _Slip.GIVE_UP)
+
+
+class _Request(NamedTuple):
+    kind: str
+    values: dict[str, str]  # What fills the blanks in its wording.
+
+
+class _Call(NamedTuple):
+    tool: str
+    arguments: dict[str, Any]
 
 
 class _GaveUp(Exception):
     pass
 
 
+def _pattern_for(wording: str) -> re.Pattern[str]:
+    """A pattern in which each `{blank}` of the wording is a named group."""
+    return re.compile(re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>.+)", re.escape(wording)))
+
+
+_PATTERNS = {kind: _pattern_for(wording) for kind, wording in WORDING.items()}
+
+
 async def run(input: str, trial: Trial) -> str:
     with closing(TicketDesk(trial)) as desk:
-        return await _Shift(desk, trial).handle(input)
+        return await _Agent(desk, trial).handle(input)
 
 
-def _slip_rate(habits: random.Random, steps: int) -> float:
-    """Most tickets are easy, some are beyond it, and long ones give more room to slip."""
-    luck = habits.random()
-    if luck < 0.1:
-        return 1.0
-    return 0.0 if luck > 0.34 + steps / 55 else habits.betavariate(1.6, 2.8)
-
-
-class _Shift:
+class _Agent:
     def __init__(self, desk: Desk, trial: Trial) -> None:
-        self._desk, self._trial = desk, trial
-        self._chance = random.Random(trial.seed)
-        self._weather = random.Random(f"{trial.seed}:{trial.retry}")
+        self._desk = desk
+        self._trial = trial
+        # A retry of the trial makes the same choices, but has new luck with delays and outages.
+        self._choices = random.Random(trial.seed)
+        self._luck = random.Random(f"{trial.seed}:{trial.retry}")
         self._pace = float(trial.env.get(PACE_VARIABLE, 1))
-        self._context = 600
-        self._customer = ""
+        self._context_tokens = 600
+        self._customer_id = ""
 
     async def handle(self, ticket: str) -> str:
         heading, *sentences = ticket.splitlines()
         _, ticket_id, _, email = heading.split()
-        requests = [
-            (kind, found.groupdict())
-            for sentence in sentences
-            for kind, pattern in _PATTERNS.items()
-            if (found := pattern.fullmatch(sentence))
-        ]
-        slip_at, slip = self._choose_slip([kind for kind, _ in requests])
+        requests = _read_requests(sentences)
+        slips = self._choose_slips(requests)
         try:
-            self._customer = (await self._read("find_customer", email=email))["id"]
-            if self._chance.random() < 0.3:
-                await self._call("list_orders", customer_id=self._customer)
-            if self._weather.random() < 0.015:
+            customer = await self._fetch_record("find_customer", email=email)
+            self._customer_id = customer["id"]
+            if self._choices.random() < 0.3:
+                await self._call("list_orders", customer_id=self._customer_id)
+            if self._luck.random() < 0.015:
                 raise NoVerdict("simulated outage: the provider answered 529, overloaded")
-            for index, (kind, wants) in enumerate(requests):
-                await self._serve(kind, wants, slip if index == slip_at else "")
+            for index, request in enumerate(requests):
+                await self._serve(request, slips.get(index))
         except _GaveUp:
             await self._call("escalate", ticket_id=ticket_id)
             return "I am sorry, I could not complete this, so I have passed it to a colleague."
         await self._call("close_ticket", ticket_id=ticket_id)
-        return self._chance.choice(
-            ("All done. Is there anything else?", "Everything you asked for is taken care of.")
-        )
+        return self._choices.choice(_CLOSING_WORDS)
 
-    def _choose_slip(self, kinds: list[str]) -> tuple[int, str]:
-        """A ticket has one weak spot, where most of its failures happen."""
-        habits = random.Random(self._trial.id)
-        rate = _slip_rate(habits, self._trial.fields["steps"])
-        if self._chance.random() >= rate:
-            return -1, ""
-        source = habits if self._chance.random() < 0.8 else self._chance
-        at = source.randrange(len(kinds))
-        return at, source.choice(_SLIPS[kinds[at]] * 2 + _ANY_SLIPS)
+    def _choose_slips(self, requests: list[_Request]) -> dict[int, _Slip]:
+        """This trial's slip, if it makes one, by the index of the request."""
+        habits = random.Random(self._trial.id)  # The same in every trial of the ticket.
+        slip_rate = _slip_rate(habits, self._trial.fields["steps"])
+        if self._choices.random() >= slip_rate:
+            return {}
+        # A ticket has one weak spot, where most of its failures happen.
+        at_weak_spot = self._choices.random() < 0.8
+        source = habits if at_weak_spot else self._choices
+        index = source.randrange(len(requests))
+        own_slips = _SLIPS_BY_KIND[requests[index].kind]
+        # Listing a kind's own slips twice makes them twice as likely.
+        return {index: source.choice(own_slips + own_slips + _SLIPS_OF_ANY_KIND)}
 
-    async def _serve(self, kind: str, wants: dict[str, str], slip: str) -> None:
-        if slip == "skip":
+    async def _serve(self, request: _Request, slip: _Slip | None) -> None:
+        if slip is _Slip.SKIP:
             return
-        if kind == "email":
-            email = wants["email"].replace(".com", ".co") if slip == "garbled" else wants["email"]
-            self._give_up_if(slip)
-            await self._call("update_email", customer_id=self._customer, email=email)
+        order = {}
+        if request.kind != "email":
+            order = await self._look_up_order(request)
+        if slip is _Slip.LOOP:
+            for _ in range(_LOOP_CALLS):
+                await self._call("get_order", order_id=request.values["order"])
+        if slip in (_Slip.GIVE_UP, _Slip.LOOP):
+            raise _GaveUp
+        change = self._change_for(request, order, slip)
+        if change is None:
             return
-        order = await self._look_up(kind, wants, slip)
-        self._give_up_if(slip)
-        if call := self._action(kind, wants, order, slip):
-            for _ in range(2 if slip == "twice" else 1):
-                await self._call(call[0], **call[1])
+        await self._call(change.tool, **change.arguments)
+        if slip is _Slip.TWICE:
+            await self._call(change.tool, **change.arguments)
 
-    async def _look_up(self, kind: str, wants: dict[str, str], slip: str) -> dict[str, Any]:
-        if self._chance.random() < 0.05:  # A harmless typo, which it notices and mends.
-            await self._call("get_order", order_id=wants["order"].lower())
-        lookups: list[tuple[str, dict[str, Any]]] = [("get_order", {"order_id": wants["order"]})]
-        if kind == "exchange":
-            lookups.append(("check_stock", {"product": wants["product"], "size": wants["size"]}))
-        elif kind != "address":
-            lookups.append(("get_policy", {"topic": kind}))
-        if self._chance.random() < 0.25:
-            lookups.reverse()
-        seen = {
-            tool: await (self._read if tool == "get_order" else self._call)(tool, **arguments)
-            for tool, arguments in lookups
-        }
-        for _ in range(7 if slip == "loop" else 0):
-            await self._call("get_order", order_id=wants["order"])
-        order: dict[str, Any] = seen["get_order"]
+    async def _look_up_order(self, request: _Request) -> dict[str, Any]:
+        """Fetch the order, and before or after it, the stock or the policy."""
+        order_id = request.values["order"]
+        if self._choices.random() < 0.05:  # A harmless typo, which it notices and corrects.
+            await self._call("get_order", order_id=order_id.lower())
+        order_comes_last = self._choices.random() < 0.25
+        if order_comes_last:
+            await self._look_up_stock_or_policy(request)
+        order = await self._fetch_record("get_order", order_id=order_id)
+        if not order_comes_last:
+            await self._look_up_stock_or_policy(request)
         return order
 
-    def _action(
-        self, kind: str, wants: dict[str, str], order: dict[str, Any], slip: str
-    ) -> tuple[str, dict[str, Any]] | None:
-        order_id = order["id"][:-1] if slip == "wrong order" else order["id"]
-        if kind == "cancel":
-            allowed = order["status"] == "pending"
-            if not allowed and slip:
-                return "cancel_order", {"order_id": order["id"]}
-            return ("cancel_order", {"order_id": order_id}) if allowed else None
-        if kind == "address":
-            address = wants["address"][1:] if slip == "garbled" else wants["address"]
-            return "change_address", {"order_id": order_id, "address": address}
-        if kind == "late":
-            amount = LATE_CREDIT * (10 if slip == "garbled" else 1)
-            return "add_credit", {"customer_id": self._customer, "amount": amount}
-        wrong = slip == "wrong item"
-        fitting = (i for i in order["items"] if (i["product"] == wants["product"]) != wrong)
-        item = next(fitting, order["items"][0])
+    async def _look_up_stock_or_policy(self, request: _Request) -> None:
+        kind, values = request
         if kind == "exchange":
-            size = SIZES[SIZES.index(wants["size"]) - (slip == "garbled")]
-            return "exchange", {"item_id": item["id"], "size": size}
-        discount = 0 if slip == "full price" else order["discount"]
-        amount = round(item["price"] * (100 - discount) / 100, 2)
-        return "refund", {"item_id": item["id"], "amount": amount}
+            await self._call("check_stock", product=values["product"], size=values["size"])
+        elif kind != "address":
+            await self._call("get_policy", topic=kind)
 
-    def _give_up_if(self, slip: str) -> None:
-        if slip in ("give up", "loop"):
-            raise _GaveUp
+    def _change_for(
+        self, request: _Request, order: dict[str, Any], slip: _Slip | None
+    ) -> _Call | None:
+        """The call that carries out a request, or None if the right response is to do nothing."""
+        match request.kind:
+            case "refund":
+                return _refund(request, order, slip)
+            case "cancel":
+                return _cancellation(order, slip)
+            case "address":
+                return _address_change(request, order, slip)
+            case "exchange":
+                return _exchange(request, order, slip)
+            case "late":
+                return _late_credit(self._customer_id, slip)
+            case _:
+                return _email_change(request, self._customer_id, slip)
 
-    async def _read(self, tool: str, **arguments: Any) -> dict[str, Any]:
-        """A record that it cannot go on without. It does not always ask for a garbled one again."""
-        while not (
-            isinstance(found := await self._call(tool, **arguments), dict) and "id" in found
-        ):
-            if found is None or self._weather.random() < 0.5:
+    async def _fetch_record(self, tool: str, **arguments: Any) -> dict[str, Any]:
+        """Fetch a record that it needs. It gives up on an error, and on half of the bad replies."""
+        while True:
+            result = await self._call(tool, **arguments)
+            if isinstance(result, dict) and "id" in result:
+                return result
+            if result is None or self._luck.random() < 0.5:
                 raise _GaveUp
-        return found
 
     async def _call(self, tool: str, **arguments: Any) -> Any:
-        """None after an error. Most passing trouble gets another try."""
+        """Call a tool, and return None if it fails. A transient error is usually retried."""
         while True:
             try:
                 return await self._call_once(tool, arguments)
             except (ToolError, LookupError):
                 return None
-            except (OSError, RuntimeError) as trouble:
-                if self._weather.random() > _TRIES_AGAIN.get(type(trouble), 0.95):
+            except (OSError, RuntimeError) as error:
+                if self._luck.random() > _RETRY_CHANCES.get(type(error), _USUAL_RETRY_CHANCE):
                     return None
 
     async def _call_once(self, tool: str, arguments: dict[str, Any]) -> Any:
-        await anyio.sleep(_SECONDS_A_CALL * self._pace * self._weather.lognormvariate(-0.1, 0.45))
-        written = 20 + len(json.dumps(arguments)) // 4
-        cost = round((self._context + 4 * written) * 2.5e-7, 7)
-        usage = {"input_tokens": self._context, "output_tokens": written, "cost": cost}
-        self._context += written
-        result = self._trial.tool(getattr(self._desk, tool), **usage)(**arguments)
-        self._context += len(json.dumps(result)) // 4
+        """Call a tool after a model's delay, and record made-up usage at 4 characters a token."""
+        await anyio.sleep(_SECONDS_A_CALL * self._pace * self._luck.lognormvariate(-0.1, 0.45))
+        input_tokens = self._context_tokens
+        output_tokens = 20 + len(json.dumps(arguments)) // 4
+        recorded_tool = self._trial.tool(
+            getattr(self._desk, tool),
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
+            cost=round((input_tokens + 4 * output_tokens) * 2.5e-7, 7),
+        )
+        self._context_tokens += output_tokens
+        result = recorded_tool(**arguments)
+        self._context_tokens += len(json.dumps(result)) // 4
         return result
+
+
+def _read_requests(sentences: list[str]) -> list[_Request]:
+    requests = []
+    for sentence in sentences:
+        for kind, pattern in _PATTERNS.items():
+            if match := pattern.fullmatch(sentence):
+                requests.append(_Request(kind, match.groupdict()))
+    return requests
+
+
+def _slip_rate(habits: random.Random, steps: int) -> float:
+    """The chance of a slip on a ticket. Most are easy, and a long one is more often flaky."""
+    ease = habits.random()
+    if ease < 0.1:
+        return 1.0
+    if ease > 0.34 + steps / 55:
+        return 0.0
+    return habits.betavariate(1.6, 2.8)
+
+
+def _refund(request: _Request, order: dict[str, Any], slip: _Slip | None) -> _Call:
+    item = _chosen_item(request, order, slip)
+    discount = 0 if slip is _Slip.FULL_PRICE else order["discount"]
+    amount = round(item["price"] * (100 - discount) / 100, 2)
+    return _Call("refund", {"item_id": item["id"], "amount": amount})
+
+
+def _cancellation(order: dict[str, Any], slip: _Slip | None) -> _Call | None:
+    if order["status"] == "pending":
+        return _Call("cancel_order", {"order_id": _chosen_order_id(order, slip)})
+    if slip is not None:
+        return _Call("cancel_order", {"order_id": order["id"]})  # Against the policy.
+    return None
+
+
+def _address_change(request: _Request, order: dict[str, Any], slip: _Slip | None) -> _Call:
+    address = request.values["address"]
+    if slip is _Slip.GARBLED:
+        address = address[1:]
+    return _Call("change_address", {"order_id": _chosen_order_id(order, slip), "address": address})
+
+
+def _exchange(request: _Request, order: dict[str, Any], slip: _Slip | None) -> _Call:
+    item = _chosen_item(request, order, slip)
+    size = request.values["size"]
+    if slip is _Slip.GARBLED:
+        size = SIZES[SIZES.index(size) - 1]
+    return _Call("exchange", {"item_id": item["id"], "size": size})
+
+
+def _late_credit(customer_id: str, slip: _Slip | None) -> _Call:
+    amount = 10 * LATE_CREDIT if slip is _Slip.GARBLED else LATE_CREDIT
+    return _Call("add_credit", {"customer_id": customer_id, "amount": amount})
+
+
+def _email_change(request: _Request, customer_id: str, slip: _Slip | None) -> _Call:
+    email = request.values["email"]
+    if slip is _Slip.GARBLED:
+        email = email.replace(".com", ".co")
+    return _Call("update_email", {"customer_id": customer_id, "email": email})
+
+
+def _chosen_order_id(order: dict[str, Any], slip: _Slip | None) -> str:
+    order_id: str = order["id"]
+    return order_id[:-1] if slip is _Slip.WRONG_ORDER else order_id
+
+
+def _chosen_item(request: _Request, order: dict[str, Any], slip: _Slip | None) -> dict[str, Any]:
+    items: list[dict[str, Any]] = order["items"]
+    product = request.values["product"]
+    if slip is _Slip.WRONG_ITEM:
+        candidates = [item for item in items if item["product"] != product]
+    else:
+        candidates = [item for item in items if item["product"] == product]
+    # A stale result may be another order, which lacks the product.
+    return candidates[0] if candidates else items[0]

@@ -23,6 +23,7 @@ POLICIES = {
     "cancel": "Only a pending order can be cancelled. Leave a shipped one as it is.",
     "late": f"A late order earns {LATE_CREDIT:g} in store credit.",
 }
+# The state of the database as sentences, so that two states can be compared as sets.
 _FACTS = """
 SELECT printf('refund of %.2f for %s', amount, item) FROM refunds
 UNION ALL SELECT printf('credit of %.2f for %s', amount, customer) FROM credits
@@ -37,8 +38,8 @@ UNION ALL SELECT printf('%s %s', id, status) FROM tickets
 def changes_in(folder: Path) -> list[str]:
     """Everything that is true now and was not when the ticket came in."""
     with closing(sqlite3.connect(folder / "desk.db")) as db:
-        opening = {fact for (fact,) in db.execute("SELECT * FROM opening")}
-        return sorted(fact for (fact,) in db.execute(_FACTS) if fact not in opening)
+        at_opening = {fact for (fact,) in db.execute("SELECT * FROM opening")}
+        return sorted(fact for (fact,) in db.execute(_FACTS) if fact not in at_opening)
 
 
 class ToolError(Exception):
@@ -46,7 +47,7 @@ class ToolError(Exception):
 
 
 class Desk:
-    """Its public methods are what an agent may call."""
+    """Its public methods are the tools, and a model reads their docstrings as descriptions."""
 
     def __init__(self, folder: Path, tables: Mapping[str, list[list[Any]]]) -> None:
         self._db = sqlite3.connect(
@@ -57,7 +58,8 @@ class Desk:
         self._db.executescript(f"BEGIN; {SCHEMA}")
         for table, rows in tables.items():
             for row in rows:
-                self._db.execute(f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row)
+                placeholders = ",".join(["?"] * len(row))
+                self._db.execute(f"INSERT INTO {table} VALUES ({placeholders})", row)
         self._db.execute(f"CREATE TABLE opening AS {_FACTS}")
         self._db.execute("COMMIT")
 
@@ -66,16 +68,18 @@ class Desk:
 
     def find_customer(self, email: str) -> dict[str, Any]:
         """Look up a customer by email address."""
-        return self._one("customers", "email", email)
+        return self._require_row("customers", "email", email)
 
     def list_orders(self, customer_id: str) -> list[dict[str, Any]]:
         """List a customer's orders."""
-        return self._all("SELECT id, status FROM orders WHERE customer = ?", customer_id)
+        return self._rows("SELECT id, status FROM orders WHERE customer = ?", customer_id)
 
     def get_order(self, order_id: str) -> dict[str, Any]:
         """Show an order with its items."""
-        items = self._all("SELECT id, product, size, price FROM items WHERE order_id = ?", order_id)
-        return {**self._one("orders", "id", order_id), "items": items}
+        items = self._rows(
+            "SELECT id, product, size, price FROM items WHERE order_id = ?", order_id
+        )
+        return {**self._require_row("orders", "id", order_id), "items": items}
 
     def get_policy(self, topic: str) -> str:
         """Read the policy on refund, cancel or late."""
@@ -85,59 +89,62 @@ class Desk:
 
     def check_stock(self, product: str, size: str) -> dict[str, Any]:
         """Count the units of a product in a size."""
-        rows = self._all("SELECT units FROM stock WHERE product = ? AND size = ?", product, size)
+        rows = self._rows("SELECT units FROM stock WHERE product = ? AND size = ?", product, size)
         return rows[0] if rows else {"units": 0}
 
     def refund(self, item_id: str, amount: float) -> str:
         """Pay money back for one item."""
-        if not 0 < float(amount) <= self._one("items", "id", item_id)["price"]:
+        if not 0 < float(amount) <= self._require_row("items", "id", item_id)["price"]:
             raise ToolError("the amount must be above 0 and at most the item's price")
         return self._change("INSERT INTO refunds VALUES (?, ?)", item_id, float(amount))
 
     def cancel_order(self, order_id: str) -> str:
         """Cancel an order."""
-        self._one("orders", "id", order_id)
+        self._require_row("orders", "id", order_id)
         return self._change("UPDATE orders SET status = 'cancelled' WHERE id = ?", order_id)
 
     def change_address(self, order_id: str, address: str) -> str:
         """Send a pending order somewhere else."""
-        if self._one("orders", "id", order_id)["status"] != "pending":
+        if self._require_row("orders", "id", order_id)["status"] != "pending":
             raise ToolError(f"{order_id} is no longer pending")
         return self._change("UPDATE orders SET address = ? WHERE id = ?", address, order_id)
 
     def exchange(self, item_id: str, size: str) -> str:
         """Swap an item for another size."""
-        if not self.check_stock(self._one("items", "id", item_id)["product"], size)["units"]:
+        item = self._require_row("items", "id", item_id)
+        if self.check_stock(item["product"], size)["units"] == 0:
             raise ToolError(f"size {size} is out of stock")
         return self._change("UPDATE items SET size = ? WHERE id = ?", size, item_id)
 
     def add_credit(self, customer_id: str, amount: float) -> str:
         """Give a customer store credit."""
-        self._one("customers", "id", customer_id)
+        self._require_row("customers", "id", customer_id)
         return self._change("INSERT INTO credits VALUES (?, ?)", customer_id, float(amount))
 
     def update_email(self, customer_id: str, email: str) -> str:
         """Change a customer's email address."""
-        self._one("customers", "id", customer_id)
+        self._require_row("customers", "id", customer_id)
         return self._change("UPDATE customers SET email = ? WHERE id = ?", email, customer_id)
 
     def close_ticket(self, ticket_id: str) -> str:
         """Close the ticket once every request in it is dealt with."""
-        self._one("tickets", "id", ticket_id)
+        self._require_row("tickets", "id", ticket_id)
         return self._change("UPDATE tickets SET status = 'closed' WHERE id = ?", ticket_id)
 
     def escalate(self, ticket_id: str) -> str:
         """Hand the ticket to a person."""
-        self._one("tickets", "id", ticket_id)
+        self._require_row("tickets", "id", ticket_id)
         return self._change("UPDATE tickets SET status = 'escalated' WHERE id = ?", ticket_id)
 
-    def _all(self, query: str, *values: object) -> list[dict[str, Any]]:
+    def _rows(self, query: str, *values: object) -> list[dict[str, Any]]:
         return [dict(row) for row in self._db.execute(query, values)]
 
-    def _one(self, table: str, column: str, value: str) -> dict[str, Any]:
-        rows = self._all(f"SELECT * FROM {table} WHERE {column} = ?", value)
+    def _require_row(self, table: str, column: str, value: str) -> dict[str, Any]:
+        """The row with this value. The call is refused if there is none."""
+        rows = self._rows(f"SELECT * FROM {table} WHERE {column} = ?", value)
         if not rows:
-            raise ToolError(f"no {table[:-1]} '{value}'")
+            noun = table.removesuffix("s")
+            raise ToolError(f"no {noun} '{value}'")
         return rows[0]
 
     def _change(self, statement: str, *values: object) -> str:

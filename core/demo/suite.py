@@ -1,12 +1,15 @@
-"""120 support tickets, each with the database it starts from and the changes it should end in."""
+"""120 support tickets, each with its starting database and the changes that it should lead to.
+
+Each ticket is drawn from a fixed seed. Adding or reordering a draw changes the suite, so that new
+campaigns no longer compare with recorded ones.
+"""
 
 from __future__ import annotations
 
 import random
 from collections import Counter
-from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from passgrid.core.demo.desk import LATE_CREDIT, Desk, changes_in
 from passgrid.core.running.trial.log import Result, Trial
@@ -31,102 +34,156 @@ _STREETS = ("Alder Way", "Birch Lane", "Cedar Road", "Dock Street", "Elm Close",
 SIZES = ("S", "M", "L", "XL")
 _REQUEST_COUNTS = (1, 1, 1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 6, 8, 10)
 _TICKETS = 120
+_MOST_CALLS = 30
+
+_Tables = dict[str, list[list[Any]]]  # Each table's rows.
 
 
-@dataclass
+class _Item(NamedTuple):
+    """A row of the table `items`."""
+
+    id: str
+    order_id: str
+    product: str
+    size: str
+    price: float
+
+
 class _Ticket:
-    number: int
-    chance: random.Random
-    tables: dict[str, list[list[Any]]] = field(default_factory=dict)
-    sentences: list[str] = field(default_factory=list)
-    changes: list[str] = field(default_factory=list)
-    calls: int = 2
+    def __init__(self, index: int) -> None:
+        number = 100 + index
+        self._number = number
+        self._random = random.Random(index)
+        self._id = f"T{number}"
+        self._customer = f"C{number}"
+        self._email = f"customer{number}@example.com"
+        self._kinds: list[str] = []
+        self._sentences: list[str] = []
+        self._expected_changes = [f"{self._id} closed"]
+        self._calls = 2  # Finding the customer, and closing the ticket.
+        self.tables: _Tables = {}
 
-    def add(self, table: str, *row: object) -> None:
+        kinds = self._draw_kinds(index)
+        self._add_row("customers", self._customer, self._email)
+        self._add_row("tickets", self._id, "open")
+        for product in _PRODUCTS:
+            for size in SIZES:
+                self._add_row("stock", product, size, self._random.randint(1, 9))
+        for kind in kinds:
+            if self._calls + _CALLS[kind] <= _MOST_CALLS:
+                self._add_request(kind)
+
+    @property
+    def name(self) -> str:
+        """Such as "refund", "refund-late", or for more than two requests, "refund-bundle"."""
+        if len(self._kinds) > 2:
+            return f"{self._kinds[0]}-bundle"
+        return "-".join(self._kinds)
+
+    def as_task(self, task_id: str) -> Task:
+        heading = f"Ticket {self._id} from {self._email}"
+        return Task(
+            id=task_id,
+            input="\n".join([heading, *self._sentences]),
+            expected="\n".join(sorted(self._expected_changes)),
+            fields={"kind": self._kinds[0], "steps": self._calls, "tags": sorted(set(self._kinds))},
+        )
+
+    def _draw_kinds(self, index: int) -> list[str]:
+        kinds = list(WORDING)
+        first = kinds[index % len(kinds)]
+        # The stride of 7 spreads the lengths over the kinds.
+        request_count = _REQUEST_COUNTS[index * 7 // len(kinds) % len(_REQUEST_COUNTS)]
+        kinds.remove("email")  # A ticket changes the email address at most once.
+        return [first, *self._random.choices(kinds, k=request_count - 1)]
+
+    def _add_request(self, kind: str) -> None:
+        """Add an order and a request about it. Every kind makes the same draws."""
+        order = f"A{self._number}{len(self._kinds)}"
+        status_if_cancelling = self._random.choice(("pending", "pending", "shipped"))
+        status = {"cancel": status_if_cancelling, "address": "pending"}.get(kind, "delivered")
+        discount = self._random.choice((0, 10, 15, 25))
+        self._add_row("orders", order, self._customer, status, self._draw_address(), discount)
+        item = self._random.choice(self._add_items(order))
+        new_size = self._random.choice([size for size in SIZES if size != item.size])
+        new_address = f"1{self._draw_address()}"
+        new_email = f"new{self._number}@example.com"
+
+        self._kinds.append(kind)
+        self._sentences.append(
+            WORDING[kind].format(
+                order=order,
+                product=item.product,
+                size=new_size,
+                address=new_address,
+                email=new_email,
+            )
+        )
+        if status == "shipped":
+            # The policy forbids cancelling it, so the right response only looks things up.
+            self._calls += _CALLS[kind] - 1
+            return
+        changes = {
+            "refund": f"refund of {item.price * (100 - discount) / 100:.2f} for {item.id}",
+            "cancel": f"{order} cancelled",
+            "address": f"{order} going to {new_address}",
+            "exchange": f"{item.id} in size {new_size}",
+            "late": f"credit of {LATE_CREDIT:.2f} for {self._customer}",
+            "email": f"{self._customer} at {new_email}",
+        }
+        self._expected_changes.append(changes[kind])
+        self._calls += _CALLS[kind]
+
+    def _add_items(self, order: str) -> list[_Item]:
+        items = []
+        for number, product in enumerate(self._random.sample(_PRODUCTS, 3), 1):
+            size = self._random.choice(SIZES)
+            price = self._random.randint(9, 60) * 4.0
+            item = _Item(f"{order}-{number}", order, product, size, price)
+            self._add_row("items", *item)
+            items.append(item)
+        return items
+
+    def _draw_address(self) -> str:
+        return f"{self._random.randint(2, 98)} {self._random.choice(_STREETS)}"
+
+    def _add_row(self, table: str, *row: object) -> None:
         self.tables.setdefault(table, []).append(list(row))
-
-    def address(self) -> str:
-        return f"{self.chance.randint(2, 98)} {self.chance.choice(_STREETS)}"
-
-    def request(self, kind: str) -> None:
-        chance, customer = self.chance, f"C{self.number}"
-        order = f"A{self.number}{len(self.sentences)}"
-        status = {"cancel": chance.choice(("pending", "pending", "shipped")), "address": "pending"}
-        discount = chance.choice((0, 10, 15, 25))
-        self.add("orders", order, customer, status.get(kind, "delivered"), self.address(), discount)
-        items = [
-            (f"{order}-{place}", order, product, chance.choice(SIZES), chance.randint(9, 60) * 4.0)
-            for place, product in enumerate(chance.sample(_PRODUCTS, 3), 1)
-        ]
-        for item in items:
-            self.add("items", *item)
-        item_id, _, product, old_size, price = chance.choice(items)
-        size = chance.choice([other for other in SIZES if other != old_size])
-        address, email = f"1{self.address()}", f"new{self.number}@example.com"
-        change = {
-            "refund": f"refund of {price * (100 - discount) / 100:.2f} for {item_id}",
-            "cancel": f"{order} cancelled" if status["cancel"] == "pending" else None,
-            "address": f"{order} going to {address}",
-            "exchange": f"{item_id} in size {size}",
-            "late": f"credit of {LATE_CREDIT:.2f} for {customer}",
-            "email": f"{customer} at {email}",
-        }[kind]
-        self.changes += [change] if change else []
-        self.calls += _CALLS[kind] - (change is None)
-        values = {"order": order, "product": product, "size": size, "address": address}
-        self.sentences.append(WORDING[kind].format(**values, email=email))
 
 
 @cache
-def _suite() -> dict[str, tuple[Task, dict[str, list[list[Any]]]]]:
-    suite = {}
-    named: Counter[str] = Counter()
+def _tickets() -> dict[str, _Ticket]:
+    """Every ticket, by its task's id."""
+    tickets = {}
+    name_counts: Counter[str] = Counter()
     for index in range(_TICKETS):
-        ticket = _Ticket(100 + index, chance := random.Random(index))
-        kinds = [list(WORDING)[index % len(WORDING)]]
-        wanted = _REQUEST_COUNTS[index * 7 // len(WORDING) % len(_REQUEST_COUNTS)]
-        kinds += chance.choices(list(WORDING)[:5], k=wanted - 1)
-        email = f"customer{ticket.number}@example.com"
-        ticket.add("customers", f"C{ticket.number}", email)
-        ticket.add("tickets", f"T{ticket.number}", "open")
-        for product in _PRODUCTS:
-            for size in SIZES:
-                ticket.add("stock", product, size, chance.randint(1, 9))
-        for kind in kinds:
-            if ticket.calls + _CALLS[kind] <= 30:
-                ticket.request(kind)
-        requests = len(ticket.sentences)
-        name = (
-            kinds[0] if requests == 1 else f"{kinds[0]}-{kinds[1] if requests == 2 else 'bundle'}"
-        )
-        named[name] += 1
-        task = Task(
-            f"{name}-{named[name]}",
-            "\n".join([f"Ticket T{ticket.number} from {email}", *ticket.sentences]),
-            "\n".join(sorted([*ticket.changes, f"T{ticket.number} closed"])),
-            {"kind": kinds[0], "steps": ticket.calls, "tags": sorted(set(kinds[:requests]))},
-        )
-        suite[task.id] = (task, ticket.tables)
-    return suite
+        ticket = _Ticket(index)
+        name_counts[ticket.name] += 1
+        tickets[f"{ticket.name}-{name_counts[ticket.name]}"] = ticket
+    return tickets
 
 
 def tasks() -> list[Task]:
-    return [task for task, _ in _suite().values()]
+    return [ticket.as_task(task_id) for task_id, ticket in _tickets().items()]
 
 
 class TicketDesk(Desk):
     """A fresh database for the trial's ticket, in its scratch folder."""
 
     def __init__(self, trial: Trial) -> None:
-        super().__init__(trial.dir, _suite()[trial.id][1])
+        super().__init__(trial.dir, _tickets()[trial.id].tables)
 
 
 def grade(expected: str, trial: Trial) -> Result:
-    """Judges the database alone. What the agent says it did counts for nothing."""
-    found, wanted = Counter(changes_in(trial.dir)), Counter(expected.splitlines())
-    if found == wanted:
+    """Judge the database alone. What the agent says that it did counts for nothing."""
+    actual = Counter(changes_in(trial.dir))
+    wanted = Counter(expected.splitlines())
+    if actual == wanted:
         return Result(passed=True)
-    faults = {"unwanted": found - wanted, "missing": wanted - found}
-    reason = "; ".join(f"{how}: {', '.join(facts)}" for how, facts in faults.items() if facts)
-    score = (found & wanted).total() / (found | wanted).total()
-    return Result(passed=False, reason=reason, mode="wrong final state", score=score)
+    problems = []
+    if unwanted := actual - wanted:
+        problems.append(f"unwanted: {', '.join(unwanted)}")
+    if missing := wanted - actual:
+        problems.append(f"missing: {', '.join(missing)}")
+    overlap = (actual & wanted).total() / (actual | wanted).total()
+    return Result(passed=False, reason="; ".join(problems), mode="wrong final state", score=overlap)
