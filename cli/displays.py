@@ -1,74 +1,73 @@
-"""Choosing between the screen and plain lines, and falling back from one to the other."""
+"""The table of views: for each subject, the function that shows it on each display.
+
+To add a display, write its function in `views/` and name it here. `--display` then offers it.
+A live campaign's displays are also settings, so add those to `display` in core's settings schema.
+"""
 
 from __future__ import annotations
 
-import os
-import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
 from passgrid.cli.output import say
-from passgrid.core.base.errors import PassgridError
+from passgrid.cli.terminal import ScreenFailed
+from passgrid.cli.views import campaign, comparison, monitor, picker
 
 if TYPE_CHECKING:
-    from passgrid.core.reading.recording.feeds import Feed
-    from passgrid.core.running.runner.controls import Controls
+    from passgrid.cli.live_campaign import LiveCampaign
+    from passgrid.cli.live_monitor import LiveMonitor
+    from passgrid.cli.playback import Playback
+    from passgrid.core.reading.reports.comparison import ComparisonReport
+    from passgrid.tui.picker import Choice
 
-display_option = click.option(
-    "--display",
-    type=click.Choice(["auto", "tui", "plain", "none"]),
-    default="auto",
-    help="The screen, plain lines or nothing. [auto]",
-)
+Subject = TypeVar("Subject")
+Result = TypeVar("Result")
+Views = Mapping[str, Callable[[Subject], Result]]
+
+LIVE_CAMPAIGN: Views[LiveCampaign, None] = {
+    "tui": campaign.live_on_screen,
+    "plain": campaign.live_in_lines,
+    "none": campaign.live_unseen,
+}
+RECORDED_CAMPAIGN: Views[Playback, None] = {
+    "tui": campaign.recorded_on_screen,
+    "plain": campaign.recorded_in_lines,
+    "none": campaign.recorded_unseen,
+}
+LIVE_MONITOR: Views[LiveMonitor, None] = {
+    "tui": monitor.live_on_screen,
+    "plain": monitor.live_in_lines,
+    "none": monitor.live_unseen,
+}
+RECORDED_MONITOR: Views[Playback, None] = {
+    "tui": monitor.recorded_on_screen,
+    "plain": monitor.recorded_in_lines,
+    "none": monitor.recorded_unseen,
+}
+COMPARISON: Views[ComparisonReport, None] = {
+    "tui": comparison.on_screen,
+    "plain": comparison.unseen,
+    "none": comparison.unseen,
+}
+PICKER: Views[click.Context, Choice | None] = {
+    "tui": picker.on_screen,
+    "plain": picker.as_help,
+}
 
 
-def has_terminal() -> bool:
-    """A background job may not read its terminal, so it gets no screen."""
+def present(views: Views[Subject, Result], display: str, subject: Subject) -> Result:
+    """Run the subject's view for this display. If its screen breaks, carry on in plain lines."""
     try:
-        attached = sys.stdin.isatty() and sys.stderr.isatty()
-        return attached and os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
-    except OSError:
-        return True  # A terminal that does not control this process has no foreground.
-    except (AttributeError, ValueError):
-        return False
+        return views[display](subject)
+    except ScreenFailed as failure:
+        say(f"{failure} No trial is affected; carrying on in plain lines.")
+    return views["plain"](subject)
 
 
-def choose(display: str) -> str:
-    if display == "tui" and not has_terminal():
-        raise PassgridError("--display tui needs a terminal", "Use --display plain.")
-    if display != "auto":
-        return display
-    watched = has_terminal() and os.environ.get("TERM") != "dumb" and sys.stdout.isatty()
-    return "tui" if watched else "plain"
-
-
-def show_screen(
-    feed: Feed, controls: Controls | None = None, leave: Callable[[], bool] = lambda: False
-) -> bool:
-    """Run the screen until it is left. False means that it broke."""
-    if feed.state.origin.is_monitor:
-        from passgrid.tui.monitor import MonitorApp
-
-        fault = MonitorApp(feed, leave).run_guarded()
+def present_recording(display: str, playback: Playback) -> None:
+    if playback.feed.state.origin.is_monitor:
+        present(RECORDED_MONITOR, display, playback)
     else:
-        from passgrid.tui.app import CampaignApp
-
-        fault = CampaignApp(feed, controls).run_guarded()
-    if fault:
-        say(f"The screen failed ({fault}). No trial is affected; carrying on in plain lines.")
-    return fault is None
-
-
-def view(feed: Feed, display: str, paced: bool = True) -> None:
-    """Show a campaign that this process is not running."""
-    from passgrid.cli.plain import PlainProgress
-
-    if display == "tui" and show_screen(feed):
-        return
-    if feed.state.origin.is_monitor:
-        from passgrid.cli import monitoring
-
-        return monitoring.view(feed, paced, quiet=display == "none")
-    PlainProgress(feed, quiet=display == "none").run_to_end(paced)
+        present(RECORDED_CAMPAIGN, display, playback)

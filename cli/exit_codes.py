@@ -1,5 +1,13 @@
 """What the exit status means. Scripts rely on these."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from passgrid.core.reading.stats.gates import Gate
+
 DONE = 0
 GATE_FAILED = 1
 BAD_INPUT = 2
@@ -8,9 +16,12 @@ CUT_SHORT = 4
 INTERRUPTED = 130
 
 
-def of(gate_verdicts: list[str], cut_short: bool = False) -> int:
-    if "fail" in gate_verdicts:
+def of(gates: Iterable[Gate], cut_short: bool = False) -> int:
+    verdicts = {gate.verdict for gate in gates}
+    if "fail" in verdicts:
         return GATE_FAILED
     if cut_short:
         return CUT_SHORT
-    return UNDECIDED if "undecided" in gate_verdicts else DONE
+    if "undecided" in verdicts:
+        return UNDECIDED
+    return DONE

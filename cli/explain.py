@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from passgrid.cli import exit_codes
+from passgrid.cli import exit_codes, formats
 from passgrid.cli.options import (
     SOURCE,
     SectionedCommand,
@@ -14,7 +14,9 @@ from passgrid.cli.options import (
     reading_options,
     rule_options,
 )
-from passgrid.cli.output import as_json, deliver, protect, say, width
+from passgrid.cli.output import check_not_a_source, deliver, say
+from passgrid.cli.shared_options import format_option, output_option, take_import_options
+from passgrid.cli.writers.explanation import ExplanationReport
 
 
 @reading_options
@@ -34,21 +36,15 @@ from passgrid.cli.output import as_json, deliver, protect, say, width
     metavar="N",
     help="Most failures for --judge-model to label with MAST's modes. [100]",
 )
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["text", "json", "markdown"]),
-    default="text",
-    help="[text]",
-)
-@click.option("-o", "--output", type=click.Path(path_type=Path), help="Write to this file.")
+@format_option(formats.EXPLANATION)
+@output_option
 def command(
     sources: tuple[str, ...],
     full: bool,
     regrade: bool,
     probe_empty: bool,
     judge_limit: int,
-    form: str,
+    format_name: str,
     output: Path | None,
     **options: Any,
 ) -> int:
@@ -63,39 +59,33 @@ def command(
     """
     from dataclasses import replace
 
-    from passgrid.core.input.settings import campaign
-    from passgrid.core.input.settings import schema as settings
+    from passgrid.core.input.settings import campaign, schema
     from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
     from passgrid.core.reading.diagnosis.explanation import Explanation
     from passgrid.core.reading.diagnosis.measures.base import Checks
-    from passgrid.core.reading.reports import explanation, explanation_json
     from passgrid.core.reading.sources.opening import findings_of, open_source
 
-    import_options = settings.ImportOptions(
-        *(options.pop(name) for name in settings.ImportOptions._fields)
-    )
-    asked = campaign.from_flags(given(options))
-    protect(output, sources)
-    with open_source(*sources or ["latest"], import_options=import_options) as recording:
-        findings, checks = replace(findings_of(recording), asked_rules=asked), Checks()
+    import_options = take_import_options(options)
+    flags = campaign.from_flags(given(options))
+    check_not_a_source(output, sources)
+    sources = sources or ("latest",)
+    with open_source(*sources, import_options=import_options) as recording:
+        findings = replace(findings_of(recording), asked_rules=flags)
         gates = findings.bounds_gates
-        if regrade or probe_empty or "judge" in asked:
+        checks = Checks()
+        if regrade or probe_empty or "judge" in flags:
             from passgrid.core.running.runner.probes import Prober
 
-            checks = (prober := Prober(findings.trials, say)).checks
+            prober = Prober(findings.trials, say)
             if regrade:
                 prober.regrade()
             if probe_empty:
                 prober.try_empty_answers()
-            if "judge" in asked:
-                prober.label_by_mast(settings.build({"judge": asked["judge"]}), judge_limit)
-        found = Explanation(Diagnoser(findings.trials).whole(), 0, checks)
+            if "judge" in flags:
+                prober.label_by_mast(schema.build({"judge": flags["judge"]}), judge_limit)
+            checks = prober.checks
+        explanation = Explanation(Diagnoser(findings.trials).whole(), 0, checks)
     warnings = [*findings.problems, *checks.notes]
-    remarks = [*(f"Note: {text}" for text in warnings), *(gate.sentence for gate in gates)]
-    writers = {
-        "text": lambda: explanation.as_text(found, remarks, full, width()),
-        "json": lambda: as_json(explanation_json.as_dict(found, warnings, gates)),
-        "markdown": lambda: explanation.as_markdown(found, remarks, full),
-    }
-    deliver(writers[form](), output)
-    return exit_codes.of([gate.verdict for gate in gates])
+    report = ExplanationReport(explanation, warnings, gates, full)
+    deliver(formats.EXPLANATION[format_name](report), output)
+    return exit_codes.of(gates)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import gc
 import os
+import signal
 import sys
+import threading
 from typing import NoReturn
 
 import click
@@ -23,23 +25,28 @@ from passgrid.cli import (
     rerun,
     resume,
     run,
+    signals,
     watch,
 )
-from passgrid.cli.output import say
+from passgrid.cli.output import say, silence
+from passgrid.cli.pick import pick
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.version import VERSION
 
 # With Python's usual 700, loading and reading spend much of their time looking for cycles.
-_ALLOCATIONS_A_COLLECTION = 20_000
+_ALLOCATIONS_PER_COLLECTION = 20_000
+_THREAD_PATIENCE_SECONDS = 0.5
 
 
-class _InOrder(click.Group):
+class _UnsortedGroup(click.Group):
+    """Its help lists the commands in the order in which they were added."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
 
 @click.group(
-    cls=_InOrder,
+    cls=_UnsortedGroup,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
@@ -58,8 +65,6 @@ def passgrid(context: click.Context) -> int | None:
     """
     if context.invoked_subcommand is not None:
         return None
-    from passgrid.cli.pick import pick
-
     return pick(context)
 
 
@@ -82,38 +87,54 @@ for module in (
 
 
 def main() -> NoReturn:
-    gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     for stream in (sys.stdout, sys.stderr):
-        if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="replace")
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
     try:
-        code = passgrid.main(prog_name="passgrid", standalone_mode=False) or exit_codes.DONE
-    except PassgridError as error:
-        say(f"passgrid: {error}")
-        code = exit_codes.BAD_INPUT
-    except OSError as error:
-        remedy = "Check the room, permissions and limits there and in the temporary folder."
-        say(f"passgrid: {PassgridError(os_cause(error), remedy, file=error.filename)}")
-        code = exit_codes.BAD_INPUT
-    except click.ClickException as error:
-        context = getattr(error, "ctx", None)
-        command = context.command_path if context else "passgrid"
-        say(f"passgrid: {error.format_message()} See `{command} --help`.")
-        code = exit_codes.BAD_INPUT
+        code = _run_command()
     except (click.Abort, KeyboardInterrupt):
+        silence(sys.stdout)  # Or the exit would wait to flush half a report into a full pipe.
         code = exit_codes.INTERRUPTED
     _exit(code)
 
 
+def _run_command() -> int:
+    try:
+        signals.start_log()
+        code: int | None = passgrid.main(prog_name="passgrid", standalone_mode=False)
+    except (PassgridError, OSError, click.ClickException) as error:
+        say(f"passgrid: {_message_for(error)}")
+        return exit_codes.BAD_INPUT
+    except Exception:
+        signals.raise_missed_ctrl_c()  # Such as one that numpy turned into an ImportError.
+        raise
+    return code or exit_codes.DONE
+
+
+def _message_for(error: PassgridError | OSError | click.ClickException) -> str:
+    if isinstance(error, PassgridError):
+        return str(error)
+    if isinstance(error, OSError):
+        remedy = "Check the room, permissions and limits there and in the temporary folder."
+        return str(PassgridError(os_cause(error), remedy, file=error.filename))
+    command = "passgrid"
+    if isinstance(error, click.UsageError) and error.ctx:
+        command = error.ctx.command_path
+    return f"{error.format_message()} See `{command} --help`."
+
+
 def _exit(code: int) -> NoReturn:
-    """A thread that a timed-out agent left behind must not keep the process alive."""
-    threading = sys.modules.get("threading")
-    if threading:
-        left = [
-            t for t in threading.enumerate() if not t.daemon and t is not threading.main_thread()
-        ]
-        for thread in left:
-            thread.join(0.5 / len(left))
-        if any(thread.is_alive() for thread in left):
-            os._exit(code)
+    """Exit, even if a timed-out agent has left a thread behind."""
+    # From here on, a KeyboardInterrupt would print a traceback and then wait for such a thread.
+    signal.signal(signal.SIGINT, lambda number, frame: os._exit(exit_codes.INTERRUPTED))
+    leftovers = [
+        thread
+        for thread in threading.enumerate()
+        if not thread.daemon and thread is not threading.main_thread()
+    ]
+    for thread in leftovers:
+        thread.join(_THREAD_PATIENCE_SECONDS / len(leftovers))
+    if any(thread.is_alive() for thread in leftovers):
+        os._exit(code)
     sys.exit(code)

@@ -2,19 +2,26 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from passgrid.cli import exit_codes
-from passgrid.cli.displays import choose, display_option
+from passgrid.cli import displays, exit_codes, formats, signals
 from passgrid.cli.options import SOURCE, named_options
+from passgrid.cli.output import deliver, say
+from passgrid.cli.shared_options import display_option, format_option, take_import_options
+from passgrid.cli.terminal import choose_display
+from passgrid.cli.writers.monitor import MonitorSummary
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.units import parse_duration, parse_rate
 
 if TYPE_CHECKING:
+    from passgrid.core.input.settings.schema import ImportOptions
+    from passgrid.core.reading.stats.monitor_state import MonitorState
     from passgrid.core.running.monitor.runs import Source
+    from passgrid.core.vocabulary.events import MonitorSettings
 
 
 @named_options("scorer", "threshold", "task_column", "outcome_column", "name", "record")
@@ -41,11 +48,16 @@ if TYPE_CHECKING:
     help="Verdicts in the rolling rate. [500]",
 )
 @click.option("--wait", default="30s", metavar="TIME", help="For a trace's evaluation. [30s]")
-@click.option(
-    "--format", "form", type=click.Choice(["text", "json"]), default="text", help="[text]"
-)
-@display_option
-def command(file: Path | None, listen: str | None, once: bool, form: str, **options: Any) -> int:
+@format_option(formats.MONITOR)
+@display_option(displays.LIVE_MONITOR)
+def command(
+    file: Path | None,
+    listen: str | None,
+    once: bool,
+    format_name: str,
+    display: str,
+    **options: Any,
+) -> int:
     """Follow a growing table of outcomes (JSON Lines or CSV), standard input, or telemetry.
 
     \b
@@ -54,50 +66,78 @@ def command(file: Path | None, listen: str | None, once: bool, form: str, **opti
       passgrid monitor runs.csv --baseline latest --once --format json
       passgrid monitor --listen 4318
     """
-    from passgrid.cli.monitoring import attend, print_summary
-    from passgrid.core.input.settings.schema import ImportOptions
-    from passgrid.core.reading.sources.opening import findings_of, open_source
-    from passgrid.core.running.monitor.session import Monitor, held_to
-    from passgrid.core.vocabulary.events import MonitorSettings
+    from passgrid.cli.live_monitor import LiveMonitor
+    from passgrid.core.running.monitor.session import Monitor
 
     if listen and (file or once):
         raise PassgridError("--listen cannot go with a file or with --once", "Leave one out.")
     if not (listen or file) and sys.stdin.isatty():
         raise PassgridError("there is nothing to monitor", "Name a file, pipe one in, or --listen.")
-    objective = options["min_rate"] and parse_rate(options["min_rate"], "--min-rate")
-    if objective in (0, 1):
-        raise PassgridError("--min-rate must lie between 0% and 100%", "Write 99% or 0.99.")
-    watch, import_options = (
-        MonitorSettings(options["window"], objective),
-        ImportOptions(*map(options.get, ImportOptions._fields)),
-    )
-    if options["baseline"]:
-        with open_source(options["baseline"]) as recording:
-            watch = held_to(findings_of(recording), watch)
-    display = choose("none" if once and options["display"] == "auto" else options["display"])
-
-    def source(tell: Callable[[str], None]) -> Source:
-        if listen:
-            from passgrid.core.running.monitor.receiver import OtlpSource
-
-            return OtlpSource(
-                listen, parse_duration(options["wait"], "--wait"), import_options, tell
-            )
-        from passgrid.core.running.monitor.table import TableSource
-
-        return TableSource(None if str(file) == "-" else file, not once, import_options, tell)
-
+    settings = _monitor_settings(options["window"], options["min_rate"], options["baseline"])
+    if once and display == "auto":
+        display = "none"
+    display = choose_display(display)
+    import_options = take_import_options(options)
+    if listen:
+        open_source = partial(_listen, listen, options["wait"], import_options)
+    else:
+        open_source = partial(_open_table, file, once, import_options)
     record = Path(options["record"]) if options["record"] else None
-    monitor = Monitor(source, watch, options["name"], record, options["on_alarm"])
+    monitor = Monitor(open_source, settings, options["name"], record, options["on_alarm"])
+    live = LiveMonitor(monitor)
     try:
-        interrupted, state = attend(monitor, display, announce=not once), monitor.state
+        with signals.relayed_to(live.answer_signal):
+            if not once:
+                say(f"Monitoring {monitor.source.label}\nRecording: {monitor.path}")
+            displays.present(displays.LIVE_MONITOR, display, live)
         monitor.check_it_could_judge()
     except PassgridError:
         monitor.discard_if_empty()
         raise
-    print_summary(state, (), monitor.path, form)
-    if interrupted:
+    deliver(formats.MONITOR[format_name](MonitorSummary(monitor.state, monitor.path)))
+    if live.interrupted:
         return exit_codes.INTERRUPTED
-    return exit_codes.of(
-        ["fail"] * bool(state.first_alarm), bool(state.stop and state.stop.message)
-    )
+    return _exit_code(monitor.state)
+
+
+def _monitor_settings(window: int, min_rate: str | None, baseline: str | None) -> MonitorSettings:
+    from passgrid.core.reading.sources.opening import findings_of, open_source
+    from passgrid.core.running.monitor.session import held_to
+    from passgrid.core.vocabulary.events import MonitorSettings
+
+    objective = None
+    if min_rate:
+        objective = parse_rate(min_rate, "--min-rate")
+    if objective in (0, 1):
+        raise PassgridError("--min-rate must lie between 0% and 100%", "Write 99% or 0.99.")
+    settings = MonitorSettings(window, objective)
+    if not baseline:
+        return settings
+    with open_source(baseline) as recording:
+        return held_to(findings_of(recording), settings)
+
+
+def _listen(
+    port: str, wait: str, import_options: ImportOptions, warn: Callable[[str], None]
+) -> Source:
+    from passgrid.core.running.monitor.receiver import OtlpSource
+
+    return OtlpSource(port, parse_duration(wait, "--wait"), import_options, warn)
+
+
+def _open_table(
+    file: Path | None, once: bool, import_options: ImportOptions, warn: Callable[[str], None]
+) -> Source:
+    from passgrid.core.running.monitor.table import TableSource
+
+    if str(file) == "-":
+        file = None  # Standard input.
+    return TableSource(file, not once, import_options, warn)
+
+
+def _exit_code(state: MonitorState) -> int:
+    if state.first_alarm:
+        return exit_codes.GATE_FAILED
+    if state.stop and state.stop.message:
+        return exit_codes.CUT_SHORT
+    return exit_codes.DONE

@@ -5,15 +5,16 @@ from __future__ import annotations
 import importlib
 import os
 
-_SPIN = "OPENBLAS_THREAD_TIMEOUT"  # The base-2 logarithm of the cycles before a thread sleeps.
+# How long an idle thread spins before it sleeps, as the base-2 logarithm of the cycles.
+_SPIN_VARIABLE = "OPENBLAS_THREAD_TIMEOUT"
 
 
 def load_numpy() -> None:
-    """A Python agent keeps all of numpy's threads, and no agent inherits the setting."""
-    ours = _SPIN not in os.environ
-    os.environ.setdefault(_SPIN, "20")
+    """Import numpy with a short spin. It keeps its threads, and no agent inherits the setting."""
+    set_by_user = _SPIN_VARIABLE in os.environ
+    os.environ.setdefault(_SPIN_VARIABLE, "20")
     try:
         importlib.import_module("numpy")
     finally:
-        if ours:
-            del os.environ[_SPIN]
+        if not set_by_user:
+            del os.environ[_SPIN_VARIABLE]

@@ -4,26 +4,18 @@ from __future__ import annotations
 
 import click
 
-from passgrid.cli.displays import choose
-from passgrid.cli.output import say, show
-from passgrid.core.reading.sources.catalogue import catalogue
+from passgrid.cli import displays
+from passgrid.cli.terminal import choose_display
 
 
 def pick(context: click.Context) -> int | None:
-    if choose("auto") != "tui":
-        show(context.get_help())
-        return None
-    from passgrid.tui.picker import PickerApp
-
-    app = PickerApp(list(catalogue()))
-    if fault := app.run_guarded():
-        say(f"The screen failed ({fault}). `passgrid list` shows the same recordings.")
-    if (choice := app.return_value) is None:
+    """Let the user pick a recording and a command, and run that command."""
+    choice = displays.present(displays.PICKER, choose_display("auto"), context)
+    if choice is None:
         return None
     assert isinstance(context.command, click.Group)
     command = context.command.commands[choice.command]
-    with command.make_context(
-        choice.command, [choice.source] * bool(choice.source), context
-    ) as chosen:
-        code: int | None = command.invoke(chosen)
+    arguments = [choice.source] if choice.source else []
+    with command.make_context(choice.command, arguments, parent=context) as command_context:
+        code: int | None = command.invoke(command_context)
     return code

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -10,94 +11,124 @@ from passgrid.cli.output import say
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import clock, duration, money, percent, points
 from passgrid.core.reading.diagnosis.trials import Trials
-from passgrid.core.reading.recording.feeds import Feed, Replay
+from passgrid.core.reading.recording.feeds import Feed
+from passgrid.core.reading.reports import monitored
 from passgrid.core.reading.reports.text import span
 from passgrid.core.reading.stats.decisions import comparisons
 from passgrid.core.reading.stats.flips import find_flips
+from passgrid.core.reading.stats.monitor_state import MonitorState
 from passgrid.core.reading.stats.tasks import commonest_notes
-from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.events import Notice, Slot
 from passgrid.core.vocabulary.state import ERROR, FAIL, PASS
 
-_QUIET_SECONDS = 30  # After this long without a line, say what is going on.
-_FLIPS_A_LINE = 3
+_LONGEST_SILENCE_SECONDS = 30  # After this long without a line, a campaign says what is going on.
 _MOST_ROUND_LINES = 40
-_LINES_A_REPLAY = 200
+_MOST_FLIPS_AT_ONCE = 3
+_MOST_ERRORS_AT_ONCE = 2
+_MONITOR_STATUS_SECONDS = 10
 
 
-class PlainProgress:
+def print_notices(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        say(f"Note: {one_line(notice.text, 1000)}")
+
+
+def _print_line(margin: str, text: str) -> None:
+    say(f"{margin:>7}  {text}")
+
+
+class CampaignLines:
     """Prints a line when a round ends, with the flips and errors since the last one."""
 
-    def __init__(self, feed: Feed, quiet: bool = False, old_notices: bool = True) -> None:
-        self._feed, self._quiet = feed, quiet
+    def __init__(self, feed: Feed, skip_old_notices: bool = False) -> None:
         state = feed.state
-        self._rounds = state.prefix(0).rounds
-        self._notices = 0 if old_notices else len(state.notices)
-        self._pace = state.pace
-        self._said_at = feed.now
-        self._told = state.status[0] >= PASS
+        self._feed = feed
+        self._notices_printed = len(state.notices) if skip_old_notices else 0
+        self._last_jobs = state.pace.jobs
+        self._last_rounds = state.prefix(0).rounds
+        self._last_status_at = feed.now
+        self._already_settled = state.status[0] >= PASS
 
-    def run_to_end(self, paced: bool) -> None:
+    def print_news(self) -> None:
+        """Print what the feed has gained since the last call."""
+        notices = self._feed.state.notices
+        print_notices(notices[self._notices_printed :])
+        self._notices_printed = len(notices)
+        self._print_change_of_pace()
+        self._print_status_if_due()
+
+    def _print_change_of_pace(self) -> None:
+        pace = self._feed.state.pace
+        if pace.why and pace.jobs != self._last_jobs:
+            _print_line(clock(self._feed.now), f"{pace.jobs} at once: {one_line(pace.why)}")
+        self._last_jobs = pace.jobs
+
+    def _print_status_if_due(self) -> None:
         feed = self._feed
-        if isinstance(feed, Replay) and not paced:
-            for at in np.linspace(feed.at, feed.length, _LINES_A_REPLAY).tolist():
-                feed.seek(at)
-                self._print_news()
+        rounds = feed.state.prefix(0).rounds
+        new_rounds = abs(rounds - self._last_rounds)
+        silent_for = feed.now - self._last_status_at
+        overdue = bool(feed.state.running) and silent_for >= _LONGEST_SILENCE_SECONDS
+        if new_rounds < self._rounds_per_line() and not overdue:
             return
-        while True:
-            self.update()
-            if feed.over:
-                return
-            time.sleep(0.1)
+        newly_settled = self._take_newly_settled()
+        self._print_flips(newly_settled)
+        self._print_errors(newly_settled)
+        parts = self._status_parts()
+        if new_rounds == 0:
+            parts.append(self._longest_running())
+        _print_line(clock(feed.now), " · ".join(parts))
+        self._last_rounds = rounds
+        self._last_status_at = feed.now
 
-    def update(self) -> None:
-        self._feed.advance()
-        self._print_news()
+    def _rounds_per_line(self) -> int:
+        if self._feed.over:
+            return 1
+        return max(self._feed.state.rule.attempts // _MOST_ROUND_LINES, 1)
 
-    def _print_news(self) -> None:
-        feed, state = self._feed, self._feed.state
-        if self._quiet:
-            return
-        for notice in state.notices[self._notices :]:
-            say(f"Note: {one_line(notice.text, 1000)}")
-        self._notices = len(state.notices)
-        if state.pace.why and state.pace.jobs != self._pace.jobs:
-            say(f"{clock(feed.now):>7}  {state.pace.jobs} at once: {one_line(state.pace.why)}")
-        self._pace = state.pace
-        rounds = state.prefix(0).rounds
-        overdue = feed.now - self._said_at >= _QUIET_SECONDS and bool(state.running)
-        stride = 1 if feed.over else max(state.rule.attempts // _MOST_ROUND_LINES, 1)
-        if abs(rounds - self._rounds) >= stride or overdue:
-            self._print_results()
-            say(self._status_line(overdue and rounds == self._rounds))
-            self._rounds, self._said_at = rounds, feed.now
+    def _take_newly_settled(self) -> np.ndarray:
+        """Mark the first condition's trials that have settled since the last call."""
+        before = self._already_settled
+        settled: np.ndarray = self._feed.state.status[0] >= PASS
+        self._already_settled = settled
+        newly_settled = settled.copy()
+        if len(before) == len(settled):  # Another tool's results may gain tasks.
+            attempts = min(before.shape[1], settled.shape[1])
+            newly_settled[:, :attempts] &= ~before[:, :attempts]
+        return newly_settled
 
-    def _print_results(self) -> None:
+    def _print_flips(self, newly_settled: np.ndarray) -> None:
         state = self._feed.state
-        status, notes = state.status[0], state.slots["note"][0]
-        settled = status >= PASS
-        fresh = settled.copy()
-        if len(self._told) == len(fresh):  # Another tool's results may gain tasks.
-            fresh[:, : self._told.shape[1]] &= ~self._told[:, : fresh.shape[1]]
-        self._told = settled
-        flips, trials = find_flips(status), Trials(state, self._feed.recording.detail_at)
-        new = np.flatnonzero(fresh[flips.task, flips.attempt] | fresh[flips.task, flips.previous])
-        for index in new[:_FLIPS_A_LINE].tolist():
-            task, attempt = int(flips.task[index]), int(flips.attempt[index])
-            to_fail = status[task, attempt] == FAIL
-            slot = Slot(0, task, attempt)
-            said = [*trials.modes(slot)[:1], state.note(slot).reason] if to_fail else []
-            why = "".join(f": {part}" for part in said if part)
-            name = one_line(state.tasks[task].id, 40)
-            change = "pass → fail" if to_fail else "fail → pass"
-            say(f"{'flip':>7}  {name} #{attempt + 1} {change}{one_line(why, 90)}")
-        if new.size > _FLIPS_A_LINE:
-            say(f"{'':>7}  and {count(new.size - _FLIPS_A_LINE, 'more flip')}")
-        for times, why in commonest_notes(state, notes[fresh & (status == ERROR)], 2):
-            say(f"{'error':>7}  {times:,} × {one_line(why, 100)}")
+        trials = Trials(state, self._feed.recording.detail_at)
+        flips = find_flips(state.status[0])
+        later_is_new = newly_settled[flips.task, flips.attempt]
+        earlier_is_new = newly_settled[flips.task, flips.previous]
+        new_flips = np.flatnonzero(later_is_new | earlier_is_new)
+        for index in new_flips[:_MOST_FLIPS_AT_ONCE].tolist():
+            slot = Slot(0, int(flips.task[index]), int(flips.attempt[index]))
+            _print_line("flip", self._describe_flip(slot, trials))
+        left_out = new_flips.size - _MOST_FLIPS_AT_ONCE
+        if left_out > 0:
+            _print_line("", f"and {count(left_out, 'more flip')}")
 
-    def _status_line(self, with_oldest: bool) -> str:
-        feed, state = self._feed, self._feed.state
-        figures = feed.trackers[0].figures()
+    def _describe_flip(self, slot: Slot, trials: Trials) -> str:
+        state = self._feed.state
+        if state.status_of(slot) != FAIL:
+            return f"{self._trial_name(slot)} fail → pass"
+        reasons = [*trials.modes(slot)[:1], state.note(slot).reason]
+        why = "".join(f": {reason}" for reason in reasons if reason)
+        return f"{self._trial_name(slot)} pass → fail{one_line(why, 90)}"
+
+    def _print_errors(self, newly_settled: np.ndarray) -> None:
+        state = self._feed.state
+        new_errors = newly_settled & (state.status[0] == ERROR)
+        notes = state.slots["note"][0][new_errors]
+        for times, reason in commonest_notes(state, notes, _MOST_ERRORS_AT_ONCE):
+            _print_line("error", f"{times:,} × {one_line(reason, 100)}")
+
+    def _status_parts(self) -> list[str]:
+        state = self._feed.state
+        figures = self._feed.trackers[0].figures()
         interval = figures.interval
         parts = [
             f"{figures.rounds} of {count(state.rule.attempts, 'round')}",
@@ -108,11 +139,41 @@ class PlainProgress:
             parts.append(count(errors, "error"))
         if state.cost is not None:
             parts.append(money(state.cost))
-        parts += [f"{one_line(each.name, 30)} {each.summary}" for each in comparisons(state)]
-        if with_oldest:
-            slot, running = min(state.running.items(), key=lambda item: item[1].since)
-            name = f"{one_line(state.tasks[slot.task].id, 40)} #{slot.attempt + 1}"
-            doing = f": {one_line(running.latest, 60)}" if running.latest else ""
-            age = duration(max(feed.now - running.since, 0))
-            parts.append(f"{state.busy} running, longest {name} for {age}{doing}")
-        return f"{clock(feed.now):>7}  {' · '.join(parts)}"
+        for comparison in comparisons(state):
+            parts.append(f"{one_line(comparison.name, 30)} {comparison.summary}")
+        return parts
+
+    def _longest_running(self) -> str:
+        state = self._feed.state
+        slot = min(state.running, key=lambda slot: state.running[slot].since)
+        trial = state.running[slot]
+        age = duration(max(self._feed.now - trial.since, 0))
+        text = f"{state.busy} running, longest {self._trial_name(slot)} for {age}"
+        if trial.latest:
+            text += f": {one_line(trial.latest, 60)}"
+        return text
+
+    def _trial_name(self, slot: Slot) -> str:
+        task = self._feed.state.tasks[slot.task]
+        return f"{one_line(task.id, 40)} #{slot.attempt + 1}"
+
+
+class MonitorLines:
+    """Prints each notice and alarm, and a status line now and then while runs arrive."""
+
+    def __init__(self) -> None:
+        self._notices_printed = 0
+        self._alarms_printed = 0
+        self._last_runs = 0
+        self._next_status_at = 0.0
+
+    def print_news(self, state: MonitorState) -> None:
+        print_notices(state.notices[self._notices_printed :])
+        self._notices_printed = len(state.notices)
+        for alarm in state.alarms_after(self._alarms_printed):
+            _print_line(clock(alarm.t), f"ALARM at run {alarm.run:,}: {alarm.text}.")
+        self._alarms_printed = state.alarm_count
+        if state.runs > self._last_runs and time.monotonic() >= self._next_status_at:
+            _print_line(clock(state.clock), monitored.status_line(state))
+            self._last_runs = state.runs
+            self._next_status_at = time.monotonic() + _MONITOR_STATUS_SECONDS

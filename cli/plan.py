@@ -2,18 +2,31 @@ from __future__ import annotations
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
+from passgrid.cli import formats
 from passgrid.cli.options import SOURCE, reading_options
-from passgrid.cli.output import as_json, deliver, show
+from passgrid.cli.output import deliver
+from passgrid.cli.shared_options import format_option, take_import_options
+from passgrid.cli.writers.plan import Estimate, PlanReport
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import aligned, count
-from passgrid.core.base.units import duration, money, parse_duration, parse_rate, percent, points
+from passgrid.core.base.units import parse_duration, parse_rate
 
 if TYPE_CHECKING:
+    from passgrid.core.input.settings.schema import ImportOptions
     from passgrid.core.reading.stats.planning import Suite
+
+_USUAL_QUESTIONS = [("precision", 0.05), ("precision", 0.03), ("precision", 0.02)]
+_LEAST_RATE = 1e-4  # At a rate of exactly 0 or 1 there is no variance to plan from.
+
+
+class _Assumptions(NamedTuple):
+    suite: Suite
+    trial_seconds: float | None = None
+    trial_cost: float | None = None
+    jobs: int = 8
 
 
 @reading_options
@@ -39,10 +52,8 @@ if TYPE_CHECKING:
     help="Trials at once. [the pilot's, else 8]",
 )
 @click.option("--confidence", metavar="RATE", help="[95%]")
-@click.option(
-    "--format", "form", type=click.Choice(["text", "json"]), default="text", help="[text]"
-)
-def command(pilot: str | None, form: str, **options: Any) -> None:
+@format_option(formats.PLAN)
+def command(pilot: str | None, format_name: str, **options: Any) -> None:
     """Estimate what an answer will take, from a number of tasks or from a PILOT campaign.
 
     With no question, it shows ±5, ±3 and ±2 points.
@@ -53,122 +64,94 @@ def command(pilot: str | None, form: str, **options: Any) -> None:
       passgrid plan latest --min-rate 60% --difference 5%
     """
     from passgrid.core.input.settings import campaign
-    from passgrid.core.reading.stats import planning
 
-    asked = campaign.from_flags(
+    flags = campaign.from_flags(
         {key: options[key] for key in ("precision", "min_rate", "confidence")}
     )
-    alpha = 1 - asked.pop("confidence", 0.95)
-    suite, seconds, cost, jobs = _starting_point(pilot, options)
-    questions = list(asked.items())
+    alpha = 1 - flags.pop("confidence", 0.95)
+    assumed = _assumptions(pilot, options)
+    questions = list(flags.items())
     if options["difference"]:
         questions.append(("difference", parse_rate(options["difference"], "--difference")))
-    plans = []
-    for question, size in questions or [("precision", each) for each in (0.05, 0.03, 0.02)]:
-        if question == "difference":
-            rounds, sides = planning.rounds_for_difference(suite, alpha, size), 2
-        else:
-            rounds, sides = planning.rounds_for(suite, alpha, **{question: size}), 1
-        trials = rounds and rounds * suite.tasks * sides
-        plans.append(
-            {
-                "question": question,
-                "size": size,
-                "rounds": rounds,
-                "trials": trials,
-                "seconds": None
-                if trials is None or seconds is None
-                else math.ceil(trials / jobs) * seconds,
-                "cost": None if trials is None or cost is None else trials * cost,
-            }
-        )
-    if form == "json":
-        return deliver(
-            as_json(
-                {
-                    "schema": 1,
-                    "tasks": suite.tasks,
-                    "rate": suite.rate,
-                    "jobs": jobs,
-                    "plans": plans,
-                }
-            ),
-            None,
-        )
-    basis = "as flaky as in the pilot" if pilot else "of typical flakiness"
-    passing = f"passing {percent(suite.rate, 0)}, {jobs} at once"
-    lines = [f"For {count(suite.tasks, 'task')} {basis}, {passing}:", ""]
-    lines += [
-        line.rstrip()
-        for line in aligned([["", "rounds", "trials", "time", "cost"], *map(_row, plans)], 3)
-    ]
-    show(
-        "\n".join(
-            [
-                *lines,
-                "",
-                "These are averages. Set -n to twice the rounds; it stops when it can.",
-            ]
-        )
-    )
+    if not questions:
+        questions = _USUAL_QUESTIONS
+    estimates = [_estimate(question, size, assumed, alpha) for question, size in questions]
+    report = PlanReport(assumed.suite, assumed.jobs, from_pilot=bool(pilot), estimates=estimates)
+    deliver(formats.PLAN[format_name](report))
 
 
-def _row(plan: dict[str, Any]) -> list[str]:
-    size = plan["size"]
-    labels = {
-        "precision": f"Rate to {points(size)} points",
-        "min_rate": f"Gate at {100 * size:g}%",
-        "difference": f"Gap of {100 * size:g} points (both sides)",
-    }
-    if plan["rounds"] is None:
-        return [labels[plan["question"]], "out of reach", "", "", ""]
-    time = "unknown" if plan["seconds"] is None else duration(plan["seconds"])
-    return [
-        labels[plan["question"]],
-        f"{plan['rounds']:,}",
-        f"{plan['trials']:,}",
-        time,
-        money(plan["cost"]),
-    ]
+def _estimate(question: str, size: float, assumed: _Assumptions, alpha: float) -> Estimate:
+    from passgrid.core.reading.stats import planning
+
+    if question == "difference":
+        rounds = planning.rounds_for_difference(assumed.suite, alpha, size)
+        campaigns = 2
+    else:
+        rounds = planning.rounds_for(assumed.suite, alpha, **{question: size})
+        campaigns = 1
+    if rounds is None:
+        return Estimate(question, size)
+    trials = rounds * assumed.suite.tasks * campaigns
+    seconds = cost = None
+    if assumed.trial_seconds is not None:
+        seconds = math.ceil(trials / assumed.jobs) * assumed.trial_seconds
+    if assumed.trial_cost is not None:
+        cost = trials * assumed.trial_cost
+    return Estimate(question, size, rounds=rounds, trials=trials, seconds=seconds, cost=cost)
 
 
-def _starting_point(
-    pilot: str | None, options: dict[str, Any]
-) -> tuple[Suite, float | None, float | None, int]:
-    """The suite, one trial's seconds and dollars, and how many run at once."""
-    from passgrid.core.input.settings.schema import ImportOptions
-    from passgrid.core.input.tasks import read_tasks
-    from passgrid.core.reading.sources.opening import findings_of, open_source
+def _assumptions(pilot: str | None, options: dict[str, Any]) -> _Assumptions:
+    """Start from the pilot or from a typical suite, and let the flags override that."""
     from passgrid.core.reading.stats.planning import Suite
-    from passgrid.core.reading.stats.tasks import mean_of
 
-    written, seconds, cost, jobs = options["tasks"], None, None, 8
-    tasks = written and (
-        int(written[:9]) if written.isdecimal() else len(read_tasks(Path(written)))
-    )
+    tasks = _task_count(options["tasks"])
     if pilot:
-        with open_source(
-            pilot, import_options=ImportOptions(*map(options.get, ImportOptions._fields))
-        ) as recording:
-            findings = findings_of(recording)
-        if findings.first.figures.rate is None:
-            raise PassgridError(
-                "the pilot has no verdict", "Resume it, or give --tasks alone.", file=pilot
-            )
-        suite, state = Suite.like(findings.first.figures), findings.state
-        seconds, cost = mean_of(state, "duration"), mean_of(state, "cost")
-        if state.origin.has_clock:
-            jobs = state.header.jobs
+        assumed = _measure_pilot(pilot, take_import_options(options))
     elif tasks:
-        suite = Suite.typical(tasks)
+        assumed = _Assumptions(Suite.typical(tasks))
     else:
         raise PassgridError(
             "there is nothing to plan from", "Give --tasks N, or a pilot recording."
         )
-    rate = parse_rate(options["rate"], "--rate") if options["rate"] else suite.rate
-    return (
-        suite._replace(tasks=tasks or suite.tasks, rate=min(max(rate, 1e-4), 1 - 1e-4)),
-        parse_duration(options["trial_time"], "--trial-time") if options["trial_time"] else seconds,
-        cost if options["trial_cost"] is None else options["trial_cost"],
-        options["jobs"] or jobs,
-    )
+    suite, trial_seconds, trial_cost, jobs = assumed
+    if tasks:
+        suite = suite._replace(tasks=tasks)
+    if options["rate"]:
+        suite = suite._replace(rate=parse_rate(options["rate"], "--rate"))
+    suite = suite._replace(rate=min(max(suite.rate, _LEAST_RATE), 1 - _LEAST_RATE))
+    if options["trial_time"]:
+        trial_seconds = parse_duration(options["trial_time"], "--trial-time")
+    if options["trial_cost"] is not None:
+        trial_cost = options["trial_cost"]
+    if options["jobs"]:
+        jobs = options["jobs"]
+    return _Assumptions(suite, trial_seconds, trial_cost, jobs)
+
+
+def _task_count(number_or_file: str | None) -> int | None:
+    from passgrid.core.input.tasks import read_tasks
+
+    if not number_or_file:
+        return None
+    if number_or_file.isdecimal():
+        return int(number_or_file[:9])  # More digits could overflow the estimates.
+    return len(read_tasks(Path(number_or_file)))
+
+
+def _measure_pilot(pilot: str, import_options: ImportOptions) -> _Assumptions:
+    from passgrid.core.reading.sources.opening import findings_of, open_source
+    from passgrid.core.reading.stats.planning import Suite
+    from passgrid.core.reading.stats.tasks import mean_of
+
+    with open_source(pilot, import_options=import_options) as recording:
+        findings = findings_of(recording)
+    figures = findings.first.figures
+    if figures.rate is None:
+        raise PassgridError(
+            "the pilot has no verdict", "Resume it, or give --tasks alone.", file=pilot
+        )
+    state = findings.state
+    measured = _Assumptions(Suite.like(figures), mean_of(state, "duration"), mean_of(state, "cost"))
+    if state.origin.has_clock:
+        return measured._replace(jobs=state.header.jobs)
+    return measured

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from passgrid.cli import exit_codes
+from passgrid.cli import exit_codes, formats
 from passgrid.cli.options import (
     SOURCE,
     SectionedCommand,
@@ -14,7 +14,8 @@ from passgrid.cli.options import (
     reading_options,
     rule_options,
 )
-from passgrid.cli.output import FORMATS, print_recording, print_report, protect
+from passgrid.cli.output import check_not_a_source, deliver, print_recording
+from passgrid.cli.shared_options import format_option, output_option, take_import_options
 
 
 @rule_options
@@ -22,9 +23,9 @@ from passgrid.cli.output import FORMATS, print_recording, print_report, protect
 @reading_options
 @click.command("report", cls=SectionedCommand, short_help="Print a recording's figures.")
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...", type=SOURCE)
-@click.option("--format", "form", type=click.Choice(FORMATS), default="text", help="[text]")
-@click.option("-o", "--output", type=click.Path(path_type=Path), help="Write to this file.")
-def command(sources: tuple[str, ...], form: str, output: Path | None, **options: Any) -> int:
+@format_option(formats.CAMPAIGN)
+@output_option
+def command(sources: tuple[str, ...], format_name: str, output: Path | None, **options: Any) -> int:
     """Print the figures of a campaign.
 
     A SOURCE is a recording (a path, the start of an id, `latest` or a bundled name), or another
@@ -39,20 +40,21 @@ def command(sources: tuple[str, ...], form: str, output: Path | None, **options:
     from dataclasses import replace
 
     from passgrid.core.input.settings import campaign
-    from passgrid.core.input.settings.schema import ImportOptions
     from passgrid.core.reading.sources.opening import findings_of, open_source
     from passgrid.core.vocabulary.events import StopRule
 
-    import_options = ImportOptions(*(options.pop(name) for name in ImportOptions._fields))
-    asked = campaign.from_flags(given(options))
-    protect(output, sources)
-    with open_source(*sources or ["latest"], import_options=import_options) as recording:
-        if recording.state.origin.is_monitor and not asked:
-            print_recording(recording, form, output)
+    import_options = take_import_options(options)
+    flags = campaign.from_flags(given(options))
+    check_not_a_source(output, sources)
+    sources = sources or ("latest",)
+    with open_source(*sources, import_options=import_options) as recording:
+        if recording.state.origin.is_monitor and not flags:
+            print_recording(recording, format_name, output)
             return exit_codes.DONE
-        findings = replace(findings_of(recording), asked_rules=asked)
-        if gates := {key: asked[key] for key in StopRule.__struct_fields__ if key in asked}:
-            findings = replace(findings, gate_rule=StopRule(findings.state.rule.attempts, **gates))
-        code = exit_codes.of([gate.verdict for gate in findings.gates])
-        print_report(findings, form, output)
-    return code
+        findings = replace(findings_of(recording), asked_rules=flags)
+        gate_flags = {key: flags[key] for key in StopRule.__struct_fields__ if key in flags}
+        if gate_flags:
+            gate_rule = StopRule(findings.state.rule.attempts, **gate_flags)
+            findings = replace(findings, gate_rule=gate_rule)
+        deliver(formats.CAMPAIGN[format_name](findings), output)
+        return exit_codes.of(findings.gates)

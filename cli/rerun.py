@@ -5,7 +5,6 @@ import click
 from passgrid.cli import exit_codes
 from passgrid.cli.options import SOURCE
 from passgrid.cli.output import say, show
-from passgrid.core.vocabulary.events import StepKind
 
 
 @click.command("rerun", short_help="Run one trial of a recording again, with its seed.")
@@ -25,16 +24,23 @@ def command(recording: str, task: str, attempt: int, condition: str | None) -> i
     from passgrid.core.reading.recording import library
     from passgrid.core.running.runner.rerun import rerun
     from passgrid.core.vocabulary import steps
-    from passgrid.core.vocabulary.events import Outcome
+    from passgrid.core.vocabulary.events import Outcome, StepKind
 
     verdict, detail = rerun(library.resolve(recording), task, attempt, condition, say)
     for number, step in enumerate(detail.steps, 1):
-        returned = f" → {(step.error or step.text)[:200]}" if step.kind == StepKind.TOOL else ""
-        say(f"{number:>3}  {steps.summary(step)}{returned}")
-    for text in filter(None, (detail.stdout, detail.stderr)):
-        say(text.rstrip())
+        line = f"{number:>3}  {steps.summary(step)}"
+        if step.kind == StepKind.TOOL:
+            returned = step.error or step.text
+            line += f" → {returned[:200]}"
+        say(line)
+    for printed in (detail.stdout, detail.stderr):
+        if printed:
+            say(printed.rstrip())
     if detail.answer:
         show(detail.answer.rstrip())
-    say(f"{verdict.outcome}: {detail.reason}" if detail.reason else verdict.outcome)
+    if detail.reason:
+        say(f"{verdict.outcome}: {detail.reason}")
+    else:
+        say(verdict.outcome)
     codes = {Outcome.PASS: exit_codes.DONE, Outcome.FAIL: exit_codes.GATE_FAILED}
     return codes.get(verdict.outcome, exit_codes.CUT_SHORT)

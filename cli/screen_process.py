@@ -1,34 +1,38 @@
-"""The live screen, in a process of its own.
+"""A live campaign's screen, in a process of its own.
 
-So it never competes with the engine or a Python agent for the interpreter, and however it ends, the
-campaign goes on.
+There it never competes with the engine or a Python agent for the interpreter, and however it ends,
+the campaign goes on.
 """
 
 from __future__ import annotations
 
 import contextlib
 import gc
-import importlib
 import json
+import os
 import signal
 import socket
 import subprocess
 import sys
 import termios
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from passgrid.cli.displays import choose, show_screen
 from passgrid.cli.numpy_start import load_numpy
-from passgrid.cli.output import say
+from passgrid.cli.terminal import ScreenFailed, choose_display
 
 if TYPE_CHECKING:
     from passgrid.core.running.runner.controls import Controls
 
-# Leave the alternate screen, show the cursor, and end mouse, focus, paste and key reports.
-_RESTORE = "\x1b[<u\x1b[?1049l\x1b[?25h" + "".join(
-    f"\x1b[?{mode}l" for mode in (1000, 1003, 1004, 1006, 1015, 2004)
+_CLOSING_SECONDS = 5
+_MOST_FAULT_BYTES = 4096  # This much fits in any pipe, so the screen never waits to write it.
+_RESTORE_TERMINAL = (
+    "\x1b[<u"  # End key reports.
+    "\x1b[?1049l"  # Leave the alternate screen.
+    "\x1b[?25h"  # Show the cursor.
+    "\x1b[?1000l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?1015l"  # End mouse and focus reports.
+    "\x1b[?2004l"  # End bracketed paste.
 )
 
 
@@ -36,69 +40,111 @@ class ScreenProcess:
     """It loads while the campaign is being prepared, and leaves quietly if it is never shown."""
 
     def __init__(self) -> None:
-        self._modes = termios.tcgetattr(sys.stdin)
-        ours, theirs = socket.socketpair()
+        self._terminal_modes = termios.tcgetattr(sys.stdin)
+        self._connection, child_connection = socket.socketpair()
+        self._fault_reader, fault_writer = os.pipe()
+        descriptors = [child_connection.fileno(), fault_writer]
         # -P keeps the user's files, such as an agent's own text.py, out of the screen's imports.
-        command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
-        self._process = subprocess.Popen(command, stdout=sys.stderr, pass_fds=[theirs.fileno()])
-        theirs.close()
-        self._connection = ours
+        command = [sys.executable, "-P", "-m", __name__, *map(str, descriptors)]
+        with _ctrl_c_blocked():
+            self._process = subprocess.Popen(command, stdout=sys.stderr, pass_fds=descriptors)
+        child_connection.close()
+        os.close(fault_writer)
 
     @classmethod
     def if_likely(cls, options: Mapping[str, Any]) -> ScreenProcess | None:
-        wanted = not options.get("dry_run") and choose(options.get("display") or "auto") == "tui"
-        return cls() if wanted else None
+        """Start loading a screen if the flags call for one. The campaign file is not read yet."""
+        if options.get("dry_run"):
+            return None
+        display = choose_display(options.get("display") or "auto")
+        return cls.for_display(display)
+
+    @classmethod
+    def for_display(
+        cls, display: str, preloaded: ScreenProcess | None = None
+    ) -> ScreenProcess | None:
+        """Return a screen if the display needs one. If it does not, end the preloaded one."""
+        if display == "tui":
+            return preloaded or cls()
+        if preloaded:
+            preloaded._kill()
+        return None
 
     def show(self, recording: Path) -> None:
-        with contextlib.suppress(OSError):
-            self._connection.sendall(json.dumps(str(recording.absolute())).encode() + b"\n")
+        with contextlib.suppress(OSError):  # If the screen has died, `serve` says so.
+            self._connection.sendall(json.dumps(str(recording)).encode() + b"\n")
 
-    def dismiss(self) -> None:
-        self._process.kill()
-        self._process.wait()
-
-    def serve(self, controls: Controls) -> bool:
-        """Answer the screen until it is left or no longer wanted. False means that it broke."""
+    def serve(self, controls: Controls) -> None:
+        """Answer the screen until it is left or no longer wanted. Raise if it broke."""
         from passgrid.core.running.runner import control_socket
 
         control_socket.serve(self._connection, controls)
         self._connection.close()
         try:
-            code = self._process.wait(5)
+            code = self._process.wait(_CLOSING_SECONDS)
         except subprocess.TimeoutExpired:
-            self._process.kill()
-            code = self._process.wait()
+            code = self._kill()
+        with open(self._fault_reader, encoding="utf-8", errors="replace") as pipe:
+            fault = pipe.read()
         if code < 0:
-            with contextlib.suppress(OSError, termios.error):
-                termios.tcsetattr(sys.stdin, termios.TCSANOW, self._modes)
-                print(_RESTORE, end="", file=sys.stderr, flush=True)
-            say("The screen was killed. No trial is affected; carrying on in plain lines.")
-        return code == 0
+            self._restore_terminal()
+            raise ScreenFailed("The screen was killed.")
+        if code > 0:
+            raise ScreenFailed.because(fault or f"exit code {code}")
+
+    def _kill(self) -> int:
+        self._process.kill()
+        return self._process.wait()
+
+    def _restore_terminal(self) -> None:
+        with contextlib.suppress(OSError, termios.error):
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, self._terminal_modes)
+            print(_RESTORE_TERMINAL, end="", file=sys.stderr, flush=True)
 
 
-def _main(descriptor: str) -> int:
-    # Before the screen has the keyboard, Ctrl+C is a signal, and the campaign's process answers it.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+@contextlib.contextmanager
+def _ctrl_c_blocked() -> Iterator[None]:
+    """Hold SIGINT back in this thread. A child that starts meanwhile keeps it blocked."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _run_screen(connection: socket.socket) -> str | None:
+    """In the screen's process: load, and show the campaign. Return the fault, if there was one."""
     gc.disable()  # Imports leave next to no garbage.
     load_numpy()
-    importlib.import_module("passgrid.tui.app")
     from passgrid.core.reading.recording.reader import Recording
     from passgrid.core.reading.sources.following import follow_recording
     from passgrid.core.running.runner.control_socket import ControlClient
     from passgrid.core.running.runner.controls import Peek
+    from passgrid.tui.app import CampaignApp
 
     gc.freeze()
     gc.enable()
-    connection = socket.socket(fileno=int(descriptor))
     with connection.makefile("rb") as lines:
-        line = lines.readline()
-    if not line:
-        return 0  # The campaign never started.
+        path_line = lines.readline()
     controls = ControlClient(connection)
-    with Recording(Path(json.loads(line))) as recording:
+    if not path_line or not controls.available:
+        return None  # The campaign never started, or was interrupted while the screen loaded.
+    with Recording(Path(json.loads(path_line))) as recording:
         feed = follow_recording(recording, lambda slot: controls.send(Peek(slot)).detail)
-        return 0 if show_screen(feed, controls) else 1
+        return CampaignApp(feed, controls).run_guarded()
+
+
+def _main() -> int:
+    connection, fault_writer = map(int, sys.argv[1:])
+    # Before the screen has the keyboard, Ctrl+C is a signal, and the campaign's process answers it.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    fault = _run_screen(socket.socket(fileno=connection))
+    if fault is None:
+        return 0
+    with contextlib.suppress(OSError):  # The campaign's process may be gone.
+        os.write(fault_writer, fault.encode(errors="replace")[:_MOST_FAULT_BYTES])
+    return 1
 
 
 if __name__ == "__main__":
-    sys.exit(_main(*sys.argv[1:]))
+    sys.exit(_main())

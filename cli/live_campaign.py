@@ -1,0 +1,139 @@
+"""A campaign that this process runs, as its views and the user's interrupts steer it."""
+
+from __future__ import annotations
+
+import signal
+import time
+from collections.abc import Callable
+
+from passgrid.cli.output import say
+from passgrid.cli.plain import print_notices
+from passgrid.cli.screen_process import ScreenProcess
+from passgrid.core.base.text import count
+from passgrid.core.base.units import points
+from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.running.runner.controls import Command, Reply, Stop
+from passgrid.core.running.runner.session import Session
+
+_POLL_SECONDS = 0.1
+# An async agent that blocks the event loop cannot be cancelled; the guardian cleans up after it.
+_PATIENCE_SECONDS = 12
+
+
+class LiveCampaign:
+    """It is also the screen's `Controls`, so a Ctrl+C counts the same as a key and as a signal."""
+
+    def __init__(
+        self, session: Session, recording: Recording, screen: ScreenProcess | None, resumed: bool
+    ) -> None:
+        self.recording = recording
+        self.resumed = resumed
+        self.interrupts = 0
+        self._session = session
+        self._screen = screen
+        self._started = False
+        self._killed_at: float | None = None
+
+    # What the views call. When one takes over from a broken screen, the campaign has started.
+
+    def announce(self) -> None:
+        """Say what is about to run."""
+        if not self._started:
+            _announce(self._session, self.resumed)
+
+    def serve_screen(self) -> None:
+        """Start the campaign, and return when its screen has closed."""
+        assert self._screen is not None
+        self._screen.show(self.recording.path)
+        self._start()
+        try:
+            self._screen.serve(self)
+        finally:
+            self._session.unattended()
+
+    def run_to_end(self, on_tick: Callable[[], None] = lambda: None) -> None:
+        """Start the campaign if need be, and call `on_tick` now and then until it has stopped."""
+        self._start()
+        acknowledged = 0
+        while not self._session.wait(_POLL_SECONDS):
+            if self.interrupts and self._session.state.stop is not None:
+                break  # All is recorded. Only a thread that the agent left behind is still busy.
+            if self.interrupts > acknowledged:
+                acknowledged = self.interrupts
+                self._acknowledge_interrupt()
+            if self._kill_is_overdue():
+                say("The agent is blocking the event loop, so passgrid is leaving without it.")
+                return
+            on_tick()
+        on_tick()
+
+    def _start(self) -> None:
+        if not self._started:
+            self._started = True
+            self._session.start()
+
+    def _acknowledge_interrupt(self) -> None:
+        if self._killed_at is not None:
+            say("Interrupted: killing the running trials.")
+        else:
+            running = count(len(self._session.state.running), "running trial")
+            say(f"Interrupted: letting {running} finish. Press Ctrl+C again to kill them.")
+
+    def _kill_is_overdue(self) -> bool:
+        if self._killed_at is None:
+            return False
+        return time.monotonic() - self._killed_at > _PATIENCE_SECONDS
+
+    # What the screen and the signals call.
+
+    @property
+    def available(self) -> bool:
+        return self._session.available
+
+    def send(self, command: Command) -> Reply:
+        if isinstance(command, Stop):
+            if command.kill and self._killed_at is None:
+                self._killed_at = time.monotonic()
+            if command.interrupted:
+                self.interrupts += 1
+        return self._session.send(command)
+
+    def answer_signal(self, number: int) -> None:
+        """Any signal closes the screen. After a hang-up the campaign goes on, for `watch`."""
+        if number != signal.SIGHUP:
+            kill = number == signal.SIGTERM or self.interrupts > 0
+            self.send(Stop(kill=kill, interrupted=True))
+        self._session.unattended()
+
+
+def _announce(session: Session, resumed: bool) -> None:
+    state = session.state
+    planned = len(state.tasks) * state.rule.attempts * len(state.conditions)
+    headline = f"{_describe_size(session, planned)}, {session.plan.jobs} at once"
+    if state.rule.precision:
+        headline += f", until {points(state.rule.precision)} points"
+    if resumed:
+        headline += f"; {state.settled:,} are finished"
+    say(headline)
+    if resumed and state.settled == planned:
+        say("Nothing is left to run, unless errors are retried. -n sets a new total.")
+    if state.header.simulated:
+        say("Agent: simulated, as are its tokens and costs")
+    elif resumed:
+        for description in session.plan.commands():
+            say(description)
+    say(f"Recording: {session.path}")
+    print_notices(state.notices[session.notices_before :])
+
+
+def _describe_size(session: Session, planned: int) -> str:
+    state = session.state
+    if session.plan.settings.results:
+        return f"{count(planned, 'execution')} of the suite planned"
+    trials = count(planned, "trial")
+    if state.rule.may_stop_early:
+        trials = f"Up to {trials}"
+    factors = [count(len(state.tasks), "task"), count(state.rule.attempts, "attempt")]
+    if len(state.conditions) > 1:
+        factors.append(count(len(state.conditions), "condition"))
+    return f"{trials} planned: {' × '.join(factors)}"

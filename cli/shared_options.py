@@ -1,0 +1,43 @@
+"""Options that several commands take. Those that are a campaign's settings are in `options.py`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from passgrid.core.input.settings.schema import ImportOptions
+
+_Function = Callable[..., Any]
+
+output_option = click.option(
+    "-o", "--output", type=click.Path(path_type=Path), help="Write to this file."
+)
+
+
+def format_option(
+    writers: Iterable[str], default: str | None = "text"
+) -> Callable[[_Function], _Function]:
+    """`--format`, with the choices of one subject in `formats.py`."""
+    choices = click.Choice(list(writers))
+    return click.option("--format", "format_name", type=choices, default=default, help="[text]")
+
+
+def display_option(views: Iterable[str]) -> Callable[[_Function], _Function]:
+    """`--display`, with the choices of one subject in `displays.py`."""
+    return click.option(
+        "--display",
+        type=click.Choice(["auto", *views]),
+        default="auto",
+        help="The screen, plain lines or nothing. [auto]",
+    )
+
+
+def take_import_options(options: dict[str, Any]) -> ImportOptions:
+    """Remove the options for reading other tools' results from `options`, and return them."""
+    from passgrid.core.input.settings.schema import ImportOptions
+
+    return ImportOptions(**{name: options.pop(name, None) for name in ImportOptions._fields})

@@ -1,0 +1,102 @@
+"""What `--dry-run` prints."""
+
+from __future__ import annotations
+
+import shlex
+from typing import TYPE_CHECKING
+
+from passgrid.cli.writers.common import json_text, table_lines
+from passgrid.core.base.text import count, one_line, printable
+from passgrid.core.base.units import points
+
+if TYPE_CHECKING:
+    from passgrid.core.running.runner.plan import Plan
+    from passgrid.core.vocabulary.events import Task
+
+_MOST_TASKS_SHOWN = 20
+
+
+def as_json(plan: Plan) -> str:
+    tasks = [
+        {"id": task.id, "input": task.input, "expected": task.expected, "fields": task.fields}
+        for task in plan.tasks
+    ]
+    data = {
+        "dry_run": True,
+        "trials": _trial_count(plan),
+        "attempts": plan.settings.attempts,
+        "jobs": plan.jobs,
+        "conditions": plan.conditions,
+        "warnings": plan.advice + plan.caveats,
+        "tasks": tasks,
+    }
+    return json_text(data)
+
+
+def as_text(plan: Plan) -> str:
+    lines = [_size_line(plan), _precision_line(plan)]
+    lines += plan.commands()
+    lines += [f"Note: {one_line(note, 1000)}" for note in plan.advice + plan.caveats]
+    lines.append("")
+    lines += _task_table(plan)
+    return printable("\n".join(lines))
+
+
+def _trial_count(plan: Plan) -> int:
+    return len(plan.tasks) * plan.settings.attempts * len(plan.conditions)
+
+
+def _size_line(plan: Plan) -> str:
+    trials = count(_trial_count(plan), "trial")
+    if plan.settings.precision:
+        trials = f"up to {trials}"
+    tasks = count(len(plan.tasks), "task")
+    if plan.suite_size > len(plan.tasks):
+        tasks += f" (a subset of {plan.suite_size:,})"
+    factors = [tasks, count(plan.settings.attempts, "attempt")]
+    if len(plan.conditions) > 1:
+        factors.append(f"{len(plan.conditions)} conditions")
+    return f"Would run {trials}: {' × '.join(factors)}, {plan.jobs} at once."
+
+
+def _precision_line(plan: Plan) -> str:
+    from passgrid.core.reading.stats.forecast import forecast_before_start
+
+    alpha = 1 - plan.settings.confidence
+    forecast = forecast_before_start(len(plan.tasks), plan.settings.rule, alpha)
+    return f"For a typical agent that gives about {points(forecast.half_width)} points."
+
+
+def _task_table(plan: Plan) -> list[str]:
+    heading = "COMMAND" if plan.settings.agent.command else "INPUT"
+    rows = [["ID", "EXPECTED", heading]]
+    for task in plan.tasks[:_MOST_TASKS_SHOWN]:
+        expected = one_line(task.expected or "", 30)
+        rows.append([one_line(task.id, 40), expected, _what_the_agent_gets(plan, task)])
+    lines = table_lines(rows)
+    left_out = len(plan.tasks) - _MOST_TASKS_SHOWN
+    if left_out > 0:
+        lines.append(f"and {left_out:,} more; --format json lists them all")
+    return lines
+
+
+def _what_the_agent_gets(plan: Plan, task: Task) -> str:
+    """The task's command as one would type it, or its input if the agent is not a command."""
+    from passgrid.core.input import placeholders
+    from passgrid.core.input.tasks import field_of
+    from passgrid.core.vocabulary import values
+
+    def lookup(name: str) -> str | None:
+        value = field_of(task, name)
+        if value is None:
+            return None
+        return values.as_text(value)
+
+    command = plan.settings.agent.command
+    if not command:
+        return one_line(task.input, 100)
+    argv = placeholders.to_argv(command, lookup)
+    line = plan.secrets.mask(shlex.join(argv))
+    if task.input not in " ".join(argv):
+        line += f" <<< {shlex.quote(task.input)}"
+    return one_line(line, 140)
