@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import os
 import signal
@@ -128,13 +129,10 @@ def _exit(code: int) -> NoReturn:
     """Exit, even if a timed-out agent has left a thread behind."""
     # From here on, a KeyboardInterrupt would print a traceback and then wait for such a thread.
     signal.signal(signal.SIGINT, lambda number, frame: os._exit(exit_codes.INTERRUPTED))
-    leftovers = [
-        thread
-        for thread in threading.enumerate()
-        if not thread.daemon and thread is not threading.main_thread()
-    ]
-    for thread in leftovers:
-        thread.join(_THREAD_PATIENCE_SECONDS / len(leftovers))
-    if any(thread.is_alive() for thread in leftovers):
-        os._exit(code)
+    if threading.active_count() > 1:
+        # Python first waits for threads, even a pool's daemon ones, and then runs exit handlers.
+        watchdog = threading.Timer(_THREAD_PATIENCE_SECONDS, os._exit, args=[code])
+        watchdog.daemon = True
+        watchdog.start()
+        atexit.register(watchdog.cancel)
     sys.exit(code)

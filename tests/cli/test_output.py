@@ -1,0 +1,185 @@
+"""The tables of writers and views, and Ctrl+C in each stretch of a live run."""
+
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import get_args, get_type_hints
+
+import pytest
+
+from passgrid.cli import displays, formats
+from passgrid.core.input.settings.schema import Settings
+
+from support import ROOT, events_in, passgrid, start, wait_until, write, write_tasks
+from support.terminal import Terminal
+
+CTRL_C = "\x03"
+
+
+def choices_of(setting):
+    return get_args(get_type_hints(Settings)[setting])
+
+
+def at_python_start(code):
+    """The environment in which each Python process runs this code first."""
+    return {"PYTHONPATH": str(write("site/sitecustomize.py", code).parent.absolute())}
+
+
+@pytest.fixture
+def started():
+    """Starts the command, and kills it after the test if it hangs."""
+    processes = []
+
+    def start_one(*arguments, **options):
+        processes.append(start(*arguments, **options))
+        return processes[-1]
+
+    yield start_one
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+def test_the_settings_offer_the_choices_of_the_tables():
+    assert choices_of("format") == tuple(formats.CAMPAIGN) == tuple(formats.DRY_RUN)
+    assert choices_of("display") == ("auto", *displays.LIVE_CAMPAIGN)
+
+
+def test_replay_and_watch_can_show_a_monitor_on_each_display_that_they_offer():
+    assert list(displays.RECORDED_MONITOR) == list(displays.RECORDED_CAMPAIGN)
+
+
+def test_the_tables_load_nothing_heavy():
+    script = "import sys, passgrid.cli.formats, passgrid.cli.displays; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numpy", "textual", "msgspec", "passgrid.core.reading"} & set(loaded)
+
+
+def test_a_format_that_a_monitor_lacks_is_refused_with_those_it_has():
+    done = passgrid(
+        "report", ROOT / "tests/frozen/format-1-monitor.jsonl", "--format", "csv", code=2
+    )
+    assert "has no csv report. Use text or json." in done.stderr
+
+
+def test_a_ctrl_c_that_is_swallowed_during_start_up_still_stops_the_run():
+    write(
+        "agent.py",
+        """
+        import signal
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except BaseException:
+            pass
+        def run(input):
+            return True
+        """,
+    )
+    passgrid("run", "--python", "agent:run", "--record", "r.jsonl", code=130)
+    assert not Path("r.jsonl").exists()
+
+
+def test_ctrl_c_while_the_screen_loads_stops_the_run_without_a_screen():
+    env = at_python_start(
+        """
+        import os, sys, time
+        if "passgrid.cli.screen_process" in sys.orig_argv:
+            open("loading", "w").close()
+            while not os.path.exists("go"):
+                time.sleep(0.02)
+        """
+    )
+    agent = "touch began; until [ -e go ]; do sleep 0.05; done"
+    with Terminal("run", "--record", "r.jsonl", "--", "sh", "-c", agent, **env) as terminal:
+        wait_until(lambda: Path("loading").exists() and Path("began").exists())
+        terminal.send(CTRL_C)
+        wait_until(lambda: events_in("r.jsonl", "pace"))
+        write("go", "")
+        assert terminal.exit_code() == 130
+        assert b"Traceback" not in terminal.raw and b"\x1b[?1049h" not in terminal.raw
+    assert [event["outcome"] for event in events_in("r.jsonl", "result")] == ["pass"]
+
+
+def test_ctrl_c_on_the_screen_leaves_an_agent_that_blocks_the_event_loop():
+    write("agent.py", "import time\nasync def run(input):\n    time.sleep(600)\n")
+    env = at_python_start(
+        """
+        import sys
+        if "run" in sys.orig_argv:
+            from passgrid.cli import live_campaign
+            live_campaign._PATIENCE_SECONDS = 0.1
+        """
+    )
+    with Terminal("run", "--python", "agent:run", **env) as terminal:
+        terminal.expect("LIVE")
+        terminal.send(CTRL_C * 3)
+        assert terminal.exit_code() == 130
+        assert terminal.usable and "leaving without it" in terminal.after_the_screen
+
+
+def test_a_screen_that_is_killed_during_a_pause_ends_the_pause():
+    write_tasks(2)
+    agent = "until [ -e go ]; do sleep 0.05; done; echo ok"
+    with Terminal("run", "--tasks", "tasks.csv", "-j", 1, "--", "sh", "-c", agent) as terminal:
+        terminal.expect("LIVE")
+        terminal.send("p")
+        terminal.expect("PAUS")
+        own = ["-P", str(terminal.process.pid)]
+        screen = int(subprocess.check_output(["pgrep", *own, "-f", "screen_process"]))
+        os.kill(screen, signal.SIGKILL)
+        terminal.expect("The screen was killed. No trial is affected")
+        write("go", "")
+        assert terminal.exit_code() == 0 and "No failure in 10" in terminal.after_the_screen
+
+
+def test_one_ctrl_c_leaves_a_thread_that_outlasts_the_campaign(started):
+    write(
+        "agent.py",
+        """
+        import asyncio, time
+        async def run(input):
+            asyncio.get_running_loop().run_in_executor(None, time.sleep, 600)
+            return True
+        """,
+    )
+    process = started("run", "-n", 1, "--python", "agent:run", "--record", "r.jsonl")
+    wait_until(lambda: events_in("r.jsonl", "stop"))
+    process.send_signal(signal.SIGINT)
+    report, progress = process.communicate(timeout=30)
+    assert process.returncode == 130 and "1 trial" in report and "Traceback" not in progress
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the size of a pipe")
+def test_ctrl_c_ends_a_report_that_nobody_reads(started):
+    write_tasks(8)
+    reader, writer = os.pipe()
+    with open(reader, "rb", buffering=0) as pipe:
+        fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
+        os.environ.pop("PYTHONUNBUFFERED", None)
+        arguments = ["--tasks", "tasks.csv", "-n", 1, "--format", "html", "--", "echo", "ok"]
+        process = started("run", *arguments, stdout=writer)
+        os.close(writer)
+        pipe.read(1)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
+
+
+def test_a_second_ctrl_c_leaves_a_monitor_that_waits_for_its_alarm_command(started):
+    write("runs.jsonl", '{"task": "a", "outcome": "fail"}\n' * 100)
+    alarm = "touch paging; until [ -e go ]; do sleep 0.05; done"
+    process = started("monitor", "runs.jsonl", "--min-rate", "90%", "--on-alarm", alarm)
+
+    def interrupt_and_look():
+        process.send_signal(signal.SIGINT)
+        return process.poll() is not None
+
+    try:
+        wait_until(Path("paging").exists)
+        wait_until(interrupt_and_look)
+    finally:
+        write("go", "")
+    assert "leaving before the monitor has finished" in process.stderr.read()
+    assert process.returncode in (130, -signal.SIGINT)
