@@ -57,7 +57,6 @@ def _agent_in_process(session: Session, keep_stray_output: bool) -> Iterator[Non
     if not session.plan.runs_python:
         yield
         return
-    session.plan.executor.owner.adopt_own_children()
     with contextlib.chdir(settings.folder), private_streams(keep_stray_output):
         yield
 

@@ -102,7 +102,9 @@ def _create(agent: Agent, tasks: Tasks, attempts: int, settings: dict[str, Any])
         given["tasks"] = tasks
     elif tasks is not None:
         suite = tasks_from(tasks)
-    return Session.create(prepare(campaign.load(None, given, str), suite, provided))
+    plan = prepare(campaign.load(None, given, str), suite, provided)
+    plan.harness.embedded = True
+    return Session.create(plan)
 
 
 def _report(session: Session) -> Report:

@@ -9,7 +9,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
@@ -23,11 +23,12 @@ from passgrid.core.input import placeholders
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.input.tasks import field_of
-from passgrid.core.running.process.guardian import MARK
+from passgrid.core.running.process.child import Child
+from passgrid.core.running.process.guardian import MARK_VARIABLE
 from passgrid.core.running.process.output_buffer import OutputBuffer
-from passgrid.core.running.process.supervisor import Child, Supervisor
-from passgrid.core.running.trial.log import Reporter, Trial, TrialLog
-from passgrid.core.vocabulary.events import Task
+from passgrid.core.running.process.supervisor import Supervisor
+from passgrid.core.running.trial.log import Trial, TrialLog
+from passgrid.core.running.trial.messages import Emit, Noticed, RateLimited
 from passgrid.core.vocabulary.values import as_text
 
 if TYPE_CHECKING:
@@ -38,84 +39,92 @@ _RELEASE_SECONDS = 10.0
 
 
 class SandboxOwner:
-    """What the trials of a campaign share."""
+    """What a campaign's sandboxes share: a parent folder, a guardian and network connections."""
 
-    def __init__(self, settings: Settings, tasks: list[Task]) -> None:
-        self.settings, self.secrets = settings, Secrets.of(settings)
+    def __init__(self, settings: Settings, field_keys: Collection[str]) -> None:
+        """`field_keys` holds the `name_key` of each field that any task has."""
+        self.settings = settings
+        self.field_keys = field_keys
+        self.secrets = Secrets.of(settings)
         self.root = Path(tempfile.gettempdir()) / f"passgrid-{os.urandom(6).hex()}"
         self.supervisor = Supervisor(str(self.root))
         self.environment = dict(os.environb)
-        # A field that some task has is empty for the rest, not left in braces.
-        self.field_keys = {name_key(name) for task in tasks for name in task.fields}
-        self.field_keys |= {"expected"}
         self.numbers = itertools.count(1)
-        self._made = False
+        self._connections: Connections | None = None
 
-    @cached_property
+    @contextlib.asynccontextmanager
+    async def running(self, ends_own_children: bool) -> AsyncIterator[None]:
+        """Sandboxes may be used only inside this. It ends with no process or folder left."""
+        try:
+            with self.supervisor.guarded(ends_own_children):
+                yield
+        finally:
+            if self._connections is not None:
+                with anyio.CancelScope(shield=True):
+                    await self._connections.close()
+
+    @property
     def connections(self) -> Connections:
-        from passgrid.core.running.net.connections import Connections
+        if self._connections is None:
+            # httpx is loaded only for the campaigns that need it.
+            from passgrid.core.running.net.connections import Connections
 
-        return Connections(self.settings.request_timeout)
-
-    def make_root(self) -> Path:
-        if not self._made:
-            self.supervisor.guard()
-            self.root.mkdir(mode=0o700, exist_ok=True)
-            self._made = True
-        return self.root
-
-    def adopt_own_children(self) -> None:
-        """Have the guardian also end what code inside this process starts."""
-        os.environ[MARK] = self.supervisor.mark
-        self.supervisor.guard()
-
-    async def close(self) -> None:
-        self.supervisor.close()
-        self._made = False
-        if "connections" in vars(self):
-            with anyio.CancelScope(shield=True):
-                await self.connections.close()
+            self._connections = Connections(self.settings.request_timeout)
+        return self._connections
 
 
 class Sandbox:
-    def __init__(
-        self, owner: SandboxOwner, log: TrialLog, env: dict[str, str], report: Reporter
-    ) -> None:
-        self.owner, self.log, self.env = owner, log, env
-        self.notice, self.rate_limited = report.notice, report.rate_limited
-        self.tools: object = None
+    def __init__(self, owner: SandboxOwner, log: TrialLog, env: dict[str, str], emit: Emit) -> None:
+        self.owner = owner
+        self.log = log
+        self.env = env  # Added to the environment of the trial's commands.
+        self.emit = emit
+        self.tools: object = None  # The trial's instance of the `--tools` class.
         self.on_close: list[Callable[[], Awaitable[object]]] = []
-        self.deadline: anyio.CancelScope | None = None
-        self.provider_error: ProviderError | None = (
-            None  # The provider's, if no call has succeeded since.
-        )
+        self.provider_error: ProviderError | None = None  # The last, unless a call worked since.
+        self._deadline: anyio.CancelScope | None = None
         self._number = next(owner.numbers)
         self._mark = f"{owner.supervisor.mark}{self._number}."
         self._folder: Path | None = None
         self._services: list[Child] = []
+        self._closed = False
+
+    def notice(self, text: str) -> None:
+        self.emit(Noticed(text))
+
+    def rate_limited(self) -> None:
+        self.emit(RateLimited())
 
     def trial(self) -> Trial:
         return Trial(self.log, self.env, self.folder, self.tools)
 
-    def limited(self) -> AbstractContextManager[object]:
-        """The trial's deadline, for one stage of it."""
+    def time_limit(self) -> AbstractContextManager[object]:
+        """The timeout, for one stage of the trial. When it passes, the block is left silently."""
         timeout = self.owner.settings.timeout
-        self.deadline = anyio.move_on_after(timeout) if timeout else None
-        return self.deadline or contextlib.nullcontext()
+        if not timeout:
+            return contextlib.nullcontext()
+        self._deadline = anyio.move_on_after(timeout)
+        return self._deadline
 
     async def wait_off_the_clock(self, seconds: float) -> None:
-        """Waiting for a provider is not the agent's time."""
-        if self.deadline:
-            self.deadline.deadline += seconds
+        """Sleep without using up the timeout. Waiting for a provider is not the agent's time."""
+        if self._deadline:
+            self._deadline.deadline += seconds
         await anyio.sleep(seconds)
 
     def folder(self) -> Path:
-        """Made when first needed, since many Python agents never ask."""
-        if self._folder is None:
-            folder = self.owner.make_root() / str(self._number)
-            folder.mkdir(exist_ok=True)
+        """The scratch folder. It is made when first needed, as many Python agents never ask."""
+        if self._folder is not None:
+            return self._folder
+        folder = self.owner.root / str(self._number)
+        if not self._closed:  # An abandoned thread may still ask, and nobody would remove it.
+            try:
+                folder.mkdir(exist_ok=True)
+            except FileNotFoundError:
+                self.owner.root.mkdir(mode=0o700, exist_ok=True)
+                folder.mkdir(exist_ok=True)
             self._folder = folder
-        return self._folder
+        return folder
 
     @cached_property
     def steps_file(self) -> str:
@@ -128,13 +137,21 @@ class Sandbox:
         await anyio.to_thread.run_sync(copy)
 
     def lookup(self, name: str) -> str | None:
+        """The value of the placeholder `{name}`, or None if it names nothing."""
         key = name_key(name)
         if key == "dir":
             return str(self.folder())
-        if key in ("attempt", "seed"):
-            return str(getattr(self.log, key))
+        if key == "attempt":
+            return str(self.log.attempt)
+        if key == "seed":
+            return str(self.log.seed)
         value = field_of(self.log.task, name)
-        return as_text(value) if value is not None or key in self.owner.field_keys else None
+        if value is not None:
+            return as_text(value)
+        # A field that only other tasks have is empty here, not left in braces.
+        if key == "expected" or key in self.owner.field_keys:
+            return ""
+        return None
 
     async def run(
         self,
@@ -142,23 +159,28 @@ class Sandbox:
         outputs: tuple[OutputBuffer, OutputBuffer],
         *,
         stdin: str = "",
-        extra: Mapping[str, str] = {},
+        extra_env: Mapping[str, str] = {},
         lookup: placeholders.Lookup | None = None,
         leave_running: bool = False,
     ) -> int:
-        """Run a command to its end. With `leave_running`, what it started lasts the trial."""
-        settings, supervisor = self.owner.settings, self.owner.supervisor
+        """Run a command, and return its exit status.
+
+        Whatever it started ends with it or, with `leave_running`, with the trial.
+        """
+        settings = self.owner.settings
+        supervisor = self.owner.supervisor
         argv = placeholders.to_argv(command, lookup or self.lookup)
         folder = str(self.folder()) if settings.in_scratch else settings.folder
         mark = f"{self._mark}{next(self.owner.numbers)}."
         try:
-            env = self._environment({"PWD": folder, MARK: mark, **extra})
-            child = supervisor.spawn(
-                [*map(_to_bytes, argv)], folder, env, stdin.encode(errors="replace"), outputs
-            )
+            env = self._environment({"PWD": folder, MARK_VARIABLE: mark, **extra_env})
+            words = [_to_bytes(word) for word in argv]
+            child = supervisor.spawn(words, folder, env, stdin.encode(errors="replace"), outputs)
         except OSError as error:
-            hint = "; read long input from standard input" if error.errno == errno.E2BIG else ""
-            raise NoVerdict(f"cannot start {argv[0]}: {os_cause(error)}{hint}") from None
+            problem = f"cannot start {argv[0]}: {os_cause(error)}"
+            if error.errno == errno.E2BIG:
+                problem += "; read long input from standard input"
+            raise NoVerdict(problem) from None
         except ValueError:
             raise NoVerdict("an argument holds a NUL; read it from standard input") from None
         try:
@@ -171,7 +193,8 @@ class Sandbox:
                 await supervisor.end(child, mark)
         return code
 
-    async def close(self, keep_at: Path | None) -> None:
+    async def close(self) -> None:
+        """End the trial's processes, and remove its folder or move it to `log.kept`."""
         for release in self.on_close:
             with anyio.move_on_after(_RELEASE_SECONDS, shield=True):
                 try:
@@ -180,15 +203,23 @@ class Sandbox:
                     self.notice(f"Closing the tools raised {describe(error)}")
         for child in self._services:
             await self.owner.supervisor.end(child, self._mark)
-        if (folder := self._folder) is None:
-            return None
+        self._closed = True
+        if self._folder is not None:
+            await self._dispose_of(self._folder)
+
+    async def _dispose_of(self, folder: Path) -> None:
         with contextlib.suppress(OSError):
             os.unlink(self.steps_file)
-        if keep_at is None:
-            with contextlib.suppress(OSError):
-                return folder.rmdir()
-        with anyio.CancelScope(shield=True):
-            await anyio.to_thread.run_sync(_clear_away, folder, keep_at)
+        if self.log.kept:
+            try:
+                await _in_thread_to_the_end(_move, folder, Path(self.log.kept))
+            except OSError as error:
+                self.notice(f"A scratch folder could not be kept: {describe(error)}")
+            return
+        try:
+            folder.rmdir()  # Most are empty, and need no thread.
+        except OSError:
+            await _in_thread_to_the_end(_remove, folder)
 
     def _environment(self, extra: Mapping[str, str]) -> dict[bytes, bytes]:
         log = self.log
@@ -203,7 +234,8 @@ class Sandbox:
             "PASSGRID_STEPS": self.steps_file,
             **extra,
         }
-        return self.owner.environment | {_to_bytes(k): _to_bytes(v) for k, v in added.items()}
+        encoded = {_to_bytes(name): _to_bytes(value) for name, value in added.items()}
+        return self.owner.environment | encoded
 
 
 def _to_bytes(text: str) -> bytes:
@@ -211,17 +243,26 @@ def _to_bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def _clear_away(folder: Path, keep_at: Path | None) -> None:
-    if keep_at is not None:
-        keep_at.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(folder, keep_at)
-        return
+async def _in_thread_to_the_end(work: Callable[..., None], *paths: Path) -> None:
+    with anyio.CancelScope(shield=True):
+        await anyio.to_thread.run_sync(work, *paths)
+
+
+def _move(folder: Path, destination: Path) -> None:
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(folder, destination)
+
+
+def _remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():  # An agent left read-only folders, as Go's module cache does.
-        with contextlib.suppress(OSError):
-            folder.chmod(stat.S_IRWXU)
-            for parent, names, _ in os.walk(folder):
-                for path in (Path(parent, name) for name in names):
-                    if not path.is_symlink():
-                        path.chmod(stat.S_IRWXU)
-        shutil.rmtree(folder, ignore_errors=True)
+    if not folder.exists():
+        return
+    # The agent left read-only folders, as Go's module cache does.
+    with contextlib.suppress(OSError):
+        folder.chmod(stat.S_IRWXU)
+        for parent, names, _ in os.walk(folder):
+            for name in names:
+                subfolder = Path(parent, name)
+                if not subfolder.is_symlink():
+                    subfolder.chmod(stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import subprocess
 import sys
 import threading
@@ -17,7 +18,7 @@ from passgrid.core.running.runner.controls import AddRounds, RetryErrors
 from passgrid.core.running.runner.plan import prepare
 from passgrid.core.running.runner.session import Session
 
-from support import outcomes, write_tasks
+from support import any_alive, lines_of, outcomes, wait_until, write, write_tasks
 from support.recordings import details_in
 
 TASKS = [("a", "A"), ("b", "wrong")]
@@ -224,3 +225,39 @@ def test_trials_that_want_a_folder_at_once_share_one_guardian(monkeypatch):
     monkeypatch.setattr(subprocess, "Popen", SlowToStart)
     assert outcomes(passgrid.run(agent, attempts=8, jobs=8).to_dict()) == {"1": "P" * 8}
     assert len(guardians) == 1
+
+
+def test_a_python_agents_child_ends_when_the_caller_is_killed():
+    script = write(
+        "caller.py",
+        """
+        import subprocess, time, passgrid
+
+        def agent():
+            child = subprocess.Popen(["sleep", "300"], start_new_session=True)
+            print(child.pid, file=open("pids", "a"), flush=True)
+            time.sleep(300)
+
+        passgrid.run(agent, attempts=1)
+        """,
+    )
+    with subprocess.Popen([sys.executable, script]) as caller:
+        pids = wait_until(lambda: lines_of("pids"))
+        caller.kill()
+    wait_until(lambda: not any_alive(pids))
+
+
+def test_a_run_that_returns_leaves_the_callers_children_and_environment_alone():
+    """An agent may start a server on first use, and keep it for the program's next campaign."""
+    servers, before = [], dict(os.environ)
+
+    def agent():
+        servers.append(subprocess.Popen(["sleep", "300"]))
+        return True
+
+    passgrid.run(agent, attempts=1)
+    with servers[0] as server:
+        still_running = server.poll() is None
+        server.kill()
+    assert still_running
+    assert dict(os.environ) == before

@@ -13,7 +13,9 @@ from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.running.runner import engine as engine_module
 from passgrid.core.running.runner.engine import Engine
 from passgrid.core.running.runner.journal import Journal
-from passgrid.core.running.trial.log import PASSED, failed, no_verdict
+from passgrid.core.running.trial.messages import Concluded, TrialResult
+from passgrid.core.running.trial.results import ResultMaker
+from passgrid.core.running.trial.verdict import PASSED, failed, no_verdict
 from passgrid.core.vocabulary.events import Task, TrialFinished, TrialStarted
 from passgrid.core.vocabulary.state import State
 
@@ -57,7 +59,9 @@ class Simulation:
             tasks, self.settings.rule, conditions, seed=self.seed, jobs=self.settings.jobs
         )
         self.state = State(head)
-        self.engine = Engine(Journal(self.state, self, Secrets([])), self, self.settings)
+        self.engine = Engine(
+            Journal(self.state, self, ResultMaker(Secrets([]))), self, self.settings
+        )
 
         async def main():
             async with anyio.create_task_group() as group:
@@ -94,16 +98,15 @@ class Simulation:
         self.events.append(events[-1])
         return 0
 
-    async def execute(self, log, report):
-        passed = self._chance.random() < self.rates[int(log.task.id)] * self.scales.get(
-            log.condition, 1
-        )
-        log.duration = self.seconds(self._chance, passed)
-        await asyncio.sleep(log.duration)
+    async def execute(self, request, emit, log):
+        rate = self.rates[int(request.task.id)] * self.scales.get(request.condition, 1)
+        passed = self._chance.random() < rate
+        duration = self.seconds(self._chance, passed)
+        await asyncio.sleep(duration)
+        verdict = PASSED if passed else failed("wrong answer", "no")
         if self._chance.random() < self.error_rate:
-            report.verdict(no_verdict("provider", "overloaded"))
-        else:
-            report.verdict(PASSED if passed else failed("wrong answer", "no"))
+            verdict = no_verdict("provider", "overloaded")
+        emit(Concluded(TrialResult(verdict, duration=duration)))
 
     def running(self):
         return nullcontext()

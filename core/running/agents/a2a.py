@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import uuid
-from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -14,22 +13,29 @@ import httpx
 from passgrid.core.base.errors import NoVerdict
 from passgrid.core.input import placeholders
 from passgrid.core.input.chat.messages import objects, table
-from passgrid.core.input.settings.schema import AgentSettings
+from passgrid.core.input.settings.schema import AgentSettings, Settings
+from passgrid.core.running.agents.base import Agent, Provided
 from passgrid.core.running.calls.requests import expand_headers, parse_json, send
 from passgrid.core.running.net import provider_errors
 from passgrid.core.running.net.connections import checked_url, join_url
 from passgrid.core.running.net.provider_errors import Kind, ProviderError
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.log import Verdict, failed
+from passgrid.core.running.trial.verdict import Verdict, failed
 from passgrid.core.vocabulary.values import as_text
 
 _CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
-# For each operation: the method in 1.0, the method in 0.3, and the REST route.
-_OPERATIONS = {
-    "send": ("SendMessage", "message/send", "/message:send"),
-    "get": ("GetTask", "tasks/get", "/tasks/{}"),
-    "cancel": ("CancelTask", "tasks/cancel", "/tasks/{}:cancel"),
-}
+
+
+class _Operation(NamedTuple):
+    method: str
+    old_method: str  # In 0.3.
+    rest_route: str
+
+
+_SEND = _Operation("SendMessage", "message/send", "/message:send")
+_GET = _Operation("GetTask", "tasks/get", "/tasks/{}")
+_CANCEL = _Operation("CancelTask", "tasks/cancel", "/tasks/{}:cancel")
+# JSON-RPC errors that mean that the server does not speak this protocol.
 _WRONG_PROTOCOL = (-32600, -32601, -32004, -32005, -32008, -32009)
 _UNDER_WAY = ("submitted", "working", "unspecified", "unknown")
 _CANCEL_SECONDS = 3.0
@@ -37,138 +43,113 @@ _CANCEL_SECONDS = 3.0
 
 class _Endpoint(NamedTuple):
     url: httpx.URL
-    old: bool  # Speaks 0.3.
-    rest: bool
+    is_old: bool  # It speaks 0.3.
+    is_rest: bool
     tenant: str
 
 
-class A2AAgent:
-    reads_any_field = False
-    judges_itself = False
+class A2AAgent(Agent):
+    reports_usage = False
 
-    def __init__(self, settings: AgentSettings) -> None:
-        self._named = checked_url(settings.a2a or "", "--a2a")
-        self._headers = expand_headers(settings.headers, settings.env)
+    def __init__(self, agent: AgentSettings, settings: Settings, provided: Provided) -> None:
+        self._named = checked_url(agent.a2a or "", "--a2a")
+        self._headers = expand_headers(agent.headers, agent.env)
         self._endpoint: _Endpoint | None = None
-        self.label = f"A2A {settings.a2a}"
-        self.scripts: list[Path] = []
-        self.fields = placeholders.names_in([settings.prompt])
+        self.label = f"A2A {agent.a2a}"
+        self.fields = placeholders.names_in([agent.prompt])
 
     async def run(self, sandbox: Sandbox) -> Verdict | None:
-        self._endpoint = endpoint = self._endpoint or await self._discover(sandbox)
-        text = sandbox.log.task.input
-        message = {"messageId": str(uuid.uuid4()), "contextId": str(uuid.uuid4())}
-        if endpoint.old:
-            extra = {"kind": "message", "role": "user", "parts": [{"kind": "text", "text": text}]}
-        else:
-            extra = {"role": "ROLE_USER", "parts": [{"text": text}]}
-        # Not waiting gives the task's id at once, and only with that can it be cancelled.
-        at_once = {"blocking": False} if endpoint.old else {"returnImmediately": True}
-        sent = await self._call(
-            sandbox, "send", {"message": message | extra, "configuration": at_once}
-        )
-        task = table(sent.get("task") or sent.get("message")) or sent
-        if "parts" in task:
-            sandbox.log.answer = _text(task)
-            sandbox.log.report({"role": "agent", "text": sandbox.log.answer})
+        if self._endpoint is None:
+            self._endpoint = await self._discover(sandbox)
+        log = sandbox.log
+        reply = await self._call(sandbox, _SEND, _send_params(log.task.input, self._endpoint))
+        task = table(reply.get("task") or reply.get("message")) or reply
+        if "parts" in task:  # It answered with a message, and made no task.
+            log.answer = _text(task)
+            log.report({"role": "agent", "text": log.answer})
             return None
         if not task.get("id"):
             raise provider_errors.malformed("it holds neither a task nor a message")
         return _conclude(await self._follow(sandbox, task), sandbox)
 
     async def _follow(self, sandbox: Sandbox, task: dict[str, Any]) -> dict[str, Any]:
-        named, pause = {"id": task["id"]}, 0.05
-        heard: set[str] = set()
+        """Poll the task until it is over, and return it as it then is."""
+        params = {"id": task["id"]}
+        pause = 0.05
+        recorded: set[str] = set()
         try:
             while True:
-                _note_messages(task, heard, sandbox)
+                _record_new_messages(task, recorded, sandbox)
                 if _state(task) not in _UNDER_WAY:
                     return task
                 await anyio.sleep(pause)
                 pause = min(pause * 1.5, 1.0)
-                task = await self._call(sandbox, "get", named)
+                task = await self._call(sandbox, _GET, params)
         finally:
             if _state(task) in (*_UNDER_WAY, "input_required"):
-                unresolved = sandbox.provider_error
-                with (
-                    anyio.move_on_after(_CANCEL_SECONDS, shield=True),
-                    contextlib.suppress(NoVerdict),
-                ):
-                    await self._call(sandbox, "cancel", named)
-                sandbox.provider_error = unresolved
+                await self._cancel(sandbox, params)
+
+    async def _cancel(self, sandbox: Sandbox, params: dict[str, Any]) -> None:
+        """Whether this works has no bearing on the trial's verdict."""
+        provider_error = sandbox.provider_error
+        with anyio.move_on_after(_CANCEL_SECONDS, shield=True), contextlib.suppress(NoVerdict):
+            await self._call(sandbox, _CANCEL, params)
+        sandbox.provider_error = provider_error
 
     async def _call(
-        self, sandbox: Sandbox, operation: str, params: dict[str, Any]
+        self, sandbox: Sandbox, operation: _Operation, params: dict[str, Any]
     ) -> dict[str, Any]:
-        assert self._endpoint
-        url, old, rest, tenant = self._endpoint
-        method, old_method, route = _OPERATIONS[operation]
-        headers = self._headers | ({} if old else {"a2a-version": "1.0"})
-        params = params | ({"tenant": tenant} if tenant else {})
-        payload: Any = {
-            "jsonrpc": "2.0",
-            "id": 1,
-            "method": old_method if old else method,
-            "params": params,
-        }
-        if rest:
-            path = f"/{quote(tenant)}" * bool(tenant) + route.format(
-                quote(str(params.get("id")), safe="")
+        endpoint = self._endpoint
+        assert endpoint
+        headers = dict(self._headers)
+        if not endpoint.is_old:
+            headers["a2a-version"] = "1.0"
+        if endpoint.tenant:
+            params = params | {"tenant": endpoint.tenant}
+        only_reads = operation is _GET
+
+        if not endpoint.is_rest:
+            method = operation.old_method if endpoint.is_old else operation.method
+            payload = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+            return await send(
+                sandbox, endpoint.url, headers, payload, _read_result, repeatable=only_reads
             )
-            url, payload = join_url(url, path), None if operation == "get" else params
-        return await send(
-            sandbox,
-            url,
-            headers,
-            payload,
-            _read_object if rest else _read_result,
-            repeatable=operation == "get",
-            method="GET" if payload is None else "POST",
-        )
+        path = operation.rest_route.format(quote(str(params.get("id")), safe=""))
+        if endpoint.tenant:
+            path = f"/{quote(endpoint.tenant)}{path}"
+        url = join_url(endpoint.url, path)
+        if only_reads:
+            return await _get_object(sandbox, url, headers)
+        return await send(sandbox, url, headers, params, _read_object, repeatable=False)
 
     async def _discover(self, sandbox: Sandbox) -> _Endpoint:
-        named = self._named
-        places = (
-            [named]
-            if named.path.endswith(".json")
-            else [join_url(named, path) for path in _CARD_PATHS]
-        )
+        places = [join_url(self._named, path) for path in _CARD_PATHS]
+        if self._named.path.endswith(".json"):
+            places = [self._named]
         for place in places:
             try:
-                card = await send(
-                    sandbox,
-                    place,
-                    self._headers,
-                    None,
-                    _read_object,
-                    repeatable=True,
-                    method="GET",
-                )
-            except ProviderError as met:
-                if met.kind is not Kind.NOT_THERE:
+                card = await _get_object(sandbox, place, self._headers)
+            except ProviderError as error:
+                if error.kind is not Kind.NOT_THERE:
                     raise
             else:
-                return self._choose(card, sandbox)
+                return self._choose_endpoint(card, sandbox)
         raise ProviderError(Kind.NOT_THERE, f"there is no agent card at {places[0]}")
 
-    def _choose(self, card: dict[str, Any], sandbox: Sandbox) -> _Endpoint:
-        offered = objects(card.get("supportedInterfaces")) or [
-            {
-                "url": each.get("url"),
-                "protocolBinding": each.get(key, "JSONRPC"),
-                "protocolVersion": "0.3",
-            }
-            for each, key in [
-                (card, "preferredTransport"),
-                *((i, "transport") for i in objects(card.get("additionalInterfaces"))),
-            ]
-        ]
-        for old, binding in ((False, "JSONRPC"), (False, "HTTP+JSON"), (True, "JSONRPC")):
-            for each in offered:
-                is_old = as_text(each.get("protocolVersion")).startswith("0.")
-                if (is_old, each.get("protocolBinding")) == (old, binding) and each.get("url"):
-                    url = self._on_named_host(as_text(each["url"]), sandbox)
-                    return _Endpoint(url, old, binding != "JSONRPC", as_text(each.get("tenant")))
+    def _choose_endpoint(self, card: dict[str, Any], sandbox: Sandbox) -> _Endpoint:
+        interfaces = objects(card.get("supportedInterfaces")) or _old_interfaces(card)
+        preferences = ((False, "JSONRPC"), (False, "HTTP+JSON"), (True, "JSONRPC"))
+        for preference in preferences:
+            for interface in interfaces:
+                is_old = as_text(interface.get("protocolVersion")).startswith("0.")
+                binding = interface.get("protocolBinding")
+                if (is_old, binding) == preference and interface.get("url"):
+                    return _Endpoint(
+                        url=self._on_named_host(as_text(interface["url"]), sandbox),
+                        is_old=is_old,
+                        is_rest=binding != "JSONRPC",
+                        tenant=as_text(interface.get("tenant")),
+                    )
         raise ProviderError(Kind.NOT_THERE, "the agent card offers neither JSON-RPC nor HTTP+JSON")
 
     def _on_named_host(self, written: str, sandbox: Sandbox) -> httpx.URL:
@@ -186,8 +167,36 @@ class A2AAgent:
         return named.copy_with(raw_path=url.raw_path)
 
 
+AGENT = A2AAgent
+
+
+def _old_interfaces(card: dict[str, Any]) -> list[dict[str, Any]]:
+    """The interfaces of a card of 0.3, as 1.0 would list them."""
+    pairs = [(card.get("url"), card.get("preferredTransport", "JSONRPC"))]
+    for interface in objects(card.get("additionalInterfaces")):
+        pairs.append((interface.get("url"), interface.get("transport", "JSONRPC")))
+    return [
+        {"url": url, "protocolBinding": binding, "protocolVersion": "0.3"} for url, binding in pairs
+    ]
+
+
+def _send_params(text: str, endpoint: _Endpoint) -> dict[str, Any]:
+    """The call must not wait. Then it returns the task's id, without which none can cancel it."""
+    message: dict[str, Any] = {"messageId": str(uuid.uuid4()), "contextId": str(uuid.uuid4())}
+    if endpoint.is_old:
+        message |= {"kind": "message", "role": "user", "parts": [{"kind": "text", "text": text}]}
+        return {"message": message, "configuration": {"blocking": False}}
+    message |= {"role": "ROLE_USER", "parts": [{"text": text}]}
+    return {"message": message, "configuration": {"returnImmediately": True}}
+
+
+async def _get_object(sandbox: Sandbox, url: httpx.URL, headers: dict[str, str]) -> dict[str, Any]:
+    return await send(sandbox, url, headers, None, _read_object, repeatable=True, method="GET")
+
+
 def _read_object(received: bytes) -> dict[str, Any]:
-    if not isinstance(body := parse_json(received), dict):
+    body = parse_json(received)
+    if not isinstance(body, dict):
         raise provider_errors.malformed("it is not a JSON object")
     return body
 
@@ -211,23 +220,34 @@ def _text(holder: dict[str, Any]) -> str:
 
 
 def _agent_messages(task: dict[str, Any]) -> list[dict[str, Any]]:
-    said = [*objects(task.get("history")), table(table(task.get("status")).get("message"))]
-    return [message for message in said if "agent" in as_text(message.get("role")).lower()]
+    latest = table(table(task.get("status")).get("message"))
+    messages = [*objects(task.get("history")), latest]
+    return [message for message in messages if "agent" in as_text(message.get("role")).lower()]
 
 
-def _note_messages(task: dict[str, Any], heard: set[str], sandbox: Sandbox) -> None:
+def _record_new_messages(task: dict[str, Any], recorded: set[str], sandbox: Sandbox) -> None:
     for message in _agent_messages(task):
-        if (key := as_text(message.get("messageId")) or _text(message)) not in heard:
-            heard.add(key)
+        key = as_text(message.get("messageId")) or _text(message)
+        if key not in recorded:
+            recorded.add(key)
             sandbox.log.report({"role": "agent", "text": _text(message)})
 
 
 def _conclude(task: dict[str, Any], sandbox: Sandbox) -> Verdict | None:
-    state, said = _state(task), "".join(map(_text, _agent_messages(task)[-1:]))
-    sandbox.log.answer = "\n".join(map(_text, objects(task.get("artifacts")))) or said
+    messages = _agent_messages(task)
+    last_words = _text(messages[-1]) if messages else ""
+    artifacts = "\n".join(_text(artifact) for artifact in objects(task.get("artifacts")))
+    sandbox.log.answer = artifacts or last_words
+    state = _state(task)
     if state == "completed":
         return None
-    reason = f"the task ended as {state.replace('_', ' ')}" + (f": {said}" if said else "")
-    if state in ("auth_required", "canceled"):
-        raise ProviderError(Kind.HOPELESS if state == "auth_required" else Kind.OUTAGE, reason)
-    return failed("asked for input" if state == "input_required" else "gave up", reason)
+    reason = f"the task ended as {state.replace('_', ' ')}"
+    if last_words:
+        reason += f": {last_words}"
+    if state == "auth_required":
+        raise ProviderError(Kind.HOPELESS, reason)
+    if state == "canceled":
+        raise ProviderError(Kind.OUTAGE, reason)
+    if state == "input_required":
+        return failed("asked for input", reason)
+    return failed("gave up", reason)

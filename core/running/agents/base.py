@@ -1,21 +1,57 @@
+"""What every kind of agent provides."""
+
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import ClassVar
 
+from passgrid.core.base.units import duration
+from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.log import Verdict
+from passgrid.core.running.trial.user_code import Function
+from passgrid.core.running.trial.verdict import Verdict, failed
+
+# The functions that the Python API was handed, under "agent" and "grader".
+Provided = Mapping[str, Function]
 
 
-class Agent(Protocol):
+class Agent(ABC):
+    """Other code asks an agent for these traits, and never for its kind.
+
+    The defaults suit an agent that is called over the network.
+    """
+
+    # It is Python code that shares this process, and so its environment, with other trials.
+    in_process: ClassVar[bool] = False
+    runs_on_cluster: ClassVar[bool] = False
+    reports_usage: ClassVar[bool] = True  # Whether its tokens and cost can be known at all.
+    sets_temperature: ClassVar[bool] = False
+    # With nothing else to grade by, ending without a fault is a pass.
+    clean_exit_passes: ClassVar[bool] = False
+
+    judges_itself = False  # A trial can have a verdict with no grader.
+    killable = True  # A timeout really ends it.
+    calls_user_code = False  # It, or one of its tools, runs the user's code in this process.
+    reads_any_field = False  # It is handed the whole task.
+    sees_trial_env = False  # It gets the trial's own variables, which `--capture` relies on.
+    takes_faults = False  # passgrid can reach the results of its tools.
+
     label: str  # How the agent is named to the user.
-    scripts: list[Path]  # Its source files, for the fingerprint.
-    fields: list[str]  # The task fields that it is handed by name.
-    reads_any_field: bool
-    judges_itself: bool  # Whether a trial can have a verdict with no grader.
+    scripts: Sequence[Path] = ()  # Its source files, for the fingerprint.
+    fields: Sequence[str] = ()  # The task fields that it is handed by name.
 
+    @abstractmethod
+    def __init__(self, agent: AgentSettings, settings: Settings, provided: Provided) -> None:
+        """Raise `PassgridError` for whatever would keep every trial from working."""
+
+    @abstractmethod
     async def run(self, sandbox: Sandbox) -> Verdict | None:
-        """Leave the answer in the log, and return None for it to be graded, or else a verdict.
+        """Leave the answer in `sandbox.log`. Return None to have it graded, or else a verdict.
 
-        Raises `NoVerdict` when something other than the agent broke.
+        Raise `NoVerdict` when something other than the agent broke.
         """
+
+    def timed_out(self, seconds: float) -> Verdict:
+        return failed("timeout", f"no answer after {duration(seconds)}")

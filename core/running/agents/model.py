@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -11,130 +10,141 @@ from passgrid.core.base.text import count
 from passgrid.core.input import placeholders
 from passgrid.core.input.chat.messages import Reply, ToolCall, ToolResult, ToolSpec
 from passgrid.core.input.chat.transcript import Offer, model_step, tool_step
-from passgrid.core.input.settings.schema import AgentSettings
+from passgrid.core.input.settings.schema import AgentSettings, Settings
+from passgrid.core.running.agents import json_actions
+from passgrid.core.running.agents.base import Agent, Provided
 from passgrid.core.running.agents.tools import Toolbox
 from passgrid.core.running.calls.client import ModelClient
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.log import Verdict, failed
+from passgrid.core.running.trial.log import TrialLog
+from passgrid.core.running.trial.verdict import Verdict, failed
+from passgrid.core.vocabulary.faults import Faults
 from passgrid.core.vocabulary.steps import offered
-from passgrid.core.vocabulary.values import as_text, json_in
-
-_ACTION_RULES = (
-    'Reply with one JSON object and nothing else: {"tool": NAME, "arguments": {...}} to call a '
-    'tool, or {"answer": TEXT} when you are done. The tools are:'
-)
+from passgrid.core.vocabulary.values import as_text
 
 
-class ModelAgent:
-    reads_any_field = False
-    judges_itself = False
+class ModelAgent(Agent):
+    sets_temperature = True
 
-    def __init__(self, settings: AgentSettings, folder: Path) -> None:
-        self._settings = settings
-        self._client = ModelClient(settings, settings.env, "--base-url")
-        self._toolbox = Toolbox(settings.tools, folder) if settings.tools else None
-        self._specs = self._toolbox.specs if self._toolbox else []
-        self._offer = _offer_of(self._specs)
-        self._in_json = settings.json_actions and bool(self._specs)
-        self.label = f"{settings.model} at {self._client.url.netloc.decode()}"
-        self.scripts = self._toolbox.scripts if self._toolbox else []
-        self.fields = placeholders.names_in([settings.system, settings.prompt])
+    def __init__(self, agent: AgentSettings, settings: Settings, provided: Provided) -> None:
+        self._settings = agent
+        self._client = ModelClient(agent, agent.env, "--base-url")
+        self.label = f"{agent.model} at {self._client.url.netloc.decode()}"
+        self.fields = placeholders.names_in([agent.system, agent.prompt])
+        self._toolbox: Toolbox | None = None
+        self._specs: list[ToolSpec] = []
+        if agent.tools:
+            self._toolbox = Toolbox(agent.tools, Path(settings.folder))
+            self._specs = self._toolbox.specs
+            self.scripts = self._toolbox.scripts
+            self.calls_user_code = True
+            self.takes_faults = True
+        self._full_offer = _offer_of(self._specs)
+        self._uses_json_actions = agent.json_actions and bool(self._specs)
 
     async def run(self, sandbox: Sandbox) -> Verdict | None:
-        log, settings = sandbox.log, self._settings
-        system = placeholders.fill(settings.system, sandbox.lookup)
+        log = sandbox.log
+        system = placeholders.fill(self._settings.system, sandbox.lookup)
+        if self._uses_json_actions:
+            system = json_actions.with_rules(system, self._specs)
         messages: list[Any] = [{"role": "user", "content": log.task.input}]
         if self._toolbox:
             await self._toolbox.open(sandbox)
-        if self._in_json:
-            system = "\n".join([system, _ACTION_RULES, *map(_describe, self._specs)]).strip()
-        for turn in range(settings.max_steps):
-            began = log.elapsed
-            specs = [spec for spec in self._specs if not log.faults or log.faults.offers(spec.name)]
-            native, schema = ((), _action_schema(specs)) if self._in_json else (specs, None)
-            reply = await self._client.ask(
-                sandbox, system, messages, native, schema, (log.seed + turn) % 2**31
-            )
-            reply.model = reply.model or settings.model or ""
-            offer = self._offer if specs == self._specs else _offer_of(specs)
-            log.add(model_step(reply, offer, round(log.elapsed, 3), round(log.elapsed - began, 3)))
+        for turn in range(self._settings.max_steps):
+            reply = await self._ask(sandbox, system, messages, turn)
             messages.append(reply.raw)
-            if reply.finish == "model_context_window_exceeded":
-                return failed("context overflow", "the reply filled the context window")
-            if reply.finish == "schema_enforcement_failed":
-                return failed("invalid tool call", "the model could not keep to a tool's schema")
-            if self._in_json:
-                _read_action(reply)
-                if (
-                    reply.finish in ("length", "max_tokens")
-                    and reply.message.text.startswith("{")
-                    and not reply.message.calls
-                ):
-                    return failed("invalid tool call", "the action was cut off at the token limit")
+            if self._uses_json_actions:
+                json_actions.read_action(reply.message)
+            failure = self._failure_in(reply)
+            if failure:
+                return failure
             if reply.message.calls and self._toolbox:
-                results = [
-                    await self._call(self._toolbox, each, sandbox) for each in reply.message.calls
-                ]
-                messages += self._tell(results)
+                results = []
+                for call in reply.message.calls:
+                    results.append(await _call_tool(self._toolbox, call, sandbox))
+                messages += self._messages_for(results)
             elif reply.finish != "pause_turn":
                 log.answer = reply.message.text
                 return None
-        return failed("step limit", f"no answer after {count(settings.max_steps, 'model call')}")
+        calls = count(self._settings.max_steps, "model call")
+        return failed("step limit", f"no answer after {calls}")
 
-    async def _call(self, toolbox: Toolbox, call: ToolCall, sandbox: Sandbox) -> ToolResult:
-        log, faults = sandbox.log, sandbox.log.faults
-        began, fault = log.elapsed, faults.strike(call.name) if faults else ""
-        if faults and (error := faults.error(fault, call.name)):
-            result = ToolResult(call.id, describe(error), True)
-        elif fault == "frozen":
-            result = ToolResult(call.id, "")
+    async def _ask(self, sandbox: Sandbox, system: str, messages: list[Any], turn: int) -> Reply:
+        """Make one model call, and record it as a step."""
+        log = sandbox.log
+        began = log.elapsed
+        specs = self._specs
+        offer = self._full_offer
+        if log.faults:  # A fault can make a tool disappear.
+            specs = [spec for spec in specs if log.faults.offers(spec.name)]
+            offer = _offer_of(specs)
+        seed = (log.seed + turn) % 2**31
+        if self._uses_json_actions:
+            schema = json_actions.schema_for(specs)
+            reply = await self._client.ask(sandbox, system, messages, seed, schema=schema)
         else:
-            result = await toolbox.call(call, sandbox)
-            fault = "" if result.is_error else fault
-        if faults and not result.is_error:
-            given = faults.result(fault, call.name, call.arguments, result.text)
-            result = ToolResult(call.id, as_text(given))
-        timing = round(log.elapsed, 3), round(log.elapsed - began, 3)
-        log.add(tool_step(call, result, *timing, fault=fault, writes=toolbox.writes(call.name)))
-        return result
+            reply = await self._client.ask(sandbox, system, messages, seed, tools=specs)
+        reply.model = reply.model or self._settings.model or ""
+        log.add(model_step(reply, offer, *_end_and_duration(log, began)))
+        return reply
 
-    def _tell(self, results: list[ToolResult]) -> list[Any]:
-        if not self._in_json:
-            return self._client.dialect.tool_messages(results)  # type: ignore[no-any-return]
-        label = "Error" if results[0].is_error else "Result"
-        return [{"role": "user", "content": f"{label}: {results[0].text}"}]
+    def _failure_in(self, reply: Reply) -> Verdict | None:
+        if reply.finish == "model_context_window_exceeded":
+            return failed("context overflow", "the reply filled the context window")
+        if reply.finish == "schema_enforcement_failed":
+            return failed("invalid tool call", "the model could not keep to a tool's schema")
+        if self._uses_json_actions and reply.finish in ("length", "max_tokens"):
+            is_unread_action = reply.message.text.startswith("{") and not reply.message.calls
+            if is_unread_action:
+                return failed("invalid tool call", "the action was cut off at the token limit")
+        return None
+
+    def _messages_for(self, results: list[ToolResult]) -> list[Any]:
+        if self._uses_json_actions:
+            return [json_actions.message_for(results[0])]
+        messages: list[Any] = self._client.dialect.tool_messages(results)
+        return messages
+
+
+AGENT = ModelAgent
+
+
+async def _call_tool(toolbox: Toolbox, call: ToolCall, sandbox: Sandbox) -> ToolResult:
+    """Make one tool call, and record it as a step."""
+    log = sandbox.log
+    began = log.elapsed
+    if log.faults:
+        result, fault = await _call_under_faults(toolbox, call, sandbox, log.faults)
+    else:
+        result = await toolbox.call(call, sandbox)
+        fault = ""
+    timing = _end_and_duration(log, began)
+    log.add(tool_step(call, result, *timing, fault=fault, writes=toolbox.writes(call.name)))
+    return result
+
+
+async def _call_under_faults(
+    toolbox: Toolbox, call: ToolCall, sandbox: Sandbox, faults: Faults
+) -> tuple[ToolResult, str]:
+    """The result as the model gets it, and the kind of fault that changed it, if any."""
+    fault = faults.strike(call.name)
+    error = faults.error(fault, call.name)
+    if error:
+        return ToolResult(call.id, describe(error), True), fault
+    text = ""
+    if fault != "frozen":  # A frozen tool is not called, and repeats its first result.
+        result = await toolbox.call(call, sandbox)
+        if result.is_error:
+            return result, ""
+        text = result.text
+    changed = faults.result(fault, call.name, call.arguments, text)
+    return ToolResult(call.id, as_text(changed)), fault
+
+
+def _end_and_duration(log: TrialLog, began: float) -> tuple[float, float]:
+    now = log.elapsed
+    return round(now, 3), round(now - began, 3)
 
 
 def _offer_of(specs: list[ToolSpec]) -> Offer:
     return offered(spec._asdict() for spec in specs)
-
-
-def _describe(spec: ToolSpec) -> str:
-    shapes = spec.schema["properties"].items()
-    parameters = ", ".join(
-        f"{name}: {shape.get('type') or json.dumps(shape)}" for name, shape in shapes
-    )
-    return f"- {spec.name}({parameters}): {spec.description}"
-
-
-def _action_schema(specs: list[ToolSpec]) -> dict[str, Any]:
-    def exactly(**properties: Any) -> dict[str, Any]:
-        shape = {"type": "object", "properties": properties, "required": list(properties)}
-        return shape | {"additionalProperties": False}
-
-    calls = [exactly(tool={"const": spec.name}, arguments=spec.schema) for spec in specs]
-    shared = {name: shape for spec in specs for name, shape in spec.schema.get("$defs", {}).items()}
-    return {
-        "anyOf": [*calls, exactly(answer={"type": "string"})],
-        **({"$defs": shared} if shared else {}),
-    }
-
-
-def _read_action(reply: Reply) -> None:
-    """Turn a JSON action into the tool call or the answer that it stands for."""
-    message = reply.message
-    action = next((found for found in json_in(message.text) if isinstance(found, dict)), {})
-    if "tool" in action:
-        message.calls = [ToolCall("", as_text(action["tool"]), action.get("arguments", {}))]
-    elif "answer" in action:
-        message.text = as_text(action["answer"])

@@ -2,68 +2,91 @@
 
 from __future__ import annotations
 
-import asyncio
+from pathlib import Path
 
 import numpy as np
 
 from passgrid.core.base.errors import NoVerdict, PassgridError, describe
 from passgrid.core.base.text import last_line
-from passgrid.core.input.settings.schema import Settings
+from passgrid.core.input.settings.schema import AgentSettings, Settings
+from passgrid.core.running.agents.base import Agent, Provided
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.log import Result, Verdict, failed
-from passgrid.core.running.trial.user_code import Callee, Function, source_of, user_traceback
+from passgrid.core.running.trial import user_code
+from passgrid.core.running.trial.calling import Callee, is_cancellation, user_traceback
+from passgrid.core.running.trial.log import Result
+from passgrid.core.running.trial.verdict import Verdict, failed
 from passgrid.core.vocabulary.events import Outcome
 from passgrid.core.vocabulary.steps import amount
 from passgrid.core.vocabulary.values import as_text
 
 
-def is_fault(error: BaseException) -> bool:
-    """Whether user code raised this by itself, rather than passgrid cancelling it."""
-    task = asyncio.current_task()
-    return not (isinstance(error, asyncio.CancelledError) and task and task.cancelling())
+class PythonAgent(Agent):
+    in_process = True
+    runs_on_cluster = True
+    calls_user_code = True
 
-
-def verdict_of(result: Result, default_mode: str) -> Verdict:
-    score, reason = amount(result.score), as_text(result.reason)
-    if result.passed:
-        return Verdict(Outcome.PASS, reason=reason, score=score)
-    return failed(as_text(result.mode) or default_mode, reason, score=score)
-
-
-class PythonAgent:
-    def __init__(self, label: str, function: Function, settings: Settings) -> None:
+    def __init__(self, agent: AgentSettings, settings: Settings, provided: Provided) -> None:
+        self.label = agent.python or ""
+        function = provided.get("agent")
+        if function is None:
+            function = user_code.find(self.label, Path(settings.folder), "agent")
         if settings.in_scratch:
             raise PassgridError(
                 "--in-scratch cannot apply to a Python agent, since its trials share one process",
                 "Take a `trial` parameter and work in trial.dir.",
             )
-        self.label = label
-        self.callee = Callee(function, "agent", ["input"], ["trial"])
-        self.reads_any_field = self.callee.takes("trial")
-        self.fields = ["input"] if self.callee.takes("input") and not self.reads_any_field else []
-        self.judges_itself = self.callee.returns not in (str, "str")
-        self.scripts = source_of(function)
+        self._callee = Callee(function, "agent", ["input"], ["trial"])
+        self.scripts = user_code.source_of(function)
+        self.killable = self._callee.is_async
+        self.judges_itself = self._callee.returns not in (str, "str")
+        if self._callee.takes("trial"):
+            self.reads_any_field = True
+            self.sees_trial_env = True
+            self.takes_faults = True
+        elif self._callee.takes("input"):
+            self.fields = ["input"]
 
     async def run(self, sandbox: Sandbox) -> Verdict | None:
         log = sandbox.log
         try:
-            returned = await self.callee({"input": log.task.input, "trial": sandbox.trial()}, log)
+            returned = await self._callee({"input": log.task.input, "trial": sandbox.trial()}, log)
         except NoVerdict:
             raise
         except BaseException as error:
-            if not is_fault(error):
+            if is_cancellation(error):
                 raise
             log.stderr.write(user_traceback(error).encode(errors="replace"))
             if isinstance(error, AssertionError):
                 return failed("assertion", describe(error))
             return failed("crash", describe(error), crash=last_line(describe(error)))
-        if isinstance(returned, bool | np.bool_):
-            expected = (log.task.expected or "").strip()
-            if expected.lower() not in ("true", "false"):
-                returned = Result(passed=bool(returned))
-            elif str(returned).lower() == expected.lower():
-                returned = expected
-        if not isinstance(returned, Result):
-            returned = Result(returned)
-        log.answer = None if returned.answer is None else as_text(returned.answer)
-        return None if returned.passed is None else verdict_of(returned, "reported failure")
+        result = _as_result(returned, log.task.expected)
+        if result.answer is not None:
+            log.answer = as_text(result.answer)
+        if result.passed is None:
+            return None
+        return verdict_of(result, "reported failure")
+
+
+AGENT = PythonAgent
+
+
+def verdict_of(result: Result, default_mode: str) -> Verdict:
+    score = amount(result.score)
+    reason = as_text(result.reason)
+    if result.passed:
+        return Verdict(Outcome.PASS, reason=reason, score=score)
+    return failed(as_text(result.mode) or default_mode, reason, score=score)
+
+
+def _as_result(returned: object, expected: str | None) -> Result:
+    if isinstance(returned, Result):
+        return returned
+    if not isinstance(returned, bool | np.bool_):
+        return Result(answer=returned)
+    # True or False is the agent's verdict on itself, unless it is the answer that the task expects.
+    expected = (expected or "").strip()
+    if expected.lower() not in ("true", "false"):
+        return Result(passed=bool(returned))
+    if str(returned).lower() == expected.lower():
+        return Result(answer=expected)
+    return Result(answer=returned)

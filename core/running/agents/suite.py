@@ -11,24 +11,32 @@ import anyio
 import msgspec
 
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.units import duration
 from passgrid.core.input import placeholders
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.campaign import as_flag
-from passgrid.core.input.settings.schema import Settings
+from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.reading.importers.assembly import arrange
 from passgrid.core.reading.importers.discovery import Importer
-from passgrid.core.running.agents.command import CommandAgent, describe_exit
+from passgrid.core.running.agents.base import Provided
+from passgrid.core.running.agents.command import CommandAgent
+from passgrid.core.running.process.exit_status import describe_exit
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.log import PASSED, Verdict, no_verdict
+from passgrid.core.running.trial.verdict import PASSED, Verdict, no_verdict
 from passgrid.core.vocabulary.events import NO_USAGE, Case
+
+_FILE_TIME_LAG_SECONDS = 0.02  # A file's time can be behind the clock by a tick.
 
 
 class SuiteAgent(CommandAgent):
     """An execution "passes" when it leaves results. Its exit code only says that a case failed."""
 
-    def __init__(self, command: list[str], settings: Settings) -> None:
-        super().__init__(command, settings)
-        self._settings, self._path = settings, settings.results or ""
+    def __init__(self, agent: AgentSettings, settings: Settings, provided: Provided) -> None:
+        if not agent.command:
+            raise PassgridError("--results needs a command that writes them", "Put it after --.")
+        super().__init__(agent, settings, provided)
+        self._settings = settings
+        self._path = settings.results or ""
         for key in (
             "tasks",
             "grader",
@@ -38,73 +46,88 @@ class SuiteAgent(CommandAgent):
             "limit",
             "only",
             "capture",
-            *("flaky_in", "reflect", "regrade"),
+            "flaky_in",
+            "reflect",
+            "regrade",
         ):
             if getattr(settings, key):
                 raise PassgridError(
                     f"{as_flag(key)} cannot go with --results",
                     "The suite has its own tasks and verdicts.",
                 )
-        own_file = {"dir", "attempt", "seed"} & set(placeholders.names_in([self._path]))
-        if (settings.jobs or 1) > 1 and not (
-            own_file or (settings.in_scratch and not os.path.isabs(self._path))
-        ):
+        if (settings.jobs or 1) > 1 and not self._has_a_file_for_each_execution():
             raise PassgridError(
                 "executions that run at once would all write the same results file",
                 "Put {dir} in its path, as in --results '{dir}/out.xml'.",
             )
 
+    def timed_out(self, seconds: float) -> Verdict:
+        # No one case is to blame.
+        return no_verdict("timeout", f"the suite had not ended after {duration(seconds)}")
+
     async def run(self, sandbox: Sandbox) -> Verdict | None:
-        log, settings = sandbox.log, self._settings
-        folder = sandbox.folder() if settings.in_scratch else Path(settings.folder)
+        log = sandbox.log
+        folder = sandbox.folder() if self._settings.in_scratch else Path(self._settings.folder)
         path = folder / placeholders.fill(self._path, sandbox.lookup)
-        # File times can lag the clock by a tick.
-        before, began = _stamp(path), time.time() - 0.02
+        stamp_before = _stamp(path)
+        newer_than = 0.0
+        if stamp_before is not None:
+            newer_than = time.time() - _FILE_TIME_LAG_SECONDS
+
         verdict = await super().run(sandbox)
         log.answer = None
-        ending = describe_exit(log.exit_code or 0, log.stderr.ending() or log.stdout.ending())
         if verdict and verdict.mode == "harness":
             return verdict
-        if _stamp(path) is None or (path.is_file() and _stamp(path) == before):
+        stamp = _stamp(path)
+        if stamp is None or (path.is_file() and stamp == stamp_before):
+            ending = describe_exit(log.exit_code or 0, log.stderr.ending() or log.stdout.ending())
             return no_verdict("harness", f"no results were written to {self._path}; {ending}")
+
         try:
             log.cases, notices = await anyio.to_thread.run_sync(
-                self._read, path, began if before else 0.0, sandbox.owner.secrets
+                self._read, path, newer_than, sandbox.owner.secrets
             )
         except PassgridError as error:
-            return no_verdict(
-                "harness", f"the results cannot be read: {error.cause}. {error.remedy}"
-            )
+            reason = f"the results cannot be read: {error.cause}. {error.remedy}"
+            return no_verdict("harness", reason)
         for text in notices:
             sandbox.notice(text)
         log.usage = sum((case.usage for case in log.cases), NO_USAGE)
         return PASSED
 
+    def _has_a_file_for_each_execution(self) -> bool:
+        if self._settings.in_scratch and not os.path.isabs(self._path):
+            return True
+        return not {"dir", "attempt", "seed"}.isdisjoint(placeholders.names_in([self._path]))
+
     def _read(
         self, path: Path, newer_than: float, secrets: Secrets
     ) -> tuple[list[Case], list[str]]:
-        with closing(
-            Importer(self._settings.import_options, newer_than, one_attempt=True)
-        ) as importer:
+        """The first attempt of each case, and notices about the file."""
+        importer = Importer(self._settings.import_options, newer_than, one_attempt=True)
+        with closing(importer):
             batches, problems = importer.read(path)
             grid = arrange(batches, keep_skipped=True)
-            first: dict[str, Case] = {}
+            cases: dict[str, Case] = {}
             for place in sorted(grid.cases, key=lambda place: place.attempt):
-                name = (
-                    place.task if len(grid.conditions) == 1 else f"{place.task} [{place.condition}]"
-                )
-                if name not in first:
-                    first[name] = msgspec.structs.replace(
-                        importer.whole(grid.cases[place]), task=name
-                    )
+                name = place.task
+                if len(grid.conditions) > 1:
+                    name += f" [{place.condition}]"
+                if name not in cases:
+                    whole_case = importer.whole(grid.cases[place])
+                    cases[name] = msgspec.structs.replace(whole_case, task=name)
         notices = problems + grid.notices
-        if len(first) < len(grid.cases):
+        if len(cases) < len(grid.cases):
             notices.append("An execution ran a case more than once; only its first attempt counts.")
-        masked = secrets.mask_data(msgspec.to_builtins(list(first.values())))
+        masked = secrets.mask_data(msgspec.to_builtins(list(cases.values())))
         return msgspec.convert(masked, list[Case]), notices
 
 
+AGENT = SuiteAgent
+
+
 def _stamp(path: Path) -> tuple[int, int] | None:
+    """A value that changes when the file does. None if there is no such file."""
     try:
         status = path.stat()
     except OSError:

@@ -14,34 +14,23 @@ import msgspec
 from passgrid.core.base.errors import NoVerdict, PassgridError, describe
 from passgrid.core.base.text import listing
 from passgrid.core.input.chat.messages import ToolCall, ToolResult, ToolSpec
-from passgrid.core.running.agents.python import is_fault
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial import user_code
-from passgrid.core.running.trial.user_code import Callee, Function
+from passgrid.core.running.trial import calling, user_code
+from passgrid.core.running.trial.calling import Callee, is_cancellation
+from passgrid.core.running.trial.user_code import Function
 from passgrid.core.vocabulary.values import as_text
 
 
 class _Tool:
-    def __init__(self, name: str, function: Function, is_method: bool) -> None:
+    def __init__(self, name: str, function: Function, takes_self: bool) -> None:
         self.function = function
-        parameters = list(inspect.signature(function).parameters.values())[is_method:]
+        parameters = list(inspect.signature(function).parameters.values())
+        if takes_self:
+            parameters = parameters[1:]
         self.takes_trial = any(parameter.name == "trial" for parameter in parameters)
-        given = [
-            each
-            for each in parameters
-            if each.name != "trial" and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-        ]
         try:
-            hints = typing.get_type_hints(function, localns={"Trial": Any}, include_extras=True)
-            fields: list[Any] = [
-                (each.name, hints.get(each.name, Any))
-                + (() if each.default is each.empty else (each.default,))
-                for each in given
-            ]
-            self.arguments = msgspec.defstruct(
-                name, fields, kw_only=True, forbid_unknown_fields=True
-            )
-            _, shapes = msgspec.json.schema_components(
+            self.arguments = _struct_of_arguments(name, function, parameters)
+            _, definitions = msgspec.json.schema_components(
                 [self.arguments], ref_template="#/$defs/{name}"
             )
         except (TypeError, NameError) as error:
@@ -49,34 +38,46 @@ class _Tool:
                 f"the tool {name} cannot be described to a model ({error})",
                 "Annotate its parameters with JSON types, such as str, int or list[str].",
             ) from None
-        schema = {key: value for key, value in shapes.pop(name).items() if key != "title"}
-        self.spec = ToolSpec(
-            name, inspect.getdoc(function) or "", schema | ({"$defs": shapes} if shapes else {})
-        )
+        schema = definitions.pop(name)
+        schema.pop("title", None)
+        if definitions:
+            schema["$defs"] = definitions
+        self.spec = ToolSpec(name, inspect.getdoc(function) or "", schema)
+
+
+def _struct_of_arguments(
+    name: str, function: Function, parameters: list[inspect.Parameter]
+) -> type[msgspec.Struct]:
+    """A type with a field for each argument that the model supplies."""
+    hints = typing.get_type_hints(function, localns={"Trial": Any}, include_extras=True)
+    fields: list[Any] = []
+    for parameter in parameters:
+        is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if parameter.name == "trial" or is_variadic:
+            continue
+        hint = hints.get(parameter.name, Any)
+        if parameter.default is parameter.empty:
+            fields.append((parameter.name, hint))
+        else:
+            fields.append((parameter.name, hint, parameter.default))
+    return msgspec.defstruct(name, fields, kw_only=True, forbid_unknown_fields=True)
 
 
 class Toolbox:
     """The public methods of a class, which is made afresh for each trial; or plain functions."""
 
     def __init__(self, path: str, folder: Path) -> None:
-        found = user_code.find_object(path, folder, "tools")
-        self._maker = (
-            Callee(found, "tools class", [], ["trial"]) if inspect.isclass(found) else None
-        )
-        members: list[tuple[str, Any]]
-        if self._maker:
-            members = inspect.getmembers(found, inspect.isfunction)
-        elif isinstance(found, ModuleType):
-            members = inspect.getmembers(found, inspect.isfunction)
-            members = [(name, each) for name, each in members if each.__module__ == found.__name__]
-        else:
-            every = found if isinstance(found, list | tuple) else [found]
-            members = [(each.__name__, each) for each in every if inspect.isroutine(each)]
-        self._tools = {
-            name: _Tool(name, function, self._maker is not None and _takes_self(found, name))
-            for name, function in members
-            if not name.startswith("_") and not (self._maker and name == "close")
-        }
+        source = user_code.find_object(path, folder, "tools")
+        self._maker: Callee | None = None
+        if inspect.isclass(source):
+            self._maker = Callee(source, "tools class", [], ["trial"])
+        members = _functions_in(source)
+        self._tools: dict[str, _Tool] = {}
+        for name, function in members:
+            if name.startswith("_") or (self._maker and name == "close"):
+                continue
+            takes_self = self._maker is not None and not _is_static(source, name)
+            self._tools[name] = _Tool(name, function, takes_self)
         if not self._tools:
             raise PassgridError(
                 f"--tools {path} has no tools", "Name a class, a list of functions, or a module."
@@ -97,12 +98,14 @@ class Toolbox:
             sandbox.tools = await self._maker({"trial": sandbox.trial()}, sandbox.log)
         except Exception as error:
             raise NoVerdict(f"making the tools raised {describe(error)}") from None
-        if callable(close := getattr(sandbox.tools, "close", None)):
-            sandbox.on_close.append(lambda: user_code.call(close, sandbox.log))
+        close = getattr(sandbox.tools, "close", None)
+        if callable(close):
+            sandbox.on_close.append(lambda: calling.call(close, sandbox.log))
 
     async def call(self, call: ToolCall, sandbox: Sandbox) -> ToolResult:
-        """What goes wrong is the model's to deal with, so it is a result like any other."""
-        if (tool := self._tools.get(call.name)) is None:
+        """Whatever goes wrong is returned as an error result, for the model to deal with."""
+        tool = self._tools.get(call.name)
+        if tool is None:
             unknown = f"there is no tool '{call.name}'; there are {listing(self._tools, 50)}"
             return ToolResult(call.id, unknown, True)
         if not isinstance(call.arguments, Mapping):
@@ -112,18 +115,34 @@ class Toolbox:
         except msgspec.ValidationError as error:
             return ToolResult(call.id, f"invalid arguments: {error}", True)
         arguments = msgspec.structs.asdict(checked)
-        arguments |= {"trial": sandbox.trial()} if tool.takes_trial else {}
+        if tool.takes_trial:
+            arguments["trial"] = sandbox.trial()
         function = getattr(sandbox.tools, call.name) if self._maker else tool.function
         try:
-            returned = await user_code.call(function, sandbox.log, **arguments)
+            returned = await calling.call(function, sandbox.log, **arguments)
         except NoVerdict:
             raise
         except BaseException as error:
-            if not is_fault(error):
+            if is_cancellation(error):
                 raise
             return ToolResult(call.id, describe(error), True)
-        return ToolResult(call.id, "ok" if returned is None else as_text(returned))
+        if returned is None:
+            return ToolResult(call.id, "ok")
+        return ToolResult(call.id, as_text(returned))
 
 
-def _takes_self(owner: type, name: str) -> bool:
-    return not isinstance(inspect.getattr_static(owner, name), staticmethod)
+def _functions_in(source: Any) -> list[tuple[str, Function]]:
+    """Those of a class, a module or a list, with their names. `source` may also be one itself."""
+    if inspect.isclass(source):
+        return list(inspect.getmembers(source, inspect.isfunction))
+    if isinstance(source, ModuleType):
+        members = inspect.getmembers(source, inspect.isfunction)
+        return [(name, each) for name, each in members if each.__module__ == source.__name__]
+    if not isinstance(source, list | tuple):
+        source = [source]
+    functions: list[Any] = [item for item in source if inspect.isroutine(item)]
+    return [(function.__name__, function) for function in functions]
+
+
+def _is_static(cls: type, name: str) -> bool:
+    return isinstance(inspect.getattr_static(cls, name), staticmethod)

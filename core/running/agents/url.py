@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -13,14 +12,15 @@ import httpx
 from passgrid.core.base.text import listing
 from passgrid.core.input import placeholders
 from passgrid.core.input.chat.messages import objects
-from passgrid.core.input.settings.schema import AgentSettings
+from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.input.tasks import field_of
+from passgrid.core.running.agents.base import Agent, Provided
 from passgrid.core.running.calls.requests import expand_headers, parse_json, send
 from passgrid.core.running.net import provider_errors
 from passgrid.core.running.net.connections import checked_url
 from passgrid.core.running.net.provider_errors import Kind, ProviderError
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.log import Verdict, failed
+from passgrid.core.running.trial.verdict import Verdict, failed
 from passgrid.core.vocabulary.steps import usage_from
 from passgrid.core.vocabulary.values import as_text
 
@@ -36,85 +36,91 @@ _USUAL_ANSWER_KEYS = (
 )
 
 
-class UrlAgent:
-    reads_any_field = False
-    judges_itself = False
-
-    def __init__(self, settings: AgentSettings) -> None:
-        self._settings, self._address = settings, settings.url or ""
+class UrlAgent(Agent):
+    def __init__(self, agent: AgentSettings, settings: Settings, provided: Provided) -> None:
+        self._settings = agent
+        self._address = agent.url or ""
         self._url = checked_url(self._address, "--url")
-        self._headers = expand_headers(settings.headers, settings.env)
-        self._body = {"input": "{input}"} if settings.body is None else settings.body
-        self._path = re.findall(r"[^$.\[\]/'\"]+", settings.answer_path or "")
+        self._headers = expand_headers(agent.headers, agent.env)
+        self._body = {"input": "{input}"} if agent.body is None else agent.body
+        self._answer_keys = re.findall(r"[^$.\[\]/'\"]+", agent.answer_path or "")
         self.label = f"POST {self._address}"
-        self.scripts: list[Path] = []
         self.fields = placeholders.names_in(
             [self._address, json.dumps(self._body, ensure_ascii=False)]
         )
 
     async def run(self, sandbox: Sandbox) -> Verdict | None:
-        def in_url(name: str) -> str | None:
-            # Dots are escaped too, so that an id of ".." stays one piece of the path.
-            return (
-                None
-                if (value := sandbox.lookup(name)) is None
-                else quote(value, safe="").replace(".", "%2E")
-            )
-
-        url = (
-            httpx.URL(placeholders.fill(self._address, in_url))
-            if "{" in self._address
-            else self._url
-        )
-        body, log = _filled(self._body, sandbox), sandbox.log
+        log = sandbox.log
         try:
             reply, log.answer = await send(
                 sandbox,
-                url,
+                self._url_for(sandbox),
                 self._headers,
-                body,
+                _filled(self._body, sandbox),
                 self._read,
                 repeatable=self._settings.idempotent,
             )
-        except ProviderError as met:
-            if met.kind is Kind.REJECTED:
-                sandbox.provider_error = None  # The agent itself said no.
-                return failed("crash", str(met), crash=str(met))
-            raise
+        except ProviderError as error:
+            if error.kind is not Kind.REJECTED:
+                raise
+            sandbox.provider_error = None  # It is the agent itself that refused.
+            return failed("crash", str(error), crash=str(error))
         if isinstance(reply, dict):
             for step in objects(reply.get("steps")):
                 log.report(step)
             log.usage = log.usage.unless_in(usage_from(reply))
         return None
 
+    def _url_for(self, sandbox: Sandbox) -> httpx.URL:
+        def escaped(name: str) -> str | None:
+            value = sandbox.lookup(name)
+            if value is None:
+                return None
+            # Dots are escaped too, so that an id of ".." stays one piece of the path.
+            return quote(value, safe="").replace(".", "%2E")
+
+        if "{" not in self._address:
+            return self._url
+        return httpx.URL(placeholders.fill(self._address, escaped))
+
     def _read(self, received: bytes) -> tuple[Any, str]:
+        """The reply's JSON, if it has any, and the answer."""
         try:
-            found = reply = parse_json(received)
+            reply = parse_json(received)
         except ProviderError:
-            if self._path or received.lstrip()[:1] in (b"{", b"[", b"<"):
+            looks_structured = received.lstrip()[:1] in (b"{", b"[", b"<")
+            if self._answer_keys or looks_structured:
                 raise
             return None, received.decode(errors="replace")
-        for key in self._path:
-            if (
-                isinstance(found, list)
-                and re.fullmatch(r"-?\d{1,9}", key)
-                and -len(found) <= int(key) < len(found)
-            ):
-                found = found[int(key)]
-            elif isinstance(found, dict) and key in found:
-                found = found[key]
-            else:
-                there = f"; there is {listing(found)}" if isinstance(found, dict) else ""
-                missing = provider_errors.malformed(f"--answer-path finds no '{key}'{there}")
-                missing.worth_retrying = False
-                raise missing
-        if self._settings.answer_path is None and isinstance(found, dict):
-            found = next((found[key] for key in _USUAL_ANSWER_KEYS if key in found), found)
-        return reply, as_text(found)
+        answer = reply
+        for key in self._answer_keys:
+            answer = _item(answer, key)
+        if self._settings.answer_path is None and isinstance(reply, dict):
+            answer = next((reply[key] for key in _USUAL_ANSWER_KEYS if key in reply), reply)
+        return reply, as_text(answer)
+
+
+AGENT = UrlAgent
+
+
+def _item(holder: Any, key: str) -> Any:
+    """Take one step along `--answer-path`."""
+    if isinstance(holder, dict) and key in holder:
+        return holder[key]
+    is_index = isinstance(holder, list) and re.fullmatch(r"-?\d{1,9}", key)
+    if is_index and -len(holder) <= int(key) < len(holder):
+        return holder[int(key)]
+    problem = f"--answer-path finds no '{key}'"
+    if isinstance(holder, dict):
+        problem += f"; there is {listing(holder)}"
+    raise provider_errors.malformed(problem, worth_retrying=False)
 
 
 def _filled(template: Any, sandbox: Sandbox) -> Any:
-    """Values go into parsed JSON, so they cannot break out. A lone placeholder keeps its type."""
+    """Fill the placeholders in parsed JSON, where a value cannot break out of its string.
+
+    A string that is only a placeholder takes the value's own type.
+    """
     if isinstance(template, dict):
         return {key: _filled(value, sandbox) for key, value in template.items()}
     if isinstance(template, list):

@@ -9,8 +9,12 @@ from passgrid.core.input.chat.messages import Message, Reply, stream_data, table
 from passgrid.core.running.calls.requests import parse_json
 from passgrid.core.running.net import provider_errors
 
+_STREAM_OPENINGS = (b"data:", b"event:", b":", b"id:", b"retry:")
+
 
 class Readable(Protocol):
+    """A module of `input/chat` whose requests and replies can be read."""
+
     def read_request(self, body: dict[str, Any]) -> list[Message]: ...
 
     def read_reply(self, body: dict[str, Any]) -> Reply | None: ...
@@ -22,20 +26,27 @@ class Readable(Protocol):
 
 def read_reply(dialect: Readable, received: bytes) -> Reply:
     """Raises `ProviderError` for an error, even one that came after a 200."""
-    if received.lstrip()[:6].startswith((b"data:", b"event:", b":", b"id:", b"retry:")):
-        data = list(stream_data(received))
-        chunks = [_checked(parse_json(each.encode())) for each in data if each != "[DONE]"]
-        if (joined := dialect.join_stream(chunks, "[DONE]" in data)) is None:
-            raise provider_errors.malformed("the stream ended early")
-        body = _checked(joined)
+    if received.lstrip()[:6].startswith(_STREAM_OPENINGS):
+        body = _joined_stream(dialect, received)
     else:
-        body = _checked(parse_json(received))
-    if (reply := dialect.read_reply(body)) is None:
+        body = parse_json(received)
+    reply = dialect.read_reply(_unless_an_error(body))
+    if reply is None:
         raise provider_errors.malformed("it holds no message")
     return reply
 
 
-def _checked(value: Any) -> dict[str, Any]:
+def _joined_stream(dialect: Readable, received: bytes) -> dict[str, Any]:
+    """The body that the reply would have had, had it not been streamed."""
+    events = list(stream_data(received))
+    chunks = [_unless_an_error(parse_json(data.encode())) for data in events if data != "[DONE]"]
+    body = dialect.join_stream(chunks, "[DONE]" in events)
+    if body is None:
+        raise provider_errors.malformed("the stream ended early")
+    return body
+
+
+def _unless_an_error(value: Any) -> dict[str, Any]:
     body = table(value)
     if body.get("error") or body.get("type") == "error":
         raise provider_errors.from_error(body)

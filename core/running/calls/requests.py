@@ -29,9 +29,10 @@ Parsed = TypeVar("Parsed")
 def expand_headers(headers: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
     """`$NAME` comes from the environment, so that a key is never written down."""
 
-    def value_of(found: re.Match[str]) -> str:
-        name = found[1] or found[2]
-        if not (value := env.get(name) or os.environ.get(name)):
+    def value_of(match: re.Match[str]) -> str:
+        name = match[1] or match[2]
+        value = env.get(name) or os.environ.get(name)
+        if not value:
             raise PassgridError(f"a header needs ${name}, which is not set", f"Export {name}.")
         return value.strip()
 
@@ -64,44 +65,56 @@ async def send(
     repeatable: bool,
     method: str = "POST",
 ) -> Parsed:
-    """Unless it is `repeatable`, a request goes again only if it certainly had no effect."""
-    body = None if payload is None else json.dumps(payload).encode()
-    headers = {"content-type": "application/json", **headers} if body else headers
-    waited, tries = 0.0, 0
+    """Send a request and parse its reply. Raises `ProviderError` once trying again is no use.
+
+    Unless it is `repeatable`, a request goes again only if it certainly had no effect.
+    """
+    body = None
+    if payload is not None:
+        body = json.dumps(payload).encode()
+        headers = {"content-type": "application/json", **headers}
+    waited = 0.0
+    tries = 0
     while True:
         tries += 1
         try:
             reply = parse(await _once(sandbox, method, url, headers, body))
-        except ProviderError as met:
-            sandbox.provider_error = met
-            if met.kind is Kind.RATE_LIMIT:
-                sandbox.rate_limited()
-            backoff = min(FIRST_PAUSE_SECONDS * 2 ** (tries - 1), _LONGEST_PAUSE_SECONDS)
-            # The jitter keeps trials that were refused together from returning together.
-            pause = (
-                met.wait + backoff * random.random() / 4
-                if met.wait
-                else backoff * random.uniform(0.5, 1)
-            )
-            again = met.worth_retrying and (repeatable or met.unprocessed)
-            again = (
-                again
-                and tries < _MOST_TRIES.get(met.kind, 2)
-                and waited + (met.wait or 0) <= LONGEST_WAIT_SECONDS
-            )
-            note = f"{met}; trying again in {duration(pause)}" if again else str(met)
-            sandbox.log.add(
-                Step(
-                    StepKind.PROVIDER, met.kind.value, error=note, at=round(sandbox.log.elapsed, 3)
-                )
-            )
-            if not again:
+        except ProviderError as error:
+            sandbox.provider_error = error
+            if not _may_try_again(error, repeatable, tries, waited):
+                record_provider_error(sandbox, error, str(error))
                 raise
+            pause = _pause_after(error, tries)
+            record_provider_error(sandbox, error, f"{error}; trying again in {duration(pause)}")
             waited += pause
             await sandbox.wait_off_the_clock(pause)
         else:
             sandbox.provider_error = None
             return reply
+
+
+def record_provider_error(sandbox: Sandbox, error: ProviderError, text: str) -> None:
+    """Add it to the trial's steps, and have the campaign slow down if it is a rate limit."""
+    log = sandbox.log
+    log.add(Step(StepKind.PROVIDER, error.kind.value, error=text, at=round(log.elapsed, 3)))
+    if error.kind is Kind.RATE_LIMIT:
+        sandbox.rate_limited()
+
+
+def _may_try_again(error: ProviderError, repeatable: bool, tries: int, waited: float) -> bool:
+    if not error.worth_retrying or not (repeatable or error.unprocessed):
+        return False
+    if tries >= _MOST_TRIES.get(error.kind, 2):
+        return False
+    return waited + (error.wait or 0) <= LONGEST_WAIT_SECONDS
+
+
+def _pause_after(error: ProviderError, tries: int) -> float:
+    backoff = min(FIRST_PAUSE_SECONDS * 2.0 ** (tries - 1), _LONGEST_PAUSE_SECONDS)
+    # The jitter keeps trials that were refused together from returning together.
+    if error.wait:
+        return error.wait + backoff * random.random() / 4
+    return backoff * random.uniform(0.5, 1)
 
 
 async def _once(
@@ -117,9 +130,8 @@ async def _once(
             async for chunk in response.aiter_bytes():
                 received += chunk
                 if len(received) > MOST_REPLY_BYTES:
-                    oversized = provider_errors.malformed(f"it is over {MOST_REPLY_BYTES >> 20} MB")
-                    oversized.worth_retrying = False
-                    raise oversized
+                    why = f"it is over {MOST_REPLY_BYTES >> 20} MB"
+                    raise provider_errors.malformed(why, worth_retrying=False)
     except httpx.RequestError as error:
         raise provider_errors.from_transport(error, url.netloc.decode()) from None
     if not response.is_success:

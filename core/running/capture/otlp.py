@@ -38,21 +38,34 @@ class Export(NamedTuple):
 async def receive(
     exchange: Exchange, keep: Callable[[Export], None], tell: Callable[[str], None]
 ) -> None:
-    kind = exchange.headers.get("content-type", "")
+    """Answer an exporter's request. `keep` gets what it holds, and `tell` why it was refused."""
+    content_type = exchange.headers.get("content-type", "")
     signal = exchange.path.decode("latin-1").removeprefix("/v1/")
     if exchange.method != "POST" or signal not in SIGNALS:
-        return await exchange.refuse(404, "this is not an OTLP path")
-    status, body = 200, b"{}" if "json" in kind else b""
-    try:
-        if signal != "metrics":
-            keep(decode(exchange.body, signal, kind, exchange.headers.get("content-encoding", "")))
-    except Undecodable as problem:
-        tell(f"An export was refused: {problem}.")
-        said = str(problem)
-        # A google.rpc.Status with only its message, field 2.
-        packed = bytes([0x12, len(said)]) + said.encode()
-        status, body = problem.status, json.dumps({"message": said}).encode() if body else packed
-    await exchange.answer(status, body, "application/json" if "json" in kind else _PROTOBUF)
+        await exchange.refuse(404, "this is not an OTLP path")
+        return
+    status = 200
+    message = ""
+    if signal != "metrics":  # Those are accepted, and dropped.
+        encoding = exchange.headers.get("content-encoding", "")
+        try:
+            keep(decode(exchange.body, signal, content_type, encoding))
+        except Undecodable as problem:
+            tell(f"An export was refused: {problem}.")
+            status = problem.status
+            message = str(problem)
+    if "json" in content_type:
+        body = {"message": message} if message else {}
+        await exchange.answer(status, json.dumps(body).encode())
+    else:
+        await exchange.answer(status, _protobuf_status(message), _PROTOBUF)
+
+
+def _protobuf_status(message: str) -> bytes:
+    """A google.rpc.Status with only its message, which is field 2 and must be short."""
+    if not message:
+        return b""
+    return bytes([0x12, len(message)]) + message.encode()
 
 
 def decode(body: bytes, signal: str, content_type: str, encoding: str) -> Export:
@@ -88,39 +101,53 @@ def _from_protobuf(body: bytes, signal: str) -> Any:
 
 
 def _read(export: dict[str, Any], in_json: bool) -> Export:
-    def as_hex(written: Any) -> str:
-        # OTLP's JSON writes ids in hex, where protobuf's own mapping uses base64.
-        text = as_text(written).lower() if in_json else base64.b64decode(as_text(written)).hex()
-        return text if text.strip("0") else ""
-
-    found = Export([], [])
+    spans = []
+    evaluations = []
     for span in _items(export, "resourceSpans", "scopeSpans", "spans"):
-        status, trace = table(span.get("status")), as_hex(span.get("traceId"))
-        failed = status.get("code") in (2, "STATUS_CODE_ERROR")
-        found.spans.append(
+        trace = _hex_id(span.get("traceId"), in_json)
+        spans.append(
             Span(
-                f"{trace}/{as_hex(span.get('spanId'))}",
-                f"{trace}/{as_hex(span.get('parentSpanId'))}",
-                as_text(span.get("name")),
-                (amount(span.get("startTimeUnixNano"), 1e19) or 0) / 1e9,
-                (amount(span.get("endTimeUnixNano"), 1e19) or 0) / 1e9,
-                _attributes(span.get("attributes")),
-                (as_text(status.get("message")) or "error") if failed else "",
+                id=f"{trace}/{_hex_id(span.get('spanId'), in_json)}",
+                parent=f"{trace}/{_hex_id(span.get('parentSpanId'), in_json)}",
+                name=as_text(span.get("name")),
+                start=_seconds(span.get("startTimeUnixNano")),
+                end=_seconds(span.get("endTimeUnixNano")),
+                attributes=_attributes(span.get("attributes")),
+                error=_error_in(table(span.get("status"))),
             )
         )
         for event in objects(span.get("events")):
             if event.get("name") == _EVALUATION:
-                found.evaluations.append(Evaluation(trace, _attributes(event.get("attributes"))))
+                evaluations.append(Evaluation(trace, _attributes(event.get("attributes"))))
     for record in _items(export, "resourceLogs", "scopeLogs", "logRecords"):
         attributes = _attributes(record.get("attributes"))
         if _EVALUATION in (record.get("eventName"), attributes.get("event.name")):
-            found.evaluations.append(Evaluation(as_hex(record.get("traceId")), attributes))
-    return found
+            evaluations.append(Evaluation(_hex_id(record.get("traceId"), in_json), attributes))
+    return Export(spans, evaluations)
 
 
-def _items(holder: dict[str, Any], *path: str) -> Iterator[dict[str, Any]]:
-    for item in objects(holder.get(path[0])):
-        yield from _items(item, *path[1:]) if path[1:] else [item]
+def _hex_id(written: Any, in_json: bool) -> str:
+    """OTLP's JSON writes ids in hex, and protobuf's own mapping in base64. Zero means none."""
+    text = as_text(written)
+    if not in_json:
+        text = base64.b64decode(text).hex()
+    return text.lower() if text.strip("0") else ""
+
+
+def _seconds(nanoseconds: Any) -> float:
+    return (amount(nanoseconds, 1e19) or 0) / 1e9
+
+
+def _error_in(status: dict[str, Any]) -> str:
+    if status.get("code") not in (2, "STATUS_CODE_ERROR"):
+        return ""
+    return as_text(status.get("message")) or "error"
+
+
+def _items(export: dict[str, Any], resources: str, scopes: str, items: str) -> Iterator[Any]:
+    for resource in objects(export.get(resources)):
+        for scope in objects(resource.get(scopes)):
+            yield from objects(scope.get(items))
 
 
 def _attributes(pairs: Any) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from passgrid.core.running.capture.otlp import SIGNALS, Export, receive
 from passgrid.core.running.capture.server import Exchange
 from passgrid.core.running.capture.spans import Span, steps_of
 from passgrid.core.running.sandbox import Sandbox
+from passgrid.core.vocabulary.events import NO_USAGE
 
 _MOST_SPANS = 50_000
 
@@ -16,32 +17,40 @@ class OtlpListener:
     """The address alone ties a span to its trial, since SDKs need not read TRACEPARENT."""
 
     def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox, self._log = sandbox, sandbox.log
+        self._sandbox = sandbox
+        self._log = sandbox.log
         self._began = time.time() - sandbox.log.elapsed
         self._spans: dict[str, Span] = {}
 
     def environment(self, address: str) -> dict[str, str]:
         # Spans are sent soon, since a process that is killed loses its last batch.
-        env = {"OTEL_BSP_SCHEDULE_DELAY": "200", "OTEL_TRACES_EXPORTER": "otlp"}
-        for signal in ("", *SIGNALS):
-            prefix = f"OTEL_EXPORTER_OTLP_{signal.upper()}_" if signal else "OTEL_EXPORTER_OTLP_"
-            env[prefix + "ENDPOINT"] = f"{address}/v1/{signal}" if signal else address
-            env[prefix + "PROTOCOL"] = "http/protobuf"
+        env = {
+            "OTEL_BSP_SCHEDULE_DELAY": "200",
+            "OTEL_TRACES_EXPORTER": "otlp",
+            "OTEL_EXPORTER_OTLP_ENDPOINT": address,
+            "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
+        }
+        for signal in SIGNALS:
+            env[f"OTEL_EXPORTER_OTLP_{signal.upper()}_ENDPOINT"] = f"{address}/v1/{signal}"
+            env[f"OTEL_EXPORTER_OTLP_{signal.upper()}_PROTOCOL"] = "http/protobuf"
         return env
 
     async def handle(self, exchange: Exchange) -> None:
         await receive(exchange, self._keep, self._sandbox.notice)
 
     def finish(self) -> None:
+        """Make the traced steps final. Usage that the agent reported itself beats the spans'."""
         log = self._log
-        reported, traced, log.traced = log.usage, log.traced, []
-        log.usage = type(reported)()
-        for step in traced:
+        reported_usage = log.usage
+        steps = log.traced
+        log.traced = []
+        log.usage = NO_USAGE
+        for step in steps:
             log.add(step)
-        log.usage = log.usage.unless_in(reported)
+        log.usage = log.usage.unless_in(reported_usage)
 
     def _keep(self, export: Export) -> None:
-        """Senders retry, so a span may come twice."""
-        spans = export.spans
-        self._spans |= {span.id: span for span in spans[: max(_MOST_SPANS - len(self._spans), 0)]}
+        room = max(_MOST_SPANS - len(self._spans), 0)
+        for span in export.spans[:room]:
+            self._spans[span.id] = span  # Senders retry, so a span may come twice.
         self._log.traced = steps_of(self._spans, self._began)

@@ -24,7 +24,9 @@ class Exchange:
 
     def __init__(self, scope: Packet, path: bytes, send: Send) -> None:
         self.method: str = scope["method"]
-        self.path, self.body, self._send = path, b"", send
+        self.path = path
+        self.body = b""
+        self._send = send
         self.query: bytes = scope["query_string"]
         self.headers = {
             name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]
@@ -32,10 +34,13 @@ class Exchange:
         self.begun = False
 
     async def read_body(self, receive: Receive) -> bool:
-        """False if the sender left, or has been refused for sending too much."""
-        body, declared = bytearray(), self.headers.get("content-length", "")
-        while max(len(body), int(declared) if declared.isdecimal() else 0) <= MOST_BODY_BYTES:
-            if (packet := await receive())["type"] != "http.request":
+        """Return False if the sender left, or has been refused for sending too much."""
+        declared = self.headers.get("content-length", "")
+        declared_size = int(declared) if declared.isdecimal() else 0
+        body = bytearray()
+        while max(len(body), declared_size) <= MOST_BODY_BYTES:
+            packet = await receive()
+            if packet["type"] != "http.request":
                 return False
             body += packet.get("body", b"")
             if not packet.get("more_body") and len(body) <= MOST_BODY_BYTES:
@@ -55,14 +60,17 @@ class Exchange:
     async def write(self, data: bytes, more: bool = True) -> None:
         await self._send({"type": "http.response.body", "body": data, "more_body": more})
 
-    async def answer(self, status: int, body: bytes, kind: str = "application/json") -> None:
+    async def answer(
+        self, status: int, body: bytes, content_type: str = "application/json"
+    ) -> None:
         await self.begin(
-            status, [(b"content-type", kind.encode()), (b"content-length", b"%d" % len(body))]
+            status,
+            [(b"content-type", content_type.encode()), (b"content-length", b"%d" % len(body))],
         )
         await self.write(body, more=False)
 
     async def refuse(self, status: int, message: str) -> None:
-        """In a shape that both model SDKs read."""
+        """Answer with an error, in a shape that both model SDKs read."""
         error = {"type": "error", "error": {"type": "api_error", "message": f"passgrid: {message}"}}
         await self.answer(status, json.dumps(error).encode())
 
@@ -78,6 +86,8 @@ class Listener(Protocol):
 
 
 class _Server(uvicorn.Server):
+    """Leaves signals to passgrid."""
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield
@@ -96,10 +106,20 @@ def listen_on_loopback(port: int = 0) -> socket.socket:
 
 
 def server_for(application: Callable[[Packet, Receive, Send], Awaitable[None]]) -> uvicorn.Server:
-    options: dict[str, Any] = {"lifespan": "off", "ws": "none", "interface": "asgi3"}
-    options |= {"log_config": None, "log_level": "critical", "access_log": False}
-    options |= {"server_header": False, "date_header": False, "proxy_headers": False}
-    return _Server(uvicorn.Config(application, timeout_keep_alive=3600, **options))
+    config = uvicorn.Config(
+        application,
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="critical",
+        access_log=False,
+        server_header=False,
+        date_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=3600,
+    )
+    return _Server(config)
 
 
 class LoopbackServer:
@@ -141,7 +161,8 @@ class LoopbackServer:
         token, slash, path = scope["raw_path"][1:].partition(b"/")
         exchange = Exchange(scope, slash + path, send)
         if token not in self._trials:
-            return await exchange.refuse(404, "no trial has this address")
+            await exchange.refuse(404, "no trial has this address")
+            return
         listener, in_flight = self._trials[token]
         if not await exchange.read_body(receive) or token not in self._trials:
             return

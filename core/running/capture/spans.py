@@ -34,7 +34,7 @@ _NAMES = {
         "llm.model_name",
         "gen_ai.agent.name",
     ),
-    "said": (
+    "reply": (
         "llm.output_messages.0.message.content",
         "gen_ai.completion.0.content",
         "gen_ai.completion",
@@ -58,38 +58,38 @@ class Span(NamedTuple):
     error: str
 
     def get(self, what: str) -> Any:
-        return next(
-            (self.attributes[name] for name in _NAMES[what] if name in self.attributes), None
-        )
+        """The attribute that `_NAMES` lists under `what`, by whichever name the span uses."""
+        for name in _NAMES[what]:
+            if name in self.attributes:
+                return self.attributes[name]
+        return None
 
     @property
     def usage(self) -> Usage:
         return usage_from({name: self.get(name) for name in Usage.__struct_fields__})
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> StepKind | None:
+        """Whether it is a tool call or a model call."""
         operation = self.attributes.get("gen_ai.operation.name")
-        kind = self.attributes.get("openinference.span.kind")
-        method = self.attributes.get("mcp.method.name")
-        if (
-            operation in ("execute_tool", "retrieval")
-            or kind in ("TOOL", "RETRIEVER")
-            or method == "tools/call"
-        ):
-            return "tool"
-        unlabelled = operation is None and "gen_ai.request.model" in self.attributes
-        return (
-            "model"
-            if operation in _MODEL_OPERATIONS or kind in ("LLM", "EMBEDDING") or unlabelled
-            else ""
-        )
+        label = self.attributes.get("openinference.span.kind")
+        if operation in ("execute_tool", "retrieval") or label in ("TOOL", "RETRIEVER"):
+            return StepKind.TOOL
+        if self.attributes.get("mcp.method.name") == "tools/call":
+            return StepKind.TOOL
+        if operation in _MODEL_OPERATIONS or label in ("LLM", "EMBEDDING"):
+            return StepKind.MODEL
+        if operation is None and "gen_ai.request.model" in self.attributes:
+            return StepKind.MODEL
+        return None
 
     @property
     def agent(self) -> str:
-        """The agent that this span sets going, if it does."""
-        starts = self.attributes.get("gen_ai.operation.name") == "invoke_agent"
-        starts = starts or self.attributes.get("openinference.span.kind") == "AGENT"
-        return one_line(as_text(self.get("agent"))) if starts else ""
+        """The agent that this span starts, if it starts one."""
+        operation = self.attributes.get("gen_ai.operation.name")
+        if operation == "invoke_agent" or self.attributes.get("openinference.span.kind") == "AGENT":
+            return one_line(as_text(self.get("agent")))
+        return ""
 
     @property
     def tool(self) -> str:
@@ -97,49 +97,61 @@ class Span(NamedTuple):
 
     @property
     def failure(self) -> str:
-        kind = as_text(self.attributes.get("error.type"))
-        return kept_text(kind if self.error in ("", "error") and kind else self.error)
+        """Its error message or, where that says nothing, the error's type."""
+        error_type = as_text(self.attributes.get("error.type"))
+        if error_type and self.error in ("", "error"):
+            return kept_text(error_type)
+        return kept_text(self.error)
 
 
 def steps_of(spans: Mapping[str, Span], began: float) -> list[Step]:
     """One step for each call, however many layers of instrumentation wrapped it."""
-    wrappers: set[str] = set()
-    layers: dict[str, list[Span]] = {}
+    repeats = _repeating_spans(spans)
+    tool_layers = _tool_layers(spans)
+    steps = []
+    active_agent = ""
+    for span in sorted(spans.values(), key=lambda span: span.start):
+        at = round(max(span.end - began, 0), 3)
+        took = round(max(span.end - span.start, 0), 3)
+        agent = span.agent
+        if agent and active_agent and agent != active_agent:
+            steps.append(
+                Step(StepKind.HANDOFF, agent, error=span.failure, at=at, agent=active_agent)
+            )
+        active_agent = agent or active_agent
+        if span.id in tool_layers:
+            steps.append(_tool_step(span, tool_layers[span.id], at, took))
+        elif span.id not in repeats and (span.kind is StepKind.MODEL or span.usage != NO_USAGE):
+            steps.append(_model_step(span, at, took))
+    return steps
+
+
+def _repeating_spans(spans: Mapping[str, Span]) -> set[str]:
+    """The ids of the spans that only repeat a model call which another span describes."""
+    repeats: set[str] = set()
     for span in spans.values():
-        above = list(_ancestors(span, spans))
         if span.usage != NO_USAGE:
             # An agent's span, or a framework's, repeats the tokens of the calls inside it.
-            wrappers.update(outer.id for outer in above)
-        elif span.kind == "model":
-            wrappers.update([span.id] if any(outer.kind == "model" for outer in above) else [])
-        if span.kind == "tool":
-            same = [outer for outer in above if outer.kind == "tool" and outer.tool == span.tool]
-            layers.setdefault((same or [span])[-1].id, []).append(span)
-    steps, active = [], ""
-    for span in sorted(spans.values(), key=lambda span: span.start):
-        timing = round(max(span.end - began, 0), 3), round(max(span.end - span.start, 0), 3)
-        if (agent := span.agent) and active and agent != active:
-            steps.append(
-                Step(StepKind.HANDOFF, agent, error=span.failure, at=timing[0], agent=active)
-            )
-        active = agent or active
-        if span.id in layers:
-            steps.append(_tool_step(span, layers[span.id], *timing))
-        elif span.id not in wrappers and (span.kind == "model" or span.usage != NO_USAGE):
-            name, said = one_line(as_text(span.get("model")) or span.name), kept_text(_said(span))
-            steps.append(
-                Step(
-                    StepKind.MODEL,
-                    name,
-                    said,
-                    None,
-                    span.failure,
-                    *timing,
-                    span.usage,
-                    *_offered(span),
-                )
-            )
-    return steps
+            repeats.update(outer.id for outer in _ancestors(span, spans))
+        elif span.kind is StepKind.MODEL and any(
+            outer.kind is StepKind.MODEL for outer in _ancestors(span, spans)
+        ):
+            repeats.add(span.id)
+    return repeats
+
+
+def _tool_layers(spans: Mapping[str, Span]) -> dict[str, list[Span]]:
+    """All the spans of each tool call, under the id of its outermost one."""
+    layers: dict[str, list[Span]] = {}
+    for span in spans.values():
+        if span.kind is not StepKind.TOOL:
+            continue
+        outermost = span
+        for outer in _ancestors(span, spans):
+            if outer.kind is StepKind.TOOL and outer.tool == span.tool:
+                outermost = outer
+        layers.setdefault(outermost.id, []).append(span)
+    return layers
 
 
 def _ancestors(span: Span, spans: Mapping[str, Span]) -> Iterator[Span]:
@@ -151,28 +163,49 @@ def _ancestors(span: Span, spans: Mapping[str, Span]) -> Iterator[Span]:
 
 
 def _tool_step(span: Span, layers: list[Span], at: float, took: float) -> Step:
-    def first(what: str) -> Any:
-        return next(
-            (value for layer in (span, *layers) if (value := layer.get(what)) is not None), None
-        )
+    def from_any_layer(what: str) -> Any:
+        values = (layer.get(what) for layer in (span, *layers))
+        return next((value for value in values if value is not None), None)
 
-    arguments = None if first("arguments") is None else bounded(parse_arguments(first("arguments")))
-    error = next((layer.failure for layer in layers if layer.failure), "")
+    arguments = from_any_layer("arguments")
+    if arguments is not None:
+        arguments = bounded(parse_arguments(arguments))
     return Step(
-        StepKind.TOOL, span.tool, kept_text(as_text(first("result"))), arguments, error, at, took
+        StepKind.TOOL,
+        name=span.tool,
+        text=kept_text(as_text(from_any_layer("result"))),
+        arguments=arguments,
+        error=next((layer.failure for layer in layers if layer.failure), ""),
+        at=at,
+        duration=took,
     )
 
 
-def _said(span: Span) -> str:
+def _model_step(span: Span, at: float, took: float) -> Step:
+    tools, schemas = _offered(span)
+    return Step(
+        StepKind.MODEL,
+        name=one_line(as_text(span.get("model")) or span.name),
+        text=kept_text(_reply_text(span)),
+        error=span.failure,
+        at=at,
+        duration=took,
+        usage=span.usage,
+        tools=tools,
+        schemas=schemas,
+    )
+
+
+def _reply_text(span: Span) -> str:
     messages = objects(parse_arguments(span.attributes.get("gen_ai.output.messages")))
     parts = [part for message in messages for part in objects(message.get("parts"))]
     text = "\n".join(as_text(part.get("content")) for part in parts if part.get("type") == "text")
-    return text or as_text(span.get("said"))
+    return text or as_text(span.get("reply"))
 
 
 def _offered(span: Span) -> tuple[list[str], list[str]]:
-    listed = objects(parse_arguments(span.attributes.get("gen_ai.tool.definitions")))
-    flattened = (
-        value for key, value in span.attributes.items() if key.endswith(".tool.json_schema")
-    )
-    return offered([*listed, *(table(parse_arguments(value)) for value in flattened)])
+    tools = list(objects(parse_arguments(span.attributes.get("gen_ai.tool.definitions"))))
+    for key, value in span.attributes.items():
+        if key.endswith(".tool.json_schema"):  # OpenInference has an attribute for each tool.
+            tools.append(table(parse_arguments(value)))
+    return offered(tools)

@@ -20,34 +20,46 @@ class Tamperer:
     def __init__(
         self, faults: Faults | None, temperature: float | None, transcript: Transcript
     ) -> None:
-        self._faults, self._temperature, self._transcript = faults, temperature, transcript
+        self._faults = faults
+        self._temperature = temperature
+        self._transcript = transcript
+        # By the call's id and which use of that id it is, since some servers repeat their ids.
         self._changes: dict[tuple[str, int], dict[str, Any]] = {}
 
     def rewrite(self, body: dict[str, Any]) -> None:
         if self._temperature is not None:
             body["temperature"] = self._temperature
-        if (faults := self._faults) is None:
+        if self._faults is None:
             return
-        seen: Counter[str] = Counter()
+        uses: Counter[str] = Counter()
         for call_id, holder, key in _results(body):
-            seen[call_id] += 1
-            if (place := (call_id, seen[call_id])) not in self._changes:
-                self._changes[place] = self._change(faults, call_id, holder, key)
+            uses[call_id] += 1
+            place = (call_id, uses[call_id])
+            if place not in self._changes:
+                self._changes[place] = self._change(self._faults, call_id, holder, key)
             holder.update(self._changes[place])
-        _withdraw_tools(body, faults)
+        _withdraw_tools(body, self._faults)
 
     def _change(
         self, faults: Faults, call_id: str, holder: dict[str, Any], key: str
     ) -> dict[str, Any]:
-        if (call := self._transcript.awaited(call_id)) is None:
+        """Draw a fault for a new result, and return the keys to set in its object."""
+        call = self._transcript.awaited(call_id)
+        if call is None:
             return {}
-        kind, text = faults.strike(call.name), text_of(holder.get(key))
-        self._transcript.faults[call_id] = kind
-        if error := faults.error(kind, call.name):
-            flag = {"is_error": True} if holder.get("type") == "tool_result" else {}
-            return {key: f"Error: {describe(error)}", **flag}
-        given = as_text(faults.result(kind, call.name, call.arguments, text))
-        return {} if given == text else {key: given}
+        fault = faults.strike(call.name)
+        self._transcript.faults[call_id] = fault
+        error = faults.error(fault, call.name)
+        if error:
+            change: dict[str, Any] = {key: f"Error: {describe(error)}"}
+            if holder.get("type") == "tool_result":
+                change["is_error"] = True
+            return change
+        text = text_of(holder.get(key))
+        changed_text = as_text(faults.result(fault, call.name, call.arguments, text))
+        if changed_text == text:
+            return {}
+        return {key: changed_text}
 
 
 def _results(body: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
@@ -63,15 +75,21 @@ def _results(body: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
 
 
 def _withdraw_tools(body: dict[str, Any], faults: Faults) -> None:
+    """Take the tools that have disappeared out of the request."""
     tools = objects(body.get("tools"))
-    left = [
-        tool for tool, name in zip(tools, offered(tools)[0], strict=True) if faults.offers(name)
-    ]
-    if len(left) == len(tools):
+    remaining = [tool for tool in tools if faults.offers(_name_of(tool))]
+    if len(remaining) == len(tools):
         return
-    body["tools"] = left
     # Providers refuse an empty list, and the demand for a tool that is not on it.
-    if not (left and faults.offers(offered([table(body.get("tool_choice"))])[0][0])):
+    if not remaining:
+        for key in ("tools", "tool_choice", "parallel_tool_calls"):
+            body.pop(key, None)
+        return
+    body["tools"] = remaining
+    if not faults.offers(_name_of(table(body.get("tool_choice")))):
         body.pop("tool_choice", None)
-    for key in () if left else ("tools", "parallel_tool_calls"):
-        body.pop(key, None)
+
+
+def _name_of(tool: dict[str, Any]) -> str:
+    names, _ = offered([tool])
+    return names[0]

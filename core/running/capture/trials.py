@@ -17,36 +17,40 @@ from passgrid.core.running.sandbox import Sandbox
 
 class StepCapture:
     def __init__(self, settings: Settings, agents: Mapping[str, Agent]) -> None:
-        self._conditions = conditions = settings.agents()
-        for name, agent in conditions.items():
-            if not (agent.command or (agent.python and agents[name].reads_any_field)):
-                raise PassgridError(
-                    "--capture works through the environment of the trial, which this agent lacks",
-                    "Run it as a command. A Python agent can take `trial` and read trial.env.",
-                )
-        proxied = conditions.items() if settings.capture == "proxy" else ()
-        self._routes = {name: upstreams(agent) for name, agent in proxied}
+        if not all(agent.sees_trial_env for agent in agents.values()):
+            raise PassgridError(
+                "--capture works through the environment of the trial, which this agent lacks",
+                "Run it as a command. A Python agent can take `trial` and read trial.env.",
+            )
+        self._conditions = settings.agents()
+        self._routes = {}
+        if settings.capture == "proxy":
+            self._routes = {name: upstreams(agent) for name, agent in self._conditions.items()}
         self._server = LoopbackServer()
         self.serving = self._server.serving
 
     @contextmanager
     def around(self, sandbox: Sandbox) -> Iterator[None]:
-        routes, own = self._routes.get(sandbox.log.condition), sandbox.env
-        temperature = self._conditions[sandbox.log.condition].temperature
-        listener: Listener = (
-            ProxyListener(sandbox, routes, temperature) if routes else OtlpListener(sandbox)
-        )
-        # An HTTP proxy elsewhere cannot reach this machine's loopback.
-        bypassed = ",".join(
-            filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), "127.0.0.1"])
-        )
+        """Inside this, the trial's environment points at its own address."""
+        listener = self._listener_for(sandbox)
+        own_env = sandbox.env
         with self._server.listening_for(listener) as address:
-            sandbox.env = (
-                own
-                | listener.environment(address)
-                | dict.fromkeys(("no_proxy", "NO_PROXY"), bypassed)
-            )
+            sandbox.env = own_env | listener.environment(address) | _loopback_not_proxied()
             try:
                 yield
             finally:
-                sandbox.env = own
+                sandbox.env = own_env
+
+    def _listener_for(self, sandbox: Sandbox) -> Listener:
+        condition = sandbox.log.condition
+        if condition not in self._routes:
+            return OtlpListener(sandbox)
+        temperature = self._conditions[condition].temperature
+        return ProxyListener(sandbox, self._routes[condition], temperature)
+
+
+def _loopback_not_proxied() -> dict[str, str]:
+    """An HTTP proxy elsewhere cannot reach this machine's loopback."""
+    listed = os.environ.get("no_proxy", os.environ.get("NO_PROXY"))
+    hosts = f"{listed},127.0.0.1" if listed else "127.0.0.1"
+    return {"no_proxy": hosts, "NO_PROXY": hosts}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import socket
 import time
-from collections.abc import Mapping
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
@@ -14,7 +13,8 @@ from passgrid.core.base.text import listing, one_line
 from passgrid.core.base.version import VERSION
 from passgrid.core.input.settings.campaign import as_flag
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.running.trial.user_code import Function
+from passgrid.core.running.agents.base import Provided
+from passgrid.core.running.agents.kinds import agent_class
 
 CONNECT_SECONDS = 10
 _ONLY_HERE = {
@@ -25,8 +25,8 @@ _ONLY_HERE = {
 }
 
 
-def check_cluster(settings: Settings, provided: Mapping[str, Function]) -> int | None:
-    """How many trials the cluster can run at once, where it is running already."""
+def check_cluster(settings: Settings, provided: Provided) -> int | None:
+    """Return how many trials the cluster can run at once, if it is running already."""
     if not find_spec("distributed"):
         raise PassgridError("--dask needs Dask", "Install it: pip install 'passgrid[dask]'.")
     for key, why in _ONLY_HERE.items():
@@ -35,7 +35,7 @@ def check_cluster(settings: Settings, provided: Mapping[str, Function]) -> int |
                 f"{as_flag(key)} cannot go with --dask, since {why}", "Leave one out."
             )
     for agent in settings.agents().values():
-        if agent.freeze_tools or not (agent.command or agent.python):
+        if agent.freeze_tools or not agent_class(agent, settings).runs_on_cluster:
             raise PassgridError(
                 "--dask runs only commands and Python functions, without frozen tools",
                 "An agent on the network needs no cluster: raise -j instead.",
@@ -44,11 +44,13 @@ def check_cluster(settings: Settings, provided: Mapping[str, Function]) -> int |
         name = settings.grader if role == "grader" else settings.agent.python
         if not name or "<" in name or name.startswith("__main__"):
             raise PassgridError(f"a worker cannot import the {role} {name}", "Move it to a module.")
-    return None if settings.dask == "local" or settings.dry_run else _threads_at(settings)
+    if settings.dask == "local" or settings.dry_run:
+        return None
+    return _check_workers(settings)
 
 
 def quieten_dask() -> None:
-    """What matters is reported as a trial's error or a notice."""
+    """Turn off Dask's logging. What matters is reported as a trial's error or a notice."""
     logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
 
 
@@ -60,14 +62,16 @@ def _wait_for_listener(address: str) -> None:
     deadline = time.monotonic() + CONNECT_SECONDS
     while True:
         try:
-            return socket.create_connection((parts.hostname, parts.port), CONNECT_SECONDS).close()
+            socket.create_connection((parts.hostname, parts.port), CONNECT_SECONDS).close()
+            return
         except ConnectionRefusedError:
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.2)
 
 
-def _threads_at(settings: Settings) -> int:
+def _check_workers(settings: Settings) -> int:
+    """See that each worker can run trials, and return their threads in all."""
     from distributed import Client
 
     def inspect(paths: list[str]) -> tuple[str, list[str]]:
@@ -75,15 +79,19 @@ def _threads_at(settings: Settings) -> int:
         import os
         from importlib import metadata
 
-        found = [each.version for each in metadata.distributions(name="passgrid")]
-        return "".join(found[:1]), [path for path in paths if not os.path.isdir(path)]
+        try:
+            version = metadata.version("passgrid")
+        except metadata.PackageNotFoundError:
+            version = ""
+        return version, [path for path in paths if not os.path.isdir(path)]
 
+    folders = [folder for folder in (settings.folder, settings.template) if folder]
     quieten_dask()
     try:
         _wait_for_listener(settings.dask or "")
         with Client(settings.dask, timeout=CONNECT_SECONDS, set_as_default=False) as client:  # type: ignore[no-untyped-call]
             client.wait_for_workers(1, CONNECT_SECONDS)
-            found = client.run(inspect, [*filter(None, [settings.folder, settings.template])])
+            findings = client.run(inspect, folders)
             threads: int = sum(client.nthreads().values())
     except Exception as error:
         raise PassgridError(
@@ -91,7 +99,7 @@ def _threads_at(settings: Settings) -> int:
             f"({one_line(str(error), 120)})",
             "Start `dask scheduler` and `dask worker ADDRESS`, or use --dask local.",
         ) from None
-    for worker, (version, missing) in found.items():
+    for worker, (version, missing) in findings.items():
         if version != VERSION:
             has = f"has passgrid {version}" if version else "lacks passgrid"
             raise PassgridError(f"the worker {worker} {has}", f"Install passgrid {VERSION} there.")

@@ -1,19 +1,24 @@
+"""What every kind of grader provides."""
+
 from __future__ import annotations
 
-from typing import Protocol
+from abc import ABC, abstractmethod
 
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.log import Verdict
+from passgrid.core.running.trial.verdict import Verdict
 from passgrid.core.vocabulary.events import Task
 
 
-class Grader(Protocol):
+class Grader(ABC):
     label: str
-    # Whether it may look at what the trial left behind, so that a stored answer is not enough.
-    needs_surroundings: bool
+    # It may look at what the trial left behind, so a stored answer is not enough.
+    needs_surroundings = False
+    calls_user_code = False  # It runs the user's Python in this process.
 
     def applies_to(self, task: Task) -> bool:
-        """Raises `PassgridError` for a task that it was asked to grade and cannot."""
+        """Whether it decides this task. Raise `PassgridError` if it is asked to, and cannot."""
+        return True
 
+    @abstractmethod
     async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
-        """Raises `NoVerdict` when the grader itself broke."""
+        """Raise `NoVerdict` when the grader itself broke."""

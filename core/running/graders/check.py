@@ -5,10 +5,12 @@ from __future__ import annotations
 from passgrid.core.base.errors import NoVerdict
 from passgrid.core.base.text import last_line
 from passgrid.core.input.settings.schema import Hook, Settings
-from passgrid.core.running.agents.command import NO_VERDICT_CODES, describe_exit, locate
+from passgrid.core.running.agents.command import locate
+from passgrid.core.running.graders.base import Grader
+from passgrid.core.running.process.exit_status import NO_VERDICT_CODES, describe_exit
 from passgrid.core.running.process.output_buffer import OutputBuffer
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.log import PASSED, Verdict, failed
+from passgrid.core.running.trial.verdict import PASSED, Verdict, failed
 from passgrid.core.vocabulary.events import Task
 
 _PYTHON_CRASH = "Traceback (most recent call last):"
@@ -16,44 +18,50 @@ _PYTHON_CRASH = "Traceback (most recent call last):"
 _MOST_VARIABLE_CHARACTERS = 30_000
 
 
-class CheckGrader:
+class CheckGrader(Grader):
     needs_surroundings = True
 
     def __init__(self, command: Hook, settings: Settings) -> None:
-        self._command = command if isinstance(command, str) else locate(command, settings)
-        self.label = f"check: {command if isinstance(command, str) else ' '.join(command)}"
-
-    def applies_to(self, task: Task) -> bool:
-        return True
+        self._command = command
+        if isinstance(command, str):
+            self.label = f"check: {command}"
+        else:
+            self.label = f"check: {' '.join(command)}"
+            self._command = locate(command, settings)
 
     async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
-        def lookup(name: str) -> str | None:
-            found = (task.expected or "") if name == "expected" else sandbox.lookup(name)
-            return answer.strip() if found is None and name in ("answer", "output") else found
-
         expected = task.expected or ""
-        fits = len(expected) <= _MOST_VARIABLE_CHARACTERS and "\0" not in expected
+
+        def lookup(name: str) -> str | None:
+            if name == "expected":
+                return expected
+            value = sandbox.lookup(name)
+            if value is None and name in ("answer", "output"):
+                return answer.strip()
+            return value
+
+        env = {}
+        if len(expected) <= _MOST_VARIABLE_CHARACTERS and "\0" not in expected:
+            env["PASSGRID_EXPECTED"] = expected
         stdout, stderr = OutputBuffer(), OutputBuffer()
         code = await sandbox.run(
-            self._command,
-            (stdout, stderr),
-            stdin=answer,
-            extra={"PASSGRID_EXPECTED": expected} if fits else {},
-            lookup=lookup,
+            self._command, (stdout, stderr), stdin=answer, extra_env=env, lookup=lookup
         )
         if code == 0:
             return PASSED
-        said = stdout.text() + stderr.text()
+        output = stdout.text() + stderr.text()
         if code < 0 or code in NO_VERDICT_CODES or _crashed(code, stderr.text()):
-            raise NoVerdict(f"the check broke, {describe_exit(code, said)}")
-        summary = f"the check said no, {describe_exit(code, said)}"
-        return failed("failed check", f"{summary}\n\n{said}" if "\n" in said.strip() else summary)
+            raise NoVerdict(f"the check broke, {describe_exit(code, output)}")
+        reason = f"the check said no, {describe_exit(code, output)}"
+        if "\n" in output.strip():
+            reason += f"\n\n{output}"
+        return failed("failed check", reason)
 
 
 def _crashed(code: int, stderr: str) -> bool:
     """Python exits 1 both for a failed assert, which is a verdict, and for a bug, which is not."""
-    ending = stderr.rpartition(_PYTHON_CRASH)[2]
     if _PYTHON_CRASH in stderr:
+        ending = stderr.rpartition(_PYTHON_CRASH)[2]
         # unittest prints tracebacks of the code under test, and then its own verdict.
         return "\nAssertionError" not in ending and "\nFAILED (" not in ending
     line = last_line(stderr)

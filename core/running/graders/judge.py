@@ -15,9 +15,10 @@ from passgrid.core.input.prices import priced
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.input.tasks import field_of
 from passgrid.core.running.calls.client import ModelClient
+from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.net.provider_errors import Kind, ProviderError
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.log import Verdict, failed
+from passgrid.core.running.trial.verdict import Verdict, failed
 from passgrid.core.vocabulary.events import Outcome, Task
 from passgrid.core.vocabulary.values import as_text, json_in
 
@@ -51,25 +52,27 @@ class Judge:
             raise PassgridError(
                 "the judge has no model", "Give --judge-model and --judge-base-url."
             )
-        if not judge.base_url and settings.agent.model:
-            agent = settings.agent
+        agent = settings.agent
+        if not judge.base_url and agent.model:  # Then the judge is at the agent's provider.
             judge = replace(
-                judge, base_url=agent.base_url, provider=judge.provider or agent.provider
+                judge,
+                base_url=agent.base_url,
+                provider=judge.provider or agent.provider,
+                api_key_env=judge.api_key_env or agent.api_key_env,
             )
-            judge = replace(judge, api_key_env=judge.api_key_env or agent.api_key_env)
         self._client = ModelClient(judge, {}, "--judge-base-url")
         self._takes_schema = True
         self.label = f"judge {judge.model} at {self._client.url.netloc.decode()}"
 
     async def ask(self, system: str, material: str, shape: dict[str, Any], sandbox: Sandbox) -> str:
-        log, schema = sandbox.log, shape if self._takes_schema else None
+        log = sandbox.log
+        schema = shape if self._takes_schema else None
         messages = [{"role": "user", "content": material}]
+        seed = (log.seed + log.retry) % 2**31
         try:
-            reply = await self._client.ask(
-                sandbox, system, messages, (), schema, (log.seed + log.retry) % 2**31
-            )
-        except ProviderError as met:
-            if met.kind is not Kind.REJECTED or schema is None:
+            reply = await self._client.ask(sandbox, system, messages, seed, schema=schema)
+        except ProviderError as error:
+            if error.kind is not Kind.REJECTED or schema is None:
                 raise
             self._takes_schema = False  # Not every server knows response_format.
             return await self.ask(system, material, shape, sandbox)
@@ -79,11 +82,10 @@ class Judge:
         return reply.message.text
 
 
-class JudgeGrader:
-    needs_surroundings = False
-
+class JudgeGrader(Grader):
     def __init__(self, settings: Settings, rubric: str | None) -> None:
-        self._judge, self._rubric = Judge(settings), rubric
+        self._judge = Judge(settings)
+        self._rubric = rubric
         self.label = self._judge.label
 
     def applies_to(self, task: Task) -> bool:
@@ -95,26 +97,32 @@ class JudgeGrader:
         return True
 
     async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
-        shared = placeholders.fill(self._rubric or "", sandbox.lookup)
-        rubric = (
-            "\n".join(filter(None, [shared, as_text(field_of(task, "rubric"))])) or _USUAL_RUBRIC
-        )
+        campaigns_rubric = placeholders.fill(self._rubric or "", sandbox.lookup)
+        tasks_rubric = as_text(field_of(task, "rubric"))
+        rubric = "\n".join(filter(None, [campaigns_rubric, tasks_rubric])) or _USUAL_RUBRIC
         material = {
             "input": task.input,
             "answer": head_and_tail(answer.strip(), _MOST_ANSWER_CHARACTERS),
         }
-        material |= {} if task.expected is None else {"expected answer": task.expected}
-        said = await self._judge.ask(
+        if task.expected is not None:
+            material["expected answer"] = task.expected
+        reply = await self._judge.ask(
             _INSTRUCTIONS.format(rubric=rubric),
             json.dumps(material, ensure_ascii=False),
             _SCHEMA,
             sandbox,
         )
-        ruling = next((found for found in json_in(said) if isinstance(found, dict)), {})
-        word = as_text(ruling.get("verdict", ruling.get("pass", ruling.get("passed", said))))
-        word, reason = re.sub(r"\W", "", word.lower()), as_text(ruling.get("reason"))
-        if word in ("pass", "true"):
-            return Verdict(Outcome.PASS, reason=reason)
-        if word in ("fail", "false"):
-            return failed("wrong answer", f"the judge says: {reason or 'fail'}")
-        raise NoVerdict(f"the judge gave no verdict: {one_line(said, 150)}")
+        return _verdict_in(reply)
+
+
+def _verdict_in(reply: str) -> Verdict:
+    ruling = next((value for value in json_in(reply) if isinstance(value, dict)), {})
+    # A small model may use a key of its own, or reply with the bare word.
+    word = next((ruling[key] for key in ("verdict", "pass", "passed") if key in ruling), reply)
+    word = re.sub(r"\W", "", as_text(word).lower())
+    reason = as_text(ruling.get("reason"))
+    if word in ("pass", "true"):
+        return Verdict(Outcome.PASS, reason=reason)
+    if word in ("fail", "false"):
+        return failed("wrong answer", f"the judge says: {reason or 'fail'}")
+    raise NoVerdict(f"the judge gave no verdict: {one_line(reply, 150)}")

@@ -7,14 +7,14 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable
-from itertools import islice
 from typing import Any, NamedTuple
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.patterns import user_pattern
 from passgrid.core.base.text import one_line
+from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.log import PASSED, Verdict, failed
+from passgrid.core.running.trial.verdict import PASSED, Verdict, failed
 from passgrid.core.vocabulary.events import Task
 from passgrid.core.vocabulary.values import json_in
 
@@ -30,7 +30,9 @@ def _tidy(text: str) -> str:
 
 def _to_number(written: str) -> float | int:
     digits = re.sub("[,$€£]", "", written).replace("−", "-")
-    return int(digits) if re.fullmatch(r"-?\d{1,300}", digits) else float(digits)
+    if re.fullmatch(r"-?\d{1,300}", digits):
+        return int(digits)  # A float would take long integers that differ for equal.
+    return float(digits)
 
 
 def _expected_number(text: str) -> float | int:
@@ -41,17 +43,20 @@ def _expected_number(text: str) -> float | int:
 
 
 def _same_number(answer: str, expected: float) -> bool:
+    """Compare with the last number in the answer."""
     numbers = _NUMBER.findall(answer)
     if not numbers:
         return False
-    found = _to_number(numbers[-1])
-    if isinstance(found, int) and isinstance(expected, int):
-        return found == expected
-    return math.isclose(found, expected, rel_tol=1e-9)
+    number = _to_number(numbers[-1])
+    if isinstance(number, int) and isinstance(expected, int):
+        return number == expected
+    return math.isclose(number, expected, rel_tol=1e-9)
 
 
 def _same_json(answer: str, expected: Any) -> bool:
-    return any(_equal(found, expected) for found in islice(json_in(answer), 1))
+    for first_value in json_in(answer):
+        return _equal(first_value, expected)
+    return False
 
 
 def _equal(left: Any, right: Any) -> bool:
@@ -64,35 +69,33 @@ def _equal(left: Any, right: Any) -> bool:
 
 
 class _Matcher(NamedTuple):
-    prepare: Callable[[str], Any]
+    prepare: Callable[[str], Any]  # Reads the expected answer.
     matches: Callable[[str, Any], bool]
-    wanted: str
+    wanted: str  # Introduces the expected answer in a fail's reason.
 
 
 MATCHERS = {
     "exact": _Matcher(str, lambda answer, expected: answer == expected, "expected"),
     "contains": _Matcher(str, lambda answer, expected: expected in answer, "expected to contain"),
     "regex": _Matcher(
-        user_pattern, lambda answer, found: bool(found.search(answer)), "expected to match"
+        user_pattern, lambda answer, pattern: bool(pattern.search(answer)), "expected to match"
     ),
     "number": _Matcher(_expected_number, _same_number, "expected the number"),
     "json": _Matcher(json.loads, _same_json, "expected the JSON"),
 }
 
 
-class MatchGrader:
-    needs_surroundings = False
-
+class MatchGrader(Grader):
     def __init__(self, name: str | None) -> None:
         """With no name it is `exact`, and only for the tasks that have `expected`."""
-        self._chosen = name is not None
+        self._asked_for = name is not None
         self.label = name or "exact"
         self._matcher = MATCHERS[self.label]
 
     def applies_to(self, task: Task) -> bool:
-        if task.expected is None and not self._chosen:
+        if task.expected is None and not self._asked_for:
             return False
-        if task.expected is None or (self._chosen and not task.expected.strip()):
+        if task.expected is None or (self._asked_for and not task.expected.strip()):
             raise PassgridError(
                 f"the task '{one_line(task.id)}' has no expected answer to grade by",
                 "Give it one in a column named expected.",
@@ -108,7 +111,8 @@ class MatchGrader:
         return True
 
     async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
-        answer, expected = _tidy(answer), _tidy(task.expected or "")
+        answer = _tidy(answer)
+        expected = _tidy(task.expected or "")
         if self._matcher.matches(answer, self._matcher.prepare(expected)):
             return PASSED
         got = f"got '{one_line(answer, 100)}'" if answer else "got no answer"

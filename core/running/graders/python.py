@@ -9,24 +9,25 @@ import numpy as np
 
 from passgrid.core.base.errors import NoVerdict, describe
 from passgrid.core.base.text import one_line
-from passgrid.core.running.agents.python import is_fault, verdict_of
+from passgrid.core.running.agents.python import verdict_of
+from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.log import Result, Verdict, failed
-from passgrid.core.running.trial.user_code import Callee, Function, user_traceback
+from passgrid.core.running.trial.calling import Callee, is_cancellation, user_traceback
+from passgrid.core.running.trial.log import Result
+from passgrid.core.running.trial.user_code import Function
+from passgrid.core.running.trial.verdict import Verdict, failed
 from passgrid.core.vocabulary.events import Task
 
 
-class PythonGrader:
+class PythonGrader(Grader):
+    calls_user_code = True
+
     def __init__(self, label: str, function: Function) -> None:
         self.label = label
         self._callee = Callee(function, "grader", ["answer", "expected"], ["input", "trial"])
         self.needs_surroundings = self._callee.takes("trial")
 
-    def applies_to(self, task: Task) -> bool:
-        return True
-
     async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
-        log = sandbox.log
         values = {
             "answer": answer.strip(),
             "expected": task.expected,
@@ -34,13 +35,13 @@ class PythonGrader:
             "trial": sandbox.trial(),
         }
         try:
-            returned = await self._callee(values, log)
+            returned = await self._callee(values, sandbox.log)
         except AssertionError as error:
             return failed("wrong answer", str(error) or "an assertion of the grader failed")
         except NoVerdict:
             raise
         except BaseException as error:
-            if not is_fault(error):
+            if is_cancellation(error):
                 raise
             crash = f"the grader raised {describe(error)}\n\n{user_traceback(error)}"
             raise NoVerdict(crash) from None
@@ -57,12 +58,14 @@ class PythonGrader:
 def _as_result(returned: object) -> Result:
     reason = ""
     if isinstance(returned, tuple) and len(returned) == 2:
-        returned, reason = returned[0], str(returned[1])
+        reason = str(returned[1])
+        returned = returned[0]
     if isinstance(returned, Result) and returned.passed is not None:
         return returned
     if isinstance(returned, bool | np.bool_ | re.Match):
         return Result(passed=bool(returned), reason=reason)
-    if isinstance(returned, numbers.Real) and 0 <= (score := float(returned)) <= 1:
+    if isinstance(returned, numbers.Real) and 0 <= float(returned) <= 1:
+        score = float(returned)
         return Result(passed=score == 1, reason=reason or f"scored {score:g} of 1", score=score)
     raise NoVerdict(
         f"the grader returned {one_line(repr(returned), 60)}; it must return True or False, "

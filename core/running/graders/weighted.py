@@ -16,7 +16,7 @@ from passgrid.core.input.tasks import field_of
 from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.graders.matching import MATCHERS
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.log import Verdict, failed
+from passgrid.core.running.trial.verdict import Verdict, failed
 from passgrid.core.vocabulary.events import Outcome, Task
 from passgrid.core.vocabulary.values import as_text
 
@@ -26,17 +26,20 @@ class _Part(NamedTuple):
     grader: Grader
 
 
-class WeightedGrader:
+class WeightedGrader(Grader):
     """The campaign's checks and a task's own. A task with none is left to the usual grader."""
 
     def __init__(self, settings: Settings, build: Callable[[Check], Grader], usual: Grader) -> None:
-        self._build, self._usual, self._needed = build, usual, settings.pass_score
+        self._build = build
+        self._usual = usual
+        self._pass_score = settings.pass_score
         self._shared = [_Part(check, build(check)) for check in settings.checks]
         self._built: dict[str, Grader] = {}
         self._own: dict[str, list[_Part]] = {}
         graders = [part.grader for part in self._shared] or [usual]
         self.label = ", ".join(grader.label for grader in graders)
         self.needs_surroundings = any(grader.needs_surroundings for grader in graders)
+        self.calls_user_code = any(grader.calls_user_code for grader in graders)
 
     def applies_to(self, task: Task) -> bool:
         self._own[task.id] = [_Part(check, self._grader_for(check)) for check in _own_checks(task)]
@@ -49,15 +52,19 @@ class WeightedGrader:
         parts = self._shared + self._own[task.id]
         if not parts:
             return await self._usual.grade(answer, task, sandbox)
-        missed = []
+        missed_weight = 0.0
+        complaints = []
         for check, grader in parts:
             verdict = await grader.grade(answer, _as_seen_by(check, task), sandbox)
             if verdict.outcome is not Outcome.PASS:
-                missed.append((check.weight, f"{check.name or grader.label}: {verdict.reason}"))
-        score = 1 - sum(weight for weight, _ in missed) / sum(check.weight for check, _ in parts)
-        reason = "; ".join([f"scored {score:.0%}", *(why for _, why in missed)])
-        if score >= self._needed - 1e-9:
-            return Verdict(Outcome.PASS, reason=reason if missed else "", score=score)
+                missed_weight += check.weight
+                complaints.append(f"{check.name or grader.label}: {verdict.reason}")
+        score = 1 - missed_weight / sum(part.check.weight for part in parts)
+        if not complaints:
+            return Verdict(Outcome.PASS, score=score)
+        reason = "; ".join([f"scored {score:.0%}", *complaints])
+        if score >= self._pass_score - 1e-9:
+            return Verdict(Outcome.PASS, reason=reason, score=score)
         return failed("failed check", reason, score=score)
 
     def _grader_for(self, check: Check) -> Grader:
@@ -68,11 +75,13 @@ class WeightedGrader:
 
 
 def _as_seen_by(check: Check, task: Task) -> Task:
+    """The task, with the check's own expected answer if it has one."""
     if check.expected is None:
         return task
 
     def lookup(name: str) -> str | None:
-        return None if (value := field_of(task, name)) is None else as_text(value)
+        value = field_of(task, name)
+        return None if value is None else as_text(value)
 
     return msgspec.structs.replace(
         task, expected=placeholders.fill(as_text(check.expected), lookup)
@@ -82,9 +91,9 @@ def _as_seen_by(check: Check, task: Task) -> Task:
 def _own_checks(task: Task) -> list[Check]:
     written = field_of(task, "checks") or []
     try:
-        checks = msgspec.convert(
-            json.loads(written) if isinstance(written, str) else written, list[Check], strict=False
-        )
+        if isinstance(written, str):
+            written = json.loads(written)
+        checks = msgspec.convert(written, list[Check], strict=False)
     except ValueError as error:
         raise PassgridError(
             f"the checks of the task '{one_line(task.id)}' cannot be read ({error})",

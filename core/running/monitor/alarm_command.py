@@ -12,7 +12,7 @@ import tempfile
 import threading
 
 from passgrid.core.reading.stats.monitor_state import Alarm
-from passgrid.core.running.agents.command import describe_exit
+from passgrid.core.running.process.exit_status import describe_exit
 
 _MOST_SECONDS = 60
 
@@ -21,7 +21,8 @@ class AlarmCommand:
     """An alarm may quote runs' own text, so it travels only in variables and on standard input."""
 
     def __init__(self, command: str, recording: str) -> None:
-        self._command, self._recording = command, recording
+        self._command = command
+        self._recording = recording
         self.problems: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._alarms: queue.SimpleQueue[Alarm | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, daemon=True)
@@ -46,26 +47,34 @@ class AlarmCommand:
                 )
 
     def _run(self, alarm: Alarm) -> str:
-        env = {**os.environ, "PASSGRID_ALARM": alarm.text, "PASSGRID_RECORDING": self._recording}
-        env["PASSGRID_ALARM_AT"] = str(alarm.run)
-        given = json.dumps({"run": alarm.run, "what": alarm.what, "text": alarm.text}) + "\n"
-        with tempfile.TemporaryFile() as said:
+        """Run the command, and return what went wrong, if anything did."""
+        env = {
+            **os.environ,
+            "PASSGRID_ALARM": alarm.text,
+            "PASSGRID_ALARM_AT": str(alarm.run),
+            "PASSGRID_RECORDING": self._recording,
+        }
+        alarm_json = json.dumps({"run": alarm.run, "what": alarm.what, "text": alarm.text}) + "\n"
+        # Unlike a trial's command, it may leave a job behind, which a closed pipe would kill.
+        with tempfile.TemporaryFile() as output:
             process = subprocess.Popen(
                 self._command,
                 shell=True,
                 env=env,
                 stdin=subprocess.PIPE,
-                stdout=said,
-                stderr=said,
+                stdout=output,
+                stderr=output,
                 start_new_session=True,
             )
             try:
-                process.communicate(given.encode(), _MOST_SECONDS)
+                process.communicate(alarm_json.encode(), _MOST_SECONDS)
             except subprocess.TimeoutExpired:
                 with contextlib.suppress(OSError):
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
                 return f"as it had not ended after {_MOST_SECONDS} s"
-            said.seek(max(said.seek(0, os.SEEK_END) - 2000, 0))
-            code = process.returncode
-            return describe_exit(code, said.read().decode(errors="replace")) if code else ""
+            if process.returncode == 0:
+                return ""
+            size = output.seek(0, os.SEEK_END)
+            output.seek(max(size - 2000, 0))
+            return describe_exit(process.returncode, output.read().decode(errors="replace"))

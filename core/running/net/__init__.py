@@ -1,1 +1,1 @@
-"""HTTP: connections, and what to do when the other end is in trouble."""
+"""HTTP connections, and what an error from the other end means."""

@@ -33,7 +33,9 @@ def checked_url(text: str, name: str) -> httpx.URL:
         url = httpx.URL()
     if url.userinfo:
         raise PassgridError(f"{name} holds a password", "Send it with --header instead.")
-    if url.scheme not in ("http", "https") or not url.host or not set(url.host).isdisjoint("%{}"):
+    # A placeholder in the host would let a task choose where the request goes.
+    has_fixed_host = bool(url.host) and set(url.host).isdisjoint("%{}")
+    if url.scheme not in ("http", "https") or not has_fixed_host:
         raise PassgridError(
             f"{name} '{one_line(text.partition('?')[0])}' is not a web address",
             "Write it like http://127.0.0.1:8080/v1.",
@@ -42,7 +44,7 @@ def checked_url(text: str, name: str) -> httpx.URL:
 
 
 def join_url(base: httpx.URL, path: str) -> httpx.URL:
-    """A path under a base, which keeps its query."""
+    """Add to the path of a URL, and keep its query."""
     return base.copy_with(path=base.path.rstrip("/") + path)
 
 
@@ -56,7 +58,9 @@ def is_loopback(host: str) -> bool:
 @cache
 def _tls(needed: bool) -> ssl.SSLContext:
     """Loading the certificates takes 100 ms, so it is done once, and only for https."""
-    return httpx.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if needed:
+        return httpx.create_ssl_context()
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def _proxy_for(url: httpx.URL) -> str | None:
@@ -64,7 +68,9 @@ def _proxy_for(url: httpx.URL) -> str | None:
         return None
     proxies = urllib.request.getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
-    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
+    if proxy and "://" not in proxy:
+        return f"http://{proxy}"
+    return proxy
 
 
 class Connections:

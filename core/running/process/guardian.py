@@ -1,10 +1,11 @@
 """A small process that cleans up after passgrid, however passgrid ends.
 
-It reads `+GROUP` and `-GROUP` lines from a pipe. When the pipe closes, it kills the groups still
-listed and every process whose environment carries the campaign's mark. The mark is there from a
-child's first instant, so it covers one spawned just before a `kill -9`, or that left its group.
+It reads lines from a pipe: `+GROUP` and `-GROUP` add and remove a process group, and `done MARK`
+announces an orderly end. Then, or when the pipe closes, it kills the groups still listed and every
+process whose environment carries the mark. A child has the mark from its first instant, so this
+also finds one that was spawned just before a `kill -9`, or that left its group.
 
-Run as a script, so it imports only the standard library.
+It runs as a script, so it imports only the standard library.
 """
 
 from __future__ import annotations
@@ -15,37 +16,39 @@ import sys
 import time
 from collections.abc import Collection
 
-MARK = "PASSGRID_OWNER"
-GRACE_SECONDS = 2.0
+MARK_VARIABLE = "PASSGRID_OWNER"
+GRACE_SECONDS = 2.0  # Between TERM and KILL.
 
 
 def survivors(groups: Collection[int], mark: str | None) -> list[int]:
     """The living processes that are in one of the groups, or whose mark starts with `mark`."""
-    needle = f"{MARK}={mark}".encode() if mark else None
+    variable = f"{MARK_VARIABLE}={mark}".encode() if mark else None
     find = _from_proc if os.path.exists("/proc/self/stat") else _from_ps
-    return [pid for pid in find(groups, needle) if pid != os.getpid()]
+    return [pid for pid in find(groups, variable) if pid != os.getpid()]
 
 
-def _from_proc(groups: Collection[int], needle: bytes | None) -> list[int]:
-    found = []
+def _from_proc(groups: Collection[int], variable: bytes | None) -> list[int]:
+    pids = []
     for name in filter(str.isdigit, os.listdir("/proc")):
         try:
             with open(f"/proc/{name}/stat", "rb") as file:
-                status, _, group = file.read().rpartition(b")")[2].split()[:3]
-            if status in (b"Z", b"X"):
+                after_the_name = file.read().rpartition(b")")[2]
+            status, _, group = after_the_name.split()[:3]
+            if status in (b"Z", b"X"):  # It is dead already.
                 continue
             if int(group) in groups:
-                found.append(int(name))
-            elif needle:
+                pids.append(int(name))
+            elif variable:
                 with open(f"/proc/{name}/environ", "rb") as file:
-                    if b"\0" + needle in b"\0" + file.read():
-                        found.append(int(name))
+                    if b"\0" + variable in b"\0" + file.read():
+                        pids.append(int(name))
         except (OSError, ValueError):
             continue
-    return found
+    return pids
 
 
-def _from_ps(groups: Collection[int], needle: bytes | None) -> list[int]:
+def _from_ps(groups: Collection[int], variable: bytes | None) -> list[int]:
+    """For systems without /proc, such as macOS."""
     import subprocess
 
     with_environment = "-E" if sys.platform == "darwin" else "e"
@@ -54,24 +57,29 @@ def _from_ps(groups: Collection[int], needle: bytes | None) -> list[int]:
         listing = subprocess.run(command, capture_output=True, env={}, check=False).stdout
     except OSError:
         return []
-    rows = [(line.split(None, 3), line) for line in listing.splitlines()]
-    return [
-        int(row[0])
-        for row, line in rows
-        if len(row) == 4 and row[0].isdigit() and row[1].isdigit() and not row[2].startswith(b"Z")
-        if int(row[1]) in groups or (needle and b" " + needle in line)
-    ]
+    pids = []
+    for line in listing.splitlines():
+        columns = line.split(None, 3)
+        if len(columns) < 4:
+            continue
+        pid, group, status, _ = columns
+        if not (pid.isdigit() and group.isdigit()) or status.startswith(b"Z"):
+            continue
+        if int(group) in groups or (variable and b" " + variable in line):
+            pids.append(int(pid))
+    return pids
 
 
 def send(number: int, groups: Collection[int], pids: Collection[int]) -> bool:
     """Signal the groups and the processes, and return whether any was there."""
+    targets = [-group for group in groups] + list(pids)
     reached = False
-    for target in (*(-group for group in groups), *pids):
+    for target in targets:
         try:
             os.kill(target, number)
-            reached = True
         except OSError:
             continue
+        reached = True
     return reached
 
 
@@ -80,30 +88,39 @@ def _guard(mark: str, scratch: str) -> None:
         signal.signal(number, signal.SIG_IGN)
     groups: set[int] = set()
     orderly = False
-    for line in sys.stdin.buffer:
-        if line.startswith(b"+"):
+    for line in sys.stdin:
+        if line.startswith("+"):
             groups.add(int(line[1:]))
-        elif line.startswith(b"-"):
+        elif line.startswith("-"):
             groups.discard(int(line[1:]))
         else:
+            mark = line.split()[1]
             orderly = True
             break
     send(signal.SIGTERM, groups, ())
     if not orderly:
         time.sleep(0.05)  # A child between fork and exec does not show its mark yet.
-    deadline = time.monotonic() + GRACE_SECONDS / 2
-    asked: set[int] = set()
-    while (left := survivors(groups, mark)) and time.monotonic() < deadline + GRACE_SECONDS:
-        if time.monotonic() < deadline:
-            send(signal.SIGTERM, (), set(left) - asked)
-            asked.update(left)
-        else:
-            send(signal.SIGKILL, groups, left)
-        time.sleep(0.02)
+    _end_all(groups, mark)
     if os.path.exists(scratch):
         import shutil
 
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _end_all(groups: Collection[int], mark: str) -> None:
+    kill_at = time.monotonic() + GRACE_SECONDS / 2
+    give_up_at = kill_at + GRACE_SECONDS
+    asked_to_end: set[int] = set()
+    while time.monotonic() < give_up_at:
+        alive = survivors(groups, mark)
+        if not alive:
+            return
+        if time.monotonic() < kill_at:
+            send(signal.SIGTERM, (), set(alive) - asked_to_end)
+            asked_to_end.update(alive)
+        else:
+            send(signal.SIGKILL, groups, alive)
+        time.sleep(0.02)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ KEPT_BYTES = 2**20  # At each end.
 
 
 class OutputBuffer:
-    """Keeps the head and the tail of a stream, and marks the cut."""
+    """Keeps the head and the tail of a stream, and marks where the middle was left out."""
 
     def __init__(self) -> None:
         self._head = bytearray()
@@ -21,7 +21,8 @@ class OutputBuffer:
 
     def write(self, data: bytes) -> None:
         self.size += len(data)
-        if room := KEPT_BYTES - len(self._head):
+        room = KEPT_BYTES - len(self._head)
+        if room:
             self._head += data[:room]
             data = data[room:]
         if data:
@@ -29,8 +30,11 @@ class OutputBuffer:
             del self._tail[:-KEPT_BYTES]
 
     def text(self) -> str:
-        mark = cut_mark(self.size - 2 * KEPT_BYTES, "bytes").encode() if self.cut else b""
-        return (self._head + mark + self._tail).decode(errors="replace")
+        middle = b""
+        if self.cut:
+            middle = cut_mark(self.size - 2 * KEPT_BYTES, "bytes").encode()
+        return (self._head + middle + self._tail).decode(errors="replace")
 
     def ending(self, size: int = 4096) -> str:
+        """The last `size` bytes, as text."""
         return (self._head[-size:] + self._tail[-size:])[-size:].decode(errors="replace")

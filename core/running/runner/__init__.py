@@ -1,1 +1,1 @@
-"""Running trials: schedule, workers, processes and halts."""
+"""Running a campaign: its plan, its schedule, the engine, and the commands that steer it."""

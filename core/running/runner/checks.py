@@ -1,9 +1,11 @@
-"""Mistakes that would waste a campaign, caught before anything is spent."""
+"""Mistakes that would waste a campaign, caught before anything is spent.
+
+Each check raises `PassgridError`. Some also return caveats, for what is only doubtful.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 
 import msgspec
 
@@ -15,31 +17,13 @@ from passgrid.core.input.settings.schema import Settings
 from passgrid.core.input.tasks import STANDARD_FIELDS
 from passgrid.core.reading.diagnosis.bounds import Rules
 from passgrid.core.running.agents.base import Agent
-from passgrid.core.running.execution.local import NOTHING_TO_GRADE_BY, LocalExecutor
+from passgrid.core.running.agents.command import locate
+from passgrid.core.running.execution.harness import Harness
+from passgrid.core.running.execution.trial import NOTHING_TO_GRADE_BY
 from passgrid.core.vocabulary.events import Task
 
 
-def check_decisions(settings: Settings) -> None:
-    agents = settings.agents().values()
-    if settings.within_bounds:
-        Rules.of(msgspec.to_builtins(settings)).check()
-    if settings.rule.compares and len(agents) == 1 and not settings.baseline:
-        raise PassgridError(
-            "there is nothing to compare with", "Give --baseline SOURCE, or several conditions."
-        )
-    if (settings.max_cost or settings.max_tokens) and any(agent.a2a for agent in agents):
-        raise PassgridError(
-            "the cap cannot be enforced, since A2A reports no usage", "Use --max-time or -n."
-        )
-    for model in filter(None, [settings.judge.model, *(agent.model for agent in agents)]):
-        if settings.max_cost and not price_of(settings.prices, model):
-            raise PassgridError(
-                f"--max-cost cannot be enforced, since {model} has no price",
-                f'Add [prices."{model}"] to the campaign file, or use --max-tokens.',
-            )
-
-
-def check_folders(settings: Settings) -> None:
+def check_surroundings(settings: Settings) -> None:
     if not os.path.isdir(settings.folder):
         raise PassgridError(
             "the campaign's folder is gone", "Restore it, or link to it.", file=settings.folder
@@ -48,24 +32,63 @@ def check_folders(settings: Settings) -> None:
         raise PassgridError(
             "the template is not a folder", "Give --template a folder.", file=settings.template
         )
+    for hook in (settings.setup, settings.teardown):
+        if isinstance(hook, list):
+            locate(hook, settings)
 
 
-def check_conditions(settings: Settings, agents: Mapping[str, Agent]) -> None:
-    for name, agent in settings.agents().items():
-        unseen = [key for key, value in agent.env.items() if os.environ.get(key) != value]
-        if agent.python and unseen and not agents[name].reads_any_field:
+def check_gates(settings: Settings) -> None:
+    if settings.min_pass_all:
+        k = settings.min_pass_all[0]
+        if k > settings.attempts:
+            raise PassgridError(
+                f"--min-pass-all asks about {k} attempts, and -n allows {settings.attempts}",
+                f"Give -n {k} or more.",
+            )
+    if settings.within_bounds:
+        Rules.of(msgspec.to_builtins(settings)).check()
+    if settings.rule.compares and len(settings.agents()) == 1 and not settings.baseline:
+        raise PassgridError(
+            "there is nothing to compare with", "Give --baseline SOURCE, or several conditions."
+        )
+
+
+def check_caps(harness: Harness) -> None:
+    settings = harness.settings
+    for agent in harness.agents.values():
+        if (settings.max_cost or settings.max_tokens) and not agent.reports_usage:
+            raise PassgridError(
+                f"the cap cannot be enforced, since {agent.label} reports no usage",
+                "Use --max-time or -n.",
+            )
+    if not settings.max_cost:
+        return
+    for section in (settings.judge, *harness.conditions.values()):
+        if section.model and not price_of(settings.prices, section.model):
+            raise PassgridError(
+                f"--max-cost cannot be enforced, since {section.model} has no price",
+                f'Add [prices."{section.model}"] to the campaign file, or use --max-tokens.',
+            )
+
+
+def check_conditions(harness: Harness) -> None:
+    """Whatever a condition changes must reach its agent."""
+    is_proxied = harness.settings.capture == "proxy"
+    for name, condition in harness.conditions.items():
+        agent = harness.agents[name]
+        if harness.settings.variance and not (agent.sets_temperature or is_proxied):
+            raise PassgridError(
+                "--variance sets the temperature, which passgrid cannot reach in this agent",
+                "Add --capture proxy, or use --model.",
+            )
+        unseen = [key for key, value in condition.env.items() if os.environ.get(key) != value]
+        if unseen and agent.in_process and not agent.sees_trial_env:
             raise PassgridError(
                 f"the condition '{name}' sets {listing(unseen)}, which a Python agent cannot see "
                 "in os.environ, since all conditions share one process",
                 "Give the agent a `trial` parameter, and read trial.env.",
             )
-
-
-def check_faults(settings: Settings, agents: Mapping[str, Agent]) -> None:
-    for name, agent in settings.agents().items():
-        takes_trial = agent.python and agents[name].reads_any_field
-        reachable = agent.tools or takes_trial or settings.capture == "proxy"
-        if agent.faults and not reachable:
+        if condition.faults and not (agent.takes_faults or is_proxied):
             raise PassgridError(
                 "faults go into tool results, and passgrid cannot reach this agent's",
                 "Use --capture proxy, --model with --tools, or trial.tool() in a Python agent.",
@@ -79,47 +102,65 @@ def check_fields(agent: Agent, suite: list[Task], has_suite: bool) -> list[str]:
         if "input" in named and not agent.judges_itself:
             raise PassgridError("the agent has no input", "Give it tasks with --tasks FILE.")
         return []
+
     columns = list(dict.fromkeys(name for task in suite for name in task.fields))
-    keys = {name_key(name) for name in columns}
+    column_keys = {name_key(name) for name in columns}
+    has_expected = any(task.expected is not None for task in suite)
     if not any(task.input for task in suite) and not agent.reads_any_field:
         has_ids = any(task.id != str(number) for number, task in enumerate(suite, 1))
-        if "input" in named or (columns and not has_ids and not keys & named.keys()):
-            seen = [*(["id"] * has_ids), *columns]
-            seen += ["expected"] * any(task.expected is not None for task in suite)
-            raise PassgridError(
-                f"no task has an input; the columns seen are: {listing(seen, 20) or 'id'}",
-                "Name one of them input, or put it in the command as {column}.",
-                line=1,
-            )
-        if columns and not keys & named.keys():
+        ignores_the_columns = bool(columns) and column_keys.isdisjoint(named)
+        if "input" in named or (ignores_the_columns and not has_ids):
+            raise _no_input_error(columns, has_ids, has_expected)
+        if ignores_the_columns:
             return [f"No task has an input, and the command names none of: {listing(columns)}."]
+
     blank = [task.id for task in suite if not task.input.strip()]
-    has_expected = any(task.expected is not None for task in suite)
     if blank and (len(blank) < len(suite) or (has_expected and not named)):
         return [f"The input is empty for {count(len(blank), 'task')}: {listing(blank, 4)}."]
-    known = keys | {*placeholders.BUILT_IN, *STANDARD_FIELDS, *suite[0].aliases}
-    return [
-        f"{{{name}}} names no task field, so it stays as it is. {hint.strip()}"
-        for key, name in named.items()
-        if key not in known and (hint := suggest(key, known))
-    ]
+
+    known = column_keys | {*placeholders.BUILT_IN, *STANDARD_FIELDS, *suite[0].aliases}
+    caveats = []
+    for key, name in named.items():
+        if key in known:
+            continue
+        hint = suggest(key, known).strip()
+        if hint:  # Braces that resemble no field are probably meant as they are.
+            caveats.append(f"{{{name}}} names no task field, so it stays as it is. {hint}")
+    return caveats
 
 
-def check_grading(executor: LocalExecutor, tasks: list[Task]) -> list[str]:
-    ungraded = [task.id for task in tasks if task.id not in executor.graded]
-    if ungraded and not all(agent.judges_itself for agent in executor.agents.values()):
-        which = f"the task '{one_line(ungraded[0])}' has" if executor.graded else "the tasks have"
-        raise PassgridError(
-            f"{which} no expected answer", NOTHING_TO_GRADE_BY, file=executor.settings.tasks
-        )
-    if ungraded and executor.graded:
+def _no_input_error(columns: list[str], has_ids: bool, has_expected: bool) -> PassgridError:
+    seen = list(columns)
+    if has_ids:
+        seen.insert(0, "id")
+    if has_expected:
+        seen.append("expected")
+    return PassgridError(
+        f"no task has an input; the columns seen are: {listing(seen, 20) or 'id'}",
+        "Name one of them input, or put it in the command as {column}.",
+        line=1,
+    )
+
+
+def check_grading(harness: Harness, tasks: list[Task]) -> list[str]:
+    agents = harness.agents.values()
+    ungraded = [task.id for task in tasks if not harness.is_graded(task)]
+    if not ungraded:
+        return []
+    some_are_graded = len(ungraded) < len(tasks)
+    if not all(agent.judges_itself for agent in agents):
+        cause = "the tasks have no expected answer"
+        if some_are_graded:
+            cause = f"the task '{one_line(ungraded[0])}' has no expected answer"
+        raise PassgridError(cause, NOTHING_TO_GRADE_BY, file=harness.settings.tasks)
+    if some_are_graded:
         return [
             f"No answer is expected of {count(len(ungraded), 'task')} ({listing(ungraded, 4)}), "
             "so any clean exit passes there."
         ]
-    named = {name_key(name) for agent in executor.agents.values() for name in agent.fields}
+    named = {name_key(name) for agent in agents for name in agent.fields}
     unused = [name for name in tasks[0].fields if name_key(name) not in named]
-    if ungraded and unused and all(agent.command for agent in executor.settings.agents().values()):
+    if unused and all(agent.clean_exit_passes for agent in agents):
         return [
             f"Only the exit code is graded. If one of {listing(unused)} holds the right answer, "
             "name that column expected."

@@ -12,40 +12,43 @@ from passgrid.core.reading.stats.tasks import letters
 from passgrid.core.vocabulary.events import Task
 
 
-def _read(source: str, settings: Settings) -> Findings:
-    with open_source(source, import_options=settings.import_options) as recording:
-        return findings_of(recording)
-
-
 def flaky_tasks(tasks: list[Task], source: str, settings: Settings) -> list[Task]:
+    """Those of the tasks that both passed and failed in the source."""
     earlier = _read(source, settings)
     flaky = [earlier.state.tasks[index].id for index in earlier.first.counts.flaky.nonzero()[0]]
     wanted = set(flaky)
-    if chosen := [task for task in tasks if task.id in wanted]:
+    chosen = [task for task in tasks if task.id in wanted]
+    if chosen:
         return chosen
-    cause = (
-        f"none of its flaky tasks ({listing(flaky, 4)}) is here"
-        if flaky
-        else "no task flipped in it"
-    )
+    cause = "no task flipped in it"
+    if flaky:
+        cause = f"none of its flaky tasks ({listing(flaky, 4)}) is here"
     raise PassgridError(
         f"{cause}, so there is nothing to run", "Leave out --flaky-in.", file=source
     )
 
 
 def baseline_outcomes(tasks: list[Task], source: str, settings: Settings) -> dict[str, str]:
-    """They go into the recording, so that it stands alone."""
+    """Each task's outcomes there, as letters. They are recorded, so the source may later go."""
     ids, status = Side.of(_read(source, settings).state)
     if not status.size:
         raise PassgridError("the baseline has no whole round", "Resume it first.", file=source)
-    if not settings.results and set(ids).isdisjoint(task.id for task in tasks):
+    own_ids = {task.id for task in tasks}
+    if not settings.results and own_ids.isdisjoint(ids):
         raise PassgridError(
             f"the baseline shares no task with this campaign; it has {listing(ids, 4)}",
             "Tasks are paired by id, so give them the same ids.",
             file=source,
         )
-    # Tasks that the user left out on purpose are not missing.
-    subset = settings.limit or settings.only or settings.flaky_in
-    wanted = {task.id for task in tasks} if subset else set(ids)
-    rows = zip(ids, status, strict=True)
-    return {name: letters(row).ljust(len(row), "-") for name, row in rows if name in wanted}
+    # Tasks that the user left out on purpose must not be reported as missing.
+    is_subset = settings.limit or settings.only or settings.flaky_in
+    outcomes = {}
+    for task_id, row in zip(ids, status, strict=True):
+        if task_id in own_ids or not is_subset:
+            outcomes[task_id] = letters(row).ljust(len(row), "-")
+    return outcomes
+
+
+def _read(source: str, settings: Settings) -> Findings:
+    with open_source(source, import_options=settings.import_options) as recording:
+        return findings_of(recording)

@@ -1,31 +1,33 @@
-"""The campaign's main loop: keep the workers busy until something says stop."""
+"""The campaign's main loop: keep trials running until something says stop."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import anyio
 import msgspec
-import numpy as np
 from anyio.abc import TaskGroup
 
 from passgrid.core.base.errors import describe
 from passgrid.core.base.seeds import trial_seed
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.reading.recording import library
-from passgrid.core.running.execution.local import Executor, pause_before
+from passgrid.core.running.execution.local import Executor
+from passgrid.core.running.execution.trial import pause_before
 from passgrid.core.running.runner import controls
 from passgrid.core.running.runner.budget import Budget
-from passgrid.core.running.runner.halts import Halt, Halts
+from passgrid.core.running.runner.halts import Halt, Halts, broken_set_up, has_verdicts
 from passgrid.core.running.runner.journal import Journal
 from passgrid.core.running.runner.progress import ProgressPoller, RunningTrial
 from passgrid.core.running.runner.schedule import Schedule
 from passgrid.core.running.runner.throttle import Throttle
+from passgrid.core.running.trial import messages
 from passgrid.core.running.trial.detail import detail_of
-from passgrid.core.running.trial.log import Reporter, TrialLog, Verdict, failed, no_verdict
-from passgrid.core.running.trial.user_code import restoring_prints
+from passgrid.core.running.trial.messages import Action, TrialRequest, TrialResult
+from passgrid.core.running.trial.verdict import Verdict, failed, no_verdict
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import (
     Outcome,
@@ -35,19 +37,16 @@ from passgrid.core.vocabulary.events import (
     StopReason,
     TrialDetail,
 )
-from passgrid.core.vocabulary.state import ERROR, FAIL, PASS
+from passgrid.core.vocabulary.state import ERROR
 
 TICK_SECONDS = 0.25
+MOST_JOBS = 10_000
 _CUT_OFF = Verdict(Outcome.UNFINISHED, reason="cut off before it finished")
 _ENDED_BY_HAND = failed("ended by hand", "it was ended before it had an answer")
 
 
-def _broken_set_up(crash: str) -> Verdict:
-    return no_verdict("set-up", f"broken set-up: {crash}", retryable=False)
-
-
 class Engine:
-    """Runs one campaign. Its methods must be called on its own event loop."""
+    """Runs one campaign. While it runs, its methods must be called on its own event loop."""
 
     def __init__(
         self,
@@ -55,23 +54,22 @@ class Engine:
         executor: Executor,
         settings: Settings,
         stored_detail: Callable[[Slot], TrialDetail | None] = lambda slot: None,
-        most_jobs: int = 10_000,
+        most_jobs: int = MOST_JOBS,
     ) -> None:
-        self.journal, self.state = journal, journal.state
-        self.workers: dict[Slot, RunningTrial] = {}
-        self._executor, self._settings = executor, settings
-        self._stored_detail, self._most_jobs = stored_detail, most_jobs
-        self._schedule = Schedule(self.state, journal.emit, settings.no_overlap)
-        if settings.results:
-            from passgrid.core.reading.importers.executions import CaseVerdicts
-
-            self._schedule.verdicts = CaseVerdicts(self.state, stored_detail).tracker
+        self.journal = journal
+        self.state = journal.state
+        self._executor = executor
+        self._settings = settings
+        self._stored_detail = stored_detail
+        self._most_jobs = most_jobs
+        self._schedule = Schedule(self.state, journal.emit, settings.no_overlap, stored_detail)
         self._halts = Halts(has_verdicts=True)
         self._throttle = Throttle(self.state.pace.jobs)
         self._budget = Budget(self.state)
-        self._news = ProgressPoller(journal)
-        self._broken_by = ""
-        self._ending: Stopped | None = None
+        self._progress = ProgressPoller(journal)
+        # A trial stays here through its tear-down, when the state has its verdict already.
+        self._trials: dict[Slot, RunningTrial] = {}
+        self._ending: Stopped | None = None  # Set once the campaign has been told to end.
         self._changed: anyio.Event | None = None
         self._turn = anyio.Lock()
 
@@ -80,18 +78,32 @@ class Engine:
         # Commands arrive as bare callbacks, where anyio cannot find its clock.
         self.journal.start_clock(asyncio.get_running_loop().time)
         self._budget = Budget(self.state)
-        self._halts = Halts(bool(np.isin(self.state.status, (PASS, FAIL)).any()))
+        self._halts = Halts(has_verdicts(self.state))
         try:
-            with restoring_prints():
-                async with self._executor.running(), anyio.create_task_group() as group:
-                    group.start_soon(self._tick)
-                    await self._dispatch(group)
-                    group.cancel_scope.cancel()
+            async with self._executor.running(), anyio.create_task_group() as group:
+                group.start_soon(self._tick)
+                await self._dispatch(group)
+                group.cancel_scope.cancel()
         except BaseException:
             self._ending = Stopped(StopReason.USER, interrupted=True)
             raise
         finally:
             self.journal.emit(self._ending or self._natural_end())
+
+    def reopen(self, resumed: events.Resumed) -> None:
+        """Make a campaign that has stopped ready to run again."""
+        self.journal.start_clock(lambda: 0.0)
+        self.journal.failure = None
+        self._ending = None
+        self.journal.emit(resumed)
+        self._schedule.reload()
+
+    def change_rule(self, rule: events.StopRule) -> None:
+        if rule != self.state.rule:
+            self.journal.emit(events.RuleChanged(rule))
+            self._wake()
+
+    # Commands.
 
     def handle(self, command: controls.Command) -> controls.Reply:
         """Carry out a command. If it extends a stopped campaign, the caller must `run` again."""
@@ -118,26 +130,26 @@ class Engine:
         return controls.Reply()
 
     def _peek(self, slot: Slot) -> TrialDetail | None:
-        trial = self.workers.get(slot)
+        trial = self._trials.get(slot)
         if trial is None:
             return None
         return detail_of(trial.log, self.journal.secrets)
 
     def _latest_activity(self, slot: Slot) -> str:
-        trial = self.workers.get(slot)
+        trial = self._trials.get(slot)
         if trial is None:
             return ""
         return self.journal.secrets.mask(trial.log.latest())
 
     def _stop_at_round_end(self) -> None:
-        self._schedule.last_round = len(self.state.plans)
+        self._schedule.finish_open_rounds()
         self._set_pace(paused=False, stopping=self.state.pace.stopping or Stopping.ROUND)
 
     def _cancel_trial(self, slot: Slot) -> None:
         if slot not in self.state.running:
             return
-        trial = self.workers[slot]
-        trial.verdict_if_cancelled = _ENDED_BY_HAND
+        trial = self._trials[slot]
+        trial.ended_by_hand = True
         trial.scope.cancel()
 
     def _retry_errors(self) -> None:
@@ -160,118 +172,104 @@ class Engine:
         self.reopen(events.Resumed(library.now()))
         self.change_rule(msgspec.structs.replace(rule, attempts=total, min_attempts=total))
 
-    def change_rule(self, rule: events.StopRule) -> None:
-        if rule != self.state.rule:
-            self.journal.emit(events.RuleChanged(rule))
-            self._wake()
-
-    def reopen(self, resumed: events.Resumed) -> None:
-        self.journal.start_clock(lambda: 0.0)
-        self.journal.failure = self._ending = None
-        self._broken_by = ""
-        self.journal.emit(resumed)
-        self._schedule.reload()
+    # Starting trials.
 
     async def _dispatch(self, group: TaskGroup) -> None:
         while True:
-            self._changed = anyio.Event()
-            while worker := self._next_worker():
-                group.start_soon(self._work, worker)
-            if failure := self.journal.failure:
+            failure = self.journal.failure
+            if failure:
                 message = f"The recording cannot be written: {failure}. Make room for it."
                 self._end(Stopped(StopReason.ERRORS, message), kill=True)
-            if not self.workers and (self._ending or not self.state.pace.paused):
+            self._changed = anyio.Event()
+            while trial := self._start_next_trial():
+                group.start_soon(self._work, trial)
+            if self.journal.failure and not failure:
+                continue
+            if not self._trials and (self._ending or not self.state.pace.paused):
                 return
-            if failure:
-                self._changed = anyio.Event()
             await self._changed.wait()
 
     def _has_room(self) -> bool:
         pace = self.state.pace
-        halted = self._ending or pace.paused or self.journal.failure
-        return (
-            not halted
-            and len(self.workers) < pace.jobs
-            and not self._over_budget(len(self.workers))
-        )
+        if self._ending or pace.paused or self.journal.failure:
+            return False
+        return len(self._trials) < pace.jobs and not self._over_budget(len(self._trials))
 
     def _over_budget(self, in_flight: int) -> str | None:
         return self._budget.out_of_time(self.journal.now()) or self._budget.in_the_way(in_flight)
 
-    def _next_worker(self) -> RunningTrial | None:
-        while self._has_room() and (slot := self._schedule.take(idle=not self.workers)):
-            if slot not in self.workers:
-                return self._start(slot)
+    def _start_next_trial(self) -> RunningTrial | None:
+        while self._has_room():
+            slot = self._schedule.take(idle=not self._trials)
+            if slot is None:
+                return None
+            if slot in self._trials:
+                continue
+            trial = RunningTrial(slot, self._first_request(slot), since=self.journal.now())
+            self._trials[slot] = trial
+            self._halts.dispatched(slot)
+            self.journal.started(trial.request)
+            return trial
         return None
 
-    def _start(self, slot: Slot) -> RunningTrial:
-        log = self._new_log(slot, retry=0)
-        if self._executor.regrades and self.state.status_of(slot) == ERROR:
-            stored = self._stored_detail(slot)
-            if stored and stored.gradable:
-                log.answer, log.steps, log.exit_code = stored.answer, stored.steps, stored.exit_code
-                log.stderr.write(stored.stderr.encode())
-        self.workers[slot] = worker = RunningTrial(
-            slot, anyio.CancelScope(), log, self.journal.now()
-        )
-        self._halts.dispatched(slot)
-        self.journal.started(log)
-        return worker
-
-    def _new_log(self, slot: Slot, retry: int) -> TrialLog:
+    def _first_request(self, slot: Slot) -> TrialRequest:
         state = self.state
-        seed = trial_seed(state.header.seed, slot.task, slot.attempt, len(state.tasks))
-        condition = state.conditions[slot.condition]
-        return TrialLog(state.tasks[slot.task], slot.attempt + 1, condition, seed, retry)
+        request = TrialRequest(
+            task=state.tasks[slot.task],
+            attempt=slot.attempt + 1,
+            condition=state.conditions[slot.condition],
+            seed=trial_seed(state.header.seed, slot.task, slot.attempt, len(state.tasks)),
+        )
+        if self._executor.regrades and state.status_of(slot) == ERROR:
+            stored = self._stored_detail(slot)
+            if stored and stored.gradable:  # Only its grading failed, so the agent need not run.
+                return msgspec.structs.replace(request, action=Action.GRADE, stored=stored)
+        return request
+
+    # Running them.
 
     async def _work(self, first: RunningTrial) -> None:
-        """Take one slot after another while there is room: a task for each would cost more."""
-        worker: RunningTrial | None = first
+        """Run one trial after another while there is room. A task for each would cost more."""
+        trial: RunningTrial | None = first
         try:
-            while worker:
-                with worker.scope:
-                    await self._fill(worker)
-                worker = self._next_worker()
+            while trial:
+                try:
+                    with trial.scope:
+                        await self._try_until_settled(trial)
+                finally:
+                    self._release(trial)
+                trial = self._start_next_trial()
                 if self._has_room():
                     self._wake()
         finally:
             self._wake()
 
-    async def _fill(self, worker: RunningTrial) -> None:
-        slot = worker.slot
-        report = Reporter(
-            verdict=lambda verdict: self._record(worker, verdict),
-            regrading=lambda verdict: self.journal.finished(worker.log, verdict, retrying=True),
-            notice=self.journal.notice,
-            rate_limited=self._rate_limited,
-            probed=self.journal.probed,
-        )
-        try:
-            while True:
-                await self._wait_for_turn()
-                if self.journal.failure or worker.scope.cancel_called:
-                    return
-                try:
-                    await self._executor.execute(worker.log, report)
-                except Exception as fault:
-                    # A bug in passgrid costs this try, not the other trials in flight.
-                    if slot in self.state.running:
-                        report.verdict(no_verdict("harness", f"passgrid: {describe(fault)}"))
-                if slot in self.state.running and (why := self._over_budget(len(self.workers) - 1)):
-                    self._end(Stopped(StopReason.BUDGET, why), kill=False)
-                if slot not in self.state.running or self._ending:
-                    return
-                worker.log = self._new_log(slot, worker.log.retry + 1)
-                await anyio.sleep(pause_before(worker.log.retry))
-                self.journal.started(worker.log)
-        finally:
-            if slot in self.state.running:
-                self.journal.finished(worker.log, worker.verdict_if_cancelled or _CUT_OFF)
-            del self.workers[slot]
-            self._schedule.release(slot)
+    async def _try_until_settled(self, trial: RunningTrial) -> None:
+        emit = partial(self._on_update, trial)
+        while True:
+            await self._wait_for_turn()
+            if self.journal.failure or trial.scope.cancel_called:
+                return
+            try:
+                await self._executor.execute(trial.request, emit, trial.log)
+            except Exception as fault:
+                # A bug in passgrid costs this try, not the other trials in flight.
+                if trial.slot in self.state.running:
+                    self._conclude(trial, no_verdict("harness", f"passgrid: {describe(fault)}"))
+            if trial.slot not in self.state.running:
+                return
+            # It ended in an error that may be tried again.
+            why = self._over_budget(len(self._trials) - 1)
+            if why:
+                self._end(Stopped(StopReason.BUDGET, why), kill=False)
+            if self._ending:
+                return
+            trial.prepare_retry()
+            await anyio.sleep(pause_before(trial.request.retry))
+            self.journal.started(trial.request)
 
     async def _wait_for_turn(self) -> None:
-        """One try starts in each pass of the event loop, and its clock only then.
+        """Let only one try start in each pass of the event loop.
 
         A thousand starts in one pass would count as the first one's time, and could time it out.
         An agent that never waits would also keep commands from being heard.
@@ -279,70 +277,108 @@ class Engine:
         async with self._turn:
             pass
 
-    def _record(self, worker: RunningTrial, verdict: Verdict) -> None:
-        if verdict.crash:
-            crash = self.journal.secrets.mask(verdict.crash)
-            same = crash == self._broken_by
-            verdict = _broken_set_up(crash) if same else replace(verdict, crash=crash)
-        may_retry = verdict.retryable and worker.log.retry < self._settings.retries
-        retrying = verdict.outcome is Outcome.ERROR and may_retry
-        self.journal.finished(worker.log, verdict, retrying)
-        if unenforceable := self._budget.finished(worker.slot):
-            self._end(Stopped(StopReason.BUDGET, unenforceable), kill=False)
-        if verdict.halt:
-            self._end(
-                Stopped(StopReason.ERRORS, self.journal.secrets.mask(verdict.halt)),
-                verdict.outcome is Outcome.UNFINISHED,
-            )
-        elif not (retrying or self._settings.keep_going):
-            self._halt(self._halts.finished(worker.slot, verdict))
+    def _release(self, trial: RunningTrial) -> None:
+        if trial.slot in self.state.running:
+            if trial.ended_by_hand:
+                self._conclude(trial, _ENDED_BY_HAND)
+            else:
+                self.journal.finished(trial.request, self.journal.results.take(trial.log, _CUT_OFF))
+        del self._trials[trial.slot]
+        self._schedule.release(trial.slot)
 
-    def _halt(self, halt: Halt | None) -> None:
-        if halt is None:
-            return
-        self._broken_by = halt.crash or self._broken_by
-        void = _broken_set_up(halt.crash)
+    # Recording what they report.
+
+    def _on_update(self, trial: RunningTrial, update: messages.TrialUpdate) -> None:
+        match update:
+            case messages.Concluded(result):
+                self._record(trial, result)
+            case messages.GradingRetried(result):
+                self.journal.finished(trial.request, result, retrying=True)
+            case messages.Probed(kind, result):
+                self.journal.probed(trial.request, kind, result)
+            case messages.Noticed(text):
+                self.journal.notice(text)
+            case messages.RateLimited():
+                self._rate_limited()
+
+    def _conclude(self, trial: RunningTrial, verdict: Verdict) -> None:
+        """Give a verdict to a trial that could not report one itself."""
+        self._record(trial, self.journal.results.take(trial.log, verdict))
+
+    def _record(self, trial: RunningTrial, result: TrialResult) -> None:
+        mask = self.journal.secrets.mask
+        verdict = result.verdict
+        if verdict.crash:
+            verdict = replace(verdict, crash=mask(verdict.crash))
+            if verdict.crash == self._halts.set_up_crash:
+                verdict = broken_set_up(verdict.crash)
+            result = msgspec.structs.replace(result, verdict=verdict)
+        may_retry = verdict.retryable and trial.request.retry < self._settings.retries
+        retrying = verdict.outcome is Outcome.ERROR and may_retry
+        self.journal.finished(trial.request, result, retrying)
+
+        why_unenforceable = self._budget.finished(trial.slot)
+        if why_unenforceable:
+            self._end(Stopped(StopReason.BUDGET, why_unenforceable), kill=False)
+        if verdict.halt:
+            ending = Stopped(StopReason.ERRORS, mask(verdict.halt))
+            self._end(ending, kill=verdict.outcome is Outcome.UNFINISHED)
+        elif not (retrying or self._settings.keep_going):
+            halt = self._halts.finished(trial.slot, verdict)
+            if halt:
+                self._halt(halt)
+
+    # Ending.
+
+    def _halt(self, halt: Halt) -> None:
+        error = broken_set_up(self._halts.set_up_crash)
         for slot in halt.void:
             names = self.state.names(slot)
             self.journal.emit(
-                events.TrialFinished(*names, void.outcome, None, void.mode, void.reason)
+                events.TrialFinished(*names, error.outcome, mode=error.mode, reason=error.reason)
             )
-        self._end(
-            Stopped(StopReason.ERRORS, self.journal.secrets.mask(halt.message)),
-            kill=bool(halt.void),
-        )
+        ending = Stopped(StopReason.ERRORS, self.journal.secrets.mask(halt.message))
+        self._end(ending, kill=bool(halt.void))
 
     def _end(self, ending: Stopped, kill: bool) -> None:
+        """Start nothing more. If there are several reasons, the first one is recorded."""
         if self.state.stop:
             return
-        earlier = self._ending or ending
-        interrupted = earlier.interrupted or ending.interrupted
-        self._ending = msgspec.structs.replace(earlier, interrupted=interrupted)
+        if self._ending is None:
+            self._ending = ending
+        elif ending.interrupted:
+            self._ending = msgspec.structs.replace(self._ending, interrupted=True)
         if kill:
-            for worker in self.workers.values():
-                worker.scope.cancel()
-        killing = kill or self.state.pace.stopping == Stopping.KILL
-        self._set_pace(paused=False, stopping=Stopping.KILL if killing else Stopping.FINISH)
+            for trial in self._trials.values():
+                trial.scope.cancel()
+        if kill or self.state.pace.stopping is Stopping.KILL:
+            self._set_pace(paused=False, stopping=Stopping.KILL)
+        else:
+            self._set_pace(paused=False, stopping=Stopping.FINISH)
 
     def _natural_end(self) -> Stopped:
-        if (reason := self._schedule.stop_reason(exactly=True)) and self._schedule.exhausted():
-            return Stopped(reason)
-        if not self._schedule.exhausted() and (why := self._over_budget(0)):
+        """Why the campaign is over, when nothing told it to end."""
+        if self._schedule.exhausted():
+            reason = self._schedule.stop_reason(exactly=True)
+            if reason:
+                return Stopped(reason)
+        elif why := self._over_budget(0):
             return Stopped(StopReason.BUDGET, why)
-        cut_short = len(self.state.plans) < self.state.rule.attempts
-        return Stopped(StopReason.USER if cut_short else StopReason.ATTEMPTS)
+        if len(self.state.plans) < self.state.rule.attempts:
+            return Stopped(StopReason.USER)
+        return Stopped(StopReason.ATTEMPTS)
+
+    # The pace.
 
     def _rate_limited(self) -> None:
-        self._throttle.refused(self.journal.now(), len(self.workers))
+        self._throttle.refused(self.journal.now(), len(self._trials))
         self._follow_throttle()
 
     def _follow_throttle(self) -> None:
-        jobs, wanted = self._throttle.jobs, self._throttle.wanted
-        why = (
-            f"the provider's rate limit; going back to {wanted} as it allows"
-            if jobs < wanted
-            else ""
-        )
+        jobs = self._throttle.jobs
+        why = ""
+        if jobs < self._throttle.wanted:
+            why = f"the provider's rate limit; going back to {self._throttle.wanted} as it allows"
         if (jobs, why) != (self.state.pace.jobs, self.state.pace.why):
             self._set_pace(jobs=jobs, why=why)
 
@@ -353,16 +389,18 @@ class Engine:
         self._wake()
 
     def _wake(self) -> None:
+        """Have the dispatcher look again."""
         if self._changed is not None:
             self._changed.set()
 
     async def _tick(self) -> None:
-        """What depends on time passing: the budget, the throttle and news of slow trials."""
-        while self.workers or not self._ending:
+        """See to what depends on time passing: the budget, the throttle and trials' progress."""
+        while self._trials or not self._ending:
             await anyio.sleep(TICK_SECONDS)
             now = self.journal.now()
-            if self.state.running and (why := self._budget.out_of_time(now)):
+            why = self._budget.out_of_time(now)
+            if why and self.state.running:
                 self._end(Stopped(StopReason.BUDGET, why), kill=True)
             self._throttle.recover(now)
             self._follow_throttle()
-            self._news.gather(self.workers.values(), now)
+            self._progress.poll(self._trials.values(), now)

@@ -1,4 +1,4 @@
-"""The one door through which a live campaign's events pass: to disk first, then into the state."""
+"""Every event of a live campaign passes through here: to disk first, then into the state."""
 
 from __future__ import annotations
 
@@ -7,30 +7,28 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from passgrid.core.base.text import one_line
-from passgrid.core.input.secrets import Secrets
+from passgrid.core.base.text import head_and_tail, one_line
 from passgrid.core.reading.recording.writer import RecordingFailed
-from passgrid.core.running.trial.detail import detail_of
-from passgrid.core.running.trial.log import TrialLog, Verdict
+from passgrid.core.running.trial.messages import TrialRequest, TrialResult
+from passgrid.core.running.trial.results import ResultMaker
 from passgrid.core.vocabulary import events
-from passgrid.core.vocabulary.events import NO_USAGE, Event, Outcome, ProbeKind, TrialDetail, Usage
+from passgrid.core.vocabulary.events import Event, ProbeKind, TrialDetail
 from passgrid.core.vocabulary.state import NO_DETAIL, State
+
+_REASON_CHARACTERS = 16_000
+_NOTICE_KEY_CHARACTERS = 18
 
 
 class Sink(Protocol):
-    def append(self, *events: Event) -> int: ...
+    def append(self, *events: Event) -> int:
+        """Store the events, and return the offset of the first."""
 
 
 class Journal:
-    def __init__(
-        self,
-        state: State,
-        sink: Sink,
-        secrets: Secrets,
-        price: Callable[[TrialLog], Usage] = lambda log: log.usage,
-    ) -> None:
-        self._price = price
-        self.state, self.secrets = state, secrets
+    def __init__(self, state: State, sink: Sink, results: ResultMaker) -> None:
+        self.state = state
+        self.results = results
+        self.secrets = results.secrets
         self.failure: RecordingFailed | None = None
         self._sink = sink
         self._clock: Callable[[], float] = lambda: state.clock
@@ -38,16 +36,20 @@ class Journal:
 
     def start_clock(self, clock: Callable[[], float]) -> None:
         """Carry the campaign's clock on from its last event."""
-        origin = clock() - self.state.clock
-        self._clock = lambda: clock() - origin
+        start = clock() - self.state.clock
+        self._clock = lambda: clock() - start
 
     def now(self) -> float:
         return round(self._clock(), 3)
 
     def emit(self, event: Event, detail: TrialDetail | None = None) -> None:
         event = replace(event, t=self.now())
+        detail_offset = NO_DETAIL
         try:
-            offset = self._sink.append(detail, event) if detail else self._sink.append(event)
+            if detail is None:
+                self._sink.append(event)
+            else:
+                detail_offset = self._sink.append(detail, event)
         except RecordingFailed as failure:
             self.failure = self.failure or failure
             # What is not on disk is not shown, except that the campaign has ended.
@@ -55,46 +57,50 @@ class Journal:
                 self.state.abandon()
                 self.state.apply(event)
             return
-        self.state.apply(event, offset if detail else NO_DETAIL)
+        self.state.apply(event, detail_offset)
 
     def notice(self, text: str) -> None:
         """Notices that start alike are one problem met again, and are kept once."""
-        if (opening := text[:18]) not in self._noticed:
-            self._noticed.add(opening)
+        key = text[:_NOTICE_KEY_CHARACTERS]
+        if key not in self._noticed:
+            self._noticed.add(key)
             self.emit(events.Notice(self.secrets.mask(text)))
 
-    def started(self, log: TrialLog) -> None:
-        self.emit(events.TrialStarted(log.task.id, log.attempt, log.condition, log.seed))
+    def started(self, request: TrialRequest) -> None:
+        self.emit(events.TrialStarted(*request.names, request.seed))
 
-    def progress(self, log: TrialLog, text: str) -> None:
-        masked = self.secrets.mask(text)
-        self.emit(events.TrialProgress(log.task.id, log.attempt, log.condition, masked))
+    def progress(self, request: TrialRequest, text: str) -> None:
+        self.emit(events.TrialProgress(*request.names, self.secrets.mask(text)))
 
-    def finished(self, log: TrialLog, verdict: Verdict, retrying: bool = False) -> None:
+    def finished(self, request: TrialRequest, result: TrialResult, retrying: bool = False) -> None:
+        verdict = result.verdict
         reason = self.secrets.mask(verdict.reason)
-        short = one_line(reason.partition("\n\n")[0])
-        usage = self._price(log)
-        log.usage = log.grading = NO_USAGE  # A regrading must not count it again.
-        detail = detail_of(log, self.secrets, "" if short == reason else reason)
-        if verdict.outcome is Outcome.ERROR and verdict.mode == "grader":
-            detail = replace(
-                detail, gradable=log.answer is not None and detail.answer == log.answer
-            )
-        result = events.TrialFinished(
-            log.task.id,
-            log.attempt,
-            log.condition,
-            verdict.outcome,
-            None if log.duration is None else round(log.duration, 4),
-            one_line(self.secrets.mask(verdict.mode), 40),
-            short,
-            verdict.score,
-            usage,
-            retrying,
+        short_reason = one_line(reason.partition("\n\n")[0])
+        detail = result.detail or TrialDetail(*request.names)
+        if short_reason != reason:
+            detail = replace(detail, reason=head_and_tail(reason, _REASON_CHARACTERS))
+        duration = None if result.duration is None else round(result.duration, 4)
+        event = events.TrialFinished(
+            *request.names,
+            outcome=verdict.outcome,
+            duration=duration,
+            mode=one_line(self.secrets.mask(verdict.mode), 40),
+            reason=short_reason,
+            score=verdict.score,
+            usage=result.usage,
+            retrying=retrying,
         )
-        self.emit(result, detail)
+        self.emit(event, detail)
 
-    def probed(self, kind: ProbeKind, verdict: Verdict, log: TrialLog) -> None:
-        names, why = (log.task.id, log.attempt, log.condition), self.secrets.mask(verdict.reason)
-        event = events.TrialProbed(*names, kind, verdict.outcome, one_line(why), self._price(log))
-        self.emit(event, detail_of(log, self.secrets) if kind is ProbeKind.REFLECTION else None)
+    def probed(self, request: TrialRequest, kind: ProbeKind, result: TrialResult) -> None:
+        event = events.TrialProbed(
+            *request.names,
+            kind=kind,
+            outcome=result.verdict.outcome,
+            reason=one_line(self.secrets.mask(result.verdict.reason)),
+            usage=result.usage,
+        )
+        if kind is ProbeKind.REFLECTION:
+            self.emit(event, result.detail)
+        else:
+            self.emit(event)  # A second grading adds nothing to the trial's detail.

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
-import anyio
 from msgspec.structs import replace
 
 from passgrid.core.base.errors import NoVerdict, PassgridError
@@ -17,18 +14,28 @@ from passgrid.core.input.settings.schema import Settings
 from passgrid.core.reading.diagnosis import mast
 from passgrid.core.reading.diagnosis.measures.base import Checks
 from passgrid.core.reading.diagnosis.trials import Trials
-from passgrid.core.running.execution.local import LocalExecutor
-from passgrid.core.running.graders import build_grader
-from passgrid.core.running.sandbox import Sandbox, SandboxOwner
-from passgrid.core.running.trial.log import PASSED, Reporter, TrialLog, Verdict
-from passgrid.core.running.trial.user_code import restoring_prints
-from passgrid.core.vocabulary.events import Outcome, Slot, TrialDetail
+from passgrid.core.running.execution.harness import Harness, field_keys_of
+from passgrid.core.running.execution.local import run_requests
+from passgrid.core.running.graders.base import Grader
+from passgrid.core.running.graders.judge import Judge
+from passgrid.core.running.graders.kinds import build_grader
+from passgrid.core.running.sandbox import Sandbox
+from passgrid.core.running.trial.messages import (
+    Action,
+    Concluded,
+    Noticed,
+    TrialRequest,
+    TrialUpdate,
+)
+from passgrid.core.running.trial.verdict import Verdict
+from passgrid.core.vocabulary.events import Outcome, Slot, Task, TrialDetail
 from passgrid.core.vocabulary.state import FAIL, PASS
 from passgrid.core.vocabulary.values import json_in
 
-Item = TypeVar("Item")
+# Trials that failed in these ways never reached the grader.
 _UNGRADED = ("crash", "exit code", "timeout", "step limit", "context overflow", "reported failure")
 _JUDGED_AT_ONCE = 4
+_REFERENCE = 0  # The index of the first condition, which is the one that is probed.
 
 
 class Prober:
@@ -36,143 +43,168 @@ class Prober:
 
     def __init__(self, trials: Trials, tell: Callable[[str], None]) -> None:
         self.checks = Checks()
-        self._trials, self._state, self._tell = trials, trials.state, tell
-        self._report = Reporter(lambda verdict: None, lambda verdict: None, self._note)
+        self._trials = trials
+        self._state = trials.state
+        self._tell = tell
 
     def regrade(self) -> None:
-        executor, verdicts = self._executor(), dict[Slot, Verdict]()
-        passing = list(self._trials.slots(PASS, 0))
+        harness = self._recorded_grader()
+        passing = list(self._trials.slots(PASS, _REFERENCE))
         failing = [
-            s for s in self._trials.slots(FAIL, 0) if self._state.note(s).mode not in _UNGRADED
+            slot
+            for slot in self._trials.slots(FAIL, _REFERENCE)
+            if self._state.note(slot).mode not in _UNGRADED
         ]
 
-        async def grade(slot: Slot) -> None:
-            detail = self._trials.detail(slot)
-            if detail and detail.answer is not None and detail.task in executor.graded:
-                verdicts[slot] = await executor.grade_again(
-                    self._log(slot, detail.answer), self._report
-                )
+        def stored_answers() -> Iterator[tuple[Slot, str]]:
+            for slot in passing + failing:
+                detail = self._trials.detail(slot)
+                is_graded = harness.is_graded(self._state.tasks[slot.task])
+                if is_graded and detail and detail.answer is not None:
+                    yield slot, detail.answer
 
-        self._tell(f"Grading the answers again: {executor.grader.label}")
-        self._grade_all(executor, grade, passing + failing, verdicts.values())
-        again = [verdicts[slot].outcome for slot in passing if slot in verdicts]
-        if executor.grader.needs_surroundings and again and Outcome.PASS not in again:
+        self._tell(f"Grading the answers again: {harness.grader.label}")
+        outcomes = self._grade(harness, stored_answers())
+        of_passes = [outcomes[slot] for slot in passing if slot in outcomes]
+        if harness.grader.needs_surroundings and of_passes and Outcome.PASS not in of_passes:
             self._note(
                 "No pass passed again, so the grader needs what the trials left behind, and the "
                 "second grading is left out. `passgrid run --regrade` grades twice on the spot."
             )
         else:
-            self.checks.regraded = {slot: verdict.outcome for slot, verdict in verdicts.items()}
+            self.checks.regraded = outcomes
 
     def try_empty_answers(self) -> None:
-        executor, verdicts = self._executor(), dict[int, Verdict]()
-        tasks = [n for n, task in enumerate(self._state.tasks) if task.id in executor.graded]
-
-        async def grade(task: int) -> None:
-            verdicts[task] = await executor.grade_again(
-                self._log(Slot(0, task, 0), ""), self._report
-            )
-
-        self._tell(f"Grading {count(len(tasks), 'empty answer')}: {executor.grader.label}")
-        self._grade_all(executor, grade, tasks, verdicts.values())
-        self.checks.empty = {task: verdicts[task].outcome for task in sorted(verdicts)}
+        harness = self._recorded_grader()
+        empty_answers = [
+            (Slot(_REFERENCE, index, 0), "")
+            for index, task in enumerate(self._state.tasks)
+            if harness.is_graded(task)
+        ]
+        self._tell(f"Grading {count(len(empty_answers), 'empty answer')}: {harness.grader.label}")
+        outcomes = self._grade(harness, empty_answers)
+        self.checks.empty = {slot.task: outcomes[slot] for slot in sorted(outcomes)}
 
     def label_by_mast(self, settings: Settings, most: int) -> None:
-        from passgrid.core.running.graders.judge import Judge
-
-        judge, owner = Judge(settings), SandboxOwner(settings, [])
+        """Have the judge name the MAST modes of up to `most` failures."""
+        labeller = _MastLabeller(settings)
+        harness = Harness(replace(settings, retries=0), set(), {}, labeller)
         # Round by round, so that a cut at `most` spreads over the tasks.
-        slots = sorted(self._trials.slots(FAIL, 0), key=lambda slot: slot.attempt)[:most]
-        judged, problems, halted = dict[Slot, list[str]](), list[str](), False
+        slots = sorted(self._trials.slots(FAIL, _REFERENCE), key=lambda slot: slot.attempt)[:most]
+        verdicts: dict[Slot, Verdict] = {}
 
-        async def label(slot: Slot) -> None:
-            nonlocal halted
-            detail = self._trials.detail(slot) or TrialDetail(*self._state.names(slot))
-            record = mast.record_of(
-                self._state.tasks[slot.task], detail, self._state.note(slot).reason
-            )
-            sandbox = Sandbox(owner, self._log(slot, None), {}, self._report)
-            try:
-                if not halted:
-                    judged[slot] = _mast_modes(
-                        await judge.ask(mast.INSTRUCTIONS, record, mast.SCHEMA, sandbox)
-                    )
-            except NoVerdict as error:
-                problems.append(owner.secrets.mask(str(error)))
-                hopeless = getattr(error, "verdict", PASSED).halt
-                halted = bool(hopeless) or (len(problems) >= 2 * _JUDGED_AT_ONCE and not judged)
+        def records() -> Iterator[tuple[Slot, str]]:
+            for slot in slots:
+                if _is_hopeless(list(verdicts.values())):
+                    return
+                detail = self._trials.detail(slot) or TrialDetail(*self._state.names(slot))
+                task = self._state.tasks[slot.task]
+                yield slot, mast.record_of(task, detail, self._state.note(slot).reason)
 
-        async def run() -> None:
-            try:
-                await _each(label, slots, _JUDGED_AT_ONCE)
-            finally:
-                await owner.close()
+        self._tell(f"Asking {labeller.label} about {count(len(slots), 'failure')}")
+        self._run(harness, records(), _JUDGED_AT_ONCE, verdicts)
+        labels = {
+            slot: verdict.reason.splitlines()
+            for slot, verdict in verdicts.items()
+            if verdict.outcome is not Outcome.ERROR
+        }
+        self.checks.judged = labels
+        self.checks.judge = settings.judge.model or ""
+        errors = _errors_among(verdicts.values())
+        if errors:
+            why = harness.secrets.mask(errors[0].reason)
+            self._note(f"The judge left {len(slots) - len(labels):,} unlabelled: {why}")
 
-        self._tell(f"Asking {judge.label} about {count(len(slots), 'failure')}")
-        anyio.run(run)
-        self.checks.judged, self.checks.judge = judged, settings.judge.model or ""
-        if problems:
-            self._note(f"The judge left {len(slots) - len(judged):,} unlabelled: {problems[0]}")
-
-    def _note(self, text: str) -> None:
-        self.checks.notes += [text] * (text not in self.checks.notes)
-
-    def _executor(self) -> LocalExecutor:
+    def _recorded_grader(self) -> Harness:
+        """A harness with the recording's grader and no agent."""
         state = self._state
+        remedy = "Leave out --regrade and --probe-empty."
         if not state.origin.has_own_trials:
-            raise PassgridError(
-                "these results were graded by another tool, so there is no grader to run",
-                "Leave out --regrade and --probe-empty.",
-            )
-        settings = replace(current_settings(dict(state.settings), {}), capture=None)
+            cause = "these results were graded by another tool, so there is no grader to run"
+            raise PassgridError(cause, remedy)
+        settings = replace(current_settings(dict(state.settings), {}), capture=None, retries=0)
         if not Path(settings.folder).is_dir():
             settings = replace(settings, folder=".")
-        executor = LocalExecutor(settings, state.tasks, {}, build_grader(settings, state.tasks, {}))
-        executor.check(state.tasks)
-        if not executor.graded:
-            raise PassgridError(
-                "the agent gave its own verdicts, so there is no grader to run",
-                "Leave out --regrade and --probe-empty.",
-            )
-        return executor
+        field_keys = field_keys_of(state.tasks)
+        harness = Harness(settings, field_keys, {}, build_grader(settings, field_keys, {}))
+        graded_tasks = [task for task in state.tasks if harness.is_graded(task)]
+        if not graded_tasks:
+            cause = "the agent gave its own verdicts, so there is no grader to run"
+            raise PassgridError(cause, remedy)
+        return harness
 
-    def _log(self, slot: Slot, answer: str | None) -> TrialLog:
-        _, attempt, condition = self._state.names(slot)
-        task, seed = self._state.tasks[slot.task], self._state.seed_of(slot) or 0
-        # Marked as a retry, so that a judge is not given the seed that it had the first time.
-        return TrialLog(task, attempt, condition, seed, retry=1, answer=answer)
-
-    def _grade_all(
-        self,
-        executor: LocalExecutor,
-        grade: Callable[[Item], Awaitable[None]],
-        items: list[Item],
-        verdicts: Iterable[Verdict],
-    ) -> None:
-        async def run() -> None:
-            async with executor.running():
-                await _each(grade, items, self._state.header.jobs)
-
-        with contextlib.chdir(executor.settings.folder), restoring_prints():
-            anyio.run(run)
-        if errors := [each.reason for each in verdicts if each.outcome is Outcome.ERROR]:
-            why = one_line(executor.owner.secrets.mask(errors[0]).partition("\n")[0])
+    def _grade(self, harness: Harness, answers: Iterable[tuple[Slot, str]]) -> dict[Slot, Outcome]:
+        verdicts: dict[Slot, Verdict] = {}
+        self._run(harness, answers, self._state.header.jobs, verdicts)
+        errors = _errors_among(verdicts.values())
+        if errors:
+            why = one_line(harness.secrets.mask(errors[0].reason).partition("\n")[0])
             self._note(f"The grader gave no verdict {count(len(errors), 'time')}: {why}")
+        return {slot: verdict.outcome for slot, verdict in verdicts.items()}
+
+    def _run(
+        self,
+        harness: Harness,
+        answers: Iterable[tuple[Slot, str]],
+        at_once: int,
+        verdicts: dict[Slot, Verdict],
+    ) -> None:
+        """Grade each answer, and add to `verdicts` as they come."""
+        condition = next(iter(harness.conditions))
+        slot_of: dict[tuple[str, int, str], Slot] = {}
+
+        def requests() -> Iterator[TrialRequest]:
+            for slot, answer in answers:
+                request = TrialRequest(
+                    task=self._state.tasks[slot.task],
+                    attempt=slot.attempt + 1,
+                    condition=condition,
+                    seed=self._state.seed_of(slot) or 0,
+                    retry=1,  # So that a judge is not given the seed that it had the first time.
+                    action=Action.GRADE,
+                    stored=TrialDetail(*self._state.names(slot), answer=answer),
+                )
+                slot_of[request.names] = slot
+                yield request
+
+        def on_update(request: TrialRequest, update: TrialUpdate) -> None:
+            if isinstance(update, Concluded):
+                verdicts[slot_of[request.names]] = update.result.verdict
+            elif isinstance(update, Noticed):
+                self._note(update.text)
+
+        run_requests(harness, requests(), on_update, at_once)
+
+    def _note(self, text: str) -> None:
+        if text not in self.checks.notes:
+            self.checks.notes.append(text)
 
 
-async def _each(work: Callable[[Item], Awaitable[None]], items: list[Item], at_once: int) -> None:
-    async def worker(queue: Iterator[Item]) -> None:
-        for item in queue:
-            await work(item)
+class _MastLabeller(Grader):
+    """Its "answer" is the record of a failure. Its reason lists the modes, a line each."""
 
-    async with anyio.create_task_group() as group:
-        for queue in [iter(items)] * min(at_once, len(items)):
-            group.start_soon(worker, queue)
+    def __init__(self, settings: Settings) -> None:
+        self._judge = Judge(settings)
+        self.label = self._judge.label
+
+    async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
+        reply = await self._judge.ask(mast.INSTRUCTIONS, answer, mast.SCHEMA, sandbox)
+        ruling = next((value for value in json_in(reply) if isinstance(value, dict)), {})
+        names = ruling.get("modes")
+        if not isinstance(names, list):
+            raise NoVerdict(f"it gave no list of modes: {one_line(reply, 100)}")
+        keys = {name_key(str(name)) for name in names}
+        modes = [mode for mode in mast.MODES if name_key(mode) in keys]
+        return Verdict(Outcome.FAIL, reason="\n".join(modes))
 
 
-def _mast_modes(reply: str) -> list[str]:
-    named = next((found.get("modes") for found in json_in(reply) if isinstance(found, dict)), None)
-    if not isinstance(named, list):
-        raise NoVerdict(f"it gave no list of modes: {one_line(reply, 100)}")
-    keys = {name_key(str(name)) for name in named}
-    return [mode for mode in mast.MODES if name_key(mode) in keys]
+def _errors_among(verdicts: Iterable[Verdict]) -> list[Verdict]:
+    return [verdict for verdict in verdicts if verdict.outcome is Outcome.ERROR]
+
+
+def _is_hopeless(verdicts: list[Verdict]) -> bool:
+    """Whether asking the judge any more would be in vain."""
+    if any(verdict.halt for verdict in verdicts):
+        return True
+    only_errors = len(_errors_among(verdicts)) == len(verdicts)
+    return only_errors and len(verdicts) >= 2 * _JUDGED_AT_ONCE

@@ -1,47 +1,65 @@
-"""The trials in flight, and word of what the slow ones are doing."""
+"""The trials in flight, and recording what the slow ones are doing."""
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import anyio
+from msgspec.structs import replace
 
 from passgrid.core.running.runner.journal import Journal
-from passgrid.core.running.trial.log import TrialLog, Verdict
+from passgrid.core.running.trial.log import TrialLog
+from passgrid.core.running.trial.messages import Action, TrialRequest
 from passgrid.core.vocabulary.events import Slot
 
 _MOST_LOOKS_A_TICK = 100
+_LEAST_SECONDS_BETWEEN_RECORDS = 1.0
 
 
-@dataclass(eq=False)
 class RunningTrial:
-    slot: Slot
-    scope: anyio.CancelScope
-    log: TrialLog
-    since: float
-    verdict_if_cancelled: Verdict | None = None
-    news: str = ""
-    news_due: float = 0.0
+    """A slot that is being filled, through all of its tries."""
+
+    def __init__(self, slot: Slot, request: TrialRequest, since: float) -> None:
+        self.slot = slot
+        self.request = request
+        self.log = TrialLog.of(request)
+        self.since = since
+        self.scope = anyio.CancelScope()  # Cancelling it ends this trial and no other.
+        self.ended_by_hand = False
+        self.recorded_activity = ""
+        self.next_record_at = since + _LEAST_SECONDS_BETWEEN_RECORDS
+
+    def prepare_retry(self) -> None:
+        retry = self.request.retry + 1
+        self.request = replace(self.request, retry=retry, action=Action.ATTEMPT, stored=None)
+        self.log = TrialLog.of(self.request)
 
 
 class ProgressPoller:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._turns: deque[RunningTrial] = deque()
+        self._waiting: deque[RunningTrial] = deque()
 
-    def gather(self, workers: Collection[RunningTrial], now: float) -> None:
-        """Many trials take turns, and one is recorded less often the longer it takes."""
-        self._turns = self._turns or deque(workers)
-        for _ in range(min(len(self._turns), _MOST_LOOKS_A_TICK)):
-            worker = self._turns.popleft()
-            running = self._journal.state.running.get(worker.slot)
-            if running and worker.log.poll:
-                worker.log.poll()
-            age = now - worker.since
-            if not running or age < 1 or now < worker.news_due:
-                continue
-            if (news := worker.log.latest()) != worker.news:
-                worker.news, worker.news_due = news, now + max(1.0, age / 50)
-                self._journal.progress(worker.log, news)
+    def poll(self, trials: Collection[RunningTrial], now: float) -> None:
+        """Look at some of the trials. When there are many, they take turns."""
+        if not self._waiting:
+            self._waiting.extend(trials)
+        for _ in range(min(len(self._waiting), _MOST_LOOKS_A_TICK)):
+            trial = self._waiting.popleft()
+            if trial.slot in self._journal.state.running:
+                self._look_at(trial, now)
+
+    def _look_at(self, trial: RunningTrial, now: float) -> None:
+        if trial.log.poll:
+            trial.log.poll()
+        if now < trial.next_record_at:
+            return
+        activity = trial.log.latest()
+        if activity == trial.recorded_activity:
+            return
+        trial.recorded_activity = activity
+        # The longer a trial takes, the less often it is recorded.
+        age = now - trial.since
+        trial.next_record_at = now + max(_LEAST_SECONDS_BETWEEN_RECORDS, age / 50)
+        self._journal.progress(trial.request, activity)

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
-import anyio
+from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.seeds import trial_seed
 from passgrid.core.base.text import listing
 from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.running.execution.local import run_requests
 from passgrid.core.running.runner.resume import replan
-from passgrid.core.running.trial.detail import detail_of
-from passgrid.core.running.trial.log import Reporter, TrialLog, Verdict
-from passgrid.core.running.trial.user_code import restoring_prints
+from passgrid.core.running.trial.messages import (
+    Concluded,
+    Noticed,
+    TrialRequest,
+    TrialResult,
+    TrialUpdate,
+)
+from passgrid.core.running.trial.verdict import Verdict
 from passgrid.core.vocabulary.events import TrialDetail
+
+_JUST_THE_TRIAL_HERE = {"reflect": False, "regrade": False, "dask": ""}
 
 
 def rerun(
@@ -26,27 +33,36 @@ def rerun(
         recording.check_is_a_campaign()
         recording.catch_up()
     state = recording.state
-    ids, condition = [task.id for task in state.tasks], condition or state.conditions[0]
-    for kind, name, known in (("task", task_id, ids), ("condition", condition, state.conditions)):
-        if name not in known:
-            remedy = f"{suggest(name, known)}It has {listing(known)}."
-            raise PassgridError(f"it has no {kind} '{name}'", remedy, file=path)
-    plan, changes = replan(state, {"reflect": False, "regrade": False, "dask": ""}, force=True)
+    ids = [task.id for task in state.tasks]
+    condition = condition or state.conditions[0]
+    _check_known("task", task_id, ids, path)
+    _check_known("condition", condition, state.conditions, path)
+
+    plan, changes = replan(state, _JUST_THE_TRIAL_HERE, force=True)
     for change in changes:
         tell(f"Changed since the recording: {change}")
     if attempt > len(state.plans):
         tell(f"The campaign never reached attempt {attempt}; this uses the seed it would have had.")
     index = ids.index(task_id)
     seed = trial_seed(state.header.seed, index, attempt - 1, len(ids))
-    log = TrialLog(plan.tasks[index], attempt, condition, seed)
     tell(f"Running {plan.agent_label} on {task_id} #{attempt} with seed {seed}")
-    verdicts: list[Verdict] = []
-    report = Reporter(verdicts.append, lambda verdict: None, tell)
 
-    async def run() -> None:
-        async with plan.executor.running():
-            await plan.executor.execute(log, report)
+    results: list[TrialResult] = []
 
-    with contextlib.chdir(plan.settings.folder), restoring_prints():
-        anyio.run(run)
-    return verdicts[0], detail_of(log, plan.secrets, verdicts[0].reason)
+    def on_update(request: TrialRequest, update: TrialUpdate) -> None:
+        if isinstance(update, Concluded):
+            results.append(update.result)
+        elif isinstance(update, Noticed):
+            tell(plan.secrets.mask(update.text))
+
+    request = TrialRequest(plan.tasks[index], attempt, condition, seed)
+    run_requests(plan.harness, [request], on_update)
+    result = results[0]
+    assert result.detail
+    return result.verdict, replace(result.detail, reason=plan.secrets.mask(result.verdict.reason))
+
+
+def _check_known(kind: str, name: str, known: list[str], path: Path) -> None:
+    if name not in known:
+        remedy = f"{suggest(name, known)}It has {listing(known)}."
+        raise PassgridError(f"it has no {kind} '{name}'", remedy, file=path)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing, one_line
@@ -25,11 +24,12 @@ from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import Writer
 from passgrid.core.running.runner.controls import RetryErrors, SetJobs
+from passgrid.core.running.runner.halts import has_verdicts
 from passgrid.core.running.runner.plan import Plan, prepare, suite_for
 from passgrid.core.running.runner.session import Session, recorded_settings
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Task
-from passgrid.core.vocabulary.state import FAIL, PASS, State
+from passgrid.core.vocabulary.state import State
 
 
 def reopen(
@@ -44,31 +44,41 @@ def reopen(
         writer = Writer.reopen(path)
         try:
             recording.catch_up()
-            state = recording.state
-            plan, changes = replan(state, given, force=force)
+            plan, forced_changes = replan(recording.state, given, force=force)
             writer.continue_at(recording.position.offset)
         except BaseException:
             writer.close()
             raise
-    session = Session(plan, writer, state)
+    session = Session(plan, writer, recording.state)
     session.problems = recording.warnings()
-    now = plan.fingerprint()
-    moved = fingerprint.differences(state.fingerprint, now)
-    edited = [new for old, new in zip(state.tasks, plan.tasks, strict=True) if old != new]
-    session.engine.reopen(events.Resumed(library.now(), now, recorded_settings(plan), edited))
-    session.engine.change_rule(plan.settings.rule)
-    session.engine.handle(SetJobs(plan.jobs))
-    where = f"after {state.settled:,} trials"
-    if changes:
-        text = f"Resumed by force {where}, so the figures mix two set-ups: {'; '.join(changes)}."
-        session.journal.emit(events.Notice(text))
-    if moved:
-        session.journal.emit(events.Notice(f"Resumed {where} with changes: {'; '.join(moved)}."))
-    for text in plan.advice:
-        session.journal.emit(events.Notice(text, lasting=False))
+    _record_the_resume(session, forced_changes)
     if retry_errors:
         session.engine.handle(RetryErrors())
     return session
+
+
+def _record_the_resume(session: Session, forced_changes: list[str]) -> None:
+    plan = session.plan
+    state = session.state
+    new_fingerprint = plan.fingerprint()
+    code_changes = fingerprint.differences(state.fingerprint, new_fingerprint)
+    edited_tasks = [new for old, new in zip(state.tasks, plan.tasks, strict=True) if old != new]
+    session.engine.reopen(
+        events.Resumed(library.now(), new_fingerprint, recorded_settings(plan), edited_tasks)
+    )
+    session.engine.change_rule(plan.settings.rule)
+    session.engine.handle(SetJobs(plan.jobs))
+
+    when = f"after {state.settled:,} trials"
+    if forced_changes:
+        changes = "; ".join(forced_changes)
+        text = f"Resumed by force {when}, so the figures mix two set-ups: {changes}."
+        session.journal.emit(events.Notice(text))
+    if code_changes:
+        text = f"Resumed {when} with changes: {'; '.join(code_changes)}."
+        session.journal.emit(events.Notice(text))
+    for text in plan.advice:
+        session.journal.emit(events.Notice(text, lasting=False))
 
 
 def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan, list[str]]:
@@ -77,60 +87,63 @@ def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan
     recorded = lasting_settings(state.settings)
     settings = current_settings(recorded, overrides)
     tasks, task_changes = _current_tasks(state, settings)
-    changes = [*setting_changes(recorded, settings), *task_changes]
     if list(settings.agents()) != state.conditions:
         raise PassgridError(
             f"the conditions were {listing(state.conditions)} and are now "
             f"{listing(settings.agents())}",
             "Put them back, or start a new campaign.",
         )
-    if not np.isin(state.status, (PASS, FAIL)).any():
-        changes = []  # With no verdict yet, there is nothing to mix the new ones with.
+    changes = []
+    if has_verdicts(state):  # Otherwise there is nothing to mix the new verdicts with.
+        changes = [*setting_changes(recorded, settings), *task_changes]
     if changes and not force:
         raise PassgridError(
             f"the campaign has changed since it was recorded: {'; '.join(changes)}",
             "Start a new one, or mix old and new results with --force.",
         )
-    settings = _with_rule(settings, state, overrides)
-    return prepare(settings, tasks, chosen=True), changes
+    settings = _with_current_rule(settings, state, overrides)
+    return prepare(settings, tasks, resuming=True), changes
 
 
 def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[str]]:
-    """The recorded tasks with today's wording. The set of tasks never changes."""
+    """The recorded tasks with today's wording, and what differs. The set of tasks never changes."""
     if settings.tasks is None or not os.path.exists(settings.tasks):
         return state.tasks, []
     suite = suite_for(settings)
     today = {task.id: task for task in suite}
-    known = {task.id for task in state.tasks}
-    groups = {
-        "changed": [task.id for task in state.tasks if today.get(task.id, task) != task],
-        "removed (and still run)": [task.id for task in state.tasks if task.id not in today],
-    }
-    if not (groups["removed (and still run)"] or settings.flaky_in):
+    changed = [task.id for task in state.tasks if task.id in today and today[task.id] != task]
+    removed = [task.id for task in state.tasks if task.id not in today]
+    added = []
+    if not (removed or settings.flaky_in):
         chosen = select(suite, settings.only, settings.limit)
-        groups["added (and left out)"] = [task.id for task in chosen if task.id not in known]
-    name = one_line(Path(settings.tasks).name)
-    changes = [f"tasks {how} in {name}: {listing(ids)}" for how, ids in groups.items() if ids]
+        added = [task.id for task in chosen if state.find_task(task.id) is None]
+
+    file_name = one_line(Path(settings.tasks).name)
+    groups = {"changed": changed, "removed (and still run)": removed, "added (and left out)": added}
+    changes = [f"tasks {how} in {file_name}: {listing(ids)}" for how, ids in groups.items() if ids]
     return [today.get(task.id, task) for task in state.tasks], changes
 
 
-def _with_rule(settings: Settings, state: State, overrides: Mapping[str, Any]) -> Settings:
-    rule = {
-        key: overrides.get(key, getattr(state.rule, key)) for key in state.rule.__struct_fields__
-    }
-    if rule["attempts"] < len(state.plans):
+def _with_current_rule(settings: Settings, state: State, overrides: Mapping[str, Any]) -> Settings:
+    """The stop rule is the one that the campaign last had, under today's flags."""
+    rule = msgspec.structs.asdict(state.rule)
+    changed = {key: overrides[key] for key in rule if key in overrides}
+    rule |= changed
+    attempts = rule["attempts"]
+    if attempts < len(state.plans):
         raise PassgridError(
-            f"-n {rule['attempts']} is fewer than the {len(state.plans)} rounds already begun",
+            f"-n {attempts} is fewer than the {len(state.plans)} rounds already begun",
             "-n is the new total; give a larger one.",
         )
-    if (paired := len(next(iter(state.header.baseline.values()), ""))) and rule[
-        "attempts"
-    ] > paired:
-        raise PassgridError(
-            f"the baseline has only {paired} rounds to pair with", "Extend it, and compare the two."
-        )
+    if state.header.baseline:
+        baseline_rounds = len(next(iter(state.header.baseline.values())))
+        if attempts > baseline_rounds:
+            raise PassgridError(
+                f"the baseline has only {baseline_rounds} rounds to pair with",
+                "Extend it, and compare the two.",
+            )
     # Asking for more attempts, and for nothing else, after an early stop, means wanting them run.
-    met = state.stop is not None and state.stop.reason.is_early
-    if met and overrides.keys() & rule.keys() == {"attempts"}:
-        rule["min_attempts"] = rule["attempts"]
+    stopped_early = state.stop is not None and state.stop.reason.is_early
+    if stopped_early and changed.keys() == {"attempts"}:
+        rule["min_attempts"] = attempts
     return msgspec.structs.replace(settings, **rule)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from passgrid.core.base.seeds import round_order
 from passgrid.core.reading.stats.decisions import stop_reason
 from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.reading.stats.forecast import forecast
-from passgrid.core.vocabulary.events import RoundPlanned, Slot, StopReason
+from passgrid.core.vocabulary.events import RoundPlanned, Slot, StopReason, TrialDetail
 from passgrid.core.vocabulary.state import ERROR, PASS, PENDING, State
 
 
@@ -19,84 +19,129 @@ class Schedule:
     """Shuffled rounds that overlap, up to where the stop is forecast."""
 
     def __init__(
-        self, state: State, plan_round: Callable[[RoundPlanned], None], no_overlap: bool
+        self,
+        state: State,
+        plan_round: Callable[[RoundPlanned], None],
+        no_overlap: bool,
+        stored_detail: Callable[[Slot], TrialDetail | None],
     ) -> None:
-        self._state, self._plan_round, self._no_overlap = state, plan_round, no_overlap
+        self._state = state
+        self._plan_round = plan_round
+        self._no_overlap = no_overlap
         self._tracker = Tracker(state)
-        # Where the verdicts are not the slots' own, as with `--results`, this tracks them.
-        self.verdicts: Callable[[], Tracker | None] = lambda: self._tracker
-        self._busy: dict[int, deque[Slot]] = {}  # For each running task, its slots that wait.
+        self._stored_detail = stored_detail
+        self._case_tracker: Callable[[], Tracker | None] | None = None
         self._stop_reason: StopReason | None = None
-        self._judged_at: object = None
-        self._forecast_due = 0
-        self.last_round: int | None = None
-        # Owed slots run whatever the stop rule says, since the counted prefix needs them.
+        self._stop_judged_at: object = None
+        self._next_forecast_round = 0
+        self._opens_no_more_rounds = False
+        # Owed slots run whatever the stop rule says, since later trials count only after them.
         self._owed: deque[Slot] = deque()
         self._fresh: deque[Slot] = deque()
+        # With `no_overlap`: for each task that is running, its slots that wait.
+        self._held_back: dict[int, deque[Slot]] = {}
         self.reload()
 
     def reload(self) -> None:
         """Queue every planned slot that is not settled. Only for when nothing runs."""
         state = self._state
-        self._busy.clear()
+        self._held_back.clear()
         self._owed.clear()
         self._fresh.clear()
-        self._forecast_due, self.last_round = 0, None
-        first = min(state.prefix(index).rounds for index in range(len(state.conditions)))
-        for attempt in range(first, len(state.plans)):
+        self._next_forecast_round = 0
+        self._opens_no_more_rounds = False
+        for attempt in range(min(self._whole_rounds()), len(state.plans)):
             for slot in self._in_order(attempt):
-                if (status := state.status_of(slot)) < PASS:
+                status = state.status_of(slot)
+                if status < PASS:
                     self._fresh.append(slot)
-                if status != PENDING:
+                if status != PENDING:  # It has been started, so all before it are owed.
                     self._owed.extend(self._fresh)
                     self._fresh.clear()
 
-    def owe_errors(self) -> int:
-        """Queue every error to run again, and return how many there are."""
-        queued = {*self._owed, *(slot for waiting in self._busy.values() for slot in waiting)}
-        found = np.argwhere(self._state.status == ERROR).tolist()
-        errors = sorted({Slot(*index) for index in found} - queued, key=lambda slot: slot[::-1])
-        self._owed.extend(errors)
-        return len(errors)
+    def finish_open_rounds(self) -> None:
+        """Complete the rounds that have begun, whatever the stop rule says, and open no more."""
+        self._opens_no_more_rounds = True
+
+    def owe_errors(self) -> None:
+        """Queue every error to run again."""
+        queued = set(self._owed)
+        for waiting in self._held_back.values():
+            queued.update(waiting)
+        errors = {Slot(*index) for index in np.argwhere(self._state.status == ERROR).tolist()}
+        self._owed.extend(
+            sorted(errors - queued, key=lambda slot: (slot.attempt, slot.task, slot.condition))
+        )
 
     def take(self, idle: bool) -> Slot | None:
-        """The next slot to run. None with `idle` set means that the campaign is complete."""
+        """The next slot to run. `idle` says that nothing is running; then None means the end."""
         while slot := self._next(idle):
             if not self._no_overlap:
                 return slot
-            if slot.task not in self._busy:
-                self._busy[slot.task] = deque()
+            if slot.task not in self._held_back:
+                self._held_back[slot.task] = deque()
                 return slot
-            self._busy[slot.task].append(slot)
+            self._held_back[slot.task].append(slot)
         return None
+
+    def release(self, slot: Slot) -> None:
+        """The slot has ended, so those that waited for its task go first."""
+        waiting = self._held_back.pop(slot.task, None)
+        if waiting:
+            self._owed.extendleft(reversed(waiting))
 
     def exhausted(self) -> bool:
         """Whether, with nothing running, there is also nothing left to run."""
-        state = self._state
-        if self._owed or (self.last_round is None and self.stop_reason(exactly=True)):
-            return not self._owed
-        return not self._fresh and (
-            len(state.plans) >= state.rule.attempts or self.last_round is not None
-        )
-
-    def release(self, slot: Slot) -> None:
-        self._owed.extendleft(reversed(self._busy.pop(slot.task, deque())))
+        if self._owed:
+            return False
+        if self._rule_says_stop(exactly=True):
+            return True
+        return not self._fresh and not self._has_rounds_left()
 
     def stop_reason(self, exactly: bool = False) -> StopReason | None:
-        """Why the stop rule is met. Bounds move only at round ends, so that is when to look."""
+        """Why the stop rule is met, if it is.
+
+        Bounds move only at the end of a round, so the answer is kept until then. `exactly` looks
+        afresh.
+        """
         state = self._state
         if not state.rule.may_stop_early:
             return None
-        whole = [state.prefix(index).rounds for index in range(len(state.conditions))]
-        if exactly or (whole, state.revision, state.rule) != self._judged_at:
-            self._judged_at, tracker = (whole, state.revision, state.rule), self.verdicts()
-            self._stop_reason = stop_reason(tracker.state, tracker.figures()) if tracker else None
+        moment = (self._whole_rounds(), state.revision, state.rule)
+        if exactly or moment != self._stop_judged_at:
+            self._stop_judged_at = moment
+            self._stop_reason = None
+            tracker = self._tracker_of_verdicts()
+            if tracker:
+                self._stop_reason = stop_reason(tracker.state, tracker.figures())
         return self._stop_reason
+
+    def _tracker_of_verdicts(self) -> Tracker | None:
+        """For a suite, the verdicts are those of its cases. It has none until it has run."""
+        if not self._state.origin.wraps_suite:
+            return self._tracker
+        if self._case_tracker is None:
+            from passgrid.core.reading.importers.executions import CaseVerdicts
+
+            self._case_tracker = CaseVerdicts(self._state, self._stored_detail).tracker
+        return self._case_tracker()
+
+    def _rule_says_stop(self, exactly: bool) -> bool:
+        return not self._opens_no_more_rounds and self.stop_reason(exactly) is not None
+
+    def _whole_rounds(self) -> list[int]:
+        conditions = range(len(self._state.conditions))
+        return [self._state.prefix(condition).rounds for condition in conditions]
+
+    def _has_rounds_left(self) -> bool:
+        if self._opens_no_more_rounds:
+            return False
+        return len(self._state.plans) < self._state.rule.attempts
 
     def _next(self, idle: bool) -> Slot | None:
         if self._owed:
             return self._owed.popleft()
-        if self.last_round is None and self.stop_reason(exactly=idle):
+        if self._rule_says_stop(exactly=idle):
             return None
         if not self._fresh and self._may_open_round(idle):
             self._open_round()
@@ -104,18 +149,18 @@ class Schedule:
 
     def _may_open_round(self, idle: bool) -> bool:
         state = self._state
+        every_task_is_busy = len(self._held_back) == len(state.tasks)
+        if every_task_is_busy or not self._has_rounds_left():
+            return False
+        if idle or not state.rule.may_stop_early or state.origin.wraps_suite:
+            return True
         planned = len(state.plans)
-        if planned >= state.rule.attempts or self.last_round is not None:
-            return False
-        if len(self._busy) == len(state.tasks):
-            return False
-        if not state.rule.may_stop_early or idle or planned < self._forecast_due:
+        if planned < self._next_forecast_round:
             return True
-        if state.origin.wraps_suite:
-            return True
-        stop = forecast(self._tracker).rounds
-        self._forecast_due = planned + (stop - planned) // 4
-        return planned < stop
+        # A round past the stop would be wasted. Forecasts are dear, so a far stop gets fewer.
+        stop_round = forecast(self._tracker).rounds
+        self._next_forecast_round = planned + (stop_round - planned) // 4
+        return planned < stop_round
 
     def _open_round(self) -> None:
         state = self._state
@@ -128,9 +173,10 @@ class Schedule:
                 horizon=state.rule.attempts,
             )
         )
-        self._fresh.extend(self._in_order(attempt))
+        if len(state.plans) > attempt:  # Otherwise the recording could not be written.
+            self._fresh.extend(self._in_order(attempt))
 
-    def _in_order(self, attempt: int) -> Iterable[Slot]:
-        conditions = range(len(self._state.conditions))
-        order = self._state.plans[attempt].order.tolist()
-        return (Slot(condition, task, attempt) for task in order for condition in conditions)
+    def _in_order(self, attempt: int) -> Iterator[Slot]:
+        for task in self._state.plans[attempt].order.tolist():
+            for condition in range(len(self._state.conditions)):
+                yield Slot(condition, task, attempt)

@@ -15,7 +15,7 @@ import msgspec
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import Writer
-from passgrid.core.running.execution.local import Executor
+from passgrid.core.running.execution.local import Executor, LocalExecutor
 from passgrid.core.running.runner.controls import Command, Extension, Pause, Query, Reply
 from passgrid.core.running.runner.engine import Engine
 from passgrid.core.running.runner.journal import Journal
@@ -28,32 +28,57 @@ _HANDLING_SECONDS = 0.25
 
 
 def recorded_settings(plan: Plan) -> dict[str, Any]:
+    """The settings as a recording holds them: without secrets, and without its own path."""
     settings: dict[str, Any] = plan.secrets.mask_data(msgspec.to_builtins(plan.settings))
-    return {key: value for key, value in settings.items() if key != "record"}
+    settings.pop("record", None)
+    return settings
+
+
+def _new_header(plan: Plan, simulated: bool) -> events.Header:
+    settings = plan.settings
+    seed = settings.seed
+    if seed is None:
+        seed = random.SystemRandom().randrange(2**31)
+    is_subset = plan.suite_size > len(plan.tasks)
+    return events.Header(
+        format=events.FORMAT,
+        id=library.new_id(),
+        name=plan.name,
+        created=library.now(),
+        tasks=plan.tasks,
+        conditions=plan.conditions,
+        rule=settings.rule,
+        seed=seed,
+        confidence=settings.confidence,
+        jobs=plan.jobs,
+        agent=plan.agent_label,
+        simulated=simulated,
+        suite_size=plan.suite_size if is_subset else None,
+        baseline=plan.baseline,
+        settings=recorded_settings(plan),
+        fingerprint=plan.fingerprint(),
+    )
 
 
 class Session:
     """Runs the engine in a thread, and is the `Controls` of it."""
 
     def __init__(self, plan: Plan, writer: Writer, state: State) -> None:
-        self.plan, self.path, self.state = plan, writer.path, state
-        self.fault: BaseException | None = None
-        self.notices_before = len(state.notices)
+        self.plan = plan
+        self.path = writer.path
+        self.state = state
+        self.fault: BaseException | None = None  # What ended the engine, if it was a bug.
+        self.notices_before = len(state.notices)  # Those of earlier runs.
         self.problems: list[str] = []  # Met while reading the recording that it carries on.
         self._attended = True
         self._writer = writer
         self._reader = Recording(writer.path)
-        self.journal = Journal(state, writer, plan.secrets, plan.usage_of)
-        executor: Executor = plan.executor
-        if plan.settings.dask:
-            from passgrid.core.running.cluster.executor import ClusterExecutor
-
-            executor = ClusterExecutor(plan.executor, plan.jobs, self.journal.emit)
-        self.engine = Engine(
-            self.journal, executor, plan.settings, self.stored_detail, plan.most_jobs
-        )
         if plan.settings.keep_failed:
-            plan.executor.keep_in = self.path.with_name(f"{library.stem(self.path)}.kept")
+            plan.harness.keep_in = self.path.with_name(f"{library.stem(self.path)}.kept")
+        self.journal = Journal(state, writer, plan.harness.results)
+        self.engine = Engine(
+            self.journal, self._executor(), plan.settings, self._stored_detail, plan.most_jobs
+        )
         self._loop: asyncio.AbstractEventLoop | None = None
         self._inbox: deque[tuple[Command, threading.Event]] = deque()
         self._idle = threading.Event()
@@ -61,31 +86,14 @@ class Session:
 
     @classmethod
     def create(cls, plan: Plan, *, simulated: bool = False) -> Session:
-        settings = plan.settings
-        header = events.Header(
-            format=events.FORMAT,
-            id=library.new_id(),
-            name=plan.name,
-            created=library.now(),
-            tasks=plan.tasks,
-            conditions=list(plan.executor.agents),
-            rule=settings.rule,
-            seed=random.SystemRandom().randrange(2**31) if settings.seed is None else settings.seed,
-            confidence=settings.confidence,
-            jobs=plan.jobs,
-            agent=plan.agent_label,
-            simulated=simulated,
-            suite_size=plan.suite_size if plan.suite_size > len(plan.tasks) else None,
-            baseline=plan.baseline,
-            settings=recorded_settings(plan),
-            fingerprint=plan.fingerprint(),
-        )
-        path = (
-            Path(settings.record) if settings.record else library.place_for(header.id, header.name)
-        )
-        session = cls(plan, Writer.create(path, header), State(header))
-        if settings.record:
-            library.remember(path, header.id, header.name)
+        """Begin a new recording for the plan."""
+        header = _new_header(plan, simulated)
+        if plan.settings.record:
+            writer = Writer.create(Path(plan.settings.record), header)
+            library.remember(writer.path, header.id, header.name)
+        else:
+            writer = Writer.create(library.place_for(header.id, header.name), header)
+        session = cls(plan, writer, State(header))
         for text in plan.advice:
             session.journal.emit(events.Notice(text, lasting=False))
         for text in plan.caveats:
@@ -161,5 +169,12 @@ class Session:
             self._inbox.clear()  # What came too late must not reach a later run.
             self._idle.set()
 
-    def stored_detail(self, slot: Slot) -> TrialDetail | None:
+    def _executor(self) -> Executor:
+        if not self.plan.settings.dask:
+            return LocalExecutor(self.plan.harness)
+        from passgrid.core.running.cluster.executor import ClusterExecutor
+
+        return ClusterExecutor(self.plan.harness, self.plan.jobs, self.journal.emit)
+
+    def _stored_detail(self, slot: Slot) -> TrialDetail | None:
         return self._reader.detail_at(int(self.state.slots["detail"][slot]))

@@ -10,27 +10,35 @@ from passgrid.core.running.trial.log import TrialLog
 from passgrid.core.vocabulary.events import Step, TrialDetail
 
 RECORDED_CHARACTERS = 256_000  # Of each stream.
-_REASON_CHARACTERS = 16_000
 
 
-def detail_of(log: TrialLog, secrets: Secrets, reason: str = "") -> TrialDetail:
-    """What a trial has produced, fit to store or to show. Safe to call from any thread."""
+def detail_of(log: TrialLog, secrets: Secrets) -> TrialDetail:
+    """The log without secrets, and cut to size. Any thread may call this."""
 
-    def fit(text: str, limit: int = RECORDED_CHARACTERS) -> str:
-        return head_and_tail(secrets.mask(text), limit) if text else text
+    def fit(text: str) -> str:
+        if not text:
+            return text
+        return head_and_tail(secrets.mask(text), RECORDED_CHARACTERS)
 
+    answer = log.answer
     stdout = log.stdout.text()
+    if stdout == answer:
+        stdout = ""
+    if answer is not None:
+        answer = fit(answer)
+    steps = log.steps + log.traced
+    if secrets:
+        steps = [masked_step(step, secrets) for step in steps]
     return TrialDetail(
         log.task.id,
         log.attempt,
         log.condition,
-        None if log.answer is None else fit(log.answer),
-        "" if stdout == log.answer else fit(stdout),
-        fit(log.stderr.text()),
-        fit(reason, _REASON_CHARACTERS),
-        [masked_step(step, secrets) if secrets else step for step in log.steps + log.traced],
-        log.exit_code,
-        log.kept,
+        answer=answer,
+        stdout=fit(stdout),
+        stderr=fit(log.stderr.text()),
+        steps=steps,
+        exit_code=log.exit_code,
+        kept=log.kept,
         cases=log.cases,
     )
 

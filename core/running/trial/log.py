@@ -10,18 +10,17 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from passgrid.core.base.text import last_line, name_key
 from passgrid.core.input.tasks import field_of
 from passgrid.core.running.process.output_buffer import OutputBuffer
+from passgrid.core.running.trial.messages import TrialRequest
 from passgrid.core.running.trial.watched_tools import watched
 from passgrid.core.vocabulary import steps
 from passgrid.core.vocabulary.events import (
     NO_USAGE,
     Case,
-    Outcome,
-    ProbeKind,
     Step,
     StepKind,
     Task,
@@ -44,39 +43,6 @@ class Result:
     score: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
-    outcome: Outcome
-    mode: str = ""
-    reason: str = ""
-    score: float | None = None
-    retryable: bool = True  # Whether an error may be tried again.
-    crash: str = ""  # The last line of a crash, by which a broken set-up is recognised.
-    halt: str = ""  # Why no further trial can succeed.
-
-
-PASSED = Verdict(Outcome.PASS)
-
-
-def failed(mode: str, reason: str, *, crash: str = "", score: float | None = None) -> Verdict:
-    return Verdict(Outcome.FAIL, mode, reason, score, crash=crash)
-
-
-def no_verdict(mode: str, reason: str, *, retryable: bool = True, halt: str = "") -> Verdict:
-    return Verdict(Outcome.ERROR, mode, reason, retryable=retryable, halt=halt)
-
-
-class Reporter(NamedTuple):
-    """How an executor tells the engine what happened."""
-
-    verdict: Callable[[Verdict], None]  # Called once, before the tear-down.
-    regrading: Callable[[Verdict], None]
-    notice: Callable[[str], None]
-    rate_limited: Callable[[], None] = lambda: None
-    # A second look, after the verdict: its kind, its own verdict, and what it did and used.
-    probed: Callable[[ProbeKind, Verdict, TrialLog], None] = lambda kind, verdict, log: None
-
-
 @dataclass(eq=False)
 class TrialLog:
     """What a running trial has produced so far. Other threads may read it."""
@@ -90,8 +56,7 @@ class TrialLog:
     exit_code: int | None = None
     duration: float | None = None
     kept: str = ""
-    graded: bool = False
-    whereabouts: str = ""  # All that is known of a trial that runs elsewhere, until it ends.
+    whereabouts: str = ""  # Where it runs, if not here. Nothing more is known until it ends.
     usage: Usage = NO_USAGE
     grading: Usage = NO_USAGE  # A judge's, which has prices of its own.
     steps: list[Step] = field(default_factory=list)
@@ -102,15 +67,31 @@ class TrialLog:
     began: float = field(default_factory=time.monotonic)
     faults: Faults | None = None
     poll: Callable[[], None] | None = None  # Fetches steps that arrive by a file.
-    _seen: tuple[int, int, int] = (0, 0, 0)
+    # How much there was when `latest` last looked.
+    _steps_seen: int = 0
+    _stderr_seen: int = 0
+    _stdout_seen: int = 0
     _latest: str = ""
+
+    @classmethod
+    def of(cls, request: TrialRequest) -> TrialLog:
+        """The log at the start of a try."""
+        log = cls(request.task, request.attempt, request.condition, request.seed, request.retry)
+        if request.stored is not None:
+            log.answer = request.stored.answer
+            log.steps = request.stored.steps
+            log.exit_code = request.stored.exit_code
+            log.stderr.write(request.stored.stderr.encode())
+        return log
 
     @property
     def elapsed(self) -> float:
         return time.monotonic() - self.began
 
     def report(self, record: Mapping[str, Any]) -> None:
-        if (step := steps.step_from(record, self.elapsed)) is None:
+        """Add a step, or just usage, in the form in which agents write it."""
+        step = steps.step_from(record, self.elapsed)
+        if step is None:
             self.usage += steps.usage_from(record)
         else:
             self.add(step)
@@ -127,21 +108,27 @@ class TrialLog:
 
     def latest(self) -> str:
         """The last thing the trial did: a step, or a line of output. Any thread may ask."""
-        before, self._seen = self._seen, (len(self.steps), self.stderr.size, self.stdout.size)
-        if self._seen[0] > before[0]:
+        if len(self.steps) > self._steps_seen:
             self._latest = steps.summary(self.steps[-1])
-        elif self._seen[1] > before[1]:
+        elif self.stderr.size > self._stderr_seen:
             self._latest = last_line(self.stderr.ending())
-        elif self._seen[2] > before[2]:
+        elif self.stdout.size > self._stdout_seen:
             self._latest = last_line(self.stdout.ending())
-        return self._latest or "".join(map(steps.summary, self.traced[-1:])) or self.whereabouts
+        self._steps_seen = len(self.steps)
+        self._stderr_seen = self.stderr.size
+        self._stdout_seen = self.stdout.size
+        traced = self.traced
+        if not self._latest and traced:
+            return steps.summary(traced[-1])
+        return self._latest or self.whereabouts
 
 
 class _Fields(dict[str, Any]):
     """A task's other fields, found by any spelling of their names."""
 
     def __missing__(self, name: str) -> Any:
-        if (value := field_of(Task("", fields=self), name)) in (None, ""):
+        value = field_of(Task("", fields=self), name)
+        if value in (None, ""):
             raise KeyError(name)
         return value
 
@@ -153,7 +140,9 @@ class Trial:
         self, log: TrialLog, env: dict[str, str], folder: Callable[[], Path], tools: Any
     ) -> None:
         self.tools = tools  # The trial's instance of the `--tools` class, for a grader to inspect.
-        self._log, self._env, self._folder = log, env, folder
+        self._log = log
+        self._env = env
+        self._folder = folder
         self.id = log.task.id
         self.input = log.task.input
         self.attempt = log.attempt
@@ -164,10 +153,11 @@ class Trial:
     @property
     def fields(self) -> Mapping[str, Any]:
         """The task's fields, other than its id, its input and what it is graded by."""
-        fields = self._log.task.fields.items()
-        return _Fields(
-            {k: deepcopy(v) for k, v in fields if name_key(k) not in ("checks", "rubric")}
-        )
+        fields = _Fields()
+        for name, value in self._log.task.fields.items():
+            if name_key(name) not in ("checks", "rubric"):
+                fields[name] = deepcopy(value)
+        return fields
 
     @property
     def env(self) -> Mapping[str, str]:

@@ -24,13 +24,14 @@ def watched(
     name = getattr(function, "__name__", type(function).__name__)
 
     @contextmanager
-    def recorded(given: tuple[Any, ...], named: Record) -> Iterator[Record]:
-        step = {"tool": name, **marks, "arguments": _by_name(function, given, named)}
+    def recorded(args: tuple[Any, ...], kwargs: Record) -> Iterator[Record]:
+        step = {"tool": name, **marks, "arguments": _by_name(function, args, kwargs)}
         began = time.monotonic()
         try:
             if faults:
                 step["fault"] = faults.strike(step["tool"])
-                if error := faults.error(step["fault"], step["tool"]):
+                error = faults.error(step["fault"], step["tool"])
+                if error:
                     raise error
             yield step
             if faults:
@@ -43,25 +44,28 @@ def watched(
         finally:
             report(step | {"duration": round(time.monotonic() - began, 3)})
 
-    def blocking(*given: Any, **named: Any) -> Any:
-        with recorded(given, named) as step:
+    def blocking(*args: Any, **kwargs: Any) -> Any:
+        with recorded(args, kwargs) as step:
             if step.get("fault") != "frozen":
-                step["result"] = function(*given, **named)
+                step["result"] = function(*args, **kwargs)
         return step["result"]
 
-    async def waiting(*given: Any, **named: Any) -> Any:
-        with recorded(given, named) as step:
+    async def asynchronous(*args: Any, **kwargs: Any) -> Any:
+        with recorded(args, kwargs) as step:
             if step.get("fault") != "frozen":
-                step["result"] = await function(*given, **named)
+                step["result"] = await function(*args, **kwargs)
         return step["result"]
 
-    return functools.wraps(function)(waiting if inspect.iscoroutinefunction(function) else blocking)
+    wrapper = asynchronous if inspect.iscoroutinefunction(function) else blocking
+    return functools.wraps(function)(wrapper)
 
 
-def _by_name(function: Callable[..., Any], given: tuple[Any, ...], named: Record) -> Record:
-    if not given:
-        return named
+def _by_name(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Record) -> Record:
+    """The arguments of a call, under the names of their parameters."""
+    if not args:
+        return kwargs
     try:
-        return dict(inspect.signature(function).bind(*given, **named).arguments)
+        return dict(inspect.signature(function).bind(*args, **kwargs).arguments)
     except (TypeError, ValueError):
-        return {**{str(place): value for place, value in enumerate(given)}, **named}
+        by_place = {str(place): value for place, value in enumerate(args)}
+        return by_place | kwargs

@@ -1,0 +1,258 @@
+"""One try of one trial, from its set-up to its tear-down. Every trial runs through here."""
+
+from __future__ import annotations
+
+import math
+import time
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+
+import anyio
+import msgspec
+
+from passgrid.core.base.errors import NoVerdict
+from passgrid.core.input import placeholders
+from passgrid.core.input.settings.schema import Hook
+from passgrid.core.reading.recording.library import slug
+from passgrid.core.running.execution.harness import Harness
+from passgrid.core.running.net.provider_errors import ProviderError
+from passgrid.core.running.process.exit_status import describe_exit
+from passgrid.core.running.process.output_buffer import OutputBuffer
+from passgrid.core.running.sandbox import Sandbox
+from passgrid.core.running.trial.log import TrialLog
+from passgrid.core.running.trial.messages import (
+    Action,
+    Concluded,
+    GradingRetried,
+    Probed,
+    TrialRequest,
+)
+from passgrid.core.running.trial.verdict import PASSED, Verdict, failed, no_verdict
+from passgrid.core.vocabulary.events import Outcome, ProbeKind, StepKind
+
+NOTHING_TO_GRADE_BY = (
+    "The agent returns an answer, and there is nothing to grade it by. Give the tasks an expected "
+    "answer, or use --grader, --check or --rubric. A Python agent may return True or False."
+)
+THREAD_ABANDONED = (
+    "A Python agent passed its deadline. Its thread cannot be killed, so it was abandoned and may "
+    "still be running; an async or command agent can be stopped."
+)
+GRADER_OUT_OF_TIME = no_verdict("grader", "the grader ran out of time", retryable=False)
+_TEARDOWN_SECONDS_AFTER_KILL = 5.0
+
+
+def pause_before(retry: int) -> float:
+    return min(0.1 * 4.0 ** (retry - 1), 10.0)
+
+
+async def run_trial(request: TrialRequest, harness: Harness, sandbox: Sandbox) -> Verdict:
+    """Do what the request asks, report it through `sandbox.emit`, and close the sandbox."""
+    return await _Try(request.action, harness, sandbox).run()
+
+
+class _Try:
+    def __init__(self, action: Action, harness: Harness, sandbox: Sandbox) -> None:
+        self._action = action
+        self._harness = harness
+        self._settings = harness.settings
+        self._sandbox = sandbox
+        self._log = sandbox.log
+        self._was_graded = False
+
+    async def run(self) -> Verdict:
+        # A stored answer needs no set-up, unless the grader looks at more than the answer.
+        has_hooks = self._action is not Action.GRADE or self._harness.grader.needs_surroundings
+        cancelled = True
+        try:
+            self._reword_input()
+            verdict = None
+            if has_hooks:
+                verdict = await self._set_up()
+            if verdict is None:
+                verdict = await self._do_action()
+            await self._report(verdict)
+            cancelled = False
+            return verdict
+        finally:
+            try:
+                if has_hooks:
+                    await self._tear_down(cancelled)
+            finally:
+                await self._sandbox.close()
+
+    def _reword_input(self) -> None:
+        prompt = self._harness.conditions[self._log.condition].prompt
+        # A reflection's input starts with that of its first try, which is reworded already.
+        if prompt != "{input}" and self._action is not Action.REFLECT:
+            reworded = placeholders.fill(prompt, self._sandbox.lookup)
+            self._log.task = msgspec.structs.replace(self._log.task, input=reworded)
+
+    async def _do_action(self) -> Verdict:
+        if self._action is Action.GRADE:
+            return await self._grade()
+        own_verdict = await self._run_agent()
+        provider_error = self._sandbox.provider_error
+        verdict = await self._decide(own_verdict)
+        if provider_error and verdict.outcome is Outcome.FAIL:
+            return provider_error.verdict  # The agent failed because its model did not answer.
+        if self._log.faults:
+            return _allowing_for_faults(verdict, self._log)
+        return verdict
+
+    async def _report(self, verdict: Verdict) -> None:
+        results = self._harness.results
+        if self._action is Action.REFLECT:
+            self._sandbox.emit(Probed(ProbeKind.REFLECTION, results.take(self._log, verdict)))
+            return
+        is_attempt = self._action is Action.ATTEMPT
+        if is_attempt and verdict.outcome is not Outcome.PASS:
+            self._choose_place_to_keep()
+        self._sandbox.emit(Concluded(results.take(self._log, verdict)))
+        graded_well = self._was_graded and verdict.outcome is not Outcome.ERROR
+        if is_attempt and self._settings.regrade and graded_well:
+            self._log.retry += 1  # So that a judge gets another seed.
+            second_verdict = await self._grade_once()
+            self._sandbox.emit(Probed(ProbeKind.REGRADE, results.take(self._log, second_verdict)))
+
+    # Before and after.
+
+    async def _set_up(self) -> Verdict | None:
+        """Return an error if the set-up failed."""
+        try:
+            if self._settings.template:
+                await self._sandbox.copy_template(self._settings.template)
+            if self._settings.setup:
+                await self._run_hook(self._settings.setup, leave_running=True)
+        except (NoVerdict, OSError) as error:
+            return no_verdict("set-up", f"the set-up failed, {error}")
+        return None
+
+    async def _tear_down(self, cancelled: bool) -> None:
+        if not self._settings.teardown:
+            return
+        limit = _TEARDOWN_SECONDS_AFTER_KILL if cancelled else math.inf
+        with anyio.move_on_after(limit, shield=cancelled):
+            try:
+                await self._run_hook(self._settings.teardown)
+            except (NoVerdict, OSError) as error:
+                self._sandbox.notice(f"A tear-down failed, {error}")
+
+    async def _run_hook(self, command: Hook, leave_running: bool = False) -> None:
+        output = OutputBuffer()
+        with self._sandbox.time_limit():
+            code = await self._sandbox.run(command, (output, output), leave_running=leave_running)
+            if code == 0:
+                return
+            raise NoVerdict(describe_exit(code, output.ending()))
+        raise NoVerdict("out of time")
+
+    def _choose_place_to_keep(self) -> None:
+        keep_in = self._harness.keep_in
+        if keep_in is None:
+            return
+        log = self._log
+        self._sandbox.folder()  # So that there is one to keep.
+        name = f"{slug(log.task.id)}-{log.attempt}"
+        if len(self._harness.agents) > 1:
+            name += f"-{slug(log.condition)}"
+        name += f"-{log.seed}"
+        while (keep_in / name).exists():
+            name += "+"
+        log.kept = str(keep_in / name)
+
+    # The agent.
+
+    async def _run_agent(self) -> Verdict | None:
+        """Return the verdict that the agent's run settles by itself, if it does."""
+        agent = self._harness.agents[self._log.condition]
+        began = time.monotonic()
+        verdict = None
+        timed_out = True
+        with self._capturing_steps(), self._sandbox.time_limit():
+            try:
+                verdict = await agent.run(self._sandbox)
+            except ProviderError as error:
+                verdict = error.verdict
+            except (NoVerdict, OSError) as error:
+                verdict = no_verdict("harness", str(error) or "the agent gave no verdict")
+            timed_out = False
+        self._log.duration = time.monotonic() - began
+
+        timeout = self._settings.timeout or math.inf
+        # A function that blocks the loop, or swallows the cancellation, returns late instead.
+        if timed_out or (agent.in_process and self._log.duration > timeout):
+            if not agent.killable:
+                self._sandbox.notice(THREAD_ABANDONED)
+            return agent.timed_out(timeout)
+        return verdict
+
+    def _capturing_steps(self) -> AbstractContextManager[None]:
+        if self._harness.capture is None:
+            return nullcontext()
+        return self._harness.capture.around(self._sandbox)
+
+    # The verdict.
+
+    async def _decide(self, own_verdict: Verdict | None) -> Verdict:
+        log = self._log
+        line = self._harness.error_patterns.matching_line(log.stderr)
+        if line is not None:
+            return no_verdict("harness", f"standard error matched --error-pattern: {line}")
+        if own_verdict is not None:
+            # An agent that claims a pass and gives an answer still has that answer graded.
+            claims_a_pass = own_verdict.outcome is Outcome.PASS and log.answer is not None
+            if not claims_a_pass:
+                return own_verdict
+        if self._harness.is_graded(log.task):
+            log.answer = log.answer or ""
+            return await self._grade()
+        if own_verdict is not None:
+            return own_verdict
+        if self._harness.agents[log.condition].clean_exit_passes:
+            return PASSED
+        return no_verdict(
+            "grader", "nothing to grade by", retryable=False, halt=NOTHING_TO_GRADE_BY
+        )
+
+    async def _grade(self) -> Verdict:
+        """The agent has been paid for, so a grader's error repeats only the grading."""
+        log = self._log
+        while True:
+            verdict = await self._grade_once()
+            settled = verdict.outcome is not Outcome.ERROR or verdict.halt
+            if settled or log.retry >= self._settings.retries:
+                return verdict
+            if self._action is not Action.REFLECT:  # The trial itself has concluded by then.
+                self._sandbox.emit(GradingRetried(self._harness.results.take(log, verdict)))
+            log.retry += 1
+            await anyio.sleep(pause_before(log.retry))
+
+    async def _grade_once(self) -> Verdict:
+        log = self._log
+        self._was_graded = True
+        with self._sandbox.time_limit():
+            try:
+                verdict = await self._harness.grader.grade(
+                    log.answer or "", log.task, self._sandbox
+                )
+            except ProviderError as error:
+                return no_verdict("grader", str(error), retryable=False, halt=error.verdict.halt)
+            except (NoVerdict, OSError) as error:
+                reason = str(error) or "the grader gave no verdict"
+                return no_verdict("grader", reason, retryable=False)
+            if verdict.outcome is Outcome.FAIL and log.stdout.cut:
+                return replace(verdict, reason=f"the output was cut; {verdict.reason}")
+            return verdict
+        return GRADER_OUT_OF_TIME
+
+
+def _allowing_for_faults(verdict: Verdict, log: TrialLog) -> Verdict:
+    """What an injected fault did to the agent is a fail, never an outage or a broken set-up."""
+    calls = [step for step in log.steps if step.kind is StepKind.TOOL]
+    died_of_a_fault = calls and calls[-1].fault and calls[-1].error
+    if died_of_a_fault and verdict.outcome is Outcome.ERROR and verdict.mode == "harness":
+        return failed("unrecovered tool error", verdict.reason)
+    if any(call.fault for call in calls):
+        return replace(verdict, crash="")
+    return verdict

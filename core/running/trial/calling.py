@@ -1,0 +1,192 @@
+"""Calling users' Python functions: with the arguments they ask for, and their prints captured."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import inspect
+import math
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from inspect import Parameter
+from pathlib import Path
+from typing import Any, TextIO
+
+import anyio
+
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.running.process.output_buffer import OutputBuffer
+from passgrid.core.running.trial.log import TrialLog
+from passgrid.core.running.trial.user_code import Function, name_of
+
+_CORE_FOLDER = str(Path(__file__).parents[2])
+_thread_limiter: anyio.lowlevel.RunVar[anyio.CapacityLimiter] = anyio.lowlevel.RunVar("threads")
+_printing_to: contextvars.ContextVar[TrialLog | None] = contextvars.ContextVar("log", default=None)
+
+
+class Callee:
+    """A user's function, given only the arguments that it asks for.
+
+    A parameter that is named after a value gets that value. Other required parameters get the
+    remaining `positional` values, in order.
+    """
+
+    def __init__(
+        self, function: Function, role: str, positional: Sequence[str], named: Sequence[str]
+    ) -> None:
+        self.function = function
+        self.is_async = _is_async(function)
+        self.returns: object = None  # Its return annotation.
+        self._by_position: list[str] = []
+        self._by_name: dict[str, str] = {}  # For each parameter, the name of its value.
+        try:
+            signature = inspect.signature(function)
+        except (TypeError, ValueError):
+            self._by_position = list(positional)  # Some built-in functions have no signature.
+            return
+        self.returns = signature.return_annotation
+        self._match(signature.parameters, role, positional, named)
+
+    def takes(self, name: str) -> bool:
+        return name in self._by_position or name in self._by_name.values()
+
+    async def __call__(self, values: Mapping[str, Any], log: TrialLog) -> Any:
+        by_position = [values[name] for name in self._by_position]
+        by_name = {parameter: values[name] for parameter, name in self._by_name.items()}
+        return await _run(partial(self.function, *by_position, **by_name), self.is_async, log)
+
+    def _match(
+        self,
+        parameters: Mapping[str, Parameter],
+        role: str,
+        positional: Sequence[str],
+        named: Sequence[str],
+    ) -> None:
+        unclaimed = [name for name in positional if name not in parameters]
+        has_varargs = any(each.kind is Parameter.VAR_POSITIONAL for each in parameters.values())
+        for index, (name, parameter) in enumerate(parameters.items()):
+            if parameter.kind is Parameter.VAR_POSITIONAL:
+                if not self._by_name:
+                    self._by_position += unclaimed
+                continue
+            if parameter.kind is Parameter.VAR_KEYWORD:
+                continue
+            required = parameter.default is Parameter.empty
+            if name in positional or name in named:
+                value = name
+            elif unclaimed and (required or index == 0):
+                value = unclaimed.pop(0)
+            elif required:
+                raise PassgridError(
+                    f"the {role} {name_of(self.function)} needs '{name}', "
+                    "which passgrid cannot supply",
+                    f"It may take {', '.join([*positional, *named])}; give others a default.",
+                )
+            else:
+                continue
+            before_varargs = has_varargs and parameter.kind is not Parameter.KEYWORD_ONLY
+            if parameter.kind is Parameter.POSITIONAL_ONLY or before_varargs:
+                self._by_position.append(value)
+            else:
+                self._by_name[name] = value
+
+
+async def call(function: Function, log: TrialLog, /, **arguments: Any) -> Any:
+    return await _run(partial(function, **arguments), _is_async(function), log)
+
+
+def is_cancellation(error: BaseException) -> bool:
+    """Whether passgrid is cancelling the trial. User code may also raise CancelledError itself."""
+    task = asyncio.current_task()
+    return isinstance(error, asyncio.CancelledError) and task is not None and task.cancelling() > 0
+
+
+def user_traceback(error: BaseException) -> str:
+    """A traceback without passgrid's own frames on top."""
+    frames = error.__traceback__
+    while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(_CORE_FOLDER):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames))
+
+
+async def _run(bound: Callable[[], Any], is_async: bool, log: TrialLog) -> Any:
+    """A blocking function runs in a thread, which a deadline can only abandon."""
+    _route_prints()
+    token = _printing_to.set(log)
+    try:
+        if is_async:
+            return await bound()
+        returned, error = await anyio.to_thread.run_sync(
+            _call_catching_everything, bound, abandon_on_cancel=True, limiter=_no_thread_limit()
+        )
+        if error is not None:
+            raise error
+        if inspect.isawaitable(returned):
+            return await returned
+        return returned
+    finally:
+        _printing_to.reset(token)
+
+
+def _is_async(function: Function) -> bool:
+    if inspect.iscoroutinefunction(function):
+        return True
+    return inspect.iscoroutinefunction(type(function).__call__)
+
+
+def _call_catching_everything(bound: Callable[[], Any]) -> tuple[Any, BaseException | None]:
+    try:
+        return bound(), None
+    except BaseException as error:
+        return None, error
+
+
+def _no_thread_limit() -> anyio.CapacityLimiter:
+    """The engine bounds concurrency, so anyio's own limit of 40 threads must not."""
+    try:
+        return _thread_limiter.get()
+    except LookupError:
+        limiter = anyio.CapacityLimiter(math.inf)
+        _thread_limiter.set(limiter)
+        return limiter
+
+
+class _PrintRouter:
+    """Stands in for a standard stream, and sends what a trial prints to that trial's log."""
+
+    def __init__(self, stream: TextIO, name: str) -> None:
+        self.stream = stream
+        self._name = name
+
+    def write(self, text: str) -> int:
+        log = _printing_to.get()
+        if log is None:
+            return self.stream.write(text)
+        buffer: OutputBuffer = getattr(log, self._name)
+        buffer.write(text.encode(errors="replace"))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+def _route_prints() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if not isinstance(stream, _PrintRouter):
+            setattr(sys, name, _PrintRouter(stream, name))
+
+
+@contextmanager
+def restoring_prints() -> Iterator[None]:
+    """Put the real standard streams back afterwards."""
+    try:
+        yield
+    finally:
+        for name in ("stdout", "stderr"):
+            stream = getattr(sys, name)
+            if isinstance(stream, _PrintRouter):
+                setattr(sys, name, stream.stream)

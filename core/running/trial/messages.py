@@ -1,0 +1,76 @@
+"""What a trial is asked to do, and what it reports back. All is data, so it can run anywhere."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+
+import msgspec
+
+from passgrid.core.running.trial.verdict import Verdict
+from passgrid.core.vocabulary.events import NO_USAGE, ProbeKind, Task, TrialDetail, Usage
+
+
+class Action(enum.StrEnum):
+    ATTEMPT = "attempt"  # Run the agent, and grade its answer.
+    GRADE = "grade"  # Only grade the answer that the request holds.
+    REFLECT = "reflect"  # Like an attempt, after a fail, with the reason in the task's input.
+
+
+class TrialRequest(msgspec.Struct, frozen=True):
+    task: Task
+    attempt: int  # From 1.
+    condition: str
+    seed: int
+    retry: int = 0
+    action: Action = Action.ATTEMPT
+    stored: TrialDetail | None = None  # What an earlier try left, for `Action.GRADE`.
+
+    @property
+    def names(self) -> tuple[str, int, str]:
+        """The trial as events name it."""
+        return self.task.id, self.attempt, self.condition
+
+
+class TrialResult(msgspec.Struct, frozen=True):
+    """A verdict, with what the trial did and used on the way to it."""
+
+    verdict: Verdict
+    detail: TrialDetail | None = None  # None if it was lost with the process that ran the trial.
+    duration: float | None = None
+    usage: Usage = NO_USAGE
+
+
+class _Update(msgspec.Struct, frozen=True, tag=True):
+    """In JSON, the key `type` holds the name of the update's class."""
+
+
+class Concluded(_Update, frozen=True):
+    """The trial's own result. It comes once, before the tear-down."""
+
+    result: TrialResult
+
+
+class GradingRetried(_Update, frozen=True):
+    """The grader broke, and is about to try the same answer again."""
+
+    result: TrialResult
+
+
+class Probed(_Update, frozen=True):
+    """A second look at a trial that has concluded."""
+
+    kind: ProbeKind
+    result: TrialResult
+
+
+class Noticed(_Update, frozen=True):
+    text: str
+
+
+class RateLimited(_Update, frozen=True):
+    pass
+
+
+TrialUpdate = Concluded | GradingRetried | Probed | Noticed | RateLimited
+Emit = Callable[[TrialUpdate], None]
