@@ -8,7 +8,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.errors import PassgridError, suggest
+from passgrid.core.base.text import listing
+from passgrid.core.input.recorded_settings import lasting_settings
 from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.input.tasks import tasks_from
@@ -23,7 +25,10 @@ from passgrid.core.running.trial import user_code
 
 Agent = Callable[..., Any] | Sequence[str] | Mapping[str, Any]
 Tasks = str | os.PathLike[str] | Iterable[Any] | None
-_COMMAND_LINE_ONLY = ("display", "format", "dry_run")
+
+
+class _UnknownKeyword(PassgridError, TypeError):
+    """Bad input like any other, and what Python itself raises for such a call."""
 
 
 def run(agent: Agent, tasks: Tasks = None, attempts: int = 10, **settings: Any) -> Report:
@@ -63,8 +68,13 @@ async def arun(agent: Agent, tasks: Tasks = None, attempts: int = 10, **settings
 def load(*sources: str | os.PathLike[str], **import_options: Any) -> Report:
     """Report on recordings, or on other tools' results, as successive attempts of one campaign.
 
-    `choices` are `scorer`, `threshold`, `task_column`, `attempt_column` and `outcome_column`.
+    The options are `scorer`, `threshold`, `task_column`, `attempt_column` and `outcome_column`.
     """
+    for name in import_options:
+        if name not in ImportOptions._fields:
+            known = ImportOptions._fields
+            remedy = f"{suggest(name, known)}It takes {listing(known, len(known))}."
+            raise _UnknownKeyword(f"load has no option '{name}'", remedy)
     with open_source(*sources, import_options=ImportOptions(**import_options)) as recording:
         return Report(findings_of(recording))
 
@@ -82,31 +92,45 @@ def summarize(
 
 
 def _create(agent: Agent, tasks: Tasks, attempts: int, settings: dict[str, Any]) -> Session:
-    given = {key: value for key, value in settings.items() if key not in _COMMAND_LINE_ONLY}
-    if given.get("record") is False or settings.get("dry_run"):
+    if settings.get("record") is False or settings.get("dry_run"):
         raise PassgridError("every campaign runs and is recorded", "Give `record` a path.")
+    values = lasting_settings(settings)
+    values["attempts"] = attempts
+    values["agent"] = _agent_table(agent)
+    if "env" in values["agent"]:
+        values.pop("env", None)  # The agent's own table wins.
+
+    # Settings hold only a function's name, which may not be importable, so it is passed on too.
     provided: dict[str, user_code.Function] = {}
-    described: dict[str, Any]
     if callable(agent):
-        provided["agent"], described = agent, {"python": user_code.name_of(agent)}
-    elif isinstance(agent, Mapping):
-        described = dict(agent)
-    else:
-        is_import_path = isinstance(agent, str) and ":" in agent and " " not in agent
-        described = {"python" if is_import_path else "command": agent}
-    if callable(grader := given.get("grader")):
-        provided["grader"], given["grader"] = grader, user_code.name_of(grader)
-    given |= {"attempts": attempts, "agent": {"env": given.pop("env", None), **described}}
+        provided["agent"] = agent
+    if callable(values.get("grader")):
+        provided["grader"] = values["grader"]
+        values["grader"] = user_code.name_of(values["grader"])
+
     suite = None
     if isinstance(tasks, str | os.PathLike):
-        given["tasks"] = tasks
+        values["tasks"] = tasks
     elif tasks is not None:
         suite = tasks_from(tasks)
-    plan = prepare(campaign.load(None, given, str), suite, provided)
+    plan = prepare(campaign.load(None, values, str), suite, provided)
     plan.harness.embedded = True
     return Session.create(plan)
 
 
+def _agent_table(agent: Agent) -> dict[str, Any]:
+    """The agent as the [agent] table of a campaign file would give it."""
+    if callable(agent):
+        return {"python": user_code.name_of(agent)}
+    if isinstance(agent, Mapping):
+        return dict(agent)
+    if isinstance(agent, str) and ":" in agent and " " not in agent:
+        return {"python": agent}
+    return {"command": agent}
+
+
 def _report(session: Session) -> Report:
-    needs_details = session.plan.settings.results or session.plan.settings.within_bounds
-    return load(session.path) if needs_details else Report(Findings(session.state, session.path))
+    settings = session.plan.settings
+    if settings.results or settings.within_bounds:
+        return load(session.path)  # Cases and steps are only in the recording.
+    return Report(Findings(session.state, session.path))

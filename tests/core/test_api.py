@@ -14,6 +14,7 @@ from passgrid import NoVerdict, PassgridError, Result
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.input.tasks import tasks_from
 from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.running.process import guardian
 from passgrid.core.running.runner.controls import AddRounds, RetryErrors
 from passgrid.core.running.runner.plan import prepare
 from passgrid.core.running.runner.session import Session
@@ -172,6 +173,7 @@ def test_a_trial_has_its_own_prints_steps_and_folder_but_not_the_expected_answer
         (lambda: passgrid.summarize([[1, 0.5]]), r"outcomes\[0\]\[1\] is 0.5"),
         (lambda: passgrid.summarize([[1], [1, 0]]), "not a table"),
         (lambda: passgrid.load("nothing"), "no file or recording"),
+        (lambda: passgrid.load("support-desk", scorrer="x"), "Did you mean 'scorer'"),
     ],
 )
 def test_bad_arguments(call, words):
@@ -213,9 +215,10 @@ def test_trials_that_want_a_folder_at_once_share_one_guardian(monkeypatch):
 
     class SlowToStart(subprocess.Popen):
         def __init__(self, command, **options):
-            guardians.append(command)
-            assert len(guardians) == 1
-            time.sleep(0.05)
+            if guardian.__file__ in command:
+                guardians.append(command)
+                assert len(guardians) == 1
+                time.sleep(0.05)
             super().__init__(command, **options)
 
     def agent(trial):

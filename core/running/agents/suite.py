@@ -14,7 +14,7 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.units import duration
 from passgrid.core.input import placeholders
 from passgrid.core.input.secrets import Secrets
-from passgrid.core.input.settings.campaign import as_flag
+from passgrid.core.input.settings.conflicts import check_fits_results
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.reading.importers.assembly import arrange
 from passgrid.core.reading.importers.discovery import Importer
@@ -37,24 +37,7 @@ class SuiteAgent(CommandAgent):
         super().__init__(agent, settings, provided)
         self._settings = settings
         self._path = settings.results or ""
-        for key in (
-            "tasks",
-            "grader",
-            "check",
-            "checks",
-            "rubric",
-            "limit",
-            "only",
-            "capture",
-            "flaky_in",
-            "reflect",
-            "regrade",
-        ):
-            if getattr(settings, key):
-                raise PassgridError(
-                    f"{as_flag(key)} cannot go with --results",
-                    "The suite has its own tasks and verdicts.",
-                )
+        check_fits_results(settings)
         if (settings.jobs or 1) > 1 and not self._has_a_file_for_each_execution():
             raise PassgridError(
                 "executions that run at once would all write the same results file",

@@ -11,29 +11,19 @@ from urllib.parse import urlsplit
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing, one_line
 from passgrid.core.base.version import VERSION
-from passgrid.core.input.settings.campaign import as_flag
+from passgrid.core.input.settings.conflicts import check_fits_dask
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.running.agents.base import Provided
 from passgrid.core.running.agents.kinds import agent_class
 
 CONNECT_SECONDS = 10
-_ONLY_HERE = {
-    "capture": "its server listens on this machine",
-    "keep_failed": "the scratch folders are on the workers",
-    "results": "the results file is on a worker",
-    "variance": "frozen results are kept in one process",
-}
 
 
 def check_cluster(settings: Settings, provided: Provided) -> int | None:
     """Return how many trials the cluster can run at once, if it is running already."""
     if not find_spec("distributed"):
         raise PassgridError("--dask needs Dask", "Install it: pip install 'passgrid[dask]'.")
-    for key, why in _ONLY_HERE.items():
-        if getattr(settings, key):
-            raise PassgridError(
-                f"{as_flag(key)} cannot go with --dask, since {why}", "Leave one out."
-            )
+    check_fits_dask(settings)
     for agent in settings.agents().values():
         if agent.freeze_tools or not agent_class(agent, settings).runs_on_cluster:
             raise PassgridError(
