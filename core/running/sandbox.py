@@ -131,8 +131,14 @@ class Sandbox:
         return f"{self.folder()}.steps.jsonl"
 
     async def copy_template(self, template: str) -> None:
+        def copy_file(source: str, destination: str) -> None:
+            anyio.from_thread.check_cancelled()  # A large template must not hold up a Ctrl+C.
+            shutil.copy2(source, destination)
+
         def copy() -> None:
-            shutil.copytree(template, self.folder(), symlinks=True, dirs_exist_ok=True)
+            shutil.copytree(
+                template, self.folder(), symlinks=True, copy_function=copy_file, dirs_exist_ok=True
+            )
 
         await anyio.to_thread.run_sync(copy)
 
