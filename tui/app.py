@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
@@ -13,6 +12,7 @@ from passgrid.core.base.text import count
 from passgrid.core.reading.recording.feeds import Feed, Replay
 from passgrid.core.running.runner.controls import (
     AddRounds,
+    Command,
     Controls,
     Pause,
     RetryErrors,
@@ -25,27 +25,41 @@ from passgrid.core.vocabulary.state import ERROR
 from passgrid.tui import clipboard
 from passgrid.tui.base_app import BaseApp
 from passgrid.tui.board import Board
+from passgrid.tui.host import CampaignHost
 from passgrid.tui.keys import key
+from passgrid.tui.messages import FilterByMode, OpenFlip, OpenTrial
 from passgrid.tui.screens.base import CampaignScreen
-from passgrid.tui.screens.dialogs import FIGURES, Option, Question
+from passgrid.tui.screens.dialogs import Option, Question
 from passgrid.tui.screens.overview import Overview
 from passgrid.tui.screens.rates import RatesScreen
 from passgrid.tui.screens.running import RunningScreen
 from passgrid.tui.screens.trial import ComparisonScreen, TrialScreen
 from passgrid.tui.widgets.bars import Header
-from passgrid.tui.widgets.flips import OpenFlip
-from passgrid.tui.widgets.running import OpenTrial
 
-if TYPE_CHECKING:
-    from passgrid.tui.screens.diagnosis import FilterByMode
-
+_FIGURES = {
+    "Pass rate": "How often a trial passes. Every task weighs the same.",
+    "Interval": "The true rate lies in here, however often you look and whenever you stop.",
+    "All of k": "The chance that a task passes k times out of k, also called pass^k.",
+    "Any of k": "The chance that it passes at least once in k tries, also called pass@k.",
+    "Similar tasks": "The rate to expect on new tasks like these. Only more tasks narrow it.",
+    "Row's bar": "One task's rate as a dot, inside its own interval, from 0% to 100%.",
+    "Flaky": "A task that has both passed and failed. No failure so far is not proof of none.",
+    "Flip": "A task's verdict changing from one attempt to the next.",
+    "Suspect": "The first step at which a failure left what passing trials do. It is no proof.",
+    "No verdict": "Something else broke. It is retried; if it stays, it widens the interval.",
+    "Figures wait": "Trials count in starting order, so slow failures cannot flatter the rate.",
+    "Target": "The dotted rules: it stops once the interval fits between them.",
+    "Gate": "Passes when the whole interval is above it, and fails when all of it is below.",
+    "To go": "A forecast from the spread, pace and prices so far. It steers no figure.",
+}
+# When each action is offered.
 _WHILE_RUNNING = {"pause", "jobs", "stop"}
-_WITH_CONTROLS = {"retry_errors", "add_rounds"}
 _IN_A_REPLAY = {"play", "speed", "step", "flip", "seek_by", "seek_to"}
+_SEEKS_IN_A_REPLAY = 40  # How many presses of `>` go from its start to its end.
 
 
 class CampaignApp(BaseApp):
-    figures_explained = FIGURES
+    figures_explained = _FIGURES
     BINDINGS: ClassVar[list[BindingType]] = [
         key("p,space", "pause", "Pause or carry on the work; running trials finish", "pause"),
         key("s", "stop", "Stop the campaign, now or at the round's end", "stop"),
@@ -76,7 +90,9 @@ class CampaignApp(BaseApp):
     def __init__(self, feed: Feed, controls: Controls | None = None) -> None:
         super().__init__()
         self.board = Board(feed, controls)
-        self._controls, self._leaving, self._interrupts = controls, False, 0
+        self._controls = controls
+        self._leaving = False  # Whether to exit as soon as the campaign has stopped.
+        self._interrupts = 0
         self._overview = Overview()
 
     @property
@@ -85,6 +101,7 @@ class CampaignApp(BaseApp):
 
     @property
     def _working(self) -> bool:
+        """Whether this app steers a campaign that has not stopped."""
         return self._controls is not None and not self.board.feed.over
 
     @property
@@ -100,43 +117,51 @@ class CampaignApp(BaseApp):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action in _WHILE_RUNNING:
             return self._working
-        if action in _WITH_CONTROLS:
-            return self._controls is not None and (action != "retry_errors" or self._has_errors)
         if action in _IN_A_REPLAY:
             return self.board.replay is not None
-        return action != "next_condition" or len(self.board.state.conditions) > 1
+        if action == "add_rounds":
+            return self._controls is not None
+        if action == "retry_errors":
+            return self._controls is not None and self._has_errors
+        if action == "next_condition":
+            return len(self.board.state.conditions) > 1
+        return True
 
     def tick(self) -> None:
         self.board.refresh()
         dismissed = self._controls is not None and not self._controls.available
         if dismissed or (self._leaving and not self._working):
-            return self.exit()
-        super().tick()
+            self.exit()
+        else:
+            super().tick()
 
     def on_open_trial(self, message: OpenTrial) -> None:
         self.push_screen(TrialScreen(message.slot))
 
     def on_open_flip(self, message: OpenFlip) -> None:
-        self.push_screen(ComparisonScreen(*message.slots))
+        self.push_screen(ComparisonScreen(message.first, message.second))
 
     def on_filter_by_mode(self, message: FilterByMode) -> None:
         while self.screen is not self._overview:
             self.pop_screen()
-        self._overview.set_query(
-            f"mode:{message.mode.replace(' ', '-')}" if message.mode else "is:errors"
-        )
+        if message.mode:
+            self._overview.set_query(f"mode:{message.mode.replace(' ', '-')}")
+        else:
+            self._overview.set_query("is:errors")
 
     def action_show(self, name: str) -> None:
+        """Open one of these screens in place of another of them, or close it if it is open."""
+        # Imported late, to keep the diagnosis out of the screen's start-up.
         from passgrid.tui.screens.diagnosis import DiagnosisScreen
 
         screens = {"rates": RatesScreen, "running": RunningScreen, "diagnosis": DiagnosisScreen}
-        kind = screens[name]
-        if isinstance(self.screen, kind):
+        wanted = screens[name]
+        if isinstance(self.screen, wanted):
             self.pop_screen()
         elif isinstance(self.screen, tuple(screens.values())):
-            self.switch_screen(kind())
+            self.switch_screen(wanted())
         else:
-            self.push_screen(kind())
+            self.push_screen(wanted())
 
     def action_next_condition(self) -> None:
         self.board.condition = (self.board.condition + 1) % len(self.board.state.conditions)
@@ -146,127 +171,140 @@ class CampaignApp(BaseApp):
         slot = self.screen.slot if isinstance(self.screen, CampaignScreen) else None
         if slot is None:
             self.say("Point at a trial first.")
-        elif command := self.board.rerun_command(slot):
-            self.copy_to_clipboard(command)
-            if not self.is_headless:
-                clipboard.copy(command)
-            self.say(f"Copied: {command}")
-        else:
+            return
+        command = self.board.rerun_command(slot)
+        if command is None:
             self.say("These results were imported or joined, so there is no one agent to run.")
+            return
+        self.copy_to_clipboard(command)
+        if not self.is_headless:
+            clipboard.copy(command)
+        self.say(f"Copied: {command}")
 
     def action_leave(self) -> None:
-        if not self._working or self._controls is None:
-            return self.exit()
-        running, controls = count(len(self.board.state.running), "running trial"), self._controls
-
-        def leave(kill: bool) -> None:
-            self._leaving = True
-            controls.send(Stop(kill=kill))
-
+        if not self._working:
+            self.exit()
+            return
+        running = count(len(self.board.state.running), "running trial")
+        finish = partial(self._stop_and_leave, Stop(kill=False))
+        kill = partial(self._stop_and_leave, Stop(kill=True))
         options = [
-            Option("f", f"Let {running} finish, then quit", partial(leave, False)),
-            Option("k", "Kill them and quit; a resume runs them again", partial(leave, True)),
+            Option("f", f"Let {running} finish, then quit", finish),
+            Option("k", "Kill them and quit; a resume runs them again", kill),
         ]
         self.push_screen(Question("Quit?", options))
 
     def action_interrupt(self) -> None:
-        if not self._working or self._controls is None or self._interrupts > 1:
-            return self.exit()
-        stopping = self._leaving or self.board.state.pace.stopping == Stopping.FINISH
-        self._leaving, self._interrupts = True, self._interrupts + 1
-        self._controls.send(Stop(kill=stopping, interrupted=True))
+        """Ctrl+C lets the running trials finish. A second kills them, and a third just exits."""
+        if not self._working or self._interrupts >= 2:
+            self.exit()
+            return
+        self._interrupts += 1
+        already_stopping = self._leaving or self.board.state.pace.stopping == Stopping.FINISH
+        self._stop_and_leave(Stop(kill=already_stopping, interrupted=True))
 
     # Steering a live campaign.
 
     def action_pause(self) -> None:
-        assert self._controls
-        paused = not self._pace().paused
-        self._controls.send(Pause(paused))
-        self.say(
-            "The work is paused: running trials finish, and no more start."
-            if paused
-            else "Carrying on."
-        )
+        paused = not self._current_pace().paused
+        self._send(Pause(paused))
+        if paused:
+            self.say("The work is paused: running trials finish, and no more start.")
+        else:
+            self.say("Carrying on.")
 
     def action_jobs(self, direction: int) -> None:
-        assert self._controls
-        jobs = self._pace().jobs
-        self._controls.send(SetJobs(jobs + direction * max(jobs // 8, 1)))
-        self.say(f"{count(self._pace().jobs, 'trial')} at once.")
-
-    def _pace(self) -> PaceChanged:
-        self.board.refresh()
-        return self.board.state.pace
+        jobs = self._current_pace().jobs
+        step = max(jobs // 8, 1)
+        self._send(SetJobs(jobs + direction * step))
+        self.say(f"{count(self._current_pace().jobs, 'trial')} at once.")
 
     def action_stop(self) -> None:
-        controls = self._controls
-        assert controls
         options = [
-            Option(
-                "n",
-                "Now, once the running trials have finished",
-                partial(controls.send, Stop(kill=False)),
-            ),
-            Option(
-                "r",
-                "At the end of the rounds that have begun",
-                partial(controls.send, StopAtRoundEnd()),
-            ),
-            Option(
-                "k", "Now, and kill the running trials", partial(controls.send, Stop(kill=True))
-            ),
+            self._option("n", "Now, once the running trials have finished", Stop(kill=False)),
+            self._option("r", "At the end of the rounds that have begun", StopAtRoundEnd()),
+            self._option("k", "Now, and kill the running trials", Stop(kill=True)),
         ]
         self.push_screen(Question("Stop?", options))
 
     def action_retry_errors(self) -> None:
-        assert self._controls
         errors = int((self.board.state.status == ERROR).sum())
-        self._controls.send(RetryErrors())
+        self._send(RetryErrors())
         self.say(f"Running {count(errors, 'error')} again.")
 
     def action_add_rounds(self) -> None:
-        assert self._controls
         state = self.board.state
-        each = len(state.tasks) * len(state.conditions)
-        before = len(state.plans) if state.stop else state.rule.attempts
-        # After a stop in mid-round, the rest of that round runs too.
-        owed = before * each - state.settled if state.stop else 0
-        options = [
-            Option(
-                letter,
-                f"{count(rounds, 'round')}: {count(owed + rounds * each, 'trial')}, "
-                f"to {before + rounds} rounds in all",
-                partial(self._controls.send, AddRounds(rounds)),
-            )
-            for letter, rounds in (("1", 1), ("2", 2), ("5", 5), ("0", 10))
-        ]
+        trials_a_round = len(state.tasks) * len(state.conditions)
+        if state.stop:
+            rounds_before = len(state.plans)
+            # After a stop in mid-round, the rest of that round runs too.
+            left_over = rounds_before * trials_a_round - state.settled
+        else:
+            rounds_before = state.rule.attempts
+            left_over = 0
+        options = []
+        for digit, rounds in (("1", 1), ("2", 2), ("5", 5), ("0", 10)):
+            trials = count(left_over + rounds * trials_a_round, "trial")
+            text = f"{count(rounds, 'round')}: {trials}, to {rounds_before + rounds} rounds in all"
+            options.append(self._option(digit, text, AddRounds(rounds)))
         self.push_screen(Question("Add rounds?", options))
+
+    def _send(self, command: Command) -> None:
+        assert self._controls is not None
+        self._controls.send(command)
+
+    def _option(self, letter: str, text: str, command: Command) -> Option:
+        return Option(letter, text, partial(self._send, command))
+
+    def _stop_and_leave(self, stop: Stop) -> None:
+        self._leaving = True
+        self._send(stop)
+
+    def _current_pace(self) -> PaceChanged:
+        self.board.refresh()
+        return self.board.state.pace
 
     # Steering a replay.
 
+    @property
+    def _replay(self) -> Replay:
+        assert self.board.replay is not None
+        return self.board.replay
+
     def action_play(self) -> None:
-        self._replay(Replay.toggle)
+        self._replay.toggle()
+        self.board.refresh(force=True)
 
     def action_speed(self, faster: bool) -> None:
-        self._replay(lambda replay: replay.change_speed(faster))
+        self._replay.change_speed(faster)
+        self.board.refresh(force=True)
 
     def action_step(self, forward: bool) -> None:
-        self._replay(lambda replay: replay.step(forward))
+        self._show_result(self._replay.step(forward))
 
     def action_flip(self, forward: bool) -> None:
-        if self._replay(lambda replay: replay.jump_to_flip(forward)) is None:
-            self.say(f"There is no {'later' if forward else 'earlier'} flip.")
+        slot = self._replay.jump_to_flip(forward)
+        self._show_result(slot)
+        if slot is None:
+            side = "later" if forward else "earlier"
+            self.say(f"There is no {side} flip.")
 
     def action_seek_by(self, direction: int) -> None:
-        self._replay(lambda replay: replay.seek(replay.at + direction * replay.length / 40))
+        replay = self._replay
+        replay.seek(replay.at + direction * replay.length / _SEEKS_IN_A_REPLAY)
+        self.board.refresh(force=True)
 
     def action_seek_to(self, tenths: int) -> None:
-        self._replay(lambda replay: replay.seek(replay.length * (tenths / 10)))
-
-    def _replay(self, command: Callable[[Replay], Slot | None]) -> Slot | None:
-        assert self.board.replay
-        slot = command(self.board.replay)
+        self._replay.seek(self._replay.length * (tenths / 10))
         self.board.refresh(force=True)
-        if slot:
+
+    def _show_result(self, slot: Slot | None) -> None:
+        """Catch up with a jump, and point at the result that it landed on, if any."""
+        self.board.refresh(force=True)
+        if slot is not None:
             self._overview.grid.point_at(slot)
-        return slot
+
+
+if TYPE_CHECKING:
+    # Widgets cast their app to the protocol, so only this makes mypy check that it fits.
+    _fits_protocol: type[CampaignHost] = CampaignApp

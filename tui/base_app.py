@@ -23,22 +23,39 @@ from passgrid.core.base.errors import describe
 from passgrid.core.base.text import one_line
 from passgrid.tui import keys
 from passgrid.tui.keys import key
+from passgrid.tui.screens.base import CampaignScreen
 from passgrid.tui.screens.dialogs import SMALLEST, Help, TooSmall
 from passgrid.tui.theme import Theme, Themes
 from passgrid.tui.widgets.canvas import Canvas
 
 FRAMES_A_SECOND = 30
 _MESSAGE_SECONDS = 4
-_ASCII = str.maketrans(
-    {
-        **dict.fromkeys("╭╮╰╯┌┐└┘", "+"),
-        **dict.fromkeys("─–−▔╌", "-"),
-        **dict.fromkeys("▁▂", "_"),
-        **dict(zip("│┃━˙·…±×→←↑↓▶‖▌●░█▃▄▅▆▇▊▎", "|#='.~~x><^v>=>o:#::!!!||", strict=True)),
-        "◂": "<",
-        "🔎": "> ",
-    }
-)
+# For each ASCII text, the characters that it stands in for.
+_STAND_INS = {
+    "+": "╭╮╰╯┌┐└┘",
+    "-": "─–−▔╌",
+    "_": "▁▂",
+    "|": "│▊▎",
+    "#": "┃█",
+    "=": "━‖",
+    "'": "˙",
+    ".": "·",
+    "~": "…±",
+    "x": "×",
+    ">": "→▶▌",
+    "<": "←◂",
+    "^": "↑",
+    "v": "↓",
+    "o": "●",
+    ":": "░▃▄",
+    "!": "▅▆▇",
+    "> ": "🔎",  # The palette's icon, which is two cells wide.
+}
+_ASCII = {
+    ord(character): stand_in
+    for stand_in, characters in _STAND_INS.items()
+    for character in characters
+}
 
 
 class _AsciiOnly(LineFilter):
@@ -49,7 +66,10 @@ class _AsciiOnly(LineFilter):
 
 
 class _Terminal:
-    """Textual's writer thread dies on a failed write and then blocks the app. This never fails."""
+    """A stream that notes a failed write and does not raise.
+
+    Textual's writer thread would die of the error, and then block the app.
+    """
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -72,6 +92,8 @@ class _Terminal:
 
 
 class BaseApp(App[Any], inherit_bindings=False):
+    """It offers widgets what `Host` describes, and ticks them on a timer."""
+
     TITLE = "passgrid"
     COMMAND_PALETTE_BINDING = "ctrl+p"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -81,7 +103,7 @@ class BaseApp(App[Any], inherit_bindings=False):
         key("q", "leave", "Quit", "quit"),
         key("ctrl+c", "interrupt", "Interrupt", priority=True),
     ]
-    figures_explained: ClassVar[dict[str, str]] = {}
+    figures_explained: ClassVar[dict[str, str]] = {}  # For the help.
 
     def __init__(self) -> None:
         self.looks = Themes()
@@ -90,7 +112,8 @@ class BaseApp(App[Any], inherit_bindings=False):
         self._ascii_only = _AsciiOnly()
         super().__init__(ansi_color=not self.look.tinted)
         self.animation_level = "none"
-        self._message, self._message_until = "", 0.0
+        self._message = ""
+        self._message_until = 0.0
         self._terminal: _Terminal | None = None
         self._terminated = False
         for look in self.looks.all.values():
@@ -99,27 +122,28 @@ class BaseApp(App[Any], inherit_bindings=False):
 
     @property
     def message(self) -> str:
-        return self._message if time.monotonic() < self._message_until else ""
+        if time.monotonic() >= self._message_until:
+            return ""
+        return self._message
 
     @property
     def mode(self) -> object:
-        """Differs whenever the set of keys that work does."""
         return None
 
     def say(self, text: str) -> None:
-        self._message, self._message_until = (
-            one_line(text, 500),
-            time.monotonic() + _MESSAGE_SECONDS,
-        )
+        self._message = one_line(text, 500)
+        self._message_until = time.monotonic() + _MESSAGE_SECONDS
 
     def run_guarded(self) -> str | None:
-        """Run until the user leaves. What went wrong, if anything did, is returned, not raised."""
-        stream = sys.__stderr__
+        """Run until the user leaves. Return what went wrong, if anything did, and never raise."""
+        stream = sys.__stderr__  # Textual draws on this.
         assert stream is not None
-        sys.__stderr__ = self._terminal = _Terminal(stream)  # type: ignore[misc, assignment]
-        unhandled = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
-        if unhandled:
-            signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
+        self._terminal = _Terminal(stream)
+        sys.__stderr__ = self._terminal  # type: ignore[misc, assignment]
+        # Left to its default, SIGTERM would end the process without restoring the terminal.
+        takes_sigterm = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        if takes_sigterm:
+            signal.signal(signal.SIGTERM, self._note_sigterm)
         gc.freeze()  # What is loaded by now stays, so full collections need not stall on it.
         try:
             self.run()
@@ -127,63 +151,75 @@ class BaseApp(App[Any], inherit_bindings=False):
             return describe(fault)
         finally:
             sys.__stderr__ = stream  # type: ignore[misc]
-            if unhandled:
+            if takes_sigterm:
                 signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        if self._exception or self.return_code == 1:
-            return describe(self._exception) if self._exception else "it lost its terminal"
+        if self._exception:
+            return describe(self._exception)
+        if self.return_code == 1:
+            return "it lost its terminal"
         return None
 
+    def _note_sigterm(self, number: int, frame: object) -> None:
+        self._terminated = True
+
     def _print_error_renderables(self) -> None:
-        """Textual would print a traceback with every local variable, keys included."""
+        """Print nothing. Textual's traceback shows every local variable, API keys included."""
         self._exit_renderables.clear()
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         filters = super().get_line_filters()
-        return [*filters, self._ascii_only] if self.look.ascii else filters
+        if self.look.ascii:
+            return [*filters, self._ascii_only]
+        return filters
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        """What the palette lists. Textual parses the titles as markup."""
         for action in keys.available(screen):
-            if action.action != "command_palette" and not action.is_movement:
-                run = partial(self.run_action, action.action, action.node)
-                yield SystemCommand(
-                    escape(f"{action.does}  ({' '.join(action.keys[:2])})"), "", run
-                )
+            if action.action == "command_palette" or action.is_movement:
+                continue
+            title = f"{action.does}  ({' '.join(action.keys[:2])})"
+            run = partial(self.run_action, action.action, action.node)
+            yield SystemCommand(escape(title), "", run)
         for look in self.looks.all.values():
-            yield SystemCommand(
-                escape(f"Theme: {one_line(look.name)}"), "", partial(self.use, look)
-            )
+            title = f"Theme: {one_line(look.name)}"
+            yield SystemCommand(escape(title), "", partial(self._use_theme, look))
 
     def on_mount(self) -> None:
         self.set_interval(1 / FRAMES_A_SECOND, self.tick)
 
     def on_key(self, event: events.Key) -> None:
-        self.call_next(self.tick)
+        self.call_next(self.tick)  # Show the key's effect without waiting for the timer.
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key) and not event.is_forwarded:
-            self._message = ""
+            self._message = ""  # Any key brings the footer back.
         await super().on_event(event)
 
     def tick(self) -> None:
+        """Draw a frame."""
         if self._terminated or (self._terminal and self._terminal.lost):
-            return self.exit()
+            self.exit()
+            return
         if not self.is_running or not self.screen_stack:
             return
-        too_small = self.size.width < SMALLEST[0] or self.size.height < SMALLEST[1]
+        self._check_terminal_size()
+        for screen in reversed(self.screen_stack):
+            if screen.is_mounted and screen.is_attached:
+                if isinstance(screen, CampaignScreen):
+                    screen.update()
+                for canvas in screen.walk_children(Canvas):
+                    canvas.tick()
+            if not screen.is_modal:  # It hides the screens below it.
+                break
+
+    def _check_terminal_size(self) -> None:
+        too_small = self.size.width < SMALLEST.width or self.size.height < SMALLEST.height
         if too_small and not any(isinstance(screen, TooSmall) for screen in self.screen_stack):
             self.push_screen(TooSmall())
         elif not too_small and isinstance(self.screen, TooSmall):
             self.pop_screen()
-        for screen in reversed(self.screen_stack):
-            if screen.is_mounted and screen.is_attached:
-                if update := getattr(screen, "update", None):
-                    update()
-                for canvas in screen.walk_children(Canvas):
-                    canvas.tick()
-            if not screen.is_modal:
-                break
 
-    def use(self, look: Theme) -> None:
+    def _use_theme(self, look: Theme) -> None:
         self.look = look
         self.ansi_color = not look.tinted
         self.theme = look.for_textual().name
@@ -192,7 +228,8 @@ class BaseApp(App[Any], inherit_bindings=False):
 
     def action_next_theme(self) -> None:
         looks = list(self.looks.all.values())
-        self.use(looks[(looks.index(self.look) + 1) % len(looks)])
+        following = (looks.index(self.look) + 1) % len(looks)
+        self._use_theme(looks[following])
 
     def action_help(self) -> None:
         self.push_screen(Help(keys.available(self.screen), self.figures_explained))

@@ -1,10 +1,9 @@
-"""What the widgets draw: the feed, and figures from it that are refreshed at a pace it can bear."""
+"""What the widgets draw from: the feed, and a snapshot of its figures that is retaken at times."""
 
 from __future__ import annotations
 
 import shlex
 import time
-from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,7 +21,7 @@ from passgrid.core.reading.stats.forecast import Forecast, Remaining, forecast, 
 from passgrid.core.reading.stats.gates import Gate
 from passgrid.core.reading.stats.tasks import TaskCounts
 from passgrid.core.running.runner.controls import Controls
-from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.events import Header, Slot
 from passgrid.core.vocabulary.state import FAIL, State
 
 if TYPE_CHECKING:
@@ -30,14 +29,17 @@ if TYPE_CHECKING:
 
 _FLASH_SECONDS = 1.5
 _MOST_FLASHES = 300
-_MODE_SECONDS = 0.008
+_MODE_SECONDS = 0.008  # What one frame may spend on reading steps to find failure modes.
+# The wait between snapshots: the shortest, and the size of grid that adds a second to it.
+_SNAPSHOT_SECONDS = 0.3
+_SLOTS_A_SECOND = 1.5e6
 
 
 class Flip(NamedTuple):
     task: int
     attempt: int
-    previous: int
-    at: float
+    previous: int  # The attempt that had the other verdict.
+    at: float  # When both had finished.
 
 
 class Snapshot:
@@ -45,24 +47,30 @@ class Snapshot:
 
     def __init__(self, tracker: Tracker, now: float) -> None:
         self.now = now
-        self.tracker, self._state = tracker, tracker.state
+        self.tracker = tracker
+        self._state = tracker.state
         self.figures = tracker.figures()
         status = self._state.status[tracker.condition]
         self.counts = TaskCounts.of(status)
         self.errors = int(self.counts.errors.sum())
         self.finished = self._state.settled
-        self.flips = flips = find_flips(status)
+        self.flips = find_flips(status)
         finished_at = self._state.slots["finished_at"][tracker.condition]
         self.flip_times = np.maximum(
-            finished_at[flips.task, flips.attempt], finished_at[flips.task, flips.previous]
+            finished_at[self.flips.task, self.flips.attempt],
+            finished_at[self.flips.task, self.flips.previous],
         )
 
     def newest_flips(self, most: int) -> list[Flip]:
         times = self.flip_times
-        some = np.argpartition(-times, most)[:most] if most < len(times) else np.arange(len(times))
-        some = some[np.lexsort((some, -times[some]))]
-        columns = (*(column[some].tolist() for column in self.flips), times[some].tolist())
-        return [Flip(*values) for values in zip(*columns, strict=True)]
+        newest = np.arange(len(times))
+        if most < len(times):
+            newest = np.argpartition(-times, most)[:most]
+        newest = newest[np.lexsort((newest, -times[newest]))]  # By time, and ties by task.
+        tasks = self.flips.task[newest].tolist()
+        attempts = self.flips.attempt[newest].tolist()
+        previous = self.flips.previous[newest].tolist()
+        return list(map(Flip, tasks, attempts, previous, times[newest].tolist()))
 
     @cached_property
     def recent_flips(self) -> list[Flip]:
@@ -86,7 +94,8 @@ class Snapshot:
 
     @cached_property
     def gates(self) -> list[Gate]:
-        if self.tracker.condition:
+        """The gates, which are shown only with the first condition."""
+        if self.tracker.condition != 0:
             return []
         return all_gates(self._state.rule, self._state, self.figures, self.comparisons)
 
@@ -96,37 +105,48 @@ class Snapshot:
 
 
 class Board:
-    def __init__(
-        self, feed: Feed, controls: Controls | None, clock: Callable[[], float] = time.monotonic
-    ) -> None:
-        self.feed, self.controls, self.clock = feed, controls, clock
+    """One for each app, shared by all of its widgets. The app refreshes it each frame."""
+
+    snapshot: Snapshot
+    names: list[str]  # Each task's id, safe to print.
+    longest_name: int
+    trials: Trials
+
+    def __init__(self, feed: Feed, controls: Controls | None) -> None:
+        self.feed = feed
+        self.controls = controls
         self.replay = feed if isinstance(feed, Replay) else None
-        self.condition = 0
-        self._header: object = None
-        self._taken_of: object = None
-        self._due = 0.0
-        self.modes_put_off = 0  # While it rises, what shows modes has to be drawn again.
-        self.snapshot: Snapshot
+        self.condition = 0  # The one that is shown.
+        # How often `modes` has run out of time. While this rises, widgets must ask again.
+        self.modes_put_off = 0
+        self._mode_seconds_left = _MODE_SECONDS
+        self._header: Header | None = None
+        self._diagnoser: Diagnoser | None = None
+        self._snapshot_version: object = None
+        self._snapshot_due = 0.0
         self.refresh(force=True)
 
     @property
     def state(self) -> State:
         return self.feed.state
 
-    @cached_property
+    @property
     def diagnoser(self) -> Diagnoser:
-        from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
+        if self._diagnoser is None:
+            # Imported late, to keep it out of the screen's start-up.
+            from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
 
-        return Diagnoser(self.trials)
+            self._diagnoser = Diagnoser(self.trials)
+        return self._diagnoser
 
     @property
     def version(self) -> object:
-        """Differs whenever the state does."""
+        """A value that changes whenever the state or the shown condition does."""
         return (id(self.state), self.state.version, self.condition)
 
     @property
     def frame(self) -> int:
-        """Drives spinners and ages. It stands still when the campaign's clock does."""
+        """A counter for spinners and ages. It stands still when the campaign's clock does."""
         return int(8 * self.feed.now / self._speed)
 
     @property
@@ -134,67 +154,86 @@ class Board:
         return self.replay.speed if self.replay else 1.0
 
     def refresh(self, force: bool = False) -> None:
+        """Advance the feed, and retake a stale snapshot if that is due or `force` is set."""
         self.feed.advance()
         if self.state.header is not self._header:  # Another tool's results may gain tasks.
-            self._header, force = self.state.header, True
-            self.names = [one_line(task.id, 120) or "(blank)" for task in self.state.tasks]
-            self.longest_name = max(map(cell_len, self.names), default=0)
-            self.trials = Trials(self.state, self.feed.recording.detail_at)
-            vars(self).pop("diagnoser", None)
-            self.condition, self._taken_of = (
-                min(self.condition, len(self.state.conditions) - 1),
-                None,
-            )
+            self._read_header()
+            force = True
         self.trials.state = self.state
-        self._mode_seconds = _MODE_SECONDS
-        stale = self.version != self._taken_of or abs(self.feed.now - self.snapshot.now) >= 1
-        if stale and (force or self.feed.over or self.clock() >= self._due):
-            self.snapshot = Snapshot(self.feed.trackers[self.condition], self.feed.now)
-            self._taken_of = self.version
-            self._due = self.clock() + 0.3 + self.state.status.size / 1.5e6
+        self._mode_seconds_left = _MODE_SECONDS
+        is_due = force or self.feed.over or time.monotonic() >= self._snapshot_due
+        if is_due and self._snapshot_is_stale():
+            self._take_snapshot()
+
+    def _read_header(self) -> None:
+        state = self.state
+        self._header = state.header
+        self.names = [one_line(task.id, 120) or "(blank)" for task in state.tasks]
+        self.longest_name = max(map(cell_len, self.names), default=0)
+        self.trials = Trials(state, self.feed.recording.detail_at)
+        self.condition = min(self.condition, len(state.conditions) - 1)
+        self._diagnoser = None
+        self._snapshot_version = None
+
+    def _snapshot_is_stale(self) -> bool:
+        if self.version != self._snapshot_version:
+            return True
+        return abs(self.feed.now - self.snapshot.now) >= 1  # The forecast depends on the time.
+
+    def _take_snapshot(self) -> None:
+        self.snapshot = Snapshot(self.feed.trackers[self.condition], self.feed.now)
+        self._snapshot_version = self.version
+        wait = _SNAPSHOT_SECONDS + self.state.status.size / _SLOTS_A_SECOND
+        self._snapshot_due = time.monotonic() + wait
 
     def modes(self, slot: Slot) -> tuple[str, ...]:
-        """Steps get a few milliseconds a frame. Until its turn, a trial has its recorded mode."""
-        trials = self.trials
-        if self.state.status_of(slot) != FAIL or trials.knows_modes(slot):
-            return trials.modes(slot)
-        if self._mode_seconds <= 0:
+        """A trial's failure modes, or only its recorded one if this frame has no time left."""
+        if self.state.status_of(slot) != FAIL or self.trials.knows_modes(slot):
+            return self.trials.modes(slot)
+        if self._mode_seconds_left <= 0:
             self.modes_put_off += 1
             return (self.state.note(slot).mode,)
-        began, found = time.perf_counter(), trials.modes(slot)
-        self._mode_seconds -= time.perf_counter() - began
-        return found
+        began = time.perf_counter()
+        modes = self.trials.modes(slot)
+        self._mode_seconds_left -= time.perf_counter() - began
+        return modes
 
     def flashes(self) -> dict[int, dict[int, bool]]:
-        """Fresh flips by task and attempt. True for the very freshest."""
-        fresh: dict[int, dict[int, bool]] = {}
-        for flip in [] if self.feed.over else self.snapshot.recent_flips:
+        """The flips to light up, by task and attempt. True in the first half of the flash."""
+        if self.feed.over:
+            return {}
+        flashes: dict[int, dict[int, bool]] = {}
+        for flip in self.snapshot.recent_flips:
             age = (self.feed.now - flip.at) / self._speed
             if age > _FLASH_SECONDS:
                 break
-            fresh.setdefault(flip.task, {})[flip.attempt] = age < _FLASH_SECONDS / 2
-        return fresh
+            flashes.setdefault(flip.task, {})[flip.attempt] = age < _FLASH_SECONDS / 2
+        return flashes
 
     def label(self, slot: Slot) -> str:
         return f"{self.names[slot.task]} #{slot.attempt + 1}"
 
     def rerun_command(self, slot: Slot) -> str | None:
-        """None where the campaign names no agent that could be run."""
-        recording, state = self.feed.recording, self.state
-        if recording.source_path is None or not state.origin.has_own_trials:
+        """A shell command that runs this trial again, or None if there is no agent to run."""
+        path = self.feed.recording.source_path
+        if path is None or not self.state.origin.has_own_trials:
             return None
-        task, attempt, condition = state.names(slot)
-        source = library.short_name(recording.source_path, anywhere=True)
+        task, attempt, condition = self.state.names(slot)
+        source = library.short_name(path, anywhere=True)
         words = ["passgrid", "rerun", source, f"--task={task}", f"--attempt={attempt}"]
-        words += [f"--condition={condition}"] if len(state.conditions) > 1 else []
+        if len(self.state.conditions) > 1:
+            words.append(f"--condition={condition}")
         return " ".join(map(_quoted, words))
 
 
 def _quoted(word: str) -> str:
-    """Safe to paste: a control character would act on the terminal before the shell saw it."""
+    """Quote a word for the shell. Control characters are escaped, as the terminal acts on them."""
     if word.isprintable():
         return shlex.quote(word)
-    escaped = (
-        chr(b) if 32 <= b < 127 and b not in b"'\\" else f"\\x{b:02x}" for b in word.encode()
-    )
-    return f"$'{''.join(escaped)}'"
+    escaped = ""
+    for byte in word.encode():
+        if 32 <= byte < 127 and byte not in b"'\\":
+            escaped += chr(byte)
+        else:
+            escaped += f"\\x{byte:02x}"
+    return f"$'{escaped}'"

@@ -1,9 +1,12 @@
-"""The two charts: the interval narrowing, and pass^k and pass@k by k."""
+"""The two charts: the interval narrowing, and pass^k and pass@k by k.
+
+Rows count from 0 at the bottom. A level is a height in rows, so 2.5 is halfway up row 2.
+"""
 
 from __future__ import annotations
 
-import bisect
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,26 +15,35 @@ from passgrid.core.vocabulary.events import StopRule
 from passgrid.tui.lines import Line, Span, fit, spread
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
+_DOTS = ".·˙"  # Low, in the middle and high in their cell.
 _BAND = "accent/28"
-_AXIS = 5
+_LABEL_WIDTH = 5
+_BLANK: Span = (" ", "")
 
 
-def _window(history: list[Moment], rule: StopRule, whole: bool) -> tuple[float, float]:
-    """The rates to show: a few half-widths around the latest interval, in round numbers."""
-    low, high = history[-1].interval
-    margin = max(1.2 * (high - low), 0.03)
-    ends = [low - margin, high + margin]
-    if rule.min_rate is not None:
-        ends += [rule.min_rate - 0.02, rule.min_rate + 0.02]
-    if whole:
-        ends += [
-            moment.rate + side
-            for moment in history[len(history) // 20 :]
-            if moment.rate is not None
-            for side in (-0.02, 0.02)
-        ]
-    step = 20 if margin < 0.15 else 10
-    return max(math.floor(min(ends) * step) / step, 0), min(math.ceil(max(ends) * step) / step, 1)
+class _Scale(NamedTuple):
+    """The vertical axis: the rates from `bottom` to `top`, spread over `rows`."""
+
+    bottom: float
+    top: float
+    rows: int
+
+    def level(self, rate: float) -> float:
+        return (rate - self.bottom) / (self.top - self.bottom) * self.rows
+
+    def row_of(self, rate: float) -> int:
+        """The row that shows `rate`, or -1 if it is off the chart."""
+        if not self.bottom <= rate <= self.top:
+            return -1
+        return min(math.floor(self.level(rate)), self.rows - 1)
+
+    def labels(self) -> dict[int, Span]:
+        """Rates for the top and bottom rows, and on a tall chart for every third row between."""
+        rates = {self.rows - 1: self.top, 0: self.bottom}
+        if self.rows >= 7:
+            for row in range(self.rows - 4, 1, -3):
+                rates[row] = self.bottom + (row + 0.5) / self.rows * (self.top - self.bottom)
+        return {row: (f"{rate:.0%}", "muted") for row, rate in rates.items()}
 
 
 def history_chart(
@@ -40,114 +52,176 @@ def history_chart(
     width: int,
     height: int,
     tinted: bool,
+    *,
     axis: bool = False,
     rolling: bool = False,
 ) -> list[Line]:
-    """The interval as a band over the counted trials, with the target and the gate as rules."""
-    rows, columns = height - axis, width - _AXIS - 1
+    """The interval as a band over the counted trials, with lines for the target and the gate.
+
+    `axis` puts the number of trials on the last line. `rolling` is for a monitor's rate.
+    """
+    rows = height - 1 if axis else height
+    columns = width - _LABEL_WIDTH - 1
     if rows < 2 or columns < 8:
         return []
-    bottom, top = _window(history, rule, whole=rolling)
-    latest = history[-1]
-
-    def level(rate: float) -> float:
-        return (rate - bottom) / (top - bottom) * rows
-
-    def row_of(rate: float) -> int:
-        return min(math.floor(level(rate)), rows - 1) if bottom <= rate <= top else -1
-
-    rules: dict[int, Span] = {}
-    if rule.precision and latest.rate is not None:
-        middle = sum(latest.interval) / 2
-        for edge in (middle - rule.precision, middle + rule.precision):
-            rules[row_of(edge)] = (".·˙"[int(level(edge) % 1 * 3)], "text")
-    labels = {rows - 1: (f"{top:.0%}", "muted"), 0: (f"{bottom:.0%}", "muted")}
-    if rows >= 7:
-        for row in range(2, rows - 2):
-            if (rows - 1 - row) % 3 == 0:
-                labels[row] = (f"{bottom + (row + 0.5) / rows * (top - bottom):.0%}", "muted")
+    scale = _scale(history, rule, rows, rolling)
+    guides = _guides(history[-1], rule, scale)
+    labels = scale.labels()
     if rule.min_rate is not None:
-        rules[row_of(rule.min_rate)] = ("╌", "flaky")
-        labels[row_of(rule.min_rate)] = ("goal" if rolling else "gate", "flaky")
-    known = [moment for moment in history if moment.rate is not None]
-    at = np.linspace(latest.trials / columns, latest.trials, columns)
-    trials = [moment.trials for moment in known]
-    tracks = [
-        np.interp(at, trials, [level(value) for value in values]).tolist()
-        for values in zip(
-            *((m.interval.low, m.rate or 0, m.interval.high) for m in known), strict=True
-        )
-    ]
+        word = "goal" if rolling else "gate"
+        labels[scale.row_of(rule.min_rate)] = (word, "flaky")
+    band = _band(history, scale, columns)
     lines = []
     for row in reversed(range(rows)):
-        text, style = labels.get(row, ("", ""))
-        cells = [
-            _band_cell(low - row, rate - row, high - row, rules.get(row), tinted, row == rows - 1)
-            for low, rate, high in zip(*tracks, strict=True)
+        label, label_style = labels.get(row, ("", ""))
+        guide = guides.get(row)
+        is_top = row == rows - 1
+        line: Line = [(f"{label:>4} ", label_style)]
+        line += [
+            _band_cell(low - row, rate - row, high - row, guide, tinted, is_top)
+            for low, rate, high in band
         ]
-        lines.append(
-            [(f"{text:>4} ", style), *cells, ("◂", rules[row][1]) if row in rules else ("", "")]
-        )
+        if guide:
+            _, guide_style = guide
+            line.append(("◂", guide_style))
+        lines.append(line)
     if axis:
-        ends = spread(
-            [("0", "muted")],
-            [(f"{latest.trials:,} {'runs' if rolling else 'trials'}", "muted")],
-            columns,
-        )
-        lines.append([(" " * _AXIS, ""), *ends])
+        unit = "runs" if rolling else "trials"
+        ends = spread([("0", "muted")], [(f"{history[-1].trials:,} {unit}", "muted")], columns)
+        lines.append([(" " * _LABEL_WIDTH, ""), *ends])
     return lines
 
 
+def _scale(history: list[Moment], rule: StopRule, rows: int, rolling: bool) -> _Scale:
+    """Choose the rates to show: a few half-widths around the latest interval, in round numbers."""
+    low, high = history[-1].interval
+    margin = max(1.2 * (high - low), 0.03)
+    in_view = [low - margin, high + margin]
+    if rule.min_rate is not None:
+        in_view += [rule.min_rate - 0.02, rule.min_rate + 0.02]
+    if rolling:
+        # A rolling rate wanders, so show all of its path but the noisy start.
+        for moment in history[len(history) // 20 :]:
+            if moment.rate is not None:
+                in_view += [moment.rate - 0.02, moment.rate + 0.02]
+    steps = 20 if margin < 0.15 else 10  # Round to 5% or to 10%.
+    bottom = math.floor(min(in_view) * steps) / steps
+    top = math.ceil(max(in_view) * steps) / steps
+    return _Scale(max(bottom, 0), min(top, 1), rows)
+
+
+def _guides(latest: Moment, rule: StopRule, scale: _Scale) -> dict[int, Span]:
+    """The cell to repeat along each row that has a line: two for the target, one for the gate."""
+    guides: dict[int, Span] = {}
+    if rule.precision and latest.rate is not None:
+        middle = sum(latest.interval) / 2
+        for edge in (middle - rule.precision, middle + rule.precision):
+            height_in_row = scale.level(edge) % 1
+            guides[scale.row_of(edge)] = (_DOTS[int(height_in_row * 3)], "text")
+    if rule.min_rate is not None:
+        guides[scale.row_of(rule.min_rate)] = ("╌", "flaky")
+    return guides
+
+
+def _band(history: list[Moment], scale: _Scale, columns: int) -> list[tuple[float, float, float]]:
+    """For each column, the levels of the interval's low end, the rate and the high end."""
+    trials, lows, rates, highs = [], [], [], []
+    for moment in history:
+        if moment.rate is not None:
+            trials.append(moment.trials)
+            lows.append(scale.level(moment.interval.low))
+            rates.append(scale.level(moment.rate))
+            highs.append(scale.level(moment.interval.high))
+    total = history[-1].trials
+    trials_at_column = np.linspace(total / columns, total, columns)
+    tracks = [
+        np.interp(trials_at_column, trials, levels).tolist() for levels in (lows, rates, highs)
+    ]
+    return list(zip(*tracks, strict=True))
+
+
 def _band_cell(
-    low: float, rate: float, high: float, rule: Span | None, tinted: bool, topmost: bool
+    low: float, rate: float, high: float, guide: Span | None, tinted: bool, is_top: bool
 ) -> Span:
-    """One cell, which spans 0 to 1. Block elements give the band's edges eighths of a cell."""
-    below, above = round(8 * max(low, 0)), round(8 * min(high, 1))
-    covered = above - below
-    behind = f" on {_BAND}" if covered >= 4 else ""
-    if 0 <= rate < 1 or (topmost and rate == 1):
-        mark = "━" if not tinted or 0.25 <= rate <= 0.75 else "▁" if rate < 0.25 else "▔"
-        return mark, f"bold accent{behind}"
+    """Draw one cell. The levels are measured from its bottom, so it spans 0 to 1."""
+    # Block elements place the band's edges to an eighth of a cell.
+    band_bottom = round(8 * max(low, 0))
+    band_top = round(8 * min(high, 1))
+    covered = band_top - band_bottom
+    background = f" on {_BAND}" if covered >= 4 else ""
+    if 0 <= rate < 1 or (is_top and rate == 1):
+        return _rate_glyph(rate, tinted), f"bold accent{background}"
     if not tinted:
-        return rule or (("░", "faint") if covered >= 4 else (" ", ""))
-    if rule and (covered <= 2 or covered >= 6):
-        return rule[0], rule[1] + behind
+        if guide:
+            return guide
+        return ("░", "faint") if covered >= 4 else _BLANK
+    # A cell has one glyph, so a guide gives way where the band's edge runs through the middle.
+    if guide and (covered <= 2 or covered >= 6):
+        glyph, style = guide
+        return glyph, style + background
     if covered <= 0:
-        return " ", ""
-    if below == 0:
-        return (" ", f" on {_BAND}") if above == 8 else (_EIGHTHS[above], _BAND)
-    return _EIGHTHS[below], f"background on {_BAND}"
+        return _BLANK
+    if band_bottom > 0:
+        # Blocks grow only upwards, so paint the part below the band in the background's colour.
+        return _EIGHTHS[band_bottom], f"background on {_BAND}"
+    if band_top < 8:
+        return _EIGHTHS[band_top], _BAND
+    return " ", f" on {_BAND}"
+
+
+def _rate_glyph(level: float, tinted: bool) -> str:
+    if tinted and level < 0.25:
+        return "▁"
+    if tinted and level > 0.75:
+        return "▔"
+    return "━"
 
 
 def repeats_chart(figures: Figures, width: int, height: int, tinted: bool) -> list[Line]:
-    """A stacked column for each k: all of k at the bottom, and on top of it up to any of k."""
-    rows, columns, rounds = height - 1, width - _AXIS, figures.rounds
+    """A stacked bar for each k: all of k at the bottom, and on top of it up to any of k."""
+    rows = height - 1
+    columns = width - _LABEL_WIDTH
+    rounds = figures.rounds
     if rows < 2 or columns < 8 or not rounds or figures.rate is None:
         return []
-    sizes = sorted({round(k) for k in np.linspace(1, rounds, min(rounds, columns // 2)).tolist()})
-    each = min(columns // len(sizes), 9)
-    levels = [
-        [(r.value or 0) * rows for r in (figures.all_of(k), figures.any_of(k))] for k in sizes
-    ]
-    labels = {rows - 1: "100%", 0: "0%", **({rows // 2: "50%"} if rows >= 7 and rows % 2 else {})}
+    evenly_spaced = np.linspace(1, rounds, min(rounds, columns // 2)).tolist()
+    ks = sorted({round(k) for k in evenly_spaced})
+    pitch = min(columns // len(ks), 9)  # The width of a bar and of the gap after it.
+    all_levels = [(figures.all_of(k).value or 0) * rows for k in ks]
+    any_levels = [(figures.any_of(k).value or 0) * rows for k in ks]
+    labels = {rows - 1: "100%", 0: "0%"}
+    if rows >= 7 and rows % 2 == 1:
+        labels[rows // 2] = "50%"
     lines = []
     for row in reversed(range(rows)):
         line: Line = [(f"{labels.get(row, ''):>4} ", "muted")]
-        for every, some in levels:
-            glyph, style = _column_cell(every - row, some - row, tinted)
-            line += [(glyph * (each - 1), style), (" ", "")]
+        for all_level, any_level in zip(all_levels, any_levels, strict=True):
+            glyph, style = _bar_cell(all_level - row, any_level - row, tinted)
+            line += [(glyph * (pitch - 1), style), _BLANK]
         lines.append(line)
-    stride = bisect.bisect_right(range(len(sizes)), len(str(rounds)), key=lambda n: n * each)
-    ticks = "".join(f"{k:^{each - 1}}".ljust(each * stride) for k in sizes[:: max(stride, 1)])
-    return [*lines, fit([("   k ", "muted"), (ticks.rstrip(), "muted")], width)]
+    # Label as many bars as leaves a space after the widest number.
+    stride = min(len(str(rounds)) // pitch + 1, len(ks))
+    ticks = "".join(f"{k:^{pitch - 1}}".ljust(pitch * stride) for k in ks[::stride])
+    lines.append(fit([("   k ", "muted"), (ticks.rstrip(), "muted")], width))
+    return lines
 
 
-def _column_cell(every: float, some: float, tinted: bool) -> Span:
-    lower, upper = (round(8 * min(max(level, 0), 1)) for level in (every, some))
+def _bar_cell(all_level: float, any_level: float, tinted: bool) -> Span:
+    """Draw one cell. The levels are measured from its bottom, so it spans 0 to 1."""
+    all_eighths = round(8 * min(max(all_level, 0), 1))
+    any_eighths = round(8 * min(max(any_level, 0), 1))
     if not tinted:
-        return ("█", "pass") if lower >= 4 else ("░", "flaky") if upper >= 4 else (" ", "")
-    if lower == 8 or (not lower and upper == 8):
-        return " ", " on pass/70" if lower else " on flaky/45"
-    if lower:
-        return _EIGHTHS[lower], "pass/70 on flaky/45" if upper == 8 else "pass/70"
-    return _EIGHTHS[upper], "flaky/45"
+        if all_eighths >= 4:
+            return "█", "pass"
+        if any_eighths >= 4:
+            return "░", "flaky"
+        return _BLANK
+    if all_eighths == 8:
+        return " ", " on pass/70"
+    if all_eighths and any_eighths == 8:
+        return _EIGHTHS[all_eighths], "pass/70 on flaky/45"
+    if all_eighths:
+        return _EIGHTHS[all_eighths], "pass/70"
+    if any_eighths == 8:
+        return " ", " on flaky/45"
+    return _EIGHTHS[any_eighths], "flaky/45"

@@ -10,17 +10,26 @@ import sys
 
 
 def copy(text: str) -> None:
-    candidates = [
-        (sys.platform == "darwin", ["pbcopy"]),
-        ("WAYLAND_DISPLAY" in os.environ, ["wl-copy"]),
-        ("DISPLAY" in os.environ, ["xclip", "-selection", "clipboard"]),
-    ]
-    command = next(
-        (argv for applies, argv in candidates if applies and shutil.which(argv[0])), None
-    )
-    if command:
-        with contextlib.suppress(OSError, subprocess.SubprocessError):
-            quiet = subprocess.DEVNULL
-            subprocess.run(
-                command, input=text.encode(), stdout=quiet, stderr=quiet, timeout=1, check=False
-            )
+    """Put `text` on the clipboard. Do nothing if no program for that is installed, or it fails."""
+    command = _copy_command()
+    if command is None:
+        return
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        subprocess.run(
+            command,
+            input=text.encode(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            timeout=1,
+            check=False,
+        )
+
+
+def _copy_command() -> list[str] | None:
+    if sys.platform == "darwin" and shutil.which("pbcopy"):
+        return ["pbcopy"]
+    if "WAYLAND_DISPLAY" in os.environ and shutil.which("wl-copy"):
+        return ["wl-copy"]
+    if "DISPLAY" in os.environ and shutil.which("xclip"):
+        return ["xclip", "-selection", "clipboard"]
+    return None

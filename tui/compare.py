@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from textual.app import ComposeResult
@@ -14,155 +14,169 @@ from passgrid.core.base.text import count, one_line
 from passgrid.core.reading.reports.comparison import ComparisonReport
 from passgrid.core.vocabulary.state import NAMES
 from passgrid.tui.base_app import BaseApp
-from passgrid.tui.grid.layout import CELL_STYLES, Standing
+from passgrid.tui.cells import Standing, cell_style
 from passgrid.tui.keys import key
-from passgrid.tui.lines import Line, clip, clip_name, fit, joined, on, wrapped
+from passgrid.tui.lines import Line, Span, clamp, clip, clip_name, fit, joined, on, wrapped
 from passgrid.tui.widgets.bars import BADGE, Footer
 from passgrid.tui.widgets.canvas import Canvas, Panel
+from passgrid.tui.widgets.cards import VERDICT_COLOURS
 from passgrid.tui.widgets.scroller import Chooser, Scroller
-
-VERDICT_COLOURS = {"better": "pass", "worse": "fail", "undecided": "flaky"}
 
 
 class _Title(Canvas):
-    def __init__(self, contrast: ComparisonReport) -> None:
+    def __init__(self, report: ComparisonReport) -> None:
         super().__init__()
-        self._names = contrast.names
+        self._names = report.names
 
     def draw(self, width: int, height: int) -> list[Line]:
-        names = [clip_name(one_line(name), (width - 20) // 2).rstrip() for name in self._names]
-        line = [
-            *BADGE,
-            ("A ", "bold accent"),
-            (names[0], ""),
-            ("  B ", "bold accent"),
-            (names[1], ""),
-        ]
+        name_width = (width - 20) // 2
+        a, b = (clip_name(one_line(name), name_width).rstrip() for name in self._names)
+        line = [*BADGE, ("A ", "bold accent"), (a, ""), ("  B ", "bold accent"), (b, "")]
         return [on(fit(line, width), "surface")]
 
 
 class _Summary(Panel):
-    def __init__(self, contrast: ComparisonReport) -> None:
+    def __init__(self, report: ComparisonReport) -> None:
         super().__init__()
-        self._contrast = contrast
+        self._report = report
 
     def body(self, width: int, height: int) -> list[Line]:
-        contrast = self._contrast
-        known = [
-            measure.shown
-            for measure in contrast.measures
-            if measure.a is not None or measure.b is not None
-        ]
-        parts: list[Line] = [[(f"{label} ", "muted"), (f"{a} → {b}", "")] for label, a, b in known]
-        remarks = [
-            *(gate.sentence for gate in contrast.gates),
-            *(
-                f"Rose most: {mode}, {a} → {b}" + ", beyond chance" * bool(clear)
-                for mode, a, b, clear in contrast.mode_rows[:1]
-                if (contrast.modes[0].paired.value or 0) > 0
-            ),
-            *contrast.harness_changes,
-            *contrast.warnings,
-        ]
-        return [
-            *wrapped(
-                contrast.headline, width, f"bold {VERDICT_COLOURS[contrast.comparison.verdict]}"
-            ),
-            *wrapped(contrast.outlook, width),
-            *([joined(parts)] if width >= 130 else [joined(parts[:2]), joined(parts[2:])]),
-            *([(one_line(text, width), "muted")] for text in remarks),
-        ]
+        report = self._report
+        colour = VERDICT_COLOURS[report.comparison.verdict]
+        lines = wrapped(report.headline, width, f"bold {colour}")
+        lines += wrapped(report.outlook, width)
+        measures = self._measures()
+        if width >= 130:
+            lines.append(joined(measures))
+        else:
+            lines += [joined(measures[:2]), joined(measures[2:])]
+        lines += [[(one_line(remark, width), "muted")] for remark in self._remarks()]
+        return lines
+
+    def _measures(self) -> list[Line]:
+        parts: list[Line] = []
+        for measure in self._report.measures:
+            if measure.a is not None or measure.b is not None:
+                label, a, b = measure.shown
+                parts.append([(f"{label} ", "muted"), (f"{a} → {b}", "")])
+        return parts
+
+    def _remarks(self) -> list[str]:
+        report = self._report
+        remarks = [gate.sentence for gate in report.gates]
+        if report.mode_rows and (report.modes[0].paired.value or 0) > 0:
+            mode, a, b, verdict = report.mode_rows[0]
+            remark = f"Rose most: {mode}, {a} → {b}"
+            if verdict:
+                remark += ", beyond chance"
+            remarks.append(remark)
+        remarks += report.harness_changes
+        remarks += report.warnings
+        return remarks
+
+
+class _Columns(NamedTuple):
+    name_width: int
+    cells: int  # The attempts shown on each side.
+    cell_width: int
 
 
 class _Grids(Chooser[int], inherit_bindings=False):
+    """A row for each task that both campaigns have. An item is the task's index."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         *Scroller.BINDINGS,
         key("f", "only_changed", "Show only the tasks that changed, or all", "changed"),
     ]
 
-    def __init__(self, contrast: ComparisonReport) -> None:
+    def __init__(self, report: ComparisonReport) -> None:
         super().__init__()
-        self._found, self._only_changed = contrast.comparison, False
-        changes = np.nan_to_num(self._found.changes)
-        # What fell, then what rose, then the rest.
-        self._order = np.lexsort(
-            (-np.abs(changes), np.where(changes < 0, 0, np.where(changes > 0, 1, 2)))
-        ).tolist()
-        self._changed = int(np.count_nonzero(changes))
+        self._comparison = report.comparison
+        self._only_changed = False
+        self._changes: list[float] = np.nan_to_num(self._comparison.changes).tolist()
+        by_size = sorted(range(len(self._changes)), key=lambda task: -abs(self._changes[task]))
+        fell = [task for task in by_size if self._changes[task] < 0]
+        rose = [task for task in by_size if self._changes[task] > 0]
+        stayed = [task for task in by_size if self._changes[task] == 0]
+        self._changed_tasks = fell + rose
+        self._all_tasks = fell + rose + stayed
+        self._longest_id = max(map(len, self._comparison.ids), default=0)
+        self._digits = len(str(self._comparison.rounds))
+        self._fraction_width = 2 * self._digits + 5  # With the gaps on both sides.
 
     def heading(self) -> Line:
-        down, up = (len(self._found.moved(direction)) for direction in (False, True))
-        return joined(
-            [
-                [(count(len(self.items()), "task"), "bold")],
-                [(f"{down} down", "fail")],
-                [(f"{up} up", "pass")],
-            ]
-        )
+        parts: list[Line] = [
+            [(count(len(self.items()), "task"), "bold")],
+            [(f"{len(self._comparison.moved(False))} down", "fail")],
+            [(f"{len(self._comparison.moved(True))} up", "pass")],
+        ]
+        return joined(parts)
 
     def note(self) -> Line:
         return [("* beyond chance", "muted")]
 
     def items(self) -> Sequence[int]:
-        return self._order[: self._changed] if self._only_changed else self._order  # type: ignore[no-any-return]
+        if self._only_changed:
+            return self._changed_tasks
+        return self._all_tasks
 
     def columns(self, width: int) -> Line:
-        name, cells, size = self._shape(width)
-        side = cells * size + 2 * len(str(self._found.rounds)) + 5
-        return [(f"{clip('task', name)} {'A':<{side}}{'B':<{side}}change", "muted")]
+        name_width, cells, cell_width = self._fit_columns(width)
+        side = cells * cell_width + self._fraction_width
+        return [(f"{clip('task', name_width)} {'A':<{side}}{'B':<{side}}change", "muted")]
 
     def draw_item(self, item: int, width: int) -> list[Line]:
-        found, (name, cells, size) = self._found, self._shape(width)
-        line: Line = [(clip_name(one_line(found.ids[item]), name) + " ", "")]
-        for row in (found.a[item], found.b[item]):
-            line += [
-                (self.look.glyphs[NAMES[code]].center(size), CELL_STYLES.get(code, "muted"))
-                for code in row[:cells].tolist()
-            ]
-            line += [
-                (" ", ""),
-                *Standing.of(row.tobytes()).fraction(len(str(found.rounds))),
-                ("   ", ""),
-            ]
-        if change := float(np.nan_to_num(found.changes[item])):
-            notable = found.ids[item] in found.beyond_chance
-            line.append(
-                (
-                    f"{100 * change:+4.0f}" + " *" * notable,
-                    "bold " * notable + ("pass" if change > 0 else "fail"),
-                )
-            )
+        comparison = self._comparison
+        name_width, cells, cell_width = self._fit_columns(width)
+        line: Line = [(clip_name(one_line(comparison.ids[item]), name_width) + " ", "")]
+        for side in (comparison.a, comparison.b):
+            codes = side[item].tobytes()
+            for code in codes[:cells]:
+                line.append((self.look.glyphs[NAMES[code]].center(cell_width), cell_style(code)))
+            line += [(" ", ""), *Standing.of(codes).fraction(self._digits), ("   ", "")]
+        if self._changes[item]:
+            line.append(self._change(item))
         return [line]
 
     def open(self, item: int) -> None:
-        """A row already shows all that the comparison knows of its task."""
+        """Do nothing: a row already shows all that the comparison knows of its task."""
 
     def action_only_changed(self) -> None:
         self._only_changed = not self._only_changed
         self.repaint()
 
-    def _shape(self, width: int) -> tuple[int, int, int]:
-        name = min(max(map(len, self._found.ids)) + 1, width // 3, 48)
-        name, rounds = max(name, 5), self._found.rounds
-        room = (width - name - 7) // 2 - 2 * len(str(rounds)) - 5
-        size = 3 if 3 * rounds <= room else 1
-        return name, max(min(rounds, room // size), 0), size
+    def _change(self, task: int) -> Span:
+        change = self._changes[task]
+        text = f"{100 * change:+4.0f}"
+        colour = "pass" if change > 0 else "fail"
+        if self._comparison.ids[task] in self._comparison.beyond_chance:
+            return f"{text} *", f"bold {colour}"
+        return text, colour
+
+    def _fit_columns(self, width: int) -> _Columns:
+        rounds = self._comparison.rounds
+        name_width = clamp(self._longest_id + 1, 5, min(width // 3, 48))
+        room = (width - name_width - 7) // 2 - self._fraction_width  # The change takes 7.
+        cell_width = 3 if 3 * rounds <= room else 1
+        return _Columns(name_width, clamp(room // cell_width, 0, rounds), cell_width)
 
 
-class _Both(Screen[None], inherit_bindings=False):
+class _SideBySide(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = "_Grids"
     DEFAULT_CSS = """
-    _Both _Title { height: 1; }
-    _Both _Summary { height: 8; }
-    _Both _Grids { height: 1fr; }
+    _SideBySide _Title { height: 1; }
+    _SideBySide _Summary { height: 8; }
+    _SideBySide _Grids { height: 1fr; }
     """
 
-    def __init__(self, contrast: ComparisonReport) -> None:
+    def __init__(self, report: ComparisonReport) -> None:
         super().__init__()
-        self._contrast = contrast
+        self._report = report
 
     def compose(self) -> ComposeResult:
-        yield from (part(self._contrast) for part in (_Title, _Summary, _Grids))
+        yield _Title(self._report)
+        yield _Summary(self._report)
+        yield _Grids(self._report)
         yield Footer()
 
 
@@ -173,9 +187,9 @@ class CompareApp(BaseApp):
         "Beyond chance": "This task's change survives a correction for looking at every task.",
     }
 
-    def __init__(self, contrast: ComparisonReport) -> None:
+    def __init__(self, report: ComparisonReport) -> None:
         super().__init__()
-        self._contrast = contrast
+        self._report = report
 
     def get_default_screen(self) -> Screen[None]:
-        return _Both(self._contrast)
+        return _SideBySide(self._report)

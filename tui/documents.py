@@ -8,159 +8,241 @@ from typing import TYPE_CHECKING
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration, money
 from passgrid.core.vocabulary.events import Slot, Step, StepKind, Task, TrialDetail
-from passgrid.core.vocabulary.state import ERROR, FAIL, NAMES, PASS, PENDING, RUNNING
+from passgrid.core.vocabulary.state import ERROR, FAIL, NAMES, PASS, PENDING, RUNNING, State
 from passgrid.core.vocabulary.steps import arguments_text
 from passgrid.core.vocabulary.values import as_text
 from passgrid.tui.board import Board
 from passgrid.tui.lines import Line, joined
+from passgrid.tui.paragraphs import (
+    Block,
+    Mark,
+    Paragraph,
+    as_column,
+    labelled,
+    paragraphs,
+    section,
+    shown_text,
+)
 from passgrid.tui.theme import Theme
-from passgrid.tui.widgets.pager import Block, Mark, Paragraph, paragraphs, section, shown_text
 
 if TYPE_CHECKING:
     from passgrid.core.reading.diagnosis.suspects import Suspect
 
-_COLOURS = {PASS: "pass", FAIL: "fail", ERROR: "error", RUNNING: "running"}
-_GUTTER = 4
+_STATUS_COLOURS = {PASS: "pass", FAIL: "fail", ERROR: "error", RUNNING: "running"}
+_STEP_STYLES = {
+    StepKind.TOOL: "bold running",
+    StepKind.MODEL: "bold accent",
+    StepKind.PROVIDER: "bold error",
+}
+_STEP_INDENT = 6
+# How long to read other trials in search of suspects. A small campaign gets the time to be read
+# whole, so that the screen names the same suspects as `explain`.
 _READING_SECONDS = 0.4
-_FEW_TRIALS = 2_000
+_SMALL_CAMPAIGN_READING_SECONDS = 4.8
+_SMALL_CAMPAIGN_TRIALS = 2_000
 
 
 def outcome_line(board: Board, look: Theme, slot: Slot, brief: bool = False) -> Line:
-    """A slot's verdict, time and cost."""
+    """A trial's verdict, time and cost. If `brief`, the verdict and only the first figure."""
     state = board.state
     code = state.status_of(slot)
-    parts: list[Line] = [
-        [(f"{look.glyphs[NAMES[code]][0]} {NAMES[code]}", f"bold {_COLOURS.get(code, 'muted')}")]
-    ]
+    name = NAMES[code]
+    colour = _STATUS_COLOURS.get(code, "muted")
+    parts: list[Line] = [[(f"{look.glyphs[name][0]} {name}", f"bold {colour}")]]
     if running := state.running.get(slot):
-        parts.append([(duration(max(board.feed.now - running.since, 0)), "")])
+        age = max(board.feed.now - running.since, 0)
+        parts.append([(duration(age), "")])
     elif code != PENDING:
-        record = state.slots[slot]
-        for name, show in (
-            ("duration", duration),
-            ("cost", money),
-            ("tokens", "{:,.0f} tokens".format),
-        ):
-            if not math.isnan(value := float(record[name])):
-                parts.append([(show(value), "muted")])
-        if record["retried"]:
-            parts.append([("retried", "error")])
-    return joined(parts[:2] if brief else parts)
+        parts += _spending(state, slot)
+    if brief:
+        parts = parts[:2]
+    return joined(parts)
 
 
-def suspects_of(board: Board, slot: Slot, detail: TrialDetail | None) -> list[Suspect]:
-    has_any = detail and detail.steps and board.state.status_of(slot) == FAIL
-    # A small campaign is read whole, so that the screen names the suspects that `explain` does.
-    seconds = _READING_SECONDS * (12 if board.state.settled <= _FEW_TRIALS else 1)
-    return board.diagnoser.suspects(slot, seconds) if has_any else []
+def _spending(state: State, slot: Slot) -> list[Line]:
+    """What a finished trial took, as far as that is known."""
+    record = state.slots[slot]
+    seconds = float(record["duration"])
+    cost = float(record["cost"])
+    tokens = float(record["tokens"])
+    parts: list[Line] = []
+    if not math.isnan(seconds):
+        parts.append([(duration(seconds), "muted")])
+    if not math.isnan(cost):
+        parts.append([(money(cost), "muted")])
+    if not math.isnan(tokens):
+        parts.append([(f"{tokens:,.0f} tokens", "muted")])
+    if record["retried"]:
+        parts.append([("retried", "error")])
+    return parts
+
+
+def suspects_of(board: Board, slot: Slot, detail: TrialDetail) -> list[Suspect]:
+    """The steps at which a failing trial may have gone wrong, the likeliest first."""
+    if not detail.steps or board.state.status_of(slot) != FAIL:
+        return []
+    if board.state.settled <= _SMALL_CAMPAIGN_TRIALS:
+        return board.diagnoser.suspects(slot, _SMALL_CAMPAIGN_READING_SECONDS)
+    return board.diagnoser.suspects(slot, _READING_SECONDS)
 
 
 def suspect_paragraphs(suspects: list[Suspect]) -> list[Paragraph]:
-    return section("Suspects", "the likeliest first") * bool(suspects) + [
-        Paragraph(
-            one_line(each.why, 400),
-            "muted" if rank else "",
-            [(f"  step {each.step:<3} ", "muted" if rank else "bold flaky")],
-        )
-        for rank, each in enumerate(suspects)
-    ]
+    if not suspects:
+        return []
+    body = section("Suspects", "the likeliest first")
+    body.append(_suspect_paragraph(suspects[0], style="", label_style="bold flaky"))
+    for suspect in suspects[1:]:
+        body.append(_suspect_paragraph(suspect, style="muted", label_style="muted"))
+    return body
+
+
+def _suspect_paragraph(suspect: Suspect, style: str, label_style: str) -> Paragraph:
+    gutter = [(f"  step {suspect.step:<3} ", label_style)]
+    return Paragraph(one_line(suspect.why, 400), style, gutter)
 
 
 def suspect_flag(suspect: Suspect) -> Paragraph:
+    """The line that stands above a suspect step."""
     return Paragraph(
         f"suspect: step {suspect.step}",
-        "bold flaky",
-        [("  ▶ ", "bold flaky")],
+        style="bold flaky",
+        gutter=[("  ▶ ", "bold flaky")],
         background="flaky/14",
     )
 
 
 def modes_text(board: Board, slot: Slot) -> str:
-    return one_line(", ".join(board.trials.modes(slot)) or board.state.note(slot).mode)
+    modes = ", ".join(board.trials.modes(slot))
+    return one_line(modes or board.state.note(slot).mode)
 
 
 def trial_document(board: Board, slot: Slot, detail: TrialDetail | None) -> list[Block]:
     state = board.state
-    task, code, note = state.tasks[slot.task], state.status_of(slot), state.note(slot)
-    body: list[Paragraph] = []
-    if code != RUNNING and (reason := (detail and detail.reason) or note.reason or note.mode):
-        body += section("Why", modes_text(board, slot)) + paragraphs(
-            reason, _COLOURS.get(code, ""), 2
-        )
-    body += suspect_paragraphs(suspects := suspects_of(board, slot, detail))
-    body += task_paragraphs(task)
-    if detail and detail.answer is not None:
-        empty = not detail.answer.strip()
-        body += section("Answer", "empty" * empty) + (
-            [] if empty else paragraphs(detail.answer, indent=2)
-        )
-    facts = section("About") + _facts(board, slot, detail)
-    if detail and detail.steps:
-        produced = section("Steps", str(len(detail.steps)))
-        for number, step in enumerate(detail.steps, 1):
-            produced += [suspect_flag(each) for each in suspects[:1] if each.step == number]
-            produced += step_paragraphs(step, number)
+    if detail is None:
+        detail = TrialDetail(*state.names(slot))
+    body = _reason_paragraphs(board, slot, detail)
+    suspects = suspects_of(board, slot, detail)
+    body += suspect_paragraphs(suspects)
+    body += task_paragraphs(state.tasks[slot.task])
+    body += _answer_paragraphs(detail.answer)
+    produced = _steps_paragraphs(detail.steps, suspects) + _output_paragraphs(detail)
+    about = _about_paragraphs(board, slot, detail)
+    if state.status_of(slot) == RUNNING:
+        # What it is producing comes last, so that following the end shows that.
+        body += about
+        body += produced or _progress_paragraphs(state.running[slot].latest)
     else:
-        produced = []
-    for title, text in (
-        ("Output", detail and detail.stdout),
-        ("Standard error", detail and detail.stderr),
-    ):
-        if text:
-            produced += section(title) + paragraphs(text, indent=2)
-    if code == RUNNING and not produced:
-        latest = state.running[slot].latest
-        produced = section("So far") + paragraphs(
-            latest or "Nothing yet.", "" if latest else "muted", 2
-        )
-    # A running trial ends with what it is producing, so that following the end shows that.
-    whole = body + (facts + produced if code == RUNNING else produced + facts)
-    return [[whole[1:]]]
+        body += produced
+        body += about
+    return [[as_column(body)]]
+
+
+def _reason_paragraphs(board: Board, slot: Slot, detail: TrialDetail) -> list[Paragraph]:
+    code = board.state.status_of(slot)
+    note = board.state.note(slot)
+    reason = detail.reason or note.reason or note.mode
+    if code == RUNNING or not reason:
+        return []
+    colour = _STATUS_COLOURS.get(code, "")
+    return section("Why", modes_text(board, slot)) + paragraphs(reason, colour, indent=2)
 
 
 def task_paragraphs(task: Task) -> list[Paragraph]:
-    body = section("Input") + paragraphs(task.input, indent=2) if task.input else []
+    body: list[Paragraph] = []
+    if task.input:
+        body += section("Input") + paragraphs(task.input, indent=2)
     if task.expected is not None:
         body += section("Expected") + paragraphs(task.expected, indent=2)
     return body
 
 
-def _facts(board: Board, slot: Slot, detail: TrialDetail | None) -> list[Paragraph]:
+def _answer_paragraphs(answer: str | None) -> list[Paragraph]:
+    if answer is None:
+        return []
+    if not answer.strip():
+        return section("Answer", "empty")
+    return section("Answer") + paragraphs(answer, indent=2)
+
+
+def _output_paragraphs(detail: TrialDetail) -> list[Paragraph]:
+    body: list[Paragraph] = []
+    if detail.stdout:
+        body += section("Output") + paragraphs(detail.stdout, indent=2)
+    if detail.stderr:
+        body += section("Standard error") + paragraphs(detail.stderr, indent=2)
+    return body
+
+
+def _progress_paragraphs(latest: str) -> list[Paragraph]:
+    if latest:
+        return section("So far") + paragraphs(latest, indent=2)
+    return section("So far") + paragraphs("Nothing yet.", "muted", indent=2)
+
+
+def _about_paragraphs(board: Board, slot: Slot, detail: TrialDetail) -> list[Paragraph]:
     state = board.state
     facts = [(name, as_text(value)) for name, value in state.tasks[slot.task].fields.items()]
     if state.origin.has_seed:
         seed = state.seed_of(slot)
-        facts.append(("seed", "" if seed is None else str(seed)))
-    if detail:
-        facts += [("exit code", as_text(detail.exit_code)), ("scratch folder", detail.kept)]
+        if seed is not None:
+            facts.append(("seed", str(seed)))
+    facts.append(("exit code", as_text(detail.exit_code)))
+    facts.append(("scratch folder", detail.kept))
     facts.append(("run it again", board.rerun_command(slot) or ""))
-    shown = [(one_line(name, 24), one_line(value, 2000)) for name, value in facts if value]
-    width = max((len(name) for name, _ in shown), default=0)
-    return [Paragraph(value, "", [(f"  {name:<{width}}  ", "muted")]) for name, value in shown]
+    rows = [(one_line(name, 24), one_line(value, 2000)) for name, value in facts if value]
+    return section("About") + labelled(rows, "muted")
+
+
+def _steps_paragraphs(steps: list[Step], suspects: list[Suspect]) -> list[Paragraph]:
+    """Every step under one heading, with a flag on the likeliest suspect."""
+    if not steps:
+        return []
+    body = section("Steps", str(len(steps)))
+    for number, step in enumerate(steps, 1):
+        if suspects and suspects[0].step == number:
+            body.append(suspect_flag(suspects[0]))
+        body += step_paragraphs(step, number)
+    return body
 
 
 def step_paragraphs(step: Step, number: int, timed: bool = True) -> list[Paragraph]:
-    """Every kind of step from every source is shown this one way."""
-    name, is_call = one_line(step.name) or step.kind, step.kind in (StepKind.TOOL, StepKind.HANDOFF)
-    name = f"handoff to {name}" if step.kind == StepKind.HANDOFF else name
-    head = f"{name}({shown_text(arguments_text(step.arguments))})" if is_call else name
-    head = head.replace("\n", " ")
-    facts = [
-        duration(step.duration) if timed and step.duration is not None else "",
-        f"at {duration(step.at)}" if timed and step.at is not None else "",
-        count(step.usage.tokens, "token") if timed and step.usage.tokens else "",
-        count(len(step.tools), "tool") + " offered" if step.tools else "",
-        f"by {one_line(step.agent, 40)}" if step.agent else "",
-        f"injected fault: {one_line(step.fault, 40)}" if step.fault else "",
+    """A step's headline, then its text and its error. `timed` adds its times and tokens."""
+    name = one_line(step.name) or step.kind
+    if step.kind == StepKind.HANDOFF:
+        name = f"handoff to {name}"
+    title = name
+    if step.kind in (StepKind.TOOL, StepKind.HANDOFF):
+        title = f"{name}({shown_text(arguments_text(step.arguments))})"
+    title = title.replace("\n", " ")
+    headline = title
+    if facts := _step_facts(step, timed):
+        headline += "  " + " · ".join(facts)
+    marks = [
+        Mark(0, len(name), _STEP_STYLES.get(step.kind, "bold")),
+        Mark(len(title), len(headline), "faint"),
     ]
-    remark = "  " + " · ".join(filter(None, facts)) if any(facts) else ""
-    colour = {"tool": "bold running", "model": "bold accent", "provider": "bold error"}.get(
-        step.kind, "bold"
-    )
-    marks = [Mark(0, len(name), colour), Mark(len(head), len(head) + len(remark), "faint")]
-    lines = [Paragraph(head + remark, "", [(f"{number:>{_GUTTER - 1}} ", "muted")], marks)]
+    body = [Paragraph(headline, gutter=[(f"{number:>3} ", "muted")], marks=marks)]
     if step.text:
-        lines += paragraphs(step.text, "muted" if step.kind == StepKind.TOOL else "", _GUTTER + 2)
+        style = "muted" if step.kind == StepKind.TOOL else ""
+        body += paragraphs(step.text, style, _STEP_INDENT)
     if step.error:
-        lines += paragraphs(step.error, "error", _GUTTER + 2)
-    return lines
+        body += paragraphs(step.error, "error", _STEP_INDENT)
+    return body
+
+
+def _step_facts(step: Step, timed: bool) -> list[str]:
+    facts = []
+    if timed:
+        if step.duration is not None:
+            facts.append(duration(step.duration))
+        if step.at is not None:
+            facts.append(f"at {duration(step.at)}")
+        if step.usage.tokens:
+            facts.append(count(step.usage.tokens, "token"))
+    if step.tools:
+        facts.append(count(len(step.tools), "tool") + " offered")
+    if step.agent:
+        facts.append(f"by {one_line(step.agent, 40)}")
+    if step.fault:
+        facts.append(f"injected fault: {one_line(step.fault, 40)}")
+    return facts

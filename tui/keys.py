@@ -19,15 +19,27 @@ _SHOWN_AS = {
 
 
 def key(keys: str, action: str, does: str, footer: str = "", *, priority: bool = False) -> Binding:
-    """`does` is for the help and the palette. A key with a `footer` word is shown there."""
-    return Binding(keys, action, footer or does, bool(footer), priority=priority, tooltip=does)
+    """Bind `keys` to `action`.
+
+    The help and the palette show `does`. The footer shows only the keys that have a `footer` word.
+    """
+    return Binding(
+        keys,
+        action,
+        description=footer or does,
+        show=bool(footer),
+        priority=priority,
+        tooltip=does,
+    )
 
 
 class Action(NamedTuple):
+    """Something that the user can do right now, with every key that does it."""
+
     keys: list[str]
     does: str
     footer: str
-    node: DOMNode
+    node: DOMNode  # The widget, screen or app that declared it.
     action: str
 
     @property
@@ -39,9 +51,12 @@ def available(screen: Screen[Any]) -> list[Action]:
     """What the keys do right now: the focused widget's first, then the screen's and the app's."""
     actions: dict[tuple[DOMNode, str], Action] = {}
     for node, binding, enabled, _ in screen.active_bindings.values():
-        if enabled and binding.tooltip:
+        does = binding.tooltip
+        if not enabled or not does:
+            continue
+        if (node, does) not in actions:
             footer = binding.description if binding.show else ""
-            action = Action([], binding.tooltip, footer, node, binding.action)
-            shown = _SHOWN_AS.get(binding.key) or format_key(binding.key)
-            actions.setdefault((node, binding.tooltip), action).keys.append(shown)
+            actions[node, does] = Action([], does, footer, node, binding.action)
+        key_name = _SHOWN_AS.get(binding.key) or format_key(binding.key)
+        actions[node, does].keys.append(key_name)
     return list(actions.values())

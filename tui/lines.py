@@ -1,23 +1,30 @@
-"""A line of the screen is a list of (text, style key). No text is ever parsed as markup."""
+"""A line of the screen is a list of (text, style key). No text is ever parsed as markup.
+
+`Theme.style` explains the style keys. Widths are in terminal cells, of which a wide character
+takes two.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 
 from rich import cells
 
 from passgrid.core.reading.stats.intervals import Interval
 
+# Plain tuples, since a frame makes thousands of them.
 Span = tuple[str, str]
 Line = list[Span]
 
-
-_measured = lru_cache(maxsize=4096)(cells.cell_len)
+_cached_cell_len = lru_cache(maxsize=4096)(cells.cell_len)
 
 
 def cell_len(text: str) -> int:
-    return len(text) if text.isascii() else _measured(text)
+    if text.isascii():
+        return len(text)
+    return _cached_cell_len(text)
 
 
 def width_of(line: Iterable[Span]) -> int:
@@ -25,75 +32,96 @@ def width_of(line: Iterable[Span]) -> int:
 
 
 def clip(text: str, width: int) -> str:
-    """Exactly `width` cells: padded, or cut with an ellipsis."""
+    """Make `text` exactly `width` cells wide: pad it, or cut it with an ellipsis."""
     if width <= 0:
         return ""
     length = cell_len(text)
-    return (
-        text + " " * (width - length)
-        if length <= width
-        else cells.set_cell_size(text, width - 1) + "…"
-    )
+    if length <= width:
+        return text + " " * (width - length)
+    return cells.set_cell_size(text, width - 1) + "…"
 
 
 def clip_name(name: str, width: int) -> str:
-    """Ids tend to differ at their ends, so a long one loses its middle."""
+    """Like `clip`, but cut out the middle, since ids tend to differ at their ends."""
     if len(name) <= width or width < 8 or not name.isascii():
         return clip(name, width)
     tail = (width - 1) // 2
-    return f"{name[: width - 1 - tail]}…{name[-tail:]}"
+    head = width - 1 - tail
+    return f"{name[:head]}…{name[-tail:]}"
 
 
-def fit(line: Line, width: int, fill: str = "") -> Line:
-    """Exactly `width` cells."""
+def fit(line: Line, width: int) -> Line:
+    """Make `line` exactly `width` cells wide: pad it, or cut it with an ellipsis."""
     fitted: Line = []
+    room = width
     for text, style in line:
         length = cell_len(text)
-        if length > width:
-            return [*fitted, (clip(text, width), style)]
+        if length > room:
+            fitted.append((clip(text, room), style))
+            return fitted
         fitted.append((text, style))
-        width -= length
-    return [*fitted, (" " * width, fill)] if width else fitted
+        room -= length
+    if room:
+        fitted.append((" " * room, ""))
+    return fitted
 
 
 def spread(left: Line, right: Line, width: int) -> Line:
-    """`right` flush with the edge. `left` gives way to it."""
-    return fit([*fit(left, max(width - width_of(right), 0)), *right], width)
+    """Put `right` at the right edge. If both do not fit, cut `left`."""
+    left_width = max(width - width_of(right), 0)
+    return fit(fit(left, left_width) + right, width)
 
 
 def on(line: Line, background: str) -> Line:
+    """Give a background to every span that has none."""
     return [(text, f"{style} on {background}") for text, style in line]
 
 
 def joined(parts: Iterable[Line], separator: Span = (" · ", "faint")) -> Line:
     line: Line = []
     for part in parts:
-        line += [separator, *part] if line else part
+        if line:
+            line.append(separator)
+        line += part
     return line
 
 
+def padded(lines: list[Line], height: int) -> list[Line]:
+    """Add blank lines until there are at least `height`."""
+    return lines + [[]] * (height - len(lines))
+
+
 def beside(left: Sequence[Line], right: Sequence[Line], left_width: int) -> list[Line]:
-    rows = range(max(len(left), len(right)))
+    """Set two columns of lines side by side."""
+    blank: Line = []
     return [
-        [*fit(left[y] if y < len(left) else [], left_width), *(right[y] if y < len(right) else [])]
-        for y in rows
+        fit(left_line, left_width) + right_line
+        for left_line, right_line in zip_longest(left, right, fillvalue=blank)
     ]
 
 
 def wrap_points(text: str, width: int) -> list[tuple[int, int]]:
     """Where each row of a wrapped line starts and ends. It breaks at spaces where it can."""
+    width = max(width, 2)  # A wide character must fit.
     rows: list[tuple[int, int]] = []
-    start, width = 0, max(width, 2)
+    start = 0
     while True:
         end = min(start + width, len(text))
-        while (excess := cell_len(text[start:end]) - width) > 0:
+        excess = cell_len(text[start:end]) - width
+        while excess > 0:  # Some of the characters are wide.
             end -= (excess + 1) // 2
+            excess = cell_len(text[start:end]) - width
         if end >= len(text):
-            return [*rows, (start, len(text))]
+            rows.append((start, len(text)))
+            return rows
+        # A space in the row's first third would leave the row too short.
         space = text.rfind(" ", start + width // 3, end + 1)
-        end = space if space > 0 else end
-        rows.append((start, end))
-        start = end + (space > 0)
+        if space > 0:
+            rows.append((start, space))
+            start = space + 1
+        else:
+            rows.append((start, end))
+            start = end
 
 
 def wrapped(text: str, width: int, style: str = "") -> list[Line]:
@@ -101,25 +129,33 @@ def wrapped(text: str, width: int, style: str = "") -> list[Line]:
 
 
 def interval_bar(rate: float | None, interval: Interval, width: int, colour: str) -> Line:
-    """0% to 100%, with the interval drawn thick and the rate as a dot."""
+    """A scale from 0% to 100%, with the interval drawn thick and the rate as a dot."""
     if rate is None:
         return [("─" * width, "border")]
-    low, at, high = (
-        min(int(value * width), width - 1) for value in (interval.low, rate, interval.high)
-    )
+    last = width - 1
+    low = min(int(interval.low * width), last)
+    dot = min(int(rate * width), last)
+    high = min(int(interval.high * width), last)
     return [
         ("─" * low, "border"),
-        ("━" * (at - low), f"{colour}/45"),
+        ("━" * (dot - low), f"{colour}/45"),
         ("●", colour),
-        ("━" * (high - at), f"{colour}/45"),
-        ("─" * (width - high - 1), "border"),
+        ("━" * (high - dot), f"{colour}/45"),
+        ("─" * (last - high), "border"),
     ]
 
 
 def meter(share: float, width: int, colour: str) -> Line:
-    done = round(min(max(share, 0), 1) * width)
-    return [("━" * done, colour), ("─" * (width - done), "border")]
+    """A bar that is filled to `share`, from 0 to 1."""
+    filled = round(min(max(share, 0), 1) * width)
+    return [("━" * filled, colour), ("─" * (width - filled), "border")]
 
 
 def short_span(interval: Interval) -> str:
+    """An interval in whole percentages, such as `71–78`."""
     return f"{100 * interval.low:.0f}–{100 * interval.high:.0f}"
+
+
+def clamp(value: int, lowest: int, highest: int) -> int:
+    """The nearest number in the range. If the range is empty, `lowest`."""
+    return max(min(value, highest), lowest)

@@ -1,74 +1,20 @@
-"""A monitor's app: the campaign's, with its replay keys, around other panels."""
+"""A monitor's app. It has screens of its own, and the campaign app's keys for a replay."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import ClassVar
 
-from textual.app import ComposeResult
-from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 
-from passgrid.core.base.text import one_line
 from passgrid.core.reading.recording.feeds import Feed
-from passgrid.core.reading.stats.monitor_state import Failure
 from passgrid.tui.app import CampaignApp
-from passgrid.tui.documents import step_paragraphs
-from passgrid.tui.screens.base import CampaignScreen
-from passgrid.tui.screens.trial import ReadingScreen
+from passgrid.tui.messages import OpenRun
+from passgrid.tui.screens.monitor import RunScreen, Traffic
 from passgrid.tui.widgets.bars import Header
-from passgrid.tui.widgets.monitored import (
-    HealthCard,
-    KindList,
-    ModesCard,
-    MonitorHeader,
-    NewsList,
-    OpenRun,
-    RollingCard,
-)
-from passgrid.tui.widgets.pager import paragraphs, section
+from passgrid.tui.widgets.monitored import MonitorHeader
 
-_FOR_CAMPAIGNS = ("show", "step", "flip", "copy_rerun", "next_condition")
-
-
-class _Traffic(CampaignScreen):
-    AUTO_FOCUS = "KindList"
-    DEFAULT_CSS = """
-    _Traffic #cards { height: 30%; min-height: 7; max-height: 14; }
-    _Traffic #middle, _Traffic NewsList { height: 1fr; }
-    _Traffic RollingCard, _Traffic KindList { width: 1fr; height: 100%; }
-    _Traffic HealthCard, _Traffic #side { width: 30%; min-width: 28; max-width: 56; height: 100%; }
-    _Traffic ModesCard { height: 35%; max-height: 9; }
-    """
-
-    def compose_body(self) -> ComposeResult:
-        with Horizontal(id="cards"):
-            yield RollingCard()
-            yield HealthCard()
-        with Horizontal(id="middle"):
-            yield KindList()
-            with Vertical(id="side"):
-                yield ModesCard()
-                yield NewsList()
-
-
-class _RunScreen(ReadingScreen):
-    def __init__(self, failure: Failure) -> None:
-        super().__init__()
-        self._failure = failure
-
-    def update(self) -> None:
-        if self.loaded_for is not None:
-            return
-        self.loaded_for = result, offset = self._failure
-        body = section("Why", one_line(result.mode)) + paragraphs(
-            result.reason or "No reason was given.", "fail", 2
-        )
-        if detail := self.board.feed.recording.detail_at(offset):
-            body += section("Steps", str(len(detail.steps)))
-            body += [p for n, step in enumerate(detail.steps, 1) for p in step_paragraphs(step, n)]
-        self.pager.title = [(f"{one_line(result.task, 60)}, run {result.attempt:,}", "bold")]
-        self.pager.load([[body[1:]]])
+_ONLY_FOR_CAMPAIGNS = ("show", "step", "flip", "copy_rerun", "next_condition")
 
 
 class MonitorApp(CampaignApp):
@@ -81,20 +27,24 @@ class MonitorApp(CampaignApp):
     }
 
     def __init__(self, feed: Feed, leave: Callable[[], bool] = lambda: False) -> None:
+        """`leave` is asked each frame, and the app exits when it returns True."""
         super().__init__(feed)
-        self._leave = leave
+        self._should_leave = leave
 
     def header(self) -> Header:
         return MonitorHeader()
 
     def get_default_screen(self) -> Screen[None]:
-        return _Traffic()
+        return Traffic()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action not in _FOR_CAMPAIGNS and super().check_action(action, parameters)
+        return action not in _ONLY_FOR_CAMPAIGNS and super().check_action(action, parameters)
 
     def tick(self) -> None:
-        return self.exit() if self._leave() else super().tick()
+        if self._should_leave():
+            self.exit()
+        else:
+            super().tick()
 
     def on_open_run(self, message: OpenRun) -> None:
-        self.push_screen(_RunScreen(message.failure))
+        self.push_screen(RunScreen(message.failure))

@@ -16,25 +16,28 @@ from passgrid.core.reading.sources.trends import trends
 from passgrid.core.reading.stats.intervals import Interval
 from passgrid.tui.base_app import BaseApp
 from passgrid.tui.keys import key
-from passgrid.tui.lines import Line, clip, fit, interval_bar, on, wrapped
+from passgrid.tui.lines import Line, clamp, clip, fit, interval_bar, on, wrapped
 from passgrid.tui.widgets.bars import BADGE, Footer
 from passgrid.tui.widgets.canvas import Canvas, Panel
 from passgrid.tui.widgets.prompt import Prompt
 from passgrid.tui.widgets.scroller import Chooser
 
 _STATUS_COLOURS = {"done": "muted", "running": "running", "halted": "fail", "unreadable": "fail"}
+_TREND_COLOURS = ("accent", "pass")  # For the pass rate, and for all of k.
+_FIRST_STEPS = "No recordings of your own yet. Press d for a live demo, or run `passgrid init`."
 
 
 class Choice(NamedTuple):
+    """What the app returns: a passgrid command to run, and the recording to give it."""
+
     command: str
     source: str = ""
 
 
 class _Title(Canvas):
     def draw(self, width: int, height: int) -> list[Line]:
-        return [
-            on(fit([*BADGE, ("how often does your agent really pass?", "muted")], width), "surface")
-        ]
+        line = [*BADGE, ("how often does your agent really pass?", "muted")]
+        return [on(fit(line, width), "surface")]
 
 
 class _Recordings(Chooser[Listed]):
@@ -47,19 +50,19 @@ class _Recordings(Chooser[Listed]):
     def __init__(self, entries: list[Listed]) -> None:
         super().__init__()
         self._entries = entries
-        self.wanted = ""
+        self.wanted = ""  # The filter's text.
 
     def depends_on(self) -> object:
         return self.wanted
 
     def heading(self) -> Line:
-        return [
-            ("Recordings", "bold"),
-            *([(f" /{one_line(self.wanted, 30)}", "accent")] * bool(self.wanted)),
-        ]
+        line: Line = [("Recordings", "bold")]
+        if self.wanted:
+            line.append((f" /{one_line(self.wanted, 30)}", "accent"))
+        return line
 
     def items(self) -> Sequence[Listed]:
-        return [e for e in self._entries if self.wanted in f"{e.id} {e.name} {e.status}".casefold()]
+        return [entry for entry in self._entries if self.wanted in _searchable(entry)]
 
     def identity(self, item: Listed) -> Hashable:
         return item.path
@@ -68,73 +71,99 @@ class _Recordings(Chooser[Listed]):
         return [[("No recording matches.", "muted")]]
 
     def columns(self, width: int) -> Line:
-        name, bar = _widths(width)
-        titles = f"{'started':<16} {'size':>9} {'rate':>6} {'':{bar}} status"
-        return [(f"{clip('campaign', name)} {titles}", "muted")]
+        name_width, bar_width = _name_and_bar_widths(width)
+        titles = f"{'started':<16} {'size':>9} {'rate':>6} {'':{bar_width}} status"
+        return [(f"{clip('campaign', name_width)} {titles}", "muted")]
 
     def draw_item(self, item: Listed, width: int) -> list[Line]:
-        name, bar = _widths(width)
-        when = "bundled" if item.bundled else one_line((item.created or "")[:16].replace("T", " "))
+        name_width, bar_width = _name_and_bar_widths(width)
         size = f"{item.tasks} × {item.rounds}" if item.tasks else ""
-        interval = Interval(item.low or 0, 1 if item.high is None else item.high)
+        high = 1 if item.high is None else item.high
         line: Line = [
-            (clip(one_line(item.name), name), ""),
-            (f" {when:<16} {size:>9} ", "muted"),
+            (clip(one_line(item.name), name_width), ""),
+            (f" {_started(item):<16} {size:>9} ", "muted"),
             (f"{percent(item.rate):>6} ", "bold"),
-            *interval_bar(item.rate, interval, bar, "accent"),
+            *interval_bar(item.rate, Interval(item.low or 0, high), bar_width, "accent"),
             (f" {item.status}", _STATUS_COLOURS.get(item.status, "flaky")),
         ]
         return [line]
 
     def open(self, item: Listed) -> None:
-        self.action_choose("watch" if item.status == "running" else "replay")
+        command = "watch" if item.status == "running" else "replay"
+        self.action_choose(command)
 
     def action_choose(self, command: str) -> None:
-        app, item = self.app, self.chosen
-        assert isinstance(app, BaseApp)
-        if item and command == "resume" and (item.bundled or item.status == "running"):
-            app.say(
-                "A bundled recording cannot be resumed." if item.bundled else "It is still running."
-            )
-        elif item:
-            app.exit(Choice(command, item.id))
+        entry = self.chosen
+        if entry is None:
+            return
+        if command == "resume" and entry.bundled:
+            self.host.say("A bundled recording cannot be resumed.")
+        elif command == "resume" and entry.status == "running":
+            self.host.say("It is still running.")
+        else:
+            self.app.exit(Choice(command, entry.id))
 
 
-def _widths(width: int) -> tuple[int, int]:
-    bar = 8 if width < 100 else 30
-    return max(min(width - bar - 47, 48), 8), bar
+def _searchable(entry: Listed) -> str:
+    return f"{entry.id} {entry.name} {entry.status}".casefold()
+
+
+def _started(entry: Listed) -> str:
+    if entry.bundled:
+        return "bundled"
+    to_the_minute = (entry.created or "")[:16]
+    return one_line(to_the_minute.replace("T", " "))
+
+
+def _name_and_bar_widths(width: int) -> tuple[int, int]:
+    bar_width = 8 if width < 100 else 30
+    return clamp(width - bar_width - 47, 8, 48), bar_width  # The other columns take 47.
 
 
 class _About(Panel):
+    """More about the recording under the cursor, with the trend of its suite."""
+
     def __init__(self, recordings: _Recordings, entries: list[Listed]) -> None:
         super().__init__()
-        self._recordings, self._trends = recordings, trends(entries)
-        self._has_own = not all(entry.bundled for entry in entries)
+        self._recordings = recordings
+        self._trends = trends(entries)
+        self._user_has_recordings = any(not entry.bundled for entry in entries)
 
     def depends_on(self) -> object:
         return self._recordings.chosen
 
     def body(self, width: int, height: int) -> list[Line]:
+        entry = self._recordings.chosen
         lines: list[Line] = []
-        if (item := self._recordings.chosen) and item.tasks:
-            facts = [
-                f"{percent(item.low)} to {percent(item.high)}",
-                count(item.trials or 0, "trial"),
-                f"{item.flaky} flaky",
-                *(["simulated agent"] if item.simulated else []),
-            ]
-            lines.append([(f"{one_line(item.id, 40)}  ", "bold accent"), (" · ".join(facts), "")])
-        if item and (trend := self._trends.get(item.suite or "")):
-            for (label, bars, values), colour in zip(
-                trend.rows(), ("accent", "pass"), strict=False
-            ):
-                lines.append([(f"{label:<10}", "muted"), (bars, colour), (f"  {values}", "")])
-        if not self._has_own:
-            offer = (
-                "No recordings of your own yet. Press d for a live demo, or run `passgrid init`."
-            )
-            return lines + wrapped(offer, width, "flaky")
-        return lines + (wrapped(one_line(item.path, 300), width, "muted") if item else [])
+        if entry is not None:
+            if entry.tasks:
+                lines.append(_facts_line(entry))
+            lines += self._trend_lines(entry)
+        if not self._user_has_recordings:
+            lines += wrapped(_FIRST_STEPS, width, "flaky")
+        elif entry is not None:
+            lines += wrapped(one_line(entry.path, 300), width, "muted")
+        return lines
+
+    def _trend_lines(self, entry: Listed) -> list[Line]:
+        trend = self._trends.get(entry.suite or "")
+        if not trend:
+            return []
+        return [
+            [(f"{label:<10}", "muted"), (bars, colour), (f"  {values}", "")]
+            for (label, bars, values), colour in zip(trend.rows(), _TREND_COLOURS, strict=False)
+        ]
+
+
+def _facts_line(entry: Listed) -> Line:
+    facts = [
+        f"{percent(entry.low)} to {percent(entry.high)}",
+        count(entry.trials or 0, "trial"),
+        f"{entry.flaky} flaky",
+    ]
+    if entry.simulated:
+        facts.append("simulated agent")
+    return [(f"{one_line(entry.id, 40)}  ", "bold accent"), (" · ".join(facts), "")]
 
 
 class _Library(Screen[None], inherit_bindings=False):

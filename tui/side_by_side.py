@@ -1,4 +1,4 @@
-"""A failing trial beside a passing one."""
+"""A document that shows a failing trial on the left and a passing one on the right."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import accumulate, chain, zip_longest
+from itertools import accumulate, zip_longest
+from typing import NamedTuple
 
 from passgrid.core.base.text import one_line
 from passgrid.core.vocabulary.events import Slot, Step, TrialDetail
@@ -19,132 +20,201 @@ from passgrid.tui.documents import (
     suspects_of,
     task_paragraphs,
 )
-from passgrid.tui.widgets.pager import Block, Mark, Paragraph, paragraphs, section
+from passgrid.tui.paragraphs import Block, Mark, Paragraph, as_column, paragraphs, section
 
 _MOST_COMPARED = 1_500  # Words of a line, lines of a text, or steps. The comparison is quadratic.
 
 
-def comparison_document(
-    board: Board, failing: Slot, passing: Slot
-) -> tuple[list[Block], Paragraph | None]:
-    """The document, and the paragraph of the suspect step, or else of the first difference."""
+class SideBySide(NamedTuple):
+    blocks: list[Block]
+    # Where to start reading: the suspect step, or else the first step that differs.
+    highlight: Paragraph | None
+
+
+def comparison_document(board: Board, failing: Slot, passing: Slot) -> SideBySide:
     state = board.state
-    details = [
-        board.feed.detail(slot) or TrialDetail(*state.names(slot)) for slot in (failing, passing)
+    left = board.feed.detail(failing) or TrialDetail(*state.names(failing))
+    right = board.feed.detail(passing) or TrialDetail(*state.names(passing))
+    reason = left.reason or state.note(failing).reason or "No reason was recorded."
+    opening = section("Why it failed", modes_text(board, failing))
+    opening += paragraphs(reason, "fail", indent=2)
+    suspects = suspects_of(board, failing, left)
+    opening += suspect_paragraphs(suspects)
+    blocks: list[Block] = [[as_column(opening)]]
+
+    highlight = None
+    if left.steps or right.steps:
+        flags = {}
+        if suspects:
+            highlight = suspect_flag(suspects[0])
+            flags[suspects[0].step - 1] = highlight
+        steps = list(_compare_steps(left.steps, right.steps, flags))
+        if highlight is None:
+            highlight = _first_difference(steps)
+        blocks += _headings("Steps", failing, passing)
+        blocks += steps
+
+    texts = [
+        ("Answer", left.answer or "", right.answer or ""),
+        ("Output", left.stdout, right.stdout),
+        ("Standard error", left.stderr, right.stderr),
     ]
-    task, note = state.tasks[failing.task], state.note(failing)
-    shared = section("Why it failed", modes_text(board, failing))
-    shared += paragraphs(details[0].reason or note.reason or "No reason was recorded.", "fail", 2)
-    shared += suspect_paragraphs(suspects := suspects_of(board, failing, details[0]))
-    blocks: list[Block] = [[shared[1:]]]
-    sides = [(f"#{failing.attempt + 1} failed", "fail"), (f"#{passing.attempt + 1} passed", "pass")]
+    for title, left_text, right_text in texts:
+        if left_text or right_text:
+            blocks += _headings(title, failing, passing)
+            blocks += _compare(paragraphs(left_text, indent=2), paragraphs(right_text, indent=2))
+    blocks.append([task_paragraphs(state.tasks[failing.task])])
+    return SideBySide(blocks, highlight)
 
-    def add(title: str, compared: Sequence[Block]) -> None:
-        heads = [
-            [Paragraph(f"{title}  {label}", "bold accent", marks=[Mark(len(title), 99, colour)])]
-            for label, colour in sides
-        ]
-        blocks.extend([[[Paragraph("")]], heads, *compared])
 
-    first_difference = None
-    if details[0].steps or details[1].steps:
-        flags = {each.step - 1: suspect_flag(each) for each in suspects[:1]}
-        compared = list(_compare_steps(details[0].steps, details[1].steps, flags))
-        marked = (p for block in compared for column in block for p in column if p.background)
-        first_difference = next(chain(flags.values(), marked), None)
-        add("Steps", compared)
-    for title, part in (("Answer", "answer"), ("Output", "stdout"), ("Standard error", "stderr")):
-        left, right = (getattr(detail, part) or "" for detail in details)
-        if left or right:
-            add(title, list(_compare(paragraphs(left, indent=2), paragraphs(right, indent=2))))
-    return [*blocks, [task_paragraphs(task)]], first_difference
+def _headings(title: str, failing: Slot, passing: Slot) -> list[Block]:
+    """A blank line, and then a heading over each side."""
+
+    def heading(label: str, colour: str) -> Paragraph:
+        text = f"{title}  {label}"
+        return Paragraph(text, "bold accent", marks=[Mark(len(title), len(text), colour)])
+
+    left = heading(f"#{failing.attempt + 1} failed", "fail")
+    right = heading(f"#{passing.attempt + 1} passed", "pass")
+    blank_line: Block = [[Paragraph("")]]
+    return [blank_line, [[left], [right]]]
+
+
+def _first_difference(blocks: list[Block]) -> Paragraph | None:
+    for block in blocks:
+        for column in block:
+            for paragraph in column:
+                if paragraph.background:
+                    return paragraph
+    return None
 
 
 def _aligned(left: Sequence[str], right: Sequence[str]) -> Iterator[tuple[int | None, int | None]]:
-    """Indices that belong side by side. None stands where one side has nothing."""
-    runs = [("", 0, len(left), 0, len(right))]
-    if max(len(left), len(right)) <= _MOST_COMPARED:
-        runs = SequenceMatcher(None, left, right, autojunk=False).get_opcodes()  # type: ignore[assignment]
-    for _, a, a_end, b, b_end in runs:
-        yield from zip_longest(range(a, a_end), range(b, b_end))
+    """Pair the indices that belong side by side. None stands where one side has nothing."""
+    if max(len(left), len(right)) > _MOST_COMPARED:
+        yield from zip_longest(range(len(left)), range(len(right)))
+        return
+    matcher = SequenceMatcher(None, left, right, autojunk=False)
+    for _, left_start, left_end, right_start, right_end in matcher.get_opcodes():
+        yield from zip_longest(range(left_start, left_end), range(right_start, right_end))
+
+
+class _Side:
+    """One trial's steps, as paragraphs, and the text by which they are compared."""
+
+    def __init__(self, steps: list[Step]) -> None:
+        self.steps = [
+            step_paragraphs(step, number, timed=False) for number, step in enumerate(steps, 1)
+        ]
+        self.headlines = [step[0].text for step in self.steps]
+        self.texts = ["\n".join(paragraph.text for paragraph in step) for step in self.steps]
+        self.shared: set[int] = set()  # The steps that the other trial took too.
+
+    def unshared_texts(self) -> Counter[str]:
+        return Counter(text for index, text in enumerate(self.texts) if index not in self.shared)
+
+    def share(self, texts: Counter[str]) -> None:
+        """Mark the earliest steps with these texts as shared, as often as each is counted."""
+        remaining = texts.copy()
+        for index, text in enumerate(self.texts):
+            if index not in self.shared and remaining[text] > 0:
+                remaining[text] -= 1
+                self.shared.add(index)
+
+    def if_shared(self, index: int | None) -> list[Paragraph]:
+        """The step as one dim line, if the other trial took it too."""
+        if index is None or index not in self.shared:
+            return []
+        headline, *body = self.steps[index]
+        text = headline.text
+        is_call = text.endswith(")")
+        if body and not is_call:
+            text += f": {body[0].text}"
+        return [Paragraph(one_line(text, 160), "muted", headline.gutter)]
+
+    def if_own(self, index: int | None) -> list[Paragraph]:
+        """The whole step, if only this trial took it."""
+        if index is None or index in self.shared:
+            return []
+        return self.steps[index]
 
 
 def _compare_steps(
-    left: list[Step], right: list[Step], flags: dict[int, Paragraph]
+    left_steps: list[Step], right_steps: list[Step], flags: dict[int, Paragraph]
 ) -> Iterator[Block]:
-    """What both trials did, in whatever order, is dimmed to a line, so that the rest stands out."""
-    sides = [
-        [step_paragraphs(step, number, timed=False) for number, step in enumerate(steps, 1)]
-        for steps in (left, right)
-    ]
-    texts = [["\n".join(p.text for p in step) for step in side] for side in sides]
-    pairs = list(_aligned(*([step[0].text for step in side] for side in sides)))
-    alike = {
-        (a, b) for a, b in pairs if a is not None and b is not None and texts[0][a] == texts[1][b]
-    }
-    odd = [
-        Counter(
-            texts[side][at]
-            for pair in pairs
-            if pair not in alike and (at := pair[side]) is not None
-        )
-        for side in (0, 1)
-    ]
-    moved = [odd[0] & odd[1], odd[0] & odd[1]]
-    for pair in pairs:
-        shared: list[list[Paragraph]] = [[], []]
-        own: list[list[Paragraph]] = [[], []]
-        for side, at in enumerate(pair):
-            if at is None:
-                continue
-            if pair in alike or moved[side][texts[side][at]] > 0:
-                moved[side][texts[side][at]] -= pair not in alike
-                shared[side] = [_brief(sides[side][at])]
-            else:
-                own[side] = sides[side][at]
-        if pair[0] is not None and pair[0] in flags:
-            yield [[flags[pair[0]]], []]
-        yield shared
-        yield from _compare(*own)
+    """Align two trials' steps, and dim those that both took, so that the rest stands out.
 
-
-def _brief(step: list[Paragraph]) -> Paragraph:
-    head = step[0]
-    text = (
-        head.text if head.text.endswith(")") or len(step) == 1 else f"{head.text}: {step[1].text}"
-    )
-    return Paragraph(one_line(text, 160), "muted", head.gutter)
+    `flags` holds a line to put above a step on the left, by the step's index.
+    """
+    left = _Side(left_steps)
+    right = _Side(right_steps)
+    pairs = list(_aligned(left.headlines, right.headlines))
+    for left_index, right_index in pairs:
+        if left_index is None or right_index is None:
+            continue
+        if left.texts[left_index] == right.texts[right_index]:
+            left.shared.add(left_index)
+            right.shared.add(right_index)
+    # A step that both took is shared even if they took it at different points.
+    moved = left.unshared_texts() & right.unshared_texts()
+    left.share(moved)
+    right.share(moved)
+    for left_index, right_index in pairs:
+        if left_index in flags:
+            yield [[flags[left_index]], []]
+        yield [left.if_shared(left_index), right.if_shared(right_index)]
+        yield from _compare(left.if_own(left_index), right.if_own(right_index))
 
 
 def _compare(left: list[Paragraph], right: list[Paragraph]) -> Iterator[Block]:
-    for a, b in _aligned([p.text for p in left], [p.text for p in right]):
-        one, other = None if a is None else left[a], None if b is None else right[b]
-        if not (one and other and one.text == other.text):
-            for paragraph, colour, sign in ((one, "fail", "-"), (other, "pass", "+")):
-                if paragraph:
-                    indent = "".join(text for text, _ in paragraph.gutter)
-                    paragraph.background = f"{colour}/10"
-                    paragraph.gutter = [
-                        (sign, f"bold {colour}"),
-                        (indent.removeprefix(" "), "muted"),
-                    ]
-            if one and other:
-                _mark_words(one, other)
-        yield [[one] if one else [], [other] if other else []]
+    """Align two runs of paragraphs, one pair to a block, and mark those that differ."""
+    left_texts = [paragraph.text for paragraph in left]
+    right_texts = [paragraph.text for paragraph in right]
+    for left_index, right_index in _aligned(left_texts, right_texts):
+        left_column = [] if left_index is None else [left[left_index]]
+        right_column = [] if right_index is None else [right[right_index]]
+        if left_column and right_column:
+            _mark_pair(left_column[0], right_column[0])
+        elif left_column:
+            _mark_line(left_column[0], "-", "fail")
+        else:
+            _mark_line(right_column[0], "+", "pass")
+        yield [left_column, right_column]
 
 
-def _mark_words(one: Paragraph, other: Paragraph) -> None:
-    words = [re.findall(r"\w+|\W", paragraph.text) for paragraph in (one, other)]
-    if max(map(len, words)) > _MOST_COMPARED:
+def _mark_pair(left: Paragraph, right: Paragraph) -> None:
+    if left.text != right.text:
+        _mark_line(left, "-", "fail")
+        _mark_line(right, "+", "pass")
+        _mark_words(left, right)
+
+
+def _mark_line(paragraph: Paragraph, sign: str, colour: str) -> None:
+    """Tint the paragraph, and put `sign` in place of the first space of its gutter."""
+    gutter_text = "".join(text for text, _ in paragraph.gutter)
+    paragraph.gutter = [(sign, f"bold {colour}"), (gutter_text.removeprefix(" "), "muted")]
+    paragraph.background = f"{colour}/10"
+
+
+def _mark_words(left: Paragraph, right: Paragraph) -> None:
+    """Underline the words in which two paragraphs differ."""
+    left_words = re.findall(r"\w+|\W", left.text)
+    right_words = re.findall(r"\w+|\W", right.text)
+    if max(len(left_words), len(right_words)) > _MOST_COMPARED:
         return
-    starts = [[0, *accumulate(map(len, side))] for side in words]
-    for change, a, a_end, b, b_end in SequenceMatcher(None, words[0], words[1]).get_opcodes():
-        if change != "equal":
-            one.marks = [
-                *one.marks,
-                Mark(starts[0][a], starts[0][a_end], "bold underline on fail/40"),
-            ]
-            other.marks = [
-                *other.marks,
-                Mark(starts[1][b], starts[1][b_end], "bold underline on pass/35"),
-            ]
+    left_offsets = list(accumulate(map(len, left_words), initial=0))
+    right_offsets = list(accumulate(map(len, right_words), initial=0))
+    left_marks = list(left.marks)
+    right_marks = list(right.marks)
+    matcher = SequenceMatcher(None, left_words, right_words)
+    for change, left_start, left_end, right_start, right_end in matcher.get_opcodes():
+        if change == "equal":
+            continue
+        left_marks.append(
+            Mark(left_offsets[left_start], left_offsets[left_end], "bold underline on fail/40")
+        )
+        right_marks.append(
+            Mark(right_offsets[right_start], right_offsets[right_end], "bold underline on pass/35")
+        )
+    left.marks = left_marks
+    right.marks = right_marks

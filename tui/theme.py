@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import sys
 import tomllib
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -22,7 +24,9 @@ from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.input.files import read_text
 
 _BUNDLED = ("dark", "light", "colour-blind", "ascii")
-_NAMED_COLOURS = {"default", *(name for name, number in ANSI_COLOR_NAMES.items() if number < 16)}
+_STYLE_FLAGS = ("bold", "reverse", "underline", "italic")
+_NAMED_COLOURS = {"default"} | {name for name, number in ANSI_COLOR_NAMES.items() if number < 16}
+_HEX_COLOUR = re.compile("#[0-9a-fA-F]{6}")
 
 
 @dataclass(eq=False)
@@ -36,49 +40,56 @@ class Theme:
 
     @property
     def tinted(self) -> bool:
-        """Whether backgrounds can be mixed, which takes exact colours."""
+        """Whether colours can be mixed with the background, which takes exact RGB values."""
         return all(colour.startswith("#") for colour in self.colours.values())
 
     def style(self, key: str) -> Style:
-        """A key is like `bold fail on fail/20`: a colour, on 20% of one over the background.
+        """The style for a key such as `bold fail on fail/20`.
 
-        A later `on` is ignored, so that a row's background can be appended to every key in it.
+        That is bold text in the colour `fail`, on a mix of 20% `fail` and 80% background. Only the
+        first `on` counts, so that a row's background can be appended to every key in the row.
         """
         if key not in self._styles:
-            front, *backs = f" {key}".split(" on ")
-            words = front.split()
-            flags = {word for word in words if word in ("bold", "reverse", "underline", "italic")}
-            colour = next((word for word in words if word not in flags), "text")
-            self._styles[key] = Style.parse(" ".join(flags) or "none") + Style.from_color(
-                self._colour(colour),
-                self._colour(backs[0] if backs and self.tinted else "background"),
-            )
+            self._styles[key] = self._parse_style(key)
         return self._styles[key]
 
     def for_textual(self) -> TextualTheme:
-        """For the few stock widgets: the palette and the input line."""
-        colours = self.colours
+        """The theme for the few stock widgets: the palette and the input line."""
+        name = f"passgrid-{self.name}"
         if not self.tinted:
-            stock = BUILTIN_THEMES["ansi-dark" if self.dark else "ansi-light"]
-            return TextualTheme(**{**vars(stock), "name": f"passgrid-{self.name}"})
+            stock_name = "ansi-dark" if self.dark else "ansi-light"
+            return replace(BUILTIN_THEMES[stock_name], name=name)
         return TextualTheme(
-            f"passgrid-{self.name}",
-            primary=colours["accent"],
-            accent=colours["accent"],
-            foreground=colours["text"],
-            background=colours["background"],
-            surface=colours["surface"],
-            panel=colours["surface"],
+            name,
+            primary=self.colours["accent"],
+            accent=self.colours["accent"],
+            foreground=self.colours["text"],
+            background=self.colours["background"],
+            surface=self.colours["surface"],
+            panel=self.colours["surface"],
             dark=self.dark,
         )
 
+    def _parse_style(self, key: str) -> Style:
+        front, *backgrounds = f" {key}".split(" on ")
+        words = front.split()
+        flags = [word for word in words if word in _STYLE_FLAGS]
+        foreground = next((word for word in words if word not in _STYLE_FLAGS), "text")
+        background = "background"
+        if backgrounds and self.tinted:
+            background = backgrounds[0]
+        colours = Style.from_color(self._colour(foreground), self._colour(background))
+        return Style.parse(" ".join(flags) or "none") + colours
+
     def _colour(self, word: str) -> Color:
-        name, _, strength = word.partition("/")
+        """The colour for a word such as `fail` or `fail/20`."""
+        name, _, percentage = word.partition("/")
         colour = Color.parse(self.colours[name])
-        if not strength or not self.tinted:
+        if not percentage or not self.tinted:
             return colour
-        under = Color.parse(self.colours["background"]).get_truecolor()
-        return Color.from_triplet(blend_rgb(under, colour.get_truecolor(), int(strength) / 100))
+        background = Color.parse(self.colours["background"])
+        mixed = blend_rgb(background.get_truecolor(), colour.get_truecolor(), int(percentage) / 100)
+        return Color.from_triplet(mixed)
 
 
 class Themes:
@@ -88,60 +99,84 @@ class Themes:
         self._folder = platformdirs.user_config_path("passgrid")
         self.all: dict[str, Theme] = {}
         self.problems: list[str] = []
-        shipped = Path(str(resources.files("passgrid.themes")))
-        own = sorted((self._folder / "themes").glob("*.toml"))
-        for path in [*(shipped / f"{name}.toml" for name in _BUNDLED), *own]:
-            try:
-                self.all[path.stem] = _read(path, self.all)
-            except PassgridError as error:
-                self.problems.append(str(error.at(path)))
+        for name in _BUNDLED:
+            file = resources.files("passgrid.themes") / f"{name}.toml"
+            self.all[name] = _parse(name, file.read_text(encoding="utf-8"), self.all)
+        for path in sorted((self._folder / "themes").glob("*.toml")):
+            self._add_own(path)
         if "NO_COLOR" in os.environ:
             for theme in self.all.values():
                 theme.colours = dict.fromkeys(theme.colours, "default")
 
     def chosen(self) -> Theme:
-        name = os.environ.get("PASSGRID_THEME", "")
-        with contextlib.suppress(OSError, ValueError):
-            name = name or (self._folder / "theme").read_text(encoding="utf-8").strip()
-        unicode = (getattr(sys.__stderr__, "encoding", None) or "utf").lower().startswith("utf")
-        return self.all.get(name) or self.all["dark" if unicode else "ascii"]
+        """The theme that the user chose, or else the default for this terminal."""
+        name = os.environ.get("PASSGRID_THEME") or self._remembered_name()
+        if name in self.all:
+            return self.all[name]
+        encoding = getattr(sys.__stderr__, "encoding", None) or "utf-8"
+        if encoding.lower().startswith("utf"):
+            return self.all["dark"]
+        return self.all["ascii"]
 
     def remember(self, theme: Theme) -> None:
         with contextlib.suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
             (self._folder / "theme").write_text(theme.name, encoding="utf-8")
 
+    def _remembered_name(self) -> str:
+        try:
+            return (self._folder / "theme").read_text(encoding="utf-8").strip()
+        except (OSError, ValueError):
+            return ""
 
-def _read(path: Path, known: dict[str, Theme]) -> Theme:
+    def _add_own(self, path: Path) -> None:
+        try:
+            self.all[path.stem] = _parse(path.stem, read_text(path), self.all)
+        except PassgridError as error:
+            self.problems.append(str(error.at(path)))
+
+
+def _parse(name: str, text: str, known: dict[str, Theme]) -> Theme:
+    """Make a theme of a file's text. The first has every key; the rest extend a `known` one."""
     try:
-        data = tomllib.loads(read_text(path))
+        table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise PassgridError(
             f"this theme is not valid TOML ({error})", "Mend or remove it."
         ) from None
-    if "colors" in data:
-        data["colours"] = data.pop("colors")
+    if "colors" in table:
+        table["colours"] = table.pop("colors")
     if not known:
-        return Theme(path.stem, **data)
-    extends = str(data.pop("extends", "dark"))
+        return Theme(name, **table)
+    extends = str(table.pop("extends", "dark"))
     if extends not in known:
         raise PassgridError(f"there is no theme '{extends}' to extend", f"Use {', '.join(known)}.")
-    base = known[extends]
-    _check_keys(data, ("dark", "ascii", "colours", "glyphs"))
-    colours = base.colours | _check_keys(data.get("colours", {}), base.colours)
-    glyphs = base.glyphs | _check_keys(data.get("glyphs", {}), base.glyphs)
-    for name, colour in colours.items():
+    return _extend(known[extends], name, table)
+
+
+def _extend(base: Theme, name: str, table: dict[str, Any]) -> Theme:
+    _check_keys(table, ("dark", "ascii", "colours", "glyphs"))
+    colours = table.get("colours", {})
+    glyphs = table.get("glyphs", {})
+    _check_keys(colours, base.colours)
+    _check_keys(glyphs, base.glyphs)
+    theme = Theme(
+        name,
+        dark=bool(table.get("dark", base.dark)),
+        ascii=bool(table.get("ascii", base.ascii)),
+        colours=base.colours | colours,
+        glyphs=base.glyphs | glyphs,
+    )
+    for key, colour in theme.colours.items():
         if not _is_colour(colour):
-            raise PassgridError(f"{name} = '{colour}' is not a colour", 'Write "#rrggbb" or "red".')
-    for name, glyph in glyphs.items():
-        narrow = isinstance(glyph, str) and all(c.isprintable() and cell_len(c) == 1 for c in glyph)
-        if not narrow or not glyph or (len(glyph) > 1 and name != "running"):
-            raise PassgridError(f"the glyph for {name} is not one cell wide", "Use one character.")
-    dark, ascii_only = bool(data.get("dark", base.dark)), bool(data.get("ascii", base.ascii))
-    return Theme(path.stem, dark, ascii_only, colours, glyphs)
+            raise PassgridError(f"{key} = '{colour}' is not a colour", 'Write "#rrggbb" or "red".')
+    for key, glyph in theme.glyphs.items():
+        if not _is_glyph(glyph, is_spinner=key == "running"):
+            raise PassgridError(f"the glyph for {key} is not one cell wide", "Use one character.")
+    return theme
 
 
-def _check_keys(table: Any, allowed: Any) -> dict[str, Any]:
+def _check_keys(table: object, allowed: Collection[str]) -> None:
     if not isinstance(table, dict):
         raise PassgridError("colours and glyphs must be tables", "Write [colours] above them.")
     for key in table:
@@ -149,13 +184,18 @@ def _check_keys(table: Any, allowed: Any) -> dict[str, Any]:
             raise PassgridError(
                 f"a theme has no '{key}'", f"{suggest(key, allowed)}Use {', '.join(allowed)}."
             )
-    return table
 
 
 def _is_colour(value: object) -> bool:
     if not isinstance(value, str):
         return False
-    is_hex = (
-        len(value) == 7 and value[0] == "#" and set(value[1:].lower()) <= set("0123456789abcdef")
-    )
-    return is_hex or value in _NAMED_COLOURS
+    return value in _NAMED_COLOURS or _HEX_COLOUR.fullmatch(value) is not None
+
+
+def _is_glyph(value: object, is_spinner: bool) -> bool:
+    """Whether it is one character, one cell wide. A spinner has one for each of its frames."""
+    if not isinstance(value, str) or not value:
+        return False
+    if len(value) > 1 and not is_spinner:
+        return False
+    return all(character.isprintable() and cell_len(character) == 1 for character in value)

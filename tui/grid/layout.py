@@ -1,36 +1,23 @@
-"""What the grid's layouts share: their interface, and how a cell and a count look."""
+"""What the grid's layouts share: lines and groups, moving the cursor, and drawing attempts."""
 
 from __future__ import annotations
 
 import bisect
+import math
 from typing import NamedTuple
 
 from passgrid.core.base.text import count
 from passgrid.core.base.units import percent
-from passgrid.core.reading.stats import intervals
 from passgrid.core.reading.stats.figures import mean_rate
-from passgrid.core.reading.stats.intervals import Interval
-from passgrid.core.vocabulary.state import (
-    ERROR,
-    FAIL,
-    MISSING,
-    NAMES,
-    PASS,
-    PENDING,
-    RUNNING,
-    SKIPPED,
-)
+from passgrid.core.vocabulary.state import NAMES, PASS, PENDING, RUNNING
+from passgrid.tui.cells import cell_style
 from passgrid.tui.grid.rows import Group, Indices, Rows
-from passgrid.tui.lines import Line, Span, fit, on
+from passgrid.tui.lines import Line, clamp, fit, on
 from passgrid.tui.theme import Theme
 
-CELL_STYLES = {
-    PENDING: "faint",
-    RUNNING: "running",
-    PASS: "pass on pass/11",
-    FAIL: "bold fail on fail/24",
-    ERROR: "bold error on error/24",
-}
+_CELL_FORMATS = {1: "{}", 2: "{} ", 3: " {} "}  # By the cell's width.
+_CELL_STYLES = [cell_style(code) for code in range(len(NAMES))]
+_PENDING_BYTE = bytes([PENDING])
 
 
 class Cursor(NamedTuple):
@@ -38,146 +25,129 @@ class Cursor(NamedTuple):
     attempt: int
 
 
-class Standing(NamedTuple):
-    """How some finished attempts of one task went."""
-
-    passes: int
-    fails: int
-    errors: int
-
-    @classmethod
-    def of(cls, codes: bytes) -> Standing:
-        return cls(
-            codes.count(PASS), codes.count(FAIL), sum(map(codes.count, (ERROR, SKIPPED, MISSING)))
-        )
-
-    @property
-    def rate(self) -> float | None:
-        return self.passes / (self.passes + self.fails) if self.passes + self.fails else None
-
-    @property
-    def kind(self) -> str:
-        """Names both a colour and a glyph."""
-        if self.passes or self.fails:
-            return "flaky" if self.passes and self.fails else "pass" if self.passes else "fail"
-        return "error"
-
-    def interval(self, alpha: float) -> Interval:
-        return intervals.one_task(*self, alpha)
-
-    def fraction(self, digits: int) -> Line:
-        if self.rate is None:
-            return [(" " * (2 * digits + 1), "")]
-        return [
-            (f"{self.passes:>{digits}}", self.kind),
-            (f"/{self.passes + self.fails:<{digits}}", "muted"),
-        ]
-
-
 class Layout:
     """One frame's arrangement of the rows, in lines of `per_line` tasks under group headings."""
 
     per_line = 1
-    left = 0  # The first attempt shown.
+    first_attempt = 0  # The leftmost one that is shown.
 
     def __init__(self, rows: Rows, look: Theme, width: int, cursor: Cursor | None) -> None:
-        self.rows, self.board, self.look = rows, rows.board, look
-        self.width, self.cursor = width, cursor
-        self.drawn: list[int] = []
+        self.rows = rows
+        self.board = rows.board
+        self.look = look
+        self.width = width
+        self.cursor = cursor
+        self.drawn: list[int] = []  # The tasks whose attempts have been read.
         self.flashes = self.board.flashes()
+        self.glyphs = [look.glyphs[name] for name in NAMES]  # By status code.
+        spinner = self.glyphs[RUNNING]
+        self.glyphs[RUNNING] = spinner[self.board.frame % len(spinner)]
         self._status = self.board.state.status[self.board.condition]
-        self.glyphs = [look.glyphs[name] for name in NAMES]
-        self.glyphs[RUNNING] = self.glyphs[RUNNING][self.board.frame % len(self.glyphs[RUNNING])]
-
-    def starts(self) -> list[int]:
-        """Each group's first line, and then the number of lines."""
-        starts = [0]
-        for group in self.rows.groups:
-            starts.append(
-                starts[-1] + (group.name is not None) - (-len(group.tasks) // self.per_line)
-            )
-        return starts
 
     @property
     def length(self) -> int:
-        return self.starts()[-1]
+        """The number of lines, not counting the column titles."""
+        return self._group_starts()[-1]
 
-    def heading(self) -> Line | None:
+    def column_titles(self) -> Line | None:
         return None
 
     def line(self, index: int) -> Line:
-        group, tasks = self._at(index)
-        return self.task_line(tasks) if tasks.size else self._group_line(group)
+        group, tasks = self._locate(index)
+        if tasks.size:
+            return self.task_line(tasks)
+        return self._group_heading(group)
 
     def task_line(self, tasks: Indices) -> Line:
         raise NotImplementedError
 
     def hit(self, x: int, index: int, cursor: Cursor) -> Cursor | None:
+        """Where a click at column `x` of a line puts the cursor. None if it hits nothing."""
         raise NotImplementedError
 
     def sideways(self, cursor: Cursor, steps: int) -> Cursor:
-        last = max(len(self.board.state.plans) - 1, 0)
-        return cursor._replace(attempt=min(max(cursor.attempt + steps, 0), last))
-
-    def line_of(self, cursor: Cursor) -> int | None:
-        if (place := self.rows.place_of(cursor.task)) is None:
-            return None
-        return (
-            self.starts()[place[0]] + (self.rows.group_by is not None) + place[1] // self.per_line
-        )
+        """The cursor after a move to the right, or to the left if `steps` is negative."""
+        return self.cursor_at(cursor.task, cursor.attempt + steps)
 
     def downward(self, cursor: Cursor, lines: int) -> Cursor:
-        place, here = self.rows.place_of(cursor.task), self.line_of(cursor)
-        if place is None or here is None:
+        """The cursor after a move down, or up if `lines` is negative."""
+        place = self.rows.place_of(cursor.task)
+        current = self.line_of(cursor)
+        if place is None or current is None:
             return cursor
-        target = min(max(here + lines, 0), self.length - 1)
-        if not self._at(target)[1].size:
-            target += 1 if lines > 0 or target == 0 else -1
-        tasks = self._at(target)[1]
-        return cursor._replace(task=int(tasks[min(place[1] % self.per_line, len(tasks) - 1)]))
+        target = clamp(current + lines, 0, self.length - 1)
+        if not self.tasks_on(target).size:  # Step over a group's heading.
+            if lines > 0 or target == 0:
+                target += 1
+            else:
+                target -= 1
+        tasks = self.tasks_on(target)
+        column = min(place.position % self.per_line, len(tasks) - 1)
+        return Cursor(int(tasks[column]), cursor.attempt)
+
+    def cursor_at(self, task: int, attempt: int) -> Cursor:
+        """A cursor on this attempt, or on the nearest one whose round has begun."""
+        return Cursor(task, clamp(attempt, 0, len(self.board.state.plans) - 1))
+
+    def has_cursor(self, task: int) -> bool:
+        return self.cursor is not None and self.cursor.task == task
+
+    def line_of(self, cursor: Cursor) -> int | None:
+        place = self.rows.place_of(cursor.task)
+        if place is None:
+            return None
+        first_line = self._group_starts()[place.group]
+        if self.rows.group_by is not None:
+            first_line += 1  # The group's heading.
+        return first_line + place.position // self.per_line
+
+    def tasks_on(self, index: int) -> Indices:
+        """The tasks on a line. There are none on a group's heading."""
+        _, tasks = self._locate(index)
+        return tasks
 
     def codes(self, task: int) -> bytes:
-        if self.drawn[-1:] != [task]:
+        """A task's status codes, one for each attempt. The task is noted as drawn."""
+        if not self.drawn or self.drawn[-1] != task:
             self.drawn.append(task)
         return bytes(self._status[task].tobytes())
 
-    def cells(self, task: int, codes: bytes, attempts: range, size: int) -> Line:
-        pads = {1: "{}", 2: "{} ", 3: " {} "}[size]
-        looks = [
-            (pads.format(glyph), CELL_STYLES.get(code, "muted"))
-            for code, glyph in enumerate(self.glyphs)
-        ]
-        line = [
-            looks[code]
-            for code in codes[attempts.start : attempts.stop].ljust(len(attempts), b"\0")
-        ]
-        for attempt, freshest in self.flashes.get(task, {}).items():
+    def cells(self, task: int, codes: bytes, attempts: range, cell_width: int) -> Line:
+        """A span for each of these attempts, with the flashes and the cursor."""
+        texts = map(_CELL_FORMATS[cell_width].format, self.glyphs)
+        cell_of_code = list(zip(texts, _CELL_STYLES, strict=True))
+        shown = codes[attempts.start : attempts.stop].ljust(len(attempts), _PENDING_BYTE)
+        line = [cell_of_code[code] for code in shown]
+        for attempt, is_freshest in self.flashes.get(task, {}).items():
             if attempt in attempts and attempt < len(codes):
-                line[attempt - attempts.start] = self.flash(
-                    line[attempt - attempts.start], codes[attempt], freshest
-                )
+                _restyle(line, attempt - attempts.start, _flash_style(codes[attempt], is_freshest))
         if self.cursor and self.cursor.task == task and self.cursor.attempt in attempts:
-            at = self.cursor.attempt - attempts.start
-            line[at] = (line[at][0], "bold reverse text on background")
+            _restyle(line, self.cursor.attempt - attempts.start, "bold reverse text on background")
         return line
 
-    def flash(self, cell: Span, code: int, freshest: bool) -> Span:
-        colour = "pass" if code == PASS else "fail"
-        return cell[
-            0
-        ], f"bold reverse {colour} on background" if freshest else f"bold text on {colour}/55"
+    def _group_starts(self) -> list[int]:
+        """Each group's first line, and then the number of lines."""
+        starts = [0]
+        for group in self.rows.groups:
+            task_lines = math.ceil(len(group.tasks) / self.per_line)
+            starts.append(starts[-1] + _heading_lines(group) + task_lines)
+        return starts
 
-    def _at(self, index: int) -> tuple[Group, Indices]:
-        """The tasks on a line. There are none on a group's heading."""
-        starts = self.starts()
+    def _locate(self, index: int) -> tuple[Group, Indices]:
+        """The group that a line belongs to, and the tasks on the line."""
+        starts = self._group_starts()
         number = bisect.bisect_right(starts, index) - 1
         group = self.rows.groups[number]
-        row = index - starts[number] - (group.name is not None)
-        return group, group.tasks[max(row, 0) * self.per_line : (row + 1) * self.per_line]
+        row = index - starts[number] - _heading_lines(group)
+        if row < 0:
+            return group, group.tasks[:0]
+        return group, group.tasks[row * self.per_line : (row + 1) * self.per_line]
 
-    def _group_line(self, group: Group) -> Line:
-        members, snapshot = self.rows.members(group), self.board.snapshot
-        passes, fails = snapshot.figures.passes[members], snapshot.figures.fails[members]
+    def _group_heading(self, group: Group) -> Line:
+        members = self.rows.members(group)
+        snapshot = self.board.snapshot
+        passes = snapshot.figures.passes[members]
+        fails = snapshot.figures.fails[members]
         line: Line = [
             (f" {group.name} ", "bold accent"),
             (f" {percent(mean_rate(passes, passes + fails))} ", "bold"),
@@ -186,3 +156,23 @@ class Layout:
         if flaky := int(snapshot.counts.flaky[members].sum()):
             line += [(" · ", "faint"), (f"{flaky} flaky", "flaky")]
         return on(fit(line, self.width), "surface")
+
+
+def round_up(number: int, multiple: int) -> int:
+    return math.ceil(number / multiple) * multiple
+
+
+def _heading_lines(group: Group) -> int:
+    return 0 if group.name is None else 1
+
+
+def _flash_style(code: int, is_freshest: bool) -> str:
+    colour = "pass" if code == PASS else "fail"
+    if is_freshest:
+        return f"bold reverse {colour} on background"
+    return f"bold text on {colour}/55"
+
+
+def _restyle(line: Line, index: int, style: str) -> None:
+    text, _ = line[index]
+    line[index] = (text, style)

@@ -1,98 +1,178 @@
-"""The usual layout: a row for each task, a column for each attempt."""
+"""The usual layout: a row for each task, a column for each attempt.
+
+A row holds the task's name, its attempts, its passes, a bar, the interval and its last failure.
+"""
 
 from __future__ import annotations
 
 from passgrid.core.base.text import one_line
 from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import ERROR, FAIL
-from passgrid.tui.grid.layout import Cursor, Layout, Standing
+from passgrid.tui.cells import Standing
+from passgrid.tui.grid.layout import Cursor, Layout, round_up
 from passgrid.tui.grid.rows import Indices, Rows
-from passgrid.tui.lines import Line, clip, clip_name, fit, interval_bar, on, short_span, width_of
+from passgrid.tui.lines import (
+    Line,
+    clamp,
+    clip,
+    clip_name,
+    fit,
+    interval_bar,
+    on,
+    short_span,
+    width_of,
+)
 from passgrid.tui.theme import Theme
+from passgrid.tui.widgets.scroller import CURSOR_BACKGROUND, FAR
+
+_NARROWEST_REASON = 14
 
 
 class Table(Layout):
     def __init__(
-        self, rows: Rows, look: Theme, width: int, cursor: Cursor | None, left: int
+        self, rows: Rows, look: Theme, width: int, cursor: Cursor | None, first_attempt: int
     ) -> None:
+        """`first_attempt` is the last frame's, so that the columns scroll only when they must."""
         super().__init__(rows, look, width, cursor)
         state = self.board.state
-        attempts, planned = state.rule.attempts, len(state.plans)
+        begun = len(state.plans)
+        total = state.rule.attempts
         if self.board.feed.over:
-            attempts = max(planned, 1)
+            total = max(begun, 1)
         self._alpha = 1 - state.header.confidence
-        self._digits = len(str(attempts))
-        self._name = min(max(self.board.longest_name, 4), max(width // 4, 15), 48)
-        self._bar = 7 if width < 70 else 12 if width < 100 else 16
-        self._span = 8 if width >= 70 else 0
-        fixed = self._name + 2 * self._digits + self._bar + self._span + 6
-        room = max(width - fixed, 4)
-        # With an early stop in sight, the attempts that may never run need not all be in view.
-        likely = min(attempts, max(planned, 12)) if state.rule.may_stop_early else attempts
-        self._size = 3 if 3 * likely <= room else 2 if 2 * planned <= room else 1
-        wanted = max(likely, planned + 1) if state.rule.may_stop_early else attempts
-        shown = min(attempts, -(-wanted // 4) * 4, room // self._size)
+        self._digits = len(str(total))
+        self._name_width = clamp(self.board.longest_name, 4, clamp(width // 4, 15, 48))
+        self._bar_width, self._span_width = _interval_widths(width)
+        fixed_width = self._name_width + 2 * self._digits + self._bar_width + self._span_width + 6
+        self._cell_width, shown = self._columns(total, room=max(width - fixed_width, 4))
         if cursor is None:
-            left = planned - shown
+            first_attempt = begun - shown
         else:
-            left = min(max(left, cursor.attempt - shown + 1), cursor.attempt)
-        self.left = max(min(left, attempts - shown), 0)
-        self._attempts = range(self.left, self.left + shown)
-        self._why = width - fixed - shown * self._size - 2
+            first_attempt = clamp(first_attempt, cursor.attempt - shown + 1, cursor.attempt)
+        self.first_attempt = clamp(first_attempt, 0, total - shown)
+        self._attempts = range(self.first_attempt, self.first_attempt + shown)
+        self._cells_start = self._name_width + 2
+        self._reason_width = width - fixed_width - shown * self._cell_width - 2
 
-    def heading(self) -> Line:
-        size, widest = self._size, len(str(self._attempts.stop))
-        every = next(n for n in (1, 2, 5, 10, 10**9) if n * size > widest and (n, size) != (2, 1))
-        ruler = [" "] * (len(self._attempts) * size)
-        free = 0
-        for at, attempt in enumerate(self._attempts):
-            label = str(attempt + 1)
-            start = at * size + (size == 3 and len(label) < 3)
-            short = size > 1 and len(label) == 1
-            if (short or at == 0 or (attempt + 1) % every == 0) and free <= start <= len(
-                ruler
-            ) - len(label):
-                ruler[start : start + len(label)] = label
-                free = start + len(label) + 1
-        counts = 2 * self._digits + 2 + self._bar + self._span
-        text = f" {clip('task', self._name)} {''.join(ruler)} {clip(' passed', counts)}"
-        text += "  last failure" if self._why >= 14 else ""
+    def column_titles(self) -> Line:
+        figures_width = 2 * self._digits + 2 + self._bar_width + self._span_width
+        text = f" {clip('task', self._name_width)} {self._ruler()} {clip(' passed', figures_width)}"
+        if self._reason_width >= _NARROWEST_REASON:
+            text += "  last failure"
+        # A round that differs from the rest by more than chance has a warning for its number.
         line: Line = []
         for attempt in self.board.snapshot.figures.round_check.odd_rounds:
             if attempt in self._attempts:
-                at = self._name + 2 + (attempt - self.left) * size - width_of(line)
-                line += [(text[:at], "muted"), ("!".center(size), "bold reverse fail")]
-                text = text[at + size :]
-        return [*line, (text, "muted")]
+                x = self._cells_start + (attempt - self.first_attempt) * self._cell_width
+                cut = x - width_of(line)
+                line.append((text[:cut], "muted"))
+                line.append(("!".center(self._cell_width), "bold reverse fail"))
+                text = text[cut + self._cell_width :]
+        line.append((text, "muted"))
+        return line
 
     def task_line(self, tasks: Indices) -> Line:
         task = int(tasks[0])
         codes = self.codes(task)
         standing = Standing.of(codes)
         interval = standing.interval(self._alpha)
-        here = self.cursor is not None and self.cursor.task == task
-        name_style = "bold flaky" if task in self.flashes else "" if standing.fails else "muted"
+        has_cursor = self.has_cursor(task)
+        mark = "▌" if has_cursor else " "
+        name = clip_name(self.board.names[task], self._name_width)
         line: Line = [
-            ("▌" if here else " ", "accent"),
-            (clip_name(self.board.names[task], self._name) + " ", "bold" if here else name_style),
-            *self.cells(task, codes, self._attempts, self._size),
+            (mark, "accent"),
+            (name + " ", self._name_style(task, standing)),
+            *self.cells(task, codes, self._attempts, self._cell_width),
             (" ", ""),
             *standing.fraction(self._digits),
             (" ", ""),
-            *interval_bar(standing.rate, interval, self._bar, standing.kind),
+            *interval_bar(standing.rate, interval, self._bar_width, standing.kind),
         ]
-        if self._span:
+        if self._span_width:
             span = "" if standing.rate is None else f"{short_span(interval)}%"
-            line.append((f"{span:>{self._span}}", "muted"))
-        if self._why >= 14 and (last := max(codes.rfind(FAIL), codes.rfind(ERROR))) >= 0:
-            note = self.board.state.note(Slot(self.board.condition, task, last))
-            line.append(("  " + one_line(note.reason or note.mode, self._why), "muted"))
-        return on(fit(line, self.width), "accent/16") if here else line
+            line.append((span.rjust(self._span_width), "muted"))
+        if self._reason_width >= _NARROWEST_REASON:
+            line += self._last_failure(task, codes)
+        if has_cursor:
+            return on(fit(line, self.width), CURSOR_BACKGROUND)
+        return line
 
     def hit(self, x: int, index: int, cursor: Cursor) -> Cursor | None:
-        tasks = self._at(index)[1]
+        tasks = self.tasks_on(index)
         if not tasks.size:
             return None
-        column = (x - self._name - 2) // self._size
-        attempt = self._attempts[column] if 0 <= column < len(self._attempts) else cursor.attempt
-        return self.sideways(Cursor(int(tasks[0]), attempt), 0)
+        column = (x - self._cells_start) // self._cell_width
+        attempt = cursor.attempt  # A click beside the cells changes only the task.
+        if 0 <= column < len(self._attempts):
+            attempt = self._attempts[column]
+        return self.cursor_at(int(tasks[0]), attempt)
+
+    def _columns(self, total: int, room: int) -> tuple[int, int]:
+        """The width of an attempt's cell, and how many of the `total` attempts to show."""
+        begun = len(self.board.state.plans)
+        expected = wanted = total
+        if self.board.state.rule.may_stop_early:
+            # The attempts that may never run need not all be in view.
+            expected = min(total, max(begun, 12))
+            wanted = max(expected, begun + 1)
+        if 3 * expected <= room:
+            cell_width = 3
+        elif 2 * begun <= room:
+            cell_width = 2
+        else:
+            cell_width = 1
+        # Growing by four columns at a time keeps the figures from shifting every round.
+        return cell_width, min(total, round_up(wanted, 4), room // cell_width)
+
+    def _ruler(self) -> str:
+        """The attempts' numbers, as many as fit with a space between them."""
+        cell_width = self._cell_width
+        stride = _ruler_stride(cell_width, digits=len(str(self._attempts.stop)))
+        ruler_width = len(self._attempts) * cell_width
+        ruler = ""
+        for column, attempt in enumerate(self._attempts):
+            label = str(attempt + 1)
+            fits_its_cell = cell_width > 1 and len(label) == 1
+            is_wanted = fits_its_cell or column == 0 or (attempt + 1) % stride == 0
+            start = column * cell_width
+            if cell_width == 3 and len(label) < 3:
+                start += 1  # Above the glyph, which is in the middle.
+            touches_previous = bool(ruler) and start <= len(ruler)
+            if is_wanted and not touches_previous and start + len(label) <= ruler_width:
+                ruler = ruler.ljust(start) + label
+        return ruler.ljust(ruler_width)
+
+    def _name_style(self, task: int, standing: Standing) -> str:
+        if self.has_cursor(task):
+            return "bold"
+        if task in self.flashes:
+            return "bold flaky"
+        if standing.fails:
+            return ""
+        return "muted"
+
+    def _last_failure(self, task: int, codes: bytes) -> Line:
+        """The reason for the task's latest failure or error, if it has had one."""
+        attempt = max(codes.rfind(FAIL), codes.rfind(ERROR))
+        if attempt < 0:
+            return []
+        note = self.board.state.note(Slot(self.board.condition, task, attempt))
+        return [("  " + one_line(note.reason or note.mode, self._reason_width), "muted")]
+
+
+def _interval_widths(width: int) -> tuple[int, int]:
+    """The widths of a row's bar and of its interval in figures, which a narrow grid leaves out."""
+    if width < 70:
+        return 7, 0
+    if width < 100:
+        return 12, 8
+    return 16, 8
+
+
+def _ruler_stride(cell_width: int, digits: int) -> int:
+    """How many attempts apart the ruler's numbers are."""
+    for stride in (1, 2, 5, 10):
+        too_dense = stride == 2 and cell_width == 1
+        if stride * cell_width > digits and not too_dense:
+            return stride
+    return FAR

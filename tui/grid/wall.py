@@ -2,102 +2,122 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from passgrid.core.vocabulary.state import FAIL, PENDING, RUNNING
-from passgrid.tui.grid.layout import Cursor, Layout, Standing
+from passgrid.tui.cells import Standing
+from passgrid.tui.grid.layout import Cursor, Layout, round_up
 from passgrid.tui.grid.rows import Indices, Rows
-from passgrid.tui.lines import Line, clip_name
+from passgrid.tui.lines import Line, Span, clamp, clip_name
 from passgrid.tui.theme import Theme
 
-_NAME = 16
+_LONGEST_NAME = 16
+_MOST_CELLS = 30
+_FEWEST_CELLS_WITH_NAME = 8
 _FEWEST_CELLS = 4
 
 
+class _Tile(NamedTuple):
+    width: int  # With the gap after it.
+    name_width: int = 0
+    cells: int = 0  # The attempts shown. With none, one glyph stands for the task.
+
+
 class Wall(Layout):
-    """A roomy tile has a name and the latest attempts. The smallest is one glyph for the task."""
+    """It uses the roomiest kind of tile with which every task is in view."""
 
     def __init__(
         self, rows: Rows, look: Theme, width: int, cursor: Cursor | None, height: int
     ) -> None:
         super().__init__(rows, look, width, cursor)
-        state = self.board.state
-        likely = max(len(state.plans), 10 if state.rule.may_stop_early else state.rule.attempts)
-        most = min(state.rule.attempts, -(-likely // 5) * 5, 30)
-        fewest = min(_FEWEST_CELLS, most)
-        name = min(self.board.longest_name, _NAME)
-        shapes = [
-            *((name, cells) for cells in range(most, min(8, most) - 1, -1)),
-            *((0, cells) for cells in range(most, fewest - 1, -1)),
-        ]
-        choices = [
-            (name + bool(name) + cells + 1 + bool(name), name, cells) for name, cells in shapes
-        ]
-        for self._tile, self._name, self._cells in [
-            *choices,
-            (4, 0, 0),
-            (3, 0, 0),
-            (2, 0, 0),
-            (1, 0, 0),
-        ]:
-            self.per_line = max((width - 1) // self._tile, 1)
+        for tile in self._tiles():
+            self._tile = tile
+            self.per_line = max((width - 1) // tile.width, 1)
             if self.length <= height:
                 break
 
     def task_line(self, tasks: Indices) -> Line:
+        draw_tile = self._attempts_tile if self._tile.cells else self._glyph_tile
         line: Line = [(" ", "")]
         for task in tasks.tolist():
-            line += self._attempts(task) if self._cells else self._summary(task)
+            line += draw_tile(task)
         return line
 
     def hit(self, x: int, index: int, cursor: Cursor) -> Cursor | None:
-        tasks, column = self._at(index)[1], (x - 1) // self._tile
-        return self._on(int(tasks[column])) if 0 <= column < len(tasks) else None
+        tasks = self.tasks_on(index)
+        column = (x - 1) // self._tile.width
+        if not 0 <= column < len(tasks):
+            return None
+        return self._cursor_on(int(tasks[column]))
 
     def sideways(self, cursor: Cursor, steps: int) -> Cursor:
-        if (place := self.rows.place_of(cursor.task)) is None:
+        place = self.rows.place_of(cursor.task)
+        if place is None:
             return cursor
-        tasks = self.rows.groups[place[0]].tasks
-        return self._on(int(tasks[min(max(place[1] + steps, 0), len(tasks) - 1)]))
+        tasks = self.rows.groups[place.group].tasks
+        position = clamp(place.position + steps, 0, len(tasks) - 1)
+        return self._cursor_on(int(tasks[position]))
 
     def downward(self, cursor: Cursor, lines: int) -> Cursor:
-        return self._on(super().downward(cursor, lines).task)
+        return self._cursor_on(super().downward(cursor, lines).task)
 
-    def _on(self, task: int) -> Cursor:
-        """The cursor picks the task's latest failure, or else its latest attempt."""
+    def _tiles(self) -> list[_Tile]:
+        """Every kind of tile, from a name with the latest attempts down to a single glyph."""
+        state = self.board.state
+        expected_rounds = 10 if state.rule.may_stop_early else state.rule.attempts
+        expected_rounds = max(expected_rounds, len(state.plans))
+        most = min(state.rule.attempts, round_up(expected_rounds, 5), _MOST_CELLS)
+        name_width = min(self.board.longest_name, _LONGEST_NAME)
+        tiles = []
+        if name_width:
+            for cells in reversed(range(min(_FEWEST_CELLS_WITH_NAME, most), most + 1)):
+                tiles.append(_Tile(name_width + 1 + cells + 2, name_width, cells))
+        for cells in reversed(range(min(_FEWEST_CELLS, most), most + 1)):
+            tiles.append(_Tile(cells + 1, cells=cells))
+        return tiles + [_Tile(width) for width in (4, 3, 2, 1)]
+
+    def _cursor_on(self, task: int) -> Cursor:
+        """A cursor on the task's latest failure, or else on its latest attempt."""
         codes = self.codes(task).rstrip(bytes([PENDING]))
-        return Cursor(task, codes.rfind(FAIL) if FAIL in codes else max(len(codes) - 1, 0))
+        if FAIL in codes:
+            return Cursor(task, codes.rfind(FAIL))
+        return Cursor(task, max(len(codes) - 1, 0))
 
-    def _attempts(self, task: int) -> Line:
+    def _attempts_tile(self, task: int) -> Line:
         codes = self.codes(task)
-        first = max(len(codes) - self._cells, 0)
-        line = self.cells(task, codes, range(first, first + self._cells), 1)
-        here = self.cursor is not None and self.cursor.task == task
-        if not self._name:
-            return [*((text, "reverse text" if here else style) for text, style in line), (" ", "")]
-        name = clip_name(self.board.names[task], self._name)
-        return [
-            (name, "bold reverse text" if here else "" if FAIL in codes else "muted"),
-            (" ", ""),
-            *line,
-            ("  ", ""),
-        ]
+        first = max(len(codes) - self._tile.cells, 0)
+        cells = self.cells(task, codes, range(first, first + self._tile.cells), cell_width=1)
+        if not self._tile.name_width:
+            if self.has_cursor(task):
+                cells = [(text, "reverse text") for text, _ in cells]
+            return [*cells, (" ", "")]
+        if self.has_cursor(task):
+            name_style = "bold reverse text"
+        elif FAIL in codes:
+            name_style = ""
+        else:
+            name_style = "muted"
+        name = clip_name(self.board.names[task], self._tile.name_width)
+        return [(name, name_style), (" ", ""), *cells, ("  ", "")]
 
-    def _summary(self, task: int) -> Line:
-        codes = self.codes(task)
+    def _glyph_tile(self, task: int) -> Line:
+        glyph, style = self._summary(self.codes(task))
+        if self.has_cursor(task):
+            style = "bold reverse text"
+        elif task in self.flashes:
+            style = "bold reverse flaky"
+        width = self._tile.width
+        if width < 3:
+            return [(glyph.ljust(width), style)]
+        return [(glyph.center(3), style), (" " * (width - 3), "")]
+
+    def _summary(self, codes: bytes) -> Span:
+        """One glyph for all of a task's attempts."""
         standing = Standing.of(codes)
         if any(standing):
             kind = standing.kind
-            glyph, style = (
-                self.look.glyphs[kind],
-                f"{kind} on {kind}/{11 if kind == 'pass' else 24}",
-            )
-        else:
-            code = RUNNING if RUNNING in codes else PENDING
-            glyph, style = self.glyphs[code], "running" if code == RUNNING else "faint"
-        if task in self.flashes:
-            style = "bold reverse flaky"
-        if self.cursor is not None and self.cursor.task == task:
-            style = "bold reverse text"
-        return [
-            (glyph.center(3) if self._tile > 2 else glyph.ljust(self._tile), style),
-            (" " * (self._tile > 3), ""),
-        ]
+            tint = 11 if kind == "pass" else 24
+            return self.look.glyphs[kind], f"{kind} on {kind}/{tint}"
+        if RUNNING in codes:
+            return self.glyphs[RUNNING], "running"
+        return self.glyphs[PENDING], "faint"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import ClassVar
 
 from textual import events
@@ -17,7 +18,8 @@ from passgrid.tui.grid.table import Table
 from passgrid.tui.grid.wall import Wall
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line, joined
-from passgrid.tui.widgets.running import OpenTrial
+from passgrid.tui.messages import OpenTrial
+from passgrid.tui.widgets.canvas import Extent
 from passgrid.tui.widgets.scroller import FAR, Scroller
 
 
@@ -35,38 +37,29 @@ class Grid(Scroller):
         super().__init__()
         self.rows = Rows(board)
         self.rows.arrange()
-        self._names = board.names
         self.wall = False
         # Until the user moves, there is no cursor, and the view keeps to the newest attempts.
         self.cursor: Cursor | None = None
+        self._task_names = board.names
         self._arranged_for = board.snapshot
-        self._left = 0
-        self._in_view: list[int] = []
-        self._extent = (0, 1, 1)
+        # What the last repaint showed.
+        self._first_attempt = 0
+        self._tasks_in_view: list[int] = []
+        self._extent = Extent(first=0, shown=1, total=1)
 
     @property
     def slot(self) -> Slot | None:
         self._keep_up_with_tasks()
         cursor = self._cursor_or_first()
-        return cursor and Slot(self.board.condition, *cursor)
-
-    def _keep_up_with_tasks(self) -> None:
-        names, before, rows = self.board.names, self._names, self.rows
-        if names is not before and names != before:
-            self.rows = Rows(self.board, rows.query, rows.state, rows.order, rows.group_by)
-            self.rows.arrange()
-            self._in_view, name = [], self.cursor and before[self.cursor.task]
-            self.cursor = (
-                self.cursor._replace(task=names.index(name))
-                if self.cursor and name in names
-                else None
-            )
-        self._names = names
+        if cursor is None:
+            return None
+        return Slot(self.board.condition, cursor.task, cursor.attempt)
 
     def depends_on(self) -> object:
         self._keep_up_with_tasks()
         board = self.board
-        in_view = board.state.status[board.condition, self._in_view].tobytes()
+        # Results in view show at once, without waiting for the next snapshot.
+        in_view = board.state.status[board.condition, self._tasks_in_view].tobytes()
         return in_view, board.snapshot, board.frame, board.feed.over
 
     def tick(self) -> None:
@@ -76,98 +69,167 @@ class Grid(Scroller):
         super().tick()
 
     def heading(self) -> Line:
-        rows, tasks = self.rows, len(self.board.names)
+        rows = self.rows
+        tasks = len(self.board.names)
         if tasks == 1:
             return [("Attempts", "bold")]
-        shown = (
-            count(tasks, "task") if rows.count == tasks else f"{rows.count:,} of {tasks:,} tasks"
-        )
-        parts = [
-            "" if rows.state == "all" else rows.state,
-            f"/{one_line(rows.query, 24)}" if rows.query else "",
-            "reading…" if rows.unfinished else "",
-            "" if rows.order == "file" else f"by {rows.order}",
-            f"per {one_line(rows.group_by, 20)}" if rows.group_by else "",
-        ]
-        return joined([[(shown, "bold")], *([(part, "accent")] for part in parts if part)])
+        shown = count(tasks, "task")
+        if rows.count != tasks:
+            shown = f"{rows.count:,} of {tasks:,} tasks"
+        parts: list[Line] = [[(shown, "bold")]]
+        parts += [[(choice, "accent")] for choice in self._choices_in_effect()]
+        return joined(parts)
 
-    def scrolled(self) -> tuple[int, int, int]:
+    def scrolled(self) -> Extent:
         return self._extent
 
     def body(self, width: int, height: int) -> list[Line]:
         if self.board.snapshot is not self._arranged_for and self.rows.is_live:
             self._rearrange(pin=True)
         self._arranged_for = self.board.snapshot
-        layout = self._layout()
-        self._left, heading = layout.left, layout.heading()
-        shown, total = height - (heading is not None), layout.length
-        newest = Cursor(0, len(self.board.state.plans)) if isinstance(layout, Ribbon) else None
-        target = self.cursor or newest
-        self.show(target and layout.line_of(target), shown, total)
-        if self.top == 1 and self.rows.group_by and target and layout.line_of(target) == 1:
-            self.top = 0
-        self._extent = (self.top, shown, total)
+        layout = self._make_layout()
+        self._first_attempt = layout.first_attempt
+        lines = []
+        titles = layout.column_titles()
+        if titles is not None:
+            lines.append(titles)
+        shown = height - len(lines)
+        total = layout.length
+        self._scroll_to_cursor(layout, shown, total)
+        self._extent = Extent(self.top, shown, total)
         if not total:
             return [[], [(" No task matches. Esc clears the filter.", "muted")]]
-        lines = [layout.line(index) for index in range(self.top, min(self.top + shown, total))]
-        self._in_view = layout.drawn
-        return lines if heading is None else [heading, *lines]
+        lines += [layout.line(index) for index in range(self.top, min(self.top + shown, total))]
+        self._tasks_in_view = layout.drawn
+        return lines
 
     def rearrange(self) -> None:
-        """After the user changed the filter, the order or the groups."""
+        """Call this after the user has changed the filter, the order or the groups."""
         self._rearrange(pin=False)
         self.repaint()
 
     def point_at(self, slot: Slot) -> None:
+        """Put the cursor on a trial, if the grid shows it."""
         if slot.condition == self.board.condition and self.rows.place_of(slot.task):
             self.cursor = Cursor(slot.task, slot.attempt)
             self.repaint()
 
     def move(self, lines: int) -> None:
-        if cursor := self._cursor_or_first():
-            revealing = self.cursor is None and abs(lines) == 1
-            self.cursor = cursor if revealing else self._layout().downward(cursor, lines)
+        cursor = self._cursor_or_first()
+        if cursor is None:
+            return
+        if not self._only_reveals_cursor(lines):
+            cursor = self._make_layout().downward(cursor, lines)
+        self.cursor = cursor
 
     def action_sideways(self, steps: int) -> None:
-        if cursor := self._cursor_or_first():
-            revealing = self.cursor is None and abs(steps) == 1
-            self.cursor = cursor if revealing else self._layout().sideways(cursor, steps)
-            self.repaint()
+        cursor = self._cursor_or_first()
+        if cursor is None:
+            return
+        if not self._only_reveals_cursor(steps):
+            cursor = self._make_layout().sideways(cursor, steps)
+        self.cursor = cursor
+        self.repaint()
 
     def action_open(self) -> None:
         if slot := self.slot:
             self.post_message(OpenTrial(slot))
 
     def on_click(self, event: events.Click) -> None:
-        layout, cursor = self._layout(), self._cursor_or_first()
-        row = event.y - 1 - (layout.heading() is not None)
-        inside = 0 <= row < min(self._extent[1], layout.length - self.top)
-        if cursor and inside and (hit := layout.hit(event.x - 1, self.top + row, cursor)):
-            self.cursor = hit
-            self.repaint()
-            if event.chain > 1:
-                self.action_open()
+        layout = self._make_layout()
+        cursor = self._cursor_or_first()
+        # The frame takes the first column and the first line.
+        x = event.x - 1
+        row = event.y - 1
+        if layout.column_titles() is not None:
+            row -= 1
+        rows_in_view = min(self._extent.shown, layout.length - self.top)
+        if cursor is None or not 0 <= row < rows_in_view:
+            return
+        clicked = layout.hit(x, self.top + row, cursor)
+        if clicked is None:
+            return
+        self.cursor = clicked
+        self.repaint()
+        if event.chain > 1:
+            self.action_open()
 
-    def _layout(self) -> Layout:
+    def _make_layout(self) -> Layout:
         width, height = self.inner_size
         if len(self.board.names) == 1:
             return Ribbon(self.rows, self.look, width, self.cursor, height)
         if self.wall:
             return Wall(self.rows, self.look, width, self.cursor, height)
-        return Table(self.rows, self.look, width, self.cursor, self._left)
+        return Table(self.rows, self.look, width, self.cursor, self._first_attempt)
+
+    def _choices_in_effect(self) -> list[str]:
+        rows = self.rows
+        choices = []
+        if rows.state != "all":
+            choices.append(rows.state)
+        if rows.query:
+            choices.append(f"/{one_line(rows.query, 24)}")
+        if rows.unfinished:
+            choices.append("reading…")
+        if rows.order != "file":
+            choices.append(f"by {rows.order}")
+        if rows.group_by:
+            choices.append(f"per {one_line(rows.group_by, 20)}")
+        return choices
+
+    def _scroll_to_cursor(self, layout: Layout, shown: int, total: int) -> None:
+        line = None
+        if self.cursor is not None:
+            line = layout.line_of(self.cursor)
+        elif isinstance(layout, Ribbon):
+            newest = Cursor(task=0, attempt=len(self.board.state.plans))
+            line = layout.line_of(newest)
+        self.keep_in_view(line, shown, total)
+        if self.rows.group_by and line == 1 and self.top == 1:
+            self.top = 0  # On the first task, show its group's heading too.
 
     def _cursor_or_first(self) -> Cursor | None:
+        """The cursor, or where it will appear. None if no task is shown."""
         if self.cursor or not self.rows.groups:
             return self.cursor
-        return Cursor(int(self.rows.groups[0].tasks[0]), self._left)
+        return Cursor(int(self.rows.groups[0].tasks[0]), self._first_attempt)
+
+    def _only_reveals_cursor(self, steps: int) -> bool:
+        """The first arrow key shows the cursor and does not move it."""
+        return self.cursor is None and abs(steps) == 1
+
+    def _cursor_line(self) -> int | None:
+        if self.cursor is None:
+            return None
+        return self._make_layout().line_of(self.cursor)
 
     def _rearrange(self, pin: bool) -> None:
-        """The cursor keeps its task, and as far as scrolling allows, its line on the screen."""
-        cursor = self.cursor
-        before = cursor and self._layout().line_of(cursor)
-        self.rows.arrange(cursor.task if cursor and pin else None)
-        after = cursor and self._layout().line_of(cursor)
-        if before is None or after is None:
-            self.cursor, self.top = None, 0
+        """Arrange the rows. The cursor keeps its task and, if it can, its line on the screen."""
+        line_before = self._cursor_line()
+        if pin and self.cursor:
+            self.rows.arrange(pinned=self.cursor.task)
         else:
-            self.top += after - before
+            self.rows.arrange()
+        line_after = self._cursor_line()
+        if line_before is None or line_after is None:
+            self.cursor = None
+            self.top = 0
+        else:
+            self.top += line_after - line_before
+
+    def _keep_up_with_tasks(self) -> None:
+        """Start afresh if the list of tasks has changed, as another tool's does while it runs."""
+        old_names = self._task_names
+        names = self._task_names = self.board.names
+        if names is old_names or names == old_names:
+            return
+        self.rows = replace(self.rows, groups=[])  # The same choices, with nothing cached.
+        self.rows.arrange()
+        self._tasks_in_view = []
+        if self.cursor is None:
+            return
+        name = old_names[self.cursor.task]
+        if name in names:
+            self.cursor = Cursor(names.index(name), self.cursor.attempt)
+        else:
+            self.cursor = None

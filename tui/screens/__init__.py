@@ -1,1 +1,1 @@
-"""One file a screen."""
+"""The screens, each of which fills the terminal or lies over another."""

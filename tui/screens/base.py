@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import ClassVar, cast
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
@@ -10,12 +10,10 @@ from textual.screen import Screen
 
 from passgrid.core.vocabulary.events import Slot
 from passgrid.tui.board import Board
+from passgrid.tui.host import CampaignHost
 from passgrid.tui.keys import key
 from passgrid.tui.widgets.bars import Banner, Footer
 from passgrid.tui.widgets.timeline import Timeline
-
-if TYPE_CHECKING:
-    from passgrid.tui.app import CampaignApp
 
 
 class CampaignScreen(Screen[None], inherit_bindings=False):
@@ -26,20 +24,20 @@ class CampaignScreen(Screen[None], inherit_bindings=False):
     ]
 
     @property
-    def campaign_app(self) -> CampaignApp:
-        return cast("CampaignApp", self.app)
+    def host(self) -> CampaignHost:
+        return cast(CampaignHost, self.app)
 
     @property
     def board(self) -> Board:
-        return self.campaign_app.board
+        return self.host.board
 
     @property
     def slot(self) -> Slot | None:
-        """The trial that the user is pointing at."""
+        """The trial that the user is pointing at. Widgets that list trials have a `slot` too."""
         return getattr(self.focused, "slot", None)
 
     def compose(self) -> ComposeResult:
-        yield self.campaign_app.header()
+        yield self.host.header()
         yield Banner()
         yield from self.compose_body()
         if self.board.replay:
@@ -50,10 +48,12 @@ class CampaignScreen(Screen[None], inherit_bindings=False):
         raise NotImplementedError
 
     def update(self) -> None:
-        """Called each frame, before the widgets are."""
+        """The app calls this each frame, before it ticks the widgets."""
 
 
 class InnerScreen(CampaignScreen):
+    """A screen that is opened from another, and that Esc closes."""
+
     BINDINGS: ClassVar[list[BindingType]] = [key("escape", "back", "Back", "back")]
 
     def action_back(self) -> None:

@@ -10,7 +10,6 @@ import numpy as np
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
-from textual.message import Message
 
 from passgrid.core.base.text import aligned, count, one_line
 from passgrid.core.base.units import percent
@@ -20,32 +19,26 @@ from passgrid.core.reading.reports.explanation import Section, flips_sentence, s
 from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import FAIL, PASS
 from passgrid.tui.keys import key
-from passgrid.tui.lines import Line, clip, fit, meter, short_span, wrapped
+from passgrid.tui.lines import Line, beside, clip, meter, padded, short_span, wrapped
+from passgrid.tui.messages import FilterByMode, OpenFlip, OpenTrial
+from passgrid.tui.paragraphs import Paragraph, as_column, paragraphs, section
 from passgrid.tui.screens.base import InnerScreen
-from passgrid.tui.screens.trial import ReadingScreen
+from passgrid.tui.screens.reading import ReadingScreen
 from passgrid.tui.widgets.canvas import Canvas
-from passgrid.tui.widgets.flips import OpenFlip
-from passgrid.tui.widgets.pager import Paragraph, paragraphs, section
-from passgrid.tui.widgets.running import OpenTrial
 from passgrid.tui.widgets.scroller import Chooser, Item
 
 _SECONDS_A_FRAME = 0.02
+_MARGIN_WIDTH = 7
 
 
-class FilterByMode(Message):
-    def __init__(self, mode: str) -> None:
-        super().__init__()
-        self.mode = mode
-
-
-class _Part(Chooser[Item]):
-    found: Explanation | None = None
+class _DiagnosisList(Chooser[Item]):
+    explanation: Explanation | None = None  # None until the steps have been read once.
 
     def depends_on(self) -> object:
-        return id(self.found)
+        return id(self.explanation)
 
-    def show_trial(self, slot: Slot) -> None:
-        """A failure is best read beside a pass."""
+    def open_trial(self, slot: Slot) -> None:
+        """Open a trial. A failure opens beside a pass of the same task, if there is one."""
         state = self.board.state
         passes = np.flatnonzero(state.status[slot.condition, slot.task] == PASS)
         if state.status_of(slot) == FAIL and passes.size:
@@ -54,43 +47,58 @@ class _Part(Chooser[Item]):
             self.post_message(OpenTrial(slot))
 
 
-class FindingList(_Part[Finding]):
-    lines_an_item = 5
+class FindingList(_DiagnosisList[Finding]):
+    lines_an_item = 5  # Four of text and a blank one.
 
     def heading(self) -> Line:
         return [("What costs the most passes", "bold")]
 
     def note(self) -> Line:
-        return [(count(len(self.found.failing), "failure"), "fail")] if self.found else []
+        if self.explanation is None:
+            return []
+        return [(count(len(self.explanation.failing), "failure"), "fail")]
 
     def items(self) -> Sequence[Finding]:
-        return self.found.findings if self.found else ()
+        if self.explanation is None:
+            return ()
+        return self.explanation.findings
 
     def identity(self, item: Finding) -> Hashable:
+        """Only the letters, since the numbers in a finding change as results arrive."""
         return "".join(filter(str.isalpha, item.text))
 
     def when_empty(self, width: int) -> list[Line]:
-        return wrapped("No failure so far." if self.found else "Reading the steps…", width, "muted")
+        if self.explanation is None:
+            return wrapped("Reading the steps…", width, "muted")
+        return wrapped("No failure so far.", width, "muted")
 
     def draw_item(self, item: Finding, width: int) -> list[Line]:
-        assert self.found
-        text = wrapped(one_line(item.text.replace("`", ""), 2 * width - 24), width - 7, "bold")[:2]
-        room = (4 - len(text)) * (width - 12)
-        text += wrapped(one_line(item.evidence, room), width - 7, "muted")[: 4 - len(text)]
-        share = item.failures / max(len(self.found.failing), item.failures, 1)
-        margin: list[Line] = [[(f"{item.failures:>5,}", "bold fail")], meter(share, 5, "fail")]
-        margin = [[("    !", "bold flaky")]] if item.urgent else margin
-        margin += [[]] * 4
-        return [
-            [*fit(left, 7), *right] for left, right in zip(margin, [*text, *[[]] * 4], strict=False)
-        ][:5]
+        # Wrapping wastes a few cells of each line, so the texts are cut to five fewer.
+        text_width = width - _MARGIN_WIDTH
+        characters_a_line = text_width - 5
+        claim = one_line(item.text.replace("`", ""), 2 * characters_a_line)
+        lines = wrapped(claim, text_width, "bold")[:2]
+        lines_left = self.lines_an_item - 1 - len(lines)
+        evidence = one_line(item.evidence, lines_left * characters_a_line)
+        lines += wrapped(evidence, text_width, "muted")[:lines_left]
+        return beside(self._margin(item), padded(lines, self.lines_an_item), _MARGIN_WIDTH)
 
     def open(self, item: Finding) -> None:
-        for pointer in item.trials[:1]:
-            self.show_trial(pointer.slot)
+        if item.trials:
+            self.open_trial(item.trials[0].slot)
+
+    def _margin(self, finding: Finding) -> list[Line]:
+        """The failures that a finding accounts for, as a number and as a share of all."""
+        if finding.urgent:
+            return [[("    !", "bold flaky")]]
+        assert self.explanation
+        share = finding.failures / max(len(self.explanation.failing), finding.failures, 1)
+        return [[(f"{finding.failures:>5,}", "bold fail")], meter(share, 5, "fail")]
 
 
-class TrialList(_Part[Pointer]):
+class TrialList(_DiagnosisList[Pointer]):
+    """The trials behind the chosen finding."""
+
     def __init__(self, findings: FindingList) -> None:
         super().__init__()
         self._findings = findings
@@ -105,22 +113,30 @@ class TrialList(_Part[Pointer]):
         return [(f"{len(self.items()):,}", "muted")]
 
     def items(self) -> Sequence[Pointer]:
-        return self._findings.chosen.trials if self._findings.chosen else ()
+        finding = self._findings.chosen
+        if finding is None:
+            return ()
+        return finding.trials
 
     def draw_item(self, item: Pointer, width: int) -> list[Line]:
-        step = f" step {item.step}" if item.step else ""
-        why = one_line(self.board.state.note(item.slot).reason, width)
-        return [[(self.board.label(item.slot), ""), (step, "flaky"), (f"  {why}", "muted")]]
+        line: Line = [(self.board.label(item.slot), "")]
+        if item.step:
+            line.append((f" step {item.step}", "flaky"))
+        reason = self.board.state.note(item.slot).reason
+        line.append((f"  {one_line(reason, width)}", "muted"))
+        return [line]
 
     def open(self, item: Pointer) -> None:
-        self.show_trial(item.slot)
+        self.open_trial(item.slot)
 
     @property
     def slot(self) -> Slot | None:
-        return self.chosen.slot if self.chosen else None
+        if self.chosen is None:
+            return None
+        return self.chosen.slot
 
 
-class ModeList(_Part[ModeRate]):
+class ModeList(_DiagnosisList[ModeRate]):
     def heading(self) -> Line:
         return [("Failure modes", "bold")]
 
@@ -128,28 +144,38 @@ class ModeList(_Part[ModeRate]):
         return [("share of trials", "muted")]
 
     def items(self) -> Sequence[ModeRate]:
-        return self.found.modes if self.found else ()
+        if self.explanation is None:
+            return ()
+        return self.explanation.modes
 
     def identity(self, item: ModeRate) -> Hashable:
         return item.mode
 
     def draw_item(self, item: ModeRate, width: int) -> list[Line]:
-        bar = max(width - 42, 0)
-        colour = "error" if item.group == "measurement" else "flaky"
-        return [
-            [
-                (clip(one_line(item.mode), width - bar - 15), ""),
-                *meter(item.rate / max(each.rate for each in self.items()), bar, colour),
-                (f"{percent(item.rate):>7}", f"bold {colour}"),
-                (f"{short_span(item.interval):>7}%", "muted"),
-            ]
+        bar_width = max(width - 42, 0)
+        colour = "error" if _is_error(item) else "flaky"
+        highest_rate = max(mode.rate for mode in self.items())
+        line: Line = [
+            (clip(one_line(item.mode), width - bar_width - 15), ""),
+            *meter(item.rate / highest_rate, bar_width, colour),
+            (f"{percent(item.rate):>7}", f"bold {colour}"),
+            (f"{short_span(item.interval):>7}%", "muted"),
         ]
+        return [line]
 
     def open(self, item: ModeRate) -> None:
-        self.post_message(FilterByMode("" if item.group == "measurement" else item.mode))
+        mode = "" if _is_error(item) else item.mode
+        self.post_message(FilterByMode(mode))
+
+
+def _is_error(mode: ModeRate) -> bool:
+    """Whether trials of this mode got no verdict, as opposed to failing."""
+    return mode.group == "measurement"
 
 
 class BlameLine(Canvas):
+    """A sentence on what the evidence blames for the flips."""
+
     text = ""
 
     def depends_on(self) -> object:
@@ -171,10 +197,13 @@ class DiagnosisScreen(InnerScreen):
 
     def __init__(self) -> None:
         super().__init__()
-        self._findings, self._modes, self._blame = FindingList(), ModeList(), BlameLine()
+        self._findings = FindingList()
+        self._modes = ModeList()
+        self._blame = BlameLine()
+        # The campaign's progress when the pass under way began, and when the last whole one did.
+        self._reading_for: object = None
         self._read_for: object = None
-        self._reading: object = None
-        self._due = 0.0
+        self._next_pass_due = 0.0
 
     def compose_body(self) -> ComposeResult:
         with Horizontal(id="both"):
@@ -185,40 +214,59 @@ class DiagnosisScreen(InnerScreen):
         yield self._blame
 
     def update(self) -> None:
-        """The work is done in slices, and only while this screen is in front."""
-        board, began = self.board, time.monotonic()
-        self._blame.styles.height = 1 if self.app.size.width >= 120 else 2
-        self.query_one("#beside").display = self.app.size.width >= 76
-        moment = id(board.state), board.state.settled, len(board.state.probes), board.condition
-        if self._reading is None and (moment == self._read_for or began < self._due):
-            return
-        self._reading = self._reading or moment
-        if diagnosis := board.diagnoser.work(_SECONDS_A_FRAME):
-            found = self._findings.found = self._modes.found = Explanation(
-                diagnosis, board.condition
-            )
-            self._blame.text, _ = flips_sentence(found), found.findings
-            self._read_for, self._reading = self._reading, None
-            self._due = began + max(1.0, 10 * (time.monotonic() - began))
+        width = self.app.size.width
+        self._blame.styles.height = 1 if width >= 120 else 2
+        self.query_one("#beside").display = width >= 76
+        self._read_on()
 
     def action_tables(self) -> None:
-        if found := self._findings.found:
-            self.app.push_screen(TablesScreen(sections(found)))
+        if explanation := self._findings.explanation:
+            self.app.push_screen(TablesScreen(sections(explanation)))
+
+    def _read_on(self) -> None:
+        """Do one frame's share of a pass over the trials. Start a pass if there are new results."""
+        board = self.board
+        began = time.monotonic()
+        if self._reading_for is None:
+            state = board.state
+            progress = (id(state), state.settled, len(state.probes), board.condition)
+            if progress == self._read_for or began < self._next_pass_due:
+                return
+            self._reading_for = progress
+        diagnosis = board.diagnoser.work(_SECONDS_A_FRAME)
+        if diagnosis is None:
+            return
+        explanation = Explanation(diagnosis, board.condition)
+        self._findings.explanation = explanation
+        self._modes.explanation = explanation
+        self._blame.text = flips_sentence(explanation)
+        self._read_for = self._reading_for
+        self._reading_for = None
+        # Work out the findings now, so that their cost counts towards the wait for the next pass.
+        self._findings.items()
+        self._next_pass_due = began + max(1.0, 10 * (time.monotonic() - began))
 
 
 class TablesScreen(ReadingScreen):
-    def __init__(self, shown: list[Section]) -> None:
+    def __init__(self, tables: list[Section]) -> None:
         super().__init__()
-        self._sections = sorted(shown, key=lambda each: not each.known)
+        self._tables = sorted(tables, key=lambda table: not table.known)  # The measured ones first.
 
-    def update(self) -> None:
-        if self.loaded_for is not None:
-            return
-        self.loaded_for, body = self._sections, list[Paragraph]()
-        for each in self._sections:
-            body += section(each.title, "" if each.known else "not measured")
-            body += paragraphs(one_line(each.summary, 1000), "" if each.known else "muted", 2)
-            for number, line in enumerate(aligned(each.rows)):
-                body += paragraphs(line.rstrip(), "" if number else "muted", 4)
+    def on_mount(self) -> None:
+        body: list[Paragraph] = []
+        for table in self._tables:
+            body += _table_paragraphs(table)
         self.pager.title = [("Every table", "bold")]
-        self.pager.load([[body[1:]]])
+        self.pager.load([[as_column(body)]])
+
+
+def _table_paragraphs(table: Section) -> list[Paragraph]:
+    summary = one_line(table.summary, 1000)
+    if table.known:
+        body = section(table.title) + paragraphs(summary, indent=2)
+    else:
+        body = section(table.title, "not measured") + paragraphs(summary, "muted", indent=2)
+    for number, row in enumerate(aligned(table.rows)):
+        style = "muted" if number == 0 else ""  # The first row holds the column titles.
+        body += paragraphs(row.rstrip(), style, indent=4)
+    return body

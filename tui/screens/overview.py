@@ -13,19 +13,24 @@ from textual.containers import Horizontal, Vertical
 from passgrid.core.base.text import one_line
 from passgrid.core.vocabulary.events import Slot
 from passgrid.tui.documents import outcome_line
-from passgrid.tui.grid.rows import ORDERS, STATES
+from passgrid.tui.grid.filters import STATES
+from passgrid.tui.grid.rows import ORDERS
 from passgrid.tui.grid.widget import Grid
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line
 from passgrid.tui.screens.base import CampaignScreen
 from passgrid.tui.widgets.canvas import Canvas
-from passgrid.tui.widgets.cards import ConditionsCard, RateCard, RepeatsCard, StopCard
+from passgrid.tui.widgets.cards import ConditionsCard, RateCard, RepeatsCard
 from passgrid.tui.widgets.flips import FlipList
 from passgrid.tui.widgets.prompt import Prompt
 from passgrid.tui.widgets.running import RunningList
+from passgrid.tui.widgets.stop_card import StopCard
 from passgrid.tui.widgets.workers import WorkersCard
 
 Choice = TypeVar("Choice")
+
+_NARROW = 76  # Below this width, the flips go under the grid.
+_NEED_SEVERAL_TASKS = ("filter", "next_state", "next_order", "next_grouping", "wall")
 
 
 class StatusLine(Canvas):
@@ -41,23 +46,32 @@ class StatusLine(Canvas):
         return self._grid.cursor, self._grid.wall, self.board.snapshot, self.board.frame // 2
 
     def draw(self, width: int, height: int) -> list[Line]:
-        board, grid = self.board, self._grid
-        if grid.cursor is None or (slot := grid.slot) is None:
-            words = {"pass": "pass", "fail": "fail", "error": "no verdict", "running": "running"}
-            words |= {"flaky": "flaky task"} if grid.wall else {}
-            line: Line = [(" ", "")]
-            for kind, word in words.items():
-                line += [(f" {self.look.glyphs[kind][0]} ", kind), (f"{word} ", "muted")]
-            return [[*line, (" arrows move", "faint")]]
-        running, note = board.state.running.get(slot), board.state.note(slot)
-        why = running.latest if running else note.reason or note.mode
-        label = (f"  {one_line(board.label(slot), width // 2)}  ", "bold")
+        slot = None if self._grid.cursor is None else self._grid.slot
+        if slot is None:
+            return [self._legend()]
+        return [self._trial_line(slot, width)]
+
+    def _legend(self) -> Line:
+        meanings = {"pass": "pass", "fail": "fail", "error": "no verdict", "running": "running"}
+        if self._grid.wall:
+            meanings["flaky"] = "flaky task"
+        line: Line = [(" ", "")]
+        for kind, meaning in meanings.items():
+            line += [(f" {self.look.glyphs[kind][0]} ", kind), (f"{meaning} ", "muted")]
+        line.append((" arrows move", "faint"))
+        return line
+
+    def _trial_line(self, slot: Slot, width: int) -> Line:
+        board = self.board
+        if running := board.state.running.get(slot):
+            remark = running.latest
+        else:
+            note = board.state.note(slot)
+            remark = note.reason or note.mode
         return [
-            [
-                label,
-                *outcome_line(board, self.look, slot, bool(why) and width < 120),
-                (f"  {one_line(why, width)}", ""),
-            ]
+            (f"  {one_line(board.label(slot), width // 2)}  ", "bold"),
+            *outcome_line(board, self.look, slot, brief=bool(remark) and width < 120),
+            (f"  {one_line(remark, width)}", ""),
         ]
 
 
@@ -65,8 +79,9 @@ class Overview(CampaignScreen):
     AUTO_FOCUS = "Grid"
     DEFAULT_CSS = """
     Overview #middle { height: 1fr; }
-    Overview #cards > *, Overview Grid, Overview #side { height: 100%; }
-    Overview RateCard, Overview Grid { width: 1fr; }
+    Overview #cards > *, Overview #side { height: 100%; }
+    Overview RateCard { width: 1fr; }
+    Overview Grid { width: 1fr; height: 1fr; }
     Overview FlipList { height: 3fr; }
     Overview RunningList { height: 2fr; }
     """
@@ -83,6 +98,10 @@ class Overview(CampaignScreen):
         key("g", "next_grouping", "Group by a task field", "group"),
         key("escape", "clear", "Clear the filter, then the cursor"),
     ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._sized_for: object = None
 
     @property
     def slot(self) -> Slot | None:
@@ -105,37 +124,49 @@ class Overview(CampaignScreen):
         yield Prompt("text, tag:NAME, FIELD:VALUE, mode:loop, is:flaky; ! inverts", self.set_query)
 
     def on_mount(self) -> None:
-        self._shape: object = None
         self.update()
 
     def on_resize(self, event: events.Resize) -> None:
         self.update()
 
     def update(self) -> None:
+        """Size the panes again, if anything that their sizes depend on has changed."""
         width, height = self.app.size
-        in_flight = not self.board.feed.over and self.board.state.origin.has_clock
-        workers = self.board.state.workers
-        if (
-            shape := (width, height, self.grid.wall, in_flight, workers and len(workers))
-        ) == self._shape:
+        state = self.board.state
+        in_flight = not self.board.feed.over and state.origin.has_clock
+        workers = None if state.workers is None else len(state.workers)
+        situation = (width, height, self.grid.wall, in_flight, workers)
+        if situation == self._sized_for:
             return
-        self._shape = shape
-        narrow, state = width < 76, self.board.state
+        self._sized_for = situation
+        self._size_cards(width, height)
+        self._size_side(width, height)
+        self.query_one(RunningList).display = in_flight and height >= 36 and width >= _NARROW
+        self.query_one(WorkersCard).fit_within(height // 8)
+
+    def _size_cards(self, width: int, height: int) -> None:
+        state = self.board.state
+        self.query_one("#cards").styles.height = _by_size(height, {0: 7, 32: 9, 42: 12})
+        self.query_one(StopCard).styles.width = _by_size(width, {0: 22, 130: 28})
+        repeats = self.query_one(RepeatsCard)
+        repeats.display = width >= _NARROW
+        repeats.styles.width = _by_size(width, {0: 24, 110: 32, 150: 48})
         conditions = self.query_one(ConditionsCard)
         conditions.display = len(state.conditions) > 1 or bool(state.header.baseline)
         conditions.styles.height = min(len(state.conditions), height // 4 + 1) + 2
-        self.query_one("#cards").styles.height = 7 if height < 32 else 9 if height < 42 else 12
-        self.query_one(RepeatsCard).display = not narrow
-        self.query_one(RepeatsCard).styles.width = 24 if width < 110 else 32 if width < 150 else 48
-        self.query_one(StopCard).styles.width = 22 if width < 130 else 28
+
+    def _size_side(self, width: int, height: int) -> None:
+        middle = self.query_one("#middle")
         side = self.query_one("#side")
         side.display = not self.grid.wall
-        self.query_one("#middle").styles.layout = "vertical" if narrow else "horizontal"
-        side.styles.width = "100%" if narrow else 27 if width < 100 else min(width * 3 // 10, 60)
-        side.styles.height = (4 if height < 30 else 8) if narrow else "100%"
-        self.grid.styles.height = "1fr"
-        self.query_one(WorkersCard).show_in(height // 8)
-        self.query_one(RunningList).display = in_flight and height >= 36 and not narrow
+        if width < _NARROW:
+            middle.styles.layout = "vertical"
+            side.styles.width = "100%"
+            side.styles.height = _by_size(height, {0: 4, 30: 8})
+        else:
+            middle.styles.layout = "horizontal"
+            side.styles.width = _by_size(width, {0: 27, 100: min(width * 3 // 10, 60)})
+            side.styles.height = "100%"
 
     def action_filter(self) -> None:
         self.query_one(Prompt).open(self.grid.rows.query)
@@ -151,7 +182,7 @@ class Overview(CampaignScreen):
     def action_next_grouping(self) -> None:
         rows = self.grid.rows
         if not rows.group_fields:
-            self.campaign_app.say("No task field to group by. Add a column, such as category.")
+            self.host.say("No task field to group by. Add a column, such as category.")
         rows.group_by = _after(rows.group_by, [None, *rows.group_fields])
         self.grid.rearrange()
 
@@ -165,18 +196,26 @@ class Overview(CampaignScreen):
         rows = self.grid.rows
         if not rows.query and rows.state == "all":
             self.grid.cursor = None
-        rows.query, rows.state = "", "all"
+        rows.query = ""
+        rows.state = "all"
         self.grid.focus()
         self.grid.rearrange()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        about_rows = action in ("filter", "next_state", "next_order", "next_grouping", "wall")
-        return not about_rows or len(self.board.names) > 1
+        if action in _NEED_SEVERAL_TASKS:
+            return len(self.board.names) > 1
+        return True
 
     def set_query(self, query: str) -> None:
         self.grid.rows.query = query.strip()
         self.grid.rearrange()
 
 
+def _by_size(terminal_size: int, pane_sizes: dict[int, int]) -> int:
+    """Choose a pane's size. Each key is the terminal's size from which its value applies."""
+    return pane_sizes[max(start for start in pane_sizes if start <= terminal_size)]
+
+
 def _after(current: Choice, choices: Sequence[Choice]) -> Choice:
+    """The next choice, or after the last, the first."""
     return choices[(choices.index(current) + 1) % len(choices)]

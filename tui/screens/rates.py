@@ -9,10 +9,12 @@ from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration, money, percent
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.reports.text import span
+from passgrid.core.reading.stats.figures import Figures
+from passgrid.core.reading.stats.repeats import Repeat
 from passgrid.tui.charts import history_chart, repeats_chart
-from passgrid.tui.lines import Line, beside, joined, short_span, wrapped
+from passgrid.tui.lines import Line, Span, beside, joined, short_span, wrapped
 from passgrid.tui.screens.base import InnerScreen
-from passgrid.tui.widgets.cards import Card
+from passgrid.tui.widgets.cards import VERDICT_COLOURS, Card
 
 _TABLE_WIDTH = 35
 
@@ -20,23 +22,24 @@ _TABLE_WIDTH = 35
 class HistoryPanel(Card):
     def heading(self) -> Line:
         figures = self.board.snapshot.figures
-        figure = f"  {span(figures.interval)}  {self.points(figures.interval.half_width)}"
-        return [("Pass rate ", "bold"), (percent(figures.rate), "bold accent"), (figure, "")]
+        interval = f"  {span(figures.interval)}  {self.points(figures.interval.half_width)}"
+        return [("Pass rate ", "bold"), (percent(figures.rate), "bold accent"), (interval, "")]
 
     def note(self) -> Line:
         rule = self.board.state.rule
-        legend: list[Line] = (
-            [[(f"··· target {self.points(rule.precision)}", "muted")]] if rule.precision else []
-        )
+        legend: list[Line] = []
+        if rule.precision:
+            legend.append([(f"··· target {self.points(rule.precision)}", "muted")])
         if rule.min_rate is not None:
             legend.append([(f"╌ gate {100 * rule.min_rate:g}%", "flaky")])
         return joined(legend, ("  ", ""))
 
     def body(self, width: int, height: int) -> list[Line]:
-        if self.board.snapshot.figures.rate is None:
+        snapshot = self.board.snapshot
+        if snapshot.figures.rate is None:
             return wrapped("No verdict counts yet.", width, "muted")
-        history, rule = self.board.snapshot.history, self.board.state.rule
-        return history_chart(history, rule, width, height, self.look.tinted, axis=True)
+        rule = self.board.state.rule
+        return history_chart(snapshot.history, rule, width, height, self.look.tinted, axis=True)
 
 
 class CurvesPanel(Card):
@@ -49,21 +52,30 @@ class CurvesPanel(Card):
             return wrapped("Not enough trials: this needs a whole round.", width, "muted")
         if width < 2 * _TABLE_WIDTH:
             return repeats_chart(figures, width, height, self.look.tinted)
-        rows = min(figures.rounds, height - 1)
-        sizes = sorted(
-            {1 + round(i * (figures.rounds - 1) / max(rows - 1, 1)) for i in range(rows)}
-        )
-        table: list[Line] = [[(f"{'k':>5}  {'all of k':<14}any of k", "muted")]]
-        for k in sizes:
-            line: Line = [(f"{k:>5} ", "muted")]
-            for repeat, colour in ((figures.all_of(k), "pass"), (figures.any_of(k), "flaky")):
-                line += [
-                    (f"{percent(repeat.value):>6}", colour),
-                    (f" {short_span(repeat.interval):<7}", "muted"),
-                ]
-            table.append(line)
-        chart = repeats_chart(figures, width - _TABLE_WIDTH, height, self.look.tinted)
-        return beside(chart, table, width - _TABLE_WIDTH)
+        chart_width = width - _TABLE_WIDTH
+        chart = repeats_chart(figures, chart_width, height, self.look.tinted)
+        return beside(chart, _repeats_table(figures, height), chart_width)
+
+
+def _repeats_table(figures: Figures, height: int) -> list[Line]:
+    """The figures for as many values of k as fit, evenly spaced from 1 to the rounds."""
+    rows = min(figures.rounds, height - 1)
+    gaps = max(rows - 1, 1)
+    ks = {1 + round(row * (figures.rounds - 1) / gaps) for row in range(rows)}
+    table: list[Line] = [[(f"{'k':>5}  {'all of k':<14}any of k", "muted")]]
+    for k in sorted(ks):
+        line: Line = [(f"{k:>5} ", "muted")]
+        line += _repeat_columns(figures.all_of(k), "pass")
+        line += _repeat_columns(figures.any_of(k), "flaky")
+        table.append(line)
+    return table
+
+
+def _repeat_columns(repeat: Repeat, colour: str) -> Line:
+    return [
+        (f"{percent(repeat.value):>6}", colour),
+        (f" {short_span(repeat.interval):<7}", "muted"),
+    ]
 
 
 class FactsPanel(Card):
@@ -75,45 +87,54 @@ class FactsPanel(Card):
 
     def body(self, width: int, height: int) -> list[Line]:
         facts = [wrapped(one_line(text, 400), width, style) for text, style in self._sentences()]
-        spaced = sum(map(len, facts)) + len(facts) - 1 <= height
-        return [line for fact in facts for line in [*fact, *[[]] * spaced]]
+        has_room_for_gaps = sum(map(len, facts)) + len(facts) - 1 <= height
+        lines: list[Line] = []
+        for fact in facts:
+            lines += fact
+            if has_room_for_gaps:
+                lines.append([])
+        return lines
 
-    def _sentences(self) -> list[tuple[str, str]]:
-        board, snapshot = self.board, self.board.snapshot
+    def _sentences(self) -> list[Span]:
+        board = self.board
+        snapshot = board.snapshot
         figures = snapshot.figures
-        facts = [
-            (Findings(board.state).why_it_stopped() if board.feed.over else self._forecast(), "")
-        ]
-        if waiting := snapshot.waiting_for:
-            behind = count(snapshot.counts.finished - figures.trials, "later trial")
-            facts.append((f"Waiting for {board.label(waiting)}, ahead of {behind}.", "running"))
-        facts += [
-            (gate.sentence, "flaky" if gate.verdict == "undecided" else gate.verdict)
-            for gate in snapshot.gates
-        ]
+        if board.feed.over:
+            sentences = [(Findings(board.state).why_it_stopped(), "")]
+        else:
+            sentences = [(self._forecast(), "")]
+        if snapshot.waiting_for:
+            label = board.label(snapshot.waiting_for)
+            later = count(snapshot.counts.finished - figures.trials, "later trial")
+            sentences.append((f"Waiting for {label}, ahead of {later}.", "running"))
+        for gate in snapshot.gates:
+            sentences.append((gate.sentence, VERDICT_COLOURS[gate.verdict]))
         if figures.drifted:
-            facts.append(("Early and late rounds disagree: something changed.", "fail"))
+            sentences.append(("Early and late rounds disagree: something changed.", "fail"))
         if figures.round_check.fired:
-            facts.append(
-                ("Rounds differ more than chance allows: the interval is too narrow.", "fail")
-            )
-        if similar := figures.similar_tasks:
-            facts.append((f"On similar tasks: {span(similar)}.", "muted"))
-        strict = snapshot.tracker.errors_as_failures()
-        if strict is not None and strict != figures.rate:
-            facts.append((f"With errors as failures: {percent(strict)}.", "muted"))
-        return facts
+            warning = "Rounds differ more than chance allows: the interval is too narrow."
+            sentences.append((warning, "fail"))
+        if figures.similar_tasks:
+            sentences.append((f"On similar tasks: {span(figures.similar_tasks)}.", "muted"))
+        strict_rate = snapshot.tracker.errors_as_failures()
+        if strict_rate is not None and strict_rate != figures.rate:
+            sentences.append((f"With errors as failures: {percent(strict_rate)}.", "muted"))
+        return sentences
 
     def _forecast(self) -> str:
-        snapshot, rule = self.board.snapshot, self.board.state.rule
-        expected, left = snapshot.forecast, snapshot.remaining
-        amounts = [count(left.trials, "trial")]
-        amounts += [] if left.seconds is None else [duration(left.seconds)]
-        amounts += [] if left.cost is None else [money(left.cost)]
-        text = f"Forecast: stops after round {expected.rounds:,}, in about {', '.join(amounts)}."
-        if rule.precision and not expected.within_reach:
-            cause = ", because of errors" if expected.blocked_by_errors else ""
-            text += f" It will end near {self.points(expected.half_width)}{cause}."
+        forecast = self.board.snapshot.forecast
+        remaining = self.board.snapshot.remaining
+        amounts = [count(remaining.trials, "trial")]
+        if remaining.seconds is not None:
+            amounts.append(duration(remaining.seconds))
+        if remaining.cost is not None:
+            amounts.append(money(remaining.cost))
+        text = f"Forecast: stops after round {forecast.rounds:,}, in about {', '.join(amounts)}."
+        if self.board.state.rule.precision and not forecast.within_reach:
+            text += f" It will end near {self.points(forecast.half_width)}"
+            if forecast.blocked_by_errors:
+                text += ", because of errors"
+            text += "."
         return text
 
 

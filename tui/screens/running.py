@@ -18,4 +18,4 @@ class RunningScreen(InnerScreen):
         yield WorkersCard()
 
     def update(self) -> None:
-        self.query_one(WorkersCard).show_in(self.app.size.height // 3)
+        self.query_one(WorkersCard).fit_within(self.app.size.height // 3)

@@ -2,26 +2,36 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, cast
+from typing import NamedTuple
 
 from textual import events
 
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import clock, money
-from passgrid.core.reading.recording.feeds import Follow
+from passgrid.core.reading.recording.feeds import Feed, Follow
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.vocabulary.events import Stopping, StopReason
 from passgrid.tui import keys
-from passgrid.tui.lines import Line, fit, joined, on, spread, width_of, wrapped
+from passgrid.tui.lines import Line, Span, fit, joined, on, spread, width_of, wrapped
 from passgrid.tui.widgets.canvas import Canvas
 
-if TYPE_CHECKING:
-    from passgrid.tui.base_app import BaseApp
-
 BADGE: Line = [(" passgrid ", "bold reverse accent"), (" ", "")]
-_STOPPING = {"round": "LAST ROUND", "finish": "STOPPING", "kill": "KILLING"}
-_ALWAYS_SHOWN = ("help", "quit")
+_STOPPING_WORDS = {
+    Stopping.ROUND: "LAST ROUND",
+    Stopping.FINISH: "STOPPING",
+    Stopping.KILL: "KILLING",
+}
 _NOTICE_SECONDS = 20
+_MOST_BANNER_LINES = 4
+_ALWAYS_IN_FOOTER = ("help", "quit")
+_SCREEN_KEYS_KEPT = 3
+
+
+class Fact(NamedTuple):
+    """A figure in the header. When room is short, the one of lowest rank is dropped first."""
+
+    line: Line
+    rank: int
 
 
 class Header(Canvas):
@@ -31,65 +41,88 @@ class Header(Canvas):
         return self.board.version, self.board.snapshot, int(self.board.feed.now), self.status()
 
     def draw(self, width: int, height: int) -> list[Line]:
-        board, state = self.board, self.board.state
-        left: Line = [*BADGE, (one_line(state.header.name, max(width // 4, 12)), "bold")]
-        if len(state.conditions) > 1:
-            left.append((f" #{one_line(state.conditions[board.condition], 20)}", "accent"))
-        if state.header.simulated:
-            left.append((" simulated agent" if width >= 100 else " simulated", "flaky"))
-        status, colour = self.status()
-        pill: Line = [("  ", ""), (f" {status} ", f"bold reverse {colour}")]
+        left = self._campaign_name(width)
+        word, colour = self.status()
+        pill: Line = [("  ", ""), (f" {word} ", f"bold reverse {colour}")]
+        room = width - width_of(left) - width_of(pill) - 2
         facts = self.facts()
-        while facts and width_of([*left, *joined(f for _, f in facts), *pill]) + 2 > width:
-            facts.remove(min(facts, key=lambda fact: fact[0]))
-        return [on(spread(left, [*joined(fact for _, fact in facts), *pill], width), "surface")]
+        while facts and width_of(_in_a_row(facts)) > room:
+            facts.remove(min(facts, key=lambda fact: fact.rank))
+        return [on(spread(left, _in_a_row(facts) + pill, width), "surface")]
 
-    def facts(self) -> list[tuple[int, Line]]:
-        """Each with its rank: the lowest goes first when room is short."""
-        board, state = self.board, self.board.state
-        errors = board.snapshot.errors
-        current = len(state.plans) if board.feed.over else board.snapshot.figures.rounds + 1
-        current = min(current, len(state.plans))
-        facts: list[tuple[int, Line]] = [
-            (
-                6,
-                [("round ", "muted"), (f"{current:,}", ""), (f"/{state.rule.attempts:,}", "muted")],
-            ),
-            (3, [(count(state.settled, "trial"), "")]),
+    def facts(self) -> list[Fact]:
+        state = self.board.state
+        feed = self.board.feed
+        facts = [
+            Fact(self._round(), rank=6),
+            Fact([(count(state.settled, "trial"), "")], rank=3),
         ]
-        if errors:
-            facts.append((7, [(count(errors, "error"), "error")]))
-        if not board.feed.over and state.origin.has_clock:
-            facts.append((2, [(f"{state.busy}/{state.pace.jobs} running", "running")]))
-        if state.workers is not None and not board.feed.over:
-            facts.append(
-                (8, [(count(len(state.workers), "worker"), "" if state.workers else "fail")])
-            )
+        if errors := self.board.snapshot.errors:
+            facts.append(Fact([(count(errors, "error"), "error")], rank=7))
+        if not feed.over and state.origin.has_clock:
+            facts.append(Fact([(f"{state.busy}/{state.pace.jobs} running", "running")], rank=2))
+        if not feed.over and state.workers is not None:
+            style = "" if state.workers else "fail"
+            facts.append(Fact([(count(len(state.workers), "worker"), style)], rank=8))
         if state.origin.has_clock:
-            facts.append((4, [(clock(board.feed.now), "")]))
+            facts.append(Fact([(clock(feed.now), "")], rank=4))
         if state.cost is not None:
-            facts.append((5, [(money(state.cost), "")]))
+            facts.append(Fact([(money(state.cost), "")], rank=5))
         return facts
 
-    def status(self) -> tuple[str, str]:
-        board, feed, state = self.board, self.board.feed, self.board.state
+    def status(self) -> Span:
+        """The word at the right end, and its colour."""
+        board = self.board
+        state = board.state
         if board.replay:
-            return ("REPLAY" if board.replay.playing or feed.over else "REPLAY PAUSED"), "accent"
-        if stop := state.stop:
-            if stop.reason.is_halt:
+            if board.replay.playing or board.feed.over:
+                return "REPLAY", "accent"
+            return "REPLAY PAUSED", "accent"
+        if state.stop:
+            if state.stop.reason.is_halt:
                 return "HALTED", "fail"
-            return ("STOPPED", "flaky") if stop.reason == StopReason.USER else ("DONE", "pass")
-        if isinstance(feed, Follow) and feed.writer_died:
+            if state.stop.reason == StopReason.USER:
+                return "STOPPED", "flaky"
+            return "DONE", "pass"
+        if _writer_died(board.feed):
             return "WRITER DIED", "fail"
-        if feed.over:
+        if board.feed.over:
             return "ENDED", "pass"
         if state.pace.stopping:
-            return _STOPPING.get(state.pace.stopping, "STOPPING"), "flaky"
+            return _STOPPING_WORDS.get(state.pace.stopping, "STOPPING"), "flaky"
         if state.pace.paused:
             return "WORK PAUSED", "flaky"
         if state.pace.why:
             return "THROTTLED", "flaky"
-        return ("LIVE" if board.controls else "WATCHING"), "running"
+        if board.controls:
+            return "LIVE", "running"
+        return "WATCHING", "running"
+
+    def _campaign_name(self, width: int) -> Line:
+        state = self.board.state
+        line: Line = [*BADGE, (one_line(state.header.name, max(width // 4, 12)), "bold")]
+        if len(state.conditions) > 1:
+            line.append((f" #{one_line(state.conditions[self.board.condition], 20)}", "accent"))
+        if state.header.simulated:
+            label = " simulated agent" if width >= 100 else " simulated"
+            line.append((label, "flaky"))
+        return line
+
+    def _round(self) -> Line:
+        state = self.board.state
+        current = len(state.plans)
+        if not self.board.feed.over:
+            # Later rounds may have begun, but the figures are at the first incomplete one.
+            current = min(current, self.board.snapshot.figures.rounds + 1)
+        return [("round ", "muted"), (f"{current:,}", ""), (f"/{state.rule.attempts:,}", "muted")]
+
+
+def _in_a_row(facts: list[Fact]) -> Line:
+    return joined(fact.line for fact in facts)
+
+
+def _writer_died(feed: Feed) -> bool:
+    return isinstance(feed, Follow) and feed.writer_died
 
 
 class Banner(Canvas):
@@ -99,38 +132,43 @@ class Banner(Canvas):
 
     def __init__(self) -> None:
         super().__init__()
-        self._shown: list[Line] = []
+        self._rows: list[Line] = []
+        self._colour = ""
 
     def tick(self) -> None:
-        text, colour = self._message()
-        rows = wrapped(one_line(text, 600), self.app.size.width - 2, colour)[:4] if text else []
-        if rows != self._shown:
-            self._shown, self.styles.height = rows, len(rows)
+        text, self._colour = self._message()
+        rows: list[Line] = []
+        if text:
+            rows = wrapped(one_line(text, 600), self.app.size.width - 2, self._colour)
+            rows = rows[:_MOST_BANNER_LINES]
+        if rows != self._rows:
+            self._rows = rows
+            self.styles.height = len(rows)
             self.repaint()
         super().tick()
 
     def draw(self, width: int, height: int) -> list[Line]:
-        return [on(fit([(" ", ""), *row], width), f"{row[0][1]}/12") for row in self._shown]
+        return [on(fit([(" ", ""), *row], width), f"{self._colour}/12") for row in self._rows]
 
-    def _message(self) -> tuple[str, str]:
-        feed, state = self.board.feed, self.board.state
+    def _message(self) -> Span:
+        """The most urgent thing to say, which may be nothing, and its colour."""
+        feed = self.board.feed
+        state = self.board.state
         if state.stop and state.stop.message:
             return state.stop.message, "fail"
-        if isinstance(feed, Follow) and feed.writer_died and state.origin.can_resume:
+        if _writer_died(feed) and state.origin.can_resume:
             resume = Findings(state, feed.recording.source_path).command("resume")
-            return (
-                f"The process that was writing this recording has died. Carry on: {resume}",
-                "fail",
-            )
+            text = f"The process that was writing this recording has died. Carry on: {resume}"
+            return text, "fail"
         if state.pace.stopping == Stopping.FINISH and state.running and self.board.controls:
-            waiting = count(len(state.running), "running trial")
-            return f"Letting {waiting} finish. Ctrl+C kills them.", "flaky"
+            running = count(len(state.running), "running trial")
+            return f"Letting {running} finish. Ctrl+C kills them.", "flaky"
         if state.pace.why:
             return f"Down to {state.pace.jobs} at once: {state.pace.why}.", "flaky"
-        fresh = [n.text for n in state.notices[-3:] if feed.now - n.t < _NOTICE_SECONDS]
-        return " ".join(
-            [*feed.recording.warnings(), *fresh, *cast("BaseApp", self.app).problems]
-        ), "flaky"
+        notices = [
+            notice.text for notice in state.notices[-3:] if feed.now - notice.t < _NOTICE_SECONDS
+        ]
+        return " ".join([*feed.recording.warnings(), *notices, *self.host.problems]), "flaky"
 
 
 class Footer(Canvas):
@@ -140,37 +178,50 @@ class Footer(Canvas):
 
     def __init__(self) -> None:
         super().__init__()
-        self._shown: list[tuple[int, keys.Action]] = []
+        self._clickable: list[tuple[range, keys.Action]] = []  # Each hint's columns.
 
     def depends_on(self) -> object:
-        app = cast("BaseApp", self.app)
-        return self.screen.focused, app.message, app.mode
+        return self.screen.focused, self.host.message, self.host.mode
 
     def draw(self, width: int, height: int) -> list[Line]:
-        self._shown = []
-        if message := cast("BaseApp", self.app).message:
+        self._clickable = []
+        if message := self.host.message:
             return [on(fit([(f" {message}", "accent")], width), "surface")]
         actions = [action for action in keys.available(self.screen) if action.footer]
-        last = [action for action in actions if action.footer in _ALWAYS_SHOWN]
-        rest = [action for action in actions if action not in last]
-        rest.sort(key=lambda action: action.footer != "back")
-        # The screen keeps its first three keys, then those that steer the campaign fit.
-        while rest and width_of(span for each in rest + last for span in _hint(each)) > width:
-            local = [action for action in rest if action.node is not self.app]
-            rest.remove(local[-1] if len(local) > 3 else rest[-1])
+        right = [action for action in actions if action.footer in _ALWAYS_IN_FOOTER]
+        left = [action for action in actions if action not in right]
+        left.sort(key=lambda action: action.footer != "back")  # The way back comes first.
+        room = width - _hints_width(right)
+        while left and _hints_width(left) > room:
+            left.remove(self._least_needed(left))
         line: Line = []
-        for action in rest + last:
-            if last and action is last[0]:
-                line = fit(line, width - width_of(span for each in last for span in _hint(each)))
-            self._shown.append((width_of(line), action))
-            line += _hint(action)
+        self._add_hints(line, left)
+        line = fit(line, room)
+        self._add_hints(line, right)
         return [on(fit(line, width), "surface")]
 
     async def on_click(self, event: events.Click) -> None:
-        for start, action in self._shown:
-            if start <= event.x < start + width_of(_hint(action)):
+        for columns, action in self._clickable:
+            if event.x in columns:
                 await self.app.run_action(action.action, action.node)
+
+    def _least_needed(self, actions: list[keys.Action]) -> keys.Action:
+        """The hint to drop. Beyond its first few, a screen's keys give way to the app's."""
+        of_screen = [action for action in actions if action.node is not self.app]
+        if len(of_screen) > _SCREEN_KEYS_KEPT:
+            return of_screen[-1]
+        return actions[-1]
+
+    def _add_hints(self, line: Line, actions: list[keys.Action]) -> None:
+        for action in actions:
+            start = width_of(line)
+            line.extend(_hint(action))
+            self._clickable.append((range(start, width_of(line)), action))
 
 
 def _hint(action: keys.Action) -> Line:
     return [(f" {action.keys[0]} ", "bold accent"), (f"{action.footer} ", "muted")]
+
+
+def _hints_width(actions: list[keys.Action]) -> int:
+    return sum(width_of(_hint(action)) for action in actions)

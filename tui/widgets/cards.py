@@ -1,19 +1,33 @@
-"""The three cards above the grid: the rate, the repeats and the stop."""
+"""The cards above the grid that show rates: the pass rate, the repeats and the conditions."""
 
 from __future__ import annotations
 
 from rich.style import Style
 from textual.renderables.digits import Digits
 
-from passgrid.core.base.text import count, one_line
-from passgrid.core.base.units import duration, money, percent
-from passgrid.core.reading.reports.findings import Findings
+from passgrid.core.base.text import one_line
+from passgrid.core.base.units import percent
+from passgrid.core.reading.stats.figures import Figures
+from passgrid.core.reading.stats.intervals import Interval
 from passgrid.core.reading.stats.repeats import Repeat
 from passgrid.tui.charts import history_chart, repeats_chart
-from passgrid.tui.lines import Line, beside, clip, interval_bar, meter, short_span, spread, wrapped
+from passgrid.tui.lines import (
+    Line,
+    Span,
+    beside,
+    clip,
+    interval_bar,
+    joined,
+    padded,
+    short_span,
+    spread,
+    width_of,
+    wrapped,
+)
 from passgrid.tui.widgets.canvas import Panel
 
-_GATE_COLOURS = {
+# For the verdicts of gates and of comparisons.
+VERDICT_COLOURS = {
     "pass": "pass",
     "fail": "fail",
     "undecided": "flaky",
@@ -24,8 +38,14 @@ _FIGURE_WIDTH = 22
 
 
 class Card(Panel):
+    """A panel that is drawn again with each new snapshot."""
+
     def depends_on(self) -> object:
         return self.board.snapshot
+
+
+def interval_ends(interval: Interval) -> Span:
+    return f"{100 * interval.low:.1f} to {100 * interval.high:.1f}", ""
 
 
 class RateCard(Card):
@@ -36,220 +56,162 @@ class RateCard(Card):
         return [(f"{100 * self.board.state.header.confidence:g}% sure", "muted")]
 
     def body(self, width: int, height: int) -> list[Line]:
-        snapshot, look = self.board.snapshot, self.look
-        figures, rule = snapshot.figures, self.board.state.rule
+        figures = self.board.snapshot.figures
         if figures.rate is None:
             return wrapped("No verdict counts yet.", width, "muted")
-        low, high = figures.interval
-        span: Line = [(f"{100 * low:.1f} to {100 * high:.1f}", "")]
-        reach = (self.points(figures.interval.half_width), "muted")
+        ends = interval_ends(figures.interval)
+        half_width = (self.points(figures.interval.half_width), "muted")
         if width < 56 or height < 6:
-            figure = spread(
-                [(percent(figures.rate), "bold accent"), ("  ", ""), *span], [reach], width
-            )
-            return [figure, *history_chart(snapshot.history, rule, width, height - 1, look.tinted)]
-        passes, fails, errors = (
-            int(n.sum()) for n in (figures.passes, figures.fails, figures.errors)
-        )
-        left = [*self.large(percent(figures.rate)), [*span, ("  ", ""), reach]]
-        left += [[]] * (height > 7)
-        left += [
-            [(f"{look.glyphs[kind]} ", kind), (f"{number:,} {word}", "muted")]
-            for kind, number, word in (
-                ("pass", passes, "passed"),
-                ("fail", fails, "failed"),
-                ("error", errors, "no verdict"),
-            )
-            if number or kind != "error"
-        ]
-        if height > 8 and (similar := figures.similar_tasks):
-            left += [[]] * (height - len(left) - 1)
-            left.append([(f"similar tasks {short_span(similar)}", "muted")])
-        chart = history_chart(
-            snapshot.history, rule, width - _FIGURE_WIDTH, height, look.tinted, True
-        )
+            rate: Line = [(percent(figures.rate), "bold accent"), ("  ", ""), ends]
+            return [spread(rate, [half_width], width), *self._chart(width, height - 1, axis=False)]
+        left = self.large_digits(percent(figures.rate))
+        left.append([ends, ("  ", ""), half_width])
+        if height > 7:
+            left.append([])
+        left += self._totals(figures)
+        if height > 8 and figures.similar_tasks:
+            left = padded(left, height - 1)
+            left.append([(f"similar tasks {short_span(figures.similar_tasks)}", "muted")])
+        chart = self._chart(width - _FIGURE_WIDTH, height, axis=True)
         return beside(left, chart, _FIGURE_WIDTH)
 
-    def large(self, text: str) -> list[Line]:
+    def large_digits(self, text: str) -> list[Line]:
+        """Draw `text` three lines high."""
         if self.look.ascii:
             return [[], [(f" {text} ", "bold reverse accent")], []]
-        drawn = (getattr(part, "text", "") for part in Digits(text).render(Style(bold=True)))
-        return [[(row.replace("•", "."), "bold accent")] for row in drawn if row != "\n"]
+        segments = Digits(text).render(Style(bold=True))
+        rows = [getattr(segment, "text", "") for segment in segments]
+        return [[(row.replace("•", "."), "bold accent")] for row in rows if row != "\n"]
+
+    def _chart(self, width: int, height: int, axis: bool) -> list[Line]:
+        history = self.board.snapshot.history
+        rule = self.board.state.rule
+        return history_chart(history, rule, width, height, self.look.tinted, axis=axis)
+
+    def _totals(self, figures: Figures) -> list[Line]:
+        lines = [
+            self._total("pass", int(figures.passes.sum()), "passed"),
+            self._total("fail", int(figures.fails.sum()), "failed"),
+        ]
+        if errors := int(figures.errors.sum()):
+            lines.append(self._total("error", errors, "no verdict"))
+        return lines
+
+    def _total(self, kind: str, number: int, words: str) -> Line:
+        return [(f"{self.look.glyphs[kind]} ", kind), (f"{number:,} {words}", "muted")]
 
 
 class RepeatsCard(Card):
-    _chart_for: object = None
+    def __init__(self) -> None:
+        super().__init__()
+        self._chart: list[Line] = []
+        self._chart_for: object = None
 
     def heading(self) -> Line:
         return [("Repeats", "bold")]
 
     def body(self, width: int, height: int) -> list[Line]:
         figures = self.board.snapshot.figures
-        one_task = len(figures.passes) == 1
-        k = min(figures.rounds, 5) if one_task else figures.rounds
-        if k < 2:
-            rows = wrapped("All of k needs 2 rounds.", width, "muted")
+        if len(figures.passes) == 1:
+            # With one task and k as large as the rounds, the figures could only be 0% or 100%.
+            k = min(figures.rounds, 5)
+            below = []
         else:
-            rows = [
+            k = figures.rounds
+            below = self._kinds_of_task(width)
+        if k < 2:
+            above = wrapped("All of k needs 2 rounds.", width, "muted")
+        else:
+            above = [
                 _repeat_line(f"any of {k}", figures.any_of(k), "flaky", width),
                 _repeat_line(f"all of {k}", figures.all_of(k), "pass", width),
             ]
-        kinds = [] if one_task else self._kinds_of_task(width)
-        room = height - len(rows) - len(kinds)
-        # The curves take a pass for each k, and hardly move within a round.
-        shape = (
-            figures.rounds,
-            self.board.feed.over,
-            self.board.condition,
-            self.board.state.revision,
-            width,
-            room,
-            self.look,
-        )
-        if shape != self._chart_for:
-            fits = k > 1 and room > 3
-            self._chart = repeats_chart(figures, width, room, self.look.tinted) if fits else []
-            self._chart_for = None if self.board.replay and not self.board.replay.playing else shape
-        chart = self._chart
-        return [*rows, *chart, *[[]] * (room - len(chart)), *kinds]
+        room = height - len(above) - len(below)
+        return above + padded(self._cached_chart(width, room), room) + below
+
+    def _cached_chart(self, width: int, height: int) -> list[Line]:
+        """Draw the chart once a round. It takes a pass for each k, and hardly moves in between."""
+        board = self.board
+        figures = board.snapshot.figures
+        moment = (figures.rounds, board.feed.over, board.condition, board.state.revision)
+        wanted = (moment, width, height, self.look)
+        if wanted == self._chart_for:
+            return self._chart
+        self._chart = []
+        if figures.rounds > 1 and height > 3:
+            self._chart = repeats_chart(figures, width, height, self.look.tinted)
+        # In a paused replay, each step within a round gets its exact chart.
+        is_paused = board.replay is not None and not board.replay.playing
+        self._chart_for = None if is_paused else wanted
+        return self._chart
 
     def _kinds_of_task(self, width: int) -> list[Line]:
-        counts, glyphs = self.board.snapshot.counts, self.look.glyphs
-        parts: list[Line] = [
-            [(f"{glyphs[kind]} {int(which.sum()):,}", kind), (f" {words}  ", "muted")]
-            for kind, which, words in (
-                ("pass", counts.never_failed, "no failure"),
-                ("flaky", counts.flaky, "flaky"),
-                ("fail", counts.never_passed, "no pass"),
-            )
+        """How many tasks always pass, are flaky and never pass: on one line, or else on three."""
+        counts = self.board.snapshot.counts
+        parts = [
+            self._kind("pass", int(counts.never_failed.sum()), "no failure"),
+            self._kind("flaky", int(counts.flaky.sum()), "flaky"),
+            self._kind("fail", int(counts.never_passed.sum()), "no pass"),
         ]
-        in_one = [span for part in parts for span in part]
-        if sum(len(text) for text, _ in in_one) - 2 > width:
-            return parts
-        return [[*in_one[:-1], (in_one[-1][0].rstrip(), "muted")]]
+        together = joined(parts, ("  ", "muted"))
+        if width_of(together) <= width:
+            return [together]
+        return [[*part, ("  ", "muted")] for part in parts]
+
+    def _kind(self, kind: str, number: int, words: str) -> Line:
+        return [(f"{self.look.glyphs[kind]} {number:,}", kind), (f" {words}", "muted")]
 
 
 def _repeat_line(label: str, repeat: Repeat, colour: str, width: int) -> Line:
     if repeat.value is None:
         return [(f"{label} not enough trials", "muted")]
-    value = percent(repeat.value, 1 if width >= 28 else 0)
-    figure: Line = [
-        (f"{label} ", "muted"),
-        (f"{value:>{6 if width >= 28 else 4}}", f"bold {colour}"),
-    ]
+    value = f"{percent(repeat.value, 1):>6}"
+    if width < 28:
+        value = f"{percent(repeat.value, 0):>4}"
+    figure: Line = [(f"{label} ", "muted"), (value, f"bold {colour}")]
     span = short_span(repeat.interval)
-    return (
-        spread(figure, [(span, "muted")], width) if len(label) + len(span) + 6 <= width else figure
-    )
+    if len(label) + len(span) + 6 > width:
+        return figure
+    return spread(figure, [(span, "muted")], width)
 
 
 class ConditionsCard(Card):
     """Each condition's rate, and its paired difference from the first or from the baseline."""
 
     def heading(self) -> Line:
-        return [
-            (
-                "Conditions" if len(self.board.state.conditions) > 1 else "Against the baseline",
-                "bold",
-            )
-        ]
+        if len(self.board.state.conditions) > 1:
+            return [("Conditions", "bold")]
+        return [("Against the baseline", "bold")]
 
     def note(self) -> Line:
-        several = len(self.board.snapshot.comparisons)
-        return [(f"corrected for {several} comparisons", "muted")] if several > 1 else []
+        comparisons = len(self.board.snapshot.comparisons)
+        if comparisons > 1:
+            return [(f"corrected for {comparisons} comparisons", "muted")]
+        return []
 
     def body(self, width: int, height: int) -> list[Line]:
         board = self.board
-        versus = {each.condition: each for each in board.snapshot.comparisons}
         names = [one_line(name, 20) for name in board.state.conditions]
+        name_width = max(map(len, names))
         lines = []
-        for index, tracker in enumerate(board.feed.trackers):
+        for condition, tracker in enumerate(board.feed.trackers):
             figures = tracker.figures()
-            line: Line = [
-                (
-                    clip(names[index], max(map(len, names))),
-                    "bold accent" if index == board.condition else "",
-                )
-            ] * (len(names) > 1)
-            line += [
-                (f" {percent(figures.rate):>6} ", "bold"),
-                (f"{short_span(figures.interval):<8}", "muted"),
-            ]
+            line: Line = []
+            if len(names) > 1:
+                style = "bold accent" if condition == board.condition else ""
+                line.append((clip(names[condition], name_width), style))
+            line.append((f" {percent(figures.rate):>6} ", "bold"))
+            line.append((f"{short_span(figures.interval):<8}", "muted"))
             if width >= 100:
-                line += [*interval_bar(figures.rate, figures.interval, 24, "accent"), ("  ", "")]
-            each = versus.get(index)
-            line.append(
-                (each.summary, _GATE_COLOURS[each.comparison.verdict])
-                if each
-                else ("the reference", "muted")
-            )
+                line += interval_bar(figures.rate, figures.interval, 24, "accent")
+                line.append(("  ", ""))
+            line.append(self._difference(condition))
             lines.append(line)
-        return lines[max(board.condition + 1 - height, 0) :]
+        first = max(board.condition + 1 - height, 0)  # Keep the shown condition in view.
+        return lines[first:]
 
-
-class StopCard(Card):
-    def depends_on(self) -> object:
-        return self.board.snapshot, self.board.feed.over
-
-    def heading(self) -> Line:
-        rule = self.board.state.rule
-        if self.board.feed.over:
-            return [("Stopped" if self.board.state.stop else "Ended", "bold")]
-        if rule.precision:
-            return [(f"Stops at {self.points(rule.precision)}", "bold")]
-        return [("Until decided" if rule.may_stop_early else "Progress", "bold")]
-
-    def body(self, width: int, height: int) -> list[Line]:
-        board, snapshot = self.board, self.board.snapshot
-        gates: list[Line] = [
-            [
-                (f"gate {100 * gate.threshold:g}% " if gate.threshold else "gate ", "muted"),
-                (gate.verdict, _GATE_COLOURS[gate.verdict]),
-            ]
-            for gate in snapshot.gates
-        ]
-        if snapshot.figures.drifted:
-            gates.append([("rate is drifting", "fail")])
-        elif snapshot.figures.round_check.fired:
-            gates += wrapped("rounds differ: interval too narrow", width, "fail")
-        if board.feed.over:
-            stop = board.state.stop
-            why = (
-                Findings(board.state).why_it_stopped() if not (stop and stop.message) else "Halted."
-            )
-            hint = wrapped("q prints the report", width, "accent") if board.controls else []
-            return [
-                *gates,
-                *wrapped(one_line(why.removeprefix("Stopped ").capitalize()), width),
-                *hint,
-            ]
-        left = snapshot.remaining
-        share = snapshot.finished / max(snapshot.finished + left.trials, 1)
-        bar: Line = [*meter(share, width - 5, "accent"), (f"{share:>5.0%}", "")]
-        roomy = height > 7
-        rows = [bar, *gates, *[[]] * roomy, *self._to_go(width, roomy)]
-        if waiting := snapshot.waiting_for:
-            label = board.label(waiting)
-            rows += [[]] * (height - len(rows) - 2)
-            rows += [[("figures wait for", "muted")], [(label, "running")]]
-        return rows
-
-    def _to_go(self, width: int, roomy: bool) -> list[Line]:
-        snapshot, rule = self.board.snapshot, self.board.state.rule
-        expected, left = snapshot.forecast, snapshot.remaining
-        rounds = max(expected.rounds - snapshot.figures.rounds, 1)
-        about = "~" if rule.may_stop_early and expected.within_reach else ""
-        amounts = {
-            "time": None if left.seconds is None else duration(left.seconds),
-            "cost": None if left.cost is None else money(left.cost),
-        }
-        rows: list[Line] = [[(f"{about}{count(rounds, 'round')} to go", "")]]
-        if roomy:
-            shown = {"trials": f"{left.trials:,}", **{k: v for k, v in amounts.items() if v}}
-            rows += [spread([(k, "muted")], [(f"~{v}", "")], width) for k, v in shown.items()]
-        elif known := [f"~{amount}" for amount in amounts.values() if amount]:
-            rows.append([(" · ".join(known), "muted")])
-        if rule.precision and not expected.within_reach:
-            why = "errors hold it at" if expected.blocked_by_errors else "will end near"
-            rows[0:1] = [rows[0], [(f"{why} {self.points(expected.half_width)}", "flaky")]]
-        return rows
+    def _difference(self, condition: int) -> Span:
+        for versus in self.board.snapshot.comparisons:
+            if versus.condition == condition:
+                return versus.summary, VERDICT_COLOURS[versus.comparison.verdict]
+        return "the reference", "muted"

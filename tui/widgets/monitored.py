@@ -4,132 +4,168 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import cast
-
-from textual.message import Message
+from typing import NamedTuple
 
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import clock, money, percent
 from passgrid.core.reading.reports.monitored import mode_rates, promise, worst_kinds
 from passgrid.core.reading.stats.figures import Moment
 from passgrid.core.reading.stats.intervals import one_task
-from passgrid.core.reading.stats.monitor_state import Alarm, Failure, Kind, MonitorState
+from passgrid.core.reading.stats.monitor_state import Alarm, Failure, Kind, MonitorState, as_monitor
 from passgrid.core.vocabulary.events import Outcome, StopRule
-from passgrid.core.vocabulary.state import NAMES
+from passgrid.core.vocabulary.state import NAMES, PENDING
+from passgrid.tui.cells import cell_style
 from passgrid.tui.charts import history_chart
-from passgrid.tui.grid.layout import CELL_STYLES
 from passgrid.tui.lines import (
     Line,
+    Span,
     beside,
     clip,
     clip_name,
     interval_bar,
     meter,
+    padded,
     short_span,
     spread,
     wrapped,
 )
-from passgrid.tui.widgets.bars import Header
+from passgrid.tui.messages import OpenRun
+from passgrid.tui.widgets.bars import Fact, Header
 from passgrid.tui.widgets.canvas import Canvas
-from passgrid.tui.widgets.cards import Card, RateCard
+from passgrid.tui.widgets.cards import Card, RateCard, interval_ends
 from passgrid.tui.widgets.scroller import Chooser
 
 _FIGURE_WIDTH = 20
-
-
-class OpenRun(Message):
-    def __init__(self, failure: Failure) -> None:
-        super().__init__()
-        self.failure = failure
+_ALARMS_LISTED = 3
 
 
 def _state(widget: Canvas) -> MonitorState:
-    return cast(MonitorState, widget.board.state)
+    return as_monitor(widget.board.state)
 
 
 class MonitorHeader(Header):
-    def facts(self) -> list[tuple[int, Line]]:
+    def facts(self) -> list[Fact]:
         state = _state(self)
-        facts: list[tuple[int, Line]] = [(6, [(count(state.runs, "run"), "")])]
+        facts = [Fact([(count(state.runs, "run"), "")], rank=6)]
         if errors := state.outcomes[Outcome.ERROR]:
-            facts.append((5, [(count(errors, "error"), "error")]))
+            facts.append(Fact([(count(errors, "error"), "error")], rank=5))
         if unjudged := state.outcomes[Outcome.SKIPPED]:
-            facts.append((3, [(f"{unjudged:,} not judged", "muted")]))
-        facts.append((4, [(clock(self.board.feed.now), "")]))
-        return facts + [(2, [(money(state.cost), "")])] * (state.cost is not None)
+            facts.append(Fact([(f"{unjudged:,} not judged", "muted")], rank=3))
+        facts.append(Fact([(clock(self.board.feed.now), "")], rank=4))
+        if state.cost is not None:
+            facts.append(Fact([(money(state.cost), "")], rank=2))
+        return facts
 
-    def status(self) -> tuple[str, str]:
+    def status(self) -> Span:
         state = _state(self)
-        if any(
-            gauge.ringing for gauge in (state.passes, state.consistency, *state.free_of.values())
-        ):
-            return "REPLAY: ALARM" if self.board.replay else "ALARM", "fail"
-        return super().status()
+        gauges = [state.passes, state.consistency, *state.free_of.values()]
+        if not any(gauge.ringing for gauge in gauges):
+            return super().status()
+        if self.board.replay:
+            return "REPLAY: ALARM", "fail"
+        return "ALARM", "fail"
 
 
 class RollingCard(RateCard):
+    """The pass rate of the latest verdicts, and how it has moved."""
+
     def note(self) -> Line:
         return [(f"last {count(len(_state(self).passes.recent), 'verdict')}", "muted")]
 
     def body(self, width: int, height: int) -> list[Line]:
         state = _state(self)
-        if (rate := state.passes.mean) is None:
+        rate = state.passes.mean
+        if rate is None:
             return wrapped("No verdict yet.", width, "muted")
-        low, high = interval = state.passes.interval(state.alpha)
+        ends = interval_ends(state.passes.interval(state.alpha))
+        if width < 56:
+            figure: Line = [(f"{percent(rate)}  ", "bold accent"), ends]
+            return [figure, *self._chart(width, height - 1, axis=False)]
+        left = self.large_digits(percent(rate))
+        left.append([ends])
+        left.append([(f"{percent(state.passes.total / state.passes.count)} in all", "muted")])
+        chart = self._chart(width - _FIGURE_WIDTH, height, axis=True)
+        return beside(left, chart, _FIGURE_WIDTH)
+
+    def _chart(self, width: int, height: int, axis: bool) -> list[Line]:
+        state = _state(self)
         history = [
-            Moment(runs, hits / size, one_task(hits, size - hits, 0, state.alpha))
-            for runs, hits, size in state.history
+            Moment(runs, passes / verdicts, one_task(passes, verdicts - passes, 0, state.alpha))
+            for runs, passes, verdicts in state.history
         ]
-        history.append(Moment(state.runs, rate, interval))
-        rule, narrow = StopRule(1, min_rate=state.watch.min_rate), width < 56
-        span: Line = [(f"{100 * low:.1f} to {100 * high:.1f}", "")]
-        room = (width, height - 1) if narrow else (width - _FIGURE_WIDTH, height)
-        chart = history_chart(history, rule, *room, self.look.tinted, not narrow, rolling=True)
-        if narrow:
-            return [[(f"{percent(rate)}  ", "bold accent"), *span], *chart]
-        overall: Line = [(f"{percent(state.passes.total / state.passes.count)} in all", "muted")]
-        return beside([*self.large(percent(rate)), span, overall], chart, _FIGURE_WIDTH)
+        history.append(Moment(state.runs, state.passes.mean, state.passes.interval(state.alpha)))
+        goal = StopRule(attempts=1, min_rate=state.watch.min_rate)
+        tinted = self.look.tinted
+        return history_chart(history, goal, width, height, tinted, axis=axis, rolling=True)
+
+
+class _Reading(NamedTuple):
+    """A row of the health card."""
+
+    label: str
+    value: str
+    colour: str
+    share: float | None = None  # How full its meter is, if it has one.
 
 
 class HealthCard(Card):
     def heading(self) -> Line:
         objective = _state(self).watch.min_rate
-        return [("Health" if objective is None else f"Objective {100 * objective:g}%", "bold")]
+        if objective is None:
+            return [("Health", "bold")]
+        return [(f"Objective {100 * objective:g}%", "bold")]
 
     def body(self, width: int, height: int) -> list[Line]:
-        state, lines = _state(self), list[Line]()
-
-        def row(label: str, value: str, colour: str, share: float | None = None) -> None:
+        state = _state(self)
+        readings = [*_budget_readings(state), _drift_reading(state), *_consistency_readings(state)]
+        lines = []
+        for label, value, colour, share in readings:
             lines.append(spread([(label, "muted")], [(value, f"bold {colour}")], width))
-            lines.extend([meter(share, width, colour)] if share is not None and height > 6 else [])
-
-        if (left := state.budget_left) is not None and (burn := state.burn_rate) is not None:
-            row("error budget left", f"{left:.0%}", "pass" if left > 0 else "fail", left)
-            row("burn rate", f"{burn:.1f}×", "pass" if burn <= 1 else "fail")
-        if detector := state.passes.detector:
-            share = math.log(max(detector.evidence, 1)) / math.log(detector.threshold)
-            ringing = state.passes.ringing
-            word, colour = (
-                ("ALARM", "fail")
-                if ringing
-                else ("rising", "flaky")
-                if share > 0.75
-                else ("none", "pass")
-            )
-            row(f"drift below {percent(detector.level)}", word, colour, share)
-        else:
-            row("drift", "learning", "muted")
-        if (alike := state.consistency.mean) is not None:
-            row(
-                "consistency",
-                f"{alike:.2f}",
-                "fail" if state.consistency.ringing else "accent",
-                alike,
-            )
+            if share is not None and height > 6:
+                lines.append(meter(share, width, colour))
         return lines
 
 
+def _budget_readings(state: MonitorState) -> list[_Reading]:
+    budget = state.budget_left
+    burn = state.burn_rate
+    if budget is None or burn is None:
+        return []
+    budget_colour = "pass" if budget > 0 else "fail"
+    burn_colour = "pass" if burn <= 1 else "fail"
+    return [
+        _Reading("error budget left", f"{budget:.0%}", budget_colour, share=budget),
+        _Reading("burn rate", f"{burn:.1f}×", burn_colour),
+    ]
+
+
+def _drift_reading(state: MonitorState) -> _Reading:
+    detector = state.passes.detector
+    if detector is None:
+        return _Reading("drift", "learning", "muted")
+    label = f"drift below {percent(detector.level)}"
+    # Evidence grows by multiplication, so its way to the threshold is measured in logarithms.
+    share = math.log(max(detector.evidence, 1)) / math.log(detector.threshold)
+    if state.passes.ringing:
+        return _Reading(label, "ALARM", "fail", share)
+    if share > 0.75:
+        return _Reading(label, "rising", "flaky", share)
+    return _Reading(label, "none", "pass", share)
+
+
+def _consistency_readings(state: MonitorState) -> list[_Reading]:
+    likeness = state.consistency.mean
+    if likeness is None:
+        return []
+    colour = "fail" if state.consistency.ringing else "accent"
+    return [_Reading("consistency", f"{likeness:.2f}", colour, share=likeness)]
+
+
 class KindList(Chooser[tuple[str, Kind]]):
+    """A row for each kind of run, with its latest outcomes and its rate."""
+
+    _longest_name = 0
+
     def depends_on(self) -> object:
         return self.board.snapshot
 
@@ -138,34 +174,44 @@ class KindList(Chooser[tuple[str, Kind]]):
 
     def items(self) -> Sequence[tuple[str, Kind]]:
         kinds = worst_kinds(_state(self))
-        self._longest = max((len(name) for name, _ in kinds), default=0)
+        self._longest_name = max((len(name) for name, _ in kinds), default=0)
         return kinds
 
     def identity(self, item: tuple[str, Kind]) -> Hashable:
-        return item[0]
+        name, _ = item
+        return name
 
     def when_empty(self, width: int) -> list[Line]:
         return wrapped("Waiting for the first run.", width, "muted")
 
     def draw_item(self, item: tuple[str, Kind], width: int) -> list[Line]:
         name, kind = item
-        rate, interval = kind.passes.mean, kind.passes.interval(_state(self).alpha)
-        left, bar = min(self._longest, width // 4), 12 if width >= 70 else 0
-        cells = max(width - left - bar - 17, 1)
-        codes = kind.codes[-cells:].rjust(cells, b"\0")
-        colour = "fail" if interval.high < (_state(self).watch.min_rate or 0) else "accent"
-        line: Line = [(clip_name(name, left) + " ", "")]
-        line += [(self.look.glyphs[NAMES[code]], CELL_STYLES.get(code, "muted")) for code in codes]
-        line += [
-            (f"{percent(rate):>7} ", f"bold {colour}"),
-            *(interval_bar(rate, interval, bar, colour) if bar else ()),
-        ]
-        return [[*line, (f"{short_span(interval):>7}%" * (rate is not None), "muted")]]
+        state = _state(self)
+        glyphs = self.look.glyphs
+        rate = kind.passes.mean
+        interval = kind.passes.interval(state.alpha)
+        objective = state.watch.min_rate or 0
+        colour = "fail" if interval.high < objective else "accent"
+        name_width = min(self._longest_name, width // 4)
+        bar_width = 12 if width >= 70 else 0
+        cells = max(width - name_width - bar_width - 17, 1)  # The figures and gaps take 17.
+        codes = kind.codes[-cells:].rjust(cells, bytes([PENDING]))
+        line: Line = [(clip_name(name, name_width) + " ", "")]
+        line += [(glyphs[NAMES[code]], cell_style(code)) for code in codes]
+        line.append((f"{percent(rate):>7} ", f"bold {colour}"))
+        if bar_width:
+            line += interval_bar(rate, interval, bar_width, colour)
+        if rate is not None:
+            line.append((f"{short_span(interval):>7}%", "muted"))
+        return [line]
 
     def open(self, item: tuple[str, Kind]) -> None:
-        latest = [each for each in _state(self).failures if each.result.task == item[0]][-1:]
-        if latest:
-            self.post_message(OpenRun(latest[0]))
+        """Open the kind's latest failure, if one is still kept."""
+        name, _ = item
+        for failure in reversed(_state(self).failures):
+            if failure.result.task == name:
+                self.post_message(OpenRun(failure))
+                return
 
 
 class ModesCard(Card):
@@ -174,16 +220,18 @@ class ModesCard(Card):
 
     def body(self, width: int, height: int) -> list[Line]:
         state = _state(self)
-        return [
-            [
-                (clip(mode, width - 7), ""),
-                (f"{percent(rate):>7}", "bold fail" if state.free_of[mode].ringing else "flaky"),
-            ]
-            for mode, rate, _ in mode_rates(state)
-        ] or wrapped("No failure has named one.", width, "muted")
+        lines: list[Line] = []
+        for mode, rate, _ in mode_rates(state):
+            style = "bold fail" if state.free_of[mode].ringing else "flaky"
+            lines.append([(clip(mode, width - 7), ""), (f"{percent(rate):>7}", style)])
+        if not lines:
+            return wrapped("No failure has named one.", width, "muted")
+        return lines
 
 
 class NewsList(Chooser[Alarm | Failure]):
+    """The latest alarms and then the latest failures, each newest first."""
+
     lines_an_item = 2
 
     def depends_on(self) -> object:
@@ -194,7 +242,8 @@ class NewsList(Chooser[Alarm | Failure]):
 
     def items(self) -> Sequence[Alarm | Failure]:
         state = _state(self)
-        return [*list(state.alarms)[:-4:-1], *reversed(state.failures)]
+        alarms = list(state.alarms)[-_ALARMS_LISTED:]
+        return [*reversed(alarms), *reversed(state.failures)]
 
     def when_empty(self, width: int) -> list[Line]:
         return wrapped(f"None so far. {promise(_state(self))}", width, "muted")
@@ -202,11 +251,14 @@ class NewsList(Chooser[Alarm | Failure]):
     def draw_item(self, item: Alarm | Failure, width: int) -> list[Line]:
         if isinstance(item, Alarm):
             text = one_line(f"Run {item.run:,}: {item.text}", 2 * width - 8)
-            return [*wrapped(text, width, "bold fail"), []][:2]
+            return padded(wrapped(text, width, "bold fail")[:2], 2)
         result = item.result
         title: Line = [(f"{self.look.glyphs['fail']} ", "fail"), (one_line(result.task, width), "")]
-        why = one_line(": ".join(filter(None, [result.mode, result.reason])), width)
-        return [spread(title, [(f" {result.attempt:,}", "faint")], width), [(f"  {why}", "muted")]]
+        why = ": ".join(part for part in (result.mode, result.reason) if part)
+        return [
+            spread(title, [(f" {result.attempt:,}", "faint")], width),
+            [(f"  {one_line(why, width)}", "muted")],
+        ]
 
     def open(self, item: Alarm | Failure) -> None:
         if isinstance(item, Failure):

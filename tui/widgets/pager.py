@@ -4,55 +4,35 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
-from passgrid.core.base.text import head_and_tail, printable
-from passgrid.tui.lines import Line, fit, on, width_of, wrap_points
+from passgrid.core.base.text import printable
+from passgrid.tui.lines import Line, clamp, fit, on, width_of, wrap_points
+from passgrid.tui.paragraphs import Block, Column, Mark, Paragraph
+from passgrid.tui.widgets.canvas import Extent
 from passgrid.tui.widgets.scroller import Scroller
 
-MOST_SHOWN_CHARACTERS = 270_000  # Of one text; a little more than a recording keeps.
 _MOST_MATCHES = 5_000
-
-
-class Mark(NamedTuple):
-    start: int
-    end: int
-    style: str
-
-
-@dataclass(eq=False, slots=True)
-class Paragraph:
-    text: str
-    style: str = ""
-    gutter: Line | tuple[()] = ()  # Before its first row; the other rows are indented as far.
-    marks: Sequence[Mark] = ()
-    background: str = ""
-
-
-# A block's columns stand side by side. Each is a run of paragraphs.
-Block = Sequence[Sequence[Paragraph]]
+_DIVIDER = " │ "
 
 
 class _Piece(NamedTuple):
+    """The part of a paragraph that is on one row."""
+
     paragraph: Paragraph
     start: int
     end: int
 
 
-def shown_text(text: str) -> str:
-    return printable(head_and_tail(text, MOST_SHOWN_CHARACTERS)).strip("\n")
+class _Match(NamedTuple):
+    row: int
+    paragraph: Paragraph
+    mark: Mark
 
 
-def paragraphs(text: str, style: str = "", indent: int = 0) -> list[Paragraph]:
-    gutter = [(" " * indent, "")]
-    return [Paragraph(line, style, gutter) for line in shown_text(text).split("\n")]
-
-
-def section(title: str, remark: str = "") -> list[Paragraph]:
-    marks = [Mark(len(title), len(title) + len(remark) + 2, "muted")]
-    return [Paragraph(""), Paragraph(f"{title}  {remark}".rstrip(), "bold accent", marks=marks)]
+# A piece for each column, or None where a column is shorter than its neighbour.
+_Row = tuple[_Piece | None, ...]
 
 
 class Pager(Scroller):
@@ -62,15 +42,16 @@ class Pager(Scroller):
         self.remark: Line = []
         self.follows = False  # Whether to keep to the end as the document grows.
         self._blocks: Sequence[Block] = ()
-        self._rows: list[tuple[_Piece | None, ...]] = []
-        self._wrapped_to = 0
+        self._rows: list[_Row] = []
+        self._wrapped_to = 0  # The width that the rows were made for.
         self._query = ""
-        self._matches: list[tuple[int, Paragraph, Mark]] = []
-        self._marked: dict[Paragraph, list[Mark]] = {}
-        self._current = 0
+        self._matches: list[_Match] = []
+        self._match_marks: dict[Paragraph, list[Mark]] = {}
+        self._current_match = 0
 
     def load(self, blocks: Sequence[Block]) -> None:
-        self._blocks, self._wrapped_to = blocks, 0
+        self._blocks = blocks
+        self._wrapped_to = 0
         self.repaint()
 
     def heading(self) -> Line:
@@ -79,46 +60,47 @@ class Pager(Scroller):
     def note(self) -> Line:
         if not self._query:
             return self.remark
-        found = len(self._matches)
-        place = f"{self._current + 1} of {found:,}" if found else "no match"
-        return [
-            (f"/{printable(self._query)[:20]} ", "accent"),
-            (place, "muted" if found else "fail"),
-        ]
+        query = (f"/{printable(self._query)[:20]} ", "accent")
+        if not self._matches:
+            return [query, ("no match", "fail")]
+        return [query, (f"{self._current_match + 1} of {len(self._matches):,}", "muted")]
 
     @property
     def searching(self) -> bool:
         return bool(self._query)
 
-    def scrolled(self) -> tuple[int, int, int]:
-        return self.top, self.inner_size[1], len(self._rows)
+    def scrolled(self) -> Extent:
+        return Extent(self.top, self.inner_size.height, len(self._rows))
 
     def move(self, lines: int) -> None:
         self.top += lines
-        self.follows = self.top >= len(self._rows) - self.inner_size[1] and lines > 0
+        at_end = self.top >= len(self._rows) - self.inner_size.height
+        self.follows = at_end and lines > 0
 
     def reveal(self, paragraph: Paragraph) -> None:
-        rows = (
-            y
-            for y, row in enumerate(self._rows)
-            if any(p and p.paragraph is paragraph for p in row)
-        )
-        if (y := next(rows, 0)) >= self.inner_size[1] - 2:
-            self.top = y - self.inner_size[1] // 2
+        """Scroll a paragraph to the middle, unless it is well within the first page."""
+        y = self._first_row_of(paragraph)
+        height = self.inner_size.height
+        if y >= height - 2:
+            self.top = y - height // 2
         self.repaint()
 
     def search(self, query: str) -> None:
+        """Mark every match, and go to the first from the top of the view onwards."""
         self._query = query
-        self._find()
-        self._current = next(
-            (i for i, found in enumerate(self._matches) if found[0] >= self.top), 0
-        )
+        self._find_matches()
+        self._current_match = 0
+        for index, match in enumerate(self._matches):
+            if match.row >= self.top:
+                self._current_match = index
+                break
         self.next_match(0)
 
     def next_match(self, step: int) -> None:
         if self._matches:
-            self._current = (self._current + step) % len(self._matches)
-            row, height = self._matches[self._current][0], self.inner_size[1]
+            self._current_match = (self._current_match + step) % len(self._matches)
+            row = self._matches[self._current_match].row
+            height = self.inner_size.height
             if not self.top <= row < self.top + height:
                 self.top = row - height // 2
             self.follows = False
@@ -127,63 +109,98 @@ class Pager(Scroller):
     def body(self, width: int, height: int) -> list[Line]:
         if width != self._wrapped_to:
             self._wrap(width)
-            self._find()
-        self.show(len(self._rows) - 1 if self.follows else None, height, len(self._rows))
-        lines = []
-        for row in self._rows[self.top : self.top + height]:
-            each = _column_width(width, len(row))
-            line: Line = []
-            for number, piece in enumerate(row):
-                line += [(" │ ", "border")] * bool(number) + self._draw(piece, each)
-            lines.append(line)
-        return lines
+            self._find_matches()
+        if self.follows:
+            self.keep_in_view(len(self._rows) - 1, height, len(self._rows))
+        else:
+            self.keep_in_view(None, height, len(self._rows))
+        return [self._draw_row(row, width) for row in self._rows[self.top : self.top + height]]
+
+    def _first_row_of(self, paragraph: Paragraph) -> int:
+        for y, row in enumerate(self._rows):
+            if any(piece and piece.paragraph is paragraph for piece in row):
+                return y
+        return 0
 
     def _wrap(self, width: int) -> None:
-        self._wrapped_to, self._rows = width, []
+        self._wrapped_to = width
+        self._rows = []
         for block in self._blocks:
-            each = _column_width(width, len(block))
-            columns = [
-                [
-                    _Piece(paragraph, *ends)
-                    for paragraph in column
-                    for ends in wrap_points(paragraph.text, each - width_of(paragraph.gutter))
-                ]
-                for column in block
-            ]
+            column_width = _column_width(width, len(block))
+            columns = [_pieces(column, column_width) for column in block]
             self._rows += zip_longest(*columns)
 
-    def _find(self) -> None:
-        self._matches, self._marked = [], {}
+    def _find_matches(self) -> None:
+        self._matches = []
+        self._match_marks = {}
+        if not self._query:
+            self._current_match = 0
+            return
         pattern = re.compile(re.escape(self._query), re.IGNORECASE)
-        for y, row in enumerate(self._rows if self._query else ()):
+        # A match belongs to the row that it starts on, and may run on into the next.
+        overhang = len(self._query) - 1
+        for y, row in enumerate(self._rows):
             for paragraph, start, end in filter(None, row):
-                # A match belongs to the row that it starts on, and may run on into the next.
-                for found in pattern.finditer(paragraph.text, start, end + len(self._query) - 1):
-                    mark = Mark(*found.span(), "text on flaky/35")
-                    self._matches.append((y, paragraph, mark))
-                    self._marked.setdefault(paragraph, []).append(mark)
+                for match in pattern.finditer(paragraph.text, start, end + overhang):
+                    mark = Mark(match.start(), match.end(), "text on flaky/35")
+                    self._matches.append(_Match(y, paragraph, mark))
+                    self._match_marks.setdefault(paragraph, []).append(mark)
             if len(self._matches) >= _MOST_MATCHES:
                 break
-        self._current = min(self._current, max(len(self._matches) - 1, 0))
+        self._current_match = clamp(self._current_match, 0, len(self._matches) - 1)
 
-    def _draw(self, piece: _Piece | None, width: int) -> Line:
-        if piece is None:
-            return [(" " * width, "")]
+    def _draw_row(self, row: _Row, width: int) -> Line:
+        column_width = _column_width(width, len(row))
+        line: Line = []
+        for number, piece in enumerate(row):
+            if number > 0:
+                line.append((_DIVIDER, "border"))
+            if piece is None:
+                line.append((" " * column_width, ""))
+            else:
+                line += self._draw_piece(piece, column_width)
+        return line
+
+    def _draw_piece(self, piece: _Piece, width: int) -> Line:
         paragraph, start, end = piece
-        marks = [*paragraph.marks, *self._marked.get(paragraph, ())]
-        if self._matches and (current := self._matches[self._current])[1] is paragraph:
-            marks.append(current[2]._replace(style="bold reverse flaky on background"))
-        marks = [mark for mark in marks if mark.start < end and mark.end > start]
-        cuts = {start, end, *(min(max(at, start), end) for mark in marks for at in mark[:2])}
-        line: Line = (
-            list(paragraph.gutter) if start == 0 else [(" " * width_of(paragraph.gutter), "")]
-        )
+        marks = [
+            mark for mark in self._marks_of(paragraph) if mark.start < end and mark.end > start
+        ]
+        cuts = {start, end}  # Where the style may change.
+        for mark in marks:
+            cuts.add(clamp(mark.start, start, end))
+            cuts.add(clamp(mark.end, start, end))
+        line: Line = list(paragraph.gutter)
+        if start > 0:
+            line = [(" " * width_of(paragraph.gutter), "")]
         for left, right in pairwise(sorted(cuts)):
-            styles = [mark.style for mark in marks if mark.start <= left < mark.end]
-            line.append((paragraph.text[left:right], styles[-1] if styles else paragraph.style))
+            style = paragraph.style
+            for mark in marks:
+                if mark.start <= left < mark.end:
+                    style = mark.style
+            line.append((paragraph.text[left:right], style))
         line = fit(line, width)
-        return on(line, paragraph.background) if paragraph.background else line
+        if paragraph.background:
+            line = on(line, paragraph.background)
+        return line
+
+    def _marks_of(self, paragraph: Paragraph) -> list[Mark]:
+        """Its own marks, then the matches, then the current match. The later covers the earlier."""
+        marks = [*paragraph.marks, *self._match_marks.get(paragraph, ())]
+        if self._matches:
+            current = self._matches[self._current_match]
+            if current.paragraph is paragraph:
+                marks.append(current.mark._replace(style="bold reverse flaky on background"))
+        return marks
+
+
+def _pieces(column: Column, width: int) -> list[_Piece]:
+    return [
+        _Piece(paragraph, start, end)
+        for paragraph in column
+        for start, end in wrap_points(paragraph.text, width - width_of(paragraph.gutter))
+    ]
 
 
 def _column_width(width: int, columns: int) -> int:
-    return (width - 3 * (columns - 1)) // columns
+    return (width - len(_DIVIDER) * (columns - 1)) // columns

@@ -13,6 +13,8 @@ from textual.widgets import Input, Label
 
 
 class Prompt(Horizontal):
+    """It calls `changed` with the text after each edit, and with "" when it is cancelled."""
+
     DEFAULT_CSS = """
     Prompt { dock: bottom; height: 1; display: none; background: $surface; }
     Prompt Label { padding: 0 0 0 1; color: $primary; text-style: bold; }
@@ -25,14 +27,14 @@ class Prompt(Horizontal):
         self._input = Input(placeholder=hint, compact=True, select_on_focus=False, disabled=True)
         self._input.cursor_blink = False
         self._changed = changed
-        self._back_to: Widget | None = None
+        self._focused_before: Widget | None = None
 
     def compose(self) -> ComposeResult:
         yield Label("/")
         yield self._input
 
     def open(self, text: str) -> None:
-        self._back_to = self.screen.focused
+        self._focused_before = self.screen.focused
         self._show(True)
         self._input.value = text
         self._input.cursor_position = len(text)
@@ -55,9 +57,10 @@ class Prompt(Horizontal):
         self._close()
 
     def _close(self) -> None:
-        self.screen.set_focus(self._back_to)
+        self.screen.set_focus(self._focused_before)
         self._show(False)
 
     def _show(self, shown: bool) -> None:
-        self.display, self._input.disabled = shown, not shown
+        self.display = shown
+        self._input.disabled = not shown  # Or Tab would reach it while it is hidden.
         self.screen.query_one("Footer").display = not shown

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from textual.message import Message
-
 from passgrid.core.base.text import one_line
 from passgrid.core.base.units import duration
 from passgrid.core.running.runner.controls import LatestActivity
 from passgrid.core.vocabulary.events import Slot
-from passgrid.tui.lines import Line, clip, clip_name, wrapped
+from passgrid.tui.lines import Line, clamp, clip, clip_name, wrapped
+from passgrid.tui.messages import OpenTrial
 from passgrid.tui.widgets.scroller import Chooser
 
-
-class OpenTrial(Message):
-    def __init__(self, slot: Slot) -> None:
-        super().__init__()
-        self.slot = slot
+_WIDE = 60  # From this width on, there are column titles and a remark.
 
 
 class RunningList(Chooser[Slot]):
+    def __init__(self) -> None:
+        super().__init__()
+        self._latest: dict[Slot, str] = {}
+
     def depends_on(self) -> object:
         return self.board.snapshot, self.board.frame // 2
 
@@ -43,30 +42,29 @@ class RunningList(Chooser[Slot]):
         return slots
 
     def when_empty(self, width: int) -> list[Line]:
-        paused = self.board.state.pace.paused
-        return wrapped("The work is paused." if paused else "Nothing is running.", width, "muted")
+        if self.board.state.pace.paused:
+            return wrapped("The work is paused.", width, "muted")
+        return wrapped("Nothing is running.", width, "muted")
 
     def columns(self, width: int) -> Line | None:
-        if width < 60:
+        if width < _WIDE:
             return None
-        return [(f"{'age':>6}  {clip('trial', self._name_width(width))}  latest", "muted")]
+        return [(f"{'age':>6}  {clip('trial', _name_width(width))}  latest", "muted")]
 
     def draw_item(self, item: Slot, width: int) -> list[Line]:
         board = self.board
         running = board.state.running[item]
-        holds_up = item == board.snapshot.waiting_for
+        is_waited_for = item == board.snapshot.waiting_for
+        age = duration(max(board.feed.now - running.since, 0))
+        age_style = "flaky" if is_waited_for else "running"
         label = board.label(item)
         if len(board.state.conditions) > 1:
             label += f" {one_line(board.state.conditions[item.condition], 20)}"
-        line: Line = [
-            (
-                f"{duration(max(board.feed.now - running.since, 0)):>6}  ",
-                "flaky" if holds_up else "running",
-            ),
-            (clip_name(label, self._name_width(width)) + "  ", ""),
-            *([("figures wait for this  ", "flaky")] if holds_up and width >= 60 else []),
-            (one_line(self._latest.get(item) or running.latest, width), "muted"),
-        ]
+        line: Line = [(f"{age:>6}  ", age_style), (clip_name(label, _name_width(width)) + "  ", "")]
+        if is_waited_for and width >= _WIDE:
+            line.append(("figures wait for this  ", "flaky"))
+        latest = self._latest.get(item) or running.latest
+        line.append((one_line(latest, width), "muted"))
         return [line]
 
     def open(self, item: Slot) -> None:
@@ -76,5 +74,6 @@ class RunningList(Chooser[Slot]):
     def slot(self) -> Slot | None:
         return self.chosen
 
-    def _name_width(self, width: int) -> int:
-        return min(max(width // 3, 18), 40)
+
+def _name_width(width: int) -> int:
+    return clamp(width // 3, 18, 40)

@@ -9,11 +9,12 @@ from textual import events
 from textual.binding import BindingType
 
 from passgrid.tui.keys import key
-from passgrid.tui.lines import Line, fit, on
-from passgrid.tui.widgets.canvas import Panel
+from passgrid.tui.lines import Line, clamp, fit, on
+from passgrid.tui.widgets.canvas import Extent, Panel
 
 Item = TypeVar("Item")
-FAR = 10**9
+FAR = 10**9  # A move that always reaches the end.
+CURSOR_BACKGROUND = "accent/16"
 _WHEEL_LINES = 3
 
 
@@ -27,9 +28,9 @@ class Scroller(Panel, can_focus=True):
         key("end,G", f"move({FAR})", "To the bottom"),
     ]
 
-    def __init__(self, *, id: str | None = None) -> None:
-        super().__init__(id=id)
-        self.top = 0
+    def __init__(self) -> None:
+        super().__init__()
+        self.top = 0  # The first line or item in view.
 
     def move(self, lines: int) -> None:
         raise NotImplementedError
@@ -39,13 +40,14 @@ class Scroller(Panel, can_focus=True):
         self.repaint()
 
     def action_page(self, direction: int) -> None:
-        self.action_move(direction * max(self.scrolled()[1] - 1, 1))
+        page = max(self.scrolled().shown - 1, 1)
+        self.action_move(direction * page)
 
-    def show(self, line: int | None, shown: int, total: int) -> None:
-        """Scroll as little as it takes to have `line` in view."""
+    def keep_in_view(self, line: int | None, shown: int, total: int) -> None:
+        """Scroll as little as it takes to have `line` in view, and never beyond the ends."""
         if line is not None:
             self.top = min(max(self.top, line - shown + 1), line)
-        self.top = max(min(self.top, total - shown), 0)
+        self.top = clamp(self.top, 0, total - shown)
 
     def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
         self.action_move(_WHEEL_LINES)
@@ -55,19 +57,20 @@ class Scroller(Panel, can_focus=True):
 
 
 class Chooser(Scroller, Generic[Item]):
-    """A list with a cursor that stays on its item while the list changes."""
+    """A list with a cursor. Once moved, the cursor stays on its item while the list changes."""
 
     BINDINGS: ClassVar[list[BindingType]] = [key("enter", "open", "Open it", "open")]
     lines_an_item = 1
     padding = 0
 
-    def __init__(self, *, id: str | None = None) -> None:
-        super().__init__(id=id)
+    def __init__(self) -> None:
+        super().__init__()
         self._items: Sequence[Item] = ()
         self._index = 0
         self._moved = False
 
     def items(self) -> Sequence[Item]:
+        """The items as they are now. Each repaint calls this before `draw_item`."""
         raise NotImplementedError
 
     def draw_item(self, item: Item, width: int) -> list[Line]:
@@ -77,9 +80,11 @@ class Chooser(Scroller, Generic[Item]):
         raise NotImplementedError
 
     def identity(self, item: Item) -> Hashable:
+        """What the cursor knows an item by, in a later list."""
         return item
 
     def columns(self, width: int) -> Line | None:
+        """A line of column titles, if the list has one."""
         return None
 
     def when_empty(self, width: int) -> list[Line]:
@@ -87,40 +92,49 @@ class Chooser(Scroller, Generic[Item]):
 
     @property
     def chosen(self) -> Item | None:
-        return self._items[self._index] if self._items else None
+        if not self._items:
+            return None
+        return self._items[self._index]
 
     def choose(self, index: int) -> None:
-        self._index, self._moved = max(min(index, len(self._items) - 1), 0), True
+        self._index = clamp(index, 0, len(self._items) - 1)
+        self._moved = True
 
     def move(self, lines: int) -> None:
         self.choose(self._index + lines)
 
     def action_open(self) -> None:
-        if (item := self.chosen) is not None:
-            self.open(item)
+        if self.chosen is not None:
+            self.open(self.chosen)
 
-    def scrolled(self) -> tuple[int, int, int]:
-        width, height = self.inner_size
-        room = (height - (self.columns(width) is not None)) // self.lines_an_item
-        return self.top, max(room, 1), len(self._items)
+    def scrolled(self) -> Extent:
+        room = self.inner_size.height - self._title_lines()
+        shown = max(room // self.lines_an_item, 1)
+        return Extent(self.top, shown, len(self._items))
 
     def body(self, width: int, height: int) -> list[Line]:
-        self._follow(self.items())
+        self._replace_items(self.items())
         _, shown, total = self.scrolled()
-        self.show(self._index, shown, total)
+        self.keep_in_view(self._index, shown, total)
+        item_width = width - 2  # The cursor's mark is on the left, and a space on the right.
         if not total:
-            return [[(" ", ""), *line] for line in self.when_empty(width - 2)]
-        columns = self.columns(width - 2)
-        lines: list[Line] = [] if columns is None else [[(" ", ""), *columns]]
+            return [[(" ", ""), *line] for line in self.when_empty(item_width)]
+        lines: list[Line] = []
+        titles = self.columns(item_width)
+        if titles is not None:
+            lines.append([(" ", ""), *titles])
         for index in range(self.top, min(self.top + shown, total)):
-            here = self.has_focus and index == self._index
-            for line in self.draw_item(self._items[index], width - 2):
-                marked = fit([("▌" if here else " ", "accent"), *fit(line, width - 2)], width)
-                lines.append(on(marked, "accent/16") if here else marked)
+            has_cursor = self.has_focus and index == self._index
+            mark = "▌" if has_cursor else " "
+            for item_line in self.draw_item(self._items[index], item_width):
+                line = fit([(mark, "accent"), *fit(item_line, item_width)], width)
+                if has_cursor:
+                    line = on(line, CURSOR_BACKGROUND)
+                lines.append(line)
         return lines
 
     def on_click(self, event: events.Click) -> None:
-        row = event.y - 1 - (self.columns(self.inner_size[0]) is not None)
+        row = event.y - 1 - self._title_lines()  # The frame takes the first line.
         index = self.top + row // self.lines_an_item
         if row >= 0 and index < len(self._items):
             self.choose(index)
@@ -129,16 +143,26 @@ class Chooser(Scroller, Generic[Item]):
                 self.action_open()
 
     def on_blur(self) -> None:
+        """Go back to the top when another pane takes the focus, but not when a screen opens."""
         if self.screen.is_current and self.screen.focused not in (self, None):
-            self._index, self._moved = 0, False
+            self._index = 0
+            self._moved = False
 
-    def _follow(self, items: Sequence[Item]) -> None:
-        before, self._items = self.chosen, items
-        index = min(self._index, max(len(items) - 1, 0))
-        if before is not None and self._moved:
-            wanted = self.identity(before)
-            index = next(
-                (i for i, item in enumerate(items) if self.identity(item) == wanted), index
-            )
+    def _title_lines(self) -> int:
+        if self.columns(self.inner_size.width) is None:
+            return 0
+        return 1
+
+    def _replace_items(self, items: Sequence[Item]) -> None:
+        """Take a new list, in which the chosen item keeps the cursor and its place on screen."""
+        chosen = self.chosen
+        self._items = items
+        index = clamp(self._index, 0, len(items) - 1)
+        if chosen is not None and self._moved:
+            wanted = self.identity(chosen)
+            for position, item in enumerate(items):
+                if self.identity(item) == wanted:
+                    index = position
+                    break
             self.top += index - self._index
         self._index = index
