@@ -25,6 +25,8 @@ from multiprocessing.reduction import recv_handle, send_handle
 
 # Few commands need these, and Dask reads its configuration when it is imported.
 NOT_PRELOADED = ("textual", "distributed")
+# What libraries would import on first use, in nearly every child.
+ALSO_PRELOADED = ("anyio._backends._asyncio", "httpcore", "numpy.ma")
 
 
 def start_up_variables(environment):
@@ -112,10 +114,11 @@ def _preload():
     for name in NOT_PRELOADED:
         sys.modules[name] = None  # Importing it now raises ImportError.
     package = importlib.import_module("passgrid")
-    for module in pkgutil.walk_packages(package.__path__, "passgrid."):
-        if not module.name.endswith(".__main__"):
+    names = [module.name for module in pkgutil.walk_packages(package.__path__, "passgrid.")]
+    for name in [*names, *ALSO_PRELOADED]:
+        if not name.endswith(".__main__"):
             with contextlib.suppress(ImportError):
-                importlib.import_module(module.name)
+                importlib.import_module(name)
     for name in NOT_PRELOADED:
         del sys.modules[name]
     gc.freeze()  # Otherwise a child's collections would copy every page that it shares.

@@ -24,6 +24,11 @@ from support import (
 from support.screens import replaying
 from support.servers import free_port
 
+# By default each of Dask's processes samples its own stack a hundred times a second.
+QUIET = {
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
+}
 HANGS = ["sh", "-c", "echo $$ >> pids; [ -e go ] || exec sleep 120"]
 AGENT = """
 import os, random, time
@@ -66,7 +71,7 @@ class Cluster:
     def _start_process(self, output, module, *arguments):
         loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         command = [sys.executable, "-m", f"distributed.cli.{module}", *arguments, *loopback]
-        process = subprocess.Popen(command, cwd=self._folder, stderr=output)
+        process = subprocess.Popen(command, cwd=self._folder, env=os.environ | QUIET, stderr=output)
         self._processes.append(process)
         return process
 
