@@ -66,10 +66,9 @@ def passgrid(*arguments, code=0, **options):
     return done
 
 
-def report_of(command, *arguments, code=0, **options):
-    return json.loads(
-        passgrid(command, "--format", "json", *arguments, code=code, **options).stdout
-    )
+def report_of(command, *arguments, **options):
+    """Run the command with `--format json`, and return what it printed."""
+    return json.loads(passgrid(command, "--format", "json", *arguments, **options).stdout)
 
 
 def start(*arguments, **options):
@@ -79,19 +78,27 @@ def start(*arguments, **options):
 
 
 def outcomes(report):
+    """Return each task's letters, such as `{"t1": "PFE"}`."""
     return {task["id"]: task["outcomes"] for task in report["per_task"]}
 
 
 def events_in(path, kind=None):
-    lines = Path(path).read_bytes().split(b"\n")[:-1] if Path(path).exists() else []
-    return [event for event in map(json.loads, lines) if kind in (None, event["type"])]
+    """Return the events on a recording's whole lines, or none if it does not exist yet."""
+    if not Path(path).exists():
+        return []
+    lines = Path(path).read_bytes().split(b"\n")[:-1]
+    events = [json.loads(line) for line in lines]
+    return [event for event in events if kind is None or event["type"] == kind]
 
 
 def lines_of(path):
-    return Path(path).read_text().splitlines() if Path(path).exists() else []
+    if not Path(path).exists():
+        return []
+    return Path(path).read_text().splitlines()
 
 
 def wait_until(condition, seconds=30):
+    """Return the first true value that the function gives."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"
@@ -100,6 +107,7 @@ def wait_until(condition, seconds=30):
 
 
 def any_alive(pids):
+    """The ids are text, as in a file. A zombie counts as dead."""
     listed = subprocess.check_output(["ps", "-A", "-o", "pid=", "-o", "stat="], text=True)
     states = dict(map(str.split, listed.splitlines()))
     return any(not states.get(pid, "Z").startswith("Z") for pid in pids)

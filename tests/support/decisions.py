@@ -24,7 +24,9 @@ def _draw(rates, rounds, chance):
 
 
 def _figures(grid, rule, chance):
-    tracker = Tracker(state := State(header(IDS, rule)))
+    """Yield the figures after each round."""
+    state = State(header(IDS, rule))
+    tracker = Tracker(state)
     for attempt, column in enumerate(grid.T):
         state.add_round(RoundPlan(chance.permutation(len(IDS)), rule.precision or 0, rule.attempts))
         state.status[0, :, attempt] = column
@@ -37,7 +39,8 @@ def _verdicts(a, b):
 
 def wrong_verdicts(campaigns, rounds):
     """With no true difference, and with a rate right on the threshold."""
-    chance, seen = np.random.default_rng(0), Counter()
+    chance = np.random.default_rng(0)
+    seen = Counter()
     for seed in range(campaigns):
         rates = population(50, seed)
         a, b = _draw(rates, rounds, chance), _draw(rates, rounds, chance)
@@ -59,27 +62,29 @@ def wrong_verdicts(campaigns, rounds):
 
 def need_and_plan(question, size, campaigns):
     """The mean rounds that campaigns took, and what `plan` says. A gate lies `size` below the rate."""
-    suite, chance, needs = planning.Suite.typical(50), np.random.default_rng(0), []
+    suite = planning.Suite.typical(50)
     if question == "difference":
         planned = planning.rounds_for_difference(suite, 0.05, size)
     else:
-        planned = planning.rounds_for(
-            suite, 0.05, **{question: size if question == "precision" else suite.rate - size}
-        )
+        planned = planning.rounds_for(suite, 0.05, **_target(question, size, suite.rate))
+    most_rounds = 8 * planned
+    chance = np.random.default_rng(0)
+    needs = []
     for seed in range(campaigns):
         rates = population(50, seed)
-        a = _draw(rates, 8 * planned, chance)
+        a = _draw(rates, most_rounds, chance)
         if question == "difference":
-            ends = (
-                verdict != "undecided"
-                for verdict in _verdicts(
-                    a, _draw(rates * (1 - size / rates.mean()), 8 * planned, chance)
-                )
-            )
+            b = _draw(rates * (1 - size / rates.mean()), most_rounds, chance)
+            could_end = (verdict != "undecided" for verdict in _verdicts(a, b))
         else:
-            rule = StopRule(
-                2 * planned, **{question: size if question == "precision" else rates.mean() - size}
-            )
-            ends = (figures.stop_reason(rule) for figures in _figures(a, rule, chance))
-        needs.append(next((n for n, ended in enumerate(ends, 1) if ended and n >= 3), 8 * planned))
+            rule = StopRule(2 * planned, **_target(question, size, rates.mean()))
+            could_end = (figures.stop_reason(rule) for figures in _figures(a, rule, chance))
+        ends = (rounds for rounds, ended in enumerate(could_end, 1) if ended and rounds >= 3)
+        needs.append(next(ends, most_rounds))
     return np.mean(needs), planned
+
+
+def _target(question, size, rate):
+    if question == "precision":
+        return {"precision": size}
+    return {"min_rate": rate - size}

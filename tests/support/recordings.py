@@ -13,25 +13,34 @@ OUTCOMES = {"P": Outcome.PASS, "F": Outcome.FAIL, "E": Outcome.ERROR}
 
 
 def header(tasks, rule, conditions=("default",), **more):
+    """A task may be just its id. `more` has further fields of the header."""
     fields = {"format": events.FORMAT, "id": "abcd1234", "name": "sample", "seed": 0, "jobs": 2}
     fields |= {"created": "2026-01-02T03:04:05+00:00", "confidence": 0.95}
-    tasks = [
-        task if isinstance(task, Task) else Task(task, f"do {task}", "right") for task in tasks
-    ]
-    return events.Header(tasks=tasks, conditions=list(conditions), rule=rule, **fields | more)
+    fields |= more
+    tasks = [_as_task(task) for task in tasks]
+    return events.Header(tasks=tasks, conditions=list(conditions), rule=rule, **fields)
+
+
+def _as_task(task):
+    if isinstance(task, Task):
+        return task
+    return Task(task, f"do {task}", "right")
 
 
 def campaign(rows, rule=None, stop="attempts", tasks=None, answer=None, **more):
     """Events for `{"task": "PFE"}`: a trial each second, in the order given, half a second long."""
     rounds = max(map(len, rows.values()))
     rule = rule or StopRule(rounds)
-    yield (head := header(tasks or rows, rule, **more))
+    head = header(tasks or rows, rule, **more)
+    yield head
     clock = 0.0
     for attempt in range(1, rounds + 1):
         order = list(range(len(rows)))
         yield events.RoundPlanned(attempt, order, rule.precision or 0, rule.attempts, t=clock)
         for task, row in rows.items():
-            for condition in head.conditions if attempt <= len(row) else ():
+            if attempt > len(row):
+                continue
+            for condition in head.conditions:
                 yield from trial((task, attempt, condition), row[attempt - 1], clock, answer)
                 clock += 1
     if stop:
@@ -39,20 +48,23 @@ def campaign(rows, rule=None, stop="attempts", tasks=None, answer=None, **more):
 
 
 def trial(names, letter, clock, answer=None):
-    yield events.TrialStarted(*names, seed=1000 + names[1], t=clock)
+    """Events of one trial. `names` is its task, attempt and condition; the letter "-" never ends."""
+    _, attempt, _ = names
+    yield events.TrialStarted(*names, seed=1000 + attempt, t=clock)
     if letter == "-":
         return
-    said = answer or ("right" if letter == "P" else "wrong")
+    if not answer:
+        answer = "right" if letter == "P" else "wrong"
     steps = [
         Step("tool", "look", "a shelf", {"at": "shelf"}, at=0.1),
-        Step("tool", "pick", "done", {"which": said}, at=0.4),
+        Step("tool", "pick", "done", {"which": answer}, at=0.4),
     ]
     mode, reason = {
         "P": ("", ""),
-        "F": ("wrong answer", f"got {said}"[:200]),
+        "F": ("wrong answer", f"got {answer}"[:200]),
         "E": ("harness", "down"),
     }[letter]
-    yield events.TrialDetail(*names, answer=said, stderr="thinking", steps=steps)
+    yield events.TrialDetail(*names, answer=answer, stderr="thinking", steps=steps)
     yield events.TrialFinished(
         *names, OUTCOMES[letter], 0.5, mode, reason, usage=Usage(10, 5, cost=0.01), t=clock + 0.5
     )

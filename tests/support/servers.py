@@ -38,7 +38,7 @@ class Scripted:
                 self.released = script.released
                 headers = {name.lower(): value for name, value in self.headers.items()}
                 script.requests.append(Request(self.path, headers, self.body, time.monotonic()))
-                reply = script.replies.pop(0) if len(script.replies) > 1 else script.replies[0]
+                reply = script.next_reply()
                 with contextlib.suppress(ConnectionError):
                     if callable(reply):
                         reply = reply(self)
@@ -72,6 +72,11 @@ class Scripted:
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
+    def next_reply(self):
+        if len(self.replies) > 1:
+            return self.replies.pop(0)
+        return self.replies[0]
+
     def close(self):
         self.released.set()
         self._server.shutdown()
@@ -85,6 +90,7 @@ def free_port():
 
 
 def dropped(handler):
+    """Close the connection without an answer."""
     return None
 
 
@@ -120,19 +126,10 @@ def streamed(*events):
 
 
 def chat(text=None, *calls):
-    """An OpenAI reply. A call is a name and its arguments."""
-    made = [
-        {
-            "id": f"call_{name}",
-            "type": "function",
-            "function": {
-                "name": name,
-                "arguments": given if isinstance(given, str) else json.dumps(given),
-            },
-        }
-        for name, given in calls
-    ]
-    message = {"role": "assistant", "content": text, **({"tool_calls": made} if made else {})}
+    """An OpenAI reply. A call is a name and its arguments, as data or as raw text."""
+    message = {"role": "assistant", "content": text}
+    if calls:
+        message["tool_calls"] = [_openai_call(name, arguments) for name, arguments in calls]
     usage = {
         "prompt_tokens": 10,
         "completion_tokens": 2,
@@ -145,11 +142,19 @@ def chat(text=None, *calls):
     }
 
 
+def _openai_call(name, arguments):
+    if not isinstance(arguments, str):
+        arguments = json.dumps(arguments)
+    function = {"name": name, "arguments": arguments}
+    return {"id": f"call_{name}", "type": "function", "function": function}
+
+
 def claude(text=None, *calls, stop="end_turn"):
+    """An Anthropic reply. A call is a name and its arguments."""
     blocks = [{"type": "text", "text": text}] if text else []
     blocks += [
-        {"type": "tool_use", "id": f"call_{name}", "name": name, "input": given}
-        for name, given in calls
+        {"type": "tool_use", "id": f"call_{name}", "name": name, "input": arguments}
+        for name, arguments in calls
     ]
     usage = {
         "input_tokens": 3,
