@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from passgrid.cli import displays, exit_codes, formats, signals
+from passgrid.cli import ctrl_c_log, displays, exit_codes, formats, signals
 from passgrid.cli.live_campaign import LiveCampaign
 from passgrid.cli.output import deliver, say
 from passgrid.cli.screen_process import ScreenProcess
@@ -20,7 +20,7 @@ from passgrid.core.running.runner.session import Session
 
 def launch(plan: Plan, screen: ScreenProcess | None, *, simulated: bool = False) -> int:
     """Run a new campaign, and return its exit code."""
-    signals.raise_missed_ctrl_c()
+    ctrl_c_log.raise_if_pressed()
     if plan.settings.dry_run:
         deliver(formats.DRY_RUN[plan.settings.format](plan))
         return exit_codes.DONE

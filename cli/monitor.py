@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from passgrid.cli import displays, exit_codes, formats, signals
+from passgrid.cli import displays, exit_codes, formats
 from passgrid.cli.options import SOURCE, named_options
 from passgrid.cli.output import deliver, say
 from passgrid.cli.shared_options import display_option, format_option, take_import_options
@@ -66,6 +66,7 @@ def command(
       passgrid monitor runs.csv --baseline latest --once --format json
       passgrid monitor --listen 4318
     """
+    from passgrid.cli import signals
     from passgrid.cli.live_monitor import LiveMonitor
     from passgrid.core.running.monitor.session import Monitor
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from passgrid.cli import displays, exit_codes, formats, signals
+from passgrid.cli import ctrl_c_log, displays, exit_codes, formats
 from passgrid.cli.options import SOURCE, reading_options
 from passgrid.cli.output import print_recording, say
 from passgrid.cli.shared_options import display_option, format_option, take_import_options
@@ -41,7 +41,7 @@ def command(source: str, display: str, format_name: str, idle: str, **options: A
     idle_seconds = parse_duration(idle, "--idle")
     display = choose_display(display)
     feed = follow(source, take_import_options(options), idle_seconds, _say_waiting)
-    signals.raise_missed_ctrl_c()
+    ctrl_c_log.raise_if_pressed()
     if display == "plain" and not feed.over:
         say(f"Following {feed.state.header.name}. Ctrl+C leaves it running.")
     code = exit_codes.DONE

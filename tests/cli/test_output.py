@@ -69,9 +69,10 @@ def test_a_ctrl_c_that_is_swallowed_during_start_up_still_stops_the_run():
     write(
         "agent.py",
         """
-        import signal
+        import os, signal, time
         try:
-            signal.raise_signal(signal.SIGINT)
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(60)
         except BaseException:
             pass
         def run(input):
@@ -80,6 +81,25 @@ def test_a_ctrl_c_that_is_swallowed_during_start_up_still_stops_the_run():
     )
     passgrid("run", "--python", "agent:run", "--record", "r.jsonl", code=130)
     assert not Path("r.jsonl").exists()
+
+
+def test_a_ctrl_c_that_is_dropped_while_the_commands_load_still_stops_the_run():
+    env = at_python_start(
+        """
+        import os, signal, sys, time
+        class Interrupted:
+            def __del__(self):
+                os.kill(os.getpid(), signal.SIGINT)
+                time.sleep(60)
+        def on_event(event, arguments):
+            if event == "import" and arguments[0] == "click":
+                Interrupted()
+        sys.addaudithook(on_event)
+        sys.unraisablehook = lambda unraisable: None
+        """
+    )
+    passgrid("run", "--", "touch", "began", code=130, env=os.environ | env)
+    assert not Path("began").exists()
 
 
 def test_ctrl_c_while_the_screen_loads_stops_the_run_without_a_screen():

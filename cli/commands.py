@@ -1,0 +1,103 @@
+"""The `passgrid` command and its subcommands."""
+
+from __future__ import annotations
+
+import sys
+
+import click
+
+from passgrid.cli import (
+    compare,
+    ctrl_c_log,
+    demo,
+    exit_codes,
+    explain,
+    init,
+    listing,
+    monitor,
+    plan,
+    replay,
+    report,
+    rerun,
+    resume,
+    run,
+    watch,
+)
+from passgrid.cli.output import say, silence
+from passgrid.cli.pick import pick
+from passgrid.core.base.errors import PassgridError, os_cause
+from passgrid.core.base.version import VERSION
+
+
+class _UnsortedGroup(click.Group):
+    """Its help lists the commands in the order in which they were added."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_UnsortedGroup,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(VERSION, prog_name="passgrid")
+@click.pass_context
+def passgrid(context: click.Context) -> int | None:
+    """Rerun an AI agent many times and watch how often it really passes.
+
+    With no command, pick a recording to replay, resume or report.
+
+    \b
+    Examples:
+      passgrid demo
+      passgrid run -n 20 -- pytest -q tests/test_agent.py
+      passgrid run --tasks tasks.csv --precision 3% -- python agent.py {input}
+    """
+    if context.invoked_subcommand is not None:
+        return None
+    return pick(context)
+
+
+for module in (
+    demo,
+    init,
+    run,
+    resume,
+    report,
+    compare,
+    explain,
+    plan,
+    replay,
+    watch,
+    monitor,
+    listing,
+    rerun,
+):
+    passgrid.add_command(module.command)
+
+
+def run_command_line() -> int:
+    """Run the command that `sys.argv` names, and return its exit code."""
+    try:
+        ctrl_c_log.raise_if_pressed()
+        code: int | None = passgrid.main(prog_name="passgrid", standalone_mode=False)
+    except (PassgridError, OSError, click.ClickException) as error:
+        say(f"passgrid: {_message_for(error)}")
+        return exit_codes.BAD_INPUT
+    except (click.Abort, KeyboardInterrupt):
+        silence(sys.stdout)  # Or the exit would wait to flush half a report into a full pipe.
+        return exit_codes.INTERRUPTED
+    return code or exit_codes.DONE
+
+
+def _message_for(error: PassgridError | OSError | click.ClickException) -> str:
+    if isinstance(error, PassgridError):
+        return str(error)
+    if isinstance(error, OSError):
+        remedy = "Check the room, permissions and limits there and in the temporary folder."
+        return str(PassgridError(os_cause(error), remedy, file=error.filename))
+    command = "passgrid"
+    if isinstance(error, click.UsageError) and error.ctx:
+        command = error.ctx.command_path
+    return f"{error.format_message()} See `{command} --help`."
