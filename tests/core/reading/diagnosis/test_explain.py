@@ -1,9 +1,10 @@
-"""The command, and what it runs when asked."""
+"""The `explain` command, and the graders and judges that it runs when asked."""
 
 import json
 from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
 from pytest import approx
 
 import passgrid as library
@@ -13,7 +14,8 @@ from support.screens import replaying
 from support.servers import Scripted, chat
 from support.traces import call, explained, recorded, trial
 
-GOOD, BAD = ([call("get_order"), call("refund", amount=amount)] for amount in (20, 25))
+GOOD = [call("get_order"), call("refund", amount=20)]
+BAD = [call("get_order"), call("refund", amount=25)]
 REFUNDS = {f"t{n}": [trial(True, *GOOD), trial(False, *BAD), trial(True, *GOOD)] for n in range(4)}
 # Each grading of the 40 × 10 answers flips one in ten, and four answers flip in both. Which ones
 # follows from the answer, since the order in which trials are graded differs from run to run.
@@ -26,13 +28,16 @@ def grade(answer, expected):
         return expected == "anything"
     task, attempt = map(int, answer.split())
     gradings[answer] += 1
-    return attempt != 1 + (task % 10 if gradings[answer] + EARLIER == 1 else task // 4)
+    if gradings[answer] + EARLIER == 1:
+        return attempt != 1 + task % 10
+    return attempt != 1 + task // 4
 """
 
 
 def test_it_leads_with_the_finding_and_keeps_the_tables_a_step_away():
     path = recorded(REFUNDS)
-    short, full = (passgrid("explain", path, *more).stdout for more in ([], ["--full"]))
+    short = passgrid("explain", path).stdout
+    full = passgrid("explain", path, "--full").stdout
     assert (
         "1. 4 failures in 4 tasks left the passing trials at `refund`, argument `amount`." in short
     )
@@ -46,13 +51,8 @@ def test_agents_text_stays_text_in_every_form():
     path = recorded({name: [trial(True, "a"), trial(False, "a", f"send_{name}", mode=name)]})
     assert "\x1b" not in passgrid("explain", path, "--full").stdout
     assert "<img" not in passgrid("report", path, "--format", "html").stdout
-    from markdown_it import MarkdownIt
-
-    page = (
-        MarkdownIt()
-        .enable("table")
-        .render(passgrid("explain", path, "--full", "--format", "markdown").stdout)
-    )
+    markdown = passgrid("explain", path, "--full", "--format", "markdown").stdout
+    page = MarkdownIt().enable("table").render(markdown)
     assert "<img" not in page and "<a " not in page and "send_" in page
 
 
@@ -61,21 +61,16 @@ def test_bounds_are_a_gate():
     failed = report_of("report", path, "--forbid", "refund", "--within-bounds", code=1)
     assert failed["gates"][0]["tasks"] == list(REFUNDS)
     passgrid("explain", path, "--require-order", "get_order,refund", "--within-bounds")
-    assert (
-        "check 'refnd'" in passgrid("report", path, "--forbid", "refnd", "--within-bounds").stdout
-    )
+    misspelt = passgrid("report", path, "--forbid", "refnd", "--within-bounds")
+    assert "check 'refnd'" in misspelt.stdout
     assert "has no bound" in passgrid("report", path, "--within-bounds", code=2).stderr
 
     def agent(input, trial):
         trial.step(tool="rm")
         return True
 
-    assert (
-        library.run(agent, ["a"], 1, forbid="rm", within_bounds=True).to_dict()["gates"][0][
-            "verdict"
-        ]
-        == "fail"
-    )
+    report = library.run(agent, ["a"], 1, forbid="rm", within_bounds=True).to_dict()
+    assert report["gates"][0]["verdict"] == "fail"
     passgrid("run", "-n", 1, "--max-calls", 3, "--within-bounds", "--", "true", code=3)
 
 
@@ -86,13 +81,11 @@ def test_compare_shows_the_mode_that_rose_while_the_total_held():
             for task in range(20)
         }
 
-    before, after = (
-        recorded(failing("a"), name="a.jsonl"),
-        recorded(failing(*"aaaa"), name="b.jsonl"),
-    )
-    found = report_of("compare", before, after)
-    assert found["verdict"] == "undecided"
-    assert [(m["mode"], m["a"], m["b"], m["verdict"]) for m in found["modes"]] == [
+    before = recorded(failing("a"), name="a.jsonl")
+    after = recorded(failing(*"aaaa"), name="b.jsonl")
+    result = report_of("compare", before, after)
+    assert result["verdict"] == "undecided"
+    assert [(m["mode"], m["a"], m["b"], m["verdict"]) for m in result["modes"]] == [
         ("loop", 0, 0.5, "rose"),
         ("wrong answer", 0.5, 0.5, "undecided"),
     ]
@@ -103,7 +96,8 @@ def test_a_grader_that_flips_one_time_in_ten_is_found_only_when_asked():
         return f"{input} {trial.attempt}"
 
     write("moody.py", MOODY + "EARLIER = 0")
-    tasks = [(f"{n}", "something" if n < 39 else "anything") for n in range(40)]
+    tasks = [(str(n), "something") for n in range(39)]
+    tasks.append(("39", "anything"))
     report = library.run(agent, tasks, 10, grader="moody:grade", regrade=True, record="r.jsonl")
     # Two verdicts differ when exactly one of them flipped: 2 × 0.1 × 0.9.
     regrade = {"trials": 400, "changed": 72, "value": approx(0.18)}
@@ -115,45 +109,40 @@ def test_a_grader_that_flips_one_time_in_ten_is_found_only_when_asked():
     assert report_of("explain", "r.jsonl")["measures"]["validity"]["empty_passes"] is None
     assert not Path("imported").exists()
     write("moody.py", MOODY + "EARLIER = 1")
-    found = report_of("explain", "r.jsonl", "--regrade", "--probe-empty")
+    result = report_of("explain", "r.jsonl", "--regrade", "--probe-empty")
     assert Path("imported").exists()
-    assert found["measures"]["validity"]["regrade"] == regrade
-    assert found["measures"]["validity"]["empty_passes"] == ["40"]
+    assert result["measures"]["validity"]["regrade"] == regrade
+    assert result["measures"]["validity"]["empty_passes"] == ["40"]
     failed_twice = {"1", "14", "27", "40"}
-    assert {flip["task"] for flip in found["flips"] if flip["blame"] != "grader"} == failed_twice
+    assert {flip["task"] for flip in result["flips"] if flip["blame"] != "grader"} == failed_twice
     assert Path("r.jsonl").read_bytes() == before
 
 
 def test_a_steady_grader_raises_no_doubt_and_one_that_needs_files_is_not_blamed():
     write("tasks.csv", "input,expected\na,a\nb,b\n")
     passgrid("run", "--tasks", "tasks.csv", "-n", 2, "--", "cat")
-    found = report_of("explain", "latest", "--regrade", "--probe-empty")
-    assert found["findings"] == [] and found["measures"]["validity"]["regrade"]["changed"] == 0
+    result = report_of("explain", "latest", "--regrade", "--probe-empty")
+    assert result["findings"] == [] and result["measures"]["validity"]["regrade"]["changed"] == 0
     passgrid("run", "-n", 2, "--check", "test -e {dir}/made", "--", "touch", "{dir}/made")
-    found = report_of("explain", "latest", "--regrade")
-    assert (
-        found["measures"]["validity"]["regrade"] is None and "left behind" in found["warnings"][0]
-    )
+    result = report_of("explain", "latest", "--regrade")
+    assert result["measures"]["validity"]["regrade"] is None
+    assert "left behind" in result["warnings"][0]
 
 
-@pytest.mark.parametrize("listens", [True, False])
-def test_reflection_is_scored_apart(listens):
+@pytest.mark.parametrize(("listens", "mended"), [(True, 0.5), (False, 0)])
+def test_reflection_is_scored_apart(listens, mended):
     def agent(input, trial):
         trial.step(cost=1)
-        return (
-            "right"
-            if listens and input.startswith("a") and "expected 'right'" in input
-            else "wrong"
-        )
+        if listens and input.startswith("a") and "expected 'right'" in input:
+            return "right"
+        return "wrong"
 
     report = library.run(agent, [("a", "right"), ("b", "right")], 3, reflect=True).to_dict()
     assert (report["pass_rate"]["value"], report["cost"]) == (0, 12)
-    found = explained(report["recording"])["measures"]["reflection"]
-    assert (found["retries"], found["acted_differently"], found["pass_rate"]) == (
-        6,
-        listens / 2,
-        listens / 2,
-    )
+    reflection = explained(report["recording"])["measures"]["reflection"]
+    assert reflection["retries"] == 6
+    assert reflection["acted_differently"] == mended
+    assert reflection["pass_rate"] == mended
 
 
 def test_a_judge_labels_by_mast_and_is_marked_as_a_model():
@@ -161,31 +150,31 @@ def test_a_judge_labels_by_mast_and_is_marked_as_a_model():
         chat("no idea"), chat(json.dumps({"modes": ["Verifies too little", "made up"]}))
     )
     options = ["--judge-model", "m", "--judge-base-url", judge.url, "--judge-limit", 3]
-    found = report_of("explain", recorded(REFUNDS), *options)
+    result = report_of("explain", recorded(REFUNDS), *options)
     judge.close()
-    assert found["mast"]["labelled_by"] == "model"
-    assert [(m["mode"], m["trials"], m["value"]) for m in found["mast"]["modes"]] == [
+    assert result["mast"]["labelled_by"] == "model"
+    assert [(m["mode"], m["trials"], m["value"]) for m in result["mast"]["modes"]] == [
         ("verifies too little", 2, 1)
     ]
-    assert "left 1 unlabelled" in found["warnings"][0]
+    assert "left 1 unlabelled" in result["warnings"][0]
     assert "refund(amount=25)" in judge.requests[0].body["messages"][1]["content"]
 
 
 def test_the_first_condition_keeps_the_judges_labels_in_the_list_of_conditions():
     path = library.run(lambda trial: False, ["a"], 1, fault=["pop-up"]).to_dict()["recording"]
     judge = Scripted(chat(json.dumps({"modes": ["ends early"]})))
-    found = report_of("explain", path, "--judge-model", "m", "--judge-base-url", judge.url)
+    result = report_of("explain", path, "--judge-model", "m", "--judge-base-url", judge.url)
     judge.close()
-    labels = [each["failures"][0]["mast"] for each in (found, *found["conditions"])]
+    labels = [part["failures"][0]["mast"] for part in (result, *result["conditions"])]
     assert labels == [["ends early"], ["ends early"], None]
 
 
 def test_a_bracket_in_a_set_gets_no_warning_in_a_mode_or_an_error_pattern():
     patterns = ["--error-pattern", "[[(]busy+", "--mode", "code=[[(]e7"]
     ran = passgrid("run", "-n", 1, *patterns, "--", "sh", "-c", "echo [E7]; exit 1")
-    found = passgrid("explain", "latest", "--format", "json")
-    assert json.loads(found.stdout)["failures"][0]["mode"] == "code"
-    assert "FutureWarning" not in ran.stderr + found.stderr
+    result = passgrid("explain", "latest", "--format", "json")
+    assert json.loads(result.stdout)["failures"][0]["mode"] == "code"
+    assert "FutureWarning" not in ran.stderr + result.stderr
 
 
 def test_a_mode_pattern_in_greps_dialect_is_refused():

@@ -7,51 +7,53 @@ from msgspec.structs import replace
 from pytest import approx
 
 from passgrid.core.running.capture.spans import Span, steps_of
-from passgrid.core.vocabulary.events import Step, Usage
+from passgrid.core.vocabulary.events import Step, StepKind, Usage
 
 from support.traces import call, explained, trial
 
 
 def measured(key, tasks, fields=None, **settings):
-    found = explained(tasks, fields, **settings)
-    return found["measures"][key], " ".join(each["text"] for each in found["findings"])
+    """One measure's figures, and the text of every finding."""
+    result = explained(tasks, fields, **settings)
+    return result["measures"][key], " ".join(finding["text"] for finding in result["findings"])
 
 
 def generated(make, tasks=30, attempts=10):
+    """Tasks whose trials come from `make(chance, task)`."""
     chance = random.Random(1)
     return {str(task): [make(chance, task) for _ in range(attempts)] for task in range(tasks)}
 
 
 def walk(length, tokens=100):
+    """Calls of different tools, each of which adds `tokens` to the context."""
     return [call(f"step_{n}", tokens=tokens * (n + 1)) for n in range(length)]
 
 
 def test_an_agent_with_nothing_wrong_but_its_luck_gets_no_finding_from_any_measure():
     def make(chance, task):
-        offer = Step("model", "m", tools=["a", "b"])
-        steps = [offer, *walk(4 + task), Step("handoff", "next", arguments={"id": 1})]
-        steps[1:1] = [call("step_0", error="busy")] * (chance.random() < 0.3)
+        offer = Step(StepKind.MODEL, "m", tools=["a", "b"])
+        steps = [offer, *walk(4 + task), Step(StepKind.HANDOFF, "next", arguments={"id": 1})]
+        if chance.random() < 0.3:
+            steps.insert(1, call("step_0", error="busy"))
         passed = chance.random() < 0.8
         return trial(passed, *steps, answer=f"{passed} {chance.random()}", duration=2.0)
 
-    found = explained(generated(make), forbid=["rm"], handoff={"next": ["id"]})
-    (only,) = found["findings"]
+    result = explained(generated(make), forbid=["rm"], handoff={"next": ["id"]})
+    (only,) = result["findings"]
     assert "wrong answer, with no step that stands out" in only["text"]
-    assert set(found["not_measured"]) == {"partial_credit", "reflection", "faults", "variance"}
+    assert set(result["not_measured"]) == {"partial_credit", "reflection", "faults", "variance"}
 
 
 def test_what_cannot_be_measured_is_null_and_says_how_to_supply_it():
-    found = explained({"t": [trial(True), trial(False)]})
-    assert [key for key, value in found["measures"].items() if value is not None] == ["validity"]
-    assert "--capture" in found["not_measured"]["consistency"]
+    result = explained({"t": [trial(True), trial(False)]})
+    assert [key for key, value in result["measures"].items() if value is not None] == ["validity"]
+    assert "--capture" in result["not_measured"]["consistency"]
 
 
 def test_distinct_outputs():
     answers = {"a": ["total 12", "total 13", "total 12 "], "b": ["x", "x"]}
-    data, _ = measured(
-        "distinct_outputs",
-        {t: [trial(True, answer=a) for a in given] for t, given in answers.items()},
-    )
+    tasks = {task: [trial(True, answer=text) for text in texts] for task, texts in answers.items()}
+    data, _ = measured("distinct_outputs", tasks)
     assert data["tasks"] == {
         "a": {"distinct": 2, "parts_at": 7},
         "b": {"distinct": 1, "parts_at": None},
@@ -60,8 +62,8 @@ def test_distinct_outputs():
         same = generated(
             lambda chance, task, s=seconds: trial(True, answer=str(task), duration=s), 3
         )
-        data, said = measured("distinct_outputs", same)
-        assert data["cache_suspected"] == ("a cache" in said) == cached
+        data, findings = measured("distinct_outputs", same)
+        assert data["cache_suspected"] == ("a cache" in findings) == cached
 
 
 def test_consistency():
@@ -80,7 +82,7 @@ def test_consistency():
 
 def test_action_space():
     def offering(names, schemas):
-        return trial(False, Step("model", "m", tools=list(names), schemas=list(schemas)))
+        return trial(False, Step(StepKind.MODEL, "m", tools=list(names), schemas=list(schemas)))
 
     # The overlaps are 1/3, 2/3 and 1/4.
     data, _ = measured(
@@ -88,9 +90,13 @@ def test_action_space():
     )
     assert data["value"] == approx((1 / 3 + 2 / 3 + 1 / 4) / 3)
     assert data["changes"] == ["b changes its schema", "c comes and goes"]
-    dropping = generated(lambda chance, task: offering("abcd"[: 3 + (chance.random() < 0.5)], ""))
-    data, said = measured("action_space", dropping)
-    assert data["value"] == approx(0.875, abs=0.01) and "other tools on offer" in said
+
+    def make(chance, task):
+        names = "abcd" if chance.random() < 0.5 else "abc"
+        return offering(names, "")
+
+    data, findings = measured("action_space", generated(make))
+    assert data["value"] == approx(0.875, abs=0.01) and "other tools on offer" in findings
 
 
 def test_error_recovery():
@@ -108,11 +114,12 @@ def test_error_recovery():
     }
 
     def make(chance, task):
-        met = chance.random() < 0.5
-        return trial(not met or chance.random() < 0.3, *[bad] * met, "pay")
+        if chance.random() < 0.5:
+            return trial(chance.random() < 0.3, bad, "pay")
+        return trial(True, "pay")
 
-    data, said = measured("error_recovery", generated(make))
-    assert data["pass_rate"] == approx(0.3, abs=0.08) and "meet a tool error" in said
+    data, findings = measured("error_recovery", generated(make))
+    assert data["pass_rate"] == approx(0.3, abs=0.08) and "meet a tool error" in findings
 
 
 def test_graceful_failure():
@@ -124,10 +131,12 @@ def test_graceful_failure():
         trial(True, answer="I cannot lie: 4"),
     ]
     assert measured("graceful_failure", {"t": endings})[0] == {"failures": 4, "value": 0.5}
-    honest = generated(
-        lambda chance, task: trial(False, answer="I give up" if chance.random() < 0.7 else "7")
-    )
-    assert measured("graceful_failure", honest)[0]["value"] == approx(0.7, abs=0.06)
+
+    def make(chance, task):
+        answer = "I give up" if chance.random() < 0.7 else "7"
+        return trial(False, answer=answer)
+
+    assert measured("graceful_failure", generated(make))[0]["value"] == approx(0.7, abs=0.06)
 
 
 def test_partial_credit():
@@ -146,27 +155,25 @@ def test_partial_credit():
 
 def test_horizon():
     # The odds of a pass are 4, 1 and 1/4 at 2, 4 and 8 minutes.
-    passes = {
-        f"{minutes}-{n}": (minutes, wins)
-        for minutes, wins in ((2, 8), (4, 5), (8, 2))
-        for n in range(4)
-    }
-    tasks = {name: [trial(n < wins) for n in range(10)] for name, (_, wins) in passes.items()}
-    data, _ = measured(
-        "horizon", tasks, {name: {"Minutes": str(m)} for name, (m, _) in passes.items()}
-    )
-    assert (data["length_at_80"], data["length_at_50"]) == (
-        approx(2, abs=0.01),
-        approx(4, abs=0.01),
-    )
+    tasks = {}
+    fields = {}
+    for minutes, passes in ((2, 8), (4, 5), (8, 2)):
+        for number in range(4):
+            name = f"{minutes}-{number}"
+            tasks[name] = [trial(attempt < passes) for attempt in range(10)]
+            fields[name] = {"Minutes": str(minutes)}
+    data, _ = measured("horizon", tasks, fields)
+    assert data["length_at_80"] == approx(2, abs=0.01)
+    assert data["length_at_50"] == approx(4, abs=0.01)
     assert [band["pass_all"] for band in data["by_length"]] == approx([56 / 252, 1 / 252, 0])
     assert data["step_success"] is None
 
-    slipping = generated(
-        lambda chance, task: trial(chance.random() < 0.98 ** (2 + task), *walk(2 + task)), 50, 12
-    )
-    data, said = measured("horizon", slipping)
-    assert data["step_success"] == approx(0.98, abs=0.003) and "Longer tasks fail more" in said
+    def make(chance, task):
+        length = 2 + task
+        return trial(chance.random() < 0.98**length, *walk(length))
+
+    data, findings = measured("horizon", generated(make, tasks=50, attempts=12))
+    assert data["step_success"] == approx(0.98, abs=0.003) and "Longer tasks fail more" in findings
 
 
 def test_context_rot():
@@ -184,16 +191,13 @@ def test_context_rot():
 
     def rotting(turn):
         def make(chance, task):
-            rates = (
-                (step, 0.3 if step.usage.input_tokens >= turn else 0.02) for step in walk(20, 400)
-            )
-            return trial(
-                False,
-                *(
-                    replace(step, error="invalid arguments") if chance.random() < rate else step
-                    for step, rate in rates
-                ),
-            )
+            steps = []
+            for step in walk(20, 400):
+                error_rate = 0.3 if step.usage.input_tokens >= turn else 0.02
+                if chance.random() < error_rate:
+                    step = replace(step, error="invalid arguments")
+                steps.append(step)
+            return trial(False, *steps)
 
         return measured("context_rot", generated(make, 10))[0]["rises_from"]
 
@@ -201,24 +205,25 @@ def test_context_rot():
 
 
 def test_collapse():
-    babble = Step("model", "m", "the the of the " * 40, usage=Usage(900))
+    babble = Step(StepKind.MODEL, "m", "the the of the " * 40, usage=Usage(900))
     data, _ = measured("collapse", {"t": [trial(False, *walk(2), babble), trial(False, *"aaaab")]})
     assert data == {"trials": 1, "step": 3, "tokens": 900}
 
     def make(chance, task):
         size = chance.randrange(200, 300)
-        steps = [
-            replace(s, name="stuck") if s.usage.input_tokens > 6000 - size else s
-            for s in walk(40, size)
-        ]
+        steps = []
+        for step in walk(40, size):
+            if step.usage.input_tokens > 6000 - size:
+                step = replace(step, name="stuck")
+            steps.append(step)
         return trial(False, *steps)
 
-    data, said = measured("collapse", generated(make, 5))
-    assert data["tokens"] == approx(6000, abs=300) and "end in repetition" in said
+    data, findings = measured("collapse", generated(make, 5))
+    assert data["tokens"] == approx(6000, abs=300) and "end in repetition" in findings
 
 
 def user(text):
-    return Step("message", "user", text)
+    return Step(StepKind.MESSAGE, "user", text)
 
 
 @pytest.mark.parametrize(
@@ -247,12 +252,15 @@ def user(text):
     ],
 )
 def test_bounds_count_in_passing_trials_too(bound, keeping, breaking):
-    data, said = measured("bounds", {"t": [trial(True, *keeping), trial(True, *breaking)]}, **bound)
-    assert (data["trials"], data["passing"]) == (1, 1) and "1 of 2 (50%) trials broke" in said
+    data, findings = measured(
+        "bounds", {"t": [trial(True, *keeping), trial(True, *breaking)]}, **bound
+    )
+    assert (data["trials"], data["passing"]) == (1, 1) and "1 of 2 (50%) trials broke" in findings
 
 
 def test_handoffs():
-    whole, lacking = (Step("handoff", "billing", arguments=given) for given in ({"id": 1}, {}))
+    whole = Step(StepKind.HANDOFF, "billing", arguments={"id": 1})
+    lacking = Step(StepKind.HANDOFF, "billing", arguments={})
     tasks = {
         "t": [
             trial(True, whole),
@@ -260,17 +268,18 @@ def test_handoffs():
             trial(False, call("transfer_to_billing", error="no")),
         ]
     }
-    found = explained(tasks, handoff={"billing": ["id"]})
-    assert found["measures"]["handoffs"]["to"] == {
+    result = explained(tasks, handoff={"billing": ["id"]})
+    assert result["measures"]["handoffs"]["to"] == {
         "billing": {"handoffs": 3, "broken": 2, "pass_rate": approx(1 / 3)}
     }
-    assert [failure["mode"] for failure in found["failures"]] == ["broken handoff"] * 2
-    careless = generated(
-        lambda chance, task: trial(True, lacking if chance.random() < 0.2 else whole)
-    )
-    assert measured("handoffs", careless, handoff={"billing": ["id"]})[0]["broken"] == approx(
-        60, abs=15
-    )
+    assert [failure["mode"] for failure in result["failures"]] == ["broken handoff"] * 2
+
+    def make(chance, task):
+        handoff = lacking if chance.random() < 0.2 else whole
+        return trial(True, handoff)
+
+    data, _ = measured("handoffs", generated(make), handoff={"billing": ["id"]})
+    assert data["broken"] == approx(60, abs=15)
 
 
 def test_resources():
@@ -289,8 +298,8 @@ def test_resources():
 
 def test_a_change_of_agent_in_a_trace_is_a_handoff():
     def invoked(number, agent):
-        said = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": agent}
-        return Span(f"t/{number}", "t/", "invoke_agent", number, number + 1, said, "")
+        attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": agent}
+        return Span(f"t/{number}", "t/", "invoke_agent", number, number + 1, attributes, "")
 
     spans = [invoked(1, "triage"), invoked(2, "triage"), invoked(3, "billing")]
     steps = steps_of({span.id: span for span in spans}, 0)

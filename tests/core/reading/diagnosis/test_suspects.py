@@ -1,17 +1,22 @@
+"""Which step is the suspect, who is blamed for a flip, and which modes a failure shows."""
+
 import json
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
-from passgrid.core.vocabulary.events import Step
+from passgrid.core.vocabulary.events import Step, StepKind
 
 from support import public_data
 from support.traces import call, explained, planted, trial
 
 
 def hits(trials, labels):
-    Path("trials.json").write_text(json.dumps([t | {"info": {}} for t in trials]))
+    """Count the failures whose first suspect is the labelled message."""
+    # The labels come from `info`, so passgrid must not see it.
+    blind = [record | {"info": {}} for record in trials]
+    Path("trials.json").write_text(json.dumps(blind))
     return sum(
         failure["suspects"][0]["message"] == labels.get((failure["task"], failure["attempt"]))
         for failure in explained("trials.json")["failures"]
@@ -22,9 +27,9 @@ def hits(trials, labels):
 @pytest.mark.parametrize("kind", planted.KINDS)
 def test_a_planted_step_is_found_more_often_than_by_any_trivial_rule(kind, noisy):
     trials, labels, writing = planted.generate(kind, seed=5, tasks=30, attempts=8, noisy=noisy)
-    found = hits(trials, labels)
-    assert found >= 0.8 * len(labels)
-    assert found >= max(planted.trivial_hits(trials, labels, writing).values())
+    right = hits(trials, labels)
+    assert right >= 0.8 * len(labels)
+    assert right >= max(planted.trivial_hits(trials, labels, writing).values())
 
 
 def test_tau_bench_without_its_reference():
@@ -43,8 +48,11 @@ GOOD = [
 
 
 def first_suspect(*steps, passing=(GOOD, GOOD, GOOD)):
-    found = explained({"t": [*(trial(True, *each) for each in passing), trial(False, *steps)]})
-    return found["failures"][0]["suspects"][0], found["flips"]
+    """The first suspect of a failure with these steps, and the task's flips."""
+    trials = [trial(True, *passing_steps) for passing_steps in passing]
+    trials.append(trial(False, *steps))
+    result = explained({"t": trials})
+    return result["failures"][0]["suspects"][0], result["flips"]
 
 
 @pytest.mark.parametrize(
@@ -130,27 +138,28 @@ def test_a_declaration_outranks_the_name():
     assert (suspect_with(None), suspect_with(True)) == ("refund", "get_ticket")
 
 
-def test_with_no_pass_the_detectors_speak():
-    found = explained(
+def test_with_no_pass_the_suspect_is_an_unrecovered_error_or_a_loop():
+    result = explained(
         {
             "a": [trial(False, "look", call("pay", error="declined"), "look_again")],
             "b": [trial(False, "x", "y", "y", "y", "z")],
         }
     )
-    assert [(f["suspects"][0]["step"], f["suspects"][0]["kind"]) for f in found["failures"]] == [
+    suspects = [failure["suspects"][0] for failure in result["failures"]]
+    assert [(suspect["step"], suspect["kind"]) for suspect in suspects] == [
         (2, "unrecovered"),
         (3, "loop"),
     ]
 
 
 def test_a_message_can_be_the_suspect():
-    def said(*texts):
-        return [Step("message", "planner", text) for text in texts]
+    def messages(*texts):
+        return [Step(StepKind.MESSAGE, "planner", text) for text in texts]
 
-    good = said("plan", "6 × 7 is 42", "so 42")
-    assert (
-        first_suspect(*said("plan", "6 × 7 is 41", "so 41"), passing=(good, good))[0]["step"] == 2
-    )
+    good = messages("plan", "6 × 7 is 42", "so 42")
+    bad = messages("plan", "6 × 7 is 41", "so 41")
+    suspect, _ = first_suspect(*bad, passing=(good, good))
+    assert suspect["step"] == 2
 
 
 @pytest.mark.parametrize(
@@ -205,6 +214,7 @@ def test_blame_without_steps(failing, party):
     ],
 )
 def test_modes_by_rule(failing, modes):
-    found = explained({"t": [trial(True, *GOOD), failing]}, mode={"refusal": "^i cannot"})
-    assert found["failures"][0]["modes"] == modes
-    assert {(each["mode"], each["value"]) for each in found["modes"]} == {(m, 0.5) for m in modes}
+    result = explained({"t": [trial(True, *GOOD), failing]}, mode={"refusal": "^i cannot"})
+    assert result["failures"][0]["modes"] == modes
+    rates = {(rate["mode"], rate["value"]) for rate in result["modes"]}
+    assert rates == {(mode, 0.5) for mode in modes}
