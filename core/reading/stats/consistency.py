@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
@@ -26,13 +27,6 @@ def mean_likeness(sequences: Sequence[Sequence[str]]) -> float:
 
 def _as_words(sequences: Sequence[Sequence[str]]) -> list[str]:
     """Spell each sequence with one letter a tool, since strings compare faster than lists."""
-    letters: dict[str, str] = {}
-    words = []
-    for sequence in sequences:
-        word = ""
-        for tool in sequence:
-            if tool not in letters:
-                letters[tool] = chr(len(letters) + 1)
-            word += letters[tool]
-        words.append(word)
-    return words
+    tools = set(chain.from_iterable(sequences))
+    letters = {tool: chr(number) for number, tool in enumerate(tools, start=1)}
+    return ["".join([letters[tool] for tool in sequence]) for sequence in sequences]
