@@ -40,14 +40,19 @@ class ScreenProcess:
     """It loads while the campaign is being prepared, and leaves quietly if it is never shown."""
 
     def __init__(self) -> None:
+        import click  # The screen's own process does without it.
+
         self._terminal_modes = termios.tcgetattr(sys.stdin)
         self._connection, child_connection = socket.socketpair()
+        self._was_shown = False
         self._fault_reader, fault_writer = os.pipe()
         descriptors = [child_connection.fileno(), fault_writer]
         # -P keeps the user's files, such as an agent's own text.py, out of the screen's imports.
         command = [sys.executable, "-P", "-m", __name__, *map(str, descriptors)]
         with _ctrl_c_blocked():
             self._process = subprocess.Popen(command, stdout=sys.stderr, pass_fds=descriptors)
+            # However the command ends, as by a Ctrl+C during start-up, the screen ends with it.
+            click.get_current_context().call_on_close(self._end_if_running)
         child_connection.close()
         os.close(fault_writer)
 
@@ -71,6 +76,7 @@ class ScreenProcess:
         return None
 
     def show(self, recording: Path) -> None:
+        self._was_shown = True
         with contextlib.suppress(OSError):  # If the screen has died, `serve` says so.
             self._connection.sendall(json.dumps(str(recording)).encode() + b"\n")
 
@@ -91,6 +97,13 @@ class ScreenProcess:
             raise ScreenFailed("The screen was killed.")
         if code > 0:
             raise ScreenFailed.because(fault or f"exit code {code}")
+
+    def _end_if_running(self) -> None:
+        if self._process.poll() is not None:
+            return
+        self._kill()
+        if self._was_shown:
+            self._restore_terminal()
 
     def _kill(self) -> int:
         self._process.kill()
