@@ -24,7 +24,7 @@ def main() -> NoReturn:
             stream.reconfigure(errors="replace")
     try:
         ctrl_c_log.start()
-        from passgrid.cli.commands import run_command_line
+        from passgrid.cli.commands.group import run_command_line
 
         code = run_command_line()
     except (KeyboardInterrupt, Exception):
@@ -46,12 +46,3 @@ def _exit(code: int) -> NoReturn:
         watchdog.start()
         atexit.register(watchdog.cancel)
     sys.exit(code)
-
-
-def __getattr__(name: str) -> object:
-    """Offer the click group as `passgrid`, without loading it at the start."""
-    if name != "passgrid":
-        raise AttributeError(name)
-    from passgrid.cli.commands import passgrid
-
-    return passgrid

@@ -19,7 +19,6 @@ from passgrid.core.base.text import printable
 if TYPE_CHECKING:
     from passgrid.core.reading.recording.reader import Recording
 
-FORMATS = tuple(formats.CAMPAIGN)
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _START_OF_A_RECORDING = b'{"type":"campaign"'

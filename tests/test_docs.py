@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from passgrid.cli.main import passgrid as commands
+from passgrid.cli.commands.group import passgrid as commands
 from passgrid.core.input.settings import campaign
 
 from support import ROOT, foreign, passgrid, run_passgrid, write

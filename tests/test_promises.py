@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import passgrid as library
-from passgrid.cli.main import passgrid as commands
+from passgrid.cli.commands.group import passgrid as commands
 from passgrid.core.reading.recording.library import folder as library_folder
 from passgrid.core.reading.sources.opening import open_source
 

@@ -21,7 +21,7 @@ from textual.theme import BUILTIN_THEMES
 from textual.theme import Theme as TextualTheme
 
 from passgrid.core.base.errors import PassgridError, suggest
-from passgrid.core.input.files import read_text
+from passgrid.core.input.files.decoding import read_text
 
 _BUNDLED = ("dark", "light", "colour-blind", "ascii")
 _STYLE_FLAGS = ("bold", "reverse", "underline", "italic")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +15,7 @@ from passgrid.core.base.text import listing
 from passgrid.core.input.secrets import Secrets, unmask_data
 from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings.declaration import fields_of
-from passgrid.core.input.settings.schema import Settings, build, flattened
+from passgrid.core.input.settings.schema import Settings, build
 
 
 def lasting_settings(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,3 +79,15 @@ def _with_todays_file(recorded: dict[str, Any]) -> dict[str, Any]:
     if "tasks" in today:
         values["tasks"] = today["tasks"]
     return values
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    """Nested settings as JSON text by dotted key, without those that are None."""
+
+    flat: dict[str, str] = {}
+    for key, value in values.items():
+        if isinstance(value, dict):
+            flat |= flattened(value, f"{prefix}{key}.")
+        elif value is not None:
+            flat[prefix + key] = json.dumps(value, ensure_ascii=False)
+    return flat

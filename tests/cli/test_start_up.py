@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from passgrid.cli.main import passgrid as commands
+from passgrid.cli.commands.group import passgrid as commands
 
 from support import ROOT, passgrid, write
 

@@ -15,8 +15,6 @@ from typing import Any
 from passgrid.core.input.files.decoding import stream_text
 from passgrid.core.input.files.problems import Broken, Warn
 
-__all__ = ["Broken", "pieces", "whole"]
-
 MOST_VALUE_CHARACTERS = 512 * 2**20
 _GAP = re.compile(r"[\s,:]*")
 # An error this near the end of the text may only be a word or an escape that was cut in two.

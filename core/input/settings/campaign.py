@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.input.files import read_text
+from passgrid.core.input.files.decoding import read_text
 from passgrid.core.input.settings.conversion import Label, SettingError
 from passgrid.core.input.settings.declaration import fields_of
 from passgrid.core.input.settings.options import OPTIONS

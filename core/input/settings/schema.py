@@ -723,9 +723,6 @@ class Settings(Table, frozen=True):
         return conditions
 
 
-MEASURED_KEYS = [name for name, field in fields_of(Settings).items() if field.facts.blocks_resume]
-
-
 def build(values: Mapping[str, Any], label: Label = str) -> Settings:
     """Check values that have been parsed, and make `Settings` of them."""
     return convert(values, Settings, label=label)
@@ -743,16 +740,3 @@ def merge_agent(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str
         else:
             merged[key] = value
     return merged
-
-
-def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    """Nested settings as JSON text by dotted key, without those that are None."""
-    import json
-
-    flat: dict[str, str] = {}
-    for key, value in values.items():
-        if isinstance(value, dict):
-            flat |= flattened(value, f"{prefix}{key}.")
-        elif value is not None:
-            flat[prefix + key] = json.dumps(value, ensure_ascii=False)
-    return flat

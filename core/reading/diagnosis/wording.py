@@ -31,7 +31,7 @@ _FOR_ONE_TRIAL = {
 }
 # Each continues a sentence such as "4 failures in 2 tasks". The other kinds are not added up.
 _FOR_A_GROUP = {
-    DeviationKind.CHANGED_ARGUMENT: "left the passing trials at {tool}",
+    DeviationKind.CHANGED_ARGUMENT: "diverged from the passing trials at {tool}",
     DeviationKind.SWAPPED_TOOL: "called {tool} in place of another tool",
     DeviationKind.EXTRA_CALL: "made a call of {tool} that the passing trials did not",
     DeviationKind.REPEATED_CALL: "called {tool} more often than the passing trials",

@@ -14,7 +14,7 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count, listing, one_line, printable
 from passgrid.core.base.units import duration, money, percent
 from passgrid.core.input import fingerprint
-from passgrid.core.input.settings.schema import MEASURED_KEYS, flattened
+from passgrid.core.input.recorded_settings import flattened, measured_settings
 from passgrid.core.reading.diagnosis.mode_changes import ModeChange
 from passgrid.core.reading.reports.caveats import ONE_ROUND_ONLY
 from passgrid.core.reading.reports.findings import Findings
@@ -190,7 +190,8 @@ def _agent_of(state: State) -> dict[str, Any]:
 
 def _harness_of(state: State) -> dict[str, Any]:
     """The settings that affect the first condition's results, and the fingerprint."""
-    measured = {key: state.settings.get(key) for key in MEASURED_KEYS if key != "conditions"}
+    measured = measured_settings(state.settings)
+    measured.pop("conditions", None)
     varied = state.settings.get("conditions", {}).get(state.conditions[0], {})
     return flattened(measured) | flattened(varied) | state.fingerprint
 

@@ -14,7 +14,7 @@ from passgrid.core.reading.diagnosis.blame import Party
 from passgrid.core.reading.diagnosis.explanation import Explanation, ModeRate
 from passgrid.core.reading.diagnosis.measures.base import NEEDS_STEPS, Finding, Measure
 from passgrid.core.reading.reports.markdown import code, markdown_table
-from passgrid.core.reading.reports.text import span, wrapped
+from passgrid.core.reading.reports.text import simulated_label, span, wrapped
 from passgrid.core.vocabulary.events import DEFAULT_CONDITION
 
 MOST_ROWS = 12
@@ -144,13 +144,9 @@ def _mode_table(modes: Sequence[ModeRate]) -> list[list[str]]:
     return table
 
 
-def _simulated_mark(explanation: Explanation) -> str:
-    return " (simulated agent and costs)" if explanation.state.header.simulated else ""
-
-
 def as_text(explanation: Explanation, remarks: Sequence[str], full: bool, width: int = 100) -> str:
     name = one_line(explanation.state.header.name, 80)
-    lines = [name + _simulated_mark(explanation), headline(explanation)]
+    lines = [name + simulated_label(explanation.state.header), headline(explanation)]
     for number, finding in enumerate(explanation.findings, 1):
         lines.append("")
         lines += _finding_lines(finding.text, width, first_indent=f"{number}. ")
@@ -201,7 +197,7 @@ def _section_lines(section: Section, width: int) -> list[str]:
 
 
 def as_markdown(explanation: Explanation, remarks: Sequence[str], full: bool) -> str:
-    title = f"### Why {code(explanation.state.header.name)} fails{_simulated_mark(explanation)}"
+    title = f"### Why {code(explanation.state.header.name)} fails{simulated_label(explanation.state.header)}"
     lines = [title, "", _without_markup(headline(explanation)), ""]
     for number, finding in enumerate(explanation.findings, 1):
         lines.append(f"{number}. **{_without_markup(finding.text)}**")

@@ -127,7 +127,7 @@ class ImportFeed(Feed):
         self._next_look_at = ended + max(_LOOK_SECONDS, _PAUSE_FACTOR * (ended - began))
 
     def _wait_for_results(self, waiting: Callable[[PassgridError], None]) -> Recording:
-        from passgrid.core.input.files.json_stream import Broken
+        from passgrid.core.input.files.problems import Broken
         from passgrid.core.reading.importers.discovery import NothingYet
 
         is_first_try = True

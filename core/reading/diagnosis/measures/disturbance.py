@@ -130,7 +130,7 @@ def variance(subject: Subject) -> Measure:
     measure.table = [["Source", "Points of the flip rate"]]
     for source, points in sources.items():
         if points is None:
-            measure.table.append([source, "inside serving; --regrade parts them"])
+            measure.table.append([source, "counted under serving; --regrade measures it apart"])
         else:
             measure.table.append([source, signed_points(points)])
     if as_configured > 0:

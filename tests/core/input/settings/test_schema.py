@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from passgrid.cli.main import passgrid as commands
+from passgrid.cli.commands.group import passgrid as commands
+from passgrid.cli.formats import CAMPAIGN
 from passgrid.cli.options import given
-from passgrid.cli.output import FORMATS
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.recorded_settings import (
     current_settings,
@@ -125,7 +125,7 @@ def test_the_declarations_agree_with_each_other():
         assert set(option.field.facts.only_for) <= set(AGENT_KINDS), option.name
         assert all(choice in option.flag.help for choice in option.field.choices), option.name
     assert set(AGENT_KINDS) >= {"command", "python", "url", "model", "a2a"}
-    assert set(fields_of(Settings)["format"].choices) == set(FORMATS)
+    assert set(fields_of(Settings)["format"].choices) == set(CAMPAIGN)
     importing = [option.name for option in OPTIONS if option.flag.section is Help.IMPORTING]
     assert importing == list(ImportOptions._fields)
     assert Settings().import_options == ImportOptions()
@@ -167,7 +167,7 @@ sys.modules[name] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules[name])
 
 import passgrid
-from passgrid.cli.main import passgrid as commands
+from passgrid.cli.commands.group import passgrid as commands
 
 def command_line(line):
     commands.main(line.split(), standalone_mode=False)
@@ -201,7 +201,7 @@ def test_one_new_field_makes_a_whole_new_option():
 
 def test_the_schema_loads_only_for_a_command_s_help_and_brings_nothing_slow():
     code = (
-        "import sys; from passgrid.cli.main import passgrid\n"
+        "import sys; from passgrid.cli.commands.group import passgrid\n"
         "for arguments in (['--help'], ['run', '--help']):\n"
         "    passgrid.main(arguments, standalone_mode=False)\n"
         "    print(*sys.modules, file=sys.stderr)"

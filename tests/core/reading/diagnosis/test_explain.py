@@ -39,7 +39,8 @@ def test_it_leads_with_the_finding_and_keeps_the_tables_a_step_away():
     short = passgrid("explain", path).stdout
     full = passgrid("explain", path, "--full").stdout
     assert (
-        "1. 4 failures in 4 tasks left the passing trials at `refund`, argument `amount`." in short
+        "1. 4 failures in 4 tasks diverged from the passing trials at `refund`, argument `amount`."
+        in short
     )
     assert "See t0 #2 step 2" in short and len(short.splitlines()) < 20
     assert "Behavioural consistency" in full and "Behavioural" not in short
@@ -192,7 +193,7 @@ async def test_the_screens_name_modes_mark_the_suspect_and_follow_a_replay():
         await screen.press("slash", *"mode:loop", "enter")
         await screen.until(lambda: screen.rows == ["stuck"])
         await screen.press("escape", "x")
-        await screen.until("4 failures in 4 tasks left the passing trials at refund")
+        await screen.until("4 failures in 4 tasks diverged from the passing trials at refund")
         lines = (await screen.press("enter")).splitlines()
         assert "refund(amount=25)" in lines[screen.line_with("▶ suspect: step 2") + 1]
         assert "Behavioural consistency" in await screen.press("escape", "f")

@@ -6,11 +6,10 @@ import sys
 
 import click
 
-from passgrid.cli import (
+from passgrid.cli import ctrl_c_log, exit_codes
+from passgrid.cli.commands import (
     compare,
-    ctrl_c_log,
     demo,
-    exit_codes,
     explain,
     init,
     listing,
@@ -23,8 +22,8 @@ from passgrid.cli import (
     run,
     watch,
 )
+from passgrid.cli.commands.pick import pick
 from passgrid.cli.output import say, silence
-from passgrid.cli.pick import pick
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.version import VERSION
 

@@ -1,0 +1,1 @@
+"""The subcommands, one file each, and the group that holds them."""
