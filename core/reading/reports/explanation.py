@@ -197,7 +197,8 @@ def _section_lines(section: Section, width: int) -> list[str]:
 
 
 def as_markdown(explanation: Explanation, remarks: Sequence[str], full: bool) -> str:
-    title = f"### Why {code(explanation.state.header.name)} fails{simulated_label(explanation.state.header)}"
+    header = explanation.state.header
+    title = f"### Why {code(header.name)} fails{simulated_label(header)}"
     lines = [title, "", _without_markup(headline(explanation)), ""]
     for number, finding in enumerate(explanation.findings, 1):
         lines.append(f"{number}. **{_without_markup(finding.text)}**")

@@ -81,7 +81,7 @@ def _evidence_of_cache(subject: Subject) -> str | None:
     usual_slowest = np.median(np.nanmax(seconds[task_is_timed], axis=1))
     # Either no trial takes time, or only the first one of each task does.
     if usual < _CACHE_SECONDS or _CACHE_SPEED_UP * usual < usual_slowest:
-        return f"A trial usually took {duration(usual)}. Cached answers would make the repeats worthless."
+        return f"A trial usually took {duration(usual)}. With a cache, the repeats prove nothing."
     return None
 
 
