@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 
 from passgrid.cli import ctrl_c_log, displays, exit_codes, formats, signals
 from passgrid.cli.live_campaign import LiveCampaign
 from passgrid.cli.output import deliver, say
 from passgrid.cli.screen_process import ScreenProcess
-from passgrid.cli.terminal import choose_display, private_streams
+from passgrid.cli.terminal import choose_display
 from passgrid.core.base.errors import describe
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.reports.findings import Findings
@@ -31,15 +30,12 @@ def launch(plan: Plan, screen: ScreenProcess | None, *, simulated: bool = False)
 def attend(session: Session, screen: ScreenProcess | None = None, *, resumed: bool = False) -> int:
     """Run a session to its end, print its report, and return its exit code."""
     settings = session.plan.settings
-    # The path is absolute because a Python agent runs in its own folder.
-    with contextlib.closing(session), Recording(session.path.absolute()) as recording:
+    with contextlib.closing(session), Recording(session.path) as recording:
         display = choose_display(settings.display)
         screen = ScreenProcess.for_display(display, preloaded=screen)
         campaign = LiveCampaign(session, recording, screen, resumed)
-        with (
-            signals.relayed_to(campaign.answer_signal),
-            _agent_in_process(session, keep_stray_output=screen is None),
-        ):
+        session.plan.executor.shows_output = screen is None
+        with signals.relayed_to(campaign.answer_signal):
             displays.present(displays.LIVE_CAMPAIGN, display, campaign)
         if session.fault:
             say(f"passgrid: internal error ({describe(session.fault)}). The recording is intact.")
@@ -48,17 +44,6 @@ def attend(session: Session, screen: ScreenProcess | None = None, *, resumed: bo
         if campaign.interrupts:
             return exit_codes.INTERRUPTED
         return _exit_code(session, findings)
-
-
-@contextlib.contextmanager
-def _agent_in_process(session: Session, keep_stray_output: bool) -> Iterator[None]:
-    """Give a Python agent or grader what a command gets: its folder, and streams of its own."""
-    settings = session.plan.settings
-    if not session.plan.runs_python:
-        yield
-        return
-    with contextlib.chdir(settings.folder), private_streams(keep_stray_output):
-        yield
 
 
 def _findings(session: Session, recording: Recording) -> Findings:

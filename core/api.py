@@ -113,9 +113,7 @@ def _create(agent: Agent, tasks: Tasks, attempts: int, settings: dict[str, Any])
         values["tasks"] = tasks
     elif tasks is not None:
         suite = tasks_from(tasks)
-    plan = prepare(campaign.load(None, values, str), suite, provided)
-    plan.harness.embedded = True
-    return Session.create(plan)
+    return Session.create(prepare(campaign.load(None, values, str), suite, provided))
 
 
 def _agent_table(agent: Agent) -> dict[str, Any]:

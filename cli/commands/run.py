@@ -42,7 +42,7 @@ def command(files: tuple[str, ...], **options: Any) -> int:
 
     flags = given(options)
     settings = campaign.load(_campaign_file(files, flags), flags)
-    return launch(prepare(settings), screen)
+    return launch(prepare(settings, in_child_process=True), screen)
 
 
 def _campaign_file(arguments: tuple[str, ...], flags: dict[str, Any]) -> Path | None:

@@ -9,7 +9,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
@@ -24,11 +24,13 @@ from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.input.tasks import field_of
 from passgrid.core.running.process.child import Child
+from passgrid.core.running.process.environment import variables_set
 from passgrid.core.running.process.guardian import MARK_VARIABLE
 from passgrid.core.running.process.output_buffer import OutputBuffer
 from passgrid.core.running.process.supervisor import Supervisor
 from passgrid.core.running.trial.log import Trial, TrialLog
 from passgrid.core.running.trial.messages import Emit, Noticed, RateLimited
+from passgrid.core.running.trial.own_time import Deadline, StallWatch
 from passgrid.core.vocabulary.values import as_text
 
 if TYPE_CHECKING:
@@ -41,11 +43,12 @@ _RELEASE_SECONDS = 10.0
 class SandboxOwner:
     """What a campaign's sandboxes share: a parent folder, a guardian and network connections."""
 
-    def __init__(self, settings: Settings, field_keys: Collection[str]) -> None:
+    def __init__(self, settings: Settings, field_keys: Collection[str], secrets: Secrets) -> None:
         """`field_keys` holds the `name_key` of each field that any task has."""
         self.settings = settings
         self.field_keys = field_keys
-        self.secrets = Secrets.of(settings)
+        self.secrets = secrets
+        self.stalls = StallWatch()
         self.root = Path(tempfile.gettempdir()) / f"passgrid-{os.urandom(6).hex()}"
         self.supervisor = Supervisor(str(self.root))
         self.environment = dict(os.environb)
@@ -82,7 +85,7 @@ class Sandbox:
         self.tools: object = None  # The trial's instance of the `--tools` class.
         self.on_close: list[Callable[[], Awaitable[object]]] = []
         self.provider_error: ProviderError | None = None  # The last, unless a call worked since.
-        self._deadline: anyio.CancelScope | None = None
+        self._deadline: Deadline | None = None
         self._number = next(owner.numbers)
         self._mark = f"{owner.supervisor.mark}{self._number}."
         self._folder: Path | None = None
@@ -103,13 +106,27 @@ class Sandbox:
         timeout = self.owner.settings.timeout
         if not timeout:
             return contextlib.nullcontext()
-        self._deadline = anyio.move_on_after(timeout)
+        self._deadline = Deadline(timeout, self.log, self.owner.stalls)
         return self._deadline
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether the latest stage has used up its time."""
+        return self._deadline is not None and self._deadline.seconds_left < 0
+
+    @contextlib.contextmanager
+    def applied_to_this_process(self) -> Iterator[None]:
+        """Give Python code the variables and the folder that a command would get."""
+        # The folder is not changed back. Code that passes its deadline must not find itself in
+        # the user's own folder.
+        os.chdir(self._working_folder())
+        with variables_set(self._variables()):
+            yield
 
     async def wait_off_the_clock(self, seconds: float) -> None:
         """Sleep without using up the timeout. Waiting for a provider is not the agent's time."""
         if self._deadline:
-            self._deadline.deadline += seconds
+            self._deadline.extend(seconds)
         await anyio.sleep(seconds)
 
     def folder(self) -> Path:
@@ -173,13 +190,12 @@ class Sandbox:
 
         Whatever it started ends with it or, with `leave_running`, with the trial.
         """
-        settings = self.owner.settings
         supervisor = self.owner.supervisor
         argv = placeholders.to_argv(command, lookup or self.lookup)
-        folder = str(self.folder()) if settings.in_scratch else settings.folder
+        folder = self._working_folder()
         mark = f"{self._mark}{next(self.owner.numbers)}."
         try:
-            env = self._environment({"PWD": folder, MARK_VARIABLE: mark, **extra_env})
+            env = self._environment({MARK_VARIABLE: mark, **extra_env})
             words = [_to_bytes(word) for word in argv]
             child = supervisor.spawn(words, folder, env, stdin.encode(errors="replace"), outputs)
         except OSError as error:
@@ -227,9 +243,13 @@ class Sandbox:
         except OSError:
             await _in_thread_to_the_end(_remove, folder)
 
-    def _environment(self, extra: Mapping[str, str]) -> dict[bytes, bytes]:
+    def _working_folder(self) -> str:
+        settings = self.owner.settings
+        return str(self.folder()) if settings.in_scratch else settings.folder
+
+    def _variables(self) -> dict[str, str]:
         log = self.log
-        added = {
+        return {
             **self.env,
             "PASSGRID_TASK": log.task.id,
             "PASSGRID_ATTEMPT": str(log.attempt),
@@ -238,8 +258,11 @@ class Sandbox:
             "PASSGRID_SEED": str(log.seed),
             "PASSGRID_DIR": str(self.folder()),
             "PASSGRID_STEPS": self.steps_file,
-            **extra,
+            "PWD": self._working_folder(),
         }
+
+    def _environment(self, extra: Mapping[str, str]) -> dict[bytes, bytes]:
+        added = {**self._variables(), **extra}
         encoded = {_to_bytes(name): _to_bytes(value) for name, value in added.items()}
         return self.owner.environment | encoded
 

@@ -308,6 +308,10 @@ class Settings(Table, frozen=True):
         ),
         Facts(not_with_dask="its server listens on this machine", not_with_results=True),
     ] = None
+    isolate: Annotated[
+        bool,
+        Flag(Help.AGENT, "Run Python code in warm processes, one trial at a time in each."),
+    ] = False
     timeout: Annotated[
         float | None,
         Flag(Help.AGENT, "Deadline of each trial: 90, 90s or 5m. [none]", "TIME"),

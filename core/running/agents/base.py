@@ -23,7 +23,7 @@ class Agent(ABC):
     The defaults suit an agent that is called over the network.
     """
 
-    # It is Python code that shares this process, and so its environment, with other trials.
+    # It is Python code, which finds its variables in the environment of the process it runs in.
     in_process: ClassVar[bool] = False
     runs_on_cluster: ClassVar[bool] = False
     reports_usage: ClassVar[bool] = True  # Whether its tokens and cost can be known at all.
@@ -33,7 +33,6 @@ class Agent(ABC):
 
     judges_itself = False  # A trial can have a verdict with no grader.
     killable = True  # A timeout really ends it.
-    calls_user_code = False  # It, or one of its tools, runs the user's code in this process.
     reads_any_field = False  # It is handed the whole task.
     sees_trial_env = False  # It gets the trial's own variables, which `--capture` relies on.
     takes_faults = False  # passgrid can reach the results of its tools.
@@ -41,6 +40,11 @@ class Agent(ABC):
     label: str  # How the agent is named to the user.
     scripts: Sequence[Path] = ()  # Its source files, for the fingerprint.
     fields: Sequence[str] = ()  # The task fields that it is handed by name.
+
+    @classmethod
+    def calls_user_code(cls, agent: AgentSettings) -> bool:
+        """Whether building or running it imports the user's Python."""
+        return cls.in_process
 
     @abstractmethod
     def __init__(self, agent: AgentSettings, settings: Settings, provided: Provided) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shlex
 import shutil
@@ -15,10 +14,8 @@ from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.running.agents.base import Agent, Provided
 from passgrid.core.running.process.exit_status import NO_VERDICT_CODES, describe_exit
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.log import TrialLog
+from passgrid.core.running.trial.steps_file import following_steps
 from passgrid.core.running.trial.verdict import Verdict, failed, no_verdict
-
-_MOST_STEP_LINE_BYTES = 16 * 2**20
 
 
 class CommandAgent(Agent):
@@ -38,13 +35,8 @@ class CommandAgent(Agent):
 
     async def run(self, sandbox: Sandbox) -> Verdict | None:
         log = sandbox.log
-        steps = _StepsFile(sandbox.steps_file, log)
-        log.poll = steps.read
-        try:
+        with following_steps(sandbox.steps_file, log):
             code = await sandbox.run(self._command, (log.stdout, log.stderr), stdin=log.task.input)
-        finally:
-            log.poll = None
-            steps.read(to_the_end=True)
         log.exit_code = code
         log.answer = log.stdout.text()
         if code == 0:
@@ -106,39 +98,3 @@ def _with_full_paths(command: list[str], settings: Settings) -> list[str]:
         else:
             words.append(word)
     return words
-
-
-class _StepsFile:
-    """Reads what the agent has appended to `PASSGRID_STEPS` since the last look."""
-
-    def __init__(self, path: str, log: TrialLog) -> None:
-        self._path = path
-        self._log = log
-        self._offset = 0
-
-    def read(self, to_the_end: bool = False) -> None:
-        if not os.path.isfile(self._path):
-            return
-        try:
-            with open(self._path, "rb") as file:
-                file.seek(self._offset)
-                while line := file.readline(_MOST_STEP_LINE_BYTES):
-                    if not (line.endswith(b"\n") or to_the_end):
-                        return
-                    self._offset += len(line)
-                    if line.strip():
-                        self._log.report(_step_record(line))
-        except OSError:
-            return
-
-
-def _step_record(line: bytes) -> dict[str, object]:
-    """A line that is not a JSON object is kept as a message, not lost."""
-    text = line.decode("utf-8-sig", errors="replace").strip()
-    try:
-        record = json.loads(text)
-    except (ValueError, RecursionError):
-        record = None
-    if isinstance(record, dict):
-        return record
-    return {"role": "log", "text": text}

@@ -26,6 +26,10 @@ from passgrid.core.vocabulary.values import as_text
 class ModelAgent(Agent):
     sets_temperature = True
 
+    @classmethod
+    def calls_user_code(cls, agent: AgentSettings) -> bool:
+        return bool(agent.tools)
+
     def __init__(self, agent: AgentSettings, settings: Settings, provided: Provided) -> None:
         self._settings = agent
         self._client = ModelClient(agent, agent.env, "--base-url")
@@ -37,7 +41,6 @@ class ModelAgent(Agent):
             self._toolbox = Toolbox(agent.tools, Path(settings.folder))
             self._specs = self._toolbox.specs
             self.scripts = self._toolbox.scripts
-            self.calls_user_code = True
             self.takes_faults = True
         self._full_offer = _offer_of(self._specs)
         self._uses_json_actions = agent.json_actions and bool(self._specs)

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
-
-import numpy as np
 
 from passgrid.core.base.errors import NoVerdict, PassgridError, describe
 from passgrid.core.base.text import last_line
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.running.agents.base import Agent, Provided
+from passgrid.core.running.agents.span_flushing import flush_spans
+from passgrid.core.running.net.outages import outage_behind
+from passgrid.core.running.net.provider_errors import Kind
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial import user_code
+from passgrid.core.running.trial import calling, user_code
 from passgrid.core.running.trial.calling import Callee, is_cancellation, user_traceback
 from passgrid.core.running.trial.log import Result
-from passgrid.core.running.trial.verdict import Verdict, failed
-from passgrid.core.vocabulary.events import Outcome
+from passgrid.core.running.trial.steps_file import following_steps
+from passgrid.core.running.trial.verdict import Verdict, failed, no_verdict
+from passgrid.core.vocabulary.events import Outcome, StepKind
 from passgrid.core.vocabulary.steps import amount
 from passgrid.core.vocabulary.values import as_text
 
@@ -23,21 +26,23 @@ from passgrid.core.vocabulary.values import as_text
 class PythonAgent(Agent):
     in_process = True
     runs_on_cluster = True
-    calls_user_code = True
 
     def __init__(self, agent: AgentSettings, settings: Settings, provided: Provided) -> None:
         self.label = agent.python or ""
         function = provided.get("agent")
         if function is None:
             function = user_code.find(self.label, Path(settings.folder), "agent")
-        if settings.in_scratch:
+        if settings.in_scratch and not settings.isolate:
             raise PassgridError(
                 "--in-scratch cannot apply to a Python agent, since its trials share one process",
-                "Take a `trial` parameter and work in trial.dir.",
+                "Add --isolate, or take a `trial` parameter and work in trial.dir.",
             )
         self._callee = Callee(function, "agent", ["input"], ["trial"])
         self.scripts = user_code.source_of(function)
-        self.killable = self._callee.is_async
+        self._is_isolated = settings.isolate
+        self._flushes_spans = settings.isolate and settings.capture == "otel"
+        self.killable = settings.isolate or self._callee.is_async
+        self.sees_trial_env = settings.isolate
         self.judges_itself = self._callee.returns not in (str, "str")
         if self._callee.takes("trial"):
             self.reads_any_field = True
@@ -47,6 +52,15 @@ class PythonAgent(Agent):
             self.fields = ["input"]
 
     async def run(self, sandbox: Sandbox) -> Verdict | None:
+        if not self._is_isolated:
+            return await self._call(sandbox)
+        with following_steps(sandbox.steps_file, sandbox.log):
+            verdict = await self._call(sandbox)
+        if self._flushes_spans:
+            await calling.call(flush_spans, sandbox.log)
+        return verdict
+
+    async def _call(self, sandbox: Sandbox) -> Verdict | None:
         log = sandbox.log
         try:
             returned = await self._callee({"input": log.task.input, "trial": sandbox.trial()}, log)
@@ -56,9 +70,7 @@ class PythonAgent(Agent):
             if is_cancellation(error):
                 raise
             log.stderr.write(user_traceback(error).encode(errors="replace"))
-            if isinstance(error, AssertionError):
-                return failed("assertion", describe(error))
-            return failed("crash", describe(error), crash=last_line(describe(error)))
+            return _verdict_on_exception(error, sandbox)
         result = _as_result(returned, log.task.expected)
         if result.answer is not None:
             log.answer = as_text(result.answer)
@@ -70,6 +82,11 @@ class PythonAgent(Agent):
 AGENT = PythonAgent
 
 
+def is_boolean(value: object) -> bool:
+    numpy = sys.modules.get("numpy")  # It is slow to import, and only then can a value be its.
+    return isinstance(value, bool) or (numpy is not None and isinstance(value, numpy.bool_))
+
+
 def verdict_of(result: Result, default_mode: str) -> Verdict:
     score = amount(result.score)
     reason = as_text(result.reason)
@@ -78,10 +95,24 @@ def verdict_of(result: Result, default_mode: str) -> Verdict:
     return failed(as_text(result.mode) or default_mode, reason, score=score)
 
 
+def _verdict_on_exception(error: BaseException, sandbox: Sandbox) -> Verdict:
+    # An injected fault looks like an outage, and the agent is meant to survive it.
+    calls = [step for step in sandbox.log.steps if step.kind is StepKind.TOOL]
+    died_of_a_fault = calls and calls[-1].fault and calls[-1].error
+    outage = None if died_of_a_fault else outage_behind(error)
+    if outage:
+        if outage.kind is Kind.RATE_LIMIT:
+            sandbox.rate_limited()
+        return no_verdict("provider", str(outage))
+    if isinstance(error, AssertionError):
+        return failed("assertion", describe(error))
+    return failed("crash", describe(error), crash=last_line(describe(error)))
+
+
 def _as_result(returned: object, expected: str | None) -> Result:
     if isinstance(returned, Result):
         return returned
-    if not isinstance(returned, bool | np.bool_):
+    if not is_boolean(returned):
         return Result(answer=returned)
     # True or False is the agent's verdict on itself, unless it is the answer that the task expects.
     expected = (expected or "").strip()

@@ -16,7 +16,9 @@ _MOST_SPANS = 50_000
 class OtlpListener:
     """The address alone ties a span to its trial, since SDKs need not read TRACEPARENT."""
 
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, shares_address: bool = False) -> None:
+        """With `shares_address`, an earlier trial's late spans may come too."""
+        self._shares_address = shares_address
         self._sandbox = sandbox
         self._log = sandbox.log
         self._began = time.time() - sandbox.log.elapsed
@@ -52,5 +54,14 @@ class OtlpListener:
     def _keep(self, export: Export) -> None:
         room = max(_MOST_SPANS - len(self._spans), 0)
         for span in export.spans[:room]:
+            if self._shares_address and span.start < self._began:
+                continue
             self._spans[span.id] = span  # Senders retry, so a span may come twice.
         self._log.traced = steps_of(self._spans, self._began)
+
+
+class DroppingListener(OtlpListener):
+    """Accepts the spans that belong to no trial."""
+
+    def _keep(self, export: Export) -> None:
+        pass

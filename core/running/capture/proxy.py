@@ -242,3 +242,13 @@ class ProxyListener:
             self._sandbox.provider_error = None  # A bad request is the agent's own doing.
         else:
             self._sandbox.provider_error = error
+
+
+class PassingListener(ProxyListener):
+    """Forwards the requests that belong to no trial, and reads nothing of them."""
+
+    def __init__(self, sandbox: Sandbox, routes: Mapping[str, httpx.URL]) -> None:
+        super().__init__(sandbox, routes, temperature=None)
+
+    def _begin(self, exchange: Exchange, url: httpx.URL) -> _Call:
+        return _Call(began=self._now)

@@ -144,15 +144,21 @@ class LoopbackServer:
             await server.serve([listening])
 
     @contextlib.contextmanager
-    def listening_for(self, listener: Listener) -> Iterator[str]:
-        """The trial's address. Only the trial knows it, and it dies with the trial."""
-        token = secrets.token_hex(16)
+    def listening_for(self, listener: Listener, token: str | None = None) -> Iterator[str]:
+        """Yield the trial's address. Only the trial knows it, and it dies with the trial.
+
+        With the `token` of an address that is in use, the listener takes that over meanwhile.
+        """
+        token = token or secrets.token_hex(16)
+        earlier = self._trials.get(token.encode())
         in_flight: set[anyio.CancelScope] = set()
         self._trials[token.encode()] = (listener, in_flight)
         try:
             yield f"http://127.0.0.1:{self._port}/{token}"
         finally:
             del self._trials[token.encode()]
+            if earlier:
+                self._trials[token.encode()] = earlier
             for scope in in_flight:
                 scope.cancel()
             listener.finish()

@@ -3,38 +3,62 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import secrets
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
-from passgrid.core.base.errors import PassgridError
+from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.running.agents.base import Agent
-from passgrid.core.running.capture.otlp_listener import OtlpListener
-from passgrid.core.running.capture.proxy import ProxyListener, upstreams
+from passgrid.core.running.capture.otlp_listener import DroppingListener, OtlpListener
+from passgrid.core.running.capture.proxy import PassingListener, ProxyListener, upstreams
 from passgrid.core.running.capture.server import Listener, LoopbackServer
-from passgrid.core.running.sandbox import Sandbox
+from passgrid.core.running.sandbox import Sandbox, SandboxOwner
+from passgrid.core.running.trial.log import TrialLog
+from passgrid.core.vocabulary.events import Task
 
 
 class StepCapture:
-    def __init__(self, settings: Settings, agents: Mapping[str, Agent]) -> None:
-        if not all(agent.sees_trial_env for agent in agents.values()):
-            raise PassgridError(
-                "--capture works through the environment of the trial, which this agent lacks",
-                "Run it as a command. A Python agent can take `trial` and read trial.env.",
-            )
+    def __init__(self, settings: Settings) -> None:
+        self.import_environment: dict[str, str] = {}  # To set while the agent is imported.
+        self._settings = settings
         self._conditions = settings.agents()
         self._routes = {}
         if settings.capture == "proxy":
             self._routes = {name: upstreams(agent) for name, agent in self._conditions.items()}
         self._server = LoopbackServer()
-        self.serving = self._server.serving
+        self._standing_token: str | None = None
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        if self._standing_token:
+            yield  # It is serving already.
+            return
+        async with self._server.serving():
+            yield
+
+    @asynccontextmanager
+    async def serving_at_one_address(self, condition: str) -> AsyncIterator[None]:
+        """For a process whose trials run one at a time, and share the clients that they import.
+
+        Between trials, as when a grader uses such a client, requests pass and are not recorded.
+        """
+        owner = SandboxOwner(self._settings, (), Secrets([]))
+        nobodys = Sandbox(owner, TrialLog(Task(""), 1, condition, 0), {}, emit=lambda update: None)
+        listener: Listener = DroppingListener(nobodys)
+        if condition in self._routes:
+            listener = PassingListener(nobodys, self._routes[condition])
+        async with self._server.serving():
+            self._standing_token = secrets.token_hex(16)
+            with self._server.listening_for(listener, self._standing_token) as address:
+                self.import_environment = listener.environment(address) | _loopback_not_proxied()
+                yield
 
     @contextmanager
     def around(self, sandbox: Sandbox) -> Iterator[None]:
         """Inside this, the trial's environment points at its own address."""
         listener = self._listener_for(sandbox)
         own_env = sandbox.env
-        with self._server.listening_for(listener) as address:
+        with self._server.listening_for(listener, self._standing_token) as address:
             sandbox.env = own_env | listener.environment(address) | _loopback_not_proxied()
             try:
                 yield
@@ -44,7 +68,7 @@ class StepCapture:
     def _listener_for(self, sandbox: Sandbox) -> Listener:
         condition = sandbox.log.condition
         if condition not in self._routes:
-            return OtlpListener(sandbox)
+            return OtlpListener(sandbox, shares_address=self._standing_token is not None)
         temperature = self._conditions[condition].temperature
         return ProxyListener(sandbox, self._routes[condition], temperature)
 

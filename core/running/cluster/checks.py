@@ -13,13 +13,12 @@ from passgrid.core.base.text import listing, one_line
 from passgrid.core.base.version import VERSION
 from passgrid.core.input.settings.conflicts import check_fits_dask
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.running.agents.base import Provided
 from passgrid.core.running.agents.kinds import agent_class
 
 CONNECT_SECONDS = 10
 
 
-def check_cluster(settings: Settings, provided: Provided) -> int | None:
+def check_cluster(settings: Settings) -> int | None:
     """Return how many trials the cluster can run at once, if it is running already."""
     if not find_spec("distributed"):
         raise PassgridError("--dask needs Dask", "Install it: pip install 'passgrid[dask]'.")
@@ -30,10 +29,6 @@ def check_cluster(settings: Settings, provided: Provided) -> int | None:
                 "--dask runs only commands and Python functions, without frozen tools",
                 "An agent on the network needs no cluster: raise -j instead.",
             )
-    for role in provided:
-        name = settings.grader if role == "grader" else settings.agent.python
-        if not name or "<" in name or name.startswith("__main__"):
-            raise PassgridError(f"a worker cannot import the {role} {name}", "Move it to a module.")
     if settings.dask == "local" or settings.dry_run:
         return None
     return _check_workers(settings)

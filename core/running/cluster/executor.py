@@ -16,10 +16,10 @@ import distributed
 import msgspec
 
 from passgrid.core.base.errors import describe
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.running.cluster import on_worker
 from passgrid.core.running.cluster.checks import CONNECT_SECONDS, quieten_dask
-from passgrid.core.running.execution.assignments import Assignment, without_secrets
-from passgrid.core.running.execution.harness import Harness
+from passgrid.core.running.cluster.on_worker import Assignment
 from passgrid.core.running.trial.calling import is_cancellation
 from passgrid.core.running.trial.log import TrialLog
 from passgrid.core.running.trial.messages import (
@@ -28,6 +28,7 @@ from passgrid.core.running.trial.messages import (
     TrialRequest,
     TrialUpdate,
 )
+from passgrid.core.running.trial.results import ResultMaker, without_secrets
 from passgrid.core.running.trial.verdict import Verdict
 from passgrid.core.vocabulary.events import Event, Outcome, Worker, WorkersChanged
 
@@ -42,9 +43,18 @@ class _InFlight(NamedTuple):
 
 
 class ClusterExecutor:
-    def __init__(self, harness: Harness, jobs: int, record: Callable[[Event], None]) -> None:
-        self.regrades = not harness.grader.needs_surroundings
-        self._harness = harness
+    def __init__(
+        self,
+        settings: Settings,
+        field_keys: set[str],
+        regrades: bool,
+        jobs: int,
+        record: Callable[[Event], None],
+    ) -> None:
+        self.regrades = regrades
+        self._settings = settings
+        self._field_keys = field_keys
+        self._results = ResultMaker.of(settings)
         self._jobs = jobs
         self._record = record
         self._campaign = os.urandom(8).hex()
@@ -60,7 +70,7 @@ class ClusterExecutor:
         self._why_unreachable = ""
         async with contextlib.AsyncExitStack() as stack:
             try:
-                address = self._harness.settings.dask
+                address = self._settings.dask
                 if address == "local":
                     address = await stack.enter_async_context(_local_cluster(self._jobs))
                 self._client = await _dask.Client(
@@ -80,16 +90,15 @@ class ClusterExecutor:
             updates = await self._run_remotely(request, log)
         if updates is None:
             # The detail keeps a stored answer, if that was all that the request was to grade.
-            emit(Concluded(self._harness.results.take(log, self._verdict_on_a_lost_trial())))
+            emit(Concluded(self._results.take(log, self._verdict_on_a_lost_trial())))
             return
         for update in updates:
-            emit(without_secrets(update, self._harness.secrets))
+            emit(without_secrets(update, self._results.secrets))
 
     async def _run_remotely(self, request: TrialRequest, log: TrialLog) -> list[TrialUpdate] | None:
         """The trial's updates, or None if its worker or the scheduler was lost."""
-        harness = self._harness
         key = f"passgrid-{os.urandom(12).hex()}"
-        assignment = Assignment(self._campaign, harness.settings, harness.field_keys, request)
+        assignment = Assignment(self._campaign, self._settings, self._field_keys, request)
         future = self._client.submit(
             on_worker.run_assignment,
             key,
@@ -149,7 +158,7 @@ class ClusterExecutor:
             for key in keys:
                 if key in self._in_flight:
                     worker_of[key] = address
-                    self._in_flight[key].log.whereabouts = f"on {address}"
+                    self._in_flight[key].log.remote_activity = f"on {address}"
 
         # With no other worker to start it again, Dask would wait for one for ever.
         for key, address in self._worker_of.items():

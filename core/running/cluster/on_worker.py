@@ -1,159 +1,120 @@
-"""The function that Dask runs on a worker."""
+"""The function that Dask runs on a worker. It hands the trial to a pool, as `--isolate` does."""
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
-import math
-import os
-import subprocess
-import sys
+import queue
 import threading
-import time
-from multiprocessing.connection import wait
 from typing import Any
 
+import anyio
 import msgspec
 from distributed import Event, Status, get_client, get_worker
 
-from passgrid.core.base.units import duration
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.reading.recording.writer import encode
-from passgrid.core.running.execution.assignments import Assignment, AssignmentDone, ProcessReply
-from passgrid.core.running.trial.messages import Concluded, TrialResult, TrialUpdate
-from passgrid.core.running.trial.verdict import Verdict, failed, no_verdict
+from passgrid.core.running.trial.log import TrialLog
+from passgrid.core.running.trial.messages import Concluded, TrialRequest, TrialResult, TrialUpdate
+from passgrid.core.running.trial.verdict import no_verdict
+from passgrid.core.running.workers.pool import ProcessPool
 
 WORKER_DIED = no_verdict(
     "worker", "its worker died, and it is not run again unasked", retryable=False
 )
 _LOOK_SECONDS = 0.1
-_REUSE_SECONDS = 20.0  # Well before an idle trial process leaves by itself.
-_SPARE_SECONDS = 20.0
+_IDLE_SECONDS = 30.0  # After this long without a trial, a campaign's processes leave the worker.
+
+
+class Assignment(msgspec.Struct, frozen=True):
+    """A request, with all that a worker needs to build the harness for it."""
+
+    campaign: str
+    settings: Settings
+    field_keys: set[str]
+    request: TrialRequest
+
+
+class _Job:
+    def __init__(self, request: TrialRequest) -> None:
+        self.request = request
+        self.updates: list[TrialUpdate] = []
+        self.unwanted = threading.Event()
+        self.done = threading.Event()
+
+
+class _Host:
+    """Keeps one campaign's pool on this worker, with a thread and an event loop of its own."""
+
+    def __init__(self, assignment: Assignment) -> None:
+        self.jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self._campaign = assignment.campaign
+        self._busy = 0
+        settings = msgspec.structs.replace(assignment.settings, isolate=True)
+        self._pool = ProcessPool(settings, assignment.field_keys)
+        threading.Thread(target=anyio.run, args=(self._serve,), daemon=True).start()
+
+    async def _serve(self) -> None:
+        async with self._pool.running(), anyio.create_task_group() as group:
+            while job := await anyio.to_thread.run_sync(self._next_job):
+                self._busy += 1
+                group.start_soon(self._run, job)
+
+    def _next_job(self) -> _Job | None:
+        """None once the campaign has been quiet for long, or Python is exiting."""
+        idle_seconds = 0.0
+        while True:
+            with contextlib.suppress(queue.Empty):
+                return self.jobs.get(timeout=_LOOK_SECONDS)
+            idle_seconds = 0.0 if self._busy else idle_seconds + _LOOK_SECONDS
+            if idle_seconds > _IDLE_SECONDS or not threading.main_thread().is_alive():
+                with _lock:
+                    if self.jobs.empty():
+                        del _hosts[self._campaign]
+                        return None
+
+    async def _run(self, job: _Job) -> None:
+        async def cancel_if_unwanted() -> None:
+            while not job.unwanted.is_set():
+                await asyncio.sleep(_LOOK_SECONDS)
+            group.cancel_scope.cancel()
+
+        try:
+            async with anyio.create_task_group() as group:
+                group.start_soon(cancel_if_unwanted)
+                await self._pool.execute(job.request, job.updates.append, TrialLog.of(job.request))
+                group.cancel_scope.cancel()
+        finally:
+            self._busy -= 1
+            job.done.set()
+
+
 # Made here, since msgspec can crash when several threads first meet a type at once.
 _decode_assignment = msgspec.json.Decoder(Assignment).decode
-_decode_reply = msgspec.json.Decoder(ProcessReply).decode
-_this_thread = threading.local()  # Its `idle_process` waits for the thread's next trial.
-_connecting = threading.Lock()  # Dask does not guard the making of a worker's client.
-
-
-class _TrialProcess:
-    def __init__(self, campaign: str) -> None:
-        self.used_at = time.monotonic()
-        self._campaign = campaign
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "passgrid.core.running.execution.trial_process"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,
-        )
-        assert self._process.stdin and self._process.stdout
-        self._assignments = self._process.stdin
-        self._replies = self._process.stdout
-        self._unfinished_line = b""
-
-    def can_serve(self, campaign: str) -> bool:
-        fresh = time.monotonic() - self.used_at < _REUSE_SECONDS
-        return campaign == self._campaign and fresh and self._process.poll() is None
-
-    def send(self, assignment: Assignment) -> None:
-        self._assignments.write(encode(assignment))
-        self._assignments.flush()
-
-    def receive(self) -> list[ProcessReply]:
-        """The replies that come within a moment. Raises `EOFError` once the process has gone."""
-        if not wait([self._replies.fileno()], _LOOK_SECONDS):
-            return []
-        data = os.read(self._replies.fileno(), 2**20)
-        if not data:
-            raise EOFError
-        *lines, self._unfinished_line = (self._unfinished_line + data).split(b"\n")
-        return [_decode_reply(line) for line in lines]
-
-    def end(self, patience: float) -> int:
-        """Ask it to leave, kill it after `patience` seconds, and return its exit status."""
-        with contextlib.suppress(OSError):
-            self._assignments.close()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(patience)
-        self._process.kill()
-        self._replies.close()
-        return self._process.wait()
+_hosts: dict[str, _Host] = {}  # By campaign.
+_lock = threading.Lock()  # For `_hosts`, and for the worker's client, which Dask does not guard.
 
 
 def run_assignment(key: str, encoded: bytes) -> bytes:
     """Run one trial, and return its updates as JSON."""
     # Dask starts a task again when its worker dies. This claim keeps the trial from running twice.
-    with _connecting:
+    with _lock:
         claim: Any = Event(key, client=get_client())  # type: ignore[no-untyped-call]
     if claim.is_set():
         return msgspec.json.encode([Concluded(TrialResult(WORKER_DIED))])
     claim.set()
 
     assignment = _decode_assignment(encoded)
-    updates: list[TrialUpdate] = []
-    process = _process_for(assignment.campaign)
-    ending = _attend(process, key, assignment, updates)
-    # A process that is lost during the tear-down has given its verdict already.
-    if ending and not any(isinstance(update, Concluded) for update in updates):
-        updates.append(Concluded(TrialResult(ending)))
-    return msgspec.json.encode(updates)
-
-
-def _process_for(campaign: str) -> _TrialProcess:
-    idle: _TrialProcess | None = getattr(_this_thread, "idle_process", None)
-    _this_thread.idle_process = None
-    if idle and idle.can_serve(campaign):
-        return idle
-    if idle:
-        idle.end(0)
-    return _TrialProcess(campaign)
-
-
-def _attend(
-    process: _TrialProcess, key: str, assignment: Assignment, updates: list[TrialUpdate]
-) -> Verdict | None:
-    """Collect the trial's updates. Return a verdict if the process did not get to the end."""
-    deadline = time.monotonic() + _longest_trial(assignment.settings)
-    try:
-        process.send(assignment)
-        while True:
-            for reply in process.receive():
-                if isinstance(reply, AssignmentDone):
-                    _put_away(process, reply)
-                    return None
-                updates.append(reply)
-            if not _is_wanted(key):
-                process.end(10)
-                return WORKER_DIED
-            if time.monotonic() > deadline:
-                process.end(0)
-                timeout = assignment.settings.timeout or 0
-                return failed("timeout", f"no answer after {duration(timeout)}")
-    except (EOFError, OSError):
-        status = process.end(1)
-        reason = f"the process that ran it ended with status {status}"
-        return no_verdict("worker", reason, retryable=False)
-
-
-def _put_away(process: _TrialProcess, done: AssignmentDone) -> None:
-    if done.process_is_leaving:
-        process.end(10)
-    else:
-        process.used_at = time.monotonic()
-        _this_thread.idle_process = process
-
-
-def _longest_trial(settings: Settings) -> float:
-    """The process holds each stage to the timeout. This bounds an agent that keeps it from that."""
-    if not settings.timeout:
-        return math.inf
-    stages = 3 + settings.retries  # The agent, the grading with its retries, and a regrading.
-    if settings.setup:
-        stages += 1
-    if settings.teardown:
-        stages += 1
-    if settings.reflect:
-        stages *= 2
-    return stages * settings.timeout + _SPARE_SECONDS
+    job = _Job(assignment.request)
+    with _lock:
+        if assignment.campaign not in _hosts:
+            _hosts[assignment.campaign] = _Host(assignment)
+        _hosts[assignment.campaign].jobs.put(job)
+    while not job.done.wait(_LOOK_SECONDS):
+        if not _is_wanted(key):
+            job.unwanted.set()
+    if not any(isinstance(update, Concluded) for update in job.updates):
+        job.updates.append(Concluded(TrialResult(WORKER_DIED)))
+    return msgspec.json.encode(job.updates)
 
 
 def _is_wanted(key: str) -> bool:

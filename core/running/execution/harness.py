@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from passgrid.core.base.text import name_key
-from passgrid.core.input.settings.schema import Settings
+from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.running.agents.base import Agent, Provided
 from passgrid.core.running.agents.kinds import agent_class, build_agent
 from passgrid.core.running.execution.error_patterns import ErrorPatterns
 from passgrid.core.running.graders.base import Grader
-from passgrid.core.running.graders.kinds import build_grader
+from passgrid.core.running.graders.kinds import build_grader, grader_calls_user_code
+from passgrid.core.running.process.environment import variables_set
 from passgrid.core.running.process.supervisor import OwnChildrenMarked
 from passgrid.core.running.sandbox import Sandbox, SandboxOwner
 from passgrid.core.running.trial.calling import restoring_prints
@@ -33,47 +32,66 @@ def field_keys_of(tasks: Iterable[Task]) -> set[str]:
     return {name_key(name) for task in tasks for name in task.fields}
 
 
+def calls_user_code(settings: Settings, conditions: Sequence[str] | None = None) -> bool:
+    """Whether the grader, or the agent of one of the conditions, imports the user's Python."""
+    agents = _agent_settings(settings, conditions).values()
+    if any(agent_class(agent, settings).calls_user_code(agent) for agent in agents):
+        return True
+    return grader_calls_user_code(settings)
+
+
+def step_capture_for(settings: Settings) -> StepCapture | None:
+    if not settings.capture:
+        return None
+    # It needs a web server, which is loaded only now.
+    from passgrid.core.running.capture.trials import StepCapture
+
+    return StepCapture(settings)
+
+
 class Harness:
     def __init__(
-        self, settings: Settings, field_keys: set[str], agents: dict[str, Agent], grader: Grader
+        self,
+        settings: Settings,
+        field_keys: set[str],
+        agents: dict[str, Agent],
+        grader: Grader,
+        capture: StepCapture | None = None,
     ) -> None:
         self.settings = settings
-        self.field_keys = field_keys
         self.agents = agents  # By condition. Empty where answers are only graded.
         self.grader = grader
+        self.capture = capture
         self.conditions = settings.agents()
+        self.calls_user_code = calls_user_code(settings, list(agents))
+        self.shared_variables = _shared_variables(settings, list(agents))
         self.error_patterns = ErrorPatterns(settings.error_pattern)
-        self.keep_in: Path | None = None  # Where the folders of trials that do not pass go.
-        # Set where passgrid is a library in the user's program, whose children are its own affair.
-        self.embedded = False
-        self._owner = SandboxOwner(settings, field_keys)
-        self.secrets = self._owner.secrets
-        models = {name: agent.model for name, agent in self.conditions.items()}
-        self.results = ResultMaker(self.secrets, settings.prices, models)
-        self.capture: StepCapture | None = None
-        if settings.capture:
-            # It needs a web server, which is loaded only now.
-            from passgrid.core.running.capture.trials import StepCapture
-
-            self.capture = StepCapture(settings, agents)
+        self.results = ResultMaker.of(settings)
+        self.secrets = self.results.secrets
+        self._owner = SandboxOwner(settings, field_keys, self.secrets)
+        self.stalls = self._owner.stalls
         self._graded: dict[str, bool] = {}
         self._frozen_results: defaultdict[tuple[str, str], dict[object, Any]] = defaultdict(dict)
 
     @classmethod
-    def build(cls, settings: Settings, field_keys: set[str], provided: Provided) -> Harness:
-        """Load the agents and the grader that the settings name. This imports users' code."""
-        _share_environment(settings)
-        agents = {
-            name: build_agent(agent, settings, provided)
-            for name, agent in settings.agents().items()
-        }
-        return cls(settings, field_keys, agents, build_grader(settings, field_keys, provided))
-
-    @property
-    def calls_user_code(self) -> bool:
-        """Whether any of the user's Python runs in the process that runs the trials."""
-        in_agents = any(agent.calls_user_code for agent in self.agents.values())
-        return in_agents or self.grader.calls_user_code
+    def build(
+        cls,
+        settings: Settings,
+        field_keys: set[str],
+        provided: Provided,
+        conditions: Sequence[str] | None = None,
+        capture: StepCapture | None = None,
+    ) -> Harness:
+        """Load the grader, and the agents of the conditions or of all. This imports users' code."""
+        capture = capture or step_capture_for(settings)
+        with variables_set(_shared_variables(settings, conditions)):
+            with variables_set(capture.import_environment if capture else {}):
+                agents = {
+                    name: build_agent(agent, settings, provided)
+                    for name, agent in _agent_settings(settings, conditions).items()
+                }
+            grader = build_grader(settings, field_keys, provided)
+        return cls(settings, field_keys, agents, grader, capture)
 
     def is_graded(self, task: Task) -> bool:
         """Whether the grader decides this task. Raises `PassgridError` if it should, and cannot."""
@@ -82,14 +100,19 @@ class Harness:
         return self._graded[task.id]
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        """Start what the trials share, before any of them, and end it after the last."""
+    async def running(self, owns_process: bool) -> AsyncIterator[None]:
+        """Start what the trials share, before any of them, and end it after the last.
+
+        Unless passgrid `owns_process`, the program's own children outlast an orderly end.
+        """
         async with AsyncExitStack() as stack:
-            stack.enter_context(restoring_prints())
-            ends_own_children = self.calls_user_code and not self.embedded
-            await stack.enter_async_context(self._owner.running(ends_own_children))
+            await stack.enter_async_context(self._owner.running(ends_own_children=owns_process))
             if self.calls_user_code:
+                stack.enter_context(restoring_prints())
+                stack.enter_context(variables_set(self.shared_variables))
                 stack.enter_context(OwnChildrenMarked())
+            if self.settings.timeout or owns_process:
+                stack.enter_context(self.stalls.watching())
             if self.capture:
                 await stack.enter_async_context(self.capture.serving())
             yield
@@ -104,11 +127,22 @@ class Harness:
         return Sandbox(self._owner, log, condition.env, emit)
 
 
-def _share_environment(settings: Settings) -> None:
-    """For an agent inside this process, set the variables on which all conditions agree."""
-    conditions = list(settings.agents().values())
-    if not any(agent_class(agent, settings).in_process for agent in conditions):
-        return
-    for name, value in conditions[0].env.items():
-        if all(agent.env.get(name) == value for agent in conditions):
-            os.environ[name] = value
+def _agent_settings(
+    settings: Settings, conditions: Sequence[str] | None
+) -> dict[str, AgentSettings]:
+    agents = settings.agents()
+    if conditions is None:
+        return agents
+    return {name: agents[name] for name in conditions}
+
+
+def _shared_variables(settings: Settings, conditions: Sequence[str] | None) -> dict[str, str]:
+    """For an agent inside this process: the variables on which all its conditions agree."""
+    agents = list(_agent_settings(settings, conditions).values())
+    if not any(agent_class(agent, settings).in_process for agent in agents):
+        return {}
+    return {
+        name: value
+        for name, value in agents[0].env.items()
+        if all(agent.env.get(name) == value for agent in agents)
+    }

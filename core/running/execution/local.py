@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from functools import partial
@@ -13,9 +12,11 @@ from msgspec.structs import replace
 
 from passgrid.core.base.text import head_and_tail
 from passgrid.core.running.execution.harness import Harness
+from passgrid.core.running.execution.profile import Profile, Workload, profile_of
 from passgrid.core.running.execution.trial import run_trial
 from passgrid.core.running.trial.log import TrialLog
 from passgrid.core.running.trial.messages import Action, Emit, TrialRequest, TrialUpdate
+from passgrid.core.running.trial.results import ResultMaker
 from passgrid.core.running.trial.verdict import Verdict
 from passgrid.core.vocabulary.events import Outcome
 
@@ -24,7 +25,7 @@ _FEEDBACK_CHARACTERS = 4000
 
 
 class Executor(Protocol):
-    """Where the engine's trials run: here, or on a cluster."""
+    """Where the engine's trials run."""
 
     regrades: bool  # Whether a stored answer is enough to repeat a grading.
 
@@ -35,44 +36,64 @@ class Executor(Protocol):
         """Run one try. The caller can watch it in `log`, which it made from the request."""
 
 
+class MachineExecutor(Executor, Protocol):
+    """One that runs trials on this machine: in this process, or in its children."""
+
+    results: ResultMaker
+    shows_output: bool  # Whether what users' code prints outside any trial may reach the terminal.
+
+    def check(self, workload: Workload) -> Profile:
+        """Raise `PassgridError` if the agents or the grader cannot do this work."""
+
+    def dismiss(self) -> None:
+        """No trial will run here after all."""
+
+
 class LocalExecutor:
-    def __init__(self, harness: Harness) -> None:
-        self._harness = harness
+    def __init__(self, harness: Harness, owns_process: bool = False) -> None:
         self.regrades = not harness.grader.needs_surroundings
+        self.results = harness.results
+        self.shows_output = True
+        self._harness = harness
+        self._owns_process = owns_process
+
+    def check(self, workload: Workload) -> Profile:
+        return profile_of(self._harness, workload)
+
+    def dismiss(self) -> None:
+        pass
 
     def running(self) -> AbstractAsyncContextManager[None]:
-        return self._harness.running()
+        return self._harness.running(self._owns_process)
 
-    async def execute(self, request: TrialRequest, emit: Emit, log: TrialLog | None = None) -> None:
+    async def execute(self, request: TrialRequest, emit: Emit, log: TrialLog) -> None:
         harness = self._harness
-        log = log or TrialLog.of(request)
         verdict = await run_trial(request, harness, harness.sandbox_for(log, emit))
         failed_attempt = request.action is Action.ATTEMPT and verdict.outcome is Outcome.FAIL
         if failed_attempt and harness.settings.reflect:
-            await self.execute(_reflection_on(request, log, verdict), emit)
+            reflection = _reflection_on(request, log, verdict)
+            await self.execute(reflection, emit, TrialLog.of(reflection))
 
 
 def run_requests(
-    harness: Harness,
+    executor: Executor,
     requests: Iterable[TrialRequest],
     on_update: Callable[[TrialRequest, TrialUpdate], None],
     at_once: int = 1,
 ) -> None:
-    """Run trials outside a campaign, from the campaign's folder. Nothing is recorded."""
-    executor = LocalExecutor(harness)
+    """Run trials outside a campaign. Nothing is recorded."""
     waiting = iter(requests)
 
     async def work() -> None:
         for request in waiting:
-            await executor.execute(request, partial(on_update, request))
+            await executor.execute(request, partial(on_update, request), TrialLog.of(request))
 
     async def run_all() -> None:
         async with executor.running(), anyio.create_task_group() as group:
             for _ in range(at_once):
                 group.start_soon(work)
 
-    with contextlib.chdir(harness.settings.folder):
-        anyio.run(run_all)
+    anyio.run(run_all)
 
 
 def _reflection_on(request: TrialRequest, log: TrialLog, verdict: Verdict) -> TrialRequest:

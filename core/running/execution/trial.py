@@ -6,6 +6,7 @@ import math
 import time
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 
 import anyio
 import msgspec
@@ -23,6 +24,7 @@ from passgrid.core.running.trial.log import TrialLog
 from passgrid.core.running.trial.messages import (
     Action,
     Concluded,
+    GradingBegan,
     GradingRetried,
     Probed,
     TrialRequest,
@@ -36,7 +38,7 @@ NOTHING_TO_GRADE_BY = (
 )
 THREAD_ABANDONED = (
     "A Python agent passed its deadline. Its thread cannot be killed, so it was abandoned and may "
-    "still be running; an async or command agent can be stopped."
+    "still be running. With --isolate, a timeout ends it."
 )
 GRADER_OUT_OF_TIME = no_verdict("grader", "the grader ran out of time", retryable=False)
 _TEARDOWN_SECONDS_AFTER_KILL = 5.0
@@ -48,12 +50,13 @@ def pause_before(retry: int) -> float:
 
 async def run_trial(request: TrialRequest, harness: Harness, sandbox: Sandbox) -> Verdict:
     """Do what the request asks, report it through `sandbox.emit`, and close the sandbox."""
-    return await _Try(request.action, harness, sandbox).run()
+    return await _Try(request, harness, sandbox).run()
 
 
 class _Try:
-    def __init__(self, action: Action, harness: Harness, sandbox: Sandbox) -> None:
-        self._action = action
+    def __init__(self, request: TrialRequest, harness: Harness, sandbox: Sandbox) -> None:
+        self._action = request.action
+        self._keep_in = request.keep_in
         self._harness = harness
         self._settings = harness.settings
         self._sandbox = sandbox
@@ -148,13 +151,13 @@ class _Try:
         raise NoVerdict("out of time")
 
     def _choose_place_to_keep(self) -> None:
-        keep_in = self._harness.keep_in
-        if keep_in is None:
+        if self._keep_in is None:
             return
+        keep_in = Path(self._keep_in)
         log = self._log
         self._sandbox.folder()  # So that there is one to keep.
         name = f"{slug(log.task.id)}-{log.attempt}"
-        if len(self._harness.agents) > 1:
+        if len(self._harness.conditions) > 1:
             name += f"-{slug(log.condition)}"
         name += f"-{log.seed}"
         while (keep_in / name).exists():
@@ -169,7 +172,7 @@ class _Try:
         began = time.monotonic()
         verdict = None
         timed_out = True
-        with self._capturing_steps(), self._sandbox.time_limit():
+        with self._capturing_steps(), self._as_own_process(), self._sandbox.time_limit():
             try:
                 verdict = await agent.run(self._sandbox)
             except ProviderError as error:
@@ -179,18 +182,22 @@ class _Try:
             timed_out = False
         self._log.duration = time.monotonic() - began
 
-        timeout = self._settings.timeout or math.inf
-        # A function that blocks the loop, or swallows the cancellation, returns late instead.
-        if timed_out or (agent.in_process and self._log.duration > timeout):
+        # A function that blocks the loop cannot be cancelled, and returns late instead.
+        if timed_out or (agent.in_process and self._sandbox.is_overdue):
             if not agent.killable:
                 self._sandbox.notice(THREAD_ABANDONED)
-            return agent.timed_out(timeout)
+            return agent.timed_out(self._settings.timeout or 0)
         return verdict
 
     def _capturing_steps(self) -> AbstractContextManager[None]:
         if self._harness.capture is None:
             return nullcontext()
         return self._harness.capture.around(self._sandbox)
+
+    def _as_own_process(self) -> AbstractContextManager[None]:
+        if self._settings.isolate and self._harness.calls_user_code:
+            return self._sandbox.applied_to_this_process()
+        return nullcontext()
 
     # The verdict.
 
@@ -231,7 +238,9 @@ class _Try:
     async def _grade_once(self) -> Verdict:
         log = self._log
         self._was_graded = True
-        with self._sandbox.time_limit():
+        if self._settings.timeout:
+            self._sandbox.emit(GradingBegan())
+        with self._as_own_process(), self._sandbox.time_limit():
             try:
                 verdict = await self._harness.grader.grade(
                     log.answer or "", log.task, self._sandbox

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.verdict import Verdict
@@ -13,7 +14,7 @@ class Grader(ABC):
     label: str
     # It may look at what the trial left behind, so a stored answer is not enough.
     needs_surroundings = False
-    calls_user_code = False  # It runs the user's Python in this process.
+    caveats: Sequence[str] = ()  # What a reader of its verdicts should know.
 
     def applies_to(self, task: Task) -> bool:
         """Whether it decides this task. Raise `PassgridError` if it is asked to, and cannot."""

@@ -18,6 +18,12 @@ from passgrid.core.running.graders.weighted import WeightedGrader
 from passgrid.core.running.trial import user_code
 
 
+def grader_calls_user_code(settings: Settings) -> bool:
+    """Whether grading runs the user's Python, or their pattern, which too can run for ever."""
+    names = {settings.grader, *(check.grader for check in settings.checks)}
+    return "regex" in names or not names <= {None, "judge", *MATCHERS}
+
+
 def build_grader(settings: Settings, field_keys: Collection[str], provided: Provided) -> Grader:
     """`field_keys` are the tasks' fields. With `checks` among them, a task can bring its own."""
 

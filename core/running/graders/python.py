@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import dis
+import inspect
+import itertools
 import numbers
 import re
 
-import numpy as np
-
 from passgrid.core.base.errors import NoVerdict, describe
 from passgrid.core.base.text import one_line
-from passgrid.core.running.agents.python import verdict_of
+from passgrid.core.running.agents.python import is_boolean, verdict_of
 from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.calling import Callee, is_cancellation, user_traceback
@@ -18,14 +19,22 @@ from passgrid.core.running.trial.user_code import Function
 from passgrid.core.running.trial.verdict import Verdict, failed
 from passgrid.core.vocabulary.events import Task
 
+_VALUES = {"answer": "the agent's answer", "expected": "the expected answer"}
+
 
 class PythonGrader(Grader):
-    calls_user_code = True
-
     def __init__(self, label: str, function: Function) -> None:
         self.label = label
         self._callee = Callee(function, "grader", ["answer", "expected"], ["input", "trial"])
         self.needs_surroundings = self._callee.takes("trial")
+        self._none_is_a_miss = _returns_a_regex_search(function)
+        guesses = self._callee.filled_by_position
+        if guesses:
+            filled = [f"{name} gets {_VALUES[value]}" for name, value in guesses.items()]
+            self.caveats = [
+                f"The parameters of {label} are filled by position: {', and '.join(filled)}. "
+                "To choose, name them answer, expected, input or trial."
+            ]
 
     async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
         values = {
@@ -45,6 +54,8 @@ class PythonGrader(Grader):
                 raise
             crash = f"the grader raised {describe(error)}\n\n{user_traceback(error)}"
             raise NoVerdict(crash) from None
+        if returned is None and self._none_is_a_miss:
+            returned = False
         result = _as_result(returned)
         if not result.passed and not result.reason:
             return failed(
@@ -55,6 +66,20 @@ class PythonGrader(Grader):
         return verdict_of(result, "wrong answer")
 
 
+def _returns_a_regex_search(function: Function) -> bool:
+    """Whether a None from it is a regular expression's miss, and not a forgotten `return`."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None or {"search", "match", "fullmatch"}.isdisjoint(code.co_names):
+        return False
+    for first, second in itertools.pairwise(dis.get_instructions(code)):
+        loads_none = first.opname == "LOAD_CONST" and first.argval is None
+        if loads_none and second.opname == "RETURN_VALUE":
+            return False
+        if second.opname == "RETURN_CONST" and second.argval is None:  # Python 3.12 and 3.13.
+            return False
+    return True
+
+
 def _as_result(returned: object) -> Result:
     reason = ""
     if isinstance(returned, tuple) and len(returned) == 2:
@@ -62,7 +87,7 @@ def _as_result(returned: object) -> Result:
         returned = returned[0]
     if isinstance(returned, Result) and returned.passed is not None:
         return returned
-    if isinstance(returned, bool | np.bool_ | re.Match):
+    if is_boolean(returned) or isinstance(returned, re.Match):
         return Result(passed=bool(returned), reason=reason)
     if isinstance(returned, numbers.Real) and 0 <= float(returned) <= 1:
         score = float(returned)

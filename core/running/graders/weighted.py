@@ -39,7 +39,7 @@ class WeightedGrader(Grader):
         graders = [part.grader for part in self._shared] or [usual]
         self.label = ", ".join(grader.label for grader in graders)
         self.needs_surroundings = any(grader.needs_surroundings for grader in graders)
-        self.calls_user_code = any(grader.calls_user_code for grader in graders)
+        self.caveats = [caveat for grader in graders for caveat in grader.caveats]
 
     def applies_to(self, task: Task) -> bool:
         self._own[task.id] = [_Part(check, self._grader_for(check)) for check in _own_checks(task)]

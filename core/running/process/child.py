@@ -77,7 +77,7 @@ class Child:
             self._reading[descriptor] = buffer
             self._loop.add_reader(descriptor, self._read, descriptor)
         self._feed(our_in)
-        self._watch_exit()
+        watch_exit(self._process, self._exited.set)
 
     @property
     def exited(self) -> bool:
@@ -141,22 +141,26 @@ class Child:
             os.close(self._writing)
             self._writing = None
 
-    def _watch_exit(self) -> None:
-        open_pidfd: Callable[[int], int] | None = getattr(os, "pidfd_open", None)
-        if open_pidfd:
-            with contextlib.suppress(OSError):
-                descriptor = open_pidfd(self.group)
-                self._loop.add_reader(descriptor, self._reap, descriptor)
-                return
-        threading.Thread(target=self._wait_in_thread, daemon=True).start()
 
-    def _reap(self, descriptor: int) -> None:
-        self._loop.remove_reader(descriptor)
+def watch_exit(process: subprocess.Popen[bytes], on_exit: Callable[[], None]) -> None:
+    """Have the running loop call `on_exit` once the process has ended."""
+    loop = asyncio.get_running_loop()
+
+    def reap(descriptor: int) -> None:
+        loop.remove_reader(descriptor)
         os.close(descriptor)
-        self._process.wait()
-        self._exited.set()
+        process.wait()
+        on_exit()
 
-    def _wait_in_thread(self) -> None:
-        self._process.wait()
+    def wait_in_thread() -> None:
+        process.wait()
         with contextlib.suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(self._exited.set)
+            loop.call_soon_threadsafe(on_exit)
+
+    open_pidfd: Callable[[int], int] | None = getattr(os, "pidfd_open", None)
+    if open_pidfd:
+        with contextlib.suppress(OSError):
+            descriptor = open_pidfd(process.pid)
+            loop.add_reader(descriptor, reap, descriptor)
+            return
+    threading.Thread(target=wait_in_thread, daemon=True).start()

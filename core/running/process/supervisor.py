@@ -29,13 +29,13 @@ def _process_mark() -> str:
 class Supervisor:
     """Owns a campaign's child processes, and the guardian that ends them if passgrid dies."""
 
-    def __init__(self, scratch: str) -> None:
+    def __init__(self, scratch: str = "") -> None:
         self.mark = f"{_process_mark()}{os.urandom(4).hex()}."
         self._scratch = scratch
         self._guardian_pipe: int | None = None
 
     @contextlib.contextmanager
-    def guarded(self, ends_own_children: bool) -> Iterator[None]:
+    def guarded(self, ends_own_children: bool = False) -> Iterator[None]:
         """Keep one guardian for as long as trials run. Leaving waits for it to clean up.
 
         If this process dies, the guardian ends all that carries the process's mark. At an orderly
@@ -50,13 +50,13 @@ class Supervisor:
         finally:
             os.close(reading_end)
         self._guardian_pipe = writing_end
+        _guarded.add(self)
         try:
             yield
         finally:
             mark = _process_mark() if ends_own_children else self.mark
             self._tell_guardian(f"done {mark}")
-            self._guardian_pipe = None
-            os.close(writing_end)
+            self._close_guardian_pipe()
             process.wait()
 
     def spawn(
@@ -69,8 +69,15 @@ class Supervisor:
     ) -> Child:
         assert self._guardian_pipe is not None, "no command may start without a guardian"
         child = Child(argv, folder, env, stdin, outputs)
-        self._tell_guardian(f"+{child.group}")
+        self.add_group(child.group)
         return child
+
+    def add_group(self, group: int) -> None:
+        """Have the guardian end this process group too."""
+        self._tell_guardian(f"+{group}")
+
+    def remove_group(self, group: int) -> None:
+        self._tell_guardian(f"-{group}")
 
     async def end(self, child: Child, mark: str) -> None:
         """End a child's process group, with TERM and then KILL.
@@ -83,7 +90,7 @@ class Supervisor:
             with anyio.CancelScope(shield=True):
                 await _wait_until_gone(child, mark if cut_short else None)
         child.close_pipes()
-        self._tell_guardian(f"-{child.group}")
+        self.remove_group(child.group)
 
     def _start_guardian(self, pipe: int) -> subprocess.Popen[bytes]:
         # With a mark of its own, another guardian would end it before it had done its work.
@@ -98,10 +105,28 @@ class Supervisor:
             start_new_session=True,
         )
 
+    def _close_guardian_pipe(self) -> None:
+        _guarded.discard(self)
+        if self._guardian_pipe is not None:
+            os.close(self._guardian_pipe)
+            self._guardian_pipe = None
+
     def _tell_guardian(self, line: str) -> None:
         if self._guardian_pipe is not None:
             with contextlib.suppress(OSError):
                 os.write(self._guardian_pipe, f"{line}\n".encode())
+
+
+_guarded: set[Supervisor] = set()
+
+
+def _let_go_of_guardians() -> None:
+    """A fork that held a guardian's pipe open would keep it from seeing passgrid die."""
+    for supervisor in list(_guarded):
+        supervisor._close_guardian_pipe()
+
+
+os.register_at_fork(after_in_child=_let_go_of_guardians)
 
 
 class OwnChildrenMarked:

@@ -1,7 +1,4 @@
-"""Mistakes that would waste a campaign, caught before anything is spent.
-
-Each check raises `PassgridError`. Some also return caveats, for what is only doubtful.
-"""
+"""Mistakes that would waste a campaign, that the settings alone show."""
 
 from __future__ import annotations
 
@@ -9,18 +6,10 @@ import os
 
 import msgspec
 
-from passgrid.core.base.errors import PassgridError, suggest
-from passgrid.core.base.text import count, listing, name_key, one_line
-from passgrid.core.input import placeholders
-from passgrid.core.input.prices import price_of
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.input.tasks import STANDARD_FIELDS
 from passgrid.core.reading.diagnosis.bounds import Rules
-from passgrid.core.running.agents.base import Agent
 from passgrid.core.running.agents.command import locate
-from passgrid.core.running.execution.harness import Harness
-from passgrid.core.running.execution.trial import NOTHING_TO_GRADE_BY
-from passgrid.core.vocabulary.events import Task
 
 
 def check_surroundings(settings: Settings) -> None:
@@ -51,118 +40,3 @@ def check_gates(settings: Settings) -> None:
         raise PassgridError(
             "there is nothing to compare with", "Give --baseline SOURCE, or several conditions."
         )
-
-
-def check_caps(harness: Harness) -> None:
-    settings = harness.settings
-    for agent in harness.agents.values():
-        if (settings.max_cost or settings.max_tokens) and not agent.reports_usage:
-            raise PassgridError(
-                f"the cap cannot be enforced, since {agent.label} reports no usage",
-                "Use --max-time or -n.",
-            )
-    if not settings.max_cost:
-        return
-    for section in (settings.judge, *harness.conditions.values()):
-        if section.model and not price_of(settings.prices, section.model):
-            raise PassgridError(
-                f"--max-cost cannot be enforced, since {section.model} has no price",
-                f'Add [prices."{section.model}"] to the campaign file, or use --max-tokens.',
-            )
-
-
-def check_conditions(harness: Harness) -> None:
-    """Whatever a condition changes must reach its agent."""
-    is_proxied = harness.settings.capture == "proxy"
-    for name, condition in harness.conditions.items():
-        agent = harness.agents[name]
-        if harness.settings.variance and not (agent.sets_temperature or is_proxied):
-            raise PassgridError(
-                "--variance sets the temperature, which passgrid cannot reach in this agent",
-                "Add --capture proxy, or use --model.",
-            )
-        unseen = [key for key, value in condition.env.items() if os.environ.get(key) != value]
-        if unseen and agent.in_process and not agent.sees_trial_env:
-            raise PassgridError(
-                f"the condition '{name}' sets {listing(unseen)}, which a Python agent cannot see "
-                "in os.environ, since all conditions share one process",
-                "Give the agent a `trial` parameter, and read trial.env.",
-            )
-        if condition.faults and not (agent.takes_faults or is_proxied):
-            raise PassgridError(
-                "faults go into tool results, and passgrid cannot reach this agent's",
-                "Use --capture proxy, --model with --tools, or trial.tool() in a Python agent.",
-            )
-
-
-def check_fields(agent: Agent, suite: list[Task], has_suite: bool) -> list[str]:
-    """An agent that never gets its input would fail every trial, at full price."""
-    named = {name_key(name): name for name in agent.fields}
-    if not has_suite:
-        if "input" in named and not agent.judges_itself:
-            raise PassgridError("the agent has no input", "Give it tasks with --tasks FILE.")
-        return []
-
-    columns = list(dict.fromkeys(name for task in suite for name in task.fields))
-    column_keys = {name_key(name) for name in columns}
-    has_expected = any(task.expected is not None for task in suite)
-    if not any(task.input for task in suite) and not agent.reads_any_field:
-        has_ids = any(task.id != str(number) for number, task in enumerate(suite, 1))
-        ignores_the_columns = bool(columns) and column_keys.isdisjoint(named)
-        if "input" in named or (ignores_the_columns and not has_ids):
-            raise _no_input_error(columns, has_ids, has_expected)
-        if ignores_the_columns:
-            return [f"No task has an input, and the command names none of: {listing(columns)}."]
-
-    blank = [task.id for task in suite if not task.input.strip()]
-    if blank and (len(blank) < len(suite) or (has_expected and not named)):
-        return [f"The input is empty for {count(len(blank), 'task')}: {listing(blank, 4)}."]
-
-    known = column_keys | {*placeholders.BUILT_IN, *STANDARD_FIELDS, *suite[0].aliases}
-    caveats = []
-    for key, name in named.items():
-        if key in known:
-            continue
-        hint = suggest(key, known).strip()
-        if hint:  # Braces that resemble no field are probably meant as they are.
-            caveats.append(f"{{{name}}} names no task field, so it stays as it is. {hint}")
-    return caveats
-
-
-def _no_input_error(columns: list[str], has_ids: bool, has_expected: bool) -> PassgridError:
-    seen = list(columns)
-    if has_ids:
-        seen.insert(0, "id")
-    if has_expected:
-        seen.append("expected")
-    return PassgridError(
-        f"no task has an input; the columns seen are: {listing(seen, 20) or 'id'}",
-        "Name one of them input, or put it in the command as {column}.",
-        line=1,
-    )
-
-
-def check_grading(harness: Harness, tasks: list[Task]) -> list[str]:
-    agents = harness.agents.values()
-    ungraded = [task.id for task in tasks if not harness.is_graded(task)]
-    if not ungraded:
-        return []
-    some_are_graded = len(ungraded) < len(tasks)
-    if not all(agent.judges_itself for agent in agents):
-        cause = "the tasks have no expected answer"
-        if some_are_graded:
-            cause = f"the task '{one_line(ungraded[0])}' has no expected answer"
-        raise PassgridError(cause, NOTHING_TO_GRADE_BY, file=harness.settings.tasks)
-    if some_are_graded:
-        return [
-            f"No answer is expected of {count(len(ungraded), 'task')} ({listing(ungraded, 4)}), "
-            "so any clean exit passes there."
-        ]
-    named = {name_key(name) for agent in agents for name in agent.fields}
-    unused = [name for name in tasks[0].fields if name_key(name) not in named]
-    if unused and all(agent.clean_exit_passes for agent in agents):
-        return [
-            f"Only the exit code is graded. If one of {listing(unused)} holds the right answer, "
-            "name that column expected."
-        ]
-    return []

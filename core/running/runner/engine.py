@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import anyio
 import msgspec
@@ -55,6 +56,7 @@ class Engine:
         settings: Settings,
         stored_detail: Callable[[Slot], TrialDetail | None] = lambda slot: None,
         most_jobs: int = MOST_JOBS,
+        keep_in: Path | None = None,
     ) -> None:
         self.journal = journal
         self.state = journal.state
@@ -62,6 +64,7 @@ class Engine:
         self._settings = settings
         self._stored_detail = stored_detail
         self._most_jobs = most_jobs
+        self._keep_in = str(keep_in) if keep_in else None
         self._schedule = Schedule(self.state, journal.emit, settings.no_overlap, stored_detail)
         self._halts = Halts(has_verdicts=True)
         self._throttle = Throttle(self.state.pace.jobs)
@@ -133,6 +136,8 @@ class Engine:
         trial = self._trials.get(slot)
         if trial is None:
             return None
+        if trial.log.ask_for_detail:
+            trial.log.ask_for_detail()
         return detail_of(trial.log, self.journal.secrets)
 
     def _latest_activity(self, slot: Slot) -> str:
@@ -219,6 +224,7 @@ class Engine:
             attempt=slot.attempt + 1,
             condition=state.conditions[slot.condition],
             seed=trial_seed(state.header.seed, slot.task, slot.attempt, len(state.tasks)),
+            keep_in=self._keep_in,
         )
         if self._executor.regrades and state.status_of(slot) == ERROR:
             stored = self._stored_detail(slot)

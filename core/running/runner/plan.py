@@ -11,7 +11,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import one_line
 from passgrid.core.input import fingerprint, placeholders
 from passgrid.core.input.secrets import Secrets
@@ -19,9 +18,12 @@ from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.input.tasks import read_tasks, select
 from passgrid.core.reading.stats.forecast import reach_warning
 from passgrid.core.running.agents.base import Provided
-from passgrid.core.running.execution.harness import Harness, field_keys_of
+from passgrid.core.running.execution.harness import field_keys_of
+from passgrid.core.running.execution.local import MachineExecutor
+from passgrid.core.running.execution.profile import Profile, Workload
 from passgrid.core.running.runner import checks, earlier
 from passgrid.core.running.runner.engine import MOST_JOBS
+from passgrid.core.running.workers.choice import executor_for
 from passgrid.core.vocabulary.events import Task
 
 DEFAULT_JOBS = 8
@@ -41,7 +43,8 @@ class Plan:
     settings: Settings
     tasks: list[Task]
     suite_size: int  # How many tasks there were before any were left out.
-    harness: Harness
+    executor: MachineExecutor
+    profile: Profile
     jobs: int
     most_jobs: int
     baseline: dict[str, str]
@@ -50,20 +53,15 @@ class Plan:
 
     @property
     def secrets(self) -> Secrets:
-        return self.harness.secrets
+        return self.executor.results.secrets
 
     @property
     def conditions(self) -> list[str]:
-        return list(self.harness.agents)
-
-    @property
-    def runs_python(self) -> bool:
-        """Whether any of the user's code runs inside this process."""
-        return self.harness.calls_user_code and not self.settings.dask
+        return list(self.settings.agents())
 
     @property
     def agent_label(self) -> str:
-        return self.secrets.mask(self.harness.agents[self.conditions[0]].label)
+        return self.profile.agent_labels[self.conditions[0]]
 
     @property
     def name(self) -> str:
@@ -81,22 +79,22 @@ class Plan:
 
     def commands(self) -> list[str]:
         """Everything that a trial runs, a line each."""
-        harness = self.harness
+        labels = self.profile.agent_labels
         lines = []
         if self.settings.setup:
             lines.append(f"Set-up: {_as_line(self.settings.setup)}")
-        for name, agent in harness.agents.items():
-            role = f"Agent ({name})" if len(harness.agents) > 1 else "Agent"
-            lines.append(f"{role}: {agent.label}")
-        if any(harness.is_graded(task) for task in self.tasks):
-            lines.append(f"Grader: {harness.grader.label}")
+        for name in self.conditions:
+            role = f"Agent ({name})" if len(labels) > 1 else "Agent"
+            lines.append(f"{role}: {labels[name]}")
+        if self.profile.graded:
+            lines.append(f"Grader: {self.profile.grader_label}")
         if self.settings.teardown:
             lines.append(f"Tear-down: {_as_line(self.settings.teardown)}")
         lines.append(f"Folder: {self.settings.folder}")
         return [self.secrets.mask(line) for line in lines]
 
     def fingerprint(self) -> dict[str, Any]:
-        scripts = [path for agent in self.harness.agents.values() for path in agent.scripts]
+        scripts = [Path(script) for script in self.profile.scripts]
         return fingerprint.take(Path(self.settings.folder), scripts)
 
 
@@ -117,10 +115,12 @@ def prepare(
     provided: Provided | None = None,
     *,
     resuming: bool = False,
+    in_child_process: bool = False,
 ) -> Plan:
     """Check everything, and load the agent and the grader. `suite` stands in for a task file.
 
-    When `resuming`, the tasks have been chosen and the baseline recorded already.
+    When `resuming`, the tasks have been chosen and the baseline recorded already. With
+    `in_child_process`, the user's Python is never imported here.
     """
     provided = provided or {}
     checks.check_surroundings(settings)
@@ -129,7 +129,7 @@ def prepare(
     if settings.dask:
         from passgrid.core.running.cluster.checks import check_cluster
 
-        cluster_threads = check_cluster(settings, provided)
+        cluster_threads = check_cluster(settings)
 
     if suite is None:
         suite = suite_for(settings)
@@ -147,15 +147,14 @@ def prepare(
             baseline_rounds = len(next(iter(baseline.values())))
             settings = replace(settings, attempts=min(settings.attempts, baseline_rounds))
 
-    harness = Harness.build(settings, field_keys_of(tasks), provided)
-    checks.check_caps(harness)
-    checks.check_conditions(harness)
-    try:
-        for agent in harness.agents.values():
-            caveats += checks.check_fields(agent, suite, has_suite)
-        caveats += checks.check_grading(harness, tasks)
-    except PassgridError as error:
-        raise error.at(settings.tasks) from None
+    executor = executor_for(
+        settings, field_keys_of(tasks), provided, in_child_process=in_child_process
+    )
+    whole_suite = suite if len(tasks) < len(suite) else None
+    profile = executor.check(Workload(tasks, whole_suite, has_suite))
+    caveats += profile.caveats
+    if settings.dask or settings.dry_run:
+        executor.dismiss()
 
     wanted_jobs = settings.jobs or _default_jobs(has_suite, cluster_threads)
     most_jobs = MOST_JOBS if settings.dask else _jobs_that_open_files_allow(wanted_jobs)
@@ -163,7 +162,8 @@ def prepare(
         settings=settings,
         tasks=tasks,
         suite_size=len(suite),
-        harness=harness,
+        executor=executor,
+        profile=profile,
         jobs=min(wanted_jobs, most_jobs),
         most_jobs=most_jobs,
         baseline=baseline,

@@ -15,10 +15,10 @@ from passgrid.core.reading.diagnosis import mast
 from passgrid.core.reading.diagnosis.measures.base import Checks
 from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.running.execution.harness import Harness, field_keys_of
-from passgrid.core.running.execution.local import run_requests
+from passgrid.core.running.execution.local import LocalExecutor, MachineExecutor, run_requests
+from passgrid.core.running.execution.profile import Profile, Workload
 from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.graders.judge import Judge
-from passgrid.core.running.graders.kinds import build_grader
 from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.messages import (
     Action,
@@ -28,7 +28,8 @@ from passgrid.core.running.trial.messages import (
     TrialUpdate,
 )
 from passgrid.core.running.trial.verdict import Verdict
-from passgrid.core.vocabulary.events import Outcome, Slot, Task, TrialDetail
+from passgrid.core.running.workers.choice import executor_for
+from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Outcome, Slot, Task, TrialDetail
 from passgrid.core.vocabulary.state import FAIL, PASS
 from passgrid.core.vocabulary.values import json_in
 
@@ -48,7 +49,7 @@ class Prober:
         self._tell = tell
 
     def regrade(self) -> None:
-        harness = self._recorded_grader()
+        executor, profile = self._recorded_grader()
         passing = list(self._trials.slots(PASS, _REFERENCE))
         failing = [
             slot
@@ -59,14 +60,14 @@ class Prober:
         def stored_answers() -> Iterator[tuple[Slot, str]]:
             for slot in passing + failing:
                 detail = self._trials.detail(slot)
-                is_graded = harness.is_graded(self._state.tasks[slot.task])
+                is_graded = self._state.tasks[slot.task].id in profile.graded
                 if is_graded and detail and detail.answer is not None:
                     yield slot, detail.answer
 
-        self._tell(f"Grading the answers again: {harness.grader.label}")
-        outcomes = self._grade(harness, stored_answers())
+        self._tell(f"Grading the answers again: {profile.grader_label}")
+        outcomes = self._grade(executor, stored_answers())
         of_passes = [outcomes[slot] for slot in passing if slot in outcomes]
-        if harness.grader.needs_surroundings and of_passes and Outcome.PASS not in of_passes:
+        if profile.needs_surroundings and of_passes and Outcome.PASS not in of_passes:
             self._note(
                 "No pass passed again, so the grader needs what the trials left behind, and the "
                 "second grading is left out. `passgrid run --regrade` grades twice on the spot."
@@ -75,20 +76,20 @@ class Prober:
             self.checks.regraded = outcomes
 
     def try_empty_answers(self) -> None:
-        harness = self._recorded_grader()
+        executor, profile = self._recorded_grader()
         empty_answers = [
             (Slot(_REFERENCE, index, 0), "")
             for index, task in enumerate(self._state.tasks)
-            if harness.is_graded(task)
+            if task.id in profile.graded
         ]
-        self._tell(f"Grading {count(len(empty_answers), 'empty answer')}: {harness.grader.label}")
-        outcomes = self._grade(harness, empty_answers)
+        self._tell(f"Grading {count(len(empty_answers), 'empty answer')}: {profile.grader_label}")
+        outcomes = self._grade(executor, empty_answers)
         self.checks.empty = {slot.task: outcomes[slot] for slot in sorted(outcomes)}
 
     def label_by_mast(self, settings: Settings, most: int) -> None:
         """Have the judge name the MAST modes of up to `most` failures."""
         labeller = _MastLabeller(settings)
-        harness = Harness(replace(settings, retries=0), set(), {}, labeller)
+        executor = LocalExecutor(Harness(replace(settings, retries=0), set(), {}, labeller))
         # Round by round, so that a cut at `most` spreads over the tasks.
         slots = sorted(self._trials.slots(FAIL, _REFERENCE), key=lambda slot: slot.attempt)[:most]
         verdicts: dict[Slot, Verdict] = {}
@@ -102,7 +103,7 @@ class Prober:
                 yield slot, mast.record_of(task, detail, self._state.note(slot).reason)
 
         self._tell(f"Asking {labeller.label} about {count(len(slots), 'failure')}")
-        self._run(harness, records(), _JUDGED_AT_ONCE, verdicts)
+        self._run(executor, records(), _JUDGED_AT_ONCE, verdicts)
         labels = {
             slot: verdict.reason.splitlines()
             for slot, verdict in verdicts.items()
@@ -112,45 +113,48 @@ class Prober:
         self.checks.judge = settings.judge.model or ""
         errors = _errors_among(verdicts.values())
         if errors:
-            why = harness.secrets.mask(errors[0].reason)
+            why = executor.results.secrets.mask(errors[0].reason)
             self._note(f"The judge left {len(slots) - len(labels):,} unlabelled: {why}")
 
-    def _recorded_grader(self) -> Harness:
-        """A harness with the recording's grader and no agent."""
+    def _recorded_grader(self) -> tuple[MachineExecutor, Profile]:
+        """An executor with the recording's grader and no agent."""
         state = self._state
         remedy = "Leave out --regrade and --probe-empty."
         if not state.origin.has_own_trials:
             cause = "these results were graded by another tool, so there is no grader to run"
             raise PassgridError(cause, remedy)
-        settings = replace(current_settings(dict(state.settings), {}), capture=None, retries=0)
+        settings = _for_grading(current_settings(dict(state.settings), {}))
         if not Path(settings.folder).is_dir():
             settings = replace(settings, folder=".")
-        field_keys = field_keys_of(state.tasks)
-        harness = Harness(settings, field_keys, {}, build_grader(settings, field_keys, {}))
-        graded_tasks = [task for task in state.tasks if harness.is_graded(task)]
-        if not graded_tasks:
+        executor = executor_for(
+            settings, field_keys_of(state.tasks), {}, in_child_process=True, conditions=[]
+        )
+        profile = executor.check(Workload(state.tasks))
+        if not profile.graded:
+            executor.dismiss()
             cause = "the agent gave its own verdicts, so there is no grader to run"
             raise PassgridError(cause, remedy)
-        return harness
+        return executor, profile
 
-    def _grade(self, harness: Harness, answers: Iterable[tuple[Slot, str]]) -> dict[Slot, Outcome]:
+    def _grade(
+        self, executor: MachineExecutor, answers: Iterable[tuple[Slot, str]]
+    ) -> dict[Slot, Outcome]:
         verdicts: dict[Slot, Verdict] = {}
-        self._run(harness, answers, self._state.header.jobs, verdicts)
+        self._run(executor, answers, self._state.header.jobs, verdicts)
         errors = _errors_among(verdicts.values())
         if errors:
-            why = one_line(harness.secrets.mask(errors[0].reason).partition("\n")[0])
+            why = one_line(executor.results.secrets.mask(errors[0].reason).partition("\n")[0])
             self._note(f"The grader gave no verdict {count(len(errors), 'time')}: {why}")
         return {slot: verdict.outcome for slot, verdict in verdicts.items()}
 
     def _run(
         self,
-        harness: Harness,
+        executor: MachineExecutor,
         answers: Iterable[tuple[Slot, str]],
         at_once: int,
         verdicts: dict[Slot, Verdict],
     ) -> None:
         """Grade each answer, and add to `verdicts` as they come."""
-        condition = next(iter(harness.conditions))
         slot_of: dict[tuple[str, int, str], Slot] = {}
 
         def requests() -> Iterator[TrialRequest]:
@@ -158,7 +162,7 @@ class Prober:
                 request = TrialRequest(
                     task=self._state.tasks[slot.task],
                     attempt=slot.attempt + 1,
-                    condition=condition,
+                    condition=DEFAULT_CONDITION,
                     seed=self._state.seed_of(slot) or 0,
                     retry=1,  # So that a judge is not given the seed that it had the first time.
                     action=Action.GRADE,
@@ -173,7 +177,7 @@ class Prober:
             elif isinstance(update, Noticed):
                 self._note(update.text)
 
-        run_requests(harness, requests(), on_update, at_once)
+        run_requests(executor, requests(), on_update, at_once)
 
     def _note(self, text: str) -> None:
         if text not in self.checks.notes:
@@ -196,6 +200,22 @@ class _MastLabeller(Grader):
         keys = {name_key(str(name)) for name in names}
         modes = [mode for mode in mast.MODES if name_key(mode) in keys]
         return Verdict(Outcome.FAIL, reason="\n".join(modes))
+
+
+def _for_grading(settings: Settings) -> Settings:
+    """With the reference as its only condition, and nothing that only an agent's run needs."""
+    reference = next(iter(settings.agents().values()))
+    return replace(
+        settings,
+        agent=reference,
+        conditions={},
+        disturb=False,
+        fault={},
+        variance=False,
+        capture=None,
+        dask=None,
+        retries=0,
+    )
 
 
 def _errors_among(verdicts: Iterable[Verdict]) -> list[Verdict]:

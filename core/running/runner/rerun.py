@@ -56,10 +56,10 @@ def rerun(
             tell(plan.secrets.mask(update.text))
 
     request = TrialRequest(plan.tasks[index], attempt, condition, seed)
-    run_requests(plan.harness, [request], on_update)
+    run_requests(plan.executor, [request], on_update)
     result = results[0]
-    assert result.detail
-    return result.verdict, replace(result.detail, reason=plan.secrets.mask(result.verdict.reason))
+    detail = result.detail or TrialDetail(*request.names)
+    return result.verdict, replace(detail, reason=plan.secrets.mask(result.verdict.reason))
 
 
 def _check_known(kind: str, name: str, known: list[str], path: Path) -> None:

@@ -102,7 +102,7 @@ def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan
             "Start a new one, or mix old and new results with --force.",
         )
     settings = _with_current_rule(settings, state, overrides)
-    return prepare(settings, tasks, resuming=True), changes
+    return prepare(settings, tasks, resuming=True, in_child_process=True), changes
 
 
 def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[str]]:

@@ -9,17 +9,18 @@ from collections import deque
 from pathlib import Path
 from typing import Any
 
-import anyio
 import msgspec
 
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import Writer
-from passgrid.core.running.execution.local import Executor, LocalExecutor
+from passgrid.core.running.execution.harness import field_keys_of
+from passgrid.core.running.execution.local import Executor
 from passgrid.core.running.runner.controls import Command, Extension, Pause, Query, Reply
 from passgrid.core.running.runner.engine import Engine
 from passgrid.core.running.runner.journal import Journal
 from passgrid.core.running.runner.plan import Plan
+from passgrid.core.running.trial.event_loops import run_on_spare_loop
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Slot, TrialDetail
 from passgrid.core.vocabulary.state import State
@@ -73,11 +74,17 @@ class Session:
         self._attended = True
         self._writer = writer
         self._reader = Recording(writer.path)
+        keep_in = None
         if plan.settings.keep_failed:
-            plan.harness.keep_in = self.path.with_name(f"{library.stem(self.path)}.kept")
-        self.journal = Journal(state, writer, plan.harness.results)
+            keep_in = self.path.absolute().with_name(f"{library.stem(self.path)}.kept")
+        self.journal = Journal(state, writer, plan.executor.results)
         self.engine = Engine(
-            self.journal, self._executor(), plan.settings, self._stored_detail, plan.most_jobs
+            self.journal,
+            self._executor(),
+            plan.settings,
+            self._stored_detail,
+            plan.most_jobs,
+            keep_in,
         )
         self._loop: asyncio.AbstractEventLoop | None = None
         self._inbox: deque[tuple[Command, threading.Event]] = deque()
@@ -139,10 +146,11 @@ class Session:
     def _send_to_the_loop(self, command: Command) -> None:
         handled = threading.Event()
         self._inbox.append((command, handled))
-        if self._loop is None:
+        loop = self._loop
+        if loop is None:
             return  # The engine reads its inbox as it starts.
         try:
-            self._loop.call_soon_threadsafe(self._read_inbox)
+            loop.call_soon_threadsafe(self._read_inbox)
         except RuntimeError:
             return  # The loop has closed.
         # The sender likes to see the effect at once, but an agent may be blocking the loop.
@@ -162,19 +170,27 @@ class Session:
             await self.engine.run()
 
         try:
-            anyio.run(run)
+            run_on_spare_loop(run)
         except BaseException as fault:
             self.fault = fault
         finally:
+            self._loop = None  # It may go on to serve another campaign.
             self._inbox.clear()  # What came too late must not reach a later run.
             self._idle.set()
 
     def _executor(self) -> Executor:
-        if not self.plan.settings.dask:
-            return LocalExecutor(self.plan.harness)
+        plan = self.plan
+        if not plan.settings.dask:
+            return plan.executor
         from passgrid.core.running.cluster.executor import ClusterExecutor
 
-        return ClusterExecutor(self.plan.harness, self.plan.jobs, self.journal.emit)
+        return ClusterExecutor(
+            plan.settings,
+            field_keys_of(plan.tasks),
+            plan.executor.regrades,
+            plan.jobs,
+            self.journal.emit,
+        )
 
     def _stored_detail(self, slot: Slot) -> TrialDetail | None:
         return self._reader.detail_at(int(self.state.slots["detail"][slot]))

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import contextvars
 import inspect
 import math
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from inspect import Parameter
@@ -20,11 +19,15 @@ import anyio
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.running.process.output_buffer import OutputBuffer
 from passgrid.core.running.trial.log import TrialLog
+from passgrid.core.running.trial.main_thread import Ending, MainThread
+from passgrid.core.running.trial.own_time import current_log, log_of_task
 from passgrid.core.running.trial.user_code import Function, name_of
 
-_CORE_FOLDER = str(Path(__file__).parents[2])
+_OUR_FOLDERS = (str(Path(__file__).parents[2]), str(Path(asyncio.__file__).parent))
 _thread_limiter: anyio.lowlevel.RunVar[anyio.CapacityLimiter] = anyio.lowlevel.RunVar("threads")
-_printing_to: contextvars.ContextVar[TrialLog | None] = contextvars.ContextVar("log", default=None)
+_SECONDS_TO_HEED_CANCELLATION = 1.0
+# Set in an isolated trial process, whose calls all go to its main thread.
+main_thread: MainThread | None = None
 
 
 class Callee:
@@ -40,6 +43,7 @@ class Callee:
         self.function = function
         self.is_async = _is_async(function)
         self.returns: object = None  # Its return annotation.
+        self.filled_by_position: dict[str, str] = {}  # Parameters of other names, and their values.
         self._by_position: list[str] = []
         self._by_name: dict[str, str] = {}  # For each parameter, the name of its value.
         try:
@@ -79,6 +83,7 @@ class Callee:
                 value = name
             elif unclaimed and (required or index == 0):
                 value = unclaimed.pop(0)
+                self.filled_by_position[name] = value
             elif required:
                 raise PassgridError(
                     f"the {role} {name_of(self.function)} needs '{name}', "
@@ -107,28 +112,43 @@ def is_cancellation(error: BaseException) -> bool:
 def user_traceback(error: BaseException) -> str:
     """A traceback without passgrid's own frames on top."""
     frames = error.__traceback__
-    while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(_CORE_FOLDER):
+    while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(_OUR_FOLDERS):
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames))
 
 
 async def _run(bound: Callable[[], Any], is_async: bool, log: TrialLog) -> Any:
-    """A blocking function runs in a thread, which a deadline can only abandon."""
     _route_prints()
-    token = _printing_to.set(log)
+    token = current_log.set(log)
     try:
+        if main_thread and not main_thread.busy:
+            return await main_thread.run(bound)
         if is_async:
-            return await bound()
-        returned, error = await anyio.to_thread.run_sync(
+            return await _in_own_task(bound(), log)
+        # A deadline cannot end a thread, and only abandons it.
+        ending = await anyio.to_thread.run_sync(
             _call_catching_everything, bound, abandon_on_cancel=True, limiter=_no_thread_limit()
         )
-        if error is not None:
-            raise error
+        returned = ending.unwrap()
         if inspect.isawaitable(returned):
-            return await returned
+            return await _in_own_task(returned, log)
         return returned
     finally:
-        _printing_to.reset(token)
+        current_log.reset(token)
+
+
+async def _in_own_task(awaitable: Awaitable[Any], log: TrialLog) -> Any:
+    """In a task of its own, code that swallows its cancellation can be left behind."""
+    task = asyncio.create_task(_await_catching_everything(awaitable))
+    log_of_task[task] = log
+    try:
+        ending = await asyncio.shield(task)
+    except asyncio.CancelledError:
+        task.cancel()
+        with anyio.move_on_after(_SECONDS_TO_HEED_CANCELLATION, shield=True):
+            await asyncio.wait([task])
+        raise
+    return ending.unwrap()
 
 
 def _is_async(function: Function) -> bool:
@@ -137,11 +157,18 @@ def _is_async(function: Function) -> bool:
     return inspect.iscoroutinefunction(type(function).__call__)
 
 
-def _call_catching_everything(bound: Callable[[], Any]) -> tuple[Any, BaseException | None]:
+def _call_catching_everything(bound: Callable[[], Any]) -> Ending:
     try:
-        return bound(), None
+        return Ending(bound())
     except BaseException as error:
-        return None, error
+        return Ending(error=error)
+
+
+async def _await_catching_everything(awaitable: Awaitable[Any]) -> Ending:
+    try:
+        return Ending(await awaitable)
+    except BaseException as error:
+        return Ending(error=error)
 
 
 def _no_thread_limit() -> anyio.CapacityLimiter:
@@ -162,7 +189,7 @@ class _PrintRouter:
         self._name = name
 
     def write(self, text: str) -> int:
-        log = _printing_to.get()
+        log = current_log.get()
         if log is None:
             return self.stream.write(text)
         buffer: OutputBuffer = getattr(log, self._name)

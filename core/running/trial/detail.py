@@ -15,6 +15,9 @@ RECORDED_CHARACTERS = 256_000  # Of each stream.
 def detail_of(log: TrialLog, secrets: Secrets) -> TrialDetail:
     """The log without secrets, and cut to size. Any thread may call this."""
 
+    if log.remote_detail is not None:
+        return log.remote_detail
+
     def fit(text: str) -> str:
         if not text:
             return text

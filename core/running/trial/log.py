@@ -24,6 +24,7 @@ from passgrid.core.vocabulary.events import (
     Step,
     StepKind,
     Task,
+    TrialDetail,
     Usage,
 )
 from passgrid.core.vocabulary.faults import Faults
@@ -56,7 +57,6 @@ class TrialLog:
     exit_code: int | None = None
     duration: float | None = None
     kept: str = ""
-    whereabouts: str = ""  # Where it runs, if not here. Nothing more is known until it ends.
     usage: Usage = NO_USAGE
     grading: Usage = NO_USAGE  # A judge's, which has prices of its own.
     steps: list[Step] = field(default_factory=list)
@@ -67,6 +67,11 @@ class TrialLog:
     began: float = field(default_factory=time.monotonic)
     faults: Faults | None = None
     poll: Callable[[], None] | None = None  # Fetches steps that arrive by a file.
+    blocking_seconds: float = 0.0  # For how long its code has held up the other trials.
+    # Of a trial that runs in another process, only these are known, and its usage.
+    remote_activity: str = ""
+    remote_detail: TrialDetail | None = None
+    ask_for_detail: Callable[[], None] | None = None  # `remote_detail` follows a moment later.
     # How much there was when `latest` last looked.
     _steps_seen: int = 0
     _stderr_seen: int = 0
@@ -106,6 +111,18 @@ class TrialLog:
                 Step(StepKind.MESSAGE, "passgrid", f"Only {MOST_STEPS:,} steps are kept.")
             )
 
+    def take_news(self, activity: str, usage: Usage, detail: TrialDetail | None) -> None:
+        """Note what the trial's own process says of it."""
+        self.remote_activity = activity
+        self.usage = usage
+        if detail is not None:
+            self.remote_detail = detail
+
+    def forget_usage(self) -> None:
+        """A result has counted the usage so far."""
+        self.usage = NO_USAGE
+        self.grading = NO_USAGE
+
     def latest(self) -> str:
         """The last thing the trial did: a step, or a line of output. Any thread may ask."""
         if len(self.steps) > self._steps_seen:
@@ -120,7 +137,7 @@ class TrialLog:
         traced = self.traced
         if not self._latest and traced:
             return steps.summary(traced[-1])
-        return self._latest or self.whereabouts
+        return self._latest or self.remote_activity
 
 
 class _Fields(dict[str, Any]):

@@ -25,6 +25,7 @@ class TrialRequest(msgspec.Struct, frozen=True):
     retry: int = 0
     action: Action = Action.ATTEMPT
     stored: TrialDetail | None = None  # What an earlier try left, for `Action.GRADE`.
+    keep_in: str | None = None  # Where scratch folders go that are to be kept.
 
     @property
     def names(self) -> tuple[str, int, str]:
@@ -51,6 +52,10 @@ class Concluded(_Update, frozen=True):
     result: TrialResult
 
 
+class GradingBegan(_Update, frozen=True):
+    """If its process hangs from here on, the grader is to blame and not the agent."""
+
+
 class GradingRetried(_Update, frozen=True):
     """The grader broke, and is about to try the same answer again."""
 
@@ -72,5 +77,5 @@ class RateLimited(_Update, frozen=True):
     pass
 
 
-TrialUpdate = Concluded | GradingRetried | Probed | Noticed | RateLimited
+TrialUpdate = Concluded | GradingBegan | GradingRetried | Probed | Noticed | RateLimited
 Emit = Callable[[TrialUpdate], None]

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import msgspec
 from msgspec.structs import replace
 
 from passgrid.core.input.prices import priced_trial
 from passgrid.core.input.secrets import Secrets
-from passgrid.core.input.settings.schema import Price
+from passgrid.core.input.settings.schema import Price, Settings
 from passgrid.core.running.trial.detail import detail_of
 from passgrid.core.running.trial.log import TrialLog
-from passgrid.core.running.trial.messages import TrialResult
+from passgrid.core.running.trial.messages import TrialResult, TrialUpdate
 from passgrid.core.running.trial.verdict import Verdict
 from passgrid.core.vocabulary.events import NO_USAGE, Outcome, Usage
 
@@ -23,18 +24,22 @@ class ResultMaker:
     prices: Mapping[str, Price] = field(default_factory=dict)
     models: Mapping[str, str | None] = field(default_factory=dict)  # By condition.
 
+    @classmethod
+    def of(cls, settings: Settings) -> ResultMaker:
+        models = {name: agent.model for name, agent in settings.agents().items()}
+        return cls(Secrets.of(settings), settings.prices, models)
+
     def take(self, log: TrialLog, verdict: Verdict) -> TrialResult:
         """The result so far. The usage is taken out of the log, so that it is counted once."""
         detail = detail_of(log, self.secrets)
         grader_broke = verdict.outcome is Outcome.ERROR and verdict.mode == "grader"
         if grader_broke and log.answer is not None and detail.answer == log.answer:
             detail = replace(detail, gradable=True)
-        usage = self._priced_usage(log)
-        log.usage = NO_USAGE
-        log.grading = NO_USAGE
+        usage = self.priced_usage(log)
+        log.forget_usage()
         return TrialResult(verdict, detail, log.duration, usage)
 
-    def _priced_usage(self, log: TrialLog) -> Usage:
+    def priced_usage(self, log: TrialLog) -> Usage:
         """The agent's and the judge's. If the cost of either is unknown, so is their sum."""
         agent = priced_trial(log.usage, log.steps, self.prices, self.models.get(log.condition))
         if log.grading == NO_USAGE:
@@ -43,3 +48,10 @@ class ResultMaker:
         if any(part.tokens and part.cost is None for part in (agent, log.grading)):
             return replace(total, cost=None)
         return total
+
+
+def without_secrets(update: TrialUpdate, secrets: Secrets) -> TrialUpdate:
+    """For an update that crosses to another process, which may not know the same secrets."""
+    if not secrets:
+        return update
+    return msgspec.convert(secrets.mask_data(msgspec.to_builtins(update)), type(update))

@@ -23,6 +23,15 @@ def name_of(function: Function) -> str:
     return f"{named.__module__}:{named.__qualname__}"
 
 
+def is_importable(function: Function) -> bool:
+    """Whether its `name_of` would lead another process to the same function."""
+    module_name, _, path = name_of(function).partition(":")
+    target: object = sys.modules.get(module_name)
+    for name in path.split("."):
+        target = getattr(target, name, None)
+    return module_name != "__main__" and target == function
+
+
 def source_of(function: Function) -> list[Path]:
     source = getattr(inspect.getmodule(function), "__file__", None)
     return [Path(source)] if source else []

@@ -1,0 +1,190 @@
+"""Checking a harness before anything is spent, and describing it to a process that has none.
+
+Each check raises `PassgridError`. Some also return caveats, for what is only doubtful.
+"""
+
+from __future__ import annotations
+
+import os
+
+import msgspec
+
+from passgrid.core.base.errors import PassgridError, suggest
+from passgrid.core.base.text import count, listing, name_key, one_line
+from passgrid.core.input import placeholders
+from passgrid.core.input.prices import price_of
+from passgrid.core.input.tasks import STANDARD_FIELDS
+from passgrid.core.running.agents.base import Agent
+from passgrid.core.running.execution.harness import Harness
+from passgrid.core.running.execution.trial import NOTHING_TO_GRADE_BY
+from passgrid.core.vocabulary.events import Task
+
+
+class Workload(msgspec.Struct, frozen=True):
+    tasks: list[Task]
+    suite: list[Task] | None = None  # All the tasks, if some were left out.
+    has_suite: bool = True  # False for an agent that was given no tasks.
+
+
+class Profile(msgspec.Struct, frozen=True):
+    agent_labels: dict[str, str]  # By condition.
+    grader_label: str
+    graded: set[str]  # The ids of the tasks that the grader decides.
+    needs_surroundings: bool
+    scripts: list[str]
+    caveats: list[str]
+
+    @classmethod
+    def joined(cls, parts: list[Profile]) -> Profile:
+        """From the profiles of harnesses that each hold some of the conditions."""
+        agent_labels: dict[str, str] = {}
+        for part in parts:
+            agent_labels |= part.agent_labels
+        return msgspec.structs.replace(
+            parts[0],
+            agent_labels=agent_labels,
+            scripts=[script for part in parts for script in part.scripts],
+            caveats=[caveat for part in parts for caveat in part.caveats],
+        )
+
+
+def profile_of(harness: Harness, workload: Workload) -> Profile:
+    check_caps(harness)
+    check_conditions(harness)
+    caveats = []
+    try:
+        for agent in harness.agents.values():
+            caveats += check_fields(agent, workload.suite or workload.tasks, workload.has_suite)
+        caveats += check_grading(harness, workload.tasks)
+    except PassgridError as error:
+        raise error.at(harness.settings.tasks) from None
+    mask = harness.secrets.mask
+    return Profile(
+        agent_labels={name: mask(agent.label) for name, agent in harness.agents.items()},
+        grader_label=mask(harness.grader.label),
+        graded={task.id for task in workload.tasks if harness.is_graded(task)},
+        needs_surroundings=harness.grader.needs_surroundings,
+        scripts=[str(path) for agent in harness.agents.values() for path in agent.scripts],
+        caveats=[*caveats, *harness.grader.caveats],
+    )
+
+
+def check_caps(harness: Harness) -> None:
+    settings = harness.settings
+    for agent in harness.agents.values():
+        if (settings.max_cost or settings.max_tokens) and not agent.reports_usage:
+            raise PassgridError(
+                f"the cap cannot be enforced, since {agent.label} reports no usage",
+                "Use --max-time or -n.",
+            )
+    if not settings.max_cost:
+        return
+    for section in (settings.judge, *harness.conditions.values()):
+        if section.model and not price_of(settings.prices, section.model):
+            raise PassgridError(
+                f"--max-cost cannot be enforced, since {section.model} has no price",
+                f'Add [prices."{section.model}"] to the campaign file, or use --max-tokens.',
+            )
+
+
+def check_conditions(harness: Harness) -> None:
+    """Whatever a condition changes must reach its agent."""
+    is_proxied = harness.settings.capture == "proxy"
+    for name, agent in harness.agents.items():
+        condition = harness.conditions[name]
+        if harness.settings.variance and not (agent.sets_temperature or is_proxied):
+            raise PassgridError(
+                "--variance sets the temperature, which passgrid cannot reach in this agent",
+                "Add --capture proxy, or use --model.",
+            )
+        if harness.settings.capture and not agent.sees_trial_env:
+            raise PassgridError(
+                "--capture works through the environment of the trial, which this agent lacks",
+                "Run it as a command. A Python agent can take `trial` and read trial.env.",
+            )
+        visible = {**os.environ, **harness.shared_variables}
+        unseen = [key for key, value in condition.env.items() if visible.get(key) != value]
+        if unseen and agent.in_process and not agent.sees_trial_env:
+            raise PassgridError(
+                f"the condition '{name}' sets {listing(unseen)}, which a Python agent cannot see "
+                "in os.environ, since all conditions share one process",
+                "Add --isolate, or give the agent a `trial` parameter and read trial.env.",
+            )
+        if condition.faults and not (agent.takes_faults or is_proxied):
+            raise PassgridError(
+                "faults go into tool results, and passgrid cannot reach this agent's",
+                "Use --capture proxy, --model with --tools, or trial.tool() in a Python agent.",
+            )
+
+
+def check_fields(agent: Agent, suite: list[Task], has_suite: bool) -> list[str]:
+    """An agent that never gets its input would fail every trial, at full price."""
+    named = {name_key(name): name for name in agent.fields}
+    if not has_suite:
+        if "input" in named and not agent.judges_itself:
+            raise PassgridError("the agent has no input", "Give it tasks with --tasks FILE.")
+        return []
+
+    columns = list(dict.fromkeys(name for task in suite for name in task.fields))
+    column_keys = {name_key(name) for name in columns}
+    has_expected = any(task.expected is not None for task in suite)
+    if not any(task.input for task in suite) and not agent.reads_any_field:
+        has_ids = any(task.id != str(number) for number, task in enumerate(suite, 1))
+        ignores_the_columns = bool(columns) and column_keys.isdisjoint(named)
+        if "input" in named or (ignores_the_columns and not has_ids):
+            raise _no_input_error(columns, has_ids, has_expected)
+        if ignores_the_columns:
+            return [f"No task has an input, and the command names none of: {listing(columns)}."]
+
+    blank = [task.id for task in suite if not task.input.strip()]
+    if blank and (len(blank) < len(suite) or (has_expected and not named)):
+        return [f"The input is empty for {count(len(blank), 'task')}: {listing(blank, 4)}."]
+
+    known = column_keys | {*placeholders.BUILT_IN, *STANDARD_FIELDS, *suite[0].aliases}
+    caveats = []
+    for key, name in named.items():
+        if key in known:
+            continue
+        hint = suggest(key, known).strip()
+        if hint:  # Braces that resemble no field are probably meant as they are.
+            caveats.append(f"{{{name}}} names no task field, so it stays as it is. {hint}")
+    return caveats
+
+
+def _no_input_error(columns: list[str], has_ids: bool, has_expected: bool) -> PassgridError:
+    seen = list(columns)
+    if has_ids:
+        seen.insert(0, "id")
+    if has_expected:
+        seen.append("expected")
+    return PassgridError(
+        f"no task has an input; the columns seen are: {listing(seen, 20) or 'id'}",
+        "Name one of them input, or put it in the command as {column}.",
+        line=1,
+    )
+
+
+def check_grading(harness: Harness, tasks: list[Task]) -> list[str]:
+    agents = harness.agents.values()
+    ungraded = [task.id for task in tasks if not harness.is_graded(task)]
+    if not ungraded:
+        return []
+    some_are_graded = len(ungraded) < len(tasks)
+    if not all(agent.judges_itself for agent in agents):
+        cause = "the tasks have no expected answer"
+        if some_are_graded:
+            cause = f"the task '{one_line(ungraded[0])}' has no expected answer"
+        raise PassgridError(cause, NOTHING_TO_GRADE_BY, file=harness.settings.tasks)
+    if some_are_graded:
+        return [
+            f"No answer is expected of {count(len(ungraded), 'task')} ({listing(ungraded, 4)}), "
+            "so any clean exit passes there."
+        ]
+    named = {name_key(name) for agent in agents for name in agent.fields}
+    unused = [name for name in tasks[0].fields if name_key(name) not in named]
+    if unused and all(agent.clean_exit_passes for agent in agents):
+        return [
+            f"Only the exit code is graded. If one of {listing(unused)} holds the right answer, "
+            "name that column expected."
+        ]
+    return []

@@ -1,0 +1,150 @@
+"""Deadlines that count only a trial's own time.
+
+Trials that share a process are all held up when one of them blocks the event loop, and when the
+process is suspended. A thread watches for both, and that time is kept off the others' clocks.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import contextvars
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import anyio
+
+from passgrid.core.running.trial.log import TrialLog
+
+_LOOK_SECONDS = 0.05
+_LONG_GAP_SECONDS = 0.5  # Between two looks. Then the watching thread was held up too.
+
+# The trial whose code is running. Threads and tasks that it starts inherit this.
+current_log: contextvars.ContextVar[TrialLog | None] = contextvars.ContextVar("log", default=None)
+# Another thread cannot read a task's context, so each task of a trial is also noted here.
+log_of_task: WeakKeyDictionary[asyncio.Task[Any], TrialLog] = WeakKeyDictionary()
+
+
+def new_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
+    """A task factory that notes which trial starts each task."""
+    task = asyncio.Task(coroutine, loop=loop, **options)
+    log = current_log.get()
+    if log is not None:
+        log_of_task[task] = log
+    return task
+
+
+class StallWatch:
+    def __init__(self) -> None:
+        self.blocker: TrialLog | None = None  # The trial that has the loop blocked now, if known.
+        self.blocked_seconds = 0.0  # For how long one task has had it blocked, without a break.
+        self._held_up_seconds = 0.0
+        self._lock = threading.Lock()
+        self._looked_at = time.monotonic()
+        self._cpu_then = 0.0
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._loop_has_answered = True
+        self._blocking_task: asyncio.Task[Any] | None = None
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """Watch the running loop."""
+        loop = asyncio.get_running_loop()
+        self._loop = loop
+        self._looked_at = time.monotonic()
+        self._loop_has_answered = True
+        over = threading.Event()
+        thread = threading.Thread(target=self._watch, args=(loop, over), daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            over.set()
+            thread.join()
+            self._loop = None
+
+    def held_up_seconds(self) -> float:
+        """For how long trials have been held up, in all."""
+        # After a suspension, a deadline may come due before the thread has had its turn.
+        if self._loop and time.monotonic() - self._looked_at > _LONG_GAP_SECONDS:
+            self._look()
+        return self._held_up_seconds
+
+    def _watch(self, loop: asyncio.AbstractEventLoop, over: threading.Event) -> None:
+        while not over.wait(_LOOK_SECONDS):
+            self._look()
+            if self._loop_has_answered:
+                self._loop_has_answered = False
+                loop.call_soon_threadsafe(self._answer)
+
+    def _answer(self) -> None:
+        self._loop_has_answered = True
+
+    def _look(self) -> None:
+        with self._lock:
+            now = time.monotonic()
+            gap = now - self._looked_at
+            cpu = time.process_time()
+            was_suspended = gap > _LONG_GAP_SECONDS and cpu - self._cpu_then < gap / 10
+            if was_suspended:
+                self._held_up_seconds += gap
+            elif gap > _LONG_GAP_SECONDS or not self._loop_has_answered:
+                self._held_up_seconds += gap
+                self._blame_running_task(gap)
+            else:
+                self._blocking_task = None
+                self.blocker = None
+                self.blocked_seconds = 0.0
+            self._looked_at = now
+            self._cpu_then = cpu
+
+    def _blame_running_task(self, seconds: float) -> None:
+        task = asyncio.current_task(self._loop)
+        if task is not self._blocking_task:
+            self._blocking_task = task
+            self.blocked_seconds = 0.0
+        self.blocked_seconds += seconds
+        self.blocker = log_of_task.get(task) if task else None
+        if self.blocker:
+            self.blocker.blocking_seconds += seconds
+
+
+class Deadline:
+    """The timeout of one stage of a trial. When it passes, the `with` block is left silently."""
+
+    def __init__(self, seconds: float, log: TrialLog, stalls: StallWatch) -> None:
+        self._seconds = seconds
+        self._log = log
+        self._stalls = stalls
+        self._scope = anyio.CancelScope()
+        self._began = self._own_clock()
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._check)
+
+    def __enter__(self) -> Deadline:
+        self._scope.__enter__()
+        return self
+
+    def __exit__(self, *exception: Any) -> bool:
+        self._timer.cancel()
+        return self._scope.__exit__(*exception)
+
+    @property
+    def seconds_left(self) -> float:
+        return self._seconds - (self._own_clock() - self._began)
+
+    def extend(self, seconds: float) -> None:
+        self._seconds += seconds
+
+    def _own_clock(self) -> float:
+        """A clock that stands still while others hold the trial up."""
+        return time.monotonic() - self._stalls.held_up_seconds() + self._log.blocking_seconds
+
+    def _check(self) -> None:
+        seconds_left = self.seconds_left
+        if seconds_left > 0:
+            self._timer = asyncio.get_running_loop().call_later(seconds_left, self._check)
+        else:
+            self._scope.cancel()

@@ -1,0 +1,108 @@
+"""What passes, as JSON lines, between a trial process and its parent."""
+
+from __future__ import annotations
+
+import msgspec
+
+from passgrid.core.input.settings.schema import Settings
+from passgrid.core.running.execution.profile import Profile, Workload
+from passgrid.core.running.trial.messages import TrialRequest, TrialUpdate
+from passgrid.core.vocabulary.events import TrialDetail, Usage
+
+
+class _Message(msgspec.Struct, frozen=True, tag=True):
+    pass
+
+
+# To the process.
+
+
+class Load(_Message, frozen=True):
+    """The first message: build the harness. The answer is `Loaded` or `Refused`."""
+
+    settings: Settings
+    field_keys: set[str]
+    conditions: list[str]  # Those whose agents it is to run.
+    import_path: list[str] = []
+    workload: Workload | None = None  # To check the harness against.
+
+
+class Start(_Message, frozen=True):
+    number: int  # Later messages name the trial by this.
+    request: TrialRequest
+
+
+class Cancel(_Message, frozen=True):
+    number: int
+
+
+class Look(_Message, frozen=True):
+    """Ask for `News` with the trial's detail."""
+
+    number: int
+
+
+ToProcess = Load | Start | Cancel | Look
+
+
+# From the process.
+
+
+class Loaded(_Message, frozen=True):
+    profile: Profile | None
+
+
+class Refused(_Message, frozen=True):
+    """The parts of a `PassgridError`."""
+
+    cause: str
+    remedy: str
+    file: str | None = None
+    line: int | None = None
+
+
+class Update(_Message, frozen=True):
+    number: int
+    update: TrialUpdate
+
+
+class News(_Message, frozen=True):
+    """How a trial stands before its result."""
+
+    number: int
+    activity: str
+    usage: Usage
+    detail: TrialDetail | None = None
+
+
+class Done(_Message, frozen=True):
+    """The last message about a trial."""
+
+    number: int
+
+
+class Heartbeat(_Message, frozen=True):
+    """Sent from a thread, so it comes even while the user's code blocks the event loop."""
+
+    blocked_seconds: float
+    blocker: int | None  # The number of the trial that blocks it, if that is known.
+
+
+Greeting = Loaded | Refused
+FromProcess = Update | News | Done | Heartbeat
+
+
+class LineBuffer:
+    """Cuts a stream into lines."""
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+
+    def feed(self, data: bytes) -> list[bytes]:
+        """The lines that the data completes."""
+        self._pieces.append(data)
+        if b"\n" not in data:
+            return []
+        *lines, rest = b"".join(self._pieces).split(b"\n")
+        self._pieces = [rest]
+        return lines
