@@ -355,6 +355,7 @@ class TrialDetail(TrialEvent, frozen=True, tag="detail"):
     exit_code: int | None = None
     kept: str = ""  # Where the scratch folder went.
     gradable: bool = False  # The answer is whole, and only its grading failed.
+    diff: str | None = None  # What the agent changed in its template, as a unified diff.
     cases: list[Case] = []  # What one execution of a whole suite reported.
 
 

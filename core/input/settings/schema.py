@@ -173,12 +173,17 @@ class AgentSettings(ModelSettings, frozen=True):
     answer_path: Annotated[
         str | None,
         Flag(
-            Help.NETWORK,
-            "Where its reply has the answer, as in data.0.text.",
+            Help.AGENT,
+            "Where the answer is in a command's or --url's JSON, as in data.0.text.",
             "PATH",
             not_in_demo=True,
         ),
-        Facts(only_for=("url",)),
+        Facts(only_for=("url", "command")),
+    ] = None
+    cost_path: Annotated[
+        str | None,
+        Flag(Help.AGENT, "Where the cost is in that JSON, in dollars.", "PATH", not_in_demo=True),
+        Facts(only_for=("url", "command")),
     ] = None
     idempotent: Annotated[
         bool,
