@@ -1,0 +1,88 @@
+"""Telling a command that crashed from one that chose to fail."""
+
+from __future__ import annotations
+
+import re
+import signal
+
+EXAMINED_BYTES = 2**16  # Of the end of standard error.
+_FATAL_SIGNALS = ("ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "SEGV", "TERM", "SYS")
+# How a shell or a container reports that its command died of one.
+_SIGNAL_CODES = frozenset(128 + signal.Signals[f"SIG{name}"] for name in _FATAL_SIGNALS)
+_LONGEST_LINE = 500
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+
+_PYTHON_HEADING = "Traceback (most recent call last)"
+_PYTHON_FRAME = re.compile(r'  File ".*", line \d+')
+# What comes before a traceback that the program may survive.
+_LOGGED = re.compile(r"\b(ERROR|WARNING|WARN)\b|^Exception (ignored|in thread)")
+_CRASH_LINE = re.compile(
+    r"""
+      \W*(Exception\ Group\ )?Traceback\ \(most\ recent     # Python, boxed or in a group
+    | \S*python[\d.]*:\ (can't\ open\ file|No\ module\ named)
+    | \s+at\ .*(\.\w+:\d+\)|:\d+:\d+\)?)(\ \{)?$            # A frame of Java or Node
+    | Node\.js\ v\d
+    | Exception\ in\ thread\ "
+    | Error:\ Could\ not\ find\ or\ load\ main\ class
+    | goroutine\ \d+\ .*\[
+    | panic:\s
+    | thread\ '.*\ panicked\ at                             # Rust
+    | \S+:\d+:in\ [`']                                      # Ruby
+    | \S+:\ (line\ )?\d+:\ .*                               # A shell
+        (not\ found|[Ss]yntax\ error|unbound\ variable|parameter\ not\ set
+        |No\ such\ file|Permission\ denied)
+    | .*(:\ command\ not\ found|Segmentation\ fault|\(core\ dumped\))
+    """,
+    re.VERBOSE,
+)
+_FAILED_ASSERTION = re.compile(
+    r"""
+      (Exception\ in\ thread\ ".*"\ java\.lang\.)?AssertionError\b
+    | assertion\ (`.*`\ )?failed                            # Rust
+    """,
+    re.VERBOSE,
+)
+
+
+def crashed(code: int, stderr: str) -> bool:
+    """Whether a failing command died of a signal or a bug. A failed assertion is neither."""
+    if code < 0 or code in _SIGNAL_CODES:
+        return True
+    lines = [line[:_LONGEST_LINE] for line in _COLOUR.sub("", stderr).splitlines() if line.strip()]
+    frames = [number for number, line in enumerate(lines) if _PYTHON_FRAME.match(line)]
+    if frames:
+        if _python_crashed(lines, last_frame=frames[-1]):
+            return True
+        # Python's traceback is accounted for, but a script may have gone on to something else.
+        lines = _after_frame(lines, frames[-1])[1:]
+    if any(_FAILED_ASSERTION.match(line) for line in lines):
+        return False
+    return any(_CRASH_LINE.match(line) for line in lines)
+
+
+def _python_crashed(lines: list[str], last_frame: int) -> bool:
+    ending = _after_frame(lines, last_frame)
+    if not ending:
+        return True
+    exception, *later_lines = ending
+    if _FAILED_ASSERTION.match(exception):
+        return False
+    if any(line.startswith("FAILED (") for line in later_lines):
+        return False  # unittest shows the tracebacks of its tests, and then its own verdict.
+    return not (later_lines and _was_logged(lines[:last_frame]))
+
+
+def _after_frame(lines: list[str], frame: int) -> list[str]:
+    """The lines from the exception's own on."""
+    for number in range(frame, len(lines)):
+        if not lines[number].startswith(" "):
+            return lines[number:]
+    return []
+
+
+def _was_logged(lines: list[str]) -> bool:
+    """Whether a log record introduces the last traceback."""
+    for number in range(len(lines) - 1, 0, -1):
+        if lines[number].startswith(_PYTHON_HEADING):
+            return bool(_LOGGED.search(lines[number - 1]))
+    return False
