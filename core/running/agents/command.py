@@ -7,15 +7,35 @@ import shlex
 import shutil
 from pathlib import Path
 
+import anyio
+
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import last_line
 from passgrid.core.input import fingerprint, placeholders
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.running.agents.base import Agent, Provided
+from passgrid.core.running.agents.json_paths import (
+    NotFound,
+    answer_not_found,
+    json_path,
+    note_missing_cost,
+    record_cost,
+)
+from passgrid.core.running.agents.printed_json import PrintedJson
+from passgrid.core.running.process import crashes
 from passgrid.core.running.process.exit_status import NO_VERDICT_CODES, describe_exit
+from passgrid.core.running.process.output_buffer import OutputBuffer
 from passgrid.core.running.sandbox import Sandbox
+from passgrid.core.running.trial.log import TrialLog
 from passgrid.core.running.trial.steps_file import following_steps
 from passgrid.core.running.trial.verdict import Verdict, failed, no_verdict
+from passgrid.core.vocabulary.values import as_text
+
+_SEVERAL_COSTS = (
+    "--cost-path finds a cost in several JSON lines of a trial. The last is taken as the total; "
+    "they are not added up."
+)
+_MOST_BYTES_READ_ON_THE_LOOP = 2**14  # More could hold up the other trials.
 
 
 class CommandAgent(Agent):
@@ -32,6 +52,8 @@ class CommandAgent(Agent):
         self.fields = placeholders.names_in(words)
         self._command = locate(words, settings)
         self._error_codes = NO_VERDICT_CODES | set(settings.error_exit)
+        self._answer_path = json_path("--answer-path", agent.answer_path)
+        self._cost_path = json_path("--cost-path", agent.cost_path)
 
     async def run(self, sandbox: Sandbox) -> Verdict | None:
         log = sandbox.log
@@ -39,20 +61,60 @@ class CommandAgent(Agent):
             code = await sandbox.run(self._command, (log.stdout, log.stderr), stdin=log.task.input)
         log.exit_code = code
         log.answer = log.stdout.text()
-        if code == 0:
+        problem = None
+        if self._answer_path or self._cost_path:
+            printed = await _printed_json(log.stdout)
+            self._take_cost(printed, sandbox)
+            problem = self._take_answer(printed, log)
+        if code != 0:
+            return self._verdict_of_exit(code, log)
+        if problem:
+            return answer_not_found(problem)
+        return None
+
+    def _take_cost(self, printed: PrintedJson, sandbox: Sandbox) -> None:
+        if self._cost_path is None:
+            return
+        try:
+            costs = printed.values_at(self._cost_path)
+        except NotFound as problem:
+            note_missing_cost(sandbox, str(problem))
+            return
+        if len(costs) > 1:
+            sandbox.notice(_SEVERAL_COSTS)
+        record_cost(sandbox, costs[-1])
+
+    def _take_answer(self, printed: PrintedJson, log: TrialLog) -> NotFound | None:
+        """Return the problem if there is no answer at the path."""
+        if self._answer_path is None:
             return None
-        stderr = log.stderr.ending()
-        last_output = stderr if stderr.strip() else log.stdout.ending()
-        reason = describe_exit(code, last_output)
+        try:
+            log.answer = as_text(printed.values_at(self._answer_path)[-1])
+        except NotFound as problem:
+            return problem
+        return None
+
+    def _verdict_of_exit(self, code: int, log: TrialLog) -> Verdict:
+        stderr = log.stderr.ending(crashes.EXAMINED_BYTES)
+        last_output = stderr if stderr.strip() else log.answer
+        reason = describe_exit(code, last_output or "")
         if code in self._error_codes:
             return no_verdict("harness", reason)
-        crash = last_line(stderr)
-        if crash or code < 0:
-            return failed("crash", reason, crash=crash)
-        return failed("exit code", reason)
+        mode = "crash" if crashes.crashed(code, stderr) else "exit code"
+        # An orderly "no API key" in every trial shows a broken set-up as well as a traceback does.
+        return failed(mode, reason, crash=last_line(stderr))
 
 
 AGENT = CommandAgent
+
+
+async def _printed_json(stdout: OutputBuffer) -> PrintedJson:
+    if stdout.size <= _MOST_BYTES_READ_ON_THE_LOOP:
+        return PrintedJson(stdout)
+    # The command has ended in time, so its deadline must not pass while we read.
+    with anyio.CancelScope(shield=True):
+        printed = await anyio.to_thread.run_sync(PrintedJson, stdout)
+    return printed
 
 
 def locate(command: list[str], settings: Settings) -> list[str]:

@@ -38,6 +38,12 @@ class SuiteAgent(CommandAgent):
         self._settings = settings
         self._path = settings.results or ""
         check_fits_results(settings)
+        for path in (self._answer_path, self._cost_path):
+            if path:
+                raise PassgridError(
+                    f"{path.option} cannot go with --results",
+                    "A suite's answers and costs come from its results file.",
+                )
         if (settings.jobs or 1) > 1 and not self._has_a_file_for_each_execution():
             raise PassgridError(
                 "executions that run at once would all write the same results file",

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import json
-import re
 from typing import Any
 from urllib.parse import quote
 
 import httpx
+from msgspec.structs import replace
 
-from passgrid.core.base.text import listing
 from passgrid.core.input import placeholders
 from passgrid.core.input.chat.messages import objects
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.input.tasks import field_of
 from passgrid.core.running.agents.base import Agent, Provided
+from passgrid.core.running.agents.json_paths import (
+    NotFound,
+    answer_not_found,
+    json_path,
+    note_missing_cost,
+    record_cost,
+)
 from passgrid.core.running.calls.requests import expand_headers, parse_json, send
-from passgrid.core.running.net import provider_errors
 from passgrid.core.running.net.connections import checked_url
 from passgrid.core.running.net.provider_errors import Kind, ProviderError
 from passgrid.core.running.sandbox import Sandbox
@@ -43,7 +48,8 @@ class UrlAgent(Agent):
         self._url = checked_url(self._address, "--url")
         self._headers = expand_headers(agent.headers, agent.env)
         self._body = {"input": "{input}"} if agent.body is None else agent.body
-        self._answer_keys = re.findall(r"[^$.\[\]/'\"]+", agent.answer_path or "")
+        self._answer_path = json_path("--answer-path", agent.answer_path)
+        self._cost_path = json_path("--cost-path", agent.cost_path)
         self.label = f"POST {self._address}"
         self.fields = placeholders.names_in(
             [self._address, json.dumps(self._body, ensure_ascii=False)]
@@ -52,7 +58,7 @@ class UrlAgent(Agent):
     async def run(self, sandbox: Sandbox) -> Verdict | None:
         log = sandbox.log
         try:
-            reply, log.answer = await send(
+            reply = await send(
                 sandbox,
                 self._url_for(sandbox),
                 self._headers,
@@ -65,11 +71,35 @@ class UrlAgent(Agent):
                 raise
             sandbox.provider_error = None  # It is the agent itself that refused.
             return failed("crash", str(error), crash=str(error))
+        self._take_steps_and_usage(reply, sandbox)
+        try:
+            log.answer = as_text(self._answer_in(reply))
+        except NotFound as problem:
+            log.answer = as_text(reply)  # So that the user can see where the answer is.
+            return answer_not_found(problem)
+        return None
+
+    def _take_steps_and_usage(self, reply: Any, sandbox: Sandbox) -> None:
+        log = sandbox.log
         if isinstance(reply, dict):
             for step in objects(reply.get("steps")):
                 log.report(step)
-            log.usage = log.usage.unless_in(usage_from(reply))
-        return None
+            usage = usage_from(reply)
+            if self._cost_path:
+                usage = replace(usage, cost=None)  # The reply's `cost` is then something else.
+            log.usage = log.usage.unless_in(usage)
+        if self._cost_path:
+            try:
+                record_cost(sandbox, self._cost_path.find(reply))
+            except NotFound as problem:
+                note_missing_cost(sandbox, str(problem))
+
+    def _answer_in(self, reply: Any) -> Any:
+        if self._answer_path:
+            return self._answer_path.find(reply)
+        if isinstance(reply, dict):
+            return next((reply[key] for key in _USUAL_ANSWER_KEYS if key in reply), reply)
+        return reply
 
     def _url_for(self, sandbox: Sandbox) -> httpx.URL:
         def escaped(name: str) -> str | None:
@@ -83,37 +113,19 @@ class UrlAgent(Agent):
             return self._url
         return httpx.URL(placeholders.fill(self._address, escaped))
 
-    def _read(self, received: bytes) -> tuple[Any, str]:
-        """The reply's JSON, if it has any, and the answer."""
+    def _read(self, received: bytes) -> Any:
+        """The reply's JSON, or its text if plain text will do."""
         try:
-            reply = parse_json(received)
+            return parse_json(received)
         except ProviderError:
             looks_structured = received.lstrip()[:1] in (b"{", b"[", b"<")
-            if self._answer_keys or looks_structured:
+            needs_json = self._answer_path and self._answer_path.keys
+            if needs_json or looks_structured:
                 raise
-            return None, received.decode(errors="replace")
-        answer = reply
-        for key in self._answer_keys:
-            answer = _item(answer, key)
-        if self._settings.answer_path is None and isinstance(reply, dict):
-            answer = next((reply[key] for key in _USUAL_ANSWER_KEYS if key in reply), reply)
-        return reply, as_text(answer)
+            return received.decode(errors="replace")
 
 
 AGENT = UrlAgent
-
-
-def _item(holder: Any, key: str) -> Any:
-    """Take one step along `--answer-path`."""
-    if isinstance(holder, dict) and key in holder:
-        return holder[key]
-    is_index = isinstance(holder, list) and re.fullmatch(r"-?\d{1,9}", key)
-    if is_index and -len(holder) <= int(key) < len(holder):
-        return holder[int(key)]
-    problem = f"--answer-path finds no '{key}'"
-    if isinstance(holder, dict):
-        problem += f"; there is {listing(holder)}"
-    raise provider_errors.malformed(problem, worth_retrying=False)
 
 
 def _filled(template: Any, sandbox: Sandbox) -> Any:

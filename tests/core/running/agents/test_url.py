@@ -82,3 +82,15 @@ def test_keys_in_a_header_or_the_address_are_not_recorded(serve):
     env = os.environ | {"HEADER_AUTHORIZATION": "head-0123456789", "URL_API_KEY": "url-0123456789"}
     report_of("resume", "-n", 2, env=env)
     assert server.requests[1][:2] == server.requests[0][:2]
+
+
+@pytest.mark.parametrize(("path", "cost"), [("bill.usd", 0.25), ("bill.eur", None)])
+def test_a_cost_path_replaces_the_usual_place(serve, path, cost):
+    report = call(serve({"output": "ok", "cost": 25, "bill": {"usd": "0.25"}}), cost_path=path)
+    assert (outcomes(report), report["cost"]) == ({"1": "P"}, cost)
+
+
+def test_a_reply_without_the_answer_keeps_its_cost(serve):
+    reply = {"usd": 0.25, "steps": [{"tool": "look", "cost": 0.1}]}
+    report = call(serve(reply), answer_path="text", cost_path="usd")
+    assert (outcomes(report), report["cost"]) == ({"1": "E"}, 0.25)
