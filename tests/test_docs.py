@@ -18,6 +18,8 @@ from support.servers import Scripted, chat
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These wait for a signal or need a cluster, so they are only parsed. Other tests run their kind.
 ENDLESS = re.compile(r"passgrid monitor (?!.*--once)|--dask")
+# Its commands need other people's agents, so they too are only parsed.
+RECIPES = ROOT / "docs/recipes.md"
 SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?~\[]|\{\S*,")
 
 
@@ -64,7 +66,7 @@ def test_the_commands_run_in_order(page):
         shutil.copy(ROOT / "tests/frozen/format-1-campaign.jsonl", name)
     server = Scripted(chat("5") | {"reply": {"text": "5"}})
     for line in lines:
-        if ENDLESS.search(line):
+        if page == RECIPES or ENDLESS.search(line):
             parse(line)
             continue
         local = re.sub(r"https?://[\w.:-]+", server.url, line)
