@@ -9,11 +9,21 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
-from passgrid.cli.writers import campaign, comparison, dry_run, explanation, listing, monitor, plan
+from passgrid.cli.writers import (
+    campaign,
+    comparison,
+    dry_run,
+    explanation,
+    listing,
+    monitor,
+    plan,
+    trial,
+)
 
 if TYPE_CHECKING:
     from passgrid.core.reading.reports.comparison import ComparisonReport
     from passgrid.core.reading.reports.findings import Findings
+    from passgrid.core.reading.reports.trial import TrialReport
     from passgrid.core.reading.sources.catalogue import Listed
     from passgrid.core.running.runner.plan import Plan
 
@@ -41,6 +51,11 @@ EXPLANATION: Writers[explanation.ExplanationReport] = {
     "text": explanation.as_text,
     "json": explanation.as_json,
     "markdown": explanation.as_markdown,
+}
+TRIAL: Writers[TrialReport] = {
+    "text": trial.as_text,
+    "json": trial.as_json,
+    "markdown": trial.as_markdown,
 }
 PLAN: Writers[plan.PlanReport] = {
     "text": plan.as_text,

@@ -20,6 +20,7 @@ from passgrid.cli.commands import (
     rerun,
     resume,
     run,
+    show,
     watch,
 )
 from passgrid.cli.commands.pick import pick
@@ -66,6 +67,7 @@ for module in (
     report,
     compare,
     explain,
+    show,
     plan,
     replay,
     watch,

@@ -138,6 +138,32 @@ def step_from(record: Mapping[str, Any], at: float) -> Step | None:
     )
 
 
+def record_of(step: Step) -> dict[str, Any]:
+    """A step with the keys that an agent would report it with. What is unknown is left out."""
+    record: dict[str, Any]
+    if step.kind is StepKind.MESSAGE:
+        record = {"role": step.name}
+    elif step.kind in _KINDS_BY_KEY.values():
+        record = {step.kind.value: step.name}
+    else:
+        record = {"kind": step.kind.value, "name": step.name}
+    text_key = "result" if step.kind is StepKind.TOOL else "text"
+    optional = {
+        "agent": step.agent or None,
+        "arguments": step.arguments,
+        text_key: step.text or None,
+        "error": step.error or None,
+        "tools": step.tools or None,
+        "writes": step.writes,
+        "fault": step.fault or None,
+        "duration": step.duration,
+        **msgspec.structs.asdict(step.usage),
+    }
+    if step.kind is StepKind.MESSAGE:
+        optional["text"] = step.text  # A record with only a role is no step.
+    return record | {key: value for key, value in optional.items() if value is not None}
+
+
 def _kind_of(record: Mapping[str, Any], has_text: bool) -> StepKind | None:
     stated = str(_first(record, "kind", "type"))
     if stated in _KINDS_BY_WORD:

@@ -19,6 +19,7 @@ ARGUMENTS = {
     "report": "runs.csv --format html",
     "compare": "before.jsonl after.jsonl",
     "explain": "before.jsonl",
+    "show": "runs.csv --task a --attempt 1 --format markdown",
     "plan": "before.jsonl --precision 10%",
     "replay": "before.jsonl",
     "watch": "before.jsonl",

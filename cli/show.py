@@ -1,0 +1,49 @@
+"""`passgrid show`: print one trial."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from passgrid.cli import exit_codes, formats
+from passgrid.cli.options import SOURCE, reading_options
+from passgrid.cli.output import check_not_a_source, deliver
+from passgrid.cli.shared_options import format_option, output_option, take_import_options
+
+
+@reading_options
+@click.command("show", short_help="Print one trial: its answer, steps and diff.")
+@click.argument("source", type=SOURCE)
+@click.option("--task", required=True, metavar="ID", help="The task's id.")
+@click.option("--attempt", type=click.IntRange(1), default=1, metavar="N", help="From 1. [1]")
+@click.option("--condition", metavar="NAME", help="[the first]")
+@format_option(formats.TRIAL)
+@output_option
+def command(
+    source: str,
+    task: str,
+    attempt: int,
+    condition: str | None,
+    format_name: str,
+    output: Path | None,
+    **options: Any,
+) -> int:
+    """Print one trial as it was recorded. Nothing runs, and any outcome exits with 0.
+
+    A SOURCE is a recording or another tool's results, as for `passgrid report`.
+
+    \b
+    Examples:
+      passgrid show latest --task refund-3 --attempt 4
+      passgrid show logs/run.eval --task 17 --attempt 2 --format json
+    """
+    from passgrid.core.reading.reports.trial import TrialReport
+    from passgrid.core.reading.sources.opening import open_source
+
+    check_not_a_source(output, [source])
+    with open_source(source, import_options=take_import_options(options)) as recording:
+        report = TrialReport.of(recording, task, attempt, condition)
+    deliver(formats.TRIAL[format_name](report), output)
+    return exit_codes.DONE

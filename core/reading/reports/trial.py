@@ -1,0 +1,251 @@
+"""One trial, whole, in text, JSON and Markdown."""
+
+from __future__ import annotations
+
+import math
+import re
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from passgrid.core.base.errors import PassgridError, suggest
+from passgrid.core.base.text import count, listing, one_line, printable
+from passgrid.core.base.units import duration, money
+from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.reading.reports.json_form import SCHEMA
+from passgrid.core.reading.reports.markdown import code, note_items
+from passgrid.core.vocabulary import steps
+from passgrid.core.vocabulary.events import Slot, Step, StepKind, Task, TrialDetail
+from passgrid.core.vocabulary.state import MISSING, NAMES, PENDING, RUNNING, State
+
+_SIGNIFICANT_DIGITS = 7  # All that the state's 32-bit amounts hold.
+
+
+@dataclass(frozen=True)
+class TrialReport:
+    task: Task
+    attempt: int
+    condition: str
+    has_siblings: bool  # Whether the campaign has other conditions.
+    outcome: str
+    mode: str
+    reason: str
+    detail: TrialDetail
+    seed: int | None
+    score: float | None
+    seconds: float | None
+    cost: float | None
+    tokens: int | None
+    simulated: bool
+    warnings: list[str]
+
+    @classmethod
+    def of(
+        cls, recording: Recording, task_id: str, attempt: int, condition: str | None
+    ) -> TrialReport:
+        """Fold the recording, and find the trial. Without a `condition`, the first is meant."""
+        recording.check_is_a_campaign()
+        recording.catch_up()
+        state = recording.state
+        slot = _find(state, task_id, attempt, condition, recording.source_path)
+        names = state.names(slot)
+        amounts = state.slots[slot]
+        note = state.note(slot)
+        warnings = list(recording.warnings())
+        detail = recording.detail(slot)
+        if detail is None and amounts["detail"] >= 0:
+            warnings.append("The line with this trial's answer and steps is damaged.")
+        detail = detail or TrialDetail(*names)
+        tokens = float(amounts["tokens"])
+        return cls(
+            task=state.tasks[slot.task],
+            attempt=attempt,
+            condition=state.conditions[slot.condition],
+            has_siblings=len(state.conditions) > 1,
+            outcome=NAMES[state.status_of(slot)],
+            mode=note.mode,
+            reason=detail.reason or note.reason,
+            detail=detail,
+            seed=state.seed_of(slot),
+            score=_known(amounts["score"]),
+            seconds=_known(amounts["duration"]),
+            cost=_known(amounts["cost"]),
+            tokens=int(tokens) if math.isfinite(tokens) else None,
+            simulated=state.header.simulated,
+            warnings=warnings,
+        )
+
+
+def check_known(kind: str, name: str, known: list[str], path: Path | None) -> None:
+    if name not in known:
+        remedy = f"{suggest(name, known)}It has {listing(known)}."
+        raise PassgridError(f"it has no {kind} '{one_line(name)}'", remedy, file=path)
+
+
+def _find(
+    state: State, task_id: str, attempt: int, condition: str | None, path: Path | None
+) -> Slot:
+    task_ids = [task.id for task in state.tasks]
+    condition = condition or state.conditions[0]
+    check_known("task", task_id, task_ids, path)
+    check_known("condition", condition, state.conditions, path)
+    slot = Slot(state.conditions.index(condition), task_ids.index(task_id), attempt - 1)
+    status = state.status_of(slot)
+    trial = f"attempt {attempt} of the task '{one_line(task_id)}'"
+    if status == RUNNING:
+        remedy = "Ask again when it has ended, or follow it with `passgrid watch`."
+        raise PassgridError(f"{trial} is still running", remedy, file=path)
+    if status in (PENDING, MISSING):
+        raise PassgridError(f"{trial} has not run", _attempts_to_choose(state, slot), file=path)
+    return slot
+
+
+def _attempts_to_choose(state: State, slot: Slot) -> str:
+    statuses = state.status[slot.condition, slot.task].tolist()
+    ended = [
+        str(attempt)
+        for attempt, status in enumerate(statuses, 1)
+        if status not in (PENDING, RUNNING, MISSING)
+    ]
+    if not ended:
+        return "No attempt of it has ended; choose another task, or wait for the campaign."
+    return f"Choose one that has: {listing(ended)}."
+
+
+def _known(amount: float) -> float | None:
+    if not math.isfinite(amount):
+        return None
+    return float(f"{amount:.{_SIGNIFICANT_DIGITS}g}")
+
+
+def as_dict(report: TrialReport) -> dict[str, Any]:
+    detail = report.detail
+    return {
+        "schema": SCHEMA,
+        "task": report.task.id,
+        "attempt": report.attempt,
+        "condition": report.condition,
+        "outcome": report.outcome,
+        "mode": report.mode,
+        "reason": report.reason,
+        "input": report.task.input,
+        "expected": report.task.expected,
+        "answer": detail.answer,
+        "steps": [steps.record_of(step) for step in detail.steps],
+        "diff": detail.diff,
+        "notes": [],
+        "stdout": detail.stdout,
+        "stderr": detail.stderr,
+        "exit_code": detail.exit_code,
+        "kept": detail.kept or None,
+        "seed": report.seed,
+        "score": report.score,
+        "seconds": report.seconds,
+        "cost": report.cost,
+        "tokens": report.tokens,
+        "simulated": report.simulated,
+        "warnings": report.warnings,
+    }
+
+
+def as_text(report: TrialReport) -> str:
+    headline = f"{one_line(report.task.id)} #{report.attempt}"
+    if report.has_siblings:
+        headline += f" in {one_line(report.condition)}"
+    headline += f": {report.outcome}"
+    if report.mode:
+        headline += f" ({one_line(report.mode)})"
+    lines = [headline]
+    if facts := _facts(report):
+        lines.append(facts)
+    for title, text in _sections(report).items():
+        # Indented, so that nothing an agent wrote can pass for a title.
+        lines += ["", title, _indented(printable(text))]
+    for warning in report.warnings:
+        lines += ["", f"Note: {printable(warning)}"]
+    return "\n".join(lines)
+
+
+def as_markdown(report: TrialReport) -> str:
+    headline = f"### {code(report.task.id)} attempt {report.attempt}"
+    if report.has_siblings:
+        headline += f" in {code(report.condition)}"
+    headline += f": {report.outcome}"
+    if report.mode:
+        headline += f" ({code(report.mode)})"
+    lines = [headline, ""]
+    if facts := _facts(report):
+        lines += [facts, ""]
+    for title, text in _sections(report).items():
+        language = "diff" if title == "Diff" else "text"
+        lines += [f"**{title}**", "", _fenced(printable(text), language), ""]
+    lines += note_items(report.warnings)
+    return "\n".join(lines).rstrip()
+
+
+def _facts(report: TrialReport) -> str:
+    facts = []
+    if report.simulated:
+        facts.append("simulated")
+    if report.score is not None:
+        facts.append(f"score {report.score:g}")
+    if report.seconds is not None:
+        facts.append(duration(report.seconds))
+    if report.cost is not None:
+        facts.append(money(report.cost))
+    if report.tokens is not None:
+        facts.append(count(report.tokens, "token"))
+    if report.detail.exit_code is not None:
+        facts.append(f"exit code {report.detail.exit_code}")
+    if report.seed is not None:
+        facts.append(f"seed {report.seed}")
+    return ", ".join(facts)
+
+
+def _sections(report: TrialReport) -> dict[str, str]:
+    """Outside text by title. Empty sections are left out."""
+    detail = report.detail
+    step_texts = [_step_text(number, step) for number, step in enumerate(detail.steps, 1)]
+    sections = {
+        "Reason": report.reason,
+        "Input": report.task.input,
+        "Expected": report.task.expected,
+        "Steps": "\n".join(step_texts),
+        "Answer": detail.answer,
+        "Output": detail.stdout,
+        "Standard error": detail.stderr,
+        "Diff": "(no change)" if detail.diff == "" else detail.diff,
+        "Kept folder": detail.kept,
+    }
+    return {title: text.rstrip("\n") for title, text in sections.items() if text and text.strip()}
+
+
+def _step_text(number: int, step: Step) -> str:
+    heading = one_line(step.name) or one_line(step.kind)
+    if step.kind is StepKind.HANDOFF:
+        heading = f"handoff to {heading}"
+    if step.kind is StepKind.TOOL or step.arguments is not None:
+        heading += f"({steps.arguments_text(step.arguments)})"
+    if step.agent:
+        heading += f" by {one_line(step.agent)}"
+    parts = [heading]
+    if step.fault:
+        parts.append(f"injected fault: {step.fault}")
+    if step.text:
+        parts.append(step.text.rstrip("\n"))
+    if step.error:
+        parts.append(f"error: {step.error}")
+    body = printable("\n".join(parts)).replace("\n", "\n     ")
+    return f"{number:>3}  {body}"
+
+
+def _indented(text: str) -> str:
+    return textwrap.indent(text, "  ")
+
+
+def _fenced(text: str, language: str) -> str:
+    """A code block whose fence is longer than any run of backticks in the text."""
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(longest_run + 1, 3)
+    return f"{fence}{language}\n{text}\n{fence}"
