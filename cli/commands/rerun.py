@@ -15,18 +15,20 @@ from passgrid.cli.output import say, show
 def command(recording: str, task: str, attempt: int, condition: str | None) -> int:
     """Run one trial again on the agent as it is now, and show all it did. Nothing is recorded.
 
-    Exits with 0 for a pass, 1 for a fail and 4 for an error.
+    Exits with 0 for a pass, 1 for a fail and 4 for an error. With a --results suite, the whole
+    suite runs once, and the verdict is that of the case.
 
     \b
     Example:
       passgrid rerun latest --task refund-3 --attempt 4
     """
-    from passgrid.core.reading.recording import library
+    from passgrid.core.reading.sources.opening import Source
     from passgrid.core.running.runner.rerun import rerun
     from passgrid.core.vocabulary import steps
     from passgrid.core.vocabulary.events import Outcome, StepKind
 
-    verdict, detail = rerun(library.resolve(recording), task, attempt, condition, say)
+    source = Source.named(recording)
+    verdict, detail = rerun(source.path, task, attempt, condition or source.condition, say)
     for number, step in enumerate(detail.steps, 1):
         line = f"{number:>3}  {steps.summary(step)}"
         if step.kind == StepKind.TOOL:
@@ -36,6 +38,8 @@ def command(recording: str, task: str, attempt: int, condition: str | None) -> i
     for printed in (detail.stdout, detail.stderr):
         if printed:
             say(printed.rstrip())
+    if detail.diff:
+        say(detail.diff.removesuffix("\n"))
     if detail.answer:
         show(detail.answer.rstrip())
     if detail.reason:

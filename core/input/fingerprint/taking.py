@@ -1,15 +1,25 @@
-"""What a campaign ran on, so that two of them can be told apart."""
+"""Taking a fingerprint."""
 
 from __future__ import annotations
 
-import hashlib
+import os
 import platform
-import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from passgrid.core.base.version import VERSION
+from passgrid.core.input.fingerprint import checkout
+from passgrid.core.input.fingerprint.checkout import MOST_FILES, UNREAD
+from passgrid.core.input.fingerprint.entries import (
+    ALL_CHANGED,
+    COMMIT,
+    DIRTY,
+    FILES_LISTED,
+    SCRIPT_BY_NAME,
+    Files,
+    as_recorded,
+)
 
 _SCRIPT_SUFFIXES = {".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl"}
 
@@ -23,50 +33,42 @@ def is_script(word: str, folder: Path) -> bool:
 
 
 def take(folder: Path, scripts: Iterable[Path]) -> dict[str, Any]:
-    """The versions, the system, the folder's git commit, and a digest of each readable script."""
+    """The versions, the system, the git commit, and digests of the scripts and tracked files."""
     fingerprint: dict[str, Any] = {
         "passgrid": VERSION,
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.machine()}",
     }
-    fingerprint |= _git_status(folder)
-    for script in scripts:
-        try:
-            digest = hashlib.sha256(script.read_bytes()).hexdigest()[:12]
-        except OSError:
-            continue
-        fingerprint[f"file {script.name}"] = digest
-    return fingerprint
+    root = checkout.root_of(folder)
+    status = checkout.status_of(root) if root else None
+    files = Files()
+    if root and status:
+        fingerprint[COMMIT] = status.commit[: checkout.DIGEST_LENGTH]
+        fingerprint[DIRTY] = bool(status.dirty)
+        fingerprint[FILES_LISTED] = None
+        files.committed = _committed_files(root, status)
+        files.changed = _changed_files(root, status)
+
+    reader = checkout.Reader()
+    top = os.path.realpath(root or folder)
+    for script in list(dict.fromkeys(scripts))[-MOST_FILES:]:
+        contents = reader.read(script)
+        digest = checkout.stamp_of(script) if contents is None else checkout.digest_of(contents)
+        real_place = os.path.join(os.path.realpath(script.parent), script.name)
+        files.script[os.path.relpath(real_place, top)] = digest
+        fingerprint[SCRIPT_BY_NAME + as_recorded(script.name)] = digest
+    return fingerprint | files.entries()
 
 
-def differences(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
-    """Describe each entry in which two fingerprints differ."""
-    return [
-        f"{key}: {before.get(key, 'none')} → {after.get(key, 'none')}"
-        for key in before | after
-        if before.get(key) != after.get(key)
-    ]
-
-
-def _git_status(folder: Path) -> dict[str, Any]:
-    """The commit, and whether tracked files have changed. Empty if git cannot say."""
-    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
-    try:
-        status = subprocess.run(
-            command,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=5,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError):
+def _committed_files(root: Path, status: checkout.Status) -> dict[str, str]:
+    files = checkout.files_in_commit(root, status.commit)
+    if files is None or len(files) > MOST_FILES:
         return {}
-    commit = ""
-    dirty = False
-    for line in status.stdout.decode(errors="replace").splitlines():
-        if line.startswith("# branch.oid"):
-            commit = line.split()[2]
-        elif not line.startswith("#"):
-            dirty = True
-    return {"git commit": commit[:12], "git dirty": dirty}
+    return {name: files[name] for name in files if not checkout.is_own_output(root, name)}
+
+
+def _changed_files(root: Path, status: checkout.Status) -> dict[str, str]:
+    changed = checkout.changed_files(root, status, checkout.Reader())
+    if len(changed) > MOST_FILES:
+        return {ALL_CHANGED: UNREAD + checkout.digest_of(ascii(changed).encode())}
+    return changed

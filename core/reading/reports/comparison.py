@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ _HEADLINES = {
     "undecided": "Undecided",
 }
 _MOST_TEXT_ROWS = 8
-_MOST_MARKDOWN_CHANGES = 20
+_MOST_CHANGES = 40
 _MODE_TITLES = ["Failure mode", "A", "B", ""]
 
 
@@ -143,12 +144,18 @@ class ComparisonReport:
         b = self.b.state
         if a.origin.is_import or b.origin.is_import:
             return fingerprint.differences(_agent_of(a), _agent_of(b))
-        changes = fingerprint.differences(_harness_of(a), _harness_of(b))
+        changes = fingerprint.differences(_settings_of(a), _settings_of(b))
         in_a = {task.id: task for task in a.tasks}
         edited = [task.id for task in b.tasks if task.id in in_a and task != in_a[task.id]]
         if edited:
             changes.append(f"tasks edited: {listing(edited, 4)}")
-        return changes
+        # The user's own folder, since git obeys the configuration of the one that it runs in.
+        return changes + fingerprint.changes(a.fingerprint, b.fingerprint, Path())
+
+    @property
+    def first_changes(self) -> list[str]:
+        """As many of `harness_changes` as a person will read."""
+        return fingerprint.shortened(self.harness_changes, _MOST_CHANGES)
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -188,12 +195,12 @@ def _agent_of(state: State) -> dict[str, Any]:
     return {"agent": state.header.agent or "unknown"}
 
 
-def _harness_of(state: State) -> dict[str, Any]:
-    """The settings that affect the first condition's results, and the fingerprint."""
+def _settings_of(state: State) -> dict[str, Any]:
+    """The settings that affect the first condition's results."""
     measured = measured_settings(state.settings)
     measured.pop("conditions", None)
     varied = state.settings.get("conditions", {}).get(state.conditions[0], {})
-    return flattened(measured) | flattened(varied) | state.fingerprint
+    return flattened(measured) | flattened(varied)
 
 
 class _MovedTasks(NamedTuple):
@@ -275,7 +282,7 @@ def as_text(report: ComparisonReport, width: int = 100) -> str:
     closing = [_chance_remark(comparison)]
     if comparison.unmatched:
         closing.append(f"Unmatched: {listing(comparison.unmatched)}")
-    closing += [f"Differs: {change}" for change in report.harness_changes]
+    closing += [f"Differs: {change}" for change in report.first_changes]
     closing += [f"Note: {text}" for text in report.warnings]
     closing += [gate.sentence for gate in report.gates]
     lines += ["", *all_wrapped(closing, width)]
@@ -295,7 +302,7 @@ def as_markdown(report: ComparisonReport) -> str:
         lines.append(f"- **Gate {gate.verdict}**: {gate.reason}")
     if comparison.unmatched:
         lines.append(f"- Unmatched: {code(listing(comparison.unmatched), 600)}")
-    for change in report.harness_changes[:_MOST_MARKDOWN_CHANGES]:
+    for change in report.first_changes:
         lines.append(f"- Differs: {code(change, 300)}")
     lines += note_items(report.warnings)
     lines.append("")

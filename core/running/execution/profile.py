@@ -16,6 +16,7 @@ from passgrid.core.input.prices import price_of
 from passgrid.core.input.tasks import STANDARD_FIELDS
 from passgrid.core.running.agents.base import Agent
 from passgrid.core.running.execution.harness import Harness
+from passgrid.core.running.execution.scripts import scripts_of
 from passgrid.core.running.execution.trial import NOTHING_TO_GRADE_BY
 from passgrid.core.vocabulary.events import Task
 
@@ -31,7 +32,7 @@ class Profile(msgspec.Struct, frozen=True):
     grader_label: str
     graded: set[str]  # The ids of the tasks that the grader decides.
     needs_surroundings: bool
-    scripts: list[str]
+    scripts: list[str]  # The source files that the trials run, for the fingerprint.
     caveats: list[str]
 
     @classmethod
@@ -64,7 +65,7 @@ def profile_of(harness: Harness, workload: Workload) -> Profile:
         grader_label=mask(harness.grader.label),
         graded={task.id for task in workload.tasks if harness.is_graded(task)},
         needs_surroundings=harness.grader.needs_surroundings,
-        scripts=[str(path) for agent in harness.agents.values() for path in agent.scripts],
+        scripts=[str(path) for path in scripts_of(harness, workload.tasks)],
         caveats=[*caveats, *harness.grader.caveats],
     )
 

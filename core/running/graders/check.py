@@ -22,6 +22,7 @@ class CheckGrader(Grader):
     needs_surroundings = True
 
     def __init__(self, command: Hook, settings: Settings) -> None:
+        self.commands = [command]
         self._command = command
         if isinstance(command, str):
             self.label = f"check: {command}"

@@ -15,7 +15,7 @@ from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.calling import Callee, is_cancellation, user_traceback
 from passgrid.core.running.trial.log import Result
-from passgrid.core.running.trial.user_code import Function
+from passgrid.core.running.trial.user_code import Function, source_of
 from passgrid.core.running.trial.verdict import Verdict, failed
 from passgrid.core.vocabulary.events import Task
 
@@ -25,6 +25,7 @@ _VALUES = {"answer": "the agent's answer", "expected": "the expected answer"}
 class PythonGrader(Grader):
     def __init__(self, label: str, function: Function) -> None:
         self.label = label
+        self.scripts = source_of(function)
         self._callee = Callee(function, "grader", ["answer", "expected"], ["input", "trial"])
         self.needs_surroundings = self._callee.takes("trial")
         self._none_is_a_miss = _returns_a_regex_search(function)

@@ -40,6 +40,8 @@ class WeightedGrader(Grader):
         self.label = ", ".join(grader.label for grader in graders)
         self.needs_surroundings = any(grader.needs_surroundings for grader in graders)
         self.caveats = [caveat for grader in graders for caveat in grader.caveats]
+        self.scripts = [script for grader in graders for script in grader.scripts]
+        self.commands = [command for grader in graders for command in grader.commands]
 
     def applies_to(self, task: Task) -> bool:
         self._own[task.id] = [_Part(check, self._grader_for(check)) for check in _own_checks(task)]

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
-from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.seeds import trial_seed
-from passgrid.core.base.text import listing
 from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.reading.reports.trial import check_known
+from passgrid.core.reading.sources.opening import unfold
 from passgrid.core.running.execution.local import run_requests
-from passgrid.core.running.runner.resume import replan
+from passgrid.core.running.runner.plan import Plan
+from passgrid.core.running.runner.resume import changes_to_code, copy_that_is_not_run, replan
 from passgrid.core.running.trial.messages import (
     Concluded,
     Noticed,
@@ -20,33 +22,89 @@ from passgrid.core.running.trial.messages import (
     TrialResult,
     TrialUpdate,
 )
-from passgrid.core.running.trial.verdict import Verdict
-from passgrid.core.vocabulary.events import TrialDetail
+from passgrid.core.running.trial.verdict import Verdict, no_verdict
+from passgrid.core.vocabulary.events import Outcome, TrialDetail, TrialStarted
+from passgrid.core.vocabulary.state import State
+
+Tell = Callable[[str], None]
 
 _JUST_THE_TRIAL_HERE = {"reflect": False, "regrade": False, "dask": ""}
 
 
 def rerun(
-    path: Path, task_id: str, attempt: int, condition: str | None, tell: Callable[[str], None]
+    path: Path, task_id: str, attempt: int, condition: str | None, tell: Tell
 ) -> tuple[Verdict, TrialDetail]:
+    """Run the trial. For a case of a `--results` suite, that takes an execution of the suite."""
     with Recording(path) as recording:
         recording.check_is_a_campaign()
-        recording.catch_up()
-    state = recording.state
-    ids = [task.id for task in state.tasks]
-    condition = condition or state.conditions[0]
-    _check_known("task", task_id, ids, path)
-    _check_known("condition", condition, state.conditions, path)
+        state = recording.state
+        condition = condition or state.conditions[0]
+        check_known("condition", condition, state.conditions, path)
+        old_fingerprint = _fingerprint_at(recording, task_id, attempt, condition)
+        case_ids = _case_ids(recording)
+
+    index = state.find_task(task_id)
+    is_case = task_id in case_ids
+    if is_case or index is None:
+        check_known("task", task_id, case_ids or [task.id for task in state.tasks], path)
+        index = 0  # A suite is recorded as one task.
 
     plan, changes = replan(state, _JUST_THE_TRIAL_HERE, force=True)
+    changes += changes_to_code(old_fingerprint, plan.fingerprint(), plan)
     for change in changes:
         tell(f"Changed since the recording: {change}")
+    _say_whose_code_runs(plan, state, tell)
     if attempt > len(state.plans):
         tell(f"The campaign never reached attempt {attempt}; this uses the seed it would have had.")
-    index = ids.index(task_id)
-    seed = trial_seed(state.header.seed, index, attempt - 1, len(ids))
-    tell(f"Running {plan.agent_label} on {task_id} #{attempt} with seed {seed}")
+    seed = trial_seed(state.header.seed, index, attempt - 1, len(state.tasks))
+    subject = f"the whole suite, for {task_id}" if is_case else task_id
+    tell(f"Running {plan.profile.agent_labels[condition]} on {subject} #{attempt} with seed {seed}")
 
+    verdict, detail = _run(plan, TrialRequest(plan.tasks[index], attempt, condition, seed), tell)
+    if is_case and verdict.outcome is Outcome.PASS:
+        return _result_of_case(task_id, detail)
+    return verdict, detail
+
+
+def _fingerprint_at(
+    recording: Recording, task_id: str, attempt: int, condition: str
+) -> dict[str, Any]:
+    """Fold the recording. Return the fingerprint that the trial ran under, or else the latest."""
+    state = recording.state
+    at_the_trial = None
+    for entry in recording.entries():
+        recording.fold(entry)
+        event = entry.event
+        if not isinstance(event, TrialStarted):
+            continue
+        is_the_task = event.task == task_id or state.origin.wraps_suite
+        if is_the_task and event.attempt == attempt and event.condition == condition:
+            at_the_trial = state.fingerprint
+    return at_the_trial or state.fingerprint
+
+
+def _case_ids(recording: Recording) -> list[str]:
+    """The task ids in a `--results` suite's report. Empty for any other campaign."""
+    by_case = unfold(recording)
+    if by_case is None:
+        return []
+    with by_case:
+        return [task.id for task in by_case.state.tasks]
+
+
+def _say_whose_code_runs(plan: Plan, state: State, tell: Tell) -> None:
+    folder = plan.settings.folder
+    unused_copy = copy_that_is_not_run(plan, state)
+    if unused_copy is None:
+        tell(f"Folder: {folder}")
+        return
+    tell(
+        f"This runs the code in {folder}, where the campaign was recorded, and not the copy in "
+        f"{unused_copy}. To try that copy, start a new campaign there."
+    )
+
+
+def _run(plan: Plan, request: TrialRequest, tell: Tell) -> tuple[Verdict, TrialDetail]:
     results: list[TrialResult] = []
 
     def on_update(request: TrialRequest, update: TrialUpdate) -> None:
@@ -55,14 +113,22 @@ def rerun(
         elif isinstance(update, Noticed):
             tell(plan.secrets.mask(update.text))
 
-    request = TrialRequest(plan.tasks[index], attempt, condition, seed)
     run_requests(plan.executor, [request], on_update)
     result = results[0]
     detail = result.detail or TrialDetail(*request.names)
     return result.verdict, replace(detail, reason=plan.secrets.mask(result.verdict.reason))
 
 
-def _check_known(kind: str, name: str, known: list[str], path: Path) -> None:
-    if name not in known:
-        remedy = f"{suggest(name, known)}It has {listing(known)}."
-        raise PassgridError(f"it has no {kind} '{name}'", remedy, file=path)
+def _result_of_case(task_id: str, execution: TrialDetail) -> tuple[Verdict, TrialDetail]:
+    for case in execution.cases:
+        if case.task == task_id:
+            detail = replace(
+                execution,
+                answer=case.answer,
+                stdout=case.output or execution.stdout,
+                steps=case.steps,
+                reason=case.reason,
+            )
+            return Verdict(case.outcome, mode=case.mode, reason=case.reason), detail
+    reason = "it is missing from this execution's results"
+    return no_verdict("harness", reason), replace(execution, reason=reason)

@@ -31,6 +31,8 @@ from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Task
 from passgrid.core.vocabulary.state import State
 
+_MOST_CHANGES = 20
+
 
 def reopen(
     path: Path, given: Mapping[str, Any], *, force: bool = False, retry_errors: bool = False
@@ -61,7 +63,10 @@ def _record_the_resume(session: Session, forced_changes: list[str]) -> None:
     plan = session.plan
     state = session.state
     new_fingerprint = plan.fingerprint()
-    code_changes = fingerprint.differences(state.fingerprint, new_fingerprint)
+    code_changes = changes_to_code(state.fingerprint, new_fingerprint, plan)
+    unused_copy = copy_that_is_not_run(plan, state)
+    if new_fingerprint == state.fingerprint:
+        new_fingerprint = {}  # It can be long, and readers keep the last one.
     edited_tasks = [new for old, new in zip(state.tasks, plan.tasks, strict=True) if old != new]
     session.engine.reopen(
         events.Resumed(library.now(), new_fingerprint, recorded_settings(plan), edited_tasks)
@@ -77,8 +82,32 @@ def _record_the_resume(session: Session, forced_changes: list[str]) -> None:
     if code_changes:
         text = f"Resumed {when} with changes: {'; '.join(code_changes)}."
         session.journal.emit(events.Notice(text))
+    if unused_copy:
+        text = (
+            f"Resumed {when} with the code in {plan.settings.folder}, where the campaign was "
+            f"recorded, and not with the copy in {unused_copy}."
+        )
+        session.journal.emit(events.Notice(text))
     for text in plan.advice:
         session.journal.emit(events.Notice(text, lasting=False))
+
+
+def changes_to_code(before: dict[str, Any], after: dict[str, Any], plan: Plan) -> list[str]:
+    """How two fingerprints of the plan's folder differ, in a few lines."""
+    changes = fingerprint.changes(before, after, Path(plan.settings.folder))
+    return fingerprint.shortened(changes, _MOST_CHANGES)
+
+
+def copy_that_is_not_run(plan: Plan, state: State) -> Path | None:
+    """The checkout that the user is in, if it is another than the one whose code will run."""
+    settings = plan.settings
+    names = [*plan.profile.scripts, settings.campaign_file, settings.tasks]
+    files = [Path(name) for name in names if name]
+    try:
+        here = Path.cwd()
+    except OSError:
+        return None  # It has been deleted.
+    return fingerprint.copy_at(here, Path(settings.folder), state.fingerprint, files)
 
 
 def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan, list[str]]:

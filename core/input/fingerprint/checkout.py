@@ -1,0 +1,185 @@
+"""What git says about a folder. A file's digest here is the start of git's own id for it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import stat
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+DIGEST_LENGTH = 12
+ABSENT = "absent"  # In place of the digest of a file that was deleted.
+UNREAD = "~"  # Starts a digest of a file's size and time, where its contents were not read.
+MOST_FILES = 1000
+
+_MOST_BYTES = 128 * 2**20
+_GIT_SECONDS = 5
+_START_OF_A_RECORDING = b'{"type":"campaign"'
+_COMMIT = re.compile("[0-9a-f]{7,64}")
+_SHA256_LENGTH = 64
+# In `git status --porcelain=v2`, by a line's first word: how many fields precede the path.
+_FIELDS_BEFORE_PATH = {"1": 8, "u": 10}
+_COMMITTED_ID_FIELD = 6
+
+
+class Status(NamedTuple):
+    commit: str
+    # The tracked files that git calls changed, each with the digest that the commit has for it.
+    dirty: dict[str, str]
+
+
+class Reader:
+    """Reads files up to a total size, so that a huge one cannot hold up the start."""
+
+    def __init__(self) -> None:
+        self._bytes_left = _MOST_BYTES
+
+    def read(self, path: Path) -> bytes | None:
+        """The contents, or None if the file is too large, unreadable or no regular file."""
+        try:
+            info = path.stat()
+            if not stat.S_ISREG(info.st_mode) or info.st_size > self._bytes_left:
+                return None
+            self._bytes_left -= info.st_size
+            with path.open("rb") as file:
+                return file.read(info.st_size)
+        except OSError:
+            return None
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:DIGEST_LENGTH]
+
+
+def stamp_of(path: Path) -> str:
+    """What stands in for the digest of a file that is not read."""
+    try:
+        info = path.lstat()
+    except OSError:
+        return ABSENT
+    return UNREAD + digest_of(f"{info.st_size} {info.st_mtime_ns}".encode())
+
+
+def root_of(folder: Path) -> Path | None:
+    """The top of the checkout that holds the folder."""
+    output = _git(folder, "rev-parse", "--show-toplevel")
+    return Path(output.removesuffix("\n")) if output else None
+
+
+def has_commit(folder: Path, commit: str) -> bool:
+    if not _COMMIT.fullmatch(commit):
+        return False
+    return _git(folder, "cat-file", "-e", f"{commit}^{{commit}}") is not None
+
+
+def status_of(root: Path) -> Status | None:
+    output = _git(root, "status", "--porcelain=v2", "--branch", "-uno", "--no-renames", "-z")
+    if output is None:
+        return None
+    commit = ""
+    dirty = {}
+    for line in output.split("\0"):
+        kind = line.partition(" ")[0]
+        if line.startswith("# branch.oid "):
+            commit = line.split()[2]
+        elif kind in _FIELDS_BEFORE_PATH:
+            *fields, name = line.split(" ", _FIELDS_BEFORE_PATH[kind])
+            dirty[name] = fields[_COMMITTED_ID_FIELD][:DIGEST_LENGTH]
+    return Status(commit, dirty)
+
+
+def files_in_commit(root: Path, commit: str) -> dict[str, str] | None:
+    """Each file's digest, or None if this checkout lacks the commit."""
+    if not _COMMIT.fullmatch(commit):  # It may come from a recording, and must not be an option.
+        return None
+    output = _git(root, "ls-tree", "-r", "-z", "--full-tree", commit)
+    if output is None:
+        return None
+    files = {}
+    for line in filter(None, output.split("\0")):
+        description, _, name = line.partition("\t")
+        files[name] = description.split()[2][:DIGEST_LENGTH]
+    return files
+
+
+def changed_files(root: Path, status: Status, reader: Reader) -> dict[str, str]:
+    """The digest of each tracked file that differs from the commit.
+
+    Where there are more than `MOST_FILES`, none is read.
+    """
+    look_inside = len(status.dirty) <= MOST_FILES
+    names = [name for name in status.dirty if not is_own_output(root, name, look_inside)]
+    if len(names) > MOST_FILES:
+        return {name: stamp_of(root / name) for name in names}
+    changed = {}
+    for name in names:
+        digest = _digest_as_git(root / name, status, reader)
+        if digest != status.dirty[name]:  # Git also lists a file whose mode alone has changed.
+            changed[name] = digest
+    return changed
+
+
+def is_own_output(root: Path, name: str, look_inside: bool = True) -> bool:
+    """Whether a file is a recording, or lies in the folders that are kept beside one.
+
+    Without `look_inside`, only a file with a recording's usual ending is opened.
+    """
+    if ".kept/" in name:
+        return True
+    if not (look_inside or name.endswith(".jsonl")):
+        return False
+    try:
+        if not (root / name).is_file():
+            return False
+        with (root / name).open("rb") as file:
+            return file.read(len(_START_OF_A_RECORDING)) == _START_OF_A_RECORDING
+    except (OSError, ValueError):
+        return False
+
+
+def _digest_as_git(path: Path, status: Status, reader: Reader) -> str:
+    """Git's id is used so that a file stays the same when it is committed."""
+    contents: bytes | None
+    if os.path.islink(path):
+        contents = os.fsencode(os.readlink(path))
+    elif os.path.exists(path / ".git"):
+        return _digest_of_submodule(path, reader)
+    else:
+        contents = reader.read(path)
+    if contents is None:
+        return stamp_of(path)
+    algorithm = "sha256" if len(status.commit) == _SHA256_LENGTH else "sha1"
+    blob = hashlib.new(algorithm, b"blob %d\0" % len(contents), usedforsecurity=False)
+    blob.update(contents)
+    return blob.hexdigest()[:DIGEST_LENGTH]
+
+
+def _digest_of_submodule(path: Path, reader: Reader) -> str:
+    status = status_of(path)
+    if status is None:
+        return stamp_of(path)
+    changed = changed_files(path, status, reader)
+    if not changed:
+        return status.commit[:DIGEST_LENGTH]
+    return digest_of(ascii((status.commit, changed)).encode())
+
+
+def _git(folder: Path, *arguments: str) -> str | None:
+    """What git printed, or None if it failed or was slow."""
+    try:
+        done = subprocess.run(
+            ["git", "--no-optional-locks", *arguments],
+            cwd=folder,
+            # A partial clone would fetch what it lacks.
+            env=os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_GIT_SECONDS,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return os.fsdecode(done.stdout)

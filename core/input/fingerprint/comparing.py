@@ -1,0 +1,166 @@
+"""Saying how two fingerprints differ."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from passgrid.core.base.text import one_line
+from passgrid.core.input.fingerprint import checkout
+from passgrid.core.input.fingerprint.checkout import ABSENT, MOST_FILES, UNREAD
+from passgrid.core.input.fingerprint.entries import (
+    ALL_CHANGED,
+    COMMIT,
+    DIRTY,
+    FILES_LISTED,
+    SCRIPT_BY_NAME,
+    Files,
+    as_recorded,
+)
+
+
+def differences(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    """Describe each entry in which two flat tables differ."""
+    return [
+        f"{key}: {before.get(key, 'none')} → {after.get(key, 'none')}"
+        for key in before | after
+        if before.get(key) != after.get(key)
+    ]
+
+
+def changes(before: dict[str, Any], after: dict[str, Any], folder: Path) -> list[str]:
+    """Describe how two fingerprints differ, file by file. What only one of them knows is left out.
+
+    Where a fingerprint does not list its commit's files, git is asked in `folder`. That must be
+    a folder which the user trusts, and so never one that a mere reader finds in a recording.
+    """
+    if before == after:
+        return []
+    tracked, doubt = _tracked_changes(before, after, folder)
+    # A script that git has only begun to track is no new file, so the scripts' digests decide.
+    run_by_both = Files.of(before).script.keys() & Files.of(after).script.keys()
+    others = {name: how for name, how in (tracked or {}).items() if name not in run_by_both}
+    files = _script_changes(before, after, others) | others
+    names_the_files = tracked is not None
+    lines = differences(
+        _surroundings(before, names_the_files), _surroundings(after, names_the_files)
+    )
+    lines += [f"file {one_line(name)}: {how}" for name, how in files.items()]
+    if doubt:
+        lines.append(f"tracked files: {doubt}")
+    return lines
+
+
+def shortened(lines: list[str], most: int) -> list[str]:
+    """The first few changes, and a line that counts the rest."""
+    if len(lines) <= most:
+        return lines
+    return [*lines[:most], f"and {len(lines) - most:,} more"]
+
+
+def _surroundings(fingerprint: dict[str, Any], names_the_files: bool) -> dict[str, Any]:
+    """The entries that are not about one file."""
+    entries = {
+        key: value for key, value in fingerprint.items() if not key.startswith(SCRIPT_BY_NAME)
+    }
+    if names_the_files:
+        entries.pop(DIRTY, None)  # It would add nothing, and a recording can make a tree dirty.
+    return entries
+
+
+def _script_changes(
+    before: dict[str, Any], after: dict[str, Any], already_named: Iterable[str]
+) -> dict[str, str]:
+    """A script that only one side ran goes with a change of a setting, which is named anyway."""
+    old = Files.of(before).script
+    new = Files.of(after).script
+    in_both = [path for path in old if path in new]
+    changed = {path: _how(old[path], new[path]) for path in in_both if old[path] != new[path]}
+
+    # An earlier passgrid recorded no paths, and a script may have moved. These go by name.
+    compared = {os.path.basename(path) for path in [*in_both, *already_named]}
+    for key in before:
+        name = key.removeprefix(SCRIPT_BY_NAME)
+        if name == key or name in compared or key not in after:
+            continue
+        old_digests = {str(before[key]), *_digests_named(name, old)}
+        new_digests = {str(after[key]), *_digests_named(name, new)}
+        if old_digests.isdisjoint(new_digests):
+            changed[name] = _how(str(before[key]), str(after[key]))
+    return changed
+
+
+def _digests_named(name: str, digests: dict[str, str]) -> list[str]:
+    return [digest for path, digest in digests.items() if os.path.basename(path) == name]
+
+
+def _tracked_changes(
+    before: dict[str, Any], after: dict[str, Any], folder: Path
+) -> tuple[dict[str, str] | None, str]:
+    """How each tracked file differs, or None if that is unknown; and what is left in doubt."""
+    if not (_knows_its_changes(before) and _knows_its_changes(after)):
+        return None, ""
+    old = Files.of(before)
+    new = Files.of(after)
+    same_commit = before[COMMIT] == after[COMMIT]
+    if same_commit and old.changed == new.changed:
+        return {}, ""
+    if ALL_CHANGED in old.changed or ALL_CHANGED in new.changed:
+        return {}, f"they may differ; over {MOST_FILES:,} were uncommitted, too many to name"
+    if old.committed and new.committed:
+        return _compared(old.committed | old.changed, new.committed | new.changed), ""
+
+    root = checkout.root_of(folder)
+    old_commit = old.committed or _ask_git(root, before[COMMIT])
+    new_commit = new.committed or _ask_git(root, after[COMMIT])
+    doubt = ""
+    if old_commit is not None and new_commit is not None:
+        changed = _compared(old_commit | old.changed, new_commit | new.changed)
+    elif same_commit:
+        committed = dict.fromkeys(old.changed | new.changed, "as committed")
+        changed = _compared(committed | old.changed, committed | new.changed)
+    else:
+        in_both = old.changed.keys() & new.changed.keys()
+        changed = _compared(old.changed, new.changed)
+        changed = {name: how for name, how in changed.items() if name in in_both}
+        if FILES_LISTED in before or FILES_LISTED in after:
+            doubt = "not compared; only a checkout that has both commits can tell"
+    if root:
+        changed = {
+            name: changed[name] for name in changed if not checkout.is_own_output(root, name)
+        }
+    return changed, doubt
+
+
+def _knows_its_changes(fingerprint: dict[str, Any]) -> bool:
+    """An earlier passgrid recorded only whether there were any."""
+    return COMMIT in fingerprint and (FILES_LISTED in fingerprint or not fingerprint.get(DIRTY))
+
+
+def _ask_git(root: Path | None, commit: object) -> dict[str, str] | None:
+    files = checkout.files_in_commit(root, str(commit)) if root else None
+    if files is None:
+        return None
+    return {as_recorded(name): digest for name, digest in files.items()}
+
+
+def _compared(old: dict[str, str], new: dict[str, str]) -> dict[str, str]:
+    changed = {}
+    for name in sorted(old | new):
+        old_digest = old.get(name, ABSENT)
+        new_digest = new.get(name, ABSENT)
+        if old_digest != new_digest:
+            changed[name] = _how(old_digest, new_digest)
+    return changed
+
+
+def _how(old_digest: str, new_digest: str) -> str:
+    if old_digest == ABSENT:
+        return "added"
+    if new_digest == ABSENT:
+        return "removed"
+    if old_digest.startswith(UNREAD) or new_digest.startswith(UNREAD):
+        return "may have changed (it was too large to read, or unreadable)"
+    return "changed"
