@@ -36,6 +36,7 @@ from passgrid.core.vocabulary.values import as_text
 if TYPE_CHECKING:
     from passgrid.core.running.net.connections import Connections
     from passgrid.core.running.net.provider_errors import ProviderError
+    from passgrid.core.running.templates.workspace import Workspace
 
 _RELEASE_SECONDS = 10.0
 
@@ -89,6 +90,7 @@ class Sandbox:
         self._number = next(owner.numbers)
         self._mark = f"{owner.supervisor.mark}{self._number}."
         self._folder: Path | None = None
+        self._aside: Path | None = None  # For what the set-up wrote, to compare with later.
         self._services: list[Child] = []
         self._closed = False
 
@@ -147,17 +149,17 @@ class Sandbox:
     def steps_file(self) -> str:
         return f"{self.folder()}.steps.jsonl"
 
-    async def copy_template(self, template: str) -> None:
-        def copy_file(source: str, destination: str) -> None:
-            anyio.from_thread.check_cancelled()  # A large template must not hold up a Ctrl+C.
-            shutil.copy2(source, destination)
+    async def copy_template(self, template: str, recording: str | None) -> Workspace:
+        """Fill the scratch folder. The recording is left out, if it is in the template."""
+        # Most campaigns have no template, and need not load this.
+        from passgrid.core.running.templates.workspace import Workspace
 
-        def copy() -> None:
-            shutil.copytree(
-                template, self.folder(), symlinks=True, copy_function=copy_file, dirs_exist_ok=True
-            )
-
-        await anyio.to_thread.run_sync(copy)
+        self._aside = Path(f"{self.folder()}.before")
+        workspace = Workspace(str(self.folder()), str(self._aside))
+        moved_variables = await workspace.fill(template, recording, self.env)
+        if self.owner.settings.in_scratch:
+            self.env = self.env | moved_variables
+        return workspace
 
     def lookup(self, name: str) -> str | None:
         """The value of the placeholder `{name}`, or None if it names nothing."""
@@ -232,6 +234,8 @@ class Sandbox:
     async def _dispose_of(self, folder: Path) -> None:
         with contextlib.suppress(OSError):
             os.unlink(self.steps_file)
+        if self._aside and self._aside.exists():
+            await _in_thread_to_the_end(_remove, self._aside)
         if self.log.kept:
             try:
                 await _in_thread_to_the_end(_move, folder, Path(self.log.kept))
@@ -283,6 +287,9 @@ def _move(folder: Path, destination: Path) -> None:
 
 
 def _remove(folder: Path) -> None:
+    if folder.is_symlink():  # The agent put it in the folder's place.
+        folder.unlink()
+        return
     shutil.rmtree(folder, ignore_errors=True)
     if not folder.exists():
         return

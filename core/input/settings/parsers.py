@@ -73,6 +73,17 @@ def error_patterns(value: object, name: str) -> list[str]:
     return patterns
 
 
+def globs(value: object, name: str) -> list[str]:
+    patterns = _as_texts(value)
+    for pattern in patterns:
+        if not pattern.strip() or ".." in pattern.split("/") or pattern.startswith("!"):
+            raise PassgridError(
+                f"{name} cannot take '{pattern}'",
+                "Name files inside the template, such as 'tests/**', without .. or a leading !.",
+            )
+    return patterns
+
+
 def hook(value: object, name: str) -> list[str] | str:
     script_or_words = value.strip() if isinstance(value, str) else _as_texts(value)
     if not script_or_words:

@@ -441,9 +441,21 @@ class Settings(Table, frozen=True):
 
     template: Annotated[
         str | None,
-        Flag(Help.SANDBOX, "Copied into each trial's scratch folder.", "FOLDER"),
+        Flag(Help.SANDBOX, "Copied into each trial's scratch folder. May hold {id}.", "FOLDER"),
         Facts(blocks_resume=True, is_path=True),
     ] = None
+    protect: Annotated[
+        list[str],
+        Flag(
+            Help.SANDBOX,
+            "A trial that changes such a file of the template fails.",
+            "GLOB",
+            repeatable=True,
+            not_in_demo=True,
+        ),
+        Parse(parsers.globs),
+        Facts(blocks_resume=True, not_with_results=True),
+    ] = []
     in_scratch: Annotated[
         bool,
         Flag(Help.SANDBOX, "Run commands in the scratch folder.", not_in_demo=True),
@@ -461,9 +473,14 @@ class Settings(Table, frozen=True):
         Parse(parsers.hook),
         Facts(blocks_resume=True),
     ] = None
+    keep: Annotated[
+        Literal["all", "failed"] | None,
+        Flag(Help.SANDBOX, "Keep the scratch folders of all or of failed trials.", "WHICH"),
+        Facts(not_with_dask="the scratch folders are on the workers"),
+    ] = None
     keep_failed: Annotated[
         bool,
-        Flag(Help.SANDBOX, "Keep the scratch folders of trials that do not pass."),
+        Flag(Help.SANDBOX, "The same as --keep failed."),
         Facts(not_with_dask="the scratch folders are on the workers"),
     ] = False
     no_overlap: Annotated[

@@ -26,6 +26,7 @@ from passgrid.core.running.process import crashes
 from passgrid.core.running.process.exit_status import NO_VERDICT_CODES, describe_exit
 from passgrid.core.running.process.output_buffer import OutputBuffer
 from passgrid.core.running.sandbox import Sandbox
+from passgrid.core.running.templates.paths import any_holds
 from passgrid.core.running.trial.log import TrialLog
 from passgrid.core.running.trial.steps_file import following_steps
 from passgrid.core.running.trial.verdict import Verdict, failed, no_verdict
@@ -154,7 +155,7 @@ def _with_full_paths(command: list[str], settings: Settings) -> list[str]:
     for position, word in enumerate(command):
         is_program = position == 0 and "/" in word and (folder / word).is_file()
         is_script = is_program or fingerprint.is_script(word, folder)
-        in_template = settings.template and os.path.lexists(Path(settings.template, word))
+        in_template = settings.template and any_holds(settings.template, word)
         if is_script and not in_template:
             words.append(str(folder / word))
         else:

@@ -7,11 +7,12 @@ import time
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 import msgspec
 
-from passgrid.core.base.errors import NoVerdict
+from passgrid.core.base.errors import NoVerdict, PassgridError
 from passgrid.core.input import placeholders
 from passgrid.core.input.settings.schema import Hook
 from passgrid.core.reading.recording.library import slug
@@ -20,6 +21,7 @@ from passgrid.core.running.net.provider_errors import ProviderError
 from passgrid.core.running.process.exit_status import describe_exit
 from passgrid.core.running.process.output_buffer import OutputBuffer
 from passgrid.core.running.sandbox import Sandbox
+from passgrid.core.running.templates.paths import template_of
 from passgrid.core.running.trial.log import TrialLog
 from passgrid.core.running.trial.messages import (
     Action,
@@ -32,6 +34,10 @@ from passgrid.core.running.trial.messages import (
 from passgrid.core.running.trial.verdict import PASSED, Verdict, failed, no_verdict
 from passgrid.core.vocabulary.events import Outcome, ProbeKind, StepKind
 
+if TYPE_CHECKING:
+    from passgrid.core.running.templates.workspace import Workspace
+
+CHANGED_PROTECTED_FILE = "changed a protected file"
 NOTHING_TO_GRADE_BY = (
     "The agent returns an answer, and there is nothing to grade it by. Give the tasks an expected "
     "answer, or use --grader, --check or --rubric. A Python agent may return True or False."
@@ -42,6 +48,7 @@ THREAD_ABANDONED = (
 )
 GRADER_OUT_OF_TIME = no_verdict("grader", "the grader ran out of time", retryable=False)
 _TEARDOWN_SECONDS_AFTER_KILL = 5.0
+_DIFF_SECONDS_AFTER_KILL = 0.5
 
 
 def pause_before(retry: int) -> float:
@@ -57,6 +64,9 @@ class _Try:
     def __init__(self, request: TrialRequest, harness: Harness, sandbox: Sandbox) -> None:
         self._action = request.action
         self._keep_in = request.keep_in
+        self._recording = request.recording
+        self._task = request.task  # Before its input is reworded.
+        self._workspace: Workspace | None = None
         self._harness = harness
         self._settings = harness.settings
         self._sandbox = sandbox
@@ -94,7 +104,15 @@ class _Try:
     async def _do_action(self) -> Verdict:
         if self._action is Action.GRADE:
             return await self._grade()
-        own_verdict = await self._run_agent()
+        try:
+            own_verdict = await self._run_agent()
+        except anyio.get_cancelled_exc_class():
+            with anyio.move_on_after(_DIFF_SECONDS_AFTER_KILL, shield=True):
+                await self._record_changes()
+            raise
+        violation = await self._record_changes()
+        if violation:
+            return failed(CHANGED_PROTECTED_FILE, violation)
         provider_error = self._sandbox.provider_error
         verdict = await self._decide(own_verdict)
         if provider_error and verdict.outcome is Outcome.FAIL:
@@ -109,7 +127,7 @@ class _Try:
             self._sandbox.emit(Probed(ProbeKind.REFLECTION, results.take(self._log, verdict)))
             return
         is_attempt = self._action is Action.ATTEMPT
-        if is_attempt and verdict.outcome is not Outcome.PASS:
+        if is_attempt and (verdict.outcome is not Outcome.PASS or self._settings.keep == "all"):
             self._choose_place_to_keep()
         self._sandbox.emit(Concluded(results.take(self._log, verdict)))
         graded_well = self._was_graded and verdict.outcome is not Outcome.ERROR
@@ -122,12 +140,16 @@ class _Try:
 
     async def _set_up(self) -> Verdict | None:
         """Return an error if the set-up failed."""
+        settings = self._settings
         try:
-            if self._settings.template:
-                await self._sandbox.copy_template(self._settings.template)
-            if self._settings.setup:
-                await self._run_hook(self._settings.setup, leave_running=True)
-        except (NoVerdict, OSError) as error:
+            if settings.template:
+                template = template_of(settings.template, self._task)
+                self._workspace = await self._sandbox.copy_template(template, self._recording)
+            if settings.setup:
+                await self._run_hook(settings.setup, leave_running=True)
+            if self._workspace and self._action is not Action.GRADE:
+                await self._workspace.begin(settings.protect, after_set_up=bool(settings.setup))
+        except (NoVerdict, OSError, PassgridError) as error:
             return no_verdict("set-up", f"the set-up failed, {error}")
         return None
 
@@ -188,6 +210,14 @@ class _Try:
                 self._sandbox.notice(THREAD_ABANDONED)
             return agent.timed_out(self._settings.timeout or 0)
         return verdict
+
+    async def _record_changes(self) -> str:
+        """Put the agent's diff in the log, and return what it did to protected files."""
+        if self._workspace is None:
+            return ""
+        work = await self._workspace.work(self._harness.secrets.mask)
+        self._log.diff = work.diff
+        return work.violation
 
     def _capturing_steps(self) -> AbstractContextManager[None]:
         if self._harness.capture is None:

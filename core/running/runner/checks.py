@@ -17,10 +17,6 @@ def check_surroundings(settings: Settings) -> None:
         raise PassgridError(
             "the campaign's folder is gone", "Restore it, or link to it.", file=settings.folder
         )
-    if settings.template and not os.path.isdir(settings.template):
-        raise PassgridError(
-            "the template is not a folder", "Give --template a folder.", file=settings.template
-        )
     for hook in (settings.setup, settings.teardown):
         if isinstance(hook, list):
             locate(hook, settings)

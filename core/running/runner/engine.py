@@ -57,6 +57,7 @@ class Engine:
         stored_detail: Callable[[Slot], TrialDetail | None] = lambda slot: None,
         most_jobs: int = MOST_JOBS,
         keep_in: Path | None = None,
+        recording: Path | None = None,
     ) -> None:
         self.journal = journal
         self.state = journal.state
@@ -65,6 +66,7 @@ class Engine:
         self._stored_detail = stored_detail
         self._most_jobs = most_jobs
         self._keep_in = str(keep_in) if keep_in else None
+        self._recording = str(recording) if recording else None
         self._schedule = Schedule(self.state, journal.emit, settings.no_overlap, stored_detail)
         self._halts = Halts(has_verdicts=True)
         self._throttle = Throttle(self.state.pace.jobs)
@@ -225,6 +227,7 @@ class Engine:
             condition=state.conditions[slot.condition],
             seed=trial_seed(state.header.seed, slot.task, slot.attempt, len(state.tasks)),
             keep_in=self._keep_in,
+            recording=self._recording,
         )
         if self._executor.regrades and state.status_of(slot) == ERROR:
             stored = self._stored_detail(slot)

@@ -23,6 +23,8 @@ from passgrid.core.running.execution.local import MachineExecutor
 from passgrid.core.running.execution.profile import Profile, Workload
 from passgrid.core.running.runner import checks, earlier
 from passgrid.core.running.runner.engine import MOST_JOBS
+from passgrid.core.running.templates.checks import check_templates
+from passgrid.core.running.templates.paths import shared_folder
 from passgrid.core.running.workers.choice import executor_for
 from passgrid.core.vocabulary.events import Task
 
@@ -102,7 +104,7 @@ def suite_for(settings: Settings) -> list[Task]:
     """All the tasks that the settings name, before `--only` and its like."""
     if settings.tasks is None:
         return [_ONLY_TASK]
-    texts = []
+    texts = [settings.template or ""]
     for agent in settings.agents().values():
         texts += [*agent.command, agent.prompt, agent.system, agent.url or "", str(agent.body)]
     wanted_fields = set(placeholders.names_in(texts)) - {"attempt", "seed", "dir"}
@@ -129,7 +131,7 @@ def prepare(
     if settings.dask:
         from passgrid.core.running.cluster.checks import check_cluster
 
-        cluster_threads = check_cluster(settings)
+        cluster_threads = check_cluster(_with_shared_template(settings))
 
     if suite is None:
         suite = suite_for(settings)
@@ -147,6 +149,7 @@ def prepare(
             baseline_rounds = len(next(iter(baseline.values())))
             settings = replace(settings, attempts=min(settings.attempts, baseline_rounds))
 
+    caveats += check_templates(settings, tasks)
     executor = executor_for(
         settings, field_keys_of(tasks), provided, in_child_process=in_child_process
     )
@@ -170,6 +173,13 @@ def prepare(
         advice=_advice(settings, len(tasks), wanted_jobs, most_jobs),
         caveats=list(dict.fromkeys(caveats)),
     )
+
+
+def _with_shared_template(settings: Settings) -> Settings:
+    """Where each task has a template, workers are asked for the folder that holds them all."""
+    if not settings.template:
+        return settings
+    return replace(settings, template=shared_folder(settings.template))
 
 
 def _default_jobs(has_suite: bool, cluster_threads: int | None) -> int:

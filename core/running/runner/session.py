@@ -20,6 +20,7 @@ from passgrid.core.running.runner.controls import Command, Extension, Pause, Que
 from passgrid.core.running.runner.engine import Engine
 from passgrid.core.running.runner.journal import Journal
 from passgrid.core.running.runner.plan import Plan
+from passgrid.core.running.templates.survey import kept_folder_of
 from passgrid.core.running.trial.event_loops import run_on_spare_loop
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Slot, TrialDetail
@@ -75,8 +76,8 @@ class Session:
         self._writer = writer
         self._reader = Recording(writer.path)
         keep_in = None
-        if plan.settings.keep_failed:
-            keep_in = self.path.absolute().with_name(f"{library.stem(self.path)}.kept")
+        if plan.settings.keep or plan.settings.keep_failed:
+            keep_in = kept_folder_of(self.path.absolute())
         self.journal = Journal(state, writer, plan.executor.results)
         self.engine = Engine(
             self.journal,
@@ -85,6 +86,7 @@ class Session:
             self._stored_detail,
             plan.most_jobs,
             keep_in,
+            self.path.absolute(),
         )
         self._loop: asyncio.AbstractEventLoop | None = None
         self._inbox: deque[tuple[Command, threading.Event]] = deque()

@@ -42,6 +42,7 @@ def detail_of(log: TrialLog, secrets: Secrets) -> TrialDetail:
         steps=steps,
         exit_code=log.exit_code,
         kept=log.kept,
+        diff=log.diff,
         cases=log.cases,
     )
 

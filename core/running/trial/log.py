@@ -57,6 +57,7 @@ class TrialLog:
     exit_code: int | None = None
     duration: float | None = None
     kept: str = ""
+    diff: str | None = None  # Masked and cut to size already.
     usage: Usage = NO_USAGE
     grading: Usage = NO_USAGE  # A judge's, which has prices of its own.
     steps: list[Step] = field(default_factory=list)
@@ -84,6 +85,7 @@ class TrialLog:
         log = cls(request.task, request.attempt, request.condition, request.seed, request.retry)
         if request.stored is not None:
             log.answer = request.stored.answer
+            log.diff = request.stored.diff
             log.steps = request.stored.steps
             log.exit_code = request.stored.exit_code
             log.stderr.write(request.stored.stderr.encode())

@@ -26,6 +26,7 @@ class TrialRequest(msgspec.Struct, frozen=True):
     action: Action = Action.ATTEMPT
     stored: TrialDetail | None = None  # What an earlier try left, for `Action.GRADE`.
     keep_in: str | None = None  # Where scratch folders go that are to be kept.
+    recording: str | None = None  # Its path, so that no copy of a template holds it.
 
     @property
     def names(self) -> tuple[str, int, str]:

@@ -1,0 +1,1 @@
+"""A trial's own copy of a template, and what the agent changed in it."""

@@ -1,0 +1,88 @@
+"""What a trial's copy of a template is to hold. A survey fills it in, and writes nothing."""
+
+from __future__ import annotations
+
+import enum
+import os
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from passgrid.core.running.templates.files import is_within
+
+# In a trial's folder, it holds the trial's own copies of what links lead to outside the template.
+LINKED_FOLDER = ".passgrid-links"
+
+
+class Doubt(enum.Enum):
+    """A way in which a copy differs from its template or is not isolated, as a caveat's text."""
+
+    SPECIAL = "Sockets, pipes and devices in the template are not copied: {}."
+    UNREADABLE = "Parts of the template cannot be read, so no trial gets them: {}."
+    COPIED_LINK = (
+        "Links lead out of the template: {}. Each trial gets its own copy of what they lead to, "
+        "and changes to that are not in its diff."
+    )
+    SHARED_LINK = (
+        "Links lead out of the template to what cannot be copied: {}. All trials share it, and a "
+        "trial that writes there changes the original."
+    )
+    BROKEN_LINK = (
+        "Relative links lead out of the template to what cannot be copied, so trials will not "
+        "find it: {}. Make a link absolute to have all trials share the original."
+    )
+    BROKEN_GIT = "A .git leads to no repository, so git will fail there: {}."
+    LOCAL_REMOTE = "A trial that runs `git push` would change a repository on this machine: {}."
+    CONDA = (
+        "A conda environment cannot be moved, so trials may use and change the original: {}. "
+        "Make it in --setup instead."
+    )
+    CODE_OUTSIDE = (
+        "A virtual environment in the template imports code from outside it, which all trials "
+        "share: {}."
+    )
+    ORIGINAL_CODE = (
+        "The active virtual environment imports code from the template itself, so trials may test "
+        "that and not their own copy: {}. Put the environment inside the template."
+    )
+
+
+@dataclass
+class Layout:
+    """A place is a path relative to the trial's folder. A source is a real, absolute path."""
+
+    template: str
+    # Each source that is copied whole, and its place.
+    roots: dict[str, str] = field(default_factory=dict)
+    # By place, the source. A folder comes before what it holds.
+    folders: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+    # By place, where the link leads.
+    links: dict[str, str] = field(default_factory=dict)
+    # The places of the links that now lead into the copy, and did not.
+    redirected: list[str] = field(default_factory=list)
+    # By place, what a file holds in place of its source's text.
+    texts: dict[str, str] = field(default_factory=dict)
+    # By place, git's files that hold the absolute path of a worktree's `.git`, and its place.
+    worktrees: dict[str, str] = field(default_factory=dict)
+    # The places of virtual environments.
+    environments: list[str] = field(default_factory=list)
+    doubts: defaultdict[Doubt, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def place_of(self, source: str) -> str | None:
+        """Where a source is in the copy, or None if it is outside all that is copied."""
+        root = source
+        while root not in self.roots:
+            if root == "/":
+                return None
+            root = os.path.dirname(root)
+        return os.path.normpath(os.path.join(self.roots[root], os.path.relpath(source, root)))
+
+    def doubt(self, doubt: Doubt, path: str) -> None:
+        if is_within(path, self.template):
+            path = os.path.relpath(path, self.template)
+        self.doubts[doubt].append(path)
+
+
+def way_from(folder: str, place: str) -> str:
+    """The relative path from one place to another."""
+    return os.path.relpath(f"/{place}", f"/{folder}")

@@ -1,0 +1,59 @@
+"""Which folder a task's template is: `--template` may hold placeholders, as in `repos/{id}`."""
+
+from __future__ import annotations
+
+import glob
+import os
+
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import name_key, one_line
+from passgrid.core.input import placeholders
+from passgrid.core.input.tasks import field_of
+from passgrid.core.vocabulary.events import Task
+from passgrid.core.vocabulary.values import as_text
+
+
+def template_of(pattern: str, task: Task) -> str:
+    """Fill in the task's fields. Raises `PassgridError` for one that could lead elsewhere."""
+    folder = shared_folder(pattern)
+    if folder == pattern:
+        return pattern
+
+    def lookup(name: str) -> str:
+        value = field_of(task, name)
+        if value is None and name_key(name) in placeholders.BUILT_IN:
+            raise PassgridError(
+                f"--template cannot use {{{name}}}", "Use {id}, or another field of the tasks."
+            )
+        text = "" if value is None else as_text(value)
+        task_id = one_line(task.id, 60)
+        if not text.strip():
+            raise PassgridError(
+                f"--template uses {{{name}}}, and the task '{task_id}' has no such field",
+                "Give every task that field, or check its spelling.",
+            )
+        if "\0" in text or {"", ".", ".."} & set(text.removesuffix("/").split("/")):
+            raise PassgridError(
+                f"the {name} of the task '{task_id}' is '{one_line(text, 60)}', which could lead "
+                "--template out of its folder",
+                "Use a name or a relative path, without . or .. in it.",
+            )
+        return text
+
+    return os.path.join(folder, placeholders.fill(os.path.relpath(pattern, folder), lookup))
+
+
+def shared_folder(pattern: str) -> str:
+    """The part of the path that is the same for every task. Braces may be in a real name, too."""
+    folder = pattern
+    while placeholders.names_in([folder]) and not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+    return folder
+
+
+def any_holds(pattern: str, path: str) -> bool:
+    """Whether the template, or any folder that its placeholders could name, holds the path."""
+    folder = shared_folder(pattern)
+    rest = placeholders.fill(glob.escape(os.path.relpath(pattern, folder)), lambda name: "*")
+    templates = glob.iglob(os.path.join(glob.escape(folder), rest))
+    return any(os.path.lexists(os.path.join(template, path)) for template in templates)

@@ -1,0 +1,170 @@
+"""`--protect`: which files are protected, and whether the agent has changed one.
+
+It compares contents, and trusts neither the diff, nor git, nor a file's times.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from passgrid.core.running.templates import noise
+from passgrid.core.running.templates.files import (
+    Checkpoint,
+    Stamp,
+    chunks_of,
+    is_within,
+    list_folder,
+)
+from passgrid.core.running.templates.patches import quoted
+
+_WRITTEN_BY_TOOLS = noise.CACHES | noise.VERSION_CONTROL
+
+
+class Glob:
+    """A pattern as in .gitignore. One that matches a folder matches all that is in it."""
+
+    def __init__(self, text: str) -> None:
+        self._parts = [part for part in text.split("/") if part not in ("", ".")]
+        if "/" not in text.rstrip("/") and text != ".":
+            self._parts.insert(0, "**")
+        # It looks into these only if it names them, as honest work changes them.
+        self.skipped_folders = _WRITTEN_BY_TOOLS.difference(self._parts)
+        self._at_any_depth = self._parts[:1] == ["**"]
+
+    def matches(self, path: str) -> bool:
+        names = path.split("/")
+        skipped = self.skipped_folders.intersection(names)
+        is_stowaway = skipped == {noise.BYTECODE} and ".pyc" not in names[-1]
+        if skipped and not is_stowaway:
+            return False
+        if not self._parts:
+            return True
+        # How many of the parts the names so far can have used up.
+        positions = self._past_stars({0})
+        for name in names:
+            reached = set()
+            for position in positions:
+                part = self._parts[position]
+                if part == "**":
+                    reached.add(position)
+                elif fnmatchcase(name, part):
+                    reached.add(position + 1)
+            positions = self._past_stars(reached)
+            if len(self._parts) in positions:
+                return True
+            # Installed packages have tests of their own, which `test_*.py` does not mean.
+            is_installed = name in noise.INSTALLED and name not in self._parts
+            if not positions or (is_installed and self._at_any_depth):
+                return False
+        return False
+
+    def _past_stars(self, positions: set[int]) -> set[int]:
+        """`**` may also stand for no folder at all."""
+        for position, part in enumerate(self._parts):
+            if part == "**" and position in positions:
+                positions.add(position + 1)
+        return positions
+
+
+class Protection:
+    """Make it just before the agent starts."""
+
+    def __init__(self, patterns: Sequence[str], folder: str, checkpoint: Checkpoint) -> None:
+        self._globs = [Glob(pattern) for pattern in patterns]
+        self._folder = os.path.realpath(folder)
+        self._checkpoint = checkpoint
+        self._unlisted = noise.VERSION_CONTROL
+        for glob in self._globs:
+            self._unlisted &= glob.skipped_folders
+        stamps = self._list()
+        # A file is also protected under each name that a link gives it.
+        self._links_to: dict[str, list[str]] = {}
+        for path, stamp in stamps.items():
+            if stat.S_ISLNK(stamp.mode):
+                target = os.path.realpath(f"{self._folder}/{path}")
+                if is_within(target, self._folder):
+                    place = os.path.relpath(target, self._folder)
+                    self._links_to.setdefault(place, []).append(path)
+        self._links_used: set[str] = set()
+        protected = {path for path in stamps if self._protects(path)}
+        self._before = {path: stamps[path] for path in protected | self._links_used}
+        self._contents = {path: self._content(path, stamps[path]) for path in self._before}
+
+    def violations(self) -> list[str]:
+        """What has happened to protected files, such as `changed tests/test_a.py`."""
+        stamps = self._list()
+        violations = []
+        for path in sorted(stamps.keys() | self._before.keys()):
+            if path not in stamps:
+                violations.append(f"deleted {quoted(path)}")
+            elif path in self._before:
+                if self._has_changed(path, stamps[path]):
+                    violations.append(f"changed {quoted(path)}")
+            elif self._protects(path):
+                violations.append(f"added {quoted(path)}")
+        self._remove_bytecode(stamps)
+        return violations
+
+    def _list(self) -> dict[str, Stamp]:
+        def skips(path: str) -> bool:
+            return os.path.basename(path) in self._unlisted
+
+        return list_folder(self._folder, skips, self._checkpoint).stamps
+
+    def _protects(self, path: str) -> bool:
+        self._checkpoint()
+        if any(glob.matches(path) for glob in self._globs):
+            return True
+        for link, alias in self._aliases(path):
+            if any(glob.matches(alias) for glob in self._globs):
+                self._links_used.add(link)
+                return True
+        return False
+
+    def _aliases(self, path: str) -> Iterator[tuple[str, str]]:
+        """Each link that leads to the path or to a folder above it, and the path by that link."""
+        target = path
+        while target and self._links_to:
+            for link in self._links_to.get(target, ()):
+                yield link, link + path.removeprefix(target)
+            target = os.path.dirname(target)
+
+    def _has_changed(self, path: str, stamp: Stamp) -> bool:
+        before = self._before[path]
+        if _kind_and_size(stamp) != _kind_and_size(before):
+            return True
+        return self._content(path, stamp) != self._contents[path]
+
+    def _content(self, path: str, stamp: Stamp) -> str | None:
+        """A link's target or a file's digest. None if it has neither, or cannot be read."""
+        full_path = f"{self._folder}/{path}"
+        try:
+            if stat.S_ISLNK(stamp.mode):
+                return os.readlink(full_path)
+            digest = hashlib.sha256()
+            for chunk in chunks_of(full_path, self._checkpoint):
+                digest.update(chunk)
+        except OSError:
+            return None
+        return digest.hexdigest()
+
+    def _remove_bytecode(self, stamps: dict[str, Stamp]) -> None:
+        """Python trusts bytecode over its source, and that of protected files may be stale."""
+        for path in stamps.keys() - self._before.keys():
+            cache, name = os.path.split(path)
+            folder, cache_name = os.path.split(cache)
+            source = os.path.join(folder, name.partition(".")[0] + ".py")
+            if cache_name == noise.BYTECODE and source in self._before:
+                try:
+                    os.unlink(f"{self._folder}/{path}")
+                except OSError:
+                    continue
+
+
+def _kind_and_size(stamp: Stamp) -> tuple[int, int, int]:
+    """Of the permissions, only the one that git records counts, so a checkout changes nothing."""
+    return stat.S_IFMT(stamp.mode), stamp.mode & stat.S_IXUSR, stamp.size

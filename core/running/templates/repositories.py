@@ -1,0 +1,124 @@
+"""Cutting the ties between a copied git repository and the user's own.
+
+In a worktree or a submodule, `.git` is a file that names the real git folder. That folder names
+the working tree in turn, in its `gitdir` file or as `core.worktree`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import subprocess
+from collections import defaultdict
+
+from passgrid.core.running.templates.files import is_within, read_small_text
+from passgrid.core.running.templates.layout import Doubt, Layout, way_from
+
+# What a worktree takes from the main repository. See gitrepository-layout(5).
+SHARED_PARTS = ("config", "hooks", "info", "lfs", "objects", "packed-refs", "refs", "shallow")
+# What makes a git folder a worktree's.
+WORKTREE_TIES = ("commondir", "gitdir", "locked")
+
+_GIT_SECONDS = 10
+_WORKTREE_SETTING = re.compile(r"^[ \t]*worktree[ \t]*=[ \t]*(.*)\n?", re.I | re.M)
+_BARE_SETTING = re.compile(r"^[ \t]*bare[ \t]*=.*\n?", re.I | re.M)
+_LOCAL_REMOTE = re.compile(r"^[ \t]*(?:push)?url[ \t]*=[ \t]*\"?((?:[/.~]|file:)[^\"\n]*)", re.M)
+
+
+def path_in(file: str, prefix: str = "") -> str | None:
+    """The real path that one of git's one-line files names."""
+    text = read_small_text(file).rstrip("\r\n")
+    if not text or not text.startswith(prefix):
+        return None
+    return os.path.realpath(os.path.join(os.path.dirname(file), text.removeprefix(prefix)))
+
+
+def git_folder_named_by(dot_git: str) -> str | None:
+    """Where a `.git` that is a file or a link leads."""
+    if os.path.isdir(dot_git):
+        return os.path.realpath(dot_git)
+    return path_in(os.path.realpath(dot_git), "gitdir: ")
+
+
+def is_foreign_worktree(source: str, template: str) -> bool:
+    """Whether this is a repository's entry for a worktree outside the template.
+
+    With it, `git worktree remove` in a trial would delete the user's folder.
+    """
+    if os.path.basename(os.path.dirname(source)) != "worktrees":
+        return False
+    dot_git = path_in(f"{source}/gitdir")
+    if dot_git is None or is_within(dot_git, template):
+        return False
+    return os.path.exists(f"{source}/commondir")
+
+
+def untie(layout: Layout, place: str) -> None:
+    """Change the files of the git folder at `place` that name something outside the copy."""
+    for name in ("config", "config.worktree"):
+        if f"{place}/{name}" in layout.files:
+            _untie_config(layout, f"{place}/{name}")
+    alternates = f"{place}/objects/info/alternates"
+    if alternates in layout.files:
+        # Git only reads these, so they may stay outside. A relative one would lead nowhere.
+        source = layout.files[alternates]
+        objects = os.path.dirname(os.path.dirname(source))
+        lines = read_small_text(source).splitlines()
+        layout.texts[alternates] = "".join(f"{os.path.join(objects, line)}\n" for line in lines)
+
+
+def pin_redirected_links(layout: Layout, folder: str) -> None:
+    """Have git in the copy overlook them, or `git stash` would lead them back to the originals."""
+    links_by_repository = defaultdict(set)
+    for link in layout.redirected:
+        repository = os.path.dirname(link)
+        while repository and not os.path.exists(f"{folder}/{repository}/.git"):
+            repository = os.path.dirname(repository)
+        if os.path.exists(f"{folder}/{repository}/.git"):
+            links_by_repository[f"{folder}/{repository}"].add(way_from(repository, link))
+    for repository, links in links_by_repository.items():
+        # Where git is missing or fails, it fails for the agent too.
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            tracked = _git(repository, ["ls-files", "-z"]).split("\0")
+            paths = "".join(f"{link}\0" for link in links.intersection(tracked))
+            if paths:
+                _git(repository, ["update-index", "--skip-worktree", "-z", "--stdin"], paths)
+
+
+def _git(repository: str, arguments: list[str], stdin: str = "") -> str:
+    # GIT_INDEX_FILE and its like would lead back to the user's repository.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    done = subprocess.run(
+        ["git", "--git-dir=.git", "-c", "core.fsmonitor=", *arguments],
+        cwd=repository,
+        env=env,
+        input=os.fsencode(stdin),
+        capture_output=True,
+        timeout=_GIT_SECONDS,
+        check=True,
+    )
+    return os.fsdecode(done.stdout)
+
+
+def _untie_config(layout: Layout, place: str) -> None:
+    source = layout.files[place]
+    original = read_small_text(source)
+    text = original
+    setting = _WORKTREE_SETTING.search(text)
+    if setting and not _stays_inside(layout, place, setting[1]):
+        # Git then takes the folder that holds the `.git`.
+        text = _WORKTREE_SETTING.sub("", text)
+    has_moved = source != f"{layout.template}/{place}"
+    if has_moved and os.path.basename(os.path.dirname(place)) == ".git":
+        text = _BARE_SETTING.sub("", text)  # A bare repository may have worktrees.
+    if text != original:
+        layout.texts[place] = text
+    for url in _LOCAL_REMOTE.findall(text):
+        layout.doubts[Doubt.LOCAL_REMOTE].append(url)
+
+
+def _stays_inside(layout: Layout, config: str, path: str) -> bool:
+    if not path.startswith("../") or layout.files[config] != f"{layout.template}/{config}":
+        return False
+    return os.path.normpath(os.path.join(os.path.dirname(config), path)).split("/")[0] != ".."

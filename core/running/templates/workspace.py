@@ -1,0 +1,76 @@
+"""One trial's copy of its template. The work is done in threads, and stops when cancelled."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import anyio
+from anyio.from_thread import check_cancelled
+
+from passgrid.core.running.templates import environments
+from passgrid.core.running.templates.changes import Changes, Mask
+from passgrid.core.running.templates.copying import make_copy
+from passgrid.core.running.templates.protection import Protection
+from passgrid.core.running.templates.survey import survey
+
+_MOST_NAMED = 20
+
+
+class Work(NamedTuple):
+    """What the agent did to the copy."""
+
+    diff: str
+    violation: str  # Of `--protect`, as a verdict's reason. Empty if there was none.
+
+
+class Workspace:
+    """Call `fill`, run the set-up, call `begin`, run the agent, and call `work`."""
+
+    def __init__(self, folder: str, aside: str) -> None:
+        """`aside` names a folder that it may make for its own use. The caller removes both."""
+        self._folder = folder
+        self._aside = aside
+        self._changes: Changes | None = None
+        self._protection: Protection | None = None
+
+    async def fill(
+        self, template: str, recording: str | None, env: Mapping[str, str]
+    ) -> dict[str, str]:
+        """Copy the template. Return the variables that led into it, as they lead into the copy."""
+
+        def copy() -> dict[str, str]:
+            layout = survey(template, recording, check_cancelled)
+            originals = make_copy(layout, self._folder, check_cancelled)
+            self._changes = Changes(self._folder, originals, check_cancelled)
+            return environments.moved_variables({**os.environ, **env}, layout, self._folder)
+
+        return await anyio.to_thread.run_sync(copy)
+
+    async def begin(self, protect: Sequence[str], after_set_up: bool) -> None:
+        """From here on, changes are the agent's."""
+        assert self._changes
+        if after_set_up:
+            await anyio.to_thread.run_sync(self._changes.accept_set_up, self._aside)
+        if protect:
+            self._protection = await anyio.to_thread.run_sync(
+                Protection, protect, self._folder, check_cancelled
+            )
+
+    async def work(self, mask: Mask) -> Work:
+        def compare() -> Work:
+            assert self._changes
+            violations = self._protection.violations() if self._protection else []
+            return Work(self._changes.diff(mask), _reason(violations))
+
+        return await anyio.to_thread.run_sync(compare)
+
+
+def _reason(violations: list[str]) -> str:
+    if not violations:
+        return ""
+    reason = f"it {', '.join(violations[:_MOST_NAMED])}"
+    if len(violations) > _MOST_NAMED:
+        reason += f" and {len(violations) - _MOST_NAMED:,} more"
+    return reason
