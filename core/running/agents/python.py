@@ -100,6 +100,8 @@ def _verdict_on_exception(error: BaseException, sandbox: Sandbox) -> Verdict:
     calls = [step for step in sandbox.log.steps if step.kind is StepKind.TOOL]
     died_of_a_fault = calls and calls[-1].fault and calls[-1].error
     outage = None if died_of_a_fault else outage_behind(error)
+    if outage and sandbox.provider_error:
+        return sandbox.provider_error.verdict  # The proxy saw it, and knows more.
     if outage:
         if outage.kind is Kind.RATE_LIMIT:
             sandbox.rate_limited()

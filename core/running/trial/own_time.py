@@ -43,7 +43,7 @@ class StallWatch:
         self.blocked_seconds = 0.0  # For how long one task has had it blocked, without a break.
         self._held_up_seconds = 0.0
         self._lock = threading.Lock()
-        self._looked_at = time.monotonic()
+        self._looked_at = time.perf_counter()
         self._cpu_then = 0.0
         self._loop: asyncio.AbstractEventLoop | None = None
         self._loop_has_answered = True
@@ -54,7 +54,7 @@ class StallWatch:
         """Watch the running loop."""
         loop = asyncio.get_running_loop()
         self._loop = loop
-        self._looked_at = time.monotonic()
+        self._looked_at = time.perf_counter()
         self._loop_has_answered = True
         over = threading.Event()
         thread = threading.Thread(target=self._watch, args=(loop, over), daemon=True)
@@ -69,7 +69,7 @@ class StallWatch:
     def held_up_seconds(self) -> float:
         """For how long trials have been held up, in all."""
         # After a suspension, a deadline may come due before the thread has had its turn.
-        if self._loop and time.monotonic() - self._looked_at > _LONG_GAP_SECONDS:
+        if self._loop and time.perf_counter() - self._looked_at > _LONG_GAP_SECONDS:
             self._look()
         return self._held_up_seconds
 
@@ -85,7 +85,7 @@ class StallWatch:
 
     def _look(self) -> None:
         with self._lock:
-            now = time.monotonic()
+            now = time.perf_counter()
             gap = now - self._looked_at
             cpu = time.process_time()
             was_suspended = gap > _LONG_GAP_SECONDS and cpu - self._cpu_then < gap / 10

@@ -1,0 +1,28 @@
+import re
+
+import passgrid
+
+from support import outcomes
+
+TASKS = [("order 12", "12"), ("no idea", "7")]
+
+
+def graded_by(grader):
+    return passgrid.run(lambda input: input, TASKS, attempts=1, retries=0, grader=grader).to_dict()
+
+
+def test_parameters_that_are_filled_by_position_are_named_in_one_line():
+    report = graded_by(lambda output, question: question in output)
+    assert outcomes(report) == {"1": "P", "2": "F"}
+    [line] = [warning for warning in report["warnings"] if "by position" in warning]
+    assert "output gets the agent's answer, and question gets the expected answer" in line
+    named = graded_by(lambda expected, answer: expected in answer)
+    assert not any("by position" in warning for warning in named["warnings"])
+
+
+def test_none_is_a_fail_only_where_it_is_a_regular_expressions_miss():
+    def only_asserts(answer):
+        assert re.search(r"\d+", answer)
+
+    assert outcomes(graded_by(lambda answer: re.search(r"\d+", answer))) == {"1": "P", "2": "F"}
+    assert outcomes(graded_by(only_asserts)) == {"1": "E", "2": "F"}

@@ -1,0 +1,166 @@
+"""From the command line, whatever a Python agent does costs at most the trials in its process."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from support import (
+    any_alive,
+    events_in,
+    lines_of,
+    outcomes,
+    passgrid,
+    report_of,
+    start,
+    wait_until,
+    write,
+)
+
+AGENT = ("--tasks", "tasks.csv", "--python", "agent:answer")
+
+
+def given(source, *ids):
+    write("agent.py", source)
+    write("tasks.csv", "id,input,expected\n" + "".join(f"{id},{id},ok\n" for id in ids))
+
+
+def test_trials_share_one_module_outside_the_process_that_records():
+    given(
+        """
+        import os
+        print(os.getpid(), os.getppid(), file=open("imports", "a"))
+        print("noise at import time")
+        calls = []
+
+        def answer(input):
+            calls.append(input)
+            return "ok" if len(calls) == 3 else "not yet"
+        """,
+        "a",
+    )
+    process = start("run", *AGENT, "-n", 3, "-j", 1, "--format", "json")
+    stdout, stderr = process.communicate(timeout=60)
+    assert outcomes(json.loads(stdout)) == {"a": "FFP"}
+    assert "noise at import time" in stderr
+    [(pid, parent)] = [line.split() for line in lines_of("imports")]
+    assert int(parent) == process.pid
+    assert not any_alive([pid])
+
+
+@pytest.mark.parametrize(
+    ("death", "ending"), [("os._exit(0)", "exit 0"), ("ctypes.string_at(0)", "killed by SIGSEGV")]
+)
+def test_an_agent_that_ends_its_process_is_an_error_and_its_neighbour_runs_again(death, ending):
+    given(
+        f"""
+        import ctypes, os, resource, time
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+        def answer(input, trial):
+            if input == "dies":
+                while not os.path.exists("neighbour began"):
+                    time.sleep(0.01)
+                {death}
+            open("neighbour began", "w").close()
+            if trial.retry == 0:
+                time.sleep(300)
+            return "ok"
+        """,
+        "dies",
+        "neighbour",
+    )
+    report = report_of("run", *AGENT, "-n", 1, "--retries", 1, "--min-rate", "99%", code=3)
+    assert outcomes(report) == {"dies": "E", "neighbour": "P"}
+    last = [each for each in events_in(report["recording"], "result") if each["task"] == "dies"][-1]
+    assert (last["mode"], last["reason"]) == ("process died", f"its process ended, {ending}")
+
+
+def test_an_import_that_ends_its_process_is_bad_input():
+    given("import os\nos._exit(0)", "a")
+    assert "importing your code ended its process" in passgrid("run", *AGENT, code=2).stderr
+
+
+@pytest.mark.slow
+def test_an_agent_that_blocks_the_loop_for_good_fails_alone():
+    given(
+        """
+        import asyncio, os, time
+
+        async def answer(input, trial):
+            if input == "blocks":
+                while not os.path.exists("neighbour began"):
+                    await asyncio.sleep(0.01)
+                time.sleep(300)
+            open("neighbour began", "w").close()
+            if trial.retry == 0:
+                await asyncio.sleep(300)
+            return "ok"
+        """,
+        "blocks",
+        "neighbour",
+    )
+    report = report_of("run", *AGENT, "-n", 1, "--timeout", 2)
+    assert outcomes(report) == {"blocks": "F", "neighbour": "P"}
+
+
+@pytest.mark.slow
+def test_a_pattern_that_never_ends_is_the_graders_error():
+    write("tasks.csv", f"input,expected\n{'word ' * 20}sent!,^(\\w+\\s?)+$\n")
+    options = "--tasks", "tasks.csv", "-n", 1, "--retries", 0, "--timeout", 2, "--grader", "regex"
+    report = report_of("run", *options, "--", "cat")
+    [result] = events_in(report["recording"], "result")
+    assert (result["outcome"], result["reason"]) == ("error", "the grader ran out of time")
+
+
+@pytest.mark.parametrize("killed", [False, True], ids=["orderly", "kill -9"])
+def test_forks_threads_and_children_do_not_outlive_passgrid(killed):
+    given(
+        f"""
+        import os, subprocess, threading, time
+
+        def answer(input):
+            threading.Thread(target=time.sleep, args=[300], daemon=False).start()
+            pids = [os.getpid(), subprocess.Popen(["sleep", "300"], start_new_session=True).pid]
+            for leaves_the_group in (False, True):
+                pids.append(os.fork())
+                if pids[-1] == 0:
+                    if leaves_the_group:
+                        os.setsid()
+                    time.sleep(300)
+            print(*pids, sep="\\n", file=open("pids.tmp", "w"), flush=True)
+            os.rename("pids.tmp", "pids")
+            time.sleep({300 if killed else 0})
+            return "ok"
+        """,
+        "a",
+    )
+    process = start("run", *AGENT, "-n", 1)
+    pids = wait_until(lambda: lines_of("pids"))
+    if killed:
+        process.kill()
+    process.communicate(timeout=60)
+    assert process.returncode == (-signal.SIGKILL if killed else 0)
+    wait_until(lambda: not any_alive(pids))
+
+
+def test_what_a_killed_trial_had_done_and_spent_is_recorded():
+    given(
+        """
+        import time
+
+        def answer(trial):
+            trial.step(text="thinking", cost=0.25)
+            open("began", "w").close()
+            time.sleep(300)
+        """,
+        "a",
+    )
+    process = start("run", *AGENT, "-n", 1, "--record", "r.jsonl")
+    wait_until(lambda: os.path.exists("began"))
+    process.terminate()
+    process.communicate(timeout=60)
+    [result], [detail] = events_in("r.jsonl", "result"), events_in("r.jsonl", "detail")
+    assert (result["outcome"], result["usage"]) == ("unfinished", {"cost": 0.25})
+    assert detail["steps"][0]["text"] == "thinking"
