@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from passgrid.core.base.text import last_line
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.running.agents.base import Agent, Provided
 from passgrid.core.running.agents.span_flushing import flush_spans
-from passgrid.core.running.net.outages import outage_behind
+from passgrid.core.running.net.outages import causes_of, outage_behind
 from passgrid.core.running.net.provider_errors import Kind
 from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial import calling, user_code
@@ -21,6 +22,16 @@ from passgrid.core.running.trial.verdict import Verdict, failed, no_verdict
 from passgrid.core.vocabulary.events import Outcome, StepKind
 from passgrid.core.vocabulary.steps import amount
 from passgrid.core.vocabulary.values import as_text
+
+_NOT_THREAD_SAFE = (
+    "The agent used an object that belongs to another thread or event loop, because its trials "
+    "share one process. Those trials are errors. Use --isolate."
+)
+# How asyncio, sqlite3 and signal complain of that.
+_WRONG_THREAD = re.compile(
+    r"(bound|attached) to a different (event )?loop|no current event loop in thread"
+    r"|can only be used in that same thread|only works in main thread"
+)
 
 
 class PythonAgent(Agent):
@@ -70,6 +81,9 @@ class PythonAgent(Agent):
             if is_cancellation(error):
                 raise
             log.stderr.write(user_traceback(error).encode(errors="replace"))
+            if not self._is_isolated and _comes_of_sharing(error):
+                sandbox.notice(_NOT_THREAD_SAFE)
+                return no_verdict("harness", describe(error))
             return _verdict_on_exception(error, sandbox)
         result = _as_result(returned, log.task.expected)
         if result.answer is not None:
@@ -93,6 +107,10 @@ def verdict_of(result: Result, default_mode: str) -> Verdict:
     if result.passed:
         return Verdict(Outcome.PASS, reason=reason, score=score)
     return failed(as_text(result.mode) or default_mode, reason, score=score)
+
+
+def _comes_of_sharing(error: BaseException) -> bool:
+    return any(_WRONG_THREAD.search(str(cause)) for cause in causes_of(error))
 
 
 def _verdict_on_exception(error: BaseException, sandbox: Sandbox) -> Verdict:

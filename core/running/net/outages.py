@@ -40,14 +40,15 @@ _SDK_OUTAGE_TYPES = ("overloaded_error", "api_error", "server_error", "rate_limi
 
 def outage_behind(error: BaseException) -> ProviderError | None:
     """The outage that raised the error, or that was being handled when it was raised."""
-    for cause in _chain(error):
+    for cause in causes_of(error):
         kind = _kind_of(cause)
         if kind:
             return ProviderError(kind, f"the agent met an outage, {describe(cause)}")
     return None
 
 
-def _chain(error: BaseException) -> Iterator[BaseException]:
+def causes_of(error: BaseException) -> Iterator[BaseException]:
+    """The error itself, those that it groups, and those that led to it."""
     waiting = [error]
     seen = set()
     while waiting:

@@ -3,8 +3,10 @@
 import asyncio
 import os
 import signal
+import sqlite3
 import threading
 import time
+from contextlib import closing
 
 import httpx
 import pytest
@@ -97,3 +99,10 @@ def test_a_runs_variables_reach_the_agent_and_then_go():
 
     assert grid(agent, [("a", "v2")], attempts=1, env={"PROMPT_VERSION": "v2"}) == {"1": "P"}
     assert grid(agent, [("a", "unset")], attempts=1) == {"1": "P"}
+
+
+def test_an_object_that_belongs_to_another_thread_is_no_fault_of_the_agent():
+    with closing(sqlite3.connect(":memory:")) as database:
+        report = passgrid.run(lambda: bool(database.execute("select 1")), attempts=1, retries=0)
+    assert outcomes(report.to_dict()) == {"1": "E"}
+    assert "Use --isolate" in str(report.to_dict()["warnings"])
