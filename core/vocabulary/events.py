@@ -281,6 +281,21 @@ class MonitorSettings(Value, frozen=True):
     baseline_modes: dict[str, Rate] = {}
 
 
+class FileDigests(Value, frozen=True):
+    """Digests by path, from the top of the checkout or else from the campaign's folder."""
+
+    scripts: dict[str, str] = {}  # Run by trials, tracked or not.
+    committed: dict[str, str] = {}  # Empty if there are too many.
+    changed: dict[str, str] = {}  # Tracked, and not as committed.
+
+
+class Fingerprint(NamedTuple):
+    """What a campaign ran on. The header holds its two parts, and so may a resume."""
+
+    facts: dict[str, Any]
+    files: FileDigests | None  # None in a recording from before they were listed.
+
+
 class Worker(Value, frozen=True):
     name: str
     threads: int
@@ -317,6 +332,7 @@ class Header(Event, frozen=True, tag="campaign"):
     fingerprint: dict[str, Any] = {}
     # Set by a monitor. Then a trial's `task` is its kind, and its `attempt` counts every run.
     watch: MonitorSettings | None = None
+    files: FileDigests | None = None  # The rest of the fingerprint.
 
 
 class RoundPlanned(Event, frozen=True, tag="round"):
@@ -416,6 +432,7 @@ class Resumed(Event, frozen=True, tag="resume"):
     fingerprint: dict[str, Any] = {}
     settings: dict[str, Any] | None = None
     tasks: list[Task] = []
+    files: FileDigests | None = None  # Goes with `fingerprint`, which is empty if unchanged.
 
 
 AnyEvent = (

@@ -107,7 +107,7 @@ class State:
         self.tasks = list(header.tasks)
         self.conditions = list(header.conditions)
         self.settings = header.settings
-        self.fingerprint = header.fingerprint
+        self.fingerprint = events.Fingerprint(header.fingerprint, header.files)
         self.origin = Origin.of(header, header.settings)
         self.rule = header.rule
         self.pace = events.PaceChanged(jobs=header.jobs)
@@ -392,7 +392,8 @@ class State:
         self.abandon()
         self.stop = None
         self.pace = events.PaceChanged(jobs=self.pace.jobs)
-        self.fingerprint = event.fingerprint or self.fingerprint
+        if event.fingerprint:
+            self.fingerprint = events.Fingerprint(event.fingerprint, event.files)
         if event.settings is not None:
             self.settings = event.settings
             self.origin = Origin.of(self.header, event.settings)

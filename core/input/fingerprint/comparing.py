@@ -14,11 +14,10 @@ from passgrid.core.input.fingerprint.entries import (
     ALL_CHANGED,
     COMMIT,
     DIRTY,
-    FILES_LISTED,
     SCRIPT_BY_NAME,
-    Files,
     as_recorded,
 )
+from passgrid.core.vocabulary.events import FileDigests, Fingerprint
 
 
 def differences(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
@@ -30,7 +29,7 @@ def differences(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
     ]
 
 
-def changes(before: dict[str, Any], after: dict[str, Any], folder: Path) -> list[str]:
+def changes(before: Fingerprint, after: Fingerprint, folder: Path) -> list[str]:
     """Describe how two fingerprints differ, file by file. What only one of them knows is left out.
 
     Where a fingerprint does not list its commit's files, git is asked in `folder`. That must be
@@ -40,7 +39,7 @@ def changes(before: dict[str, Any], after: dict[str, Any], folder: Path) -> list
         return []
     tracked, doubt = _tracked_changes(before, after, folder)
     # A script that git has only begun to track is no new file, so the scripts' digests decide.
-    run_by_both = Files.of(before).script.keys() & Files.of(after).script.keys()
+    run_by_both = _files_of(before).scripts.keys() & _files_of(after).scripts.keys()
     others = {name: how for name, how in (tracked or {}).items() if name not in run_by_both}
     files = _script_changes(before, after, others) | others
     names_the_files = tracked is not None
@@ -60,10 +59,10 @@ def shortened(lines: list[str], most: int) -> list[str]:
     return [*lines[:most], f"and {len(lines) - most:,} more"]
 
 
-def _surroundings(fingerprint: dict[str, Any], names_the_files: bool) -> dict[str, Any]:
+def _surroundings(fingerprint: Fingerprint, names_the_files: bool) -> dict[str, Any]:
     """The entries that are not about one file."""
     entries = {
-        key: value for key, value in fingerprint.items() if not key.startswith(SCRIPT_BY_NAME)
+        key: value for key, value in fingerprint.facts.items() if not key.startswith(SCRIPT_BY_NAME)
     }
     if names_the_files:
         entries.pop(DIRTY, None)  # It would add nothing, and a recording can make a tree dirty.
@@ -71,24 +70,24 @@ def _surroundings(fingerprint: dict[str, Any], names_the_files: bool) -> dict[st
 
 
 def _script_changes(
-    before: dict[str, Any], after: dict[str, Any], already_named: Iterable[str]
+    before: Fingerprint, after: Fingerprint, already_named: Iterable[str]
 ) -> dict[str, str]:
     """A script that only one side ran goes with a change of a setting, which is named anyway."""
-    old = Files.of(before).script
-    new = Files.of(after).script
+    old = _files_of(before).scripts
+    new = _files_of(after).scripts
     in_both = [path for path in old if path in new]
     changed = {path: _how(old[path], new[path]) for path in in_both if old[path] != new[path]}
 
     # An earlier passgrid recorded no paths, and a script may have moved. These go by name.
     compared = {os.path.basename(path) for path in [*in_both, *already_named]}
-    for key in before:
+    for key in before.facts:
         name = key.removeprefix(SCRIPT_BY_NAME)
-        if name == key or name in compared or key not in after:
+        if name == key or name in compared or key not in after.facts:
             continue
-        old_digests = {str(before[key]), *_digests_named(name, old)}
-        new_digests = {str(after[key]), *_digests_named(name, new)}
+        old_digests = {str(before.facts[key]), *_digests_named(name, old)}
+        new_digests = {str(after.facts[key]), *_digests_named(name, new)}
         if old_digests.isdisjoint(new_digests):
-            changed[name] = _how(str(before[key]), str(after[key]))
+            changed[name] = _how(str(before.facts[key]), str(after.facts[key]))
     return changed
 
 
@@ -97,14 +96,14 @@ def _digests_named(name: str, digests: dict[str, str]) -> list[str]:
 
 
 def _tracked_changes(
-    before: dict[str, Any], after: dict[str, Any], folder: Path
+    before: Fingerprint, after: Fingerprint, folder: Path
 ) -> tuple[dict[str, str] | None, str]:
     """How each tracked file differs, or None if that is unknown; and what is left in doubt."""
     if not (_knows_its_changes(before) and _knows_its_changes(after)):
         return None, ""
-    old = Files.of(before)
-    new = Files.of(after)
-    same_commit = before[COMMIT] == after[COMMIT]
+    old = _files_of(before)
+    new = _files_of(after)
+    same_commit = before.facts[COMMIT] == after.facts[COMMIT]
     if same_commit and old.changed == new.changed:
         return {}, ""
     if ALL_CHANGED in old.changed or ALL_CHANGED in new.changed:
@@ -113,8 +112,8 @@ def _tracked_changes(
         return _compared(old.committed | old.changed, new.committed | new.changed), ""
 
     root = checkout.root_of(folder)
-    old_commit = old.committed or _ask_git(root, before[COMMIT])
-    new_commit = new.committed or _ask_git(root, after[COMMIT])
+    old_commit = old.committed or _ask_git(root, before.facts[COMMIT])
+    new_commit = new.committed or _ask_git(root, after.facts[COMMIT])
     doubt = ""
     if old_commit is not None and new_commit is not None:
         changed = _compared(old_commit | old.changed, new_commit | new.changed)
@@ -125,7 +124,7 @@ def _tracked_changes(
         in_both = old.changed.keys() & new.changed.keys()
         changed = _compared(old.changed, new.changed)
         changed = {name: how for name, how in changed.items() if name in in_both}
-        if FILES_LISTED in before or FILES_LISTED in after:
+        if before.files is not None or after.files is not None:
             doubt = "not compared; only a checkout that has both commits can tell"
     if root:
         changed = {
@@ -134,9 +133,15 @@ def _tracked_changes(
     return changed, doubt
 
 
-def _knows_its_changes(fingerprint: dict[str, Any]) -> bool:
+def _knows_its_changes(fingerprint: Fingerprint) -> bool:
     """An earlier passgrid recorded only whether there were any."""
-    return COMMIT in fingerprint and (FILES_LISTED in fingerprint or not fingerprint.get(DIRTY))
+    if COMMIT not in fingerprint.facts:
+        return False
+    return fingerprint.files is not None or not fingerprint.facts.get(DIRTY)
+
+
+def _files_of(fingerprint: Fingerprint) -> FileDigests:
+    return fingerprint.files or FileDigests()
 
 
 def _ask_git(root: Path | None, commit: object) -> dict[str, str] | None:

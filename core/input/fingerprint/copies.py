@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
 
 from passgrid.core.input.fingerprint import checkout
 from passgrid.core.input.fingerprint.entries import (
     COMMIT,
 )
+from passgrid.core.vocabulary.events import Fingerprint
 
 
-def copy_at(
-    place: Path, folder: Path, fingerprint: dict[str, Any], files: list[Path]
-) -> Path | None:
+def copy_at(place: Path, folder: Path, fingerprint: Fingerprint, files: list[Path]) -> Path | None:
     """The other checkout or copy of a campaign's `folder` that `place` lies in, if there is one.
 
     `files` are the campaign's own, by which a copy is known where no commit is shared.
@@ -25,7 +23,7 @@ def copy_at(
     other_root = checkout.root_of(place) or place
     if other_root == root:
         return None
-    if checkout.has_commit(other_root, str(fingerprint.get(COMMIT))):
+    if checkout.has_commit(other_root, str(fingerprint.facts.get(COMMIT))):
         return other_root
     for file in map(Path.resolve, files):
         for top, other_top in ((root, other_root), (folder, place)):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import platform
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,10 @@ from passgrid.core.input.fingerprint.entries import (
     ALL_CHANGED,
     COMMIT,
     DIRTY,
-    FILES_LISTED,
     SCRIPT_BY_NAME,
-    Files,
     as_recorded,
 )
+from passgrid.core.vocabulary.events import FileDigests, Fingerprint
 
 _SCRIPT_SUFFIXES = {".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl"}
 
@@ -32,32 +31,43 @@ def is_script(word: str, folder: Path) -> bool:
         return False
 
 
-def take(folder: Path, scripts: Iterable[Path]) -> dict[str, Any]:
-    """The versions, the system, the git commit, and digests of the scripts and tracked files."""
-    fingerprint: dict[str, Any] = {
+def take(folder: Path, scripts: Iterable[Path], agent_scripts: Collection[Path]) -> Fingerprint:
+    """The versions, the system, the git commit, and digests of the scripts and tracked files.
+
+    `agent_scripts` are among the `scripts`. They are also kept by name alone, which is all that
+    the first release recorded.
+    """
+    facts: dict[str, Any] = {
         "passgrid": VERSION,
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.machine()}",
     }
     root = checkout.root_of(folder)
     status = checkout.status_of(root) if root else None
-    files = Files()
+    committed = {}
+    changed = {}
     if root and status:
-        fingerprint[COMMIT] = status.commit[: checkout.DIGEST_LENGTH]
-        fingerprint[DIRTY] = bool(status.dirty)
-        fingerprint[FILES_LISTED] = None
-        files.committed = _committed_files(root, status)
-        files.changed = _changed_files(root, status)
+        facts[COMMIT] = status.commit[: checkout.DIGEST_LENGTH]
+        facts[DIRTY] = bool(status.dirty)
+        committed = _committed_files(root, status)
+        changed = _changed_files(root, status)
 
     reader = checkout.Reader()
     top = os.path.realpath(root or folder)
+    digests = {}
     for script in list(dict.fromkeys(scripts))[-MOST_FILES:]:
         contents = reader.read(script)
         digest = checkout.stamp_of(script) if contents is None else checkout.digest_of(contents)
         real_place = os.path.join(os.path.realpath(script.parent), script.name)
-        files.script[os.path.relpath(real_place, top)] = digest
-        fingerprint[SCRIPT_BY_NAME + as_recorded(script.name)] = digest
-    return fingerprint | files.entries()
+        digests[os.path.relpath(real_place, top)] = digest
+        if script in agent_scripts:
+            facts[SCRIPT_BY_NAME + as_recorded(script.name)] = digest
+    files = FileDigests(_recordable(digests), _recordable(committed), _recordable(changed))
+    return Fingerprint(facts, files)
+
+
+def _recordable(digests: dict[str, str]) -> dict[str, str]:
+    return {as_recorded(name): digest for name, digest in digests.items()}
 
 
 def _committed_files(root: Path, status: checkout.Status) -> dict[str, str]:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count, listing, one_line, printable
 from passgrid.core.base.units import duration, money, percent
-from passgrid.core.input import fingerprint
+from passgrid.core.input.fingerprint import comparing
 from passgrid.core.input.recorded_settings import flattened, measured_settings
 from passgrid.core.reading.diagnosis.mode_changes import ModeChange
 from passgrid.core.reading.reports.caveats import ONE_ROUND_ONLY
@@ -143,19 +143,19 @@ class ComparisonReport:
         a = self.a.state
         b = self.b.state
         if a.origin.is_import or b.origin.is_import:
-            return fingerprint.differences(_agent_of(a), _agent_of(b))
-        changes = fingerprint.differences(_settings_of(a), _settings_of(b))
+            return comparing.differences(_agent_of(a), _agent_of(b))
+        changes = comparing.differences(_settings_of(a), _settings_of(b))
         in_a = {task.id: task for task in a.tasks}
         edited = [task.id for task in b.tasks if task.id in in_a and task != in_a[task.id]]
         if edited:
             changes.append(f"tasks edited: {listing(edited, 4)}")
         # The user's own folder, since git obeys the configuration of the one that it runs in.
-        return changes + fingerprint.changes(a.fingerprint, b.fingerprint, Path())
+        return changes + comparing.changes(a.fingerprint, b.fingerprint, Path())
 
     @property
     def first_changes(self) -> list[str]:
         """As many of `harness_changes` as a person will read."""
-        return fingerprint.shortened(self.harness_changes, _MOST_CHANGES)
+        return comparing.shortened(self.harness_changes, _MOST_CHANGES)
 
     @cached_property
     def warnings(self) -> list[str]:

@@ -11,7 +11,8 @@ import anyio
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import last_line
-from passgrid.core.input import fingerprint, placeholders
+from passgrid.core.input import placeholders
+from passgrid.core.input.fingerprint.taking import is_script
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.running.agents.base import Agent, Provided
 from passgrid.core.running.agents.json_paths import (
@@ -49,7 +50,7 @@ class CommandAgent(Agent):
         folder = Path(settings.folder)
         words = agent.command
         self.label = shlex.join(words)
-        self.scripts = [folder / word for word in words if fingerprint.is_script(word, folder)]
+        self.scripts = [folder / word for word in words if is_script(word, folder)]
         self.fields = placeholders.names_in(words)
         self._command = locate(words, settings)
         self._error_codes = NO_VERDICT_CODES | set(settings.error_exit)
@@ -154,9 +155,9 @@ def _with_full_paths(command: list[str], settings: Settings) -> list[str]:
     words = []
     for position, word in enumerate(command):
         is_program = position == 0 and "/" in word and (folder / word).is_file()
-        is_script = is_program or fingerprint.is_script(word, folder)
+        is_users = is_program or is_script(word, folder)
         in_template = settings.template and any_holds(settings.template, word)
-        if is_script and not in_template:
+        if is_users and not in_template:
             words.append(str(folder / word))
         else:
             words.append(word)

@@ -33,6 +33,7 @@ class Profile(msgspec.Struct, frozen=True):
     graded: set[str]  # The ids of the tasks that the grader decides.
     needs_surroundings: bool
     scripts: list[str]  # The source files that the trials run, for the fingerprint.
+    agent_scripts: list[str]  # Those among them that are the agents' own.
     caveats: list[str]
 
     @classmethod
@@ -45,6 +46,7 @@ class Profile(msgspec.Struct, frozen=True):
             parts[0],
             agent_labels=agent_labels,
             scripts=[script for part in parts for script in part.scripts],
+            agent_scripts=[script for part in parts for script in part.agent_scripts],
             caveats=[caveat for part in parts for caveat in part.caveats],
         )
 
@@ -66,6 +68,7 @@ def profile_of(harness: Harness, workload: Workload) -> Profile:
         graded={task.id for task in workload.tasks if harness.is_graded(task)},
         needs_surroundings=harness.grader.needs_surroundings,
         scripts=[str(path) for path in scripts_of(harness, workload.tasks)],
+        agent_scripts=[str(path) for agent in harness.agents.values() for path in agent.scripts],
         caveats=[*caveats, *harness.grader.caveats],
     )
 

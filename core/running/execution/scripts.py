@@ -12,8 +12,8 @@ from functools import partial
 from pathlib import Path
 
 from passgrid.core.input import placeholders
-from passgrid.core.input.fingerprint import is_script
 from passgrid.core.input.fingerprint.checkout import MOST_FILES
+from passgrid.core.input.fingerprint.taking import is_script
 from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.input.tasks import field_of
 from passgrid.core.running.execution.harness import Harness

@@ -7,12 +7,12 @@ import resource
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
 from passgrid.core.base.text import one_line
-from passgrid.core.input import fingerprint, placeholders
+from passgrid.core.input import placeholders
+from passgrid.core.input.fingerprint import taking
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.input.tasks import read_tasks, select
@@ -26,7 +26,7 @@ from passgrid.core.running.runner.engine import MOST_JOBS
 from passgrid.core.running.templates.checks import check_templates
 from passgrid.core.running.templates.paths import shared_folder
 from passgrid.core.running.workers.choice import executor_for
-from passgrid.core.vocabulary.events import Task
+from passgrid.core.vocabulary.events import Fingerprint, Task
 
 DEFAULT_JOBS = 8
 _ONLY_TASK = Task("1")  # Of an agent that has no task file.
@@ -95,9 +95,10 @@ class Plan:
         lines.append(f"Folder: {self.settings.folder}")
         return [self.secrets.mask(line) for line in lines]
 
-    def fingerprint(self) -> dict[str, Any]:
+    def fingerprint(self) -> Fingerprint:
         scripts = [Path(script) for script in self.profile.scripts]
-        return fingerprint.take(Path(self.settings.folder), scripts)
+        agent_scripts = {Path(script) for script in self.profile.agent_scripts}
+        return taking.take(Path(self.settings.folder), scripts, agent_scripts)
 
 
 def suite_for(settings: Settings) -> list[Task]:

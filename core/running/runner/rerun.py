@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -23,7 +22,7 @@ from passgrid.core.running.trial.messages import (
     TrialUpdate,
 )
 from passgrid.core.running.trial.verdict import Verdict, no_verdict
-from passgrid.core.vocabulary.events import Outcome, TrialDetail, TrialStarted
+from passgrid.core.vocabulary.events import Fingerprint, Outcome, TrialDetail, TrialStarted
 from passgrid.core.vocabulary.state import State
 
 Tell = Callable[[str], None]
@@ -60,7 +59,10 @@ def rerun(
     subject = f"the whole suite, for {task_id}" if is_case else task_id
     tell(f"Running {plan.profile.agent_labels[condition]} on {subject} #{attempt} with seed {seed}")
 
-    verdict, detail = _run(plan, TrialRequest(plan.tasks[index], attempt, condition, seed), tell)
+    request = TrialRequest(
+        plan.tasks[index], attempt, condition, seed, recording=str(path.absolute())
+    )
+    verdict, detail = _run(plan, request, tell)
     if is_case and verdict.outcome is Outcome.PASS:
         return _result_of_case(task_id, detail)
     return verdict, detail
@@ -68,7 +70,7 @@ def rerun(
 
 def _fingerprint_at(
     recording: Recording, task_id: str, attempt: int, condition: str
-) -> dict[str, Any]:
+) -> Fingerprint:
     """Fold the recording. Return the fingerprint that the trial ran under, or else the latest."""
     state = recording.state
     at_the_trial = None

@@ -11,7 +11,8 @@ import msgspec
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing, one_line
-from passgrid.core.input import fingerprint
+from passgrid.core.input.fingerprint import comparing
+from passgrid.core.input.fingerprint.copies import copy_at
 from passgrid.core.input.recorded_settings import (
     current_settings,
     lasting_settings,
@@ -28,7 +29,7 @@ from passgrid.core.running.runner.halts import has_verdicts
 from passgrid.core.running.runner.plan import Plan, prepare, suite_for
 from passgrid.core.running.runner.session import Session, recorded_settings
 from passgrid.core.vocabulary import events
-from passgrid.core.vocabulary.events import Task
+from passgrid.core.vocabulary.events import Fingerprint, Task
 from passgrid.core.vocabulary.state import State
 
 _MOST_CHANGES = 20
@@ -66,10 +67,16 @@ def _record_the_resume(session: Session, forced_changes: list[str]) -> None:
     code_changes = changes_to_code(state.fingerprint, new_fingerprint, plan)
     unused_copy = copy_that_is_not_run(plan, state)
     if new_fingerprint == state.fingerprint:
-        new_fingerprint = {}  # It can be long, and readers keep the last one.
+        new_fingerprint = Fingerprint({}, None)  # It can be long, and readers keep the last one.
     edited_tasks = [new for old, new in zip(state.tasks, plan.tasks, strict=True) if old != new]
     session.engine.reopen(
-        events.Resumed(library.now(), new_fingerprint, recorded_settings(plan), edited_tasks)
+        events.Resumed(
+            when=library.now(),
+            fingerprint=new_fingerprint.facts,
+            settings=recorded_settings(plan),
+            tasks=edited_tasks,
+            files=new_fingerprint.files,
+        )
     )
     session.engine.change_rule(plan.settings.rule)
     session.engine.handle(SetJobs(plan.jobs))
@@ -92,10 +99,10 @@ def _record_the_resume(session: Session, forced_changes: list[str]) -> None:
         session.journal.emit(events.Notice(text, lasting=False))
 
 
-def changes_to_code(before: dict[str, Any], after: dict[str, Any], plan: Plan) -> list[str]:
+def changes_to_code(before: Fingerprint, after: Fingerprint, plan: Plan) -> list[str]:
     """How two fingerprints of the plan's folder differ, in a few lines."""
-    changes = fingerprint.changes(before, after, Path(plan.settings.folder))
-    return fingerprint.shortened(changes, _MOST_CHANGES)
+    changes = comparing.changes(before, after, Path(plan.settings.folder))
+    return comparing.shortened(changes, _MOST_CHANGES)
 
 
 def copy_that_is_not_run(plan: Plan, state: State) -> Path | None:
@@ -107,7 +114,7 @@ def copy_that_is_not_run(plan: Plan, state: State) -> Path | None:
         here = Path.cwd()
     except OSError:
         return None  # It has been deleted.
-    return fingerprint.copy_at(here, Path(settings.folder), state.fingerprint, files)
+    return copy_at(here, Path(settings.folder), state.fingerprint, files)
 
 
 def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan, list[str]]:

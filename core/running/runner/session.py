@@ -41,6 +41,7 @@ def _new_header(plan: Plan, simulated: bool) -> events.Header:
     seed = settings.seed
     if seed is None:
         seed = random.SystemRandom().randrange(2**31)
+    fingerprint = plan.fingerprint()
     is_subset = plan.suite_size > len(plan.tasks)
     return events.Header(
         format=events.FORMAT,
@@ -58,7 +59,8 @@ def _new_header(plan: Plan, simulated: bool) -> events.Header:
         suite_size=plan.suite_size if is_subset else None,
         baseline=plan.baseline,
         settings=recorded_settings(plan),
-        fingerprint=plan.fingerprint(),
+        fingerprint=fingerprint.facts,
+        files=fingerprint.files,
     )
 
 

@@ -1,16 +1,16 @@
 """A fingerprint tells which files differ between two runs, and nothing that did not."""
 
-import json
 import os
 import subprocess
 from pathlib import Path
 
+import msgspec
 import pytest
 
-from passgrid.core.input import fingerprint
 from passgrid.core.input.fingerprint import checkout, comparing, taking
 from passgrid.core.input.settings import campaign
 from passgrid.core.running.runner.plan import prepare
+from passgrid.core.vocabulary.events import Fingerprint
 
 from support import write
 
@@ -23,17 +23,19 @@ def sh(script):
 
 
 def take(*scripts, folder="."):
-    taken = fingerprint.take(Path(folder), [Path(script) for script in scripts])
-    return json.loads(json.dumps(taken, ensure_ascii=False).encode())
+    """The first script is the agent's."""
+    paths = [Path(script) for script in scripts]
+    taken = taking.take(Path(folder), paths, paths[:1])
+    return msgspec.json.decode(msgspec.json.encode(taken), type=Fingerprint)
 
 
 def changes(before, after, folder="."):
-    lines = fingerprint.changes(before, after, Path(folder))
+    lines = comparing.changes(before, after, Path(folder))
     return [line for line in lines if not line.startswith("git commit")]
 
 
 def as_released(taken):
-    return {key: value for key, value in taken.items() if value is not None}
+    return Fingerprint(taken.facts, None)
 
 
 @pytest.fixture
@@ -147,9 +149,10 @@ def test_a_released_fingerprint_shows_only_real_changes(repository):
 
 def test_the_release_sees_no_change_in_the_list_of_files(repository):
     write("prompt.txt", "edited")
-    taken = take("agent.sh")
+    write("mark.sh", "a grader")
+    taken = take("agent.sh", "mark.sh")
     released_keys = {"passgrid", "python", "system", "git commit", "git dirty", "file agent.sh"}
-    assert as_released(taken).keys() == released_keys
+    assert taken.facts.keys() == released_keys
 
 
 def test_a_commit_from_a_recording_is_never_an_option(repository):
