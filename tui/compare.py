@@ -70,7 +70,7 @@ class _Summary(Panel):
             if verdict:
                 remark += ", beyond chance"
             remarks.append(remark)
-        remarks += report.harness_changes
+        remarks += report.first_changes
         remarks += report.warnings
         return remarks
 

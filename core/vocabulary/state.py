@@ -72,6 +72,11 @@ class Note(NamedTuple):
     mode: str
     reason: str
 
+    @property
+    def agent_broke_off(self) -> bool:
+        """Whether the agent crashed, or exited with a failure and a message."""
+        return self.mode == "crash" or (self.mode == "exit code" and ": " in self.reason)
+
 
 class Probe(NamedTuple):
     kind: events.ProbeKind

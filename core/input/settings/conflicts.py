@@ -23,9 +23,13 @@ def check_agent_kind(agent: AgentSettings, settings: Settings) -> None:
         if facts.set_by_proxy and settings.capture == "proxy":
             continue
         if facts.only_for and kinds[0] not in facts.only_for:
-            needed = " or ".join(as_flag(kind) for kind in facts.only_for)
+            needed = " or ".join(_how_to_choose(kind) for kind in facts.only_for)
             cause = f"{as_flag(field.name)} has no effect without {needed}"
             raise PassgridError(cause, "Leave it out.")
+
+
+def _how_to_choose(kind: str) -> str:
+    return "a command" if kind == "command" else as_flag(kind)
 
 
 def check_fits_dask(settings: Settings) -> None:

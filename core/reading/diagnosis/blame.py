@@ -103,7 +103,7 @@ def _infrastructure_trouble(failing: Facts, note: Note, odd_rounds: Collection[i
         outage = _OUTAGE.search(note.reason)
         if outage:
             return f"it ended on '{outage[0]}'"
-    if failing.had_provider_error and note.mode in ("timeout", "crash"):
+    if failing.had_provider_error and (note.mode == "timeout" or note.agent_broke_off):
         return f"its provider was in trouble before the {note.mode}"
     if failing.slot.attempt in odd_rounds:
         return "its whole round is unlike the others"

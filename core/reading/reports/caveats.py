@@ -113,9 +113,10 @@ def _same_crash(condition: ConditionFindings) -> str | None:
         return None
     notes = np.unique(condition.slots["note"][condition.status == FAIL])
     note = condition.state.note_at(int(notes[0]))
-    if len(notes) > 1 or note.mode != "crash":
+    if len(notes) > 1 or not note.agent_broke_off:
         return None
-    return f"Every trial crashed the same way, so check the set-up: {note.reason}"
+    how = "crashed" if note.mode == "crash" else "failed"
+    return f"Every trial {how} the same way, so check the set-up: {note.reason}"
 
 
 def _slow_trials(condition: ConditionFindings) -> str | None:

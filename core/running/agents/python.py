@@ -19,7 +19,7 @@ from passgrid.core.running.trial.calling import Callee, is_cancellation, user_tr
 from passgrid.core.running.trial.log import Result
 from passgrid.core.running.trial.steps_file import following_steps
 from passgrid.core.running.trial.verdict import Verdict, failed, no_verdict
-from passgrid.core.vocabulary.events import Outcome, StepKind
+from passgrid.core.vocabulary.events import Outcome
 from passgrid.core.vocabulary.steps import amount
 from passgrid.core.vocabulary.values import as_text
 
@@ -115,9 +115,7 @@ def _comes_of_sharing(error: BaseException) -> bool:
 
 def _verdict_on_exception(error: BaseException, sandbox: Sandbox) -> Verdict:
     # An injected fault looks like an outage, and the agent is meant to survive it.
-    calls = [step for step in sandbox.log.steps if step.kind is StepKind.TOOL]
-    died_of_a_fault = calls and calls[-1].fault and calls[-1].error
-    outage = None if died_of_a_fault else outage_behind(error)
+    outage = None if sandbox.log.last_call_met_a_fault else outage_behind(error)
     if outage and sandbox.provider_error:
         return sandbox.provider_error.verdict  # The proxy saw it, and knows more.
     if outage:

@@ -32,7 +32,7 @@ from passgrid.core.running.trial.messages import (
     TrialRequest,
 )
 from passgrid.core.running.trial.verdict import PASSED, Verdict, failed, no_verdict
-from passgrid.core.vocabulary.events import Outcome, ProbeKind, StepKind
+from passgrid.core.vocabulary.events import Outcome, ProbeKind
 
 if TYPE_CHECKING:
     from passgrid.core.running.templates.workspace import Workspace
@@ -280,7 +280,8 @@ class _Try:
             except (NoVerdict, OSError) as error:
                 reason = str(error) or "the grader gave no verdict"
                 return no_verdict("grader", reason, retryable=False)
-            if verdict.outcome is Outcome.FAIL and log.stdout.cut:
+            answer_was_cut = log.stdout.cut and log.answer == log.stdout.text()
+            if verdict.outcome is Outcome.FAIL and answer_was_cut:
                 return replace(verdict, reason=f"the output was cut; {verdict.reason}")
             return verdict
         return GRADER_OUT_OF_TIME
@@ -288,10 +289,8 @@ class _Try:
 
 def _allowing_for_faults(verdict: Verdict, log: TrialLog) -> Verdict:
     """What an injected fault did to the agent is a fail, never an outage or a broken set-up."""
-    calls = [step for step in log.steps if step.kind is StepKind.TOOL]
-    died_of_a_fault = calls and calls[-1].fault and calls[-1].error
-    if died_of_a_fault and verdict.outcome is Outcome.ERROR and verdict.mode == "harness":
+    if log.last_call_met_a_fault and verdict.outcome is Outcome.ERROR and verdict.mode == "harness":
         return failed("unrecovered tool error", verdict.reason)
-    if any(call.fault for call in calls):
+    if any(step.fault for step in log.steps):
         return replace(verdict, crash="")
     return verdict

@@ -79,7 +79,8 @@ class Budget:
         """Whether the trial had the chance to report what it used."""
         status = self._state.status_of(slot)
         if status == FAIL:
-            return self._state.note(slot).mode not in ("crash", "timeout")
+            note = self._state.note(slot)
+            return not (note.mode == "timeout" or note.agent_broke_off)
         return status == PASS
 
     def _looks_at_each_trial(self) -> int:

@@ -95,6 +95,14 @@ class TrialLog:
     def elapsed(self) -> float:
         return time.monotonic() - self.began
 
+    @property
+    def last_call_met_a_fault(self) -> bool:
+        """Whether its last tool call ended in an error that passgrid injected."""
+        for step in reversed(self.steps):
+            if step.kind is StepKind.TOOL:
+                return bool(step.fault and step.error)
+        return False
+
     def report(self, record: Mapping[str, Any]) -> None:
         """Add a step, or just usage, in the form in which agents write it."""
         step = steps.step_from(record, self.elapsed)

@@ -32,7 +32,6 @@ def check_agent(settings):
         ("top_p", 0.5, "--model"),
         ("max_output_tokens", 5, "--model"),
         ("body", {}, "--url"),
-        ("answer_path", "a", "--url"),
         ("idempotent", True, "--url"),
         ("header", "A: 1", "--model or --url or --a2a"),
     ],
@@ -43,6 +42,13 @@ def test_a_setting_that_the_agent_would_ignore_is_refused(name, value, needs):
     assert refusal_of(check_agent, command="true", **{name: value}) == message
     for kind in needs.replace("--", "").split(" or "):
         assert refusal_of(check_agent, **{kind: "x", name: value}) is None
+
+
+def test_an_answer_path_is_for_a_url_or_a_command():
+    message = "--answer-path has no effect without --url or a command. Leave it out."
+    assert refusal_of(check_agent, python="m:f", answer_path="a") == message
+    assert refusal_of(check_agent, url="x", answer_path="a") is None
+    assert refusal_of(check_agent, command="true", answer_path="a") is None
 
 
 def test_the_proxy_sets_the_temperature_of_any_agent_and_nothing_else():
