@@ -18,7 +18,7 @@ import anyio
 from passgrid.core.base.errors import NoVerdict
 from passgrid.core.demo.desk import LATE_CREDIT, Desk, ToolError
 from passgrid.core.demo.suite import SIZES, WORDING, TicketDesk
-from passgrid.core.running.trial.log import Trial
+from passgrid.core.running.trial.public import Trial
 
 PACE_VARIABLE = "PASSGRID_DEMO_PACE"
 _SECONDS_A_CALL = 0.115

@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from passgrid.core.demo.desk import LATE_CREDIT, Desk, changes_in
-from passgrid.core.running.trial.log import Result, Trial
+from passgrid.core.running.trial.public import Result, Trial
 from passgrid.core.vocabulary.events import Task
 
 SYSTEM_PROMPT = (

@@ -28,15 +28,16 @@ from passgrid.core.running.process.environment import variables_set
 from passgrid.core.running.process.guardian import MARK_VARIABLE
 from passgrid.core.running.process.output_buffer import OutputBuffer
 from passgrid.core.running.process.supervisor import Supervisor
-from passgrid.core.running.trial.log import Trial, TrialLog
+from passgrid.core.running.trial.log import TrialLog
 from passgrid.core.running.trial.messages import Emit, Noticed, RateLimited
 from passgrid.core.running.trial.own_time import Deadline, StallWatch
+from passgrid.core.running.trial.public import Trial
 from passgrid.core.vocabulary.values import as_text
 
 if TYPE_CHECKING:
     from passgrid.core.running.net.connections import Connections
     from passgrid.core.running.net.provider_errors import ProviderError
-    from passgrid.core.running.templates.workspace import Workspace
+    from passgrid.core.running.templates.template_copy import TemplateCopy
 
 _RELEASE_SECONDS = 10.0
 
@@ -149,17 +150,17 @@ class Sandbox:
     def steps_file(self) -> str:
         return f"{self.folder()}.steps.jsonl"
 
-    async def copy_template(self, template: str, recording: str | None) -> Workspace:
+    async def copy_template(self, template: str, recording: str | None) -> TemplateCopy:
         """Fill the scratch folder. The recording is left out, if it is in the template."""
         # Most campaigns have no template, and need not load this.
-        from passgrid.core.running.templates.workspace import Workspace
+        from passgrid.core.running.templates.template_copy import TemplateCopy
 
         self._aside = Path(f"{self.folder()}.before")
-        workspace = Workspace(str(self.folder()), str(self._aside))
-        moved_variables = await workspace.fill(template, recording, self.env)
+        template_copy = TemplateCopy(str(self.folder()), str(self._aside))
+        moved_variables = await template_copy.fill(template, recording, self.env)
         if self.owner.settings.in_scratch:
             self.env = self.env | moved_variables
-        return workspace
+        return template_copy
 
     def lookup(self, name: str) -> str | None:
         """The value of the placeholder `{name}`, or None if it names nothing."""

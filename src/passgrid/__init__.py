@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from passgrid.core.api import arun, load, run, summarize
     from passgrid.core.base.errors import NoVerdict, PassgridError
     from passgrid.core.reading.reports.report import Report
-    from passgrid.core.running.trial.log import Result, Trial
+    from passgrid.core.running.trial.public import Result, Trial
 
 __version__ = VERSION
 __all__ = [
@@ -34,8 +34,8 @@ _HOMES = {
     "NoVerdict": "base.errors",
     "PassgridError": "base.errors",
     "Report": "reading.reports.report",
-    "Result": "running.trial.log",
-    "Trial": "running.trial.log",
+    "Result": "running.trial.public",
+    "Trial": "running.trial.public",
 }
 
 if not TYPE_CHECKING:

@@ -13,9 +13,9 @@ from passgrid.core.input.chat.messages import (
     ToolCall,
     ToolResult,
     ToolSpec,
-    objects,
+    as_object,
+    objects_in,
     parse_arguments,
-    table,
     text_of,
 )
 from passgrid.core.input.settings.schema import ModelSettings
@@ -82,7 +82,7 @@ def tool_messages(results: Sequence[ToolResult]) -> list[Any]:
 def read_message(raw: dict[str, Any]) -> Message:
     role = as_text(raw.get("role")) or "assistant"
     message = Message(role, text_of(raw.get("content")))
-    for block in objects(raw.get("content")):
+    for block in objects_in(raw.get("content")):
         if block.get("type") == "tool_use":
             call = ToolCall(
                 id=as_text(block.get("id")),
@@ -101,7 +101,7 @@ def read_message(raw: dict[str, Any]) -> Message:
 
 
 def read_request(body: dict[str, Any]) -> list[Message]:
-    messages = [read_message(raw) for raw in objects(body.get("messages"))]
+    messages = [read_message(raw) for raw in objects_in(body.get("messages"))]
     if body.get("system"):
         messages.insert(0, Message("system", text_of(body["system"])))
     return messages
@@ -116,7 +116,7 @@ def read_reply(body: dict[str, Any]) -> Reply | None:
         message=read_message(raw),
         model=as_text(body.get("model")),
         finish=as_text(body.get("stop_reason")),
-        usage=_read_usage(table(body.get("usage"))),
+        usage=_read_usage(as_object(body.get("usage"))),
         raw=raw,
     )
 
@@ -138,15 +138,15 @@ def join_stream(chunks: Iterable[dict[str, Any]], done: bool) -> dict[str, Any] 
     for event in chunks:
         kind = event.get("type")
         index = as_text(event.get("index"))
-        delta = table(event.get("delta"))
+        delta = as_object(event.get("delta"))
         if kind == "message_start":
-            body = dict(table(event.get("message")))
+            body = dict(as_object(event.get("message")))
         elif kind == "content_block_start":
-            blocks[index] = dict(table(event.get("content_block")))
+            blocks[index] = dict(as_object(event.get("content_block")))
         elif kind == "content_block_delta" and index in blocks:
             _extend_block(blocks[index], delta)
         elif kind == "message_delta":
-            usage = _updated_usage(table(body.get("usage")), table(event.get("usage")))
+            usage = _updated_usage(as_object(body.get("usage")), as_object(event.get("usage")))
             body.update(delta)
             body["usage"] = usage
         elif kind == "message_stop":

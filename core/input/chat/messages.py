@@ -81,14 +81,14 @@ def _part_text(part: Any) -> str:
     return ""
 
 
-def objects(value: Any) -> list[dict[str, Any]]:
+def objects_in(value: Any) -> list[dict[str, Any]]:
     """The JSON objects in a list. Empty if the value is not a list."""
     if not isinstance(value, list):
         return []
     return [item for item in value if isinstance(item, dict)]
 
 
-def table(value: Any) -> dict[str, Any]:
+def as_object(value: Any) -> dict[str, Any]:
     """The value if it is a JSON object, or else an empty one."""
     return value if isinstance(value, dict) else {}
 

@@ -11,9 +11,9 @@ from passgrid.core.input.chat.messages import (
     ToolCall,
     ToolResult,
     ToolSpec,
-    objects,
+    as_object,
+    objects_in,
     parse_arguments,
-    table,
     text_of,
 )
 from passgrid.core.input.settings.schema import ModelSettings
@@ -83,8 +83,8 @@ def read_message(raw: dict[str, Any]) -> Message:
         call_id = as_text(raw.get("tool_call_id") or raw.get("id") or raw.get("name"))
         result = ToolResult(call_id, text, is_error=bool(raw.get("error")))
         return Message("tool", results=[result])
-    calls = objects(raw.get("tool_calls"))
-    if legacy_call := table(raw.get("function_call")):
+    calls = objects_in(raw.get("tool_calls"))
+    if legacy_call := as_object(raw.get("function_call")):
         # The older form has no id. Its result is matched by the function's name.
         calls = [{"id": legacy_call.get("name"), "function": legacy_call}]
     text = text or as_text(raw.get("refusal"))
@@ -92,7 +92,7 @@ def read_message(raw: dict[str, Any]) -> Message:
 
 
 def _read_call(call: dict[str, Any]) -> ToolCall:
-    function = table(call.get("function") or call.get("custom")) or call
+    function = as_object(call.get("function") or call.get("custom")) or call
     if "input" in function:
         arguments = function["input"]  # A custom tool takes free text, not JSON.
     else:
@@ -101,19 +101,19 @@ def _read_call(call: dict[str, Any]) -> ToolCall:
 
 
 def read_request(body: dict[str, Any]) -> list[Message]:
-    return [read_message(raw) for raw in objects(body.get("messages"))]
+    return [read_message(raw) for raw in objects_in(body.get("messages"))]
 
 
 def read_reply(body: dict[str, Any]) -> Reply | None:
     """The first choice in a response's body, or None if it holds none."""
-    choices = objects(body.get("choices"))
+    choices = objects_in(body.get("choices"))
     if not choices:
         return None
     raw = choices[0].get("message")
     if not isinstance(raw, dict):
         return None
-    counts = table(body.get("usage"))
-    cached = table(counts.get("prompt_tokens_details")).get("cached_tokens")
+    counts = as_object(body.get("usage"))
+    cached = as_object(counts.get("prompt_tokens_details")).get("cached_tokens")
     sent_back = {key: raw[key] for key in _KEYS_SENT_BACK if raw.get(key)}
     return Reply(
         message=read_message(raw),
@@ -137,13 +137,13 @@ def join_stream(chunks: Iterable[dict[str, Any]], done: bool) -> dict[str, Any] 
         for key in ("model", "usage"):
             if chunk.get(key):
                 body[key] = chunk[key]
-        for choice in objects(chunk.get("choices")):
+        for choice in objects_in(chunk.get("choices")):
             if choice.get("index"):
                 continue  # Only the first choice is read.
             finish = choice.get("finish_reason") or finish
-            delta = table(choice.get("delta"))
+            delta = as_object(choice.get("delta"))
             pieces.append(text_of(delta.get("content") or delta.get("refusal")))
-            for piece_of_call in objects(delta.get("tool_calls")):
+            for piece_of_call in objects_in(delta.get("tool_calls")):
                 _extend_call(calls, piece_of_call)
     if not finish and not done:
         return None
@@ -158,6 +158,6 @@ def _extend_call(calls: dict[str, dict[str, Any]], piece: dict[str, Any]) -> Non
     call = calls.setdefault(index, {"id": "", "function": {"name": "", "arguments": ""}})
     if piece.get("id"):
         call["id"] = piece["id"]
-    function = table(piece.get("function"))
+    function = as_object(piece.get("function"))
     for key in ("name", "arguments"):
         call["function"][key] += as_text(function.get(key))

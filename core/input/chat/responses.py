@@ -10,9 +10,9 @@ from passgrid.core.input.chat.messages import (
     Reply,
     ToolCall,
     ToolResult,
-    objects,
+    as_object,
+    objects_in,
     parse_arguments,
-    table,
     text_of,
 )
 from passgrid.core.vocabulary.steps import usage_from
@@ -38,7 +38,7 @@ def read_request(body: dict[str, Any]) -> list[Message]:
     if isinstance(body.get("input"), str):
         messages.append(Message("user", body["input"]))
     else:
-        messages += [read_item(item) for item in objects(body.get("input"))]
+        messages += [read_item(item) for item in objects_in(body.get("input"))]
     return messages
 
 
@@ -46,11 +46,13 @@ def read_reply(body: dict[str, Any]) -> Reply | None:
     """A response's items as one reply, or None if the body holds none."""
     if not isinstance(body.get("output"), list):
         return None
-    parts = [read_item(item) for item in objects(body["output"]) if item.get("type") != "reasoning"]
+    parts = [
+        read_item(item) for item in objects_in(body["output"]) if item.get("type") != "reasoning"
+    ]
     text = "\n".join(part.text for part in parts if part.text)
     calls = [call for part in parts for call in part.calls]
-    counts = table(body.get("usage"))
-    cached = table(counts.get("input_tokens_details")).get("cached_tokens")
+    counts = as_object(body.get("usage"))
+    cached = as_object(counts.get("input_tokens_details")).get("cached_tokens")
     return Reply(
         message=Message("assistant", text, calls),
         model=as_text(body.get("model")),
@@ -63,5 +65,5 @@ def join_stream(chunks: Iterable[dict[str, Any]], done: bool) -> dict[str, Any] 
     """The whole body, which a stream's last event repeats. None if the stream ended early."""
     for event in chunks:
         if event.get("type") in _LAST_EVENTS:
-            return table(event.get("response"))
+            return as_object(event.get("response"))
     return None

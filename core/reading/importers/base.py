@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import listing, one_line
 from passgrid.core.input.chat import anthropic, openai
-from passgrid.core.input.chat.messages import Message, Reply, objects, table
+from passgrid.core.input.chat.messages import Message, Reply, as_object, objects_in
 from passgrid.core.input.chat.transcript import NO_TOOLS, Transcript
 from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.importers.store import CaseStore
@@ -198,7 +198,7 @@ def with_conversation(case: Case, messages: Iterable[dict[str, Any]]) -> Case:
 
 def _read_message(raw: dict[str, Any]) -> Message:
     if "tool_calls" not in raw:
-        for block in objects(raw.get("content")):
+        for block in objects_in(raw.get("content")):
             if block.get("type") in ("tool_use", "tool_result"):
                 return anthropic.read_message(raw)
     return openai.read_message(raw)
@@ -207,4 +207,4 @@ def _read_message(raw: dict[str, Any]) -> Message:
 def _usage_of(raw: dict[str, Any]) -> Usage:
     if "usage" not in raw and "cost" not in raw:
         return NO_USAGE
-    return usage_from({"usage": table(raw.get("usage")), "cost": raw.get("cost")})
+    return usage_from({"usage": as_object(raw.get("usage")), "cost": raw.get("cost")})

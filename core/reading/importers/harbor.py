@@ -16,8 +16,8 @@ from passgrid.core.input.chat.messages import (
     Reply,
     ToolCall,
     ToolResult,
-    objects,
-    table,
+    as_object,
+    objects_in,
     text_of,
 )
 from passgrid.core.input.chat.transcript import NO_TOOLS, model_step, tool_step
@@ -90,7 +90,7 @@ def _case(batch: Batch, path: Path) -> Case:
     result = whole(path, batch.warn)
     if not result.get("task_name"):
         raise Broken("it names no task")
-    exception = table(result.get("exception_info"))
+    exception = as_object(result.get("exception_info"))
     steps = [step for file in _trajectories(path.parent) for step in _steps(file, batch.warn)]
     model_texts = (step.text for step in reversed(steps) if step.kind == StepKind.MODEL)
     case = Case(
@@ -106,7 +106,7 @@ def _case(batch: Batch, path: Path) -> Case:
     )
     case = timed(case, result.get("started_at"), result.get("finished_at"))
     # A trial may have both an exception and a reward. With no reward it is ungraded, not zero.
-    rewards = table(table(result.get("verifier_result")).get("rewards"))
+    rewards = as_object(as_object(result.get("verifier_result")).get("rewards"))
     reward = batch.deciding_score(rewards, usual="reward")
     if reward is None or result.get("reward_valid") is False:
         return replace(case, reason=case.reason or "it was not graded")
@@ -114,18 +114,18 @@ def _case(batch: Batch, path: Path) -> Case:
 
 
 def _agent_and_model(result: dict[str, Any]) -> str:
-    agent = table(result.get("agent_info"))
-    model = table(agent.get("model_info"))
+    agent = as_object(result.get("agent_info"))
+    model = as_object(agent.get("model_info"))
     names = [as_text(agent.get("name")), as_text(model.get("name"))]
     return " ".join(name for name in names if name)
 
 
 def _usage(result: dict[str, Any]) -> Usage:
     """Return the trial's own figures, or the sum of its stages'."""
-    stages = [result] if result.get("agent_result") else objects(result.get("step_results"))
+    stages = [result] if result.get("agent_result") else objects_in(result.get("step_results"))
     total = NO_USAGE
     for stage in stages:
-        counts = table(stage.get("agent_result"))
+        counts = as_object(stage.get("agent_result"))
         total += usage_from(
             {
                 "input_tokens": counts.get("n_input_tokens"),
@@ -152,7 +152,7 @@ def _steps(file: Path, warn: Warn) -> Iterator[Step]:
             document = {"steps": _turns_in_lines(file, warn)}
         else:
             document = _if_readable(file, warn)
-        for index, turn in enumerate(objects(document.get("steps"))):
+        for index, turn in enumerate(objects_in(document.get("steps"))):
             if not turn.get("is_copied_context"):
                 for step in _steps_of_turn(turn):
                     yield replace(step, message=index)
@@ -168,9 +168,9 @@ def _turns_in_lines(file: Path, warn: Warn) -> list[dict[str, Any]]:
         return []
     turns = []
     for line in text.split("\n"):
-        row = table(json_or_text(line))
+        row = as_object(json_or_text(line))
         if row.get("type") == "step":
-            turns.append(table(row.get("step")) or row)
+            turns.append(as_object(row.get("step")) or row)
     return turns
 
 
@@ -179,20 +179,20 @@ def _steps_of_turn(turn: dict[str, Any]) -> Iterator[Step]:
     text = text_of(turn.get("message", turn.get("content")))
     source = turn.get("source", turn.get("role"))
     if source in ("agent", "assistant"):
-        usage = usage_from(table(turn.get("metrics")))
+        usage = usage_from(as_object(turn.get("metrics")))
         reply = Reply(Message("assistant", text), as_text(turn.get("model_name")), usage=usage)
         yield model_step(reply, NO_TOOLS, None, None)
     elif text:
         yield Step(StepKind.MESSAGE, as_text(source), kept_text(text))
-    unclaimed = objects(table(turn.get("observation")).get("results"))
-    for call in objects(turn.get("tool_calls")):
+    unclaimed = objects_in(as_object(turn.get("observation")).get("results"))
+    for call in objects_in(turn.get("tool_calls")):
         call_id = call.get("tool_call_id")
         results = [result for result in unclaimed if result.get("source_call_id") == call_id]
         unclaimed = [result for result in unclaimed if result not in results]
         output = "\n".join(text_of(result.get("content")) for result in results)
         tool_call = ToolCall("", as_text(call.get("function_name")), call.get("arguments"))
         yield tool_step(tool_call, ToolResult("", output), None)
-    for action in objects(turn.get("actions")):
+    for action in objects_in(turn.get("actions")):
         tool_call = ToolCall("", as_text(action.get("name")), action.get("arguments"))
         tool_result = ToolResult("", text_of(action.get("output")), bool(action.get("errored")))
         yield tool_step(tool_call, tool_result, None)

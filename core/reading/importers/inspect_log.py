@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count
-from passgrid.core.input.chat.messages import objects, table, text_of
+from passgrid.core.input.chat.messages import as_object, objects_in, text_of
 from passgrid.core.input.files.json_stream import pieces
 from passgrid.core.input.files.problems import Broken
 from passgrid.core.reading.importers.base import Batch, moment, with_conversation
@@ -45,7 +45,7 @@ _UNREADABLE = (
 
 
 def recognises(top: dict[str, Any]) -> bool:
-    return "task" in table(top.get("eval"))
+    return "task" in as_object(top.get("eval"))
 
 
 def read(batch: Batch) -> None:
@@ -53,7 +53,7 @@ def read(batch: Batch) -> None:
     header = {}
     for name, value in pieces(batch.path, batch.warn):
         if name == "samples[]":
-            batch.add(_case(batch, table(value)))
+            batch.add(_case(batch, as_object(value)))
         elif name in ("eval", "status"):
             header[name] = value
             _describe(batch, header)
@@ -110,7 +110,7 @@ def _header(archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo]) -> di
 
 def _load(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> dict[str, Any]:
     with archive.open(member) as file:
-        return table(json.loads(file.read(MOST_MEMBER_BYTES)))
+        return as_object(json.loads(file.read(MOST_MEMBER_BYTES)))
 
 
 def _archived_case(batch: Batch, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Case:
@@ -118,46 +118,46 @@ def _archived_case(batch: Batch, archive: zipfile.ZipFile, member: zipfile.ZipIn
 
 
 def _describe(batch: Batch, header: dict[str, Any]) -> None:
-    spec = table(header.get("eval"))
+    spec = as_object(header.get("eval"))
     batch.name = as_text(spec.get("task"))
     batch.agent = as_text(spec.get("model"))
     batch.identity = as_text(spec.get("task_id"))
     batch.finished = header.get("status", "started") != "started"
-    sample_ids = table(spec.get("dataset")).get("sample_ids")
+    sample_ids = as_object(spec.get("dataset")).get("sample_ids")
     if isinstance(sample_ids, list):
         batch.planned_tasks = [as_text(sample_id) for sample_id in sample_ids]
-    batch.planned_rounds = int(amount(table(spec.get("config")).get("epochs"), 10_000) or 1)
+    batch.planned_rounds = int(amount(as_object(spec.get("config")).get("epochs"), 10_000) or 1)
 
 
 def _case(batch: Batch, sample: dict[str, Any]) -> Case:
-    attachments = table(sample.get("attachments"))
-    completion = table(sample.get("output")).get("completion")
+    attachments = as_object(sample.get("attachments"))
+    completion = as_object(sample.get("output")).get("completion")
     case = Case(
         as_text(sample.get("id")),
         Outcome.ERROR,
         attempt=amount(sample.get("epoch")),
         started=moment(sample.get("started_at")),
         duration=amount(sample.get("total_time")),
-        usage=sum(map(_usage, table(sample.get("model_usage")).values()), NO_USAGE),
+        usage=sum(map(_usage, as_object(sample.get("model_usage")).values()), NO_USAGE),
         input=_input_text(_resolved(sample.get("input"), attachments)),
         expected=as_text(sample.get("target")) or None,
-        fields=_short_fields(table(sample.get("metadata"))),
+        fields=_short_fields(as_object(sample.get("metadata"))),
         answer=as_text(_resolved(completion, attachments)) or None,
     )
-    messages = objects(_resolved(sample.get("messages"), attachments))
+    messages = objects_in(_resolved(sample.get("messages"), attachments))
     case = with_conversation(case, map(_as_openai, messages))
 
-    scores = table(sample.get("scores"))
+    scores = as_object(sample.get("scores"))
     value = batch.deciding_score(
-        {name: table(score).get("value") for name, score in scores.items()}
+        {name: as_object(score).get("value") for name, score in scores.items()}
     )
     if value is None:
-        reason = as_text(table(sample.get("error")).get("message")) or "it has no score"
+        reason = as_text(as_object(sample.get("error")).get("message")) or "it has no score"
         return replace(case, mode="harness", reason=reason)
     if isinstance(value, str):
         value = _LETTER_SCORES.get(value, value)
     scorer = (batch.import_options.scorer or "").partition(".")[0]
-    score = table(scores.get(scorer) or next(iter(scores.values())))
+    score = as_object(scores.get(scorer) or next(iter(scores.values())))
     explanation = as_text(_resolved(score.get("explanation"), attachments))
     return replace(batch.scored(case, value), reason=explanation)
 
@@ -175,7 +175,7 @@ def _resolved(value: Any, attachments: dict[str, Any]) -> Any:
 
 def _input_text(sample_input: Any) -> str:
     """A sample's input is text or a list of messages."""
-    texts = [text_of(message.get("content")) for message in objects(sample_input)]
+    texts = [text_of(message.get("content")) for message in objects_in(sample_input)]
     return "\n".join(texts) or as_text(sample_input)
 
 
@@ -189,7 +189,7 @@ def _short_fields(metadata: dict[str, Any]) -> dict[str, Any]:
 
 
 def _usage(counts: Any) -> Usage:
-    counts = table(counts)
+    counts = as_object(counts)
     # Inspect's input figure leaves the cache out.
     parts = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write")
     renamed = {
@@ -201,6 +201,8 @@ def _usage(counts: Any) -> Usage:
 
 
 def _as_openai(message: dict[str, Any]) -> dict[str, Any]:
-    calls = [call | {"name": call.get("function")} for call in objects(message.get("tool_calls"))]
-    error_text = table(message.get("error")).get("message")
+    calls = [
+        call | {"name": call.get("function")} for call in objects_in(message.get("tool_calls"))
+    ]
+    error_text = as_object(message.get("error")).get("message")
     return message | {"tool_calls": calls, "content": error_text or message.get("content")}

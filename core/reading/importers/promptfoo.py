@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from passgrid.core.base.text import one_line
-from passgrid.core.input.chat.messages import objects, table
+from passgrid.core.input.chat.messages import as_object, objects_in
 from passgrid.core.input.files.json_stream import whole
 from passgrid.core.reading.importers.base import Batch
 from passgrid.core.vocabulary.events import Case, Outcome
@@ -20,15 +20,15 @@ _FAILED_BY_ERROR = 2  # A value of `failureReason`.
 def recognises(top: dict[str, Any]) -> bool:
     if "evalId" in top:
         return True
-    nested = objects(table(top.get("results")).get("results"))
-    first = nested[0] if nested else table(top.get("results[]"))
+    nested = objects_in(as_object(top.get("results")).get("results"))
+    first = nested[0] if nested else as_object(top.get("results[]"))
     return "success" in first and "provider" in first
 
 
 def read(batch: Batch) -> None:
     batch.tool = "promptfoo"
     member = whole(batch.path, batch.warn).get("results")
-    results = objects(table(member).get("results") or member)
+    results = objects_in(as_object(member).get("results") or member)
     results.sort(key=lambda result: amount(result.get("testIdx")) or 0)
     # Tests may share a description, or variables, and still be different tests.
     tests = _number_variants(results, _name, _content)
@@ -41,7 +41,7 @@ def read(batch: Batch) -> None:
         if len(prompts[condition]) > 1:
             condition += f" prompt {prompts[condition][_prompt(result)]}"
         batch.add(_case(result, task, condition))
-    cached = [result for result in results if table(result.get("response")).get("cached")]
+    cached = [result for result in results if as_object(result.get("response")).get("cached")]
     if cached:
         batch.warnings.append(
             f"{len(cached):,} answers came from promptfoo's cache, so they are not fresh trials."
@@ -62,8 +62,8 @@ def _number_variants(
 
 
 def _case(result: dict[str, Any], task: str, condition: str) -> Case:
-    response = table(result.get("response"))
-    tokens = table(response.get("tokenUsage"))
+    response = as_object(result.get("response"))
+    tokens = as_object(response.get("tokenUsage"))
     counts = {
         "input_tokens": tokens.get("prompt"),
         "output_tokens": tokens.get("completion"),
@@ -77,8 +77,8 @@ def _case(result: dict[str, Any], task: str, condition: str) -> Case:
         condition=condition,
         duration=duration,
         usage=usage_from(counts),
-        reason=as_text(result.get("error") or table(result.get("gradingResult")).get("reason")),
-        input=as_text(table(result.get("prompt")).get("raw")),
+        reason=as_text(result.get("error") or as_object(result.get("gradingResult")).get("reason")),
+        input=as_text(as_object(result.get("prompt")).get("raw")),
         answer=as_text(response.get("output")),
     )
 
@@ -88,7 +88,7 @@ def _outcome(result: dict[str, Any]) -> Outcome:
         is_error = result["failureReason"] == _FAILED_BY_ERROR
     else:
         # Old versions have only `error`, which is also set on ordinary failures.
-        is_error = bool(result.get("error")) and not table(result.get("gradingResult"))
+        is_error = bool(result.get("error")) and not as_object(result.get("gradingResult"))
     if is_error:
         return Outcome.ERROR
     return Outcome.PASS if result.get("success") else Outcome.FAIL
@@ -96,7 +96,7 @@ def _outcome(result: dict[str, Any]) -> Outcome:
 
 def _variables(result: dict[str, Any]) -> dict[str, Any]:
     """Return the test's variables, without those that promptfoo adds."""
-    variables = table(table(result.get("testCase")).get("vars") or result.get("vars"))
+    variables = as_object(as_object(result.get("testCase")).get("vars") or result.get("vars"))
     return {
         name: value
         for name, value in variables.items()
@@ -105,7 +105,7 @@ def _variables(result: dict[str, Any]) -> dict[str, Any]:
 
 
 def _name(result: dict[str, Any]) -> str:
-    description = as_text(table(result.get("testCase")).get("description"))
+    description = as_text(as_object(result.get("testCase")).get("description"))
     if description:
         return description
     values = ", ".join(map(as_text, _variables(result).values()))
@@ -113,13 +113,13 @@ def _name(result: dict[str, Any]) -> str:
 
 
 def _content(result: dict[str, Any]) -> str:
-    return as_text([_variables(result), table(result.get("testCase")).get("assert")])
+    return as_text([_variables(result), as_object(result.get("testCase")).get("assert")])
 
 
 def _provider(result: dict[str, Any]) -> str:
-    provider = table(result.get("provider"))
+    provider = as_object(result.get("provider"))
     return as_text(provider.get("label") or provider.get("id") or result.get("provider"))
 
 
 def _prompt(result: dict[str, Any]) -> str:
-    return as_text(result.get("promptIdx", table(result.get("prompt")).get("label")))
+    return as_text(result.get("promptIdx", as_object(result.get("prompt")).get("label")))

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from passgrid.core.input.chat.messages import objects, table
+from passgrid.core.input.chat.messages import as_object, objects_in
 from passgrid.core.input.files.json_stream import whole
 from passgrid.core.input.files.problems import Broken, Warn
 from passgrid.core.reading.importers.base import Batch, with_conversation
@@ -33,7 +33,7 @@ def recognises(top: dict[str, Any]) -> bool:
 def read(batch: Batch) -> None:
     batch.tool = "SWE-bench"
     report = whole(batch.path, batch.warn)
-    failure_reasons = table(report.get("failure_reasons"))
+    failure_reasons = as_object(report.get("failure_reasons"))
     trajectories = _trajectories(batch.path)
     for instance, (outcome, reason) in _verdicts(report).items():
         case = Case(
@@ -83,18 +83,18 @@ def _with_trajectory(case: Case, file: Path, warn: Warn) -> Case:
         trajectory = whole(file, warn)
     except Broken:
         return case
-    info = table(trajectory.get("info"))
+    info = as_object(trajectory.get("info"))
     case = replace(
         case,
         answer=as_text(info.get("submission")) or None,
-        usage=usage_from({"cost": table(info.get("model_stats")).get("instance_cost")}),
+        usage=usage_from({"cost": as_object(info.get("model_stats")).get("instance_cost")}),
     )
     exit_status = as_text(info.get("exit_status"))
     if exit_status != "Submitted":
         case = replace(case, mode=exit_status)
     messages = [
         message
-        for message in objects(trajectory.get("messages"))
+        for message in objects_in(trajectory.get("messages"))
         if message.get("role") not in (None, "exit")
     ]
     return with_conversation(case, messages)

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from passgrid.core.input.chat.messages import objects, table
+from passgrid.core.input.chat.messages import as_object, objects_in
 from passgrid.core.input.files.json_stream import pieces
 from passgrid.core.reading.importers.base import Batch, moment, with_conversation
 from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome
@@ -22,14 +22,14 @@ def read(batch: Batch) -> None:
     batch.tool = "tau2-bench"
     for name, value in pieces(batch.path, batch.warn):
         if name == "info":
-            batch.agent = as_text(table(table(value).get("agent_info")).get("llm"))
+            batch.agent = as_text(as_object(as_object(value).get("agent_info")).get("llm"))
         elif name == "simulations[]":
-            batch.add(_case(batch, table(value)))
+            batch.add(_case(batch, as_object(value)))
 
 
 def _case(batch: Batch, run: dict[str, Any]) -> Case:
     ending = as_text(run.get("termination_reason"))
-    rewards = table(run.get("reward_info"))
+    rewards = as_object(run.get("reward_info"))
     case = Case(
         as_text(run.get("task_id")),
         Outcome.ERROR,
@@ -37,12 +37,12 @@ def _case(batch: Batch, run: dict[str, Any]) -> Case:
         started=moment(run.get("start_time")),
         duration=amount(run.get("duration")),
     )
-    case = with_conversation(case, objects(run.get("messages")))
+    case = with_conversation(case, objects_in(run.get("messages")))
     tokens = sum((step.usage for step in case.steps), NO_USAGE)
     case = replace(case, usage=tokens.unless_in(usage_from({"cost": run.get("agent_cost")})))
     if ending == "infrastructure_error" or rewards.get("reward") is None:
         return replace(case, mode="harness", reason=ending or "it has no reward")
-    breakdown = table(rewards.get("reward_breakdown"))
+    breakdown = as_object(rewards.get("reward_breakdown"))
     reasons = [f"{check} check failed" for check, reward in breakdown.items() if reward != 1]
     if ending not in ("user_stop", "agent_stop", ""):
         reasons.append(ending)

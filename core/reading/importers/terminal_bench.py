@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from passgrid.core.base.text import count, listing
-from passgrid.core.input.chat.messages import table
+from passgrid.core.input.chat.messages import as_object
 from passgrid.core.input.files.json_stream import pieces
 from passgrid.core.reading.importers.base import Batch, timed
 from passgrid.core.vocabulary.events import Case, Outcome
@@ -15,14 +15,14 @@ from passgrid.core.vocabulary.values import as_text
 
 
 def recognises(top: dict[str, Any]) -> bool:
-    return table(top.get("results[]")).keys() >= {"task_id", "is_resolved"}
+    return as_object(top.get("results[]")).keys() >= {"task_id", "is_resolved"}
 
 
 def read(batch: Batch) -> None:
     batch.tool = "Terminal-Bench"
     for name, value in pieces(batch.path, batch.warn):
         if name == "results[]":
-            batch.add(_case(batch, table(value)))
+            batch.add(_case(batch, as_object(value)))
     if ungraded := sum(case.outcome is Outcome.ERROR for case in batch.cases):
         batch.warnings.append(
             f"Terminal-Bench's own score counts {count(ungraded, 'ungraded trial')} as failed; "
@@ -63,7 +63,7 @@ def _mode(trial: dict[str, Any]) -> str:
 
 
 def _reason(trial: dict[str, Any]) -> str:
-    results = table(trial.get("parser_results"))
+    results = as_object(trial.get("parser_results"))
     failed = [test for test, result in results.items() if result != "passed"]
     if not failed:
         return ""

@@ -12,7 +12,7 @@ import httpx
 
 from passgrid.core.base.errors import NoVerdict
 from passgrid.core.input import placeholders
-from passgrid.core.input.chat.messages import objects, table
+from passgrid.core.input.chat.messages import as_object, objects_in
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.running.agents.base import Agent, Provided
 from passgrid.core.running.calls.requests import expand_headers, parse_json, send
@@ -63,7 +63,7 @@ class A2AAgent(Agent):
             self._endpoint = await self._discover(sandbox)
         log = sandbox.log
         reply = await self._call(sandbox, _SEND, _send_params(log.task.input, self._endpoint))
-        task = table(reply.get("task") or reply.get("message")) or reply
+        task = as_object(reply.get("task") or reply.get("message")) or reply
         if "parts" in task:  # It answered with a message, and made no task.
             log.answer = _text(task)
             log.report({"role": "agent", "text": log.answer})
@@ -137,7 +137,7 @@ class A2AAgent(Agent):
         raise ProviderError(Kind.NOT_THERE, f"there is no agent card at {places[0]}")
 
     def _choose_endpoint(self, card: dict[str, Any], sandbox: Sandbox) -> _Endpoint:
-        interfaces = objects(card.get("supportedInterfaces")) or _old_interfaces(card)
+        interfaces = objects_in(card.get("supportedInterfaces")) or _old_interfaces(card)
         preferences = ((False, "JSONRPC"), (False, "HTTP+JSON"), (True, "JSONRPC"))
         for preference in preferences:
             for interface in interfaces:
@@ -173,7 +173,7 @@ AGENT = A2AAgent
 def _old_interfaces(card: dict[str, Any]) -> list[dict[str, Any]]:
     """The interfaces of a card of 0.3, as 1.0 would list them."""
     pairs = [(card.get("url"), card.get("preferredTransport", "JSONRPC"))]
-    for interface in objects(card.get("additionalInterfaces")):
+    for interface in objects_in(card.get("additionalInterfaces")):
         pairs.append((interface.get("url"), interface.get("transport", "JSONRPC")))
     return [
         {"url": url, "protocolBinding": binding, "protocolVersion": "0.3"} for url, binding in pairs
@@ -203,25 +203,25 @@ def _read_object(received: bytes) -> dict[str, Any]:
 
 def _read_result(received: bytes) -> dict[str, Any]:
     body = _read_object(received)
-    if error := table(body.get("error")):
+    if error := as_object(body.get("error")):
         kind = Kind.NOT_THERE if error.get("code") in _WRONG_PROTOCOL else Kind.OUTAGE
         raise ProviderError(kind, f"A2A error {error.get('code')}: {error.get('message')}")
-    return table(body.get("result"))
+    return as_object(body.get("result"))
 
 
 def _state(task: dict[str, Any]) -> str:
-    state = as_text(table(task.get("status")).get("state")) or "unknown"
+    state = as_text(as_object(task.get("status")).get("state")) or "unknown"
     return state.lower().removeprefix("task_state_").replace("-", "_")
 
 
 def _text(holder: dict[str, Any]) -> str:
-    parts = objects(holder.get("parts"))
+    parts = objects_in(holder.get("parts"))
     return "".join(as_text(part.get("text", part.get("data", "[file]"))) for part in parts)
 
 
 def _agent_messages(task: dict[str, Any]) -> list[dict[str, Any]]:
-    latest = table(table(task.get("status")).get("message"))
-    messages = [*objects(task.get("history")), latest]
+    latest = as_object(as_object(task.get("status")).get("message"))
+    messages = [*objects_in(task.get("history")), latest]
     return [message for message in messages if "agent" in as_text(message.get("role")).lower()]
 
 
@@ -236,7 +236,7 @@ def _record_new_messages(task: dict[str, Any], recorded: set[str], sandbox: Sand
 def _conclude(task: dict[str, Any], sandbox: Sandbox) -> Verdict | None:
     messages = _agent_messages(task)
     last_words = _text(messages[-1]) if messages else ""
-    artifacts = "\n".join(_text(artifact) for artifact in objects(task.get("artifacts")))
+    artifacts = "\n".join(_text(artifact) for artifact in objects_in(task.get("artifacts")))
     sandbox.log.answer = artifacts or last_words
     state = _state(task)
     if state == "completed":

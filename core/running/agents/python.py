@@ -16,7 +16,7 @@ from passgrid.core.running.net.provider_errors import Kind
 from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial import calling, user_code
 from passgrid.core.running.trial.calling import Callee, is_cancellation, user_traceback
-from passgrid.core.running.trial.log import Result
+from passgrid.core.running.trial.public import Result
 from passgrid.core.running.trial.steps_file import following_steps
 from passgrid.core.running.trial.verdict import Verdict, failed, no_verdict
 from passgrid.core.vocabulary.events import Outcome

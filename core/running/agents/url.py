@@ -10,7 +10,7 @@ import httpx
 from msgspec.structs import replace
 
 from passgrid.core.input import placeholders
-from passgrid.core.input.chat.messages import objects
+from passgrid.core.input.chat.messages import objects_in
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.input.tasks import field_of
 from passgrid.core.running.agents.base import Agent, Provided
@@ -82,7 +82,7 @@ class UrlAgent(Agent):
     def _take_steps_and_usage(self, reply: Any, sandbox: Sandbox) -> None:
         log = sandbox.log
         if isinstance(reply, dict):
-            for step in objects(reply.get("steps")):
+            for step in objects_in(reply.get("steps")):
                 log.report(step)
             usage = usage_from(reply)
             if self._cost_path:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Protocol
 
-from passgrid.core.input.chat.messages import Message, Reply, stream_data, table
+from passgrid.core.input.chat.messages import Message, Reply, as_object, stream_data
 from passgrid.core.running.calls.requests import parse_json
 from passgrid.core.running.net import provider_errors
 
@@ -47,7 +47,7 @@ def _joined_stream(dialect: Readable, received: bytes) -> dict[str, Any]:
 
 
 def _unless_an_error(value: Any) -> dict[str, Any]:
-    body = table(value)
+    body = as_object(value)
     if body.get("error") or body.get("type") == "error":
         raise provider_errors.from_error(body)
     return body

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from passgrid.core.input.chat.messages import objects, table
+from passgrid.core.input.chat.messages import as_object, objects_in
 from passgrid.core.running.capture.server import MOST_BODY_BYTES, Exchange
 from passgrid.core.running.capture.spans import Span
 from passgrid.core.vocabulary.steps import amount
@@ -113,10 +113,10 @@ def _read(export: dict[str, Any], in_json: bool) -> Export:
                 start=_seconds(span.get("startTimeUnixNano")),
                 end=_seconds(span.get("endTimeUnixNano")),
                 attributes=_attributes(span.get("attributes")),
-                error=_error_in(table(span.get("status"))),
+                error=_error_in(as_object(span.get("status"))),
             )
         )
-        for event in objects(span.get("events")):
+        for event in objects_in(span.get("events")):
             if event.get("name") == _EVALUATION:
                 evaluations.append(Evaluation(trace, _attributes(event.get("attributes"))))
     for record in _items(export, "resourceLogs", "scopeLogs", "logRecords"):
@@ -145,20 +145,22 @@ def _error_in(status: dict[str, Any]) -> str:
 
 
 def _items(export: dict[str, Any], resources: str, scopes: str, items: str) -> Iterator[Any]:
-    for resource in objects(export.get(resources)):
-        for scope in objects(resource.get(scopes)):
-            yield from objects(scope.get(items))
+    for resource in objects_in(export.get(resources)):
+        for scope in objects_in(resource.get(scopes)):
+            yield from objects_in(scope.get(items))
 
 
 def _attributes(pairs: Any) -> dict[str, Any]:
-    return {as_text(pair.get("key")): _value(table(pair.get("value"))) for pair in objects(pairs)}
+    return {
+        as_text(pair.get("key")): _value(as_object(pair.get("value"))) for pair in objects_in(pairs)
+    }
 
 
 def _value(holder: dict[str, Any]) -> Any:
     if "arrayValue" in holder:
-        return [_value(item) for item in objects(table(holder["arrayValue"]).get("values"))]
+        return [_value(item) for item in objects_in(as_object(holder["arrayValue"]).get("values"))]
     if "kvlistValue" in holder:
-        return _attributes(table(holder["kvlistValue"]).get("values"))
+        return _attributes(as_object(holder["kvlistValue"]).get("values"))
     if "intValue" in holder:
         return int(as_text(holder["intValue"]))
     return next(iter(holder.values()), None)

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import httpx
 
 from passgrid.core.input.chat import anthropic, openai, responses
-from passgrid.core.input.chat.messages import objects, table
+from passgrid.core.input.chat.messages import as_object, objects_in
 from passgrid.core.input.chat.transcript import NO_TOOLS, Offer, Transcript
 from passgrid.core.input.secrets import looks_secret
 from passgrid.core.input.settings.schema import AgentSettings
@@ -189,12 +189,12 @@ class ProxyListener:
                 call.dialect = dialect
         if call.dialect:
             with contextlib.suppress(ProviderError):
-                body = table(parse_json(exchange.body))
+                body = as_object(parse_json(exchange.body))
                 if self._tamperer:
                     self._tamperer.rewrite(body)
                     exchange.body = json.dumps(body).encode()
                 self._transcript.request(call.dialect.read_request(body), self._now)
-                call.tools = offered(objects(body.get("tools")))
+                call.tools = offered(objects_in(body.get("tools")))
                 call.model = as_text(body.get("model"))
         return call
 

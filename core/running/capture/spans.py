@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from passgrid.core.base.text import one_line
-from passgrid.core.input.chat.messages import objects, parse_arguments, table
+from passgrid.core.input.chat.messages import as_object, objects_in, parse_arguments
 from passgrid.core.vocabulary.events import NO_USAGE, Step, StepKind, Usage
 from passgrid.core.vocabulary.steps import bounded, kept_text, offered, usage_from
 from passgrid.core.vocabulary.values import as_text
@@ -197,15 +197,15 @@ def _model_step(span: Span, at: float, took: float) -> Step:
 
 
 def _reply_text(span: Span) -> str:
-    messages = objects(parse_arguments(span.attributes.get("gen_ai.output.messages")))
-    parts = [part for message in messages for part in objects(message.get("parts"))]
+    messages = objects_in(parse_arguments(span.attributes.get("gen_ai.output.messages")))
+    parts = [part for message in messages for part in objects_in(message.get("parts"))]
     text = "\n".join(as_text(part.get("content")) for part in parts if part.get("type") == "text")
     return text or as_text(span.get("reply"))
 
 
 def _offered(span: Span) -> tuple[list[str], list[str]]:
-    tools = list(objects(parse_arguments(span.attributes.get("gen_ai.tool.definitions"))))
+    tools = list(objects_in(parse_arguments(span.attributes.get("gen_ai.tool.definitions"))))
     for key, value in span.attributes.items():
         if key.endswith(".tool.json_schema"):  # OpenInference has an attribute for each tool.
-            tools.append(table(parse_arguments(value)))
+            tools.append(as_object(parse_arguments(value)))
     return offered(tools)

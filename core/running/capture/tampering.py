@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from passgrid.core.base.errors import describe
-from passgrid.core.input.chat.messages import objects, table, text_of
+from passgrid.core.input.chat.messages import as_object, objects_in, text_of
 from passgrid.core.input.chat.transcript import Transcript
 from passgrid.core.vocabulary.faults import Faults
 from passgrid.core.vocabulary.steps import offered
@@ -64,19 +64,19 @@ class Tamperer:
 
 def _results(body: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
     """Each tool result of any dialect: its call's id, the object, and the key of its text."""
-    for message in (*objects(body.get("messages")), *objects(body.get("input"))):
+    for message in (*objects_in(body.get("messages")), *objects_in(body.get("input"))):
         if message.get("role") == "tool":
             yield as_text(message.get("tool_call_id")), message, "content"
         elif as_text(message.get("type")).endswith("_call_output"):
             yield as_text(message.get("call_id")), message, "output"
-        for block in objects(message.get("content")):
+        for block in objects_in(message.get("content")):
             if block.get("type") == "tool_result":
                 yield as_text(block.get("tool_use_id")), block, "content"
 
 
 def _withdraw_tools(body: dict[str, Any], faults: Faults) -> None:
     """Take the tools that have disappeared out of the request."""
-    tools = objects(body.get("tools"))
+    tools = objects_in(body.get("tools"))
     remaining = [tool for tool in tools if faults.offers(_name_of(tool))]
     if len(remaining) == len(tools):
         return
@@ -86,7 +86,7 @@ def _withdraw_tools(body: dict[str, Any], faults: Faults) -> None:
             body.pop(key, None)
         return
     body["tools"] = remaining
-    if not faults.offers(_name_of(table(body.get("tool_choice")))):
+    if not faults.offers(_name_of(as_object(body.get("tool_choice")))):
         body.pop("tool_choice", None)
 
 

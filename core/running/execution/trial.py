@@ -35,7 +35,7 @@ from passgrid.core.running.trial.verdict import PASSED, Verdict, failed, no_verd
 from passgrid.core.vocabulary.events import Outcome, ProbeKind
 
 if TYPE_CHECKING:
-    from passgrid.core.running.templates.workspace import Workspace
+    from passgrid.core.running.templates.template_copy import TemplateCopy
 
 CHANGED_PROTECTED_FILE = "changed a protected file"
 NOTHING_TO_GRADE_BY = (
@@ -66,7 +66,7 @@ class _Try:
         self._keep_in = request.keep_in
         self._recording = request.recording
         self._task = request.task  # Before its input is reworded.
-        self._workspace: Workspace | None = None
+        self._copy: TemplateCopy | None = None
         self._harness = harness
         self._settings = harness.settings
         self._sandbox = sandbox
@@ -144,11 +144,11 @@ class _Try:
         try:
             if settings.template:
                 template = template_of(settings.template, self._task)
-                self._workspace = await self._sandbox.copy_template(template, self._recording)
+                self._copy = await self._sandbox.copy_template(template, self._recording)
             if settings.setup:
                 await self._run_hook(settings.setup, leave_running=True)
-            if self._workspace and self._action is not Action.GRADE:
-                await self._workspace.begin(settings.protect, after_set_up=bool(settings.setup))
+            if self._copy and self._action is not Action.GRADE:
+                await self._copy.begin(settings.protect, after_set_up=bool(settings.setup))
         except (NoVerdict, OSError, PassgridError) as error:
             return no_verdict("set-up", f"the set-up failed, {error}")
         return None
@@ -213,9 +213,9 @@ class _Try:
 
     async def _record_changes(self) -> str:
         """Put the agent's diff in the log, and return what it did to protected files."""
-        if self._workspace is None:
+        if self._copy is None:
             return ""
-        work = await self._workspace.work(self._harness.secrets.mask)
+        work = await self._copy.work(self._harness.secrets.mask)
         self._log.diff = work.diff
         return work.violation
 

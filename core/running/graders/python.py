@@ -14,7 +14,7 @@ from passgrid.core.running.agents.python import is_boolean, verdict_of
 from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.calling import Callee, is_cancellation, user_traceback
-from passgrid.core.running.trial.log import Result
+from passgrid.core.running.trial.public import Result
 from passgrid.core.running.trial.user_code import Function, source_of
 from passgrid.core.running.trial.verdict import Verdict, failed
 from passgrid.core.vocabulary.events import Task

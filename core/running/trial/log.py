@@ -1,22 +1,15 @@
-"""One trial, as users' code sees it and as the runner keeps it."""
+"""What a trial has produced so far."""
 
 from __future__ import annotations
 
-import os
 import time
-from collections import ChainMap
 from collections.abc import Callable, Mapping
-from copy import deepcopy
 from dataclasses import dataclass, field
-from pathlib import Path
-from types import MappingProxyType
-from typing import Any, TypeVar, cast
+from typing import Any
 
-from passgrid.core.base.text import last_line, name_key
-from passgrid.core.input.tasks import field_of
+from passgrid.core.base.text import last_line
 from passgrid.core.running.process.output_buffer import OutputBuffer
 from passgrid.core.running.trial.messages import TrialRequest
-from passgrid.core.running.trial.watched_tools import watched
 from passgrid.core.vocabulary import steps
 from passgrid.core.vocabulary.events import (
     NO_USAGE,
@@ -30,18 +23,6 @@ from passgrid.core.vocabulary.events import (
 from passgrid.core.vocabulary.faults import Faults
 
 MOST_STEPS = 10_000
-Tool = TypeVar("Tool", bound=Callable[..., Any])
-
-
-@dataclass(frozen=True)
-class Result:
-    """What a Python agent or grader may return in place of a bare answer or a bare verdict."""
-
-    answer: object = None
-    passed: bool | None = None
-    reason: str = ""
-    mode: str = ""  # A label for the kind of failure.
-    score: float | None = None
 
 
 @dataclass(eq=False)
@@ -148,61 +129,3 @@ class TrialLog:
         if not self._latest and traced:
             return steps.summary(traced[-1])
         return self._latest or self.remote_activity
-
-
-class _Fields(dict[str, Any]):
-    """A task's other fields, found by any spelling of their names."""
-
-    def __missing__(self, name: str) -> Any:
-        value = field_of(Task("", fields=self), name)
-        if value in (None, ""):
-            raise KeyError(name)
-        return value
-
-
-class Trial:
-    """The trial at hand. A Python agent or grader gets it by having a parameter named `trial`."""
-
-    def __init__(
-        self, log: TrialLog, env: dict[str, str], folder: Callable[[], Path], tools: Any
-    ) -> None:
-        self.tools = tools  # The trial's instance of the `--tools` class, for a grader to inspect.
-        self._log = log
-        self._env = env
-        self._folder = folder
-        self.id = log.task.id
-        self.input = log.task.input
-        self.attempt = log.attempt
-        self.seed = log.seed
-        self.retry = log.retry
-        self.condition = log.condition
-
-    @property
-    def fields(self) -> Mapping[str, Any]:
-        """The task's fields, other than its id, its input and what it is graded by."""
-        fields = _Fields()
-        for name, value in self._log.task.fields.items():
-            if name_key(name) not in ("checks", "rubric"):
-                fields[name] = deepcopy(value)
-        return fields
-
-    @property
-    def env(self) -> Mapping[str, str]:
-        """The process's environment, under the condition's `agent.env`."""
-        return MappingProxyType(ChainMap(self._env, os.environ))
-
-    @property
-    def dir(self) -> Path:
-        """A scratch folder of this trial's own."""
-        return self._folder()
-
-    def step(self, **record: Any) -> None:
-        """Record a tool call, a model call, a message or just usage. See docs/agents.md."""
-        self._log.report(record)
-
-    def tool(self, function: Tool, **marks: Any) -> Tool:
-        """The function, with each call recorded as a step and open to the condition's faults.
-
-        `marks` are more keys of those steps, such as `writes=True`.
-        """
-        return cast(Tool, watched(function, marks, self._log.faults, self._log.report))

@@ -25,7 +25,7 @@ class Work(NamedTuple):
     violation: str  # Of `--protect`, as a verdict's reason. Empty if there was none.
 
 
-class Workspace:
+class TemplateCopy:
     """Call `fill`, run the set-up, call `begin`, run the agent, and call `work`."""
 
     def __init__(self, folder: str, aside: str) -> None:
