@@ -65,13 +65,13 @@ def test_a_format_that_a_monitor_lacks_is_refused_with_those_it_has():
     assert "has no csv report. Use text or json." in done.stderr
 
 
-def test_a_ctrl_c_that_is_swallowed_during_start_up_still_stops_the_run():
+def test_a_ctrl_c_stops_the_run_whatever_the_agents_import_catches():
     write(
         "agent.py",
         """
         import os, signal, time
         try:
-            os.kill(os.getpid(), signal.SIGINT)
+            os.kill(os.getppid(), signal.SIGINT)
             time.sleep(60)
         except BaseException:
             pass
@@ -155,7 +155,7 @@ def test_a_screen_that_is_killed_during_a_pause_ends_the_pause():
         assert terminal.exit_code() == 0 and "No failure in 10" in terminal.after_the_screen
 
 
-def test_one_ctrl_c_leaves_a_thread_that_outlasts_the_campaign(started):
+def test_a_thread_that_outlasts_the_campaign_does_not_hold_up_the_exit(started):
     write(
         "agent.py",
         """
@@ -166,10 +166,8 @@ def test_one_ctrl_c_leaves_a_thread_that_outlasts_the_campaign(started):
         """,
     )
     process = started("run", "-n", 1, "--python", "agent:run", "--record", "r.jsonl")
-    wait_until(lambda: events_in("r.jsonl", "stop"))
-    process.send_signal(signal.SIGINT)
     report, progress = process.communicate(timeout=30)
-    assert process.returncode == 130 and "1 trial" in report and "Traceback" not in progress
+    assert process.returncode == 0 and "1 trial" in report and "Traceback" not in progress
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sets the size of a pipe")

@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from passgrid.cli.main import passgrid as commands
+from passgrid.cli.commands.group import passgrid as commands
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.reading.recording.writer import Writer
 from passgrid.core.vocabulary import steps

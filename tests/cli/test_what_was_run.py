@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from passgrid.cli.main import passgrid as commands
+from passgrid.cli.commands.group import passgrid as commands
 from passgrid.core.running.runner import rerun
 from passgrid.core.running.trial.verdict import PASSED
 from passgrid.core.vocabulary.events import TrialDetail

@@ -193,7 +193,8 @@ async def test_the_screens_name_modes_mark_the_suspect_and_follow_a_replay():
         await screen.press("slash", *"mode:loop", "enter")
         await screen.until(lambda: screen.rows == ["stuck"])
         await screen.press("escape", "x")
-        await screen.until("4 failures in 4 tasks diverged from the passing trials at refund")
+        await screen.until("4 failures in 4 tasks diverged from the passing trials at")
+        assert "refund, argument amount." in screen.text
         lines = (await screen.press("enter")).splitlines()
         assert "refund(amount=25)" in lines[screen.line_with("▶ suspect: step 2") + 1]
         assert "Behavioural consistency" in await screen.press("escape", "f")
