@@ -9,7 +9,8 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +25,6 @@ from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.input.tasks import field_of
 from passgrid.core.running.process.child import Child
-from passgrid.core.running.process.environment import variables_set
 from passgrid.core.running.process.guardian import MARK_VARIABLE
 from passgrid.core.running.process.output_buffer import OutputBuffer
 from passgrid.core.running.process.supervisor import Supervisor
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from passgrid.core.running.templates.template_copy import TemplateCopy
 
 _RELEASE_SECONDS = 10.0
+_FOLDERS_A_BATCH = 50  # The guardian removes what is left at the end.
 
 
 class SandboxOwner:
@@ -56,6 +57,7 @@ class SandboxOwner:
         self.environment = dict(os.environb)
         self.numbers = itertools.count(1)
         self._connections: Connections | None = None
+        self._empty_folders: list[Path] = []
 
     @contextlib.asynccontextmanager
     async def running(self, ends_own_children: bool) -> AsyncIterator[None]:
@@ -67,6 +69,13 @@ class SandboxOwner:
             if self._connections is not None:
                 with anyio.CancelScope(shield=True):
                     await self._connections.close()
+
+    def remove_later(self, empty_folder: Path) -> None:
+        """Removing one can wait for the disk, so it is done in batches, off the event loop."""
+        self._empty_folders.append(empty_folder)
+        if len(self._empty_folders) == _FOLDERS_A_BATCH:
+            batch, self._empty_folders = self._empty_folders, []
+            threading.Thread(target=_remove_all, args=(batch,), daemon=True).start()
 
     @property
     def connections(self) -> Connections:
@@ -117,14 +126,16 @@ class Sandbox:
         """Whether the latest stage has used up its time."""
         return self._deadline is not None and self._deadline.seconds_left < 0
 
-    @contextlib.contextmanager
-    def applied_to_this_process(self) -> Iterator[None]:
-        """Give Python code the variables and the folder that a command would get."""
-        # The folder is not changed back. Code that passes its deadline must not find itself in
-        # the user's own folder.
+    def apply_to_this_process(self) -> None:
+        """Give Python code the variables and the folder that a command would get.
+
+        They are not changed back. Code that passes its deadline must not find itself in the
+        user's own folder, and the next trial in this process sets the same variables.
+        """
         os.chdir(self._working_folder())
-        with variables_set(self._variables()):
-            yield
+        for name, value in self._variables().items():
+            if os.environ.get(name) != value:
+                os.environ[name] = value
 
     async def wait_off_the_clock(self, seconds: float) -> None:
         """Sleep without using up the timeout. Waiting for a provider is not the agent's time."""
@@ -243,9 +254,9 @@ class Sandbox:
             except OSError as error:
                 self.notice(f"A scratch folder could not be kept: {describe(error)}")
             return
-        try:
-            folder.rmdir()  # Most are empty, and need no thread.
-        except OSError:
+        if _is_empty(folder):
+            self.owner.remove_later(folder)
+        else:
             await _in_thread_to_the_end(_remove, folder)
 
     def _working_folder(self) -> str:
@@ -285,6 +296,19 @@ async def _in_thread_to_the_end(work: Callable[..., None], *paths: Path) -> None
 def _move(folder: Path, destination: Path) -> None:
     destination.parent.mkdir(parents=True, exist_ok=True)
     shutil.move(folder, destination)
+
+
+def _is_empty(folder: Path) -> bool:
+    try:
+        return not os.listdir(folder)
+    except OSError:
+        return False
+
+
+def _remove_all(empty_folders: list[Path]) -> None:
+    for folder in empty_folders:
+        with contextlib.suppress(OSError):
+            folder.rmdir()
 
 
 def _remove(folder: Path) -> None:

@@ -64,6 +64,7 @@ class Harness:
         self.capture = capture
         self.conditions = settings.agents()
         self.calls_user_code = calls_user_code(settings, list(agents))
+        self.grader_is_users = grader_calls_user_code(settings)
         self.shared_variables = _shared_variables(settings, list(agents))
         self.error_patterns = ErrorPatterns(settings.error_pattern)
         self.results = ResultMaker.of(settings)

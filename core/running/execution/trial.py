@@ -194,8 +194,10 @@ class _Try:
         began = time.monotonic()
         verdict = None
         timed_out = True
-        with self._capturing_steps(), self._as_own_process(), self._sandbox.time_limit():
+        with self._capturing_steps(), self._sandbox.time_limit():
             try:
+                if self._settings.isolate and self._harness.calls_user_code:
+                    self._sandbox.apply_to_this_process()
                 verdict = await agent.run(self._sandbox)
             except ProviderError as error:
                 verdict = error.verdict
@@ -223,11 +225,6 @@ class _Try:
         if self._harness.capture is None:
             return nullcontext()
         return self._harness.capture.around(self._sandbox)
-
-    def _as_own_process(self) -> AbstractContextManager[None]:
-        if self._settings.isolate and self._harness.calls_user_code:
-            return self._sandbox.applied_to_this_process()
-        return nullcontext()
 
     # The verdict.
 
@@ -270,8 +267,10 @@ class _Try:
         self._was_graded = True
         if self._settings.timeout:
             self._sandbox.emit(GradingBegan())
-        with self._as_own_process(), self._sandbox.time_limit():
+        with self._sandbox.time_limit():
             try:
+                if self._settings.isolate and self._harness.grader_is_users:
+                    self._sandbox.apply_to_this_process()
                 verdict = await self._harness.grader.grade(
                     log.answer or "", log.task, self._sandbox
                 )

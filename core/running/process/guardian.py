@@ -14,7 +14,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 MARK_VARIABLE = "PASSGRID_OWNER"
 GRACE_SECONDS = 2.0  # Between TERM and KILL.
@@ -88,7 +88,7 @@ def _guard(mark: str, scratch: str) -> None:
         signal.signal(number, signal.SIG_IGN)
     groups: set[int] = set()
     orderly = False
-    for line in sys.stdin:
+    for line in _lines_in():
         if line.startswith("+"):
             groups.add(int(line[1:]))
         elif line.startswith("-"):
@@ -105,6 +105,14 @@ def _guard(mark: str, scratch: str) -> None:
         import shutil
 
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _lines_in() -> Iterator[str]:
+    unfinished_line = ""
+    while data := os.read(0, 2**16):
+        *lines, unfinished_line = (unfinished_line + data.decode()).split("\n")
+        yield from lines
+        time.sleep(0.01)  # Waking for each line would slow passgrid when it starts many commands.
 
 
 def _end_all(groups: Collection[int], mark: str) -> None:

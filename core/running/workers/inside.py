@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import faulthandler
+import gc
 import os
 import signal
 import socket
@@ -212,6 +213,7 @@ def _run_loop(parent: _Parent, main_thread: MainThread) -> None:
 
 
 def _main(descriptor: str) -> None:
+    gc.freeze()  # Collections need not look through passgrid's own modules.
     faulthandler.enable()  # A segfault then says where it happened.
     connection = socket.socket(fileno=int(descriptor))
     connection.set_inheritable(False)
