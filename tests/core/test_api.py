@@ -264,3 +264,18 @@ def test_a_run_that_returns_leaves_the_callers_children_and_environment_alone():
         server.kill()
     assert still_running
     assert dict(os.environ) == before
+
+
+def test_overlapping_runs_cannot_disagree_on_a_variable():
+    refusals = []
+
+    def agent():
+        with pytest.raises(PassgridError, match="given WORD a different value") as caught:
+            passgrid.run(lambda: True, attempts=1, env={"WORD": "two"})
+        refusals.append(caught.value)
+        return os.environ["WORD"] == "one"
+
+    report = passgrid.run(agent, attempts=1, env={"WORD": "one"})
+    assert outcomes(report.to_dict()) == {"1": "P"}
+    assert len(refusals) == 1
+    assert "WORD" not in os.environ

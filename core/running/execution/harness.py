@@ -110,7 +110,8 @@ class Harness:
             await stack.enter_async_context(self._owner.running(ends_own_children=owns_process))
             if self.calls_user_code:
                 stack.enter_context(restoring_prints())
-                stack.enter_context(variables_set(self.shared_variables))
+                needs_os_environ = not all(agent.sees_trial_env for agent in self.agents.values())
+                stack.enter_context(variables_set(self.shared_variables, needs_os_environ))
                 stack.enter_context(OwnChildrenMarked())
             if self.settings.timeout or owns_process:
                 stack.enter_context(self.stalls.watching())
