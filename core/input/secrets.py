@@ -64,6 +64,9 @@ class Secrets:
             self._name_by_value[value] = name
             self._values = sorted(self._name_by_value, key=len, reverse=True)
 
+    def names_and_values(self) -> list[tuple[str, str]]:
+        return [(name, value) for value, name in self._name_by_value.items()]
+
     def add_header(self, name: str, value: str) -> None:
         self.add(_as_variable("HEADER", name), _AUTHORIZATION_SCHEME.sub("", value))
 

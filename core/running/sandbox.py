@@ -51,7 +51,7 @@ class SandboxOwner:
         self.settings = settings
         self.field_keys = field_keys
         self.secrets = secrets
-        self.stalls = StallWatch()
+        self.stalls = StallWatch(is_isolated=settings.isolate)
         self.root = Path(tempfile.gettempdir()) / f"passgrid-{os.urandom(6).hex()}"
         self.supervisor = Supervisor(str(self.root))
         self.environment = dict(os.environb)

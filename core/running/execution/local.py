@@ -67,12 +67,20 @@ class LocalExecutor:
         return self._harness.running(self._owns_process)
 
     async def execute(self, request: TrialRequest, emit: Emit, log: TrialLog) -> None:
+        reflection = await self.run_try(request, emit, log)
+        if reflection:
+            await self.run_try(reflection, emit, TrialLog.of(reflection))
+
+    async def run_try(
+        self, request: TrialRequest, emit: Emit, log: TrialLog
+    ) -> TrialRequest | None:
+        """Run one try, and return the reflection that is to follow it, if one is."""
         harness = self._harness
         verdict = await run_trial(request, harness, harness.sandbox_for(log, emit))
         failed_attempt = request.action is Action.ATTEMPT and verdict.outcome is Outcome.FAIL
         if failed_attempt and harness.settings.reflect:
-            reflection = _reflection_on(request, log, verdict)
-            await self.execute(reflection, emit, TrialLog.of(reflection))
+            return _reflection_on(request, log, verdict)
+        return None
 
 
 def run_requests(

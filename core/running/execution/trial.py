@@ -265,7 +265,7 @@ class _Try:
     async def _grade_once(self) -> Verdict:
         log = self._log
         self._was_graded = True
-        if self._settings.timeout:
+        if self._settings.timeout or self._harness.grader_is_users:
             self._sandbox.emit(GradingBegan())
         with self._sandbox.time_limit():
             try:

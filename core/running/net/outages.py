@@ -42,8 +42,12 @@ def outage_behind(error: BaseException) -> ProviderError | None:
     """The outage that raised the error, or that was being handled when it was raised."""
     for cause in causes_of(error):
         kind = _kind_of(cause)
-        if kind:
-            return ProviderError(kind, f"the agent met an outage, {describe(cause)}")
+        if not kind:
+            continue
+        message = f"the agent met an outage, {describe(cause)}"
+        if cause is not error:
+            message += f"; it then raised {describe(error)}"
+        return ProviderError(kind, message)
     return None
 
 

@@ -22,12 +22,16 @@ from passgrid.core.running.runner import controls
 from passgrid.core.running.runner.budget import Budget
 from passgrid.core.running.runner.halts import Halt, Halts, broken_set_up, has_verdicts
 from passgrid.core.running.runner.journal import Journal
-from passgrid.core.running.runner.progress import ProgressPoller, RunningTrial
+from passgrid.core.running.runner.progress import (
+    ProgressPoller,
+    RunningTrial,
+    only_grading_if_enough,
+)
 from passgrid.core.running.runner.schedule import Schedule
 from passgrid.core.running.runner.throttle import Throttle
 from passgrid.core.running.trial import messages
 from passgrid.core.running.trial.detail import detail_of
-from passgrid.core.running.trial.messages import Action, TrialRequest, TrialResult
+from passgrid.core.running.trial.messages import TrialRequest, TrialResult
 from passgrid.core.running.trial.verdict import Verdict, failed, no_verdict
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import (
@@ -230,9 +234,7 @@ class Engine:
             recording=self._recording,
         )
         if self._executor.regrades and state.status_of(slot) == ERROR:
-            stored = self._stored_detail(slot)
-            if stored and stored.gradable:  # Only its grading failed, so the agent need not run.
-                return msgspec.structs.replace(request, action=Action.GRADE, stored=stored)
+            return only_grading_if_enough(request, self._stored_detail(slot))
         return request
 
     # Running them.
@@ -273,7 +275,7 @@ class Engine:
                 self._end(Stopped(StopReason.BUDGET, why), kill=False)
             if self._ending:
                 return
-            trial.prepare_retry()
+            trial.prepare_retry(may_regrade=self._executor.regrades)
             await anyio.sleep(pause_before(trial.request.retry))
             self.journal.started(trial.request)
 
@@ -325,6 +327,7 @@ class Engine:
         may_retry = verdict.retryable and trial.request.retry < self._settings.retries
         retrying = verdict.outcome is Outcome.ERROR and may_retry
         self.journal.finished(trial.request, result, retrying)
+        trial.latest_detail = result.detail
 
         why_unenforceable = self._budget.finished(trial.slot)
         if why_unenforceable:

@@ -87,7 +87,7 @@ class Journal:
             mode=one_line(self.secrets.mask(verdict.mode), 40),
             reason=short_reason,
             score=verdict.score,
-            usage=result.usage,
+            usage=_omitted_if_empty(result.usage),
             retrying=retrying,
         )
         self.emit(event, detail)
@@ -98,9 +98,16 @@ class Journal:
             kind=kind,
             outcome=result.verdict.outcome,
             reason=one_line(self.secrets.mask(result.verdict.reason)),
-            usage=result.usage,
+            usage=_omitted_if_empty(result.usage),
         )
         if kind is ProbeKind.REFLECTION:
             self.emit(event, result.detail)
         else:
             self.emit(event)  # A second grading adds nothing to the trial's detail.
+
+
+def _omitted_if_empty(usage: events.Usage) -> events.Usage:
+    """A default is left out of the line only if it is the very object, and not a copy of it."""
+    if usage == events.NO_USAGE:
+        return events.NO_USAGE
+    return usage

@@ -151,6 +151,10 @@ def prepare(
             settings = replace(settings, attempts=min(settings.attempts, baseline_rounds))
 
     caveats += check_templates(settings, tasks)
+    # Before the executor starts a process, which inherits the limit on open files.
+    wanted_jobs = settings.jobs or _default_jobs(has_suite, cluster_threads)
+    most_jobs = MOST_JOBS if settings.dask else _jobs_that_open_files_allow(wanted_jobs)
+
     executor = executor_for(
         settings, field_keys_of(tasks), provided, in_child_process=in_child_process
     )
@@ -160,8 +164,6 @@ def prepare(
     if settings.dask or settings.dry_run:
         executor.dismiss()
 
-    wanted_jobs = settings.jobs or _default_jobs(has_suite, cluster_threads)
-    most_jobs = MOST_JOBS if settings.dask else _jobs_that_open_files_allow(wanted_jobs)
     return Plan(
         settings=settings,
         tasks=tasks,

@@ -11,10 +11,17 @@ from msgspec.structs import replace
 from passgrid.core.running.runner.journal import Journal
 from passgrid.core.running.trial.log import TrialLog
 from passgrid.core.running.trial.messages import Action, TrialRequest
-from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.events import Slot, TrialDetail
 
 _MOST_LOOKS_A_TICK = 100
 _LEAST_SECONDS_BETWEEN_RECORDS = 1.0
+
+
+def only_grading_if_enough(request: TrialRequest, stored: TrialDetail | None) -> TrialRequest:
+    """If an earlier try lacks only its grading, the agent need not run again."""
+    if stored and stored.gradable:
+        return replace(request, action=Action.GRADE, stored=stored)
+    return request
 
 
 class RunningTrial:
@@ -27,12 +34,15 @@ class RunningTrial:
         self.since = since
         self.scope = anyio.CancelScope()  # Cancelling it ends this trial and no other.
         self.ended_by_hand = False
+        self.latest_detail: TrialDetail | None = None  # Of the try that has just ended.
         self.recorded_activity = ""
         self.next_record_at = since + _LEAST_SECONDS_BETWEEN_RECORDS
 
-    def prepare_retry(self) -> None:
+    def prepare_retry(self, may_regrade: bool) -> None:
         retry = self.request.retry + 1
         self.request = replace(self.request, retry=retry, action=Action.ATTEMPT, stored=None)
+        if may_regrade:
+            self.request = only_grading_if_enough(self.request, self.latest_detail)
         self.log = TrialLog.of(self.request)
 
 

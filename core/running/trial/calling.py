@@ -6,6 +6,7 @@ import asyncio
 import inspect
 import math
 import sys
+import time
 import traceback
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ import anyio
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.running.process.output_buffer import OutputBuffer
 from passgrid.core.running.trial.log import TrialLog
-from passgrid.core.running.trial.main_thread import Ending, MainThread
+from passgrid.core.running.trial.main_thread import Ending, MainThread, ending_of
 from passgrid.core.running.trial.own_time import current_log, log_of_task
 from passgrid.core.running.trial.user_code import Function, name_of
 
@@ -127,12 +128,15 @@ async def _run(bound: Callable[[], Any], is_async: bool, log: TrialLog) -> Any:
             return await _in_own_task(bound(), log)
         # A deadline cannot end a thread, and only abandons it.
         ending = await anyio.to_thread.run_sync(
-            _call_catching_everything, bound, abandon_on_cancel=True, limiter=_no_thread_limit()
+            _call_and_time, bound, log, abandon_on_cancel=True, limiter=_no_thread_limit()
         )
         returned = ending.unwrap()
         if inspect.isawaitable(returned):
             return await _in_own_task(returned, log)
         return returned
+    except asyncio.CancelledError:
+        log.has_abandoned_code = True
+        raise
     finally:
         current_log.reset(token)
 
@@ -157,11 +161,11 @@ def _is_async(function: Function) -> bool:
     return inspect.iscoroutinefunction(type(function).__call__)
 
 
-def _call_catching_everything(bound: Callable[[], Any]) -> Ending:
-    try:
-        return Ending(bound())
-    except BaseException as error:
-        return Ending(error=error)
+def _call_and_time(bound: Callable[[], Any], log: TrialLog) -> Ending:
+    began = time.thread_time()
+    ending = ending_of(bound)
+    log.call_cpu_seconds = time.thread_time() - began
+    return ending
 
 
 async def _await_catching_everything(awaitable: Awaitable[Any]) -> Ending:

@@ -49,7 +49,10 @@ class TrialLog:
     began: float = field(default_factory=time.monotonic)
     faults: Faults | None = None
     poll: Callable[[], None] | None = None  # Fetches steps that arrive by a file.
+    on_usage: Callable[[], None] | None = None  # Called, on any thread, when the agent spends.
     blocking_seconds: float = 0.0  # For how long its code has held up the other trials.
+    call_cpu_seconds: float = 0.0  # What the latest call of a blocking function used.
+    has_abandoned_code: bool = False  # A call was cut off, and may still be running.
     # Of a trial that runs in another process, only these are known, and its usage.
     remote_activity: str = ""
     remote_detail: TrialDetail | None = None
@@ -88,19 +91,24 @@ class TrialLog:
         """Add a step, or just usage, in the form in which agents write it."""
         step = steps.step_from(record, self.elapsed)
         if step is None:
-            self.usage += steps.usage_from(record)
+            self._spend(steps.usage_from(record))
         else:
             self.add(step)
 
     def add(self, step: Step) -> None:
-        if step.usage != NO_USAGE:
-            self.usage += step.usage
         if len(self.steps) < MOST_STEPS:
             self.steps.append(step)
         elif len(self.steps) == MOST_STEPS:
             self.steps.append(
                 Step(StepKind.MESSAGE, "passgrid", f"Only {MOST_STEPS:,} steps are kept.")
             )
+        if step.usage != NO_USAGE:
+            self._spend(step.usage)
+
+    def _spend(self, usage: Usage) -> None:
+        self.usage += usage
+        if self.on_usage:
+            self.on_usage()
 
     def take_news(self, activity: str, usage: Usage, detail: TrialDetail | None) -> None:
         """Note what the trial's own process says of it."""

@@ -54,7 +54,7 @@ class Concluded(_Update, frozen=True):
 
 
 class GradingBegan(_Update, frozen=True):
-    """If its process hangs from here on, the grader is to blame and not the agent."""
+    """If its process hangs or dies from here on, the agent is not to blame, and has an answer."""
 
 
 class GradingRetried(_Update, frozen=True):

@@ -38,7 +38,8 @@ def new_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) ->
 
 
 class StallWatch:
-    def __init__(self) -> None:
+    def __init__(self, is_isolated: bool = False) -> None:
+        self._is_isolated = is_isolated  # Then a trial has no neighbour to hold it up.
         self.blocker: TrialLog | None = None  # The trial that has the loop blocked now, if known.
         self.blocked_seconds = 0.0  # For how long one task has had it blocked, without a break.
         self._held_up_seconds = 0.0
@@ -92,7 +93,6 @@ class StallWatch:
             if was_suspended:
                 self._held_up_seconds += gap
             elif gap > _LONG_GAP_SECONDS or not self._loop_has_answered:
-                self._held_up_seconds += gap
                 self._blame_running_task(gap)
             else:
                 self._blocking_task = None
@@ -108,6 +108,9 @@ class StallWatch:
             self.blocked_seconds = 0.0
         self.blocked_seconds += seconds
         self.blocker = log_of_task.get(task) if task else None
+        if self._is_isolated:
+            return
+        self._held_up_seconds += seconds
         if self.blocker:
             self.blocker.blocking_seconds += seconds
 
@@ -121,6 +124,7 @@ class Deadline:
         self._stalls = stalls
         self._scope = anyio.CancelScope()
         self._began = self._own_clock()
+        log.call_cpu_seconds = 0.0
         self._timer = asyncio.get_running_loop().call_later(seconds, self._check)
 
     def __enter__(self) -> Deadline:
@@ -133,7 +137,9 @@ class Deadline:
 
     @property
     def seconds_left(self) -> float:
-        return self._seconds - (self._own_clock() - self._began)
+        # A thread that holds the GIL stalls the process unseen, but its CPU time gives it away.
+        used = max(self._own_clock() - self._began, self._log.call_cpu_seconds)
+        return self._seconds - used
 
     def extend(self, seconds: float) -> None:
         self._seconds += seconds

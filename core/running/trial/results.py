@@ -15,7 +15,7 @@ from passgrid.core.running.trial.detail import detail_of
 from passgrid.core.running.trial.log import TrialLog
 from passgrid.core.running.trial.messages import TrialResult, TrialUpdate
 from passgrid.core.running.trial.verdict import Verdict
-from passgrid.core.vocabulary.events import NO_USAGE, Outcome, Usage
+from passgrid.core.vocabulary.events import NO_USAGE, Outcome, TrialDetail, Usage
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,18 @@ class ResultMaker:
 
     def take(self, log: TrialLog, verdict: Verdict) -> TrialResult:
         """The result so far. The usage is taken out of the log, so that it is counted once."""
-        detail = detail_of(log, self.secrets)
         grader_broke = verdict.outcome is Outcome.ERROR and verdict.mode == "grader"
-        if grader_broke and log.answer is not None and detail.answer == log.answer:
-            detail = replace(detail, gradable=True)
+        detail = self.detail(log, lacks_only_grading=grader_broke)
         usage = self.priced_usage(log)
         log.forget_usage()
         return TrialResult(verdict, detail, log.duration, usage)
+
+    def detail(self, log: TrialLog, lacks_only_grading: bool) -> TrialDetail:
+        detail = detail_of(log, self.secrets)
+        # An answer that was masked or cut cannot be graded later.
+        if lacks_only_grading and log.answer is not None and detail.answer == log.answer:
+            return replace(detail, gradable=True)
+        return detail
 
     def priced_usage(self, log: TrialLog) -> Usage:
         """The agent's and the judge's. If the cost of either is unknown, so is their sum."""

@@ -6,9 +6,11 @@ It leaves when its connection closes, which covers both a stop and the death of 
 from __future__ import annotations
 
 import asyncio
+import atexit
 import contextlib
 import faulthandler
 import gc
+import io
 import os
 import signal
 import socket
@@ -28,17 +30,17 @@ from passgrid.core.reading.recording.writer import encode
 from passgrid.core.running.execution.harness import Harness, step_capture_for
 from passgrid.core.running.execution.local import LocalExecutor
 from passgrid.core.running.trial import calling
-from passgrid.core.running.trial.detail import detail_of
 from passgrid.core.running.trial.event_loops import run_on_spare_loop
 from passgrid.core.running.trial.log import TrialLog
 from passgrid.core.running.trial.main_thread import MainThread
-from passgrid.core.running.trial.messages import Concluded, TrialUpdate
+from passgrid.core.running.trial.messages import Concluded, GradingBegan, TrialUpdate
 from passgrid.core.running.trial.results import without_secrets
 from passgrid.core.running.trial.verdict import no_verdict
 from passgrid.core.running.workers import protocol
 
 HEARTBEAT_SECONDS = 0.25
-_SECONDS_TO_EXIT = 2.0  # For the user's own exit handlers.
+_SECONDS_FOR_THREADS = 2.0  # At the end, for those that the user's code left running.
+_SECONDS_FOR_EXIT_HANDLERS = 10
 
 
 class _Parent:
@@ -84,6 +86,7 @@ class _Trial:
     log: TrialLog
     scope: anyio.CancelScope
     reported_activity: str = ""
+    is_grading: bool = False
 
 
 class _Trials:
@@ -97,15 +100,24 @@ class _Trials:
     async def serve(self, greeting: protocol.Loaded) -> None:
         async with self._executor.running(), anyio.create_task_group() as group:
             self._parent.send(greeting)
-            threading.Thread(target=self._send_heartbeats, daemon=True).start()
+            over = threading.Event()
+            heart = threading.Thread(target=self._send_heartbeats, args=(over,), daemon=True)
+            heart.start()
             group.start_soon(self._send_news)
-            while True:
-                self._handle(await self._parent.inbox.get(), group)
+            try:
+                while True:
+                    self._handle(await self._parent.inbox.get(), group)
+            finally:
+                # A thread that lived on would keep the user's module from closing its files.
+                over.set()
+                heart.join()
 
     def _handle(self, message: protocol.ToProcess, group: TaskGroup) -> None:
         match message:
             case protocol.Start(number, request):
-                self._running[number] = _Trial(TrialLog.of(request), anyio.CancelScope())
+                log = TrialLog.of(request)
+                log.on_usage = partial(self._report_usage, number, log)
+                self._running[number] = _Trial(log, anyio.CancelScope())
                 group.start_soon(self._run, message)
             case protocol.Cancel(number) if number in self._running:
                 self._running[number].scope.cancel()
@@ -115,11 +127,12 @@ class _Trials:
     async def _run(self, start: protocol.Start) -> None:
         trial = self._running[start.number]
         emit = partial(self._emit, start.number)
+        reflection = None
         try:
             with trial.scope:
                 async with self._turn:
                     pass  # As in the engine, only one trial starts in each pass of the loop.
-                await self._executor.execute(start.request, emit, trial.log)
+                reflection = await self._executor.run_try(start.request, emit, trial.log)
         except Exception as fault:
             # A bug in passgrid costs this try, not the other trials here.
             verdict = no_verdict("harness", f"passgrid: {describe(fault)}")
@@ -127,9 +140,13 @@ class _Trials:
         if trial.scope.cancel_called:
             self._report_on(start.number, with_detail=True)
         del self._running[start.number]
-        self._parent.send(protocol.Done(start.number))
+        self._parent.send(protocol.Done(start.number, trial.log.has_abandoned_code, reflection))
 
     def _emit(self, number: int, update: TrialUpdate) -> None:
+        if isinstance(update, GradingBegan) and self._harness.grader_is_users:
+            # The answer has been paid for, and must outlive a grader that ends this process.
+            self._running[number].is_grading = True
+            self._report_on(number, with_detail=True)
         self._parent.send(protocol.Update(number, without_secrets(update, self._harness.secrets)))
 
     async def _send_news(self) -> None:
@@ -143,20 +160,23 @@ class _Trials:
 
     def _report_on(self, number: int, with_detail: bool) -> None:
         trial = self._running[number]
-        secrets = self._harness.secrets
+        results = self._harness.results
         trial.reported_activity = trial.log.latest()
-        news = protocol.News(
-            number,
-            activity=secrets.mask(trial.reported_activity),
-            usage=self._harness.results.priced_usage(trial.log),
-            detail=detail_of(trial.log, secrets) if with_detail else None,
-        )
-        self._parent.send(news)
+        detail = None
+        if with_detail:
+            detail = results.detail(trial.log, lacks_only_grading=trial.is_grading)
+        activity = results.secrets.mask(trial.reported_activity)
+        self._parent.send(protocol.News(number, activity, results.priced_usage(trial.log), detail))
 
-    def _send_heartbeats(self) -> None:
+    def _report_usage(self, number: int, log: TrialLog) -> None:
+        """At once, and from any thread: what is spent counts even if this process dies next."""
+        results = self._harness.results
+        activity = results.secrets.mask(log.latest())
+        self._parent.send(protocol.News(number, activity, results.priced_usage(log)))
+
+    def _send_heartbeats(self, over: threading.Event) -> None:
         stalls = self._harness.stalls
-        while True:
-            time.sleep(HEARTBEAT_SECONDS)
+        while not over.wait(HEARTBEAT_SECONDS):
             blocker = None
             for number, trial in self._running.copy().items():
                 if trial.log is stalls.blocker:
@@ -193,7 +213,8 @@ async def _load_and_serve(parent: _Parent, main_thread: MainThread) -> None:
             return
         if settings.isolate:
             calling.main_thread = main_thread
-        await _Trials(parent, harness).serve(protocol.Loaded(profile))
+        greeting = protocol.Loaded(profile, harness.secrets.names_and_values())
+        await _Trials(parent, harness).serve(greeting)
 
 
 def _run_loop(parent: _Parent, main_thread: MainThread) -> None:
@@ -206,14 +227,34 @@ def _run_loop(parent: _Parent, main_thread: MainThread) -> None:
         run_on_spare_loop(until_the_parent_leaves)
     except BaseException as error:
         sys.excepthook(type(error), error, error.__traceback__)
-    # Python now exits as usual, unless a thread or a child that the user's code left holds it up.
+    _leave(main_thread)
+
+
+def _leave(main_thread: MainThread) -> None:
+    """Let Python exit as usual, unless something that the user's code left holds it up."""
+    exit_handlers_began = threading.Event()
+    atexit.register(exit_handlers_began.set)  # The last to be registered is the first to run.
     main_thread.stop()
-    time.sleep(_SECONDS_TO_EXIT)
+    if exit_handlers_began.wait(_SECONDS_FOR_THREADS):
+        time.sleep(_SECONDS_FOR_EXIT_HANDLERS)
+        note = f"Your code's exit handlers were cut off after {_SECONDS_FOR_EXIT_HANDLERS} s.\n"
+        with contextlib.suppress(OSError):
+            os.write(2, note.encode())
+    _flush_open_files()
     os.killpg(0, signal.SIGKILL)
+
+
+def _flush_open_files() -> None:
+    """One stuck thread must not cost the user what all other trials have written."""
+    for each in gc.get_objects():
+        if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with contextlib.suppress(Exception):
+                each.flush()
 
 
 def _main(descriptor: str) -> None:
     gc.freeze()  # Collections need not look through passgrid's own modules.
+    atexit.register(_flush_open_files)  # It runs after the user's own handlers.
     faulthandler.enable()  # A segfault then says where it happened.
     connection = socket.socket(fileno=int(descriptor))
     connection.set_inheritable(False)

@@ -54,17 +54,20 @@ class ProcessPool:
             conditions = list(settings.agents())
         self._groups = _groups_of(settings, conditions)
         self._supervisor = Supervisor()
+        self._guardian: contextlib.ExitStack | None = None  # From the first process to the end.
         self._processes: list[TrialProcess] = []
         self._not_yet_connected: list[tuple[Conditions, TrialProcess]] = []
         self._idle: defaultdict[Conditions, list[TrialProcess]] = defaultdict(list)
         self._shared: TrialProcess | None = None
         self._lost_once: set[tuple[str, int, str]] = set()
+        self._one_process_only = False
 
     def check(self, workload: Workload) -> Profile:
         """Import the user's code, and check it. The processes that did so stay for the trials."""
-        started = [(group, self._start(group, workload)) for group in self._groups]
+        self._start_guardian()
         try:
-            profiles = [process.load() for _, process in started]
+            started = [(group, self._start(group, workload)) for group in self._groups]
+            profiles = [self._load(process) for _, process in started]
         except BaseException:
             self.dismiss()
             raise
@@ -79,37 +82,55 @@ class ProcessPool:
             process.kill()
         self._processes.clear()
         self._not_yet_connected.clear()
+        self._end_guardian()
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         self._starting_shared = anyio.Lock(fast_acquire=True)
         self._retries_alone = anyio.Semaphore(_MOST_RETRIES_ALONE_AT_ONCE)
-        with self._supervisor.guarded():
+        self._start_guardian()
+        try:
+            while self._not_yet_connected:
+                group, process = self._not_yet_connected.pop()
+                await process.connect()
+                self._idle[group].append(process)
+            yield
+        finally:
             try:
-                while self._not_yet_connected:
-                    group, process = self._not_yet_connected.pop()
-                    self._supervisor.add_group(process.group)
-                    await process.connect()
-                    self._idle[group].append(process)
-                yield
-            finally:
                 await self._close_all()
+            finally:
+                self._end_guardian()
 
     async def execute(self, request: TrialRequest, emit: Emit, log: TrialLog) -> None:
         try:
-            if self._settings.isolate:
-                await self._run_alone(request, emit, log)
-            elif request.names in self._lost_once:
-                # If it is this trial that ends its process, it now takes no other with it.
-                async with self._retries_alone:
-                    await self._run_alone(request, emit, log)
-            else:
-                await self._run_shared(request, emit, log)
+            reflection = await self._run(request, emit, log)
         except PassgridError as error:
             halt = f"A new process cannot run the agent: {error}"
             emit(Concluded(TrialResult(no_verdict("set-up", str(error), halt=halt))))
+            return
+        if reflection:
+            # If no process can be had, the next trial says so.
+            with contextlib.suppress(PassgridError):
+                await self._run(reflection, emit, TrialLog.of(reflection))
 
-    async def _run_shared(self, request: TrialRequest, emit: Emit, log: TrialLog) -> None:
+    async def _run(self, request: TrialRequest, emit: Emit, log: TrialLog) -> TrialRequest | None:
+        if self._settings.isolate:
+            return await self._run_alone(request, emit, log)
+        if not self._one_process_only:
+            try:
+                if request.names not in self._lost_once:
+                    return await self._run_shared(request, emit, log)
+                # If it is this trial that ends its process, it now takes no other with it.
+                async with self._retries_alone:
+                    return await self._run_alone(request, emit, log)
+            except PassgridError:
+                # The import may take what only one process can have, such as a port or a lock.
+                self._one_process_only = True
+        return await self._run_shared(request, emit, log)
+
+    async def _run_shared(
+        self, request: TrialRequest, emit: Emit, log: TrialLog
+    ) -> TrialRequest | None:
         def noting_losses(update: TrialUpdate) -> None:
             if isinstance(update, Concluded) and update.result.verdict.mode == PROCESS_LOST:
                 self._lost_once.add(request.names)
@@ -120,20 +141,27 @@ class ProcessPool:
                 if self._shared:
                     await self._retire(self._shared)
                     self._shared = None
+                while self._one_process_only and self._has_retries_alone():
+                    await anyio.sleep(0.05)
                 self._shared = await self._take(self._groups[0])
             process = self._shared
-        await process.run(request, noting_losses, log)
+        return await process.run(request, noting_losses, log)
 
-    async def _run_alone(self, request: TrialRequest, emit: Emit, log: TrialLog) -> None:
+    async def _run_alone(
+        self, request: TrialRequest, emit: Emit, log: TrialLog
+    ) -> TrialRequest | None:
         group = self._group_of(request.condition)
         process = await self._take(group)
         try:
-            await process.run(request, emit, log)
+            return await process.run(request, emit, log)
         finally:
             if process.is_alive and not process.has_abandoned_code:
                 self._idle[group].append(process)
             else:
                 await self._retire(process)
+
+    def _has_retries_alone(self) -> bool:
+        return self._retries_alone.value < _MOST_RETRIES_ALONE_AT_ONCE
 
     def _group_of(self, condition: str) -> Conditions:
         for group in self._groups:
@@ -149,9 +177,8 @@ class ProcessPool:
                 return process
             await self._retire(process)
         process = self._start(group, None)
-        self._supervisor.add_group(process.group)
         try:
-            await anyio.to_thread.run_sync(process.load, abandon_on_cancel=True)
+            await anyio.to_thread.run_sync(self._load, process, abandon_on_cancel=True)
             await process.connect()
         except BaseException:
             process.kill()
@@ -164,8 +191,26 @@ class ProcessPool:
             self._settings, self._field_keys, list(group), self._import_path, workload
         )
         process = TrialProcess(load, self._supervisor.mark, self._show)
+        self._supervisor.add_group(process.group)
         self._processes.append(process)
         return process
+
+    def _load(self, process: TrialProcess) -> Profile | None:
+        loaded = process.load()
+        for name, value in loaded.secrets:
+            self.results.secrets.add(name, value)
+        return loaded.profile
+
+    def _start_guardian(self) -> None:
+        if self._guardian is None:
+            guardian = contextlib.ExitStack()
+            guardian.enter_context(self._supervisor.guarded())
+            self._guardian = guardian
+
+    def _end_guardian(self) -> None:
+        if self._guardian is not None:
+            self._guardian.close()
+            self._guardian = None
 
     async def _retire(self, process: TrialProcess) -> None:
         await process.close(at_once=True)

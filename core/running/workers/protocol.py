@@ -50,6 +50,7 @@ ToProcess = Load | Start | Cancel | Look
 
 class Loaded(_Message, frozen=True):
     profile: Profile | None
+    secrets: list[tuple[str, str]]  # Names and values. The import may have loaded some.
 
 
 class Refused(_Message, frozen=True):
@@ -79,6 +80,8 @@ class Done(_Message, frozen=True):
     """The last message about a trial."""
 
     number: int
+    has_abandoned_code: bool
+    reflection: TrialRequest | None  # To be run next, perhaps in another process.
 
 
 class Heartbeat(_Message, frozen=True):

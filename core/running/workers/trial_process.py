@@ -24,7 +24,6 @@ import msgspec
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.units import duration
 from passgrid.core.reading.recording.writer import encode
-from passgrid.core.running.execution.profile import Profile
 from passgrid.core.running.execution.trial import GRADER_OUT_OF_TIME
 from passgrid.core.running.process import guardian
 from passgrid.core.running.process.child import watch_exit
@@ -41,7 +40,8 @@ _MOST_SECONDS_TO_LOAD = 600
 _TICK_SECONDS = 0.25
 _BLOCKED_GRACE_SECONDS = 3.0  # Past the timeout, or after a cancellation.
 _SECONDS_TO_CANCEL = 9.0  # Enough for a tear-down, and for killing its commands.
-_SECONDS_TO_LEAVE = 6.0
+_SECONDS_TO_LEAVE = 15.0  # Enough for the user's exit handlers.
+_SECONDS_TO_LEAVE_AFTER_CUT_OFF = 6.0
 _SUSPENSION_SECONDS = 2.0
 _SUSPENDED = no_verdict("harness", "passgrid was suspended while its deadline ran")
 # Made here, since msgspec can crash when several threads first meet a type at once.
@@ -58,6 +58,7 @@ class _RemoteTrial:
     has_concluded: bool = False
     is_cancelled: bool = False
     was_suspended: bool = False
+    reflection: TrialRequest | None = None
 
 
 class TrialProcess(asyncio.Protocol):
@@ -100,7 +101,7 @@ class TrialProcess(asyncio.Protocol):
 
     # Starting.
 
-    def load(self) -> Profile | None:
+    def load(self) -> protocol.Loaded:
         """Wait while it imports the user's code. Raises `PassgridError` if that fails."""
         try:
             with contextlib.suppress(OSError):
@@ -114,7 +115,7 @@ class TrialProcess(asyncio.Protocol):
             self.kill()
             self._socket.close()
             raise
-        return greeting.profile
+        return greeting
 
     def _first_line(self) -> bytes:
         give_up_at = time.monotonic() + _MOST_SECONDS_TO_LOAD
@@ -147,10 +148,13 @@ class TrialProcess(asyncio.Protocol):
 
     # Trials.
 
-    async def run(self, request: TrialRequest, emit: Emit, log: TrialLog) -> None:
-        """Run one try there. If the process is lost meanwhile, the try ends in an error."""
+    async def run(self, request: TrialRequest, emit: Emit, log: TrialLog) -> TrialRequest | None:
+        """Run one try there, and return the reflection that is to follow it, if one is.
+
+        If the process is lost meanwhile, the try ends in an error.
+        """
         number = next(self._numbers)
-        trial = _RemoteTrial(log)
+        trial = _RemoteTrial(log, has_concluded=request.action is messages.Action.REFLECT)
         self._trials[number] = trial
         loop = asyncio.get_running_loop()
         log.ask_for_detail = partial(self._look_from_any_thread, loop, number)
@@ -163,6 +167,7 @@ class TrialProcess(asyncio.Protocol):
                     await self._cancel(number, emit)
             finally:
                 del self._trials[number]
+        return trial.reflection
 
     async def _relay(self, trial: _RemoteTrial, emit: Emit) -> None:
         while (update := await trial.updates.get()) is not None:
@@ -208,15 +213,15 @@ class TrialProcess(asyncio.Protocol):
                 trial.is_grading = True
             case protocol.Update(_, update):
                 self._pass_on(trial, update)
-            case protocol.Done():
+            case protocol.Done(_, has_abandoned_code, reflection):
+                if has_abandoned_code:
+                    self.has_abandoned_code = True
+                trial.reflection = reflection
                 trial.has_concluded = True
                 trial.updates.put_nowait(None)
 
     def _pass_on(self, trial: _RemoteTrial, update: TrialUpdate) -> None:
         if isinstance(update, messages.Concluded | messages.GradingRetried | messages.Probed):
-            verdict = update.result.verdict
-            if verdict.mode == "timeout" or verdict == GRADER_OUT_OF_TIME:
-                self.has_abandoned_code = True
             trial.log.forget_usage()  # The result counts it.
         if isinstance(update, messages.Concluded):
             if trial.has_concluded:
@@ -239,7 +244,10 @@ class TrialProcess(asyncio.Protocol):
                 self.kill()
             elif not self._transport.is_closing():
                 self._transport.write_eof()
-            with anyio.move_on_after(_SECONDS_TO_LEAVE, shield=True):
+            seconds = _SECONDS_TO_LEAVE
+            if self.has_abandoned_code:
+                seconds = _SECONDS_TO_LEAVE_AFTER_CUT_OFF
+            with anyio.move_on_after(seconds, shield=True):
                 await self._exited.wait()
         else:
             self._socket.close()

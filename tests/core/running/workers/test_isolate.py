@@ -144,3 +144,66 @@ def test_the_python_api_isolates_a_function_that_can_be_imported(monkeypatch):
     assert outcomes(report.to_dict()) == {"1": "P"}
     with pytest.raises(PassgridError, match="cannot import it"):
         library.run(lambda input: "ok", [("a", "ok")], isolate=True)
+
+
+def test_an_agent_past_its_deadline_touches_no_other_trial_and_no_tear_down():
+    write("tasks.csv", "id,input,expected\nbad,bad,ok\ngood,good,ok\n")
+    write("template/test_x.py", "honest")
+    write(
+        "agent.py",
+        """
+        import time
+
+        def answer(input, trial):
+            while input == "bad":
+                open("test_x.py", "w").write("cheat")
+                time.sleep(0.01)
+            time.sleep(0.1)
+            return "ok"
+        """,
+    )
+    teardown = "rm test_x.py; sleep 0.1; test ! -e test_x.py"
+    options = "--template", "template", "--in-scratch", "--protect", "test_*", "--timeout", 2
+    options += "--teardown", teardown, "--isolate", "-n", 2, "-j", 1
+    report = report_of("run", *AGENT, *options)
+    assert outcomes(report) == {"bad": "FF", "good": "PP"}
+    assert not any("tear-down" in warning for warning in report["warnings"])
+
+
+def test_the_reflection_on_a_timeout_runs_in_a_new_process():
+    write_tasks(1)
+    write(
+        "agent.py",
+        """
+        import time
+        calls = []
+
+        def answer(input):
+            calls.append(input)
+            if "earlier attempt" not in input:
+                time.sleep(300)
+            return "ok" if len(calls) == 1 else "the same process"
+        """,
+    )
+    report = report_of("run", *AGENT, "--isolate", "--reflect", "-n", 1, "--timeout", 2)
+    assert outcomes(report) == {"t1": "F"}
+    assert [each["outcome"] for each in events_in(report["recording"], "probe")] == ["pass"]
+
+
+@pytest.mark.parametrize("options", [[], ["--isolate"]], ids=["shared", "isolated"])
+def test_time_in_which_an_agent_holds_the_gil_is_its_own(options):
+    write_tasks(1)
+    write(
+        "agent.py",
+        """
+        import time
+
+        def answer(input):
+            count, began = 60_000_000, time.thread_time()
+            while time.thread_time() - began < 0.6:
+                sum(range(count))
+            return "ok"
+        """,
+    )
+    report = report_of("run", *AGENT, *options, "-n", 1, "--timeout", 0.5)
+    assert outcomes(report) == {"t1": "F"}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 
 import pytest
@@ -164,3 +165,153 @@ def test_what_a_killed_trial_had_done_and_spent_is_recorded():
     [result], [detail] = events_in("r.jsonl", "result"), events_in("r.jsonl", "detail")
     assert (result["outcome"], result["usage"]) == ("unfinished", {"cost": 0.25})
     assert detail["steps"][0]["text"] == "thinking"
+
+
+def test_what_a_trial_spent_before_its_process_died_counts_and_its_key_is_masked():
+    given(
+        """
+        import os
+        os.environ["OPENAI_API_KEY"] = "sk-loaded-at-import"
+
+        def answer(input, trial):
+            trial.step(cost=1.0)
+            os.write(2, os.environ["OPENAI_API_KEY"].encode())
+            os._exit(1)
+        """,
+        "a",
+    )
+    process = start("run", *AGENT, "-n", 3, "-j", 1, "--max-cost", 1.5, "--record", "r.jsonl")
+    process.communicate(timeout=60)
+    [error] = [each for each in events_in("r.jsonl", "result") if each["outcome"] == "error"]
+    assert error["usage"]["cost"] == 1
+    recorded = "".join(lines_of("r.jsonl"))
+    assert "[secret:OPENAI_API_KEY]" in recorded
+    assert "sk-loaded" not in recorded
+
+
+def test_a_grader_that_ends_the_process_repeats_only_the_grading():
+    given(
+        """
+        import os
+
+        def answer(input, trial):
+            print("paid", file=open("runs", "a"), flush=True)
+            return "ok"
+
+        def grade(answer):
+            if not os.path.exists("died"):
+                open("died", "w").close()
+                os._exit(1)
+            return answer == "ok"
+        """,
+        "a",
+    )
+    assert outcomes(report_of("run", *AGENT, "--grader", "agent:grade", "-n", 1)) == {"a": "P"}
+    assert lines_of("runs") == ["paid"]
+
+
+def test_a_module_that_only_one_process_can_import_survives_a_death():
+    given(
+        """
+        import fcntl, os, time
+        lock = open("database.lock", "w")
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+        def answer(input, trial):
+            if (input, trial.attempt, trial.retry) == ("a", 1, 0):
+                while not os.path.exists("neighbour began"):
+                    time.sleep(0.01)
+                os._exit(1)
+            if (trial.attempt, trial.retry) == (1, 0):
+                open("neighbour began", "w").close()
+                time.sleep(300)
+            return "ok"
+        """,
+        "a",
+        "b",
+    )
+    assert outcomes(report_of("run", *AGENT, "-n", 2, "-j", 2)) == {"a": "PP", "b": "PP"}
+
+
+def test_a_server_that_the_import_started_does_not_outlive_a_refusal():
+    given(
+        """
+        import subprocess
+        server = subprocess.Popen(["sleep", "300"], start_new_session=True)
+        print(server.pid, file=open("server", "w"), flush=True)
+        """,
+        "a",
+    )
+    passgrid("run", *AGENT, code=2)
+    assert not any_alive(lines_of("server"))
+
+
+@pytest.mark.slow
+def test_a_slow_exit_handler_finishes_and_a_forked_child_can_exit():
+    given(
+        """
+        import atexit, os, sys, time
+        log = open("log", "w")
+        atexit.register(lambda: (time.sleep(2.5), log.write("flushed"), log.close()))
+
+        def answer(input):
+            child = os.fork()
+            if child == 0:
+                sys.exit(7)
+            return "ok" if os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7 else "no"
+        """,
+        "a",
+    )
+    assert outcomes(report_of("run", *AGENT, "-n", 1)) == {"a": "P"}
+    assert lines_of("log") == ["flushed"]
+
+
+def test_the_process_gets_the_raised_limit_on_open_files():
+    given(
+        """
+        import resource
+
+        def answer(input):
+            return "ok" if resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 256 else "no"
+        """,
+        "a",
+    )
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        assert outcomes(report_of("run", *AGENT, "-n", 1)) == {"a": "P"}
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+@pytest.mark.parametrize("options", [[], ["--isolate"]], ids=["shared", "isolated"])
+@pytest.mark.parametrize("define", ["def", "async def"])
+def test_a_file_that_the_module_keeps_open_is_written_out(define, options):
+    given(
+        f"""
+        log = open("log", "w")
+
+        {define} answer(input):
+            print(input, file=log)
+            return "ok"
+        """,
+        "a",
+    )
+    report_of("run", *AGENT, *options, "-n", 2, "-j", 1)
+    assert lines_of("log") == ["a", "a"]
+
+
+def test_a_stuck_thread_does_not_cost_the_module_its_open_file():
+    given(
+        """
+        import time
+        log = open("log", "w")
+
+        def answer(input):
+            print(input, file=log)
+            time.sleep(300)
+        """,
+        "a",
+    )
+    report_of("run", *AGENT, "-n", 1, "--timeout", 1)
+    assert lines_of("log") == ["a"]
