@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import json
 import math
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from passgrid.core.base.text import storable
 
 _MOST_NESTING = 100
-_FENCED = re.compile(r"```[a-zA-Z]*\s*(.*?)```", re.DOTALL)
 
 
 class WrittenFloat(float):
@@ -60,16 +58,3 @@ def to_json_data(value: object, depth: int = 0) -> Any:
         if callable(convert) and not isinstance(value, type):
             return to_json_data(convert(), depth + 1)
     return storable(str(value))
-
-
-def json_in(text: str) -> Iterator[Any]:
-    """Yield each of these that is JSON: the text, its last fenced block, its outermost braces."""
-    candidates = [text]
-    if fenced_blocks := _FENCED.findall(text):
-        candidates.append(fenced_blocks[-1])
-    candidates.append(text[text.find("{") : text.rfind("}") + 1])
-    for candidate in candidates:
-        try:
-            yield json.loads(candidate)
-        except (ValueError, RecursionError):
-            continue

@@ -6,7 +6,8 @@ import json
 from typing import Any
 
 from passgrid.core.input.chat.messages import Message, ToolCall, ToolResult, ToolSpec
-from passgrid.core.vocabulary.values import as_text, json_in
+from passgrid.core.vocabulary.answers import json_in
+from passgrid.core.vocabulary.values import as_text
 
 _RULES = (
     'Reply with one JSON object and nothing else: {"tool": NAME, "arguments": {...}} to call a '

@@ -19,8 +19,9 @@ from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.net.provider_errors import Kind, ProviderError
 from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.verdict import Verdict, failed
+from passgrid.core.vocabulary.answers import json_in
 from passgrid.core.vocabulary.events import Outcome, Task
-from passgrid.core.vocabulary.values import as_text, json_in
+from passgrid.core.vocabulary.values import as_text
 
 _INSTRUCTIONS = """\
 You grade an answer against this rubric:

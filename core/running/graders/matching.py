@@ -15,8 +15,8 @@ from passgrid.core.base.text import one_line
 from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.verdict import PASSED, Verdict, failed
+from passgrid.core.vocabulary.answers import json_in
 from passgrid.core.vocabulary.events import Task
-from passgrid.core.vocabulary.values import json_in
 
 _NUMBER = re.compile(
     r"(?:(?<![\w)])[-−]|(?<![\d.]))[$€£]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?"

@@ -29,9 +29,9 @@ from passgrid.core.running.trial.messages import (
 )
 from passgrid.core.running.trial.verdict import Verdict
 from passgrid.core.running.workers.choice import executor_for
+from passgrid.core.vocabulary.answers import json_in
 from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Outcome, Slot, Task, TrialDetail
 from passgrid.core.vocabulary.state import FAIL, PASS
-from passgrid.core.vocabulary.values import json_in
 
 # Trials that failed in these ways never reached the grader.
 _UNGRADED = ("crash", "exit code", "timeout", "step limit", "context overflow", "reported failure")

@@ -1,0 +1,98 @@
+"""What a model's text holds besides prose: its thinking, and JSON. All of it takes linear time."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+_NAMES = "think|thinking|thought|reasoning|seed:think"
+_OPENS_THINKING = (
+    rf"<(?:{_NAMES})>|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|channel\|>analysis<\|message\|>"
+)
+_CLOSES_THINKING = (
+    rf"</(?:{_NAMES})>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>"
+)
+# A tag in backticks is being talked about, and not used.
+_THINKING_TAG = re.compile(rf"(?<!`)(?:(?P<opens>{_OPENS_THINKING})|{_CLOSES_THINKING})", re.I)
+# Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
+_OPENED_BY_TEMPLATE = ("</think>", "</seed:think>", "◁/think▷")
+
+_FENCE = "```"
+_LANGUAGE = re.compile("[a-zA-Z0-9]*\n|[a-zA-Z]*")
+_OPENS_A_VALUE = re.compile(r"""\{\s*+["'}]|\[\s*+(?:[-\d"'\[\]{]|true|false|null)""")
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|[\[\]{}]')
+_FOOTNOTE = re.compile(r"\[\s*\d{0,3}\s*\]")  # Or an empty check box.
+
+
+def mentions_thinking(text: str) -> bool:
+    return _THINKING_TAG.search(text) is not None
+
+
+def without_thinking(text: str) -> str:
+    """Return the text without its thinking blocks. One that never ends takes the rest."""
+    kept: list[str] = []
+    position = 0  # Where the text that is yet to be kept begins.
+    is_thinking = False
+    for tag in _THINKING_TAG.finditer(text):
+        if tag["opens"]:
+            if not is_thinking:
+                kept.append(text[position : tag.start()])
+                position = tag.start()
+                is_thinking = True
+        elif is_thinking:
+            position = tag.end()
+            is_thinking = False
+        elif tag[0].lower() in _OPENED_BY_TEMPLATE:
+            kept.clear()
+            position = tag.end()
+    # In the middle of a sentence, a lone opening tag is a word like any other.
+    line_so_far = "".join(kept).rpartition("\n")[2]
+    if not is_thinking or line_so_far.strip():
+        kept.append(text[position:])
+    return "".join(kept)
+
+
+def json_in(text: str) -> Iterator[Any]:
+    """Yield the JSON values in a text, the likeliest to be its answer first.
+
+    That is the whole text, then its fenced blocks, then what stands between brackets in its
+    prose. Among blocks, and among brackets, the last comes first.
+    """
+    for candidate in _candidates(text):
+        try:
+            yield json.loads(candidate)
+        except (ValueError, RecursionError):
+            continue
+
+
+def _candidates(text: str) -> Iterator[str]:
+    yield text
+    closed_blocks = text.split(_FENCE)[1:-1:2]
+    for block in reversed(closed_blocks):
+        yield _LANGUAGE.sub("", block, count=1)
+        yield block  # A bare `true` looks like the name of a language.
+    spans = list(_outermost_brackets(text))
+    spans.reverse()
+    yield from sorted(spans, key=lambda span: _FOOTNOTE.fullmatch(span) is not None)
+
+
+def _outermost_brackets(text: str) -> Iterator[str]:
+    """A part of a value that is cut off or malformed must not pass for the whole."""
+    position = 0
+    while opening := _OPENS_A_VALUE.search(text, position):
+        position = _end_of_brackets(text, opening.start())
+        yield text[opening.start() : position]
+
+
+def _end_of_brackets(text: str, start: int) -> int:
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(text, start):
+        if token[0] in ("[", "{"):
+            depth += 1
+        elif token[0] in ("]", "}"):
+            depth -= 1
+        if depth == 0:
+            return token.end()
+    return len(text)
