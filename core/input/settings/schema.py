@@ -63,8 +63,8 @@ class ModelSettings(Table, frozen=True):
         Flag(Help.NETWORK, "Of the model's API, or the proxy's upstream.", "URL"),
     ] = None
     provider: Annotated[
-        Literal["openai", "anthropic"] | None,
-        Flag(Help.NETWORK, "openai or anthropic. [by the address]", "API"),
+        Literal["openai", "anthropic", "responses"] | None,
+        Flag(Help.NETWORK, "openai, anthropic or responses. [by the address]", "API"),
     ] = None
     api_key_env: Annotated[
         str | None,
@@ -224,6 +224,7 @@ class Price(Table, frozen=True):
     input: Annotated[float, Meta(ge=0, le=1e6)]
     output: Annotated[float, Meta(ge=0, le=1e6)]
     cached: Annotated[float, Meta(ge=0, le=1e6)] | None = None
+    cache_write: Annotated[float, Meta(ge=0, le=1e6)] | None = None
 
 
 class Condition(Table, frozen=True):
