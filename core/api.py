@@ -68,7 +68,8 @@ async def arun(agent: Agent, tasks: Tasks = None, attempts: int = 10, **settings
 def load(*sources: str | os.PathLike[str], **import_options: Any) -> Report:
     """Report on recordings, or on other tools' results, as successive attempts of one campaign.
 
-    The options are `scorer`, `threshold`, `task_column`, `attempt_column` and `outcome_column`.
+    The options are `scorer`, `threshold`, `task_column`, `attempt_column`, `outcome_column` and
+    `condition_column`.
     """
     for name in import_options:
         if name not in ImportOptions._fields:

@@ -239,6 +239,7 @@ class ImportOptions(NamedTuple):
     task_column: str | None = None
     attempt_column: str | None = None
     outcome_column: str | None = None
+    condition_column: str | None = None
 
     def outcome_of(self, score: float) -> Outcome:
         threshold = 1 if self.threshold is None else self.threshold
@@ -435,6 +436,16 @@ class Settings(Table, frozen=True):
     outcome_column: Annotated[
         str | None,
         Flag(Help.IMPORTING, "The table's column of outcomes.", "NAME", not_in_demo=True),
+        Facts(blocks_resume=True),
+    ] = None
+    condition_column: Annotated[
+        str | None,
+        Flag(
+            Help.IMPORTING,
+            "The table's columns of conditions, joined by commas, or `none`.",
+            "NAME",
+            not_in_demo=True,
+        ),
         Facts(blocks_resume=True),
     ] = None
 
