@@ -102,6 +102,14 @@ class Value(msgspec.Struct, frozen=True, omit_defaults=True):
     """Base of the records that events hold."""
 
 
+class Choices(Value, frozen=True):
+    """The options of a multiple-choice task."""
+
+    texts: dict[str, str]  # By label, such as "A".
+    right: str  # A label.
+    columns: list[str]  # Where the task file has them.
+
+
 class Task(Value, frozen=True):
     id: str
     input: str = ""
@@ -109,6 +117,7 @@ class Task(Value, frozen=True):
     fields: dict[str, Any] = {}
     # The file's own name for a standard field, such as {"question": "input"}.
     aliases: dict[str, str] = {}
+    choices: Choices | None = None
 
 
 class StopRule(Value, frozen=True):
@@ -279,6 +288,8 @@ class MonitorSettings(Value, frozen=True):
     baseline_rate: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
     # The upper bound of each failure mode's rate in the baseline. The key "" is for unseen modes.
     baseline_modes: dict[str, Rate] = {}
+    # False in a recording from before outages raised alarms, which keeps the alarms that it showed.
+    alarm_on_outage: bool = False
 
 
 class FileDigests(Value, frozen=True):
