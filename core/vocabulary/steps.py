@@ -14,6 +14,7 @@ from passgrid.core.vocabulary.events import Step, StepKind, Usage
 from passgrid.core.vocabulary.values import as_text, to_json_data
 
 MOST_STEP_CHARACTERS = 32_000
+_AUTHOR_OF_GAPS = "passgrid"
 _KINDS_BY_WORD = {
     "tool": StepKind.TOOL,
     "tool_call": StepKind.TOOL,
@@ -180,6 +181,15 @@ def _name_of(record: Mapping[str, Any], kind: StepKind) -> str:
     if kind is StepKind.MESSAGE:
         return one_line(as_text(_first(record, "role", "name"))) or "assistant"
     return one_line(as_text(_first(record, kind, "name")))
+
+
+def gap(why: str, at: float | None = None) -> Step:
+    """A step that stands for others which passgrid could not see or keep."""
+    return Step(StepKind.MESSAGE, _AUTHOR_OF_GAPS, why, at=at)
+
+
+def is_gap(step: Step) -> bool:
+    return step.name == _AUTHOR_OF_GAPS and step.kind is StepKind.MESSAGE
 
 
 def offered(tools: Iterable[Any]) -> OfferedTools:

@@ -99,9 +99,7 @@ class TrialLog:
         if len(self.steps) < MOST_STEPS:
             self.steps.append(step)
         elif len(self.steps) == MOST_STEPS:
-            self.steps.append(
-                Step(StepKind.MESSAGE, "passgrid", f"Only {MOST_STEPS:,} steps are kept.")
-            )
+            self.steps.append(steps.gap(f"Only {MOST_STEPS:,} steps are kept."))
         if step.usage != NO_USAGE:
             self._spend(step.usage)
 
