@@ -6,15 +6,23 @@ holding its cases. Here each case becomes a task and each execution a round.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
+from passgrid.core.base.text import listing
 from passgrid.core.reading.importers.assembly import Grid, Place, result_events
 from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Case, Event, Outcome, Slot, TrialDetail
 from passgrid.core.vocabulary.state import PASS, State
+
+# A new case has every execution read again. A suite may name new ones every round, so after the
+# first few times that waits until the executions have grown by a factor.
+_PROMPT_REREADINGS = 4
+_GROWTH_BEFORE_REREADING = 1.5
+_ROUNDS_TO_CALL_A_NAME_UNSTEADY = 3
 
 Details = Callable[[Slot], TrialDetail | None]
 
@@ -28,6 +36,7 @@ class Unfolding:
         self._detail = detail
         self._tasks: list[str] = []
         self._skipped_tasks: set[str] = set()
+        self._rereadings = 0  # For the sake of new cases.
         self._forget_progress()
 
     def _forget_progress(self) -> None:
@@ -35,12 +44,17 @@ class Unfolding:
         self._rounds = 0
         self._finished: set[Slot] = set()
         self._started: set[Slot] = set()
+        self._settled_rounds = 0  # Those whose executions are all in `_finished`.
+        self._executions_read_whole = 0
+        self._lacks_cases = False
 
     def whole(self) -> Iterator[Event] | None:
         """Return every event from the header on, or None while no execution has given a case."""
         self._forget_progress()
         grid = Grid({})
-        for slot in self._newly_finished():
+        executions = self._newly_finished()
+        self._executions_read_whole = len(executions)
+        for slot in executions:
             _, attempt, condition = self._outer.names(slot)
             for case in self._cases(slot):
                 # Only what describes the task, as all the transcripts may not fit in memory.
@@ -55,15 +69,16 @@ class Unfolding:
         grid.drop_skipped_tasks()
         if not grid.cases:
             return None
+        grid.notices += _unsteady_names(grid)
         self._basis = self._current_basis()
         self._tasks = grid.task_ids
         self._skipped_tasks = all_tasks.difference(self._tasks)
         return self._from_the_start(grid)
 
-    def news(self) -> Iterator[Event] | None:
-        """Return the events that follow those so far.
+    def news(self, exactly: bool = False) -> Iterator[Event] | None:
+        """Return the events that follow those so far, or None if it is time to call `whole`.
 
-        Return None if those no longer hold, as when a new case appears. Then call `whole`.
+        A new case may be left out for some rounds, unless the figures are wanted `exactly`.
         """
         if self._basis != self._current_basis():
             return None
@@ -72,7 +87,11 @@ class Unfolding:
             for case in self._cases(slot):
                 still_skipped = case.task in self._skipped_tasks and case.outcome is Outcome.SKIPPED
                 if case.task not in tasks and not still_skipped:
-                    return None
+                    self._lacks_cases = True
+        has_grown = self._outer.settled >= _GROWTH_BEFORE_REREADING * self._executions_read_whole
+        if self._lacks_cases and (exactly or has_grown or self._rereadings < _PROMPT_REREADINGS):
+            self._rereadings += 1
+            return None
         return self._progress()
 
     def _current_basis(self) -> object:
@@ -90,11 +109,12 @@ class Unfolding:
     def _newly_finished(self) -> list[Slot]:
         outer = self._outer
         slots = []
-        for attempt in range(len(outer.plans)):
-            for condition in range(len(outer.conditions)):
-                slot = Slot(condition, 0, attempt)
-                if slot not in self._finished and outer.status_of(slot) >= PASS:
-                    slots.append(slot)
+        for attempt in range(self._settled_rounds, len(outer.plans)):
+            whole_round = [Slot(index, 0, attempt) for index in range(len(outer.conditions))]
+            not_given = [slot for slot in whole_round if slot not in self._finished]
+            if not not_given and attempt == self._settled_rounds:
+                self._settled_rounds += 1
+            slots += [slot for slot in not_given if outer.status_of(slot) >= PASS]
         return slots
 
     def _cases(self, slot: Slot) -> list[Case]:
@@ -150,6 +170,21 @@ class Unfolding:
             yield from result_events(Place(task, attempt, condition), case, clock)
 
 
+def _unsteady_names(grid: Grid) -> list[str]:
+    """Return a notice about the cases that only one round has, if there are any."""
+    rounds_of: defaultdict[str, set[int]] = defaultdict(set)
+    for place in grid.cases:
+        rounds_of[place.task].add(place.attempt)
+    seen_once = [task for task, rounds in rounds_of.items() if len(rounds) == 1]
+    rounds = {place.attempt for place in grid.cases}
+    if len(seen_once) < 2 or len(rounds) < _ROUNDS_TO_CALL_A_NAME_UNSTEADY:
+        return []
+    return [
+        f"Reported in one round only, and errors in the others: {listing(seen_once, 4)}. "
+        "If their names hold a time or a random value, make them steady."
+    ]
+
+
 class CaseVerdicts:
     """The cases' figures, for the stop rule."""
 
@@ -157,9 +192,9 @@ class CaseVerdicts:
         self._unfolding = Unfolding(outer, detail)
         self._tracker: Tracker | None = None
 
-    def tracker(self) -> Tracker | None:
+    def tracker(self, exactly: bool = False) -> Tracker | None:
         """Bring the figures up to date. Return None while there is no case."""
-        stream = self._unfolding.news()
+        stream = self._unfolding.news(exactly)
         if stream is None:
             stream = self._unfolding.whole()
         if stream is None:

@@ -30,11 +30,15 @@ class Schedule:
         self._no_overlap = no_overlap
         self._tracker = Tracker(state)
         self._stored_detail = stored_detail
-        self._case_tracker: Callable[[], Tracker | None] | None = None
+        self._case_tracker: Callable[[bool], Tracker | None] | None = None
         self._stop_reason: StopReason | None = None
         self._stop_judged_at: object = None
         self._next_forecast_round = 0
         self._opens_no_more_rounds = False
+        # How far `_rounds_of_all` has got: whole rounds, and the next under some conditions.
+        self._whole_rounds = 0
+        self._conditions_past_them = 0
+        self._counted_at_revision = state.revision
         # Owed slots run whatever the stop rule says, since later trials count only after them.
         self._owed: deque[Slot] = deque()
         self._fresh: deque[Slot] = deque()
@@ -50,7 +54,7 @@ class Schedule:
         self._fresh.clear()
         self._next_forecast_round = 0
         self._opens_no_more_rounds = False
-        for attempt in range(min(self._whole_rounds()), len(state.plans)):
+        for attempt in range(self._rounds_of_all(), len(state.plans)):
             for slot in self._in_order(attempt):
                 status = state.status_of(slot)
                 if status < PASS:
@@ -107,16 +111,16 @@ class Schedule:
         state = self._state
         if not state.rule.may_stop_early:
             return None
-        moment = (self._whole_rounds(), state.revision, state.rule)
+        moment = (state.prefix(0).rounds, self._rounds_of_all(), state.revision, state.rule)
         if exactly or moment != self._stop_judged_at:
             self._stop_judged_at = moment
             self._stop_reason = None
-            tracker = self._tracker_of_verdicts()
+            tracker = self._tracker_of_verdicts(exactly)
             if tracker:
                 self._stop_reason = stop_reason(tracker.state, tracker.figures())
         return self._stop_reason
 
-    def _tracker_of_verdicts(self) -> Tracker | None:
+    def _tracker_of_verdicts(self, exactly: bool) -> Tracker | None:
         """For a suite, the verdicts are those of its cases. It has none until it has run."""
         if not self._state.origin.wraps_suite:
             return self._tracker
@@ -124,14 +128,25 @@ class Schedule:
             from passgrid.core.reading.importers.executions import CaseVerdicts
 
             self._case_tracker = CaseVerdicts(self._state, self._stored_detail).tracker
-        return self._case_tracker()
+        return self._case_tracker(exactly)
 
     def _rule_says_stop(self, exactly: bool) -> bool:
         return not self._opens_no_more_rounds and self.stop_reason(exactly) is not None
 
-    def _whole_rounds(self) -> list[int]:
-        conditions = range(len(self._state.conditions))
-        return [self._state.prefix(condition).rounds for condition in conditions]
+    def _rounds_of_all(self) -> int:
+        """How many rounds every condition has finished. It goes on from where it last looked."""
+        state = self._state
+        if self._counted_at_revision != state.revision:
+            self._counted_at_revision = state.revision
+            conditions = range(len(state.conditions))
+            self._whole_rounds = min(state.prefix(condition).rounds for condition in conditions)
+            self._conditions_past_them = 0
+        while state.prefix(self._conditions_past_them).rounds > self._whole_rounds:
+            self._conditions_past_them += 1
+            if self._conditions_past_them == len(state.conditions):
+                self._whole_rounds += 1
+                self._conditions_past_them = 0
+        return self._whole_rounds
 
     def _has_rounds_left(self) -> bool:
         if self._opens_no_more_rounds:
@@ -141,7 +156,8 @@ class Schedule:
     def _next(self, idle: bool) -> Slot | None:
         if self._owed:
             return self._owed.popleft()
-        if self._rule_says_stop(exactly=idle):
+        # With nothing running, a stop is the end, so it is confirmed first.
+        if self._rule_says_stop(exactly=False) and self._rule_says_stop(exactly=idle):
             return None
         if not self._fresh and self._may_open_round(idle):
             self._open_round()

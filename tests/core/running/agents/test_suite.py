@@ -173,3 +173,19 @@ def test_one_rare_failure_is_no_bad_round():
     grid = np.ones((50, 40))
     grid[0, 7] = 0
     assert passgrid.summarize(grid).to_dict()["bad_rounds"] == []
+
+
+def test_a_new_name_in_every_round_is_pointed_out_and_seldom_has_all_rounds_read():
+    script = 'printf "task,passed\\nsteady,1\\nat-$PASSGRID_ATTEMPT,1\\n" > out.csv'
+    suite = "--results", "out.csv", "--", "sh", "-c", script
+    report = report_of("run", "-n", 24, "--record", "r.jsonl", *suite)
+    assert report["tasks"] == 25 and "one round only" in " ".join(report["warnings"])
+    with reader.Recording(Path("r.jsonl")) as outer:
+        verdicts, trackers = CaseVerdicts(outer.state, outer.detail), set()
+        for entry in outer.entries():
+            outer.fold(entry)
+            trackers.add(verdicts.tracker())
+            if outer.state.settled == 22:
+                break
+        assert len(trackers) < 11
+        assert len(verdicts.tracker(exactly=True).state.tasks) == 23

@@ -7,6 +7,7 @@ import pytest
 
 from passgrid.core.input.settings.schema import Condition, Settings
 from passgrid.core.reading.stats.figures import Tracker
+from passgrid.core.running.runner import schedule
 from passgrid.core.running.runner.controls import CancelTrial, Pause, SetJobs, Stop, StopAtRoundEnd
 from passgrid.core.vocabulary.events import RoundPlanned, TrialFinished, TrialStarted
 from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, UNFINISHED
@@ -151,3 +152,15 @@ def test_a_decided_gate_stops_early_unless_a_precision_needs_more():
     assert (gated.stop.reason, len(gated.plans)) == ("gate", 3)
     assert both.stop.reason == "precision"
     assert len(both.plans) > 4
+
+
+@pytest.mark.parametrize("jobs", [1, 8])
+def test_the_stop_rule_is_judged_a_few_times_a_round_however_many_conditions(monkeypatch, jobs):
+    judged = []
+    monkeypatch.setattr(
+        schedule, "stop_reason", lambda state, figures: judged.append(state.settled)
+    )
+    conditions = {f"c{number}": Condition() for number in range(40)}
+    settings = Settings(attempts=3, jobs=jobs, until_decided=True, conditions=conditions)
+    state = Simulation(np.full(2, 0.5), settings).run().state
+    assert state.settled == 240 == judged[-1] and len(judged) < 12
