@@ -1,4 +1,4 @@
-"""The settings of a recorded campaign as they are today, and how they have changed."""
+"""The settings and tasks of a recorded campaign as they are today, and how they have changed."""
 
 from __future__ import annotations
 
@@ -12,10 +12,11 @@ import msgspec
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing
-from passgrid.core.input.secrets import Secrets, unmask_data
+from passgrid.core.input.secrets import Secrets, could_stand_for, unmask_data
 from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings.declaration import fields_of
 from passgrid.core.input.settings.schema import Settings, build
+from passgrid.core.vocabulary.events import Task
 
 
 def lasting_settings(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -40,14 +41,36 @@ def current_settings(recorded: dict[str, Any], overrides: dict[str, Any]) -> Set
     campaign ran with, and `overrides`.
     """
     values = campaign.apply_overrides(_with_todays_file(recorded), overrides)
+    return build(_with_secrets(values, "Set it in the environment, and resume again."))
+
+
+def current_tasks(recorded: list[Task], today: Mapping[str, Task]) -> list[Task]:
+    """The tasks with their real text: from today's file, or else with their secrets put back."""
+    not_in_file = [task for task in recorded if task.id not in today]
+    remedy = "Put the task file back, or set it in the environment, and try again."
+    restored = {task.id: task for task in _with_secrets(not_in_file, remedy)}
+    return [today.get(task.id) or restored[task.id] for task in recorded]
+
+
+def is_recorded_as(task: Task, recorded: Task, secrets: Secrets) -> bool:
+    """Whether a task is the recorded one, but for its secrets. They may be unknown today."""
+    if task == recorded:
+        return True
+    masked = secrets.mask_data(task)
+    return masked == recorded or could_stand_for(_as_text(recorded), _as_text(masked))
+
+
+def _as_text(task: Task) -> str:
+    return json.dumps(msgspec.to_builtins(task), ensure_ascii=False)
+
+
+def _with_secrets(masked: Any, remedy: str) -> Any:
     missing: set[str] = set()
-    values = unmask_data(values, os.environ, missing)
+    restored = unmask_data(masked, os.environ, missing)
     if missing:
-        raise PassgridError(
-            f"the campaign used {listing(sorted(missing))}, and secrets are never recorded",
-            "Set it in the environment, and resume again.",
-        )
-    return build(values)
+        cause = f"the campaign used {listing(sorted(missing))}, and secrets are never recorded"
+        raise PassgridError(cause, remedy)
+    return restored
 
 
 def setting_changes(recorded: dict[str, Any], settings: Settings) -> list[str]:

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
+import json
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
+
+from passgrid.core.input import key_shapes
+from passgrid.core.input.secret_forms import SHORTEST, SPELLINGS, Form, forms_of, mark_for
 from passgrid.core.input.settings.schema import ModelSettings, Settings
 
 _SECRET_NAME = re.compile(
@@ -19,11 +25,13 @@ _DESCRIBES_A_SECRET = re.compile(r"_(?:FILE|PATH|DIR|SOCK|ENV|NAME|TYPE|MODE)$",
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _QUERY_PARAMETER = re.compile(r"[?&]([\w-]+)=([^&{]+)")
 _AUTHORIZATION_SCHEME = re.compile(r"^(bearer|basic|token) +", re.IGNORECASE)
-# Shorter values, such as "none" or "true", are ordinary words that would mask ordinary text.
-_SHORTEST = 8
 # `$NAME` or `${NAME}`.
 VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
-_MASK = re.compile(r"\[secret:([^\]\s]+)\]")
+_MARK = re.compile(r"\[secret:([^\]\s]{1,200})\]")
+# These fields of a record are looked up by, so they must stay as they are.
+_NAMING_FIELDS = {"id", "task", "condition", "conditions", "baseline", "files", "kept"}
+
+_Record = TypeVar("_Record")
 
 
 def looks_secret(name: str) -> bool:
@@ -31,13 +39,25 @@ def looks_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _DESCRIBES_A_SECRET.search(name)
 
 
+class _Index:
+    """The forms of some secrets, arranged for searching."""
+
+    def __init__(self, name_by_value: Mapping[str, str]) -> None:
+        self.size = len(name_by_value)
+        self.forms: list[Form] = []
+        # Longest first, so that a secret that contains another is masked whole.
+        for value in sorted(name_by_value, key=len, reverse=True):
+            self.forms += forms_of(name_by_value[value], value)
+        self.clues = {clue for form in self.forms for clue in form.clues}
+        self.clues |= {json.dumps(clue, ensure_ascii=False)[1:-1] for clue in self.clues}
+
+
 class Secrets:
-    """The values of secret-looking variables. Each is masked by its variable's name."""
+    """Masks the values of secret variables, each by its name, and whatever has a key's shape."""
 
     def __init__(self, variables: Iterable[tuple[str, str]]) -> None:
         self._name_by_value: dict[str, str] = {}
-        # Longest first, so that a secret that contains another is masked whole.
-        self._values: list[str] = []
+        self._index = _Index({})
         for name, value in variables:
             if secret := _secret_in(name, value):
                 self.add(name, secret)
@@ -60,9 +80,8 @@ class Secrets:
         return secrets
 
     def add(self, name: str, value: str) -> None:
-        if len(value) >= _SHORTEST and value not in self._name_by_value:
-            self._name_by_value[value] = name
-            self._values = sorted(self._name_by_value, key=len, reverse=True)
+        if len(value) >= SHORTEST:
+            self._name_by_value.setdefault(value, name)
 
     def names_and_values(self) -> list[tuple[str, str]]:
         return [(name, value) for value, name in self._name_by_value.items()]
@@ -88,36 +107,56 @@ class Secrets:
             if looks_secret(name) or name in ("code", "sig"):
                 self.add(_as_variable("URL", name), value)
 
-    def __bool__(self) -> bool:
-        return bool(self._values)
-
     def mask(self, text: str) -> str:
-        for value in self._values:
-            if value[:_SHORTEST] in text:
-                mark = f"[secret:{self._name_by_value[value]}]"
-                text = text.replace(value, mark)
-                text = _mask_cut_short(text, value, mark)
-        return text
+        """Masking a second time changes nothing."""
+        if len(text) < SHORTEST or not self._may_be_in(text):
+            return text
+        for form in self._index.forms:
+            if any(clue in text for clue in form.clues):
+                text = _outside_marks(text, form.mask)
+        return key_shapes.replace_keys(text, mark_for)
 
-    def mask_data(self, data: Any) -> Any:
-        """Mask every text in JSON data, keys included."""
-        if not self._values:
-            return data
-        return _map_text(data, self.mask)
+    def mask_data(self, data: _Record) -> _Record:
+        """Mask every text in JSON data, or in a record such as an event, but for its names."""
+        try:
+            # One look at all of it is much quicker than a look at each text.
+            if not self._may_be_in(msgspec.json.encode(data).decode()):
+                return data
+        except UnicodeEncodeError:
+            pass
+        masked: _Record = _map_text(data, self.mask)
+        return masked
+
+    def _may_be_in(self, text: str) -> bool:
+        if self._index.size != len(self._name_by_value):
+            self._index = _Index(self._name_by_value.copy())  # Another thread may be adding one.
+        return any(map(text.__contains__, self._index.clues)) or key_shapes.may_hold_key(text)
 
 
 def unmask_data(data: Any, environment: Mapping[str, str], missing: set[str]) -> Any:
     """Put secrets back from the environment. The names that it lacks are added to `missing`."""
 
-    def restore(mask: re.Match[str]) -> str:
-        name = mask[1]
+    def restore(mark: re.Match[str]) -> str:
+        name, _, spelling = mark[1].partition(":")
+        if spelling not in SPELLINGS:
+            # It cannot be worked out from the secret, so the text itself is asked for.
+            name = _as_variable(name, spelling)
+            spelling = ""
         value = environment.get(name, "").strip()
         if not value:
             missing.add(name)
-            return mask[0]
-        return _secret_in(name, value) or value
+            return mark[0]
+        return SPELLINGS[spelling](_secret_in(name, value) or value)
 
-    return _map_text(data, lambda text: _MASK.sub(restore, text))
+    return _map_text(data, lambda text: _MARK.sub(restore, text))
+
+
+def could_stand_for(masked: str, text: str) -> bool:
+    """Whether the two differ only in that `masked` has marks where `text` has words."""
+    literal_pieces = _MARK.split(masked)[::2]
+    if len(literal_pieces) == 1:
+        return masked == text
+    return re.fullmatch(r"\S+".join(map(re.escape, literal_pieces)), text) is not None
 
 
 def _as_variable(kind: str, name: str) -> str:
@@ -125,25 +164,23 @@ def _as_variable(kind: str, name: str) -> str:
     return f"{kind}_{name.upper().replace('-', '_')}"
 
 
-def _mask_cut_short(text: str, value: str, mark: str) -> str:
-    """Mask the start of a secret whose rest was elided, or has not been printed yet."""
-    pieces = text.split("…")
-    for index, piece in enumerate(pieces):
-        start = piece.rfind(value[:_SHORTEST], -len(value))
-        if start >= 0 and value.startswith(piece[start:]):
-            pieces[index] = piece[:start] + mark
-    return "…".join(pieces)
+def _outside_marks(text: str, change: Callable[[str], str]) -> str:
+    """A secret such as "API_KEY_1" may also be part of a mark's name."""
+    pieces = _MARK.split(text)
+    pieces[::2] = map(change, pieces[::2])
+    pieces[1::2] = map(mark_for, pieces[1::2])
+    return "".join(pieces)
 
 
 def _secret_in(name: str, value: str) -> str | None:
-    """The secret part of a variable: the password in a URL, the whole value, or nothing."""
+    """The secret part of a variable: a URL's password, the whole value, a key, or nothing."""
     if password := _URL_PASSWORD.search(value):
         secret = password[1]
     elif looks_secret(name) and not _is_file_path(value.strip()):
         secret = value.strip()
     else:
-        return None
-    if len(secret) < _SHORTEST:
+        return key_shapes.issued_key_in(value)
+    if len(secret) < SHORTEST:
         return None
     return secret
 
@@ -153,10 +190,29 @@ def _is_file_path(text: str) -> bool:
 
 
 def _map_text(data: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(data, str):
+    if type(data) is str:  # An enum's member is a word of ours.
         return change(data)
-    if isinstance(data, list | tuple):
-        return [_map_text(item, change) for item in data]
+    if type(data) in (list, tuple):
+        return type(data)(_map_text(item, change) for item in data)
     if isinstance(data, dict):
-        return {change(key): _map_text(item, change) for key, item in data.items()}
+        return {_map_text(key, change): _map_text(item, change) for key, item in data.items()}
+    if isinstance(data, msgspec.Struct):
+        changes = _changed_fields(data, data.__struct_fields__, change)
+        return msgspec.structs.replace(data, **changes) if changes else data
+    if dataclasses.is_dataclass(data) and not isinstance(data, type):
+        names = [field.name for field in dataclasses.fields(data)]
+        return dataclasses.replace(data, **_changed_fields(data, names, change))
     return data
+
+
+def _changed_fields(
+    record: object, names: Iterable[str], change: Callable[[str], str]
+) -> dict[str, Any]:
+    changes = {}
+    for name in names:
+        value = getattr(record, name)
+        if value and name not in _NAMING_FIELDS:
+            new_value = _map_text(value, change)
+            if new_value != value:
+                changes[name] = new_value
+    return changes

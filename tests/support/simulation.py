@@ -60,7 +60,7 @@ class Simulation:
         )
         self.state = State(head)
         self.engine = Engine(
-            Journal(self.state, self, ResultMaker(Secrets([]))), self, self.settings
+            Journal(self.state, self, ResultMaker(Secrets([]))), self, self.settings, tasks
         )
 
         async def main():

@@ -16,6 +16,7 @@ from passgrid.core.vocabulary.events import Event, Header
 from passgrid.core.vocabulary.values import to_json_data
 
 _SYNC_SECONDS = 0.5
+_PRIVATE = 0o600  # It holds prompts, answers, and any secret that masking missed.
 _ELSEWHERE = "Choose another place with --record."
 _encoder = msgspec.json.Encoder()
 
@@ -62,7 +63,7 @@ class Writer:
         """Start a new recording. An existing file is refused."""
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o666)
+            descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL, _PRIVATE)
         except OSError as error:
             if os.path.lexists(path):
                 raise PassgridError(

@@ -1,4 +1,4 @@
-"""Mistakes that would waste a campaign, that the settings alone show."""
+"""Mistakes that would waste a campaign, that the settings and tasks alone show."""
 
 from __future__ import annotations
 
@@ -7,9 +7,14 @@ import os
 import msgspec
 
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.input.key_shapes import issued_key_in
+from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.reading.diagnosis.bounds import Rules
 from passgrid.core.running.agents.command import locate
+from passgrid.core.vocabulary.events import Task
+
+_LONG_SECRET = 24
 
 
 def check_surroundings(settings: Settings) -> None:
@@ -20,6 +25,18 @@ def check_surroundings(settings: Settings) -> None:
     for hook in (settings.setup, settings.teardown):
         if isinstance(hook, list):
             locate(hook, settings)
+
+
+def check_ids_hold_no_key(tasks: list[Task], secrets: Secrets) -> None:
+    """An id is recorded as it is. One that only shares a word with a weak password may stay."""
+    long_secrets = [value for _, value in secrets.names_and_values() if len(value) >= _LONG_SECRET]
+    ids = "\n".join(task.id for task in tasks)
+    key = issued_key_in(ids) or next((value for value in long_secrets if value in ids), None)
+    if key:
+        raise PassgridError(
+            f"a task's id holds {secrets.mask(key)}, and ids are recorded as they are",
+            "Give the task another id.",
+        )
 
 
 def check_gates(settings: Settings) -> None:

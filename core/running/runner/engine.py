@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -40,6 +39,7 @@ from passgrid.core.vocabulary.events import (
     Stopped,
     Stopping,
     StopReason,
+    Task,
     TrialDetail,
 )
 from passgrid.core.vocabulary.state import ERROR
@@ -58,15 +58,18 @@ class Engine:
         journal: Journal,
         executor: Executor,
         settings: Settings,
+        tasks: list[Task],
         stored_detail: Callable[[Slot], TrialDetail | None] = lambda slot: None,
         most_jobs: int = MOST_JOBS,
         keep_in: Path | None = None,
         recording: Path | None = None,
     ) -> None:
+        """`tasks` have their real text. Those of the journal's state are masked."""
         self.journal = journal
         self.state = journal.state
         self._executor = executor
         self._settings = settings
+        self._tasks = tasks
         self._stored_detail = stored_detail
         self._most_jobs = most_jobs
         self._keep_in = str(keep_in) if keep_in else None
@@ -226,7 +229,7 @@ class Engine:
     def _first_request(self, slot: Slot) -> TrialRequest:
         state = self.state
         request = TrialRequest(
-            task=state.tasks[slot.task],
+            task=self._tasks[slot.task],
             attempt=slot.attempt + 1,
             condition=state.conditions[slot.condition],
             seed=trial_seed(state.header.seed, slot.task, slot.attempt, len(state.tasks)),
@@ -317,12 +320,9 @@ class Engine:
         self._record(trial, self.journal.results.take(trial.log, verdict))
 
     def _record(self, trial: RunningTrial, result: TrialResult) -> None:
-        mask = self.journal.secrets.mask
         verdict = result.verdict
-        if verdict.crash:
-            verdict = replace(verdict, crash=mask(verdict.crash))
-            if verdict.crash == self._halts.set_up_crash:
-                verdict = broken_set_up(verdict.crash)
+        if verdict.crash and verdict.crash == self._halts.set_up_crash:
+            verdict = broken_set_up(verdict.crash)
             result = msgspec.structs.replace(result, verdict=verdict)
         may_retry = verdict.retryable and trial.request.retry < self._settings.retries
         retrying = verdict.outcome is Outcome.ERROR and may_retry
@@ -333,7 +333,7 @@ class Engine:
         if why_unenforceable:
             self._end(Stopped(StopReason.BUDGET, why_unenforceable), kill=False)
         if verdict.halt:
-            ending = Stopped(StopReason.ERRORS, mask(verdict.halt))
+            ending = Stopped(StopReason.ERRORS, verdict.halt)
             self._end(ending, kill=verdict.outcome is Outcome.UNFINISHED)
         elif not (retrying or self._settings.keep_going):
             halt = self._halts.finished(trial.slot, verdict)
@@ -349,7 +349,7 @@ class Engine:
             self.journal.emit(
                 events.TrialFinished(*names, error.outcome, mode=error.mode, reason=error.reason)
             )
-        ending = Stopped(StopReason.ERRORS, self.journal.secrets.mask(halt.message))
+        ending = Stopped(StopReason.ERRORS, halt.message)
         self._end(ending, kill=bool(halt.void))
 
     def _end(self, ending: Stopped, kill: bool) -> None:

@@ -1,4 +1,4 @@
-"""Every event of a live campaign passes through here: to disk first, then into the state."""
+"""Every event of a live campaign passes through here: masked, to disk, then into the state."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Journal:
         return round(self._clock(), 3)
 
     def emit(self, event: Event, detail: TrialDetail | None = None) -> None:
-        event = replace(event, t=self.now())
+        event, detail = self.secrets.mask_data((replace(event, t=self.now()), detail))
         detail_offset = NO_DETAIL
         try:
             if detail is None:
@@ -64,17 +64,17 @@ class Journal:
         key = text[:_NOTICE_KEY_CHARACTERS]
         if key not in self._noticed:
             self._noticed.add(key)
-            self.emit(events.Notice(self.secrets.mask(text)))
+            self.emit(events.Notice(text))
 
     def started(self, request: TrialRequest) -> None:
         self.emit(events.TrialStarted(*request.names, request.seed))
 
     def progress(self, request: TrialRequest, text: str) -> None:
-        self.emit(events.TrialProgress(*request.names, self.secrets.mask(text)))
+        self.emit(events.TrialProgress(*request.names, text))
 
     def finished(self, request: TrialRequest, result: TrialResult, retrying: bool = False) -> None:
         verdict = result.verdict
-        reason = self.secrets.mask(verdict.reason)
+        reason = self.secrets.mask(verdict.reason)  # Before it is cut, which could disguise a key.
         short_reason = one_line(reason.partition("\n\n")[0])
         detail = result.detail or TrialDetail(*request.names)
         if short_reason != reason:

@@ -16,6 +16,7 @@ from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import Writer
 from passgrid.core.running.execution.harness import field_keys_of
 from passgrid.core.running.execution.local import Executor
+from passgrid.core.running.runner.checks import check_ids_hold_no_key
 from passgrid.core.running.runner.controls import Command, Extension, Pause, Query, Reply
 from passgrid.core.running.runner.engine import Engine
 from passgrid.core.running.runner.journal import Journal
@@ -85,6 +86,7 @@ class Session:
             self.journal,
             self._executor(),
             plan.settings,
+            plan.tasks,
             self._stored_detail,
             plan.most_jobs,
             keep_in,
@@ -98,7 +100,8 @@ class Session:
     @classmethod
     def create(cls, plan: Plan, *, simulated: bool = False) -> Session:
         """Begin a new recording for the plan."""
-        header = _new_header(plan, simulated)
+        check_ids_hold_no_key(plan.tasks, plan.secrets)
+        header = plan.secrets.mask_data(_new_header(plan, simulated))
         if plan.settings.record:
             writer = Writer.create(Path(plan.settings.record), header)
             library.remember(writer.path, header.id, header.name)

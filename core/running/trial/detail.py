@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from msgspec.structs import replace
-
 from passgrid.core.base.text import head_and_tail
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.running.trial.log import TrialLog
@@ -30,8 +28,8 @@ def detail_of(log: TrialLog, secrets: Secrets) -> TrialDetail:
     if answer is not None:
         answer = fit(answer)
     steps = log.steps + log.traced
-    if secrets:
-        steps = [masked_step(step, secrets) for step in steps]
+    if steps:
+        steps = secrets.mask_data(steps)
     return TrialDetail(
         log.task.id,
         log.attempt,
@@ -48,10 +46,4 @@ def detail_of(log: TrialLog, secrets: Secrets) -> TrialDetail:
 
 
 def masked_step(step: Step, secrets: Secrets) -> Step:
-    return replace(
-        step,
-        name=secrets.mask(step.name),
-        text=secrets.mask(step.text),
-        error=secrets.mask(step.error),
-        arguments=secrets.mask_data(step.arguments),
-    )
+    return secrets.mask_data(step)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import msgspec
 from msgspec.structs import replace
 
 from passgrid.core.input.prices import priced_trial
@@ -57,6 +56,4 @@ class ResultMaker:
 
 def without_secrets(update: TrialUpdate, secrets: Secrets) -> TrialUpdate:
     """For an update that crosses to another process, which may not know the same secrets."""
-    if not secrets:
-        return update
-    return msgspec.convert(secrets.mask_data(msgspec.to_builtins(update)), type(update))
+    return secrets.mask_data(update)

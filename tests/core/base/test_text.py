@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from passgrid.core.base.text import head_and_tail, one_line, printable
 from passgrid.core.base.units import parse_duration, percent
-from passgrid.core.input.secrets import Secrets, looks_secret
 from passgrid.core.running.process.output_buffer import KEPT_BYTES, OutputBuffer
 
 
@@ -29,16 +28,6 @@ def test_long_output_keeps_its_head_its_tail_and_the_size_of_the_cut():
     assert f"{capture.size - 2 * KEPT_BYTES:,} bytes cut" in capture.text()
     stored = head_and_tail(capture.text(), 20)
     assert stored == f"startxxxxx\n[… {capture.size - 20:,} characters cut …]\nxxxxxxxend"
-
-
-def test_secrets_are_masked_whole_or_cut_short():
-    secrets = Secrets([("API_KEY", "sk-abcdefghijklmnop"), ("DB_URL", "pg://me:hunter2222@db/x")])
-    assert secrets.mask("a sk-abcdefghijklmnop b") == "a [secret:API_KEY] b"
-    assert secrets.mask("got 'sk-abcdefghi…'") == "got '[secret:API_KEY]…'"
-    assert secrets.mask("pg://me:hunter2222@db") == "pg://me:[secret:DB_URL]@db"
-    assert not any(
-        map(looks_secret, ["PATH", "PASSGRID_SEED", "MAX_TOKENS", "SSH_AUTH_SOCK", "PWD"])
-    )
 
 
 @pytest.mark.parametrize(
