@@ -19,7 +19,7 @@ _OUTAGE = re.compile(
     re.IGNORECASE,
 )
 _GRADERS_MODES = ("wrong answer", "wrong final state", "failed check")
-_AGENTS_MODES = ("step limit", "context overflow", "invalid tool call")
+_AGENTS_MODES = ("step limit", "context overflow", "invalid tool call", "cut off", "refused")
 _GUESSES = (DeviationKind.LAST_STEP, DeviationKind.LAST_CHANGE)
 _ENVIRONMENTS_KINDS = (DeviationKind.OTHER_RESULT, DeviationKind.REFUSED_CALL)
 

@@ -27,6 +27,10 @@ _NAMES = {
         "gen_ai.usage.cache_read.input_tokens",
         "llm.token_count.prompt_details.cache_read",
     ),
+    "cache_write_tokens": (
+        "gen_ai.usage.cache_creation.input_tokens",
+        "llm.token_count.prompt_details.cache_write",
+    ),
     "cost": ("llm.cost.total", "gen_ai.usage.cost"),
     "model": (
         "gen_ai.response.model",
@@ -45,6 +49,7 @@ _NAMES = {
     "arguments": ("gen_ai.tool.call.arguments", "input.value"),
     "result": ("gen_ai.tool.call.result", "output.value"),
 }
+_USAGE = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "cost")
 _MODEL_OPERATIONS = ("chat", "text_completion", "generate_content", "embeddings")
 
 
@@ -66,7 +71,7 @@ class Span(NamedTuple):
 
     @property
     def usage(self) -> Usage:
-        return usage_from({name: self.get(name) for name in Usage.__struct_fields__})
+        return usage_from({name: self.get(name) for name in _USAGE})
 
     @property
     def kind(self) -> StepKind | None:

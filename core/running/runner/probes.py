@@ -34,7 +34,16 @@ from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Outcome, Slot, Ta
 from passgrid.core.vocabulary.state import FAIL, PASS
 
 # Trials that failed in these ways never reached the grader.
-_UNGRADED = ("crash", "exit code", "timeout", "step limit", "context overflow", "reported failure")
+_UNGRADED = (
+    "crash",
+    "exit code",
+    "timeout",
+    "step limit",
+    "context overflow",
+    "reported failure",
+    "cut off",
+    "refused",
+)
 _JUDGED_AT_ONCE = 4
 _REFERENCE = 0  # The index of the first condition, which is the one that is probed.
 
