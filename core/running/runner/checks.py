@@ -7,8 +7,8 @@ import os
 import msgspec
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.input.key_shapes import issued_key_in
 from passgrid.core.input.secrets import Secrets
+from passgrid.core.input.secrets.shapes import issued_key_in
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.reading.diagnosis.bounds import Rules
 from passgrid.core.running.agents.command import locate

@@ -1,4 +1,4 @@
-"""Keeping keys out of recordings, reports and the screen."""
+"""Replacing secrets by marks that name them, and putting them back."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from passgrid.core.input import key_shapes
-from passgrid.core.input.secret_forms import SHORTEST, SPELLINGS, Form, forms_of, mark_for
+from passgrid.core.input.secrets.forms import SHORTEST, SPELLINGS, Form, forms_of, mark_for
+from passgrid.core.input.secrets.shapes import issued_key_in, may_hold_key, replace_keys
 from passgrid.core.input.settings.schema import ModelSettings, Settings
 
 _SECRET_NAME = re.compile(
@@ -114,7 +114,7 @@ class Secrets:
         for form in self._index.forms:
             if any(clue in text for clue in form.clues):
                 text = _outside_marks(text, form.mask)
-        return key_shapes.replace_keys(text, mark_for)
+        return replace_keys(text, mark_for)
 
     def mask_data(self, data: _Record) -> _Record:
         """Mask every text in JSON data, or in a record such as an event, but for its names."""
@@ -130,7 +130,7 @@ class Secrets:
     def _may_be_in(self, text: str) -> bool:
         if self._index.size != len(self._name_by_value):
             self._index = _Index(self._name_by_value.copy())  # Another thread may be adding one.
-        return any(map(text.__contains__, self._index.clues)) or key_shapes.may_hold_key(text)
+        return any(map(text.__contains__, self._index.clues)) or may_hold_key(text)
 
 
 def unmask_data(data: Any, environment: Mapping[str, str], missing: set[str]) -> Any:
@@ -179,7 +179,7 @@ def _secret_in(name: str, value: str) -> str | None:
     elif looks_secret(name) and not _is_file_path(value.strip()):
         secret = value.strip()
     else:
-        return key_shapes.issued_key_in(value)
+        return issued_key_in(value)
     if len(secret) < SHORTEST:
         return None
     return secret
