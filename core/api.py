@@ -13,7 +13,7 @@ from passgrid.core.base.text import listing
 from passgrid.core.input.recorded_settings import lasting_settings
 from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings.schema import ImportOptions
-from passgrid.core.input.tasks import tasks_from
+from passgrid.core.input.suites.reading import suite_from
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.reports.report import Report
 from passgrid.core.reading.sources.opening import findings_of, open_source
@@ -109,12 +109,12 @@ def _create(agent: Agent, tasks: Tasks, attempts: int, settings: dict[str, Any])
         provided["grader"] = values["grader"]
         values["grader"] = user_code.name_of(values["grader"])
 
-    suite = None
     if isinstance(tasks, str | os.PathLike):
         values["tasks"] = tasks
-    elif tasks is not None:
-        suite = tasks_from(tasks)
-    return Session.create(prepare(campaign.load(None, values, str), suite, provided))
+        tasks = None
+    loaded = campaign.load(None, values, str)
+    suite = None if tasks is None else suite_from(tasks, loaded)
+    return Session.create(prepare(loaded, suite, provided))
 
 
 def _agent_table(agent: Agent) -> dict[str, Any]:

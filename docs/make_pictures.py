@@ -14,6 +14,7 @@ import screenshot
 from passgrid.core.demo import agent, suite
 from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings.schema import ImportOptions
+from passgrid.core.input.suites.reading import Suite
 from passgrid.core.reading.recording.feeds import Follow, Replay
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.sources.opening import open_source
@@ -42,7 +43,9 @@ async def live() -> None:
     os.environ["PASSGRID_THEME"] = "dark"
     settings = {"name": "support-desk", "grader": f"{suite.__name__}:grade", "jobs": 24, "seed": 1}
     settings |= {"attempts": 20, "precision": "3%", "agent": {"python": f"{agent.__name__}:run"}}
-    session = Session.create(prepare(campaign.load(None, settings), suite.tasks()), simulated=True)
+    session = Session.create(
+        prepare(campaign.load(None, settings), Suite(suite.tasks())), simulated=True
+    )
     with contextlib.closing(session), Recording(session.path) as recording:
         session.start()
         app = CampaignApp(Follow(recording, lambda slot: session.send(Peek(slot)).detail), session)

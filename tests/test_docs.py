@@ -29,7 +29,7 @@ def blocks(page, language):
 
 def lines_to_run(page):
     joined = "".join(blocks(page, "sh")).replace("\\\n", "")
-    return [line for line in joined.splitlines() if line.startswith("passgrid")]
+    return [line for line in joined.splitlines() if line.startswith(("passgrid", "echo"))]
 
 
 def parse(line):

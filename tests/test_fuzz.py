@@ -15,8 +15,8 @@ import pytest
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.chat import anthropic, openai, responses
 from passgrid.core.input.settings import campaign
-from passgrid.core.input.settings.schema import ImportOptions
-from passgrid.core.input.tasks import read_tasks
+from passgrid.core.input.settings.schema import ImportOptions, Settings
+from passgrid.core.input.suites.reading import read_suite
 from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
 from passgrid.core.reading.diagnosis.explanation import Explanation
 from passgrid.core.reading.recording.writer import encode
@@ -221,7 +221,9 @@ def test_task_and_campaign_files(name):
         path = Path(name)
         path.write_bytes(data)
         try:
-            found = read_tasks(path) if name in TASKS else [campaign.load(path, {})]
+            found = (
+                read_suite(path, Settings()).tasks if name in TASKS else [campaign.load(path, {})]
+            )
             assert all(encode(each) for each in found)
         except PassgridError as error:
             refusals.append(error)

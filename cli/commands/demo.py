@@ -35,6 +35,7 @@ def command(fast: bool, **options: Any) -> int:
     from passgrid.cli.live import launch
     from passgrid.core.demo import suite
     from passgrid.core.input.settings import campaign
+    from passgrid.core.input.suites.reading import Suite
     from passgrid.core.running.runner.plan import prepare
 
     flags = given(options)
@@ -45,7 +46,7 @@ def command(fast: bool, **options: Any) -> int:
     else:
         values |= {"tools": f"{suite.__name__}:TicketDesk", "system": suite.SYSTEM_PROMPT} | flags
     settings = campaign.load(None, values)
-    return launch(prepare(settings, suite.tasks()), screen, simulated=simulated)
+    return launch(prepare(settings, Suite(suite.tasks())), screen, simulated=simulated)
 
 
 def _for_simulated_agent(flags: dict[str, Any], fast: bool) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Tasks, from a file, a folder or Python values."""
+"""Tasks by their standard fields, from a file, a folder or Python values."""
 
 from __future__ import annotations
 
@@ -53,28 +53,36 @@ def field_of(task: Task, name: str) -> Any:
 
 
 def read_tasks(path: Path, wanted: Collection[str] = ()) -> list[Task]:
+    """Read by the standard fields alone. `suites/` also knows what data sets call them."""
+    rows = rows_in(path, wanted)
+    try:
+        return build_tasks(rows, row_noun="line")
+    except PassgridError as error:
+        raise error.at(path) from None
+
+
+def rows_in(path: Path, wanted: Collection[str]) -> list[Row]:
     """Read a file or a folder. The `wanted` fields, which the command names, help find a header."""
     if path.is_dir():
         rows = _folder_rows(path)
     else:
         rows = read_rows(path, _STANDARD_KEYS | {name_key(name) for name in wanted})
-    try:
-        return _build(rows, row_noun="line")
-    except PassgridError as error:
-        raise error.at(path) from None
+    return [row for row in rows if _has_content(row.value)]
 
 
-def tasks_from(values: Iterable[object]) -> list[Task]:
-    """Make tasks of strings, mappings or (input, expected) pairs. A mapping of them gives ids."""
+def rows_from(values: Iterable[object]) -> list[Row]:
+    """Make rows of strings, mappings or (input, expected) pairs. A mapping of them gives ids."""
     if isinstance(values, Mapping):
         numbered = enumerate(values.items(), 1)
-        rows = [Row(number, _pair_as_fields(value), str(key)) for number, (key, value) in numbered]
+        rows = [Row(number, _as_fields(value), str(key)) for number, (key, value) in numbered]
     else:
-        rows = [Row(number, _pair_as_fields(value)) for number, value in enumerate(values, 1)]
-    return _build(rows, row_noun="item")
+        rows = [Row(number, _as_fields(value)) for number, value in enumerate(values, 1)]
+    return [row for row in rows if _has_content(row.value)]
 
 
-def _pair_as_fields(value: object) -> object:
+def _as_fields(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)  # Rows get more columns, and the caller's must stay as it is.
     if isinstance(value, tuple) and len(value) == 2:
         return {"input": value[0], "expected": value[1]}
     return value
@@ -103,8 +111,8 @@ def _matching_ids(pattern: str, ids: list[str]) -> list[str]:
     return matches
 
 
-def _build(rows: list[Row], row_noun: str) -> list[Task]:
-    rows = [row for row in rows if _has_content(row.value)]
+def build_tasks(rows: list[Row], row_noun: str) -> list[Task]:
+    """Make a task of each row. `row_noun` is what an error calls one."""
     if not rows:
         raise PassgridError("there are no tasks", "Add a row for each task, with an input.")
     tasks: list[Task] = []

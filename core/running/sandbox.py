@@ -113,9 +113,8 @@ class Sandbox:
     def trial(self) -> Trial:
         return Trial(self.log, self.env, self.folder, self.tools)
 
-    def time_limit(self) -> AbstractContextManager[object]:
-        """The timeout, for one stage of the trial. When it passes, the block is left silently."""
-        timeout = self.owner.settings.timeout
+    def time_limit(self, timeout: float | None) -> AbstractContextManager[object]:
+        """The deadline of one stage of the trial. When it passes, the block is left silently."""
         if not timeout:
             return contextlib.nullcontext()
         self._deadline = Deadline(timeout, self.log, self.owner.stalls)

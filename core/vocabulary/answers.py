@@ -1,4 +1,7 @@
-"""What a model's text holds besides prose: its thinking, and JSON. All of it takes linear time."""
+"""What a model's text holds besides prose: its thinking, a marked final answer, and JSON.
+
+Each takes time in proportion to the text.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +21,11 @@ _CLOSES_THINKING = (
 _THINKING_TAG = re.compile(rf"(?<!`)(?:(?P<opens>{_OPENS_THINKING})|{_CLOSES_THINKING})", re.I)
 # Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
 _OPENED_BY_TEMPLATE = ("</think>", "</seed:think>", "◁/think▷")
+
+_BOXES = ("\\boxed", "\\fbox")
+_BRACE = re.compile(r"\\.|[{}]")
+# GSM8K ends a solution with "#### 72". With words after it, that is a Markdown heading.
+_HASH_MARK = re.compile(r"(?<!#)#### *([-−+$]*+[\d.][\d,./]*+%?)\s*\Z")
 
 _FENCE = "```"
 _LANGUAGE = re.compile("[a-zA-Z0-9]*\n|[a-zA-Z]*")
@@ -52,6 +60,33 @@ def without_thinking(text: str) -> str:
     if not is_thinking or line_so_far.strip():
         kept.append(text[position:])
     return "".join(kept)
+
+
+def marked_answer(text: str) -> str | None:
+    """Return what the text marks as its final answer, if it does so in a well-known way."""
+    if hash_mark := _HASH_MARK.search(text):
+        return hash_mark[1]
+    before_end_tag, end_tag, _ = text.rpartition("</answer>")
+    _, start_tag, tagged = before_end_tag.rpartition("<answer>")
+    if start_tag and end_tag:
+        return _last_box(tagged) or tagged.strip()
+    return _last_box(text)
+
+
+def _last_box(text: str) -> str | None:
+    start = max(text.rfind(f"{box}{{") for box in _BOXES)
+    if start < 0:
+        return None
+    opening = text.index("{", start)
+    depth = 0
+    for brace in _BRACE.finditer(text, opening):
+        if brace[0] == "{":
+            depth += 1
+        elif brace[0] == "}":
+            depth -= 1
+        if depth == 0:
+            return text[opening + 1 : brace.start()].strip() or None
+    return None
 
 
 def json_in(text: str) -> Iterator[Any]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import json
 import math
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -58,3 +60,23 @@ def to_json_data(value: object, depth: int = 0) -> Any:
         if callable(convert) and not isinstance(value, type):
             return to_json_data(convert(), depth + 1)
     return storable(str(value))
+
+
+def structure_in(value: object) -> Any:
+    """Return the list or object that a table's cell spells, as JSON or as pandas writes it.
+
+    Any other value comes back as it is.
+    """
+    if not isinstance(value, str) or not value.startswith(("[", "{")):
+        return value
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError):
+        pass
+    if "' '" in value or "'\n '" in value:
+        return value  # numpy writes no commas, and Python would join its items into one.
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(value)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return value

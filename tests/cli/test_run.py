@@ -241,8 +241,8 @@ def test_a_precision_out_of_reach_is_said_at_the_start():
         ("run --python nowhere:run", "is not installed"),
         ("run --python broken:run", "broken.py, line 2"),
         ("run --tasks missing.csv -- true", "missing.csv: no such file"),
-        ("run --tasks odd.csv -- echo {input}", "the columns seen are: text, label"),
-        ("run --tasks odd.csv --only zz -- echo {text}", "matches no task"),
+        ("run --tasks odd.csv -- echo {input}", "the columns seen are: city, size"),
+        ("run --tasks odd.csv --only zz -- echo {city}", "matches no task"),
         ("run --record odd.csv -- true", "never overwrites"),
         ("run --display tui -- true", "needs a terminal"),
         (
@@ -255,7 +255,7 @@ def test_a_precision_out_of_reach_is_said_at_the_start():
     ],
 )
 def test_bad_input_gets_one_message_and_exit_2(arguments, words):
-    write("odd.csv", "text,label\na,b\n")
+    write("odd.csv", "city,size\na,b\n")
     write("broken.py", "x = 1\n1 / 0\n")
     write("typo.toml", "jobs = 2\natempts = 3\n")
     write("misplaced.toml", '[agent]\ncommand = ["true"]\nattempts = 3\n')

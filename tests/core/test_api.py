@@ -12,7 +12,7 @@ import pytest
 import passgrid
 from passgrid import NoVerdict, PassgridError, Result
 from passgrid.core.input.settings.schema import AgentSettings, Settings
-from passgrid.core.input.tasks import tasks_from
+from passgrid.core.input.suites.reading import suite_from
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.running.process import guardian
 from passgrid.core.running.runner.controls import AddRounds, RetryErrors
@@ -190,7 +190,7 @@ def test_the_state_folded_from_the_recording_equals_the_live_state():
         return trial.seed % 3 > 0
 
     settings = Settings(agent=AgentSettings(python="agent"), attempts=6, jobs=16, seed=1)
-    session = Session.create(prepare(settings, tasks_from(range(20)), {"agent": agent}))
+    session = Session.create(prepare(settings, suite_from(range(20), settings), {"agent": agent}))
     session.start()
     session.wait()
     for command in (RetryErrors(), AddRounds(2)):

@@ -7,7 +7,7 @@ import pytest
 
 from passgrid import NoVerdict
 from passgrid.core.input.settings.schema import AgentSettings, Settings
-from passgrid.core.input.tasks import tasks_from
+from passgrid.core.input.suites.reading import suite_from
 from passgrid.core.reading.recording.feeds import Follow
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import Writer
@@ -43,7 +43,7 @@ class Agent:
 async def live():
     agent = Agent()
     settings = Settings(agent=AgentSettings(python="agent"), attempts=3, jobs=2, retries=0, seed=0)
-    session = Session.create(prepare(settings, tasks_from("abcd"), {"agent": agent}))
+    session = Session.create(prepare(settings, suite_from("abcd", settings), {"agent": agent}))
     with Recording(session.path) as recording:
         session.start()
         try:

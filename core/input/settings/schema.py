@@ -33,6 +33,7 @@ from passgrid.core.input.settings.declaration import Facts, Flag, Help, Parse, f
 from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Outcome, StopRule
 
 LARGEST_COUNT = 10**7
+_USUAL_GRADING_SECONDS = 1800.0  # Long enough for a test suite.
 AtLeastOne = Annotated[int, Meta(ge=1, le=LARGEST_COUNT)]
 # A list runs as it is. A string runs in the shell.
 Hook = list[str] | str
@@ -263,6 +264,31 @@ class Settings(Table, frozen=True):
         ),
         Facts(is_path=True, not_with_results=True),
     ] = None
+    input_column: Annotated[
+        str | None,
+        Flag(Help.TASKS, "The column of inputs. [by its name]", "NAME", not_in_demo=True),
+        Facts(not_with_results=True),
+    ] = None
+    expected_column: Annotated[
+        str | None,
+        Flag(
+            Help.TASKS,
+            "The column of expected answers, or `none`. [by its name]",
+            "NAME",
+            not_in_demo=True,
+        ),
+        Facts(not_with_results=True),
+    ] = None
+    choice_key: Annotated[
+        Literal["letter", "text", "from-0", "from-1", "none"] | None,
+        Flag(
+            Help.TASKS,
+            "How the right option is named: letter, text, from-0, from-1 or none.",
+            "HOW",
+            not_in_demo=True,
+        ),
+        Facts(not_with_results=True),
+    ] = None
     results: Annotated[
         str | None,
         Flag(
@@ -383,6 +409,16 @@ class Settings(Table, frozen=True):
         Parse(parse_rate),
         Facts(blocks_resume=True),
     ] = 1.0
+    grader_timeout: Annotated[
+        float | None,
+        Flag(
+            Help.GRADING,
+            "Deadline of each grading. [--timeout, or else 30m]",
+            "TIME",
+            not_in_demo=True,
+        ),
+        Parse(parse_duration),
+    ] = None
     error_exit: Annotated[
         list[Annotated[int, Meta(ge=1, le=255)]],
         Flag(Help.GRADING, "An exit code that means no verdict.", "CODE", repeatable=True),
@@ -718,6 +754,10 @@ class Settings(Table, frozen=True):
     @property
     def rule(self) -> StopRule:
         return StopRule(**{name: getattr(self, name) for name in StopRule.__struct_fields__})
+
+    @property
+    def grading_seconds(self) -> float:
+        return self.grader_timeout or self.timeout or _USUAL_GRADING_SECONDS
 
     @property
     def import_options(self) -> ImportOptions:

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from passgrid.core.base.text import name_key
+from passgrid.core.input import placeholders
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.running.agents.base import Agent, Provided
 from passgrid.core.running.agents.kinds import agent_class, build_agent
@@ -99,6 +100,11 @@ class Harness:
         if task.id not in self._graded:
             self._graded[task.id] = self.grader.applies_to(task)
         return self._graded[task.id]
+
+    def fields_given(self, condition: str) -> set[str]:
+        """The `name_key` of each field that the condition's agent gets by name."""
+        in_prompt = placeholders.names_in([self.conditions[condition].prompt])
+        return {name_key(name) for name in (*self.agents[condition].fields, *in_prompt)}
 
     @asynccontextmanager
     async def running(self, owns_process: bool) -> AsyncIterator[None]:

@@ -18,6 +18,7 @@ from passgrid.core.running.agents.base import Agent
 from passgrid.core.running.execution.harness import Harness
 from passgrid.core.running.execution.scripts import scripts_of
 from passgrid.core.running.execution.trial import NOTHING_TO_GRADE_BY
+from passgrid.core.running.execution.unused_columns import unused_columns
 from passgrid.core.vocabulary.events import Task
 
 
@@ -59,6 +60,7 @@ def profile_of(harness: Harness, workload: Workload) -> Profile:
         for agent in harness.agents.values():
             caveats += check_fields(agent, workload.suite or workload.tasks, workload.has_suite)
         caveats += check_grading(harness, workload.tasks)
+        caveats += unused_columns(harness, workload.tasks)
     except PassgridError as error:
         raise error.at(harness.settings.tasks) from None
     mask = harness.secrets.mask
@@ -163,7 +165,7 @@ def _no_input_error(columns: list[str], has_ids: bool, has_expected: bool) -> Pa
         seen.append("expected")
     return PassgridError(
         f"no task has an input; the columns seen are: {listing(seen, 20) or 'id'}",
-        "Name one of them input, or put it in the command as {column}.",
+        "Choose one with --input-column, or put it in the command as {column}.",
         line=1,
     )
 
@@ -189,6 +191,6 @@ def check_grading(harness: Harness, tasks: list[Task]) -> list[str]:
     if unused and all(agent.clean_exit_passes for agent in agents):
         return [
             f"Only the exit code is graded. If one of {listing(unused)} holds the right answer, "
-            "name that column expected."
+            "name it with --expected-column."
         ]
     return []

@@ -13,8 +13,10 @@ import anyio
 import msgspec
 
 from passgrid.core.base.errors import NoVerdict, PassgridError
+from passgrid.core.base.text import name_key
 from passgrid.core.input import placeholders
 from passgrid.core.input.settings.schema import Hook
+from passgrid.core.input.suites.choices import with_options_shown
 from passgrid.core.reading.recording.library import slug
 from passgrid.core.running.execution.harness import Harness
 from passgrid.core.running.net.provider_errors import ProviderError
@@ -32,7 +34,7 @@ from passgrid.core.running.trial.messages import (
     TrialRequest,
 )
 from passgrid.core.running.trial.verdict import PASSED, Verdict, failed, no_verdict
-from passgrid.core.vocabulary.events import Outcome, ProbeKind
+from passgrid.core.vocabulary.events import Choices, Outcome, ProbeKind
 
 if TYPE_CHECKING:
     from passgrid.core.running.templates.template_copy import TemplateCopy
@@ -40,13 +42,16 @@ if TYPE_CHECKING:
 CHANGED_PROTECTED_FILE = "changed a protected file"
 NOTHING_TO_GRADE_BY = (
     "The agent returns an answer, and there is nothing to grade it by. Give the tasks an expected "
-    "answer, or use --grader, --check or --rubric. A Python agent may return True or False."
+    "answer (--expected-column), or use --grader, --check or --rubric. A Python agent may return "
+    "True or False."
 )
 THREAD_ABANDONED = (
     "A Python agent passed its deadline. Its thread cannot be killed, so it was abandoned and may "
     "still be running. With --isolate, a timeout ends it."
 )
-GRADER_OUT_OF_TIME = no_verdict("grader", "the grader ran out of time", retryable=False)
+GRADER_OUT_OF_TIME = no_verdict(
+    "grader", "the grader ran out of time\n\n--grader-timeout gives it longer.", retryable=False
+)
 _TEARDOWN_SECONDS_AFTER_KILL = 5.0
 _DIFF_SECONDS_AFTER_KILL = 0.5
 
@@ -95,11 +100,24 @@ class _Try:
                 await self._sandbox.close()
 
     def _reword_input(self) -> None:
-        prompt = self._harness.conditions[self._log.condition].prompt
         # A reflection's input starts with that of its first try, which is reworded already.
-        if prompt != "{input}" and self._action is not Action.REFLECT:
+        if self._action is Action.REFLECT:
+            return
+        log = self._log
+        if log.task.choices and self._must_show(log.task.choices):
+            log.task = with_options_shown(log.task)
+        prompt = self._harness.conditions[log.condition].prompt
+        if prompt != "{input}":
             reworded = placeholders.fill(prompt, self._sandbox.lookup)
-            self._log.task = msgspec.structs.replace(self._log.task, input=reworded)
+            log.task = msgspec.structs.replace(log.task, input=reworded)
+
+    def _must_show(self, choices: Choices) -> bool:
+        """Whether the agent would otherwise be asked without the options."""
+        agent = self._harness.agents.get(self._log.condition)
+        if agent is None or agent.reads_any_field:
+            return False
+        named = self._harness.fields_given(self._log.condition)
+        return named.isdisjoint(map(name_key, choices.columns))
 
     async def _do_action(self) -> Verdict:
         if self._action is Action.GRADE:
@@ -165,7 +183,7 @@ class _Try:
 
     async def _run_hook(self, command: Hook, leave_running: bool = False) -> None:
         output = OutputBuffer()
-        with self._sandbox.time_limit():
+        with self._sandbox.time_limit(self._settings.timeout):
             code = await self._sandbox.run(command, (output, output), leave_running=leave_running)
             if code == 0:
                 return
@@ -194,7 +212,7 @@ class _Try:
         began = time.monotonic()
         verdict = None
         timed_out = True
-        with self._capturing_steps(), self._sandbox.time_limit():
+        with self._capturing_steps(), self._sandbox.time_limit(self._settings.timeout):
             try:
                 if self._settings.isolate and self._harness.calls_user_code:
                     self._sandbox.apply_to_this_process()
@@ -265,13 +283,13 @@ class _Try:
     async def _grade_once(self) -> Verdict:
         log = self._log
         self._was_graded = True
-        if self._settings.timeout or self._harness.grader_is_users:
+        if self._settings.timeout or self._settings.grader_timeout or self._harness.grader_is_users:
             self._sandbox.emit(GradingBegan())
-        with self._sandbox.time_limit():
+        with self._sandbox.time_limit(self._settings.grading_seconds):
             try:
                 if self._settings.isolate and self._harness.grader_is_users:
                     self._sandbox.apply_to_this_process()
-                verdict = await self._harness.grader.grade(
+                verdict = await self._harness.grader.verdict_on(
                     log.answer or "", log.task, self._sandbox
                 )
             except ProviderError as error:

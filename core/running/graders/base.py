@@ -8,7 +8,8 @@ from pathlib import Path
 
 from passgrid.core.input.settings.schema import Hook
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.verdict import Verdict
+from passgrid.core.running.trial.verdict import Verdict, failed
+from passgrid.core.vocabulary.answers import mentions_thinking, without_thinking
 from passgrid.core.vocabulary.events import Task
 
 
@@ -16,6 +17,7 @@ class Grader(ABC):
     label: str
     # It may look at what the trial left behind, so a stored answer is not enough.
     needs_surroundings = False
+    sees_thinking = False  # The user's own code gets the whole answer, thinking blocks included.
     caveats: Sequence[str] = ()  # What a reader of its verdicts should know.
     # For the fingerprint: its source files, and the commands that it runs.
     scripts: Sequence[Path] = ()
@@ -24,6 +26,15 @@ class Grader(ABC):
     def applies_to(self, task: Task) -> bool:
         """Whether it decides this task. Raise `PassgridError` if it is asked to, and cannot."""
         return True
+
+    async def verdict_on(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
+        """Grade the part of the answer that this grader is meant to see."""
+        if self.sees_thinking or mentions_thinking(task.expected or ""):
+            return await self.grade(answer, task, sandbox)
+        said = without_thinking(answer)
+        if answer.strip() and not said.strip():
+            return failed("only thinking", "the reply is all thinking, and gives no answer")
+        return await self.grade(said, task, sandbox)
 
     @abstractmethod
     async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:

@@ -20,6 +20,7 @@ _MOST_VARIABLE_CHARACTERS = 30_000
 
 class CheckGrader(Grader):
     needs_surroundings = True
+    sees_thinking = True
 
     def __init__(self, command: Hook, settings: Settings) -> None:
         self.commands = [command]

@@ -12,16 +12,17 @@ from passgrid.core.input.settings.schema import Check, Settings
 from passgrid.core.running.agents.base import Provided
 from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.graders.check import CheckGrader
-from passgrid.core.running.graders.matching import MATCHERS, MatchGrader
+from passgrid.core.running.graders.matchers import MATCHERS
+from passgrid.core.running.graders.matching import MatchGrader
 from passgrid.core.running.graders.python import PythonGrader
 from passgrid.core.running.graders.weighted import WeightedGrader
 from passgrid.core.running.trial import user_code
 
 
 def grader_calls_user_code(settings: Settings) -> bool:
-    """Whether grading runs the user's Python, or their pattern, which too can run for ever."""
+    """Whether grading runs the user's Python."""
     names = {settings.grader, *(check.grader for check in settings.checks)}
-    return "regex" in names or not names <= {None, "judge", *MATCHERS}
+    return not names <= {None, "judge", *MATCHERS}
 
 
 def build_grader(settings: Settings, field_keys: Collection[str], provided: Provided) -> Grader:

@@ -1,119 +1,158 @@
-"""Graders that compare the answer with the task's `expected`."""
+"""The grader that compares the answer with the task's `expected`."""
 
 from __future__ import annotations
 
-import json
-import math
-import re
 import unicodedata
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
+
+import anyio
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.patterns import user_pattern
 from passgrid.core.base.text import one_line
 from passgrid.core.running.graders.base import Grader
+from passgrid.core.running.graders.matchers import MATCHERS, bare_number, same_formula
+from passgrid.core.running.graders.picking import picked_label
 from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.verdict import PASSED, Verdict, failed
-from passgrid.core.vocabulary.answers import json_in
-from passgrid.core.vocabulary.events import Task
+from passgrid.core.vocabulary.answers import marked_answer
+from passgrid.core.vocabulary.events import Choices, Outcome, Task
+from passgrid.core.vocabulary.values import as_text, structure_in
 
-_NUMBER = re.compile(
-    r"(?:(?<![\w)])[-−]|(?<![\d.]))[$€£]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?"
-    r"(?:[eE][-+]?\d+)?"
+_LONG_ANSWER_CHARACTERS = 20_000
+_ANY_OF_A_LIST = (
+    "Where a list is expected, any one of its items passes. If the whole list is the answer, "
+    "use --grader json."
 )
+_BY_FINAL_NUMBER = (
+    "The expected answers are worked solutions, so only the number that each ends on is graded."
+)
+_BY_FINAL_FORMULA = (
+    "Where a solution ends on a formula, the answer's \\boxed{} must spell it the same way. "
+    "Use --grader judge to accept equivalent forms."
+)
+_FAILED_FOR_ITS_WORDING = (
+    "Some failed answers hold the expected one among other words. If those should pass, "
+    "use --grader contains or number."
+)
+
+
+class MatchGrader(Grader):
+    def __init__(self, name: str | None) -> None:
+        """With no name it is `exact`, or what a task's shape calls for, if it has `expected`."""
+        self._name = name
+        self.label = name or "exact"
+        self.caveats: list[str] = []
+
+    def applies_to(self, task: Task) -> bool:
+        if task.expected is None and not self._name:
+            return False
+        if task.expected is None or (self._name and not task.expected.strip()):
+            raise PassgridError(
+                f"the task '{one_line(task.id)}' has no expected answer to grade by",
+                "Give it one in a column named expected, or name its column with "
+                "--expected-column.",
+            )
+        expected = _tidy(task.expected)
+        try:
+            self._accepted(expected)
+        except (ValueError, RecursionError) as error:
+            raise PassgridError(
+                f"the task '{one_line(task.id)}' expects '{one_line(task.expected, 60)}', "
+                f"which the {self.label} grader cannot read ({error})",
+                "Correct it, or choose another --grader.",
+            ) from None
+        caveat = self._caveat_for(expected)
+        if caveat and caveat not in self.caveats:
+            self.caveats.append(caveat)
+        return True
+
+    async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
+        answer = _tidy(answer)
+        expected = _tidy(task.expected or "")
+        if self._name == "regex" or len(answer) > _LONG_ANSWER_CHARACTERS:
+            # It can take seconds, which the other trials need not wait.
+            verdict = await anyio.to_thread.run_sync(
+                self._compare, answer, expected, task.choices, abandon_on_cancel=True
+            )
+        else:
+            verdict = self._compare(answer, expected, task.choices)
+        is_plain_fail = verdict.outcome is Outcome.FAIL and not self._name and not task.choices
+        if is_plain_fail and expected and f" {expected} " in f" {answer.rstrip('.!')} ":
+            sandbox.notice(_FAILED_FOR_ITS_WORDING)
+        return verdict
+
+    def _compare(self, answer: str, expected: str, choices: Choices | None) -> Verdict:
+        if choices and self.label in ("exact", "contains"):
+            return _choice_verdict(answer, expected, choices)
+        matcher = MATCHERS[self._matcher_for(expected)]
+        if any(matcher.matches(answer, accepted) for accepted in self._accepted(expected)):
+            return PASSED
+        if not self._name:
+            expected = marked_answer(expected) or expected
+            marked = marked_answer(answer)
+            if answer == expected or (marked is not None and same_formula(marked, expected)):
+                return PASSED
+        return failed(
+            "wrong answer", f"{_got(answer)}, {matcher.wanted} '{one_line(expected, 70)}'"
+        )
+
+    def _matcher_for(self, expected: str) -> str:
+        if self._name:
+            return self._name
+        final_answer = marked_answer(expected)
+        if final_answer is not None and bare_number(final_answer):
+            return "number"
+        return "exact"
+
+    def _accepted(self, expected: str) -> list[Any]:
+        """Return each answer that passes, as its matcher reads it."""
+        name = self._matcher_for(expected)
+        texts = _items_of(expected, name)
+        if not texts or name in ("exact", "contains"):
+            texts.append(expected)  # An agent may return the list itself.
+        return [MATCHERS[name].prepare(text) for text in texts]
+
+    def _caveat_for(self, expected: str) -> str | None:
+        if _items_of(expected, self.label):
+            return _ANY_OF_A_LIST
+        if self._name or marked_answer(expected) is None:
+            return None
+        if self._matcher_for(expected) == "number":
+            return _BY_FINAL_NUMBER
+        return _BY_FINAL_FORMULA
 
 
 def _tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\r\n", "\n").strip()
 
 
-def _to_number(written: str) -> float | int:
-    digits = re.sub("[,$€£]", "", written).replace("−", "-")
-    if re.fullmatch(r"-?\d{1,300}", digits):
-        return int(digits)  # A float would take long integers that differ for equal.
-    return float(digits)
+def _items_of(expected: str, matcher: str) -> list[str]:
+    """Return the accepted answers, if `expected` is a list of them."""
+    items = structure_in(expected)
+    if matcher == "json" or not isinstance(items, list):
+        return []
+    # To other graders, a list of numbers is more likely the answer itself, or a pattern.
+    kinds = (str, int, float) if matcher == "number" else (str,)
+    if not all(isinstance(item, kinds) for item in items):
+        return []
+    texts = [_tidy(as_text(item)) for item in items]
+    return [text for text in texts if text]
 
 
-def _expected_number(text: str) -> float | int:
-    written = text.removeprefix("+").removesuffix("%").strip()
-    if not _NUMBER.fullmatch(written):
-        raise ValueError("write one number, with a point for decimals")
-    return _to_number(written)
+def _choice_verdict(answer: str, expected: str, choices: Choices) -> Verdict:
+    if answer == expected:
+        return PASSED
+    # An agent that reads the options itself may answer by number, as the task file does.
+    answers_by_number = expected.isdigit() and answer.isdigit()
+    picked = None if answers_by_number else picked_label(answer, choices)
+    if picked == choices.right:
+        return PASSED
+    right = f"{choices.right}, '{one_line(choices.texts[choices.right], 70)}'"
+    if picked is not None:
+        return failed("wrong answer", f"picked {picked}, expected {right}")
+    mode = "wrong answer" if answers_by_number else "no clear choice"
+    return failed(mode, f"{_got(answer)}, expected {right}")
 
 
-def _same_number(answer: str, expected: float) -> bool:
-    """Compare with the last number in the answer."""
-    numbers = _NUMBER.findall(answer)
-    if not numbers:
-        return False
-    number = _to_number(numbers[-1])
-    if isinstance(number, int) and isinstance(expected, int):
-        return number == expected
-    return math.isclose(number, expected, rel_tol=1e-9)
-
-
-def _same_json(answer: str, expected: Any) -> bool:
-    for first_value in json_in(answer):
-        return _equal(first_value, expected)
-    return False
-
-
-def _equal(left: Any, right: Any) -> bool:
-    """Like ==, except that true is not 1."""
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(_equal(left[key], right[key]) for key in left)
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(_equal, left, right))
-    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
-
-
-class _Matcher(NamedTuple):
-    prepare: Callable[[str], Any]  # Reads the expected answer.
-    matches: Callable[[str, Any], bool]
-    wanted: str  # Introduces the expected answer in a fail's reason.
-
-
-MATCHERS = {
-    "exact": _Matcher(str, lambda answer, expected: answer == expected, "expected"),
-    "contains": _Matcher(str, lambda answer, expected: expected in answer, "expected to contain"),
-    "regex": _Matcher(
-        user_pattern, lambda answer, pattern: bool(pattern.search(answer)), "expected to match"
-    ),
-    "number": _Matcher(_expected_number, _same_number, "expected the number"),
-    "json": _Matcher(json.loads, _same_json, "expected the JSON"),
-}
-
-
-class MatchGrader(Grader):
-    def __init__(self, name: str | None) -> None:
-        """With no name it is `exact`, and only for the tasks that have `expected`."""
-        self._asked_for = name is not None
-        self.label = name or "exact"
-        self._matcher = MATCHERS[self.label]
-
-    def applies_to(self, task: Task) -> bool:
-        if task.expected is None and not self._asked_for:
-            return False
-        if task.expected is None or (self._asked_for and not task.expected.strip()):
-            raise PassgridError(
-                f"the task '{one_line(task.id)}' has no expected answer to grade by",
-                "Give it one in a column named expected.",
-            )
-        try:
-            self._matcher.prepare(_tidy(task.expected))
-        except (ValueError, re.error, RecursionError, OverflowError) as error:
-            raise PassgridError(
-                f"the task '{one_line(task.id)}' expects '{one_line(task.expected, 60)}', "
-                f"which the {self.label} grader cannot read ({error})",
-                "Correct it, or choose another --grader.",
-            ) from None
-        return True
-
-    async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
-        answer = _tidy(answer)
-        expected = _tidy(task.expected or "")
-        if self._matcher.matches(answer, self._matcher.prepare(expected)):
-            return PASSED
-        got = f"got '{one_line(answer, 100)}'" if answer else "got no answer"
-        return failed("wrong answer", f"{got}, {self._matcher.wanted} '{one_line(expected, 70)}'")
+def _got(answer: str) -> str:
+    return f"got '{one_line(answer, 100)}'" if answer else "got no answer"

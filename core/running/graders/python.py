@@ -23,6 +23,8 @@ _VALUES = {"answer": "the agent's answer", "expected": "the expected answer"}
 
 
 class PythonGrader(Grader):
+    sees_thinking = True
+
     def __init__(self, label: str, function: Function) -> None:
         self.label = label
         self.scripts = source_of(function)

@@ -14,7 +14,7 @@ from passgrid.core.input import placeholders
 from passgrid.core.input.settings.schema import Check, Settings
 from passgrid.core.input.tasks import field_of
 from passgrid.core.running.graders.base import Grader
-from passgrid.core.running.graders.matching import MATCHERS
+from passgrid.core.running.graders.matchers import MATCHERS
 from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.verdict import Verdict, failed
 from passgrid.core.vocabulary.events import Outcome, Task
@@ -29,6 +29,8 @@ class _Part(NamedTuple):
 class WeightedGrader(Grader):
     """The campaign's checks and a task's own. A task with none is left to the usual grader."""
 
+    sees_thinking = True  # Each check decides for itself.
+
     def __init__(self, settings: Settings, build: Callable[[Check], Grader], usual: Grader) -> None:
         self._build = build
         self._usual = usual
@@ -39,7 +41,7 @@ class WeightedGrader(Grader):
         graders = [part.grader for part in self._shared] or [usual]
         self.label = ", ".join(grader.label for grader in graders)
         self.needs_surroundings = any(grader.needs_surroundings for grader in graders)
-        self.caveats = [caveat for grader in graders for caveat in grader.caveats]
+        self.caveats: list[str] = []
         self.scripts = [script for grader in graders for script in grader.scripts]
         self.commands = [command for grader in graders for command in grader.commands]
 
@@ -48,16 +50,19 @@ class WeightedGrader(Grader):
         parts = self._shared + self._own[task.id]
         for check, grader in parts:
             grader.applies_to(_as_seen_by(check, task))
-        return bool(parts) or self._usual.applies_to(task)
+        applies = bool(parts) or self._usual.applies_to(task)
+        for grader in [part.grader for part in parts] or [self._usual]:
+            self.caveats += [caveat for caveat in grader.caveats if caveat not in self.caveats]
+        return applies
 
     async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
         parts = self._shared + self._own[task.id]
         if not parts:
-            return await self._usual.grade(answer, task, sandbox)
+            return await self._usual.verdict_on(answer, task, sandbox)
         missed_weight = 0.0
         complaints = []
         for check, grader in parts:
-            verdict = await grader.grade(answer, _as_seen_by(check, task), sandbox)
+            verdict = await grader.verdict_on(answer, _as_seen_by(check, task), sandbox)
             if verdict.outcome is not Outcome.PASS:
                 missed_weight += check.weight
                 complaints.append(f"{check.name or grader.label}: {verdict.reason}")
@@ -86,7 +91,7 @@ def _as_seen_by(check: Check, task: Task) -> Task:
         return None if value is None else as_text(value)
 
     return msgspec.structs.replace(
-        task, expected=placeholders.fill(as_text(check.expected), lookup)
+        task, expected=placeholders.fill(as_text(check.expected), lookup), choices=None
     )
 
 

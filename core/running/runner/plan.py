@@ -11,11 +11,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from passgrid.core.base.text import one_line
-from passgrid.core.input import placeholders
 from passgrid.core.input.fingerprint import taking
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Hook, Settings
-from passgrid.core.input.tasks import read_tasks, select
+from passgrid.core.input.suites.reading import Suite, read_suite
+from passgrid.core.input.tasks import select
 from passgrid.core.reading.stats.forecast import reach_warning
 from passgrid.core.running.agents.base import Provided
 from passgrid.core.running.execution.harness import field_keys_of
@@ -101,20 +101,16 @@ class Plan:
         return taking.take(Path(self.settings.folder), scripts, agent_scripts)
 
 
-def suite_for(settings: Settings) -> list[Task]:
+def suite_for(settings: Settings) -> Suite:
     """All the tasks that the settings name, before `--only` and its like."""
     if settings.tasks is None:
-        return [_ONLY_TASK]
-    texts = [settings.template or ""]
-    for agent in settings.agents().values():
-        texts += [*agent.command, agent.prompt, agent.system, agent.url or "", str(agent.body)]
-    wanted_fields = set(placeholders.names_in(texts)) - {"attempt", "seed", "dir"}
-    return read_tasks(Path(settings.tasks), wanted_fields)
+        return Suite([_ONLY_TASK])
+    return read_suite(Path(settings.tasks), settings)
 
 
 def prepare(
     settings: Settings,
-    suite: list[Task] | None = None,
+    suite: Suite | None = None,
     provided: Provided | None = None,
     *,
     resuming: bool = False,
@@ -136,10 +132,10 @@ def prepare(
 
     if suite is None:
         suite = suite_for(settings)
-    has_suite = settings.tasks is not None or suite != [_ONLY_TASK]
-    tasks = suite
+    has_suite = settings.tasks is not None or suite.tasks != [_ONLY_TASK]
+    tasks = suite.tasks
     baseline: dict[str, str] = {}
-    caveats: list[str] = []
+    caveats = list(suite.notes)
     if not resuming:
         if settings.flaky_in:
             tasks = earlier.flaky_tasks(tasks, settings.flaky_in, settings)
@@ -158,7 +154,7 @@ def prepare(
     executor = executor_for(
         settings, field_keys_of(tasks), provided, in_child_process=in_child_process
     )
-    whole_suite = suite if len(tasks) < len(suite) else None
+    whole_suite = suite.tasks if len(tasks) < len(suite.tasks) else None
     profile = executor.check(Workload(tasks, whole_suite, has_suite))
     caveats += profile.caveats
     if settings.dask or settings.dry_run:
@@ -167,7 +163,7 @@ def prepare(
     return Plan(
         settings=settings,
         tasks=tasks,
-        suite_size=len(suite),
+        suite_size=len(suite.tasks),
         executor=executor,
         profile=profile,
         jobs=min(wanted_jobs, most_jobs),

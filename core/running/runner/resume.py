@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,13 +21,14 @@ from passgrid.core.input.recorded_settings import (
 )
 from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings.schema import Settings
+from passgrid.core.input.suites.reading import Suite, read_literally, read_suite
 from passgrid.core.input.tasks import select
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import Writer
 from passgrid.core.running.runner.controls import RetryErrors, SetJobs
 from passgrid.core.running.runner.halts import has_verdicts
-from passgrid.core.running.runner.plan import Plan, prepare, suite_for
+from passgrid.core.running.runner.plan import Plan, prepare
 from passgrid.core.running.runner.session import Session, recorded_settings
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Fingerprint, Task
@@ -138,14 +140,14 @@ def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan
             "Start a new one, or mix old and new results with --force.",
         )
     settings = _with_current_rule(settings, state, overrides)
-    return prepare(settings, tasks, resuming=True, in_child_process=True), changes
+    return prepare(settings, Suite(tasks), resuming=True, in_child_process=True), changes
 
 
 def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[str]]:
     """The recorded tasks with today's wording, and what differs. The set of tasks never changes."""
     if settings.tasks is None or not os.path.exists(settings.tasks):
         return state.tasks, []
-    suite = suite_for(settings)
+    suite = _todays_suite(state, settings, Path(settings.tasks))
     today = {task.id: task for task in suite}
     changed = [task.id for task in state.tasks if task.id in today and today[task.id] != task]
     removed = [task.id for task in state.tasks if task.id not in today]
@@ -158,6 +160,17 @@ def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[s
     groups = {"changed": changed, "removed (and still run)": removed, "added (and left out)": added}
     changes = [f"tasks {how} in {file_name}: {listing(ids)}" for how, ids in groups.items() if ids]
     return [today.get(task.id, task) for task in state.tasks], changes
+
+
+def _todays_suite(state: State, settings: Settings, path: Path) -> list[Task]:
+    """A campaign that began by reading only the standard fields goes on that way."""
+    recorded = {task.id: task for task in state.tasks}
+    if not (settings.input_column or settings.expected_column or settings.choice_key):
+        with contextlib.suppress(PassgridError):
+            literal = read_literally(path, settings)
+            if sum(recorded.get(task.id) == task for task in literal) == len(recorded):
+                return literal
+    return read_suite(path, settings).tasks
 
 
 def _with_current_rule(settings: Settings, state: State, overrides: Mapping[str, Any]) -> Settings:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import itertools
+import math
 import os
 import select
 import signal
@@ -271,17 +272,20 @@ class TrialProcess(asyncio.Protocol):
         # Counted in ticks, which do not come while this process is suspended itself.
         self._silent_ticks += 1
         blocked_seconds = self._heartbeat.blocked_seconds + self._silent_ticks * _TICK_SECONDS
-        allowed_seconds = self._load.settings.timeout
-        if any(trial.is_cancelled for trial in self._trials.values()):
-            allowed_seconds = 0
-        if (
-            allowed_seconds is not None
-            and blocked_seconds > allowed_seconds + _BLOCKED_GRACE_SECONDS
-        ):
+        if blocked_seconds > self._seconds_it_may_block() + _BLOCKED_GRACE_SECONDS:
             self._blocked_too_long = True
             self.kill()
         else:
             asyncio.get_running_loop().call_later(_TICK_SECONDS, self._tick)
+
+    def _seconds_it_may_block(self) -> float:
+        settings = self._load.settings
+        trials = self._trials.values()
+        if any(trial.is_cancelled for trial in trials):
+            return 0
+        if any(trial.is_grading for trial in trials):
+            return max(settings.grading_seconds, settings.timeout or 0)
+        return settings.timeout or math.inf
 
     def _on_exit(self) -> None:
         assert self._exited and self._transport
@@ -314,10 +318,11 @@ class TrialProcess(asyncio.Protocol):
             return no_verdict(PROCESS_LOST, f"its process ended, {self._how_it_ended()}")
         timeout = self._load.settings.timeout
         was_alone = len(self._trials) == 1 and not self.has_abandoned_code
-        if not timeout or not (was_alone or number == self._heartbeat.blocker):
-            return no_verdict(PROCESS_LOST, "its process was blocked, and had to be killed")
-        if trial.is_grading:
+        is_to_blame = was_alone or number == self._heartbeat.blocker
+        if is_to_blame and trial.is_grading:
             return GRADER_OUT_OF_TIME
+        if not (timeout and is_to_blame):
+            return no_verdict(PROCESS_LOST, "its process was blocked, and had to be killed")
         return failed("timeout", f"no answer after {duration(timeout)}")
 
     def _how_it_ended(self) -> str:

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from passgrid import PassgridError
 from passgrid.core.input.files.decoding import log_warning
-from passgrid.core.input.tasks import field_of, read_tasks, select, tasks_from
+from passgrid.core.input.settings.schema import Settings
+from passgrid.core.input.suites.reading import read_suite, suite_from
+from passgrid.core.input.tasks import field_of, select
 
 from support import write
 
@@ -55,9 +57,9 @@ AS_SAVED = {
 }
 
 
-def read(name, content, wanted=()):
+def read(name, content):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_tasks(Path(name), wanted)
+    return read_suite(Path(name), Settings()).tasks
 
 
 @pytest.mark.parametrize("name", AS_SAVED)
@@ -144,7 +146,7 @@ def test_a_folder_has_a_task_for_each_entry():
     write("suite/2.json", '{"prompt": "two", "answer": 2}')
     write("suite/repo/instruction.md", "mend it")
     write("suite/.DS_Store", "")
-    tasks = read_tasks(Path("suite"))
+    tasks = read_suite(Path("suite"), Settings()).tasks
     assert [(t.id, t.input, t.expected) for t in tasks] == [
         ("2", "two", "2"),
         ("10", "ten", None),
@@ -158,7 +160,7 @@ def test_a_folder_has_a_task_for_each_entry():
     [(["t1"], None, "t1"), (["t1*"], None, "t1 t10"), (["und"], None, "refund"), ([], 2, "t1 t10")],
 )
 def test_select(only, limit, ids):
-    tasks = tasks_from({"id": name} for name in ("t1", "t10", "refund"))
+    tasks = suite_from([{"id": name} for name in ("t1", "t10", "refund")], Settings()).tasks
     assert [task.id for task in select(tasks, only, limit)] == ids.split()
 
 

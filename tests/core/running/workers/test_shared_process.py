@@ -107,10 +107,11 @@ def test_an_agent_that_blocks_the_loop_for_good_fails_alone():
 
 
 @pytest.mark.slow
-def test_a_pattern_that_never_ends_is_the_graders_error():
+def test_a_grader_that_never_lets_go_of_its_process_is_an_error():
     write("tasks.csv", f"input,expected\n{'word ' * 20}sent!,^(\\w+\\s?)+$\n")
-    options = "--tasks", "tasks.csv", "-n", 1, "--retries", 0, "--timeout", 2, "--grader", "regex"
-    report = report_of("run", *options, "--", "cat")
+    write("checks.py", "import re\ndef found(answer, expected): return re.search(expected, answer)")
+    options = "--tasks", "tasks.csv", "-n", 1, "--retries", 0, "--grader-timeout", 1
+    report = report_of("run", *options, "--grader", "checks:found", "--", "cat")
     [result] = events_in(report["recording"], "result")
     assert (result["outcome"], result["reason"]) == ("error", "the grader ran out of time")
 

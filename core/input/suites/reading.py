@@ -1,0 +1,75 @@
+"""From a task file or Python values to a campaign's tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import name_key
+from passgrid.core.input import placeholders
+from passgrid.core.input.files.row import Row
+from passgrid.core.input.settings.schema import Settings
+from passgrid.core.input.suites.choices import find_choices
+from passgrid.core.input.suites.columns import find_columns
+from passgrid.core.input.suites.promptfoo import read_test_cases
+from passgrid.core.input.suites.sheet import Sheet
+from passgrid.core.input.tasks import build_tasks, read_tasks, rows_from, rows_in
+from passgrid.core.vocabulary.events import Task
+from passgrid.core.vocabulary.values import as_text
+
+# Like the standard fields' names, these show that a line is a header, or an object a task.
+_TELLING_COLUMNS = ("problem", "ideal", "finalanswer", "answerkey", "outputs")
+
+
+class Suite(NamedTuple):
+    tasks: list[Task]
+    notes: tuple[str, ...] = ()  # The choices that were made in reading them.
+
+
+def read_suite(path: Path, settings: Settings) -> Suite:
+    chosen = [name for name in (settings.input_column, settings.expected_column) if name]
+    rows = rows_in(path, [*_agents_placeholders(settings), *chosen, *_TELLING_COLUMNS])
+    try:
+        return _suite_of(rows, settings, row_noun="line")
+    except PassgridError as error:
+        raise error.at(path) from None
+
+
+def read_literally(path: Path, settings: Settings) -> list[Task]:
+    """Return the tasks by the standard fields alone, as older recordings hold them."""
+    return read_tasks(path, _agents_placeholders(settings))
+
+
+def suite_from(values: Iterable[object], settings: Settings) -> Suite:
+    return _suite_of(rows_from(values), settings, row_noun="item")
+
+
+def _suite_of(rows: list[Row], settings: Settings, row_noun: str) -> Suite:
+    records = {place: row.value for place, row in enumerate(rows) if isinstance(row.value, dict)}
+    sheet = Sheet(list(records.values()), _all_placeholders(settings))
+    has_own_grader = bool(settings.grader or settings.check or settings.rubric or settings.checks)
+    read_test_cases(sheet, has_own_grader)
+    find_columns(sheet, settings.input_column, settings.expected_column)
+    choices = find_choices(sheet, settings.choice_key)
+    tasks = build_tasks(rows, row_noun)
+    for place, options in zip(records, choices, strict=True):
+        if options:
+            tasks[place] = replace(tasks[place], choices=options)
+    return Suite(tasks, tuple(sheet.notes))
+
+
+def _agents_placeholders(settings: Settings) -> set[str]:
+    texts = [settings.template or ""]
+    for agent in settings.agents().values():
+        texts += [*agent.command, agent.prompt, agent.system, agent.url or "", str(agent.body)]
+    return set(placeholders.names_in(texts)) - {"attempt", "seed", "dir"}
+
+
+def _all_placeholders(settings: Settings) -> set[str]:
+    hooks = [as_text(hook) for hook in (settings.setup, settings.teardown)]
+    names = [*_agents_placeholders(settings), *placeholders.names_in(hooks)]
+    return {name_key(name) for name in names}

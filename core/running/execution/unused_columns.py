@@ -1,0 +1,71 @@
+"""Columns that look as if they decide a verdict, and that nothing in the campaign reads."""
+
+from __future__ import annotations
+
+from passgrid.core.base.text import listing, name_key
+from passgrid.core.input import placeholders
+from passgrid.core.input.suites.choices import OPTION_LISTS
+from passgrid.core.running.execution.harness import Harness
+from passgrid.core.vocabulary.events import Task
+from passgrid.core.vocabulary.values import as_text
+
+_PART_OF_THE_QUESTION = (
+    "instruction instructions context contexts passage article document documents story table "
+    "premise hypothesis question prompt system systemprompt filename image images attachment "
+    "attachments files tools functions history"
+)
+_PART_OF_THE_GRADING = (
+    "assert assertions expected1 expected2 rubric criteria grader scorer tolerance aliases "
+    "alternatives acceptedanswers correctanswers answers test tests testlist testcases failtopass "
+    "expectedcalls expectedtools expectedtoolcalls"
+)
+
+
+def unused_columns(harness: Harness, tasks: list[Task]) -> list[str]:
+    """Return a sentence for the agent's, and one for the grader's."""
+    settings = harness.settings
+    hooks = [settings.setup, settings.teardown, settings.template, settings.rubric]
+    hooks += [as_text(check.expected) for check in settings.checks]
+    used = placeholders.names_in(map(as_text, [*hooks, *harness.grader.commands]))
+    agents = harness.agents.values()
+    used += [key for condition in harness.agents for key in harness.fields_given(condition)]
+    if settings.judge.model:
+        used.append("rubric")
+    unread = _unread_columns(tasks, {name_key(name) for name in used})
+
+    caveats = []
+    unasked = [
+        unread[key] for key in (*_PART_OF_THE_QUESTION.split(), *OPTION_LISTS) if key in unread
+    ]
+    if unasked and not any(agent.reads_any_field for agent in agents):
+        caveats.append(
+            f"The agent is not given the tasks' {listing(unasked)}. If it needs that, "
+            f"use --prompt '{{{unasked[0]}}} {{input}}'."
+        )
+    ungraded = [unread[key] for key in _PART_OF_THE_GRADING.split() if key in unread]
+    graded_tasks = any(harness.is_graded(task) for task in tasks)
+    if ungraded and graded_tasks and not harness.grader.needs_surroundings:
+        caveats.append(
+            f"The grader does not read the tasks' {listing(ungraded)}. If that should decide "
+            "the verdict, use --check, --judge-model or a grader that takes `trial`."
+        )
+    return caveats
+
+
+def _unread_columns(tasks: list[Task], used_keys: set[str]) -> dict[str, str]:
+    """Return their names by `name_key`. Empty columns, and copies of what is read, do not count."""
+    unread = {}
+    for task in tasks:
+        has_checks = bool(task.fields.get("checks"))
+        for name, value in task.fields.items():
+            key = name_key(name)
+            if key in unread or key in used_keys or not value:
+                continue
+            if task.choices and name in task.choices.columns:
+                continue
+            if has_checks and key in ("assert", "expected1", "expected2"):
+                continue
+            text = as_text(value)
+            if text not in task.input and (task.expected is None or task.expected not in text):
+                unread[key] = name
+    return unread

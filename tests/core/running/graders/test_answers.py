@@ -1,0 +1,239 @@
+"""Answers as models write them."""
+
+import pytest
+
+import passgrid
+from passgrid.core.base.errors import NoVerdict
+from passgrid.core.running.graders import matchers
+from passgrid.core.running.graders.picking import picked_label
+from passgrid.core.vocabulary.answers import without_thinking
+from passgrid.core.vocabulary.events import Choices
+
+from support import events_in
+
+
+def matches(grader, answer, expected):
+    matcher = matchers.MATCHERS[grader]
+    return matcher.matches(answer, matcher.prepare(expected))
+
+
+@pytest.mark.parametrize(
+    ("answer", "right", "misread"),
+    [
+        ("It drops to –12 °C.", "-12", "12"),
+        ("x = ﹣7", "-7", "7"),
+        ("The balance is —40.", "-40", "40"),
+        ("The answer—40.", "40", "-40"),
+        ("It is negative 3.", "-3", "3"),
+        ("答案是-5。", "-5", "5"),
+        ("Read pages 10–14.", "14", "-14"),
+        ("From 10%-20%", "20", "-20"),
+        ("- 5", "5", "-5"),
+        ("A loss of -$1,200.50", "-1200.5", "1200.5"),
+        ("4.2E−2", "0.042", "2"),
+        (r"$6.02 \times 10^{23}$", "6.02e23", "23"),
+        ("1.5 × 10⁻³ m", "0.0015", "10"),
+        (r"$2^{10}$", "1024", "10"),
+        ("The area is 25 m^2.", "25", "2"),
+        ("The area is 25 m².", "25", "2"),
+        (r"7, the value of $x_1$", "7", "1"),
+        (r"$\boxed{12\text{ cm}^2}$", "12", "2"),
+        (r"\boxed{\$1{,}250{,}000}", "1250000", "0"),
+        (r"\boxed{10,\!500}", "10500", "500"),
+        (r"\(10\,500\)", "10500", "500"),
+        (r"\boxed{90^\circ}", "90", "0"),
+        (r"\boxed{x = -\dfrac{3}{8}}", "-0.375", "8"),
+        (r"\boxed{\frac{-3}{8}}", "-3/8", "3/8"),
+        (r"\boxed{- \tfrac12}", "-0.5", "12"),
+        (r"$2\frac{1}{2}$ hours", "2.5", "0.5"),
+        (r"\boxed{\textbf{42}}. Check: 6 × 7, as in step 2.", "42", "2"),
+        ("<answer>42</answer> (see note 3)", "42", "3"),
+        ("So 3/4 of them.", "0.75", "4"),
+        ("1 1/2 cups", "1.5", "0.5"),
+        ("1½ cups", "1.5", "1"),
+        ("It is 1/3.", "0.3333333333", "0.33"),
+        ("It was due on 12/25/2024", "2024", "25"),
+        ("12\u00a0345\u00a0678", "12345678", "678"),
+        ("CHF 12’500.50", "12500.5", "500.5"),
+        ("₹12,34,567", "1234567", "34567"),
+        ("1_000_000", "1000000", "1"),
+        ("1.250.300 Einwohner", "1250300", "300"),
+        ("1.234,56 €", "1234.56", "56"),
+        ("1 234,56 €", "1234.56", "56"),
+        ("About 1 000 000.", "1000000", "0"),
+        ("0,05", "0.05", "5"),
+        ("The list is 1,2,3", "3", "2.3"),
+        ("1.5 million people", "1500000", "15"),
+        ("1.5 million people", "1.5", "15"),
+        ("٤٢", "42", "4"),
+        ("9" * 5000, "9" * 5000, "9" * 4999 + "8"),
+        ("72", "8 × 9 = <<8*9=72>>72\n#### 72", "#### 9"),
+        ("0.5", r"Half of it is left: $\boxed{\frac{1}{2}}$.", r"$\frac{1}{3}$"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_number(answer, right, misread):
+    assert matches("number", answer, right)
+    assert not matches("number", answer, misread)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [r"\boxed{2\sqrt{3}}", r"\boxed{3\pi}", r"It is $\sqrt{3}$", r"$\frac{x}{3}$", "√3", "3/0"],
+)
+def test_a_formula_is_not_its_last_digits(answer):
+    assert not matches("number", answer, "3")
+
+
+@pytest.mark.parametrize(
+    ("answer", "whole", "last"), [("12 500", "12500", "500"), ("3,14", "3.14", "14")]
+)
+def test_a_number_that_may_be_a_list_has_no_verdict_only_where_that_matters(answer, whole, last):
+    assert matches("number", answer, whole)
+    assert not matches("number", answer, "7")
+    with pytest.raises(NoVerdict, match="one number or a list"):
+        matches("number", answer, last)
+
+
+@pytest.mark.parametrize(
+    ("answer", "right", "misread"),
+    [
+        ("They are [2, 3].", "[2, 3]", "2"),
+        ('Rows: [{"id": 1}] as asked.', '[{"id": 1}]', '{"id": 1}'),
+        ('Fill in {name}: {"a": "}"}', '{"a": "}"}', "{}"),
+        ('{"a": 1} is the result [1].', '{"a": 1}', "[1]"),
+        ('First {"a": 0}, but really {"a": 1}', '{"a": 1}', '{"a": 0}'),
+        ('```json\n{"a": 1}\n```\nRun:\n```sh\nls\n```', '{"a": 1}', "{}"),
+        ('```json\n{"a": 1}', '{"a": 1}', "1"),
+    ],
+)
+def test_json(answer, right, misread):
+    assert matches("json", answer, right)
+    assert not matches("json", answer, misread)
+
+
+def test_a_part_of_json_that_was_cut_off_is_not_the_answer():
+    assert not matches("json", 'Here: [{"id": 1}, {"id": ', '{"id": 1}')
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("<think>a</think>b", "b"),
+        ("<thinking>a</thinking>b<thinking>c</thinking>d", "bd"),
+        ("[THINK]a[/THINK]b", "b"),
+        ("<|channel|>analysis<|message|>a<|end|><|channel|>final<|message|>b", "b"),
+        ("a\n</think>b", "b"),
+        ("b\n<think>a", "b\n"),
+        ("Models write <think> first.", "Models write <think> first."),
+        ("Use `<think>` and `</think>`.", "Use `<think>` and `</think>`."),
+    ],
+)
+def test_thinking_is_left_out(text, said):
+    assert without_thinking(text) == said
+
+
+PLANETS = Choices({"A": "Mercury", "B": "Jupiter", "C": "Mars", "D": "Venus"}, "B", [])
+
+
+@pytest.mark.parametrize(
+    ("answer", "label"),
+    [
+        ("B", "B"),
+        ("b.", "B"),
+        ("**(B)** Jupiter", "B"),
+        ("jupiter", "B"),
+        ("B) Jupiter. Mars is not as large.", "B"),
+        ("A) Mercury is small.\nB) Jupiter is large.\n\n**Answer:** B", "B"),
+        ("The answer is A. No, wait.\nThe answer is C because it is red.", "C"),
+        (r"So it is $\boxed{\text{D}}$", "D"),
+        ("The answer is a planet called Jupiter.", "B"),
+        ("A planet that large must be Jupiter.", "B"),
+        ("I would go with B.", "B"),
+        ("It is not Jupiter.", None),
+        ("Answer: A or B", None),
+        ("A) Mercury\nB) Jupiter", None),
+        ("Jupiter or Mars", None),
+        ("Answer: E", None),
+    ],
+)
+def test_the_option_picked(answer, label):
+    assert picked_label(answer, PLANETS) == label
+
+
+def graded(pairs, **settings):
+    """The agent repeats its input."""
+    report = passgrid.run(lambda input: input, pairs, 1, retries=0, **settings).to_dict()
+    return "".join(task["outcomes"] for task in report["per_task"]), report
+
+
+@pytest.mark.parametrize(
+    ("grader", "expected", "right", "wrong"),
+    [
+        (None, ["grey", "gray"], "gray", "green"),
+        (None, "['grey', 'gray']", "gray", "green"),
+        (None, ["grey", "gray"], '["grey", "gray"]', "e"),
+        ("contains", ["grey", "gray", ""], "It is gray.", "It is green."),
+        ("regex", ["^gr[ae]y$", "silver"], "gray", "g"),
+        ("number", [0.5, "50%"], "about 50", "5"),
+    ],
+)
+def test_any_of_several_accepted_answers_passes_and_the_report_says_so(
+    grader, expected, right, wrong
+):
+    letters, report = graded([(right, expected), (wrong, expected)], grader=grader)
+    assert letters == "PF"
+    assert any("any one of its items" in warning for warning in report["warnings"])
+
+
+def test_a_list_of_numbers_is_one_answer():
+    assert graded([("[2, 3]", [2, 3]), ("2", [2, 3])])[0] == "PF"
+
+
+def test_with_no_grader_named_solutions_and_boxes_are_compared_by_their_final_answers():
+    pairs = [
+        ("That makes 72 pens.", "8*9 = 72\n#### 72"),
+        ("That makes 9 pens.", "8*9 = 72\n#### 72"),
+        (r"So $\boxed{\dfrac{\pi}{2}}$", r"\frac{\pi}{2}"),
+        (r"So $\boxed{0.5}$", r"We get $\boxed{\frac12}$."),
+        (r"So $\boxed{2x}$", "2"),
+        (r"So $\boxed{(3, 4)}$", r"It is $\boxed{\left(3,4\right)}$."),
+    ]
+    assert graded(pairs)[0] == "PFPPFP"
+    assert graded(pairs[2:3], grader="exact")[0] == "F"
+
+
+def test_built_in_graders_do_not_see_thinking_and_the_users_own_does():
+    pairs = [
+        ("<think>Lyon?</think>\nParis", "Paris"),
+        ("<think>Paris?</think>Lyon", "Paris"),
+        ("<think>Paris", "Paris"),
+    ]
+    letters, report = graded(pairs, checks=[{"grader": "contains"}], jobs=1)
+    assert letters == "PFF"
+    assert graded(pairs, grader=lambda answer: answer.startswith("<think>"))[0] == "PPP"
+    assert graded([("<think>a</think>b", "^<think>.+</think>")], grader="regex")[0] == "P"
+    _, report = graded(pairs[2:])
+    assert events_in(report["recording"], "result")[0]["mode"] == "only thinking"
+
+
+def test_a_right_answer_that_fails_for_its_wording_brings_a_hint():
+    _, report = graded([("It is Paris.", "Paris")])
+    assert any("--grader contains" in warning for warning in report["warnings"])
+
+
+def test_a_pattern_that_never_ends_is_the_graders_error_with_no_timeout_given(monkeypatch):
+    monkeypatch.setattr(matchers, "_PATTERN_SECONDS", 0.1)
+    check = {"grader": "regex", "expected": "^(a|aa)+$"}
+    letters, report = graded([{"input": "a" * 80 + "!", "checks": [check]}])
+    assert letters == "E"
+    assert "ran out of time" in events_in(report["recording"], "result")[0]["reason"]
+
+
+def test_a_check_that_never_ends_is_the_graders_error():
+    assert graded([("a", "a")], check="sleep 600", grader_timeout=0.1)[0] == "E"
+
+
+def test_braces_in_a_pattern_mean_what_they_do_in_python():
+    assert matches("regex", "Hello {id} aa", "Hello {id} a{2}")
+    assert not matches("regex", "xyz", "(?:abc){e}")
