@@ -1,4 +1,4 @@
-"""The drift detector on simulated streams, and the monitor's memory as a stream grows."""
+"""The detectors on simulated streams, and the monitor's memory as a stream grows."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from statistics import median
 from measuring import PASSGRID, measure
 
 from passgrid.core.reading.stats.monitor_state import MonitorState
+from passgrid.core.reading.stats.outages import Outages
 from passgrid.core.vocabulary import events
 
 chance = random.Random(0)
@@ -17,7 +18,7 @@ chance = random.Random(0)
 
 def first_alarm(steady_runs: int, later_runs: int) -> int | None:
     """With every detector at work: the rate's, two modes' and that of consistency."""
-    watch = events.MonitorSettings(min_rate=0.9)
+    watch = events.MonitorSettings(min_rate=0.9, alarm_on_outage=True)
     state = MonitorState(
         events.Header(1, "", "", "", [], ["-"], events.StopRule(1), 0, 0.95, watch=watch)
     )
@@ -31,7 +32,32 @@ def first_alarm(steady_runs: int, later_runs: int) -> int | None:
     return state.first_alarm
 
 
+def first_outage_alarm(steady_runs: int, errors: float, later_errors: float = 0) -> int | None:
+    """For a stream of which 95% of the verdicts pass. The shares are of runs that are errors."""
+    outages = Outages(500, 0.05, raises_alarms=True)
+    later_runs = 10_000 if later_errors else 0
+    for run in range(1, steady_runs + later_runs + 1):
+        is_error = chance.random() < (errors if run <= steady_runs else later_errors)
+        outages.observe_run(events.Outcome.ERROR if is_error else events.Outcome.PASS)
+        outages.observe_error(is_error)
+        if not is_error:
+            outages.observe_verdict(chance.random() < 0.95)
+        if outages.ringing:
+            return run
+    return None
+
+
+def print_outages() -> None:
+    for share in (1, 0.5, 0.3, 0.15):
+        delay = median((first_outage_alarm(1000, 0.01, share) or 11_000) - 1000 for _ in range(200))
+        print(f"A rise in errors from 1% to {share:.0%} is caught after a median of {delay:.0f}")
+    for share in (0.05, 0.1):
+        false = sum(first_outage_alarm(10_000, share) is not None for _ in range(500))
+        print(f"{false} of 500 streams of 10,000 runs with {share:.0%} errors raise an alarm")
+
+
 if __name__ == "__main__":
+    print_outages()
     delays = [at - 1000 for _ in range(500) if (at := first_alarm(1000, 10_000) or 11_000) > 1000]
     print(f"A fall from 90% to 80% is caught after a median of {median(delays):.0f} runs")
     false = sum(first_alarm(10_000, 0) is not None for _ in range(500))

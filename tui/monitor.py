@@ -23,6 +23,7 @@ class MonitorApp(CampaignApp):
         "Error budget": "The share still unused of the failures that the objective has allowed.",
         "Burn rate": "Recent failures over those allowed. Above 1, the budget is shrinking.",
         "Drift": "Evidence that the rate has fallen below its level. A full bar is an alarm.",
+        "Errors": "Runs that broke before a verdict. Well over a tenth of them is an alarm.",
         "Consistency": "How alike the tools of two runs of a kind are, from 0 to 1.",
     }
 

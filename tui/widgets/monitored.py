@@ -12,6 +12,7 @@ from passgrid.core.reading.reports.monitored import mode_rates, promise, worst_k
 from passgrid.core.reading.stats.figures import Moment
 from passgrid.core.reading.stats.intervals import one_task
 from passgrid.core.reading.stats.monitor_state import Alarm, Failure, Kind, MonitorState, as_monitor
+from passgrid.core.reading.stats.outages import MOST_ERRORS
 from passgrid.core.vocabulary.events import Outcome, StopRule
 from passgrid.core.vocabulary.state import NAMES, PENDING
 from passgrid.tui.cells import cell_style
@@ -57,9 +58,7 @@ class MonitorHeader(Header):
         return facts
 
     def status(self) -> Span:
-        state = _state(self)
-        gauges = [state.passes, state.consistency, *state.free_of.values()]
-        if not any(gauge.ringing for gauge in gauges):
+        if not _state(self).ringing:
             return super().status()
         if self.board.replay:
             return "REPLAY: ALARM", "fail"
@@ -118,12 +117,35 @@ class HealthCard(Card):
     def body(self, width: int, height: int) -> list[Line]:
         state = _state(self)
         readings = [*_budget_readings(state), _drift_reading(state), *_consistency_readings(state)]
+        if outage := _outage_readings(state):
+            # The other readings leave out what is wrong, so none of them may look well.
+            readings = outage + [_not_green(reading) for reading in readings]
         lines = []
         for label, value, colour, share in readings:
             lines.append(spread([(label, "muted")], [(value, f"bold {colour}")], width))
             if share is not None and height > 6:
                 lines.append(meter(share, width, colour))
         return lines
+
+
+def _outage_readings(state: MonitorState) -> list[_Reading]:
+    outages = state.outages
+    readings = []
+    if outages.free_of_errors.ringing:
+        readings.append(_Reading(f"errors {percent(outages.error_rate)}", "ALARM", "fail"))
+    elif outages.error_rate > MOST_ERRORS:
+        readings.append(_Reading("errors", percent(outages.error_rate), "flaky"))
+    if outages.evaluated.ringing:
+        readings.append(_Reading("few verdicts", "ALARM", "fail"))
+    if outages.nothing_passes:
+        readings.append(_Reading("nothing passes", "ALARM", "fail"))
+    return readings
+
+
+def _not_green(reading: _Reading) -> _Reading:
+    if reading.colour == "pass":
+        return reading._replace(colour="muted")
+    return reading
 
 
 def _budget_readings(state: MonitorState) -> list[_Reading]:

@@ -12,6 +12,7 @@ from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.reading.stats.gates import Gate
 from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, State
+from passgrid.core.vocabulary.steps import is_gap
 
 _NAME = "within_bounds"
 _TYPO_LIKENESS = 0.88
@@ -22,16 +23,22 @@ def bounds_gate(trials: Trials) -> Gate:
     trials_with_steps = 0
     tools_called: set[str] = set()
     first_breaches: dict[Slot, Breach] = {}
+    gaps: list[str] = []  # What was not seen, for each trial that has a gap.
     for slot in _finished_slots(trials):
         trace = Trace(trials.detail(slot))
         if trace.steps:
             trials_with_steps += 1
+        if gap := next(filter(is_gap, trace.steps), None):
+            gaps.append(gap.text)
         tools_called.update(call.tool for call in trace.calls)
         if breaches := trials.rules.breaches(trace):
             first_breaches[slot] = breaches[0]
 
     if first_breaches:
         return _failed_gate(trials.state, first_breaches)
+    if gaps:
+        unseen = f"{count(len(gaps), 'trial')} had steps that passgrid could not see"
+        return Gate(_NAME, 0.0, "undecided", f"{unseen}: {one_line(gaps[0]).rstrip('.')}")
     if not trials_with_steps:
         return Gate(_NAME, 0.0, "undecided", "no trial has steps to hold to the bounds")
     reason = f"no bound was broken in {count(trials_with_steps, 'trial')} with steps"

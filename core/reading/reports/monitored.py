@@ -14,6 +14,7 @@ from passgrid.core.reading.stats.drift import RUNS_BETWEEN_FALSE_ALARMS
 from passgrid.core.reading.stats.gauges import Rolling
 from passgrid.core.reading.stats.intervals import Interval
 from passgrid.core.reading.stats.monitor_state import VERDICTS_TO_LEARN, Kind, MonitorState
+from passgrid.core.reading.stats.outages import MOST_ERRORS
 from passgrid.core.vocabulary.events import Outcome
 
 _MOST_ROWS = 8
@@ -66,6 +67,8 @@ def status_line(state: MonitorState) -> str:
         parts.append(
             f"{percent(state.passes.mean)} of the last {len(state.passes.recent):,} passed"
         )
+    if state.outages.error_rate:
+        parts.append(f"{percent(state.outages.error_rate)} errors")
     if state.burn_rate is not None:
         parts.append(f"burn rate {state.burn_rate:.1f}×")
     if state.consistency.mean is not None:
@@ -80,6 +83,12 @@ def _warnings(state: MonitorState, problems: Sequence[str]) -> list[str]:
         warnings.append(state.stop.message)
     if state.watch.min_rate and state.runs and not state.passes.count:
         warnings.append("No run has a verdict, so nothing was held to --min-rate.")
+    if state.outages.error_rate > MOST_ERRORS:
+        latest = count(len(state.outages.free_of_errors.recent), "run")
+        warnings.append(
+            f"{percent(state.outages.error_rate)} of the last {latest} ended in an error, and the "
+            "pass rate says nothing of those."
+        )
     return warnings
 
 

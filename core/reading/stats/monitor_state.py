@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 from statistics import pstdev
 from typing import Literal, NamedTuple
 
+from passgrid.core.base.text import one_line
 from passgrid.core.base.units import percent
 from passgrid.core.reading.stats.drift import RUNS_BETWEEN_FALSE_ALARMS
 from passgrid.core.reading.stats.gauges import Gauge, Rolling
 from passgrid.core.reading.stats.intervals import one_task
+from passgrid.core.reading.stats.outages import Outages
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Outcome, TrialFinished
 from passgrid.core.vocabulary.state import CODES, NO_DETAIL, State
@@ -27,7 +29,7 @@ _MOST_KEPT = 100  # Of alarms, and of failures.
 _MOST_HISTORY_POINTS = 240
 _UNSEEN_MODE = ""  # The key of the bound for every mode that has none of its own.
 
-AlarmSubject = Literal["rate", "mode", "consistency"]
+AlarmSubject = Literal["rate", "mode", "consistency", "errors", "verdicts"]
 
 
 class Alarm(NamedTuple):
@@ -70,6 +72,7 @@ class MonitorState(State):
         self.outcomes: Counter[Outcome] = Counter()
         self.passes = Gauge(self.watch.window)
         self.consistency = Gauge(_PAIRS_TO_LEARN)
+        self.outages = Outages(self.watch.window, self.alpha, self.watch.alarm_on_outage)
         # A gauge watches for a fall, so each mode's counts the verdicts that do not show the mode.
         self.free_of: dict[str, Gauge] = {}
         self.kinds: dict[str, Kind] = {}  # The least recently seen first.
@@ -86,8 +89,19 @@ class MonitorState(State):
 
     @property
     def nbytes(self) -> int:
-        windows = len(self.free_of) + 1
+        windows = len(self.free_of) + 3
         return 8 * self.watch.window * windows + 2_000 * len(self.kinds) + 20_000
+
+    @property
+    def ringing(self) -> bool:
+        """Whether anything has raised an alarm and not yet recovered."""
+        gauges = [self.passes, self.consistency, *self.free_of.values()]
+        return self.outages.ringing or any(gauge.ringing for gauge in gauges)
+
+    @property
+    def mostly_errors(self) -> bool:
+        """Whether the latest runs say too little for all to be well, even without an alarm."""
+        return self.outages.error_rate > 0.5
 
     @property
     def burn_rate(self) -> float | None:
@@ -132,6 +146,7 @@ class MonitorState(State):
         twin.outcomes = self.outcomes.copy()
         twin.passes = self.passes.copy()
         twin.consistency = self.consistency.copy()
+        twin.outages = self.outages.copy()
         twin.alarms = self.alarms.copy()
         twin.failures = self.failures.copy()
         twin.history = self.history.copy()
@@ -159,7 +174,11 @@ class MonitorState(State):
             kind.runs += 1
             kind.codes = kind.codes[1 - _KIND_WINDOW :] + bytes((CODES[outcome],))
             self._spend(event.usage)
+            if text := self.outages.observe_run(outcome):
+                self._alarm(event, "verdicts", text)
         self.outcomes[outcome] += 1
+        if outcome is not Outcome.SKIPPED:
+            self._count_error(event)
         if outcome is Outcome.PASS:
             self._count_verdict(kind, event, passed=True)
         elif outcome is Outcome.FAIL:
@@ -167,6 +186,13 @@ class MonitorState(State):
             self._count_verdict(kind, event, passed=False)
         if event.calls:
             self._compare_calls(kind, event)
+
+    def _count_error(self, event: TrialFinished) -> None:
+        text = self.outages.observe_error(event.outcome is Outcome.ERROR)
+        if text and event.reason:
+            text += f"; the latest: {one_line(event.reason, 80).rstrip('.')}"
+        if text:
+            self._alarm(event, "errors", text)
 
     def _count_verdict(self, kind: Kind, event: TrialFinished, passed: bool) -> None:
         passes = self.passes
@@ -178,6 +204,9 @@ class MonitorState(State):
         if alarmed and passes.detector:
             level = percent(passes.detector.level)
             self._alarm(event, "rate", f"The pass rate has fallen below {level}")
+        text = self.outages.observe_verdict(passed)
+        if text and not passes.ringing:
+            self._alarm(event, "rate", text)
         for name, gauge in self.free_of.items():
             alarmed = gauge.observe(name != mode)
             if alarmed and gauge.detector:
