@@ -293,7 +293,8 @@ async def _in_thread_to_the_end(work: Callable[..., None], *paths: Path) -> None
 
 
 def _move(folder: Path, destination: Path) -> None:
-    destination.parent.mkdir(parents=True, exist_ok=True)
+    # The files are not masked, so they are as private as the recording.
+    destination.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     shutil.move(folder, destination)
 
 

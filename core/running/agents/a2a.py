@@ -39,6 +39,7 @@ _CANCEL = _Operation("CancelTask", "tasks/cancel", "/tasks/{}:cancel")
 _WRONG_PROTOCOL = (-32600, -32601, -32004, -32005, -32008, -32009)
 _UNDER_WAY = ("submitted", "working", "unspecified", "unknown")
 _CANCEL_SECONDS = 3.0
+_ADK_WORK = ("function_call", "function_response", "executable_code", "code_execution_result")
 
 
 class _Endpoint(NamedTuple):
@@ -84,10 +85,20 @@ class A2AAgent(Agent):
                     return task
                 await anyio.sleep(pause)
                 pause = min(pause * 1.5, 1.0)
-                task = await self._call(sandbox, _GET, params)
+                task = await self._look_up(sandbox, params)
         finally:
             if _state(task) in (*_UNDER_WAY, "input_required"):
                 await self._cancel(sandbox, params)
+
+    async def _look_up(self, sandbox: Sandbox, params: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return await self._call(sandbox, _GET, params)
+        except ProviderError as error:
+            if error.kind is not Kind.NOT_THERE:
+                raise
+            # The address has just worked, so it is this one task that the agent does not know.
+            sandbox.provider_error = ProviderError(Kind.OUTAGE, f"the agent lost its task, {error}")
+            raise sandbox.provider_error from None
 
     async def _cancel(self, sandbox: Sandbox, params: dict[str, Any]) -> None:
         """Whether this works has no bearing on the trial's verdict."""
@@ -182,7 +193,7 @@ def _old_interfaces(card: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _send_params(text: str, endpoint: _Endpoint) -> dict[str, Any]:
     """The call must not wait. Then it returns the task's id, without which none can cancel it."""
-    message: dict[str, Any] = {"messageId": str(uuid.uuid4()), "contextId": str(uuid.uuid4())}
+    message: dict[str, Any] = {"messageId": str(uuid.uuid4())}  # With no context, it makes one.
     if endpoint.is_old:
         message |= {"kind": "message", "role": "user", "parts": [{"kind": "text", "text": text}]}
         return {"message": message, "configuration": {"blocking": False}}
@@ -215,8 +226,15 @@ def _state(task: dict[str, Any]) -> str:
 
 
 def _text(holder: dict[str, Any]) -> str:
-    parts = objects_in(holder.get("parts"))
+    parts = [part for part in objects_in(holder.get("parts")) if not _is_working_out(part)]
     return "".join(as_text(part.get("text", part.get("data", "[file]"))) for part in parts)
+
+
+def _is_working_out(part: dict[str, Any]) -> bool:
+    """Google's ADK sends its thoughts and its tool calls as parts, and marks them."""
+    metadata = as_object(part.get("metadata"))
+    is_thought = metadata.get("adk_thought") or metadata.get("thought")
+    return bool(is_thought) or metadata.get("adk_type") in _ADK_WORK
 
 
 def _agent_messages(task: dict[str, Any]) -> list[dict[str, Any]]:
@@ -230,13 +248,22 @@ def _record_new_messages(task: dict[str, Any], recorded: set[str], sandbox: Sand
         key = as_text(message.get("messageId")) or _text(message)
         if key not in recorded:
             recorded.add(key)
-            sandbox.log.report({"role": "agent", "text": _text(message)})
+            _record_tool_calls(message, sandbox)
+            if text := _text(message):
+                sandbox.log.report({"role": "agent", "text": text})
+
+
+def _record_tool_calls(message: dict[str, Any], sandbox: Sandbox) -> None:
+    for part in objects_in(message.get("parts")):
+        if as_object(part.get("metadata")).get("adk_type") == "function_call":
+            call = as_object(part.get("data"))
+            sandbox.log.report({"tool": as_text(call.get("name")), "arguments": call.get("args")})
 
 
 def _conclude(task: dict[str, Any], sandbox: Sandbox) -> Verdict | None:
-    messages = _agent_messages(task)
-    last_words = _text(messages[-1]) if messages else ""
-    artifacts = "\n".join(_text(artifact) for artifact in objects_in(task.get("artifacts")))
+    said = [text for text in map(_text, _agent_messages(task)) if text]
+    last_words = said[-1] if said else ""
+    artifacts = "\n".join(filter(None, map(_text, objects_in(task.get("artifacts")))))
     sandbox.log.answer = artifacts or last_words
     state = _state(task)
     if state == "completed":

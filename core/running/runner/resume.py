@@ -16,9 +16,12 @@ from passgrid.core.input.fingerprint import comparing
 from passgrid.core.input.fingerprint.copies import copy_at
 from passgrid.core.input.recorded_settings import (
     current_settings,
+    current_tasks,
+    is_recorded_as,
     lasting_settings,
     setting_changes,
 )
+from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.input.suites.reading import Suite, read_literally, read_suite
@@ -70,7 +73,8 @@ def _record_the_resume(session: Session, forced_changes: list[str]) -> None:
     unused_copy = copy_that_is_not_run(plan, state)
     if new_fingerprint == state.fingerprint:
         new_fingerprint = Fingerprint({}, None)  # It can be long, and readers keep the last one.
-    edited_tasks = [new for old, new in zip(state.tasks, plan.tasks, strict=True) if old != new]
+    pairs = zip(plan.tasks, state.tasks, strict=True)
+    edited_tasks = [new for new, old in pairs if not is_recorded_as(new, old, plan.secrets)]
     session.engine.reopen(
         events.Resumed(
             when=library.now(),
@@ -146,10 +150,11 @@ def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan
 def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[str]]:
     """The recorded tasks with today's wording, and what differs. The set of tasks never changes."""
     if settings.tasks is None or not os.path.exists(settings.tasks):
-        return state.tasks, []
-    suite = _todays_suite(state, settings, Path(settings.tasks))
+        return current_tasks(state.tasks, {}), []
+    secrets = Secrets.of(settings)
+    suite = _todays_suite(state, settings, Path(settings.tasks), secrets)
     today = {task.id: task for task in suite}
-    changed = [task.id for task in state.tasks if task.id in today and today[task.id] != task]
+    changed = _changed_ids(state.tasks, today, secrets)
     removed = [task.id for task in state.tasks if task.id not in today]
     added = []
     if not (removed or settings.flaky_in):
@@ -159,18 +164,26 @@ def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[s
     file_name = one_line(Path(settings.tasks).name)
     groups = {"changed": changed, "removed (and still run)": removed, "added (and left out)": added}
     changes = [f"tasks {how} in {file_name}: {listing(ids)}" for how, ids in groups.items() if ids]
-    return [today.get(task.id, task) for task in state.tasks], changes
+    return current_tasks(state.tasks, today), changes
 
 
-def _todays_suite(state: State, settings: Settings, path: Path) -> list[Task]:
+def _todays_suite(state: State, settings: Settings, path: Path, secrets: Secrets) -> list[Task]:
     """A campaign that began by reading only the standard fields goes on that way."""
-    recorded = {task.id: task for task in state.tasks}
     if not (settings.input_column or settings.expected_column or settings.choice_key):
         with contextlib.suppress(PassgridError):
-            literal = read_literally(path, settings)
-            if sum(recorded.get(task.id) == task for task in literal) == len(recorded):
-                return literal
+            literal = {task.id: task for task in read_literally(path, settings)}
+            has_all = all(task.id in literal for task in state.tasks)
+            if has_all and not _changed_ids(state.tasks, literal, secrets):
+                return list(literal.values())
     return read_suite(path, settings).tasks
+
+
+def _changed_ids(recorded: list[Task], today: Mapping[str, Task], secrets: Secrets) -> list[str]:
+    return [
+        task.id
+        for task in recorded
+        if task.id in today and not is_recorded_as(today[task.id], task, secrets)
+    ]
 
 
 def _with_current_rule(settings: Settings, state: State, overrides: Mapping[str, Any]) -> Settings:

@@ -133,3 +133,33 @@ def test_no_card_or_the_wrong_protocol_halts(serve, replies):
         passgrid.run({"a2a": serve(*replies).url}, [("q", "ok")], jobs=1).to_dict()["stop_reason"]
         == "errors"
     )
+
+
+REST_CARD = {
+    "supportedInterfaces": [
+        {"url": "/a2a", "protocolBinding": "HTTP+JSON", "protocolVersion": "1.0"}
+    ]
+}
+
+
+def test_a_task_that_the_agent_has_lost_is_one_error_and_halts_nothing(serve):
+    working = {"task": {"id": "t", "status": {"state": "TASK_STATE_WORKING"}}}
+    answer = {"message": {"parts": [{"text": "ok"}]}}
+    server = serve(REST_CARD, working, (404, {}), (404, {}), answer)
+    report = passgrid.run({"a2a": server.url}, [("q", "ok")], 2, jobs=1, retries=0).to_dict()
+    assert (outcomes(report), report["stop_reason"]) == ({"1": "EP"}, "attempts")
+    assert "contextId" not in server.requests[1].body["message"]
+
+
+def test_thoughts_and_tool_calls_are_not_the_answer(serve):
+    call = {"data": {"name": "look", "args": {"a": 1}}, "metadata": {"adk_type": "function_call"}}
+    thought = {"text": "Perhaps not.", "metadata": {"adk_thought": True}}
+    task = {
+        "id": "t",
+        "status": {"state": "TASK_STATE_COMPLETED"},
+        "history": [{"role": "ROLE_AGENT", "parts": [call]}],
+        "artifacts": [{"parts": [thought]}, {"parts": [call, {"text": "ok"}]}],
+    }
+    report = passgrid.run({"a2a": serve(REST_CARD, {"task": task}).url}, [("q", "ok")], 1).to_dict()
+    assert outcomes(report) == {"1": "P"}
+    assert steps_in(report) == [("tool", "look", {"a": 1}, "")]
