@@ -29,8 +29,8 @@ def command(sources: tuple[str, ...], format_name: str, output: Path | None, **o
     """Print the figures of a campaign.
 
     A SOURCE is a recording (a path, the start of an id, `latest` or a bundled name), or another
-    tool's file or folder. SOURCE#name is one of its conditions. Several are successive attempts of
-    one campaign. Gates given here replace the ones that the campaign ran with.
+    tool's file or folder. SOURCE#name is one of its conditions. Several are successive attempts, or
+    conditions if they ran different agents. Gates given here replace the campaign's own.
 
     \b
     Examples:

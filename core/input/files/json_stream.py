@@ -134,3 +134,11 @@ def whole(path: Path, warn: Warn) -> dict[str, Any]:
         else:
             members[name] = value
     return members
+
+
+def whole_if_readable(path: Path, warn: Warn) -> dict[str, Any]:
+    """Like `whole`, for a file that only adds detail. One that cannot be read is empty."""
+    try:
+        return whole(path, warn)
+    except (Broken, OSError):
+        return {}

@@ -8,9 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count, head_and_tail, listing, natural_key, one_line
-from passgrid.core.reading.importers.base import Batch
+from passgrid.core.reading.importers.base import EMPTY_CELL, Batch
+from passgrid.core.reading.importers.joining import joined
+from passgrid.core.reading.importers.retries import Retries, find_retries
 from passgrid.core.reading.importers.store import short_reason
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import (
@@ -33,6 +37,13 @@ class Place(NamedTuple):
     task: str
     attempt: int  # From 1.
     condition: str
+
+
+class _Run(NamedTuple):
+    """A batch, and its cases as they would lie in a grid of their own."""
+
+    batch: Batch
+    cases: dict[Place, Case]
 
 
 class _Tick(NamedTuple):
@@ -73,6 +84,10 @@ class Grid:
     def conditions(self) -> list[str]:
         return list(dict.fromkeys(place.condition for place in self.cases)) or [DEFAULT_CONDITION]
 
+    @property
+    def has_reruns(self) -> bool:
+        return any(case.rerun for case in self.cases.values())
+
     def tasks(self, whole: Callable[[Case], Case]) -> list[Task]:
         """Describe each task from its first case. `whole` fetches a case's texts."""
         first_cases = {place.task: case for place, case in reversed(self.cases.items())}
@@ -88,66 +103,94 @@ class Grid:
 
 
 def arrange(batches: Sequence[Batch], keep_skipped: bool = False) -> Grid:
-    """Batches that share tasks are successive attempts. Others are parts of one run."""
-    by_identity = {batch.identity or index: batch for index, batch in enumerate(batches)}
-    latest = list(by_identity.values())
-    grid = Grid({})
-    _place_cases(grid, latest)
-    for batch in latest:
-        grid.notices += batch.warnings
-    if retried := len(batches) - len(latest):
-        grid.notices.append(f"Left out: {count(retried, 'file')} that a later one retries.")
-    grid.notices += _caveats(grid, latest)
+    """Batches that share an agent and tasks are its attempts. Others are parts of one run."""
+    notices: list[str] = []
+    batches = joined(batches, notices)
+    grid = Grid({}, notices=[text for batch in batches for text in batch.warnings] + notices)
+    runs = [_Run(batch, _placed(batch.cases)) for batch in batches]
+    # Retries may lie inside each file, or each may be a file of its own.
+    inside_files = _mark_retries([run.cases for run in runs])
+    _place_runs(grid, runs)
+    retries = _mark_retries([grid.cases]) or inside_files
+    if any(case.rerun for run in runs for case in run.cases.values()) or grid.has_reruns:
+        grid.notices.append(
+            "Only failures were rerun, which is no fair repeat, so the rate is of first attempts."
+        )
+    elif retries and not batches[0].one_attempt:
+        grid.notices.append(retries.doubt)
+    grid.notices += _caveats(grid, batches)
+    grid.notices = list(dict.fromkeys(grid.notices))
     if not keep_skipped:
         grid.drop_skipped_tasks()
     return grid
 
 
-def _place_cases(grid: Grid, batches: list[Batch]) -> None:
-    has_several_suites = len({batch.name for batch in batches if batch.tool == "Inspect"}) > 1
-    has_conditions = any(len({case.condition for case in batch.cases}) > 1 for batch in batches)
+def _placed(cases: list[Case]) -> dict[Place, Case]:
+    by_condition: defaultdict[str, list[Case]] = defaultdict(list)
+    for case in cases:
+        by_condition[case.condition].append(case)
+    return {
+        Place(case.task, attempt, condition): case
+        for condition, own_cases in by_condition.items()
+        for attempt, case in _numbered(own_cases)
+    }
+
+
+def _mark_retries(parts: list[dict[Place, Case]]) -> Retries | None:
+    """If a task's later attempts in each part are clearly retries, mark them so."""
+    rows: defaultdict[tuple[int, str, str], list[Case]] = defaultdict(list)
+    for index, part in enumerate(parts):
+        for place in sorted(part, key=lambda place: place.attempt):
+            rows[index, place.task, place.condition].append(part[place])
+    retries = find_retries(rows.values())
+    if retries is None or not retries.are_certain:
+        return retries
+    for part in parts:
+        for place, case in list(part.items()):
+            if place.attempt > 1 and case.reason == EMPTY_CELL:
+                del part[place]
+            elif place.attempt > 1:
+                part[place] = replace(case, rerun=True)
+    return retries
+
+
+def _place_runs(grid: Grid, runs: list[_Run]) -> None:
     # Among several runs, the reruns of one would take the columns of the next.
-    drop_reruns = _share_tasks(batches)
-    earlier_rounds = 0  # Those of the runs before this one.
-    rounds_in_run = 0
-    rows_in_run: set[tuple[str, str]] = set()
-    for batch in batches:
-        prefix = f"{batch.name}/" if has_several_suites else ""
-        cases = [case for case in batch.cases if not (case.rerun and drop_reruns)]
-        placed = {}
-        for attempt, case in _numbered(cases):
-            condition = case.condition if has_conditions else DEFAULT_CONDITION
-            placed[Place(prefix + case.task, attempt, condition)] = case
-        rows = {(place.task, place.condition) for place in placed}
-        if rows & rows_in_run:  # This batch begins the next run.
-            earlier_rounds += rounds_in_run
-            rounds_in_run = 0
-            rows_in_run = set()
-        rows_in_run |= rows
-        for place, case in placed.items():
-            rounds_in_run = max(rounds_in_run, place.attempt)
-            grid.cases[place._replace(attempt=earlier_rounds + place.attempt)] = case
+    drop_reruns = _share_rows(runs)
+    rounds_taken: dict[tuple[str, str], int] = {}  # By task and condition.
+    for batch, cases in runs:
+        if drop_reruns and any(case.rerun for case in cases.values()):
+            cases = _placed([case for case in cases.values() if not case.rerun])
+        # A file's tasks stay in step: all begin after the last round that any of them has had.
+        earlier_rounds: Counter[str] = Counter()
+        own_rounds: Counter[str] = Counter()
+        for task, attempt, condition in cases:
+            taken = rounds_taken.get((task, condition), 0)
+            earlier_rounds[condition] = max(earlier_rounds[condition], taken)
+            own_rounds[condition] = max(own_rounds[condition], attempt)
+        for (task, attempt, condition), case in cases.items():
+            grid.cases[Place(task, earlier_rounds[condition] + attempt, condition)] = case
+            rounds_taken[task, condition] = earlier_rounds[condition] + own_rounds[condition]
         if batch.finished is False:
-            grid.planned_tasks += [prefix + task_id for task_id in batch.planned_tasks]
-            grid.planned_rounds = max(grid.planned_rounds, earlier_rounds + batch.planned_rounds)
+            grid.planned_tasks += batch.planned_tasks
+            planned_rounds = max(earlier_rounds.values(), default=0) + batch.planned_rounds
+            grid.planned_rounds = max(grid.planned_rounds, planned_rounds)
 
 
-def _share_tasks(batches: list[Batch]) -> bool:
-    seen: set[str] = set()
-    for batch in batches:
-        tasks = {case.task for case in batch.cases}
-        if tasks & seen:
+def _share_rows(runs: list[_Run]) -> bool:
+    seen: set[tuple[str, str]] = set()
+    for run in runs:
+        rows = {(place.task, place.condition) for place in run.cases}
+        if rows & seen:
             return True
-        seen |= tasks
+        seen |= rows
     return False
 
 
-def _caveats(grid: Grid, batches: list[Batch]) -> Iterator[str]:
+def _caveats(grid: Grid, batches: Sequence[Batch]) -> Iterator[str]:
     agents = sorted({batch.agent for batch in batches if batch.agent})
-    if len(agents) > 1:
+    if len(agents) > 1 and len(grid.conditions) == 1:
         yield f"Counted as one agent, though the runs name several: {listing(agents, 4)}."
-    if any(case.rerun for batch in batches for case in batch.cases):
-        yield "Only failures were rerun, which is no fair repeat, so the rate is of first attempts."
     partial = [case for case in grid.cases.values() if case.score and 0 < case.score < 0.999999]
     if partial and batches[0].import_options.threshold is None:
         yield f"Counted as fails: {count(len(partial), 'partial score')}. --threshold changes that."
@@ -189,14 +232,15 @@ def imported_events(
     conditions = grid.conditions
     if not tasks:
         raise PassgridError("every result in it is skipped", "Check why.", file=first_batch.path)
-    has_reruns = any(case.rerun for case in grid.cases.values())
-    usual_rounds = 1 if has_reruns else _usual_rounds(grid, tasks, growing)
+    has_reruns = grid.has_reruns
+    due = dict.fromkeys(conditions, 1) if has_reruns else _due_rounds(grid, tasks, growing)
+    usual_rounds = due[conditions[0]]
     last_attempt = max((place.attempt for place in grid.cases), default=0)
-    rounds = max(usual_rounds, last_attempt)
+    rounds = max(*due.values(), last_attempt)
     if len(tasks) * rounds * len(conditions) > MOST_SLOTS:
         raise PassgridError(
             f"it has {len(tasks):,} tasks × {rounds:,} attempts × {len(conditions):,} conditions",
-            "Check the columns with --task-column and --attempt-column.",
+            "Check the columns with --task-column, --attempt-column and --condition-column.",
             file=first_batch.path,
         )
     yield Header(
@@ -227,25 +271,29 @@ def imported_events(
         else:
             yield events.TrialStarted(*place, t=clock)
     if not growing:
-        for place in _empty_places(grid, tasks, usual_rounds):
+        for place in _empty_places(grid, tasks, due):
             yield events.TrialFinished(*place, Outcome.MISSING, t=clock)
 
 
-def _usual_rounds(grid: Grid, tasks: list[Task], growing: bool) -> int:
-    """Return the number of attempts that each task is taken to be due."""
-    condition = grid.conditions[0]
-    attempts = Counter(place.task for place in grid.cases if place.condition == condition)
-    rounds = int(statistics.median(attempts[task.id] for task in tasks))
-    if growing:
-        rounds = max(rounds, grid.planned_rounds)
-    return max(rounds, 1)
+def _due_rounds(grid: Grid, tasks: list[Task], growing: bool) -> dict[str, int]:
+    """Return the number of attempts that each task is taken to be due, in each condition."""
+    attempts: dict[str, Counter[str]] = {condition: Counter() for condition in grid.conditions}
+    for place in grid.cases:
+        attempts[place.condition][place.task] += 1
+    least = max(grid.planned_rounds, 1) if growing else 1
+    due = {}
+    for condition, by_task in attempts.items():
+        median = 0.0
+        if 2 * len(by_task) >= len(tasks):
+            median = statistics.median(by_task[task.id] for task in tasks)
+        due[condition] = max(int(median), least)
+    return due
 
 
-def _empty_places(grid: Grid, tasks: list[Task], rounds: int) -> Iterator[Place]:
-    conditions = grid.conditions
-    for attempt in range(1, rounds + 1):
-        for task in tasks:
-            for condition in conditions:
+def _empty_places(grid: Grid, tasks: list[Task], due: dict[str, int]) -> Iterator[Place]:
+    for condition, rounds in due.items():
+        for attempt in range(1, rounds + 1):
+            for task in tasks:
                 place = Place(task.id, attempt, condition)
                 if place not in grid.cases:
                     yield place

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
@@ -40,6 +39,7 @@ _WORDS: dict[str, Outcome] = {
     **dict.fromkeys(["skip", "skipped"], Outcome.SKIPPED),
 }
 _MOST_FILE_WARNINGS = 5
+EMPTY_CELL = "its cell is empty"  # The reason of a run that a wide table has no verdict for.
 
 
 @dataclass
@@ -52,8 +52,12 @@ class Batch:
     one_attempt: bool = False  # It is known to hold one run of each case.
     tool: str = ""
     name: str = ""
+    suite: str = ""  # The set of tasks, where ids such as 1 and 2 recur in every set.
     agent: str = ""
+    condition: str = ""  # What `conditions.describe` says of the whole run. A case may add to it.
     identity: str = ""  # A later batch with the same identity replaces this one.
+    copies_in: str = ""  # Batches that have this in common may hold the very same trials.
+    may_be_a_log: bool = False  # Its verdicts are only statuses, which any log may have.
     cases: list[Case] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     planned_tasks: list[str] = field(default_factory=list)
@@ -71,12 +75,6 @@ class Batch:
         """Note something about one of the batch's files, of which there may be thousands."""
         if text not in self.warnings and len(self.warnings) < _MOST_FILE_WARNINGS:
             self.warnings.append(text)
-
-    def only(self, condition: str) -> Batch:
-        narrowed = copy.copy(self)
-        narrowed.cases = [case for case in self.cases if case.condition == condition]
-        narrowed.identity = f"{self.identity or self.path}#{condition}"
-        return narrowed
 
     def scored(self, case: Case, value: object) -> Case:
         """Return the case with the verdict that a word, a boolean or a score stands for."""

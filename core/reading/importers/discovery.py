@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from passgrid.core.base.errors import PassgridError, os_cause
-from passgrid.core.base.text import natural_key
+from passgrid.core.base.text import listing, natural_key
 from passgrid.core.input.files.decoding import Decoder, ignore_warning
 from passgrid.core.input.files.json_stream import pieces
 from passgrid.core.input.files.problems import Broken
@@ -25,7 +25,7 @@ from passgrid.core.reading.importers import (
     terminal_bench,
 )
 from passgrid.core.reading.importers.base import Batch
-from passgrid.core.reading.importers.outcome_table import NotATable
+from passgrid.core.reading.importers.outcome_table import NoSuchColumn, NotATable
 from passgrid.core.reading.importers.store import CaseStore
 from passgrid.core.reading.recording.reader import is_recording
 from passgrid.core.vocabulary.events import Case
@@ -80,12 +80,14 @@ class Importer:
         for entry in self._walk(path):
             try:
                 batches.append(self._batch(entry))
-            except NotATable:
-                continue
+            except NotATable as problem:
+                # Tools leave all kinds of JSON and XML about, but a sheet may be a run.
+                if isinstance(problem, NoSuchColumn) or entry.suffix.lower() in (".csv", ".tsv"):
+                    problems.append(NothingYet(problem.cause, problem.remedy, file=entry))
             except (Broken, NothingYet) as problem:
                 problems.append(problem)
         if batches:
-            return batches, [f"Left out: {problem}" for problem in problems[:_MOST_PROBLEMS_SHOWN]]
+            return _without_logs(batches, problems)
         if problems:
             raise problems[0]
         raise NothingYet("it holds no results", KNOWN_FORMATS, file=path)
@@ -115,7 +117,8 @@ class Importer:
             reader = _reader_for(path)
             batch = self._read_batch(path, reader)
         except NotATable as problem:
-            raise NotATable(problem.cause, problem.remedy or KNOWN_FORMATS, file=path) from None
+            problem.remedy = problem.remedy or KNOWN_FORMATS
+            raise problem.at(path) from None
         except PassgridError as problem:
             raise problem.at(path) from None
         except RecursionError:
@@ -143,6 +146,21 @@ class Importer:
                 f"this {batch.tool} file holds no results", "Check that its run got that far."
             )
         return batch
+
+
+def _without_logs(
+    batches: list[Batch], problems: list[PassgridError]
+) -> tuple[list[Batch], list[str]]:
+    """Return a folder's batches and warnings. Beside real verdicts, a mere status is a log's."""
+    warnings = [f"Left out: {problem}" for problem in problems[:_MOST_PROBLEMS_SHOWN]]
+    if len(problems) > _MOST_PROBLEMS_SHOWN:
+        warnings.append(f"In all, {len(problems):,} files are left out.")
+    results = [batch for batch in batches if not batch.may_be_a_log]
+    logs = [batch.path.name for batch in batches if batch.may_be_a_log]
+    if not (results and logs):
+        return batches, warnings
+    warnings.append(f"Left out, as having a status and no verdict: {listing(logs, 4)}.")
+    return results, warnings
 
 
 def _may_hold_results(entry: Path) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -22,9 +23,10 @@ from passgrid.core.input.chat.messages import (
 )
 from passgrid.core.input.chat.transcript import NO_TOOLS, model_step, tool_step
 from passgrid.core.input.files.decoding import ignore_warning, stream_text
-from passgrid.core.input.files.json_stream import whole
+from passgrid.core.input.files.json_stream import whole, whole_if_readable
 from passgrid.core.input.files.problems import Broken, Warn
 from passgrid.core.reading.importers.base import Batch, timed
+from passgrid.core.reading.importers.conditions import describe
 from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Step, StepKind, Usage
 from passgrid.core.vocabulary.steps import amount, json_or_text, kept_text, usage_from
 from passgrid.core.vocabulary.values import as_text
@@ -39,12 +41,12 @@ def recognises(top: dict[str, Any]) -> bool:
 
 def is_job(folder: Path) -> bool:
     """A job's own name looks like a trial's, so the contents decide."""
-    if "n_total_trials" in _if_readable(folder / "result.json", ignore_warning):
+    if "n_total_trials" in whole_if_readable(folder / "result.json", ignore_warning):
         return True
     first_trial = next(folder.glob("*/result.json"), None)
     if first_trial is None:
         return False
-    return _if_readable(first_trial, ignore_warning).keys() >= {"trial_name", "task_name"}
+    return whole_if_readable(first_trial, ignore_warning).keys() >= {"trial_name", "task_name"}
 
 
 def read(batch: Batch) -> None:
@@ -60,8 +62,8 @@ def read(batch: Batch) -> None:
 
 
 def _read_job(batch: Batch, folder: Path) -> None:
-    job = _if_readable(folder / "result.json", batch.warn)
-    config = _if_readable(folder / "config.json", batch.warn)
+    job = whole_if_readable(folder / "result.json", batch.warn)
+    config = whole_if_readable(folder / "config.json", batch.warn)
     batch.name = as_text(config.get("job_name")) or folder.absolute().name
     if job:
         batch.finished = bool(job.get("finished_at"))
@@ -79,13 +81,6 @@ def _read_job(batch: Batch, folder: Path) -> None:
         batch.warnings.append(f"The result of {trials} cannot be read: {listing(unreadable, 3)}.")
 
 
-def _if_readable(path: Path, warn: Warn) -> dict[str, Any]:
-    try:
-        return whole(path, warn)
-    except (Broken, OSError):
-        return {}
-
-
 def _case(batch: Batch, path: Path) -> Case:
     result = whole(path, batch.warn)
     if not result.get("task_name"):
@@ -96,7 +91,7 @@ def _case(batch: Batch, path: Path) -> Case:
     case = Case(
         as_text(result["task_name"]),
         Outcome.ERROR,
-        condition=_agent_and_model(result),
+        condition=_condition(result),
         usage=_usage(result),
         mode=as_text(exception.get("exception_type")),
         reason=as_text(exception.get("exception_message")),
@@ -113,11 +108,18 @@ def _case(batch: Batch, path: Path) -> Case:
     return batch.scored(case, reward)
 
 
-def _agent_and_model(result: dict[str, Any]) -> str:
+def _condition(result: dict[str, Any]) -> str:
     agent = as_object(result.get("agent_info"))
     model = as_object(agent.get("model_info"))
+    config = as_object(as_object(result.get("config")).get("agent"))
     names = [as_text(agent.get("name")), as_text(model.get("name"))]
-    return " ".join(name for name in names if name)
+    version = agent.get("version")
+    return describe(
+        " ".join(name for name in names if name),
+        version=None if version == "unknown" else version,  # As when the agent's set-up failed.
+        provider=model.get("provider"),
+        kwargs=config.get("kwargs"),
+    )
 
 
 def _usage(result: dict[str, Any]) -> Usage:
@@ -151,7 +153,7 @@ def _steps(file: Path, warn: Warn) -> Iterator[Step]:
         if file.suffix == ".jsonl":
             document = {"steps": _turns_in_lines(file, warn)}
         else:
-            document = _if_readable(file, warn)
+            document = whole_if_readable(file, warn)
         for index, turn in enumerate(objects_in(document.get("steps"))):
             if not turn.get("is_copied_context"):
                 for step in _steps_of_turn(turn):
@@ -184,17 +186,35 @@ def _steps_of_turn(turn: dict[str, Any]) -> Iterator[Step]:
         yield model_step(reply, NO_TOOLS, None, None)
     elif text:
         yield Step(StepKind.MESSAGE, as_text(source), kept_text(text))
-    unclaimed = objects_in(as_object(turn.get("observation")).get("results"))
-    for call in objects_in(turn.get("tool_calls")):
-        call_id = call.get("tool_call_id")
-        results = [result for result in unclaimed if result.get("source_call_id") == call_id]
-        unclaimed = [result for result in unclaimed if result not in results]
-        output = "\n".join(text_of(result.get("content")) for result in results)
+    calls = objects_in(turn.get("tool_calls"))
+    results = objects_in(as_object(turn.get("observation")).get("results"))
+    outputs, unclaimed = _outputs_of(calls, results)
+    for call, texts in zip(calls, outputs, strict=True):
         tool_call = ToolCall("", as_text(call.get("function_name")), call.get("arguments"))
-        yield tool_step(tool_call, ToolResult("", output), None)
+        yield tool_step(tool_call, ToolResult("", "\n".join(texts)), None)
     for action in objects_in(turn.get("actions")):
         tool_call = ToolCall("", as_text(action.get("name")), action.get("arguments"))
         tool_result = ToolResult("", text_of(action.get("output")), bool(action.get("errored")))
         yield tool_step(tool_call, tool_result, None)
-    for result in unclaimed:
-        yield Step(StepKind.MESSAGE, "observation", kept_text(text_of(result.get("content"))))
+    for text in unclaimed:
+        yield Step(StepKind.MESSAGE, "observation", kept_text(text))
+
+
+def _outputs_of(
+    calls: list[dict[str, Any]], results: list[dict[str, Any]]
+) -> tuple[list[list[str]], list[str]]:
+    """Return the texts of each call's results, and those that answer no call.
+
+    Some servers give every call one id. Such calls get a result each, and the last gets the rest.
+    """
+    outputs: list[list[str]] = [[] for _ in calls]
+    waiting: defaultdict[str, list[list[str]]] = defaultdict(list)
+    for call, output in zip(reversed(calls), reversed(outputs), strict=True):
+        waiting[as_text(call.get("tool_call_id"))].append(output)
+    unclaimed: list[str] = []
+    for result in results:
+        stack = waiting.get(as_text(result.get("source_call_id")), [unclaimed])
+        stack[-1].append(text_of(result.get("content")))
+        if len(stack) > 1:
+            stack.pop()
+    return outputs, unclaimed

@@ -6,6 +6,7 @@ import json
 import sys
 import zlib
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from passgrid.core.input.chat.messages import as_object, objects_in, text_of
 from passgrid.core.input.files.json_stream import pieces
 from passgrid.core.input.files.problems import Broken
 from passgrid.core.reading.importers.base import Batch, moment, with_conversation
+from passgrid.core.reading.importers.conditions import describe
 from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Usage
 from passgrid.core.vocabulary.steps import amount, usage_from
 from passgrid.core.vocabulary.values import as_text
@@ -32,6 +34,7 @@ MOST_ARCHIVE_BYTES = 64 * 2**30
 MOST_EXPANSION = 1_000
 _LETTER_SCORES = {"C": 1, "I": 0, "P": 0.5, "N": 0}  # Correct, incorrect, partial, no answer.
 _ATTACHMENT = "attachment://"
+_INVALIDATED = "invalidated"
 _LONGEST_FIELD = 199
 _UNREADABLE = (
     zipfile.BadZipFile,
@@ -54,9 +57,10 @@ def read(batch: Batch) -> None:
     for name, value in pieces(batch.path, batch.warn):
         if name == "samples[]":
             batch.add(_case(batch, as_object(value)))
-        elif name in ("eval", "status"):
+        elif name in ("eval", "status", "plan"):
             header[name] = value
             _describe(batch, header)
+    _note_invalidated(batch)
 
 
 def read_archive(batch: Batch) -> None:
@@ -82,6 +86,13 @@ def read_archive(batch: Batch) -> None:
     if damaged:
         samples = count(damaged, "damaged sample")
         batch.warnings.append(f"{batch.path.name} has {samples}, left out.")
+    _note_invalidated(batch)
+
+
+def _note_invalidated(batch: Batch) -> None:
+    if invalidated := sum(case.mode == _INVALIDATED for case in batch.cases):
+        samples = count(invalidated, "invalidated sample")
+        batch.warnings.append(f"{batch.path.name} has {samples}, counted as having no verdict.")
 
 
 def _check_expansion(member_sizes: list[int], archive_size: int) -> None:
@@ -121,12 +132,47 @@ def _describe(batch: Batch, header: dict[str, Any]) -> None:
     spec = as_object(header.get("eval"))
     batch.name = as_text(spec.get("task"))
     batch.agent = as_text(spec.get("model"))
+    batch.suite = batch.name
+    batch.condition = _condition(spec, as_object(header.get("plan")))
     batch.identity = as_text(spec.get("task_id"))
+    batch.copies_in = _shards_folder(batch.path.resolve())
     batch.finished = header.get("status", "started") != "started"
     sample_ids = as_object(spec.get("dataset")).get("sample_ids")
     if isinstance(sample_ids, list):
         batch.planned_tasks = [as_text(sample_id) for sample_id in sample_ids]
     batch.planned_rounds = int(amount(as_object(spec.get("config")).get("epochs"), 10_000) or 1)
+
+
+def _condition(spec: dict[str, Any], plan: dict[str, Any]) -> str:
+    """Describe the model, and what else makes Inspect itself take two logs for different evals."""
+    steps = objects_in(plan.get("steps"))
+    solvers = [as_text(step.get("solver")) for step in steps]
+    # `params` has the defaults too, which differ between versions of Inspect.
+    arguments = {
+        f"{number}.{solver}": step.get("params_passed", step.get("params"))
+        for number, (solver, step) in enumerate(zip(solvers, steps, strict=True))
+    }
+    config = as_object(spec.get("model_generate_config")) | as_object(plan.get("config"))
+    return describe(
+        as_text(spec.get("model")),
+        solver="+".join(solvers) or spec.get("solver"),
+        task=as_object(spec.get("task_args_passed", spec.get("task_args"))),
+        version=spec.get("task_version"),
+        config=config if plan else None,
+        model=spec.get("model_args"),
+        plan=arguments or None,
+    )
+
+
+def _shards_folder(path: Path) -> str:
+    """`inspect log merge-shards` copies the logs in NAME.shards/*/ into NAME.eval.
+
+    Return that folder for any of these logs, and nothing for another.
+    """
+    if path.parent.parent.suffix == ".shards":
+        return str(path.parent.parent)
+    shards = path.with_suffix(".shards")
+    return str(shards) if shards.is_dir() else ""
 
 
 def _case(batch: Batch, sample: dict[str, Any]) -> Case:
@@ -147,6 +193,9 @@ def _case(batch: Batch, sample: dict[str, Any]) -> Case:
     messages = objects_in(_resolved(sample.get("messages"), attachments))
     case = with_conversation(case, map(_as_openai, messages))
 
+    if sample.get("invalidation") is not None:
+        why = as_text(as_object(sample["invalidation"]).get("reason"))
+        return replace(case, mode=_INVALIDATED, reason=why or "it was invalidated")
     scores = as_object(sample.get("scores"))
     value = batch.deciding_score(
         {name: as_object(score).get("value") for name, score in scores.items()}

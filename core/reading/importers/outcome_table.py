@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -15,57 +13,50 @@ from passgrid.core.base.text import listing, name_key, natural_key, one_line
 from passgrid.core.input.files.problems import Broken
 from passgrid.core.input.files.row import Row
 from passgrid.core.input.files.whole import read_rows
-from passgrid.core.reading.importers.base import Batch, moment, read_verdict, timed
-from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Usage
-from passgrid.core.vocabulary.steps import amount, usage_from
+from passgrid.core.input.settings.schema import ImportOptions
+from passgrid.core.reading.importers import lm_eval
+from passgrid.core.reading.importers.base import EMPTY_CELL, Batch, moment, read_verdict, timed
+from passgrid.core.reading.importers.conditions import POOLED
+from passgrid.core.reading.importers.table_roles import (
+    ATTEMPT_NAMES,
+    OTHER_NAMES,
+    TASK_NAMES,
+    TOTAL_LABELS,
+    AgentColumns,
+    Table,
+    names_an_agent,
+    overlooked_column,
+    seconds_in,
+    task_id,
+    unnamed_runs,
+    usage_of_cost,
+)
+from passgrid.core.reading.importers.verdict_columns import (
+    OUTCOME_NAMES,
+    Choice,
+    Columns,
+    chosen_names,
+)
+from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.values import as_text
-
-# The usual names of each column, as `name_key` spells them. The first that a table has wins.
-TASK_NAMES = (
-    "task taskid taskname instanceid sampleid test testid testname case caseid questionid id name"
-)
-_ATTEMPT_NAMES = "attempt epoch trial run repeat round iteration rep runid seed"
-VERDICT_NAMES = (
-    "passed pass success outcome result verdict correct iscorrect resolved isresolved solved"
-)
-# A status of "success" may only mean that the trial ran, so it does not outrank a score.
-SCORE_NAMES = "reward score status ok"
-_OTHER_NAMES = {
-    "condition": "condition variant model agent",
-    "started": "startedat starttime started start timestamp createdat date",
-    "ended": "endedat finishedat endtime ended end",
-    "duration": "duration seconds durations",
-    "cost": "cost costusd",
-    "reason": "reason error message",
-    "input": "input prompt question",
-    "expected": "expected target",
-    "answer": "answer output",
-}
-_RUN_COLUMN = re.compile(
-    r"(run|attempt|trial|epoch|round|seed|repeat|rep|try|r|a|t|result|outcome|passed)?\d+"
-)
-TOTAL_LABELS = {"total", "totals", "grandtotal", "sum", "mean", "average"}
 
 
 class NotATable(PassgridError):
     """Nothing in the file looks like a column of tasks or of outcomes."""
 
 
-class _Table(NamedTuple):
-    rows: list[Row]  # Each maps the `name_key` of a column to its cell.
-    columns: dict[str, str]  # From that key to the name as it was written.
+class NoSuchColumn(NotATable):
+    """The table lacks a column that the user named. Another in its folder may have it."""
 
-    def column(self, usual_names: str, chosen: str | None = None) -> str | None:
-        """Return the key of the column that the user chose, or else of the first usual one."""
-        if chosen:
-            return name_key(chosen)
-        return next((key for key in usual_names.split() if key in self.columns), None)
 
-    def verdicts(self, key: str) -> list[Outcome | float | None]:
-        return [read_verdict(row.value.get(key)) for row in self.rows]
+class _Layout(NamedTuple):
+    """What each column is for, by its key."""
 
-    def describe(self) -> str:
-        return f"The columns are {listing(self.columns.values(), 20)}."
+    task: str
+    verdicts: Choice
+    attempt: str | None
+    agent: AgentColumns
+    others: dict[str, str | None]  # By the roles of `OTHER_NAMES`.
 
 
 class _Trial(NamedTuple):
@@ -75,130 +66,24 @@ class _Trial(NamedTuple):
 
 
 def read(batch: Batch) -> None:
-    options = batch.import_options
-    chosen_outcome = options.outcome_column or options.scorer
-    table = _read_table(batch, [options.task_column, chosen_outcome])
-    for name in (options.task_column, options.attempt_column, chosen_outcome):
-        if name and name_key(name) not in table.columns:
-            remedy = suggest(name, table.columns.values()) + table.describe()
-            raise PassgridError(f"it has no column '{name}'", remedy)
-
-    task = table.column(TASK_NAMES, options.task_column)
-    outcome = name_key(chosen_outcome) if chosen_outcome else _outcome_column(table)
-    runs = [] if outcome else _run_columns(table, task)
-    if len(table.columns) < 2 or not (task or outcome or runs):
-        raise NotATable("it is not a table of outcomes")
-    if not outcome and not runs:
-        remedy = f"Name it with --outcome-column. {table.describe()}"
-        raise NotATable("no column holds outcomes", remedy)
-    first_column = next(iter(table.columns))
-    if not task and runs and first_column not in runs:
-        task = first_column
-    if not task:
-        remedy = f"Name it with --task-column. {table.describe()}"
-        raise NotATable("no column names the task", remedy)
-
+    rows = _read_rows(batch)
     batch.tool = "a table"
-    _drop_total(batch, table, task)
-    if outcome:
-        _add_trials(batch, _long_trials(batch, table, task, outcome))
+    options = batch.import_options
+    if rows and lm_eval.recognises(rows[0].value):
+        options = lm_eval.prepare(batch, rows[0].value)
+    _drop_totals(batch, rows, options)
+    columns = Columns(options)
+    table = Table([Row(row.line, columns.take(row.value)) for row in rows], columns)
+    layout = _layout(table, options)
+    if layout.verdicts.note:
+        batch.warnings.append(layout.verdicts.note)
+    batch.may_be_a_log = layout.verdicts.is_a_status
+    if len(layout.verdicts.columns) == 1:
+        trials = list(_long_trials(batch, table, layout))
+        if not options.condition_column:
+            _note_overlooked_column(batch, table, layout, trials)
     else:
-        _add_trials(batch, _wide_trials(table, task, runs))
-
-
-def task_id(cell: object) -> str:
-    """Normalise an id, or two spellings that look the same would silently be two tasks."""
-    return unicodedata.normalize("NFC", as_text(cell)).replace("\xa0", " ").strip()
-
-
-def usage_of_cost(cell: object) -> Usage:
-    """Read a cost as people write it, such as `$0.25` or `0,25`."""
-    cost = as_text(cell).strip().lstrip("$").replace(",", ".")
-    if not cost:
-        return NO_USAGE
-    return usage_from({"cost": cost})
-
-
-def seconds_in(cell: object) -> float | None:
-    """Read a duration, which may have a decimal comma."""
-    if isinstance(cell, str):
-        cell = cell.replace(",", ".")
-    return amount(cell)
-
-
-def _read_table(batch: Batch, chosen_names: list[str | None]) -> _Table:
-    usual = f"{TASK_NAMES} {_ATTEMPT_NAMES} {VERDICT_NAMES} {SCORE_NAMES}".split()
-    # Words such as "pass" are also values, and would make a row of a wide table look like a header.
-    known = {key for key in usual if read_verdict(key) is None}
-    known |= {name_key(name) for name in chosen_names if name}
-    try:
-        rows = read_rows(batch.path, known, batch.warn)
-    except PassgridError as error:
-        # In a folder of results, some other JSON file is no reason to give up on the rest.
-        if batch.path.suffix == ".json" and "JSON" not in error.cause:
-            raise NotATable(error.cause, error.remedy, line=error.line) from None
-        raise Broken(error.cause, error.remedy, line=error.line) from None
-    table = _Table([], {})
-    for row in rows:
-        if not isinstance(row.value, dict):
-            continue
-        cells = {}
-        for name, cell in row.value.items():
-            key = name_key(name)
-            cells[key] = cell
-            table.columns[key] = name
-        table.rows.append(Row(row.line, cells))
-    return table
-
-
-def _outcome_column(table: _Table) -> str | None:
-    for names in (VERDICT_NAMES, SCORE_NAMES):
-        passes_by_column = {}
-        for key in names.split():
-            if key not in table.columns:
-                continue
-            verdicts = table.verdicts(key)
-            if _mostly_readable(verdicts):
-                passes_by_column[key] = tuple(verdict in (Outcome.PASS, 1) for verdict in verdicts)
-        if len(set(passes_by_column.values())) > 1:
-            choices = listing(table.columns[key] for key in passes_by_column)
-            raise PassgridError(
-                f"several columns could be the outcome: {choices}", "Choose with --outcome-column."
-            )
-        if passes_by_column:
-            return next(iter(passes_by_column))
-    return None
-
-
-def _mostly_readable(verdicts: list[Outcome | float | None]) -> bool:
-    """A `result` may be the agent's answer, and a `status` may only say "completed"."""
-    filled = [verdict for verdict in verdicts if verdict is not Outcome.ERROR]
-    return filled.count(None) <= len(filled) / 2
-
-
-def _run_columns(table: _Table, task: str | None) -> list[str]:
-    """Return the columns of a wide table: the numbered ones, else those with only verdicts."""
-    keys = [key for key in table.columns if key != task]
-    numbered = [key for key in keys if _RUN_COLUMN.fullmatch(key)]
-    if numbered:
-        return numbered
-    of_verdicts = []
-    for key in keys:
-        verdicts = set(table.verdicts(key))
-        if verdicts <= {*Outcome, 0, 1} and verdicts != {Outcome.ERROR}:
-            of_verdicts.append(key)
-    return of_verdicts if len(of_verdicts) > 1 else []
-
-
-def _drop_total(batch: Batch, table: _Table, task: str) -> None:
-    if len(table.rows) > 1 and name_key(as_text(table.rows[-1].value.get(task))) in TOTAL_LABELS:
-        total = table.rows.pop()
-        batch.warnings.append(
-            f"Line {total.line} of {batch.path.name} is a total, and is left out."
-        )
-
-
-def _add_trials(batch: Batch, trials: Iterator[_Trial]) -> None:
+        trials = list(_wide_trials(table, layout))
     for trial in trials:
         try:
             if not trial.case.task:
@@ -208,38 +93,150 @@ def _add_trials(batch: Batch, trials: Iterator[_Trial]) -> None:
             raise error.at(batch.path, trial.line) from None
 
 
-def _wide_trials(table: _Table, task: str, runs: Sequence[str]) -> Iterator[_Trial]:
-    attempts: Counter[str] = Counter()  # A task on a second row goes on counting.
+def _read_rows(batch: Batch) -> list[Row]:
+    options = batch.import_options
+    usual = [*TASK_NAMES.split(), *ATTEMPT_NAMES.split(), *OUTCOME_NAMES, "docid"]
+    # Words such as "pass" are also values, and would make a row of a wide table look like a header.
+    known = {key for key in usual if read_verdict(key) is None}
+    known |= {name_key(name) for name in [options.task_column, *chosen_names(options)] if name}
+    try:
+        rows = read_rows(batch.path, known, batch.warn)
+    except PassgridError as error:
+        # In a folder of results, some other JSON file is no reason to give up on the rest.
+        if batch.path.suffix == ".json" and "JSON" not in error.cause:
+            raise NotATable(error.cause, error.remedy, line=error.line) from None
+        raise Broken(error.cause, error.remedy, line=error.line) from None
+    return [row for row in rows if isinstance(row.value, dict)]
+
+
+def _drop_totals(batch: Batch, rows: list[Row], options: ImportOptions) -> None:
+    """Remove the last rows if they sum up the others. A task of such a name has other rows too."""
+    task_keys = [name_key(options.task_column)] if options.task_column else TASK_NAMES.split()
+
+    def label(row: Row) -> str:
+        cells = {name_key(name): cell for name, cell in row.value.items()}
+        key = next((key for key in [*task_keys, *cells] if key in cells), "")
+        return name_key(as_text(cells.get(key)))
+
+    while len(rows) > 1 and (last := label(rows[-1])) in TOTAL_LABELS:
+        if any(label(row) == last for row in rows[:-1]):
+            return
+        total = rows.pop()
+        batch.warn(f"Line {total.line} of {batch.path.name} is a total, and is left out.")
+
+
+def _layout(table: Table, options: ImportOptions) -> _Layout:
+    names = table.columns.names
+    verdicts = table.columns.choose()
+    agent_names = []
+    if options.condition_column and options.condition_column != POOLED:
+        agent_names = options.condition_column.split(",")
+    asked = [options.task_column, options.attempt_column, *agent_names]
+    asked += [name for name in chosen_names(options) if name_key(name) in verdicts.columns]
+    for name in asked:
+        if name and name_key(name) not in names:
+            remedy = suggest(name, names.values()) + table.describe()
+            raise NoSuchColumn(f"it has no column '{name}'", remedy)
+
+    task = table.column(TASK_NAMES, options.task_column)
+    if not verdicts.columns:
+        verdicts = _guessed_runs(table, task)
+    if len(names) < 2 or not (task or verdicts.columns):
+        raise NotATable("it is not a table of outcomes")
+    if not verdicts.columns:
+        remedy = f"Name it with --outcome-column. {table.describe()}"
+        raise NotATable("no column holds outcomes", remedy)
+    if not task and len(verdicts.columns) > 1:
+        task = next(iter(table.unclaimed()), None)
+    if not task or (task in verdicts.columns and not options.task_column):
+        remedy = f"Name it with --task-column. {table.describe()}"
+        raise NotATable("no column names the task", remedy)
+
+    attempt = table.column(ATTEMPT_NAMES, options.attempt_column)
+    agent = AgentColumns([name_key(name) for name in agent_names], [])
+    if not options.condition_column:
+        agent = AgentColumns.of(table, table.texts(task), [task, attempt, *verdicts.columns])
+    if attempt in agent.names:
+        attempt = None
+    others = {role: table.column(usual) for role, usual in OTHER_NAMES.items()}
+    if others["suite"] in (task, attempt, *agent.names):
+        others["suite"] = None
+    return _Layout(task, verdicts, attempt, agent, others)
+
+
+def _guessed_runs(table: Table, task: str | None) -> Choice:
+    runs, summaries = unnamed_runs(table, task)
+    note = f"Verdicts are from {table.columns.listed(runs)}"
+    if summaries:
+        note += f", not from {table.columns.listed(summaries)}"
+    return Choice(runs, note=f"{note}. --outcome-column chooses one, or several joined by commas.")
+
+
+def _wide_trials(table: Table, layout: _Layout) -> Iterator[_Trial]:
+    keys = layout.verdicts.columns
+    columns_are_agents = any(map(names_an_agent, keys))
+    attempts: Counter[tuple[str, str, str]] = Counter()  # A second row goes on counting.
     for row in table.rows:
-        name = task_id(row.value.get(task))
-        for key in runs:
-            case = Case(name, Outcome.ERROR, attempt=attempts[name])
-            attempts[name] += 1
-            yield _Trial(row.line, case, row.value.get(key))
+        task = task_id(row.value.get(layout.task))
+        suite = task_id(row.value.get(layout.others["suite"]))
+        for key in keys:
+            heading = table.columns.names[key] if columns_are_agents else None
+            condition = layout.agent.condition(row.value, has_verdict=True, heading=heading)
+            cell = row.value.get(key)
+            case = Case(
+                task,
+                Outcome.ERROR,
+                condition=condition,
+                attempt=attempts[task, suite, condition],
+                reason="" if as_text(cell).strip(" -–—") else EMPTY_CELL,
+                fields=_fields(suite),
+            )
+            attempts[task, suite, condition] += 1
+            yield _Trial(row.line, case, cell)
 
 
-def _long_trials(batch: Batch, table: _Table, task: str, outcome: str) -> Iterator[_Trial]:
-    attempt = table.column(_ATTEMPT_NAMES, batch.import_options.attempt_column)
-    other_columns = {role: table.column(names) for role, names in _OTHER_NAMES.items()}
-    labels = [as_text(row.value.get(attempt)).strip() for row in table.rows]
+def _long_trials(batch: Batch, table: Table, layout: _Layout) -> Iterator[_Trial]:
+    labels = table.texts(layout.attempt)
     number_of = _attempt_numbers(labels)
-    line_of_trial: dict[tuple[str, str, str], int] = {}
+    line_of_trial: dict[tuple[str, str, str, str], int] = {}
     for row, label in zip(table.rows, labels, strict=True):
-        name = task_id(row.value.get(task))
-        texts = {role: as_text(row.value.get(key)).strip() for role, key in other_columns.items()}
+        task = task_id(row.value.get(layout.task))
+        texts = {role: as_text(row.value.get(key)).strip() for role, key in layout.others.items()}
+        (verdict,) = layout.verdicts.cells(row.value)
+        condition = layout.agent.condition(row.value, read_verdict(verdict) is not Outcome.ERROR)
         if number_of:
-            first_line = line_of_trial.setdefault((name, texts["condition"], label), row.line)
+            trial = (task, texts["suite"], condition, label)
+            first_line = line_of_trial.setdefault(trial, row.line)
             if first_line != row.line:
                 raise PassgridError(
-                    f"attempt {one_line(label)} of '{one_line(name)}' is also on line {first_line}",
-                    "Remove one, or choose the columns with --task-column and --attempt-column.",
+                    f"attempt {one_line(label)} of '{one_line(task)}' is also on line {first_line}",
+                    "Remove one, or choose the columns with --task-column, --attempt-column and "
+                    "--condition-column.",
                     line=row.line,
                 )
         elif texts["started"] and moment(texts["started"]) is None:
             batch.warn(
                 f"The times in {batch.path.name} are not ISO 8601, so attempts are in row order."
             )
-        yield _Trial(row.line, _case(name, number_of.get(label), texts), row.value.get(outcome))
+        yield _Trial(row.line, _case(task, number_of.get(label), condition, texts), verdict)
+
+
+def _note_overlooked_column(
+    batch: Batch, table: Table, layout: _Layout, trials: list[_Trial]
+) -> None:
+    agent = layout.agent
+    used = {layout.task, layout.attempt, *layout.verdicts.columns, *agent.names, *agent.settings}
+    used |= {key for role, key in layout.others.items() if role != "input"}
+    groups: list[object] = [
+        (trial.case.task, trial.case.fields.get("suite"), trial.case.condition) for trial in trials
+    ]
+    key = overlooked_column(table, groups, [key for key in table.columns.names if key not in used])
+    if key is not None:
+        values = listing(dict.fromkeys(table.texts(key)), 3)
+        batch.warnings.append(
+            f"Rows that differ in {table.columns.listed([key])} ({values}) are counted as attempts "
+            "of one task. --condition-column or --task-column tells them apart."
+        )
 
 
 def _attempt_numbers(labels: list[str]) -> dict[str, int]:
@@ -250,16 +247,21 @@ def _attempt_numbers(labels: list[str]) -> dict[str, int]:
     return {label: number for number, label in enumerate(sorted(distinct, key=natural_key))}
 
 
-def _case(name: str, attempt: int | None, texts: dict[str, str]) -> Case:
+def _fields(suite: str) -> dict[str, Any]:
+    return {"suite": suite} if suite else {}
+
+
+def _case(task: str, attempt: int | None, condition: str, texts: dict[str, str]) -> Case:
     case = Case(
-        name,
+        task,
         Outcome.ERROR,
-        condition=texts["condition"],
+        condition=condition,
         attempt=attempt,
         usage=usage_of_cost(texts["cost"]),
         reason=texts["reason"],
         input=texts["input"],
         expected=texts["expected"] or None,
+        fields=_fields(texts["suite"]),
         answer=texts["answer"] or None,
     )
     case = timed(case, texts["started"], texts["ended"])

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
+from pathlib import Path
+
 from msgspec.structs import replace
 
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.input.chat.messages import as_object
+from passgrid.core.input.files.problems import Broken
+from passgrid.core.input.fingerprint.entries import SCRIPT_BY_NAME
 from passgrid.core.reading.importers.base import Batch
+from passgrid.core.reading.importers.conditions import describe
 from passgrid.core.reading.recording.reader import Recording
-from passgrid.core.vocabulary.events import Case, Slot, TrialFinished
-from passgrid.core.vocabulary.state import CODES, PASS
+from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Case, Slot, TrialFinished
+from passgrid.core.vocabulary.state import CODES, PASS, State
 
 
 def read(batch: Batch) -> None:
-    with Recording(batch.path) as recording:
-        recording.check_is_a_campaign()
+    with _open(batch.path) as recording:
         results = _final_results(recording)
         header = recording.state.header
         batch.tool = "passgrid"
@@ -21,9 +28,39 @@ def read(batch: Batch) -> None:
         batch.identity = header.id
         batch.finished = recording.state.stop is not None
         batch.warnings += recording.warnings()
+        conditions = {name: _condition(recording.state, name) for name in header.conditions}
         for slot, result in results.items():
+            condition = conditions[result.condition]
             for case in _cases(recording, slot, result):
-                batch.add(replace(case, attempt=result.attempt, condition=result.condition))
+                batch.add(replace(case, attempt=result.attempt, condition=condition))
+
+
+def _open(path: Path) -> Recording:
+    """Raise `Broken` if it is no campaign, as any other gzipped file in a folder is not."""
+    with ExitStack() as on_failure:
+        try:
+            recording = on_failure.enter_context(Recording(path))
+            recording.check_is_a_campaign()
+        except PassgridError as error:
+            raise Broken(error.cause, error.remedy, file=path) from None
+        on_failure.pop_all()
+    return recording
+
+
+def _condition(state: State, name: str) -> str:
+    settings = state.settings
+    varied = as_object(as_object(settings.get("conditions")).get(name))
+    scripts = {
+        key.removeprefix(SCRIPT_BY_NAME): digest
+        for key, digest in state.fingerprint.facts.items()
+        if key.startswith(SCRIPT_BY_NAME)
+    }
+    return describe(
+        "" if state.conditions == [DEFAULT_CONDITION] else name,
+        agent=None if varied else state.header.agent,
+        settings=as_object(settings.get("agent")) | as_object(varied.get("agent")),
+        code=sorted(scripts.items()) or None,
+    )
 
 
 def _final_results(recording: Recording) -> dict[Slot, TrialFinished]:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections import Counter, defaultdict
 from typing import Any
 
 from passgrid.core.base.text import one_line
 from passgrid.core.input.chat.messages import as_object, objects_in
 from passgrid.core.input.files.json_stream import whole
 from passgrid.core.reading.importers.base import Batch
+from passgrid.core.reading.importers.conditions import describe
 from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import amount, usage_from
 from passgrid.core.vocabulary.values import as_text
@@ -27,20 +27,18 @@ def recognises(top: dict[str, Any]) -> bool:
 
 def read(batch: Batch) -> None:
     batch.tool = "promptfoo"
-    member = whole(batch.path, batch.warn).get("results")
+    document = whole(batch.path, batch.warn)
+    member = document.get("results")
     results = objects_in(as_object(member).get("results") or member)
     results.sort(key=lambda result: amount(result.get("testIdx")) or 0)
     # Tests may share a description, or variables, and still be different tests.
-    tests = _number_variants(results, _name, _content)
-    prompts = _number_variants(results, _provider, _prompt)
+    tests = _number_variants(results)
+    conditions = _conditions(document, results)
     for result in results:
         task = _name(result)
         if len(tests[task]) > 1:
             task += f" ({tests[task][_content(result)]})"
-        condition = _provider(result)
-        if len(prompts[condition]) > 1:
-            condition += f" prompt {prompts[condition][_prompt(result)]}"
-        batch.add(_case(result, task, condition))
+        batch.add(_case(result, task, conditions[_column(result)]))
     cached = [result for result in results if as_object(result.get("response")).get("cached")]
     if cached:
         batch.warnings.append(
@@ -48,17 +46,36 @@ def read(batch: Batch) -> None:
         )
 
 
-def _number_variants(
-    results: list[dict[str, Any]],
-    name_of: Callable[[dict[str, Any]], str],
-    variant_of: Callable[[dict[str, Any]], str],
-) -> dict[str, dict[str, int]]:
-    """For each name, number the variants that share it, from 1."""
+def _number_variants(results: list[dict[str, Any]]) -> dict[str, dict[str, int]]:
+    """For each name, number the tests that share it, from 1."""
     numbers: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for result in results:
-        variants = numbers[name_of(result)]
-        variants.setdefault(variant_of(result), len(variants) + 1)
+        variants = numbers[_name(result)]
+        variants.setdefault(_content(result), len(variants) + 1)
     return numbers
+
+
+def _conditions(
+    document: dict[str, Any], results: list[dict[str, Any]]
+) -> dict[tuple[str, str], str]:
+    """Describe each column of promptfoo's own table, which is one provider with one prompt."""
+    prompts = objects_in(as_object(document.get("results")).get("prompts"))
+    templates = {str(index): prompt.get("raw") for index, prompt in enumerate(prompts)}
+    providers = objects_in(as_object(document.get("config")).get("providers"))
+    configs = {_provider({"provider": each}): each.get("config") for each in providers}
+    conditions = {}
+    copies: Counter[str] = Counter()  # One provider may be listed twice, with other settings.
+    for result in results:
+        provider, index = column = _column(result)
+        if column in conditions:
+            continue
+        prompt = [as_object(result.get("prompt")).get("label"), templates.get(index)]
+        twins = as_text([provider, prompt])
+        copies[twins] += 1
+        conditions[column] = describe(
+            provider, prompt=[*prompt, copies[twins]], config=as_object(configs.get(provider))
+        )
+    return conditions
 
 
 def _case(result: dict[str, Any], task: str, condition: str) -> Case:
@@ -121,5 +138,6 @@ def _provider(result: dict[str, Any]) -> str:
     return as_text(provider.get("label") or provider.get("id") or result.get("provider"))
 
 
-def _prompt(result: dict[str, Any]) -> str:
-    return as_text(result.get("promptIdx", as_object(result.get("prompt")).get("label")))
+def _column(result: dict[str, Any]) -> tuple[str, str]:
+    prompt = result.get("promptIdx", as_object(result.get("prompt")).get("label"))
+    return _provider(result), as_text(prompt)

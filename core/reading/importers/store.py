@@ -35,7 +35,7 @@ class CaseStore:
             if text and len(text) > _MOST_CHARACTERS:
                 case = replace(case, **{name: head_and_tail(text, _MOST_CHARACTERS)})
         offset = self._file.seek(0, os.SEEK_END)
-        self._file.write(encode(case))
+        self._file.write(encode(replace(case, condition="")))  # The light copy has that.
         return replace(
             case,
             stored_at=offset,

@@ -11,6 +11,7 @@ from passgrid.core.input.chat.messages import as_object, objects_in
 from passgrid.core.input.files.json_stream import whole
 from passgrid.core.input.files.problems import Broken, Warn
 from passgrid.core.reading.importers.base import Batch, with_conversation
+from passgrid.core.reading.importers.conditions import describe
 from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import usage_from
 from passgrid.core.vocabulary.values import as_text
@@ -32,6 +33,9 @@ def recognises(top: dict[str, Any]) -> bool:
 
 def read(batch: Batch) -> None:
     batch.tool = "SWE-bench"
+    # The report is named MODEL.RUN.json, with __ for a slash. Nothing in it names the model.
+    batch.agent = batch.path.stem.rpartition(".")[0].replace("__", "/")
+    batch.condition = describe(batch.agent)
     report = whole(batch.path, batch.warn)
     failure_reasons = as_object(report.get("failure_reasons"))
     trajectories = _trajectories(batch.path)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from passgrid.core.input.chat.messages import as_object, objects_in
 from passgrid.core.input.files.json_stream import pieces
 from passgrid.core.reading.importers.base import Batch, moment, with_conversation
+from passgrid.core.reading.importers.conditions import describe
 from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome
 from passgrid.core.vocabulary.steps import amount, usage_from
 from passgrid.core.vocabulary.values import as_text
@@ -22,9 +23,21 @@ def read(batch: Batch) -> None:
     batch.tool = "tau2-bench"
     for name, value in pieces(batch.path, batch.warn):
         if name == "info":
-            batch.agent = as_text(as_object(as_object(value).get("agent_info")).get("llm"))
+            _describe(batch, as_object(value))
         elif name == "simulations[]":
             batch.add(_case(batch, as_object(value)))
+
+
+def _describe(batch: Batch, info: dict[str, Any]) -> None:
+    agent = as_object(info.get("agent_info"))
+    batch.agent = as_text(agent.get("llm"))
+    batch.suite = as_text(as_object(info.get("environment_info")).get("domain_name"))
+    batch.condition = describe(
+        batch.agent,
+        agent=agent.get("implementation"),
+        llm_args=agent.get("llm_args"),
+        user=as_object(info.get("user_info")).get("llm"),
+    )
 
 
 def _case(batch: Batch, run: dict[str, Any]) -> Case:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,9 +10,17 @@ from msgspec.structs import replace
 from passgrid.core.input.chat.messages import as_object, objects_in
 from passgrid.core.input.files.json_stream import pieces
 from passgrid.core.reading.importers.base import Batch, with_conversation
+from passgrid.core.reading.importers.conditions import describe
 from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import amount
 from passgrid.core.vocabulary.values import as_text
+
+# Only its name says what a file ran: as the benchmark writes it, or as its authors publish it.
+_FILE_NAMES = (
+    re.compile(r"(?P<agent>.+)_range_\d+--?\d+_(?P<user>user.*)_\d+"),
+    re.compile(r"(?P<agent>.+)-(airline|retail)"),
+)
+_POLICY_TITLE = re.compile(r"# (\w+) agent policy", re.IGNORECASE)
 
 
 def recognises(top: dict[str, Any]) -> bool:
@@ -20,8 +29,22 @@ def recognises(top: dict[str, Any]) -> bool:
 
 def read(batch: Batch) -> None:
     batch.tool = "tau-bench"
+    for pattern in _FILE_NAMES:
+        if name := pattern.fullmatch(batch.path.stem):
+            batch.agent = name["agent"]
+            batch.condition = describe(batch.agent, user=name.groupdict().get("user"))
     for _, value in pieces(batch.path, batch.warn):
-        batch.add(_case(batch, as_object(value)))
+        trial = as_object(value)
+        batch.suite = batch.suite or _domain(trial)
+        batch.add(_case(batch, trial))
+
+
+def _domain(trial: dict[str, Any]) -> str:
+    """Every domain numbers its tasks from 0. The title of the system prompt says which this is."""
+    for message in objects_in(trial.get("traj"))[:1]:
+        if title := _POLICY_TITLE.match(as_text(message.get("content"))):
+            return title[1].lower()
+    return ""
 
 
 def _case(batch: Batch, trial: dict[str, Any]) -> Case:

@@ -7,8 +7,9 @@ from typing import Any
 
 from passgrid.core.base.text import count, listing
 from passgrid.core.input.chat.messages import as_object
-from passgrid.core.input.files.json_stream import pieces
+from passgrid.core.input.files.json_stream import pieces, whole_if_readable
 from passgrid.core.reading.importers.base import Batch, timed
+from passgrid.core.reading.importers.conditions import describe
 from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import usage_from
 from passgrid.core.vocabulary.values import as_text
@@ -20,6 +21,12 @@ def recognises(top: dict[str, Any]) -> bool:
 
 def read(batch: Batch) -> None:
     batch.tool = "Terminal-Bench"
+    run = whole_if_readable(batch.path.with_name("run_metadata.json"), batch.warn)
+    names = [as_text(run.get("agent_name")), as_text(run.get("model_name"))]
+    batch.agent = " ".join(name for name in names if name)
+    batch.condition = describe(
+        batch.agent, kwargs=as_object(run.get("agent_kwargs")) if run else None
+    )
     for name, value in pieces(batch.path, batch.warn):
         if name == "results[]":
             batch.add(_case(batch, as_object(value)))

@@ -77,6 +77,7 @@ def _write_cache(file: Path, entries: dict[str, Listed]) -> None:
     with contextlib.suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)
         draft = file.with_suffix(f".{os.getpid()}")
+        draft.touch(mode=0o600)  # It names recordings, which only their owner may read.
         draft.write_bytes(msgspec.json.encode(entries))
         draft.replace(file)
 

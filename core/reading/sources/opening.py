@@ -59,7 +59,7 @@ class Imported(NamedTuple):
 def open_source(
     *words: str | os.PathLike[str], import_options: ImportOptions = _DEFAULT_OPTIONS
 ) -> Recording:
-    """Open sources as one recording, not yet folded. Several are successive attempts."""
+    """Open sources as one recording, not yet folded. Those of one agent are its attempts."""
     if not words:
         raise PassgridError("no source is given", "Name a recording, or `latest`.")
     sources = [Source.named(word) for word in words]
@@ -104,6 +104,11 @@ def import_sources(importer: Importer, sources: list[Source], growing: bool) -> 
     if finished:
         growing = False
     grid = arrange(batches)
+    if len(grid.conditions) > 1:
+        grid.notices.append(
+            f"Kept apart as conditions: {listing(grid.conditions, 6)}. The figures and gates are "
+            "for the first. SOURCE#name picks one, and --condition-column none pools them."
+        )
     if growing:
         # Half-written files are waited for, not warned about.
         grid.notices = []
@@ -121,9 +126,11 @@ def import_sources(importer: Importer, sources: list[Source], growing: bool) -> 
 def _of_wanted_condition(source: Source, batches: list[Batch]) -> list[Batch]:
     if not source.condition:
         return batches
-    conditions = dict.fromkeys(case.condition for batch in batches for case in batch.cases)
-    source.check_condition(list(conditions))
-    return [batch.only(source.condition) for batch in batches]
+    from passgrid.core.reading.importers.joining import narrowed
+
+    conditions, batches = narrowed(batches, source.condition)
+    source.check_condition(conditions)
+    return batches
 
 
 def _all_finished(batches: list[Batch]) -> bool | None:

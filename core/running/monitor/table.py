@@ -16,14 +16,18 @@ from passgrid.core.input.files.problems import BadRow, Warn
 from passgrid.core.input.files.row import Row
 from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.importers.base import read_verdict
-from passgrid.core.reading.importers.outcome_table import (
-    SCORE_NAMES,
+from passgrid.core.reading.importers.table_roles import (
     TASK_NAMES,
     TOTAL_LABELS,
-    VERDICT_NAMES,
     seconds_in,
     task_id,
     usage_of_cost,
+)
+from passgrid.core.reading.importers.verdict_columns import (
+    Choice,
+    Columns,
+    chosen_names,
+    may_hold_verdicts,
 )
 from passgrid.core.running.monitor.runs import ALL_RUNS, Recent, Run
 from passgrid.core.vocabulary.events import Outcome, Step, StepKind
@@ -45,12 +49,9 @@ _MOST_LINES_NAMED = 5
 _read_simple_verdict = lru_cache(maxsize=1024, typed=True)(read_verdict)
 
 
-class _Columns(NamedTuple):
-    """Which of a row's columns hold what, by their names as written."""
-
-    outcomes: list[str]
-    by_role: dict[str, str]
-    make_a_run: bool  # Whether they are enough for one.
+class _Verdict(NamedTuple):
+    outcome: Outcome
+    score: float | None = None
 
 
 class TableSource:
@@ -63,7 +64,10 @@ class TableSource:
         self._import_options = import_options
         self._warn = warn
         self._rows = GrowingRows(path, follow, self._count_known_columns, warn)
-        self._columns = lru_cache(maxsize=64)(self._find_columns)
+        self._columns = Columns(import_options)
+        self._roles = lru_cache(maxsize=64)(self._find_roles)
+        self._notes: set[str] = set()
+        self._kinds_like_totals: set[str] = set()
         self._seen = Recent[bool]()
         self._left_out = 0
 
@@ -74,13 +78,11 @@ class TableSource:
     def read(self) -> list[Run] | None:
         try:
             rows = self._rows.read()
+            return None if rows is None else self._runs(rows)
         except NoHeader as problem:
             raise _no_outcomes(problem).at(self._path or self.label) from None
         except PassgridError as error:
             raise error.at(self._path or self.label) from None
-        if rows is None:
-            return None
-        return self._runs(rows)
 
     def close(self) -> list[Run]:
         runs = self._runs(self._rows.close())
@@ -94,40 +96,46 @@ class TableSource:
 
     def _count_known_columns(self, names: Sequence[str]) -> int:
         """Count the known columns. Return 0 if none holds outcomes or steps."""
-        columns = self._columns(tuple(names))
-        if not columns.make_a_run:
-            return 0
-        return len(columns.outcomes) + len(columns.by_role)
+        keys = tuple(map(name_key, names))
+        roles = self._roles(keys)
+        chosen = {name_key(name) for name in chosen_names(self._import_options)}
+        if chosen:
+            outcomes = len(chosen.intersection(keys))
+        else:
+            # A number could as well be a cell of a row.
+            outcomes = sum(may_hold_verdicts(key) and not key.isdigit() for key in keys)
+        if outcomes or ("steps" in roles and not chosen):
+            return outcomes + len(roles)
+        return 0
 
-    def _find_columns(self, names: tuple[str, ...]) -> _Columns:
-        options = self._import_options
-        names_by_key = {name_key(name): name for name in reversed(names)}
-
-        def present(usual: str, chosen: str | None = None) -> list[str]:
-            keys = [name_key(chosen)] if chosen else usual.split()
-            return [names_by_key[key] for key in keys if key in names_by_key]
-
-        chosen_outcome = options.outcome_column or options.scorer
-        outcomes = present(f"{VERDICT_NAMES} {SCORE_NAMES}", chosen_outcome)
-        candidates = {role: present(usual) for role, usual in _OTHER_NAMES.items()}
-        candidates["kind"] = present(_KIND_NAMES, options.task_column)
-        by_role = {role: matches[0] for role, matches in candidates.items() if matches}
-        steps_are_enough = "steps" in by_role and not chosen_outcome
-        return _Columns(outcomes, by_role, make_a_run=bool(outcomes) or steps_are_enough)
+    def _find_roles(self, keys: tuple[str, ...]) -> dict[str, str]:
+        """Return the key of the column for each role that a row has one for."""
+        usual = {role: names.split() for role, names in _OTHER_NAMES.items()}
+        task_column = self._import_options.task_column
+        usual["kind"] = [name_key(task_column)] if task_column else _KIND_NAMES.split()
+        present = {role: [key for key in names if key in keys] for role, names in usual.items()}
+        return {role: matches[0] for role, matches in present.items() if matches}
 
     def _runs(self, rows: list[Row | BadRow]) -> list[Run]:
+        # All the rows at hand have a say in the choice of columns before any is judged.
+        keyed = {
+            index: self._columns.take(row.value)
+            for index, row in enumerate(rows)
+            if isinstance(row, Row)
+        }
+        choice = self._columns.choose() if keyed else Choice()
+        if choice.note and choice.note not in self._notes:
+            self._notes.add(choice.note)
+            self._warn(choice.note)
         runs = []
-        for row in rows:
+        for index, row in enumerate(rows):
             if isinstance(row, BadRow):
                 self._leave_out(row.line, row.cause)
                 continue
             try:
-                run = self._run(row.value)
+                runs += self._runs_in_row(keyed[index], choice)
             except PassgridError as error:
                 self._leave_out(row.line, error.cause)
-                continue
-            if run is not None:
-                runs.append(run)
         return runs
 
     def _leave_out(self, line: int, cause: str) -> None:
@@ -141,60 +149,80 @@ class TableSource:
                 f"{self._left_out:,} lines are left out so far. The latest, line {line:,}: {cause}."
             )
 
-    def _run(self, cells: dict[str, Any]) -> Run | None:
-        """Return None for a row that has come before."""
-        columns = self._columns(tuple(cells))
-        if not columns.make_a_run:
-            raise PassgridError(f"none of {listing(cells)} is an outcome; see --outcome-column")
+    def _runs_in_row(self, row: dict[str, Any], choice: Choice) -> list[Run]:
+        """A wide table's row holds several runs, and one that has come before holds none."""
+        roles = self._roles(tuple(row))
+        verdicts = self._verdicts(row, roles, choice)
         task_column = self._import_options.task_column
-        if task_column and "kind" not in columns.by_role:
-            raise PassgridError(f"it has no '{task_column}', only {listing(cells)}")
-        outcome, score = self._outcome([cells[name] for name in columns.outcomes])
-        if self._is_repeat(cells, columns):
-            return None
-        values = {role: cells[name] for role, name in columns.by_role.items()}
+        if task_column and "kind" not in roles:
+            raise PassgridError(f"it has no '{task_column}', only {self._names_in(row)}")
+        if self._is_repeat(row, roles):
+            return []
+        values = {role: row[key] for role, key in roles.items()}
         kind = task_id(values.get("kind"))
-        if outcome is Outcome.ERROR and "kind" in values and _is_blank_or_total(kind):
-            raise PassgridError("it has no verdict, and names no kind of task")
-        run = Run(one_line(kind, 80) or ALL_RUNS, outcome, score=score)
-        if outcome is not Outcome.PASS:
-            run.mode = as_text(values.get("mode"))
-            run.reason = as_text(values.get("reason"))
-        if "steps" in values:
-            run.steps = _steps(values["steps"])
-        if "duration" in values:
-            run.duration = seconds_in(values["duration"])
-        if "cost" in values:
-            run.usage = usage_of_cost(values["cost"])
-        return run
+        if "kind" in values:
+            self._check_is_no_total(kind, verdicts)
+        return [_run(kind, verdict, values) for verdict in verdicts]
 
-    def _is_repeat(self, cells: dict[str, Any], columns: _Columns) -> bool:
+    def _verdicts(
+        self, row: dict[str, Any], roles: dict[str, str], choice: Choice
+    ) -> list[_Verdict]:
+        if any(key in row for key in (*choice.columns, *choice.stand_ins)):
+            return [self._verdict(cell) for cell in choice.cells(row)]
+        if "steps" in roles and not chosen_names(self._import_options):
+            return [_Verdict(Outcome.SKIPPED)]
+        # Among rows that have verdicts, a run that lacks one has broken down.
+        if roles and any(key in self._columns.names for key in choice.columns):
+            return [_Verdict(Outcome.ERROR)]
+        raise PassgridError(f"none of {self._names_in(row)} is an outcome; see --outcome-column")
+
+    def _verdict(self, cell: Any) -> _Verdict:
+        verdict = None if isinstance(cell, list | dict) else _read_simple_verdict(cell)
+        if isinstance(verdict, Outcome):
+            return _Verdict(verdict)
+        if verdict is not None and (verdict <= 1 or self._import_options.threshold is not None):
+            return _Verdict(self._import_options.outcome_of(verdict), verdict)
+        shown = one_line(as_text(cell), 40)
+        raise PassgridError(f"'{shown}' is not a verdict; see --outcome-column and --threshold")
+
+    def _names_in(self, row: dict[str, Any]) -> str:
+        return listing(self._columns.names[key] for key in row)
+
+    def _check_is_no_total(self, kind: str, verdicts: list[_Verdict]) -> None:
+        """No row is known to be the last, so a total is told by its blanks and fractions."""
+        key = name_key(kind)
+        if not key and all(verdict.outcome is Outcome.ERROR for verdict in verdicts):
+            raise PassgridError("it has no verdict, and names no kind of task")
+        if key in TOTAL_LABELS and key not in self._kinds_like_totals:
+            if any(outcome is Outcome.ERROR or (score or 0) % 1 for outcome, score in verdicts):
+                raise PassgridError("it is a total")
+            self._kinds_like_totals.add(key)
+
+    def _is_repeat(self, row: dict[str, Any], roles: dict[str, str]) -> bool:
         """Remember the row, and return whether it came before. Only a row with an id can tell."""
-        id_column = columns.by_role.get("id")
-        if id_column is None or id_column == columns.by_role.get("kind"):
+        id_column = roles.get("id")
+        if id_column is None or id_column == roles.get("kind") or row[id_column] in (None, ""):
             return False
-        if cells[id_column] in (None, ""):
-            return False
-        key = hash(repr(cells))
+        key = hash(repr(row))
         if self._seen.get(key):
             return True
         self._seen.put(key, True)
         return False
 
-    def _outcome(self, values: list[Any]) -> tuple[Outcome, float | None]:
-        """Return the outcome and score of the first verdict, since a `result` may be the answer."""
-        if not values:
-            return Outcome.SKIPPED, None
-        for value in values:
-            if isinstance(value, list | dict):
-                continue
-            verdict = _read_simple_verdict(value)
-            if isinstance(verdict, Outcome):
-                return verdict, None
-            if verdict is not None and (verdict <= 1 or self._import_options.threshold is not None):
-                return self._import_options.outcome_of(verdict), verdict
-        shown = one_line(as_text(values[0]), 40)
-        raise PassgridError(f"'{shown}' is not a verdict; see --outcome-column and --threshold")
+
+def _run(kind: str, verdict: _Verdict, values: dict[str, Any]) -> Run:
+    """`values` are the row's cells by their roles."""
+    run = Run(one_line(kind, 80) or ALL_RUNS, verdict.outcome, score=verdict.score)
+    if verdict.outcome is not Outcome.PASS:
+        run.mode = as_text(values.get("mode"))
+        run.reason = as_text(values.get("reason"))
+    if "steps" in values:
+        run.steps = _steps(values["steps"])
+    if "duration" in values:
+        run.duration = seconds_in(values["duration"])
+    if "cost" in values:
+        run.usage = usage_of_cost(values["cost"])
+    return run
 
 
 def _no_outcomes(problem: NoHeader) -> PassgridError:
@@ -202,11 +230,6 @@ def _no_outcomes(problem: NoHeader) -> PassgridError:
         f"no column holds outcomes; the columns seen are {listing(problem.widest_line, 20)}",
         "Name it with --outcome-column. JSON must have one object on each line.",
     )
-
-
-def _is_blank_or_total(kind: str) -> bool:
-    key = name_key(kind)
-    return not key or key in TOTAL_LABELS
 
 
 def _steps(cell: Any) -> list[Step]:

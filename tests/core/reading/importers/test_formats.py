@@ -118,7 +118,7 @@ def test_tables_as_people_save_them(name):
     ("content", "words", "choices", "row"),
     [
         ("task,passed,correct\na,1,0\n", "--outcome-column", {"outcome_column": "Correct"}, "F"),
-        ("task,status,score\na,success,0\n", "--outcome-column", {"scorer": "score"}, "F"),
+        ("task,reward,score\na,1,0\n", "--outcome-column", {"scorer": "score"}, "F"),
         ("item,passed\na,1\n", "--task-column", {"task_column": "item"}, "P"),
         (
             "task,grade\na,0.7\n",
