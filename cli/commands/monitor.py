@@ -111,7 +111,7 @@ def _monitor_settings(window: int, min_rate: str | None, baseline: str | None) -
         objective = parse_rate(min_rate, "--min-rate")
     if objective in (0, 1):
         raise PassgridError("--min-rate must lie between 0% and 100%", "Write 99% or 0.99.")
-    settings = MonitorSettings(window, objective)
+    settings = MonitorSettings(window, objective, alarm_on_outage=True)
     if not baseline:
         return settings
     with open_source(baseline) as recording:
@@ -141,4 +141,6 @@ def _exit_code(state: MonitorState) -> int:
         return exit_codes.GATE_FAILED
     if state.stop and state.stop.message:
         return exit_codes.CUT_SHORT
+    if state.mostly_errors:
+        return exit_codes.UNDECIDED
     return exit_codes.DONE

@@ -23,7 +23,6 @@ from passgrid.core.reading.stats.intervals import one_task
 from passgrid.core.reading.stats.monitor_state import MonitorState
 from passgrid.core.running.monitor.alarm_command import AlarmCommand
 from passgrid.core.running.monitor.runs import Run, Source
-from passgrid.core.running.trial.detail import masked_step
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import (
     DEFAULT_CONDITION,
@@ -84,6 +83,7 @@ class Monitor:
         """`open_source` is handed a function that records a warning, such as a line left out."""
         self._notices: list[str] = []
         self.source = open_source(self._notices.append)
+        self._secrets = Secrets(os.environ.items())
         header = events.Header(
             format=events.FORMAT,
             id=library.new_id(),
@@ -96,6 +96,7 @@ class Monitor:
             confidence=0.95,
             watch=watch,
         )
+        header = self._secrets.mask_data(header)
         self.path = record or library.place_for(header.id, header.name)
         self._writer = Writer.create(self.path, header)
         self.state = MonitorState(header)
@@ -104,7 +105,6 @@ class Monitor:
         self._command: AlarmCommand | None = None
         if on_alarm:
             self._command = AlarmCommand(on_alarm, str(self.path.absolute()))
-        self._secrets = Secrets(os.environ.items())
         self._began = time.monotonic()
         self.stopping = threading.Event()
 
@@ -177,6 +177,7 @@ class Monitor:
                 run.number = last_number
             batch += self._events(run, now)
         if batch:
+            batch = self._secrets.mask_data(batch)
             self._writer.append(*batch)
         for event in batch:
             alarms_before = self.state.alarm_count
@@ -188,11 +189,12 @@ class Monitor:
     def _take_notices(self, now: float) -> list[events.Event]:
         while self._command and not self._command.problems.empty():
             self._notices.append(self._command.problems.get())
-        texts = [self._secrets.mask(text) for text in self._notices]
+        notices: list[events.Event] = [events.Notice(text, t=now) for text in self._notices]
         self._notices.clear()
-        return [events.Notice(text, t=now) for text in texts]
+        return notices
 
     def _events(self, run: Run, now: float) -> list[events.Event]:
+        # A text is masked before it is cut, or a part of a secret could be left.
         mask = self._secrets.mask
         kind = mask(run.kind)
         mode = ""
@@ -201,7 +203,7 @@ class Monitor:
             mode = one_line(mask(run.diagnosed_mode()), 40)
             reason = one_line(mask(run.reason))
         steps = run.steps
-        calls = [mask(step.name) for step in steps if step.kind == StepKind.TOOL]
+        calls = [step.name for step in steps if step.kind == StepKind.TOOL]
         result = events.TrialFinished(
             task=kind,
             attempt=run.number,
@@ -220,5 +222,4 @@ class Monitor:
         run.reason = ""
         if not steps:
             return [result]
-        masked_steps = [masked_step(step, self._secrets) for step in steps]
-        return [events.TrialDetail(kind, run.number, DEFAULT_CONDITION, steps=masked_steps), result]
+        return [events.TrialDetail(kind, run.number, DEFAULT_CONDITION, steps=list(steps)), result]

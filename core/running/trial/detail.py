@@ -5,7 +5,7 @@ from __future__ import annotations
 from passgrid.core.base.text import head_and_tail
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.running.trial.log import TrialLog
-from passgrid.core.vocabulary.events import Step, TrialDetail
+from passgrid.core.vocabulary.events import TrialDetail
 
 RECORDED_CHARACTERS = 256_000  # Of each stream.
 
@@ -43,7 +43,3 @@ def detail_of(log: TrialLog, secrets: Secrets) -> TrialDetail:
         diff=log.diff,
         cases=log.cases,
     )
-
-
-def masked_step(step: Step, secrets: Secrets) -> Step:
-    return secrets.mask_data(step)
