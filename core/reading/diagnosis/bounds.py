@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -152,10 +153,10 @@ def _first_without_users_yes(calls: list[Call], trace: Trace) -> Call | None:
     ]
     replies = user_positions[1:]  # The opening request is no approval.
     for call in calls:
-        earlier_replies = [position for position in replies if position < call.position]
+        earlier_replies = bisect_left(replies, call.position)
         if not earlier_replies:
             return call
-        latest_reply = trace.steps[earlier_replies[-1]].text
+        latest_reply = trace.steps[replies[earlier_replies - 1]].text
         if not _YES.search(latest_reply) or _NO.search(latest_reply):
             return call
     return None

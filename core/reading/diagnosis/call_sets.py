@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain
 
-from passgrid.core.reading.diagnosis.tool_names import named_as_reading
+from passgrid.core.reading.diagnosis.tool_names import named_as_reading, named_as_writing
 from passgrid.core.reading.diagnosis.trace import Call, CallKey, Trace
 from passgrid.core.vocabulary.steps import canonical
 
@@ -14,6 +15,7 @@ from passgrid.core.vocabulary.steps import canonical
 NumberedKey = CallKey | tuple[str, bytes, int]
 # For each tool, the arguments that passing trials fill in as they like, such as a note or an id.
 FreeArguments = dict[str, set[str]]
+_ANYTHING = object()  # A call that names nothing may look at anything.
 
 
 class CallSet:
@@ -35,6 +37,28 @@ class CallSet:
                 self.calls[key] = call
         self.keys = frozenset(self.calls)
         self.results = frozenset(results)
+
+    @cached_property
+    def changes_before(self) -> dict[NumberedKey, frozenset[int]]:
+        """For each call, a digest of other tools' earlier changes to the things that it names.
+
+        A digest is a sum of hashes, so it ignores their order, and one pass gives them all.
+        """
+        changes_to: Counter[object] = Counter()
+        changes_by_tool: Counter[tuple[object, str]] = Counter()
+        digests = {}
+        for key, call in self.calls.items():
+            named = {value for value in call.arguments.values() if isinstance(value, str | int)}
+            sums = [
+                changes_to[thing] - changes_by_tool[thing, call.tool]
+                for thing in named or [_ANYTHING]
+            ]
+            digests[key] = frozenset(sums) - {0}
+            if named_as_writing(call.tool):
+                for thing in (*named, _ANYTHING):
+                    changes_to[thing] += hash(key)
+                    changes_by_tool[thing, call.tool] += hash(key)
+        return digests
 
     def key_of(self, call: Call) -> CallKey:
         """The call's key, leaving out its tool's free arguments."""

@@ -15,7 +15,7 @@ _Path = tuple[str | int, ...]  # The keys and indices that lead to a value in JS
 _ABSENT = object()
 _MOST_FIELDS = 8
 _VALUE_WIDTH = 48
-_WORD = re.compile(r"[\w.-]*\w")
+_WORD = re.compile(r"[\w.-]+")
 
 
 class Difference(NamedTuple):
@@ -80,10 +80,14 @@ def common_prefix_length(first: str, second: str) -> int:
 def _differing_text(own: str, theirs: Sequence[str]) -> list[Difference]:
     """Compare results that are not JSON. If the others vary, only their common words count."""
     if len(set(theirs)) > 1:
-        their_words = [set(_WORD.findall(result)) for result in theirs]
-        if set.intersection(*their_words) <= set(_WORD.findall(own)):
+        their_words = [_words(result) for result in theirs]
+        if set.intersection(*their_words) <= _words(own):
             return []
     return [_difference("", own, theirs[0])]
+
+
+def _words(text: str) -> set[str]:
+    return {word.rstrip(".-") for word in _WORD.findall(text)} - {""}
 
 
 def _field_name(path: _Path) -> str:

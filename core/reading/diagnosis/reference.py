@@ -19,7 +19,7 @@ from passgrid.core.reading.diagnosis.differences import (
     differing_fields,
     differing_names,
 )
-from passgrid.core.reading.diagnosis.tool_names import named_as_reading, named_as_writing
+from passgrid.core.reading.diagnosis.tool_names import named_as_reading
 from passgrid.core.reading.diagnosis.trace import Call, CallKey, Trace
 from passgrid.core.vocabulary.steps import summary
 
@@ -189,10 +189,8 @@ class Reference:
             if not differences:
                 continue
             # A lookup rightly answers differently once the trial has changed what it looks at.
-            changes = _changes_before(call, own)
-            same_state = any(
-                _changes_before(trial.calls[key], trial) == changes for trial in trials
-            )
+            changes = own.changes_before[numbered_key]
+            same_state = any(trial.changes_before[key] == changes for trial in trials)
             fault = call.step.fault
             kind = DeviationKind.OTHER_RESULT if same_state or fault else DeviationKind.KNOCK_ON
             deviations.append(Deviation(kind, call.position, call.tool, differences, fault))
@@ -285,21 +283,6 @@ def _closing_position(trace: Trace) -> int:
             if position > trace.calls[-1].position:
                 return position
     return trace.last_position or 0
-
-
-def _changes_before(call: Call, trial: CallSet) -> set[NumberedKey]:
-    """The earlier calls that may have changed something which this call names."""
-    named = [value for value in call.arguments.values() if isinstance(value, str | int)]
-    changes = set()
-    for key, earlier in trial.calls.items():
-        if earlier.position >= call.position:
-            break
-        if earlier.tool == call.tool or not named_as_writing(earlier.tool):
-            continue
-        # A call that names nothing may look at anything.
-        if not named or any(value in named for value in earlier.arguments.values()):
-            changes.add(key)
-    return changes
 
 
 def _brief(call: Call) -> str:

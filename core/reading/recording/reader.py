@@ -7,8 +7,8 @@ import os
 import re
 import tempfile
 import typing
-import zlib
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import IO
@@ -17,6 +17,7 @@ import msgspec
 
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import count, listing
+from passgrid.core.reading.recording.unpacking import unpack
 from passgrid.core.reading.recording.writer import encode, has_writer
 from passgrid.core.reading.stats.monitor_state import MonitorState
 from passgrid.core.vocabulary import events
@@ -26,7 +27,8 @@ from passgrid.core.vocabulary.state import NO_DETAIL, InconsistentEvent, State
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _DETAIL_PREFIX = b'{"type":"detail"'
-_MOST_UNPACKED_BYTES = 16 * 2**30
+_MOST_LINE_BYTES = 64 * 2**20  # But for the header and the details, which hold users' texts.
+_MOST_BAD_LINES = 100_000
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _decode_event = msgspec.json.Decoder(events.AnyEvent).decode
 _KNOWN_TYPES = {kind.__struct_config__.tag for kind in typing.get_args(events.AnyEvent)}
@@ -131,11 +133,15 @@ class Recording:
         offset = self.position.offset
         line_number = self.position.line
         detail = NO_DETAIL
+        last_event_line = line_number
         self._file.seek(offset)
-        for line in self._file:
+        for line in iter(partial(self._file.readline, _MOST_LINE_BYTES), b""):
             start = offset
             offset += len(line)
             is_whole = line.endswith(b"\n")
+            if len(line) == _MOST_LINE_BYTES and not is_whole:
+                is_whole = self._skip_rest_of_line()
+                offset = self._file.tell()
             if is_whole:
                 line_number += 1
             if line.startswith(_DETAIL_PREFIX):  # These are large, so decode them on demand.
@@ -146,9 +152,11 @@ class Recording:
                 except _UNREADABLE:
                     if is_whole:
                         self._note_damage(line, line_number)
+                        self._check_bad_lines(line_number - last_event_line, line_number)
                         self.position = Position(offset, line_number)
                     detail = NO_DETAIL
                 else:
+                    last_event_line = line_number
                     if isinstance(event, TrialDetail):  # Written with other spacing or key order.
                         detail = start
                     else:
@@ -203,8 +211,24 @@ class Recording:
         first_cause = self.damaged[numbers[0]]
         return [*self.problems, f"The recording has {how_many}, left out: {where} ({first_cause})."]
 
+    def _skip_rest_of_line(self) -> bool:
+        """Return whether the line has an end."""
+        while piece := self._file.readline(2**20):
+            if piece.endswith(b"\n"):
+                return True
+        return False
+
+    def _check_bad_lines(self, in_a_row: int, line_number: int) -> None:
+        if max(in_a_row, len(self.damaged)) > _MOST_BAD_LINES:
+            cause = f"over {_MOST_BAD_LINES:,} of its lines are not events"
+            remedy = "Remove what does not belong, or restore the file from a copy."
+            raise PassgridError(cause, remedy, file=self.path, line=line_number)
+
     def _note_damage(self, line: bytes, number: int) -> None:
         """Note why a line is unreadable, unless it is blank or an event of a later passgrid."""
+        if len(line) == _MOST_LINE_BYTES:
+            self.damaged[number] = f"it is over {_MOST_LINE_BYTES >> 20} MB"
+            return
         if not line.strip():
             return
         try:
@@ -224,27 +248,11 @@ class Recording:
             if not self.compressed:
                 return file
             with file:
-                return self._unpack(file)
+                unpacked, broken_line = unpack(file, self.path)
         except OSError as error:
             raise PassgridError(os_cause(error), "Check the path.", file=self.path) from None
-
-    def _unpack(self, packed: IO[bytes]) -> IO[bytes]:
-        """Unpack to a temporary file, for fast seeking. A damaged archive gives what it can."""
-        import gzip
-
-        unpacked = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the recording)
-        lines = 0
-        try:
-            with gzip.GzipFile(fileobj=packed) as source:
-                while chunk := source.read1(2**16):
-                    lines += chunk.count(b"\n")
-                    unpacked.write(chunk)
-                    if unpacked.tell() > _MOST_UNPACKED_BYTES:
-                        cause = f"it unpacks to over {_MOST_UNPACKED_BYTES >> 30} GB"
-                        raise PassgridError(cause, "Unpack it with gunzip.", file=self.path)
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            self.damaged[lines + 1] = "the archive breaks off there"
-        unpacked.seek(0)
+        if broken_line:
+            self.damaged[broken_line] = "the archive breaks off there"
         return unpacked
 
     def _read_header(self) -> Header:

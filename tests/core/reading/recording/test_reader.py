@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import passgrid
 from passgrid import PassgridError
-from passgrid.core.reading.recording import library
+from passgrid.core.reading.recording import library, reader, unpacking
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import Writer, encode, has_writer
 from passgrid.core.vocabulary.events import Slot
@@ -80,6 +80,30 @@ def test_a_cut_archive_gives_its_readable_part():
     report = load(gzip.compress(WHOLE)[:-40])
     assert report["trials"]["passed"] >= 3
     assert "breaks off" in report["warnings"][0]
+
+
+def test_a_line_past_the_limit_is_skipped_and_a_long_detail_is_still_read(monkeypatch):
+    monkeypatch.setattr(reader, "_MOST_LINE_BYTES", 1000)
+    head, _, rest = b"".join(map(encode, campaign(ROWS, answer="a" * 5000))).partition(b"\n")
+    report = load(head + b"\n" + b"x" * 5000 + b"\n" + rest + b"x" * 5000)
+    assert outcomes(report) == ROWS
+    assert "1 damaged line, left out: line 2 (it is over" in report["warnings"][0]
+    with Recording(Path("r.jsonl")) as recording:
+        recording.catch_up()
+        assert recording.detail(Slot(0, 2, 2)).answer == "a" * 5000
+
+
+@pytest.mark.parametrize(
+    ("filling", "cause"),
+    [(b"x", "a line of over"), (b"x" * 999 + b"\n", "times, to over 2 MB"), (b"\n", "not events")],
+    ids=["one line", "many lines", "blank lines"],
+)
+def test_an_archive_that_is_mostly_filling_is_refused(monkeypatch, filling, cause):
+    monkeypatch.setattr(unpacking, "_MOST_LINE_BYTES_IF_UNUSUAL", 2**19)
+    monkeypatch.setattr(unpacking, "_MOST_BYTES_IF_UNUSUAL", 2**21)
+    monkeypatch.setattr(reader, "_MOST_BAD_LINES", 1000)
+    with pytest.raises(PassgridError, match=cause):
+        load(gzip.compress(WHOLE + filling * (2**20 if len(filling) == 1 else 3000)))
 
 
 def test_a_newer_format_is_refused():
