@@ -1,8 +1,9 @@
-"""JUnit XML, as pytest, Surefire, Jest, Go and others write it."""
+"""JUnit XML, as pytest, Surefire, Jest, Playwright, nextest, Go and others write it."""
 
 from __future__ import annotations
 
 import io
+import os
 import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
@@ -13,38 +14,45 @@ from defusedxml.ElementTree import iterparse
 from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import listing
+from passgrid.core.base.text import count, listing
 from passgrid.core.input.files.decoding import read_text
 from passgrid.core.input.files.problems import Broken
 from passgrid.core.reading.importers.base import Batch
+from passgrid.core.reading.importers.junit_repeats import with_hidden_reruns, with_repeats_joined
 from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import amount, usage_from
 
-_REPEAT = re.compile(
-    r"(?P<test>.*?)\[(?:(?P<parameters>.*)-)?(?P<attempt>\d{1,6})-(?P<total>\d{1,6})\]", re.DOTALL
-)
 _VERDICTS = {"failure": Outcome.FAIL, "error": Outcome.ERROR, "skipped": Outcome.SKIPPED}
+# The end of a suite's name that says which run it is, and not which tests.
+_RUN_MARK = re.compile(
+    r"(?:@stress-\d+|-\d{14}|[ _(-]*\d{4}-\d\d-\d\d[\dT :.Z_-]{0,20}\)?"
+    r"|[ _(-]*(?<![a-z])(?:run|attempt|iteration|repeat|retry)[ _#-]{0,2}\d+\)?)$",
+    re.IGNORECASE,
+)
+_MOST_NAME_CHARACTERS = 1_000
+_SCRIPT_FILE = re.compile(r"\.[cm]?[jt]sx?$")
+# These write each test once, so two cases of one name are two tests.
+_NEVER_REPEAT = ("jest tests", "vitest tests", "Mocha Tests")
+_BROWSER_DID_NOT_START = "browserType."
 
 
-class _OpenSuite(NamedTuple):
+class _Suite(NamedTuple):
     name: str
+    path: str  # With the suites around it.
+    file: str
     first_case: int
+    is_playwright: bool = False
 
 
-class _Repeat(NamedTuple):
-    """A name such as `test[2-5]`, read as pytest-repeat means it."""
-
-    task: str
-    attempt: int
-    total: int
+_NO_SUITE = _Suite("", "", "", 0)
 
 
 def read(batch: Batch) -> None:
     batch.tool = "JUnit XML"
     text = read_text(batch.path, batch.warn).lstrip()
-    cases: list[Case] = []
+    report = _Report(batch)
     try:
-        _parse_into(cases, text)
+        report.parse(text)
     except DefusedXmlException:
         raise PassgridError(
             "it declares XML entities, which can expand without limit", "Remove its DOCTYPE."
@@ -54,41 +62,135 @@ def read(batch: Batch) -> None:
             "its XML is cut short or damaged", "Copy or export it again.", line=error.position[0]
         ) from None
     finally:
-        _add_cases(batch, cases)  # Those before any damage still count.
+        report.add_cases()  # Those before any damage still count.
     batch.finished = True
 
 
-def _parse_into(cases: list[Case], text: str) -> None:
-    suites: list[_OpenSuite] = []
-    for event, element in iterparse(io.StringIO(text), ("start", "end")):
-        tag = _tag(element)
-        if tag == "testsuite" and event == "start":
-            suites.append(_OpenSuite(element.get("name", ""), len(cases)))
-        elif tag == "testsuite":
-            suite = suites.pop()
-            declared = amount(element.get("tests")) or 0
-            if suite.name == "pytest" or 0 < declared < len(cases) - suite.first_case:
-                cases[suite.first_case :] = _with_hidden_reruns(cases[suite.first_case :])
-        elif tag == "testcase" and event == "end":
-            suite_name = suites[-1].name if suites else ""
-            cases.extend(_attempts(element, suite_name))
-            element.clear()
+class _Report:
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self._cases: list[Case] = []
+        self._root: dict[str, str] = {}
+        self._suites = [_NO_SUITE]  # Those that are open, innermost last.
+        self._raised: list[str] = []  # The tests that ended in an exception of their own.
 
+    def parse(self, text: str) -> None:
+        for event, element in iterparse(io.StringIO(text), ("start", "end")):
+            tag = _tag(element)
+            if tag == "testsuites" and event == "start":
+                self._root = dict(element.attrib)
+            elif tag == "testsuite" and event == "start":
+                self._open_suite(element)
+            elif tag == "testsuite":
+                self._close_suite(element)
+            elif tag == "testcase" and event == "end":
+                self._cases += _attempts(element, self._case(element))
+                element.clear()
 
-def _add_cases(batch: Batch, cases: list[Case]) -> None:
-    cases = _told_apart_by_suite(cases)
-    if not batch.one_attempt:
-        cases = _with_repeats_joined(cases)
-    repeated = sorted({case.task for case in cases if case.attempt})
-    if repeated and not all(case.attempt for case in cases):
-        batch.warnings.append(f"Read as repeats, not as parameters: {listing(repeated, 3)}.")
-    for case in cases:
-        batch.add(case)
+    def add_cases(self) -> None:
+        batch = self._batch
+        cases = _with_files_told_apart(self._cases)
+        if self._root.get("name") in _NEVER_REPEAT:
+            cases = _with_namesakes_numbered(cases)
+        numbering = batch.import_options.attempt_column
+        if not batch.one_attempt and numbering != "none":
+            cases = with_repeats_joined(cases, numbering == "name", batch.warn)
+        for case in cases:
+            batch.add(case)
+        if self._raised:
+            batch.warn(
+                f"No verdict, though the test raised an exception: {listing(self._raised, 3)}. "
+                "The file says <error> and not <failure>, so the rate may be too high."
+            )
+
+    def _open_suite(self, element: Element) -> None:
+        outer = self._suites[-1]
+        name = _RUN_MARK.sub("", element.get("name", "")[:_MOST_NAME_CHARACTERS])
+        is_playwright = "id" in self._root and _SCRIPT_FILE.search(name) is not None
+        # Playwright names the project, such as a browser, where others name the machine.
+        project = element.get("hostname") if is_playwright else ""
+        path = _joined(outer.path[-_MOST_NAME_CHARACTERS:], project or name)
+        file = element.get("file") or element.get("filepath") or outer.file
+        self._suites.append(_Suite(name, path, file, len(self._cases), is_playwright))
+
+    def _close_suite(self, element: Element) -> None:
+        suite = self._suites.pop()
+        declared = amount(element.get("tests"))
+        if any(_tag(child) == "testsuite" for child in element):
+            return  # Some tools count its suites, and others all of their tests.
+        cases = self._cases[suite.first_case :]
+        uncounted = 0 if declared is None else len(cases) - int(declared)
+        if self._root.get("name") == "jest tests" and uncounted > 0:
+            cases = self._without_todos(cases, uncounted)
+        elif suite.name == "pytest" or (declared and uncounted > 0):
+            cases = with_hidden_reruns(cases, int(declared or 0))
+        self._cases[suite.first_case :] = cases
+
+    def _without_todos(self, cases: list[Case], todos: int) -> list[Case]:
+        """jest-junit writes a todo as a pass that took no time, and does not count it."""
+        suspects = [case for case in cases if case.outcome is Outcome.PASS and not case.duration]
+        if len(suspects) != todos:
+            self._batch.warn(
+                f"Counted among the passes: {count(todos, 'Jest todo')}, which the file does not "
+                f"tell from {listing((case.task for case in suspects), 3)}."
+            )
+            return cases
+        mended = []
+        for case in cases:
+            if case.outcome is Outcome.PASS and not case.duration:
+                case = replace(case, outcome=Outcome.SKIPPED, reason="it is a todo")
+            mended.append(case)
+        return mended
+
+    def _case(self, test: Element) -> Case:
+        suite = self._suites[-1]
+        group = test.get("classname") or suite.name
+        children = {_tag(child): child for child in test}
+        properties = {
+            element.get("name", ""): element.get("value")
+            for element in children.get("properties", ())
+        }
+        outputs = [
+            children[tag].text or "" for tag in ("system-out", "system-err") if tag in children
+        ]
+        fields = {"class": group, "suite": suite.path}
+        if file := test.get("file") or suite.file:
+            fields["file"] = file
+        case = Case(
+            _joined(group, test.get("name")),
+            Outcome.PASS,
+            duration=amount(test.get("time", "").replace(",", "")),
+            usage=usage_from(properties),
+            fields=fields,
+            output="\n".join(outputs),
+        )
+        for tag, outcome in _VERDICTS.items():
+            if tag in children:
+                case = replace(case, outcome=outcome, reason=_reason(children[tag]))
+                if tag == "error":
+                    return self._read_error(case, children[tag])
+                return case
+        if test.get("status") in ("notrun", "disabled"):
+            return replace(case, outcome=Outcome.SKIPPED)
+        return case
+
+    def _read_error(self, case: Case, error: Element) -> Case:
+        if case.reason.startswith(_BROWSER_DID_NOT_START):
+            return case
+        if self._suites[-1].is_playwright:  # It writes <error> for a timeout or a throw.
+            return replace(case, outcome=Outcome.FAIL)
+        if error.get("type"):
+            self._raised.append(case.task)
+        return case
 
 
 def _tag(element: Element) -> str:
     """Return the tag without its namespace."""
     return element.tag.rpartition("}")[2]
+
+
+def _joined(*names: str | None) -> str:
+    return "::".join(name for name in names if name)
 
 
 def _reason(element: Element) -> str:
@@ -97,9 +199,8 @@ def _reason(element: Element) -> str:
     return "\n\n".join(part for part in (message, details) if part)
 
 
-def _attempts(test: Element, suite: str) -> list[Case]:
+def _attempts(test: Element, case: Case) -> list[Case]:
     """Surefire puts a test's other attempts inside it: failures before a pass, or after a fail."""
-    case = _case(test, suite)
 
     def failures(*tags: str) -> list[Case]:
         return [
@@ -114,96 +215,36 @@ def _attempts(test: Element, suite: str) -> list[Case]:
     return [replace(attempt, rerun=index > 0) for index, attempt in enumerate(attempts)]
 
 
-def _case(test: Element, suite: str) -> Case:
-    group = test.get("classname") or suite
-    children = {_tag(child): child for child in test}
-    properties = {
-        element.get("name", ""): element.get("value") for element in children.get("properties", ())
-    }
-    outputs = [children[tag].text or "" for tag in ("system-out", "system-err") if tag in children]
-    case = Case(
-        "::".join(part for part in (group, test.get("name")) if part),
-        Outcome.PASS,
-        duration=amount(test.get("time", "").replace(",", "")),
-        usage=usage_from(properties),
-        fields={"class": group, "suite": suite},
-        output="\n".join(outputs),
-    )
-    for tag, outcome in _VERDICTS.items():
-        if tag in children:
-            return replace(case, outcome=outcome, reason=_reason(children[tag]))
-    if test.get("status") in ("notrun", "disabled"):
-        return replace(case, outcome=Outcome.SKIPPED)
-    return case
+def _with_files_told_apart(cases: list[Case]) -> list[Case]:
+    """Add its source file to each case's suite, by which namesakes are told apart later.
 
-
-def _told_apart_by_suite(cases: list[Case]) -> list[Case]:
-    """The same test in two suites, such as two browsers, is two tasks."""
-    pairs = {(case.task, case.fields["suite"]) for case in cases}
-    suite_counts = Counter(task for task, _ in pairs)
+    The folders differ from run to run, so they count only where the file's name is not enough.
+    """
+    paths_by_name: defaultdict[str, set[str]] = defaultdict(set)
+    for case in cases:
+        if path := case.fields.get("file"):
+            paths_by_name[os.path.basename(path)].add(path)
+    short_names = {}
+    for paths in paths_by_name.values():
+        shared_folder = os.path.commonpath([os.path.dirname(path).lstrip("/") for path in paths])
+        for path in paths:
+            short_names[path] = path.lstrip("/").removeprefix(f"{shared_folder}/")
     renamed = []
     for case in cases:
-        if suite_counts[case.task] > 1:
-            case = replace(case, task=f"{case.fields['suite']}::{case.task}")
+        if path := case.fields.get("file"):
+            suite = _joined(short_names[path], case.fields["suite"])
+            case = replace(case, fields={"class": case.fields["class"], "suite": suite})
         renamed.append(case)
     return renamed
 
 
-def _with_hidden_reruns(cases: list[Case]) -> list[Case]:
-    """pytest-rerunfailures writes a failed attempt as an empty element, which looks like a pass."""
-    mended: list[Case] = []
-    latest: dict[str, int] = {}  # Under xdist, a test's attempts need not be neighbours.
+def _with_namesakes_numbered(cases: list[Case]) -> list[Case]:
+    seen: Counter[tuple[str, str]] = Counter()
+    renamed = []
     for case in cases:
-        if case.task in latest:
-            index = latest[case.task]
-            earlier = mended[index]
-            if earlier.outcome is Outcome.FAIL and case.outcome is Outcome.ERROR:
-                continue  # pytest reports a tear-down's error after a failure as a second case.
-            if earlier.outcome is Outcome.PASS:
-                mended[index] = replace(earlier, outcome=Outcome.FAIL, reason="it was run again")
-            case = replace(case, rerun=True)
-        latest[case.task] = len(mended)
-        mended.append(case)
-    return mended
-
-
-def _with_repeats_joined(cases: list[Case]) -> list[Case]:
-    """pytest-repeat's `[2-5]` is an attempt. Parameters look alike, so all five must be there."""
-    readings = [_as_repeat(case.task) for case in cases]
-    by_function: defaultdict[str, set[_Repeat | None]] = defaultdict(set)
-    for case, reading in zip(cases, readings, strict=True):
-        by_function[case.task.partition("[")[0]].add(reading)
-    plausible: set[_Repeat] = set()
-    for function_readings in by_function.values():
-        plausible |= _plausible_repeats(function_readings)
-    # A run that was cut short leaves a test with some of its repeats, beside others with all.
-    sizes = Counter((repeat.task, repeat.total) for repeat in plausible)
-    complete_totals = {total for (_, total), size in sizes.items() if size == total and total > 1}
-    joined = []
-    for case, repeat in zip(cases, readings, strict=True):
-        if repeat is not None and repeat in plausible and repeat.total in complete_totals:
-            case = replace(case, task=repeat.task, attempt=repeat.attempt)
-        joined.append(case)
-    return joined
-
-
-def _as_repeat(name: str) -> _Repeat | None:
-    match = _REPEAT.fullmatch(name)
-    if match is None:
-        return None
-    attempt = int(match["attempt"])
-    total = int(match["total"])
-    if not 1 <= attempt <= total:
-        return None
-    task = match["test"]
-    if match["parameters"]:
-        task += f"[{match['parameters']}]"
-    return _Repeat(task, attempt, total)
-
-
-def _plausible_repeats(readings: set[_Repeat | None]) -> set[_Repeat]:
-    """A function's cases are repeats only if all read so, with one total, starting at 1."""
-    repeats = {repeat for repeat in readings if repeat is not None}
-    if None in readings or len({repeat.total for repeat in repeats}) > 1:
-        return set()
-    return {repeat for repeat in repeats if repeat._replace(attempt=1) in repeats}
+        key = (case.fields["suite"], case.task)
+        seen[key] += 1
+        if seen[key] > 1:
+            case = replace(case, task=f"{case.task} ({seen[key]})")
+        renamed.append(case)
+    return renamed
