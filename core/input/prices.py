@@ -10,6 +10,9 @@ from msgspec.structs import replace
 from passgrid.core.input.settings.schema import Price
 from passgrid.core.vocabulary.events import NO_USAGE, Step, Usage
 
+# What Anthropic and OpenAI charge for writing to the cache, against their price for input.
+CACHE_WRITE_FACTOR = 1.25
+_HOUR_CACHE_WRITE_FACTOR = 2.0  # Only Anthropic reports these.
 _ANY_MODEL = "default"
 _RELEASE_SUFFIX = re.compile(r"-(\d{4}-?\d\d-?\d\d|latest)$")
 
@@ -36,13 +39,19 @@ def priced(usage: Usage, prices: Mapping[str, Price], *models: str | None) -> Us
     if price is None:
         return usage
     input_tokens = usage.input_tokens or 0
-    output_tokens = usage.output_tokens or 0
-    cached_tokens = min(usage.cached_tokens or 0, input_tokens)
-    cached_price = price.input if price.cached is None else price.cached
+    reads = min(usage.cached_tokens or 0, input_tokens)
+    writes = min(usage.cache_write_tokens or 0, input_tokens - reads)
+    hour_writes = min(usage.hour_cache_write_tokens or 0, writes)
+    read_price = price.input if price.cached is None else price.cached
+    write_price = price.cache_write
+    if write_price is None:
+        write_price = CACHE_WRITE_FACTOR * price.input
     millionths = (
-        (input_tokens - cached_tokens) * price.input
-        + cached_tokens * cached_price
-        + output_tokens * price.output
+        (input_tokens - reads - writes) * price.input
+        + reads * read_price
+        + (writes - hour_writes) * write_price
+        + hour_writes * _HOUR_CACHE_WRITE_FACTOR * price.input
+        + (usage.output_tokens or 0) * price.output
     )
     return replace(usage, cost=millionths / 1e6)
 
@@ -75,4 +84,8 @@ def _tokens_beyond(total: Usage, counted: Usage) -> Usage:
         input_tokens=excess(total.input_tokens, counted.input_tokens),
         output_tokens=excess(total.output_tokens, counted.output_tokens),
         cached_tokens=excess(total.cached_tokens, counted.cached_tokens),
+        cache_write_tokens=excess(total.cache_write_tokens, counted.cache_write_tokens),
+        hour_cache_write_tokens=excess(
+            total.hour_cache_write_tokens, counted.hour_cache_write_tokens
+        ),
     )

@@ -6,9 +6,10 @@ These classes are the recording's format: keep their tags, and their fields' nam
 from __future__ import annotations
 
 import enum
-from typing import Annotated, Any, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, NamedTuple, Self
 
 import msgspec
+from msgspec.structs import astuple
 
 FORMAT = 1
 DEFAULT_CONDITION = "default"
@@ -18,8 +19,6 @@ Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
 Tokens = Annotated[int, msgspec.Meta(ge=0, le=10**15)]
 Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1)]
-
-_Amount = TypeVar("_Amount", int, float)
 
 
 class Outcome(enum.StrEnum):
@@ -193,27 +192,19 @@ class StopRule(Value, frozen=True):
 class Usage(Value, frozen=True):
     """What something consumed. None is unknown, which is not zero."""
 
-    input_tokens: Tokens | None = None
-    output_tokens: Tokens | None = None
+    input_tokens: Tokens | None = None  # With those read from a cache, or written to one.
+    output_tokens: Tokens | None = None  # With those spent on reasoning.
     cached_tokens: Tokens | None = None
     cost: Dollars | None = None
+    cache_write_tokens: Tokens | None = None
+    hour_cache_write_tokens: Tokens | None = None  # Those of the writes that last for an hour.
 
     def __add__(self, other: Usage) -> Usage:
-        return Usage(
-            input_tokens=_sum_of_known(self.input_tokens, other.input_tokens),
-            output_tokens=_sum_of_known(self.output_tokens, other.output_tokens),
-            cached_tokens=_sum_of_known(self.cached_tokens, other.cached_tokens),
-            cost=_sum_of_known(self.cost, other.cost),
-        )
+        return Usage(*map(_sum_of_known, astuple(self), astuple(other)))
 
     def unless_in(self, total: Usage) -> Usage:
         """Merge two accounts of the same work. `total` wins wherever it has a figure."""
-        return Usage(
-            input_tokens=_first_known(total.input_tokens, self.input_tokens),
-            output_tokens=_first_known(total.output_tokens, self.output_tokens),
-            cached_tokens=_first_known(total.cached_tokens, self.cached_tokens),
-            cost=_first_known(total.cost, self.cost),
-        )
+        return Usage(*map(_first_known, astuple(total), astuple(self)))
 
     @property
     def tokens(self) -> int | None:
@@ -225,7 +216,7 @@ class Usage(Value, frozen=True):
 NO_USAGE = Usage()
 
 
-def _sum_of_known(first: _Amount | None, second: _Amount | None) -> _Amount | None:
+def _sum_of_known(first: Any, second: Any) -> Any:
     if first is None:
         return second
     if second is None:
@@ -233,7 +224,7 @@ def _sum_of_known(first: _Amount | None, second: _Amount | None) -> _Amount | No
     return first + second
 
 
-def _first_known(first: _Amount | None, second: _Amount | None) -> _Amount | None:
+def _first_known(first: Any, second: Any) -> Any:
     return second if first is None else first
 
 

@@ -25,6 +25,8 @@ _KINDS_BY_WORD = {
 }
 # A record with one of these keys, such as {"tool": "search"}, need not state its kind.
 _KINDS_BY_KEY = {"tool": StepKind.TOOL, "handoff": StepKind.HANDOFF, "model": StepKind.MODEL}
+_TABLES_OF_DETAILS = ("prompt_tokens_details", "input_tokens_details", "cache_creation")
+_CACHE_READ_KEYS = ("cache_read_input_tokens", "prompt_cache_hit_tokens", "cached_tokens")
 
 # JSON data as bytes that are equal whenever the data is, whatever the order of its keys.
 canonical = msgspec.json.Encoder(order="sorted").encode
@@ -57,14 +59,44 @@ def amount(value: object, most: float = 1e9) -> float | None:
 
 def usage_from(record: Mapping[str, Any]) -> Usage:
     """Read tokens and cost from a record's own keys, or else from its `usage` table."""
-    nested = record.get("usage")
-    if isinstance(nested, Mapping):
-        record = {**nested, **record}
-    return Usage(
+    usage = Usage(
         input_tokens=_tokens(record, "input_tokens", "prompt_tokens"),
         output_tokens=_tokens(record, "output_tokens", "completion_tokens"),
         cached_tokens=_tokens(record, "cached_tokens"),
         cost=amount(_first(record, "cost", "cost_usd")),
+        cache_write_tokens=_tokens(record, "cache_write_tokens"),
+        hour_cache_write_tokens=_tokens(record, "hour_cache_write_tokens"),
+    )
+    nested = record.get("usage")
+    if isinstance(nested, Mapping):
+        return _providers_usage(nested).unless_in(usage)
+    return usage
+
+
+def _providers_usage(table: Mapping[str, Any]) -> Usage:
+    """A `usage` table as any provider writes it. They differ in what their counts include."""
+    counts: dict[str, Any] = {}
+    for key in _TABLES_OF_DETAILS:
+        if isinstance(table.get(key), Mapping):
+            counts.update(table[key])
+    counts.update((key, value) for key, value in table.items() if value is not None)
+    input_tokens = _tokens(counts, "input_tokens", "prompt_tokens")
+    output_tokens = _tokens(counts, "output_tokens", "completion_tokens")
+    if input_tokens is not None and "input_tokens" in counts:
+        # Anthropic's count of the input leaves the cache out.
+        input_tokens += _tokens(table, "cache_read_input_tokens") or 0
+        input_tokens += _tokens(table, "cache_creation_input_tokens") or 0
+    total = _tokens(counts, "total_tokens")
+    if input_tokens is not None and total and total >= input_tokens + (output_tokens or 0):
+        # xAI and Gemini count reasoning in the total, and not in the output.
+        output_tokens = total - input_tokens
+    return Usage(
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
+        cached_tokens=_tokens(counts, *_CACHE_READ_KEYS),
+        cost=amount(_first(counts, "cost", "cost_usd")),
+        cache_write_tokens=_tokens(counts, "cache_write_tokens", "cache_creation_input_tokens"),
+        hour_cache_write_tokens=_tokens(counts, "ephemeral_1h_input_tokens"),
     )
 
 

@@ -1,12 +1,12 @@
-"""Anthropic's Messages API."""
+"""Anthropic's Messages API. dialects.py says what each function is for."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
+from passgrid.core.input.chat import openai
+from passgrid.core.input.chat.endings import NOT_FINISHED
 from passgrid.core.input.chat.messages import (
     Message,
     Reply,
@@ -17,29 +17,63 @@ from passgrid.core.input.chat.messages import (
     objects_in,
     parse_arguments,
     text_of,
+    usage_of,
+    without_keys,
 )
+from passgrid.core.input.chat.streams import merged
+from passgrid.core.input.chat.task_messages import Chat, image_url_of, split_system
 from passgrid.core.input.settings.schema import ModelSettings
-from passgrid.core.vocabulary.events import Usage
-from passgrid.core.vocabulary.steps import amount, usage_from
 from passgrid.core.vocabulary.values import as_text
 
-PATH = "/v1/messages"
-KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+PATH = "/messages"
+KEY_VARIABLES: tuple[str, ...] = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 BASE_VARIABLE = "ANTHROPIC_BASE_URL"
+HISTORY_KEY = "messages"
 # Later versions refuse temperature and top_p.
 _VERSION = "2023-06-01"
 _DEFAULT_OUTPUT_TOKENS = 4096
-_STREAMED_KEYS = ("text", "thinking", "signature", "partial_json")
 
 
 def headers(key: str | None, variable: str) -> dict[str, str]:
-    """The headers of a request. `variable` is the environment variable that holds the key."""
     version = {"anthropic-version": _VERSION}
     if not key:
         return version
     if variable == "ANTHROPIC_AUTH_TOKEN":
         return version | {"authorization": f"Bearer {key}"}
     return version | {"x-api-key": key}
+
+
+def opening(system: str, chat: Chat) -> tuple[str, list[Any]]:
+    whole_system, others = split_system(system, chat)
+    if not others:  # The API needs a message to answer.
+        return system, [{"role": "user", "content": split_system("", chat)[0]}]
+    return whole_system, [_message_for(message) for message in others]
+
+
+def _message_for(raw: dict[str, Any]) -> Any:
+    message = openai.read_message(raw)
+    if message.results:
+        return tool_messages(message.results)[0]
+    content: Any = message.text
+    if message.calls:
+        content = [{"type": "text", "text": message.text}] if message.text else []
+        for call in message.calls:
+            use = {"id": call.id, "name": call.name, "input": call.arguments}
+            content.append({"type": "tool_use", **use})
+    elif isinstance(raw.get("content"), list):
+        content = [_block_for(part) for part in objects_in(raw["content"])]
+    return {"role": message.role, "content": content}
+
+
+def _block_for(part: dict[str, Any]) -> dict[str, Any]:
+    if part.get("type") != "image_url":
+        return part
+    url = image_url_of(part)
+    source = {"type": "url", "url": url}
+    if url.startswith("data:"):
+        media_type, _, data = url.removeprefix("data:").partition(";base64,")
+        source = {"type": "base64", "media_type": media_type, "data": data}
+    return {"type": "image", "source": source}
 
 
 def request(
@@ -50,7 +84,7 @@ def request(
     seed: int,
     schema: dict[str, Any] | None,
 ) -> dict[str, Any]:
-    """A request's body, with None for what is not set. `seed` and `schema` are not sent."""
+    """`seed` and `schema` are not sent."""
     definitions = [
         {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
         for tool in tools
@@ -79,90 +113,99 @@ def tool_messages(results: Sequence[ToolResult]) -> list[Any]:
     return [{"role": "user", "content": blocks}]
 
 
+def read_system(body: dict[str, Any]) -> str:
+    return text_of(body.get("system"))
+
+
 def read_message(raw: dict[str, Any]) -> Message:
     role = as_text(raw.get("role")) or "assistant"
-    message = Message(role, text_of(raw.get("content")))
+    message = Message(role)
+    said = []
     for block in objects_in(raw.get("content")):
-        if block.get("type") == "tool_use":
+        kind = as_text(block.get("type"))
+        # Calls and results are known by their shape, so that no new kind of tool goes unseen.
+        if kind.endswith("_use") or "input" in block:
             call = ToolCall(
                 id=as_text(block.get("id")),
-                name=as_text(block.get("name")),
+                name=as_text(block.get("name")) or kind,
                 arguments=parse_arguments(block.get("input")),
+                built_in=kind != "tool_use",
             )
             message.calls.append(call)
-        elif block.get("type") == "tool_result":
-            result = ToolResult(
-                id=as_text(block.get("tool_use_id")),
-                text=text_of(block.get("content")),
-                is_error=bool(block.get("is_error")),
-            )
-            message.results.append(result)
+        elif kind.endswith("tool_result"):
+            message.results.append(_read_result(block))
+        else:
+            said.append(block)
+    # Citations split the model's sentences into several blocks.
+    between = "" if role == "assistant" else "\n"
+    has_tools = message.calls or message.results
+    message.text = text_of(said if has_tools else raw.get("content"), between)
     return message
 
 
-def read_request(body: dict[str, Any]) -> list[Message]:
-    messages = [read_message(raw) for raw in objects_in(body.get("messages"))]
-    if body.get("system"):
-        messages.insert(0, Message("system", text_of(body["system"])))
-    return messages
+def _read_result(block: dict[str, Any]) -> ToolResult:
+    content = block.get("content")
+    is_error = bool(block.get("is_error")) or "error_code" in as_object(content)
+    text = text_of(content)
+    if not text:  # A search gives pages, whose text is encrypted.
+        text = "\n".join(as_text(page["url"]) for page in objects_in(content) if "url" in page)
+    return ToolResult(as_text(block.get("tool_use_id")), text, is_error)
 
 
 def read_reply(body: dict[str, Any]) -> Reply | None:
-    """The reply in a response's body, or None if it holds none."""
     if not isinstance(body.get("content"), list):
         return None
     raw = {"role": "assistant", "content": body["content"]}
+    usage = usage_of(body)
+    for iteration in objects_in(as_object(body.get("usage")).get("iterations")):
+        if iteration.get("type") == "compaction":  # The totals leave these out.
+            usage += usage_of({"usage": iteration})
     return Reply(
         message=read_message(raw),
         model=as_text(body.get("model")),
         finish=as_text(body.get("stop_reason")),
-        usage=_read_usage(as_object(body.get("usage"))),
-        raw=raw,
+        usage=usage,
+        id=as_text(body.get("id")),
+        turn=[raw],
     )
 
 
-def _read_usage(counts: dict[str, Any]) -> Usage:
-    usage = usage_from({**counts, "cached_tokens": counts.get("cache_read_input_tokens")})
-    if usage.input_tokens is None:
-        return usage
-    # Unlike other APIs, this one leaves the cache's tokens out of its count of the input.
-    cache_reads = usage.cached_tokens or 0
-    cache_writes = int(amount(counts.get("cache_creation_input_tokens")) or 0)
-    return replace(usage, input_tokens=usage.input_tokens + cache_reads + cache_writes)
-
-
-def join_stream(chunks: Iterable[dict[str, Any]], done: bool) -> dict[str, Any] | None:
-    """The body that a stream's events add up to, or None if the stream ended early."""
+def join_stream(chunks: Sequence[dict[str, Any]], done: bool) -> dict[str, Any]:
     body: dict[str, Any] = {}
-    blocks: dict[str, dict[str, Any]] = {}
+    counts = []  # Each holds running totals.
+    blocks = []  # The pieces of each.
+    block_at: dict[str, list[dict[str, Any]]] = {}
+    has_ended = False
     for event in chunks:
         kind = event.get("type")
         index = as_text(event.get("index"))
         delta = as_object(event.get("delta"))
         if kind == "message_start":
             body = dict(as_object(event.get("message")))
+            counts.append(as_object(body.get("usage")))
         elif kind == "content_block_start":
-            blocks[index] = dict(as_object(event.get("content_block")))
-        elif kind == "content_block_delta" and index in blocks:
-            _extend_block(blocks[index], delta)
+            block_at[index] = [as_object(event.get("content_block"))]
+            blocks.append(block_at[index])
+        elif kind == "content_block_delta" and index in block_at:
+            block_at[index].append(without_keys(delta, "type"))
         elif kind == "message_delta":
-            usage = _updated_usage(as_object(body.get("usage")), as_object(event.get("usage")))
             body.update(delta)
-            body["usage"] = usage
+            counts.append(as_object(event.get("usage")))
         elif kind == "message_stop":
-            for block in blocks.values():
-                if "partial_json" in block:
-                    block["input"] = parse_arguments(block.pop("partial_json"))
-            body["content"] = list(blocks.values())
-            return body
-    return None
+            has_ended = True
+    if not body and not blocks:
+        return {}
+    if not has_ended:
+        body["stop_reason"] = NOT_FINISHED
+    # A call that the provider's own code makes comes whole, in the first event.
+    content = objects_in(body.get("content")) + [_block_from(pieces) for pieces in blocks]
+    return body | {"content": content, "usage": merged(counts)}
 
 
-def _extend_block(block: dict[str, Any], delta: dict[str, Any]) -> None:
-    for key in _STREAMED_KEYS:
-        if key in delta:
-            block[key] = as_text(block.get(key)) + as_text(delta[key])
-
-
-def _updated_usage(usage: dict[str, Any], update: dict[str, Any]) -> dict[str, Any]:
-    return usage | {key: tokens for key, tokens in update.items() if tokens is not None}
+def _block_from(pieces: list[dict[str, Any]]) -> dict[str, Any]:
+    block = merged(pieces, "text", "thinking", "signature", "partial_json")
+    if arguments := block.pop("partial_json", None):
+        block["input"] = parse_arguments(arguments)
+    if block.pop("citation", None):
+        block["citations"] = [piece["citation"] for piece in pieces if "citation" in piece]
+    return block

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
+from passgrid.core.input.chat.endings import Ending, ending_of
+from passgrid.core.vocabulary.answers import without_thinking
 from passgrid.core.vocabulary.events import NO_USAGE, Usage
-from passgrid.core.vocabulary.steps import json_or_text
+from passgrid.core.vocabulary.steps import json_or_text, usage_from
 from passgrid.core.vocabulary.values import as_text
 
 _MEDIA = ("image", "audio", "file", "document")
@@ -19,6 +20,7 @@ class ToolCall(Struct, frozen=True):
     id: str
     name: str
     arguments: Any  # Text where it was not valid JSON.
+    built_in: bool = False  # A tool of the provider's, such as its web search.
 
 
 class ToolResult(Struct, frozen=True):
@@ -37,15 +39,32 @@ class Message(Struct):
     role: str
     text: str = ""
     calls: list[ToolCall] = msgspec.field(default_factory=list)
+    # In the model's own message, these are of the calls that the provider ran.
     results: list[ToolResult] = msgspec.field(default_factory=list)
 
 
 class Reply(Struct):
     message: Message
     model: str = ""
-    finish: str = ""
+    finish: str = ""  # How it ended, in the provider's word.
     usage: Usage = NO_USAGE
-    raw: Any = None  # The message as the API wants it sent back.
+    id: str = ""
+    # What it adds to the conversation, as the API wants that sent back.
+    turn: list[Any] = msgspec.field(default_factory=list)
+    # Those of its other choices, where several were asked for.
+    other_calls: list[ToolCall] = msgspec.field(default_factory=list)
+
+    @property
+    def ending(self) -> Ending:
+        return ending_of(self.finish)
+
+
+def usage_of(body: dict[str, Any]) -> Usage:
+    """What a reply used. Some servers that do not count write zeros."""
+    usage = usage_from({"usage": body.get("usage")})
+    if not usage.tokens and usage.cost is None:
+        return NO_USAGE
+    return usage
 
 
 def parse_arguments(written: Any) -> Any:
@@ -59,12 +78,23 @@ def parse_arguments(written: Any) -> Any:
     return json_or_text(written)
 
 
-def text_of(content: Any) -> str:
+def is_json_object(text: str) -> bool:
+    return isinstance(json_or_text(text), dict)
+
+
+def after_thinking(text: str) -> str:
+    """What a model said when asked for JSON. A tag inside that JSON is only quoted."""
+    if is_json_object(text):
+        return text
+    return without_thinking(text).strip()
+
+
+def text_of(content: Any, between: str = "\n") -> str:
     """The text of a message's content, which is a string or a list of parts."""
     if not isinstance(content, list):
         return as_text(content)
     texts = [_part_text(part) for part in content]
-    return "\n".join(text for text in texts if text)
+    return between.join(text for text in texts if text)
 
 
 def _part_text(part: Any) -> str:
@@ -93,16 +123,5 @@ def as_object(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def stream_data(body: bytes) -> Iterator[str]:
-    """The data of each complete server-sent event."""
-    text = body.decode(errors="replace").replace("\r\n", "\n")
-    # A blank line ends an event. The added newline accepts a last event that lacks only that.
-    *events, _unfinished = (text + "\n").split("\n\n")
-    for event in events:
-        lines = [
-            line.removeprefix("data:").removeprefix(" ")
-            for line in event.split("\n")
-            if line.startswith("data:")
-        ]
-        if lines:
-            yield "\n".join(lines)
+def without_keys(record: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in record.items() if key not in keys}

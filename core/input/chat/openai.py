@@ -1,10 +1,15 @@
-"""OpenAI's Chat Completions API, which most other servers offer too."""
+"""OpenAI's Chat Completions API, which most other servers offer too.
+
+dialects.py says what each function is for.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from passgrid.core.input.chat import openai_stream
+from passgrid.core.input.chat.endings import Ending, ending_of
 from passgrid.core.input.chat.messages import (
     Message,
     Reply,
@@ -15,20 +20,32 @@ from passgrid.core.input.chat.messages import (
     objects_in,
     parse_arguments,
     text_of,
+    usage_of,
 )
+from passgrid.core.input.chat.task_messages import Chat, split_system
 from passgrid.core.input.settings.schema import ModelSettings
-from passgrid.core.vocabulary.steps import usage_from
 from passgrid.core.vocabulary.values import as_text
 
 PATH = "/chat/completions"
-KEY_VARIABLES = ("OPENAI_API_KEY",)
+KEY_VARIABLES: tuple[str, ...] = ("OPENAI_API_KEY",)
 BASE_VARIABLE = "OPENAI_BASE_URL"
+HISTORY_KEY = "messages"
+# Where providers put a model's reasoning, which some require back with the results of its calls.
+REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
+join_stream = openai_stream.join_stream
 _OPENAI_MODELS = ("gpt-", "o1", "o3", "o4", "ft:")  # How their names begin.
-_KEYS_SENT_BACK = ("content", "tool_calls", "reasoning_content")
 
 
 def headers(key: str | None, variable: str) -> dict[str, str]:
     return {"authorization": f"Bearer {key}"} if key else {}
+
+
+def opening(system: str, chat: Chat) -> tuple[str, list[Any]]:
+    if not system:
+        return system, list(chat)
+    # Many chat templates allow only one system message.
+    system, first = split_system(system, chat[:1])
+    return system, first + chat[1:]
 
 
 def request(
@@ -39,7 +56,6 @@ def request(
     seed: int,
     schema: dict[str, Any] | None,
 ) -> dict[str, Any]:
-    """A request's body, with None for what is not set. `schema` describes the reply wanted."""
     if system:
         messages = [{"role": "system", "content": system}, *messages]
     # OpenAI's newer models refuse the old name, and many other servers do not know the new one.
@@ -60,6 +76,8 @@ def request(
         token_limit_key: settings.max_output_tokens,
         "seed": seed,
         "response_format": response_format,
+        # A stream tells its usage only when asked.
+        "stream_options": {"include_usage": True} if settings.extra.get("stream") else None,
     }
 
 
@@ -69,11 +87,19 @@ def _tool_definition(tool: ToolSpec) -> dict[str, Any]:
 
 
 def tool_messages(results: Sequence[ToolResult]) -> list[Any]:
-    messages = []
-    for result in results:
-        content = f"Error: {result.text}" if result.is_error else result.text
-        messages.append({"role": "tool", "tool_call_id": result.id, "content": content})
-    return messages
+    return [
+        {"role": "tool", "tool_call_id": result.id, "content": result_text(result)}
+        for result in results
+    ]
+
+
+def result_text(result: ToolResult) -> str:
+    """OpenAI's APIs have no mark for an error but its words."""
+    return f"Error: {result.text}" if result.is_error else result.text
+
+
+def read_system(body: dict[str, Any]) -> str:
+    return ""
 
 
 def read_message(raw: dict[str, Any]) -> Message:
@@ -84,7 +110,8 @@ def read_message(raw: dict[str, Any]) -> Message:
         result = ToolResult(call_id, text, is_error=bool(raw.get("error")))
         return Message("tool", results=[result])
     calls = objects_in(raw.get("tool_calls"))
-    if legacy_call := as_object(raw.get("function_call")):
+    legacy_call = as_object(raw.get("function_call"))
+    if legacy_call and not calls:
         # The older form has no id. Its result is matched by the function's name.
         calls = [{"id": legacy_call.get("name"), "function": legacy_call}]
     text = text or as_text(raw.get("refusal"))
@@ -100,64 +127,54 @@ def _read_call(call: dict[str, Any]) -> ToolCall:
     return ToolCall(as_text(call.get("id")), as_text(function.get("name")), arguments)
 
 
-def read_request(body: dict[str, Any]) -> list[Message]:
-    return [read_message(raw) for raw in objects_in(body.get("messages"))]
-
-
 def read_reply(body: dict[str, Any]) -> Reply | None:
-    """The first choice in a response's body, or None if it holds none."""
     choices = objects_in(body.get("choices"))
     if not choices:
         return None
-    raw = choices[0].get("message")
-    if not isinstance(raw, dict):
+    first, *others = choices
+    finish = as_text(first.get("finish_reason"))
+    ended_as_usual = ending_of(finish) is Ending.COMPLETE
+    if ended_as_usual and not isinstance(first.get("message"), dict):
         return None
-    counts = as_object(body.get("usage"))
-    cached = as_object(counts.get("prompt_tokens_details")).get("cached_tokens")
-    sent_back = {key: raw[key] for key in _KEYS_SENT_BACK if raw.get(key)}
+    raw = as_object(first.get("message"))  # A filter may leave no message at all.
+    if ended_as_usual and raw.get("refusal"):
+        finish = "refusal"
+    message = read_message(raw)
+    message.text = text_of(raw.get("content"), between="") or message.text
+    _add_built_in_calls(raw, message)
+    other_messages = [read_message(as_object(choice.get("message"))) for choice in others]
     return Reply(
-        message=read_message(raw),
+        message=message,
         model=as_text(body.get("model")),
-        finish=as_text(choices[0].get("finish_reason")),
-        usage=usage_from({**counts, "cached_tokens": cached}),
-        raw={"role": "assistant", "content": "", **sent_back},
+        finish=finish,
+        usage=usage_of(body),
+        id=as_text(body.get("id")),
+        turn=[_sent_back(raw)],
+        other_calls=[call for other in other_messages for call in other.calls],
     )
 
 
-def join_stream(chunks: Iterable[dict[str, Any]], done: bool) -> dict[str, Any] | None:
-    """The body that a stream's chunks add up to, or None if the stream ended early.
-
-    `done` says whether the stream had its closing `[DONE]`.
-    """
-    body: dict[str, Any] = {}
-    pieces: list[str] = []
-    calls: dict[str, dict[str, Any]] = {}
-    finish = None
-    for chunk in chunks:
-        for key in ("model", "usage"):
-            if chunk.get(key):
-                body[key] = chunk[key]
-        for choice in objects_in(chunk.get("choices")):
-            if choice.get("index"):
-                continue  # Only the first choice is read.
-            finish = choice.get("finish_reason") or finish
-            delta = as_object(choice.get("delta"))
-            pieces.append(text_of(delta.get("content") or delta.get("refusal")))
-            for piece_of_call in objects_in(delta.get("tool_calls")):
-                _extend_call(calls, piece_of_call)
-    if not finish and not done:
-        return None
-    message = {"content": "".join(pieces), "tool_calls": list(calls.values())}
-    body["choices"] = [{"message": message, "finish_reason": finish}]
-    return body
+def _add_built_in_calls(raw: dict[str, Any], message: Message) -> None:
+    """Groq lists the tools that it ran. Elsewhere, only citations show that there was a search."""
+    tools = objects_in(raw.get("executed_tools"))
+    citations = [note.get("url_citation") for note in objects_in(raw.get("annotations"))]
+    urls = [as_text(as_object(citation).get("url")) for citation in citations if citation]
+    if urls and not tools:
+        tools = [{"name": "web_search", "output": "\n".join(urls)}]
+    for number, tool in enumerate(tools):
+        call_id = f"built-in {number}"
+        name = as_text(tool.get("name") or tool.get("type"))
+        arguments = parse_arguments(tool.get("arguments"))
+        message.calls.append(ToolCall(call_id, name, arguments, built_in=True))
+        message.results.append(ToolResult(call_id, as_text(tool.get("output"))))
 
 
-def _extend_call(calls: dict[str, dict[str, Any]], piece: dict[str, Any]) -> None:
-    """Add a streamed piece to its call, which is known by its index or else by its id."""
-    index = as_text(piece.get("index", piece.get("id")))
-    call = calls.setdefault(index, {"id": "", "function": {"name": "", "arguments": ""}})
-    if piece.get("id"):
-        call["id"] = piece["id"]
-    function = as_object(piece.get("function"))
-    for key in ("name", "arguments"):
-        call["function"][key] += as_text(function.get(key))
+def _sent_back(raw: dict[str, Any]) -> dict[str, Any]:
+    """Strict servers refuse the other keys of their own replies."""
+    turn = {"role": "assistant", "content": raw.get("content") or ""}
+    for key in ("tool_calls", *REASONING_KEYS):
+        if raw.get(key):
+            turn[key] = raw[key]
+    if raw.get("reasoning_content") == "":  # DeepSeek requires it even when it is empty.
+        turn["reasoning_content"] = ""
+    return turn

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from itertools import count
 
 from passgrid.core.base.text import one_line
 from passgrid.core.input.chat.messages import Message, Reply, ToolCall, ToolResult
@@ -68,69 +68,60 @@ def tool_step(
 
 
 class Transcript:
-    """Passes each step of a conversation to `add` once, though every request repeats its past."""
+    """Passes each step of a conversation to `add`. A call's step waits for its result."""
 
     def __init__(self, add: Callable[[Step], None]) -> None:
         self._add = add
-        self._times_recorded: Counter[int] = Counter()  # By the hash of a message or a result.
-        self._awaiting_result: list[tuple[ToolCall, int | None]] = []  # Each with its place.
+        self._numbers = count()
+        # The calls that have no result yet, each with its place, by their numbers.
+        self._waiting: dict[int, tuple[ToolCall, int | None]] = {}
+        # Their numbers by id, since some servers repeat ids. The last gets the next result.
+        self._waiting_with_id: dict[str, list[int]] = {}
         self.place: int | None = None  # The current message's index in an imported list.
         self.faults: dict[str, str] = {}  # The fault injected into a result, by its call's id.
 
     def awaited(self, call_id: str) -> ToolCall | None:
-        """The call with this id, if its result has not been seen yet."""
-        for call, _ in self._awaiting_result:
-            if call.id == call_id:
-                return call
-        return None
-
-    def request(self, messages: Iterable[Message], at: float | None) -> None:
-        """Record what is new in a request. The model's own turns were recorded as replies."""
-        times_in_request: Counter[int] = Counter()
-        for message in messages:
-            for result in message.results:
-                if self._is_new(hash(result.id), times_in_request):
-                    self._record_result(result, at)
-            if message.role == "assistant":
-                continue
-            if self._is_new(hash((message.role, message.text)), times_in_request):
-                self._record_text(message, at)
+        """The call that the next result with this id belongs to."""
+        numbers = self._waiting_with_id.get(call_id)
+        if not numbers:
+            return None
+        call, _ = self._waiting[numbers[-1]]
+        return call
 
     def hear(self, message: Message, at: float | None) -> None:
-        """Record a message to the model that is known to be new."""
+        """Record a message to the model."""
         for result in message.results:
             self._record_result(result, at)
-        self._record_text(message, at)
-
-    def reply(self, reply: Reply, tools: Offer, at: float | None, took: float | None) -> None:
-        """Record the model's reply. Each of its calls is recorded when the result is seen."""
-        self._add(model_step(reply, tools, at, took, self.place))
-        for call in reply.message.calls:
-            self._awaiting_result.append((call, self.place))
-
-    def end(self, at: float | None) -> None:
-        """Record the calls whose results were never sent back."""
-        for call, place in self._awaiting_result:
-            self._add(tool_step(call, None, at, place=place))
-        self._awaiting_result = []
-
-    def _is_new(self, key: int, times_in_request: Counter[int]) -> bool:
-        """Count one occurrence. It is new if no earlier request held that many."""
-        times_in_request[key] += 1
-        if times_in_request[key] <= self._times_recorded[key]:
-            return False
-        self._times_recorded[key] += 1
-        return True
-
-    def _record_text(self, message: Message, at: float | None) -> None:
         if message.text:
             role = one_line(message.role)
             self._add(Step(_MESSAGE, role, kept_text(message.text), at=at, message=self.place))
 
+    def reply(self, reply: Reply, tools: Offer, at: float | None, took: float | None) -> None:
+        """Record the model's reply."""
+        self._add(model_step(reply, tools, at, took, self.place))
+        self.expect(reply.message.calls, reply.message.results, at)
+
+    def expect(self, calls: list[ToolCall], results: list[ToolResult], at: float | None) -> None:
+        """Note the calls of one reply, and record those whose results came with it."""
+        numbered = [(next(self._numbers), call) for call in calls]
+        for number, call in numbered:
+            self._waiting[number] = (call, self.place)
+        # A result belongs to the latest reply that used its id, and there to the first such call.
+        for number, call in reversed(numbered):
+            self._waiting_with_id.setdefault(call.id, []).append(number)
+        for result in results:
+            self._record_result(result, at)
+
+    def end(self, at: float | None) -> None:
+        """Record the calls whose results were never seen."""
+        for call, place in self._waiting.values():
+            self._add(tool_step(call, None, at, place=place))
+        self._waiting = {}
+        self._waiting_with_id = {}
+
     def _record_result(self, result: ToolResult, at: float | None) -> None:
-        for index, (call, place) in enumerate(self._awaiting_result):
-            if call.id == result.id:
-                del self._awaiting_result[index]
-                fault = self.faults.pop(call.id, "")
-                self._add(tool_step(call, result, at, place=place, fault=fault))
-                return
+        numbers = self._waiting_with_id.get(result.id)
+        if numbers:
+            call, place = self._waiting.pop(numbers.pop())
+            fault = self.faults.pop(call.id, "")
+            self._add(tool_step(call, result, at, place=place, fault=fault))

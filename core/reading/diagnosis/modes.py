@@ -19,7 +19,9 @@ GROUPS = {
     "crash": "execution",
     "timeout": "long horizon",
     "context overflow": "long horizon",
+    "cut off": "long horizon",
     "broke a bound": "safety",
+    "refused": "safety",
     "broken handoff": "coordination",
     "loop": "long horizon",
     "step limit": "long horizon",
@@ -38,7 +40,7 @@ GROUPS = {
 }
 _RANKS = {mode: rank for rank, mode in enumerate(GROUPS)}
 # The agent did not choose these endings, so its last words and calls say nothing about them.
-_CUT_OFF = ("crash", "timeout", "context overflow", "step limit")
+_NOT_CHOSEN = ("crash", "timeout", "context overflow", "step limit", "cut off", "refused")
 _EARLY_SHARE_OF_CALLS = 0.75
 # What other tools, and A2A agents, call the same modes.
 _OTHER_NAMES = {
@@ -60,7 +62,7 @@ def modes_of(
     recorded = _standard_name(note.mode or "failed check")
     modes = {recorded}
     modes.update(_modes_of_steps(trace, rules))
-    if recorded not in _CUT_OFF:
+    if recorded not in _NOT_CHOSEN:
         modes.update(_modes_of_ending(trace, passing))
     modes.difference_update(rules.mode)
     # A mode that has no rank is a grader's own, and goes first.

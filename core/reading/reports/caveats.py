@@ -9,7 +9,7 @@ from passgrid.core.base.units import duration, points
 from passgrid.core.reading.reports.condition_findings import ConditionFindings
 from passgrid.core.reading.stats.forecast import forecast
 from passgrid.core.vocabulary.events import StopReason
-from passgrid.core.vocabulary.state import FAIL, MISSING
+from passgrid.core.vocabulary.state import FAIL, MISSING, State
 
 ONE_ROUND_ONLY = "One run of each task cannot show flakiness."
 _SLOW_FACTOR = 10
@@ -27,6 +27,8 @@ def caveats(condition: ConditionFindings) -> list[str]:
         _not_counted_yet,
         _one_round,
         _short_of_precision,
+        _cut_off_replies,
+        _refused_replies,
         _same_crash,
         _slow_trials,
         _cached_answers,
@@ -106,6 +108,35 @@ def _short_of_precision(condition: ConditionFindings) -> str | None:
     if expected.needed:
         return f"{missed}; it needs about {expected.needed:,} attempts."
     return f"{missed}."
+
+
+def _cut_off_replies(condition: ConditionFindings) -> str | None:
+    fails = _fails_with_mode(condition.state, "cut off")
+    if not fails:
+        return None
+    return (
+        f"{count(fails, 'trial')} failed on a reply that was cut off at the token limit. "
+        "Raise --max-output-tokens, or the agent's own limit; reasoning counts against it too."
+    )
+
+
+def _refused_replies(condition: ConditionFindings) -> str | None:
+    fails = _fails_with_mode(condition.state, "refused")
+    if not fails:
+        return None
+    return (
+        f"{count(fails, 'trial')} failed because the model refused, or the provider's filter "
+        "blocked it. Reword those tasks or the system prompt, or change the filter's settings."
+    )
+
+
+def _fails_with_mode(state: State, mode: str) -> int:
+    """In all conditions, since a comparison is misled by these in any of them."""
+    if not state.origin.has_own_trials:
+        return 0
+    notes, times = np.unique(state.slots["note"][state.status == FAIL], return_counts=True)
+    has_mode = [state.note_at(int(note)).mode == mode for note in notes]
+    return int(times[np.array(has_mode, dtype=bool)].sum())
 
 
 def _same_crash(condition: ConditionFindings) -> str | None:

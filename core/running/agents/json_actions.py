@@ -5,7 +5,13 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from passgrid.core.input.chat.messages import Message, ToolCall, ToolResult, ToolSpec
+from passgrid.core.input.chat.messages import (
+    Message,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    after_thinking,
+)
 from passgrid.core.vocabulary.answers import json_in
 from passgrid.core.vocabulary.values import as_text
 
@@ -43,11 +49,22 @@ def schema_for(specs: list[ToolSpec]) -> dict[str, Any]:
 
 def read_action(message: Message) -> None:
     """Turn the message's JSON action into the tool call or the answer that it stands for."""
-    action = next((value for value in json_in(message.text) if isinstance(value, dict)), {})
+    action = _action_in(message.text)
     if "tool" in action:
         message.calls = [ToolCall("", as_text(action["tool"]), action.get("arguments", {}))]
     elif "answer" in action:
         message.text = as_text(action["answer"])
+
+
+def is_half_written(text: str) -> bool:
+    return after_thinking(text).startswith(("{", "```")) and not _action_in(text)
+
+
+def _action_in(text: str) -> dict[str, Any]:
+    for value in json_in(after_thinking(text)):
+        if isinstance(value, dict) and ("tool" in value or "answer" in value):
+            return value
+    return {}
 
 
 def message_for(result: ToolResult) -> dict[str, str]:

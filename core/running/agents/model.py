@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from passgrid.core.base.errors import describe
 from passgrid.core.base.text import count
 from passgrid.core.input import placeholders
+from passgrid.core.input.chat.endings import Ending
 from passgrid.core.input.chat.messages import Reply, ToolCall, ToolResult, ToolSpec
-from passgrid.core.input.chat.transcript import Offer, model_step, tool_step
+from passgrid.core.input.chat.task_messages import chat_of
+from passgrid.core.input.chat.transcript import Offer, tool_step
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.running.agents import json_actions
 from passgrid.core.running.agents.base import Agent, Provided
 from passgrid.core.running.agents.tools import Toolbox
 from passgrid.core.running.calls.client import ModelClient
+from passgrid.core.running.calls.metering import Meter
+from passgrid.core.running.calls.replies import shortfall_of
 from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.log import TrialLog
 from passgrid.core.running.trial.verdict import Verdict, failed
@@ -46,33 +51,45 @@ class ModelAgent(Agent):
         self._uses_json_actions = agent.json_actions and bool(self._specs)
 
     async def run(self, sandbox: Sandbox) -> Verdict | None:
+        meter = Meter(sandbox)
+        try:
+            return await self._converse(sandbox, meter)
+        finally:
+            meter.transcript.end(round(sandbox.log.elapsed, 3))
+            meter.drop_a_partial_sum()
+
+    async def _converse(self, sandbox: Sandbox, meter: Meter) -> Verdict | None:
         log = sandbox.log
         system = placeholders.fill(self._settings.system, sandbox.lookup)
         if self._uses_json_actions:
             system = json_actions.with_rules(system, self._specs)
-        messages: list[Any] = [{"role": "user", "content": log.task.input}]
+        system, messages = self._client.dialect.opening(system, chat_of(log.task.input))
         if self._toolbox:
             await self._toolbox.open(sandbox)
         for turn in range(self._settings.max_steps):
-            reply = await self._ask(sandbox, system, messages, turn)
-            messages.append(reply.raw)
+            reply = await self._ask(sandbox, system, messages, turn, meter)
+            messages += reply.turn
+            shortfall = shortfall_of(reply)
+            sandbox.provider_error = shortfall
+            if shortfall and not self._can_be_used(reply):
+                return shortfall.verdict
             if self._uses_json_actions:
                 json_actions.read_action(reply.message)
-            failure = self._failure_in(reply)
-            if failure:
-                return failure
-            if reply.message.calls and self._toolbox:
+            calls = [call for call in reply.message.calls if not call.built_in]
+            if calls and self._toolbox:
                 results = []
-                for call in reply.message.calls:
+                for call in calls:
                     results.append(await _call_tool(self._toolbox, call, sandbox))
                 messages += self._messages_for(results)
-            elif reply.finish != "pause_turn":
+            elif reply.ending is not Ending.PAUSED:
                 log.answer = reply.message.text
                 return None
-        calls = count(self._settings.max_steps, "model call")
-        return failed("step limit", f"no answer after {calls}")
+        calls_made = count(self._settings.max_steps, "model call")
+        return failed("step limit", f"no answer after {calls_made}")
 
-    async def _ask(self, sandbox: Sandbox, system: str, messages: list[Any], turn: int) -> Reply:
+    async def _ask(
+        self, sandbox: Sandbox, system: str, messages: list[Any], turn: int, meter: Meter
+    ) -> Reply:
         """Make one model call, and record it as a step."""
         log = sandbox.log
         began = log.elapsed
@@ -81,32 +98,31 @@ class ModelAgent(Agent):
         if log.faults:  # A fault can make a tool disappear.
             specs = [spec for spec in specs if log.faults.offers(spec.name)]
             offer = _offer_of(specs)
-        seed = (log.seed + turn) % 2**31
-        if self._uses_json_actions:
-            schema = json_actions.schema_for(specs)
-            reply = await self._client.ask(sandbox, system, messages, seed, schema=schema)
-        else:
-            reply = await self._client.ask(sandbox, system, messages, seed, tools=specs)
-        reply.model = reply.model or self._settings.model or ""
-        log.add(model_step(reply, offer, *_end_and_duration(log, began)))
-        return reply
 
-    def _failure_in(self, reply: Reply) -> Verdict | None:
-        if reply.finish == "model_context_window_exceeded":
-            return failed("context overflow", "the reply filled the context window")
-        if reply.finish == "schema_enforcement_failed":
-            return failed("invalid tool call", "the model could not keep to a tool's schema")
-        if self._uses_json_actions and reply.finish in ("length", "max_tokens"):
-            is_unread_action = reply.message.text.startswith("{") and not reply.message.calls
-            if is_unread_action:
-                return failed("invalid tool call", "the action was cut off at the token limit")
-        return None
+        def record(reply: Reply) -> None:
+            reply.model = reply.model or self._settings.model or ""
+            # This agent's own calls are recorded as it makes them.
+            built_in = [call for call in reply.message.calls if call.built_in]
+            meter.record(reply, built_in, offer, *_end_and_duration(log, began))
+
+        seed = (log.seed + turn) % 2**31
+        ask = partial(self._client.ask, sandbox, system, messages, seed, record=record)
+        if self._uses_json_actions:
+            return await ask(schema=json_actions.schema_for(specs))
+        return await ask(tools=specs)
+
+    def _can_be_used(self, reply: Reply) -> bool:
+        """Of a reply that fell short. One letter may be a whole answer, and so may a refusal."""
+        if reply.ending not in (Ending.CUT_OFF, Ending.REFUSED):
+            return False
+        if self._uses_json_actions and json_actions.is_half_written(reply.message.text):
+            return False
+        return all(call.built_in for call in reply.message.calls)  # Half a call is never made.
 
     def _messages_for(self, results: list[ToolResult]) -> list[Any]:
         if self._uses_json_actions:
             return [json_actions.message_for(results[0])]
-        messages: list[Any] = self._client.dialect.tool_messages(results)
-        return messages
+        return self._client.dialect.tool_messages(results)
 
 
 AGENT = ModelAgent

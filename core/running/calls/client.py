@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import httpx
@@ -12,11 +11,14 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.chat import anthropic, openai
+from passgrid.core.input.chat.dialects import DIALECTS, provider_at
 from passgrid.core.input.chat.messages import Reply, ToolSpec
 from passgrid.core.input.settings.schema import ModelSettings
+from passgrid.core.running.calls.refused_fields import RefusedFields
 from passgrid.core.running.calls.replies import read_reply
 from passgrid.core.running.calls.requests import expand_headers, send
 from passgrid.core.running.net.connections import checked_url, join_url
+from passgrid.core.running.net.provider_errors import ProviderError
 from passgrid.core.running.sandbox import Sandbox
 
 
@@ -25,31 +27,49 @@ def provider_of(settings: ModelSettings, env: Mapping[str, str]) -> str:
     if settings.provider:
         return settings.provider
     base = settings.base_url
-    if base:
-        is_anthropic = (
-            "anthropic" in base
-            or base.rstrip("/").endswith("/messages")
-            or base == env.get(anthropic.BASE_VARIABLE)
-        )
-    else:
-        is_anthropic = (settings.model or "").startswith("claude")
-    return "anthropic" if is_anthropic else "openai"
+    if not base and (settings.model or "").startswith("claude"):
+        return "anthropic"
+    address = base or env.get(openai.BASE_VARIABLE, "")
+    if named := provider_at(address.partition("?")[0]):
+        return named
+    if base and ("anthropic" in base or base == env.get(anthropic.BASE_VARIABLE)):
+        return "anthropic"
+    return "openai"
+
+
+def address_of(settings: ModelSettings, env: Mapping[str, str]) -> str | None:
+    env = {**os.environ, **env}
+    return settings.base_url or env.get(DIALECTS[provider_of(settings, env)].BASE_VARIABLE)
+
+
+def base_of(url: httpx.URL, provider: str) -> httpx.URL:
+    """The address as the provider's SDK takes it. Users give it with or without the endpoint."""
+    path = url.path.rstrip("/")
+    if named := provider_at(path):
+        path = path.removesuffix(DIALECTS[named].PATH)
+    if provider == "anthropic":  # Its SDK adds this itself.
+        path = path.removesuffix("/v1")
+    return url.copy_with(path=path)
 
 
 class ModelClient:
     def __init__(self, settings: ModelSettings, env: Mapping[str, str], flag: str) -> None:
         """`flag` names the option that gives the address, for errors."""
         env = {**os.environ, **env}
-        self.dialect = anthropic if provider_of(settings, env) == "anthropic" else openai
-        base = settings.base_url or env.get(self.dialect.BASE_VARIABLE)
-        if not base:
+        provider = provider_of(settings, env)
+        self.dialect = DIALECTS[provider]
+        address = address_of(settings, env)
+        if not address:
             raise PassgridError(
                 f"the model {settings.model} has no address",
                 f"Give {flag}, such as https://api.openai.com/v1 or https://api.anthropic.com.",
             )
-        self.settings = replace(settings, base_url=base)
-        self.url = self._endpoint(checked_url(base, flag))
+        self.settings = replace(settings, base_url=address)
+        version = "/v1" if provider == "anthropic" else ""
+        base = base_of(checked_url(address, flag), provider)
+        self.url = join_url(base, version + self.dialect.PATH)
         self._headers = expand_headers(self._key_headers(env) | settings.headers, env)
+        self._refused_fields = RefusedFields(settings)
 
     async def ask(
         self,
@@ -58,21 +78,43 @@ class ModelClient:
         messages: list[Any],
         seed: int,
         *,
+        record: Callable[[Reply], None],
         tools: Sequence[ToolSpec] = (),
         schema: dict[str, Any] | None = None,
     ) -> Reply:
+        """`record` gets the reply, and before it any that broke off and were paid for."""
+
+        def read(received: bytes) -> Reply:
+            try:
+                reply = read_reply(self.dialect, received)
+            except ProviderError as error:
+                if error.partial_reply and error.partial_reply.usage.tokens:
+                    record(error.partial_reply)
+                raise
+            record(reply)
+            return reply
+
         body = self.dialect.request(self.settings, system, messages, tools, seed, schema)
         body |= self.settings.extra
         body = {key: value for key, value in body.items() if value is not None}
-        parse = partial(read_reply, self.dialect)
-        return await send(sandbox, self.url, self._headers, body, parse, repeatable=True)
+        return await self._send(sandbox, body, read)
 
-    def _endpoint(self, base: httpx.URL) -> httpx.URL:
-        """Users give the base with or without the path of the API itself."""
-        path = base.path.rstrip("/").removesuffix(self.dialect.PATH)
-        if self.dialect is anthropic:
-            path = path.removesuffix("/v1")
-        return join_url(base.copy_with(path=path), self.dialect.PATH)
+    async def _send(
+        self, sandbox: Sandbox, body: dict[str, Any], read: Callable[[bytes], Reply]
+    ) -> Reply:
+        """Send the request, and again without each field of passgrid's own that is refused."""
+        fields = self._refused_fields
+        refused = fields.known()
+        while True:
+            sent = fields.fitted(body, refused)
+            try:
+                reply = await send(sandbox, self.url, self._headers, sent, read, repeatable=True)
+            except ProviderError as error:
+                refused.append(fields.to_do_without(error, sent, refused))
+                continue
+            for sentence in fields.worked_without(refused):
+                sandbox.notice(sentence)
+            return reply
 
     def _key_headers(self, env: Mapping[str, str]) -> dict[str, str]:
         """The API's own headers, with the key as a `${NAME}` that is yet to be expanded."""
@@ -80,5 +122,4 @@ class ModelClient:
         if not variable:
             variable = next((name for name in self.dialect.KEY_VARIABLES if env.get(name)), "")
         key = f"${{{variable}}}" if variable else None
-        headers: dict[str, str] = self.dialect.headers(key, variable)
-        return headers
+        return self.dialect.headers(key, variable)

@@ -1,53 +1,86 @@
-"""A model's reply from the bytes of any dialect, streamed or not."""
+"""A model's reply from the bytes of any dialect, streamed or not, and what its ending means."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any, Protocol
+from typing import Any
 
-from passgrid.core.input.chat.messages import Message, Reply, as_object, stream_data
+from passgrid.core.input.chat.dialects import Dialect
+from passgrid.core.input.chat.endings import Ending
+from passgrid.core.input.chat.messages import Reply, as_object, objects_in
+from passgrid.core.input.chat.streams import is_stream, stream_data
 from passgrid.core.running.calls.requests import parse_json
 from passgrid.core.running.net import provider_errors
+from passgrid.core.running.net.provider_errors import Kind, ProviderError
 
-_STREAM_OPENINGS = (b"data:", b"event:", b":", b"id:", b"retry:")
-
-
-class Readable(Protocol):
-    """A module of `input/chat` whose requests and replies can be read."""
-
-    def read_request(self, body: dict[str, Any]) -> list[Message]: ...
-
-    def read_reply(self, body: dict[str, Any]) -> Reply | None: ...
-
-    def join_stream(
-        self, chunks: Iterable[dict[str, Any]], done: bool
-    ) -> dict[str, Any] | None: ...
+_SHORTFALLS = {
+    Ending.CUT_OFF: (Kind.CUT_OFF, "the reply was cut off at the token limit"),
+    Ending.REFUSED: (Kind.REFUSED, "the reply was refused or filtered"),
+    Ending.OVERFLOW: (Kind.OVERFLOW, "the reply filled the context window"),
+    Ending.INVALID_CALL: (Kind.INVALID_CALL, "the model could not keep to a tool's schema"),
+}
 
 
-def read_reply(dialect: Readable, received: bytes) -> Reply:
-    """Raises `ProviderError` for an error, even one that came after a 200."""
-    if received.lstrip()[:6].startswith(_STREAM_OPENINGS):
-        body = _joined_stream(dialect, received)
+def read_reply(dialect: Dialect, received: bytes) -> Reply:
+    """Raises `ProviderError` for an error after a 200, with whatever came before it."""
+    error = None
+    if is_stream(received):
+        body, error = _joined_stream(dialect, received)
     else:
         body = parse_json(received)
-    reply = dialect.read_reply(_unless_an_error(body))
+    error = error or _error_in(body)
+    reply = dialect.read_reply(as_object(body))
     if reply is None:
-        raise provider_errors.malformed("it holds no message")
+        raise error or provider_errors.malformed("it holds no message")
+    error = error or _error_of_ending(reply)
+    if error:
+        error.partial_reply = reply
+        raise error
     return reply
 
 
-def _joined_stream(dialect: Readable, received: bytes) -> dict[str, Any]:
-    """The body that the reply would have had, had it not been streamed."""
+def shortfall_of(reply: Reply) -> ProviderError | None:
+    """What a fail is put down to if this was the trial's last reply. None if it is whole."""
+    if reply.ending not in _SHORTFALLS:
+        return None
+    kind, what = _SHORTFALLS[reply.ending]
+    return ProviderError(kind, f"{what} ({reply.finish})")
+
+
+def _joined_stream(
+    dialect: Dialect, received: bytes
+) -> tuple[dict[str, Any], ProviderError | None]:
+    """The body that the reply would have had, had it not been streamed, and its first error."""
     events = list(stream_data(received))
-    chunks = [_unless_an_error(parse_json(data.encode())) for data in events if data != "[DONE]"]
-    body = dialect.join_stream(chunks, "[DONE]" in events)
-    if body is None:
-        raise provider_errors.malformed("the stream ended early")
-    return body
+    if not events:
+        return {}, provider_errors.ended_early()
+    chunks = []
+    error = None
+    for data in events:
+        if data == "[DONE]":
+            continue
+        try:
+            chunk = parse_json(data.encode())
+        except ProviderError as unreadable:
+            error = error or unreadable
+        else:
+            error = error or _error_in(chunk)
+            chunks.append(as_object(chunk))
+    return dialect.join_stream(chunks, "[DONE]" in events), error
 
 
-def _unless_an_error(value: Any) -> dict[str, Any]:
+def _error_in(value: Any) -> ProviderError | None:
+    """It may be the body, be in a list, be in the first choice, or be under Groq's own key."""
     body = as_object(value)
-    if body.get("error") or body.get("type") == "error":
-        raise provider_errors.from_error(body)
-    return body
+    holders = [body, *objects_in(value), *objects_in(body.get("choices"))[:1]]
+    for holder in [*holders, as_object(body.get("x_groq"))]:
+        if holder.get("error") or holder.get("type") == "error":
+            return provider_errors.from_error(holder)
+    return None
+
+
+def _error_of_ending(reply: Reply) -> ProviderError | None:
+    if reply.ending is Ending.UNFINISHED:
+        return provider_errors.ended_early()
+    if reply.ending is Ending.BROKEN:
+        return ProviderError(Kind.OUTAGE, f"the reply broke off ({reply.finish})")
+    return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +11,7 @@ from passgrid.core.base.errors import describe
 from passgrid.core.input.chat.messages import as_object, objects_in, text_of
 from passgrid.core.input.chat.transcript import Transcript
 from passgrid.core.vocabulary.faults import Faults
-from passgrid.core.vocabulary.steps import offered
+from passgrid.core.vocabulary.steps import json_or_text, offered
 from passgrid.core.vocabulary.values import as_text
 
 
@@ -26,7 +27,14 @@ class Tamperer:
         # By the call's id and which use of that id it is, since some servers repeat their ids.
         self._changes: dict[tuple[str, int], dict[str, Any]] = {}
 
-    def rewrite(self, body: dict[str, Any]) -> None:
+    def rewritten(self, request: bytes) -> bytes:
+        body = json_or_text(request.decode(errors="replace"))
+        if not isinstance(body, dict):
+            return request
+        self._rewrite(body)
+        return json.dumps(body).encode()
+
+    def _rewrite(self, body: dict[str, Any]) -> None:
         if self._temperature is not None:
             body["temperature"] = self._temperature
         if self._faults is None:
@@ -45,7 +53,7 @@ class Tamperer:
     ) -> dict[str, Any]:
         """Draw a fault for a new result, and return the keys to set in its object."""
         call = self._transcript.awaited(call_id)
-        if call is None:
+        if call is None or call.built_in:  # The provider prescribes the form of its result.
             return {}
         fault = faults.strike(call.name)
         self._transcript.faults[call_id] = fault

@@ -11,12 +11,15 @@ from msgspec.structs import replace
 from passgrid.core.base.errors import NoVerdict, PassgridError
 from passgrid.core.base.text import head_and_tail, one_line
 from passgrid.core.input import placeholders
+from passgrid.core.input.chat.endings import Ending
+from passgrid.core.input.chat.messages import Reply, after_thinking, is_json_object
 from passgrid.core.input.prices import priced
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.input.tasks import field_of
-from passgrid.core.running.calls.client import ModelClient
+from passgrid.core.running.calls.client import ModelClient, address_of
+from passgrid.core.running.calls.metering import note_assumed_price
+from passgrid.core.running.calls.replies import shortfall_of
 from passgrid.core.running.graders.base import Grader
-from passgrid.core.running.net.provider_errors import Kind, ProviderError
 from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.verdict import Verdict, failed
 from passgrid.core.vocabulary.answers import json_in
@@ -41,6 +44,9 @@ _SCHEMA = {
     "required": ["reason", "verdict"],
     "additionalProperties": False,
 }
+# A small model may use a key or a word of its own, or reply with the bare word.
+_VERDICT_KEYS = ("verdict", "pass", "passed")
+_PASSES = {"pass": True, "true": True, "fail": False, "false": False}
 _MOST_ANSWER_CHARACTERS = 100_000
 
 
@@ -61,26 +67,40 @@ class Judge:
                 provider=judge.provider or agent.provider,
                 api_key_env=judge.api_key_env or agent.api_key_env,
             )
-        self._client = ModelClient(judge, {}, "--judge-base-url")
-        self._takes_schema = True
+        env = {}
+        # The agent's headers may hold its key, so they go to no other address.
+        shares_address = agent.model and address_of(judge, {}) == address_of(agent, agent.env)
+        has_own_key = judge.api_key_env not in (None, agent.api_key_env)
+        if shares_address and agent.headers and not has_own_key:
+            judge = replace(judge, headers=agent.headers | judge.headers)
+            env = agent.env
+        self._client = ModelClient(judge, env, "--judge-base-url")
         self.label = f"judge {judge.model} at {self._client.url.netloc.decode()}"
 
     async def ask(self, system: str, material: str, shape: dict[str, Any], sandbox: Sandbox) -> str:
+        """Return what the judge said, without its thinking."""
         log = sandbox.log
-        schema = shape if self._takes_schema else None
+        model = self._client.settings.model
+
+        def record(reply: Reply) -> None:
+            log.grading += priced(reply.usage, sandbox.owner.settings.prices, reply.model, model)
+            note_assumed_price(sandbox, reply.usage, reply.model)
+
         messages = [{"role": "user", "content": material}]
         seed = (log.seed + log.retry) % 2**31
-        try:
-            reply = await self._client.ask(sandbox, system, messages, seed, schema=schema)
-        except ProviderError as error:
-            if error.kind is not Kind.REJECTED or schema is None:
-                raise
-            self._takes_schema = False  # Not every server knows response_format.
-            return await self.ask(system, material, shape, sandbox)
-        log.grading += priced(
-            reply.usage, sandbox.owner.settings.prices, reply.model, self._client.settings.model
+        reply = await self._client.ask(sandbox, system, messages, seed, schema=shape, record=record)
+        said = after_thinking(reply.message.text)
+        shortfall = shortfall_of(reply)
+        if shortfall is None:
+            return said
+        if reply.ending is not Ending.CUT_OFF:
+            raise NoVerdict(f"the judge gave no verdict: {shortfall}; try another --judge-model")
+        # A ruling in the middle of an unfinished text may be a draft.
+        if is_json_object(said) or said.lower() in _PASSES:
+            return said
+        raise NoVerdict(
+            f"the judge gave no verdict: {shortfall}; raise max_output_tokens under [judge]"
         )
-        return reply.message.text
 
 
 class JudgeGrader(Grader):
@@ -117,13 +137,19 @@ class JudgeGrader(Grader):
 
 
 def _verdict_in(reply: str) -> Verdict:
-    ruling = next((value for value in json_in(reply) if isinstance(value, dict)), {})
-    # A small model may use a key of its own, or reply with the bare word.
-    word = next((ruling[key] for key in ("verdict", "pass", "passed") if key in ruling), reply)
-    word = re.sub(r"\W", "", as_text(word).lower())
-    reason = as_text(ruling.get("reason"))
-    if word in ("pass", "true"):
+    word, reason = _ruling_in(reply)
+    word = re.sub(r"\W", "", word.lower())
+    if word not in _PASSES:
+        raise NoVerdict(f"the judge gave no verdict: {one_line(reply, 150)}")
+    if _PASSES[word]:
         return Verdict(Outcome.PASS, reason=reason)
-    if word in ("fail", "false"):
-        return failed("wrong answer", f"the judge says: {reason or 'fail'}")
-    raise NoVerdict(f"the judge gave no verdict: {one_line(reply, 150)}")
+    return failed("wrong answer", f"the judge says: {reason or 'fail'}")
+
+
+def _ruling_in(reply: str) -> tuple[str, str]:
+    """The verdict's word, and the reason for it."""
+    for value in json_in(reply):
+        for key in _VERDICT_KEYS:
+            if isinstance(value, dict) and key in value:
+                return as_text(value[key]), as_text(value.get("reason"))
+    return reply, ""

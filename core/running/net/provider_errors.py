@@ -3,37 +3,23 @@
 from __future__ import annotations
 
 import enum
-import re
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from passgrid.core.base.errors import NoVerdict
 from passgrid.core.base.text import one_line
 from passgrid.core.base.units import duration
+from passgrid.core.input.chat.messages import Reply
+from passgrid.core.running.net import complaints
+from passgrid.core.running.net.complaints import Complaint
 from passgrid.core.running.trial.verdict import Verdict, failed, no_verdict
 from passgrid.core.vocabulary.events import Outcome
 from passgrid.core.vocabulary.steps import amount, json_or_text
 
 LONGEST_WAIT_SECONDS = 300.0
-_OUT_OF_MONEY = re.compile(
-    r"insufficient_quota|billing_(not_active|error)|credit_balance_exhausted"
-    r"|_(spend|usage)_limit_(exceeded|reached)"
-)
-_OUT_OF_MONEY_WORDS = re.compile(r"credit balance is too low|per[ -]?day|daily (quota|limit)", re.I)
-_OVERFLOW = re.compile(
-    r"context_length_exceeded|exceed_context_size|prompt is too long|maximum context length"
-    r"|exceeds? the (available )?context|context (window|length|size) (has been |is )?exceeded",
-    re.IGNORECASE,
-)
-_STATUS_OF_TYPE = {
-    "invalid_request_error": 400,
-    "authentication_error": 401,
-    "permission_error": 403,
-    "not_found_error": 404,
-    "rate_limit_error": 429,
-    "rate_limit_exceeded": 429,
-}
+_MOST_ERROR_BYTES = 2**20  # An error may repeat the request, or what the model wrote.
 
 
 class Kind(enum.Enum):
@@ -41,10 +27,17 @@ class Kind(enum.Enum):
     OUTAGE = "outage"
     HOPELESS = "hopeless"  # A wrong key or an empty quota.
     NOT_THERE = "not there"  # A wrong address or model.
-    OVERFLOW = "context overflow"
+    UNSUPPORTED = "unsupported"  # A field that the user asked for.
     REJECTED = "rejected"
+    # Each of these is also the name of a failure mode.
+    OVERFLOW = "context overflow"
+    CUT_OFF = "cut off"
+    REFUSED = "refused"
+    INVALID_CALL = "invalid tool call"
 
 
+# The agent's users would meet these too, so they are fails and not errors.
+_FAILS = (Kind.OVERFLOW, Kind.CUT_OFF, Kind.REFUSED, Kind.INVALID_CALL)
 # After these, no trial can succeed.
 _WHAT_TO_CHECK = {
     Kind.HOPELESS: "the key and the quota",
@@ -53,7 +46,7 @@ _WHAT_TO_CHECK = {
 
 
 class ProviderError(NoVerdict):
-    """A request that got no usable reply."""
+    """A request that got no reply, or one that fell short."""
 
     def __init__(
         self, kind: Kind, message: str, *, wait: float | None = None, unprocessed: bool = False
@@ -63,26 +56,37 @@ class ProviderError(NoVerdict):
         self.wait = wait  # The seconds that the provider asked for.
         self.unprocessed = unprocessed  # The other end certainly did not act on the request.
         self.unreadable = False  # We could not read the reply; the provider reported no error.
+        self.ended_early = False  # The reply stops short of its end, with no error either.
         self.worth_retrying = kind in (Kind.RATE_LIMIT, Kind.OUTAGE)
+        self.complaint = Complaint()
+        self.partial_reply: Reply | None = None  # What came before the error.
+        self.to_check = _WHAT_TO_CHECK.get(kind, "")  # Set if no trial can succeed.
 
     @property
     def verdict(self) -> Verdict:
         """What becomes of a trial that ends with this."""
-        if self.kind is Kind.OVERFLOW:
-            return failed("context overflow", str(self))
-        if self.kind in _WHAT_TO_CHECK:
+        if self.kind in _FAILS:
+            return failed(self.kind.value, str(self))
+        if self.to_check:
             cause = str(self).rstrip(".")
-            halt = f"No trial can succeed: {cause}. Check {_WHAT_TO_CHECK[self.kind]}, then resume."
+            halt = f"No trial can succeed: {cause}. Check {self.to_check}, then resume."
             return Verdict(Outcome.UNFINISHED, "provider", str(self), halt=halt)
         # A retry of the slot would come before the time that the provider asked for.
         return no_verdict("provider", str(self), retryable=self.worth_retrying and not self.wait)
 
+    def applied_to(self, verdict: Verdict) -> Verdict:
+        """The verdict of a trial whose last model call ended in this. A fail is put down to it."""
+        if verdict.outcome is Outcome.PASS and self.kind is Kind.CUT_OFF:
+            return replace(verdict, reason=verdict.reason or f"it passed, though {self}")
+        if verdict.outcome is not Outcome.FAIL or verdict == self.verdict:
+            return verdict
+        if self.kind not in _FAILS:
+            return self.verdict
+        return failed(self.kind.value, f"{self}; {verdict.reason}", score=verdict.score)
+
 
 def from_reply(status: int, headers: Mapping[str, str], body: bytes) -> ProviderError:
-    text = body[:20_000].decode(errors="replace")
-    parsed = json_or_text(text)
-    if not isinstance(parsed, dict):
-        parsed = {"message": text}
+    parsed = json_or_text(body[:_MOST_ERROR_BYTES].decode(errors="replace"))
     error = from_error(parsed, status, _asked_wait(headers))
     advice = headers.get("x-should-retry")
     if advice in ("true", "false"):
@@ -90,27 +94,27 @@ def from_reply(status: int, headers: Mapping[str, str], body: bytes) -> Provider
     return error
 
 
-def from_error(
-    body: Mapping[str, Any], status: int | None = None, wait: float | None = None
-) -> ProviderError:
+def from_error(body: Any, status: int | None = None, wait: float | None = None) -> ProviderError:
     """With no status, the error came inside a stream or a reply that had begun as a success."""
-    error = body.get("error", body)
-    if not isinstance(error, Mapping):
-        error = {"message": error}
-    words = one_line(str(error.get("message") or error.get("detail") or ""), 300)
-    codes = f"{error.get('type')} {error.get('code')} {error.get('details')}"
+    complaint = Complaint.of(body)
     message = f"HTTP {status}" if status else "the reply broke off"
-    if words:
-        message += f": {words}"
-    if status is None:
-        status = _usual_status(error)
+    if complaint.words:
+        message += f": {one_line(complaint.words, 300)}"
+    error = _error_for(complaint, status or complaint.usual_status, message, wait)
+    error.complaint = complaint
+    return error
 
-    # A daily limit that clears in seconds is only a rate limit.
-    clears_soon = wait is not None and wait <= 60
-    out_of_money = status < 500 and _OUT_OF_MONEY_WORDS.search(words) and not clears_soon
-    if status in (401, 402, 403) or _OUT_OF_MONEY.search(codes) or out_of_money:
+
+def _error_for(
+    complaint: Complaint, status: int, message: str, wait: float | None
+) -> ProviderError:
+    if status not in (401, 402, 429) and complaint.says(complaints.MODERATION):
+        return ProviderError(Kind.REFUSED, message)
+    if complaint.says(complaints.BAD_TOOL_CALL):
+        return ProviderError(Kind.INVALID_CALL, message)
+    if _is_hopeless(complaint, status, wait):
         return ProviderError(Kind.HOPELESS, message)
-    if status == 413 or (status != 429 and _OVERFLOW.search(f"{codes} {words}")):
+    if status == 413 or (status != 429 and complaint.says(complaints.OVERFLOW)):
         return ProviderError(Kind.OVERFLOW, message)
     if wait and wait > LONGEST_WAIT_SECONDS:
         return ProviderError(Kind.HOPELESS, f"{message} (it asks for a wait of {duration(wait)})")
@@ -121,6 +125,24 @@ def from_error(
     if status in (404, 405) or status < 400:
         return ProviderError(Kind.NOT_THERE, message)
     return ProviderError(Kind.REJECTED, message)
+
+
+def _is_hopeless(complaint: Complaint, status: int, wait: float | None) -> bool:
+    if status in (401, 402, 403) or complaints.NO_MONEY.search(complaint.codes):
+        return True
+    if status == 400 and complaint.says(complaints.WRONG_KEY):  # As Google and xAI answer it.
+        return True
+    # A daily limit that clears in seconds is only a rate limit.
+    clears_soon = wait is not None and wait <= 60
+    is_used_up = complaints.NO_MONEY_TODAY.search(complaint.words) is not None
+    return status < 500 and is_used_up and not clears_soon
+
+
+def unsupported(refusal: ProviderError, field: str, flag: str) -> ProviderError:
+    """The provider refuses a field that the user asked for. `flag` is the option that set it."""
+    error = ProviderError(Kind.UNSUPPORTED, f"the provider refuses {field} ({refusal})")
+    error.to_check = flag
+    return error
 
 
 def from_transport(error: Exception, host: str) -> ProviderError:
@@ -146,13 +168,10 @@ def malformed(why: str, worth_retrying: bool = True) -> ProviderError:
     return error
 
 
-def _usual_status(error: Mapping[str, Any]) -> int:
-    """The status with which an error of this type comes when it has one."""
-    for key in ("code", "type"):
-        name = str(error.get(key))
-        if name in _STATUS_OF_TYPE:
-            return _STATUS_OF_TYPE[name]
-    return 500
+def ended_early() -> ProviderError:
+    error = ProviderError(Kind.OUTAGE, "the reply ended early")
+    error.ended_early = True
+    return error
 
 
 def _asked_wait(headers: Mapping[str, str]) -> float | None:

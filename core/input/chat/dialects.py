@@ -1,0 +1,65 @@
+"""What the rest of passgrid knows of a model API. Each of three modules is a `Dialect`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from passgrid.core.input.chat import anthropic, openai, responses
+from passgrid.core.input.chat.messages import Message, Reply, ToolResult, ToolSpec
+from passgrid.core.input.chat.task_messages import Chat
+from passgrid.core.input.settings.schema import ModelSettings
+
+
+class Dialect(Protocol):
+    PATH: str  # How the endpoint's address ends.
+    KEY_VARIABLES: tuple[str, ...]
+    BASE_VARIABLE: str
+    HISTORY_KEY: str  # The request's field that holds the conversation.
+
+    # Writing.
+
+    def headers(self, key: str | None, variable: str) -> dict[str, str]:
+        """The headers of a request. `variable` is the environment variable that holds the key."""
+
+    def opening(self, system: str, chat: Chat) -> tuple[str, list[Any]]:
+        """The system prompt and the first messages for `request`, from a task's messages."""
+
+    def request(
+        self,
+        settings: ModelSettings,
+        system: str,
+        messages: list[Any],
+        tools: Sequence[ToolSpec],
+        seed: int,
+        schema: dict[str, Any] | None,
+    ) -> dict[str, Any]:
+        """A request's body, with None for what is not set. `schema` describes the reply wanted."""
+
+    def tool_messages(self, results: Sequence[ToolResult]) -> list[Any]: ...
+
+    # Reading. None of these raises, whatever the JSON holds.
+
+    def read_system(self, body: dict[str, Any]) -> str:
+        """The system prompt that a request has apart from its conversation."""
+
+    def read_message(self, raw: dict[str, Any]) -> Message:
+        """One entry of a conversation."""
+
+    def read_reply(self, body: dict[str, Any]) -> Reply | None:
+        """None if the body holds no reply."""
+
+    def join_stream(self, chunks: Sequence[dict[str, Any]], done: bool) -> dict[str, Any]:
+        """The body that a stream adds up to so far. `done`: it had its closing `[DONE]`."""
+
+
+# By the name that `--provider` takes.
+DIALECTS: dict[str, Dialect] = {"openai": openai, "anthropic": anthropic, "responses": responses}
+
+
+def provider_at(path: str) -> str | None:
+    """The name of the dialect whose endpoint this path is, if it is one."""
+    for name, dialect in DIALECTS.items():
+        if path.rstrip("/").endswith(dialect.PATH):
+            return name
+    return None
