@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 MINI := build/coding/bin/mini
 WITH_MINI := PATH="$(CURDIR)/$(BIN):$(CURDIR)/build/coding/bin:$$PATH"
 
-.PHONY: demo coding test test-kills test-inspect test-coding lint format pictures bench clean compiled
+.PHONY: demo coding test test-kills test-inspect test-coding test-lowest lint format pictures bench clean compiled
 
 demo: compiled
 	$(BIN)/passgrid demo
@@ -27,6 +27,14 @@ test-inspect: $(INSTALLED)
 # Runs examples/coding twenty times, or CAMPAIGNS times, and then interrupts it at several moments.
 test-coding: compiled $(MINI)
 	$(WITH_MINI) $(BIN)/pytest -v tests/check_coding.py
+
+# Runs the tests on the lowest versions that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv build/lowest
+	sed -n '/^dependencies/,/^]/s/^ *"\(.*\)>=\([0-9.]*\)\(,<[0-9]*\)\?\(.*\)",/\1==\2\4/p' \
+		pyproject.toml > build/lowest/pins.txt
+	build/lowest/bin/pip install -q -e '.[dev]' -c build/lowest/pins.txt
+	build/lowest/bin/pytest -q -n 4 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -142,6 +142,13 @@ def chat(text=None, *calls):
     }
 
 
+def ended(reply, finish, **more):
+    """A `chat` reply with another finish reason, and with more keys in its message."""
+    (choice,) = reply["choices"]
+    message = choice["message"] | more
+    return reply | {"choices": [choice | {"finish_reason": finish, "message": message}]}
+
+
 def _openai_call(name, arguments):
     if not isinstance(arguments, str):
         arguments = json.dumps(arguments)
@@ -171,6 +178,20 @@ def claude(text=None, *calls, stop="end_turn"):
         "stop_reason": stop,
         "usage": usage,
     }
+
+
+def response(*items, incomplete=None):
+    """A reply of the Responses API. `incomplete` is the reason why it is."""
+    usage = {"input_tokens": 10, "output_tokens": 2, "input_tokens_details": {"cached_tokens": 4}}
+    reply = {"model": "m-1", "status": "completed", "output": list(items), "usage": usage}
+    if incomplete:
+        reply |= {"status": "incomplete", "incomplete_details": {"reason": incomplete}}
+    return reply
+
+
+def output_text(text):
+    content = [{"type": "output_text", "text": text}]
+    return {"type": "message", "role": "assistant", "content": content}
 
 
 def error(status, headers=None, **fields):

@@ -16,7 +16,8 @@ from passgrid.core.input.files.decoding import stream_text
 from passgrid.core.input.files.problems import Broken, Warn
 
 MOST_VALUE_CHARACTERS = 512 * 2**20
-_GAP = re.compile(r"[\s,:]*")
+# Besides separators: a comment, or the code fence of a chat, as the reader of tables allows.
+_GAP = re.compile(r"(?:[\s,:]+|(?://|#)[^\n]*\n|```\w*)*+")
 # An error this near the end of the text may only be a word or an escape that was cut in two.
 _NEAR_THE_END = 16
 _decode = json.JSONDecoder(strict=False).raw_decode

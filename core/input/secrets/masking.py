@@ -174,6 +174,8 @@ def _outside_marks(text: str, change: Callable[[str], str]) -> str:
 
 def _secret_in(name: str, value: str) -> str | None:
     """The secret part of a variable: a URL's password, the whole value, a key, or nothing."""
+    if len(value) < SHORTEST:
+        return None
     if password := _URL_PASSWORD.search(value):
         secret = password[1]
     elif looks_secret(name) and not _is_file_path(value.strip()):

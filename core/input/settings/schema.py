@@ -21,6 +21,7 @@ annotations are not postponed: as strings, each would have to be compiled at eve
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -250,7 +251,7 @@ class ImportOptions(NamedTuple):
         return Outcome.FAIL
 
 
-class Settings(Table, frozen=True):
+class Settings(Table, frozen=True, dict=True):
     # Tasks
 
     # `resume` compares the tasks themselves, so the file may move.
@@ -765,6 +766,10 @@ class Settings(Table, frozen=True):
 
     def agents(self) -> dict[str, AgentSettings]:
         """Each condition's agent. The first condition is the reference."""
+        return self._agents
+
+    @cached_property
+    def _agents(self) -> dict[str, AgentSettings]:
         changes_by_condition = self._changes_by_condition()
         if not changes_by_condition:
             return {DEFAULT_CONDITION: self.agent}

@@ -28,7 +28,6 @@ _NOT_OF_THE_AGENT = re.compile(
     re.IGNORECASE,
 )
 _SHORT_VALUE = re.compile(r"[\w .+/:-]{1,40}")
-_UNSET = "unset"
 
 
 class _Agent(NamedTuple):
@@ -145,11 +144,12 @@ def _told_apart(name: str, agents: dict[str, _Agent], varied: set[str]) -> dict[
 def _words_for(key: str, agents: dict[str, _Agent], bare: bool) -> dict[str, str]:
     """Return each agent's value of a setting, as `temperature=0.7`, or numbered as `prompt 2`."""
     short_key = key.rpartition(".")[2]
-    values = {description: agent.setting(key) or _UNSET for description, agent in agents.items()}
-    distinct = dict.fromkeys(values.values())
+    values = {description: agent.setting(key) for description, agent in agents.items()}
+    distinct = [value for value in dict.fromkeys(values.values()) if value]
     if bare and all(value == one_line(value, 60) and value[0] != "[" for value in distinct):
         return values
     if all(map(_SHORT_VALUE.fullmatch, distinct)):
-        return {description: f"{short_key}={value}" for description, value in values.items()}
-    number_of = {value: number for number, value in enumerate(distinct, 1)}
-    return {each: f"{short_key} {number_of[value]}" for each, value in values.items()}
+        words = {value: f"{short_key}={value}" for value in distinct}
+    else:
+        words = {value: f"{short_key} {number}" for number, value in enumerate(distinct, 1)}
+    return {description: words.get(value, "") for description, value in values.items()}

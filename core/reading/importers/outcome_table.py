@@ -106,6 +106,8 @@ def _read_rows(batch: Batch) -> list[Row]:
         if batch.path.suffix == ".json" and "JSON" not in error.cause:
             raise NotATable(error.cause, error.remedy, line=error.line) from None
         raise Broken(error.cause, error.remedy, line=error.line) from None
+    if not rows and batch.path.suffix != ".json":
+        raise Broken("it has no rows", "Check that its run got that far.")
     return [row for row in rows if isinstance(row.value, dict)]
 
 

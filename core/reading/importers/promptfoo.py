@@ -8,7 +8,7 @@ from typing import Any
 from passgrid.core.base.text import one_line
 from passgrid.core.input.chat.messages import as_object, objects_in
 from passgrid.core.input.files.json_stream import whole
-from passgrid.core.reading.importers.base import Batch
+from passgrid.core.reading.importers.base import Batch, read_verdict
 from passgrid.core.reading.importers.conditions import describe
 from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import amount, usage_from
@@ -102,13 +102,15 @@ def _case(result: dict[str, Any], task: str, condition: str) -> Case:
 
 def _outcome(result: dict[str, Any]) -> Outcome:
     if "failureReason" in result:
-        is_error = result["failureReason"] == _FAILED_BY_ERROR
+        is_error = amount(result["failureReason"]) == _FAILED_BY_ERROR
     else:
         # Old versions have only `error`, which is also set on ordinary failures.
         is_error = bool(result.get("error")) and not as_object(result.get("gradingResult"))
     if is_error:
         return Outcome.ERROR
-    return Outcome.PASS if result.get("success") else Outcome.FAIL
+    if read_verdict(result.get("success")) in (Outcome.PASS, 1):
+        return Outcome.PASS
+    return Outcome.FAIL
 
 
 def _variables(result: dict[str, Any]) -> dict[str, Any]:

@@ -144,7 +144,7 @@ def _conditions(findings: Findings) -> Iterator[str]:
     rows = []
     for condition in findings.conditions:
         rate = percent(condition.figures.rate).rjust(6)
-        rows.append([one_line(condition.name, 30), rate, span(condition.figures.interval)])
+        rows.append([one_line(condition.name, 64), rate, span(condition.figures.interval)])
     yield "Conditions (the other figures are for the first)"
     yield from indented_table(rows)
 

@@ -103,7 +103,7 @@ def _from_protobuf(body: bytes, signal: str) -> Any:
 def _read(export: dict[str, Any], in_json: bool) -> Export:
     spans = []
     evaluations = []
-    for span in _items(export, "resourceSpans", "scopeSpans", "spans"):
+    for scope, span in _items(export, "resourceSpans", "scopeSpans", "spans"):
         trace = _hex_id(span.get("traceId"), in_json)
         spans.append(
             Span(
@@ -114,12 +114,13 @@ def _read(export: dict[str, Any], in_json: bool) -> Export:
                 end=_seconds(span.get("endTimeUnixNano")),
                 attributes=_attributes(span.get("attributes")),
                 error=_error_in(as_object(span.get("status"))),
+                scope=scope,
             )
         )
         for event in objects_in(span.get("events")):
             if event.get("name") == _EVALUATION:
                 evaluations.append(Evaluation(trace, _attributes(event.get("attributes"))))
-    for record in _items(export, "resourceLogs", "scopeLogs", "logRecords"):
+    for _, record in _items(export, "resourceLogs", "scopeLogs", "logRecords"):
         attributes = _attributes(record.get("attributes"))
         if _EVALUATION in (record.get("eventName"), attributes.get("event.name")):
             evaluations.append(Evaluation(_hex_id(record.get("traceId"), in_json), attributes))
@@ -144,10 +145,15 @@ def _error_in(status: dict[str, Any]) -> str:
     return as_text(status.get("message")) or "error"
 
 
-def _items(export: dict[str, Any], resources: str, scopes: str, items: str) -> Iterator[Any]:
+def _items(
+    export: dict[str, Any], resources: str, scopes: str, items: str
+) -> Iterator[tuple[str, Any]]:
+    """Each item, after the name of the instrumentation that wrote it."""
     for resource in objects_in(export.get(resources)):
         for scope in objects_in(resource.get(scopes)):
-            yield from objects_in(scope.get(items))
+            name = as_text(as_object(scope.get("scope")).get("name"))
+            for item in objects_in(scope.get(items)):
+                yield name, item
 
 
 def _attributes(pairs: Any) -> dict[str, Any]:

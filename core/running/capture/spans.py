@@ -1,14 +1,14 @@
-"""Steps from GenAI, MCP and OpenInference spans."""
+"""What one span says, whichever instrumentation wrote it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import re
 from typing import Any, NamedTuple
 
 from passgrid.core.base.text import one_line
 from passgrid.core.input.chat.messages import as_object, objects_in, parse_arguments
-from passgrid.core.vocabulary.events import NO_USAGE, Step, StepKind, Usage
-from passgrid.core.vocabulary.steps import bounded, kept_text, offered, usage_from
+from passgrid.core.vocabulary.events import StepKind, Usage
+from passgrid.core.vocabulary.steps import OfferedTools, amount, kept_text, offered, usage_from
 from passgrid.core.vocabulary.values import as_text
 
 # Each thing that is read, under every name that it has had. The conventions are still moving.
@@ -36,6 +36,7 @@ _NAMES = {
         "gen_ai.response.model",
         "gen_ai.request.model",
         "llm.model_name",
+        "langfuse.observation.model.name",
         "gen_ai.agent.name",
     ),
     "reply": (
@@ -43,14 +44,64 @@ _NAMES = {
         "gen_ai.completion.0.content",
         "gen_ai.completion",
         "output.value",
+        "langfuse.observation.output",
     ),
+    "response_id": ("gen_ai.response.id",),
+    "finish_reason": ("gen_ai.response.finish_reasons", "llm.finish_reason"),
     "agent": ("gen_ai.agent.name", "agent.name"),
-    "tool": ("gen_ai.tool.name", "tool.name"),
-    "arguments": ("gen_ai.tool.call.arguments", "input.value"),
-    "result": ("gen_ai.tool.call.result", "output.value"),
+    "tool": ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name"),
+    "call_id": ("gen_ai.tool.call.id", "ai.toolCall.id"),
+    "arguments": (
+        "gen_ai.tool.call.arguments",
+        "input.value",
+        "traceloop.entity.input",
+        "langfuse.observation.input",
+        "ai.toolCall.args",
+        "mlflow.spanInputs",
+        "gen_ai.prompt",  # LangSmith.
+        "input",  # Logfire.
+    ),
+    "result": (
+        "gen_ai.tool.call.result",
+        "output.value",
+        "traceloop.entity.output",
+        "langfuse.observation.output",
+        "ai.toolCall.result",
+        "mlflow.spanOutputs",
+        "gen_ai.completion",
+        "output",
+    ),
 }
+_LOGFIRES_TOOL = "Function: {name}"  # For the OpenAI Agents SDK.
+# The attributes that say what a span is, with their values for a tool call and for a model call.
+_TOOL_LABELS = {
+    "gen_ai.operation.name": ("execute_tool", "retrieval"),
+    "openinference.span.kind": ("TOOL", "RETRIEVER"),
+    "mcp.method.name": ("tools/call",),
+    "traceloop.span.kind": ("tool",),
+    "langfuse.observation.type": ("tool", "retriever"),
+    "ai.operationId": ("ai.toolCall",),  # Vercel's AI SDK.
+    "mlflow.spanType": ('"TOOL"', "TOOL"),
+    "logfire.msg_template": (_LOGFIRES_TOOL,),
+}
+_MODEL_LABELS = {
+    "gen_ai.operation.name": ("chat", "text_completion", "generate_content", "embeddings"),
+    "openinference.span.kind": ("LLM", "EMBEDDING"),
+    "langfuse.observation.type": ("generation", "embedding"),
+}
+# OpenInference, and older Traceloop, have attributes of their own for each call in a reply.
+_REQUESTED_NAME = re.compile(
+    r"(?:llm\.output_messages|gen_ai\.completion)\.\d+\.[\w.]*(?:tool_calls|function_call).*name"
+)
 _USAGE = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "cost")
-_MODEL_OPERATIONS = ("chat", "text_completion", "generate_content", "embeddings")
+
+
+class RequestedCall(NamedTuple):
+    """A tool call that a model asked for."""
+
+    tool: str
+    arguments: Any
+    id: str = ""
 
 
 class Span(NamedTuple):
@@ -61,6 +112,7 @@ class Span(NamedTuple):
     end: float
     attributes: dict[str, Any]
     error: str
+    scope: str = ""  # The instrumentation that wrote it.
 
     def get(self, what: str) -> Any:
         """The attribute that `_NAMES` lists under `what`, by whichever name the span uses."""
@@ -71,22 +123,36 @@ class Span(NamedTuple):
 
     @property
     def usage(self) -> Usage:
+        if counts := self.attributes.get("langfuse.observation.usage_details"):
+            return _langfuse_usage(as_object(parse_arguments(counts)))
         return usage_from({name: self.get(name) for name in _USAGE})
 
     @property
     def kind(self) -> StepKind | None:
         """Whether it is a tool call or a model call."""
-        operation = self.attributes.get("gen_ai.operation.name")
-        label = self.attributes.get("openinference.span.kind")
-        if operation in ("execute_tool", "retrieval") or label in ("TOOL", "RETRIEVER"):
+        if self._label(_TOOL_LABELS):
             return StepKind.TOOL
-        if self.attributes.get("mcp.method.name") == "tools/call":
+        if self._label(_MODEL_LABELS):
+            return StepKind.MODEL
+        if "gen_ai.operation.name" in self.attributes:
+            return None
+        if "gen_ai.request.model" in self.attributes:
+            return StepKind.MODEL
+        if "gen_ai.tool.name" in self.attributes:
             return StepKind.TOOL
-        if operation in _MODEL_OPERATIONS or label in ("LLM", "EMBEDDING"):
-            return StepKind.MODEL
-        if operation is None and "gen_ai.request.model" in self.attributes:
-            return StepKind.MODEL
         return None
+
+    @property
+    def author(self) -> tuple[str, str, str]:
+        """What is the same in all the spans that one piece of instrumentation writes."""
+        return self.scope, self._label(_TOOL_LABELS) or self._label(_MODEL_LABELS), self.name
+
+    def _label(self, labels: dict[str, tuple[str, ...]]) -> str:
+        """The first of the attributes that has one of its values, or else nothing."""
+        for name, values in labels.items():
+            if self.attributes.get(name) in values:
+                return name
+        return ""
 
     @property
     def agent(self) -> str:
@@ -98,7 +164,73 @@ class Span(NamedTuple):
 
     @property
     def tool(self) -> str:
-        return one_line(as_text(self.get("tool")) or self.name.rpartition(" ")[2])
+        name = self.get("tool")
+        if self.attributes.get("logfire.msg_template") == _LOGFIRES_TOOL:
+            name = self.attributes.get("name")
+        return one_line(as_text(name) or self.name.rpartition(" ")[2].removesuffix(".tool"))
+
+    @property
+    def arguments(self) -> Any:
+        """Of a tool call. None if they were not recorded."""
+        written = self.get("arguments")
+        if written is None:
+            return None
+        return _unwrapped(parse_arguments(written))
+
+    @property
+    def reply(self) -> str:
+        texts = [as_text(part.get("content")) for part in self._reply_parts("text")]
+        return "\n".join(texts) or as_text(self.get("reply"))
+
+    @property
+    def response_id(self) -> str:
+        """The provider's id for a model's reply, if the span has it anywhere."""
+        if stated := self.get("response_id"):
+            return as_text(stated)
+        output = as_object(parse_arguments(self.attributes.get("output.value")))
+        return as_text(as_object(output.get("llm_output")).get("id") or output.get("id"))
+
+    @property
+    def offered_tools(self) -> OfferedTools:
+        tools = list(objects_in(parse_arguments(self.attributes.get("gen_ai.tool.definitions"))))
+        for key, value in self.attributes.items():
+            if key.endswith(".tool.json_schema"):  # OpenInference has an attribute for each tool.
+                tools.append(as_object(parse_arguments(value)))
+        return offered(tools)
+
+    @property
+    def requested_calls(self) -> list[RequestedCall]:
+        """Those in a model's reply, from the first of the conventions that has any."""
+        in_parts = [
+            RequestedCall(as_text(part.get("name")), part.get("arguments"), as_text(part.get("id")))
+            for part in self._reply_parts("tool_call", "server_tool_call")
+        ]
+        return in_parts or self._calls_in_attributes() or self._calls_in_langfuses_output()
+
+    def _calls_in_attributes(self) -> list[RequestedCall]:
+        calls = []
+        for key, name in self.attributes.items():
+            if _REQUESTED_NAME.fullmatch(key):
+                prefix = key.removesuffix("name")
+                arguments = self.attributes.get(f"{prefix}arguments")
+                call_id = self.attributes.get(f"{prefix.removesuffix('function.')}id")
+                calls.append(RequestedCall(as_text(name), arguments, as_text(call_id)))
+        return calls
+
+    def _calls_in_langfuses_output(self) -> list[RequestedCall]:
+        message = as_object(parse_arguments(self.attributes.get("langfuse.observation.output")))
+        calls = []
+        for call in objects_in(message.get("tool_calls")):
+            function = as_object(call.get("function")) or call  # OpenAI's form, or LangChain's.
+            arguments = function.get("arguments", function.get("args"))
+            name = as_text(function.get("name"))
+            calls.append(RequestedCall(name, arguments, as_text(call.get("id"))))
+        return calls
+
+    def _reply_parts(self, *types: str) -> list[dict[str, Any]]:
+        messages = objects_in(parse_arguments(self.attributes.get("gen_ai.output.messages")))
+        parts = [part for message in messages for part in objects_in(message.get("parts"))]
+        return [part for part in parts if part.get("type") in types]
 
     @property
     def failure(self) -> str:
@@ -109,108 +241,22 @@ class Span(NamedTuple):
         return kept_text(self.error)
 
 
-def steps_of(spans: Mapping[str, Span], began: float) -> list[Step]:
-    """One step for each call, however many layers of instrumentation wrapped it."""
-    repeats = _repeating_spans(spans)
-    tool_layers = _tool_layers(spans)
-    steps = []
-    active_agent = ""
-    for span in sorted(spans.values(), key=lambda span: span.start):
-        at = round(max(span.end - began, 0), 3)
-        took = round(max(span.end - span.start, 0), 3)
-        agent = span.agent
-        if agent and active_agent and agent != active_agent:
-            steps.append(
-                Step(StepKind.HANDOFF, agent, error=span.failure, at=at, agent=active_agent)
-            )
-        active_agent = agent or active_agent
-        if span.id in tool_layers:
-            steps.append(_tool_step(span, tool_layers[span.id], at, took))
-        elif span.id not in repeats and (span.kind is StepKind.MODEL or span.usage != NO_USAGE):
-            steps.append(_model_step(span, at, took))
-    return steps
+def _unwrapped(arguments: Any) -> Any:
+    """The tool's own arguments, where a decorator or a callback recorded more than those."""
+    wrapper = as_object(arguments)
+    if wrapper.keys() == {"args", "kwargs"} and not wrapper["args"]:
+        return wrapper["kwargs"]
+    if "input_str" in wrapper and wrapper.get("inputs") is not None:
+        return wrapper["inputs"]
+    return arguments
 
 
-def _repeating_spans(spans: Mapping[str, Span]) -> set[str]:
-    """The ids of the spans that only repeat a model call which another span describes."""
-    repeats: set[str] = set()
-    for span in spans.values():
-        if span.usage != NO_USAGE:
-            # An agent's span, or a framework's, repeats the tokens of the calls inside it.
-            repeats.update(outer.id for outer in _ancestors(span, spans))
-        elif span.kind is StepKind.MODEL and any(
-            outer.kind is StepKind.MODEL for outer in _ancestors(span, spans)
-        ):
-            repeats.add(span.id)
-    return repeats
-
-
-def _tool_layers(spans: Mapping[str, Span]) -> dict[str, list[Span]]:
-    """All the spans of each tool call, under the id of its outermost one."""
-    layers: dict[str, list[Span]] = {}
-    for span in spans.values():
-        if span.kind is not StepKind.TOOL:
-            continue
-        outermost = span
-        for outer in _ancestors(span, spans):
-            if outer.kind is StepKind.TOOL and outer.tool == span.tool:
-                outermost = outer
-        layers.setdefault(outermost.id, []).append(span)
-    return layers
-
-
-def _ancestors(span: Span, spans: Mapping[str, Span]) -> Iterator[Span]:
-    seen = {span.id}
-    while span.parent in spans and span.parent not in seen:
-        span = spans[span.parent]
-        seen.add(span.id)
-        yield span
-
-
-def _tool_step(span: Span, layers: list[Span], at: float, took: float) -> Step:
-    def from_any_layer(what: str) -> Any:
-        values = (layer.get(what) for layer in (span, *layers))
-        return next((value for value in values if value is not None), None)
-
-    arguments = from_any_layer("arguments")
-    if arguments is not None:
-        arguments = bounded(parse_arguments(arguments))
-    return Step(
-        StepKind.TOOL,
-        name=span.tool,
-        text=kept_text(as_text(from_any_layer("result"))),
-        arguments=arguments,
-        error=next((layer.failure for layer in layers if layer.failure), ""),
-        at=at,
-        duration=took,
-    )
-
-
-def _model_step(span: Span, at: float, took: float) -> Step:
-    tools, schemas = _offered(span)
-    return Step(
-        StepKind.MODEL,
-        name=one_line(as_text(span.get("model")) or span.name),
-        text=kept_text(_reply_text(span)),
-        error=span.failure,
-        at=at,
-        duration=took,
-        usage=span.usage,
-        tools=tools,
-        schemas=schemas,
-    )
-
-
-def _reply_text(span: Span) -> str:
-    messages = objects_in(parse_arguments(span.attributes.get("gen_ai.output.messages")))
-    parts = [part for message in messages for part in objects_in(message.get("parts"))]
-    text = "\n".join(as_text(part.get("content")) for part in parts if part.get("type") == "text")
-    return text or as_text(span.get("reply"))
-
-
-def _offered(span: Span) -> tuple[list[str], list[str]]:
-    tools = list(objects_in(parse_arguments(span.attributes.get("gen_ai.tool.definitions"))))
-    for key, value in span.attributes.items():
-        if key.endswith(".tool.json_schema"):  # OpenInference has an attribute for each tool.
-            tools.append(as_object(parse_arguments(value)))
-    return offered(tools)
+def _langfuse_usage(counts: dict[str, Any]) -> Usage:
+    """These are a provider's own keys, or else parts such as `input` and `input_cache_read`."""
+    if "input" not in counts:
+        return usage_from(counts)
+    totals = {
+        f"{side}_tokens": sum(amount(counts[key]) or 0 for key in counts if key.startswith(side))
+        for side in ("input", "output")
+    }
+    return usage_from({**totals, "cached_tokens": counts.get("input_cache_read")})

@@ -11,7 +11,7 @@ from passgrid.core.base.text import name_key
 from passgrid.core.input import placeholders
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.running.agents.base import Agent, Provided
-from passgrid.core.running.agents.kinds import agent_class, build_agent
+from passgrid.core.running.agents.kinds import agent_class, build_agents
 from passgrid.core.running.execution.error_patterns import ErrorPatterns
 from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.graders.kinds import build_grader, grader_calls_user_code
@@ -88,10 +88,7 @@ class Harness:
         capture = capture or step_capture_for(settings)
         with variables_set(_shared_variables(settings, conditions)):
             with variables_set(capture.import_environment if capture else {}):
-                agents = {
-                    name: build_agent(agent, settings, provided)
-                    for name, agent in _agent_settings(settings, conditions).items()
-                }
+                agents = build_agents(_agent_settings(settings, conditions), settings, provided)
             grader = build_grader(settings, field_keys, provided)
         return cls(settings, field_keys, agents, grader, capture)
 

@@ -11,6 +11,7 @@ import anyio
 from msgspec.structs import replace
 
 from passgrid.core.base.text import head_and_tail
+from passgrid.core.input.chat.task_messages import reworded
 from passgrid.core.running.execution.harness import Harness
 from passgrid.core.running.execution.profile import Profile, Workload, profile_of
 from passgrid.core.running.execution.trial import run_trial
@@ -110,5 +111,5 @@ def _reflection_on(request: TrialRequest, log: TrialLog, verdict: Verdict) -> Tr
         answer=head_and_tail((log.answer or "").strip(), _FEEDBACK_CHARACTERS) or "(none)",
         reason=head_and_tail(verdict.reason or verdict.mode, _FEEDBACK_CHARACTERS),
     )
-    task = replace(log.task, input=log.task.input + feedback)
+    task = replace(log.task, input=reworded(log.task.input, log.task.input + feedback))
     return replace(request, task=task, retry=0, action=Action.REFLECT)

@@ -15,6 +15,7 @@ import msgspec
 from passgrid.core.base.errors import NoVerdict, PassgridError
 from passgrid.core.base.text import name_key
 from passgrid.core.input import placeholders
+from passgrid.core.input.chat.task_messages import reworded
 from passgrid.core.input.settings.schema import Hook
 from passgrid.core.input.suites.choices import with_options_shown
 from passgrid.core.reading.recording.library import slug
@@ -108,8 +109,8 @@ class _Try:
             log.task = with_options_shown(log.task)
         prompt = self._harness.conditions[log.condition].prompt
         if prompt != "{input}":
-            reworded = placeholders.fill(prompt, self._sandbox.lookup)
-            log.task = msgspec.structs.replace(log.task, input=reworded)
+            filled = placeholders.fill(prompt, self._sandbox.lookup)
+            log.task = msgspec.structs.replace(log.task, input=reworded(log.task.input, filled))
 
     def _must_show(self, choices: Choices) -> bool:
         """Whether the agent would otherwise be asked without the options."""
@@ -133,8 +134,8 @@ class _Try:
             return failed(CHANGED_PROTECTED_FILE, violation)
         provider_error = self._sandbox.provider_error
         verdict = await self._decide(own_verdict)
-        if provider_error and verdict.outcome is Outcome.FAIL:
-            return provider_error.verdict  # The agent failed because its model did not answer.
+        if provider_error:
+            verdict = provider_error.applied_to(verdict)
         if self._log.faults:
             return _allowing_for_faults(verdict, self._log)
         return verdict

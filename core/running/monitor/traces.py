@@ -11,7 +11,8 @@ from passgrid.core.base.text import one_line
 from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.importers.base import read_verdict
 from passgrid.core.running.capture.otlp import Evaluation, Export
-from passgrid.core.running.capture.spans import Span, steps_of
+from passgrid.core.running.capture.span_steps import steps_of
+from passgrid.core.running.capture.spans import Span
 from passgrid.core.running.monitor.runs import ALL_RUNS, Recent, Run
 from passgrid.core.vocabulary.events import NO_USAGE, Outcome
 from passgrid.core.vocabulary.values import as_text

@@ -186,7 +186,7 @@ except passgrid.PassgridError as error:
 
 def test_one_new_field_makes_a_whole_new_option():
     source = Path(schema.__file__).read_text()
-    start = "class Settings(Table, frozen=True):\n"
+    start = "class Settings(Table, frozen=True, dict=True):\n"
     write("edited_schema.py", source.replace(start, start + NEW_FIELD))
     done = subprocess.run(
         [sys.executable, "-c", WITH_THE_NEW_FIELD], capture_output=True, text=True

@@ -6,7 +6,8 @@ import pytest
 from msgspec.structs import replace
 from pytest import approx
 
-from passgrid.core.running.capture.spans import Span, steps_of
+from passgrid.core.running.capture.span_steps import steps_of
+from passgrid.core.running.capture.spans import Span
 from passgrid.core.vocabulary.events import Step, StepKind, Usage
 
 from support.traces import call, explained, trial

@@ -154,6 +154,11 @@ def test_several_scorers_and_partial_scores():
     assert "1 of 1 round" in command("replay", log, "--scorer", "match").stderr
 
 
+def test_json_pasted_from_a_chat_is_still_its_tools():
+    pasted = f"```json\n// Last night's run.\n{foreign.tau_bench().read_text()}\n```\n"
+    assert outcomes(load(write("pasted.json", pasted))) == ROWS
+
+
 def test_a_folder_of_harbor_jobs_with_other_files_about():
     Path("jobs").mkdir()
     for day in (1, 2):

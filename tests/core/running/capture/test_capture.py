@@ -16,7 +16,7 @@ import passgrid
 
 from support import outcomes
 from support.recordings import details_in, steps_in
-from support.servers import chat, claude, dropped, error, stalled, streamed
+from support.servers import chat, claude, dropped, error, output_text, response, stalled, streamed
 
 KEY = "sk-written-in-the-agent"
 QUESTION = {"role": "user", "content": "question"}
@@ -128,16 +128,9 @@ def claude_stream(block, *deltas):
     )
 
 
-def response(item):
-    usage = {"input_tokens": 10, "output_tokens": 2, "input_tokens_details": {"cached_tokens": 4}}
-    return {"model": "m-1", "status": "completed", "output": [item], "usage": usage}
-
-
 RESPONSES = [
     response({"type": "function_call", "call_id": "c", "name": "add", "arguments": '{"a": 1}'}),
-    response(
-        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "ok"}]}
-    ),
+    response(output_text("ok")),
 ]
 CALL_START = {
     "index": 0,
@@ -385,4 +378,6 @@ def test_otlp_in_json_a_repeated_span_and_bad_bodies():
 
     report = passgrid.run(agent, ["q"], 1, capture="otel").to_dict()
     assert [answer.status_code for answer in answers] == [200, 200, 200, 400, 413]
-    assert (answers[0].json(), report["tokens"], len(steps_in(report))) == ({}, 7, 1)
+    assert (answers[0].json(), report["tokens"]) == ({}, 7)
+    # Each body that was lost leaves a gap, which passgrid signs.
+    assert [step[1] for step in steps_in(report)] == ["m", "passgrid", "passgrid"]
