@@ -46,7 +46,8 @@ def _by_text(question: _Question) -> str | None:
 
 def _by_place(question: _Question, first: int) -> str | None:
     places = {str(place): label for place, label in enumerate(question.texts, first)}
-    return places.get(as_text(question.key).strip())
+    # pandas writes the whole numbers of a column that has a gap as 1.0.
+    return places.get(as_text(question.key).strip().removesuffix(".0"))
 
 
 _READINGS = {
@@ -170,5 +171,5 @@ def _is_counted_from_zero(sheet: Sheet, questions: list[_Question]) -> bool:
     """Data sets that give a bare JSON number, or call it a label, mean an index."""
     if any(label.isdigit() for question in questions for label in question.texts):
         return False
-    is_integer = all(type(question.key) is int for question in questions)
+    is_integer = all(type(question.key) in (int, float) for question in questions)
     return is_integer or sheet.first_column(("label", "answerindex")) is not None
