@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from passgrid.core.reading.reports.findings import Findings
     from passgrid.core.reading.stats.gates import Gate
 
 DONE = 0
@@ -25,3 +26,13 @@ def of(gates: Iterable[Gate], cut_short: bool = False) -> int:
     if "undecided" in verdicts:
         return UNDECIDED
     return DONE
+
+
+def of_campaign(findings: Findings) -> int:
+    """The code of the process that ran it."""
+    stop = findings.state.stop
+    if stop is None:
+        return of(findings.gates, cut_short=True)
+    if stop.interrupted:
+        return INTERRUPTED
+    return of(findings.gates, cut_short=stop.reason.is_halt)

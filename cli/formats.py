@@ -17,6 +17,7 @@ from passgrid.cli.writers import (
     listing,
     monitor,
     plan,
+    status,
     trial,
 )
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from passgrid.core.reading.reports.findings import Findings
     from passgrid.core.reading.reports.trial import TrialReport
     from passgrid.core.reading.sources.catalogue import Listed
+    from passgrid.core.reading.sources.status import Status
     from passgrid.core.running.runner.plan import Plan
 
 Subject = TypeVar("Subject")
@@ -56,6 +58,10 @@ TRIAL: Writers[TrialReport] = {
     "text": trial.as_text,
     "json": trial.as_json,
     "markdown": trial.as_markdown,
+}
+STATUS: Writers[Status] = {
+    "text": status.as_text,
+    "json": status.as_json,
 }
 PLAN: Writers[plan.PlanReport] = {
     "text": plan.as_text,

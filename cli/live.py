@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import contextlib
 
-from passgrid.cli import ctrl_c_log, displays, exit_codes, formats, signals
+from passgrid.cli import background, ctrl_c_log, displays, exit_codes, formats, signals
 from passgrid.cli.live_campaign import LiveCampaign
 from passgrid.cli.output import deliver, say
 from passgrid.cli.screen_process import ScreenProcess
 from passgrid.cli.terminal import choose_display
 from passgrid.core.base.errors import describe
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.sources.opening import findings_of, unfold
 from passgrid.core.running.runner.plan import Plan
 from passgrid.core.running.runner.session import Session
+
+
+def prepare_to_detach(settings: Settings, screen: ScreenProcess | None) -> None:
+    """Call this before the plan is made, since that may start processes."""
+    if settings.detach and not settings.dry_run:
+        ScreenProcess.for_display("none", preloaded=screen)
+        background.prepare()
 
 
 def launch(plan: Plan, screen: ScreenProcess | None, *, simulated: bool = False) -> int:
@@ -23,7 +31,7 @@ def launch(plan: Plan, screen: ScreenProcess | None, *, simulated: bool = False)
     if plan.settings.dry_run:
         deliver(formats.DRY_RUN[plan.settings.format](plan))
         return exit_codes.DONE
-    choose_display(plan.settings.display)  # Refuse a missing terminal before anything is recorded.
+    _display_for(plan.settings)  # Refuse a missing terminal before anything is recorded.
     return attend(Session.create(plan, simulated=simulated), screen)
 
 
@@ -31,11 +39,14 @@ def attend(session: Session, screen: ScreenProcess | None = None, *, resumed: bo
     """Run a session to its end, print its report, and return its exit code."""
     settings = session.plan.settings
     with contextlib.closing(session), Recording(session.path) as recording:
-        display = choose_display(settings.display)
+        display = _display_for(settings)
         screen = ScreenProcess.for_display(display, preloaded=screen)
         campaign = LiveCampaign(session, recording, screen, resumed)
         session.plan.executor.shows_output = screen is None
         with signals.relayed_to(campaign.answer_signal):
+            if settings.detach:
+                campaign.announce()
+                campaign.detach()
             displays.present(displays.LIVE_CAMPAIGN, display, campaign)
         if session.fault:
             say(f"passgrid: internal error ({describe(session.fault)}). The recording is intact.")
@@ -43,19 +54,16 @@ def attend(session: Session, screen: ScreenProcess | None = None, *, resumed: bo
         deliver(formats.CAMPAIGN[settings.format](findings))
         if campaign.interrupts:
             return exit_codes.INTERRUPTED
-        return _exit_code(session, findings)
+        if session.fault:
+            return exit_codes.of(findings.gates, cut_short=True)
+        return exit_codes.of_campaign(findings)
+
+
+def _display_for(settings: Settings) -> str:
+    return "none" if settings.detach else choose_display(settings.display)
 
 
 def _findings(session: Session, recording: Recording) -> Findings:
     if by_case := unfold(recording):
         return findings_of(by_case)
     return Findings(session.state, session.path, session.problems, read=recording.detail_at)
-
-
-def _exit_code(session: Session, findings: Findings) -> int:
-    stop = session.state.stop
-    if stop is None or session.fault:
-        return exit_codes.of(findings.gates, cut_short=True)
-    if stop.interrupted:
-        return exit_codes.INTERRUPTED
-    return exit_codes.of(findings.gates, cut_short=stop.reason.is_halt)

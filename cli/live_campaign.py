@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import shlex
 import signal
 import time
 from collections.abc import Callable
 
-from passgrid.cli.output import say
+from passgrid.cli import background
+from passgrid.cli.output import say, show
 from passgrid.cli.plain import print_notices
 from passgrid.cli.screen_process import ScreenProcess
+from passgrid.cli.writers.common import json_text
 from passgrid.core.base.text import count
 from passgrid.core.base.units import points
+from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.running.runner.controls import Command, Reply, Stop
 from passgrid.core.running.runner.session import Session
@@ -28,9 +32,11 @@ class LiveCampaign:
     ) -> None:
         self.recording = recording
         self.resumed = resumed
+        self.notifies = not session.plan.settings.no_notify
         self.interrupts = 0
         self._session = session
         self._screen = screen
+        self._wants_screen = True
         self._started = False
         self._killed_at: float | None = None
 
@@ -44,25 +50,49 @@ class LiveCampaign:
     def serve_screen(self) -> None:
         """Start the campaign, and return when its screen has closed."""
         assert self._screen is not None
-        self._screen.show(self.recording.path)
+        session = self._session
+        session.listen()
+        can_detach = background.can_detach() and session.is_listening
+        self._screen.show(self.recording.path, can_detach, self.notifies)
+        with session.held_open():
+            self._start()
+            try:
+                wants_to_detach = self._screen.serve(self)
+            finally:
+                if session.state.pace.paused and not session.is_listening:
+                    session.send(Stop(kill=False))  # Nobody could end the pause.
+        if wants_to_detach:
+            self.detach()
+
+    def detach(self) -> None:
+        """Say where the campaign is to be found, and give the shell back."""
+        session = self._session
+        session.listen()
+        if not session.is_listening:
+            print_notices(session.state.notices[-1:])
         self._start()
-        try:
-            self._screen.serve(self)
-        finally:
-            self._session.unattended()
+        source = shlex.quote(library.short_name(session.path))
+        if session.plan.settings.format == "json":
+            where = {"id": session.state.header.id, "recording": str(session.path.absolute())}
+            show(json_text(where))
+        else:
+            show(f"Running in the background.\nWatch: passgrid watch {source}")
+            show(f"Steer: passgrid ctl {source} status")
+        background.detach()
 
     def run_to_end(self, on_tick: Callable[[], None] = lambda: None) -> None:
         """Start the campaign if need be, and call `on_tick` now and then until it has stopped."""
         self._start()
         acknowledged = 0
         while not self._session.wait(_POLL_SECONDS):
-            if self.interrupts and self._session.state.stop is not None:
+            if self.interrupts and self._session.concluded.is_set():
                 break  # All is recorded. Only a thread that the agent left behind is still busy.
             if self.interrupts > acknowledged:
                 acknowledged = self.interrupts
                 self._acknowledge_interrupt()
             if self._kill_is_overdue():
-                say("The agent is blocking the event loop, so passgrid is leaving without it.")
+                holdup = "--on-end" if self._session.state.stop else "The agent"
+                say(f"{holdup} is still busy, so passgrid is leaving without it.")
                 return
             on_tick()
         on_tick()
@@ -88,7 +118,7 @@ class LiveCampaign:
 
     @property
     def available(self) -> bool:
-        return self._session.available
+        return self._wants_screen and self._session.available
 
     def send(self, command: Command) -> Reply:
         if isinstance(command, Stop):
@@ -99,11 +129,11 @@ class LiveCampaign:
         return self._session.send(command)
 
     def answer_signal(self, number: int) -> None:
-        """Any signal closes the screen. After a hang-up the campaign goes on, for `watch`."""
+        """Any signal closes the screen. After a hang-up the campaign goes on, or stays paused."""
         if number != signal.SIGHUP:
             kill = number == signal.SIGTERM or self.interrupts > 0
             self.send(Stop(kill=kill, interrupted=True))
-        self._session.unattended()
+        self._wants_screen = False
 
 
 def _announce(session: Session, resumed: bool) -> None:

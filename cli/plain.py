@@ -8,9 +8,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from passgrid.cli.output import say
-from passgrid.core.base.text import count, one_line
+from passgrid.core.base.text import command_line, count, one_line, short_id
 from passgrid.core.base.units import clock, duration, money, percent, points
 from passgrid.core.reading.diagnosis.trials import Trials
+from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.feeds import Feed
 from passgrid.core.reading.reports import monitored
 from passgrid.core.reading.reports.text import span
@@ -18,8 +19,8 @@ from passgrid.core.reading.stats.decisions import comparisons
 from passgrid.core.reading.stats.flips import find_flips
 from passgrid.core.reading.stats.monitor_state import MonitorState
 from passgrid.core.reading.stats.tasks import commonest_notes
-from passgrid.core.vocabulary.events import Notice, Slot
-from passgrid.core.vocabulary.state import ERROR, FAIL, PASS
+from passgrid.core.vocabulary.events import Notice, PaceChanged, Slot
+from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, STALLED
 
 _LONGEST_SILENCE_SECONDS = 30  # After this long without a line, a campaign says what is going on.
 _MOST_ROUND_LINES = 40
@@ -44,10 +45,12 @@ class CampaignLines:
         state = feed.state
         self._feed = feed
         self._notices_printed = len(state.notices) if skip_old_notices else 0
-        self._last_jobs = state.pace.jobs
-        self._last_rounds = state.prefix(0).rounds
+        self._condition = feed.condition
+        self._last_pace = PaceChanged(state.pace.jobs)
+        self._stalled: set[Slot] = set()
+        self._last_rounds = state.prefix(self._condition).rounds
         self._last_status_at = feed.now
-        self._already_settled = state.status[0] >= PASS
+        self._already_settled = self._settled()
 
     def print_news(self) -> None:
         """Print what the feed has gained since the last call."""
@@ -55,17 +58,48 @@ class CampaignLines:
         print_notices(notices[self._notices_printed :])
         self._notices_printed = len(notices)
         self._print_change_of_pace()
+        self._print_stalls()
         self._print_status_if_due()
 
     def _print_change_of_pace(self) -> None:
         pace = self._feed.state.pace
-        if pace.why and pace.jobs != self._last_jobs:
-            _print_line(clock(self._feed.now), f"{pace.jobs} at once: {one_line(pace.why)}")
-        self._last_jobs = pace.jobs
+        now = clock(self._feed.now)
+        if pace.jobs != self._last_pace.jobs:
+            why = f": {one_line(pace.why)}" if pace.why else ""
+            _print_line(now, f"{pace.jobs} at once{why}")
+        if pace.paused and not self._last_pace.paused:
+            _print_line(now, f"Paused. To carry on: {self._ctl('unpause')}")
+        elif self._last_pace.paused and not pace.paused:
+            _print_line(now, "No longer paused.")
+        self._last_pace = pace
+
+    def _print_stalls(self) -> None:
+        state = self._feed.state
+        stalled = state.stalled
+        new = [slot for slot in stalled if slot not in self._stalled]
+        self._stalled = set(stalled)
+        if not new:
+            return
+        slot = new[0]
+        running = state.running[slot]
+        age = duration(max(self._feed.now - running.since, 0))
+        _print_line("stalled", f"{self._trial_name(slot)} has run for {age}; {running.stalled}")
+        if len(new) > 1:
+            _print_line("", f"and {count(len(new) - 1, 'more trial')}")
+        task, attempt, condition = state.names(slot)
+        options = [f"--task={task}", f"--attempt={attempt}"]
+        if len(state.conditions) > 1:
+            options.append(f"--condition={condition}")
+        _print_line("", f"To end it: {self._ctl('kill', *options)} [--retry]")
+
+    def _ctl(self, *words: str) -> str:
+        path = self._feed.recording.source_path
+        source = library.short_name(path) if path else "SOURCE"
+        return command_line("passgrid", "ctl", source, *words)
 
     def _print_status_if_due(self) -> None:
         feed = self._feed
-        rounds = feed.state.prefix(0).rounds
+        rounds = feed.state.prefix(self._condition).rounds
         new_rounds = abs(rounds - self._last_rounds)
         silent_for = feed.now - self._last_status_at
         overdue = bool(feed.state.running) and silent_for >= _LONGEST_SILENCE_SECONDS
@@ -86,10 +120,14 @@ class CampaignLines:
             return 1
         return max(self._feed.state.rule.attempts // _MOST_ROUND_LINES, 1)
 
+    def _settled(self) -> np.ndarray:
+        status = self._feed.state.status[self._condition]
+        return np.asarray((status >= PASS) & (status < STALLED))
+
     def _take_newly_settled(self) -> np.ndarray:
-        """Mark the first condition's trials that have settled since the last call."""
+        """Mark the trials that have settled since the last call."""
         before = self._already_settled
-        settled: np.ndarray = self._feed.state.status[0] >= PASS
+        settled = self._settled()
         self._already_settled = settled
         newly_settled = settled.copy()
         if len(before) == len(settled):  # Another tool's results may gain tasks.
@@ -100,12 +138,12 @@ class CampaignLines:
     def _print_flips(self, newly_settled: np.ndarray) -> None:
         state = self._feed.state
         trials = Trials(state, self._feed.recording.detail_at)
-        flips = find_flips(state.status[0])
+        flips = find_flips(state.status[self._condition])
         later_is_new = newly_settled[flips.task, flips.attempt]
         earlier_is_new = newly_settled[flips.task, flips.previous]
         new_flips = np.flatnonzero(later_is_new | earlier_is_new)
         for index in new_flips[:_MOST_FLIPS_AT_ONCE].tolist():
-            slot = Slot(0, int(flips.task[index]), int(flips.attempt[index]))
+            slot = Slot(self._condition, int(flips.task[index]), int(flips.attempt[index]))
             _print_line("flip", self._describe_flip(slot, trials))
         left_out = new_flips.size - _MOST_FLIPS_AT_ONCE
         if left_out > 0:
@@ -121,14 +159,14 @@ class CampaignLines:
 
     def _print_errors(self, newly_settled: np.ndarray) -> None:
         state = self._feed.state
-        new_errors = newly_settled & (state.status[0] == ERROR)
-        notes = state.slots["note"][0][new_errors]
+        new_errors = newly_settled & (state.status[self._condition] == ERROR)
+        notes = state.slots["note"][self._condition][new_errors]
         for times, reason in commonest_notes(state, notes, _MOST_ERRORS_AT_ONCE):
             _print_line("error", f"{times:,} × {one_line(reason, 100)}")
 
     def _status_parts(self) -> list[str]:
         state = self._feed.state
-        figures = self._feed.trackers[0].figures()
+        figures = self._feed.trackers[self._condition].figures()
         interval = figures.interval
         parts = [
             f"{figures.rounds} of {count(state.rule.attempts, 'round')}",
@@ -137,6 +175,8 @@ class CampaignLines:
         ]
         if errors := int(np.count_nonzero(state.status == ERROR)):
             parts.append(count(errors, "error"))
+        if state.stalled:
+            parts.append(f"{len(state.stalled):,} stalled")
         if state.cost is not None:
             parts.append(money(state.cost))
         for comparison in comparisons(state):
@@ -155,7 +195,7 @@ class CampaignLines:
 
     def _trial_name(self, slot: Slot) -> str:
         task = self._feed.state.tasks[slot.task]
-        return f"{one_line(task.id, 40)} #{slot.attempt + 1}"
+        return f"{short_id(task.id, 40)} #{slot.attempt + 1}"
 
 
 class MonitorLines:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from passgrid.core.reading.recording.feeds import Feed, Replay
+from passgrid.core.running.runner.controls import Controls
 
 _POLL_SECONDS = 0.1
 
@@ -17,6 +18,8 @@ _POLL_SECONDS = 0.1
 class Playback:
     feed: Feed
     paced: bool = True  # If not, a replay without a screen takes no time.
+    controls: Controls | None = None  # Of a live campaign that may be steered.
+    notifies: bool = False
 
     def run_to_end(self, on_change: Callable[[], None] = lambda: None, jumps: int = 1) -> None:
         """Move the feed to its end, and call `on_change` after each move.

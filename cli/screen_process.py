@@ -19,6 +19,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from passgrid.cli import background
 from passgrid.cli.numpy_start import load_numpy
 from passgrid.cli.terminal import ScreenFailed, choose_display
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from passgrid.core.running.runner.controls import Controls
 
 _CLOSING_SECONDS = 5
+_DETACH_CODE = 10
 _MOST_FAULT_BYTES = 4096  # This much fits in any pipe, so the screen never waits to write it.
 _RESTORE_TERMINAL = (
     "\x1b[<u"  # End key reports.
@@ -59,9 +61,11 @@ class ScreenProcess:
     @classmethod
     def if_likely(cls, options: Mapping[str, Any]) -> ScreenProcess | None:
         """Start loading a screen if the flags call for one. The campaign file is not read yet."""
-        if options.get("dry_run"):
+        if options.get("dry_run") or options.get("detach"):
             return None
         display = choose_display(options.get("display") or "auto")
+        if display == "tui":
+            background.prepare()  # The screen has a key that leaves the campaign running.
         return cls.for_display(display)
 
     @classmethod
@@ -75,13 +79,14 @@ class ScreenProcess:
             preloaded._kill()
         return None
 
-    def show(self, recording: Path) -> None:
+    def show(self, recording: Path, can_detach: bool, notifies: bool) -> None:
         self._was_shown = True
+        opening = json.dumps([str(recording), can_detach, notifies])
         with contextlib.suppress(OSError):  # If the screen has died, `serve` says so.
-            self._connection.sendall(json.dumps(str(recording)).encode() + b"\n")
+            self._connection.sendall(opening.encode() + b"\n")
 
-    def serve(self, controls: Controls) -> None:
-        """Answer the screen until it is left or no longer wanted. Raise if it broke."""
+    def serve(self, controls: Controls) -> bool:
+        """Answer the screen until it closes. Return whether to detach, and raise if it broke."""
         from passgrid.core.running.runner import control_socket
 
         control_socket.serve(self._connection, controls)
@@ -95,8 +100,9 @@ class ScreenProcess:
         if code < 0:
             self._restore_terminal()
             raise ScreenFailed("The screen was killed.")
-        if code > 0:
+        if code not in (0, _DETACH_CODE):
             raise ScreenFailed.because(fault or f"exit code {code}")
+        return code == _DETACH_CODE
 
     def _end_if_running(self) -> None:
         if self._process.poll() is not None:
@@ -125,8 +131,8 @@ def _ctrl_c_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _run_screen(connection: socket.socket) -> str | None:
-    """In the screen's process: load, and show the campaign. Return the fault, if there was one."""
+def _run_screen(connection: socket.socket, fault_writer: int) -> int:
+    """In the screen's process: load, show the campaign, and return the exit code."""
     gc.disable()  # Imports leave next to no garbage.
     load_numpy()
     from passgrid.core.reading.recording.reader import Recording
@@ -138,25 +144,27 @@ def _run_screen(connection: socket.socket) -> str | None:
     gc.freeze()
     gc.enable()
     with connection.makefile("rb") as lines:
-        path_line = lines.readline()
+        opening = lines.readline()
     controls = ControlClient(connection)
-    if not path_line or not controls.available:
-        return None  # The campaign never started, or was interrupted while the screen loaded.
-    with Recording(Path(json.loads(path_line))) as recording:
+    if not opening or not controls.available:
+        return 0  # The campaign never started, or was interrupted while the screen loaded.
+    path, can_detach, notifies = json.loads(opening)
+    with Recording(Path(path)) as recording:
         feed = follow_recording(recording, lambda slot: controls.send(Peek(slot)).detail)
-        return CampaignApp(feed, controls).run_guarded()
+        app = CampaignApp(feed, controls, can_detach=can_detach, notifies=notifies)
+        fault = app.run_guarded()
+    if fault is None:
+        return _DETACH_CODE if app.wants_to_detach else 0
+    with contextlib.suppress(OSError):  # The campaign's process may be gone.
+        os.write(fault_writer, fault.encode(errors="replace")[:_MOST_FAULT_BYTES])
+    return 1
 
 
 def _main() -> int:
     connection, fault_writer = map(int, sys.argv[1:])
     # Before the screen has the keyboard, Ctrl+C is a signal, and the campaign's process answers it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    fault = _run_screen(socket.socket(fileno=connection))
-    if fault is None:
-        return 0
-    with contextlib.suppress(OSError):  # The campaign's process may be gone.
-        os.write(fault_writer, fault.encode(errors="replace")[:_MOST_FAULT_BYTES])
-    return 1
+    return _run_screen(socket.socket(fileno=connection), fault_writer)
 
 
 if __name__ == "__main__":

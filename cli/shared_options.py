@@ -36,6 +36,25 @@ def display_option(views: Iterable[str]) -> Callable[[_Function], _Function]:
     )
 
 
+def trial_options(needs_attempt: bool = False) -> Callable[[_Function], _Function]:
+    """`--task`, `--attempt` and `--condition`, which name one trial."""
+    attempt: dict[str, Any] = {"default": 1, "help": "From 1. [1]"}
+    if needs_attempt:
+        attempt = {"required": True, "help": "From 1."}
+    options = (
+        click.option("--task", required=True, metavar="ID", help="The task's id."),
+        click.option("--attempt", type=click.IntRange(1), metavar="N", **attempt),
+        click.option("--condition", metavar="NAME", help="If there are several."),
+    )
+
+    def add_to(function: _Function) -> _Function:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return add_to
+
+
 def take_import_options(options: dict[str, Any]) -> ImportOptions:
     """Remove the options for reading other tools' results from `options`, and return them."""
     from passgrid.core.input.settings.schema import ImportOptions

@@ -59,7 +59,7 @@ async def arun(agent: Agent, tasks: Tasks = None, attempts: int = 10, **settings
     """`run` on the caller's event loop, which an async agent then shares."""
     session = _create(agent, tasks, attempts, settings)
     try:
-        await session.engine.run()
+        await session.run()
     finally:
         session.close()
     return _report(session)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
@@ -10,19 +11,11 @@ from textual.screen import Screen
 
 from passgrid.core.base.text import count
 from passgrid.core.reading.recording.feeds import Feed, Replay
-from passgrid.core.running.runner.controls import (
-    AddRounds,
-    Command,
-    Controls,
-    Pause,
-    RetryErrors,
-    SetJobs,
-    Stop,
-    StopAtRoundEnd,
-)
+from passgrid.core.running.runner.controls import Change, Controls, Pause, RetryErrors, Stop
 from passgrid.core.vocabulary.events import PaceChanged, Slot, Stopping
 from passgrid.core.vocabulary.state import ERROR
 from passgrid.tui import clipboard
+from passgrid.tui.attention import Attention
 from passgrid.tui.base_app import BaseApp
 from passgrid.tui.board import Board
 from passgrid.tui.host import CampaignHost
@@ -34,6 +27,7 @@ from passgrid.tui.screens.overview import Overview
 from passgrid.tui.screens.rates import RatesScreen
 from passgrid.tui.screens.running import RunningScreen
 from passgrid.tui.screens.trial import ComparisonScreen, TrialScreen
+from passgrid.tui.steering import Steering
 from passgrid.tui.widgets.bars import Header
 
 _FIGURES = {
@@ -48,12 +42,13 @@ _FIGURES = {
     "Suspect": "The first step at which a failure left what passing trials do. It is no proof.",
     "No verdict": "Something else broke. It is retried; if it stays, it widens the interval.",
     "Figures wait": "Trials count in starting order, so slow failures cannot flatter the rate.",
+    "Stalled": "Far slower than its task's other attempts. The interval allows for either verdict.",
     "Target": "The dotted rules: it stops once the interval fits between them.",
     "Gate": "Passes when the whole interval is above it, and fails when all of it is below.",
     "To go": "A forecast from the spread, pace and prices so far. It steers no figure.",
 }
 # When each action is offered.
-_WHILE_RUNNING = {"pause", "jobs", "stop"}
+_WHILE_RUNNING = {"pause", "jobs", "stop", "change", "end_trial"}
 _IN_A_REPLAY = {"play", "speed", "step", "flip", "seek_by", "seek_to"}
 _SEEKS_IN_A_REPLAY = 40  # How many presses of `>` go from its start to its end.
 
@@ -62,7 +57,10 @@ class CampaignApp(BaseApp):
     figures_explained = _FIGURES
     BINDINGS: ClassVar[list[BindingType]] = [
         key("p,space", "pause", "Pause or carry on the work; running trials finish", "pause"),
-        key("s", "stop", "Stop the campaign, now or at the round's end", "stop"),
+        key("s", "stop", "See what each way of stopping would give, and choose one", "stop"),
+        key("K", "end_trial", "End a running or stalled trial, as a fail or to be retried"),
+        key("S", "change", "Change the precision, the attempts, the timeout or the budget"),
+        key("D", "detach", "Leave the screen, and let the campaign go on"),
         key("plus,equals_sign", "jobs(1)", "Run more trials at once"),
         key("minus", "jobs(-1)", "Run fewer trials at once"),
         key("space,p", "play", "Pause or play the replay", "play"),
@@ -87,17 +85,41 @@ class CampaignApp(BaseApp):
         key("c", "next_condition", "Show the next condition", "condition"),
     ]
 
-    def __init__(self, feed: Feed, controls: Controls | None = None) -> None:
+    def __init__(
+        self,
+        feed: Feed,
+        controls: Controls | None = None,
+        *,
+        is_guest: bool = False,
+        can_detach: bool = False,
+        notifies: bool = False,
+    ) -> None:
+        """A guest, such as `watch`, did not start the campaign, and leaves without stopping it."""
         super().__init__()
-        self.board = Board(feed, controls)
-        self._controls = controls
+        self.board = Board(feed, controls, is_guest)
+        self.wants_to_detach = False
+        self._can_detach = can_detach
+        self._steering = Steering(self.board, self.say)
+        self._attention = Attention(sys.stderr, notifies, self._write_to_terminal)
         self._leaving = False  # Whether to exit as soon as the campaign has stopped.
         self._interrupts = 0
         self._overview = Overview()
 
+    def run_guarded(self) -> str | None:
+        with self._attention:
+            return super().run_guarded()
+
+    def _write_to_terminal(self, codes: str) -> None:
+        if self._driver:
+            self._driver.write(codes)
+
+    @property
+    def _controls(self) -> Controls | None:
+        return self.board.controls
+
     @property
     def mode(self) -> object:
-        return self._working, self._has_errors
+        return self._working, self._has_errors, self._controls
 
     @property
     def _working(self) -> bool:
@@ -119,6 +141,8 @@ class CampaignApp(BaseApp):
             return self._working
         if action in _IN_A_REPLAY:
             return self.board.replay is not None
+        if action == "detach":
+            return self._working and self._can_detach
         if action == "add_rounds":
             return self._controls is not None
         if action == "retry_errors":
@@ -129,11 +153,14 @@ class CampaignApp(BaseApp):
 
     def tick(self) -> None:
         self.board.refresh()
-        dismissed = self._controls is not None and not self._controls.available
-        if dismissed or (self._leaving and not self._working):
+        self._attention.follow(self.board.feed)
+        is_cut_off = self._controls is not None and not self._controls.available
+        if is_cut_off and self.board.is_guest:
+            self.board.controls = None  # The recording can still be looked at.
+        elif is_cut_off or (self._leaving and not self._working):
             self.exit()
-        else:
-            super().tick()
+            return
+        super().tick()
 
     def on_open_trial(self, message: OpenTrial) -> None:
         self.push_screen(TrialScreen(message.slot))
@@ -167,8 +194,11 @@ class CampaignApp(BaseApp):
         self.board.condition = (self.board.condition + 1) % len(self.board.state.conditions)
         self.board.refresh(force=True)
 
+    def _slot_pointed_at(self) -> Slot | None:
+        return self.screen.slot if isinstance(self.screen, CampaignScreen) else None
+
     def action_copy_rerun(self) -> None:
-        slot = self.screen.slot if isinstance(self.screen, CampaignScreen) else None
+        slot = self._slot_pointed_at()
         if slot is None:
             self.say("Point at a trial first.")
             return
@@ -182,7 +212,7 @@ class CampaignApp(BaseApp):
         self.say(f"Copied: {command}")
 
     def action_leave(self) -> None:
-        if not self._working:
+        if not self._working or self.board.is_guest:
             self.exit()
             return
         running = count(len(self.board.state.running), "running trial")
@@ -192,11 +222,17 @@ class CampaignApp(BaseApp):
             Option("f", f"Let {running} finish, then quit", finish),
             Option("k", "Kill them and quit; a resume runs them again", kill),
         ]
+        if self._can_detach:
+            options.append(Option("d", "Leave it running in the background", self.action_detach))
         self.push_screen(Question("Quit?", options))
+
+    def action_detach(self) -> None:
+        self.wants_to_detach = True
+        self.exit()
 
     def action_interrupt(self) -> None:
         """Ctrl+C lets the running trials finish. A second kills them, and a third just exits."""
-        if not self._working or self._interrupts >= 2:
+        if not self._working or self.board.is_guest or self._interrupts >= 2:
             self.exit()
             return
         self._interrupts += 1
@@ -206,59 +242,48 @@ class CampaignApp(BaseApp):
     # Steering a live campaign.
 
     def action_pause(self) -> None:
-        paused = not self._current_pace().paused
-        self._send(Pause(paused))
-        if paused:
-            self.say("The work is paused: running trials finish, and no more start.")
+        if self._current_pace().paused:
+            self._steering.send(Pause(False), "Carrying on.")
         else:
-            self.say("Carrying on.")
+            done = "The work is paused: running trials finish, and no more start."
+            self._steering.send(Pause(True), done)
 
     def action_jobs(self, direction: int) -> None:
         jobs = self._current_pace().jobs
         step = max(jobs // 8, 1)
-        self._send(SetJobs(jobs + direction * step))
-        self.say(f"{count(self._current_pace().jobs, 'trial')} at once.")
+        self._steering.send(Change(jobs=max(jobs + direction * step, 1)))
+        self.say(self.message or f"{count(self._current_pace().jobs, 'trial')} at once.")
 
     def action_stop(self) -> None:
-        options = [
-            self._option("n", "Now, once the running trials have finished", Stop(kill=False)),
-            self._option("r", "At the end of the rounds that have begun", StopAtRoundEnd()),
-            self._option("k", "Now, and kill the running trials", Stop(kill=True)),
-        ]
-        self.push_screen(Question("Stop?", options))
+        self.board.refresh(force=True)
+        self.push_screen(self._steering.how_to_stop())
+
+    def action_change(self) -> None:
+        self.push_screen(self._steering.what_to_change(self.push_screen))
+
+    def action_end_trial(self) -> None:
+        """The trial that is pointed at, or else the one that has been stalled longest."""
+        state = self.board.state
+        candidates = [self._slot_pointed_at(), *state.stalled]
+        if self.screen is self._overview and self._overview.is_pointing_nowhere:
+            candidates = [*state.stalled]
+        slot = next((slot for slot in candidates if slot in state.running), None)
+        if slot is None:
+            self.say("Point at a running trial first. a lists them.")
+        else:
+            self.push_screen(self._steering.how_to_end(slot))
 
     def action_retry_errors(self) -> None:
         errors = int((self.board.state.status == ERROR).sum())
-        self._send(RetryErrors())
-        self.say(f"Running {count(errors, 'error')} again.")
+        self._steering.send(RetryErrors(), f"Running {count(errors, 'error')} again.")
 
     def action_add_rounds(self) -> None:
-        state = self.board.state
-        trials_a_round = len(state.tasks) * len(state.conditions)
-        if state.stop:
-            rounds_before = len(state.plans)
-            # After a stop in mid-round, the rest of that round runs too.
-            left_over = rounds_before * trials_a_round - state.settled
-        else:
-            rounds_before = state.rule.attempts
-            left_over = 0
-        options = []
-        for digit, rounds in (("1", 1), ("2", 2), ("5", 5), ("0", 10)):
-            trials = count(left_over + rounds * trials_a_round, "trial")
-            text = f"{count(rounds, 'round')}: {trials}, to {rounds_before + rounds} rounds in all"
-            options.append(self._option(digit, text, AddRounds(rounds)))
-        self.push_screen(Question("Add rounds?", options))
-
-    def _send(self, command: Command) -> None:
-        assert self._controls is not None
-        self._controls.send(command)
-
-    def _option(self, letter: str, text: str, command: Command) -> Option:
-        return Option(letter, text, partial(self._send, command))
+        self.board.refresh(force=True)
+        self.push_screen(self._steering.how_many_more_rounds())
 
     def _stop_and_leave(self, stop: Stop) -> None:
         self._leaving = True
-        self._send(stop)
+        self._steering.send(stop)
 
     def _current_pace(self) -> PaceChanged:
         self.board.refresh()

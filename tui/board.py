@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import time
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
-from passgrid.core.base.text import one_line
+from passgrid.core.base.text import command_line, one_line
 from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.feeds import Feed, Replay
@@ -86,7 +85,7 @@ class Snapshot:
 
     @cached_property
     def remaining(self) -> Remaining:
-        return remaining(self._state, self.forecast.rounds, self.now)
+        return remaining(self._state, self.forecast.rounds, self.now, self.forecast.within_reach)
 
     @cached_property
     def waiting_for(self) -> Slot | None:
@@ -112,11 +111,12 @@ class Board:
     longest_name: int
     trials: Trials
 
-    def __init__(self, feed: Feed, controls: Controls | None) -> None:
+    def __init__(self, feed: Feed, controls: Controls | None, is_guest: bool = False) -> None:
         self.feed = feed
         self.controls = controls
+        self.is_guest = is_guest  # It did not start the campaign, so leaving stops nothing.
         self.replay = feed if isinstance(feed, Replay) else None
-        self.condition = 0  # The one that is shown.
+        self.condition = feed.condition  # The one that is shown.
         # How often `modes` has run out of time. While this rises, widgets must ask again.
         self.modes_put_off = 0
         self._mode_seconds_left = _MODE_SECONDS
@@ -223,17 +223,4 @@ class Board:
         words = ["passgrid", "rerun", source, f"--task={task}", f"--attempt={attempt}"]
         if len(self.state.conditions) > 1:
             words.append(f"--condition={condition}")
-        return " ".join(map(_quoted, words))
-
-
-def _quoted(word: str) -> str:
-    """Quote a word for the shell. Control characters are escaped, as the terminal acts on them."""
-    if word.isprintable():
-        return shlex.quote(word)
-    escaped = ""
-    for byte in word.encode():
-        if 32 <= byte < 127 and byte not in b"'\\":
-            escaped += chr(byte)
-        else:
-            escaped += f"\\x{byte:02x}"
-    return f"$'{escaped}'"
+        return command_line(*words)

@@ -6,12 +6,24 @@ from typing import NamedTuple
 
 from passgrid.core.reading.stats import intervals
 from passgrid.core.reading.stats.intervals import Interval
-from passgrid.core.vocabulary.state import ERROR, FAIL, MISSING, PASS, PENDING, RUNNING, SKIPPED
+from passgrid.core.vocabulary.state import (
+    ERROR,
+    FAIL,
+    MISSING,
+    PASS,
+    PENDING,
+    REVIVED,
+    RUNNING,
+    SKIPPED,
+    STALLED,
+)
 from passgrid.tui.lines import Line
 
 _CELL_STYLES = {
     PENDING: "faint",
     RUNNING: "running",
+    REVIVED: "running",
+    STALLED: "bold flaky on flaky/24",
     PASS: "pass on pass/11",
     FAIL: "bold fail on fail/24",
     ERROR: "bold error on error/24",

@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration, money
 from passgrid.core.vocabulary.events import Slot, Step, StepKind, Task, TrialDetail
-from passgrid.core.vocabulary.state import ERROR, FAIL, NAMES, PASS, PENDING, RUNNING, State
+from passgrid.core.vocabulary.state import (
+    ERROR,
+    FAIL,
+    NAMES,
+    PASS,
+    PENDING,
+    REVIVED,
+    RUNNING,
+    STALLED,
+    State,
+)
 from passgrid.core.vocabulary.steps import arguments_text
 from passgrid.core.vocabulary.values import as_text
 from passgrid.tui.board import Board
@@ -29,6 +39,7 @@ if TYPE_CHECKING:
     from passgrid.core.reading.diagnosis.suspects import Suspect
 
 _STATUS_COLOURS = {PASS: "pass", FAIL: "fail", ERROR: "error", RUNNING: "running"}
+_STATUS_COLOURS |= {STALLED: "flaky", REVIVED: "running"}
 _STEP_STYLES = {
     StepKind.TOOL: "bold running",
     StepKind.MODEL: "bold accent",
@@ -127,7 +138,7 @@ def trial_document(board: Board, slot: Slot, detail: TrialDetail | None) -> list
     body += _answer_paragraphs(detail.answer)
     produced = _steps_paragraphs(detail.steps, suspects) + _output_paragraphs(detail)
     about = _about_paragraphs(board, slot, detail)
-    if state.status_of(slot) == RUNNING:
+    if slot in state.running:
         # What it is producing comes last, so that following the end shows that.
         body += about
         body += produced or _progress_paragraphs(state.running[slot].latest)
@@ -141,7 +152,7 @@ def _reason_paragraphs(board: Board, slot: Slot, detail: TrialDetail) -> list[Pa
     code = board.state.status_of(slot)
     note = board.state.note(slot)
     reason = detail.reason or note.reason or note.mode
-    if code == RUNNING or not reason:
+    if slot in board.state.running or not reason:
         return []
     colour = _STATUS_COLOURS.get(code, "")
     return section("Why", modes_text(board, slot)) + paragraphs(reason, colour, indent=2)

@@ -84,7 +84,7 @@ class _Recordings(Chooser[Listed]):
             (f" {_started(item):<16} {size:>9} ", "muted"),
             (f"{percent(item.rate):>6} ", "bold"),
             *interval_bar(item.rate, Interval(item.low or 0, high), bar_width, "accent"),
-            (f" {item.status}", _STATUS_COLOURS.get(item.status, "flaky")),
+            (f" {item.standing}", _STATUS_COLOURS.get(item.status, "flaky")),
         ]
         return [line]
 
@@ -105,7 +105,7 @@ class _Recordings(Chooser[Listed]):
 
 
 def _searchable(entry: Listed) -> str:
-    return f"{entry.id} {entry.name} {entry.status}".casefold()
+    return f"{entry.id} {entry.name} {entry.standing}".casefold()
 
 
 def _started(entry: Listed) -> str:

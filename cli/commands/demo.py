@@ -32,7 +32,7 @@ def command(fast: bool, **options: Any) -> int:
     # The screen starts first, so that it loads while this process does.
     screen = ScreenProcess.if_likely(options)
     load_numpy()
-    from passgrid.cli.live import launch
+    from passgrid.cli.live import launch, prepare_to_detach
     from passgrid.core.demo import suite
     from passgrid.core.input.settings import campaign
     from passgrid.core.input.suites.reading import Suite
@@ -46,6 +46,7 @@ def command(fast: bool, **options: Any) -> int:
     else:
         values |= {"tools": f"{suite.__name__}:TicketDesk", "system": suite.SYSTEM_PROMPT} | flags
     settings = campaign.load(None, values)
+    prepare_to_detach(settings, screen)
     return launch(prepare(settings, Suite(suite.tasks())), screen, simulated=simulated)
 
 

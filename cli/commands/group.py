@@ -9,6 +9,7 @@ import click
 from passgrid.cli import ctrl_c_log, exit_codes
 from passgrid.cli.commands import (
     compare,
+    ctl,
     demo,
     explain,
     init,
@@ -71,6 +72,7 @@ for module in (
     plan,
     replay,
     watch,
+    ctl,
     monitor,
     listing,
     rerun,

@@ -22,7 +22,7 @@ def command(recording: str, task: str, attempt: int, condition: str | None) -> i
     Example:
       passgrid rerun latest --task refund-3 --attempt 4
     """
-    from passgrid.core.reading.sources.opening import Source
+    from passgrid.core.reading.sources.naming import Source
     from passgrid.core.running.runner.rerun import rerun
     from passgrid.core.vocabulary import steps
     from passgrid.core.vocabulary.events import Outcome, StepKind

@@ -28,6 +28,12 @@ def command(recording: str, retry_errors: bool, force: bool, **options: Any) -> 
       passgrid resume latest
       passgrid resume 3f9a -n 30 --retry-errors
     """
+    from passgrid.cli import background
+    from passgrid.cli.screen_process import ScreenProcess
+
+    screen = ScreenProcess.if_likely(options)
+    if options["detach"]:
+        background.prepare()
     load_numpy()
     from passgrid.cli.live import attend
     from passgrid.core.reading.recording import library
@@ -37,4 +43,4 @@ def command(recording: str, retry_errors: bool, force: bool, **options: Any) -> 
     if path in library.bundled().values():
         raise PassgridError(f"'{recording}' is bundled for replay", "Try `passgrid demo` instead.")
     session = reopen(path.absolute(), given(options), force=force, retry_errors=retry_errors)
-    return attend(session, resumed=True)
+    return attend(session, screen, resumed=True)

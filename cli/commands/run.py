@@ -29,6 +29,7 @@ def command(files: tuple[str, ...], **options: Any) -> int:
       passgrid run --tasks tasks.csv --precision 3% -n 30 -- python agent.py {input}
       passgrid run --tasks tasks.csv --python agent:answer --grader contains
       passgrid run --tasks tasks.csv --model my-model --base-url http://127.0.0.1:8080/v1
+      passgrid run --detach --on-end ./tell-me.sh
       passgrid run -n 10 --results '{dir}/out.xml' -- pytest --junitxml '{dir}/out.xml'
     """
     from passgrid.cli.screen_process import ScreenProcess
@@ -36,12 +37,13 @@ def command(files: tuple[str, ...], **options: Any) -> int:
     # The screen starts first, so that it loads while this process does.
     screen = ScreenProcess.if_likely(options)
     load_numpy()
-    from passgrid.cli.live import launch
+    from passgrid.cli.live import launch, prepare_to_detach
     from passgrid.core.input.settings import campaign
     from passgrid.core.running.runner.plan import prepare
 
     flags = given(options)
     settings = campaign.load(_campaign_file(files, flags), flags)
+    prepare_to_detach(settings, screen)
     return launch(prepare(settings, in_child_process=True), screen)
 
 

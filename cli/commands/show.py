@@ -10,15 +10,18 @@ import click
 from passgrid.cli import exit_codes, formats
 from passgrid.cli.options import SOURCE, reading_options
 from passgrid.cli.output import check_not_a_source, deliver
-from passgrid.cli.shared_options import format_option, output_option, take_import_options
+from passgrid.cli.shared_options import (
+    format_option,
+    output_option,
+    take_import_options,
+    trial_options,
+)
 
 
 @reading_options
 @click.command("show", short_help="Print one trial: its answer, steps and diff.")
 @click.argument("source", type=SOURCE)
-@click.option("--task", required=True, metavar="ID", help="The task's id.")
-@click.option("--attempt", type=click.IntRange(1), default=1, metavar="N", help="From 1. [1]")
-@click.option("--condition", metavar="NAME", help="[the first]")
+@trial_options()
 @format_option(formats.TRIAL)
 @output_option
 def command(

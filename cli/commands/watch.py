@@ -1,11 +1,12 @@
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import click
 
 from passgrid.cli import ctrl_c_log, displays, exit_codes, formats
-from passgrid.cli.options import SOURCE, reading_options
+from passgrid.cli.options import SOURCE, named_options, reading_options
 from passgrid.cli.output import print_recording, say
 from passgrid.cli.shared_options import display_option, format_option, take_import_options
 from passgrid.cli.terminal import choose_display
@@ -13,6 +14,7 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.units import parse_duration
 
 
+@named_options("no_notify")
 @reading_options
 @click.command("watch", short_help="Follow a campaign that another process is running.")
 @click.argument("source", default="latest", type=SOURCE)
@@ -27,7 +29,8 @@ from passgrid.core.base.units import parse_duration
 def command(source: str, display: str, format_name: str, idle: str, **options: Any) -> int:
     """Follow a recording, or another tool's results, as they are written. Leaving stops nothing.
 
-    Exits with 4 if the writer died before the campaign's end.
+    On a live campaign of your own, the screen has every steering key. Exits with 4 if the writer
+    died before the campaign's end.
 
     \b
     Examples:
@@ -37,23 +40,35 @@ def command(source: str, display: str, format_name: str, idle: str, **options: A
     from passgrid.cli.playback import Playback
     from passgrid.core.reading.recording.feeds import Follow
     from passgrid.core.reading.sources.following import follow
+    from passgrid.core.reading.sources.naming import Source
+    from passgrid.core.reading.sources.opening import open_source
+    from passgrid.core.running.runner.control_socket import ControlClient
+    from passgrid.core.running.runner.controls import Peek
 
     idle_seconds = parse_duration(idle, "--idle")
     display = choose_display(display)
-    feed = follow(source, take_import_options(options), idle_seconds, _say_waiting)
+    named = Source.named(source)
+    controls = None
+    if display == "tui":
+        with contextlib.suppress(PassgridError, OSError):  # Then it can only be looked at.
+            controls = ControlClient.of(named.path)
+    peek = (lambda slot: controls.send(Peek(slot)).detail) if controls else None
+    notifies = not options.pop("no_notify")
+    feed = follow(named, take_import_options(options), idle_seconds, _say_waiting, peek)
     ctrl_c_log.raise_if_pressed()
     if display == "plain" and not feed.over:
         say(f"Following {feed.state.header.name}. Ctrl+C leaves it running.")
     code = exit_codes.DONE
     try:
-        displays.present_recording(display, Playback(feed))
+        displays.present_recording(display, Playback(feed, controls=controls, notifies=notifies))
     except KeyboardInterrupt:
         code = exit_codes.INTERRUPTED
     if isinstance(feed, Follow) and feed.writer_died:
         say("The process that was writing this recording has died.")
         code = exit_codes.CUT_SHORT
-    with feed.recording:
-        print_recording(feed.recording, format_name)
+    is_one_condition = isinstance(feed, Follow) and named.condition
+    with open_source(source) if is_one_condition else feed.recording as recording:
+        print_recording(recording, format_name)
     return code
 
 

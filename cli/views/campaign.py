@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING
 
 from passgrid.cli.terminal import ScreenFailed
@@ -22,16 +23,20 @@ def live_on_screen(campaign: LiveCampaign) -> None:
 def live_in_lines(campaign: LiveCampaign) -> None:
     from passgrid.cli.plain import CampaignLines
     from passgrid.core.reading.sources.following import follow_recording
+    from passgrid.tui.attention import Attention
 
     campaign.announce()
     feed = follow_recording(campaign.recording)
     lines = CampaignLines(feed, skip_old_notices=True)
 
-    def print_news() -> None:
-        feed.advance()
-        lines.print_news()
+    with Attention(sys.stderr, campaign.notifies) as attention:
 
-    campaign.run_to_end(print_news)
+        def print_news() -> None:
+            feed.advance()
+            lines.print_news()
+            attention.follow(feed)
+
+        campaign.run_to_end(print_news)
 
 
 def live_unseen(campaign: LiveCampaign) -> None:
@@ -44,15 +49,23 @@ def live_unseen(campaign: LiveCampaign) -> None:
 def recorded_on_screen(playback: Playback) -> None:
     from passgrid.tui.app import CampaignApp
 
-    if fault := CampaignApp(playback.feed).run_guarded():
+    app = CampaignApp(playback.feed, playback.controls, is_guest=True, notifies=playback.notifies)
+    if fault := app.run_guarded():
         raise ScreenFailed.because(fault)
 
 
 def recorded_in_lines(playback: Playback) -> None:
     from passgrid.cli.plain import CampaignLines
+    from passgrid.tui.attention import Attention
 
     lines = CampaignLines(playback.feed)
-    playback.run_to_end(lines.print_news, jumps=_JUMPS_THROUGH_A_REPLAY)
+    with Attention(sys.stderr, playback.notifies) as attention:
+
+        def print_news() -> None:
+            lines.print_news()
+            attention.follow(playback.feed)
+
+        playback.run_to_end(print_news, jumps=_JUMPS_THROUGH_A_REPLAY)
 
 
 def recorded_unseen(playback: Playback) -> None:

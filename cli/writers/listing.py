@@ -44,7 +44,7 @@ def _row(entry: Listed) -> list[str]:
         all_of_k = f"{percent(entry.pass_all[k])}, k = {k}"
     short_id = one_line(entry.id, 60)
     rate = percent(entry.rate)
-    return [short_id, name, _started(entry), size, rate, interval, all_of_k, entry.status]
+    return [short_id, name, _started(entry), size, rate, interval, all_of_k, entry.standing]
 
 
 def _started(entry: Listed) -> str:

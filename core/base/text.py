@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -45,6 +46,32 @@ def one_line(text: str, limit: int = 200) -> str:
     if len(shown) > limit or len(text) > examined:
         return shown[: limit - 1] + "…"
     return shown
+
+
+def short_id(name: str, limit: int) -> str:
+    """Like `one_line`, but it cuts out the middle, since ids tend to differ at their ends."""
+    shown = one_line(name, 2000)
+    if len(shown) <= limit:
+        return shown
+    head = (limit - 1) // 3
+    return f"{shown[:head]}…{shown[head + 1 - limit :]}"
+
+
+def command_line(*words: str) -> str:
+    """Words as a line for the shell. Control codes are escaped, as a terminal acts on them."""
+    return " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    if word.isprintable():
+        return shlex.quote(word)
+    escaped = ""
+    for byte in word.encode(errors="replace"):
+        if 32 <= byte < 127 and byte not in b"'\\":
+            escaped += chr(byte)
+        else:
+            escaped += f"\\x{byte:02x}"
+    return f"$'{escaped}'"
 
 
 def last_line(text: str, limit: int = 200) -> str:

@@ -11,7 +11,6 @@ import stat
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
-from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -91,6 +90,7 @@ class Sandbox:
     def __init__(self, owner: SandboxOwner, log: TrialLog, env: dict[str, str], emit: Emit) -> None:
         self.owner = owner
         self.log = log
+        log.timeout = log.timeout or owner.settings.timeout
         self.env = env  # Added to the environment of the trial's commands.
         self.emit = emit
         self.tools: object = None  # The trial's instance of the `--tools` class.
@@ -113,11 +113,15 @@ class Sandbox:
     def trial(self) -> Trial:
         return Trial(self.log, self.env, self.folder, self.tools)
 
-    def time_limit(self, timeout: float | None) -> AbstractContextManager[object]:
+    def time_limit(self, for_grading: bool = False) -> Deadline:
         """The deadline of one stage of the trial. When it passes, the block is left silently."""
-        if not timeout:
-            return contextlib.nullcontext()
-        self._deadline = Deadline(timeout, self.log, self.owner.stalls)
+
+        def limit() -> float | None:
+            if for_grading:
+                return self.owner.settings.grading_seconds(self.log.timeout)
+            return self.log.timeout
+
+        self._deadline = Deadline(limit, self.log, self.owner.stalls)
         return self._deadline
 
     @property

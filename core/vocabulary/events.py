@@ -11,8 +11,9 @@ from typing import Annotated, Any, NamedTuple, Self
 import msgspec
 from msgspec.structs import astuple
 
-FORMAT = 1
+FORMAT = 2
 DEFAULT_CONDITION = "default"
+ENDED_BY_HAND = "ended by hand"  # The mode of a try that the user ended.
 
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
@@ -362,6 +363,12 @@ class TrialProgress(TrialEvent, frozen=True, tag="progress"):
     text: str
 
 
+class TrialStalled(TrialEvent, frozen=True, tag="stall"):
+    """The figures go on without a running trial, until it has a result."""
+
+    why: str  # Empty once it no longer seems stalled.
+
+
 class TrialDetail(TrialEvent, frozen=True, tag="detail"):
     """A trial's answer, output and steps. It precedes its result, and is read only on demand."""
 
@@ -399,6 +406,10 @@ class TrialProbed(TrialEvent, frozen=True, tag="probe"):
 
 class RuleChanged(Event, frozen=True, tag="rule"):
     rule: StopRule
+
+
+class TimeoutChanged(Event, frozen=True, tag="timeout"):
+    seconds: Seconds
 
 
 class PaceChanged(Event, frozen=True, tag="pace"):
@@ -441,10 +452,12 @@ AnyEvent = (
     RoundPlanned
     | TrialStarted
     | TrialProgress
+    | TrialStalled
     | TrialDetail
     | TrialFinished
     | TrialProbed
     | RuleChanged
+    | TimeoutChanged
     | PaceChanged
     | WorkersChanged
     | Notice

@@ -8,6 +8,7 @@ from typing import Any, Final, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from passgrid.core.base.seeds import round_order
@@ -15,8 +16,8 @@ from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Outcome, Slot
 from passgrid.core.vocabulary.origin import Origin
 
-# A slot's status. Code relies on the order: PASS and above are settled, and only those count in
-# the figures. ERROR and above have no verdict.
+# A slot's status. Code relies on the order: PASS and above count in the figures, and ERROR and
+# above have no verdict. MISSING and above have no result at all.
 PENDING: Final = 0
 RUNNING: Final = 1
 UNFINISHED: Final = 2
@@ -25,6 +26,8 @@ FAIL: Final = 4
 ERROR: Final = 5
 SKIPPED: Final = 6
 MISSING: Final = 7
+STALLED: Final = 8  # It is still running, or it was cut off after it had stalled.
+REVIVED: Final = 9  # It had stalled, and is at work again. The figures still do not wait for it.
 
 CODES: Final = {
     Outcome.PASS: PASS,
@@ -34,7 +37,17 @@ CODES: Final = {
     Outcome.SKIPPED: SKIPPED,
     Outcome.MISSING: MISSING,
 }
-NAMES: Final = ("pending", "running", "unfinished", "pass", "fail", "error", "skipped", "missing")
+NAMES: tuple[str, ...] = (
+    "pending",
+    "running",
+    "unfinished",
+    "pass",
+    "fail",
+    "error",
+    "skipped",
+    "missing",
+)
+NAMES += ("stalled", "running")
 
 # What is kept about each slot besides its status. An unknown amount is NaN.
 SLOT: Final = np.dtype(
@@ -48,13 +61,16 @@ SLOT: Final = np.dtype(
         ("tokens", "f4"),
         ("detail", "i8"),  # The offset of its detail line in the recording.
         ("score", "f4"),
+        ("held_for", "f4"),  # From its last start to its result, with set-up and grading.
+        ("stalled", "?"),  # At any time.
     ]
 )
 NO_DETAIL: Final = -1
 _NO_SEED: Final = -1
 _NO_NOTE: Final = 0
 _EMPTY_SLOT: Final = np.array(
-    (False, _NO_SEED, _NO_NOTE, 0.0, np.nan, np.nan, np.nan, NO_DETAIL, np.nan), dtype=SLOT
+    (False, _NO_SEED, _NO_NOTE, 0.0, np.nan, np.nan, np.nan, NO_DETAIL, np.nan, np.nan, False),
+    dtype=SLOT,
 )
 # Past this many distinct reasons only the mode is kept, so memory follows the grid's size.
 _MOST_NOTES: Final = 50_000
@@ -76,6 +92,11 @@ class Note(NamedTuple):
     def agent_broke_off(self) -> bool:
         """Whether the agent crashed, or exited with a failure and a message."""
         return self.mode == "crash" or (self.mode == "exit code" and ": " in self.reason)
+
+    @property
+    def was_ended_for_it(self) -> bool:
+        """Whether a deadline or the user ended the trial, and not the agent."""
+        return self.mode in ("timeout", events.ENDED_BY_HAND)
 
 
 class Probe(NamedTuple):
@@ -102,6 +123,14 @@ class Prefix(NamedTuple):
 class Running(msgspec.Struct, frozen=True, gc=False):
     since: float
     latest: str = ""  # Its latest progress text.
+    stalled: str = ""  # Why it seems stalled, if it does.
+
+
+class ByHand(NamedTuple):
+    """How many tries the user has ended."""
+
+    failed: int = 0
+    retried: int = 0
 
 
 class State:
@@ -127,6 +156,7 @@ class State:
         self.tokens: int | None = None
         self.settled = 0  # Slots with a verdict or an error.
         self.cut_off = 0  # Trials left unfinished at some point, whether or not rerun since.
+        self.ended_by_hand = ByHand()
         self.version = 0  # Rises with every event.
         self.revision = 0  # Rises when a settled slot changes, so that figures are folded again.
         self._status = np.zeros((len(self.conditions), len(self.tasks), 0), np.int8)
@@ -153,6 +183,12 @@ class State:
         if self.origin.wraps_suite:
             return len(self.running) // len(self.tasks)
         return len(self.running)
+
+    @property
+    def stalled(self) -> list[Slot]:
+        """The running trials that seem stalled, the oldest first."""
+        slots = [slot for slot, running in self.running.items() if running.stalled]
+        return sorted(slots, key=lambda slot: self.running[slot].since)
 
     @property
     def nbytes(self) -> int:
@@ -193,7 +229,7 @@ class State:
         return self.tasks[slot.task].id, slot.attempt + 1, self.conditions[slot.condition]
 
     def prefix(self, condition: int) -> Prefix:
-        """The longest run of trials, in dispatch order, that have all finished."""
+        """The longest run of trials, in dispatch order, that have all finished or stalled."""
         rounds, extra = self._prefixes[condition]
         while rounds < len(self.plans) and self.tasks:
             column = self._status[condition, :, rounds]
@@ -216,20 +252,21 @@ class State:
             case events.TrialFinished():
                 self._finish(event, detail)
             case events.TrialStarted():
-                slot = self._locate(event)
-                self._set_status(slot, RUNNING)
-                self._slots["seed"][slot] = event.seed
-                self.running[slot] = Running(event.t)
+                self._start(event)
             case events.TrialProgress():
                 slot = self._locate(event)
                 if slot in self.running:
-                    self.running[slot] = Running(self.running[slot].since, event.text)
+                    self.running[slot] = replace(self.running[slot], latest=event.text)
+            case events.TrialStalled():
+                self._stall(event)
             case events.TrialProbed():
                 self._probe(event, detail)
             case events.RoundPlanned():
                 self._plan(event)
             case events.RuleChanged():
                 self.rule = event.rule
+            case events.TimeoutChanged():
+                self._change_timeout(event.seconds)
             case events.PaceChanged():
                 self.pace = event
             case events.WorkersChanged():
@@ -247,7 +284,7 @@ class State:
     def abandon(self) -> None:
         """Mark the running trials as unfinished, because their writer is gone."""
         for slot in self.running:
-            self._status[slot] = UNFINISHED
+            self._status[slot] = self._when_cut_off(slot)
         self.cut_off += len(self.running)
         self.running.clear()
         self.version += 1
@@ -275,9 +312,33 @@ class State:
             self._replan_lost_rounds(event.attempt)
         return Slot(condition, task, event.attempt - 1)
 
+    def _start(self, event: events.TrialStarted) -> None:
+        slot = self._locate(event)
+        has_stalled = self._status.item(slot) >= STALLED
+        self._set_status(slot, REVIVED if has_stalled else RUNNING)
+        self._slots["seed"][slot] = event.seed
+        self.running[slot] = Running(event.t)
+
+    def _stall(self, event: events.TrialStalled) -> None:
+        slot = self._locate(event)
+        if slot in self.running:
+            self._set_status(slot, STALLED if event.why else REVIVED)
+            self._slots["stalled"][slot] = True
+            self.running[slot] = replace(self.running[slot], stalled=event.why)
+
+    def _when_cut_off(self, slot: Slot) -> int:
+        """The status of a trial that ends without a result. The figures must not fall back."""
+        return STALLED if self._status.item(slot) >= STALLED else UNFINISHED
+
+    def _change_timeout(self, seconds: float) -> None:
+        """From now on it counts as a flag that the campaign ran with, which a resume keeps."""
+        overridden = [*self.settings.get("overridden", ()), "timeout"]
+        self.settings = self.settings | {"timeout": seconds, "overridden": overridden}
+
     def _set_status(self, slot: Slot, code: int) -> None:
         before = self._status.item(slot)
-        if before >= PASS:
+        is_still_open = before >= STALLED and code >= STALLED
+        if before >= PASS and not is_still_open:
             self._reopen(slot, before)
         if PASS <= code < MISSING:
             self.settled += 1
@@ -285,7 +346,7 @@ class State:
 
     def _reopen(self, slot: Slot, before: int) -> None:
         """Take back a settled slot's result, so that a later one can replace it."""
-        if before != MISSING:
+        if before < MISSING:
             self.settled -= 1
         if before == ERROR:
             self._slots[slot]["retried"] = True
@@ -295,15 +356,29 @@ class State:
 
     def _finish(self, event: events.TrialFinished, detail: int) -> None:
         slot = self._locate(event)
+        held_for = math.nan
         if not event.retrying:
             code = CODES[event.outcome]
-            self._set_status(slot, code)
-            self.running.pop(slot, None)
             if code == UNFINISHED:
+                code = self._when_cut_off(slot)
                 self.cut_off += 1
+            self._set_status(slot, code)
+            if running := self.running.pop(slot, None):
+                held_for = event.t - running.since
+        if event.mode == events.ENDED_BY_HAND:
+            failed, retried = self.ended_by_hand
+            if event.outcome is Outcome.FAIL:
+                self.ended_by_hand = ByHand(failed + 1, retried)
+            else:
+                self.ended_by_hand = ByHand(failed, retried + 1)
+        self._keep_result(slot, event, detail, held_for)
 
+    def _keep_result(
+        self, slot: Slot, event: events.TrialFinished, detail: int, held_for: float
+    ) -> None:
         # The record is read and written whole, which is much faster than field by field.
-        retried, seed, _, _, duration, cost, tokens, earlier_detail, _ = self._slots.item(slot)
+        record = self._slots.item(slot)
+        retried, seed, _, _, duration, cost, tokens, earlier_detail, _, _, stalled = record
         if event.retrying:
             retried = True
         note = _NO_NOTE
@@ -325,7 +400,18 @@ class State:
         score = event.score
         if score is None or abs(score) > _LARGEST_SCORE:
             score = math.nan
-        self._slots[slot] = (retried, seed, note, event.t, duration, cost, tokens, detail, score)
+        amounts = duration, cost, tokens
+        self._slots[slot] = (
+            retried,
+            seed,
+            note,
+            event.t,
+            *amounts,
+            detail,
+            score,
+            held_for,
+            stalled,
+        )
 
     def _probe(self, event: events.TrialProbed, detail: int) -> None:
         slot = self._locate(event)

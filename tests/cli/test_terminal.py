@@ -1,5 +1,6 @@
 """The installed command in a real pseudo-terminal."""
 
+import json
 import os
 import re
 import signal
@@ -60,20 +61,62 @@ def test_a_term_signal_restores_the_terminal():
             assert terminal.exit_code() == code and terminal.usable
 
 
-def test_a_closed_terminal_leaves_the_campaign_running():
+def test_a_closed_terminal_leaves_a_pause_in_force_and_a_watcher_lifts_it():
     write_tasks(4)
-    with Terminal(*RUN) as terminal:
+    with Terminal("run", "-j", 4, *RUN[1:]) as terminal:
         terminal.expect("1/1")
         terminal.send("p")
         terminal.expect("WORK PAUSED")
         terminal.hang_up()
+        write("go", "")
+        wait_until(lambda: not report_of_status()["running"])
+        assert report_of_status()["state"] == "paused"
+        assert len(events_in("r.jsonl", "start")) < 12
         with Terminal("watch") as watcher:
-            watcher.expect("WATCHING")
-            write("go", "")
+            watcher.expect("WORK PAUSED")
+            watcher.send("p")
             watcher.expect("DONE")
         wait_until(lambda: terminal.process.poll() is not None)
         assert terminal.process.returncode == 0
     assert set(outcomes(report_of("report")).values()) == {"PPP"}
+
+
+def report_of_status():
+    return json.loads(passgrid("ctl", "r.jsonl", "status", "--format", "json").stdout)
+
+
+def test_a_key_leaves_the_screen_and_a_killed_watcher_costs_nothing():
+    write_tasks(4)
+    try:
+        with Terminal(*RUN) as terminal:
+            terminal.expect("1/1")
+            terminal.send("D")
+            assert terminal.exit_code() == 0
+            assert terminal.usable and "passgrid watch r.jsonl" in terminal.after_the_screen
+        with Terminal("watch") as killed, Terminal("watch") as leaving:
+            killed.expect("LIVE")
+            leaving.expect("LIVE")
+            killed.process.kill()
+            leaving.send("q")
+            assert leaving.exit_code() == 0
+        assert report_of_status()["state"] == "running"
+    finally:
+        write("go", "")
+    assert "No failure in 3" in passgrid("ctl", "r.jsonl", "wait").stdout
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-notify"]])
+def test_the_title_and_the_bell_say_that_it_has_ended_and_take_no_control_code(flags):
+    name = "a\x1b]0;owned\x07b"
+    with Terminal("run", *flags, "--name", name, "-n", 3, "--", *HELD) as terminal:
+        terminal.expect("LIVE")
+        write("go", "")
+        terminal.expect("DONE")
+        terminal.send("q")
+        assert terminal.exit_code() == 0
+        assert b"\x1b]0;owned" not in terminal.raw
+        assert (b"\x1b]2;done \xc2\xb7 passes 100" in terminal.raw) == (not flags)
+        assert terminal.raw.count(b"\x07") == (0 if flags else 1)
 
 
 def test_an_exception_in_a_widget_costs_no_trial_and_leaves_the_terminal_usable():

@@ -15,7 +15,7 @@ from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.input.suites.reading import suite_from
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.running.process import guardian
-from passgrid.core.running.runner.controls import AddRounds, RetryErrors
+from passgrid.core.running.runner.controls import RetryErrors, RunRounds
 from passgrid.core.running.runner.plan import prepare
 from passgrid.core.running.runner.session import Session
 
@@ -193,9 +193,10 @@ def test_the_state_folded_from_the_recording_equals_the_live_state():
     session = Session.create(prepare(settings, suite_from(range(20), settings), {"agent": agent}))
     session.start()
     session.wait()
-    for command in (RetryErrors(), AddRounds(2)):
-        session.send(command)
-        session.wait()
+    with session.held_open():
+        for command in (RetryErrors(), RunRounds(8)):
+            session.send(command)
+            session.wait()
     session.close()
     with Recording(session.path) as recording:
         recording.catch_up()

@@ -16,7 +16,7 @@ from passgrid.core.running.runner.journal import Journal
 from passgrid.core.running.trial.messages import Concluded, TrialResult
 from passgrid.core.running.trial.results import ResultMaker
 from passgrid.core.running.trial.verdict import PASSED, failed, no_verdict
-from passgrid.core.vocabulary.events import Task, TrialFinished, TrialStarted
+from passgrid.core.vocabulary.events import Task, TrialFinished, TrialStalled, TrialStarted
 from passgrid.core.vocabulary.state import State
 
 from support.recordings import header
@@ -49,6 +49,7 @@ class Simulation:
     error_rate: float = 0.0
     scales: dict = field(default_factory=dict)  # Of each task's rate, by condition.
     events: list = field(default_factory=list)
+    tick: float = 3600.0  # How often the engine looks for stalled trials.
     regrades = False
 
     def run(self, meanwhile=None):
@@ -69,7 +70,7 @@ class Simulation:
                     group.start_soon(meanwhile, self.engine)
                 await self.engine.run()
 
-        usual, engine_module.TICK_SECONDS = engine_module.TICK_SECONDS, 3600.0
+        usual, engine_module.TICK_SECONDS = engine_module.TICK_SECONDS, self.tick
         try:
             anyio.run(main, backend_options={"loop_factory": _JumpingLoop})
         finally:
@@ -84,6 +85,19 @@ class Simulation:
         return next(m.trials for m in history if m.interval.half_width <= precision) // len(
             self.rates
         )
+
+    def ever_misses(self):
+        """Whether the interval left out the true rate after any event, as the screen showed it."""
+        state = State(self.state.header)
+        tracker = Tracker(state)
+        truth = self.rates.mean()
+        for event in self.events:
+            state.apply(event)
+            if isinstance(event, TrialFinished | TrialStalled):
+                low, high = tracker.figures().interval
+                if not low <= truth <= high:
+                    return True
+        return False
 
     def busy_share(self):
         """Of the workers' time, until the last trial that the precision needed was dispatched."""

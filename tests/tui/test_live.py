@@ -44,7 +44,7 @@ async def live():
     agent = Agent()
     settings = Settings(agent=AgentSettings(python="agent"), attempts=3, jobs=2, retries=0, seed=0)
     session = Session.create(prepare(settings, suite_from("abcd", settings), {"agent": agent}))
-    with Recording(session.path) as recording:
+    with Recording(session.path) as recording, session.held_open():
         session.start()
         try:
             async with driving(
@@ -130,6 +130,35 @@ async def test_errors_can_be_retried_and_rounds_added_after_the_end():
         await screen.press("2")
         await screen.until(lambda: "20 passed" in screen.text and "DONE" in screen.text)
         assert session.state.stop.reason == "attempts"
+
+
+async def test_the_stop_dialog_sets_the_choices_side_by_side():
+    async with live() as (screen, agent, _):
+        agent.allowed = 5
+        await screen.until("5 trials")
+        lines = (await screen.press("s")).split("\n")
+        assert "interval  trials  time" in lines[screen.line_with("Let running") - 1]
+        assert " 2 " in lines[screen.line_with("Let running")]
+        assert " 3 " in lines[screen.line_with("Stop at the end of round 2")]
+        assert " 7 " in lines[screen.line_with("Carry on")]
+
+
+@pytest.mark.parametrize(("letter", "by_hand"), [("f", (1, 0)), ("r", (0, 1))])
+async def test_one_key_ends_one_trial(letter, by_hand):
+    async with live() as (screen, _, session):
+        assert "Point at a running trial" in await screen.press("K")
+        await screen.press("a", "K", letter)
+        await screen.until(lambda: session.state.ended_by_hand == by_hand)
+        await screen.until("2/2 running")
+        assert session.state.settled == by_hand[0]
+
+
+async def test_a_setting_is_changed_and_a_bad_value_is_explained():
+    async with live() as (screen, _, session):
+        assert "Precision" in await screen.press("S", "p", "x", "enter")
+        assert session.state.rule.precision is None and "'x'" in screen.text
+        await screen.press("backspace", "9", "%", "enter")
+        assert session.state.rule.precision == 0.09
 
 
 async def test_a_rate_limit_shows_on_screen():

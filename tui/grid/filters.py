@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from passgrid.core.base.text import name_key
 from passgrid.core.input.tasks import field_of
 from passgrid.core.vocabulary.events import Slot, Task
-from passgrid.core.vocabulary.state import FAIL, RUNNING
+from passgrid.core.vocabulary.state import FAIL
 from passgrid.core.vocabulary.values import as_text
 from passgrid.tui.board import Board
 
@@ -72,7 +72,10 @@ class Filter:
         if state == "errors":
             return counts.errors > 0
         if state == "running":
-            return _any_attempt(board.state.status[board.condition] == RUNNING)
+            shown = np.zeros(len(board.names), bool)
+            running = board.state.running
+            shown[[slot.task for slot in running if slot.condition == board.condition]] = True
+            return shown
         return np.ones(len(board.names), bool)
 
     def _failing_by(self, mode: str) -> Mask:

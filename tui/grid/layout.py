@@ -9,7 +9,7 @@ from typing import NamedTuple
 from passgrid.core.base.text import count
 from passgrid.core.base.units import percent
 from passgrid.core.reading.stats.figures import mean_rate
-from passgrid.core.vocabulary.state import NAMES, PASS, PENDING, RUNNING
+from passgrid.core.vocabulary.state import NAMES, PASS, PENDING, REVIVED, RUNNING
 from passgrid.tui.cells import cell_style
 from passgrid.tui.grid.rows import Group, Indices, Rows
 from passgrid.tui.lines import Line, clamp, fit, on
@@ -41,7 +41,7 @@ class Layout:
         self.flashes = self.board.flashes()
         self.glyphs = [look.glyphs[name] for name in NAMES]  # By status code.
         spinner = self.glyphs[RUNNING]
-        self.glyphs[RUNNING] = spinner[self.board.frame % len(spinner)]
+        self.glyphs[RUNNING] = self.glyphs[REVIVED] = spinner[self.board.frame % len(spinner)]
         self._status = self.board.state.status[self.board.condition]
 
     @property

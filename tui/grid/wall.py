@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from passgrid.core.vocabulary.state import FAIL, PENDING, RUNNING
-from passgrid.tui.cells import Standing
+from passgrid.core.vocabulary.state import FAIL, PENDING, RUNNING, STALLED
+from passgrid.tui.cells import Standing, cell_style
 from passgrid.tui.grid.layout import Cursor, Layout, round_up
 from passgrid.tui.grid.rows import Indices, Rows
 from passgrid.tui.lines import Line, Span, clamp, clip_name
@@ -113,6 +113,8 @@ class Wall(Layout):
 
     def _summary(self, codes: bytes) -> Span:
         """One glyph for all of a task's attempts."""
+        if STALLED in codes:
+            return self.glyphs[STALLED], cell_style(STALLED)
         standing = Standing.of(codes)
         if any(standing):
             kind = standing.kind

@@ -8,13 +8,17 @@ from typing import ClassVar, NamedTuple
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.containers import Container
 from textual.geometry import Size
 from textual.screen import ModalScreen
+from textual.widgets import Input
 
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import one_line
 from passgrid.tui.keys import Action
 from passgrid.tui.lines import Line, wrapped
 from passgrid.tui.paragraphs import as_column, labelled, section
-from passgrid.tui.widgets.canvas import Canvas
+from passgrid.tui.widgets.canvas import Canvas, Panel
 from passgrid.tui.widgets.pager import Pager
 from passgrid.tui.widgets.scroller import Chooser
 
@@ -32,9 +36,10 @@ class Option(NamedTuple):
 
 
 class _Options(Chooser[Option]):
-    def __init__(self, title: str, options: Sequence[Option]) -> None:
+    def __init__(self, title: str, options: Sequence[Option], titles: str) -> None:
         super().__init__()
         self._title = title
+        self._titles = titles
         self._options = options
 
     def heading(self) -> Line:
@@ -44,7 +49,7 @@ class _Options(Chooser[Option]):
         return [("esc", "bold accent"), (" cancel", "muted")]
 
     def columns(self, width: int) -> Line:
-        return []  # A blank line above the options.
+        return [(f"    {self._titles}", "muted")]
 
     def items(self) -> Sequence[Option]:
         return self._options
@@ -66,15 +71,67 @@ class _Options(Chooser[Option]):
 class Question(Dialog):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
 
-    def __init__(self, title: str, options: Sequence[Option]) -> None:
+    def __init__(self, title: str, options: Sequence[Option], titles: str = "") -> None:
+        """`titles` stands above the options, where their texts are the rows of a table."""
         super().__init__()
-        self._list = _Options(title, options)
-        longest_option = max(len(option.text) for option in options)
-        self._list.styles.width = max(len(title) + 20, longest_option + 11)
+        self._list = _Options(title, options, titles)
+        longest_option = max(len(titles), *(len(option.text) for option in options))
+        self._list.styles.width = max(len(title) + 20, longest_option + 9)
+        self._list.styles.max_width = "100%"
         self._list.styles.height = len(options) + 4
 
     def compose(self) -> ComposeResult:
         yield self._list
+
+
+class _Caption(Panel):
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self._title = title
+        self.problem = ""
+
+    def heading(self) -> Line:
+        return [(self._title, "bold")]
+
+    def note(self) -> Line:
+        return [("esc", "bold accent"), (" cancel", "muted")]
+
+    def body(self, width: int, height: int) -> list[Line]:
+        return [[], *wrapped(self.problem, width, "fail")]  # The field covers the first line.
+
+
+class Entry(Dialog):
+    """Asks for a line of text. It stays open if `act` raises `PassgridError`, and says why."""
+
+    DEFAULT_CSS = """
+    Entry Container { width: 72; max-width: 100%; height: 5; }
+    Entry _Caption { width: 100%; height: 100%; }
+    Entry Input, Entry Input:focus {
+        position: absolute; offset: 2 1; width: 100%; margin-right: 4;
+        background: $surface; background-tint: 0%;
+    }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
+
+    def __init__(self, title: str, hint: str, act: Callable[[str], object]) -> None:
+        super().__init__()
+        self._caption = _Caption(title)
+        self._input = Input(placeholder=hint, compact=True)
+        self._input.cursor_blink = False
+        self._act = act
+
+    def compose(self) -> ComposeResult:
+        yield Container(self._caption, self._input)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        try:
+            if event.value.strip():
+                self._act(event.value.strip())
+        except PassgridError as error:
+            self._caption.problem = one_line(str(error))
+            self._caption.repaint()
+        else:
+            self.dismiss()
 
 
 class Help(Dialog):

@@ -53,11 +53,14 @@ class StatusLine(Canvas):
 
     def _legend(self) -> Line:
         meanings = {"pass": "pass", "fail": "fail", "error": "no verdict", "running": "running"}
+        if self.board.state.stalled:
+            meanings["stalled"] = "stalled"
         if self._grid.wall:
             meanings["flaky"] = "flaky task"
         line: Line = [(" ", "")]
         for kind, meaning in meanings.items():
-            line += [(f" {self.look.glyphs[kind][0]} ", kind), (f"{meaning} ", "muted")]
+            colour = "flaky" if kind == "stalled" else kind
+            line += [(f" {self.look.glyphs[kind][0]} ", colour), (f"{meaning} ", "muted")]
         line.append((" arrows move", "faint"))
         return line
 
@@ -106,6 +109,11 @@ class Overview(CampaignScreen):
     @property
     def slot(self) -> Slot | None:
         return super().slot or self.grid.slot
+
+    @property
+    def is_pointing_nowhere(self) -> bool:
+        """Then `slot` is only where the cursor would appear."""
+        return self.focused is self.grid and self.grid.cursor is None and len(self.board.names) > 1
 
     def compose_body(self) -> ComposeResult:
         self.grid = Grid(self.board)

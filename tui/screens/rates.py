@@ -105,7 +105,7 @@ class FactsPanel(Card):
             sentences = [(self._forecast(), "")]
         if snapshot.waiting_for:
             label = board.label(snapshot.waiting_for)
-            later = count(snapshot.counts.finished - figures.trials, "later trial")
+            later = count(snapshot.tracker.not_counted_yet(), "later trial")
             sentences.append((f"Waiting for {label}, ahead of {later}.", "running"))
         for gate in snapshot.gates:
             sentences.append((gate.sentence, VERDICT_COLOURS[gate.verdict]))

@@ -8,7 +8,7 @@ import numpy as np
 from textual.binding import BindingType
 
 from passgrid.core.vocabulary.events import Slot
-from passgrid.core.vocabulary.state import FAIL, PASS, RUNNING
+from passgrid.core.vocabulary.state import FAIL, PASS
 from passgrid.tui.board import Board
 from passgrid.tui.documents import outcome_line, trial_document
 from passgrid.tui.keys import key
@@ -21,7 +21,7 @@ def _stamp(board: Board, slot: Slot) -> object:
     """A cheap value that changes whenever what is known of a trial may have."""
     state = board.state
     code = state.status_of(slot)
-    if code == RUNNING:
+    if slot in state.running:
         return slot, board.frame // 2
     if slot.attempt >= len(state.plans):  # A replay has gone back to before its round.
         return slot, code

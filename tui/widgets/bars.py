@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from textual import events
 
-from passgrid.core.base.text import count, one_line
-from passgrid.core.base.units import clock, money
+from passgrid.core.base.text import count, one_line, short_id
+from passgrid.core.base.units import clock, duration, money
 from passgrid.core.reading.recording.feeds import Feed, Follow
 from passgrid.core.reading.reports.findings import Findings
-from passgrid.core.vocabulary.events import Stopping, StopReason
+from passgrid.core.vocabulary.events import Slot, Stopping, StopReason
 from passgrid.tui import keys
 from passgrid.tui.lines import Line, Span, fit, joined, on, spread, width_of, wrapped
 from passgrid.tui.widgets.canvas import Canvas
@@ -61,6 +61,8 @@ class Header(Canvas):
             facts.append(Fact([(count(errors, "error"), "error")], rank=7))
         if not feed.over and state.origin.has_clock:
             facts.append(Fact([(f"{state.busy}/{state.pace.jobs} running", "running")], rank=2))
+        if state.stalled:
+            facts.append(Fact([(f"{len(state.stalled):,} stalled", "flaky")], rank=9))
         if not feed.over and state.workers is not None:
             style = "" if state.workers else "fail"
             facts.append(Fact([(count(len(state.workers), "worker"), style)], rank=8))
@@ -162,13 +164,27 @@ class Banner(Canvas):
             return text, "fail"
         if state.pace.stopping == Stopping.FINISH and state.running and self.board.controls:
             running = count(len(state.running), "running trial")
-            return f"Letting {running} finish. Ctrl+C kills them.", "flaky"
+            how = "s, then k," if self.board.is_guest else "Ctrl+C"
+            return f"Letting {running} finish. {how} kills them.", "flaky"
+        if state.stalled:
+            return self._stall_warning(state.stalled), "flaky"
         if state.pace.why:
             return f"Down to {state.pace.jobs} at once: {state.pace.why}.", "flaky"
         notices = [
             notice.text for notice in state.notices[-3:] if feed.now - notice.t < _NOTICE_SECONDS
         ]
         return " ".join([*feed.recording.warnings(), *notices, *self.host.problems]), "flaky"
+
+    def _stall_warning(self, stalled: list[Slot]) -> str:
+        board = self.board
+        running = board.state.running[stalled[0]]
+        age = duration(max(int(board.feed.now - running.since), 1))
+        text = f"{short_id(board.label(stalled[0]), 40)} has run for {age}; {running.stalled}."
+        if len(stalled) > 1:
+            text += f" {len(stalled) - 1:,} more stalled too."
+        if board.controls:
+            text += " K ends it."
+        return text
 
 
 class Footer(Canvas):

@@ -56,12 +56,15 @@ class RunningList(Chooser[Slot]):
         running = board.state.running[item]
         is_waited_for = item == board.snapshot.waiting_for
         age = duration(max(board.feed.now - running.since, 0))
-        age_style = "flaky" if is_waited_for else "running"
+        age_style = "flaky" if is_waited_for or running.stalled else "running"
         label = board.label(item)
         if len(board.state.conditions) > 1:
             label += f" {one_line(board.state.conditions[item.condition], 20)}"
         line: Line = [(f"{age:>6}  ", age_style), (clip_name(label, _name_width(width)) + "  ", "")]
-        if is_waited_for and width >= _WIDE:
+        if running.stalled:
+            line.insert(1, (f"{self.look.glyphs['stalled']} ", "bold flaky"))
+            line.append(("stalled  ", "bold flaky"))
+        elif is_waited_for and width >= _WIDE:
             line.append(("figures wait for this  ", "flaky"))
         latest = self._latest.get(item) or running.latest
         line.append((one_line(latest, width), "muted"))

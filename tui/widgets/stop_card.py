@@ -5,7 +5,8 @@ from __future__ import annotations
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration, money
 from passgrid.core.reading.reports.findings import Findings
-from passgrid.tui.lines import Line, meter, padded, spread, wrapped
+from passgrid.core.reading.stats.forecast import share_done
+from passgrid.tui.lines import Line, clip_name, meter, padded, spread, wrapped
 from passgrid.tui.widgets.cards import VERDICT_COLOURS, Card
 
 
@@ -29,7 +30,7 @@ class StopCard(Card):
         if self.board.feed.over:
             return self._gates_and_warnings(width) + self._why_it_stopped(width)
         snapshot = self.board.snapshot
-        share = snapshot.finished / max(snapshot.finished + snapshot.remaining.trials, 1)
+        share = share_done(snapshot.tracker, snapshot.forecast)
         lines = [[*meter(share, width - 5, "accent"), (f"{share:>5.0%}", "")]]
         lines += self._gates_and_warnings(width)
         is_tall = height > 7
@@ -38,9 +39,10 @@ class StopCard(Card):
         lines += self._rounds_to_go()
         lines += self._amounts_to_go(width, is_tall)
         if snapshot.waiting_for:
+            results = count(snapshot.tracker.not_counted_yet(), "result waits", "results wait")
             lines = padded(lines, height - 2)
-            lines.append([("figures wait for", "muted")])
-            lines.append([(self.board.label(snapshot.waiting_for), "running")])
+            lines.append([(f"{results} for", "muted")])
+            lines.append([(clip_name(self.board.label(snapshot.waiting_for), width), "running")])
         return lines
 
     def _gates_and_warnings(self, width: int) -> list[Line]:
@@ -73,6 +75,8 @@ class StopCard(Card):
         snapshot = self.board.snapshot
         rule = self.board.state.rule
         forecast = snapshot.forecast
+        if self.board.state.stalled and forecast.rounds <= snapshot.figures.rounds:
+            return [[(f"{count(len(self.board.state.running), 'trial')} to go", "")]]
         rounds = count(max(forecast.rounds - snapshot.figures.rounds, 1), "round")
         if rule.may_stop_early and forecast.within_reach:
             rounds = f"~{rounds}"
@@ -89,6 +93,8 @@ class StopCard(Card):
             amounts["trials"] = f"~{remaining.trials:,}"
         if remaining.seconds is not None:
             amounts["time"] = f"~{duration(remaining.seconds)}"
+        elif self.board.state.stalled:
+            amounts["time"] = "unknown" if is_tall else "time unknown"
         if remaining.cost is not None:
             amounts["cost"] = f"~{money(remaining.cost)}"
         if is_tall:

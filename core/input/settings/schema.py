@@ -745,6 +745,21 @@ class Settings(Table, frozen=True, dict=True):
         Facts(for_one_run=True),
     ] = "text"
 
+    detach: Annotated[
+        bool,
+        Flag(Help.OUTPUT, "Start it in the background, for `watch` and `ctl`."),
+        Facts(for_one_run=True),
+    ] = False
+    on_end: Annotated[
+        str | None,
+        Flag(Help.OUTPUT, "Run this at the end, with the JSON report as its input.", "COMMAND"),
+    ] = None
+    no_notify: Annotated[
+        bool,
+        Flag(Help.OUTPUT, "Leave the terminal's title alone, and ring no bell."),
+        Facts(for_one_run=True),
+    ] = False
+
     # Where the settings came from, so that `resume` can read them again.
 
     folder: Annotated[str, Facts(internal=True)] = "."
@@ -756,9 +771,9 @@ class Settings(Table, frozen=True, dict=True):
     def rule(self) -> StopRule:
         return StopRule(**{name: getattr(self, name) for name in StopRule.__struct_fields__})
 
-    @property
-    def grading_seconds(self) -> float:
-        return self.grader_timeout or self.timeout or _USUAL_GRADING_SECONDS
+    def grading_seconds(self, timeout: float | None) -> float:
+        """`timeout` is the trial's, which may have changed since the start."""
+        return self.grader_timeout or timeout or _USUAL_GRADING_SECONDS
 
     @property
     def import_options(self) -> ImportOptions:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
+import numpy as np
 from msgspec.structs import replace
 
 from passgrid.core.base.text import listing
@@ -16,7 +17,7 @@ from passgrid.core.reading.importers.assembly import Grid, Place, result_events
 from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Case, Event, Outcome, Slot, TrialDetail
-from passgrid.core.vocabulary.state import PASS, State
+from passgrid.core.vocabulary.state import PASS, STALLED, State
 
 # A new case has every execution read again. A suite may name new ones every round, so after the
 # first few times that waits until the executions have grown by a factor.
@@ -100,6 +101,7 @@ class Unfolding:
         return (
             outer.revision,
             outer.cut_off,
+            outer.stalled,
             outer.rule,
             outer.stop,
             outer.settings,
@@ -114,7 +116,7 @@ class Unfolding:
             not_given = [slot for slot in whole_round if slot not in self._finished]
             if not not_given and attempt == self._settled_rounds:
                 self._settled_rounds += 1
-            slots += [slot for slot in not_given if outer.status_of(slot) >= PASS]
+            slots += [slot for slot in not_given if PASS <= outer.status_of(slot) < STALLED]
         return slots
 
     def _cases(self, slot: Slot) -> list[Case]:
@@ -147,13 +149,25 @@ class Unfolding:
         for slot in sorted(self._newly_finished(), key=lambda slot: finished_at[slot]):
             self._finished.add(slot)
             yield from self._results(slot, float(finished_at[slot]))
-        for slot, running in outer.running.items():
+        stalled = [Slot(*index) for index in np.argwhere(outer.status >= STALLED).tolist()]
+        for slot in [*outer.running, *stalled]:
             if slot not in self._started:
                 self._started.add(slot)
-                _, attempt, condition = outer.names(slot)
-                for task in self._tasks:
-                    yield events.TrialStarted(task, attempt, condition, t=running.since)
+                yield from self._without_result(slot)
         yield replace(outer.stop or outer.pace, t=outer.clock)
+
+    def _without_result(self, slot: Slot) -> Iterator[Event]:
+        """Yield for every task that this execution is running, or has stalled."""
+        outer = self._outer
+        _, attempt, condition = outer.names(slot)
+        running = outer.running.get(slot)
+        for task in self._tasks:
+            names = task, attempt, condition
+            yield events.TrialStarted(*names, t=running.since if running else 0.0)
+            if outer.status_of(slot) >= STALLED:
+                yield events.TrialStalled(*names, running.stalled if running else "")
+            if not running:
+                yield events.TrialFinished(*names, Outcome.UNFINISHED)
 
     def _results(self, slot: Slot, clock: float) -> Iterator[Event]:
         """Yield one execution's result for every task. A task that it lacks is an error."""

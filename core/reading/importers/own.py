@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError
@@ -14,8 +15,8 @@ from passgrid.core.input.fingerprint.entries import SCRIPT_BY_NAME
 from passgrid.core.reading.importers.base import Batch
 from passgrid.core.reading.importers.conditions import describe
 from passgrid.core.reading.recording.reader import Recording
-from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Case, Slot, TrialFinished
-from passgrid.core.vocabulary.state import CODES, PASS, State
+from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Case, Outcome, Slot, TrialFinished
+from passgrid.core.vocabulary.state import CODES, PASS, STALLED, State
 
 
 def read(batch: Batch) -> None:
@@ -77,6 +78,10 @@ def _final_results(recording: Recording) -> dict[Slot, TrialFinished]:
         status = recording.state.status_of(slot)
         if status >= PASS and status == CODES[result.outcome]:
             final[slot] = result
+    # Left out, a trial that may have been a slow failure would flatter the rate.
+    for index in np.argwhere(recording.state.status >= STALLED).tolist():
+        names = recording.state.names(Slot(*index))
+        final[Slot(*index)] = TrialFinished(*names, Outcome.ERROR, reason="it stalled")
     return final
 
 

@@ -34,6 +34,7 @@ class Feed:
 
     def __init__(self, recording: Recording) -> None:
         self.now = 0.0
+        self.condition = 0  # The one to show first.
         self._use(recording)
 
     def _use(self, recording: Recording) -> None:

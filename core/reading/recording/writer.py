@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
+import re
 import threading
 import time
 from pathlib import Path
@@ -12,12 +13,13 @@ from pathlib import Path
 import msgspec
 
 from passgrid.core.base.errors import PassgridError, os_cause
-from passgrid.core.vocabulary.events import Event, Header
+from passgrid.core.vocabulary.events import FORMAT, Event, Header
 from passgrid.core.vocabulary.values import to_json_data
 
 _SYNC_SECONDS = 0.5
 _PRIVATE = 0o600  # It holds prompts, answers, and any secret that masking missed.
 _ELSEWHERE = "Choose another place with --record."
+_STATED_FORMAT = re.compile(rb'\W*"type": ?"campaign", ?"format": ?(\d)\b')
 _encoder = msgspec.json.Encoder()
 
 
@@ -97,6 +99,7 @@ class Writer:
 
     def continue_at(self, end: int) -> None:
         """Cut off a torn last line. `end` is where the last whole event ends."""
+        self._raise_format()
         os.ftruncate(self._descriptor, end)
         self._size = end
         if os.pread(self._descriptor, 1, end - 1) != b"\n":
@@ -113,6 +116,15 @@ class Writer:
             self._closed.set()
             self._syncer.join()
             os.close(self._descriptor)
+
+    def _raise_format(self) -> None:
+        """An older passgrid would skip the events that it lacks, and show other figures."""
+        # Not through the descriptor, which can only append. One digit changes, so nothing can tear.
+        with self.path.open("r+b") as file:
+            stated = _STATED_FORMAT.match(file.read(100))
+            if stated and int(stated[1]) < FORMAT:
+                file.seek(stated.start(1))
+                file.write(str(FORMAT).encode())
 
     def _write(self, data: bytes) -> None:
         """Write all of the data, or take back the part that was written."""

@@ -23,6 +23,8 @@ def caveats(condition: ConditionFindings) -> list[str]:
         _drift,
         _dependent_rounds,
         _missing_results,
+        _stalled,
+        _ended_by_hand,
         _no_verdicts,
         _not_counted_yet,
         _one_round,
@@ -75,6 +77,28 @@ def _missing_results(condition: ConditionFindings) -> str | None:
     return f"Missing: {count(missing, 'result')}, which widen the interval as errors do."
 
 
+def _stalled(condition: ConditionFindings) -> str | None:
+    if not condition.stalled:
+        return None
+    tasks = condition.state.tasks
+    names = listing((f"{tasks[task].id} #{attempt + 1}" for task, attempt in condition.stalled), 3)
+    return (
+        f"Stalled, and without a verdict: {count(len(condition.stalled), 'trial')} ({names}). "
+        "The interval allows for a pass or a fail."
+    )
+
+
+def _ended_by_hand(condition: ConditionFindings) -> str | None:
+    failed, retried = condition.state.ended_by_hand
+    if not failed + retried:
+        return None
+    how_many = count(failed + retried, "trial was", "trials were")
+    sentence = f"{how_many} ended by hand: {failed:,} failed, {retried:,} retried."
+    if retried:
+        sentence += " Retrying only the slow ones flatters the agent."
+    return sentence
+
+
 def _no_verdicts(condition: ConditionFindings) -> str | None:
     if condition.figures.rate is not None or not condition.errors:
         return None
@@ -82,8 +106,8 @@ def _no_verdicts(condition: ConditionFindings) -> str | None:
 
 
 def _not_counted_yet(condition: ConditionFindings) -> str | None:
-    waiting = condition.counts.finished - condition.figures.trials
-    if waiting <= 0 or condition.state.origin.is_import:
+    waiting = condition.tracker.not_counted_yet()
+    if not waiting:
         return None
     return f"{count(waiting, 'finished trial')} will count once earlier ones have finished."
 

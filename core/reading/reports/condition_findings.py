@@ -7,7 +7,8 @@ import numpy as np
 from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.reading.stats.flips import find_flips
 from passgrid.core.reading.stats.tasks import CountedReason, TaskCounts, commonest_notes
-from passgrid.core.vocabulary.state import FAIL, UNFINISHED, State
+from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.state import FAIL, STALLED, UNFINISHED, State
 
 
 class ConditionFindings:
@@ -23,7 +24,10 @@ class ConditionFindings:
         self.counts = TaskCounts.of(self.status)
         self.flips = find_flips(self.status)
         self.retried = int(self.slots["retried"].sum())
+        # The tasks and attempts that the figures went on without, running or cut off.
+        self.stalled: list[list[int]] = np.argwhere(self.status >= STALLED).tolist()
         self.unfinished = int(np.count_nonzero(self.status == UNFINISHED))
+        self.unfinished += sum(Slot(condition, *each) not in state.running for each in self.stalled)
         self.errors = int(self.counts.errors.sum())
 
     def reasons(

@@ -36,7 +36,7 @@ _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 
 
 def _finished_slots(state: State) -> Iterator[Slot]:
-    finished = (state.status >= PASS) & (state.status != MISSING)
+    finished = (state.status >= PASS) & (state.status < MISSING)
     for condition, task, attempt in np.argwhere(finished).tolist():
         yield Slot(condition, task, attempt)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from passgrid.core.base.text import count
+from passgrid.core.base.text import command_line, count
 from passgrid.core.base.units import money, points
 from passgrid.core.reading.diagnosis.bounds import Rules
 from passgrid.core.reading.diagnosis.gate import bounds_gate
@@ -101,7 +100,7 @@ class Findings:
     def command(self, verb: str, *options: str) -> str:
         """A passgrid command line that acts on this recording."""
         assert self.recording is not None
-        return shlex.join(["passgrid", verb, library.short_name(self.recording), *options])
+        return command_line("passgrid", verb, library.short_name(self.recording), *options)
 
     def next_steps(self) -> list[NextStep]:
         """Commands worth running now."""
@@ -142,7 +141,7 @@ class Findings:
             if state.origin.is_import:
                 return f"Imported from {state.origin.tool}."
             if self.running:
-                return "Still running."
+                return "Paused." if state.pace.paused else "Still running."
             return "Unfinished: it ended without a stop."
         if stop.reason.is_early:
             return self._why_it_stopped_early(stop.reason)

@@ -54,6 +54,7 @@ def as_dict(findings: Findings) -> dict[str, Any]:
             for versus in findings.comparisons
         ],
         "saved": saved,
+        "ended_by_hand": state.ended_by_hand._asdict(),
         "warnings": findings.warnings,
         **_figures(findings.first),
     }
@@ -94,6 +95,7 @@ def _figures(condition: ConditionFindings) -> dict[str, Any]:
             "retried": condition.retried,
             "skipped": int(counts.skips.sum()) + condition.state.header.skipped,
             "unfinished": condition.unfinished,
+            "stalled": len(condition.stalled),
             "counted": figures.trials,
         },
         "pass_rate": {

@@ -17,7 +17,7 @@ from passgrid.core.reading.reports.json_form import SCHEMA
 from passgrid.core.reading.reports.markdown import code, note_items
 from passgrid.core.vocabulary import steps
 from passgrid.core.vocabulary.events import Slot, Step, StepKind, Task, TrialDetail
-from passgrid.core.vocabulary.state import MISSING, NAMES, PENDING, RUNNING, State
+from passgrid.core.vocabulary.state import MISSING, NAMES, PENDING, STALLED, UNFINISHED, State
 
 _SIGNIFICANT_DIGITS = 7  # All that the state's 32-bit amounts hold.
 
@@ -63,7 +63,9 @@ class TrialReport:
             attempt=attempt,
             condition=state.conditions[slot.condition],
             has_siblings=len(state.conditions) > 1,
-            outcome=NAMES[state.status_of(slot)],
+            outcome=NAMES[
+                UNFINISHED if state.status_of(slot) == STALLED else state.status_of(slot)
+            ],
             mode=note.mode,
             reason=detail.reason or note.reason,
             detail=detail,
@@ -93,7 +95,7 @@ def _find(
     slot = Slot(state.conditions.index(condition), task_ids.index(task_id), attempt - 1)
     status = state.status_of(slot)
     trial = f"attempt {attempt} of the task '{one_line(task_id)}'"
-    if status == RUNNING:
+    if slot in state.running:
         remedy = "Ask again when it has ended, or follow it with `passgrid watch`."
         raise PassgridError(f"{trial} is still running", remedy, file=path)
     if status in (PENDING, MISSING):
@@ -106,7 +108,8 @@ def _attempts_to_choose(state: State, slot: Slot) -> str:
     ended = [
         str(attempt)
         for attempt, status in enumerate(statuses, 1)
-        if status not in (PENDING, RUNNING, MISSING)
+        if status not in (PENDING, MISSING)
+        and slot._replace(attempt=attempt - 1) not in state.running
     ]
     if not ended:
         return "No attempt of it has ended; choose another task, or wait for the campaign."

@@ -16,12 +16,14 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.version import VERSION
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.reading.recording.writer import has_writer
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.sources.opening import findings_of, open_source
+from passgrid.core.reading.stats.forecast import share_done
 from passgrid.core.reading.stats.monitor_state import as_monitor
 from passgrid.core.vocabulary.events import Header, StopReason
 
-_CACHE_VERSION = f"{VERSION}.2"
+_CACHE_VERSION = f"{VERSION}.3"
 _LARGEST_K = 10
 
 
@@ -44,15 +46,30 @@ class Listed(msgspec.Struct, frozen=True):
     high: float | None = None
     pass_all: dict[int, float | None] = {}  # For each k up to _LARGEST_K.
     suite: str | None = None  # The same for recordings with the same name and task ids.
+    # These three are for a live campaign.
+    progress: float | None = None
+    paused: bool = False
+    stalled: int = 0
+
+    @property
+    def standing(self) -> str:
+        """Its status for people, with a live campaign's progress."""
+        if self.progress is None:
+            return self.status
+        text = f"{'paused' if self.paused else self.status} {self.progress:.0%}"
+        if self.stalled:
+            text += f", {self.stalled:,} stalled"
+        return text
 
 
 def catalogue() -> Iterator[Listed]:
-    """The user's recordings, newest first, then the bundled ones."""
+    """The user's live recordings, their others, and the bundled ones. Each the newest first."""
     cache_file = platformdirs.user_cache_path("passgrid") / "catalogue.json"
     old_cache = _read_cache(cache_file)
     new_cache = {}
     shipped = list(library.bundled().values())
-    for path in library.own() + shipped:
+    live_first = sorted(library.own(), key=lambda path: not has_writer(path))
+    for path in live_first + shipped:
         with contextlib.suppress(FileNotFoundError):
             stat = path.stat()
             key = f"{_CACHE_VERSION} {path.resolve()} {stat.st_size} {stat.st_mtime_ns}"
@@ -121,6 +138,13 @@ def _with_campaign(entry: Listed, findings: Findings) -> Listed:
     figures = findings.first.figures
     counts = findings.first.counts
     sizes = range(1, min(figures.rounds, _LARGEST_K) + 1)
+    if findings.running:
+        entry = replace(
+            entry,
+            progress=share_done(findings.first.tracker),
+            paused=findings.state.pace.paused,
+            stalled=len(findings.state.stalled),
+        )
     return replace(
         entry,
         name=header.name,

@@ -12,7 +12,8 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.recording.feeds import Feed, Follow, PeekAtTrial
 from passgrid.core.reading.recording.reader import Recording, is_recording
-from passgrid.core.reading.sources.opening import Source, import_sources
+from passgrid.core.reading.sources.naming import Source
+from passgrid.core.reading.sources.opening import import_sources
 
 _LOOK_SECONDS = 0.5
 # After a slow read the pause is this many times as long, so that reading never hogs a core.
@@ -28,19 +29,20 @@ def follow_recording(recording: Recording, peek: PeekAtTrial | None = None) -> F
 
 
 def follow(
-    word: str, import_options: ImportOptions, idle: float, waiting: Callable[[PassgridError], None]
+    source: Source,
+    import_options: ImportOptions,
+    idle: float,
+    waiting: Callable[[PassgridError], None],
+    peek: PeekAtTrial | None = None,
 ) -> Feed:
     """Follow any SOURCE. If it has nothing to show yet, call `waiting` once and wait for it."""
-    source = Source.named(word)
-    if is_recording(source.path):
-        if source.condition:
-            raise PassgridError(
-                "a recording is watched with all of its conditions",
-                f"Leave out #{source.condition}; on the screen, c shows the next condition.",
-                file=source.path,
-            )
-        return follow_recording(Recording(source.path))
-    return ImportFeed(source, import_options, idle, waiting)
+    if not is_recording(source.path):
+        return ImportFeed(source, import_options, idle, waiting)
+    feed = follow_recording(Recording(source.path), peek)
+    if source.condition:
+        source.check_condition(feed.state.conditions)
+        feed.condition = feed.state.conditions.index(source.condition)
+    return feed
 
 
 class SuiteFeed(Follow):
@@ -64,7 +66,8 @@ class SuiteFeed(Follow):
         self.now = executions.now
         state = executions.state
         running = list(state.running)
-        progress = (state.settled, state.revision, running, state.pace, state.stop, state.rule)
+        progress: tuple[object, ...] = (state.settled, state.revision, running, state.stalled)
+        progress += (state.pace, state.stop, state.rule, len(state.notices))
         if progress == self._last_progress:
             return
         self._last_progress = progress

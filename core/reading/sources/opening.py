@@ -5,17 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from passgrid.core.base.errors import PassgridError, suggest
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing
 from passgrid.core.input.settings.schema import ImportOptions
-from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording, is_recording
 from passgrid.core.reading.reports.findings import Findings
+from passgrid.core.reading.sources.naming import Source
 from passgrid.core.vocabulary.events import Event, TrialEvent
 
 # The importers load slowly and most sources need none, so functions import them on use.
@@ -25,30 +24,6 @@ if TYPE_CHECKING:
 
 
 _DEFAULT_OPTIONS = ImportOptions()
-
-
-class Source(NamedTuple):
-    """A file or folder, and the one condition of it that is wanted, if any."""
-
-    path: Path
-    condition: str = ""
-
-    @classmethod
-    def named(cls, word: str | os.PathLike[str]) -> Source:
-        """Resolve `NAME` or `NAME#condition`. A file may have # in its own name."""
-        name = os.fspath(word)
-        condition = ""
-        if "#" in name and not os.path.lexists(name):
-            name, _, condition = name.rpartition("#")
-        return cls(library.resolve(name), condition)
-
-    def check_condition(self, known: list[str]) -> None:
-        if self.condition and self.condition not in known:
-            raise PassgridError(
-                f"it has no condition '{self.condition}'",
-                f"{suggest(self.condition, known)}It has {listing(known)}.",
-                file=self.path,
-            )
 
 
 class Imported(NamedTuple):
@@ -69,7 +44,7 @@ def open_source(
             "a source is given twice, so its trials would count twice", "Give it once."
         )
     if len(sources) == 1 and is_recording(sources[0].path):
-        return _open_own(sources[0])
+        return open_own(sources[0])
     from passgrid.core.reading.importers.discovery import Importer
 
     with closing(Importer(import_options)) as importer:
@@ -162,7 +137,7 @@ def unfold(recording: Recording) -> Recording | None:
     return unfolded
 
 
-def _open_own(source: Source) -> Recording:
+def open_own(source: Source) -> Recording:
     recording = Recording(source.path)
     if recording.state.origin.wraps_suite:
         with recording:

@@ -12,6 +12,9 @@ inequality it reaches e^L (L is `evidence_needed`) with a chance of at most e^�
     mean(p) > (A − L) / B.
 
 u and λ come from a guess of each task's rate. The guess affects the width, never the validity.
+
+No guess uses a trial that has ever stalled. Its verdict, when it comes, therefore changes no bet,
+and can only raise A: the bound shown without it is never above the one shown with it.
 """
 
 from __future__ import annotations
@@ -30,6 +33,7 @@ from passgrid.core.reading.stats.intervals import (
     Floats,
     clamp,
 )
+from passgrid.core.vocabulary.state import RoundPlan
 
 # Flakiness is the share of a trial's variance that lies within its task. Estimates stay in here.
 LEAST_FLAKINESS = 0.02
@@ -102,17 +106,19 @@ class LowerBound:
         return Guess(rates, variance, pooling)
 
     def after(
-        self, hit: NDArray[np.bool_], order: NDArray[np.int32], target: float, horizon: int
+        self, hit: NDArray[np.bool_], plan: RoundPlan, stalled: NDArray[np.bool_] | bool = False
     ) -> LowerBound:
-        """The bound after one more round. `hit` is by task; `order` is how they were dispatched."""
+        """The bound after one more round. `hit` and `stalled` are by task."""
         tasks = len(hit)
+        order, target, horizon = plan
+        hit_in_time = hit & np.logical_not(stalled)
         if self.rounds:
             outcomes = hit
             rates, variance, _ = self.guess()
         else:
             # No task has a history yet, so each guess is the mean of the trials before it.
             outcomes = hit[order]
-            earlier_hits: Counts = np.cumsum(outcomes) - outcomes
+            earlier_hits: Counts = np.cumsum(hit_in_time[order]) - hit_in_time[order]
             rates = (earlier_hits + 0.5) / np.arange(1, tasks + 1)
             variance = MOST_VARIANCE
         bet = float(stake(variance, self.rounds, tasks, self.alpha, target, horizon))
@@ -123,7 +129,7 @@ class LowerBound:
         staked = self.staked + tasks * bet
         return LowerBound(
             alpha=self.alpha,
-            hits=self.hits + hit,
+            hits=self.hits + hit_in_time,
             rounds=self.rounds + 1,
             log_wealth=log_wealth,
             staked=staked,

@@ -53,7 +53,7 @@ def has_too_many_errors(errors: int, trials: int) -> bool:
 
 
 def tally(status: NDArray[np.int8]) -> Counts:
-    """Count passes, fails and errors along the last axis. Skipped and missing are errors."""
+    """Count passes, fails and errors along the last axis. All that lack a verdict are errors."""
     return np.stack([(status == PASS).sum(-1), (status == FAIL).sum(-1), (status >= ERROR).sum(-1)])
 
 
@@ -182,14 +182,18 @@ class Tracker:
             self._figures_key = key
         return self._figures
 
+    def not_counted_yet(self) -> int:
+        """How many finished trials wait for an earlier one."""
+        if self.state.origin.is_import:
+            return 0
+        rounds, extra = self.figures().prefix
+        return int(np.count_nonzero(self.state.status[self.condition, :, rounds:] >= PASS)) - extra
+
     def waiting_for(self) -> Slot | None:
         """The open trial that keeps finished ones out of the figures, if any does."""
-        if not self.state.origin.is_shuffled:
+        if not self.state.origin.is_shuffled or not self.not_counted_yet():
             return None
         rounds, extra = self.state.prefix(self.condition)
-        later_rounds = self.state.status[self.condition, :, rounds:]
-        if np.count_nonzero(later_rounds >= PASS) <= extra:
-            return None
         task = int(self.state.plans[rounds].order[extra])
         return Slot(self.condition, task, rounds)
 
@@ -271,9 +275,10 @@ class Tracker:
             self._advance_round(status[:, self._rounds])
 
     def _advance_round(self, column: NDArray[np.int8]) -> None:
-        order, target, horizon = self.state.plans[self._rounds]
-        self.on_passes = self.on_passes.after(column == PASS, order, target, horizon)
-        self.on_fails = self.on_fails.after(column == FAIL, order, target, horizon)
+        plan = self.state.plans[self._rounds]
+        stalled = self.state.slots["stalled"][self.condition, :, self._rounds]
+        self.on_passes = self.on_passes.after(column == PASS, plan, stalled)
+        self.on_fails = self.on_fails.after(column == FAIL, plan, stalled)
         # Not in place, since copies of this tracker share the array.
         self._counts = self._counts + tally(column[:, np.newaxis])
         self._rounds += 1

@@ -81,6 +81,13 @@ class Outlook(NamedTuple):
                     needed = max(needed, last + 1)
         return _conclude(rule, needed, float(self._half_widths(reaches)[-1]))
 
+    def half_width_after(self, rounds: int, rule: StopRule) -> float:
+        if self.tasks == 1:
+            return self._one_task(StopRule(rounds)).half_width
+        last = min(rounds, self.rounds + _FARTHEST_ROUND)
+        reaches = self._reaches(rule.precision or 0.0, max(rule.attempts, last), last)
+        return float(self._half_widths(reaches)[-1])
+
     def _reaches(self, target: float, horizon: int, last: int) -> Floats:
         """The expected reach after each round to come, up to round `last`."""
         rounds_before = np.arange(self.rounds, last)
@@ -165,9 +172,12 @@ def reach_warning(tasks: int, rule: StopRule, alpha: float) -> str | None:
     )
 
 
-def forecast(tracker: Tracker) -> Forecast:
-    """The forecast from every finished trial, including those that do not count yet."""
-    rule = tracker.state.rule
+def forecast(tracker: Tracker, rule: StopRule | None = None) -> Forecast:
+    """The forecast from every finished trial, including those that do not count yet.
+
+    With `rule`, it is for the campaign going on under that one instead of its own.
+    """
+    rule = rule or tracker.state.rule
     for_rate = _forecast_rate(tracker, rule.without_comparisons())
     if not rule.compares:
         return for_rate
@@ -183,17 +193,9 @@ def _forecast_rate(tracker: Tracker, rule: StopRule) -> Forecast:
     figures = tracker.figures()
     if figures.stop_reason(rule):
         return Forecast(figures.rounds, figures.rounds, figures.interval.half_width)
-    passes, fails, errors = _tally_finished(tracker)
-    verdicts = int(passes.sum() + fails.sum())
-    error_count = int(errors.sum())
-    outlook = Outlook(
-        tasks=len(passes),
-        alpha=figures.alpha,
-        rounds=figures.rounds,
-        rate=(int(passes.sum()) + 0.5) / (verdicts + 1),
-        error_share=error_count / max(verdicts + error_count, 1),
-    )
+    outlook = _outlook_of(tracker)
     if outlook.tasks > 1:
+        passes, fails, _ = _tally_finished(tracker)
         task_rates = (passes + outlook.rate) / (passes + fails + 1)
         on_passes, on_fails, stop_round = _play_ahead(tracker, rule, task_rates)
         if stop_round is not None:
@@ -206,6 +208,18 @@ def _forecast_rate(tracker: Tracker, rule: StopRule) -> Forecast:
         if without_errors.forecast(rule).within_reach:
             return expected._replace(blocked_by_errors=True)
     return expected
+
+
+def _outlook_of(tracker: Tracker) -> Outlook:
+    figures = tracker.figures()
+    passes, fails, errors = _tally_finished(tracker).sum(1).tolist()
+    return Outlook(
+        tasks=len(figures.passes),
+        alpha=figures.alpha,
+        rounds=figures.rounds,
+        rate=(passes + 0.5) / (passes + fails + 1),
+        error_share=errors / max(passes + fails + errors, 1),
+    )
 
 
 def _tally_finished(tracker: Tracker) -> Counts:
@@ -242,9 +256,8 @@ def _play_ahead(tracker: Tracker, rule: StopRule, task_rates: Floats) -> _Played
         draws = (trial_numbers * _GOLDEN_RATIO) % 1
         passed = np.where(still_open, draws < task_rates, column == PASS)
         failed = ~passed & (column < ERROR)
-        order, target, horizon = state.plans[attempt]
-        on_passes = on_passes.after(passed, order, target, horizon)
-        on_fails = on_fails.after(failed, order, target, horizon)
+        on_passes = on_passes.after(passed, state.plans[attempt])
+        on_fails = on_fails.after(failed, state.plans[attempt])
         interval = Interval(on_passes.best, 1 - on_fails.best)
         if attempt + 1 >= rule.earliest_stop and _is_enough(interval, rule):
             return _PlayedAhead(on_passes, on_fails, stop_round=attempt + 1)
@@ -268,8 +281,22 @@ def _from_bounds(outlook: Outlook, on_passes: LowerBound, on_fails: LowerBound) 
     )
 
 
-def remaining(state: State, rounds: int, now: float) -> Remaining:
-    """What it will take to finish that many rounds, at the pace and price so far."""
+def half_width_after(tracker: Tracker, rounds: int) -> float:
+    """The half-width to expect once that many rounds are complete."""
+    figures = tracker.figures()
+    if rounds <= figures.rounds:
+        return figures.interval.half_width
+    outlook = _outlook_of(tracker)
+    if outlook.tasks > 1:
+        outlook = _from_bounds(outlook, tracker.on_passes, tracker.on_fails)
+    return min(outlook.half_width_after(rounds, tracker.state.rule), figures.interval.half_width)
+
+
+def remaining(state: State, rounds: int, now: float, stops_early: bool = False) -> Remaining:
+    """What it will take to finish that many rounds, at the pace and price so far.
+
+    The time is unknown if the end has to wait for a stalled trial. An early stop does not.
+    """
     planned = rounds * len(state.tasks) * len(state.conditions)
     trials = max(planned - state.settled, len(state.running))
     if not state.settled:
@@ -277,7 +304,18 @@ def remaining(state: State, rounds: int, now: float) -> Remaining:
     cost = None
     if state.cost is not None:
         cost = state.cost / state.settled * trials
+    stalled = len(state.stalled)
+    if stalled and (not stops_early or stalled >= state.pace.jobs):
+        return Remaining(trials, None, cost)
     return Remaining(trials, _seconds_for(state, trials, now), cost)
+
+
+def share_done(tracker: Tracker, expected: Forecast | None = None) -> float:
+    """How much of a live campaign is done. It is never rounded up to the whole."""
+    state = tracker.state
+    rounds = (expected or forecast(tracker)).rounds
+    planned = rounds * len(state.tasks) * len(state.conditions)
+    return min(state.settled / max(planned, state.settled + len(state.running), 1), 0.99)
 
 
 def _seconds_for(state: State, trials: int, now: float) -> float | None:
@@ -285,7 +323,8 @@ def _seconds_for(state: State, trials: int, now: float) -> float | None:
         # Its cases' own times, if it gives any, leave out its start-up. So go by the clock.
         return float(state.slots["finished_at"].max()) / state.settled * trials
     # Quick trials finish first, so the time spent on unfinished ones has to count too.
-    in_flight = sum(max(now - running.since, 0) for running in state.running.values())
+    at_work = [running for running in state.running.values() if not running.stalled]
+    in_flight = sum(max(now - running.since, 0) for running in at_work)
     seconds_a_trial = (float(np.nansum(state.slots["duration"])) + in_flight) / state.settled
     if not seconds_a_trial:
         return None

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from passgrid.core.reading.stats.intervals import Counts
 from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, SKIPPED, State
 
-# One letter for each status code, from PENDING to MISSING.
-_LETTERS = bytes.maketrans(bytes(range(8)), b"---PFEE-")
+# One letter for each status code, from PENDING to REVIVED.
+_LETTERS = bytes.maketrans(bytes(range(10)), b"---PFEE---")
 
 
 class CountedReason(NamedTuple):

@@ -188,6 +188,6 @@ class Recorder:
         self._sandbox.notice(f"Some steps and their tokens went unseen: {why}.")
 
     def _has_stalled(self, call: Call) -> bool:
-        timeout = self._sandbox.owner.settings.timeout or 2 * _STALL_SECONDS
+        timeout = self._log.timeout or 2 * _STALL_SECONDS
         silence = self._now - (call.heard_at or call.began)
         return silence >= min(timeout / 2, _STALL_SECONDS)

@@ -184,7 +184,7 @@ class _Try:
 
     async def _run_hook(self, command: Hook, leave_running: bool = False) -> None:
         output = OutputBuffer()
-        with self._sandbox.time_limit(self._settings.timeout):
+        with self._sandbox.time_limit():
             code = await self._sandbox.run(command, (output, output), leave_running=leave_running)
             if code == 0:
                 return
@@ -213,7 +213,7 @@ class _Try:
         began = time.monotonic()
         verdict = None
         timed_out = True
-        with self._capturing_steps(), self._sandbox.time_limit(self._settings.timeout):
+        with self._capturing_steps(), self._sandbox.time_limit():
             try:
                 if self._settings.isolate and self._harness.calls_user_code:
                     self._sandbox.apply_to_this_process()
@@ -229,7 +229,7 @@ class _Try:
         if timed_out or (agent.in_process and self._sandbox.is_overdue):
             if not agent.killable:
                 self._sandbox.notice(THREAD_ABANDONED)
-            return agent.timed_out(self._settings.timeout or 0)
+            return agent.timed_out(self._log.timeout or 0)
         return verdict
 
     async def _record_changes(self) -> str:
@@ -284,9 +284,9 @@ class _Try:
     async def _grade_once(self) -> Verdict:
         log = self._log
         self._was_graded = True
-        if self._settings.timeout or self._settings.grader_timeout or self._harness.grader_is_users:
+        if log.timeout or self._settings.grader_timeout or self._harness.grader_is_users:
             self._sandbox.emit(GradingBegan())
-        with self._sandbox.time_limit(self._settings.grading_seconds):
+        with self._sandbox.time_limit(for_grading=True):
             try:
                 if self._settings.isolate and self._harness.grader_is_users:
                     self._sandbox.apply_to_this_process()

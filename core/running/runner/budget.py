@@ -80,7 +80,7 @@ class Budget:
         status = self._state.status_of(slot)
         if status == FAIL:
             note = self._state.note(slot)
-            return not (note.mode == "timeout" or note.agent_broke_off)
+            return not (note.was_ended_for_it or note.agent_broke_off)
         return status == PASS
 
     def _looks_at_each_trial(self) -> int:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import Annotated, Protocol
 
 import msgspec
+from msgspec import Meta
 
 from passgrid.core.vocabulary.events import Positive, Slot, TrialDetail
 
@@ -19,8 +20,16 @@ class Pause(_Command, frozen=True):
     paused: bool
 
 
-class SetJobs(_Command, frozen=True):
-    jobs: int
+class Change(_Command, frozen=True, omit_defaults=True):
+    """Set these, and leave the others as they are. Nothing changes unless all can."""
+
+    jobs: Positive | None = None
+    attempts: Positive | None = None
+    precision: Annotated[float, Meta(gt=0, lt=0.5)] | None = None
+    timeout: Annotated[float, Meta(gt=0, le=1e10)] | None = None
+    max_cost: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    max_tokens: Annotated[int, Meta(gt=0, le=10**15)] | None = None
+    max_time: Annotated[float, Meta(gt=0, le=1e10)] | None = None
 
 
 class Stop(_Command, frozen=True):
@@ -34,20 +43,23 @@ class StopAtRoundEnd(_Command, frozen=True):
     pass
 
 
-class CancelTrial(_Command, frozen=True):
-    """End one running trial. It fails, as it would at a timeout."""
+class EndTrial(_Command, frozen=True):
+    """End one running trial. It fails, as at a timeout, or else is an error and runs again."""
 
-    slot: Slot
+    task: str
+    attempt: Positive
+    condition: str | None = None  # Needed only if it is running under several.
+    retry: bool = False
 
 
 class RetryErrors(_Command, frozen=True):
     pass
 
 
-class AddRounds(_Command, frozen=True):
-    """After a stop, all of these run, even if the stop rule is met already."""
+class RunRounds(_Command, frozen=True):
+    """Run at least this many rounds in all, even if the stop rule is met before."""
 
-    rounds: Positive
+    total: Positive
 
 
 class Peek(_Command, frozen=True):
@@ -62,17 +74,22 @@ class LatestActivity(_Command, frozen=True):
     slots: list[Slot]
 
 
+class Ping(_Command, frozen=True):
+    pass
+
+
 # These change nothing, so any thread may handle them.
-Query = Peek | LatestActivity
+Query = Peek | LatestActivity | Ping
 # These start a campaign again if it has stopped.
-Extension = RetryErrors | AddRounds
-Command = Pause | SetJobs | Stop | StopAtRoundEnd | CancelTrial | Extension | Query
+Extension = RetryErrors | RunRounds
+Command = Pause | Change | Stop | StopAtRoundEnd | EndTrial | Extension | Query
 
 
 class Reply(msgspec.Struct, frozen=True, omit_defaults=True):
     detail: TrialDetail | None = None  # For `Peek`.
     activity: list[str] = []  # For `LatestActivity`.
-    error: str = ""  # Why the command could not be read.
+    is_over: bool = False  # For `Ping`: all is done, and only a screen keeps the process.
+    error: str = ""  # Why the command was not carried out, as a sentence.
 
 
 class Controls(Protocol):
@@ -80,6 +97,6 @@ class Controls(Protocol):
 
     @property
     def available(self) -> bool:
-        """False once the campaign no longer wants a screen."""
+        """False once the campaign has gone, or no longer wants this screen."""
 
     def send(self, command: Command) -> Reply: ...

@@ -11,13 +11,14 @@ import anyio
 import msgspec
 from anyio.abc import TaskGroup
 
-from passgrid.core.base.errors import describe
+from passgrid.core.base.errors import PassgridError, describe
 from passgrid.core.base.seeds import trial_seed
+from passgrid.core.base.text import count
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.reading.recording import library
 from passgrid.core.running.execution.local import Executor
 from passgrid.core.running.execution.trial import pause_before
-from passgrid.core.running.runner import controls
+from passgrid.core.running.runner import controls, rule_changes
 from passgrid.core.running.runner.budget import Budget
 from passgrid.core.running.runner.halts import Halt, Halts, broken_set_up, has_verdicts
 from passgrid.core.running.runner.journal import Journal
@@ -25,6 +26,7 @@ from passgrid.core.running.runner.progress import (
     ProgressPoller,
     RunningTrial,
     only_grading_if_enough,
+    running_slot,
 )
 from passgrid.core.running.runner.schedule import Schedule
 from passgrid.core.running.runner.throttle import Throttle
@@ -47,7 +49,8 @@ from passgrid.core.vocabulary.state import ERROR
 TICK_SECONDS = 0.25
 MOST_JOBS = 10_000
 _CUT_OFF = Verdict(Outcome.UNFINISHED, reason="cut off before it finished")
-_ENDED_BY_HAND = failed("ended by hand", "it was ended before it had an answer")
+_FAILED_BY_HAND = failed(events.ENDED_BY_HAND, "it was ended by hand before it had a verdict")
+_RETRIED_BY_HAND = no_verdict(events.ENDED_BY_HAND, "it was ended by hand, to be run again")
 
 
 class Engine:
@@ -82,6 +85,7 @@ class Engine:
         # A trial stays here through its tear-down, when the state has its verdict already.
         self._trials: dict[Slot, RunningTrial] = {}
         self._ending: Stopped | None = None  # Set once the campaign has been told to end.
+        self._timeout: float | None = None  # Once the user has changed it.
         self._changed: anyio.Event | None = None
         self._turn = anyio.Lock()
 
@@ -119,27 +123,67 @@ class Engine:
 
     def handle(self, command: controls.Command) -> controls.Reply:
         """Carry out a command. If it extends a stopped campaign, the caller must `run` again."""
+        try:
+            return self._carry_out(command)
+        except PassgridError as refusal:
+            return controls.Reply(error=str(refusal))
+
+    def _carry_out(self, command: controls.Command) -> controls.Reply:
         match command:
             case controls.Peek(slot):
                 return controls.Reply(detail=self._peek(slot))
             case controls.LatestActivity(slots):
                 return controls.Reply(activity=[self._latest_activity(slot) for slot in slots])
             case controls.Pause(paused):
-                self._set_pace(paused=paused)
-            case controls.SetJobs(jobs):
-                self._throttle = Throttle(min(max(jobs, 1), self._most_jobs))
-                self._follow_throttle()
+                self._pause(paused)
+            case controls.Change():
+                self._change(command)
             case controls.Stop(kill, interrupted):
                 self._end(Stopped(StopReason.USER, interrupted=interrupted), kill)
             case controls.StopAtRoundEnd():
                 self._stop_at_round_end()
-            case controls.CancelTrial(slot):
-                self._cancel_trial(slot)
+            case controls.EndTrial():
+                self._end_trial(command)
             case controls.RetryErrors():
                 self._retry_errors()
-            case controls.AddRounds(rounds):
-                self._add_rounds(rounds)
+            case controls.RunRounds(total):
+                self._run_rounds(total)
         return controls.Reply()
+
+    def _check_is_not_ending(self) -> None:
+        if self._ending and not self.state.stop:
+            raise PassgridError("the campaign is stopping", "Resume it once it has stopped.")
+
+    def _pause(self, paused: bool) -> None:
+        if paused:
+            self._check_is_not_ending()
+        self._set_pace(paused=paused)
+
+    def _change(self, change: controls.Change) -> None:
+        rule = rule_changes.changed_rule(self.state, change)
+        if rule != self.state.rule:
+            self._check_is_not_ending()
+        if change.jobs:
+            self._throttle = Throttle(min(change.jobs, self._most_jobs))
+            self._follow_throttle()
+        if words := rule_changes.in_words(change):
+            text = f"Changed after {count(self.state.settled, 'trial')}: {words}."
+            # Another timeout changes what a fail means, so the report has to say so.
+            self.journal.emit(events.Notice(text, lasting=change.timeout is not None))
+        if change.timeout:
+            self._timeout = change.timeout
+            self.journal.emit(events.TimeoutChanged(change.timeout))
+            for trial in self._trials.values():
+                trial.change_timeout(change.timeout)
+        if change.attempts or change.precision:
+            self._go_on_past_the_round()
+        self.change_rule(rule)
+        self._budget = Budget(self.state)  # It has followed the prices only under a cap.
+
+    def _go_on_past_the_round(self) -> None:
+        if self.state.pace.stopping is Stopping.ROUND:
+            self._schedule.open_more_rounds()
+            self._set_pace(stopping=Stopping.NO)
 
     def _peek(self, slot: Slot) -> TrialDetail | None:
         trial = self._trials.get(slot)
@@ -159,11 +203,9 @@ class Engine:
         self._schedule.finish_open_rounds()
         self._set_pace(paused=False, stopping=self.state.pace.stopping or Stopping.ROUND)
 
-    def _cancel_trial(self, slot: Slot) -> None:
-        if slot not in self.state.running:
-            return
-        trial = self._trials[slot]
-        trial.ended_by_hand = True
+    def _end_trial(self, command: controls.EndTrial) -> None:
+        trial = self._trials[running_slot(self.state, command)]
+        trial.verdict_by_hand = _RETRIED_BY_HAND if command.retry else _FAILED_BY_HAND
         trial.scope.cancel()
 
     def _retry_errors(self) -> None:
@@ -177,14 +219,13 @@ class Engine:
         self._schedule.owe_errors()
         self._wake()
 
-    def _add_rounds(self, rounds: int) -> None:
-        rule = self.state.rule
-        if self.state.stop is None:
-            self.change_rule(msgspec.structs.replace(rule, attempts=rule.attempts + rounds))
-            return
-        total = len(self.state.plans) + rounds
-        self.reopen(events.Resumed(library.now()))
-        self.change_rule(msgspec.structs.replace(rule, attempts=total, min_attempts=total))
+    def _run_rounds(self, total: int) -> None:
+        self._check_is_not_ending()
+        rule = rule_changes.rule_for_rounds(self.state, total)
+        if self.state.stop:
+            self.reopen(events.Resumed(library.now()))
+        self._go_on_past_the_round()
+        self.change_rule(rule)
 
     # Starting trials.
 
@@ -201,7 +242,15 @@ class Engine:
                 continue
             if not self._trials and (self._ending or not self.state.pace.paused):
                 return
+            is_held_up = not self._ending and self._trials and self._only_stalled_trials_run()
+            if is_held_up and self._schedule.has_its_answer():
+                self._end(self._natural_end(), kill=True)
             await self._changed.wait()
+
+    def _only_stalled_trials_run(self) -> bool:
+        """Also true if none runs."""
+        running = self.state.running
+        return all(slot in running and running[slot].stalled for slot in self._trials)
 
     def _has_room(self) -> bool:
         pace = self.state.pace
@@ -214,7 +263,7 @@ class Engine:
 
     def _start_next_trial(self) -> RunningTrial | None:
         while self._has_room():
-            slot = self._schedule.take(idle=not self._trials)
+            slot = self._schedule.take(idle=self._only_stalled_trials_run())
             if slot is None:
                 return None
             if slot in self._trials:
@@ -235,6 +284,7 @@ class Engine:
             seed=trial_seed(state.header.seed, slot.task, slot.attempt, len(state.tasks)),
             keep_in=self._keep_in,
             recording=self._recording,
+            timeout=self._timeout,
         )
         if self._executor.regrades and state.status_of(slot) == ERROR:
             return only_grading_if_enough(request, self._stored_detail(slot))
@@ -248,8 +298,7 @@ class Engine:
         try:
             while trial:
                 try:
-                    with trial.scope:
-                        await self._try_until_settled(trial)
+                    await self._run_trial(trial)
                 finally:
                     self._release(trial)
                 trial = self._start_next_trial()
@@ -257,6 +306,30 @@ class Engine:
                     self._wake()
         finally:
             self._wake()
+
+    async def _run_trial(self, trial: RunningTrial) -> None:
+        while True:
+            with trial.scope:
+                await self._try_until_settled(trial)
+            verdict = trial.verdict_by_hand
+            if verdict is None or trial.slot not in self.state.running:
+                return
+            trial.log.duration = self.journal.now() - self.state.running[trial.slot].since
+            if verdict is _RETRIED_BY_HAND:
+                trial.retries_by_hand += 1
+            self._conclude(trial, verdict)
+            if trial.slot not in self.state.running or not self._may_try_again():
+                return
+            trial.verdict_by_hand = None
+            trial.scope = anyio.CancelScope()
+            trial.prepare_retry(may_regrade=False)
+            self.journal.started(trial.request)
+
+    def _may_try_again(self) -> bool:
+        why = self._over_budget(len(self._trials) - 1)
+        if why:
+            self._end(Stopped(StopReason.BUDGET, why), kill=False)
+        return not self._ending
 
     async def _try_until_settled(self, trial: RunningTrial) -> None:
         emit = partial(self._on_update, trial)
@@ -273,10 +346,7 @@ class Engine:
             if trial.slot not in self.state.running:
                 return
             # It ended in an error that may be tried again.
-            why = self._over_budget(len(self._trials) - 1)
-            if why:
-                self._end(Stopped(StopReason.BUDGET, why), kill=False)
-            if self._ending:
+            if not self._may_try_again():
                 return
             trial.prepare_retry(may_regrade=self._executor.regrades)
             await anyio.sleep(pause_before(trial.request.retry))
@@ -293,10 +363,7 @@ class Engine:
 
     def _release(self, trial: RunningTrial) -> None:
         if trial.slot in self.state.running:
-            if trial.ended_by_hand:
-                self._conclude(trial, _ENDED_BY_HAND)
-            else:
-                self.journal.finished(trial.request, self.journal.results.take(trial.log, _CUT_OFF))
+            self.journal.finished(trial.request, self.journal.results.take(trial.log, _CUT_OFF))
         del self._trials[trial.slot]
         self._schedule.release(trial.slot)
 
@@ -324,7 +391,9 @@ class Engine:
         if verdict.crash and verdict.crash == self._halts.set_up_crash:
             verdict = broken_set_up(verdict.crash)
             result = msgspec.structs.replace(result, verdict=verdict)
-        may_retry = verdict.retryable and trial.request.retry < self._settings.retries
+        retries = self._settings.retries + trial.retries_by_hand
+        may_retry = verdict.retryable and trial.request.retry < retries
+        may_retry |= verdict is _RETRIED_BY_HAND
         retrying = verdict.outcome is Outcome.ERROR and may_retry
         self.journal.finished(trial.request, result, retrying)
         trial.latest_detail = result.detail
@@ -415,4 +484,5 @@ class Engine:
                 self._end(Stopped(StopReason.BUDGET, why), kill=True)
             self._throttle.recover(now)
             self._follow_throttle()
-            self._progress.poll(self._trials.values(), now)
+            if self._progress.poll(self._trials.values(), now):
+                self._wake()

@@ -92,6 +92,8 @@ class Plan:
             lines.append(f"Grader: {self.profile.grader_label}")
         if self.settings.teardown:
             lines.append(f"Tear-down: {_as_line(self.settings.teardown)}")
+        if self.settings.on_end:
+            lines.append(f"At the end: {self.settings.on_end}")
         lines.append(f"Folder: {self.settings.folder}")
         return [self.secrets.mask(line) for line in lines]
 

@@ -1,4 +1,4 @@
-"""The trials in flight, and recording what the slow ones are doing."""
+"""The trials in flight, and recording what the slow ones are doing, or that they have stalled."""
 
 from __future__ import annotations
 
@@ -8,10 +8,16 @@ from collections.abc import Collection
 import anyio
 from msgspec.structs import replace
 
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import listing, one_line
+from passgrid.core.running.runner.controls import EndTrial
 from passgrid.core.running.runner.journal import Journal
+from passgrid.core.running.runner.stalls import StallJudge
 from passgrid.core.running.trial.log import TrialLog
 from passgrid.core.running.trial.messages import Action, TrialRequest
-from passgrid.core.vocabulary.events import Slot, TrialDetail
+from passgrid.core.running.trial.verdict import Verdict
+from passgrid.core.vocabulary.events import Slot, TrialDetail, TrialStalled
+from passgrid.core.vocabulary.state import State
 
 _MOST_LOOKS_A_TICK = 100
 _LEAST_SECONDS_BETWEEN_RECORDS = 1.0
@@ -24,6 +30,26 @@ def only_grading_if_enough(request: TrialRequest, stored: TrialDetail | None) ->
     return request
 
 
+def running_slot(state: State, named: EndTrial) -> Slot:
+    """The running trial that a command names. Any case of a suite names its whole execution."""
+    task = 0 if state.origin.wraps_suite else state.find_task(named.task)
+    slots = [
+        slot
+        for slot in state.running
+        if (slot.task, slot.attempt + 1) == (task, named.attempt)
+        and named.condition in (None, state.conditions[slot.condition])
+    ]
+    trial = f"attempt {named.attempt} of the task '{one_line(named.task)}'"
+    if not slots:
+        raise PassgridError(
+            f"{trial} is not running", "`passgrid ctl SOURCE status` lists what is."
+        )
+    if len(slots) > 1:
+        conditions = listing(state.conditions[slot.condition] for slot in slots)
+        raise PassgridError(f"{trial} is running under {conditions}", "Give --condition.")
+    return slots[0]
+
+
 class RunningTrial:
     """A slot that is being filled, through all of its tries."""
 
@@ -33,9 +59,12 @@ class RunningTrial:
         self.log = TrialLog.of(request)
         self.since = since
         self.scope = anyio.CancelScope()  # Cancelling it ends this trial and no other.
-        self.ended_by_hand = False
+        self.verdict_by_hand: Verdict | None = None  # Set when the user has ended this try.
+        self.retries_by_hand = 0  # These do not use up `--retries`.
         self.latest_detail: TrialDetail | None = None  # Of the try that has just ended.
         self.recorded_activity = ""
+        self.last_active_at = since
+        self.activity_seen: object = None
         self.next_record_at = since + _LEAST_SECONDS_BETWEEN_RECORDS
 
     def prepare_retry(self, may_regrade: bool) -> None:
@@ -45,24 +74,49 @@ class RunningTrial:
             self.request = only_grading_if_enough(self.request, self.latest_detail)
         self.log = TrialLog.of(self.request)
 
+    def change_timeout(self, seconds: float) -> None:
+        self.request = replace(self.request, timeout=seconds)
+        self.log.change_timeout(seconds)
+
 
 class ProgressPoller:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._waiting: deque[RunningTrial] = deque()
 
-    def poll(self, trials: Collection[RunningTrial], now: float) -> None:
-        """Look at some of the trials. When there are many, they take turns."""
+    def poll(self, trials: Collection[RunningTrial], now: float) -> bool:
+        """Look at some of the trials, and return whether one has stalled or recovered.
+
+        When there are many, they take turns.
+        """
         if not self._waiting:
             self._waiting.extend(trials)
+        judge = StallJudge(self._journal.state)
+        changed = False
         for _ in range(min(len(self._waiting), _MOST_LOOKS_A_TICK)):
             trial = self._waiting.popleft()
             if trial.slot in self._journal.state.running:
-                self._look_at(trial, now)
+                if trial.log.poll:
+                    trial.log.poll()
+                self._record_activity(trial, now)
+                changed |= self._record_stall(trial, judge, now)
+        return changed
 
-    def _look_at(self, trial: RunningTrial, now: float) -> None:
-        if trial.log.poll:
-            trial.log.poll()
+    def _record_stall(self, trial: RunningTrial, judge: StallJudge, now: float) -> bool:
+        running = self._journal.state.running[trial.slot]
+        log = trial.log
+        activity = (log.latest(), len(log.steps), log.stdout.size, log.stderr.size, log.usage)
+        if activity != trial.activity_seen:
+            trial.activity_seen = activity
+            trial.last_active_at = now
+        silence = now - max(trial.last_active_at, running.since)
+        why = judge.why_stalled(trial.slot, now - running.since, silence)
+        if bool(why) == bool(running.stalled):
+            return False
+        self._journal.emit(TrialStalled(*trial.request.names, why))
+        return True
+
+    def _record_activity(self, trial: RunningTrial, now: float) -> None:
         if now < trial.next_record_at:
             return
         activity = trial.log.latest()

@@ -29,9 +29,10 @@ from passgrid.core.input.tasks import select
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import Writer
-from passgrid.core.running.runner.controls import RetryErrors, SetJobs
+from passgrid.core.running.runner.controls import Change, RetryErrors
 from passgrid.core.running.runner.halts import has_verdicts
 from passgrid.core.running.runner.plan import Plan, prepare
+from passgrid.core.running.runner.rule_changes import check_attempts
 from passgrid.core.running.runner.session import Session, recorded_settings
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Fingerprint, Task
@@ -85,7 +86,7 @@ def _record_the_resume(session: Session, forced_changes: list[str]) -> None:
         )
     )
     session.engine.change_rule(plan.settings.rule)
-    session.engine.handle(SetJobs(plan.jobs))
+    session.engine.handle(Change(jobs=plan.jobs))
 
     when = f"after {state.settled:,} trials"
     if forced_changes:
@@ -192,18 +193,7 @@ def _with_current_rule(settings: Settings, state: State, overrides: Mapping[str,
     changed = {key: overrides[key] for key in rule if key in overrides}
     rule |= changed
     attempts = rule["attempts"]
-    if attempts < len(state.plans):
-        raise PassgridError(
-            f"-n {attempts} is fewer than the {len(state.plans)} rounds already begun",
-            "-n is the new total; give a larger one.",
-        )
-    if state.header.baseline:
-        baseline_rounds = len(next(iter(state.header.baseline.values())))
-        if attempts > baseline_rounds:
-            raise PassgridError(
-                f"the baseline has only {baseline_rounds} rounds to pair with",
-                "Extend it, and compare the two.",
-            )
+    check_attempts(state, attempts)
     # Asking for more attempts, and for nothing else, after an early stop, means wanting them run.
     stopped_early = state.stop is not None and state.stop.reason.is_early
     if stopped_early and changed.keys() == {"attempts"}:

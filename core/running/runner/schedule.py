@@ -12,7 +12,7 @@ from passgrid.core.reading.stats.decisions import stop_reason
 from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.reading.stats.forecast import forecast
 from passgrid.core.vocabulary.events import RoundPlanned, Slot, StopReason, TrialDetail
-from passgrid.core.vocabulary.state import ERROR, PASS, PENDING, State
+from passgrid.core.vocabulary.state import ERROR, PASS, PENDING, STALLED, State
 
 
 class Schedule:
@@ -54,6 +54,7 @@ class Schedule:
         self._fresh.clear()
         self._next_forecast_round = 0
         self._opens_no_more_rounds = False
+        self._owed.extend(Slot(*index) for index in np.argwhere(state.status == STALLED).tolist())
         for attempt in range(self._rounds_of_all(), len(state.plans)):
             for slot in self._in_order(attempt):
                 status = state.status_of(slot)
@@ -67,6 +68,10 @@ class Schedule:
         """Complete the rounds that have begun, whatever the stop rule says, and open no more."""
         self._opens_no_more_rounds = True
 
+    def open_more_rounds(self) -> None:
+        """Take back `finish_open_rounds`."""
+        self._opens_no_more_rounds = False
+
     def owe_errors(self) -> None:
         """Queue every error to run again."""
         queued = set(self._owed)
@@ -78,7 +83,7 @@ class Schedule:
         )
 
     def take(self, idle: bool) -> Slot | None:
-        """The next slot to run. `idle` says that nothing is running; then None means the end."""
+        """The next slot to run. `idle` says that no running trial can be waited for."""
         while slot := self._next(idle):
             if not self._no_overlap:
                 return slot
@@ -94,13 +99,15 @@ class Schedule:
         if waiting:
             self._owed.extendleft(reversed(waiting))
 
+    def has_its_answer(self) -> bool:
+        """Whether the stop rule is met, and no trial is owed."""
+        return not self._owed and self._rule_says_stop(exactly=True)
+
     def exhausted(self) -> bool:
         """Whether, with nothing running, there is also nothing left to run."""
-        if self._owed:
-            return False
-        if self._rule_says_stop(exactly=True):
+        if self.has_its_answer():
             return True
-        return not self._fresh and not self._has_rounds_left()
+        return not (self._owed or self._fresh or self._has_rounds_left())
 
     def stop_reason(self, exactly: bool = False) -> StopReason | None:
         """Why the stop rule is met, if it is.

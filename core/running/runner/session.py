@@ -3,21 +3,31 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import json
 import random
 import threading
 from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
+import anyio
 import msgspec
 
+from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import Writer
+from passgrid.core.reading.reports import json_form
+from passgrid.core.reading.sources.opening import findings_of, open_source
 from passgrid.core.running.execution.harness import field_keys_of
 from passgrid.core.running.execution.local import Executor
+from passgrid.core.running.process.hook import run_hook
 from passgrid.core.running.runner.checks import check_ids_hold_no_key
-from passgrid.core.running.runner.controls import Command, Extension, Pause, Query, Reply
+from passgrid.core.running.runner.control_socket import ControlServer
+from passgrid.core.running.runner.controls import Command, Extension, Ping, Query, Reply
 from passgrid.core.running.runner.engine import Engine
 from passgrid.core.running.runner.journal import Journal
 from passgrid.core.running.runner.plan import Plan
@@ -27,7 +37,9 @@ from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Slot, TrialDetail
 from passgrid.core.vocabulary.state import State
 
-_HANDLING_SECONDS = 0.25
+_HANDLING_SECONDS = 2.0
+_ON_END_SECONDS = 600
+_STOPPED = Reply(error="The campaign has stopped. `passgrid resume` carries it on.")
 
 
 def recorded_settings(plan: Plan) -> dict[str, Any]:
@@ -75,7 +87,11 @@ class Session:
         self.fault: BaseException | None = None  # What ended the engine, if it was a bug.
         self.notices_before = len(state.notices)  # Those of earlier runs.
         self.problems: list[str] = []  # Met while reading the recording that it carries on.
-        self._attended = True
+        self.concluded = threading.Event()  # It has stopped, and `--on-end` has run.
+        self._is_held_open = False
+        self._is_closed = False
+        self._restarting = threading.Lock()
+        self._server: ControlServer | None = None
         self._writer = writer
         self._reader = Recording(writer.path)
         keep_in = None
@@ -93,7 +109,7 @@ class Session:
             self.path.absolute(),
         )
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._inbox: deque[tuple[Command, threading.Event]] = deque()
+        self._inbox: deque[tuple[Command, Future[Reply]]] = deque()
         self._idle = threading.Event()
         self._idle.set()
 
@@ -114,76 +130,130 @@ class Session:
             session.journal.emit(events.Notice(text))
         return session
 
+    def listen(self) -> None:
+        """Take commands from other processes, if a socket can be had."""
+        if self._server:
+            return
+        try:
+            self._server = ControlServer(self.path, self)
+        except OSError as error:
+            text = f"`watch` and `ctl` cannot steer this campaign: {os_cause(error)}."
+            self.journal.emit(events.Notice(text, lasting=False))
+
+    @property
+    def is_listening(self) -> bool:
+        return self._server is not None
+
     def start(self) -> None:
         """Run the engine in the background, until it stops."""
+        self.listen()
         self._idle.clear()
-        threading.Thread(target=self._run_engine, name="passgrid-engine", daemon=True).start()
+        self.concluded.clear()
+        threading.Thread(target=self._run_in_thread, name="passgrid-engine", daemon=True).start()
+
+    async def run(self) -> None:
+        """Run the engine on the caller's loop, until it stops."""
+        self.listen()
+        self._loop = asyncio.get_running_loop()
+        try:
+            self._read_inbox()
+            await self.engine.run()
+        finally:
+            self._loop = None  # It may go on to serve another campaign.
+            self._read_inbox()  # What came too late must not reach a later run.
+            if self.plan.settings.on_end:
+                with anyio.CancelScope(shield=True):
+                    await anyio.to_thread.run_sync(self._run_on_end, self.plan.settings.on_end)
+            self.concluded.set()
 
     def wait(self, timeout: float | None = None) -> bool:
         """Wait for the engine to stop, and return whether it has."""
         return self._idle.wait(timeout)
 
+    @contextlib.contextmanager
+    def held_open(self) -> Iterator[None]:
+        """Meanwhile, a command may start the campaign again after it has stopped."""
+        self._is_held_open = True
+        try:
+            yield
+        finally:
+            with self._restarting:
+                self._is_held_open = False
+
     def close(self) -> None:
+        if self._server:
+            self._server.close()
         self._reader.close()
         self._writer.close()
+        self._is_closed = True
 
     @property
     def available(self) -> bool:
-        """False once nobody is there to look, or the recording no longer shows the campaign."""
-        return self._attended and not (self.fault or self.journal.failure)
-
-    def unattended(self) -> None:
-        """The screen is gone, so nobody is left to end a pause."""
-        self._attended = False
-        self.send(Pause(False))
+        """False once it is closed, or the recording no longer shows the campaign."""
+        return not (self._is_closed or self.fault or self.journal.failure)
 
     def send(self, command: Command) -> Reply:
-        """Get a command to the engine, from any thread or from a signal handler."""
+        """Get a command to the engine, from any thread."""
+        if isinstance(command, Ping):
+            return Reply(is_over=self._is_held_open and self.concluded.is_set())
         if isinstance(command, Query):
             return self.engine.handle(command)
         if self.state.stop is None:
-            self._send_to_the_loop(command)
-        elif isinstance(command, Extension):
-            self.wait()
-            self.engine.handle(command)
+            return self._send_to_the_loop(command)
+        if isinstance(command, Extension):
+            return self._extend(command)
+        return _STOPPED
+
+    def _extend(self, command: Extension) -> Reply:
+        with self._restarting:
+            if not self._is_held_open or self.state.stop is None:
+                return _STOPPED
+            if not self.wait(_HANDLING_SECONDS):
+                return Reply(error="The campaign is still winding up. Try again in a moment.")
+            reply = self.engine.handle(command)
             if self.state.stop is None:
                 self.start()
-        return Reply()
+            return reply
 
-    def _send_to_the_loop(self, command: Command) -> None:
-        handled = threading.Event()
-        self._inbox.append((command, handled))
+    def _send_to_the_loop(self, command: Command) -> Reply:
+        reply: Future[Reply] = Future()
+        self._inbox.append((command, reply))
         loop = self._loop
         if loop is None:
-            return  # The engine reads its inbox as it starts.
+            return Reply()  # The engine reads its inbox as it starts.
         try:
             loop.call_soon_threadsafe(self._read_inbox)
-        except RuntimeError:
-            return  # The loop has closed.
-        # The sender likes to see the effect at once, but an agent may be blocking the loop.
-        handled.wait(_HANDLING_SECONDS)
+            return reply.result(_HANDLING_SECONDS)
+        except RuntimeError:  # The loop has closed.
+            return _STOPPED
+        except TimeoutError:  # An agent is blocking the loop. The command is carried out after it.
+            return Reply()
 
     def _read_inbox(self) -> None:
         while self._inbox:
-            command, handled = self._inbox.popleft()
-            if self.state.stop is None:
-                self.engine.handle(command)
-            handled.set()
+            command, reply = self._inbox.popleft()
+            reply.set_result(_STOPPED if self.state.stop else self.engine.handle(command))
 
-    def _run_engine(self) -> None:
-        async def run() -> None:
-            self._loop = asyncio.get_running_loop()
-            self._read_inbox()
-            await self.engine.run()
-
+    def _run_in_thread(self) -> None:
         try:
-            run_on_spare_loop(run)
+            run_on_spare_loop(self.run)
         except BaseException as fault:
             self.fault = fault
         finally:
-            self._loop = None  # It may go on to serve another campaign.
-            self._inbox.clear()  # What came too late must not reach a later run.
             self._idle.set()
+
+    def _run_on_end(self, command: str) -> None:
+        try:
+            with open_source(self.path) as recording:
+                report = json.dumps(json_form.as_dict(findings_of(recording)))
+        except PassgridError as error:
+            problem = f"as there is no report: {error}"
+        else:
+            variables = {"PASSGRID_RECORDING": str(self.path.absolute())}
+            folder = self.plan.settings.folder
+            problem = run_hook(command, report, variables, _ON_END_SECONDS, folder)
+        if problem:
+            self.journal.emit(events.Notice(f"The --on-end command failed, {problem}"))
 
     def _executor(self) -> Executor:
         plan = self.plan

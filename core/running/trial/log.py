@@ -34,6 +34,7 @@ class TrialLog:
     condition: str
     seed: int
     retry: int = 0
+    timeout: float | None = None
     answer: str | None = None
     exit_code: int | None = None
     duration: float | None = None
@@ -50,6 +51,7 @@ class TrialLog:
     faults: Faults | None = None
     poll: Callable[[], None] | None = None  # Fetches steps that arrive by a file.
     on_usage: Callable[[], None] | None = None  # Called, on any thread, when the agent spends.
+    on_new_timeout: Callable[[], None] | None = None  # Set by whatever holds its deadline.
     blocking_seconds: float = 0.0  # For how long its code has held up the other trials.
     call_cpu_seconds: float = 0.0  # What the latest call of a blocking function used.
     has_abandoned_code: bool = False  # A call was cut off, and may still be running.
@@ -67,6 +69,7 @@ class TrialLog:
     def of(cls, request: TrialRequest) -> TrialLog:
         """The log at the start of a try."""
         log = cls(request.task, request.attempt, request.condition, request.seed, request.retry)
+        log.timeout = request.timeout
         if request.stored is not None:
             log.answer = request.stored.answer
             log.diff = request.stored.diff
@@ -86,6 +89,11 @@ class TrialLog:
             if step.kind is StepKind.TOOL:
                 return bool(step.fault and step.error)
         return False
+
+    def change_timeout(self, seconds: float) -> None:
+        self.timeout = seconds
+        if self.on_new_timeout:
+            self.on_new_timeout()
 
     def report(self, record: Mapping[str, Any]) -> None:
         """Add a step, or just usage, in the form in which agents write it."""

@@ -27,6 +27,7 @@ class TrialRequest(msgspec.Struct, frozen=True):
     stored: TrialDetail | None = None  # What an earlier try left, for `Action.GRADE`.
     keep_in: str | None = None  # Where scratch folders go that are to be kept.
     recording: str | None = None  # Its path, so that no copy of a template holds it.
+    timeout: float | None = None  # In place of the settings', once the user has changed it.
 
     @property
     def names(self) -> tuple[str, int, str]:

@@ -9,9 +9,10 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
+import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -118,39 +119,49 @@ class StallWatch:
 class Deadline:
     """The timeout of one stage of a trial. When it passes, the `with` block is left silently."""
 
-    def __init__(self, seconds: float, log: TrialLog, stalls: StallWatch) -> None:
-        self._seconds = seconds
+    def __init__(
+        self, limit: Callable[[], float | None], log: TrialLog, stalls: StallWatch
+    ) -> None:
+        """`limit` gives the seconds allowed, if there is a limit. It may change meanwhile."""
+        self._limit = limit
+        self._extra_seconds = 0.0
         self._log = log
         self._stalls = stalls
         self._scope = anyio.CancelScope()
         self._began = self._own_clock()
+        self._timer: asyncio.TimerHandle | None = None
         log.call_cpu_seconds = 0.0
-        self._timer = asyncio.get_running_loop().call_later(seconds, self._check)
+        log.on_new_timeout = self._check
+        self._check()
 
     def __enter__(self) -> Deadline:
         self._scope.__enter__()
         return self
 
     def __exit__(self, *exception: Any) -> bool:
-        self._timer.cancel()
+        self._log.on_new_timeout = None
+        if self._timer:
+            self._timer.cancel()
         return self._scope.__exit__(*exception)
 
     @property
     def seconds_left(self) -> float:
         # A thread that holds the GIL stalls the process unseen, but its CPU time gives it away.
         used = max(self._own_clock() - self._began, self._log.call_cpu_seconds)
-        return self._seconds - used
+        return (self._limit() or math.inf) + self._extra_seconds - used
 
     def extend(self, seconds: float) -> None:
-        self._seconds += seconds
+        self._extra_seconds += seconds
 
     def _own_clock(self) -> float:
         """A clock that stands still while others hold the trial up."""
         return time.monotonic() - self._stalls.held_up_seconds() + self._log.blocking_seconds
 
     def _check(self) -> None:
+        if self._timer:
+            self._timer.cancel()
         seconds_left = self.seconds_left
-        if seconds_left > 0:
-            self._timer = asyncio.get_running_loop().call_later(seconds_left, self._check)
-        else:
+        if seconds_left <= 0:
             self._scope.cancel()
+        elif seconds_left < math.inf:
+            self._timer = asyncio.get_running_loop().call_later(seconds_left, self._check)

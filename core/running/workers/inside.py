@@ -123,6 +123,8 @@ class _Trials:
                 self._running[number].scope.cancel()
             case protocol.Look(number) if number in self._running:
                 self._report_on(number, with_detail=True)
+            case protocol.ChangeTimeout(number, seconds) if number in self._running:
+                self._running[number].log.change_timeout(seconds)
 
     async def _run(self, start: protocol.Start) -> None:
         trial = self._running[start.number]

@@ -42,7 +42,12 @@ class Look(_Message, frozen=True):
     number: int
 
 
-ToProcess = Load | Start | Cancel | Look
+class ChangeTimeout(_Message, frozen=True):
+    number: int
+    seconds: float
+
+
+ToProcess = Load | Start | Cancel | Look | ChangeTimeout
 
 
 # From the process.

@@ -159,7 +159,9 @@ class TrialProcess(asyncio.Protocol):
         self._trials[number] = trial
         loop = asyncio.get_running_loop()
         log.ask_for_detail = partial(self._look_from_any_thread, loop, number)
-        self._send(protocol.Start(number, request))
+        log.timeout = log.timeout or self._load.settings.timeout
+        log.on_new_timeout = lambda: self._send(protocol.ChangeTimeout(number, log.timeout or 0))
+        self._send(protocol.Start(number, msgspec.structs.replace(request, timeout=log.timeout)))
         try:
             await self._relay(trial, emit)
         finally:
@@ -283,9 +285,10 @@ class TrialProcess(asyncio.Protocol):
         trials = self._trials.values()
         if any(trial.is_cancelled for trial in trials):
             return 0
+        timeout = next((trial.log.timeout for trial in trials), settings.timeout)
         if any(trial.is_grading for trial in trials):
-            return max(settings.grading_seconds, settings.timeout or 0)
-        return settings.timeout or math.inf
+            return max(settings.grading_seconds(timeout), timeout or 0)
+        return timeout or math.inf
 
     def _on_exit(self) -> None:
         assert self._exited and self._transport
@@ -316,7 +319,7 @@ class TrialProcess(asyncio.Protocol):
     def _verdict_on_lost(self, number: int, trial: _RemoteTrial) -> Verdict:
         if not self._blocked_too_long:
             return no_verdict(PROCESS_LOST, f"its process ended, {self._how_it_ended()}")
-        timeout = self._load.settings.timeout
+        timeout = trial.log.timeout
         was_alone = len(self._trials) == 1 and not self.has_abandoned_code
         is_to_blame = was_alone or number == self._heartbeat.blocker
         if is_to_blame and trial.is_grading:

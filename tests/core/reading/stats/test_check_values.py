@@ -11,6 +11,7 @@ from passgrid.core.reading.stats import intervals
 from passgrid.core.reading.stats.betting import LowerBound
 from passgrid.core.reading.stats.comparison import Tallies
 from passgrid.core.reading.stats.repeats import repeat_sizes
+from passgrid.core.vocabulary.state import RoundPlan
 
 from support import public_data
 
@@ -25,8 +26,8 @@ def test_betting_bound():
     lower = upper = LowerBound.start(40, 0.05)
     seen = {}
     for attempt in range(8):
-        lower = lower.after(grid[:, attempt], np.arange(40), 0, 8)
-        upper = upper.after(~grid[:, attempt], np.arange(40), 0, 8)
+        lower = lower.after(grid[:, attempt], RoundPlan(np.arange(40), 0, 8))
+        upper = upper.after(~grid[:, attempt], RoundPlan(np.arange(40), 0, 8))
         seen[attempt + 1] = (lower.best, 1 - upper.best)
     assert seen[1] == approx((0.2376, 0.9587), abs=5e-5)
     assert seen[4] == approx((0.4959, 0.7022), abs=5e-5)

@@ -8,7 +8,7 @@ import pytest
 
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.running.runner import control_socket
-from passgrid.core.running.runner.controls import LatestActivity, Peek, SetJobs, Stop
+from passgrid.core.running.runner.controls import Change, LatestActivity, Peek, Stop
 from passgrid.core.running.runner.plan import prepare
 from passgrid.core.running.runner.session import Session
 from passgrid.core.vocabulary.events import Slot
@@ -49,10 +49,12 @@ def test_commands_and_replies_cross_a_socket(session, connection):
     client = control_socket.ControlClient(connection)
     wait_until(lambda: client.send(LatestActivity([FIRST])).activity == ["thinking"])
     assert client.send(Peek(FIRST)).detail.steps[0].text == "thinking"
-    client.send(SetJobs(2))
+    client.send(Change(jobs=2))
     wait_until(lambda: len(session.state.running) == 2)
     assert client.available
-    session.unattended()
+    session.send(Stop(kill=True))
+    assert session.wait(30)
+    session.close()
     wait_until(lambda: not client.available)
     assert client.send(Peek(FIRST)).detail is None
 

@@ -8,7 +8,7 @@ import pytest
 from passgrid.core.input.settings.schema import Condition, Settings
 from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.running.runner import schedule
-from passgrid.core.running.runner.controls import CancelTrial, Pause, SetJobs, Stop, StopAtRoundEnd
+from passgrid.core.running.runner.controls import Change, EndTrial, Pause, Stop, StopAtRoundEnd
 from passgrid.core.vocabulary.events import RoundPlanned, TrialFinished, TrialStarted
 from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, UNFINISHED
 
@@ -122,7 +122,7 @@ def test_cancelling_one_trial_fails_it_and_disturbs_no_other():
     async def later(engine):
         await asyncio.sleep(2.5)
         cancelled.append(next(iter(engine.state.running)))
-        engine.handle(CancelTrial(cancelled[0]))
+        engine.handle(EndTrial(*engine.state.names(cancelled[0])))
 
     state = Simulation(np.ones(10), Settings(attempts=3, jobs=4)).run(later).state
     assert (state.status_of(cancelled[0]), state.note(cancelled[0]).mode) == (FAIL, "ended by hand")
@@ -134,7 +134,7 @@ def test_a_pause_starts_nothing_and_concurrency_can_change():
         await asyncio.sleep(0.5)
         engine.handle(Pause(True))
         await asyncio.sleep(100)
-        engine.handle(SetJobs(7))
+        engine.handle(Change(jobs=7))
         engine.handle(Pause(False))
 
     run = Simulation(np.ones(10), Settings(attempts=3, jobs=2)).run(steer)

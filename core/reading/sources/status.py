@@ -1,0 +1,72 @@
+"""Where a campaign stands at this moment."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.reading.recording.feeds import Follow
+from passgrid.core.reading.recording.reader import Recording, is_recording
+from passgrid.core.reading.reports.findings import Findings
+from passgrid.core.reading.sources.naming import Source
+from passgrid.core.reading.sources.opening import findings_of, open_own
+
+
+class InFlight(NamedTuple):
+    """A running trial. Its fields are keys of `ctl status --format json`."""
+
+    task: str
+    attempt: int
+    condition: str
+    seconds: float
+    stalled: bool
+    latest: str
+
+
+class Status(NamedTuple):
+    findings: Findings
+    state: str  # "running", "paused", "stopping" or "ended".
+    running: list[InFlight]  # The oldest first.
+
+
+@contextmanager
+def status_of(source: Source | str) -> Iterator[Status]:
+    """The recording stays open meanwhile, since a report may read its trials."""
+    if isinstance(source, str):
+        source = Source.named(source)
+    if not is_recording(source.path):
+        remedy = "`passgrid watch` follows another tool's results."
+        raise PassgridError("it is not a passgrid recording", remedy, file=source.path)
+    with Recording(source.path) as recording:
+        feed = Follow(recording)
+        if source.condition or recording.state.origin.wraps_suite:
+            with open_own(source) as shown:
+                yield Status(findings_of(shown), _state_of(feed), _in_flight(feed))
+        else:
+            findings = findings_of(recording)
+            yield Status(findings, _state_of(feed), _in_flight(feed))
+
+
+def _state_of(feed: Follow) -> str:
+    pace = feed.state.pace
+    if feed.over:
+        return "ended"
+    if pace.paused:
+        return "paused"
+    return "stopping" if pace.stopping else "running"
+
+
+def _in_flight(feed: Follow) -> list[InFlight]:
+    state = feed.state
+    trials = [
+        InFlight(
+            *state.names(slot),
+            seconds=round(max(feed.now - running.since, 0), 3),
+            stalled=bool(running.stalled),
+            latest=running.latest,
+        )
+        for slot, running in state.running.items()
+    ]
+    return sorted(trials, key=lambda trial: -trial.seconds)

@@ -1,0 +1,206 @@
+"""The questions by which the screen steers a live campaign. Each answer is one command."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import aligned, count, short_id
+from passgrid.core.base.units import duration, money, points
+from passgrid.core.reading.stats.forecast import Remaining, forecast, half_width_after, remaining
+from passgrid.core.running.runner.controls import (
+    Change,
+    Command,
+    EndTrial,
+    RunRounds,
+    Stop,
+    StopAtRoundEnd,
+)
+from passgrid.core.vocabulary.events import Slot, Stopping
+from passgrid.tui.board import Board
+from passgrid.tui.screens.dialogs import Entry, Option, Question
+
+_ROUND_PRECISIONS = (0.2, 0.15, 0.1, 0.07, 0.05, 0.04, 0.03, 0.02, 0.015, 0.01, 0.005, 0.0025)
+_FARTHEST_ROUND = 5_000
+
+
+class _Way(NamedTuple):
+    """One way in which the campaign may end, and what is expected of it."""
+
+    key: str
+    text: str
+    command: Command | None  # None leaves it as it is.
+    half_width: float
+    rest: Remaining
+
+
+class Steering:
+    def __init__(self, board: Board, say: Callable[[str], None]) -> None:
+        self._board = board
+        self._say = say
+
+    def send(self, command: Command, done: str = "") -> None:
+        """Send a command, and say `done` or why it was refused."""
+        try:
+            self._insist(command)
+        except PassgridError as refusal:
+            done = str(refusal)
+        self._say(done[:1].upper() + done[1:])
+
+    def _insist(self, command: Command) -> None:
+        assert self._board.controls is not None
+        if error := self._board.controls.send(command).error:
+            raise PassgridError(error)
+        self._board.refresh(force=True)
+
+    def _option(self, letter: str, text: str, command: Command, done: str = "") -> Option:
+        return Option(letter, text, partial(self.send, command, done))
+
+    # Stopping.
+
+    def how_to_stop(self) -> Question:
+        ways = [*self._ways_to_stop_soon(), *self._ways_to_go_on()]
+        rows = [["", "interval", "trials", "time", "cost"]]
+        for way in ways:
+            rows.append([way.text, points(way.half_width), *_amounts(way.rest)])
+        titles, *texts = (line.rstrip() for line in aligned(rows))
+        options = []
+        for way, text in zip(ways, texts, strict=True):
+            act = partial(self.send, way.command) if way.command else lambda: None
+            options.append(Option(way.key, text, act))
+        return Question("Stop? What to expect from here", options, titles)
+
+    def _ways_to_stop_soon(self) -> list[_Way]:
+        board = self._board
+        tracker = board.snapshot.tracker
+        half_width_now = tracker.figures().interval.half_width
+        begun = len(board.state.plans)
+        in_flight = remaining(board.state, 0, board.feed.now)
+        whole_rounds = max(begun - 1, 0) if in_flight.trials else 0
+        ways = [
+            _Way(
+                "n",
+                "Let running trials finish, then stop",
+                Stop(kill=False),
+                min(half_width_now, half_width_after(tracker, whole_rounds)),
+                in_flight,
+            ),
+            self._way_to("r", f"Stop at the end of round {begun:,}", StopAtRoundEnd(), begun),
+        ]
+        nothing = Remaining(trials=0, seconds=0.0, cost=0.0)
+        kill = _Way("k", "Kill running trials, and stop", Stop(kill=True), half_width_now, nothing)
+        return [*ways, kill]
+
+    def _ways_to_go_on(self) -> list[_Way]:
+        """Go on as planned, or to a precision short of the plan's end or beyond it."""
+        state = self._board.state
+        tracker = self._board.snapshot.tracker
+        planned = self._way_to("c", "Carry on as planned", None, forecast(tracker).rounds)
+        ways = [planned]
+        if state.rule.compares or state.pace.stopping in (Stopping.FINISH, Stopping.KILL):
+            return ways
+        soonest = half_width_after(tracker, len(state.plans))
+        precisions = {_next_below(soonest), _next_below(planned.half_width)}
+        precisions -= {None, state.rule.precision}
+        for key, precision in zip(
+            "12", sorted(filter(None, precisions), reverse=True), strict=False
+        ):
+            unbounded = replace(state.rule, precision=precision, attempts=_FARTHEST_ROUND)
+            rounds = forecast(tracker, unbounded).needed
+            if rounds is None:
+                continue
+            # The forecast may be short, and the precision is what was asked for.
+            attempts = max(state.rule.attempts, math.ceil(1.5 * rounds))
+            change = Change(precision=precision, attempts=attempts)
+            rest = remaining(state, rounds, self._board.feed.now, stops_early=True)
+            ways.append(_Way(key, f"Stop at {points(precision)}", change, precision, rest))
+        return ways
+
+    def _way_to(self, key: str, text: str, command: Command | None, rounds: int) -> _Way:
+        board = self._board
+        half_width = half_width_after(board.snapshot.tracker, rounds)
+        stops_early = command is None and board.snapshot.forecast.within_reach
+        rest = remaining(board.state, rounds, board.feed.now, stops_early)
+        return _Way(key, text, command, half_width, rest)
+
+    # Running more.
+
+    def how_many_more_rounds(self) -> Question:
+        state = self._board.state
+        rounds_before = len(state.plans)
+        if not state.stop:
+            rounds_before = max(rounds_before, self._board.snapshot.forecast.rounds)
+        trials_a_round = len(state.tasks) * len(state.conditions)
+        # After a stop in mid-round, the rest of that round runs too.
+        left_over = rounds_before * trials_a_round - state.settled if state.stop else 0
+        options = []
+        for digit, rounds in (("1", 1), ("2", 2), ("5", 5), ("0", 10)):
+            total = rounds_before + rounds
+            trials = count(left_over + rounds * trials_a_round, "trial")
+            text = f"{count(rounds, 'round')}: {trials}, to {total} rounds in all"
+            done = f"It will not stop before round {total}."
+            options.append(self._option(digit, text, RunRounds(total), done))
+        return Question("Add rounds?", options)
+
+    # Ending one trial.
+
+    def how_to_end(self, slot: Slot) -> Question:
+        board = self._board
+        names = board.state.names(slot)
+        age = duration(max(board.feed.now - board.state.running[slot].since, 0))
+        fail = EndTrial(*names)
+        retry = EndTrial(*names, retry=True)
+        options = [
+            self._option("f", "It fails, as at a timeout", fail, "Ended, as a fail."),
+            self._option("r", "Run it again; the report says so", retry, "It runs again."),
+        ]
+        return Question(f"End {short_id(board.label(slot), 30)}, after {age}?", options)
+
+    # Changing a setting.
+
+    def what_to_change(self, ask: Callable[[Entry], object]) -> Question:
+        state = self._board.state
+        rule = state.rule
+        timeout = state.settings.get("timeout")
+        settings = (
+            ("p", "precision", "Precision", "3%", rule.precision and points(rule.precision)),
+            ("n", "attempts", "Most attempts", "30", f"{rule.attempts:,}"),
+            ("j", "jobs", "Trials at once", "16", f"{state.pace.jobs:,}"),
+            ("t", "timeout", "Timeout", "5m", timeout and duration(timeout)),
+            ("c", "max_cost", "Budget in dollars", "25", rule.max_cost and money(rule.max_cost)),
+            ("m", "max_time", "Budget of time", "2h", rule.max_time and duration(rule.max_time)),
+        )
+        options = []
+        for letter, name, title, example, value in settings:
+            entry = partial(Entry, title, f"such as {example}", partial(self._change, name, title))
+            text = f"{title:<19}{value or 'none'}"
+            options.append(Option(letter, text, partial(_show, ask, entry)))
+        return Question("Change what?", options)
+
+    def _change(self, name: str, title: str, text: str) -> None:
+        # Imported late, to keep it out of the screen's start-up.
+        from passgrid.core.input.settings.campaign import from_flags
+
+        self._insist(Change(**from_flags({name: text}, lambda key: title)))
+
+
+def _show(ask: Callable[[Entry], object], make_entry: Callable[[], Entry]) -> None:
+    ask(make_entry())
+
+
+def _amounts(rest: Remaining) -> list[str]:
+    if not rest.trials:
+        return ["0", "", ""]
+    time = "unknown" if rest.seconds is None else f"~{duration(rest.seconds)}"
+    cost = "" if rest.cost is None else f"~{money(rest.cost)}"
+    return [f"{rest.trials:,}", time, cost]
+
+
+def _next_below(half_width: float) -> float | None:
+    """The widest round precision that is clearly tighter."""
+    return next((each for each in _ROUND_PRECISIONS if each < 0.9 * half_width), None)
