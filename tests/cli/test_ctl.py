@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import stat
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,15 @@ def status():
 
 def only_the_held_trial_runs():
     wait_until(lambda: len(events_in("r.jsonl", "result")) == 11)
+
+
+@contextmanager
+def running(*flags):
+    with start("run", *RUN, *flags, *AGENT) as campaign:
+        try:
+            yield campaign
+        finally:
+            campaign.kill()  # Else a failed assertion would wait for the held trial for ever.
 
 
 @pytest.fixture
@@ -118,7 +128,7 @@ def test_only_the_owner_reaches_the_socket_and_nonsense_disturbs_nothing(detach)
 
 def test_a_campaign_killed_in_the_middle_of_a_command_loses_no_verdict():
     write_tasks(4)
-    with start("run", *RUN, *AGENT) as campaign:
+    with running() as campaign:
         only_the_held_trial_runs()
         os.kill(campaign.pid, signal.SIGSTOP)
         with socket.socket(socket.AF_UNIX) as client:
@@ -136,11 +146,12 @@ def test_a_campaign_killed_in_the_middle_of_a_command_loses_no_verdict():
 @pytest.mark.slow
 def test_a_stalled_trial_is_named_in_plain_lines_and_in_the_status():
     write_tasks(4)
-    with start("run", *RUN, "--display", "plain", *AGENT) as campaign:
+    with running("--display", "plain") as campaign:
         wait_until(lambda: events_in("r.jsonl", "stall"))
         now = status()
         assert now["running"][0]["stalled"] and now["trials"]["counted"] == 12
-        assert "t1 #2" in next(line for line in campaign.stderr if "stalled" in line)
+        lines = (line for line in campaign.stderr if "stalled" in line.lower())
+        assert "t1 #2" in next(line for line in lines if "Recording" not in line)
         write("go", "")
         assert "No failure in 3" in campaign.communicate()[0]
 
@@ -156,7 +167,7 @@ def test_bad_input_is_refused_before_it_detaches():
 
 def test_on_end_runs_after_an_interrupt_and_its_failure_is_reported():
     write_tasks(4)
-    with start("run", *RUN, "--on-end", "cat > ended.json; exit 7", *AGENT) as campaign:
+    with running("--on-end", "cat > ended.json; exit 7") as campaign:
         only_the_held_trial_runs()
         campaign.terminate()
         assert "--on-end command failed" in campaign.communicate()[0]

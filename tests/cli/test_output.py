@@ -140,18 +140,22 @@ def test_ctrl_c_on_the_screen_leaves_an_agent_that_blocks_the_event_loop():
         assert terminal.usable and "leaving without it" in terminal.after_the_screen
 
 
-def test_a_screen_that_is_killed_during_a_pause_ends_the_pause():
+def test_a_screen_that_is_killed_during_a_pause_leaves_it_to_be_lifted():
     write_tasks(2)
     agent = "until [ -e go ]; do sleep 0.05; done; echo ok"
     with Terminal("run", "--tasks", "tasks.csv", "-j", 1, "--", "sh", "-c", agent) as terminal:
         terminal.expect("LIVE")
         terminal.send("p")
         terminal.expect("PAUS")
-        own = ["-P", str(terminal.process.pid)]
+        # The command's own process stands in for the campaign's, whose child is the screen.
+        campaign = subprocess.check_output(["pgrep", "-P", str(terminal.process.pid)], text=True)
+        own = ["-P", ",".join(campaign.split())]
         screen = int(subprocess.check_output(["pgrep", *own, "-f", "screen_process"]))
         os.kill(screen, signal.SIGKILL)
         terminal.expect("The screen was killed. No trial is affected")
         write("go", "")
+        assert "paused" in passgrid("ctl", "latest", "status").stdout.lower()
+        passgrid("ctl", "latest", "unpause")
         assert terminal.exit_code() == 0 and "No failure in 10" in terminal.after_the_screen
 
 

@@ -25,6 +25,7 @@ ARGUMENTS = {
     "watch": "before.jsonl",
     "monitor": "runs.csv --once",
     "list": "",
+    "ctl": "before.jsonl status",
     "rerun": "true.jsonl --task 1 --attempt 1",
 }
 

@@ -116,7 +116,8 @@ def test_the_title_and_the_bell_say_that_it_has_ended_and_take_no_control_code(f
         assert terminal.exit_code() == 0
         assert b"\x1b]0;owned" not in terminal.raw
         assert (b"\x1b]2;done \xc2\xb7 passes 100" in terminal.raw) == (not flags)
-        assert terminal.raw.count(b"\x07") == (0 if flags else 1)
+        # Textual ends its code for the pointer's shape with the bell's byte.
+        assert re.sub(rb"\x1b]22;\w+\x07", b"", terminal.raw).count(b"\x07") == (0 if flags else 1)
 
 
 def test_an_exception_in_a_widget_costs_no_trial_and_leaves_the_terminal_usable():

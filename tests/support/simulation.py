@@ -103,7 +103,8 @@ class Simulation:
         """Of the workers' time, until the last trial that the precision needed was dispatched."""
         needed = self.rounds_needed()
         until = max(e.t for e in self.of_kind(TrialStarted) if e.attempt <= needed)
-        spans = [(e.t - e.duration, e.t) for e in self.of_kind(TrialFinished)]
+        begins = {(e.task, e.attempt): e.t for e in self.of_kind(TrialStarted)}
+        spans = [(begins[e.task, e.attempt], e.t) for e in self.of_kind(TrialFinished)]
         return sum(max(min(end, until) - begin, 0) for begin, end in spans) / (
             until * self.settings.jobs
         )

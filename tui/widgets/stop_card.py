@@ -39,9 +39,12 @@ class StopCard(Card):
         lines += self._rounds_to_go()
         lines += self._amounts_to_go(width, is_tall)
         if snapshot.waiting_for:
-            results = count(snapshot.tracker.not_counted_yet(), "result waits", "results wait")
+            results = count(snapshot.tracker.not_counted_yet(), "result")
             lines = padded(lines, height - 2)
-            lines.append([(f"{results} for", "muted")])
+            caption = f"{results} waiting for"
+            if len(caption) > width:
+                caption = "figures wait for"
+            lines.append([(caption, "muted")])
             lines.append([(clip_name(self.board.label(snapshot.waiting_for), width), "running")])
         return lines
 

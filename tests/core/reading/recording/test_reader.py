@@ -11,7 +11,7 @@ from passgrid import PassgridError
 from passgrid.core.reading.recording import library, reader, unpacking
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import Writer, encode, has_writer
-from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.events import FORMAT, Slot
 
 from support import outcomes, write
 from support.recordings import campaign, header, record
@@ -107,8 +107,8 @@ def test_an_archive_that_is_mostly_filling_is_refused(monkeypatch, filling, caus
 
 
 def test_a_newer_format_is_refused():
-    with pytest.raises(PassgridError, match=r"format 2.*Upgrade"):
-        load(WHOLE.replace(b'"format":1', b'"format":2'))
+    with pytest.raises(PassgridError, match=rf"format {FORMAT + 1}.*Upgrade"):
+        load(WHOLE.replace(b'"format":%d' % FORMAT, b'"format":%d' % (FORMAT + 1)))
 
 
 def test_opening_imports_nothing_that_the_recording_names():

@@ -10,6 +10,7 @@ from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.importers.inspect_log import zipfile
 from passgrid.core.reading.sources import following
 from passgrid.core.reading.sources.following import follow
+from passgrid.core.reading.sources.naming import Source
 from passgrid.tui.app import CampaignApp
 
 from support import foreign, outcomes, report_of, start, write
@@ -25,7 +26,8 @@ def eager(monkeypatch):
 
 @pytest.mark.anyio
 async def test_a_harbor_job_fills_the_grid_as_it_gains_tasks_and_half_written_files_are_waited_for():
-    feed = follow(str(foreign.harbor_job(False, TRIALS[2:3])), ImportOptions(), 600, print)
+    job = Source.named(str(foreign.harbor_job(False, TRIALS[2:3])))
+    feed = follow(job, ImportOptions(), 600, print)
     async with driving(CampaignApp(feed)) as screen:
         await screen.press("down")
         result = foreign.harbor_trial(*TRIALS[0])
