@@ -43,6 +43,21 @@ def misses() -> None:
         print(f"{f'failures take {slower}× as long':<58}{ours:>8.1%}{wilson:>9.1%}")
 
 
+def misses_with_stalls() -> None:
+    def seconds(chance: np.random.Generator, passed: bool) -> float:
+        if not passed and chance.random() < 0.2:
+            return 60.0
+        return chance.uniform(0.5, 1.5)
+
+    print("\nEver missed, when a fifth of failures stall; 200 campaigns of 20 tasks, 64 at once")
+    for label, settings in (
+        ("10 attempts", Settings(attempts=10, jobs=64)),
+        ("until ±12 points", Settings(attempts=30, precision=0.12, jobs=64)),
+    ):
+        runs = (Simulation(population(20, n), settings, n, seconds, tick=2.0) for n in range(200))
+        print(f"{label:<58}{np.mean([run.run().ever_misses() for run in runs]):>8.1%}")
+
+
 def rounds() -> None:
     print("\nRounds run to reach ±3 points, mean")
     for tasks, errors, campaigns in ((50, 0, 100), (50, 0.03, 100), (500, 0, 30)):
@@ -84,6 +99,7 @@ def verdicts() -> None:
 
 if __name__ == "__main__":
     misses()
+    misses_with_stalls()
     rounds()
     busy()
     verdicts()

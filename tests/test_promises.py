@@ -12,7 +12,7 @@ from passgrid.cli.commands.group import passgrid as commands
 from passgrid.core.reading.recording.library import folder as library_folder
 from passgrid.core.reading.sources.opening import open_source
 
-from support import ROOT, outcomes, report_of
+from support import ROOT, events_in, outcomes, report_of
 
 FROZEN = ROOT / "tests" / "frozen"
 WORDING = {"recording", "text", "evidence", "why", "reason", "warnings", "stop_message"}
@@ -38,11 +38,18 @@ def within(then, now, path="report"):
 
 
 @pytest.mark.parametrize(
-    ("name", "command"), [("campaign", "report"), ("campaign", "explain"), ("monitor", "report")]
+    ("name", "command"),
+    [
+        ("1-campaign", "report"),
+        ("1-campaign", "explain"),
+        ("1-monitor", "report"),
+        ("2-steered", "report"),
+        ("2-stalled", "report"),
+    ],
 )
-def test_a_recording_of_format_1_opens_whole_and_gives_the_same_json(name, command):
-    path = FROZEN / f"format-1-{name}.jsonl"
-    within(frozen(f"format-1-{name}.{command}.json"), report_of(command, path))
+def test_a_released_recording_opens_whole_and_gives_the_same_json(name, command):
+    path = FROZEN / f"format-{name}.jsonl"
+    within(frozen(f"format-{name}.{command}.json"), report_of(command, path))
     with open_source(path) as recording:
         entries = list(recording.entries())
         details = [recording.detail_at(entry.detail) for entry in entries if entry.detail >= 0]
@@ -79,14 +86,28 @@ def test_a_campaign_of_format_1_can_be_resumed():
     after = outcomes(report_of("resume", "old.jsonl", "-n", 8))
     assert {task: letters[:6] for task, letters in after.items()} == before
     assert all(len(letters) == 8 and set(letters) <= set("PF") for letters in after.values())
+    # The first release would misread a stall, so it must refuse the file from now on.
+    assert events_in("old.jsonl")[0]["format"] >= 2
+
+
+def test_a_campaign_of_format_2_can_be_resumed():
+    shutil.copy(FROZEN / "format-2-steered.jsonl", "old.jsonl")
+    before = outcomes(report_of("report", "old.jsonl"))
+    after = outcomes(report_of("resume", "old.jsonl", "-n", 8))
+    assert {task: letters[:6] for task, letters in after.items()} == before
+    assert all(len(letters) == 8 for letters in after.values())
+
+
+def flags_of(name):
+    """A subcommand is named like `ctl/set`."""
+    command = commands
+    for part in name.split("/"):
+        command = command.commands[part]
+    return [flag for parameter in command.params for flag in parameter.opts]
 
 
 def test_every_released_flag_and_name_is_still_there():
     for line in (FROZEN / "surface.txt").read_text().splitlines():
         name, *released = line.split()
-        now = (
-            library.__all__
-            if name == "python"
-            else [o for p in commands.commands[name].params for o in p.opts]
-        )
+        now = library.__all__ if name == "python" else flags_of(name)
         assert set(released) <= set(now), name

@@ -106,5 +106,5 @@ class StopCard(Card):
                 for label, amount in amounts.items()
             ]
         if amounts:
-            return [[(" · ".join(amounts.values()), "muted")]]
+            return wrapped(" · ".join(amounts.values()), width, "muted")
         return []
