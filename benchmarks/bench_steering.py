@@ -14,6 +14,8 @@ from pathlib import Path
 from measuring import PASSGRID, measure
 
 import passgrid
+from passgrid.core.running.runner.control_socket import ControlClient
+from passgrid.core.running.runner.controls import Change
 
 TASKS, ATTEMPTS, JOBS = 40, 8, 16
 
@@ -45,8 +47,20 @@ def watcher(recording: Path) -> Iterator[None]:
     os.close(ours)
 
 
-def campaign(folder: Path, watchers: int) -> tuple[float, float]:
-    """Return the campaign's seconds, and the median seconds of a whole `ctl set` process."""
+def slowest_reply(recording: Path) -> float:
+    """Of 50 changes, sent as a key sends them. A reply comes once the change is made."""
+    waits = []
+    with contextlib.closing(ControlClient.of(recording)) as client:
+        for number in range(50):
+            began = time.monotonic()
+            assert not client.send(Change(timeout=100 + number)).error
+            waits.append(time.monotonic() - began)
+            time.sleep(0.05)
+    return max(waits)
+
+
+def campaign(folder: Path, watchers: int) -> float:
+    """Print how long commands take, and return the campaign's seconds."""
     tasks, recording = folder / "tasks.csv", folder / f"{watchers}.jsonl"
     tasks.write_text("id,input\n" + "".join(f"t{number},x\n" for number in range(TASKS)))
     flags = ["--tasks", tasks, "-n", ATTEMPTS, "-j", JOBS, "--record", recording]
@@ -56,16 +70,17 @@ def campaign(folder: Path, watchers: int) -> tuple[float, float]:
             stack.enter_context(watcher(recording))
         time.sleep(8)
         commands = [measure(PASSGRID, "ctl", recording, "set", "-j", JOBS).wall for _ in range(9)]
+        print(f"{watchers} watchers: slowest reply {slowest_reply(recording):.3f} s")
+        print(f"{watchers} watchers: a whole `ctl set` {statistics.median(commands):.3f} s")
         measure(PASSGRID, "ctl", recording, "wait")
-    return passgrid.load(recording).to_dict()["seconds"], statistics.median(commands)
+    return float(passgrid.load(recording).to_dict()["seconds"])
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        alone, command_alone = campaign(Path(folder), watchers=0)
-        watched, command_watched = campaign(Path(folder), watchers=3)
+        alone = campaign(Path(folder), watchers=0)
+        watched = campaign(Path(folder), watchers=3)
     print(f"headless {alone:.2f} s, with three watchers {watched:.2f} s: {watched / alone:.3f}x")
-    print(f"ctl set: {command_alone:.3f} s headless, {command_watched:.3f} s with three watchers")
 
 
 if __name__ == "__main__":
