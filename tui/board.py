@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
-from passgrid.core.base.text import command_line, one_line
+from passgrid.core.base.text import command_line, short_id
 from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.feeds import Feed, Replay
@@ -168,7 +168,7 @@ class Board:
     def _read_header(self) -> None:
         state = self.state
         self._header = state.header
-        self.names = [one_line(task.id, 120) or "(blank)" for task in state.tasks]
+        self.names = [short_id(task.id, 120) or "(blank)" for task in state.tasks]
         self.longest_name = max(map(cell_len, self.names), default=0)
         self.trials = Trials(state, self.feed.recording.detail_at)
         self.condition = min(self.condition, len(state.conditions) - 1)

@@ -6,7 +6,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from passgrid.cli.writers.common import json_text, table_lines
-from passgrid.core.base.text import count, one_line, printable
+from passgrid.core.base.text import count, one_line, printable, short_id
 from passgrid.core.base.units import points
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def _task_table(plan: Plan) -> list[str]:
     rows = [["ID", "EXPECTED", heading]]
     for task in plan.tasks[:_MOST_TASKS_SHOWN]:
         expected = one_line(task.expected or "", 30)
-        rows.append([one_line(task.id, 40), expected, _what_the_agent_gets(plan, task)])
+        rows.append([short_id(task.id, 40), expected, _what_the_agent_gets(plan, task)])
     lines = table_lines(rows)
     left_out = len(plan.tasks) - _MOST_TASKS_SHOWN
     if left_out > 0:

@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
-from passgrid.core.base.text import one_line
+from passgrid.core.base.text import one_line, short_id
 from passgrid.core.vocabulary.events import Slot
 from passgrid.tui.documents import outcome_line
 from passgrid.tui.grid.filters import STATES
@@ -72,7 +72,7 @@ class StatusLine(Canvas):
             note = board.state.note(slot)
             remark = note.reason or note.mode
         return [
-            (f"  {one_line(board.label(slot), width // 2)}  ", "bold"),
+            (f"  {short_id(board.label(slot), width // 2)}  ", "bold"),
             *outcome_line(board, self.look, slot, brief=bool(remark) and width < 120),
             (f"  {one_line(remark, width)}", ""),
         ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from passgrid.core.base.text import count, listing, one_line
+from passgrid.core.base.text import count, listing, short_id
 from passgrid.core.base.units import duration, points
 from passgrid.core.reading.reports.condition_findings import ConditionFindings
 from passgrid.core.reading.stats.forecast import forecast
@@ -189,7 +189,7 @@ def _slow_trials(condition: ConditionFindings) -> str | None:
     task, attempt = np.unravel_index(np.nanargmax(durations), durations.shape)
     return (
         f"{count(slow, 'trial')} took over {_SLOW_FACTOR} times the usual {duration(usual)}; "
-        f"the slowest, {one_line(state.tasks[task].id, 40)} #{attempt + 1}, took "
+        f"the slowest, {short_id(state.tasks[task].id, 40)} #{attempt + 1}, took "
         f"{duration(float(known.max()))}. --timeout sets a deadline."
     )
 

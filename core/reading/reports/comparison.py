@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import count, listing, one_line, printable
+from passgrid.core.base.text import count, listing, one_line, printable, short_id
 from passgrid.core.base.units import duration, money, percent
 from passgrid.core.input.fingerprint import comparing
 from passgrid.core.input.recorded_settings import flattened, measured_settings
@@ -224,7 +224,7 @@ def _moved_tasks(comparison: Comparison, most: int) -> Iterator[_MovedTasks]:
             before = _score(comparison.a[row_of[task]])
             after = _score(comparison.b[row_of[task]])
             remark = "beyond chance" if task in beyond_chance else ""
-            rows.append([one_line(task, 50), f"{before} → {after}", remark])
+            rows.append([short_id(task, 50), f"{before} → {after}", remark])
         yield _MovedTasks(f"{direction}: {count(len(tasks), 'task')}", rows, len(tasks))
 
 

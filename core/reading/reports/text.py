@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from passgrid.core.base.text import aligned, count, listing, one_line, printable
+from passgrid.core.base.text import aligned, count, listing, one_line, printable, short_id
 from passgrid.core.base.units import duration, money, percent, points
 from passgrid.core.reading.reports.condition_findings import ConditionFindings
 from passgrid.core.reading.reports.findings import Findings
@@ -199,7 +199,7 @@ def _flaky_tasks(condition: ConditionFindings, width: int) -> Iterator[str]:
     shown = flaky[:_MOST_TASKS]
     rows = []
     for task in shown:
-        name = one_line(condition.state.tasks[task].id, 32)
+        name = short_id(condition.state.tasks[task].id, 32)
         outcomes = one_line(letters(condition.status[task]), _MOST_LETTERS)
         rows.append([name, condition.score(task), outcomes])
     for task, columns in zip(shown, aligned(rows), strict=True):
