@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from passgrid.cli.live_campaign import LiveCampaign
     from passgrid.cli.live_monitor import LiveMonitor
     from passgrid.cli.playback import Playback
-    from passgrid.core.reading.reports.comparison import ComparisonReport
+    from passgrid.core.reading.sources.pairing import Compared
     from passgrid.tui.picker import Choice
 
 Subject = TypeVar("Subject")
@@ -46,7 +46,7 @@ RECORDED_MONITOR: Views[Playback, None] = {
     "plain": monitor.recorded_in_lines,
     "none": monitor.recorded_unseen,
 }
-COMPARISON: Views[ComparisonReport, None] = {
+COMPARISON: Views[Compared, None] = {
     "tui": comparison.on_screen,
     "plain": comparison.unseen,
     "none": comparison.unseen,

@@ -10,6 +10,7 @@ import numpy as np
 
 from passgrid.core.reading.recording.feeds import Feed, Replay
 from passgrid.core.running.runner.controls import Controls
+from passgrid.core.vocabulary.events import Slot
 
 _POLL_SECONDS = 0.1
 
@@ -20,6 +21,7 @@ class Playback:
     paced: bool = True  # If not, a replay without a screen takes no time.
     controls: Controls | None = None  # Of a live campaign that may be steered.
     notifies: bool = False
+    first_trial: Slot | None = None  # The one that a screen opens on.
 
     def run_to_end(self, on_change: Callable[[], None] = lambda: None, jumps: int = 1) -> None:
         """Move the feed to its end, and call `on_change` after each move.

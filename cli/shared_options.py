@@ -36,13 +36,15 @@ def display_option(views: Iterable[str]) -> Callable[[_Function], _Function]:
     )
 
 
-def trial_options(needs_attempt: bool = False) -> Callable[[_Function], _Function]:
+def trial_options(
+    needs_attempt: bool = False, needs_task: bool = True
+) -> Callable[[_Function], _Function]:
     """`--task`, `--attempt` and `--condition`, which name one trial."""
     attempt: dict[str, Any] = {"default": 1, "help": "From 1. [1]"}
     if needs_attempt:
         attempt = {"required": True, "help": "From 1."}
     options = (
-        click.option("--task", required=True, metavar="ID", help="The task's id."),
+        click.option("--task", required=needs_task, metavar="ID", help="The task's id."),
         click.option("--attempt", type=click.IntRange(1), metavar="N", **attempt),
         click.option("--condition", metavar="NAME", help="If there are several."),
     )

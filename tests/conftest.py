@@ -58,6 +58,7 @@ def own_world(tmp_path, monkeypatch):
     for name in ("DATA", "CONFIG", "CACHE"):
         os.environ[f"XDG_{name}_HOME"] = str(home / name.lower())
     os.environ["HOME"] = str(home)
+    os.environ["COLORTERM"] = "truecolor"
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     for name in ("NO_COLOR", "PASSGRID_THEME", "COLUMNS", "LINES"):
         os.environ.pop(name, None)

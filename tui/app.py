@@ -6,6 +6,7 @@ import sys
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
 from textual.binding import BindingType
 from textual.screen import Screen
 
@@ -14,34 +15,40 @@ from passgrid.core.reading.recording.feeds import Feed, Replay
 from passgrid.core.running.runner.controls import Change, Controls, Pause, RetryErrors, Stop
 from passgrid.core.vocabulary.events import PaceChanged, Slot, Stopping
 from passgrid.core.vocabulary.state import ERROR
-from passgrid.tui import clipboard
+from passgrid.tui import outside, seeking
 from passgrid.tui.attention import Attention
 from passgrid.tui.base_app import BaseApp
 from passgrid.tui.board import Board
 from passgrid.tui.host import CampaignHost
 from passgrid.tui.keys import key
-from passgrid.tui.messages import FilterByMode, OpenFlip, OpenTrial
+from passgrid.tui.messages import FilterByMode, OpenBeside, OpenTrial
+from passgrid.tui.opened_trial import OpenedTrial
+from passgrid.tui.reviewing import Reviewing
 from passgrid.tui.screens.base import CampaignScreen
-from passgrid.tui.screens.dialogs import Option, Question
+from passgrid.tui.screens.beside import BesideScreen
+from passgrid.tui.screens.dialogs import Entry, Option, Question
 from passgrid.tui.screens.overview import Overview
 from passgrid.tui.screens.rates import RatesScreen
 from passgrid.tui.screens.running import RunningScreen
-from passgrid.tui.screens.trial import ComparisonScreen, TrialScreen
+from passgrid.tui.screens.trial import FilesScreen, TrialScreen
 from passgrid.tui.steering import Steering
 from passgrid.tui.widgets.bars import Header
 
 _FIGURES = {
     "Pass rate": "How often a trial passes. Every task weighs the same.",
     "Interval": "The true rate lies in here, however often you look and whenever you stop.",
-    "All of k": "The chance that a task passes k times out of k, also called pass^k.",
-    "Any of k": "The chance that it passes at least once in k tries, also called pass@k.",
+    "Every time": "The chance that a task passes all of k tries, also called pass^k.",
+    "At least once": "The chance that it passes any of k tries, also called pass@k.",
     "Similar tasks": "The rate to expect on new tasks like these. Only more tasks narrow it.",
     "Row's bar": "One task's rate as a dot, inside its own interval, from 0% to 100%.",
     "Flaky": "A task that has both passed and failed. No failure so far is not proof of none.",
+    "Change": "A task's rate less its rate under the first condition, in all finished trials.",
+    "Beyond chance": "The change survives a correction for looking at every task.",
+    "As graded": "The rate without the verdicts that a reviewer has overruled.",
     "Flip": "A task's verdict changing from one attempt to the next.",
     "Suspect": "The first step at which a failure left what passing trials do. It is no proof.",
     "No verdict": "Something else broke. It is retried; if it stays, it widens the interval.",
-    "Figures wait": "Trials count in starting order, so slow failures cannot flatter the rate.",
+    "Counted": "Results count in starting order, so slow failures cannot flatter the rate.",
     "Stalled": "Far slower than its task's other attempts. The interval allows for either verdict.",
     "Target": "The dotted rules: it stops once the interval fits between them.",
     "Gate": "Passes when the whole interval is above it, and fails when all of it is below.",
@@ -49,7 +56,7 @@ _FIGURES = {
 }
 # When each action is offered.
 _WHILE_RUNNING = {"pause", "jobs", "stop", "change", "end_trial"}
-_IN_A_REPLAY = {"play", "speed", "step", "flip", "seek_by", "seek_to"}
+_IN_A_REPLAY = {"play", "speed", "step", "flip", "seek_by", "seek_to", "go_to"}
 _SEEKS_IN_A_REPLAY = 40  # How many presses of `>` go from its start to its end.
 
 
@@ -68,8 +75,9 @@ class CampaignApp(BaseApp):
         key("left_square_bracket", "flip(False)", "Jump to the previous flip"),
         key("full_stop", "step(True)", "Step one result forward", "step"),
         key("comma", "step(False)", "Step one result back"),
-        key("greater_than_sign", "seek_by(1)", "Seek forward"),
+        key("greater_than_sign", "seek_by(1)", "Seek forward", "seek"),
         key("less_than_sign", "seek_by(-1)", "Seek back"),
+        key("J", "go_to", "Go to a round, a time or a trial", "go to"),
         *(
             key(str(tenth), f"seek_to({tenth})", "Jump by tenths of the replay")
             for tenth in range(10)
@@ -82,7 +90,10 @@ class CampaignApp(BaseApp):
         key("r", "show('rates')", "Show the rates, the curves by k and the forecast", "rates"),
         key("a", "show('running')", "Show the running trials", "running"),
         key("y", "copy_rerun", "Copy a command that runs this trial again, with its seed"),
-        key("c", "next_condition", "Show the next condition", "condition"),
+        key("c", "next_condition", "Go to the next condition", "condition"),
+        key("i", "note", "Add a note to this trial", "note"),
+        key("v", "overrule", "Overrule this trial's verdict", "overrule"),
+        key("u", "next_unopened", "Open the next failure that you have not opened"),
     ]
 
     def __init__(
@@ -93,6 +104,7 @@ class CampaignApp(BaseApp):
         is_guest: bool = False,
         can_detach: bool = False,
         notifies: bool = False,
+        first_trial: Slot | None = None,
     ) -> None:
         """A guest, such as `watch`, did not start the campaign, and leaves without stopping it."""
         super().__init__()
@@ -103,7 +115,16 @@ class CampaignApp(BaseApp):
         self._attention = Attention(sys.stderr, notifies, self._write_to_terminal)
         self._leaving = False  # Whether to exit as soon as the campaign has stopped.
         self._interrupts = 0
-        self._overview = Overview()
+        self._reviewing = Reviewing(self, self.board, self.say)
+        self._overview = self.make_overview()
+        self._first_trial = first_trial
+
+    def make_overview(self) -> Overview:
+        return Overview()
+
+    def on_mount(self) -> None:
+        if self._first_trial:
+            self.call_after_refresh(self._go_to_trial, self._first_trial)
 
     def run_guarded(self) -> str | None:
         with self._attention:
@@ -163,10 +184,22 @@ class CampaignApp(BaseApp):
         super().tick()
 
     def on_open_trial(self, message: OpenTrial) -> None:
-        self.push_screen(TrialScreen(message.slot))
+        self.push_screen(TrialScreen(OpenedTrial(self.board, message.slot)))
 
-    def on_open_flip(self, message: OpenFlip) -> None:
-        self.push_screen(ComparisonScreen(message.first, message.second))
+    def on_open_beside(self, message: OpenBeside) -> None:
+        self.push_screen(BesideScreen(self.board, message.left, message.right))
+
+    def _go_to_trial(self, slot: Slot) -> None:
+        """Open a trial in place of whatever is open, with the grid's cursor on it."""
+        while len(self.screen_stack) > 2 or (
+            self.screen is not self._overview and not isinstance(self.screen, TrialScreen)
+        ):
+            self.pop_screen()
+        self._overview.grid.point_at(slot)
+        if isinstance(self.screen, TrialScreen):
+            self.screen.show(slot)
+        else:
+            self.push_screen(TrialScreen(OpenedTrial(self.board, slot)))
 
     def on_filter_by_mode(self, message: FilterByMode) -> None:
         while self.screen is not self._overview:
@@ -191,8 +224,7 @@ class CampaignApp(BaseApp):
             self.push_screen(wanted())
 
     def action_next_condition(self) -> None:
-        self.board.condition = (self.board.condition + 1) % len(self.board.state.conditions)
-        self.board.refresh(force=True)
+        self.board.show_condition((self.board.condition + 1) % len(self.board.state.conditions))
 
     def _slot_pointed_at(self) -> Slot | None:
         return self.screen.slot if isinstance(self.screen, CampaignScreen) else None
@@ -206,10 +238,37 @@ class CampaignApp(BaseApp):
         if command is None:
             self.say("These results were imported or joined, so there is no one agent to run.")
             return
-        self.copy_to_clipboard(command)
-        if not self.is_headless:
-            clipboard.copy(command)
+        outside.copy(self, command)
         self.say(f"Copied: {command}")
+
+    # Reviewing.
+
+    def action_note(self) -> None:
+        if slot := self._trial_to_review():
+            self._reviewing.ask_for_note(slot)
+
+    def action_overrule(self) -> None:
+        if slot := self._trial_to_review():
+            self._reviewing.ask_for_verdict(slot)
+
+    def _trial_to_review(self) -> Slot | None:
+        slot = self._slot_pointed_at()
+        if slot is None or (self.screen is self._overview and self._overview.is_pointing_nowhere):
+            self.say("Point at a trial first.")
+            return None
+        return slot
+
+    def action_next_unopened(self) -> None:
+        """Among the rows of the grid, in their order."""
+        unopened = self.board.unopened()
+        has_one = np.asarray(unopened.any(axis=(0, 2)))
+        for group in self._overview.grid.rows.groups:
+            for task in group.tasks[has_one[group.tasks]][:1].tolist():
+                condition, attempt = np.argwhere(unopened[:, task])[0].tolist()
+                self._go_to_trial(Slot(condition, task, attempt))
+                self.say(f"{count(int(unopened.sum()) - 1, 'more failure')} not yet opened.")
+                return
+        self.say("You have opened every failure that the grid shows.")
 
     def action_leave(self) -> None:
         if not self._working or self.board.is_guest:
@@ -308,11 +367,24 @@ class CampaignApp(BaseApp):
         self._show_result(self._replay.step(forward))
 
     def action_flip(self, forward: bool) -> None:
-        slot = self._replay.jump_to_flip(forward)
+        slot = self._replay.jump_to_flip(forward, self.board.condition)
         self._show_result(slot)
         if slot is None:
             side = "later" if forward else "earlier"
             self.say(f"There is no {side} flip.")
+        elif isinstance(self.screen, BesideScreen):
+            self.screen.show(slot, self.board.counterpart(slot) or slot)
+        elif isinstance(self.screen, TrialScreen | FilesScreen):
+            self._go_to_trial(slot)
+
+    def action_go_to(self) -> None:
+        self.push_screen(Entry("Go to", seeking.EXAMPLES, self._go_to))
+
+    def _go_to(self, text: str) -> None:
+        slot = seeking.go_to(self._replay, text, self.board.condition)
+        self.board.refresh(force=True)
+        if slot is not None:
+            self.call_later(self._go_to_trial, slot)  # Once the dialog has closed.
 
     def action_seek_by(self, direction: int) -> None:
         replay = self._replay

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from rich.cells import cell_len
 
 from passgrid.core.base.text import command_line, short_id
@@ -14,14 +15,16 @@ from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.feeds import Feed, Replay
 from passgrid.core.reading.stats.decisions import Versus, all_gates, comparisons
-from passgrid.core.reading.stats.figures import Moment, Tracker
+from passgrid.core.reading.stats.figures import Figures, Moment, Tracker
 from passgrid.core.reading.stats.flips import find_flips
 from passgrid.core.reading.stats.forecast import Forecast, Remaining, forecast, remaining
 from passgrid.core.reading.stats.gates import Gate
+from passgrid.core.reading.stats.intervals import Floats
 from passgrid.core.reading.stats.tasks import TaskCounts
 from passgrid.core.running.runner.controls import Controls
-from passgrid.core.vocabulary.events import Header, Slot
-from passgrid.core.vocabulary.state import FAIL, State
+from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Header, Slot
+from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, State
+from passgrid.tui.lines import Line
 
 if TYPE_CHECKING:
     from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
@@ -44,14 +47,19 @@ class Flip(NamedTuple):
 class Snapshot:
     """The figures that take a pass over the whole grid."""
 
-    def __init__(self, tracker: Tracker, now: float) -> None:
+    def __init__(self, trackers: list[Tracker], condition: int, now: float) -> None:
         self.now = now
-        self.tracker = tracker
+        self.tracker = tracker = trackers[condition]
+        self._first = trackers[0]  # The stop rule and the gates are about the first condition.
         self._state = tracker.state
         self.figures = tracker.figures()
         status = self._state.status[tracker.condition]
         self.counts = TaskCounts.of(status)
-        self.errors = int(self.counts.errors.sum())
+        self.counts_by_condition = [
+            self.counts if condition == tracker.condition else TaskCounts.of(each)
+            for condition, each in enumerate(self._state.status)
+        ]
+        self.errors = sum(int(counts.errors.sum()) for counts in self.counts_by_condition)
         self.finished = self._state.settled
         self.flips = find_flips(status)
         finished_at = self._state.slots["finished_at"][tracker.condition]
@@ -76,12 +84,36 @@ class Snapshot:
         return self.newest_flips(_MOST_FLASHES)
 
     @cached_property
+    def changes(self) -> Floats:
+        """Each task's rate in the shown condition, or else the second, less that in the first."""
+        counts = self.counts_by_condition
+        compared = counts[min(self.tracker.condition or 1, len(counts) - 1)]
+        return np.nan_to_num(compared.rates - counts[0].rates)
+
+    @cached_property
+    def reviewed(self) -> dict[tuple[int, int], dict[int, bool]]:
+        """By condition and task, the attempts that have a review. True if one is overruled."""
+        reviewed: dict[tuple[int, int], dict[int, bool]] = {}
+        for (condition, task, attempt), review in self._state.reviews.items():
+            if review.notes or review.graded:
+                reviewed.setdefault((condition, task), {})[attempt] = review.graded is not None
+        return reviewed
+
+    @cached_property
+    def as_graded(self) -> Figures | None:
+        """The figures without what reviewers have overruled, if they have in this condition."""
+        condition = self.tracker.condition
+        if not any(slot.condition == condition for slot in self._state.overruled):
+            return None
+        return Tracker(self._state.as_graded(), condition).figures()
+
+    @cached_property
     def history(self) -> list[Moment]:
         return self.tracker.history()
 
     @cached_property
     def forecast(self) -> Forecast:
-        return forecast(self.tracker)
+        return forecast(self._first)
 
     @cached_property
     def remaining(self) -> Remaining:
@@ -93,10 +125,7 @@ class Snapshot:
 
     @cached_property
     def gates(self) -> list[Gate]:
-        """The gates, which are shown only with the first condition."""
-        if self.tracker.condition != 0:
-            return []
-        return all_gates(self._state.rule, self._state, self.figures, self.comparisons)
+        return all_gates(self._state.rule, self._state, self._first.figures(), self.comparisons)
 
     @cached_property
     def comparisons(self) -> list[Versus]:
@@ -119,7 +148,9 @@ class Board:
         self.condition = feed.condition  # The one that is shown.
         # How often `modes` has run out of time. While this rises, widgets must ask again.
         self.modes_put_off = 0
+        self.opened: set[Slot] = set()  # The failures that the user has looked at on this screen.
         self._mode_seconds_left = _MODE_SECONDS
+        self._beyond_chance: dict[int, tuple[object, set[str]]] = {}
         self._header: Header | None = None
         self._diagnoser: Diagnoser | None = None
         self._snapshot_version: object = None
@@ -165,6 +196,11 @@ class Board:
         if is_due and self._snapshot_is_stale():
             self._take_snapshot()
 
+    def show_condition(self, condition: int) -> None:
+        if condition != self.condition:
+            self.condition = condition
+            self.refresh(force=True)
+
     def _read_header(self) -> None:
         state = self.state
         self._header = state.header
@@ -181,7 +217,7 @@ class Board:
         return abs(self.feed.now - self.snapshot.now) >= 1  # The forecast depends on the time.
 
     def _take_snapshot(self) -> None:
-        self.snapshot = Snapshot(self.feed.trackers[self.condition], self.feed.now)
+        self.snapshot = Snapshot(self.feed.trackers, self.condition, self.feed.now)
         self._snapshot_version = self.version
         wait = _SNAPSHOT_SECONDS + self.state.status.size / _SLOTS_A_SECOND
         self._snapshot_due = time.monotonic() + wait
@@ -211,16 +247,65 @@ class Board:
         return flashes
 
     def label(self, slot: Slot) -> str:
-        return f"{self.names[slot.task]} #{slot.attempt + 1}"
+        label = f"{self.names[slot.task]} #{slot.attempt + 1}"
+        if len(self.state.conditions) > 1:
+            label += f" {short_id(self.state.conditions[slot.condition], 20)}"
+        return label
+
+    def scope(self) -> Line:
+        """What follows the heading of a pane that shows only one of several conditions."""
+        if len(self.state.conditions) == 1:
+            return []
+        return [(f" {short_id(self.state.conditions[self.condition], 20)}", "accent")]
+
+    def beyond_chance(self, condition: int) -> set[str]:
+        """The ids of the tasks that differ from the first condition by more than chance."""
+        state = self.state
+        moment = state.prefix(0).rounds, state.prefix(condition).rounds, state.revision
+        known_at, ids = self._beyond_chance.get(condition, (None, set()))
+        if known_at != moment:
+            ids = set()
+            for versus in comparisons(state):
+                if versus.condition == condition:
+                    ids = set(versus.comparison.beyond_chance)
+            self._beyond_chance[condition] = moment, ids
+        return ids
+
+    def unopened(self) -> NDArray[np.bool_]:
+        """Which slots hold a failure that has been neither opened nor reviewed."""
+        unopened: NDArray[np.bool_] = self.state.status == FAIL
+        for slot in (*self.opened, *self.state.reviews):
+            if slot.attempt < unopened.shape[2] and slot.task < unopened.shape[1]:
+                unopened[slot] = False
+        return unopened
+
+    def counterpart(self, slot: Slot) -> Slot | None:
+        """The task's finished trial that is most worth reading beside this one."""
+        status = self.state.status[:, slot.task]
+        own = self.state.status_of(slot)
+        finished = np.argwhere((status >= PASS) & (status <= ERROR)).tolist()
+        others = {Slot(condition, slot.task, attempt) for condition, attempt in finished} - {slot}
+
+        def distance(other: Slot) -> tuple[bool, bool, int, Slot]:
+            has_other_verdict = self.state.status_of(other) == (FAIL if own == PASS else PASS)
+            in_other_condition = other.condition != slot.condition
+            return (
+                not has_other_verdict,
+                in_other_condition,
+                abs(other.attempt - slot.attempt),
+                other,
+            )
+
+        return min(others, key=distance, default=None)
 
     def rerun_command(self, slot: Slot) -> str | None:
         """A shell command that runs this trial again, or None if there is no agent to run."""
-        path = self.feed.recording.source_path
-        if path is None or not self.state.origin.has_own_trials:
+        recording, own_slot = self.feed.source_of(slot)
+        if recording.own_path is None or not recording.state.origin.has_own_trials:
             return None
-        task, attempt, condition = self.state.names(slot)
-        source = library.short_name(path, anywhere=True)
+        task, attempt, condition = recording.state.names(own_slot)
+        source = library.short_name(recording.own_path, anywhere=True)
         words = ["passgrid", "rerun", source, f"--task={task}", f"--attempt={attempt}"]
-        if len(self.state.conditions) > 1:
+        if condition != DEFAULT_CONDITION:
             words.append(f"--condition={condition}")
         return command_line(*words)

@@ -18,6 +18,7 @@ _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _DOTS = ".·˙"  # Low, in the middle and high in their cell.
 _BAND = "accent/28"
 _LABEL_WIDTH = 5
+_COLUMNS_A_TICK = 10
 _BLANK: Span = (" ", "")
 
 
@@ -38,12 +39,31 @@ class _Scale(NamedTuple):
         return min(math.floor(self.level(rate)), self.rows - 1)
 
     def labels(self) -> dict[int, Span]:
-        """Rates for the top and bottom rows, and on a tall chart for every third row between."""
-        rates = {self.rows - 1: self.top, 0: self.bottom}
+        """Round rates, evenly spaced, by their rows. A low chart has only its ends."""
+        rates = [self.bottom, self.top]
         if self.rows >= 7:
-            for row in range(self.rows - 4, 1, -3):
-                rates[row] = self.bottom + (row + 0.5) / self.rows * (self.top - self.bottom)
-        return {row: (f"{rate:.0%}", "muted") for row, rate in rates.items()}
+            bottom, top = round(100 * self.bottom), round(100 * self.top)
+            step = _round_step(2 * (top - bottom) / self.rows)
+            rates = [each / 100 for each in range(0, 101, step) if bottom <= each <= top]
+        return {self.row_of(rate): (f"{rate:.0%}", "muted") for rate in rates}
+
+
+def _round_step(least: float) -> int:
+    """The smallest of 1, 2, 5, 10, 20, 50 and so on that is at least `least`."""
+    magnitude = 10 ** math.floor(math.log10(max(least, 1)))
+    return next(int(step * magnitude) for step in (1, 2, 5, 10) if step * magnitude >= least)
+
+
+def _count_axis(total: int, unit: str, columns: int) -> Line:
+    """Round counts at their columns, and the total at the right end."""
+    end = f"{total:,} {unit}"
+    text = ""
+    for tick in range(0, total, _round_step(_COLUMNS_A_TICK * total / columns)):
+        label = f"{tick:,}"
+        start = max(round(tick / total * columns) - 1 - len(label) // 2, 0)
+        if start + len(label) + 2 <= columns - len(end):
+            text = text.ljust(start) + label
+    return spread([(text, "muted")], [(end, "muted")], columns)
 
 
 def history_chart(
@@ -87,8 +107,7 @@ def history_chart(
         lines.append(line)
     if axis:
         unit = "runs" if rolling else "trials"
-        ends = spread([("0", "muted")], [(f"{history[-1].trials:,} {unit}", "muted")], columns)
-        lines.append([(" " * _LABEL_WIDTH, ""), *ends])
+        lines.append([(" " * _LABEL_WIDTH, ""), *_count_axis(history[-1].trials, unit, columns)])
     return lines
 
 

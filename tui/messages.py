@@ -16,11 +16,11 @@ class OpenTrial(Message):
 
 
 @dataclass
-class OpenFlip(Message):
-    """Show two attempts of one task side by side. Either may be the failing one."""
+class OpenBeside(Message):
+    """Show two trials of one task side by side."""
 
-    first: Slot
-    second: Slot
+    left: Slot
+    right: Slot
 
 
 @dataclass

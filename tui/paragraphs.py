@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import enum
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from passgrid.core.base.text import head_and_tail, printable
 from passgrid.tui.lines import Span
 
-_MOST_SHOWN_CHARACTERS = 270_000  # Of one text; a little more than a recording keeps.
+MOST_SHOWN_CHARACTERS = 270_000  # Of one text; a little more than a recording keeps.
 
 
 class Mark(NamedTuple):
@@ -27,22 +28,94 @@ class Paragraph:
     gutter: Sequence[Span] = ()  # Before its first row; the other rows are indented as far.
     marks: Sequence[Mark] = ()
     background: str = ""
+    is_one_row: bool = False  # It is cut at the edge, and not wrapped.
+    margin: str = ""  # At the right edge, if it is one row and there is room.
+    hides_more: bool = False  # It stands for text that `Fold.FULL` shows.
 
 
-# A document is a list of blocks, one below the other. A block's columns stand side by side.
+# Blocks stand one below the other. A block's columns stand side by side.
 Column = Sequence[Paragraph]
 Block = Sequence[Column]
 
 
-def shown_text(text: str) -> str:
-    """Make `text` safe to print, and cut out its middle if it is very long."""
-    return printable(head_and_tail(text, _MOST_SHOWN_CHARACTERS)).strip("\n")
+class Fold(enum.IntEnum):
+    SHUT = 0  # One row.
+    SHORT = 1  # Long texts show only their head and tail.
+    FULL = 2
+
+    @property
+    def sign(self) -> Span:
+        return "▸ " if self is Fold.SHUT else "▾ ", "muted/70"
+
+
+class Part:
+    """A piece of a document that folds as one, such as a step."""
+
+    fold: Fold | None = None  # How it starts. None if it does not fold.
+    place = ""  # Where it is, for the title.
+    leads_to: Hashable | None = None  # The key of the part that Enter goes to.
+
+    def blocks(self, fold: Fold, coloured: bool) -> Sequence[Block]:
+        """`coloured` may be off for speed. It must not change the text."""
+        raise NotImplementedError
+
+    def whole_text(self) -> str:
+        """Its text without gutters, one column after the other."""
+        columns: list[list[str]] = [[], []]
+        for block in self.blocks(Fold.FULL, coloured=False):
+            for lines, column in zip(columns, block, strict=False):
+                lines += [paragraph.text for paragraph in column]
+        return "\n\n".join("\n".join(lines) for lines in columns if lines)
+
+
+class Fixed(Part):
+    """A part that always looks the same."""
+
+    def __init__(self, *columns: Column, leads_to: Hashable | None = None) -> None:
+        self._block = columns
+        self.leads_to = leads_to
+
+    def blocks(self, fold: Fold, coloured: bool) -> Sequence[Block]:
+        return [self._block]
+
+
+class Document(NamedTuple):
+    """Parts by their keys. A part is made only when it is looked at, so length costs little."""
+
+    keys: Sequence[Hashable]
+    part: Callable[[Hashable], Part]
+
+    @classmethod
+    def of(cls, parts: Mapping[Hashable, Part]) -> Document:
+        return cls(list(parts), parts.__getitem__)
+
+    @classmethod
+    def plain(cls, *columns: Column) -> Document:
+        return cls.of({"all": Fixed(*columns)})
+
+
+def paragraphs_in(blocks: Sequence[Block]) -> Iterator[Paragraph]:
+    for block in blocks:
+        for column in block:
+            yield from column
 
 
 def paragraphs(text: str, style: str = "", indent: int = 0) -> list[Paragraph]:
-    """One paragraph for each line of `text`."""
+    """One paragraph for each line of `text`, which is made safe to print."""
     gutter = [(" " * indent, "")]
-    return [Paragraph(line, style, gutter) for line in shown_text(text).split("\n")]
+    shown = printable(head_and_tail(text, MOST_SHOWN_CHARACTERS)).strip("\n")
+    return [Paragraph(line, style, gutter) for line in shown.split("\n")]
+
+
+def spanned(spans: Sequence[Span], gutter: Sequence[Span] = (), margin: str = "") -> Paragraph:
+    """One row of text in several styles."""
+    marks = []
+    start = 0
+    for text, style in spans:
+        marks.append(Mark(start, start + len(text), style))
+        start += len(text)
+    text = "".join(text for text, _ in spans)
+    return Paragraph(text, gutter=gutter, marks=marks, is_one_row=True, margin=margin)
 
 
 def section(title: str, remark: str = "") -> list[Paragraph]:

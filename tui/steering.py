@@ -85,7 +85,7 @@ class Steering:
         ways = [
             _Way(
                 "n",
-                "Stop once running trials finish",
+                "Let running trials finish, then stop",
                 Stop(kill=False),
                 min(half_width_now, half_width_after(tracker, whole_rounds)),
                 in_flight,

@@ -16,6 +16,7 @@ from typing import Any
 import platformdirs
 from rich.cells import cell_len
 from rich.color import ANSI_COLOR_NAMES, Color, blend_rgb
+from rich.console import Console
 from rich.style import Style
 from textual.theme import BUILTIN_THEMES
 from textual.theme import Theme as TextualTheme
@@ -26,6 +27,8 @@ from passgrid.core.input.files.decoding import read_text
 _BUNDLED = ("dark", "light", "colour-blind", "ascii")
 _STYLE_FLAGS = ("bold", "reverse", "underline", "italic")
 _NAMED_COLOURS = {"default"} | {name for name, number in ANSI_COLOR_NAMES.items() if number < 16}
+# Where no background can be mixed, text on one of these takes its colour instead.
+_TELLING_TINTS = ("pass/", "fail/", "flaky/")
 _HEX_COLOUR = re.compile("#[0-9a-fA-F]{6}")
 
 
@@ -36,6 +39,7 @@ class Theme:
     ascii: bool
     colours: dict[str, str]
     glyphs: dict[str, str]
+    basic_colours: dict[str, str]  # For a terminal that has only sixteen.
     _styles: dict[str, Style] = field(default_factory=dict)
 
     @property
@@ -78,6 +82,8 @@ class Theme:
         background = "background"
         if backgrounds and self.tinted:
             background = backgrounds[0]
+        elif backgrounds and foreground == "text" and backgrounds[0].startswith(_TELLING_TINTS):
+            foreground = backgrounds[0]
         colours = Style.from_color(self._colour(foreground), self._colour(background))
         return Style.parse(" ".join(flags) or "none") + colours
 
@@ -104,9 +110,15 @@ class Themes:
             self.all[name] = _parse(name, file.read_text(encoding="utf-8"), self.all)
         for path in sorted((self._folder / "themes").glob("*.toml")):
             self._add_own(path)
-        if "NO_COLOR" in os.environ:
-            for theme in self.all.values():
+        if not os.environ.get("NO_COLOR"):
+            os.environ.pop("NO_COLOR", None)  # An empty one means nothing, but Textual obeys it.
+        has_only_sixteen = Console(force_terminal=True).color_system == "standard"
+        for theme in self.all.values():
+            if "NO_COLOR" in os.environ:
                 theme.colours = dict.fromkeys(theme.colours, "default")
+            elif has_only_sixteen and theme.tinted:
+                # The nearest of the sixteen to most mixed colours is one and the same grey.
+                theme.colours = theme.basic_colours
 
     def chosen(self) -> Theme:
         """The theme that the user chose, or else the default for this terminal."""
@@ -155,9 +167,11 @@ def _parse(name: str, text: str, known: dict[str, Theme]) -> Theme:
 
 
 def _extend(base: Theme, name: str, table: dict[str, Any]) -> Theme:
-    _check_keys(table, ("dark", "ascii", "colours", "glyphs"))
+    _check_keys(table, ("dark", "ascii", "colours", "basic_colours", "glyphs"))
     colours = table.get("colours", {})
+    basic_colours = table.get("basic_colours", {})
     glyphs = table.get("glyphs", {})
+    _check_keys(basic_colours, base.colours)
     _check_keys(colours, base.colours)
     _check_keys(glyphs, base.glyphs)
     theme = Theme(
@@ -166,8 +180,9 @@ def _extend(base: Theme, name: str, table: dict[str, Any]) -> Theme:
         ascii=bool(table.get("ascii", base.ascii)),
         colours=base.colours | colours,
         glyphs=base.glyphs | glyphs,
+        basic_colours=base.basic_colours | basic_colours,
     )
-    for key, colour in theme.colours.items():
+    for key, colour in [*theme.colours.items(), *theme.basic_colours.items()]:
         if not _is_colour(colour):
             raise PassgridError(f"{key} = '{colour}' is not a colour", 'Write "#rrggbb" or "red".')
     for key, glyph in theme.glyphs.items():

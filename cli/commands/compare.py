@@ -38,9 +38,8 @@ def command(
       passgrid compare 'latest#current' 'latest#new-prompt' --format markdown
     """
     from passgrid.core.input.settings import campaign
-    from passgrid.core.reading.diagnosis.mode_changes import mode_changes
-    from passgrid.core.reading.reports.comparison import ComparisonReport
-    from passgrid.core.reading.sources.opening import findings_of, open_source
+    from passgrid.core.reading.sources.opening import open_source
+    from passgrid.core.reading.sources.pairing import Compared
     from passgrid.core.vocabulary.events import StopRule
 
     import_options = take_import_options(options)
@@ -51,19 +50,11 @@ def command(
         open_source(a, import_options=import_options) as recording_a,
         open_source(b, import_options=import_options) as recording_b,
     ):
-        findings_a = findings_of(recording_a)
-        findings_b = findings_of(recording_b)
-        report = ComparisonReport(
-            a=findings_a,
-            b=findings_b,
-            names=(a, b),
-            rule=StopRule(attempts=1, **flags),
-            alpha=alpha,
-            modes=mode_changes(findings_a.trials, findings_b.trials, alpha),
-        )
-    result = formats.COMPARISON[format_name or "text"](report)
-    if display == "auto" and (format_name or output):
-        display = "plain"
-    displays.present(displays.COMPARISON, choose_display(display), report)
-    deliver(result, output)
+        compared = Compared(recording_a, recording_b, (a, b), StopRule(attempts=1, **flags), alpha)
+        _ = compared.report().comparison  # Sources that share no task are refused before a screen.
+        if display == "auto" and (format_name or output):
+            display = "plain"
+        displays.present(displays.COMPARISON, choose_display(display), compared)
+        report = compared.report()
+    deliver(formats.COMPARISON[format_name or "text"](report), output)
     return exit_codes.of(report.gates)

@@ -63,6 +63,7 @@ def command(
     from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
     from passgrid.core.reading.diagnosis.explanation import Explanation
     from passgrid.core.reading.diagnosis.measures.base import Checks
+    from passgrid.core.reading.reports.caveats import overruling
     from passgrid.core.reading.sources.opening import findings_of, open_source
 
     import_options = take_import_options(options)
@@ -86,6 +87,8 @@ def command(
             checks = prober.checks
         explanation = Explanation(Diagnoser(findings.trials).whole(), 0, checks)
     warnings = [*findings.problems, *checks.notes]
+    if overruled := overruling(findings.first):
+        warnings.append(overruled)
     report = ExplanationReport(explanation, warnings, gates, full)
     deliver(formats.EXPLANATION[format_name](report), output)
     return exit_codes.of(gates)

@@ -3,12 +3,14 @@ from __future__ import annotations
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from passgrid.cli import displays
+from passgrid.cli import displays, formats
 from passgrid.cli.options import SOURCE, reading_options
-from passgrid.cli.output import print_recording
-from passgrid.cli.shared_options import display_option, take_import_options
+from passgrid.cli.output import deliver, print_recording
+from passgrid.cli.shared_options import display_option, take_import_options, trial_options
 from passgrid.cli.terminal import choose_display
+from passgrid.core.base.errors import PassgridError
 
 
 @reading_options
@@ -20,23 +22,51 @@ from passgrid.cli.terminal import choose_display
     type=click.FloatRange(0.01, 1e9),
     help="Times real time. [enough to take at most 90 s]",
 )
+@trial_options(needs_task=False)
 @display_option(displays.RECORDED_CAMPAIGN)
-def command(sources: tuple[str, ...], speed: float | None, display: str, **options: Any) -> None:
-    """Play a campaign back, with every view as it was at each moment.
+def command(
+    sources: tuple[str, ...],
+    speed: float | None,
+    task: str | None,
+    attempt: int,
+    condition: str | None,
+    display: str,
+    **options: Any,
+) -> None:
+    """Play a campaign back, with every view as it was at each moment, or open one of its trials.
 
-    Without a terminal it prints plain lines, at once unless --speed is given.
+    Without a terminal it prints plain lines, at once unless --speed is given, or else the trial.
 
     \b
     Examples:
       passgrid replay support-desk
       passgrid replay latest --speed 4
+      passgrid replay latest --task refund-3 --attempt 4
     """
     from passgrid.cli.playback import Playback
     from passgrid.core.reading.recording.feeds import Replay
+    from passgrid.core.reading.reports.trial import TrialReport, check_known, slot_named
     from passgrid.core.reading.sources.opening import open_source
 
+    attempt_source = click.get_current_context().get_parameter_source("attempt")
+    if task is None and attempt_source is ParameterSource.COMMANDLINE:
+        raise PassgridError("--attempt needs a task", "Name one with --task.")
     sources = sources or ("latest",)
+    display = choose_display(display)
     with open_source(*sources, import_options=take_import_options(options)) as recording:
-        playback = Playback(Replay(recording, speed), paced=speed is not None)
-        displays.present_recording(choose_display(display), playback)
+        if task is not None and display != "tui":
+            deliver(formats.TRIAL["text"](TrialReport.of(recording, task, attempt, condition)))
+            return
+        replay = Replay(recording, speed)
+        if condition is not None:
+            check_known("condition", condition, replay.state.conditions, recording.source_path)
+            replay.condition = replay.state.conditions.index(condition)
+        slot = None
+        if task is not None:
+            recording.check_is_a_campaign()
+            replay.go_to_end()
+            slot = slot_named(recording, task, attempt, condition)
+        playback = Playback(replay, paced=speed is not None, first_trial=slot)
+        displays.present_recording(display, playback)
+        replay.go_to_end()  # With every review, also those that were just added.
         print_recording(recording, "text")

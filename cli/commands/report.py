@@ -23,9 +23,12 @@ from passgrid.cli.shared_options import format_option, output_option, take_impor
 @reading_options
 @click.command("report", cls=SectionedCommand, short_help="Print a recording's figures.")
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...", type=SOURCE)
+@click.option("--by", metavar="FIELD", help="Also give the rate for each value of this task field.")
 @format_option(formats.CAMPAIGN)
 @output_option
-def command(sources: tuple[str, ...], format_name: str, output: Path | None, **options: Any) -> int:
+def command(
+    sources: tuple[str, ...], by: str | None, format_name: str, output: Path | None, **options: Any
+) -> int:
     """Print the figures of a campaign.
 
     A SOURCE is a recording (a path, the start of an id, `latest` or a bundled name), or another
@@ -35,6 +38,7 @@ def command(sources: tuple[str, ...], format_name: str, output: Path | None, **o
     \b
     Examples:
       passgrid report latest
+      passgrid report latest --by category
       passgrid report logs/run.eval --format html -o report.html
     """
     from dataclasses import replace
@@ -48,10 +52,10 @@ def command(sources: tuple[str, ...], format_name: str, output: Path | None, **o
     check_not_a_source(output, sources)
     sources = sources or ("latest",)
     with open_source(*sources, import_options=import_options) as recording:
-        if recording.state.origin.is_monitor and not flags:
+        if recording.state.origin.is_monitor and not flags and not by:
             print_recording(recording, format_name, output)
             return exit_codes.DONE
-        findings = replace(findings_of(recording), asked_rules=flags)
+        findings = replace(findings_of(recording), asked_rules=flags, by=by)
         gate_flags = {key: flags[key] for key in StopRule.__struct_fields__ if key in flags}
         if gate_flags:
             gate_rule = StopRule(findings.state.rule.attempts, **gate_flags)

@@ -49,7 +49,13 @@ def live_unseen(campaign: LiveCampaign) -> None:
 def recorded_on_screen(playback: Playback) -> None:
     from passgrid.tui.app import CampaignApp
 
-    app = CampaignApp(playback.feed, playback.controls, is_guest=True, notifies=playback.notifies)
+    app = CampaignApp(
+        playback.feed,
+        playback.controls,
+        is_guest=True,
+        notifies=playback.notifies,
+        first_trial=playback.first_trial,
+    )
     if fault := app.run_guarded():
         raise ScreenFailed.because(fault)
 

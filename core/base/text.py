@@ -84,6 +84,11 @@ def cut_mark(count: int, unit: str) -> str:
     return f"\n[… {count:,} {unit} cut …]\n"
 
 
+def was_cut(text: str) -> bool:
+    """Whether `head_and_tail` has taken out its middle."""
+    return _CUT_MARK.search(text) is not None
+
+
 def head_and_tail(text: str, limit: int) -> str:
     """At most about `limit` characters, with the middle cut and the cut marked."""
     if len(text) <= limit:
@@ -122,7 +127,7 @@ def count(number: int, noun: str, plural: str = "") -> str:
 def listing(names: Iterable[str], most: int = 8) -> str:
     """Names joined by commas, with the ones past `most` counted instead."""
     all_names = list(names)
-    shown = ", ".join(one_line(name, 60) for name in all_names[:most])
+    shown = ", ".join(short_id(name, 60) for name in all_names[:most])
     if len(all_names) <= most:
         return shown
     return f"{shown} and {len(all_names) - most:,} more"

@@ -6,7 +6,7 @@ These classes are the recording's format: keep their tags, and their fields' nam
 from __future__ import annotations
 
 import enum
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import msgspec
 from msgspec.structs import astuple
@@ -20,6 +20,8 @@ Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
 Tokens = Annotated[int, msgspec.Meta(ge=0, le=10**15)]
 Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1)]
+# A reviewer's verdict. "graded" takes an earlier one back, and "" leaves it as it is.
+Ruling = Literal["", "pass", "fail", "graded"]
 
 
 class Outcome(enum.StrEnum):
@@ -269,6 +271,8 @@ class Case(Value, frozen=True):
     output: str = ""
     steps: list[Step] = []
     stored_at: int = 0  # Where an importer put its text, to keep that out of memory.
+    notes: list[str] = []  # A reviewer's, in a recording of passgrid's own.
+    ruling: Ruling = ""
 
 
 class MonitorSettings(Value, frozen=True):
@@ -404,6 +408,14 @@ class TrialProbed(TrialEvent, frozen=True, tag="probe"):
     usage: Usage = NO_USAGE
 
 
+class TrialReviewed(TrialEvent, frozen=True, tag="review"):
+    """A reviewer's note, a verdict in place of the grader's, or both. Its `t` means nothing."""
+
+    text: str = ""
+    verdict: Ruling = ""
+    when: str = ""
+
+
 class RuleChanged(Event, frozen=True, tag="rule"):
     rule: StopRule
 
@@ -456,6 +468,7 @@ AnyEvent = (
     | TrialDetail
     | TrialFinished
     | TrialProbed
+    | TrialReviewed
     | RuleChanged
     | TimeoutChanged
     | PaceChanged

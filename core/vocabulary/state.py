@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Iterator
 from typing import Any, Final, NamedTuple
 
 import msgspec
@@ -105,6 +106,14 @@ class Probe(NamedTuple):
     detail: int = NO_DETAIL
 
 
+class Review(NamedTuple):
+    """What reviewers have added to a trial."""
+
+    notes: tuple[str, ...] = ()
+    graded: int | None = None  # The status that the grader gave, while that is overruled.
+    graded_note: int = _NO_NOTE
+
+
 class RoundPlan(NamedTuple):
     """What `events.RoundPlanned` fixed for one round."""
 
@@ -151,6 +160,9 @@ class State:
         self.plans: list[RoundPlan] = []
         self.running: dict[Slot, Running] = {}
         self.probes: dict[Slot, tuple[Probe, ...]] = {}
+        self.reviews: dict[Slot, Review] = {}
+        # A `--results` campaign knows only its executions. These wait for it to be unfolded.
+        self.reviews_of_cases: tuple[events.TrialReviewed, ...] = ()
         self.clock = 0.0
         self.cost: float | None = None
         self.tokens: int | None = None
@@ -205,6 +217,25 @@ class State:
         if slot.attempt >= len(self.plans):
             return self.note_at(_NO_NOTE)
         return self.note_at(self._slots[slot]["note"])
+
+    def review(self, slot: Slot) -> Review:
+        return self.reviews.get(slot, Review())
+
+    def ruling(self, slot: Slot) -> events.Ruling:
+        """The verdict that a reviewer has put in place of the grader's, or ""."""
+        if self.review(slot).graded is None:
+            return ""
+        return "pass" if self.status_of(slot) == PASS else "fail"
+
+    @property
+    def overruled(self) -> list[Slot]:
+        return [slot for slot, review in self.reviews.items() if review.graded is not None]
+
+    def review_events(self, slot: Slot) -> Iterator[events.TrialReviewed]:
+        """Events that give a trial the review that it has here, whatever it had before."""
+        for text in self.review(slot).notes:
+            yield events.TrialReviewed(*self.names(slot), text)
+        yield events.TrialReviewed(*self.names(slot), verdict=self.ruling(slot) or "graded")
 
     def seed_of(self, slot: Slot) -> int | None:
         if slot.attempt >= len(self.plans):
@@ -261,6 +292,10 @@ class State:
                 self._stall(event)
             case events.TrialProbed():
                 self._probe(event, detail)
+            case events.TrialReviewed():
+                self._review(event)
+                self.version += 1
+                return  # One may come long after the end, so it does not move the clock.
             case events.RoundPlanned():
                 self._plan(event)
             case events.RuleChanged():
@@ -297,10 +332,40 @@ class State:
         twin.plans = self.plans.copy()
         twin.running = self.running.copy()
         twin.probes = self.probes.copy()
+        twin.reviews = self.reviews.copy()
         twin._status = self._status.copy()
         twin._slots = self._slots.copy()
         twin._prefixes = self._prefixes.copy()
         return twin
+
+    def as_graded(self) -> State:
+        """A copy in which no verdict is overruled."""
+        twin = self.copy()
+        for slot in self.overruled:
+            twin._overrule(slot, "graded")
+        return twin
+
+    def only(self, condition: int, tasks: list[int]) -> State:
+        """The counted trials of some tasks, given in rising order, as a campaign of their own."""
+        header = replace(
+            self.header,
+            tasks=[self.tasks[task] for task in tasks],
+            conditions=[self.conditions[condition]],
+        )
+        part = State(header)
+        part._status = self.status[[condition]][:, tasks]
+        part._slots = self.slots[condition, tasks][np.newaxis]
+        new_index = np.full(len(self.tasks), -1, np.int32)
+        new_index[tasks] = np.arange(len(tasks))
+        for plan in self.plans:
+            order = new_index[plan.order]
+            part.plans.append(plan._replace(order=order[order >= 0]))
+        rounds, extra = self.prefix(condition)
+        if self.origin.is_shuffled and rounds < len(self.plans):
+            not_counted = new_index[self.plans[rounds].order[extra:]]
+            part._status[0, not_counted[not_counted >= 0], rounds] = PENDING
+            part._status[0, :, rounds + 1 :] = PENDING
+        return part
 
     def _locate(self, event: events.TrialEvent) -> Slot:
         try:
@@ -350,6 +415,13 @@ class State:
             self.settled -= 1
         if before == ERROR:
             self._slots[slot]["retried"] = True
+        if slot in self.reviews:  # A ruling was about the earlier result.
+            self.reviews[slot] = Review(self.reviews[slot].notes)
+        self.reviews_of_cases = tuple(
+            review
+            for review in self.reviews_of_cases
+            if (review.attempt, review.condition) != self.names(slot)[1:]
+        )
         self.revision += 1
         start_of_round = Prefix(slot.attempt, 0)
         self._prefixes[slot.condition] = min(self._prefixes[slot.condition], start_of_round)
@@ -418,6 +490,38 @@ class State:
         earlier = self.probes.get(slot, ())
         self.probes[slot] = (*earlier, Probe(event.kind, event.outcome, detail))
         self._spend(event.usage)
+
+    def _review(self, event: events.TrialReviewed) -> None:
+        """Applying one twice changes nothing, so a view may apply it before it reads it back."""
+        if self.origin.wraps_suite and event.task not in self._task_index:
+            self.reviews_of_cases += (event,)
+            self.revision += 1
+            return
+        slot = self._locate(event)
+        review = self.review(slot)
+        if event.text and event.text not in review.notes:
+            self.reviews[slot] = review._replace(notes=(*review.notes, event.text))
+        if event.verdict and self.status_of(slot) in (PASS, FAIL, ERROR):
+            self._overrule(slot, event.verdict)
+
+    def _overrule(self, slot: Slot, verdict: events.Ruling) -> None:
+        notes, graded, graded_note = self.review(slot)
+        if graded is None:
+            graded = self.status_of(slot)
+            graded_note = int(self._slots["note"][slot])
+        code = {"pass": PASS, "fail": FAIL}.get(verdict, graded)
+        self.reviews[slot] = Review(notes, graded, graded_note)
+        if code == graded:
+            note = graded_note
+            self.reviews[slot] = Review(notes)
+        elif code == PASS:
+            note = _NO_NOTE
+        else:
+            note = self._intern("overruled", "a reviewer overruled the grader")
+        self._slots["note"][slot] = note
+        if code != self.status_of(slot):
+            self._status[slot] = code
+            self.revision += 1
 
     def _spend(self, usage: events.Usage) -> None:
         if usage.cost is not None:

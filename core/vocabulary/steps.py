@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -27,6 +28,13 @@ _KINDS_BY_WORD = {
 _KINDS_BY_KEY = {"tool": StepKind.TOOL, "handoff": StepKind.HANDOFF, "model": StepKind.MODEL}
 _TABLES_OF_DETAILS = ("prompt_tokens_details", "input_tokens_details", "cache_creation")
 _CACHE_READ_KEYS = ("cache_read_input_tokens", "prompt_cache_hit_tokens", "cached_tokens")
+# Many harnesses hand an error to the model as an ordinary result.
+_ERROR_TEXT = re.compile(
+    r"""\s*(?:(?:\w*error|\w*exception|failed|failure)\s*[:!]|error\b(?![ _-]*(?:rate|count|log))"""
+    r"""|traceback \(most|\{\s*["']error["']\s*:(?!\s*(?:null|none|false|0\b|""|''))"""
+    r"""|\{\s*["']status["']\s*:\s*["']error)""",
+    re.IGNORECASE,
+)
 
 # JSON data as bytes that are equal whenever the data is, whatever the order of its keys.
 canonical = msgspec.json.Encoder(order="sorted").encode
@@ -218,6 +226,10 @@ def _name_of(record: Mapping[str, Any], kind: StepKind) -> str:
 def gap(why: str, at: float | None = None) -> Step:
     """A step that stands for others which passgrid could not see or keep."""
     return Step(StepKind.MESSAGE, _AUTHOR_OF_GAPS, why, at=at)
+
+
+def has_failed(call: Step) -> bool:
+    return bool(call.error or _ERROR_TEXT.match(call.text))
 
 
 def is_gap(step: Step) -> bool:

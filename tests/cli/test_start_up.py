@@ -20,6 +20,7 @@ ARGUMENTS = {
     "compare": "before.jsonl after.jsonl",
     "explain": "before.jsonl",
     "show": "runs.csv --task a --attempt 1 --format markdown",
+    "note": "before.jsonl --task t1 --attempt 1 fine",
     "plan": "before.jsonl --precision 10%",
     "replay": "before.jsonl",
     "watch": "before.jsonl",

@@ -7,7 +7,10 @@ from unittest import mock
 
 from passgrid.core.reading.recording.feeds import Replay
 from passgrid.core.reading.sources.opening import open_source
+from passgrid.core.reading.sources.pairing import Compared, Paired
+from passgrid.core.vocabulary.events import StopRule
 from passgrid.tui.app import CampaignApp
+from passgrid.tui.compare import CompareApp
 
 
 class Driver:
@@ -96,3 +99,14 @@ async def replaying(source, size=(120, 40), at=None):
         replay.seek(replay.length if at is None else at)
         async with driving(CampaignApp(replay), size) as driver:
             yield driver
+
+
+@asynccontextmanager
+async def comparing(first, second, size=(120, 40)):
+    with open_source(first) as a, open_source(second) as b:
+        compared = Compared(a, b, (first, second), StopRule(1), 0.05)
+        compared.report()
+        feed = Paired(a, b, 0.95)
+        with feed.recording:
+            async with driving(CompareApp(feed, compared.report), size) as driver:
+                yield driver

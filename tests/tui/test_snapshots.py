@@ -7,15 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from passgrid.core.reading.reports.comparison import ComparisonReport
 from passgrid.core.reading.sources.catalogue import catalogue
-from passgrid.core.reading.sources.opening import findings_of, open_source
 from passgrid.core.vocabulary.events import StopRule
-from passgrid.tui.compare import CompareApp
 from passgrid.tui.picker import PickerApp
 
 from support.recordings import campaign, record
-from support.screens import driving, replaying
+from support.screens import comparing, driving, replaying
 
 pytestmark = [
     pytest.mark.anyio,
@@ -52,6 +49,8 @@ async def test_screen(name, size):
         await screen.press(*SCREENS[name].split())
         if name == "palette":
             await screen.until("Clear the filter")
+        if name in ("trial", "comparison"):
+            await screen.until("Suspect")
         await check(name, size, screen)
 
 
@@ -68,16 +67,8 @@ async def test_conditions_and_their_comparison(size):
     )
     async with replaying(path, size) as screen:
         await check("conditions", size, screen)
-    sides = [
-        findings_of(open_source(name))
-        for name in (
-            "sample.jsonl#old",
-            record(campaign({f"t{n}": "FFP" if n % 2 else "PPP" for n in range(9)}), "b.jsonl"),
-        )
-    ]
-    async with driving(
-        CompareApp(ComparisonReport(*sides, ("before", "after"), StopRule(1), 0.05)), size
-    ) as screen:
+    record(campaign({f"t{n}": "FFP" if n % 2 else "PPP" for n in range(9)}), "b.jsonl")
+    async with comparing("sample.jsonl#old", "b.jsonl", size) as screen:
         await check("compare", size, screen)
 
 

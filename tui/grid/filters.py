@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +17,8 @@ from passgrid.tui.board import Board
 
 Mask = NDArray[np.bool_]  # A truth value for each task.
 
-STATES = ("all", "flaky", "failing", "errors", "running")
+STATES = ["all", "flaky", "failing", "errors", "running"]
+STATES += ["changed", "unopened", "noted", "overruled"]
 _MOST_FAILURES_A_FRAME = 500
 _MOST_TERMS_KEPT = 9
 # What is known of a failure, for the mode that was last asked for.
@@ -61,22 +63,32 @@ class Filter:
         return self._text_matches[term]
 
     def _in_state(self, typed: str) -> Mask:
-        """The start of a state's name will do. Anything else matches every task."""
+        """Under any condition. The start of a state's name will do; anything else matches all."""
         board = self._board
-        counts = board.snapshot.counts
+        counts = board.snapshot.counts_by_condition
         state = next((name for name in STATES if name.startswith(typed)), "all")
         if state == "flaky":
-            return counts.flaky
+            return _in_any([each.flaky for each in counts])
         if state == "failing":
-            return counts.fails > 0
+            return _in_any([each.fails > 0 for each in counts])
         if state == "errors":
-            return counts.errors > 0
+            return _in_any([each.errors > 0 for each in counts])
+        if state == "changed":
+            return _in_any([np.abs(each.rates - counts[0].rates) > 0 for each in counts])
+        if state == "unopened":
+            return _in_any([_any_attempt(each) for each in board.unopened()])
         if state == "running":
-            shown = np.zeros(len(board.names), bool)
-            running = board.state.running
-            shown[[slot.task for slot in running if slot.condition == board.condition]] = True
-            return shown
+            return self._having(board.state.running)
+        if state == "noted":
+            return self._having(slot for slot, each in board.state.reviews.items() if each.notes)
+        if state == "overruled":
+            return self._having(board.state.overruled)
         return np.ones(len(board.names), bool)
+
+    def _having(self, slots: Iterable[Slot]) -> Mask:
+        shown = np.zeros(len(self._board.names), bool)
+        shown[[slot.task for slot in slots]] = True
+        return shown
 
     def _failing_by(self, mode: str) -> Mask:
         """The tasks known to fail in this mode. Each call reads as many more as fit in a frame."""
@@ -126,6 +138,10 @@ class Filter:
     @cached_property
     def _searchable(self) -> list[str]:
         return [f"{task.id}\n{task.input[:2000]}".casefold() for task in self._board.state.tasks]
+
+
+def _in_any(masks: list[Mask]) -> Mask:
+    return np.asarray(np.any(masks, axis=0))
 
 
 def _any_attempt(slots: NDArray[np.bool_]) -> Mask:

@@ -6,15 +6,19 @@ import bisect
 import math
 from typing import NamedTuple
 
-from passgrid.core.base.text import count
+from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import percent
 from passgrid.core.reading.stats.figures import mean_rate
-from passgrid.core.vocabulary.state import NAMES, PASS, PENDING, REVIVED, RUNNING
+from passgrid.core.vocabulary.events import Slot
+from passgrid.core.vocabulary.state import ERROR, FAIL, NAMES, PASS, PENDING, REVIVED, RUNNING
 from passgrid.tui.cells import cell_style
 from passgrid.tui.grid.rows import Group, Indices, Rows
-from passgrid.tui.lines import Line, clamp, fit, on
+from passgrid.tui.lines import Line, clamp, clip_name, fit, on
 from passgrid.tui.theme import Theme
 
+NARROWEST_REASON = 14
+NOTED_SIGN = "'"
+OVERRULED_SIGN = "°"
 _CELL_FORMATS = {1: "{}", 2: "{} ", 3: " {} "}  # By the cell's width.
 _CELL_STYLES = [cell_style(code) for code in range(len(NAMES))]
 _PENDING_BYTE = bytes([PENDING])
@@ -30,6 +34,7 @@ class Layout:
 
     per_line = 1
     first_attempt = 0  # The leftmost one that is shown.
+    has_focus = True
 
     def __init__(self, rows: Rows, look: Theme, width: int, cursor: Cursor | None) -> None:
         self.rows = rows
@@ -42,7 +47,8 @@ class Layout:
         self.glyphs = [look.glyphs[name] for name in NAMES]  # By status code.
         spinner = self.glyphs[RUNNING]
         self.glyphs[RUNNING] = self.glyphs[REVIVED] = spinner[self.board.frame % len(spinner)]
-        self._status = self.board.state.status[self.board.condition]
+        self._status = self.board.state.status
+        self._reviewed = self.board.snapshot.reviewed
 
     @property
     def length(self) -> int:
@@ -106,24 +112,72 @@ class Layout:
         _, tasks = self._locate(index)
         return tasks
 
-    def codes(self, task: int) -> bytes:
+    def codes(self, task: int, condition: int | None = None) -> bytes:
         """A task's status codes, one for each attempt. The task is noted as drawn."""
         if not self.drawn or self.drawn[-1] != task:
             self.drawn.append(task)
-        return bytes(self._status[task].tobytes())
+        if condition is None:
+            condition = self.board.condition
+        return bytes(self._status[condition, task].tobytes())
 
-    def cells(self, task: int, codes: bytes, attempts: range, cell_width: int) -> Line:
-        """A span for each of these attempts, with the flashes and the cursor."""
+    def cells(
+        self,
+        task: int,
+        codes: bytes,
+        attempts: range,
+        cell_width: int,
+        condition: int | None = None,
+    ) -> Line:
+        """A span for each of these attempts, with the reviews, the flashes and the cursor."""
+        if condition is None:
+            condition = self.board.condition
         texts = map(_CELL_FORMATS[cell_width].format, self.glyphs)
         cell_of_code = list(zip(texts, _CELL_STYLES, strict=True))
         shown = codes[attempts.start : attempts.stop].ljust(len(attempts), _PENDING_BYTE)
         line = [cell_of_code[code] for code in shown]
+        for attempt, is_overruled in self._reviewed.get((condition, task), {}).items():
+            if attempt in attempts:
+                text, style = line[attempt - attempts.start]
+                if cell_width > 1:
+                    text = text[:-1] + (OVERRULED_SIGN if is_overruled else NOTED_SIGN)
+                line[attempt - attempts.start] = text, f"underline {style}"
+        if condition != self.board.condition:
+            return line
         for attempt, is_freshest in self.flashes.get(task, {}).items():
             if attempt in attempts and attempt < len(codes):
                 _restyle(line, attempt - attempts.start, _flash_style(codes[attempt], is_freshest))
         if self.cursor and self.cursor.task == task and self.cursor.attempt in attempts:
             _restyle(line, self.cursor.attempt - attempts.start, "bold reverse text on background")
         return line
+
+    def attempts_in_view(self, first_before: int, shown: int, total: int) -> range:
+        """`first_before` is the last frame's, so that the columns scroll only when they must."""
+        if self.cursor is None:
+            first = len(self.board.state.plans) - shown
+        else:
+            first = clamp(first_before, self.cursor.attempt - shown + 1, self.cursor.attempt)
+        self.first_attempt = clamp(first, 0, total - shown)
+        return range(self.first_attempt, self.first_attempt + shown)
+
+    def name_spans(self, task: int, width: int, has_failed: bool) -> Line:
+        """The cursor's mark, the task's name and a gap."""
+        style = "" if has_failed else "muted"
+        if self.has_cursor(task):
+            style = "bold"
+        elif task in self.flashes:
+            style = "bold flaky"
+        mark = "▌" if self.has_cursor(task) and self.has_focus else " "
+        return [(mark, "accent"), (clip_name(self.board.names[task], width) + " ", style)]
+
+    def last_failure(self, task: int, codes: bytes, width: int) -> Line:
+        """The reason for the task's latest failure or error, or without one, its mode."""
+        attempt = max(codes.rfind(FAIL), codes.rfind(ERROR))
+        if attempt < 0:
+            return []
+        slot = Slot(self.board.condition, task, attempt)
+        note = self.board.state.note(slot)
+        text = note.reason or ", ".join(self.board.modes(slot)) or note.mode
+        return [("  " + one_line(text, width), "muted")]
 
     def _group_starts(self) -> list[int]:
         """Each group's first line, and then the number of lines."""
@@ -150,6 +204,7 @@ class Layout:
         fails = snapshot.figures.fails[members]
         line: Line = [
             (f" {group.name} ", "bold accent"),
+            *self.board.scope(),
             (f" {percent(mean_rate(passes, passes + fails))} ", "bold"),
             (f" {count(len(members), 'task')}", "muted"),
         ]

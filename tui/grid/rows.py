@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passgrid.core.base.text import natural_key, one_line
+from passgrid.core.vocabulary import expected_calls
 from passgrid.core.vocabulary.events import Task
 from passgrid.core.vocabulary.values import as_text
 from passgrid.tui.board import Board
-from passgrid.tui.grid.filters import Filter
+from passgrid.tui.grid.filters import STATES, Filter
 
 Indices = NDArray[np.intp]
 
-ORDERS = ("file", "name", "rate", "flips", "time")
+ORDERS = ("file", "name", "rate", "flips", "time", "change")
 _MOST_GROUPS = 200
 
 
@@ -67,6 +68,20 @@ class Rows:
     def count(self) -> int:
         return sum(len(group.tasks) for group in self.groups)
 
+    def useful_states(self) -> list[str]:
+        """The states that the `f` key goes through."""
+        state = self.board.state
+        is_useless = {
+            "changed": len(state.conditions) == 1,
+            "noted": not any(review.notes for review in state.reviews.values()),
+            "overruled": not state.overruled,
+        }
+        return [name for name in STATES if name == self.state or not is_useless.get(name)]
+
+    def useful_orders(self) -> list[str]:
+        has_conditions = len(self.board.state.conditions) > 1
+        return [name for name in ORDERS if name != "change" or has_conditions]
+
     @cached_property
     def group_fields(self) -> list[str]:
         """The fields that split the tasks into a useful number of groups."""
@@ -74,6 +89,8 @@ class Rows:
         most = min(_MOST_GROUPS, len(tasks) - 1)
         useful = []
         for name in dict.fromkeys(name for task in tasks for name in task.fields):
+            if name == expected_calls.FIELD:
+                continue
             groups = {_group_name(task, name) for task in tasks}
             if 1 < len(groups) <= most:
                 useful.append(name)
@@ -113,6 +130,9 @@ class Rows:
             verdicts = counts.passes + counts.fails
             rates = counts.passes / np.maximum(verdicts, 1)
             return np.argsort(np.where(verdicts > 0, rates, np.inf), kind="stable")
+        if self.order == "change":  # The largest falls, then the largest rises, then the rest.
+            changes = board.snapshot.changes
+            return np.lexsort((-np.abs(changes), changes >= 0))
         if self.order == "flips":
             flips = np.bincount(board.snapshot.flips.task, minlength=len(board.names))
             return np.argsort(-flips, kind="stable")

@@ -5,17 +5,13 @@ A row holds the task's name, its attempts, its passes, a bar, the interval and i
 
 from __future__ import annotations
 
-from passgrid.core.base.text import one_line
-from passgrid.core.vocabulary.events import Slot
-from passgrid.core.vocabulary.state import ERROR, FAIL
 from passgrid.tui.cells import Standing
-from passgrid.tui.grid.layout import Cursor, Layout, round_up
+from passgrid.tui.grid.layout import NARROWEST_REASON, Cursor, Layout, round_up
 from passgrid.tui.grid.rows import Indices, Rows
 from passgrid.tui.lines import (
     Line,
     clamp,
     clip,
-    clip_name,
     fit,
     interval_bar,
     on,
@@ -25,14 +21,11 @@ from passgrid.tui.lines import (
 from passgrid.tui.theme import Theme
 from passgrid.tui.widgets.scroller import CURSOR_BACKGROUND, FAR
 
-_NARROWEST_REASON = 14
-
 
 class Table(Layout):
     def __init__(
         self, rows: Rows, look: Theme, width: int, cursor: Cursor | None, first_attempt: int
     ) -> None:
-        """`first_attempt` is the last frame's, so that the columns scroll only when they must."""
         super().__init__(rows, look, width, cursor)
         state = self.board.state
         begun = len(state.plans)
@@ -45,19 +38,14 @@ class Table(Layout):
         self._bar_width, self._span_width = _interval_widths(width)
         fixed_width = self._name_width + 2 * self._digits + self._bar_width + self._span_width + 6
         self._cell_width, shown = self._columns(total, room=max(width - fixed_width, 4))
-        if cursor is None:
-            first_attempt = begun - shown
-        else:
-            first_attempt = clamp(first_attempt, cursor.attempt - shown + 1, cursor.attempt)
-        self.first_attempt = clamp(first_attempt, 0, total - shown)
-        self._attempts = range(self.first_attempt, self.first_attempt + shown)
+        self._attempts = self.attempts_in_view(first_attempt, shown, total)
         self._cells_start = self._name_width + 2
         self._reason_width = width - fixed_width - shown * self._cell_width - 2
 
     def column_titles(self) -> Line:
         figures_width = 2 * self._digits + 2 + self._bar_width + self._span_width
         text = f" {clip('task', self._name_width)} {self._ruler()} {clip(' passed', figures_width)}"
-        if self._reason_width >= _NARROWEST_REASON:
+        if self._reason_width >= NARROWEST_REASON:
             text += "  last failure"
         # A round that differs from the rest by more than chance has a warning for its number.
         line: Line = []
@@ -76,12 +64,8 @@ class Table(Layout):
         codes = self.codes(task)
         standing = Standing.of(codes)
         interval = standing.interval(self._alpha)
-        has_cursor = self.has_cursor(task)
-        mark = "▌" if has_cursor else " "
-        name = clip_name(self.board.names[task], self._name_width)
         line: Line = [
-            (mark, "accent"),
-            (name + " ", self._name_style(task, standing)),
+            *self.name_spans(task, self._name_width, standing.fails > 0),
             *self.cells(task, codes, self._attempts, self._cell_width),
             (" ", ""),
             *standing.fraction(self._digits),
@@ -91,9 +75,9 @@ class Table(Layout):
         if self._span_width:
             span = "" if standing.rate is None else f"{short_span(interval)}%"
             line.append((span.rjust(self._span_width), "muted"))
-        if self._reason_width >= _NARROWEST_REASON:
-            line += self._last_failure(task, codes)
-        if has_cursor:
+        if self._reason_width >= NARROWEST_REASON:
+            line += self.last_failure(task, codes, self._reason_width)
+        if self.has_cursor(task):
             return on(fit(line, self.width), CURSOR_BACKGROUND)
         return line
 
@@ -141,23 +125,6 @@ class Table(Layout):
             if is_wanted and not touches_previous and start + len(label) <= ruler_width:
                 ruler = ruler.ljust(start) + label
         return ruler.ljust(ruler_width)
-
-    def _name_style(self, task: int, standing: Standing) -> str:
-        if self.has_cursor(task):
-            return "bold"
-        if task in self.flashes:
-            return "bold flaky"
-        if standing.fails:
-            return ""
-        return "muted"
-
-    def _last_failure(self, task: int, codes: bytes) -> Line:
-        """The reason for the task's latest failure or error, if it has had one."""
-        attempt = max(codes.rfind(FAIL), codes.rfind(ERROR))
-        if attempt < 0:
-            return []
-        note = self.board.state.note(Slot(self.board.condition, task, attempt))
-        return [("  " + one_line(note.reason or note.mode, self._reason_width), "muted")]
 
 
 def _interval_widths(width: int) -> tuple[int, int]:

@@ -11,6 +11,7 @@ from textual.binding import BindingType
 from passgrid.core.base.text import count, one_line
 from passgrid.core.vocabulary.events import Slot
 from passgrid.tui.board import Board
+from passgrid.tui.grid.conditions import Conditions
 from passgrid.tui.grid.layout import Cursor, Layout
 from passgrid.tui.grid.ribbon import Ribbon
 from passgrid.tui.grid.rows import Rows
@@ -41,7 +42,7 @@ class Grid(Scroller):
         # Until the user moves, there is no cursor, and the view keeps to the newest attempts.
         self.cursor: Cursor | None = None
         self._task_names = board.names
-        self._arranged_for = board.snapshot
+        self._arranged_for = self._basis()
         # What the last repaint showed.
         self._first_attempt = 0
         self._tasks_in_view: list[int] = []
@@ -59,8 +60,12 @@ class Grid(Scroller):
         self._keep_up_with_tasks()
         board = self.board
         # Results in view show at once, without waiting for the next snapshot.
-        in_view = board.state.status[board.condition, self._tasks_in_view].tobytes()
-        return in_view, board.snapshot, board.frame, board.feed.over
+        in_view = board.state.status[:, self._tasks_in_view].tobytes()
+        return in_view, self._basis(), board.frame, board.feed.over, board.modes_put_off
+
+    def _basis(self) -> object:
+        """What the choice and the order of the rows may depend on."""
+        return self.rows.board.snapshot, len(self.rows.board.opened)
 
     def tick(self) -> None:
         if self.rows.unfinished:
@@ -72,22 +77,41 @@ class Grid(Scroller):
         rows = self.rows
         tasks = len(self.board.names)
         if tasks == 1:
-            return [("Attempts", "bold")]
+            return [("Attempts", "bold"), *self.board.scope()]
         shown = count(tasks, "task")
         if rows.count != tasks:
             shown = f"{rows.count:,} of {tasks:,} tasks"
-        parts: list[Line] = [[(shown, "bold")]]
+        parts: list[Line] = [[(shown, "bold"), *(self.board.scope() if self.wall else [])]]
         parts += [[(choice, "accent")] for choice in self._choices_in_effect()]
         return joined(parts)
+
+    def note(self) -> Line:
+        """How many tasks always pass, are flaky and never pass, in all their finished trials."""
+        if len(self.board.names) == 1:
+            return []
+        if len(self.board.state.conditions) > 1 and not self.wall:
+            return [("change in points; * beyond chance", "muted")]
+        counts = self.board.snapshot.counts
+        kinds = (
+            ("pass", counts.never_failed, "no failure"),
+            ("flaky", counts.flaky, "flaky"),
+            ("fail", counts.never_passed, "no pass"),
+        )
+        parts = [
+            [(f"{self.look.glyphs[kind]} {int(tasks.sum()):,}", kind), (f" {words}", "muted")]
+            for kind, tasks, words in kinds
+        ]
+        return joined(parts, (" ", ""))
 
     def scrolled(self) -> Extent:
         return self._extent
 
     def body(self, width: int, height: int) -> list[Line]:
-        if self.board.snapshot is not self._arranged_for and self.rows.is_live:
+        if self._basis() != self._arranged_for and self.rows.is_live:
             self._rearrange(pin=True)
-        self._arranged_for = self.board.snapshot
+        self._arranged_for = self._basis()
         layout = self._make_layout()
+        layout.has_focus = self.has_focus
         self._first_attempt = layout.first_attempt
         lines = []
         titles = layout.column_titles()
@@ -110,7 +134,8 @@ class Grid(Scroller):
 
     def point_at(self, slot: Slot) -> None:
         """Put the cursor on a trial, if the grid shows it."""
-        if slot.condition == self.board.condition and self.rows.place_of(slot.task):
+        self.board.show_condition(slot.condition)
+        if self.rows.place_of(slot.task):
             self.cursor = Cursor(slot.task, slot.attempt)
             self.repaint()
 
@@ -160,6 +185,8 @@ class Grid(Scroller):
             return Ribbon(self.rows, self.look, width, self.cursor, height)
         if self.wall:
             return Wall(self.rows, self.look, width, self.cursor, height)
+        if len(self.board.state.conditions) > 1:
+            return Conditions(self.rows, self.look, width, self.cursor, self._first_attempt)
         return Table(self.rows, self.look, width, self.cursor, self._first_attempt)
 
     def _choices_in_effect(self) -> list[str]:

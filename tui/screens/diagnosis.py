@@ -20,8 +20,8 @@ from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import FAIL, PASS
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line, beside, clip, meter, padded, short_span, wrapped
-from passgrid.tui.messages import FilterByMode, OpenFlip, OpenTrial
-from passgrid.tui.paragraphs import Paragraph, as_column, paragraphs, section
+from passgrid.tui.messages import FilterByMode, OpenBeside, OpenTrial
+from passgrid.tui.paragraphs import Document, Paragraph, as_column, paragraphs, section
 from passgrid.tui.screens.base import InnerScreen
 from passgrid.tui.screens.reading import ReadingScreen
 from passgrid.tui.widgets.canvas import Canvas
@@ -42,7 +42,7 @@ class _DiagnosisList(Chooser[Item]):
         state = self.board.state
         passes = np.flatnonzero(state.status[slot.condition, slot.task] == PASS)
         if state.status_of(slot) == FAIL and passes.size:
-            self.post_message(OpenFlip(slot, slot._replace(attempt=int(passes[0]))))
+            self.post_message(OpenBeside(slot, slot._replace(attempt=int(passes[0]))))
         else:
             self.post_message(OpenTrial(slot))
 
@@ -51,7 +51,7 @@ class FindingList(_DiagnosisList[Finding]):
     lines_an_item = 5  # Four of text and a blank one.
 
     def heading(self) -> Line:
-        return [("What costs the most passes", "bold")]
+        return [("What costs the most passes", "bold"), *self.board.scope()]
 
     def note(self) -> Line:
         if self.explanation is None:
@@ -229,7 +229,13 @@ class DiagnosisScreen(InnerScreen):
         began = time.monotonic()
         if self._reading_for is None:
             state = board.state
-            progress = (id(state), state.settled, len(state.probes), board.condition)
+            progress = (
+                id(state),
+                state.settled,
+                state.revision,
+                len(state.probes),
+                board.condition,
+            )
             if progress == self._read_for or began < self._next_pass_due:
                 return
             self._reading_for = progress
@@ -257,7 +263,7 @@ class TablesScreen(ReadingScreen):
         for table in self._tables:
             body += _table_paragraphs(table)
         self.pager.title = [("Every table", "bold")]
-        self.pager.load([[as_column(body)]])
+        self.pager.load(Document.plain(as_column(body)))
 
 
 def _table_paragraphs(table: Section) -> list[Paragraph]:

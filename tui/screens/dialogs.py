@@ -17,7 +17,7 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import one_line
 from passgrid.tui.keys import Action
 from passgrid.tui.lines import Line, wrapped
-from passgrid.tui.paragraphs import as_column, labelled, section
+from passgrid.tui.paragraphs import Document, as_column, labelled, section
 from passgrid.tui.widgets.canvas import Canvas, Panel
 from passgrid.tui.widgets.pager import Pager
 from passgrid.tui.widgets.scroller import Chooser
@@ -85,9 +85,10 @@ class Question(Dialog):
 
 
 class _Caption(Panel):
-    def __init__(self, title: str) -> None:
+    def __init__(self, title: str, remark: str) -> None:
         super().__init__()
         self._title = title
+        self._remark = remark
         self.problem = ""
 
     def heading(self) -> Line:
@@ -97,7 +98,8 @@ class _Caption(Panel):
         return [("esc", "bold accent"), (" cancel", "muted")]
 
     def body(self, width: int, height: int) -> list[Line]:
-        return [[], *wrapped(self.problem, width, "fail")]  # The field covers the first line.
+        below = wrapped(self.problem or self._remark, width, "fail" if self.problem else "muted")
+        return [[], *below]  # The field covers the first line.
 
 
 class Entry(Dialog):
@@ -113,10 +115,12 @@ class Entry(Dialog):
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
 
-    def __init__(self, title: str, hint: str, act: Callable[[str], object]) -> None:
+    def __init__(
+        self, title: str, hint: str, act: Callable[[str], object], text: str = "", remark: str = ""
+    ) -> None:
         super().__init__()
-        self._caption = _Caption(title)
-        self._input = Input(placeholder=hint, compact=True)
+        self._caption = _Caption(title, remark)
+        self._input = Input(text, placeholder=hint, compact=True)
         self._input.cursor_blink = False
         self._act = act
 
@@ -155,12 +159,12 @@ class Help(Dialog):
         pager.title = [("Help", "bold")]
         pager.remark = [("esc", "bold accent"), (" close", "muted")]
         if not self._figures:
-            pager.load([[as_column(keys)]])
+            pager.load(Document.plain(as_column(keys)))
         elif self.app.size.width >= 130:
-            pager.load([[as_column(keys), as_column(figures)]])
+            pager.load(Document.plain(as_column(keys), as_column(figures)))
         else:
-            pager.remark.insert(0, ("the keys are below · ", "muted"))
-            pager.load([[as_column(figures + keys)]])
+            pager.remark.insert(0, ("the figures are below · ", "muted"))
+            pager.load(Document.plain(as_column(keys + figures)))
         yield pager
 
 

@@ -7,10 +7,11 @@ from textual.containers import Horizontal, Vertical
 
 from passgrid.core.base.text import one_line
 from passgrid.core.reading.stats.monitor_state import Failure
-from passgrid.tui.documents import step_paragraphs
-from passgrid.tui.paragraphs import as_column, paragraphs, section
+from passgrid.core.vocabulary.events import Step
+from passgrid.tui.documents.sections import Parts, statement
+from passgrid.tui.documents.trial import with_steps
 from passgrid.tui.screens.base import CampaignScreen
-from passgrid.tui.screens.reading import ReadingScreen
+from passgrid.tui.screens.reading import FoldingScreen
 from passgrid.tui.widgets.monitored import HealthCard, KindList, ModesCard, NewsList, RollingCard
 
 
@@ -35,18 +36,24 @@ class Traffic(CampaignScreen):
                 yield NewsList()
 
 
-class RunScreen(ReadingScreen):
+class RunScreen(FoldingScreen):
     def __init__(self, failure: Failure) -> None:
         super().__init__()
         self._failure = failure
+        self._steps: list[Step] = []
+
+    def step_count(self) -> int:
+        return len(self._steps)
 
     def on_mount(self) -> None:
         result = self._failure.result
-        body = section("Why", one_line(result.mode))
-        body += paragraphs(result.reason or "No reason was given.", "fail", indent=2)
+        why: Parts = {
+            "why": statement("Why", one_line(result.reason, 2000) or "Not given.", "fail")
+        }
+        if result.mode:
+            why["mode"] = statement("Mode", one_line(result.mode), "muted")
         if detail := self.board.feed.recording.detail_at(self._failure.detail):
-            body += section("Steps", str(len(detail.steps)))
-            for number, step in enumerate(detail.steps, 1):
-                body += step_paragraphs(step, number)
-        self.pager.title = [(f"{one_line(result.task, 60)}, run {result.attempt:,}", "bold")]
-        self.pager.load([[as_column(body)]])
+            self._steps = detail.steps
+        self.pager.subject = one_line(result.task)
+        self.pager.title = [(f", run {result.attempt:,}", "bold")]
+        self.pager.load(with_steps(why, self._steps, {}))

@@ -12,9 +12,8 @@ from textual.containers import Horizontal, Vertical
 
 from passgrid.core.base.text import one_line, short_id
 from passgrid.core.vocabulary.events import Slot
-from passgrid.tui.documents import outcome_line
-from passgrid.tui.grid.filters import STATES
-from passgrid.tui.grid.rows import ORDERS
+from passgrid.tui.documents.sections import outcome_line
+from passgrid.tui.grid.layout import NOTED_SIGN, OVERRULED_SIGN
 from passgrid.tui.grid.widget import Grid
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line
@@ -30,6 +29,7 @@ from passgrid.tui.widgets.workers import WorkersCard
 Choice = TypeVar("Choice")
 
 _NARROW = 76  # Below this width, the flips go under the grid.
+_FILTER_HINT = "text, tag:NAME, FIELD:VALUE, mode:loop, is:flaky, is:noted; ! inverts"
 _NEED_SEVERAL_TASKS = ("filter", "next_state", "next_order", "next_grouping", "wall")
 
 
@@ -61,6 +61,8 @@ class StatusLine(Canvas):
         for kind, meaning in meanings.items():
             colour = "flaky" if kind == "stalled" else kind
             line += [(f" {self.look.glyphs[kind][0]} ", colour), (f"{meaning} ", "muted")]
+        if self.board.state.reviews:
+            line.append((f" {NOTED_SIGN} noted  {OVERRULED_SIGN} overruled ", "muted"))
         line.append((" arrows move", "faint"))
         return line
 
@@ -70,7 +72,8 @@ class StatusLine(Canvas):
             remark = running.latest
         else:
             note = board.state.note(slot)
-            remark = note.reason or note.mode
+            remark = " · ".join(board.state.review(slot).notes) or note.reason
+            remark = remark or ", ".join(board.modes(slot)) or note.mode
         return [
             (f"  {short_id(board.label(slot), width // 2)}  ", "bold"),
             *outcome_line(board, self.look, slot, brief=bool(remark) and width < 120),
@@ -95,8 +98,18 @@ class Overview(CampaignScreen):
             "Filter by text, tag:NAME, FIELD:VALUE, mode:NAME or is:STATE; ! inverts",
             "filter",
         ),
-        key("f", "next_state", "Show all, flaky, failing, errored or running tasks", "flaky"),
-        key("o", "next_order", "Order as in the file, or by name, rate, flips or time", "order"),
+        key(
+            "f",
+            "next_state",
+            "Show only flaky tasks, failing ones, unopened failures, and so on",
+            "flaky",
+        ),
+        key(
+            "o",
+            "next_order",
+            "Order as in the file, or by name, rate, flips, time or change",
+            "order",
+        ),
         key("w", "wall", "Switch between rows and the dense wall", "wall"),
         key("g", "next_grouping", "Group by a task field", "group"),
         key("escape", "clear", "Clear the filter, then the cursor"),
@@ -117,11 +130,7 @@ class Overview(CampaignScreen):
 
     def compose_body(self) -> ComposeResult:
         self.grid = Grid(self.board)
-        with Horizontal(id="cards"):
-            yield RateCard()
-            yield RepeatsCard()
-            yield StopCard()
-        yield ConditionsCard()
+        yield from self.compose_cards()
         with Horizontal(id="middle"):
             yield self.grid
             with Vertical(id="side"):
@@ -129,7 +138,14 @@ class Overview(CampaignScreen):
                 yield RunningList()
                 yield WorkersCard()
         yield StatusLine(self.grid)
-        yield Prompt("text, tag:NAME, FIELD:VALUE, mode:loop, is:flaky; ! inverts", self.set_query)
+        yield Prompt(_FILTER_HINT, self.set_query)
+
+    def compose_cards(self) -> ComposeResult:
+        with Horizontal(id="cards"):
+            yield RateCard()
+            yield RepeatsCard()
+            yield StopCard()
+        yield ConditionsCard()
 
     def on_mount(self) -> None:
         self.update()
@@ -147,23 +163,23 @@ class Overview(CampaignScreen):
         if situation == self._sized_for:
             return
         self._sized_for = situation
-        self._size_cards(width, height)
-        self._size_side(width, height)
+        self.size_cards(width, height)
+        self.size_side(width, height)
         self.query_one(RunningList).display = in_flight and height >= 36 and width >= _NARROW
         self.query_one(WorkersCard).fit_within(height // 8)
 
-    def _size_cards(self, width: int, height: int) -> None:
+    def size_cards(self, width: int, height: int) -> None:
         state = self.board.state
         self.query_one("#cards").styles.height = _by_size(height, {0: 7, 32: 9, 42: 12})
         self.query_one(StopCard).styles.width = _by_size(width, {0: 22, 130: 28})
         repeats = self.query_one(RepeatsCard)
         repeats.display = width >= _NARROW
-        repeats.styles.width = _by_size(width, {0: 24, 110: 32, 150: 48})
+        repeats.styles.width = _by_size(width, {0: 24, 110: 32, 150: 52})
         conditions = self.query_one(ConditionsCard)
         conditions.display = len(state.conditions) > 1 or bool(state.header.baseline)
         conditions.styles.height = min(len(state.conditions), height // 4 + 1) + 2
 
-    def _size_side(self, width: int, height: int) -> None:
+    def size_side(self, width: int, height: int) -> None:
         middle = self.query_one("#middle")
         side = self.query_one("#side")
         side.display = not self.grid.wall
@@ -180,11 +196,11 @@ class Overview(CampaignScreen):
         self.query_one(Prompt).open(self.grid.rows.query)
 
     def action_next_state(self) -> None:
-        self.grid.rows.state = _after(self.grid.rows.state, STATES)
+        self.grid.rows.state = _after(self.grid.rows.state, self.grid.rows.useful_states())
         self.grid.rearrange()
 
     def action_next_order(self) -> None:
-        self.grid.rows.order = _after(self.grid.rows.order, ORDERS)
+        self.grid.rows.order = _after(self.grid.rows.order, self.grid.rows.useful_orders())
         self.grid.rearrange()
 
     def action_next_grouping(self) -> None:

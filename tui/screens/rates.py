@@ -23,7 +23,8 @@ class HistoryPanel(Card):
     def heading(self) -> Line:
         figures = self.board.snapshot.figures
         interval = f"  {span(figures.interval)}  {self.points(figures.interval.half_width)}"
-        return [("Pass rate ", "bold"), (percent(figures.rate), "bold accent"), (interval, "")]
+        rate = (f" {percent(figures.rate)}", "bold accent")
+        return [("Pass rate", "bold"), *self.board.scope(), rate, (interval, "")]
 
     def note(self) -> Line:
         rule = self.board.state.rule
@@ -44,7 +45,7 @@ class HistoryPanel(Card):
 
 class CurvesPanel(Card):
     def heading(self) -> Line:
-        return [("By k ", "bold"), (" █ all of k", "pass"), ("  ░ any of k", "flaky")]
+        return [("In k tries ", "bold"), (" █ all pass", "pass"), ("  ░ any passes", "flaky")]
 
     def body(self, width: int, height: int) -> list[Line]:
         figures = self.board.snapshot.figures
@@ -109,6 +110,9 @@ class FactsPanel(Card):
             sentences.append((f"Waiting for {label}, ahead of {later}.", "running"))
         for gate in snapshot.gates:
             sentences.append((gate.sentence, VERDICT_COLOURS[gate.verdict]))
+        if graded := snapshot.as_graded:
+            text = f"Verdicts are overruled. As graded: {percent(graded.rate)}"
+            sentences.append((f"{text}, {span(graded.interval)}.", "flaky"))
         if figures.drifted:
             sentences.append(("Early and late rounds disagree: something changed.", "fail"))
         if figures.round_check.fired:

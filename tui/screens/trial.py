@@ -1,135 +1,155 @@
-"""Inside a trial, and a failing trial beside a passing one."""
+"""Inside a trial, and the diff of its files."""
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import ClassVar
 
-import numpy as np
 from textual.binding import BindingType
 
+from passgrid.core.base.text import one_line
 from passgrid.core.vocabulary.events import Slot
-from passgrid.core.vocabulary.state import FAIL, PASS
-from passgrid.tui.board import Board
-from passgrid.tui.documents import outcome_line, trial_document
+from passgrid.tui.documents.sections import files_document, files_in, outcome_line, verdict_line
+from passgrid.tui.documents.steps import is_error
+from passgrid.tui.documents.trial import trial_document
 from passgrid.tui.keys import key
-from passgrid.tui.paragraphs import paragraphs
-from passgrid.tui.screens.reading import ReadingScreen
-from passgrid.tui.side_by_side import comparison_document
+from passgrid.tui.lines import Line
+from passgrid.tui.messages import OpenBeside
+from passgrid.tui.opened_trial import OpenedTrial
+from passgrid.tui.screens.reading import FoldingScreen
 
 
-def _stamp(board: Board, slot: Slot) -> object:
-    """A cheap value that changes whenever what is known of a trial may have."""
-    state = board.state
-    code = state.status_of(slot)
-    if slot in state.running:
-        return slot, board.frame // 2
-    if slot.attempt >= len(state.plans):  # A replay has gone back to before its round.
-        return slot, code
-    return slot, code, int(state.slots["detail"][slot])
+class StepsScreen(FoldingScreen):
+    """What one trial's screen shares with that of two."""
 
-
-class TrialScreen(ReadingScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("d,enter", "compare", "Show it beside an attempt with the other verdict", "compare"),
+        key("e", "next_error(1)", "Next step that failed", "error"),
+        key("E", "next_error(-1)", "Previous step that failed"),
+        key("exclamation_mark", "next_suspect", "Next suspect, the likeliest first", "suspect"),
+        key("f", "files", "Show the diff of the trial's files", "files"),
+    ]
+    trial: OpenedTrial
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._suspects_visited = 0
+
+    @property
+    def slot(self) -> Slot:
+        return self.trial.slot
+
+    def step_count(self) -> int:
+        return len(self.trial.detail.steps)
+
+    def has_error(self, key: Hashable) -> bool:
+        return isinstance(key, int) and is_error(self.trial.detail.steps[key - 1])
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "files" or self.trial.detail.diff is not None
+
+    def attempt_title(self, slot: Slot) -> Line:
+        state = self.board.state
+        text = f"#{slot.attempt + 1}"
+        if len(state.conditions) > 1:
+            text += f" {one_line(state.conditions[slot.condition], 16)}"
+        return [(f"{text}  ", "bold"), *verdict_line(state, self.host.look, slot)]
+
+    def action_next_error(self, step: int) -> None:
+        self.go_to_next(self.has_error, step, "step that failed")
+
+    def action_next_suspect(self) -> None:
+        self.trial.diagnose()
+        self.update()
+        suspects = self.trial.suspects
+        if not suspects:
+            self.host.say("No step stands out.")
+            return
+        self.go_to(suspects[self._suspects_visited % len(suspects)].step)
+        self._suspects_visited += 1
+
+    def action_files(self) -> None:
+        self.app.push_screen(FilesScreen(self.slot, self.trial.detail.diff or ""))
+
+
+class TrialScreen(StepsScreen):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("d", "compare", "Show it beside another attempt", "compare"),
         key("left,h", "attempt(-1)", "The previous attempt"),
         key("right,l", "attempt(1)", "The next attempt", "next attempt"),
+        key("c", "next_condition", "The same attempt under the next condition", "condition"),
     ]
 
-    def __init__(self, slot: Slot) -> None:
+    def __init__(self, trial: OpenedTrial) -> None:
+        super().__init__()
+        self.trial = trial
+        self._is_new = True
+
+    def show(self, slot: Slot) -> None:
+        self.board.show_condition(slot.condition)
+        self.trial = OpenedTrial(self.board, slot)
+        self._is_new = True
+        self._suspects_visited = 0
+        self.update()
+
+    def update(self) -> None:
+        board = self.board
+        pager = self.pager
+        trial = self.trial
+        slot = trial.slot
+        has_changed = trial.refresh()
+        is_running = slot in board.state.running
+        if self._is_new or not is_running:
+            pager.follows = is_running  # A trial that is running opens at its end.
+        title = [(" ", ""), *self.attempt_title(slot)]
+        verdict = verdict_line(board.state, self.host.look, slot)
+        details = outcome_line(board, self.host.look, slot)[len(verdict) :]
+        is_retitled = (title, details) != (pager.title, pager.details)
+        pager.subject, pager.title, pager.details = board.names[slot.task], title, details
+        if has_changed or self._is_new:
+            document = trial_document(board, slot, trial.detail, trial.modes, trial.suspects)
+            pager.load(document, afresh=self._is_new)
+            self._is_new = False
+        elif is_retitled:
+            pager.repaint()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "next_condition":
+            return len(self.board.state.conditions) > 1
+        return super().check_action(action, parameters)
+
+    def action_attempt(self, step: int) -> None:
+        attempt = self.slot.attempt + step
+        if 0 <= attempt < len(self.board.state.plans):
+            self.show(self.slot._replace(attempt=attempt))
+
+    def action_next_condition(self) -> None:
+        condition = (self.slot.condition + 1) % len(self.board.state.conditions)
+        self.show(self.slot._replace(condition=condition))
+
+    def action_compare(self) -> None:
+        other = self.board.counterpart(self.slot)
+        if other is None:
+            self.host.say("This task has no other finished attempt.")
+        else:
+            self.post_message(OpenBeside(self.slot, other))
+
+
+class FilesScreen(FoldingScreen):
+    noun = "file"
+
+    def __init__(self, slot: Slot, diff: str) -> None:
         super().__init__()
         self._slot = slot
-        self._stamp: object = None
-        self._contents: object = None  # What the pager's document was made from.
+        self._diff = diff
 
     @property
     def slot(self) -> Slot:
         return self._slot
 
-    def update(self) -> None:
-        board = self.board
-        slot = self._slot
-        stamp = _stamp(board, slot)
-        if stamp == self._stamp:
-            return
-        running = board.state.running.get(slot)
-        if running is None:
-            self.pager.follows = False
-        elif self._stamp is None:  # A trial that is running opens at its end.
-            self.pager.follows = True
-        self._stamp = stamp
-        outcome = outcome_line(board, self.host.look, slot)
-        self.pager.title = [(f"{board.label(slot)}  ", "bold"), *outcome]
-        detail = board.feed.detail(slot)
-        contents = (slot, detail, running, board.state.status_of(slot))
-        if contents == self._contents:
-            self.pager.repaint()  # Only the age in the title has changed.
-        else:
-            self._contents = contents
-            self.pager.load(trial_document(board, slot, detail))
+    def step_count(self) -> int:
+        return len(files_in(self._diff)) if self._diff.strip() else 0
 
-    def action_attempt(self, step: int) -> None:
-        attempt = self._slot.attempt + step
-        if 0 <= attempt < len(self.board.state.plans):
-            self._slot = self._slot._replace(attempt=attempt)
-            self._stamp = None
-            self.pager.top = 0
-            self.update()
-
-    def action_compare(self) -> None:
-        slot = self._slot
-        state = self.board.state
-        code = state.status_of(slot)
-        if code not in (PASS, FAIL):
-            self.host.say("This attempt has no verdict to compare.")
-            return
-        opposite = FAIL if code == PASS else PASS
-        attempts = np.flatnonzero(state.status[slot.condition, slot.task] == opposite)
-        if not attempts.size:
-            verb = "failed" if opposite == FAIL else "passed"
-            self.host.say(f"No attempt of this task has {verb}.")
-            return
-        nearest = int(attempts[np.argmin(abs(attempts - slot.attempt))])
-        self.app.push_screen(ComparisonScreen(slot, slot._replace(attempt=nearest)))
-
-
-class ComparisonScreen(ReadingScreen):
-    def __init__(self, first: Slot, second: Slot) -> None:
-        super().__init__()
-        self._slots = (first, second)
-        self._stamps: object = None
-
-    @property
-    def slot(self) -> Slot:
-        failing, _ = self._failing_first()
-        return failing
-
-    def update(self) -> None:
-        board = self.board
-        pager = self.pager
-        stamps = [_stamp(board, slot) for slot in self._slots]
-        if stamps == self._stamps:
-            return
-        self._stamps = stamps
-        failing, passing = self._failing_first()
-        pager.title = [(board.names[failing.task], "bold")]
-        if board.state.status_of(failing) != FAIL or board.state.status_of(passing) != PASS:
-            pager.remark = []
-            pager.load([[paragraphs("This flip has not happened at this moment.", "muted")]])
-            return
-        pager.remark = [
-            (f"#{failing.attempt + 1} ", ""),
-            *outcome_line(board, self.host.look, failing, brief=True),
-            (f"   #{passing.attempt + 1} ", ""),
-            *outcome_line(board, self.host.look, passing, brief=True),
-        ]
-        document = comparison_document(board, failing, passing)
-        pager.load(document.blocks)
-        if document.highlight:
-            self.call_after_refresh(pager.reveal, document.highlight)
-
-    def _failing_first(self) -> tuple[Slot, Slot]:
-        first, second = self._slots
-        state = self.board.state
-        if state.status_of(first) != FAIL and state.status_of(second) == FAIL:
-            return second, first
-        return first, second
+    def on_mount(self) -> None:
+        self.pager.subject = self.board.names[self._slot.task]
+        self.pager.title = [(f" #{self._slot.attempt + 1}", "bold"), ("  files changed", "accent")]
+        self.pager.load(files_document(self._diff), afresh=True)

@@ -24,7 +24,12 @@ _STOPPING_WORDS = {
 _NOTICE_SECONDS = 20
 _MOST_BANNER_LINES = 4
 _ALWAYS_IN_FOOTER = ("help", "quit")
-_SCREEN_KEYS_KEPT = 3
+# The footer's words, the most needed first. When room is short, any other word goes before these.
+_NEEDED_IN_A_DOCUMENT = ["back", "unfold", "difference", "next attempt", "other attempt", "compare"]
+_NEEDED_IN_A_DOCUMENT += ["search", "error", "files", "note", "overrule", "condition", "go to step"]
+_NEEDED_ELSEWHERE = ["back", "open", "pause", "play", "stop", "seek", "condition", "explain"]
+_NEEDED_ELSEWHERE += ["filter", "retry", "all tables", "rates", "running", "next flip", "flaky"]
+_NEEDED_ELSEWHERE += ["note", "overrule", "go to"]
 
 
 class Fact(NamedTuple):
@@ -57,6 +62,8 @@ class Header(Canvas):
             Fact(self._round(), rank=6),
             Fact([(count(state.settled, "trial"), "")], rank=3),
         ]
+        if overruled := len(state.overruled):
+            facts.append(Fact([(f"{overruled:,} overruled", "flaky")], rank=10))
         if errors := self.board.snapshot.errors:
             facts.append(Fact([(count(errors, "error"), "error")], rank=7))
         if not feed.over and state.origin.has_clock:
@@ -104,7 +111,7 @@ class Header(Canvas):
         state = self.board.state
         line: Line = [*BADGE, (one_line(state.header.name, max(width // 4, 12)), "bold")]
         if len(state.conditions) > 1:
-            line.append((f" #{one_line(state.conditions[self.board.condition], 20)}", "accent"))
+            line.append((f" {len(state.conditions):,} conditions", "muted"))  # The facts cover all.
         if state.header.simulated:
             label = " simulated agent" if width >= 100 else " simulated"
             line.append((label, "flaky"))
@@ -208,8 +215,10 @@ class Footer(Canvas):
         left = [action for action in actions if action not in right]
         left.sort(key=lambda action: action.footer != "back")  # The way back comes first.
         room = width - _hints_width(right)
+        is_document = any(action.footer == "search" for action in actions)
+        by_need = _NEEDED_IN_A_DOCUMENT if is_document else _NEEDED_ELSEWHERE
         while left and _hints_width(left) > room:
-            left.remove(self._least_needed(left))
+            left.remove(_least_needed(left, by_need))
         line: Line = []
         self._add_hints(line, left)
         line = fit(line, room)
@@ -221,18 +230,16 @@ class Footer(Canvas):
             if event.x in columns:
                 await self.app.run_action(action.action, action.node)
 
-    def _least_needed(self, actions: list[keys.Action]) -> keys.Action:
-        """The hint to drop. Beyond its first few, a screen's keys give way to the app's."""
-        of_screen = [action for action in actions if action.node is not self.app]
-        if len(of_screen) > _SCREEN_KEYS_KEPT:
-            return of_screen[-1]
-        return actions[-1]
-
     def _add_hints(self, line: Line, actions: list[keys.Action]) -> None:
         for action in actions:
             start = width_of(line)
             line.extend(_hint(action))
             self._clickable.append((range(start, width_of(line)), action))
+
+
+def _least_needed(actions: list[keys.Action], by_need: list[str]) -> keys.Action:
+    ranks = {word: rank for rank, word in enumerate(by_need)}
+    return max(reversed(actions), key=lambda action: ranks.get(action.footer, len(ranks)))
 
 
 def _hint(action: keys.Action) -> Line:

@@ -181,6 +181,9 @@ class Panel(Canvas):
         room = width - 4
         heading = _spaced(self.heading())
         note = _spaced(self.note())
+        if self.has_focus and not self.look.tinted and len(heading) > 1:
+            # The frame's colour alone may not show which pane has the focus.
+            heading[1] = (heading[1][0], "bold reverse")
         if width_of(heading) + width_of(note) > room:
             note = []
         if width_of(heading) > room:

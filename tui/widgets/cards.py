@@ -17,11 +17,9 @@ from passgrid.tui.lines import (
     beside,
     clip,
     interval_bar,
-    joined,
     padded,
     short_span,
     spread,
-    width_of,
     wrapped,
 )
 from passgrid.tui.widgets.canvas import Panel
@@ -35,6 +33,7 @@ VERDICT_COLOURS = {
     "worse": "fail",
 }
 _FIGURE_WIDTH = 22
+_ONE_LINE_WIDTH = 46
 
 
 class Card(Panel):
@@ -50,7 +49,7 @@ def interval_ends(interval: Interval) -> Span:
 
 class RateCard(Card):
     def heading(self) -> Line:
-        return [("Pass rate", "bold")]
+        return [("Pass rate", "bold"), *self.board.scope()]
 
     def note(self) -> Line:
         return [(f"{100 * self.board.state.header.confidence:g}% sure", "muted")]
@@ -63,10 +62,12 @@ class RateCard(Card):
         half_width = (self.points(figures.interval.half_width), "muted")
         if width < 56 or height < 6:
             rate: Line = [(percent(figures.rate), "bold accent"), ("  ", ""), ends]
-            return [spread(rate, [half_width], width), *self._chart(width, height - 1, axis=False)]
+            lines = [spread(rate, [half_width], width), *self._as_graded()]
+            return lines + self._chart(width, height - len(lines), axis=False)
         left = self.large_digits(percent(figures.rate))
         left.append([ends, ("  ", ""), half_width])
-        if height > 7:
+        left += self._as_graded()
+        if height > 7 and len(left) < 5:
             left.append([])
         left += self._totals(figures)
         if height > 8 and figures.similar_tasks:
@@ -74,6 +75,12 @@ class RateCard(Card):
             left.append([(f"similar tasks {short_span(figures.similar_tasks)}", "muted")])
         chart = self._chart(width - _FIGURE_WIDTH, height, axis=True)
         return beside(left, chart, _FIGURE_WIDTH)
+
+    def _as_graded(self) -> list[Line]:
+        graded = self.board.snapshot.as_graded
+        if graded is None:
+            return []
+        return [[(f"{percent(graded.rate)} as graded", "flaky")]]
 
     def large_digits(self, text: str) -> list[Line]:
         """Draw `text` three lines high."""
@@ -108,26 +115,25 @@ class RepeatsCard(Card):
         self._chart_for: object = None
 
     def heading(self) -> Line:
-        return [("Repeats", "bold")]
+        return [("Repeats", "bold"), *self.board.scope()]
 
     def body(self, width: int, height: int) -> list[Line]:
         figures = self.board.snapshot.figures
-        if len(figures.passes) == 1:
-            # With one task and k as large as the rounds, the figures could only be 0% or 100%.
-            k = min(figures.rounds, 5)
-            below = []
-        else:
-            k = figures.rounds
-            below = self._kinds_of_task(width)
+        tasks = len(figures.passes)
+        # With one task and k as large as the rounds, the figures could only be 0% or 100%.
+        k = min(figures.rounds, 5) if tasks == 1 else figures.rounds
         if k < 2:
-            above = wrapped("All of k needs 2 rounds.", width, "muted")
-        else:
-            above = [
-                _repeat_line(f"any of {k}", figures.any_of(k), "flaky", width),
-                _repeat_line(f"all of {k}", figures.all_of(k), "pass", width),
-            ]
-        room = height - len(above) - len(below)
-        return above + padded(self._cached_chart(width, room), room) + below
+            return wrapped(
+                "How often a task passes every time shows after 2 rounds.", width, "muted"
+            )
+        every_time = figures.all_of(k)
+        if every_time.value is None:
+            return wrapped(f"No task has {k:,} verdicts.", width, "muted")
+        lines = _repeat_lines(f"at least once in {k:,}", figures.any_of(k), "flaky", width)
+        lines += _repeat_lines(f"every time in {k:,}", every_time, "pass", width)
+        if every_time.tasks < tasks:
+            lines.append([(f"from {every_time.tasks:,} of {tasks:,} tasks", "flaky")])
+        return lines + self._cached_chart(width, height - len(lines))
 
     def _cached_chart(self, width: int, height: int) -> list[Line]:
         """Draw the chart once a round. It takes a pass for each k, and hardly moves in between."""
@@ -145,34 +151,16 @@ class RepeatsCard(Card):
         self._chart_for = None if is_paused else wanted
         return self._chart
 
-    def _kinds_of_task(self, width: int) -> list[Line]:
-        """How many tasks always pass, are flaky and never pass: on one line, or else on three."""
-        counts = self.board.snapshot.counts
-        parts = [
-            self._kind("pass", int(counts.never_failed.sum()), "no failure"),
-            self._kind("flaky", int(counts.flaky.sum()), "flaky"),
-            self._kind("fail", int(counts.never_passed.sum()), "no pass"),
-        ]
-        together = joined(parts, ("  ", "muted"))
-        if width_of(together) <= width:
-            return [together]
-        return [[*part, ("  ", "muted")] for part in parts]
 
-    def _kind(self, kind: str, number: int, words: str) -> Line:
-        return [(f"{self.look.glyphs[kind]} {number:,}", kind), (f" {words}", "muted")]
-
-
-def _repeat_line(label: str, repeat: Repeat, colour: str, width: int) -> Line:
-    if repeat.value is None:
-        return [(f"{label} not enough trials", "muted")]
-    value = f"{percent(repeat.value, 1):>6}"
-    if width < 28:
-        value = f"{percent(repeat.value, 0):>4}"
-    figure: Line = [(f"{label} ", "muted"), (value, f"bold {colour}")]
-    span = short_span(repeat.interval)
-    if len(label) + len(span) + 6 > width:
-        return figure
-    return spread(figure, [(span, "muted")], width)
+def _repeat_lines(when: str, repeat: Repeat, colour: str, width: int) -> list[Line]:
+    label = f"Passes {when}:"
+    if len(label) > width:
+        label = f"{when.capitalize()}:"
+    low, high = (percent(end, 0) for end in repeat.interval)
+    figure: Line = [(percent(repeat.value, 0), f"bold {colour}"), (f" ({low} to {high})", "muted")]
+    if width < _ONE_LINE_WIDTH:
+        return [[(label, "muted")], figure]
+    return [spread([(label, "muted")], figure, width)]
 
 
 class ConditionsCard(Card):
@@ -212,6 +200,8 @@ class ConditionsCard(Card):
 
     def _difference(self, condition: int) -> Span:
         for versus in self.board.snapshot.comparisons:
+            if versus.condition == condition and versus.comparison.value is None:
+                return "Too early to compare", "muted"
             if versus.condition == condition:
                 return versus.summary, VERDICT_COLOURS[versus.comparison.verdict]
         return "the reference", "muted"

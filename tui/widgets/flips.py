@@ -10,7 +10,7 @@ from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import FAIL
 from passgrid.tui.board import Flip
 from passgrid.tui.lines import Line, clip_name, fit, on, wrapped
-from passgrid.tui.messages import OpenFlip
+from passgrid.tui.messages import OpenBeside
 from passgrid.tui.widgets.scroller import Chooser
 
 _MOST_LISTED = 2_000
@@ -28,7 +28,7 @@ class FlipList(Chooser[Flip]):
         return self.board.snapshot, self.board.frame, self.board.modes_put_off
 
     def heading(self) -> Line:
-        return [("Flips", "bold")]
+        return [("Flips", "bold"), *self.board.scope()]
 
     def note(self) -> Line:
         return [(f"{len(self.board.snapshot.flip_times):,}", "flaky")]
@@ -62,7 +62,9 @@ class FlipList(Chooser[Flip]):
         return [title, details]
 
     def open(self, item: Flip) -> None:
-        self.post_message(OpenFlip(self._later(item), self._earlier(item)))
+        sides = [self._later(item), self._earlier(item)]
+        sides.sort(key=lambda slot: self.board.state.status_of(slot) != FAIL)  # The failure first.
+        self.post_message(OpenBeside(*sides))
 
     @property
     def slot(self) -> Slot | None:

@@ -1,206 +1,359 @@
-"""A searchable document, wrapped to the width and drawn only where it is in view."""
+"""A document that folds and can be searched. Only the parts in view are laid out.
+
+The place is kept as a cursor and its line on the screen, so it stays put when the width changes,
+or when parts above it fold, unfold or arrive.
+"""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
-from itertools import pairwise, zip_longest
+import bisect
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
-from passgrid.core.base.text import printable
-from passgrid.tui.lines import Line, clamp, fit, on, width_of, wrap_points
-from passgrid.tui.paragraphs import Block, Column, Mark, Paragraph
+from textual import events
+
+from passgrid.core.base.text import one_line, short_id
+from passgrid.tui.lines import Line, clamp, joined, on, width_of
+from passgrid.tui.paragraphs import Block, Document, Fold, Mark, Paragraph, Part, paragraphs_in
 from passgrid.tui.widgets.canvas import Extent
-from passgrid.tui.widgets.scroller import Scroller
+from passgrid.tui.widgets.scroller import CURSOR_BACKGROUND, FAR, Scroller
+from passgrid.tui.widgets.search import Match, Search
+from passgrid.tui.widgets.wrapping import Piece, Row, draw_row, row_holding, rows_of
 
-_MOST_MATCHES = 5_000
-_DIVIDER = " │ "
-
-
-class _Piece(NamedTuple):
-    """The part of a paragraph that is on one row."""
-
-    paragraph: Paragraph
-    start: int
-    end: int
+_SHORTEST_NAME = 16
+_LINES_ABOVE_A_JUMP = 3
 
 
-class _Match(NamedTuple):
+class _Place(NamedTuple):
+    part: int
     row: int
-    paragraph: Paragraph
-    mark: Mark
 
 
-# A piece for each column, or None where a column is shorter than its neighbour.
-_Row = tuple[_Piece | None, ...]
+class _Laid(NamedTuple):
+    """A part, as it was last laid out."""
+
+    part: Part
+    fold: Fold
+    blocks: Sequence[Block]
+    rows: list[Row]
 
 
 class Pager(Scroller):
-    def __init__(self) -> None:
+    padding = 0
+
+    def __init__(self, has_cursor: bool = False) -> None:
         super().__init__()
+        self.subject = ""  # The start of the title. It is the first thing to be shortened.
         self.title: Line = []
+        self.details: Line = []  # After the title, if there is room.
         self.remark: Line = []
         self.follows = False  # Whether to keep to the end as the document grows.
-        self._blocks: Sequence[Block] = ()
-        self._rows: list[_Row] = []
-        self._wrapped_to = 0  # The width that the rows were made for.
-        self._query = ""
-        self._matches: list[_Match] = []
-        self._match_marks: dict[Paragraph, list[Mark]] = {}
-        self._current_match = 0
+        self.has_moved = False
+        self._has_cursor = has_cursor
+        self._document = Document.plain([])
+        self._cursor = _Place(0, 0)
+        self._cursor_line = 0
+        self._width = 80
+        self._in_view: list[_Place] = []
+        self._laid: dict[int, _Laid] = {}
+        self._folds: dict[Hashable, Fold] = {}  # The user's choices, by key.
+        self._fold_of_all: Fold | None = None
+        self._peeked: dict[Hashable, Fold] = {}  # What the last jump unfolded, until the next.
+        self._search: Search | None = None
+        self._match: Match | None = None
+        self._awaits_match = False
 
-    def load(self, blocks: Sequence[Block]) -> None:
-        self._blocks = blocks
-        self._wrapped_to = 0
+    # The document.
+
+    def load(self, document: Document, afresh: bool = False) -> None:
+        """Show another version of the document at the same place, or else start `afresh`."""
+        old_keys = self._document.keys
+        self._document = document
+        self._laid = {}
+        if afresh:
+            self._folds, self._peeked, self._fold_of_all = {}, {}, None
+            self._cursor, self._cursor_line, self._match = _Place(0, 0), 0, None
+            self.has_moved = False
+        elif self._cursor != _Place(0, 0):
+            self._cursor = self._cursor._replace(part=self._new_index(old_keys, self._cursor.part))
+        if self._match:
+            self._match = self._match._replace(part=self._new_index(old_keys, self._match.part))
+        if self._search:
+            self._search = Search(self._search.query, document, self._cursor.part)
         self.repaint()
 
-    def heading(self) -> Line:
-        return self.title
+    def _new_index(self, old_keys: Sequence[Hashable], index: int) -> int:
+        keys = self._document.keys
+        if old_keys[index] in keys:
+            return keys.index(old_keys[index])
+        return min(index, len(keys) - 1)
 
-    def note(self) -> Line:
-        if not self._query:
-            return self.remark
-        query = (f"/{printable(self._query)[:20]} ", "accent")
-        if not self._matches:
-            return [query, ("no match", "fail")]
-        return [query, (f"{self._current_match + 1} of {len(self._matches):,}", "muted")]
+    @property
+    def key(self) -> Hashable:
+        """That of the part under the cursor."""
+        return self._document.keys[self._cursor.part]
+
+    @property
+    def part(self) -> Part:
+        return self._lay(self._cursor.part).part
+
+    def _lay(self, index: int) -> _Laid:
+        laid = self._laid.get(index)
+        key = self._document.keys[index]
+        part = laid.part if laid else self._document.part(key)
+        choices = (self._peeked.get(key), self._folds.get(key), self._fold_of_all, part.fold)
+        fold = next((choice for choice in choices if choice is not None), Fold.FULL)
+        if laid is None or laid.fold is not fold:
+            blocks = part.blocks(fold, coloured=True)
+            laid = self._laid[index] = _Laid(part, fold, blocks, rows_of(blocks, self._width))
+        return laid
+
+    def _rewrap(self, width: int) -> None:
+        place = self._valid(self._cursor)
+        part, fold, blocks, rows = self._lay(place.part)
+        piece = next(filter(None, rows[place.row]), None)
+        self._width = width
+        rows = rows_of(blocks, width)
+        self._laid = {place.part: _Laid(part, fold, blocks, rows)}
+        row = row_holding(rows, piece.paragraph, piece.start) if piece else 0
+        self._cursor = _Place(place.part, row)
+
+    # Moving.
+
+    def _valid(self, place: _Place) -> _Place:
+        return _Place(place.part, min(place.row, len(self._lay(place.part).rows) - 1))
+
+    def _end(self) -> _Place:
+        return self._valid(_Place(len(self._document.keys) - 1, FAR))
+
+    def _places_from(self, place: _Place, step: int) -> Iterator[_Place]:
+        """The places after this one, or if `step` is -1 those before it, the nearest first."""
+        part, row = place
+        while True:
+            row += step
+            if not 0 <= row < len(self._lay(part).rows):
+                part += step
+                if not 0 <= part < len(self._document.keys):
+                    return
+                row = 0 if step > 0 else len(self._lay(part).rows) - 1
+            yield _Place(part, row)
+
+    def move(self, lines: int) -> None:
+        if abs(lines) >= FAR:
+            self._cursor = self._end() if lines > 0 else _Place(0, 0)
+        else:
+            passed = list(
+                islice(self._places_from(self._cursor, 1 if lines > 0 else -1), abs(lines))
+            )
+            self._cursor = passed[-1] if passed else self._cursor
+        is_page = abs(lines) >= self.inner_size.height - 1
+        if self._has_cursor and not is_page:
+            self._cursor_line += lines
+        self.follows = lines > 0 and self._cursor == self._end()
+        self.has_moved = True
+
+    def go_to(self, key: Hashable, unfold: bool = True) -> None:
+        """Put the cursor on a part. What this unfolds folds again at the next jump."""
+        index = self._document.keys.index(key)
+        self._peeked = {}
+        if unfold and self._lay(index).fold is Fold.SHUT:
+            self._peeked = {key: Fold.SHORT}
+        self._jump(_Place(index, 0))
+        self._show_whole_part()
+        self.repaint()
+
+    def next_key(self, is_wanted: Callable[[Hashable], bool], step: int) -> Hashable | None:
+        """The nearest wanted part below the cursor, or above it. It goes round at the ends."""
+        keys = self._document.keys
+        for distance in range(1, len(keys) + 1):
+            key = keys[(self._cursor.part + step * distance) % len(keys)]
+            if is_wanted(key):
+                return key
+        return None
+
+    def _jump(self, place: _Place) -> None:
+        if place in self._in_view:
+            self._cursor_line = self._in_view.index(place)
+        else:
+            self._cursor_line = max(self.inner_size.height // 3, _LINES_ABOVE_A_JUMP)
+        self._cursor = place
+        self.follows = False
+        self.has_moved = True
+
+    def _show_whole_part(self) -> None:
+        """Scroll up until the part that starts at the cursor is in view, as far as it fits."""
+        room = self.inner_size.height - len(self._lay(self._cursor.part).rows)
+        self._cursor_line = min(self._cursor_line, max(room, 0))
+
+    def on_click(self, event: events.Click) -> None:
+        line = event.y - 1  # The frame takes the first line.
+        if self._has_cursor and 0 <= line < len(self._in_view):
+            self._jump(self._in_view[line])
+            if event.chain > 1:
+                self.toggle_fold()
+            self.repaint()
+
+    # Folding.
+
+    def toggle_fold(self) -> None:
+        """From one row to the short form, to the whole if that is more, and back to one row."""
+        part, fold, blocks, _ = self._lay(self._cursor.part)
+        if part.fold is None:
+            return
+        if fold is Fold.SHUT:
+            fold = Fold.SHORT
+        elif fold is Fold.SHORT and any(each.hides_more for each in paragraphs_in(blocks)):
+            fold = Fold.FULL
+        else:
+            fold = Fold.SHUT
+        self._peeked.pop(self.key, None)
+        self._folds[self.key] = fold
+        if fold is not Fold.FULL:
+            self._cursor_line = max(self._cursor_line - self._cursor.row, 0)
+            self._cursor = self._cursor._replace(row=0)
+            self._show_whole_part()
+        self.follows = False
+        self.has_moved = True
+        self.repaint()
+
+    def toggle_all_folds(self) -> None:
+        self._fold_of_all = Fold.SHUT if self._fold_of_all is Fold.SHORT else Fold.SHORT
+        self._folds, self._peeked = {}, {}
+        self._cursor = self._cursor._replace(row=0)
+        self.repaint()
+
+    # Searching.
 
     @property
     def searching(self) -> bool:
-        return bool(self._query)
-
-    def scrolled(self) -> Extent:
-        return Extent(self.top, self.inner_size.height, len(self._rows))
-
-    def move(self, lines: int) -> None:
-        self.top += lines
-        at_end = self.top >= len(self._rows) - self.inner_size.height
-        self.follows = at_end and lines > 0
-
-    def reveal(self, paragraph: Paragraph) -> None:
-        """Scroll a paragraph to the middle, unless it is well within the first page."""
-        y = self._first_row_of(paragraph)
-        height = self.inner_size.height
-        if y >= height - 2:
-            self.top = y - height // 2
-        self.repaint()
+        return self._search is not None
 
     def search(self, query: str) -> None:
-        """Mark every match, and go to the first from the top of the view onwards."""
-        self._query = query
-        self._find_matches()
-        self._current_match = 0
-        for index, match in enumerate(self._matches):
-            if match.row >= self.top:
-                self._current_match = index
-                break
-        self.next_match(0)
-
-    def next_match(self, step: int) -> None:
-        if self._matches:
-            self._current_match = (self._current_match + step) % len(self._matches)
-            row = self._matches[self._current_match].row
-            height = self.inner_size.height
-            if not self.top <= row < self.top + height:
-                self.top = row - height // 2
-            self.follows = False
+        """Mark every match, and go to the first from the cursor's part onwards."""
+        if self._search and self._search.query == query:
+            return
+        self._search = Search(query, self._document, self._cursor.part) if query else None
+        self._match = None
+        self._awaits_match = bool(query)
+        self._search_on()
         self.repaint()
 
-    def body(self, width: int, height: int) -> list[Line]:
-        if width != self._wrapped_to:
-            self._wrap(width)
-            self._find_matches()
-        if self.follows:
-            self.keep_in_view(len(self._rows) - 1, height, len(self._rows))
-        else:
-            self.keep_in_view(None, height, len(self._rows))
-        return [self._draw_row(row, width) for row in self._rows[self.top : self.top + height]]
+    def next_match(self, step: int) -> None:
+        if self._search:
+            here = self._match
+            if here is None or here.part != self._cursor.part:
+                here = Match(self._cursor.part, 0, -1)
+            self._show_match(self._search.after(here, step))
+        self.repaint()
 
-    def _first_row_of(self, paragraph: Paragraph) -> int:
-        for y, row in enumerate(self._rows):
-            if any(piece and piece.paragraph is paragraph for piece in row):
-                return y
-        return 0
+    def tick(self) -> None:
+        if self._search and not self._search.is_over:
+            self._search_on()
+            self.repaint()
+        super().tick()
 
-    def _wrap(self, width: int) -> None:
-        self._wrapped_to = width
-        self._rows = []
-        for block in self._blocks:
-            column_width = _column_width(width, len(block))
-            columns = [_pieces(column, column_width) for column in block]
-            self._rows += zip_longest(*columns)
+    def _search_on(self) -> None:
+        if self._search:
+            self._search.read_on()
+            if self._awaits_match:
+                self._show_match(self._search.nearest)
 
-    def _find_matches(self) -> None:
-        self._matches = []
-        self._match_marks = {}
-        if not self._query:
-            self._current_match = 0
+    def _show_match(self, match: Match | None) -> None:
+        if match is None:
             return
-        pattern = re.compile(re.escape(self._query), re.IGNORECASE)
-        # A match belongs to the row that it starts on, and may run on into the next.
-        overhang = len(self._query) - 1
-        for y, row in enumerate(self._rows):
-            for paragraph, start, end in filter(None, row):
-                for match in pattern.finditer(paragraph.text, start, end + overhang):
-                    mark = Mark(match.start(), match.end(), "text on flaky/35")
-                    self._matches.append(_Match(y, paragraph, mark))
-                    self._match_marks.setdefault(paragraph, []).append(mark)
-            if len(self._matches) >= _MOST_MATCHES:
-                break
-        self._current_match = clamp(self._current_match, 0, len(self._matches) - 1)
+        self._match = match
+        self._awaits_match = False
+        self._peeked = {self._document.keys[match.part]: Fold.FULL}
+        if paragraph := self._paragraph_of_match():
+            row = row_holding(self._lay(match.part).rows, paragraph, match.start)
+            self._jump(_Place(match.part, row))
 
-    def _draw_row(self, row: _Row, width: int) -> Line:
-        column_width = _column_width(width, len(row))
-        line: Line = []
-        for number, piece in enumerate(row):
-            if number > 0:
-                line.append((_DIVIDER, "border"))
-            if piece is None:
-                line.append((" " * column_width, ""))
-            else:
-                line += self._draw_piece(piece, column_width)
-        return line
+    def _paragraph_of_match(self) -> Paragraph | None:
+        if self._match is None or self._lay(self._match.part).fold is not Fold.FULL:
+            return None
+        paragraphs = paragraphs_in(self._lay(self._match.part).blocks)
+        return next(islice(paragraphs, self._match.paragraph, None), None)
 
-    def _draw_piece(self, piece: _Piece, width: int) -> Line:
-        paragraph, start, end = piece
-        marks = [
-            mark for mark in self._marks_of(paragraph) if mark.start < end and mark.end > start
-        ]
-        cuts = {start, end}  # Where the style may change.
-        for mark in marks:
-            cuts.add(clamp(mark.start, start, end))
-            cuts.add(clamp(mark.end, start, end))
-        line: Line = list(paragraph.gutter)
-        if start > 0:
-            line = [(" " * width_of(paragraph.gutter), "")]
-        for left, right in pairwise(sorted(cuts)):
-            style = paragraph.style
-            for mark in marks:
-                if mark.start <= left < mark.end:
-                    style = mark.style
-            line.append((paragraph.text[left:right], style))
-        line = fit(line, width)
-        if paragraph.background:
-            line = on(line, paragraph.background)
-        return line
-
-    def _marks_of(self, paragraph: Paragraph) -> list[Mark]:
-        """Its own marks, then the matches, then the current match. The later covers the earlier."""
-        marks = [*paragraph.marks, *self._match_marks.get(paragraph, ())]
-        if self._matches:
-            current = self._matches[self._current_match]
-            if current.paragraph is paragraph:
-                marks.append(current.mark._replace(style="bold reverse flaky on background"))
+    def _match_marks(self, piece: Piece, current: Paragraph | None) -> list[Mark]:
+        if self._search is None:
+            return []
+        overhang = len(self._search.query) - 1  # A match may run over the end of a row.
+        start = max(piece.start - overhang, 0)
+        marks = []
+        for found in self._search.pattern.finditer(
+            piece.paragraph.text, start, piece.end + overhang
+        ):
+            style = "bold underline on flaky/35"
+            if piece.paragraph is current and self._match and found.start() == self._match.start:
+                style = "bold reverse flaky on background"
+            marks.append(Mark(found.start(), found.end(), style))
         return marks
 
+    # Drawing.
 
-def _pieces(column: Column, width: int) -> list[_Piece]:
-    return [
-        _Piece(paragraph, start, end)
-        for paragraph in column
-        for start, end in wrap_points(paragraph.text, width - width_of(paragraph.gutter))
-    ]
+    def heading(self) -> Line:
+        room = self.size.width - 8 - width_of(self.title) - width_of(self.note())
+        if not self.subject:
+            return self.title
+        details = self.details
+        if room - width_of(details) < min(len(self.subject), 2 * _SHORTEST_NAME):
+            details = []
+        name = short_id(self.subject, max(room - width_of(details), 4))
+        return [(name, "bold"), *self.title, *details]
 
+    def note(self) -> Line:
+        notes = []
+        if self._search:
+            notes.append([(f"/{one_line(self._search.query, 12)} ", "accent"), *self._tally()])
+        elif self.remark:
+            notes.append(self.remark)
+        if place := self.part.place:
+            notes.append([(place, "muted")])
+        return joined(notes)
 
-def _column_width(width: int, columns: int) -> int:
-    return (width - len(_DIVIDER) * (columns - 1)) // columns
+    def _tally(self) -> Line:
+        assert self._search is not None
+        matches = self._search.matches
+        if not matches:
+            return [("no match", "fail")] if self._search.is_over else [("…", "muted")]
+        total = f"{len(matches):,}" + ("" if self._search.is_whole else "+")
+        number = bisect.bisect_left(matches, self._match) + 1 if self._match else 0
+        return [(f"{min(number, len(matches)):,} of {total}", "muted")]
+
+    def scrolled(self) -> Extent:
+        """A part that has not been laid out is taken to have one row."""
+        top = self._in_view[0] if self._in_view else self._cursor
+        more_rows = {index: len(laid.rows) - 1 for index, laid in self._laid.items()}
+        above = top.part + top.row + sum(n for index, n in more_rows.items() if index < top.part)
+        total = len(self._document.keys) + sum(more_rows.values())
+        shown = self.inner_size.height
+        return Extent(clamp(above, 0, total - shown), shown, total)
+
+    def body(self, width: int, height: int) -> list[Line]:
+        width -= 2  # The cursor's mark is on the left, and a space on the right.
+        if width != self._width:
+            self._rewrap(width)
+        self._choose_rows(height)
+        current = self._paragraph_of_match()
+        lines = []
+        for place in self._in_view:
+            row = self._lay(place.part).rows[place.row]
+            line = draw_row(row, width, lambda piece: self._match_marks(piece, current))
+            if self._has_cursor and place == self._cursor:
+                lines.append(on([("▌", "accent"), *line, (" ", "")], CURSOR_BACKGROUND))
+            else:
+                lines.append([(" ", ""), *line])
+        return lines
+
+    def _choose_rows(self, height: int) -> None:
+        cursor = self._end() if self.follows else self._valid(self._cursor)
+        line = clamp(self._cursor_line, 0, height - 1)
+        below = list(islice(self._places_from(cursor, 1), height - 1 - line))
+        above = list(islice(self._places_from(cursor, -1), height - 1 - len(below)))
+        below = list(islice(self._places_from(cursor, 1), height - 1 - len(above)))
+        self._in_view = [*reversed(above), cursor, *below]
+        if self._has_cursor:
+            self._cursor, self._cursor_line = cursor, len(above)
+        else:  # Then the keys move the top row.
+            self._cursor, self._cursor_line = self._in_view[0], 0

@@ -6,7 +6,7 @@ from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration, money
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.stats.forecast import share_done
-from passgrid.tui.lines import Line, clip_name, meter, padded, spread, wrapped
+from passgrid.tui.lines import Line, meter, padded, spread, wrapped
 from passgrid.tui.widgets.cards import VERDICT_COLOURS, Card
 
 
@@ -30,7 +30,7 @@ class StopCard(Card):
         if self.board.feed.over:
             return self._gates_and_warnings(width) + self._why_it_stopped(width)
         snapshot = self.board.snapshot
-        share = share_done(snapshot.tracker, snapshot.forecast)
+        share = share_done(self.board.feed.trackers[0], snapshot.forecast)
         lines = [[*meter(share, width - 5, "accent"), (f"{share:>5.0%}", "")]]
         lines += self._gates_and_warnings(width)
         is_tall = height > 7
@@ -39,13 +39,15 @@ class StopCard(Card):
         lines += self._rounds_to_go()
         lines += self._amounts_to_go(width, is_tall)
         if snapshot.waiting_for:
-            results = count(snapshot.tracker.not_counted_yet(), "result")
-            lines = padded(lines, height - 2)
-            caption = f"{results} waiting for"
+            waiting = snapshot.tracker.not_counted_yet()
+            caption = f"{count(waiting, 'result counts', 'results count')} once"
             if len(caption) > width:
-                caption = "figures wait for"
+                caption = f"{waiting:,} more count once"
+            slot = snapshot.waiting_for
+            label = f"{self.board.names[slot.task]} #{slot.attempt + 1}"
+            lines = padded(lines, height - 2)[: height - 2]
             lines.append([(caption, "muted")])
-            lines.append([(clip_name(self.board.label(snapshot.waiting_for), width), "running")])
+            lines.append([(_end_of(label, width - 5), "running"), (" ends", "muted")])
         return lines
 
     def _gates_and_warnings(self, width: int) -> list[Line]:
@@ -105,6 +107,14 @@ class StopCard(Card):
                 spread([(label, "muted")], [(amount, "")], width)
                 for label, amount in amounts.items()
             ]
-        if amounts:
-            return wrapped(" · ".join(amounts.values()), width, "muted")
-        return []
+        together = " · ".join(amounts.values())
+        if len(together) > width:
+            return [[(amount, "muted")] for amount in amounts.values()]
+        return [[(together, "muted")]] if amounts else []
+
+
+def _end_of(label: str, width: int) -> str:
+    """In so little room, the end of an id says more than its start."""
+    if len(label) <= width:
+        return label
+    return f"…{label[1 - width :]}"

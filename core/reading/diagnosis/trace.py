@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -10,17 +9,10 @@ from typing import Any
 import msgspec
 
 from passgrid.core.vocabulary.events import Step, StepKind, TrialDetail
-from passgrid.core.vocabulary.steps import canonical
+from passgrid.core.vocabulary.steps import canonical, has_failed
 
 CallKey = tuple[str, bytes]  # The tool and its encoded arguments. Equal calls have equal keys.
 
-# Many harnesses hand an error to the model as an ordinary result.
-_ERROR_TEXT = re.compile(
-    r"""\s*(?:(?:\w*error|\w*exception|failed|failure)\s*[:!]|error\b(?![ _-]*(?:rate|count|log))"""
-    r"""|traceback \(most|\{\s*["']error["']\s*:(?!\s*(?:null|none|false|0\b|""|''))"""
-    r"""|\{\s*["']status["']\s*:\s*["']error)""",
-    re.IGNORECASE,
-)
 _OTHER_ROLES = ("user", "system", "developer", "human", "tool", "observation", "log", "passgrid")
 # Looking up an enum's member is slow on Python 3.11, and these are needed for every step.
 _CALL_KINDS = frozenset({StepKind.TOOL, StepKind.HANDOFF})
@@ -62,7 +54,7 @@ class Trace:
                 tool=step.name,
                 key=(step.name, canonical(step.arguments)),
                 result=step.error or step.text,
-                failed=bool(step.error or _ERROR_TEXT.match(step.text)),
+                failed=has_failed(step),
                 step=step,
             )
             for position, step in enumerate(self.steps)

@@ -31,7 +31,7 @@ _FOR_ONE_TRIAL = {
 }
 # Each continues a sentence such as "4 failures in 2 tasks". The other kinds are not added up.
 _FOR_A_GROUP = {
-    DeviationKind.CHANGED_ARGUMENT: "diverged from the passing trials at {tool}",
+    DeviationKind.CHANGED_ARGUMENT: "gave {tool} other arguments than the passes did",
     DeviationKind.SWAPPED_TOOL: "called {tool} in place of another tool",
     DeviationKind.EXTRA_CALL: "made a call of {tool} that the passing trials did not",
     DeviationKind.REPEATED_CALL: "called {tool} more often than the passing trials",
@@ -83,5 +83,5 @@ def what_failures_did(kind: DeviationKind, tool: str, field: str) -> str | None:
     words = _FOR_A_GROUP[kind].format(tool=f"`{one_line(tool, 50)}`")
     argument = one_line(field, 50)
     if argument and kind is DeviationKind.CHANGED_ARGUMENT:
-        words += f", argument `{argument}`"
+        words = words.replace("other arguments than", f"other `{argument}` than")
     return words

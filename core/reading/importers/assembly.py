@@ -319,6 +319,10 @@ def result_events(place: Place, case: Case, clock: float) -> Iterator[Event]:
         usage=case.usage,
         t=clock,
     )
+    for text in case.notes:
+        yield events.TrialReviewed(*place, text)
+    if case.ruling:
+        yield events.TrialReviewed(*place, verdict=case.ruling)
 
 
 def _timeline(grid: Grid) -> list[_Tick]:

@@ -138,6 +138,8 @@ class Unfolding:
         for text in grid.notices:
             yield events.Notice(text)
         yield from self._progress()
+        tasks = set(self._tasks)
+        yield from (review for review in outer.reviews_of_cases if review.task in tasks)
 
     def _progress(self) -> Iterator[Event]:
         outer = self._outer

@@ -75,7 +75,7 @@ def _final_results(recording: Recording) -> dict[Slot, TrialFinished]:
                 latest[slot] = entry.event
     final = {}
     for slot, result in latest.items():
-        status = recording.state.status_of(slot)
+        status = recording.state.review(slot).graded or recording.state.status_of(slot)
         if status >= PASS and status == CODES[result.outcome]:
             final[slot] = result
     # Left out, a trial that may have been a slow failure would flatter the rate.
@@ -89,7 +89,8 @@ def _cases(recording: Recording, slot: Slot, result: TrialFinished) -> list[Case
     """Return the trial as one case, or the cases in it if it ran a whole suite."""
     detail = recording.detail(slot)
     if recording.state.origin.wraps_suite:
-        return detail.cases if detail else []
+        cases = detail.cases if detail else []
+        return [_with_reviews(case, recording.state, result) for case in cases]
     task = recording.state.tasks[slot.task]
     case = Case(
         task.id,
@@ -102,8 +103,19 @@ def _cases(recording: Recording, slot: Slot, result: TrialFinished) -> list[Case
         input=task.input,
         expected=task.expected,
         fields=task.fields,
+        notes=list(recording.state.review(slot).notes),
+        ruling=recording.state.ruling(slot),
     )
     if detail:
         output = detail.stdout + detail.stderr
         case = replace(case, answer=detail.answer, steps=detail.steps, output=output)
     return [case]
+
+
+def _with_reviews(case: Case, state: State, execution: TrialFinished) -> Case:
+    names = case.task, execution.attempt, execution.condition
+    for review in state.reviews_of_cases:
+        if (review.task, review.attempt, review.condition) == names:
+            notes = [*case.notes, review.text] if review.text else case.notes
+            case = replace(case, notes=notes, ruling=review.verdict or case.ruling)
+    return case

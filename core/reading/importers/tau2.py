@@ -10,6 +10,7 @@ from passgrid.core.input.chat.messages import as_object, objects_in
 from passgrid.core.input.files.json_stream import pieces
 from passgrid.core.reading.importers.base import Batch, moment, with_conversation
 from passgrid.core.reading.importers.conditions import describe
+from passgrid.core.vocabulary import expected_calls
 from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome
 from passgrid.core.vocabulary.steps import amount, usage_from
 from passgrid.core.vocabulary.values import as_text
@@ -21,11 +22,22 @@ def recognises(top: dict[str, Any]) -> bool:
 
 def read(batch: Batch) -> None:
     batch.tool = "tau2-bench"
+    fields: dict[str, dict[str, Any]] = {}  # By task. The tasks come before the simulations.
     for name, value in pieces(batch.path, batch.warn):
         if name == "info":
             _describe(batch, as_object(value))
+        elif name == "tasks[]":
+            task = as_object(value)
+            fields[as_text(task.get("id"))] = _expected_of(task)
         elif name == "simulations[]":
-            batch.add(_case(batch, as_object(value)))
+            case = _case(batch, as_object(value))
+            batch.add(replace(case, fields=fields.get(case.task, {})))
+
+
+def _expected_of(task: dict[str, Any]) -> dict[str, Any]:
+    actions = objects_in(as_object(task.get("evaluation_criteria")).get("actions"))
+    of_agent = [action for action in actions if action.get("requestor") != "user"]
+    return expected_calls.as_fields(of_agent or None, arguments_key="arguments")
 
 
 def _describe(batch: Batch, info: dict[str, Any]) -> None:

@@ -11,6 +11,7 @@ from passgrid.core.input.chat.messages import as_object, objects_in
 from passgrid.core.input.files.json_stream import pieces
 from passgrid.core.reading.importers.base import Batch, with_conversation
 from passgrid.core.reading.importers.conditions import describe
+from passgrid.core.vocabulary import expected_calls
 from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import amount
 from passgrid.core.vocabulary.values import as_text
@@ -49,11 +50,13 @@ def _domain(trial: dict[str, Any]) -> str:
 
 def _case(batch: Batch, trial: dict[str, Any]) -> Case:
     info = as_object(trial.get("info"))
+    task = as_object(info.get("task"))
     case = Case(
         as_text(trial.get("task_id")),
         Outcome.ERROR,
         attempt=amount(trial.get("trial")),
-        input=as_text(as_object(info.get("task")).get("instruction")),
+        input=as_text(task.get("instruction")),
+        fields=expected_calls.as_fields(task.get("actions"), arguments_key="kwargs"),
     )
     case = with_conversation(case, objects_in(trial.get("traj")))
     if info.get("error"):

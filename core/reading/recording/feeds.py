@@ -15,8 +15,8 @@ from passgrid.core.reading.recording.reader import Position, Recording
 from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.reading.stats.flips import find_flips
 from passgrid.core.reading.stats.intervals import Floats
-from passgrid.core.vocabulary.events import Slot, TrialDetail, TrialFinished
-from passgrid.core.vocabulary.state import State
+from passgrid.core.vocabulary.events import Slot, TrialDetail, TrialFinished, TrialReviewed
+from passgrid.core.vocabulary.state import PENDING, State
 
 _LONGEST_GAP_SECONDS = 2.0
 _LEAST_SECONDS_A_MONITORED_RUN = 0.02
@@ -65,6 +65,14 @@ class Feed:
         if slot in self.state.running:
             return None
         return self.recording.detail(slot)
+
+    def source_of(self, slot: Slot) -> tuple[Recording, Slot]:
+        """The recording that a trial came from, and its slot there."""
+        return self.recording, slot
+
+    def show_review(self, slot: Slot, review: TrialReviewed) -> None:
+        """Show a review that has just been added to the trial's source."""
+        self.state.apply(review)
 
 
 class Follow(Feed):
@@ -129,6 +137,7 @@ class Replay(Feed):
 
     It has two clocks: `now` is the campaign's, and `at` is the playback's, in which idle gaps are
     shortened. Events are numbered from 1, so an event's number is `folded` once it has been folded.
+    Reviews are hindsight: a trial has them from its result on, whenever they were made.
     """
 
     def __init__(
@@ -143,7 +152,10 @@ class Replay(Feed):
         # By event number, when it happened and when it is played.
         self._times, self._results = self._read_through()
         self._played_at = _playback_times(self._times, self.state)
-        self._flips = _flip_events(self._results, self.state)
+        self._final = self.state.copy()
+        self._settling_event = np.zeros(self.state.status.shape, np.int64)  # For each slot.
+        self._settling_event[tuple(self._results.slots.T)] = self._results.events
+        self._flips = self._flip_events()
         self.length = float(self._played_at[-1])  # Of the playback.
         self.duration = float(self._times[-1])  # Of the campaign.
         self.speed = speed or _fitting_speed(self.length)
@@ -160,7 +172,7 @@ class Replay(Feed):
     @property
     def flip_marks(self) -> list[float]:
         """When each flip is played."""
-        marks: list[float] = self._played_at[self._flips].tolist()
+        marks: list[float] = self._played_at[np.concatenate(self._flips)].tolist()
         return marks
 
     @property
@@ -203,9 +215,41 @@ class Replay(Feed):
             self._go_to(end)
         return slot
 
-    def jump_to_flip(self, forward: bool) -> Slot | None:
-        """Pause at the next or previous flip, if there is one, and return its slot."""
-        return self._jump(self._flips, forward)
+    def jump_to_flip(self, forward: bool, condition: int = 0) -> Slot | None:
+        """Pause at a condition's next or previous flip, if there is one, and return its slot."""
+        return self._jump(self._flips[condition], forward)
+
+    @property
+    def rounds(self) -> int:
+        """How many rounds the whole recording has."""
+        return len(self._final.plans)
+
+    def go_to_round(self, attempt: int) -> None:
+        """Pause where a round, counted from 0, has all of its results."""
+        self._pause_at(int(self._settling_event[:, :, : attempt + 1].max()))
+
+    def go_to_time(self, seconds: float) -> None:
+        self.playing = False
+        self.seek(float(np.interp(seconds, self._times, self._played_at)))
+
+    def go_to_result(self, slot: Slot) -> bool:
+        """Pause at a trial's result. Return whether it has one."""
+        if slot.attempt >= self.rounds or not self._settling_event[slot]:
+            return False
+        self._pause_at(int(self._settling_event[slot]))
+        return True
+
+    def go_to_end(self) -> None:
+        self._pause_at(self._last_event)
+
+    def is_to_come(self, slot: Slot) -> bool:
+        """Whether the result that will stand in this slot has not been played yet."""
+        return slot.attempt < self.rounds and bool(self._settling_event[slot] > self.folded)
+
+    def show_review(self, slot: Slot, review: TrialReviewed) -> None:
+        self._final.apply(review)
+        self._flips = self._flip_events()
+        self._apply_reviews()
 
     def detail(self, slot: Slot) -> TrialDetail | None:
         """A trial's detail. For a running trial, only the steps that it has taken by now."""
@@ -222,6 +266,10 @@ class Replay(Feed):
         age = self.now - running.since
         taken = [step for step in final.steps if step.at is not None and step.at <= age]
         return TrialDetail(*self.state.names(slot), steps=taken)
+
+    def _pause_at(self, event: int) -> None:
+        self.playing = False
+        self._go_to(event)
 
     def _jump(self, events: NDArray[np.int64], forward: bool) -> Slot | None:
         """Pause at the nearest of these results' events in one direction, and return its slot."""
@@ -251,6 +299,26 @@ class Replay(Feed):
         self.folded = target
         self.at = float(self._played_at[target])
         self.now = float(self._times[target])
+        self._apply_reviews()
+
+    def _apply_reviews(self) -> None:
+        state = self.state
+        for slot, review in self._final.reviews.items():
+            is_current = state.review(slot) == review
+            is_current = is_current and state.ruling(slot) == self._final.ruling(slot)
+            if not is_current and not self.is_to_come(slot) and state.status_of(slot) != PENDING:
+                for event in self._final.review_events(slot):
+                    state.apply(event)
+
+    def _flip_events(self) -> list[NDArray[np.int64]]:
+        """For each condition, the events that reveal a flip: the later of its two results."""
+        events = []
+        for status, settling_event in zip(self._final.status, self._settling_event, strict=True):
+            flips = find_flips(status)
+            earlier_attempt = settling_event[flips.task, flips.previous]
+            later_attempt = settling_event[flips.task, flips.attempt]
+            events.append(np.unique(np.maximum(earlier_attempt, later_attempt)))
+        return events
 
     def _read_through(self) -> tuple[Floats, _Results]:
         """Fold every event once, keeping checkpoints. Return the events' times, and the results."""
@@ -292,19 +360,6 @@ def _playback_times(times: Floats, state: State) -> Floats:
     shortest_gap = _LEAST_SECONDS_A_MONITORED_RUN if state.origin.is_monitor else 0
     gaps = np.diff(times).clip(shortest_gap, _LONGEST_GAP_SECONDS)
     return np.cumsum(np.append(0.0, gaps))
-
-
-def _flip_events(results: _Results, final: State) -> NDArray[np.int64]:
-    """The events that reveal a flip: for each, the later of its two results."""
-    settling_event = np.zeros(final.status.shape, np.int64)
-    settling_event[tuple(results.slots.T)] = results.events
-    events = []
-    for condition, status in enumerate(final.status):
-        flips = find_flips(status)
-        earlier_attempt = settling_event[condition, flips.task, flips.previous]
-        later_attempt = settling_event[condition, flips.task, flips.attempt]
-        events.append(np.maximum(earlier_attempt, later_attempt))
-    return np.unique(np.concatenate(events))
 
 
 def _fitting_speed(length: float) -> float:

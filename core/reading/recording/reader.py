@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 import re
+import shutil
 import tempfile
 import typing
 from collections.abc import Iterable, Iterator
@@ -18,7 +19,7 @@ import msgspec
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import count, listing
 from passgrid.core.reading.recording.unpacking import unpack
-from passgrid.core.reading.recording.writer import encode, has_writer
+from passgrid.core.reading.recording.writer import create_file, encode, has_writer
 from passgrid.core.reading.stats.monitor_state import MonitorState
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import FORMAT, Event, Header, Slot, TrialDetail
@@ -79,6 +80,8 @@ class Recording:
         self.path = path
         self.compressed = False
         self.source_path: Path | None = path  # What the user named, where this was derived from it.
+        # The recording of passgrid's own that this shows, whole or in part. None for an import.
+        self.own_path: Path | None = path
         self.growing = False  # Derived from something that is still being written.
         self.problems: list[str] = []  # Warnings about the source that this was derived from.
         self.damaged: dict[int, str] = {}  # What is wrong, by line.
@@ -100,7 +103,7 @@ class Recording:
             # The file is about to be unlinked, so `extend` needs a descriptor that can write.
             recording._file.close()
             recording._file = os.fdopen(os.dup(file.fileno()), "r+b")
-        recording.source_path = None
+        recording.source_path = recording.own_path = None
         return recording
 
     def extend(self, stream: Iterable[Event]) -> None:
@@ -108,6 +111,31 @@ class Recording:
         self._file.seek(0, os.SEEK_END)
         self._file.writelines(map(encode, stream))
         self.catch_up()
+
+    def stands_for(self, original: Recording) -> None:
+        """Mark this as a view of a recording of passgrid's own, which its reviews go to."""
+        self.own_path = original.own_path
+        self.compressed = original.compressed
+        self.problems = original.warnings()
+
+    def save_as(self, path: Path) -> None:
+        """Write a plain copy. An existing file is refused."""
+        descriptor = create_file(path)
+        try:
+            with open(descriptor, "wb") as copy:
+                self._file.seek(0)
+                shutil.copyfileobj(self._file, copy)
+        except OSError as error:
+            path.unlink()
+            cause = f"it cannot be written ({os_cause(error)})"
+            raise PassgridError(cause, "Choose another place.", file=path) from None
+
+    def end_of_whole_events(self) -> int:
+        """The offset after which there is only what a crash has torn."""
+        end = 0
+        for entry in self.entries():
+            end = entry.end.offset
+        return max(end, self.position.offset)
 
     def __enter__(self) -> Recording:
         return self

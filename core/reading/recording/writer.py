@@ -47,6 +47,22 @@ def has_writer(path: Path) -> bool:
     return False
 
 
+def create_file(path: Path) -> int:
+    """Open a new, private file for a recording, and return its descriptor."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL, _PRIVATE)
+    except OSError as error:
+        if os.path.lexists(path):
+            raise PassgridError(
+                "it exists, and passgrid never overwrites",
+                f"Remove it, carry it on with `passgrid resume`, or {_ELSEWHERE.lower()}",
+                file=path,
+            ) from None
+        cause = f"it cannot be created ({os_cause(error)})"
+        raise PassgridError(cause, _ELSEWHERE, file=path) from None
+
+
 class Writer:
     """The one writer of a recording. The system releases its lock when the process dies."""
 
@@ -63,19 +79,7 @@ class Writer:
     @classmethod
     def create(cls, path: Path, header: Header) -> Writer:
         """Start a new recording. An existing file is refused."""
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL, _PRIVATE)
-        except OSError as error:
-            if os.path.lexists(path):
-                raise PassgridError(
-                    "it exists, and passgrid never overwrites",
-                    f"Remove it, carry it on with `passgrid resume`, or {_ELSEWHERE.lower()}",
-                    file=path,
-                ) from None
-            cause = f"it cannot be created ({os_cause(error)})"
-            raise PassgridError(cause, _ELSEWHERE, file=path) from None
-        writer = cls(path, descriptor)
+        writer = cls(path, create_file(path))
         try:
             writer.append(header)
         except RecordingFailed as error:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from passgrid.core.base.text import count, listing, short_id
-from passgrid.core.base.units import duration, points
+from passgrid.core.base.units import duration, percent, points
 from passgrid.core.reading.reports.condition_findings import ConditionFindings
+from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.reading.stats.forecast import forecast
 from passgrid.core.vocabulary.events import StopReason
 from passgrid.core.vocabulary.state import FAIL, MISSING, State
@@ -20,6 +21,7 @@ _CACHE_SECONDS = 0.2  # First attempts that are quicker than this suggest no cac
 def caveats(condition: ConditionFindings) -> list[str]:
     checks = (
         _subset,
+        overruling,
         _drift,
         _dependent_rounds,
         _missing_results,
@@ -44,6 +46,20 @@ def _subset(condition: ConditionFindings) -> str | None:
     if not state.header.suite_size:
         return None
     return f"This is a subset: {len(state.tasks):,} of {state.header.suite_size:,} tasks."
+
+
+def overruling(condition: ConditionFindings) -> str | None:
+    """Of all conditions, since their comparisons use the overruled verdicts too."""
+    state = condition.state
+    if not state.overruled:
+        return None
+    graded = state.as_graded()
+    rates = []
+    for index in sorted({slot.condition for slot in state.overruled}):
+        rate = percent(Tracker(graded, index).figures().rate)
+        rates.append(f"{rate} for {state.conditions[index]}" if len(state.conditions) > 1 else rate)
+    how_many = count(len(state.overruled), "overruled verdict")
+    return f"The figures use {how_many}. As graded, the pass rate is {listing(rates)}."
 
 
 def _drift(condition: ConditionFindings) -> str | None:

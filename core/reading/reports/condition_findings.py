@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
-from passgrid.core.reading.stats.figures import Tracker
+from passgrid.core.reading.stats.figures import Figures, Tracker
 from passgrid.core.reading.stats.flips import find_flips
+from passgrid.core.reading.stats.groups import groups_by
 from passgrid.core.reading.stats.tasks import CountedReason, TaskCounts, commonest_notes
 from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import FAIL, STALLED, UNFINISHED, State
@@ -14,8 +17,12 @@ from passgrid.core.vocabulary.state import FAIL, STALLED, UNFINISHED, State
 class ConditionFindings:
     """`figures` are from the counted trials. Everything else is from every finished trial."""
 
-    def __init__(self, state: State, condition: int) -> None:
+    def __init__(self, state: State, condition: int, by: str | None = None) -> None:
+        """`by` is a task field to give the rate by."""
         self.state = state
+        self.index = condition
+        self.groups = groups_by(by, state, condition) if by else []
+        self.overruled = sum(slot.condition == condition for slot in state.overruled)
         self.name = state.conditions[condition]
         self.status = state.status[condition]
         self.slots = state.slots[condition]
@@ -29,6 +36,11 @@ class ConditionFindings:
         self.unfinished = int(np.count_nonzero(self.status == UNFINISHED))
         self.unfinished += sum(Slot(condition, *each) not in state.running for each in self.stalled)
         self.errors = int(self.counts.errors.sum())
+
+    @cached_property
+    def as_graded(self) -> Figures:
+        """The figures without what reviewers have overruled."""
+        return Tracker(self.state.as_graded(), self.index).figures()
 
     def reasons(
         self, code: int, most: int, tasks: int | slice | np.ndarray = slice(None)

@@ -6,12 +6,13 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from xml.etree import ElementTree
 
 import numpy as np
 
 from passgrid.core.base.text import printable
+from passgrid.core.reading.reports.condition_findings import ConditionFindings
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.stats.gates import Gate
 from passgrid.core.vocabulary.events import Slot
@@ -42,13 +43,32 @@ def _finished_slots(state: State) -> Iterator[Slot]:
 
 
 def as_csv(findings: Findings) -> str:
-    """A row for each finished trial."""
+    """A row for each finished trial, or with `--by`, for each group."""
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(_CSV_COLUMNS)
-    for slot in _finished_slots(findings.state):
-        writer.writerow(_csv_row(findings.state, slot))
+    writer.writerows(_group_rows(findings) if findings.by else _trial_rows(findings))
     return output.getvalue().removesuffix("\n")
+
+
+def _group_rows(findings: Findings) -> Iterator[Sequence[str | float]]:
+    yield ("name", "condition", "tasks", "pass_rate", "low", "high")
+    for condition in findings.conditions:
+        for name, tasks, figures in condition.groups:
+            rate = "" if figures.rate is None else figures.rate
+            yield _text_cell(name), _text_cell(condition.name), tasks, rate, *figures.interval
+
+
+def _trial_rows(findings: Findings) -> Iterator[Sequence[str | float]]:
+    state = findings.state
+    if not findings.reviewed:
+        yield _CSV_COLUMNS
+        yield from (_csv_row(state, slot) for slot in _finished_slots(state))
+        return
+    yield (*_CSV_COLUMNS, "overruled_from", "notes")
+    for slot in sorted({*_finished_slots(state), *state.reviews}):
+        review = state.review(slot)
+        graded = "" if review.graded is None else NAMES[review.graded]
+        yield *_csv_row(state, slot), graded, _text_cell("\n".join(review.notes))
 
 
 def _csv_row(state: State, slot: Slot) -> list[str | float]:
@@ -89,6 +109,8 @@ def as_junit(findings: Findings) -> str:
     root = ElementTree.Element("testsuites", name=_xml_text(state.header.name))
     names = [state.header.name] if len(state.conditions) == 1 else state.conditions
     suites = [ElementTree.SubElement(root, "testsuite", name=_xml_text(name)) for name in names]
+    for suite, condition in zip(suites, findings.conditions, strict=True):
+        _add_properties(suite, condition, findings.by or "")
     for slot in _finished_slots(state):
         _add_trial(suites[slot.condition], state, slot)
     if findings.gates:
@@ -101,6 +123,22 @@ def as_junit(findings: Findings) -> str:
     ElementTree.indent(root)
     body = ElementTree.tostring(root, "us-ascii").decode("ascii")
     return f'<?xml version="1.0" encoding="utf-8"?>\n{body}'
+
+
+def _add_properties(suite: ElementTree.Element, condition: ConditionFindings, by: str) -> None:
+    """The figures that JUnit has no element for."""
+    values: dict[str, object] = {}
+    if condition.overruled:
+        values["overruled"] = condition.overruled
+        values["pass_rate_as_graded"] = condition.as_graded.rate
+    for name, tasks, figures in condition.groups:
+        group = {"tasks": tasks, "pass_rate": figures.rate, **figures.interval._asdict()}
+        values |= {f"{by}.{name}.{key}": value for key, value in group.items()}
+    if values:
+        properties = ElementTree.SubElement(suite, "properties")
+        for name, value in values.items():
+            text = "" if value is None else str(value)
+            ElementTree.SubElement(properties, "property", name=_xml_text(name), value=text)
 
 
 def _add_trial(suite: ElementTree.Element, state: State, slot: Slot) -> None:

@@ -21,7 +21,9 @@ from passgrid.core.reading.reports.condition_findings import ConditionFindings
 from passgrid.core.reading.stats.decisions import Versus, all_gates, comparisons
 from passgrid.core.reading.stats.gates import Gate
 from passgrid.core.vocabulary.events import StopReason, StopRule
-from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, State
+from passgrid.core.vocabulary.state import ERROR, FAIL, NAMES, PASS, State
+
+_TRIALS_TO_OPEN = 3
 
 
 class Saving(NamedTuple):
@@ -36,6 +38,23 @@ class NextStep(NamedTuple):
     command: str
 
 
+class Reviewed(NamedTuple):
+    """A trial that was noted or overruled. Its fields are keys of the JSON report."""
+
+    task: str
+    attempt: int
+    condition: str
+    outcome: str
+    graded: str | None  # The grader's outcome, if it is overruled.
+    notes: tuple[str, ...]
+
+    @property
+    def verdict(self) -> str:
+        if self.graded is None:
+            return self.outcome
+        return f"{self.outcome}, graded {self.graded}"
+
+
 @dataclass(frozen=True)
 class Findings:
     state: State
@@ -45,6 +64,7 @@ class Findings:
     read: Reader = lambda offset: None  # Reads a trial's detail from the source.
     gate_rule: StopRule | None = None  # Gates to apply in place of the recorded ones.
     asked_rules: Mapping[str, Any] | None = None  # Bounds and modes that override recorded ones.
+    by: str | None = None  # A task field to give the rate by.
 
     @cached_property
     def trials(self) -> Trials:
@@ -83,7 +103,27 @@ class Findings:
 
     @cached_property
     def conditions(self) -> list[ConditionFindings]:
-        return [ConditionFindings(self.state, index) for index in range(len(self.state.conditions))]
+        indices = range(len(self.state.conditions))
+        return [ConditionFindings(self.state, index, self.by) for index in indices]
+
+    @cached_property
+    def reviewed(self) -> list[Reviewed]:
+        """The trials that have a note or an overruled verdict, in the grid's order."""
+        state = self.state
+        trials = []
+        for slot, review in sorted(state.reviews.items()):
+            task, attempt, condition = state.names(slot)
+            graded = None if review.graded is None else NAMES[review.graded]
+            outcome = NAMES[state.status_of(slot)]
+            if review.notes or graded:
+                trials.append(Reviewed(task, attempt, condition, outcome, graded, review.notes))
+        return trials
+
+    def label(self, trial: Reviewed) -> str:
+        label = f"{trial.task} #{trial.attempt}"
+        if len(self.conditions) > 1:
+            label += f" in {trial.condition}"
+        return label
 
     @property
     def first(self) -> ConditionFindings:
@@ -114,7 +154,22 @@ class Findings:
         if (self.state.status == FAIL).any():
             steps.append(NextStep("Explain", self.command("explain")))
         steps.append(NextStep("Replay", self.command("replay")))
+        steps += [NextStep("Open", command) for command in self.worst_trials()]
         return steps
+
+    def worst_trials(self) -> list[str]:
+        """Commands that open the first failure of each of the worst tasks."""
+        if self.recording is None:
+            return []
+        first = self.first
+        commands = []
+        for task in first.counts.worst_first(first.counts.fails > 0)[:_TRIALS_TO_OPEN]:
+            attempt = int(np.argmax(first.status[task] == FAIL)) + 1
+            task_id = self.state.tasks[task].id
+            # After a space, an id that starts with a dash would look like an option.
+            named = [f"--task={task_id}"] if task_id.startswith("-") else ["--task", task_id]
+            commands.append(self.command("replay", *named, "--attempt", str(attempt)))
+        return commands
 
     def _resume_command(self, recording: Path) -> str | None:
         """The command that resumes the campaign, if that is possible and would help."""

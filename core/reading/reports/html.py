@@ -20,12 +20,19 @@ from passgrid.core.reading.diagnosis.explanation import Explanation
 from passgrid.core.reading.reports.condition_findings import ConditionFindings
 from passgrid.core.reading.reports.explanation import flips_sentence, sections
 from passgrid.core.reading.reports.findings import Findings
-from passgrid.core.reading.reports.text import SIMULATED, headline, rate_rows
+from passgrid.core.reading.reports.text import (
+    SIMULATED,
+    group_rows,
+    groups_remark,
+    headline,
+    rate_rows,
+)
+from passgrid.core.reading.reports.trial import fullest_reason
 from passgrid.core.reading.stats import intervals
 from passgrid.core.reading.stats.intervals import Interval
 from passgrid.core.reading.stats.repeats import repeat_sizes
 from passgrid.core.vocabulary.events import Slot, Task, TrialDetail
-from passgrid.core.vocabulary.state import FAIL, MISSING, NAMES, PASS, State
+from passgrid.core.vocabulary.state import FAIL, MISSING, NAMES, PASS, Review, State
 from passgrid.core.vocabulary.steps import arguments_text
 
 _MOST_DETAIL_CHARACTERS = 40_000_000  # Of all trials together.
@@ -85,6 +92,7 @@ class _TrialPanel(NamedTuple):
     outcome: str
     facts: str
     reason: str
+    review: Review
     detail: TrialDetail | None
     page_is_full: bool
     modes: str
@@ -106,10 +114,13 @@ def as_html(findings: Findings) -> str:
         conditions.append(_condition_values(condition, index, explanation))
     return environment.from_string(page).render(
         findings=findings,
+        outcome_names=NAMES,
         header=findings.state.header,
         headline=headline(findings),
         simulated_label=SIMULATED,
         conditions=conditions,
+        groups=group_rows(findings),
+        groups_remark=groups_remark(findings),
         trials=_trial_panels(findings, explanations),
     )
 
@@ -244,7 +255,8 @@ def _trial_panels(findings: Findings, explanations: list[Explanation]) -> Iterat
             attempt=slot.attempt + 1,
             outcome=NAMES[state.status_of(slot)],
             facts=_time_and_cost(state, slot),
-            reason=_fullest_reason(state, slot, detail),
+            reason=fullest_reason(state, slot, detail) or state.note(slot).mode,
+            review=state.review(slot),
             detail=detail,
             page_is_full=page_is_full,
             modes=", ".join(findings.trials.modes(slot)),
@@ -279,10 +291,3 @@ def _time_and_cost(state: State, slot: Slot) -> str:
     if not math.isnan(cost):
         facts.append(money(cost))
     return " · ".join(facts)
-
-
-def _fullest_reason(state: State, slot: Slot, detail: TrialDetail | None) -> str:
-    if detail is not None and detail.reason:
-        return detail.reason
-    note = state.note(slot)
-    return note.reason or note.mode

@@ -57,6 +57,8 @@ def as_dict(findings: Findings) -> dict[str, Any]:
         "ended_by_hand": state.ended_by_hand._asdict(),
         "warnings": findings.warnings,
         **_figures(findings.first),
+        "overruled": len(state.overruled),  # In all conditions.
+        "reviews": [trial._asdict() | {"notes": list(trial.notes)} for trial in findings.reviewed],
     }
     if len(findings.conditions) > 1:
         report["conditions"] = [
@@ -102,6 +104,8 @@ def _figures(condition: ConditionFindings) -> dict[str, Any]:
             **estimate_dict(figures.rate, figures.interval),
             "errors_as_failures": condition.tracker.errors_as_failures(),
         },
+        **_as_graded(condition),
+        **_groups(condition),
         "similar_tasks": similar_tasks,
         "pass_all": {str(k): _repeat(figures.all_of(k)) for k in sizes},
         "pass_any": {str(k): _repeat(figures.any_of(k)) for k in sizes},
@@ -115,6 +119,26 @@ def _figures(condition: ConditionFindings) -> dict[str, Any]:
         ],
         "per_task": [_task(condition, task) for task in range(len(tasks))],
     }
+
+
+def _as_graded(condition: ConditionFindings) -> dict[str, Any]:
+    if not condition.state.overruled:
+        return {"overruled": 0}
+    graded = condition.as_graded
+    return {
+        "overruled": condition.overruled,
+        "pass_rate_as_graded": estimate_dict(graded.rate, graded.interval),
+    }
+
+
+def _groups(condition: ConditionFindings) -> dict[str, Any]:
+    if not condition.groups:
+        return {}
+    groups = [
+        {"name": name, "tasks": tasks, "pass_rate": estimate_dict(figures.rate, figures.interval)}
+        for name, tasks, figures in condition.groups
+    ]
+    return {"groups": groups}
 
 
 def _repeat(repeat: Repeat) -> dict[str, Any]:

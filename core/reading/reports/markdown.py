@@ -14,6 +14,8 @@ from passgrid.core.reading.reports.condition_findings import ConditionFindings
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.reports.text import (
     error_counts,
+    group_rows,
+    groups_remark,
     headline,
     rate_rows,
     simulated_label,
@@ -69,11 +71,36 @@ def as_markdown(findings: Findings) -> str:
     lines += markdown_table(["", "Value", "Interval", ""], list(rate_rows(first)))
     if len(findings.conditions) > 1:
         lines += _conditions_table(findings)
+    lines += _groups_table(findings)
     lines += _list_items(findings)
     lines.append("")
     lines += _tasks_table("Flaky", first, first.counts.flaky)
     lines += _tasks_table("Never passed", first, first.counts.never_passed)
+    lines += _reviews_table(findings)
+    # A command must be whole to be of use, so one that a code span would change is left out.
+    commands = [line for line in findings.worst_trials() if code(line, 400) == f"`{line}`"]
+    lines += [f"- Open a failure: {code(line, 400)}" for line in commands]
     return "\n".join(lines).rstrip()
+
+
+def _groups_table(findings: Findings) -> list[str]:
+    if not findings.by:
+        return []
+    titles = [code(findings.by), "Tasks", "Pass rate", f"Interval ({groups_remark(findings)})"]
+    rows = [row._replace(name=code(row.name)) for row in group_rows(findings)]
+    return markdown_table(titles, rows)
+
+
+def _reviews_table(findings: Findings) -> list[str]:
+    reviewed = findings.reviewed
+    if not reviewed:
+        return []
+    rows = [
+        [code(findings.label(trial)), trial.verdict, code(" · ".join(trial.notes), 600)]
+        for trial in reviewed[:MOST_ROWS]
+    ]
+    summary = f"Reviewed: {count(len(reviewed), 'trial')}"
+    return folded_table(summary, ["Trial", "Verdict", "Notes"], rows, len(reviewed))
 
 
 def _conditions_table(findings: Findings) -> list[str]:

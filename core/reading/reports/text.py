@@ -40,7 +40,9 @@ def as_text(findings: Findings, width: int = 100) -> str:
         _rates(first),
         _conditions(findings),
         _comparisons(findings, width),
+        _groups(findings),
         _tasks(first, width),
+        _reviews(findings, width),
         _errors(first, width),
         all_wrapped([f"Note: {text}" for text in findings.warnings], width),
         all_wrapped([gate.sentence for gate in findings.gates], width),
@@ -105,6 +107,10 @@ def rate_rows(condition: ConditionFindings) -> Iterator[RateRow]:
         verdicts = int(figures.passes.sum() + figures.fails.sum())
         remark += f", from {count(verdicts, 'verdict')}"
     yield RateRow("Pass rate", percent(figures.rate), span(figures.interval), remark)
+    if condition.overruled:
+        graded = condition.as_graded
+        remark = f"before {count(condition.overruled, 'verdict was', 'verdicts were')} overruled"
+        yield RateRow("As graded", percent(graded.rate), span(graded.interval), remark)
     if tasks == 1 or figures.rate is None:
         return
     k = figures.rounds
@@ -121,6 +127,32 @@ def _repeat_row(label: str, repeat: Repeat, remark: str, tasks: int) -> RateRow:
     if repeat.tasks < tasks:
         remark += f", from {repeat.tasks:,} of {tasks:,} tasks"
     return RateRow(label, percent(repeat.value), span(repeat.interval), remark)
+
+
+class GroupRow(NamedTuple):
+    """One group of `--by`, ready to show."""
+
+    name: str
+    tasks: str
+    rate: str
+    interval: str
+
+
+def group_rows(findings: Findings) -> list[GroupRow]:
+    """A group's conditions stand together, so that they are easy to compare."""
+    rows = []
+    for groups in zip(*(condition.groups for condition in findings.conditions), strict=True):
+        for condition, (name, tasks, figures) in zip(findings.conditions, groups, strict=True):
+            label = short_id(name, 40)
+            if len(findings.conditions) > 1:
+                label += f" in {one_line(condition.name, 30)}"
+            rate = percent(figures.rate)
+            rows.append(GroupRow(label, count(tasks, "task"), rate, span(figures.interval)))
+    return rows
+
+
+def groups_remark(findings: Findings) -> str:
+    return f"each interval is {100 * findings.state.header.confidence:g}% sure by itself"
 
 
 def error_counts(condition: ConditionFindings) -> str:
@@ -147,6 +179,26 @@ def _conditions(findings: Findings) -> Iterator[str]:
         rows.append([one_line(condition.name, 64), rate, span(condition.figures.interval)])
     yield "Conditions (the other figures are for the first)"
     yield from indented_table(rows)
+
+
+def _groups(findings: Findings) -> Iterator[str]:
+    if findings.by:
+        yield f"By {one_line(findings.by, 40)} ({groups_remark(findings)})"
+        rows = group_rows(findings)
+        yield from indented_table([row._replace(rate=row.rate.rjust(6)) for row in rows])
+
+
+def _reviews(findings: Findings, width: int) -> Iterator[str]:
+    if not findings.reviewed:
+        return
+    yield f"Reviewed: {count(len(findings.reviewed), 'trial')}"
+    shown = findings.reviewed[:_MOST_TASKS]
+    rows = [[short_id(findings.label(trial), 40), trial.verdict] for trial in shown]
+    for trial, columns in zip(shown, aligned(rows), strict=True):
+        room = max(width - 2 - len(columns), 12)
+        yield f"  {columns}{one_line(' · '.join(trial.notes), room)}".rstrip()
+    if len(findings.reviewed) > len(shown):
+        yield f"  and {len(findings.reviewed) - len(shown):,} more"
 
 
 def _comparisons(findings: Findings, width: int) -> Iterator[str]:

@@ -39,6 +39,8 @@ class TrialReport:
     tokens: int | None
     simulated: bool
     warnings: list[str]
+    notes: list[str]
+    graded: str | None  # The grader's outcome, if a reviewer has overruled it.
 
     @classmethod
     def of(
@@ -48,7 +50,12 @@ class TrialReport:
         recording.check_is_a_campaign()
         recording.catch_up()
         state = recording.state
-        slot = _find(state, task_id, attempt, condition, recording.source_path)
+        slot = slot_named(recording, task_id, attempt, condition)
+        if slot in state.running:
+            cause = f"attempt {attempt} of the task '{one_line(task_id)}' is still running"
+            remedy = "Ask again when it has ended, or follow it with `passgrid watch`."
+            raise PassgridError(cause, remedy, file=recording.source_path)
+        review = state.review(slot)
         names = state.names(slot)
         amounts = state.slots[slot]
         note = state.note(slot)
@@ -67,7 +74,7 @@ class TrialReport:
                 UNFINISHED if state.status_of(slot) == STALLED else state.status_of(slot)
             ],
             mode=note.mode,
-            reason=detail.reason or note.reason,
+            reason=fullest_reason(state, slot, detail),
             detail=detail,
             seed=state.seed_of(slot),
             score=_known(amounts["score"]),
@@ -76,6 +83,8 @@ class TrialReport:
             tokens=int(tokens) if math.isfinite(tokens) else None,
             simulated=state.header.simulated,
             warnings=warnings,
+            notes=list(review.notes),
+            graded=None if review.graded is None else NAMES[review.graded],
         )
 
 
@@ -85,22 +94,29 @@ def check_known(kind: str, name: str, known: list[str], path: Path | None) -> No
         raise PassgridError(f"it has no {kind} '{one_line(name)}'", remedy, file=path)
 
 
-def _find(
-    state: State, task_id: str, attempt: int, condition: str | None, path: Path | None
-) -> Slot:
+def slot_named(recording: Recording, task_id: str, attempt: int, condition: str | None) -> Slot:
+    """The slot of a trial that has started. Without a `condition`, the first is meant."""
+    state = recording.state
+    path = recording.source_path
     task_ids = [task.id for task in state.tasks]
     condition = condition or state.conditions[0]
     check_known("task", task_id, task_ids, path)
     check_known("condition", condition, state.conditions, path)
     slot = Slot(state.conditions.index(condition), task_ids.index(task_id), attempt - 1)
-    status = state.status_of(slot)
-    trial = f"attempt {attempt} of the task '{one_line(task_id)}'"
-    if slot in state.running:
-        remedy = "Ask again when it has ended, or follow it with `passgrid watch`."
-        raise PassgridError(f"{trial} is still running", remedy, file=path)
-    if status in (PENDING, MISSING):
-        raise PassgridError(f"{trial} has not run", _attempts_to_choose(state, slot), file=path)
+    if state.status_of(slot) in (PENDING, MISSING):
+        cause = f"attempt {attempt} of the task '{one_line(task_id)}' has not run"
+        raise PassgridError(cause, _attempts_to_choose(state, slot), file=path)
     return slot
+
+
+def fullest_reason(state: State, slot: Slot, detail: TrialDetail | None) -> str:
+    """The grader's reason in full, also where a reviewer has overruled it."""
+    if detail is not None and detail.reason:
+        return detail.reason
+    review = state.review(slot)
+    if review.graded is None:
+        return state.note(slot).reason
+    return state.note_at(review.graded_note).reason
 
 
 def _attempts_to_choose(state: State, slot: Slot) -> str:
@@ -137,7 +153,8 @@ def as_dict(report: TrialReport) -> dict[str, Any]:
         "answer": detail.answer,
         "steps": [steps.record_of(step) for step in detail.steps],
         "diff": detail.diff,
-        "notes": [],
+        "notes": report.notes,
+        "graded": report.graded,
         "stdout": detail.stdout,
         "stderr": detail.stderr,
         "exit_code": detail.exit_code,
@@ -189,6 +206,8 @@ def as_markdown(report: TrialReport) -> str:
 
 def _facts(report: TrialReport) -> str:
     facts = []
+    if report.graded:
+        facts.append(f"overruled (as graded: {report.graded})")
     if report.simulated:
         facts.append("simulated")
     if report.score is not None:
@@ -212,6 +231,7 @@ def _sections(report: TrialReport) -> dict[str, str]:
     step_texts = [_step_text(number, step) for number, step in enumerate(detail.steps, 1)]
     sections = {
         "Reason": report.reason,
+        "Notes": "\n".join(report.notes),
         "Input": report.task.input,
         "Expected": report.task.expected,
         "Steps": "\n".join(step_texts),

@@ -77,6 +77,7 @@ class SuiteFeed(Follow):
             unfolded = Recording.of(all_events)
             unfolded.source_path = executions.recording.path
             unfolded.growing = executions.has_writer
+            unfolded.stands_for(executions.recording)
             self.show(unfolded, close=self._is_unfolded)
         if self._is_unfolded:
             self.recording.problems = executions.recording.warnings()

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import listing
+from passgrid.core.base.text import command_line, listing
 from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.recording.reader import Recording, is_recording
 from passgrid.core.reading.reports.findings import Findings
@@ -24,6 +26,12 @@ if TYPE_CHECKING:
 
 
 _DEFAULT_OPTIONS = ImportOptions()
+# What tells reruns apart in a file's name, as in run-2, 3 or 2026-01-15. Not the 4 of gpt-4.
+_RUN_NUMBER = re.compile(
+    r"(^|runs?|attempt|trial|try|round|repeat|results?|report|junit|seed|epoch)[-_ .]?\d+"
+    r"|\d{4}[-\dT_:.]{4,}",
+    re.IGNORECASE,
+)
 
 
 class Imported(NamedTuple):
@@ -84,6 +92,8 @@ def import_sources(importer: Importer, sources: list[Source], growing: bool) -> 
             f"Kept apart as conditions: {listing(grid.conditions, 6)}. The figures and gates are "
             "for the first. SOURCE#name picks one, and --condition-column none pools them."
         )
+    elif doubt := _doubt_about_pooling(sources, batches):
+        grid.notices.append(doubt)
     if growing:
         # Half-written files are waited for, not warned about.
         grid.notices = []
@@ -96,6 +106,22 @@ def import_sources(importer: Importer, sources: list[Source], growing: bool) -> 
     if len(sources) == 1:
         recording.source_path = sources[0].path
     return Imported(recording, finished)
+
+
+def _doubt_about_pooling(sources: list[Source], batches: list[Batch]) -> str:
+    """A warning, if sources that share tasks may be runs of different agents."""
+    names = {_RUN_NUMBER.sub("", source.path.stem) for source in sources}
+    is_asked_for = batches[0].import_options.condition_column is not None
+    if len(names) < 2 or is_asked_for or all(batch.agent for batch in batches):
+        return ""
+    tasks = [{case.task for case in batch.cases} for batch in batches]
+    if sum(map(len, tasks)) == len(set().union(*tasks)):
+        return ""
+    files = [str(source.path) for source in sources]
+    return (
+        f"Counted as attempts of one agent: {listing(Path(file).name for file in files)}. "
+        f"If they ran different agents, use {command_line('passgrid', 'compare', *files[:2])}"
+    )
 
 
 def _of_wanted_condition(source: Source, batches: list[Batch]) -> list[Batch]:
@@ -132,7 +158,7 @@ def unfold(recording: Recording) -> Recording | None:
         return None
     unfolded = Recording.of(events)
     unfolded.source_path = recording.path
-    unfolded.problems = recording.warnings()
+    unfolded.stands_for(recording)
     unfolded.growing = has_writer
     return unfolded
 
@@ -149,7 +175,7 @@ def open_own(source: Source) -> Recording:
     with recording:
         source.check_condition(recording.state.conditions)
         narrowed = Recording.of(_one_condition(recording, source.condition))
-        narrowed.problems = recording.warnings()
+        narrowed.stands_for(recording)
         return narrowed
 
 

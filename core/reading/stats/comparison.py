@@ -20,6 +20,7 @@ from passgrid.core.reading.stats.figures import (
 )
 from passgrid.core.reading.stats.intervals import Floats, Interval, first_true, first_true_in
 from passgrid.core.reading.stats.rounds import check_rounds
+from passgrid.core.reading.stats.tasks import TaskCounts
 from passgrid.core.vocabulary.state import FAIL, PASS, State
 
 # A small bet does best on a small difference, and a large bet on a large one.
@@ -132,7 +133,7 @@ class Comparison:
     @cached_property
     def changes(self) -> Floats:
         """Each task's rate in B less its rate in A; NaN where either has no verdict."""
-        return _task_rates(self.b) - _task_rates(self.a)
+        return TaskCounts.of(self.b).rates - TaskCounts.of(self.a).rates
 
     @cached_property
     def value(self) -> float | None:
@@ -207,12 +208,6 @@ class Comparison:
         p_value_of = {table: _fisher(*table) for table in set(tables)}
         p_values = np.array([p_value_of[table] for table in tables])
         return [self.ids[row] for row in _discoveries(p_values, self.alpha)]
-
-
-def _task_rates(grid: NDArray[np.int8]) -> Floats:
-    passes, fails, _ = tally(grid)
-    verdicts = passes + fails
-    return np.asarray(passes / np.where(verdicts > 0, verdicts, np.nan))
 
 
 def _suite_rate(grid: NDArray[np.int8]) -> float | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from passgrid.core.reading.stats.intervals import Counts
+from passgrid.core.reading.stats.intervals import Counts, Floats
 from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, SKIPPED, State
 
 # One letter for each status code, from PENDING to REVIVED.
@@ -41,6 +41,11 @@ class TaskCounts:
     @property
     def verdicts(self) -> Counts:
         return self.passes + self.fails
+
+    @property
+    def rates(self) -> Floats:
+        """NaN for a task without a verdict."""
+        return np.asarray(self.passes / np.where(self.verdicts > 0, self.verdicts, np.nan))
 
     @property
     def attempts(self) -> Counts:

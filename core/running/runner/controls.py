@@ -7,7 +7,7 @@ from typing import Annotated, Protocol
 import msgspec
 from msgspec import Meta
 
-from passgrid.core.vocabulary.events import Positive, Slot, TrialDetail
+from passgrid.core.vocabulary.events import Positive, Slot, TrialDetail, TrialReviewed
 
 
 class _Command(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
@@ -62,6 +62,12 @@ class RunRounds(_Command, frozen=True):
     total: Positive
 
 
+class AddReview(_Command, frozen=True):
+    """Record a note or a ruling. It is taken even after the campaign has stopped."""
+
+    review: TrialReviewed
+
+
 class Peek(_Command, frozen=True):
     """Ask for everything that a running trial has produced so far."""
 
@@ -82,7 +88,7 @@ class Ping(_Command, frozen=True):
 Query = Peek | LatestActivity | Ping
 # These start a campaign again if it has stopped.
 Extension = RetryErrors | RunRounds
-Command = Pause | Change | Stop | StopAtRoundEnd | EndTrial | Extension | Query
+Command = Pause | Change | Stop | StopAtRoundEnd | EndTrial | AddReview | Extension | Query
 
 
 class Reply(msgspec.Struct, frozen=True, omit_defaults=True):

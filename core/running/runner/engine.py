@@ -148,6 +148,8 @@ class Engine:
                 self._retry_errors()
             case controls.RunRounds(total):
                 self._run_rounds(total)
+            case controls.AddReview(review):
+                self._add_review(review)
         return controls.Reply()
 
     def _check_is_not_ending(self) -> None:
@@ -207,6 +209,16 @@ class Engine:
         trial = self._trials[running_slot(self.state, command)]
         trial.verdict_by_hand = _RETRIED_BY_HAND if command.retry else _FAILED_BY_HAND
         trial.scope.cancel()
+
+    def _add_review(self, review: events.TrialReviewed) -> None:
+        state = self.state
+        is_known = review.condition in state.conditions and review.attempt <= len(state.plans)
+        if not is_known or (state.find_task(review.task) is None and not state.origin.wraps_suite):
+            raise PassgridError("the campaign has no such trial")
+        self.journal.emit(review)
+        self._wake()
+        if self.journal.failure:
+            raise PassgridError(f"the recording cannot be written ({self.journal.failure})")
 
     def _retry_errors(self) -> None:
         if not (self.state.status == ERROR).any():

@@ -27,7 +27,7 @@ from passgrid.core.running.execution.local import Executor
 from passgrid.core.running.process.hook import run_hook
 from passgrid.core.running.runner.checks import check_ids_hold_no_key
 from passgrid.core.running.runner.control_socket import ControlServer
-from passgrid.core.running.runner.controls import Command, Extension, Ping, Query, Reply
+from passgrid.core.running.runner.controls import AddReview, Command, Extension, Ping, Query, Reply
 from passgrid.core.running.runner.engine import Engine
 from passgrid.core.running.runner.journal import Journal
 from passgrid.core.running.runner.plan import Plan
@@ -183,9 +183,10 @@ class Session:
     def close(self) -> None:
         if self._server:
             self._server.close()
-        self._reader.close()
-        self._writer.close()
-        self._is_closed = True
+        with self._restarting:  # A review may be on its way to the file.
+            self._reader.close()
+            self._writer.close()
+            self._is_closed = True
 
     @property
     def available(self) -> bool:
@@ -202,6 +203,10 @@ class Session:
             return self._send_to_the_loop(command)
         if isinstance(command, Extension):
             return self._extend(command)
+        if isinstance(command, AddReview):
+            with self._restarting:
+                if self.state.stop is not None and self.concluded.is_set() and self.available:
+                    return self.engine.handle(command)
         return _STOPPED
 
     def _extend(self, command: Extension) -> Reply:

@@ -1,0 +1,80 @@
+"""`passgrid note`: add a note to a trial, or overrule its grader."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from passgrid.cli.options import SOURCE, reading_options
+from passgrid.cli.output import say
+from passgrid.cli.shared_options import take_import_options, trial_options
+from passgrid.core.base.errors import PassgridError
+
+if TYPE_CHECKING:
+    from passgrid.core.vocabulary.events import Ruling
+
+
+@reading_options
+@click.command("note", short_help="Add a note to a trial, or overrule its grader.")
+@click.argument("source", type=SOURCE)
+@click.argument("text", default="")
+@trial_options(needs_attempt=True)
+@click.option(
+    "--verdict",
+    type=click.Choice(["pass", "fail", "graded"]),
+    help="Overrule the grader. `graded` takes that back.",
+)
+@click.option(
+    "--record",
+    type=click.Path(path_type=Path),
+    metavar="PATH",
+    help="Save a copy there and review that, for a source that cannot be written.",
+)
+def command(
+    source: str,
+    text: str,
+    task: str,
+    attempt: int,
+    condition: str | None,
+    verdict: Ruling | None,
+    record: Path | None,
+    **options: Any,
+) -> None:
+    """Add a note to a trial of a live or finished campaign, or overrule its grader.
+
+    An overruled verdict counts in the figures. Reports say so, and also give the rate as graded.
+
+    \b
+    Examples:
+      passgrid note latest --task refund-3 --attempt 4 'Refunded twice'
+      passgrid note latest --task refund-3 --attempt 4 --verdict pass 'The key is wrong'
+      passgrid note logs/run.eval --task 17 --attempt 2 --verdict fail --record reviewed.jsonl
+    """
+    from passgrid.core.base.text import listing
+    from passgrid.core.reading.reports.trial import slot_named
+    from passgrid.core.reading.sources.opening import open_source
+    from passgrid.core.running.runner import reviewing
+
+    if not text.strip() and not verdict:
+        raise PassgridError("there is nothing to add", "Give the note's text, --verdict, or both.")
+    with open_source(source, import_options=take_import_options(options)) as recording:
+        recording.check_is_a_campaign()
+        recording.catch_up()
+        state = recording.state
+        if condition is None and len(state.conditions) > 1:
+            remedy = f"Name one with --condition: {listing(state.conditions)}."
+            raise PassgridError("it has several conditions", remedy, file=source)
+        slot = slot_named(recording, task, attempt, condition)
+        review = reviewing.review_of(state, slot, text, verdict or "")
+        if record:
+            reviewing.save_copy(recording, record)
+            say(f"Saved a copy as {record}. Name that from now on.")
+        elif obstacle := reviewing.why_read_only(recording):
+            remedy = "Add --record PATH to save a copy, and review that."
+            raise PassgridError(obstacle, remedy, file=source)
+        assert recording.own_path is not None
+        reviewing.add_review(recording.own_path, review)
+        state.apply(review)
+        say(reviewing.in_words(state, slot, review))

@@ -1,0 +1,113 @@
+"""Two campaigns as the conditions A and B of one, so that one screen can show both."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from passgrid.core.reading.diagnosis.mode_changes import mode_changes
+from passgrid.core.reading.recording.feeds import Feed
+from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.reading.reports.comparison import ComparisonReport
+from passgrid.core.reading.sources.opening import findings_of
+from passgrid.core.vocabulary import events
+from passgrid.core.vocabulary.events import Event, Slot, TrialReviewed, Usage
+from passgrid.core.vocabulary.state import CODES, PASS, STALLED
+
+_NAMES = ("A", "B")
+_OUTCOMES = {code: outcome for outcome, code in CODES.items()} | {STALLED: events.Outcome.MISSING}
+
+
+@dataclass
+class Compared:
+    """Two open sources, and what is asked about them."""
+
+    a: Recording
+    b: Recording
+    names: tuple[str, str]
+    rule: events.StopRule
+    alpha: float
+    _latest: tuple[object, ComparisonReport] | None = None
+
+    def report(self) -> ComparisonReport:
+        """It is made afresh once either side has changed, as by a review."""
+        if self._latest is None or self._latest[0] != self._revisions():
+            a = findings_of(self.a)
+            b = findings_of(self.b)
+            modes = mode_changes(a.trials, b.trials, self.alpha)
+            report = ComparisonReport(a, b, self.names, self.rule, self.alpha, modes)
+            self._latest = self._revisions(), report
+        return self._latest[1]
+
+    def _revisions(self) -> object:
+        return self.a.state.revision, self.b.state.revision
+
+
+class Paired(Feed):
+    """The tasks that two folded recordings share, under the first condition of each."""
+
+    def __init__(self, a: Recording, b: Recording, confidence: float) -> None:
+        self._sides = a, b
+        self._tasks = [task for task in a.state.tasks if b.state.find_task(task.id) is not None]
+        recording = Recording.of(self._events(confidence))
+        recording.catch_up()
+        super().__init__(recording)
+
+    def source_of(self, slot: Slot) -> tuple[Recording, Slot]:
+        side = self._sides[slot.condition]
+        task = side.state.find_task(self._tasks[slot.task].id)
+        assert task is not None
+        return side, Slot(0, task, slot.attempt)
+
+    def show_review(self, slot: Slot, review: TrialReviewed) -> None:
+        self._sides[slot.condition].state.apply(review)
+        self.state.apply(replace(review, condition=_NAMES[slot.condition]))
+
+    def _events(self, confidence: float) -> Iterator[Event]:
+        states = [side.state for side in self._sides]
+        rounds = max(1, *(len(state.plans) for state in states))
+        yield events.Header(
+            format=events.FORMAT,
+            id="",
+            name="A and B",
+            created="",
+            tasks=self._tasks,
+            conditions=list(_NAMES),
+            rule=events.StopRule(rounds),
+            seed=0,
+            confidence=confidence,
+            simulated=any(state.header.simulated for state in states),
+            imported_from="two campaigns",
+            unshuffled=True,
+            first_attempts_only=any(state.origin.first_attempts_only for state in states),
+        )
+        for attempt in range(rounds):
+            yield events.RoundPlanned(attempt + 1, list(range(len(self._tasks))), 0.0, rounds)
+            for task in range(len(self._tasks)):
+                for condition in range(len(_NAMES)):
+                    yield from self._trial_events(Slot(condition, task, attempt))
+
+    def _trial_events(self, slot: Slot) -> Iterator[Event]:
+        side, own = self.source_of(slot)
+        state = side.state
+        name = _NAMES[slot.condition]
+        review = state.review(own)
+        code = review.graded or state.status_of(own)
+        if code < PASS:
+            return
+        if detail := side.detail(own):
+            yield replace(detail, condition=name)
+        note = state.note(own) if review.graded is None else state.note_at(review.graded_note)
+        seconds, cost, tokens = (
+            None if math.isnan(amount) else float(amount)
+            for amount in state.slots[own][["duration", "cost", "tokens"]].tolist()
+        )
+        task, attempt, _ = state.names(own)
+        usage = Usage(input_tokens=None if tokens is None else int(tokens), cost=cost)
+        outcome = _OUTCOMES[min(code, STALLED)]
+        yield events.TrialFinished(task, attempt, name, outcome, seconds, *note, usage=usage)
+        if own in state.reviews:
+            yield from (replace(event, condition=name) for event in state.review_events(own))

@@ -1,0 +1,138 @@
+"""The calls that a task expects, set against the calls that a trial made."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from passgrid.core.base.text import one_line
+from passgrid.core.vocabulary.events import Step, StepKind
+from passgrid.core.vocabulary.steps import has_failed, json_or_text
+from passgrid.core.vocabulary.values import structure_in
+
+FIELD = "expected_calls"
+_ABSENT = object()
+
+
+class ExpectedCall(msgspec.Struct, forbid_unknown_fields=True):
+    tool: str
+    arguments: dict[str, Any] = {}
+
+
+class WrongArgument(NamedTuple):
+    name: str  # A path, such as `flights[0].date`.
+    expected: str
+    given: str
+
+
+class Match(NamedTuple):
+    """An expected call, and the call that comes nearest to it."""
+
+    expected: ExpectedCall
+    step: int | None  # An index. None if the tool has no call left to compare.
+    wrong: list[WrongArgument]
+
+    @property
+    def is_met(self) -> bool:
+        return self.step is not None and not self.wrong
+
+    @property
+    def problem(self) -> str:
+        tool = self.expected.tool
+        if self.step is None:
+            return f"{tool} was not called as expected"
+        name, expected, given = self.wrong[0]
+        problem = f"{tool} got {name} {one_line(given, 60)}, not {one_line(expected, 60)}"
+        if len(self.wrong) > 1:
+            problem += f", and {len(self.wrong) - 1:,} more differ"
+        return problem
+
+
+def parse(value: object) -> list[ExpectedCall]:
+    """Read the task field. Raises `msgspec.ValidationError` if it has another shape."""
+    return msgspec.convert(structure_in(value), list[ExpectedCall])
+
+
+def as_fields(actions: object, arguments_key: str) -> dict[str, Any]:
+    """The task fields for a benchmark's list of actions, each of which has a `name`."""
+    if not isinstance(actions, list):
+        return {}
+    calls = [
+        {"tool": action.get("name"), "arguments": action.get(arguments_key) or {}}
+        for action in actions
+        if isinstance(action, dict)
+    ]
+    return {FIELD: calls}
+
+
+def match(expected: Sequence[ExpectedCall], steps: Sequence[Step]) -> list[Match]:
+    """Pair each expected call with a call of its own, so that as many as possible are met."""
+    wrong_by_step = [_compared(call, steps) for call in expected]
+    fitting = [[step for step, wrong in each.items() if not wrong] for each in wrong_by_step]
+    taken_by = _pair_off(fitting)
+    step_of = {number: step for step, number in taken_by.items()}
+    matches = []
+    for number, call in enumerate(expected):
+        compared = wrong_by_step[number]
+        step = step_of.get(number)
+        if step is None:
+            # A call that failed had no effect. Of equally near ones, the last is the final word.
+            free = [each for each in reversed(compared) if each not in taken_by]
+            free.sort(key=lambda each: (has_failed(steps[each]), len(compared[each])))
+            step = free[0] if free else None
+        if step is None:
+            matches.append(Match(call, None, []))
+        else:
+            taken_by[step] = number
+            matches.append(Match(call, step, compared[step]))
+    return matches
+
+
+def _compared(call: ExpectedCall, steps: Sequence[Step]) -> dict[int, list[WrongArgument]]:
+    """What is wrong with each call of the tool, by the index of its step."""
+    compared = {}
+    for index, step in enumerate(steps):
+        if step.name == call.tool and step.kind in (StepKind.TOOL, StepKind.HANDOFF):
+            compared[index] = list(_differences(call.arguments, arguments_of(step), ""))
+    return compared
+
+
+def arguments_of(step: Step) -> dict[str, Any]:
+    arguments = step.arguments
+    if isinstance(arguments, str):
+        arguments = json_or_text(arguments)
+    return arguments if isinstance(arguments, dict) else {}
+
+
+def _pair_off(fitting: list[list[int]]) -> dict[int, int]:
+    """A largest matching: for each step that is taken, the expected call that takes it."""
+    taken_by: dict[int, int] = {}
+
+    def place(number: int, tried: set[int]) -> bool:
+        for step in sorted(fitting[number], key=lambda step: step in taken_by):
+            if step not in tried:
+                tried.add(step)
+                if step not in taken_by or place(taken_by[step], tried):
+                    taken_by[step] = number
+                    return True
+        return False
+
+    for number in range(len(fitting)):
+        place(number, set())
+    return taken_by
+
+
+def _differences(expected: Any, given: Any, path: str) -> Iterator[WrongArgument]:
+    """An object may have more keys than were expected. A list must have the same length."""
+    if isinstance(expected, dict) and isinstance(given, dict):
+        for key, value in expected.items():
+            yield from _differences(value, given.get(key, _ABSENT), f"{path}.{key}")
+    elif isinstance(expected, list) and isinstance(given, list) and len(expected) == len(given):
+        for index, (value, other) in enumerate(zip(expected, given, strict=True)):
+            yield from _differences(value, other, f"{path}[{index}]")
+    elif expected != given or isinstance(expected, bool) != isinstance(given, bool):
+        shown = "absent" if given is _ABSENT else json.dumps(given, ensure_ascii=False)
+        yield WrongArgument(path[1:], json.dumps(expected, ensure_ascii=False), shown)

@@ -1,0 +1,1 @@
+"""Trials as documents for the pager."""

@@ -1,0 +1,109 @@
+"""Two runs of lines side by side, with what differs marked."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import accumulate, groupby, zip_longest
+
+from rapidfuzz.distance import Indel
+
+from passgrid.core.base.text import count
+from passgrid.tui.documents.passages import gap
+from passgrid.tui.paragraphs import Block, Fold, Mark, Paragraph
+
+Pair = tuple[int | None, int | None]  # An index on each side. None where a side has nothing.
+Likeness = Callable[[int], Hashable]  # What an item of one side is compared by.
+
+_MOST_COMPARED = 12_000  # Finding the longest common run takes memory by the square of this.
+_CONTEXT_LINES = 2
+_MOST_SHORT_ROWS = 24
+_WORD = re.compile(r"\w+|\W")
+
+
+def aligned(
+    left: range, right: range, likenesses: Sequence[tuple[Likeness, Likeness]]
+) -> Iterator[Pair]:
+    """Pair what is alike in the first way. In the gaps try the next, and at last go by order."""
+    if not (likenesses and left and right) or max(len(left), len(right)) > _MOST_COMPARED:
+        yield from zip_longest(left, right)
+        return
+    (of_left, of_right), *looser = likenesses
+    numbers: dict[Hashable, int] = {}  # Small numbers are quick to compare, and cannot collide.
+    left_items = [numbers.setdefault(of_left(index), len(numbers)) for index in left]
+    right_items = [numbers.setdefault(of_right(index), len(numbers)) for index in right]
+    left_done = right_done = 0
+    for run in Indel.opcodes(left_items, right_items).as_matching_blocks():
+        yield from aligned(left[left_done : run.a], right[right_done : run.b], looser)
+        left_done = run.a + run.size
+        right_done = run.b + run.size
+        yield from zip(left[run.a : left_done], right[run.b : right_done], strict=True)
+
+
+def beside(left: list[Paragraph], right: list[Paragraph], fold: Fold) -> list[Block]:
+    """A block for each pair of lines. Unless `fold` is FULL, long equal stretches are left out."""
+    by_text = (lambda index: left[index].text, lambda index: right[index].text)
+    rows: list[tuple[Paragraph | None, Paragraph | None]] = [
+        (None if one is None else left[one], None if other is None else right[other])
+        for one, other in aligned(range(len(left)), range(len(right)), [by_text])
+    ]
+    blocks: list[Block] = []
+    for are_equal, run in groupby(rows, key=lambda row: _are_equal(*row)):
+        stretch = list(run)
+        most = 2 * _CONTEXT_LINES + 1 if are_equal else _MOST_SHORT_ROWS
+        if fold is Fold.FULL or len(stretch) <= most:
+            blocks += [marked(*row) for row in stretch]
+            continue
+        kept = most // 2
+        left_out = gap(count(len(stretch) - 2 * kept, "equal line" if are_equal else "more line"))
+        left_out.gutter = [("      ", "")]
+        blocks += [marked(*row) for row in stretch[:kept]]
+        blocks.append([[left_out], []])
+        blocks += [marked(*row) for row in stretch[-kept:]]
+    return blocks
+
+
+def _are_equal(left: Paragraph | None, right: Paragraph | None) -> bool:
+    return left is not None and right is not None and left.text == right.text
+
+
+def marked(left: Paragraph | None, right: Paragraph | None, differ: bool = False) -> Block:
+    """Two lines as a block. They are marked if their texts differ, or if `differ` says so."""
+    if differ or not _are_equal(left, right):
+        if left:
+            _mark_line(left, "-", "fail")
+        if right:
+            _mark_line(right, "+", "pass")
+        if left and right:
+            _mark_words(left, right)
+    return [[left] if left else [], [right] if right else []]
+
+
+def _mark_line(paragraph: Paragraph, sign: str, colour: str) -> None:
+    """Tint the paragraph, and put `sign` in place of the first character of its gutter."""
+    (first, style), *rest = paragraph.gutter
+    paragraph.gutter = [(sign, f"bold {colour}"), (first[1:], style), *rest]
+    paragraph.background = paragraph.background or f"{colour}/10"
+
+
+def _mark_words(left: Paragraph, right: Paragraph) -> None:
+    """Underline the words that differ, unless the lines have too little in common for that."""
+    left_words = _WORD.findall(left.text)
+    right_words = _WORD.findall(right.text)
+    if max(len(left_words), len(right_words)) > _MOST_COMPARED:
+        return
+    left_offsets = list(accumulate(map(len, left_words), initial=0))
+    right_offsets = list(accumulate(map(len, right_words), initial=0))
+    left_marks = []
+    right_marks = []
+    for change in Indel.opcodes(left_words, right_words):
+        if change.tag != "equal":
+            start, end = left_offsets[change.src_start], left_offsets[change.src_end]
+            left_marks.append(Mark(start, end, "bold underline on fail/40"))
+            start, end = right_offsets[change.dest_start], right_offsets[change.dest_end]
+            right_marks.append(Mark(start, end, "bold underline on pass/35"))
+    changed = sum(mark.end - mark.start for mark in left_marks + right_marks)
+    is_single_word = len(left_words) <= 3
+    if is_single_word or 2 * changed <= len(left.text) + len(right.text):
+        left.marks = [*left.marks, *left_marks]
+        right.marks = [*right.marks, *right_marks]

@@ -1,0 +1,182 @@
+"""Texts and data as people want to read them: real lines, highlighted, and folded when long."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from passgrid.core.base.text import count, head_and_tail, one_line, was_cut
+from passgrid.core.vocabulary.steps import json_or_text
+from passgrid.tui.documents.colouring import coloured_lines
+from passgrid.tui.paragraphs import MOST_SHOWN_CHARACTERS, Fold, Mark, Paragraph
+
+_HEAD_LINES = 7
+_TAIL_LINES = 5
+_MOST_UNFOLDED_LINES = 16
+_LONGEST_SHORT_LINE = 600
+_MOST_COLOURED_WHOLE = 6_000
+_MOST_INLINE_CHARACTERS = 70
+_DEEPEST_OUTLINE = 20
+_MOST_RED_LINES = 3
+_RED = re.compile(r"\x1b\[(\d+;)?[39]1[;m]")
+_DIFF = re.compile(r"^(@@ -\d+|diff --git |\*\*\* Begin Patch)", re.MULTILINE)
+_JSON_ESCAPES = re.compile(r'(?:\\[nrt"\\/]|\\u[0-9a-fA-F]{4})+')
+_LANGUAGE_OF_KEY = {"command": "bash", "cmd": "bash", "code": "python", "sql": "sql"}
+
+
+class Passage(NamedTuple):
+    text: str
+    language: str = ""
+    style: str = ""
+    label: str = ""  # The name of the argument or the field that it is.
+
+
+def is_diff(text: str) -> bool:
+    return _DIFF.search(text, 0, 2_000) is not None
+
+
+def passages_of(value: Any, language: str = "", style: str = "") -> list[Passage]:
+    """A text, or data in any form. `language` is for those of its texts that show no other."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        value = _data_in(value)
+    if isinstance(value, str):
+        return [Passage(value, "diff" if is_diff(value) else language, style)]
+    if _has_lines(value, 0):
+        return list(outline(value, language, style))
+    return [Passage(_as_json(value), "json", style)]
+
+
+def outline(
+    value: Any, language: str = "", style: str = "", path: str = "", depth: int = 0
+) -> Iterator[Passage]:
+    """A passage for each field, so that a text inside the data gets lines of its own."""
+    if isinstance(value, str):
+        own_language = _LANGUAGE_OF_KEY.get(path, language if "\n" in value else "")
+        yield Passage(value, "diff" if is_diff(value) else own_language, style, path)
+    elif isinstance(value, dict) and (depth == 0 or _has_lines(value, depth)):
+        for key, item in value.items():
+            yield from outline(item, language, style, f"{path}.{key}".lstrip("."), depth + 1)
+    elif isinstance(value, list) and _has_lines(value, depth):
+        for index, item in enumerate(value):
+            yield from outline(item, language, style, f"{path}[{index}]", depth + 1)
+    else:
+        yield Passage(_as_json(value), "json", style, path)
+
+
+def _data_in(text: str) -> Any:
+    data = json_or_text(text)
+    if isinstance(data, str) and was_cut(text):
+        # With its middle cut out it is JSON no more, but its strings should still get their lines.
+        return _JSON_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
+    return data
+
+
+def _has_lines(value: Any, depth: int) -> bool:
+    if isinstance(value, str):
+        return "\n" in value or "\x1b" in value
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, list) or depth > _DEEPEST_OUTLINE:
+        return False
+    return any(_has_lines(item, depth + 1) for item in value)
+
+
+def _as_json(value: Any) -> str:
+    try:
+        inline = json.dumps(value, ensure_ascii=False)
+        if len(inline) <= _MOST_INLINE_CHARACTERS:
+            return inline
+        return json.dumps(value, ensure_ascii=False, indent=2)
+    except RecursionError:
+        return "[nested too deeply]"
+
+
+def lines_of(
+    passages: Sequence[Passage], fold: Fold, coloured: bool, indent: int
+) -> list[Paragraph]:
+    lines = []
+    for passage in passages:
+        own = _passage_lines(passage, fold, coloured)
+        own_indent = indent
+        label = one_line(passage.label, 80)
+        if label and len(own) == 1:
+            own = [_with_label(label, own[0])]
+        elif label:
+            lines.append(Paragraph(f"{label}:", "muted", [(" " * indent, "")]))
+            own_indent += 2
+        gutter = [(" " * own_indent, "")]
+        for line in own:
+            line.gutter = gutter
+            line.style = line.style or passage.style
+        lines += own
+    return lines
+
+
+def _passage_lines(passage: Passage, fold: Fold, coloured: bool) -> list[Paragraph]:
+    text = head_and_tail(passage.text, MOST_SHOWN_CHARACTERS).replace("\r\n", "\n")
+    text = text.replace("\r", "\n").strip("\n")
+    language = passage.language if coloured else ""
+    if fold is Fold.FULL:
+        return coloured_lines(text, language)
+    texts = text.split("\n")
+    if len(texts) <= _MOST_UNFOLDED_LINES:
+        return [_clipped(line) for line in coloured_lines(text, language)]
+    if len(text) <= _MOST_COLOURED_WHOLE:  # The middle may hold what decides the tail's colours.
+        lines = coloured_lines(text, language)
+    else:
+        lines = coloured_lines("\n".join(texts[:_HEAD_LINES] + texts[-_TAIL_LINES:]), language)
+    middle = _shortened_middle(texts[_HEAD_LINES:-_TAIL_LINES])
+    return [_clipped(line) for line in (*lines[:_HEAD_LINES], *middle, *lines[-_TAIL_LINES:])]
+
+
+def _shortened_middle(texts: list[str]) -> list[Paragraph]:
+    """One line for all of them, except that the first few that the agent printed in red stay."""
+    red = [index for index, text in enumerate(texts) if _RED.search(text)][:_MOST_RED_LINES]
+    lines = []
+    start = 0
+    for index in [*red, len(texts)]:
+        if index > start:
+            lines.append(gap(count(index - start, "more line")))
+        if index < len(texts):
+            lines += coloured_lines(texts[index], "")
+        start = index + 1
+    return lines
+
+
+def gap(what: str) -> Paragraph:
+    return Paragraph(f"… {what}", "italic muted", hides_more=True)
+
+
+def _clipped(line: Paragraph) -> Paragraph:
+    if len(line.text) > _LONGEST_SHORT_LINE:
+        line.text = line.text[:_LONGEST_SHORT_LINE] + "…"
+        line.hides_more = True
+    return line
+
+
+def _with_label(label: str, line: Paragraph) -> Paragraph:
+    shift = len(label) + 2
+    marks = [Mark(start + shift, end + shift, style) for start, end, style in line.marks]
+    line.text = f"{label}: {line.text}"
+    line.marks = [Mark(0, shift, "muted"), *marks]
+    return line
+
+
+def gist_of(passages: Sequence[Passage], from_the_end: bool = False) -> str:
+    """The longest passage in one line."""
+    if not passages:
+        return ""
+    text, language, _, _ = max(passages, key=lambda passage: len(passage.text))
+    if language == "diff":
+        return diff_size(text)
+    if from_the_end and language != "json":
+        text = text.rstrip().rpartition("\n")[2]
+    return one_line(text)
+
+
+def diff_size(diff: str) -> str:
+    added = len(re.findall(r"^\+(?!\+\+ )", diff, re.MULTILINE))
+    removed = len(re.findall(r"^-(?!-- )", diff, re.MULTILINE))
+    return f"+{added:,} -{removed:,}"

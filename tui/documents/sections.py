@@ -1,0 +1,197 @@
+"""The parts of a trial around its steps, such as the reason, the answer and the files."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from passgrid.core.base.text import count, listing, one_line
+from passgrid.core.base.units import duration, money
+from passgrid.core.reading.reports.trial import fullest_reason
+from passgrid.core.vocabulary.events import Slot, TrialDetail
+from passgrid.core.vocabulary.state import (
+    ERROR,
+    FAIL,
+    NAMES,
+    PASS,
+    PENDING,
+    REVIVED,
+    RUNNING,
+    STALLED,
+    State,
+)
+from passgrid.tui.board import Board
+from passgrid.tui.documents.passages import Passage, diff_size, gist_of, lines_of, passages_of
+from passgrid.tui.lines import Line, Span, joined
+from passgrid.tui.paragraphs import Block, Document, Fixed, Fold, Paragraph, Part, spanned
+from passgrid.tui.theme import Theme
+
+if TYPE_CHECKING:
+    from passgrid.core.reading.diagnosis.suspects import Suspect
+
+Parts = dict[Hashable, Part]
+
+STATUS_COLOURS = {PASS: "pass", FAIL: "fail", ERROR: "error", RUNNING: "running"}
+STATUS_COLOURS |= {STALLED: "flaky", REVIVED: "running"}
+_TITLE_WIDTH = 9
+_BRIEF_REASON_LINES = 2
+_BRIEF_REASON_CHARACTERS = 200
+_FILE_START = re.compile(r"^diff --git .*|^--- .*\n\+\+\+ .*(?=\n@@)", re.MULTILINE)
+
+
+class Section(Part):
+    """A titled text. Shut, it shows its start beside the title."""
+
+    def __init__(
+        self, title: str, passages: Sequence[Passage], fold: Fold = Fold.SHUT, gist: str = ""
+    ) -> None:
+        self.title = title
+        self.passages = passages
+        self.fold = fold
+        self._gist = gist
+
+    @classmethod
+    def of(cls, title: str, value: Any, fold: Fold = Fold.SHUT, language: str = "") -> Section:
+        return cls(title, passages_of(value, language), fold)
+
+    def blocks(self, fold: Fold, coloured: bool) -> Sequence[Block]:
+        if fold is Fold.SHUT:
+            return [[[self.headline(fold)]]]
+        return [[[self.headline(fold), *self.body(fold, coloured)]]]
+
+    def headline(self, fold: Fold) -> Paragraph:
+        gist = self._gist
+        if fold is Fold.SHUT and not gist:
+            gist = gist_of(self.passages) or "(empty)"
+        style = self.passages[0].style if self.passages else ""
+        return spanned([(gist, style or "muted")], [fold.sign, title_span(self.title)])
+
+    def body(self, fold: Fold, coloured: bool) -> list[Paragraph]:
+        return lines_of(self.passages, fold, coloured, indent=4)
+
+
+def title_span(title: str, style: str = "bold accent") -> Span:
+    return f"{title:<{_TITLE_WIDTH - 1}} ", style
+
+
+def statement(title: str, text: str, style: str = "", title_style: str = "bold accent") -> Fixed:
+    """A short text that wraps beside its title."""
+    gutter = [("  ", ""), title_span(title, title_style)]
+    return Fixed([Paragraph(text, style, gutter)])
+
+
+def outcome_line(board: Board, look: Theme, slot: Slot, brief: bool = False) -> Line:
+    """A trial's verdict, time and cost. If `brief`, the verdict and only the first figure."""
+    state = board.state
+    parts = [verdict_line(state, look, slot)]
+    if running := state.running.get(slot):
+        age = max(board.feed.now - running.since, 0)
+        parts.append([(duration(age), "")])
+    elif state.status_of(slot) != PENDING:
+        parts += _spending(state, slot)
+    if brief:
+        parts = parts[:2]
+    return joined(parts)
+
+
+def verdict_line(state: State, look: Theme, slot: Slot) -> Line:
+    code = state.status_of(slot)
+    name = NAMES[code]
+    line = [(f"{look.glyphs[name][0]} {name}", f"bold {STATUS_COLOURS.get(code, 'muted')}")]
+    if state.ruling(slot):
+        line.append((" (overruled)", "flaky"))
+    return line
+
+
+def _spending(state: State, slot: Slot) -> list[Line]:
+    """What a finished trial took, as far as that is known."""
+    record = state.slots[slot]
+    seconds = float(record["duration"])
+    cost = float(record["cost"])
+    tokens = float(record["tokens"])
+    parts: list[Line] = []
+    if not math.isnan(seconds):
+        parts.append([(duration(seconds), "muted")])
+    if not math.isnan(cost):
+        parts.append([(money(cost), "muted")])
+    if not math.isnan(tokens):
+        parts.append([(f"{tokens:,.0f} tokens", "muted")])
+    if record["retried"]:
+        parts.append([("retried", "error")])
+    return parts
+
+
+def verdict_parts(state: State, slot: Slot, detail: TrialDetail, modes: Sequence[str]) -> Parts:
+    """Why the trial got its verdict, and what reviewers said."""
+    parts: Parts = {}
+    review = state.review(slot)
+    if review.graded is not None:
+        text = f"Overruled. The grader's verdict was: {NAMES[review.graded]}."
+        parts["ruling"] = statement("Review", text, "flaky")
+    for number, note in enumerate(review.notes):
+        parts["note", number] = statement("Note", one_line(note, len(note) + 1), "flaky")
+    if slot in state.running:
+        return parts
+    reason = fullest_reason(state, slot, detail).strip()
+    colour = STATUS_COLOURS.get(review.graded or state.status_of(slot), "")
+    if reason.count("\n") >= _BRIEF_REASON_LINES or len(reason) > _BRIEF_REASON_CHARACTERS:
+        parts["why"] = Section("Why", passages_of(reason, style=colour), gist=one_line(reason, 300))
+    elif reason:
+        parts["why"] = statement("Why", one_line(reason, 2 * _BRIEF_REASON_CHARACTERS), colour)
+    elif state.status_of(slot) == FAIL:
+        parts["why"] = statement("Why", "No reason was recorded.", "muted")
+    if mode := one_line(", ".join(modes) or state.note(slot).mode):
+        parts["mode"] = statement("Mode", mode, "muted")
+    return parts
+
+
+def suspect_parts(suspects: Sequence[Suspect]) -> Parts:
+    """A line for each suspect, the likeliest first. Enter on one goes to its step."""
+    parts: Parts = {}
+    for rank, suspect in enumerate(suspects):
+        is_first = rank == 0
+        spans = [
+            (f"step {suspect.step}  ", "bold flaky" if is_first else "muted"),
+            (one_line(suspect.why, 400), "" if is_first else "muted"),
+        ]
+        gutter = [("  ", ""), title_span("Suspect" if is_first else "or")]
+        parts["suspect", rank] = Fixed([spanned(spans, gutter)], leads_to=suspect.step)
+    return parts
+
+
+def files_in(diff: str) -> list[tuple[str, str]]:
+    """A unified diff as (name, diff) for each file. What it says of the rest comes last."""
+    starts: list[tuple[int, str]] = []
+    for header in _FILE_START.finditer(diff):
+        name = header[0].split("\n")[-1].rpartition(" b/")[2]
+        if name == "+++ /dev/null":
+            name = header[0].split("\n")[0].removeprefix("--- a/")
+        name = name.removeprefix("+++ ").strip('"\t')
+        if not starts or starts[-1][1] != name:  # Git's header and the usual one may both be there.
+            starts.append((header.start(), name))
+    if not starts or starts[0][0] > 0:
+        starts.insert(0, (0, "other changes"))
+    ends = [start for start, _ in starts[1:]] + [len(diff)]
+    return [(name, diff[start:end]) for (start, name), end in zip(starts, ends, strict=True)]
+
+
+def files_summary(diff: str) -> str:
+    if not diff.strip():
+        return "no change"
+    names = [name for name, _ in files_in(diff)]
+    return f"{count(len(names), 'file')} {diff_size(diff)}: {listing(names, 4)}"
+
+
+def files_document(diff: str) -> Document:
+    """The diff alone, with a part for each file."""
+    if not diff.strip():
+        return Document.plain([Paragraph("The agent changed no file.", "muted")])
+    files = files_in(diff)
+    parts: Parts = {}
+    for number, (name, text) in enumerate(files, 1):
+        part = Section(one_line(name), [Passage(text, "diff")], Fold.FULL, gist=diff_size(text))
+        part.place = f"file {number:,} of {len(files):,}"
+        parts[number] = part
+    return Document.of(parts)

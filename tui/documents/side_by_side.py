@@ -1,0 +1,214 @@
+"""Two trials of one task as a document. Equal steps share a row, and equal stretches fold."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Hashable, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
+
+from passgrid.core.base.text import count
+from passgrid.core.vocabulary.events import Step, StepKind, TrialDetail
+from passgrid.core.vocabulary.steps import canonical
+from passgrid.tui.documents.differing import Likeness, Pair, aligned, beside, marked
+from passgrid.tui.documents.passages import Passage, passages_of
+from passgrid.tui.documents.sections import Parts, Section, files_summary
+from passgrid.tui.documents.steps import StepPart
+from passgrid.tui.paragraphs import Block, Document, Fixed, Fold, Paragraph, Part
+
+if TYPE_CHECKING:
+    from passgrid.core.reading.diagnosis.suspects import Suspect
+
+_SHORTEST_FOLDED_STRETCH = 4
+
+
+class Row(NamedTuple):
+    """The key of a pair of steps."""
+
+    number: int
+
+
+class Stretch(NamedTuple):
+    """The key of some equal rows that are shown as one."""
+
+    first: int
+    last: int
+
+
+class _Side:
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.steps = steps
+        # Two conditions may differ in the model's name, which is no difference in what was done.
+        self.kinds = [
+            (step.kind, "" if step.kind is StepKind.MODEL else step.name) for step in steps
+        ]
+        self.calls = [
+            (kind, canonical(step.arguments)) for kind, step in zip(self.kinds, steps, strict=True)
+        ]
+        self.contents = [
+            (call, step.text, step.error) for call, step in zip(self.calls, steps, strict=True)
+        ]
+
+    def likenesses(self) -> list[Likeness]:
+        return [self.contents.__getitem__, self.calls.__getitem__, self.kinds.__getitem__]
+
+
+class SideBySide:
+    def __init__(self, left: TrialDetail, right: TrialDetail) -> None:
+        self._details = left, right
+        self._left = _Side(left.steps)
+        self._right = _Side(right.steps)
+        likenesses = list(zip(self._left.likenesses(), self._right.likenesses(), strict=True))
+        self._pairs = list(aligned(range(len(left.steps)), range(len(right.steps)), likenesses))
+        self._is_equal = [self._are_equal(pair) for pair in self._pairs]
+        self._moved = self._find_moved()
+        self._texts = self._text_parts()
+        self._opened: set[Stretch] = set()
+        self._stretches = self._find_stretches()
+
+    def document(self, before: Parts, after: Parts, suspects: Sequence[Suspect]) -> Document:
+        """The suspects are those of the left trial."""
+        others = before | self._texts | after
+        suspicions = {suspect.step: suspect.why for suspect in suspects}
+
+        def part(key: Hashable) -> Part:
+            if isinstance(key, Row):
+                return self._row_part(key.number, suspicions)
+            if isinstance(key, Stretch):
+                return self._stretch_part(key)
+            return others[key]
+
+        keys: list[Hashable] = [*before]
+        shown_up_to = 0
+        for stretch in self._stretches:
+            if stretch not in self._opened:
+                keys += map(Row, range(shown_up_to, stretch.first))
+                keys.append(stretch)
+                shown_up_to = stretch.last + 1
+        keys += map(Row, range(shown_up_to, len(self._pairs)))
+        return Document([*keys, *self._texts, *after], part)
+
+    def open_stretches(self, around: Row | None = None) -> bool:
+        """Open the stretch that hides a row, or all of them. Return whether any was shut."""
+        wanted = {
+            stretch
+            for stretch in self._stretches
+            if around is None or stretch.first <= around.number <= stretch.last
+        }
+        was_shut = bool(wanted - self._opened)
+        self._opened |= wanted
+        return was_shut
+
+    def row_of(self, step: int) -> Row:
+        """The row of one of the left trial's steps, counted from 1."""
+        return Row([left for left, _ in self._pairs].index(step - 1))
+
+    def steps_of(self, row: Row) -> list[Step]:
+        sides = zip((self._left, self._right), self._pairs[row.number], strict=True)
+        return [side.steps[index] for side, index in sides if index is not None]
+
+    def differs(self, key: Hashable) -> bool:
+        if isinstance(key, Row):
+            return not self._is_equal[key.number] and key.number not in self._moved
+        return key in self._texts and self._texts[key].differs
+
+    def _are_equal(self, pair: Pair) -> bool:
+        left, right = pair
+        if left is None or right is None:
+            return False
+        return self._left.contents[left] == self._right.contents[right]
+
+    def _find_moved(self) -> set[int]:
+        """The rows with one step, which the other trial took too, but at another point."""
+        only_left: defaultdict[Hashable, deque[int]] = defaultdict(deque)
+        for row, (left, right) in enumerate(self._pairs):
+            if left is not None and right is None:
+                only_left[self._left.contents[left]].append(row)
+        moved = set()
+        for row, (left, right) in enumerate(self._pairs):
+            if left is None and right is not None and only_left[self._right.contents[right]]:
+                moved |= {row, only_left[self._right.contents[right]].popleft()}
+        return moved
+
+    def _find_stretches(self) -> list[Stretch]:
+        stretches = []
+        for is_equal, run in groupby(range(len(self._pairs)), key=self._is_equal.__getitem__):
+            rows = list(run)
+            if is_equal and len(rows) >= _SHORTEST_FOLDED_STRETCH:
+                stretches.append(Stretch(rows[1], rows[-2]))  # Its ends stay, as context.
+        return stretches
+
+    def _row_part(self, row: int, suspicions: dict[int, str]) -> Part:
+        left_index, right_index = self._pairs[row]
+        left = right = None
+        if left_index is not None:
+            left = StepPart(self._left.steps, left_index + 1, suspicions.get(left_index + 1, ""))
+        if right_index is not None:
+            right = StepPart(self._right.steps, right_index + 1)
+        part = _Both(left, right, self.differs(Row(row)))
+        part.place = left.place if left else f"right {right.place if right else ''}"
+        return part
+
+    def _stretch_part(self, stretch: Stretch) -> Part:
+        text = f"… {count(stretch.last - stretch.first + 1, 'equal step')}"
+        line = Paragraph(text, "italic muted", [Fold.SHUT.sign])
+        return Fixed([line], [], leads_to=Row(stretch.first))
+
+    def _text_parts(self) -> dict[Hashable, _Both]:
+        left, right = self._details
+        texts = {
+            "Answer": (left.answer or "", right.answer or ""),
+            "Files": (left.diff or "", right.diff or ""),
+            "Output": (left.stdout, right.stdout),
+            "Stderr": (left.stderr, right.stderr),
+        }
+        parts: dict[Hashable, _Both] = {}
+        for title, (one, other) in texts.items():
+            if one or other:
+                parts[title] = _Both(_section(title, one), _section(title, other), one != other)
+                if one != other:
+                    parts[title].fold = Fold.SHORT
+        return parts
+
+
+def _section(title: str, text: str) -> Section:
+    if title == "Files":
+        return Section(title, [Passage(text, "diff")], gist=files_summary(text))
+    return Section(title, passages_of(text) if text else [])
+
+
+class _Both(Part):
+    """A step or a section of each trial. Either may be absent."""
+
+    fold = Fold.SHUT
+
+    def __init__(
+        self, left: StepPart | Section | None, right: StepPart | Section | None, differs: bool
+    ) -> None:
+        self._sides = left, right
+        self.differs = differs
+
+    def blocks(self, fold: Fold, coloured: bool) -> Sequence[Block]:
+        left, right = (side.headline(fold) if side else None for side in self._sides)
+        if self.differs:
+            blocks = [marked(left, right, differ=True)]
+        else:
+            blocks = [[_dimmed(left), _dimmed(right)]]
+        if fold is Fold.SHUT:
+            return blocks
+        first = self._sides[0]
+        if isinstance(first, StepPart) and (why := first.suspect_lines()):
+            blocks.append([why, []])
+        if not self.differs or None in self._sides:
+            return [*blocks, [side.body(fold, coloured) if side else [] for side in self._sides]]
+        # Whole texts are compared, and without syntax colours, so that the marks stand out.
+        left_lines, right_lines = (side.body(Fold.FULL, False) for side in self._sides if side)
+        return blocks + beside(left_lines, right_lines, fold)
+
+
+def _dimmed(headline: Paragraph | None) -> list[Paragraph]:
+    if headline is None:
+        return []
+    headline.marks = ()
+    headline.style = "muted"
+    return [headline]

@@ -1,0 +1,176 @@
+"""A step as one line, and unfolded."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from passgrid.core.base.text import count, one_line
+from passgrid.core.base.units import duration
+from passgrid.core.vocabulary.events import Step, StepKind
+from passgrid.core.vocabulary.steps import arguments_text, has_failed
+from passgrid.tui.documents.passages import Passage, gist_of, lines_of, outline, passages_of
+from passgrid.tui.lines import Line, clip
+from passgrid.tui.paragraphs import Block, Fold, Paragraph, Part, spanned
+
+INDENT = 6
+_KIND_WIDTH = 7
+_CALLS = (StepKind.TOOL, StepKind.HANDOFF)
+_KIND_STYLES = {StepKind.TOOL: "running", StepKind.MODEL: "accent", StepKind.PROVIDER: "error"}
+_COMMAND_KEYS = ("command", "cmd")
+_PATH_KEYS = ("path", "file_path", "filename", "file")
+_EXTENSION = re.compile(r"\.(\w+)$")
+_SHOWN_FILE = re.compile(r"(?:cat|head|tail)(?: -[\w ]+)? (\S+)")
+_BAD_EXIT = re.compile(r'\{\s*"(?:exit_?code|return_?code)":\s*-?[1-9]|<returncode>-?[1-9]')
+
+
+def is_error(step: Step) -> bool:
+    """Whether it failed, or ran a command that did."""
+    if step.error or step.kind is StepKind.PROVIDER:
+        return True
+    if step.kind is not StepKind.TOOL:
+        return False
+    return has_failed(step) or _BAD_EXIT.match(step.text) is not None
+
+
+class StepPart(Part):
+    fold = Fold.SHUT
+
+    def __init__(self, steps: Sequence[Step], number: int, suspicion: str = "") -> None:
+        """`number` counts from 1. `suspicion` says why the step is a suspect, if it is."""
+        self.step = steps[number - 1]
+        self.number = number
+        self.place = f"step {number:,} of {len(steps):,}"
+        self._digits = len(str(len(steps)))
+        self._suspicion = suspicion
+
+    def blocks(self, fold: Fold, coloured: bool) -> Sequence[Block]:
+        column = [self.headline(fold, self._amounts(), is_narrow=False)]
+        if fold is not Fold.SHUT:
+            column += self.suspect_lines() + self.body(fold, coloured)
+        return [[column]]
+
+    def headline(self, fold: Fold, margin: str = "", is_narrow: bool = True) -> Paragraph:
+        step = self.step
+        kind = one_line(step.name, 20) if step.kind is StepKind.MESSAGE else one_line(step.kind)
+        gutter = [fold.sign, (f"{self.number:>{self._digits}} ", "muted")]
+        if is_error(step):
+            gutter.append(("✗ ", "bold fail"))
+        elif self._suspicion:
+            gutter.append(("▶ ", "bold flaky"))
+        else:
+            gutter.append(("  ", ""))
+        kind_style = _KIND_STYLES.get(step.kind, "flaky")
+        if not is_narrow:
+            gutter.append((clip(kind, _KIND_WIDTH) + " ", kind_style))
+        elif step.kind is not StepKind.TOOL:  # A tool's name says enough.
+            gutter.append((clip(kind, _KIND_WIDTH).rstrip() + " ", kind_style))
+        spans = self._gist() if fold is Fold.SHUT else self._title()
+        headline = spanned(spans, gutter, margin)
+        if self._suspicion:
+            headline.background = "flaky/14"
+        return headline
+
+    def suspect_lines(self) -> list[Paragraph]:
+        if not self._suspicion:
+            return []
+        text = f"suspect: step {self.number}: {one_line(self._suspicion, 400)}"
+        return [Paragraph(text, "flaky", [(" " * INDENT, "")])]
+
+    def body(self, fold: Fold, coloured: bool) -> list[Paragraph]:
+        lines = lines_of(self._arguments, fold, coloured, INDENT)
+        outcome = lines_of(self._outcome, fold, coloured, INDENT)
+        if self.step.kind in _CALLS:
+            for line in outcome:  # A bar sets what came back apart from what was sent.
+                ((indent, _),) = line.gutter
+                line.gutter = [(" " * (INDENT - 2), ""), ("│ ", "faint"), (indent[INDENT:], "")]
+        return lines + outcome
+
+    @cached_property
+    def _arguments(self) -> list[Passage]:
+        arguments = self.step.arguments
+        if arguments is None:
+            return []
+        if isinstance(arguments, dict):
+            return list(outline(arguments, self._file_language()))
+        return passages_of(arguments)
+
+    @cached_property
+    def _outcome(self) -> list[Passage]:
+        step = self.step
+        passages = []
+        if step.text:
+            language = self._file_language() if step.kind in _CALLS else "markdown"
+            passages += passages_of(step.text, language)
+        if step.error:
+            passages += passages_of(step.error, style="fail")
+        return passages
+
+    def _command(self) -> str:
+        arguments = self.step.arguments
+        if isinstance(arguments, dict) and len(arguments) == 1:
+            ((key, value),) = arguments.items()
+            if key in _COMMAND_KEYS and isinstance(value, str):
+                return value
+        return ""
+
+    def _file_language(self) -> str:
+        """The extension of the file that the call reads or writes, if it names one."""
+        arguments = self.step.arguments if isinstance(self.step.arguments, dict) else {}
+        paths = [str(arguments[key])[-200:] for key in _PATH_KEYS if key in arguments]
+        if shown := _SHOWN_FILE.fullmatch(self._command()[:300]):
+            paths.append(shown[1])
+        extension = _EXTENSION.search(paths[0]) if paths else None
+        return extension[1] if extension else ""
+
+    def _gist(self) -> Line:
+        step = self.step
+        failed = is_error(step)
+        if step.kind not in _CALLS:
+            text = one_line(step.error or step.text, 300)
+            return [(text, "fail" if failed else "")] if text else [("(no text)", "faint")]
+        spans = [(one_line(step.name, 60), "bold"), (self._call_gist(), "")]
+        outcome = one_line(step.error) or gist_of(self._outcome, from_the_end=failed)
+        if outcome:
+            spans += [(" → ", "faint"), (outcome, "fail" if failed else "muted")]
+        return spans
+
+    def _call_gist(self) -> str:
+        if command := self._command():
+            return f" $ {one_line(command, 300)}"
+        arguments = self.step.arguments
+        if not isinstance(arguments, dict):
+            return f"({one_line(arguments_text(arguments), 300)})"
+        pairs = []
+        for key, value in arguments.items():
+            if isinstance(value, str) and "\n" in value:
+                pairs.append(f"{key}=<{count(len(value.splitlines()), 'line')}>")
+            else:
+                pairs.append(arguments_text({key: value}))
+        return f"({one_line(', '.join(pairs), 300)})"
+
+    def _title(self) -> Line:
+        step = self.step
+        name = "" if step.kind is StepKind.MESSAGE else one_line(step.name, 200)
+        facts = []
+        if step.tools:
+            facts.append(count(len(step.tools), "tool") + " offered")
+        if step.agent:
+            facts.append(f"by {one_line(step.agent, 40)}")
+        if step.fault:
+            facts.append(f"injected fault: {one_line(step.fault, 40)}")
+        return [(name, "bold"), (f"  {' · '.join(facts)}".rstrip(), "muted")]
+
+    def _amounts(self) -> str:
+        step = self.step
+        amounts = []
+        if step.fault:
+            amounts.append("fault")
+        if step.usage.tokens:
+            amounts.append(f"{step.usage.tokens:,} tok")
+        if step.duration is not None:
+            amounts.append(duration(step.duration))
+        elif step.at is not None:
+            amounts.append(f"at {duration(step.at)}")
+        return " · ".join(amounts)
