@@ -35,11 +35,11 @@ SECONDS = 10
 
 
 class Terminal:
-    def __init__(self, folder: Path, jobs: int) -> None:
+    def __init__(self, *arguments: object) -> None:
         self.descriptor, theirs = os.openpty()
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 45, 160, 0, 0))
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "passgrid", "resume", folder / "r.jsonl", "-j", str(jobs)],
+            [sys.executable, "-m", "passgrid", *map(str, arguments)],
             stdin=theirs,
             stdout=theirs,
             stderr=theirs,
@@ -65,7 +65,7 @@ def live(tasks: int, jobs: int, trial_seconds: float) -> dict[str, float]:
         (folder / "agent.py").write_text(AGENT.format(seconds=trial_seconds))
         settings = {"agent": {"python": "agent:run"}, "folder": name}
         write_recording(folder / "r.jsonl", tasks, 90, attempts=100, settings=settings)
-        terminal = Terminal(folder, jobs)
+        terminal = Terminal("resume", folder / "r.jsonl", "-j", jobs)
         try:
             assert terminal.read(300, rb"\x1b\[\?2026\$p")
             os.write(terminal.descriptor, b"\x1b[?2026;2$y")

@@ -31,6 +31,7 @@ FOLDER = Path(__file__).with_name("pictures")
 # Name: recording, theme, size, how far in, keys.
 REPLAYED = {
     "comparison": ("support-desk", "dark", (120, 30), 0.7, "tab down down enter"),
+    "trial": ("support-desk", "dark", (120, 32), 1.0, "u exclamation_mark"),
     "diagnosis": ("support-desk", "dark", (120, 32), 0.95, "x"),
     "rates": ("support-desk", "dark", (120, 30), 0.8, "r"),
     "wall": ("support-desk", "colour-blind", (120, 30), 0.9, "w"),
@@ -99,6 +100,7 @@ async def monitored() -> None:
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as home:
+        os.environ["COLORTERM"] = "truecolor"
         os.environ["XDG_DATA_HOME"] = os.environ["XDG_CONFIG_HOME"] = home
         for picture in REPLAYED:
             asyncio.run(replayed(picture))

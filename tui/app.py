@@ -378,7 +378,7 @@ class CampaignApp(BaseApp):
             self._go_to_trial(slot)
 
     def action_go_to(self) -> None:
-        self.push_screen(Entry("Go to", seeking.EXAMPLES, self._go_to))
+        self.push_screen(Entry("Go to", "", self._go_to, remark=f"Give {seeking.EXAMPLES}."))
 
     def _go_to(self, text: str) -> None:
         slot = seeking.go_to(self._replay, text, self.board.condition)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import gc
 import signal
 import sys
@@ -18,6 +19,7 @@ from textual.color import Color
 from textual.filter import LineFilter
 from textual.markup import escape
 from textual.screen import Screen
+from textual.widgets import Input
 
 from passgrid.core.base.errors import describe
 from passgrid.core.base.text import one_line
@@ -30,9 +32,10 @@ from passgrid.tui.widgets.canvas import Canvas
 
 FRAMES_A_SECOND = 30
 _MESSAGE_SECONDS = 4
+_FOCUS_SECONDS = 0.5  # For a dialog to take the keys.
 # For each ASCII text, the characters that it stands in for.
 _STAND_INS = {
-    "+": "╭╮╰╯┌┐└┘",
+    "+": "╭╮╰╯┌┐└┘▸",
     "-": "─–−▔╌",
     "_": "▁▂",
     "|": "│▊▎",
@@ -42,7 +45,7 @@ _STAND_INS = {
     ".": "·",
     "~": "…±",
     "x": "×✗",
-    ">": "→▶▌▸",
+    ">": "→▶▌",
     "<": "←◂",
     "^": "↑",
     "v": "↓▾",
@@ -193,7 +196,27 @@ class BaseApp(App[Any], inherit_bindings=False):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key) and not event.is_forwarded:
             self._message = ""  # Any key brings the footer back.
+            if await self._act_at_once(event.key):
+                return
         await super().on_event(event)
+
+    async def _act_at_once(self, key: str) -> bool:
+        """Run a key's action before the next key is read. Return whether it has one.
+
+        Textual would hand out a whole burst of keys first. Then the text that is typed or pasted
+        after the key that opens a field would be taken for commands, such as `s` and `k`.
+        """
+        if not isinstance(self.screen, CampaignScreen) or isinstance(self.focused, Input):
+            return False
+        active = self.screen.active_bindings.get(key)
+        if active is None or not active.enabled:
+            return False
+        await self.run_action(active.binding.action, active.node)
+        deadline = time.monotonic() + _FOCUS_SECONDS
+        while self.screen.is_modal and self.focused is None and time.monotonic() < deadline:
+            await asyncio.sleep(0.002)
+        self.call_next(self.tick)
+        return True
 
     def tick(self) -> None:
         """Draw a frame."""

@@ -64,9 +64,10 @@ def test_comparison_gates(b, flag, code):
 
 def test_the_screen_shows_both_grids():
     with Terminal("compare", *pair(BROKEN), "--fail-if-worse") as terminal:
-        terminal.expect("✓✓✓✓✓✓✓✓✓✓ 10/10   ✗✗✗✗✗✗✗✗✗✗  0/10   -100 *")
-        terminal.send("f")
-        terminal.expect("5 tasks · 5 down")
+        terminal.expect("✓ ✓  10/10 ✗ ✗ ✗ ✗ ✗ ✗ ✗ ✗ ✗ ✗   0/10 -100 *")
+        terminal.send("/is:changed\r")
+        terminal.expect("5 of 40 tasks")
+        terminal.expect("q quit")
         terminal.send("q")
         assert terminal.exit_code() == 1 and "B is worse than A" in terminal.after_the_screen
 

@@ -60,7 +60,7 @@ async def test_the_mouse_points_opens_and_scrolls(sample):
 
 async def test_states_orders_and_groups(sample):
     async with replaying(sample) as screen:
-        for shown in ("t2 shaky", "t2 broken shaky", "down", "", " ".join(ROWS)):
+        for shown in ("t2 shaky", "t2 broken shaky", "down", "", "t2 broken shaky", " ".join(ROWS)):
             await screen.press("f")
             assert screen.rows == shown.split()
         for first in ("broken down shaky t2 t10", "broken t2 shaky", "t2 shaky", "shaky", "t10"):
@@ -127,7 +127,9 @@ async def test_the_wall_fits_500_tasks_on_one_screen(size):
         assert "Flips" in await screen.press("w")
 
 
-async def test_conditions_are_shown_in_turn():
+async def test_conditions_stand_side_by_side_and_the_cards_follow_the_cursor():
     async with replaying(record(campaign(ROWS, conditions=["old", "new"]))) as screen:
-        assert "#old" in screen.text
-        assert "#new" in await screen.press("c")
+        assert "Pass rate old" in screen.text and "change" in screen.text
+        assert "Pass rate new" in await screen.press("down", "dollar_sign", "right")
+        assert screen.grid.slot == (1, 0, 0)
+        assert "Pass rate old" in await screen.press("c")

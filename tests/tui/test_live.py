@@ -137,8 +137,8 @@ async def test_the_stop_dialog_sets_the_choices_side_by_side():
         agent.allowed = 5
         await screen.until("5 trials")
         lines = (await screen.press("s")).split("\n")
-        assert "interval  trials  time" in lines[screen.line_with("Stop once running") - 1]
-        assert " 2 " in lines[screen.line_with("Stop once running")]
+        assert "interval  trials  time" in lines[screen.line_with("Let running trials finish") - 1]
+        assert " 2 " in lines[screen.line_with("Let running trials finish")]
         assert " 3 " in lines[screen.line_with("Stop at the end of round 2")]
         assert " 7 " in lines[screen.line_with("Carry on")]
 

@@ -36,15 +36,16 @@ async def test_a_trial_shows_all_that_is_known_and_is_searchable(sample):
             "1002",
         ):
             assert words in text
-        assert "1 of 5" in await screen.press("slash", *"WRONG", "enter")
-        assert "3 of 5" in await screen.press("n", "n")
-        assert "2 of 5" in await screen.press("N")
-        assert "a #2" in (text := await screen.press("escape")) and "of 5" not in text
+        await screen.until("Suspect")
+        assert "1 of 6" in await screen.press("slash", *"WRONG", "enter")
+        assert "3 of 6" in await screen.press("n", "n")
+        assert "2 of 6" in await screen.press("N")
+        assert "a #2" in (text := await screen.press("escape")) and "of 6" not in text
         for key, title in (("l", "a #3"), ("left", "a #2"), ("h", "a #1"), ("right", "a #2")):
             assert f"╭─ {title}" in await screen.press(key)
-        assert "#2 failed" in await screen.press("d")
+        assert "#2  ✗ fail  beside  #1  ✓ pass" in await screen.press("d")
         assert "3 tasks" in await screen.press("escape", "escape")
-        assert "No attempt of this task has passed" in await screen.press("end", "enter", "enter")
+        assert "beside  #1  ✗ fail" in await screen.press("end", "enter", "d")
 
 
 async def test_a_flip_opens_side_by_side_with_the_differing_words_marked(sample):
@@ -56,7 +57,7 @@ async def test_a_flip_opens_side_by_side_with_the_differing_words_marked(sample)
             "right",
         ]
         assert "+" not in screen.strips[screen.line_with("look(")].text
-        assert "has not happened" in await screen.press("0")
+        assert "pending" in await screen.press("0")
         await screen.press("escape", "shift+tab")
         assert screen.app.focused is screen.grid
 

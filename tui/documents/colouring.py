@@ -6,8 +6,9 @@ Every colour becomes one of the theme's, so no text can hide itself or clash wit
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from pygments import token
 from pygments.lexer import Lexer
@@ -63,6 +64,17 @@ def coloured_lines(text: str, language: str) -> list[Paragraph]:
     if language == "bash":
         return _lines_of(_shell_spans(text))
     return _lines_of(_lexed_spans(text, language))
+
+
+@cache
+def load_common_lexers() -> None:
+    """Each takes longer to load than a key may wait, so they load while the user reads."""
+
+    def load() -> None:
+        for language in ("markdown", "bash", "json", "diff", "python"):
+            _lexer(language)
+
+    threading.Thread(target=load, daemon=True).start()
 
 
 def _printed_spans(text: str) -> Iterator[Span]:

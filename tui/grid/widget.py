@@ -18,7 +18,7 @@ from passgrid.tui.grid.rows import Rows
 from passgrid.tui.grid.table import Table
 from passgrid.tui.grid.wall import Wall
 from passgrid.tui.keys import key
-from passgrid.tui.lines import Line, joined
+from passgrid.tui.lines import Line, joined, width_of
 from passgrid.tui.messages import OpenTrial
 from passgrid.tui.widgets.canvas import Extent
 from passgrid.tui.widgets.scroller import FAR, Scroller
@@ -101,6 +101,8 @@ class Grid(Scroller):
             [(f"{self.look.glyphs[kind]} {int(tasks.sum()):,}", kind), (f" {words}", "muted")]
             for kind, tasks, words in kinds
         ]
+        if width_of(self.heading()) + width_of(joined(parts, (" ", ""))) > self.size.width - 8:
+            parts = parts[1:]
         return joined(parts, (" ", ""))
 
     def scrolled(self) -> Extent:

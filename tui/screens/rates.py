@@ -45,7 +45,7 @@ class HistoryPanel(Card):
 
 class CurvesPanel(Card):
     def heading(self) -> Line:
-        return [("In k tries ", "bold"), (" █ all pass", "pass"), ("  ░ any passes", "flaky")]
+        return [("Of k", "bold"), (" █ all pass", "pass"), (" ░ any passes", "flaky")]
 
     def body(self, width: int, height: int) -> list[Line]:
         figures = self.board.snapshot.figures

@@ -9,6 +9,7 @@ from textual.binding import BindingType
 
 from passgrid.core.base.text import one_line
 from passgrid.core.vocabulary.events import Slot
+from passgrid.tui.documents.colouring import load_common_lexers
 from passgrid.tui.documents.sections import files_document, files_in, outcome_line, verdict_line
 from passgrid.tui.documents.steps import is_error
 from passgrid.tui.documents.trial import trial_document
@@ -17,6 +18,8 @@ from passgrid.tui.lines import Line
 from passgrid.tui.messages import OpenBeside
 from passgrid.tui.opened_trial import OpenedTrial
 from passgrid.tui.screens.reading import FoldingScreen
+
+_SECONDS_TO_FIRST_PAINT = 0.1
 
 
 class StepsScreen(FoldingScreen):
@@ -37,6 +40,9 @@ class StepsScreen(FoldingScreen):
     @property
     def slot(self) -> Slot:
         return self.trial.slot
+
+    def on_mount(self) -> None:
+        self.set_timer(_SECONDS_TO_FIRST_PAINT, load_common_lexers)
 
     def step_count(self) -> int:
         return len(self.trial.detail.steps)

@@ -69,7 +69,8 @@ class StopCard(Card):
         if state.stop and state.stop.message:
             why = "Halted."  # The banner shows the message.
         else:
-            why = Findings(state).why_it_stopped().removeprefix("Stopped ").capitalize()
+            why = Findings(state).why_it_stopped().removeprefix("Stopped ")
+            why = why[:1].upper() + why[1:]
         lines = wrapped(one_line(why), width)
         if self.board.controls:
             lines += wrapped("q prints the report", width, "accent")

@@ -23,7 +23,7 @@ class Timeline(Canvas, can_focus=True):
     DEFAULT_CSS = "Timeline { height: 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("left,h", "app.seek_by(-1)", "Seek back"),
-        key("right,l", "app.seek_by(1)", "Seek forward", "seek"),
+        key("right,l", "app.seek_by(1)", "Seek forward"),
         key("home", "app.seek_to(0)", "To the start"),
         key("end", "app.seek_to(10)", "To the end"),
     ]

@@ -83,5 +83,5 @@ def what_failures_did(kind: DeviationKind, tool: str, field: str) -> str | None:
     words = _FOR_A_GROUP[kind].format(tool=f"`{one_line(tool, 50)}`")
     argument = one_line(field, 50)
     if argument and kind is DeviationKind.CHANGED_ARGUMENT:
-        words = words.replace("other arguments than", f"other `{argument}` than")
+        words = words.replace("other arguments than", f"a different `{argument}` than")
     return words

@@ -39,8 +39,7 @@ def test_it_leads_with_the_finding_and_keeps_the_tables_a_step_away():
     short = passgrid("explain", path).stdout
     full = passgrid("explain", path, "--full").stdout
     assert (
-        "1. 4 failures in 4 tasks diverged from the passing trials at `refund`, argument `amount`."
-        in short
+        "1. 4 failures in 4 tasks gave `refund` a different `amount` than the passes did." in short
     )
     assert "See t0 #2 step 2" in short and len(short.splitlines()) < 20
     assert "Behavioural consistency" in full and "Behavioural" not in short
@@ -193,10 +192,9 @@ async def test_the_screens_name_modes_mark_the_suspect_and_follow_a_replay():
         await screen.press("slash", *"mode:loop", "enter")
         await screen.until(lambda: screen.rows == ["stuck"])
         await screen.press("escape", "x")
-        await screen.until("4 failures in 4 tasks diverged from the passing trials at")
-        assert "refund, argument amount." in screen.text
-        lines = (await screen.press("enter")).splitlines()
-        assert "refund(amount=25)" in lines[screen.line_with("▶ suspect: step 2") + 1]
+        await screen.until("4 failures in 4 tasks gave refund a different amount than")
+        await screen.press("enter")
+        await screen.until("2 ▶ refund(amount=25)")
         assert "Behavioural consistency" in await screen.press("escape", "f")
         await screen.press("escape", "tab", "down", "enter")
         await screen.until(lambda: screen.rows == ["stuck"])
