@@ -1,4 +1,4 @@
-"""Opening and reading a simulated trial of 10,000 steps, beside one of 100, in a pseudo-terminal."""
+"""Reading a simulated trial of 10,000 steps, beside one of 100, in a pseudo-terminal."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""How often the interval ever misses, beside a Wilson interval checked as often, and what it costs.
+"""How often the interval ever misses, beside a Wilson interval checked as often.
 
 Every campaign here is simulated.
 """
@@ -43,34 +43,6 @@ def misses() -> None:
         print(f"{f'failures take {slower}× as long':<58}{ours:>8.1%}{wilson:>9.1%}")
 
 
-def misses_with_stalls() -> None:
-    def seconds(chance: np.random.Generator, passed: bool) -> float:
-        if not passed and chance.random() < 0.2:
-            return 60.0
-        return chance.uniform(0.5, 1.5)
-
-    print("\nEver missed, when a fifth of failures stall; 200 campaigns of 20 tasks, 64 at once")
-    for label, settings in (
-        ("10 attempts", Settings(attempts=10, jobs=64)),
-        ("until ±12 points", Settings(attempts=30, precision=0.12, jobs=64)),
-    ):
-        runs = (Simulation(population(20, n), settings, n, seconds, tick=2.0) for n in range(200))
-        print(f"{label:<58}{np.mean([run.run().ever_misses() for run in runs]):>8.1%}")
-
-
-def rounds() -> None:
-    print("\nRounds run to reach ±3 points, mean")
-    for tasks, errors, campaigns in ((50, 0, 100), (50, 0.03, 100), (500, 0, 30)):
-        settings = Settings(attempts=100, precision=0.03, jobs=8)
-        runs = (
-            Simulation(population(tasks, n), settings, n, error_rate=errors).run()
-            for n in range(campaigns)
-        )
-        mean = np.mean([run.state.settled / tasks for run in runs])
-        label = f"{campaigns} campaigns of {tasks} tasks, {errors:.0%} transient errors"
-        print(f"{label:<58}{mean:>8.1f}")
-
-
 def busy() -> None:
     def seconds(chance: np.random.Generator, passed: bool) -> float:
         return 10 * 180 ** chance.random()
@@ -99,7 +71,5 @@ def verdicts() -> None:
 
 if __name__ == "__main__":
     misses()
-    misses_with_stalls()
-    rounds()
     busy()
     verdicts()

@@ -81,14 +81,20 @@ def load(*sources: str | os.PathLike[str], **import_options: Any) -> Report:
 
 
 def summarize(
-    outcomes: ArrayLike, precision: float | str | None = None, *, confidence: float | str = 0.95
+    outcomes: ArrayLike,
+    precision: float | str | None = None,
+    *,
+    confidence: float | str = 0.95,
+    interval: str | None = None,
 ) -> Report:
     """Report on a tasks × attempts array of 1 (pass), 0 (fail) and NaN (no verdict).
 
-    With `precision` it stops at the round where a live campaign would have.
+    With `precision` it stops at the round where a live campaign would have. `interval` is "proven"
+    or "planned", which is the default with a precision.
     """
-    checked = campaign.from_flags({"precision": precision, "confidence": confidence}, str)
-    state = state_from_outcomes(outcomes, checked.get("precision"), checked["confidence"])
+    asked = {"precision": precision, "confidence": confidence, "interval": interval}
+    checked = campaign.from_flags(asked, str)
+    state = state_from_outcomes(outcomes, checked.get("precision"), checked["confidence"], interval)
     return Report(Findings(state))
 
 

@@ -40,7 +40,7 @@ REPLAYED = {
 
 
 async def live() -> None:
-    """The demo itself, in its seventh round."""
+    """The demo itself, in its fourth round."""
     os.environ["PASSGRID_THEME"] = "dark"
     settings = {"name": "support-desk", "grader": f"{suite.__name__}:grade", "jobs": 24, "seed": 1}
     settings |= {"attempts": 20, "precision": "3%", "agent": {"python": f"{agent.__name__}:run"}}
@@ -52,7 +52,9 @@ async def live() -> None:
         app = CampaignApp(Follow(recording, lambda slot: session.send(Peek(slot)).detail), session)
         async with app.run_test(size=(160, 42)) as pilot:
             await pilot.press(*["down"] * 7, "right", "right")
-            while session.state.settled < 790 or not app.board.flashes():
+            while not session.state.stop and (
+                session.state.settled < 430 or not app.board.flashes()
+            ):
                 await asyncio.sleep(0.1)
             await pilot.pause(0.1)
             screenshot.save(app, FOLDER / "live.png")

@@ -12,6 +12,7 @@ from textual.screen import Screen
 
 from passgrid.core.base.text import count
 from passgrid.core.reading.recording.feeds import Feed, Replay
+from passgrid.core.reading.stats.methods import in_words
 from passgrid.core.running.runner.controls import Change, Controls, Pause, RetryErrors, Stop
 from passgrid.core.vocabulary.events import PaceChanged, Slot, Stopping
 from passgrid.core.vocabulary.state import ERROR
@@ -37,6 +38,7 @@ from passgrid.tui.widgets.bars import Header
 _FIGURES = {
     "Pass rate": "How often a trial passes. Every task weighs the same.",
     "Interval": "The true rate lies in here, however often you look and whenever you stop.",
+    "Method": "",  # It depends on the campaign.
     "Every time": "The chance that a task passes all of k tries, also called pass^k.",
     "At least once": "The chance that it passes any of k tries, also called pass@k.",
     "Similar tasks": "The rate to expect on new tasks like these. Only more tasks narrow it.",
@@ -51,7 +53,7 @@ _FIGURES = {
     "Counted": "Results count in starting order, so slow failures cannot flatter the rate.",
     "Stalled": "Far slower than its task's other attempts. The interval allows for either verdict.",
     "Target": "The dotted rules: it stops once the interval fits between them.",
-    "Gate": "Passes when the whole interval is above it, and fails when all of it is below.",
+    "Gate": "One on the rate passes when the whole interval is above it. r says why of each.",
     "To go": "A forecast from the spread, pace and prices so far. It steers no figure.",
 }
 # When each action is offered.
@@ -118,6 +120,12 @@ class CampaignApp(BaseApp):
         self._reviewing = Reviewing(self, self.board, self.say)
         self._overview = self.make_overview()
         self._first_trial = first_trial
+
+    def figures(self) -> dict[str, str]:
+        if "Method" not in self.figures_explained:
+            return self.figures_explained
+        method = f"This campaign's interval is {in_words(self.board.state.method)}"
+        return self.figures_explained | {"Method": method}
 
     def make_overview(self) -> Overview:
         return Overview()

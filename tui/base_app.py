@@ -254,8 +254,11 @@ class BaseApp(App[Any], inherit_bindings=False):
         following = (looks.index(self.look) + 1) % len(looks)
         self._use_theme(looks[following])
 
+    def figures(self) -> dict[str, str]:
+        return self.figures_explained
+
     def action_help(self) -> None:
-        self.push_screen(Help(keys.available(self.screen), self.figures_explained))
+        self.push_screen(Help(keys.available(self.screen), self.figures()))
 
     def action_leave(self) -> None:
         self.exit()

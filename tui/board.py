@@ -125,7 +125,7 @@ class Snapshot:
 
     @cached_property
     def gates(self) -> list[Gate]:
-        return all_gates(self._state.rule, self._state, self._first.figures(), self.comparisons)
+        return all_gates(self._state, self._first.figures(), self.comparisons)
 
     @cached_property
     def comparisons(self) -> list[Versus]:

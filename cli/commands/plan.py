@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from passgrid.core.reading.stats.planning import Suite
 
 _USUAL_QUESTIONS = [("precision", 0.05), ("precision", 0.03), ("precision", 0.02)]
+_MANY_ATTEMPTS = 1_000
 _LEAST_RATE = 1e-4  # At a rate of exactly 0 or 1 there is no variance to plan from.
 
 
@@ -27,6 +28,7 @@ class _Assumptions(NamedTuple):
     trial_seconds: float | None = None
     trial_cost: float | None = None
     jobs: int = 8
+    is_older_pilot: bool = False  # From before there was a choice of method.
 
 
 @reading_options
@@ -52,6 +54,11 @@ class _Assumptions(NamedTuple):
     help="Trials at once. [the pilot's, else 8]",
 )
 @click.option("--confidence", metavar="RATE", help="[95%]")
+@click.option(
+    "--interval",
+    type=click.Choice(["proven", "planned"]),
+    help="The method for a precision. [planned]",
+)
 @format_option(formats.PLAN)
 def command(pilot: str | None, format_name: str, **options: Any) -> None:
     """Estimate what an answer will take, from a number of tasks or from a PILOT campaign.
@@ -75,29 +82,47 @@ def command(pilot: str | None, format_name: str, **options: Any) -> None:
         questions.append(("difference", parse_rate(options["difference"], "--difference")))
     if not questions:
         questions = _USUAL_QUESTIONS
-    estimates = [_estimate(question, size, assumed, alpha) for question, size in questions]
-    report = PlanReport(assumed.suite, assumed.jobs, from_pilot=bool(pilot), estimates=estimates)
+    asked = options["interval"]
+    estimates = [_estimate(question, size, assumed, alpha, asked) for question, size in questions]
+    report = PlanReport(
+        assumed.suite,
+        assumed.jobs,
+        from_pilot=bool(pilot),
+        estimates=estimates,
+        is_for_resuming=assumed.is_older_pilot and not asked,
+    )
     deliver(formats.PLAN[format_name](report))
 
 
-def _estimate(question: str, size: float, assumed: _Assumptions, alpha: float) -> Estimate:
+def _estimate(
+    question: str, size: float, assumed: _Assumptions, alpha: float, asked: str | None
+) -> Estimate:
     from passgrid.core.reading.stats import planning
+    from passgrid.core.reading.stats.methods import method_for
+    from passgrid.core.vocabulary.events import StopRule
 
+    interval = "proven"
     if question == "difference":
         rounds = planning.rounds_for_difference(assumed.suite, alpha, size)
         campaigns = 2
     else:
-        rounds = planning.rounds_for(assumed.suite, alpha, **{question: size})
+        precision, min_rate = (size, None) if question == "precision" else (None, size)
+        rule = StopRule(_MANY_ATTEMPTS, precision, min_rate=min_rate)
+        method = method_for(rule, asked if precision else None, assumed.suite.tasks)
+        if assumed.is_older_pilot and not asked:
+            method = "proven"
+        interval = "planned" if method == "planned" else "proven"
+        rounds = planning.rounds_for(assumed.suite, alpha, method, precision, min_rate)
         campaigns = 1
     if rounds is None:
-        return Estimate(question, size)
+        return Estimate(question, size, interval=interval)
     trials = rounds * assumed.suite.tasks * campaigns
     seconds = cost = None
     if assumed.trial_seconds is not None:
         seconds = math.ceil(trials / assumed.jobs) * assumed.trial_seconds
     if assumed.trial_cost is not None:
         cost = trials * assumed.trial_cost
-    return Estimate(question, size, rounds=rounds, trials=trials, seconds=seconds, cost=cost)
+    return Estimate(question, size, rounds, trials, seconds, cost, interval)
 
 
 def _assumptions(pilot: str | None, options: dict[str, Any]) -> _Assumptions:
@@ -113,7 +138,7 @@ def _assumptions(pilot: str | None, options: dict[str, Any]) -> _Assumptions:
         raise PassgridError(
             "there is nothing to plan from", "Give --tasks N, or a pilot recording."
         )
-    suite, trial_seconds, trial_cost, jobs = assumed
+    suite, trial_seconds, trial_cost, jobs, is_older_pilot = assumed
     if tasks:
         suite = suite._replace(tasks=tasks)
     if options["rate"]:
@@ -125,7 +150,7 @@ def _assumptions(pilot: str | None, options: dict[str, Any]) -> _Assumptions:
         trial_cost = options["trial_cost"]
     if options["jobs"]:
         jobs = options["jobs"]
-    return _Assumptions(suite, trial_seconds, trial_cost, jobs)
+    return _Assumptions(suite, trial_seconds, trial_cost, jobs, is_older_pilot)
 
 
 def _task_count(number_or_file: str | None) -> int | None:
@@ -153,5 +178,5 @@ def _measure_pilot(pilot: str, import_options: ImportOptions) -> _Assumptions:
     state = findings.state
     measured = _Assumptions(Suite.like(figures), mean_of(state, "duration"), mean_of(state, "cost"))
     if state.origin.has_clock:
-        return measured._replace(jobs=state.header.jobs)
+        return measured._replace(jobs=state.header.jobs, is_older_pilot=not state.method)
     return measured

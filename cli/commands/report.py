@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,13 +11,19 @@ from passgrid.cli.options import (
     SectionedCommand,
     gate_options,
     given,
+    named_options,
     reading_options,
     rule_options,
 )
 from passgrid.cli.output import check_not_a_source, deliver, print_recording
 from passgrid.cli.shared_options import format_option, output_option, take_import_options
+from passgrid.core.base.errors import PassgridError
+
+if TYPE_CHECKING:
+    from passgrid.core.vocabulary.state import State
 
 
+@named_options("interval")
 @rule_options
 @gate_options
 @reading_options
@@ -56,9 +62,26 @@ def command(
             print_recording(recording, format_name, output)
             return exit_codes.DONE
         findings = replace(findings_of(recording), asked_rules=flags, by=by)
+        if "interval" in flags:
+            _use_method(findings.state, flags["interval"])
         gate_flags = {key: flags[key] for key in StopRule.__struct_fields__ if key in flags}
         if gate_flags:
             gate_rule = StopRule(findings.state.rule.attempts, **gate_flags)
             findings = replace(findings, gate_rule=gate_rule)
         deliver(formats.CAMPAIGN[format_name](findings), output)
         return exit_codes.of(findings.gates)
+
+
+def _use_method(state: State, asked: str) -> None:
+    from passgrid.core.reading.stats.methods import why_not_planned
+
+    if asked == "proven":
+        if state.method == "planned":
+            state.method = "proven"
+        return
+    obstacle = why_not_planned(state.header.rule, len(state.tasks), state.origin.wraps_suite)
+    if state.origin.first_attempts_only:
+        obstacle = "only the first round is a fair sample"
+    if obstacle:
+        raise PassgridError(f"the planned interval does not apply: {obstacle}", "Leave it out.")
+    state.method = "planned"

@@ -63,7 +63,7 @@ def _precision_line(plan: Plan) -> str:
     from passgrid.core.reading.stats.forecast import forecast_before_start
 
     alpha = 1 - plan.settings.confidence
-    forecast = forecast_before_start(len(plan.tasks), plan.settings.rule, alpha)
+    forecast = forecast_before_start(len(plan.tasks), plan.settings.rule, alpha, plan.method)
     return f"For a typical agent that gives about {points(forecast.half_width)} points."
 
 

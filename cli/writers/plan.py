@@ -21,6 +21,7 @@ class Estimate(NamedTuple):
     trials: int | None = None
     seconds: float | None = None
     cost: float | None = None
+    interval: str = "proven"
 
 
 class PlanReport(NamedTuple):
@@ -28,6 +29,7 @@ class PlanReport(NamedTuple):
     jobs: int
     from_pilot: bool
     estimates: list[Estimate]
+    is_for_resuming: bool = False  # It follows the methods of a pilot from an older passgrid.
 
 
 def as_json(report: PlanReport) -> str:
@@ -45,7 +47,7 @@ def as_text(report: PlanReport) -> str:
     tasks = count(report.suite.tasks, "task")
     flakiness = "as flaky as in the pilot" if report.from_pilot else "of typical flakiness"
     rate = percent(report.suite.rate, 0)
-    rows = [["", "rounds", "trials", "time", "cost"]]
+    rows = [["", "rounds", "trials", "time", "cost", "interval"]]
     rows += [_row(estimate) for estimate in report.estimates]
     lines = [
         f"For {tasks} {flakiness}, passing {rate}, {report.jobs} at once:",
@@ -54,15 +56,20 @@ def as_text(report: PlanReport) -> str:
         "",
         "These are averages. Set -n to twice the rounds; it stops when it can.",
     ]
+    if report.is_for_resuming:
+        lines.append(
+            "They follow the pilot's older method. For a new campaign, add --interval planned."
+        )
     return "\n".join(lines)
 
 
 def _row(estimate: Estimate) -> list[str]:
     label = _label(estimate)
     if estimate.rounds is None:
-        return [label, "out of reach", "", "", ""]
+        return [label, "out of reach", "", "", "", estimate.interval]
     time = "unknown" if estimate.seconds is None else duration(estimate.seconds)
-    return [label, f"{estimate.rounds:,}", f"{estimate.trials:,}", time, money(estimate.cost)]
+    amounts = [f"{estimate.rounds:,}", f"{estimate.trials:,}", time, money(estimate.cost)]
+    return [label, *amounts, estimate.interval]
 
 
 def _label(estimate: Estimate) -> str:

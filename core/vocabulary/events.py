@@ -22,6 +22,9 @@ Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1)]
 # A reviewer's verdict. "graded" takes an earlier one back, and "" leaves it as it is.
 Ruling = Literal["", "pass", "fail", "graded"]
+# What gives the pass rate its interval. "gate" is proven too, with bets that suit any -n.
+# A recording with "" is from before there was a choice, and keeps the verdicts that it showed.
+Method = Literal["", "proven", "gate", "planned"]
 
 
 class Outcome(enum.StrEnum):
@@ -340,6 +343,11 @@ class Header(Event, frozen=True, tag="campaign"):
     # Set by a monitor. Then a trial's `task` is its kind, and its `attempt` counts every run.
     watch: MonitorSettings | None = None
     files: FileDigests | None = None  # The rest of the fingerprint.
+    method: Method = ""
+    unfinished: bool = False  # An import of a run that had not ended.
+    # With `--flaky-in`: each task's outcomes in the campaign that picked it, and that one's id.
+    picked_for: dict[str, str] = {}
+    picked_in: str = ""
 
 
 class RoundPlanned(Event, frozen=True, tag="round"):

@@ -153,6 +153,7 @@ class State:
         self.fingerprint = events.Fingerprint(header.fingerprint, header.files)
         self.origin = Origin.of(header, header.settings)
         self.rule = header.rule
+        self.method = header.method  # A report may ask for another.
         self.pace = events.PaceChanged(jobs=header.jobs)
         self.workers: list[events.Worker] | None = None  # None where there is no cluster.
         self.stop: events.Stopped | None = None
@@ -201,6 +202,13 @@ class State:
         """The running trials that seem stalled, the oldest first."""
         slots = [slot for slot, running in self.running.items() if running.stalled]
         return sorted(slots, key=lambda slot: self.running[slot].since)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it has run all that it was meant to."""
+        if self.origin.is_import:
+            return not self.header.unfinished
+        return self.stop is not None and self.stop.reason.is_complete
 
     @property
     def nbytes(self) -> int:
@@ -353,6 +361,7 @@ class State:
             conditions=[self.conditions[condition]],
         )
         part = State(header)
+        part.method = self.method
         part._status = self.status[[condition]][:, tasks]
         part._slots = self.slots[condition, tasks][np.newaxis]
         new_index = np.full(len(self.tasks), -1, np.int32)

@@ -196,7 +196,7 @@ def test_plan_from_a_number_of_tasks_or_a_pilot():
     (typical,) = report_of(
         "plan", "--tasks", 50, "--precision", "3%", "--trial-cost", 0.5, "--trial-time", 8
     )["plans"]
-    assert 18 <= typical["rounds"] <= 24
+    assert 10 <= typical["rounds"] <= 14
     assert (typical["cost"], typical["seconds"]) == (
         25 * typical["rounds"],
         pytest.approx(typical["trials"], abs=8),

@@ -7,6 +7,7 @@ import numpy as np
 from passgrid.core.reading.stats import planning
 from passgrid.core.reading.stats.comparison import Comparison
 from passgrid.core.reading.stats.figures import Tracker
+from passgrid.core.reading.stats.methods import method_for
 from passgrid.core.vocabulary.events import StopRule
 from passgrid.core.vocabulary.state import FAIL, PASS, RoundPlan, State
 
@@ -25,7 +26,7 @@ def _draw(rates, rounds, chance):
 
 def _figures(grid, rule, chance):
     """Yield the figures after each round."""
-    state = State(header(IDS, rule))
+    state = State(header(IDS, rule, method=method_for(rule, None, len(IDS))))
     tracker = Tracker(state)
     for attempt, column in enumerate(grid.T):
         state.add_round(RoundPlan(chance.permutation(len(IDS)), rule.precision or 0, rule.attempts))
@@ -48,7 +49,7 @@ def wrong_verdicts(campaigns, rounds):
         seen.update(
             {
                 each.clears(each.interval, rates.mean())
-                for each in _figures(a, StopRule(rounds), chance)
+                for each in _figures(a, StopRule(rounds, min_rate=rates.mean()), chance)
             }
         )
     labels = {
@@ -66,7 +67,8 @@ def need_and_plan(question, size, campaigns):
     if question == "difference":
         planned = planning.rounds_for_difference(suite, 0.05, size)
     else:
-        planned = planning.rounds_for(suite, 0.05, **_target(question, size, suite.rate))
+        method = "planned" if question == "precision" else "gate"
+        planned = planning.rounds_for(suite, 0.05, method, **_target(question, size, suite.rate))
     most_rounds = 8 * planned
     chance = np.random.default_rng(0)
     needs = []

@@ -44,7 +44,7 @@ def campaign(rows, rule=None, stop="attempts", tasks=None, answer=None, **more):
                 yield from trial((task, attempt, condition), row[attempt - 1], clock, answer)
                 clock += 1
     if stop:
-        yield events.Stopped(stop, t=clock)
+        yield events.Stopped(events.StopReason(stop), t=clock)
 
 
 def trial(names, letter, clock, answer=None):

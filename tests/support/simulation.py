@@ -10,7 +10,9 @@ import numpy as np
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.reading.stats.figures import Tracker
+from passgrid.core.reading.stats.methods import method_for
 from passgrid.core.running.runner import engine as engine_module
+from passgrid.core.running.runner.controls import RunRounds
 from passgrid.core.running.runner.engine import Engine
 from passgrid.core.running.runner.journal import Journal
 from passgrid.core.running.trial.messages import Concluded, TrialResult
@@ -48,16 +50,20 @@ class Simulation:
     seconds: object = lambda chance, passed: 1.0
     error_rate: float = 0.0
     scales: dict = field(default_factory=dict)  # Of each task's rate, by condition.
+    changed: dict = field(default_factory=dict)  # Rates by condition and task, where they differ.
     events: list = field(default_factory=list)
     tick: float = 3600.0  # How often the engine looks for stalled trials.
     regrades = False
 
-    def run(self, meanwhile=None):
+    def run(self, meanwhile=None, extended_to=None):
+        """`extended_to` is the total of rounds that a resume then asks for."""
         self._chance = np.random.default_rng(self.seed)
         tasks = [Task(str(number)) for number in range(len(self.rates))]
         conditions = list(self.settings.agents())
+        rule = self.settings.rule
+        method = method_for(rule, self.settings.interval, len(tasks))
         head = header(
-            tasks, self.settings.rule, conditions, seed=self.seed, jobs=self.settings.jobs
+            tasks, rule, conditions, seed=self.seed, jobs=self.settings.jobs, method=method
         )
         self.state = State(head)
         self.engine = Engine(
@@ -68,6 +74,9 @@ class Simulation:
             async with anyio.create_task_group() as group:
                 if meanwhile:
                     group.start_soon(meanwhile, self.engine)
+                await self.engine.run()
+            if extended_to and extended_to > len(self.state.plans):
+                self.engine.handle(RunRounds(extended_to))
                 await self.engine.run()
 
         usual, engine_module.TICK_SECONDS = engine_module.TICK_SECONDS, self.tick
@@ -115,6 +124,7 @@ class Simulation:
 
     async def execute(self, request, emit, log):
         rate = self.rates[int(request.task.id)] * self.scales.get(request.condition, 1)
+        rate = self.changed.get((request.condition, int(request.task.id)), rate)
         passed = self._chance.random() < rate
         duration = self.seconds(self._chance, passed)
         await asyncio.sleep(duration)

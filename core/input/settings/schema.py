@@ -565,6 +565,15 @@ class Settings(Table, frozen=True, dict=True):
         AtLeastOne,
         Flag(Help.AMOUNT, "No early stop before this many rounds. [3]", "N"),
     ] = 3
+    interval: Annotated[
+        Literal["proven", "planned"] | None,
+        Flag(
+            Help.AMOUNT,
+            "proven, or planned: tighter, and in part calibrated. [planned with --precision]",
+            "METHOD",
+            fixed_at_start=True,
+        ),
+    ] = None
     confidence: Annotated[
         float,
         Flag(Help.AMOUNT, "Of every interval. [95%]", "RATE", fixed_at_start=True),

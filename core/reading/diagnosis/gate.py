@@ -9,7 +9,7 @@ from passgrid.core.base.text import count, one_line
 from passgrid.core.reading.diagnosis.bounds import Breach
 from passgrid.core.reading.diagnosis.trace import Trace
 from passgrid.core.reading.diagnosis.trials import Trials
-from passgrid.core.reading.stats.gates import Gate
+from passgrid.core.reading.stats.gates import CUT_SHORT, Gate
 from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, State
 from passgrid.core.vocabulary.steps import is_gap
@@ -42,6 +42,8 @@ def bounds_gate(trials: Trials) -> Gate:
     if not trials_with_steps:
         return Gate(_NAME, 0.0, "undecided", "no trial has steps to hold to the bounds")
     reason = f"no bound was broken in {count(trials_with_steps, 'trial')} with steps"
+    if trials.state.header.method and not trials.state.is_complete:
+        return Gate(_NAME, 0.0, "undecided", f"{reason}, but {CUT_SHORT}")
     for hint in _typo_hints(trials.rules.tools_named, tools_called):
         reason += f"; {hint}"
     return Gate(_NAME, 0.0, "pass", reason)

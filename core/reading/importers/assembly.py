@@ -258,6 +258,9 @@ def imported_events(
         unshuffled=True,
         first_attempts_only=has_reruns,
         skipped=grid.skipped,
+        method="proven",
+        unfinished=growing
+        or any(batch.finished is False or batch.was_cut_short for batch in batches),
     )
     for text in grid.notices:
         yield events.Notice(text)

@@ -63,6 +63,7 @@ class Batch:
     planned_tasks: list[str] = field(default_factory=list)
     planned_rounds: int = 0
     finished: bool | None = None  # None where the format has no mark for its end.
+    was_cut_short: bool = False  # It has ended, but before it had all that it was meant to.
 
     def add(self, case: Case) -> None:
         self.cases.append(self.store.put(case))

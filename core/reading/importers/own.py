@@ -27,7 +27,8 @@ def read(batch: Batch) -> None:
         batch.name = header.name
         batch.agent = header.agent
         batch.identity = header.id
-        batch.finished = recording.state.stop is not None
+        batch.finished = recording.state.stop is not None or recording.state.is_complete
+        batch.was_cut_short = not recording.state.is_complete
         batch.warnings += recording.warnings()
         conditions = {name: _condition(recording.state, name) for name in header.conditions}
         for slot, result in results.items():

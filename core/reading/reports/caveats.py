@@ -22,6 +22,7 @@ def caveats(condition: ConditionFindings) -> list[str]:
     checks = (
         _subset,
         overruling,
+        _method_chosen_later,
         _drift,
         _dependent_rounds,
         _missing_results,
@@ -62,6 +63,16 @@ def overruling(condition: ConditionFindings) -> str | None:
     return f"The figures use {how_many}. As graded, the pass rate is {listing(rates)}."
 
 
+def _method_chosen_later(condition: ConditionFindings) -> str | None:
+    state = condition.state
+    if state.method == state.header.method:
+        return None
+    sentence = "This interval's method was chosen after the run, so do not choose by the result."
+    if state.method == "planned" and state.origin.is_import:
+        sentence += " It holds only if the number of attempts was fixed before the run."
+    return sentence
+
+
 def _drift(condition: ConditionFindings) -> str | None:
     if not condition.figures.drifted:
         return None
@@ -88,6 +99,14 @@ def _dependent_rounds(condition: ConditionFindings) -> str | None:
 
 def _missing_results(condition: ConditionFindings) -> str | None:
     missing = int(np.count_nonzero(condition.status == MISSING))
+    if (absent := condition.figures.absent) is not None:
+        sentence = (
+            "Tasks have unequal attempts, and each weighs the same. The interval assumes that the "
+            "numbers of attempts did not depend on the outcomes."
+        )
+        if gaps := missing - int(absent.sum()):
+            sentence += f" Missing: {count(gaps, 'result')}, which widen it as errors do."
+        return sentence
     if not missing:
         return None
     return f"Missing: {count(missing, 'result')}, which widen the interval as errors do."

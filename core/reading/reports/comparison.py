@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,8 +28,8 @@ from passgrid.core.reading.reports.markdown import (
     note_items,
 )
 from passgrid.core.reading.reports.text import all_wrapped, indented_table
-from passgrid.core.reading.stats.comparison import Comparison, Side
-from passgrid.core.reading.stats.decisions import Versus, comparison_gates
+from passgrid.core.reading.stats.comparison import Comparison, Side, did_pick
+from passgrid.core.reading.stats.decisions import Versus, comparison_gates, comparison_warnings
 from passgrid.core.reading.stats.figures import tally
 from passgrid.core.reading.stats.gates import Gate
 from passgrid.core.reading.stats.repeats import Repeats
@@ -84,7 +84,12 @@ class ComparisonReport:
                 f"they share no task: A has {listing(a.ids, 3)}, and B has {listing(b.ids, 3)}",
                 "Tasks are paired by id, so give them the same ids.",
             )
-        return comparison
+        is_biased = any(
+            other.header.id != one.header.id
+            and did_pick(one, other.header.picked_in, other.header.picked_for)
+            for one, other in ((self.a.state, self.b.state), (self.b.state, self.a.state))
+        )
+        return replace(comparison, is_biased=is_biased)
 
     @property
     def _versus(self) -> Versus:
@@ -105,7 +110,7 @@ class ComparisonReport:
         comparison = self.comparison
         tasks = count(len(comparison.ids), "task")
         paired = f"{tasks} × {count(comparison.rounds, 'round')} paired."
-        if comparison.verdict != "undecided":
+        if comparison.verdict != "undecided" or comparison.is_biased:
             return paired
         more_rounds = comparison.more_rounds()
         if more_rounds is None:
@@ -169,6 +174,7 @@ class ComparisonReport:
                 warnings.append(f"{label}: rounds after {self.comparison.rounds} have no partner.")
             if len(side.state.conditions) > 1:
                 warnings.append(f"{label}: its first condition is used; SOURCE#name picks another.")
+        warnings += comparison_warnings(self._versus)
         if self.comparison.doubt:
             warnings.append(f"Take care: {self.comparison.doubt}.")
         return warnings

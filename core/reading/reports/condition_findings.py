@@ -9,6 +9,7 @@ import numpy as np
 from passgrid.core.reading.stats.figures import Figures, Tracker
 from passgrid.core.reading.stats.flips import find_flips
 from passgrid.core.reading.stats.groups import groups_by
+from passgrid.core.reading.stats.methods import in_words
 from passgrid.core.reading.stats.tasks import CountedReason, TaskCounts, commonest_notes
 from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import FAIL, STALLED, UNFINISHED, State
@@ -36,6 +37,12 @@ class ConditionFindings:
         self.unfinished = int(np.count_nonzero(self.status == UNFINISHED))
         self.unfinished += sum(Slot(condition, *each) not in state.running for each in self.stalled)
         self.errors = int(self.counts.errors.sum())
+
+    @property
+    def method_sentence(self) -> str:
+        if self.figures.absent is not None:
+            return "The pass rate's interval is proven, for one look at the finished results."
+        return f"The pass rate's interval is {in_words(self.state.method)}"
 
     @cached_property
     def as_graded(self) -> Figures:

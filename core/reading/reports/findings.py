@@ -18,7 +18,12 @@ from passgrid.core.reading.diagnosis.trials import Reader, Trials
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.reports.caveats import caveats
 from passgrid.core.reading.reports.condition_findings import ConditionFindings
-from passgrid.core.reading.stats.decisions import Versus, all_gates, comparisons
+from passgrid.core.reading.stats.decisions import (
+    Versus,
+    all_gates,
+    comparison_warnings,
+    comparisons,
+)
 from passgrid.core.reading.stats.gates import Gate
 from passgrid.core.vocabulary.events import StopReason, StopRule
 from passgrid.core.vocabulary.state import ERROR, FAIL, NAMES, PASS, State
@@ -81,8 +86,8 @@ class Findings:
 
     @cached_property
     def gates(self) -> list[Gate]:
-        rule = self.gate_rule or self.state.rule
-        return all_gates(rule, self.state, self.first.figures, self.comparisons) + self.bounds_gates
+        gates = all_gates(self.state, self.first.figures, self.comparisons, self.gate_rule)
+        return gates + self.bounds_gates
 
     @cached_property
     def comparisons(self) -> list[Versus]:
@@ -226,4 +231,5 @@ class Findings:
     @cached_property
     def warnings(self) -> list[str]:
         notices = [notice.text for notice in self.state.notices if notice.lasting]
-        return [*self.problems, *notices, *caveats(self.first)]
+        new_tasks = [text for versus in self.comparisons for text in comparison_warnings(versus)]
+        return [*self.problems, *notices, *caveats(self.first), *new_tasks]

@@ -43,6 +43,7 @@ def as_dict(findings: Findings) -> dict[str, Any]:
         "stop_message": findings.why_it_stopped(),
         "interrupted": state.stop is not None and state.stop.interrupted,
         "confidence": header.confidence,
+        "interval": "planned" if state.method == "planned" else "proven",
         "seed": seed,
         "subset_of": header.suite_size,
         "seconds": seconds,

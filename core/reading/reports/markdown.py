@@ -127,7 +127,7 @@ def _list_items(findings: Findings) -> list[str]:
     stop = findings.state.stop
     if stop and stop.message:  # The message may quote the agent.
         ending = code(ending, 400)
-    items.append(f"- {ending}")
+    items += [f"- {first.method_sentence}", f"- {ending}"]
     return items
 
 

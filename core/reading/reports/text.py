@@ -37,7 +37,7 @@ def as_text(findings: Findings, width: int = 100) -> str:
     first = findings.first
     sections = [
         _heading(findings),
-        _rates(first),
+        _rates(first, width),
         _conditions(findings),
         _comparisons(findings, width),
         _groups(findings),
@@ -165,9 +165,10 @@ def _heading(findings: Findings) -> Iterator[str]:
     yield headline(findings)
 
 
-def _rates(condition: ConditionFindings) -> Iterator[str]:
+def _rates(condition: ConditionFindings, width: int) -> Iterator[str]:
     for row in rate_rows(condition):
         yield f"  {row.label:<22}{row.value:>7}   {row.interval:<17} {row.remark}".rstrip()
+    yield from (f"  {line}" for line in wrapped(condition.method_sentence, width - 2))
 
 
 def _conditions(findings: Findings) -> Iterator[str]:

@@ -13,6 +13,9 @@ inequality it reaches e^L (L is `evidence_needed`) with a chance of at most e^�
 
 u and λ come from a guess of each task's rate. The guess affects the width, never the validity.
 
+One bet suits one length of campaign. A gate may be decided after any length, so it keeps three, and
+rules out a rate when the weighted mean of their wealths reaches e^L. That is a supermartingale too.
+
 No guess uses a trial that has ever stalled. Its verdict, when it comes, therefore changes no bet,
 and can only raise A: the bound shown without it is never above the one shown with it.
 """
@@ -20,7 +23,7 @@ and can only raise A: the bound shown without it is never above the one shown wi
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +41,7 @@ from passgrid.core.vocabulary.state import RoundPlan
 # Flakiness is the share of a trial's variance that lies within its task. Estimates stay in here.
 LEAST_FLAKINESS = 0.02
 MOST_FLAKINESS = 0.999
+_SHORTEST_HORIZON = 6
 
 
 class Guess(NamedTuple):
@@ -48,9 +52,9 @@ class Guess(NamedTuple):
     pooling: float  # How many trials' worth of weight the suite's mean has in each task's guess.
 
 
-def evidence_needed(alpha: float) -> float:
+def evidence_needed(alpha: float, first_round_share: float = FIRST_ROUND_SHARE) -> float:
     """L, for one of the two bounds. They share what the bound during round one leaves of alpha."""
-    allowance = (1 - FIRST_ROUND_SHARE) * alpha / 2
+    allowance = (1 - first_round_share) * alpha / 2
     return math.log(1 / allowance)
 
 
@@ -69,25 +73,71 @@ def stake(variance: Any, rounds: Any, tasks: int, alpha: float, target: float, h
     return aim / np.hypot(variance, aim)
 
 
+def open_horizon(rounds: int, most: int) -> int:
+    """The rounds to size a single bet for, after `rounds`, where the end is not known."""
+    return min(max(2 * rounds, _SHORTEST_HORIZON), most)
+
+
+class Bets(NamedTuple):
+    weights: tuple[float, ...]
+    # The rounds that each is sized for. None is one bet that follows the rounds' own plans.
+    horizons: tuple[int, ...] | None
+    first_round_share: float = FIRST_ROUND_SHARE
+
+    def evidence_needed(self, alpha: float) -> float:
+        return evidence_needed(alpha, self.first_round_share)
+
+    def stakes(
+        self, variance: Any, rounds: Any, tasks: int, alpha: float, target: float, horizon: int
+    ) -> Floats:
+        """Each bet's λ, along a new last axis."""
+        if self.horizons is None:
+            return np.asarray(stake(variance, rounds, tasks, alpha, target, horizon))[..., None]
+        variance = np.asarray(variance)[..., None]
+        aim = np.sqrt(2 * self.evidence_needed(alpha) * variance / tasks / np.array(self.horizons))
+        return np.asarray(aim / np.hypot(variance, aim))
+
+    def bound(self, log_wealth: Floats, staked: Floats, alpha: float) -> Any:
+        """The highest rate that is ruled out. The bets lie along the last axis."""
+        surplus = log_wealth + np.log(self.weights) - self.evidence_needed(alpha)
+        rate = (surplus / staked).max(axis=-1)
+        if len(self.weights) == 1:
+            return rate
+        for _ in range(4):  # Newton's method. It comes from below, so each step is a true bound.
+            wealths = np.exp(surplus - staked * rate[..., None])
+            total = wealths.sum(axis=-1)
+            rate = rate + np.log(total) * total / (wealths * staked).sum(axis=-1)
+        return rate
+
+
+ONE_BET = Bets(weights=(1.0,), horizons=None)
+# Round one decides no gate, so its own bound gets little of alpha.
+GATE_BETS = Bets(weights=(4 / 7, 2 / 7, 1 / 7), horizons=(6, 36, 216), first_round_share=0.01)
+
+
+def gains(outcomes: Any, guesses: Any, bet: Any) -> Floats:
+    """What each trial adds to A."""
+    # The u with the highest expected gain, if the guessed rates are right.
+    centre = (1 - bet + np.sqrt((1 - bet) ** 2 + 4 * bet * (1 - guesses))) / 2
+    return np.asarray(np.log(centre + bet * outcomes) + 1 - centre)
+
+
 @dataclass(frozen=True, slots=True)
 class LowerBound:
     """A lower bound on the mean rate of hits. The upper bound on passes is one on fails."""
 
     alpha: float
+    bets: Bets
     hits: Counts  # Of each task.
+    log_wealth: Floats  # A, for each bet.
+    staked: Floats  # B
     rounds: int = 0
-    log_wealth: float = 0.0  # A
-    staked: float = 0.0  # B
     best: float = 0.0  # The highest bound after any round so far, which is the one to report.
 
     @classmethod
-    def start(cls, tasks: int, alpha: float) -> LowerBound:
-        return cls(alpha, np.zeros(tasks, np.int64))
-
-    @property
-    def latest(self) -> float:
-        """The bound from all rounds so far, which may lie below an earlier one, or below 0."""
-        return _bound(self.log_wealth, self.staked, self.alpha)
+    def start(cls, tasks: int, alpha: float, bets: Bets) -> LowerBound:
+        nothing = np.zeros(len(bets.weights))
+        return cls(alpha, bets, np.zeros(tasks, np.int64), nothing, nothing)
 
     def guess(self) -> Guess:
         """Each task's rate, shrunk toward the suite's. Needs one round."""
@@ -121,21 +171,14 @@ class LowerBound:
             earlier_hits: Counts = np.cumsum(hit_in_time[order]) - hit_in_time[order]
             rates = (earlier_hits + 0.5) / np.arange(1, tasks + 1)
             variance = MOST_VARIANCE
-        bet = float(stake(variance, self.rounds, tasks, self.alpha, target, horizon))
-        # The u with the highest expected gain, if the guessed rates are right.
-        centre = (1 - bet + np.sqrt((1 - bet) ** 2 + 4 * bet * (1 - rates))) / 2
-        gains = np.log(centre + bet * outcomes) + 1 - centre
-        log_wealth = self.log_wealth + float(gains.sum())
-        staked = self.staked + tasks * bet
-        return LowerBound(
-            alpha=self.alpha,
+        stakes = self.bets.stakes(variance, self.rounds, tasks, self.alpha, target, horizon)
+        log_wealth = self.log_wealth + gains(outcomes, rates, stakes[:, None]).sum(axis=1)
+        staked = self.staked + tasks * stakes
+        return replace(
+            self,
             hits=self.hits + hit_in_time,
             rounds=self.rounds + 1,
             log_wealth=log_wealth,
             staked=staked,
-            best=max(self.best, _bound(log_wealth, staked, self.alpha)),
+            best=max(self.best, float(self.bets.bound(log_wealth, staked, self.alpha))),
         )
-
-
-def _bound(log_wealth: float, staked: float, alpha: float) -> float:
-    return (log_wealth - evidence_needed(alpha)) / staked

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from passgrid.core.base.text import listing, short_id
 from passgrid.core.reading.stats.figures import (
     TOO_MANY_ERRORS,
     fair_rounds,
@@ -20,12 +21,17 @@ from passgrid.core.reading.stats.figures import (
 )
 from passgrid.core.reading.stats.intervals import Floats, Interval, first_true, first_true_in
 from passgrid.core.reading.stats.rounds import check_rounds
-from passgrid.core.reading.stats.tasks import TaskCounts
+from passgrid.core.reading.stats.tasks import TaskCounts, letters
+from passgrid.core.reading.stats.tripwire import Tripwire, check_tasks
 from passgrid.core.vocabulary.state import FAIL, PASS, State
 
 # A small bet does best on a small difference, and a large bet on a large one.
 _BETS = (0.05, 0.1, 0.2, 0.4, 0.8)
 _FARTHEST_ROUND = 100_000
+PICKED_BY_LUCK = (
+    "--flaky-in picked the tasks by their luck on one side, so an unchanged agent would seem "
+    "better or worse"
+)
 
 
 def lower_bound(wins: float, losses: float, pairs: float, alpha: float) -> float:
@@ -82,11 +88,33 @@ class Side(NamedTuple):
 
     ids: list[str]
     status: NDArray[np.int8]  # Tasks × whole counted rounds.
+    is_complete: bool = True
 
     @classmethod
     def of(cls, state: State, condition: int = 0) -> Side:
         rounds = fair_rounds(state, condition)
-        return cls([task.id for task in state.tasks], state.status[condition, :, :rounds])
+        ids = [task.id for task in state.tasks]
+        return cls(ids, state.status[condition, :, :rounds], state.is_complete)
+
+
+def graded_letters(state: State, ids: Iterable[str]) -> dict[str, str]:
+    """Some tasks' outcomes under the first condition, as their grader gave them."""
+    status = state.as_graded().status[0]
+    rows = {task: state.find_task(task) for task in ids}
+    return {task: letters(status[row]) for task, row in rows.items() if row is not None}
+
+
+def did_pick(reference: State, picked_in: str, picked_for: dict[str, str]) -> bool:
+    """Whether these are the very results by which `--flaky-in` picked some tasks.
+
+    They are known by their campaign's id or, since an import has none, by the outcomes themselves.
+    """
+    if not picked_for:
+        return False
+    if picked_in and picked_in == reference.header.id:
+        return True
+    found = graded_letters(reference, picked_for)
+    return bool(found) and all(row.startswith(picked_for[task]) for task, row in found.items())
 
 
 @dataclass(frozen=True)
@@ -97,6 +125,9 @@ class Comparison:
     unmatched: list[str]  # The tasks that only one has.
     alpha: float
     lost: int = 0  # How many tasks of A are not in B.
+    new_and_failing: tuple[str, ...] = ()  # The tasks that only B has, and that never passed.
+    is_cut_short: bool = False  # More rounds were meant to be paired.
+    is_biased: bool = False  # One side picked the tasks, so the trials show nothing.
 
     @classmethod
     def of(cls, a: Side, b: Side, alpha: float) -> Comparison:
@@ -106,7 +137,11 @@ class Comparison:
         shared = [task for task in a.ids if task in row_in_b]
         only_in_a = [task for task in row_in_a if task not in row_in_b]
         only_in_b = [task for task in row_in_b if task not in row_in_a]
+        never_passed = TaskCounts.of(b.status[[row_in_b[task] for task in only_in_b]]).never_passed
+        a_falls_short = not a.is_complete and rounds < b.status.shape[1]
         return cls(
+            new_and_failing=tuple(only_in_b[row] for row in np.flatnonzero(never_passed)),
+            is_cut_short=a_falls_short or not b.is_complete,
             ids=shared,
             a=a.status[[row_in_a[task] for task in shared], :rounds],
             b=b.status[[row_in_b[task] for task in shared], :rounds],
@@ -144,6 +179,8 @@ class Comparison:
     @cached_property
     def interval(self) -> Interval:
         """The interval for B − A, widened to contain `value`."""
+        if self.is_biased:
+            return Interval(-1.0, 1.0)
         ends = list(self.tallies.interval(self.alpha))
         if self.value is not None:
             ends.append(self.value)
@@ -160,6 +197,8 @@ class Comparison:
     @cached_property
     def doubt(self) -> str:
         """Why B cannot pass a gate, whatever the interval says. Empty if it can."""
+        if self.is_biased:
+            return PICKED_BY_LUCK
         if not self.a.size:
             return "no trials are paired"
         if self.lost > len(self.ids):
@@ -170,6 +209,21 @@ class Comparison:
         if check_rounds(self.a).fired or check_rounds(self.b).fired:
             return "whole rounds fail together"
         return ""
+
+    @cached_property
+    def tripwire(self) -> Tripwire:
+        if self.is_biased:
+            return Tripwire([], [])
+        return check_tasks(self.a, self.b, self.alpha)
+
+    def describe_tasks(self, rows: list[int]) -> str:
+        """Such as `refund (10/10 to 0/10)`, for the first few."""
+        texts = []
+        for row in rows:
+            (a_passes, a_fails, _), (b_passes, b_fails, _) = tally(self.a[row]), tally(self.b[row])
+            change = f"{a_passes}/{a_passes + a_fails} to {b_passes}/{b_passes + b_fails}"
+            texts.append(f"{short_id(self.ids[row], 36)} ({change})")
+        return listing(texts, 4)
 
     def rates(self) -> list[float | None]:
         """The pass rates of A and of B, over the paired trials."""
@@ -184,7 +238,7 @@ class Comparison:
 
     def rounds_to(self, settles: Callable[[Interval], bool]) -> int | None:
         """How many more rounds of both until `settles` holds, if the pairs go on as they have."""
-        if not self.rounds:
+        if not self.rounds or self.is_biased:
             return None
 
         def is_enough(more_rounds: int) -> bool:
@@ -202,6 +256,8 @@ class Comparison:
     @cached_property
     def beyond_chance(self) -> list[str]:
         """The changed tasks that survive Fisher's test and Benjamini and Hochberg's correction."""
+        if self.is_biased:
+            return []
         a_passes, a_fails, _ = tally(self.a).tolist()
         b_passes, b_fails, _ = tally(self.b).tolist()
         tables = list(zip(a_passes, a_fails, b_passes, b_fails, strict=True))

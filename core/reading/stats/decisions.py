@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from passgrid.core.base.text import count, listing
 from passgrid.core.base.units import signed_points
 from passgrid.core.reading.stats.comparison import Comparison, Side, excludes_zero
 from passgrid.core.reading.stats.figures import Figures
-from passgrid.core.reading.stats.gates import Gate, judge
+from passgrid.core.reading.stats.gates import CUT_SHORT, Gate, judge
 from passgrid.core.reading.stats.intervals import Interval
+from passgrid.core.reading.stats.tripwire import rounds_to_catch_one
 from passgrid.core.vocabulary.events import StopReason, StopRule
 from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, State
 
@@ -71,21 +73,63 @@ def _baseline_side(baseline: dict[str, str]) -> Side:
     return Side(list(baseline), np.array(rows, np.int8))
 
 
-def all_gates(rule: StopRule, state: State, figures: Figures, versus: list[Versus]) -> list[Gate]:
-    """The gates on the campaign's own rates, then those on each comparison."""
-    gates = judge(rule, state, figures)
+def all_gates(
+    state: State, figures: Figures, versus: list[Versus], asked: StopRule | None = None
+) -> list[Gate]:
+    """The gates on the campaign's own rates, then those on each comparison.
+
+    They are the campaign's own, unless others are `asked` for.
+    """
+    rule = asked or state.rule
+    as_first_shown = asked is None and not state.header.method
+    gates = judge(rule, state, figures, as_first_shown)
     for pair in versus:
-        gates += comparison_gates(rule, pair)
+        gates += _suite_gates(rule, pair) if as_first_shown else comparison_gates(rule, pair)
     return gates
 
 
 def comparison_gates(rule: StopRule, versus: Versus) -> list[Gate]:
+    return [_with_each_task(gate, versus) for gate in _suite_gates(rule, versus)]
+
+
+def comparison_warnings(versus: Versus) -> list[str]:
+    new = versus.comparison.new_and_failing
+    if not new:
+        return []
+    how_many = count(len(new), "new task")
+    return [f"{how_many} never passed, with nothing to be compared with: {listing(new)}."]
+
+
+def _suite_gates(rule: StopRule, versus: Versus) -> list[Gate]:
     gates = []
     if rule.fail_if_worse:
         gates.append(_not_worse_gate(versus))
     if rule.require_within is not None:
         gates.append(_within_gate(versus, rule.require_within))
     return gates
+
+
+def _with_each_task(gate: Gate, versus: Versus) -> Gate:
+    """One broken task fails the gate, and what was cut short passes only on evidence."""
+    comparison = versus.comparison
+    broken, suspicious = comparison.tripwire
+    if broken:
+        reason = f"{count(len(broken), 'task')} broke: {comparison.describe_tasks(broken)}"
+        ids = tuple(comparison.ids[row] for row in broken)
+        return gate._replace(verdict="fail", reason=f"{reason}; {versus.statement}", tasks=ids)
+    if gate.verdict != "pass":
+        return gate
+    is_shown = gate.gate == "require_within" or comparison.verdict == "better"
+    if comparison.is_cut_short and (suspicious or not is_shown):
+        return gate._replace(verdict="undecided", reason=f"{gate.reason}, but {CUT_SHORT}")
+    reason = gate.reason
+    needed = rounds_to_catch_one(len(comparison.ids), comparison.alpha)
+    if comparison.rounds < needed:
+        rounds = count(comparison.rounds, "round")
+        reason += f"; one broken task cannot be caught in {rounds}, as that takes {needed}"
+    if suspicious:
+        reason += f"; look at {comparison.describe_tasks(suspicious)}"
+    return gate._replace(reason=reason)
 
 
 def _not_worse_gate(versus: Versus) -> Gate:
@@ -133,6 +177,12 @@ def stop_reason(state: State, figures: Figures) -> StopReason | None:
         if comparison.rounds < rule.earliest_stop or comparison.doubt:
             return None
         reason = _reason_from(rule, comparison.interval)
+        if _watches_each_task(state):
+            has_failed = any(gate.verdict == "fail" for gate in comparison_gates(rule, versus))
+            if comparison.tripwire.broken:
+                reason = StopReason.GATE
+            elif comparison.tripwire.suspicious and not has_failed:
+                reason = None  # To stop now would pass a task that is about to be caught.
         if reason is None:
             return None
         reasons.append(reason)
@@ -141,6 +191,11 @@ def stop_reason(state: State, figures: Figures) -> StopReason | None:
     if StopReason.GATE in reasons:
         return StopReason.GATE
     return StopReason.PRECISION
+
+
+def _watches_each_task(state: State) -> bool:
+    has_gate = state.rule.fail_if_worse or state.rule.require_within is not None
+    return has_gate and bool(state.header.method)
 
 
 def rounds_to_settle(state: State) -> int:

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from passgrid.core.reading.stats import intervals
-from passgrid.core.reading.stats.betting import LowerBound
+from passgrid.core.reading.stats import intervals, uneven
 from passgrid.core.reading.stats.intervals import ANYTHING, Counts, Floats, Interval, observed_rate
+from passgrid.core.reading.stats.methods import Bounds
 from passgrid.core.reading.stats.repeats import Repeat, Repeats
 from passgrid.core.reading.stats.rounds import RoundCheck, check_rounds
 from passgrid.core.vocabulary.events import Slot, StopReason, StopRule
-from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, Prefix, State
+from passgrid.core.vocabulary.state import ERROR, FAIL, MISSING, PASS, Prefix, State
 
 TOO_MANY_ERRORS = "over a tenth of the trials are errors"
 _CHART_POINTS = 60
@@ -70,6 +70,8 @@ class Figures:
     interval: Interval
     drifted: bool  # The bounds crossed, so the agent or its surroundings changed.
     round_check: RoundCheck
+    # For an import with unequal attempts: those that short rows lack, which are then no errors.
+    absent: Counts | None = None
 
     @property
     def trustworthy(self) -> bool:
@@ -132,7 +134,8 @@ class Figures:
 
     @cached_property
     def _repeats(self) -> Repeats:
-        return Repeats(self.passes, self.fails, self.errors, self.alpha)
+        errors = self.errors if self.absent is None else self.errors + self.absent
+        return Repeats(self.passes, self.fails, errors, self.alpha)
 
 
 class Tracker:
@@ -149,8 +152,7 @@ class Tracker:
         self._revision = self.state.revision
         self._rounds = 0  # How many whole rounds have been folded.
         self._counts: Counts = np.zeros((3, tasks), np.int64)  # The `tally` of those rounds.
-        self.on_passes = LowerBound.start(tasks, self._alpha)
-        self.on_fails = LowerBound.start(tasks, self._alpha)
+        self.bounds = Bounds.start(self.state.method, self.state.header.rule, tasks, self._alpha)
         self._first_round = ANYTHING  # The interval from round one's trials, taken one by one.
         self._first_round_trials = 0
         self._moments: list[Moment] = []
@@ -234,6 +236,12 @@ class Tracker:
         passes, fails, errors = counts
         rate = mean_rate(passes, passes + fails)
         bounds = self._bounds()
+        absent = None
+        if self._weighs_unequal_attempts(status, prefix):
+            bounds = uneven.weighted_interval(status, self._alpha)
+            is_beyond = np.arange(status.shape[1]) >= uneven.row_lengths(status)[:, np.newaxis]
+            absent = np.count_nonzero(is_beyond & (status == MISSING), axis=1)
+            errors = errors - absent
         return Figures(
             alpha=self._alpha,
             prefix=prefix,
@@ -244,7 +252,20 @@ class Tracker:
             interval=bounds.holding(rate),
             drifted=bounds.low > bounds.high,
             round_check=self._round_check,
+            absent=absent,
         )
+
+    def _weighs_unequal_attempts(self, status: NDArray[np.int8], prefix: Prefix) -> bool:
+        """Only once an import has all that it will get. Its missing results are marked last."""
+        state = self.state
+        is_whole_import = state.origin.is_import and state.is_complete and state.method == "proven"
+        if not is_whole_import or state.origin.first_attempts_only or len(status) == 1:
+            return False
+        if not prefix.rounds:
+            return False
+        if prefix.rounds < state.plans[0].horizon and not (status == MISSING).any():
+            return False
+        return uneven.should_weigh(status, prefix.rounds, self._alpha)
 
     def _bounds(self) -> Interval:
         """The bounds from what has been folded. They cross if the rate has drifted."""
@@ -255,10 +276,7 @@ class Tracker:
         # An import of a single round is looked at only once, so the exact interval holds.
         if state.origin.is_import and self._rounds == 1 and state.plans[0].horizon == 1:
             return intervals.clopper_pearson(passes, fails, errors, self._alpha)
-        return Interval(
-            max(self._first_round.low, self.on_passes.best),
-            min(self._first_round.high, 1 - self.on_fails.best),
-        )
+        return self.bounds.interval.within(self._first_round)
 
     def _advance(self, status: NDArray[np.int8], prefix: Prefix) -> None:
         """Fold in the part of the prefix that is new."""
@@ -277,8 +295,7 @@ class Tracker:
     def _advance_round(self, column: NDArray[np.int8]) -> None:
         plan = self.state.plans[self._rounds]
         stalled = self.state.slots["stalled"][self.condition, :, self._rounds]
-        self.on_passes = self.on_passes.after(column == PASS, plan, stalled)
-        self.on_fails = self.on_fails.after(column == FAIL, plan, stalled)
+        self.bounds = self.bounds.after(column == PASS, column == FAIL, plan, stalled)
         # Not in place, since copies of this tracker share the array.
         self._counts = self._counts + tally(column[:, np.newaxis])
         self._rounds += 1
@@ -298,8 +315,10 @@ class Tracker:
         if trials <= start:
             return
         outcomes = status[self.state.plans[0].order[:trials], 0]
-        lows = intervals.first_round_lower(outcomes == PASS, tasks, self._alpha, start)
-        highs = 1 - intervals.first_round_lower(outcomes == FAIL, tasks, self._alpha, start)
+        bound = self.bounds.on_passes
+        allowance = bound.bets.first_round_share * bound.alpha
+        lows = intervals.first_round_lower(outcomes == PASS, tasks, allowance, start)
+        highs = 1 - intervals.first_round_lower(outcomes == FAIL, tasks, allowance, start)
         # The bounds hold all together, so each trial keeps the tightest so far.
         lows = np.maximum.accumulate(np.maximum(lows, self._first_round.low))
         highs = np.minimum.accumulate(np.minimum(highs, self._first_round.high))

@@ -8,7 +8,6 @@ import numpy as np
 
 from passgrid.core.base.units import points
 from passgrid.core.reading.stats import intervals
-from passgrid.core.reading.stats.betting import LowerBound, evidence_needed, stake
 from passgrid.core.reading.stats.decisions import rounds_to_settle
 from passgrid.core.reading.stats.figures import Tracker, tally
 from passgrid.core.reading.stats.intervals import (
@@ -18,7 +17,9 @@ from passgrid.core.reading.stats.intervals import (
     Interval,
     first_true_in,
 )
-from passgrid.core.vocabulary.events import StopRule
+from passgrid.core.reading.stats.looks import Looks
+from passgrid.core.reading.stats.methods import Bounds, bets_of
+from passgrid.core.vocabulary.events import Method, StopRule
 from passgrid.core.vocabulary.state import ERROR, PASS, State
 
 # Before there are results: tasks whose rates follow Beta(0.664, 0.352), as in a published study.
@@ -56,27 +57,29 @@ class Outlook(NamedTuple):
 
     tasks: int
     alpha: float
+    method: Method = "proven"
     rounds: int = 0  # Finished so far.
     rate: float = TYPICAL_RATE
     variance: float = TYPICAL_VARIANCE  # Of a trial around its task's true rate.
     pooling: float = _TYPICAL_POOLING
     error_share: float = 0.0
-    staked: float = 0.0
-    lost: float = 0.0  # Evidence used up by noise and errors so far.
+    # These two are for each bet, once there is a round.
+    staked: Floats | float = 0.0
+    lost: Floats | float = 0.0  # Evidence used up by noise and errors so far.
+    looks: Looks | None = None  # Those of a planned campaign that has begun.
 
     def forecast(self, rule: StopRule) -> Forecast:
         if self.tasks == 1:
             return self._one_task(rule)
-        target = rule.precision or 0.0
         farthest = self.rounds + _FARTHEST_ROUND
         last = max(min(rule.attempts, farthest), self.rounds + 1)
-        reaches = self._reaches(target, horizon=rule.attempts, last=last)
+        reaches = self._reaches(rule, horizon=rule.attempts, last=last)
         needed = None
         if rule.may_stop_early:
             needed = self._first_stop(reaches, rule)
             if needed is None:
                 # The attempts allowed are too few, so see what a much longer campaign would need.
-                needed = self._first_stop(self._reaches(target, farthest, farthest), rule)
+                needed = self._first_stop(self._reaches(rule, farthest, farthest), rule)
                 if needed is not None:
                     needed = max(needed, last + 1)
         return _conclude(rule, needed, float(self._half_widths(reaches)[-1]))
@@ -85,20 +88,30 @@ class Outlook(NamedTuple):
         if self.tasks == 1:
             return self._one_task(StopRule(rounds)).half_width
         last = min(rounds, self.rounds + _FARTHEST_ROUND)
-        reaches = self._reaches(rule.precision or 0.0, max(rule.attempts, last), last)
+        reaches = self._reaches(rule, max(rule.attempts, last), last)
         return float(self._half_widths(reaches)[-1])
 
-    def _reaches(self, target: float, horizon: int, last: int) -> Floats:
+    def _reaches(self, rule: StopRule, horizon: int, last: int) -> Floats:
         """The expected reach after each round to come, up to round `last`."""
         rounds_before = np.arange(self.rounds, last)
         noise = self.variance * _noise_factor(rounds_before, self.pooling)
         noise = np.minimum(noise, MOST_VARIANCE)
         assumed_noise = np.where(rounds_before > 0, noise, MOST_VARIANCE)
-        bets = stake(assumed_noise, rounds_before, self.tasks, self.alpha, target, horizon)
-        losses = self.tasks * (bets**2 * noise + bets * self.error_share) / 2
-        evidence = evidence_needed(self.alpha) + self.lost + np.cumsum(losses)
-        staked = self.staked + self.tasks * np.cumsum(bets)
-        return np.asarray(evidence / staked)
+        bets, alpha = bets_of(self.method, self.alpha)
+        target = rule.precision or 0.0
+        stakes = bets.stakes(assumed_noise, rounds_before, self.tasks, alpha, target, horizon)
+        losses = self.tasks * (stakes**2 * noise[:, None] + stakes * self.error_share) / 2
+        lost = self.lost + np.cumsum(losses, axis=0)
+        staked = self.staked + self.tasks * np.cumsum(stakes, axis=0)
+        reaches: Floats = -bets.bound(-lost, staked, alpha)
+        if self.method != "planned":
+            return reaches
+        looks = self.looks or Looks(self.alpha, rule)
+        variance = self.variance if looks.variance is None else looks.variance
+        expected = looks.expected_reaches(
+            rounds_before + 1, self.tasks, variance, self.rate, self.error_share
+        )
+        return np.minimum(reaches, np.minimum(expected, max(looks.interval.half_width, 0)))
 
     def _half_widths(self, reaches: Floats) -> Floats:
         """The interval is cut off at 0 and 1, but one side is always taken to have its reach."""
@@ -152,14 +165,14 @@ def _is_enough(interval: Interval, rule: StopRule) -> bool:
     return interval.low >= threshold or interval.high < threshold
 
 
-def forecast_before_start(tasks: int, rule: StopRule, alpha: float) -> Forecast:
+def forecast_before_start(tasks: int, rule: StopRule, alpha: float, method: Method) -> Forecast:
     """The forecast for a typical agent, since nothing is known of this one yet."""
-    return Outlook(tasks, alpha).forecast(rule)
+    return Outlook(tasks, alpha, method).forecast(rule)
 
 
-def reach_warning(tasks: int, rule: StopRule, alpha: float) -> str | None:
+def reach_warning(tasks: int, rule: StopRule, alpha: float, method: Method) -> str | None:
     """What to tell a user who asks for more precision than the attempts allowed can give."""
-    expected = forecast_before_start(tasks, rule.without_comparisons(), alpha)
+    expected = forecast_before_start(tasks, rule.without_comparisons(), alpha, method)
     if rule.precision is None or expected.half_width <= rule.precision:
         return None
     remedy = "Add tasks, or ask for less."
@@ -197,10 +210,10 @@ def _forecast_rate(tracker: Tracker, rule: StopRule) -> Forecast:
     if outlook.tasks > 1:
         passes, fails, _ = _tally_finished(tracker)
         task_rates = (passes + outlook.rate) / (passes + fails + 1)
-        on_passes, on_fails, stop_round = _play_ahead(tracker, rule, task_rates)
+        bounds, stop_round = _play_ahead(tracker, rule, task_rates)
         if stop_round is not None:
             return Forecast(stop_round, stop_round, figures.interval.half_width)
-        outlook = _from_bounds(outlook, on_passes, on_fails)
+        outlook = _from_bounds(outlook, bounds)
     expected = outlook.forecast(rule)
     if outlook.error_share and rule.may_stop_early and not expected.within_reach:
         lost_to_errors = outlook.staked * outlook.error_share / 2
@@ -216,6 +229,7 @@ def _outlook_of(tracker: Tracker) -> Outlook:
     return Outlook(
         tasks=len(figures.passes),
         alpha=figures.alpha,
+        method=tracker.state.method,
         rounds=figures.rounds,
         rate=(passes + 0.5) / (passes + fails + 1),
         error_share=errors / max(passes + fails + errors, 1),
@@ -235,18 +249,16 @@ def _tally_finished(tracker: Tracker) -> Counts:
 
 
 class _PlayedAhead(NamedTuple):
-    on_passes: LowerBound
-    on_fails: LowerBound
+    bounds: Bounds
     stop_round: int | None = None  # The round at which the bounds met the rule, if they did.
 
 
 def _play_ahead(tracker: Tracker, rule: StopRule, task_rates: Floats) -> _PlayedAhead:
     """The bounds after the rounds that are mostly done, with their open trials filled in."""
     state = tracker.state
-    on_passes = tracker.on_passes
-    on_fails = tracker.on_fails
+    bounds = tracker.bounds
     tasks = len(task_rates)
-    for attempt in range(on_passes.rounds, len(state.plans)):
+    for attempt in range(bounds.rounds, len(state.plans)):
         column = state.status[tracker.condition, :, attempt]
         still_open = column < PASS
         if still_open.sum() > tasks / 2:
@@ -256,28 +268,28 @@ def _play_ahead(tracker: Tracker, rule: StopRule, task_rates: Floats) -> _Played
         draws = (trial_numbers * _GOLDEN_RATIO) % 1
         passed = np.where(still_open, draws < task_rates, column == PASS)
         failed = ~passed & (column < ERROR)
-        on_passes = on_passes.after(passed, state.plans[attempt])
-        on_fails = on_fails.after(failed, state.plans[attempt])
-        interval = Interval(on_passes.best, 1 - on_fails.best)
-        if attempt + 1 >= rule.earliest_stop and _is_enough(interval, rule):
-            return _PlayedAhead(on_passes, on_fails, stop_round=attempt + 1)
-    return _PlayedAhead(on_passes, on_fails)
+        bounds = bounds.after(passed, failed, state.plans[attempt])
+        if attempt + 1 >= rule.earliest_stop and _is_enough(bounds.interval, rule):
+            return _PlayedAhead(bounds, stop_round=attempt + 1)
+    return _PlayedAhead(bounds)
 
 
-def _from_bounds(outlook: Outlook, on_passes: LowerBound, on_fails: LowerBound) -> Outlook:
-    """The outlook, carrying on from where the two bounds stand."""
-    rounds = on_passes.rounds
-    if not rounds:
-        return outlook._replace(rate=TYPICAL_RATE)
+def _from_bounds(outlook: Outlook, bounds: Bounds) -> Outlook:
+    """The outlook, carrying on from where the bounds stand."""
+    if not bounds.rounds:
+        return outlook._replace(rate=TYPICAL_RATE, looks=bounds.looks)
+    on_passes = bounds.on_passes
+    on_fails = bounds.on_fails
     staked = (on_passes.staked + on_fails.staked) / 2
-    reach = (1 - on_fails.latest - on_passes.latest) / 2
+    gap = 1 - on_passes.log_wealth / on_passes.staked - on_fails.log_wealth / on_fails.staked
     guess = on_passes.guess()
     return outlook._replace(
-        rounds=rounds,
-        variance=guess.variance / _noise_factor(rounds, guess.pooling),
+        rounds=bounds.rounds,
+        variance=guess.variance / _noise_factor(bounds.rounds, guess.pooling),
         pooling=guess.pooling,
         staked=staked,
-        lost=reach * staked - evidence_needed(outlook.alpha),
+        lost=gap * staked / 2,
+        looks=bounds.looks,
     )
 
 
@@ -288,7 +300,7 @@ def half_width_after(tracker: Tracker, rounds: int) -> float:
         return figures.interval.half_width
     outlook = _outlook_of(tracker)
     if outlook.tasks > 1:
-        outlook = _from_bounds(outlook, tracker.on_passes, tracker.on_fails)
+        outlook = _from_bounds(outlook, tracker.bounds)
     return min(outlook.half_width_after(rounds, tracker.state.rule), figures.interval.half_width)
 
 

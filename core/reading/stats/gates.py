@@ -8,12 +8,14 @@ import numpy as np
 
 from passgrid.core.base.text import count, listing
 from passgrid.core.base.units import percent
+from passgrid.core.reading.stats.blocks import FEWEST_USEFUL_BLOCKS, blocks_needed, bound_blocks
 from passgrid.core.reading.stats.figures import TOO_MANY_ERRORS, Figures
 from passgrid.core.reading.stats.intervals import Interval
 from passgrid.core.reading.stats.tasks import TaskCounts
 from passgrid.core.vocabulary.events import StopRule
 from passgrid.core.vocabulary.state import State
 
+CUT_SHORT = "the campaign has not run to its end"
 _WORDS = {"pass": "passed", "fail": "FAILED", "undecided": "undecided"}
 
 
@@ -31,27 +33,65 @@ class Gate(NamedTuple):
         return f"Gate {_WORDS[self.verdict]}: {self.reason}."
 
 
-def judge(rule: StopRule, state: State, figures: Figures) -> list[Gate]:
-    """Judge the rule's gates on the first condition's own rates."""
+def judge(
+    rule: StopRule, state: State, figures: Figures, as_first_shown: bool = False
+) -> list[Gate]:
+    """Judge the rule's gates on the first condition's own rates.
+
+    `as_first_shown` is for a recording that names no method, which keeps its verdicts.
+    """
+    is_final = state.is_complete or as_first_shown
     gates = []
     if rule.min_rate is not None:
         gates.append(
             _on_interval("min_rate", "the pass rate", figures.interval, rule.min_rate, figures)
         )
     if rule.min_task_rate is not None:
-        gates.append(_on_each_task(rule.min_task_rate, state, figures))
+        gates.append(_on_each_task(rule.min_task_rate, state, figures, is_final))
     if rule.min_pass_all is not None:
         k, threshold = rule.min_pass_all
-        gates.append(_on_all_of(k, threshold, figures))
+        if k > figures.rounds:
+            reason = f"not enough trials for all of {k}, with {count(figures.rounds, 'round')}"
+            reason += f"; it needs -n {FEWEST_USEFUL_BLOCKS * k} or more"
+            gates.append(Gate("min_pass_all", threshold, "undecided", reason))
+        elif as_first_shown:
+            interval = figures.all_of(k).interval
+            gates.append(_on_interval("min_pass_all", f"all of {k}", interval, threshold, figures))
+        else:
+            gates.append(_on_all_of(k, threshold, state, figures))
     return gates
 
 
-def _on_all_of(k: int, threshold: float, figures: Figures) -> Gate:
-    if k > figures.rounds:
-        reason = f"not enough trials for all of {k}, with {count(figures.rounds, 'round')}"
-        return Gate("min_pass_all", threshold, "undecided", reason)
-    interval = figures.all_of(k).interval
-    return _on_interval("min_pass_all", f"all of {k}", interval, threshold, figures)
+def _on_all_of(k: int, threshold: float, state: State, figures: Figures) -> Gate:
+    blocks = bound_blocks(state, k, figures.rounds, figures.alpha)
+    value = figures.all_of(k).value
+    subject = f"by the gate's own bounds, all of {k}"
+    gate = _on_interval("min_pass_all", subject, blocks.interval.holding(value), threshold, figures)
+    if gate.verdict == "pass" and not state.is_complete:
+        return gate._replace(verdict="undecided", reason=f"{gate.reason}, but {CUT_SHORT}")
+    if gate.verdict != "undecided" or value is None or blocks.interval.low >= threshold:
+        return gate
+    gap = abs(value - threshold)
+    needed = blocks_needed(len(state.tasks), gap, figures.alpha, blocks.variance)
+    if needed is None:
+        return gate._replace(reason=f"{gate.reason}; it is too near for any -n to decide")
+    attempts = k * max(needed, blocks.per_task + 1)
+    return gate._replace(reason=f"{gate.reason}; about -n {attempts} should decide it")
+
+
+def all_of_warning(tasks: int, rule: StopRule, alpha: float) -> str | None:
+    """What to tell a user whose -n leaves the gate on pass^k little chance."""
+    if rule.min_pass_all is None:
+        return None
+    k, threshold = rule.min_pass_all
+    if_flawless = blocks_needed(tasks, 1 - threshold, alpha, variance=0) or 0
+    attempts = k * max(if_flawless, FEWEST_USEFUL_BLOCKS)
+    if rule.attempts >= attempts:
+        return None
+    return (
+        f"--min-pass-all judges blocks of {k} attempts, and is likely to stay undecided with "
+        f"-n {rule.attempts}. Give -n {attempts} or more."
+    )
 
 
 def _on_interval(
@@ -80,13 +120,15 @@ def _doubt(figures: Figures) -> str:
     return "no trial counts yet"
 
 
-def _on_each_task(threshold: float, state: State, figures: Figures) -> Gate:
+def _on_each_task(threshold: float, state: State, figures: Figures, is_final: bool) -> Gate:
     name = "min_task_rate"
     wanted = f"{100 * threshold:g}%"
     how_often = f"{wanted} of the time (a plain count, errors included)"
     counts = TaskCounts.of(state.status[0])
     attempts = counts.attempts
-    below = np.flatnonzero(counts.passes < threshold * attempts - 1e-9)
+    # Until the end, a task fails only if passing all that it has left would not save it.
+    to_come = 0 if is_final else np.maximum(state.rule.attempts - attempts, 0)
+    below = np.flatnonzero(counts.passes + to_come < threshold * (attempts + to_come) - 1e-9)
     if below.size:
         ids = tuple(state.tasks[task].id for task in below)
         scores = [
@@ -94,6 +136,8 @@ def _on_each_task(threshold: float, state: State, figures: Figures) -> Gate:
         ]
         reason = f"{count(len(ids), 'task')} passed under {how_often}: {listing(scores)}"
         return Gate(name, threshold, "fail", reason, ids)
+    if not is_final:
+        return Gate(name, threshold, "undecided", f"it counts all attempts, and {CUT_SHORT}")
     if not attempts.all():
         doubt = "some tasks have not run"
     elif figures.too_many_errors:

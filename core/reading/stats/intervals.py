@@ -33,6 +33,10 @@ class Interval(NamedTuple):
         ends += [value for value in values if value is not None]
         return Interval(clamp(min(ends), 0.0, 1.0), clamp(max(ends), 0.0, 1.0))
 
+    def within(self, other: Interval) -> Interval:
+        """The intersection. Its ends cross if there is none."""
+        return Interval(max(self.low, other.low), min(self.high, other.high))
+
     def complement(self) -> Interval:
         """The interval for one minus the rate."""
         return Interval(1 - self.high, 1 - self.low)
@@ -159,17 +163,19 @@ def similar_tasks(passes: Counts, fails: Counts, errors: Counts, alpha: float) -
     return Interval(lower(pass_rates), 1 - lower(fail_rates))
 
 
-def first_round_lower(hits: NDArray[np.bool_], tasks: int, alpha: float, start: int = 0) -> Floats:
+def first_round_lower(
+    hits: NDArray[np.bool_], tasks: int, allowance: float, start: int = 0
+) -> Floats:
     """The lower bound after each trial of a shuffled first round, from trial `start` on.
 
     It is a Chernoff bound: a rate is ruled out when its Kullback–Leibler divergence from the mean
     so far, times the trials at the last checkpoint, exceeds the evidence needed. The checkpoints
-    lie at the whole round, its half, its quarter and so on, and they share the allowance for error.
+    lie at the whole round, its half, its quarter and so on, and they share half of the allowance.
     """
     checkpoints = [tasks]
     while checkpoints[-1] >= 16:
         checkpoints.append(checkpoints[-1] // 2)
-    evidence_needed = math.log(len(checkpoints) / (FIRST_ROUND_SHARE * alpha / 2))
+    evidence_needed = math.log(len(checkpoints) / (allowance / 2))
     rising = np.array([0, *reversed(checkpoints)])
     trials = np.arange(start + 1, len(hits) + 1)
     last_checkpoint = rising[np.searchsorted(rising, trials, side="right") - 1]

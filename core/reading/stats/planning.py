@@ -9,7 +9,7 @@ from passgrid.core.reading.stats.comparison import lower_bound
 from passgrid.core.reading.stats.figures import Figures
 from passgrid.core.reading.stats.forecast import TYPICAL_RATE, TYPICAL_VARIANCE, Outlook
 from passgrid.core.reading.stats.intervals import clamp, first_true_in
-from passgrid.core.vocabulary.events import StopRule
+from passgrid.core.vocabulary.events import Method, StopRule
 
 _FIRST_GUESS_OF_ROUNDS = 2_500
 _FEWEST_ROUNDS = StopRule(attempts=1).min_attempts
@@ -52,16 +52,21 @@ class Suite(NamedTuple):
 
 
 def rounds_for(
-    suite: Suite, alpha: float, precision: float | None = None, min_rate: float | None = None
+    suite: Suite,
+    alpha: float,
+    method: Method,
+    precision: float | None = None,
+    min_rate: float | None = None,
 ) -> int | None:
     """The rounds that a precision or a gate needs, with `-n` set to twice the answer.
 
-    `-n` tunes the interval and so affects the answer. A few repeats bring the two into agreement.
+    `-n` may tune the interval and so affect the answer. A few repeats make the two agree.
     """
     flakiness = min(suite.flakiness, MOST_FLAKINESS)
     outlook = Outlook(
         tasks=suite.tasks,
         alpha=alpha,
+        method=method,
         rate=suite.rate,
         variance=suite.variance,
         pooling=flakiness / (1 - flakiness),

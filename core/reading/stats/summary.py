@@ -7,10 +7,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.reading.stats.figures import Tracker
+from passgrid.core.reading.stats.methods import method_for
 from passgrid.core.vocabulary.events import (
     DEFAULT_CONDITION,
     FORMAT,
     Header,
+    Method,
     Stopped,
     StopReason,
     StopRule,
@@ -21,7 +23,9 @@ from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, RoundPlan, State
 _REMEDY = "Give one row for each task and one column for each attempt, holding 1, 0 or NaN."
 
 
-def state_from_outcomes(outcomes: ArrayLike, precision: float | None, confidence: float) -> State:
+def state_from_outcomes(
+    outcomes: ArrayLike, precision: float | None, confidence: float, interval: str | None = None
+) -> State:
     """Build a campaign from a tasks × attempts table.
 
     With a precision, only the rounds that a live campaign would have needed are kept.
@@ -29,7 +33,7 @@ def state_from_outcomes(outcomes: ArrayLike, precision: float | None, confidence
     codes = _status_codes(outcomes)
     tasks, attempts = codes.shape
     rule = StopRule(attempts, precision)
-    state = State(_header(tasks, rule, confidence))
+    state = State(_header(tasks, rule, confidence, method_for(rule, interval, tasks)))
     plan = RoundPlan(np.arange(tasks, dtype=np.int32), target=precision or 0.0, horizon=attempts)
     tracker = Tracker(state)
     for attempt in range(attempts):
@@ -61,7 +65,7 @@ def _status_codes(outcomes: ArrayLike) -> NDArray[np.int8]:
     return codes
 
 
-def _header(tasks: int, rule: StopRule, confidence: float) -> Header:
+def _header(tasks: int, rule: StopRule, confidence: float, method: Method) -> Header:
     return Header(
         format=FORMAT,
         id="",
@@ -74,4 +78,5 @@ def _header(tasks: int, rule: StopRule, confidence: float) -> Header:
         confidence=confidence,
         imported_from="an array",
         unshuffled=True,
+        method=method,
     )

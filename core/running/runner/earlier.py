@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import listing
+from passgrid.core.base.text import count, listing
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.sources.opening import findings_of, open_source
-from passgrid.core.reading.stats.comparison import Side
+from passgrid.core.reading.stats.comparison import PICKED_BY_LUCK, Side, did_pick, graded_letters
 from passgrid.core.reading.stats.tasks import letters
 from passgrid.core.vocabulary.events import Task
 
 
-def flaky_tasks(tasks: list[Task], source: str, settings: Settings) -> list[Task]:
+class Picked(NamedTuple):
+    """Where `--flaky-in` found its tasks, and their outcomes there as graded."""
+
+    campaign_id: str
+    outcomes: dict[str, str]
+
+
+def flaky_tasks(tasks: list[Task], source: str, settings: Settings) -> tuple[list[Task], Picked]:
     """Those of the tasks that both passed and failed in the source."""
     earlier = _read(source, settings)
     flaky = [earlier.state.tasks[index].id for index in earlier.first.counts.flaky.nonzero()[0]]
     wanted = set(flaky)
     chosen = [task for task in tasks if task.id in wanted]
     if chosen:
-        return chosen
+        outcomes = graded_letters(earlier.state, [task.id for task in chosen])
+        return chosen, Picked(earlier.state.header.id, outcomes)
     cause = "no task flipped in it"
     if flaky:
         cause = f"none of its flaky tasks ({listing(flaky, 4)}) is here"
@@ -28,11 +38,25 @@ def flaky_tasks(tasks: list[Task], source: str, settings: Settings) -> list[Task
     )
 
 
-def baseline_outcomes(tasks: list[Task], source: str, settings: Settings) -> dict[str, str]:
+def baseline_outcomes(
+    tasks: list[Task], source: str, settings: Settings, picked: Picked
+) -> dict[str, str]:
     """Each task's outcomes there, as letters. They are recorded, so the source may later go."""
-    ids, status = Side.of(_read(source, settings).state)
+    state = _read(source, settings).state
+    if did_pick(state, *picked):
+        remedy = "Run the old agent on the picked tasks once more, and make that the baseline."
+        raise PassgridError(PICKED_BY_LUCK, remedy, file=source)
+    ids, status, _ = Side.of(state)
     if not status.size:
         raise PassgridError("the baseline has no whole round", "Resume it first.", file=source)
+    rounds = status.shape[1]
+    if settings.fail_if_worse and not state.is_complete and rounds < settings.attempts:
+        raise PassgridError(
+            f"the baseline was cut short after {count(rounds, 'round')}, so the gate could pass "
+            "for want of evidence",
+            f"Resume it first, or accept that with -n {rounds}.",
+            file=source,
+        )
     own_ids = {task.id for task in tasks}
     if not settings.results and own_ids.isdisjoint(ids):
         raise PassgridError(

@@ -17,6 +17,8 @@ from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.input.suites.reading import Suite, read_suite
 from passgrid.core.input.tasks import select
 from passgrid.core.reading.stats.forecast import reach_warning
+from passgrid.core.reading.stats.gates import all_of_warning
+from passgrid.core.reading.stats.methods import method_for, why_not_planned
 from passgrid.core.running.agents.base import Provided
 from passgrid.core.running.execution.harness import field_keys_of
 from passgrid.core.running.execution.local import MachineExecutor
@@ -26,7 +28,7 @@ from passgrid.core.running.runner.engine import MOST_JOBS
 from passgrid.core.running.templates.checks import check_templates
 from passgrid.core.running.templates.paths import shared_folder
 from passgrid.core.running.workers.choice import executor_for
-from passgrid.core.vocabulary.events import Fingerprint, Task
+from passgrid.core.vocabulary.events import Fingerprint, Method, Task
 
 DEFAULT_JOBS = 8
 _ONLY_TASK = Task("1")  # Of an agent that has no task file.
@@ -50,12 +52,18 @@ class Plan:
     jobs: int
     most_jobs: int
     baseline: dict[str, str]
+    picked: earlier.Picked
     advice: list[str]  # Worth knowing before the start.
     caveats: list[str]  # Worth knowing when reading the figures, too.
 
     @property
     def secrets(self) -> Secrets:
         return self.executor.results.secrets
+
+    @property
+    def method(self) -> Method:
+        """That of a new campaign. One that is resumed keeps its own."""
+        return _method_of(self.settings, len(self.tasks))
 
     @property
     def conditions(self) -> list[str]:
@@ -117,11 +125,12 @@ def prepare(
     *,
     resuming: bool = False,
     in_child_process: bool = False,
+    method: Method | None = None,
 ) -> Plan:
     """Check everything, and load the agent and the grader. `suite` stands in for a task file.
 
-    When `resuming`, the tasks have been chosen and the baseline recorded already. With
-    `in_child_process`, the user's Python is never imported here.
+    When `resuming`, the tasks have been chosen and the baseline recorded already, and
+    `method` is the campaign's. With `in_child_process`, the user's Python is never imported here.
     """
     provided = provided or {}
     checks.check_surroundings(settings)
@@ -137,16 +146,20 @@ def prepare(
     has_suite = settings.tasks is not None or suite.tasks != [_ONLY_TASK]
     tasks = suite.tasks
     baseline: dict[str, str] = {}
+    picked = earlier.Picked("", {})
     caveats = list(suite.notes)
     if not resuming:
         if settings.flaky_in:
-            tasks = earlier.flaky_tasks(tasks, settings.flaky_in, settings)
+            tasks, picked = earlier.flaky_tasks(tasks, settings.flaky_in, settings)
             caveats.append(_PICKED_FOR_BAD_LUCK)
         tasks = select(tasks, settings.only, settings.limit)
         if settings.baseline:
-            baseline = earlier.baseline_outcomes(tasks, settings.baseline, settings)
+            baseline = earlier.baseline_outcomes(tasks, settings.baseline, settings, picked)
             baseline_rounds = len(next(iter(baseline.values())))
             settings = replace(settings, attempts=min(settings.attempts, baseline_rounds))
+        obstacle = why_not_planned(settings.rule, len(tasks), bool(settings.results))
+        if settings.interval == "planned" and obstacle:
+            caveats.append(f"The interval is the proven one, not the planned: {obstacle}.")
 
     caveats += check_templates(settings, tasks)
     # Before the executor starts a process, which inherits the limit on open files.
@@ -171,7 +184,10 @@ def prepare(
         jobs=min(wanted_jobs, most_jobs),
         most_jobs=most_jobs,
         baseline=baseline,
-        advice=_advice(settings, len(tasks), wanted_jobs, most_jobs),
+        picked=picked,
+        advice=_advice(
+            settings, len(tasks), wanted_jobs, most_jobs, method or _method_of(settings, len(tasks))
+        ),
         caveats=list(dict.fromkeys(caveats)),
     )
 
@@ -189,17 +205,25 @@ def _default_jobs(has_suite: bool, cluster_threads: int | None) -> int:
     return cluster_threads or DEFAULT_JOBS
 
 
-def _advice(settings: Settings, tasks: int, wanted_jobs: int, most_jobs: int) -> list[str]:
+def _method_of(settings: Settings, tasks: int) -> Method:
+    return method_for(settings.rule, settings.interval, tasks, bool(settings.results))
+
+
+def _advice(
+    settings: Settings, tasks: int, wanted_jobs: int, most_jobs: int, method: Method
+) -> list[str]:
     advice = []
     if wanted_jobs > most_jobs:
         advice.append(
             f"Running {most_jobs} trials at once, not {wanted_jobs}: the limit on open files is "
             "too low. Raise it with `ulimit -n`."
         )
-    warning = reach_warning(tasks, settings.rule, 1 - settings.confidence)
-    if warning and not settings.results:  # A suite's tasks are not known yet.
-        advice.append(warning)
-    return advice
+    if settings.results:  # A suite's tasks are not known yet.
+        return advice
+    alpha = 1 - settings.confidence
+    warnings = [reach_warning(tasks, settings.rule, alpha, method)]
+    warnings.append(all_of_warning(tasks, settings.rule, alpha))
+    return advice + [warning for warning in warnings if warning]
 
 
 def _jobs_that_open_files_allow(wanted: int) -> int:

@@ -145,7 +145,13 @@ def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan
             "Start a new one, or mix old and new results with --force.",
         )
     settings = _with_current_rule(settings, state, overrides)
-    return prepare(settings, Suite(tasks), resuming=True, in_child_process=True), changes
+    return prepare(
+        settings,
+        Suite(tasks),
+        resuming=True,
+        in_child_process=True,
+        method=state.method or "proven",
+    ), changes
 
 
 def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[str]]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from passgrid.core.base.seeds import round_order
+from passgrid.core.reading.stats.betting import open_horizon
 from passgrid.core.reading.stats.decisions import stop_reason
 from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.reading.stats.forecast import forecast
@@ -188,12 +189,15 @@ class Schedule:
     def _open_round(self) -> None:
         state = self._state
         attempt = len(state.plans)
+        horizon = state.rule.attempts
+        if state.rule.stops_on_gate and state.method != "gate":  # The gate was added later.
+            horizon = open_horizon(attempt, horizon)
         self._plan_round(
             RoundPlanned(
                 attempt=attempt + 1,
                 order=round_order(state.header.seed, attempt, len(state.tasks)),
                 target=state.rule.precision or 0.0,
-                horizon=state.rule.attempts,
+                horizon=horizon,
             )
         )
         if len(state.plans) > attempt:  # Otherwise the recording could not be written.

@@ -74,6 +74,9 @@ def _new_header(plan: Plan, simulated: bool) -> events.Header:
         settings=recorded_settings(plan),
         fingerprint=fingerprint.facts,
         files=fingerprint.files,
+        method=plan.method,
+        picked_for=plan.picked.outcomes,
+        picked_in=plan.picked.campaign_id,
     )
 
 

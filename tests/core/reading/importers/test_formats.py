@@ -225,7 +225,7 @@ def test_rounds_is_the_median_and_a_missing_result_widens_the_interval():
         {"a": "PP", "b": "PPP", "c": "PPPF"},
     )
     assert report["pass_rate"]["value"] == pytest.approx(2.75 / 3)
-    assert report["pass_rate"]["low"] == holed["pass_rate"]["low"]
+    assert report["pass_rate"]["low"] >= holed["pass_rate"]["low"]
 
 
 def test_reruns_of_failures_show_in_the_grid_and_not_in_the_rate():

@@ -8,7 +8,7 @@ from pytest import approx
 
 import passgrid
 from passgrid.core.reading.stats import intervals
-from passgrid.core.reading.stats.betting import LowerBound
+from passgrid.core.reading.stats.betting import ONE_BET, LowerBound
 from passgrid.core.reading.stats.comparison import Tallies
 from passgrid.core.reading.stats.repeats import repeat_sizes
 from passgrid.core.vocabulary.state import RoundPlan
@@ -23,7 +23,7 @@ def ends(figure):
 def test_betting_bound():
     rows = ["11111111", "10110111", "00000000", "01000100", "11111110"] * 8
     grid = np.array([[letter == "1" for letter in row] for row in rows])
-    lower = upper = LowerBound.start(40, 0.05)
+    lower = upper = LowerBound.start(40, 0.05, ONE_BET)
     seen = {}
     for attempt in range(8):
         lower = lower.after(grid[:, attempt], RoundPlan(np.arange(40), 0, 8))
@@ -81,7 +81,7 @@ def test_a_single_imported_round_gets_clopper_pearson_and_a_note():
 
 
 def test_first_round_bound_waits_for_a_checkpoint_and_then_solves_its_equation():
-    lows = intervals.first_round_lower(np.ones(50, bool), 50, 0.05)
+    lows = intervals.first_round_lower(np.ones(50, bool), 50, 0.005)
     assert not lows[:11].any()
     for trials, checkpoint in ((12, 12), (24, 12), (25, 25), (50, 50)):
         assert lows[trials - 1] == approx(math.exp(-math.log(3 / 0.0025) / checkpoint))

@@ -24,7 +24,7 @@ def ever_misses(simulation):
     tracker, truth = Tracker(state), simulation.rates.mean()
     for event in simulation.events:
         state.apply(event)
-        if state.prefix(0).rounds == 0 or state.prefix(0).rounds != tracker.on_passes.rounds:
+        if state.prefix(0).rounds == 0 or state.prefix(0).rounds != tracker.bounds.rounds:
             low, high = tracker.figures().interval
             if not low <= truth <= high:
                 return True
@@ -53,7 +53,7 @@ def test_it_holds_where_every_task_is_flaky(rates):
 
 @pytest.mark.parametrize(
     ("tasks", "error_rate", "campaigns", "most_rounds"),
-    [(50, 0, 30, 22), (50, 0.03, 30, 22), (500, 0, 10, 4)],
+    [(50, 0, 15, 14), (50, 0.03, 15, 14), (500, 0, 4, 3.5)],
 )
 def test_three_points_come_soon_enough(tasks, error_rate, campaigns, most_rounds):
     settings = Settings(attempts=100, precision=0.03, jobs=8)
@@ -76,10 +76,11 @@ def test_summarize_stops_where_the_interval_first_becomes_tight():
 
 
 def test_the_forecast_before_the_start_is_near_what_campaigns_need():
-    assert 18 <= forecast_before_start(50, StopRule(100, 0.03), 0.05).rounds <= 24
-    assert "out of reach" in reach_warning(20, StopRule(10, 0.03), 0.05)
-    assert "out of reach" in reach_warning(1, StopRule(100, 0.03), 0.05)
-    assert reach_warning(500, StopRule(10, 0.03), 0.05) is None
+    assert 18 <= forecast_before_start(50, StopRule(100, 0.03), 0.05, "proven").rounds <= 24
+    assert 11 <= forecast_before_start(50, StopRule(100, 0.03), 0.05, "planned").rounds <= 14
+    assert "out of reach" in reach_warning(20, StopRule(10, 0.03), 0.05, "planned")
+    assert "out of reach" in reach_warning(1, StopRule(100, 0.03), 0.05, "proven")
+    assert reach_warning(500, StopRule(10, 0.03), 0.05, "planned") is None
 
 
 @given(

@@ -38,7 +38,7 @@ def test_a_hung_trial_holds_neither_the_figures_nor_the_end():
 
 
 def test_the_interval_without_a_verdict_holds_the_one_with_either():
-    run = with_a_hang(Settings(attempts=30, precision=0.1, jobs=24)).run()
+    run = with_a_hang(Settings(attempts=30, precision=0.1, jobs=24, interval="proven")).run()
     without = Tracker(run.state).figures().interval
     [stall] = run.of_kind(events.TrialStalled)
     for outcome in (events.Outcome.PASS, events.Outcome.FAIL):

@@ -1,0 +1,98 @@
+"""The planned interval's looks: normal bounds that are tight at one planned end, and wide before.
+
+After n rounds of T tasks, let task i have s hits. With f = s(n − s)/(n − 1), the sum W of the f
+estimates the variance of all hits within their tasks, and the sum K of f(2s/n − 1) their skew:
+
+    lower(z) = (Σ s − z·√(W + z²) − z²K / (2(W + 1))) / (nT)
+
+The z² under the root guards against seeing few flips. The last look uses z = c. One that comes at
+round n of a plan of N uses z = b·√(N/n). For normal sums with a known variance and a fixed N, all
+looks together then miss with a chance of at most 0.8·alpha. The guard, the skew and an N that is
+estimated from the data rest on simulation alone.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from passgrid.core.reading.stats.intervals import ANYTHING, Counts, Floats, Interval
+from passgrid.core.vocabulary.events import StopRule
+
+# The shares of alpha: for the last look, for the early ones, and for the proven net around them.
+_END_SHARE = 0.7
+_EARLY_SHARE = 0.1
+NET_SHARE = 0.2
+_FIRST_LOOK = 2  # One round shows no variance within a task.
+
+
+@lru_cache(maxsize=16)
+def _quantiles(alpha: float) -> tuple[float, float]:
+    """c and b."""
+    at_end = NormalDist().inv_cdf(1 - _END_SHARE * alpha / 2)
+    early = NormalDist().inv_cdf(1 - _EARLY_SHARE * alpha / 2)
+    return at_end, (at_end + early) / 2
+
+
+@dataclass(frozen=True)
+class Looks:
+    alpha: float
+    plan: StopRule  # The campaign's first rule. Its precision, or else its attempts, set the end.
+    interval: Interval = ANYTHING  # The intersection of all looks so far.
+    has_ended: bool = False
+    variance: float | None = None  # Of a trial around its task's rate, by the latest look.
+
+    def after(self, passes: Counts, fails: Counts, rounds: int) -> Looks:
+        """With the look after that many whole rounds, in which each task had these verdicts."""
+        if self.has_ended or rounds < _FIRST_LOOK:
+            return self
+        at_end, _ = _quantiles(self.alpha)
+        reached = (1 - _lower(passes, rounds, at_end) - _lower(fails, rounds, at_end)) / 2
+        z, is_last = self._quantile(rounds, reached)
+        low = max(self.interval.low, _lower(passes, rounds, float(z)))
+        high = min(self.interval.high, 1 - _lower(fails, rounds, float(z)))
+        variance = float(passes @ fails) / ((rounds - 1) * rounds * len(passes))
+        return replace(
+            self, interval=Interval(low, high), has_ended=bool(is_last), variance=variance
+        )
+
+    def expected_reaches(
+        self, rounds: Counts, tasks: int, variance: float, rate: float, error_share: float
+    ) -> Floats:
+        """How far from the rate the looks should put each bound, after each of some rounds."""
+        if self.has_ended or not rounds.size:
+            return np.ones(len(rounds))
+        trials = rounds * tasks
+
+        def reach(z: Any) -> Floats:
+            return np.asarray(z * np.sqrt(trials * variance + z * z) / trials + error_share / 2)
+
+        at_end, _ = _quantiles(self.alpha)
+        reached = (np.minimum(reach(at_end), rate) + np.minimum(reach(at_end), 1 - rate)) / 2
+        z, is_last = self._quantile(rounds, reached)
+        is_last = is_last & (rounds >= _FIRST_LOOK)
+        is_past_the_end = np.cumsum(is_last) - is_last > 0
+        reaches = np.where((rounds < _FIRST_LOOK) | is_past_the_end, 1.0, reach(z))
+        return np.minimum.accumulate(reaches)
+
+    def _quantile(self, rounds: Any, reached: Any) -> tuple[Any, Any]:
+        """z, and whether the look is the last. `reached` is the half-width that a last one has."""
+        at_end, early = _quantiles(self.alpha)
+        end: Any = self.plan.attempts
+        if self.plan.precision:
+            end = np.ceil(rounds * (reached / self.plan.precision) ** 2)
+            end = np.maximum(end, self.plan.earliest_stop)
+        is_last = np.asarray(end <= rounds)
+        return np.where(is_last, at_end, early * np.sqrt(end / rounds)), is_last
+
+
+def _lower(hits: Counts, rounds: int, z: float) -> float:
+    flips = hits * (rounds - hits) / (rounds - 1)
+    variance = float(flips.sum())
+    skew = float(flips @ (2 * hits / rounds - 1))
+    margin = z * (variance + z * z) ** 0.5 + z * z * skew / (2 * (variance + 1))
+    return max(float(hits.sum() - margin) / (rounds * len(hits)), 0.0)
