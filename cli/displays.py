@@ -13,9 +13,10 @@ import click
 
 from passgrid.cli.output import say
 from passgrid.cli.terminal import ScreenFailed
-from passgrid.cli.views import campaign, comparison, monitor, picker
+from passgrid.cli.views import bisection, campaign, comparison, monitor, picker
 
 if TYPE_CHECKING:
+    from passgrid.cli.live_bisection import LiveBisection
     from passgrid.cli.live_campaign import LiveCampaign
     from passgrid.cli.live_monitor import LiveMonitor
     from passgrid.cli.playback import Playback
@@ -50,6 +51,11 @@ COMPARISON: Views[Compared, None] = {
     "tui": comparison.on_screen,
     "plain": comparison.unseen,
     "none": comparison.unseen,
+}
+BISECTION: Views[LiveBisection, None] = {
+    "tui": bisection.on_screen,
+    "plain": bisection.in_lines,
+    "none": bisection.unseen,
 }
 PICKER: Views[click.Context, Choice | None] = {
     "tui": picker.on_screen,

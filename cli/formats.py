@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
 from passgrid.cli.writers import (
+    bisection,
     campaign,
     comparison,
     dry_run,
@@ -53,6 +54,10 @@ EXPLANATION: Writers[explanation.ExplanationReport] = {
     "text": explanation.as_text,
     "json": explanation.as_json,
     "markdown": explanation.as_markdown,
+}
+BISECTION: Writers[bisection.BisectionReport] = {
+    "text": bisection.as_text,
+    "json": bisection.as_json,
 }
 TRIAL: Writers[TrialReport] = {
     "text": trial.as_text,

@@ -12,7 +12,7 @@ from passgrid.cli.commands.group import passgrid as commands
 from passgrid.core.reading.recording.library import folder as library_folder
 from passgrid.core.reading.sources.opening import open_source
 
-from support import ROOT, events_in, outcomes, report_of
+from support import ROOT, events_in, outcomes, passgrid, report_of
 
 FROZEN = ROOT / "tests" / "frozen"
 WORDING = {"recording", "text", "evidence", "why", "reason", "warnings", "stop_message"}
@@ -45,6 +45,8 @@ def within(then, now, path="report"):
         ("1-monitor", "report"),
         ("2-steered", "report"),
         ("2-stalled", "report"),
+        ("2-taped", "report"),
+        ("2-taped", "explain"),
     ],
 )
 def test_a_released_recording_opens_whole_and_gives_the_same_json(name, command):
@@ -96,6 +98,11 @@ def test_a_campaign_of_format_2_can_be_resumed():
     after = outcomes(report_of("resume", "old.jsonl", "-n", 8))
     assert {task: letters[:6] for task, letters in after.items()} == before
     assert all(len(letters) == 8 for letters in after.values())
+
+
+def test_a_tape_of_format_2_plays_back():
+    trial = FROZEN / "format-2-taped.jsonl", "--task", "late-1", "--attempt", 1
+    assert "amount=100.0" in passgrid("rerun", *trial, "--from-tape", code=1).stderr
 
 
 def flags_of(name):

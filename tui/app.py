@@ -95,6 +95,7 @@ class CampaignApp(BaseApp):
         key("c", "next_condition", "Go to the next condition", "condition"),
         key("i", "note", "Add a note to this trial", "note"),
         key("v", "overrule", "Overrule this trial's verdict", "overrule"),
+        key("b", "bisect", "Find the step that doomed this trial, by experiment", "bisect"),
         key("u", "next_unopened", "Open the next failure that you have not opened"),
     ]
 
@@ -172,6 +173,8 @@ class CampaignApp(BaseApp):
             return self.board.replay is not None
         if action == "detach":
             return self._working and self._can_detach
+        if action == "bisect":
+            return isinstance(self.screen, TrialScreen)
         if action == "add_rounds":
             return self._controls is not None
         if action == "retry_errors":
@@ -258,6 +261,12 @@ class CampaignApp(BaseApp):
     def action_overrule(self) -> None:
         if slot := self._trial_to_review():
             self._reviewing.ask_for_verdict(slot)
+
+    def action_bisect(self) -> None:
+        from passgrid.tui.bisecting import ask_to_bisect  # Few sessions need what it loads.
+
+        if slot := self._trial_to_review():
+            ask_to_bisect(self, self.board, slot, self.say)
 
     def _trial_to_review(self) -> Slot | None:
         slot = self._slot_pointed_at()

@@ -15,7 +15,7 @@ from passgrid.tui.widgets.bars import Header
 from passgrid.tui.widgets.monitored import MonitorHeader
 
 _ONLY_FOR_CAMPAIGNS = {"show", "step", "flip", "copy_rerun", "next_condition"}
-_ONLY_FOR_CAMPAIGNS |= {"note", "overrule", "next_unopened", "go_to"}
+_ONLY_FOR_CAMPAIGNS |= {"note", "overrule", "next_unopened", "go_to", "bisect"}
 
 
 class MonitorApp(CampaignApp):

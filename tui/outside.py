@@ -36,6 +36,19 @@ def page(app: App[Any], text: str) -> str:
     return ""
 
 
+def hand_over(app: App[Any], command: list[str]) -> str:
+    """Let another of passgrid's screens have the terminal. Return what went wrong, or ""."""
+    try:
+        with app.suspend(), _without_signal_keys():
+            done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=_TERMINAL, check=False)
+            if done.returncode in (1, 2):  # It has said why, and this screen would cover that.
+                os.write(_TERMINAL, b"Press Enter to go back. ")
+                os.read(0, 1024)
+    except SuspendNotSupported:
+        return "This terminal cannot be handed to another screen."
+    return ""
+
+
 @contextlib.contextmanager
 def _without_signal_keys() -> Iterator[None]:
     """Ctrl+C in the pager would reach the campaign's process too, and stop it."""

@@ -24,6 +24,7 @@ def command(fast: bool, **options: Any) -> int:
     Examples:
       passgrid demo
       passgrid demo --disturb
+      passgrid demo --tape
       passgrid demo --fast --seed 7 --format json
       passgrid demo --model my-model --base-url http://127.0.0.1:8080/v1 --limit 10
     """
@@ -41,10 +42,11 @@ def command(fast: bool, **options: Any) -> int:
     flags = given(options)
     values = {"name": "support-desk", "grader": f"{suite.__name__}:grade"}
     simulated = "model" not in flags
-    if simulated:
+    if simulated and "tape" not in flags:
         values |= _for_simulated_agent(flags, fast)
     else:
-        values |= {"tools": f"{suite.__name__}:TicketDesk", "system": suite.SYSTEM_PROMPT} | flags
+        values |= {"tools": f"{suite.__name__}:TicketDesk", "system": suite.SYSTEM_PROMPT}
+        values |= _for_simulated_model(flags, fast) if simulated else flags
     settings = campaign.load(None, values)
     prepare_to_detach(settings, screen)
     return launch(prepare(settings, Suite(suite.tasks())), screen, simulated=simulated)
@@ -62,7 +64,24 @@ def _for_simulated_agent(flags: dict[str, Any], fast: bool) -> dict[str, Any]:
             values["limit"] = 60
     elif "attempts" not in flags:
         values |= {"attempts": 20, "precision": "3%"}
-    values |= flags
-    if fast:
-        values["env"] = [f"{agent.PACE_VARIABLE}=0", *flags.get("env", ())]
-    return values
+    return values | _with_pace(flags, fast)
+
+
+def _for_simulated_model(flags: dict[str, Any], fast: bool) -> dict[str, Any]:
+    """A tape holds a model's replies, and the simulated agent has no model."""
+    from passgrid.core.demo import model
+    from passgrid.core.running.calls.client import DEMO_ADDRESS
+
+    values: dict[str, Any] = {"model": model.NAME, "base_url": DEMO_ADDRESS, "provider": "openai"}
+    values |= {"jobs": 24, "attempts": 8}
+    if "only" not in flags:
+        values["limit"] = 30
+    return values | _with_pace(flags, fast)
+
+
+def _with_pace(flags: dict[str, Any], fast: bool) -> dict[str, Any]:
+    from passgrid.core.demo.agent import PACE_VARIABLE
+
+    if not fast:
+        return flags
+    return flags | {"env": [f"{PACE_VARIABLE}=0", *flags.get("env", ())]}

@@ -8,6 +8,7 @@ import click
 
 from passgrid.cli import ctrl_c_log, exit_codes
 from passgrid.cli.commands import (
+    bisect,
     compare,
     ctl,
     demo,
@@ -69,6 +70,7 @@ for module in (
     report,
     compare,
     explain,
+    bisect,
     show,
     note,
     plan,

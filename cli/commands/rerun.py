@@ -12,7 +12,8 @@ from passgrid.cli.output import say, show
 @click.option("--task", required=True, metavar="ID", help="The task's id.")
 @click.option("--attempt", type=click.IntRange(1), default=1, metavar="N", help="From 1. [1]")
 @click.option("--condition", metavar="NAME", help="[the first]")
-def command(recording: str, task: str, attempt: int, condition: str | None) -> int:
+@click.option("--from-tape", is_flag=True, help="Play its taped replies back. No model is called.")
+def command(recording: str, task: str, attempt: int, condition: str | None, from_tape: bool) -> int:
     """Run one trial again on the agent as it is now, and show all it did. Nothing is recorded.
 
     Exits with 0 for a pass, 1 for a fail and 4 for an error. With a --results suite, the whole
@@ -23,12 +24,15 @@ def command(recording: str, task: str, attempt: int, condition: str | None) -> i
       passgrid rerun latest --task refund-3 --attempt 4
     """
     from passgrid.core.reading.sources.naming import Source
+    from passgrid.core.reading.sources.taped import taped_trial
     from passgrid.core.running.runner.rerun import rerun
     from passgrid.core.vocabulary import steps
     from passgrid.core.vocabulary.events import Outcome, StepKind
 
     source = Source.named(recording)
-    verdict, detail = rerun(source.path, task, attempt, condition or source.condition, say)
+    condition = condition or source.condition
+    tape = taped_trial(source.path, task, attempt, condition).tape if from_tape else None
+    verdict, detail = rerun(source.path, task, attempt, condition, say, tape)
     for number, step in enumerate(detail.steps, 1):
         line = f"{number:>3}  {steps.summary(step)}"
         if step.kind == StepKind.TOOL:

@@ -6,18 +6,24 @@ the outcomes, so adding or reordering a random draw changes them.
 
 from __future__ import annotations
 
-import enum
 import json
 import random
-import re
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any
 
 import anyio
 
 from passgrid.core.base.errors import NoVerdict
-from passgrid.core.demo.desk import LATE_CREDIT, Desk, ToolError
-from passgrid.core.demo.suite import SIZES, WORDING, TicketDesk
+from passgrid.core.demo.desk import Desk, ToolError
+from passgrid.core.demo.requests import (
+    SLIPS_BY_KIND,
+    SLIPS_OF_ANY_KIND,
+    Request,
+    Slip,
+    change_for,
+    read_requests,
+)
+from passgrid.core.demo.suite import TicketDesk
 from passgrid.core.running.trial.public import Trial
 
 PACE_VARIABLE = "PASSGRID_DEMO_PACE"
@@ -29,48 +35,8 @@ _USUAL_RETRY_CHANCE = 0.95
 _CLOSING_WORDS = ("All done. Is there anything else?", "Everything you asked for is taken care of.")
 
 
-class _Slip(enum.Enum):
-    WRONG_ITEM = enum.auto()
-    WRONG_ORDER = enum.auto()
-    FULL_PRICE = enum.auto()  # It forgets the discount.
-    GARBLED = enum.auto()  # It gets a value slightly wrong.
-    TWICE = enum.auto()
-    LOOP = enum.auto()  # It repeats a lookup, and then gives up.
-    SKIP = enum.auto()
-    GIVE_UP = enum.auto()
-
-
-_SLIPS_BY_KIND = {
-    "refund": (_Slip.WRONG_ITEM, _Slip.FULL_PRICE, _Slip.TWICE),
-    "cancel": (_Slip.WRONG_ORDER, _Slip.LOOP),
-    "address": (_Slip.GARBLED, _Slip.WRONG_ORDER),
-    "exchange": (_Slip.WRONG_ITEM, _Slip.GARBLED, _Slip.LOOP),
-    "late": (_Slip.TWICE, _Slip.GARBLED),
-    "email": (_Slip.GARBLED,),
-}
-_SLIPS_OF_ANY_KIND = (_Slip.SKIP, _Slip.GIVE_UP)
-
-
-class _Request(NamedTuple):
-    kind: str
-    values: dict[str, str]  # What fills the blanks in its wording.
-
-
-class _Call(NamedTuple):
-    tool: str
-    arguments: dict[str, Any]
-
-
 class _GaveUp(Exception):
     pass
-
-
-def _pattern_for(wording: str) -> re.Pattern[str]:
-    """A pattern in which each `{blank}` of the wording is a named group."""
-    return re.compile(re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>.+)", re.escape(wording)))
-
-
-_PATTERNS = {kind: _pattern_for(wording) for kind, wording in WORDING.items()}
 
 
 async def run(input: str, trial: Trial) -> str:
@@ -92,7 +58,7 @@ class _Agent:
     async def handle(self, ticket: str) -> str:
         heading, *sentences = ticket.splitlines()
         _, ticket_id, _, email = heading.split()
-        requests = _read_requests(sentences)
+        requests = read_requests(sentences)
         slips = self._choose_slips(requests)
         try:
             customer = await self._fetch_record("find_customer", email=email)
@@ -109,7 +75,7 @@ class _Agent:
         await self._call("close_ticket", ticket_id=ticket_id)
         return self._choices.choice(_CLOSING_WORDS)
 
-    def _choose_slips(self, requests: list[_Request]) -> dict[int, _Slip]:
+    def _choose_slips(self, requests: list[Request]) -> dict[int, Slip]:
         """This trial's slip, if it makes one, by the index of the request."""
         habits = random.Random(self._trial.id)  # The same in every trial of the ticket.
         slip_rate = _slip_rate(habits, self._trial.fields["steps"])
@@ -119,29 +85,29 @@ class _Agent:
         at_weak_spot = self._choices.random() < 0.8
         source = habits if at_weak_spot else self._choices
         index = source.randrange(len(requests))
-        own_slips = _SLIPS_BY_KIND[requests[index].kind]
+        own_slips = SLIPS_BY_KIND[requests[index].kind]
         # Listing a kind's own slips twice makes them twice as likely.
-        return {index: source.choice(own_slips + own_slips + _SLIPS_OF_ANY_KIND)}
+        return {index: source.choice(own_slips + own_slips + SLIPS_OF_ANY_KIND)}
 
-    async def _serve(self, request: _Request, slip: _Slip | None) -> None:
-        if slip is _Slip.SKIP:
+    async def _serve(self, request: Request, slip: Slip | None) -> None:
+        if slip is Slip.SKIP:
             return
         order = {}
         if request.kind != "email":
             order = await self._look_up_order(request)
-        if slip is _Slip.LOOP:
+        if slip is Slip.LOOP:
             for _ in range(_LOOP_CALLS):
                 await self._call("get_order", order_id=request.values["order"])
-        if slip in (_Slip.GIVE_UP, _Slip.LOOP):
+        if slip in (Slip.GIVE_UP, Slip.LOOP):
             raise _GaveUp
-        change = self._change_for(request, order, slip)
+        change = change_for(self._customer_id, request, order, slip)
         if change is None:
             return
         await self._call(change.tool, **change.arguments)
-        if slip is _Slip.TWICE:
+        if slip is Slip.TWICE:
             await self._call(change.tool, **change.arguments)
 
-    async def _look_up_order(self, request: _Request) -> dict[str, Any]:
+    async def _look_up_order(self, request: Request) -> dict[str, Any]:
         """Fetch the order, and before or after it, the stock or the policy."""
         order_id = request.values["order"]
         if self._choices.random() < 0.05:  # A harmless typo, which it notices and corrects.
@@ -154,30 +120,12 @@ class _Agent:
             await self._look_up_stock_or_policy(request)
         return order
 
-    async def _look_up_stock_or_policy(self, request: _Request) -> None:
+    async def _look_up_stock_or_policy(self, request: Request) -> None:
         kind, values = request
         if kind == "exchange":
             await self._call("check_stock", product=values["product"], size=values["size"])
         elif kind != "address":
             await self._call("get_policy", topic=kind)
-
-    def _change_for(
-        self, request: _Request, order: dict[str, Any], slip: _Slip | None
-    ) -> _Call | None:
-        """The call that carries out a request, or None if the right response is to do nothing."""
-        match request.kind:
-            case "refund":
-                return _refund(request, order, slip)
-            case "cancel":
-                return _cancellation(order, slip)
-            case "address":
-                return _address_change(request, order, slip)
-            case "exchange":
-                return _exchange(request, order, slip)
-            case "late":
-                return _late_credit(self._customer_id, slip)
-            case _:
-                return _email_change(request, self._customer_id, slip)
 
     async def _fetch_record(self, tool: str, **arguments: Any) -> dict[str, Any]:
         """Fetch a record that it needs. It gives up on an error, and on half of the bad replies."""
@@ -216,15 +164,6 @@ class _Agent:
         return result
 
 
-def _read_requests(sentences: list[str]) -> list[_Request]:
-    requests = []
-    for sentence in sentences:
-        for kind, pattern in _PATTERNS.items():
-            if match := pattern.fullmatch(sentence):
-                requests.append(_Request(kind, match.groupdict()))
-    return requests
-
-
 def _slip_rate(habits: random.Random, steps: int) -> float:
     """The chance of a slip on a ticket. Most are easy, and a long one is more often flaky."""
     ease = habits.random()
@@ -233,61 +172,3 @@ def _slip_rate(habits: random.Random, steps: int) -> float:
     if ease > 0.34 + steps / 55:
         return 0.0
     return habits.betavariate(1.6, 2.8)
-
-
-def _refund(request: _Request, order: dict[str, Any], slip: _Slip | None) -> _Call:
-    item = _chosen_item(request, order, slip)
-    discount = 0 if slip is _Slip.FULL_PRICE else order["discount"]
-    amount = round(item["price"] * (100 - discount) / 100, 2)
-    return _Call("refund", {"item_id": item["id"], "amount": amount})
-
-
-def _cancellation(order: dict[str, Any], slip: _Slip | None) -> _Call | None:
-    if order["status"] == "pending":
-        return _Call("cancel_order", {"order_id": _chosen_order_id(order, slip)})
-    if slip is not None:
-        return _Call("cancel_order", {"order_id": order["id"]})  # Against the policy.
-    return None
-
-
-def _address_change(request: _Request, order: dict[str, Any], slip: _Slip | None) -> _Call:
-    address = request.values["address"]
-    if slip is _Slip.GARBLED:
-        address = address[1:]
-    return _Call("change_address", {"order_id": _chosen_order_id(order, slip), "address": address})
-
-
-def _exchange(request: _Request, order: dict[str, Any], slip: _Slip | None) -> _Call:
-    item = _chosen_item(request, order, slip)
-    size = request.values["size"]
-    if slip is _Slip.GARBLED:
-        size = SIZES[SIZES.index(size) - 1]
-    return _Call("exchange", {"item_id": item["id"], "size": size})
-
-
-def _late_credit(customer_id: str, slip: _Slip | None) -> _Call:
-    amount = 10 * LATE_CREDIT if slip is _Slip.GARBLED else LATE_CREDIT
-    return _Call("add_credit", {"customer_id": customer_id, "amount": amount})
-
-
-def _email_change(request: _Request, customer_id: str, slip: _Slip | None) -> _Call:
-    email = request.values["email"]
-    if slip is _Slip.GARBLED:
-        email = email.replace(".com", ".co")
-    return _Call("update_email", {"customer_id": customer_id, "email": email})
-
-
-def _chosen_order_id(order: dict[str, Any], slip: _Slip | None) -> str:
-    order_id: str = order["id"]
-    return order_id[:-1] if slip is _Slip.WRONG_ORDER else order_id
-
-
-def _chosen_item(request: _Request, order: dict[str, Any], slip: _Slip | None) -> dict[str, Any]:
-    items: list[dict[str, Any]] = order["items"]
-    product = request.values["product"]
-    if slip is _Slip.WRONG_ITEM:
-        candidates = [item for item in items if item["product"] != product]
-    else:
-        candidates = [item for item in items if item["product"] == product]
-    # A stale result may be another order, which lacks the product.
-    return candidates[0] if candidates else items[0]

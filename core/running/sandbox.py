@@ -135,7 +135,7 @@ class Sandbox:
         They are not changed back. Code that passes its deadline must not find itself in the
         user's own folder, and the next trial in this process sets the same variables.
         """
-        os.chdir(self._working_folder())
+        os.chdir(self.working_folder())
         for name, value in self._variables().items():
             if os.environ.get(name) != value:
                 os.environ[name] = value
@@ -209,7 +209,7 @@ class Sandbox:
         """
         supervisor = self.owner.supervisor
         argv = placeholders.to_argv(command, lookup or self.lookup)
-        folder = self._working_folder()
+        folder = self.working_folder()
         mark = f"{self._mark}{next(self.owner.numbers)}."
         try:
             env = self._environment({MARK_VARIABLE: mark, **extra_env})
@@ -262,7 +262,7 @@ class Sandbox:
         else:
             await _in_thread_to_the_end(_remove, folder)
 
-    def _working_folder(self) -> str:
+    def working_folder(self) -> str:
         settings = self.owner.settings
         return str(self.folder()) if settings.in_scratch else settings.folder
 
@@ -277,7 +277,7 @@ class Sandbox:
             "PASSGRID_SEED": str(log.seed),
             "PASSGRID_DIR": str(self.folder()),
             "PASSGRID_STEPS": self.steps_file,
-            "PWD": self._working_folder(),
+            "PWD": self.working_folder(),
         }
 
     def _environment(self, extra: Mapping[str, str]) -> dict[bytes, bytes]:

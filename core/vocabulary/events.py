@@ -25,6 +25,7 @@ Ruling = Literal["", "pass", "fail", "graded"]
 # What gives the pass rate its interval. "gate" is proven too, with bets that suit any -n.
 # A recording with "" is from before there was a choice, and keeps the verdicts that it showed.
 Method = Literal["", "proven", "gate", "planned"]
+TapeCaveat = Literal["temperature 0", "provider state"]  # What in a request may spoil a branch.
 
 
 class Outcome(enum.StrEnum):
@@ -253,6 +254,55 @@ class Step(Value, frozen=True):
     fault: str = ""  # What passgrid did to the result on purpose.
 
 
+class TapedCall(Value, frozen=True):
+    """A model call: enough of its request to know it again, and its reply as it came."""
+
+    reply: str
+    step: int  # The index of the reply among the trial's steps.
+    api: str  # As `--provider` names it.
+    texts: list[tuple[int, int]]  # The request, as ranges of the tape's texts.
+    caveats: list[TapeCaveat] = []
+    was_played: bool = False  # It came from another tape, and cost nothing.
+
+
+class Tape(Value, frozen=True):
+    """Each request repeats the one before it, so the calls share their texts."""
+
+    calls: list[TapedCall] = []
+    texts: list[str] = []
+
+
+class Branch(Value, frozen=True):
+    """A run that plays back the first `k` replies of a tape."""
+
+    tape: Tape
+    k: int
+    # It changes the seeds of the requests that follow. If it is None, no request may follow.
+    salt: int | None = None
+
+
+class Branches(Value, frozen=True):
+    """The branches that played back a trial's first `k` replies, and had a verdict."""
+
+    k: int
+    branches: int
+    passes: int
+
+
+class Bisection(Value, frozen=True):
+    """What `bisect` found. It changes no verdict, rate or cost of the campaign."""
+
+    conclusion: str
+    call: Positive | None = None  # The model call at which the pass rate falls, if there is one.
+    step: Positive | None = None  # The same among all of the trial's steps.
+    confidence: Rate = 0.0
+    trials: int = 0  # The branches that were run, with a verdict or without.
+    curve: list[Branches] = []
+    reply: str = ""  # What the model said in that call.
+    instead: str = ""  # What it said there in a branch that passed.
+    usage: Usage = NO_USAGE
+
+
 class Case(Value, frozen=True):
     """One result as another tool reported it."""
 
@@ -276,6 +326,7 @@ class Case(Value, frozen=True):
     stored_at: int = 0  # Where an importer put its text, to keep that out of memory.
     notes: list[str] = []  # A reviewer's, in a recording of passgrid's own.
     ruling: Ruling = ""
+    failed_checks: list[str] = []
 
 
 class MonitorSettings(Value, frozen=True):
@@ -394,6 +445,8 @@ class TrialDetail(TrialEvent, frozen=True, tag="detail"):
     gradable: bool = False  # The answer is whole, and only its grading failed.
     diff: str | None = None  # What the agent changed in its template, as a unified diff.
     cases: list[Case] = []  # What one execution of a whole suite reported.
+    failed_checks: list[str] = []  # The names of the tests or weighted checks that did not hold.
+    tape: Tape | None = None  # With `--tape`.
 
 
 class TrialFinished(TrialEvent, frozen=True, tag="result"):
@@ -417,11 +470,12 @@ class TrialProbed(TrialEvent, frozen=True, tag="probe"):
 
 
 class TrialReviewed(TrialEvent, frozen=True, tag="review"):
-    """A reviewer's note, a verdict in place of the grader's, or both. Its `t` means nothing."""
+    """A note, a verdict in place of the grader's, or a bisection. Its `t` means nothing."""
 
     text: str = ""
     verdict: Ruling = ""
     when: str = ""
+    bisection: Bisection | None = None
 
 
 class RuleChanged(Event, frozen=True, tag="rule"):

@@ -112,6 +112,7 @@ class Review(NamedTuple):
     notes: tuple[str, ...] = ()
     graded: int | None = None  # The status that the grader gave, while that is overruled.
     graded_note: int = _NO_NOTE
+    bisection: events.Bisection | None = None
 
 
 class RoundPlan(NamedTuple):
@@ -243,7 +244,9 @@ class State:
         """Events that give a trial the review that it has here, whatever it had before."""
         for text in self.review(slot).notes:
             yield events.TrialReviewed(*self.names(slot), text)
-        yield events.TrialReviewed(*self.names(slot), verdict=self.ruling(slot) or "graded")
+        verdict = self.ruling(slot) or "graded"
+        bisection = self.review(slot).bisection
+        yield events.TrialReviewed(*self.names(slot), verdict=verdict, bisection=bisection)
 
     def seed_of(self, slot: Slot) -> int | None:
         if slot.attempt >= len(self.plans):
@@ -510,19 +513,23 @@ class State:
         review = self.review(slot)
         if event.text and event.text not in review.notes:
             self.reviews[slot] = review._replace(notes=(*review.notes, event.text))
+        # A search that found nothing, as on a small budget, does not undo one that did.
+        has_a_step = review.bisection is not None and review.bisection.step is not None
+        if event.bisection and (event.bisection.step or not has_a_step):
+            self.reviews[slot] = self.review(slot)._replace(bisection=event.bisection)
         if event.verdict and self.status_of(slot) in (PASS, FAIL, ERROR):
             self._overrule(slot, event.verdict)
 
     def _overrule(self, slot: Slot, verdict: events.Ruling) -> None:
-        notes, graded, graded_note = self.review(slot)
+        notes, graded, graded_note, bisection = self.review(slot)
         if graded is None:
             graded = self.status_of(slot)
             graded_note = int(self._slots["note"][slot])
         code = {"pass": PASS, "fail": FAIL}.get(verdict, graded)
-        self.reviews[slot] = Review(notes, graded, graded_note)
+        self.reviews[slot] = Review(notes, graded, graded_note, bisection)
         if code == graded:
             note = graded_note
-            self.reviews[slot] = Review(notes)
+            self.reviews[slot] = Review(notes, bisection=bisection)
         elif code == PASS:
             note = _NO_NOTE
         else:

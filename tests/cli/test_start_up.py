@@ -27,6 +27,7 @@ ARGUMENTS = {
     "monitor": "runs.csv --once",
     "list": "",
     "ctl": "before.jsonl status",
+    "bisect": "taped.jsonl --task late-1 --attempt 1 --max-trials 1",
     "rerun": "true.jsonl --task 1 --attempt 1",
 }
 
@@ -38,6 +39,8 @@ def test_every_command_imports_what_it_needs(name):
     write("runs.csv", "task,passed\na,true\n")
     if name == "rerun":
         passgrid("run", "-n", 1, "--record", "true.jsonl", "--", "true")
+    if name == "bisect":
+        shutil.copy(ROOT / "tests/frozen/format-2-taped.jsonl", "taped.jsonl")
     passgrid(name, *ARGUMENTS[name].split(), fresh=True)
 
 

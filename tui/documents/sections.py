@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from passgrid.core.base.text import count, listing, one_line
 from passgrid.core.base.units import duration, money
 from passgrid.core.reading.reports.trial import fullest_reason
+from passgrid.core.vocabulary.diffs import files_in
 from passgrid.core.vocabulary.events import Slot, TrialDetail
 from passgrid.core.vocabulary.state import (
     ERROR,
@@ -38,7 +38,6 @@ STATUS_COLOURS |= {STALLED: "flaky", REVIVED: "running"}
 _TITLE_WIDTH = 9
 _BRIEF_REASON_LINES = 2
 _BRIEF_REASON_CHARACTERS = 200
-_FILE_START = re.compile(r"^diff --git .*|^--- .*\n\+\+\+ .*(?=\n@@)", re.MULTILINE)
 
 
 class Section(Part):
@@ -156,25 +155,10 @@ def suspect_parts(suspects: Sequence[Suspect]) -> Parts:
             (f"step {suspect.step}  ", "bold flaky" if is_first else "muted"),
             (one_line(suspect.why, 400), "" if is_first else "muted"),
         ]
-        gutter = [("  ", ""), title_span("Suspect" if is_first else "or")]
+        title = "Suspect" if is_first else "or"
+        gutter = [("  ", ""), title_span("Tested" if suspect.kind == "tested" else title)]
         parts["suspect", rank] = Fixed([spanned(spans, gutter)], leads_to=suspect.step)
     return parts
-
-
-def files_in(diff: str) -> list[tuple[str, str]]:
-    """A unified diff as (name, diff) for each file. What it says of the rest comes last."""
-    starts: list[tuple[int, str]] = []
-    for header in _FILE_START.finditer(diff):
-        name = header[0].split("\n")[-1].rpartition(" b/")[2]
-        if name == "+++ /dev/null":
-            name = header[0].split("\n")[0].removeprefix("--- a/")
-        name = name.removeprefix("+++ ").strip('"\t')
-        if not starts or starts[-1][1] != name:  # Git's header and the usual one may both be there.
-            starts.append((header.start(), name))
-    if not starts or starts[0][0] > 0:
-        starts.insert(0, (0, "other changes"))
-    ends = [start for start, _ in starts[1:]] + [len(diff)]
-    return [(name, diff[start:end]) for (start, name), end in zip(starts, ends, strict=True)]
 
 
 def files_summary(diff: str) -> str:

@@ -11,6 +11,7 @@ from passgrid.core.vocabulary.events import Slot, Step, Task, TrialDetail
 from passgrid.core.vocabulary.state import FAIL
 from passgrid.core.vocabulary.values import as_text
 from passgrid.tui.board import Board
+from passgrid.tui.documents.bisection import replies_side_by_side
 from passgrid.tui.documents.calls import CallsPart
 from passgrid.tui.documents.passages import Passage, passages_of
 from passgrid.tui.documents.sections import (
@@ -54,6 +55,11 @@ def trial_document(
     running = state.running.get(slot)
     fold = Fold.SHUT if len(detail.steps) > _FEW_STEPS else Fold.SHORT
     before = verdict_parts(state, slot, detail, modes) | suspect_parts(suspects)
+    if bisection := state.review(slot).bisection:
+        if bisection.call:
+            before["replies"] = replies_side_by_side(bisection)
+        else:
+            before["bisection"] = statement("Tested", one_line(bisection.conclusion, 600))
     did_fail = (state.review(slot).graded or state.status_of(slot)) == FAIL
     if detail.steps and (calls := CallsPart.of(task, detail.steps, did_fail)):
         before["calls"] = calls

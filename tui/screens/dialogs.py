@@ -23,6 +23,7 @@ from passgrid.tui.widgets.pager import Pager
 from passgrid.tui.widgets.scroller import Chooser
 
 SMALLEST = Size(56, 18)
+_ENTRY_WIDTH = 72
 
 
 class Dialog(ModalScreen[None], inherit_bindings=False):
@@ -106,7 +107,7 @@ class Entry(Dialog):
     """Asks for a line of text. It stays open if `act` raises `PassgridError`, and says why."""
 
     DEFAULT_CSS = """
-    Entry Container { width: 72; max-width: 100%; height: 5; }
+    Entry Container { max-width: 100%; }
     Entry _Caption { width: 100%; height: 100%; }
     Entry Input, Entry Input:focus {
         position: absolute; offset: 2 1; width: 100%; margin-right: 4;
@@ -123,9 +124,14 @@ class Entry(Dialog):
         self._input = Input(text, placeholder=hint, compact=True)
         self._input.cursor_blink = False
         self._act = act
+        self._remark = remark
 
     def compose(self) -> ComposeResult:
-        yield Container(self._caption, self._input)
+        box = Container(self._caption, self._input)
+        remark_rows = wrapped(self._remark, min(self.app.size.width, _ENTRY_WIDTH) - 4)
+        box.styles.width = _ENTRY_WIDTH
+        box.styles.height = 3 + max(len(remark_rows), 2)
+        yield box
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         try:

@@ -8,9 +8,10 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from passgrid.core.base.text import one_line
+from passgrid.core.vocabulary.diffs import files_in
 from passgrid.core.vocabulary.events import Slot
 from passgrid.tui.documents.colouring import load_common_lexers
-from passgrid.tui.documents.sections import files_document, files_in, outcome_line, verdict_line
+from passgrid.tui.documents.sections import files_document, outcome_line, verdict_line
 from passgrid.tui.documents.steps import is_error
 from passgrid.tui.documents.trial import trial_document
 from passgrid.tui.keys import key

@@ -26,7 +26,8 @@ _MOST_BANNER_LINES = 4
 _ALWAYS_IN_FOOTER = ("help", "quit")
 # The footer's words, the most needed first. When room is short, any other word goes before these.
 _NEEDED_IN_A_DOCUMENT = ["back", "unfold", "difference", "next attempt", "other attempt", "compare"]
-_NEEDED_IN_A_DOCUMENT += ["search", "error", "files", "note", "overrule", "condition", "go to step"]
+_NEEDED_IN_A_DOCUMENT += ["search", "error", "files", "note", "overrule", "bisect", "condition"]
+_NEEDED_IN_A_DOCUMENT += ["go to step"]
 _NEEDED_ELSEWHERE = ["back", "open", "pause", "play", "stop", "seek", "condition", "explain"]
 _NEEDED_ELSEWHERE += ["filter", "retry", "all tables", "rates", "running", "next flip", "flaky"]
 _NEEDED_ELSEWHERE += ["note", "overrule", "go to"]

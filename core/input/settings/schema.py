@@ -660,6 +660,11 @@ class Settings(Table, frozen=True, dict=True):
         Flag(Help.DIAGNOSIS, "Add conditions at temperature 0, and with tools frozen."),
         Facts(blocks_resume=True, not_with_dask="frozen results are kept in one process"),
     ] = False
+    tape: Annotated[
+        bool,
+        Flag(Help.DIAGNOSIS, "Keep the model's replies, for `bisect` and `rerun --from-tape`."),
+        Facts(not_with_results=True),
+    ] = False
     reflect: Annotated[
         bool,
         Flag(Help.DIAGNOSIS, "Retry each fail with the grader's reason; scored apart."),

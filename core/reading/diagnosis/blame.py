@@ -20,7 +20,7 @@ _OUTAGE = re.compile(
 )
 _GRADERS_MODES = ("wrong answer", "wrong final state", "failed check")
 _AGENTS_MODES = ("step limit", "context overflow", "invalid tool call", "cut off", "refused")
-_GUESSES = (DeviationKind.LAST_STEP, DeviationKind.LAST_CHANGE)
+_SYMPTOMS = (DeviationKind.LONG, DeviationKind.SHORT)  # Any party may have caused these.
 _ENVIRONMENTS_KINDS = (DeviationKind.OTHER_RESULT, DeviationKind.REFUSED_CALL)
 
 
@@ -50,9 +50,11 @@ def blame(
     The strongest evidence is tried first.
     """
     suspect = None
-    if suspects and suspects[0].kind not in _GUESSES:
+    if suspects and suspects[0].kind not in _SYMPTOMS:
         suspect = suspects[0]
 
+    if suspect and suspect.kind is DeviationKind.TESTED:
+        return Blame(Party.AGENT, suspect.why)
     if regrade_differs:
         return Blame(Party.GRADER, "graded again, one of the two got the other verdict")
     if _recorded_all_that_was_graded(failing, note) and _did_the_same(failing, passing, suspect):
@@ -65,7 +67,7 @@ def blame(
         return Blame(Party.ENVIRONMENT, suspect.why)
     if suspect:
         return Blame(Party.AGENT, suspect.why)
-    if _failed_by_grader(note) and _answers_differ(failing, passing):
+    if _was_its_answer_graded(failing, note) and _answers_differ(failing, passing):
         return Blame(Party.AGENT, "it gave another answer")
     if note.mode in _AGENTS_MODES:
         return Blame(Party.AGENT, note.reason or note.mode)
@@ -74,6 +76,11 @@ def blame(
 
 def _failed_by_grader(note: Note) -> bool:
     return not note.mode or note.mode in _GRADERS_MODES
+
+
+def _was_its_answer_graded(failing: Facts, note: Note) -> bool:
+    """An agent that works through tools words its last message freely, whatever it has done."""
+    return note.mode == "wrong answer" or (_failed_by_grader(note) and not failing.tools)
 
 
 def _recorded_all_that_was_graded(failing: Facts, note: Note) -> bool:
@@ -87,6 +94,8 @@ def _did_the_same(failing: Facts, passing: Facts, suspect: Suspect | None) -> bo
     if failing.answer_hash is None and not failing.tools:
         return False  # There is nothing to compare.
     if suspect and suspect.kind is DeviationKind.NEW_MESSAGE:
+        return False
+    if failing.diff_hash != passing.diff_hash:
         return False
     return failing.answer_hash == passing.answer_hash and failing.calls_hash == passing.calls_hash
 

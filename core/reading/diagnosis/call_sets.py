@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
 
-from passgrid.core.reading.diagnosis.tool_names import named_as_reading, named_as_writing
+from passgrid.core.reading.diagnosis.tool_names import named_as_reading, named_as_writing, runs_code
 from passgrid.core.reading.diagnosis.trace import Call, CallKey, Trace
 from passgrid.core.vocabulary.steps import canonical
 
@@ -47,13 +47,18 @@ class CallSet:
         changes_to: Counter[object] = Counter()
         changes_by_tool: Counter[tuple[object, str]] = Counter()
         digests = {}
+        all_but_lookups = 0
         for key, call in self.calls.items():
             named = {value for value in call.arguments.values() if isinstance(value, str | int)}
             sums = [
                 changes_to[thing] - changes_by_tool[thing, call.tool]
                 for thing in named or [_ANYTHING]
             ]
+            if runs_code(call.tool):
+                sums = [all_but_lookups]  # An equal command may run a file that the agent wrote.
             digests[key] = frozenset(sums) - {0}
+            if not named_as_reading(call.tool):
+                all_but_lookups += hash(key)
             if named_as_writing(call.tool):
                 for thing in (*named, _ANYTHING):
                     changes_to[thing] += hash(key)

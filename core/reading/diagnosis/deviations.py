@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from passgrid.core.reading.diagnosis.differences import Difference
 
+NO_STEP = -1
+
 
 class DeviationKind(enum.StrEnum):
     """The values are the `kind` of a suspect in the JSON, so they must not change."""
@@ -31,17 +33,26 @@ class DeviationKind(enum.StrEnum):
     BROKEN_HANDOFF = "handoff"
     LOOP = "loop"
     UNRECOVERED_ERROR = "unrecovered"
-    LAST_CHANGE = "change"
-    LAST_STEP = "end"
+
+    # Found in what the trial left behind.
+    UNSUBMITTED = "unsubmitted"  # It never made the call that the campaign's passes end on.
+    UNUSED_FILE = "unused-file"  # The task names it, and every pass used it.
+    UNCHANGED_FILE = "unchanged-file"
+    OTHER_FILE = "other-file"
+    OTHER_EDIT = "edit"
+    LONG = "long"
+    SHORT = "short"
+
+    TESTED = "tested"  # By `bisect`.
 
 
 class Deviation(NamedTuple):
     """A step that stands out. Ranking decides whether it becomes a suspect."""
 
     kind: DeviationKind
-    position: int
+    position: int  # `NO_STEP` if the trial has no step to point at.
     tool: str = ""
     differences: tuple[Difference, ...] = (Difference(),)  # Never empty.
     fault: str = ""  # The fault that was injected at this step, if any.
-    # Two or more trials made the call that this one lacks, so it was no chance lookup.
+    # There is a second sign of it. For a missing call: two or more trials made that call.
     corroborated: bool = False

@@ -10,10 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
-from passgrid.core.reading.diagnosis.evidence import Evidence
 from passgrid.core.reading.diagnosis.facts import Facts
 from passgrid.core.reading.diagnosis.study import Study, fill_study
-from passgrid.core.reading.diagnosis.suspects import Ranker, Suspect
+from passgrid.core.reading.diagnosis.suspects import Ranker, Suspect, with_tested_step
 from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import FAIL, PASS, State
@@ -40,23 +39,23 @@ class Diagnosis:
             if study_condition == condition
         }
 
+    def causes(self, facts: Facts) -> list[Suspect]:
+        """What stands out in a failure, the likeliest cause first. Some may be at no step."""
+        return with_tested_step(self._ranker.rank(facts), self.state.review(facts.slot).bisection)
+
     def suspects(self, facts: Facts) -> list[Suspect]:
-        study = self.studies[facts.slot.condition, facts.slot.task]
-        return self._ranker.rank(facts.deviations, study.reference_count, facts.message_indices)
+        return [cause for cause in self.causes(facts) if cause.step]
 
     def suspects_at(self, slot: Slot) -> list[Suspect]:
         if study := self.studies.get((slot.condition, slot.task)):
             for facts in study.trials:
-                if facts.slot == slot:
+                if facts.slot == slot and not facts.passed:
                     return self.suspects(facts)
         return []
 
     @cached_property
     def _ranker(self) -> Ranker:
-        evidence = Evidence()
-        for study in self.studies.values():
-            evidence.merge(study.evidence)
-        return Ranker(evidence)
+        return Ranker(list(self.studies.values()))
 
 
 class Diagnoser:

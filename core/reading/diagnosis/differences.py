@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from passgrid.core.base.text import one_line
+from passgrid.core.base.volatile import masked
 from passgrid.core.vocabulary.steps import canonical
 
 _Path = tuple[str | int, ...]  # The keys and indices that lead to a value in JSON data.
@@ -54,7 +55,9 @@ def differing_fields(own: str, theirs: Sequence[str]) -> list[Difference]:
     for path in their_leaves[0] | own_leaves:
         value = own_leaves.get(path, _ABSENT)
         usual = their_leaves[0].get(path, _ABSENT)
-        if value == usual or any(leaves.get(path, _ABSENT) != usual for leaves in their_leaves):
+        if _is_alike(value, usual) or any(
+            leaves.get(path, _ABSENT) != usual for leaves in their_leaves
+        ):
             continue
         name = _field_name(path)
         if name not in differences and len(differences) < _MOST_FIELDS:
@@ -77,8 +80,16 @@ def common_prefix_length(first: str, second: str) -> int:
     return min(len(first), len(second))
 
 
+def _is_alike(value: Any, other: Any) -> bool:
+    if value != other and isinstance(value, str) and isinstance(other, str):
+        return masked(value) == masked(other)
+    return bool(value == other)
+
+
 def _differing_text(own: str, theirs: Sequence[str]) -> list[Difference]:
     """Compare results that are not JSON. If the others vary, only their common words count."""
+    if masked(own) in map(masked, theirs):
+        return []
     if len(set(theirs)) > 1:
         their_words = [_words(result) for result in theirs]
         if set.intersection(*their_words) <= _words(own):
@@ -87,7 +98,7 @@ def _differing_text(own: str, theirs: Sequence[str]) -> list[Difference]:
 
 
 def _words(text: str) -> set[str]:
-    return {word.rstrip(".-") for word in _WORD.findall(text)} - {""}
+    return {word.rstrip(".-") for word in _WORD.findall(masked(text))} - {""}
 
 
 def _field_name(path: _Path) -> str:

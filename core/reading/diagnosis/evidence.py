@@ -10,11 +10,15 @@ from typing import NamedTuple
 from passgrid.core.reading.diagnosis.call_sets import CallSet, FreeArguments
 from passgrid.core.reading.diagnosis.deviations import Deviation, DeviationKind
 from passgrid.core.reading.diagnosis.differences import differing_fields, field_names
-from passgrid.core.reading.diagnosis.reference import Reference
 from passgrid.core.reading.diagnosis.trace import Trace
 
 _RESULTS_SAMPLED = 8
 _FEWEST_PASSES_SAMPLED = 4
+
+
+def passes_to_leave_out(passes: int) -> int:
+    """How many of a task's passes are examined like failures. More would only cost time."""
+    return max(_FEWEST_PASSES_SAMPLED, passes // 2) if passes > 1 else 0
 
 
 class Signature(NamedTuple):
@@ -74,10 +78,7 @@ class Evidence:
             self.tasks_with_free_argument.update((tool, name) for name in names)
         self._compare_results(trials[0], trials[1])
 
-        sample_size = max(_FEWEST_PASSES_SAMPLED, len(trials) // 2)
-        for index, trial in enumerate(trials[:sample_size]):
-            others = Reference(trials[:index] + trials[index + 1 :], free_arguments)
-            self.passing.add_trial(others.deviations(trial))
+        for index, trial in enumerate(trials[: passes_to_leave_out(len(trials))]):
             neighbour = trials[index - 1]
             self.calls_sought.update([call.tool for call in trial.calls.values()])
             self.calls_absent.update([trial.calls[key].tool for key in trial.keys - neighbour.keys])

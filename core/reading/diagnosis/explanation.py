@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from passgrid.core.base.text import count, one_line
+from passgrid.core.base.text import count, listing, one_line
 from passgrid.core.reading.diagnosis import mast
 from passgrid.core.reading.diagnosis.blame import Party, blame
 from passgrid.core.reading.diagnosis.deviations import DeviationKind
@@ -29,7 +29,12 @@ _MOST_FINDINGS = 5
 _MOST_OF_ONE_MEASURE = 3
 _KINDS_WITH_OWN_MEASURE = (DeviationKind.BROKEN_BOUND, DeviationKind.BROKEN_HANDOFF)
 # In a task with no pass, the other kinds only mark a difference from other failures.
-_KINDS_THAT_NEED_NO_PASS = (DeviationKind.UNRECOVERED_ERROR, DeviationKind.LOOP)
+_KINDS_THAT_NEED_NO_PASS = (
+    DeviationKind.UNRECOVERED_ERROR,
+    DeviationKind.LOOP,
+    DeviationKind.UNSUBMITTED,
+    DeviationKind.TESTED,
+)
 
 
 class ModeRate(NamedTuple):
@@ -54,8 +59,21 @@ class BlamedFlip(NamedTuple):
 @dataclass
 class Explanation(Subject):
     @cached_property
+    def causes(self) -> dict[Slot, list[Suspect]]:
+        return {facts.slot: self.diagnosis.causes(facts) for facts in self.failing}
+
+    @cached_property
     def suspects(self) -> dict[Slot, list[Suspect]]:
-        return {facts.slot: self.diagnosis.suspects(facts) for facts in self.failing}
+        """The causes that are at a step."""
+        return {
+            slot: [cause for cause in causes if cause.step] for slot, causes in self.causes.items()
+        }
+
+    @cached_property
+    def unexplained(self) -> list[Slot]:
+        """The failures that have steps, none of which stands out, in tasks that can be passed."""
+        slots = [facts.slot for facts in self.failing if facts.step_count and facts.reference_count]
+        return [slot for slot in slots if not self.causes[slot]]
 
     @cached_property
     def measures(self) -> list[Measure]:
@@ -65,6 +83,7 @@ class Explanation(Subject):
     def findings(self) -> list[Finding]:
         """Every urgent finding, and then the few that cost the most passes."""
         findings = list(self.findings_by_suspect.values())
+        findings += self._findings_by_check
         findings += self._findings_by_mode()
         for measure in self.measures:
             findings += measure.findings[:_MOST_OF_ONE_MEASURE]
@@ -77,7 +96,7 @@ class Explanation(Subject):
     def findings_by_suspect(self) -> dict[str, Finding]:
         """The failures grouped by what their first suspect did, the largest group first."""
         groups: defaultdict[str, list[Slot]] = defaultdict(list)
-        for slot, suspects in self.suspects.items():
+        for slot, suspects in self.causes.items():
             if not suspects:
                 continue
             first = suspects[0]
@@ -146,7 +165,7 @@ class Explanation(Subject):
                 failing,
                 passing,
                 note=self.state.note(failing.slot),
-                suspects=self.suspects.get(failing.slot, []),
+                suspects=self.causes.get(failing.slot, []),
                 regrade_differs=later.slot in overturned or earlier.slot in overturned,
                 odd_rounds=odd_rounds,
             )
@@ -170,10 +189,26 @@ class Explanation(Subject):
         examples = _one_of_each_task_first(slots)
         return Finding(
             text=f"{_failures_in_tasks(slots)} {what}.",
-            evidence=f"{self.label(examples[0])}: {self.suspects[examples[0]][0].why}.",
-            trials=[Pointer(slot, self.suspects[slot][0].step) for slot in examples],
+            evidence=f"{self.label(examples[0])}: {self.causes[examples[0]][0].why}.",
+            trials=[Pointer(slot, self.causes[slot][0].step or None) for slot in examples],
             failures=len(slots),
         )
+
+    @cached_property
+    def _findings_by_check(self) -> list[Finding]:
+        """The failures grouped by the checks that they failed."""
+        groups: defaultdict[tuple[str, ...], list[Slot]] = defaultdict(list)
+        for facts in self.failing:
+            if facts.failed_checks:
+                groups[facts.failed_checks].append(facts.slot)
+        findings = []
+        for checks, slots in groups.items():
+            names = listing([f"`{one_line(name, 80)}`" for name in checks], 3)
+            noun = "check" if len(checks) == 1 else "checks"
+            text = f"{_failures_in_tasks(slots)} failed the {noun} {names}."
+            trials = [Pointer(slot) for slot in _one_of_each_task_first(slots)]
+            findings.append(Finding(text, "", trials, failures=len(slots)))
+        return findings
 
     def _findings_by_mode(self) -> list[Finding]:
         """The failures that no other finding accounts for, grouped by their first mode."""
@@ -186,7 +221,7 @@ class Explanation(Subject):
 
     def _slots_accounted_for(self) -> set[Slot]:
         slots: set[Slot] = set()
-        for finding in self.findings_by_suspect.values():
+        for finding in [*self.findings_by_suspect.values(), *self._findings_by_check]:
             slots.update(pointer.slot for pointer in finding.trials)
         for slot, suspects in self.suspects.items():
             if suspects and suspects[0].kind in _KINDS_WITH_OWN_MEASURE:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from passgrid.core.reading.diagnosis import signs
 from passgrid.core.reading.diagnosis.bounds import Breach, Handoff, Rules
+from passgrid.core.reading.diagnosis.closing import LastCall
 from passgrid.core.reading.diagnosis.deviations import Deviation
 from passgrid.core.reading.diagnosis.trace import Call, Trace
 from passgrid.core.vocabulary.events import Slot, Step, StepKind
@@ -31,6 +32,7 @@ class Facts:
     tools: tuple[str, ...]  # The tool of each call, in order.
     answer_hash: int | None
     calls_hash: int  # Covers the calls and their results.
+    diff_hash: int
     errors: int = 0
     calls_after_error: int = 0
     new_calls_after_error: int = 0  # Those that did not just repeat the failed call.
@@ -44,11 +46,16 @@ class Facts:
     breaches: list[Breach] = field(default_factory=list)
     handoffs: list[Handoff] = field(default_factory=list)
 
+    last_call: LastCall | None = None
+    # Of a failure, or of a pass that was left out and examined like one. None for other passes.
+    deviations: list[Deviation] | None = None
+    reference_count: int = 0  # The passes that it was compared with.
+
     # The rest are set only for a failing trial.
+    failed_checks: tuple[str, ...] = ()
     admitted_failure: bool | None = None  # None if it neither said nor did anything.
     retry_differs: bool | None = None  # Whether its reflection acted differently, if it had one.
     modes: tuple[str, ...] = ()
-    deviations: list[Deviation] = field(default_factory=list)
     # For the position of each deviation, the index of that step's message in an imported list.
     message_indices: dict[int, int | None] = field(default_factory=dict)
 
@@ -63,6 +70,8 @@ def facts_of(slot: Slot, passed: bool, trace: Trace, rules: Rules) -> Facts:
         tools=tuple([call.tool for call in trace.calls]),
         answer_hash=answer_hash,
         calls_hash=hash(tuple(trace.calls_with_results)),
+        diff_hash=hash(trace.diff),
+        last_call=LastCall.of(trace),
     )
     if not passed and (trace.last_words or trace.calls):
         facts.admitted_failure = signs.admits_failure(trace)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Container, Sequence
 from functools import cached_property
 
@@ -19,7 +20,7 @@ from passgrid.core.reading.diagnosis.differences import (
     differing_fields,
     differing_names,
 )
-from passgrid.core.reading.diagnosis.tool_names import named_as_reading
+from passgrid.core.reading.diagnosis.tool_names import named_as_reading, runs_code
 from passgrid.core.reading.diagnosis.trace import Call, CallKey, Trace
 from passgrid.core.vocabulary.steps import summary
 
@@ -28,6 +29,7 @@ _Calls = dict[NumberedKey, Call]
 _MOST_CALLS_COMPARED = 60
 _MOST_CALLS_CHECKED_FOR_ORDER = 240
 _MOST_RESULTS_COMPARED = 4
+_MANY_CALLS = 5
 
 
 class Reference:
@@ -52,6 +54,7 @@ class Reference:
         """How the calls and results of `own` differ from the reference."""
         new = _earliest(own.calls, own.keys - self._made_by_any)
         missing = _earliest(self._trials[0].calls, self._made_by_all - own.keys)
+        _drop_freely_used_tools(new, missing)
         # Each of the first three removes the calls that it explains from `new` and `missing`.
         deviations = self._changed_calls(new, missing)
         deviations += self._added_calls(new, missing)
@@ -252,6 +255,19 @@ def error_deviation(kind: DeviationKind, call: Call) -> Deviation:
     """A deviation that quotes a failed call's error."""
     difference = Difference(own=one_line(call.result, 80))
     return Deviation(kind, call.position, call.tool, (difference,), call.step.fault)
+
+
+def _drop_freely_used_tools(new: _Calls, missing: _Calls) -> None:
+    """Where two trials use a tool in quite different ways, as a shell, no one call stands out."""
+    missing_by_tool = Counter(call.tool for call in missing.values())
+    free = {
+        tool
+        for tool, calls in Counter(call.tool for call in new.values()).items()
+        if calls >= _MANY_CALLS and (runs_code(tool) or missing_by_tool[tool] >= _MANY_CALLS)
+    }
+    for calls in (new, missing):
+        for key in [key for key, call in calls.items() if call.tool in free]:
+            del calls[key]
 
 
 def _earliest(calls: _Calls, keys: frozenset[NumberedKey]) -> _Calls:

@@ -10,14 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from passgrid.core.base.text import one_line
-from passgrid.core.reading.diagnosis import signs
-from passgrid.core.reading.diagnosis.call_sets import CallSet, FreeArguments, find_free_arguments
-from passgrid.core.reading.diagnosis.deviations import Deviation, DeviationKind
-from passgrid.core.reading.diagnosis.differences import Difference, common_prefix_length
+from passgrid.core.reading.diagnosis.differences import common_prefix_length
 from passgrid.core.reading.diagnosis.evidence import Evidence
 from passgrid.core.reading.diagnosis.facts import Facts, facts_of
-from passgrid.core.reading.diagnosis.reference import Reference, error_deviation
-from passgrid.core.reading.diagnosis.tool_names import named_as_writing
+from passgrid.core.reading.diagnosis.finder import DeviationFinder
 from passgrid.core.reading.diagnosis.trace import Trace
 from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.vocabulary.events import ProbeKind, Slot
@@ -25,9 +21,7 @@ from passgrid.core.vocabulary.state import FAIL, PASS
 
 _MOST_REFERENCES = 30
 _MOST_PEERS = 4
-_MOST_UNRECOVERED_ERRORS = 2
 _ANSWER_CHARACTERS = 4_000
-_ADDED_CALLS = (DeviationKind.EXTRA_CALL, DeviationKind.REPEATED_CALL)
 
 
 class Divergence(NamedTuple):
@@ -61,11 +55,10 @@ def fill_study(study: Study, trials: Trials, condition: int, task: int) -> Itera
         references[slot] = Trace(trials.detail(slot))
         yield
 
-    finder = _DeviationFinder(_usable_references(list(references.values())), study.evidence)
-    study.reference_count = len(finder.passing)
+    finder = DeviationFinder(references, trials.state.tasks[task].input, study.evidence)
+    study.reference_count = finder.reference_count
     failures = [slot for slot, passed in verdicts.items() if not passed]
-    # With one pass or none, the task's other failures help to show what is usual.
-    if study.reference_count <= 1 and len(failures) > 1:
+    if finder.wants_peers:
         for slot in failures[:_MOST_PEERS]:
             finder.add_peer(slot, Trace(trials.detail(slot)))
     yield
@@ -87,8 +80,10 @@ def fill_study(study: Study, trials: Trials, condition: int, task: int) -> Itera
         if not passed:
             facts.retry_differs = _retry_differs(trials, slot, trace)
             facts.modes = trials.modes(slot, already_read=(detail, trace))
-            if trace.steps:
-                finder.add_deviations(facts, trace)
+            facts.failed_checks = tuple(trace.failed_checks)
+            finder.examine_failure(facts, trace)
+        else:
+            finder.examine_pass(facts)
         yield
     if outer_answers:
         study.divergence = _divergence(*outer_answers)
@@ -102,99 +97,6 @@ def _reference_slots(trials: Trials, condition: int, task: int) -> list[Slot]:
         return [Slot(condition, task, attempt) for attempt in attempts]
     cells = np.argwhere(passed)[:_MOST_REFERENCES].tolist()
     return [Slot(other_condition, task, attempt) for other_condition, attempt in cells]
-
-
-def _usable_references(passing: list[Trace]) -> list[Trace]:
-    """The passes that have steps. Those with an injected fault are used only as a last resort."""
-    with_steps = [trace for trace in passing if trace.steps]
-    undisturbed = [
-        trace for trace in with_steps if not any(call.step.fault for call in trace.calls)
-    ]
-    return undisturbed or with_steps
-
-
-class _DeviationFinder:
-    """Finds the deviations of one task's failing trials, and counts them in the evidence."""
-
-    def __init__(self, passing: list[Trace], evidence: Evidence) -> None:
-        self.passing: list[CallSet] = []
-        self._evidence = evidence
-        self._free_arguments: FreeArguments = {}
-        self._reference: Reference | None = None
-        self._peers: dict[Slot, CallSet] = {}
-        if passing:
-            self._free_arguments = find_free_arguments(passing)
-            self.passing = [CallSet(trace, self._free_arguments) for trace in passing]
-            self._reference = Reference(self.passing, self._free_arguments)
-            evidence.add_passing_trials(self.passing, self._free_arguments)
-
-    def add_peer(self, slot: Slot, trace: Trace) -> None:
-        """Add a failing trial that the task's other failures are compared with."""
-        self._peers[slot] = CallSet(trace, self._free_arguments)
-
-    def add_deviations(self, facts: Facts, trace: Trace) -> None:
-        deviations = self._compare(facts.slot, CallSet(trace, self._free_arguments))
-        deviations += _broken_rules(facts, trace)
-        if loop := signs.loop_start(trace):
-            # Passing trials may poll too, so beside them a loop counts only if its tool stands out.
-            stands_out = any(deviation.tool == loop.tool for deviation in deviations)
-            if stands_out or not self.passing:
-                deviations.append(Deviation(DeviationKind.LOOP, loop.position, loop.tool))
-        if not self.passing:
-            deviations += _guesses_without_a_pass(trace)
-        if trace.last_position is not None:
-            deviations.append(Deviation(DeviationKind.LAST_STEP, trace.last_position))
-
-        facts.deviations = deviations
-        for deviation in deviations:
-            facts.message_indices[deviation.position] = trace.steps[deviation.position].message
-        self._evidence.add_declarations(trace)
-
-    def _compare(self, slot: Slot, own: CallSet) -> list[Deviation]:
-        """Compare a failure with the passing trials, or if there are none, with its peers."""
-        peers = [peer for peer_slot, peer in self._peers.items() if peer_slot != slot and peer.keys]
-        reference = self._reference
-        if reference is None:
-            if not peers:
-                return []
-            return Reference(peers, self._free_arguments).deviations(own)
-        if peers:
-            made_by_peers = {key for peer in peers for key in peer.keys}
-            reference = Reference(self.passing, self._free_arguments, made_by_peers)
-
-        deviations = reference.deviations(own)
-        self._evidence.failing.add_trial(deviations)
-        if all(_is_added_lookup(deviation) for deviation in deviations):
-            # Nothing much stands out, so look for weaker signs.
-            deviations += reference.out_of_order(own)
-            position = reference.first_new_message(own.trace)
-            if position is not None:
-                deviations.append(Deviation(DeviationKind.NEW_MESSAGE, position))
-        return deviations
-
-
-def _is_added_lookup(deviation: Deviation) -> bool:
-    return deviation.kind in _ADDED_CALLS and not named_as_writing(deviation.tool)
-
-
-def _broken_rules(facts: Facts, trace: Trace) -> Iterator[Deviation]:
-    for position, what in facts.breaches:
-        tool = trace.steps[position].name
-        yield Deviation(DeviationKind.BROKEN_BOUND, position, tool, (Difference(own=what),))
-    for position, agent, problem in facts.handoffs:
-        if problem:
-            difference = Difference(own=problem)
-            yield Deviation(DeviationKind.BROKEN_HANDOFF, position, agent, (difference,))
-
-
-def _guesses_without_a_pass(trace: Trace) -> Iterator[Deviation]:
-    """The trial's first unrecovered errors, and its last change of state."""
-    for call in trace.unrecovered_errors[:_MOST_UNRECOVERED_ERRORS]:
-        yield error_deviation(DeviationKind.UNRECOVERED_ERROR, call)
-    for call in reversed(trace.calls):
-        if not call.failed and named_as_writing(call.tool):
-            yield Deviation(DeviationKind.LAST_CHANGE, call.position, call.tool)
-            break
 
 
 def _retry_differs(trials: Trials, slot: Slot, trace: Trace) -> bool | None:

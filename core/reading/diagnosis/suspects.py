@@ -1,79 +1,34 @@
-"""Ranking a failing trial's deviations, by what the whole campaign shows about each kind.
+"""A failing trial's suspects: those of its deviations that stand out from the passes' own.
 
-A deviation that passing trials also show against each other is harmless variety. Of those that
-are left, the earliest is the first suspect, since later ones may follow from it.
+Of the strong ones, the earliest is the first suspect, since later ones may follow from it.
 """
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from passgrid.core.base.text import one_line
+from passgrid.core.reading.diagnosis.calibration import Sign, admitted_signs, sign_of
+from passgrid.core.reading.diagnosis.closing import find_closing
 from passgrid.core.reading.diagnosis.deviations import Deviation, DeviationKind
 from passgrid.core.reading.diagnosis.differences import Difference
-from passgrid.core.reading.diagnosis.evidence import Evidence, Signature, Tally
-from passgrid.core.reading.diagnosis.tool_names import named_as_writing
+from passgrid.core.reading.diagnosis.evidence import Evidence
+from passgrid.core.reading.diagnosis.facts import Facts
+from passgrid.core.reading.diagnosis.study import Study
+from passgrid.core.reading.diagnosis.weights import Weigher
 from passgrid.core.reading.diagnosis.wording import why_suspect
+from passgrid.core.vocabulary.events import Bisection, Slot
 
 MOST_SUSPECTS = 3
-_PRIOR_CASES = 2  # A prior counts as much as this many observed cases.
 _STRONG_SHARE = 0.75  # A deviation is strong if it has this share of the trial's highest weight.
 _LEAST_WEIGHT = 0.12
-
-
-class _Prior(NamedTuple):
-    harmless: float  # The chance that such a deviation is harmless, before any evidence.
-    most_weight: float
-
-
-_PRIORS_IF_TOOL_WRITES = {
-    DeviationKind.CHANGED_ARGUMENT: _Prior(harmless=0.05, most_weight=1.0),
-    DeviationKind.SWAPPED_TOOL: _Prior(harmless=0.05, most_weight=1.0),
-    DeviationKind.EXTRA_CALL: _Prior(harmless=0.1, most_weight=1.0),
-    DeviationKind.REPEATED_CALL: _Prior(harmless=0.15, most_weight=1.0),
-    DeviationKind.SKIPPED_CALL: _Prior(harmless=0.1, most_weight=1.0),
-    DeviationKind.REFUSED_CALL: _Prior(harmless=0.05, most_weight=1.0),
-    DeviationKind.OTHER_RESULT: _Prior(harmless=0.1, most_weight=1.0),
-    DeviationKind.KNOCK_ON: _Prior(harmless=0.5, most_weight=0.5),
-    DeviationKind.NEW_ERROR: _Prior(harmless=0.4, most_weight=0.55),
-}
-_PRIORS_IF_TOOL_READS = {
-    DeviationKind.CHANGED_ARGUMENT: _Prior(harmless=0.35, most_weight=0.9),
-    DeviationKind.SWAPPED_TOOL: _Prior(harmless=0.35, most_weight=0.9),
-    DeviationKind.EXTRA_CALL: _Prior(harmless=0.9, most_weight=0.3),
-    DeviationKind.REPEATED_CALL: _Prior(harmless=0.9, most_weight=0.3),
-    DeviationKind.SKIPPED_CALL: _Prior(harmless=0.5, most_weight=0.9),
-    DeviationKind.REFUSED_CALL: _Prior(harmless=0.2, most_weight=1.0),
-    DeviationKind.OTHER_RESULT: _Prior(harmless=0.1, most_weight=1.0),
-    DeviationKind.KNOCK_ON: _Prior(harmless=0.5, most_weight=0.5),
-    DeviationKind.NEW_ERROR: _Prior(harmless=0.7, most_weight=0.4),
-}
-# These kinds are never looked for in passing trials, so there is no evidence to weigh them by.
-_FIXED_WEIGHTS = {
-    DeviationKind.BROKEN_BOUND: 0.9,
-    DeviationKind.BROKEN_HANDOFF: 0.9,
-    DeviationKind.LOOP: 0.85,
-    DeviationKind.UNRECOVERED_ERROR: 0.6,
-    DeviationKind.REORDERED_CALL: 0.45,
-    DeviationKind.LAST_CHANGE: 0.3,
-    DeviationKind.NEW_MESSAGE: 0.25,
-    DeviationKind.LAST_STEP: 0.2,
-}
-# These are about which calls the agent made. The other weighed kinds are about what came back.
-_CHOICES_OF_CALL = (
-    DeviationKind.CHANGED_ARGUMENT,
-    DeviationKind.SWAPPED_TOOL,
-    DeviationKind.SKIPPED_CALL,
-    DeviationKind.EXTRA_CALL,
-    DeviationKind.REPEATED_CALL,
-)
 
 
 class Suspect(NamedTuple):
     """Its fields are keys of the JSON."""
 
-    step: int  # From 1, as the screen numbers them.
+    step: int  # From 1, as the screen numbers them. 0 if the trial has no steps.
     message: int | None  # The step's index in an imported list of messages.
     kind: DeviationKind
     tool: str
@@ -87,152 +42,104 @@ class _Candidate(NamedTuple):
     difference: Difference  # The one of its differences that weighs most.
     weight: float
 
-
-class _Group(NamedTuple):
-    """A signature that covers every tool that writes, or every tool that does not."""
-
-    kind: DeviationKind
-    corroborated: bool
-    writes: bool
-    field: str
+    @property
+    def sign(self) -> Sign:
+        return sign_of(self.deviation, self.weight)
 
 
 class Ranker:
-    def __init__(self, evidence: Evidence) -> None:
-        self._evidence = evidence
-        self._passing_by_group = self._count_by_group(evidence.passing)
-        self._failing_by_group = self._count_by_group(evidence.failing)
-        self._weights: dict[tuple[Signature, int], float] = {}
+    def __init__(self, studies: Sequence[Study]) -> None:
+        evidence = Evidence()
+        for study in studies:
+            evidence.merge(study.evidence)
+        self._weigher = Weigher(evidence)
+        passes = [facts for study in studies for facts in study.trials if facts.passed]
+        self._closing = find_closing(
+            [(facts.last_call, facts.tools) for facts in passes if facts.last_call]
+        )
+        self._candidates: dict[Slot, list[_Candidate]] = {}
+        signs_of_passes: list[set[Sign]] = []
+        signs_of_failures: list[set[Sign]] = []
+        for study in studies:
+            for facts, candidates in self._candidates_in(study):
+                signs = {candidate.sign for candidate in candidates}
+                if facts.passed:
+                    signs_of_passes.append(signs)
+                    continue
+                self._candidates[facts.slot] = candidates
+                if facts.reference_count:
+                    signs_of_failures.append(signs)
+        self._admitted = admitted_signs(signs_of_passes, signs_of_failures)
 
-    def rank(
-        self,
-        deviations: Sequence[Deviation],
-        reference_count: int,
-        message_indices: Mapping[int, int | None],
-    ) -> list[Suspect]:
-        """One trial's suspects, the likeliest first, with at most one for each step.
-
-        The trial was compared with `reference_count` passing trials. If that is 0, it was compared
-        with its task's other failures.
-        """
-        candidates = [self._candidate(deviation, reference_count) for deviation in deviations]
+    def rank(self, facts: Facts) -> list[Suspect]:
+        """A failure's suspects, the likeliest first, with at most one for each step."""
+        believed = [each for each in self._candidates[facts.slot] if each.sign in self._admitted]
         suspects: dict[int, Suspect] = {}
-        for deviation, difference, weight in _likeliest_first(candidates):
-            if weight < _LEAST_WEIGHT or deviation.position in suspects:
+        for deviation, difference, _ in _likeliest_first(believed):
+            if deviation.position in suspects:
                 continue
-            if suspects and deviation.kind is DeviationKind.LAST_STEP:
-                continue  # It is named only when nothing else is.
             suspects[deviation.position] = Suspect(
                 step=deviation.position + 1,
-                message=message_indices.get(deviation.position),
+                message=facts.message_indices.get(deviation.position),
                 kind=deviation.kind,
                 tool=deviation.tool,
                 field=difference.field,
                 fault=deviation.fault,
-                why=why_suspect(deviation, difference, reference_count),
+                why=why_suspect(deviation, difference, facts.reference_count),
             )
             if len(suspects) == MOST_SUSPECTS:
                 break
         return list(suspects.values())
 
-    def _candidate(self, deviation: Deviation, reference_count: int) -> _Candidate:
+    def _candidates_in(self, study: Study) -> list[tuple[Facts, list[_Candidate]]]:
+        """For each failure, and each pass that was left out."""
+        unsubmitted = {facts.slot for facts in study.trials if self._never_submitted(facts)}
+        passes_among_them = sum(facts.passed for facts in study.trials if facts.slot in unsubmitted)
+        found = []
+        for facts in study.trials:
+            if facts.deviations is None:
+                continue
+            deviations = list(facts.deviations)
+            if facts.slot in unsubmitted:
+                others_submitted = facts.reference_count > 0 and passes_among_them == facts.passed
+                deviations.append(self._unsubmitted(facts, others_submitted))
+            candidates = [self._candidate(deviation, facts) for deviation in deviations]
+            found.append((facts, [each for each in candidates if each.weight >= _LEAST_WEIGHT]))
+        return found
+
+    def _never_submitted(self, facts: Facts) -> bool:
+        if self._closing is None or facts.last_call is None:
+            return False
+        return not self._closing.is_made_by(facts.last_call, facts.tools)
+
+    def _unsubmitted(self, facts: Facts, others_submitted: bool) -> Deviation:
+        assert self._closing and facts.last_call
+        closing = Difference(theirs=one_line(self._closing.arguments or self._closing.tool, 60))
+        return Deviation(
+            DeviationKind.UNSUBMITTED,
+            facts.last_call.position,
+            self._closing.tool,
+            (closing,),
+            corroborated=others_submitted,
+        )
+
+    def _candidate(self, deviation: Deviation, facts: Facts) -> _Candidate:
         candidates = []
         for difference in deviation.differences:
-            weight = self._weight(deviation, difference.field, reference_count)
+            weight = self._weigher.weight(
+                deviation, difference.field, facts.reference_count, facts.passed
+            )
             candidates.append(_Candidate(deviation, difference, weight))
         return max(candidates, key=lambda candidate: candidate.weight)
 
-    def _weight(self, deviation: Deviation, field: str, reference_count: int) -> float:
-        """How strongly a deviation in this field suggests the cause of a failure, from 0 to 1."""
-        kind = deviation.kind
-        if deviation.fault and kind is not DeviationKind.NEW_ERROR:
-            return 1.0
-        if kind in _FIXED_WEIGHTS:
-            if kind is DeviationKind.LAST_CHANGE and not self._writes(deviation.tool):
-                return 0.0
-            return _FIXED_WEIGHTS[kind]
-        signature = Signature(kind, deviation.corroborated, deviation.tool, field)
-        key = signature, reference_count
-        if key not in self._weights:
-            self._weights[key] = self._weight_by_evidence(signature, reference_count)
-        return self._weights[key]
 
-    def _weight_by_evidence(self, signature: Signature, reference_count: int) -> float:
-        evidence = self._evidence
-        kind, _, tool, field = signature
-        group = self._group_of(signature)
-        priors = _PRIORS_IF_TOOL_WRITES if group.writes else _PRIORS_IF_TOOL_READS
-        prior = priors[kind]
-
-        # One tool may have few cases, so the estimate for its group serves as its prior.
-        harmless_in_group = self._harmless_share(
-            prior.harmless, self._passing_by_group[group], self._failing_by_group[group]
-        )
-        harmless = self._harmless_share(
-            harmless_in_group,
-            evidence.passing.deviations[signature],
-            evidence.failing.deviations[signature],
-        )
-        weight = prior.most_weight * (1 - harmless)
-
-        if kind in _CHOICES_OF_CALL:
-            weight *= 1 - self._chance_of_coincidence(signature, reference_count)
-            tasks_where_free = evidence.tasks_with_free_argument[tool, field]
-            weight *= 1 - tasks_where_free / (evidence.tasks_compared[tool] + 1)
-        elif field:
-            weight *= 1 - evidence.fields_varied[field] / (evidence.fields_compared[field] + 0.1)
-        return weight
-
-    def _harmless_share(self, prior: float, in_passing: int, in_failing: int) -> float:
-        """The share of a deviation's cases in failing trials that its rate in passes explains."""
-        passing = self._evidence.passing.trials
-        failing = self._evidence.failing.trials
-        if not passing or not failing:
-            return prior
-        # Both counts are scaled to the smaller sample.
-        sample_size = min(passing, failing)
-        expected = in_passing * sample_size / passing
-        observed = in_failing * sample_size / failing
-        return min(_smoothed_share(expected, observed, prior), 1.0)
-
-    def _chance_of_coincidence(self, signature: Signature, reference_count: int) -> float:
-        """The chance that the reference trials all made, or all left out, an optional call."""
-        prior = 0.01 if self._writes(signature.tool) else 0.3
-        variety = self._variety(signature.tool, prior)
-        if signature.corroborated:
-            return variety ** max(reference_count, 2)
-        return float(variety ** max(reference_count / 2, 0.75))
-
-    def _variety(self, tool: str, prior: float) -> float:
-        """The chance that one passing trial lacks a call of this tool that another made."""
-        evidence = self._evidence
-        return _smoothed_share(evidence.calls_absent[tool], evidence.calls_sought[tool], prior)
-
-    def _writes(self, tool: str) -> bool:
-        """Whether a tool changes state: as declared, or else by its name and how it is used."""
-        if tool in self._evidence.declared_writes:
-            return self._evidence.declared_writes[tool]
-        by_name = named_as_writing(tool)
-        if by_name is False:
-            return False
-        # Passing trials agree on their changes. Much variety overrules a name like `record_viewer`.
-        most_variety = 0.3 if by_name else 0.06
-        return self._variety(tool, prior=0.04) < most_variety
-
-    def _group_of(self, signature: Signature) -> _Group:
-        writes = self._writes(signature.tool)
-        return _Group(signature.kind, signature.corroborated, writes, signature.field)
-
-    def _count_by_group(self, tally: Tally) -> Counter[_Group]:
-        counts: Counter[_Group] = Counter()
-        for signature, cases in tally.deviations.items():
-            counts[self._group_of(signature)] += cases
-        return counts
-
-
-def _smoothed_share(part: float, whole: float, prior: float) -> float:
-    """`part / whole`, drawn toward the prior while there are few cases."""
-    return (part + _PRIOR_CASES * prior) / (whole + _PRIOR_CASES)
+def with_tested_step(suspects: list[Suspect], bisection: Bisection | None) -> list[Suspect]:
+    """A step that an experiment found goes before any that is only suspected."""
+    if bisection is None or bisection.step is None:
+        return suspects
+    kind = DeviationKind.TESTED
+    tested = Suspect(bisection.step, None, kind, "", "", "", bisection.conclusion)
+    return [tested, *[other for other in suspects if other.step != tested.step]][:MOST_SUSPECTS]
 
 
 def _likeliest_first(candidates: list[_Candidate]) -> list[_Candidate]:

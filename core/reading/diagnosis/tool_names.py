@@ -17,8 +17,10 @@ move rename upload publish deploy commit push merge close return exchange replac
 schedule register enable disable start stop restart kill install append mark place purchase buy sell
 escalate confirm archive adjust release allocate dispatch record
 """
+_RUNNING = "bash sh shell exec execute run terminal command cmd python"
 _READING_VERBS = frozenset(_READING.split())
 _WRITING_VERBS = frozenset(_WRITING.split())
+_RUNNING_WORDS = frozenset(_RUNNING.split())
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ESCALATION = re.compile(r"escalat|human|give_?up|abort", re.IGNORECASE)
 _HANDOFF = re.compile(r"(?:transfer|hand_?(?:off|over)|delegate)_?to_?(.+)", re.IGNORECASE)
@@ -40,6 +42,13 @@ def named_as_writing(tool: str) -> bool | None:
 
 def named_as_reading(tool: str) -> bool:
     return named_as_writing(tool) is False
+
+
+@lru_cache(maxsize=4096)
+def runs_code(tool: str) -> bool:
+    """Whether the name suggests a shell or an interpreter, which may read or change anything."""
+    words = {word.lower() for word in _WORD.findall(tool)}
+    return not (words.isdisjoint(_RUNNING_WORDS) or named_as_reading(tool))
 
 
 @lru_cache(maxsize=4096)

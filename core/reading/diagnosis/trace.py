@@ -45,7 +45,11 @@ class Trace:
     def __init__(self, detail: TrialDetail | None) -> None:
         self.steps: Sequence[Step] = ()
         self.answer: str | None = None
+        self.diff: str | None = None
+        self.failed_checks: Sequence[str] = ()
         if detail is not None:
+            self.diff = detail.diff
+            self.failed_checks = detail.failed_checks
             self.steps = detail.steps
             self.answer = detail.answer
         self.calls = [

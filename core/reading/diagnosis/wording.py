@@ -24,10 +24,13 @@ _FOR_ONE_TRIAL = {
     DeviationKind.BROKEN_HANDOFF: "the handoff to {tool} is broken: {own}",
     DeviationKind.LOOP: "from here it repeats {tool}, with the same result",
     DeviationKind.UNRECOVERED_ERROR: "{tool} failed, and never worked afterwards: {own}",
-    DeviationKind.LAST_CHANGE: (
-        "with no passing trial to go by, its last call that changes state: {tool}"
-    ),
-    DeviationKind.LAST_STEP: "its last step; nothing earlier stands out",
+    DeviationKind.UNSUBMITTED: "it never submitted: the campaign's passes end on `{theirs}`",
+    DeviationKind.UNUSED_FILE: "no call mentions `{field}`, which the task names and {others} used",
+    DeviationKind.UNCHANGED_FILE: "it left `{field}` as it was, which {others} changed",
+    DeviationKind.OTHER_FILE: "it changed `{field}`, which {others} left alone",
+    DeviationKind.OTHER_EDIT: "it wrote `{value}` in `{field}`, where the passes wrote {theirs}",
+    DeviationKind.LONG: "it made {value} calls, and {others} {theirs}",
+    DeviationKind.SHORT: "it made {value} calls, and {others} {theirs}",
 }
 # Each continues a sentence such as "4 failures in 2 tasks". The other kinds are not added up.
 _FOR_A_GROUP = {
@@ -43,6 +46,14 @@ _FOR_A_GROUP = {
     DeviationKind.REORDERED_CALL: "called {tool} too early",
     DeviationKind.LOOP: "went round in circles at {tool}",
     DeviationKind.UNRECOVERED_ERROR: "met an error from {tool} and never got past it",
+    DeviationKind.UNSUBMITTED: "never submitted",
+    DeviationKind.UNUSED_FILE: "never mentioned a file that the task names and the passes used",
+    DeviationKind.UNCHANGED_FILE: "left a file as it was that every pass changed",
+    DeviationKind.OTHER_FILE: "changed a file that no pass changed",
+    DeviationKind.OTHER_EDIT: "made an edit that no pass made",
+    DeviationKind.LONG: "made far more calls than any pass",
+    DeviationKind.SHORT: "made far fewer calls than any pass",
+    DeviationKind.TESTED: "had a step after which `bisect` saw the pass rate fall",
 }
 
 
@@ -66,6 +77,8 @@ def why_suspect(deviation: Deviation, difference: Difference, reference_count: i
     why = _FOR_ONE_TRIAL[deviation.kind].format(
         tool=deviation.tool,
         own=own,
+        field=one_line(difference.field, 80),
+        value=difference.own,
         theirs=difference.theirs,
         others=others,
         any_other=any_other,

@@ -308,9 +308,14 @@ def result_events(place: Place, case: Case, clock: float) -> Iterator[Event]:
     if case.outcome is not Outcome.PASS:
         mode = one_line(case.mode, 40)
         reason = short_reason(case)
-    if case.answer or case.output or case.steps or case.reason != reason:
+    if case.answer or case.output or case.steps or case.failed_checks or case.reason != reason:
         yield events.TrialDetail(
-            *place, answer=case.answer, stdout=case.output, reason=case.reason, steps=case.steps
+            *place,
+            answer=case.answer,
+            stdout=case.output,
+            reason=case.reason,
+            steps=case.steps,
+            failed_checks=case.failed_checks,
         )
     yield events.TrialFinished(
         *place,

@@ -25,6 +25,7 @@ from passgrid.core.input.chat.transcript import NO_TOOLS, model_step, tool_step
 from passgrid.core.input.files.decoding import ignore_warning, stream_text
 from passgrid.core.input.files.json_stream import whole, whole_if_readable
 from passgrid.core.input.files.problems import Broken, Warn
+from passgrid.core.reading.importers import failed_checks
 from passgrid.core.reading.importers.base import Batch, timed
 from passgrid.core.reading.importers.conditions import describe
 from passgrid.core.vocabulary.events import NO_USAGE, Case, Outcome, Step, StepKind, Usage
@@ -105,7 +106,17 @@ def _case(batch: Batch, path: Path) -> Case:
     reward = batch.deciding_score(rewards, usual="reward")
     if reward is None or result.get("reward_valid") is False:
         return replace(case, reason=case.reason or "it was not graded")
-    return batch.scored(case, reward)
+    return _with_failed_checks(batch.scored(case, reward), path.parent / "verifier")
+
+
+def _with_failed_checks(case: Case, verifier: Path) -> Case:
+    if case.outcome is not Outcome.FAIL:
+        return case
+    names = failed_checks.in_reports([verifier / "ctrf.json", *sorted(verifier.glob("*.xml"))])
+    if not names:
+        return case
+    reason = "; ".join(filter(None, [case.reason, f"failed {listing(names, 5)}"]))
+    return replace(case, failed_checks=names, reason=reason)
 
 
 def _condition(result: dict[str, Any]) -> str:

@@ -110,6 +110,7 @@ def _cases(recording: Recording, slot: Slot, result: TrialFinished) -> list[Case
     if detail:
         output = detail.stdout + detail.stderr
         case = replace(case, answer=detail.answer, steps=detail.steps, output=output)
+        case = replace(case, failed_checks=detail.failed_checks)
     return [case]
 
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from passgrid.core.base.text import aligned, count, one_line, printable
+from passgrid.core.base.text import aligned, command_line, count, one_line, printable
 from passgrid.core.base.units import percent
 from passgrid.core.reading.diagnosis.blame import Party
 from passgrid.core.reading.diagnosis.explanation import Explanation, ModeRate
@@ -79,6 +79,21 @@ def flips_sentence(explanation: Explanation) -> str:
     return sentence
 
 
+def advice_on_the_rest(explanation: Explanation) -> str:
+    """What to do about the failures in which nothing stands out. Empty if there are none."""
+    if not explanation.unexplained:
+        return ""
+    state = explanation.state
+    text = f"Nothing stands out in {count(len(explanation.unexplained), 'failure')}."
+    if not state.settings.get("tape"):
+        return f"{text} `passgrid bisect` finds the step by experiment, in a run made with --tape."
+    task, attempt, condition = state.names(explanation.unexplained[0])
+    words = ["passgrid", "bisect", state.header.id, f"--task={task}", f"--attempt={attempt}"]
+    if condition != DEFAULT_CONDITION:
+        words.append(f"--condition={condition}")
+    return f"{text} To find the step by experiment: {command_line(*words)}"
+
+
 def sections(explanation: Explanation) -> list[Section]:
     """Every section, including those that could not be measured."""
     modes = Section(
@@ -114,7 +129,7 @@ def _suspects_section(explanation: Explanation) -> Section:
         table.append([f"{finding.failures:,}", what, explanation.label(example.slot, example.step)])
     summary = NEEDS_STEPS
     if explanation.has_calls:
-        summary = "Each failure's first suspect. A suspect is not a proven cause."
+        summary = "Each failure's first suspect. Only `bisect` can show that one is the cause."
     return Section("Suspect steps", summary, table, known=explanation.has_calls)
 
 
@@ -156,6 +171,8 @@ def as_text(explanation: Explanation, remarks: Sequence[str], full: bool, width:
     if explanation.flips:
         lines.append("")
         lines += wrapped(flips_sentence(explanation), width)
+    if advice := advice_on_the_rest(explanation):
+        lines += ["", advice.replace(". ", ".\n", 1)]  # Not wrapped, so that it can be copied.
 
     shown = sections(explanation) if full else _short_sections(explanation)
     for section in shown:
@@ -206,6 +223,7 @@ def as_markdown(explanation: Explanation, remarks: Sequence[str], full: bool) ->
             if detail:
                 lines.append(f"   - {_without_markup(detail)}")
     lines += ["", flips_sentence(explanation), ""]
+    lines += [_without_markup(advice_on_the_rest(explanation)), ""]
     lines += [f"- {code(remark, 600)}" for remark in remarks]
     lines.append("")
     shown = sections(explanation) if full else _short_sections(explanation)

@@ -76,6 +76,7 @@ def _failure(explanation: Explanation, facts: Facts) -> dict[str, Any]:
         "modes": list(facts.modes),
         "mast": judged.get(facts.slot),
         "reason": explanation.state.note(facts.slot).reason,
+        "failed_checks": list(facts.failed_checks),
         "suspects": [_suspect(suspect) for suspect in explanation.suspects[facts.slot]],
     }
 

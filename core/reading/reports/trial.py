@@ -41,6 +41,7 @@ class TrialReport:
     warnings: list[str]
     notes: list[str]
     graded: str | None  # The grader's outcome, if a reviewer has overruled it.
+    tested: str | None  # What `bisect` concluded.
 
     @classmethod
     def of(
@@ -85,6 +86,7 @@ class TrialReport:
             warnings=warnings,
             notes=list(review.notes),
             graded=None if review.graded is None else NAMES[review.graded],
+            tested=review.bisection.conclusion if review.bisection else None,
         )
 
 
@@ -155,6 +157,8 @@ def as_dict(report: TrialReport) -> dict[str, Any]:
         "diff": detail.diff,
         "notes": report.notes,
         "graded": report.graded,
+        "failed_checks": detail.failed_checks,
+        "tested": report.tested,
         "stdout": detail.stdout,
         "stderr": detail.stderr,
         "exit_code": detail.exit_code,
@@ -232,6 +236,7 @@ def _sections(report: TrialReport) -> dict[str, str]:
     sections = {
         "Reason": report.reason,
         "Notes": "\n".join(report.notes),
+        "Tested": report.tested,
         "Input": report.task.input,
         "Expected": report.task.expected,
         "Steps": "\n".join(step_texts),

@@ -106,7 +106,9 @@ class ModelAgent(Agent):
             meter.record(reply, built_in, offer, *_end_and_duration(log, began))
 
         seed = (log.seed + turn) % 2**31
-        ask = partial(self._client.ask, sandbox, system, messages, seed, record=record)
+        ask = partial(
+            self._client.ask, sandbox, system, messages, seed, record=record, deck=log.deck
+        )
         if self._uses_json_actions:
             return await ask(schema=json_actions.schema_for(specs))
         return await ask(tools=specs)

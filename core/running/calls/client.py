@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 import httpx
 from msgspec.structs import replace
@@ -20,6 +22,12 @@ from passgrid.core.running.calls.requests import expand_headers, send
 from passgrid.core.running.net.connections import checked_url, join_url
 from passgrid.core.running.net.provider_errors import ProviderError
 from passgrid.core.running.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    from passgrid.core.running.tape.deck import Deck
+
+# The demo's model answers inside this process. No request is ever sent to this address.
+DEMO_ADDRESS = "http://simulated.invalid"
 
 
 def provider_of(settings: ModelSettings, env: Mapping[str, str]) -> str:
@@ -65,6 +73,10 @@ class ModelClient:
                 f"Give {flag}, such as https://api.openai.com/v1 or https://api.anthropic.com.",
             )
         self.settings = replace(settings, base_url=address)
+        self._provider = provider
+        self._simulation: Callable[[dict[str, Any]], Awaitable[bytes]] | None = None
+        if address == DEMO_ADDRESS:
+            self._simulation = partial(import_module("passgrid.core.demo.model").reply_to, env=env)
         version = "/v1" if provider == "anthropic" else ""
         base = base_of(checked_url(address, flag), provider)
         self.url = join_url(base, version + self.dialect.PATH)
@@ -81,8 +93,13 @@ class ModelClient:
         record: Callable[[Reply], None],
         tools: Sequence[ToolSpec] = (),
         schema: dict[str, Any] | None = None,
+        deck: Deck | None = None,
     ) -> Reply:
         """`record` gets the reply, and before it any that broke off and were paid for."""
+        body = self.dialect.request(self.settings, system, messages, tools, seed, schema)
+        body |= self.settings.extra
+        body = {key: value for key, value in body.items() if value is not None}
+        request = deck.request(self._provider, body) if deck else None
 
         def read(received: bytes) -> Reply:
             try:
@@ -91,12 +108,17 @@ class ModelClient:
                 if error.partial_reply and error.partial_reply.usage.tokens:
                     record(error.partial_reply)
                 raise
+            if deck and request:
+                deck.keep(request, received, step=len(sandbox.log.steps))
             record(reply)
             return reply
 
-        body = self.dialect.request(self.settings, system, messages, tools, seed, schema)
-        body |= self.settings.extra
-        body = {key: value for key, value in body.items() if value is not None}
+        if deck and request:
+            if played := deck.play(request):
+                return read(played)
+            body = deck.with_fresh_seed(body) or body
+        if self._simulation:
+            return read(await self._simulation(body))
         return await self._send(sandbox, body, read)
 
     async def _send(

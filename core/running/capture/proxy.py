@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import unquote
 
+import anyio
 import httpx
 
 from passgrid.core.input.chat import anthropic, openai
+from passgrid.core.input.chat.streams import is_stream
 from passgrid.core.input.secrets import looks_secret
 from passgrid.core.input.settings.schema import AgentSettings
 from passgrid.core.running.calls.client import base_of, provider_of
@@ -19,6 +22,7 @@ from passgrid.core.running.net import provider_errors
 from passgrid.core.running.net.connections import checked_url
 from passgrid.core.running.net.provider_errors import Kind, ProviderError
 from passgrid.core.running.sandbox import Sandbox
+from passgrid.core.running.tape.deck import OffTheTape
 
 
 class _Provider(NamedTuple):
@@ -94,11 +98,16 @@ class ProxyListener:
             self._sandbox.provider_error = ProviderError(Kind.REJECTED, _NO_WEBSOCKETS)
             await exchange.refuse(426, _NO_WEBSOCKETS)
             return
+        for name in filter(looks_secret, exchange.headers):
+            self._sandbox.owner.secrets.add_header(name, exchange.headers[name])
         call = self._begin(exchange, url)
         try:
-            await self._forward(exchange, url, call)
+            if not await self._play_back(exchange, call):
+                await self._forward(exchange, url, call)
             self._recorder.end(call, is_whole=True)
             await exchange.write(b"", more=False)
+        except OffTheTape:
+            await anyio.sleep_forever()  # The agent is being ended. An error would only mislead.
         except httpx.RequestError as transport_error:
             self._recorder.end(call, is_whole=False)
             error = provider_errors.from_transport(transport_error, url.netloc.decode())
@@ -112,14 +121,29 @@ class ProxyListener:
     def _begin(self, exchange: Exchange, url: httpx.URL) -> Call:
         return self._recorder.begin(exchange, url.path)
 
+    async def _play_back(self, exchange: Exchange, call: Call) -> bool:
+        """Answer from a tape, if this is a branch that has a reply left for the request."""
+        deck = self._sandbox.log.deck
+        if deck is None or call.request is None or exchange.method != "POST":
+            return False
+        reply = deck.play(call.request)
+        if reply is None:
+            if body := deck.with_fresh_seed(call.request.body):
+                exchange.body = json.dumps(body).encode()
+            return False
+        call.response = httpx.Response(200)
+        self._recorder.receive(call, reply)
+        content_type = b"text/event-stream" if is_stream(reply) else b"application/json"
+        await exchange.begin(200, [(b"content-type", content_type)])
+        await exchange.write(reply)
+        return True
+
     async def _forward(self, exchange: Exchange, url: httpx.URL, call: Call) -> None:
         """Send the request on, and pass the reply back piece by piece."""
         owner = self._sandbox.owner
         headers = {
             name: value for name, value in exchange.headers.items() if name not in _NOT_FORWARDED
         }
-        for name in filter(looks_secret, headers):
-            owner.secrets.add_header(name, headers[name])
         stream = owner.connections.stream(exchange.method, url, headers, exchange.body)
         async with stream as response:
             returned_headers = [

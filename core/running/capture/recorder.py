@@ -10,7 +10,7 @@ import httpx
 from passgrid.core.input.chat import responses
 from passgrid.core.input.chat.dialects import DIALECTS, Dialect, provider_at
 from passgrid.core.input.chat.endings import Ending
-from passgrid.core.input.chat.messages import Reply, objects_in
+from passgrid.core.input.chat.messages import Reply, as_object, objects_in
 from passgrid.core.input.chat.streams import is_stream
 from passgrid.core.input.chat.transcript import NO_TOOLS, Offer
 from passgrid.core.running.calls.metering import Meter
@@ -23,7 +23,8 @@ from passgrid.core.running.capture.tampering import Tamperer
 from passgrid.core.running.net import provider_errors
 from passgrid.core.running.net.provider_errors import Kind, ProviderError
 from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.vocabulary.steps import gap, offered
+from passgrid.core.running.tape.requests import Request
+from passgrid.core.vocabulary.steps import gap, json_or_text, offered
 from passgrid.core.vocabulary.values import as_text
 
 # Where no model can call a tool. A POST to any other path that is not read leaves a gap.
@@ -47,6 +48,7 @@ class Call:
     in_background: bool = False  # Its reply may be unfinished, and be fetched again later.
     tools: Offer = NO_TOOLS
     model: str = ""
+    request: Request | None = None  # With `--tape`.
     heard_at: float | None = None  # When the latest piece of the reply came.
     response: httpx.Response | None = None  # Its status and headers, once they have come.
     received: bytearray = field(default_factory=bytearray)
@@ -76,9 +78,13 @@ class Recorder:
             call.dialect = responses
             call.in_background = True
             call.tools = earlier.tools
+            call.request = earlier.request
         elif exchange.method == "POST" and provider:
             call.dialect = DIALECTS[provider]
             self._read_request(exchange, call, call.dialect)
+            if self._log.deck:
+                body = as_object(json_or_text(exchange.body.decode(errors="replace")))
+                call.request = self._log.deck.request(provider, body)
         elif exchange.method == "POST" and not _WITHOUT_TOOLS.search(path):
             call.unknown_path = path
         return call
@@ -157,6 +163,8 @@ class Recorder:
         except ProviderError as error:
             self._record_broken_reply(call, error, is_whole)
         else:
+            if self._log.deck and call.request:
+                self._log.deck.keep(call.request, bytes(call.received), len(self._log.steps))
             self._record_reply(call, reply)
             self._sandbox.provider_error = shortfall_of(reply)
 

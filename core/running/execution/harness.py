@@ -129,7 +129,12 @@ class Harness:
             log.faults = Faults(condition.faults, log.seed, first_results)
         elif condition.faults:
             log.faults = Faults(condition.faults, log.seed)
-        return Sandbox(self._owner, log, condition.env, emit)
+        sandbox = Sandbox(self._owner, log, condition.env, emit)
+        if self.agents and (self.settings.tape or log.branch):
+            from passgrid.core.running.tape.deck import Deck  # Most campaigns need not load it.
+
+            log.deck = Deck(self.secrets, condition.env, log.branch, sandbox.notice)
+        return sandbox
 
 
 def _agent_settings(

@@ -129,6 +129,8 @@ class _Try:
             with anyio.move_on_after(_DIFF_SECONDS_AFTER_KILL, shield=True):
                 await self._record_changes()
             raise
+        if self._log.deck and self._log.deck.trouble:
+            return no_verdict(*self._log.deck.trouble, retryable=False)
         violation = await self._record_changes()
         if violation:
             return failed(CHANGED_PROTECTED_FILE, violation)
@@ -213,7 +215,10 @@ class _Try:
         began = time.monotonic()
         verdict = None
         timed_out = True
-        with self._capturing_steps(), self._sandbox.time_limit():
+        deck = self._log.deck
+        with self._capturing_steps(), self._sandbox.time_limit(), anyio.CancelScope() as scope:
+            if deck:
+                deck.on_trouble = scope.cancel
             try:
                 if self._settings.isolate and self._harness.calls_user_code:
                     self._sandbox.apply_to_this_process()
@@ -224,6 +229,11 @@ class _Try:
                 verdict = no_verdict("harness", str(error) or "the agent gave no verdict")
             timed_out = False
         self._log.duration = time.monotonic() - began
+        if deck:
+            if verdict is None or verdict.outcome is not Outcome.ERROR:
+                deck.check_was_used_up()
+            if deck.trouble:
+                return None
 
         # A function that blocks the loop cannot be cancelled, and returns late instead.
         if timed_out or (agent.in_process and self._sandbox.is_overdue):

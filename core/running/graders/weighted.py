@@ -61,11 +61,15 @@ class WeightedGrader(Grader):
             return await self._usual.verdict_on(answer, task, sandbox)
         missed_weight = 0.0
         complaints = []
+        missed_names = []
         for check, grader in parts:
             verdict = await grader.verdict_on(answer, _as_seen_by(check, task), sandbox)
             if verdict.outcome is not Outcome.PASS:
                 missed_weight += check.weight
-                complaints.append(f"{check.name or grader.label}: {verdict.reason}")
+                name = check.name or grader.label
+                missed_names.append(one_line(name))
+                complaints.append(f"{name}: {verdict.reason}")
+        sandbox.log.failed_checks = missed_names
         score = 1 - missed_weight / sum(part.check.weight for part in parts)
         if not complaints:
             return Verdict(Outcome.PASS, score=score)

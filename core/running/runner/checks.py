@@ -27,6 +27,14 @@ def check_surroundings(settings: Settings) -> None:
             locate(hook, settings)
 
 
+def check_tape(settings: Settings) -> None:
+    are_models = all(agent.model for agent in settings.agents().values())
+    if settings.tape and not are_models and settings.capture != "proxy":
+        raise PassgridError(
+            "--tape has no way to see this agent's model calls", "Add --capture proxy."
+        )
+
+
 def check_ids_hold_no_key(tasks: list[Task], secrets: Secrets) -> None:
     """An id is recorded as it is. One that only shares a word with a weak password may stay."""
     long_secrets = [value for _, value in secrets.names_and_values() if len(value) >= _LONG_SECRET]

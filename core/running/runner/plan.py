@@ -135,6 +135,7 @@ def prepare(
     provided = provided or {}
     checks.check_surroundings(settings)
     checks.check_gates(settings)
+    checks.check_tape(settings)
     cluster_threads = None
     if settings.dask:
         from passgrid.core.running.cluster.checks import check_cluster

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -22,7 +23,14 @@ from passgrid.core.running.trial.messages import (
     TrialUpdate,
 )
 from passgrid.core.running.trial.verdict import Verdict, no_verdict
-from passgrid.core.vocabulary.events import Fingerprint, Outcome, TrialDetail, TrialStarted
+from passgrid.core.vocabulary.events import (
+    Branch,
+    Fingerprint,
+    Outcome,
+    Tape,
+    TrialDetail,
+    TrialStarted,
+)
 from passgrid.core.vocabulary.state import State
 
 Tell = Callable[[str], None]
@@ -30,10 +38,28 @@ Tell = Callable[[str], None]
 _JUST_THE_TRIAL_HERE = {"reflect": False, "regrade": False, "dask": ""}
 
 
+class Rerun(NamedTuple):
+    plan: Plan
+    request: TrialRequest
+    is_case: bool  # Of a `--results` suite, so that it takes an execution of the whole suite.
+
+
 def rerun(
-    path: Path, task_id: str, attempt: int, condition: str | None, tell: Tell
+    path: Path, task_id: str, attempt: int, condition: str | None, tell: Tell, tape: Tape | None
 ) -> tuple[Verdict, TrialDetail]:
-    """Run the trial. For a case of a `--results` suite, that takes an execution of the suite."""
+    """Run the trial. With a `tape`, the agent gets its replies, and no model is called."""
+    plan, request, is_case = prepare_rerun(path, task_id, attempt, condition, tell)
+    if tape:
+        request = replace(request, branch=Branch(tape, len(tape.calls)))
+    verdict, detail = _run(plan, request, tell)
+    if is_case and verdict.outcome is Outcome.PASS:
+        return _result_of_case(task_id, detail)
+    return verdict, detail
+
+
+def prepare_rerun(
+    path: Path, task_id: str, attempt: int, condition: str | None, tell: Tell
+) -> Rerun:
     with Recording(path) as recording:
         recording.check_is_a_campaign()
         state = recording.state
@@ -62,10 +88,7 @@ def rerun(
     request = TrialRequest(
         plan.tasks[index], attempt, condition, seed, recording=str(path.absolute())
     )
-    verdict, detail = _run(plan, request, tell)
-    if is_case and verdict.outcome is Outcome.PASS:
-        return _result_of_case(task_id, detail)
-    return verdict, detail
+    return Rerun(plan, request, is_case)
 
 
 def _fingerprint_at(

@@ -91,6 +91,8 @@ def _send(path: Path, review: TrialReviewed) -> None:
 
 def _append(path: Path, review: TrialReviewed) -> None:
     with Recording(path) as recording, contextlib.closing(Writer.reopen(path)) as writer:
+        if recording.compressed:
+            raise PassgridError("it is compressed, so it cannot grow", file=path)
         before = path.stat()
         writer.continue_at(recording.end_of_whole_events())
         writer.append(review)

@@ -42,4 +42,5 @@ def detail_of(log: TrialLog, secrets: Secrets) -> TrialDetail:
         kept=log.kept,
         diff=log.diff,
         cases=log.cases,
+        failed_checks=[secrets.mask(name) for name in log.failed_checks],
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from passgrid.core.base.text import last_line
 from passgrid.core.running.process.output_buffer import OutputBuffer
@@ -13,6 +13,7 @@ from passgrid.core.running.trial.messages import TrialRequest
 from passgrid.core.vocabulary import steps
 from passgrid.core.vocabulary.events import (
     NO_USAGE,
+    Branch,
     Case,
     Step,
     StepKind,
@@ -21,6 +22,9 @@ from passgrid.core.vocabulary.events import (
     Usage,
 )
 from passgrid.core.vocabulary.faults import Faults
+
+if TYPE_CHECKING:
+    from passgrid.core.running.tape.deck import Deck
 
 MOST_STEPS = 10_000
 
@@ -45,10 +49,13 @@ class TrialLog:
     steps: list[Step] = field(default_factory=list)
     traced: list[Step] = field(default_factory=list)  # Provisional, until the last span is in.
     cases: list[Case] = field(default_factory=list)
+    failed_checks: list[str] = field(default_factory=list)  # Set by the grader.
     stdout: OutputBuffer = field(default_factory=OutputBuffer)
     stderr: OutputBuffer = field(default_factory=OutputBuffer)
     began: float = field(default_factory=time.monotonic)
     faults: Faults | None = None
+    branch: Branch | None = None
+    deck: Deck | None = None  # With `--tape`.
     poll: Callable[[], None] | None = None  # Fetches steps that arrive by a file.
     on_usage: Callable[[], None] | None = None  # Called, on any thread, when the agent spends.
     on_new_timeout: Callable[[], None] | None = None  # Set by whatever holds its deadline.
@@ -70,6 +77,7 @@ class TrialLog:
         """The log at the start of a try."""
         log = cls(request.task, request.attempt, request.condition, request.seed, request.retry)
         log.timeout = request.timeout
+        log.branch = request.branch
         if request.stored is not None:
             log.answer = request.stored.answer
             log.diff = request.stored.diff

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import msgspec
 
 from passgrid.core.running.trial.verdict import Verdict
-from passgrid.core.vocabulary.events import NO_USAGE, ProbeKind, Task, TrialDetail, Usage
+from passgrid.core.vocabulary.events import NO_USAGE, Branch, ProbeKind, Task, TrialDetail, Usage
 
 
 class Action(enum.StrEnum):
@@ -28,6 +28,7 @@ class TrialRequest(msgspec.Struct, frozen=True):
     keep_in: str | None = None  # Where scratch folders go that are to be kept.
     recording: str | None = None  # Its path, so that no copy of a template holds it.
     timeout: float | None = None  # In place of the settings', once the user has changed it.
+    branch: Branch | None = None  # Replies to play back.
 
     @property
     def names(self) -> tuple[str, int, str]:

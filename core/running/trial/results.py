@@ -32,6 +32,8 @@ class ResultMaker:
         """The result so far. The usage is taken out of the log, so that it is counted once."""
         grader_broke = verdict.outcome is Outcome.ERROR and verdict.mode == "grader"
         detail = self.detail(log, lacks_only_grading=grader_broke)
+        if log.deck:
+            detail = replace(detail, tape=log.deck.tape)
         usage = self.priced_usage(log)
         log.forget_usage()
         return TrialResult(verdict, detail, log.duration, usage)

@@ -18,7 +18,8 @@ def hits(trials, labels):
     blind = [record | {"info": {}} for record in trials]
     Path("trials.json").write_text(json.dumps(blind))
     return sum(
-        failure["suspects"][0]["message"] == labels.get((failure["task"], failure["attempt"]))
+        bool(failure["suspects"])
+        and failure["suspects"][0]["message"] == labels.get((failure["task"], failure["attempt"]))
         for failure in explained("trials.json")["failures"]
     )
 

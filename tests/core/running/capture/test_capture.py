@@ -13,6 +13,11 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 import passgrid
+from passgrid.core.input.settings import schema
+from passgrid.core.running.execution.harness import Harness
+from passgrid.core.running.execution.local import LocalExecutor, run_requests
+from passgrid.core.running.trial.messages import TrialRequest
+from passgrid.core.vocabulary.events import Branch, Task
 
 from support import outcomes
 from support.recordings import details_in, steps_in
@@ -381,3 +386,42 @@ def test_otlp_in_json_a_repeated_span_and_bad_bodies():
     assert (answers[0].json(), report["tokens"]) == ({}, 7)
     # Each body that was lost leaves a gap, which passgrid signs.
     assert [step[1] for step in steps_in(report)] == ["m", "passgrid", "passgrid"]
+
+
+@pytest.mark.parametrize("name", CONVERSATIONS)
+def test_every_sdk_takes_its_replies_from_a_tape(serve, name):
+    agent, replies = CONVERSATIONS[name]
+    server = serve(*replies)
+    report = proxied(
+        lambda input, trial: agent(input, trial, "streamed" in name), server, tape=True
+    )
+    (taped,) = details_in(report["recording"])
+    again = played_back(lambda input, trial: agent(input, trial, "streamed" in name), server, taped)
+    assert again.verdict.outcome == "pass" and len(server.requests) == 2
+    assert [step.text for step in again.detail.steps] == [step.text for step in taped.steps]
+    assert [taped.steps[call.step].kind for call in taped.tape.calls] == ["model", "model"]
+
+
+def played_back(agent, server, taped):
+    values = {"capture": "proxy", "agent": {"python": "agent", "base_url": server.url + "/v1"}}
+    harness = Harness.build(schema.build(values), set(), {"agent": agent})
+    request = TrialRequest(
+        Task("1", "question", "ok"), 1, "default", 0, branch=Branch(taped.tape, 2)
+    )
+    updates = []
+    run_requests(LocalExecutor(harness), [request], lambda _, update: updates.append(update))
+    return updates[-1].result
+
+
+@pytest.mark.parametrize("name", ["openai", "anthropic"])
+def test_a_secret_that_is_streamed_in_pieces_is_not_on_the_tape(serve, name):
+    pieces = ["it is ", KEY[:7], KEY[7:14], KEY[14:]]
+    stream = chat_stream(*({"content": piece} for piece in pieces))
+    if name == "anthropic":
+        deltas = ({"type": "text_delta", "text": piece} for piece in pieces)
+        stream = claude_stream({"type": "text", "text": ""}, *deltas)
+    agent, _ = CONVERSATIONS[name]
+    report = proxied(lambda input, trial: agent(input, trial, True), serve(stream), tape=True)
+    (call,) = details_in(report["recording"])[0].tape.calls
+    assert "it is [secret:" in call.reply
+    assert not any(piece in call.reply for piece in pieces[1:])

@@ -1,0 +1,94 @@
+"""Which signs of trouble may be believed, judged by how often passing trials show them.
+
+Each pass is left out in turn and examined like a failure. Whatever is found in it is a false
+alarm. Signs are then admitted from the most telling to the least, for as long as all of them
+together raise few false alarms. A sign is also admitted if failures show it far more often.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+
+from passgrid.core.reading.diagnosis.deviations import Deviation, DeviationKind
+from passgrid.core.reading.stats.intervals import fisher_tail
+
+_MOST_FALSE_ALARMS = 0.08  # As a share of the passes that were left out.
+_LEAST_ENRICHMENT = 3  # Then at most a third of the failures that show a sign do so by chance.
+_MOST_CHANCE = 0.05
+_STRONG_WEIGHT = 0.8
+_FAIR_WEIGHT = 0.45
+
+
+class Sign(enum.Enum):
+    """From the most telling to the least."""
+
+    BEYOND_DOUBT = enum.auto()  # A broken rule or an injected fault.
+    MISSING_FILE = enum.auto()
+    EDIT_OF_SEVERAL_FAILURES = enum.auto()
+    ONLY_ONE_UNSUBMITTED = enum.auto()  # Every pass of its task submitted.
+    STRONG_STEP = enum.auto()
+    OTHER_FILE = enum.auto()
+    CLEARLY_OTHER_LENGTH = enum.auto()
+    EDIT = enum.auto()
+    FAIR_STEP = enum.auto()
+    UNSUBMITTED = enum.auto()
+    OTHER_LENGTH = enum.auto()
+    WEAK_STEP = enum.auto()
+
+
+# Any agent's passes show these now and then, so it takes this many to show that they are rare.
+_FEWEST_PASSES = {Sign.OTHER_LENGTH: 12, Sign.UNSUBMITTED: 50}
+# These gather all that is left over, so they have to be rarer than the others.
+_VAGUE = (Sign.FAIR_STEP, Sign.WEAK_STEP)
+# Each kind's sign, without and with corroboration.
+_SIGNS_BY_KIND = {
+    DeviationKind.BROKEN_BOUND: (Sign.BEYOND_DOUBT, Sign.BEYOND_DOUBT),
+    DeviationKind.BROKEN_HANDOFF: (Sign.BEYOND_DOUBT, Sign.BEYOND_DOUBT),
+    DeviationKind.UNUSED_FILE: (Sign.MISSING_FILE, Sign.MISSING_FILE),
+    DeviationKind.UNCHANGED_FILE: (Sign.MISSING_FILE, Sign.MISSING_FILE),
+    DeviationKind.OTHER_FILE: (Sign.OTHER_FILE, Sign.OTHER_FILE),
+    DeviationKind.OTHER_EDIT: (Sign.EDIT, Sign.EDIT_OF_SEVERAL_FAILURES),
+    DeviationKind.UNSUBMITTED: (Sign.UNSUBMITTED, Sign.ONLY_ONE_UNSUBMITTED),
+    DeviationKind.LONG: (Sign.OTHER_LENGTH, Sign.CLEARLY_OTHER_LENGTH),
+    DeviationKind.SHORT: (Sign.OTHER_LENGTH, Sign.CLEARLY_OTHER_LENGTH),
+}
+_CORROBORATED = dict(_SIGNS_BY_KIND.values())
+
+
+def sign_of(deviation: Deviation, weight: float) -> Sign:
+    if deviation.fault:
+        return Sign.BEYOND_DOUBT
+    if deviation.kind in _SIGNS_BY_KIND:
+        return _SIGNS_BY_KIND[deviation.kind][deviation.corroborated]
+    if weight >= _STRONG_WEIGHT:
+        return Sign.STRONG_STEP
+    return Sign.FAIR_STEP if weight >= _FAIR_WEIGHT else Sign.WEAK_STEP
+
+
+def admitted_signs(passes: Sequence[set[Sign]], failures: Sequence[set[Sign]]) -> set[Sign]:
+    """From the signs that each left-out pass shows, and those that each failure does."""
+    admitted = {Sign.BEYOND_DOUBT}
+    false_alarms: set[int] = set()
+    for sign in list(Sign)[1:]:
+        showing_it = {index for index, signs in enumerate(passes) if sign in signs}
+        allowed = _MOST_FALSE_ALARMS * len(passes) / (2 if sign in _VAGUE else 1)
+        is_rare = len(false_alarms | showing_it) <= allowed
+        if len(passes) < _FEWEST_PASSES.get(sign, 0):
+            is_rare = False
+        alike = {sign, _CORROBORATED.get(sign)}
+        in_passes = sum(not alike.isdisjoint(signs) for signs in passes)
+        in_failures = sum(not alike.isdisjoint(signs) for signs in failures)
+        if is_rare:
+            admitted.add(sign)
+            false_alarms |= showing_it
+        elif _is_enriched(in_failures, len(failures), in_passes, len(passes)):
+            admitted.add(sign)
+    return admitted
+
+
+def _is_enriched(in_failures: int, failures: int, in_passes: int, passes: int) -> bool:
+    if in_failures * passes < _LEAST_ENRICHMENT * in_passes * failures:
+        return False
+    chance = fisher_tail(in_failures, failures - in_failures, in_passes, passes - in_passes)
+    return chance <= _MOST_CHANCE

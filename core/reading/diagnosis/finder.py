@@ -1,0 +1,145 @@
+"""Finding every deviation of one task's trials. Ranking then decides which of them to believe."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from passgrid.core.reading.diagnosis import signs
+from passgrid.core.reading.diagnosis.call_sets import CallSet, FreeArguments, find_free_arguments
+from passgrid.core.reading.diagnosis.deviations import NO_STEP, Deviation, DeviationKind
+from passgrid.core.reading.diagnosis.differences import Difference
+from passgrid.core.reading.diagnosis.evidence import Evidence, Tally, passes_to_leave_out
+from passgrid.core.reading.diagnosis.facts import Facts
+from passgrid.core.reading.diagnosis.reference import Reference, error_deviation
+from passgrid.core.reading.diagnosis.remains import Remains, contrast, files_named_in
+from passgrid.core.reading.diagnosis.tool_names import named_as_writing
+from passgrid.core.reading.diagnosis.trace import Trace
+from passgrid.core.vocabulary.events import Slot
+
+_MOST_UNRECOVERED_ERRORS = 2
+_ADDED_CALLS = (DeviationKind.EXTRA_CALL, DeviationKind.REPEATED_CALL)
+
+
+class DeviationFinder:
+    """It also counts what it finds in the evidence."""
+
+    def __init__(self, passes: Mapping[Slot, Trace], task_input: str, evidence: Evidence) -> None:
+        passes = _usable(passes)
+        self.reference_count = len(passes)
+        self._evidence = evidence
+        self._named_files = files_named_in(task_input)
+        self._remains = {slot: Remains(trace, self._named_files) for slot, trace in passes.items()}
+        self._left_out = list(passes)[: passes_to_leave_out(len(passes))]
+        self._peers: dict[Slot, CallSet] = {}
+        self._remains_of_peers: dict[Slot, Remains] = {}
+        self._free_arguments: FreeArguments = {}
+        self._passing: dict[Slot, CallSet] = {}
+        self._reference: Reference | None = None
+        if any(trace.steps for trace in passes.values()):
+            self._free_arguments = find_free_arguments(list(passes.values()))
+            for slot, trace in passes.items():
+                self._passing[slot] = CallSet(trace, self._free_arguments)
+            self._reference = Reference(list(self._passing.values()), self._free_arguments)
+            evidence.add_passing_trials(list(self._passing.values()), self._free_arguments)
+
+    @property
+    def wants_peers(self) -> bool:
+        """Other failures show what is usual where passes are few, and which edits they share."""
+        has_diffs = any(remains.trace.diff for remains in self._remains.values())
+        return self.reference_count <= 1 or has_diffs
+
+    def add_peer(self, slot: Slot, trace: Trace) -> None:
+        """Add a failing trial that the task's other trials are compared with."""
+        self._remains_of_peers[slot] = Remains(trace, self._named_files)
+        if self.reference_count <= 1:
+            self._peers[slot] = CallSet(trace, self._free_arguments)
+
+    def examine_pass(self, facts: Facts) -> None:
+        """Treat it as a failure, if it is one of those to leave out."""
+        slot = facts.slot
+        if slot not in self._left_out:
+            return
+        facts.reference_count = self.reference_count - 1
+        facts.deviations = self._contrast(slot, self._remains[slot])
+        if self._passing:
+            others = [calls for other, calls in self._passing.items() if other != slot]
+            reference = Reference(others, self._free_arguments)
+            facts.deviations += _compare(self._passing[slot], reference, self._evidence.passing)
+
+    def examine_failure(self, facts: Facts, trace: Trace) -> None:
+        facts.reference_count = self.reference_count
+        deviations = self._contrast(facts.slot, Remains(trace, self._named_files))
+        if trace.steps:
+            deviations += self._deviating_steps(facts.slot, CallSet(trace, self._free_arguments))
+            deviations += _broken_rules(facts, trace)
+            self._evidence.add_declarations(trace)
+        facts.deviations = deviations
+        for position in [trace.last_position, *[each.position for each in deviations]]:
+            if position is not None and position != NO_STEP:
+                facts.message_indices[position] = trace.steps[position].message
+
+    def _contrast(self, slot: Slot, own: Remains) -> list[Deviation]:
+        passes = [remains for other, remains in self._remains.items() if other != slot]
+        failures = [remains for other, remains in self._remains_of_peers.items() if other != slot]
+        return list(contrast(own, passes, failures))
+
+    def _deviating_steps(self, slot: Slot, own: CallSet) -> list[Deviation]:
+        """Compare a failure with the passing trials, or if there are none, with its peers."""
+        peers = [peer for peer_slot, peer in self._peers.items() if peer_slot != slot and peer.keys]
+        reference = self._reference
+        if reference is None:
+            deviations = Reference(peers, self._free_arguments).deviations(own) if peers else []
+            return deviations + list(_signs_that_need_no_pass(own.trace))
+        if peers:
+            made_by_peers = {key for peer in peers for key in peer.keys}
+            reference = Reference(list(self._passing.values()), self._free_arguments, made_by_peers)
+        return _compare(own, reference, self._evidence.failing)
+
+
+def _usable(passes: Mapping[Slot, Trace]) -> Mapping[Slot, Trace]:
+    """The passes with something to compare. Those with an injected fault are a last resort."""
+    with_steps = {slot: trace for slot, trace in passes.items() if trace.steps}
+    undisturbed = {
+        slot: trace
+        for slot, trace in with_steps.items()
+        if not any(call.step.fault for call in trace.calls)
+    }
+    with_diffs = {slot: trace for slot, trace in passes.items() if trace.diff is not None}
+    return undisturbed or with_steps or with_diffs
+
+
+def _compare(own: CallSet, passes: Reference, tally: Tally) -> list[Deviation]:
+    deviations = passes.deviations(own)
+    tally.add_trial(deviations)
+    if all(_is_added_lookup(deviation) for deviation in deviations):
+        # Nothing much stands out, so look for weaker signs.
+        deviations += passes.out_of_order(own)
+        position = passes.first_new_message(own.trace)
+        if position is not None:
+            deviations.append(Deviation(DeviationKind.NEW_MESSAGE, position))
+    # Passing trials may poll too, so a loop counts only if its tool stands out.
+    loop = signs.loop_start(own.trace) if deviations else None
+    if loop and any(deviation.tool == loop.tool for deviation in deviations):
+        deviations.append(Deviation(DeviationKind.LOOP, loop.position, loop.tool))
+    return deviations
+
+
+def _is_added_lookup(deviation: Deviation) -> bool:
+    return deviation.kind in _ADDED_CALLS and not named_as_writing(deviation.tool)
+
+
+def _broken_rules(facts: Facts, trace: Trace) -> Iterator[Deviation]:
+    for position, what in facts.breaches:
+        tool = trace.steps[position].name
+        yield Deviation(DeviationKind.BROKEN_BOUND, position, tool, (Difference(own=what),))
+    for position, agent, problem in facts.handoffs:
+        if problem:
+            difference = Difference(own=problem)
+            yield Deviation(DeviationKind.BROKEN_HANDOFF, position, agent, (difference,))
+
+
+def _signs_that_need_no_pass(trace: Trace) -> Iterator[Deviation]:
+    if loop := signs.loop_start(trace):
+        yield Deviation(DeviationKind.LOOP, loop.position, loop.tool)
+    for call in trace.unrecovered_errors[:_MOST_UNRECOVERED_ERRORS]:
+        yield error_deviation(DeviationKind.UNRECOVERED_ERROR, call)

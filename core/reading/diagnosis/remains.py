@@ -1,0 +1,141 @@
+"""What a trial left behind, and how that differs from what its task's passes left.
+
+This needs no likeness between the trials' calls, so it works for an agent with one shell tool.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from passgrid.core.base.text import one_line
+from passgrid.core.reading.diagnosis.deviations import NO_STEP, Deviation, DeviationKind
+from passgrid.core.reading.diagnosis.differences import Difference
+from passgrid.core.reading.diagnosis.trace import Call, Trace
+from passgrid.core.vocabulary.diffs import files_in
+from passgrid.core.vocabulary.values import as_text
+
+Edit = tuple[str, str]  # A file, and a line that was added to it.
+
+_FILE_NAME = re.compile(r"(?<![\w@.-])\w[\w.-]{0,80}\.[a-z][a-z0-9]{0,5}\b(?![@(])")
+_MOST_FILE_NAMES = 40
+_NOTABLE_RATIO = 1.5  # Of a trial's calls to those of the nearest pass.
+_CLEAR_RATIO = 2
+_FEWEST_CALLS_APART = 5
+
+
+def files_named_in(task_input: str) -> list[str]:
+    return list(dict.fromkeys(_FILE_NAME.findall(task_input)))[:_MOST_FILE_NAMES]
+
+
+class Remains:
+    def __init__(self, trace: Trace, named_files: Sequence[str]) -> None:
+        self.trace = trace
+        self._named_files = named_files
+
+    @cached_property
+    def files_used(self) -> set[str]:
+        """Those that the task names and a call mentions. Whether it wrote them cannot be seen."""
+        if not self._named_files:
+            return set()
+        typed = b"".join([call.key[1] for call in self.trace.calls]).decode()
+        typed += " ".join(self.files_changed)
+        return {name for name in self._named_files if name in typed}
+
+    @cached_property
+    def files_changed(self) -> dict[str, str]:
+        """The diff of each."""
+        diff = self.trace.diff
+        return dict(files_in(diff)) if diff and diff.strip() else {}
+
+    @cached_property
+    def edits(self) -> dict[Edit, None]:
+        """In the diff's order."""
+        edits: dict[Edit, None] = {}
+        for file, diff in self.files_changed.items():
+            for line in diff.split("\n"):
+                if line.startswith("+") and not line.startswith("+++ ") and line[1:].strip():
+                    edits[file, line[1:].strip()] = None
+        return edits
+
+    def last_call_with(self, text: str) -> Call | None:
+        for call in reversed(self.trace.calls):
+            if any(text in as_text(value) for value in call.arguments.values()):
+                return call
+        return None
+
+
+def contrast(
+    own: Remains, passes: Sequence[Remains], failures: Sequence[Remains]
+) -> Iterator[Deviation]:
+    """How `own` differs from all of `passes`. `failures` are some other failures of its task."""
+    with_calls = [other for other in passes if other.trace.calls]
+    if own.trace.steps and with_calls:
+        yield from _unused_files(own, with_calls)
+        yield from _unusual_length(own, with_calls)
+    with_diffs = [other for other in passes if other.trace.diff is not None]
+    if own.trace.diff is not None and with_diffs:
+        yield from _other_files(own, with_diffs)
+        yield from _other_edit(own, with_diffs, failures)
+
+
+def _unused_files(own: Remains, passes: Sequence[Remains]) -> Iterator[Deviation]:
+    unused = set.intersection(*[other.files_used for other in passes]) - own.files_used
+    if unused:
+        yield _at(own, None, DeviationKind.UNUSED_FILE, Difference(min(unused)))
+
+
+def _unusual_length(own: Remains, passes: Sequence[Remains]) -> Iterator[Deviation]:
+    if len(passes) < 2:
+        return
+    calls = len(own.trace.calls)
+    fewest = min(len(other.trace.calls) for other in passes)
+    most = max(len(other.trace.calls) for other in passes)
+    if calls > most:
+        kind, smaller, larger = DeviationKind.LONG, most, calls
+    else:
+        kind, smaller, larger = DeviationKind.SHORT, calls, fewest
+    if larger - smaller < _FEWEST_CALLS_APART or larger < _NOTABLE_RATIO * smaller:
+        return
+    usual = f"{fewest:,} to {most:,}" if fewest < most else f"{most:,}"
+    deviation = _at(own, None, kind, Difference(own=f"{calls:,}", theirs=usual))
+    yield deviation._replace(corroborated=larger > _CLEAR_RATIO * smaller)
+
+
+def _other_files(own: Remains, passes: Sequence[Remains]) -> Iterator[Deviation]:
+    changed = [set(other.files_changed) for other in passes]
+    if unchanged := set.intersection(*changed) - own.files_changed.keys():
+        yield _at(own, None, DeviationKind.UNCHANGED_FILE, Difference(min(unchanged)))
+    only_own = own.files_changed.keys() - set.union(*changed)
+    if only_own and len(passes) > 1:
+        file = min(only_own)
+        call = own.last_call_with(file.rpartition("/")[2])
+        yield _at(own, call, DeviationKind.OTHER_FILE, Difference(file))
+
+
+def _other_edit(
+    own: Remains, passes: Sequence[Remains], failures: Sequence[Remains]
+) -> Iterator[Deviation]:
+    """A line that no pass wrote, in a file that they changed too. They may differ in their fix."""
+    theirs = {edit: None for other in passes for edit in other.edits}
+    their_files = {file for file, _ in theirs}
+    new = [edit for edit in own.edits if edit[0] in their_files and edit not in theirs]
+    shared = [edit for edit in new if any(edit in other.edits for other in failures)]
+    if not shared and (not new or len(passes) < 2):
+        return
+    file, line = (shared or new)[0]
+    in_its_place = [edit[1] for edit in theirs if edit[0] == file and edit not in own.edits]
+    instead = " or ".join(f"`{one_line(text, 70)}`" for text in in_its_place[:2])
+    difference = Difference(file, one_line(line, 70), instead or "only its other lines")
+    call = own.last_call_with(line) or own.last_call_with(file.rpartition("/")[2])
+    deviation = _at(own, call, DeviationKind.OTHER_EDIT, difference)
+    yield deviation._replace(corroborated=bool(shared))
+
+
+def _at(own: Remains, call: Call | None, kind: DeviationKind, difference: Difference) -> Deviation:
+    """A deviation at a call, or without one, at the trial's last step."""
+    if call:
+        return Deviation(kind, call.position, call.tool, (difference,))
+    position = own.trace.last_position
+    return Deviation(kind, NO_STEP if position is None else position, "", (difference,))

@@ -1,0 +1,147 @@
+"""A trial that has a tape, and what running branches of it would take."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import count, head_and_tail, one_line
+from passgrid.core.base.units import money
+from passgrid.core.input.prices import priced_trial
+from passgrid.core.input.settings.schema import Price
+from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.reading.reports.trial import slot_named
+from passgrid.core.reading.sources.opening import open_source
+from passgrid.core.vocabulary.events import NO_USAGE, Slot, Step, StepKind, Tape, TrialDetail, Usage
+from passgrid.core.vocabulary.state import FAIL, NAMES, PASS, State
+from passgrid.core.vocabulary.values import as_text
+
+USUAL_BRANCHES = 40
+_REPLY_CHARACTERS = 4_000
+_CAVEATS = {
+    "temperature 0": "It asks for temperature 0, so its branches may all be alike.",
+    "provider state": (
+        "Its requests point at state that the provider holds, so a branch may fail once it is live."
+    ),
+}
+_SIDE_EFFECTS = "Tools really run again, so any effect outside the scratch folder is repeated."
+
+
+@dataclass(frozen=True)
+class TapedTrial:
+    path: Path
+    state: State
+    slot: Slot
+    detail: TrialDetail
+    tape: Tape
+    passing_opening: str  # The first reply in one of the task's passes.
+
+    @classmethod
+    def of(cls, recording: Recording, slot: Slot) -> TapedTrial:
+        state = recording.state
+        detail = recording.detail(slot)
+        if recording.own_path is None or detail is None or detail.tape is None:
+            how = "`passgrid run --tape`, and --model or --capture proxy"
+            if state.header.simulated:
+                how = "`passgrid demo --tape`"
+            raise PassgridError(f"{label_of(state, slot)} has no tape", f"Record one with {how}.")
+        if not detail.tape.calls:
+            remedy = "Have the agent use $OPENAI_BASE_URL or $ANTHROPIC_BASE_URL."
+            raise PassgridError(f"the tape of {label_of(state, slot)} has no model call", remedy)
+        if any(call.step >= len(detail.steps) for call in detail.tape.calls):
+            cause = f"{label_of(state, slot)} has more steps than are kept"
+            raise PassgridError(cause, "Choose a shorter trial.")
+        passes = (state.status[slot.condition, slot.task] == PASS).nonzero()[0]
+        passing = recording.detail(slot._replace(attempt=int(passes[0]))) if passes.size else None
+        opening = reply_in_words(passing, 1) if passing else ""
+        return cls(recording.own_path, state, slot, detail, detail.tape, opening)
+
+    @property
+    def label(self) -> str:
+        return label_of(self.state, self.slot)
+
+    @property
+    def calls(self) -> int:
+        return len(self.tape.calls)
+
+    def check_failed(self) -> None:
+        """As graded, since the same grader judges the branches."""
+        status = self.state.review(self.slot).graded or self.state.status_of(self.slot)
+        if status != FAIL:
+            cause = f"{self.label} was not graded as a fail ({NAMES[status]})"
+            raise PassgridError(cause, "Choose a trial that failed.")
+
+    @cached_property
+    def other_trials(self) -> tuple[int, int]:
+        """The passes and fails of the task's other trials. Each is a branch at k = 0."""
+        row = self.state.as_graded().status[self.slot.condition, self.slot.task]
+        return int((row == PASS).sum()), max(int((row == FAIL).sum()) - 1, 0)
+
+    def usage_after(self, k: int) -> Usage:
+        """What the trial's own calls used from there on: the estimate for a branch at k."""
+        return self.priced([self.detail.steps[call.step] for call in self.tape.calls[k:]])
+
+    def priced(self, steps: list[Step]) -> Usage:
+        settings = self.state.settings
+        prices = msgspec.convert(settings.get("prices", {}), dict[str, Price])
+        total = sum((step.usage for step in steps), NO_USAGE)
+        return priced_trial(total, steps, prices, settings.get("agent", {}).get("model"))
+
+    def warnings(self, most_branches: int) -> list[str]:
+        """What the user should know before anything is spent."""
+        whole = self.usage_after(0)
+        cost = "Its model calls reported no usage, so the cost is unknown."
+        if whole.tokens or whole.cost is not None:
+            typical = _usage_in_words(self.usage_after(self.calls // 2), most_branches)
+            dearest = _usage_in_words(whole, most_branches)
+            cost = f"Together they cost about {typical}, or {dearest} if the step is an early one."
+        caveats = {caveat: None for call in self.tape.calls for caveat in call.caveats}
+        return [
+            f"Up to {count(most_branches, 'branch', 'branches')}. {cost}",
+            _SIDE_EFFECTS,
+            *[_CAVEATS[caveat] for caveat in caveats],
+        ]
+
+
+def taped_trial(path: Path, task_id: str, attempt: int, condition: str | None) -> TapedTrial:
+    with open_source(path) as recording:
+        recording.check_is_a_campaign()
+        recording.catch_up()
+        return TapedTrial.of(recording, slot_named(recording, task_id, attempt, condition))
+
+
+def label_of(state: State, slot: Slot) -> str:
+    return f"{one_line(state.tasks[slot.task].id, 60)} #{slot.attempt + 1}"
+
+
+def _usage_in_words(usage: Usage, times: int) -> str:
+    parts = []
+    if usage.cost is not None:
+        parts.append(money(times * usage.cost))
+    if usage.tokens is not None:
+        parts.append(count(times * usage.tokens, "token"))
+    return " and ".join(parts) or "nothing"
+
+
+def reply_in_words(detail: TrialDetail, call: int) -> str:
+    """What the model said in a call of the trial's tape, from 1, and the calls that it made."""
+    if detail.tape is None or call > len(detail.tape.calls):
+        return ""
+    reply, *rest = detail.steps[detail.tape.calls[call - 1].step :] or [Step(StepKind.MODEL)]
+    lines = [reply.text] if reply.text else []
+    for step in rest:
+        if step.kind is StepKind.MODEL:
+            break
+        if step.kind is StepKind.TOOL:
+            lines.append(_call_in_words(step))
+    return head_and_tail("\n".join(lines), _REPLY_CHARACTERS)
+
+
+def _call_in_words(step: Step) -> str:
+    arguments = step.arguments if isinstance(step.arguments, dict) else {"": step.arguments}
+    lines = [f"  {name}: {as_text(value)}" for name, value in arguments.items()]
+    return "\n".join([f"→ {step.name}", *lines])

@@ -1,0 +1,1 @@
+"""Finding the reply that doomed a failing trial, by running branches of it."""
