@@ -25,7 +25,7 @@ class Sign(enum.Enum):
 
     BEYOND_DOUBT = enum.auto()  # A broken rule or an injected fault.
     MISSING_FILE = enum.auto()
-    EDIT_OF_SEVERAL_FAILURES = enum.auto()
+    CORROBORATED_EDIT = enum.auto()  # Other failures made it too, or a named test failed on it.
     ONLY_ONE_UNSUBMITTED = enum.auto()  # Every pass of its task submitted.
     STRONG_STEP = enum.auto()
     OTHER_FILE = enum.auto()
@@ -48,7 +48,7 @@ _SIGNS_BY_KIND = {
     DeviationKind.UNUSED_FILE: (Sign.MISSING_FILE, Sign.MISSING_FILE),
     DeviationKind.UNCHANGED_FILE: (Sign.MISSING_FILE, Sign.MISSING_FILE),
     DeviationKind.OTHER_FILE: (Sign.OTHER_FILE, Sign.OTHER_FILE),
-    DeviationKind.OTHER_EDIT: (Sign.EDIT, Sign.EDIT_OF_SEVERAL_FAILURES),
+    DeviationKind.OTHER_EDIT: (Sign.EDIT, Sign.CORROBORATED_EDIT),
     DeviationKind.UNSUBMITTED: (Sign.UNSUBMITTED, Sign.ONLY_ONE_UNSUBMITTED),
     DeviationKind.LONG: (Sign.OTHER_LENGTH, Sign.CLEARLY_OTHER_LENGTH),
     DeviationKind.SHORT: (Sign.OTHER_LENGTH, Sign.CLEARLY_OTHER_LENGTH),

@@ -27,6 +27,7 @@ from passgrid.core.vocabulary.state import ERROR
 
 _MOST_FINDINGS = 5
 _MOST_OF_ONE_MEASURE = 3
+_NO_STEP_STANDS_OUT = ", with no step that stands out"
 _KINDS_WITH_OWN_MEASURE = (DeviationKind.BROKEN_BOUND, DeviationKind.BROKEN_HANDOFF)
 # In a task with no pass, the other kinds only mark a difference from other failures.
 _KINDS_THAT_NEED_NO_PASS = (
@@ -90,6 +91,8 @@ class Explanation(Subject):
         findings.sort(key=lambda finding: -finding.failures)
         urgent = [finding for finding in findings if finding.urgent]
         costly = [finding for finding in findings if finding.failures > 0 and not finding.urgent]
+        # What can be acted on goes before what only counts the failures that are left.
+        costly.sort(key=lambda finding: _NO_STEP_STANDS_OUT in finding.text)
         return urgent + costly[:_MOST_FINDINGS]
 
     @cached_property
@@ -233,7 +236,7 @@ class Explanation(Subject):
     def _mode_finding(self, mode: str, slots: list[Slot]) -> Finding:
         text = f"{_failures_in_tasks(slots)}: {mode}"
         if self.has_calls:
-            text += ", with no step that stands out"
+            text += _NO_STEP_STANDS_OUT
         reasons = Counter(self.state.note(slot).reason for slot in slots)
         reason, times = reasons.most_common(1)[0]
         evidence = f"{times:,} × {reason}" if reason else ""

@@ -23,6 +23,7 @@ _MOST_FILE_NAMES = 40
 _NOTABLE_RATIO = 1.5  # Of a trial's calls to those of the nearest pass.
 _CLEAR_RATIO = 2
 _FEWEST_CALLS_APART = 5
+_FEW_LINES = 3
 
 
 def files_named_in(task_input: str) -> list[str]:
@@ -122,7 +123,10 @@ def _other_edit(
     their_files = {file for file, _ in theirs}
     new = [edit for edit in own.edits if edit[0] in their_files and edit not in theirs]
     shared = [edit for edit in new if any(edit in other.edits for other in failures)]
-    if not shared and (not new or len(passes) < 2):
+    # If a named test failed and the trial wrote hardly anything else, little else can be to blame.
+    is_all_there_is = bool(own.trace.failed_checks) and len(own.edits) <= _FEW_LINES
+    is_corroborated = bool(shared) or is_all_there_is
+    if not new or (len(passes) < 2 and not is_corroborated):
         return
     file, line = (shared or new)[0]
     in_its_place = [edit[1] for edit in theirs if edit[0] == file and edit not in own.edits]
@@ -130,7 +134,7 @@ def _other_edit(
     difference = Difference(file, one_line(line, 70), instead or "only its other lines")
     call = own.last_call_with(line) or own.last_call_with(file.rpartition("/")[2])
     deviation = _at(own, call, DeviationKind.OTHER_EDIT, difference)
-    yield deviation._replace(corroborated=bool(shared))
+    yield deviation._replace(corroborated=is_corroborated)
 
 
 def _at(own: Remains, call: Call | None, kind: DeviationKind, difference: Difference) -> Deviation:

@@ -100,6 +100,15 @@ def test_a_wrong_edit_is_found_among_two_valid_ones(has_steps):
     assert {flip["blame"] for flip in report["flips"]} == {"agent"}
 
 
+def test_a_lone_small_edit_is_named_if_a_test_failed_on_it():
+    lines = {"P": "return a + b", "Q": "return sum([a, b])", "F": "return a * b"}
+
+    def change(letter, steps):
+        return edited(lines[letter]) | {"failed_checks": ["test_total"] if letter == "F" else []}
+
+    assert kinds(explained({"a": "PQFP"}, change)) == [["edit"]]
+
+
 def test_an_edit_says_nothing_where_every_trial_has_its_own():
     lines = iter(range(99))
     report = explained(
