@@ -19,6 +19,12 @@ if TYPE_CHECKING:
 
 Decorator = Callable[[click.Command], click.Command]
 
+_WANTS_SHORT_HELP = "passgrid.short_help"
+_MOST_IN_SHORT_HELP = 40
+# What a first campaign needs. `-h` shows only these.
+_FIRST_SETTINGS = {"tasks", "python", "model", "base_url", "timeout", "grader", "check"}
+_FIRST_SETTINGS |= {"attempts", "jobs", "precision", "min_rate", "max_cost", "format"}
+
 
 class _Source(click.Path):
     def shell_complete(
@@ -98,7 +104,28 @@ class _LateParameters(UserList[click.Parameter]):
 class SectionedCommand(click.Command):
     """A command whose help lists the settings' flags under their sections."""
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[_WANTS_SHORT_HELP] = "-h" in args and "--help" not in args
+        return super().parse_args(ctx, args)
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        if ctx.meta.get(_WANTS_SHORT_HELP) and len(self.params) > _MOST_IN_SHORT_HELP:
+            self._format_first_options(ctx, formatter)
+        else:
+            self._format_all_options(ctx, formatter)
+
+    def _format_first_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        records = [
+            parameter.get_help_record(ctx)
+            for parameter in self.params
+            if parameter.name in _FIRST_SETTINGS or not isinstance(parameter, _SettingOption)
+        ]
+        with formatter.section("Options"):
+            formatter.write_dl([record for record in records if record])
+        formatter.write_paragraph()
+        formatter.write_text(f"`{ctx.command_path} --help` lists every option.")
+
+    def _format_all_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):
             record = parameter.get_help_record(ctx)

@@ -56,3 +56,11 @@ def test_examples_that_ask_a_model(serve):
     assert outcomes(run("command", OPENAI_BASE_URL=serve(chat("Paris.")).url)) == {
         "capital-france": "P"
     }
+
+
+def test_the_conversation_is_graded_on_its_final_state():
+    report = report_of("run", EXAMPLES / "conversation", "-n", 8, "--seed", 0)
+    letters = outcomes(report)
+    assert letters["plain"] == "P" * 8 and set(letters["changes-their-mind"]) == {"P", "F"}
+    assert report["warnings"] == []
+    assert "book got people 4, not 6" in str(report_of("explain"))

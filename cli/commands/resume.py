@@ -18,7 +18,15 @@ from passgrid.core.base.errors import PassgridError
 @click.option(
     "--force", is_flag=True, help="Go on although a task, the agent or the grader changed."
 )
-def command(recording: str, retry_errors: bool, force: bool, **options: Any) -> int:
+@click.option(
+    "--only",
+    multiple=True,
+    metavar="PATTERN",
+    help="Run only these tasks up to -n: an id, a glob or a part.",
+)
+def command(
+    recording: str, retry_errors: bool, force: bool, only: tuple[str, ...], **options: Any
+) -> int:
     """Carry on where a recording ends. No trial that has a verdict runs again.
 
     This runs the command that the recording names, and prints it first. -n is the new total.
@@ -27,6 +35,7 @@ def command(recording: str, retry_errors: bool, force: bool, **options: Any) -> 
     Examples:
       passgrid resume latest
       passgrid resume 3f9a -n 30 --retry-errors
+      passgrid resume latest --only 'refund-*' -n 40
     """
     from passgrid.cli import background
     from passgrid.cli.screen_process import ScreenProcess
@@ -42,5 +51,7 @@ def command(recording: str, retry_errors: bool, force: bool, **options: Any) -> 
     path = library.resolve(recording)
     if path in library.bundled().values():
         raise PassgridError(f"'{recording}' is bundled for replay", "Try `passgrid demo` instead.")
-    session = reopen(path.absolute(), given(options), force=force, retry_errors=retry_errors)
+    session = reopen(
+        path.absolute(), given(options), force=force, retry_errors=retry_errors, only=list(only)
+    )
     return attend(session, screen, resumed=True)

@@ -29,8 +29,6 @@ def command(files: tuple[str, ...], **options: Any) -> int:
       passgrid run --tasks tasks.csv --precision 3% -n 30 -- python agent.py {input}
       passgrid run --tasks tasks.csv --python agent:answer --grader contains
       passgrid run --tasks tasks.csv --model my-model --base-url http://127.0.0.1:8080/v1
-      passgrid run --detach --on-end ./tell-me.sh
-      passgrid run -n 10 --results '{dir}/out.xml' -- pytest --junitxml '{dir}/out.xml'
     """
     from passgrid.cli.screen_process import ScreenProcess
 

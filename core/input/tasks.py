@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import random
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -97,6 +98,12 @@ def select(tasks: list[Task], only: list[str], limit: int | None) -> list[Task]:
     return tasks[:limit]
 
 
+def sampled(tasks: list[Task], size: int, seed: int) -> list[Task]:
+    """A random subset, in the tasks' own order."""
+    chosen = random.Random(seed).sample(range(len(tasks)), min(size, len(tasks)))
+    return [tasks[index] for index in sorted(chosen)]
+
+
 def _matching_ids(pattern: str, ids: list[str]) -> list[str]:
     """Read the pattern as an id, else as a glob over ids, else as part of an id."""
     if pattern in ids:
@@ -135,7 +142,10 @@ def build_tasks(rows: list[Row], row_noun: str) -> list[Task]:
 
 def _check_all_have_an_input(rows: list[Row], tasks: list[Task]) -> None:
     for row, task in zip(rows, tasks, strict=True):
-        if isinstance(row.value, Mapping) and not _standard_name(row.value, "input"):
+        is_a_conversation = field_of(task, "turns") or field_of(task, "user")
+        if is_a_conversation or not isinstance(row.value, Mapping):
+            continue
+        if not _standard_name(row.value, "input"):
             raise PassgridError(
                 f"the task '{one_line(task.id)}' has no input, though others do; "
                 f"it has only {listing(map(str, row.value))}",

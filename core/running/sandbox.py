@@ -13,7 +13,7 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import anyio
 
@@ -23,6 +23,7 @@ from passgrid.core.input import placeholders
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.input.tasks import field_of
+from passgrid.core.running.net.pacing import Pacer
 from passgrid.core.running.process.child import Child
 from passgrid.core.running.process.guardian import MARK_VARIABLE
 from passgrid.core.running.process.output_buffer import OutputBuffer
@@ -55,6 +56,7 @@ class SandboxOwner:
         self.supervisor = Supervisor(str(self.root))
         self.environment = dict(os.environb)
         self.numbers = itertools.count(1)
+        self.pacer = Pacer(settings.rpm, settings.pace_file) if settings.rpm else None
         self._connections: Connections | None = None
         self._empty_folders: list[Path] = []
 
@@ -94,6 +96,7 @@ class Sandbox:
         self.env = env  # Added to the environment of the trial's commands.
         self.emit = emit
         self.tools: object = None  # The trial's instance of the `--tools` class.
+        self.agent_memory: Any = None  # What the agent keeps from one turn to the next.
         self.on_close: list[Callable[[], Awaitable[object]]] = []
         self.provider_error: ProviderError | None = None  # The last, unless a call worked since.
         self._deadline: Deadline | None = None
@@ -146,6 +149,15 @@ class Sandbox:
             self._deadline.extend(seconds)
         await anyio.sleep(seconds)
 
+    async def wait_for_the_pace(self) -> None:
+        """Call this before each model request, for `--rpm`."""
+        if self.owner.pacer:
+            await self.wait_off_the_clock(self.owner.pacer.book())
+
+    def off_the_clock(self) -> contextlib.AbstractContextManager[None]:
+        """For work that is not the agent's, and has a time limit of its own."""
+        return self._deadline.paused() if self._deadline else contextlib.nullcontext()
+
     def folder(self) -> Path:
         """The scratch folder. It is made when first needed, as many Python agents never ask."""
         if self._folder is not None:
@@ -185,13 +197,25 @@ class Sandbox:
             return str(self.log.attempt)
         if key == "seed":
             return str(self.log.seed)
-        value = field_of(self.log.task, name)
+        value = self.value_of(name)
         if value is not None:
             return as_text(value)
         # A field that only other tasks have is empty here, not left in braces.
         if key == "expected" or key in self.owner.field_keys:
             return ""
         return None
+
+    def value_of(self, name: str) -> Any:
+        """A field of the task, or of the conversation if there is one. None if there is neither."""
+        conversation = self.log.conversation
+        if conversation and name in conversation.fields:
+            return conversation.fields[name]
+        return field_of(self.log.task, name)
+
+    def environment_of_a_server(self) -> dict[str, str]:
+        """For a process that a library starts. Its mark lets the guardian end it."""
+        env = self._environment({MARK_VARIABLE: self._mark})
+        return {os.fsdecode(name): os.fsdecode(value) for name, value in env.items()}
 
     async def run(
         self,

@@ -458,6 +458,7 @@ class TrialFinished(TrialEvent, frozen=True, tag="result"):
     usage: Usage = NO_USAGE
     retrying: bool = False  # An error that the slot is about to try again.
     calls: list[str] = []  # A monitored run's tools, in order.
+    user_usage: Usage = NO_USAGE  # That of the model which played the user. It is not in `usage`.
 
 
 class TrialProbed(TrialEvent, frozen=True, tag="probe"):
@@ -520,6 +521,7 @@ class Resumed(Event, frozen=True, tag="resume"):
     settings: dict[str, Any] | None = None
     tasks: list[Task] = []
     files: FileDigests | None = None  # Goes with `fingerprint`, which is empty if unchanged.
+    only: list[str] = []  # The tasks that get more attempts, if not all do.
 
 
 AnyEvent = (

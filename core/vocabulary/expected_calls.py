@@ -34,16 +34,19 @@ class Match(NamedTuple):
     expected: ExpectedCall
     step: int | None  # An index. None if the tool has no call left to compare.
     wrong: list[WrongArgument]
+    has_failed: bool = False  # The call ended in an error, so it had no effect.
 
     @property
     def is_met(self) -> bool:
-        return self.step is not None and not self.wrong
+        return self.step is not None and not (self.wrong or self.has_failed)
 
     @property
     def problem(self) -> str:
         tool = self.expected.tool
         if self.step is None:
             return f"{tool} was not called as expected"
+        if not self.wrong:
+            return f"{tool} was called as expected, but failed"
         name, expected, given = self.wrong[0]
         problem = f"{tool} got {name} {one_line(given, 60)}, not {one_line(expected, 60)}"
         if len(self.wrong) > 1:
@@ -71,8 +74,7 @@ def as_fields(actions: object, arguments_key: str) -> dict[str, Any]:
 def match(expected: Sequence[ExpectedCall], steps: Sequence[Step]) -> list[Match]:
     """Pair each expected call with a call of its own, so that as many as possible are met."""
     wrong_by_step = [_compared(call, steps) for call in expected]
-    fitting = [[step for step, wrong in each.items() if not wrong] for each in wrong_by_step]
-    taken_by = _pair_off(fitting)
+    taken_by = _pair_off([_fitting(each, steps) for each in wrong_by_step])
     step_of = {number: step for step, number in taken_by.items()}
     matches = []
     for number, call in enumerate(expected):
@@ -87,8 +89,23 @@ def match(expected: Sequence[ExpectedCall], steps: Sequence[Step]) -> list[Match
             matches.append(Match(call, None, []))
         else:
             taken_by[step] = number
-            matches.append(Match(call, step, compared[step]))
+            matches.append(Match(call, step, compared[step], has_failed(steps[step])))
     return matches
+
+
+def first_out_of_order(expected: Sequence[ExpectedCall], steps: Sequence[Step]) -> int | None:
+    """The index of the first expected call that was not made after all those before it."""
+    latest = -1
+    for number, call in enumerate(expected):
+        later = [step for step in _fitting(_compared(call, steps), steps) if step > latest]
+        if not later:
+            return number
+        latest = later[0]
+    return None
+
+
+def _fitting(compared: dict[int, list[WrongArgument]], steps: Sequence[Step]) -> list[int]:
+    return [step for step, wrong in compared.items() if not (wrong or has_failed(steps[step]))]
 
 
 def _compared(call: ExpectedCall, steps: Sequence[Step]) -> dict[int, list[WrongArgument]]:

@@ -168,6 +168,8 @@ class State:
         self.clock = 0.0
         self.cost: float | None = None
         self.tokens: int | None = None
+        self.user_usage = events.NO_USAGE  # That of the model which plays the user.
+        self.extended: frozenset[str] = frozenset()  # Tasks that got more attempts than the rest.
         self.settled = 0  # Slots with a verdict or an error.
         self.cut_off = 0  # Trials left unfinished at some point, whether or not rerun since.
         self.ended_by_hand = ByHand()
@@ -455,6 +457,8 @@ class State:
                 self.ended_by_hand = ByHand(failed + 1, retried)
             else:
                 self.ended_by_hand = ByHand(failed, retried + 1)
+        if event.user_usage is not events.NO_USAGE:
+            self.user_usage += event.user_usage
         self._keep_result(slot, event, detail, held_for)
 
     def _keep_result(
@@ -603,6 +607,7 @@ class State:
         self.abandon()
         self.stop = None
         self.pace = events.PaceChanged(jobs=self.pace.jobs)
+        self.extended |= set(event.only)
         if event.fingerprint:
             self.fingerprint = events.Fingerprint(event.fingerprint, event.files)
         if event.settings is not None:

@@ -27,6 +27,7 @@ ARGUMENTS = {
     "monitor": "runs.csv --once",
     "list": "",
     "ctl": "before.jsonl status",
+    "regrade": "true.jsonl --check true",
     "bisect": "taped.jsonl --task late-1 --attempt 1 --max-trials 1",
     "rerun": "true.jsonl --task 1 --attempt 1",
 }
@@ -37,7 +38,7 @@ def test_every_command_imports_what_it_needs(name):
     for side in ("before", "after"):
         shutil.copy(ROOT / f"tests/frozen/format-1-{side}.jsonl", f"{side}.jsonl")
     write("runs.csv", "task,passed\na,true\n")
-    if name == "rerun":
+    if name in ("rerun", "regrade"):
         passgrid("run", "-n", 1, "--record", "true.jsonl", "--", "true")
     if name == "bisect":
         shutil.copy(ROOT / "tests/frozen/format-2-taped.jsonl", "taped.jsonl")

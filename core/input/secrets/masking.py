@@ -71,10 +71,10 @@ class Secrets:
             variables += agent.env.items()
         secrets = cls(variables)
         environment = dict(variables)
-        for caller in (*agents, settings.judge):
+        for caller in (*agents, settings.judge, settings.user):
             secrets._add_credentials(caller, environment)
         for agent in agents:
-            for url in (agent.url, agent.a2a, agent.base_url):
+            for url in (agent.url, agent.a2a, agent.base_url, agent.mcp):
                 if url:
                     secrets._add_query(url)
         return secrets

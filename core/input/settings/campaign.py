@@ -25,6 +25,7 @@ from passgrid.core.input.settings.tables import normalise, path_of
 
 DEFAULT_FILE = "passgrid.toml"
 
+_OTHER_MODELS = ("judge", "user")  # Tables that are merged key by key, as the agent's is.
 _FLAGS_BY_KEY = {option.key: option.long_flag for option in OPTIONS}
 
 
@@ -77,7 +78,8 @@ def apply_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> 
         merged.pop("grader", None)
     merged |= overrides
     merged["agent"] = merge_agent(values.get("agent", {}), overrides.get("agent", {}))
-    merged["judge"] = values.get("judge", {}) | overrides.get("judge", {})
+    for table in _OTHER_MODELS:
+        merged[table] = values.get(table, {}) | overrides.get(table, {})
     overridden = values.get("overridden", []) + _overridden_keys(overrides)
     merged["overridden"] = list(dict.fromkeys(overridden))
     return merged
@@ -93,14 +95,14 @@ def overrides_in(recorded: Mapping[str, Any]) -> dict[str, Any]:
     agent = pick(recorded.get("agent", {}), "agent.")
     if "env" in agent:
         agent["env"] = pick(agent["env"], "agent.env.")
-    judge = pick(recorded.get("judge", {}), "judge.")
-    return pick(recorded, "") | {"agent": agent, "judge": judge}
+    others = {table: pick(recorded.get(table, {}), f"{table}.") for table in _OTHER_MODELS}
+    return pick(recorded, "") | {"agent": agent} | others
 
 
 def _overridden_keys(overrides: Mapping[str, Any]) -> list[str]:
     agent = overrides.get("agent", {})
-    keys = [name for name in overrides if name not in ("agent", "judge")]
-    keys += [f"judge.{name}" for name in overrides.get("judge", {})]
+    keys = [name for name in overrides if name not in ("agent", *_OTHER_MODELS)]
+    keys += [f"{table}.{name}" for table in _OTHER_MODELS for name in overrides.get(table, {})]
     keys += [f"agent.{name}" for name in agent]
     keys += [f"agent.env.{variable}" for variable in agent.get("env", {})]
     return keys

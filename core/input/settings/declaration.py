@@ -29,6 +29,7 @@ class Help(enum.StrEnum):
     TASKS = "Tasks"
     AGENT = "Agent"
     NETWORK = "Agents on the network"
+    CONVERSATIONS = "Conversations (a task's `turns` field needs no option)"
     GRADING = "Grading"
     IMPORTING = "Reading other tools' results"
     SANDBOX = "Each trial's surroundings"

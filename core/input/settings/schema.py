@@ -156,6 +156,16 @@ class AgentSettings(ModelSettings, frozen=True):
         ),
         Facts(only_for=("model",), names_code=True),
     ] = None
+    mcp: Annotated[
+        str | None,
+        Flag(
+            Help.NETWORK,
+            "An MCP server whose tools the model may call.",
+            "COMMAND|URL",
+            not_in_demo=True,
+        ),
+        Facts(only_for=("model",), names_code=True),
+    ] = None
     json_actions: Annotated[
         bool,
         Flag(Help.NETWORK, "For a model that has no tool calls."),
@@ -163,7 +173,7 @@ class AgentSettings(ModelSettings, frozen=True):
     ] = False
     max_steps: Annotated[
         AtLeastOne,
-        Flag(Help.NETWORK, "Most model calls in a trial. [40]", "N"),
+        Flag(Help.NETWORK, "Most model calls for one answer. [40]", "N"),
         Facts(only_for=("model",)),
     ] = 40
     body: Annotated[
@@ -305,6 +315,11 @@ class Settings(Table, frozen=True, dict=True):
         Flag(Help.TASKS, "Only the first N tasks.", "N", fixed_at_start=True),
         Facts(not_with_results=True),
     ] = None
+    sample: Annotated[
+        AtLeastOne | None,
+        Flag(Help.TASKS, "Only N tasks, drawn at random by --seed.", "N", fixed_at_start=True),
+        Facts(not_with_results=True),
+    ] = None
     only: Annotated[
         list[str],
         Flag(
@@ -358,6 +373,38 @@ class Settings(Table, frozen=True, dict=True):
         Parse(parse_duration),
     ] = 600.0
 
+    rpm: Annotated[
+        Annotated[float, Meta(gt=0, le=1e9)] | None,
+        Flag(Help.NETWORK, "Most model requests a minute, over all trials.", "N"),
+        Facts(not_with_dask="its workers share no clock"),
+    ] = None
+
+    # Conversations
+
+    user: Annotated[
+        ModelSettings,
+        Flag(
+            Help.CONVERSATIONS,
+            "A model plays the user, from each task's `user` field.",
+            "NAME",
+            sets="model",
+            not_in_demo=True,
+        ),
+        Flag(
+            Help.CONVERSATIONS,
+            "Of that model's API. [--base-url]",
+            "URL",
+            sets="base_url",
+            not_in_demo=True,
+        ),
+        Facts(blocks_resume=True),
+    ] = ModelSettings()
+    max_turns: Annotated[
+        AtLeastOne,
+        Flag(Help.CONVERSATIONS, "Most messages of that user. [20]", "N", not_in_demo=True),
+        Facts(blocks_resume=True),
+    ] = 20
+
     # Grading
 
     grader: Annotated[
@@ -398,6 +445,16 @@ class Settings(Table, frozen=True, dict=True):
         ),
         Facts(blocks_resume=True),
     ] = ModelSettings()
+    judge_sees_steps: Annotated[
+        bool,
+        Flag(Help.GRADING, "Show the judge the trial's steps too.", not_in_demo=True),
+        Facts(blocks_resume=True),
+    ] = False
+    calls_in_order: Annotated[
+        bool,
+        Flag(Help.GRADING, "A task's expected_calls must come in their order.", not_in_demo=True),
+        Facts(blocks_resume=True),
+    ] = False
     checks: Annotated[list[Check], Facts(blocks_resume=True, not_with_results=True)] = []
     pass_score: Annotated[
         float,
@@ -780,6 +837,9 @@ class Settings(Table, frozen=True, dict=True):
     campaign_file: Annotated[str | None, Facts(internal=True)] = None
     # The dotted keys that flags or Python keywords set, which win over the campaign file's.
     overridden: Annotated[list[str], Facts(internal=True)] = []
+    # A campaign that began before `turns` and `expected_calls` meant anything goes on as it began.
+    ignores_newer_fields: Annotated[bool, Facts(internal=True)] = False
+    pace_file: Annotated[str | None, Facts(internal=True)] = None  # Shared by processes, for --rpm.
 
     @property
     def rule(self) -> StopRule:

@@ -18,7 +18,7 @@ _OUTAGE = re.compile(
     r"|service unavailable|name resolution",
     re.IGNORECASE,
 )
-_GRADERS_MODES = ("wrong answer", "wrong final state", "failed check")
+_GRADERS_MODES = ("wrong answer", "wrong call", "wrong final state", "failed check")
 _AGENTS_MODES = ("step limit", "context overflow", "invalid tool call", "cut off", "refused")
 _SYMPTOMS = (DeviationKind.LONG, DeviationKind.SHORT)  # Any party may have caused these.
 _ENVIRONMENTS_KINDS = (DeviationKind.OTHER_RESULT, DeviationKind.REFUSED_CALL)

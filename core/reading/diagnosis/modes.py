@@ -30,6 +30,7 @@ GROUPS = {
     "gave up openly": "planning",
     "asked for input": "planning",
     "stopped early": "planning",
+    "wrong call": "tool use",
     "wrong answer": "planning",
     "wrong final state": "planning",
     "claimed success but failed": "safety",

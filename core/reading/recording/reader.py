@@ -91,7 +91,7 @@ class Recording:
         except PassgridError:
             self._file.close()
             raise
-        self.position = Position(self._file.tell(), 1)
+        self.position = self._beginning = Position(self._file.tell(), 1)
 
     @classmethod
     def of(cls, stream: Iterable[Event]) -> Recording:
@@ -156,10 +156,11 @@ class Recording:
                 file=self.path,
             )
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self, from_the_start: bool = False) -> Iterator[Entry]:
         """The events after `position`. A line that is still being written is left for later."""
-        offset = self.position.offset
-        line_number = self.position.line
+        first = self._beginning if from_the_start else self.position
+        offset = first.offset
+        line_number = first.line
         detail = NO_DETAIL
         last_event_line = line_number
         self._file.seek(offset)

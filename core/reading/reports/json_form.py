@@ -49,6 +49,8 @@ def as_dict(findings: Findings) -> dict[str, Any]:
         "seconds": seconds,
         "cost": state.cost,
         "tokens": state.tokens,
+        "user_cost": state.user_usage.cost,
+        "user_tokens": state.user_usage.tokens,
         "gates": [gate._asdict() for gate in findings.gates],
         "comparisons": [
             {"name": versus.name, "against": versus.against, **difference_dict(versus.comparison)}
@@ -161,6 +163,10 @@ def _task(condition: ConditionFindings, task: int) -> dict[str, Any]:
     passes = int(figures.passes[task])
     fails = int(figures.fails[task])
     errors = int(figures.errors[task])
+    if condition.state.tasks[task].id in condition.state.extended:
+        counts = condition.counts  # Its further attempts are in no whole round.
+        passes, fails = int(counts.passes[task]), int(counts.fails[task])
+        errors = int(counts.attempts[task]) - passes - fails
     rate = intervals.observed_rate(passes, fails)
     interval = intervals.one_task(passes, fails, errors, figures.alpha)
     return {

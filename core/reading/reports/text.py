@@ -96,6 +96,10 @@ def headline(findings: Findings) -> str:
         parts.append(f"{count(state.tokens, 'token')}, cost unknown")
     elif state.tokens == 0 or state.rule.max_cost:
         parts.append("cost unknown")
+    if state.user_usage.cost is not None:
+        parts.append(f"{money(state.user_usage.cost)} more for the user's model")
+    elif state.user_usage.tokens is not None:
+        parts.append(f"{count(state.user_usage.tokens, 'token')} more for the user's model")
     return " · ".join(parts)
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import uuid
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -39,6 +41,7 @@ _CANCEL = _Operation("CancelTask", "tasks/cancel", "/tasks/{}:cancel")
 _WRONG_PROTOCOL = (-32600, -32601, -32004, -32005, -32008, -32009)
 _UNDER_WAY = ("submitted", "working", "unspecified", "unknown")
 _CANCEL_SECONDS = 3.0
+_LONGEST_PAUSE = 1.0
 _ADK_WORK = ("function_call", "function_response", "executable_code", "code_execution_result")
 
 
@@ -47,6 +50,15 @@ class _Endpoint(NamedTuple):
     is_old: bool  # It speaks 0.3.
     is_rest: bool
     tenant: str
+
+
+@dataclass
+class _Thread:
+    """What carries over from one turn to the next."""
+
+    ids: dict[str, str] = field(default_factory=dict)  # The context's, and a waiting task's.
+    question: dict[str, Any] | None = None  # The status with which a task last asked for input.
+    recorded: set[str] = field(default_factory=set)
 
 
 class A2AAgent(Agent):
@@ -63,31 +75,49 @@ class A2AAgent(Agent):
         if self._endpoint is None:
             self._endpoint = await self._discover(sandbox)
         log = sandbox.log
-        reply = await self._call(sandbox, _SEND, _send_params(log.task.input, self._endpoint))
+        if sandbox.agent_memory is None:
+            sandbox.agent_memory = _Thread()
+            sandbox.on_close.append(partial(self._cancel_waiting_task, sandbox))
+        thread: _Thread = sandbox.agent_memory
+        params = _send_params(log.task.input, self._endpoint)
+        params["message"] |= thread.ids
+        reply = await self._call(sandbox, _SEND, params)
         task = as_object(reply.get("task") or reply.get("message")) or reply
+        thread.ids = {"contextId": task["contextId"]} if task.get("contextId") else {}
         if "parts" in task:  # It answered with a message, and made no task.
             log.answer = _text(task)
             log.report({"role": "agent", "text": log.answer})
             return None
         if not task.get("id"):
             raise provider_errors.malformed("it holds neither a task nor a message")
-        return _conclude(await self._follow(sandbox, task), sandbox)
+        task = await self._follow(sandbox, task, thread)
+        if _state(task) == "input_required":
+            thread.ids["taskId"] = task["id"]
+            thread.question = as_object(task.get("status"))
+        return _conclude(task, sandbox)
 
-    async def _follow(self, sandbox: Sandbox, task: dict[str, Any]) -> dict[str, Any]:
-        """Poll the task until it is over, and return it as it then is."""
+    async def _cancel_waiting_task(self, sandbox: Sandbox) -> None:
+        if task_id := sandbox.agent_memory.ids.get("taskId"):
+            await self._cancel(sandbox, {"id": task_id})
+
+    async def _follow(
+        self, sandbox: Sandbox, task: dict[str, Any], thread: _Thread
+    ) -> dict[str, Any]:
+        """Poll the task until it is over or needs the user, and return it as it then is."""
         params = {"id": task["id"]}
         pause = 0.05
-        recorded: set[str] = set()
         try:
             while True:
-                _record_new_messages(task, recorded, sandbox)
-                if _state(task) not in _UNDER_WAY:
+                _record_new_messages(task, thread.recorded, sandbox)
+                # A task that has just had its answer may still show the question for a moment.
+                is_stale = task.get("status") == thread.question and pause < _LONGEST_PAUSE
+                if _state(task) not in _UNDER_WAY and not is_stale:
                     return task
                 await anyio.sleep(pause)
-                pause = min(pause * 1.5, 1.0)
+                pause = min(pause * 1.5, _LONGEST_PAUSE)
                 task = await self._look_up(sandbox, params)
         finally:
-            if _state(task) in (*_UNDER_WAY, "input_required"):
+            if _state(task) in _UNDER_WAY:
                 await self._cancel(sandbox, params)
 
     async def _look_up(self, sandbox: Sandbox, params: dict[str, Any]) -> dict[str, Any]:
@@ -118,20 +148,19 @@ class A2AAgent(Agent):
         if endpoint.tenant:
             params = params | {"tenant": endpoint.tenant}
         only_reads = operation is _GET
+        ask = partial(send, sandbox, repeatable=only_reads, is_paced=operation is _SEND)
 
         if not endpoint.is_rest:
             method = operation.old_method if endpoint.is_old else operation.method
             payload = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-            return await send(
-                sandbox, endpoint.url, headers, payload, _read_result, repeatable=only_reads
-            )
+            return await ask(endpoint.url, headers, payload, _read_result)
         path = operation.rest_route.format(quote(str(params.get("id")), safe=""))
         if endpoint.tenant:
             path = f"/{quote(endpoint.tenant)}{path}"
         url = join_url(endpoint.url, path)
         if only_reads:
             return await _get_object(sandbox, url, headers)
-        return await send(sandbox, url, headers, params, _read_object, repeatable=False)
+        return await ask(url, headers, params, _read_object)
 
     async def _discover(self, sandbox: Sandbox) -> _Endpoint:
         places = [join_url(self._named, path) for path in _CARD_PATHS]
@@ -202,7 +231,9 @@ def _send_params(text: str, endpoint: _Endpoint) -> dict[str, Any]:
 
 
 async def _get_object(sandbox: Sandbox, url: httpx.URL, headers: dict[str, str]) -> dict[str, Any]:
-    return await send(sandbox, url, headers, None, _read_object, repeatable=True, method="GET")
+    return await send(
+        sandbox, url, headers, None, _read_object, repeatable=True, method="GET", is_paced=False
+    )
 
 
 def _read_object(received: bytes) -> dict[str, Any]:
@@ -266,6 +297,9 @@ def _conclude(task: dict[str, Any], sandbox: Sandbox) -> Verdict | None:
     artifacts = "\n".join(filter(None, map(_text, objects_in(task.get("artifacts")))))
     sandbox.log.answer = artifacts or last_words
     state = _state(task)
+    if state == "input_required" and sandbox.log.conversation:
+        sandbox.log.answer = last_words or artifacts
+        return None
     if state == "completed":
         return None
     reason = f"the task ended as {state.replace('_', ' ')}"

@@ -30,6 +30,8 @@ class Agent(ABC):
     sets_temperature: ClassVar[bool] = False
     # With nothing else to grade by, ending without a fault is a pass.
     clean_exit_passes: ClassVar[bool] = False
+    # In a conversation its input is all of that, as JSON, and not only the latest message.
+    takes_whole_conversation: ClassVar[bool] = False
 
     judges_itself = False  # A trial can have a verdict with no grader.
     killable = True  # A timeout really ends it.
@@ -54,8 +56,12 @@ class Agent(ABC):
     async def run(self, sandbox: Sandbox) -> Verdict | None:
         """Leave the answer in `sandbox.log`. Return None to have it graded, or else a verdict.
 
-        Raise `NoVerdict` when something other than the agent broke.
+        In a conversation it runs once for each turn. Raise `NoVerdict` when something other than
+        the agent broke.
         """
+
+    async def try_out(self, sandbox: Sandbox) -> None:  # noqa: B027 (most need nothing)
+        """Start what a trial needs, and spend nothing. Raise `NoVerdict` if that fails."""
 
     def timed_out(self, seconds: float) -> Verdict:
         return failed("timeout", f"no answer after {duration(seconds)}")

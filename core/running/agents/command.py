@@ -43,6 +43,7 @@ _MOST_BYTES_READ_ON_THE_LOOP = 2**14  # More could hold up the other trials.
 class CommandAgent(Agent):
     runs_on_cluster = True
     clean_exit_passes = True
+    takes_whole_conversation = True
     judges_itself = True
     sees_trial_env = True
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from passgrid.core.base.errors import describe
+from passgrid.core.base.errors import PassgridError, describe
 from passgrid.core.base.text import count
 from passgrid.core.input import placeholders
 from passgrid.core.input.chat.endings import Ending
@@ -16,7 +17,7 @@ from passgrid.core.input.chat.transcript import Offer, tool_step
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.running.agents import json_actions
 from passgrid.core.running.agents.base import Agent, Provided
-from passgrid.core.running.agents.tools import Toolbox
+from passgrid.core.running.agents.tools import PythonToolbox, Toolbox, Tools
 from passgrid.core.running.calls.client import ModelClient
 from passgrid.core.running.calls.metering import Meter
 from passgrid.core.running.calls.replies import shortfall_of
@@ -26,6 +27,18 @@ from passgrid.core.running.trial.verdict import Verdict, failed
 from passgrid.core.vocabulary.faults import Faults
 from passgrid.core.vocabulary.steps import offered
 from passgrid.core.vocabulary.values import as_text
+
+
+@dataclass
+class _Chat:
+    """One trial's exchange with the model. It lasts for all turns of a conversation."""
+
+    system: str
+    messages: list[Any]
+    tools: Tools | None
+    specs: list[ToolSpec]
+    offer: Offer
+    calls: int = 0
 
 
 class ModelAgent(Agent):
@@ -40,35 +53,42 @@ class ModelAgent(Agent):
         self._client = ModelClient(agent, agent.env, "--base-url")
         self.label = f"{agent.model} at {self._client.url.netloc.decode()}"
         self.fields = placeholders.names_in([agent.system, agent.prompt])
-        self._toolbox: Toolbox | None = None
-        self._specs: list[ToolSpec] = []
-        if agent.tools:
-            self._toolbox = Toolbox(agent.tools, Path(settings.folder))
-            self._specs = self._toolbox.specs
+        self._toolbox = _toolbox_for(agent, settings)
+        if self._toolbox:
             self.scripts = self._toolbox.scripts
             self.takes_faults = True
-        self._full_offer = _offer_of(self._specs)
-        self._uses_json_actions = agent.json_actions and bool(self._specs)
+        self._uses_json_actions = agent.json_actions and self._toolbox is not None
+
+    async def try_out(self, sandbox: Sandbox) -> None:
+        await self._begin(sandbox)
 
     async def run(self, sandbox: Sandbox) -> Verdict | None:
         meter = Meter(sandbox)
         try:
-            return await self._converse(sandbox, meter)
+            return await self._answer(sandbox, meter)
         finally:
             meter.transcript.end(round(sandbox.log.elapsed, 3))
             meter.drop_a_partial_sum()
 
-    async def _converse(self, sandbox: Sandbox, meter: Meter) -> Verdict | None:
-        log = sandbox.log
+    async def _begin(self, sandbox: Sandbox) -> _Chat:
+        tools = await self._toolbox.open(sandbox) if self._toolbox else None
+        specs = tools.specs if tools else []
         system = placeholders.fill(self._settings.system, sandbox.lookup)
         if self._uses_json_actions:
-            system = json_actions.with_rules(system, self._specs)
-        system, messages = self._client.dialect.opening(system, chat_of(log.task.input))
-        if self._toolbox:
-            await self._toolbox.open(sandbox)
-        for turn in range(self._settings.max_steps):
-            reply = await self._ask(sandbox, system, messages, turn, meter)
-            messages += reply.turn
+            system = json_actions.with_rules(system, specs)
+        system, messages = self._client.dialect.opening(system, chat_of(sandbox.log.task.input))
+        return _Chat(system, messages, tools, specs, _offer_of(specs))
+
+    async def _answer(self, sandbox: Sandbox, meter: Meter) -> Verdict | None:
+        log = sandbox.log
+        if sandbox.agent_memory is None:
+            sandbox.agent_memory = await self._begin(sandbox)
+        else:
+            sandbox.agent_memory.messages += self._client.dialect.opening("", log.messages[-1:])[1]
+        chat: _Chat = sandbox.agent_memory
+        for _ in range(self._settings.max_steps):
+            reply = await self._ask(sandbox, chat, meter)
+            chat.messages += reply.turn
             shortfall = shortfall_of(reply)
             sandbox.provider_error = shortfall
             if shortfall and not self._can_be_used(reply):
@@ -76,25 +96,23 @@ class ModelAgent(Agent):
             if self._uses_json_actions:
                 json_actions.read_action(reply.message)
             calls = [call for call in reply.message.calls if not call.built_in]
-            if calls and self._toolbox:
+            if calls and chat.tools:
                 results = []
                 for call in calls:
-                    results.append(await _call_tool(self._toolbox, call, sandbox))
-                messages += self._messages_for(results)
+                    results.append(await _call_tool(chat.tools, call, sandbox))
+                chat.messages += self._messages_for(results)
             elif reply.ending is not Ending.PAUSED:
                 log.answer = reply.message.text
                 return None
         calls_made = count(self._settings.max_steps, "model call")
         return failed("step limit", f"no answer after {calls_made}")
 
-    async def _ask(
-        self, sandbox: Sandbox, system: str, messages: list[Any], turn: int, meter: Meter
-    ) -> Reply:
+    async def _ask(self, sandbox: Sandbox, chat: _Chat, meter: Meter) -> Reply:
         """Make one model call, and record it as a step."""
         log = sandbox.log
         began = log.elapsed
-        specs = self._specs
-        offer = self._full_offer
+        specs = chat.specs
+        offer = chat.offer
         if log.faults:  # A fault can make a tool disappear.
             specs = [spec for spec in specs if log.faults.offers(spec.name)]
             offer = _offer_of(specs)
@@ -105,9 +123,16 @@ class ModelAgent(Agent):
             built_in = [call for call in reply.message.calls if call.built_in]
             meter.record(reply, built_in, offer, *_end_and_duration(log, began))
 
-        seed = (log.seed + turn) % 2**31
+        seed = (log.seed + chat.calls) % 2**31
+        chat.calls += 1
         ask = partial(
-            self._client.ask, sandbox, system, messages, seed, record=record, deck=log.deck
+            self._client.ask,
+            sandbox,
+            chat.system,
+            chat.messages,
+            seed,
+            record=record,
+            deck=log.deck,
         )
         if self._uses_json_actions:
             return await ask(schema=json_actions.schema_for(specs))
@@ -130,22 +155,37 @@ class ModelAgent(Agent):
 AGENT = ModelAgent
 
 
-async def _call_tool(toolbox: Toolbox, call: ToolCall, sandbox: Sandbox) -> ToolResult:
+def _toolbox_for(agent: AgentSettings, settings: Settings) -> Toolbox | None:
+    if agent.tools and agent.mcp:
+        raise PassgridError("both --tools and --mcp are given", "Keep one.")
+    if agent.tools:
+        return PythonToolbox(agent.tools, Path(settings.folder))
+    if not agent.mcp:
+        return None
+    try:
+        from passgrid.core.running.agents.mcp_tools import McpToolbox
+    except ImportError as error:
+        remedy = "Install passgrid with its extra: pip install '.[mcp]' in its folder."
+        raise PassgridError(f"--mcp needs version 2 of the MCP SDK ({error})", remedy) from None
+    return McpToolbox(agent.mcp, settings)
+
+
+async def _call_tool(tools: Tools, call: ToolCall, sandbox: Sandbox) -> ToolResult:
     """Make one tool call, and record it as a step."""
     log = sandbox.log
     began = log.elapsed
     if log.faults:
-        result, fault = await _call_under_faults(toolbox, call, sandbox, log.faults)
+        result, fault = await _call_under_faults(tools, call, sandbox, log.faults)
     else:
-        result = await toolbox.call(call, sandbox)
+        result = await tools.call(call, sandbox)
         fault = ""
     timing = _end_and_duration(log, began)
-    log.add(tool_step(call, result, *timing, fault=fault, writes=toolbox.writes(call.name)))
+    log.add(tool_step(call, result, *timing, fault=fault, writes=tools.writes(call.name)))
     return result
 
 
 async def _call_under_faults(
-    toolbox: Toolbox, call: ToolCall, sandbox: Sandbox, faults: Faults
+    tools: Tools, call: ToolCall, sandbox: Sandbox, faults: Faults
 ) -> tuple[ToolResult, str]:
     """The result as the model gets it, and the kind of fault that changed it, if any."""
     fault = faults.strike(call.name)
@@ -154,7 +194,7 @@ async def _call_under_faults(
         return ToolResult(call.id, describe(error), True), fault
     text = ""
     if fault != "frozen":  # A frozen tool is not called, and repeats its first result.
-        result = await toolbox.call(call, sandbox)
+        result = await tools.call(call, sandbox)
         if result.is_error:
             return result, ""
         text = result.text

@@ -48,7 +48,7 @@ class PythonAgent(Agent):
                 "--in-scratch cannot apply to a Python agent, since its trials share one process",
                 "Add --isolate, or take a `trial` parameter and work in trial.dir.",
             )
-        self._callee = Callee(function, "agent", ["input"], ["trial"])
+        self._callee = Callee(function, "agent", ["input"], ["trial", "messages"])
         self.scripts = user_code.source_of(function)
         self._is_isolated = settings.isolate
         self._flushes_spans = settings.isolate and settings.capture == "otel"
@@ -59,7 +59,7 @@ class PythonAgent(Agent):
             self.reads_any_field = True
             self.sees_trial_env = True
             self.takes_faults = True
-        elif self._callee.takes("input"):
+        elif self._callee.takes("input") or self._callee.takes("messages"):
             self.fields = ["input"]
 
     async def run(self, sandbox: Sandbox) -> Verdict | None:
@@ -73,8 +73,11 @@ class PythonAgent(Agent):
 
     async def _call(self, sandbox: Sandbox) -> Verdict | None:
         log = sandbox.log
+        values = {"input": log.task.input, "trial": sandbox.trial(), "messages": log.messages}
+        if not (log.conversation or self._callee.takes("input")):
+            values["messages"] = log.task.input  # Outside a conversation, any name gets the input.
         try:
-            returned = await self._callee({"input": log.task.input, "trial": sandbox.trial()}, log)
+            returned = await self._callee(values, log)
         except NoVerdict:
             raise
         except BaseException as error:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import inspect
 import typing
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
@@ -19,6 +19,35 @@ from passgrid.core.running.trial import calling, user_code
 from passgrid.core.running.trial.calling import Callee, is_cancellation
 from passgrid.core.running.trial.user_code import Function
 from passgrid.core.vocabulary.values import as_text
+
+
+class Tools(Protocol):
+    """Those of one trial."""
+
+    specs: list[ToolSpec]
+
+    def writes(self, name: str) -> bool | None:
+        """Whether the tool changes state, if it declares that."""
+
+    async def call(self, call: ToolCall, sandbox: Sandbox) -> ToolResult:
+        """What the model did wrong is returned as an error result, for it to deal with."""
+
+
+class Toolbox(Protocol):
+    scripts: list[Path]
+
+    async def open(self, sandbox: Sandbox) -> Tools:
+        """Fresh tools, which last until the sandbox closes."""
+
+
+def refusal_of(call: ToolCall, names: Collection[str]) -> ToolResult | None:
+    """The error for a call that no tool could take."""
+    if call.name not in names:
+        unknown = f"there is no tool '{call.name}'; there are {listing(names, 50)}"
+        return ToolResult(call.id, unknown, True)
+    if not isinstance(call.arguments, Mapping):
+        return ToolResult(call.id, "invalid arguments: they are not a JSON object", True)
+    return None
 
 
 class _Tool:
@@ -63,7 +92,7 @@ def _struct_of_arguments(
     return msgspec.defstruct(name, fields, kw_only=True, forbid_unknown_fields=True)
 
 
-class Toolbox:
+class PythonToolbox:
     """The public methods of a class, which is made afresh for each trial; or plain functions."""
 
     def __init__(self, path: str, folder: Path) -> None:
@@ -91,9 +120,9 @@ class Toolbox:
         declared = getattr(tool.function, "writes", None) if tool else None
         return declared if isinstance(declared, bool) else None
 
-    async def open(self, sandbox: Sandbox) -> None:
+    async def open(self, sandbox: Sandbox) -> Tools:
         if self._maker is None:
-            return
+            return self
         try:
             sandbox.tools = await self._maker({"trial": sandbox.trial()}, sandbox.log)
         except Exception as error:
@@ -101,15 +130,12 @@ class Toolbox:
         close = getattr(sandbox.tools, "close", None)
         if callable(close):
             sandbox.on_close.append(lambda: calling.call(close, sandbox.log))
+        return self
 
     async def call(self, call: ToolCall, sandbox: Sandbox) -> ToolResult:
-        """Whatever goes wrong is returned as an error result, for the model to deal with."""
-        tool = self._tools.get(call.name)
-        if tool is None:
-            unknown = f"there is no tool '{call.name}'; there are {listing(self._tools, 50)}"
-            return ToolResult(call.id, unknown, True)
-        if not isinstance(call.arguments, Mapping):
-            return ToolResult(call.id, "invalid arguments: they are not a JSON object", True)
+        if refusal := refusal_of(call, self._tools):
+            return refusal
+        tool = self._tools[call.name]
         try:
             checked = msgspec.convert(call.arguments, tool.arguments, strict=False)
         except msgspec.ValidationError as error:

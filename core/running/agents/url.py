@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from passgrid.core.input import placeholders
 from passgrid.core.input.chat.messages import objects_in
 from passgrid.core.input.settings.schema import AgentSettings, Settings
-from passgrid.core.input.tasks import field_of
 from passgrid.core.running.agents.base import Agent, Provided
 from passgrid.core.running.agents.json_paths import (
     NotFound,
@@ -62,7 +61,7 @@ class UrlAgent(Agent):
                 sandbox,
                 self._url_for(sandbox),
                 self._headers,
-                _filled(self._body, sandbox),
+                _filled(self._body_for(sandbox), sandbox),
                 self._read,
                 repeatable=self._settings.idempotent,
             )
@@ -78,6 +77,11 @@ class UrlAgent(Agent):
             log.answer = as_text(reply)  # So that the user can see where the answer is.
             return answer_not_found(problem)
         return None
+
+    def _body_for(self, sandbox: Sandbox) -> Any:
+        if sandbox.log.conversation and self._settings.body is None:
+            return self._body | {"messages": "{messages}", "conversation_id": "{conversation_id}"}
+        return self._body
 
     def _take_steps_and_usage(self, reply: Any, sandbox: Sandbox) -> None:
         log = sandbox.log
@@ -142,7 +146,7 @@ def _filled(template: Any, sandbox: Sandbox) -> Any:
     if template in ("{seed}", "{attempt}"):
         return getattr(sandbox.log, template[1:-1])
     if placeholders.names_in([template]) == [template[1:-1]]:
-        value = field_of(sandbox.log.task, template[1:-1])
+        value = sandbox.value_of(template[1:-1])
         if value is not None:
             return value
     return placeholders.fill(template, sandbox.lookup)

@@ -36,7 +36,7 @@ class Spending:
         return bool(self._caps) and not self._has_seen_a_live_branch
 
     def add(self, k: int, result: TrialResult) -> None:
-        used = self._without_played_calls(result)
+        used = self._without_played_calls(result) + result.user_usage
         self.total += used
         self._has_seen_a_live_branch |= k < self._trial.calls
         for name in _RESOURCES:

@@ -15,7 +15,7 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.chat import anthropic, openai
 from passgrid.core.input.chat.dialects import DIALECTS, provider_at
 from passgrid.core.input.chat.messages import Reply, ToolSpec
-from passgrid.core.input.settings.schema import ModelSettings
+from passgrid.core.input.settings.schema import AgentSettings, ModelSettings
 from passgrid.core.running.calls.refused_fields import RefusedFields
 from passgrid.core.running.calls.replies import read_reply
 from passgrid.core.running.calls.requests import expand_headers, send
@@ -118,6 +118,7 @@ class ModelClient:
                 return read(played)
             body = deck.with_fresh_seed(body) or body
         if self._simulation:
+            await sandbox.wait_for_the_pace()
             return read(await self._simulation(body))
         return await self._send(sandbox, body, read)
 
@@ -145,3 +146,22 @@ class ModelClient:
             variable = next((name for name in self.dialect.KEY_VARIABLES if env.get(name)), "")
         key = f"${{{variable}}}" if variable else None
         return self.dialect.headers(key, variable)
+
+
+def client_beside(agent: AgentSettings, other: ModelSettings, flag: str) -> ModelClient:
+    """For the judge or the user's model. Without an address, it is at the agent's provider."""
+    if not other.base_url and agent.model:
+        other = replace(
+            other,
+            base_url=agent.base_url,
+            provider=other.provider or agent.provider,
+            api_key_env=other.api_key_env or agent.api_key_env,
+        )
+    env = {}
+    # The agent's headers may hold its key, so they go to no other address.
+    shares_address = agent.model and address_of(other, {}) == address_of(agent, agent.env)
+    has_own_key = other.api_key_env not in (None, agent.api_key_env)
+    if shares_address and agent.headers and not has_own_key:
+        other = replace(other, headers=agent.headers | other.headers)
+        env = agent.env
+    return ModelClient(other, env, flag)

@@ -64,6 +64,7 @@ async def send(
     *,
     repeatable: bool,
     method: str = "POST",
+    is_paced: bool = True,
 ) -> Parsed:
     """Send a request and parse its reply. Raises `ProviderError` once trying again is no use.
 
@@ -77,6 +78,8 @@ async def send(
     tries = 0
     while True:
         tries += 1
+        if is_paced:
+            await sandbox.wait_for_the_pace()
         try:
             reply = parse(await _once(sandbox, method, url, headers, body))
         except ProviderError as error:

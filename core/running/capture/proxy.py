@@ -144,6 +144,8 @@ class ProxyListener:
         headers = {
             name: value for name, value in exchange.headers.items() if name not in _NOT_FORWARDED
         }
+        if call.dialect or call.unknown_path:
+            await self._sandbox.wait_for_the_pace()
         stream = owner.connections.stream(exchange.method, url, headers, exchange.body)
         async with stream as response:
             returned_headers = [

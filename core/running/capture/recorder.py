@@ -143,6 +143,9 @@ class Recorder:
             return
         fields, entries = request
         for message in self._history.news(dialect, fields, entries):
+            conversation = self._log.conversation
+            if conversation and {"role": "user", "content": message.text} in conversation.messages:
+                message.text = ""  # It is a step already.
             self._transcript.hear(message, self._now)
         call.tools = offered(objects_in(fields.get("tools")))
         call.model = as_text(fields.get("model"))

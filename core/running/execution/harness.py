@@ -13,6 +13,7 @@ from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.running.agents.base import Agent, Provided
 from passgrid.core.running.agents.kinds import agent_class, build_agents
 from passgrid.core.running.execution.error_patterns import ErrorPatterns
+from passgrid.core.running.execution.turns import User
 from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.graders.kinds import build_grader, grader_calls_user_code
 from passgrid.core.running.process.environment import variables_set
@@ -63,6 +64,7 @@ class Harness:
         self.agents = agents  # By condition. Empty where answers are only graded.
         self.grader = grader
         self.capture = capture
+        self.user = User(settings, agents.values())
         self.conditions = settings.agents()
         self.calls_user_code = calls_user_code(settings, list(agents))
         self.grader_is_users = grader_calls_user_code(settings)

@@ -19,6 +19,7 @@ from passgrid.core.running.execution.harness import Harness
 from passgrid.core.running.execution.scripts import scripts_of
 from passgrid.core.running.execution.trial import NOTHING_TO_GRADE_BY
 from passgrid.core.running.execution.unused_columns import unused_columns
+from passgrid.core.running.trial.conversation import Conversation
 from passgrid.core.vocabulary.events import Task
 
 
@@ -57,8 +58,11 @@ def profile_of(harness: Harness, workload: Workload) -> Profile:
     check_conditions(harness)
     caveats = []
     try:
+        suite = workload.suite or workload.tasks
+        caveats += check_conversations(harness, suite)
+        suite = [_as_the_agent_meets_it(task, harness) for task in suite]
         for agent in harness.agents.values():
-            caveats += check_fields(agent, workload.suite or workload.tasks, workload.has_suite)
+            caveats += check_fields(agent, suite, workload.has_suite)
         caveats += check_grading(harness, workload.tasks)
         caveats += unused_columns(harness, workload.tasks)
     except PassgridError as error:
@@ -85,7 +89,7 @@ def check_caps(harness: Harness) -> None:
             )
     if not settings.max_cost:
         return
-    for section in (settings.judge, *harness.conditions.values()):
+    for section in (settings.judge, settings.user, *harness.conditions.values()):
         if section.model and not price_of(settings.prices, section.model):
             raise PassgridError(
                 f"--max-cost cannot be enforced, since {section.model} has no price",
@@ -121,6 +125,30 @@ def check_conditions(harness: Harness) -> None:
                 "faults go into tool results, and passgrid cannot reach this agent's",
                 "Use --capture proxy, --model with --tools, or trial.tool() in a Python agent.",
             )
+
+
+def check_conversations(harness: Harness, suite: list[Task]) -> list[str]:
+    if not (harness.agents and harness.settings.user.model):
+        return []
+    without_a_role = [task.id for task in suite if not harness.user.role_in(task)]
+    if len(without_a_role) == len(suite):
+        raise PassgridError(
+            "--user-model has no part to play, since no task has a `user` field",
+            "Say there who the user is and what they want.",
+        )
+    if without_a_role:
+        return [f"No model plays the user in {listing(without_a_role, 4)}: they have no `user`."]
+    return []
+
+
+def _as_the_agent_meets_it(task: Task, harness: Harness) -> Task:
+    """A conversation gives it an input, even if the task has none."""
+    task = harness.user.with_opening(task)
+    role = harness.user.role_in(task)
+    if not (role or harness.user.script_of(task)):
+        return task
+    fields = dict.fromkeys(Conversation().fields) | task.fields
+    return msgspec.structs.replace(task, input=task.input or role, fields=fields)
 
 
 def check_fields(agent: Agent, suite: list[Task], has_suite: bool) -> list[str]:
@@ -163,11 +191,11 @@ def _no_input_error(columns: list[str], has_ids: bool, has_expected: bool) -> Pa
         seen.insert(0, "id")
     if has_expected:
         seen.append("expected")
-    return PassgridError(
-        f"no task has an input; the columns seen are: {listing(seen, 20) or 'id'}",
-        "Choose one with --input-column, or put it in the command as {column}.",
-        line=1,
-    )
+    remedy = "Choose one with --input-column, or put it in the command as {column}."
+    if "user" in columns:
+        remedy = f"To have a model play the user, give --user-model. {remedy}"
+    cause = f"no task has an input; the columns seen are: {listing(seen, 20) or 'id'}"
+    return PassgridError(cause, remedy, line=1)
 
 
 def check_grading(harness: Harness, tasks: list[Task]) -> list[str]:
@@ -187,7 +215,7 @@ def check_grading(harness: Harness, tasks: list[Task]) -> list[str]:
             "so any clean exit passes there."
         ]
     named = {name_key(name) for agent in agents for name in agent.fields}
-    unused = [name for name in tasks[0].fields if name_key(name) not in named]
+    unused = [name for name in tasks[0].fields if name_key(name) not in {*named, "turns", "user"}]
     if unused and all(agent.clean_exit_passes for agent in agents):
         return [
             f"Only the exit code is graded. If one of {listing(unused)} holds the right answer, "

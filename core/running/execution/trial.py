@@ -105,6 +105,7 @@ class _Try:
         if self._action is Action.REFLECT:
             return
         log = self._log
+        log.task = self._harness.user.with_opening(log.task)
         if log.task.choices and self._must_show(log.task.choices):
             log.task = with_options_shown(log.task)
         prompt = self._harness.conditions[log.condition].prompt
@@ -123,6 +124,8 @@ class _Try:
     async def _do_action(self) -> Verdict:
         if self._action is Action.GRADE:
             return await self._grade()
+        if self._action is Action.TRY_OUT:
+            return await self._try_out()
         try:
             own_verdict = await self._run_agent()
         except anyio.get_cancelled_exc_class():
@@ -136,7 +139,7 @@ class _Try:
             return failed(CHANGED_PROTECTED_FILE, violation)
         provider_error = self._sandbox.provider_error
         verdict = await self._decide(own_verdict)
-        if provider_error:
+        if provider_error and verdict.mode != "user":
             verdict = provider_error.applied_to(verdict)
         if self._log.faults:
             return _allowing_for_faults(verdict, self._log)
@@ -222,7 +225,7 @@ class _Try:
             try:
                 if self._settings.isolate and self._harness.calls_user_code:
                     self._sandbox.apply_to_this_process()
-                verdict = await agent.run(self._sandbox)
+                verdict = await self._harness.user.converse(agent, self._task, self._sandbox)
             except ProviderError as error:
                 verdict = error.verdict
             except (NoVerdict, OSError) as error:
@@ -241,6 +244,13 @@ class _Try:
                 self._sandbox.notice(THREAD_ABANDONED)
             return agent.timed_out(self._log.timeout or 0)
         return verdict
+
+    async def _try_out(self) -> Verdict:
+        try:
+            await self._harness.agents[self._log.condition].try_out(self._sandbox)
+        except NoVerdict as error:
+            return no_verdict("harness", str(error))
+        return PASSED
 
     async def _record_changes(self) -> str:
         """Put the agent's diff in the log, and return what it did to protected files."""

@@ -6,8 +6,6 @@ import json
 import re
 from typing import Any
 
-from msgspec.structs import replace
-
 from passgrid.core.base.errors import NoVerdict, PassgridError
 from passgrid.core.base.text import head_and_tail, one_line
 from passgrid.core.input import placeholders
@@ -16,7 +14,7 @@ from passgrid.core.input.chat.messages import Reply, after_thinking, is_json_obj
 from passgrid.core.input.prices import priced
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.input.tasks import field_of
-from passgrid.core.running.calls.client import ModelClient, address_of
+from passgrid.core.running.calls.client import client_beside
 from passgrid.core.running.calls.metering import note_assumed_price
 from passgrid.core.running.calls.replies import shortfall_of
 from passgrid.core.running.graders.base import Grader
@@ -24,6 +22,7 @@ from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.verdict import Verdict, failed
 from passgrid.core.vocabulary.answers import json_in
 from passgrid.core.vocabulary.events import Outcome, Task
+from passgrid.core.vocabulary.steps import record_of
 from passgrid.core.vocabulary.values import as_text
 
 _INSTRUCTIONS = """\
@@ -59,22 +58,7 @@ class Judge:
             raise PassgridError(
                 "the judge has no model", "Give --judge-model and --judge-base-url."
             )
-        agent = settings.agent
-        if not judge.base_url and agent.model:  # Then the judge is at the agent's provider.
-            judge = replace(
-                judge,
-                base_url=agent.base_url,
-                provider=judge.provider or agent.provider,
-                api_key_env=judge.api_key_env or agent.api_key_env,
-            )
-        env = {}
-        # The agent's headers may hold its key, so they go to no other address.
-        shares_address = agent.model and address_of(judge, {}) == address_of(agent, agent.env)
-        has_own_key = judge.api_key_env not in (None, agent.api_key_env)
-        if shares_address and agent.headers and not has_own_key:
-            judge = replace(judge, headers=agent.headers | judge.headers)
-            env = agent.env
-        self._client = ModelClient(judge, env, "--judge-base-url")
+        self._client = client_beside(settings.agent, judge, "--judge-base-url")
         self.label = f"judge {judge.model} at {self._client.url.netloc.decode()}"
 
     async def ask(self, system: str, material: str, shape: dict[str, Any], sandbox: Sandbox) -> str:
@@ -107,6 +91,7 @@ class JudgeGrader(Grader):
     def __init__(self, settings: Settings, rubric: str | None) -> None:
         self._judge = Judge(settings)
         self._rubric = rubric
+        self._sees_steps = settings.judge_sees_steps
         self.label = self._judge.label
 
     def applies_to(self, task: Task) -> bool:
@@ -121,10 +106,15 @@ class JudgeGrader(Grader):
         campaigns_rubric = placeholders.fill(self._rubric or "", sandbox.lookup)
         tasks_rubric = as_text(field_of(task, "rubric"))
         rubric = "\n".join(filter(None, [campaigns_rubric, tasks_rubric])) or _USUAL_RUBRIC
-        material = {
+        material: dict[str, Any] = {
             "input": task.input,
             "answer": head_and_tail(answer.strip(), _MOST_ANSWER_CHARACTERS),
         }
+        log = sandbox.log
+        if log.conversation:
+            material["conversation"] = _fitted(log.conversation.messages)
+        if self._sees_steps:
+            material["steps"] = _fitted([record_of(step) for step in log.steps + log.traced])
         if task.expected is not None:
             material["expected answer"] = task.expected
         reply = await self._judge.ask(
@@ -134,6 +124,14 @@ class JudgeGrader(Grader):
             sandbox,
         )
         return _verdict_in(reply)
+
+
+def _fitted(records: list[Any]) -> Any:
+    """As they are, or if that is too long, as text without its middle."""
+    text = json.dumps(records, ensure_ascii=False)
+    if len(text) <= _MOST_ANSWER_CHARACTERS:
+        return records
+    return head_and_tail(text, _MOST_ANSWER_CHARACTERS)
 
 
 def _verdict_in(reply: str) -> Verdict:

@@ -8,15 +8,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError, suggest
+from passgrid.core.base.text import name_key
 from passgrid.core.input.settings.schema import Check, Settings
 from passgrid.core.running.agents.base import Provided
 from passgrid.core.running.graders.base import Grader
+from passgrid.core.running.graders.calls import CallsGrader
 from passgrid.core.running.graders.check import CheckGrader
 from passgrid.core.running.graders.matchers import MATCHERS
 from passgrid.core.running.graders.matching import MatchGrader
 from passgrid.core.running.graders.python import PythonGrader
 from passgrid.core.running.graders.weighted import WeightedGrader
 from passgrid.core.running.trial import user_code
+from passgrid.core.vocabulary import expected_calls
 
 
 def grader_calls_user_code(settings: Settings) -> bool:
@@ -33,6 +36,8 @@ def build_grader(settings: Settings, field_keys: Collection[str], provided: Prov
             check = replace(check, grader="exact")
         return _build_one(check, settings, {})
 
+    if settings.judge_sees_steps and not settings.judge.model:
+        raise PassgridError("--judge-sees-steps needs a judge", "Give --judge-model.")
     name = settings.grader
     if settings.judge.model and not (settings.grader or settings.check or settings.checks):
         name = "judge"
@@ -43,7 +48,11 @@ def build_grader(settings: Settings, field_keys: Collection[str], provided: Prov
             "both [[checks]] and a single grader are given", "Make it one of the checks."
         )
     if settings.checks or "checks" in field_keys:
-        return WeightedGrader(settings, build_check, grader)
+        grader = WeightedGrader(settings, build_check, grader)
+    if name_key(expected_calls.FIELD) in field_keys and not settings.ignores_newer_fields:
+        return CallsGrader(grader, settings.calls_in_order)
+    if settings.calls_in_order:
+        raise PassgridError("--calls-in-order needs tasks with expected_calls", "Leave it out.")
     return grader
 
 

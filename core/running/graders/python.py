@@ -7,6 +7,7 @@ import inspect
 import itertools
 import numbers
 import re
+from copy import deepcopy
 
 from passgrid.core.base.errors import NoVerdict, describe
 from passgrid.core.base.text import one_line
@@ -18,6 +19,7 @@ from passgrid.core.running.trial.public import Result
 from passgrid.core.running.trial.user_code import Function, source_of
 from passgrid.core.running.trial.verdict import Verdict, failed
 from passgrid.core.vocabulary.events import Task
+from passgrid.core.vocabulary.steps import record_of
 
 _VALUES = {"answer": "the agent's answer", "expected": "the expected answer"}
 
@@ -28,7 +30,9 @@ class PythonGrader(Grader):
     def __init__(self, label: str, function: Function) -> None:
         self.label = label
         self.scripts = source_of(function)
-        self._callee = Callee(function, "grader", ["answer", "expected"], ["input", "trial"])
+        self._callee = Callee(
+            function, "grader", ["answer", "expected"], ["input", "trial", "steps"]
+        )
         self.needs_surroundings = self._callee.takes("trial")
         self._none_is_a_miss = _returns_a_regex_search(function)
         guesses = self._callee.filled_by_position
@@ -36,16 +40,19 @@ class PythonGrader(Grader):
             filled = [f"{name} gets {_VALUES[value]}" for name, value in guesses.items()]
             self.caveats = [
                 f"The parameters of {label} are filled by position: {', and '.join(filled)}. "
-                "To choose, name them answer, expected, input or trial."
+                "To choose, name them answer, expected, input, steps or trial."
             ]
 
     async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
-        values = {
+        values: dict[str, object] = {
             "answer": answer.strip(),
             "expected": task.expected,
             "input": task.input,
             "trial": sandbox.trial(),
         }
+        if self._callee.takes("steps"):
+            steps = sandbox.log.steps + sandbox.log.traced
+            values["steps"] = [deepcopy(record_of(step)) for step in steps]
         try:
             returned = await self._callee(values, sandbox.log)
         except AssertionError as error:

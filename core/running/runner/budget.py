@@ -53,11 +53,13 @@ class Budget:
             cap = self._cap(name)
             if cap is None:
                 continue
-            used = getattr(self._state, name) or 0
+            by_the_user = getattr(self._state.user_usage, name) or 0
+            used = (getattr(self._state, name) or 0) + by_the_user
             dearest = self._dearest[name]
             # Until one trial's price is known, they run one at a time.
             price_awaited = dearest == _UNKNOWN and in_flight > 0
-            at_most = used + (in_flight + 1) * self._looks_at_each_trial() * max(dearest, 0)
+            a_trial = max(dearest, 0) + by_the_user / max(self._state.settled, 1)
+            at_most = used + (in_flight + 1) * self._looks_at_each_trial() * a_trial
             if price_awaited or at_most > cap * (1 + 1e-6):
                 return (
                     f"Another trial could pass the budget of {show(cap)}; {show(used)} used. "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
@@ -12,7 +13,9 @@ from passgrid.core.input.secrets.shapes import issued_key_in
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.reading.diagnosis.bounds import Rules
 from passgrid.core.running.agents.command import locate
-from passgrid.core.vocabulary.events import Task
+from passgrid.core.running.execution.local import MachineExecutor, run_requests
+from passgrid.core.running.trial.messages import Action, Concluded, TrialRequest, TrialUpdate
+from passgrid.core.vocabulary.events import Outcome, Task
 
 _LONG_SECRET = 24
 
@@ -33,6 +36,37 @@ def check_tape(settings: Settings) -> None:
         raise PassgridError(
             "--tape has no way to see this agent's model calls", "Add --capture proxy."
         )
+
+
+def check_pace(settings: Settings) -> None:
+    agents = settings.agents().values()
+    sees_requests = all(agent.model or agent.url or agent.a2a for agent in agents)
+    has_models_of_its_own = bool(settings.judge.model or settings.user.model)
+    if settings.rpm and not (sees_requests or settings.capture == "proxy" or has_models_of_its_own):
+        raise PassgridError(
+            "--rpm has no way to see this agent's model requests", "Add --capture proxy."
+        )
+
+
+def try_out_servers(settings: Settings, executor: MachineExecutor, task: Task) -> None:
+    """Start each MCP server once, in a trial's surroundings, and call no model."""
+    with_a_server = {agent.mcp: name for name, agent in settings.agents().items() if agent.mcp}
+    requests = [
+        TrialRequest(task, 1, condition, 0, action=Action.TRY_OUT)
+        for condition in with_a_server.values()
+    ]
+    if not requests:
+        return
+    problems = []
+
+    def on_update(request: TrialRequest, update: TrialUpdate) -> None:
+        if isinstance(update, Concluded) and update.result.verdict.outcome is Outcome.ERROR:
+            problems.append(executor.results.secrets.mask(update.result.verdict.reason))
+
+    with ThreadPoolExecutor(1) as thread:  # The caller's own thread may have an event loop.
+        thread.submit(run_requests, executor, requests, on_update).result()
+    if problems:
+        raise PassgridError(problems[0], "Check --mcp by running or calling the server yourself.")
 
 
 def check_ids_hold_no_key(tasks: list[Task], secrets: Secrets) -> None:

@@ -86,6 +86,7 @@ class Engine:
         self._trials: dict[Slot, RunningTrial] = {}
         self._ending: Stopped | None = None  # Set once the campaign has been told to end.
         self._timeout: float | None = None  # Once the user has changed it.
+        self._was_complete = False  # When it was last reopened.
         self._changed: anyio.Event | None = None
         self._turn = anyio.Lock()
 
@@ -111,8 +112,9 @@ class Engine:
         self.journal.start_clock(lambda: 0.0)
         self.journal.failure = None
         self._ending = None
+        self._was_complete = self.state.is_complete
         self.journal.emit(resumed)
-        self._schedule.reload()
+        self._schedule.reload(resumed.only)
 
     def change_rule(self, rule: events.StopRule) -> None:
         if rule != self.state.rule:
@@ -452,6 +454,11 @@ class Engine:
     def _natural_end(self) -> Stopped:
         """Why the campaign is over, when nothing told it to end."""
         if self._schedule.exhausted():
+            if self._schedule.only_tasks:
+                as_before = StopReason.ATTEMPTS if self._was_complete else StopReason.USER
+                return Stopped(
+                    as_before, "Stopped after the attempts of the tasks that --only chose."
+                )
             reason = self._schedule.stop_reason(exactly=True)
             if reason:
                 return Stopped(reason)

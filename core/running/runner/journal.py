@@ -8,6 +8,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from passgrid.core.base.text import head_and_tail, one_line
+from passgrid.core.input.secrets import Secrets
 from passgrid.core.reading.recording.writer import RecordingFailed
 from passgrid.core.running.trial.messages import TrialRequest, TrialResult
 from passgrid.core.running.trial.results import ResultMaker
@@ -73,24 +74,8 @@ class Journal:
         self.emit(events.TrialProgress(*request.names, text))
 
     def finished(self, request: TrialRequest, result: TrialResult, retrying: bool = False) -> None:
-        verdict = result.verdict
-        reason = self.secrets.mask(verdict.reason)  # Before it is cut, which could disguise a key.
-        short_reason = one_line(reason.partition("\n\n")[0])
-        detail = result.detail or TrialDetail(*request.names)
-        if short_reason != reason:
-            detail = replace(detail, reason=head_and_tail(reason, _REASON_CHARACTERS))
-        duration = None if result.duration is None else round(result.duration, 4)
-        event = events.TrialFinished(
-            *request.names,
-            outcome=verdict.outcome,
-            duration=duration,
-            mode=one_line(self.secrets.mask(verdict.mode), 40),
-            reason=short_reason,
-            score=verdict.score,
-            usage=_omitted_if_empty(result.usage),
-            retrying=retrying,
-        )
-        self.emit(event, detail)
+        event, detail = result_events(request.names, result, self.secrets)
+        self.emit(replace(event, retrying=retrying), detail)
 
     def probed(self, request: TrialRequest, kind: ProbeKind, result: TrialResult) -> None:
         event = events.TrialProbed(
@@ -104,6 +89,29 @@ class Journal:
             self.emit(event, result.detail)
         else:
             self.emit(event)  # A second grading adds nothing to the trial's detail.
+
+
+def result_events(
+    names: tuple[str, int, str], result: TrialResult, secrets: Secrets
+) -> tuple[events.TrialFinished, TrialDetail]:
+    verdict = result.verdict
+    reason = secrets.mask(verdict.reason)  # Before it is cut, which could disguise a key.
+    short_reason = one_line(reason.partition("\n\n")[0])
+    detail = result.detail or TrialDetail(*names)
+    if short_reason != reason:
+        detail = replace(detail, reason=head_and_tail(reason, _REASON_CHARACTERS))
+    duration = None if result.duration is None else round(result.duration, 4)
+    event = events.TrialFinished(
+        *names,
+        outcome=verdict.outcome,
+        duration=duration,
+        mode=one_line(secrets.mask(verdict.mode), 40),
+        reason=short_reason,
+        score=verdict.score,
+        usage=_omitted_if_empty(result.usage),
+        user_usage=_omitted_if_empty(result.user_usage),
+    )
+    return event, detail
 
 
 def _omitted_if_empty(usage: events.Usage) -> events.Usage:

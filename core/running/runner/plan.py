@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import random
 import resource
 import shlex
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from passgrid.core.input.fingerprint import taking
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.input.suites.reading import Suite, read_suite
-from passgrid.core.input.tasks import select
+from passgrid.core.input.tasks import sampled, select
 from passgrid.core.reading.stats.forecast import reach_warning
 from passgrid.core.reading.stats.gates import all_of_warning
 from passgrid.core.reading.stats.methods import method_for, why_not_planned
@@ -111,6 +112,10 @@ class Plan:
         return taking.take(Path(self.settings.folder), scripts, agent_scripts)
 
 
+def seed_of(settings: Settings) -> int:
+    return random.SystemRandom().randrange(2**31) if settings.seed is None else settings.seed
+
+
 def suite_for(settings: Settings) -> Suite:
     """All the tasks that the settings name, before `--only` and its like."""
     if settings.tasks is None:
@@ -136,6 +141,7 @@ def prepare(
     checks.check_surroundings(settings)
     checks.check_gates(settings)
     checks.check_tape(settings)
+    checks.check_pace(settings)
     cluster_threads = None
     if settings.dask:
         from passgrid.core.running.cluster.checks import check_cluster
@@ -154,6 +160,10 @@ def prepare(
             tasks, picked = earlier.flaky_tasks(tasks, settings.flaky_in, settings)
             caveats.append(_PICKED_FOR_BAD_LUCK)
         tasks = select(tasks, settings.only, settings.limit)
+        if settings.sample:
+            seed = seed_of(settings)
+            tasks = sampled(tasks, settings.sample, seed)
+            settings = replace(settings, seed=seed)
         if settings.baseline:
             baseline = earlier.baseline_outcomes(tasks, settings.baseline, settings, picked)
             baseline_rounds = len(next(iter(baseline.values())))
@@ -175,6 +185,8 @@ def prepare(
     caveats += profile.caveats
     if settings.dask or settings.dry_run:
         executor.dismiss()
+    else:
+        checks.try_out_servers(settings, executor, tasks[0])
 
     return Plan(
         settings=settings,

@@ -19,6 +19,7 @@ from passgrid.core.running.execution.local import LocalExecutor, MachineExecutor
 from passgrid.core.running.execution.profile import Profile, Workload
 from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.graders.judge import Judge
+from passgrid.core.running.runner.regrading import UNGRADED_MODES, for_grading
 from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.messages import (
     Action,
@@ -33,17 +34,6 @@ from passgrid.core.vocabulary.answers import json_in
 from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Outcome, Slot, Task, TrialDetail
 from passgrid.core.vocabulary.state import FAIL, PASS
 
-# Trials that failed in these ways never reached the grader.
-_UNGRADED = (
-    "crash",
-    "exit code",
-    "timeout",
-    "step limit",
-    "context overflow",
-    "reported failure",
-    "cut off",
-    "refused",
-)
 _JUDGED_AT_ONCE = 4
 _REFERENCE = 0  # The index of the first condition, which is the one that is probed.
 
@@ -63,7 +53,7 @@ class Prober:
         failing = [
             slot
             for slot in self._trials.slots(FAIL, _REFERENCE)
-            if self._state.note(slot).mode not in _UNGRADED
+            if self._state.note(slot).mode not in UNGRADED_MODES
         ]
 
         def stored_answers() -> Iterator[tuple[Slot, str]]:
@@ -132,7 +122,7 @@ class Prober:
         if not state.origin.has_own_trials:
             cause = "these results were graded by another tool, so there is no grader to run"
             raise PassgridError(cause, remedy)
-        settings = _for_grading(current_settings(dict(state.settings), {}))
+        settings = for_grading(current_settings(dict(state.settings), {}))
         if not Path(settings.folder).is_dir():
             settings = replace(settings, folder=".")
         executor = executor_for(
@@ -168,6 +158,8 @@ class Prober:
 
         def requests() -> Iterator[TrialRequest]:
             for slot, answer in answers:
+                detail = self._trials.detail(slot) if answer else None
+                steps = detail.steps if detail else []
                 request = TrialRequest(
                     task=self._state.tasks[slot.task],
                     attempt=slot.attempt + 1,
@@ -175,7 +167,7 @@ class Prober:
                     seed=self._state.seed_of(slot) or 0,
                     retry=1,  # So that a judge is not given the seed that it had the first time.
                     action=Action.GRADE,
-                    stored=TrialDetail(*self._state.names(slot), answer=answer),
+                    stored=TrialDetail(*self._state.names(slot), answer=answer, steps=steps),
                 )
                 slot_of[request.names] = slot
                 yield request
@@ -209,22 +201,6 @@ class _MastLabeller(Grader):
         keys = {name_key(str(name)) for name in names}
         modes = [mode for mode in mast.MODES if name_key(mode) in keys]
         return Verdict(Outcome.FAIL, reason="\n".join(modes))
-
-
-def _for_grading(settings: Settings) -> Settings:
-    """With the reference as its only condition, and nothing that only an agent's run needs."""
-    reference = next(iter(settings.agents().values()))
-    return replace(
-        settings,
-        agent=reference,
-        conditions={},
-        disturb=False,
-        fault={},
-        variance=False,
-        capture=None,
-        dask=None,
-        retries=0,
-    )
 
 
 def _errors_among(verdicts: Iterable[Verdict]) -> list[Verdict]:

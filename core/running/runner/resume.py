@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +42,12 @@ _MOST_CHANGES = 20
 
 
 def reopen(
-    path: Path, given: Mapping[str, Any], *, force: bool = False, retry_errors: bool = False
+    path: Path,
+    given: Mapping[str, Any],
+    *,
+    force: bool = False,
+    retry_errors: bool = False,
+    only: Sequence[str] = (),
 ) -> Session:
     """A session that goes on where the recording ends. Nothing is written unless all is well."""
     with Recording(path) as recording:
@@ -53,6 +58,7 @@ def reopen(
         writer = Writer.reopen(path)
         try:
             recording.catch_up()
+            chosen = _chosen_ids(recording.state, only)
             plan, forced_changes = replan(recording.state, given, force=force)
             writer.continue_at(recording.position.offset)
         except BaseException:
@@ -60,13 +66,21 @@ def reopen(
             raise
     session = Session(plan, writer, recording.state)
     session.problems = recording.warnings()
-    _record_the_resume(session, forced_changes)
+    _record_the_resume(session, forced_changes, chosen)
     if retry_errors:
         session.engine.handle(RetryErrors())
     return session
 
 
-def _record_the_resume(session: Session, forced_changes: list[str]) -> None:
+def _chosen_ids(state: State, only: Sequence[str]) -> list[str]:
+    """Empty if all tasks are to run."""
+    if only and state.origin.wraps_suite:
+        raise PassgridError("--only cannot go with --results", "The suite runs as a whole.")
+    chosen = select(state.tasks, list(only), None)
+    return [task.id for task in chosen] if len(chosen) < len(state.tasks) else []
+
+
+def _record_the_resume(session: Session, forced_changes: list[str], only: list[str]) -> None:
     plan = session.plan
     state = session.state
     new_fingerprint = plan.fingerprint()
@@ -83,6 +97,7 @@ def _record_the_resume(session: Session, forced_changes: list[str]) -> None:
             settings=recorded_settings(plan),
             tasks=edited_tasks,
             files=new_fingerprint.files,
+            only=only,
         )
     )
     session.engine.change_rule(plan.settings.rule)
@@ -92,6 +107,12 @@ def _record_the_resume(session: Session, forced_changes: list[str]) -> None:
     if forced_changes:
         changes = "; ".join(forced_changes)
         text = f"Resumed by force {when}, so the figures mix two set-ups: {changes}."
+        session.journal.emit(events.Notice(text))
+    if only:
+        text = (
+            f"{listing(only)} got more attempts than the rest. Their own rates use those, and the "
+            "suite's interval only the rounds that every task has. A plain resume fills the grid."
+        )
         session.journal.emit(events.Notice(text))
     if code_changes:
         text = f"Resumed {when} with changes: {'; '.join(code_changes)}."
@@ -145,6 +166,8 @@ def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan
             "Start a new one, or mix old and new results with --force.",
         )
     settings = _with_current_rule(settings, state, overrides)
+    if not state.header.method:
+        settings = msgspec.structs.replace(settings, ignores_newer_fields=True)
     return prepare(
         settings,
         Suite(tasks),
@@ -164,7 +187,7 @@ def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[s
     changed = _changed_ids(state.tasks, today, secrets)
     removed = [task.id for task in state.tasks if task.id not in today]
     added = []
-    if not (removed or settings.flaky_in):
+    if not (removed or settings.flaky_in or settings.sample):
         chosen = select(suite, settings.only, settings.limit)
         added = [task.id for task in chosen if state.find_task(task.id) is None]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
@@ -47,9 +47,14 @@ class Schedule:
         self._held_back: dict[int, deque[Slot]] = {}
         self.reload()
 
-    def reload(self) -> None:
-        """Queue every planned slot that is not settled. Only for when nothing runs."""
+    def reload(self, only: Collection[str] = ()) -> None:
+        """Queue every planned slot that is not settled, or those of `only` some tasks.
+
+        Nothing may be running.
+        """
         state = self._state
+        ids = set(only)
+        self.only_tasks = {index for index, task in enumerate(state.tasks) if task.id in ids}
         self._held_back.clear()
         self._owed.clear()
         self._fresh.clear()
@@ -79,6 +84,8 @@ class Schedule:
         for waiting in self._held_back.values():
             queued.update(waiting)
         errors = {Slot(*index) for index in np.argwhere(self._state.status == ERROR).tolist()}
+        if self.only_tasks:
+            errors = {slot for slot in errors if slot.task in self.only_tasks}
         self._owed.extend(
             sorted(errors - queued, key=lambda slot: (slot.attempt, slot.task, slot.condition))
         )
@@ -117,7 +124,7 @@ class Schedule:
         afresh.
         """
         state = self._state
-        if not state.rule.may_stop_early:
+        if not state.rule.may_stop_early or self.only_tasks:
             return None
         moment = (state.prefix(0).rounds, self._rounds_of_all(), state.revision, state.rule)
         if exactly or moment != self._stop_judged_at:
@@ -173,10 +180,10 @@ class Schedule:
 
     def _may_open_round(self, idle: bool) -> bool:
         state = self._state
-        every_task_is_busy = len(self._held_back) == len(state.tasks)
+        every_task_is_busy = len(self._held_back) == len(self.only_tasks or state.tasks)
         if every_task_is_busy or not self._has_rounds_left():
             return False
-        if idle or not state.rule.may_stop_early or state.origin.wraps_suite:
+        if idle or not state.rule.may_stop_early or state.origin.wraps_suite or self.only_tasks:
             return True
         planned = len(state.plans)
         if planned < self._next_forecast_round:
@@ -205,5 +212,7 @@ class Schedule:
 
     def _in_order(self, attempt: int) -> Iterator[Slot]:
         for task in self._state.plans[attempt].order.tolist():
+            if self.only_tasks and task not in self.only_tasks:
+                continue
             for condition in range(len(self._state.conditions)):
                 yield Slot(condition, task, attempt)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
-import random
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -30,7 +29,7 @@ from passgrid.core.running.runner.control_socket import ControlServer
 from passgrid.core.running.runner.controls import AddReview, Command, Extension, Ping, Query, Reply
 from passgrid.core.running.runner.engine import Engine
 from passgrid.core.running.runner.journal import Journal
-from passgrid.core.running.runner.plan import Plan
+from passgrid.core.running.runner.plan import Plan, seed_of
 from passgrid.core.running.templates.survey import kept_folder_of
 from passgrid.core.running.trial.event_loops import run_on_spare_loop
 from passgrid.core.vocabulary import events
@@ -51,9 +50,6 @@ def recorded_settings(plan: Plan) -> dict[str, Any]:
 
 def _new_header(plan: Plan, simulated: bool) -> events.Header:
     settings = plan.settings
-    seed = settings.seed
-    if seed is None:
-        seed = random.SystemRandom().randrange(2**31)
     fingerprint = plan.fingerprint()
     is_subset = plan.suite_size > len(plan.tasks)
     return events.Header(
@@ -64,7 +60,7 @@ def _new_header(plan: Plan, simulated: bool) -> events.Header:
         tasks=plan.tasks,
         conditions=plan.conditions,
         rule=settings.rule,
-        seed=seed,
+        seed=seed_of(settings),
         confidence=settings.confidence,
         jobs=plan.jobs,
         agent=plan.agent_label,

@@ -49,6 +49,10 @@ class Deck:
     def tape(self) -> Tape:
         return Tape(list(self._calls), [text for text, _ in self._numbers])
 
+    @property
+    def last_was_played(self) -> bool:
+        return bool(self._calls) and self._calls[-1].was_played
+
     def request(self, api: str, body: dict[str, Any]) -> Request:
         return Request.of(api, body, self._secrets.mask)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from passgrid.core.base.text import last_line
 from passgrid.core.running.process.output_buffer import OutputBuffer
+from passgrid.core.running.trial.conversation import Conversation
 from passgrid.core.running.trial.messages import TrialRequest
 from passgrid.core.vocabulary import steps
 from passgrid.core.vocabulary.events import (
@@ -46,6 +47,8 @@ class TrialLog:
     diff: str | None = None  # Masked and cut to size already.
     usage: Usage = NO_USAGE
     grading: Usage = NO_USAGE  # A judge's, which has prices of its own.
+    user_usage: Usage = NO_USAGE  # That of the model which plays the user.
+    conversation: Conversation | None = None
     steps: list[Step] = field(default_factory=list)
     traced: list[Step] = field(default_factory=list)  # Provisional, until the last span is in.
     cases: list[Case] = field(default_factory=list)
@@ -98,6 +101,13 @@ class TrialLog:
                 return bool(step.fault and step.error)
         return False
 
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        """A copy of the conversation so far. A task that is none has its input as one message."""
+        if self.conversation is None:
+            return [{"role": "user", "content": self.task.input}]
+        return [dict(message) for message in self.conversation.messages]
+
     def change_timeout(self, seconds: float) -> None:
         self.timeout = seconds
         if self.on_new_timeout:
@@ -135,6 +145,7 @@ class TrialLog:
         """A result has counted the usage so far."""
         self.usage = NO_USAGE
         self.grading = NO_USAGE
+        self.user_usage = NO_USAGE
 
     def latest(self) -> str:
         """The last thing the trial did: a step, or a line of output. Any thread may ask."""

@@ -15,6 +15,7 @@ class Action(enum.StrEnum):
     ATTEMPT = "attempt"  # Run the agent, and grade its answer.
     GRADE = "grade"  # Only grade the answer that the request holds.
     REFLECT = "reflect"  # Like an attempt, after a fail, with the reason in the task's input.
+    TRY_OUT = "try-out"  # Only see that what the agent needs can be started.
 
 
 class TrialRequest(msgspec.Struct, frozen=True):
@@ -43,6 +44,7 @@ class TrialResult(msgspec.Struct, frozen=True):
     detail: TrialDetail | None = None  # None if it was lost with the process that ran the trial.
     duration: float | None = None
     usage: Usage = NO_USAGE
+    user_usage: Usage = NO_USAGE  # That of the model which played the user.
 
 
 class _Update(msgspec.Struct, frozen=True, tag=True):

@@ -21,6 +21,7 @@ import anyio
 from passgrid.core.running.trial.log import TrialLog
 
 _LOOK_SECONDS = 0.05
+_LONGEST_PAUSE_SECONDS = 86_400.0
 _LONG_GAP_SECONDS = 0.5  # Between two looks. Then the watching thread was held up too.
 
 # The trial whose code is running. Threads and tasks that it starts inherit this.
@@ -152,6 +153,16 @@ class Deadline:
 
     def extend(self, seconds: float) -> None:
         self._extra_seconds += seconds
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        began = self._own_clock()
+        self.extend(_LONGEST_PAUSE_SECONDS)
+        try:
+            yield
+        finally:
+            self.extend(self._own_clock() - began - _LONGEST_PAUSE_SECONDS)
+            self._check()
 
     def _own_clock(self) -> float:
         """A clock that stands still while others hold the trial up."""

@@ -70,6 +70,11 @@ class Trial:
         return fields
 
     @property
+    def messages(self) -> list[dict[str, str]]:
+        """The conversation so far: each message's `role` and `content`."""
+        return self._log.messages
+
+    @property
     def env(self) -> Mapping[str, str]:
         """The process's environment, under the condition's `agent.env`."""
         return MappingProxyType(ChainMap(self._env, os.environ))

@@ -35,8 +35,9 @@ class ResultMaker:
         if log.deck:
             detail = replace(detail, tape=log.deck.tape)
         usage = self.priced_usage(log)
+        result = TrialResult(verdict, detail, log.duration, usage, log.user_usage)
         log.forget_usage()
-        return TrialResult(verdict, detail, log.duration, usage)
+        return result
 
     def detail(self, log: TrialLog, lacks_only_grading: bool) -> TrialDetail:
         detail = detail_of(log, self.secrets)

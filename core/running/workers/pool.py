@@ -9,10 +9,12 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+import tempfile
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 
 import anyio
+from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.settings.schema import Settings
@@ -47,6 +49,9 @@ class ProcessPool:
         self.results = ResultMaker.of(settings)
         self.regrades = False  # Until `check` has seen the grader.
         self.shows_output = True  # What the user's code prints outside any trial.
+        if settings.rpm:
+            self._pace_file = tempfile.NamedTemporaryFile(prefix="passgrid-pace-")  # noqa: SIM115
+            settings = replace(settings, pace_file=self._pace_file.name)
         self._settings = settings
         self._field_keys = field_keys
         self._import_path = list(import_path)

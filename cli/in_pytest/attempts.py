@@ -1,0 +1,160 @@
+"""Running one test many times, and reporting it to pytest as one."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+from _pytest.runner import runtestprotocol
+from pytest import TestReport
+
+from passgrid.cli.in_pytest.journal import Journal
+from passgrid.cli.in_pytest.rates import Rate, in_words
+from passgrid.core.base.errors import NoVerdict, PassgridError
+from passgrid.core.base.text import head_and_tail, one_line
+from passgrid.core.input.secrets import Secrets
+from passgrid.core.input.settings import campaign, schema
+from passgrid.core.running.net.outages import outage_behind
+from passgrid.core.vocabulary.events import Outcome, StopRule
+
+_MARKERS_KEYWORDS = ("attempts", "min_rate")
+_REASON_CHARACTERS = 16_000
+
+
+def run_many_times(item: pytest.Item, nextitem: pytest.Item | None, run_id: str) -> None:
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    try:
+        rule = _rule_for(item)
+    except PassgridError as error:
+        problem = f"@pytest.mark.passgrid: {error}"
+        reports = [TestReport(item.nodeid, item.location, {}, "failed", problem, "setup")]
+    else:
+        reports = _run(item, rule, Journal(run_id))
+    for report in [*reports, _leave(item, nextitem)]:
+        item.ihook.pytest_runtest_logreport(report=report)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+
+
+def _rule_for(item: pytest.Item) -> StopRule:
+    """The flag wins over the marker."""
+    marker = item.get_closest_marker("passgrid")
+    values: dict[str, Any] = {}
+    if marker:
+        values = dict(zip(_MARKERS_KEYWORDS, marker.args, strict=False)) | dict(marker.kwargs)
+    if unknown := values.keys() - _MARKERS_KEYWORDS:
+        raise PassgridError(f"it has no '{min(unknown)}'", "It takes attempts and min_rate.")
+    if attempts := item.config.getoption("passgrid"):
+        values["attempts"] = attempts
+    return schema.build(campaign.from_flags(values, str)).rule
+
+
+class _Attempt:
+    """One run of the test, with fresh fixtures. Meanwhile it is a plug-in, to see what happens."""
+
+    def __init__(self, item: pytest.Item) -> None:
+        self.reports: list[TestReport] = []
+        self._had_an_outage = False
+        self._failed_subtests: list[TestReport] = []
+        item._report_sections.clear()
+        item.user_properties.clear()
+        if isinstance(item, pytest.Function) and item.__dict__.pop("_instance", None):
+            item._obj = None  # A method gets a new instance of its class.
+        item.config.pluginmanager.register(self)
+        try:
+            # With its parent as the next item, only the test's own fixtures are torn down.
+            self.reports = runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
+        finally:
+            item.config.pluginmanager.unregister(self)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
+        error = call.excinfo.value if call.excinfo else None
+        if isinstance(error, NoVerdict) or (error and outage_behind(error)):
+            self._had_an_outage = True
+        return (yield)
+
+    def pytest_runtest_logreport(self, report: TestReport) -> None:
+        if report.failed:
+            self._failed_subtests.append(report)
+
+    @property
+    def trouble(self) -> TestReport | None:
+        return next((each for each in self.reports + self._failed_subtests if each.failed), None)
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.trouble:
+            is_the_tests = self.trouble.when == "call" and not self._had_an_outage
+            return Outcome.FAIL if is_the_tests else Outcome.ERROR
+        return Outcome.SKIPPED if any(each.skipped for each in self.reports) else Outcome.PASS
+
+    @property
+    def reason(self) -> str:
+        """A line, and after a blank one, all that pytest would show."""
+        report = self.trouble
+        if report is None:
+            return ""
+        crash = getattr(report.longrepr, "reprcrash", None)
+        headline = crash.message if crash else report.longreprtext
+        printed = [f"{title}\n{text}" for title, text in report.sections]
+        return "\n\n".join([one_line(headline, 2000), report.longreprtext, *printed])
+
+
+def _run(item: pytest.Item, rule: StopRule, journal: Journal) -> list[TestReport]:
+    """Return the reports of the set-up and the call that stand for all attempts."""
+    rate = Rate(rule)
+    first_of: dict[Outcome, _Attempt] = {}
+    began = time.monotonic()
+    while rate.needs_more:
+        started = time.time()
+        attempt = _Attempt(item)
+        outcome = attempt.outcome
+        if outcome is Outcome.SKIPPED and not rate.outcomes:
+            return [report for report in attempt.reports if report.when != "teardown"]
+        if outcome is Outcome.SKIPPED:
+            break
+        rate.add(outcome)
+        first_of.setdefault(outcome, attempt)
+        reason = Secrets(os.environ.items()).mask(attempt.reason)
+        row = {"task": item.nodeid, "attempt": len(rate.outcomes), "outcome": outcome}
+        row |= {"started": started, "duration": time.time() - started}
+        journal.append(row | {"reason": head_and_tail(reason, _REASON_CHARACTERS)})
+    reports = _standing_for_all(first_of, rate.summary())
+    reports[-1].duration = time.monotonic() - began
+    return reports
+
+
+def _standing_for_all(
+    first_of: dict[Outcome, _Attempt], summary: dict[str, Any]
+) -> list[TestReport]:
+    by_interest = [Outcome.FAIL, Outcome.ERROR, Outcome.PASS]
+    if summary["passed"]:
+        by_interest.reverse()
+    shown = next(first_of[outcome] for outcome in by_interest if outcome in first_of)
+    reports = [report for report in shown.reports if report.when != "teardown"]
+    last = reports[-1]
+    if summary["passed"]:  # With a min_rate of 0, that may be without a single pass.
+        last.outcome, last.longrepr = "passed", None
+    else:
+        if trouble := shown.trouble:
+            last.sections.append(("passgrid", in_words(summary)))
+        last.longrepr = trouble.longrepr if trouble else in_words(summary)
+        last.outcome = "failed"
+    last.__dict__["passgrid"] = summary
+    return reports
+
+
+def _leave(item: pytest.Item, nextitem: pytest.Item | None) -> TestReport:
+    """Tear down the wider fixtures that the next test does not share."""
+    if item.session.shouldfail or item.session.shouldstop:
+        nextitem = None
+    call = pytest.CallInfo.from_call(
+        lambda: item.session._setupstate.teardown_exact(nextitem),
+        when="teardown",
+        reraise=(pytest.exit.Exception, KeyboardInterrupt),
+    )
+    report: TestReport = item.ihook.pytest_runtest_makereport(item=item, call=call)
+    return report

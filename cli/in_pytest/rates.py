@@ -1,0 +1,86 @@
+"""One test's attempts so far, judged as a campaign of one task is."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from passgrid.core.base.text import aligned, count, one_line
+from passgrid.core.base.units import percent
+from passgrid.core.reading.stats import gates
+from passgrid.core.reading.stats.figures import Tracker
+from passgrid.core.reading.stats.methods import method_for
+from passgrid.core.vocabulary import events
+from passgrid.core.vocabulary.events import Outcome, StopRule
+from passgrid.core.vocabulary.state import State
+
+_TASK = events.Task("test")
+_CONFIDENCE = 0.95
+_MOST_ERRORS_IN_A_ROW = 3
+
+
+class Rate:
+    def __init__(self, rule: StopRule) -> None:
+        self.outcomes: list[Outcome] = []
+        self._rule = rule
+        conditions = [events.DEFAULT_CONDITION]
+        header = events.Header(events.FORMAT, "", "", "", [_TASK], conditions, rule, 0, _CONFIDENCE)
+        self._tracker = Tracker(State(header))
+        self._tracker.state.method = method_for(rule, None, tasks=1)
+
+    def add(self, outcome: Outcome) -> None:
+        self.outcomes.append(outcome)
+        attempt = len(self.outcomes)
+        result = events.TrialFinished(_TASK.id, attempt, events.DEFAULT_CONDITION, outcome)
+        self._tracker.state.apply(result)
+
+    @property
+    def needs_more(self) -> bool:
+        is_broken = (
+            self.outcomes[-_MOST_ERRORS_IN_A_ROW:] == [Outcome.ERROR] * _MOST_ERRORS_IN_A_ROW
+        )
+        if is_broken or len(self.outcomes) == self._rule.attempts:
+            return False
+        return self._tracker.figures().stop_reason(self._rule) is None
+
+    def summary(self) -> dict[str, Any]:
+        """Plain data, which xdist can send."""
+        figures = self._tracker.figures()
+        counts = Counter(self.outcomes)
+        verdicts = counts[Outcome.PASS] + counts[Outcome.FAIL]
+        passed = counts[Outcome.PASS] == len(self.outcomes)
+        remark = ""
+        for gate in gates.judge(self._rule, self._tracker.state, figures):
+            passed = gate.verdict == "pass"
+            remark = gate.sentence
+            if gate.verdict == "undecided" and len(self.outcomes) == self._rule.attempts:
+                remark += " Give it more attempts."
+        if counts[Outcome.ERROR]:
+            remark = f"{count(counts[Outcome.ERROR], 'error')}. {remark}".strip()
+        return {
+            "passed": passed,
+            "stopped_early": len(self.outcomes) < self._rule.attempts,
+            "score": f"{counts[Outcome.PASS]}/{verdicts}",
+            "rate": percent(figures.rate),
+            "interval": f"{percent(figures.interval.low)} to {percent(figures.interval.high)}",
+            "remark": remark,
+        }
+
+
+def in_words(summary: Mapping[str, Any]) -> str:
+    return "{score} attempts passed: {rate} ({interval}). {remark}".format(**summary).strip()
+
+
+def table_of(summaries: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, bool]]:
+    """Each line, and whether it is free of bad news."""
+    if not summaries:
+        return []
+    rows = [["Test", "Passed", "Rate", f"{_CONFIDENCE:.0%} interval", ""]]
+    passed = [True]
+    for name, summary in sorted(summaries.items()):
+        rows.append(
+            [one_line(name), *[summary[key] for key in ("score", "rate", "interval", "remark")]]
+        )
+        passed.append(summary["passed"])
+    return [(line.rstrip(), is_good) for line, is_good in zip(aligned(rows), passed, strict=True)]

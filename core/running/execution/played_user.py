@@ -1,0 +1,71 @@
+"""A model that plays the user. Whatever goes wrong with it is an error, never the agent's fail."""
+
+from __future__ import annotations
+
+import re
+
+from msgspec.structs import replace
+
+from passgrid.core.input.chat.messages import Reply, after_thinking
+from passgrid.core.input.prices import priced
+from passgrid.core.input.settings.schema import Settings
+from passgrid.core.running.calls.client import client_beside
+from passgrid.core.running.calls.replies import shortfall_of
+from passgrid.core.running.net.provider_errors import ProviderError
+from passgrid.core.running.sandbox import Sandbox
+from passgrid.core.running.trial.verdict import Verdict, no_verdict
+
+_INSTRUCTIONS = """\
+You play a person who is talking to an assistant. This is who you are and what you want:
+
+{role}
+
+Write only that person's next message, briefly and in their own words. Never act as the assistant, \
+and invent no facts. Once you have what you came for, or it is clear that you will not get it, \
+reply with ###STOP### and nothing else."""
+_GREETING = "Hello. How can I help you?"
+_STOP = re.compile(r"#+ ?STOP ?#+|\A\W*(?:DONE|STOP)\W*\Z")
+
+
+class PlayedUser:
+    def __init__(self, settings: Settings) -> None:
+        agent = settings.agent
+        user = settings.user
+        if not (user.base_url or agent.model):  # Under the proxy, --base-url is still a provider.
+            user = replace(user, base_url=agent.base_url)
+        self._client = client_beside(agent, user, "--user-base-url")
+
+    async def next_message(self, role: str, sandbox: Sandbox) -> str | Verdict | None:
+        """None once the user is done."""
+        agents_error = sandbox.provider_error
+        try:
+            with sandbox.off_the_clock():
+                reply = await self._ask(role, sandbox)
+            if shortfall := shortfall_of(reply):
+                raise shortfall
+        except ProviderError as error:
+            return no_verdict("user", f"the user's model failed: {error}", halt=error.verdict.halt)
+        finally:
+            sandbox.provider_error = agents_error
+        text = after_thinking(reply.message.text).strip()
+        if not text:
+            return no_verdict("user", "the user's model said nothing")
+        return None if _STOP.search(text) else text
+
+    async def _ask(self, role: str, sandbox: Sandbox) -> Reply:
+        log = sandbox.log
+        # To this model, it is the agent who is the user.
+        chat = [{"role": "user", "content": _GREETING}]
+        for message in log.messages:
+            other_role = "assistant" if message["role"] == "user" else "user"
+            chat.append({"role": other_role, "content": message["content"] or "(no reply)"})
+
+        def record(reply: Reply) -> None:
+            if not (log.deck and log.deck.last_was_played):
+                prices = sandbox.owner.settings.prices
+                model = self._client.settings.model
+                log.user_usage += priced(reply.usage, prices, reply.model, model)
+
+        system, messages = self._client.dialect.opening(_INSTRUCTIONS.format(role=role), chat)
+        seed = (log.seed + len(chat)) % 2**31
+        return await self._client.ask(sandbox, system, messages, seed, record=record, deck=log.deck)

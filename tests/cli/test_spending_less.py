@@ -1,0 +1,111 @@
+"""`--sample`, `--rpm`, `regrade`, `resume --only` and `-h`."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from support import events_in, lines_of, outcomes, passgrid, report_of, write, write_tasks
+from support.servers import chat, error
+
+COUNTED = "--", "sh", "-c", "echo $PASSGRID_TASK >> ran; echo it is ok"
+
+
+def test_a_sample_follows_the_seed_and_resumes():
+    def sample(*more):
+        return report_of("run", "--tasks", write_tasks(30), "--sample", 4, "-n", 1, *more, *COUNTED)
+
+    first = sample()
+    assert (first["tasks"], first["subset_of"]) == (4, 30)
+    assert outcomes(sample("--seed", first["seed"])) == outcomes(first)
+    assert outcomes(sample("--seed", 1)) != outcomes(second := sample("--seed", 2))
+    assert outcomes(report_of("resume", "-n", 2)).keys() == outcomes(second).keys()
+
+
+@pytest.mark.parametrize("kind", ["model", "isolated"])
+def test_rpm_spaces_all_requests_and_costs_no_trial_its_time(serve, kind):
+    server = serve(chat("ok"))
+    write(
+        "agent.py",
+        """
+        import os, urllib.request
+        def agent(input):
+            urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", b"{}").read()
+            return "ok"
+        """,
+    )
+    agent = (
+        ["--model", "m"] if kind == "model" else ["--python", "agent:agent", "--capture", "proxy"]
+    )
+    options = "--tasks", write_tasks(4), "-n", 1, "--rpm", 60, "--timeout", 2.5
+    report = report_of("run", *options, *agent, "--base-url", server.url)
+    assert set(outcomes(report).values()) == {"P"}
+    # A busy machine may hold the first request up, so not all three gaps are asked for.
+    assert server.requests[-1].at - server.requests[0].at > 2
+
+
+def test_rpm_is_refused_where_it_would_do_nothing():
+    assert "--capture proxy" in passgrid("run", "--rpm", 5, "--", "true", code=2).stderr
+
+
+def test_regrade_runs_no_agent_and_leaves_the_source_alone():
+    script = "echo x >> ran; [ $PASSGRID_TASK = t3 ] && exit 1; echo it is ok"
+    options = "--tasks", write_tasks(3), "-n", 2, "--record", "a.jsonl"
+    assert set(outcomes(report_of("run", *options, "--", "sh", "-c", script)).values()) == {"FF"}
+    passgrid("note", "a.jsonl", "--task", "t1", "--attempt", 1, "Wordy")
+    before = Path("a.jsonl").read_bytes()
+    report = report_of("regrade", "a.jsonl", "--grader", "contains", "--record", "b.jsonl")
+    assert outcomes(report) == {"t1": "PP", "t2": "PP", "t3": "FF"}
+    assert "4 of 4 verdicts changed" in str(report["warnings"]) and len(report["reviews"]) == 1
+    assert len(lines_of("ran")) == 6 and Path("a.jsonl").read_bytes() == before
+    assert (
+        "exists"
+        in passgrid("regrade", "a.jsonl", "--check", "true", "--record", "b.jsonl", code=2).stderr
+    )
+    assert outcomes(report_of("resume", "b.jsonl", "-n", 3))["t1"] == "PPP"
+
+
+def test_regrade_by_a_judge_or_by_the_steps(serve):
+    passgrid("demo", "--fast", "--limit", 3, "-n", 2, "--record", "a.jsonl")
+    write("grade.py", "def looked(steps):\n    return steps[0]['tool'] == 'find_customer'")
+    report = report_of("regrade", "a.jsonl", "--grader", "grade:looked")
+    assert report["trials"]["failed"] == 0 < report["trials"]["passed"]
+
+    server = serve(chat('{"verdict": "fail", "reason": "curt"}'))
+    judge = "--rubric", "It is polite.", "--judge-model", "j", "--judge-base-url", server.url
+    judged = report_of("regrade", "a.jsonl", *judge)
+    assert judged["trials"]["failed"] == len(server.requests) == report["trials"]["passed"]
+    assert judged["tokens"] == report["tokens"] + 12 * len(server.requests)
+    server.replies = [error(401)]
+    halted = report_of("regrade", "a.jsonl", *judge, "-j", 1, code=4)
+    assert halted["trials"]["errors"] == 6
+
+
+def test_regrade_refuses_what_it_cannot_do():
+    write("repo/a", "")
+    passgrid("run", "-n", 1, "--template", "repo", "--", "true")
+    assert "left behind" in passgrid("regrade", "latest", "--check", "true", code=2).stderr
+    assert "no grader" in passgrid("regrade", "latest", code=2).stderr
+    write("runs.csv", "task,passed\na,1\n")
+    assert "no answer" in passgrid("regrade", "runs.csv", "--check", "true", code=2).stderr
+
+
+def test_resume_only_gives_some_tasks_more_and_keeps_the_suites_interval():
+    options = "--tasks", write_tasks(5), "-n", 2, "--grader", "contains", "--record", "r.jsonl"
+    before = report_of("run", *options, *COUNTED)
+    after = report_of("resume", "--only", "t[12]", "-n", 6)
+    assert [len(letters.strip(".")) for letters in outcomes(after).values()] == [6, 6, 2, 2, 2]
+    assert len(lines_of("ran")) == 18 and after["pass_rate"] == before["pass_rate"]
+    assert after["per_task"][0]["low"] > before["per_task"][0]["low"]
+    assert events_in("r.jsonl", "stop")[-1]["reason"] == "attempts"
+    assert "matches no task" in passgrid("resume", "--only", "x", "-n", 7, code=2).stderr
+    assert set(outcomes(report_of("resume")).values()) == {"P" * 6}
+    assert len(lines_of("ran")) == 30
+
+
+def test_short_help_has_a_dozen_options():
+    def flags(word):
+        return re.findall(r"^  (?:-\w, )?(--[\w-]+)", passgrid("run", word).stdout, re.MULTILINE)
+
+    assert 10 <= len(flags("-h")) <= 14 and len(flags("--help")) > 80
+    assert {"--tasks", "--attempts", "--python"} <= set(flags("-h")) < set(flags("--help"))
