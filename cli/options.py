@@ -118,7 +118,7 @@ class SectionedCommand(click.Command):
         records = [
             parameter.get_help_record(ctx)
             for parameter in self.params
-            if parameter.name in _FIRST_SETTINGS or not isinstance(parameter, _SettingOption)
+            if parameter.name in _FIRST_SETTINGS or type(parameter) is click.Option
         ]
         with formatter.section("Options"):
             formatter.write_dl([record for record in records if record])
@@ -129,7 +129,7 @@ class SectionedCommand(click.Command):
         sections: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):
             record = parameter.get_help_record(ctx)
-            if record:
+            if record and isinstance(parameter, click.Option):
                 title = getattr(parameter, "section", "Options")
                 sections.setdefault(title, []).append(record)
         for title, records in sections.items():

@@ -5,7 +5,10 @@ import contextlib
 import json
 import os
 import random
+import subprocess
+import sys
 import tempfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -18,13 +21,17 @@ from passgrid.core.input.suites.reading import Suite
 from passgrid.core.reading.recording.feeds import Follow, Replay
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.sources.opening import open_source
+from passgrid.core.reading.sources.taped import taped_trial
+from passgrid.core.running.bisect.experiment import Experiment
 from passgrid.core.running.monitor.session import Monitor
 from passgrid.core.running.monitor.table import TableSource
 from passgrid.core.running.runner.controls import Peek, Stop
 from passgrid.core.running.runner.plan import prepare
+from passgrid.core.running.runner.rerun import prepare_rerun
 from passgrid.core.running.runner.session import Session
-from passgrid.core.vocabulary.events import MonitorSettings
+from passgrid.core.vocabulary.events import MonitorSettings, StopRule
 from passgrid.tui.app import CampaignApp
+from passgrid.tui.bisect import BisectApp
 from passgrid.tui.monitor import MonitorApp
 
 FOLDER = Path(__file__).with_name("pictures")
@@ -39,8 +46,8 @@ REPLAYED = {
 }
 
 
-async def live() -> None:
-    """The demo itself, in its fourth round."""
+@contextlib.contextmanager
+def live_demo() -> Iterator[tuple[Session, CampaignApp]]:
     os.environ["PASSGRID_THEME"] = "dark"
     settings = {"name": "support-desk", "grader": f"{suite.__name__}:grade", "jobs": 24, "seed": 1}
     settings |= {"attempts": 20, "precision": "3%", "agent": {"python": f"{agent.__name__}:run"}}
@@ -49,17 +56,58 @@ async def live() -> None:
     )
     with contextlib.closing(session), Recording(session.path) as recording:
         session.start()
-        app = CampaignApp(Follow(recording, lambda slot: session.send(Peek(slot)).detail), session)
+        feed = Follow(recording, lambda slot: session.send(Peek(slot)).detail)
+        yield session, CampaignApp(feed, session)
+        session.send(Stop(kill=True))
+        session.wait()
+
+
+async def live() -> None:
+    """The demo itself, in its third round."""
+    with live_demo() as (session, app):
         async with app.run_test(size=(160, 42)) as pilot:
             await pilot.press(*["down"] * 7, "right", "right")
             while not session.state.stop and (
-                session.state.settled < 430 or not app.board.flashes()
+                session.state.settled < 310 or not app.board.flashes()
             ):
                 await asyncio.sleep(0.1)
             await pilot.pause(0.1)
             screenshot.save(app, FOLDER / "live.png")
-        session.send(Stop(kill=True))
-        session.wait()
+
+
+async def animated() -> None:
+    """The demo from its start to its stop, played about three times as fast."""
+    frames = []
+    with live_demo() as (session, app):
+        async with app.run_test(size=(120, 32)):
+            while not session.state.stop:
+                await asyncio.sleep(0.5)
+                frames.append(screenshot.as_svg(app))
+            await asyncio.sleep(1)
+            frames.append(screenshot.as_svg(app))
+    screenshot.save_animation(frames, 0.2, FOLDER / "live.gif")
+
+
+def bisected() -> None:
+    """A failure of the demo's simulated model. The search runs until it has an answer."""
+    os.environ["PASSGRID_THEME"] = "dark"
+    path = Path(os.environ["XDG_DATA_HOME"], "taped.jsonl")
+    demo = ["demo", "--tape", "--fast", "--seed=1", "--display=none", f"--record={path}"]
+    subprocess.run([sys.executable, "-m", "passgrid", *demo], capture_output=True, check=True)
+    names = "address-bundle-2", 2, None
+    plan, request, _ = prepare_rerun(path, *names, lambda line: None)
+    executor = plan.executor
+    trial = taped_trial(path, *names)
+    experiment = Experiment(trial, request, executor, executor.results, StopRule(100), None)
+    asyncio.run(experiment.run())
+
+    async def draw() -> None:
+        app = BisectApp(experiment)
+        async with app.run_test(size=(100, 26)) as pilot:
+            await pilot.pause(0.5)
+            screenshot.save(app, FOLDER / "bisect.png")
+
+    asyncio.run(draw())
 
 
 async def replayed(name: str) -> None:
@@ -108,3 +156,5 @@ if __name__ == "__main__":
             asyncio.run(replayed(picture))
         asyncio.run(monitored())
         asyncio.run(live())
+        asyncio.run(animated())
+        bisected()

@@ -1,9 +1,11 @@
 """A Textual screen as a PNG, drawn cell by cell so that blocks and frames join as in a terminal."""
 
+import io
 from html import escape
 from pathlib import Path
 
 import resvg_py
+from PIL import Image
 from rich.cells import cell_len
 from rich.terminal_theme import MONOKAI
 from textual.app import App
@@ -62,6 +64,24 @@ def _rectangle(x: float, y: float, width: float, height: float, colour: str) -> 
 
 
 def save(app: App, path: Path) -> None:
+    path.write_bytes(_png_of(as_svg(app)))
+
+
+def save_animation(frames: list[str], seconds_each: float, path: Path) -> None:
+    """A GIF of SVG frames. The last stays for a while."""
+    pictures = [Image.open(io.BytesIO(_png_of(frame))).convert("RGB") for frame in frames]
+    # With one palette for all, a frame need hold only what has changed.
+    palette = pictures[len(pictures) // 2].quantize(96, Image.Quantize.MAXCOVERAGE)
+    first, *rest = [each.quantize(palette=palette, dither=Image.Dither.NONE) for each in pictures]
+    milliseconds = [round(1000 * seconds_each)] * len(rest) + [3000]
+    first.save(path, save_all=True, append_images=rest, duration=milliseconds, loop=0)
+
+
+def _png_of(svg: str) -> bytes:
+    return bytes(resvg_py.svg_to_bytes(svg_string=svg))
+
+
+def as_svg(app: App) -> str:
     backs, fronts, margin_colour = [], [], "#000"
     with app._context():
         screen = app.screen._compositor.render_update(
@@ -87,9 +107,8 @@ def save(app: App, path: Path) -> None:
                     fronts.append(f"<text {place}>{escape(glyph)}</text>")
                 x += cell_len(glyph) * WIDTH
     width, height = app.size.width * WIDTH + 2 * MARGIN, app.size.height * HEIGHT + 2 * MARGIN
-    svg = (
+    return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         'font-family="DejaVu Sans Mono, Menlo, monospace" font-size="15">'
         f"{_rectangle(0, 0, width, height, margin_colour)}{''.join(backs + fronts)}</svg>"
     )
-    path.write_bytes(bytes(resvg_py.svg_to_bytes(svg_string=svg)))

@@ -59,8 +59,8 @@ def test_examples_that_ask_a_model(serve):
 
 
 def test_the_conversation_is_graded_on_its_final_state():
-    report = report_of("run", EXAMPLES / "conversation", "-n", 8, "--seed", 0)
+    report = report_of("run", EXAMPLES / "conversation", "-n", 20, "--seed", 0)
     letters = outcomes(report)
-    assert letters["plain"] == "P" * 8 and set(letters["changes-their-mind"]) == {"P", "F"}
+    assert letters["plain"] == "P" * 20 and set(letters["changes-their-mind"]) == {"P", "F"}
     assert report["warnings"] == []
     assert "book got people 4, not 6" in str(report_of("explain"))

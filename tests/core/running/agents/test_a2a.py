@@ -39,7 +39,9 @@ class Agent(AgentExecutor):
         self.contexts.append(context.context_id)
         if (wish := context.get_user_input()) == "message":
             return await event_queue.enqueue_event(new_text_message("ok"))
-        await event_queue.enqueue_event(task := new_task_from_user_message(context.message))
+        task = context.current_task
+        if task is None:
+            await event_queue.enqueue_event(task := new_task_from_user_message(context.message))
         updater = TaskUpdater(event_queue, task.id, task.context_id)
         await updater.start_work(updater.new_agent_message([new_text_part("thinking")]))
         if wish == "hang":
@@ -115,6 +117,16 @@ def test_each_ending_a_new_context_for_each_trial_and_a_cancel_at_the_deadline(s
     assert len(set(agent.contexts)) == 12
     assert len(agent.cancelled) >= 2
     assert steps_in(report)[-1] == ("message", "agent", None, "thinking")
+
+
+def test_a_conversation_keeps_its_context_and_answers_a_waiting_task(server):
+    url, agent = server
+    task = {"id": "t", "turns": ["artifact", "ask", "status"], "expected": "ok"}
+    report = passgrid.run({"a2a": url}, [task], 1).to_dict()
+    assert outcomes(report) == {"t": "P"}
+    assert len(agent.contexts) == 3 and len(set(agent.contexts)) == 1 and not agent.cancelled
+    said = [step[3] for step in steps_in(report) if step[1] == "user"]
+    assert said == task["turns"]
 
 
 def test_a_card_cannot_send_the_tasks_to_another_host(serve):
