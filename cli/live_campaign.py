@@ -138,14 +138,15 @@ class LiveCampaign:
 
 def _announce(session: Session, resumed: bool) -> None:
     state = session.state
-    planned = len(state.tasks) * state.rule.attempts * len(state.conditions)
+    planned = session.engine.tasks_to_run * state.rule.attempts * len(state.conditions)
     headline = f"{_describe_size(session, planned)}, {session.plan.jobs} at once"
     if state.rule.precision:
         headline += f", until {points(state.rule.precision)} points"
-    if resumed:
+    resumes_all = resumed and session.engine.tasks_to_run == len(state.tasks)
+    if resumes_all:
         headline += f"; {state.settled:,} are finished"
     say(headline)
-    if resumed and state.settled == planned:
+    if resumes_all and state.settled == planned:
         say("Nothing is left to run, unless errors are retried. -n sets a new total.")
     if state.header.simulated:
         say("Agent: simulated, as are its tokens and costs")
@@ -163,7 +164,7 @@ def _describe_size(session: Session, planned: int) -> str:
     trials = count(planned, "trial")
     if state.rule.may_stop_early:
         trials = f"Up to {trials}"
-    factors = [count(len(state.tasks), "task"), count(state.rule.attempts, "attempt")]
+    factors = [count(session.engine.tasks_to_run, "task"), count(state.rule.attempts, "attempt")]
     if len(state.conditions) > 1:
         factors.append(count(len(state.conditions), "condition"))
     return f"{trials} planned: {' × '.join(factors)}"

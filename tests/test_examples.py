@@ -63,4 +63,7 @@ def test_the_conversation_is_graded_on_its_final_state():
     letters = outcomes(report)
     assert letters["plain"] == "P" * 20 and set(letters["changes-their-mind"]) == {"P", "F"}
     assert report["warnings"] == []
-    assert "book got people 4, not 6" in str(report_of("explain"))
+    explained = report_of("explain")
+    assert "book got people 4, not 6" in str(explained) and "cache" not in str(
+        explained["findings"]
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import shutil
@@ -9,9 +10,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import command_line
 from passgrid.core.reading.recording import library
+from passgrid.core.reading.recording.writer import RecordingFailed, Writer
 from passgrid.core.vocabulary.events import Notice
 
 _STOPPED_EARLY = (
@@ -36,24 +40,30 @@ class Journal:
 
 def make_recording(run_id: str, path: Path | None, stopped_early: bool) -> str:
     """Return a line that says where it is."""
-    from passgrid.core.reading.sources.opening import open_source
-
     table = _table_of(run_id)
     if not table.exists():
         shutil.rmtree(table.parent, ignore_errors=True)
         return ""
     try:
-        with open_source(table) as recording:
-            if stopped_early:
-                recording.extend([Notice(_STOPPED_EARLY)])
-            campaign_id = recording.state.header.id or library.new_id()
-            if path is None:
-                path = library.place_for(campaign_id, "pytest")
-                recording.save_as(path)
-            else:
-                recording.save_as(path)
-                library.remember(path, campaign_id, "pytest")
-    except (PassgridError, OSError) as error:
+        path = _convert(table, path, stopped_early)
+    except (PassgridError, OSError, RecordingFailed) as error:
         return f"No recording could be made ({error}). The attempts are in {table}"
     shutil.rmtree(table.parent, ignore_errors=True)
     return f"Replay: {command_line('passgrid', 'replay', os.fspath(path))}"
+
+
+def _convert(table: Path, path: Path | None, stopped_early: bool) -> Path:
+    from passgrid.core.reading.sources.opening import open_source
+
+    with open_source(table) as imported:
+        header = imported.state.header
+        header = replace(header, id=library.new_id(), created=library.now(), imported_from="pytest")
+        place = path or library.place_for(header.id, header.name)
+        with contextlib.closing(Writer.create(place, header)) as writer:
+            for entry in imported.entries():
+                writer.append(*filter(None, [imported.detail_at(entry.detail), entry.event]))
+            if stopped_early:
+                writer.append(Notice(_STOPPED_EARLY))
+    if path:
+        library.remember(path, header.id, header.name)
+    return place

@@ -148,6 +148,7 @@ async def test_the_flag_reruns_every_test_and_the_recording_opens(monkeypatch):
     shown = run_pytest("--passgrid", "3", "--passgrid-record", "r.jsonl", code=1)
     assert "1 failed, 1 passed" in shown and "passgrid replay" in shown
     assert list(outcomes(report_of("report", "r.jsonl")).values()) == ["PPP", "FFF"]
+    assert report_of("list")[0]["status"] == "done"
     assert "hunter2hunter2" not in Path("r.jsonl").read_text()
     async with replaying("r.jsonl") as screen:
         await screen.until("test_b")

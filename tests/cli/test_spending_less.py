@@ -97,6 +97,7 @@ def test_resume_only_gives_some_tasks_more_and_keeps_the_suites_interval():
     assert [len(letters.strip(".")) for letters in outcomes(after).values()] == [6, 6, 2, 2, 2]
     assert len(lines_of("ran")) == 18 and after["pass_rate"] == before["pass_rate"]
     assert after["per_task"][0]["low"] > before["per_task"][0]["low"]
+    assert "--only" in after["stop_message"] and len(after["warnings"]) == 1
     assert events_in("r.jsonl", "stop")[-1]["reason"] == "attempts"
     assert "matches no task" in passgrid("resume", "--only", "x", "-n", 7, code=2).stderr
     assert set(outcomes(report_of("resume")).values()) == {"P" * 6}

@@ -65,6 +65,7 @@ class Diagnoser:
         self.trials = trials
         self._studies: dict[_StudyKey, Study] = {}
         self._stamps: dict[_StudyKey, object] = {}
+        self._latest: Diagnosis | None = None  # Kept until a study changes, since ranking is dear.
         self._paused_sweep: Iterator[None] | None = None
         self._swept_state: State | None = None  # A replay's seek replaces the state.
 
@@ -99,8 +100,10 @@ class Diagnoser:
         return self._diagnosis_so_far().suspects_at(slot)
 
     def _diagnosis_so_far(self) -> Diagnosis:
-        studies = {key: study for key, study in sorted(self._studies.items()) if study.trials}
-        return Diagnosis(self.trials, studies)
+        if self._latest is None:
+            studies = {key: study for key, study in sorted(self._studies.items()) if study.trials}
+            self._latest = Diagnosis(self.trials, studies)
+        return self._latest
 
     def _sweep(self) -> Iterator[None]:
         """Update every study, yielding wherever the work may pause."""
@@ -117,6 +120,7 @@ class Diagnoser:
         yield from fill_study(study, self.trials, condition, task)
         self._studies[key] = study
         self._stamps[key] = stamp
+        self._latest = None
 
     def _stamp(self, condition: int, task: int) -> object:
         """A value that changes whenever the trials that this study reads do."""

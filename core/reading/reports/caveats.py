@@ -142,7 +142,7 @@ def _no_verdicts(condition: ConditionFindings) -> str | None:
 
 def _not_counted_yet(condition: ConditionFindings) -> str | None:
     waiting = condition.tracker.not_counted_yet()
-    if not waiting:
+    if not waiting or condition.state.extended:  # After `resume --only`, a notice says more.
         return None
     return f"{count(waiting, 'finished trial')} will count once earlier ones have finished."
 

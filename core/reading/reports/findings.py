@@ -203,6 +203,8 @@ class Findings:
             if self.running:
                 return "Paused." if state.pace.paused else "Still running."
             return "Unfinished: it ended without a stop."
+        if stop.message and not stop.reason.is_halt:
+            return stop.message
         if stop.reason.is_early:
             return self._why_it_stopped_early(stop.reason)
         if stop.reason == StopReason.ATTEMPTS:

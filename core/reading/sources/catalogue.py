@@ -165,8 +165,10 @@ def _with_campaign(entry: Listed, findings: Findings) -> Listed:
 
 def _status(findings: Findings) -> str:
     stop = findings.state.stop
+    if stop is None and findings.running:
+        return "running"
     if stop is None:
-        return "running" if findings.running else "unfinished"
+        return "done" if findings.state.is_complete else "unfinished"
     if stop.interrupted:
         return "interrupted"
     if stop.reason is StopReason.USER:

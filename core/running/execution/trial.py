@@ -225,7 +225,9 @@ class _Try:
             try:
                 if self._settings.isolate and self._harness.calls_user_code:
                     self._sandbox.apply_to_this_process()
-                verdict = await self._harness.user.converse(agent, self._task, self._sandbox)
+                verdict = await self._harness.user.converse(
+                    agent, self._task, self._sandbox, is_reflection=self._action is Action.REFLECT
+                )
             except ProviderError as error:
                 verdict = error.verdict
             except (NoVerdict, OSError) as error:

@@ -68,14 +68,18 @@ class User:
             return replace(task, input=script[0])
         return task
 
-    async def converse(self, agent: Agent, task: Task, sandbox: Sandbox) -> Verdict | None:
+    async def converse(
+        self, agent: Agent, task: Task, sandbox: Sandbox, is_reflection: bool
+    ) -> Verdict | None:
         """As `Agent.run`. `task` is as it was written, and that of the log is reworded."""
         log = sandbox.log
         script = self.script_of(task)
         role = self.role_in(task)
         if not (script or role):
             return await agent.run(sandbox)
-        if script and task.input in ("", script[0]):
+        # A reflection's input is the first turn with some feedback around it.
+        opens_with_feedback = is_reflection and bool(script) and script[0] in task.input
+        if script and (task.input in ("", script[0]) or opens_with_feedback):
             script = script[1:]
         if self.with_opening(task).input:
             script = [log.task.input, *script]

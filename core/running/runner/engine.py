@@ -116,6 +116,10 @@ class Engine:
         self.journal.emit(resumed)
         self._schedule.reload(resumed.only)
 
+    @property
+    def tasks_to_run(self) -> int:
+        return len(self._schedule.only_tasks or self._tasks)
+
     def change_rule(self, rule: events.StopRule) -> None:
         if rule != self.state.rule:
             self.journal.emit(events.RuleChanged(rule))

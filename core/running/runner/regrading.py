@@ -100,6 +100,7 @@ def regrade(
     if record:
         library.remember(path, header.id, header.name)
     tell(f"Grading the stored answers: {profile.grader_label}")
+    tell(f"Recording: {path}")
     with contextlib.closing(writer):
         copier = _Copier(source, writer, executor, profile, header.settings)
         try:

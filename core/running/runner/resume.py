@@ -138,6 +138,8 @@ def copy_that_is_not_run(plan: Plan, state: State) -> Path | None:
     settings = plan.settings
     names = [*plan.profile.scripts, settings.campaign_file, settings.tasks]
     files = [Path(name) for name in names if name]
+    # Every project has a file of that name, so it is no sign of a copy if there are others.
+    files = [file for file in files if file.name != campaign.DEFAULT_FILE] or files
     try:
         here = Path.cwd()
     except OSError:

@@ -62,7 +62,9 @@ def distinct_outputs(subject: Subject) -> Measure:
         how_many = f"{distinct[task]} of {answers[task]}"
         measure.table.append([subject.task_id(task), how_many, str(character), preceding_text])
 
-    if varying or sum(answers.values()) < _FEWEST_ANSWERS_FOR_A_CACHE:
+    # A cache would repeat the verdicts too.
+    has_flips = any(0 < study.passes < len(study.trials) for study in subject.studies.values())
+    if varying or has_flips or sum(answers.values()) < _FEWEST_ANSWERS_FOR_A_CACHE:
         return measure
     if evidence := _evidence_of_cache(subject):
         measure.data["cache_suspected"] = True
