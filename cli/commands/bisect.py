@@ -25,7 +25,7 @@ from passgrid.cli.terminal import choose_display
     "--jobs",
     type=click.IntRange(1, 100),
     metavar="N",
-    help="Branches at once. [4, and 1 as it closes in]",
+    help="Branches at once. [the first four, and then one]",
 )
 @format_option(formats.BISECTION, default=None)
 @display_option(displays.BISECTION)

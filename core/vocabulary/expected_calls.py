@@ -56,6 +56,8 @@ class Match(NamedTuple):
 
 def parse(value: object) -> list[ExpectedCall]:
     """Read the task field. Raises `msgspec.ValidationError` if it has another shape."""
+    if isinstance(value, str):
+        value = value.strip() or []
     return msgspec.convert(structure_in(value), list[ExpectedCall])
 
 

@@ -18,7 +18,7 @@ SURE = 0.95
 _HIGH_RATES = (0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
 _LOW_RATES = {0.01: 0.4, 0.1: 0.3, 0.25: 0.3}  # Each with its prior.
 _FLAT_PRIOR = 0.1
-_SLOPE_PRIOR = 0.04
+_SLOPE_PRIOR = 0.03
 _FEWEST_CALLS_OF_A_SLOPE = 4
 _PAIRS = [(high, low) for high in _HIGH_RATES for low in _LOW_RATES if high >= 2 * low]
 _HIGH, _LOW = np.array(_PAIRS).T

@@ -33,7 +33,7 @@ from passgrid.core.running.trial.results import ResultMaker
 from passgrid.core.running.trial.verdict import Verdict, no_verdict
 from passgrid.core.vocabulary.events import Bisection, Branch, Branches, Outcome, StopRule
 
-_USUAL_JOBS = 4
+_OPENING_BRANCHES = 4  # Little is known at first, so these run together.
 _CONTROL_TRIES = 3
 _MOST_ERRORS_IN_A_ROW = 4
 # A fall at the last call looks like a failure that has nothing to do with the replies.
@@ -65,7 +65,8 @@ class Experiment:
         self._jobs = jobs
         self._spending = Spending(trial, limits)
         self._search = FallSearch(trial.calls)
-        self._search.add(0, *trial.other_trials)
+        other_passes, other_fails = trial.other_trials
+        self._search.add(0, other_passes, other_fails + 1)  # Without it, the rate would seem high.
         self._chance = random.Random()
         self._started = 0
         self._running: list[int] = []
@@ -137,10 +138,10 @@ class Experiment:
 
     def _start_branches(self, group: TaskGroup) -> str:
         """Start as many as are useful now. Return the flag of the limit that prevents more."""
-        best_chance = self._search.chances().max()
-        if best_chance >= SURE or self._errors_in_a_row >= _MOST_ERRORS_IN_A_ROW:
+        is_sure = self._search.chances().max() >= SURE
+        if is_sure or self._errors_in_a_row >= _MOST_ERRORS_IN_A_ROW:
             return ""
-        while len(self._running) < self._at_once(best_chance):
+        while len(self._running) < self._at_once():
             if self._started == self.most_branches:
                 return "--max-trials"
             k = self._search.next_k(self._running, self._chance)
@@ -151,14 +152,13 @@ class Experiment:
             group.start_soon(self._branch, k, self._started)
         return ""
 
-    def _at_once(self, best_chance: float) -> int:
+    def _at_once(self) -> int:
         """Branches that run together cannot learn from each other, which wastes some."""
         if self._spending.awaits_a_price:
             return 1
         if self._jobs:
             return self._jobs
-        is_early = best_chance < 0.5 and self._started < self.most_branches / 3
-        return _USUAL_JOBS if is_early else 1
+        return _OPENING_BRANCHES if self._started < _OPENING_BRANCHES else 1
 
     async def _branch(self, k: int, number: int) -> None:
         result = await self._play(Branch(self.trial.tape, k, self._chance.randrange(2**31)))

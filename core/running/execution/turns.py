@@ -46,11 +46,17 @@ class User:
 
     def script_of(self, task: Task) -> list[str]:
         """The task's `turns`. Raises `PassgridError` if they are a list of something else."""
-        turns = structure_in(field_of(task, "turns")) if self._reads_turns else None
-        is_broken_list = isinstance(turns, str) and turns.lstrip().startswith("[")
-        if not isinstance(turns, list) and not is_broken_list:
-            return []  # A column of that name may also hold a count.
-        script = [_message_in(turn) for turn in turns] if isinstance(turns, list) else [""]
+        turns = field_of(task, "turns") if self._reads_turns else None
+        if isinstance(turns, str):
+            turns = structure_in(turns.strip())
+        if isinstance(turns, list):
+            script = [_message_in(turn) for turn in turns]
+        elif isinstance(turns, str) and turns.startswith("["):
+            script = [""]  # A list that cannot be read.
+        elif isinstance(turns, str) and turns and not (task.input or turns.isdecimal()):
+            script = [turns]
+        else:
+            return []  # A column of that name may also hold a count, or a label.
         if not all(text.strip() for text in script):
             raise PassgridError(
                 f"the turns of the task '{one_line(task.id)}' are no list of the user's messages",

@@ -174,6 +174,13 @@ def test_mistakes_are_refused_before_the_start(task, settings, words):
         run(lambda input: "x", task, **settings)
 
 
+@pytest.mark.parametrize(
+    "cell", [' ["Ada"] ', "['Ada']", "Ada", [{"role": "user", "content": "Ada"}]]
+)
+def test_turns_as_people_write_them(cell):
+    assert outcomes(run(lambda input: input, TALK | {"turns": cell})) == {"t": "P"}
+
+
 def test_a_column_of_turns_that_holds_a_count_is_only_a_field():
     report = run(lambda input: input, {"id": "t", "input": "a", "expected": "a", "turns": 3})
     assert (outcomes(report), said(report)) == ({"t": "P"}, [])
