@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import bench_placebo
 import planted
 
 from passgrid.core.reading.sources.opening import open_source
@@ -35,7 +36,8 @@ def score(name: str, trials: list[dict[str, Any]], labels: Labels, writing: set[
         for failure in explain(path)[0]["failures"]
     )
     rules = planted.trivial_hits(trials, labels, writing).values()
-    print(f"{name:<28}{len(labels):>7}{hits:>10}", *(f"{each:>6}" for each in rules))
+    print(f"{name:<28}{len(labels):>7}{hits:>10}", *(f"{each:>6}" for each in rules), end="  ")
+    print(bench_placebo.measured(path))
 
 
 def speed() -> None:

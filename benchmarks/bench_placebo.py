@@ -6,6 +6,7 @@ with another pass. Whatever is said of a relabelled trial is false.
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -46,10 +47,13 @@ def share(named: int, failures: int) -> str:
     return f"{named} of {failures} ({named / max(failures, 1):.0%})"
 
 
+def measured(source: str | Path) -> str:
+    with open_source(source) as recording:
+        trials = findings_of(recording).trials
+        draws = [named_and_all(relabelled(trials, draw)) for draw in range(DRAWS)]
+        return f"placebo {share(*np.sum(draws, axis=0))}; real {share(*named_and_all(trials))}"
+
+
 if __name__ == "__main__":
     for source in sys.argv[1:] or ["support-desk"]:
-        with open_source(source) as recording:
-            trials = findings_of(recording).trials
-            draws = [named_and_all(relabelled(trials, draw)) for draw in range(DRAWS)]
-            placebo = share(*np.sum(draws, axis=0))
-            print(f"{source}: placebo {placebo}; real {share(*named_and_all(trials))}")
+        print(f"{source}: {measured(source)}")

@@ -45,6 +45,7 @@ def within(then, now, path="report"):
         ("1-monitor", "report"),
         ("2-steered", "report"),
         ("2-stalled", "report"),
+        ("2-conversation", "report"),
         ("2-taped", "report"),
         ("2-taped", "explain"),
     ],
