@@ -19,7 +19,8 @@ from passgrid.core.running.execution.local import LocalExecutor, MachineExecutor
 from passgrid.core.running.execution.profile import Profile, Workload
 from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.graders.judge import Judge
-from passgrid.core.running.runner.regrading import UNGRADED_MODES, for_grading
+from passgrid.core.running.runner.regraded_copy import UNGRADED_MODES
+from passgrid.core.running.runner.regrading import for_grading
 from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.messages import (
     Action,

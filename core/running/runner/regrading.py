@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,6 @@ import msgspec
 from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import count, was_cut
 from passgrid.core.input.recorded_settings import current_settings
 from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings.schema import Settings
@@ -21,38 +18,14 @@ from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import RecordingFailed, Writer
 from passgrid.core.running.execution.harness import field_keys_of
-from passgrid.core.running.execution.local import MachineExecutor, run_requests
+from passgrid.core.running.execution.local import MachineExecutor
 from passgrid.core.running.execution.profile import Profile, Workload
-from passgrid.core.running.execution.trial import CHANGED_PROTECTED_FILE
-from passgrid.core.running.runner.journal import result_events
-from passgrid.core.running.trial import messages
-from passgrid.core.running.trial.messages import Action, TrialRequest, TrialResult
-from passgrid.core.running.trial.verdict import Verdict, no_verdict
+from passgrid.core.running.runner.regraded_copy import Copier, stored_answer
 from passgrid.core.running.workers.choice import executor_for
 from passgrid.core.vocabulary import events
-from passgrid.core.vocabulary.events import Event, Outcome, TrialDetail, TrialFinished
 from passgrid.core.vocabulary.state import State
 
-# Trials that failed in these ways never reached the grader.
-UNGRADED_MODES = (
-    "crash",
-    "exit code",
-    "timeout",
-    "step limit",
-    "context overflow",
-    "reported failure",
-    "cut off",
-    "refused",
-    "gave up",
-    "asked for input",
-    "assertion",
-    CHANGED_PROTECTED_FILE,
-    events.ENDED_BY_HAND,
-)
 _GRADING_KEYS = ("grader", "check", "rubric", "checks", "judge_sees_steps", "calls_in_order")
-_MOST_ERRORS_IN_A_ROW = 20
-_NOT_REACHED = no_verdict("grader", "the regrading ended before it came to this answer")
-_WAS_CUT = no_verdict("grader", "the stored answer is cut short, so it cannot be graded again")
 
 
 def for_grading(settings: Settings) -> Settings:
@@ -102,7 +75,7 @@ def regrade(
     tell(f"Grading the stored answers: {profile.grader_label}")
     tell(f"Recording: {path}")
     with contextlib.closing(writer):
-        copier = _Copier(source, writer, executor, profile, header.settings)
+        copier = Copier(source, writer, executor, profile, header.settings)
         try:
             return path, copier.run(settings.jobs or 8)
         except RecordingFailed as failure:
@@ -130,7 +103,7 @@ def _check_can_be_regraded(source: Recording, settings: Settings, profile: Profi
     if not profile.graded:
         raise PassgridError("there is nothing to grade by", "Give --grader, --check or --rubric.")
     for entry in source.entries(from_the_start=True):
-        if _stored_answer(entry.event, source.detail_at(entry.detail)) is not None:
+        if stored_answer(entry.event, source.detail_at(entry.detail)) is not None:
             return
     raise PassgridError(
         "it holds no answer to grade", "Run the campaign again.", file=source.source_path
@@ -148,148 +121,3 @@ def _header_for(state: State, settings: Settings, executor: MachineExecutor) -> 
         created=library.now(),
         settings=recorded,
     )
-
-
-def _stored_answer(event: Event, detail: TrialDetail | None) -> str | None:
-    """None unless this is a result that a grader gave, or failed to give."""
-    if not isinstance(event, TrialFinished) or event.retrying or detail is None:
-        return None
-    was_graded = event.outcome in (Outcome.PASS, Outcome.FAIL) and event.mode not in UNGRADED_MODES
-    return detail.answer if was_graded or detail.gradable else None
-
-
-@dataclass
-class _Line:
-    """An event on its way to the new recording."""
-
-    event: Event
-    detail: TrialDetail | None
-    is_ready: bool = True
-    spent: events.Usage = events.NO_USAGE  # On grading it again.
-
-
-class _Copier:
-    """Copies the events in their order, each as soon as it and those before it are graded."""
-
-    def __init__(
-        self,
-        source: Recording,
-        writer: Writer,
-        executor: MachineExecutor,
-        profile: Profile,
-        settings: dict[str, Any],
-    ) -> None:
-        self._source = source
-        self._writer = writer
-        self._executor = executor
-        self._profile = profile
-        self._settings = settings
-        self._entries = source.entries(from_the_start=True)
-        self._queue: deque[_Line] = deque()
-        self._being_graded: dict[int, _Line] = {}  # By the id of the request.
-        self._errors_in_a_row = 0
-        self._graded = 0
-        self._changed = 0
-        self._notices = dict.fromkeys(profile.caveats)
-
-    def run(self, jobs: int) -> bool:
-        """Return whether it came to the end. If it did not, the rest are errors."""
-        try:
-            run_requests(self._executor, self._requests(), self._on_update, jobs)
-        finally:
-            self._errors_in_a_row = _MOST_ERRORS_IN_A_ROW
-            left = [*self._being_graded.values()]
-            for line in self._lines_to_grade():
-                left.append(line)
-                self._conclude(line, TrialResult(_NOT_REACHED))
-            for line in self._being_graded.values():
-                self._conclude(line, TrialResult(_NOT_REACHED))
-            self._write_notices()
-        return not left
-
-    def _requests(self) -> Iterator[TrialRequest]:
-        state = self._source.state
-        for line in self._lines_to_grade():
-            assert isinstance(line.event, TrialFinished) and line.detail
-            slot = state.find_slot(line.event)
-            assert slot is not None
-            if was_cut(line.detail.answer or ""):
-                self._conclude(line, TrialResult(_WAS_CUT))
-                continue
-            request = TrialRequest(
-                state.tasks[slot.task],
-                line.event.attempt,
-                events.DEFAULT_CONDITION,
-                state.seed_of(slot) or 0,
-                action=Action.GRADE,
-                stored=replace(line.detail, tape=None),
-            )
-            self._being_graded[id(request)] = line
-            yield request
-            if self._errors_in_a_row >= _MOST_ERRORS_IN_A_ROW:
-                return
-
-    def _lines_to_grade(self) -> Iterator[_Line]:
-        """Queue each further event, and yield those that need the grader."""
-        for entry in self._entries:
-            event = entry.event
-            if isinstance(event, events.TrialProbed):
-                continue  # It was about the old verdict.
-            if isinstance(event, events.TrialReviewed):
-                event = replace(event, bisection=None)
-            if isinstance(event, events.Resumed) and event.settings is not None:
-                event = replace(event, settings=self._settings)
-            line = _Line(event, self._source.detail_at(entry.detail))
-            self._queue.append(line)
-            is_stored = _stored_answer(event, line.detail) is not None
-            if is_stored and getattr(event, "task", None) in self._profile.graded:
-                line.is_ready = False
-                yield line
-            self._flush()
-
-    def _on_update(self, request: TrialRequest, update: messages.TrialUpdate) -> None:
-        if isinstance(update, messages.Noticed):
-            self._notices[self._executor.results.secrets.mask(update.text)] = None
-        elif isinstance(update, messages.GradingRetried):
-            self._being_graded[id(request)].spent += update.result.usage
-        elif isinstance(update, messages.Concluded):
-            self._count(update.result.verdict, self._being_graded[id(request)])
-            self._conclude(self._being_graded.pop(id(request)), update.result)
-
-    def _count(self, verdict: Verdict, line: _Line) -> None:
-        if verdict.outcome is Outcome.ERROR:
-            self._errors_in_a_row += _MOST_ERRORS_IN_A_ROW if verdict.halt else 1
-            return
-        assert isinstance(line.event, TrialFinished)
-        self._errors_in_a_row = 0
-        self._graded += 1
-        self._changed += verdict.outcome is not line.event.outcome
-
-    def _conclude(self, line: _Line, result: TrialResult) -> None:
-        old = line.event
-        assert isinstance(old, TrialFinished) and line.detail
-        is_gradable = result.verdict.outcome is Outcome.ERROR and result.verdict is not _WAS_CUT
-        checks = result.detail.failed_checks if result.detail else []
-        detail = replace(line.detail, reason="", gradable=is_gradable, failed_checks=checks)
-        usage = old.usage + line.spent + result.usage
-        whole = TrialResult(result.verdict, detail, old.duration, usage, old.user_usage)
-        names = old.task, old.attempt, old.condition
-        event, line.detail = result_events(names, whole, self._executor.results.secrets)
-        line.event = replace(event, t=old.t)
-        line.is_ready = True
-        self._flush()
-
-    def _flush(self) -> None:
-        while self._queue and self._queue[0].is_ready:
-            line = self._queue.popleft()
-            self._writer.append(*filter(None, [line.detail, line.event]))
-
-    def _write_notices(self) -> None:
-        state = self._source.state
-        summary = (
-            f"Regraded from {state.header.id} by {self._profile.grader_label}: "
-            f"{self._changed:,} of {count(self._graded, 'verdict')} changed. Trials that never "
-            "reached a grader keep their outcome, and the cost includes the first run's."
-        )
-        for text in (summary, *self._notices):
-            self._writer.append(events.Notice(text, t=state.clock))
