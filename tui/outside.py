@@ -40,7 +40,7 @@ def hand_over(app: App[Any], command: list[str]) -> str:
     """Let another of passgrid's screens have the terminal. Return what went wrong, or ""."""
     try:
         with app.suspend(), _without_signal_keys():
-            done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=_TERMINAL, check=False)
+            done = subprocess.run(command, stdout=_TERMINAL, stderr=_TERMINAL, check=False)
             if done.returncode in (1, 2):  # It has said why, and this screen would cover that.
                 os.write(_TERMINAL, b"Press Enter to go back. ")
                 os.read(0, 1024)

@@ -54,6 +54,8 @@ class StepPart(Part):
     def headline(self, fold: Fold, margin: str = "", is_narrow: bool = True) -> Paragraph:
         step = self.step
         kind = one_line(step.name, 20) if step.kind is StepKind.MESSAGE else one_line(step.kind)
+        if kind == "assistant":  # It is too long for its column.
+            kind = "agent"
         gutter = [fold.sign, (f"{self.number:>{self._digits}} ", "muted")]
         if is_error(step):
             gutter.append(("✗ ", "bold fail"))

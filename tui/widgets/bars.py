@@ -164,7 +164,7 @@ class Banner(Canvas):
         """The most urgent thing to say, which may be nothing, and its colour."""
         feed = self.board.feed
         state = self.board.state
-        if state.stop and state.stop.message:
+        if state.stop and state.stop.reason.is_halt and state.stop.message:
             return state.stop.message, "fail"
         if _writer_died(feed) and state.origin.can_resume:
             resume = Findings(state, feed.recording.source_path).command("resume")

@@ -66,7 +66,7 @@ class StopCard(Card):
 
     def _why_it_stopped(self, width: int) -> list[Line]:
         state = self.board.state
-        if state.stop and state.stop.message:
+        if state.stop and state.stop.reason.is_halt and state.stop.message:
             why = "Halted."  # The banner shows the message.
         else:
             why = Findings(state).why_it_stopped().removeprefix("Stopped ")

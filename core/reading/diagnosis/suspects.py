@@ -138,7 +138,7 @@ def with_tested_step(suspects: list[Suspect], bisection: Bisection | None) -> li
     if bisection is None or bisection.step is None:
         return suspects
     kind = DeviationKind.TESTED
-    tested = Suspect(bisection.step, None, kind, "", "", "", bisection.conclusion)
+    tested = Suspect(bisection.step, None, kind, "", "", "", bisection.conclusion.rstrip("."))
     return [tested, *[other for other in suspects if other.step != tested.step]][:MOST_SUSPECTS]
 
 
