@@ -98,7 +98,7 @@ def bisected() -> None:
     plan, request, _ = prepare_rerun(path, *names, lambda line: None)
     executor = plan.executor
     trial = taped_trial(path, *names)
-    experiment = Experiment(trial, request, executor, executor.results, StopRule(100), None)
+    experiment = Experiment(trial, request, executor, StopRule(100), None)
     asyncio.run(experiment.run())
 
     async def draw() -> None:

@@ -9,7 +9,6 @@ from passgrid.core.base.text import count
 from passgrid.core.base.units import money, percent
 from passgrid.core.running.bisect.experiment import Experiment
 from passgrid.core.running.bisect.progress import Progress
-from passgrid.core.vocabulary.events import Branches
 from passgrid.tui.base_app import BaseApp
 from passgrid.tui.documents.bisection import replies_side_by_side
 from passgrid.tui.documents.sections import Parts
@@ -66,11 +65,8 @@ class _Search(Screen[None], inherit_bindings=False):
         self._shown: Progress | None = None
 
     def compose(self) -> ComposeResult:
-        trial = self._experiment.trial
-        passes, fails = trial.other_trials
-        known = [Branches(0, passes + fails, passes), Branches(trial.calls, 1, 0)]
         yield _Title(self._experiment)
-        yield Curve(lambda: self._experiment.progress, known)
+        yield Curve(lambda: self._experiment.progress, self._experiment.trial.known_branches)
         yield self._pager
         yield Footer()
 

@@ -67,7 +67,7 @@ def command(
     plan.executor.shows_output = display != "tui"
     if plan.jobs == 1 or plan.settings.no_overlap:
         jobs = jobs or 1  # The campaign's trials may share something.
-    experiment = Experiment(trial, request, plan.executor, plan.executor.results, limits, jobs)
+    experiment = Experiment(trial, request, plan.executor, limits, jobs)
     for warning in trial.warnings(limits.attempts):
         say(warning)
     with LiveBisection(experiment).running() as live:

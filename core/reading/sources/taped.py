@@ -16,7 +16,16 @@ from passgrid.core.input.settings.schema import Price
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.reports.trial import slot_named
 from passgrid.core.reading.sources.opening import open_source
-from passgrid.core.vocabulary.events import NO_USAGE, Slot, Step, StepKind, Tape, TrialDetail, Usage
+from passgrid.core.vocabulary.events import (
+    NO_USAGE,
+    Branches,
+    Slot,
+    Step,
+    StepKind,
+    Tape,
+    TrialDetail,
+    Usage,
+)
 from passgrid.core.vocabulary.state import FAIL, NAMES, PASS, State
 from passgrid.core.vocabulary.values import as_text
 
@@ -80,6 +89,12 @@ class TapedTrial:
         """The passes and fails of the task's other trials. Each is a branch at k = 0."""
         row = self.state.as_graded().status[self.slot.condition, self.slot.task]
         return int((row == PASS).sum()), max(int((row == FAIL).sum()) - 1, 0)
+
+    @property
+    def known_branches(self) -> list[Branches]:
+        """What the campaign shows already: the task's trials, and this one played whole."""
+        passes, fails = self.other_trials
+        return [Branches(0, passes + fails, passes), Branches(self.calls, 1, 0)]
 
     def usage_after(self, k: int) -> Usage:
         """What the trial's own calls used from there on: the estimate for a branch at k."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from passgrid.core.base.text import count
 from passgrid.core.base.units import percent
 from passgrid.core.reading.stats.fall import FallSearch
+from passgrid.core.running.tape.deck import DIVERGED, TAPE_ENDED
 from passgrid.core.vocabulary.events import Branches
 
 CONTROL_PASSED = (
@@ -43,6 +44,6 @@ def of_an_open_search(search: FallSearch, why: str) -> str:
 
 
 def of_no_verdicts(mode: str, reason: str) -> str:
-    if mode in ("diverged", "tape ended"):
+    if mode in (DIVERGED, TAPE_ENDED):
         return f"No answer: the agent does not repeat the taped trial, since {reason}."
     return f"No answer: branches keep ending in an error ({mode}): {reason}"

@@ -29,7 +29,6 @@ from passgrid.core.running.trial.messages import (
     TrialResult,
     TrialUpdate,
 )
-from passgrid.core.running.trial.results import ResultMaker
 from passgrid.core.running.trial.verdict import Verdict, no_verdict
 from passgrid.core.vocabulary.events import Bisection, Branch, Branches, Outcome, StopRule
 
@@ -48,7 +47,6 @@ class Experiment:
         trial: TapedTrial,
         request: TrialRequest,
         executor: Executor,
-        results: ResultMaker,
         limits: StopRule,
         jobs: int | None,
     ) -> None:
@@ -60,7 +58,7 @@ class Experiment:
         self.should_stop = False  # Any thread may set this.
         self._request = request
         self._executor = executor
-        self._results = results
+        self._results = executor.results
         self._seconds = limits.max_time or math.inf
         self._jobs = jobs
         self._spending = Spending(trial, limits)
@@ -210,8 +208,7 @@ class Experiment:
         if call == trial.calls and (other := await self._control(_CONTROLS_FOR_THE_LAST_CALL)):
             return other
         step = trial.tape.calls[call - 1].step + 1
-        passes, fails = trial.other_trials
-        known = [Branches(0, passes + fails, passes), *self._curve(), Branches(trial.calls, 1, 0)]
+        known = trial.known_branches + self._curve()
         return replace(
             self._result(conclusions.of_a_fall(call, step, chance, known)),
             call=call,

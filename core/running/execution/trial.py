@@ -139,7 +139,7 @@ class _Try:
             return failed(CHANGED_PROTECTED_FILE, violation)
         provider_error = self._sandbox.provider_error
         verdict = await self._decide(own_verdict)
-        if provider_error and verdict.mode != "user":
+        if provider_error:
             verdict = provider_error.applied_to(verdict)
         if self._log.faults:
             return _allowing_for_faults(verdict, self._log)
