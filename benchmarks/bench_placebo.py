@@ -1,8 +1,8 @@
 """How often `explain` finds fault with trials that passed, and with those that really failed.
 
 Name some sources, or the bundled support desk is used. In each task with three passes or more, one
-pass is relabelled as a fail and the real failures are dropped. That is done three times, each time
-with another pass. Whatever is said of a relabelled trial is false.
+pass is picked at random and relabelled as a fail, and the real failures are dropped. What is said
+of a relabelled trial is false. A few draws can be lucky, so they go on to 1,000 such trials.
 """
 
 import sys
@@ -16,17 +16,19 @@ from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.reading.sources.opening import findings_of, open_source
 from passgrid.core.vocabulary.state import FAIL, PASS, SKIPPED
 
-DRAWS = 3
+FEWEST_PASSES = 3
+RELABELLED_TRIALS = 1000
 
 
 def relabelled(trials: Trials, draw: int) -> Trials:
     state = trials.state.copy()
-    for task, row in enumerate(state.status[0]):
+    chance = np.random.default_rng(draw)
+    for row in state.status[0]:
         passes = np.flatnonzero(row == PASS)
         row[:] = SKIPPED
-        if len(passes) >= DRAWS:
+        if len(passes) >= FEWEST_PASSES:
             row[passes] = PASS
-            row[passes[(task + draw) % len(passes)]] = FAIL
+            row[chance.choice(passes)] = FAIL
     return Trials(state, trials.read)
 
 
@@ -43,6 +45,18 @@ def named_and_all(trials: Trials) -> tuple[int, int]:
     return len(named.intersection(slots)), len(slots)
 
 
+def placebo(trials: Trials) -> tuple[int, int]:
+    """The relabelled trials that are named, and all of them."""
+    named = total = 0
+    for draw in range(RELABELLED_TRIALS):
+        named_now, drawn = named_and_all(relabelled(trials, draw))
+        named += named_now
+        total += drawn
+        if total >= RELABELLED_TRIALS or not drawn:
+            break
+    return named, total
+
+
 def share(named: int, failures: int) -> str:
     return f"{named} of {failures} ({named / max(failures, 1):.0%})"
 
@@ -50,8 +64,7 @@ def share(named: int, failures: int) -> str:
 def measured(source: str | Path) -> str:
     with open_source(source) as recording:
         trials = findings_of(recording).trials
-        draws = [named_and_all(relabelled(trials, draw)) for draw in range(DRAWS)]
-        return f"placebo {share(*np.sum(draws, axis=0))}; real {share(*named_and_all(trials))}"
+        return f"placebo {share(*placebo(trials))}; real {share(*named_and_all(trials))}"
 
 
 if __name__ == "__main__":

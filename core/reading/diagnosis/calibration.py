@@ -14,8 +14,10 @@ from passgrid.core.reading.diagnosis.deviations import Deviation, DeviationKind
 from passgrid.core.reading.stats.intervals import fisher_tail
 
 _MOST_FALSE_ALARMS = 0.08  # As a share of the passes that were left out.
+# Few passes may show few alarms by luck. So the share must also hold with one more that shows one.
+_MOST_WITH_ONE_MORE = 0.1
 _LEAST_ENRICHMENT = 3  # Then at most a third of the failures that show a sign do so by chance.
-_MOST_CHANCE = 0.05
+_MOST_CHANCE = 0.05  # Of a false enrichment, in any of the signs that are tested.
 _STRONG_WEIGHT = 0.8
 _FAIR_WEIGHT = 0.45
 
@@ -70,25 +72,38 @@ def admitted_signs(passes: Sequence[set[Sign]], failures: Sequence[set[Sign]]) -
     """From the signs that each left-out pass shows, and those that each failure does."""
     admitted = {Sign.BEYOND_DOUBT}
     false_alarms: set[int] = set()
+    common_signs = []
     for sign in list(Sign)[1:]:
         showing_it = {index for index, signs in enumerate(passes) if sign in signs}
-        allowed = _MOST_FALSE_ALARMS * len(passes) / (2 if sign in _VAGUE else 1)
-        is_rare = len(false_alarms | showing_it) <= allowed
-        if len(passes) < _FEWEST_PASSES.get(sign, 0):
-            is_rare = False
-        alike = {sign, _CORROBORATED.get(sign)}
-        in_passes = sum(not alike.isdisjoint(signs) for signs in passes)
-        in_failures = sum(not alike.isdisjoint(signs) for signs in failures)
-        if is_rare:
+        if _is_rare(sign, len(false_alarms | showing_it), len(passes)):
             admitted.add(sign)
             false_alarms |= showing_it
-        elif _is_enriched(in_failures, len(failures), in_passes, len(passes)):
+        elif any(sign in signs for signs in failures):
+            common_signs.append(sign)
+    for sign in common_signs:
+        if _is_enriched(sign, passes, failures, _MOST_CHANCE / len(common_signs)):
             admitted.add(sign)
     return admitted
 
 
-def _is_enriched(in_failures: int, failures: int, in_passes: int, passes: int) -> bool:
-    if in_failures * passes < _LEAST_ENRICHMENT * in_passes * failures:
+def _is_rare(sign: Sign, false_alarms: int, passes: int) -> bool:
+    if passes < _FEWEST_PASSES.get(sign, 0):
         return False
-    chance = fisher_tail(in_failures, failures - in_failures, in_passes, passes - in_passes)
-    return chance <= _MOST_CHANCE
+    if not false_alarms:
+        return True
+    strictness = 2 if sign in _VAGUE else 1
+    if strictness * false_alarms > _MOST_FALSE_ALARMS * passes:
+        return False
+    return strictness * (false_alarms + 1) <= _MOST_WITH_ONE_MORE * (passes + 1)
+
+
+def _is_enriched(
+    sign: Sign, passes: Sequence[set[Sign]], failures: Sequence[set[Sign]], most_chance: float
+) -> bool:
+    alike = {sign, _CORROBORATED.get(sign)}
+    in_passes = sum(not alike.isdisjoint(signs) for signs in passes)
+    in_failures = sum(not alike.isdisjoint(signs) for signs in failures)
+    if in_failures * len(passes) < _LEAST_ENRICHMENT * in_passes * len(failures):
+        return False
+    others = len(failures) - in_failures
+    return fisher_tail(in_failures, others, in_passes, len(passes) - in_passes) <= most_chance

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from passgrid.core.base.volatile import masked
+from passgrid.core.reading.diagnosis.calibration import Sign, admitted_signs
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Outcome, Step, StepKind, StopRule, Task
 
@@ -78,6 +79,26 @@ def test_a_sign_that_many_passes_show_is_not_believed():
 
     rows = {f"t{n}": "PPQP" for n in range(8)}
     assert kinds(explained(rows | {"last": "PPPF"}, change)) == [[]]
+
+
+def showing(trials, **counts):
+    """Trials of which some show a sign, each another trial."""
+    signs = [{Sign[name]} for name, count in counts.items() for _ in range(count)]
+    return signs + [set()] * (trials - len(signs))
+
+
+@pytest.mark.parametrize(
+    "passes, alarms, is_believed", [(3, 0, True), (25, 2, False), (29, 2, True), (200, 17, False)]
+)
+def test_few_passes_must_show_a_smaller_share_of_false_alarms(passes, alarms, is_believed):
+    admitted = admitted_signs(showing(passes, STRONG_STEP=alarms), showing(10, STRONG_STEP=1))
+    assert (Sign.STRONG_STEP in admitted) == is_believed
+
+
+def test_testing_more_signs_gives_chance_no_more_room():
+    passes = showing(42, FAIR_STEP=4, WEAK_STEP=4)
+    assert Sign.FAIR_STEP in admitted_signs(passes, showing(10, FAIR_STEP=4))
+    assert Sign.FAIR_STEP not in admitted_signs(passes, showing(10, FAIR_STEP=4, WEAK_STEP=1))
 
 
 def edited(line):
@@ -172,7 +193,7 @@ def test_the_placebo_on_real_trials(name):
 
     with bench.open_source(public_data(name)) as recording:
         trials = bench.findings_of(recording).trials
-        draws = [bench.named_and_all(bench.relabelled(trials, draw)) for draw in range(3)]
+        falsely_named, relabelled = bench.placebo(trials)
         named, failures = bench.named_and_all(trials)
-    assert sum(named for named, _ in draws) <= 0.1 * sum(total for _, total in draws)
+    assert falsely_named <= 0.1 * relabelled
     assert named >= 0.25 * failures
