@@ -57,6 +57,9 @@ def fit(line: Line, width: int) -> Line:
     for text, style in line:
         length = cell_len(text)
         if length > room:
+            if not room and fitted and text.strip():  # The ellipsis needs a cell of the last span.
+                last, style = fitted.pop()
+                text, room = last + text, cell_len(last)
             fitted.append((clip(text, room), style))
             return fitted
         fitted.append((text, style))

@@ -38,6 +38,20 @@ class OpenedTrial:
         self._diagnosis_due = time.monotonic() + _FIRST_PAINT_SECONDS
         self._read()
 
+    @property
+    def why_no_suspect(self) -> str:
+        """Empty if it has suspects, or is no failure with steps."""
+        has_failed = self._board.state.status_of(self.slot) == FAIL
+        if self.suspects or not (has_failed and self.detail.steps):
+            return ""
+        if self._is_diagnosed:
+            return "No step stands out." + (
+                " b finds it by experiment." if self.detail.tape else ""
+            )
+        if len(self.detail.steps) > _MOST_STEPS_DIAGNOSED_UNASKED:
+            return "Press ! to look for one."
+        return "Comparing with the other trials…"
+
     def refresh(self) -> bool:
         """Return whether anything has changed."""
         self._read()

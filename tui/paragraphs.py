@@ -84,6 +84,7 @@ class Document(NamedTuple):
 
     keys: Sequence[Hashable]
     part: Callable[[Hashable], Part]
+    shown_at: Callable[[Hashable], Hashable] = lambda key: key  # For one that has no part.
 
     @classmethod
     def of(cls, parts: Mapping[Hashable, Part]) -> Document:

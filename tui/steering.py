@@ -145,7 +145,10 @@ class Steering:
             text = f"{count(rounds, 'round')}: {trials}, to {total} rounds in all"
             done = f"It will not stop before round {total}."
             options.append(self._option(digit, text, RunRounds(total), done))
-        return Question("Add rounds?", options)
+        remark = ""
+        if state.rule.may_stop_early and not state.stop:
+            remark = f"It is forecast to stop after round {rounds_before}. Go on for:"
+        return Question("Add rounds?", options, remark)
 
     # Ending one trial.
 

@@ -4,20 +4,33 @@ from __future__ import annotations
 
 import re
 
-_FILE_START = re.compile(r"^diff --git .*|^--- .*\n\+\+\+ .*(?=\n@@)", re.MULTILINE)
+REMARKS = "other changes"  # Stands for a name, where a part of a diff is about no one file.
+_PART_START = re.compile(
+    r"^diff --git (.*) (\"?b/.*)"
+    r"|^--- (.*)\n\+\+\+ (.*)(?=\n@@)"
+    # A change that has no patch, as of a binary file.
+    r"|^[A-Z][\w ]*? (\"?a/.*|/dev/null) and (\"?b/.*|/dev/null) differ"
+    r"|^(?:The |\"?[ab]/)",
+    re.MULTILINE,
+)
 
 
 def files_in(diff: str) -> list[tuple[str, str]]:
-    """A unified diff as (name, diff) for each file. What it says of the rest comes last."""
+    """A unified diff as (name, diff) for each file. What it says of the rest is named `REMARKS`."""
     starts: list[tuple[int, str]] = []
-    for header in _FILE_START.finditer(diff):
-        name = header[0].split("\n")[-1].rpartition(" b/")[2]
-        if name == "+++ /dev/null":
-            name = header[0].split("\n")[0].removeprefix("--- a/")
-        name = name.removeprefix("+++ ").strip('"\t')
+    for header in _PART_START.finditer(diff):
+        name = _name_in(header)
         if not starts or starts[-1][1] != name:  # Git's header and the usual one may both be there.
             starts.append((header.start(), name))
     if not starts or starts[0][0] > 0:
-        starts.insert(0, (0, "other changes"))
+        starts.insert(0, (0, REMARKS))
     ends = [start for start, _ in starts[1:]] + [len(diff)]
     return [(name, diff[start:end]) for (start, name), end in zip(starts, ends, strict=True)]
+
+
+def _name_in(header: re.Match[str]) -> str:
+    """The file's new name, or its old one if it was deleted."""
+    for path in reversed(header.groups()):
+        if path and path != "/dev/null":
+            return re.sub("^[ab]/", "", path.strip('"\t'))
+    return REMARKS

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import json
 import os
 import shlex
 from concurrent.futures import ThreadPoolExecutor
@@ -160,3 +161,42 @@ def test_files_that_may_hold_different_agents_are_not_pooled_silently(names, war
     files = [os.fspath(write(f"{name}.csv", "task,passed\na,true\nb,false\n")) for name in names]
     warnings = " ".join(report_of("report", *files)["warnings"])
     assert (f"passgrid compare {files[0]} {files[1]}" in warnings) == warns
+
+
+def test_a_note_keeps_no_secret(monkeypatch):
+    monkeypatch.setenv("MY_API_KEY", "q7Zr9Xw2Lp4Vn8Ks")
+    path = record(campaign(ROWS))
+    note(path, "a", 2, "It used q7Zr9Xw2Lp4Vn8Ks")
+    assert events_in(path)[-1]["text"] == "It used [secret:MY_API_KEY]"
+
+
+def test_a_gate_that_overruling_turned_says_so():
+    rows = {"a": "PPPF", "b": "PPPP"}
+    path = record(campaign(rows))
+    note(path, "a", 4, "--verdict", "pass")
+    warnings = report_of("report", path, "--min-task-rate", "100%")["warnings"]
+    assert any("change a gate. As graded: Gate FAILED" in text for text in warnings)
+    compared = report_of("compare", record(campaign(rows), "before.jsonl"), path)
+    assert any("As graded, B against A: +0.0 points" in text for text in compared["warnings"])
+
+
+def test_the_commands_of_a_report_keep_the_condition_that_was_named():
+    write("both.csv", "task,condition,passed\na,old,true\na,new,false\n")
+    assert "replay 'both.csv#new' --task a --attempt 1" in passgrid("report", "both.csv#new").stdout
+
+
+def test_show_and_the_page_say_what_a_benchmark_expected():
+    task = {"actions": [{"name": "refund", "kwargs": {"amount": 20}}]}
+    info = {"task": task, "reward_info": {"info": {"outputs": {"4": False, "7": True}}}}
+    trial = {
+        "task_id": 0,
+        "trial": 0,
+        "reward": 0,
+        "info": info,
+        "traj": [{"role": "user", "content": "Hi"}],
+    }
+    write("tau.json", json.dumps([trial]))
+    shown = passgrid("show", "tau.json", "--task", 0, "--attempt", 1).stdout
+    assert "its replies lack '4'\n" in shown
+    for text in (shown, passgrid("report", "tau.json", "--format", "html").stdout):
+        assert "refund(amount=20)" in text and "✗ refund was" in text

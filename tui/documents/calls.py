@@ -19,14 +19,17 @@ from passgrid.tui.documents.sections import title_span
 from passgrid.tui.documents.steps import is_error
 from passgrid.tui.paragraphs import Block, Fold, Paragraph, Part, spanned
 
-_GUTTER = [("    ", "")]
+_GUTTER = [("  ", "")]
 _MOST_SHORT_CALLS = 4
 
 
 class CallsPart(Part):
     """Short, it shows only what differs."""
 
-    def __init__(self, matches: list[Match], steps: Sequence[Step], did_fail: bool) -> None:
+    def __init__(
+        self, title: str, matches: list[Match], steps: Sequence[Step], did_fail: bool
+    ) -> None:
+        self._title = title
         self._matches = matches
         self._steps = steps
         self._unmet = [match for match in matches if not match.is_met]
@@ -43,10 +46,11 @@ class CallsPart(Part):
             expected = expected_calls.parse(field_of(task, expected_calls.FIELD))
         except msgspec.ValidationError:
             return None
-        return cls(expected_calls.match(expected, steps), steps, did_fail)
+        title = "Expected" if task.expected is None else "Calls"
+        return cls(title, expected_calls.match(expected, steps), steps, did_fail)
 
     def blocks(self, fold: Fold, coloured: bool) -> Sequence[Block]:
-        headline = spanned([(self._summary(), "muted")], [fold.sign, title_span("Expected")])
+        headline = spanned([(self._summary(), "muted")], [fold.sign, title_span(self._title)])
         blocks: list[Block] = [[[headline]]]
         if fold is Fold.SHUT:
             return blocks
@@ -72,12 +76,12 @@ class CallsPart(Part):
     def _pair(self, match: Match, is_whole: bool) -> list[Block]:
         """What the trial did is on the left, as a failing trial is beside a passing one."""
         tool = match.expected.tool
-        wanted = _line(f"expected {tool}", "bold")
+        wanted = _heading(f"expected {tool}")
         expected_lines = _argument_lines(match.expected.arguments) if is_whole else []
         if match.step is None:
             _, right = marked(None, wanted)
             return [[[_line("not called", "fail")], [*right, *expected_lines]]]
-        blocks: list[Block] = [[[_line(f"step {match.step + 1} {tool}", "bold")], [wanted]]]
+        blocks: list[Block] = [[[_heading(f"step {match.step + 1} {tool}")], [wanted]]]
         for name, expected, actual in match.wrong:
             blocks.append(marked(_line(f"  {name}: {actual}"), _line(f"  {name}: {expected}")))
         if is_whole:
@@ -86,7 +90,7 @@ class CallsPart(Part):
 
     def _extra(self, index: int, is_whole: bool) -> list[Block]:
         step = self._steps[index]
-        left, _ = marked(_line(f"step {index + 1} {step.name}", "bold"), None)
+        left, _ = marked(_heading(f"step {index + 1} {step.name}"), None)
         arguments = _argument_lines(arguments_of(step)) if is_whole else []
         return [[[*left, *arguments], [_line("not expected", "muted")]]]
 
@@ -97,6 +101,10 @@ def _changes_state(step: Step) -> bool:
     if step.writes is None:
         return bool(named_as_writing(step.name))
     return step.writes
+
+
+def _heading(text: str) -> Paragraph:
+    return Paragraph(one_line(text), "bold", [("  ", "")], is_one_row=True)
 
 
 def _line(text: str, style: str = "") -> Paragraph:

@@ -22,7 +22,7 @@ _WORD = re.compile(r"\w+|\W")
 
 
 def aligned(
-    left: range, right: range, likenesses: Sequence[tuple[Likeness, Likeness]]
+    left: Sequence[int], right: Sequence[int], likenesses: Sequence[tuple[Likeness, Likeness]]
 ) -> Iterator[Pair]:
     """Pair what is alike in the first way. In the gaps try the next, and at last go by order."""
     if not (likenesses and left and right) or max(len(left), len(right)) > _MOST_COMPARED:

@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
+
 from passgrid.core.base.text import count, head_and_tail, one_line, was_cut
-from passgrid.core.vocabulary.steps import json_or_text
 from passgrid.tui.documents.colouring import coloured_lines
 from passgrid.tui.paragraphs import MOST_SHOWN_CHARACTERS, Fold, Mark, Paragraph
 
@@ -16,6 +17,7 @@ _HEAD_LINES = 7
 _TAIL_LINES = 5
 _MOST_UNFOLDED_LINES = 16
 _LONGEST_SHORT_LINE = 600
+_LONG_LINES_TAIL = 150
 _MOST_COLOURED_WHOLE = 6_000
 _MOST_INLINE_CHARACTERS = 70
 _DEEPEST_OUTLINE = 20
@@ -23,6 +25,9 @@ _MOST_RED_LINES = 3
 _RED = re.compile(r"\x1b\[(\d+;)?[39]1[;m]")
 _DIFF = re.compile(r"^(@@ -\d+|diff --git |\*\*\* Begin Patch)", re.MULTILINE)
 _JSON_ESCAPES = re.compile(r'(?:\\[nrt"\\/]|\\u[0-9a-fA-F]{4})+')
+# Without its quotes, such a text would pass for a value of another type, or for another text.
+_NEEDS_QUOTES = re.compile(r"|-?\d[\d.eE+-]*|true|false|null|\s.*|.*\s")
+_AS_WRITTEN = msgspec.json.Decoder(float_hook=msgspec.Raw)  # So 1.10 does not become 1.1.
 _LANGUAGE_OF_KEY = {"command": "bash", "cmd": "bash", "code": "python", "sql": "sql"}
 
 
@@ -52,7 +57,7 @@ def outline(
     value: Any, language: str = "", style: str = "", path: str = "", depth: int = 0
 ) -> Iterator[Passage]:
     """A passage for each field, so that a text inside the data gets lines of its own."""
-    if isinstance(value, str):
+    if isinstance(value, str) and not _needs_quotes(value):
         own_language = _LANGUAGE_OF_KEY.get(path, language if "\n" in value else "")
         yield Passage(value, "diff" if is_diff(value) else own_language, style, path)
     elif isinstance(value, dict) and (depth == 0 or _has_lines(value, depth)):
@@ -65,12 +70,19 @@ def outline(
         yield Passage(_as_json(value), "json", style, path)
 
 
+def _needs_quotes(text: str) -> bool:
+    is_short = len(text) <= _MOST_INLINE_CHARACTERS and not _has_lines(text, 0)
+    return is_short and _NEEDS_QUOTES.fullmatch(text) is not None
+
+
 def _data_in(text: str) -> Any:
-    data = json_or_text(text)
-    if isinstance(data, str) and was_cut(text):
-        # With its middle cut out it is JSON no more, but its strings should still get their lines.
-        return _JSON_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
-    return data
+    try:
+        return _AS_WRITTEN.decode(text)
+    except (ValueError, RecursionError):
+        if not was_cut(text):
+            return text
+    # With its middle cut out it is JSON no more, but its strings should still get their lines.
+    return _JSON_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
 
 
 def _has_lines(value: Any, depth: int) -> bool:
@@ -85,10 +97,10 @@ def _has_lines(value: Any, depth: int) -> bool:
 
 def _as_json(value: Any) -> str:
     try:
-        inline = json.dumps(value, ensure_ascii=False)
+        inline = msgspec.json.format(msgspec.json.encode(value).decode(), indent=0)
         if len(inline) <= _MOST_INLINE_CHARACTERS:
             return inline
-        return json.dumps(value, ensure_ascii=False, indent=2)
+        return msgspec.json.format(inline, indent=2)
     except RecursionError:
         return "[nested too deeply]"
 
@@ -132,11 +144,12 @@ def _passage_lines(passage: Passage, fold: Fold, coloured: bool) -> list[Paragra
 
 
 def _shortened_middle(texts: list[str]) -> list[Paragraph]:
-    """One line for all of them, except that the first few that the agent printed in red stay."""
+    """One line for all of them. The first few in red stay, and so does the mark of a cut."""
     red = [index for index, text in enumerate(texts) if _RED.search(text)][:_MOST_RED_LINES]
+    cuts = [index for index, text in enumerate(texts) if was_cut(f"\n{text}\n")][:1]
     lines = []
     start = 0
-    for index in [*red, len(texts)]:
+    for index in sorted({*red, *cuts, len(texts)}):
         if index > start:
             lines.append(gap(count(index - start, "more line")))
         if index < len(texts):
@@ -151,7 +164,11 @@ def gap(what: str) -> Paragraph:
 
 def _clipped(line: Paragraph) -> Paragraph:
     if len(line.text) > _LONGEST_SHORT_LINE:
-        line.text = line.text[:_LONGEST_SHORT_LINE] + "…"
+        head = _LONGEST_SHORT_LINE - _LONG_LINES_TAIL
+        left_out = f" … {count(len(line.text) - _LONGEST_SHORT_LINE, 'more character')} … "
+        line.text = line.text[:head] + left_out + line.text[-_LONG_LINES_TAIL:]
+        marks = [mark._replace(end=min(mark.end, head)) for mark in line.marks if mark.start < head]
+        line.marks = [*marks, Mark(head, head + len(left_out), "italic muted")]
         line.hides_more = True
     return line
 
@@ -164,15 +181,16 @@ def _with_label(label: str, line: Paragraph) -> Paragraph:
     return line
 
 
-def gist_of(passages: Sequence[Passage], from_the_end: bool = False) -> str:
-    """The longest passage in one line."""
+def gist_of(passages: Sequence[Passage], has_failed: bool = False) -> str:
+    """The longest passage in one line. Of a failure, its first line in red, or else its last."""
     if not passages:
         return ""
     text, language, _, _ = max(passages, key=lambda passage: len(passage.text))
     if language == "diff":
         return diff_size(text)
-    if from_the_end and language != "json":
-        text = text.rstrip().rpartition("\n")[2]
+    if has_failed and language != "json":
+        lines = text.rstrip().split("\n")
+        text = next(filter(_RED.search, lines), lines[-1])
     return one_line(text)
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from passgrid.core.base.text import count, listing, one_line
 from passgrid.core.base.units import duration, money
 from passgrid.core.reading.reports.trial import fullest_reason
-from passgrid.core.vocabulary.diffs import files_in
+from passgrid.core.vocabulary.diffs import REMARKS, files_in
 from passgrid.core.vocabulary.events import Slot, TrialDetail
 from passgrid.core.vocabulary.state import (
     ERROR,
@@ -25,11 +25,9 @@ from passgrid.core.vocabulary.state import (
 from passgrid.tui.board import Board
 from passgrid.tui.documents.passages import Passage, diff_size, gist_of, lines_of, passages_of
 from passgrid.tui.lines import Line, Span, joined
+from passgrid.tui.opened_trial import OpenedTrial
 from passgrid.tui.paragraphs import Block, Document, Fixed, Fold, Paragraph, Part, spanned
 from passgrid.tui.theme import Theme
-
-if TYPE_CHECKING:
-    from passgrid.core.reading.diagnosis.suspects import Suspect
 
 Parts = dict[Hashable, Part]
 
@@ -139,17 +137,19 @@ def verdict_parts(state: State, slot: Slot, detail: TrialDetail, modes: Sequence
         parts["why"] = Section("Why", passages_of(reason, style=colour), gist=one_line(reason, 300))
     elif reason:
         parts["why"] = statement("Why", one_line(reason, 2 * _BRIEF_REASON_CHARACTERS), colour)
-    elif state.status_of(slot) == FAIL:
+    elif state.status_of(slot) == FAIL and review.graded is None:
         parts["why"] = statement("Why", "No reason was recorded.", "muted")
     if mode := one_line(", ".join(modes) or state.note(slot).mode):
         parts["mode"] = statement("Mode", mode, "muted")
     return parts
 
 
-def suspect_parts(suspects: Sequence[Suspect]) -> Parts:
+def suspect_parts(trial: OpenedTrial) -> Parts:
     """A line for each suspect, the likeliest first. Enter on one goes to its step."""
+    if why := trial.why_no_suspect:
+        return {("suspect", 0): statement("Suspect", why, "muted")}
     parts: Parts = {}
-    for rank, suspect in enumerate(suspects):
+    for rank, suspect in enumerate(trial.suspects):
         is_first = rank == 0
         spans = [
             (f"step {suspect.step}  ", "bold flaky" if is_first else "muted"),
@@ -165,7 +165,8 @@ def files_summary(diff: str) -> str:
     if not diff.strip():
         return "no change"
     names = [name for name, _ in files_in(diff)]
-    return f"{count(len(names), 'file')} {diff_size(diff)}: {listing(names, 4)}"
+    files = len(names) - names.count(REMARKS)
+    return f"{count(files, 'file')} {diff_size(diff)}: {listing(names, 4)}"
 
 
 def files_document(diff: str) -> Document:

@@ -13,7 +13,7 @@ from passgrid.core.vocabulary.steps import canonical
 from passgrid.tui.documents.differing import Likeness, Pair, aligned, beside, marked
 from passgrid.tui.documents.passages import Passage, passages_of
 from passgrid.tui.documents.sections import Parts, Section, files_summary
-from passgrid.tui.documents.steps import StepPart
+from passgrid.tui.documents.steps import StepPart, shown_number, shown_numbers, suspicions_by_step
 from passgrid.tui.paragraphs import Block, Document, Fixed, Fold, Paragraph, Part
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ class Stretch(NamedTuple):
 class _Side:
     def __init__(self, steps: Sequence[Step]) -> None:
         self.steps = steps
+        self.shown = [number - 1 for number in shown_numbers(steps)]  # As indices.
         # Two conditions may differ in the model's name, which is no difference in what was done.
         self.kinds = [
             (step.kind, "" if step.kind is StepKind.MODEL else step.name) for step in steps
@@ -59,7 +60,7 @@ class SideBySide:
         self._left = _Side(left.steps)
         self._right = _Side(right.steps)
         likenesses = list(zip(self._left.likenesses(), self._right.likenesses(), strict=True))
-        self._pairs = list(aligned(range(len(left.steps)), range(len(right.steps)), likenesses))
+        self._pairs = list(aligned(self._left.shown, self._right.shown, likenesses))
         self._is_equal = [self._are_equal(pair) for pair in self._pairs]
         self._moved = self._find_moved()
         self._texts = self._text_parts()
@@ -69,7 +70,7 @@ class SideBySide:
     def document(self, before: Parts, after: Parts, suspects: Sequence[Suspect]) -> Document:
         """The suspects are those of the left trial."""
         others = before | self._texts | after
-        suspicions = {suspect.step: suspect.why for suspect in suspects}
+        suspicions = suspicions_by_step(self._left.steps, suspects)
 
         def part(key: Hashable) -> Part:
             if isinstance(key, Row):
@@ -101,7 +102,8 @@ class SideBySide:
 
     def row_of(self, step: int) -> Row:
         """The row of one of the left trial's steps, counted from 1."""
-        return Row([left for left, _ in self._pairs].index(step - 1))
+        index = shown_number(self._left.steps, step) - 1
+        return Row([left for left, _ in self._pairs].index(index))
 
     def steps_of(self, row: Row) -> list[Step]:
         sides = zip((self._left, self._right), self._pairs[row.number], strict=True)
@@ -145,6 +147,9 @@ class SideBySide:
             left = StepPart(self._left.steps, left_index + 1, suspicions.get(left_index + 1, ""))
         if right_index is not None:
             right = StepPart(self._right.steps, right_index + 1)
+        if left and right and self.differs(Row(row)):
+            left.contrast_with(right)
+            right.contrast_with(left)
         part = _Both(left, right, self.differs(Row(row)))
         part.place = left.place if left else f"right {right.place if right else ''}"
         return part

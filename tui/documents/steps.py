@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
+
+from rapidfuzz.distance import Prefix
 
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration
@@ -14,6 +17,9 @@ from passgrid.tui.documents.passages import Passage, gist_of, lines_of, outline,
 from passgrid.tui.lines import Line, clip
 from passgrid.tui.paragraphs import Block, Fold, Paragraph, Part, spanned
 
+if TYPE_CHECKING:
+    from passgrid.core.reading.diagnosis.suspects import Suspect
+
 INDENT = 6
 _KIND_WIDTH = 7
 _CALLS = (StepKind.TOOL, StepKind.HANDOFF)
@@ -22,7 +28,8 @@ _COMMAND_KEYS = ("command", "cmd")
 _PATH_KEYS = ("path", "file_path", "filename", "file")
 _EXTENSION = re.compile(r"\.(\w+)$")
 _SHOWN_FILE = re.compile(r"(?:cat|head|tail)(?: -[\w ]+)? (\S+)")
-_BAD_EXIT = re.compile(r'\{\s*"(?:exit_?code|return_?code)":\s*-?[1-9]|<returncode>-?[1-9]')
+_BAD_EXIT = re.compile(r'(?:\{\s*"(?:exit_?code|return_?code)":\s*|<returncode>)(-?[1-9]\d{0,9})')
+_GIST_BEFORE_A_DIFFERENCE = 12
 
 
 def is_error(step: Step) -> bool:
@@ -32,6 +39,30 @@ def is_error(step: Step) -> bool:
     if step.kind is not StepKind.TOOL:
         return False
     return has_failed(step) or _BAD_EXIT.match(step.text) is not None
+
+
+def shown_number(steps: Sequence[Step], number: int) -> int:
+    """A model's reply that holds only calls has no line. It shares that of its first call."""
+    if not 0 < number < len(steps):
+        return number
+    step = steps[number - 1]
+    is_silent = step.kind is StepKind.MODEL and not (step.text or step.error or step.fault)
+    if is_silent and step.arguments is None and steps[number].kind in _CALLS:
+        return number + 1
+    return number
+
+
+def shown_numbers(steps: Sequence[Step]) -> list[int]:
+    return [number for number in range(1, len(steps) + 1) if shown_number(steps, number) == number]
+
+
+def suspicions_by_step(steps: Sequence[Step], suspects: Iterable[Suspect]) -> dict[int, str]:
+    """What to say at each step that has a line. The likeliest suspect wins."""
+    suspicions: dict[int, str] = {}
+    for suspect in suspects:
+        text = f"suspect: step {suspect.step}: {one_line(suspect.why, 400)}"
+        suspicions.setdefault(shown_number(steps, suspect.step), text)
+    return suspicions
 
 
 class StepPart(Part):
@@ -44,6 +75,13 @@ class StepPart(Part):
         self.place = f"step {number:,} of {len(steps):,}"
         self._digits = len(str(len(steps)))
         self._suspicion = suspicion
+        shares_its_line = shown_number(steps, number - 1) == number
+        self._reply = steps[number - 2] if shares_its_line else None  # The one that made this call.
+        self._other: StepPart | None = None
+
+    def contrast_with(self, other: StepPart) -> None:
+        """From now on, the gist shows the place where the two steps begin to differ."""
+        self._other = other
 
     def blocks(self, fold: Fold, coloured: bool) -> Sequence[Block]:
         column = [self.headline(fold, self._amounts(), is_narrow=False)]
@@ -77,8 +115,7 @@ class StepPart(Part):
     def suspect_lines(self) -> list[Paragraph]:
         if not self._suspicion:
             return []
-        text = f"suspect: step {self.number}: {one_line(self._suspicion, 400)}"
-        return [Paragraph(text, "flaky", [(" " * INDENT, "")])]
+        return [Paragraph(self._suspicion, "flaky", [(" " * INDENT, "")])]
 
     def body(self, fold: Fold, coloured: bool) -> list[Paragraph]:
         lines = lines_of(self._arguments, fold, coloured, INDENT)
@@ -129,14 +166,36 @@ class StepPart(Part):
     def _gist(self) -> Line:
         step = self.step
         failed = is_error(step)
+        if difference := self._late_difference():
+            name = one_line(step.name, 60) + " " if step.kind in _CALLS else ""
+            return [(name, "bold"), (difference, "fail" if failed else "")]
         if step.kind not in _CALLS:
             text = one_line(step.error or step.text, 300)
             return [(text, "fail" if failed else "")] if text else [("(no text)", "faint")]
         spans = [(one_line(step.name, 60), "bold"), (self._call_gist(), "")]
-        outcome = one_line(step.error) or gist_of(self._outcome, from_the_end=failed)
+        outcome = one_line(step.error) or gist_of(self._outcome, failed)
+        if bad_exit := _BAD_EXIT.match(step.text):
+            outcome = f"exit {bad_exit[1]}: {outcome}"
         if outcome:
             spans += [(" → ", "faint"), (outcome, "fail" if failed else "muted")]
         return spans
+
+    @cached_property
+    def _whole_line(self) -> str:
+        sent = " ".join(passage.text for passage in self._arguments)
+        received = " ".join(passage.text for passage in self._outcome)
+        text = f"{sent} → {received}" if self.step.kind in _CALLS else received
+        return one_line(text, len(text) + 1)
+
+    def _late_difference(self) -> str:
+        """Empty if the usual gist shows the difference, or if only spacing differs."""
+        other = self._other
+        if other is None or self._whole_line == other._whole_line:
+            return ""
+        if self.step.kind in _CALLS and self.step.name != other.step.name:
+            return ""
+        start = Prefix.similarity(self._whole_line, other._whole_line) - _GIST_BEFORE_A_DIFFERENCE
+        return "…" + self._whole_line[start : start + 300] if start > 0 else ""
 
     def _call_gist(self) -> str:
         if command := self._command():
@@ -156,6 +215,9 @@ class StepPart(Part):
         step = self.step
         name = "" if step.kind is StepKind.MESSAGE else one_line(step.name, 200)
         facts = []
+        if self._reply:
+            model = one_line(self._reply.name, 60) or "the model"
+            facts.append(f"asked for by {model} in step {self.number - 1:,}")
         if step.tools:
             facts.append(count(len(step.tools), "tool") + " offered")
         if step.agent:
@@ -169,10 +231,11 @@ class StepPart(Part):
         amounts = []
         if step.fault:
             amounts.append("fault")
-        if step.usage.tokens:
-            amounts.append(f"{step.usage.tokens:,} tok")
-        if step.duration is not None:
-            amounts.append(duration(step.duration))
+        on_this_line = [step, self._reply] if self._reply else [step]
+        if tokens := sum(each.usage.tokens or 0 for each in on_this_line):
+            amounts.append(f"{tokens:,} tok")
+        if seconds := [each.duration for each in on_this_line if each.duration is not None]:
+            amounts.append(duration(sum(seconds)))
         elif step.at is not None:
             amounts.append(f"at {duration(step.at)}")
         return " · ".join(amounts)

@@ -22,7 +22,8 @@ from passgrid.tui.documents.sections import (
     suspect_parts,
     verdict_parts,
 )
-from passgrid.tui.documents.steps import StepPart
+from passgrid.tui.documents.steps import StepPart, shown_number, shown_numbers, suspicions_by_step
+from passgrid.tui.opened_trial import OpenedTrial
 from passgrid.tui.paragraphs import Document, Fold, Part
 
 if TYPE_CHECKING:
@@ -37,24 +38,26 @@ def with_steps(
 ) -> Document:
     """A step's key is its number, from 1."""
     others = before | after
-    suspicions = {suspect.step: suspect.why for suspect in suspects}
+    suspicions = suspicions_by_step(steps, suspects)
 
     def part(key: Hashable) -> Part:
         if isinstance(key, int):
             return StepPart(steps, key, suspicions.get(key, ""))
         return others[key]
 
-    return Document([*before, *range(1, len(steps) + 1), *after], part)
+    def shown_at(key: Hashable) -> Hashable:
+        return shown_number(steps, key) if isinstance(key, int) else key
+
+    return Document([*before, *shown_numbers(steps), *after], part, shown_at)
 
 
-def trial_document(
-    board: Board, slot: Slot, detail: TrialDetail, modes: Sequence[str], suspects: Sequence[Suspect]
-) -> Document:
+def trial_document(board: Board, trial: OpenedTrial) -> Document:
+    slot, detail, suspects = trial.slot, trial.detail, trial.suspects
     state = board.state
     task = state.tasks[slot.task]
     running = state.running.get(slot)
     fold = Fold.SHUT if len(detail.steps) > _FEW_STEPS else Fold.SHORT
-    before = verdict_parts(state, slot, detail, modes) | suspect_parts(suspects)
+    before = verdict_parts(state, slot, detail, trial.modes) | suspect_parts(trial)
     if bisection := state.review(slot).bisection:
         if bisection.call:
             before["replies"] = replies_side_by_side(bisection)

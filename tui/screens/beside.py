@@ -65,7 +65,7 @@ class BesideScreen(StepsScreen):
         state = self.board.state
         why = [self._verdict_lines(trial) for trial in (self.trial, self._other)]
         before: Parts = {"why": Fixed(*why)} if any(why) else {}
-        before |= suspect_parts(self.trial.suspects)
+        before |= suspect_parts(self.trial)
         after = task_parts(state.tasks[self.slot.task], Fold.SHUT) or {"end": Fixed([])}
         document = self._sides.document(before, after, self.trial.suspects)
         self.pager.load(document, afresh=self._is_new)

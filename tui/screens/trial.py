@@ -113,7 +113,7 @@ class TrialScreen(StepsScreen):
         is_retitled = (title, details) != (pager.title, pager.details)
         pager.subject, pager.title, pager.details = board.names[slot.task], title, details
         if has_changed or self._is_new:
-            document = trial_document(board, slot, trial.detail, trial.modes, trial.suspects)
+            document = trial_document(board, trial)
             pager.load(document, afresh=self._is_new)
             self._is_new = False
         elif is_retitled:

@@ -155,6 +155,7 @@ class Pager(Scroller):
 
     def go_to(self, key: Hashable, unfold: bool = True) -> None:
         """Put the cursor on a part. What this unfolds folds again at the next jump."""
+        key = self._document.shown_at(key)
         index = self._document.keys.index(key)
         self._peeked = {}
         if unfold and self._lay(index).fold is Fold.SHUT:

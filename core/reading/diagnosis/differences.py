@@ -134,6 +134,8 @@ def _difference(field: str, own: Any, theirs: Any) -> Difference:
             start = common - _VALUE_WIDTH // 3
             own_text = "…" + own_text[start:]
             their_text = "…" + their_text[start:]
+    if own_text.split() == their_text.split():  # A single line would hide the spacing.
+        own_text, their_text = own_text.replace(" ", "␣"), their_text.replace(" ", "␣")
     return Difference(field, one_line(own_text, _VALUE_WIDTH), one_line(their_text, _VALUE_WIDTH))
 
 

@@ -13,7 +13,7 @@ from passgrid.core.base.text import one_line
 from passgrid.core.reading.diagnosis.deviations import NO_STEP, Deviation, DeviationKind
 from passgrid.core.reading.diagnosis.differences import Difference
 from passgrid.core.reading.diagnosis.trace import Call, Trace
-from passgrid.core.vocabulary.diffs import files_in
+from passgrid.core.vocabulary.diffs import REMARKS, files_in
 from passgrid.core.vocabulary.values import as_text
 
 Edit = tuple[str, str]  # A file, and a line that was added to it.
@@ -47,8 +47,7 @@ class Remains:
     @cached_property
     def files_changed(self) -> dict[str, str]:
         """The diff of each."""
-        diff = self.trace.diff
-        return dict(files_in(diff)) if diff and diff.strip() else {}
+        return {name: diff for name, diff in files_in(self.trace.diff or "") if name != REMARKS}
 
     @cached_property
     def edits(self) -> dict[Edit, None]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from passgrid.core.base.text import listing
 from passgrid.core.input.chat.messages import as_object, objects_in
 from passgrid.core.input.files.json_stream import pieces
 from passgrid.core.reading.importers.base import Batch, with_conversation
@@ -61,4 +62,11 @@ def _case(batch: Batch, trial: dict[str, Any]) -> Case:
     case = with_conversation(case, objects_in(trial.get("traj")))
     if info.get("error"):
         return replace(case, mode="harness", reason=as_text(info["error"]))
-    return batch.scored(case, trial.get("reward"))
+    return batch.scored(replace(case, reason=_unsaid(info)), trial.get("reward"))
+
+
+def _unsaid(info: dict[str, Any]) -> str:
+    """Some tasks also want certain values in the agent's replies."""
+    checked = as_object(as_object(info.get("reward_info")).get("info"))
+    missing = [f"'{text}'" for text, said in as_object(checked.get("outputs")).items() if not said]
+    return f"its replies lack {listing(missing)}" if missing else ""

@@ -80,6 +80,7 @@ class Recording:
         self.path = path
         self.compressed = False
         self.source_path: Path | None = path  # What the user named, where this was derived from it.
+        self.named_condition = ""  # What followed the # in that name.
         # The recording of passgrid's own that this shows, whole or in part. None for an import.
         self.own_path: Path | None = path
         self.growing = False  # Derived from something that is still being written.

@@ -156,7 +156,7 @@ class Writer:
         os.close(self._descriptor)
         raise PassgridError(
             "another passgrid is writing it",
-            "Follow it with `passgrid watch`, or wait for it to end.",
+            "Follow it with `passgrid watch`, where `p` ends a pause, or wait for it to end.",
             file=self.path,
         )
 

@@ -18,7 +18,7 @@ from passgrid.core.input.fingerprint import comparing
 from passgrid.core.input.recorded_settings import flattened, measured_settings
 from passgrid.core.reading.diagnosis.mode_changes import ModeChange
 from passgrid.core.reading.reports.caveats import ONE_ROUND_ONLY
-from passgrid.core.reading.reports.findings import Findings
+from passgrid.core.reading.reports.findings import Findings, turned_by_overruling
 from passgrid.core.reading.reports.json_form import SCHEMA, difference_dict, estimate_dict
 from passgrid.core.reading.reports.markdown import (
     MOST_ROWS,
@@ -174,6 +174,10 @@ class ComparisonReport:
                 warnings.append(f"{label}: rounds after {self.comparison.rounds} have no partner.")
             if len(side.state.conditions) > 1:
                 warnings.append(f"{label}: its first condition is used; SOURCE#name picks another.")
+        if self.a.state.overruled or self.b.state.overruled:
+            graded = replace(self, a=self.a.as_graded, b=self.b.as_graded)
+            warnings.append(f"As graded, {graded._versus.statement}.")
+            warnings += turned_by_overruling(self.gates, graded.gates)
         warnings += comparison_warnings(self._versus)
         if self.comparison.doubt:
             warnings.append(f"Take care: {self.comparison.doubt}.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -70,6 +70,7 @@ class Findings:
     gate_rule: StopRule | None = None  # Gates to apply in place of the recorded ones.
     asked_rules: Mapping[str, Any] | None = None  # Bounds and modes that override recorded ones.
     by: str | None = None  # A task field to give the rate by.
+    named_condition: str = ""  # If the source was named as SOURCE#name.
 
     @cached_property
     def trials(self) -> Trials:
@@ -145,7 +146,10 @@ class Findings:
     def command(self, verb: str, *options: str) -> str:
         """A passgrid command line that acts on this recording."""
         assert self.recording is not None
-        return command_line("passgrid", verb, library.short_name(self.recording), *options)
+        source = library.short_name(self.recording)
+        if self.named_condition and verb != "resume":  # All conditions are resumed together.
+            source += f"#{self.named_condition}"
+        return command_line("passgrid", verb, source, *options)
 
     def next_steps(self) -> list[NextStep]:
         """Commands worth running now."""
@@ -234,4 +238,24 @@ class Findings:
     def warnings(self) -> list[str]:
         notices = [notice.text for notice in self.state.notices if notice.lasting]
         new_tasks = [text for versus in self.comparisons for text in comparison_warnings(versus)]
-        return [*self.problems, *notices, *caveats(self.first), *new_tasks]
+        return [*self.problems, *notices, *caveats(self.first), *self._as_graded(), *new_tasks]
+
+    def _as_graded(self) -> list[str]:
+        """What the comparisons and the gates would say if no verdict were overruled."""
+        if not self.state.overruled:
+            return []
+        graded = self.as_graded
+        sentences = [f"As graded, {versus.statement}." for versus in graded.comparisons]
+        return sentences + turned_by_overruling(self.gates, graded.gates)
+
+    @cached_property
+    def as_graded(self) -> Findings:
+        return replace(self, state=self.state.as_graded())
+
+
+def turned_by_overruling(gates: list[Gate], as_graded: list[Gate]) -> list[str]:
+    return [
+        f"Overruled verdicts change a gate. As graded: {graded.sentence}"
+        for gate, graded in zip(gates, as_graded, strict=True)
+        if gate.verdict != graded.verdict
+    ]

@@ -27,7 +27,7 @@ from passgrid.core.reading.reports.text import (
     headline,
     rate_rows,
 )
-from passgrid.core.reading.reports.trial import fullest_reason
+from passgrid.core.reading.reports.trial import calls_in_words, fullest_reason
 from passgrid.core.reading.stats import intervals
 from passgrid.core.reading.stats.intervals import Interval
 from passgrid.core.reading.stats.repeats import repeat_sizes
@@ -104,6 +104,7 @@ def as_html(findings: Findings) -> str:
         autoescape=True, trim_blocks=True, lstrip_blocks=True, finalize=_shown
     )
     environment.filters["arguments"] = arguments_text
+    environment.filters["calls"] = calls_in_words
     page = resources.files(__package__).joinpath("page.html").read_text("utf-8")
     diagnosis = Diagnoser(findings.trials).whole()
     explanations = []

@@ -9,13 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import count, listing, one_line, printable
 from passgrid.core.base.units import duration, money
+from passgrid.core.input.tasks import field_of
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.reports.json_form import SCHEMA
 from passgrid.core.reading.reports.markdown import code, note_items
-from passgrid.core.vocabulary import steps
+from passgrid.core.vocabulary import expected_calls, steps
 from passgrid.core.vocabulary.events import Slot, Step, StepKind, Task, TrialDetail
 from passgrid.core.vocabulary.state import MISSING, NAMES, PENDING, STALLED, UNFINISHED, State
 
@@ -119,6 +122,20 @@ def fullest_reason(state: State, slot: Slot, detail: TrialDetail | None) -> str:
     if review.graded is None:
         return state.note(slot).reason
     return state.note_at(review.graded_note).reason
+
+
+def calls_in_words(task: Task, detail: TrialDetail | None) -> str:
+    """A line for each call that the task expects, and below it what the trial did instead."""
+    try:
+        expected = expected_calls.parse(field_of(task, expected_calls.FIELD))
+    except msgspec.ValidationError:
+        return ""
+    lines = []
+    for match in expected_calls.match(expected, detail.steps if detail else []):
+        lines.append(f"{match.expected.tool}({steps.arguments_text(match.expected.arguments)})")
+        if detail and not match.is_met:
+            lines.append(f"  ✗ {match.problem}")
+    return "\n".join(lines)
 
 
 def _attempts_to_choose(state: State, slot: Slot) -> str:
@@ -239,6 +256,7 @@ def _sections(report: TrialReport) -> dict[str, str]:
         "Tested": report.tested,
         "Input": report.task.input,
         "Expected": report.task.expected,
+        "Expected calls": calls_in_words(report.task, detail),
         "Steps": "\n".join(step_texts),
         "Answer": detail.answer,
         "Output": detail.stdout,

@@ -70,6 +70,7 @@ def findings_of(recording: Recording) -> Findings:
         problems=recording.warnings(),
         running=running,
         read=recording.detail_at,
+        named_condition=recording.named_condition,
     )
 
 
@@ -105,6 +106,7 @@ def import_sources(importer: Importer, sources: list[Source], growing: bool) -> 
     recording.growing = growing
     if len(sources) == 1:
         recording.source_path = sources[0].path
+        recording.named_condition = sources[0].condition or ""
     return Imported(recording, finished)
 
 
@@ -176,6 +178,8 @@ def open_own(source: Source) -> Recording:
         source.check_condition(recording.state.conditions)
         narrowed = Recording.of(_one_condition(recording, source.condition))
         narrowed.stands_for(recording)
+        narrowed.source_path = source.path
+        narrowed.named_condition = source.condition
         return narrowed
 
 

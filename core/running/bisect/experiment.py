@@ -18,7 +18,7 @@ from passgrid.core.reading.stats.fall import SURE, FallSearch
 from passgrid.core.running.bisect import conclusions
 from passgrid.core.running.bisect.progress import Progress
 from passgrid.core.running.bisect.spending import Spending
-from passgrid.core.running.execution.local import Executor
+from passgrid.core.running.execution.local import MachineExecutor
 from passgrid.core.running.tape.deck import TAPE_ENDED
 from passgrid.core.running.trial.log import TrialLog
 from passgrid.core.running.trial.messages import (
@@ -46,7 +46,7 @@ class Experiment:
         self,
         trial: TapedTrial,
         request: TrialRequest,
-        executor: Executor,
+        executor: MachineExecutor,
         limits: StopRule,
         jobs: int | None,
     ) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import one_line, storable
+from passgrid.core.input.secrets import Secrets
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import RecordingFailed, Writer, has_writer
@@ -34,7 +35,8 @@ def review_of(state: State, slot: Slot, text: str = "", verdict: Ruling = "") ->
         raise PassgridError(cause, "Choose a trial that has finished.")
     if len(text) > MOST_NOTE_CHARACTERS:
         raise PassgridError(f"the note is over {MOST_NOTE_CHARACTERS:,} characters", "Shorten it.")
-    return TrialReviewed(task, attempt, condition, storable(text.strip()), verdict, library.now())
+    text = Secrets(os.environ.items()).mask(storable(text.strip()))
+    return TrialReviewed(task, attempt, condition, text, verdict, library.now())
 
 
 def why_read_only(recording: Recording) -> str:
@@ -53,6 +55,8 @@ def save_copy(recording: Recording, path: Path) -> None:
     """Save a source as a recording of its own. From then on, its reviews go there."""
     if recording.growing or (recording.own_path and has_writer(recording.own_path)):
         raise PassgridError("it is still being written", "Review it once it has finished.")
+    if os.path.lexists(path):
+        raise PassgridError("it exists already", "Choose another path.", file=path)
     if recording.own_path is None:
         recording.save_as(path)
     else:
