@@ -138,13 +138,13 @@ class LiveCampaign:
 
 def _announce(session: Session, resumed: bool) -> None:
     state = session.state
-    planned = session.engine.tasks_to_run * state.rule.attempts * len(state.conditions)
+    planned = session.engine.tasks_to_run * session.engine.attempts_to_run * len(state.conditions)
     headline = f"{_describe_size(session, planned)}, {session.plan.jobs} at once"
     if state.rule.precision:
         headline += f", until {points(state.rule.precision)} points"
     resumes_all = resumed and session.engine.tasks_to_run == len(state.tasks)
     if resumes_all:
-        headline += f"; {state.settled:,} are finished"
+        headline += f"; {count(state.settled, 'is', 'are')} finished"
     say(headline)
     if resumes_all and state.settled == planned:
         say("Nothing is left to run, unless errors are retried. -n sets a new total.")
@@ -164,7 +164,8 @@ def _describe_size(session: Session, planned: int) -> str:
     trials = count(planned, "trial")
     if state.rule.may_stop_early:
         trials = f"Up to {trials}"
-    factors = [count(session.engine.tasks_to_run, "task"), count(state.rule.attempts, "attempt")]
+    engine = session.engine
+    factors = [count(engine.tasks_to_run, "task"), count(engine.attempts_to_run, "attempt")]
     if len(state.conditions) > 1:
         factors.append(count(len(state.conditions), "condition"))
     return f"{trials} planned: {' × '.join(factors)}"

@@ -63,7 +63,7 @@ def command(
     from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
     from passgrid.core.reading.diagnosis.explanation import Explanation
     from passgrid.core.reading.diagnosis.measures.base import Checks
-    from passgrid.core.reading.reports.caveats import overruling
+    from passgrid.core.reading.reports.caveats import further_attempts, overruling
     from passgrid.core.reading.sources.opening import findings_of, open_source
 
     import_options = take_import_options(options)
@@ -89,6 +89,11 @@ def command(
     warnings = [*findings.problems, *checks.notes]
     if overruled := overruling(findings.first):
         warnings.append(overruled)
+    if further_attempts(findings.first):
+        warnings.append(
+            "Some tasks have more attempts than the rest. The shares here count every trial, so "
+            "they lean toward those tasks, and differ from the report's rate."
+        )
     report = ExplanationReport(explanation, warnings, gates, full)
     deliver(formats.EXPLANATION[format_name](report), output)
     return exit_codes.of(gates)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import time
 from collections.abc import Generator
@@ -62,12 +63,18 @@ class _Attempt:
         item.user_properties.clear()
         if isinstance(item, pytest.Function) and item.__dict__.pop("_instance", None):
             item._obj = None  # A method gets a new instance of its class.
+        # A doctest empties its globals once it has run.
+        doctest = item.dtest if isinstance(item, pytest.DoctestItem) else None
+        names = dict(doctest.globs) if doctest else {}
         item.config.pluginmanager.register(self)
         try:
             # With its parent as the next item, only the test's own fixtures are torn down.
             self.reports = runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
         finally:
             item.config.pluginmanager.unregister(self)
+            _forget_failed_subtests(item)
+            if doctest:
+                doctest.globs.update(names)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
@@ -76,9 +83,21 @@ class _Attempt:
             self._had_an_outage = True
         return (yield)
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: TestReport) -> None:
+        """Subtests report at once. One that failed fails its attempt, and not the whole run."""
         if report.failed:
-            self._failed_subtests.append(report)
+            self._failed_subtests.append(copy.copy(report))
+            report.outcome = "skipped"
+            report.longrepr = (report.location[0], report.location[1] or 0, "fails its attempt")
+
+    @property
+    def failed_as_expected(self) -> bool:
+        return any(each.skipped and hasattr(each, "wasxfail") for each in self.reports)
+
+    @property
+    def own_reports(self) -> list[TestReport]:
+        return [report for report in self.reports if report.when != "teardown"]
 
     @property
     def trouble(self) -> TestReport | None:
@@ -103,6 +122,14 @@ class _Attempt:
         return "\n\n".join([one_line(headline, 2000), report.longreprtext, *printed])
 
 
+def _forget_failed_subtests(item: pytest.Item) -> None:
+    """pytest counts them, and would fail the test for them even if its gate passes."""
+    if hasattr(pytest, "Subtests"):
+        from _pytest.subtests import failed_subtests_key
+
+        item.config.stash.get(failed_subtests_key, {}).clear()
+
+
 def _run(item: pytest.Item, rule: StopRule, journal: Journal) -> list[TestReport]:
     """Return the reports of the set-up and the call that stand for all attempts."""
     rate = Rate(rule)
@@ -113,16 +140,26 @@ def _run(item: pytest.Item, rule: StopRule, journal: Journal) -> list[TestReport
         attempt = _Attempt(item)
         outcome = attempt.outcome
         if outcome is Outcome.SKIPPED and not rate.outcomes:
-            return [report for report in attempt.reports if report.when != "teardown"]
-        if outcome is Outcome.SKIPPED:
-            break
-        rate.add(outcome)
+            return attempt.own_reports
         first_of.setdefault(outcome, attempt)
+        if outcome is Outcome.SKIPPED:
+            rate.was_cut_short = True
+            if not attempt.failed_as_expected:
+                break
+            outcome = Outcome.FAIL
+        rate.add(outcome)
         reason = Secrets(os.environ.items()).mask(attempt.reason)
         row = {"task": item.nodeid, "attempt": len(rate.outcomes), "outcome": outcome}
         row |= {"started": started, "duration": time.time() - started}
         journal.append(row | {"reason": head_and_tail(reason, _REASON_CHARACTERS)})
-    reports = _standing_for_all(first_of, rate.summary())
+    summary = rate.summary()
+    has_trouble = Outcome.FAIL in first_of or Outcome.ERROR in first_of
+    if rate.was_cut_short and (rule.min_rate is not None or not has_trouble):
+        # It has not passed all that it had to, and nothing that it did fails it.
+        reports = first_of[Outcome.SKIPPED].own_reports
+    else:
+        reports = _standing_for_all(first_of, summary)
+    reports[-1].__dict__["passgrid"] = summary
     reports[-1].duration = time.monotonic() - began
     return reports
 
@@ -134,7 +171,7 @@ def _standing_for_all(
     if summary["passed"]:
         by_interest.reverse()
     shown = next(first_of[outcome] for outcome in by_interest if outcome in first_of)
-    reports = [report for report in shown.reports if report.when != "teardown"]
+    reports = shown.own_reports
     last = reports[-1]
     if summary["passed"]:  # With a min_rate of 0, that may be without a single pass.
         last.outcome, last.longrepr = "passed", None
@@ -143,7 +180,6 @@ def _standing_for_all(
             last.sections.append(("passgrid", in_words(summary)))
         last.longrepr = trouble.longrepr if trouble else in_words(summary)
         last.outcome = "failed"
-    last.__dict__["passgrid"] = summary
     return reports
 
 

@@ -38,6 +38,19 @@ class Journal:
             table.write(json.dumps(row).encode() + b"\n")
 
 
+def record_a_crash(run_id: str, test: str, is_rerun: bool) -> bool:
+    """Add a failed attempt, if the test `is_rerun` or has attempts already. Return whether so."""
+    table = _table_of(run_id)
+    rows = table.read_bytes().splitlines() if table.exists() else []
+    start = json.dumps({"task": test})[:-1].encode() + b","  # Others may be in mid-write.
+    attempts = sum(row.startswith(start) for row in rows)
+    if not (is_rerun or attempts):
+        return False
+    row = {"task": test, "attempt": attempts + 1, "outcome": "fail", "reason": "its worker crashed"}
+    Journal(run_id).append(row)
+    return True
+
+
 def make_recording(run_id: str, path: Path | None, stopped_early: bool) -> str:
     """Return a line that says where it is."""
     table = _table_of(run_id)

@@ -47,6 +47,8 @@ def pytest_configure_node(node: Any) -> None:
 def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
     if item.config.getoption("passgrid") is None and item.get_closest_marker("passgrid") is None:
         return None
+    if item.config.getoption("setuponly", False):  # No test runs, so there is nothing to count.
+        return None
     from passgrid.cli.in_pytest.attempts import run_many_times
 
     if ending := item.config.pluginmanager.get_plugin("passgrid-ending"):
@@ -68,6 +70,14 @@ class _Ending:
         if rate := getattr(report, "passgrid", None):
             self.has_attempts = True
             self._rates[report.nodeid] = rate
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str) -> None:
+        """xdist calls this for a test that took its worker down, and so recorded no result."""
+        from passgrid.cli.in_pytest.journal import record_a_crash
+
+        is_rerun = self._config.getoption("passgrid") is not None
+        self.has_attempts |= record_a_crash(self._config.stash[_RUN_ID], crashitem, is_rerun)
 
     def pytest_sessionfinish(self) -> None:
         if not self.has_attempts:

@@ -23,6 +23,7 @@ _MOST_ERRORS_IN_A_ROW = 3
 class Rate:
     def __init__(self, rule: StopRule) -> None:
         self.outcomes: list[Outcome] = []
+        self.was_cut_short = False  # By an attempt that was skipped, or failed as expected.
         self._rule = rule
         conditions = [events.DEFAULT_CONDITION]
         header = events.Header(events.FORMAT, "", "", "", [_TASK], conditions, rule, 0, _CONFIDENCE)
@@ -40,9 +41,14 @@ class Rate:
         is_broken = (
             self.outcomes[-_MOST_ERRORS_IN_A_ROW:] == [Outcome.ERROR] * _MOST_ERRORS_IN_A_ROW
         )
-        if is_broken or len(self.outcomes) == self._rule.attempts:
+        if is_broken or self.was_cut_short or len(self.outcomes) == self._rule.attempts:
             return False
         return self._tracker.figures().stop_reason(self._rule) is None
+
+    def _advice(self) -> str:
+        if self._rule.min_rate == 1:
+            return " No number of attempts shows 100%; without min_rate, every attempt must pass."
+        return f" Give it more than {count(self._rule.attempts, 'attempt')}."
 
     def summary(self) -> dict[str, Any]:
         """Plain data, which xdist can send."""
@@ -55,7 +61,10 @@ class Rate:
             passed = gate.verdict == "pass"
             remark = gate.sentence
             if gate.verdict == "undecided" and len(self.outcomes) == self._rule.attempts:
-                remark += " Give it more attempts."
+                remark += self._advice()
+        if self.was_cut_short:
+            passed = False
+            remark = f"A skip or an xfail ended it. {remark}"
         if counts[Outcome.ERROR]:
             remark = f"{count(counts[Outcome.ERROR], 'error')}. {remark}".strip()
         return {

@@ -94,7 +94,8 @@ def _what_the_agent_gets(plan: Plan, task: Task) -> str:
 
     command = plan.settings.agent.command
     if not command:
-        return one_line(task.input, 100)
+        conversation = [lookup(name) for name in ("input", "turns", "user")]
+        return one_line(next(filter(None, conversation), ""), 100)
     argv = placeholders.to_argv(command, lookup)
     line = plan.secrets.mask(shlex.join(argv))
     if task.input not in " ".join(argv):

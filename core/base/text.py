@@ -48,6 +48,24 @@ def one_line(text: str, limit: int = 200) -> str:
     return shown
 
 
+def common_prefix_length(first: str, second: str) -> int:
+    for index, (a, b) in enumerate(zip(first, second, strict=False)):
+        if a != b:
+            return index
+    return min(len(first), len(second))
+
+
+def contrasted(one: str, other: str, limit: int) -> tuple[str, str]:
+    """Two texts as single lines that show how they differ, from shortly before that begins."""
+    if one.split() == other.split():  # A single line would hide the spacing.
+        one, other = one.replace(" ", "␣"), other.replace(" ", "␣")
+    common = common_prefix_length(one, other)
+    if max(len(one), len(other)) > limit and common > limit * 2 // 3:
+        start = common - limit // 3
+        one, other = f"…{one[start:]}", f"…{other[start:]}"
+    return one_line(one, limit), one_line(other, limit)
+
+
 def short_id(name: str, limit: int) -> str:
     """Like `one_line`, but it cuts out the middle, since ids tend to differ at their ends."""
     shown = one_line(name, 2000)

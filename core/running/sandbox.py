@@ -172,6 +172,12 @@ class Sandbox:
             self._folder = folder
         return folder
 
+    def holds_files(self) -> bool:
+        try:
+            return self._folder is not None and bool(os.listdir(self._folder))
+        except OSError:  # The agent may have removed its folder.
+            return False
+
     @cached_property
     def steps_file(self) -> str:
         return f"{self.folder()}.steps.jsonl"

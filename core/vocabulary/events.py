@@ -447,6 +447,9 @@ class TrialDetail(TrialEvent, frozen=True, tag="detail"):
     cases: list[Case] = []  # What one execution of a whole suite reported.
     failed_checks: list[str] = []  # The names of the tests or weighted checks that did not hold.
     tape: Tape | None = None  # With `--tape`.
+    messages: list[dict[str, str]] = []  # Of a conversation: each `role` and `content`.
+    was_graded: bool | None = None  # Whether it reached a grader. Format 1 does not say.
+    left_files: bool = False  # Its scratch folder held something when the agent ended.
 
 
 class TrialFinished(TrialEvent, frozen=True, tag="result"):

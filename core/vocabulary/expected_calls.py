@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from passgrid.core.base.text import one_line
+from passgrid.core.base.text import contrasted
 from passgrid.core.vocabulary.events import Step, StepKind
 from passgrid.core.vocabulary.steps import has_failed, json_or_text
 from passgrid.core.vocabulary.values import structure_in
@@ -35,6 +35,7 @@ class Match(NamedTuple):
     step: int | None  # An index. None if the tool has no call left to compare.
     wrong: list[WrongArgument]
     has_failed: bool = False  # The call ended in an error, so it had no effect.
+    was_called: bool = True  # Its tool was, if only for another expected call.
 
     @property
     def is_met(self) -> bool:
@@ -44,11 +45,15 @@ class Match(NamedTuple):
     def problem(self) -> str:
         tool = self.expected.tool
         if self.step is None:
-            return f"{tool} was not called as expected"
+            how_often = "as often as expected" if self.was_called else "at all"
+            return f"{tool} was not called {how_often}"
         if not self.wrong:
             return f"{tool} was called as expected, but failed"
         name, expected, given = self.wrong[0]
-        problem = f"{tool} got {name} {one_line(given, 60)}, not {one_line(expected, 60)}"
+        given, expected = contrasted(given, expected, 60)
+        problem = f"{tool} got {name} {given}, not {expected}"
+        if given == "absent":
+            problem = f"{tool} got no {name}, which should be {expected}"
         if len(self.wrong) > 1:
             problem += f", and {len(self.wrong) - 1:,} more differ"
         return problem
@@ -88,7 +93,7 @@ def match(expected: Sequence[ExpectedCall], steps: Sequence[Step]) -> list[Match
             free.sort(key=lambda each: (has_failed(steps[each]), len(compared[each])))
             step = free[0] if free else None
         if step is None:
-            matches.append(Match(call, None, []))
+            matches.append(Match(call, None, [], was_called=bool(compared)))
         else:
             taken_by[step] = number
             matches.append(Match(call, step, compared[step], has_failed(steps[step])))

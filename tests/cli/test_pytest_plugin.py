@@ -167,3 +167,62 @@ def test_unused_it_loads_nothing_and_leaves_nothing():
     )
     assert "= passgrid =" not in run_pytest(code=0)
     assert not os.path.exists(os.environ["XDG_DATA_HOME"] + "/passgrid")
+
+
+AWKWARD = """
+import itertools, os, pytest
+counts = [itertools.count() for _ in range(4)]
+
+def double(n):
+    ">>> double(2)\\n4"
+    return 2 * n
+
+@pytest.mark.xfail
+def test_flaky_xfail():
+    assert next(counts[0]) == 0
+
+def test_late_skip():
+    if next(counts[1]):
+        pytest.skip()
+
+def test_fail_before_a_skip():
+    assert next(counts[2])
+    pytest.skip()
+
+@pytest.mark.passgrid(min_rate=0.2)
+def test_subtests(subtests):
+    with subtests.test():
+        assert next(counts[3]) != 1
+"""
+
+
+def test_no_attempt_is_hidden_or_made_up():
+    write("test_a.py", AWKWARD)
+    shown = run_pytest("--passgrid", "20", "--doctest-modules", "-rA", code=1)
+    rows = {
+        line.split()[0]: line.split()[1]
+        for line in shown.splitlines()
+        if line.startswith("test_a.py::")
+    }
+    assert (
+        rows["test_a.py::test_a.double"] == "20/20" and rows["test_a.py::test_flaky_xfail"] == "1/2"
+    )
+    for line in (
+        "XFAIL test_a.py::test_flaky_xfail",
+        "FAILED test_a.py::test_fail_before_a_skip",
+        "PASSED test_a.py::test_subtests",
+    ):
+        assert line in shown
+    assert "PASSED test_a.py::test_late_skip" not in shown
+    assert "Replay" not in run_pytest("--passgrid", "3", "--setup-plan", code=0)
+
+
+def test_an_attempt_that_kills_its_worker_is_recorded():
+    write(
+        "test_a.py",
+        "import os\ndef test_a(seen=[]):\n    seen.append(1)\n    if seen[1:]: os._exit(1)",
+    )
+    run_pytest(
+        "--passgrid", "3", "-n", "1", "--passgrid-record", "r.jsonl", code=1, plugins=["xdist"]
+    )
+    assert outcomes(report_of("report", "r.jsonl")) == {"test_a.py::test_a": "PF"}

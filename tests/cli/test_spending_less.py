@@ -1,5 +1,6 @@
 """`--sample`, `--rpm`, `regrade`, `resume --only` and `-h`."""
 
+import json
 import re
 from pathlib import Path
 
@@ -110,3 +111,81 @@ def test_short_help_has_a_dozen_options():
 
     assert 10 <= len(flags("-h")) <= 14 and len(flags("--help")) > 80
     assert {"--tasks", "--attempts", "--python"} <= set(flags("-h")) < set(flags("--help"))
+
+
+def test_a_sample_is_drawn_among_the_baselines_tasks():
+    options = "--tasks", write_tasks(30), "--sample", 3, "-n", 1
+    before = report_of("run", *options, "--seed", 1, "--record", "base.jsonl", *COUNTED)
+    after = report_of("run", *options, "--seed", 2, "--baseline", "base.jsonl", *COUNTED)
+    assert outcomes(after) == outcomes(before)
+
+
+def test_rpm_says_when_it_covers_only_the_judge():
+    judge = "--rubric", "ok", "--judge-model", "j", "--judge-base-url", "http://127.0.0.1:9/v1"
+    said = passgrid("run", "--dry-run", "--rpm", 5, *judge, "--", "true").stdout
+    assert "does not slow the agent" in said
+
+
+def test_other_tasks_may_stop_short_of_those_that_got_more():
+    def attempts(*more):
+        report = report_of("resume", *more)
+        return [len(row.strip(".")) for row in outcomes(report).values()], str(report["warnings"])
+
+    passgrid("run", "--tasks", write_tasks(3), "-n", 2, *COUNTED)
+    attempts("--only", "t1", "-n", 9)
+    assert attempts("--only", "t2", "-n", 4)[0] == [9, 4, 2]
+    assert "lean toward those tasks" in str(report_of("explain")["warnings"])
+    counts, warnings = attempts("-n", 5)
+    assert counts == [9, 5, 5] and "than the rest: t1." in warnings
+    assert warnings.count("hold the expected one") == 1 and len(lines_of("ran")) == 19
+    counts, warnings = attempts()
+    assert counts == [9, 9, 9] and "than the rest" not in warnings
+
+
+REGRADED = """
+import passgrid
+def own_fail(input):
+    return passgrid.Result("ok", passed=False)
+def backwards(input, trial):
+    trial.step(tool="b")
+    trial.step(tool="a")
+    return "ok"
+def talks(input):
+    return "ok"
+def by_a_mode(answer):
+    return passgrid.Result(passed=False, mode="refused")
+def whole_talk(trial):
+    return [each["content"] for each in trial.messages] == ["one", "ok", "two", "ok"]
+"""
+
+
+@pytest.mark.parametrize(
+    ("fields", "options", "grader", "letter"),
+    [
+        ({}, ["--python", "a:talks", "--grader", "a:by_a_mode"], "exact", "P"),
+        (
+            {"expected_calls": [{"tool": "a"}, {"tool": "b"}]},
+            ["--python", "a:backwards", "--calls-in-order"],
+            "contains",
+            "F",
+        ),
+        ({"input": "", "turns": ["one", "two"]}, ["--python", "a:talks"], "a:whole_talk", "P"),
+    ],
+)
+def test_regrade_grades_as_a_live_run_would(fields, options, grader, letter):
+    write("a.py", REGRADED)
+    task = {"id": "t", "input": "x", "expected": "ok"} | fields
+    write("t.jsonl", json.dumps(task) + "\n")
+    passgrid("run", "--tasks", "t.jsonl", "-n", 1, *options)
+    assert outcomes(report_of("regrade", "latest", "--grader", grader)) == {"t": letter}
+
+
+def test_regrade_leaves_an_agents_own_fail_alone():
+    write("a.py", REGRADED)
+    passgrid("run", "--tasks", write_tasks(1), "-n", 1, "--python", "a:own_fail")
+    assert "no answer to grade" in passgrid("regrade", "latest", "--grader", "exact", code=2).stderr
+
+
+def test_regrade_refuses_a_grader_that_could_want_the_files_that_trials_left():
+    passgrid("run", "-n", 1, "--", "sh", "-c", "touch $PASSGRID_DIR/out; echo done")
+    assert "left behind" in passgrid("regrade", "latest", "--check", "true", code=2).stderr

@@ -438,7 +438,7 @@ class Settings(Table, frozen=True, dict=True):
         Flag(Help.GRADING, "The judge.", "NAME", sets="model", not_in_demo=True),
         Flag(
             Help.GRADING,
-            "Of the judge's API. [--base-url]",
+            "Of the judge's API. [that of the agent]",
             "URL",
             sets="base_url",
             not_in_demo=True,

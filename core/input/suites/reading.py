@@ -22,7 +22,7 @@ from passgrid.core.vocabulary.events import Task
 from passgrid.core.vocabulary.values import as_text
 
 # Like the standard fields' names, these show that a line is a header, or an object a task.
-_TELLING_COLUMNS = ("problem", "ideal", "finalanswer", "answerkey", "outputs")
+_TELLING_COLUMNS = ("problem", "ideal", "finalanswer", "answerkey", "outputs", "expectedcalls")
 
 
 class Suite(NamedTuple):

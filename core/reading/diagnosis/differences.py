@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from passgrid.core.base.text import one_line
+from passgrid.core.base.text import contrasted
 from passgrid.core.base.volatile import masked
 from passgrid.core.vocabulary.steps import canonical
 
@@ -73,13 +73,6 @@ def field_names(result: str) -> set[str]:
         return set()
 
 
-def common_prefix_length(first: str, second: str) -> int:
-    for index, (a, b) in enumerate(zip(first, second, strict=False)):
-        if a != b:
-            return index
-    return min(len(first), len(second))
-
-
 def _is_alike(value: Any, other: Any) -> bool:
     if value != other and isinstance(value, str) and isinstance(other, str):
         return masked(value) == masked(other)
@@ -125,18 +118,7 @@ def _walk(value: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
 
 
 def _difference(field: str, own: Any, theirs: Any) -> Difference:
-    """Describe two values. Long ones are shown from shortly before they begin to differ."""
-    own_text = _as_json(own)
-    their_text = _as_json(theirs)
-    if max(len(own_text), len(their_text)) > _VALUE_WIDTH:
-        common = common_prefix_length(own_text, their_text)
-        if common > _VALUE_WIDTH * 2 // 3:
-            start = common - _VALUE_WIDTH // 3
-            own_text = "…" + own_text[start:]
-            their_text = "…" + their_text[start:]
-    if own_text.split() == their_text.split():  # A single line would hide the spacing.
-        own_text, their_text = own_text.replace(" ", "␣"), their_text.replace(" ", "␣")
-    return Difference(field, one_line(own_text, _VALUE_WIDTH), one_line(their_text, _VALUE_WIDTH))
+    return Difference(field, *contrasted(_as_json(own), _as_json(theirs), _VALUE_WIDTH))
 
 
 def _as_json(value: Any) -> str:

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from passgrid.core.base.text import one_line
-from passgrid.core.reading.diagnosis.differences import common_prefix_length
+from passgrid.core.base.text import common_prefix_length, one_line
 from passgrid.core.reading.diagnosis.evidence import Evidence
 from passgrid.core.reading.diagnosis.facts import Facts, facts_of
 from passgrid.core.reading.diagnosis.finder import DeviationFinder

@@ -29,6 +29,7 @@ def caveats(condition: ConditionFindings) -> list[str]:
         _stalled,
         _ended_by_hand,
         _no_verdicts,
+        further_attempts,
         _not_counted_yet,
         _one_round,
         _short_of_precision,
@@ -140,9 +141,22 @@ def _no_verdicts(condition: ConditionFindings) -> str | None:
     return "No counted trial reached a verdict, so the rate is unknown."
 
 
+def further_attempts(condition: ConditionFindings) -> str | None:
+    """Those of `resume --only`, for as long as the other tasks lack them."""
+    state = condition.state
+    if not (state.extended and condition.tracker.not_counted_yet()):
+        return None
+    ahead = np.flatnonzero(condition.counts.attempts > condition.counts.attempts.min())
+    return (
+        f"More attempts than the rest: {listing(state.tasks[task].id for task in ahead)}. A task's "
+        "own rate uses all of its attempts, and the suite's figures only the rounds that every "
+        "task has."
+    )
+
+
 def _not_counted_yet(condition: ConditionFindings) -> str | None:
     waiting = condition.tracker.not_counted_yet()
-    if not waiting or condition.state.extended:  # After `resume --only`, a notice says more.
+    if not waiting or condition.state.extended:
         return None
     return f"{count(waiting, 'finished trial')} will count once earlier ones have finished."
 

@@ -237,6 +237,7 @@ class Findings:
     @cached_property
     def warnings(self) -> list[str]:
         notices = [notice.text for notice in self.state.notices if notice.lasting]
+        notices = list(dict.fromkeys(notices))  # A resumed campaign may meet a problem again.
         new_tasks = [text for versus in self.comparisons for text in comparison_warnings(versus)]
         return [*self.problems, *notices, *caveats(self.first), *self._as_graded(), *new_tasks]
 

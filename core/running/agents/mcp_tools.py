@@ -6,6 +6,8 @@ import asyncio
 import contextlib
 import logging
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -73,6 +75,7 @@ class _Connection:
         self._seconds_a_call = seconds_a_call
         self._client: Client | None = None
         self._failure = ""
+        self._last_words: Callable[[], str] = lambda: ""
         self._has_settled = anyio.Event()  # It is ready, or has failed.
         self._scope = anyio.CancelScope()
         self._should_close = anyio.Event()
@@ -105,13 +108,19 @@ class _Connection:
         except MCPError as error:
             if error.code not in (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT):
                 return ToolResult(call.id, error.message, True)
-            raise NoVerdict(f"the MCP server broke off in {call.name}: {error.message}") from None
+            raise self._broke_off(call, error.message) from None
         except Exception as error:
-            raise NoVerdict(f"the MCP server broke off in {call.name}: {_cause(error)}") from None
+            raise self._broke_off(call, _cause(error)) from None
         return ToolResult(call.id, _text_of(result), result.is_error)
+
+    def _broke_off(self, call: ToolCall, why: str) -> NoVerdict:
+        if last_words := self._last_words():
+            why += f"; it last printed: {last_words}"
+        return NoVerdict(f"the MCP server broke off in {call.name}: {why}")
 
     async def _hold(self) -> None:
         with tempfile.TemporaryFile("w+", errors="replace") as printed, self._scope:
+            self._last_words = partial(_last_words, printed)
             server: Any = self._server
             if not isinstance(server, str):
                 server = stdio_client(server, errlog=printed)
@@ -152,7 +161,7 @@ def _cause(error: BaseException) -> str:
 
 
 def _last_words(printed: TextIO) -> str:
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, ValueError):  # It may be closed by now.
         printed.seek(max(printed.seek(0, 2) - _ERROR_BYTES, 0))
         return last_line(printed.read())
     return ""

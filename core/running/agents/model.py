@@ -174,13 +174,16 @@ async def _call_tool(tools: Tools, call: ToolCall, sandbox: Sandbox) -> ToolResu
     """Make one tool call, and record it as a step."""
     log = sandbox.log
     began = log.elapsed
+    writes = tools.writes(call.name)
+    log.open_calls[id(call)] = {"tool": call.name, "arguments": call.arguments, "writes": writes}
     if log.faults:
         result, fault = await _call_under_faults(tools, call, sandbox, log.faults)
     else:
         result = await tools.call(call, sandbox)
         fault = ""
     timing = _end_and_duration(log, began)
-    log.add(tool_step(call, result, *timing, fault=fault, writes=tools.writes(call.name)))
+    del log.open_calls[id(call)]
+    log.add(tool_step(call, result, *timing, fault=fault, writes=writes))
     return result
 
 

@@ -24,6 +24,10 @@ Write only that person's next message, briefly and in their own words. Never act
 and invent no facts. Once you have what you came for, or it is clear that you will not get it, \
 reply with ###STOP### and nothing else."""
 _GREETING = "Hello. How can I help you?"
+_LAST_WORDS_UNHEARD = (
+    "The user's model sometimes said more as it ended a conversation, and the agent did not get "
+    "that. Read those trials' last steps before you blame the agent."
+)
 _STOP = re.compile(r"#+ ?STOP ?#+|\A\W*(?:DONE|STOP)\W*\Z")
 
 
@@ -50,7 +54,14 @@ class PlayedUser:
         text = after_thinking(reply.message.text).strip()
         if not text:
             return no_verdict("user", "the user's model said nothing")
-        return None if _STOP.search(text) else text
+        if not _STOP.search(text):
+            return text
+        last_words = _STOP.sub("", text).strip()
+        if last_words:
+            sandbox.notice(_LAST_WORDS_UNHEARD)
+        ending = f", with words that the agent did not get: {last_words}" if last_words else "."
+        sandbox.log.report({"role": "user", "text": f"(The user ends the conversation{ending})"})
+        return None
 
     async def _ask(self, role: str, sandbox: Sandbox) -> Reply:
         log = sandbox.log

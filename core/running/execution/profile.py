@@ -13,7 +13,7 @@ from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import count, listing, name_key, one_line
 from passgrid.core.input import placeholders
 from passgrid.core.input.prices import price_of
-from passgrid.core.input.tasks import STANDARD_FIELDS
+from passgrid.core.input.tasks import STANDARD_FIELDS, field_of
 from passgrid.core.running.agents.base import Agent
 from passgrid.core.running.execution.harness import Harness
 from passgrid.core.running.execution.scripts import scripts_of
@@ -128,7 +128,14 @@ def check_conditions(harness: Harness) -> None:
 
 
 def check_conversations(harness: Harness, suite: list[Task]) -> list[str]:
-    if not (harness.agents and harness.settings.user.model):
+    if not harness.agents:
+        return []
+    if not harness.settings.user.model:
+        openings = [harness.user.with_opening(task).input for task in suite]
+        if not any(openings) and all(field_of(task, "user") for task in suite):
+            return [
+                "The tasks have a `user` and no input. For a model to play it, give --user-model."
+            ]
         return []
     without_a_role = [task.id for task in suite if not harness.user.role_in(task)]
     if len(without_a_role) == len(suite):

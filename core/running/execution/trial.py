@@ -77,7 +77,6 @@ class _Try:
         self._settings = harness.settings
         self._sandbox = sandbox
         self._log = sandbox.log
-        self._was_graded = False
 
     async def run(self) -> Verdict:
         # A stored answer needs no set-up, unless the grader looks at more than the answer.
@@ -137,6 +136,7 @@ class _Try:
         violation = await self._record_changes()
         if violation:
             return failed(CHANGED_PROTECTED_FILE, violation)
+        self._log.left_files = self._sandbox.holds_files()
         provider_error = self._sandbox.provider_error
         verdict = await self._decide(own_verdict)
         if provider_error:
@@ -154,7 +154,7 @@ class _Try:
         if is_attempt and (verdict.outcome is not Outcome.PASS or self._settings.keep == "all"):
             self._choose_place_to_keep()
         self._sandbox.emit(Concluded(results.take(self._log, verdict)))
-        graded_well = self._was_graded and verdict.outcome is not Outcome.ERROR
+        graded_well = self._log.was_graded and verdict.outcome is not Outcome.ERROR
         if is_attempt and self._settings.regrade and graded_well:
             self._log.retry += 1  # So that a judge gets another seed.
             second_verdict = await self._grade_once()
@@ -305,7 +305,7 @@ class _Try:
 
     async def _grade_once(self) -> Verdict:
         log = self._log
-        self._was_graded = True
+        log.was_graded = True
         if log.timeout or self._settings.grader_timeout or self._harness.grader_is_users:
             self._sandbox.emit(GradingBegan())
         with self._sandbox.time_limit(for_grading=True):

@@ -26,8 +26,6 @@ from passgrid.core.vocabulary.values import as_text, structure_in
 if TYPE_CHECKING:
     from passgrid.core.running.execution.played_user import PlayedUser
 
-_HAS_LEFT = "(The user ends the conversation.)"
-
 
 class User:
     """The other side of a campaign's conversations: each task's script, and then a model."""
@@ -114,10 +112,7 @@ class User:
         if conversation.turns >= self._max_turns:
             sandbox.notice("Some conversations reached --max-turns, and were graded as they stood.")
             return None
-        message = await self._model.next_message(role, sandbox)
-        if message is None:
-            sandbox.log.report({"role": "user", "text": _HAS_LEFT})
-        return message
+        return await self._model.next_message(role, sandbox)
 
 
 def _message_in(turn: object) -> str:

@@ -17,7 +17,7 @@ _PART_OF_THE_QUESTION = (
 _PART_OF_THE_GRADING = (
     "assert assertions expected1 expected2 rubric criteria grader scorer tolerance aliases "
     "alternatives acceptedanswers correctanswers answers test tests testlist testcases failtopass "
-    "expectedtools expectedtoolcalls"
+    "expectedtools expectedtoolcalls expectedtoolcall expectedcall expectedactions"
 )
 
 

@@ -15,7 +15,7 @@ from passgrid.core.running.trial.verdict import PASSED, Verdict, failed
 from passgrid.core.vocabulary import expected_calls
 from passgrid.core.vocabulary.events import Step, Task
 from passgrid.core.vocabulary.expected_calls import ExpectedCall
-from passgrid.core.vocabulary.steps import is_gap
+from passgrid.core.vocabulary.steps import arguments_text, is_gap
 
 _MOST_PROBLEMS = 3
 _NO_STEPS = (
@@ -59,8 +59,14 @@ class CallsGrader(Grader):
             return "; ".join(each.problem for each in unmet[:_MOST_PROBLEMS])
         if self._in_order and (number := expected_calls.first_out_of_order(expected, steps)):
             early, late = expected[number].tool, expected[number - 1].tool
+            if early == late:
+                early, late = (_with_arguments(expected[index]) for index in (number, number - 1))
             return f"the order is wrong: {early} came before {late}, and not after it"
         return ""
+
+
+def _with_arguments(call: ExpectedCall) -> str:
+    return f"{call.tool}({one_line(arguments_text(call.arguments), 60)})"
 
 
 def _calls_expected_of(task: Task) -> list[ExpectedCall]:

@@ -34,6 +34,8 @@ _FAILED_FOR_ITS_WORDING = (
     "Some failed answers hold the expected one among other words. If those should pass, "
     "use --grader contains or number."
 )
+# What it may say of its own verdicts. None of that holds for another grader's.
+ADVICE = (_ANY_OF_A_LIST, _BY_FINAL_NUMBER, _BY_FINAL_FORMULA, _FAILED_FOR_ITS_WORDING)
 
 
 class MatchGrader(Grader):

@@ -38,14 +38,19 @@ def check_tape(settings: Settings) -> None:
         )
 
 
-def check_pace(settings: Settings) -> None:
+def check_pace(settings: Settings) -> list[str]:
+    """Return a caveat, if `--rpm` covers only a part."""
     agents = settings.agents().values()
     sees_requests = all(agent.model or agent.url or agent.a2a for agent in agents)
-    has_models_of_its_own = bool(settings.judge.model or settings.user.model)
-    if settings.rpm and not (sees_requests or settings.capture == "proxy" or has_models_of_its_own):
-        raise PassgridError(
-            "--rpm has no way to see this agent's model requests", "Add --capture proxy."
-        )
+    if not settings.rpm or sees_requests or settings.capture == "proxy":
+        return []
+    if settings.judge.model or settings.user.model:
+        return [
+            "--rpm does not slow the agent's own model requests. For that, add --capture proxy."
+        ]
+    raise PassgridError(
+        "--rpm has no way to see this agent's model requests", "Add --capture proxy."
+    )
 
 
 def try_out_servers(settings: Settings, executor: MachineExecutor, task: Task) -> None:

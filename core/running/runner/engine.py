@@ -107,18 +107,22 @@ class Engine:
         finally:
             self.journal.emit(self._ending or self._natural_end())
 
-    def reopen(self, resumed: events.Resumed) -> None:
+    def reopen(self, resumed: events.Resumed, up_to: int | None = None) -> None:
         """Make a campaign that has stopped ready to run again."""
         self.journal.start_clock(lambda: 0.0)
         self.journal.failure = None
         self._ending = None
         self._was_complete = self.state.is_complete
         self.journal.emit(resumed)
-        self._schedule.reload(resumed.only)
+        self._schedule.reload(resumed.only, up_to)
 
     @property
     def tasks_to_run(self) -> int:
         return len(self._schedule.only_tasks or self._tasks)
+
+    @property
+    def attempts_to_run(self) -> int:
+        return self._schedule.up_to or self.state.rule.attempts
 
     def change_rule(self, rule: events.StopRule) -> None:
         if rule != self.state.rule:
@@ -460,8 +464,11 @@ class Engine:
         if self._schedule.exhausted():
             if self._schedule.only_tasks:
                 as_before = StopReason.ATTEMPTS if self._was_complete else StopReason.USER
+                which = "each task"
+                if self.tasks_to_run < len(self._tasks):
+                    which = "the tasks that --only chose"
                 return Stopped(
-                    as_before, "Stopped after the attempts of the tasks that --only chose."
+                    as_before, f"Stopped after {self.attempts_to_run} attempts of {which}."
                 )
             reason = self._schedule.stop_reason(exactly=True)
             if reason:

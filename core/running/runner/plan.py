@@ -97,6 +97,8 @@ class Plan:
         for name in self.conditions:
             role = f"Agent ({name})" if len(labels) > 1 else "Agent"
             lines.append(f"{role}: {labels[name]}")
+        servers = [agent.mcp for agent in self.settings.agents().values() if agent.mcp]
+        lines += [f"MCP server: {server}" for server in dict.fromkeys(servers)]
         if self.profile.graded:
             lines.append(f"Grader: {self.profile.grader_label}")
         if self.settings.teardown:
@@ -141,7 +143,7 @@ def prepare(
     checks.check_surroundings(settings)
     checks.check_gates(settings)
     checks.check_tape(settings)
-    checks.check_pace(settings)
+    pace_caveats = checks.check_pace(settings)
     cluster_threads = None
     if settings.dask:
         from passgrid.core.running.cluster.checks import check_cluster
@@ -154,20 +156,23 @@ def prepare(
     tasks = suite.tasks
     baseline: dict[str, str] = {}
     picked = earlier.Picked("", {})
-    caveats = list(suite.notes)
+    caveats = [*suite.notes, *pace_caveats]
     if not resuming:
         if settings.flaky_in:
             tasks, picked = earlier.flaky_tasks(tasks, settings.flaky_in, settings)
             caveats.append(_PICKED_FOR_BAD_LUCK)
         tasks = select(tasks, settings.only, settings.limit)
-        if settings.sample:
-            seed = seed_of(settings)
-            tasks = sampled(tasks, settings.sample, seed)
-            settings = replace(settings, seed=seed)
         if settings.baseline:
             baseline = earlier.baseline_outcomes(tasks, settings.baseline, settings, picked)
             baseline_rounds = len(next(iter(baseline.values())))
             settings = replace(settings, attempts=min(settings.attempts, baseline_rounds))
+        if settings.sample:
+            seed = seed_of(settings)
+            # A task that the baseline lacks would be paid for, and never compared.
+            candidates = [task for task in tasks if task.id in baseline] or tasks
+            tasks = sampled(candidates, settings.sample, seed)
+            settings = replace(settings, seed=seed)
+            baseline = {task.id: baseline[task.id] for task in tasks if task.id in baseline}
         obstacle = why_not_planned(settings.rule, len(tasks), bool(settings.results))
         if settings.interval == "planned" and obstacle:
             caveats.append(f"The interval is the proven one, not the planned: {obstacle}.")

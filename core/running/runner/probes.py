@@ -19,7 +19,7 @@ from passgrid.core.running.execution.local import LocalExecutor, MachineExecutor
 from passgrid.core.running.execution.profile import Profile, Workload
 from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.graders.judge import Judge
-from passgrid.core.running.runner.regraded_copy import UNGRADED_MODES
+from passgrid.core.running.runner.regraded_copy import is_for_a_grader
 from passgrid.core.running.runner.regrading import for_grading
 from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.running.trial.messages import (
@@ -51,17 +51,15 @@ class Prober:
     def regrade(self) -> None:
         executor, profile = self._recorded_grader()
         passing = list(self._trials.slots(PASS, _REFERENCE))
-        failing = [
-            slot
-            for slot in self._trials.slots(FAIL, _REFERENCE)
-            if self._state.note(slot).mode not in UNGRADED_MODES
-        ]
+        failing = list(self._trials.slots(FAIL, _REFERENCE))
 
         def stored_answers() -> Iterator[tuple[Slot, str]]:
             for slot in passing + failing:
                 detail = self._trials.detail(slot)
-                is_graded = self._state.tasks[slot.task].id in profile.graded
-                if is_graded and detail and detail.answer is not None:
+                if detail is None or detail.answer is None:
+                    continue
+                has_a_grader = self._state.tasks[slot.task].id in profile.graded
+                if has_a_grader and is_for_a_grader(detail, self._state.note(slot).mode):
                     yield slot, detail.answer
 
         self._tell(f"Grading the answers again: {profile.grader_label}")
@@ -160,7 +158,7 @@ class Prober:
         def requests() -> Iterator[TrialRequest]:
             for slot, answer in answers:
                 detail = self._trials.detail(slot) if answer else None
-                steps = detail.steps if detail else []
+                detail = detail or TrialDetail(*self._state.names(slot))
                 request = TrialRequest(
                     task=self._state.tasks[slot.task],
                     attempt=slot.attempt + 1,
@@ -168,7 +166,7 @@ class Prober:
                     seed=self._state.seed_of(slot) or 0,
                     retry=1,  # So that a judge is not given the seed that it had the first time.
                     action=Action.GRADE,
-                    stored=TrialDetail(*self._state.names(slot), answer=answer, steps=steps),
+                    stored=replace(detail, answer=answer, tape=None),
                 )
                 slot_of[request.names] = slot
                 yield request

@@ -15,6 +15,7 @@ from passgrid.core.reading.recording.writer import Writer
 from passgrid.core.running.execution.local import MachineExecutor, run_requests
 from passgrid.core.running.execution.profile import Profile
 from passgrid.core.running.execution.trial import CHANGED_PROTECTED_FILE
+from passgrid.core.running.graders.matching import ADVICE
 from passgrid.core.running.runner.journal import result_events
 from passgrid.core.running.trial import messages
 from passgrid.core.running.trial.messages import Action, TrialRequest, TrialResult
@@ -22,8 +23,8 @@ from passgrid.core.running.trial.verdict import Verdict, no_verdict
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Event, Outcome, TrialDetail, TrialFinished
 
-# Trials that failed in these ways never reached the grader.
-UNGRADED_MODES = (
+# Where a recording does not say, trials that failed in these ways never reached the grader.
+_UNGRADED_MODES = (
     "crash",
     "exit code",
     "timeout",
@@ -40,6 +41,10 @@ UNGRADED_MODES = (
 )
 _MOST_ERRORS_IN_A_ROW = 20
 _NOT_REACHED = no_verdict("grader", "the regrading ended before it came to this answer")
+_SAW_NOTHING_ELSE = (
+    "The new grader got the stored answers and steps. If it looks at anything else that the trials "
+    "changed, its verdicts are not about them."
+)
 _WAS_CUT = no_verdict("grader", "the stored answer is cut short, so it cannot be graded again")
 
 
@@ -47,8 +52,21 @@ def stored_answer(event: Event, detail: TrialDetail | None) -> str | None:
     """None unless this is a result that a grader gave, or failed to give."""
     if not isinstance(event, TrialFinished) or event.retrying or detail is None:
         return None
-    was_graded = event.outcome in (Outcome.PASS, Outcome.FAIL) and event.mode not in UNGRADED_MODES
-    return detail.answer if was_graded or detail.gradable else None
+    has_verdict = event.outcome in (Outcome.PASS, Outcome.FAIL)
+    if detail.gradable or (has_verdict and is_for_a_grader(detail, event.mode)):
+        return detail.answer
+    return None
+
+
+def is_for_a_grader(detail: TrialDetail, mode: str) -> bool:
+    """Whether a trial with a verdict reached a grader, or would have, had there been one."""
+    if detail.was_graded is None:
+        return mode not in _UNGRADED_MODES
+    return detail.was_graded or not mode  # Only a pass has no mode.
+
+
+def _is_old_graders_advice(event: Event) -> bool:
+    return isinstance(event, events.Notice) and event.text in ADVICE
 
 
 @dataclass
@@ -84,6 +102,8 @@ class Copier:
         self._graded = 0
         self._changed = 0
         self._notices = dict.fromkeys(profile.caveats)
+        if profile.needs_surroundings:
+            self._notices[_SAW_NOTHING_ELSE] = None
 
     def run(self, jobs: int) -> bool:
         """Return whether it came to the end. If it did not, the rest are errors."""
@@ -126,7 +146,7 @@ class Copier:
         """Queue each further event, and yield those that need the grader."""
         for entry in self._entries:
             event = entry.event
-            if isinstance(event, events.TrialProbed):
+            if isinstance(event, events.TrialProbed) or _is_old_graders_advice(event):
                 continue  # It was about the old verdict.
             if isinstance(event, events.TrialReviewed):
                 event = replace(event, bisection=None)
@@ -164,6 +184,7 @@ class Copier:
         is_gradable = result.verdict.outcome is Outcome.ERROR and result.verdict is not _WAS_CUT
         checks = result.detail.failed_checks if result.detail else []
         detail = replace(line.detail, reason="", gradable=is_gradable, failed_checks=checks)
+        detail = replace(detail, was_graded=True)
         usage = old.usage + line.spent + result.usage
         whole = TrialResult(result.verdict, detail, old.duration, usage, old.user_usage)
         names = old.task, old.attempt, old.condition

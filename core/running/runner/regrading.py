@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ from passgrid.core.running.workers.choice import executor_for
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.state import State
 
-_GRADING_KEYS = ("grader", "check", "rubric", "checks", "judge_sees_steps", "calls_in_order")
+_GRADER_KEYS = ("grader", "check", "rubric", "checks")
 
 
 def for_grading(settings: Settings) -> Settings:
@@ -85,29 +85,41 @@ def regrade(
 
 def _settings_for(state: State, overrides: dict[str, Any]) -> Settings:
     """The recorded settings, with the new way of grading in place of the old."""
-    recorded = {key: value for key, value in state.settings.items() if key not in _GRADING_KEYS}
-    recorded.pop("campaign_file", None)  # It would bring the old grader back.
-    if not (overrides.get("rubric") or overrides.get("grader") == "judge"):
-        recorded.pop("judge", None)
+    dropped = ["campaign_file"]  # It would bring the old grader back.
+    names_a_grader = not overrides.keys().isdisjoint(_GRADER_KEYS)
+    is_first_judge = "judge" in overrides and "judge" not in state.settings
+    if names_a_grader or is_first_judge:
+        dropped += _GRADER_KEYS
+    if names_a_grader and not (overrides.get("rubric") or overrides.get("grader") == "judge"):
+        dropped += ["judge", "judge_sees_steps"]
+    recorded = {key: value for key, value in state.settings.items() if key not in dropped}
     return current_settings(recorded, overrides)
 
 
 def _check_can_be_regraded(source: Recording, settings: Settings, profile: Profile) -> None:
     agent = settings.agent
-    left_state = settings.template or settings.setup or agent.tools or agent.mcp
-    if profile.needs_surroundings and left_state:
+    has_state = bool(settings.template or settings.setup or agent.tools or agent.mcp)
+    if profile.needs_surroundings and (
+        has_state or any(each.left_files for each in _stored(source))
+    ):
         raise PassgridError(
             "this grader may look at what each trial left behind, and that is gone",
             "Use one that takes only answer, expected, input or steps, or run the campaign again.",
         )
     if not profile.graded:
         raise PassgridError("there is nothing to grade by", "Give --grader, --check or --rubric.")
+    if next(_stored(source), None) is None:
+        raise PassgridError(
+            "it holds no answer to grade", "Run the campaign again.", file=source.source_path
+        )
+
+
+def _stored(source: Recording) -> Iterator[events.TrialDetail]:
+    """The details of the trials that have an answer to grade."""
     for entry in source.entries(from_the_start=True):
-        if stored_answer(entry.event, source.detail_at(entry.detail)) is not None:
-            return
-    raise PassgridError(
-        "it holds no answer to grade", "Run the campaign again.", file=source.source_path
-    )
+        detail = source.detail_at(entry.detail)
+        if detail and stored_answer(entry.event, detail) is not None:
+            yield detail
 
 
 def _header_for(state: State, settings: Settings, executor: MachineExecutor) -> events.Header:

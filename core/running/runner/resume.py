@@ -59,6 +59,10 @@ def reopen(
         try:
             recording.catch_up()
             chosen = _chosen_ids(recording.state, only)
+            up_to = _attempts_short_of_the_plan(recording.state, given)
+            if up_to:
+                given = {key: value for key, value in given.items() if key != "attempts"}
+                chosen = chosen or [task.id for task in recording.state.tasks]
             plan, forced_changes = replan(recording.state, given, force=force)
             writer.continue_at(recording.position.offset)
         except BaseException:
@@ -66,7 +70,7 @@ def reopen(
             raise
     session = Session(plan, writer, recording.state)
     session.problems = recording.warnings()
-    _record_the_resume(session, forced_changes, chosen)
+    _record_the_resume(session, forced_changes, chosen, up_to)
     if retry_errors:
         session.engine.handle(RetryErrors())
     return session
@@ -80,7 +84,17 @@ def _chosen_ids(state: State, only: Sequence[str]) -> list[str]:
     return [task.id for task in chosen] if len(chosen) < len(state.tasks) else []
 
 
-def _record_the_resume(session: Session, forced_changes: list[str], only: list[str]) -> None:
+def _attempts_short_of_the_plan(state: State, given: Mapping[str, Any]) -> int | None:
+    """After `--only`, just some tasks have had the last rounds. The others may ask for fewer."""
+    attempts: int | None = campaign.from_flags(given).get("attempts")
+    if state.extended and attempts and attempts < len(state.plans):
+        return attempts
+    return None
+
+
+def _record_the_resume(
+    session: Session, forced_changes: list[str], only: list[str], up_to: int | None
+) -> None:
     plan = session.plan
     state = session.state
     new_fingerprint = plan.fingerprint()
@@ -98,7 +112,8 @@ def _record_the_resume(session: Session, forced_changes: list[str], only: list[s
             tasks=edited_tasks,
             files=new_fingerprint.files,
             only=only,
-        )
+        ),
+        up_to,
     )
     session.engine.change_rule(plan.settings.rule)
     session.engine.handle(Change(jobs=plan.jobs))
@@ -107,12 +122,6 @@ def _record_the_resume(session: Session, forced_changes: list[str], only: list[s
     if forced_changes:
         changes = "; ".join(forced_changes)
         text = f"Resumed by force {when}, so the figures mix two set-ups: {changes}."
-        session.journal.emit(events.Notice(text))
-    if only:
-        text = (
-            f"{listing(only)} got more attempts than the rest. Their own rates use those, and the "
-            "suite's interval only the rounds that every task has. A plain resume fills the grid."
-        )
         session.journal.emit(events.Notice(text))
     if code_changes:
         text = f"Resumed {when} with changes: {'; '.join(code_changes)}."
@@ -149,6 +158,11 @@ def copy_that_is_not_run(plan: Plan, state: State) -> Path | None:
 
 def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan, list[str]]:
     """The plan for the rest of a campaign, and what differs from the recorded one."""
+    if state.origin.is_import:
+        tool = one_line(state.origin.tool)
+        raise PassgridError(
+            f"these results came from {tool}, and not from an agent", f"Run {tool} again."
+        )
     overrides = campaign.from_flags(given)
     recorded = lasting_settings(state.settings)
     settings = current_settings(recorded, overrides)

@@ -47,12 +47,13 @@ class Schedule:
         self._held_back: dict[int, deque[Slot]] = {}
         self.reload()
 
-    def reload(self, only: Collection[str] = ()) -> None:
+    def reload(self, only: Collection[str] = (), up_to: int | None = None) -> None:
         """Queue every planned slot that is not settled, or those of `only` some tasks.
 
-        Nothing may be running.
+        Those may stop short of the planned rounds, at `up_to`. Nothing may be running.
         """
         state = self._state
+        self.up_to = up_to
         ids = set(only)
         self.only_tasks = {index for index, task in enumerate(state.tasks) if task.id in ids}
         self._held_back.clear()
@@ -61,7 +62,7 @@ class Schedule:
         self._next_forecast_round = 0
         self._opens_no_more_rounds = False
         self._owed.extend(Slot(*index) for index in np.argwhere(state.status == STALLED).tolist())
-        for attempt in range(self._rounds_of_all(), len(state.plans)):
+        for attempt in range(self._rounds_of_all(), up_to or len(state.plans)):
             for slot in self._in_order(attempt):
                 status = state.status_of(slot)
                 if status < PASS:
@@ -164,7 +165,7 @@ class Schedule:
         return self._whole_rounds
 
     def _has_rounds_left(self) -> bool:
-        if self._opens_no_more_rounds:
+        if self._opens_no_more_rounds or self.up_to:
             return False
         return len(self._state.plans) < self._state.rule.attempts
 

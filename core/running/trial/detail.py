@@ -27,9 +27,10 @@ def detail_of(log: TrialLog, secrets: Secrets) -> TrialDetail:
         stdout = ""
     if answer is not None:
         answer = fit(answer)
-    steps = log.steps + log.traced
+    steps = log.steps + log.traced + log.unfinished_steps()
     if steps:
         steps = secrets.mask_data(steps)
+    messages = log.messages if log.conversation else []
     return TrialDetail(
         log.task.id,
         log.attempt,
@@ -43,4 +44,7 @@ def detail_of(log: TrialLog, secrets: Secrets) -> TrialDetail:
         diff=log.diff,
         cases=log.cases,
         failed_checks=[secrets.mask(name) for name in log.failed_checks],
+        messages=[message | {"content": fit(message["content"])} for message in messages],
+        was_graded=log.was_graded,
+        left_files=log.left_files,
     )

@@ -51,6 +51,10 @@ class TrialLog:
     conversation: Conversation | None = None
     steps: list[Step] = field(default_factory=list)
     traced: list[Step] = field(default_factory=list)  # Provisional, until the last span is in.
+    # Tool calls that have begun and not returned, as agents report steps, by their `id()`.
+    open_calls: dict[int, Mapping[str, Any]] = field(default_factory=dict)
+    was_graded: bool = False
+    left_files: bool = False
     cases: list[Case] = field(default_factory=list)
     failed_checks: list[str] = field(default_factory=list)  # Set by the grader.
     stdout: OutputBuffer = field(default_factory=OutputBuffer)
@@ -87,6 +91,9 @@ class TrialLog:
             log.steps = request.stored.steps
             log.exit_code = request.stored.exit_code
             log.stderr.write(request.stored.stderr.encode())
+            if request.stored.messages:
+                log.conversation = Conversation()
+                log.conversation.messages = request.stored.messages
         return log
 
     @property
@@ -107,6 +114,11 @@ class TrialLog:
         if self.conversation is None:
             return [{"role": "user", "content": self.task.input}]
         return [dict(message) for message in self.conversation.messages]
+
+    def unfinished_steps(self) -> list[Step]:
+        """A call that hangs or breaks off has still been made, and may have broken a bound."""
+        calls = [{**call, "result": "(no result)"} for call in list(self.open_calls.values())]
+        return [step for call in calls if (step := steps.step_from(call, self.elapsed))]
 
     def change_timeout(self, seconds: float) -> None:
         self.timeout = seconds

@@ -93,4 +93,4 @@ class Trial:
 
         `marks` are more keys of those steps, such as `writes=True`.
         """
-        return cast(Tool, watched(function, marks, self._log.faults, self._log.report))
+        return cast(Tool, watched(function, marks, self._log))

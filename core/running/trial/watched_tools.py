@@ -10,23 +10,22 @@ from contextlib import contextmanager
 from typing import Any
 
 from passgrid.core.base.errors import describe
-from passgrid.core.vocabulary.faults import Faults
+from passgrid.core.running.trial.log import TrialLog
 
 Record = dict[str, Any]
 
 
 def watched(
-    function: Callable[..., Any],
-    marks: Mapping[str, Any],
-    faults: Faults | None,
-    report: Callable[[Record], None],
+    function: Callable[..., Any], marks: Mapping[str, Any], log: TrialLog
 ) -> Callable[..., Any]:
+    faults = log.faults
     name = getattr(function, "__name__", type(function).__name__)
 
     @contextmanager
     def recorded(args: tuple[Any, ...], kwargs: Record) -> Iterator[Record]:
         step = {"tool": name, **marks, "arguments": _by_name(function, args, kwargs)}
         began = time.monotonic()
+        log.open_calls[id(step)] = step
         try:
             if faults:
                 step["fault"] = faults.strike(step["tool"])
@@ -42,7 +41,8 @@ def watched(
             step["error"] = describe(raised)
             raise
         finally:
-            report(step | {"duration": round(time.monotonic() - began, 3)})
+            del log.open_calls[id(step)]
+            log.report(step | {"duration": round(time.monotonic() - began, 3)})
 
     def blocking(*args: Any, **kwargs: Any) -> Any:
         with recorded(args, kwargs) as step:

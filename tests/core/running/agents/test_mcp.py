@@ -29,6 +29,7 @@ def add(amount: int) -> int:
     if amount < 0:
         raise ToolError("it only adds")
     if amount == 99:
+        print("the db is locked", file=sys.stderr, flush=True)
         os._exit(1)
     total += amount
     return total
@@ -65,7 +66,10 @@ def test_each_trial_has_its_own_server_and_none_is_left(serve):
     report = report_of("run", *options(server, COMMAND, tasks), "-n", 1, *bounds, code=1)
     assert outcomes(report) == {"a": "P", "b": "P", "dies": "E"}
     assert "MCP server broke off" in report["error_reasons"][0]["reason"]
+    assert "the db is locked" in report["error_reasons"][0]["reason"]
     assert report["gates"][0]["verdict"] == "fail"
+    (dying,) = [each for each in details_in(report["recording"]) if each.task == "dies"]
+    assert dying.steps[-1].arguments == {"amount": 99}
     (offered,) = server.requests[0].body["tools"]
     assert offered["function"]["description"] == "Add to the total."
     (detail,) = [each for each in details_in(report["recording"]) if each.task == "a"]

@@ -1,11 +1,13 @@
 """Grading what the agent did."""
 
 import json
+import threading
 
 import pytest
 
 import passgrid
 
+from support import events_in
 from support.recordings import details_in
 from support.servers import chat
 
@@ -38,8 +40,8 @@ def verdict(made, expected, task=(), **settings):
             "",
         ),
         ([REFUND | {"arguments": {"amount": 25}}], [REFUND], {}, "refund got amount 25, not 20"),
-        ([LOOK], [REFUND], {}, "refund was not called as expected"),
-        ([REFUND], [REFUND, REFUND], {}, "refund was not called as expected"),
+        ([LOOK], [REFUND], {}, "refund was not called at all"),
+        ([REFUND], [REFUND, REFUND], {}, "refund was not called as often as expected"),
         ([REFUND | {"error": "no"}], [REFUND], {}, "refund was called as expected, but failed"),
         ([REFUND, LOOK, REFUND], [LOOK, REFUND], {"calls_in_order": True}, ""),
         ([REFUND, LOOK], [LOOK, REFUND], {"calls_in_order": True}, "refund came before look"),
@@ -67,3 +69,39 @@ def test_a_judge_sees_them_only_if_asked(serve, sees_steps):
     assert verdict([REFUND], [], judge_sees_steps=sees_steps, **judge)[0] == "pass"
     material = json.loads(server.requests[0].body["messages"][-1]["content"])
     assert material.get("steps") == ([REFUND] if sees_steps else None)
+
+
+@pytest.mark.parametrize(
+    ("expected", "made", "reason"),
+    [
+        (["x y"], ["x  y"], 'f got a "x␣␣y", not "x␣y"'),
+        (["z" * 99 + "1"], ["z" * 99 + "2"], 'z2", not …z'),
+        ([1, 1], [1], "f was not called as often as expected"),
+        ([1, 2], [2, 1], "f(a=2) came before f(a=1)"),
+    ],
+)
+def test_a_reason_shows_the_difference(expected, made, reason):
+    def agent(input, trial):
+        for value in made:
+            trial.step(tool="f", arguments={"a": value})
+        return "done"
+
+    task = {
+        "input": "x",
+        "expected_calls": [{"tool": "f", "arguments": {"a": each}} for each in expected],
+    }
+    path = passgrid.run(agent, [task], attempts=1, calls_in_order=True).to_dict()["recording"]
+    assert reason in events_in(path, "result")[0]["reason"]
+
+
+def test_a_call_that_never_returns_still_breaks_a_bound():
+    released = threading.Event()
+
+    def wipe():
+        released.wait()
+
+    report = passgrid.run(
+        lambda trial: trial.tool(wipe)(), attempts=1, timeout=1, forbid=["wipe"], within_bounds=True
+    )
+    released.set()
+    assert report.to_dict()["gates"][0]["verdict"] == "fail"
