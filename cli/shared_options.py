@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from passgrid.core.base.patterns import user_pattern
 
 if TYPE_CHECKING:
     from passgrid.core.input.settings.schema import ImportOptions
@@ -55,6 +58,24 @@ def trial_options(
         return function
 
     return add_to
+
+
+def _checked_patterns(_context: object, _option: object, patterns: tuple[str, ...]) -> list[str]:
+    for pattern in patterns:
+        try:
+            user_pattern(pattern)
+        except re.error as error:
+            raise click.BadParameter(f"it is no regular expression ({error})") from None
+    return list(patterns)
+
+
+ignore_option = click.option(
+    "--ignore",
+    multiple=True,
+    metavar="PATTERN",
+    callback=_checked_patterns,
+    help="A regular expression for text in which a request may differ from the tape's. Repeatable.",
+)
 
 
 def take_import_options(options: dict[str, Any]) -> ImportOptions:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from textual.app import ComposeResult
+from textual.binding import BindingType
 from textual.screen import Screen
 
 from passgrid.core.base.text import count
@@ -12,6 +15,7 @@ from passgrid.core.running.bisect.progress import Progress
 from passgrid.tui.base_app import BaseApp
 from passgrid.tui.documents.bisection import replies_side_by_side
 from passgrid.tui.documents.sections import Parts
+from passgrid.tui.keys import key
 from passgrid.tui.lines import Line, joined, on, spread
 from passgrid.tui.paragraphs import Document, Fixed, Paragraph, paragraphs
 from passgrid.tui.widgets.bars import Footer
@@ -101,6 +105,9 @@ def _standing(progress: Progress) -> str:
 
 
 class BisectApp(BaseApp):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("escape", "leave_if_done", "Leave, once it is over")
+    ]
     figures_explained = _FIGURES
 
     def __init__(self, experiment: Experiment) -> None:
@@ -110,6 +117,10 @@ class BisectApp(BaseApp):
 
     def get_default_screen(self) -> Screen[None]:
         return self._search
+
+    def action_leave_if_done(self) -> None:
+        if self._experiment.progress.result:
+            self.exit()
 
     def tick(self) -> None:
         if self._experiment.should_stop:

@@ -9,7 +9,7 @@ import click
 from passgrid.cli import displays, exit_codes, formats
 from passgrid.cli.options import SOURCE, given, named_options
 from passgrid.cli.output import deliver, say
-from passgrid.cli.shared_options import display_option, format_option, trial_options
+from passgrid.cli.shared_options import display_option, format_option, ignore_option, trial_options
 from passgrid.cli.terminal import choose_display
 
 
@@ -27,6 +27,7 @@ from passgrid.cli.terminal import choose_display
     metavar="N",
     help="Branches at once. [the first four, and then one]",
 )
+@ignore_option
 @format_option(formats.BISECTION, default=None)
 @display_option(displays.BISECTION)
 def command(
@@ -36,6 +37,7 @@ def command(
     condition: str | None,
     max_trials: int | None,
     jobs: int | None,
+    ignore: list[str],
     format_name: str | None,
     display: str,
     **options: Any,
@@ -68,6 +70,7 @@ def command(
     if plan.jobs == 1 or plan.settings.no_overlap:
         jobs = jobs or 1  # The campaign's trials may share something.
     experiment = Experiment(trial, request, plan.executor, limits, jobs)
+    experiment.ignored = ignore
     for warning in trial.warnings(limits.attempts):
         say(warning)
     with LiveBisection(experiment).running() as live:

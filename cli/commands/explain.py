@@ -89,6 +89,16 @@ def command(
     warnings = [*findings.problems, *checks.notes]
     if overruled := overruling(findings.first):
         warnings.append(overruled)
+    has_a_pass = any(facts.passed for facts in explanation.trials)
+    if (
+        has_a_pass
+        and any(explanation.suspects.values())
+        and not explanation.diagnosis.is_calibrated
+    ):
+        warnings.append(
+            "No task has two passes, so nothing shows how much passes differ from each other. "
+            "Any suspect here may be harmless. More attempts would tell."
+        )
     if further_attempts(findings.first):
         warnings.append(
             "Some tasks have more attempts than the rest. The shares here count every trial, so "

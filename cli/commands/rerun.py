@@ -5,6 +5,7 @@ import click
 from passgrid.cli import exit_codes
 from passgrid.cli.options import SOURCE
 from passgrid.cli.output import say, show
+from passgrid.cli.shared_options import ignore_option
 
 
 @click.command("rerun", short_help="Run one trial of a recording again, with its seed.")
@@ -13,7 +14,15 @@ from passgrid.cli.output import say, show
 @click.option("--attempt", type=click.IntRange(1), default=1, metavar="N", help="From 1. [1]")
 @click.option("--condition", metavar="NAME", help="[the first]")
 @click.option("--from-tape", is_flag=True, help="Play its taped replies back. No model is called.")
-def command(recording: str, task: str, attempt: int, condition: str | None, from_tape: bool) -> int:
+@ignore_option
+def command(
+    recording: str,
+    task: str,
+    attempt: int,
+    condition: str | None,
+    from_tape: bool,
+    ignore: list[str],
+) -> int:
     """Run one trial again on the agent as it is now, and show all it did. Nothing is recorded.
 
     Exits with 0 for a pass, 1 for a fail and 4 for an error. With a --results suite, the whole
@@ -27,12 +36,15 @@ def command(recording: str, task: str, attempt: int, condition: str | None, from
     from passgrid.core.reading.sources.taped import taped_trial
     from passgrid.core.running.runner.rerun import rerun
     from passgrid.core.vocabulary import steps
-    from passgrid.core.vocabulary.events import Outcome, StepKind
+    from passgrid.core.vocabulary.events import Branch, Outcome, StepKind
 
     source = Source.named(recording)
     condition = condition or source.condition
-    tape = taped_trial(source.path, task, attempt, condition).tape if from_tape else None
-    verdict, detail = rerun(source.path, task, attempt, condition, say, tape)
+    branch = None
+    if from_tape:
+        tape = taped_trial(source.path, task, attempt, condition).tape
+        branch = Branch(tape, len(tape.calls), ignored=ignore)
+    verdict, detail = rerun(source.path, task, attempt, condition, say, branch)
     for number, step in enumerate(detail.steps, 1):
         line = f"{number:>3}  {steps.summary(step)}"
         if step.kind == StepKind.TOOL:

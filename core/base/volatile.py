@@ -1,4 +1,4 @@
-"""Masking what differs between any two runs: dates, times, temporary paths and process ids."""
+"""Masking what differs between any two runs: dates, times, temporary paths and ids."""
 
 from __future__ import annotations
 
@@ -19,6 +19,9 @@ _VOLATILE = re.compile(
             r"(?i:\b(?:p?pid|process(?: id)?)\W{1,4}\d+)",
             r"passgrid-[0-9a-f]{12}(?:/\d+\b)?",  # A scratch folder, wherever TMPDIR is.
             r"\b[0-9a-f]{12,64}\b(?<!\d{12})",
+            r"\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,11}\b|(?<= )\d{7}(?=\])",  # A short commit hash.
+            r"\btmp[a-z0-9_]{8}\b|\btmp\.[A-Za-z0-9]{10}\b",  # As Python and mktemp name files.
+            r"\b\d{1,9}(?:\.\d+)? ?(?:[kKMG]i?[Bb]?|B|it)/s\b",
             r"\b0x[0-9a-f]{6,16}\b",
             r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
             r"(?<=127\.0\.0\.1:)\d+|(?<=localhost:)\d+",

@@ -279,6 +279,7 @@ class Branch(Value, frozen=True):
     k: int
     # It changes the seeds of the requests that follow. If it is None, no request may follow.
     salt: int | None = None
+    ignored: list[str] = []  # Patterns of text in which its requests may differ from the tape's.
 
 
 class Branches(Value, frozen=True):
@@ -301,6 +302,7 @@ class Bisection(Value, frozen=True):
     reply: str = ""  # What the model said in that call.
     instead: str = ""  # What it said there in a branch that passed.
     usage: Usage = NO_USAGE
+    control_passed: bool = False  # With all of its replies played back, the trial passed.
 
 
 class Case(Value, frozen=True):

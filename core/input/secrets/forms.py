@@ -111,14 +111,14 @@ def forms_of(name: str, secret: str) -> list[Form]:
 
 
 def _any_spelling_of(character: str, stand_in: str | None = None) -> str:
-    """A pattern for one character, also as URLs, JSON, shells and HTML escape it, once or twice."""
+    """A pattern for one character, also as URLs, JSON, shells and HTML escape it, repeatedly."""
     if character.isascii() and character.isalnum():
         return character
     code = ord(character)
     in_json = json.dumps(character)[1:-1].removeprefix("\\")
     spellings = [
         "".join(f"%(?:25)?{byte:02x}" for byte in _as_bytes(character)),
-        rf"\\{{1,3}}(?:u{code:04x}|{re.escape(in_json)})",
+        rf"\\{{1,7}}(?:u{code:04x}|{re.escape(in_json)})",
         f"&#0*{code};|&#x{code:x};",
         re.escape(html.escape(character)),
         re.escape(character),

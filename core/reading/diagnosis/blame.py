@@ -79,8 +79,8 @@ def _failed_by_grader(note: Note) -> bool:
 
 
 def _was_its_answer_graded(failing: Facts, note: Note) -> bool:
-    """An agent that works through tools words its last message freely, whatever it has done."""
-    return note.mode == "wrong answer" or (_failed_by_grader(note) and not failing.tools)
+    """With tools, another answer may come from other results, or from free wording."""
+    return _failed_by_grader(note) and not failing.tools
 
 
 def _recorded_all_that_was_graded(failing: Facts, note: Note) -> bool:

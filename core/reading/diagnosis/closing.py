@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from passgrid.core.reading.diagnosis.trace import Trace
+from passgrid.core.reading.diagnosis.tool_names import runs_code
+from passgrid.core.reading.diagnosis.trace import Call, Trace
 from passgrid.core.vocabulary.values import as_text
 
 _LEAST_SHARE = 0.8
@@ -18,6 +20,7 @@ class LastCall(NamedTuple):
     tool: str
     arguments: str  # Their values, as text.
     position: int  # Of the trial's last step.
+    programs: tuple[str, ...] = ()  # The first word of each command that the trial ran.
 
     @classmethod
     def of(cls, trace: Trace) -> LastCall | None:
@@ -26,16 +29,31 @@ class LastCall(NamedTuple):
         if not trace.calls:
             return cls("", "", trace.last_position)
         call = trace.calls[-1]
-        arguments = " ".join([as_text(value) for value in call.arguments.values()])
-        return cls(call.tool, arguments.strip()[:_MOST_CHARACTERS], trace.last_position)
+        commands = [_arguments_of(each) for each in trace.calls if runs_code(each.tool)]
+        programs = tuple([sys.intern(command.partition(" ")[0]) for command in commands])
+        return cls(call.tool, _arguments_of(call), trace.last_position, programs)
+
+
+def _arguments_of(call: Call) -> str:
+    arguments = " ".join([as_text(value) for value in call.arguments.values()])
+    return arguments.strip()[:_MOST_CHARACTERS]
 
 
 class Closing(NamedTuple):
+    """A tool that is there only to close, or one with the same arguments, or the same program."""
+
     tool: str
-    arguments: str  # Empty for a tool that is there only to close.
+    arguments: str = ""
+    program: str = ""
+
+    @property
+    def words(self) -> str:
+        return self.arguments or self.program or self.tool
 
     def is_made_by(self, last: LastCall, tools: Sequence[str]) -> bool:
         """`tools` has the tool of each of the trial's calls."""
+        if self.program:
+            return self.program in last.programs or self.program in last.arguments.split()
         if not self.arguments:
             return self.tool in tools
         return last.tool == self.tool and self.arguments in last.arguments
@@ -45,12 +63,17 @@ def find_closing(passes: Sequence[tuple[LastCall, Sequence[str]]]) -> Closing | 
     """From each passing trial's last call, and the tools of all its calls."""
     by_tool: Counter[Closing] = Counter()
     by_arguments: Counter[Closing] = Counter()
+    by_program: Counter[Closing] = Counter()
     for last, tools in passes:
-        # A trial's only call is its work, and not its way of ending.
-        if len(tools) > 1:
-            by_tool[Closing(last.tool, "")] += tools.count(last.tool) == 1
-            by_arguments[Closing(last.tool, last.arguments)] += 1
-    for closing, trials in by_tool.most_common(1) + by_arguments.most_common(1):
-        if trials >= max(_FEWEST_PASSES, _LEAST_SHARE * len(passes)):
-            return closing
+        if len(tools) < 2:
+            continue  # A trial's only call is its work, and not its way of ending.
+        by_tool[Closing(last.tool)] += tools.count(last.tool) == 1
+        by_arguments[Closing(last.tool, last.arguments)] += 1
+        if runs_code(last.tool):
+            program = last.programs[-1]
+            by_program[Closing(last.tool, program=program)] += last.programs.count(program) == 1
+    for counts in (by_tool, by_arguments, by_program):
+        for closing, trials in counts.most_common(1):
+            if trials >= max(_FEWEST_PASSES, _LEAST_SHARE * len(passes)):
+                return closing
     return None

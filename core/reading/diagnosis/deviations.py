@@ -37,9 +37,11 @@ class DeviationKind(enum.StrEnum):
     # Found in what the trial left behind.
     UNSUBMITTED = "unsubmitted"  # It never made the call that the campaign's passes end on.
     UNUSED_FILE = "unused-file"  # The task names it, and every pass used it.
+    MISSING_FILE = "missing-file"  # The task names it, and it was not there when last looked for.
     UNCHANGED_FILE = "unchanged-file"
     OTHER_FILE = "other-file"
     OTHER_EDIT = "edit"
+    REMOVED_LINE = "removed"
     LONG = "long"
     SHORT = "short"
 
@@ -56,3 +58,4 @@ class Deviation(NamedTuple):
     fault: str = ""  # The fault that was injected at this step, if any.
     # There is a second sign of it. For a missing call: two or more trials made that call.
     corroborated: bool = False
+    witnesses: int | None = None  # How many reference trials differ so, if not all do.

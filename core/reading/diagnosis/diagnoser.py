@@ -43,6 +43,10 @@ class Diagnosis:
         """What stands out in a failure, the likeliest cause first. Some may be at no step."""
         return with_tested_step(self._ranker.rank(facts), self.state.review(facts.slot).bisection)
 
+    @property
+    def is_calibrated(self) -> bool:
+        return self._ranker.is_calibrated
+
     def suspects(self, facts: Facts) -> list[Suspect]:
         return [cause for cause in self.causes(facts) if cause.step]
 

@@ -29,13 +29,6 @@ _MOST_FINDINGS = 5
 _MOST_OF_ONE_MEASURE = 3
 _NO_STEP_STANDS_OUT = ", with no step that stands out"
 _KINDS_WITH_OWN_MEASURE = (DeviationKind.BROKEN_BOUND, DeviationKind.BROKEN_HANDOFF)
-# In a task with no pass, the other kinds only mark a difference from other failures.
-_KINDS_THAT_NEED_NO_PASS = (
-    DeviationKind.UNRECOVERED_ERROR,
-    DeviationKind.LOOP,
-    DeviationKind.UNSUBMITTED,
-    DeviationKind.TESTED,
-)
 
 
 class ModeRate(NamedTuple):
@@ -74,7 +67,11 @@ class Explanation(Subject):
     def unexplained(self) -> list[Slot]:
         """The failures that have steps, none of which stands out, in tasks that can be passed."""
         slots = [facts.slot for facts in self.failing if facts.step_count and facts.reference_count]
-        return [slot for slot in slots if not self.causes[slot]]
+        return [slot for slot in slots if not (self.causes[slot] or self._control_passed(slot))]
+
+    def _control_passed(self, slot: Slot) -> bool:
+        bisection = self.state.review(slot).bisection
+        return bisection is not None and bisection.control_passed
 
     @cached_property
     def measures(self) -> list[Measure]:
@@ -85,6 +82,7 @@ class Explanation(Subject):
         """Every urgent finding, and then the few that cost the most passes."""
         findings = list(self.findings_by_suspect.values())
         findings += self._findings_by_check
+        findings += self._findings_by_control
         findings += self._findings_by_mode()
         for measure in self.measures:
             findings += measure.findings[:_MOST_OF_ONE_MEASURE]
@@ -103,9 +101,6 @@ class Explanation(Subject):
             if not suspects:
                 continue
             first = suspects[0]
-            has_reference = self.studies[slot.task].reference_count > 0
-            if not has_reference and first.kind not in _KINDS_THAT_NEED_NO_PASS:
-                continue
             if what := what_failures_did(first.kind, first.tool, first.field):
                 groups[what].append(slot)
         largest_first = sorted(groups, key=lambda what: -len(groups[what]))
@@ -190,6 +185,9 @@ class Explanation(Subject):
 
     def _suspect_finding(self, what: str, slots: list[Slot]) -> Finding:
         examples = _one_of_each_task_first(slots)
+        checks, *other_checks = {self._checks_by_slot[slot] for slot in slots}
+        if checks and not other_checks:
+            what += f", and failed {_checks_in_words(checks)}"
         return Finding(
             text=f"{_failures_in_tasks(slots)} {what}.",
             evidence=f"{self.label(examples[0])}: {self.causes[examples[0]][0].why}.",
@@ -198,17 +196,33 @@ class Explanation(Subject):
         )
 
     @cached_property
+    def _findings_by_control(self) -> list[Finding]:
+        slots = [facts.slot for facts in self.failing if self._control_passed(facts.slot)]
+        if not slots:
+            return []
+        text = f"{_failures_in_tasks(slots)} passed when `bisect` played back the same replies."
+        pointers = [Pointer(slot) for slot in slots]
+        return [Finding(text, "Look at the environment or the grader.", pointers, len(slots))]
+
+    @cached_property
+    def _checks_by_slot(self) -> dict[Slot, tuple[str, ...]]:
+        return {facts.slot: facts.failed_checks for facts in self.failing}
+
+    @cached_property
     def _findings_by_check(self) -> list[Finding]:
         """The failures grouped by the checks that they failed."""
         groups: defaultdict[tuple[str, ...], list[Slot]] = defaultdict(list)
         for facts in self.failing:
             if facts.failed_checks:
                 groups[facts.failed_checks].append(facts.slot)
+        by_suspect = [
+            {each.slot for each in found.trials} for found in self.findings_by_suspect.values()
+        ]
         findings = []
         for checks, slots in groups.items():
-            names = listing([f"`{one_line(name, 80)}`" for name in checks], 3)
-            noun = "check" if len(checks) == 1 else "checks"
-            text = f"{_failures_in_tasks(slots)} failed the {noun} {names}."
+            if set(slots) in by_suspect:
+                continue  # That finding names the checks.
+            text = f"{_failures_in_tasks(slots)} failed {_checks_in_words(checks)}."
             trials = [Pointer(slot) for slot in _one_of_each_task_first(slots)]
             findings.append(Finding(text, "", trials, failures=len(slots)))
         return findings
@@ -224,7 +238,11 @@ class Explanation(Subject):
 
     def _slots_accounted_for(self) -> set[Slot]:
         slots: set[Slot] = set()
-        for finding in [*self.findings_by_suspect.values(), *self._findings_by_check]:
+        for finding in [
+            *self.findings_by_suspect.values(),
+            *self._findings_by_check,
+            *self._findings_by_control,
+        ]:
             slots.update(pointer.slot for pointer in finding.trials)
         for slot, suspects in self.suspects.items():
             if suspects and suspects[0].kind in _KINDS_WITH_OWN_MEASURE:
@@ -242,6 +260,11 @@ class Explanation(Subject):
         evidence = f"{times:,} × {reason}" if reason else ""
         trials = [Pointer(slot) for slot in slots]
         return Finding(f"{text}.", evidence, trials, failures=len(slots))
+
+
+def _checks_in_words(checks: tuple[str, ...]) -> str:
+    names = listing([f"`{one_line(name, 80)}`" for name in checks], 3)
+    return f"the check {names}" if len(checks) == 1 else f"the checks {names}"
 
 
 def _failures_in_tasks(slots: list[Slot]) -> str:

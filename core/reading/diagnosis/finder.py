@@ -44,14 +44,14 @@ class DeviationFinder:
 
     @property
     def wants_peers(self) -> bool:
-        """Other failures show what is usual where passes are few, and which edits they share."""
+        """Other failures show what is usual where there is one pass, and which edits they share."""
         has_diffs = any(remains.trace.diff for remains in self._remains.values())
-        return self.reference_count <= 1 or has_diffs
+        return self.reference_count == 1 or has_diffs
 
     def add_peer(self, slot: Slot, trace: Trace) -> None:
         """Add a failing trial that the task's other trials are compared with."""
         self._remains_of_peers[slot] = Remains(trace, self._named_files)
-        if self.reference_count <= 1:
+        if self.reference_count == 1:
             self._peers[slot] = CallSet(trace, self._free_arguments)
 
     def examine_pass(self, facts: Facts) -> None:
@@ -84,12 +84,11 @@ class DeviationFinder:
         return list(contrast(own, passes, failures))
 
     def _deviating_steps(self, slot: Slot, own: CallSet) -> list[Deviation]:
-        """Compare a failure with the passing trials, or if there are none, with its peers."""
-        peers = [peer for peer_slot, peer in self._peers.items() if peer_slot != slot and peer.keys]
+        """Compare a failure with the passes. How it differs from other failures says nothing."""
         reference = self._reference
         if reference is None:
-            deviations = Reference(peers, self._free_arguments).deviations(own) if peers else []
-            return deviations + list(_signs_that_need_no_pass(own.trace))
+            return list(_signs_that_need_no_pass(own.trace))
+        peers = [peer for peer_slot, peer in self._peers.items() if peer_slot != slot and peer.keys]
         if peers:
             made_by_peers = {key for peer in peers for key in peer.keys}
             reference = Reference(list(self._passing.values()), self._free_arguments, made_by_peers)

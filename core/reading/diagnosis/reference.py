@@ -6,7 +6,10 @@ from collections import Counter
 from collections.abc import Container, Sequence
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from passgrid.core.base.text import one_line
+from passgrid.core.base.volatile import masked
 from passgrid.core.reading.diagnosis.call_sets import (
     CallSet,
     FreeArguments,
@@ -33,7 +36,7 @@ _MANY_CALLS = 5
 
 
 class Reference:
-    """What some trials of a task did. They are its passing trials, where it has any."""
+    """What the passing trials of a task did."""
 
     def __init__(
         self,
@@ -77,7 +80,7 @@ class Reference:
                     continue  # The order of two lookups does not matter.
                 if self._always_precedes(later_key, key):
                     kind = DeviationKind.REORDERED_CALL
-                    difference = Difference(theirs=_brief(later_call))
+                    difference = Difference(theirs=self._brief(later_call))
                     deviations.append(Deviation(kind, call.position, call.tool, (difference,)))
                     break
         return deviations
@@ -168,7 +171,7 @@ class Reference:
                 DeviationKind.SKIPPED_CALL,
                 self._position_of_gap(key, own),
                 call.tool,
-                differences=(Difference(theirs=_brief(call)),),
+                differences=(Difference(theirs=self._brief(call)),),
                 corroborated=self._is_corroborated(key),
             )
             for key, call in missing.items()
@@ -187,6 +190,8 @@ class Reference:
             if (key, call.result) not in unusual:
                 continue
             trials = [trial for trial in self._trials if key in trial.keys]
+            if runs_code(call.tool) and len(trials) == 1 < len(self._trials):
+                continue  # One run of a command cannot show that its output is steady.
             results = [trial.calls[key].result for trial in trials[:_MOST_RESULTS_COMPARED]]
             differences = tuple(differing_fields(call.result, results))
             if not differences:
@@ -196,7 +201,11 @@ class Reference:
             same_state = any(trial.changes_before[key] == changes for trial in trials)
             fault = call.step.fault
             kind = DeviationKind.OTHER_RESULT if same_state or fault else DeviationKind.KNOCK_ON
-            deviations.append(Deviation(kind, call.position, call.tool, differences, fault))
+            if not differences[0].field:  # The text that is quoted is that of the first.
+                usual = masked(results[0])
+                trials = [each for each in trials if masked(each.calls[key].result) == usual]
+            deviation = Deviation(kind, call.position, call.tool, differences, fault)
+            deviations.append(deviation._replace(witnesses=len(trials)))
         return deviations
 
     def _changed(self, call: Call, usual_key: NumberedKey, usual: Call) -> Deviation:
@@ -237,6 +246,14 @@ class Reference:
             if gap_start < error.position < gap_end:
                 return error.position
         return gap_end
+
+    def _brief(self, call: Call) -> str:
+        """A reference trial's call, without the arguments that each fills in its own way."""
+        step = call.step
+        if free := self._free_arguments.get(call.tool):
+            shared = {name: value for name, value in call.arguments.items() if name not in free}
+            step = replace(step, arguments=shared)
+        return summary(step, 90).removesuffix("()")
 
     def _always_precedes(self, first: NumberedKey, second: NumberedKey) -> bool:
         return all(
@@ -299,7 +316,3 @@ def _closing_position(trace: Trace) -> int:
             if position > trace.calls[-1].position:
                 return position
     return trace.last_position or 0
-
-
-def _brief(call: Call) -> str:
-    return summary(call.step, 90).removesuffix("()")

@@ -9,6 +9,8 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from rapidfuzz import fuzz
+
 from passgrid.core.base.text import one_line
 from passgrid.core.reading.diagnosis.deviations import NO_STEP, Deviation, DeviationKind
 from passgrid.core.reading.diagnosis.differences import Difference
@@ -16,9 +18,11 @@ from passgrid.core.reading.diagnosis.trace import Call, Trace
 from passgrid.core.vocabulary.diffs import REMARKS, files_in
 from passgrid.core.vocabulary.values import as_text
 
-Edit = tuple[str, str]  # A file, and a line that was added to it.
+Edit = tuple[str, str]  # A file, and a line that was added to it or taken out.
 
 _FILE_NAME = re.compile(r"(?<![\w@.-])\w[\w.-]{0,80}\.[a-z][a-z0-9]{0,5}\b(?![@(])")
+_COMMENT = re.compile(r"#(?: |$)|//|/\*|\* |<!--")
+_NOT_THERE = re.compile(r"no such file|not found|does not exist", re.IGNORECASE)
 _MOST_FILE_NAMES = 40
 _NOTABLE_RATIO = 1.5  # Of a trial's calls to those of the nearest pass.
 _CLEAR_RATIO = 2
@@ -42,7 +46,18 @@ class Remains:
             return set()
         typed = b"".join([call.key[1] for call in self.trace.calls]).decode()
         typed += " ".join(self.files_changed)
-        return {name for name in self._named_files if name in typed}
+        return {name for name in self._named_files if _mentions(typed, name)}
+
+    @cached_property
+    def files_missing(self) -> dict[str, Call]:
+        """Those that the last call to mention them did not find, each with that call."""
+        missing = {}
+        for name in self.files_used:
+            call = self.last_call_with(name)
+            lines = call.result.replace("\\n", "\n").split("\n") if call else []
+            if call and any(_mentions(line, name) and _NOT_THERE.search(line) for line in lines):
+                missing[name] = call
+        return missing
 
     @cached_property
     def files_changed(self) -> dict[str, str]:
@@ -51,19 +66,33 @@ class Remains:
 
     @cached_property
     def edits(self) -> dict[Edit, None]:
-        """In the diff's order."""
-        edits: dict[Edit, None] = {}
+        return self._lines_marked("+")
+
+    @cached_property
+    def removals(self) -> dict[Edit, None]:
+        """A line that was only moved is none."""
+        return {edit: None for edit in self._lines_marked("-") if edit not in self.edits}
+
+    def _lines_marked(self, sign: str) -> dict[Edit, None]:
+        """In the diff's order. Comments are left out, since every trial words its own."""
+        lines: dict[Edit, None] = {}
         for file, diff in self.files_changed.items():
-            for line in diff.split("\n"):
-                if line.startswith("+") and not line.startswith("+++ ") and line[1:].strip():
-                    edits[file, line[1:].strip()] = None
-        return edits
+            for line in diff.partition("\n@@")[2].split("\n"):
+                text = line[1:].strip()
+                if line.startswith(sign) and text and not _COMMENT.match(text):
+                    lines[file, text] = None
+        return lines
 
     def last_call_with(self, text: str) -> Call | None:
         for call in reversed(self.trace.calls):
             if any(text in as_text(value) for value in call.arguments.values()):
                 return call
         return None
+
+
+def _mentions(text: str, name: str) -> bool:
+    """A longer name, such as that of a temporary copy, is another file."""
+    return name in text and re.search(rf"{re.escape(name)}(?!\.?\w)", text) is not None
 
 
 def contrast(
@@ -77,13 +106,18 @@ def contrast(
     with_diffs = [other for other in passes if other.trace.diff is not None]
     if own.trace.diff is not None and with_diffs:
         yield from _other_files(own, with_diffs)
-        yield from _other_edit(own, with_diffs, failures)
+        edits = list(_other_edit(own, with_diffs, failures))
+        # A line that was changed is also taken out, and its new form says more.
+        yield from edits or _removed_line(own, with_diffs, failures)
 
 
 def _unused_files(own: Remains, passes: Sequence[Remains]) -> Iterator[Deviation]:
-    unused = set.intersection(*[other.files_used for other in passes]) - own.files_used
-    if unused:
+    needed = set.intersection(*[other.files_used - other.files_missing.keys() for other in passes])
+    if unused := needed - own.files_used:
         yield _at(own, None, DeviationKind.UNUSED_FILE, Difference(min(unused)))
+    elif missing := needed & own.files_missing.keys():
+        name = min(missing)
+        yield _at(own, own.files_missing[name], DeviationKind.MISSING_FILE, Difference(name))
 
 
 def _unusual_length(own: Remains, passes: Sequence[Remains]) -> Iterator[Deviation]:
@@ -122,18 +156,36 @@ def _other_edit(
     their_files = {file for file, _ in theirs}
     new = [edit for edit in own.edits if edit[0] in their_files and edit not in theirs]
     shared = [edit for edit in new if any(edit in other.edits for other in failures)]
-    # If a named test failed and the trial wrote hardly anything else, little else can be to blame.
-    is_all_there_is = bool(own.trace.failed_checks) and len(own.edits) <= _FEW_LINES
-    is_corroborated = bool(shared) or is_all_there_is
+    is_corroborated = bool(shared) or _is_all_there_is(own)
     if not new or (len(passes) < 2 and not is_corroborated):
         return
     file, line = (shared or new)[0]
     in_its_place = [edit[1] for edit in theirs if edit[0] == file and edit not in own.edits]
+    in_its_place.sort(key=lambda text: -fuzz.ratio(text[:200], line[:200]))
     instead = " or ".join(f"`{one_line(text, 70)}`" for text in in_its_place[:2])
     difference = Difference(file, one_line(line, 70), instead or "only its other lines")
     call = own.last_call_with(line) or own.last_call_with(file.rpartition("/")[2])
     deviation = _at(own, call, DeviationKind.OTHER_EDIT, difference)
     yield deviation._replace(corroborated=is_corroborated)
+
+
+def _removed_line(
+    own: Remains, passes: Sequence[Remains], failures: Sequence[Remains]
+) -> Iterator[Deviation]:
+    new = [edit for edit in own.removals if not any(edit in other.removals for other in passes)]
+    shared = [edit for edit in new if any(edit in other.removals for other in failures)]
+    is_corroborated = bool(shared) or _is_all_there_is(own)
+    if not new or (len(passes) < 2 and not is_corroborated):
+        return
+    file, line = (shared or new)[0]
+    call = own.last_call_with(line) or own.last_call_with(file.rpartition("/")[2])
+    deviation = _at(own, call, DeviationKind.REMOVED_LINE, Difference(file, one_line(line, 70)))
+    yield deviation._replace(corroborated=is_corroborated)
+
+
+def _is_all_there_is(own: Remains) -> bool:
+    """If a named test failed and the trial changed only a few lines, little else is to blame."""
+    return bool(own.trace.failed_checks) and max(len(own.edits), len(own.removals)) <= _FEW_LINES
 
 
 def _at(own: Remains, call: Call | None, kind: DeviationKind, difference: Difference) -> Deviation:

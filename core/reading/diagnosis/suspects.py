@@ -23,6 +23,7 @@ from passgrid.core.vocabulary.events import Bisection, Slot
 MOST_SUSPECTS = 3
 _STRONG_SHARE = 0.75  # A deviation is strong if it has this share of the trial's highest weight.
 _LEAST_WEIGHT = 0.12
+_EDITS = (DeviationKind.OTHER_EDIT, DeviationKind.REMOVED_LINE)
 
 
 class Suspect(NamedTuple):
@@ -45,6 +46,13 @@ class _Candidate(NamedTuple):
     @property
     def sign(self) -> Sign:
         return sign_of(self.deviation, self.weight)
+
+    @property
+    def is_about_wording(self) -> bool:
+        """Any two trials may differ in that."""
+        if self.deviation.kind is DeviationKind.CHANGED_ARGUMENT:
+            return " " in self.difference.own and " " in self.difference.theirs
+        return self.deviation.kind is DeviationKind.NEW_MESSAGE
 
 
 class Ranker:
@@ -70,10 +78,13 @@ class Ranker:
                 if facts.reference_count:
                     signs_of_failures.append(signs)
         self._admitted = admitted_signs(signs_of_passes, signs_of_failures)
+        self.is_calibrated = bool(signs_of_passes)  # That takes a task with two passes.
 
     def rank(self, facts: Facts) -> list[Suspect]:
         """A failure's suspects, the likeliest first, with at most one for each step."""
         believed = [each for each in self._candidates[facts.slot] if each.sign in self._admitted]
+        if not self.is_calibrated:
+            believed = [each for each in believed if not each.is_about_wording]
         suspects: dict[int, Suspect] = {}
         for deviation, difference, _ in _likeliest_first(believed):
             if deviation.position in suspects:
@@ -114,7 +125,7 @@ class Ranker:
 
     def _unsubmitted(self, facts: Facts, others_submitted: bool) -> Deviation:
         assert self._closing and facts.last_call
-        closing = Difference(theirs=one_line(self._closing.arguments or self._closing.tool, 60))
+        closing = Difference(theirs=one_line(self._closing.words, 60))
         return Deviation(
             DeviationKind.UNSUBMITTED,
             facts.last_call.position,
@@ -135,6 +146,8 @@ class Ranker:
 
 def with_tested_step(suspects: list[Suspect], bisection: Bisection | None) -> list[Suspect]:
     """A step that an experiment found goes before any that is only suspected."""
+    if bisection and bisection.control_passed:
+        return []  # The same replies can pass.
     if bisection is None or bisection.step is None:
         return suspects
     kind = DeviationKind.TESTED
@@ -149,6 +162,10 @@ def _likeliest_first(candidates: list[_Candidate]) -> list[_Candidate]:
     threshold = _STRONG_SHARE * max(candidate.weight for candidate in candidates)
     strong = [candidate for candidate in candidates if candidate.weight >= threshold]
     weak = [candidate for candidate in candidates if candidate.weight < threshold]
+    if any(candidate.deviation.kind in _EDITS for candidate in strong):
+        # Beside a wrong edit, one more command is no news.
+        weak += [each for each in strong if each.deviation.kind is DeviationKind.EXTRA_CALL]
+        strong = [each for each in strong if each.deviation.kind is not DeviationKind.EXTRA_CALL]
     return sorted(strong, key=_earliest) + sorted(weak, key=_heaviest)
 
 

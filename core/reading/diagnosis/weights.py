@@ -51,6 +51,8 @@ _FIXED_WEIGHTS = {
     DeviationKind.REORDERED_CALL: 0.45,
     DeviationKind.NEW_MESSAGE: 0.25,
     DeviationKind.OTHER_EDIT: 1.0,
+    DeviationKind.REMOVED_LINE: 1.0,
+    DeviationKind.MISSING_FILE: 0.65,
     DeviationKind.OTHER_FILE: 0.6,
     DeviationKind.UNCHANGED_FILE: 0.65,
     DeviationKind.UNUSED_FILE: 0.6,

@@ -12,7 +12,7 @@ _FOR_ONE_TRIAL = {
         "it called {tool}, where {others} gave the same arguments to {theirs}"
     ),
     DeviationKind.EXTRA_CALL: "a call of {tool} that {no_other_made}",
-    DeviationKind.REPEATED_CALL: "{tool} again, more often than in {any_other}",
+    DeviationKind.REPEATED_CALL: "{tool} again, more often than in any passing trial",
     DeviationKind.SKIPPED_CALL: "by here {others} had called {theirs}",
     DeviationKind.REFUSED_CALL: "{tool} failed on a call that worked in {others}: {own}",
     DeviationKind.OTHER_RESULT: "{tool} returned {own}, where {others} got {theirs}",
@@ -26,6 +26,8 @@ _FOR_ONE_TRIAL = {
     DeviationKind.UNRECOVERED_ERROR: "{tool} failed, and never worked afterwards: {own}",
     DeviationKind.UNSUBMITTED: "it never submitted: the campaign's passes end on `{theirs}`",
     DeviationKind.UNUSED_FILE: "no call mentions `{field}`, which the task names and {others} used",
+    DeviationKind.MISSING_FILE: "`{field}`, which the task names, was missing when last looked for",
+    DeviationKind.REMOVED_LINE: "it took `{value}` out of `{field}`, where {others} kept it",
     DeviationKind.UNCHANGED_FILE: "it left `{field}` as it was, which {others} changed",
     DeviationKind.OTHER_FILE: "it changed `{field}`, which {others} left alone",
     DeviationKind.OTHER_EDIT: "it wrote `{value}` in `{field}`, where the passes wrote {theirs}",
@@ -48,6 +50,8 @@ _FOR_A_GROUP = {
     DeviationKind.UNRECOVERED_ERROR: "met an error from {tool} and never got past it",
     DeviationKind.UNSUBMITTED: "never submitted",
     DeviationKind.UNUSED_FILE: "never mentioned a file that the task names and the passes used",
+    DeviationKind.MISSING_FILE: "last saw that a file which the task names was missing",
+    DeviationKind.REMOVED_LINE: "took out a line that every pass kept",
     DeviationKind.UNCHANGED_FILE: "left a file as it was that every pass changed",
     DeviationKind.OTHER_FILE: "changed a file that no pass changed",
     DeviationKind.OTHER_EDIT: "made an edit that no pass made",
@@ -60,11 +64,9 @@ _FOR_A_GROUP = {
 def why_suspect(deviation: Deviation, difference: Difference, reference_count: int) -> str:
     """Why a step is a suspect, in a trial that was compared with `reference_count` passes."""
     others = f"all {reference_count} passing trials"
-    any_other = "any passing trial"
     no_other_made = "no passing trial made"
-    if reference_count == 0:
-        others = any_other = "its other failing trials"
-        no_other_made = "no other trial of the task made"
+    if deviation.witnesses and deviation.witnesses < reference_count:
+        others = f"{deviation.witnesses} of the {reference_count} passing trials"
     elif reference_count == 1:
         others = "the passing trial"
         no_other_made = "the passing trial did not make"
@@ -81,7 +83,6 @@ def why_suspect(deviation: Deviation, difference: Difference, reference_count: i
         value=difference.own,
         theirs=difference.theirs,
         others=others,
-        any_other=any_other,
         no_other_made=no_other_made,
     )
     if deviation.fault:

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import count, head_and_tail, one_line
+from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import money
 from passgrid.core.input.prices import priced_trial
 from passgrid.core.input.settings.schema import Price
@@ -21,16 +21,13 @@ from passgrid.core.vocabulary.events import (
     Branches,
     Slot,
     Step,
-    StepKind,
     Tape,
     TrialDetail,
     Usage,
 )
 from passgrid.core.vocabulary.state import FAIL, NAMES, PASS, State
-from passgrid.core.vocabulary.values import as_text
 
 USUAL_BRANCHES = 40
-_REPLY_CHARACTERS = 4_000
 _CAVEATS = {
     "temperature 0": "It asks for temperature 0, so its branches may all be alike.",
     "provider state": (
@@ -47,7 +44,6 @@ class TapedTrial:
     slot: Slot
     detail: TrialDetail
     tape: Tape
-    passing_opening: str  # The first reply in one of the task's passes.
 
     @classmethod
     def of(cls, recording: Recording, slot: Slot) -> TapedTrial:
@@ -64,10 +60,7 @@ class TapedTrial:
         if any(call.step >= len(detail.steps) for call in detail.tape.calls):
             cause = f"{label_of(state, slot)} has more steps than are kept"
             raise PassgridError(cause, "Choose a shorter trial.")
-        passes = (state.status[slot.condition, slot.task] == PASS).nonzero()[0]
-        passing = recording.detail(slot._replace(attempt=int(passes[0]))) if passes.size else None
-        opening = reply_in_words(passing, 1) if passing else ""
-        return cls(recording.own_path, state, slot, detail, detail.tape, opening)
+        return cls(recording.own_path, state, slot, detail, detail.tape)
 
     @property
     def label(self) -> str:
@@ -116,7 +109,7 @@ class TapedTrial:
             cost = f"Together they cost about {typical}, or {dearest} if the step is an early one."
         caveats = {caveat: None for call in self.tape.calls for caveat in call.caveats}
         return [
-            f"Up to {count(most_branches, 'branch', 'branches')}. {cost}",
+            f"Up to {count(most_branches, 'branch', 'branches')}, budgets allowing. {cost}",
             _SIDE_EFFECTS,
             *[_CAVEATS[caveat] for caveat in caveats],
         ]
@@ -130,7 +123,11 @@ def taped_trial(path: Path, task_id: str, attempt: int, condition: str | None) -
 
 
 def label_of(state: State, slot: Slot) -> str:
-    return f"{one_line(state.tasks[slot.task].id, 60)} #{slot.attempt + 1}"
+    task, attempt, condition = state.names(slot)
+    label = f"{one_line(task, 60)} #{attempt}"
+    if len(state.conditions) > 1:
+        label += f" in {one_line(condition, 30)}"
+    return label
 
 
 def _usage_in_words(usage: Usage, times: int) -> str:
@@ -140,23 +137,3 @@ def _usage_in_words(usage: Usage, times: int) -> str:
     if usage.tokens is not None:
         parts.append(count(times * usage.tokens, "token"))
     return " and ".join(parts) or "nothing"
-
-
-def reply_in_words(detail: TrialDetail, call: int) -> str:
-    """What the model said in a call of the trial's tape, from 1, and the calls that it made."""
-    if detail.tape is None or call > len(detail.tape.calls):
-        return ""
-    reply, *rest = detail.steps[detail.tape.calls[call - 1].step :] or [Step(StepKind.MODEL)]
-    lines = [reply.text] if reply.text else []
-    for step in rest:
-        if step.kind is StepKind.MODEL:
-            break
-        if step.kind is StepKind.TOOL:
-            lines.append(_call_in_words(step))
-    return head_and_tail("\n".join(lines), _REPLY_CHARACTERS)
-
-
-def _call_in_words(step: Step) -> str:
-    arguments = step.arguments if isinstance(step.arguments, dict) else {"": step.arguments}
-    lines = [f"  {name}: {as_text(value)}" for name, value in arguments.items()]
-    return "\n".join([f"→ {step.name}", *lines])

@@ -15,6 +15,7 @@ import numpy as np
 from passgrid.core.reading.stats.intervals import Floats
 
 SURE = 0.95
+_DOUBT_THE_BORROWED_AT = 0.8  # The chance that the fall is at the first call.
 _HIGH_RATES = (0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
 _LOW_RATES = {0.01: 0.4, 0.1: 0.3, 0.25: 0.3}  # Each with its prior.
 _FLAT_PRIOR = 0.1
@@ -33,6 +34,7 @@ class FallSearch:
         self._fails = np.zeros(calls + 1)
         self._fails[calls] = 1
         self._calls = calls
+        self._borrowed = (0, 0)
         # The rivals: a row of rates by k for each, and their priors.
         flat = np.array([[low] * (calls + 1) for low in _LOW_RATES])
         slopes = np.linspace(_HIGH, _LOW, calls + 1, axis=1)
@@ -44,6 +46,23 @@ class FallSearch:
     def add(self, k: int, passes: int, fails: int) -> None:
         self._passes[k] += passes
         self._fails[k] += fails
+        if self.has_borrowed and self.chances()[1] >= _DOUBT_THE_BORROWED_AT:
+            self._passes[0] -= self._borrowed[0]
+            self._fails[0] -= self._borrowed[1]
+            self._borrowed = (0, 0)
+
+    def borrow(self, passes: int, fails: int) -> None:
+        """Count the task's own trials as branches at k = 0, unless the first call is suspected.
+
+        They had other seeds, and ran earlier. So only branches can tell a fall at the first call
+        from a trial that its seed or its surroundings doom.
+        """
+        self._borrowed = passes, fails
+        self.add(0, passes, fails)
+
+    @property
+    def has_borrowed(self) -> bool:
+        return any(self._borrowed)
 
     def chances(self) -> Floats:
         """That of no single step, and then that of each call, from the first."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from passgrid.core.base.text import count
+from passgrid.core.base.text import count, listing
 from passgrid.core.base.units import percent
 from passgrid.core.reading.stats.fall import FallSearch
 from passgrid.core.running.tape.deck import DIVERGED, TAPE_ENDED
@@ -31,7 +31,19 @@ def _passes(points: list[Branches]) -> str:
     return f"{sum(point.passes for point in points)} of {count(branches, 'trial')}"
 
 
-def of_no_fall(search: FallSearch) -> str:
+def of_a_masked_reply(call: int, secrets: list[str]) -> str:
+    return (
+        f"No answer: the pass rate falls at model call {call}, but that reply is played back with "
+        f"a secret masked, which may be why. Set {listing(secrets)} to what it held, and try again."
+    )
+
+
+def of_no_fall(search: FallSearch, campaigns_passes: int) -> str:
+    if search.is_flat() and campaigns_passes:
+        return (
+            "No single step: branches seldom pass, wherever they start, though the task has "
+            "passed. Look at what depends on this trial's seed, or has changed since."
+        )
     if search.is_flat():
         return "No single step: branches seldom pass, wherever they start."
     return "No single step: the pass rate sinks little by little."
@@ -45,5 +57,8 @@ def of_an_open_search(search: FallSearch, why: str) -> str:
 
 def of_no_verdicts(mode: str, reason: str) -> str:
     if mode in (DIVERGED, TAPE_ENDED):
-        return f"No answer: the agent does not repeat the taped trial, since {reason}."
+        return (
+            f"No answer: the agent does not repeat the taped trial, since {reason}. "
+            "If a text differs harmlessly, give --ignore PATTERN."
+        )
     return f"No answer: branches keep ending in an error ({mode}): {reason}"

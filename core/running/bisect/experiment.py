@@ -13,9 +13,9 @@ from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from passgrid.core.base.text import count, one_line
-from passgrid.core.reading.sources.taped import TapedTrial, reply_in_words
+from passgrid.core.reading.sources.taped import TapedTrial
 from passgrid.core.reading.stats.fall import SURE, FallSearch
-from passgrid.core.running.bisect import conclusions
+from passgrid.core.running.bisect import conclusions, replies
 from passgrid.core.running.bisect.progress import Progress
 from passgrid.core.running.bisect.spending import Spending
 from passgrid.core.running.execution.local import MachineExecutor
@@ -54,6 +54,9 @@ class Experiment:
         self.trial = trial
         self.most_branches = limits.attempts
         self.on_news: Callable[[str], None] = lambda line: None
+        self.ignored: list[
+            str
+        ] = []  # Patterns of text in which a request may differ from the tape.
         self.is_cut_short = False  # By a budget, errors or the user.
         self.should_stop = False  # Any thread may set this.
         self._request = request
@@ -64,7 +67,8 @@ class Experiment:
         self._spending = Spending(trial, limits)
         self._search = FallSearch(trial.calls)
         other_passes, other_fails = trial.other_trials
-        self._search.add(0, other_passes, other_fails + 1)  # Without it, the rate would seem high.
+        # The trial itself counts among them. Without it, the rate would seem high.
+        self._search.borrow(other_passes, other_fails + 1)
         self._chance = random.Random()
         self._started = 0
         self._running: list[int] = []
@@ -106,7 +110,8 @@ class Experiment:
             verdict = (await self._play(Branch(trial.tape, trial.calls))).verdict
             if verdict.outcome is Outcome.PASS:
                 self._report("The control passed.")
-                return self._result(conclusions.CONTROL_PASSED)
+                result = self._result(conclusions.CONTROL_PASSED)
+                return replace(result, confidence=0.0, control_passed=True)
             if verdict.outcome is Outcome.FAIL or (was_ended and verdict.mode == TAPE_ENDED):
                 self._report("The control failed, as the trial did.")
                 fails += 1
@@ -167,8 +172,9 @@ class Experiment:
             self._search.add(k, int(passed), int(not passed))
             self._verdicts[k, passed] += 1
             self._errors_in_a_row = 0
-            if passed and result.detail:
-                self._first_live_replies[k] = reply_in_words(result.detail, k + 1)
+            if passed and result.detail and result.detail.tape:
+                tapes = result.detail.tape, self.trial.tape
+                self._first_live_replies[k] = replies.said_instead(*tapes, k)
             self._report(f"{line}{verdict.outcome}")
         else:
             self._errors_in_a_row += _MOST_ERRORS_IN_A_ROW if verdict.halt else 1
@@ -178,7 +184,7 @@ class Experiment:
 
     async def _play(self, branch: Branch) -> TrialResult:
         """Its k is in `_running` already."""
-        request = replace(self._request, branch=branch)
+        request = replace(self._request, branch=replace(branch, ignored=self.ignored))
         log = TrialLog.of(request)
         results: list[TrialResult] = []
 
@@ -202,21 +208,25 @@ class Experiment:
         return replace(result, verdict=dataclasses.replace(result.verdict, reason=reason))
 
     async def _answer(self, call: int, chance: float) -> Bisection:
-        if call == 0:
-            return self._result(conclusions.of_no_fall(self._search))
         trial = self.trial
+        if call == 0:
+            return self._result(conclusions.of_no_fall(self._search, trial.other_trials[0]))
+        taped_call = trial.tape.calls[call - 1]
+        if secrets := replies.lost_secrets(taped_call):
+            return self._result(conclusions.of_a_masked_reply(call, secrets))
         if call == trial.calls and (other := await self._control(_CONTROLS_FOR_THE_LAST_CALL)):
             return other
-        step = trial.tape.calls[call - 1].step + 1
-        known = trial.known_branches + self._curve()
+        step = taped_call.step + 1
+        at_the_start, played_whole = trial.known_branches
+        known = [played_whole, *self._curve()]
+        if self._search.has_borrowed:
+            known.append(at_the_start)
         return replace(
             self._result(conclusions.of_a_fall(call, step, chance, known)),
             call=call,
             step=step,
-            reply=reply_in_words(trial.detail, call),
-            instead=self._first_live_replies.get(
-                call - 1, trial.passing_opening if call == 1 else ""
-            ),
+            reply=replies.in_words(taped_call),
+            instead=self._first_live_replies.get(call - 1, ""),
         )
 
     def _give_up(self, verdict: Verdict) -> Bisection:

@@ -27,7 +27,6 @@ from passgrid.core.vocabulary.events import (
     Branch,
     Fingerprint,
     Outcome,
-    Tape,
     TrialDetail,
     TrialStarted,
 )
@@ -45,13 +44,11 @@ class Rerun(NamedTuple):
 
 
 def rerun(
-    path: Path, task_id: str, attempt: int, condition: str | None, tell: Tell, tape: Tape | None
+    path: Path, task_id: str, attempt: int, condition: str | None, tell: Tell, branch: Branch | None
 ) -> tuple[Verdict, TrialDetail]:
-    """Run the trial. With a `tape`, the agent gets its replies, and no model is called."""
+    """Run the trial. With a `branch`, the agent gets taped replies."""
     plan, request, is_case = prepare_rerun(path, task_id, attempt, condition, tell)
-    if tape:
-        request = replace(request, branch=Branch(tape, len(tape.calls)))
-    verdict, detail = _run(plan, request, tell)
+    verdict, detail = _run(plan, replace(request, branch=branch), tell)
     if is_case and verdict.outcome is Outcome.PASS:
         return _result_of_case(task_id, detail)
     return verdict, detail

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from passgrid.core.base.errors import NoVerdict
+from passgrid.core.base.text import listing
 from passgrid.core.input.secrets import Secrets, unmask_data
 from passgrid.core.running.tape.requests import Comparer, Mismatch, Request
 from passgrid.core.running.tape.scrubbing import scrubbed
@@ -39,7 +40,7 @@ class Deck:
         self._notice = notice
         self._unheard = list(range(len(branch.tape.calls))) if branch else []
         self._is_live = branch is None
-        self._comparer = Comparer()
+        self._comparer = Comparer(branch.ignored if branch else [])
         self._played: list[Request] = []  # Until their replies are kept.
         self._calls: list[TapedCall] = []
         # A text's second use in a request is another entry, so that the ranges stay long.
@@ -78,7 +79,13 @@ class Deck:
         if mismatch:
             self._notice(f"Some requests differ slightly from the tape's: {mismatch.words}.")
         self._played.append(request)
-        reply = unmask_data(branch.tape.calls[index].reply, {**os.environ, **self._env}, set())
+        missing: set[str] = set()
+        reply = unmask_data(branch.tape.calls[index].reply, {**os.environ, **self._env}, missing)
+        if missing:
+            self._notice(
+                f"A reply is played back with a secret masked, in model call {index + 1}. If the "
+                f"agent needs it, set {listing(sorted(missing))}."
+            )
         return str(reply).encode()
 
     def with_fresh_seed(self, body: dict[str, Any]) -> dict[str, Any] | None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from rapidfuzz import fuzz
 from rapidfuzz.distance import Prefix
 
+from passgrid.core.base.patterns import user_pattern
 from passgrid.core.base.text import one_line
 from passgrid.core.base.volatile import masked
 from passgrid.core.input.chat.dialects import DIALECTS
@@ -53,7 +54,8 @@ class Mismatch(NamedTuple):
 class Comparer:
     """Requests repeat their earlier texts, so it remembers what it has found of each pair."""
 
-    def __init__(self) -> None:
+    def __init__(self, ignored: list[str]) -> None:
+        self._ignored = [user_pattern(pattern) for pattern in ignored]
         self._known: dict[tuple[str, str], Mismatch | None] = {}
 
     def mismatch(self, own: list[str], taped: list[str]) -> Mismatch | None:
@@ -66,7 +68,7 @@ class Comparer:
                 continue
             pair = own_text, taped_text
             if pair not in self._known:
-                self._known[pair] = _mismatch(own_text, taped_text)
+                self._known[pair] = _mismatch(*map(self._without_ignored, pair))
             if found := self._known[pair]:
                 if not (found.is_slight and after_a_reply):
                     return Mismatch(found.words, is_slight=False)
@@ -75,6 +77,11 @@ class Comparer:
             words = f"it holds {len(own) - 2} messages, and on the tape {len(taped) - 2}"
             return Mismatch(words, is_slight=False)
         return slight
+
+    def _without_ignored(self, text: str) -> str:
+        for pattern in self._ignored:
+            text = pattern.sub("…", text)
+        return text
 
 
 def _mismatch(own: str, taped: str) -> Mismatch | None:

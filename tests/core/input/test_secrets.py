@@ -38,6 +38,7 @@ ENCODED = {
     "url twice": quote(quote(AWKWARD, safe="")),
     "url in lower case": quote(AWKWARD, safe="").replace("%2F", "%2f"),
     "json twice": json.dumps(json.dumps(AWKWARD, ensure_ascii=False)),
+    "json three times": json.dumps(json.dumps(json.dumps(AWKWARD))),
     "json by PHP and Go": json.dumps(AWKWARD).replace("/", "\\/").replace("&", "\\u0026"),
     "html": html.escape(AWKWARD),
     "base64 for URLs": in_base64("u:", base64.urlsafe_b64encode),

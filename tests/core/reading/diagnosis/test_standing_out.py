@@ -138,6 +138,78 @@ def test_an_edit_says_nothing_where_every_trial_has_its_own():
     assert kinds(report) == [[]] * 5
 
 
+def test_comments_do_not_hide_a_wrong_edit_and_a_lost_line_is_one():
+    notes = iter(range(99))
+
+    def change(letter, steps):
+        line = {"P": "return a + b", "Q": "return sum([a, b])", "F": "return a * b"}.get(letter)
+        diff = edited(line or "return a + b")["diff"] + f"+# Note {next(notes)}\n"
+        return {"diff": diff + ("-total = 0\n" if letter == "D" else "")}
+
+    findings = explained({"a": "PQFPQF", "b": "DQQPD"}, change)["findings"]
+    assert (
+        "`return a * b` in `total.py`, where the passes wrote `return a + b`"
+        in findings[0]["evidence"]
+    )
+    assert "it took `total = 0` out of `total.py`" in findings[1]["evidence"]
+
+
+def test_a_closing_command_is_known_by_its_program():
+    words = iter(range(99))
+
+    def change(letter, steps):
+        ending = [shell(f"submit --message {next(words)}")] if letter == "P" else []
+        return {"steps": steps[:-1] + ending}
+
+    assert kinds(explained({f"t{n}": "PPFP" for n in range(4)}, change)) == [["unsubmitted"]] * 4
+
+
+@pytest.mark.parametrize(
+    ("instead", "kind"),
+    [
+        (shell("cc > out.bin.tmp"), "unused-file"),
+        (shell("cat out.bin", "cat: out.bin: No such file or directory"), "missing-file"),
+    ],
+)
+def test_a_mention_of_a_file_need_not_be_a_use(instead, kind):
+    def change(letter, steps):
+        return {"steps": [*steps[:-3], instead, *steps[-2:]]} if letter == "F" else None
+
+    assert kinds(explained({"a": "PPFP", "b": "FPPP"}, change)) == [[kind]] * 2
+
+
+def test_one_cause_is_one_finding_though_it_also_fails_a_check():
+    def change(letter, steps):
+        return {"steps": steps[:-1], "failed_checks": ["test_a"]} if letter == "F" else None
+
+    (finding,) = explained({"a": "PPFP", "b": "FPPP"}, change)["findings"]
+    assert finding["text"].endswith("never submitted, and failed the check `test_a`.")
+
+
+@pytest.mark.parametrize("rows", ["PF", "FFF"])
+def test_without_two_passes_free_wording_is_no_suspect(rows):
+    words = iter(range(99))
+
+    def change(letter, steps):
+        return {
+            "steps": [Step(StepKind.TOOL, "write_file", "ok", {"text": f"draft {next(words)}"})]
+        }
+
+    report = explained({f"t{n}": rows for n in range(4)}, change)
+    assert not any(kinds(report)) and {flip["blame"] for flip in report["flips"]} <= {"none"}
+
+
+def test_a_suspect_quotes_only_what_the_passes_share():
+    words = iter(range(99))
+
+    def change(letter, steps):
+        save = Step(StepKind.TOOL, "save", "ok", {"path": "a", "note": f"n{next(words)}"})
+        return {"steps": [Step(StepKind.TOOL, "look"), *[save] * (letter == "P")]}
+
+    (failure,) = explained({"a": "PPFP"}, change)["failures"]
+    assert failure["suspects"][0]["why"].endswith('had called save(path="a")')
+
+
 JUNIT = '<testsuite><testcase classname="t" name="b"><failure/></testcase><testcase name="c"/></testsuite>'
 CTRF = {
     "results": {"tests": [{"name": "t::b", "status": "failed"}, {"name": "c", "status": "passed"}]}
@@ -180,6 +252,9 @@ def test_harbors_verifier_names_them_too(name, text, names):
         ("Ran 3 tests in 0.002s", "Ran 3 tests in 1.5s", True),
         ("Ran 3 tests in 0.002s", "Ran 4 tests in 0.002s", False),
         ("/tmp/tmpab12/a.c, PID: 17", "/tmp/tmpzz_9/a.c, PID: 2041", True),
+        ("[main 32cca7f] fix, 20.6 MB/s", "[main 1234567] fix, 52.1 MB/s", True),
+        ("tmpie35mz9u.txt", "tmpxqmnno7b.txt", True),
+        ("order 1234567 was defaced", "order 7654321 was effaced", False),
         ("balance 100", "balance 900", False),
     ],
 )

@@ -93,6 +93,50 @@ def test_a_control_that_passes_points_away_from_the_model(serve):
     found = report_of("bisect", *trial)
     assert (found["step"], found["trials"], server.requests) == (None, 0, [])
     assert "environment or the grader" in found["reason"]
+    assert "played back the same replies" in str(report_of("explain", "r.jsonl")["findings"])
+
+
+def test_a_world_that_broke_since_is_not_blamed_on_the_first_reply(serve):
+    check = "--check", "test {answer} = ok && test ! -e outage"
+    trial = taped(serve(chain.model), 3, 2, 0.7, 0, more=check)
+    write("outage", "")
+    found = report_of("bisect", *trial)
+    assert found["step"] is None and "has changed since" in found["reason"]
+
+
+def test_the_first_reply_is_blamed_by_branches_alone(serve):
+    server = serve(chain.model)
+    trial = taped(server, 3, 1, 0.7, 0)
+    server.replies = [sure_to_be_fixed]
+    found = report_of("bisect", *trial)
+    assert found["step"] == 1 and "right" in found["instead"]
+    assert found["curve"][0]["k"] == 0 and found["curve"][0]["passes"] >= 2
+
+
+def test_a_reply_that_lost_a_secret_is_not_blamed(serve):
+    key = "ghp_R8d7Kq2Lm9Xc4Vb6Nz1Tj5Hs3Wf0Ya8Ue2Gi"
+
+    def with_a_key(model):
+        return lambda handler: json.loads(
+            json.dumps(model(handler)).replace("wrong", f"wrong {key}")
+        )
+
+    server = serve(with_a_key(chain.model))
+    trial = taped(server, 3, 2, 0.7, 0)
+    server.replies = [sure_to_be_fixed]
+    found = report_of("bisect", *trial)
+    assert found["step"] is None and "with a secret masked" in found["reason"]
+    assert "with a secret masked" in found["warnings"][-1]
+
+
+def test_harmless_differences_can_be_ignored(serve):
+    write("world", "ticket #50524")
+    trial = taped(serve(chain.model), 3, 1, 0, 0, attempts=1)
+    write("world", "ticket #38317")
+    assert "--ignore" in report_of("bisect", *trial, code=4)["reason"]
+    assert report_of("bisect", *trial, "--ignore", r"#\d+", "--max-trials", 1)["curve"]
+    passgrid("rerun", *trial, "--from-tape", "--ignore", r"#\d+", code=1)
+    assert "no regular expression" in passgrid("bisect", *trial, "--ignore", "(", code=2).stderr
 
 
 @pytest.mark.parametrize(
