@@ -42,6 +42,7 @@ def blame(
     passing: Facts,
     note: Note,
     suspects: Sequence[Suspect],
+    passes_answer_alike: bool,
     regrade_differs: bool,
     odd_rounds: Collection[int],
 ) -> Blame:
@@ -67,7 +68,7 @@ def blame(
         return Blame(Party.ENVIRONMENT, suspect.why)
     if suspect:
         return Blame(Party.AGENT, suspect.why)
-    if _was_its_answer_graded(failing, note) and _answers_differ(failing, passing):
+    if _answers_differ(failing, passing) and _answer_tells(failing, note, passes_answer_alike):
         return Blame(Party.AGENT, "it gave another answer")
     if note.mode in _AGENTS_MODES:
         return Blame(Party.AGENT, note.reason or note.mode)
@@ -78,9 +79,13 @@ def _failed_by_grader(note: Note) -> bool:
     return not note.mode or note.mode in _GRADERS_MODES
 
 
-def _was_its_answer_graded(failing: Facts, note: Note) -> bool:
-    """With tools, another answer may come from other results, or from free wording."""
-    return _failed_by_grader(note) and not failing.tools
+def _answer_tells(failing: Facts, note: Note, passes_answer_alike: bool) -> bool:
+    if failing.tools:
+        return False  # Another answer may come from other results.
+    if note.mode == "wrong answer":
+        return True
+    # A check may never have read the answer, whose words may differ in every trial.
+    return passes_answer_alike and _failed_by_grader(note)
 
 
 def _recorded_all_that_was_graded(failing: Facts, note: Note) -> bool:

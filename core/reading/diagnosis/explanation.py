@@ -164,6 +164,7 @@ class Explanation(Subject):
                 passing,
                 note=self.state.note(failing.slot),
                 suspects=self.causes.get(failing.slot, []),
+                passes_answer_alike=self.studies[task].passes_answer_alike,
                 regrade_differs=later.slot in overturned or earlier.slot in overturned,
                 odd_rounds=odd_rounds,
             )

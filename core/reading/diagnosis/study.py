@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,12 @@ class Study:
     @property
     def passes(self) -> int:
         return sum(facts.passed for facts in self.trials)
+
+    @cached_property
+    def passes_answer_alike(self) -> bool:
+        """Whether there are several passes, and all gave one answer. Ask once it is filled."""
+        answers = [facts.answer_hash for facts in self.trials if facts.passed]
+        return len(answers) > 1 and len(set(answers)) == 1
 
 
 def fill_study(study: Study, trials: Trials, condition: int, task: int) -> Iterator[None]:

@@ -84,7 +84,7 @@ def advice_on_the_rest(explanation: Explanation) -> str:
     if not explanation.unexplained:
         return ""
     state = explanation.state
-    text = f"Nothing stands out in {count(len(explanation.unexplained), 'failure')}."
+    text = f"Nothing stands out in the steps of {count(len(explanation.unexplained), 'failure')}."
     if not state.settings.get("tape"):
         return f"{text} `passgrid bisect` finds the step by experiment, in a run made with --tape."
     task, attempt, condition = state.names(explanation.unexplained[0])

@@ -54,9 +54,8 @@ class Experiment:
         self.trial = trial
         self.most_branches = limits.attempts
         self.on_news: Callable[[str], None] = lambda line: None
-        self.ignored: list[
-            str
-        ] = []  # Patterns of text in which a request may differ from the tape.
+        # Patterns of text in which a request may differ from the tape.
+        self.ignored: list[str] = []
         self.is_cut_short = False  # By a budget, errors or the user.
         self.should_stop = False  # Any thread may set this.
         self._request = request

@@ -180,6 +180,19 @@ def test_blame_without_steps(failing, party):
     assert explained({"t": [trial(True, answer="4"), failing]})["flips"][0]["blame"] == party
 
 
+@pytest.mark.parametrize("mode", ["failed check", "wrong final state", ""])
+@pytest.mark.parametrize(
+    ("answers_of_passes", "party"),
+    [(["done", "done"], "agent"), (["all done", "finished"], "none"), (["done"], "none")],
+)
+def test_words_that_a_check_may_not_read_count_only_if_the_passes_agree(
+    mode, answers_of_passes, party
+):
+    passes = [trial(True, answer=answer) for answer in answers_of_passes]
+    (flip,) = explained({"t": [*passes, trial(False, answer="that is it", mode=mode)]})["flips"]
+    assert flip["blame"] == party
+
+
 @pytest.mark.parametrize(
     ("failing", "modes"),
     [
