@@ -29,6 +29,7 @@ PATH = "/messages"
 KEY_VARIABLES: tuple[str, ...] = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 BASE_VARIABLE = "ANTHROPIC_BASE_URL"
 HISTORY_KEY = "messages"
+LAST_EVENTS: tuple[str, ...] = ("message_stop",)
 # Later versions refuse temperature and top_p.
 _VERSION = "2023-06-01"
 _DEFAULT_OUTPUT_TOKENS = 4096
@@ -191,7 +192,7 @@ def join_stream(chunks: Sequence[dict[str, Any]], done: bool) -> dict[str, Any]:
         elif kind == "message_delta":
             body.update(delta)
             counts.append(as_object(event.get("usage")))
-        elif kind == "message_stop":
+        elif kind in LAST_EVENTS:
             has_ended = True
     if not body and not blocks:
         return {}

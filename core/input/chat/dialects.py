@@ -16,6 +16,7 @@ class Dialect(Protocol):
     KEY_VARIABLES: tuple[str, ...]
     BASE_VARIABLE: str
     HISTORY_KEY: str  # The request's field that holds the conversation.
+    LAST_EVENTS: tuple[str, ...]  # The types of event that end a stream, as `[DONE]` does.
 
     # Writing.
 

@@ -30,6 +30,7 @@ PATH = "/chat/completions"
 KEY_VARIABLES: tuple[str, ...] = ("OPENAI_API_KEY",)
 BASE_VARIABLE = "OPENAI_BASE_URL"
 HISTORY_KEY = "messages"
+LAST_EVENTS: tuple[str, ...] = ()
 # Where providers put a model's reasoning, which some require back with the results of its calls.
 REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
 join_stream = openai_stream.join_stream

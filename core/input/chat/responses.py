@@ -28,8 +28,8 @@ PATH = "/responses"
 KEY_VARIABLES = openai.KEY_VARIABLES
 BASE_VARIABLE = openai.BASE_VARIABLE
 HISTORY_KEY = "input"
+LAST_EVENTS: tuple[str, ...] = ("response.completed", "response.incomplete", "response.failed")
 headers = openai.headers
-_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _ITEM_EVENTS = ("response.output_item.added", "response.output_item.done")
 # An item of any other type counts as a call, so that no new kind of tool goes unseen.
 _NOT_CALLS = (
@@ -212,7 +212,7 @@ def join_stream(chunks: Sequence[dict[str, Any]], done: bool) -> dict[str, Any]:
             item = as_object(event.get("item"))
             place = event.get("output_index", item.get("id") or item.get("call_id") or len(items))
             items[as_text(place)] = item
-        elif event.get("type") in _LAST_EVENTS:
+        elif event.get("type") in LAST_EVENTS:
             has_ended = True
             break
     if not body and not items:

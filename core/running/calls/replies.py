@@ -11,6 +11,7 @@ from passgrid.core.input.chat.streams import is_stream, stream_data
 from passgrid.core.running.calls.requests import parse_json
 from passgrid.core.running.net import provider_errors
 from passgrid.core.running.net.provider_errors import Kind, ProviderError
+from passgrid.core.vocabulary.steps import json_or_text
 
 _SHORTFALLS = {
     Ending.CUT_OFF: (Kind.CUT_OFF, "the reply was cut off at the token limit"),
@@ -36,6 +37,13 @@ def read_reply(dialect: Dialect, received: bytes) -> Reply:
         error.partial_reply = reply
         raise error
     return reply
+
+
+def has_last_event(dialect: Dialect, received: bytes | bytearray) -> bool:
+    """Whether a stream has said all that it will, even if its connection is still open."""
+    tail = bytes(received[received.rfind(b"\ndata:") + 1 :])
+    last = next(stream_data(tail), "")
+    return last == "[DONE]" or as_object(json_or_text(last)).get("type") in dialect.LAST_EVENTS
 
 
 def shortfall_of(reply: Reply) -> ProviderError | None:

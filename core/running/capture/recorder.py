@@ -15,7 +15,7 @@ from passgrid.core.input.chat.streams import is_stream
 from passgrid.core.input.chat.transcript import NO_TOOLS, Offer
 from passgrid.core.running.calls.metering import Meter
 from passgrid.core.running.calls.refused_fields import ASKED_FOR_BY
-from passgrid.core.running.calls.replies import read_reply, shortfall_of
+from passgrid.core.running.calls.replies import has_last_event, read_reply, shortfall_of
 from passgrid.core.running.calls.requests import MOST_REPLY_BYTES, record_provider_error
 from passgrid.core.running.capture.history import History, split_request
 from passgrid.core.running.capture.server import Exchange
@@ -70,6 +70,7 @@ class Recorder:
 
     def begin(self, exchange: Exchange, path: str) -> Call:
         """Record what is new in a request. Its body may be rewritten, to inject faults."""
+        self._end_finished_streams()
         call = Call(began=self._now)
         self._open_calls[call] = None
         provider = provider_at(path.removesuffix("/compact"))
@@ -133,6 +134,12 @@ class Recorder:
     @property
     def _now(self) -> float:
         return round(self._log.elapsed, 3)
+
+    def _end_finished_streams(self) -> None:
+        """An agent acts on a stream's last event, so its next request may outrun the closing."""
+        for call in list(self._open_calls):
+            if call.dialect and has_last_event(call.dialect, call.received):
+                self.end(call, is_whole=True)
 
     def _read_request(self, exchange: Exchange, call: Call, dialect: Dialect) -> None:
         if self._tamperer:

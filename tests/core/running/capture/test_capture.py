@@ -199,6 +199,51 @@ def test_every_sdk_gives_the_same_steps(serve, name):
     assert KEY in str(server.requests[0].headers)
 
 
+@pytest.mark.parametrize(
+    ("name", "path", "last_event"),
+    [
+        ("openai", "/chat/completions", "[DONE]"),
+        ("anthropic", "/messages", "message_stop"),
+        ("responses", "/responses", "response.completed"),
+    ],
+)
+def test_a_reply_comes_before_its_tools_result_though_its_stream_stays_open(
+    serve, name, path, last_event
+):
+    _, (calling, _) = CONVERSATIONS[f"{name} streamed"]
+    _, (_, answering) = CONVERSATIONS[name]
+
+    def lingering(handler):
+        calling(handler)
+        handler.released.wait()
+
+    def hasty_agent(input, trial):
+        url = trial.env["OPENAI_BASE_URL"] + path
+        key, result = {
+            "openai": ("messages", {"role": "tool", "tool_call_id": "c", "content": "3"}),
+            "anthropic": (
+                "messages",
+                {
+                    "role": "user",
+                    "content": [{"type": "tool_result", "tool_use_id": "c", "content": "3"}],
+                },
+            ),
+            "responses": ("input", {"type": "function_call_output", "call_id": "c", "output": "3"}),
+        }[name]
+        with httpx.stream("POST", url, json={key: [QUESTION]}) as first:
+            lines = first.iter_lines()
+            next(line for line in lines if line.startswith("data:") and last_event in line)
+            httpx.post(url, json={key: [QUESTION, result]})
+        return "ok"
+
+    assert steps_in(proxied(hasty_agent, serve(lingering, answering))) == [
+        ("message", "user", None, "question"),
+        ("model", "m-1", None, ""),
+        ("tool", "add", {"a": 1}, "3"),
+        ("model", "m-1", None, "ok"),
+    ]
+
+
 def test_a_stream_is_passed_on_as_it_arrives(serve):
     heard, in_time = threading.Event(), []
     server = serve(
