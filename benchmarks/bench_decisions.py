@@ -1,6 +1,6 @@
 """What an answer costs, and how often the interval ever misses: the real engine, simulated trials.
 
-It takes about an hour of one core. Name `cost`, `tripwire` or `misses` to run only that part.
+It takes about two hours of one core. Name `cost`, `tripwire` or `misses` to run only that part.
 """
 
 import sys
@@ -17,8 +17,6 @@ from passgrid.core.running.runner.engine import Engine
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 from support.simulation import Simulation, population
-
-CAMPAIGNS = 600
 
 
 def usual_seconds(chance: np.random.Generator, passed: bool) -> float:
@@ -87,9 +85,7 @@ async def tighten(engine: Engine) -> None:
 
 
 def misses() -> None:
-    print(
-        f"\nEver missed, looking after every trial; {CAMPAIGNS} campaigns each, at most 30 rounds"
-    )
+    print("\nLooking after every trial, at most 30 rounds    campaigns   ever missed")
     halves = np.full(50, 0.5)
     rows: list[tuple[str, Any, float, dict[str, Any], dict[str, Any]]] = [
         ("50 at 0.5, ±4", halves, 0.04, {}, {}),
@@ -114,15 +110,17 @@ def misses() -> None:
     for label, rates, precision, world, steering in rows:
         settings = Settings(attempts=30, precision=precision, jobs=32, retries=0)
         missed = stalls = 0
-        for seed in range(CAMPAIGNS):
+        # Steered campaigns come nearest to 5%, so more are needed to tell that they stay under.
+        campaigns = 3000 if steering else 600
+        for seed in range(campaigns):
             own = population(50, seed) if rates is None else rates
             run = Simulation(own, settings, seed, **{"seconds": usual_seconds} | world).run(
                 **steering
             )
             missed += run.ever_misses()
             stalls += int(run.state.slots["stalled"].sum())
-        remark = f"   ({stalls / CAMPAIGNS:.1f} stalls a campaign)" if stalls else ""
-        print(f"{label:<48}{missed / CAMPAIGNS:>8.1%}{remark}", flush=True)
+        remark = f"   ({stalls / campaigns:.1f} stalls a campaign)" if stalls else ""
+        print(f"{label:<48}{campaigns:>9}{missed / campaigns:>14.1%}{remark}", flush=True)
 
 
 if __name__ == "__main__":
