@@ -21,4 +21,7 @@ def user_pattern(text: str, flags: int = 0) -> re.Pattern[str]:
         raise re.error(rf"Python has no {posix_class[0]}, but \d, \s, \w and ranges such as [a-z]")
     # Python warns about a valid set such as [[(], and the warning quotes our source.
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        return re.compile(text, flags)
+        try:
+            return re.compile(text, flags)
+        except (OverflowError, RecursionError) as error:  # A huge count, or very deep nesting.
+            raise re.error(str(error)) from None

@@ -209,7 +209,7 @@ def mode_patterns(value: object, name: str) -> dict[str, str]:
             raise PassgridError(f"{name} needs a name and a pattern", "Write 'refusal=I cannot'.")
         try:
             user_pattern(str(pattern))
-        except (re.error, RecursionError, OverflowError) as error:
+        except re.error as error:
             cause = f"the pattern of {name} {one_line(mode)} is not valid ({error})"
             raise PassgridError(cause, "Correct it. A literal bracket needs a backslash.") from None
         patterns[mode] = str(pattern)

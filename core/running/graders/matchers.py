@@ -30,7 +30,7 @@ class Matcher(NamedTuple):
 def _checked_pattern(text: str) -> str:
     try:
         user_pattern(text)
-    except (re.error, OverflowError) as error:
+    except re.error as error:
         raise ValueError(str(error)) from None
     return _ESCAPE_OR_FUZZY_BRACE.sub(lambda match: match[1] or r"\{", text)
 

@@ -136,7 +136,9 @@ def test_harmless_differences_can_be_ignored(serve):
     assert "--ignore" in report_of("bisect", *trial, code=4)["reason"]
     assert report_of("bisect", *trial, "--ignore", r"#\d+", "--max-trials", 1)["curve"]
     passgrid("rerun", *trial, "--from-tape", "--ignore", r"#\d+", code=1)
-    assert "no regular expression" in passgrid("bisect", *trial, "--ignore", "(", code=2).stderr
+    for pattern in ("(", "a{99999999999}"):
+        refusal = passgrid("bisect", *trial, "--ignore", pattern, code=2)
+        assert "no regular expression" in refusal.stderr
 
 
 @pytest.mark.parametrize(
