@@ -1,6 +1,6 @@
 """What an answer costs, and how often the interval ever misses: the real engine, simulated trials.
 
-It takes about two hours of one core. Name `cost`, `tripwire` or `misses` to run only that part.
+It takes about an hour of one core. Name `cost`, `tripwire` or `misses` to run only that part.
 """
 
 import sys

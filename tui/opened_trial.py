@@ -44,10 +44,10 @@ class OpenedTrial:
         has_failed = self._board.state.status_of(self.slot) == FAIL
         if self.suspects or not (has_failed and self.detail.steps):
             return ""
+        if self._is_diagnosed and self.detail.tape:
+            return "No step stands out. b finds it by experiment."
         if self._is_diagnosed:
-            return "No step stands out." + (
-                " b finds it by experiment." if self.detail.tape else ""
-            )
+            return "No step stands out."
         if len(self.detail.steps) > _MOST_STEPS_DIAGNOSED_UNASKED:
             return "Press ! to look for one."
         return "Comparing with the other trials…"

@@ -6,8 +6,9 @@ This needs no likeness between the trials' calls, so it works for an agent with 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from rapidfuzz import fuzz
 
@@ -155,16 +156,14 @@ def _other_edit(
     theirs = {edit: None for other in passes for edit in other.edits}
     their_files = {file for file, _ in theirs}
     new = [edit for edit in own.edits if edit[0] in their_files and edit not in theirs]
-    shared = [edit for edit in new if any(edit in other.edits for other in failures)]
-    is_corroborated = bool(shared) or _is_all_there_is(own)
-    if not new or (len(passes) < 2 and not is_corroborated):
+    telling = _telling_line(own, new, [other.edits for other in failures], len(passes))
+    if telling is None:
         return
-    file, line = (shared or new)[0]
+    file, line, call, is_corroborated = telling
     in_its_place = [edit[1] for edit in theirs if edit[0] == file and edit not in own.edits]
     in_its_place.sort(key=lambda text: -fuzz.ratio(text[:200], line[:200]))
     instead = " or ".join(f"`{one_line(text, 70)}`" for text in in_its_place[:2])
     difference = Difference(file, one_line(line, 70), instead or "only its other lines")
-    call = own.last_call_with(line) or own.last_call_with(file.rpartition("/")[2])
     deviation = _at(own, call, DeviationKind.OTHER_EDIT, difference)
     yield deviation._replace(corroborated=is_corroborated)
 
@@ -173,14 +172,32 @@ def _removed_line(
     own: Remains, passes: Sequence[Remains], failures: Sequence[Remains]
 ) -> Iterator[Deviation]:
     new = [edit for edit in own.removals if not any(edit in other.removals for other in passes)]
-    shared = [edit for edit in new if any(edit in other.removals for other in failures)]
-    is_corroborated = bool(shared) or _is_all_there_is(own)
-    if not new or (len(passes) < 2 and not is_corroborated):
+    telling = _telling_line(own, new, [other.removals for other in failures], len(passes))
+    if telling is None:
         return
-    file, line = (shared or new)[0]
-    call = own.last_call_with(line) or own.last_call_with(file.rpartition("/")[2])
+    file, line, call, is_corroborated = telling
     deviation = _at(own, call, DeviationKind.REMOVED_LINE, Difference(file, one_line(line, 70)))
     yield deviation._replace(corroborated=is_corroborated)
+
+
+class _TellingLine(NamedTuple):
+    file: str
+    text: str
+    call: Call | None  # The one that likely made the change.
+    is_corroborated: bool
+
+
+def _telling_line(
+    own: Remains, new: list[Edit], of_failures: Sequence[Container[Edit]], passes: int
+) -> _TellingLine | None:
+    """The first of the `new` lines that another failure shares, or else the first of all."""
+    shared = [edit for edit in new if any(edit in others for others in of_failures)]
+    is_corroborated = bool(shared) or _is_all_there_is(own)
+    if not new or (passes < 2 and not is_corroborated):
+        return None
+    file, line = (shared or new)[0]
+    call = own.last_call_with(line) or own.last_call_with(file.rpartition("/")[2])
+    return _TellingLine(file, line, call, is_corroborated)
 
 
 def _is_all_there_is(own: Remains) -> bool:

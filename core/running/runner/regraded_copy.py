@@ -183,8 +183,9 @@ class Copier:
         assert isinstance(old, TrialFinished) and line.detail
         is_gradable = result.verdict.outcome is Outcome.ERROR and result.verdict is not _WAS_CUT
         checks = result.detail.failed_checks if result.detail else []
-        detail = replace(line.detail, reason="", gradable=is_gradable, failed_checks=checks)
-        detail = replace(detail, was_graded=True)
+        detail = replace(
+            line.detail, reason="", gradable=is_gradable, failed_checks=checks, was_graded=True
+        )
         usage = old.usage + line.spent + result.usage
         whole = TrialResult(result.verdict, detail, old.duration, usage, old.user_usage)
         names = old.task, old.attempt, old.condition
