@@ -4,13 +4,22 @@ import contextlib
 import os
 import random
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from passgrid.core.reading.recording.feeds import Replay
 from passgrid.core.reading.sources.catalogue import catalogue
+from passgrid.core.reading.sources.opening import open_source
+from passgrid.core.reading.sources.taped import taped_trial
+from passgrid.core.running.bisect.experiment import Experiment
+from passgrid.core.running.bisect.progress import Progress
 from passgrid.core.vocabulary.events import StopRule
+from passgrid.tui.bisect import BisectApp
+from passgrid.tui.monitor import MonitorApp
 from passgrid.tui.picker import PickerApp
 
+from support import ROOT
 from support.recordings import campaign, record
 from support.screens import comparing, driving, replaying
 
@@ -26,6 +35,7 @@ SCREENS = {
     "comparison": "tab enter",
     "rates": "r",
     "running": "a",
+    "diagnosis": "x",
     "help": "question_mark",
     "palette": "colon",
 }
@@ -51,6 +61,8 @@ async def test_screen(name, size):
             await screen.until("Clear the filter")
         if name in ("trial", "comparison"):
             await screen.until("Suspect")
+        if name == "diagnosis":
+            await screen.until(lambda: "Reading the steps" not in screen.text)
         await check(name, size, screen)
 
 
@@ -75,3 +87,25 @@ async def test_conditions_and_their_comparison(size):
 async def test_picker(size):
     async with driving(PickerApp(list(catalogue())), size) as screen:
         await check("picker", size, screen)
+
+
+async def test_monitor(size):
+    with open_source(ROOT / "tests/frozen/format-1-monitor.jsonl") as recording:
+        replay = Replay(recording, speed=1)
+        replay.go_to_end()
+        async with driving(MonitorApp(replay), size) as screen:
+            await check("monitor", size, screen)
+
+
+async def test_bisect(size):
+    """A search picks its branches at random, so the screen shows one that is already recorded."""
+    trial = taped_trial(ROOT / "tests/frozen/format-2-taped.jsonl", "late-1", 1, None)
+    found = trial.state.review(trial.slot).bisection
+    chances = [(1 - found.confidence) / trial.calls] * (trial.calls + 1)
+    chances[found.call] = found.confidence
+    experiment = Experiment(trial, mock.Mock(), mock.Mock(), StopRule(40), jobs=None)
+    experiment.progress = Progress(
+        found.curve, [], chances, found.trials, found.usage, result=found
+    )
+    async with driving(BisectApp(experiment), size) as screen:
+        await check("bisect", size, screen)
