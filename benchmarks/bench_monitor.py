@@ -18,7 +18,7 @@ chance = random.Random(0)
 
 def first_alarm(steady_runs: int, later_runs: int) -> int | None:
     """With every detector at work: the rate's, two modes' and that of consistency."""
-    watch = events.MonitorSettings(min_rate=0.9, alarm_on_outage=True)
+    watch = events.MonitorSettings(min_rate=0.9)
     state = MonitorState(
         events.Header(1, "", "", "", [], ["-"], events.StopRule(1), 0, 0.95, watch=watch)
     )

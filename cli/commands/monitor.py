@@ -111,7 +111,7 @@ def _monitor_settings(window: int, min_rate: str | None, baseline: str | None) -
         objective = parse_rate(min_rate, "--min-rate")
     if objective in (0, 1):
         raise PassgridError("--min-rate must lie between 0% and 100%", "Write 99% or 0.99.")
-    settings = MonitorSettings(window, objective, alarm_on_outage=True)
+    settings = MonitorSettings(window, objective)
     if not baseline:
         return settings
     with open_source(baseline) as recording:

@@ -28,7 +28,6 @@ class _Assumptions(NamedTuple):
     trial_seconds: float | None = None
     trial_cost: float | None = None
     jobs: int = 8
-    is_older_pilot: bool = False  # From before there was a choice of method.
 
 
 @reading_options
@@ -84,13 +83,7 @@ def command(pilot: str | None, format_name: str, **options: Any) -> None:
         questions = _USUAL_QUESTIONS
     asked = options["interval"]
     estimates = [_estimate(question, size, assumed, alpha, asked) for question, size in questions]
-    report = PlanReport(
-        assumed.suite,
-        assumed.jobs,
-        from_pilot=bool(pilot),
-        estimates=estimates,
-        is_for_resuming=assumed.is_older_pilot and not asked,
-    )
+    report = PlanReport(assumed.suite, assumed.jobs, bool(pilot), estimates)
     deliver(formats.PLAN[format_name](report))
 
 
@@ -109,8 +102,6 @@ def _estimate(
         precision, min_rate = (size, None) if question == "precision" else (None, size)
         rule = StopRule(_MANY_ATTEMPTS, precision, min_rate=min_rate)
         method = method_for(rule, asked if precision else None, assumed.suite.tasks)
-        if assumed.is_older_pilot and not asked:
-            method = "proven"
         interval = "planned" if method == "planned" else "proven"
         rounds = planning.rounds_for(assumed.suite, alpha, method, precision, min_rate)
         campaigns = 1
@@ -138,7 +129,7 @@ def _assumptions(pilot: str | None, options: dict[str, Any]) -> _Assumptions:
         raise PassgridError(
             "there is nothing to plan from", "Give --tasks N, or a pilot recording."
         )
-    suite, trial_seconds, trial_cost, jobs, is_older_pilot = assumed
+    suite, trial_seconds, trial_cost, jobs = assumed
     if tasks:
         suite = suite._replace(tasks=tasks)
     if options["rate"]:
@@ -150,7 +141,7 @@ def _assumptions(pilot: str | None, options: dict[str, Any]) -> _Assumptions:
         trial_cost = options["trial_cost"]
     if options["jobs"]:
         jobs = options["jobs"]
-    return _Assumptions(suite, trial_seconds, trial_cost, jobs, is_older_pilot)
+    return _Assumptions(suite, trial_seconds, trial_cost, jobs)
 
 
 def _task_count(number_or_file: str | None) -> int | None:
@@ -178,5 +169,5 @@ def _measure_pilot(pilot: str, import_options: ImportOptions) -> _Assumptions:
     state = findings.state
     measured = _Assumptions(Suite.like(figures), mean_of(state, "duration"), mean_of(state, "cost"))
     if state.origin.has_clock:
-        return measured._replace(jobs=state.header.jobs, is_older_pilot=not state.method)
+        return measured._replace(jobs=state.header.jobs)
     return measured

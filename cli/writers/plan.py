@@ -29,7 +29,6 @@ class PlanReport(NamedTuple):
     jobs: int
     from_pilot: bool
     estimates: list[Estimate]
-    is_for_resuming: bool = False  # It follows the methods of a pilot from an older passgrid.
 
 
 def as_json(report: PlanReport) -> str:
@@ -56,10 +55,6 @@ def as_text(report: PlanReport) -> str:
         "",
         "These are averages. Set -n to twice the rounds; it stops when it can.",
     ]
-    if report.is_for_resuming:
-        lines.append(
-            "They follow the pilot's older method. For a new campaign, add --interval planned."
-        )
     return "\n".join(lines)
 
 

@@ -18,7 +18,7 @@ import msgspec
 from passgrid.core.base.text import listing, name_key, was_cut
 from passgrid.core.input.fingerprint import comparing
 from passgrid.core.input.fingerprint.checkout import digest_of
-from passgrid.core.input.fingerprint.entries import COMMIT, SCRIPT_BY_NAME
+from passgrid.core.input.fingerprint.entries import COMMIT
 from passgrid.core.input.secrets import Secrets, could_stand_for
 from passgrid.core.input.settings.declaration import fields_of
 from passgrid.core.input.settings.schema import Settings
@@ -60,10 +60,9 @@ class Identity:
     def code_digest(self) -> str | None:
         """Of the scripts, the uncommitted changes and the template. None if it is unknown."""
         files = self.code.files
-        if files is not None:
-            return _digest([sorted(files.scripts.values()), files.changed, files.templates])
-        scripts = sorted(key for key in self.code.facts if key.startswith(SCRIPT_BY_NAME))
-        return _digest([self.code.facts[key] for key in scripts]) if scripts else None
+        if files is None:
+            return None
+        return _digest([sorted(files.scripts.values()), files.changed, files.templates])
 
     def changes_to(self, other: Identity) -> list[str]:
         """Each difference, as a line for people."""

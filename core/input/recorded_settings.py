@@ -45,9 +45,8 @@ def in_its_sandbox(settings: Settings, state: State) -> Settings:
     """`auto` means what it came to when the campaign began."""
     if not settings.template or settings.image:
         return settings
-    began_with_sandboxes = SANDBOX in state.header.fingerprint
     kind = sandbox_of(state) if settings.sandbox == "auto" else settings.sandbox
-    return msgspec.structs.replace(settings, sandbox=kind, restores_by_default=began_with_sandboxes)
+    return msgspec.structs.replace(settings, sandbox=kind)
 
 
 def current_tasks(recorded: list[Task], today: Mapping[str, Task]) -> list[Task]:

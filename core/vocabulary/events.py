@@ -24,8 +24,7 @@ Rate = Annotated[float, msgspec.Meta(ge=0, le=1)]
 # A reviewer's verdict. "graded" takes an earlier one back, and "" leaves it as it is.
 Ruling = Literal["", "pass", "fail", "graded"]
 # What gives the pass rate its interval. "gate" is proven too, with bets that suit any -n.
-# A recording with "" is from before there was a choice.
-Method = Literal["", "proven", "gate", "planned"]
+Method = Literal["proven", "gate", "planned"]
 TapeCaveat = Literal["temperature 0", "provider state"]  # What in a request may spoil a branch.
 
 
@@ -349,8 +348,6 @@ class MonitorSettings(Value, frozen=True):
     baseline_rate: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
     # The upper bound of each failure mode's rate in the baseline. The key "" is for unseen modes.
     baseline_modes: dict[str, Rate] = {}
-    # False in a recording from before outages raised alarms, which keeps the alarms that it showed.
-    alarm_on_outage: bool = False
 
 
 class FileDigests(Value, frozen=True):
@@ -368,7 +365,7 @@ class Fingerprint(NamedTuple):
     """What a campaign ran on. The header holds its two parts, and so may a resume."""
 
     facts: dict[str, Any]
-    files: FileDigests | None  # None in a recording from before they were listed.
+    files: FileDigests | None  # None for an import, which ran no code here.
 
 
 class Worker(Value, frozen=True):
@@ -408,7 +405,7 @@ class Header(Event, frozen=True, tag="campaign"):
     # Set by a monitor. Then a trial's `task` is its kind, and its `attempt` counts every run.
     watch: MonitorSettings | None = None
     files: FileDigests | None = None  # The rest of the fingerprint.
-    method: Method = ""
+    method: Method = "proven"
     unfinished: bool = False  # An import of a run that had not ended.
     # With `--flaky-in`: each task's outcomes in the campaign that picked it, and that one's id.
     picked_for: dict[str, str] = {}

@@ -109,7 +109,7 @@ def test_template_scratch_set_up_and_tear_down():
     write("agent.sh", "echo agent >> state; exit $((PASSGRID_ATTEMPT == 2))")
     log = write("log", "").absolute()
     report = run(
-        *("-n", 3, "--template", "repo", "--share", log, "--keep-failed", "--record", "r.jsonl"),
+        *("-n", 3, "--template", "repo", "--share", log, "--keep", "failed", "--record", "r.jsonl"),
         *("--setup", "echo up >> state", "--teardown", f"paste -s -d, state >> {log}"),
         *("--", "sh", "agent.sh"),
     )

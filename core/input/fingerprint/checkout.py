@@ -11,9 +11,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from passgrid.core.input.fingerprint.entries import UNREAD
+
 DIGEST_LENGTH = 12
 ABSENT = "absent"  # In place of the digest of a file that was deleted.
-UNREAD = "~"  # Starts a digest of a file's size and time, where its contents were not read.
 MOST_FILES = 1000
 
 _MOST_BYTES = 128 * 2**20

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from passgrid.core.base.text import one_line
 from passgrid.core.input.fingerprint import checkout
-from passgrid.core.input.fingerprint.checkout import ABSENT, MOST_FILES, UNREAD
+from passgrid.core.input.fingerprint.checkout import ABSENT
 from passgrid.core.input.fingerprint.entries import (
     ALL_CHANGED,
     COMMIT,
     DIRTY,
-    SCRIPT_BY_NAME,
+    UNREAD,
     as_recorded,
 )
 from passgrid.core.vocabulary.events import FileDigests, Fingerprint
@@ -39,9 +37,14 @@ def changes(before: Fingerprint, after: Fingerprint, folder: Path) -> list[str]:
         return []
     tracked, doubt = _tracked_changes(before, after, folder)
     # A script that git has only begun to track is no new file, so the scripts' digests decide.
-    run_by_both = _files_of(before).scripts.keys() & _files_of(after).scripts.keys()
-    others = {name: how for name, how in (tracked or {}).items() if name not in run_by_both}
-    files = _script_changes(before, after, others) | others
+    old_scripts, new_scripts = _files_of(before).scripts, _files_of(after).scripts
+    # A script that only one side ran goes with a change of a setting, which is named anyway.
+    run_by_both = [path for path in old_scripts if path in new_scripts]
+    files = _compared(
+        {path: old_scripts[path] for path in run_by_both},
+        {path: new_scripts[path] for path in run_by_both},
+    )
+    files |= {name: how for name, how in (tracked or {}).items() if name not in run_by_both}
     names_the_files = tracked is not None
     lines = differences(
         _surroundings(before, names_the_files), _surroundings(after, names_the_files)
@@ -71,45 +74,17 @@ def shortened(lines: list[str], most: int) -> list[str]:
 
 def _surroundings(fingerprint: Fingerprint, names_the_files: bool) -> dict[str, Any]:
     """The entries that are not about one file."""
-    entries = {
-        key: value for key, value in fingerprint.facts.items() if not key.startswith(SCRIPT_BY_NAME)
-    }
+    entries = dict(fingerprint.facts)
     if names_the_files:
         entries.pop(DIRTY, None)  # It would add nothing, and a recording can make a tree dirty.
     return entries
-
-
-def _script_changes(
-    before: Fingerprint, after: Fingerprint, already_named: Iterable[str]
-) -> dict[str, str]:
-    """A script that only one side ran goes with a change of a setting, which is named anyway."""
-    old = _files_of(before).scripts
-    new = _files_of(after).scripts
-    in_both = [path for path in old if path in new]
-    changed = {path: _how(old[path], new[path]) for path in in_both if old[path] != new[path]}
-
-    # An earlier passgrid recorded no paths, and a script may have moved. These go by name.
-    compared = {os.path.basename(path) for path in [*in_both, *already_named]}
-    for key in before.facts:
-        name = key.removeprefix(SCRIPT_BY_NAME)
-        if name == key or name in compared or key not in after.facts:
-            continue
-        old_digests = {str(before.facts[key]), *_digests_named(name, old)}
-        new_digests = {str(after.facts[key]), *_digests_named(name, new)}
-        if old_digests.isdisjoint(new_digests):
-            changed[name] = _how(str(before.facts[key]), str(after.facts[key]))
-    return changed
-
-
-def _digests_named(name: str, digests: dict[str, str]) -> list[str]:
-    return [digest for path, digest in digests.items() if os.path.basename(path) == name]
 
 
 def _tracked_changes(
     before: Fingerprint, after: Fingerprint, folder: Path
 ) -> tuple[dict[str, str] | None, str]:
     """How each tracked file differs, or None if that is unknown; and what is left in doubt."""
-    if not (_knows_its_changes(before) and _knows_its_changes(after)):
+    if COMMIT not in before.facts or COMMIT not in after.facts:
         return None, ""
     old = _files_of(before)
     new = _files_of(after)
@@ -117,7 +92,7 @@ def _tracked_changes(
     if same_commit and old.changed == new.changed:
         return {}, ""
     if ALL_CHANGED in old.changed or ALL_CHANGED in new.changed:
-        return {}, f"they may differ; over {MOST_FILES:,} were uncommitted, too many to name"
+        return {}, "they may differ; the uncommitted ones were too many to name, or not recorded"
     if old.committed and new.committed:
         return _compared(old.committed | old.changed, new.committed | new.changed), ""
 
@@ -134,20 +109,12 @@ def _tracked_changes(
         in_both = old.changed.keys() & new.changed.keys()
         changed = _compared(old.changed, new.changed)
         changed = {name: how for name, how in changed.items() if name in in_both}
-        if before.files is not None or after.files is not None:
-            doubt = "not compared; only a checkout that has both commits can tell"
+        doubt = "not compared; only a checkout that has both commits can tell"
     if root:
         changed = {
             name: changed[name] for name in changed if not checkout.is_own_output(root, name)
         }
     return changed, doubt
-
-
-def _knows_its_changes(fingerprint: Fingerprint) -> bool:
-    """An earlier passgrid recorded only whether there were any."""
-    if COMMIT not in fingerprint.facts:
-        return False
-    return fingerprint.files is not None or not fingerprint.facts.get(DIRTY)
 
 
 def _files_of(fingerprint: Fingerprint) -> FileDigests:

@@ -8,8 +8,8 @@ COMMIT = "git commit"
 DIRTY = "git dirty"
 GIT_REFUSED = "git refused"
 SANDBOX = "sandbox"
-SCRIPT_BY_NAME = "file "
 ALL_CHANGED = "."  # The name for all the changed files together, where they are too many.
+UNREAD = "~"  # Starts a digest of a file's size and time, where its contents were not read.
 
 
 def as_recorded(name: str) -> str:

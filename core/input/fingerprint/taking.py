@@ -12,14 +12,14 @@ from msgspec.structs import replace
 
 from passgrid.core.base.version import VERSION
 from passgrid.core.input.fingerprint import checkout
-from passgrid.core.input.fingerprint.checkout import MOST_FILES, UNREAD
+from passgrid.core.input.fingerprint.checkout import MOST_FILES
 from passgrid.core.input.fingerprint.entries import (
     ALL_CHANGED,
     COMMIT,
     DIRTY,
     GIT_REFUSED,
     SANDBOX,
-    SCRIPT_BY_NAME,
+    UNREAD,
     as_recorded,
 )
 from passgrid.core.vocabulary.events import FileDigests, Fingerprint
@@ -43,8 +43,8 @@ def take(
 ) -> Fingerprint:
     """The versions, the system, the git commit, and digests of the scripts and tracked files.
 
-    `agent_scripts` and `grader_scripts` are among the `scripts`. They are also kept by name alone,
-    so that they are known again in another folder.
+    `agent_scripts` and `grader_scripts` are among the `scripts`. The grader's are also kept by
+    name alone, so that a baseline from another folder can be told to have the same grader.
     """
     facts: dict[str, Any] = {
         "passgrid": VERSION,
@@ -74,9 +74,8 @@ def take(
         digest = checkout.stamp_of(script) if contents is None else checkout.digest_of(contents)
         real_place = os.path.join(os.path.realpath(script.parent), script.name)
         digests[os.path.relpath(real_place, top)] = digest
-        if script in agent_scripts:
-            facts[SCRIPT_BY_NAME + as_recorded(script.name)] = digest
-        elif script in grader_scripts:  # A file that holds the agent too changes with the agent.
+        # A file that holds the agent too changes with the agent.
+        if script in grader_scripts and script not in agent_scripts:
             graders[script.name] = digest
     files = FileDigests(
         _recordable(digests), _recordable(committed), _recordable(changed), _recordable(graders)

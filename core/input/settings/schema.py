@@ -329,7 +329,9 @@ class Settings(Table, frozen=True, dict=True):
     ] = None
     input_column: Annotated[
         str | None,
-        Flag(Help.TASKS, "The column of inputs. [by its name]", "NAME", not_in_demo=True),
+        Flag(
+            Help.TASKS, "The column of inputs, or `none`. [by its name]", "NAME", not_in_demo=True
+        ),
         Facts(not_with_results=True),
     ] = None
     expected_column: Annotated[
@@ -691,11 +693,6 @@ class Settings(Table, frozen=True, dict=True):
         Flag(Help.SANDBOX, "Keep the scratch folders of all or of failed trials.", "WHICH"),
         Facts(not_with_dask="the scratch folders are on the workers"),
     ] = None
-    keep_failed: Annotated[
-        bool,
-        Flag(Help.SANDBOX, "The same as --keep failed."),
-        Facts(not_with_dask="the scratch folders are on the workers"),
-    ] = False
     no_overlap: Annotated[
         bool,
         Flag(Help.SANDBOX, "Never run two attempts of one task at once."),
@@ -944,13 +941,9 @@ class Settings(Table, frozen=True, dict=True):
     campaign_file: Annotated[str | None, Facts(internal=True)] = None
     # The dotted keys that flags or Python keywords set, which win over the campaign file's.
     overridden: Annotated[list[str], Facts(internal=True)] = []
-    # A campaign that began before `turns` and `expected_calls` meant anything goes on as it began.
-    ignores_newer_fields: Annotated[bool, Facts(internal=True)] = False
     # Where several processes keep what they share: the pace of --rpm, and frozen tools' results.
     shared_folder: Annotated[str | None, Facts(internal=True)] = None
     surroundings: Annotated[Surroundings, Facts(internal=True)] = Surroundings()
-    # A campaign that began before tests were put back goes on as it began.
-    restores_by_default: Annotated[bool, Facts(internal=True)] = True
 
     @property
     def works_in_scratch(self) -> bool:

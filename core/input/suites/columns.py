@@ -30,7 +30,10 @@ def find_columns(sheet: Sheet, input_column: str | None, expected_column: str | 
     """Give each row an `input` and an `expected`. The columns that they come from stay."""
     found = []
     has_own_input = sheet.first_column(STANDARD_FIELDS["input"]) is not None
-    if input_column:
+    if input_column == "none":
+        for row in sheet.rows:
+            put(row, "input", None)
+    elif input_column:
         _copy(sheet, _chosen(sheet, input_column, "--input-column"), "input")
     elif not has_own_input and (column := sheet.first_column(_INPUT_NAMES.split())):
         _copy(sheet, column, "input")

@@ -18,7 +18,7 @@ from passgrid.core.input.suites.columns import find_columns
 from passgrid.core.input.suites.promptfoo import read_test_cases
 from passgrid.core.input.suites.promptfoo_config import rows_of_config, with_variables_expanded
 from passgrid.core.input.suites.sheet import Sheet
-from passgrid.core.input.tasks import build_tasks, read_tasks, rows_from, rows_in
+from passgrid.core.input.tasks import build_tasks, rows_from, rows_in
 from passgrid.core.vocabulary.events import Task
 from passgrid.core.vocabulary.values import as_text
 
@@ -43,11 +43,6 @@ def read_suite(path: Path, settings: Settings) -> Suite:
         return _suite_of(with_variables_expanded(rows), settings, "line", path.parent)
     except PassgridError as error:
         raise error.at(path) from None
-
-
-def read_literally(path: Path, settings: Settings) -> list[Task]:
-    """Return the tasks by the standard fields alone, as older recordings hold them."""
-    return read_tasks(path, _agents_placeholders(settings))
 
 
 def suite_from(values: Iterable[object], settings: Settings) -> Suite:

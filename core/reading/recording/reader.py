@@ -20,6 +20,7 @@ from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import count, listing
 from passgrid.core.input.files.decoding import unpacked
 from passgrid.core.input.files.problems import Broken
+from passgrid.core.reading.recording.migration import migrate
 from passgrid.core.reading.recording.unpacking import unpack
 from passgrid.core.reading.recording.writer import create_file, encode, has_writer
 from passgrid.core.reading.stats.monitor_state import MonitorState
@@ -90,7 +91,8 @@ class Recording:
         self.damaged: dict[int, str] = {}  # What is wrong, by line.
         self._file = self._open()
         try:
-            self.state = _empty_state(self._read_header())
+            self._written_header = self._read_header()
+            self.state = _empty_state(migrate(self._written_header, self._written_header))
         except PassgridError:
             self._file.close()
             raise
@@ -192,6 +194,8 @@ class Recording:
                     if isinstance(event, TrialDetail):  # Written with other spacing or key order.
                         detail = start
                     else:
+                        if isinstance(event, events.Resumed):
+                            event = migrate(event, self._written_header)
                         yield Entry(event, detail, Position(offset, line_number))
                         detail = NO_DETAIL
             if not is_whole:

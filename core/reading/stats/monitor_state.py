@@ -72,7 +72,7 @@ class MonitorState(State):
         self.outcomes: Counter[Outcome] = Counter()
         self.passes = Gauge(self.watch.window)
         self.consistency = Gauge(_PAIRS_TO_LEARN)
-        self.outages = Outages(self.watch.window, self.alpha, self.watch.alarm_on_outage)
+        self.outages = Outages(self.watch.window, self.alpha)
         # A gauge watches for a fall, so each mode's counts the verdicts that do not show the mode.
         self.free_of: dict[str, Gauge] = {}
         self.kinds: dict[str, Kind] = {}  # The least recently seen first.

@@ -19,15 +19,13 @@ _LONGEST_FAILING_STREAK = 100
 class Outages:
     """Watches for three signs: errors, evaluations that have stopped, and nothing but fails."""
 
-    def __init__(self, window: int, alpha: float, raises_alarms: bool) -> None:
+    def __init__(self, window: int, alpha: float) -> None:
         self._alpha = alpha
-        self._raises_alarms = raises_alarms
         # A gauge watches for a fall, so each counts the runs that are in order.
         self.free_of_errors = Gauge(window)  # Of the runs with a verdict or an error.
         self.evaluated = Gauge(window)  # Of all runs: those that came with a verdict or an error.
         self._failing_streak = 0
-        if raises_alarms:
-            self.free_of_errors.hold_to(1 - MOST_ERRORS, _RUNS_BETWEEN_FALSE_ALARMS)
+        self.free_of_errors.hold_to(1 - MOST_ERRORS, _RUNS_BETWEEN_FALSE_ALARMS)
 
     @property
     def error_rate(self) -> float:
@@ -37,7 +35,7 @@ class Outages:
 
     @property
     def nothing_passes(self) -> bool:
-        return self._raises_alarms and self._failing_streak >= _LONGEST_FAILING_STREAK
+        return self._failing_streak >= _LONGEST_FAILING_STREAK
 
     @property
     def ringing(self) -> bool:
@@ -47,7 +45,7 @@ class Outages:
         """Take in a new run. Return the text of an alarm, if it raises one."""
         gauge = self.evaluated
         alarmed = gauge.observe(outcome is not Outcome.SKIPPED)
-        if gauge.count == _RUNS_TO_LEARN and self._raises_alarms:
+        if gauge.count == _RUNS_TO_LEARN:
             # Many evaluate only a sample, and unevenly, so only a fall by half is a sign.
             usual = one_task(gauge.total, gauge.count - gauge.total, 0, self._alpha).low
             gauge.hold_to(usual / 2, _RUNS_BETWEEN_FALSE_ALARMS)
@@ -64,7 +62,7 @@ class Outages:
     def observe_verdict(self, passed: bool) -> str | None:
         """Likewise for a verdict. A level that is learned during an outage would be no guard."""
         self._failing_streak = 0 if passed else self._failing_streak + 1
-        if self._raises_alarms and self._failing_streak == _LONGEST_FAILING_STREAK:
+        if self._failing_streak == _LONGEST_FAILING_STREAK:
             return f"None of the last {_LONGEST_FAILING_STREAK} verdicts is a pass"
         return None
 

@@ -187,7 +187,7 @@ class _Try:
         from passgrid.core.running.templates import restoring
 
         patterns = restoring.patterns_of(settings)
-        if restoring.restores_the_usual(settings):
+        if not settings.restore:
             for command in grader.commands:
                 patterns += tests_named_by(command, self._sandbox.lookup)
         return patterns

@@ -33,7 +33,7 @@ class User:
     def __init__(self, settings: Settings, agents: Collection[Agent]) -> None:
         # An agent that is handed {turns} holds the conversation by itself.
         is_left_to_the_agent = any("turns" in agent.fields for agent in agents)
-        self._reads_turns = not (settings.ignores_newer_fields or is_left_to_the_agent)
+        self._reads_turns = not is_left_to_the_agent
         self._max_turns = settings.max_turns
         self._model: PlayedUser | None = None
         if settings.user.model and agents:

@@ -56,7 +56,7 @@ def build_grader(settings: Settings, field_keys: Collection[str], provided: Prov
         judge = _build_one(Check(grader="judge"), settings, {})
     calls = None
     names_calls = any(name_key(field) in field_keys for field in expected_calls.FIELDS)
-    if names_calls and not settings.ignores_newer_fields:
+    if names_calls:
         calls = CallsGrader(settings.calls_in_order)
     elif settings.calls_in_order:
         raise PassgridError("--calls-in-order needs tasks with expected_calls", "Leave it out.")

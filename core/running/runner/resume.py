@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -25,7 +24,7 @@ from passgrid.core.input.recorded_settings import (
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.input.suites.reading import Suite, read_literally, read_suite
+from passgrid.core.input.suites.reading import Suite, read_suite
 from passgrid.core.input.tasks import select
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording
@@ -186,10 +185,9 @@ def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan
         changes = [*setting_changes(recorded, settings), *task_changes]
     _refuse_unless_forced(changes, force)
     settings = _with_current_rule(settings, state, overrides)
-    if not state.header.method:
-        settings = msgspec.structs.replace(settings, ignores_newer_fields=True)
-    method = state.method or "proven"
-    plan = prepare(settings, Suite(tasks), resuming=True, in_child_process=True, method=method)
+    plan = prepare(
+        settings, Suite(tasks), resuming=True, in_child_process=True, method=state.method
+    )
     if state.has_verdicts:
         template_changes = comparing.template_changes(state.fingerprint, plan.fingerprint)
         changes += comparing.shortened(template_changes, _MOST_CHANGES)
@@ -214,7 +212,7 @@ def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[s
         return current_tasks(state.tasks, {}), []
     secrets = Secrets.of(settings)
     try:
-        suite = _todays_suite(state, settings, Path(settings.tasks), secrets)
+        suite = read_suite(Path(settings.tasks), settings).tasks
     except PassgridError as error:
         if not state.has_verdicts:
             raise
@@ -231,17 +229,6 @@ def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[s
     groups = {"changed": changed, "removed (and still run)": removed, "added (and left out)": added}
     changes = [f"tasks {how} in {file_name}: {listing(ids)}" for how, ids in groups.items() if ids]
     return current_tasks(state.tasks, today), changes
-
-
-def _todays_suite(state: State, settings: Settings, path: Path, secrets: Secrets) -> list[Task]:
-    """A campaign that began by reading only the standard fields goes on that way."""
-    if not (settings.input_column or settings.expected_column or settings.choice_key):
-        with contextlib.suppress(PassgridError):
-            literal = {task.id: task for task in read_literally(path, settings)}
-            has_all = all(task.id in literal for task in state.tasks)
-            if has_all and not _changed_ids(state.tasks, literal, secrets):
-                return list(literal.values())
-    return read_suite(path, settings).tasks
 
 
 def _changed_ids(recorded: list[Task], today: Mapping[str, Task], secrets: Secrets) -> list[str]:

@@ -104,7 +104,7 @@ class Session:
         self._code_watch = CodeWatch(plan, state)
         self._reader = Recording(writer.path)
         keep_in = None
-        if plan.settings.keep or plan.settings.keep_failed:
+        if plan.settings.keep:
             keep_in = kept_folder_of(self.path.absolute())
         self.journal = Journal(state, writer, plan.executor.results)
         self.engine = Engine(

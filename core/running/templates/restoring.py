@@ -40,14 +40,10 @@ USUAL_TESTS = (
 _UNLISTED = noise.VERSION_CONTROL | noise.INSTALLED | (noise.CACHES - {noise.BYTECODE})
 
 
-def restores_the_usual(settings: Settings) -> bool:
-    return not settings.restore and settings.restores_by_default
-
-
 def patterns_of(settings: Settings) -> list[str]:
     """Those of the files to put back, apart from the ones that a check names."""
     given = [pattern for pattern in settings.restore if pattern != "none"]
-    return [*(USUAL_TESTS if restores_the_usual(settings) else given), *settings.hide]
+    return [*(given if settings.restore else USUAL_TESTS), *settings.hide]
 
 
 def digest_of_tests(digests: Mapping[str, str], settings: Settings) -> str:

@@ -13,7 +13,7 @@ from passgrid.core.running.templates import environments
 from passgrid.core.running.templates.changes import Changes, Mask
 from passgrid.core.running.templates.copying import make_copy
 from passgrid.core.running.templates.protection import Protection
-from passgrid.core.running.templates.restoring import Restoration, restores_the_usual
+from passgrid.core.running.templates.restoring import Restoration
 from passgrid.core.running.templates.survey import survey_of_frozen
 
 _MOST_NAMED = 20
@@ -66,7 +66,7 @@ class TemplateCopy:
                     self._frozen,
                     self._aside,
                     check_cancelled,
-                    restores_the_usual(settings),
+                    not settings.restore,
                 )
 
         if after_set_up or protect or restore is not None:

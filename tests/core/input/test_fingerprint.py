@@ -34,10 +34,6 @@ def changes(before, after, folder="."):
     return [line for line in lines if not line.startswith("git commit")]
 
 
-def as_released(taken):
-    return Fingerprint(taken.facts, None)
-
-
 @pytest.fixture
 def repository():
     for name in ("prompt.txt", "sub/a b.txt", "agent.sh"):
@@ -47,7 +43,7 @@ def repository():
 
 @pytest.fixture
 def large_repository(repository, monkeypatch):
-    for module in (checkout, taking, comparing):
+    for module in (checkout, taking):
         monkeypatch.setattr(module, "MOST_FILES", 2)
 
 
@@ -133,26 +129,6 @@ def test_an_edit_inside_a_submodule_is_noticed(repository):
     before = take()
     write("lib/code.txt", "second")
     assert changes(before, take()) == ["file lib: changed"]
-
-
-def test_a_released_fingerprint_shows_only_real_changes(repository):
-    write("grader/agent.sh", "a grader of the same name")
-    clean = as_released(take("agent.sh"))
-    assert changes(clean, take("agent.sh", "grader/agent.sh")) == []
-    write("prompt.txt", "edited")
-    dirty = as_released(take("agent.sh"))
-    assert changes(dirty, take("agent.sh")) == []
-    assert changes(clean, take("agent.sh")) == ["file prompt.txt: changed"]
-    write("agent.sh", "edited")
-    assert changes(dirty, take("agent.sh")) == ["file agent.sh: changed"]
-
-
-def test_the_release_sees_no_change_in_the_list_of_files(repository):
-    write("prompt.txt", "edited")
-    write("mark.sh", "a grader")
-    taken = take("agent.sh", "mark.sh")
-    released_keys = {"passgrid", "python", "system", "git commit", "git dirty", "file agent.sh"}
-    assert taken.facts.keys() == released_keys
 
 
 def test_a_commit_from_a_recording_is_never_an_option(repository):

@@ -9,7 +9,7 @@ from passgrid import PassgridError
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.input.suites.reading import read_suite, suite_from
 
-from support import events_in, outcomes, report_of, write
+from support import events_in, outcomes, write
 
 TURNS = [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]
 
@@ -158,13 +158,3 @@ def test_columns_that_may_decide_the_verdict_are_not_dropped_in_silence():
     agent = {"command": ["true"], "prompt": "{passage} {input}"}
     warnings = passgrid.run(agent, rows, 1, check="test {tolerance}").to_dict()["warnings"]
     assert not [warning for warning in warnings if "the tasks'" in warning]
-
-
-def test_a_campaign_recorded_by_the_standard_fields_alone_resumes_as_it_began():
-    write("tasks.csv", "input,reference\nred,TICKET-7\n")
-    options = "--tasks", "tasks.csv", "--record", "run.jsonl", "-n", 1
-    report_of("run", *options, "--expected-column", "none", "--", "cat")
-    header, *rest = events_in("run.jsonl")
-    del header["settings"]["expected_column"]
-    write("run.jsonl", "".join(json.dumps(line) + "\n" for line in [header, *rest]))
-    assert outcomes(report_of("resume", "run.jsonl", "-n", 2)) == {"1": "PP"}

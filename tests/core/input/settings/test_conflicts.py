@@ -68,7 +68,7 @@ def test_an_agent_is_of_one_kind():
     ("flags", "flag", "reason"),
     [
         ({"capture": "proxy"}, "--capture", "its server listens on this machine"),
-        ({"keep_failed": True}, "--keep-failed", "the scratch folders are on the workers"),
+        ({"keep": "failed"}, "--keep", "the scratch folders are on the workers"),
         ({"results": "out.xml"}, "--results", "the results file is on a worker"),
         ({"variance": True}, "--variance", "frozen results are kept in one process"),
     ],

@@ -2,16 +2,15 @@ import random
 
 import pytest
 
-from passgrid.core.reading.reports import monitored
 from passgrid.core.reading.stats.monitor_state import MonitorState
 from passgrid.core.vocabulary.events import MonitorSettings, Outcome, StopRule, TrialFinished
 
 from support.recordings import OUTCOMES, header
 
 
-def watching(letters, alarm_on_outage=True, **watch):
+def watching(letters, **watch):
     """A letter for each run: P, F, E, or - for one that nothing judged."""
-    settings = MonitorSettings(alarm_on_outage=alarm_on_outage, **watch)
+    settings = MonitorSettings(**watch)
     state = MonitorState(header([], StopRule(1), watch=settings))
     for number, letter in enumerate(letters, 1):
         outcome = OUTCOMES.get(letter, Outcome.SKIPPED)
@@ -52,13 +51,6 @@ def test_a_few_errors_short_bursts_and_sampled_verdicts_raise_none():
 
 def test_too_few_runs_for_an_alarm_may_still_be_mostly_errors():
     assert watching("PEE").mostly_errors and not watching("PPE").mostly_errors
-
-
-def test_a_recording_from_before_keeps_its_alarms_and_gains_a_warning():
-    state = watching("P" * 600 + "-" * 100 + "F" * 100 + "E" * 250, False, min_rate=0.001)
-    report = monitored.as_dict(state, [], None)
-    assert report["alarms"] == [] and not state.ringing
-    assert report["warnings"][0].startswith("50.0% of the last 500 runs ended in an error")
 
 
 def test_a_copy_goes_its_own_way():

@@ -180,7 +180,7 @@ async def test_a_local_cluster_and_its_workers_on_the_screen():
 @pytest.mark.parametrize(
     "more",
     [
-        ["--keep-failed", "--", "true"],
+        ["--keep", "failed", "--", "true"],
         ["--capture", "otel", "--", "true"],
         ["--url", "http://127.0.0.1:9"],
     ],

@@ -348,22 +348,6 @@ def test_the_template_is_read_once_and_resume_refuses_a_changed_one():
     assert "the sandbox was folder and is now none" in " ".join(refusal.split())
 
 
-def test_a_campaign_from_before_sandboxes_goes_on_as_it_began():
-    write("repo/test_a.py", "")
-    options = "--template", "repo", "--sandbox", "none", "--restore", "none", "--record", "r.jsonl"
-    options += "--check", "test -s {dir}/test_a.py"
-    assert letters("test -d repo; echo edit > $PASSGRID_DIR/test_a.py", *options) == "PP"
-    header, *rest = events_in("r.jsonl")
-    for table, key in [("fingerprint", "sandbox"), ("files", "templates")]:
-        del header[table][key]
-    for key in ("sandbox", "restore", "overridden"):
-        del header["settings"][key]
-    lines = [json.dumps(event, separators=(",", ":")) for event in (header | {"format": 2}, *rest)]
-    write("old.jsonl", "\n".join(lines) + "\n")
-    for attempts in (3, 4):
-        assert outcomes(report_of("resume", "old.jsonl", "-n", attempts)) == {"1": "P" * attempts}
-
-
 def test_a_worker_on_another_machine_freezes_the_same_template_or_refuses():
     settings = campaign.load(None, {"template": "repo", "sandbox": "folder", "command": ["true"]})
     here = Preparation.of(settings, [Task("1")])
