@@ -1,4 +1,4 @@
-"""The first result of each tool call, which later trials get again while tools are frozen."""
+"""Keeping the first result of each tool call, which later trials get while tools are frozen."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class FrozenResults:
         self._in_memory: dict[object, Any] = {}
 
     def first(self, condition: str, task_id: str, call: object, returned: Any) -> Any:
-        """What this call returned the first time. That is `returned`, if this is the first."""
+        """Return this call's first result. That is `returned`, if the call is new."""
         key = (condition, task_id, call)
         if self._folder is None:
             return self._in_memory.setdefault(key, returned)

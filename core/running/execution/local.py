@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
-from functools import partial
 from typing import Protocol
 
 import anyio
@@ -16,10 +15,19 @@ from passgrid.core.running.execution.harness import Harness
 from passgrid.core.running.execution.profile import Profile, Workload, profile_of
 from passgrid.core.running.execution.trial import run_trial
 from passgrid.core.running.trial.log import TrialLog
-from passgrid.core.running.trial.messages import Action, Emit, TrialRequest, TrialUpdate
+from passgrid.core.running.trial.messages import (
+    Action,
+    Concluded,
+    Emit,
+    GradingRetried,
+    Noticed,
+    TrialRequest,
+    TrialResult,
+    TrialUpdate,
+)
 from passgrid.core.running.trial.results import ResultMaker
 from passgrid.core.running.trial.verdict import Verdict
-from passgrid.core.vocabulary.events import Outcome
+from passgrid.core.vocabulary.events import NO_USAGE, Outcome
 
 _FEEDBACK = "\n\nAn earlier attempt failed. Its answer: {answer}\nWhy: {reason}\nTry again."
 _FEEDBACK_CHARACTERS = 4000
@@ -85,17 +93,32 @@ class LocalExecutor:
 
 
 def run_requests(
-    executor: Executor,
+    executor: MachineExecutor,
     requests: Iterable[TrialRequest],
-    on_update: Callable[[TrialRequest, TrialUpdate], None],
+    on_result: Callable[[TrialRequest, TrialResult], None],
+    on_notice: Callable[[str], object],
     at_once: int = 1,
 ) -> None:
-    """Run trials outside a campaign. Nothing is recorded."""
+    """Run trials outside a campaign, and hand over each result as it comes. Nothing is recorded."""
     waiting = iter(requests)
+
+    async def run_one(request: TrialRequest) -> None:
+        spent = NO_USAGE  # A grading that broke and was repeated has been paid for too.
+
+        def on_update(update: TrialUpdate) -> None:
+            nonlocal spent
+            if isinstance(update, Noticed):
+                on_notice(executor.results.secrets.mask(update.text))
+            elif isinstance(update, GradingRetried):
+                spent += update.result.usage
+            elif isinstance(update, Concluded):
+                on_result(request, replace(update.result, usage=spent + update.result.usage))
+
+        await executor.execute(request, on_update, TrialLog.of(request))
 
     async def work() -> None:
         for request in waiting:
-            await executor.execute(request, partial(on_update, request), TrialLog.of(request))
+            await run_one(request)
 
     async def run_all() -> None:
         async with executor.running(), anyio.create_task_group() as group:

@@ -16,7 +16,7 @@ from passgrid.core.input.secrets.shapes import issued_key_in
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.reading.diagnosis.bounds import Rules
 from passgrid.core.running.execution.local import MachineExecutor, run_requests
-from passgrid.core.running.trial.messages import Action, Concluded, TrialRequest, TrialUpdate
+from passgrid.core.running.trial.messages import Action, TrialRequest, TrialResult
 from passgrid.core.vocabulary.events import Outcome, Task
 
 _LONG_SECRET = 24
@@ -81,12 +81,12 @@ def try_out_servers(settings: Settings, executor: MachineExecutor, task: Task) -
         return
     problems = []
 
-    def on_update(request: TrialRequest, update: TrialUpdate) -> None:
-        if isinstance(update, Concluded) and update.result.verdict.outcome is Outcome.ERROR:
-            problems.append(executor.results.secrets.mask(update.result.verdict.reason))
+    def on_result(request: TrialRequest, result: TrialResult) -> None:
+        if result.verdict.outcome is Outcome.ERROR:
+            problems.append(executor.results.secrets.mask(result.verdict.reason))
 
     with ThreadPoolExecutor(1) as thread:  # The caller's own thread may have an event loop.
-        thread.submit(run_requests, executor, requests, on_update).result()
+        thread.submit(run_requests, executor, requests, on_result, lambda notice: None).result()
     if problems:
         raise PassgridError(problems[0], "Check --mcp by running or calling the server yourself.")
 

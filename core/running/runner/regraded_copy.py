@@ -6,21 +6,23 @@ import contextlib
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from msgspec.structs import replace
 
-from passgrid.core.base.text import count, was_cut
+from passgrid.core.base.text import count
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import Writer
 from passgrid.core.reading.stats.decisions import reason_it_is_complete
-from passgrid.core.running.execution.local import MachineExecutor, run_requests
-from passgrid.core.running.execution.profile import Profile
-from passgrid.core.running.execution.trial import CHANGED_PROTECTED_FILE
 from passgrid.core.running.graders.matching import ADVICE
-from passgrid.core.running.runner.halts import Halt, Halts
+from passgrid.core.running.runner.answer_grading import (
+    WAS_CUT,
+    Answer,
+    AnswerGrader,
+    is_for_a_grader,
+)
 from passgrid.core.running.runner.journal import result_events
-from passgrid.core.running.trial import messages
-from passgrid.core.running.trial.messages import Action, TrialRequest, TrialResult
+from passgrid.core.running.trial.messages import TrialResult
 from passgrid.core.running.trial.verdict import Cause, no_verdict
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import (
@@ -35,46 +37,22 @@ from passgrid.core.vocabulary.events import (
 )
 from passgrid.core.vocabulary.state import NO_DETAIL, InconsistentEvent, State
 
-# Where a recording does not say, trials that failed in these ways never reached the grader.
-_UNGRADED_MODES = (
-    "crash",
-    "exit code",
-    "timeout",
-    "step limit",
-    "context overflow",
-    "reported failure",
-    "cut off",
-    "refused",
-    "gave up",
-    "asked for input",
-    "assertion",
-    CHANGED_PROTECTED_FILE,
-    events.ENDED_BY_HAND,
-)
 _NEEDS_MORE_TRIALS = "With these verdicts, its stop rule asks for more trials than were run."
 _NOT_REACHED = no_verdict(Cause.GRADER, "the regrading ended before it came to this answer")
 _SAW_NOTHING_ELSE = (
     "The new grader got the stored answers and steps. If it looks at anything else that the trials "
     "changed, its verdicts are not about them."
 )
-_WAS_CUT = no_verdict(Cause.GRADER, "the stored answer is cut short, so it cannot be graded again")
 
 
 def stored_answer(event: Event, detail: TrialDetail | None) -> str | None:
-    """None unless this is a result that a grader gave, or failed to give."""
+    """Return the answer of a result that a grader gave or failed to give, or else None."""
     if not isinstance(event, TrialFinished) or event.retrying or detail is None:
         return None
     has_verdict = event.outcome.is_verdict
     if detail.gradable or (has_verdict and is_for_a_grader(detail, event.mode)):
         return detail.answer
     return None
-
-
-def is_for_a_grader(detail: TrialDetail, mode: str) -> bool:
-    """Whether a trial with a verdict reached a grader, or would have, had there been one."""
-    if detail.was_graded is None:
-        return mode not in _UNGRADED_MODES
-    return detail.was_graded or not mode  # Only a pass has no mode.
 
 
 def _is_old_graders_advice(event: Event) -> bool:
@@ -92,13 +70,11 @@ def _with_the_new_grader(resumed: events.Resumed, header: events.Header) -> even
 
 @dataclass
 class _Line:
-    """An event on its way to the new recording."""
+    """An event that waits for its turn to be written to the new recording."""
 
     event: Event
     detail: TrialDetail | None
-    slot: Slot | None = None
     is_ready: bool = True
-    spent: events.Usage = events.NO_USAGE  # On grading it again.
 
 
 class Copier:
@@ -109,70 +85,35 @@ class Copier:
         source: Recording,
         writer: Writer,
         header: events.Header,
-        executor: MachineExecutor,
-        profile: Profile,
+        grader: AnswerGrader,
         tasks: list[Task],
-        conditions: dict[str, str],
     ) -> None:
-        """`conditions` gives, for each of the recording's, the one to grade its trials under."""
         self._source = source
         self._writer = writer
-        self._state = State(header)  # Of the new recording.
-        self._executor = executor
-        self._profile = profile
+        self._state = State(header)  # This is the state of the new recording.
+        self._grader = grader
         self._tasks = tasks
-        self._conditions = conditions
         self._entries = source.entries(from_the_start=True)
         self._queue: deque[_Line] = deque()
-        self._being_graded: dict[int, _Line] = {}  # By the id of the request.
-        self._halt: Halt | None = None
+        self._ungraded: dict[Slot, _Line] = {}
         self._graded = 0
         self._changed = 0
-        self._notices = dict.fromkeys(profile.caveats)
-        if profile.needs_surroundings:
-            self._notices[_SAW_NOTHING_ELSE] = None
 
     def run(self, jobs: int, notices: list[str], keep_going: bool) -> bool:
-        """Return whether it came to the end. If it did not, the rest are errors."""
-        self._notices |= dict.fromkeys(notices)
-        self._halts = Halts(len(self._tasks), has_verdicts=keep_going)
+        """Return whether every answer was graded. Those that were not become errors."""
         try:
-            run_requests(self._executor, self._requests(), self._on_update, jobs)
-            self._halt = self._halt or self._halts.at_the_end()
+            self._grader.grade(self._answers(), self._conclude, jobs, not keep_going)
         finally:
-            left = [*self._being_graded.values()]
-            for line in self._lines_to_grade():
-                left.append(line)
-                self._conclude(line, TrialResult(_NOT_REACHED))
-            for line in self._being_graded.values():
-                self._conclude(line, TrialResult(_NOT_REACHED))
+            left = 0
+            for slot in chain(list(self._ungraded), (answer.slot for answer in self._answers())):
+                self._replace_verdict(slot, TrialResult(_NOT_REACHED))
+                left += 1
             self._write_the_end()
-            self._write_notices()
-        return not (left or self._halt)
+            self._write_notices(notices)
+        return not (left or self._grader.halt)
 
-    def _requests(self) -> Iterator[TrialRequest]:
-        state = self._source.state
-        for line in self._lines_to_grade():
-            assert isinstance(line.event, TrialFinished) and line.detail and line.slot
-            if was_cut(line.detail.answer or ""):
-                self._conclude(line, TrialResult(_WAS_CUT))
-                continue
-            request = TrialRequest(
-                self._tasks[line.slot.task],
-                line.event.attempt,
-                self._conditions[line.event.condition],
-                state.seed_of(line.slot) or 0,
-                action=Action.GRADE,
-                stored=replace(line.detail, tape=None),
-            )
-            self._being_graded[id(request)] = line
-            self._halts.started(line.slot)
-            yield request
-            if self._halt:
-                return
-
-    def _lines_to_grade(self) -> Iterator[_Line]:
-        """Queue each further event, and yield those that need the grader."""
+    def _answers(self) -> Iterator[Answer]:
+        """Queue each further event, and yield the answers that need the grader."""
         state = self._source.state
         for entry in self._entries:
             event = entry.event
@@ -184,45 +125,37 @@ class Copier:
                 event = _with_the_new_grader(event, self._state.header)
             line = _Line(event, self._source.detail_at(entry.detail))
             self._queue.append(line)
-            if isinstance(event, TrialFinished) and event.task in self._profile.graded:
-                line.slot = state.find_slot(event)
-                is_the_last = line.slot and state.slots["detail"][line.slot] == entry.detail
+            if isinstance(event, TrialFinished) and event.task in self._grader.profile.graded:
+                slot = state.find_slot(event)
+                is_the_last = slot and state.slots["detail"][slot] == entry.detail
                 if is_the_last and stored_answer(event, line.detail) is not None:
+                    assert slot and line.detail
                     line.is_ready = False
-                    yield line
+                    self._ungraded[slot] = line
+                    seed = state.seed_of(slot) or 0
+                    yield Answer(slot, self._tasks[slot.task], line.detail, seed)
             self._flush()
 
-    def _on_update(self, request: TrialRequest, update: messages.TrialUpdate) -> None:
-        if isinstance(update, messages.Noticed):
-            self._notices[self._executor.results.secrets.mask(update.text)] = None
-        elif isinstance(update, messages.GradingRetried):
-            self._being_graded[id(request)].spent += update.result.usage
-        elif isinstance(update, messages.Concluded):
-            line = self._being_graded.pop(id(request))
-            result = replace(update.result, verdict=self._halts.corrected(update.result.verdict))
-            self._count(result, line)
-            self._conclude(line, result)
-
-    def _count(self, result: TrialResult, line: _Line) -> None:
-        assert isinstance(line.event, TrialFinished) and line.slot
-        verdict = result.verdict
-        halt = Halt(verdict.halt) if verdict.halt else self._halts.finished(line.slot, result)
-        self._halt = self._halt or halt
-        if verdict.outcome.is_verdict:
+    def _conclude(self, answer: Answer, result: TrialResult) -> None:
+        old = self._ungraded[answer.slot].event
+        assert isinstance(old, TrialFinished)
+        if result.verdict.outcome.is_verdict:
             self._graded += 1
-            self._changed += verdict.outcome is not line.event.outcome
+            self._changed += result.verdict.outcome is not old.outcome
+        self._replace_verdict(answer.slot, result)
 
-    def _conclude(self, line: _Line, result: TrialResult) -> None:
+    def _replace_verdict(self, slot: Slot, result: TrialResult) -> None:
+        line = self._ungraded.pop(slot)
         old = line.event
         assert isinstance(old, TrialFinished) and line.detail
         checks = result.detail.failed_checks if result.detail else []
-        is_gradable = result.verdict is not _WAS_CUT and (
+        is_gradable = result.verdict is not WAS_CUT and (
             result.verdict.outcome is Outcome.ERROR or result.verdict.doubt is not None
         )
         detail = replace(
             line.detail, reason="", gradable=is_gradable, failed_checks=checks, was_graded=True
         )
-        grading = line.spent + result.usage  # No agent ran, so all of it is the judge's.
+        grading = result.usage  # No agent ran, so all of it is the judge's.
         usage = old.usage + grading
         if old.usage.tokens and old.usage.cost is None:
             usage = replace(usage, cost=None)
@@ -233,7 +166,7 @@ class Copier:
             result.verdict, detail, old.duration, usage, old.user_usage, judge_usage
         )
         names = old.task, old.attempt, old.condition
-        event, line.detail = result_events(names, whole, self._executor.results.secrets)
+        event, line.detail = result_events(names, whole, self._grader.secrets)
         line.event = replace(event, t=old.t)
         line.is_ready = True
         self._flush()
@@ -249,17 +182,16 @@ class Copier:
             self._state.apply(event, offset if detail else NO_DETAIL)
 
     def _write_the_end(self) -> None:
-        """The old reason for stopping may have rested on the old verdicts."""
+        """Write a new reason for stopping, since the old one may have rested on old verdicts."""
         state = self._state
-        if self._halt:
+        if halt := self._grader.halt:
             with Recording(self._writer.path) as written:
-                for slot, error in self._halt.void.items():
+                for slot, error in halt.void.items():
                     detail = written.detail_at(int(state.slots["detail"][slot]))
                     result = TrialResult(error, detail)
-                    secrets = self._executor.results.secrets
-                    event, detail = result_events(state.names(slot), result, secrets)
+                    event, detail = result_events(state.names(slot), result, self._grader.secrets)
                     self._append(replace(event, t=state.clock), detail)
-            message = self._executor.results.secrets.mask(self._halt.message)
+            message = self._grader.secrets.mask(halt.message)
             self._append(Stopped(StopReason.ERRORS, message, t=state.clock))
         elif state.stop and (state.stop.reason.is_early or state.stop.reason is StopReason.ERRORS):
             if reason := reason_it_is_complete(state):
@@ -267,12 +199,13 @@ class Copier:
             else:
                 self._append(Stopped(StopReason.USER, _NEEDS_MORE_TRIALS, t=state.clock))
 
-    def _write_notices(self) -> None:
-        state = self._source.state
+    def _write_notices(self, notices: list[str]) -> None:
+        state, profile = self._source.state, self._grader.profile
         summary = (
-            f"Regraded from {state.header.id} by {self._profile.grader_label}: "
+            f"Regraded from {state.header.id} by {profile.grader_label}: "
             f"{self._changed:,} of {count(self._graded, 'verdict')} changed. Trials that never "
             "reached a grader keep their outcome, and the cost includes the first run's."
         )
-        for text in (summary, *self._notices):
+        caveats = profile.caveats + [_SAW_NOTHING_ELSE] * profile.needs_surroundings
+        for text in dict.fromkeys([summary, *caveats, *notices, *self._grader.notices]):
             self._writer.append(events.Notice(text, t=state.clock))

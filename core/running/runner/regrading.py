@@ -28,25 +28,24 @@ from passgrid.core.input.suites.reading import read_suite
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import RecordingFailed, Writer
-from passgrid.core.running.execution.harness import field_keys_of
-from passgrid.core.running.execution.profile import Profile, Workload
+from passgrid.core.running.execution.profile import Profile
+from passgrid.core.running.runner.answer_grading import AnswerGrader
 from passgrid.core.running.runner.regraded_copy import Copier, stored_answer
-from passgrid.core.running.workers.choice import executor_for
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import FileDigests, Task
 from passgrid.core.vocabulary.state import State
 
 _GRADER_KEYS = ("grader", "check", "rubric", "checks")
-
-
-def for_grading(settings: Settings) -> Settings:
-    """Without what only an agent's run needs. The conditions stay, for their prompts."""
-    return replace(settings, capture=None, dask=None, tape=False, retries=0)
-
-
-def condition_for(name: str, settings: Settings) -> str:
-    """The condition to grade a trial under. An import's conditions are in no settings."""
-    return name if name in settings.agents() else next(iter(settings.agents()))
+# The trials' folders are gone, and a fresh one would not hold what the agent left there.
+_WITHOUT_SURROUNDINGS: dict[str, Any] = {
+    "setup": None,
+    "teardown": None,
+    "template": None,
+    "in_scratch": False,
+    "sandbox": "none",
+    "image": None,
+    "share": [],
+}
 
 
 def regrade(
@@ -61,38 +60,30 @@ def regrade(
     record = overrides.pop("record", None)
     settings = _settings_for(state, overrides)
     tasks, notices = _tasks_as_they_are_now(state, settings)
-    grading = replace(for_grading(settings), setup=None, teardown=None, template=None)
-    grading = replace(grading, in_scratch=False, retries=settings.retries)
+    grading = replace(settings, **_WITHOUT_SURROUNDINGS)
     # A grader that is named now is found from here, and the recorded one where it was.
     if not overrides.keys().isdisjoint(_GRADER_KEYS) or not os.path.isdir(settings.folder):
         grading = replace(grading, folder=str(Path.cwd()))
-    executor = executor_for(grading, field_keys_of(tasks), {}, in_child_process=True, conditions=[])
-    try:
-        profile = executor.check(Workload(tasks))
-        _check_can_be_regraded(source, settings, profile)
-        graders = profile.fingerprint(grading.folder).files or FileDigests()
-        header = _header_for(state, settings, tasks, graders.graders, executor.results.secrets)
+    with AnswerGrader(grading, tasks) as grader:
+        _check_can_be_regraded(source, settings, grader.profile)
+        files = grader.profile.fingerprint(grading.folder).files or FileDigests()
+        header = _header_for(state, settings, tasks, files.graders, grader.secrets)
         path = Path(record) if record else library.place_for(header.id, header.name)
-        writer = Writer.create(path, header)
-    except BaseException:
-        executor.dismiss()
-        raise
-    if record:
-        library.remember(path, header.id, header.name)
-    tell(f"Grading the stored answers: {profile.grader_label}")
-    tell(f"Recording: {path}")
-    conditions = {name: condition_for(name, grading) for name in state.conditions}
-    with contextlib.closing(writer):
-        copier = Copier(source, writer, header, executor, profile, tasks, conditions)
-        try:
-            return path, copier.run(settings.jobs or 8, notices, settings.keep_going)
-        except RecordingFailed as failure:
-            cause = f"it cannot be written ({failure})"
-            raise PassgridError(cause, "Make room, and try again.", file=path) from None
+        with contextlib.closing(Writer.create(path, header)) as writer:
+            if record:
+                library.remember(path, header.id, header.name)
+            tell(f"Grading the stored answers: {grader.profile.grader_label}")
+            tell(f"Recording: {path}")
+            copier = Copier(source, writer, header, grader, tasks)
+            try:
+                return path, copier.run(settings.jobs or 8, notices, settings.keep_going)
+            except RecordingFailed as failure:
+                cause = f"it cannot be written ({failure})"
+                raise PassgridError(cause, "Make room, and try again.", file=path) from None
 
 
 def _settings_for(state: State, overrides: dict[str, Any]) -> Settings:
-    """The recorded settings, with the new way of grading in place of the old."""
+    """Return the recorded settings, with the new way of grading in place of the old."""
     names_a_grader = not overrides.keys().isdisjoint(_GRADER_KEYS)
     is_first_judge = "judge" in overrides and "judge" not in state.settings
     dropped: list[str] = []
@@ -109,7 +100,7 @@ def _settings_for(state: State, overrides: dict[str, Any]) -> Settings:
 
 
 def _tasks_as_they_are_now(state: State, settings: Settings) -> tuple[list[Task], list[str]]:
-    """The recorded tasks with today's answers from their file, and what to say about that."""
+    """Return the recorded tasks with today's answers from their file, and notices about that."""
     if not (settings.tasks and os.path.exists(settings.tasks)):
         return state.tasks, []
     today = read_suite(Path(settings.tasks), settings).tasks
@@ -147,7 +138,7 @@ def _check_can_be_regraded(source: Recording, settings: Settings, profile: Profi
 
 
 def _stored(source: Recording) -> Iterator[events.TrialDetail]:
-    """The details of the trials that have an answer to grade."""
+    """Yield the details of the trials that have an answer to grade."""
     for entry in source.entries(from_the_start=True):
         detail = source.detail_at(entry.detail)
         if detail and stored_answer(entry.event, detail) is not None:

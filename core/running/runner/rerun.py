@@ -1,4 +1,4 @@
-"""One trial of a recorded campaign, run again for debugging."""
+"""Running one trial of a recorded campaign again, for debugging."""
 
 from __future__ import annotations
 
@@ -16,11 +16,8 @@ from passgrid.core.running.execution.local import run_requests
 from passgrid.core.running.runner.plan import Plan
 from passgrid.core.running.runner.resume import changes_to_code, copy_that_is_not_run, replan
 from passgrid.core.running.trial.messages import (
-    Concluded,
-    Noticed,
     TrialRequest,
     TrialResult,
-    TrialUpdate,
 )
 from passgrid.core.running.trial.verdict import Cause, Verdict, no_verdict
 from passgrid.core.vocabulary.events import (
@@ -40,7 +37,7 @@ _JUST_THE_TRIAL_HERE = {"reflect": False, "regrade": False, "dask": ""}
 class Rerun(NamedTuple):
     plan: Plan
     request: TrialRequest
-    is_case: bool  # Of a `--results` suite, so that it takes an execution of the whole suite.
+    is_case: bool  # A case of a `--results` suite takes a run of the whole suite.
 
 
 def rerun(
@@ -106,7 +103,7 @@ def _fingerprint_at(
 
 
 def _case_ids(recording: Recording) -> list[str]:
-    """The task ids in a `--results` suite's report. Empty for any other campaign."""
+    """Return the task ids in a `--results` suite's report. Any other campaign has none."""
     by_case = unfold(recording)
     if by_case is None:
         return []
@@ -128,14 +125,7 @@ def _say_whose_code_runs(plan: Plan, state: State, tell: Tell) -> None:
 
 def _run(plan: Plan, request: TrialRequest, tell: Tell) -> tuple[Verdict, TrialDetail]:
     results: list[TrialResult] = []
-
-    def on_update(request: TrialRequest, update: TrialUpdate) -> None:
-        if isinstance(update, Concluded):
-            results.append(update.result)
-        elif isinstance(update, Noticed):
-            tell(plan.secrets.mask(update.text))
-
-    run_requests(plan.executor, [request], on_update)
+    run_requests(plan.executor, [request], lambda _, result: results.append(result), tell)
     result = results[0]
     detail = result.detail or TrialDetail(*request.names)
     return result.verdict, replace(detail, reason=plan.secrets.mask(result.verdict.reason))

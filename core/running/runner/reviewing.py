@@ -19,12 +19,13 @@ from passgrid.core.vocabulary.events import Ruling, Slot, TrialReviewed
 from passgrid.core.vocabulary.state import ERROR, FAIL, NAMES, PASS, PENDING, State
 
 MOST_NOTE_CHARACTERS = 10_000
-_PATIENCE_SECONDS = 10  # For another reviewer's write, or a campaign that is starting or ending.
+# A review waits this long for another reviewer's write, or for a campaign to start or end.
+_PATIENCE_SECONDS = 10
 _RETRY_SECONDS = 0.05
 
 
 def review_of(state: State, slot: Slot, text: str = "", verdict: Ruling = "") -> TrialReviewed:
-    """The event for a note, a ruling or both. Raises `PassgridError` if the trial can have none."""
+    """Return the event for a note or a ruling. Raises `PassgridError` if there can be none."""
     task, attempt, condition = state.names(slot)
     trial = f"{one_line(task, 60)} #{attempt}"
     status = state.status_of(slot)
@@ -40,7 +41,7 @@ def review_of(state: State, slot: Slot, text: str = "", verdict: Ruling = "") ->
 
 
 def why_read_only(recording: Recording) -> str:
-    """Why a review cannot be added to this source, or "" if it can."""
+    """Return why a review cannot be added to this source, or "" if it can."""
     path = recording.own_path
     if path is None:
         return "these results were imported or joined, and passgrid does not change their files"
@@ -102,7 +103,7 @@ def _append(path: Path, review: TrialReviewed) -> None:
 
 
 def in_words(state: State, slot: Slot, review: TrialReviewed) -> str:
-    """What a review did, once it has been applied to the state."""
+    """Say what a review did, once it has been applied to the state."""
     if not review.verdict:
         return "Noted."
     outcome = NAMES[state.status_of(slot)]

@@ -454,9 +454,9 @@ def played_back(agent, server, taped):
     request = TrialRequest(
         Task("1", "question", "ok"), 1, "default", 0, branch=Branch(taped.tape, 2)
     )
-    updates = []
-    run_requests(LocalExecutor(harness), [request], lambda _, update: updates.append(update))
-    return updates[-1].result
+    results = []
+    run_requests(LocalExecutor(harness), [request], lambda _, result: results.append(result), print)
+    return results[0]
 
 
 @pytest.mark.parametrize("name", ["openai", "anthropic"])
