@@ -14,8 +14,8 @@ from passgrid.core.input.files.row import Row, names_a_column, repeated_name
 from passgrid.core.vocabulary.values import WrittenFloat
 
 _SUFFIXES = {".json", ".jsonl", ".ndjson"}
-# What may stand between rows: space, commas, the separator of JSON sequences, and comments.
-_GAP = re.compile(r"(?:[\s,\x1e]+|(?://|#)[^\n]*|/\*.*?\*/)*", re.DOTALL)
+# Space, commas and comments may stand between rows.
+_GAP = re.compile(r"(?:[\s,]+|(?://|#)[^\n]*|/\*.*?\*/)*", re.DOTALL)
 _COLON = re.compile(r"\s*:\s*")
 _LOOKS_LIKE_JSON = re.compile(r'\{\s*"[^"\n]*"\s*:|\[\s*(?:\{|"|\]\s*$)')
 

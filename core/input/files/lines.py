@@ -2,41 +2,43 @@
 
 from __future__ import annotations
 
+import codecs
 import enum
 import os
 import select
 import stat
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
 from passgrid.core.base.errors import PassgridError, os_cause
-from passgrid.core.input.files.decoding import Decoder, with_unix_newlines
+from passgrid.core.base.text import printable
+from passgrid.core.input.files.decoding import stream_decoder, with_unix_newlines
 from passgrid.core.input.files.problems import Warn
 
 MOST_LINE_LENGTH = 16 * 2**20
 _CHUNK_BYTES = 2**17
 _HEAD_BYTES = 4096
+# A writer that keeps its place in a truncated file leaves zeros before its next line, and one that
+# opens the file again may repeat the byte-order mark.
+_PADDING = "\0\ufeff"
 
 
 class Mark(enum.Enum):
-    """Stands in place of a line."""
+    """A mark stands in place of a line."""
 
     NEW_FILE = enum.auto()  # Another file begins, perhaps with its own header.
     TOO_LONG = enum.auto()
 
 
 class _Splitter:
-    """Cuts the chunks of one file into lines."""
+    """A splitter cuts the text of one file into lines, as it arrives."""
 
-    def __init__(self, decoder: Decoder) -> None:
-        self._decoder = decoder
+    def __init__(self) -> None:
         self._unfinished_line = ""
         self._is_too_long = False
         self._ended_in_return = False
 
-    def feed(self, chunk: bytes) -> list[str | Mark]:
-        text = self._decoder.decode(chunk)
+    def feed(self, text: str) -> list[str | Mark]:
         if not text:
             return []
         ends_in_return = text.endswith("\r")
@@ -44,9 +46,8 @@ class _Splitter:
             text = text.removeprefix("\n")  # The chunk before ended in the middle of \r\n.
         self._ended_in_return = ends_in_return
         parts = (self._unfinished_line + with_unix_newlines(text)).split("\n")
-        # A writer that keeps its place in a truncated file leaves zeros before its next line.
-        self._unfinished_line = parts.pop().lstrip("\0")
-        lines: list[str | Mark] = [_trimmed(part) for part in parts]
+        self._unfinished_line = parts.pop().lstrip(_PADDING)
+        lines: list[str | Mark] = [part.lstrip(_PADDING) for part in parts]
         if self._is_too_long and lines:
             lines[0] = Mark.TOO_LONG
             self._is_too_long = False
@@ -57,7 +58,7 @@ class _Splitter:
 
     def end(self) -> list[str | Mark]:
         """Return the last line, if it has no line end."""
-        line = _trimmed(self._unfinished_line + self._decoder.decode(b"", final=True))
+        line = self._unfinished_line.rstrip("\x1a")  # The `copy` of Windows appends Ctrl+Z.
         self._unfinished_line = ""
         if self._is_too_long:
             self._is_too_long = False
@@ -67,14 +68,11 @@ class _Splitter:
         return [line]
 
 
-def _trimmed(line: str) -> str:
-    """Remove byte-order marks, zeros and the Ctrl+Z of DOS from the ends of a line."""
-    return line.lstrip("\ufeff\0").rstrip("\x1a\0")
-
-
 class Lines:
+    """This reader gives the whole lines of a file or of standard input, and never blocks."""
+
     def __init__(self, path: Path | None, follow: bool, warn: Warn) -> None:
-        """With no path, it reads standard input. With `follow`, a file's end is not the end."""
+        """Open the file, or standard input if there is no path. With `follow`, wait at its end."""
         self._path = path
         self._follow = follow
         self._warn = warn
@@ -88,15 +86,13 @@ class Lines:
             os.close(descriptor)
             raise PassgridError("it is a folder", "Name a file of outcomes.", file=path)
         self._is_stream = path is None or not stat.S_ISREG(mode)
-        self._start_file(descriptor)
-
-    def _start_file(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._splitter = _Splitter(Decoder(self._path or "Standard input", self._warn))
-        # These describe what was read, to notice when the file no longer holds it.
+        self._decoder: codecs.IncrementalDecoder | None = None
+        self._has_warned_of_bytes = False
+        self._splitter = _Splitter()
+        # The head and the offset describe what was read, to notice when the file loses it.
         self._head = b""
         self._offset = 0
-        self._checksum = 0
 
     def read(self) -> Sequence[str | Mark] | None:
         """Return the next few whole lines, or None if nothing has come."""
@@ -104,16 +100,14 @@ class Lines:
             readable, _, _ = select.select([self._descriptor], [], [], 0)
             if not readable:
                 return None
-        else:
-            lines = self._recover_from_truncation()
-            if lines is not None:
-                return lines
+        elif self._was_truncated():
+            self._warn("The file was truncated; reading it from the start.")
+            return self._restart()
         chunk = os.read(self._descriptor, _CHUNK_BYTES)
         if chunk:
             self._head += chunk[: _HEAD_BYTES - len(self._head)]
             self._offset += len(chunk)
-            self._checksum = zlib.crc32(chunk, self._checksum)
-            return self._splitter.feed(chunk)
+            return self._splitter.feed(self._decode(chunk))
         if self._is_stream or not self._follow:
             self.ended = True
             return self._splitter.end()
@@ -122,24 +116,28 @@ class Lines:
     def close(self) -> None:
         os.close(self._descriptor)
 
-    def _restart(self, descriptor: int) -> list[str | Mark]:
-        last_line = self._splitter.end()
-        os.lseek(descriptor, 0, os.SEEK_SET)
-        self._start_file(descriptor)
-        return [*last_line, Mark.NEW_FILE]
+    def _decode(self, chunk: bytes) -> str:
+        name = str(self._path or "Standard input")
+        if self._decoder is None:
+            # A bad byte is replaced, because one line must not end the read of a log.
+            self._decoder = stream_decoder(chunk, name, self._warn, errors="replace")
+        text = self._decoder.decode(chunk)
+        if "\ufffd" in text and not self._has_warned_of_bytes:
+            self._has_warned_of_bytes = True
+            self._warn(f"{printable(name)} has unreadable characters (\ufffd). Write it as UTF-8.")
+        return text
 
-    def _recover_from_truncation(self) -> list[str | Mark] | None:
-        """Return None if the file still holds what was read."""
-        size = os.fstat(self._descriptor).st_size
-        same_start = os.pread(self._descriptor, len(self._head), 0) == self._head
-        if same_start and size >= self._offset:
-            return None
-        if same_start and size > _HEAD_BYTES:
-            self._warn("The file lost its end; reading on from there.")
-            self._offset = os.lseek(self._descriptor, size, os.SEEK_SET)
-            return self._splitter.end()
-        self._warn("The file was truncated; reading it from the start.")
-        return self._restart(self._descriptor)
+    def _was_truncated(self) -> bool:
+        is_shorter = os.fstat(self._descriptor).st_size < self._offset
+        return is_shorter or os.pread(self._descriptor, len(self._head), 0) != self._head
+
+    def _restart(self) -> list[str | Mark]:
+        """Go to the start of the open file, and return the end of what was read before."""
+        last_line = self._splitter.end()
+        self._splitter = _Splitter()
+        self._head = b""
+        self._offset = os.lseek(self._descriptor, 0, os.SEEK_SET)
+        return [*last_line, Mark.NEW_FILE]
 
     def _follow_rotation(self) -> list[str | Mark] | None:
         """Move to the file that now has the path. Return None if there is none to move to."""
@@ -154,22 +152,7 @@ class Lines:
         except OSError:
             return None
         os.close(self._descriptor)
-        # A program that saves by replacing the file repeats what was read.
-        was_replaced = old.st_nlink == 0
-        if was_replaced and _read_checksum(descriptor, self._offset) == self._checksum:
-            self._descriptor = descriptor
-            return []
+        self._descriptor = descriptor
+        self._decoder = None  # A truncated file keeps its encoding, but this is another file.
         self._warn("The file was rotated; reading the new one.")
-        return self._restart(descriptor)
-
-
-def _read_checksum(descriptor: int, size: int) -> int | None:
-    """Read `size` bytes and return their checksum, or None if there are fewer."""
-    checksum = 0
-    while size > 0:
-        chunk = os.read(descriptor, min(size, _CHUNK_BYTES))
-        if not chunk:
-            return None
-        checksum = zlib.crc32(chunk, checksum)
-        size -= len(chunk)
-    return checksum
+        return self._restart()

@@ -12,12 +12,12 @@ from typing import Any
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.files import json_rows, sheets, yaml_rows
 from passgrid.core.input.files.decoding import (
+    decode_text,
     format_suffix,
     ignore_warning,
     log_warning,
     read_bytes,
     read_text,
-    text_in,
 )
 from passgrid.core.input.files.delimited import RowReader
 from passgrid.core.input.files.headers import find_header
@@ -42,7 +42,7 @@ def read_rows(path: Path, known: Collection[str], warn: Warn = log_warning) -> l
         if sheets.is_workbook(io.BytesIO(data)):
             text, suffix = sheets.workbook_as_csv(data, known), _WORKBOOK
         else:
-            text, suffix = _without_fence(text_in(data, path, warn)), format_suffix(path)
+            text, suffix = _without_fence(decode_text(data, path, warn)), format_suffix(path)
         del data
         for row in _rows_in(text, suffix, known):
             if isinstance(row, BadRow):

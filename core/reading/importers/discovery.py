@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import listing, natural_key
 from passgrid.core.input.files import sheets
-from passgrid.core.input.files.decoding import Decoder, format_suffix, ignore_warning, unpacked
+from passgrid.core.input.files.decoding import format_suffix, ignore_warning, stream_text, unpacked
 from passgrid.core.input.files.json_stream import pieces
 from passgrid.core.input.files.problems import Broken
 from passgrid.core.input.settings.schema import ImportOptions
@@ -48,7 +48,7 @@ _JSON_FORMATS = (
 )
 _SUFFIXES = (".eval", ".json", ".xml", ".csv", ".tsv", ".jsonl", ".ndjson", *sheets.SUFFIXES)
 _SHEETS = (".csv", ".tsv", *sheets.SUFFIXES)
-_OPENING_BYTES = 4096
+_OPENING_CHARACTERS = 4096
 _MOST_PROBLEMS_SHOWN = 5
 Reader = Callable[[Batch], None]
 
@@ -188,13 +188,13 @@ def _reader_for(path: Path) -> Reader:
     if is_recording(path):
         return own.read
     with unpacked(path) as file:
-        first_bytes = file.read(_OPENING_BYTES)
+        first_bytes = file.read(len(sheets.PARQUET))
         file.seek(0)
         if first_bytes.startswith(sheets.PARQUET) or sheets.is_workbook(file):
             return outcome_table.read
     if first_bytes.startswith(b"PK"):
         return inspect_log.read_archive
-    opening = Decoder(path, ignore_warning).decode(first_bytes).replace("\0", "").strip()
+    opening = next(stream_text(path, ignore_warning), "")[:_OPENING_CHARACTERS].strip()
     if not opening:
         raise NothingYet("it is empty", KNOWN_FORMATS)
     if opening.lstrip("\ufeff").startswith("<"):

@@ -82,7 +82,7 @@ BROKEN = [
     ("a.yaml", "- input: a\n- input: b: c\n", 2, "not valid YAML"),
     ("a.csv", "input\n”\n".encode() + "é\n".encode("cp1252"), 2, "UTF-8"),
     ("a.csv", "id,input\na,b\n".encode("utf-16")[:-1], 2, "UTF-8"),
-    ("a.csv", b"PK\x03\x04sheet", None, "Save the sheet as CSV"),
+    ("a.csv", b"PK\x03\x04sheet", None, "Save it as CSV"),
     ("a.csv", "id,input\n", None, "no tasks"),
     ("a.json", "[" * 100_000, None, "nested too deeply"),
 ]

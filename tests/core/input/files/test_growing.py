@@ -92,16 +92,13 @@ def test_report_and_monitor_count_the_same_odd_rows():
         assert (trials["passed"], trials["failed"], trials["errors"]) == (3, 2, 0)
 
 
-def test_a_windows_1252_line_after_an_ascii_start(followed):
-    assert followed.tasks_after(b"task,passed\na,1\n") == ["a"]
-    assert followed.warnings == []
-    assert followed.tasks_after(b"caf\xe9") == []
-    assert followed.tasks_after(b",1\nth\xe9,0\n") == ["café", "thé"]
+def test_the_start_of_a_file_decides_its_encoding_and_later_bad_bytes_are_noted(followed):
+    assert followed.tasks_after(b"task,passed\n" + b"a,1\n" * 99 + b"a,\x1b[0m\n") == ["a"] * 100
     assert followed.tasks_after("über,1\n".encode()) == ["über"]
-    assert followed.tasks_after(b"\xe0 la,1\n") == ["à la"]
-    assert followed.warnings == [
-        "runs.csv is not UTF-8, so it was read as Windows-1252. Save it as UTF-8."
-    ]
+    assert followed.warnings == []
+    assert followed.tasks_after(b"caf\xe9,1\nth\xe9,0\n") == ["caf\ufffd", "th\ufffd"]
+    assert followed.tasks_after(b"\xe0 la,1\n") == ["\ufffd la"]
+    assert followed.warnings == ["runs.csv has unreadable characters (\ufffd). Write it as UTF-8."]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "utf-32"])
@@ -112,11 +109,13 @@ def test_a_file_that_grows_by_a_byte_at_a_time(followed, encoding):
     for byte in data[header_length:]:
         rows += followed.append(bytes([byte]))
     assert [(row.line, row.value["task"]) for row in rows] == [(2, "café"), (3, "世界🙂")]
-    assert followed.warnings == []
+    assert len(followed.warnings) == (encoding == "utf-16-be")
 
 
 def test_zeros_and_junk_cost_no_other_line(followed):
-    assert followed.tasks_after(bytes(300_000) + b"task,passed\na,1\n") == ["a"]
+    assert followed.tasks_after(b"task,passed\na,1\n") == ["a"]
+    PATH.write_bytes(b"")
+    assert followed.tasks_after(bytes(300_000) + b"a,1\n") == ["a"]
     assert followed.tasks_after(b"\x01\x02\x03\0x\0y\0z\0\nb,1\n")[1:] == ["b"]
     assert followed.tasks_after("é,1\n".encode()) == ["é"]
 

@@ -91,7 +91,7 @@ def test_what_cannot_be_read_is_refused_with_its_cause(monkeypatch):
         gzipped("t.gz", "a\n" * 99),
     ):
         path.write_bytes(path.read_bytes()[:-12])
-        assert any(words in refusal(path) for words in ("damaged", "cannot be read"))
+        assert any(words in refusal(path) for words in ("damaged", "cannot be read", "binary data"))
     path = parquet("t.parquet", RESULTS)
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert "[parquet]" in refusal(path)

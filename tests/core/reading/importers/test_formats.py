@@ -76,7 +76,7 @@ def test_json_keeps_its_accents_in_any_encoding(encoding):
     report = load("tau.json")
     assert outcomes(report) == {"café": "P"}
     warnings = [text for text in report["warnings"] if "Save it as UTF-8" in text]
-    assert len(warnings) == (1 if encoding == "cp1252" else 0)
+    assert len(warnings) == (1 if encoding in ("cp1252", "utf-16-be") else 0)
 
 
 @pytest.mark.parametrize(

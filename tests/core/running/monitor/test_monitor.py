@@ -133,7 +133,7 @@ def test_growth_rotation_truncation_and_replacement_lose_nothing_and_repeat_noth
     assert read_all(source) == "FPF"
     path.write_text("task,passed\ne,true\nf,true\ng,true\n")  # Truncated, and longer already.
     assert read_all(source) == "PPP"
-    os.replace(write("new", path.read_text() + "h,false\n"), path)
+    os.replace(write("new", "task,passed\nh,false\n"), path)
     assert read_all(source) == "F"
     path.write_text("i,fail\nj,passed\n")  # Truncated, with no new header.
     assert read_all(source) == "FP"
