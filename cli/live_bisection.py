@@ -1,12 +1,11 @@
-"""A search that runs in a thread, so that no display can disturb it, and that keeps its result."""
+"""A search for the step that doomed a trial, which keeps its result in the recording."""
 
 from __future__ import annotations
 
-import contextlib
-import threading
-from collections.abc import Iterator
+from contextlib import ExitStack
 
-from passgrid.cli import signals
+from passgrid.cli.live import LiveInThread
+from passgrid.cli.output import say
 from passgrid.cli.writers.bisection import BisectionReport
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.reading.recording import library
@@ -16,53 +15,37 @@ from passgrid.core.running.trial.event_loops import run_on_spare_loop
 from passgrid.core.vocabulary.events import TrialReviewed
 
 
-class LiveBisection:
+class LiveBisection(LiveInThread):
+    name = "the search"
+    patience_seconds = 12  # A stopped branch is torn down, as a campaign's trial is.
+
     def __init__(self, experiment: Experiment) -> None:
-        self.experiment = experiment
-        self.fault: BaseException | None = None
+        super().__init__(lambda: run_on_spare_loop(self._search_and_keep))
+        self._experiment = experiment
         self._warnings: list[str] = []
-        self._thread = threading.Thread(target=self._run, name="passgrid-bisect")
 
-    def start(self) -> None:
-        if self._thread.ident is None:
-            self._thread.start()
+    def stop(self, kill: bool) -> None:
+        # Leaving the screen of a finished search must not count as an interrupt.
+        if self._experiment.progress.result is None:
+            self._experiment.should_stop = True
 
-    def run_to_end(self) -> None:
-        self.start()
-        self._thread.join()
+    def show_screen(self) -> None:
+        from passgrid.tui.bisect import BisectApp
 
-    @contextlib.contextmanager
-    def running(self) -> Iterator[LiveBisection]:
-        """A signal, or leaving the block, stops the search. What it has found is kept."""
-        with signals.relayed_to(lambda number: self._stop()):
-            try:
-                yield self
-            finally:
-                if self._thread.is_alive():
-                    self._stop()
-                    self._thread.join()
-        if self.fault:
-            raise self.fault
+        self.show_app(BisectApp(self._experiment))
+
+    def print_lines(self, cleanup: ExitStack) -> None:
+        self._experiment.on_news = say
 
     def report(self) -> BisectionReport:
-        progress = self.experiment.progress
+        progress = self._experiment.progress
         assert progress.result is not None
         warnings = [*progress.notices, *self._warnings]
-        return BisectionReport(self.experiment.trial, progress.result, warnings)
-
-    def _stop(self) -> None:
-        self.experiment.should_stop = True
-
-    def _run(self) -> None:
-        try:
-            run_on_spare_loop(self._search_and_keep)
-        except BaseException as fault:
-            self.fault = fault
-            self._stop()
+        return BisectionReport(self._experiment.trial, progress.result, warnings)
 
     async def _search_and_keep(self) -> None:
-        trial = self.experiment.trial
-        result = await self.experiment.run()
+        trial = self._experiment.trial
+        result = await self._experiment.run()
         review = TrialReviewed(*trial.state.names(trial.slot), when=library.now(), bisection=result)
         try:
             add_review(trial.path, review)

@@ -1,78 +1,152 @@
-"""A campaign that this process runs, as its views and the user's interrupts steer it."""
+"""Running a campaign in this process, from its plan to its report and its exit code."""
 
 from __future__ import annotations
 
+import contextlib
 import shlex
-import signal
-import time
-from collections.abc import Callable
+import sys
 
-from passgrid.cli import background
-from passgrid.cli.output import say, show
-from passgrid.cli.plain import print_notices
+from passgrid.cli import background, ctrl_c_log, exit_codes, formats
+from passgrid.cli.live import Live
+from passgrid.cli.output import deliver, say, show
+from passgrid.cli.plain import CampaignLines, print_notices
 from passgrid.cli.screen_process import ScreenProcess
+from passgrid.cli.terminal import choose_display
 from passgrid.cli.writers.common import json_text
+from passgrid.core.base.errors import describe
 from passgrid.core.base.text import count
 from passgrid.core.base.units import points
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.reading.reports.findings import Findings
+from passgrid.core.reading.sources.opening import findings_of, unfold
 from passgrid.core.running.runner.controls import Command, Reply, Stop
+from passgrid.core.running.runner.plan import Plan
 from passgrid.core.running.runner.session import Session
 
-_POLL_SECONDS = 0.1
-# An async agent that blocks the event loop cannot be cancelled; the guardian cleans up after it.
-_PATIENCE_SECONDS = 12
+
+def launch(plan: Plan, screen: ScreenProcess | None, *, simulated: bool = False) -> int:
+    """Run a new campaign, and return its exit code."""
+    ctrl_c_log.raise_if_pressed()
+    if plan.settings.dry_run:
+        deliver(formats.DRY_RUN[plan.settings.format](plan))
+        return exit_codes.DONE
+    _display_for(plan.settings)  # Refuse a missing terminal before anything is recorded.
+    return attend(Session.create(plan, simulated=simulated), screen)
 
 
-class LiveCampaign:
-    """It is also the screen's `Controls`, so a Ctrl+C counts the same as a key and as a signal."""
+def attend(session: Session, screen: ScreenProcess | None = None, *, resumed: bool = False) -> int:
+    """Run a session to its end, print its report, and return its exit code."""
+    settings = session.plan.settings
+    with contextlib.closing(session), Recording(session.path) as recording:
+        display = _display_for(settings)
+        screen = ScreenProcess.for_display(display, preloaded=screen)
+        session.plan.executor.shows_output = screen is None
+        session.listen()  # This comes first, so that a failure is among the announced notices.
+        campaign = LiveCampaign(session, recording, screen, resumed)
+        campaign.run(display)
+        if session.fault:
+            say(f"passgrid: internal error ({describe(session.fault)}). The recording is intact.")
+        findings = _findings(session, recording)
+        deliver(formats.CAMPAIGN[settings.format](findings))
+        if campaign.interrupts:
+            return exit_codes.INTERRUPTED
+        if session.fault:
+            return exit_codes.of(findings.gates, cut_short=True)
+        return exit_codes.of_campaign(findings)
+
+
+def _display_for(settings: Settings) -> str:
+    return "none" if settings.detach else choose_display(settings.display)
+
+
+def _findings(session: Session, recording: Recording) -> Findings:
+    if by_case := unfold(recording):
+        return findings_of(by_case)
+    return Findings(session.state, session.path, session.problems, read=recording.detail_at)
+
+
+class LiveCampaign(Live):
+    """A running campaign. It is the screen's `Controls`, so Ctrl+C counts as a key or a signal."""
+
+    # An async agent that blocks the event loop cannot be cancelled. The guardian cleans up then.
+    patience_seconds = 12
 
     def __init__(
         self, session: Session, recording: Recording, screen: ScreenProcess | None, resumed: bool
     ) -> None:
-        self.recording = recording
-        self.resumed = resumed
-        self.notifies = not session.plan.settings.no_notify
-        self.interrupts = 0
+        super().__init__()
         self._session = session
+        self._recording = recording
         self._screen = screen
-        self._wants_screen = True
-        self._started = False
-        self._killed_at: float | None = None
+        self._resumed = resumed
+        self._settings = session.plan.settings
 
-    # What the views call. When one takes over from a broken screen, the campaign has started.
+    def start(self) -> None:
+        settings = self._settings
+        # A resume runs the commands that the recording names, so the user must always see those.
+        if settings.display != "none" or settings.detach or self._resumed:
+            _announce(self._session, self._resumed)
+        self._session.start()
+        if settings.detach:
+            self._detach()
 
-    def announce(self) -> None:
-        """Say what is about to run."""
-        if not self._started:
-            _announce(self._session, self.resumed)
+    def stop(self, kill: bool) -> None:
+        self._session.send(Stop(kill=kill, interrupted=True))
 
-    def serve_screen(self) -> None:
-        """Start the campaign, and return when its screen has closed."""
+    def done(self, timeout: float) -> bool:
+        if self._session.wait(timeout):
+            return True
+        # Once all is recorded, an interrupt does not wait for a thread that the agent left behind.
+        return self.interrupts > 0 and self._session.concluded.is_set()
+
+    def show_screen(self) -> None:
         assert self._screen is not None
         session = self._session
-        session.listen()
         can_detach = background.can_detach() and session.is_listening
-        self._screen.show(self.recording.path, can_detach, self.notifies)
+        self._screen.show(self._recording.path, can_detach, not self._settings.no_notify)
         with session.held_open():
-            self._start()
             try:
                 wants_to_detach = self._screen.serve(self)
             finally:
                 if session.state.pace.paused and not session.is_listening:
                     session.send(Stop(kill=False))  # Nobody could end the pause.
         if wants_to_detach:
-            self.detach()
+            self._detach()
 
-    def detach(self) -> None:
+    def print_lines(self, cleanup: contextlib.ExitStack) -> None:
+        from passgrid.core.reading.sources.following import follow_recording
+        from passgrid.tui.attention import Attention
+
+        feed = follow_recording(self._recording)
+        lines = CampaignLines(feed, skip_old_notices=True)
+        attention = cleanup.enter_context(Attention(sys.stderr, not self._settings.no_notify))
+
+        def print_news() -> None:
+            feed.advance()
+            lines.print_news()
+            attention.follow(feed)
+
+        self.on_tick = print_news
+
+    def acknowledge_interrupt(self, killed: bool) -> None:
+        if killed:
+            say("Interrupted: killing the running trials.")
+        else:
+            running = count(len(self._session.state.running), "running trial")
+            say(f"Interrupted: letting {running} finish. Press Ctrl+C again to kill them.")
+
+    def give_up(self) -> None:
+        """Leave the agent behind. The trials that are recorded still make a report."""
+        holdup = "--on-end" if self._session.state.stop else "The agent"
+        say(f"{holdup} is still busy, so passgrid is leaving without it.")
+
+    def _detach(self) -> None:
         """Say where the campaign is to be found, and give the shell back."""
         session = self._session
-        session.listen()
-        if not session.is_listening:
-            print_notices(session.state.notices[-1:])
-        self._start()
         source = shlex.quote(library.short_name(session.path))
-        if session.plan.settings.format == "json":
+        if self._settings.format == "json":
             where = {"id": session.state.header.id, "recording": str(session.path.absolute())}
             show(json_text(where))
         else:
@@ -80,63 +154,20 @@ class LiveCampaign:
             show(f"Steer: passgrid ctl {source} status")
         background.detach()
 
-    def run_to_end(self, on_tick: Callable[[], None] = lambda: None) -> None:
-        """Start the campaign if need be, and call `on_tick` now and then until it has stopped."""
-        self._start()
-        acknowledged = 0
-        while not self._session.wait(_POLL_SECONDS):
-            if self.interrupts and self._session.concluded.is_set():
-                break  # All is recorded. Only a thread that the agent left behind is still busy.
-            if self.interrupts > acknowledged:
-                acknowledged = self.interrupts
-                self._acknowledge_interrupt()
-            if self._kill_is_overdue():
-                holdup = "--on-end" if self._session.state.stop else "The agent"
-                say(f"{holdup} is still busy, so passgrid is leaving without it.")
-                return
-            on_tick()
-        on_tick()
-
-    def _start(self) -> None:
-        if not self._started:
-            self._started = True
-            self._session.start()
-
-    def _acknowledge_interrupt(self) -> None:
-        if self._killed_at is not None:
-            say("Interrupted: killing the running trials.")
-        else:
-            running = count(len(self._session.state.running), "running trial")
-            say(f"Interrupted: letting {running} finish. Press Ctrl+C again to kill them.")
-
-    def _kill_is_overdue(self) -> bool:
-        if self._killed_at is None:
-            return False
-        return time.monotonic() - self._killed_at > _PATIENCE_SECONDS
-
-    # What the screen and the signals call.
+    # The screen's process calls these two, through its socket.
 
     @property
     def available(self) -> bool:
-        return self._wants_screen and self._session.available
+        return self.wants_screen and self._session.available
 
     def send(self, command: Command) -> Reply:
         if isinstance(command, Stop):
-            if command.kill and self._killed_at is None:
-                self._killed_at = time.monotonic()
-            if command.interrupted:
-                self.interrupts += 1
+            self.note_stop(command.kill, command.interrupted)
         return self._session.send(command)
-
-    def answer_signal(self, number: int) -> None:
-        """Any signal closes the screen. After a hang-up the campaign goes on, or stays paused."""
-        if number != signal.SIGHUP:
-            kill = number == signal.SIGTERM or self.interrupts > 0
-            self.send(Stop(kill=kill, interrupted=True))
-        self._wants_screen = False
 
 
 def _announce(session: Session, resumed: bool) -> None:
+    """Say what is about to run."""
     state = session.state
     planned = session.engine.tasks_to_run * session.engine.attempts_to_run * len(state.conditions)
     headline = f"{_describe_size(session, planned)}, {session.plan.jobs} at once"

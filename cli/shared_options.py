@@ -29,14 +29,13 @@ def format_option(
     return click.option("--format", "format_name", type=choices, default=default, help="[text]")
 
 
-def display_option(views: Iterable[str]) -> Callable[[_Function], _Function]:
-    """`--display`, with the choices of one subject in `displays.py`."""
-    return click.option(
-        "--display",
-        type=click.Choice(["auto", *views]),
-        default="auto",
-        help="The screen, plain lines or nothing. [auto]",
-    )
+DISPLAYS = ("auto", "tui", "plain", "none")
+display_option = click.option(
+    "--display",
+    type=click.Choice(DISPLAYS),
+    default="auto",
+    help="Show progress on the full screen, in plain lines or not at all. [auto]",
+)
 
 
 def trial_options(

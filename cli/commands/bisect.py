@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from passgrid.cli import displays, exit_codes, formats
+from passgrid.cli import exit_codes, formats
 from passgrid.cli.options import SOURCE, given, named_options
 from passgrid.cli.output import deliver, say
 from passgrid.cli.shared_options import display_option, format_option, ignore_option, trial_options
@@ -29,7 +29,7 @@ from passgrid.cli.terminal import choose_display
 )
 @ignore_option
 @format_option(formats.BISECTION, default=None)
-@display_option(displays.BISECTION)
+@display_option
 def command(
     source: str,
     task: str,
@@ -73,8 +73,8 @@ def command(
     experiment.ignored = ignore
     for warning in trial.warnings(limits.attempts):
         say(warning)
-    with LiveBisection(experiment).running() as live:
-        displays.present(displays.BISECTION, display, live)
+    live = LiveBisection(experiment)
+    live.run(display)
     deliver(formats.BISECTION[format_name or "text"](live.report()))
     if experiment.should_stop and experiment.is_cut_short:
         return exit_codes.INTERRUPTED

@@ -1,13 +1,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from passgrid.cli import displays, exit_codes, formats
+from passgrid.cli import exit_codes, formats
 from passgrid.cli.options import SOURCE, given, named_options, reading_options
-from passgrid.cli.output import check_not_a_source, deliver
+from passgrid.cli.output import check_not_a_source, deliver, say
 from passgrid.cli.shared_options import (
     display_option,
     format_option,
@@ -15,6 +15,9 @@ from passgrid.cli.shared_options import (
     take_import_options,
 )
 from passgrid.cli.terminal import choose_display
+
+if TYPE_CHECKING:
+    from passgrid.core.reading.sources.pairing import Compared
 
 
 @reading_options
@@ -24,7 +27,7 @@ from passgrid.cli.terminal import choose_display
 @click.argument("b", type=SOURCE)
 @format_option(formats.COMPARISON, default=None)
 @output_option
-@display_option(displays.COMPARISON)
+@display_option
 def command(
     a: str, b: str, format_name: str | None, output: Path | None, display: str, **options: Any
 ) -> int:
@@ -54,7 +57,18 @@ def command(
         _ = compared.report().comparison  # Sources that share no task are refused before a screen.
         if display == "auto" and (format_name or output):
             display = "plain"
-        displays.present(displays.COMPARISON, choose_display(display), compared)
+        if choose_display(display) == "tui":
+            _show_screen(compared)
         report = compared.report()
     deliver(formats.COMPARISON[format_name or "text"](report), output)
     return exit_codes.of(report.gates)
+
+
+def _show_screen(compared: Compared) -> None:
+    from passgrid.core.reading.sources.pairing import Paired
+    from passgrid.tui.compare import CompareApp
+
+    feed = Paired(compared.a, compared.b, 1 - compared.alpha)
+    with feed.recording:
+        if fault := CompareApp(feed, compared.report).run_guarded():
+            say(f"The screen failed ({fault}).")

@@ -33,7 +33,7 @@ def command(fast: bool, **options: Any) -> int:
     # The screen starts first, so that it loads while this process does.
     screen = ScreenProcess.if_likely(options)
     load_numpy()
-    from passgrid.cli.live import launch
+    from passgrid.cli.live_campaign import launch
     from passgrid.core.demo import suite
     from passgrid.core.input.settings import campaign
     from passgrid.core.input.suites.reading import Suite

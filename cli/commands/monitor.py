@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from passgrid.cli import displays, exit_codes, formats
+from passgrid.cli import exit_codes, formats
 from passgrid.cli.options import SOURCE, named_options
-from passgrid.cli.output import deliver, say
+from passgrid.cli.output import deliver
 from passgrid.cli.shared_options import display_option, format_option, take_import_options
 from passgrid.cli.terminal import choose_display
 from passgrid.cli.writers.monitor import MonitorSummary
@@ -49,7 +49,7 @@ if TYPE_CHECKING:
 )
 @click.option("--wait", default="30s", metavar="TIME", help="For a trace's evaluation. [30s]")
 @format_option(formats.MONITOR)
-@display_option(displays.LIVE_MONITOR)
+@display_option
 def command(
     file: Path | None,
     listen: str | None,
@@ -66,7 +66,6 @@ def command(
       passgrid monitor runs.csv --baseline latest --once --format json
       passgrid monitor --listen 4318
     """
-    from passgrid.cli import signals
     from passgrid.cli.live_monitor import LiveMonitor
     from passgrid.core.running.monitor.session import Monitor
 
@@ -85,18 +84,15 @@ def command(
         open_source = partial(_open_table, file, once, import_options)
     record = Path(options["record"]) if options["record"] else None
     monitor = Monitor(open_source, settings, options["name"], record, options["on_alarm"])
-    live = LiveMonitor(monitor)
+    live = LiveMonitor(monitor, announces=not once)
     try:
-        with signals.relayed_to(live.answer_signal):
-            if not once:
-                say(f"Monitoring {monitor.source.label}\nRecording: {monitor.path}")
-            displays.present(displays.LIVE_MONITOR, display, live)
+        live.run(display)
         monitor.check_it_could_judge()
     except PassgridError:
         monitor.discard_if_empty()
         raise
     deliver(formats.MONITOR[format_name](MonitorSummary(monitor.state, monitor.path)))
-    if live.interrupted:
+    if live.interrupts:
         return exit_codes.INTERRUPTED
     return _exit_code(monitor.state)
 

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import click
 
-from passgrid.cli import displays
+from passgrid.cli.output import say, show
 from passgrid.cli.terminal import choose_display
 
 
 def pick(context: click.Context) -> int | None:
     """Let the user pick a recording and a command, and run that command."""
-    choice = displays.present(displays.PICKER, choose_display("auto"), context)
+    if choose_display("auto") != "tui":
+        show(context.get_help())
+        return None
+    from passgrid.core.reading.sources.catalogue import catalogue
+    from passgrid.tui.picker import PickerApp
+
+    app = PickerApp(list(catalogue()))
+    if fault := app.run_guarded():
+        say(f"The screen failed ({fault}). `passgrid list` shows the same recordings.")
+    choice = app.return_value
     if choice is None:
         return None
     assert isinstance(context.command, click.Group)

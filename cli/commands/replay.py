@@ -5,7 +5,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from passgrid.cli import displays, formats
+from passgrid.cli import exit_codes, formats
 from passgrid.cli.options import SOURCE, reading_options
 from passgrid.cli.output import deliver, print_recording
 from passgrid.cli.shared_options import display_option, take_import_options, trial_options
@@ -23,7 +23,7 @@ from passgrid.core.base.errors import PassgridError
     help="Times real time. [enough to take at most 90 s]",
 )
 @trial_options(needs_task=False)
-@display_option(displays.RECORDED_CAMPAIGN)
+@display_option
 def command(
     sources: tuple[str, ...],
     speed: float | None,
@@ -32,7 +32,7 @@ def command(
     condition: str | None,
     display: str,
     **options: Any,
-) -> None:
+) -> int:
     """Play a campaign back, with every view as it was at each moment, or open one of its trials.
 
     Without a terminal it prints plain lines, at once unless --speed is given, or else the trial.
@@ -56,7 +56,7 @@ def command(
     with open_source(*sources, import_options=take_import_options(options)) as recording:
         if task is not None and display != "tui":
             deliver(formats.TRIAL["text"](TrialReport.of(recording, task, attempt, condition)))
-            return
+            return exit_codes.DONE
         replay = Replay(recording, speed)
         if condition is not None:
             check_known("condition", condition, replay.state.conditions, recording.source_path)
@@ -67,6 +67,7 @@ def command(
             replay.go_to_end()
             slot = slot_named(recording, task, attempt, condition)
         playback = Playback(replay, paced=speed is not None, first_trial=slot)
-        displays.present_recording(display, playback)
+        playback.run(display)
         replay.go_to_end()  # With every review, also those that were just added.
         print_recording(recording, "text")
+    return exit_codes.INTERRUPTED if playback.interrupts else exit_codes.DONE

@@ -45,7 +45,7 @@ def command(
 
     screen = ScreenProcess.if_likely(options)
     load_numpy()
-    from passgrid.cli.live import attend
+    from passgrid.cli.live_campaign import attend
     from passgrid.core.reading.recording import library
     from passgrid.core.running.runner.resume import reopen
 

@@ -43,7 +43,7 @@ def command(files: tuple[str, ...], **options: Any) -> int:
     if file and settings.detach and not settings.dry_run:
         _prepare_to_detach(file)
     load_numpy()  # It starts threads, which a stand-in must not have.
-    from passgrid.cli.live import launch
+    from passgrid.cli.live_campaign import launch
     from passgrid.core.running.runner.plan import prepare
 
     return launch(prepare(settings, in_child_process=True), screen)

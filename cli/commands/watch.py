@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from passgrid.cli import ctrl_c_log, displays, exit_codes, formats
+from passgrid.cli import ctrl_c_log, exit_codes, formats
 from passgrid.cli.options import SOURCE, named_options, reading_options
 from passgrid.cli.output import print_recording, say
 from passgrid.cli.shared_options import display_option, format_option, take_import_options
@@ -18,7 +18,7 @@ from passgrid.core.base.units import parse_duration
 @reading_options
 @click.command("watch", short_help="Follow a campaign that another process is running.")
 @click.argument("source", default="latest", type=SOURCE)
-@display_option(displays.RECORDED_CAMPAIGN)
+@display_option
 @format_option(formats.CAMPAIGN)
 @click.option(
     "--idle",
@@ -58,11 +58,9 @@ def command(source: str, display: str, format_name: str, idle: str, **options: A
     ctrl_c_log.raise_if_pressed()
     if display == "plain" and not feed.over:
         say(f"Following {feed.state.header.name}. Ctrl+C leaves it running.")
-    code = exit_codes.DONE
-    try:
-        displays.present_recording(display, Playback(feed, controls=controls, notifies=notifies))
-    except KeyboardInterrupt:
-        code = exit_codes.INTERRUPTED
+    playback = Playback(feed, controls=controls, notifies=notifies)
+    playback.run(display)
+    code = exit_codes.INTERRUPTED if playback.interrupts else exit_codes.DONE
     if isinstance(feed, Follow) and feed.writer_died:
         say("The process that was writing this recording has died.")
         code = exit_codes.CUT_SHORT

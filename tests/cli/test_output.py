@@ -10,7 +10,8 @@ from typing import get_args, get_type_hints
 
 import pytest
 
-from passgrid.cli import displays, formats
+from passgrid.cli import formats
+from passgrid.cli.shared_options import DISPLAYS
 from passgrid.core.input.settings.schema import Settings
 
 from support import ROOT, events_in, passgrid, start, wait_until, write, write_tasks
@@ -45,15 +46,11 @@ def started():
 
 def test_the_settings_offer_the_choices_of_the_tables():
     assert choices_of("format") == tuple(formats.CAMPAIGN) == tuple(formats.DRY_RUN)
-    assert choices_of("display") == ("auto", *displays.LIVE_CAMPAIGN)
-
-
-def test_replay_and_watch_can_show_a_monitor_on_each_display_that_they_offer():
-    assert list(displays.RECORDED_MONITOR) == list(displays.RECORDED_CAMPAIGN)
+    assert choices_of("display") == DISPLAYS
 
 
 def test_the_tables_load_nothing_heavy():
-    script = "import sys, passgrid.cli.formats, passgrid.cli.displays; print(*sys.modules)"
+    script = "import sys, passgrid.cli.formats; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"numpy", "textual", "msgspec", "passgrid.core.reading"} & set(loaded)
 
@@ -130,7 +127,7 @@ def test_ctrl_c_on_the_screen_leaves_an_agent_that_blocks_the_event_loop():
         import sys
         if "run" in sys.orig_argv:
             from passgrid.cli import live_campaign
-            live_campaign._PATIENCE_SECONDS = 0.1
+            live_campaign.LiveCampaign.patience_seconds = 0.1
         """
     )
     with Terminal("run", "--python", "agent:run", **env) as terminal:
@@ -205,3 +202,15 @@ def test_a_second_ctrl_c_leaves_a_monitor_that_waits_for_its_alarm_command(start
         write("go", "")
     assert "leaving before the monitor has finished" in process.stderr.read()
     assert process.returncode in (130, -signal.SIGINT)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_ends_a_playback_and_only_a_hang_up_costs_its_report(started, number):
+    process = started("replay", "support-desk", "--speed", 5, "--display", "plain")
+    assert process.stderr.readline()
+    process.send_signal(number)
+    report, _ = process.communicate(timeout=30)
+    if number == signal.SIGHUP:
+        assert (process.returncode, report) == (-signal.SIGHUP, "")
+    else:
+        assert process.returncode == 130 and "support-desk" in report

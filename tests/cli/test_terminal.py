@@ -54,11 +54,11 @@ def test_ctrl_c_twice_exits_130_with_the_resume_command():
 
 def test_a_term_signal_restores_the_terminal():
     write_tasks(4)
-    for arguments, code in ((RUN, 130), (["replay", "support-desk"], 0)):
+    for arguments in (RUN, ["replay", "support-desk"]):
         with Terminal(*arguments) as terminal:
             terminal.expect("Pass rate")
             terminal.process.send_signal(signal.SIGTERM)
-            assert terminal.exit_code() == code and terminal.usable
+            assert terminal.exit_code() == 130 and terminal.usable
 
 
 def test_a_closed_terminal_leaves_a_pause_in_force_and_a_watcher_lifts_it():

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -180,6 +181,9 @@ def test_a_deadline_or_ctrl_c_ends_branches_that_hang(serve):
     server.requests.clear()
     with start("bisect", *trial) as search:
         wait_until(lambda: len(server.requests) == 4)  # They run at once.
+        search.send_signal(signal.SIGHUP)
+        with pytest.raises(subprocess.TimeoutExpired):
+            search.wait(0.5)  # A search outlives its terminal.
         search.send_signal(signal.SIGINT)
         assert "it was stopped" in search.communicate()[0] and search.returncode == 130
 
