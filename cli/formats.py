@@ -1,6 +1,7 @@
 """The table of writers: for each subject, the function that writes it in each format.
 
-To add a format, write its function in `writers/` and name it here. `--format` then offers it.
+A subject that is built as a document gets text, Markdown and HTML from `document_writers`.
+To add another format, write its function in `writers/` and name it here. `--format` offers it.
 A campaign's formats are also settings, so add those to `format` in core's settings schema too.
 """
 
@@ -21,6 +22,7 @@ from passgrid.cli.writers import (
     status,
     trial,
 )
+from passgrid.cli.writers.common import document_writers
 
 if TYPE_CHECKING:
     from passgrid.core.reading.reports.comparison import ComparisonReport
@@ -34,40 +36,22 @@ Subject = TypeVar("Subject")
 Writers = Mapping[str, Callable[[Subject], str]]
 
 CAMPAIGN: Writers[Findings] = {
-    "text": campaign.as_text,
-    "json": campaign.as_json,
-    "markdown": campaign.as_markdown,
-    "html": campaign.as_html,
+    **document_writers(campaign.document, campaign.as_json),
+    "html": campaign.as_html,  # This page adds the grid and the trials to the document.
     "junit": campaign.as_junit,
     "csv": campaign.as_csv,
 }
-MONITOR: Writers[monitor.MonitorSummary] = {
-    "text": monitor.as_text,
-    "json": monitor.as_json,
-}
-COMPARISON: Writers[ComparisonReport] = {
-    "text": comparison.as_text,
-    "json": comparison.as_json,
-    "markdown": comparison.as_markdown,
-}
-EXPLANATION: Writers[explanation.ExplanationReport] = {
-    "text": explanation.as_text,
-    "json": explanation.as_json,
-    "markdown": explanation.as_markdown,
-}
+MONITOR: Writers[monitor.MonitorSummary] = document_writers(monitor.document, monitor.as_json)
+COMPARISON: Writers[ComparisonReport] = document_writers(comparison.document, comparison.as_json)
+EXPLANATION: Writers[explanation.ExplanationReport] = document_writers(
+    explanation.document, explanation.as_json
+)
 BISECTION: Writers[bisection.BisectionReport] = {
     "text": bisection.as_text,
     "json": bisection.as_json,
 }
-TRIAL: Writers[TrialReport] = {
-    "text": trial.as_text,
-    "json": trial.as_json,
-    "markdown": trial.as_markdown,
-}
-STATUS: Writers[Status] = {
-    "text": status.as_text,
-    "json": status.as_json,
-}
+TRIAL: Writers[TrialReport] = document_writers(trial.document, trial.as_json)
+STATUS: Writers[Status] = document_writers(status.document, status.as_json)
 PLAN: Writers[plan.PlanReport] = {
     "text": plan.as_text,
     "json": plan.as_json,

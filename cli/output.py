@@ -120,7 +120,7 @@ def print_recording(recording: Recording, format_name: str, file: Path | None = 
     if format_name not in formats.MONITOR:
         raise PassgridError(
             f"a monitor's recording has no {format_name} report",
-            f"Use {' or '.join(formats.MONITOR)}.",
+            f"Use one of these formats: {', '.join(formats.MONITOR)}.",
             file=recording.source_path,
         )
     recording.catch_up()

@@ -14,7 +14,7 @@ from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.feeds import Feed
 from passgrid.core.reading.reports import monitored
-from passgrid.core.reading.reports.text import span
+from passgrid.core.reading.reports.phrases import span
 from passgrid.core.reading.stats.decisions import comparisons
 from passgrid.core.reading.stats.flips import find_flips
 from passgrid.core.reading.stats.monitor_state import MonitorState

@@ -20,15 +20,17 @@ from passgrid.core.input.suites.reading import read_suite
 from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
 from passgrid.core.reading.diagnosis.explanation import Explanation
 from passgrid.core.reading.recording.writer import encode
+from passgrid.core.reading.reports import campaign as campaign_report
 from passgrid.core.reading.reports import (
     comparison,
     explanation,
     explanation_json,
     exports,
     json_form,
-    markdown,
     monitored,
-    text,
+    render_html,
+    render_markdown,
+    render_text,
 )
 from passgrid.core.reading.sources.opening import findings_of, open_source
 from passgrid.core.running.calls.replies import read_reply
@@ -133,9 +135,11 @@ def report_in_every_form(path):
         found = findings_of(recording)
         why = Explanation(Diagnoser(found.trials).whole())
         both = comparison.ComparisonReport(found, found, ("a", "b"), found.state.rule, 0.05)
-        for write in (text.as_text, markdown.as_markdown, exports.as_csv, exports.as_junit):
+        for write in (exports.as_csv, exports.as_junit):
             write(found)
-        explanation.as_text(why, [], full=True)
+        for document in (campaign_report.document(found), explanation.document(why, [], [], True)):
+            for render in (render_text.as_text, render_markdown.as_markdown, render_html.as_html):
+                render(document)
         json.dumps(
             [
                 json_form.as_dict(found),

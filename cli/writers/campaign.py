@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from passgrid.cli.writers.common import json_text, text_width
+from passgrid.cli.writers.common import json_text
 
 if TYPE_CHECKING:
+    from passgrid.core.reading.reports.document import Document
     from passgrid.core.reading.reports.findings import Findings
 
 
-def as_text(findings: Findings) -> str:
-    from passgrid.core.reading.reports import text
+def document(findings: Findings) -> Document:
+    from passgrid.core.reading.reports import campaign
 
-    return text.as_text(findings, text_width())
+    return campaign.document(findings)
 
 
 def as_json(findings: Findings) -> str:
@@ -22,16 +23,10 @@ def as_json(findings: Findings) -> str:
     return json_text(json_form.as_dict(findings))
 
 
-def as_markdown(findings: Findings) -> str:
-    from passgrid.core.reading.reports import markdown
-
-    return markdown.as_markdown(findings)
-
-
 def as_html(findings: Findings) -> str:
-    from passgrid.core.reading.reports import html
+    from passgrid.core.reading.reports import campaign_page
 
-    return html.as_html(findings)
+    return campaign_page.as_html(findings)
 
 
 def as_junit(findings: Findings) -> str:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from passgrid.cli.writers.common import json_text, text_width
+from passgrid.cli.writers.common import json_text
 
 if TYPE_CHECKING:
     from passgrid.core.reading.diagnosis.explanation import Explanation
+    from passgrid.core.reading.reports.document import Document
     from passgrid.core.reading.stats.gates import Gate
 
 
@@ -18,25 +19,14 @@ class ExplanationReport(NamedTuple):
     gates: Sequence[Gate]
     full: bool  # Every table, not only the main findings.
 
-    @property
-    def remarks(self) -> list[str]:
-        notes = [f"Note: {warning}" for warning in self.warnings]
-        return notes + [gate.sentence for gate in self.gates]
 
-
-def as_text(report: ExplanationReport) -> str:
+def document(report: ExplanationReport) -> Document:
     from passgrid.core.reading.reports import explanation
 
-    return explanation.as_text(report.explanation, report.remarks, report.full, text_width())
+    return explanation.document(report.explanation, report.warnings, report.gates, report.full)
 
 
 def as_json(report: ExplanationReport) -> str:
     from passgrid.core.reading.reports import explanation_json
 
     return json_text(explanation_json.as_dict(report.explanation, report.warnings, report.gates))
-
-
-def as_markdown(report: ExplanationReport) -> str:
-    from passgrid.core.reading.reports import explanation
-
-    return explanation.as_markdown(report.explanation, report.remarks, report.full)

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from passgrid.cli.writers.common import json_text, text_width
+from passgrid.cli.writers.common import json_text
 
 if TYPE_CHECKING:
+    from passgrid.core.reading.reports.document import Document
     from passgrid.core.reading.stats.monitor_state import MonitorState
 
 
@@ -18,10 +19,10 @@ class MonitorSummary(NamedTuple):
     warnings: Sequence[str] = ()
 
 
-def as_text(summary: MonitorSummary) -> str:
+def document(summary: MonitorSummary) -> Document:
     from passgrid.core.reading.reports import monitored
 
-    return monitored.as_text(summary.state, summary.warnings, text_width())
+    return monitored.document(summary.state, summary.warnings)
 
 
 def as_json(summary: MonitorSummary) -> str:

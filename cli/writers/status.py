@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from passgrid.cli.writers import campaign
-from passgrid.cli.writers.common import json_text, table_lines, text_width
+from passgrid.cli.writers.common import json_text
 from passgrid.core.base.text import count, one_line, short_id
 from passgrid.core.base.units import duration
 
 if TYPE_CHECKING:
+    from passgrid.core.reading.reports.document import Document, Text
     from passgrid.core.reading.sources.status import Status
-
-_MOST_TRIALS = 12
 
 
 def as_json(status: Status) -> str:
@@ -24,20 +22,33 @@ def as_json(status: Status) -> str:
     )
 
 
-def as_text(status: Status) -> str:
-    report = campaign.as_text(status.findings)
+def document(status: Status) -> Document:
+    """Return the campaign's report, followed by the trials that are in flight."""
+    from passgrid.core.reading.reports import campaign
+    from passgrid.core.reading.reports.document import (
+        Column,
+        Document,
+        Outside,
+        Paragraph,
+        Section,
+        Table,
+    )
+
+    report = campaign.document(status.findings)
     if status.state == "ended":
         return report
     has_conditions = len(status.findings.conditions) > 1
-    rows = []
-    for trial in sorted(status.running, key=lambda trial: not trial.stalled)[:_MOST_TRIALS]:
+    rows: list[list[Text]] = []
+    for trial in sorted(status.running, key=lambda trial: not trial.stalled):
         name = f"{short_id(trial.task, 40)} #{trial.attempt}"
         if has_conditions:
             name += f" {one_line(trial.condition, 20)}"
         mark = "stalled" if trial.stalled else ""
-        rows.append([name, duration(trial.seconds), mark, one_line(trial.latest)])
-    lines = [f"{status.state.capitalize()}, with {count(len(status.running), 'trial')} in flight"]
-    lines += [f"  {line}"[: text_width()] for line in table_lines(rows)]
-    if len(status.running) > len(rows):
-        lines.append(f"  and {len(status.running) - len(rows):,} more")
-    return report + "\n\n" + "\n".join(lines)
+        rows.append(
+            [Outside(name, is_id=True), duration(trial.seconds), mark, Outside(trial.latest)]
+        )
+    columns = [Column("Trial"), Column("Time", is_numeric=True), Column(), Column("Progress")]
+    table = Table(columns, rows, total=len(rows), needs_titles=False)
+    title = f"{status.state.capitalize()}, with {count(len(rows), 'trial')} in flight"
+    in_flight = Section(title, [table]) if rows else Paragraph(title)
+    return Document(report.title, report.subtitle, [*report.blocks, in_flight])

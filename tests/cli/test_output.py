@@ -59,7 +59,7 @@ def test_a_format_that_a_monitor_lacks_is_refused_with_those_it_has():
     done = passgrid(
         "report", ROOT / "tests/frozen/format-1-monitor.jsonl", "--format", "csv", code=2
     )
-    assert "has no csv report. Use text or json." in done.stderr
+    assert "has no csv report. Use one of these formats: text, json, markdown, html." in done.stderr
 
 
 def test_a_ctrl_c_stops_the_run_whatever_the_agents_import_catches():

@@ -37,7 +37,7 @@ def test_run_and_load_agree():
     report = passgrid.run(agent, TASKS, attempts=3)
     assert outcomes(report.to_dict()) == {"1": "PPP", "2": "FFF"}
     assert passgrid.load("latest").to_dict() == report.to_dict()
-    assert "Pass rate               50.0%" in str(report)
+    assert "Pass rate 50.0%" in " ".join(str(report).split())
 
 
 def test_tasks_may_be_a_file_and_the_agent_a_command():

@@ -15,7 +15,7 @@ from passgrid.core.base.text import aligned, count, one_line
 from passgrid.core.base.units import percent
 from passgrid.core.reading.diagnosis.explanation import Explanation, ModeRate
 from passgrid.core.reading.diagnosis.measures.base import Finding, Pointer
-from passgrid.core.reading.reports.explanation import Section, flips_sentence, sections
+from passgrid.core.reading.reports.explanation import Breakdown, breakdowns, flips_sentence
 from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import FAIL, PASS
 from passgrid.tui.keys import key
@@ -221,7 +221,7 @@ class DiagnosisScreen(InnerScreen):
 
     def action_tables(self) -> None:
         if explanation := self._findings.explanation:
-            self.app.push_screen(TablesScreen(sections(explanation)))
+            self.app.push_screen(TablesScreen(breakdowns(explanation)))
 
     def _read_on(self) -> None:
         """Do one frame's share of a pass over the trials. Start a pass if there are new results."""
@@ -254,7 +254,7 @@ class DiagnosisScreen(InnerScreen):
 
 
 class TablesScreen(ReadingScreen):
-    def __init__(self, tables: list[Section]) -> None:
+    def __init__(self, tables: list[Breakdown]) -> None:
         super().__init__()
         self._tables = sorted(tables, key=lambda table: not table.known)  # The measured ones first.
 
@@ -266,7 +266,7 @@ class TablesScreen(ReadingScreen):
         self.pager.load(Document.plain(as_column(body)))
 
 
-def _table_paragraphs(table: Section) -> list[Paragraph]:
+def _table_paragraphs(table: Breakdown) -> list[Paragraph]:
     summary = one_line(table.summary, 1000)
     if table.known:
         body = section(table.title) + paragraphs(summary, indent=2)

@@ -8,7 +8,7 @@ from textual.containers import Horizontal
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration, money, percent
 from passgrid.core.reading.reports.findings import Findings
-from passgrid.core.reading.reports.text import span
+from passgrid.core.reading.reports.phrases import span
 from passgrid.core.reading.stats.figures import Figures
 from passgrid.core.reading.stats.repeats import Repeat
 from passgrid.tui.charts import history_chart, repeats_chart

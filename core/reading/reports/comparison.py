@@ -1,4 +1,4 @@
-"""Two campaigns side by side, in text, JSON and Markdown."""
+"""Two campaigns side by side, as a document and as JSON."""
 
 from __future__ import annotations
 
@@ -11,22 +11,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import count, listing, one_line, printable, short_id
+from passgrid.core.base.text import count, listing, one_line
 from passgrid.core.base.units import duration, money, percent
 from passgrid.core.input.fingerprint import comparing
 from passgrid.core.input.identity import Identity, ids_among, knows_its_tasks
 from passgrid.core.reading.diagnosis.mode_changes import ModeChange
 from passgrid.core.reading.reports.caveats import ONE_ROUND_ONLY
+from passgrid.core.reading.reports.document import (
+    MOST_ROWS,
+    Block,
+    Column,
+    Document,
+    Item,
+    Items,
+    Outside,
+    Section,
+    Table,
+    Text,
+)
 from passgrid.core.reading.reports.findings import Findings, turned_by_overruling
 from passgrid.core.reading.reports.json_form import SCHEMA, difference_dict, estimate_dict
-from passgrid.core.reading.reports.markdown import (
-    MOST_ROWS,
-    code,
-    folded_table,
-    markdown_table,
-    note_items,
-)
-from passgrid.core.reading.reports.text import all_wrapped, indented_table
+from passgrid.core.reading.reports.phrases import gate_list, id_list, note_list
 from passgrid.core.reading.stats.comparison import PICKED_BY_LUCK, Comparison, Side, did_pick
 from passgrid.core.reading.stats.decisions import Versus, comparison_gates, comparison_warnings
 from passgrid.core.reading.stats.figures import tally
@@ -42,9 +47,8 @@ _HEADLINES = {
     "undecided": "Undecided",
 }
 _ALL_EDITED = "every task was edited between the two, and an edited task is a new one"
-_MOST_TEXT_ROWS = 8
+_MOST_MODES = 8
 _MOST_CHANGES = 40
-_MODE_TITLES = ["Failure mode", "A", "B", ""]
 
 
 class Measure(NamedTuple):
@@ -190,7 +194,7 @@ class ComparisonReport:
         if len(self.modes) < 2:  # A single mode would only repeat the pass rate.
             return []
         rows = []
-        for change in self.modes[:_MOST_TEXT_ROWS]:
+        for change in self.modes[:_MOST_MODES]:
             rate_a, rate_b = change.paired.rates()
             remark = "" if change.verdict == "undecided" else f"{change.verdict} beyond chance"
             rows.append([one_line(change.mode, 40), percent(rate_a), percent(rate_b), remark])
@@ -232,43 +236,6 @@ def _why_not_comparable(a: State, b: State) -> str:
     return Identity.of(a).why_graded_otherwise(Identity.of(b))
 
 
-class _MovedTasks(NamedTuple):
-    """The tasks whose rate fell, or those whose rate rose."""
-
-    title: str
-    rows: list[list[str]]  # For the first few: the id, the change and a remark.
-    total: int
-
-
-def _moved_tasks(comparison: Comparison, most: int) -> Iterator[_MovedTasks]:
-    row_of = {task: row for row, task in enumerate(comparison.ids)}
-    beyond_chance = set(comparison.beyond_chance)
-    for direction, up in (("Down", False), ("Up", True)):
-        tasks = comparison.moved(up)
-        if not tasks:
-            continue
-        tasks.sort(key=lambda task: task not in beyond_chance)
-        rows = []
-        for task in tasks[:most]:
-            before = _score(comparison.a[row_of[task]])
-            after = _score(comparison.b[row_of[task]])
-            remark = "beyond chance" if task in beyond_chance else ""
-            rows.append([short_id(task, 50), f"{before} → {after}", remark])
-        yield _MovedTasks(f"{direction}: {count(len(tasks), 'task')}", rows, len(tasks))
-
-
-def _score(outcomes: NDArray[np.int8]) -> str:
-    passes, fails, _ = tally(outcomes)
-    return f"{passes}/{passes + fails}"
-
-
-def _chance_remark(comparison: Comparison) -> str:
-    any_moved = comparison.moved(up=True) or comparison.moved(up=False)
-    if any_moved and not comparison.beyond_chance:
-        return "No one task changed by more than chance could explain."
-    return ""
-
-
 def as_dict(report: ComparisonReport) -> dict[str, Any]:
     name_a, name_b = report.names
     return {
@@ -295,52 +262,50 @@ def _mode_dict(change: ModeChange) -> dict[str, Any]:
     }
 
 
-def as_text(report: ComparisonReport, width: int = 100) -> str:
-    comparison = report.comparison
+def document(report: ComparisonReport) -> Document:
     name_a, name_b = report.names
-    lines = [f"A  {one_line(name_a)}", f"B  {one_line(name_b)}", ""]
-    lines += all_wrapped([report.headline, report.outlook], width)
-    measure_rows = [measure.shown for measure in report.measures]
-    lines += ["", *indented_table([["", "A", "B"], *measure_rows])]
-    if mode_rows := report.mode_rows:
-        lines += ["", *indented_table([_MODE_TITLES, *mode_rows])]
-    for moved in _moved_tasks(comparison, _MOST_TEXT_ROWS):
-        lines += ["", moved.title, *indented_table(moved.rows, gap=2)]
-        if moved.total > len(moved.rows):
-            lines.append(f"  and {moved.total - len(moved.rows):,} more")
-    closing = [_chance_remark(comparison)]
-    if comparison.unmatched:
-        closing.append(f"Unmatched: {listing(comparison.unmatched)}")
-    closing += [f"Differs: {change}" for change in report.first_changes]
-    closing += [f"Note: {text}" for text in report.warnings]
-    closing += [gate.sentence for gate in report.gates]
-    lines += ["", *all_wrapped(closing, width)]
-    return printable("\n".join(line.rstrip() for line in lines).rstrip())
+    sides = [Column("A", is_numeric=True), Column("B", is_numeric=True)]
+    mode_rows: list[list[Text]] = [[Outside(mode), *cells] for mode, *cells in report.mode_rows]
+    blocks: list[Block] = [
+        Items([Item(Outside(name_a), "A"), Item(Outside(name_b), "B")]),
+        Table([Column(), *sides], [measure.shown for measure in report.measures]),
+        Table([Column("Failure mode"), *sides, Column()], mode_rows),
+        _moved_tasks(report.comparison, up=False),
+        _moved_tasks(report.comparison, up=True),
+        Items(list(_remarks(report))),
+        note_list(report.warnings),
+        gate_list(report.gates),
+    ]
+    return Document(report.headline, report.outlook, blocks)
 
 
-def as_markdown(report: ComparisonReport) -> str:
+def _moved_tasks(comparison: Comparison, up: bool) -> Block:
+    """Return the tasks whose rate rose, or those whose rate fell. The surest come first."""
+    row_of = {task: row for row, task in enumerate(comparison.ids)}
+    beyond_chance = set(comparison.beyond_chance)
+    tasks = sorted(comparison.moved(up), key=lambda task: task not in beyond_chance)
+    rows: list[list[Text]] = []
+    for task in tasks[:MOST_ROWS]:
+        change = f"{_score(comparison.a[row_of[task]])} → {_score(comparison.b[row_of[task]])}"
+        remark = "beyond chance" if task in beyond_chance else ""
+        rows.append([Outside(task, 50, is_id=True), change, remark])
+    columns = [Column("Task"), Column("A → B"), Column()]
+    table = Table(columns, rows, total=len(tasks), needs_titles=False)
+    title = f"{'Up' if up else 'Down'}: {count(len(tasks), 'task')}"
+    return Section(title, [table], is_folded=True)
+
+
+def _score(outcomes: NDArray[np.int8]) -> str:
+    passes, fails, _ = tally(outcomes)
+    return f"{passes}/{passes + fails}"
+
+
+def _remarks(report: ComparisonReport) -> Iterator[Item]:
     comparison = report.comparison
-    name_a, name_b = report.names
-    summary = f"{report.outlook} {_chance_remark(comparison)}".strip()
-    lines = [f"### {report.headline}", "", summary, ""]
-    measure_rows = [measure.shown for measure in report.measures]
-    lines += markdown_table(["", f"A {code(name_a)}", f"B {code(name_b)}"], measure_rows)
-    if mode_rows := report.mode_rows:
-        lines += markdown_table(_MODE_TITLES, _with_names_as_code(mode_rows))
-    for gate in report.gates:
-        lines.append(f"- **Gate {gate.verdict}**: {code(gate.reason, 600)}")
+    any_moved = comparison.moved(up=True) or comparison.moved(up=False)
+    if any_moved and not comparison.beyond_chance:
+        yield Item("No one task changed by more than chance could explain.")
     if comparison.unmatched:
-        lines.append(f"- Unmatched: {code(listing(comparison.unmatched), 600)}")
+        yield Item(id_list(comparison.unmatched, 8), "Unmatched")
     for change in report.first_changes:
-        lines.append(f"- Differs: {code(change, 300)}")
-    lines += note_items(report.warnings)
-    lines.append("")
-    for moved in _moved_tasks(comparison, MOST_ROWS):
-        rows = _with_names_as_code(moved.rows)
-        lines += folded_table(moved.title, ["Task", "A → B", ""], rows, moved.total)
-    return "\n".join(lines).rstrip()
-
-
-def _with_names_as_code(rows: list[list[str]]) -> list[list[str]]:
-    """The first cell of each row is outside text, and so must not be read as markup."""
-    return [[code(name), *other_cells] for name, *other_cells in rows]
+        yield Item(Outside(change, 600), "Differs")

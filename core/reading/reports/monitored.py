@@ -1,4 +1,4 @@
-"""What a monitor has seen, as text and JSON."""
+"""What a monitor has seen, as a document and as JSON."""
 
 from __future__ import annotations
 
@@ -6,10 +6,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from passgrid.core.base.text import count, one_line, printable
+from passgrid.core.base.text import count
 from passgrid.core.base.units import percent
+from passgrid.core.reading.reports.document import (
+    Block,
+    Column,
+    Document,
+    Item,
+    Items,
+    Outside,
+    Section,
+    Table,
+    Text,
+)
 from passgrid.core.reading.reports.json_form import SCHEMA, absolute_path, estimate_dict
-from passgrid.core.reading.reports.text import all_wrapped, indented_table, span
+from passgrid.core.reading.reports.phrases import note_list, span
 from passgrid.core.reading.stats.drift import RUNS_BETWEEN_FALSE_ALARMS
 from passgrid.core.reading.stats.gauges import Rolling
 from passgrid.core.reading.stats.intervals import Interval
@@ -92,22 +103,15 @@ def _warnings(state: MonitorState, problems: Sequence[str]) -> list[str]:
     return warnings
 
 
-def as_text(state: MonitorState, problems: Sequence[str], width: int) -> str:
-    lines = [one_line(state.header.name, 80), _totals(state)]
-    if rows := _figure_rows(state):
-        lines += ["", *indented_table(rows)]
-    if rows := _kind_rows(state):
-        lines += ["", "Kinds, the worst first", *indented_table(rows)]
-    if rows := _mode_rows(state):
-        lines += ["", "Failure modes", *indented_table(rows)]
-    closing = [f"Note: {text}" for text in _warnings(state, problems)]
-    for alarm in list(state.alarms)[-_MOST_ROWS:]:
-        closing.append(f"ALARM at run {alarm.run:,}: {alarm.text}.")
-    if not state.alarms:
-        closing.append("No alarm.")
-    closing.append(promise(state))
-    lines += ["", *all_wrapped(closing, width)]
-    return printable("\n".join(lines))
+def document(state: MonitorState, problems: Sequence[str]) -> Document:
+    blocks: list[Block] = [
+        _figures(state),
+        Section("Kinds, the worst first", [_kinds(state)]),
+        Section("Failure modes", [_modes(state)]),
+        note_list(_warnings(state, problems)),
+        _alarms(state),
+    ]
+    return Document(Outside(state.header.name, 80), _totals(state), blocks)
 
 
 def _totals(state: MonitorState) -> str:
@@ -124,7 +128,7 @@ def _totals(state: MonitorState) -> str:
     return " · ".join(parts)
 
 
-def _figure_rows(state: MonitorState) -> list[list[str]]:
+def _figures(state: MonitorState) -> Table:
     passes = state.passes
     rows = []
     if passes.recent:
@@ -136,23 +140,36 @@ def _figure_rows(state: MonitorState) -> list[list[str]]:
         rows.append(["Error budget", f"{state.budget_left:.0%}", remark])
     if state.consistency.mean is not None:
         rows.append(["Consistency", f"{state.consistency.mean:.2f}", ""])
-    return rows
+    columns = [Column(), Column("Value", is_numeric=True), Column()]
+    return Table(columns, rows, needs_titles=False, as_cards=True)
 
 
-def _kind_rows(state: MonitorState) -> list[list[str]]:
-    if len(state.kinds) < 2:
-        return []
-    rows = []
-    for name, kind in worst_kinds(state)[:_MOST_ROWS]:
-        if kind.passes.recent:
-            window = f"of the last {len(kind.passes.recent)}"
-            rows.append([one_line(name, 40), percent(kind.passes.mean), window])
-    return rows
+def _kinds(state: MonitorState) -> Table:
+    rows: list[list[Text]] = []
+    if len(state.kinds) > 1:  # A single kind would only repeat the pass rate.
+        for name, kind in worst_kinds(state)[:_MOST_ROWS]:
+            if kind.passes.recent:
+                window = f"of the last {len(kind.passes.recent)}"
+                rows.append([Outside(name, 40), percent(kind.passes.mean), window])
+    columns = [Column("Kind"), Column("Pass rate", is_numeric=True), Column()]
+    return Table(columns, rows, needs_titles=False)
 
 
-def _mode_rows(state: MonitorState) -> list[list[str]]:
-    shares = mode_rates(state)[:_MOST_ROWS]
-    return [[share.mode, percent(share.rate), span(share.interval)] for share in shares]
+def _modes(state: MonitorState) -> Table:
+    rows: list[list[Text]] = [
+        [Outside(share.mode), percent(share.rate), span(share.interval)]
+        for share in mode_rates(state)[:_MOST_ROWS]
+    ]
+    columns = [Column("Mode"), Column("Rate", is_numeric=True), Column("Interval")]
+    return Table(columns, rows, needs_titles=False)
+
+
+def _alarms(state: MonitorState) -> Items:
+    alarms = [
+        Item(f"{alarm.text}.", f"ALARM at run {alarm.run:,}", tone="fail")
+        for alarm in list(state.alarms)[-_MOST_ROWS:]
+    ]
+    return Items([*(alarms or [Item("No alarm.")]), Item(promise(state))])
 
 
 def as_dict(state: MonitorState, problems: Sequence[str], recording: Path | None) -> dict[str, Any]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from passgrid.core.base.units import percent
+from passgrid.core.reading.reports import campaign
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.reports.json_form import as_dict
-from passgrid.core.reading.reports.text import as_text
+from passgrid.core.reading.reports.render_text import as_text
 
 
 class Report:
@@ -23,7 +24,7 @@ class Report:
         return as_dict(self._findings)
 
     def __str__(self) -> str:
-        return as_text(self._findings)
+        return as_text(campaign.document(self._findings))
 
     def __repr__(self) -> str:
         figures = self._findings.first.figures

@@ -1,10 +1,8 @@
-"""One trial, whole, in text, JSON and Markdown."""
+"""One trial, whole, as a document and as JSON."""
 
 from __future__ import annotations
 
 import math
-import re
-import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,8 +14,9 @@ from passgrid.core.base.text import count, listing, one_line, printable
 from passgrid.core.base.units import duration, money
 from passgrid.core.input.tasks import field_of
 from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.reading.reports.document import Block, Document, Outside, Section, Span, Verbatim
 from passgrid.core.reading.reports.json_form import SCHEMA
-from passgrid.core.reading.reports.markdown import code, note_items
+from passgrid.core.reading.reports.phrases import note_list
 from passgrid.core.vocabulary import expected_calls, steps
 from passgrid.core.vocabulary.events import Slot, Step, StepKind, Task, TrialDetail
 from passgrid.core.vocabulary.state import MISSING, NAMES, PENDING, STALLED, UNFINISHED, State
@@ -190,39 +189,18 @@ def as_dict(report: TrialReport) -> dict[str, Any]:
     }
 
 
-def as_text(report: TrialReport) -> str:
-    headline = f"{one_line(report.task.id)} #{report.attempt}"
+def document(report: TrialReport) -> Document:
+    title: list[Span] = [Outside(f"{report.task.id} #{report.attempt}", is_id=True)]
     if report.has_siblings:
-        headline += f" in {one_line(report.condition)}"
-    headline += f": {report.outcome}"
+        title += [" in ", Outside(report.condition)]
+    title.append(f": {report.outcome}")
     if report.mode:
-        headline += f" ({one_line(report.mode)})"
-    lines = [headline]
-    if facts := _facts(report):
-        lines.append(facts)
-    for title, text in _sections(report).items():
-        # Indented, so that nothing an agent wrote can pass for a title.
-        lines += ["", title, _indented(printable(text))]
-    for warning in report.warnings:
-        lines += ["", f"Note: {printable(warning)}"]
-    return "\n".join(lines)
-
-
-def as_markdown(report: TrialReport) -> str:
-    headline = f"### {code(report.task.id)} attempt {report.attempt}"
-    if report.has_siblings:
-        headline += f" in {code(report.condition)}"
-    headline += f": {report.outcome}"
-    if report.mode:
-        headline += f" ({code(report.mode)})"
-    lines = [headline, ""]
-    if facts := _facts(report):
-        lines += [facts, ""]
-    for title, text in _sections(report).items():
-        language = "diff" if title == "Diff" else "text"
-        lines += [f"**{title}**", "", _fenced(printable(text), language), ""]
-    lines += note_items(report.warnings)
-    return "\n".join(lines).rstrip()
+        title += [" (", Outside(report.mode), ")"]
+    blocks: list[Block] = [
+        Section(name, [Verbatim(text, "diff" if name == "Diff" else "text")])
+        for name, text in _sections(report).items()
+    ]
+    return Document(title, _facts(report), [*blocks, note_list(report.warnings)])
 
 
 def _facts(report: TrialReport) -> str:
@@ -284,14 +262,3 @@ def _step_text(number: int, step: Step) -> str:
         parts.append(f"error: {step.error}")
     body = printable("\n".join(parts)).replace("\n", "\n     ")
     return f"{number:>3}  {body}"
-
-
-def _indented(text: str) -> str:
-    return textwrap.indent(text, "  ")
-
-
-def _fenced(text: str, language: str) -> str:
-    """A code block whose fence is longer than any run of backticks in the text."""
-    longest_run = max(map(len, re.findall("`+", text)), default=0)
-    fence = "`" * max(longest_run + 1, 3)
-    return f"{fence}{language}\n{text}\n{fence}"

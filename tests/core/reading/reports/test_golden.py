@@ -3,11 +3,14 @@
 After a deliberate change: UPDATE_SNAPSHOTS=1 pytest tests/core/reading/reports
 """
 
+import html
 import os
+import re
 import shutil
 from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
 from passgrid.cli.commands.group import passgrid as commands
@@ -18,19 +21,21 @@ from support.recordings import campaign, record
 
 GOLDEN = Path(__file__).with_name("golden")
 SUFFIXES = {"text": "txt", "markdown": "md", "html": "html"}
-# Each report's command line, and the formats in which it is pinned.
 REPORTS = {
-    "campaign": ("report taped.jsonl", "text markdown html"),
-    "large-campaign": ("report support-desk", "text markdown"),
-    "one-task": ("report one-task.jsonl", "text markdown"),
-    "conditions": ("report conditions.jsonl --by area", "text markdown html"),
-    "errors-and-baseline": ("report errors.jsonl", "text markdown html"),
-    "comparison": ("compare before.jsonl after.jsonl --fail-if-worse", "text markdown"),
-    "explanation": ("explain taped.jsonl", "text markdown"),
-    "full-explanation": ("explain taped.jsonl --full --max-calls 5", "text markdown"),
-    "monitor": ("report monitor.jsonl", "text"),
-    "trial": ("show conditions.jsonl --task refund --attempt 2 --condition new", "text markdown"),
+    "campaign": "report taped.jsonl",
+    "large-campaign": "report support-desk",
+    "one-task": "report one-task.jsonl",
+    "conditions": "report conditions.jsonl --by area",
+    "errors-and-baseline": "report errors.jsonl",
+    "comparison": "compare before.jsonl after.jsonl --fail-if-worse",
+    "explanation": "explain taped.jsonl",
+    "full-explanation": "explain taped.jsonl --full --max-calls 5",
+    "monitor": "report monitor.jsonl",
+    "trial": "show conditions.jsonl --task refund --attempt 2 --condition new",
 }
+# These pages have a panel for each of very many trials, and show nothing that the others lack.
+TOO_LARGE = {("large-campaign", "html"), ("one-task", "html")}
+CASES = [(name, form) for name in REPORTS for form in SUFFIXES if (name, form) not in TOO_LARGE]
 
 
 @pytest.fixture(autouse=True)
@@ -68,14 +73,58 @@ def timing_out_in(task, stream):
         yield event
 
 
-@pytest.mark.parametrize(
-    "name, form", [(name, form) for name, (_, forms) in REPORTS.items() for form in forms.split()]
-)
-def test_report(name, form, capsys, monkeypatch):
+@pytest.fixture
+def report(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    commands.main([*REPORTS[name][0].split(), "--format", form], standalone_mode=False)
-    printed = capsys.readouterr().out
+
+    def run(name, form):
+        commands.main([*REPORTS[name].split(), "--format", form], standalone_mode=False)
+        return capsys.readouterr().out
+
+    return run
+
+
+def words_shown(printed, form):
+    """Return what a reader sees, on one line and without markup."""
+    if form == "markdown":
+        printed = MarkdownIt().enable("table").render(printed)
+    if form != "text":
+        printed = html.unescape(re.sub("<[^>]+>", "", re.sub("</(td|th|b)>|<br>", " ", printed)))
+    return " ".join(printed.split())
+
+
+@pytest.mark.parametrize("name, form", CASES)
+def test_report(name, form, report):
+    printed = report(name, form)
     path = GOLDEN / f"{name}.{SUFFIXES[form]}"
     if os.environ.get("UPDATE_SNAPSHOTS"):
         path.write_text(printed, encoding="utf-8")
     assert printed == path.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("form", SUFFIXES)
+def test_every_format_counts_errors_as_failures_and_names_what_changed(form, report):
+    shown = words_shown(report("errors-and-baseline", form), form)
+    assert "With every error as a failure, 67.5%." in shown  # 27 of the 40 trials passed.
+    assert "Changed beyond chance: <b>broken</b> @team, mended." in shown
+
+
+@pytest.mark.parametrize("form", ["markdown", "html"])
+@pytest.mark.parametrize("name", REPORTS)
+def test_every_figure_in_the_text_is_in_the_other_formats(name, form, report):
+    figure = re.compile(r"\d[\d,./]*\d%?")
+    text = re.sub(r"and \d+ more|\S+…", "", report(name, "text"))  # A terminal cuts more.
+    figures = set(figure.findall(text))
+    assert figures and figures <= set(figure.findall(words_shown(report(name, form), form)))
+
+
+def test_a_comparison_keeps_a_broken_tasks_id_in_code_spans(report):
+    markdown = report("comparison", "markdown")
+    assert "1 task broke: <b>broken</b> @team" in words_shown(markdown, "markdown")
+    assert not re.search("<b>|@team", re.sub("`[^`]*`", "", markdown))
+
+
+@pytest.mark.parametrize("name", REPORTS)
+def test_only_a_command_is_wider_than_the_terminal(name, report):
+    lines = report(name, "text").splitlines()
+    assert [line for line in lines if len(line) > 80 and ": passgrid " not in line] == []

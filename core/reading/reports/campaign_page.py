@@ -1,6 +1,6 @@
-"""One self-contained page. It has no script, and its policy forbids every request.
+"""A campaign's HTML page: its report, and then the charts, the grid and a panel for each trial.
 
-This module gathers the values, and page.html lays them out.
+This module gathers the values for those, and campaign_page.html lays them out.
 """
 
 from __future__ import annotations
@@ -17,16 +17,16 @@ from passgrid.core.base.text import head_and_tail, printable
 from passgrid.core.base.units import duration, money
 from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
 from passgrid.core.reading.diagnosis.explanation import Explanation
+from passgrid.core.reading.reports import campaign, render_html
 from passgrid.core.reading.reports.condition_findings import ConditionFindings
-from passgrid.core.reading.reports.explanation import flips_sentence, sections
-from passgrid.core.reading.reports.findings import Findings
-from passgrid.core.reading.reports.text import (
-    SIMULATED,
-    group_rows,
-    groups_remark,
-    headline,
-    rate_rows,
+from passgrid.core.reading.reports.document import Block, Paragraph, Section
+from passgrid.core.reading.reports.explanation import (
+    breakdown_sections,
+    breakdowns,
+    finding_list,
+    flips_sentence,
 )
+from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.reports.trial import calls_in_words, fullest_reason
 from passgrid.core.reading.stats import intervals
 from passgrid.core.reading.stats.intervals import Interval
@@ -39,9 +39,8 @@ _MOST_DETAIL_CHARACTERS = 40_000_000  # Of all trials together.
 _MOST_TEXT_CHARACTERS = 6_000
 _MARKUP_CHARACTERS = 80  # About what the tags around one text take.
 _MOST_FLIPS = 500
-_MOST_EXAMPLES = 5
 _MOST_CHART_POINTS = 150
-# The chart macro in page.html draws its axes for this size.
+# The chart macro in campaign_page.html draws its axes for this size.
 _CHART_WIDTH = 440
 _CHART_HEIGHT = 150
 
@@ -79,12 +78,6 @@ class _Flip(NamedTuple):
     reason: str  # Of whichever of its two trials failed.
 
 
-class _LinkedFinding(NamedTuple):
-    text: str
-    evidence: str
-    links: list[tuple[str, str]]  # The anchor and label of a few trials that show it.
-
-
 class _TrialPanel(NamedTuple):
     anchor: str
     task: Task
@@ -105,7 +98,8 @@ def as_html(findings: Findings) -> str:
     )
     environment.filters["arguments"] = arguments_text
     environment.filters["calls"] = calls_in_words
-    page = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    environment.filters["fragment"] = render_html.fragment
+    page = resources.files(__package__).joinpath("campaign_page.html").read_text("utf-8")
     diagnosis = Diagnoser(findings.trials).whole()
     explanations = []
     conditions = []
@@ -113,17 +107,10 @@ def as_html(findings: Findings) -> str:
         explanation = Explanation(diagnosis, index)
         explanations.append(explanation)
         conditions.append(_condition_values(condition, index, explanation))
-    return environment.from_string(page).render(
-        findings=findings,
-        outcome_names=NAMES,
-        header=findings.state.header,
-        headline=headline(findings),
-        simulated_label=SIMULATED,
-        conditions=conditions,
-        groups=group_rows(findings),
-        groups_remark=groups_remark(findings),
-        trials=_trial_panels(findings, explanations),
+    appendix = environment.from_string(page).render(
+        outcome_names=NAMES, conditions=conditions, trials=_trial_panels(findings, explanations)
     )
+    return render_html.as_html(campaign.document(findings), appendix)
 
 
 def _shown(value: object) -> object:
@@ -144,16 +131,14 @@ def _condition_values(
     odd_rounds = condition.figures.round_check.odd_rounds
     return {
         "name": condition.name,
-        "rates": rate_rows(condition),
+        "rates": campaign.rates_table(condition),
         "rate_chart": _rate_chart(condition),
         "repeats_chart": _repeats_chart(condition),
         "rounds": [(attempt + 1, attempt in odd_rounds) for attempt in range(len(state.plans))],
         "rows": [_task_row(condition, index, task) for task in range(len(state.tasks))],
         "flips": _flips(condition, index),
         "flip_count": len(condition.flips.task),
-        "findings": _findings_with_links(explanation),
-        "blame": flips_sentence(explanation),
-        "sections": sections(explanation),
+        "why": _why_it_fails(explanation),
     }
 
 
@@ -230,13 +215,14 @@ def _flips(condition: ConditionFindings, index: int) -> list[_Flip]:
     return flips
 
 
-def _findings_with_links(explanation: Explanation) -> list[_LinkedFinding]:
-    linked = []
-    for finding in explanation.findings:
-        examples = finding.trials[:_MOST_EXAMPLES]
-        links = [(_anchor(*example.slot), explanation.label(*example)) for example in examples]
-        linked.append(_LinkedFinding(finding.text, finding.evidence, links))
-    return linked
+def _why_it_fails(explanation: Explanation) -> Section:
+    tables = list(breakdown_sections(breakdowns(explanation)))
+    blocks: list[Block] = [
+        finding_list(explanation, lambda slot: _anchor(*slot)),
+        Paragraph(flips_sentence(explanation)),
+        Section("Every table", tables, is_folded=True),
+    ]
+    return Section("Why it fails", blocks)
 
 
 def _trial_panels(findings: Findings, explanations: list[Explanation]) -> Iterator[_TrialPanel]:
