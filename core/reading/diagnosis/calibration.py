@@ -11,7 +11,7 @@ import enum
 from collections.abc import Sequence
 
 from passgrid.core.reading.diagnosis.deviations import Deviation, DeviationKind
-from passgrid.core.reading.stats.intervals import fisher_tail
+from passgrid.core.reading.stats.fisher import fisher_exact
 
 _MOST_FALSE_ALARMS = 0.08  # As a share of the passes that were left out.
 # Few passes may show few alarms by luck. So the share must also hold with one more that shows one.
@@ -108,4 +108,4 @@ def _is_enriched(
     if in_failures * len(passes) < _LEAST_ENRICHMENT * in_passes * len(failures):
         return False
     others = len(failures) - in_failures
-    return fisher_tail(in_failures, others, in_passes, len(passes) - in_passes) <= most_chance
+    return fisher_exact(in_failures, others, in_passes, len(passes) - in_passes) <= most_chance

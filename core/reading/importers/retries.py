@@ -5,12 +5,12 @@ Such attempts are no fair sample, since a task's luck decides how many it gets. 
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from passgrid.core.base.units import percent
 from passgrid.core.reading.importers.base import EMPTY_CELL
+from passgrid.core.reading.stats.fisher import fisher_exact
 from passgrid.core.vocabulary.events import Case, Outcome
 
 # How unlikely the pattern must be among fair attempts, whose number owes nothing to their outcomes.
@@ -40,7 +40,10 @@ def find_retries(rows: Iterable[Sequence[Case]]) -> Retries | None:
     if not fails_rerun or len({len(history) for history in passed + failed}) == 1:
         return None
     first_rate = len(passed) / (len(passed) + len(failed))
-    chance = _chance_of_so_few(passes_rerun, len(passed), fails_rerun, len(failed))
+    # This is the chance that tasks picked blindly for a rerun hold so many that failed.
+    chance = fisher_exact(
+        fails_rerun, len(failed) - fails_rerun, passes_rerun, len(passed) - passes_rerun
+    )
     if passes_rerun:
         return Retries(False, first_rate) if chance <= _CHANCE_WITH_EXCEPTIONS else None
     if min(chance, _chance_of_ending_at_a_pass(failed)) <= _CHANCE_IF_PURE:
@@ -59,22 +62,8 @@ def _outcomes(row: Sequence[Case]) -> list[Outcome]:
     ]
 
 
-def _chance_of_so_few(passes_rerun: int, passes: int, fails_rerun: int, fails: int) -> float:
-    """The chance that tasks picked blindly for a rerun hold so few that passed: Fisher's test."""
-    reruns = passes_rerun + fails_rerun
-    log_all_ways = _log_choose(passes + fails, reruns)
-    return sum(
-        math.exp(_log_choose(passes, picked) + _log_choose(fails, reruns - picked) - log_all_ways)
-        for picked in range(max(0, reruns - fails), passes_rerun + 1)
-    )
-
-
-def _log_choose(n: int, k: int) -> float:
-    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
-
-
 def _chance_of_ending_at_a_pass(histories: list[list[Outcome]]) -> float:
-    """The chance that each task's only pass comes last. 1 if any pass has an attempt after it."""
+    """Return the chance that each task's only pass comes last, or 1 if some pass does not."""
     chance = 1.0
     for history in histories:
         if Outcome.PASS in history[:-1]:

@@ -19,6 +19,7 @@ from passgrid.core.reading.stats.figures import (
     mean_rate,
     tally,
 )
+from passgrid.core.reading.stats.fisher import fisher_exact
 from passgrid.core.reading.stats.intervals import Floats, Interval, first_true, first_true_in
 from passgrid.core.reading.stats.rounds import check_rounds
 from passgrid.core.reading.stats.tasks import TaskCounts, letters
@@ -272,7 +273,7 @@ class Comparison:
         a_passes, a_fails, _ = tally(self.a).tolist()
         b_passes, b_fails, _ = tally(self.b).tolist()
         tables = list(zip(a_passes, a_fails, b_passes, b_fails, strict=True))
-        p_value_of = {table: _fisher(*table) for table in set(tables)}
+        p_value_of = {table: fisher_exact(*table, two_sided=True) for table in set(tables)}
         p_values = np.array([p_value_of[table] for table in tables])
         return [self.ids[row] for row in _discoveries(p_values, self.alpha)]
 
@@ -291,17 +292,3 @@ def _discoveries(p_values: Floats, alpha: float) -> list[int]:
         return []
     kept: list[int] = ranked[: under_limit[-1] + 1].tolist()
     return kept
-
-
-def _fisher(a_passes: int, a_fails: int, b_passes: int, b_fails: int) -> float:
-    """The two-sided p-value of Fisher's exact test."""
-    a_trials = a_passes + a_fails
-    b_trials = b_passes + b_fails
-    passes = a_passes + b_passes
-    # For each k, the number of ways in which k of the passes can fall to A.
-    ways_by_k = [
-        math.comb(a_trials, k) * math.comb(b_trials, passes - k)
-        for k in range(min(a_trials, passes) + 1)
-    ]
-    observed = ways_by_k[a_passes]
-    return sum(ways for ways in ways_by_k if ways <= observed) / sum(ways_by_k)

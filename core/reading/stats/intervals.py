@@ -193,22 +193,3 @@ def first_round_lower(
         low = np.where(ruled_out, middle, low)
         high = np.where(ruled_out, high, middle)
     return low
-
-
-def fisher_tail(a_hits: int, a_misses: int, b_hits: int, b_misses: int) -> float:
-    """The chance that A gets at least its share of all the hits, if A and B are alike."""
-    a_trials = a_hits + a_misses
-    hits = a_hits + b_hits
-    misses = a_misses + b_misses
-    return sum(
-        math.exp(
-            _log_choices(hits, own)
-            + _log_choices(misses, a_trials - own)
-            - _log_choices(hits + misses, a_trials)
-        )
-        for own in range(a_hits, min(hits, a_trials) + 1)
-    )
-
-
-def _log_choices(among: int, chosen: int) -> float:
-    return math.lgamma(among + 1) - math.lgamma(chosen + 1) - math.lgamma(among - chosen + 1)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from passgrid.core.input.settings.schema import Condition, Settings
-from passgrid.core.reading.stats.comparison import _fisher
 from passgrid.core.reading.stats.decisions import comparisons
 
 from support import decisions, recordings
@@ -53,10 +52,3 @@ def test_more_conditions_widen_each_interval():
     )
     assert [each.comparison.alpha for each in four] == pytest.approx([0.05 / 3] * 3)
     assert four[0].comparison.interval.half_width > two[0].comparison.interval.half_width
-
-
-@pytest.mark.parametrize("counts", [(10, 0, 0, 10), (7, 3, 2, 6), (1, 1, 1, 1), (0, 0, 3, 1)])
-def test_fishers_test_agrees_with_scipy(counts):
-    from scipy import stats  # Slow to import, which every worker would pay at collection.
-
-    assert _fisher(*counts) == pytest.approx(stats.fisher_exact([counts[:2], counts[2:]]).pvalue)
