@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_START_OF_A_RECORDING = b'{"type":"campaign"'
 _ANOTHER_PATH = "Give -o another path."
 
 
@@ -88,25 +87,19 @@ def _print_result(result: str) -> None:
 
 
 def _save_result(result: str, file: Path) -> None:
+    from passgrid.core.input.files.recordings import is_recording
+
     encoding = "utf-8"
     if file.suffix == ".csv" and not result.isascii():
         encoding = "utf-8-sig"  # Excel reads a CSV file as UTF-8 only if it starts with the mark.
     try:
-        if _holds_a_recording(file):
+        if is_recording(file):
             raise PassgridError("it is a recording", _ANOTHER_PATH, file=file)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(result + "\n", encoding=encoding)
     except OSError as error:
         cause = f"it cannot be written ({os_cause(error)})"
         raise PassgridError(cause, _ANOTHER_PATH, file=file) from None
-
-
-def _holds_a_recording(file: Path) -> bool:
-    if not file.is_file():
-        return False
-    with file.open("rb") as existing:
-        start = existing.read(len(_START_OF_A_RECORDING))
-    return start == _START_OF_A_RECORDING or file.name.endswith(".jsonl.gz")
 
 
 def print_recording(recording: Recording, format_name: str, file: Path | None = None) -> None:

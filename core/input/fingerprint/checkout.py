@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.input.fingerprint.entries import UNREAD
 
 DIGEST_LENGTH = 12
@@ -19,7 +20,6 @@ MOST_FILES = 1000
 
 _MOST_BYTES = 128 * 2**20
 _GIT_SECONDS = 5
-_START_OF_A_RECORDING = b'{"type":"campaign"'
 _COMMIT = re.compile("[0-9a-f]{7,64}")
 _SHA256_LENGTH = 64
 # In `git status --porcelain=v2`, by a line's first word: how many fields precede the path.
@@ -72,18 +72,18 @@ def stamp_of(path: Path) -> str:
 
 def root_of(folder: Path) -> Path | None:
     """The top of the checkout that holds the folder."""
-    output = _git(folder, "rev-parse", "--show-toplevel")
+    output = git(folder, "rev-parse", "--show-toplevel")
     return Path(output.removesuffix("\n")) if output else None
 
 
 def has_commit(folder: Path, commit: str) -> bool:
     if not _COMMIT.fullmatch(commit):
         return False
-    return _git(folder, "cat-file", "-e", f"{commit}^{{commit}}") is not None
+    return git(folder, "cat-file", "-e", f"{commit}^{{commit}}") is not None
 
 
 def status_of(root: Path) -> Status | None:
-    output = _git(root, "status", "--porcelain=v2", "--branch", "-uno", "--no-renames", "-z")
+    output = git(root, "status", "--porcelain=v2", "--branch", "-uno", "--no-renames", "-z")
     if output is None:
         return None
     commit = ""
@@ -102,7 +102,7 @@ def files_in_commit(root: Path, commit: str) -> dict[str, str] | None:
     """Each file's digest, or None if this checkout lacks the commit."""
     if not _COMMIT.fullmatch(commit):  # It may come from a recording, and must not be an option.
         return None
-    output = _git(root, "ls-tree", "-r", "-z", "--full-tree", commit)
+    output = git(root, "ls-tree", "-r", "-z", "--full-tree", commit)
     if output is None:
         return None
     files = {}
@@ -134,17 +134,7 @@ def is_own_output(root: Path, name: str, look_inside: bool = True) -> bool:
 
     Without `look_inside`, only a file with a recording's usual ending is opened.
     """
-    if ".kept/" in name:
-        return True
-    if not (look_inside or name.endswith(".jsonl")):
-        return False
-    try:
-        if not (root / name).is_file():
-            return False
-        with (root / name).open("rb") as file:
-            return file.read(len(_START_OF_A_RECORDING)) == _START_OF_A_RECORDING
-    except (OSError, ValueError):
-        return False
+    return ".kept/" in name or is_recording(root / name, any_name=look_inside)
 
 
 def _digest_as_git(path: Path, status: Status, reader: Reader) -> str:
@@ -174,17 +164,32 @@ def _digest_of_submodule(path: Path, reader: Reader) -> str:
     return digest_of(ascii((status.commit, changed)).encode())
 
 
-def _git(folder: Path, *arguments: str) -> str | None:
-    """What git printed, or None if it failed or was slow."""
+def git(
+    folder: str | Path,
+    *arguments: str,
+    in_a_copy: bool = False,
+    stdin: str = "",
+    seconds: float | None = _GIT_SECONDS,
+) -> str | None:
+    """Return what git printed, or None if it is missing, failed or was slow.
+
+    With `in_a_copy`, git sees only the folder's own `.git`, and never the user's repository.
+    """
+    options = ["--no-optional-locks"]
+    env = dict(os.environ)
+    if in_a_copy:
+        options += ["--git-dir=.git", "-c", "core.fsmonitor="]
+        # GIT_INDEX_FILE and its like would lead back to the user's repository.
+        env = {name: value for name, value in env.items() if not name.startswith("GIT_")}
     try:
         done = subprocess.run(
-            ["git", "--no-optional-locks", *arguments],
+            ["git", *options, *arguments],
             cwd=folder,
             # A partial clone would fetch what it lacks.
-            env=os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"},
-            stdin=subprocess.DEVNULL,
+            env=env | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"},
+            input=os.fsencode(stdin),
             capture_output=True,
-            timeout=_GIT_SECONDS,
+            timeout=seconds,
             check=True,
         )
     except (OSError, subprocess.SubprocessError):

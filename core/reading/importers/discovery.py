@@ -12,6 +12,7 @@ from passgrid.core.input.files import sheets
 from passgrid.core.input.files.decoding import format_suffix, ignore_warning, stream_text, unpacked
 from passgrid.core.input.files.json_stream import pieces
 from passgrid.core.input.files.problems import Broken
+from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.importers import (
     deepeval,
@@ -29,7 +30,6 @@ from passgrid.core.reading.importers import (
 from passgrid.core.reading.importers.base import Batch
 from passgrid.core.reading.importers.outcome_table import NoSuchColumn, NotATable
 from passgrid.core.reading.importers.store import CaseStore
-from passgrid.core.reading.recording.reader import is_recording
 from passgrid.core.vocabulary.events import Case
 
 KNOWN_FORMATS = (

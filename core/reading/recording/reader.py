@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import os
-import re
 import shutil
 import tempfile
 import typing
@@ -18,8 +17,6 @@ import msgspec
 
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import count, listing
-from passgrid.core.input.files.decoding import unpacked
-from passgrid.core.input.files.problems import Broken
 from passgrid.core.reading.recording.migration import migrate
 from passgrid.core.reading.recording.unpacking import unpack
 from passgrid.core.reading.recording.writer import create_file, encode, has_writer
@@ -56,18 +53,6 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
     event: Event
     detail: int  # The offset of the detail line that goes with a result.
     end: Position
-
-
-def is_recording(path: Path) -> bool:
-    """Whether a file starts as a recording does. One that cannot be unpacked is taken for one."""
-    try:
-        with unpacked(path) as file:
-            opening = file.read(64)
-    except OSError:
-        return False
-    except Broken:
-        return True
-    return re.match(rb'\W*"type": ?"campaign"', opening) is not None
 
 
 def _empty_state(header: Header) -> State:

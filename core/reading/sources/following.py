@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.recording.feeds import Feed, Follow, PeekAtTrial
-from passgrid.core.reading.recording.reader import Recording, is_recording
+from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.sources.naming import Source
 from passgrid.core.reading.sources.opening import import_sources
 

@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import command_line, listing
+from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.input.settings.schema import ImportOptions
-from passgrid.core.reading.recording.reader import Recording, is_recording
+from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.sources.naming import Source
 from passgrid.core.vocabulary.events import Event, TrialEvent

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.reading.recording.feeds import Follow
-from passgrid.core.reading.recording.reader import Recording, is_recording
+from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.sources.naming import Source
 from passgrid.core.reading.sources.opening import findings_of, open_own

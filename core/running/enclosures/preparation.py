@@ -15,11 +15,16 @@ from passgrid.core.input.settings.schema import Settings
 from passgrid.core.running.enclosures import choice, home, view
 from passgrid.core.running.process.supervisor import Supervisor, new_scratch_root
 from passgrid.core.running.templates.answers import answer_files_of
-from passgrid.core.running.templates.checks import templates_of
+from passgrid.core.running.templates.checks import (
+    TemplateCaveats,
+    check_patterns_have_a_template,
+    templates_of,
+)
 from passgrid.core.running.templates.files import remove_folder
 from passgrid.core.running.templates.freezing import freeze
 from passgrid.core.running.templates.paths import shared_folder
 from passgrid.core.running.templates.restoring import digest_of_tests
+from passgrid.core.running.templates.survey import survey
 from passgrid.core.vocabulary.events import Task
 
 
@@ -74,15 +79,19 @@ class Preparation:
 
     def _freeze(self, templates: Iterable[str]) -> None:
         frozen = {}
+        caveats = TemplateCaveats(self.settings)
         for number, template in enumerate(templates):
-            result = freeze(template, self._root / str(number), self.settings)
-            frozen[template] = result.template
             name = os.path.relpath(template, shared_folder(self.settings.template or template))
+            layout = survey(template, self.settings.record)
+            caveats.add(name, layout)
+            result = freeze(layout, self._root / str(number), self.settings)
+            frozen[template] = result.template
             for path, digest in result.digests.items():
                 self.digests[as_recorded(os.path.normpath(f"{name}/{path}"))] = digest
             whose = "the template's" if name == "." else f"{as_recorded(name)}'s"
             self.tests[f"{whose} tests"] = digest_of_tests(result.digests, self.settings)
             self.caveats += result.caveats
+        self.caveats[:0] = caveats.in_words()
         surroundings = replace(self.settings.surroundings, templates=frozen)
         self.settings = replace(self.settings, surroundings=surroundings)
 
@@ -109,6 +118,7 @@ def _release(held: contextlib.ExitStack, owner: int) -> None:
 
 
 def _check(settings: Settings) -> None:
+    check_patterns_have_a_template(settings)
     if settings.image and settings.sandbox != "auto":
         raise PassgridError("--image is a sandbox itself", "Leave out --sandbox.")
     if settings.share and not choice.wants_a_sandbox(settings):

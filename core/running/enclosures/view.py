@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.input.fingerprint.taking import is_script
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.reading.recording import library
@@ -19,7 +20,7 @@ from passgrid.core.running.templates import noise, repositories
 from passgrid.core.running.templates.answers import answer_files_of
 from passgrid.core.running.templates.files import is_within
 from passgrid.core.running.templates.paths import shared_folder, template_of
-from passgrid.core.running.templates.survey import is_recording, kept_folder_of
+from passgrid.core.running.templates.survey import kept_folder_of
 from passgrid.core.vocabulary.events import Task
 from passgrid.core.vocabulary.values import as_text
 
@@ -158,6 +159,6 @@ def _recordings_under(folder: str) -> Iterator[str]:
     for parent in islice(pending, _MOST_FOLDERS_SEARCHED):  # The list grows, nearest first.
         _, folders, files = next(os.walk(parent), ("", [], []))
         paths = (os.path.join(parent, name) for name in files)
-        yield from filter(is_recording, paths)
+        yield from (path for path in paths if is_recording(path, any_name=False))
         paths = (os.path.join(parent, name) for name in folders if name not in _UNSEARCHED)
         pending += [path for path in paths if not (os.path.islink(path) or path.endswith(".kept"))]

@@ -31,7 +31,6 @@ from passgrid.core.running.execution.local import MachineExecutor
 from passgrid.core.running.execution.profile import Profile, Workload
 from passgrid.core.running.runner import checks, earlier
 from passgrid.core.running.runner.engine import MOST_JOBS
-from passgrid.core.running.templates.checks import check_templates
 from passgrid.core.running.templates.paths import shared_folder
 from passgrid.core.running.workers.choice import executor_for
 from passgrid.core.running.workers.pool import ProcessPool
@@ -202,7 +201,6 @@ def prepare(
         if settings.interval == "planned" and obstacle:
             caveats.append(f"The interval is the proven one, not the planned: {obstacle}.")
 
-    caveats += check_templates(settings, tasks)
     preparation = Preparation.of(settings, tasks)
     settings = preparation.settings
     caveats += preparation.caveats

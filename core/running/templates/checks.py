@@ -11,49 +11,52 @@ from passgrid.core.base.text import listing
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.running.templates import environments
 from passgrid.core.running.templates.files import is_within
-from passgrid.core.running.templates.layout import Doubt, Layout
-from passgrid.core.running.templates.paths import shared_folder, template_of
-from passgrid.core.running.templates.protection import Glob
-from passgrid.core.running.templates.survey import survey
+from passgrid.core.running.templates.layout import IsolationWarning, Layout
+from passgrid.core.running.templates.paths import template_of
+from passgrid.core.running.templates.patterns import Glob
 from passgrid.core.vocabulary.events import Task
 
 
-def check_templates(settings: Settings, tasks: Sequence[Task]) -> list[str]:
-    """Return caveats, for what cannot be isolated. Raises `PassgridError` for what cannot run."""
-    restored = [] if settings.restore == ["none"] else settings.restore
-    options = {"--protect": settings.protect, "--restore": restored, "--hide": settings.hide}
-    if not settings.template:
-        if option := next((option for option in options if options[option]), None):
-            raise PassgridError(
-                f"{option} has no effect without --template",
-                "Give --template the folder that holds those files.",
-            )
-        return []
-    patterns = [(option, pattern) for option in options for pattern in options[option]]
-    templates = templates_of(settings.template, tasks)
-    shared = shared_folder(settings.template)
-    doubts: defaultdict[Doubt, list[str]] = defaultdict(list)
-    unmatched: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-    for template in templates:
-        name = os.path.relpath(template, shared)
-        layout = survey(template, settings.record, checkpoint=lambda: None)
-        _add_slower_doubts(layout)
-        for doubt, paths in layout.doubts.items():
-            doubts[doubt] += [_shown(name, path) for path in sorted(paths)]
-        for option, pattern in patterns:
-            if not _matches_anything(Glob(pattern), layout):
-                unmatched[option, pattern].append(name)
-
-    caveats = [doubt.value.format(listing(dict.fromkeys(doubts[doubt]))) for doubt in doubts]
-    for (option, pattern), names in unmatched.items():
-        where = "the template"
-        if names != ["."]:
-            where += f" of {listing(names)}"
-        caveats.append(
-            f"{option} '{pattern}' matches nothing in {where}. Patterns are relative to the "
-            "template, and written as in .gitignore."
+def check_patterns_have_a_template(settings: Settings) -> None:
+    patterns = _patterns_by_option(settings)
+    if patterns and not settings.template:
+        raise PassgridError(
+            f"{patterns[0][0]} has no effect without --template",
+            "Give --template the folder that holds those files.",
         )
-    return caveats
+
+
+class TemplateCaveats:
+    """Collects what cannot be isolated, and the patterns that match nothing, in all templates."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._patterns = _patterns_by_option(settings)
+        self._warnings: defaultdict[IsolationWarning, list[str]] = defaultdict(list)
+        self._unmatched: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+
+    def add(self, name: str, layout: Layout) -> None:
+        """`name` is "." for a template that all tasks share."""
+        _add_slower_warnings(layout)
+        for warning, paths in layout.warnings.items():
+            self._warnings[warning] += [_shown(name, path) for path in sorted(paths)]
+        for option, pattern in self._patterns:
+            if not _matches_anything(Glob(pattern), layout):
+                self._unmatched[option, pattern].append(name)
+
+    def in_words(self) -> list[str]:
+        caveats = [
+            warning.value.format(listing(dict.fromkeys(paths)))
+            for warning, paths in self._warnings.items()
+        ]
+        for (option, pattern), names in self._unmatched.items():
+            where = "the template"
+            if names != ["."]:
+                where += f" of {listing(names)}"
+            caveats.append(
+                f"{option} '{pattern}' matches nothing in {where}. Patterns are relative to the "
+                "template, and written as in .gitignore."
+            )
+        return caveats
 
 
 def templates_of(pattern: str, tasks: Sequence[Task]) -> list[str]:
@@ -67,20 +70,26 @@ def templates_of(pattern: str, tasks: Sequence[Task]) -> list[str]:
     return list(dict.fromkeys(templates.values()))
 
 
-def _add_slower_doubts(layout: Layout) -> None:
+def _patterns_by_option(settings: Settings) -> list[tuple[str, str]]:
+    restored = [] if settings.restore == ["none"] else settings.restore
+    options = {"--protect": settings.protect, "--restore": restored, "--hide": settings.hide}
+    return [(option, pattern) for option in options for pattern in options[option]]
+
+
+def _add_slower_warnings(layout: Layout) -> None:
     """Add those that change nothing in a copy, so that no trial need look for them."""
     for source in layout.files.values():
         if not os.access(source, os.R_OK):
-            layout.doubt(Doubt.UNREADABLE, source)
+            layout.warn(IsolationWarning.UNREADABLE, source)
     for place in layout.environments:
         for path in environments.imported_paths(layout.folders.get(place, layout.template)):
             if layout.place_of(os.path.realpath(path)) is None:
-                layout.doubt(Doubt.CODE_OUTSIDE, path)
+                layout.warn(IsolationWarning.CODE_OUTSIDE, path)
     active = os.environ.get("VIRTUAL_ENV")
     if active and layout.place_of(os.path.realpath(active)) is None:
         for path in environments.imported_paths(active):
             if is_within(os.path.realpath(path), layout.template):
-                layout.doubt(Doubt.ORIGINAL_CODE, active)
+                layout.warn(IsolationWarning.ORIGINAL_CODE, active)
 
 
 def _matches_anything(glob: Glob, layout: Layout) -> bool:

@@ -22,6 +22,10 @@ _READ_BYTES = 2**20
 _COPY_BYTES = 2**24
 
 
+def never_cancelled() -> None:
+    """Serve as the checkpoint of work that is always wanted."""
+
+
 class Stamp(NamedTuple):
     """Changes whenever a file does. A program can restore `modified`, but not `touched`."""
 

@@ -15,10 +15,9 @@ from passgrid.core.input.fingerprint.checkout import DIGEST_LENGTH, digest_of, d
 from passgrid.core.input.settings.schema import FrozenTemplate, Settings
 from passgrid.core.running.templates import environments, noise, repositories
 from passgrid.core.running.templates.copying import make_copy
-from passgrid.core.running.templates.files import remove_folder
+from passgrid.core.running.templates.files import never_cancelled, remove_folder
 from passgrid.core.running.templates.layout import Layout
-from passgrid.core.running.templates.protection import Glob
-from passgrid.core.running.templates.survey import survey
+from passgrid.core.running.templates.patterns import Glob
 
 _UNMEASURED = noise.VERSION_CONTROL | noise.CACHES  # They change when the user only looks.
 _NEW_HISTORY = "Trials get a git history of one commit, since the real one may hold {}."
@@ -35,9 +34,8 @@ def archive_of(template: FrozenTemplate) -> str:
     return f"{template.folder}.tar.gz"
 
 
-def freeze(template: str, place: Path, settings: Settings) -> Frozen:
-    """Copy the template into `place`, which is made now."""
-    layout = survey(template, settings.record, _never_cancelled)
+def freeze(layout: Layout, place: Path, settings: Settings) -> Frozen:
+    """Copy a template into `place`, which is made now. The layout loses its hidden files."""
     folder = place / "template"
     folder.mkdir(parents=True)
     digests = _digests(layout, settings)
@@ -47,7 +45,7 @@ def freeze(template: str, place: Path, settings: Settings) -> Frozen:
     frozen = FrozenTemplate(str(folder), digest, _hidden_places(layout, settings), variables)
     if frozen.hidden:
         _take_out(layout, frozen, [Glob(pattern) for pattern in settings.hide])
-    make_copy(layout, str(folder), _never_cancelled)
+    make_copy(layout, str(folder), never_cancelled)
     caveats = []
     if frozen.hidden and _has_rewritten_history(layout, frozen, always=bool(settings.hide)):
         caveats.append(_NEW_HISTORY.format("what is hidden" if settings.hide else "the answers"))
@@ -128,7 +126,3 @@ def _has_rewritten_history(layout: Layout, frozen: FrozenTemplate, always: bool)
 def _ever_had(frozen: FrozenTemplate, repository: str) -> bool:
     paths = [os.path.relpath(place, repository or ".") for place in frozen.hidden]
     return repositories.ever_had(os.path.join(frozen.folder, repository), paths)
-
-
-def _never_cancelled() -> None:
-    pass

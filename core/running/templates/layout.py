@@ -13,7 +13,7 @@ from passgrid.core.running.templates.files import is_within
 LINKED_FOLDER = ".passgrid-links"
 
 
-class Doubt(enum.Enum):
+class IsolationWarning(enum.Enum):
     """A way in which a copy differs from its template or is not isolated, as a caveat's text."""
 
     SPECIAL = "Sockets, pipes and devices in the template are not copied: {}."
@@ -66,7 +66,9 @@ class Layout:
     worktrees: dict[str, str] = field(default_factory=dict)
     # The places of virtual environments.
     environments: list[str] = field(default_factory=list)
-    doubts: defaultdict[Doubt, list[str]] = field(default_factory=lambda: defaultdict(list))
+    warnings: defaultdict[IsolationWarning, list[str]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
 
     def place_of(self, source: str) -> str | None:
         """Where a source is in the copy, or None if it is outside all that is copied."""
@@ -77,10 +79,10 @@ class Layout:
             root = os.path.dirname(root)
         return os.path.normpath(os.path.join(self.roots[root], os.path.relpath(source, root)))
 
-    def doubt(self, doubt: Doubt, path: str) -> None:
+    def warn(self, warning: IsolationWarning, path: str) -> None:
         if is_within(path, self.template):
             path = os.path.relpath(path, self.template)
-        self.doubts[doubt].append(path)
+        self.warnings[warning].append(path)
 
 
 def way_from(folder: str, place: str) -> str:

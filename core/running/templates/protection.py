@@ -9,7 +9,6 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 
 from passgrid.core.running.templates import noise
 from passgrid.core.running.templates.files import (
@@ -20,54 +19,7 @@ from passgrid.core.running.templates.files import (
     list_folder,
 )
 from passgrid.core.running.templates.patches import quoted
-
-_WRITTEN_BY_TOOLS = noise.CACHES | noise.VERSION_CONTROL
-
-
-class Glob:
-    """A pattern as in .gitignore. One that matches a folder matches all that is in it."""
-
-    def __init__(self, text: str) -> None:
-        self._parts = [part for part in text.split("/") if part not in ("", ".")]
-        if "/" not in text.rstrip("/") and text != ".":
-            self._parts.insert(0, "**")
-        # It looks into these only if it names them, as honest work changes them.
-        self.skipped_folders = _WRITTEN_BY_TOOLS.difference(self._parts)
-        self._at_any_depth = self._parts[:1] == ["**"]
-
-    def matches(self, path: str) -> bool:
-        names = path.split("/")
-        skipped = self.skipped_folders.intersection(names)
-        is_stowaway = skipped == {noise.BYTECODE} and ".pyc" not in names[-1]
-        if skipped and not is_stowaway:
-            return False
-        if not self._parts:
-            return True
-        # How many of the parts the names so far can have used up.
-        positions = self._past_stars({0})
-        for name in names:
-            reached = set()
-            for position in positions:
-                part = self._parts[position]
-                if part == "**":
-                    reached.add(position)
-                elif fnmatchcase(name, part):
-                    reached.add(position + 1)
-            positions = self._past_stars(reached)
-            if len(self._parts) in positions:
-                return True
-            # Installed packages have tests of their own, which `test_*.py` does not mean.
-            is_installed = name in noise.INSTALLED and name not in self._parts
-            if not positions or (is_installed and self._at_any_depth):
-                return False
-        return False
-
-    def _past_stars(self, positions: set[int]) -> set[int]:
-        """`**` may also stand for no folder at all."""
-        for position, part in enumerate(self._parts):
-            if part == "**" and position in positions:
-                positions.add(position + 1)
-        return positions
+from passgrid.core.running.templates.patterns import Glob
 
 
 class Protection:

@@ -6,16 +6,16 @@ the working tree in turn, in its `gitdir` file or as `core.worktree`.
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
-import subprocess
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
-from passgrid.core.base.errors import PassgridError, describe
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.input.fingerprint.checkout import git
 from passgrid.core.running.templates.files import is_within, read_small_text
-from passgrid.core.running.templates.layout import Doubt, Layout, way_from
+from passgrid.core.running.templates.layout import IsolationWarning, Layout, way_from
 
 # What a worktree takes from the main repository. See gitrepository-layout(5).
 SHARED_PARTS = ("config", "hooks", "info", "lfs", "objects", "packed-refs", "refs", "shallow")
@@ -33,7 +33,7 @@ VARIABLES = frozenset(
     )
 )
 
-_GIT_SECONDS = 10
+_git = partial(git, in_a_copy=True, seconds=10)
 _WORKTREE_SETTING = re.compile(r"^[ \t]*worktree[ \t]*=[ \t]*(.*)\n?", re.I | re.M)
 _BARE_SETTING = re.compile(r"^[ \t]*bare[ \t]*=.*\n?", re.I | re.M)
 _LOCAL_REMOTE = re.compile(r"^[ \t]*(?:push)?url[ \t]*=[ \t]*\"?((?:[/.~]|file:)[^\"\n]*)", re.M)
@@ -92,11 +92,9 @@ def pin_redirected_links(layout: Layout, folder: str) -> None:
             links_by_repository[f"{folder}/{repository}"].add(way_from(repository, link))
     for repository, links in links_by_repository.items():
         # Where git is missing or fails, it fails for the agent too.
-        with contextlib.suppress(OSError, subprocess.SubprocessError):
-            tracked = _git(repository, ["ls-files", "-z"]).split("\0")
-            paths = "".join(f"{link}\0" for link in links.intersection(tracked))
-            if paths:
-                _git(repository, ["update-index", "--skip-worktree", "-z", "--stdin"], stdin=paths)
+        tracked = (_git(repository, "ls-files", "-z") or "").split("\0")
+        if paths := "".join(f"{link}\0" for link in links.intersection(tracked)):
+            _git(repository, "update-index", "--skip-worktree", "-z", "--stdin", stdin=paths)
 
 
 def branch_of(repository: str) -> str:
@@ -106,13 +104,10 @@ def branch_of(repository: str) -> str:
 
 def ever_had(repository: str, paths: list[str]) -> bool:
     """Whether one of the paths is staged or in any commit. If git cannot say, it may be."""
-    try:
-        return any(
-            _git(repository, ["--literal-pathspecs", *question, "--", *paths])
-            for question in (["ls-files"], ["log", "--all", "--format=%h", "-1"])
-        )
-    except (OSError, subprocess.SubprocessError):
-        return True
+    return any(
+        _git(repository, "--literal-pathspecs", *question, "--", *paths) != ""
+        for question in (["ls-files"], ["log", "--all", "--format=%h", "-1"])
+    )
 
 
 def stores_with(path: str) -> list[str]:
@@ -130,30 +125,16 @@ def start_afresh(repository: str, branch: str) -> None:
     """Make a repository whose one commit holds the files as they are."""
     settings = ["user.name=passgrid", "user.email=", "commit.gpgsign=false", "core.hooksPath=none"]
     options = [word for setting in settings for word in ("-c", setting)]
-    try:
-        _git(repository, ["--work-tree=.", "init", "--quiet", "--template=", "-b", branch], None)
-        _git(repository, ["add", "--all"], seconds=None)
-        _git(repository, [*options, "commit", "--quiet", "--allow-empty", "-m", "Start"], None)
-    except (OSError, subprocess.SubprocessError) as error:
-        cause = f"git cannot make a history without the hidden files: {describe(error)}"
-        raise PassgridError(cause, "Keep those files outside the template.") from None
-
-
-def _git(
-    repository: str, arguments: list[str], seconds: float | None = _GIT_SECONDS, stdin: str = ""
-) -> str:
-    # GIT_INDEX_FILE and its like would lead back to the user's repository.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    done = subprocess.run(
-        ["git", "--git-dir=.git", "-c", "core.fsmonitor=", *arguments],
-        cwd=repository,
-        env=env,
-        input=os.fsencode(stdin),
-        capture_output=True,
-        timeout=seconds,
-        check=True,
-    )
-    return os.fsdecode(done.stdout)
+    for command in (
+        ["--work-tree=.", "init", "--quiet", "--template=", "-b", branch],
+        ["add", "--all"],
+        [*options, "commit", "--quiet", "--allow-empty", "-m", "Start"],
+    ):
+        if _git(repository, *command, seconds=None) is None:
+            raise PassgridError(
+                "git cannot make a history without the hidden files",
+                "Check that git is installed, or keep those files outside the template.",
+            )
 
 
 def _untie_config(layout: Layout, place: str) -> None:
@@ -170,7 +151,7 @@ def _untie_config(layout: Layout, place: str) -> None:
     if text != original:
         layout.texts[place] = text
     for url in _LOCAL_REMOTE.findall(text):
-        layout.doubts[Doubt.LOCAL_REMOTE].append(url)
+        layout.warnings[IsolationWarning.LOCAL_REMOTE].append(url)
 
 
 def _stays_inside(layout: Layout, config: str, path: str) -> bool:

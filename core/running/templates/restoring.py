@@ -25,7 +25,7 @@ from passgrid.core.running.templates.files import (
     stamp_of,
 )
 from passgrid.core.running.templates.freezing import archive_of
-from passgrid.core.running.templates.protection import Glob
+from passgrid.core.running.templates.patterns import Glob
 
 USUAL_TESTS = (
     *("tests", "__tests__", "/test", "src/test", "testdata", "__snapshots__"),

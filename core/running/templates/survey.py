@@ -3,34 +3,40 @@
 from __future__ import annotations
 
 import contextlib
-import gzip
 import os
 import re
 import tempfile
-import zlib
 from collections import deque
 from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
 
 from passgrid.core.base.errors import PassgridError, os_cause
+from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.reading.recording import library
 from passgrid.core.running.templates import environments, repositories
-from passgrid.core.running.templates.files import Checkpoint, entries_of, is_within, read_start
-from passgrid.core.running.templates.layout import LINKED_FOLDER, Doubt, Layout, way_from
+from passgrid.core.running.templates.files import (
+    Checkpoint,
+    entries_of,
+    is_within,
+    never_cancelled,
+    read_start,
+)
+from passgrid.core.running.templates.layout import LINKED_FOLDER, IsolationWarning, Layout, way_from
 
 # What a link leads to outside the template is copied only up to these.
 MOST_LINKED_FILES = 10_000
 MOST_LINKED_BYTES = 100_000_000
 _SCRATCH_ROOT = re.compile(r"passgrid-[0-9a-f]{12}")
-_RECORDING_START = b'{"type":"campaign",'
 
 
 def kept_folder_of(recording: Path) -> Path:
     return recording.with_name(f"{library.stem(recording)}.kept")
 
 
-def survey(template: str, recording: str | None, checkpoint: Checkpoint) -> Layout:
+def survey(
+    template: str, recording: str | None, checkpoint: Checkpoint = never_cancelled
+) -> Layout:
     """Raises `PassgridError` if the template cannot be read, or cannot be made safe."""
     return _Survey(os.path.realpath(template), recording, checkpoint).run()
 
@@ -38,7 +44,7 @@ def survey(template: str, recording: str | None, checkpoint: Checkpoint) -> Layo
 @lru_cache(maxsize=64)
 def survey_of_frozen(folder: str) -> Layout:
     """It never changes, and its links were seen to when it was made."""
-    return _Survey(os.path.realpath(folder), None, lambda: None, keeps_links=True).run()
+    return _Survey(os.path.realpath(folder), None, never_cancelled, keeps_links=True).run()
 
 
 class _Survey:
@@ -91,7 +97,7 @@ class _Survey:
             try:
                 entries = entries_of(source)
             except OSError:
-                layout.doubt(Doubt.UNREADABLE, source)
+                layout.warn(IsolationWarning.UNREADABLE, source)
                 continue
             if place:
                 layout.folders[place] = source
@@ -111,7 +117,7 @@ class _Survey:
                 elif entry.is_symlink():
                     self._links.append((entry.path, entry_place))
                 else:
-                    layout.doubt(Doubt.SPECIAL, entry.path)
+                    layout.warn(IsolationWarning.SPECIAL, entry.path)
             only = None
 
     def _recognise(self, source: str, place: str, entries: list[os.DirEntry[str]]) -> None:
@@ -120,11 +126,12 @@ class _Survey:
         if environments.MARKER in names:
             self._layout.environments.append(place)
         if "conda-meta" in names:
-            self._layout.doubt(Doubt.CONDA, source)
+            self._layout.warn(IsolationWarning.CONDA, source)
         if "HEAD" in names and ("objects" in names or "commondir" in names):
             self._git_folders.add(place)
         for entry in entries:
-            if is_recording(entry.path):
+            # A recording would show a trial the answers, and the work of other trials.
+            if is_recording(entry.path, any_name=False):
                 self._leave_out(entry.path)
             elif source == self._temporary and _SCRATCH_ROOT.fullmatch(entry.name):
                 self._left_out.add(entry.path)
@@ -140,7 +147,7 @@ class _Survey:
         layout = self._layout
         git_folder = repositories.git_folder_named_by(source)
         if git_folder is None or not os.path.exists(f"{git_folder}/HEAD"):
-            layout.doubt(Doubt.BROKEN_GIT, source)
+            layout.warn(IsolationWarning.BROKEN_GIT, source)
             if os.path.isfile(source):
                 layout.files[place] = os.path.realpath(source)
             return
@@ -190,16 +197,16 @@ class _Survey:
         target_place = layout.place_of(next_step) or layout.place_of(target)
         if target_place is None and self._can_copy(target):
             target_place = self._add_linked(target)
-            layout.doubt(Doubt.COPIED_LINK, source)
+            layout.warn(IsolationWarning.COPIED_LINK, source)
         if target_place is not None:
             layout.links[place] = way_from(os.path.dirname(place), target_place)
             layout.redirected.append(place)
         elif target == os.devnull or self._is_interpreter(place):
             layout.links[place] = next_step
         elif os.path.isabs(text):
-            layout.doubt(Doubt.SHARED_LINK, source)
+            layout.warn(IsolationWarning.SHARED_LINK, source)
         else:
-            layout.doubt(Doubt.BROKEN_LINK, source)
+            layout.warn(IsolationWarning.BROKEN_LINK, source)
 
     def _stays_in_its_root(self, source: str, text: str) -> bool:
         """Whether a link is relative, and never climbs out of what is copied with it."""
@@ -262,14 +269,3 @@ def _is_program(path: str) -> bool:
         return os.access(path, os.X_OK) and b"\0" in read_start(path, 1024)
     except OSError:
         return True
-
-
-def is_recording(path: str) -> bool:
-    """It would show a trial the answers, and the work of others."""
-    try:
-        if path.endswith(".jsonl.gz") and os.path.isfile(path):
-            with gzip.open(path) as file:
-                return file.read(len(_RECORDING_START)) == _RECORDING_START
-        return path.endswith(".jsonl") and read_start(path, 32).startswith(_RECORDING_START)
-    except (OSError, EOFError, zlib.error):
-        return False

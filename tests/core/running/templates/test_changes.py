@@ -9,7 +9,8 @@ import pytest
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.running.templates.changes import MOST_DIFF_CHARACTERS, Changes
 from passgrid.core.running.templates.patches import Version, patch
-from passgrid.core.running.templates.protection import Glob, Protection
+from passgrid.core.running.templates.patterns import Glob
+from passgrid.core.running.templates.protection import Protection
 
 from support import write
 
@@ -135,6 +136,13 @@ def test_what_does_not_fit_is_named(diff_of):
         ("node_modules", "node_modules/a/b", "a"),
         (".git/hooks/*", ".git/hooks/a", ".git/index"),
         ("*", "a b/c", ".git/index"),
+        ("tests/*", "tests/a tests/b/c", "tests"),
+        ("/a[[]1].py", "a[1].py", "a1.py"),
+        ("**", "a b/c", ".git/index"),
+        ("#a", "#a b/#a", "a"),
+        ("!a", "!a", "a b"),
+        ("[z-a]", "", "a z"),
+        ("a\\", "", "a"),
     ],
 )  # fmt: skip
 def test_patterns(pattern, matching, others):

@@ -9,8 +9,8 @@ import pytest
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.settings import campaign
+from passgrid.core.running.enclosures.preparation import Preparation
 from passgrid.core.running.templates import files, survey
-from passgrid.core.running.templates.checks import check_templates
 from passgrid.core.running.templates.paths import template_of
 from passgrid.core.vocabulary.events import Task
 
@@ -21,8 +21,10 @@ ADD_SUBMODULE = "new lib; new repo; cd repo; git -c protocol.file.allow=always s
 
 
 def caveats(template="project", tasks=("1",), **flags):
-    settings = campaign.load(None, {"template": template, **flags})
-    return check_templates(settings, [Task(name) for name in tasks])
+    settings = campaign.load(None, {"template": template, "sandbox": "none", **flags})
+    preparation = Preparation.of(settings, [Task(name) for name in tasks])
+    preparation.close()
+    return preparation.caveats
 
 
 def contents_of(folder):
@@ -136,8 +138,8 @@ def test_editable_installs_that_miss_the_copy_are_named(monkeypatch):
 
 
 def test_earlier_trials_work_is_left_out(copy):
-    write("project/old.jsonl", '{"type":"campaign","settings":{"template":"x"}}\n')
-    write("project/no-template.jsonl", '{"type":"campaign","settings":{}}\n')
+    write("project/old.jsonl", '{"type":"campaign","format":1,"settings":{"template":"x"}}\n')
+    write("project/no-template.jsonl", '{"type":"campaign","format":1,"settings":{}}\n')
     for name in ("old.kept/1/work", "run.log", "run.log.kept/1/work", "mine.kept/file"):
         write(f"project/{name}", "")
     assert sorted(copy(recording="project/run.log")) == ["mine.kept/file"]
