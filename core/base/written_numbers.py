@@ -7,35 +7,51 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-_UNCLEAR = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
+from passgrid.core.base.errors import PassgridError
+
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 _SPACING = re.compile(r"(?<=\d)[ '’](?=\d{3})")
-# By the mark for decimals. The groups of two are India's.
+# Each decimal mark has its own form of number. The groups of two digits are India's.
 _FORMS = {
     ".": re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?"),
     ",": re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d*)?(?:[eE][-+]?\d+)?"),
 }
 
 
-class UnclearNumber(ValueError):
-    """Such as 1,250, which is either of two numbers."""
+class AmbiguousNumber(PassgridError):
+    """A text such as 1,250 could be either of two numbers."""
 
 
-def decimal_mark_among(cells: Iterable[str]) -> str | None:
-    """The mark for decimals that some of a column's cells show, if none shows the other."""
-    marks = set()
-    for text in map(_bare, cells):
-        fitting = [mark for mark, form in _FORMS.items() if form.fullmatch(text)]
-        if len(fitting) == 1:
-            marks.add(fitting[0])
-    return marks.pop() if len(marks) == 1 else None
+class NumberColumn:
+    """A column of numbers, whose clear cells settle the decimal mark of the ambiguous ones."""
+
+    def __init__(self) -> None:
+        self._marks: set[str] = set()
+
+    def learn(self, cells: Iterable[str]) -> None:
+        """Note each decimal mark that is the only way to read one of the cells."""
+        for text in map(_bare, set(cells)):
+            fitting = [mark for mark, form in _FORMS.items() if form.fullmatch(text)]
+            if len(fitting) == 1:
+                self._marks.add(fitting[0])
+
+    def read(self, cell: str) -> float | None:
+        """Read a cell as `number_in` does, with the column's decimal mark if it has only one."""
+        return number_in(cell, next(iter(self._marks)) if len(self._marks) == 1 else None)
 
 
 def number_in(cell: str, decimal_mark: str | None = None) -> float | None:
-    """None if it is no number. Raises `UnclearNumber` unless `decimal_mark` or a `$` settles it."""
+    """Return the number that a cell holds, or None if it holds none.
+
+    Raise `AmbiguousNumber` for a comma that neither `decimal_mark` nor a dollar sign settles.
+    """
     text = _bare(cell)
-    if decimal_mark is None and _UNCLEAR.fullmatch(text):
+    if decimal_mark is None and _AMBIGUOUS.fullmatch(text):
         if "," in text and not cell.lstrip().startswith("$"):
-            raise UnclearNumber(cell)
+            raise AmbiguousNumber(
+                f"the comma in '{text}' may mark decimals or thousands",
+                "Save the numbers without grouping, or with a point for decimals.",
+            )
         decimal_mark = "."
     for mark in (decimal_mark or ".", *_FORMS):
         if _FORMS[mark].fullmatch(text):
@@ -48,4 +64,5 @@ def number_in(cell: str, decimal_mark: str | None = None) -> float | None:
 
 
 def _bare(cell: str) -> str:
+    """Return the cell without a dollar sign, or spaces and apostrophes between its digits."""
     return _SPACING.sub("", unicodedata.normalize("NFKC", cell).strip("$ \t").replace("−", "-"))

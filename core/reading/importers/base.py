@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import listing, one_line
-from passgrid.core.base.written_numbers import UnclearNumber, number_in
+from passgrid.core.base.written_numbers import number_in
 from passgrid.core.input.chat import anthropic, openai
 from passgrid.core.input.chat.messages import Message, Reply, as_object, objects_in
 from passgrid.core.input.chat.transcript import NO_TOOLS, Transcript
@@ -81,22 +82,8 @@ class Batch:
 
     def scored(self, case: Case, value: object) -> Case:
         """Return the case with the verdict that a word, a boolean or a score stands for."""
-        verdict = read_verdict(value)
-        if verdict is None:
-            raise PassgridError(
-                f"'{one_line(as_text(value), 40)}' is not a verdict",
-                "Use pass, fail or a score, or pick another with --scorer or --outcome-column.",
-            )
-        if isinstance(verdict, Outcome):
-            return replace(case, outcome=verdict)
-        if isinstance(value, str) and (self.import_options.threshold or 0) > 1:
-            clear_number(value)  # On such a scale, 1,250 may be either number.
-        if verdict > 1 and self.import_options.threshold is None:
-            raise PassgridError(
-                f"'{one_line(case.task, 40)}' scores {verdict:g}, so scores are not from 0 to 1",
-                "Give the lowest score that passes with --threshold.",
-            )
-        return replace(case, outcome=self.import_options.outcome_of(verdict), score=verdict)
+        outcome, score = judge(value, self.import_options, case.task)
+        return replace(case, outcome=outcome, score=case.score if score is None else score)
 
     def deciding_score(self, scores: Mapping[str, Any], usual: str = "") -> Any:
         """Return the score that `--scorer` names, else the `usual` or only one. None if none."""
@@ -130,33 +117,49 @@ def _flattened(scores: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
+def judge(value: object, options: ImportOptions, task: str) -> tuple[Outcome, float | None]:
+    """Return the outcome that a word, a boolean or a score stands for, and any score."""
+    verdict = read_verdict(value)
+    if verdict is None:
+        raise PassgridError(
+            f"'{one_line(as_text(value), 40)}' is not a verdict",
+            "Use pass, fail or a score, or pick another with --scorer or --outcome-column.",
+        )
+    if isinstance(verdict, Outcome):
+        return verdict, None
+    if isinstance(value, str) and (options.threshold or 0) > 1:
+        number_in(value)  # On such a scale 1,250 may be either number, so this call refuses it.
+    if verdict > 1 and options.threshold is None:
+        raise PassgridError(
+            f"'{one_line(task, 40)}' scores {verdict:g}, so scores are not from 0 to 1",
+            "Give the lowest score that passes with --threshold.",
+        )
+    return options.outcome_of(verdict), verdict
+
+
 def read_verdict(value: object) -> Outcome | float | None:
     """Return the outcome that a value names, the score that it is, or None if it is neither."""
     if value is None:
         return Outcome.ERROR
     if isinstance(value, bool):
         return Outcome.PASS if value else Outcome.FAIL
+    return _verdict_in(as_text(value))
+
+
+@lru_cache(maxsize=1024)
+def _verdict_in(text: str) -> Outcome | float | None:
     # U+FE0F follows an emoji, and a spreadsheet puts an apostrophe before text.
-    text = unicodedata.normalize("NFKC", as_text(value)).strip("\ufe0f \t").lstrip("'").casefold()
+    text = unicodedata.normalize("NFKC", text).strip("\ufe0f \t").lstrip("'").casefold()
     outcome = _WORDS.get(text.rstrip("."))
     if outcome is not None:
         return outcome
-    number = number_in(text.removesuffix("%"), "," if "," in text else ".")  # As in 1,000 of 1.
+    # Scores are mostly from 0 to 1, so a comma marks decimals, and 1,000 is a full score.
+    number = number_in(text.removesuffix("%"), "," if "," in text else ".")
     if number is None:
         return None
     if text.endswith("%"):
         return number / 100
     return number
-
-
-def clear_number(cell: str, decimal_mark: str | None = None) -> float | None:
-    try:
-        return number_in(cell, decimal_mark)
-    except UnclearNumber:
-        raise PassgridError(
-            f"the comma in '{one_line(cell)}' may mark decimals or thousands",
-            "Save the numbers without grouping, or with a point for decimals.",
-        ) from None
 
 
 def moment(value: object) -> float | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import listing, natural_key
@@ -57,13 +57,6 @@ class NothingYet(PassgridError):
     """No result can be read. One may still be on its way."""
 
 
-class _Stamp(NamedTuple):
-    """Changes whenever its file does."""
-
-    modified: int
-    size: int
-
-
 class Importer:
     """Reads sources, and remembers them so that a second look reads only what has changed."""
 
@@ -74,7 +67,8 @@ class Importer:
         self._newer_than = newer_than
         self._one_attempt = one_attempt
         self._store = CaseStore()
-        self._earlier: dict[Path, tuple[_Stamp, Batch]] = {}
+        # Each batch is kept with the modification time and the size that its file had.
+        self._earlier: dict[Path, tuple[tuple[int, int], Batch]] = {}
 
     def close(self) -> None:
         self._store.close()
@@ -121,7 +115,7 @@ class Importer:
     def _batch(self, path: Path) -> Batch:
         try:
             status = path.stat()
-            stamp = _Stamp(status.st_mtime_ns, status.st_size)
+            stamp = (status.st_mtime_ns, status.st_size)
             if path in self._earlier:
                 earlier_stamp, batch = self._earlier[path]
                 if earlier_stamp == stamp:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count, listing
-from passgrid.core.base.written_numbers import number_in
+from passgrid.core.base.written_numbers import AmbiguousNumber, NumberColumn
 from passgrid.core.input.files.decoding import read_text
 from passgrid.core.input.files.problems import Broken
 from passgrid.core.reading.importers.base import Batch
@@ -72,6 +72,7 @@ class _Report:
         self._batch = batch
         self._cases: list[Case] = []
         self._root: dict[str, str] = {}
+        self._times = NumberColumn()
         self._suites = [_NO_SUITE]  # Those that are open, innermost last.
         self._raised: list[str] = []  # The tests that ended in an exception of their own.
 
@@ -105,6 +106,7 @@ class _Report:
             )
 
     def _open_suite(self, element: Element) -> None:
+        self._times.learn([element.get("time", "")])
         outer = self._suites[-1]
         name = _RUN_MARK.sub("", element.get("name", "")[:_MOST_NAME_CHARACTERS])
         is_playwright = "id" in self._root and _SCRIPT_FILE.search(name) is not None
@@ -143,6 +145,15 @@ class _Report:
             mended.append(case)
         return mended
 
+    def _seconds(self, time: str) -> float | None:
+        """Read a test's time, which Java's tools write in the machine's locale."""
+        self._times.learn([time])
+        try:
+            return amount(self._times.read(time))
+        except AmbiguousNumber:
+            self._batch.warn("Times with an ambiguous comma, as in 1,250, are left out.")
+            return None
+
     def _case(self, test: Element) -> Case:
         suite = self._suites[-1]
         group = test.get("classname") or suite.name
@@ -160,7 +171,7 @@ class _Report:
         case = Case(
             _joined(group, test.get("name")),
             Outcome.PASS,
-            duration=amount(number_in(test.get("time", ""), ".")),
+            duration=self._seconds(test.get("time", "")),
             usage=usage_from(properties),
             fields=fields,
             output="\n".join(outputs),

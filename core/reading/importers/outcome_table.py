@@ -1,49 +1,37 @@
-"""A table of outcomes: a row for each trial, or a row for each task and a column for each run."""
+"""The importer of tables, with a row for each trial, or a row for each task and a column a run."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
-
-from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import listing, name_key, natural_key, one_line
-from passgrid.core.base.written_numbers import decimal_mark_among
 from passgrid.core.input.files.decoding import format_suffix
 from passgrid.core.input.files.problems import Broken
 from passgrid.core.input.files.row import Row
 from passgrid.core.input.files.whole import read_rows
 from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.importers import lm_eval
-from passgrid.core.reading.importers.base import EMPTY_CELL, Batch, moment, read_verdict, timed
-from passgrid.core.reading.importers.conditions import POOLED
-from passgrid.core.reading.importers.listed_scores import one_row_for_each_attempt
-from passgrid.core.reading.importers.table_roles import (
+from passgrid.core.reading.importers.base import EMPTY_CELL, Batch, moment, read_verdict
+from passgrid.core.reading.importers.column_names import (
+    AGENT_NAMES,
     ATTEMPT_NAMES,
     OTHER_NAMES,
+    OUTCOME_NAMES,
     TASK_NAMES,
     TOTAL_LABELS,
-    AgentColumns,
-    Table,
-    names_an_agent,
-    overlooked_column,
-    seconds_in,
-    task_id,
-    unnamed_runs,
-    usage_of_cost,
-)
-from passgrid.core.reading.importers.verdict_columns import (
-    OUTCOME_NAMES,
-    Choice,
-    Columns,
     chosen_names,
+    has_a_role,
+    names_a_setting,
+    names_an_agent,
 )
-from passgrid.core.vocabulary.events import Case, Outcome
+from passgrid.core.reading.importers.conditions import POOLED, describe
+from passgrid.core.reading.importers.table_reader import TableReader, cell_text
+from passgrid.core.reading.importers.verdict_columns import ColumnChoice
+from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Case, Outcome
 from passgrid.core.vocabulary.values import as_text
-
-_NUMBERS = ("cost", "duration")
 
 
 class NotATable(PassgridError):
@@ -54,20 +42,58 @@ class NoSuchColumn(NotATable):
     """The table lacks a column that the user named. Another in its folder may have it."""
 
 
-class _Layout(NamedTuple):
-    """What each column is for, by its key."""
+class _AgentColumns(NamedTuple):
+    """These columns say which agent produced a row."""
+
+    names: list[str]
+    settings: list[str]
+
+    @classmethod
+    def of(
+        cls, table: TableReader, tasks: list[str], claimed: Iterable[str | None]
+    ) -> _AgentColumns:
+        taken = set(claimed)
+        keys = [key for key in table.columns.names if key not in taken]
+        agents = [key for key in AGENT_NAMES if key in keys]
+        # A setting is shared by the tasks. With more values than that, it is a task's own text.
+        most_values = max(Counter(tasks).values())
+        settings = [
+            key
+            for key in keys
+            if key not in agents
+            and names_a_setting(key)
+            and len(set(table.texts(key))) <= most_values
+        ]
+        return cls(agents[:1], agents[1:] + settings)
+
+    def condition(self, row: dict[str, Any], has_verdict: bool, heading: str | None = None) -> str:
+        """Describe a row's agent. `heading` is that of a wide table's column, if it names one."""
+        names = [cell_text(row.get(key)) for key in self.names]
+        settings = {key: cell_text(row.get(key)) for key in self.settings}
+        if heading:
+            names.append(heading)
+        if has_verdict:
+            # Here a blank is a choice, as in a column that only marks the new variant.
+            return describe(" ".join(name or DEFAULT_CONDITION for name in names), **settings)
+        # A run that broke early may not have got as far as saying what it was.
+        known = {key: value for key, value in settings.items() if value}
+        return describe(" ".join(filter(None, names)), **known)
+
+
+class _ColumnRoles(NamedTuple):
+    """This gives the key of the column for each role."""
 
     task: str
-    verdicts: Choice
+    verdicts: ColumnChoice
     attempt: str | None
-    agent: AgentColumns
-    others: dict[str, str | None]  # By the roles of `OTHER_NAMES`.
+    agent: _AgentColumns
+    others: dict[str, str | None]  # The roles are those of `OTHER_NAMES`.
 
 
-class _Trial(NamedTuple):
+class _UnjudgedCase(NamedTuple):
     line: int
     case: Case
-    verdict: Any  # The cell, as yet unread.
+    verdict: Any  # The cell is as yet unread.
 
 
 def read(batch: Batch) -> None:
@@ -77,19 +103,18 @@ def read(batch: Batch) -> None:
     if rows and lm_eval.recognises(rows[0].value):
         options = lm_eval.prepare(batch, rows[0].value)
     _drop_totals(batch, rows, options)
-    rows = one_row_for_each_attempt(rows, options)
-    columns = Columns(options)
-    table = Table([Row(row.line, columns.take(row.value)) for row in rows], columns)
-    layout = _layout(table, options)
-    if layout.verdicts.note:
-        batch.warnings.append(layout.verdicts.note)
-    batch.may_be_a_log = layout.verdicts.is_a_status
-    if len(layout.verdicts.columns) == 1:
-        trials = list(_long_trials(batch, table, layout))
+    table = TableReader(options)
+    table.read(rows)
+    roles = _column_roles(table, options)
+    if roles.verdicts.note:
+        batch.warnings.append(roles.verdicts.note)
+    batch.may_be_a_log = roles.verdicts.is_a_status
+    if len(roles.verdicts.columns) == 1:
+        trials = list(_long_trials(batch, table, roles))
         if not options.condition_column:
-            _note_overlooked_column(batch, table, layout, trials)
+            _note_overlooked_column(batch, table, roles, trials)
     else:
-        trials = list(_wide_trials(table, layout))
+        trials = list(_wide_trials(table, roles))
     for trial in trials:
         try:
             if not trial.case.task:
@@ -101,7 +126,7 @@ def read(batch: Batch) -> None:
 
 def _read_rows(batch: Batch) -> list[Row]:
     options = batch.import_options
-    usual = [*TASK_NAMES.split(), *ATTEMPT_NAMES.split(), *OUTCOME_NAMES, "docid"]
+    usual = [*TASK_NAMES, *ATTEMPT_NAMES, *OUTCOME_NAMES, "docid"]
     # Words such as "pass" are also values, and would make a row of a wide table look like a header.
     known = {key for key in usual if read_verdict(key) is None}
     known |= {name_key(name) for name in [options.task_column, *chosen_names(options)] if name}
@@ -119,7 +144,7 @@ def _read_rows(batch: Batch) -> list[Row]:
 
 def _drop_totals(batch: Batch, rows: list[Row], options: ImportOptions) -> None:
     """Remove the last rows if they sum up the others. A task of such a name has other rows too."""
-    task_keys = [name_key(options.task_column)] if options.task_column else TASK_NAMES.split()
+    task_keys = [name_key(options.task_column)] if options.task_column else TASK_NAMES
 
     def label(row: Row) -> str:
         cells = {name_key(name): cell for name, cell in row.value.items()}
@@ -133,9 +158,10 @@ def _drop_totals(batch: Batch, rows: list[Row], options: ImportOptions) -> None:
         batch.warn(f"Line {total.line} of {batch.path.name} is a total, and is left out.")
 
 
-def _layout(table: Table, options: ImportOptions) -> _Layout:
+def _column_roles(table: TableReader, options: ImportOptions) -> _ColumnRoles:
     names = table.columns.names
-    verdicts = table.columns.choose()
+    verdicts = table.verdict_columns()
+    found = f"The columns are {listing(names.values(), 20)}."
     agent_names = []
     if options.condition_column and options.condition_column != POOLED:
         agent_names = options.condition_column.split(",")
@@ -143,53 +169,43 @@ def _layout(table: Table, options: ImportOptions) -> _Layout:
     asked += [name for name in chosen_names(options) if name_key(name) in verdicts.columns]
     for name in asked:
         if name and name_key(name) not in names:
-            remedy = suggest(name, names.values()) + table.describe()
+            remedy = suggest(name, names.values()) + found
             raise NoSuchColumn(f"it has no column '{name}'", remedy)
 
     task = table.column(TASK_NAMES, options.task_column)
-    if not verdicts.columns:
-        verdicts = _guessed_runs(table, task)
     if len(names) < 2 or not (task or verdicts.columns):
         raise NotATable("it is not a table of outcomes")
     if not verdicts.columns:
-        remedy = f"Name it with --outcome-column. {table.describe()}"
+        remedy = f"Name it with --outcome-column. {found}"
         raise NotATable("no column holds outcomes", remedy)
     if not task and len(verdicts.columns) > 1:
-        task = next(iter(table.unclaimed()), None)
+        task = next((key for key in names if not has_a_role(key)), None)
     if not task or (task in verdicts.columns and not options.task_column):
-        remedy = f"Name it with --task-column. {table.describe()}"
+        remedy = f"Name it with --task-column. {found}"
         raise NotATable("no column names the task", remedy)
 
     attempt = table.column(ATTEMPT_NAMES, options.attempt_column)
-    agent = AgentColumns([name_key(name) for name in agent_names], [])
+    agent = _AgentColumns([name_key(name) for name in agent_names], [])
     if not options.condition_column:
-        agent = AgentColumns.of(table, table.texts(task), [task, attempt, *verdicts.columns])
+        agent = _AgentColumns.of(table, table.texts(task), [task, attempt, *verdicts.columns])
     if attempt in agent.names:
         attempt = None
     others = {role: table.column(usual) for role, usual in OTHER_NAMES.items()}
     if others["suite"] in (task, attempt, *agent.names):
         others["suite"] = None
-    return _Layout(task, verdicts, attempt, agent, others)
+    return _ColumnRoles(task, verdicts, attempt, agent, others)
 
 
-def _guessed_runs(table: Table, task: str | None) -> Choice:
-    runs, summaries = unnamed_runs(table, task)
-    note = f"Verdicts are from {table.columns.listed(runs)}"
-    if summaries:
-        note += f", not from {table.columns.listed(summaries)}"
-    return Choice(runs, note=f"{note}. --outcome-column chooses one, or several joined by commas.")
-
-
-def _wide_trials(table: Table, layout: _Layout) -> Iterator[_Trial]:
-    keys = layout.verdicts.columns
+def _wide_trials(table: TableReader, roles: _ColumnRoles) -> Iterator[_UnjudgedCase]:
+    keys = roles.verdicts.columns
     columns_are_agents = any(map(names_an_agent, keys))
     attempts: Counter[tuple[str, str, str]] = Counter()  # A second row goes on counting.
     for row in table.rows:
-        task = task_id(row.value.get(layout.task))
-        suite = task_id(row.value.get(layout.others["suite"]))
+        task = cell_text(row.value.get(roles.task))
+        suite = cell_text(row.value.get(roles.others["suite"]))
         for key in keys:
             heading = table.columns.names[key] if columns_are_agents else None
-            condition = layout.agent.condition(row.value, has_verdict=True, heading=heading)
+            condition = roles.agent.condition(row.value, has_verdict=True, heading=heading)
             cell = row.value.get(key)
             case = Case(
                 task,
@@ -200,19 +216,19 @@ def _wide_trials(table: Table, layout: _Layout) -> Iterator[_Trial]:
                 fields=_fields(suite),
             )
             attempts[task, suite, condition] += 1
-            yield _Trial(row.line, case, cell)
+            yield _UnjudgedCase(row.line, case, cell)
 
 
-def _long_trials(batch: Batch, table: Table, layout: _Layout) -> Iterator[_Trial]:
-    labels = table.texts(layout.attempt)
+def _long_trials(batch: Batch, table: TableReader, roles: _ColumnRoles) -> Iterator[_UnjudgedCase]:
+    labels = table.texts(roles.attempt)
     number_of = _attempt_numbers(labels)
-    marks = {role: decimal_mark_among(table.texts(layout.others[role])) for role in _NUMBERS}
     line_of_trial: dict[tuple[str, str, str, str], int] = {}
     for row, label in zip(table.rows, labels, strict=True):
-        task = task_id(row.value.get(layout.task))
-        texts = {role: as_text(row.value.get(key)).strip() for role, key in layout.others.items()}
-        (verdict,) = layout.verdicts.cells(row.value)
-        condition = layout.agent.condition(row.value, read_verdict(verdict) is not Outcome.ERROR)
+        task = cell_text(row.value.get(roles.task))
+        texts = {role: as_text(row.value.get(key)).strip() for role, key in roles.others.items()}
+        (verdict,) = roles.verdicts.cells(row.value)
+        condition = roles.agent.condition(row.value, read_verdict(verdict) is not Outcome.ERROR)
+        started = moment(texts["started"]) if texts["started"] else None
         if number_of:
             trial = (task, texts["suite"], condition, label)
             first_line = line_of_trial.setdefault(trial, row.line)
@@ -223,33 +239,71 @@ def _long_trials(batch: Batch, table: Table, layout: _Layout) -> Iterator[_Trial
                     "--condition-column.",
                     line=row.line,
                 )
-        elif texts["started"] and moment(texts["started"]) is None:
+        elif texts["started"] and started is None:
             batch.warn(
                 f"The times in {batch.path.name} are not ISO 8601, so attempts are in row order."
             )
         try:
-            case = _case(task, number_of.get(label), condition, texts, marks)
+            usage = table.usage(row.value)
+            duration = table.duration(row.value)
         except PassgridError as error:
             raise error.at(batch.path, row.line) from None
-        yield _Trial(row.line, case, verdict)
+        case = Case(
+            task,
+            Outcome.ERROR,
+            condition=condition,
+            attempt=number_of.get(label),
+            usage=usage,
+            duration=duration,
+            started=started,
+            reason=texts["reason"],
+            input=texts["input"],
+            expected=texts["expected"] or None,
+            fields=_fields(texts["suite"]),
+            answer=texts["answer"] or None,
+        )
+        yield _UnjudgedCase(row.line, case, verdict)
 
 
 def _note_overlooked_column(
-    batch: Batch, table: Table, layout: _Layout, trials: list[_Trial]
+    batch: Batch, table: TableReader, roles: _ColumnRoles, trials: list[_UnjudgedCase]
 ) -> None:
-    agent = layout.agent
-    used = {layout.task, layout.attempt, *layout.verdicts.columns, *agent.names, *agent.settings}
-    used |= {key for role, key in layout.others.items() if role != "input"}
+    agent = roles.agent
+    used = {roles.task, roles.attempt, *roles.verdicts.columns, *agent.names, *agent.settings}
+    used |= {key for role, key in roles.others.items() if role != "input"}
     groups: list[object] = [
         (trial.case.task, trial.case.fields.get("suite"), trial.case.condition) for trial in trials
     ]
-    key = overlooked_column(table, groups, [key for key in table.columns.names if key not in used])
+    key = _overlooked_column(table, groups, [key for key in table.columns.names if key not in used])
     if key is not None:
         values = listing(dict.fromkeys(table.texts(key)), 3)
         batch.warnings.append(
             f"Rows that differ in {table.columns.listed([key])} ({values}) are counted as attempts "
             "of one task. --condition-column or --task-column tells them apart."
         )
+
+
+def _overlooked_column(table: TableReader, groups: list[object], keys: list[str]) -> str | None:
+    """Return a column that may show that the rows of one group are not attempts after all."""
+    sizes = Counter(groups)
+    if len(sizes) == len(groups):
+        return None
+    for key in keys:
+        texts = table.texts(key)
+        values: defaultdict[object, set[str]] = defaultdict(set)
+        for group, text in zip(groups, texts, strict=True):
+            values[group].add(text)
+        if all(len(each) == 1 for each in values.values()):
+            continue
+        # An `id` or a `name` may be that of a run, and so differ between attempts.
+        if names_a_setting(key) or (key in TASK_NAMES and key not in ("id", "name")):
+            return key
+        # Every task has the same few labels, as it would if they were agents.
+        labels = set(texts)
+        is_crossed = len(values) > 1 and all(each == labels for each in values.values())
+        if is_crossed and all(read_verdict(text) is None and not moment(text) for text in labels):
+            return key
+    return None
 
 
 def _attempt_numbers(labels: list[str]) -> dict[str, int]:
@@ -262,26 +316,3 @@ def _attempt_numbers(labels: list[str]) -> dict[str, int]:
 
 def _fields(suite: str) -> dict[str, Any]:
     return {"suite": suite} if suite else {}
-
-
-def _case(
-    task: str,
-    attempt: int | None,
-    condition: str,
-    texts: dict[str, str],
-    marks: dict[str, str | None],
-) -> Case:
-    case = Case(
-        task,
-        Outcome.ERROR,
-        condition=condition,
-        attempt=attempt,
-        usage=usage_of_cost(texts["cost"], marks["cost"]),
-        reason=texts["reason"],
-        input=texts["input"],
-        expected=texts["expected"] or None,
-        fields=_fields(texts["suite"]),
-        answer=texts["answer"] or None,
-    )
-    case = timed(case, texts["started"], texts["ended"])
-    return replace(case, duration=seconds_in(texts["duration"], marks["duration"]) or case.duration)

@@ -1,4 +1,4 @@
-"""Which of a table's columns hold its verdicts. `report`, `watch` and `monitor` all ask here.
+"""Which of a table's columns hold its verdicts.
 
 The names say which columns could, and the cells settle it. A monitor cannot wait for the last row,
 so the evidence is kept as a few counts, and the question can be asked again at any time.
@@ -17,106 +17,67 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing, name_key
 from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.reading.importers.base import read_verdict
+from passgrid.core.reading.importers.column_names import (
+    OUTCOME_NAMES,
+    SCORE_NAMES,
+    STATUS_NAMES,
+    VERDICT_NAMES,
+    chosen_names,
+    is_other_score,
+    may_hold_verdicts,
+    names_a_run,
+)
 from passgrid.core.vocabulary.events import Outcome
 
-# Names are spelled as `name_key` does. Where columns agree, the first in this order is read.
-_VERDICT_NAMES = ["passed", "pass", "success", "outcome", "result", "verdict", "correct"]
-_VERDICT_NAMES += ["iscorrect", "resolved", "isresolved", "solved"]
-_SCORE_NAMES = ["reward", "score"]
-_STATUS_NAMES = ["status", "ok"]
-OUTCOME_NAMES = [*_VERDICT_NAMES, *_SCORE_NAMES, *_STATUS_NAMES]
 # A "success" in one of these may only say that the run completed, and a `result` may be an answer.
-_UNSURE_NAMES = {"success", "outcome", "result", *_STATUS_NAMES}
-
-# Other scores, such as `score_match`, may as well be a summary's. They only count against a status.
-_SCORE_WORDS = {"score", "scores", "reward", "rewards", "accuracy", "acc", "em", "match", "f1"}
-_SCORE_WORDS |= {"grade", "correct", "correctness", "passed", "resolved", "solved"}
-_NOT_A_TRIALS_SCORE = {"max", "min", "mean", "avg", "total", "num", "count", "threshold"}
-_NOT_A_TRIALS_SCORE |= {"confidence", "toxicity", "risk", "expected", "baseline"}
+_UNSURE_NAMES = {"success", "outcome", "result", *STATUS_NAMES}
 _OBJECTS_OF_SCORES = {"scores", "rewards", "stats", "metrics"}
-
-_RUN_WORD = "(run|attempt|trial|epoch|round|seed|repeat|rep|try|r)"
-_VERDICT_WORD = "(result|outcome|passed|success|correct|score|reward|status)"
-_ORDINAL = r"(first|second|third|fourth|fifth|sixth|seventh|eighth|ninth|tenth|\d+(st|nd|rd|th))"
-_RUN_NAME = re.compile(
-    rf"{_VERDICT_WORD}?({_RUN_WORD}\d+|{_ORDINAL}{_RUN_WORD}?){_VERDICT_WORD}?"
-    r"|(result|outcome|passed)?\d+"
-)
 _PLAIN_VERDICT = re.compile(r"\W*(pass|(in)?correct|(un)?(re)?solved|[✓✔✅])", re.IGNORECASE)
-_WORD = re.compile(r"[A-Z]?[a-z]+\d*|[A-Z]+\d*(?![a-z])|\d+|[^\W\d_]+")
+_key_of = lru_cache(maxsize=1024)(name_key)
 
 
-class _Cell(enum.IntEnum):
-    """All that the choice of a column needs to know about one of its cells."""
+class _CellKind(enum.IntEnum):
+    """The kind of a cell is all that the choice of a column needs to know about it."""
 
     UNREADABLE = enum.auto()
     NO_VERDICT = enum.auto()
     PASS = enum.auto()
     FAIL = enum.auto()
-    PARTIAL = enum.auto()  # Between 0 and 1, and no threshold says what that means.
-    LARGE = enum.auto()  # Likewise, above 1.
+    PARTIAL = enum.auto()  # The score is between 0 and 1, and no threshold is set.
+    LARGE = enum.auto()  # The score is above 1, and no threshold is set.
 
 
-_ANSWERS = {_Cell.UNREADABLE, _Cell.LARGE}
+_ANSWERS = {_CellKind.UNREADABLE, _CellKind.LARGE}
 
 
-class Choice(NamedTuple):
-    """Columns by their keys."""
+class ColumnChoice(NamedTuple):
+    """These columns, given by their keys, hold the verdicts."""
 
-    columns: Sequence[str] = ()  # One, or one for each run. None if nothing holds verdicts.
-    stand_ins: Sequence[str] = ()  # For rows of another shape, which lack the column.
-    note: str = ""  # What the user should know of the choice.
-    is_a_status: bool = False  # It may not be about the task at all.
+    columns: Sequence[str] = ()  # A long table has one, and a wide table has one for each run.
+    stand_ins: Sequence[str] = ()  # These are read in rows of another shape, which lack the column.
+    note: str = ""  # This note tells the user of the choice.
+    is_a_status: bool = False  # A status may not be about the task at all.
 
     def cells(self, row: Mapping[str, Any]) -> list[Any]:
-        """Return the row's verdicts, as yet unread. One that it lacks is None."""
+        """Return the row's verdicts, as yet unread. A verdict that it lacks is None."""
         if len(self.columns) == 1 and self.columns[0] not in row:
             return [next((row[key] for key in self.stand_ins if key in row), None)]
         return [row.get(key) for key in self.columns]
 
 
-def words_in(name: str) -> set[str]:
-    """Return the words of a column's name, however it joins them."""
-    return {word.casefold() for word in _WORD.findall(name)}
-
-
-def chosen_names(options: ImportOptions) -> list[str]:
-    """Return what the user may have meant: one column, or several joined by commas."""
-    chosen = options.outcome_column or options.scorer
-    if not chosen:
-        return []
-    if "," not in chosen:
-        return [chosen]
-    return [chosen, *(name.strip() for name in chosen.split(",") if name.strip())]
-
-
-def may_hold_verdicts(name: str) -> bool:
-    key = name_key(name)
-    return key in OUTCOME_NAMES or _RUN_NAME.fullmatch(key) is not None
-
-
-@lru_cache(maxsize=1024)
-def _key_of(name: str) -> str:
-    return name_key(name)
-
-
-@lru_cache(maxsize=1024)
-def _is_other_score(name: str) -> bool:
-    words = words_in(name)
-    return not words.isdisjoint(_SCORE_WORDS) and words.isdisjoint(_NOT_A_TRIALS_SCORE)
-
-
 class Columns:
-    """What is known of a table's columns, from the rows so far."""
+    """This class gathers what the rows so far show of a table's columns."""
 
     def __init__(self, options: ImportOptions) -> None:
-        self.names: dict[str, str] = {}  # From each column's key to its name as it was written.
+        self.names: dict[str, str] = {}  # This maps each column's key to its name as written.
         self._options = options
         self._is_candidate: dict[str, bool] = {}
-        self._cells: defaultdict[str, Counter[_Cell]] = defaultdict(Counter)
-        # For a column with a usual name and any other, the pairs of cells seen in one row.
-        self._pairs: defaultdict[tuple[str, str], set[tuple[_Cell, _Cell]]] = defaultdict(set)
-        self._says_pass: set[str] = set()  # Columns with a word that can only be a verdict.
+        self._cells: defaultdict[str, Counter[_CellKind]] = defaultdict(Counter)
+        # These are the pairs of cells seen in one row, for a usual column and any other.
+        self._pairs: defaultdict[tuple[str, str], set[tuple[_CellKind, _CellKind]]] = defaultdict(
+            set
+        )
+        self._says_pass: set[str] = set()  # These columns have a word that is only a verdict.
         self._classify = lru_cache(maxsize=1024, typed=True)(self._classify_simple)
 
     def take(self, written: Mapping[str, Any]) -> dict[str, Any]:
@@ -128,7 +89,7 @@ class Columns:
             row[key] = cell
             if key not in self.names:
                 self.names[key] = name
-                self._is_candidate[key] = may_hold_verdicts(name) or _is_other_score(name)
+                self._is_candidate[key] = may_hold_verdicts(name) or is_other_score(name)
             if self._is_candidate[key]:
                 kinds[key] = self._kind_of(key, cell)
         for key, kind in kinds.items():
@@ -138,34 +99,34 @@ class Columns:
                     self._pairs[key, other].add((kind, other_kind))
         return row
 
-    def choose(self) -> Choice:
+    def choose(self) -> ColumnChoice:
         """Return where the verdicts are. Raise if columns with an equal claim disagree."""
         if chosen := [name_key(name) for name in chosen_names(self._options)]:
             whole, *parts = chosen
-            return Choice(parts if parts and whole not in self.names else [whole])
-        runs = self._readable(key for key in self._cells if _RUN_NAME.fullmatch(key))
+            return ColumnChoice(parts if parts and whole not in self.names else [whole])
+        runs = self._readable(filter(names_a_run, self._cells))
         usual = self._readable(OUTCOME_NAMES)
         if len(runs) > 1:
-            return Choice(runs, note=self._note(runs, usual))
+            return ColumnChoice(runs, note=self._note(runs, usual))
         key = self._outcome_column()
         if key is None:
-            return Choice(runs)
+            return ColumnChoice(runs)
         rivals = [other for other in usual + self._other_scores() if self._disagree(key, other)]
-        is_a_status = key in _STATUS_NAMES and key not in self._says_pass
+        is_a_status = key in STATUS_NAMES and key not in self._says_pass
         note = self._note([key], rivals)
-        if is_a_status and not note and not self._cells[key][_Cell.FAIL]:
+        if is_a_status and not note and not self._cells[key][_CellKind.FAIL]:
             note = (
                 f"Verdicts are from '{self.names[key]}', which may only say that a run completed. "
                 "--outcome-column chooses another."
             )
-        return Choice([key], self._stand_ins(key), note, is_a_status)
+        return ColumnChoice([key], self._stand_ins(key), note, is_a_status)
 
     def listed(self, keys: Iterable[str], most: int = 8) -> str:
         return listing((f"'{self.names[key]}'" for key in keys), most)
 
     def _stand_ins(self, key: str) -> list[str]:
-        """A column that no row has beside the chosen one is its name in rows of another shape."""
-        scores = self._readable(_SCORE_NAMES)
+        """Return the columns that no row has beside the chosen one, and that so replace it."""
+        scores = self._readable(SCORE_NAMES)
         return [
             other
             for other in self._readable(OUTCOME_NAMES)
@@ -182,51 +143,56 @@ class Columns:
             "--outcome-column chooses another."
         )
 
-    def _kind_of(self, key: str, cell: Any) -> _Cell:
+    def _kind_of(self, key: str, cell: Any) -> _CellKind:
         if isinstance(cell, list | dict):
-            return _Cell.UNREADABLE
+            return _CellKind.UNREADABLE
         kind = self._classify(cell)
-        if kind is _Cell.PASS and isinstance(cell, str) and _PLAIN_VERDICT.match(cell):
+        if kind is _CellKind.PASS and isinstance(cell, str) and _PLAIN_VERDICT.match(cell):
             self._says_pass.add(key)
-        if kind is _Cell.LARGE and key in _STATUS_NAMES:
-            return _Cell.UNREADABLE  # An HTTP status or an exit code.
+        if kind is _CellKind.LARGE and key in STATUS_NAMES:
+            return _CellKind.UNREADABLE  # The number is an HTTP status or an exit code.
         return kind
 
-    def _classify_simple(self, cell: Any) -> _Cell:
+    def _classify_simple(self, cell: Any) -> _CellKind:
         verdict = read_verdict(cell)
         if verdict is None:
-            return _Cell.UNREADABLE
+            return _CellKind.UNREADABLE
         if not isinstance(verdict, Outcome):
             score = verdict
             verdict = self._options.outcome_of(score)
             if self._options.threshold is None and score > 1:
-                return _Cell.LARGE
+                return _CellKind.LARGE
             if self._options.threshold is None and score > 0 and verdict is Outcome.FAIL:
-                return _Cell.PARTIAL
+                return _CellKind.PARTIAL
         if verdict is Outcome.PASS:
-            return _Cell.PASS
-        return _Cell.FAIL if verdict is Outcome.FAIL else _Cell.NO_VERDICT
+            return _CellKind.PASS
+        return _CellKind.FAIL if verdict is Outcome.FAIL else _CellKind.NO_VERDICT
 
     def _readable(self, keys: Iterable[str]) -> list[str]:
         """Keep the columns whose filled cells are mostly verdicts, and not answers or states."""
         readable = []
         for key in keys:
             cells = self._cells.get(key)
-            if cells and 2 * cells[_Cell.UNREADABLE] <= cells.total() - cells[_Cell.NO_VERDICT]:
+            if (
+                cells
+                and 2 * cells[_CellKind.UNREADABLE] <= cells.total() - cells[_CellKind.NO_VERDICT]
+            ):
                 readable.append(key)
         return readable
 
     def _other_scores(self) -> list[str]:
         keys = [key for key in self._cells if not may_hold_verdicts(key)]
-        return [key for key in self._readable(keys) if set(self._cells[key]) != {_Cell.NO_VERDICT}]
+        return [
+            key for key in self._readable(keys) if set(self._cells[key]) != {_CellKind.NO_VERDICT}
+        ]
 
     def _outcome_column(self) -> str | None:
-        usual_scores = self._readable(_SCORE_NAMES)
+        usual_scores = self._readable(SCORE_NAMES)
         scores = usual_scores or self._other_scores()
-        verdict = self._agreed(self._readable(_VERDICT_NAMES))
-        claim = verdict or self._agreed(self._readable(_STATUS_NAMES))
+        verdict = self._agreed(self._readable(VERDICT_NAMES))
+        claim = verdict or self._agreed(self._readable(STATUS_NAMES))
         if claim is None:
-            has_a_status = not _UNSURE_NAMES.isdisjoint(self.names)  # Such as "completed".
+            has_a_status = not _UNSURE_NAMES.isdisjoint(self.names)  # It may say "completed".
             return self._agreed(scores) if usual_scores or has_a_status else None
         if any(self._beats(score, claim) for score in scores):
             return self._agreed(scores)
@@ -235,37 +201,39 @@ class Columns:
         return claim
 
     def _beats(self, score: str, claim: str) -> bool:
-        """Whether a score shows that the other column is a status or an answer, not a verdict."""
-        is_a_status = claim in _STATUS_NAMES
+        """Return whether a score shows that the other column is a status or an answer."""
+        is_a_status = claim in STATUS_NAMES
         says_pass = claim in self._says_pass
         if claim not in _UNSURE_NAMES or (says_pass and not is_a_status):
             return False
         pairs = self._pairs_of(claim, score)
-        passes_a_zero = (_Cell.PASS, _Cell.FAIL) in pairs
-        fails_a_pass = (_Cell.FAIL, _Cell.PASS) in pairs
+        passes_a_zero = (_CellKind.PASS, _CellKind.FAIL) in pairs
+        fails_a_pass = (_CellKind.FAIL, _CellKind.PASS) in pairs
         if is_a_status and not says_pass:
-            never_fails = not self._cells[claim][_Cell.FAIL]
-            if score in _SCORE_NAMES or never_fails:
+            never_fails = not self._cells[claim][_CellKind.FAIL]
+            if score in SCORE_NAMES or never_fails:
                 return self._disagree(claim, score)
         if claim == "result" and pairs and self._cells[claim].keys() & _ANSWERS:
             return True
         if is_a_status or claim == "result":
             return passes_a_zero or fails_a_pass
-        if self._cells[score][_Cell.LARGE]:
-            return False  # Points, of which a pass may have none.
+        if self._cells[score][_CellKind.LARGE]:
+            return False  # The scores are points, of which a pass may have none.
         if passes_a_zero and fails_a_pass:
             raise self._ambiguous([claim, score])
         return passes_a_zero
 
-    def _pairs_of(self, key: str, other: str) -> set[tuple[_Cell, _Cell]]:
+    def _pairs_of(self, key: str, other: str) -> set[tuple[_CellKind, _CellKind]]:
         if key in OUTCOME_NAMES:
             return self._pairs.get((key, other), set())
         return {(second, first) for first, second in self._pairs.get((other, key), ())}
 
     def _disagree(self, key: str, other: str) -> bool:
-        """Whether some row passes by one of the columns and not by the other."""
+        """Return whether some row passes by one of the columns and not by the other."""
         pairs = self._pairs_of(key, other)
-        return any((first is _Cell.PASS) != (second is _Cell.PASS) for first, second in pairs)
+        return any(
+            (first is _CellKind.PASS) != (second is _CellKind.PASS) for first, second in pairs
+        )
 
     def _agreed(self, keys: list[str]) -> str | None:
         """Return the first of some columns with an equal claim, unless they disagree."""

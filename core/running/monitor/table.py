@@ -1,71 +1,62 @@
-"""Runs from a growing table of outcomes."""
+"""The monitor's source of runs for a growing table of outcomes."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing, name_key, one_line
+from passgrid.core.base.written_numbers import AmbiguousNumber
 from passgrid.core.input.chat.messages import parse_arguments
 from passgrid.core.input.files.growing import GrowingRows, NoHeader
 from passgrid.core.input.files.problems import BadRow, Warn
 from passgrid.core.input.files.row import Row
 from passgrid.core.input.settings.schema import ImportOptions
-from passgrid.core.reading.importers.base import read_verdict
-from passgrid.core.reading.importers.table_roles import (
+from passgrid.core.reading.importers.base import judge
+from passgrid.core.reading.importers.column_names import (
+    OTHER_NAMES,
     TASK_NAMES,
     TOTAL_LABELS,
-    seconds_in,
-    task_id,
-    usage_of_cost,
-)
-from passgrid.core.reading.importers.verdict_columns import (
-    Choice,
-    Columns,
     chosen_names,
-    may_hold_verdicts,
+    may_list_verdicts,
 )
+from passgrid.core.reading.importers.table_reader import TableReader, cell_text
+from passgrid.core.reading.importers.verdict_columns import ColumnChoice
 from passgrid.core.running.monitor.runs import ALL_RUNS, Recent, Run
 from passgrid.core.vocabulary.events import Outcome, Step, StepKind
 from passgrid.core.vocabulary.steps import step_from
 from passgrid.core.vocabulary.values import as_text
 
-# The usual names of each column. In a stream, `id` names one run, not a kind of task.
-_KIND_NAMES = "kind tasktype taskkind category " + TASK_NAMES.replace(" id ", " ")
-_OTHER_NAMES = {
-    "id": "traceid requestid runid id",
-    "mode": "mode failuremode",
-    "reason": "reason error message",
-    "steps": "steps tools toolcalls actions",
-    "duration": "duration seconds",
-    "cost": "cost costusd",
+# In a stream, an `id` names one run, and not a kind of task.
+_KIND_NAMES = ["kind", "tasktype", "taskkind", "category"]
+_KIND_NAMES += [name for name in TASK_NAMES if name != "id"]
+_ROLE_NAMES = {
+    "id": ["traceid", "requestid", "runid", "id"],
+    "mode": ["mode", "failuremode"],
+    "steps": ["steps", "tools", "toolcalls", "actions"],
+    **{role: OTHER_NAMES[role] for role in ("reason", "duration", "cost")},
 }
 _TOOL_NAME = re.compile(r"[\w./:-]*\w")
 _MOST_LINES_NAMED = 5
-_read_simple_verdict = lru_cache(maxsize=1024, typed=True)(read_verdict)
-
-
-class _Verdict(NamedTuple):
-    outcome: Outcome
-    score: float | None = None
 
 
 class TableSource:
+    """This source follows a table, and leaves out a bad row where a report would stop."""
+
     def __init__(
         self, path: Path | None, follow: bool, import_options: ImportOptions, warn: Warn
     ) -> None:
-        """With no path, it reads standard input."""
+        """Open the table, or standard input if there is no path."""
         self.label = path.name if path else "standard input"
         self._path = path
         self._import_options = import_options
         self._warn = warn
         self._rows = GrowingRows(path, follow, self._count_known_columns, warn)
-        self._columns = Columns(import_options)
+        self._table = TableReader(import_options)
         self._roles = lru_cache(maxsize=64)(self._find_roles)
         self._notes: set[str] = set()
         self._kinds_like_totals: set[str] = set()
@@ -96,137 +87,138 @@ class TableSource:
         return runs
 
     def _count_known_columns(self, names: Sequence[str]) -> int:
-        """Count the known columns. Return 0 if none holds outcomes or steps."""
+        """Count the known columns. Return 0 if the line cannot head a table of runs."""
         keys = tuple(map(name_key, names))
         roles = self._roles(keys)
         chosen = {name_key(name) for name in chosen_names(self._import_options)}
         if chosen:
             outcomes = len(chosen.intersection(keys))
-        else:
-            # A number could as well be a cell of a row.
-            outcomes = sum(may_hold_verdicts(key) and not key.isdigit() for key in keys)
-        if outcomes or ("steps" in roles and not chosen):
-            return outcomes + len(roles)
-        return 0
+            return outcomes + len(roles) if outcomes else 0
+        # A plural such as "Results" may be a title, and a number may be a cell of a row.
+        is_an_outcome = may_list_verdicts if roles else may_hold_verdicts
+        outcomes = sum(is_an_outcome(key) and not key.isdigit() for key in keys)
+        # Runs that have no usual name are known by their cells, if there are at least two.
+        may_be_wide = "kind" in roles and sum(map(bool, keys)) >= len(roles) + 2
+        return outcomes + len(roles) if outcomes or "steps" in roles or may_be_wide else 0
 
-    def _find_roles(self, keys: tuple[str, ...]) -> dict[str, str]:
-        """Return the key of the column for each role that a row has one for."""
-        usual = {role: names.split() for role, names in _OTHER_NAMES.items()}
+    def _find_roles(self, names: tuple[str, ...]) -> dict[str, str]:
+        """Return which of these columns has each role."""
+        name_of = {name_key(name): name for name in names}
         task_column = self._import_options.task_column
-        usual["kind"] = [name_key(task_column)] if task_column else _KIND_NAMES.split()
-        present = {role: [key for key in names if key in keys] for role, names in usual.items()}
-        return {role: matches[0] for role, matches in present.items() if matches}
+        usual = _ROLE_NAMES | {"kind": [name_key(task_column)] if task_column else _KIND_NAMES}
+        present = {role: [key for key in keys if key in name_of] for role, keys in usual.items()}
+        return {role: name_of[keys[0]] for role, keys in present.items() if keys}
 
     def _runs(self, rows: list[Row | BadRow]) -> list[Run]:
         # All the rows at hand have a say in the choice of columns before any is judged.
-        keyed = {
-            index: self._columns.take(row.value)
-            for index, row in enumerate(rows)
-            if isinstance(row, Row)
-        }
-        choice = self._columns.choose() if keyed else Choice()
-        if choice.note and choice.note not in self._notes:
-            self._notes.add(choice.note)
-            self._warn(choice.note)
+        self._table.read([row for row in rows if isinstance(row, Row) and not self._is_repeat(row)])
+        choice = ColumnChoice()
+        if self._table.rows:
+            # Runs that have steps need no verdict, so none is guessed for them.
+            has_steps = self._table.column(_ROLE_NAMES["steps"]) is not None
+            choice = self._table.verdict_columns(may_guess=not has_steps)
+        if choice.note:
+            self._warn_once(choice.note)
         runs = []
-        for index, row in enumerate(rows):
-            if isinstance(row, BadRow):
-                self._leave_out(row.line, row.cause)
-                continue
+        bad_rows = [row for row in rows if isinstance(row, BadRow)]
+        for row in self._table.rows:
             try:
-                runs += self._runs_in_row(keyed[index], choice)
+                runs += self._runs_in_row(row.value, choice)
             except PassgridError as error:
-                self._leave_out(row.line, error.cause)
+                bad_rows.append(BadRow(row.line, error.cause, error.remedy))
+        for bad_row in sorted(bad_rows):
+            self._leave_out(bad_row)
         return runs
 
-    def _leave_out(self, line: int, cause: str) -> None:
+    def _warn_once(self, note: str) -> None:
+        if note not in self._notes:
+            self._notes.add(note)
+            self._warn(note)
+
+    def _leave_out(self, row: BadRow) -> None:
         """Warn about the first few lines, and then about the 10th, the 100th and so on."""
         self._left_out += 1
         is_power_of_ten = str(self._left_out).rstrip("0") == "1"
         if self._left_out <= _MOST_LINES_NAMED:
-            self._warn(f"Line {line:,} is left out: {cause}.")
+            self._warn(f"Line {row.line:,} is left out: {row.as_error()}")
         elif is_power_of_ten:
             self._warn(
-                f"{self._left_out:,} lines are left out so far. The latest, line {line:,}: {cause}."
+                f"{self._left_out:,} lines are left out so far. "
+                f"The latest, line {row.line:,}: {row.cause}."
             )
 
-    def _runs_in_row(self, row: dict[str, Any], choice: Choice) -> list[Run]:
-        """A wide table's row holds several runs, and one that has come before holds none."""
-        roles = self._roles(tuple(row))
-        verdicts = self._verdicts(row, roles, choice)
-        task_column = self._import_options.task_column
-        if task_column and "kind" not in roles:
-            raise PassgridError(f"it has no '{task_column}', only {self._names_in(row)}")
-        if self._is_repeat(row, roles):
-            return []
-        values = {role: row[key] for role, key in roles.items()}
-        kind = task_id(values.get("kind"))
+    def _runs_in_row(self, row: dict[str, Any], choice: ColumnChoice) -> list[Run]:
+        """Return the row's run, or its several runs if the table is wide."""
+        values = {role: row[key] for role, key in self._roles(tuple(row)).items()}
+        kind = one_line(cell_text(values.get("kind")), 80)
+        runs = [
+            Run(kind or ALL_RUNS, outcome, score=score)
+            for outcome, score in self._verdicts(row, kind or ALL_RUNS, choice)
+        ]
         if "kind" in values:
-            self._check_is_no_total(kind, verdicts)
-        return [_run(kind, verdict, values) for verdict in verdicts]
+            self._check_is_no_total(kind, runs)
+        elif task_column := self._import_options.task_column:
+            raise PassgridError(f"it has no '{task_column}', only {self._names_in(row)}")
+        for run in runs:
+            if run.outcome is not Outcome.PASS:
+                run.mode = as_text(values.get("mode"))
+                run.reason = as_text(values.get("reason"))
+            if "steps" in values:
+                run.steps = _steps(values["steps"])
+        if len(runs) == 1:  # The cost and the time in a wide table's row are no single run's.
+            self._measure(runs[0], row)
+        return runs
 
     def _verdicts(
-        self, row: dict[str, Any], roles: dict[str, str], choice: Choice
-    ) -> list[_Verdict]:
+        self, row: dict[str, Any], kind: str, choice: ColumnChoice
+    ) -> list[tuple[Outcome, float | None]]:
         if any(key in row for key in (*choice.columns, *choice.stand_ins)):
-            return [self._verdict(cell) for cell in choice.cells(row)]
+            return [judge(cell, self._import_options, kind) for cell in choice.cells(row)]
+        roles = self._roles(tuple(row))
         if "steps" in roles and not chosen_names(self._import_options):
-            return [_Verdict(Outcome.SKIPPED)]
+            return [(Outcome.SKIPPED, None)]
         # Among rows that have verdicts, a run that lacks one has broken down.
-        if roles and any(key in self._columns.names for key in choice.columns):
-            return [_Verdict(Outcome.ERROR)]
-        raise PassgridError(f"none of {self._names_in(row)} is an outcome; see --outcome-column")
+        if roles and self._table.column(choice.columns):
+            return [(Outcome.ERROR, None)]
+        raise PassgridError(
+            f"none of {self._names_in(row)} is an outcome", "Name it with --outcome-column."
+        )
 
-    def _verdict(self, cell: Any) -> _Verdict:
-        verdict = None if isinstance(cell, list | dict) else _read_simple_verdict(cell)
-        if isinstance(verdict, Outcome):
-            return _Verdict(verdict)
-        if verdict is not None and (verdict <= 1 or self._import_options.threshold is not None):
-            return _Verdict(self._import_options.outcome_of(verdict), verdict)
-        shown = one_line(as_text(cell), 40)
-        raise PassgridError(f"'{shown}' is not a verdict; see --outcome-column and --threshold")
+    def _measure(self, run: Run, row: dict[str, Any]) -> None:
+        """Give the run its cost and time. An ambiguous number must not cost the run's verdict."""
+        try:
+            run.usage = self._table.usage(row)
+        except AmbiguousNumber as error:
+            self._warn_once(f"Costs with an ambiguous comma are left out. {error.remedy}")
+        try:
+            run.duration = self._table.duration(row)
+        except AmbiguousNumber as error:
+            self._warn_once(f"Times with an ambiguous comma are left out. {error.remedy}")
 
     def _names_in(self, row: dict[str, Any]) -> str:
-        return listing(self._columns.names[key] for key in row)
+        return listing(self._table.columns.names[key] for key in row)
 
-    def _check_is_no_total(self, kind: str, verdicts: list[_Verdict]) -> None:
-        """No row is known to be the last, so a total is told by its blanks and fractions."""
+    def _check_is_no_total(self, kind: str, runs: list[Run]) -> None:
+        """Tell a total by its blanks and fractions, since no row is known to be the last."""
         key = name_key(kind)
-        if not key and all(verdict.outcome is Outcome.ERROR for verdict in verdicts):
+        if not key and all(run.outcome is Outcome.ERROR for run in runs):
             raise PassgridError("it has no verdict, and names no kind of task")
         if key in TOTAL_LABELS and key not in self._kinds_like_totals:
-            if any(outcome is Outcome.ERROR or (score or 0) % 1 for outcome, score in verdicts):
+            if any(run.outcome is Outcome.ERROR or (run.score or 0) % 1 for run in runs):
                 raise PassgridError("it is a total")
             self._kinds_like_totals.add(key)
 
-    def _is_repeat(self, row: dict[str, Any], roles: dict[str, str]) -> bool:
+    def _is_repeat(self, row: Row) -> bool:
         """Remember the row, and return whether it came before. Only a row with an id can tell."""
+        roles = self._roles(tuple(row.value))
         id_column = roles.get("id")
-        if id_column is None or id_column == roles.get("kind") or row[id_column] in (None, ""):
+        if id_column in (None, roles.get("kind")) or row.value[id_column] in (None, ""):
             return False
-        key = hash(repr(row))
+        key = hash(repr(row.value))
         if self._seen.get(key):
             return True
         self._seen.put(key, True)
         return False
-
-
-def _run(kind: str, verdict: _Verdict, values: dict[str, Any]) -> Run:
-    """`values` are the row's cells by their roles."""
-    run = Run(one_line(kind, 80) or ALL_RUNS, verdict.outcome, score=verdict.score)
-    if verdict.outcome is not Outcome.PASS:
-        run.mode = as_text(values.get("mode"))
-        run.reason = as_text(values.get("reason"))
-    if "steps" in values:
-        run.steps = _steps(values["steps"])
-    # A number with an unclear comma stays unknown, since one row must not end the monitor.
-    if "duration" in values:
-        with suppress(PassgridError):
-            run.duration = seconds_in(values["duration"])
-    if "cost" in values:
-        with suppress(PassgridError):
-            run.usage = usage_of_cost(values["cost"])
-    return run
 
 
 def _no_outcomes(problem: NoHeader) -> PassgridError:

@@ -1,6 +1,6 @@
 import pytest
 
-from passgrid.core.base.written_numbers import UnclearNumber, decimal_mark_among, number_in
+from passgrid.core.base.written_numbers import AmbiguousNumber, NumberColumn, number_in
 
 
 @pytest.mark.parametrize(
@@ -22,9 +22,15 @@ def test_a_number_as_people_write_it(text, number):
     assert number_in(text) == number
 
 
-def test_an_unclear_comma_is_settled_by_its_column_or_refused():
-    with pytest.raises(UnclearNumber):
-        number_in("1,250", decimal_mark_among(["1,250", "3", ""]))
-    assert number_in("1,250", decimal_mark_among(["1,250", "0,5"])) == 1.25
-    assert number_in("1,250", decimal_mark_among(["1,250", "0.5"])) == 1250
-    assert number_in("1.250", decimal_mark_among(["1.250", "0,5"])) == 1250
+def first_of_column(*cells):
+    column = NumberColumn()
+    column.learn(cells)
+    return column.read(cells[0])
+
+
+def test_an_ambiguous_comma_is_settled_by_its_column_or_refused():
+    with pytest.raises(AmbiguousNumber):
+        first_of_column("1,250", "3", "")
+    assert first_of_column("1,250", "0,5") == 1.25
+    assert first_of_column("1,250", "0.5") == 1250
+    assert first_of_column("1.250", "0,5") == 1250

@@ -3,6 +3,8 @@
 import pytest
 
 import passgrid
+from passgrid.core.input.settings.schema import ImportOptions
+from passgrid.core.reading.importers.discovery import Importer
 
 from support import outcomes, write
 
@@ -116,3 +118,15 @@ def test_one_functions_numbers_are_parameters_unless_a_flag_says_otherwise():
     grid, warnings = read(copies("a"))
     assert (len(grid), "--attempt-column name" in warnings) == (3, True)
     assert read(copies("a"), attempt_column="name")[0] == {"s::a": "PFP"}
+
+
+@pytest.mark.parametrize(
+    ("first", "seconds"), [("0,5", [0.5, 1.25]), ("0.5", [0.5, 1250]), ("2", [2, None])]
+)
+def test_a_time_with_a_comma_is_read_as_the_earlier_times_show(first, seconds):
+    cases = f'<testcase name="a" time="{first}"/><testcase name="b" time="1,250"/>'
+    importer = Importer(ImportOptions())
+    (batch,), _ = importer.read(write("out.xml", f"<testsuite>{cases}</testsuite>"))
+    importer.close()
+    assert [case.duration for case in batch.cases] == seconds
+    assert any("ambiguous comma" in text for text in batch.warnings) == (None in seconds)

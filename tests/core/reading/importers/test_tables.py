@@ -8,6 +8,7 @@ import pytest
 import passgrid
 from passgrid import PassgridError
 from passgrid.core.input.settings.schema import ImportOptions
+from passgrid.core.reading.importers.discovery import Importer
 from passgrid.core.running.monitor.table import TableSource
 
 from support import outcomes, write
@@ -60,6 +61,9 @@ def lines(*rows):
         (table("try 1,try 2,passed", "0,1,1"), "FP", "passed"),
         (table("run1_correct,run1_cost,run2_correct,score", "1,0,0,0.5"), "PF", "score"),
         (table("1st,2nd,success", "no,yes,yes"), "FP", "success"),
+        (table("monday,tuesday,any_passed", "1,0,1"), "PF", "any_passed"),
+        (table("scores", '"[1, 1, 0]"'), "PPF", None),
+        (lines({"id": "x", "rewards": [1, 1, 0], "score": 0.67}), "PPF", None),
         # Rows that are short, or of another shape.
         ("task,passed,cost\nt0,1,2\nt1\nt2,0\n", "PEF", None),
         (lines({"passed": True}, {"error": "503"}, {"correct": False}), "PEF", None),
@@ -98,6 +102,44 @@ def test_the_monitor_turns_to_the_score_when_a_later_row_shows_the_status_up():
     runs += source.read() + source.close()
     assert [run.outcome for run in runs] == ["pass", "fail"]
     assert "from 'score', not from 'outcome'" in notes[0]
+
+
+@pytest.mark.parametrize(
+    ("columns", "first", "second", "seconds", "cost"),
+    [
+        ("duration;cost", "0,5;0,5", "1,250;1,250", 1.25, 1.25),
+        ("duration;cost", "0,5;0.5", "1.250;1,250", 1250, 1250),
+        ("start;end;cost", ";;", "2026-01-01T10:00:00;2026-01-01T10:01:00;$1,250", 60, 1250),
+    ],
+)
+def test_report_and_monitor_read_the_same_numbers(columns, first, second, seconds, cost):
+    path = write("runs.csv", f"task;passed;{columns}\na;1;{first}\n")
+    source = TableSource(path, True, ImportOptions(), pytest.fail)
+    source.read()
+    with path.open("a") as file:
+        file.write(f"b;1;{second}\n")
+    (run,) = source.read() + source.close()
+    assert (run.duration, run.usage.cost) == (seconds, cost)
+    importer = Importer(ImportOptions())
+    (batch,), _ = importer.read(path)
+    importer.close()
+    assert (batch.cases[1].duration, batch.cases[1].usage.cost) == (seconds, cost)
+
+
+def test_an_ambiguous_cost_stops_a_report_and_is_noted_by_the_monitor():
+    content = table("passed,cost", '1,"1,250"')
+    with pytest.raises(PassgridError, match="line 2: the comma in '1,250'"):
+        load(content)
+    letters, notes = monitored(content)
+    assert letters == "P" and "ambiguous comma" in notes
+
+
+def test_a_title_that_is_a_plural_of_result_is_no_header():
+    assert monitored("Results\n" + table("passed", "1", "0")) == ("PF", "")
+
+
+def test_the_monitor_guesses_no_verdicts_for_runs_with_steps():
+    assert monitored(lines({"cached": True, "streamed": False, "tools": ["a"]})) == ("S", "")
 
 
 def test_a_status_that_never_fails_is_doubted():
