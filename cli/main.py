@@ -22,6 +22,8 @@ _FLAGS_THAT_MAY_MEAN_NO_SCREEN = {"--display", "--dry-run", "--help", "-h"}
 
 def main() -> NoReturn:
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    # httpx would import its own command line, and so rich. It does without one that is missing.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
@@ -61,4 +63,5 @@ def _exit(code: int) -> NoReturn:
         watchdog.daemon = True
         watchdog.start()
         atexit.register(watchdog.cancel)
+    gc.freeze()  # Python's last collection would visit every object, to free what the system frees.
     sys.exit(code)

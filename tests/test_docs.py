@@ -35,7 +35,7 @@ def lines_to_run(page):
 
 def parse(line):
     _, name, *arguments = shlex.split(line, comments=True)
-    commands.commands[name].make_context(name, arguments)
+    commands.get_command(None, name).make_context(name, arguments)
 
 
 def run_line(line):
@@ -100,10 +100,10 @@ def test_python_runs_settings_load_and_links_lead_somewhere(page):
         ], anchor
 
 
-@pytest.mark.parametrize("name", commands.commands)
+@pytest.mark.parametrize("name", commands.list_commands(None))
 def test_every_help_has_an_example_that_parses(name):
     examples = re.findall(
-        rf"passgrid {name}\b[^&\n]*", commands.commands[name].help.partition("Example")[2]
+        rf"passgrid {name}\b[^&\n]*", commands.get_command(None, name).help.partition("Example")[2]
     )
     assert examples
     for line in examples:

@@ -120,7 +120,7 @@ def flags_of(name):
     """A subcommand is named like `ctl/set`."""
     command = commands
     for part in name.split("/"):
-        command = command.commands[part]
+        command = command.get_command(None, part)
     return [flag for parameter in command.params for flag in parameter.opts]
 
 

@@ -3,45 +3,37 @@
 from __future__ import annotations
 
 import sys
+from importlib import import_module
 
 import click
 
 from passgrid.cli import ctrl_c_log, exit_codes
-from passgrid.cli.commands import (
-    bisect,
-    compare,
-    ctl,
-    demo,
-    explain,
-    init,
-    listing,
-    monitor,
-    note,
-    plan,
-    regrade,
-    replay,
-    report,
-    rerun,
-    resume,
-    run,
-    show,
-    watch,
-)
-from passgrid.cli.commands.pick import pick
 from passgrid.cli.output import say, silence
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.version import VERSION
 
+# The commands in the order of the help. Each is the `command` of the module with its name.
+_COMMANDS = (
+    *("demo", "init", "run", "resume", "report", "compare", "explain", "bisect", "show", "note"),
+    *("regrade", "plan", "replay", "watch", "ctl", "monitor", "list", "rerun"),
+)
 
-class _UnsortedGroup(click.Group):
-    """Its help lists the commands in the order in which they were added."""
+
+class _LazyGroup(click.Group):
+    """A group that imports only the command which is run."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # For an unknown name all are loaded, so that click can suggest the nearest.
+        for name in [cmd_name] if cmd_name in _COMMANDS else _COMMANDS:
+            self.add_command(import_module(f"{__package__}.{name}").command)
+        return super().get_command(ctx, cmd_name)
 
 
 @click.group(
-    cls=_UnsortedGroup,
+    cls=_LazyGroup,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
@@ -60,30 +52,9 @@ def passgrid(context: click.Context) -> int | None:
     """
     if context.invoked_subcommand is not None:
         return None
+    from passgrid.cli.commands.pick import pick
+
     return pick(context)
-
-
-for module in (
-    demo,
-    init,
-    run,
-    resume,
-    report,
-    compare,
-    explain,
-    bisect,
-    show,
-    note,
-    regrade,
-    plan,
-    replay,
-    watch,
-    ctl,
-    monitor,
-    listing,
-    rerun,
-):
-    passgrid.add_command(module.command)
 
 
 def run_command_line() -> int:

@@ -7,7 +7,6 @@ import errno
 import itertools
 import os
 import shutil
-import sys
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
@@ -24,7 +23,7 @@ from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.input.tasks import field_of
 from passgrid.core.running.enclosures.places import WORK, Mount
-from passgrid.core.running.net.pacing import Pacer
+from passgrid.core.running.net.access import Network, ProviderAccess
 from passgrid.core.running.process.child import Child
 from passgrid.core.running.process.guardian import MARK_VARIABLE
 from passgrid.core.running.process.output_buffer import OutputBuffer
@@ -32,17 +31,14 @@ from passgrid.core.running.process.supervisor import Supervisor, new_scratch_roo
 from passgrid.core.running.templates.files import remove_folder
 from passgrid.core.running.templates.paths import template_of
 from passgrid.core.running.trial.log import TrialLog
-from passgrid.core.running.trial.messages import Emit, Noticed, RateLimited
-from passgrid.core.running.trial.own_time import Deadline, StallWatch
+from passgrid.core.running.trial.messages import Emit, Noticed
+from passgrid.core.running.trial.own_time import StallWatch, TrialClock
 from passgrid.core.running.trial.public import Trial
-from passgrid.core.running.trial.silence import Silence
 from passgrid.core.vocabulary.events import Task
 from passgrid.core.vocabulary.values import as_text
 
 if TYPE_CHECKING:
     from passgrid.core.running.enclosures.base import Enclosure
-    from passgrid.core.running.net.connections import Connections
-    from passgrid.core.running.net.provider_errors import ProviderError
     from passgrid.core.running.templates.template_copy import TemplateCopy
 
 # The agent may have been meant to build the program, so a list ends as it would in a shell.
@@ -72,8 +68,7 @@ class SandboxOwner:
         self.cleared = os.environ.keys() - self.environment.keys()
         self.encoded_environment = _encoded(self.environment)
         self.numbers = itertools.count(1)
-        self.pacer = Pacer(settings.rpm, settings.shared_folder) if settings.rpm else None
-        self._connections: Connections | None = None
+        self.network = Network(settings)
         self._empty_folders: list[Path] = []
 
     @contextlib.asynccontextmanager
@@ -83,14 +78,7 @@ class SandboxOwner:
             with self.supervisor.guarded(ends_own_children):
                 yield
         finally:
-            if self._connections is not None:
-                with anyio.CancelScope(shield=True):
-                    await self._connections.close()
-
-    def prepare_for_forks(self) -> None:
-        """Load now what each fork would otherwise load for itself."""
-        if "passgrid.core.running.net.connections" in sys.modules:
-            self.connections.warm_up()
+            await self.network.close()
 
     def continue_in_a_fork(self, number: int) -> None:
         """Give this fork's folders and marks numbers that no earlier one has used."""
@@ -103,15 +91,6 @@ class SandboxOwner:
             batch, self._empty_folders = self._empty_folders, []
             threading.Thread(target=_remove_all, args=(batch,), daemon=True).start()
 
-    @property
-    def connections(self) -> Connections:
-        if self._connections is None:
-            # httpx is loaded only for the campaigns that need it.
-            from passgrid.core.running.net.connections import Connections
-
-            self._connections = Connections(self.settings.request_timeout)
-        return self._connections
-
 
 class Sandbox:
     def __init__(self, owner: SandboxOwner, log: TrialLog, env: dict[str, str], emit: Emit) -> None:
@@ -123,10 +102,9 @@ class Sandbox:
         self.tools: object = None  # The trial's instance of the `--tools` class.
         self.agent_memory: Any = None  # What the agent keeps from one turn to the next.
         self.on_close: list[Callable[[], Awaitable[object]]] = []
-        self.provider_error: ProviderError | None = None  # The last, unless a call worked since.
-        self.silence = Silence()
+        self.clock = TrialClock(log, owner.settings, owner.stalls)
+        self.providers = ProviderAccess(owner.network, log, self.clock, emit)
         self.is_asking_a_judge = False
-        self._deadline: Deadline | None = None
         self._number = next(owner.numbers)
         self._mark = f"{owner.supervisor.mark}{self._number}."
         self._surroundings = owner.settings.surroundings
@@ -146,27 +124,8 @@ class Sandbox:
         """A folder on each of the disks that the trial writes to."""
         return str(self.owner.root.parent), self.owner.settings.folder
 
-    def rate_limited(self) -> None:
-        self.emit(RateLimited())
-
     def trial(self) -> Trial:
         return Trial(self.log, self.env, self.folder, self.tools)
-
-    def time_limit(self, for_grading: bool = False) -> Deadline:
-        """The deadline of one stage of the trial. When it passes, the block is left silently."""
-
-        def limit() -> float | None:
-            if for_grading:
-                return self.owner.settings.grading_seconds(self.log.timeout)
-            return self.log.timeout
-
-        self._deadline = Deadline(limit, self.log, self.owner.stalls)
-        return self._deadline
-
-    @property
-    def is_overdue(self) -> bool:
-        """Whether the latest stage has used up its time."""
-        return self._deadline is not None and self._deadline.seconds_left < 0
 
     def apply_to_this_process(self) -> None:
         """Give Python code the variables and the folder that a command would get.
@@ -182,21 +141,6 @@ class Sandbox:
         for name, value in self._variables().items():
             if os.environ.get(name) != value:
                 os.environ[name] = value
-
-    async def wait_off_the_clock(self, seconds: float) -> None:
-        """Sleep without using up the timeout. Waiting for a provider is not the agent's time."""
-        if self._deadline:
-            self._deadline.extend(seconds)
-        await anyio.sleep(seconds)
-
-    async def wait_for_the_pace(self) -> None:
-        """Call this before each model request, for `--rpm`."""
-        if self.owner.pacer:
-            await self.wait_off_the_clock(self.owner.pacer.book())
-
-    def off_the_clock(self) -> contextlib.AbstractContextManager[None]:
-        """For work that is not the agent's, and has a time limit of its own."""
-        return self._deadline.paused() if self._deadline else contextlib.nullcontext()
 
     def folder(self) -> Path:
         """The scratch folder. It is made when first needed, as many Python agents never ask."""

@@ -33,7 +33,7 @@ ARGUMENTS = {
 }
 
 
-@pytest.mark.parametrize("name", commands.commands)
+@pytest.mark.parametrize("name", commands.list_commands(None))
 def test_every_command_imports_what_it_needs(name):
     for side in ("before", "after"):
         shutil.copy(ROOT / f"tests/frozen/format-1-{side}.jsonl", f"{side}.jsonl")

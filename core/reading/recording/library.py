@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 from datetime import datetime
-from importlib import resources
 from pathlib import Path
 
 import platformdirs
 
+from passgrid import recordings
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import listing
 
@@ -77,7 +77,7 @@ def _start_of(path: Path) -> tuple[float, float]:
 
 def bundled() -> dict[str, Path]:
     """The recordings that come with passgrid, by name."""
-    shipped = Path(str(resources.files("passgrid.recordings")))
+    shipped = Path(recordings.__file__).parent
     return {stem(path): path for path in sorted(shipped.glob("*.jsonl*"))}
 
 
@@ -122,14 +122,14 @@ def resolve(source: str) -> Path:
 
 def _find_own(source: str) -> Path | None:
     """An id wins over a name, and of several with one name the latest wins."""
-    recordings = own()
+    paths = own()
     if source == "latest":
-        if not recordings:
+        if not paths:
             raise PassgridError("there are no recordings yet", "Make one with `passgrid demo`.")
-        return recordings[0]
+        return paths[0]
     by_id = []
     by_name = []
-    for path in recordings:
+    for path in paths:
         parts = _FILE_NAME.fullmatch(stem(path))
         if parts is None:
             continue

@@ -1,4 +1,8 @@
-"""A summary of each recording in the library, cached between runs."""
+"""A summary of each recording in the library, cached between runs.
+
+The statistics are imported only for a recording that the cache lacks. They take longer to load
+than the whole of a `list` that needs none.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +11,7 @@ import os
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 import platformdirs
@@ -16,15 +21,14 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.units import percent
 from passgrid.core.base.version import VERSION
 from passgrid.core.reading.recording import library
-from passgrid.core.reading.recording.reader import Recording
 from passgrid.core.reading.recording.writer import has_writer
-from passgrid.core.reading.reports.findings import Findings
-from passgrid.core.reading.sources.opening import findings_of, open_source
-from passgrid.core.reading.stats.forecast import share_done
-from passgrid.core.reading.stats.monitor_state import as_monitor
 from passgrid.core.vocabulary.events import Header, StopReason
 
-_CACHE_VERSION = f"{VERSION}.5"
+if TYPE_CHECKING:
+    from passgrid.core.reading.recording.reader import Recording
+    from passgrid.core.reading.reports.findings import Findings
+
+_CACHE_VERSION = f"{VERSION}.6"
 _LARGEST_K = 10
 
 
@@ -108,6 +112,8 @@ def _write_cache(file: Path, entries: dict[str, Listed]) -> None:
 
 
 def _describe(path: Path, bundled: bool) -> Listed:
+    from passgrid.core.reading.sources.opening import findings_of, open_source
+
     entry = Listed(
         id=library.short_name(path),
         path=str(path.resolve()),
@@ -125,6 +131,8 @@ def _describe(path: Path, bundled: bool) -> Listed:
 
 
 def _with_monitor(entry: Listed, recording: Recording) -> Listed:
+    from passgrid.core.reading.stats.monitor_state import as_monitor
+
     has_writer = recording.catch_up()
     status = "running" if has_writer else "monitored"
     state = as_monitor(recording.state)
@@ -142,6 +150,8 @@ def _with_monitor(entry: Listed, recording: Recording) -> Listed:
 
 
 def _with_campaign(entry: Listed, findings: Findings) -> Listed:
+    from passgrid.core.reading.stats.forecast import share_done
+
     header = findings.state.header
     figures = findings.first.figures
     counts = findings.first.counts

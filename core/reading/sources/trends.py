@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from passgrid.core.base.units import percent
-from passgrid.core.reading.importers.base import moment
 from passgrid.core.reading.sources.catalogue import Listed
 
 _LARGEST_K = 5
@@ -47,18 +46,17 @@ def _bar(rate: float | None) -> str:
     return _LEVELS[min(int(rate * len(_LEVELS)), len(_LEVELS) - 1)]
 
 
-def trends(entries: Iterable[Listed]) -> dict[str, Trend]:
+def trends(entries: Sequence[Listed]) -> dict[str, Trend]:
     """A trend for each suite that the user has recorded more than once. Give the newest first."""
     by_suite: defaultdict[str, list[Listed]] = defaultdict(list)
-    for entry in entries:
+    for entry in reversed(entries):
         if entry.suite and entry.rounds and entry.rate is not None and not entry.bundled:
-            by_suite[entry.suite].insert(0, entry)
+            by_suite[entry.suite].append(entry)
     return {suite: _trend(members) for suite, members in by_suite.items() if len(members) > 1}
 
 
-def _trend(entries: list[Listed]) -> Trend:
-    oldest_first = sorted(entries, key=lambda entry: moment(entry.created) or 0)
-    k = _shared_k(entries)
+def _trend(oldest_first: list[Listed]) -> Trend:
+    k = _shared_k(oldest_first)
     return Trend(
         name=oldest_first[-1].name,
         k=k,

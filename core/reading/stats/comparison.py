@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -35,6 +35,7 @@ PICKED_BY_LUCK = (
 )
 
 
+@lru_cache(maxsize=4096)  # In a sweep, many conditions have the same counts.
 def lower_bound(wins: float, losses: float, pairs: float, alpha: float) -> float:
     """A lower bound on B − A, valid at any round's end.
 

@@ -129,15 +129,17 @@ class A2AAgent(Agent):
             if error.kind is not Kind.NOT_THERE:
                 raise
             # The address has just worked, so it is this one task that the agent does not know.
-            sandbox.provider_error = ProviderError(Kind.OUTAGE, f"the agent lost its task, {error}")
-            raise sandbox.provider_error from None
+            sandbox.providers.error = ProviderError(
+                Kind.OUTAGE, f"the agent lost its task, {error}"
+            )
+            raise sandbox.providers.error from None
 
     async def _cancel(self, sandbox: Sandbox, params: dict[str, Any]) -> None:
         """Whether this works has no bearing on the trial's verdict."""
-        provider_error = sandbox.provider_error
+        provider_error = sandbox.providers.error
         with anyio.move_on_after(_CANCEL_SECONDS, shield=True), contextlib.suppress(NoVerdict):
             await self._call(sandbox, _CANCEL, params)
-        sandbox.provider_error = provider_error
+        sandbox.providers.error = provider_error
 
     async def _call(
         self, sandbox: Sandbox, operation: _Operation, params: dict[str, Any]
@@ -151,7 +153,9 @@ class A2AAgent(Agent):
             params = params | {"tenant": endpoint.tenant}
         only_reads = operation is _GET
         is_paced = operation is _SEND
-        ask = partial(send, sandbox, repeatable=only_reads, is_paced=is_paced, to_the_agent=True)
+        ask = partial(
+            send, sandbox.providers, repeatable=only_reads, is_paced=is_paced, to_the_agent=True
+        )
 
         if not endpoint.is_rest:
             method = operation.old_method if endpoint.is_old else operation.method
@@ -235,7 +239,14 @@ def _send_params(text: str, endpoint: _Endpoint) -> dict[str, Any]:
 
 async def _get_object(sandbox: Sandbox, url: httpx.URL, headers: dict[str, str]) -> dict[str, Any]:
     return await send(
-        sandbox, url, headers, None, _read_object, repeatable=True, method="GET", is_paced=False
+        sandbox.providers,
+        url,
+        headers,
+        None,
+        _read_object,
+        repeatable=True,
+        method="GET",
+        is_paced=False,
     )
 
 

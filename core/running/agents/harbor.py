@@ -76,7 +76,7 @@ class HarborAgent(Agent):
         name = f"passgrid-{os.urandom(6).hex()}"
         result_file = sandbox.folder() / name / "result.json"
         try:
-            with sandbox.off_the_clock():  # A build is not the agent's time. Harbor times the rest.
+            with sandbox.clock.paused():  # A build is not the agent's time. Harbor times the rest.
                 code = await self._run_harbor(name, sandbox)
         finally:
             with anyio.CancelScope(shield=True):  # What a cancelled trial spent counts too.

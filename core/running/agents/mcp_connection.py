@@ -125,7 +125,7 @@ class Connection:
         """Put this around a request. Whatever it raises is the server's fault."""
         self._exchange = _Exchange()
         try:
-            with self._sandbox.silence.waiting_for("the MCP server"):
+            with self._sandbox.providers.silence.waiting_for("the MCP server"):
                 yield
         except Exception as error:
             why = self._exchange.trouble or _cause(error)

@@ -60,7 +60,7 @@ class McpToolbox:
             reached = server if isinstance(server, Address) else self._process(server, sandbox)
             connections.append(Connection(reached, label, sandbox))
             sandbox.on_close.append(connections[-1].close)
-        with sandbox.off_the_clock():
+        with sandbox.clock.paused():
             for connection in connections:
                 await connection.wait_until_ready()
         return _McpTools(connections)

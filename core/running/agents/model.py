@@ -77,7 +77,7 @@ class ModelAgent(Agent):
         await self._begin(sandbox)
 
     async def run(self, sandbox: Sandbox) -> Verdict | None:
-        meter = Meter(sandbox)
+        meter = Meter(sandbox.providers)
         try:
             return await self._answer(sandbox, meter)
         finally:
@@ -105,7 +105,7 @@ class ModelAgent(Agent):
             reply = await self._ask_with_images_or_without(sandbox, chat, meter)
             chat.add(reply.turn)
             shortfall = shortfall_of(reply)
-            sandbox.provider_error = shortfall
+            sandbox.providers.error = shortfall
             if shortfall and not self._can_be_used(reply):
                 return verdicts.of_provider_error(shortfall)
             if self._uses_json_actions:
@@ -159,7 +159,7 @@ class ModelAgent(Agent):
         chat.calls += 1
         ask = partial(
             self._client.ask,
-            sandbox,
+            sandbox.providers,
             chat.system,
             chat.messages,
             seed,

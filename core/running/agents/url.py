@@ -57,7 +57,7 @@ class UrlAgent(Agent):
     async def run(self, sandbox: Sandbox) -> Verdict | None:
         log = sandbox.log
         reply = await send(
-            sandbox,
+            sandbox.providers,
             self._url_for(sandbox),
             self._headers,
             _filled(self._body_for(sandbox), sandbox),

@@ -19,9 +19,9 @@ from passgrid.core.input.settings.schema import AgentSettings, ModelSettings
 from passgrid.core.running.calls.refused_fields import RefusedFields
 from passgrid.core.running.calls.replies import read_reply
 from passgrid.core.running.calls.requests import expand_headers, send
+from passgrid.core.running.net.access import ProviderAccess
 from passgrid.core.running.net.connections import checked_url, join_url
 from passgrid.core.running.net.provider_errors import ProviderError
-from passgrid.core.running.sandbox import Sandbox
 
 if TYPE_CHECKING:
     from passgrid.core.running.tape.deck import Deck
@@ -85,7 +85,7 @@ class ModelClient:
 
     async def ask(
         self,
-        sandbox: Sandbox,
+        access: ProviderAccess,
         system: str,
         messages: list[Any],
         seed: int,
@@ -109,7 +109,7 @@ class ModelClient:
                     record(error.partial_reply)
                 raise
             if deck and request:
-                deck.keep(request, received, step=len(sandbox.log.steps))
+                deck.keep(request, received, step=len(access.log.steps))
             record(reply)
             return reply
 
@@ -118,12 +118,12 @@ class ModelClient:
                 return read(played)
             body = deck.with_fresh_seed(body) or body
         if self._simulation:
-            await sandbox.wait_for_the_pace()
+            await access.wait_for_the_pace()
             return read(await self._simulation(body))
-        return await self._send(sandbox, body, read)
+        return await self._send(access, body, read)
 
     async def _send(
-        self, sandbox: Sandbox, body: dict[str, Any], read: Callable[[bytes], Reply]
+        self, access: ProviderAccess, body: dict[str, Any], read: Callable[[bytes], Reply]
     ) -> Reply:
         """Send the request, and again without each field of passgrid's own that is refused."""
         fields = self._refused_fields
@@ -131,12 +131,12 @@ class ModelClient:
         while True:
             sent = fields.fitted(body, refused)
             try:
-                reply = await send(sandbox, self.url, self._headers, sent, read, repeatable=True)
+                reply = await send(access, self.url, self._headers, sent, read, repeatable=True)
             except ProviderError as error:
                 refused.append(fields.to_do_without(error, sent, refused))
                 continue
             for sentence in fields.worked_without(refused):
-                sandbox.notice(sentence)
+                access.notice(sentence)
             return reply
 
     def _key_headers(self, env: Mapping[str, str]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from passgrid.core.input.chat.endings import Ending
 from passgrid.core.input.chat.messages import Reply, ToolCall
 from passgrid.core.input.chat.transcript import Offer, Transcript, model_step
 from passgrid.core.input.prices import CACHE_WRITE_FACTOR, price_of
-from passgrid.core.running.sandbox import Sandbox
+from passgrid.core.running.net.access import ProviderAccess
 from passgrid.core.vocabulary.events import NO_USAGE, Step, Usage
 
 _UNREPORTED = (
@@ -30,10 +30,10 @@ _ASSUMED_PRICE = (
 class Meter:
     """Records the replies that passgrid sees for itself in one trial, and adds up their usage."""
 
-    def __init__(self, sandbox: Sandbox) -> None:
-        self.transcript = Transcript(sandbox.log.add)
-        self._sandbox = sandbox
-        self._log = sandbox.log
+    def __init__(self, access: ProviderAccess) -> None:
+        self.transcript = Transcript(access.log.add)
+        self._sandbox = access
+        self._log = access.log
         self._steps: list[Step] = []
         self._usage = NO_USAGE
         self._missed_some_usage = False
@@ -85,8 +85,8 @@ class Meter:
             log.usage = Usage(cost=log.usage.cost)
 
 
-def note_assumed_price(sandbox: Sandbox, usage: Usage, model: str) -> None:
+def note_assumed_price(access: ProviderAccess, usage: Usage, model: str) -> None:
     if usage.cost is None and usage.cache_write_tokens:
-        price = price_of(sandbox.owner.settings.prices, model)
+        price = price_of(access.network.settings.prices, model)
         if price and price.cache_write is None:
-            sandbox.notice(_ASSUMED_PRICE)
+            access.notice(_ASSUMED_PRICE)

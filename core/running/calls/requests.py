@@ -16,8 +16,8 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.units import duration
 from passgrid.core.input.secrets import VARIABLE
 from passgrid.core.running.net import provider_errors
+from passgrid.core.running.net.access import ProviderAccess
 from passgrid.core.running.net.provider_errors import LONGEST_WAIT_SECONDS, Kind, ProviderError
-from passgrid.core.running.sandbox import Sandbox
 from passgrid.core.vocabulary.events import Step, StepKind
 
 MOST_REPLY_BYTES = 32 * 2**20
@@ -57,7 +57,7 @@ def parse_json(body: bytes) -> Any:
 
 
 async def send(
-    sandbox: Sandbox,
+    access: ProviderAccess,
     url: httpx.URL,
     headers: Mapping[str, str],
     payload: Any,
@@ -82,34 +82,34 @@ async def send(
     while True:
         tries += 1
         if is_paced:
-            await sandbox.wait_for_the_pace()
+            await access.wait_for_the_pace()
         try:
-            with nullcontext() if to_the_agent else sandbox.silence.waiting_for("the provider"):
-                received = await _once(sandbox, method, url, headers, body)
+            with nullcontext() if to_the_agent else access.silence.waiting_for("the provider"):
+                received = await _once(access, method, url, headers, body)
             reply = parse(received)
         except ProviderError as error:
             error.is_from_the_agent = to_the_agent
-            sandbox.provider_error = error
+            access.error = error
             # To send the task again after the agent's own failure would be a second attempt.
             may_repeat = repeatable and not (to_the_agent and method == "POST" and error.status)
             if not _may_try_again(error, may_repeat, tries, waited):
-                record_provider_error(sandbox, error, str(error))
+                record_provider_error(access, error, str(error))
                 raise
             pause = _pause_after(error, tries)
-            record_provider_error(sandbox, error, f"{error}; trying again in {duration(pause)}")
+            record_provider_error(access, error, f"{error}; trying again in {duration(pause)}")
             waited += pause
-            await sandbox.wait_off_the_clock(pause)
+            await access.clock.sleep_for_free(pause)
         else:
-            sandbox.provider_error = None
+            access.error = None
             return reply
 
 
-def record_provider_error(sandbox: Sandbox, error: ProviderError, text: str) -> None:
+def record_provider_error(access: ProviderAccess, error: ProviderError, text: str) -> None:
     """Add it to the trial's steps, and have the campaign slow down if it is a rate limit."""
-    log = sandbox.log
+    log = access.log
     log.add(Step(StepKind.PROVIDER, error.kind.value, error=text, at=round(log.elapsed, 3)))
     if error.kind is Kind.RATE_LIMIT:
-        sandbox.rate_limited()
+        access.rate_limited()
 
 
 def _may_try_again(error: ProviderError, repeatable: bool, tries: int, waited: float) -> bool:
@@ -129,7 +129,7 @@ def _pause_after(error: ProviderError, tries: int) -> float:
 
 
 async def _once(
-    sandbox: Sandbox,
+    access: ProviderAccess,
     method: str,
     url: httpx.URL,
     headers: Mapping[str, str],
@@ -137,9 +137,9 @@ async def _once(
 ) -> bytes:
     received = bytearray()
     try:
-        async with sandbox.owner.connections.stream(method, url, headers, body) as response:
+        async with access.network.connections.stream(method, url, headers, body) as response:
             async for chunk in response.aiter_bytes():
-                sandbox.silence.heard()
+                access.silence.heard()
                 received += chunk
                 if len(received) > MOST_REPLY_BYTES:
                     why = f"it is over {MOST_REPLY_BYTES >> 20} MB"

@@ -100,7 +100,7 @@ class ProxyListener:
             return
         if "websocket" in exchange.headers.get("upgrade", "").lower():
             # An agent that cannot do without one has not failed. Codex turns to HTTP on a 426.
-            self._sandbox.provider_error = ProviderError(Kind.REJECTED, _NO_WEBSOCKETS)
+            self._sandbox.providers.error = ProviderError(Kind.REJECTED, _NO_WEBSOCKETS)
             await exchange.refuse(426, _NO_WEBSOCKETS)
             return
         for name in filter(looks_secret, exchange.headers):
@@ -109,8 +109,8 @@ class ProxyListener:
         try:
             if not await self._play_back(exchange, call):
                 if call.dialect or call.unknown_path:
-                    await self._sandbox.wait_for_the_pace()
-                with self._sandbox.silence.waiting_for("the provider"):
+                    await self._sandbox.providers.wait_for_the_pace()
+                with self._sandbox.providers.silence.waiting_for("the provider"):
                     await self._forward(exchange, url, call)
             self._recorder.end(call, is_whole=True)
             await exchange.write(b"", more=False)
@@ -152,7 +152,7 @@ class ProxyListener:
         headers = {
             name: value for name, value in exchange.headers.items() if name not in _NOT_FORWARDED
         }
-        stream = owner.connections.stream(exchange.method, url, headers, exchange.body)
+        stream = owner.network.connections.stream(exchange.method, url, headers, exchange.body)
         async with stream as response:
             returned_headers = [
                 (name, value)

@@ -57,7 +57,7 @@ class Recorder:
     def __init__(self, sandbox: Sandbox, temperature: float | None) -> None:
         self._sandbox = sandbox
         self._log = sandbox.log
-        self._meter = Meter(sandbox)
+        self._meter = Meter(sandbox.providers)
         self._transcript = self._meter.transcript
         self._history = History()
         self._replies = 0
@@ -91,7 +91,7 @@ class Recorder:
         return call
 
     def receive(self, call: Call, chunk: bytes) -> None:
-        self._sandbox.silence.heard()
+        self._sandbox.providers.silence.heard()
         if len(call.received) <= MOST_REPLY_BYTES:
             call.received += chunk
 
@@ -116,11 +116,11 @@ class Recorder:
             self._read_reply(call, call.dialect, is_whole)
 
     def note(self, error: ProviderError) -> None:
-        record_provider_error(self._sandbox, error, str(error))
+        record_provider_error(self._sandbox.providers, error, str(error))
         if error.kind in (Kind.REJECTED, Kind.NOT_THERE):
-            self._sandbox.provider_error = None  # A bad request is the agent's own doing.
+            self._sandbox.providers.error = None  # A bad request is the agent's own doing.
         else:
-            self._sandbox.provider_error = error
+            self._sandbox.providers.error = error
 
     def finish(self) -> None:
         for call in list(self._open_calls):
@@ -176,7 +176,7 @@ class Recorder:
             if self._log.deck and call.request:
                 self._log.deck.keep(call.request, bytes(call.received), len(self._log.steps))
             self._record_reply(call, reply)
-            self._sandbox.provider_error = shortfall_of(reply)
+            self._sandbox.providers.error = shortfall_of(reply)
 
     def _record_broken_reply(self, call: Call, error: ProviderError, is_whole: bool) -> None:
         partial = error.partial_reply
@@ -190,7 +190,7 @@ class Recorder:
             self._record_gap(str(error))
         if is_whole or not (error.unreadable or error.ended_early):
             self.note(error)
-        elif self._sandbox.silence.silent_server(self._log.timeout):
+        elif self._sandbox.providers.silence.silent_server(self._log.timeout):
             self.note(ProviderError(Kind.OUTAGE, "the provider's stream stalled"))
         elif partial:
             self._sandbox.notice(_LEFT_EARLY)

@@ -41,9 +41,9 @@ class PlayedUser:
         self, role: str, conversation: Conversation, sandbox: Sandbox
     ) -> str | Verdict | None:
         """None once the user is done."""
-        agents_error = sandbox.provider_error
+        agents_error = sandbox.providers.error
         try:
-            with sandbox.off_the_clock():
+            with sandbox.clock.paused():
                 reply = await self._ask(role, sandbox)
             if shortfall := shortfall_of(reply):
                 raise shortfall
@@ -51,7 +51,7 @@ class PlayedUser:
             halt = verdicts.of_provider_error(error).halt
             return no_verdict(Cause.USER, f"the user's model failed: {error}", halt=halt)
         finally:
-            sandbox.provider_error = agents_error
+            sandbox.providers.error = agents_error
         text = after_thinking(reply.message.text).strip()
         if not text:
             return no_verdict(Cause.USER, "the user's model said nothing")
@@ -80,4 +80,6 @@ class PlayedUser:
 
         system, messages = self._client.dialect.opening(_INSTRUCTIONS.format(role=role), chat)
         seed = (log.seed + len(chat)) % 2**31
-        return await self._client.ask(sandbox, system, messages, seed, record=record, deck=log.deck)
+        return await self._client.ask(
+            sandbox.providers, system, messages, seed, record=record, deck=log.deck
+        )

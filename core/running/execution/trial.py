@@ -127,7 +127,7 @@ class _Try:
         if violation:
             return failed(CHANGED_PROTECTED_FILE, violation)
         self._log.left_files = self._sandbox.holds_files()
-        provider_error = self._sandbox.provider_error
+        provider_error = self._sandbox.providers.error
         if own_verdict and not provider_error and any(step.fault for step in self._log.steps):
             own_verdict = verdicts.under_faults(own_verdict, self._log.last_call_met_a_fault)
         verdict = await self._decide(own_verdict)
@@ -204,7 +204,7 @@ class _Try:
 
     async def _run_hook(self, command: Hook, leave_running: bool = False) -> None:
         output = OutputBuffer()
-        with self._sandbox.time_limit():
+        with self._sandbox.clock.time_limit():
             code = await self._sandbox.run(command, (output, output), leave_running=leave_running)
             if code == 0:
                 return
@@ -246,7 +246,11 @@ class _Try:
         verdict = None
         timed_out = True
         deck = self._log.deck
-        with self._capturing_steps(), self._sandbox.time_limit(), anyio.CancelScope() as scope:
+        with (
+            self._capturing_steps(),
+            self._sandbox.clock.time_limit(),
+            anyio.CancelScope() as scope,
+        ):
             if deck:
                 deck.on_trouble = scope.cancel
             try:
@@ -273,11 +277,11 @@ class _Try:
                 return None
 
         # A function that blocks the loop cannot be cancelled, and returns late instead.
-        if timed_out or (agent.in_process and self._sandbox.is_overdue):
+        if timed_out or (agent.in_process and self._sandbox.clock.is_overdue):
             if not agent.killable:
                 self._sandbox.notice(THREAD_ABANDONED)
             timeout = self._log.timeout or 0
-            return agent.timed_out(timeout, self._sandbox.silence.silent_server(timeout))
+            return agent.timed_out(timeout, self._sandbox.providers.silence.silent_server(timeout))
         return verdict
 
     async def _try_out(self) -> Verdict:
@@ -341,7 +345,7 @@ class _Try:
         self._sandbox.is_asking_a_judge = False
         if log.timeout or self._settings.grader_timeout or self._harness.grader_is_users:
             self._sandbox.emit(GradingBegan())
-        with self._sandbox.time_limit(for_grading=True):
+        with self._sandbox.clock.time_limit(for_grading=True):
             try:
                 if self._settings.isolate and self._harness.grader_is_users:
                     self._sandbox.apply_to_this_process()

@@ -64,12 +64,14 @@ class Judge:
 
         def record(reply: Reply) -> None:
             log.grading += priced(reply.usage, sandbox.owner.settings.prices, reply.model, model)
-            note_assumed_price(sandbox, reply.usage, reply.model)
+            note_assumed_price(sandbox.providers, reply.usage, reply.model)
 
         messages = [{"role": "user", "content": material}]
         seed = (log.seed + log.retry) % 2**31
         sandbox.is_asking_a_judge = True  # It stays so if the deadline comes meanwhile.
-        reply = await self._client.ask(sandbox, system, messages, seed, schema=shape, record=record)
+        reply = await self._client.ask(
+            sandbox.providers, system, messages, seed, schema=shape, record=record
+        )
         sandbox.is_asking_a_judge = False
         said = after_thinking(reply.message.text)
         shortfall = shortfall_of(reply)

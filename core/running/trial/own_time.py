@@ -18,6 +18,7 @@ from weakref import WeakKeyDictionary
 
 import anyio
 
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.running.trial.log import TrialLog
 
 _LOOK_SECONDS = 0.05
@@ -176,3 +177,39 @@ class Deadline:
             self._scope.cancel()
         elif seconds_left < math.inf:
             self._timer = asyncio.get_running_loop().call_later(seconds_left, self._check)
+
+
+class TrialClock:
+    """The deadline of the stage that a trial is in: its set-up, its agent or its grading."""
+
+    def __init__(self, log: TrialLog, settings: Settings, stalls: StallWatch) -> None:
+        self._log = log
+        self._settings = settings
+        self._stalls = stalls
+        self._deadline: Deadline | None = None
+
+    def time_limit(self, for_grading: bool = False) -> Deadline:
+        """Begin a stage. When its deadline passes, the `with` block is left silently."""
+
+        def limit() -> float | None:
+            if for_grading:
+                return self._settings.grading_seconds(self._log.timeout)
+            return self._log.timeout
+
+        self._deadline = Deadline(limit, self._log, self._stalls)
+        return self._deadline
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether the latest stage has used up its time."""
+        return self._deadline is not None and self._deadline.seconds_left < 0
+
+    async def sleep_for_free(self, seconds: float) -> None:
+        """Sleep without using up the timeout. Waiting for a provider is not the agent's time."""
+        if self._deadline:
+            self._deadline.extend(seconds)
+        await anyio.sleep(seconds)
+
+    def paused(self) -> contextlib.AbstractContextManager[None]:
+        """Stop the clock for work that is not the agent's, and has a time limit of its own."""
+        return self._deadline.paused() if self._deadline else contextlib.nullcontext()

@@ -272,7 +272,7 @@ class _Program:
                 calling.main_thread = self._main_thread if settings.isolate else None
 
     def _serve_in_forks(self, harness: Harness) -> None:
-        harness.owner.prepare_for_forks()
+        harness.owner.network.prepare_for_forks()
         supervisor = harness.owner.supervisor
         with supervisor.guarded(ends_own_children=True):
             forks = forking.Forks(supervisor)

@@ -61,7 +61,7 @@ def example_for(option):
 
 
 def from_command_line(*arguments):
-    options = commands.commands["run"].make_context("run", list(arguments)).params
+    options = commands.get_command(None, "run").make_context("run", list(arguments)).params
     del options["files"]
     return campaign.load(None, given(options))
 
@@ -73,7 +73,9 @@ def value_at(settings, key):
 
 
 def flags_of(command):
-    return {flag for parameter in commands.commands[command].params for flag in parameter.opts}
+    return {
+        flag for parameter in commands.get_command(None, command).params for flag in parameter.opts
+    }
 
 
 @each_option
@@ -107,7 +109,7 @@ def test_a_resume_keeps_the_value_and_notices_a_change_as_the_field_says(option)
 
 
 def test_each_command_offers_the_flags_that_the_fields_say():
-    run = commands.commands["run"]
+    run = commands.get_command(None, "run")
     help_text = run.get_help(run.make_context("run", []))
     for option in OPTIONS:
         section = help_text.partition(f"\n{option.flag.section}:\n")[2].partition("\n\n")[0]
