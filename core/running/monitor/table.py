@@ -22,6 +22,7 @@ from passgrid.core.reading.importers.column_names import (
     TASK_NAMES,
     TOTAL_LABELS,
     chosen_names,
+    may_hold_verdicts,
     may_list_verdicts,
 )
 from passgrid.core.reading.importers.table_reader import TableReader, cell_text
