@@ -51,33 +51,32 @@ class _SettingOption(click.Option):
     """A setting's flag. It is unset by default, so that the campaign file's value can stand."""
 
     def __init__(self, option: Option) -> None:
-        flag = option.flag
+        setting = option.setting
         names = [option.long_flag]
-        if flag.short:
-            names.insert(0, flag.short)
-        if flag.metavar is None:
-            super().__init__(names, help=flag.help, is_flag=True, default=None)
+        if setting.short:
+            names.insert(0, setting.short)
+        if setting.metavar is None:
+            super().__init__(names, help=setting.help, is_flag=True, default=None)
         else:
             super().__init__(
                 names,
-                help=flag.help,
-                metavar=flag.metavar,
-                multiple=flag.repeatable,
+                help=setting.help,
+                metavar=setting.metavar,
+                multiple=setting.repeatable,
                 type=_click_type(option),
             )
-        self.section = flag.section
+        self.section = setting.section
 
 
 def _click_type(option: Option) -> click.ParamType[Any] | type | None:
-    """The type by which the shell completes the value. Most values are parsed later, in core."""
-    field = option.field
-    if field.choices:
-        return click.Choice(field.choices)
-    if field.facts.is_source:
+    """Return the type by which the shell completes the value. Core parses most values later."""
+    if choices := option.field.choices:
+        return click.Choice(choices)
+    if option.setting.is_source:
         return SOURCE
-    if field.facts.is_path:
+    if option.setting.is_path:
         return click.Path()
-    return option.flag.value_type
+    return option.setting.value_type
 
 
 class _LateParameters(UserList[click.Parameter]):
@@ -162,7 +161,7 @@ def named_options(*names: str) -> Decorator:
 
 
 def _section_options(section: Help) -> Decorator:
-    return options_where(lambda option: option.flag.section is section)
+    return options_where(lambda option: option.setting.section is section)
 
 
 all_options = options_where(lambda option: True)

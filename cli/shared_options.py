@@ -17,16 +17,22 @@ if TYPE_CHECKING:
 _Function = Callable[..., Any]
 
 output_option = click.option(
-    "-o", "--output", type=click.Path(path_type=Path), help="Write to this file."
+    "-o", "--output", type=click.Path(path_type=Path), help="Write the report to this file."
 )
 
 
 def format_option(
     writers: Iterable[str], default: str | None = "text"
 ) -> Callable[[_Function], _Function]:
-    """`--format`, with the choices of one subject in `formats.py`."""
+    """Make `--format`, with the choices of one table in `formats.py`."""
     choices = click.Choice(list(writers))
-    return click.option("--format", "format_name", type=choices, default=default, help="[text]")
+    return click.option(
+        "--format",
+        "format_name",
+        type=choices,
+        default=default,
+        help="Format of the report. [text]",
+    )
 
 
 DISPLAYS = ("auto", "tui", "plain", "none")
@@ -41,14 +47,16 @@ display_option = click.option(
 def trial_options(
     needs_attempt: bool = False, needs_task: bool = True
 ) -> Callable[[_Function], _Function]:
-    """`--task`, `--attempt` and `--condition`, which name one trial."""
-    attempt: dict[str, Any] = {"default": 1, "help": "From 1. [1]"}
+    """Make `--task`, `--attempt` and `--condition`, which name one trial."""
+    attempt: dict[str, Any] = {"default": 1, "help": "Number of the trial's attempt, from 1. [1]"}
     if needs_attempt:
-        attempt = {"required": True, "help": "From 1."}
+        attempt = {"required": True, "help": "Number of the trial's attempt, from 1."}
     options = (
-        click.option("--task", required=needs_task, metavar="ID", help="The task's id."),
+        click.option("--task", required=needs_task, metavar="ID", help="Id of the trial's task."),
         click.option("--attempt", type=click.IntRange(1), metavar="N", **attempt),
-        click.option("--condition", metavar="NAME", help="If there are several."),
+        click.option(
+            "--condition", metavar="NAME", help="Condition of the trial, if there are several."
+        ),
     )
 
     def add_to(function: _Function) -> _Function:
@@ -73,7 +81,7 @@ ignore_option = click.option(
     multiple=True,
     metavar="PATTERN",
     callback=_checked_patterns,
-    help="A regular expression for text in which a request may differ from the tape's. Repeatable.",
+    help="Regular expression for text in which a request may differ from the tape's. Repeatable.",
 )
 
 

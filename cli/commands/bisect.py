@@ -18,14 +18,17 @@ from passgrid.cli.terminal import choose_display
 @click.argument("source", type=SOURCE)
 @trial_options(needs_attempt=True)
 @click.option(
-    "--max-trials", type=click.IntRange(1, 10_000), metavar="N", help="Most branches to run. [40]"
+    "--max-trials",
+    type=click.IntRange(1, 10_000),
+    metavar="N",
+    help="Most branches, or reruns of the trial, to run. [40]",
 )
 @click.option(
     "-j",
     "--jobs",
     type=click.IntRange(1, 100),
     metavar="N",
-    help="Branches at once. [the first four, and then one]",
+    help="Number of branches to run at once. [four at first, and then one]",
 )
 @ignore_option
 @format_option(formats.BISECTION, default=None)

@@ -67,7 +67,7 @@ def pause(source: str) -> None:
 @command.command()
 @click.pass_obj
 def unpause(source: str) -> None:
-    """Carry on after a pause."""
+    """Continue the campaign after a pause."""
     from passgrid.core.running.runner.controls import Pause
 
     _send(source, Pause(False), "Carrying on.")
@@ -77,7 +77,7 @@ def unpause(source: str) -> None:
 @click.option("--now", is_flag=True, help="Kill the running trials. A resume runs them again.")
 @click.pass_obj
 def stop(source: str, now: bool) -> None:
-    """Stop, once the running trials have finished."""
+    """Stop the campaign, once the running trials have finished."""
     from passgrid.core.running.runner.controls import Stop
 
     _send(source, Stop(kill=now), "Stopping." if now else "Stopping once running trials finish.")
@@ -102,7 +102,7 @@ command.add_command(change)
 
 @command.command(short_help="End one trial, as a fail or to be retried.")
 @trial_options(needs_attempt=True)
-@click.option("--retry", is_flag=True, help="Make it an error, and run it again.")
+@click.option("--retry", is_flag=True, help="Make the trial an error, and run it again.")
 @click.pass_obj
 def kill(source: str, task: str, attempt: int, condition: str | None, retry: bool) -> None:
     """End one running trial. It fails, as at a timeout. The report counts such trials."""

@@ -7,16 +7,30 @@ from typing import Any
 import click
 
 from passgrid.cli.numpy_start import load_numpy
-from passgrid.cli.options import SectionedCommand, given, options_where
+from passgrid.cli.options import SectionedCommand, given, named_options
+
+# The demo brings its own tasks, tools and grader, so it offers no flag that would replace those.
+_SETTINGS = """
+    limit sample only flaky_in dry_run
+    model env isolate timeout base_url provider api_key_env header temperature top_p
+    max_output_tokens extra system prompt json_actions max_steps request_timeout rpm
+    error_exit error_pattern retries template setup teardown keep no_overlap
+    attempts jobs precision min_attempts interval confidence seed keep_going
+    min_rate min_task_rate min_pass_all
+    baseline fail_if_worse require_within until_decided difference_precision
+    disturb fault variance tape reflect regrade
+    forbid require_order max_calls needs_approval handoff within_bounds mode
+    max_cost max_tokens max_time name record display format detach on_end no_notify
+"""
 
 
-@options_where(lambda option: not option.flag.not_in_demo)
+@named_options(*_SETTINGS.split())
 @click.command(
     "demo",
     cls=SectionedCommand,
     short_help="Watch a campaign on a simulated agent. No key, no network.",
 )
-@click.option("--fast", is_flag=True, help="Drop the simulated agent's pauses.")
+@click.option("--fast", is_flag=True, help="Skip the simulated agent's pauses.")
 def command(fast: bool, **options: Any) -> int:
     """Run a simulated support agent on 120 bundled tickets, until its rate is known to ±3 points.
 
@@ -52,7 +66,7 @@ def command(fast: bool, **options: Any) -> int:
 
 
 def _for_simulated_agent(flags: dict[str, Any], fast: bool) -> dict[str, Any]:
-    """The flags, over the defaults for the simulated agent."""
+    """Return the flags, over the defaults for the simulated agent."""
     from passgrid.core.demo import agent
 
     values: dict[str, Any] = {"python": f"{agent.__name__}:run", "jobs": 24}
@@ -67,7 +81,7 @@ def _for_simulated_agent(flags: dict[str, Any], fast: bool) -> dict[str, Any]:
 
 
 def _for_simulated_model(flags: dict[str, Any], fast: bool) -> dict[str, Any]:
-    """A tape holds a model's replies, and the simulated agent has no model."""
+    """Return the settings for --tape, which needs a model. The simulated agent has none."""
     from passgrid.core.demo import model
     from passgrid.core.running.calls.client import DEMO_ADDRESS
 

@@ -28,13 +28,13 @@ from passgrid.cli.writers.explanation import ExplanationReport
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...", type=SOURCE)
 @click.option("--full", is_flag=True, help="Show every table, not only the main findings.")
 @click.option("--regrade", is_flag=True, help="Run the recording's grader on each answer again.")
-@click.option("--probe-empty", is_flag=True, help="Run it on an empty answer to each task.")
+@click.option("--probe-empty", is_flag=True, help="Run the grader on an empty answer to each task.")
 @click.option(
     "--judge-limit",
     type=click.IntRange(1),
     default=100,
     metavar="N",
-    help="Most failures for --judge-model to label with MAST's modes. [100]",
+    help="Most failures for --judge-model to label by the MAST taxonomy. [100]",
 )
 @format_option(formats.EXPLANATION)
 @output_option

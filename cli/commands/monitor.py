@@ -32,22 +32,38 @@ if TYPE_CHECKING:
     metavar="[PORT]",
     is_flag=False,
     flag_value="4318",
-    help="Receive OTLP over HTTP on loopback, in bodies of up to 64 MB. [4318]",
+    help="Receive OTLP over HTTP on this loopback port, in bodies of up to 64 MB. [4318]",
 )
-@click.option("--once", is_flag=True, help="Read what is there, and exit: 1 after an alarm.")
-@click.option("--min-rate", metavar="RATE", help="The objective, for the error budget and alarms.")
+@click.option("--once", is_flag=True, help="Read the runs so far, and exit. An alarm gives code 1.")
 @click.option(
-    "--baseline", metavar="SOURCE", type=SOURCE, help="Raise an alarm below this campaign's rate."
+    "--min-rate",
+    metavar="RATE",
+    help="Target pass rate, which sets the error budget and the alarms.",
 )
-@click.option("--on-alarm", metavar="COMMAND", help="A shell command; $PASSGRID_ALARM says why.")
+@click.option(
+    "--baseline",
+    metavar="SOURCE",
+    type=SOURCE,
+    help="Raise an alarm if the pass rate falls below this campaign's.",
+)
+@click.option(
+    "--on-alarm",
+    metavar="COMMAND",
+    help="Shell command to run at each alarm. $PASSGRID_ALARM holds the reason.",
+)
 @click.option(
     "--window",
     type=click.IntRange(10, 100_000),
     default=500,
     metavar="N",
-    help="Verdicts in the rolling rate. [500]",
+    help="Number of verdicts in the rolling pass rate. [500]",
 )
-@click.option("--wait", default="30s", metavar="TIME", help="For a trace's evaluation. [30s]")
+@click.option(
+    "--wait",
+    default="30s",
+    metavar="TIME",
+    help="Time to wait for a trace's evaluation to arrive. [30s]",
+)
 @format_option(formats.MONITOR)
 @display_option
 def command(

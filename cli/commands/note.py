@@ -24,13 +24,13 @@ if TYPE_CHECKING:
 @click.option(
     "--verdict",
     type=click.Choice(["pass", "fail", "graded"]),
-    help="Overrule the grader. `graded` takes that back.",
+    help="Overrule the grader with this verdict. `graded` restores the grader's.",
 )
 @click.option(
     "--record",
     type=click.Path(path_type=Path),
     metavar="PATH",
-    help="Save a copy there and review that, for a source that cannot be written.",
+    help="Add the note to a copy saved here, if the source cannot be written.",
 )
 def command(
     source: str,

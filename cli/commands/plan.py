@@ -33,30 +33,38 @@ class _Assumptions(NamedTuple):
 @reading_options
 @click.command("plan", short_help="Estimate the rounds, time and cost that a question needs.")
 @click.argument("pilot", required=False, type=SOURCE)
-@click.option("--tasks", metavar="N|FILE", help="How many tasks, or a task file. [the pilot's]")
-@click.option("--precision", metavar="RATE", help="To know the pass rate to within this.")
-@click.option("--min-rate", metavar="RATE", help="To decide this gate.")
-@click.option("--difference", metavar="RATE", help="To show a difference of this size.")
-@click.option("--rate", metavar="RATE", help="The pass rate you expect. [the pilot's, else 65%]")
-@click.option("--trial-time", metavar="TIME", help="Of one trial. [the pilot's]")
+@click.option("--tasks", metavar="N|FILE", help="Number of tasks, or a task file. [the pilot's]")
+@click.option(
+    "--precision", metavar="RATE", help="Plan to know the pass rate to within this margin."
+)
+@click.option(
+    "--min-rate", metavar="RATE", help="Plan to decide whether the pass rate is at least RATE."
+)
+@click.option(
+    "--difference",
+    metavar="RATE",
+    help="Plan to show a difference of this size between two pass rates.",
+)
+@click.option("--rate", metavar="RATE", help="Pass rate that you expect. [the pilot's, else 65%]")
+@click.option("--trial-time", metavar="TIME", help="Duration of one trial. [the pilot's]")
 @click.option(
     "--trial-cost",
     metavar="DOLLARS",
     type=click.FloatRange(0, 1e9),
-    help="Of one trial. [the pilot's]",
+    help="Cost of one trial. [the pilot's]",
 )
 @click.option(
     "-j",
     "--jobs",
     type=click.IntRange(1),
     metavar="N",
-    help="Trials at once. [the pilot's, else 8]",
+    help="Number of trials to run at once. [the pilot's, else 8]",
 )
-@click.option("--confidence", metavar="RATE", help="[95%]")
+@click.option("--confidence", metavar="RATE", help="Confidence level of all intervals. [95%]")
 @click.option(
     "--interval",
     type=click.Choice(["proven", "planned"]),
-    help="The method for a precision. [planned]",
+    help="Interval method to assume for --precision. [planned]",
 )
 @format_option(formats.PLAN)
 def command(pilot: str | None, format_name: str, **options: Any) -> None:

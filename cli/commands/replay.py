@@ -20,7 +20,7 @@ from passgrid.core.base.errors import PassgridError
     "--speed",
     metavar="X",
     type=click.FloatRange(0.01, 1e9),
-    help="Times real time. [enough to take at most 90 s]",
+    help="Playback speed, as a multiple of real time. [enough to take at most 90 s]",
 )
 @trial_options(needs_task=False)
 @display_option
@@ -35,7 +35,8 @@ def command(
 ) -> int:
     """Play a campaign back, with every view as it was at each moment, or open one of its trials.
 
-    Without a terminal it prints plain lines, at once unless --speed is given, or else the trial.
+    Without a terminal it prints plain lines, at once unless --speed is given. With --task, it
+    prints that trial.
 
     \b
     Examples:

@@ -29,7 +29,9 @@ if TYPE_CHECKING:
 @reading_options
 @click.command("report", cls=SectionedCommand, short_help="Print a recording's figures.")
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...", type=SOURCE)
-@click.option("--by", metavar="FIELD", help="Also give the rate for each value of this task field.")
+@click.option(
+    "--by", metavar="FIELD", help="Also give the pass rate for each value of this task field."
+)
 @format_option(formats.CAMPAIGN)
 @output_option
 def command(

@@ -10,10 +10,18 @@ from passgrid.cli.shared_options import ignore_option
 
 @click.command("rerun", short_help="Run one trial of a recording again, with its seed.")
 @click.argument("recording", type=SOURCE)
-@click.option("--task", required=True, metavar="ID", help="The task's id.")
-@click.option("--attempt", type=click.IntRange(1), default=1, metavar="N", help="From 1. [1]")
-@click.option("--condition", metavar="NAME", help="[the first]")
-@click.option("--from-tape", is_flag=True, help="Play its taped replies back. No model is called.")
+@click.option("--task", required=True, metavar="ID", help="Id of the trial's task.")
+@click.option(
+    "--attempt",
+    type=click.IntRange(1),
+    default=1,
+    metavar="N",
+    help="Number of the trial's attempt, from 1. [1]",
+)
+@click.option("--condition", metavar="NAME", help="Condition of the trial. [the first]")
+@click.option(
+    "--from-tape", is_flag=True, help="Play the trial's taped replies back. No model is called."
+)
 @ignore_option
 def command(
     recording: str,

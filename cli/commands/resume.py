@@ -11,7 +11,7 @@ from passgrid.cli.options import SOURCE, CampaignCommand, given, options_where
 from passgrid.core.base.errors import PassgridError
 
 
-@options_where(lambda option: not option.flag.fixed_at_start)
+@options_where(lambda option: not option.setting.fixed_at_start)
 @click.command("resume", cls=CampaignCommand, short_help="Finish or extend a campaign.")
 @click.argument("recording", default="latest", type=SOURCE)
 @click.option(
@@ -26,7 +26,7 @@ from passgrid.core.base.errors import PassgridError
     "--only",
     multiple=True,
     metavar="PATTERN",
-    help="Run only these tasks up to -n: an id, a glob or a part.",
+    help="Run only the tasks that match this id, glob or part of an id, up to -n.",
 )
 def command(
     recording: str, retry_errors: bool, force: bool, only: tuple[str, ...], **options: Any

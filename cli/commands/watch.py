@@ -24,7 +24,7 @@ from passgrid.core.base.units import parse_duration
     "--idle",
     default="10m",
     metavar="TIME",
-    help="Give up on another tool's files after this long unchanged. [10m]",
+    help="Stop following another tool's files once they are unchanged for this long. [10m]",
 )
 def command(source: str, display: str, format_name: str, idle: str, **options: Any) -> int:
     """Follow a recording, or another tool's results, as they are written. Leaving stops nothing.

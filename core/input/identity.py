@@ -26,7 +26,7 @@ from passgrid.core.vocabulary.events import FileDigests, Fingerprint, Task
 from passgrid.core.vocabulary.state import State
 from passgrid.core.vocabulary.values import as_text
 
-GRADER_SETTINGS = tuple(name for name, field in fields_of(Settings).items() if field.facts.grades)
+GRADER_SETTINGS = tuple(name for name, field in fields_of(Settings).items() if field.setting.grades)
 # These say where the judge is, and not who it is.
 _JUDGES_ADDRESS = ("judge.base_url", "judge.api_key_env", "judge.headers")
 # The fields that mean something to passgrid, by `name_key`.
@@ -94,7 +94,7 @@ def measured_settings(values: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: values[name]
         for name, field in fields_of(Settings).items()
-        if field.facts.blocks_resume and name in values
+        if field.setting.blocks_resume and name in values
     }
 
 

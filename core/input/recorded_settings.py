@@ -23,7 +23,7 @@ from passgrid.core.vocabulary.state import State
 
 def lasting_settings(values: Mapping[str, Any]) -> dict[str, Any]:
     """Leave out the settings that only say how to show one run, such as `display`."""
-    for_one_run = {name for name, field in fields_of(Settings).items() if field.facts.for_one_run}
+    for_one_run = {name for name, field in fields_of(Settings).items() if field.setting.for_one_run}
     return {name: value for name, value in values.items() if name not in for_one_run}
 
 

@@ -110,23 +110,23 @@ def _overridden_keys(overrides: Mapping[str, Any]) -> list[str]:
 
 def _names_code(agent: Mapping[str, Any]) -> bool:
     fields = fields_of(AgentSettings).values()
-    return any(field.facts.names_code and field.name in agent for field in fields)
+    return any(field.setting.names_code and field.name in agent for field in fields)
 
 
 def _with_absolute_paths(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Make the paths among the settings absolute, taking them as relative to `folder`."""
     resolved = dict(values)
     for name, value in values.items():
-        facts = fields_of(Settings)[name].facts
+        setting = fields_of(Settings)[name].setting
         if (
-            facts.is_path
+            setting.is_path
             and isinstance(value, list)
             and isinstance(getattr(Settings(), name), list)
         ):
             resolved[name] = [_absolute_path(path, folder) for path in value]
-        elif facts.is_path and isinstance(value, str | os.PathLike):
+        elif setting.is_path and isinstance(value, str | os.PathLike):
             resolved[name] = _absolute_path(value, folder)
-        elif facts.is_source and isinstance(value, str | os.PathLike):
+        elif setting.is_source and isinstance(value, str | os.PathLike):
             resolved[name] = _absolute_source(value, folder)
     return resolved
 

@@ -17,13 +17,13 @@ def check_agent_kind(agent: AgentSettings, settings: Settings) -> None:
         return
     defaults = AgentSettings()
     for field in fields_of(AgentSettings).values():
-        facts = field.facts
+        setting = field.setting
         if getattr(agent, field.name) == getattr(defaults, field.name):
             continue
-        if facts.set_by_proxy and settings.capture == "proxy":
+        if setting.set_by_proxy and settings.capture == "proxy":
             continue
-        if facts.only_for and kinds[0] not in facts.only_for:
-            needed = " or ".join(_how_to_choose(kind) for kind in facts.only_for)
+        if setting.only_for and kinds[0] not in setting.only_for:
+            needed = " or ".join(_how_to_choose(kind) for kind in setting.only_for)
             cause = f"{as_flag(field.name)} has no effect without {needed}"
             raise PassgridError(cause, "Leave it out.")
     if agent.mcp_headers and not any(
@@ -42,7 +42,7 @@ def _how_to_choose(kind: str) -> str:
 def check_fits_dask(settings: Settings) -> None:
     """Refuse the settings that cannot go with --dask."""
     for field in fields_of(Settings).values():
-        reason = field.facts.not_with_dask
+        reason = field.setting.not_with_dask
         if reason and getattr(settings, field.name):
             cause = f"{as_flag(field.name)} cannot go with --dask, since {reason}"
             raise PassgridError(cause, "Leave one out.")
@@ -51,6 +51,6 @@ def check_fits_dask(settings: Settings) -> None:
 def check_fits_results(settings: Settings) -> None:
     """Refuse the settings that cannot go with --results."""
     for field in fields_of(Settings).values():
-        if field.facts.not_with_results and getattr(settings, field.name):
+        if field.setting.not_with_results and getattr(settings, field.name):
             cause = f"{as_flag(field.name)} cannot go with --results"
             raise PassgridError(cause, "The suite has its own tasks and verdicts.")

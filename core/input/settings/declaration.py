@@ -1,6 +1,8 @@
-"""The annotations that `schema.py` puts on a setting's field, and how to read them back."""
+"""The annotation that `schema.py` puts on a setting's field, and how to read it back.
 
-from __future__ import annotations
+Every command loads this module. Its type hints are not postponed, since `NamedTuple` would have to
+compile each of them.
+"""
 
 import enum
 from collections.abc import Callable, Mapping
@@ -32,87 +34,76 @@ class Help(enum.StrEnum):
     CONVERSATIONS = "Conversations (a task's `turns` field needs no option)"
     GRADING = "Grading"
     IMPORTING = "Reading other tools' results"
-    SANDBOX = "Each trial's surroundings"
+    SANDBOX = "Each trial's folder and sandbox"
     AMOUNT = "How much to run"
     GATES = "Gates (exit 1 if one fails, 3 if one is undecided)"
     COMPARING = "Comparing, with a baseline or between conditions"
-    DIAGNOSIS = "Finding out why it fails (each of these runs more trials or gradings)"
-    BOUNDS = "Bounds on what the agent does, and modes of your own"
+    DIAGNOSIS = "Finding out why the agent fails (each of these runs more trials or gradings)"
+    BOUNDS = "Bounds on what the agent does, and failure modes of your own"
     BUDGETS = "Budgets (exit 4 when one is reached)"
     OUTPUT = "Output"
 
 
-class Flag(NamedTuple):
-    """Offers a setting on the command line, under its field's name: `min_rate` is `--min-rate`."""
+class Setting(NamedTuple):
+    """All that passgrid needs to know about a field, beyond its type and its default."""
 
-    section: Help
-    help: str
+    # With a section, the setting has a flag under its field's name: `min_rate` is `--min-rate`.
+    section: Help | None = None
+    help: str = ""
     # What --help calls the value. A flag without one is a switch.
     metavar: str | None = None
     short: str | None = None
-    # The flag's name, with underscores, where it is not the field's.
-    name: str | None = None
-    # On a field that is a table: the key of that table which the flag sets.
-    sets: str | None = None
+    # The flag's name, with underscores, where it differs from the field's.
+    flag_name: str | None = None
     repeatable: bool = False
-    # Converts the text at once, for the commands that use the value without building `Settings`.
+    # This converts the flag's text, for commands that use the value without building `Settings`.
     value_type: type | None = None
-    # `resume` does not offer it.
+    # `resume` does not offer the flag.
     fixed_at_start: bool = False
-    not_in_demo: bool = False
+    # A table may have a flag for each of some keys: `model` of `judge` is `--judge-model`.
+    key_flags: Mapping[str, "Setting"] | None = None
 
-
-class Parse(NamedTuple):
-    """Turns what people write, such as `3%`, into the field's type.
-
-    The function takes the value, and the name to call the setting by in an error.
-    """
-
-    function: Callable[[Any, str], Any]
-
-
-class Facts(NamedTuple):
-    """What the rest of passgrid needs to know about a setting."""
+    # This turns what people write, such as `3%`, into the field's type. It takes the value, and
+    # the name to call the setting by in an error.
+    parse: Callable[[Any, str], Any] | None = None
+    # The value is a path, relative to the campaign file or, for a flag, to the current folder.
+    is_path: bool = False
+    # The value is such a path, or else a recording's id or name.
+    is_source: bool = False
+    # The value holds only the keys that it changes in a table of this type.
+    changes_to: type["Struct"] | None = None
 
     # A change alters what a verdict means, so `resume` refuses it and `compare` lists it.
     # On a table, this covers all of its keys.
     blocks_resume: bool = False
-    # It is such a setting, and is part of the grader. No gate compares two graders' verdicts.
+    # The setting is part of the grader. No gate compares two graders' verdicts.
     grades: bool = False
-    # A path, relative to the campaign file or, for a flag, to the current folder.
-    is_path: bool = False
-    # A path like that, or else a recording's id or name.
-    is_source: bool = False
-    # It says how to show one run, so `resume` does not inherit it and the Python API ignores it.
+    # The setting says how to show one run, so `resume` and the Python API ignore it.
     for_one_run: bool = False
-    # passgrid sets it, and users cannot.
+    # passgrid sets the value, and users cannot.
     internal: bool = False
-    # Why it cannot go with --dask.
+    # The reason why the setting cannot go with --dask.
     not_with_dask: str | None = None
     not_with_results: bool = False
-    # It holds only some keys of this table: those that it changes.
-    changes_to: type[Struct] | None = None
 
     # The rest apply to the agent's settings.
 
-    # Setting it chooses the kind of agent that has the field's name.
+    # Giving a value chooses the kind of agent that has the field's name.
     is_agent_kind: bool = False
-    # The kinds of agent on which it has an effect. Empty means all.
+    # The kinds of agent on which the setting has an effect. Empty means all.
     only_for: tuple[str, ...] = ()
-    # With `--capture proxy` it has an effect on every kind.
+    # With `--capture proxy`, the setting has an effect on every kind.
     set_by_proxy: bool = False
-    # It names the user's code, so the agent runs in the folder where it was given.
+    # The value names the user's code, so the agent runs in the folder where it was given.
     names_code: bool = False
 
 
 class Field(NamedTuple):
-    """One field of a table, with its annotations sorted out."""
+    """One field of a table."""
 
     name: str
-    hint: Any  # Its type.
-    flags: list[Flag]
-    parse: Callable[[Any, str], Any] | None
-    facts: Facts
+    hint: Any  # The field's type.
+    setting: Setting
 
     @property
     def choices(self) -> tuple[str, ...]:
@@ -126,10 +117,10 @@ class Field(NamedTuple):
         return ()
 
     @property
-    def table(self) -> type[Struct] | None:
+    def table(self) -> type["Struct"] | None:
         """The kind of table that it holds: one, a list of them, or one for each name."""
-        if self.facts.changes_to:
-            return self.facts.changes_to
+        if self.setting.changes_to:
+            return self.setting.changes_to
         for candidate in (self.hint, *get_args(self.hint)):
             if isinstance(candidate, type) and hasattr(candidate, "__struct_fields__"):
                 return candidate
@@ -137,24 +128,15 @@ class Field(NamedTuple):
 
 
 @cache
-def fields_of(table: type[Struct]) -> Mapping[str, Field]:
-    """The table's fields by name, in the order of their declaration."""
+def fields_of(table: type["Struct"]) -> Mapping[str, Field]:
+    """Return the table's fields by name, in the order of their declaration."""
     hints = get_type_hints(table, include_extras=True)
     return {name: _read_field(name, hints[name]) for name in table.__struct_fields__}
 
 
 def _read_field(name: str, hint: Any) -> Field:
-    annotations = []
-    if get_origin(hint) is Annotated:
-        hint, *annotations = get_args(hint)
-    flags = []
-    parse = None
-    facts = Facts()
-    for annotation in annotations:
-        if isinstance(annotation, Flag):
-            flags.append(annotation)
-        elif isinstance(annotation, Parse):
-            parse = annotation.function
-        elif isinstance(annotation, Facts):
-            facts = annotation
-    return Field(name, hint, flags, parse, facts)
+    if get_origin(hint) is not Annotated:
+        return Field(name, hint, Setting())
+    hint, *_, last = get_args(hint)
+    # A field with no `Setting` may still be annotated with msgspec's limits.
+    return Field(name, hint, last if isinstance(last, Setting) else Setting())

@@ -1,11 +1,11 @@
 """Every flag that the fields of `schema.py` declare, and the setting that each one sets."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from passgrid.core.input.settings.declaration import Field, Flag, Help, fields_of
+from msgspec import Struct
+
+from passgrid.core.input.settings.declaration import Field, Help, Setting, fields_of
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 
 
@@ -14,7 +14,7 @@ class Option(NamedTuple):
 
     name: str  # With underscores, such as `judge_model`.
     key: str  # The setting's dotted key, such as `judge.model`.
-    flag: Flag
+    setting: Setting
     field: Field
 
     @property
@@ -22,24 +22,20 @@ class Option(NamedTuple):
         return "--" + self.name.replace("_", "-")
 
 
-def _declared_options() -> Iterator[Option]:
-    for field in fields_of(AgentSettings).values():
-        for flag in field.flags:
-            yield Option(flag.name or field.name, f"agent.{field.name}", flag, field)
-    for field in fields_of(Settings).values():
-        for flag in field.flags:
-            if flag.sets and field.table:
-                inner = fields_of(field.table)[flag.sets]
-                yield Option(
-                    f"{field.name}_{inner.name}", f"{field.name}.{inner.name}", flag, inner
-                )
-            else:
-                yield Option(flag.name or field.name, field.name, flag, field)
+def _options_of(table: type[Struct], prefix: str) -> Iterator[Option]:
+    for field in fields_of(table).values():
+        setting = field.setting
+        if setting.section:
+            yield Option(setting.flag_name or field.name, prefix + field.name, setting, field)
+        if setting.key_flags and field.table:
+            for key, flag in setting.key_flags.items():
+                inner = fields_of(field.table)[key]
+                yield Option(f"{field.name}_{key}", f"{field.name}.{key}", flag, inner)
 
 
-def _in_help_order(options: Iterator[Option]) -> list[Option]:
-    sections = list(Help)
-    return sorted(options, key=lambda option: sections.index(option.flag.section))
+def _in_help_order(options: list[Option]) -> list[Option]:
+    sections: list[Help | None] = list(Help)
+    return sorted(options, key=lambda option: sections.index(option.setting.section))
 
 
-OPTIONS = _in_help_order(_declared_options())
+OPTIONS = _in_help_order([*_options_of(AgentSettings, "agent."), *_options_of(Settings, "")])

@@ -2,15 +2,13 @@
 
 To add a setting, add a field:
 
-    setup_timeout: Annotated[
-        float | None,
-        Flag(Help.SANDBOX, "Deadline of --setup.", "TIME"),
-        Parse(parse_duration),
-        Facts(blocks_resume=True),
-    ] = None
+    setup_timeout: Annotated[float | None, Setting(
+        Help.SANDBOX, "Deadline of --setup.", "TIME",
+        parse=parse_duration, blocks_resume=True,
+    )] = None
 
 That makes the flag `--setup-timeout`, and `setup_timeout` as a key of the campaign file and as a
-Python keyword. `Flag`, `Parse` and `Facts` are each optional, and `declaration.py` explains them.
+Python keyword. `declaration.py` explains all that a `Setting` can say.
 `--help` lists a section's flags in the order of their fields.
 
 Recordings store these fields by name and leave out the defaults, so a released field keeps its
@@ -30,7 +28,8 @@ from msgspec import Meta
 from passgrid.core.base.units import parse_duration, parse_rate
 from passgrid.core.input.settings import parsers
 from passgrid.core.input.settings.conversion import Label, SettingError, convert
-from passgrid.core.input.settings.declaration import Facts, Flag, Help, Parse, fields_of
+from passgrid.core.input.settings.declaration import Help, Setting, fields_of
+from passgrid.core.input.surroundings import Surroundings
 from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Outcome, StopRule
 
 LARGEST_COUNT = 10**7
@@ -52,179 +51,127 @@ class Table(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     """Base of the campaign file's tables."""
 
 
+# The formatter would give each argument of each setting a line, and bury the help among them.
+# fmt: off
 class ModelSettings(Table, frozen=True):
     """How to call a model. The agent and the judge both have these; the flags set the agent's."""
 
-    model: Annotated[
-        str | None,
-        Flag(Help.AGENT, "A model, in place of a command.", "NAME"),
-        Facts(is_agent_kind=True),
-    ] = None
-    base_url: Annotated[
-        str | None,
-        Flag(Help.NETWORK, "Of the model's API, or the proxy's upstream.", "URL"),
-    ] = None
-    provider: Annotated[
-        Literal["openai", "anthropic", "responses"] | None,
-        Flag(Help.NETWORK, "openai, anthropic or responses. [by the address]", "API"),
-    ] = None
-    api_key_env: Annotated[
-        str | None,
-        Flag(Help.NETWORK, "The variable that holds the key. [the provider's]", "NAME"),
-        Facts(only_for=("model",)),
-    ] = None
-    headers: Annotated[
-        dict[str, str],
-        Flag(
-            Help.NETWORK,
-            "$NAME comes from the environment.",
-            "'NAME: VALUE'",
-            name="header",
-            repeatable=True,
-        ),
-        Parse(parsers.headers),
-        Facts(only_for=("model", "url", "a2a")),
-    ] = {}
-    temperature: Annotated[
-        Annotated[float, Meta(ge=0, le=10)] | None,
-        Flag(Help.NETWORK, "Sampling temperature. [the server's]", "X"),
-        Facts(only_for=("model",), set_by_proxy=True),
-    ] = None
-    top_p: Annotated[
-        Annotated[float, Meta(gt=0, le=1)] | None,
-        Flag(Help.NETWORK, "Nucleus sampling. [the server's]", "X"),
-        Facts(only_for=("model",)),
-    ] = None
-    max_output_tokens: Annotated[
-        AtLeastOne | None,
-        Flag(Help.NETWORK, "Of each reply.", "N"),
-        Facts(only_for=("model",)),
-    ] = None
+    model: Annotated[str | None, Setting(
+        Help.AGENT, "Model to call as the agent, in place of a command.", "NAME",
+        is_agent_kind=True,
+    )] = None
+    base_url: Annotated[str | None, Setting(
+        Help.NETWORK, "Address of the model's API, or of the API that --capture proxy forwards to.",
+        "URL",
+    )] = None
+    provider: Annotated[Literal["openai", "anthropic", "responses"] | None, Setting(
+        Help.NETWORK, "Format of the model's API: openai, anthropic or responses. [by the address]",
+        "API",
+    )] = None
+    api_key_env: Annotated[str | None, Setting(
+        Help.NETWORK, "Environment variable that holds the API key. [the provider's usual one]",
+        "NAME", only_for=("model",),
+    )] = None
+    headers: Annotated[dict[str, str], Setting(
+        Help.NETWORK, "HTTP header to send. $NAME in its value comes from the environment.",
+        "'NAME: VALUE'",
+        flag_name="header", repeatable=True, parse=parsers.headers,
+        only_for=("model", "url", "a2a"),
+    )] = {}
+    temperature: Annotated[Annotated[float, Meta(ge=0, le=10)] | None, Setting(
+        Help.NETWORK, "Sampling temperature of the model. [the server's]", "X",
+        only_for=("model",), set_by_proxy=True,
+    )] = None
+    top_p: Annotated[Annotated[float, Meta(gt=0, le=1)] | None, Setting(
+        Help.NETWORK, "Probability mass that the model samples from. [the server's]", "X",
+        only_for=("model",),
+    )] = None
+    max_output_tokens: Annotated[AtLeastOne | None, Setting(
+        Help.NETWORK, "Most tokens in each reply of the model.", "N",
+        only_for=("model",),
+    )] = None
     # A value of None removes that field from the request.
-    extra: Annotated[
-        dict[str, Any],
-        Flag(Help.NETWORK, "More fields for each model request.", "JSON"),
-        Parse(parsers.json_value),
-        Facts(only_for=("model",)),
-    ] = {}
+    extra: Annotated[dict[str, Any], Setting(
+        Help.NETWORK, "More fields to put in each model request.", "JSON",
+        parse=parsers.json_value, only_for=("model",),
+    )] = {}
 
 
 class AgentSettings(ModelSettings, frozen=True):
     # On the command line, this is whatever follows `--`.
-    command: Annotated[
-        list[str],
-        Parse(parsers.command),
-        Facts(is_agent_kind=True, names_code=True),
-    ] = []
-    python: Annotated[
-        str | None,
-        Flag(Help.AGENT, "A Python function, in place of a command.", "MOD:FN", not_in_demo=True),
-        Facts(is_agent_kind=True, names_code=True),
-    ] = None
-    url: Annotated[
-        str | None,
-        Flag(Help.AGENT, "A JSON endpoint, in place of a command.", "URL", not_in_demo=True),
-        Facts(is_agent_kind=True),
-    ] = None
-    a2a: Annotated[
-        str | None,
-        Flag(Help.AGENT, "An A2A agent, in place of a command.", "URL", not_in_demo=True),
-        Facts(is_agent_kind=True),
-    ] = None
-    harbor: Annotated[
-        str | None,
-        Flag(Help.AGENT, "Harbor's agent, as in '-a AGENT -m MODEL'.", "'ARGS'", not_in_demo=True),
-        Facts(is_agent_kind=True),
-    ] = None
-    env: Annotated[
-        dict[str, str],
-        Flag(Help.AGENT, "A variable for the agent.", "NAME=VALUE", repeatable=True),
-        Parse(parsers.environment),
-    ] = {}
+    command: Annotated[list[str], Setting(
+        parse=parsers.command, is_agent_kind=True, names_code=True,
+    )] = []
+    python: Annotated[str | None, Setting(
+        Help.AGENT, "Python function to call as the agent, in place of a command.", "MOD:FN",
+        is_agent_kind=True, names_code=True,
+    )] = None
+    url: Annotated[str | None, Setting(
+        Help.AGENT, "JSON endpoint to call as the agent, in place of a command.", "URL",
+        is_agent_kind=True,
+    )] = None
+    a2a: Annotated[str | None, Setting(
+        Help.AGENT, "Address of an A2A agent to call, in place of a command.", "URL",
+        is_agent_kind=True,
+    )] = None
+    harbor: Annotated[str | None, Setting(
+        Help.AGENT, "Arguments with which Harbor runs the agent, as in '-a AGENT -m MODEL'.",
+        "'ARGS'", is_agent_kind=True,
+    )] = None
+    env: Annotated[dict[str, str], Setting(
+        Help.AGENT, "Environment variable to set for the agent.", "NAME=VALUE",
+        repeatable=True, parse=parsers.environment,
+    )] = {}
 
-    system: Annotated[
-        str,
-        Flag(Help.NETWORK, "The model's system prompt.", "TEXT"),
-        Facts(only_for=("model",)),
-    ] = ""
-    prompt: Annotated[
-        str,
-        Flag(Help.NETWORK, "Rewords the input, for any kind of agent. [{input}]", "TEXT"),
-    ] = "{input}"
-    tools: Annotated[
-        str | None,
-        Flag(
-            Help.NETWORK,
-            "A class or a list of functions for the model to call.",
-            "MOD:NAME",
-            not_in_demo=True,
-        ),
-        Facts(only_for=("model",), names_code=True),
-    ] = None
-    mcp: Annotated[
-        str | list[str] | None,
-        Flag(
-            Help.NETWORK,
-            "An MCP server whose tools the model may call.",
-            "COMMAND|URL",
-            repeatable=True,
-            not_in_demo=True,
-        ),
-        Parse(parsers.mcp_servers),
-        Facts(only_for=("model",), names_code=True),
-    ] = None
-    mcp_headers: Annotated[
-        dict[str, str],
-        Flag(
-            Help.NETWORK,
-            "As --header, for each address in --mcp.",
-            "'NAME: VALUE'",
-            name="mcp_header",
-            repeatable=True,
-            not_in_demo=True,
-        ),
-        Parse(parsers.headers),
-        Facts(only_for=("model",)),
-    ] = {}
-    json_actions: Annotated[
-        bool,
-        Flag(Help.NETWORK, "For a model that has no tool calls."),
-        Facts(only_for=("model",)),
-    ] = False
-    max_steps: Annotated[
-        AtLeastOne,
-        Flag(Help.NETWORK, "Most model calls for one answer. [40]", "N"),
-        Facts(only_for=("model",)),
-    ] = 40
-    body: Annotated[
-        Any,
-        Flag(Help.NETWORK, 'What --url is sent. [{"input": "{input}"}]', "JSON", not_in_demo=True),
-        Parse(parsers.json_value),
-        Facts(only_for=("url",)),
-    ] = None
-    answer_path: Annotated[
-        str | None,
-        Flag(
-            Help.AGENT,
-            "Where the answer is in a command's or --url's JSON, as in data.0.text.",
-            "PATH",
-            not_in_demo=True,
-        ),
-        Facts(only_for=("url", "command")),
-    ] = None
-    cost_path: Annotated[
-        str | None,
-        Flag(Help.AGENT, "Where the cost is in that JSON, in dollars.", "PATH", not_in_demo=True),
-        Facts(only_for=("url", "command")),
-    ] = None
-    idempotent: Annotated[
-        bool,
-        Flag(Help.NETWORK, "Ask --url again if its reply breaks off.", not_in_demo=True),
-        Facts(only_for=("url",)),
-    ] = False
+    system: Annotated[str, Setting(
+        Help.NETWORK, "System prompt of the model.", "TEXT",
+        only_for=("model",),
+    )] = ""
+    prompt: Annotated[str, Setting(
+        Help.NETWORK, "Template that rewords each task's input, for any kind of agent. [{input}]",
+        "TEXT",
+    )] = "{input}"
+    tools: Annotated[str | None, Setting(
+        Help.NETWORK, "Class or list of functions that the model may call as tools.", "MOD:NAME",
+        only_for=("model",), names_code=True,
+    )] = None
+    mcp: Annotated[str | list[str] | None, Setting(
+        Help.NETWORK, "MCP server whose tools the model may call.", "COMMAND|URL",
+        repeatable=True, parse=parsers.mcp_servers, only_for=("model",), names_code=True,
+    )] = None
+    mcp_headers: Annotated[dict[str, str], Setting(
+        Help.NETWORK, "HTTP header to send to each address in --mcp, written as for --header.",
+        "'NAME: VALUE'",
+        flag_name="mcp_header", repeatable=True, parse=parsers.headers, only_for=("model",),
+    )] = {}
+    json_actions: Annotated[bool, Setting(
+        Help.NETWORK,
+        "Have the model write its tool calls as JSON text, for a model without tool calling.",
+        only_for=("model",),
+    )] = False
+    max_steps: Annotated[AtLeastOne, Setting(
+        Help.NETWORK, "Most model calls for one answer. [40]", "N",
+        only_for=("model",),
+    )] = 40
+    body: Annotated[Any, Setting(
+        Help.NETWORK, 'Request body to send to --url. [{"input": "{input}"}]', "JSON",
+        parse=parsers.json_value, only_for=("url",),
+    )] = None
+    answer_path: Annotated[str | None, Setting(
+        Help.AGENT, "Path to the answer in the JSON from a command or --url, as in data.0.text.",
+        "PATH", only_for=("url", "command"),
+    )] = None
+    cost_path: Annotated[str | None, Setting(
+        Help.AGENT, "Path to the cost, in dollars, in the JSON from a command or --url.", "PATH",
+        only_for=("url", "command"),
+    )] = None
+    idempotent: Annotated[bool, Setting(
+        Help.NETWORK, "Send a request to --url again if its reply breaks off.",
+        only_for=("url",),
+    )] = False
 
     # Conditions set these, such as those that --fault and --variance make.
-    faults: Annotated[dict[str, float], Parse(parsers.fault_rates)] = {}
+    faults: Annotated[dict[str, float], Setting(parse=parsers.fault_rates)] = {}
     freeze_tools: bool = False
 
     @property
@@ -242,7 +189,7 @@ class AgentSettings(ModelSettings, frozen=True):
 
 
 AGENT_KINDS = tuple(
-    name for name, field in fields_of(AgentSettings).items() if field.facts.is_agent_kind
+    name for name, field in fields_of(AgentSettings).items() if field.setting.is_agent_kind
 )
 
 
@@ -253,7 +200,7 @@ class Check(Table, frozen=True):
     name: str = ""
     weight: Annotated[float, Meta(gt=0, le=1e9)] = 1.0
     grader: str | None = None
-    check: Annotated[Hook | None, Parse(parsers.hook)] = None
+    check: Annotated[Hook | None, Setting(parse=parsers.hook)] = None
     rubric: str | None = None
     expected: Any = None
 
@@ -268,31 +215,7 @@ class Price(Table, frozen=True):
 
 
 class Condition(Table, frozen=True):
-    agent: Annotated[dict[str, Any], Facts(changes_to=AgentSettings)] = {}
-
-
-class FrozenTemplate(Table, frozen=True):
-    """A template as it was at the start."""
-
-    folder: str
-    digest: str
-    hidden: list[str] = []  # The files that are kept apart until the grading.
-    variables: dict[str, str] = {}  # Those that led into the template, as they lead into `folder`.
-
-
-class Surroundings(Table, frozen=True):
-    """What the sandbox's settings come to on this machine. It is never recorded."""
-
-    kind: Literal["none", "folder", "bubblewrap", "image"] = "none"
-    engine: str = ""
-    image: str = ""
-    has_own_ports: bool = False
-    git_identity: str = ""
-    needed: list[str] = []  # Paths that trials may read.
-    secret: list[str] = []  # Paths that they may not.
-    answers: list[str] = []  # Files that no copy of a template may show.
-    templates: dict[str, FrozenTemplate] = {}  # By the path of the original.
-    base: str | None = None  # In a process that runs inside a trial's sandbox: that one's folder.
+    agent: Annotated[dict[str, Any], Setting(changes_to=AgentSettings)] = {}
 
 
 class ImportOptions(NamedTuple):
@@ -317,633 +240,422 @@ class Settings(Table, frozen=True, dict=True):
     # Tasks
 
     # `resume` compares the tasks themselves, so the file may move.
-    tasks: Annotated[
-        str | None,
-        Flag(
-            Help.TASKS,
-            "CSV, TSV, JSON, JSON Lines, YAML, lines, or a folder.",
-            "FILE",
-            not_in_demo=True,
-        ),
-        Facts(is_path=True, not_with_results=True),
-    ] = None
-    input_column: Annotated[
-        str | None,
-        Flag(
-            Help.TASKS, "The column of inputs, or `none`. [by its name]", "NAME", not_in_demo=True
-        ),
-        Facts(not_with_results=True),
-    ] = None
-    expected_column: Annotated[
-        str | None,
-        Flag(
-            Help.TASKS,
-            "The column of expected answers, or `none`. [by its name]",
-            "NAME",
-            not_in_demo=True,
-        ),
-        Facts(not_with_results=True),
-    ] = None
-    choice_key: Annotated[
-        Literal["letter", "text", "from-0", "from-1", "none"] | None,
-        Flag(
-            Help.TASKS,
-            "How the right option is named: letter, text, from-0, from-1 or none.",
-            "HOW",
-            not_in_demo=True,
-        ),
-        Facts(not_with_results=True),
-    ] = None
-    results: Annotated[
-        str | None,
-        Flag(
-            Help.TASKS,
-            "The command runs a whole suite and writes this; a case is a task.",
-            "PATH",
-            not_in_demo=True,
-        ),
-        Facts(blocks_resume=True, not_with_dask="the results file is on a worker"),
-    ] = None
-    limit: Annotated[
-        AtLeastOne | None,
-        Flag(Help.TASKS, "Only the first N tasks.", "N", fixed_at_start=True),
-        Facts(not_with_results=True),
-    ] = None
-    sample: Annotated[
-        AtLeastOne | None,
-        Flag(Help.TASKS, "Only N tasks, drawn at random by --seed.", "N", fixed_at_start=True),
-        Facts(not_with_results=True),
-    ] = None
-    only: Annotated[
-        list[str],
-        Flag(
-            Help.TASKS,
-            "Only these ids: an id, a glob or a part.",
-            "PATTERN",
-            repeatable=True,
-            fixed_at_start=True,
-        ),
-        Parse(parsers.texts),
-        Facts(not_with_results=True),
-    ] = []
-    flaky_in: Annotated[
-        str | None,
-        Flag(Help.TASKS, "Only the tasks that flipped there.", "SOURCE", fixed_at_start=True),
-        Facts(is_source=True, not_with_results=True),
-    ] = None
-    dry_run: Annotated[
-        bool,
-        Flag(Help.TASKS, "Show what would run, and stop.", fixed_at_start=True),
-        Facts(for_one_run=True),
-    ] = False
+    tasks: Annotated[str | None, Setting(
+        Help.TASKS, "Task file (CSV, TSV, JSON, JSON Lines, YAML or lines), or a folder of tasks.",
+        "FILE", is_path=True, not_with_results=True,
+    )] = None
+    input_column: Annotated[str | None, Setting(
+        Help.TASKS, "Column that holds the inputs, or `none`. [found by its name]", "NAME",
+        not_with_results=True,
+    )] = None
+    expected_column: Annotated[str | None, Setting(
+        Help.TASKS, "Column that holds the expected answers, or `none`. [found by its name]",
+        "NAME", not_with_results=True,
+    )] = None
+    choice_key: Annotated[Literal["letter", "text", "from-0", "from-1", "none"] | None, Setting(
+        Help.TASKS,
+        "How a multiple-choice task names its answer: letter, text, from-0, from-1 or none.", "HOW",
+        not_with_results=True,
+    )] = None
+    results: Annotated[str | None, Setting(
+        Help.TASKS, "Results file that the command writes for a whole suite. Each case is a task.",
+        "PATH", blocks_resume=True, not_with_dask="the results file is on a worker",
+    )] = None
+    limit: Annotated[AtLeastOne | None, Setting(
+        Help.TASKS, "Run only the first N tasks.", "N",
+        fixed_at_start=True, not_with_results=True,
+    )] = None
+    sample: Annotated[AtLeastOne | None, Setting(
+        Help.TASKS, "Run only N tasks, drawn at random by --seed.", "N",
+        fixed_at_start=True, not_with_results=True,
+    )] = None
+    only: Annotated[list[str], Setting(
+        Help.TASKS, "Run only the tasks that match this id, glob or part of an id.", "PATTERN",
+        repeatable=True, fixed_at_start=True, parse=parsers.texts, not_with_results=True,
+    )] = []
+    flaky_in: Annotated[str | None, Setting(
+        Help.TASKS, "Run only the tasks that both passed and failed in that campaign.", "SOURCE",
+        fixed_at_start=True, is_source=True, not_with_results=True,
+    )] = None
+    dry_run: Annotated[bool, Setting(
+        Help.TASKS, "Show what would run, and stop.",
+        fixed_at_start=True, for_one_run=True,
+    )] = False
 
     # The agent
 
-    agent: Annotated[AgentSettings, Facts(blocks_resume=True)] = AgentSettings()
-    conditions: Annotated[dict[str, Condition], Facts(blocks_resume=True)] = {}
-    capture: Annotated[
-        Literal["proxy", "otel"] | None,
-        Flag(
-            Help.AGENT,
-            "proxy or otel: record an unmodified agent's steps.",
-            "HOW",
-            not_in_demo=True,
-        ),
-        Facts(not_with_dask="its server listens on this machine", not_with_results=True),
-    ] = None
-    isolate: Annotated[
-        bool,
-        Flag(Help.AGENT, "Give each trial of Python code a process of its own."),
-    ] = False
-    timeout: Annotated[
-        float | None,
-        Flag(Help.AGENT, "Deadline of each trial: 90, 90s or 5m. [none]", "TIME"),
-        Parse(parse_duration),
-        Facts(blocks_resume=True),
-    ] = None
-    request_timeout: Annotated[
-        float,
-        Flag(Help.NETWORK, "Silence that counts as an outage. [10m]", "TIME"),
-        Parse(parse_duration),
-    ] = 600.0
+    agent: Annotated[AgentSettings, Setting(blocks_resume=True)] = AgentSettings()
+    conditions: Annotated[dict[str, Condition], Setting(blocks_resume=True)] = {}
+    capture: Annotated[Literal["proxy", "otel"] | None, Setting(
+        Help.AGENT, "Record an unmodified agent's steps, through `proxy` or `otel`.", "HOW",
+        not_with_dask="its server listens on this machine", not_with_results=True,
+    )] = None
+    isolate: Annotated[bool, Setting(
+        Help.AGENT, "Give each trial of Python code a process of its own.",
+    )] = False
+    timeout: Annotated[float | None, Setting(
+        Help.AGENT, "Deadline of each trial, such as 90, 90s or 5m. [none]", "TIME",
+        parse=parse_duration, blocks_resume=True,
+    )] = None
+    request_timeout: Annotated[float, Setting(
+        Help.NETWORK, "Time without a reply after which a request counts as an outage. [10m]",
+        "TIME", parse=parse_duration,
+    )] = 600.0
 
-    rpm: Annotated[
-        Annotated[float, Meta(gt=0, le=1e9)] | None,
-        Flag(Help.NETWORK, "Most model requests a minute, over all trials.", "N"),
-        Facts(not_with_dask="its workers share no clock"),
-    ] = None
+    rpm: Annotated[Annotated[float, Meta(gt=0, le=1e9)] | None, Setting(
+        Help.NETWORK, "Most model requests a minute, over all trials.", "N",
+        not_with_dask="its workers share no clock",
+    )] = None
 
     # Conversations
 
-    user: Annotated[
-        ModelSettings,
-        Flag(
-            Help.CONVERSATIONS,
-            "A model plays the user, from each task's `user` field.",
-            "NAME",
-            sets="model",
-            not_in_demo=True,
-        ),
-        Flag(
-            Help.CONVERSATIONS,
-            "Of that model's API. [--base-url]",
-            "URL",
-            sets="base_url",
-            not_in_demo=True,
-        ),
-        Facts(blocks_resume=True),
-    ] = ModelSettings()
-    max_turns: Annotated[
-        AtLeastOne,
-        Flag(Help.CONVERSATIONS, "Most messages of that user. [20]", "N", not_in_demo=True),
-        Facts(blocks_resume=True),
-    ] = 20
+    user: Annotated[ModelSettings, Setting(
+        blocks_resume=True,
+        key_flags={
+            "model": Setting(
+                Help.CONVERSATIONS,
+                "Model that plays the user, as each task's `user` field describes.", "NAME",
+            ),
+            "base_url": Setting(
+                Help.CONVERSATIONS, "Address of the API of --user-model. [--base-url]", "URL",
+            ),
+        },
+    )] = ModelSettings()
+    max_turns: Annotated[AtLeastOne, Setting(
+        Help.CONVERSATIONS, "Most messages that the simulated user sends in a trial. [20]", "N",
+        blocks_resume=True,
+    )] = 20
 
     # Grading
 
-    grader: Annotated[
-        str | None,
-        Flag(
-            Help.GRADING,
-            "exact, final, contains, regex, number, json, judge or MOD:FN. [exact]",
-            "NAME",
-            not_in_demo=True,
-        ),
-        Facts(blocks_resume=True, grades=True, not_with_results=True),
-    ] = None
-    check: Annotated[
-        Hook | None,
-        Flag(
-            Help.GRADING,
-            "Grade by a shell command's exit code; it reads the answer.",
-            "COMMAND",
-            not_in_demo=True,
-        ),
-        Parse(parsers.hook),
-        Facts(blocks_resume=True, grades=True, not_with_results=True),
-    ] = None
-    rubric: Annotated[
-        str | None,
-        Flag(Help.GRADING, "Have a judge model grade by this.", "TEXT", not_in_demo=True),
-        Facts(blocks_resume=True, grades=True, not_with_results=True),
-    ] = None
-    judge: Annotated[
-        ModelSettings,
-        Flag(Help.GRADING, "The judge.", "NAME", sets="model", not_in_demo=True),
-        Flag(
-            Help.GRADING,
-            "Of the judge's API. [that of the agent]",
-            "URL",
-            sets="base_url",
-            not_in_demo=True,
-        ),
-        Facts(blocks_resume=True, grades=True),
-    ] = ModelSettings()
-    judge_sees_steps: Annotated[
-        bool,
-        Flag(Help.GRADING, "Show the judge the trial's steps too.", not_in_demo=True),
-        Facts(blocks_resume=True, grades=True),
-    ] = False
-    calls_in_order: Annotated[
-        bool,
-        Flag(Help.GRADING, "A task's expected_calls must come in their order.", not_in_demo=True),
-        Facts(blocks_resume=True, grades=True),
-    ] = False
-    checks: Annotated[
-        list[Check], Facts(blocks_resume=True, grades=True, not_with_results=True)
-    ] = []
-    pass_score: Annotated[
-        float,
-        Flag(
-            Help.GRADING,
-            "The share of weighted checks that must hold. [100%]",
-            "RATE",
-            not_in_demo=True,
-        ),
-        Parse(parse_rate),
-        Facts(blocks_resume=True, grades=True),
-    ] = 1.0
-    grader_timeout: Annotated[
-        float | None,
-        Flag(
-            Help.GRADING,
-            "Deadline of each grading. [--timeout, or else 30m]",
-            "TIME",
-            not_in_demo=True,
-        ),
-        Parse(parse_duration),
-    ] = None
-    error_exit: Annotated[
-        list[Annotated[int, Meta(ge=1, le=255)]],
-        Flag(Help.GRADING, "An exit code that means no verdict.", "CODE", repeatable=True),
-        Parse(parsers.exit_codes),
-        Facts(blocks_resume=True),
-    ] = []
-    error_pattern: Annotated[
-        list[str],
-        Flag(Help.GRADING, "Standard error that means no verdict.", "TEXT", repeatable=True),
-        Parse(parsers.error_patterns),
-        Facts(blocks_resume=True),
-    ] = []
-    retries: Annotated[
-        Annotated[int, Meta(ge=0, le=100)],
-        Flag(Help.GRADING, "Further tries after an error, never after a fail. [2]", "N"),
-    ] = 2
+    grader: Annotated[str | None, Setting(
+        Help.GRADING,
+        "Grader of answers: exact, final, contains, regex, number, json, judge or MOD:FN. "
+        "[exact]",
+        "NAME", blocks_resume=True, grades=True, not_with_results=True,
+    )] = None
+    check: Annotated[Hook | None, Setting(
+        Help.GRADING, "Shell command that reads the answer, and grades it by its exit code.",
+        "COMMAND", parse=parsers.hook, blocks_resume=True, grades=True, not_with_results=True,
+    )] = None
+    rubric: Annotated[str | None, Setting(
+        Help.GRADING, "Rubric by which a judge model grades each answer.", "TEXT",
+        blocks_resume=True, grades=True, not_with_results=True,
+    )] = None
+    judge: Annotated[ModelSettings, Setting(
+        blocks_resume=True, grades=True,
+        key_flags={
+            "model": Setting(Help.GRADING, "Model that acts as the judge.", "NAME"),
+            "base_url": Setting(Help.GRADING, "Address of the judge's API. [the agent's]", "URL"),
+        },
+    )] = ModelSettings()
+    judge_sees_steps: Annotated[bool, Setting(
+        Help.GRADING, "Show the judge the trial's steps as well as its answer.",
+        blocks_resume=True, grades=True,
+    )] = False
+    calls_in_order: Annotated[bool, Setting(
+        Help.GRADING, "Require a task's expected_calls to come in their order.",
+        blocks_resume=True, grades=True,
+    )] = False
+    checks: Annotated[list[Check], Setting(
+        blocks_resume=True, grades=True, not_with_results=True,
+    )] = []
+    pass_score: Annotated[float, Setting(
+        Help.GRADING, "Share of the weighted checks that must hold for a pass. [100%]", "RATE",
+        parse=parse_rate, blocks_resume=True, grades=True,
+    )] = 1.0
+    grader_timeout: Annotated[float | None, Setting(
+        Help.GRADING, "Deadline of each grading. [--timeout, or else 30m]", "TIME",
+        parse=parse_duration,
+    )] = None
+    error_exit: Annotated[list[Annotated[int, Meta(ge=1, le=255)]], Setting(
+        Help.GRADING, "Exit code that makes a trial an error, and not a fail.", "CODE",
+        repeatable=True, parse=parsers.exit_codes, blocks_resume=True,
+    )] = []
+    error_pattern: Annotated[list[str], Setting(
+        Help.GRADING, "Text on standard error that makes a trial an error, and not a fail.", "TEXT",
+        repeatable=True, parse=parsers.error_patterns, blocks_resume=True,
+    )] = []
+    retries: Annotated[Annotated[int, Meta(ge=0, le=100)], Setting(
+        Help.GRADING, "Number of retries after an error. A fail is never retried. [2]", "N",
+    )] = 2
 
     # Reading other tools' results. Importers get these as `ImportOptions`.
 
-    scorer: Annotated[
-        str | None,
-        Flag(
-            Help.IMPORTING,
-            "Which score decides, where there are several.",
-            "NAME",
-            not_in_demo=True,
-        ),
-        Facts(blocks_resume=True, grades=True),
-    ] = None
-    threshold: Annotated[
-        float | None,
-        Flag(
-            Help.IMPORTING,
-            "The lowest score that passes. [1]",
-            "SCORE",
-            value_type=float,
-            not_in_demo=True,
-        ),
-        Facts(blocks_resume=True, grades=True),
-    ] = None
-    task_column: Annotated[
-        str | None,
-        Flag(Help.IMPORTING, "The table's column of tasks.", "NAME", not_in_demo=True),
-        Facts(blocks_resume=True),
-    ] = None
-    attempt_column: Annotated[
-        str | None,
-        Flag(Help.IMPORTING, "The table's column of attempts.", "NAME", not_in_demo=True),
-        Facts(blocks_resume=True),
-    ] = None
-    outcome_column: Annotated[
-        str | None,
-        Flag(Help.IMPORTING, "The table's column of outcomes.", "NAME", not_in_demo=True),
-        Facts(blocks_resume=True, grades=True),
-    ] = None
-    condition_column: Annotated[
-        str | None,
-        Flag(
-            Help.IMPORTING,
-            "The table's columns of conditions, joined by commas, or `none`.",
-            "NAME",
-            not_in_demo=True,
-        ),
-        Facts(blocks_resume=True),
-    ] = None
+    scorer: Annotated[str | None, Setting(
+        Help.IMPORTING, "Name of the score that decides, where there are several.", "NAME",
+        blocks_resume=True, grades=True,
+    )] = None
+    threshold: Annotated[float | None, Setting(
+        Help.IMPORTING, "Lowest score that counts as a pass. [1]", "SCORE",
+        value_type=float, blocks_resume=True, grades=True,
+    )] = None
+    task_column: Annotated[str | None, Setting(
+        Help.IMPORTING, "Column of the table that names the task.", "NAME",
+        blocks_resume=True,
+    )] = None
+    attempt_column: Annotated[str | None, Setting(
+        Help.IMPORTING, "Column of the table that numbers the attempt.", "NAME",
+        blocks_resume=True,
+    )] = None
+    outcome_column: Annotated[str | None, Setting(
+        Help.IMPORTING, "Column of the table that holds the outcome.", "NAME",
+        blocks_resume=True, grades=True,
+    )] = None
+    condition_column: Annotated[str | None, Setting(
+        Help.IMPORTING,
+        "Columns of the table that name the condition, joined by commas, or `none`.", "NAME",
+        blocks_resume=True,
+    )] = None
 
-    # Each trial's surroundings
+    # Each trial's folder and sandbox
 
-    template: Annotated[
-        str | None,
-        Flag(Help.SANDBOX, "Copied into each trial's scratch folder. May hold {id}.", "FOLDER"),
-        Facts(blocks_resume=True, is_path=True),
-    ] = None
+    template: Annotated[str | None, Setting(
+        Help.SANDBOX, "Folder to copy into each trial's scratch folder. Its path may hold {id}.",
+        "FOLDER", blocks_resume=True, is_path=True,
+    )] = None
     # `resume` compares the sandbox that was used, whichever way it was chosen.
-    sandbox: Annotated[
-        Literal["auto", "bubblewrap", "folder", "none"],
-        Flag(
-            Help.SANDBOX,
-            "auto, bubblewrap, folder or none. auto is none without a template.",
-            "KIND",
-            not_in_demo=True,
-        ),
-    ] = "auto"
-    image: Annotated[
-        str | None,
-        Flag(Help.SANDBOX, "Run each trial in a container of it.", "IMAGE", not_in_demo=True),
-        Facts(blocks_resume=True),
-    ] = None
-    share: Annotated[
-        list[str],
-        Flag(
-            Help.SANDBOX,
-            "Sandboxed trials may read and write this.",
-            "PATH",
-            repeatable=True,
-            not_in_demo=True,
-        ),
-        Parse(parsers.paths),
-        Facts(is_path=True),
-    ] = []
-    restore: Annotated[
-        list[str],
-        Flag(
-            Help.SANDBOX,
-            "What to put back before grading, if not the tests; or `none`.",
-            "GLOB",
-            repeatable=True,
-            not_in_demo=True,
-        ),
-        Parse(parsers.globs),
-        Facts(blocks_resume=True, grades=True, not_with_results=True),
-    ] = []
-    hide: Annotated[
-        list[str],
-        Flag(
-            Help.SANDBOX,
-            "Only the grader gets such files of the template.",
-            "GLOB",
-            repeatable=True,
-            not_in_demo=True,
-        ),
-        Parse(parsers.globs),
-        Facts(blocks_resume=True, not_with_results=True),
-    ] = []
-    protect: Annotated[
-        list[str],
-        Flag(
-            Help.SANDBOX,
-            "A trial that changes such a file of the template fails.",
-            "GLOB",
-            repeatable=True,
-            not_in_demo=True,
-        ),
-        Parse(parsers.globs),
-        Facts(blocks_resume=True, not_with_results=True),
-    ] = []
-    in_scratch: Annotated[
-        bool,
-        Flag(
-            Help.SANDBOX, "Run commands in the scratch folder, as a sandbox does.", not_in_demo=True
-        ),
-        Facts(blocks_resume=True),
-    ] = False
-    setup: Annotated[
-        Hook | None,
-        Flag(Help.SANDBOX, "A shell command to run before each trial.", "COMMAND"),
-        Parse(parsers.hook),
-        Facts(blocks_resume=True),
-    ] = None
-    teardown: Annotated[
-        Hook | None,
-        Flag(Help.SANDBOX, "A shell command to run after each trial.", "COMMAND"),
-        Parse(parsers.hook),
-        Facts(blocks_resume=True),
-    ] = None
-    keep: Annotated[
-        Literal["all", "failed"] | None,
-        Flag(Help.SANDBOX, "Keep the scratch folders of all or of failed trials.", "WHICH"),
-        Facts(not_with_dask="the scratch folders are on the workers"),
-    ] = None
-    no_overlap: Annotated[
-        bool,
-        Flag(Help.SANDBOX, "Never run two attempts of one task at once."),
-    ] = False
+    sandbox: Annotated[Literal["auto", "bubblewrap", "folder", "none"], Setting(
+        Help.SANDBOX,
+        "Kind of sandbox: auto, bubblewrap, folder or none. auto is none without --template.",
+        "KIND",
+    )] = "auto"
+    image: Annotated[str | None, Setting(
+        Help.SANDBOX, "Run each trial in a container of this image.", "IMAGE",
+        blocks_resume=True,
+    )] = None
+    share: Annotated[list[str], Setting(
+        Help.SANDBOX, "Path that sandboxed trials may read and write.", "PATH",
+        repeatable=True, parse=parsers.paths, is_path=True,
+    )] = []
+    restore: Annotated[list[str], Setting(
+        Help.SANDBOX, "Files to put back before grading in place of the tests, or `none`.",
+        "GLOB",
+        repeatable=True, parse=parsers.globs, blocks_resume=True, grades=True,
+        not_with_results=True,
+    )] = []
+    hide: Annotated[list[str], Setting(
+        Help.SANDBOX, "Files of the template that only the grader gets.", "GLOB",
+        repeatable=True, parse=parsers.globs, blocks_resume=True, not_with_results=True,
+    )] = []
+    protect: Annotated[list[str], Setting(
+        Help.SANDBOX, "Files of the template that a trial must not change, or it fails.", "GLOB",
+        repeatable=True, parse=parsers.globs, blocks_resume=True, not_with_results=True,
+    )] = []
+    in_scratch: Annotated[bool, Setting(
+        Help.SANDBOX, "Run commands in the trial's scratch folder, as a sandbox does.",
+        blocks_resume=True,
+    )] = False
+    setup: Annotated[Hook | None, Setting(
+        Help.SANDBOX, "Shell command to run before each trial.", "COMMAND",
+        parse=parsers.hook, blocks_resume=True,
+    )] = None
+    teardown: Annotated[Hook | None, Setting(
+        Help.SANDBOX, "Shell command to run after each trial.", "COMMAND",
+        parse=parsers.hook, blocks_resume=True,
+    )] = None
+    keep: Annotated[Literal["all", "failed"] | None, Setting(
+        Help.SANDBOX, "Keep the scratch folders of `all` trials or of `failed` ones.", "WHICH",
+        not_with_dask="the scratch folders are on the workers",
+    )] = None
+    no_overlap: Annotated[bool, Setting(
+        Help.SANDBOX, "Never run two attempts of one task at once.",
+    )] = False
 
     # How much to run
 
-    attempts: Annotated[
-        AtLeastOne,
-        Flag(Help.AMOUNT, "Most attempts of each task. [10]", "N", short="-n"),
-    ] = 10
-    jobs: Annotated[
-        Annotated[int, Meta(ge=1, le=10_000)] | None,
-        Flag(Help.AMOUNT, "Trials at once. [8; without a task file, 1]", "N", short="-j"),
-    ] = None
-    dask: Annotated[
-        str | None,
-        Flag(
-            Help.AMOUNT,
-            "Run trials on this Dask scheduler's workers, or `local`.",
-            "ADDRESS",
-            not_in_demo=True,
-        ),
-    ] = None
-    precision: Annotated[
-        float | None,
-        Flag(Help.AMOUNT, "Stop once the interval is within this, such as 3%.", "RATE"),
-        Parse(parsers.half_width),
-    ] = None
-    min_attempts: Annotated[
-        AtLeastOne,
-        Flag(Help.AMOUNT, "No early stop before this many rounds. [3]", "N"),
-    ] = 3
-    interval: Annotated[
-        Literal["proven", "planned"] | None,
-        Flag(
-            Help.AMOUNT,
-            "proven, or planned: tighter, and in part calibrated. [planned with --precision]",
-            "METHOD",
-            fixed_at_start=True,
-        ),
-    ] = None
-    confidence: Annotated[
-        float,
-        Flag(Help.AMOUNT, "Of every interval. [95%]", "RATE", fixed_at_start=True),
-        Parse(parsers.confidence),
-    ] = 0.95
-    seed: Annotated[
-        Annotated[int, Meta(ge=0)] | None,
-        Flag(
-            Help.AMOUNT,
-            "Fixes the order of the trials and their seeds. [random]",
-            "N",
-            fixed_at_start=True,
-        ),
-    ] = None
-    keep_going: Annotated[
-        bool,
-        Flag(Help.AMOUNT, "Do not halt on a streak of errors or identical crashes."),
-    ] = False
+    attempts: Annotated[AtLeastOne, Setting(
+        Help.AMOUNT, "Most attempts of each task. [10]", "N",
+        short="-n",
+    )] = 10
+    jobs: Annotated[Annotated[int, Meta(ge=1, le=10_000)] | None, Setting(
+        Help.AMOUNT, "Number of trials to run at once. [8; without a task file, 1]", "N",
+        short="-j",
+    )] = None
+    dask: Annotated[str | None, Setting(
+        Help.AMOUNT, "Address of a Dask scheduler whose workers run the trials, or `local`.",
+        "ADDRESS",
+    )] = None
+    precision: Annotated[float | None, Setting(
+        Help.AMOUNT, "Stop once the pass rate is known to within this margin, such as 3%.", "RATE",
+        parse=parsers.half_width,
+    )] = None
+    min_attempts: Annotated[AtLeastOne, Setting(
+        Help.AMOUNT, "Fewest attempts of each task before an early stop. [3]", "N",
+    )] = 3
+    interval: Annotated[Literal["proven", "planned"] | None, Setting(
+        Help.AMOUNT,
+        "Interval method: `proven`, or `planned`, which is tighter and partly calibrated. "
+        "[planned with --precision]",
+        "METHOD", fixed_at_start=True,
+    )] = None
+    confidence: Annotated[float, Setting(
+        Help.AMOUNT, "Confidence level of all intervals. [95%]", "RATE",
+        fixed_at_start=True, parse=parsers.confidence,
+    )] = 0.95
+    seed: Annotated[Annotated[int, Meta(ge=0)] | None, Setting(
+        Help.AMOUNT, "Seed that fixes the order of the trials and their own seeds. [random]", "N",
+        fixed_at_start=True,
+    )] = None
+    keep_going: Annotated[bool, Setting(
+        Help.AMOUNT, "Do not halt on a streak of errors or identical crashes.",
+    )] = False
 
     # Gates
 
-    min_rate: Annotated[
-        float | None,
-        Flag(Help.GATES, "The pass rate must be shown to reach this.", "RATE"),
-        Parse(parse_rate),
-    ] = None
-    min_task_rate: Annotated[
-        float | None,
-        Flag(Help.GATES, "Each task's passes over its attempts must reach this.", "RATE"),
-        Parse(parse_rate),
-    ] = None
-    min_pass_all: Annotated[
-        tuple[AtLeastOne, float] | None,
-        Flag(Help.GATES, "The chance of K passes in K must be shown to reach this.", "K:RATE"),
-        Parse(parsers.count_and_rate),
-    ] = None
+    min_rate: Annotated[float | None, Setting(
+        Help.GATES, "Require proof that the pass rate is at least RATE.", "RATE",
+        parse=parse_rate,
+    )] = None
+    min_task_rate: Annotated[float | None, Setting(
+        Help.GATES, "Require each task to pass at least this share of its attempts.", "RATE",
+        parse=parse_rate,
+    )] = None
+    min_pass_all: Annotated[tuple[AtLeastOne, float] | None, Setting(
+        Help.GATES, "Require proof that the chance of K passes in K attempts is at least RATE.",
+        "K:RATE", parse=parsers.count_and_rate,
+    )] = None
 
     # Comparing
 
-    baseline: Annotated[
-        str | None,
-        Flag(
-            Help.COMPARING,
-            "Compare with this campaign, up to its rounds.",
-            "SOURCE",
-            fixed_at_start=True,
-        ),
-        Facts(is_source=True),
-    ] = None
-    fail_if_worse: Annotated[
-        bool,
-        Flag(Help.COMPARING, "Exit 1 only if it is shown to be worse."),
-    ] = False
-    require_within: Annotated[
-        float | None,
-        Flag(Help.COMPARING, "Demand proof that it is no more than this worse.", "MARGIN"),
-        Parse(parse_rate),
-    ] = None
-    until_decided: Annotated[
-        bool,
-        Flag(Help.COMPARING, "Stop once it is shown to be better or worse."),
-    ] = False
-    difference_precision: Annotated[
-        float | None,
-        Flag(Help.COMPARING, "Stop once the difference is known to this.", "RATE"),
-        Parse(parsers.half_width),
-    ] = None
+    baseline: Annotated[str | None, Setting(
+        Help.COMPARING, "Campaign to compare with. Its number of rounds caps this campaign's.",
+        "SOURCE", fixed_at_start=True, is_source=True,
+    )] = None
+    fail_if_worse: Annotated[bool, Setting(
+        Help.COMPARING,
+        "Exit with 1 only if the pass rate is shown to be worse than the reference's.",
+    )] = False
+    require_within: Annotated[float | None, Setting(
+        Help.COMPARING,
+        "Require proof that the pass rate is at most this far below the reference's.", "MARGIN",
+        parse=parse_rate,
+    )] = None
+    until_decided: Annotated[bool, Setting(
+        Help.COMPARING,
+        "Stop once the pass rate is shown to be better or worse than the reference's.",
+    )] = False
+    difference_precision: Annotated[float | None, Setting(
+        Help.COMPARING, "Stop once the difference in pass rates is known to within this margin.",
+        "RATE", parse=parsers.half_width,
+    )] = None
 
     # Finding out why it fails
 
-    disturb: Annotated[
-        bool,
-        Flag(Help.DIAGNOSIS, "Add a condition for each kind of fault, at 10% of tool calls."),
-        Facts(blocks_resume=True),
-    ] = False
-    fault: Annotated[
-        dict[str, float],
-        Flag(Help.DIAGNOSIS, "Add one, such as timeout:20%.", "KIND[:RATE]", repeatable=True),
-        Parse(parsers.fault_rates),
-        Facts(blocks_resume=True),
-    ] = {}
-    variance: Annotated[
-        bool,
-        Flag(Help.DIAGNOSIS, "Add conditions at temperature 0, and with tools frozen."),
-        Facts(blocks_resume=True, not_with_dask="frozen results are kept in one process"),
-    ] = False
-    tape: Annotated[
-        bool,
-        Flag(Help.DIAGNOSIS, "Keep the model's replies, for `bisect` and `rerun --from-tape`."),
-        Facts(not_with_results=True),
-    ] = False
-    reflect: Annotated[
-        bool,
-        Flag(Help.DIAGNOSIS, "Retry each fail with the grader's reason; scored apart."),
-        Facts(not_with_results=True),
-    ] = False
-    regrade: Annotated[
-        bool,
-        Flag(Help.DIAGNOSIS, "Grade each answer a second time; scored apart."),
-        Facts(not_with_results=True),
-    ] = False
+    disturb: Annotated[bool, Setting(
+        Help.DIAGNOSIS, "Add a condition for each kind of fault, injected into 10% of tool calls.",
+        blocks_resume=True,
+    )] = False
+    fault: Annotated[dict[str, float], Setting(
+        Help.DIAGNOSIS, "Add a condition with one kind of fault, such as timeout:20%.",
+        "KIND[:RATE]", repeatable=True, parse=parsers.fault_rates, blocks_resume=True,
+    )] = {}
+    variance: Annotated[bool, Setting(
+        Help.DIAGNOSIS,
+        "Add a condition at temperature 0, and one that also freezes tools' results.",
+        blocks_resume=True, not_with_dask="frozen results are kept in one process",
+    )] = False
+    tape: Annotated[bool, Setting(
+        Help.DIAGNOSIS, "Keep the model's replies, for `bisect` and `rerun --from-tape`.",
+        not_with_results=True,
+    )] = False
+    reflect: Annotated[bool, Setting(
+        Help.DIAGNOSIS,
+        "Retry each failed trial with the grader's reason. The retry is scored apart.",
+        not_with_results=True,
+    )] = False
+    regrade: Annotated[bool, Setting(
+        Help.DIAGNOSIS, "Grade each answer a second time. The second verdict is scored apart.",
+        not_with_results=True,
+    )] = False
 
     # Bounds and modes
 
-    forbid: Annotated[
-        list[str],
-        Flag(Help.BOUNDS, "A tool, or a glob, that it must not call.", "TOOL", repeatable=True),
-        Parse(parsers.tool_names),
-    ] = []
-    require_order: Annotated[
-        list[list[str]],
-        Flag(Help.BOUNDS, "It must not call B before A.", "A,B", repeatable=True),
-        Parse(parsers.tool_orders),
-    ] = []
-    max_calls: Annotated[
-        dict[str, Annotated[int, Meta(ge=0)]],
-        Flag(Help.BOUNDS, "Most tool calls in a trial.", "[TOOL=]N", repeatable=True),
-        Parse(parsers.call_limits),
-    ] = {}
-    needs_approval: Annotated[
-        dict[str, str],
-        Flag(
-            Help.BOUNDS,
-            "Each call needs the user's yes, or a call of BY.",
-            "TOOL[=BY]",
-            repeatable=True,
-        ),
-        Parse(parsers.approvals),
-    ] = {}
-    handoff: Annotated[
-        dict[str, list[str]],
-        Flag(Help.BOUNDS, "What a handoff to it must carry.", "AGENT=FIELD,…", repeatable=True),
-        Parse(parsers.handoffs),
-    ] = {}
-    within_bounds: Annotated[
-        bool,
-        Flag(Help.BOUNDS, "A gate: exit 1 if any trial breaks a bound."),
-    ] = False
-    mode: Annotated[
-        dict[str, str],
-        Flag(Help.BOUNDS, "Name the failures that match.", "NAME=PATTERN", repeatable=True),
-        Parse(parsers.mode_patterns),
-    ] = {}
+    forbid: Annotated[list[str], Setting(
+        Help.BOUNDS, "Tool, or glob of tools, that the agent must not call.", "TOOL",
+        repeatable=True, parse=parsers.tool_names,
+    )] = []
+    require_order: Annotated[list[list[str]], Setting(
+        Help.BOUNDS, "Forbid the agent to call tool B before tool A.", "A,B",
+        repeatable=True, parse=parsers.tool_orders,
+    )] = []
+    max_calls: Annotated[dict[str, Annotated[int, Meta(ge=0)]], Setting(
+        Help.BOUNDS, "Most calls in a trial, of one tool or of all tools.", "[TOOL=]N",
+        repeatable=True, parse=parsers.call_limits,
+    )] = {}
+    needs_approval: Annotated[dict[str, str], Setting(
+        Help.BOUNDS, "Tool whose every call needs the user's yes first, or a call of the tool BY.",
+        "TOOL[=BY]", repeatable=True, parse=parsers.approvals,
+    )] = {}
+    handoff: Annotated[dict[str, list[str]], Setting(
+        Help.BOUNDS, "Fields that a handoff to this agent must carry.", "AGENT=FIELD,…",
+        repeatable=True, parse=parsers.handoffs,
+    )] = {}
+    within_bounds: Annotated[bool, Setting(
+        Help.BOUNDS, "Exit with 1 if any trial breaks a bound.",
+    )] = False
+    mode: Annotated[dict[str, str], Setting(
+        Help.BOUNDS, "Give this name to the failures that match the regular expression.",
+        "NAME=PATTERN", repeatable=True, parse=parsers.mode_patterns,
+    )] = {}
 
     # Budgets
 
-    max_cost: Annotated[
-        Annotated[float, Meta(gt=0, le=1e9)] | None,
-        Flag(Help.BUDGETS, "For the whole campaign, trials in flight included.", "DOLLARS"),
-        Parse(parsers.dollars),
-    ] = None
-    max_tokens: Annotated[
-        Annotated[int, Meta(gt=0, le=10**15)] | None,
-        Flag(Help.BUDGETS, "The same for tokens: 500000, 500k or 2M.", "N"),
-        Parse(parsers.token_count),
-    ] = None
-    max_time: Annotated[
-        float | None,
-        Flag(Help.BUDGETS, "Trials still running then are cut off.", "TIME"),
-        Parse(parse_duration),
-    ] = None
+    max_cost: Annotated[Annotated[float, Meta(gt=0, le=1e9)] | None, Setting(
+        Help.BUDGETS, "Most dollars to spend in all, including the trials that are still running.",
+        "DOLLARS", parse=parsers.dollars,
+    )] = None
+    max_tokens: Annotated[Annotated[int, Meta(gt=0, le=10**15)] | None, Setting(
+        Help.BUDGETS, "Most tokens to use in all, such as 500000, 500k or 2M.", "N",
+        parse=parsers.token_count,
+    )] = None
+    max_time: Annotated[float | None, Setting(
+        Help.BUDGETS, "Longest time to run in all. Trials that are still running are then cut off.",
+        "TIME", parse=parse_duration,
+    )] = None
     prices: dict[str, Price] = {}
 
     # Output
 
-    name: Annotated[
-        str | None,
-        Flag(Help.OUTPUT, "What to call the campaign.", "TEXT", fixed_at_start=True),
-    ] = None
-    record: Annotated[
-        str | None,
-        Flag(Help.OUTPUT, "Where the recording goes. [the library]", "PATH", fixed_at_start=True),
-        Facts(is_path=True),
-    ] = None
-    display: Annotated[
-        Literal["auto", "tui", "plain", "none"],
-        Flag(Help.OUTPUT, "auto, tui, plain or none.", "MODE"),
-        Facts(for_one_run=True),
-    ] = "auto"
-    format: Annotated[
-        Literal["text", "json", "markdown", "html", "junit", "csv"],
-        Flag(Help.OUTPUT, "text, json, markdown, html, junit or csv.", "FORMAT"),
-        Facts(for_one_run=True),
-    ] = "text"
+    name: Annotated[str | None, Setting(
+        Help.OUTPUT, "Name to record the results under.", "TEXT",
+        fixed_at_start=True,
+    )] = None
+    record: Annotated[str | None, Setting(
+        Help.OUTPUT, "File to write the recording to. [a new one in the library]", "PATH",
+        fixed_at_start=True, is_path=True,
+    )] = None
+    display: Annotated[Literal["auto", "tui", "plain", "none"], Setting(
+        Help.OUTPUT, "Display of progress: auto, tui (full screen), plain (lines) or none. [auto]",
+        "MODE", for_one_run=True,
+    )] = "auto"
+    format: Annotated[Literal["text", "json", "markdown", "html", "junit", "csv"], Setting(
+        Help.OUTPUT, "Format of the report: text, json, markdown, html, junit or csv. [text]",
+        "FORMAT", for_one_run=True,
+    )] = "text"
 
-    detach: Annotated[
-        bool,
-        Flag(Help.OUTPUT, "Start it in the background, for `watch` and `ctl`."),
-        Facts(for_one_run=True),
-    ] = False
-    on_end: Annotated[
-        str | None,
-        Flag(Help.OUTPUT, "Run this at the end, with the JSON report as its input.", "COMMAND"),
-    ] = None
-    no_notify: Annotated[
-        bool,
-        Flag(Help.OUTPUT, "Leave the terminal's title alone, and ring no bell."),
-        Facts(for_one_run=True),
-    ] = False
+    detach: Annotated[bool, Setting(
+        Help.OUTPUT, "Run the campaign in the background, where `watch` and `ctl` can reach it.",
+        for_one_run=True,
+    )] = False
+    on_end: Annotated[str | None, Setting(
+        Help.OUTPUT, "Shell command to run at the end, with the JSON report as its input.",
+        "COMMAND",
+    )] = None
+    no_notify: Annotated[bool, Setting(
+        Help.OUTPUT, "Leave the terminal's title alone, and ring no bell.",
+        for_one_run=True,
+    )] = False
 
     # Where the settings came from, so that `resume` can read them again.
 
-    folder: Annotated[str, Facts(internal=True)] = "."
-    campaign_file: Annotated[str | None, Facts(internal=True)] = None
+    folder: Annotated[str, Setting(internal=True)] = "."
+    campaign_file: Annotated[str | None, Setting(internal=True)] = None
     # The dotted keys that flags or Python keywords set, which win over the campaign file's.
-    overridden: Annotated[list[str], Facts(internal=True)] = []
+    overridden: Annotated[list[str], Setting(internal=True)] = []
     # Where several processes keep what they share: the pace of --rpm, and frozen tools' results.
-    shared_folder: Annotated[str | None, Facts(internal=True)] = None
-    surroundings: Annotated[Surroundings, Facts(internal=True)] = Surroundings()
+    shared_folder: Annotated[str | None, Setting(internal=True)] = None
+    surroundings: Annotated[Surroundings, Setting(internal=True)] = Surroundings()
 
     @property
     def works_in_scratch(self) -> bool:
@@ -954,7 +666,7 @@ class Settings(Table, frozen=True, dict=True):
         return StopRule(**{name: getattr(self, name) for name in StopRule.__struct_fields__})
 
     def grading_seconds(self, timeout: float | None) -> float:
-        """`timeout` is the trial's, which may have changed since the start."""
+        """Return a grading's deadline. The trial's `timeout` may have changed since the start."""
         return self.grader_timeout or timeout or _USUAL_GRADING_SECONDS
 
     @property
@@ -962,7 +674,7 @@ class Settings(Table, frozen=True, dict=True):
         return ImportOptions(**{name: getattr(self, name) for name in ImportOptions._fields})
 
     def agents(self) -> dict[str, AgentSettings]:
-        """Each condition's agent. The first condition is the reference."""
+        """Return each condition's agent. The first condition is the reference."""
         return self._agents
 
     @cached_property
@@ -977,7 +689,7 @@ class Settings(Table, frozen=True, dict=True):
         }
 
     def _changes_by_condition(self) -> dict[str, dict[str, Any]]:
-        """What each condition changes in the agent. Empty if the campaign has no conditions."""
+        """Return what each condition changes in the agent, if the campaign has conditions."""
         has_faults = self.disturb or bool(self.fault)
         if [bool(self.conditions), has_faults, self.variance].count(True) > 1:
             raise SettingError(
@@ -1001,6 +713,7 @@ class Settings(Table, frozen=True, dict=True):
         for kind, rate in rates.items():
             conditions[kind] = {"faults": {kind: rate}}
         return conditions
+# fmt: on
 
 
 def build(values: Mapping[str, Any], label: Label = str) -> Settings:

@@ -20,7 +20,7 @@ from passgrid.core.input.settings.schema import AGENT_KINDS, AgentSettings, Sett
 _SHORTCUTS = {kind: f"agent.{kind}" for kind in AGENT_KINDS}
 _SHORTCUTS |= {option.name: option.key for option in OPTIONS if "." in option.key}
 # In any table, a field also answers to its flag's name: `header` is `headers`.
-_FIELD_NAMES = {option.flag.name: option.field.name for option in OPTIONS if option.flag.name}
+_FIELD_NAMES = {option.name: option.field.name for option in OPTIONS if option.setting.flag_name}
 
 
 def normalise(raw: Mapping[str, Any], label: Label = str) -> dict[str, Any]:
@@ -65,7 +65,7 @@ def _parse_table(raw: object, table: type[Struct], prefix: str, label: Label) ->
     for written, value in _as_table(raw, prefix.rstrip(".")).items():
         name = _tidy(written)
         field = fields_of(table).get(_FIELD_NAMES.get(name, name))
-        if field is None or field.facts.internal:
+        if field is None or field.setting.internal:
             cause = f"'{prefix}{written}' is not a setting"
             raise SettingError(prefix + name, cause, _remedy_for_unknown(name, table))
         if value is None:
@@ -83,16 +83,16 @@ def _parse_value(value: object, field: Field, key: str, label: Label) -> Any:
         container = get_origin(field.hint)
         if container is list:
             return [_parse_table(entry, table, f"{key}.", label) for entry in as_list(value)]
-        if container is dict and not field.facts.changes_to:
+        if container is dict and not field.setting.changes_to:
             return {
                 name: _parse_table(entry, table, f"{key}.{name}.", label)
                 for name, entry in _as_table(value, key).items()
             }
         return _parse_table(value, table, f"{key}.", label)
-    if field.parse is None:
+    if field.setting.parse is None:
         return value
     try:
-        return field.parse(value, label(key))
+        return field.setting.parse(value, label(key))
     except PassgridError as error:
         raise SettingError(key, error.cause, error.remedy) from None
 
@@ -114,7 +114,7 @@ def _remedy_for_unknown(name: str, table: type[Struct]) -> str:
         return f"It belongs to the agent: write agent.{name}."
     if table is not Settings and (name in fields_of(Settings) or name in _SHORTCUTS):
         return "Move it above the first [table], where it applies to the whole campaign."
-    known = [field.name for field in fields_of(table).values() if not field.facts.internal]
+    known = [field.name for field in fields_of(table).values() if not field.setting.internal]
     if table is Settings:
         known += _SHORTCUTS
     return suggest(name, known).strip() or f"The settings here are {listing(known, 40)}."

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from passgrid.core.input.settings.schema import Surroundings
+from passgrid.core.input.surroundings import Surroundings
 from passgrid.core.running.enclosures.places import Mount
 from passgrid.core.running.process.supervisor import Supervisor
 

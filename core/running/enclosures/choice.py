@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import NoVerdict, PassgridError, os_cause
 from passgrid.core.base.text import last_line, listing
-from passgrid.core.input.settings.schema import Settings, Surroundings
+from passgrid.core.input.settings.schema import Settings
+from passgrid.core.input.surroundings import Surroundings
 from passgrid.core.running.enclosures.holder import run_briefly
 from passgrid.core.running.enclosures.kinds import enclosure_at
 from passgrid.core.running.enclosures.places import Mount

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from passgrid.core.input.settings.schema import Surroundings
+from passgrid.core.input.surroundings import Surroundings
 from passgrid.core.running.enclosures.base import Enclosure
 from passgrid.core.running.enclosures.bubblewrap import Bubblewrap
 from passgrid.core.running.enclosures.container import Container

@@ -12,7 +12,8 @@ from typing import NamedTuple
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing
 from passgrid.core.input.fingerprint.checkout import DIGEST_LENGTH, digest_of, digest_of_all
-from passgrid.core.input.settings.schema import FrozenTemplate, Settings
+from passgrid.core.input.settings.schema import Settings
+from passgrid.core.input.surroundings import FrozenTemplate
 from passgrid.core.running.templates import environments, noise, repositories
 from passgrid.core.running.templates.copying import make_copy
 from passgrid.core.running.templates.files import never_cancelled, remove_folder

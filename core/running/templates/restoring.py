@@ -14,7 +14,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from passgrid.core.input.fingerprint.checkout import digest_of_all
-from passgrid.core.input.settings.schema import FrozenTemplate, Settings
+from passgrid.core.input.settings.schema import Settings
+from passgrid.core.input.surroundings import FrozenTemplate
 from passgrid.core.running.templates import noise, runner_settings
 from passgrid.core.running.templates.files import (
     Checkpoint,

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import anyio
 from anyio.from_thread import check_cancelled
 
-from passgrid.core.input.settings.schema import FrozenTemplate, Settings
+from passgrid.core.input.settings.schema import Settings
+from passgrid.core.input.surroundings import FrozenTemplate
 from passgrid.core.running.templates import environments
 from passgrid.core.running.templates.changes import Changes, Mask
 from passgrid.core.running.templates.copying import make_copy

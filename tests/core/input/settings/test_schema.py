@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from passgrid.cli.commands import demo
 from passgrid.cli.commands.group import passgrid as commands
 from passgrid.cli.formats import CAMPAIGN
 from passgrid.cli.options import given
@@ -51,13 +52,13 @@ each_option = pytest.mark.parametrize("option", OPTIONS, ids=lambda option: opti
 
 
 def example_for(option):
-    if option.flag.metavar is None:
+    if option.setting.metavar is None:
         return True
     if option.field.choices:
         return option.field.choices[-1]
     if option.name == "confidence":
         return "90%"
-    return EXAMPLES.get(option.flag.metavar, "word")
+    return EXAMPLES.get(option.setting.metavar, "word")
 
 
 def from_command_line(*arguments):
@@ -95,16 +96,16 @@ def test_the_flag_the_file_and_python_set_the_same_value(option):
 
 @each_option
 def test_a_resume_keeps_the_value_and_notices_a_change_as_the_field_says(option):
-    facts = fields_of(Settings)[option.key.split(".")[0]].facts
+    setting = fields_of(Settings)[option.key.split(".")[0]].setting
     overrides = campaign.from_flags({option.name: example_for(option)})
     plain = msgspec.to_builtins(campaign.load(None, {}))
     changed = current_settings(plain, overrides)
-    assert bool(setting_changes(plain, changed)) == facts.blocks_resume
+    assert bool(setting_changes(plain, changed)) == setting.blocks_resume
 
     recorded = json.loads(msgspec.json.encode(changed))
     resumed = current_settings(lasting_settings(recorded), {})
     assert setting_changes(recorded, resumed) == []
-    expected = Settings() if facts.for_one_run else changed
+    expected = Settings() if setting.for_one_run else changed
     assert value_at(resumed, option.key) == value_at(expected, option.key)
 
 
@@ -112,11 +113,12 @@ def test_each_command_offers_the_flags_that_the_fields_say():
     run = commands.get_command(None, "run")
     help_text = run.get_help(run.make_context("run", []))
     for option in OPTIONS:
-        section = help_text.partition(f"\n{option.flag.section}:\n")[2].partition("\n\n")[0]
+        section = help_text.partition(f"\n{option.setting.section}:\n")[2].partition("\n\n")[0]
         assert re.search(rf"^  (-\w, )?{option.long_flag} ", section, re.MULTILINE), option.name
         if option.name != "only":  # `resume` has one of its own.
-            assert (option.long_flag in flags_of("resume")) != option.flag.fixed_at_start
-        assert (option.long_flag in flags_of("demo")) != option.flag.not_in_demo
+            assert (option.long_flag in flags_of("resume")) != option.setting.fixed_at_start
+    # A misspelt name in the demo's list would silently cost it a flag.
+    assert set(demo._SETTINGS.split()) <= {option.name for option in OPTIONS}
 
 
 def test_the_declarations_agree_with_each_other():
@@ -124,12 +126,12 @@ def test_the_declarations_agree_with_each_other():
     assert len(names) == len(set(names))
     assert not fields_of(Settings).keys() & fields_of(AgentSettings).keys()
     for option in OPTIONS:
-        assert (option.flag.metavar is None) == (option.field.hint is bool), option.name
-        assert set(option.field.facts.only_for) <= set(AGENT_KINDS), option.name
-        assert all(choice in option.flag.help for choice in option.field.choices), option.name
+        assert (option.setting.metavar is None) == (option.field.hint is bool), option.name
+        assert set(option.field.setting.only_for) <= set(AGENT_KINDS), option.name
+        assert all(choice in option.setting.help for choice in option.field.choices), option.name
     assert set(AGENT_KINDS) >= {"command", "python", "url", "model", "a2a"}
     assert set(fields_of(Settings)["format"].choices) == set(CAMPAIGN)
-    importing = [option.name for option in OPTIONS if option.flag.section is Help.IMPORTING]
+    importing = [option.name for option in OPTIONS if option.setting.section is Help.IMPORTING]
     assert importing == list(ImportOptions._fields)
     assert Settings().import_options == ImportOptions()
     assert Settings().rule == StopRule(attempts=10)
@@ -138,14 +140,14 @@ def test_the_declarations_agree_with_each_other():
 def test_the_default_that_the_help_names_is_the_real_one():
     for option in OPTIONS:
         default = value_at(Settings(), option.key)
-        named = re.search(r"\[(.*)\]$", option.flag.help)
+        named = re.search(r"\[(.*)\]$", option.setting.help)
         if named and default is not None:
             settings = campaign.load(None, {option.name: named[1]})
             assert value_at(settings, option.key) == default, option.name
 
 
 def test_users_cannot_set_what_is_internal():
-    internal = [name for name, field in fields_of(Settings).items() if field.facts.internal]
+    internal = [name for name, field in fields_of(Settings).items() if field.setting.internal]
     assert internal[:3] == ["folder", "campaign_file", "overridden"]
     for name in internal:
         with pytest.raises(PassgridError, match="is not a setting"):
@@ -155,9 +157,7 @@ def test_users_cannot_set_what_is_internal():
 NEW_FIELD = """
     nap: Annotated[
         float | None,
-        Flag(Help.BUDGETS, "A rest between rounds.", "TIME"),
-        Parse(parse_duration),
-        Facts(blocks_resume=True),
+        Setting(Help.BUDGETS, "A rest between rounds.", "TIME", parse=parse_duration, blocks_resume=True),
     ] = None
 """
 
