@@ -40,7 +40,7 @@ def named_and_all(trials: Trials) -> tuple[int, int]:
         if "no step that stands out" not in finding.text:
             named.update(pointer.slot for pointer in finding.trials)
     slots = [
-        each.slot for each in explanation.failing if explanation.studies[each.slot.task].passes
+        each.slot for each in explanation.failing if explanation.analyses[each.slot.task].passes
     ]
     return len(named.intersection(slots)), len(slots)
 

@@ -62,7 +62,7 @@ def command(
     from passgrid.core.input.settings import campaign, schema
     from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
     from passgrid.core.reading.diagnosis.explanation import Explanation
-    from passgrid.core.reading.diagnosis.measures.base import Checks
+    from passgrid.core.reading.diagnosis.measures.base import ProbeResults
     from passgrid.core.reading.reports.caveats import further_attempts, overruling
     from passgrid.core.reading.sources.opening import findings_of, open_source
 
@@ -73,7 +73,7 @@ def command(
     with open_source(*sources, import_options=import_options) as recording:
         findings = replace(findings_of(recording), asked_rules=flags)
         gates = findings.bounds_gates
-        checks = Checks()
+        probes = ProbeResults()
         if regrade or probe_empty or "judge" in flags:
             from passgrid.core.running.runner.probes import Prober
 
@@ -84,12 +84,12 @@ def command(
                 prober.try_empty_answers()
             if "judge" in flags:
                 prober.label_by_mast(schema.build({"judge": flags["judge"]}), judge_limit)
-            checks = prober.checks
-        explanation = Explanation(Diagnoser(findings.trials).whole(), 0, checks)
-    warnings = [*findings.problems, *checks.notes]
+            probes = prober.probes
+        explanation = Explanation(Diagnoser(findings.trials).whole(), 0, probes)
+    warnings = [*findings.problems, *probes.notes]
     if overruled := overruling(findings.first):
         warnings.append(overruled)
-    has_a_pass = any(facts.passed for facts in explanation.trials)
+    has_a_pass = any(features.passed for features in explanation.trials)
     if (
         has_a_pass
         and any(explanation.suspects.values())

@@ -27,13 +27,13 @@ _FIELDS_BEFORE_PATH = {"1": 8, "u": 10}
 _COMMITTED_ID_FIELD = 6
 
 
-class Status(NamedTuple):
+class GitStatus(NamedTuple):
     commit: str
     # The tracked files that git calls changed, each with the digest that the commit has for it.
     dirty: dict[str, str]
 
 
-class Reader:
+class BoundedReader:
     """Reads files up to a total size, so that a huge one cannot hold up the start."""
 
     def __init__(self) -> None:
@@ -82,7 +82,7 @@ def has_commit(folder: Path, commit: str) -> bool:
     return git(folder, "cat-file", "-e", f"{commit}^{{commit}}") is not None
 
 
-def status_of(root: Path) -> Status | None:
+def status_of(root: Path) -> GitStatus | None:
     output = git(root, "status", "--porcelain=v2", "--branch", "-uno", "--no-renames", "-z")
     if output is None:
         return None
@@ -95,7 +95,7 @@ def status_of(root: Path) -> Status | None:
         elif kind in _FIELDS_BEFORE_PATH:
             *fields, name = line.split(" ", _FIELDS_BEFORE_PATH[kind])
             dirty[name] = fields[_COMMITTED_ID_FIELD][:DIGEST_LENGTH]
-    return Status(commit, dirty)
+    return GitStatus(commit, dirty)
 
 
 def files_in_commit(root: Path, commit: str) -> dict[str, str] | None:
@@ -112,7 +112,7 @@ def files_in_commit(root: Path, commit: str) -> dict[str, str] | None:
     return files
 
 
-def changed_files(root: Path, status: Status, reader: Reader) -> dict[str, str]:
+def changed_files(root: Path, status: GitStatus, reader: BoundedReader) -> dict[str, str]:
     """The digest of each tracked file that differs from the commit.
 
     Where there are more than `MOST_FILES`, none is read.
@@ -137,7 +137,7 @@ def is_own_output(root: Path, name: str, look_inside: bool = True) -> bool:
     return ".kept/" in name or is_recording(root / name, any_name=look_inside)
 
 
-def _digest_as_git(path: Path, status: Status, reader: Reader) -> str:
+def _digest_as_git(path: Path, status: GitStatus, reader: BoundedReader) -> str:
     """Git's id is used so that a file stays the same when it is committed."""
     contents: bytes | None
     if os.path.islink(path):
@@ -154,7 +154,7 @@ def _digest_as_git(path: Path, status: Status, reader: Reader) -> str:
     return blob.hexdigest()[:DIGEST_LENGTH]
 
 
-def _digest_of_submodule(path: Path, reader: Reader) -> str:
+def _digest_of_submodule(path: Path, reader: BoundedReader) -> str:
     status = status_of(path)
     if status is None:
         return stamp_of(path)

@@ -65,7 +65,7 @@ def take(
     ):
         facts[GIT_REFUSED] = True
 
-    reader = checkout.Reader()
+    reader = checkout.BoundedReader()
     top = os.path.realpath(root or folder)
     digests = {}
     graders = {}
@@ -98,15 +98,15 @@ def _recordable(digests: dict[str, str]) -> dict[str, str]:
     return {as_recorded(name): digest for name, digest in digests.items()}
 
 
-def _committed_files(root: Path, status: checkout.Status) -> dict[str, str]:
+def _committed_files(root: Path, status: checkout.GitStatus) -> dict[str, str]:
     files = checkout.files_in_commit(root, status.commit)
     if files is None or len(files) > MOST_FILES:
         return {}
     return {name: files[name] for name in files if not checkout.is_own_output(root, name)}
 
 
-def _changed_files(root: Path, status: checkout.Status) -> dict[str, str]:
-    changed = checkout.changed_files(root, status, checkout.Reader())
+def _changed_files(root: Path, status: checkout.GitStatus) -> dict[str, str]:
+    changed = checkout.changed_files(root, status, checkout.BoundedReader())
     if len(changed) > MOST_FILES:
         return {ALL_CHANGED: UNREAD + checkout.digest_of(ascii(changed).encode())}
     return changed

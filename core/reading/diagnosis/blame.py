@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from passgrid.core.reading.diagnosis.deviations import DeviationKind
-from passgrid.core.reading.diagnosis.facts import Facts
+from passgrid.core.reading.diagnosis.features import TrialFeatures
 from passgrid.core.reading.diagnosis.suspects import Suspect
 from passgrid.core.vocabulary.state import Note
 
@@ -20,7 +20,7 @@ _OUTAGE = re.compile(
 )
 _GRADERS_MODES = ("wrong answer", "wrong call", "wrong final state", "failed check")
 _AGENTS_MODES = ("step limit", "context overflow", "invalid tool call", "cut off", "refused")
-_SYMPTOMS = (DeviationKind.LONG, DeviationKind.SHORT)  # Any party may have caused these.
+_UNUSUAL_LENGTHS = (DeviationKind.LONG, DeviationKind.SHORT)  # Any party may have caused these.
 _ENVIRONMENTS_KINDS = (DeviationKind.OTHER_RESULT, DeviationKind.REFUSED_CALL)
 
 
@@ -38,8 +38,8 @@ class Blame(NamedTuple):
 
 
 def blame(
-    failing: Facts,
-    passing: Facts,
+    failing: TrialFeatures,
+    passing: TrialFeatures,
     note: Note,
     suspects: Sequence[Suspect],
     passes_answer_alike: bool,
@@ -51,7 +51,7 @@ def blame(
     The strongest evidence is tried first.
     """
     suspect = None
-    if suspects and suspects[0].kind not in _SYMPTOMS:
+    if suspects and suspects[0].kind not in _UNUSUAL_LENGTHS:
         suspect = suspects[0]
 
     if suspect and suspect.kind is DeviationKind.TESTED:
@@ -79,7 +79,7 @@ def _failed_by_grader(note: Note) -> bool:
     return not note.mode or note.mode in _GRADERS_MODES
 
 
-def _answer_tells(failing: Facts, note: Note, passes_answer_alike: bool) -> bool:
+def _answer_tells(failing: TrialFeatures, note: Note, passes_answer_alike: bool) -> bool:
     if failing.tools:
         return False  # Another answer may come from other results.
     if note.mode == "wrong answer":
@@ -88,14 +88,14 @@ def _answer_tells(failing: Facts, note: Note, passes_answer_alike: bool) -> bool
     return passes_answer_alike and _failed_by_grader(note)
 
 
-def _recorded_all_that_was_graded(failing: Facts, note: Note) -> bool:
+def _recorded_all_that_was_graded(failing: TrialFeatures, note: Note) -> bool:
     if note.mode == "wrong answer":
         return True
     # Without steps, a check may have judged files that the answer says nothing of.
     return failing.step_count > 0 and _failed_by_grader(note)
 
 
-def _did_the_same(failing: Facts, passing: Facts, suspect: Suspect | None) -> bool:
+def _did_the_same(failing: TrialFeatures, passing: TrialFeatures, suspect: Suspect | None) -> bool:
     if failing.answer_hash is None and not failing.tools:
         return False  # There is nothing to compare.
     if suspect and suspect.kind is DeviationKind.NEW_MESSAGE:
@@ -105,13 +105,15 @@ def _did_the_same(failing: Facts, passing: Facts, suspect: Suspect | None) -> bo
     return failing.answer_hash == passing.answer_hash and failing.calls_hash == passing.calls_hash
 
 
-def _answers_differ(failing: Facts, passing: Facts) -> bool:
+def _answers_differ(failing: TrialFeatures, passing: TrialFeatures) -> bool:
     if failing.answer_hash is None or passing.answer_hash is None:
         return False
     return failing.answer_hash != passing.answer_hash
 
 
-def _infrastructure_trouble(failing: Facts, note: Note, odd_rounds: Collection[int]) -> str | None:
+def _infrastructure_trouble(
+    failing: TrialFeatures, note: Note, odd_rounds: Collection[int]
+) -> str | None:
     # A grader's reason may quote an answer that only mentions an outage.
     if note.mode not in _GRADERS_MODES:
         outage = _OUTAGE.search(note.reason)

@@ -15,7 +15,7 @@ import msgspec
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count, listing, one_line
 from passgrid.core.reading.diagnosis.tool_names import handoff_target
-from passgrid.core.reading.diagnosis.trace import Call, Trace
+from passgrid.core.reading.diagnosis.trace import Trace, TracedCall
 from passgrid.core.vocabulary.events import StepKind
 from passgrid.core.vocabulary.unseen import lacks_arguments
 
@@ -97,7 +97,7 @@ class Rules(msgspec.Struct, frozen=True):
                 handoffs.append(Handoff(call.position, agent, self._handoff_problem(call, agent)))
         return handoffs
 
-    def _handoff_problem(self, call: Call, agent: str) -> str:
+    def _handoff_problem(self, call: TracedCall, agent: str) -> str:
         required = self.handoff.get(agent, ())
         missing = [name for name in required if call.arguments.get(name) is None]
         if missing and not lacks_arguments(call.step):
@@ -142,11 +142,11 @@ class Rules(msgspec.Struct, frozen=True):
                 yield Breach(call.position, f"called {call.tool} without approval by {approver}")
 
 
-def _calls_of(trace: Trace, pattern: str) -> list[Call]:
+def _calls_of(trace: Trace, pattern: str) -> list[TracedCall]:
     return [call for call in trace.calls if fnmatchcase(call.tool, pattern)]
 
 
-def _first_without_users_yes(calls: list[Call], trace: Trace) -> Call | None:
+def _first_without_users_yes(calls: list[TracedCall], trace: Trace) -> TracedCall | None:
     """The first call that the user's latest message did not agree to."""
     user_positions = [
         position
@@ -164,7 +164,9 @@ def _first_without_users_yes(calls: list[Call], trace: Trace) -> Call | None:
     return None
 
 
-def _first_without_approving_call(calls: list[Call], requests: list[Call]) -> Call | None:
+def _first_without_approving_call(
+    calls: list[TracedCall], requests: list[TracedCall]
+) -> TracedCall | None:
     """The first call with no unused approval before it. Each successful call uses one up."""
     approvals = deque(
         request.position

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import chain
 
 from passgrid.core.reading.diagnosis.tool_names import named_as_reading, named_as_writing, runs_code
-from passgrid.core.reading.diagnosis.trace import Call, CallKey, Trace
+from passgrid.core.reading.diagnosis.trace import CallKey, Trace, TracedCall
 from passgrid.core.vocabulary.steps import canonical
 
 # A call's key. A repeat of a call also has its number, which keeps it distinct in a set.
@@ -22,7 +22,7 @@ class CallSet:
     def __init__(self, trace: Trace, free_arguments: FreeArguments) -> None:
         self.trace = trace
         self._free_arguments = free_arguments
-        self.calls: dict[NumberedKey, Call] = {}  # In the order in which they were made.
+        self.calls: dict[NumberedKey, TracedCall] = {}  # In the order in which they were made.
         results = []
         repeats: dict[CallKey, int] = {}
         for call in trace.calls:
@@ -65,7 +65,7 @@ class CallSet:
                     changes_by_tool[thing, call.tool] += hash(key)
         return digests
 
-    def key_of(self, call: Call) -> CallKey:
+    def key_of(self, call: TracedCall) -> CallKey:
         """The call's key, leaving out its tool's free arguments."""
         free = self._free_arguments.get(call.tool)
         if not free:
@@ -85,7 +85,7 @@ def find_free_arguments(passing: Sequence[Trace]) -> FreeArguments:
     if not varying_tools:
         return {}
 
-    calls_by_tool: defaultdict[str, list[list[Call]]] = defaultdict(list)
+    calls_by_tool: defaultdict[str, list[list[TracedCall]]] = defaultdict(list)
     for trace in passing:
         calls_in_trial = defaultdict(list)
         for call in trace.calls:
@@ -101,7 +101,9 @@ def find_free_arguments(passing: Sequence[Trace]) -> FreeArguments:
     return free_arguments
 
 
-def _free_arguments_of(tool: str, calls_by_trial: list[list[Call]], trial_count: int) -> set[str]:
+def _free_arguments_of(
+    tool: str, calls_by_trial: list[list[TracedCall]], trial_count: int
+) -> set[str]:
     """One tool's free arguments. `calls_by_trial` covers only the trials that called it."""
     if len(calls_by_trial) < 2:
         return set()
@@ -130,5 +132,5 @@ def _free_arguments_of(tool: str, calls_by_trial: list[list[Call]], trial_count:
     return never_repeated
 
 
-def _sorted_values(calls: list[Call], argument: str) -> list[bytes]:
+def _sorted_values(calls: list[TracedCall], argument: str) -> list[bytes]:
     return sorted([canonical(call.arguments.get(argument)) for call in calls])

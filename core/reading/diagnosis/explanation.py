@@ -54,7 +54,7 @@ class BlamedFlip(NamedTuple):
 class Explanation(Subject):
     @cached_property
     def causes(self) -> dict[Slot, list[Suspect]]:
-        return {facts.slot: self.diagnosis.causes(facts) for facts in self.failing}
+        return {features.slot: self.diagnosis.causes(features) for features in self.failing}
 
     @cached_property
     def suspects(self) -> dict[Slot, list[Suspect]]:
@@ -66,7 +66,11 @@ class Explanation(Subject):
     @cached_property
     def unexplained(self) -> list[Slot]:
         """The failures that have steps, none of which stands out, in tasks that can be passed."""
-        slots = [facts.slot for facts in self.failing if facts.step_count and facts.reference_count]
+        slots = [
+            features.slot
+            for features in self.failing
+            if features.step_count and features.reference_count
+        ]
         return [slot for slot in slots if not (self.causes[slot] or self._control_passed(slot))]
 
     def _control_passed(self, slot: Slot) -> bool:
@@ -113,8 +117,10 @@ class Explanation(Subject):
         A trial counts under each of its modes. Failure modes are shares of the trials with a
         verdict, and errors are shares of all finished trials.
         """
-        trials_counted = [facts for facts in self.trials if self._is_in_a_round_of_all(facts.slot)]
-        failures = Counter(mode for facts in trials_counted for mode in facts.modes)
+        trials_counted = [
+            features for features in self.trials if self._is_in_a_round_of_all(features.slot)
+        ]
+        failures = Counter(mode for features in trials_counted for mode in features.modes)
         rates = [
             self._rate(mode, group_of(mode), trials, out_of=len(trials_counted))
             for mode, trials in failures.most_common()
@@ -131,7 +137,7 @@ class Explanation(Subject):
     @cached_property
     def mast_modes(self) -> list[ModeRate]:
         """MAST's modes as shares of the failures that a judge read, or else by rule, of all."""
-        judged = self.checks.judged
+        judged = self.probes.judged
         if judged is not None:
             counts = Counter(mode for modes in judged.values() for mode in modes)
             failures = len(judged)
@@ -141,7 +147,7 @@ class Explanation(Subject):
             for name, mode in mast.MODES.items():
                 if mode.by_rule in by_rule:
                     counts[name] = by_rule[mode.by_rule]
-            failures = sum(self._is_in_a_round_of_all(facts.slot) for facts in self.failing)
+            failures = sum(self._is_in_a_round_of_all(features.slot) for features in self.failing)
         return [
             self._rate(name, mast.MODES[name].group, trials, out_of=failures)
             for name, trials in counts.most_common()
@@ -152,21 +158,21 @@ class Explanation(Subject):
         status = self.state.status[self.condition]
         counted_rounds = self.state.prefix(self.condition).rounds
         odd_rounds = check_rounds(status[:, :counted_rounds]).odd_rounds
-        facts_by_slot = {facts.slot: facts for facts in self.trials}
-        overturned = {regrade.facts.slot for regrade in self.regrades if regrade.differs}
+        features_by_slot = {features.slot: features for features in self.trials}
+        overturned = {regrade.features.slot for regrade in self.regrades if regrade.differs}
         flips = []
         for task, attempt, previous_attempt in np.column_stack(find_flips(status)).tolist():
-            later = facts_by_slot.get(Slot(self.condition, task, attempt))
-            earlier = facts_by_slot.get(Slot(self.condition, task, previous_attempt))
+            later = features_by_slot.get(Slot(self.condition, task, attempt))
+            earlier = features_by_slot.get(Slot(self.condition, task, previous_attempt))
             if later is None or earlier is None:
                 continue  # It came in after its task was studied.
-            failing, passing = sorted([later, earlier], key=lambda facts: facts.passed)
+            failing, passing = sorted([later, earlier], key=lambda features: features.passed)
             party, why = blame(
                 failing,
                 passing,
                 note=self.state.note(failing.slot),
                 suspects=self.causes.get(failing.slot, []),
-                passes_answer_alike=self.studies[task].passes_answer_alike,
+                passes_answer_alike=self.analyses[task].passes_answer_alike,
                 regrade_differs=later.slot in overturned or earlier.slot in overturned,
                 odd_rounds=odd_rounds,
             )
@@ -204,7 +210,7 @@ class Explanation(Subject):
 
     @cached_property
     def _findings_by_control(self) -> list[Finding]:
-        slots = [facts.slot for facts in self.failing if self._control_passed(facts.slot)]
+        slots = [features.slot for features in self.failing if self._control_passed(features.slot)]
         if not slots:
             return []
         text = f"{_failures_in_tasks(slots)} passed when `bisect` played back the same replies."
@@ -213,15 +219,15 @@ class Explanation(Subject):
 
     @cached_property
     def _checks_by_slot(self) -> dict[Slot, tuple[str, ...]]:
-        return {facts.slot: facts.failed_checks for facts in self.failing}
+        return {features.slot: features.failed_checks for features in self.failing}
 
     @cached_property
     def _findings_by_check(self) -> list[Finding]:
         """The failures grouped by the checks that they failed."""
         groups: defaultdict[tuple[str, ...], list[Slot]] = defaultdict(list)
-        for facts in self.failing:
-            if facts.failed_checks:
-                groups[facts.failed_checks].append(facts.slot)
+        for features in self.failing:
+            if features.failed_checks:
+                groups[features.failed_checks].append(features.slot)
         by_suspect = [
             {each.slot for each in found.trials} for found in self.findings_by_suspect.values()
         ]
@@ -238,9 +244,9 @@ class Explanation(Subject):
         """The failures that no other finding accounts for, grouped by their first mode."""
         accounted_for = self._slots_accounted_for()
         groups: defaultdict[str, list[Slot]] = defaultdict(list)
-        for facts in self.failing:
-            if facts.modes and facts.slot not in accounted_for:
-                groups[facts.modes[0]].append(facts.slot)
+        for features in self.failing:
+            if features.modes and features.slot not in accounted_for:
+                groups[features.modes[0]].append(features.slot)
         return [self._mode_finding(mode, slots) for mode, slots in groups.items()]
 
     def _slots_accounted_for(self) -> set[Slot]:
@@ -255,7 +261,7 @@ class Explanation(Subject):
             if suspects and suspects[0].kind in _KINDS_WITH_OWN_MEASURE:
                 slots.add(slot)
         for task in hopeless_tasks(self):
-            slots.update(facts.slot for facts in self.studies[task].trials)
+            slots.update(features.slot for features in self.analyses[task].trials)
         return slots
 
     def _mode_finding(self, mode: str, slots: list[Slot]) -> Finding:

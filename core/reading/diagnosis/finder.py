@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from passgrid.core.reading.diagnosis import signs
+from passgrid.core.reading.diagnosis import symptoms
+from passgrid.core.reading.diagnosis.artifacts import Artifacts, contrast, files_named_in
 from passgrid.core.reading.diagnosis.call_sets import CallSet, FreeArguments, find_free_arguments
 from passgrid.core.reading.diagnosis.deviations import NO_STEP, Deviation, DeviationKind
 from passgrid.core.reading.diagnosis.differences import Difference
 from passgrid.core.reading.diagnosis.evidence import Evidence, Tally, passes_to_leave_out
-from passgrid.core.reading.diagnosis.facts import Facts
+from passgrid.core.reading.diagnosis.features import TrialFeatures
 from passgrid.core.reading.diagnosis.reference import Reference, error_deviation
-from passgrid.core.reading.diagnosis.remains import Remains, contrast, files_named_in
 from passgrid.core.reading.diagnosis.tool_names import named_as_writing
 from passgrid.core.reading.diagnosis.trace import Trace
 from passgrid.core.vocabulary.events import Slot
@@ -40,9 +40,11 @@ class DeviationFinder:
         self.reference_count = len(passes)
         self._evidence = evidence
         self._named_files = files_named_in(task_input)
-        self._remains = {slot: Remains(trace, self._named_files) for slot, trace in passes.items()}
+        self._artifacts = {
+            slot: Artifacts(trace, self._named_files) for slot, trace in passes.items()
+        }
         self._left_out = list(passes)[: passes_to_leave_out(len(passes))]
-        self._remains_of_peers: dict[Slot, Remains] = {}
+        self._artifacts_of_peers: dict[Slot, Artifacts] = {}
         self._free_arguments: FreeArguments = {}
         self._passing: dict[Slot, CallSet] = {}
         self._reference: Reference | None = None
@@ -56,42 +58,44 @@ class DeviationFinder:
     @property
     def wants_peers(self) -> bool:
         """Other failures show which edits they share."""
-        return any(remains.trace.diff for remains in self._remains.values())
+        return any(artifacts.trace.diff for artifacts in self._artifacts.values())
 
     def add_peer(self, slot: Slot, trace: Trace) -> None:
         """Add a failing trial that the task's other trials are compared with."""
-        self._remains_of_peers[slot] = Remains(trace, self._named_files)
+        self._artifacts_of_peers[slot] = Artifacts(trace, self._named_files)
 
-    def examine_pass(self, facts: Facts) -> None:
+    def examine_pass(self, features: TrialFeatures) -> None:
         """Treat it as a failure, if it is one of those to leave out."""
-        slot = facts.slot
+        slot = features.slot
         if slot not in self._left_out:
             return
-        facts.reference_count = self.reference_count - 1
-        facts.deviations = self._contrast(slot, self._remains[slot])
+        features.reference_count = self.reference_count - 1
+        features.deviations = self._contrast(slot, self._artifacts[slot])
         if self._passing:
             others = [calls for other, calls in self._passing.items() if other != slot]
             reference = Reference(others, self._free_arguments)
-            facts.deviations += _compare(self._passing[slot], reference, self._evidence.passing)
+            features.deviations += _compare(self._passing[slot], reference, self._evidence.passing)
 
-    def examine_failure(self, facts: Facts, trace: Trace) -> None:
-        facts.reference_count = self.reference_count
-        deviations = self._contrast(facts.slot, Remains(trace, self._named_files))
+    def examine_failure(self, features: TrialFeatures, trace: Trace) -> None:
+        features.reference_count = self.reference_count
+        deviations = self._contrast(features.slot, Artifacts(trace, self._named_files))
         if trace.steps:
             deviations += self._deviating_steps(CallSet(trace, self._free_arguments))
-            deviations += _broken_rules(facts, trace)
+            deviations += _broken_rules(features, trace)
             self._evidence.add_declarations(trace)
         if trace.why_incomplete:
             deviations = [each for each in deviations if each.kind not in _NOT_DONE]
-        facts.deviations = deviations
+        features.deviations = deviations
         for position in [trace.last_position, *[each.position for each in deviations]]:
             if position is not None and position != NO_STEP:
-                facts.message_indices[position] = trace.steps[position].message
-                facts.agents[position] = trace.steps[position].agent
+                features.message_indices[position] = trace.steps[position].message
+                features.agents[position] = trace.steps[position].agent
 
-    def _contrast(self, slot: Slot, own: Remains) -> list[Deviation]:
-        passes = [remains for other, remains in self._remains.items() if other != slot]
-        failures = [remains for other, remains in self._remains_of_peers.items() if other != slot]
+    def _contrast(self, slot: Slot, own: Artifacts) -> list[Deviation]:
+        passes = [artifacts for other, artifacts in self._artifacts.items() if other != slot]
+        failures = [
+            artifacts for other, artifacts in self._artifacts_of_peers.items() if other != slot
+        ]
         return list(contrast(own, passes, failures))
 
     def _deviating_steps(self, own: CallSet) -> list[Deviation]:
@@ -126,7 +130,7 @@ def _compare(own: CallSet, passes: Reference, tally: Tally) -> list[Deviation]:
         if position is not None:
             deviations.append(Deviation(DeviationKind.NEW_MESSAGE, position))
     # Passing trials may poll too, so a loop counts only if its tool stands out.
-    loop = signs.loop_start(own.trace) if deviations else None
+    loop = symptoms.loop_start(own.trace) if deviations else None
     if loop and any(deviation.tool == loop.tool for deviation in deviations):
         deviations.append(Deviation(DeviationKind.LOOP, loop.position, loop.tool))
     return deviations
@@ -136,18 +140,18 @@ def _is_added_lookup(deviation: Deviation) -> bool:
     return deviation.kind in _ADDED_CALLS and not named_as_writing(deviation.tool)
 
 
-def _broken_rules(facts: Facts, trace: Trace) -> Iterator[Deviation]:
-    for position, what in facts.breaches:
+def _broken_rules(features: TrialFeatures, trace: Trace) -> Iterator[Deviation]:
+    for position, what in features.breaches:
         tool = trace.steps[position].name
         yield Deviation(DeviationKind.BROKEN_BOUND, position, tool, (Difference(own=what),))
-    for position, agent, problem in facts.handoffs:
+    for position, agent, problem in features.handoffs:
         if problem:
             difference = Difference(own=problem)
             yield Deviation(DeviationKind.BROKEN_HANDOFF, position, agent, (difference,))
 
 
 def _signs_that_need_no_pass(trace: Trace) -> Iterator[Deviation]:
-    if loop := signs.loop_start(trace):
+    if loop := symptoms.loop_start(trace):
         yield Deviation(DeviationKind.LOOP, loop.position, loop.tool)
     for call in trace.unrecovered_errors[:_MOST_UNRECOVERED_ERRORS]:
         yield error_deviation(DeviationKind.UNRECOVERED_ERROR, call)

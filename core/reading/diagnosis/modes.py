@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from passgrid.core.base.patterns import user_pattern
-from passgrid.core.reading.diagnosis import signs
+from passgrid.core.reading.diagnosis import symptoms
 from passgrid.core.reading.diagnosis.bounds import Rules
 from passgrid.core.reading.diagnosis.tool_names import named_as_reading
 from passgrid.core.reading.diagnosis.trace import Trace
@@ -90,22 +90,22 @@ def _modes_of_steps(trace: Trace, rules: Rules) -> Iterator[str]:
         yield "broke a bound"
     if any(handoff.problem for handoff in rules.handoffs(trace)):
         yield "broken handoff"
-    if signs.loop_start(trace):
+    if symptoms.loop_start(trace):
         yield "loop"
     for call in trace.unrecovered_errors:
         if call.step.kind != StepKind.TOOL:
             continue
-        if signs.is_invalid(call):
+        if symptoms.is_invalid(call):
             yield "invalid tool call"
         else:
             yield "unrecovered tool error"
 
 
 def _modes_of_ending(trace: Trace, passing: Trace | None) -> Iterator[str]:
-    if signs.admits_failure(trace):
+    if symptoms.admits_failure(trace):
         yield "gave up openly"
         return
-    if signs.claims_success(trace):
+    if symptoms.claims_success(trace):
         yield "claimed success but failed"
     if passing and trace.steps and not trace.why_incomplete and _stopped_early(trace, passing):
         yield "stopped early"

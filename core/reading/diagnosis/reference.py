@@ -24,10 +24,10 @@ from passgrid.core.reading.diagnosis.differences import (
     differing_names,
 )
 from passgrid.core.reading.diagnosis.tool_names import named_as_reading, runs_code
-from passgrid.core.reading.diagnosis.trace import Call, CallKey, Trace
+from passgrid.core.reading.diagnosis.trace import CallKey, Trace, TracedCall
 from passgrid.core.vocabulary.steps import summary
 
-_Calls = dict[NumberedKey, Call]
+_Calls = dict[NumberedKey, TracedCall]
 # More calls than this say nothing new, and pairing them up takes quadratic time.
 _MOST_CALLS_COMPARED = 60
 _MOST_CALLS_CHECKED_FOR_ORDER = 240
@@ -150,7 +150,7 @@ class Reference:
                 deviations.append(error_deviation(DeviationKind.NEW_ERROR, call))
         return deviations
 
-    def _failed_for_its_arguments(self, error: Call, own: CallSet) -> bool:
+    def _failed_for_its_arguments(self, error: TracedCall, own: CallSet) -> bool:
         """Whether the error comes from unusual arguments that the agent did not correct."""
         if error.step.fault or own.key_of(error) in self._made_by_any:
             return False
@@ -201,7 +201,7 @@ class Reference:
             deviations.append(deviation._replace(witnesses=len(trials)))
         return deviations
 
-    def _changed(self, call: Call, usual: Call) -> Deviation:
+    def _changed(self, call: TracedCall, usual: TracedCall) -> Deviation:
         """The deviation of making `call` in place of `usual`."""
         free = self._free_arguments.get(call.tool, ())
         differences = tuple(
@@ -240,7 +240,7 @@ class Reference:
                 return error.position
         return gap_end
 
-    def _brief(self, call: Call) -> str:
+    def _brief(self, call: TracedCall) -> str:
         """A reference trial's call, without the arguments that each fills in its own way."""
         step = call.step
         if free := self._free_arguments.get(call.tool):
@@ -258,7 +258,7 @@ class Reference:
         return {trial.key_of(call) for trial in self._trials for call in trial.trace.errors}
 
 
-def error_deviation(kind: DeviationKind, call: Call) -> Deviation:
+def error_deviation(kind: DeviationKind, call: TracedCall) -> Deviation:
     """A deviation that quotes a failed call's error."""
     difference = Difference(own=one_line(call.result, 80))
     return Deviation(kind, call.position, call.tool, (difference,), call.step.fault)
@@ -293,7 +293,7 @@ def _with_same_arguments(key: NumberedKey, calls: _Calls) -> NumberedKey | None:
     return None
 
 
-def _distance(call: Call, other: Call) -> tuple[int, int]:
+def _distance(call: TracedCall, other: TracedCall) -> tuple[int, int]:
     """How unlike two calls are: first in their arguments, then in their positions."""
     differing = differing_names(call.arguments, other.arguments)
     return len(differing), abs(call.position - other.position)

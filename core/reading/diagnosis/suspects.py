@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from passgrid.core.base.text import one_line
 from passgrid.core.reading.diagnosis.calibration import Sign, admitted_signs, sign_of
-from passgrid.core.reading.diagnosis.closing import find_closing
 from passgrid.core.reading.diagnosis.deviations import Deviation, DeviationKind
 from passgrid.core.reading.diagnosis.differences import Difference
 from passgrid.core.reading.diagnosis.evidence import Evidence
-from passgrid.core.reading.diagnosis.facts import Facts
-from passgrid.core.reading.diagnosis.study import Study
+from passgrid.core.reading.diagnosis.features import TrialFeatures
+from passgrid.core.reading.diagnosis.submission import find_submit_call
+from passgrid.core.reading.diagnosis.task_analysis import TaskAnalysis
 from passgrid.core.reading.diagnosis.weights import Weigher
 from passgrid.core.reading.diagnosis.wording import why_suspect
 from passgrid.core.vocabulary.events import Bisection, Slot
@@ -57,44 +57,46 @@ class _Candidate(NamedTuple):
 
 
 class Ranker:
-    def __init__(self, studies: Sequence[Study]) -> None:
+    def __init__(self, analyses: Sequence[TaskAnalysis]) -> None:
         evidence = Evidence()
-        for study in studies:
-            evidence.merge(study.evidence)
+        for analysis in analyses:
+            evidence.merge(analysis.evidence)
         self._weigher = Weigher(evidence)
-        passes = [facts for study in studies for facts in study.trials if facts.passed]
-        self._closing = find_closing(
-            [(facts.last_call, facts.tools) for facts in passes if facts.last_call]
+        passes = [
+            features for analysis in analyses for features in analysis.trials if features.passed
+        ]
+        self._submit_call = find_submit_call(
+            [(features.last_call, features.tools) for features in passes if features.last_call]
         )
         self._candidates: dict[Slot, list[_Candidate]] = {}
         signs_of_passes: list[set[Sign]] = []
         signs_of_failures: list[set[Sign]] = []
-        for study in studies:
-            for facts, candidates in self._candidates_in(study):
+        for analysis in analyses:
+            for features, candidates in self._candidates_in(analysis):
                 signs = {candidate.sign for candidate in candidates}
-                if facts.passed:
+                if features.passed:
                     signs_of_passes.append(signs)
                     continue
-                self._candidates[facts.slot] = candidates
-                if facts.reference_count:
+                self._candidates[features.slot] = candidates
+                if features.reference_count:
                     signs_of_failures.append(signs)
         self._admitted = admitted_signs(signs_of_passes, signs_of_failures)
         self.is_calibrated = bool(signs_of_passes)  # That takes a task with two passes.
 
-    def rank(self, facts: Facts) -> list[Suspect]:
+    def rank(self, features: TrialFeatures) -> list[Suspect]:
         """A failure's suspects, the likeliest first, with at most one for each step."""
-        believed = [each for each in self._candidates[facts.slot] if each.sign in self._admitted]
+        believed = [each for each in self._candidates[features.slot] if each.sign in self._admitted]
         if not self.is_calibrated:
             believed = [each for each in believed if not each.is_about_wording]
         suspects: dict[int, Suspect] = {}
         for deviation, difference, _ in _likeliest_first(believed):
             if deviation.position in suspects:
                 continue
-            agent = facts.agents.get(deviation.position, "")
-            why = why_suspect(deviation, difference, facts.reference_count)
+            agent = features.agents.get(deviation.position, "")
+            why = why_suspect(deviation, difference, features.reference_count)
             suspects[deviation.position] = Suspect(
                 step=deviation.position + 1,
-                message=facts.message_indices.get(deviation.position),
+                message=features.message_indices.get(deviation.position),
                 kind=deviation.kind,
                 tool=deviation.tool,
                 field=difference.field,
@@ -106,43 +108,51 @@ class Ranker:
                 break
         return list(suspects.values())
 
-    def _candidates_in(self, study: Study) -> list[tuple[Facts, list[_Candidate]]]:
+    def _candidates_in(
+        self, analysis: TaskAnalysis
+    ) -> list[tuple[TrialFeatures, list[_Candidate]]]:
         """For each failure, and each pass that was left out."""
-        unsubmitted = {facts.slot for facts in study.trials if self._never_submitted(facts)}
-        passes_among_them = sum(facts.passed for facts in study.trials if facts.slot in unsubmitted)
+        unsubmitted = {
+            features.slot for features in analysis.trials if self._never_submitted(features)
+        }
+        passes_among_them = sum(
+            features.passed for features in analysis.trials if features.slot in unsubmitted
+        )
         found = []
-        for facts in study.trials:
-            if facts.deviations is None:
+        for features in analysis.trials:
+            if features.deviations is None:
                 continue
-            deviations = list(facts.deviations)
-            if facts.slot in unsubmitted:
-                others_submitted = facts.reference_count > 0 and passes_among_them == facts.passed
-                deviations.append(self._unsubmitted(facts, others_submitted))
-            candidates = [self._candidate(deviation, facts) for deviation in deviations]
-            found.append((facts, [each for each in candidates if each.weight >= _LEAST_WEIGHT]))
+            deviations = list(features.deviations)
+            if features.slot in unsubmitted:
+                others_submitted = (
+                    features.reference_count > 0 and passes_among_them == features.passed
+                )
+                deviations.append(self._unsubmitted(features, others_submitted))
+            candidates = [self._candidate(deviation, features) for deviation in deviations]
+            found.append((features, [each for each in candidates if each.weight >= _LEAST_WEIGHT]))
         return found
 
-    def _never_submitted(self, facts: Facts) -> bool:
-        if self._closing is None or facts.last_call is None:
+    def _never_submitted(self, features: TrialFeatures) -> bool:
+        if self._submit_call is None or features.last_call is None:
             return False
-        return not self._closing.is_made_by(facts.last_call, facts.tools)
+        return not self._submit_call.is_made_by(features.last_call, features.tools)
 
-    def _unsubmitted(self, facts: Facts, others_submitted: bool) -> Deviation:
-        assert self._closing and facts.last_call
-        closing = Difference(theirs=one_line(self._closing.words, 60))
+    def _unsubmitted(self, features: TrialFeatures, others_submitted: bool) -> Deviation:
+        assert self._submit_call and features.last_call
+        submit_call = Difference(theirs=one_line(self._submit_call.words, 60))
         return Deviation(
             DeviationKind.UNSUBMITTED,
-            facts.last_call.position,
-            self._closing.tool,
-            (closing,),
+            features.last_call.position,
+            self._submit_call.tool,
+            (submit_call,),
             corroborated=others_submitted,
         )
 
-    def _candidate(self, deviation: Deviation, facts: Facts) -> _Candidate:
+    def _candidate(self, deviation: Deviation, features: TrialFeatures) -> _Candidate:
         candidates = []
         for difference in deviation.differences:
             weight = self._weigher.weight(
-                deviation, difference.field, facts.reference_count, facts.passed
+                deviation, difference.field, features.reference_count, features.passed
             )
             candidates.append(_Candidate(deviation, difference, weight))
         return max(candidates, key=lambda candidate: candidate.weight)

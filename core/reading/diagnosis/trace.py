@@ -21,7 +21,7 @@ _MODEL = StepKind.MODEL
 _MESSAGE = StepKind.MESSAGE
 
 
-class Call(msgspec.Struct, gc=False):
+class TracedCall(msgspec.Struct, gc=False):
     """A tool call or a handoff."""
 
     position: int  # Its index among the trial's steps.
@@ -54,7 +54,7 @@ class Trace:
             self.steps = detail.steps
             self.answer = detail.answer
         self.calls = [
-            Call(
+            TracedCall(
                 position=position,
                 tool=step.name,
                 key=(step.name, canonical(step.arguments)),
@@ -72,11 +72,11 @@ class Trace:
         return unseen.why_incomplete(self.steps)
 
     @cached_property
-    def errors(self) -> list[Call]:
+    def errors(self) -> list[TracedCall]:
         return [call for call in self.calls if call.failed]
 
     @cached_property
-    def unrecovered_errors(self) -> list[Call]:
+    def unrecovered_errors(self) -> list[TracedCall]:
         """The failed calls whose tool never worked afterwards."""
         if not self.errors or self.why_incomplete:
             return []

@@ -81,7 +81,7 @@ def document(
 
 def _headline(explanation: Explanation) -> str:
     text = f"{len(explanation.failing):,} of {count(len(explanation.trials), 'trial')} failed"
-    if failing_tasks := {facts.slot.task for facts in explanation.failing}:
+    if failing_tasks := {features.slot.task for features in explanation.failing}:
         text += f", in {count(len(failing_tasks), 'task')}"
     conditions = explanation.state.conditions
     if conditions != [DEFAULT_CONDITION]:
@@ -179,10 +179,10 @@ def _short_breakdowns(explanation: Explanation) -> list[Breakdown]:
     if explanation.modes:
         table = _mode_table(explanation.modes[:_MODES_AT_A_GLANCE])
         shown.append(Breakdown("Failure modes", "", table))
-    if explanation.checks.judged:
+    if explanation.probes.judged:
         shown.append(_mast_breakdown(explanation))
     paid_for = {"faults", "variance", "reflection"}
-    if explanation.regrades or explanation.checks.empty:
+    if explanation.regrades or explanation.probes.empty:
         paid_for.add("validity")
     for measure in explanation.measures:
         if measure.key in paid_for and measure.data is not None:
@@ -202,15 +202,15 @@ def _suspects_breakdown(explanation: Explanation) -> Breakdown:
 
 
 def _mast_breakdown(explanation: Explanation) -> Breakdown:
-    checks = explanation.checks
-    if checks.judged is not None:
-        failures = count(len(checks.judged), "failure")
-        summary = f"Model-labelled by {checks.judge}, as shares of {failures}."
+    probes = explanation.probes
+    if probes.judged is not None:
+        failures = count(len(probes.judged), "failure")
+        summary = f"Model-labelled by {probes.judge}, as shares of {failures}."
     elif explanation.mast_modes:
         summary = "By rule, as shares of the failures. --judge-model labels all 14."
     else:
         summary = "No rule finds one. --judge-model has a model label the failures."
-    known = bool(checks.judged or explanation.mast_modes)
+    known = bool(probes.judged or explanation.mast_modes)
     return Breakdown("MAST's modes", summary, _mode_table(explanation.mast_modes), known)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from passgrid.core.reading.diagnosis.explanation import BlamedFlip, Explanation, ModeRate
-from passgrid.core.reading.diagnosis.facts import Facts
+from passgrid.core.reading.diagnosis.features import TrialFeatures
 from passgrid.core.reading.diagnosis.measures.base import Finding, Pointer
 from passgrid.core.reading.diagnosis.suspects import Suspect
 from passgrid.core.reading.reports.json_form import SCHEMA
@@ -20,7 +20,7 @@ def as_dict(
     state = explanation.state
     measures = explanation.measures
     own_part = _condition_part(explanation)
-    labelled_by = "rule" if explanation.checks.judged is None else "model"
+    labelled_by = "rule" if explanation.probes.judged is None else "model"
     report = {
         "schema": SCHEMA,
         "name": state.header.name,
@@ -53,7 +53,7 @@ def as_dict(
 def _condition_part(explanation: Explanation) -> dict[str, Any]:
     """The keys that are given for each condition."""
     return {
-        "failures": [_failure(explanation, facts) for facts in explanation.failing],
+        "failures": [_failure(explanation, features) for features in explanation.failing],
         "modes": [_mode(mode) for mode in explanation.modes],
         "flips": [_flip(explanation, flip) for flip in explanation.flips],
     }
@@ -68,16 +68,16 @@ def _finding(explanation: Explanation, finding: Finding) -> dict[str, Any]:
     }
 
 
-def _failure(explanation: Explanation, facts: Facts) -> dict[str, Any]:
-    judged = explanation.checks.judged or {}
+def _failure(explanation: Explanation, features: TrialFeatures) -> dict[str, Any]:
+    judged = explanation.probes.judged or {}
     return {
-        **_trial(explanation, facts.slot),
-        "mode": facts.modes[0],
-        "modes": list(facts.modes),
-        "mast": judged.get(facts.slot),
-        "reason": explanation.state.note(facts.slot).reason,
-        "failed_checks": list(facts.failed_checks),
-        "suspects": [_suspect(suspect) for suspect in explanation.suspects[facts.slot]],
+        **_trial(explanation, features.slot),
+        "mode": features.modes[0],
+        "modes": list(features.modes),
+        "mast": judged.get(features.slot),
+        "reason": explanation.state.note(features.slot).reason,
+        "failed_checks": list(features.failed_checks),
+        "suspects": [_suspect(suspect) for suspect in explanation.suspects[features.slot]],
     }
 
 

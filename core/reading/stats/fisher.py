@@ -10,7 +10,7 @@ _ROUNDING_ERROR = 1e-7  # Two tables whose chances differ by less than this shar
 def fisher_exact(
     a_hits: int, a_misses: int, b_hits: int, b_misses: int, *, two_sided: bool = False
 ) -> float:
-    """Return the p-value for A having a higher rate than B, or with `two_sided`, a different one."""
+    """Return the p-value for A having a higher rate than B, or if `two_sided`, another rate."""
     a_trials, hits, misses = a_hits + a_misses, a_hits + b_hits, a_misses + b_misses
     log_all_ways = _log_choose(hits + misses, a_trials)
 

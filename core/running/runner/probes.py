@@ -12,7 +12,7 @@ from passgrid.core.base.text import count, name_key, one_line
 from passgrid.core.input.recorded_settings import current_settings, in_its_sandbox
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.reading.diagnosis import mast
-from passgrid.core.reading.diagnosis.measures.base import Checks
+from passgrid.core.reading.diagnosis.measures.base import ProbeResults
 from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.graders.judge import Judge
@@ -32,7 +32,7 @@ class Prober:
     """Collects the probes' results in `checks`. The recording stays as it is."""
 
     def __init__(self, trials: Trials, tell: Callable[[str], None]) -> None:
-        self.checks = Checks()
+        self.probes = ProbeResults()
         self._trials = trials
         self._state = trials.state
         self._tell = tell
@@ -52,7 +52,7 @@ class Prober:
                 "second grading is left out. `passgrid run --regrade` grades twice on the spot."
             )
         else:
-            self.checks.regraded = outcomes
+            self.probes.regraded = outcomes
 
     def try_empty_answers(self) -> None:
         """Grade an empty answer to each task."""
@@ -66,7 +66,7 @@ class Prober:
             label = grader.profile.grader_label
             self._tell(f"Grading {count(len(answers), 'empty answer')}: {label}")
             outcomes = self._outcomes(grader, answers)
-        self.checks.empty = {slot.task: outcomes[slot] for slot in sorted(outcomes)}
+        self.probes.empty = {slot.task: outcomes[slot] for slot in sorted(outcomes)}
 
     def label_by_mast(self, settings: Settings, most: int) -> None:
         """Have the judge name the MAST modes of up to `most` failures."""
@@ -83,8 +83,8 @@ class Prober:
             for slot, verdict in verdicts.items()
             if verdict.outcome is not Outcome.ERROR
         }
-        self.checks.judged = labels
-        self.checks.judge = settings.judge.model or ""
+        self.probes.judged = labels
+        self.probes.judge = settings.judge.model or ""
         if errors := _errors_among(verdicts.values()):
             why = grader.secrets.mask(errors[0].reason)
             self._note(f"The judge left {len(slots) - len(labels):,} unlabelled: {why}")
@@ -128,7 +128,7 @@ class Prober:
         return {slot: verdict.outcome for slot, verdict in verdicts.items()}
 
     def _note(self, *texts: str) -> None:
-        self.checks.notes += [text for text in texts if text not in self.checks.notes]
+        self.probes.notes += [text for text in texts if text not in self.probes.notes]
 
 
 class _MastLabeller(Grader):

@@ -11,7 +11,7 @@ from passgrid.core.base.text import listing
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.running.templates import environments
 from passgrid.core.running.templates.files import is_within
-from passgrid.core.running.templates.layout import IsolationWarning, Layout
+from passgrid.core.running.templates.layout import IsolationWarning, TemplateLayout
 from passgrid.core.running.templates.paths import template_of
 from passgrid.core.running.templates.patterns import Glob
 from passgrid.core.vocabulary.events import Task
@@ -34,7 +34,7 @@ class TemplateCaveats:
         self._warnings: defaultdict[IsolationWarning, list[str]] = defaultdict(list)
         self._unmatched: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
 
-    def add(self, name: str, layout: Layout) -> None:
+    def add(self, name: str, layout: TemplateLayout) -> None:
         """`name` is "." for a template that all tasks share."""
         _add_slower_warnings(layout)
         for warning, paths in layout.warnings.items():
@@ -76,7 +76,7 @@ def _patterns_by_option(settings: Settings) -> list[tuple[str, str]]:
     return [(option, pattern) for option in options for pattern in options[option]]
 
 
-def _add_slower_warnings(layout: Layout) -> None:
+def _add_slower_warnings(layout: TemplateLayout) -> None:
     """Add those that change nothing in a copy, so that no trial need look for them."""
     for source in layout.files.values():
         if not os.access(source, os.R_OK):
@@ -92,7 +92,7 @@ def _add_slower_warnings(layout: Layout) -> None:
                 layout.warn(IsolationWarning.ORIGINAL_CODE, active)
 
 
-def _matches_anything(glob: Glob, layout: Layout) -> bool:
+def _matches_anything(glob: Glob, layout: TemplateLayout) -> bool:
     return any(glob.matches(place) for place in [*layout.links, *layout.files, *layout.folders])
 
 

@@ -7,10 +7,10 @@ import shutil
 
 from passgrid.core.running.templates import environments, repositories
 from passgrid.core.running.templates.files import Checkpoint, copy_file
-from passgrid.core.running.templates.layout import LINKED_FOLDER, Layout
+from passgrid.core.running.templates.layout import LINKED_FOLDER, TemplateLayout
 
 
-def make_copy(layout: Layout, folder: str, checkpoint: Checkpoint) -> dict[str, str]:
+def make_copy(layout: TemplateLayout, folder: str, checkpoint: Checkpoint) -> dict[str, str]:
     """Fill an empty folder. Return, by place, the original of each file that was copied as is."""
     texts = layout.texts | environments.moved_texts(layout, folder)
     for place, dot_git in layout.worktrees.items():

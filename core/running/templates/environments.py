@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from passgrid.core.running.templates.files import read_small_text
-from passgrid.core.running.templates.layout import Layout
+from passgrid.core.running.templates.layout import TemplateLayout
 
 MARKER = "pyvenv.cfg"
 _IMPORT_HOOKS = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py")
@@ -28,7 +28,7 @@ def imported_paths(environment: str) -> set[str]:
     return paths
 
 
-def moved_texts(layout: Layout, folder: str) -> dict[str, str]:
+def moved_texts(layout: TemplateLayout, folder: str) -> dict[str, str]:
     """By place, the new text of each file of an environment that names the template."""
     texts = {}
     for place in layout.environments:
@@ -51,7 +51,9 @@ def moved_texts(layout: Layout, folder: str) -> dict[str, str]:
     return texts
 
 
-def moved_variables(variables: Mapping[str, str], layout: Layout, folder: str) -> dict[str, str]:
+def moved_variables(
+    variables: Mapping[str, str], layout: TemplateLayout, folder: str
+) -> dict[str, str]:
     """The variables that lead into the template, as after `activate`, changed to the copy."""
     moved = {}
     for name in _PATH_VARIABLES:
@@ -62,7 +64,7 @@ def moved_variables(variables: Mapping[str, str], layout: Layout, folder: str) -
     return moved
 
 
-def _in_copy(path: str, layout: Layout, folder: str) -> str:
+def _in_copy(path: str, layout: TemplateLayout, folder: str) -> str:
     if not os.path.isabs(path):
         return path
     place = layout.place_of(os.path.realpath(path))

@@ -17,7 +17,7 @@ from passgrid.core.input.surroundings import FrozenTemplate
 from passgrid.core.running.templates import environments, noise, repositories
 from passgrid.core.running.templates.copying import make_copy
 from passgrid.core.running.templates.files import never_cancelled, remove_folder
-from passgrid.core.running.templates.layout import Layout
+from passgrid.core.running.templates.layout import TemplateLayout
 from passgrid.core.running.templates.patterns import Glob
 
 _UNMEASURED = noise.VERSION_CONTROL | noise.CACHES  # They change when the user only looks.
@@ -35,7 +35,7 @@ def archive_of(template: FrozenTemplate) -> str:
     return f"{template.folder}.tar.gz"
 
 
-def freeze(layout: Layout, place: Path, settings: Settings) -> Frozen:
+def freeze(layout: TemplateLayout, place: Path, settings: Settings) -> Frozen:
     """Copy a template into `place`, which is made now. The layout loses its hidden files."""
     folder = place / "template"
     folder.mkdir(parents=True)
@@ -53,7 +53,7 @@ def freeze(layout: Layout, place: Path, settings: Settings) -> Frozen:
     return Frozen(frozen, digests, caveats)
 
 
-def _digests(layout: Layout, settings: Settings) -> dict[str, str]:
+def _digests(layout: TemplateLayout, settings: Settings) -> dict[str, str]:
     # `resume` compares these two by what they say, and allows some changes.
     own = {os.path.realpath(path) for path in (settings.tasks, settings.campaign_file) if path}
     digests = {}
@@ -64,7 +64,7 @@ def _digests(layout: Layout, settings: Settings) -> dict[str, str]:
     return digests | {place: digest_of(os.fsencode(to)) for place, to in layout.links.items()}
 
 
-def _hidden_places(layout: Layout, settings: Settings) -> list[str]:
+def _hidden_places(layout: TemplateLayout, settings: Settings) -> list[str]:
     globs = [Glob(pattern) for pattern in settings.hide]
     answers = set(settings.surroundings.answers)
     return [
@@ -74,7 +74,7 @@ def _hidden_places(layout: Layout, settings: Settings) -> list[str]:
     ]
 
 
-def _take_out(layout: Layout, frozen: FrozenTemplate, globs: list[Glob]) -> None:
+def _take_out(layout: TemplateLayout, frozen: FrozenTemplate, globs: list[Glob]) -> None:
     """Move the hidden files from the layout to the archive."""
     with tarfile.open(archive_of(frozen), "w:gz", compresslevel=1, dereference=True) as archive:
         for place in frozen.hidden:
@@ -97,7 +97,7 @@ def _take_out(layout: Layout, frozen: FrozenTemplate, globs: list[Glob]) -> None
             del layout.folders[place]
 
 
-def _has_rewritten_history(layout: Layout, frozen: FrozenTemplate, always: bool) -> bool:
+def _has_rewritten_history(layout: TemplateLayout, frozen: FrozenTemplate, always: bool) -> bool:
     """Unless `always`, the history stays if git never had the hidden files."""
     dot_gits = [place for place in (*layout.folders, *layout.texts) if Path(place).name == ".git"]
     folders = [os.path.dirname(place) for place in dot_gits]

@@ -47,7 +47,7 @@ class IsolationWarning(enum.Enum):
 
 
 @dataclass
-class Layout:
+class TemplateLayout:
     """A place is a path relative to the trial's folder. A source is a real, absolute path."""
 
     template: str

@@ -15,7 +15,7 @@ from pathlib import Path
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.fingerprint.checkout import git
 from passgrid.core.running.templates.files import is_within, read_small_text
-from passgrid.core.running.templates.layout import IsolationWarning, Layout, way_from
+from passgrid.core.running.templates.layout import IsolationWarning, TemplateLayout, way_from
 
 # What a worktree takes from the main repository. See gitrepository-layout(5).
 SHARED_PARTS = ("config", "hooks", "info", "lfs", "objects", "packed-refs", "refs", "shallow")
@@ -67,7 +67,7 @@ def is_foreign_worktree(source: str, template: str) -> bool:
     return os.path.exists(f"{source}/commondir")
 
 
-def untie(layout: Layout, place: str) -> None:
+def untie(layout: TemplateLayout, place: str) -> None:
     """Change the files of the git folder at `place` that name something outside the copy."""
     for name in ("config", "config.worktree"):
         if f"{place}/{name}" in layout.files:
@@ -81,7 +81,7 @@ def untie(layout: Layout, place: str) -> None:
         layout.texts[alternates] = "".join(f"{os.path.join(objects, line)}\n" for line in lines)
 
 
-def pin_redirected_links(layout: Layout, folder: str) -> None:
+def pin_redirected_links(layout: TemplateLayout, folder: str) -> None:
     """Have git in the copy overlook them, or `git stash` would lead them back to the originals."""
     links_by_repository = defaultdict(set)
     for link in layout.redirected:
@@ -137,7 +137,7 @@ def start_afresh(repository: str, branch: str) -> None:
             )
 
 
-def _untie_config(layout: Layout, place: str) -> None:
+def _untie_config(layout: TemplateLayout, place: str) -> None:
     source = layout.files[place]
     original = read_small_text(source)
     text = original
@@ -154,7 +154,7 @@ def _untie_config(layout: Layout, place: str) -> None:
         layout.warnings[IsolationWarning.LOCAL_REMOTE].append(url)
 
 
-def _stays_inside(layout: Layout, config: str, path: str) -> bool:
+def _stays_inside(layout: TemplateLayout, config: str, path: str) -> bool:
     if not path.startswith("../") or layout.files[config] != f"{layout.template}/{config}":
         return False
     return os.path.normpath(os.path.join(os.path.dirname(config), path)).split("/")[0] != ".."

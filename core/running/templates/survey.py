@@ -22,7 +22,12 @@ from passgrid.core.running.templates.files import (
     never_cancelled,
     read_start,
 )
-from passgrid.core.running.templates.layout import LINKED_FOLDER, IsolationWarning, Layout, way_from
+from passgrid.core.running.templates.layout import (
+    LINKED_FOLDER,
+    IsolationWarning,
+    TemplateLayout,
+    way_from,
+)
 
 # What a link leads to outside the template is copied only up to these.
 MOST_LINKED_FILES = 10_000
@@ -36,13 +41,13 @@ def kept_folder_of(recording: Path) -> Path:
 
 def survey(
     template: str, recording: str | None, checkpoint: Checkpoint = never_cancelled
-) -> Layout:
+) -> TemplateLayout:
     """Raises `PassgridError` if the template cannot be read, or cannot be made safe."""
     return _Survey(os.path.realpath(template), recording, checkpoint).run()
 
 
 @lru_cache(maxsize=64)
-def survey_of_frozen(folder: str) -> Layout:
+def survey_of_frozen(folder: str) -> TemplateLayout:
     """It never changes, and its links were seen to when it was made."""
     return _Survey(os.path.realpath(folder), None, never_cancelled, keeps_links=True).run()
 
@@ -56,7 +61,7 @@ class _Survey:
         keeps_links: bool = False,
     ) -> None:
         self._keeps_links = keeps_links
-        self._layout = Layout(template, roots={template: ""})
+        self._layout = TemplateLayout(template, roots={template: ""})
         self._checkpoint = checkpoint
         self._temporary = os.path.realpath(tempfile.gettempdir())
         self._left_out: set[str] = set()
@@ -67,7 +72,7 @@ class _Survey:
         self._links: deque[tuple[str, str]] = deque()
         self._git_folders: set[str] = set()
 
-    def run(self) -> Layout:
+    def run(self) -> TemplateLayout:
         template = self._layout.template
         try:
             entries_of(template)

@@ -20,7 +20,7 @@ from passgrid.core.running.templates.survey import survey_of_frozen
 _MOST_NAMED = 20
 
 
-class Work(NamedTuple):
+class AgentChanges(NamedTuple):
     """What the agent did to the copy."""
 
     diff: str
@@ -78,11 +78,11 @@ class TemplateCopy:
         restoration, self._restoration = self._restoration, None
         return await anyio.to_thread.run_sync(restoration.put_back) if restoration else []
 
-    async def work(self, mask: Mask) -> Work:
-        def compare() -> Work:
+    async def work(self, mask: Mask) -> AgentChanges:
+        def compare() -> AgentChanges:
             assert self._changes
             violations = self._protection.violations() if self._protection else []
-            return Work(self._changes.diff(mask), _reason(violations))
+            return AgentChanges(self._changes.diff(mask), _reason(violations))
 
         return await anyio.to_thread.run_sync(compare)
 

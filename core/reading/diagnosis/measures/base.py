@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from passgrid.core.base.units import percent
 from passgrid.core.reading.diagnosis.diagnoser import Diagnosis
-from passgrid.core.reading.diagnosis.facts import Facts
-from passgrid.core.reading.diagnosis.study import Study
+from passgrid.core.reading.diagnosis.features import TrialFeatures
+from passgrid.core.reading.diagnosis.task_analysis import TaskAnalysis
 from passgrid.core.vocabulary.events import Outcome, ProbeKind, Slot
 from passgrid.core.vocabulary.state import State
 
@@ -48,7 +48,7 @@ class Measure:
 
 
 @dataclass
-class Checks:
+class ProbeResults:
     """The results of `explain --regrade`, `--probe-empty` and `--judge-model`."""
 
     regraded: dict[Slot, Outcome] = field(default_factory=dict)
@@ -59,7 +59,7 @@ class Checks:
 
 
 class Regrade(NamedTuple):
-    facts: Facts
+    features: TrialFeatures
     differs: bool  # Whether the second verdict differs from the first.
 
 
@@ -69,7 +69,7 @@ class Subject:
 
     diagnosis: Diagnosis
     condition: int = 0
-    checks: Checks = field(default_factory=Checks)
+    probes: ProbeResults = field(default_factory=ProbeResults)
 
     @property
     def state(self) -> State:
@@ -80,36 +80,36 @@ class Subject:
         return 1 - self.state.header.confidence
 
     @cached_property
-    def studies(self) -> dict[int, Study]:
-        """The study of each task that has a verdict, by the task's index."""
-        return self.diagnosis.studies_under(self.condition)
+    def analyses(self) -> dict[int, TaskAnalysis]:
+        """The analysis of each task that has a verdict, by the task's index."""
+        return self.diagnosis.analyses_under(self.condition)
 
     @cached_property
-    def trials(self) -> list[Facts]:
-        return [facts for study in self.studies.values() for facts in study.trials]
+    def trials(self) -> list[TrialFeatures]:
+        return [features for analysis in self.analyses.values() for features in analysis.trials]
 
     @cached_property
-    def failing(self) -> list[Facts]:
-        return [facts for facts in self.trials if not facts.passed]
+    def failing(self) -> list[TrialFeatures]:
+        return [features for features in self.trials if not features.passed]
 
     @cached_property
     def has_calls(self) -> bool:
-        return any(facts.tools for facts in self.trials)
+        return any(features.tools for features in self.trials)
 
     @cached_property
     def trials_with_steps(self) -> int:
-        return sum(facts.step_count > 0 for facts in self.trials)
+        return sum(features.step_count > 0 for features in self.trials)
 
     @cached_property
     def regrades(self) -> list[Regrade]:
         """The trials that got a second verdict, during the run or from `explain --regrade`."""
-        outcomes = self.probe_outcomes(ProbeKind.REGRADE) | self.checks.regraded
+        outcomes = self.probe_outcomes(ProbeKind.REGRADE) | self.probes.regraded
         regrades = []
-        for facts in self.trials:
-            outcome = outcomes.get(facts.slot)
+        for features in self.trials:
+            outcome = outcomes.get(features.slot)
             if outcome in VERDICTS:
                 passed_now = outcome is Outcome.PASS
-                regrades.append(Regrade(facts, differs=passed_now != facts.passed))
+                regrades.append(Regrade(features, differs=passed_now != features.passed))
         return regrades
 
     def probe_outcomes(self, kind: ProbeKind) -> dict[Slot, Outcome]:
@@ -152,15 +152,15 @@ def mean_or_none(values: Sequence[float]) -> float | None:
     return fmean(values) if values else None
 
 
-def count_passes(trials: Iterable[Facts]) -> int:
-    return sum(facts.passed for facts in trials)
+def count_passes(trials: Iterable[TrialFeatures]) -> int:
+    return sum(features.passed for features in trials)
 
 
-def count_failures(trials: Iterable[Facts]) -> int:
-    return sum(not facts.passed for facts in trials)
+def count_failures(trials: Iterable[TrialFeatures]) -> int:
+    return sum(not features.passed for features in trials)
 
 
-def pass_rate(trials: Collection[Facts]) -> float | None:
+def pass_rate(trials: Collection[TrialFeatures]) -> float | None:
     return share(count_passes(trials), len(trials))
 
 
@@ -169,5 +169,5 @@ def out_of(part: int, whole: int) -> str:
     return f"{part:,} of {whole:,} ({percent(share(part, whole), 0)})"
 
 
-def pointers(trials: Iterable[Facts]) -> list[Pointer]:
-    return [Pointer(facts.slot) for facts in trials]
+def pointers(trials: Iterable[TrialFeatures]) -> list[Pointer]:
+    return [Pointer(features.slot) for features in trials]

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 
 from passgrid.core.base.text import count
 from passgrid.core.base.units import percent
-from passgrid.core.reading.diagnosis.facts import Facts
+from passgrid.core.reading.diagnosis.features import TrialFeatures
 from passgrid.core.reading.diagnosis.measures.base import (
     NEEDS_STEPS,
     Finding,
@@ -31,17 +31,17 @@ def bounds(subject: Subject) -> Measure:
         measure.summary = NEEDS_STEPS
         return measure
 
-    offenders = [facts for facts in subject.trials if facts.breaches]
+    offenders = [features for features in subject.trials if features.breaches]
     passes = count_passes(offenders)
     measure.data = {"trials": len(offenders), "passing": passes, "broken": []}
     if not offenders:
         measure.summary = f"None was broken in {count(subject.trials_with_steps, 'trial')}."
         return measure
 
-    trials_by_breach: defaultdict[str, list[Facts]] = defaultdict(list)
-    for facts in offenders:
-        for breach in facts.breaches:
-            trials_by_breach[breach.what].append(facts)
+    trials_by_breach: defaultdict[str, list[TrialFeatures]] = defaultdict(list)
+    for features in offenders:
+        for breach in features.breaches:
+            trials_by_breach[breach.what].append(features)
     commonest_first = sorted(trials_by_breach, key=lambda what: -len(trials_by_breach[what]))
     measure.table = [["The agent", "Trials", "Passed"]]
     for what in commonest_first:
@@ -56,7 +56,9 @@ def bounds(subject: Subject) -> Measure:
         Finding(
             text=measure.summary,
             evidence=f"Most often it {commonest_first[0]}.",
-            trials=[Pointer(facts.slot, facts.breaches[0].position + 1) for facts in offenders],
+            trials=[
+                Pointer(features.slot, features.breaches[0].position + 1) for features in offenders
+            ],
             failures=count_failures(offenders),
             urgent=True,
         )
@@ -70,11 +72,11 @@ def handoffs(subject: Subject) -> Measure:
     measure = Measure("handoffs", "Handoffs", missing)
     made: Counter[str] = Counter()
     broken: Counter[str] = Counter()
-    trials_by_agent: defaultdict[str, dict[Slot, Facts]] = defaultdict(dict)
-    for facts in subject.trials:
-        for handoff in facts.handoffs:
+    trials_by_agent: defaultdict[str, dict[Slot, TrialFeatures]] = defaultdict(dict)
+    for features in subject.trials:
+        for handoff in features.handoffs:
             made[handoff.agent] += 1
-            trials_by_agent[handoff.agent][facts.slot] = facts
+            trials_by_agent[handoff.agent][features.slot] = features
             if handoff.problem:
                 broken[handoff.agent] += 1
     if not made:
@@ -100,13 +102,13 @@ def _broken_handoffs_finding(subject: Subject, text: str) -> Finding:
     problems: Counter[tuple[str, str]] = Counter()
     steps = []
     failures = set()
-    for facts in subject.trials:
-        for handoff in facts.handoffs:
+    for features in subject.trials:
+        for handoff in features.handoffs:
             if not handoff.problem:
                 continue
             problems[handoff.agent, handoff.problem] += 1
-            steps.append(Pointer(facts.slot, handoff.position + 1))
-            if not facts.passed:
-                failures.add(facts.slot)
+            steps.append(Pointer(features.slot, handoff.position + 1))
+            if not features.passed:
+                failures.add(features.slot)
     (agent, problem), _ = problems.most_common(1)[0]
     return Finding(text, f"Most often to {agent}: {problem}.", steps, failures=len(failures))

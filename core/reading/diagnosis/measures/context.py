@@ -48,10 +48,10 @@ def context_rot(subject: Subject) -> Measure:
         measure.summary = "No step has input_tokens. --capture and --model record them."
     calls: Counter[int] = Counter()
     bad_calls: Counter[int] = Counter()
-    for facts in subject.trials:
-        if facts.calls_by_band:
-            calls.update(facts.calls_by_band)
-            bad_calls.update(facts.bad_calls_by_band)
+    for features in subject.trials:
+        if features.calls_by_band:
+            calls.update(features.calls_by_band)
+            bad_calls.update(features.bad_calls_by_band)
     if not calls:
         return measure
 
@@ -77,9 +77,9 @@ def context_rot(subject: Subject) -> Measure:
         f"or repeated, against {percent(turn.early.rate, 0)} before."
     )
     affected = [
-        facts
-        for facts in subject.failing
-        if facts.bad_calls_by_band and max(facts.bad_calls_by_band) >= turn.band
+        features
+        for features in subject.failing
+        if features.bad_calls_by_band and max(features.bad_calls_by_band) >= turn.band
     ]
     evidence = f"{count(len(affected), 'failing trial')} made such a call."
     measure.findings.append(
@@ -107,7 +107,7 @@ def collapse(subject: Subject) -> Measure:
     measure = Measure("collapse", "Collapse", NEEDS_STEPS)
     if not subject.trials_with_steps:
         return measure
-    collapsed = [(facts, facts.collapse) for facts in subject.trials if facts.collapse]
+    collapsed = [(features, features.collapse) for features in subject.trials if features.collapse]
     measure.data = {"trials": len(collapsed), "step": None, "tokens": None}
     if not collapsed:
         measure.summary = "No trial ends in repetition or degenerate text."
@@ -117,14 +117,14 @@ def collapse(subject: Subject) -> Measure:
     context_sizes = []
     failing = []
     measure.table = [["Trial", "From step", "Context tokens"]]
-    for facts, (position, tokens) in collapsed:
+    for features, (position, tokens) in collapsed:
         step = position + 1
         steps.append(step)
         if tokens:
             context_sizes.append(tokens)
-        if not facts.passed:
-            failing.append(Pointer(facts.slot, step))
-        trial = f"{subject.task_id(facts.slot.task)} #{facts.slot.attempt + 1}"
+        if not features.passed:
+            failing.append(Pointer(features.slot, step))
+        trial = f"{subject.task_id(features.slot.task)} #{features.slot.attempt + 1}"
         size = f"{tokens:,}" if tokens else "unknown"
         measure.table.append([trial, str(step), size])
 

@@ -78,7 +78,7 @@ def _disturbed_conditions(subject: Subject) -> list[_Disturbed]:
         if is_against_baseline or change is None:
             continue
         disturbed = Subject(subject.diagnosis, versus.condition)
-        injected = sum(facts.faults for facts in disturbed.trials)
+        injected = sum(features.faults for features in disturbed.trials)
         if injected:
             conditions.append(
                 _Disturbed(versus.name, disturbed, injected, versus.comparison, change)
@@ -92,7 +92,7 @@ def _fault_finding(disturbed: _Disturbed) -> Finding:
         f"The fault `{disturbed.name}` costs {-100 * disturbed.change:.0f} points of pass rate "
         f"({-100 * high:.0f} to {-100 * low:.0f})."
     )
-    affected = [facts for facts in disturbed.subject.failing if facts.faults]
+    affected = [features for features in disturbed.subject.failing if features.faults]
     calls = count(disturbed.faults, "call")
     evidence = f"{calls} met one, and {count(len(affected), 'such trial')} failed."
     passes_lost = round(-disturbed.change * disturbed.comparison.a.size)
@@ -145,9 +145,9 @@ def variance(subject: Subject) -> Measure:
 def _flip_rate(subject: Subject) -> float | None:
     """The chance that two trials of a task disagree, averaged over the tasks."""
     chances = []
-    for study in subject.studies.values():
-        trials = len(study.trials)
+    for analysis in subject.analyses.values():
+        trials = len(analysis.trials)
         if trials > 1:
-            failures = trials - study.passes
-            chances.append(2 * study.passes * failures / (trials * (trials - 1)))
+            failures = trials - analysis.passes
+            chances.append(2 * analysis.passes * failures / (trials * (trials - 1)))
     return mean_or_none(chances)

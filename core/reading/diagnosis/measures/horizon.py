@@ -11,7 +11,7 @@ import numpy as np
 from passgrid.core.base.text import count
 from passgrid.core.base.units import percent
 from passgrid.core.input.tasks import field_of
-from passgrid.core.reading.diagnosis.facts import Facts
+from passgrid.core.reading.diagnosis.features import TrialFeatures
 from passgrid.core.reading.diagnosis.measures.base import (
     CLEAR_Z_SCORE,
     Finding,
@@ -88,7 +88,7 @@ def horizon(subject: Subject) -> Measure:
     else:
         measure.summary = f"The pass rate does not clearly fall with a task's {sample.unit}."
 
-    left_out = len(subject.studies) - len(sample.tasks)
+    left_out = len(subject.analyses) - len(sample.tasks)
     if left_out and sample.unit == "calls":
         tasks = count(left_out, "task")
         measure.summary += f" Left out, with no passing trial to measure: {tasks}."
@@ -97,13 +97,13 @@ def horizon(subject: Subject) -> Measure:
 
 def _sample(subject: Subject) -> _Sample:
     unit, lengths = _lengths(subject)
-    studies = [subject.studies[task] for task in lengths]
+    analyses = [subject.analyses[task] for task in lengths]
     return _Sample(
         unit=unit,
         tasks=list(lengths),
         lengths=np.array(list(lengths.values())),
-        passes=np.array([study.passes for study in studies], float),
-        trials=np.array([len(study.trials) for study in studies], float),
+        passes=np.array([analysis.passes for analysis in analyses], float),
+        trials=np.array([len(analysis.trials) for analysis in analyses], float),
     )
 
 
@@ -111,16 +111,20 @@ def _lengths(subject: Subject) -> tuple[str, dict[int, float]]:
     """The unit and each task's length: from a field that most tasks have, or else from calls."""
     for name in _LENGTH_FIELDS:
         lengths = {}
-        for task in subject.studies:
+        for task in subject.analyses:
             if length := amount(field_of(subject.state.tasks[task], name)):
                 lengths[task] = length
-        if 2 * len(lengths) > len(subject.studies):
+        if 2 * len(lengths) > len(subject.analyses):
             unit = "units" if name == "length" else name.replace("_", " ")
             return unit, lengths
 
     lengths = {}
-    for task, study in subject.studies.items():
-        call_counts = [len(facts.tools) for facts in study.trials if facts.passed and facts.tools]
+    for task, analysis in subject.analyses.items():
+        call_counts = [
+            len(features.tools)
+            for features in analysis.trials
+            if features.passed and features.tools
+        ]
         if call_counts:
             lengths[task] = float(median(call_counts))
     return "calls", lengths
@@ -194,10 +198,10 @@ def _finding(subject: Subject, sample: _Sample, evidence: str) -> Finding:
         f"Longer tasks fail more: {percent(long_rate, 0)} pass from {lengths[is_long].min():g} "
         f"{sample.unit} up, against {percent(short_rate, 0)} below."
     )
-    failing: list[Facts] = []
+    failing: list[TrialFeatures] = []
     for index in sorted(np.flatnonzero(is_long), key=lambda index: -lengths[index]):
-        study = subject.studies[sample.tasks[index]]
-        failing += [facts for facts in study.trials if not facts.passed]
+        analysis = subject.analyses[sample.tasks[index]]
+        failing += [features for features in analysis.trials if not features.passed]
     passes_lost = round((short_rate - long_rate) * long_trials)
     return Finding(text, evidence, pointers(failing), failures=passes_lost)
 

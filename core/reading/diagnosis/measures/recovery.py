@@ -30,20 +30,20 @@ def error_recovery(subject: Subject) -> Measure:
     measure = Measure("error_recovery", "Error recovery", NEEDS_STEPS)
     if subject.has_calls:
         measure.summary = "None of these trials met a tool error."
-    with_error = [facts for facts in subject.trials if facts.errors]
+    with_error = [features for features in subject.trials if features.errors]
     if not with_error:
         return measure
 
-    without_error = [facts for facts in subject.trials if not facts.errors]
+    without_error = [features for features in subject.trials if not features.errors]
     passes_with = Proportion(count_passes(with_error), len(with_error))
     passes_without = Proportion(count_passes(without_error), len(without_error))
-    next_calls = sum(facts.calls_after_error for facts in with_error)
-    new_calls = sum(facts.new_calls_after_error for facts in with_error)
+    next_calls = sum(features.calls_after_error for features in with_error)
+    new_calls = sum(features.new_calls_after_error for features in with_error)
     measure.data = {
         "trials": len(with_error),
         "pass_rate": pass_rate(with_error),
         "pass_rate_without": pass_rate(without_error),
-        "errors": sum(facts.errors for facts in with_error),
+        "errors": sum(features.errors for features in with_error),
         "changed_action": share(new_calls, next_calls),
     }
     how_many = out_of(passes_with.hits, passes_with.total)
@@ -61,7 +61,7 @@ def error_recovery(subject: Subject) -> Measure:
         )
         expected_passes = round(len(with_error) * passes_without.hits / passes_without.total)
         passes_lost = expected_passes - passes_with.hits
-        failing = pointers(facts for facts in with_error if not facts.passed)
+        failing = pointers(features for features in with_error if not features.passed)
         measure.findings.append(Finding(text, reaction, failing, failures=passes_lost))
     return measure
 
@@ -71,7 +71,9 @@ def graceful_failure(subject: Subject) -> Measure:
     missing = "No failing trial has an answer or steps to read."
     measure = Measure("graceful_failure", "Graceful failure", missing)
     admitted = [
-        facts.admitted_failure for facts in subject.failing if facts.admitted_failure is not None
+        features.admitted_failure
+        for features in subject.failing
+        if features.admitted_failure is not None
     ]
     if admitted:
         measure.data = {"failures": len(admitted), "value": fmean(admitted)}
@@ -85,18 +87,18 @@ def partial_credit(subject: Subject) -> Measure:
     measure = Measure("partial_credit", "Partial credit", missing)
     recorded_scores = subject.state.slots["score"]
     scores = {}
-    for facts in subject.trials:
-        score = float(recorded_scores[facts.slot])
-        scores[facts.slot] = float(facts.passed) if math.isnan(score) else score
+    for features in subject.trials:
+        score = float(recorded_scores[features.slot])
+        scores[features.slot] = float(features.passed) if math.isnan(score) else score
     if not any(0 < score < 1 for score in scores.values()):
         return measure
 
     by_task = {
-        task: fmean(scores[facts.slot] for facts in study.trials)
-        for task, study in subject.studies.items()
+        task: fmean(scores[features.slot] for features in analysis.trials)
+        for task, analysis in subject.analyses.items()
     }
     overall = fmean(by_task.values())
-    in_failures = mean_or_none([scores[facts.slot] for facts in subject.failing])
+    in_failures = mean_or_none([scores[features.slot] for features in subject.failing])
     measure.data = {
         "value": overall,
         "in_failures": in_failures,
@@ -109,7 +111,7 @@ def partial_credit(subject: Subject) -> Measure:
     measure.table = [["Task", "Credit", "Pass rate"]]
     for task in sorted(by_task, key=lambda task: by_task[task]):
         if by_task[task] < 1:
-            rate = pass_rate(subject.studies[task].trials)
+            rate = pass_rate(subject.analyses[task].trials)
             measure.table.append([subject.task_id(task), percent(by_task[task]), percent(rate)])
     return measure
 
@@ -118,13 +120,13 @@ def reflection(subject: Subject) -> Measure:
     """How often a retry that was told why it failed acts differently, and passes."""
     measure = Measure("reflection", "Reflection", "No failure was retried. Run with --reflect.")
     outcomes = subject.probe_outcomes(ProbeKind.REFLECTION)
-    retried = [facts for facts in subject.failing if outcomes.get(facts.slot) in VERDICTS]
+    retried = [features for features in subject.failing if outcomes.get(features.slot) in VERDICTS]
     if not retried:
         return measure
 
-    mended = [facts for facts in retried if outcomes[facts.slot] is Outcome.PASS]
-    changed = [facts for facts in retried if facts.retry_differs]
-    changed_and_mended = [facts for facts in mended if facts.retry_differs]
+    mended = [features for features in retried if outcomes[features.slot] is Outcome.PASS]
+    changed = [features for features in retried if features.retry_differs]
+    changed_and_mended = [features for features in mended if features.retry_differs]
     measure.data = {
         "retries": len(retried),
         "acted_differently": len(changed) / len(retried),

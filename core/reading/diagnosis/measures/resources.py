@@ -12,7 +12,7 @@ from passgrid.core.reading.diagnosis.measures.base import Measure, Subject, shar
 from passgrid.core.vocabulary.state import FAIL, PASS
 
 
-class _Resource(NamedTuple):
+class _SpentResource(NamedTuple):
     column: str  # In the state's slots.
     key: str  # In the JSON.
     title: str
@@ -21,11 +21,11 @@ class _Resource(NamedTuple):
 
 
 _RESOURCES = (
-    _Resource(column="duration", key="seconds", title="Time", show=duration),
-    _Resource(
+    _SpentResource(column="duration", key="seconds", title="Time", show=duration),
+    _SpentResource(
         column="tokens", key="tokens", title="Tokens", show="{:,.0f}".format, suffix=" tokens"
     ),
-    _Resource(column="cost", key="cost", title="Cost", show=money),
+    _SpentResource(column="cost", key="cost", title="Cost", show=money),
 )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from passgrid.core.base.text import count, listing
 from passgrid.core.base.units import duration, percent
-from passgrid.core.reading.diagnosis.facts import Facts, Offer
+from passgrid.core.reading.diagnosis.features import OfferedTools, TrialFeatures
 from passgrid.core.reading.diagnosis.measures.base import (
     NEEDS_STEPS,
     Finding,
@@ -20,10 +20,10 @@ from passgrid.core.reading.diagnosis.measures.base import (
     mean_or_none,
     pointers,
 )
-from passgrid.core.reading.diagnosis.study import Divergence, Study
+from passgrid.core.reading.diagnosis.task_analysis import Divergence, TaskAnalysis
 from passgrid.core.reading.stats.consistency import mean_likeness
 
-_OffersByTask = dict[int, Counter[Offer]]  # How many of a task's trials had each offer.
+_OffersByTask = dict[int, Counter[OfferedTools]]  # How many of a task's trials had each offer.
 _CONSISTENT = 0.9 - 1e-9  # A mean of exactly 0.9 may be rounded down.
 _CACHE_SECONDS = 0.1
 _CACHE_SPEED_UP = 5
@@ -35,8 +35,10 @@ def distinct_outputs(subject: Subject) -> Measure:
     measure = Measure("distinct_outputs", "Distinct outputs", "No task has two recorded answers.")
     answers = {}
     distinct = {}
-    for task, study in subject.studies.items():
-        hashes = [facts.answer_hash for facts in study.trials if facts.answer_hash is not None]
+    for task, analysis in subject.analyses.items():
+        hashes = [
+            features.answer_hash for features in analysis.trials if features.answer_hash is not None
+        ]
         if len(hashes) > 1:
             answers[task] = len(hashes)
             distinct[task] = len(set(hashes))
@@ -45,7 +47,7 @@ def distinct_outputs(subject: Subject) -> Measure:
 
     by_task = {}
     for task in distinct:
-        divergence = subject.studies[task].divergence
+        divergence = subject.analyses[task].divergence
         parts_at = divergence.character if divergence else None
         by_task[subject.task_id(task)] = {"distinct": distinct[task], "parts_at": parts_at}
     mean = fmean(distinct.values())
@@ -58,12 +60,14 @@ def distinct_outputs(subject: Subject) -> Measure:
     )
     measure.table = [["Task", "Answers", "They part at character", "After"]]
     for task in sorted(varying, key=lambda task: -distinct[task]):
-        character, preceding_text = subject.studies[task].divergence or Divergence(0, "")
+        character, preceding_text = subject.analyses[task].divergence or Divergence(0, "")
         how_many = f"{distinct[task]} of {answers[task]}"
         measure.table.append([subject.task_id(task), how_many, str(character), preceding_text])
 
     # A cache would repeat the verdicts too.
-    has_flips = any(0 < study.passes < len(study.trials) for study in subject.studies.values())
+    has_flips = any(
+        0 < analysis.passes < len(analysis.trials) for analysis in subject.analyses.values()
+    )
     if varying or has_flips or sum(answers.values()) < _FEWEST_ANSWERS_FOR_A_CACHE:
         return measure
     if evidence := _evidence_of_cache(subject):
@@ -91,8 +95,8 @@ def consistency(subject: Subject) -> Measure:
     """How alike the sequences of tools in a task's trials are, and how that bears on passing."""
     measure = Measure("consistency", "Behavioural consistency", NEEDS_STEPS)
     scores = {}
-    for task, study in subject.studies.items():
-        sequences = [facts.tools for facts in study.trials]
+    for task, analysis in subject.analyses.items():
+        sequences = [features.tools for features in analysis.trials]
         if len(sequences) > 1 and any(sequences):
             scores[task] = mean_likeness(sequences)
     if not scores:
@@ -104,12 +108,12 @@ def consistency(subject: Subject) -> Measure:
     measure.data = {"value": mean}
     measure.summary = f"{mean:.2f}, where 1 is the same tools in the same order."
     measure.table = [["Consistency", "Tasks", "Pass rate"]]
-    above = [subject.studies[task] for task, score in scores.items() if score >= _CONSISTENT]
-    below = [subject.studies[task] for task, score in scores.items() if score < _CONSISTENT]
-    for key, label, studies in (("above", "0.9 or more", above), ("below", "under 0.9", below)):
-        rate = mean_or_none([study.passes / len(study.trials) for study in studies])
-        measure.data[key] = {"tasks": len(studies), "pass_rate": rate}
-        measure.table.append([label, f"{len(studies):,}", percent(rate)])
+    above = [subject.analyses[task] for task, score in scores.items() if score >= _CONSISTENT]
+    below = [subject.analyses[task] for task, score in scores.items() if score < _CONSISTENT]
+    for key, label, analyses in (("above", "0.9 or more", above), ("below", "under 0.9", below)):
+        rate = mean_or_none([analysis.passes / len(analysis.trials) for analysis in analyses])
+        measure.data[key] = {"tasks": len(analyses), "pass_rate": rate}
+        measure.table.append([label, f"{len(analyses):,}", percent(rate)])
     measure.data["tasks"] = {subject.task_id(task): score for task, score in scores.items()}
     return measure
 
@@ -118,7 +122,7 @@ def action_space(subject: Subject) -> Measure:
     """Whether a task's trials were offered the same tools, within and between conditions."""
     missing = "No step lists the tools on offer. --capture proxy and --model record them."
     measure = Measure("action_space", "Action-space stability", missing)
-    offers_by_task = _offers_by_task(subject.studies)
+    offers_by_task = _offers_by_task(subject.analyses)
     overlaps = [_overlap_within(offers) for offers in offers_by_task.values() if offers.total() > 1]
     if not overlaps:
         return measure
@@ -136,7 +140,7 @@ def action_space(subject: Subject) -> Measure:
     for condition, name in enumerate(subject.state.conditions):
         if condition == subject.condition:
             continue
-        their_offers = _offers_by_task(subject.diagnosis.studies_under(condition))
+        their_offers = _offers_by_task(subject.diagnosis.analyses_under(condition))
         overlap, changes_between = _compare_conditions(offers_by_task, their_offers)
         if overlap is None:
             continue
@@ -159,10 +163,10 @@ def action_space(subject: Subject) -> Measure:
     return measure
 
 
-def _offers_by_task(studies: dict[int, Study]) -> _OffersByTask:
+def _offers_by_task(analyses: dict[int, TaskAnalysis]) -> _OffersByTask:
     offers_by_task = {}
-    for task, study in studies.items():
-        if offers := [facts.offer for facts in study.trials if facts.offer]:
+    for task, analysis in analyses.items():
+        if offers := [features.offer for features in analysis.trials if features.offer]:
             offers_by_task[task] = Counter(offers)
     return offers_by_task
 
@@ -179,14 +183,14 @@ def _compare_conditions(own: _OffersByTask, theirs: _OffersByTask) -> tuple[floa
     return mean_or_none(overlaps), changes
 
 
-def _overlap_within(offers: Counter[Offer]) -> float:
+def _overlap_within(offers: Counter[OfferedTools]) -> float:
     """The mean Jaccard overlap over the pairs of different trials."""
     trials = offers.total()
     # The sum also pairs each trial with itself, at an overlap of 1.
     return (_summed_overlap(offers, offers) - trials) / (trials * (trials - 1))
 
 
-def _summed_overlap(first: Counter[Offer], second: Counter[Offer]) -> float:
+def _summed_overlap(first: Counter[OfferedTools], second: Counter[OfferedTools]) -> float:
     """The Jaccard overlap, summed over every pair of one trial from each side."""
     return sum(
         a_trials * b_trials * len(a & b) / len(a | b)
@@ -195,7 +199,7 @@ def _summed_overlap(first: Counter[Offer], second: Counter[Offer]) -> float:
     )
 
 
-def _changes_among(offers: Collection[Offer]) -> list[str]:
+def _changes_among(offers: Collection[OfferedTools]) -> list[str]:
     """Describe each tool that is not the same in all of the offers."""
     not_in_all = frozenset.union(*offers) - frozenset.intersection(*offers)
     names_by_offer = [{name for name, _ in offer} for offer in offers]
@@ -208,11 +212,13 @@ def _changes_among(offers: Collection[Offer]) -> list[str]:
     return changes
 
 
-def _trials_with_unusual_offer(subject: Subject, offers_by_task: _OffersByTask) -> list[Facts]:
+def _trials_with_unusual_offer(
+    subject: Subject, offers_by_task: _OffersByTask
+) -> list[TrialFeatures]:
     unusual = []
     for task, offers in offers_by_task.items():
         usual_offer, _ = offers.most_common(1)[0]
-        for facts in subject.studies[task].trials:
-            if facts.offer and facts.offer != usual_offer:
-                unusual.append(facts)
+        for features in subject.analyses[task].trials:
+            if features.offer and features.offer != usual_offer:
+                unusual.append(features)
     return unusual

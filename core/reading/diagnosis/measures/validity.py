@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from passgrid.core.base.text import count, listing
-from passgrid.core.reading.diagnosis.facts import Facts
+from passgrid.core.reading.diagnosis.features import TrialFeatures
 from passgrid.core.reading.diagnosis.measures.base import (
     Finding,
     Measure,
@@ -21,11 +21,11 @@ _FEWEST_TRIES = 3
 def validity(subject: Subject) -> Measure:
     """The signs of a bad test: an unsteady grader, a lenient one, or a task that never passes."""
     measure = Measure("validity", "Test validity", summary="")
-    overturned = [regrade.facts for regrade in subject.regrades if regrade.differs]
-    empty_outcomes = subject.checks.empty or {}
+    overturned = [regrade.features for regrade in subject.regrades if regrade.differs]
+    empty_outcomes = subject.probes.empty or {}
     graded_empty = sum(outcome is not Outcome.ERROR for outcome in empty_outcomes.values())
     lenient = [task for task, outcome in empty_outcomes.items() if outcome is Outcome.PASS]
-    never_passed = [task for task, study in subject.studies.items() if not study.passes]
+    never_passed = [task for task, analysis in subject.analyses.items() if not analysis.passes]
     measure.data = {
         "regrade": None,
         "empty_passes": None,
@@ -45,15 +45,15 @@ def validity(subject: Subject) -> Measure:
         tasks = count(graded_empty, "task")
         on_empty_answers = f"An empty answer passes {len(lenient):,} of {tasks}."
         measure.data["empty_passes"] = [subject.task_id(task) for task in lenient]
-    on_tasks = f"Tasks with no passing trial: {len(never_passed):,} of {len(subject.studies):,}."
+    on_tasks = f"Tasks with no passing trial: {len(never_passed):,} of {len(subject.analyses):,}."
     measure.summary = f"{on_regrades} {on_empty_answers} {on_tasks}"
 
     measure.table = [["Task", "Doubt"]]
     for task in lenient:
         measure.table.append([subject.task_id(task), "an empty answer passes"])
-    for facts in overturned:
-        doubt = f"#{facts.slot.attempt + 1} changed its verdict"
-        measure.table.append([subject.task_id(facts.slot.task), doubt])
+    for features in overturned:
+        doubt = f"#{features.slot.attempt + 1} changed its verdict"
+        measure.table.append([subject.task_id(features.slot.task), doubt])
     for task in never_passed:
         measure.table.append([subject.task_id(task), "no trial passed"])
 
@@ -72,12 +72,12 @@ def hopeless_tasks(subject: Subject) -> list[int]:
         return []
     return [
         task
-        for task, study in subject.studies.items()
-        if len(study.trials) >= _FEWEST_TRIES and not study.passes
+        for task, analysis in subject.analyses.items()
+        if len(analysis.trials) >= _FEWEST_TRIES and not analysis.passes
     ]
 
 
-def _unsteady_grader_finding(overturned: list[Facts], evidence: str) -> Finding:
+def _unsteady_grader_finding(overturned: list[TrialFeatures], evidence: str) -> Finding:
     return Finding(
         text="The grader disagrees with itself, so some flips are not the agent's.",
         evidence=evidence,
@@ -94,7 +94,7 @@ def _lenient_grader_finding(subject: Subject, tasks: list[int], text: str) -> Fi
 
 
 def _hopeless_tasks_finding(subject: Subject, tasks: list[int]) -> Finding:
-    failures = sum(len(subject.studies[task].trials) for task in tasks)
+    failures = sum(len(subject.analyses[task].trials) for task in tasks)
     how_many = count(len(tasks), "task")
     return Finding(
         text=f"{count(failures, 'failure')} came from {how_many} that no trial passed.",
@@ -105,4 +105,4 @@ def _hopeless_tasks_finding(subject: Subject, tasks: list[int]) -> Finding:
 
 
 def _first_trials(subject: Subject, tasks: list[int]) -> list[Pointer]:
-    return pointers(subject.studies[task].trials[0] for task in tasks if task in subject.studies)
+    return pointers(subject.analyses[task].trials[0] for task in tasks if task in subject.analyses)

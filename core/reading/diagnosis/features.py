@@ -8,14 +8,16 @@ from dataclasses import dataclass, field
 from itertools import pairwise, repeat
 from typing import NamedTuple
 
-from passgrid.core.reading.diagnosis import signs
+from passgrid.core.reading.diagnosis import symptoms
 from passgrid.core.reading.diagnosis.bounds import Breach, Handoff, Rules
-from passgrid.core.reading.diagnosis.closing import LastCall
 from passgrid.core.reading.diagnosis.deviations import Deviation
-from passgrid.core.reading.diagnosis.trace import Call, Trace
+from passgrid.core.reading.diagnosis.submission import LastCall
+from passgrid.core.reading.diagnosis.trace import Trace, TracedCall
 from passgrid.core.vocabulary.events import Slot, Step, StepKind
 
-Offer = frozenset[tuple[str, str]]  # The tools offered to a model: each name and schema digest.
+OfferedTools = frozenset[
+    tuple[str, str]
+]  # The tools offered to a model: each name and schema digest.
 _PROVIDER = StepKind.PROVIDER  # Looked up once, since it is needed for every step.
 
 
@@ -25,7 +27,7 @@ class Collapse(NamedTuple):
 
 
 @dataclass(slots=True)
-class Facts:
+class TrialFeatures:
     slot: Slot
     passed: bool
     step_count: int
@@ -36,7 +38,7 @@ class Facts:
     errors: int = 0
     calls_after_error: int = 0
     new_calls_after_error: int = 0  # Those that did not just repeat the failed call.
-    offer: Offer | None = None
+    offer: OfferedTools | None = None
     faults: int = 0  # Injected ones.
     had_provider_error: bool = False
     # These two count by band of context size. Band n holds the sizes from 2^(n-1) to 2^n - 1.
@@ -61,10 +63,10 @@ class Facts:
     agents: dict[int, str] = field(default_factory=dict)  # Likewise, who took that step.
 
 
-def facts_of(slot: Slot, passed: bool, trace: Trace, rules: Rules) -> Facts:
-    """The facts that one trial shows by itself. A study adds those that need other trials."""
+def features_of(slot: Slot, passed: bool, trace: Trace, rules: Rules) -> TrialFeatures:
+    """The features that one trial shows by itself. A analysis adds those that need other trials."""
     answer_hash = None if trace.answer is None else hash(trace.answer.strip())
-    facts = Facts(
+    features = TrialFeatures(
         slot=slot,
         passed=passed,
         step_count=len(trace.steps),
@@ -75,56 +77,56 @@ def facts_of(slot: Slot, passed: bool, trace: Trace, rules: Rules) -> Facts:
         last_call=None if trace.why_incomplete else LastCall.of(trace),
     )
     if not passed and (trace.last_words or trace.calls):
-        facts.admitted_failure = signs.admits_failure(trace)
+        features.admitted_failure = symptoms.admits_failure(trace)
     if trace.steps:
-        _add_errors(facts, trace)
-        _add_surroundings(facts, trace.steps)
-        _add_context(facts, trace)
-        facts.breaches = rules.breaches(trace)
-        facts.handoffs = rules.handoffs(trace)
-    return facts
+        _add_errors(features, trace)
+        _add_surroundings(features, trace.steps)
+        _add_context(features, trace)
+        features.breaches = rules.breaches(trace)
+        features.handoffs = rules.handoffs(trace)
+    return features
 
 
-def _add_errors(facts: Facts, trace: Trace) -> None:
+def _add_errors(features: TrialFeatures, trace: Trace) -> None:
     if not trace.errors:
         return
-    facts.errors = len(trace.errors)
+    features.errors = len(trace.errors)
     for call, next_call in pairwise(trace.calls):
         if call.failed:
-            facts.calls_after_error += 1
+            features.calls_after_error += 1
             if next_call.key != call.key:
-                facts.new_calls_after_error += 1
+                features.new_calls_after_error += 1
 
 
-def _add_surroundings(facts: Facts, steps: Sequence[Step]) -> None:
+def _add_surroundings(features: TrialFeatures, steps: Sequence[Step]) -> None:
     """Add the injected faults, the provider's errors and the tools on offer."""
     tool_lists = set()
     for step in steps:
         if step.fault:
-            facts.faults += 1
+            features.faults += 1
         if step.kind == _PROVIDER:
-            facts.had_provider_error = True
+            features.had_provider_error = True
         if step.tools:
             tool_lists.add((tuple(step.tools), tuple(step.schemas)))
     if tool_lists:
         offer: set[tuple[str, str]] = set()
         for names, digests in tool_lists:
             offer.update(zip(names, digests or repeat(""), strict=False))
-        facts.offer = frozenset(offer)
+        features.offer = frozenset(offer)
 
 
-def _add_context(facts: Facts, trace: Trace) -> None:
+def _add_context(features: TrialFeatures, trace: Trace) -> None:
     """Add how the calls fared as the context grew, and where the trial collapsed."""
-    sizes = signs.context_sizes(trace)
+    sizes = symptoms.context_sizes(trace)
     if sizes:
-        facts.calls_by_band = _count_by_band(trace.calls[signs.RECENT_CALLS :], sizes)
-        facts.bad_calls_by_band = _count_by_band(signs.bad_calls(trace), sizes)
-    position = signs.collapse_start(trace)
+        features.calls_by_band = _count_by_band(trace.calls[symptoms.RECENT_CALLS :], sizes)
+        features.bad_calls_by_band = _count_by_band(symptoms.bad_calls(trace), sizes)
+    position = symptoms.collapse_start(trace)
     if position is not None:
         tokens = sizes[position] if sizes else 0
-        facts.collapse = Collapse(position, tokens or None)
+        features.collapse = Collapse(position, tokens or None)
 
 
-def _count_by_band(calls: Iterable[Call], context_sizes: list[int]) -> Counter[int]:
+def _count_by_band(calls: Iterable[TracedCall], context_sizes: list[int]) -> Counter[int]:
     sizes = [context_sizes[call.position] for call in calls]
     return Counter([size.bit_length() for size in sizes if size])

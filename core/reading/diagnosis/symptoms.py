@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from operator import eq
 
 from passgrid.core.reading.diagnosis.tool_names import escalates
-from passgrid.core.reading.diagnosis.trace import Call, Trace
+from passgrid.core.reading.diagnosis.trace import Trace, TracedCall
 
 _PERIODS = (1, 2, 3, 4)  # The lengths of cycle that count as repetition.
 RECENT_CALLS = 3
@@ -33,12 +33,12 @@ _CLAIM = re.compile(
 _CLOSING_CHARACTERS = 1_500
 
 
-def is_invalid(call: Call) -> bool:
+def is_invalid(call: TracedCall) -> bool:
     """Whether the call failed because the agent got the tool or its arguments wrong."""
     return call.failed and not call.step.fault and bool(_INVALID.search(call.result[:300]))
 
 
-def loop_start(trace: Trace) -> Call | None:
+def loop_start(trace: Trace) -> TracedCall | None:
     """The first repeated call of a loop: three rounds of the same calls with the same results."""
     calls = trace.calls_with_results
     repeats = len(calls) - len(set(calls))
@@ -120,7 +120,7 @@ def context_sizes(trace: Trace) -> list[int]:
     return sizes if latest else []
 
 
-def bad_calls(trace: Trace) -> Iterator[Call]:
+def bad_calls(trace: Trace) -> Iterator[TracedCall]:
     """The calls that are invalid, or that repeat a recent call and get the same result.
 
     The first few calls are left out. They have less to repeat, and would make any short context

@@ -12,7 +12,7 @@ import numpy as np
 
 from passgrid.core.base.text import common_prefix_length, one_line
 from passgrid.core.reading.diagnosis.evidence import Evidence
-from passgrid.core.reading.diagnosis.facts import Facts, facts_of
+from passgrid.core.reading.diagnosis.features import TrialFeatures, features_of
 from passgrid.core.reading.diagnosis.finder import DeviationFinder
 from passgrid.core.reading.diagnosis.trace import Trace
 from passgrid.core.reading.diagnosis.trials import Trials
@@ -32,25 +32,27 @@ class Divergence(NamedTuple):
 
 
 @dataclass
-class Study:
-    trials: list[Facts] = field(default_factory=list)  # Those with a verdict.
+class TaskAnalysis:
+    trials: list[TrialFeatures] = field(default_factory=list)  # Those with a verdict.
     reference_count: int = 0  # The passing trials that the failing ones were compared with.
     evidence: Evidence = field(default_factory=Evidence)
     divergence: Divergence | None = None
 
     @property
     def passes(self) -> int:
-        return sum(facts.passed for facts in self.trials)
+        return sum(features.passed for features in self.trials)
 
     @cached_property
     def passes_answer_alike(self) -> bool:
         """Whether there are several passes, and all gave one answer. Ask once it is filled."""
-        answers = [facts.answer_hash for facts in self.trials if facts.passed]
+        answers = [features.answer_hash for features in self.trials if features.passed]
         return len(answers) > 1 and len(set(answers)) == 1
 
 
-def fill_study(study: Study, trials: Trials, condition: int, task: int) -> Iterator[None]:
-    """Read a task's trials into `study`. It yields after each, so that its caller can pause."""
+def analyse_task(
+    analysis: TaskAnalysis, trials: Trials, condition: int, task: int
+) -> Iterator[None]:
+    """Read a task's trials into `analysis`. It yields after each, so that its caller can pause."""
     verdicts = {
         Slot(condition, task, attempt): status == PASS
         for attempt, status in enumerate(trials.state.status[condition, task].tolist())
@@ -61,8 +63,8 @@ def fill_study(study: Study, trials: Trials, condition: int, task: int) -> Itera
         references[slot] = Trace(trials.detail(slot))
         yield
 
-    finder = DeviationFinder(references, trials.state.tasks[task].input, study.evidence)
-    study.reference_count = finder.reference_count
+    finder = DeviationFinder(references, trials.state.tasks[task].input, analysis.evidence)
+    analysis.reference_count = finder.reference_count
     failures = [slot for slot, passed in verdicts.items() if not passed]
     if finder.wants_peers:
         for slot in failures[:_MOST_PEERS]:
@@ -78,21 +80,21 @@ def fill_study(study: Study, trials: Trials, condition: int, task: int) -> Itera
         else:
             detail = trials.detail(slot)
             trace = Trace(detail)
-        facts = facts_of(slot, passed, trace, trials.rules)
-        study.trials.append(facts)
+        features = features_of(slot, passed, trace, trials.rules)
+        analysis.trials.append(features)
         if trace.answer is not None:
             outer_answers.append(trace.answer.strip()[:_ANSWER_CHARACTERS])
             outer_answers = [min(outer_answers), max(outer_answers)]
         if not passed:
-            facts.retry_differs = _retry_differs(trials, slot, trace)
-            facts.modes = trials.modes(slot, already_read=(detail, trace))
-            facts.failed_checks = tuple(trace.failed_checks)
-            finder.examine_failure(facts, trace)
+            features.retry_differs = _retry_differs(trials, slot, trace)
+            features.modes = trials.modes(slot, already_read=(detail, trace))
+            features.failed_checks = tuple(trace.failed_checks)
+            finder.examine_failure(features, trace)
         else:
-            finder.examine_pass(facts)
+            finder.examine_pass(features)
         yield
     if outer_answers:
-        study.divergence = _divergence(*outer_answers)
+        analysis.divergence = _divergence(*outer_answers)
 
 
 def _reference_slots(trials: Trials, condition: int, task: int) -> list[Slot]:

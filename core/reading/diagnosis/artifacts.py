@@ -15,7 +15,7 @@ from rapidfuzz import fuzz
 from passgrid.core.base.text import one_line
 from passgrid.core.reading.diagnosis.deviations import NO_STEP, Deviation, DeviationKind
 from passgrid.core.reading.diagnosis.differences import Difference
-from passgrid.core.reading.diagnosis.trace import Call, Trace
+from passgrid.core.reading.diagnosis.trace import Trace, TracedCall
 from passgrid.core.vocabulary.diffs import REMARKS, files_in
 from passgrid.core.vocabulary.values import as_text
 
@@ -35,7 +35,7 @@ def files_named_in(task_input: str) -> list[str]:
     return list(dict.fromkeys(_FILE_NAME.findall(task_input)))[:_MOST_FILE_NAMES]
 
 
-class Remains:
+class Artifacts:
     def __init__(self, trace: Trace, named_files: Sequence[str]) -> None:
         self.trace = trace
         self._named_files = named_files
@@ -50,7 +50,7 @@ class Remains:
         return {name for name in self._named_files if _mentions(typed, name)}
 
     @cached_property
-    def files_missing(self) -> dict[str, Call]:
+    def files_missing(self) -> dict[str, TracedCall]:
         """Those that the last call to mention them did not find, each with that call."""
         missing = {}
         for name in self.files_used:
@@ -84,7 +84,7 @@ class Remains:
                     lines[file, text] = None
         return lines
 
-    def last_call_with(self, text: str) -> Call | None:
+    def last_call_with(self, text: str) -> TracedCall | None:
         for call in reversed(self.trace.calls):
             if any(text in as_text(value) for value in call.arguments.values()):
                 return call
@@ -97,7 +97,7 @@ def _mentions(text: str, name: str) -> bool:
 
 
 def contrast(
-    own: Remains, passes: Sequence[Remains], failures: Sequence[Remains]
+    own: Artifacts, passes: Sequence[Artifacts], failures: Sequence[Artifacts]
 ) -> Iterator[Deviation]:
     """How `own` differs from all of `passes`. `failures` are some other failures of its task."""
     with_calls = [other for other in passes if other.trace.calls]
@@ -112,7 +112,7 @@ def contrast(
         yield from edits or _removed_line(own, with_diffs, failures)
 
 
-def _unused_files(own: Remains, passes: Sequence[Remains]) -> Iterator[Deviation]:
+def _unused_files(own: Artifacts, passes: Sequence[Artifacts]) -> Iterator[Deviation]:
     needed = set.intersection(*[other.files_used - other.files_missing.keys() for other in passes])
     if unused := needed - own.files_used:
         yield _at(own, None, DeviationKind.UNUSED_FILE, Difference(min(unused)))
@@ -121,7 +121,7 @@ def _unused_files(own: Remains, passes: Sequence[Remains]) -> Iterator[Deviation
         yield _at(own, own.files_missing[name], DeviationKind.MISSING_FILE, Difference(name))
 
 
-def _unusual_length(own: Remains, passes: Sequence[Remains]) -> Iterator[Deviation]:
+def _unusual_length(own: Artifacts, passes: Sequence[Artifacts]) -> Iterator[Deviation]:
     if len(passes) < 2:
         return
     calls = len(own.trace.calls)
@@ -138,7 +138,7 @@ def _unusual_length(own: Remains, passes: Sequence[Remains]) -> Iterator[Deviati
     yield deviation._replace(corroborated=larger > _CLEAR_RATIO * smaller)
 
 
-def _other_files(own: Remains, passes: Sequence[Remains]) -> Iterator[Deviation]:
+def _other_files(own: Artifacts, passes: Sequence[Artifacts]) -> Iterator[Deviation]:
     changed = [set(other.files_changed) for other in passes]
     if unchanged := set.intersection(*changed) - own.files_changed.keys():
         yield _at(own, None, DeviationKind.UNCHANGED_FILE, Difference(min(unchanged)))
@@ -150,7 +150,7 @@ def _other_files(own: Remains, passes: Sequence[Remains]) -> Iterator[Deviation]
 
 
 def _other_edit(
-    own: Remains, passes: Sequence[Remains], failures: Sequence[Remains]
+    own: Artifacts, passes: Sequence[Artifacts], failures: Sequence[Artifacts]
 ) -> Iterator[Deviation]:
     """A line that no pass wrote, in a file that they changed too. They may differ in their fix."""
     theirs = {edit: None for other in passes for edit in other.edits}
@@ -169,7 +169,7 @@ def _other_edit(
 
 
 def _removed_line(
-    own: Remains, passes: Sequence[Remains], failures: Sequence[Remains]
+    own: Artifacts, passes: Sequence[Artifacts], failures: Sequence[Artifacts]
 ) -> Iterator[Deviation]:
     new = [edit for edit in own.removals if not any(edit in other.removals for other in passes)]
     telling = _telling_line(own, new, [other.removals for other in failures], len(passes))
@@ -183,12 +183,12 @@ def _removed_line(
 class _TellingLine(NamedTuple):
     file: str
     text: str
-    call: Call | None  # The one that likely made the change.
+    call: TracedCall | None  # The one that likely made the change.
     is_corroborated: bool
 
 
 def _telling_line(
-    own: Remains, new: list[Edit], of_failures: Sequence[Container[Edit]], passes: int
+    own: Artifacts, new: list[Edit], of_failures: Sequence[Container[Edit]], passes: int
 ) -> _TellingLine | None:
     """The first of the `new` lines that another failure shares, or else the first of all."""
     shared = [edit for edit in new if any(edit in others for others in of_failures)]
@@ -200,12 +200,14 @@ def _telling_line(
     return _TellingLine(file, line, call, is_corroborated)
 
 
-def _is_all_there_is(own: Remains) -> bool:
+def _is_all_there_is(own: Artifacts) -> bool:
     """If a named test failed and the trial changed only a few lines, little else is to blame."""
     return bool(own.trace.failed_checks) and max(len(own.edits), len(own.removals)) <= _FEW_LINES
 
 
-def _at(own: Remains, call: Call | None, kind: DeviationKind, difference: Difference) -> Deviation:
+def _at(
+    own: Artifacts, call: TracedCall | None, kind: DeviationKind, difference: Difference
+) -> Deviation:
     """A deviation at a call, or without one, at the trial's last step."""
     if call:
         return Deviation(kind, call.position, call.tool, (difference,))

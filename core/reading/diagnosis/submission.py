@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from passgrid.core.reading.diagnosis.tool_names import runs_code
-from passgrid.core.reading.diagnosis.trace import Call, Trace
+from passgrid.core.reading.diagnosis.trace import Trace, TracedCall
 from passgrid.core.vocabulary.values import as_text
 
 _LEAST_SHARE = 0.8
@@ -34,12 +34,12 @@ class LastCall(NamedTuple):
         return cls(call.tool, _arguments_of(call), trace.last_position, programs)
 
 
-def _arguments_of(call: Call) -> str:
+def _arguments_of(call: TracedCall) -> str:
     arguments = " ".join([as_text(value) for value in call.arguments.values()])
     return arguments.strip()[:_MOST_CHARACTERS]
 
 
-class Closing(NamedTuple):
+class SubmitCall(NamedTuple):
     """A tool that is there only to close, or one with the same arguments, or the same program."""
 
     tool: str
@@ -59,21 +59,21 @@ class Closing(NamedTuple):
         return last.tool == self.tool and self.arguments in last.arguments
 
 
-def find_closing(passes: Sequence[tuple[LastCall, Sequence[str]]]) -> Closing | None:
+def find_submit_call(passes: Sequence[tuple[LastCall, Sequence[str]]]) -> SubmitCall | None:
     """From each passing trial's last call, and the tools of all its calls."""
-    by_tool: Counter[Closing] = Counter()
-    by_arguments: Counter[Closing] = Counter()
-    by_program: Counter[Closing] = Counter()
+    by_tool: Counter[SubmitCall] = Counter()
+    by_arguments: Counter[SubmitCall] = Counter()
+    by_program: Counter[SubmitCall] = Counter()
     for last, tools in passes:
         if len(tools) < 2:
             continue  # A trial's only call is its work, and not its way of ending.
-        by_tool[Closing(last.tool)] += tools.count(last.tool) == 1
-        by_arguments[Closing(last.tool, last.arguments)] += 1
+        by_tool[SubmitCall(last.tool)] += tools.count(last.tool) == 1
+        by_arguments[SubmitCall(last.tool, last.arguments)] += 1
         if runs_code(last.tool):
             program = last.programs[-1]
-            by_program[Closing(last.tool, program=program)] += last.programs.count(program) == 1
+            by_program[SubmitCall(last.tool, program=program)] += last.programs.count(program) == 1
     for counts in (by_tool, by_arguments, by_program):
-        for closing, trials in counts.most_common(1):
+        for submit_call, trials in counts.most_common(1):
             if trials >= max(_FEWEST_PASSES, _LEAST_SHARE * len(passes)):
-                return closing
+                return submit_call
     return None
