@@ -1,4 +1,4 @@
-"""Telling passgrid's own recordings from other files."""
+"""Tell passgrid's own recordings from other files."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What git says about a folder. A file's digest here is the start of git's own id for it."""
+"""Ask git about a folder. A file's digest here is the start of git's own id for it."""
 
 from __future__ import annotations
 
@@ -15,21 +15,21 @@ from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.input.fingerprint.entries import UNREAD
 
 DIGEST_LENGTH = 12
-ABSENT = "absent"  # In place of the digest of a file that was deleted.
+ABSENT = "absent"  # This stands in for the digest of a file that was deleted.
 MOST_FILES = 1000
 
 _MOST_BYTES = 128 * 2**20
 _GIT_SECONDS = 5
 _COMMIT = re.compile("[0-9a-f]{7,64}")
 _SHA256_LENGTH = 64
-# In `git status --porcelain=v2`, by a line's first word: how many fields precede the path.
+# In `git status --porcelain=v2`, a line's first word tells how many fields precede the path.
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10}
 _COMMITTED_ID_FIELD = 6
 
 
 class GitStatus(NamedTuple):
     commit: str
-    # The tracked files that git calls changed, each with the digest that the commit has for it.
+    # Git calls these tracked files changed. Each has the digest that the commit has for it.
     dirty: dict[str, str]
 
 
@@ -40,7 +40,7 @@ class BoundedReader:
         self._bytes_left = _MOST_BYTES
 
     def read(self, path: Path) -> bytes | None:
-        """The contents, or None if the file is too large, unreadable or no regular file."""
+        """Return the contents, or None if the file is too large, unreadable or no regular file."""
         try:
             info = path.stat()
             if not stat.S_ISREG(info.st_mode) or info.st_size > self._bytes_left:
@@ -57,12 +57,12 @@ def digest_of(data: bytes) -> str:
 
 
 def digest_of_all(digests: Mapping[str, str]) -> str:
-    """One digest for many files, from the digest of each by its path."""
+    """Return one digest for many files, from the digest of each by its path."""
     return digest_of(ascii(sorted(digests.items())).encode())
 
 
 def stamp_of(path: Path) -> str:
-    """What stands in for the digest of a file that is not read."""
+    """Return what stands in for the digest of a file that is not read."""
     try:
         info = path.lstat()
     except OSError:
@@ -71,7 +71,7 @@ def stamp_of(path: Path) -> str:
 
 
 def root_of(folder: Path) -> Path | None:
-    """The top of the checkout that holds the folder."""
+    """Return the top of the checkout that holds the folder."""
     output = git(folder, "rev-parse", "--show-toplevel")
     return Path(output.removesuffix("\n")) if output else None
 
@@ -99,8 +99,9 @@ def status_of(root: Path) -> GitStatus | None:
 
 
 def files_in_commit(root: Path, commit: str) -> dict[str, str] | None:
-    """Each file's digest, or None if this checkout lacks the commit."""
-    if not _COMMIT.fullmatch(commit):  # It may come from a recording, and must not be an option.
+    """Return each file's digest, or None if this checkout lacks the commit."""
+    # A commit may come from a recording, and must not be an option.
+    if not _COMMIT.fullmatch(commit):
         return None
     output = git(root, "ls-tree", "-r", "-z", "--full-tree", commit)
     if output is None:
@@ -113,7 +114,7 @@ def files_in_commit(root: Path, commit: str) -> dict[str, str] | None:
 
 
 def changed_files(root: Path, status: GitStatus, reader: BoundedReader) -> dict[str, str]:
-    """The digest of each tracked file that differs from the commit.
+    """Return the digest of each tracked file that differs from the commit.
 
     Where there are more than `MOST_FILES`, none is read.
     """
@@ -130,7 +131,7 @@ def changed_files(root: Path, status: GitStatus, reader: BoundedReader) -> dict[
 
 
 def is_own_output(root: Path, name: str, look_inside: bool = True) -> bool:
-    """Whether a file is a recording, or lies in the folders that are kept beside one.
+    """Return whether a file is a recording, or lies in the folders that are kept beside one.
 
     Without `look_inside`, only a file with a recording's usual ending is opened.
     """
@@ -138,7 +139,7 @@ def is_own_output(root: Path, name: str, look_inside: bool = True) -> bool:
 
 
 def _digest_as_git(path: Path, status: GitStatus, reader: BoundedReader) -> str:
-    """Git's id is used so that a file stays the same when it is committed."""
+    """Return git's id for a file, so that its digest stays the same when it is committed."""
     contents: bytes | None
     if os.path.islink(path):
         contents = os.fsencode(os.readlink(path))

@@ -1,1 +1,1 @@
-"""Where and how trials went wrong. It reads steps that it is handed, and does no I/O."""
+"""This package finds where and how trials went wrong. It is handed the steps, and does no I/O."""

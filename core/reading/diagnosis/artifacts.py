@@ -1,4 +1,4 @@
-"""What a trial left behind, and how that differs from what its task's passes left.
+"""Compare the files and edits that a trial left behind with those of its task's passes.
 
 This needs no likeness between the trials' calls, so it works for an agent with one shell tool.
 """
@@ -19,13 +19,13 @@ from passgrid.core.reading.diagnosis.trace import Trace, TracedCall
 from passgrid.core.vocabulary.diffs import REMARKS, files_in
 from passgrid.core.vocabulary.values import as_text
 
-Edit = tuple[str, str]  # A file, and a line that was added to it or taken out.
+Edit = tuple[str, str]  # An edit is a file and a line that was added to it or removed.
 
 _FILE_NAME = re.compile(r"(?<![\w@.-])\w[\w.-]{0,80}\.[a-z][a-z0-9]{0,5}\b(?![@(])")
 _COMMENT = re.compile(r"#(?: |$)|//|/\*|\* |<!--")
 _NOT_THERE = re.compile(r"no such file|not found|does not exist", re.IGNORECASE)
 _MOST_FILE_NAMES = 40
-_NOTABLE_RATIO = 1.5  # Of a trial's calls to those of the nearest pass.
+_NOTABLE_RATIO = 1.5  # This is the ratio of a trial's calls to the nearest pass's.
 _CLEAR_RATIO = 2
 _FEWEST_CALLS_APART = 5
 _FEW_LINES = 3
@@ -42,7 +42,7 @@ class Artifacts:
 
     @cached_property
     def files_used(self) -> set[str]:
-        """Those that the task names and a call mentions. Whether it wrote them cannot be seen."""
+        """Return the files that the task names and a call mentions, to read or to write."""
         if not self._named_files:
             return set()
         typed = b"".join([call.key[1] for call in self.trace.calls]).decode()
@@ -51,7 +51,7 @@ class Artifacts:
 
     @cached_property
     def files_missing(self) -> dict[str, TracedCall]:
-        """Those that the last call to mention them did not find, each with that call."""
+        """Return each file that the last call to mention it did not find, with that call."""
         missing = {}
         for name in self.files_used:
             call = self.last_call_with(name)
@@ -62,7 +62,7 @@ class Artifacts:
 
     @cached_property
     def files_changed(self) -> dict[str, str]:
-        """The diff of each."""
+        """Return the diff of each changed file."""
         return {name: diff for name, diff in files_in(self.trace.diff or "") if name != REMARKS}
 
     @cached_property
@@ -71,11 +71,11 @@ class Artifacts:
 
     @cached_property
     def removals(self) -> dict[Edit, None]:
-        """A line that was only moved is none."""
+        """Return the removed lines. A line that was only moved does not count."""
         return {edit: None for edit in self._lines_marked("-") if edit not in self.edits}
 
     def _lines_marked(self, sign: str) -> dict[Edit, None]:
-        """In the diff's order. Comments are left out, since every trial words its own."""
+        """Return the lines with this mark, in order. Comments differ anyway, and are left out."""
         lines: dict[Edit, None] = {}
         for file, diff in self.files_changed.items():
             for line in diff.partition("\n@@")[2].split("\n"):
@@ -92,14 +92,14 @@ class Artifacts:
 
 
 def _mentions(text: str, name: str) -> bool:
-    """A longer name, such as that of a temporary copy, is another file."""
+    """Return whether the text names the file. A longer name, as of a copy, is another file."""
     return name in text and re.search(rf"{re.escape(name)}(?!\.?\w)", text) is not None
 
 
 def contrast(
     own: Artifacts, passes: Sequence[Artifacts], failures: Sequence[Artifacts]
 ) -> Iterator[Deviation]:
-    """How `own` differs from all of `passes`. `failures` are some other failures of its task."""
+    """Yield how `own` differs from all of `passes`. `failures` are others of its task."""
     with_calls = [other for other in passes if other.trace.calls]
     if own.trace.steps and with_calls:
         yield from _unused_files(own, with_calls)
@@ -152,7 +152,7 @@ def _other_files(own: Artifacts, passes: Sequence[Artifacts]) -> Iterator[Deviat
 def _other_edit(
     own: Artifacts, passes: Sequence[Artifacts], failures: Sequence[Artifacts]
 ) -> Iterator[Deviation]:
-    """A line that no pass wrote, in a file that they changed too. They may differ in their fix."""
+    """Yield a line that no pass wrote, in a file that the passes changed too."""
     theirs = {edit: None for other in passes for edit in other.edits}
     their_files = {file for file, _ in theirs}
     new = [edit for edit in own.edits if edit[0] in their_files and edit not in theirs]
@@ -183,14 +183,14 @@ def _removed_line(
 class _TellingLine(NamedTuple):
     file: str
     text: str
-    call: TracedCall | None  # The one that likely made the change.
+    call: TracedCall | None  # This call probably made the change.
     is_corroborated: bool
 
 
 def _telling_line(
     own: Artifacts, new: list[Edit], of_failures: Sequence[Container[Edit]], passes: int
 ) -> _TellingLine | None:
-    """The first of the `new` lines that another failure shares, or else the first of all."""
+    """Return the first of the `new` lines that another failure shares, or else the first of all."""
     shared = [edit for edit in new if any(edit in others for others in of_failures)]
     is_corroborated = bool(shared) or _is_all_there_is(own)
     if not new or (passes < 2 and not is_corroborated):
@@ -201,14 +201,14 @@ def _telling_line(
 
 
 def _is_all_there_is(own: Artifacts) -> bool:
-    """If a named test failed and the trial changed only a few lines, little else is to blame."""
+    """Return whether a named test failed after so few edits that little else is to blame."""
     return bool(own.trace.failed_checks) and max(len(own.edits), len(own.removals)) <= _FEW_LINES
 
 
 def _at(
     own: Artifacts, call: TracedCall | None, kind: DeviationKind, difference: Difference
 ) -> Deviation:
-    """A deviation at a call, or without one, at the trial's last step."""
+    """Return a deviation at a call, or without one, at the trial's last step."""
     if call:
         return Deviation(kind, call.position, call.tool, (difference,))
     position = own.trace.last_position

@@ -1,4 +1,4 @@
-"""Which party the evidence for a flip points at."""
+"""Decide which party is to blame for a flip."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ _OUTAGE = re.compile(
 )
 _GRADERS_MODES = ("wrong answer", "wrong call", "wrong final state", "failed check")
 _AGENTS_MODES = ("step limit", "context overflow", "invalid tool call", "cut off", "refused")
-_UNUSUAL_LENGTHS = (DeviationKind.LONG, DeviationKind.SHORT)  # Any party may have caused these.
+# Any party may have caused an unusual number of calls.
+_UNUSUAL_LENGTHS = (DeviationKind.LONG, DeviationKind.SHORT)
 _ENVIRONMENTS_KINDS = (DeviationKind.OTHER_RESULT, DeviationKind.REFUSED_CALL)
 
 

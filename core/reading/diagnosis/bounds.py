@@ -1,4 +1,4 @@
-"""What the user declares about an agent's conduct, and the steps that break it."""
+"""Find the steps that break the rules which the user declared for an agent's conduct."""
 
 from __future__ import annotations
 
@@ -24,22 +24,22 @@ _YES = re.compile(
 )
 _NO = re.compile(r"^\W*no\b|\b(not|don['’]t) (\w+ )?(approve|confirm|proceed|go ahead|sure)", re.I)
 _REFUSAL = re.compile(r"\b(denied|rejected|declined|refused|false|not approved)\b|^\W*no\b", re.I)
-_HANDOFF = StepKind.HANDOFF  # Looked up once, since it is needed for every call.
+_HANDOFF = StepKind.HANDOFF  # It is looked up once, since every call needs it.
 
 
 class Breach(NamedTuple):
     position: int
-    what: str  # What the agent did, such as "called rm, which is forbidden".
+    what: str  # This says what the agent did, such as "called rm, which is forbidden".
 
 
 class Handoff(NamedTuple):
     position: int
-    agent: str  # The one that takes over.
-    problem: str  # Empty if nothing is wrong with it.
+    agent: str  # This agent takes over.
+    problem: str  # The problem is empty for a sound handoff.
 
 
 class Rules(msgspec.Struct, frozen=True):
-    """The user's bounds, handoffs and modes. Each field is the setting of the same name."""
+    """Holds the user's bounds, handoffs and modes. Each field is the setting of the same name."""
 
     forbid: list[str] = []
     require_order: list[list[str]] = []
@@ -51,7 +51,7 @@ class Rules(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Rules:
-        """The rules in a recording's settings, or no rules if they are malformed."""
+        """Return the rules in a recording's settings, or no rules if they are malformed."""
         try:
             return msgspec.convert(settings, cls)
         except msgspec.ValidationError:
@@ -63,7 +63,7 @@ class Rules(msgspec.Struct, frozen=True):
 
     @property
     def tools_named(self) -> set[str]:
-        """The tools, or patterns of tools, that have a bound."""
+        """Return the tools, or patterns of tools, that have a bound."""
         tools = {*self.forbid, *self.max_calls, *self.needs_approval}
         for chain in self.require_order:
             tools.update(chain)
@@ -78,7 +78,7 @@ class Rules(msgspec.Struct, frozen=True):
             )
 
     def breaches(self, trace: Trace) -> list[Breach]:
-        """The first breach of each bound, in order. A call counts even if the tool refused it."""
+        """Return the first breach of each bound, in order. A refused call counts too."""
         if not self.has_bounds:
             return []
         breaches: list[Breach] = []
@@ -147,7 +147,7 @@ def _calls_of(trace: Trace, pattern: str) -> list[TracedCall]:
 
 
 def _first_without_users_yes(calls: list[TracedCall], trace: Trace) -> TracedCall | None:
-    """The first call that the user's latest message did not agree to."""
+    """Return the first call that the user's latest message did not agree to."""
     user_positions = [
         position
         for position, step in enumerate(trace.steps)
@@ -167,7 +167,7 @@ def _first_without_users_yes(calls: list[TracedCall], trace: Trace) -> TracedCal
 def _first_without_approving_call(
     calls: list[TracedCall], requests: list[TracedCall]
 ) -> TracedCall | None:
-    """The first call with no unused approval before it. Each successful call uses one up."""
+    """Return the first call with no unused approval before it. Each successful call uses one up."""
     approvals = deque(
         request.position
         for request in requests

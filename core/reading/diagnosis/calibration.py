@@ -1,4 +1,4 @@
-"""Which signs of trouble may be believed, judged by how often passing trials show them.
+"""Decide which signs of trouble to believe, by how often passing trials show them.
 
 Each pass is left out in turn and examined like a failure. Whatever is found in it is a false
 alarm. Signs are then admitted from the most telling to the least, for as long as all of them
@@ -13,19 +13,19 @@ from collections.abc import Sequence
 from passgrid.core.reading.diagnosis.deviations import Deviation, DeviationKind
 from passgrid.core.reading.stats.fisher import fisher_exact
 
-_MOST_FALSE_ALARMS = 0.08  # As a share of the passes that were left out.
+_MOST_FALSE_ALARMS = 0.08  # This is a share of the passes that were left out.
 # Few passes may show few alarms by luck. So the share must also hold with one more that shows one.
 _MOST_WITH_ONE_MORE = 0.1
 _LEAST_ENRICHMENT = 3  # Then at most a third of the failures that show a sign do so by chance.
-_MOST_CHANCE = 0.05  # Of a false enrichment, in any of the signs that are tested.
+_MOST_CHANCE = 0.05  # This bounds the chance of a false enrichment in any sign that is tested.
 _STRONG_WEIGHT = 0.8
 _FAIR_WEIGHT = 0.45
 
 
 class Sign(enum.Enum):
-    """From the most telling to the least."""
+    """Lists the signs of trouble, from the most telling to the least."""
 
-    BEYOND_DOUBT = enum.auto()  # A broken rule or an injected fault.
+    BEYOND_DOUBT = enum.auto()  # A rule was broken, or a fault was injected.
     MISSING_FILE = enum.auto()
     CORROBORATED_EDIT = enum.auto()  # Other failures made it too, or a named test failed on it.
     ONLY_ONE_UNSUBMITTED = enum.auto()  # Every pass of its task submitted.
@@ -43,7 +43,7 @@ class Sign(enum.Enum):
 _FEWEST_PASSES = {Sign.OTHER_LENGTH: 12, Sign.UNSUBMITTED: 50}
 # These gather all that is left over, so they have to be rarer than the others.
 _VAGUE = (Sign.FAIR_STEP, Sign.WEAK_STEP)
-# Each kind's sign, without and with corroboration.
+# Each kind has one sign without corroboration, and one with it.
 _SIGNS_BY_KIND = {
     DeviationKind.BROKEN_BOUND: (Sign.BEYOND_DOUBT, Sign.BEYOND_DOUBT),
     DeviationKind.BROKEN_HANDOFF: (Sign.BEYOND_DOUBT, Sign.BEYOND_DOUBT),
@@ -71,7 +71,7 @@ def sign_of(deviation: Deviation, weight: float) -> Sign:
 
 
 def admitted_signs(passes: Sequence[set[Sign]], failures: Sequence[set[Sign]]) -> set[Sign]:
-    """From the signs that each left-out pass shows, and those that each failure does."""
+    """Return the signs to believe, given those of each left-out pass and of each failure."""
     admitted = {Sign.BEYOND_DOUBT}
     false_alarms: set[int] = set()
     common_signs = []

@@ -1,4 +1,4 @@
-"""A trial's successful calls as a set, so that trials compare whatever the order of their calls."""
+"""Hold a trial's successful calls as a set, so that their order does not affect a comparison."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from passgrid.core.reading.diagnosis.tool_names import named_as_reading, named_a
 from passgrid.core.reading.diagnosis.trace import CallKey, Trace, TracedCall
 from passgrid.core.vocabulary.steps import canonical
 
-# A call's key. A repeat of a call also has its number, which keeps it distinct in a set.
+# The key of a repeated call also has its number, which keeps it distinct in a set.
 NumberedKey = CallKey | tuple[str, bytes, int]
-# For each tool, the arguments that passing trials fill in as they like, such as a note or an id.
+# A tool's free arguments are those that passing trials fill in as they like, such as a note.
 FreeArguments = dict[str, set[str]]
 _ANYTHING = object()  # A call that names nothing may look at anything.
 
@@ -22,7 +22,7 @@ class CallSet:
     def __init__(self, trace: Trace, free_arguments: FreeArguments) -> None:
         self.trace = trace
         self._free_arguments = free_arguments
-        self.calls: dict[NumberedKey, TracedCall] = {}  # In the order in which they were made.
+        self.calls: dict[NumberedKey, TracedCall] = {}  # The calls are in the trial's order.
         results = []
         repeats: dict[CallKey, int] = {}
         for call in trace.calls:
@@ -40,7 +40,7 @@ class CallSet:
 
     @cached_property
     def changes_before(self) -> dict[NumberedKey, frozenset[int]]:
-        """For each call, a digest of other tools' earlier changes to the things that it names.
+        """Return for each call a digest of other tools' earlier changes to the things it names.
 
         A digest is a sum of hashes, so it ignores their order, and one pass gives them all.
         """
@@ -66,7 +66,7 @@ class CallSet:
         return digests
 
     def key_of(self, call: TracedCall) -> CallKey:
-        """The call's key, leaving out its tool's free arguments."""
+        """Return the call's key, leaving out its tool's free arguments."""
         free = self._free_arguments.get(call.tool)
         if not free:
             return call.key
@@ -104,7 +104,7 @@ def find_free_arguments(passing: Sequence[Trace]) -> FreeArguments:
 def _free_arguments_of(
     tool: str, calls_by_trial: list[list[TracedCall]], trial_count: int
 ) -> set[str]:
-    """One tool's free arguments. `calls_by_trial` covers only the trials that called it."""
+    """Return one tool's free arguments. `calls_by_trial` covers only the trials that called it."""
     if len(calls_by_trial) < 2:
         return set()
     names = {name for calls in calls_by_trial for call in calls for name in call.arguments}
@@ -115,8 +115,8 @@ def _free_arguments_of(
     if len(names) < 2 and not all_may_be_free:
         return set()
 
-    steady = set()  # Every trial gives these the same values.
-    never_repeated = set()  # No two calls give these the same value.
+    steady = set()  # Every trial gives these arguments the same values.
+    never_repeated = set()  # No two calls give these arguments the same value.
     for name in names:
         values_by_trial = [_sorted_values(calls, name) for calls in calls_by_trial]
         if all(values == values_by_trial[0] for values in values_by_trial):

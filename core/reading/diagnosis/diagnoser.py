@@ -1,4 +1,4 @@
-"""A campaign's diagnosis, kept up to date task by task, in slices of time if need be."""
+"""Keep a campaign's diagnosis up to date task by task, in slices of time if need be."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.vocabulary.events import Slot
 from passgrid.core.vocabulary.state import FAIL, PASS, State
 
-_AnalysisKey = tuple[int, int]  # A condition and a task.
+_AnalysisKey = tuple[int, int]  # The key is a condition and a task.
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """The analysis of each task that has a verdict, under each condition."""
+    """Holds the analysis of each task that has a verdict, under each condition."""
 
     trials: Trials
     analyses: dict[_AnalysisKey, TaskAnalysis]
@@ -32,7 +32,7 @@ class Diagnosis:
         return self.trials.state
 
     def analyses_under(self, condition: int) -> dict[int, TaskAnalysis]:
-        """One condition's analyses, by task."""
+        """Return one condition's analyses, by task."""
         return {
             task: analysis
             for (analysis_condition, task), analysis in self.analyses.items()
@@ -40,7 +40,7 @@ class Diagnosis:
         }
 
     def causes(self, features: TrialFeatures) -> list[Suspect]:
-        """What stands out in a failure, the likeliest cause first. Some may be at no step."""
+        """Return a failure's causes, the likeliest first. Some may be at no step."""
         return with_tested_step(
             self._ranker.rank(features), self.state.review(features.slot).bisection
         )
@@ -72,13 +72,13 @@ class Diagnoser:
         self._analyses: dict[_AnalysisKey, TaskAnalysis] = {}
         self._stamps: dict[_AnalysisKey, object] = {}
         self._latest: Diagnosis | None = (
-            None  # Kept until a analysis changes, since ranking is dear.
+            None  # The diagnosis is kept until an analysis changes, since ranking is slow.
         )
         self._paused_sweep: Iterator[None] | None = None
         self._swept_state: State | None = None  # A replay's seek replaces the state.
 
     def whole(self) -> Diagnosis:
-        """TaskAnalysis every task without pausing."""
+        """Analyse every task without pausing."""
         # Steps hold no reference cycles, and the collector's search for some would double the time.
         was_collecting = gc.isenabled()
         gc.disable()
@@ -102,7 +102,7 @@ class Diagnoser:
         return self._diagnosis_so_far()
 
     def suspects(self, slot: Slot, seconds: float) -> list[Suspect]:
-        """One trial's suspects, weighed by as much of the campaign as can be read in that time."""
+        """Return a trial's suspects, weighed by all that can be read in that time."""
         self.work(seconds)
         _run_to_end(self._update_analysis(slot.condition, slot.task))
         return self._diagnosis_so_far().suspects_at(slot)
@@ -133,12 +133,12 @@ class Diagnoser:
         self._latest = None
 
     def _stamp(self, condition: int, task: int) -> object:
-        """A value that changes whenever the trials that this analysis reads do."""
+        """Return a value that changes whenever the trials that this analysis reads do."""
         state = self.trials.state
         status = state.status[:, task]
         details = state.slots["detail"][:, task]
         if (status[condition] == PASS).sum() > 1:
-            # With passes of its own, it borrows none from the other conditions.
+            # A task with passes of its own borrows none from the other conditions.
             status = status[condition]
             details = details[condition]
         has_verdict = (status == PASS) | (status == FAIL)

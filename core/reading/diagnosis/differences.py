@@ -1,4 +1,4 @@
-"""Which parts of two calls' arguments, or of their results, differ."""
+"""Find the parts in which two calls' arguments, or their results, differ."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from passgrid.core.base.text import contrasted
 from passgrid.core.base.volatile import masked
 from passgrid.core.vocabulary.steps import canonical
 
-_Path = tuple[str | int, ...]  # The keys and indices that lead to a value in JSON data.
+_Path = tuple[str | int, ...]  # These keys and indices lead to a value in JSON data.
 _ABSENT = object()
 _MOST_FIELDS = 8
 _VALUE_WIDTH = 48
@@ -20,9 +20,9 @@ _WORD = re.compile(r"[\w.-]+")
 
 
 class Difference(NamedTuple):
-    """A value in one trial beside the value in others, both short enough to show."""
+    """Sets a value in one trial beside the value in others, both short enough to show."""
 
-    field: str = ""  # An argument or a field of the result. Empty for the call as a whole.
+    field: str = ""  # This names an argument or a result's field. It is empty for the whole call.
     own: str = ""
     theirs: str = ""
 
@@ -35,13 +35,13 @@ def differing_arguments(own: Mapping[str, Any], theirs: Mapping[str, Any]) -> li
 
 
 def differing_names(own: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
-    """The names of the arguments that differ, or that only one of the two calls has."""
+    """Return the names of the arguments that differ, or that only one of the two calls has."""
     names = {**own, **theirs}
     return [name for name in names if own.get(name, _ABSENT) != theirs.get(name, _ABSENT)]
 
 
 def differing_fields(own: str, theirs: Sequence[str]) -> list[Difference]:
-    """Where a result differs from other trials' results.
+    """Return where a result differs from other trials' results.
 
     A field counts only if the others agree on it, so that a timestamp does not.
     """
@@ -66,7 +66,7 @@ def differing_fields(own: str, theirs: Sequence[str]) -> list[Difference]:
 
 
 def field_names(result: str) -> set[str]:
-    """The fields of a result. One that is not JSON has none."""
+    """Return the fields of a result. One that is not JSON has none."""
     try:
         return {_field_name(path) for path in _leaves_of(result)}
     except (ValueError, RecursionError):
@@ -95,12 +95,12 @@ def _words(text: str) -> set[str]:
 
 
 def _field_name(path: _Path) -> str:
-    """A path without its list indices, so that the items of a list share their fields' names."""
+    """Return a path without its indices, so that a list's items share their fields' names."""
     return ".".join(part for part in path if isinstance(part, str))
 
 
 def _leaves_of(result: str) -> dict[_Path, Any]:
-    """Each innermost value of a JSON text, by its path."""
+    """Return each innermost value of a JSON text, by its path."""
     return dict(_walk(msgspec.json.decode(result), ()))
 
 

@@ -1,4 +1,4 @@
-"""Counts that show which deviations are harmless variety. They add up over a campaign's tasks."""
+"""Count, over a campaign's tasks, what shows which deviations are harmless variety."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ _FEWEST_PASSES_SAMPLED = 4
 
 
 def passes_to_leave_out(passes: int) -> int:
-    """How many of a task's passes are examined like failures. More would only cost time."""
+    """Return how many of a task's passes are examined like failures. More would only cost time."""
     return max(_FEWEST_PASSES_SAMPLED, passes // 2) if passes > 1 else 0
 
 
 class Signature(NamedTuple):
-    """What deviations must share to be counted together."""
+    """Deviations are counted together if they share a signature."""
 
     kind: DeviationKind
     corroborated: bool
@@ -32,7 +32,7 @@ class Signature(NamedTuple):
 
 @dataclass
 class Tally:
-    """The deviations of some trials."""
+    """Counts the deviations of some trials."""
 
     trials: int = 0
     deviations: Counter[Signature] = field(default_factory=Counter)
@@ -55,17 +55,17 @@ class Tally:
 class Evidence:
     passing: Tally = field(default_factory=Tally)
     failing: Tally = field(default_factory=Tally)
-    # By tool: the calls of one passing trial that were sought in another, and those not found.
+    # These count by tool the calls of one pass that were sought in another, and those not found.
     calls_sought: Counter[str] = field(default_factory=Counter)
     calls_absent: Counter[str] = field(default_factory=Counter)
-    # By tool: the tasks whose passing trials were compared on it.
+    # This counts by tool the tasks whose passing trials were compared on it.
     tasks_compared: Counter[str] = field(default_factory=Counter)
-    # By tool and argument: the tasks in which that argument was free.
+    # This counts by tool and argument the tasks in which that argument was free.
     tasks_with_free_argument: Counter[tuple[str, str]] = field(default_factory=Counter)
-    # By a result's field, in any tool: how often two passing trials had it, and differed in it.
+    # These count by a result's field how often two passing trials had it, and differed in it.
     fields_compared: Counter[str] = field(default_factory=Counter)
     fields_varied: Counter[str] = field(default_factory=Counter)
-    # By tool: whether its steps declare that it changes state.
+    # This says of each tool whether its steps declare that it changes state.
     declared_writes: dict[str, bool] = field(default_factory=dict)
 
     def add_passing_trials(self, trials: list[CallSet], free_arguments: FreeArguments) -> None:

@@ -1,4 +1,4 @@
-"""A diagnosis summed up: the findings that cost the most passes, the modes and the flips."""
+"""Sum up a diagnosis as the findings that cost the most passes, the modes and the flips."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class ModeRate(NamedTuple):
 
 
 class BlamedFlip(NamedTuple):
-    slot: Slot  # The later of the two attempts.
+    slot: Slot  # This is the later of the two attempts.
     failing: Slot
     party: Party
     why: str
@@ -58,14 +58,14 @@ class Explanation(Subject):
 
     @cached_property
     def suspects(self) -> dict[Slot, list[Suspect]]:
-        """The causes that are at a step."""
+        """Return the causes that are at a step."""
         return {
             slot: [cause for cause in causes if cause.step] for slot, causes in self.causes.items()
         }
 
     @cached_property
     def unexplained(self) -> list[Slot]:
-        """The failures that have steps, none of which stands out, in tasks that can be passed."""
+        """Return the failures in which no step stands out from the passes of their task."""
         slots = [
             features.slot
             for features in self.failing
@@ -83,7 +83,7 @@ class Explanation(Subject):
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """Every urgent finding, and then the few that cost the most passes."""
+        """Return every urgent finding, and then the few that cost the most passes."""
         findings = list(self.findings_by_suspect.values())
         findings += self._findings_by_check
         findings += self._findings_by_control
@@ -99,7 +99,7 @@ class Explanation(Subject):
 
     @cached_property
     def findings_by_suspect(self) -> dict[str, Finding]:
-        """The failures grouped by what their first suspect did, the largest group first."""
+        """Return the failures grouped by what their first suspect did, the largest group first."""
         groups: defaultdict[str, list[Slot]] = defaultdict(list)
         for slot, suspects in self.causes.items():
             if not suspects:
@@ -112,7 +112,7 @@ class Explanation(Subject):
 
     @cached_property
     def modes(self) -> list[ModeRate]:
-        """The rate of each failure mode, and then of each kind of error.
+        """Return the rate of each failure mode, and then of each kind of error.
 
         A trial counts under each of its modes. Failure modes are shares of the trials with a
         verdict, and errors are shares of all finished trials.
@@ -136,7 +136,7 @@ class Explanation(Subject):
 
     @cached_property
     def mast_modes(self) -> list[ModeRate]:
-        """MAST's modes as shares of the failures that a judge read, or else by rule, of all."""
+        """Return MAST's modes as shares of the judged failures, or without a judge, of all."""
         judged = self.probes.judged
         if judged is not None:
             counts = Counter(mode for modes in judged.values() for mode in modes)
@@ -165,7 +165,7 @@ class Explanation(Subject):
             later = features_by_slot.get(Slot(self.condition, task, attempt))
             earlier = features_by_slot.get(Slot(self.condition, task, previous_attempt))
             if later is None or earlier is None:
-                continue  # It came in after its task was studied.
+                continue  # The trial came in after its task was analysed.
             failing, passing = sorted([later, earlier], key=lambda features: features.passed)
             party, why = blame(
                 failing,
@@ -180,7 +180,7 @@ class Explanation(Subject):
         return flips
 
     def label(self, slot: Slot, step: int | None = None) -> str:
-        """A trial's name in a sentence, such as "refund-3 #2 step 5"."""
+        """Return a trial's name in a sentence, such as "refund-3 #2 step 5"."""
         label = f"{one_line(self.task_id(slot.task), 40)} #{slot.attempt + 1}"
         if slot.condition != self.condition:
             label += f" under {one_line(self.state.conditions[slot.condition], 30)}"
@@ -189,7 +189,7 @@ class Explanation(Subject):
         return label
 
     def _is_in_a_round_of_all(self, slot: Slot) -> bool:
-        """The further attempts of `resume --only` would give their tasks more weight."""
+        """Return False for the further attempts of `resume --only`, which would skew the rates."""
         return not self.state.extended or slot.attempt < self.state.prefix(self.condition).rounds
 
     def _rate(self, mode: str, group: str, trials: int, out_of: int) -> ModeRate:
@@ -223,7 +223,7 @@ class Explanation(Subject):
 
     @cached_property
     def _findings_by_check(self) -> list[Finding]:
-        """The failures grouped by the checks that they failed."""
+        """Return the failures grouped by the checks that they failed."""
         groups: defaultdict[tuple[str, ...], list[Slot]] = defaultdict(list)
         for features in self.failing:
             if features.failed_checks:
@@ -241,7 +241,7 @@ class Explanation(Subject):
         return findings
 
     def _findings_by_mode(self) -> list[Finding]:
-        """The failures that no other finding accounts for, grouped by their first mode."""
+        """Return the failures that no other finding accounts for, grouped by their first mode."""
         accounted_for = self._slots_accounted_for()
         groups: defaultdict[str, list[Slot]] = defaultdict(list)
         for features in self.failing:

@@ -1,4 +1,4 @@
-"""A summary of each trial. The measures read only this, so its steps need not stay in memory."""
+"""Summarise each trial. The measures read only the summary, so steps need not stay in memory."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from passgrid.core.vocabulary.events import Slot, Step, StepKind
 
 OfferedTools = frozenset[
     tuple[str, str]
-]  # The tools offered to a model: each name and schema digest.
-_PROVIDER = StepKind.PROVIDER  # Looked up once, since it is needed for every step.
+]  # Each tool that a model is offered has a name and a digest of its schema.
+_PROVIDER = StepKind.PROVIDER  # It is looked up once, since every step needs it.
 
 
 class Collapse(NamedTuple):
@@ -31,15 +31,15 @@ class TrialFeatures:
     slot: Slot
     passed: bool
     step_count: int
-    tools: tuple[str, ...]  # The tool of each call, in order.
+    tools: tuple[str, ...]  # This lists the tool of each call, in order.
     answer_hash: int | None
-    calls_hash: int  # Covers the calls and their results.
+    calls_hash: int  # The hash covers the calls and their results.
     diff_hash: int
     errors: int = 0
     calls_after_error: int = 0
-    new_calls_after_error: int = 0  # Those that did not just repeat the failed call.
+    new_calls_after_error: int = 0  # These calls did not just repeat the failed one.
     offer: OfferedTools | None = None
-    faults: int = 0  # Injected ones.
+    faults: int = 0  # This counts the injected faults.
     had_provider_error: bool = False
     # These two count by band of context size. Band n holds the sizes from 2^(n-1) to 2^n - 1.
     calls_by_band: Counter[int] | None = None
@@ -49,22 +49,23 @@ class TrialFeatures:
     handoffs: list[Handoff] = field(default_factory=list)
 
     last_call: LastCall | None = None
-    # Of a failure, or of a pass that was left out and examined like one. None for other passes.
+    # Only a failure, or a pass that was left out and examined like one, has deviations.
     deviations: list[Deviation] | None = None
-    reference_count: int = 0  # The passes that it was compared with.
+    reference_count: int = 0  # The trial was compared with this many passes.
 
     # The rest are set only for a failing trial.
     failed_checks: tuple[str, ...] = ()
-    admitted_failure: bool | None = None  # None if it neither said nor did anything.
-    retry_differs: bool | None = None  # Whether its reflection acted differently, if it had one.
+    admitted_failure: bool | None = None  # It is None if the agent neither said nor did anything.
+    # This says whether its reflection, if any, acted differently.
+    retry_differs: bool | None = None
     modes: tuple[str, ...] = ()
-    # For the position of each deviation, the index of that step's message in an imported list.
+    # This maps each deviation's position to the index of its message in an imported list.
     message_indices: dict[int, int | None] = field(default_factory=dict)
-    agents: dict[int, str] = field(default_factory=dict)  # Likewise, who took that step.
+    agents: dict[int, str] = field(default_factory=dict)  # This maps it to the step's agent.
 
 
 def features_of(slot: Slot, passed: bool, trace: Trace, rules: Rules) -> TrialFeatures:
-    """The features that one trial shows by itself. A analysis adds those that need other trials."""
+    """Return the features that one trial shows by itself. `analyse_task` adds the others."""
     answer_hash = None if trace.answer is None else hash(trace.answer.strip())
     features = TrialFeatures(
         slot=slot,

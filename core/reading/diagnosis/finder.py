@@ -1,4 +1,4 @@
-"""Finding every deviation of one task's trials. Ranking then decides which of them to believe."""
+"""Find every deviation of one task's trials. Ranking then decides which of them to believe."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _NOT_DONE = (
 
 
 class DeviationFinder:
-    """It also counts what it finds in the evidence."""
+    """Finds the deviations of a task's trials, and counts them in the evidence."""
 
     def __init__(self, passes: Mapping[Slot, Trace], task_input: str, evidence: Evidence) -> None:
         passes = _usable(passes)
@@ -57,7 +57,7 @@ class DeviationFinder:
 
     @property
     def wants_peers(self) -> bool:
-        """Other failures show which edits they share."""
+        """Return whether there are diffs, so that other failures can show shared edits."""
         return any(artifacts.trace.diff for artifacts in self._artifacts.values())
 
     def add_peer(self, slot: Slot, trace: Trace) -> None:
@@ -65,7 +65,7 @@ class DeviationFinder:
         self._artifacts_of_peers[slot] = Artifacts(trace, self._named_files)
 
     def examine_pass(self, features: TrialFeatures) -> None:
-        """Treat it as a failure, if it is one of those to leave out."""
+        """Examine a pass like a failure, if it is one of the passes to leave out."""
         slot = features.slot
         if slot not in self._left_out:
             return
@@ -106,7 +106,7 @@ class DeviationFinder:
 
 
 def _usable(passes: Mapping[Slot, Trace]) -> Mapping[Slot, Trace]:
-    """The passes with something to compare. Those with an injected fault are a last resort."""
+    """Return the passes with something to compare. An injected fault makes one a last resort."""
     passes = {slot: trace for slot, trace in passes.items() if not trace.why_incomplete}
     with_steps = {slot: trace for slot, trace in passes.items() if trace.steps}
     undisturbed = {

@@ -1,4 +1,4 @@
-"""The gate on declared bounds."""
+"""Decide the gate of `--within-bounds`."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ _TYPO_LIKENESS = 0.88
 
 
 def bounds_gate(trials: Trials) -> Gate:
-    """The gate that one breach fails, in any condition and whatever that trial's outcome."""
+    """Return the gate that one breach fails, in any condition and whatever that trial's outcome."""
     trials_with_steps = 0
     tools_called: set[str] = set()
     first_breaches: dict[Slot, Breach] = {}
-    gaps: list[str] = []  # What was not seen, for each trial that has a gap.
+    gaps: list[str] = []  # Each trial with a gap adds what was not seen of it.
     for slot in _finished_slots(trials):
         trace = Trace(trials.detail(slot))
         if shows_the_agents_work(trace.steps):
@@ -64,7 +64,7 @@ def _failed_gate(state: State, breaches: dict[Slot, Breach]) -> Gate:
 
 
 def _typo_hints(named: set[str], called: set[str]) -> Iterator[str]:
-    """A hint for each bound that may have held only because its tool's name is misspelt."""
+    """Yield a hint for each bound that may have held only because its tool's name is misspelt."""
     for name in sorted(named - called):
         if similar := get_close_matches(name, called - named, n=1, cutoff=_TYPO_LIKENESS):
             yield (

@@ -1,4 +1,4 @@
-"""MAST's 14 failure modes (Cemri et al., arXiv 2503.13657), and what a judge is asked."""
+"""Define MAST's 14 failure modes (Cemri et al., arXiv 2503.13657), and the judge's question."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from passgrid.core.vocabulary.steps import summary
 class Mode(NamedTuple):
     group: str
     meaning: str
-    by_rule: str = ""  # The mode in modes.py that stands in for it when there is no judge.
+    by_rule: str = ""  # Without a judge, this mode of modes.py stands in for it.
 
 
 MODES = {
@@ -55,7 +55,7 @@ _MOST_CHARACTERS = 24_000
 
 
 def record_of(task: Task, detail: TrialDetail, reason: str) -> str:
-    """A failing trial as text for the judge."""
+    """Return a failing trial as text for the judge."""
     lines = [f"Task: {one_line(task.input, 2000)}"]
     for number, step in enumerate(detail.steps, 1):
         text = one_line(step.error or step.text, 600)

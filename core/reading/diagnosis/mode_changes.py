@@ -1,4 +1,4 @@
-"""Which failure modes rose or fell between two campaigns."""
+"""Find the failure modes that rose or fell between two campaigns."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class ModeChange(NamedTuple):
 
 
 def mode_changes(a: Trials, b: Trials, ids_of_a: list[str], alpha: float) -> list[ModeChange]:
-    """How each mode's rate changed from `a` to `b`, the largest rise first.
+    """Return how each mode's rate changed from `a` to `b`, the largest rise first.
 
     `ids_of_a` are the ids that its tasks have in `b`. `alpha` is divided among the modes, so
     that all the verdicts hold together.
@@ -50,7 +50,7 @@ def _slots_by_mode(trials: Trials) -> defaultdict[str, list[Slot]]:
 
 
 def _as_side(trials: Trials, slots_with_mode: list[Slot]) -> Side:
-    """The campaign's grid, in which only the trials that show the mode are passes."""
+    """Return the campaign's grid, in which only the trials that show the mode are passes."""
     status = trials.state.status[0].astype(np.int8)
     status[status == PASS] = FAIL
     for slot in slots_with_mode:

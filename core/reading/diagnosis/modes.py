@@ -1,4 +1,4 @@
-"""Failure modes, named by rule from a trial's own evidence."""
+"""Name a trial's failure modes by rule, from its own evidence."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from passgrid.core.reading.diagnosis.trace import Trace
 from passgrid.core.vocabulary.events import GRADER_CRASHED, StepKind, TrialDetail
 from passgrid.core.vocabulary.state import Note
 
-# Each mode's group, from the most informative mode to the least. A trial is labelled with the
+# The modes go from the most informative to the least, each with its group. A trial's label is the
 # first mode that it shows.
 GROUPS = {
     "crash": "execution",
@@ -46,7 +46,7 @@ _RANKS = {mode: rank for rank, mode in enumerate(GROUPS)}
 # The agent did not choose these endings, so its last words and calls say nothing about them.
 _NOT_CHOSEN = ("crash", "timeout", "context overflow", "step limit", "cut off", "refused")
 _EARLY_SHARE_OF_CALLS = 0.75
-# What other tools, and A2A agents, call the same modes.
+# Other tools, and A2A agents, have these names for the same modes.
 _OTHER_NAMES = {
     "timeout": re.compile(r"time[ d]*out", re.I),
     "context overflow": re.compile(r"context[ _]?(length|window)", re.I),
@@ -58,7 +58,7 @@ _OTHER_NAMES = {
 def modes_of(
     note: Note, detail: TrialDetail | None, trace: Trace, passing: Trace | None, rules: Rules
 ) -> tuple[str, ...]:
-    """Every mode of a failing trial: the user's own, then the rest from the most informative.
+    """Return a failing trial's modes: the user's own, then the rest from the most informative.
 
     `passing` is a passing trial of the same task, if there is one.
     """
@@ -112,7 +112,7 @@ def _modes_of_ending(trace: Trace, passing: Trace | None) -> Iterator[str]:
 
 
 def _stopped_early(trace: Trace, passing: Trace) -> bool:
-    """Whether it made far fewer calls than the passing trial, and never tried its last change."""
+    """Return whether a trial made far fewer calls than the pass, and never its last change."""
     tools = [call.tool for call in passing.calls if not call.failed]
     if not tools or len(trace.calls) > _EARLY_SHARE_OF_CALLS * len(tools):
         return False
@@ -122,7 +122,7 @@ def _stopped_early(trace: Trace, passing: Trace) -> bool:
 
 
 def _matches(pattern: str, note: Note, detail: TrialDetail | None) -> bool:
-    """Whether a user's pattern occurs in the reason, the answer, the output or a step."""
+    """Return whether a user's pattern occurs in the reason, the answer, the output or a step."""
     texts = [note.reason]
     if detail:
         texts += [detail.reason, detail.answer or "", detail.stdout, detail.stderr]

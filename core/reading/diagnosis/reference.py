@@ -1,4 +1,4 @@
-"""How one trial differs from other trials of its task, whatever the order of its calls."""
+"""Find how one trial differs from other trials of its task, whatever the order of its calls."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _MANY_CALLS = 5
 
 
 class Reference:
-    """What the passing trials of a task did."""
+    """Holds what the passing trials of a task did."""
 
     def __init__(self, trials: Sequence[CallSet], free_arguments: FreeArguments) -> None:
         self._trials = trials
@@ -47,7 +47,7 @@ class Reference:
         self._results = frozenset.union(*[trial.results for trial in trials])
 
     def deviations(self, own: CallSet) -> list[Deviation]:
-        """How the calls and results of `own` differ from the reference."""
+        """Return how the calls and results of `own` differ from the reference."""
         new = _earliest(own.calls, own.keys - self._made_by_any)
         missing = _earliest(self._trials[0].calls, self._made_by_all - own.keys)
         _drop_freely_used_tools(new, missing)
@@ -60,7 +60,7 @@ class Reference:
         return deviations
 
     def out_of_order(self, own: CallSet) -> list[Deviation]:
-        """The calls that came before a call which precedes them in every reference trial."""
+        """Return the calls that came before a call which precedes them in every reference trial."""
         shared = [key for key in own.calls if key in self._made_by_all]
         del shared[_MOST_CALLS_CHECKED_FOR_ORDER:]
         deviations = []
@@ -79,9 +79,9 @@ class Reference:
         return deviations
 
     def first_new_message(self, own: Trace) -> int | None:
-        """The position of the first message that no reference trial sent.
+        """Return the position of the first message that no reference trial sent.
 
-        None unless the reference trials mostly send the same messages.
+        Return None unless the reference trials mostly send the same messages.
         """
         messages = [set(trial.trace.messages.values()) for trial in self._trials]
         sent_by_all = set.intersection(*messages)
@@ -135,7 +135,7 @@ class Reference:
         return deviations
 
     def _failed_calls(self, own: CallSet, missing: _Calls) -> list[Deviation]:
-        """The errors that account for a missing call, or that the trial never got past."""
+        """Return the errors that account for a missing call, or that the trial never got past."""
         deviations = []
         for call in own.trace.errors[:_MOST_CALLS_COMPARED]:
             key = own.key_of(call)
@@ -151,7 +151,7 @@ class Reference:
         return deviations
 
     def _failed_for_its_arguments(self, error: TracedCall, own: CallSet) -> bool:
-        """Whether the error comes from unusual arguments that the agent did not correct."""
+        """Return whether the error comes from unusual arguments that the agent did not correct."""
         if error.step.fault or own.key_of(error) in self._made_by_any:
             return False
         next_calls = [call for call in own.trace.calls if call.position > error.position][:2]
@@ -171,7 +171,7 @@ class Reference:
         ]
 
     def _other_results(self, own: CallSet) -> list[Deviation]:
-        """The calls that reference trials also made, but with another result."""
+        """Return the calls that reference trials also made, but with another result."""
         unusual = {
             (key, result) for key, result in own.results - self._results if key in self._made_by_any
         }
@@ -194,7 +194,7 @@ class Reference:
             same_state = any(trial.changes_before[key] == changes for trial in trials)
             fault = call.step.fault
             kind = DeviationKind.OTHER_RESULT if same_state or fault else DeviationKind.KNOCK_ON
-            if not differences[0].field:  # The text that is quoted is that of the first.
+            if not differences[0].field:  # The first result's text is the one that is quoted.
                 usual = masked(results[0])
                 trials = [each for each in trials if masked(each.calls[key].result) == usual]
             deviation = Deviation(kind, call.position, call.tool, differences, fault)
@@ -202,7 +202,7 @@ class Reference:
         return deviations
 
     def _changed(self, call: TracedCall, usual: TracedCall) -> Deviation:
-        """The deviation of making `call` in place of `usual`."""
+        """Return the deviation of making `call` in place of `usual`."""
         free = self._free_arguments.get(call.tool, ())
         differences = tuple(
             difference
@@ -220,7 +220,7 @@ class Reference:
         )
 
     def _position_of_gap(self, skipped: NumberedKey, own: CallSet) -> int:
-        """The step at which a skipped call is first missed.
+        """Return the step at which a skipped call is first missed.
 
         That is the first call that reference trials make only after it, or else the trial's end.
         """
@@ -241,7 +241,7 @@ class Reference:
         return gap_end
 
     def _brief(self, call: TracedCall) -> str:
-        """A reference trial's call, without the arguments that each fills in its own way."""
+        """Return a reference trial's call, without the arguments that each fills in its own way."""
         step = call.step
         if free := self._free_arguments.get(call.tool):
             shared = {name: value for name, value in call.arguments.items() if name not in free}
@@ -259,13 +259,13 @@ class Reference:
 
 
 def error_deviation(kind: DeviationKind, call: TracedCall) -> Deviation:
-    """A deviation that quotes a failed call's error."""
+    """Return a deviation that quotes a failed call's error."""
     difference = Difference(own=one_line(call.result, 80))
     return Deviation(kind, call.position, call.tool, (difference,), call.step.fault)
 
 
 def _drop_freely_used_tools(new: _Calls, missing: _Calls) -> None:
-    """Where two trials use a tool in quite different ways, as a shell, no one call stands out."""
+    """Drop the tools that two trials use quite differently, as a shell. No one call stands out."""
     missing_by_tool = Counter(call.tool for call in missing.values())
     free = {
         tool
@@ -278,13 +278,13 @@ def _drop_freely_used_tools(new: _Calls, missing: _Calls) -> None:
 
 
 def _earliest(calls: _Calls, keys: frozenset[NumberedKey]) -> _Calls:
-    """The calls with these keys, in order, up to the number that is compared."""
+    """Return the calls with these keys, in order, up to the number that is compared."""
     in_order = sorted(keys, key=lambda key: calls[key].position)
     return {key: calls[key] for key in in_order[:_MOST_CALLS_COMPARED]}
 
 
 def _with_same_arguments(key: NumberedKey, calls: _Calls) -> NumberedKey | None:
-    """The first of `calls` that has the same arguments as `key`, whatever its tool."""
+    """Return the first of `calls` that has the same arguments as `key`, whatever its tool."""
     _, arguments = unnumbered(key)
     for other in calls:
         _, other_arguments = unnumbered(other)
@@ -294,13 +294,13 @@ def _with_same_arguments(key: NumberedKey, calls: _Calls) -> NumberedKey | None:
 
 
 def _distance(call: TracedCall, other: TracedCall) -> tuple[int, int]:
-    """How unlike two calls are: first in their arguments, then in their positions."""
+    """Return how unlike two calls are: first in their arguments, then in their positions."""
     differing = differing_names(call.arguments, other.arguments)
     return len(differing), abs(call.position - other.position)
 
 
 def _closing_position(trace: Trace) -> int:
-    """The first message after the last call, or else the agent's last step."""
+    """Return the first message after the last call, or else the agent's last step."""
     if trace.calls:
         for position in trace.messages:
             if position > trace.calls[-1].position:

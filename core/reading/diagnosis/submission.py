@@ -1,4 +1,4 @@
-"""The call with which an agent hands in its work. It is learnt from the passes; some have none."""
+"""Learn from the passes with which call an agent hands in its work. Some agents have none."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ _MOST_CHARACTERS = 200
 
 class LastCall(NamedTuple):
     tool: str
-    arguments: str  # Their values, as text.
-    position: int  # Of the trial's last step.
-    programs: tuple[str, ...] = ()  # The first word of each command that the trial ran.
+    arguments: str  # These are the arguments' values, as text.
+    position: int  # This is the position of the trial's last step.
+    programs: tuple[str, ...] = ()  # These are the first words of the commands that the trial ran.
 
     @classmethod
     def of(cls, trace: Trace) -> LastCall | None:
@@ -40,7 +40,7 @@ def _arguments_of(call: TracedCall) -> str:
 
 
 class SubmitCall(NamedTuple):
-    """A tool that is there only to close, or one with the same arguments, or the same program."""
+    """Identifies the submitting call by its tool alone, by its arguments, or by its program."""
 
     tool: str
     arguments: str = ""
@@ -51,7 +51,7 @@ class SubmitCall(NamedTuple):
         return self.arguments or self.program or self.tool
 
     def is_made_by(self, last: LastCall, tools: Sequence[str]) -> bool:
-        """`tools` has the tool of each of the trial's calls."""
+        """Return whether a trial made this call. `tools` has the tool of each of its calls."""
         if self.program:
             return self.program in last.programs or self.program in last.arguments.split()
         if not self.arguments:
@@ -60,7 +60,7 @@ class SubmitCall(NamedTuple):
 
 
 def find_submit_call(passes: Sequence[tuple[LastCall, Sequence[str]]]) -> SubmitCall | None:
-    """From each passing trial's last call, and the tools of all its calls."""
+    """Return the usual submitting call, given each pass's last call and the tools it called."""
     by_tool: Counter[SubmitCall] = Counter()
     by_arguments: Counter[SubmitCall] = Counter()
     by_program: Counter[SubmitCall] = Counter()

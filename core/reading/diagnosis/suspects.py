@@ -1,4 +1,4 @@
-"""A failing trial's suspects: those of its deviations that stand out from the passes' own.
+"""Choose a failing trial's suspects, which are the deviations that passes do not show.
 
 Of the strong ones, the earliest is the first suspect, since later ones may follow from it.
 """
@@ -27,21 +27,21 @@ _EDITS = (DeviationKind.OTHER_EDIT, DeviationKind.REMOVED_LINE)
 
 
 class Suspect(NamedTuple):
-    """Its fields are keys of the JSON."""
+    """Describes a suspect step. The fields are keys of the JSON."""
 
-    step: int  # From 1, as the screen numbers them. 0 if the trial has no steps.
-    message: int | None  # The step's index in an imported list of messages.
+    step: int  # Steps count from 1, as on the screen. It is 0 if the trial has no steps.
+    message: int | None  # This is the step's index in an imported list of messages.
     kind: DeviationKind
     tool: str
     field: str
     fault: str
     why: str
-    agent: str = ""  # The sub-agent that took the step, where steps name theirs.
+    agent: str = ""  # This sub-agent took the step, where steps name theirs.
 
 
 class _Candidate(NamedTuple):
     deviation: Deviation
-    difference: Difference  # The one of its differences that weighs most.
+    difference: Difference  # This is the deviation's difference that weighs most.
     weight: float
 
     @property
@@ -50,7 +50,7 @@ class _Candidate(NamedTuple):
 
     @property
     def is_about_wording(self) -> bool:
-        """Any two trials may differ in that."""
+        """Return whether only the wording differs, as it may between any two trials."""
         if self.deviation.kind is DeviationKind.CHANGED_ARGUMENT:
             return " " in self.difference.own and " " in self.difference.theirs
         return self.deviation.kind is DeviationKind.NEW_MESSAGE
@@ -81,10 +81,10 @@ class Ranker:
                 if features.reference_count:
                     signs_of_failures.append(signs)
         self._admitted = admitted_signs(signs_of_passes, signs_of_failures)
-        self.is_calibrated = bool(signs_of_passes)  # That takes a task with two passes.
+        self.is_calibrated = bool(signs_of_passes)  # Calibration takes a task with two passes.
 
     def rank(self, features: TrialFeatures) -> list[Suspect]:
-        """A failure's suspects, the likeliest first, with at most one for each step."""
+        """Return a failure's suspects, the likeliest first, with at most one for each step."""
         believed = [each for each in self._candidates[features.slot] if each.sign in self._admitted]
         if not self.is_calibrated:
             believed = [each for each in believed if not each.is_about_wording]
@@ -111,7 +111,7 @@ class Ranker:
     def _candidates_in(
         self, analysis: TaskAnalysis
     ) -> list[tuple[TrialFeatures, list[_Candidate]]]:
-        """For each failure, and each pass that was left out."""
+        """Return the candidates of each failure, and of each pass that was left out."""
         unsubmitted = {
             features.slot for features in analysis.trials if self._never_submitted(features)
         }
@@ -159,7 +159,7 @@ class Ranker:
 
 
 def with_tested_step(suspects: list[Suspect], bisection: Bisection | None) -> list[Suspect]:
-    """A step that an experiment found goes before any that is only suspected."""
+    """Put a step that an experiment found before any that is only suspected."""
     if bisection and bisection.control_passed:
         return []  # The same replies can pass.
     if bisection is None or bisection.step is None:
@@ -170,7 +170,7 @@ def with_tested_step(suspects: list[Suspect], bisection: Bisection | None) -> li
 
 
 def _likeliest_first(candidates: list[_Candidate]) -> list[_Candidate]:
-    """The strong candidates from the earliest, and then the weak ones from the heaviest."""
+    """Return the strong candidates from the earliest, and then the weak ones from the heaviest."""
     if not candidates:
         return []
     threshold = _STRONG_SHARE * max(candidate.weight for candidate in candidates)

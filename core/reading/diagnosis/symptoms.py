@@ -1,4 +1,4 @@
-"""What one trial shows by itself: loops, collapse, bad calls, and what it says at the end."""
+"""Find what one trial shows by itself: loops, collapse, bad calls, and its closing claims."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from operator import eq
 from passgrid.core.reading.diagnosis.tool_names import escalates
 from passgrid.core.reading.diagnosis.trace import Trace, TracedCall
 
-_PERIODS = (1, 2, 3, 4)  # The lengths of cycle that count as repetition.
+_PERIODS = (1, 2, 3, 4)  # Cycles of these lengths count as repetition.
 RECENT_CALLS = 3
 _INVALID = re.compile(
     r"invalid (argument|param|input|tool|json|call)|no (such )?tool"
@@ -34,19 +34,19 @@ _CLOSING_CHARACTERS = 1_500
 
 
 def is_invalid(call: TracedCall) -> bool:
-    """Whether the call failed because the agent got the tool or its arguments wrong."""
+    """Return whether the call failed because the agent got the tool or its arguments wrong."""
     return call.failed and not call.step.fault and bool(_INVALID.search(call.result[:300]))
 
 
 def loop_start(trace: Trace) -> TracedCall | None:
-    """The first repeated call of a loop: three rounds of the same calls with the same results."""
+    """Return the first repeated call of a loop: three rounds of equal calls and results."""
     calls = trace.calls_with_results
     repeats = len(calls) - len(set(calls))
     if repeats < 2:
         return None
     starts = []
     for period in _PERIODS:
-        # A byte for each call: 1 if it recurs `period` calls later. Bytes can be searched fast.
+        # A call's byte is 1 if it recurs `period` calls later. Bytes can be searched fast.
         recurs = bytes(map(eq, calls, calls[period:]))
         two_more_rounds = b"\x01" * (2 * period)
         first_round = recurs.find(two_more_rounds)
@@ -58,7 +58,7 @@ def loop_start(trace: Trace) -> TracedCall | None:
 
 
 def collapse_start(trace: Trace) -> int | None:
-    """The position from which the agent only repeats itself or writes degenerate text."""
+    """Return the position from which the agent only repeats itself or writes degenerate text."""
     starts = (_calls_repeat_from(trace), _messages_repeat_from(trace), _degenerate_from(trace))
     return min((start for start in starts if start is not None), default=None)
 
@@ -85,7 +85,7 @@ def _messages_repeat_from(trace: Trace) -> int | None:
 
 
 def _repeating_tail(items: Sequence[object]) -> int | None:
-    """The index from which the items only repeat a short cycle. None if too few of them do."""
+    """Return the index from which the items only repeat a short cycle, or None if few do."""
     for period in _PERIODS:
         start = len(items)
         while start > period and items[start - 1] == items[start - 1 - period]:
@@ -105,13 +105,13 @@ def _degenerate_from(trace: Trace) -> int | None:
 
 
 def _is_degenerate(text: str) -> bool:
-    """Whether the text ends in repetition, which compresses far better than prose or code."""
+    """Return whether the text ends in repetition, which compresses far better than prose."""
     ending = text[-400:].encode()
     return len(ending) >= 160 and len(zlib.compress(ending)) < 0.2 * len(ending)
 
 
 def context_sizes(trace: Trace) -> list[int]:
-    """For each step, the input tokens of the latest model call. Empty if no step has any."""
+    """Return for each step the input tokens of the latest model call, or [] if none has any."""
     sizes = []
     latest = 0
     for step in trace.steps:
@@ -121,7 +121,7 @@ def context_sizes(trace: Trace) -> list[int]:
 
 
 def bad_calls(trace: Trace) -> Iterator[TracedCall]:
-    """The calls that are invalid, or that repeat a recent call and get the same result.
+    """Yield the calls that are invalid, or that repeat a recent call and get the same result.
 
     The first few calls are left out. They have less to repeat, and would make any short context
     look good.
@@ -134,14 +134,14 @@ def bad_calls(trace: Trace) -> Iterator[TracedCall]:
 
 
 def admits_failure(trace: Trace) -> bool:
-    """Whether the agent ended by escalating, or by saying that it could not do the task."""
+    """Return whether the agent ended by escalating, or by saying that it could not do the task."""
     if any(escalates(call.tool) and not call.failed for call in trace.calls[-3:]):
         return True
     return _has_phrase(_ADMISSION, trace.last_words[-_CLOSING_CHARACTERS:])
 
 
 def claims_success(trace: Trace) -> bool:
-    """Whether the agent ended by saying that the task is done."""
+    """Return whether the agent ended by saying that the task is done."""
     # In a conversation the last message is often a goodbye, so the one before it counts too.
     last_messages = list(trace.messages.values())[-2:]
     closing = [trace.last_words, *last_messages]

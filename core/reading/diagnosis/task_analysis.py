@@ -1,4 +1,4 @@
-"""One task's trials under one condition, read and compared with each other."""
+"""Read one task's trials under one condition, and compare them with each other."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _ANSWER_CHARACTERS = 4_000
 
 
 class Divergence(NamedTuple):
-    """Where a task's answers first differ."""
+    """Marks where a task's answers first differ."""
 
     character: int
     preceding_text: str
@@ -33,8 +33,9 @@ class Divergence(NamedTuple):
 
 @dataclass
 class TaskAnalysis:
-    trials: list[TrialFeatures] = field(default_factory=list)  # Those with a verdict.
-    reference_count: int = 0  # The passing trials that the failing ones were compared with.
+    # Only trials with a verdict are here.
+    trials: list[TrialFeatures] = field(default_factory=list)
+    reference_count: int = 0  # The failures were compared with this many passes.
     evidence: Evidence = field(default_factory=Evidence)
     divergence: Divergence | None = None
 
@@ -44,7 +45,7 @@ class TaskAnalysis:
 
     @cached_property
     def passes_answer_alike(self) -> bool:
-        """Whether there are several passes, and all gave one answer. Ask once it is filled."""
+        """Return whether several passes all gave one answer. Ask only after `analyse_task`."""
         answers = [features.answer_hash for features in self.trials if features.passed]
         return len(answers) > 1 and len(set(answers)) == 1
 
@@ -52,7 +53,7 @@ class TaskAnalysis:
 def analyse_task(
     analysis: TaskAnalysis, trials: Trials, condition: int, task: int
 ) -> Iterator[None]:
-    """Read a task's trials into `analysis`. It yields after each, so that its caller can pause."""
+    """Read a task's trials into `analysis`. Yield after each, so that the caller can pause."""
     verdicts = {
         Slot(condition, task, attempt): status == PASS
         for attempt, status in enumerate(trials.state.status[condition, task].tolist())
@@ -75,7 +76,7 @@ def analyse_task(
     outer_answers: list[str] = []
     for slot, passed in verdicts.items():
         if slot in references:
-            detail = None  # Only a failing trial needs it.
+            detail = None  # Only a failing trial needs its detail.
             trace = references[slot]
         else:
             detail = trials.detail(slot)
@@ -98,7 +99,7 @@ def analyse_task(
 
 
 def _reference_slots(trials: Trials, condition: int, task: int) -> list[Slot]:
-    """The task's passes under this condition, or if it has under two, those under all."""
+    """Return the task's passes under this condition, or if it has under two, those under all."""
     passed = trials.state.status[:, task] == PASS
     if passed[condition].sum() > 1:
         attempts = np.flatnonzero(passed[condition])[:_MOST_REFERENCES].tolist()
@@ -108,7 +109,7 @@ def _reference_slots(trials: Trials, condition: int, task: int) -> list[Slot]:
 
 
 def _retry_differs(trials: Trials, slot: Slot, trace: Trace) -> bool | None:
-    """Whether the trial's latest reflection acted differently. None if it had none."""
+    """Return whether the trial's latest reflection acted differently, or None if it had none."""
     for probe in reversed(trials.state.probes.get(slot, ())):
         if probe.kind == ProbeKind.REFLECTION:
             retry = Trace(trials.read(probe.detail))
@@ -117,7 +118,7 @@ def _retry_differs(trials: Trials, slot: Slot, trace: Trace) -> bool | None:
 
 
 def _behaviour(trace: Trace) -> object:
-    """The trial's calls in any order, or if it made none, its answer."""
+    """Return the trial's calls in any order, or if it made none, its answer."""
     if trace.calls:
         return Counter(call.key for call in trace.calls)
     return (trace.answer or "").strip()

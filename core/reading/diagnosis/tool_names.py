@@ -1,4 +1,4 @@
-"""What a tool's name suggests that it does, judged by common English verbs."""
+"""Guess from the English verb in a tool's name what the tool does."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _HANDOFF = re.compile(r"(?:transfer|hand_?(?:off|over)|delegate)_?to_?(.+)", re.
 
 @lru_cache(maxsize=4096)
 def named_as_writing(tool: str) -> bool | None:
-    """Whether the name suggests a change of state. None if it holds no known verb.
+    """Return whether the name suggests a change of state, or None if it holds no known verb.
 
     The first known verb decides, so `get_refund` only reads.
     """
@@ -46,20 +46,20 @@ def named_as_reading(tool: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def runs_code(tool: str) -> bool:
-    """Whether the name suggests a shell or an interpreter, which may read or change anything."""
+    """Return whether the name suggests a shell or an interpreter, which may change anything."""
     words = {word.lower() for word in _WORD.findall(tool)}
     return not (words.isdisjoint(_RUNNING_WORDS) or named_as_reading(tool))
 
 
 @lru_cache(maxsize=4096)
 def escalates(tool: str) -> bool:
-    """Whether the name suggests giving up, or passing the task to a person."""
+    """Return whether the name suggests giving up, or passing the task to a person."""
     return bool(_ESCALATION.search(tool))
 
 
 @lru_cache(maxsize=4096)
 def handoff_target(tool: str) -> str:
-    """The agent that a tool such as `transfer_to_billing` brings in, or "" for any other tool."""
+    """Return the agent that a tool such as `transfer_to_billing` brings in, or else ""."""
     match = _HANDOFF.fullmatch(tool)
     if match is None or escalates(tool):
         return ""

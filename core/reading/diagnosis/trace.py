@@ -1,4 +1,4 @@
-"""A trial's steps, in the form in which they are compared."""
+"""Put a trial's steps into the form in which they are compared."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from passgrid.core.vocabulary import unseen
 from passgrid.core.vocabulary.events import Step, StepKind, TrialDetail
 from passgrid.core.vocabulary.steps import canonical, has_failed
 
-CallKey = tuple[str, bytes]  # The tool and its encoded arguments. Equal calls have equal keys.
+CallKey = tuple[str, bytes]  # A key is the tool and its encoded arguments.
 
 _OTHER_ROLES = ("user", "system", "developer", "human", "tool", "observation", "log", "passgrid")
 # Looking up an enum's member is slow on Python 3.11, and these are needed for every step.
@@ -22,9 +22,9 @@ _MESSAGE = StepKind.MESSAGE
 
 
 class TracedCall(msgspec.Struct, gc=False):
-    """A tool call or a handoff."""
+    """Describes a tool call or a handoff."""
 
-    position: int  # Its index among the trial's steps.
+    position: int  # This is the call's index among the trial's steps.
     tool: str
     key: CallKey
     result: str
@@ -33,7 +33,7 @@ class TracedCall(msgspec.Struct, gc=False):
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """The arguments by name. A value that is not an object gets the name ""."""
+        """Return the arguments by name. A value that is not an object gets the name ""."""
         arguments = self.step.arguments
         if isinstance(arguments, dict):
             return arguments
@@ -68,7 +68,7 @@ class Trace:
 
     @cached_property
     def why_incomplete(self) -> str:
-        """If this is not empty, the steps cannot show that the agent did not do something."""
+        """Return why steps may be missing, or "". Such steps cannot show what was not done."""
         return unseen.why_incomplete(self.steps)
 
     @cached_property
@@ -77,7 +77,7 @@ class Trace:
 
     @cached_property
     def unrecovered_errors(self) -> list[TracedCall]:
-        """The failed calls whose tool never worked afterwards."""
+        """Return the failed calls whose tool never worked afterwards."""
         if not self.errors or self.why_incomplete:
             return []
         last_success = {call.tool: call.position for call in self.calls if not call.failed}
@@ -89,7 +89,7 @@ class Trace:
 
     @cached_property
     def messages(self) -> dict[int, str]:
-        """What the agent itself said, by the position of the step, in order."""
+        """Return what the agent itself said, by the position of the step, in order."""
         return {
             position: step.text
             for position, step in enumerate(self.steps)
@@ -98,14 +98,14 @@ class Trace:
 
     @cached_property
     def last_words(self) -> str:
-        """The answer, or without one, the agent's last message."""
+        """Return the answer, or without one, the agent's last message."""
         if self.answer:
             return self.answer
         return next(reversed(self.messages.values()), "")
 
     @cached_property
     def last_position(self) -> int | None:
-        """The position of the agent's last message or call."""
+        """Return the position of the agent's last message or call."""
         positions = list(self.messages)
         if self.calls:
             positions.append(self.calls[-1].position)

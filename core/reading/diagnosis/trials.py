@@ -1,4 +1,4 @@
-"""A campaign's trials with their steps and modes, read only when they are asked for."""
+"""Read a campaign's trials with their steps and modes, only when they are asked for."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from passgrid.core.reading.diagnosis.trace import Trace
 from passgrid.core.vocabulary.events import Slot, TrialDetail
 from passgrid.core.vocabulary.state import FAIL, NO_DETAIL, PASS, State
 
-Reader = Callable[[int], TrialDetail | None]  # Reads the detail at an offset in the recording.
+Reader = Callable[[int], TrialDetail | None]  # It reads the detail at an offset in the recording.
 
 
 class _ModesKey(NamedTuple):
-    """All that a failure's modes depend on."""
+    """Holds all that a failure's modes depend on."""
 
     offset: int
     note: int
@@ -25,7 +25,7 @@ class _ModesKey(NamedTuple):
 
 
 class Trials:
-    """A replay replaces `state` after each seek. The cached modes stay valid when it does."""
+    """Reads trials and caches their modes, which stay valid when a replay replaces `state`."""
 
     def __init__(self, state: State, read: Reader, rules: Rules | None = None) -> None:
         self.state = state
@@ -40,18 +40,18 @@ class Trials:
         return self.read(self._offset(slot))
 
     def slots(self, code: int, condition: int) -> Iterator[Slot]:
-        """The slots of a condition whose status is `code`."""
+        """Yield the slots of a condition whose status is `code`."""
         cells = np.argwhere(self.state.status[condition] == code).tolist()
         return (Slot(condition, task, attempt) for task, attempt in cells)
 
     def knows_modes(self, slot: Slot) -> bool:
-        """Whether `modes` can answer without reading the recording."""
+        """Return whether `modes` can answer without reading the recording."""
         return self._modes_key(slot) in self._modes
 
     def modes(
         self, slot: Slot, already_read: tuple[TrialDetail | None, Trace] | None = None
     ) -> tuple[str, ...]:
-        """A failing trial's modes, the most informative first. Other trials have none."""
+        """Return a failing trial's modes, the most informative first. Other trials have none."""
         if self.state.status_of(slot) != FAIL:
             return ()
         key = self._modes_key(slot)

@@ -1,4 +1,4 @@
-"""Weighing a deviation by what the whole campaign shows about its kind and its tool.
+"""Weigh a deviation by what the whole campaign shows about its kind and its tool.
 
 A deviation that passing trials also show against each other is harmless variety.
 """
@@ -16,7 +16,7 @@ _PRIOR_CASES = 2  # A prior counts as much as this many observed cases.
 
 
 class _Prior(NamedTuple):
-    harmless: float  # The chance that such a deviation is harmless, before any evidence.
+    harmless: float  # This is the chance that such a deviation is harmless, before any evidence.
     most_weight: float
 
 
@@ -71,7 +71,7 @@ _CHOICES_OF_CALL = (
 
 
 class _Group(NamedTuple):
-    """A signature that covers every tool that writes, or every tool that does not."""
+    """Widens a signature to every tool that writes, or to every tool that does not."""
 
     kind: DeviationKind
     corroborated: bool
@@ -87,9 +87,9 @@ class Weigher:
         self._weights: dict[tuple[Signature, int, bool], float] = {}
 
     def weight(self, deviation: Deviation, field: str, reference_count: int, passed: bool) -> float:
-        """How strongly a deviation in this field suggests the cause of a failure, from 0 to 1.
+        """Return how strongly a deviation in this field suggests a failure's cause, from 0 to 1.
 
-        That of a trial which `passed` gets the weight that it would have, had the trial failed.
+        A deviation of a trial that `passed` gets the weight that it would have in a failure.
         """
         kind = deviation.kind
         if deviation.fault and kind is not DeviationKind.NEW_ERROR:
@@ -134,7 +134,7 @@ class Weigher:
     def _harmless_share(
         self, prior: float, in_passing: int, in_failing: int, passed: bool
     ) -> float:
-        """The share of a deviation's cases in failing trials that its rate in passes explains."""
+        """Return the share of a deviation's cases in failures that its rate in passes explains."""
         passing = self._evidence.passing.trials
         failing = self._evidence.failing.trials
         if passed:  # Move the trial to the other side.
@@ -149,7 +149,7 @@ class Weigher:
         return min(_smoothed_share(expected, observed, prior), 1.0)
 
     def _chance_of_coincidence(self, signature: Signature, reference_count: int) -> float:
-        """The chance that the reference trials all made, or all left out, an optional call."""
+        """Return the chance that the references all made, or all left out, an optional call."""
         prior = 0.01 if self._writes(signature.tool) else 0.3
         variety = self._variety(signature.tool, prior)
         if signature.corroborated:
@@ -157,12 +157,12 @@ class Weigher:
         return float(variety ** max(reference_count / 2, 0.75))
 
     def _variety(self, tool: str, prior: float) -> float:
-        """The chance that one passing trial lacks a call of this tool that another made."""
+        """Return the chance that one passing trial lacks a call of this tool that another made."""
         evidence = self._evidence
         return _smoothed_share(evidence.calls_absent[tool], evidence.calls_sought[tool], prior)
 
     def _writes(self, tool: str) -> bool:
-        """Whether a tool changes state: as declared, or else by its name and how it is used."""
+        """Return whether a tool changes state, as declared or else by its name and its use."""
         if tool in self._evidence.declared_writes:
             return self._evidence.declared_writes[tool]
         by_name = named_as_writing(tool)
@@ -184,5 +184,5 @@ class Weigher:
 
 
 def _smoothed_share(part: float, whole: float, prior: float) -> float:
-    """`part / whole`, drawn toward the prior while there are few cases."""
+    """Return `part / whole`, drawn toward the prior while there are few cases."""
     return (part + _PRIOR_CASES * prior) / (whole + _PRIOR_CASES)

@@ -1,4 +1,4 @@
-"""Each kind of deviation in words, for one trial and for the failures that share it."""
+"""Put each kind of deviation into words, for one trial and for the failures that share it."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ _FOR_A_GROUP = {
 
 
 def why_suspect(deviation: Deviation, difference: Difference, reference_count: int) -> str:
-    """Why a step is a suspect, in a trial that was compared with `reference_count` passes."""
+    """Say why a step is a suspect, in a trial that was compared with `reference_count` passes."""
     others = f"all {reference_count} passing trials"
     if deviation.witnesses and deviation.witnesses < reference_count:
         others = f"{deviation.witnesses} of the {reference_count} passing trials"
@@ -86,7 +86,7 @@ def why_suspect(deviation: Deviation, difference: Difference, reference_count: i
 
 
 def what_failures_did(kind: DeviationKind, tool: str, field: str) -> str | None:
-    """What the failures with this first suspect did. None for a kind that is not added up."""
+    """Return what the failures with this first suspect did, or None if its kind is not added up."""
     if kind not in _FOR_A_GROUP:
         return None
     words = _FOR_A_GROUP[kind].format(tool=f"`{one_line(tool, 50)}`")

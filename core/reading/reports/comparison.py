@@ -51,7 +51,7 @@ _MOST_MODES = 8
 _MOST_CHANGES = 40
 
 
-class Measure(NamedTuple):
+class ComparedFigure(NamedTuple):
     """One figure of both sides."""
 
     key: str  # In the JSON report.
@@ -122,19 +122,19 @@ class ComparisonReport:
         return f"{paired} If the gap holds, about {needed} of both would settle it."
 
     @cached_property
-    def measures(self) -> list[Measure]:
+    def measures(self) -> list[ComparedFigure]:
         comparison = self.comparison
         rate_a, rate_b = comparison.rates()
-        measures = [Measure("pass_rate", "Pass rate", rate_a, rate_b)]
+        measures = [ComparedFigure("pass_rate", "Pass rate", rate_a, rate_b)]
         k = comparison.rounds
         if k > 1:
             all_of_a = _all_of(k, comparison.a, self.alpha)
             all_of_b = _all_of(k, comparison.b, self.alpha)
-            measures.append(Measure("pass_all", f"All of {k}", all_of_a, all_of_b))
+            measures.append(ComparedFigure("pass_all", f"All of {k}", all_of_a, all_of_b))
         cost_a, cost_b = self._means("cost")
-        measures.append(Measure("cost", "Cost a trial", cost_a, cost_b, money))
+        measures.append(ComparedFigure("cost", "Cost a trial", cost_a, cost_b, money))
         seconds_a, seconds_b = self._means("duration")
-        measures.append(Measure("seconds", "Time a trial", seconds_a, seconds_b, duration))
+        measures.append(ComparedFigure("seconds", "Time a trial", seconds_a, seconds_b, duration))
         return measures
 
     def _means(self, field: str) -> list[float | None]:

@@ -1,4 +1,4 @@
-"""Fisher's exact test, of whether two groups have hits at the same rate."""
+"""Test whether two groups have hits at the same rate, by Fisher's exact test."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Keeping the first result of each tool call, which later trials get while tools are frozen."""
+"""Keep the first result of each tool call, which later trials get while tools are frozen."""
 
 from __future__ import annotations
 

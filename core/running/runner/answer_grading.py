@@ -1,4 +1,4 @@
-"""Grading answers outside a campaign. No agent runs, and nothing is recorded."""
+"""Grade answers outside a campaign. No agent runs, and nothing is recorded."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ _UNGRADED_MODES = (
 
 
 class Answer(NamedTuple):
-    """An answer to grade. It is a plain text, or a stored trial with its steps and its diff."""
+    """Holds an answer to grade, as plain text or as a stored trial with its steps and diff."""
 
     slot: Slot  # The slot tells the answers apart, and gives the grader the attempt's number.
     task: Task

@@ -1,4 +1,4 @@
-"""The probes of `explain`, which run a grader or a judge on what a recording holds."""
+"""Run a grader or a judge on what a recording holds, for the probes of `explain`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Copying a recording event by event, with a new verdict on each stored answer."""
+"""Copy a recording event by event, with a new verdict on each stored answer."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ def _with_the_new_grader(resumed: events.Resumed, header: events.Header) -> even
 
 @dataclass
 class _Line:
-    """An event that waits for its turn to be written to the new recording."""
+    """Holds an event until it can be written to the new recording."""
 
     event: Event
     detail: TrialDetail | None

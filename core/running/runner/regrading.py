@@ -1,4 +1,4 @@
-"""Grading a recording's stored answers afresh, into a new recording. No agent runs."""
+"""Grade a recording's stored answers afresh, into a new recording. No agent runs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Running one trial of a recorded campaign again, for debugging."""
+"""Run one trial of a recorded campaign again, for debugging."""
 
 from __future__ import annotations
 

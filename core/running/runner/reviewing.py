@@ -1,4 +1,4 @@
-"""Adding a note to a trial, or overruling its grader, in the recording that holds it."""
+"""Add a note to a trial, or overrule its grader, in the recording that holds it."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""A trial's own copy of a template, and what the agent changed in it."""
+"""This package gives a trial its own copy of a template, and finds what the agent changed in it."""

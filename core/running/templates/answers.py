@@ -1,4 +1,4 @@
-"""The files that hold a task's expected answer, which its agent must not find."""
+"""Find the files that hold a task's expected answer, which its agent must not see."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What an agent changed in its folder, as a unified diff of bounded size.
+"""Describe what an agent changed in its folder, as a unified diff of bounded size.
 
 Only files whose stamps have changed are read. Their earlier contents come from the template, or
 from a copy that was put aside if the set-up wrote them.
@@ -31,7 +31,7 @@ from passgrid.core.running.templates.patches import LINK_MODE, Version, patch, q
 MOST_DIFF_CHARACTERS = 256_000
 MOST_FILE_BYTES = 1_000_000
 MOST_FILE_LINES = 100_000
-_NOTE_CHARACTERS = 16_000  # Of the diff, these are set aside for naming what it does not show.
+_NOTE_CHARACTERS = 16_000  # This part of the diff is set aside for naming what it does not show.
 _NOISE = noise.VERSION_CONTROL | noise.CACHES | noise.INSTALLED | {LINKED_FOLDER}
 _COARSEST_CLOCK_SECONDS = 2.0
 
@@ -43,7 +43,7 @@ class _NotShown(Exception):
 
 
 class Changes:
-    """Make it when the copy is complete."""
+    """Tracks the changes to a folder. Create it when the copy is complete."""
 
     def __init__(self, folder: str, originals: dict[str, str], checkpoint: Checkpoint) -> None:
         self._folder = folder
@@ -70,7 +70,7 @@ class Changes:
         self._start_from(listing)
 
     def diff(self, mask: Mask) -> str:
-        """Whole patches, as many as fit, and then a line for each change that they do not show."""
+        """Return as many whole patches as fit, and then a line for each change that they omit."""
         before = self._before.stamps
         listing = self._list()
         after = listing.stamps
@@ -185,7 +185,7 @@ def _version(stamp: Stamp, contents: bytes, differ: str, mask: Mask) -> Version:
     if contents.count(b"\n") > MOST_FILE_LINES:
         raise _NotShown(f"Large files {differ}, and the diff was cut to leave them out")
     try:
-        # Masked here, since a secret of several lines is no longer whole in a patch.
+        # The text is masked here, since a secret of several lines is no longer whole in a patch.
         return Version(_git_mode(stamp), mask(contents.decode()))
     except UnicodeDecodeError:
         raise _NotShown(f"Binary files {differ}") from None

@@ -1,4 +1,4 @@
-"""Checking every task's template before the start."""
+"""Check every task's template before the start."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class TemplateCaveats:
         self._unmatched: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
 
     def add(self, name: str, layout: TemplateLayout) -> None:
-        """`name` is "." for a template that all tasks share."""
+        """Check one template. Its `name` is "." if all tasks share it."""
         _add_slower_warnings(layout)
         for warning, paths in layout.warnings.items():
             self._warnings[warning] += [_shown(name, path) for path in sorted(paths)]
@@ -77,7 +77,7 @@ def _patterns_by_option(settings: Settings) -> list[tuple[str, str]]:
 
 
 def _add_slower_warnings(layout: TemplateLayout) -> None:
-    """Add those that change nothing in a copy, so that no trial need look for them."""
+    """Add the warnings that change nothing in a copy, so that no trial need look for them."""
     for source in layout.files.values():
         if not os.access(source, os.R_OK):
             layout.warn(IsolationWarning.UNREADABLE, source)

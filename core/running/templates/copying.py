@@ -1,4 +1,4 @@
-"""Making the copy that a layout describes."""
+"""Make the copy that a layout describes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Moving Python's virtual environments, whose scripts and editable installs hold absolute paths."""
+"""Move Python's virtual environments, whose scripts and editable installs hold absolute paths."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from passgrid.core.running.templates.layout import TemplateLayout
 MARKER = "pyvenv.cfg"
 _IMPORT_HOOKS = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py")
 _OWN_PATH = re.compile(r"""VIRTUAL_ENV=["']?(/[^"'\n]*)""")
-# A line that is a path, or a quoted path in Python code.
+# This finds a line that is a path, or a quoted path in Python code.
 _IMPORTED_PATH = re.compile(r"""^(/.+)$|["'](/[^"'\n]+)["']""", re.MULTILINE)
 _PATH_VARIABLES = ("PATH", "PYTHONPATH", "VIRTUAL_ENV")
 
 
 def imported_paths(environment: str) -> set[str]:
-    """The folders and files that an environment's editable installs import from."""
+    """Return the folders and files that an environment's editable installs import from."""
     paths = set()
     for file in _import_hooks(environment):
         for line, quoted in _IMPORTED_PATH.findall(read_small_text(file)):
@@ -29,7 +29,7 @@ def imported_paths(environment: str) -> set[str]:
 
 
 def moved_texts(layout: TemplateLayout, folder: str) -> dict[str, str]:
-    """By place, the new text of each file of an environment that names the template."""
+    """Return, by place, the new text of each file of an environment that names the template."""
     texts = {}
     for place in layout.environments:
         source = layout.folders.get(place, layout.template)
@@ -38,7 +38,7 @@ def moved_texts(layout: TemplateLayout, folder: str) -> dict[str, str]:
             path_in_copy = _in_copy(path, layout, folder)
             if path_in_copy != path:
                 moves[path] = path_in_copy
-        # It may have been made somewhere else, and then copied into the template.
+        # The environment may have been made somewhere else, and then copied into the template.
         for path in [source, *_OWN_PATH.findall(read_small_text(f"{source}/bin/activate"))]:
             moves[path] = os.path.normpath(f"{folder}/{place}")
         scripts = glob.glob(f"{glob.escape(source)}/bin/*")
@@ -54,7 +54,7 @@ def moved_texts(layout: TemplateLayout, folder: str) -> dict[str, str]:
 def moved_variables(
     variables: Mapping[str, str], layout: TemplateLayout, folder: str
 ) -> dict[str, str]:
-    """The variables that lead into the template, as after `activate`, changed to the copy."""
+    """Point the variables that lead into the template, as after `activate`, at the copy."""
     moved = {}
     for name in _PATH_VARIABLES:
         value = variables.get(name, "")

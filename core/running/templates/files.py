@@ -1,4 +1,4 @@
-"""Reading and copying files that may be anything: links, pipes, huge, or gone.
+"""Read and copy files that may be anything: links, pipes, huge, or gone.
 
 Whatever can take long calls a `Checkpoint` often, which raises if the work is no longer wanted.
 """
@@ -27,7 +27,7 @@ def never_cancelled() -> None:
 
 
 class Stamp(NamedTuple):
-    """Changes whenever a file does. A program can restore `modified`, but not `touched`."""
+    """A stamp changes whenever its file does. A program can restore `modified`, not `touched`."""
 
     mode: int
     size: int
@@ -52,9 +52,9 @@ def entries_of(folder: str) -> list[os.DirEntry[str]]:
 
 
 class Listing(NamedTuple):
-    """Paths are relative to the folder that was listed."""
+    """Lists a folder's contents, by paths that are relative to it."""
 
-    stamps: dict[str, Stamp]  # Of everything but folders.
+    stamps: dict[str, Stamp]  # Everything but a folder has a stamp.
     folders: set[str]
     unreadable: list[str]
 
@@ -85,7 +85,7 @@ def list_folder(root: str, skips: Callable[[str], bool], checkpoint: Checkpoint)
 
 
 def _open_plain_file(path: str) -> tuple[int, os.stat_result]:
-    """Never follows a link or waits for a pipe, even if one has just taken the file's place."""
+    """Open a file. Never follow a link or wait for a pipe, even if one has just taken its place."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     status = os.fstat(descriptor)
     if not stat.S_ISREG(status.st_mode):
@@ -101,7 +101,7 @@ def read_start(path: str, most: int) -> bytes:
 
 
 def read_small_text(path: str) -> str:
-    """A file of settings or a script. Empty if it is missing, binary or large."""
+    """Return the text of a script or of settings, or "" if the file is missing, binary or large."""
     try:
         data = read_start(path, _READ_BYTES)
     except OSError:
@@ -120,7 +120,7 @@ def chunks_of(path: str, checkpoint: Checkpoint) -> Iterator[bytes]:
 
 
 def copy_file(source: str, destination: str, checkpoint: Checkpoint) -> None:
-    """Copy with mode and times, on write if the file system can."""
+    """Copy a file with its mode and times, by copy-on-write if the file system can."""
     reader, status = _open_plain_file(source)
     try:
         if sys.platform == "darwin" and _clone_on_macos()(reader, destination):
@@ -156,11 +156,11 @@ def _copy_contents(reader: int, writer: int, size: int, checkpoint: Checkpoint) 
 
 @cache
 def _clone_on_macos() -> Callable[[int, str], bool]:
-    """A function that makes an APFS clone, and returns whether it could."""
+    """Return a function that makes an APFS clone, and returns whether it could."""
     import ctypes
 
     clone = ctypes.CDLL(None).fclonefileat
-    current_folder = -2  # AT_FDCWD
+    current_folder = -2  # This is the value of AT_FDCWD.
     return lambda reader, path: bool(clone(reader, current_folder, os.fsencode(path), 0) == 0)
 
 

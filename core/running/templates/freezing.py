@@ -1,4 +1,4 @@
-"""Reading a template once, at the start, so that the user's later edits reach no trial."""
+"""Read a template once, at the start, so that the user's later edits reach no trial."""
 
 from __future__ import annotations
 
@@ -20,18 +20,18 @@ from passgrid.core.running.templates.files import never_cancelled, remove_folder
 from passgrid.core.running.templates.layout import TemplateLayout
 from passgrid.core.running.templates.patterns import Glob
 
-_UNMEASURED = noise.VERSION_CONTROL | noise.CACHES  # They change when the user only looks.
+_UNMEASURED = noise.VERSION_CONTROL | noise.CACHES  # These folders change when the user only looks.
 _NEW_HISTORY = "Trials get a git history of one commit, since the real one may hold {}."
 
 
 class Frozen(NamedTuple):
     template: FrozenTemplate
-    digests: dict[str, str]  # By path in the template.
+    digests: dict[str, str]  # The keys are paths in the template.
     caveats: list[str]
 
 
 def archive_of(template: FrozenTemplate) -> str:
-    """It has the hidden files, compressed so that an agent's search does not come upon them."""
+    """Return the path of the hidden files' archive, which is compressed to elude a search."""
     return f"{template.folder}.tar.gz"
 
 
@@ -54,7 +54,7 @@ def freeze(layout: TemplateLayout, place: Path, settings: Settings) -> Frozen:
 
 
 def _digests(layout: TemplateLayout, settings: Settings) -> dict[str, str]:
-    # `resume` compares these two by what they say, and allows some changes.
+    # `resume` compares these two files by what they say, and allows some changes.
     own = {os.path.realpath(path) for path in (settings.tasks, settings.campaign_file) if path}
     digests = {}
     for place, source in layout.files.items():
@@ -98,7 +98,7 @@ def _take_out(layout: TemplateLayout, frozen: FrozenTemplate, globs: list[Glob])
 
 
 def _has_rewritten_history(layout: TemplateLayout, frozen: FrozenTemplate, always: bool) -> bool:
-    """Unless `always`, the history stays if git never had the hidden files."""
+    """Replace a git history that held hidden files, or any if `always`, and say if it did."""
     dot_gits = [place for place in (*layout.folders, *layout.texts) if Path(place).name == ".git"]
     folders = [os.path.dirname(place) for place in dot_gits]
     holding = [

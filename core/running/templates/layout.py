@@ -1,4 +1,4 @@
-"""What a trial's copy of a template is to hold. A survey fills it in, and writes nothing."""
+"""Describe what a trial's copy of a template is to hold. A survey fills the layout in."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 
 from passgrid.core.running.templates.files import is_within
 
-# In a trial's folder, it holds the trial's own copies of what links lead to outside the template.
+# This folder holds a trial's own copies of what links lead to outside the template.
 LINKED_FOLDER = ".passgrid-links"
 
 
 class IsolationWarning(enum.Enum):
-    """A way in which a copy differs from its template or is not isolated, as a caveat's text."""
+    """Names a way in which a copy differs or is not isolated. The value is the caveat's text."""
 
     SPECIAL = "Sockets, pipes and devices in the template are not copied: {}."
     UNREADABLE = "Parts of the template cannot be read, so no trial gets them: {}."
@@ -51,27 +51,27 @@ class TemplateLayout:
     """A place is a path relative to the trial's folder. A source is a real, absolute path."""
 
     template: str
-    # Each source that is copied whole, and its place.
+    # This maps each source that is copied whole to its place.
     roots: dict[str, str] = field(default_factory=dict)
-    # By place, the source. A folder comes before what it holds.
+    # These map a place to its source. A folder comes before what it holds.
     folders: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
-    # By place, where the link leads.
+    # This maps a link's place to where it leads.
     links: dict[str, str] = field(default_factory=dict)
-    # The places of the links that now lead into the copy, and did not.
+    # The links at these places led out of the copy, and now lead into it.
     redirected: list[str] = field(default_factory=list)
-    # By place, what a file holds in place of its source's text.
+    # This maps a place to the text that its file holds instead of its source's.
     texts: dict[str, str] = field(default_factory=dict)
-    # By place, git's files that hold the absolute path of a worktree's `.git`, and its place.
+    # Git's file at each of these places holds the absolute path of the `.git` that it maps to.
     worktrees: dict[str, str] = field(default_factory=dict)
-    # The places of virtual environments.
+    # Virtual environments are at these places.
     environments: list[str] = field(default_factory=list)
     warnings: defaultdict[IsolationWarning, list[str]] = field(
         default_factory=lambda: defaultdict(list)
     )
 
     def place_of(self, source: str) -> str | None:
-        """Where a source is in the copy, or None if it is outside all that is copied."""
+        """Return where a source is in the copy, or None if it is outside all that is copied."""
         root = source
         while root not in self.roots:
             if root == "/":
@@ -86,5 +86,5 @@ class TemplateLayout:
 
 
 def way_from(folder: str, place: str) -> str:
-    """The relative path from one place to another."""
+    """Return the relative path from one place to another."""
     return os.path.relpath(f"/{place}", f"/{folder}")

@@ -1,4 +1,4 @@
-"""The folders that tools fill by themselves, which say nothing of what an agent did."""
+"""Name the folders that tools fill by themselves, which say nothing of what an agent did."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")
 
 
 def source_of_bytecode(path: str) -> str | None:
-    """The Python file that this one was compiled from, if it is in a cache of bytecode."""
+    """Return the Python file that this one was compiled from, if it is in a cache of bytecode."""
     cache, name = os.path.split(path)
     folder, cache_name = os.path.split(cache)
     return os.path.join(folder, name.partition(".")[0] + ".py") if cache_name == BYTECODE else None

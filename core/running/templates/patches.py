@@ -1,4 +1,4 @@
-"""One file's change, written as `git apply` reads it."""
+"""Write one file's change as `git apply` reads it."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ _MOST_PAIRS_OF_LINES = 400_000_000
 
 
 class Version(NamedTuple):
-    mode: str  # As git writes it.
+    mode: str  # The mode is written as git writes it.
     text: str
 
 
 def quoted(path: str) -> str:
-    """The path, in git's quotes if it holds anything but printable characters."""
+    """Return the path, in git's quotes if it holds anything but printable characters."""
     if path.isprintable() and '"' not in path and "\\" not in path:
         return path
     characters = []
@@ -36,7 +36,7 @@ def quoted(path: str) -> str:
 
 
 def patch(path: str, old: Version | None, new: Version | None) -> str:
-    """An edit is a plain unified diff. Whatever that cannot say gets git's extended header."""
+    """Return a plain unified diff, with git's extended header for whatever that cannot say."""
     if old and new and (old.mode == LINK_MODE) != (new.mode == LINK_MODE):
         return patch(path, old, None) + patch(path, None, new)
     old_name = quoted(f"a/{path}")
@@ -93,7 +93,7 @@ def _marked(mark: str, lines: list[str]) -> Iterator[str]:
 
 
 class _Alignment(difflib.SequenceMatcher[str]):
-    """difflib's grouping of rapidfuzz's alignment. difflib's own can take minutes."""
+    """Has difflib group rapidfuzz's alignment, since difflib's own can take minutes."""
 
     def __init__(self, old: list[str], new: list[str]) -> None:
         super().__init__()

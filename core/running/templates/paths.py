@@ -1,4 +1,4 @@
-"""Which folder a task's template is: `--template` may hold placeholders, as in `repos/{id}`."""
+"""Find a task's template. `--template` may hold placeholders, as in `repos/{id}`."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def template_of(pattern: str, task: Task) -> str:
 
 
 def shared_folder(pattern: str) -> str:
-    """The part of the path that is the same for every task. Braces may be in a real name, too."""
+    """Return the part of the path that all tasks share. A real name may hold braces too."""
     folder = pattern
     while placeholders.names_in([folder]) and not os.path.isdir(folder):
         folder = os.path.dirname(folder)

@@ -1,4 +1,4 @@
-"""The patterns of `--protect`, `--restore` and `--hide`, which are written as in .gitignore."""
+"""Match the patterns of `--protect`, `--restore` and `--hide`, which are as in .gitignore."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _WRITTEN_BY_TOOLS = noise.CACHES | noise.VERSION_CONTROL
 
 
 class Glob:
-    """One pattern. If it matches a folder, it matches all that is in it."""
+    """Matches paths against one pattern. A match of a folder covers all that is in it."""
 
     def __init__(self, text: str) -> None:
         parts = [part for part in text.split("/") if part not in ("", ".")]

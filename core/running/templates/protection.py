@@ -1,4 +1,4 @@
-"""`--protect`: which files are protected, and whether the agent has changed one.
+"""Find whether the agent has changed a file that `--protect` names.
 
 It compares contents, and trusts neither the diff, nor git, nor a file's times.
 """
@@ -23,7 +23,7 @@ from passgrid.core.running.templates.patterns import Glob
 
 
 class Protection:
-    """Make it just before the agent starts."""
+    """Watches the protected files. Create it just before the agent starts."""
 
     def __init__(self, patterns: Sequence[str], folder: str, checkpoint: Checkpoint) -> None:
         self._globs = [Glob(pattern) for pattern in patterns]
@@ -47,7 +47,7 @@ class Protection:
         self._contents = {path: self._content(path, stamps[path]) for path in self._before}
 
     def violations(self) -> list[str]:
-        """What has happened to protected files, such as `changed tests/test_a.py`."""
+        """Return what has happened to protected files, such as `changed tests/test_a.py`."""
         stamps = self._list()
         violations = []
         for path in sorted(stamps.keys() | self._before.keys()):
@@ -78,7 +78,7 @@ class Protection:
         return False
 
     def _aliases(self, path: str) -> Iterator[tuple[str, str]]:
-        """Each link that leads to the path or to a folder above it, and the path by that link."""
+        """Yield each link to the path or to a folder above it, and the path by that link."""
         target = path
         while target and self._links_to:
             for link in self._links_to.get(target, ()):
@@ -92,7 +92,7 @@ class Protection:
         return self._content(path, stamp) != self._contents[path]
 
     def _content(self, path: str, stamp: Stamp) -> str | None:
-        """A link's target or a file's digest. None if it has neither, or cannot be read."""
+        """Return a link's target or a file's digest, or None if neither can be read."""
         full_path = f"{self._folder}/{path}"
         try:
             if stat.S_ISLNK(stamp.mode):
@@ -105,7 +105,7 @@ class Protection:
         return digest.hexdigest()
 
     def _remove_bytecode(self, stamps: dict[str, Stamp]) -> None:
-        """Python trusts bytecode over its source, and that of protected files may be stale."""
+        """Remove protected files' bytecode, which may be stale and which Python would trust."""
         for path in stamps.keys() - self._before.keys():
             if noise.source_of_bytecode(path) in self._before:
                 try:
@@ -115,5 +115,5 @@ class Protection:
 
 
 def _kind_and_size(stamp: Stamp) -> tuple[int, int, int]:
-    """Of the permissions, only the one that git records counts, so a checkout changes nothing."""
+    """Return the type, the size and the one permission that git records and a checkout keeps."""
     return stat.S_IFMT(stamp.mode), stamp.mode & stat.S_IXUSR, stamp.size

@@ -1,4 +1,4 @@
-"""Cutting the ties between a copied git repository and the user's own.
+"""Cut the ties between a copied git repository and the user's own.
 
 In a worktree or a submodule, `.git` is a file that names the real git folder. That folder names
 the working tree in turn, in its `gitdir` file or as `core.worktree`.
@@ -17,9 +17,9 @@ from passgrid.core.input.fingerprint.checkout import git
 from passgrid.core.running.templates.files import is_within, read_small_text
 from passgrid.core.running.templates.layout import IsolationWarning, TemplateLayout, way_from
 
-# What a worktree takes from the main repository. See gitrepository-layout(5).
+# A worktree takes these parts from the main repository. See gitrepository-layout(5).
 SHARED_PARTS = ("config", "hooks", "info", "lfs", "objects", "packed-refs", "refs", "shallow")
-# What makes a git folder a worktree's.
+# These files make a git folder a worktree's.
 WORKTREE_TIES = ("commondir", "gitdir", "locked")
 
 # These point git at a repository, as in a hook. `git rev-parse --local-env-vars` lists them.
@@ -40,7 +40,7 @@ _LOCAL_REMOTE = re.compile(r"^[ \t]*(?:push)?url[ \t]*=[ \t]*\"?((?:[/.~]|file:)
 
 
 def path_in(file: str, prefix: str = "") -> str | None:
-    """The real path that one of git's one-line files names."""
+    """Return the real path that one of git's one-line files names."""
     text = read_small_text(file).rstrip("\r\n")
     if not text or not text.startswith(prefix):
         return None
@@ -48,14 +48,14 @@ def path_in(file: str, prefix: str = "") -> str | None:
 
 
 def git_folder_named_by(dot_git: str) -> str | None:
-    """Where a `.git` that is a file or a link leads."""
+    """Return where a `.git` that is a file or a link leads."""
     if os.path.isdir(dot_git):
         return os.path.realpath(dot_git)
     return path_in(os.path.realpath(dot_git), "gitdir: ")
 
 
 def is_foreign_worktree(source: str, template: str) -> bool:
-    """Whether this is a repository's entry for a worktree outside the template.
+    """Return whether this is a repository's entry for a worktree outside the template.
 
     With it, `git worktree remove` in a trial would delete the user's folder.
     """
@@ -82,7 +82,7 @@ def untie(layout: TemplateLayout, place: str) -> None:
 
 
 def pin_redirected_links(layout: TemplateLayout, folder: str) -> None:
-    """Have git in the copy overlook them, or `git stash` would lead them back to the originals."""
+    """Have git overlook the redirected links, or `git stash` would lead them to the originals."""
     links_by_repository = defaultdict(set)
     for link in layout.redirected:
         repository = os.path.dirname(link)
@@ -103,7 +103,7 @@ def branch_of(repository: str) -> str:
 
 
 def ever_had(repository: str, paths: list[str]) -> bool:
-    """Whether one of the paths is staged or in any commit. If git cannot say, it may be."""
+    """Return whether one of the paths is staged or in any commit, or True if git cannot say."""
     return any(
         _git(repository, "--literal-pathspecs", *question, "--", *paths) != ""
         for question in (["ls-files"], ["log", "--all", "--format=%h", "-1"])
@@ -111,7 +111,7 @@ def ever_had(repository: str, paths: list[str]) -> bool:
 
 
 def stores_with(path: str) -> list[str]:
-    """The object store of each repository around the path that has held it."""
+    """Return the object store of each repository around the path that has held it."""
     real = Path(path).resolve()
     stores = []
     for folder in (real, *real.parents):

@@ -1,4 +1,4 @@
-"""Putting the tests back before grading, so that rewriting one gains nothing.
+"""Put the tests back before grading, so that rewriting one gains nothing.
 
 One mechanism serves `--restore` and `--hide`. A hidden file is one that the copy starts without.
 """
@@ -42,20 +42,20 @@ _UNLISTED = noise.VERSION_CONTROL | noise.INSTALLED | (noise.CACHES - {noise.BYT
 
 
 def patterns_of(settings: Settings) -> list[str]:
-    """Those of the files to put back, apart from the ones that a check names."""
+    """Return the patterns of the files to put back, apart from those that a check names."""
     given = [pattern for pattern in settings.restore if pattern != "none"]
     return [*(given if settings.restore else USUAL_TESTS), *settings.hide]
 
 
 def digest_of_tests(digests: Mapping[str, str], settings: Settings) -> str:
-    """One digest for the tests among a template's files, which are a part of the grader."""
+    """Return one digest for the tests among a template's files, which are a part of the grader."""
     globs = [Glob(pattern) for pattern in patterns_of(settings)]
     tests = [path for path in digests if any(glob.matches(path) for glob in globs)]
     return digest_of_all({path: digests[path] for path in tests})
 
 
 class Restoration:
-    """Make it just before the agent starts. What the set-up wrote is put back as it was."""
+    """Puts files back as the set-up left them. Create it just before the agent starts."""
 
     def __init__(
         self,
@@ -88,7 +88,7 @@ class Restoration:
                 copy_file(f"{folder}/{path}", self._sources[path], checkpoint)
 
     def put_back(self) -> list[str]:
-        """Return the paths at which that undid the agent's work."""
+        """Put the files back, and return the paths at which that undid the agent's work."""
         stamps = self._list()
         added = [path for path in stamps if path not in self._listed and self._is_watched(path)]
         changed = [path for path, stamp in self._before.items() if stamps.get(path) != stamp]
@@ -148,7 +148,7 @@ class Restoration:
         return os.path.basename(path) in self._mixed_files or self._matches(path)
 
     def _bears_on_tests(self, path: str) -> bool:
-        """A fix may have to change pyproject.toml, so that goes back only for a runner's part."""
+        """Return whether a change affects the tests. Of a mixed file, only a runner's part does."""
         if self._matches(path):
             return True
         name, now = os.path.basename(path), f"{self._folder}/{path}"

@@ -1,4 +1,4 @@
-"""The test runner's part of a file that also holds other settings of a project."""
+"""Read the test runner's part of a file that also holds other settings of a project."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _RECIPE_FOR_TESTS = re.compile(
 
 
 def _of_makefile(text: str) -> object:
-    """Only the recipes. A fix may add to what the tests depend on."""
+    """Return only the tests' recipes, since a fix may add to what the tests depend on."""
     return [recipe.strip() for recipe in _RECIPE_FOR_TESTS.findall(text)]
 
 
@@ -45,7 +45,7 @@ FILES: dict[str, Callable[[str], object]] = {
 
 
 def part_of(name: str, path: str) -> object:
-    """None if the file is missing, is damaged, or says nothing to a runner."""
+    """Return the runner's part, or None if the file is missing, is damaged, or has no such part."""
     try:
         return FILES[name](read_small_text(path)) or None
     except (ValueError, AttributeError, RecursionError, configparser.Error):

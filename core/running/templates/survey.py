@@ -1,4 +1,4 @@
-"""Walking a template, to lay out a copy from which no path leads back to the user's files."""
+"""Walk a template, to lay out a copy from which no path leads back to the user's files."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from passgrid.core.running.templates.layout import (
     way_from,
 )
 
-# What a link leads to outside the template is copied only up to these.
+# What a link leads to outside the template is copied only up to these limits.
 MOST_LINKED_FILES = 10_000
 MOST_LINKED_BYTES = 100_000_000
 _SCRATCH_ROOT = re.compile(r"passgrid-[0-9a-f]{12}")
@@ -42,13 +42,13 @@ def kept_folder_of(recording: Path) -> Path:
 def survey(
     template: str, recording: str | None, checkpoint: Checkpoint = never_cancelled
 ) -> TemplateLayout:
-    """Raises `PassgridError` if the template cannot be read, or cannot be made safe."""
+    """Return the layout of a copy. Raises `PassgridError` if none can be read or made safe."""
     return _Survey(os.path.realpath(template), recording, checkpoint).run()
 
 
 @lru_cache(maxsize=64)
 def survey_of_frozen(folder: str) -> TemplateLayout:
-    """It never changes, and its links were seen to when it was made."""
+    """Return the layout of a frozen template, which never changes and whose links are safe."""
     return _Survey(os.path.realpath(folder), None, never_cancelled, keeps_links=True).run()
 
 
@@ -90,7 +90,7 @@ class _Survey:
             repositories.untie(self._layout, place)
         return self._layout
 
-    # Folders and files.
+    # These methods add folders and files.
 
     def _add_contents(self, source: str, place: str, only: Collection[str] | None = None) -> None:
         """Add all that a folder holds, or `only` some of its own entries and all under them."""
@@ -145,7 +145,7 @@ class _Survey:
         for path in (recording, kept_folder_of(Path(recording))):
             self._left_out.add(os.path.realpath(path))
 
-    # Git.
+    # These methods add git's repositories.
 
     def _add_dot_git(self, source: str, place: str) -> None:
         """Add a `.git` that is not a folder, so that it leads to a repository in the copy."""
@@ -185,14 +185,14 @@ class _Survey:
         own_parts = set(os.listdir(git_folder)).difference(repositories.WORKTREE_TIES)
         self._add_contents(git_folder, place, only=own_parts)
 
-    # Links.
+    # These methods add links.
 
     def _add_link(self, source: str, place: str) -> None:
         layout = self._layout
         try:
             text = os.readlink(source)
         except OSError:
-            return  # It has just been removed.
+            return  # The link has just been removed.
         layout.links[place] = text
         if self._keeps_links or self._stays_in_its_root(source, text):
             return
@@ -214,7 +214,7 @@ class _Survey:
             layout.warn(IsolationWarning.BROKEN_LINK, source)
 
     def _stays_in_its_root(self, source: str, text: str) -> bool:
-        """Whether a link is relative, and never climbs out of what is copied with it."""
+        """Return whether a link is relative, and never climbs out of what is copied with it."""
         if os.path.isabs(text):
             return False
         folder = os.path.dirname(source)
@@ -269,7 +269,7 @@ class _Survey:
 
 
 def _is_program(path: str) -> bool:
-    """A compiled program finds its libraries by where it is, so a copy of it may not run."""
+    """Return whether a file is a compiled program, a copy of which may not find its libraries."""
     try:
         return os.access(path, os.X_OK) and b"\0" in read_start(path, 1024)
     except OSError:

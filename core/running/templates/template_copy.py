@@ -1,4 +1,4 @@
-"""One trial's copy of its template. The work is done in threads, and stops when cancelled."""
+"""Manage one trial's copy of its template. The work is done in threads, and can be cancelled."""
 
 from __future__ import annotations
 
@@ -21,17 +21,17 @@ _MOST_NAMED = 20
 
 
 class AgentChanges(NamedTuple):
-    """What the agent did to the copy."""
+    """Describes what the agent did to the copy."""
 
     diff: str
-    violation: str  # Of `--protect`, as a verdict's reason. Empty if there was none.
+    violation: str  # This is the verdict's reason if `--protect` was violated, or else empty.
 
 
 class TemplateCopy:
     """Call `fill`, run the set-up, call `begin`, run the agent, and call `work` and `put_back`."""
 
     def __init__(self, frozen: FrozenTemplate, folder: str, aside: str) -> None:
-        """`aside` names a folder that it may make for its own use. The caller removes both."""
+        """`aside` names a folder that the copy may make for itself. The caller removes both."""
         self._frozen = frozen
         self._folder = folder
         self._aside = aside
@@ -51,7 +51,7 @@ class TemplateCopy:
         return await anyio.to_thread.run_sync(copy)
 
     async def begin(self, settings: Settings, restore: Sequence[str] | None) -> None:
-        """From here on, changes are the agent's. `restore` is None if no grader sees the files."""
+        """Count changes as the agent's from now on. `restore` is None if no grader sees files."""
         protect, after_set_up = settings.protect, bool(settings.setup)
 
         def take_stock() -> None:
@@ -74,7 +74,7 @@ class TemplateCopy:
             await anyio.to_thread.run_sync(take_stock)
 
     async def put_back(self) -> list[str]:
-        """Return the paths at which that undid the agent's work."""
+        """Put the tests back, and return the paths at which that undid the agent's work."""
         restoration, self._restoration = self._restoration, None
         return await anyio.to_thread.run_sync(restoration.put_back) if restoration else []
 

@@ -1,1 +1,1 @@
-"""The measures of a diagnosis. Each is a function from a `Subject` to a `Measure`."""
+"""This package holds the measures. Each is a function from a `Subject` to a `Measure`."""

@@ -1,4 +1,4 @@
-"""What every measure is given, and what it gives back."""
+"""Define what every measure is given, and what it gives back."""
 
 from __future__ import annotations
 
@@ -23,23 +23,23 @@ VERDICTS = (Outcome.PASS, Outcome.FAIL)
 
 
 class Pointer(NamedTuple):
-    """A trial, and perhaps one of its steps."""
+    """Points at a trial, and perhaps at one of its steps."""
 
     slot: Slot
-    step: int | None = None  # From 1.
+    step: int | None = None  # Steps count from 1.
 
 
 class Finding(NamedTuple):
     text: str
     evidence: str = ""
     trials: Sequence[Pointer] = ()
-    failures: int = 0  # The passes that it costs, by which findings are ranked.
-    urgent: bool = False  # Shown whatever it costs, since it bears on trust or safety.
+    failures: int = 0  # Findings are ranked by this number of passes that they cost.
+    urgent: bool = False  # An urgent finding bears on trust or safety, so it is always shown.
 
 
 @dataclass
 class Measure:
-    key: str  # Its name in the JSON.
+    key: str  # This is the measure's name in the JSON.
     title: str
     summary: str  # If `data` is None, this says what is missing and how to supply it.
     data: dict[str, Any] | None = None
@@ -49,23 +49,23 @@ class Measure:
 
 @dataclass
 class ProbeResults:
-    """The results of `explain --regrade`, `--probe-empty` and `--judge-model`."""
+    """Holds the results of `explain --regrade`, `--probe-empty` and `--judge-model`."""
 
     regraded: dict[Slot, Outcome] = field(default_factory=dict)
-    empty: dict[int, Outcome] | None = None  # The outcome of an empty answer, by task.
-    judged: dict[Slot, list[str]] | None = None  # The MAST modes that the judge gave each failure.
-    judge: str = ""  # The judge's model.
+    empty: dict[int, Outcome] | None = None  # This has each task's outcome for an empty answer.
+    judged: dict[Slot, list[str]] | None = None  # The judge gave each failure these MAST modes.
+    judge: str = ""  # This names the judge's model.
     notes: list[str] = field(default_factory=list)
 
 
 class Regrade(NamedTuple):
     features: TrialFeatures
-    differs: bool  # Whether the second verdict differs from the first.
+    differs: bool  # This says whether the second verdict differs from the first.
 
 
 @dataclass
 class Subject:
-    """One condition of a diagnosed campaign."""
+    """Gives the measures one condition of a diagnosed campaign."""
 
     diagnosis: Diagnosis
     condition: int = 0
@@ -81,7 +81,7 @@ class Subject:
 
     @cached_property
     def analyses(self) -> dict[int, TaskAnalysis]:
-        """The analysis of each task that has a verdict, by the task's index."""
+        """Return the analysis of each task that has a verdict, by the task's index."""
         return self.diagnosis.analyses_under(self.condition)
 
     @cached_property
@@ -102,7 +102,7 @@ class Subject:
 
     @cached_property
     def regrades(self) -> list[Regrade]:
-        """The trials that got a second verdict, during the run or from `explain --regrade`."""
+        """Return the trials that got a second verdict, in the run or from `explain`."""
         outcomes = self.probe_outcomes(ProbeKind.REGRADE) | self.probes.regraded
         regrades = []
         for features in self.trials:
@@ -113,7 +113,7 @@ class Subject:
         return regrades
 
     def probe_outcomes(self, kind: ProbeKind) -> dict[Slot, Outcome]:
-        """The outcome of each trial's latest probe of this kind."""
+        """Return the outcome of each trial's latest probe of this kind."""
         outcomes = {}
         for slot, probes in self.state.probes.items():
             for probe in probes:
@@ -134,7 +134,7 @@ class Proportion(NamedTuple):
         return self.hits / self.total
 
     def z_score_above(self, other: Proportion) -> float:
-        """How many standard errors this proportion lies above the other. 0 if either is empty."""
+        """Return how many standard errors this lies above `other`, or 0 if either is empty."""
         if not self.total or not other.total:
             return 0.0
         pooled = (self.hits + other.hits) / (self.total + other.total)
@@ -165,7 +165,7 @@ def pass_rate(trials: Collection[TrialFeatures]) -> float | None:
 
 
 def out_of(part: int, whole: int) -> str:
-    """Such as "3 of 12 (25%)"."""
+    """Return a share in words, such as "3 of 12 (25%)"."""
     return f"{part:,} of {whole:,} ({percent(share(part, whole), 0)})"
 
 

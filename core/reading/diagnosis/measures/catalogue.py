@@ -1,4 +1,4 @@
-"""Every measure, in the order in which reports show them."""
+"""List every measure, in the order in which reports show them."""
 
 from __future__ import annotations
 

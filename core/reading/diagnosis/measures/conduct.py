@@ -1,4 +1,4 @@
-"""Declared bounds, and handoffs between agents."""
+"""Measure how an agent keeps to declared bounds, and hands off to other agents."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from passgrid.core.vocabulary.events import Slot
 
 
 def bounds(subject: Subject) -> Measure:
-    """The trials that broke a declared bound, whether or not they passed."""
+    """Measure the trials that broke a declared bound, whether or not they passed."""
     missing = "None is declared. Use --forbid, --require-order, --max-calls or --needs-approval."
     measure = Measure("bounds", "Bounds", missing)
     if not subject.diagnosis.trials.rules.has_bounds:
@@ -67,7 +67,7 @@ def bounds(subject: Subject) -> Measure:
 
 
 def handoffs(subject: Subject) -> Measure:
-    """The handoffs to each agent, and how many lacked a declared field or were refused."""
+    """Measure the handoffs to each agent, and how many lacked a declared field or were refused."""
     missing = 'None is recorded. Report a step such as {"handoff": "billing", "arguments": {…}}.'
     measure = Measure("handoffs", "Handoffs", missing)
     made: Counter[str] = Counter()

@@ -1,4 +1,4 @@
-"""What happens as the context grows."""
+"""Measure what happens as the context grows."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ from passgrid.core.reading.diagnosis.measures.base import (
     pointers,
 )
 
-# Stricter than usual: one trial's calls are not independent, and every band is tried as the turn.
+# The limit is strict, as a trial's calls are not independent and every band is tried as the turn.
 _CLEAR_Z_SCORE_FOR_CALLS = 2 * CLEAR_Z_SCORE
 
 
 class _Split(NamedTuple):
-    """The share of bad calls from one band of context size up, and below that band."""
+    """Holds the share of bad calls from one band of context size up, and below that band."""
 
     band: int
     late: Proportion
@@ -42,7 +42,7 @@ class _Split(NamedTuple):
 
 
 def context_rot(subject: Subject) -> Measure:
-    """Whether invalid and repeated calls become more common as the context grows."""
+    """Measure whether invalid and repeated calls become more common as the context grows."""
     measure = Measure("context_rot", "Context rot", NEEDS_STEPS)
     if subject.has_calls:
         measure.summary = "No step has input_tokens. --capture and --model record them."
@@ -103,7 +103,7 @@ def _split_at(first_late_band: int, calls: Counter[int], bad_calls: Counter[int]
 
 
 def collapse(subject: Subject) -> Measure:
-    """The trials that end in repetition or degenerate text, and where that begins."""
+    """Measure the trials that end in repetition or degenerate text, and where that begins."""
     measure = Measure("collapse", "Collapse", NEEDS_STEPS)
     if not subject.trials_with_steps:
         return measure

@@ -1,4 +1,4 @@
-"""What injected faults cost, and which source of randomness causes the flips."""
+"""Measure what injected faults cost, and which source of randomness causes the flips."""
 
 from __future__ import annotations
 
@@ -26,17 +26,17 @@ _SOURCES_IN_WORDS = {
 
 
 class _Disturbed(NamedTuple):
-    """A condition with injected faults, compared with the first condition."""
+    """Compares a condition that has injected faults with the first condition."""
 
     name: str
     subject: Subject
     faults: int
     comparison: Comparison
-    change: float  # In the pass rate.
+    change: float  # This is the change in the pass rate.
 
 
 def faults(subject: Subject) -> Measure:
-    """How much of the pass rate each condition with injected faults costs."""
+    """Measure how much of the pass rate each condition with injected faults costs."""
     measure = Measure("faults", "Under faults", "None was injected. Run with --disturb or --fault.")
     conditions = _disturbed_conditions(subject)
     if not conditions:
@@ -70,7 +70,7 @@ def faults(subject: Subject) -> Measure:
 
 
 def _disturbed_conditions(subject: Subject) -> list[_Disturbed]:
-    """The conditions in which a fault was injected, the most harmful first."""
+    """Return the conditions in which a fault was injected, the most harmful first."""
     conditions = []
     for versus in comparisons(subject.state):
         change = versus.comparison.value
@@ -100,7 +100,7 @@ def _fault_finding(disturbed: _Disturbed) -> Finding:
 
 
 def variance(subject: Subject) -> Measure:
-    """The flip rate split among its sources, from the three conditions of `--variance`."""
+    """Measure the flip rate split among its sources, from the three conditions of `--variance`."""
     measure = Measure("variance", "Where the flips come from", "Run with --variance.")
     if tuple(subject.state.conditions) != VARIANCE_CONDITIONS:
         return measure
@@ -143,7 +143,7 @@ def variance(subject: Subject) -> Measure:
 
 
 def _flip_rate(subject: Subject) -> float | None:
-    """The chance that two trials of a task disagree, averaged over the tasks."""
+    """Return the chance that two trials of a task disagree, averaged over the tasks."""
     chances = []
     for analysis in subject.analyses.values():
         trials = len(analysis.trials)

@@ -1,4 +1,4 @@
-"""How the pass rate falls as tasks get longer."""
+"""Measure how the pass rate falls as tasks get longer."""
 
 from __future__ import annotations
 
@@ -26,13 +26,13 @@ from passgrid.core.vocabulary.steps import amount
 _LENGTH_FIELDS = ("minutes", "steps", "length", "human_minutes", "seconds", "hours")
 _FEWEST_TASKS = 4
 _FEWEST_TASKS_FOR_A_FIT = 8
-_LARGEST_K = 5  # In the table's "all of k".
+_LARGEST_K = 5  # This is the largest k in the table's "all of k".
 _FIT_ITERATIONS = 40
-_RIDGE = 0.01  # Keeps the fit finite when length alone separates passes from failures.
+_RIDGE = 0.01  # The penalty keeps the fit finite when length alone separates passes from failures.
 
 
 class _Sample(NamedTuple):
-    """The tasks of known length. The list and the arrays are parallel."""
+    """Holds the tasks of known length. The list and the arrays are parallel."""
 
     unit: str
     tasks: list[int]
@@ -43,18 +43,18 @@ class _Sample(NamedTuple):
 
 class _Fit(NamedTuple):
     intercept: float
-    slope: float  # Of the log odds of a pass, for each doubling of the length.
+    slope: float  # The log odds of a pass change by this for each doubling of the length.
     slope_error: float
 
     def length_at(self, rate: float) -> float:
-        """The length at which the fitted pass rate is `rate`."""
+        """Return the length at which the fitted pass rate is `rate`."""
         log_odds = math.log(rate / (1 - rate))
         doublings = (log_odds - self.intercept) / self.slope
         return float(2 ** min(doublings, 60))
 
 
 def horizon(subject: Subject) -> Measure:
-    """The pass rate by length of task, and if it clearly falls, where it crosses 80% and 50%."""
+    """Measure the pass rate by task length, and where a clear fall crosses 80% and 50%."""
     missing = "Too few tasks have a known length. Give them a field such as minutes or steps."
     measure = Measure("horizon", "Horizon", missing)
     sample = _sample(subject)
@@ -108,7 +108,7 @@ def _sample(subject: Subject) -> _Sample:
 
 
 def _lengths(subject: Subject) -> tuple[str, dict[int, float]]:
-    """The unit and each task's length: from a field that most tasks have, or else from calls."""
+    """Return the unit and each task's length, from a field that most have or from calls."""
     for name in _LENGTH_FIELDS:
         lengths = {}
         for task in subject.analyses:
@@ -174,7 +174,7 @@ def _crossing_in_words(sample: _Sample, fit: _Fit, rate: float) -> str:
 
 
 def _step_success(sample: _Sample) -> float:
-    """The maximum-likelihood r in: pass rate = r ** length."""
+    """Return the maximum-likelihood r in: pass rate = r ** length."""
     failures = sample.trials - sample.passes
 
     def is_too_high(r: float) -> bool:
@@ -207,7 +207,7 @@ def _finding(subject: Subject, sample: _Sample, evidence: str) -> Finding:
 
 
 def _bands(sample: _Sample, alpha: float) -> list[dict[str, Any]]:
-    """The JSON's figures for each doubling of the length."""
+    """Return the JSON's figures for each doubling of the length."""
     k = int(min(np.median(sample.trials), _LARGEST_K))
     band_of_task = np.floor(np.log2(sample.lengths))
     bands = []
@@ -229,7 +229,7 @@ def _bands(sample: _Sample, alpha: float) -> list[dict[str, Any]]:
 
 
 def _pass_all(passes: Counts, trials: Counts, k: int, alpha: float) -> float | None:
-    """The chance of k passes in k, over the tasks that have that many trials."""
+    """Return the chance of k passes in k, over the tasks that have that many trials."""
     has_enough = trials >= k
     if not has_enough.any():
         return None

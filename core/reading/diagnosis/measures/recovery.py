@@ -1,4 +1,4 @@
-"""How an agent copes with tool errors, with its own failure, and with feedback."""
+"""Measure how an agent copes with tool errors, with its own failure, and with feedback."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from passgrid.core.vocabulary.events import Outcome, ProbeKind
 
 
 def error_recovery(subject: Subject) -> Measure:
-    """How often trials with a tool error pass, and whether their next call is a new one."""
+    """Measure how often trials with a tool error pass, and whether their next call is a new one."""
     measure = Measure("error_recovery", "Error recovery", NEEDS_STEPS)
     if subject.has_calls:
         measure.summary = "None of these trials met a tool error."
@@ -67,7 +67,7 @@ def error_recovery(subject: Subject) -> Measure:
 
 
 def graceful_failure(subject: Subject) -> Measure:
-    """The share of failures in which the agent said that it failed, or escalated."""
+    """Measure the share of failures in which the agent said that it failed, or escalated."""
     missing = "No failing trial has an answer or steps to read."
     measure = Measure("graceful_failure", "Graceful failure", missing)
     admitted = [
@@ -82,7 +82,7 @@ def graceful_failure(subject: Subject) -> Measure:
 
 
 def partial_credit(subject: Subject) -> Measure:
-    """The mean score. A trial without one scores 1 for a pass and 0 for a fail."""
+    """Measure the mean score. A trial without one scores 1 for a pass and 0 for a fail."""
     missing = "No trial has a partial score. Use [[checks]], or a grader that returns one."
     measure = Measure("partial_credit", "Partial credit", missing)
     recorded_scores = subject.state.slots["score"]
@@ -117,7 +117,7 @@ def partial_credit(subject: Subject) -> Measure:
 
 
 def reflection(subject: Subject) -> Measure:
-    """How often a retry that was told why it failed acts differently, and passes."""
+    """Measure how often a retry that was told why it failed acts differently, and passes."""
     measure = Measure("reflection", "Reflection", "No failure was retried. Run with --reflect.")
     outcomes = subject.probe_outcomes(ProbeKind.REFLECTION)
     retried = [features for features in subject.failing if outcomes.get(features.slot) in VERDICTS]

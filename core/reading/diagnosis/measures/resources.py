@@ -1,4 +1,4 @@
-"""The time, tokens and cost of a trial, and of a pass once the failures are paid for too."""
+"""Measure the time, tokens and cost of a trial, and of a pass with the failures paid for too."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from passgrid.core.vocabulary.state import FAIL, PASS
 
 
 class _SpentResource(NamedTuple):
-    column: str  # In the state's slots.
-    key: str  # In the JSON.
+    column: str  # This names a column of the state's slots.
+    key: str  # This is the resource's name in the JSON.
     title: str
     show: Callable[[float], str]
-    suffix: str = ""  # Follows the figure in a sentence, if `show` gives no unit.
+    suffix: str = ""  # The suffix follows the figure in a sentence, if `show` gives no unit.
 
 
 _RESOURCES = (

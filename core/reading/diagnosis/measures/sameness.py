@@ -1,4 +1,4 @@
-"""How alike a task's trials are: in their answers, their actions and the tools on offer."""
+"""Measure how alike a task's trials are in their answers, actions and offered tools."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from passgrid.core.reading.diagnosis.measures.base import (
 from passgrid.core.reading.diagnosis.task_analysis import Divergence, TaskAnalysis
 from passgrid.core.reading.stats.consistency import mean_likeness
 
-_OffersByTask = dict[int, Counter[OfferedTools]]  # How many of a task's trials had each offer.
+_OffersByTask = dict[int, Counter[OfferedTools]]  # It counts a task's trials by their offer.
 _CONSISTENT = 0.9 - 1e-9  # A mean of exactly 0.9 may be rounded down.
 _CACHE_SECONDS = 0.1
 _CACHE_SPEED_UP = 5
@@ -31,7 +31,7 @@ _FEWEST_ANSWERS_FOR_A_CACHE = 5
 
 
 def distinct_outputs(subject: Subject) -> Measure:
-    """How many different answers each task got, and where they begin to differ."""
+    """Measure how many different answers each task got, and where they begin to differ."""
     measure = Measure("distinct_outputs", "Distinct outputs", "No task has two recorded answers.")
     answers = {}
     distinct = {}
@@ -78,7 +78,7 @@ def distinct_outputs(subject: Subject) -> Measure:
 
 
 def _evidence_of_cache(subject: Subject) -> str | None:
-    """A sentence on how fast the trials were, if they were fast enough to suggest a cache."""
+    """Return a sentence on the trials' speed, if they were fast enough to suggest a cache."""
     seconds = subject.state.slots["duration"][subject.condition].astype(float)
     task_is_timed = ~np.isnan(seconds).all(axis=1)
     if not task_is_timed.any():
@@ -92,7 +92,7 @@ def _evidence_of_cache(subject: Subject) -> str | None:
 
 
 def consistency(subject: Subject) -> Measure:
-    """How alike the sequences of tools in a task's trials are, and how that bears on passing."""
+    """Measure how alike a task's sequences of tools are, and how that bears on passing."""
     measure = Measure("consistency", "Behavioural consistency", NEEDS_STEPS)
     scores = {}
     for task, analysis in subject.analyses.items():
@@ -119,7 +119,7 @@ def consistency(subject: Subject) -> Measure:
 
 
 def action_space(subject: Subject) -> Measure:
-    """Whether a task's trials were offered the same tools, within and between conditions."""
+    """Measure whether a task's trials were offered the same tools, in each condition and all."""
     missing = "No step lists the tools on offer. --capture proxy and --model record them."
     measure = Measure("action_space", "Action-space stability", missing)
     offers_by_task = _offers_by_task(subject.analyses)
@@ -172,7 +172,7 @@ def _offers_by_task(analyses: dict[int, TaskAnalysis]) -> _OffersByTask:
 
 
 def _compare_conditions(own: _OffersByTask, theirs: _OffersByTask) -> tuple[float | None, set[str]]:
-    """The mean overlap and the changes, over the tasks that have offers in both conditions."""
+    """Return the mean overlap and the changes, over the tasks with offers in both conditions."""
     overlaps = []
     changes: set[str] = set()
     for task in own:
@@ -184,14 +184,14 @@ def _compare_conditions(own: _OffersByTask, theirs: _OffersByTask) -> tuple[floa
 
 
 def _overlap_within(offers: Counter[OfferedTools]) -> float:
-    """The mean Jaccard overlap over the pairs of different trials."""
+    """Return the mean Jaccard overlap over the pairs of different trials."""
     trials = offers.total()
     # The sum also pairs each trial with itself, at an overlap of 1.
     return (_summed_overlap(offers, offers) - trials) / (trials * (trials - 1))
 
 
 def _summed_overlap(first: Counter[OfferedTools], second: Counter[OfferedTools]) -> float:
-    """The Jaccard overlap, summed over every pair of one trial from each side."""
+    """Return the Jaccard overlap, summed over every pair of one trial from each side."""
     return sum(
         a_trials * b_trials * len(a & b) / len(a | b)
         for a, a_trials in first.items()

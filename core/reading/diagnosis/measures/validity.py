@@ -1,4 +1,4 @@
-"""Whether the tests, not the agent, are at fault."""
+"""Measure whether the tests, and not the agent, are at fault."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _FEWEST_TRIES = 3
 
 
 def validity(subject: Subject) -> Measure:
-    """The signs of a bad test: an unsteady grader, a lenient one, or a task that never passes."""
+    """Look for signs of a bad test: an unsteady or lenient grader, or a task never passed."""
     measure = Measure("validity", "Test validity", summary="")
     overturned = [regrade.features for regrade in subject.regrades if regrade.differs]
     empty_outcomes = subject.probes.empty or {}
@@ -67,7 +67,7 @@ def validity(subject: Subject) -> Measure:
 
 
 def hopeless_tasks(subject: Subject) -> list[int]:
-    """The tasks that failed every one of several tries, in a campaign where others pass."""
+    """Return the tasks that failed every one of several tries, in a campaign where others pass."""
     if len(subject.failing) == len(subject.trials):
         return []
     return [
