@@ -20,7 +20,7 @@ from passgrid.core.base.units import parse_duration, parse_rate
 if TYPE_CHECKING:
     from passgrid.core.input.settings.schema import ImportOptions
     from passgrid.core.reading.stats.monitor_state import MonitorState
-    from passgrid.core.running.monitor.runs import Source
+    from passgrid.core.running.monitor.runs import RunSource
     from passgrid.core.vocabulary.events import MonitorSettings
 
 
@@ -132,7 +132,7 @@ def _monitor_settings(window: int, min_rate: str | None, baseline: str | None) -
 
 def _listen(
     port: str, wait: str, import_options: ImportOptions, warn: Callable[[str], None]
-) -> Source:
+) -> RunSource:
     from passgrid.core.running.monitor.receiver import OtlpSource
 
     return OtlpSource(port, parse_duration(wait, "--wait"), import_options, warn)
@@ -140,7 +140,7 @@ def _listen(
 
 def _open_table(
     file: Path | None, once: bool, import_options: ImportOptions, warn: Callable[[str], None]
-) -> Source:
+) -> RunSource:
     from passgrid.core.running.monitor.table import TableSource
 
     if str(file) == "-":

@@ -14,17 +14,17 @@ from passgrid.core.input.files.decoding import MOST_BYTES
 from passgrid.core.input.files.problems import BadRow
 from passgrid.core.input.files.row import Row
 
-_RULER = re.compile(r"[\s|+:]*[-=]{3}[-=\s|+:]*")  # Under the header of a Markdown or SQL table.
+_RULER = re.compile(r"[\s|+:]*[-=]{3}[-=\s|+:]*")  # Markdown and SQL rule off a header.
 
 
-class Header(NamedTuple):
-    line: int  # From 1. The rows begin on the next line.
+class TableHeader(NamedTuple):
+    line: int  # Lines count from 1, and the rows begin on the next line.
     delimiter: str
     names: list[str]
 
 
 class _Record(NamedTuple):
-    """What the csv module makes of the next line, or of several where a cell spans them."""
+    """A record is the csv module's reading of a line, or of the lines that a cell spans."""
 
     cells: list[str]
     raw: str
@@ -50,9 +50,9 @@ def _parse(lines: Iterable[str], delimiter: str) -> tuple[list[str], int]:
 
 
 class RowReader:
-    """Turns the lines under a header into rows. A bad row costs only its first line."""
+    """This reader turns the lines under a header into rows. A bad row costs only its first line."""
 
-    def __init__(self, header: Header, most_lines_a_row: int | None = None) -> None:
+    def __init__(self, header: TableHeader, most_lines_a_row: int | None = None) -> None:
         self.header = header
         self._most_lines_a_row = most_lines_a_row
         self._unread: deque[str] = deque()
@@ -121,7 +121,7 @@ class RowReader:
 
 
 def _has_stray_quote(record: _Record) -> bool:
-    """Whether a quote has swallowed the lines below it, up to the next quote or to the end."""
+    """Return whether a quote has swallowed the lines below it, to the next quote or the end."""
     if record.is_open:
         return True
     if record.line_count == 1:

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from passgrid.core.input.files.delimited import Header, RowReader
+from passgrid.core.input.files.delimited import RowReader, TableHeader
 from passgrid.core.input.files.headers import MOST_SEARCHED_LINES, HeaderSearch
-from passgrid.core.input.files.lines import MOST_LINE_LENGTH, Lines, Mark
+from passgrid.core.input.files.lines import MOST_LINE_LENGTH, LineMarker, Lines
 from passgrid.core.input.files.problems import BadRow, Warn
 from passgrid.core.input.files.row import Row
 from passgrid.core.vocabulary.steps import json_or_text
@@ -34,10 +34,10 @@ class GrowingRows:
         count_known: Callable[[Sequence[str]], int],
         warn: Warn,
     ) -> None:
-        """`count_known` counts the cells of a line that name a column, to find the header."""
+        """Open the file. `count_known` counts a line's names of columns, to find the header."""
         self._lines = Lines(path, follow, warn)
         self._count_known = count_known
-        self._last_header: Header | None = None
+        self._last_header: TableHeader | None = None
         self._last_line_at = time.monotonic()
         self._start_file()
 
@@ -75,13 +75,13 @@ class GrowingRows:
         self._table: RowReader | None = None
         self._search = HeaderSearch(self._count_known, self._last_header)
 
-    def _take(self, line: str | Mark) -> Iterator[Row | BadRow]:
-        if line is Mark.NEW_FILE:
+    def _take(self, line: str | LineMarker) -> Iterator[Row | BadRow]:
+        if line is LineMarker.NEW_FILE:
             yield from self._flush()
             self._start_file()
             return
         self._line_number += 1
-        if line is Mark.TOO_LONG:
+        if line is LineMarker.TOO_LONG:
             yield BadRow(self._line_number, f"it is over {MOST_LINE_LENGTH >> 20} MB")
             line = ""  # The table must still count the line.
         if self._table is not None:

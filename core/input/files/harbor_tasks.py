@@ -17,7 +17,7 @@ _CLUTTER = {".git", ".DS_Store", "__pycache__"}
 
 
 def harbor_tasks_in(folder: Path) -> list[Path]:
-    """The folder itself, or those in it. Harbor's downloads put each in one more folder."""
+    """Return the folder if it is a task, or else the tasks in it. Downloads nest them twice."""
     for pattern in (_MARKER, f"*/{_MARKER}", f"*/*/{_MARKER}"):
         tasks = [file.parent for file in folder.glob(pattern)]
         if tasks := [task for task in tasks if any((task / part).is_dir() for part in _PARTS)]:
@@ -35,7 +35,7 @@ def fields_of_harbor_task(folder: Path) -> dict[str, Any]:
     fields = {
         "input": "\n\n".join(read_text(each).strip() for each in instructions),
         "path": str(folder.absolute()),
-        "checksum": _checksum(folder),  # So that a task with other tests is another task.
+        "checksum": _checksum(folder),  # A task with other tests is another task.
     }
     if not isinstance(metadata, dict):
         return fields

@@ -29,13 +29,13 @@ def read(text: str, suffix: str, known: Collection[str]) -> list[Row] | None:
     is_named_json = suffix in _SUFFIXES and opening in ("{", "[", '"')
     if not is_named_json and not _LOOKS_LIKE_JSON.match(text, start):
         if suffix in _SUFFIXES and _LOOKS_LIKE_JSON.search(text):
-            _Document(text).value_at(start)  # To raise about the text that stands before the JSON.
+            _JsonText(text).value_at(start)  # This raises about the text before the JSON.
         return None
     if opening == '"':
         first_line = text[start:].partition("\n")[0]
         if names_a_column(first_line.split(","), known):
             return None  # It is the quoted header of a table.
-    document = _Document(text)
+    document = _JsonText(text)
     values = list(document.values_from(start))
     if opening == "{" and len(values) == 1:
         at, value = values[0]
@@ -48,8 +48,8 @@ def _skip(pattern: re.Pattern[str], text: str, at: int) -> int:
     return match.end() if match else at
 
 
-class _Document:
-    """JSON text, read by position so that each row's line is known."""
+class _JsonText:
+    """This class reads JSON text by position, so that each row's line is known."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -57,8 +57,8 @@ class _Document:
         self._decoder = json.JSONDecoder(
             parse_float=WrittenFloat, strict=False, object_pairs_hook=self._object
         )
-        self._value_start = 0  # Of the value that is being decoded.
-        self._list_end = 0  # Of the list that was read last.
+        self._value_start = 0  # The value that is being decoded starts here.
+        self._list_end = 0  # The list that was read last ends here.
 
     def line_of(self, at: int) -> int:
         return bisect.bisect_left(self._line_ends, at) + 1

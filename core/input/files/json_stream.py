@@ -16,7 +16,7 @@ from passgrid.core.input.files.decoding import stream_text
 from passgrid.core.input.files.problems import Broken, Warn
 
 MOST_VALUE_CHARACTERS = 512 * 2**20
-# Besides separators: a comment, or the code fence of a chat, as the reader of tables allows.
+# A gap holds separators, comments or a chat's code fence, as the reader of tables allows.
 _GAP = re.compile(r"(?:[\s,:]+|(?://|#)[^\n]*\n|```\w*)*+")
 # An error this near the end of the text may only be a word or an escape that was cut in two.
 _NEAR_THE_END = 16
@@ -24,19 +24,19 @@ _decode = json.JSONDecoder(strict=False).raw_decode
 
 
 class _Scanner:
-    """Holds only the text of the value that is being read."""
+    """A scanner holds only the text of the value that is being read."""
 
     def __init__(self, source: Iterator[str]) -> None:
         self._source = source
         self._text = ""
         self._at = 0
-        self._first_line = 1  # The line of the file on which `_text` starts.
+        self._first_line = 1  # `_text` starts on this line of the file.
 
     def peek(self) -> str:
         """Return the first character of the next token, or nothing at the end of the file."""
         while True:
             gap = _GAP.match(self._text, self._at)
-            assert gap  # It may be empty, so it always matches.
+            assert gap  # A gap may be empty, so the pattern always matches.
             self._at = gap.end()
             if self._at < len(self._text) or not self._read_more():
                 return self._text[self._at : self._at + 1]
@@ -138,7 +138,7 @@ def whole(path: Path, warn: Warn) -> dict[str, Any]:
 
 
 def whole_if_readable(path: Path, warn: Warn) -> dict[str, Any]:
-    """Like `whole`, for a file that only adds detail. One that cannot be read is empty."""
+    """Return the top object of a file that only adds detail, or nothing if it is unreadable."""
     try:
         return whole(path, warn)
     except (Broken, OSError):

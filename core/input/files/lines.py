@@ -23,8 +23,8 @@ _HEAD_BYTES = 4096
 _PADDING = "\0\ufeff"
 
 
-class Mark(enum.Enum):
-    """A mark stands in place of a line."""
+class LineMarker(enum.Enum):
+    """A marker stands in place of a line."""
 
     NEW_FILE = enum.auto()  # Another file begins, perhaps with its own header.
     TOO_LONG = enum.auto()
@@ -38,7 +38,7 @@ class _Splitter:
         self._is_too_long = False
         self._ended_in_return = False
 
-    def feed(self, text: str) -> list[str | Mark]:
+    def feed(self, text: str) -> list[str | LineMarker]:
         if not text:
             return []
         ends_in_return = text.endswith("\r")
@@ -47,22 +47,22 @@ class _Splitter:
         self._ended_in_return = ends_in_return
         parts = (self._unfinished_line + with_unix_newlines(text)).split("\n")
         self._unfinished_line = parts.pop().lstrip(_PADDING)
-        lines: list[str | Mark] = [part.lstrip(_PADDING) for part in parts]
+        lines: list[str | LineMarker] = [part.lstrip(_PADDING) for part in parts]
         if self._is_too_long and lines:
-            lines[0] = Mark.TOO_LONG
+            lines[0] = LineMarker.TOO_LONG
             self._is_too_long = False
         if len(self._unfinished_line) > MOST_LINE_LENGTH:
             self._unfinished_line = ""
             self._is_too_long = True
         return lines
 
-    def end(self) -> list[str | Mark]:
+    def end(self) -> list[str | LineMarker]:
         """Return the last line, if it has no line end."""
         line = self._unfinished_line.rstrip("\x1a")  # The `copy` of Windows appends Ctrl+Z.
         self._unfinished_line = ""
         if self._is_too_long:
             self._is_too_long = False
-            return [Mark.TOO_LONG]
+            return [LineMarker.TOO_LONG]
         if not line:
             return []
         return [line]
@@ -94,7 +94,7 @@ class Lines:
         self._head = b""
         self._offset = 0
 
-    def read(self) -> Sequence[str | Mark] | None:
+    def read(self) -> Sequence[str | LineMarker] | None:
         """Return the next few whole lines, or None if nothing has come."""
         if self._is_stream:
             readable, _, _ = select.select([self._descriptor], [], [], 0)
@@ -131,15 +131,15 @@ class Lines:
         is_shorter = os.fstat(self._descriptor).st_size < self._offset
         return is_shorter or os.pread(self._descriptor, len(self._head), 0) != self._head
 
-    def _restart(self) -> list[str | Mark]:
+    def _restart(self) -> list[str | LineMarker]:
         """Go to the start of the open file, and return the end of what was read before."""
         last_line = self._splitter.end()
         self._splitter = _Splitter()
         self._head = b""
         self._offset = os.lseek(self._descriptor, 0, os.SEEK_SET)
-        return [*last_line, Mark.NEW_FILE]
+        return [*last_line, LineMarker.NEW_FILE]
 
-    def _follow_rotation(self) -> list[str | Mark] | None:
+    def _follow_rotation(self) -> list[str | LineMarker] | None:
         """Move to the file that now has the path. Return None if there is none to move to."""
         assert self._path
         try:

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from passgrid.core.base.errors import PassgridError
 
-# Passes one line to the user, about something that does not stop the read.
+# This callback tells the user in one line about something that does not stop the read.
 Warn = Callable[[str], None]
 
 
 class Broken(PassgridError):
-    """A file that is cut short, corrupt or not text. What came before this point was read."""
+    """A file is cut short, corrupt or not text. What came before this point was read."""
 
 
 class BadRow(NamedTuple):
-    """A row that cannot be read. The caller decides whether to go on without it."""
+    """A row cannot be read. The caller decides whether to go on without it."""
 
     line: int
     cause: str

@@ -11,8 +11,8 @@ from passgrid.core.base.text import name_key
 
 class Row(NamedTuple):
     line: int
-    value: Any  # A dict of column to cell, or a bare value where the file has no columns.
-    key: str | None = None  # Set where the file maps names to rows.
+    value: Any  # The value maps columns to cells, unless the file has no columns.
+    key: str | None = None  # The key is set where the file maps names to rows.
 
 
 def names_a_column(names: Iterable[str], known: Collection[str]) -> bool:

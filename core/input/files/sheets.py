@@ -41,7 +41,7 @@ def is_workbook(file: io.BufferedIOBase) -> bool:
 
 
 def workbook_as_csv(data: bytes, known: Collection[str]) -> str:
-    """Its one sheet with rows, so that titles and headers are found as in any other table."""
+    """Return the one sheet with rows as CSV, so that its header is found as in any table."""
     import python_calamine as calamine
 
     try:
@@ -71,7 +71,7 @@ def workbook_as_csv(data: bytes, known: Collection[str]) -> str:
 
 
 def _check_size(data: bytes) -> None:
-    """calamine fills in every cell up to the farthest, and ends the process if it cannot."""
+    """Refuse a huge sheet, as calamine fills in every cell and ends the process if it cannot."""
     if not data.startswith(_ZIP):
         return
     import zipfile
@@ -96,7 +96,7 @@ def _as_shown(cell: object) -> str:
     if isinstance(cell, bool):
         return str(cell).lower()
     if isinstance(cell, float):
-        return f"{cell:.15g}"  # As Excel shows it, so 7 is not 7.0.
+        return f"{cell:.15g}"  # Excel shows 15 digits, and 7 rather than 7.0.
     return str(cell).replace("\r\n", "\n")
 
 
@@ -120,7 +120,7 @@ def parquet_rows(data: bytes) -> list[Row]:
 
 
 def _without_gaps(record: dict[str, Any]) -> dict[str, Any]:
-    """pandas writes an empty cell as NaN."""
+    """Return the record with None for each NaN, which is how pandas writes an empty cell."""
     return {
         name: None if isinstance(cell, float) and math.isnan(cell) else cell
         for name, cell in record.items()

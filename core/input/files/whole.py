@@ -56,7 +56,7 @@ def read_rows(path: Path, known: Collection[str], warn: Warn = log_warning) -> l
 
 
 def read_document(path: Path) -> Any:
-    """A JSON or YAML file as one value, or else None. `read_rows` says what is wrong with it."""
+    """Return a JSON or YAML file as one value, or None. `read_rows` says what is wrong with it."""
     text = _without_fence(read_text(path, ignore_warning))
     try:
         return json.loads(text) if format_suffix(path) == ".json" else yaml_rows.document(text)

@@ -14,7 +14,7 @@ from passgrid.core.vocabulary.values import WrittenFloat
 if TYPE_CHECKING:
     import yaml
 
-# After any comments: `---`, a list of mappings, or a name above such a list.
+# After any comments, YAML starts with `---`, a list of mappings, or a name above such a list.
 _LOOKS_LIKE_YAML = re.compile(
     r"(?:[ \t]*(?:#.*)?\n)*(?:---[ \t]*\n|- +\w+:\s|\w+:[ \t]*\n\s*- +\w+:\s)"
 )
@@ -42,7 +42,7 @@ def read(text: str, suffix: str, known: Collection[str]) -> list[Row] | None:
 
 
 def document(text: str) -> Any:
-    """The text as one value, or None if it is not one valid document."""
+    """Return the text as one value, or None if it is not one valid document."""
     import yaml
 
     try:
@@ -65,7 +65,7 @@ def _invalid_yaml(error: yaml.YAMLError, text: str) -> PassgridError:
 
 
 class _Converter:
-    """Turns nodes into plain values. It counts them, because aliases can multiply without end."""
+    """A converter turns nodes into values, and counts them, as aliases can multiply without end."""
 
     def __init__(self) -> None:
         self._value_count = 0
@@ -127,7 +127,7 @@ class _Converter:
 
 
 def _scalar(node: yaml.ScalarNode) -> Any:
-    """Only what JSON would call a number or a boolean becomes one."""
+    """Return a scalar's value. Only what JSON would call a number or a boolean becomes one."""
     text: str = node.value
     if node.tag == _NULL_TAG:
         return None

@@ -28,39 +28,39 @@ from passgrid.core.vocabulary.events import (
 )
 
 MOST_SLOTS = 20_000_000
-_SECONDS_A_RESULT = 0.05  # For a replay of results that have no times.
+_SECONDS_A_RESULT = 0.05  # Results that have no times are replayed at this pace.
 _LONGEST_RUN_SECONDS = 1e9  # Start times further apart than this cannot be real.
 _MOST_INPUT_CHARACTERS = 8_000
 
 
-class Place(NamedTuple):
+class TrialKey(NamedTuple):
     task: str
-    attempt: int  # From 1.
+    attempt: int  # Attempts count from 1.
     condition: str
 
 
-class _Run(NamedTuple):
-    """A batch, and its cases as they would lie in a grid of their own."""
+class _PlacedBatch(NamedTuple):
+    """This holds a batch, and its cases as they would lie in a grid of their own."""
 
     batch: Batch
-    cases: dict[Place, Case]
+    cases: dict[TrialKey, Case]
 
 
 class _Tick(NamedTuple):
-    """A trial's start or its result, in a replay."""
+    """A tick is a trial's start or its result, in a replay."""
 
     clock: float
     is_result: bool
-    place: Place
+    place: TrialKey
 
 
 @dataclass
-class Grid:
-    cases: dict[Place, Case]
+class CaseGrid:
+    cases: dict[TrialKey, Case]
     planned_tasks: list[str] = field(default_factory=list)
     planned_rounds: int = 0
     notices: list[str] = field(default_factory=list)
-    skipped: int = 0  # Trials of tasks that were skipped every time.
+    skipped: int = 0  # This counts the trials of tasks that were skipped every time.
 
     def drop_skipped_tasks(self) -> None:
         ran = {
@@ -76,7 +76,7 @@ class Grid:
 
     @property
     def task_ids(self) -> list[str]:
-        """Sorted by id, since a file's own order may list the passes first."""
+        """Return the ids sorted, since a file's own order may list the passes first."""
         ids = {place.task for place in self.cases}.union(self.planned_tasks)
         return sorted(ids, key=natural_key)
 
@@ -102,12 +102,12 @@ class Grid:
         return tasks
 
 
-def arrange(batches: Sequence[Batch], keep_skipped: bool = False) -> Grid:
-    """Batches that share an agent and tasks are its attempts. Others are parts of one run."""
+def arrange(batches: Sequence[Batch], keep_skipped: bool = False) -> CaseGrid:
+    """Lay batches out as attempts if they share an agent and tasks, or else as parts of a run."""
     notices: list[str] = []
     batches = joined(batches, notices)
-    grid = Grid({}, notices=[text for batch in batches for text in batch.warnings] + notices)
-    runs = [_Run(batch, _placed(batch.cases)) for batch in batches]
+    grid = CaseGrid({}, notices=[text for batch in batches for text in batch.warnings] + notices)
+    runs = [_PlacedBatch(batch, _placed(batch.cases)) for batch in batches]
     # Retries may lie inside each file, or each may be a file of its own.
     inside_files = _mark_retries([run.cases for run in runs])
     _place_runs(grid, runs)
@@ -125,18 +125,18 @@ def arrange(batches: Sequence[Batch], keep_skipped: bool = False) -> Grid:
     return grid
 
 
-def _placed(cases: list[Case]) -> dict[Place, Case]:
+def _placed(cases: list[Case]) -> dict[TrialKey, Case]:
     by_condition: defaultdict[str, list[Case]] = defaultdict(list)
     for case in cases:
         by_condition[case.condition].append(case)
     return {
-        Place(case.task, attempt, condition): case
+        TrialKey(case.task, attempt, condition): case
         for condition, own_cases in by_condition.items()
         for attempt, case in _numbered(own_cases)
     }
 
 
-def _mark_retries(parts: list[dict[Place, Case]]) -> Retries | None:
+def _mark_retries(parts: list[dict[TrialKey, Case]]) -> Retries | None:
     """If a task's later attempts in each part are clearly retries, mark them so."""
     rows: defaultdict[tuple[int, str, str], list[Case]] = defaultdict(list)
     for index, part in enumerate(parts):
@@ -154,10 +154,10 @@ def _mark_retries(parts: list[dict[Place, Case]]) -> Retries | None:
     return retries
 
 
-def _place_runs(grid: Grid, runs: list[_Run]) -> None:
+def _place_runs(grid: CaseGrid, runs: list[_PlacedBatch]) -> None:
     # Among several runs, the reruns of one would take the columns of the next.
     drop_reruns = _share_rows(runs)
-    rounds_taken: dict[tuple[str, str], int] = {}  # By task and condition.
+    rounds_taken: dict[tuple[str, str], int] = {}  # The key is a task and a condition.
     for batch, cases in runs:
         if drop_reruns and any(case.rerun for case in cases.values()):
             cases = _placed([case for case in cases.values() if not case.rerun])
@@ -169,7 +169,7 @@ def _place_runs(grid: Grid, runs: list[_Run]) -> None:
             earlier_rounds[condition] = max(earlier_rounds[condition], taken)
             own_rounds[condition] = max(own_rounds[condition], attempt)
         for (task, attempt, condition), case in cases.items():
-            grid.cases[Place(task, earlier_rounds[condition] + attempt, condition)] = case
+            grid.cases[TrialKey(task, earlier_rounds[condition] + attempt, condition)] = case
             rounds_taken[task, condition] = earlier_rounds[condition] + own_rounds[condition]
         if batch.finished is False:
             grid.planned_tasks += batch.planned_tasks
@@ -177,7 +177,7 @@ def _place_runs(grid: Grid, runs: list[_Run]) -> None:
             grid.planned_rounds = max(grid.planned_rounds, planned_rounds)
 
 
-def _share_rows(runs: list[_Run]) -> bool:
+def _share_rows(runs: list[_PlacedBatch]) -> bool:
     seen: set[tuple[str, str]] = set()
     for run in runs:
         rows = {(place.task, place.condition) for place in run.cases}
@@ -187,7 +187,7 @@ def _share_rows(runs: list[_Run]) -> bool:
     return False
 
 
-def _caveats(grid: Grid, batches: Sequence[Batch]) -> Iterator[str]:
+def _caveats(grid: CaseGrid, batches: Sequence[Batch]) -> Iterator[str]:
     agents = sorted({batch.agent for batch in batches if batch.agent})
     if len(agents) > 1 and len(grid.conditions) == 1:
         yield f"Counted as one agent, though the runs name several: {listing(agents, 4)}."
@@ -224,9 +224,9 @@ def _in_order(row: list[Case]) -> list[Case]:
 
 
 def imported_events(
-    grid: Grid, batches: Sequence[Batch], whole: Callable[[Case], Case], growing: bool
+    grid: CaseGrid, batches: Sequence[Batch], whole: Callable[[Case], Case], growing: bool
 ) -> Iterator[Event]:
-    """While a source is `growing`, a slot without a result is still to come, not missing."""
+    """Yield a recording's events. While a source is `growing`, an empty slot is still to come."""
     first_batch = batches[0]
     tasks = grid.tasks(whole)
     conditions = grid.conditions
@@ -278,7 +278,7 @@ def imported_events(
             yield events.TrialFinished(*place, Outcome.MISSING, t=clock)
 
 
-def _due_rounds(grid: Grid, tasks: list[Task], growing: bool) -> dict[str, int]:
+def _due_rounds(grid: CaseGrid, tasks: list[Task], growing: bool) -> dict[str, int]:
     """Return the number of attempts that each task is taken to be due, in each condition."""
     attempts: dict[str, Counter[str]] = {condition: Counter() for condition in grid.conditions}
     for place in grid.cases:
@@ -293,16 +293,16 @@ def _due_rounds(grid: Grid, tasks: list[Task], growing: bool) -> dict[str, int]:
     return due
 
 
-def _empty_places(grid: Grid, tasks: list[Task], due: dict[str, int]) -> Iterator[Place]:
+def _empty_places(grid: CaseGrid, tasks: list[Task], due: dict[str, int]) -> Iterator[TrialKey]:
     for condition, rounds in due.items():
         for attempt in range(1, rounds + 1):
             for task in tasks:
-                place = Place(task.id, attempt, condition)
+                place = TrialKey(task.id, attempt, condition)
                 if place not in grid.cases:
                     yield place
 
 
-def result_events(place: Place, case: Case, clock: float) -> Iterator[Event]:
+def result_events(place: TrialKey, case: Case, clock: float) -> Iterator[Event]:
     mode = ""
     reason = ""
     if case.outcome is not Outcome.PASS:
@@ -333,7 +333,7 @@ def result_events(place: Place, case: Case, clock: float) -> Iterator[Event]:
         yield events.TrialReviewed(*place, verdict=case.ruling)
 
 
-def _timeline(grid: Grid) -> list[_Tick]:
+def _timeline(grid: CaseGrid) -> list[_Tick]:
     """Order the trials by their own times if all have them, else round by round."""
     starts = {place: case.started for place, case in grid.cases.items() if case.started}
     first_start = min(starts.values(), default=0)

@@ -40,33 +40,33 @@ _WORDS: dict[str, Outcome] = {
     **dict.fromkeys(["skip", "skipped"], Outcome.SKIPPED),
 }
 _MOST_FILE_WARNINGS = 5
-EMPTY_CELL = "its cell is empty"  # The reason of a run that a wide table has no verdict for.
+EMPTY_CELL = "its cell is empty"  # This is the reason for a wide table's run without a verdict.
 
 
 @dataclass
 class Batch:
-    """One run of another tool: usually one file. Its importer fills this in."""
+    """A batch is one run of another tool, and usually one file. Its importer fills it in."""
 
     path: Path
     import_options: ImportOptions
     store: CaseStore
-    one_attempt: bool = False  # It is known to hold one run of each case.
+    one_attempt: bool = False  # The batch is known to hold one run of each case.
     tool: str = ""
     name: str = ""
-    suite: str = ""  # The set of tasks, where ids such as 1 and 2 recur in every set.
+    suite: str = ""  # This names the set of tasks, where ids such as 1 and 2 recur in every set.
     agent: str = ""
-    condition: str = ""  # What `conditions.describe` says of the whole run. A case may add to it.
+    condition: str = ""  # `conditions.describe` says this of the whole run. A case may add to it.
     identity: str = ""  # A later batch with the same identity replaces this one.
-    written: float = 0.0  # It says which is later, where that is not their order.
-    tasks: list[Task] = field(default_factory=list)  # Where they are known by their content.
+    written: float = 0.0  # This time says which batch is later, where their order does not.
+    tasks: list[Task] = field(default_factory=list)  # These are set if their content names them.
     copies_in: str = ""  # Batches that have this in common may hold the very same trials.
     may_be_a_log: bool = False  # Its verdicts are only statuses, which any log may have.
     cases: list[Case] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     planned_tasks: list[str] = field(default_factory=list)
     planned_rounds: int = 0
-    finished: bool | None = None  # None where the format has no mark for its end.
-    was_cut_short: bool = False  # It has ended, but before it had all that it was meant to.
+    finished: bool | None = None  # This is None where the format has no mark for its end.
+    was_cut_short: bool = False  # The run has ended, but without all its planned trials.
 
     def add(self, case: Case) -> None:
         self.cases.append(self.store.put(case))

@@ -19,9 +19,9 @@ from passgrid.core.base.text import one_line
 from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Case
 from passgrid.core.vocabulary.values import as_text, to_json_data
 
-POOLED = "none"  # The value of --condition-column that counts everything as one agent.
+POOLED = "none"  # This value of --condition-column counts everything as one agent.
 
-# Settings that say how a run was carried out or repeated, and not which agent it ran.
+# These settings say how a run was carried out or repeated, and not which agent it ran.
 _NOT_OF_THE_AGENT = re.compile(
     r"(^|[._-])(\w*seed|epochs|shuffle|api_?key\w*|token|secret|password|authorization"
     r"|retries|timeout|connections|batch|cache|cache_prompt)($|\.)",
@@ -30,10 +30,10 @@ _NOT_OF_THE_AGENT = re.compile(
 _SHORT_VALUE = re.compile(r"[\w .+/:-]{1,40}")
 
 
-class _Agent(NamedTuple):
+class _AgentConfig(NamedTuple):
     name: str
-    settings: dict[str, Any]  # By dotted key, such as `config.temperature`.
-    known: frozenset[str]  # The settings that its file tells of, by the first part of their keys.
+    settings: dict[str, Any]  # The keys are dotted, as in `config.temperature`.
+    known: frozenset[str]  # Its file tells of the settings whose keys start with these parts.
 
     def knows(self, key: str) -> bool:
         return key.partition(".")[0] in self.known
@@ -64,7 +64,7 @@ def combined(first: str, second: str) -> str:
 
 def condition_names(cases: Iterable[Case]) -> dict[str, str]:
     """Return the name of the condition that each description in the cases belongs to."""
-    agents: dict[str, _Agent] = {}
+    agents: dict[str, _AgentConfig] = {}
     ran_task: defaultdict[str, set[str]] = defaultdict(set)
     for case in cases:
         if case.condition not in agents:
@@ -83,10 +83,10 @@ def condition_names(cases: Iterable[Case]) -> dict[str, str]:
     return names
 
 
-def _parsed(description: str) -> _Agent:
+def _parsed(description: str) -> _AgentConfig:
     name, settings = json.loads(description or describe())
     known = {key: value for key, value in settings.items() if value is not None}
-    return _Agent(name, _dotted(known), frozenset(key.partition(".")[0] for key in known))
+    return _AgentConfig(name, _dotted(known), frozenset(key.partition(".")[0] for key in known))
 
 
 def _dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -101,8 +101,8 @@ def _dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _with_missing_names(agents: dict[str, _Agent]) -> dict[str, _Agent]:
-    """Results that name no agent belong to the only one that is named, if there is only one."""
+def _with_missing_names(agents: dict[str, _AgentConfig]) -> dict[str, _AgentConfig]:
+    """Give the results that name no agent to the named agent, if there is only one."""
     names = {agent.name for agent in agents.values() if agent.name}
     if len(names) != 1:
         return agents
@@ -110,14 +110,14 @@ def _with_missing_names(agents: dict[str, _Agent]) -> dict[str, _Agent]:
     return {description: agent._replace(name=name) for description, agent in agents.items()}
 
 
-def _by_name(agents: dict[str, _Agent]) -> dict[str, dict[str, _Agent]]:
-    groups: defaultdict[str, dict[str, _Agent]] = defaultdict(dict)
+def _by_name(agents: dict[str, _AgentConfig]) -> dict[str, dict[str, _AgentConfig]]:
+    groups: defaultdict[str, dict[str, _AgentConfig]] = defaultdict(dict)
     for description, agent in agents.items():
         groups[agent.name][description] = agent
     return groups
 
 
-def _varied_settings(agents: list[_Agent]) -> set[str]:
+def _varied_settings(agents: list[_AgentConfig]) -> set[str]:
     varied = set()
     for key in {key for agent in agents for key in agent.settings}:
         values = {agent.setting(key) for agent in agents if agent.knows(key)}
@@ -126,7 +126,7 @@ def _varied_settings(agents: list[_Agent]) -> set[str]:
     return varied
 
 
-def _told_apart(name: str, agents: dict[str, _Agent], varied: set[str]) -> dict[str, str]:
+def _told_apart(name: str, agents: dict[str, _AgentConfig], varied: set[str]) -> dict[str, str]:
     """Name agents that share a name, by as few of their varied settings as tell them apart."""
     keys = dict.fromkeys(
         key for agent in agents.values() for key in agent.settings if key in varied
@@ -141,7 +141,7 @@ def _told_apart(name: str, agents: dict[str, _Agent], varied: set[str]) -> dict[
     return {description: label or DEFAULT_CONDITION for description, label in labels.items()}
 
 
-def _words_for(key: str, agents: dict[str, _Agent], bare: bool) -> dict[str, str]:
+def _words_for(key: str, agents: dict[str, _AgentConfig], bare: bool) -> dict[str, str]:
     """Return each agent's value of a setting, as `temperature=0.7`, or numbered as `prompt 2`."""
     short_key = key.rpartition(".")[2]
     values = {description: agent.setting(key) for description, agent in agents.items()}

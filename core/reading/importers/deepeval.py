@@ -17,7 +17,7 @@ from passgrid.core.vocabulary.steps import amount, usage_from
 from passgrid.core.vocabulary.values import as_text
 
 _LISTS = ("testCases", "conversationalTestCases")
-_WRAPPER = "testRunData"  # In .deepeval/.latest_test_run.json.
+_WRAPPER = "testRunData"  # .deepeval/.latest_test_run.json wraps the run in this.
 
 
 def recognises(top: dict[str, Any]) -> bool:
@@ -33,7 +33,7 @@ def read(batch: Batch) -> None:
     batch.agent = as_text(settings.get("model"))
     batch.condition = describe(batch.agent, hyperparameters=settings or None)
     for name in _LISTS:
-        # They are written as they finish.
+        # Test cases are written as they finish.
         for test in sorted(
             objects_in(run.get(name)), key=lambda test: amount(test.get("order")) or 0
         ):
@@ -83,7 +83,7 @@ def _case(batch: Batch, test: dict[str, Any]) -> Case:
 
 
 def _task(name: str, asked: str) -> str:
-    """A name is a row's number unless the user gave one, and a test function's cases share one."""
+    """Return a case's task. A name alone may be a row's number, or shared by a function's cases."""
     question = one_line(asked, 200)
     is_numbered = name.rpartition("test_case_")[2].isdecimal()
     return question if is_numbered or not name else f"{name}: {question}"

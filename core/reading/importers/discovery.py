@@ -58,7 +58,7 @@ class NothingYet(PassgridError):
 
 
 class Importer:
-    """Reads sources, and remembers them so that a second look reads only what has changed."""
+    """An importer reads sources, and remembers them so as to reread only what has changed."""
 
     def __init__(
         self, import_options: ImportOptions, newer_than: float = 0.0, one_attempt: bool = False

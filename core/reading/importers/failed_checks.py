@@ -17,14 +17,14 @@ from passgrid.core.input.files.json_stream import whole_if_readable
 from passgrid.core.vocabulary.values import as_text
 
 _MOST_NAMES = 50
-# The lines in which pytest and unittest name a test that did not pass.
+# In these lines, pytest and unittest name a test that did not pass.
 _NAMED_IN_OUTPUT = re.compile(
     r"^(?:FAILED|ERROR) (\S+::\S+)|^(?:FAIL|ERROR): (\w+) \([\w.]+\)", re.MULTILINE
 )
 
 
 def in_reports(paths: Iterable[Path]) -> list[str]:
-    """From the first CTRF or JUnit report that names any. One that is unreadable names none."""
+    """Return the failed checks from the first readable CTRF or JUnit report that names any."""
     for path in paths:
         if path.is_file():
             names = _in_junit(path) if path.suffix == ".xml" else _in_ctrf(path)
@@ -53,7 +53,7 @@ def _in_junit(path: Path) -> list[str]:
                     names.append("::".join(part for part in parts if part))
                 element.clear()
     except (ParseError, DefusedXmlException, OSError, LookupError, ValueError):
-        pass  # Those before the damage still count.
+        pass  # The checks before the damage still count.
     return names
 
 

@@ -54,7 +54,7 @@ def recognises(top: dict[str, Any]) -> bool:
 
 
 def is_job(folder: Path) -> bool:
-    """A job's own name looks like a trial's, so the contents decide."""
+    """Return whether a folder is a job. Its name looks like a trial's, so its contents decide."""
     if "n_total_trials" in whole_if_readable(folder / "result.json", ignore_warning):
         return True
     first_trial = next(folder.glob("*/result.json"), None)
@@ -148,7 +148,7 @@ def _condition(result: dict[str, Any]) -> str:
     version = agent.get("version")
     return describe(
         " ".join(name for name in names if name),
-        version=None if version == "unknown" else version,  # As when the agent's set-up failed.
+        version=None if version == "unknown" else version,  # A failed set-up leaves it unknown.
         provider=model.get("provider"),
         kwargs=config.get("kwargs"),
     )
@@ -188,14 +188,14 @@ def _steps(file: Path, warn: Warn, seen: set[Path]) -> Iterator[Step]:
         if not document:
             yield gap(f"the trajectory {file.name} cannot be read")
         yield from _steps_in(document, file.parent, warn, seen)
-        # Only a neighbour: a file must not send the reader elsewhere on the disk.
+        # Only a neighbour is read, as a file must not send the reader elsewhere on the disk.
         file = file.parent / Path(as_text(document.get("continued_trajectory_ref"))).name
 
 
 def _steps_in(
     document: dict[str, Any], folder: Path, warn: Warn, seen: set[Path]
 ) -> Iterator[Step]:
-    """A subagent's steps follow the turn that refers to it, or else come last."""
+    """Yield the steps. A subagent's follow the turn that refers to it, or else come last."""
     embedded = objects_in(document.get("subagent_trajectories"))
     waiting = {
         as_text(each.get("trajectory_id")) or str(n): each for n, each in enumerate(embedded)

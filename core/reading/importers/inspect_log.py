@@ -32,7 +32,8 @@ else:
 MOST_MEMBER_BYTES = 256 * 2**20
 MOST_ARCHIVE_BYTES = 64 * 2**30
 MOST_EXPANSION = 1_000
-_LETTER_SCORES = {"C": 1, "I": 0, "P": 0.5, "N": 0}  # Correct, incorrect, partial, no answer.
+# The letters stand for correct, incorrect, partial and no answer.
+_LETTER_SCORES = {"C": 1, "I": 0, "P": 0.5, "N": 0}
 _ATTACHMENT = "attachment://"
 _INVALIDATED = "invalidated"
 _LONGEST_FIELD = 199
@@ -165,9 +166,9 @@ def _condition(spec: dict[str, Any], plan: dict[str, Any]) -> str:
 
 
 def _shards_folder(path: Path) -> str:
-    """`inspect log merge-shards` copies the logs in NAME.shards/*/ into NAME.eval.
+    """Return the folder NAME.shards for a log in it or for NAME.eval, and nothing for another.
 
-    Return that folder for any of these logs, and nothing for another.
+    `inspect log merge-shards` copies the logs in NAME.shards/*/ into NAME.eval.
     """
     if path.parent.parent.suffix == ".shards":
         return str(path.parent.parent)
@@ -223,7 +224,7 @@ def _resolved(value: Any, attachments: dict[str, Any]) -> Any:
 
 
 def _input_text(sample_input: Any) -> str:
-    """A sample's input is text or a list of messages."""
+    """Return the text of a sample's input, which may be a list of messages."""
     texts = [text_of(message.get("content")) for message in objects_in(sample_input)]
     return "\n".join(texts) or as_text(sample_input)
 

@@ -67,7 +67,7 @@ def _latest(batches: Sequence[Batch]) -> list[Batch]:
 
 def _with_tasks_paired(batches: list[Batch]) -> list[Batch]:
     """Give one task one id in all batches, and an edited task an id of its own."""
-    known: dict[str, Task] = {}  # By the id that is given to it.
+    known: dict[str, Task] = {}  # The key is the id that the task is given.
     paired = []
     for batch in batches:
         ids = {}
@@ -83,7 +83,7 @@ def _with_tasks_paired(batches: list[Batch]) -> list[Batch]:
 
 
 def _new_id(task: Task, known: dict[str, Task]) -> str:
-    """Its own id if that is free, or else that of the same edit in an earlier batch."""
+    """Return the task's id if it is free, or else the id of the same edit in an earlier batch."""
     name = task.id
     version = 1
     while name in known and not is_same_task(known[name], task):

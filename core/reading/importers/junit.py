@@ -24,7 +24,7 @@ from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import amount, usage_from
 
 _VERDICTS = {"failure": Outcome.FAIL, "error": Outcome.ERROR, "skipped": Outcome.SKIPPED}
-# The end of a suite's name that says which run it is, and not which tests.
+# This end of a suite's name says which run it is, and not which tests.
 _RUN_MARK = re.compile(
     r"(?:@stress-\d+|-\d{14}|[ _(-]*\d{4}-\d\d-\d\d[\dT :.Z_-]{0,20}\)?"
     r"|[ _(-]*(?<![a-z])(?:run|attempt|iteration|repeat|retry)[ _#-]{0,2}\d+\)?)$",
@@ -32,26 +32,26 @@ _RUN_MARK = re.compile(
 )
 _MOST_NAME_CHARACTERS = 1_000
 _SCRIPT_FILE = re.compile(r"\.[cm]?[jt]sx?$")
-# These write each test once, so two cases of one name are two tests.
+# These tools write each test once, so two cases of one name are two tests.
 _NEVER_REPEAT = ("jest tests", "vitest tests", "Mocha Tests")
 _BROWSER_DID_NOT_START = "browserType."
 
 
-class _Suite(NamedTuple):
+class _TestSuite(NamedTuple):
     name: str
-    path: str  # With the suites around it.
+    path: str  # The path includes the suites around this one.
     file: str
     first_case: int
     is_playwright: bool = False
 
 
-_NO_SUITE = _Suite("", "", "", 0)
+_NO_SUITE = _TestSuite("", "", "", 0)
 
 
 def read(batch: Batch) -> None:
     batch.tool = "JUnit XML"
     text = read_text(batch.path, batch.warn).lstrip()
-    report = _Report(batch)
+    report = _JUnitParser(batch)
     try:
         report.parse(text)
     except DefusedXmlException:
@@ -63,18 +63,18 @@ def read(batch: Batch) -> None:
             "its XML is cut short or damaged", "Copy or export it again.", line=error.position[0]
         ) from None
     finally:
-        report.add_cases()  # Those before any damage still count.
+        report.add_cases()  # The cases before any damage still count.
     batch.finished = True
 
 
-class _Report:
+class _JUnitParser:
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
         self._cases: list[Case] = []
         self._root: dict[str, str] = {}
         self._times = NumberColumn()
-        self._suites = [_NO_SUITE]  # Those that are open, innermost last.
-        self._raised: list[str] = []  # The tests that ended in an exception of their own.
+        self._suites = [_NO_SUITE]  # These suites are open, and the innermost is last.
+        self._raised: list[str] = []  # These tests ended in an exception of their own.
 
     def parse(self, text: str) -> None:
         for event, element in iterparse(io.StringIO(text), ("start", "end")):
@@ -114,7 +114,7 @@ class _Report:
         project = element.get("hostname") if is_playwright else ""
         path = _joined(outer.path[-_MOST_NAME_CHARACTERS:], project or name)
         file = element.get("file") or element.get("filepath") or outer.file
-        self._suites.append(_Suite(name, path, file, len(self._cases), is_playwright))
+        self._suites.append(_TestSuite(name, path, file, len(self._cases), is_playwright))
 
     def _close_suite(self, element: Element) -> None:
         suite = self._suites.pop()
@@ -130,7 +130,7 @@ class _Report:
         self._cases[suite.first_case :] = cases
 
     def _without_todos(self, cases: list[Case], todos: int) -> list[Case]:
-        """jest-junit writes a todo as a pass that took no time, and does not count it."""
+        """Skip the todos, which jest-junit writes as passes of no time and does not count."""
         suspects = [case for case in cases if case.outcome is Outcome.PASS and not case.duration]
         if len(suspects) != todos:
             self._batch.warn(
@@ -189,7 +189,7 @@ class _Report:
     def _read_error(self, case: Case, error: Element) -> Case:
         if case.reason.startswith(_BROWSER_DID_NOT_START):
             return case
-        if self._suites[-1].is_playwright:  # It writes <error> for a timeout or a throw.
+        if self._suites[-1].is_playwright:  # Playwright writes <error> for a timeout or a throw.
             return replace(case, outcome=Outcome.FAIL)
         if error.get("type"):
             self._raised.append(case.task)
@@ -212,7 +212,7 @@ def _reason(element: Element) -> str:
 
 
 def _attempts(test: Element, case: Case) -> list[Case]:
-    """Surefire puts a test's other attempts inside it: failures before a pass, or after a fail."""
+    """Return a test's attempts. Surefire nests the failures before a pass, or after a fail."""
 
     def failures(*tags: str) -> list[Case]:
         return [

@@ -19,8 +19,8 @@ _COPY = re.compile(r"(?P<test>[^\[]*)\[(?P<number>0|[1-9]\d{0,5})(?:-(?P<paramet
 _TO_KEEP_APART = "--attempt-column none keeps them apart."
 
 
-class _Repeat(NamedTuple):
-    """A name such as `test[2-5]`, read as pytest-repeat means it."""
+class _RepeatedName(NamedTuple):
+    """This is a name such as `test[2-5]`, read as pytest-repeat means it."""
 
     task: str
     attempt: int
@@ -54,7 +54,7 @@ def with_hidden_reruns(cases: list[Case], declared: int) -> list[Case]:
 
 
 def _without_teardown_errors(cases: list[Case]) -> list[Case]:
-    """pytest reports a tear-down's error after a failure as a second case."""
+    """Drop a tear-down's error after a failure, which pytest reports as a second case."""
     kept = []
     latest: dict[str, Outcome] = {}
     for case in cases:
@@ -76,7 +76,7 @@ def with_repeats_joined(cases: list[Case], is_asked_for: bool, warn: Warn) -> li
 
 
 def _join_flakefinder(cases: list[Case], is_asked_for: bool, warn: Warn) -> list[Case]:
-    """It numbers every test's copies from 0. A unittest case's copies share one name."""
+    """Join the copies that pytest-flakefinder numbers from 0, or names alike for unittest."""
     numbers: defaultdict[str, set[int]] = defaultdict(set)
     unnumbered: Counter[str] = Counter()
     joined = []
@@ -115,12 +115,12 @@ def _name_of(match: re.Match[str]) -> str:
 
 
 def _join_pytest_repeat(cases: list[Case]) -> list[Case]:
-    """pytest-repeat's `[2-5]` is an attempt. Parameters look alike, so all five must be there."""
+    """Read `[2-5]` as an attempt. Parameters look alike, so all five must be there."""
     readings = [_as_repeat(case.task) for case in cases]
-    by_function: defaultdict[str, set[_Repeat | None]] = defaultdict(set)
+    by_function: defaultdict[str, set[_RepeatedName | None]] = defaultdict(set)
     for case, reading in zip(cases, readings, strict=True):
         by_function[case.task.partition("[")[0]].add(reading)
-    plausible: set[_Repeat] = set()
+    plausible: set[_RepeatedName] = set()
     for function_readings in by_function.values():
         plausible |= _plausible_repeats(function_readings)
     # A run that was cut short leaves a test with some of its repeats, beside others with all.
@@ -134,7 +134,7 @@ def _join_pytest_repeat(cases: list[Case]) -> list[Case]:
     return joined
 
 
-def _as_repeat(name: str) -> _Repeat | None:
+def _as_repeat(name: str) -> _RepeatedName | None:
     match = _REPEAT.fullmatch(name)
     if match is None:
         return None
@@ -142,11 +142,11 @@ def _as_repeat(name: str) -> _Repeat | None:
     total = int(match["total"])
     if not 1 <= attempt <= total:
         return None
-    return _Repeat(_name_of(match), attempt, total)
+    return _RepeatedName(_name_of(match), attempt, total)
 
 
-def _plausible_repeats(readings: set[_Repeat | None]) -> set[_Repeat]:
-    """A function's cases are repeats only if all read so, with one total, starting at 1."""
+def _plausible_repeats(readings: set[_RepeatedName | None]) -> set[_RepeatedName]:
+    """Find the repeats. All of a function's cases must be repeats, with one total, from 1."""
     repeats = {repeat for repeat in readings if repeat is not None}
     if None in readings or len({repeat.total for repeat in repeats}) > 1:
         return set()

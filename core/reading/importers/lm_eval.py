@@ -35,7 +35,7 @@ def prepare(batch: Batch, row: dict[str, Any]) -> ImportOptions:
 
 
 def _describe_model(batch: Batch, time: str, suite: str) -> None:
-    """The samples do not name their model. The summary that was written with them does."""
+    """Name the model from the summary beside the samples, which do not name it themselves."""
     folder = batch.path.absolute().parent
     files = folder.glob(f"*_{time}.json") if time else ()
     summary = next((whole_if_readable(file, batch.warn) for file in files), {})

@@ -14,7 +14,7 @@ from passgrid.core.vocabulary.events import Case, Outcome
 from passgrid.core.vocabulary.steps import amount, usage_from
 from passgrid.core.vocabulary.values import as_text
 
-_FAILED_BY_ERROR = 2  # A value of `failureReason`.
+_FAILED_BY_ERROR = 2  # This is a value of `failureReason`.
 
 
 def recognises(top: dict[str, Any]) -> bool:
@@ -30,7 +30,7 @@ def read(batch: Batch) -> None:
     document = whole(batch.path, batch.warn)
     member = document.get("results")
     results = objects_in(as_object(member).get("results") or member)
-    # They are written as they finish, and the first provider that is listed is the reference.
+    # Results are written as they finish, and the first listed provider is the reference.
     results.sort(key=lambda each: [amount(each.get(key)) or 0 for key in ("testIdx", "promptIdx")])
     # Tests may share a description, or variables, and still be different tests.
     tests = _number_variants(results)

@@ -13,7 +13,7 @@ from passgrid.core.reading.importers.base import EMPTY_CELL
 from passgrid.core.reading.stats.fisher import fisher_exact
 from passgrid.core.vocabulary.events import Case, Outcome
 
-# How unlikely the pattern must be among fair attempts, whose number owes nothing to their outcomes.
+# The pattern must be this unlikely among fair attempts, whose number owes nothing to outcomes.
 _CHANCE_IF_PURE = 0.05
 _CHANCE_WITH_EXCEPTIONS = 0.001
 

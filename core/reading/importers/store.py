@@ -35,7 +35,7 @@ class CaseStore:
             if text and len(text) > _MOST_CHARACTERS:
                 case = replace(case, **{name: head_and_tail(text, _MOST_CHARACTERS)})
         offset = self._file.seek(0, os.SEEK_END)
-        self._file.write(encode(replace(case, condition="")))  # The light copy has that.
+        self._file.write(encode(replace(case, condition="")))  # The light copy keeps the condition.
         return replace(
             case,
             stored_at=offset,
@@ -48,7 +48,7 @@ class CaseStore:
         )
 
     def cached(self, key: object, read: Callable[[], Case]) -> Case:
-        """Like `put`, for a case that is read only the first time that its key is seen."""
+        """Store a case as `put` does, reading it only the first time that its key is seen."""
         if key not in self._cache:
             self._cache[key] = self.put(read())
         return self._cache[key]

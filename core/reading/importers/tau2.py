@@ -24,13 +24,13 @@ def recognises(top: dict[str, Any]) -> bool:
 
 
 def holds_simulations(folder: Path) -> bool:
-    """In its second format, each simulation is a file in a folder beside results.json."""
+    """Return whether this is the folder beside results.json that has a file for each simulation."""
     return folder.name == "simulations" and (folder.parent / "results.json").is_file()
 
 
 def read(batch: Batch) -> None:
     batch.tool = "tau2-bench"
-    fields: dict[str, dict[str, Any]] = {}  # By task. The tasks come before the simulations.
+    fields: dict[str, dict[str, Any]] = {}  # Tasks come before their simulations.
     for name, value in pieces(batch.path, batch.warn):
         if name == "info":
             _describe(batch, as_object(value))
@@ -55,7 +55,7 @@ def _expected_of(task: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_compared(action: dict[str, Any]) -> dict[str, Any]:
-    """Only the arguments that `compare_args` lists count, if it is there."""
+    """Keep only the arguments that `compare_args` lists, if it is there."""
     names = action.get("compare_args")
     if not isinstance(names, list):
         return action

@@ -42,7 +42,7 @@ def read(batch: Batch) -> None:
 
 
 def _domain(trial: dict[str, Any]) -> str:
-    """Every domain numbers its tasks from 0. The title of the system prompt says which this is."""
+    """Return the domain from the system prompt's title, as each numbers its tasks from 0."""
     for message in objects_in(trial.get("traj"))[:1]:
         if title := _POLICY_TITLE.match(as_text(message.get("content"))):
             return title[1].lower()
@@ -66,7 +66,7 @@ def _case(batch: Batch, trial: dict[str, Any]) -> Case:
 
 
 def _unsaid(info: dict[str, Any]) -> str:
-    """Some tasks also want certain values in the agent's replies."""
+    """Name the values that the task wanted in the agent's replies, and that they lack."""
     checked = as_object(as_object(info.get("reward_info")).get("info"))
     missing = [f"'{text}'" for text, said in as_object(checked.get("outputs")).items() if not said]
     return f"its replies lack {listing(missing)}" if missing else ""

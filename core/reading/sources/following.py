@@ -53,10 +53,10 @@ class SuiteFeed(Follow):
     """
 
     def __init__(self, recording: Recording) -> None:
-        from passgrid.core.reading.importers.executions import Unfolding
+        from passgrid.core.reading.importers.suite_runs import SuiteExpander
 
         self._executions = Follow(recording)
-        self._unfolding = Unfolding(recording.state, recording.detail)
+        self._expander = SuiteExpander(recording.state, recording.detail)
         self._last_progress: object = None
         super().__init__(recording)
 
@@ -72,9 +72,9 @@ class SuiteFeed(Follow):
         if progress == self._last_progress:
             return
         self._last_progress = progress
-        if new_events := self._unfolding.news():
+        if new_events := self._expander.news():
             self.recording.extend(new_events)
-        elif all_events := self._unfolding.whole():
+        elif all_events := self._expander.whole():
             unfolded = Recording.of(all_events)
             unfolded.source_path = executions.recording.path
             unfolded.growing = executions.has_writer

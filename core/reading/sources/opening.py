@@ -153,10 +153,10 @@ def unfold(recording: Recording) -> Recording | None:
     """
     if not recording.state.origin.wraps_suite:
         return None
-    from passgrid.core.reading.importers.executions import Unfolding
+    from passgrid.core.reading.importers.suite_runs import SuiteExpander
 
     has_writer = recording.catch_up()
-    events = Unfolding(recording.state, recording.detail).whole()
+    events = SuiteExpander(recording.state, recording.detail).whole()
     if events is None:
         return None
     unfolded = Recording.of(events)
@@ -171,7 +171,7 @@ def open_own(source: Source) -> Recording:
     if recording.state.origin.wraps_suite:
         with recording:
             unfolded = unfold(recording)
-        # Unfolding has read to the end, so with nothing to unfold the file is opened afresh.
+        # The expander has read to the end, so with no cases the file is opened afresh.
         recording = unfolded or Recording(source.path)
     if not source.condition:
         return recording

@@ -21,14 +21,14 @@ Value = TypeVar("Value")
 
 class Run(msgspec.Struct):
     kind: str
-    outcome: Outcome  # SKIPPED where nothing has judged it.
+    outcome: Outcome  # The outcome is SKIPPED where nothing has judged the run.
     mode: str = ""
     reason: str = ""
     score: float | None = None
     duration: float | None = None
     usage: Usage = NO_USAGE
     steps: Sequence[Step] = ()
-    number: int = 0  # Given when it is recorded. A verdict that comes late repeats it.
+    number: int = 0  # A run is numbered when it is recorded, and a late verdict repeats the number.
 
     def diagnosed_mode(self) -> str:
         """Return the most informative failure mode, which the steps may show."""
@@ -38,7 +38,7 @@ class Run(msgspec.Struct):
         return modes_of(Note(self.mode, self.reason), detail, Trace(detail), None, Rules())[0]
 
 
-class Source(Protocol):
+class RunSource(Protocol):
     label: str
 
     @property
@@ -52,7 +52,7 @@ class Source(Protocol):
 
 
 class Recent(Generic[Value]):
-    """A mapping that forgets its oldest keys."""
+    """This mapping forgets its oldest keys."""
 
     def __init__(self) -> None:
         self._values: OrderedDict[object, Value] = OrderedDict()

@@ -22,7 +22,7 @@ from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.stats.intervals import one_task
 from passgrid.core.reading.stats.monitor_state import MonitorState
 from passgrid.core.running.monitor.alarm_command import AlarmCommand
-from passgrid.core.running.monitor.runs import Run, Source
+from passgrid.core.running.monitor.runs import Run, RunSource
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import (
     DEFAULT_CONDITION,
@@ -74,7 +74,7 @@ def _mode_bounds(baseline: Findings) -> dict[str, float]:
 class Monitor:
     def __init__(
         self,
-        open_source: Callable[[Warn], Source],
+        open_source: Callable[[Warn], RunSource],
         watch: MonitorSettings,
         name: str | None,
         record: Path | None,

@@ -180,7 +180,7 @@ class Schedule:
         if not self._state.origin.wraps_suite:
             return self._tracker
         if self._case_tracker is None:
-            from passgrid.core.reading.importers.executions import CaseVerdicts
+            from passgrid.core.reading.importers.suite_runs import CaseVerdicts
 
             self._case_tracker = CaseVerdicts(self._state, self._stored_detail).tracker
         return self._case_tracker(exactly)

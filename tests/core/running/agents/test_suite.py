@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import passgrid
-from passgrid.core.reading.importers.executions import CaseVerdicts
+from passgrid.core.reading.importers.suite_runs import CaseVerdicts
 from passgrid.core.reading.recording import reader
 from passgrid.core.reading.sources.following import follow_recording
 from passgrid.core.reading.sources.opening import unfold

@@ -1,4 +1,4 @@
-"""A `--results` campaign, unfolded.
+"""A `--results` campaign, expanded from runs of a suite into the results of its cases.
 
 The engine runs and records it as one task whose trials are executions of the whole suite, each
 holding its cases. Here each case becomes a task and each execution a round.
@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from passgrid.core.base.text import listing
-from passgrid.core.reading.importers.assembly import Grid, Place, result_events
+from passgrid.core.reading.importers.assembly import CaseGrid, TrialKey, result_events
 from passgrid.core.reading.stats.figures import Tracker
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Case, Event, Outcome, Slot, TrialDetail
@@ -28,16 +28,16 @@ _ROUNDS_TO_CALL_A_NAME_UNSTEADY = 3
 Details = Callable[[Slot], TrialDetail | None]
 
 
-class Unfolding:
-    """Remembers which events it has given, so that a live campaign is not read anew every round."""
+class SuiteExpander:
+    """An expander remembers its events, so that a live campaign is not reread each round."""
 
     def __init__(self, outer: State, detail: Details) -> None:
-        """`outer` is the campaign as it was recorded."""
+        """Start with no events given. `outer` is the campaign as it was recorded."""
         self._outer = outer
         self._detail = detail
         self._tasks: list[str] = []
         self._skipped_tasks: set[str] = set()
-        self._rereadings = 0  # For the sake of new cases.
+        self._rereadings = 0  # This counts the times that new cases caused a rereading.
         self._forget_progress()
 
     def _forget_progress(self) -> None:
@@ -45,21 +45,21 @@ class Unfolding:
         self._rounds = 0
         self._finished: set[Slot] = set()
         self._started: set[Slot] = set()
-        self._settled_rounds = 0  # Those whose executions are all in `_finished`.
+        self._settled_rounds = 0  # These rounds have all their executions in `_finished`.
         self._executions_read_whole = 0
         self._lacks_cases = False
 
     def whole(self) -> Iterator[Event] | None:
         """Return every event from the header on, or None while no execution has given a case."""
         self._forget_progress()
-        grid = Grid({})
+        grid = CaseGrid({})
         executions = self._newly_finished()
         self._executions_read_whole = len(executions)
         for slot in executions:
             _, attempt, condition = self._outer.names(slot)
             for case in self._cases(slot):
-                # Only what describes the task, as all the transcripts may not fit in memory.
-                grid.cases[Place(case.task, attempt, condition)] = Case(
+                # Only the task's description is kept, as the transcripts may not fit in memory.
+                grid.cases[TrialKey(case.task, attempt, condition)] = Case(
                     case.task,
                     case.outcome,
                     input=case.input,
@@ -123,7 +123,7 @@ class Unfolding:
         detail = self._detail(slot)
         return detail.cases if detail else []
 
-    def _from_the_start(self, grid: Grid) -> Iterator[Event]:
+    def _from_the_start(self, grid: CaseGrid) -> Iterator[Event]:
         outer = self._outer
         yield replace(
             outer.header,
@@ -183,10 +183,10 @@ class Unfolding:
             case = cases.get(task)
             if case is None:
                 case = Case(task, Outcome.ERROR, mode="harness", reason=why_missing)
-            yield from result_events(Place(task, attempt, condition), case, clock)
+            yield from result_events(TrialKey(task, attempt, condition), case, clock)
 
 
-def _unsteady_names(grid: Grid) -> list[str]:
+def _unsteady_names(grid: CaseGrid) -> list[str]:
     """Return a notice about the cases that only one round has, if there are any."""
     rounds_of: defaultdict[str, set[int]] = defaultdict(set)
     for place in grid.cases:
@@ -202,17 +202,17 @@ def _unsteady_names(grid: Grid) -> list[str]:
 
 
 class CaseVerdicts:
-    """The cases' figures, for the stop rule."""
+    """This class keeps the cases' figures for the stop rule."""
 
     def __init__(self, outer: State, detail: Details) -> None:
-        self._unfolding = Unfolding(outer, detail)
+        self._expander = SuiteExpander(outer, detail)
         self._tracker: Tracker | None = None
 
     def tracker(self, exactly: bool = False) -> Tracker | None:
         """Bring the figures up to date. Return None while there is no case."""
-        stream = self._unfolding.news(exactly)
+        stream = self._expander.news(exactly)
         if stream is None:
-            stream = self._unfolding.whole()
+            stream = self._expander.whole()
         if stream is None:
             self._tracker = None
             return None
