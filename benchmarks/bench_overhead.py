@@ -8,15 +8,16 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import mock_model
 from generated import write_recording
-from measuring import PASSGRID, Spent, in_a_terminal, measure
+from measuring import Spent, in_a_terminal, in_turns, measure, present, release, row
 
 HERE = Path(__file__).resolve().parent
 BARE = [sys.executable, HERE / "bare_loops.py"]
+FIRST_RELEASE = "11502f4"
 INSPECT_TASK = """
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
@@ -36,24 +37,6 @@ def inspect_command() -> str:
     return os.environ.get("INSPECT") or str(home / "bin" / "inspect")
 
 
-def in_turns(*runs: Callable[[], Spent], times: int = 5) -> list[Spent]:
-    """The median of each figure. Taking turns spreads the machine's moods over all of them."""
-    taken = [[run() for run in runs] for _ in range(times)]
-    return [
-        Spent(*(sorted(each)[times // 2] for each in zip(*spent, strict=True)))
-        for spent in zip(*taken, strict=True)
-    ]
-
-
-def row(work: str, ours: float, other: str, theirs: float, unit: str, most: float) -> None:
-    ratio = ours / theirs
-    verdict = "" if not most else f"at most {most:.2g}: {'met' if ratio <= most else 'MISSED'}"
-    print(
-        f"{work:<34}{ours:>7.2f} {unit:<6}{other:<22}{theirs:>7.2f}{ratio:>7.3f}×  {verdict}",
-        flush=True,
-    )
-
-
 def tasks_file(count: int) -> str:
     rows = "".join(f"question {n},ok\n" for n in range(count))
     Path(name := f"{count}.csv").write_text("input,expected\n" + rows)
@@ -66,12 +49,15 @@ def requests() -> None:
         ours, bare = in_turns(
             lambda: measure(*campaign, "--model", "0"), lambda: measure(*BARE, "requests", url)
         )
-        row("1,000 requests", ours.cpu, "bare httpx loop", bare.cpu, "CPU s", 1.5)
+        row("1,000 requests", ours.cpu, "bare httpx loop", bare.cpu, "CPU s", 1.25)
+        few = ["run", "--tasks", tasks_file(10), "-j", 64, "--base-url", url, "--model", "0"]
+        now, then = in_turns(lambda: measure(PASSGRID, *few), lambda: measure(FIRST, *few))
+        row("100 requests", now.cpu, "the first release", then.cpu, "CPU s", 1.1)
         Path("quiz.py").write_text(INSPECT_TASK)
         env = {**os.environ, "MOCK_BASE_URL": url, "MOCK_API_KEY": "none"}
         options = ["--epochs", 10, "--max-connections", 64, "--display", "none"]
         peer = measure(
-            inspect, "eval", "quiz.py", "--model", "openai-api/mock/0", *options, env=env
+            inspect_command(), "eval", "quiz.py", "--model", "openai-api/mock/0", *options, env=env
         )
         row("1,000 requests", ours.cpu, "Inspect", peer.cpu, "CPU s", 0.1)
         row("1,000 requests", ours.megabytes, "Inspect", peer.megabytes, "MB", 0)
@@ -90,7 +76,7 @@ def processes() -> None:
         lambda: measure("sh", "-c", "seq 2000 | xargs -P64 -n1 true"),
     )
     row("2,000 trials of true", ours.cpu, "bare anyio loop", bare.cpu, "CPU s", 1.5)
-    row("2,000 trials of true", ours.cpu, "xargs -P64", xargs.cpu, "CPU s", 0)
+    row("2,000 trials of true", ours.cpu, "xargs -P64", xargs.cpu, "CPU s", 1.3)
 
 
 def waiting() -> None:
@@ -108,6 +94,7 @@ def waiting() -> None:
 
 
 def start_up() -> None:
+    inspect = inspect_command()
     usage, frame, peer = in_turns(
         lambda: measure(PASSGRID, "--help"),
         lambda: in_a_terminal(PASSGRID, "demo", until=b"Pass rate"),
@@ -129,6 +116,29 @@ def reporting() -> None:
     row("Reporting 1,000,000 trials", large.megabytes, "the limit", 300, "MB", 1)
 
 
+def listing() -> None:
+    """The first `list` reads every recording. The later ones find them in its cache."""
+    measure(FIRST, "demo", "--fast", "--record", "demo.jsonl")
+    header, rest = Path("demo.jsonl").read_text().split("\n", 1)
+
+    def listed(program: Path, library: Path, cache: str) -> Spent:
+        places = {"XDG_DATA_HOME": str(library), "XDG_CACHE_HOME": str(library / cache)}
+        return measure(program, "list", env=os.environ | places)
+
+    for size in (40, 1000):
+        library = Path(f"library-{size}").absolute()
+        (folder := library / "passgrid" / "recordings").mkdir(parents=True)
+        for number in range(size):
+            own_header = json.dumps(json.loads(header) | {"id": f"{number:08x}"})
+            (folder / f"{number:08x}-demo.jsonl").write_text(f"{own_header}\n{rest}")
+        ours, theirs = partial(listed, PASSGRID, library, "a"), partial(listed, FIRST, library, "b")
+        row(
+            f"The first list of {size:,}", ours().cpu, "the first release", theirs().cpu, "CPU s", 0
+        )
+        now, then = in_turns(ours, theirs)
+        row(f"A later list of {size:,}", now.cpu, "the first release", then.cpu, "CPU s", 0.5)
+
+
 def output() -> None:
     loud = ["sh", "-c", "yes a line of output | head -c 200000000"]
     spent = measure(PASSGRID, "run", "-n", 8, "-j", 8, "--", *loud)
@@ -136,10 +146,10 @@ def output() -> None:
 
 
 if __name__ == "__main__":
-    inspect = inspect_command()
+    PASSGRID, FIRST = present() / "passgrid", release(FIRST_RELEASE) / "passgrid"
     with tempfile.TemporaryDirectory() as home:
         os.chdir(home)
         os.environ["XDG_DATA_HOME"] = home
-        for part in (requests, processes, waiting, start_up, reporting, output):
+        for part in (requests, processes, waiting, start_up, reporting, listing, output):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part()

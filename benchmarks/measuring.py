@@ -3,13 +3,16 @@
 import contextlib
 import math
 import os
+import shutil
 import subprocess
 import sys
 import termios
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+ROOT = Path(__file__).resolve().parent.parent
 PASSGRID = str(Path(sys.executable).with_name("passgrid"))
 
 
@@ -49,3 +52,41 @@ def in_a_terminal(*command: object, until: bytes) -> Spent:
     process.wait()
     os.close(ours)
     return Spent(took, math.nan, math.nan)
+
+
+def in_turns(*runs: Callable[[], Spent], times: int = 5) -> list[Spent]:
+    """The median of each figure. Taking turns spreads the machine's moods over all of them."""
+    taken = [[run() for run in runs] for _ in range(times)]
+    return [
+        Spent(*(sorted(each)[times // 2] for each in zip(*spent, strict=True)))
+        for spent in zip(*taken, strict=True)
+    ]
+
+
+def row(work: str, ours: float, other: str, theirs: float, unit: str, most: float) -> None:
+    ratio = ours / theirs
+    verdict = "" if not most else f"at most {most:.2g}: {'met' if ratio <= most else 'MISSED'}"
+    print(
+        f"{work:<34}{ours:>7.2f} {unit:<6}{other:<22}{theirs:>7.2f}{ratio:>7.3f}×  {verdict}",
+        flush=True,
+    )
+
+
+def release(commit: str) -> Path:
+    """Install a release of passgrid under build/releases, and return its folder of programs."""
+    home = ROOT / "build" / "releases" / commit
+    if not (home / "bin" / "passgrid").exists():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        source = f"git+{ROOT.as_uri()}@{commit}"
+        subprocess.run([home / "bin" / "pip", "install", "-q", source, "pytest"], check=True)
+    return home / "bin"
+
+
+def present() -> Path:
+    """Install this checkout as `release` does. An editable install would start more slowly."""
+    home = ROOT / "build" / "releases" / "present"
+    if not home.exists():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+    shutil.rmtree(ROOT / "build" / "lib", ignore_errors=True)  # It may hold deleted modules.
+    subprocess.run([home / "bin" / "pip", "install", "-q", ROOT, "pytest"], check=True)
+    return home / "bin"
