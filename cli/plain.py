@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from passgrid.cli.output import say
-from passgrid.core.base.text import command_line, count, one_line, short_id
+from passgrid.core.base.text import command_line, count, one_line
 from passgrid.core.base.units import clock, duration, money, points
 from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.reading.recording import library
@@ -83,7 +83,7 @@ class CampaignLines:
         slot = new[0]
         running = state.running[slot]
         age = duration(max(self._feed.now - running.since, 0))
-        _print_line("stalled", f"{self._trial_name(slot)} has run for {age}; {running.stalled}")
+        _print_line("stalled", f"{state.label(slot)} has run for {age}; {running.stalled}")
         if len(new) > 1:
             _print_line("", f"and {count(len(new) - 1, 'more trial')}")
         task, attempt, condition = state.names(slot)
@@ -152,10 +152,10 @@ class CampaignLines:
     def _describe_flip(self, slot: Slot, trials: Trials) -> str:
         state = self._feed.state
         if state.status_of(slot) != FAIL:
-            return f"{self._trial_name(slot)} fail → pass"
+            return f"{state.label(slot)} fail → pass"
         reasons = [*trials.modes(slot)[:1], state.note(slot).reason]
         why = "".join(f": {reason}" for reason in reasons if reason)
-        return f"{self._trial_name(slot)} pass → fail{one_line(why, 90)}"
+        return f"{state.label(slot)} pass → fail{one_line(why, 90)}"
 
     def _print_errors(self, newly_settled: np.ndarray) -> None:
         state = self._feed.state
@@ -188,14 +188,10 @@ class CampaignLines:
         slot = min(state.running, key=lambda slot: state.running[slot].since)
         trial = state.running[slot]
         age = duration(max(self._feed.now - trial.since, 0))
-        text = f"{state.busy} running, longest {self._trial_name(slot)} for {age}"
+        text = f"{state.busy} running, longest {state.label(slot)} for {age}"
         if trial.latest:
             text += f": {one_line(trial.latest, 60)}"
         return text
-
-    def _trial_name(self, slot: Slot) -> str:
-        task = self._feed.state.tasks[slot.task]
-        return f"{short_id(task.id, 40)} #{slot.attempt + 1}"
 
 
 class MonitorLines:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.cells import cell_len
 
-from passgrid.core.base.text import command_line, short_id
+from passgrid.core.base.text import command_line, short_id, trial_label
 from passgrid.core.reading.diagnosis.trials import Trials
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.feeds import Feed, Replay
@@ -249,10 +249,8 @@ class Board:
         return flashes
 
     def label(self, slot: Slot) -> str:
-        label = f"{self.names[slot.task]} #{slot.attempt + 1}"
-        if len(self.state.conditions) > 1:
-            label += f" {short_id(self.state.conditions[slot.condition], 20)}"
-        return label
+        condition = self.state.conditions[slot.condition] if len(self.state.conditions) > 1 else ""
+        return trial_label(self.names[slot.task], slot.attempt + 1, condition, limit=200)
 
     def scope(self) -> Line:
         """What follows the heading of a pane that shows only one of several conditions."""

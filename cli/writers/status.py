@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from passgrid.cli.writers.common import json_text
-from passgrid.core.base.text import count, one_line, short_id
+from passgrid.core.base.text import count, trial_label
 from passgrid.core.base.units import duration
 
 if TYPE_CHECKING:
@@ -40,9 +40,7 @@ def document(status: Status) -> Document:
     has_conditions = len(status.findings.conditions) > 1
     rows: list[list[Text]] = []
     for trial in sorted(status.running, key=lambda trial: not trial.stalled):
-        name = f"{short_id(trial.task, 40)} #{trial.attempt}"
-        if has_conditions:
-            name += f" {one_line(trial.condition, 20)}"
+        name = trial_label(trial.task, trial.attempt, trial.condition if has_conditions else "", 40)
         mark = "stalled" if trial.stalled else ""
         rows.append(
             [Outside(name, is_id=True), duration(trial.seconds), mark, Outside(trial.latest)]

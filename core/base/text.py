@@ -75,6 +75,12 @@ def short_id(name: str, limit: int) -> str:
     return f"{shown[:head]}…{shown[head + 1 - limit :]}"
 
 
+def trial_label(task: str, attempt: int, condition: str = "", limit: int = 60) -> str:
+    """Return a trial's name for people, such as `refund #2 in new`. Attempts count from 1."""
+    label = f"{short_id(task, limit)} #{attempt}"
+    return f"{label} in {short_id(condition, 30)}" if condition else label
+
+
 def command_line(*words: str) -> str:
     """Words as a line for the shell. Control codes are escaped, as a terminal acts on them."""
     return " ".join(map(_quoted, words))

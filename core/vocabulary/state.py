@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from passgrid.core.base.seeds import round_order
+from passgrid.core.base.text import trial_label
 from passgrid.core.vocabulary import events
 from passgrid.core.vocabulary.events import Outcome, Slot
 from passgrid.core.vocabulary.origin import Origin
@@ -115,6 +116,25 @@ class Review(NamedTuple):
     bisection: events.Bisection | None = None
 
 
+class TrialRecord(NamedTuple):
+    """What the state knows about one trial, as plain values. An unknown amount is None."""
+
+    task: str
+    attempt: int  # It counts from 1.
+    condition: str
+    outcome: str  # One of `NAMES`.
+    mode: str
+    reason: str
+    seconds: float | None
+    cost: float | None
+    tokens: int | None
+    score: float | None
+    seed: int | None
+    retried: bool
+    notes: tuple[str, ...]  # The reviewers' notes.
+    graded: str | None  # The grader's outcome, if a reviewer has overruled it.
+
+
 class RoundPlan(NamedTuple):
     """What `events.RoundPlanned` fixed for one round."""
 
@@ -141,6 +161,11 @@ class ByHand(NamedTuple):
 
     failed: int = 0
     retried: int = 0
+
+
+def _known(amount: float) -> float | None:
+    """Keep the seven digits that a 32-bit float holds, so that 0.01 does not become 0.00999…"""
+    return float(f"{amount:.7g}") if math.isfinite(amount) else None
 
 
 class State:
@@ -256,12 +281,6 @@ class State:
         bisection = self.review(slot).bisection
         yield events.TrialReviewed(*self.names(slot), verdict=verdict, bisection=bisection)
 
-    def seed_of(self, slot: Slot) -> int | None:
-        if slot.attempt >= len(self.plans):
-            return None
-        seed = int(self._slots[slot]["seed"])
-        return None if seed < 0 else seed
-
     def note_at(self, index: int) -> Note:
         return self._notes[index]
 
@@ -277,6 +296,31 @@ class State:
     def names(self, slot: Slot) -> tuple[str, int, str]:
         """The task's id, the attempt from 1 and the condition's name, as events give them."""
         return self.tasks[slot.task].id, slot.attempt + 1, self.conditions[slot.condition]
+
+    def label(self, slot: Slot, limit: int = 60) -> str:
+        """Return the trial's name for people. It names the condition only if there are several."""
+        task, attempt, condition = self.names(slot)
+        return trial_label(task, attempt, condition if len(self.conditions) > 1 else "", limit)
+
+    def trial(self, slot: Slot) -> TrialRecord:
+        """Return all that is known about one trial. To read many trials at once, use `slots`."""
+        is_planned = slot.attempt < len(self.plans)
+        record: Any = self._slots.item(slot) if is_planned else _EMPTY_SLOT.item()
+        retried, seed, note, _, seconds, cost, tokens, _, score, _, _ = record
+        review = self.review(slot)
+        return TrialRecord(
+            *self.names(slot),
+            NAMES[self.status_of(slot)],
+            *self.note_at(note),
+            seconds=_known(seconds),
+            cost=_known(cost),
+            tokens=int(tokens) if math.isfinite(tokens) else None,
+            score=_known(score),
+            seed=None if seed < 0 else seed,
+            retried=retried,
+            notes=review.notes,
+            graded=None if review.graded is None else NAMES[review.graded],
+        )
 
     def prefix(self, condition: int) -> Prefix:
         """The longest run of trials, in dispatch order, that have all finished or stalled."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -104,18 +103,15 @@ def verdict_line(state: State, look: Theme, slot: Slot) -> Line:
 
 def _spending(state: State, slot: Slot) -> list[Line]:
     """What a finished trial took, as far as that is known."""
-    record = state.slots[slot]
-    seconds = float(record["duration"])
-    cost = float(record["cost"])
-    tokens = float(record["tokens"])
+    trial = state.trial(slot)
     parts: list[Line] = []
-    if not math.isnan(seconds):
-        parts.append([(duration(seconds), "muted")])
-    if not math.isnan(cost):
-        parts.append([(money(cost), "muted")])
-    if not math.isnan(tokens):
-        parts.append([(f"{tokens:,.0f} tokens", "muted")])
-    if record["retried"]:
+    if trial.seconds is not None:
+        parts.append([(duration(trial.seconds), "muted")])
+    if trial.cost is not None:
+        parts.append([(money(trial.cost), "muted")])
+    if trial.tokens is not None:
+        parts.append([(f"{trial.tokens:,} tokens", "muted")])
+    if trial.retried:
         parts.append([("retried", "error")])
     return parts
 

@@ -111,7 +111,7 @@ def _about(board: Board, slot: Slot, detail: TrialDetail, fold: Fold) -> Section
         if name_key(name) != name_key(expected_calls.FIELD)
     }
     if state.origin.has_seed:
-        facts["seed"] = as_text(state.seed_of(own_slot))
+        facts["seed"] = as_text(state.trial(own_slot).seed)
     facts["exit code"] = as_text(detail.exit_code)
     facts["scratch folder"] = detail.kept
     facts["run it again"] = board.rerun_command(slot) or ""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from passgrid.core.base.text import count, one_line
+from passgrid.core.base.text import count, one_line, trial_label
 from passgrid.core.base.units import duration, money
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.stats.forecast import share_done
@@ -44,7 +44,7 @@ class StopCard(Card):
             if len(caption) > width:
                 caption = f"{waiting:,} more count once"
             slot = snapshot.waiting_for
-            label = f"{self.board.names[slot.task]} #{slot.attempt + 1}"
+            label = trial_label(self.board.names[slot.task], slot.attempt + 1)
             lines = padded(lines, height - 2)[: height - 2]
             lines.append([(caption, "muted")])
             lines.append([(_end_of(label, width - 5), "running"), (" ends", "muted")])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from passgrid.core.base.text import count, listing, one_line
+from passgrid.core.base.text import count, listing, one_line, trial_label
 from passgrid.core.reading.diagnosis import mast
 from passgrid.core.reading.diagnosis.blame import Party, blame
 from passgrid.core.reading.diagnosis.deviations import DeviationKind
@@ -181,9 +181,8 @@ class Explanation(Subject):
 
     def label(self, slot: Slot, step: int | None = None) -> str:
         """Return a trial's name in a sentence, such as "refund-3 #2 step 5"."""
-        label = f"{one_line(self.task_id(slot.task), 40)} #{slot.attempt + 1}"
-        if slot.condition != self.condition:
-            label += f" under {one_line(self.state.conditions[slot.condition], 30)}"
+        task, attempt, condition = self.state.names(slot)
+        label = trial_label(task, attempt, "" if slot.condition == self.condition else condition)
         if step:
             label += f" step {step}"
         return label

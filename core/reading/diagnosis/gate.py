@@ -58,7 +58,7 @@ def _finished_slots(trials: Trials) -> Iterator[Slot]:
 def _failed_gate(state: State, breaches: dict[Slot, Breach]) -> Gate:
     task_ids = [state.tasks[slot.task].id for slot in breaches]
     first = next(iter(breaches))
-    example = f"{one_line(task_ids[0], 40)} #{first.attempt + 1} {breaches[first].what}"
+    example = f"{state.label(first)} {breaches[first].what}"
     reason = f"{count(len(breaches), 'trial')} broke a bound; {example}"
     return Gate(_NAME, 0.0, "fail", reason, tasks=tuple(dict.fromkeys(task_ids)))
 

@@ -272,11 +272,11 @@ def _reviews(findings: Findings) -> Iterator[Block]:
     columns = [Column("Trial", terminal_width=40), Column("Verdict"), Column("Notes")]
     rows: list[list[Text]] = [
         [
-            Outside(findings.label(trial), 120, is_id=True),
-            trial.verdict,
+            Outside(findings.state.label(slot), 120, is_id=True),
+            f"{trial.outcome}, graded {trial.graded}" if trial.graded else trial.outcome,
             Outside(" · ".join(trial.notes), 400),
         ]
-        for trial in findings.reviewed
+        for slot, trial in findings.reviewed.items()
     ]
     table = Table(columns, rows, total=len(rows), needs_titles=False)
     yield Section(f"Reviewed: {count(len(rows), 'trial')}", [table], is_folded=True)

@@ -5,7 +5,6 @@ This module gathers the values for those, and campaign_page.html lays them out.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from importlib import resources
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 
-from passgrid.core.base.text import head_and_tail, printable
+from passgrid.core.base.text import head_and_tail, printable, trial_label
 from passgrid.core.base.units import duration, money
 from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
 from passgrid.core.reading.diagnosis.explanation import Explanation
@@ -32,7 +31,7 @@ from passgrid.core.reading.stats import intervals
 from passgrid.core.reading.stats.intervals import Interval
 from passgrid.core.reading.stats.repeats import repeat_sizes
 from passgrid.core.vocabulary.events import Slot, Task, TrialDetail
-from passgrid.core.vocabulary.state import FAIL, MISSING, NAMES, PASS, Review, State
+from passgrid.core.vocabulary.state import FAIL, MISSING, NAMES, PASS, State, TrialRecord
 from passgrid.core.vocabulary.steps import arguments_text
 
 _MOST_DETAIL_CHARACTERS = 40_000_000  # Of all trials together.
@@ -71,8 +70,7 @@ class _TaskRow(NamedTuple):
 
 
 class _Flip(NamedTuple):
-    task_id: str
-    attempt: int
+    label: str
     outcome: str
     anchor: str
     reason: str  # Of whichever of its two trials failed.
@@ -80,15 +78,13 @@ class _Flip(NamedTuple):
 
 class _TrialPanel(NamedTuple):
     anchor: str
+    label: str
     task: Task
-    attempt: int
-    outcome: str
+    record: TrialRecord
     facts: str
     reason: str
-    review: Review
     detail: TrialDetail | None
     page_is_full: bool
-    modes: str
     suspects: dict[int, str]  # Why a step is suspect, by its number.
 
 
@@ -108,7 +104,7 @@ def as_html(findings: Findings) -> str:
         explanations.append(explanation)
         conditions.append(_condition_values(condition, index, explanation))
     appendix = environment.from_string(page).render(
-        outcome_names=NAMES, conditions=conditions, trials=_trial_panels(findings, explanations)
+        conditions=conditions, trials=_trial_panels(findings, explanations)
     )
     return render_html.as_html(campaign.document(findings), appendix)
 
@@ -205,8 +201,7 @@ def _flips(condition: ConditionFindings, index: int) -> list[_Flip]:
         code = condition.status[task, attempt]
         failed_attempt = attempt if code == FAIL else previous
         flip = _Flip(
-            task_id=state.tasks[task].id,
-            attempt=attempt + 1,
+            label=trial_label(state.tasks[task].id, attempt + 1),
             outcome=NAMES[code],
             anchor=_anchor(index, task, attempt),
             reason=state.note(Slot(index, task, failed_attempt)).reason,
@@ -236,17 +231,16 @@ def _trial_panels(findings: Findings, explanations: list[Explanation]) -> Iterat
         page_is_full = room <= 0
         detail = None if page_is_full else findings.trials.detail(slot)
         room -= _size_on_page(task, detail)
+        record = state.trial(slot)
         yield _TrialPanel(
             anchor=_anchor(*slot),
+            label=state.label(slot, limit=200),
             task=task,
-            attempt=slot.attempt + 1,
-            outcome=NAMES[state.status_of(slot)],
-            facts=_time_and_cost(state, slot),
-            reason=fullest_reason(state, slot, detail) or state.note(slot).mode,
-            review=state.review(slot),
+            record=record,
+            facts=_facts(record, findings.trials.modes(slot)),
+            reason=fullest_reason(state, slot, detail) or record.mode,
             detail=detail,
             page_is_full=page_is_full,
-            modes=", ".join(findings.trials.modes(slot)),
             suspects={suspect.step: suspect.why for suspect in suspects.get(slot, ())},
         )
 
@@ -268,13 +262,10 @@ def _size_on_page(task: Task, detail: TrialDetail | None) -> int:
     return sum(min(len(text), _MOST_TEXT_CHARACTERS) + _MARKUP_CHARACTERS for text in texts)
 
 
-def _time_and_cost(state: State, slot: Slot) -> str:
-    record = state.slots[slot]
-    seconds = float(record["duration"])
-    cost = float(record["cost"])
-    facts = []
-    if not math.isnan(seconds):
-        facts.append(duration(seconds))
-    if not math.isnan(cost):
-        facts.append(money(cost))
+def _facts(trial: TrialRecord, modes: Sequence[str]) -> str:
+    facts = [", ".join(modes)] if modes else []
+    if trial.seconds is not None:
+        facts.append(duration(trial.seconds))
+    if trial.cost is not None:
+        facts.append(money(trial.cost))
     return " · ".join(facts)

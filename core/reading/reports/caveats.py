@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from passgrid.core.base.text import count, listing, short_id
+from passgrid.core.base.text import count, listing, trial_label
 from passgrid.core.base.units import duration, percent, points
 from passgrid.core.reading.reports.condition_findings import ConditionFindings
 from passgrid.core.reading.stats.figures import Tracker
@@ -119,7 +119,8 @@ def _stalled(condition: ConditionFindings) -> str | None:
     if not condition.stalled:
         return None
     tasks = condition.state.tasks
-    names = listing((f"{tasks[task].id} #{attempt + 1}" for task, attempt in condition.stalled), 3)
+    labels = (trial_label(tasks[task].id, attempt + 1) for task, attempt in condition.stalled)
+    names = listing(labels, 3)
     return (
         f"Stalled, and without a verdict: {count(len(condition.stalled), 'trial')} ({names}). "
         "The interval allows for a pass or a fail."
@@ -256,7 +257,7 @@ def _slow_trials(condition: ConditionFindings) -> str | None:
     task, attempt = np.unravel_index(np.nanargmax(durations), durations.shape)
     return (
         f"{count(slow, 'trial')} took over {_SLOW_FACTOR} times the usual {duration(usual)}; "
-        f"the slowest, {short_id(state.tasks[task].id, 40)} #{attempt + 1}, took "
+        f"the slowest, {trial_label(state.tasks[task].id, int(attempt) + 1)}, took "
         f"{duration(float(known.max()))}. --timeout sets a deadline."
     )
 

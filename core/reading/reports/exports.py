@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-import math
 import re
 from collections.abc import Iterator, Sequence
 from xml.etree import ElementTree
@@ -16,7 +15,12 @@ from passgrid.core.reading.reports.condition_findings import ConditionFindings
 from passgrid.core.reading.reports.findings import Findings
 from passgrid.core.reading.stats.gates import Gate
 from passgrid.core.vocabulary.events import Slot
-from passgrid.core.vocabulary.state import ERROR, FAIL, MISSING, NAMES, PASS, SKIPPED, State
+from passgrid.core.vocabulary.state import (
+    MISSING,
+    PASS,
+    State,
+    TrialRecord,
+)
 
 _CSV_COLUMNS = (
     "task",
@@ -30,7 +34,7 @@ _CSV_COLUMNS = (
     "reason",
 )
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
-_TAG_BY_STATUS = {FAIL: "failure", ERROR: "error", SKIPPED: "skipped"}
+_TAG_BY_OUTCOME = {"fail": "failure", "error": "error", "skipped": "skipped"}
 _TAG_BY_GATE_VERDICT = {"fail": "failure", "undecided": "error"}
 # Each total that a suite states, and the tag that it counts.
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -62,29 +66,24 @@ def _trial_rows(findings: Findings) -> Iterator[Sequence[str | float]]:
     state = findings.state
     if not findings.reviewed:
         yield _CSV_COLUMNS
-        yield from (_csv_row(state, slot) for slot in _finished_slots(state))
+        yield from (_csv_row(state.trial(slot)) for slot in _finished_slots(state))
         return
     yield (*_CSV_COLUMNS, "overruled_from", "notes")
     for slot in sorted({*_finished_slots(state), *state.reviews}):
-        review = state.review(slot)
-        graded = "" if review.graded is None else NAMES[review.graded]
-        yield *_csv_row(state, slot), graded, _text_cell("\n".join(review.notes))
+        trial = state.trial(slot)
+        yield *_csv_row(trial), trial.graded or "", _text_cell("\n".join(trial.notes))
 
 
-def _csv_row(state: State, slot: Slot) -> list[str | float]:
-    task, attempt, condition = state.names(slot)
-    record = state.slots[slot]
-    note = state.note(slot)
+def _csv_row(trial: TrialRecord) -> list[str | float]:
+    amounts = (trial.seconds, trial.cost, trial.tokens)
     return [
-        _text_cell(task),
-        attempt,
-        _text_cell(condition),
-        NAMES[state.status_of(slot)],
-        _number_cell(float(record["duration"])),
-        _number_cell(float(record["cost"])),
-        _number_cell(float(record["tokens"])),
-        _text_cell(note.mode),
-        _text_cell(note.reason),
+        _text_cell(trial.task),
+        trial.attempt,
+        _text_cell(trial.condition),
+        trial.outcome,
+        *("" if amount is None else amount for amount in amounts),
+        _text_cell(trial.mode),
+        _text_cell(trial.reason),
     ]
 
 
@@ -96,13 +95,6 @@ def _text_cell(text: str) -> str:
     return text
 
 
-def _number_cell(value: float) -> str | float:
-    """Keep the seven digits that a 32-bit float holds. An unknown value is left empty."""
-    if math.isnan(value):
-        return ""
-    return float(f"{value:.7g}")
-
-
 def as_junit(findings: Findings) -> str:
     """A case for each trial, named as pytest-repeat would, and one for each gate."""
     state = findings.state
@@ -112,7 +104,7 @@ def as_junit(findings: Findings) -> str:
     for suite, condition in zip(suites, findings.conditions, strict=True):
         _add_properties(suite, condition, findings.by or "")
     for slot in _finished_slots(state):
-        _add_trial(suites[slot.condition], state, slot)
+        _add_trial(suites[slot.condition], state.trial(slot), len(state.plans))
     if findings.gates:
         gate_suite = ElementTree.SubElement(root, "testsuite", name="gates")
         for gate in findings.gates:
@@ -141,15 +133,14 @@ def _add_properties(suite: ElementTree.Element, condition: ConditionFindings, by
             ElementTree.SubElement(properties, "property", name=_xml_text(name), value=text)
 
 
-def _add_trial(suite: ElementTree.Element, state: State, slot: Slot) -> None:
-    name = f"{_xml_text(state.tasks[slot.task].id)}[{slot.attempt + 1}-{len(state.plans)}]"
+def _add_trial(suite: ElementTree.Element, trial: TrialRecord, rounds: int) -> None:
+    name = f"{_xml_text(trial.task)}[{trial.attempt}-{rounds}]"
     case = ElementTree.SubElement(suite, "testcase", classname=suite.attrib["name"], name=name)
-    seconds = float(state.slots["duration"][slot])
-    if not math.isnan(seconds):
-        case.set("time", f"{seconds:.3f}")
-    if tag := _TAG_BY_STATUS.get(state.status_of(slot)):
-        note = state.note(slot)
-        ElementTree.SubElement(case, tag, type=_xml_text(note.mode), message=_xml_text(note.reason))
+    if trial.seconds is not None:
+        case.set("time", f"{trial.seconds:.3f}")
+    if tag := _TAG_BY_OUTCOME.get(trial.outcome):
+        message = _xml_text(trial.reason)
+        ElementTree.SubElement(case, tag, type=_xml_text(trial.mode), message=message)
 
 
 def _add_gate(suite: ElementTree.Element, gate: Gate) -> None:

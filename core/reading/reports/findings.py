@@ -26,8 +26,8 @@ from passgrid.core.reading.stats.decisions import (
 )
 from passgrid.core.reading.stats.figures import figures_by_condition
 from passgrid.core.reading.stats.gates import Gate
-from passgrid.core.vocabulary.events import StopReason, StopRule
-from passgrid.core.vocabulary.state import ERROR, FAIL, NAMES, PASS, State
+from passgrid.core.vocabulary.events import Slot, StopReason, StopRule
+from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, State, TrialRecord
 
 _TRIALS_TO_OPEN = 3
 
@@ -42,23 +42,6 @@ class Saving(NamedTuple):
 class NextStep(NamedTuple):
     label: str
     command: str
-
-
-class Reviewed(NamedTuple):
-    """A trial that was noted or overruled. Its fields are keys of the JSON report."""
-
-    task: str
-    attempt: int
-    condition: str
-    outcome: str
-    graded: str | None  # The grader's outcome, if it is overruled.
-    notes: tuple[str, ...]
-
-    @property
-    def verdict(self) -> str:
-        if self.graded is None:
-            return self.outcome
-        return f"{self.outcome}, graded {self.graded}"
 
 
 @dataclass(frozen=True)
@@ -115,23 +98,10 @@ class Findings:
         return [ConditionFindings(self.state, index, self.by) for index in indices]
 
     @cached_property
-    def reviewed(self) -> list[Reviewed]:
-        """The trials that have a note or an overruled verdict, in the grid's order."""
-        state = self.state
-        trials = []
-        for slot, review in sorted(state.reviews.items()):
-            task, attempt, condition = state.names(slot)
-            graded = None if review.graded is None else NAMES[review.graded]
-            outcome = NAMES[state.status_of(slot)]
-            if review.notes or graded:
-                trials.append(Reviewed(task, attempt, condition, outcome, graded, review.notes))
-        return trials
-
-    def label(self, trial: Reviewed) -> str:
-        label = f"{trial.task} #{trial.attempt}"
-        if len(self.conditions) > 1:
-            label += f" in {trial.condition}"
-        return label
+    def reviewed(self) -> dict[Slot, TrialRecord]:
+        """Return the trials that have a note or an overruled verdict, in the grid's order."""
+        trials = {slot: self.state.trial(slot) for slot in sorted(self.state.reviews)}
+        return {slot: trial for slot, trial in trials.items() if trial.notes or trial.graded}
 
     @property
     def first(self) -> ConditionFindings:

@@ -13,7 +13,7 @@ from passgrid.core.reading.stats.comparison import Comparison
 from passgrid.core.reading.stats.intervals import Interval
 from passgrid.core.reading.stats.repeats import Repeat, repeat_sizes
 from passgrid.core.reading.stats.tasks import letters
-from passgrid.core.vocabulary.state import ERROR, NAMES
+from passgrid.core.vocabulary.state import ERROR, NAMES, TrialRecord
 
 SCHEMA = 1
 
@@ -65,7 +65,7 @@ def as_dict(findings: Findings) -> dict[str, Any]:
         "warnings": findings.warnings,
         **_figures(findings.first),
         "overruled": len(state.overruled),  # In all conditions.
-        "reviews": [trial._asdict() | {"notes": list(trial.notes)} for trial in findings.reviewed],
+        "reviews": [_review(trial) for trial in findings.reviewed.values()],
     }
     if len(findings.conditions) > 1:
         report["conditions"] = [
@@ -85,6 +85,17 @@ def difference_dict(comparison: Comparison) -> dict[str, Any]:
         "improved": comparison.moved(up=True),
         "beyond_chance": comparison.beyond_chance,
         "unmatched": comparison.unmatched,
+    }
+
+
+def _review(trial: TrialRecord) -> dict[str, Any]:
+    return {
+        "task": trial.task,
+        "attempt": trial.attempt,
+        "condition": trial.condition,
+        "outcome": trial.outcome,
+        "graded": trial.graded,
+        "notes": list(trial.notes),
     }
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,30 +18,25 @@ from passgrid.core.reading.reports.json_form import SCHEMA
 from passgrid.core.reading.reports.phrases import note_list
 from passgrid.core.vocabulary import expected_calls, steps
 from passgrid.core.vocabulary.events import Slot, Step, StepKind, Task, TrialDetail
-from passgrid.core.vocabulary.state import MISSING, NAMES, PENDING, STALLED, UNFINISHED, State
-
-_SIGNIFICANT_DIGITS = 7  # All that the state's 32-bit amounts hold.
+from passgrid.core.vocabulary.state import (
+    MISSING,
+    NAMES,
+    PENDING,
+    STALLED,
+    UNFINISHED,
+    State,
+    TrialRecord,
+)
 
 
 @dataclass(frozen=True)
 class TrialReport:
+    label: str
     task: Task
-    attempt: int
-    condition: str
-    has_siblings: bool  # Whether the campaign has other conditions.
-    outcome: str
-    mode: str
-    reason: str
+    trial: TrialRecord
     detail: TrialDetail
-    seed: int | None
-    score: float | None
-    seconds: float | None
-    cost: float | None
-    tokens: int | None
     simulated: bool
     warnings: list[str]
-    notes: list[str]
-    graded: str | None  # The grader's outcome, if a reviewer has overruled it.
     tested: str | None  # What `bisect` concluded.
 
     @classmethod
@@ -58,37 +52,22 @@ class TrialReport:
             cause = f"attempt {attempt} of the task '{one_line(task_id)}' is still running"
             remedy = "Ask again when it has ended, or follow it with `passgrid watch`."
             raise PassgridError(cause, remedy, file=recording.source_path)
-        review = state.review(slot)
-        names = state.names(slot)
-        amounts = state.slots[slot]
-        note = state.note(slot)
         warnings = list(recording.warnings())
         detail = recording.detail(slot)
-        if detail is None and amounts["detail"] >= 0:
+        if detail is None and state.slots["detail"][slot] >= 0:
             warnings.append("The line with this trial's answer and steps is damaged.")
-        detail = detail or TrialDetail(*names)
-        tokens = float(amounts["tokens"])
+        trial = state.trial(slot)._replace(reason=fullest_reason(state, slot, detail))
+        if state.status_of(slot) == STALLED:  # It no longer runs, so it was cut off.
+            trial = trial._replace(outcome=NAMES[UNFINISHED])
+        bisection = state.review(slot).bisection
         return cls(
+            label=state.label(slot, limit=200),
             task=state.tasks[slot.task],
-            attempt=attempt,
-            condition=state.conditions[slot.condition],
-            has_siblings=len(state.conditions) > 1,
-            outcome=NAMES[
-                UNFINISHED if state.status_of(slot) == STALLED else state.status_of(slot)
-            ],
-            mode=note.mode,
-            reason=fullest_reason(state, slot, detail),
-            detail=detail,
-            seed=state.seed_of(slot),
-            score=_known(amounts["score"]),
-            seconds=_known(amounts["duration"]),
-            cost=_known(amounts["cost"]),
-            tokens=int(tokens) if math.isfinite(tokens) else None,
+            trial=trial,
+            detail=detail or TrialDetail(*state.names(slot)),
             simulated=state.header.simulated,
             warnings=warnings,
-            notes=list(review.notes),
-            graded=None if review.graded is None else NAMES[review.graded],
-            tested=review.bisection.conclusion if review.bisection else None,
+            tested=bisection.conclusion if bisection else None,
         )
 
 
@@ -150,52 +129,45 @@ def _attempts_to_choose(state: State, slot: Slot) -> str:
     return f"Choose one that has: {listing(ended)}."
 
 
-def _known(amount: float) -> float | None:
-    if not math.isfinite(amount):
-        return None
-    return float(f"{amount:.{_SIGNIFICANT_DIGITS}g}")
-
-
 def as_dict(report: TrialReport) -> dict[str, Any]:
+    trial = report.trial
     detail = report.detail
     return {
         "schema": SCHEMA,
         "task": report.task.id,
-        "attempt": report.attempt,
-        "condition": report.condition,
-        "outcome": report.outcome,
-        "mode": report.mode,
-        "reason": report.reason,
+        "attempt": trial.attempt,
+        "condition": trial.condition,
+        "outcome": trial.outcome,
+        "mode": trial.mode,
+        "reason": trial.reason,
         "input": report.task.input,
         "expected": report.task.expected,
         "answer": detail.answer,
         "steps": [steps.record_of(step) for step in detail.steps],
         "diff": detail.diff,
-        "notes": report.notes,
-        "graded": report.graded,
+        "notes": list(trial.notes),
+        "graded": trial.graded,
         "failed_checks": detail.failed_checks,
         "tested": report.tested,
         "stdout": detail.stdout,
         "stderr": detail.stderr,
         "exit_code": detail.exit_code,
         "kept": detail.kept or None,
-        "seed": report.seed,
-        "score": report.score,
-        "seconds": report.seconds,
-        "cost": report.cost,
-        "tokens": report.tokens,
+        "seed": trial.seed,
+        "score": trial.score,
+        "seconds": trial.seconds,
+        "cost": trial.cost,
+        "tokens": trial.tokens,
         "simulated": report.simulated,
         "warnings": report.warnings,
     }
 
 
 def document(report: TrialReport) -> Document:
-    title: list[Span] = [Outside(f"{report.task.id} #{report.attempt}", is_id=True)]
-    if report.has_siblings:
-        title += [" in ", Outside(report.condition)]
-    title.append(f": {report.outcome}")
-    if report.mode:
-        title += [" (", Outside(report.mode), ")"]
+    trial = report.trial
+    title: list[Span] = [Outside(report.label, 300), f": {trial.outcome}"]
+    if trial.mode:
+        title += [" (", Outside(trial.mode), ")"]
     blocks: list[Block] = [
         Section(name, [Verbatim(text, "diff" if name == "Diff" else "text")])
         for name, text in _sections(report).items()
@@ -204,23 +176,24 @@ def document(report: TrialReport) -> Document:
 
 
 def _facts(report: TrialReport) -> str:
+    trial = report.trial
     facts = []
-    if report.graded:
-        facts.append(f"overruled (as graded: {report.graded})")
+    if trial.graded:
+        facts.append(f"overruled (as graded: {trial.graded})")
     if report.simulated:
         facts.append("simulated")
-    if report.score is not None:
-        facts.append(f"score {report.score:g}")
-    if report.seconds is not None:
-        facts.append(duration(report.seconds))
-    if report.cost is not None:
-        facts.append(money(report.cost))
-    if report.tokens is not None:
-        facts.append(count(report.tokens, "token"))
+    if trial.score is not None:
+        facts.append(f"score {trial.score:g}")
+    if trial.seconds is not None:
+        facts.append(duration(trial.seconds))
+    if trial.cost is not None:
+        facts.append(money(trial.cost))
+    if trial.tokens is not None:
+        facts.append(count(trial.tokens, "token"))
     if report.detail.exit_code is not None:
         facts.append(f"exit code {report.detail.exit_code}")
-    if report.seed is not None:
-        facts.append(f"seed {report.seed}")
+    if trial.seed is not None:
+        facts.append(f"seed {trial.seed}")
     return ", ".join(facts)
 
 
@@ -229,8 +202,8 @@ def _sections(report: TrialReport) -> dict[str, str]:
     detail = report.detail
     step_texts = [_step_text(number, step) for number, step in enumerate(detail.steps, 1)]
     sections = {
-        "Reason": report.reason,
-        "Notes": "\n".join(report.notes),
+        "Reason": report.trial.reason,
+        "Notes": "\n".join(report.trial.notes),
         "Tested": report.tested,
         "Input": report.task.input,
         "Expected": report.task.expected,

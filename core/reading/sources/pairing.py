@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -104,14 +103,12 @@ class Paired(Feed):
         if detail := side.detail(own):
             yield replace(detail, task=task, condition=name)
         note = state.note(own) if review.graded is None else state.note_at(review.graded_note)
-        seconds, cost, tokens = (
-            None if math.isnan(amount) else float(amount)
-            for amount in state.slots[own][["duration", "cost", "tokens"]].tolist()
-        )
-        attempt = slot.attempt + 1
-        usage = Usage(input_tokens=None if tokens is None else int(tokens), cost=cost)
+        trial = state.trial(own)
+        usage = Usage(input_tokens=trial.tokens, cost=trial.cost)
         outcome = _OUTCOMES[min(code, STALLED)]
-        yield events.TrialFinished(task, attempt, name, outcome, seconds, *note, usage=usage)
+        yield events.TrialFinished(
+            task, slot.attempt + 1, name, outcome, trial.seconds, *note, usage=usage
+        )
         if own in state.reviews:
             for event in state.review_events(own):
                 yield replace(event, task=task, condition=name)

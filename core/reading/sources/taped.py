@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import count, one_line
+from passgrid.core.base.text import count
 from passgrid.core.base.units import money
 from passgrid.core.input.prices import priced_trial
 from passgrid.core.input.settings.schema import Price
@@ -53,18 +53,18 @@ class TapedTrial:
             how = "`passgrid run --tape`, and --model or --capture proxy"
             if state.header.simulated:
                 how = "`passgrid demo --tape`"
-            raise PassgridError(f"{label_of(state, slot)} has no tape", f"Record one with {how}.")
+            raise PassgridError(f"{state.label(slot)} has no tape", f"Record one with {how}.")
         if not detail.tape.calls:
             remedy = "Have the agent use $OPENAI_BASE_URL or $ANTHROPIC_BASE_URL."
-            raise PassgridError(f"the tape of {label_of(state, slot)} has no model call", remedy)
+            raise PassgridError(f"the tape of {state.label(slot)} has no model call", remedy)
         if any(call.step >= len(detail.steps) for call in detail.tape.calls):
-            cause = f"{label_of(state, slot)} has more steps than are kept"
+            cause = f"{state.label(slot)} has more steps than are kept"
             raise PassgridError(cause, "Choose a shorter trial.")
         return cls(recording.own_path, state, slot, detail, detail.tape)
 
     @property
     def label(self) -> str:
-        return label_of(self.state, self.slot)
+        return self.state.label(self.slot)
 
     @property
     def calls(self) -> int:
@@ -120,14 +120,6 @@ def taped_trial(path: Path, task_id: str, attempt: int, condition: str | None) -
         recording.check_is_a_campaign()
         recording.catch_up()
         return TapedTrial.of(recording, slot_named(recording, task_id, attempt, condition))
-
-
-def label_of(state: State, slot: Slot) -> str:
-    task, attempt, condition = state.names(slot)
-    label = f"{one_line(task, 60)} #{attempt}"
-    if len(state.conditions) > 1:
-        label += f" in {one_line(condition, 30)}"
-    return label
 
 
 def _usage_in_words(usage: Usage, times: int) -> str:

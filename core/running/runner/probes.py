@@ -114,7 +114,7 @@ class Prober:
 
     def _answer(self, slot: Slot, content: str | TrialDetail) -> Answer:
         # With the seed of the first grading, an unsteady judge would look steady.
-        seed = self._state.seed_of(slot) or 0
+        seed = self._state.trial(slot).seed or 0
         return Answer(slot, self._state.tasks[slot.task], content, seed, retry=1)
 
     def _outcomes(self, grader: AnswerGrader, answers: Iterable[Answer]) -> dict[Slot, Outcome]:

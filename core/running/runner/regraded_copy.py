@@ -132,7 +132,7 @@ class Copier:
                     assert slot and line.detail
                     line.is_ready = False
                     self._ungraded[slot] = line
-                    seed = state.seed_of(slot) or 0
+                    seed = state.trial(slot).seed or 0
                     yield Answer(slot, self._tasks[slot.task], line.detail, seed)
             self._flush()
 

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import one_line, storable
+from passgrid.core.base.text import storable
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.reading.recording import library
 from passgrid.core.reading.recording.reader import Recording
@@ -27,7 +27,7 @@ _RETRY_SECONDS = 0.05
 def review_of(state: State, slot: Slot, text: str = "", verdict: Ruling = "") -> TrialReviewed:
     """Return the event for a note or a ruling. Raises `PassgridError` if there can be none."""
     task, attempt, condition = state.names(slot)
-    trial = f"{one_line(task, 60)} #{attempt}"
+    trial = state.label(slot)
     status = state.status_of(slot)
     if status == PENDING:
         raise PassgridError(f"{trial} has not run", "Choose a trial that has.")

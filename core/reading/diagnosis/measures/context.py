@@ -124,7 +124,7 @@ def collapse(subject: Subject) -> Measure:
             context_sizes.append(tokens)
         if not features.passed:
             failing.append(Pointer(features.slot, step))
-        trial = f"{subject.task_id(features.slot.task)} #{features.slot.attempt + 1}"
+        trial = subject.state.label(features.slot)
         size = f"{tokens:,}" if tokens else "unknown"
         measure.table.append([trial, str(step), size])
 

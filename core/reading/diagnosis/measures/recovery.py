@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from statistics import fmean
 
 from passgrid.core.base.text import count
@@ -85,11 +84,10 @@ def partial_credit(subject: Subject) -> Measure:
     """Measure the mean score. A trial without one scores 1 for a pass and 0 for a fail."""
     missing = "No trial has a partial score. Use [[checks]], or a grader that returns one."
     measure = Measure("partial_credit", "Partial credit", missing)
-    recorded_scores = subject.state.slots["score"]
     scores = {}
     for features in subject.trials:
-        score = float(recorded_scores[features.slot])
-        scores[features.slot] = float(features.passed) if math.isnan(score) else score
+        score = subject.state.trial(features.slot).score
+        scores[features.slot] = float(features.passed) if score is None else score
     if not any(0 < score < 1 for score in scores.values()):
         return measure
 
