@@ -103,7 +103,7 @@ def as_html(findings: Findings) -> str:
         explanation = Explanation(diagnosis, index)
         explanations.append(explanation)
         conditions.append(_condition_values(condition, index, explanation))
-    appendix = environment.from_string(page).render(
+    appendix = environment.from_string(page).generate(
         conditions=conditions, trials=_trial_panels(findings, explanations)
     )
     return render_html.as_html(campaign.document(findings), appendix)

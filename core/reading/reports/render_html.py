@@ -28,7 +28,7 @@ from passgrid.core.reading.reports.document import (
     spans,
 )
 
-_PAGE = """\
+_PAGE_START = """\
 <!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -40,20 +40,20 @@ _PAGE = """\
 <h1>{title}</h1>
 <p class="muted">{subtitle}</p>
 {body}
-{appendix}</html>"""
+"""
 _CLASS_BY_LETTER = {"P": "pass", "F": "fail", "E": "error"}
 
 
-def as_html(document: Document, appendix: str = "") -> str:
-    """Return the whole page. `appendix` is finished HTML, which follows the document unescaped."""
-    return _PAGE.format(
+def as_html(document: Document, appendix: Iterable[str] = ()) -> str:
+    """Return the whole page. `appendix` has pieces of finished HTML, which are not escaped."""
+    start = _PAGE_START.format(
         name=_escaped(plain(document.title)),
         style=resources.files(__package__).joinpath("page.css").read_text("utf-8"),
         title=_inline(document.title),
         subtitle=_inline(document.subtitle),
         body=fragment(document.blocks),
-        appendix=appendix,
     )
+    return "".join([start, *appendix, "</html>"])  # An appendix may be large, so join only once.
 
 
 def fragment(blocks: Iterable[Block]) -> str:
