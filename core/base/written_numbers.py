@@ -30,7 +30,10 @@ class NumberColumn:
 
     def learn(self, cells: Iterable[str]) -> None:
         """Note each decimal mark that is the only way to read one of the cells."""
-        for text in map(_bare, set(cells)):
+        for cell in cells:
+            if "." in self._marks and "," not in cell and cell.count(".") < 2:
+                continue  # Most cells are like this, and can show nothing new.
+            text = _bare(cell)
             fitting = [mark for mark, form in _FORMS.items() if form.fullmatch(text)]
             if len(fitting) == 1:
                 self._marks.add(fitting[0])

@@ -71,7 +71,7 @@ class TableReader:
         for role, numbers in self._numbers.items():
             if self.column(OTHER_NAMES[role]):
                 cells = (first_cell(row.value, OTHER_NAMES[role]) for row in self.rows)
-                numbers.learn(map(as_text, cells))
+                numbers.learn(cell for cell in cells if isinstance(cell, str))
 
     def verdict_columns(self, *, may_guess: bool = True) -> ColumnChoice:
         """Return the columns that hold verdicts. With `may_guess`, they need no usual name."""
@@ -110,7 +110,8 @@ class TableReader:
 
     def _number(self, row: Mapping[str, Any], role: str) -> float | None:
         cell = first_cell(row, OTHER_NAMES[role])
-        return None if cell is None else self._numbers[role].read(as_text(cell))
+        # A number of JSON or Parquet has no decimal mark to settle.
+        return self._numbers[role].read(cell) if isinstance(cell, str) else amount(cell)
 
     def _list_column(self, rows: list[Row]) -> str | None:
         """Return the name of the column that lists the verdicts of a task's attempts, if any."""
