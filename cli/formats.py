@@ -1,67 +1,134 @@
 """The table of writers: for each subject, the function that writes it in each format.
 
-A subject that is built as a document gets text, Markdown and HTML from `document_writers`.
-To add another format, write its function in `writers/` and name it here. `--format` offers it.
-A campaign's formats are also settings, so add those to `format` in core's settings schema too.
+`--format` offers what a table lists, so `--help` loads this module. A report is therefore imported
+only when it is written. A campaign's formats are also settings, in core's settings schema.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, TypeVar
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec
 
-from passgrid.cli.writers import (
-    bisection,
-    campaign,
-    comparison,
-    dry_run,
-    explanation,
-    listing,
-    monitor,
-    plan,
-    status,
-    trial,
-)
-from passgrid.cli.writers.common import document_writers
+from passgrid.cli.writers import bisection, dry_run, listing, plan
+from passgrid.core.base.text import json_text
 
 if TYPE_CHECKING:
+    from passgrid.core.reading.diagnosis.explanation import Explanation
     from passgrid.core.reading.reports.comparison import ComparisonReport
+    from passgrid.core.reading.reports.document import Document
     from passgrid.core.reading.reports.findings import Findings
     from passgrid.core.reading.reports.trial import TrialReport
-    from passgrid.core.reading.sources.catalogue import Listed
     from passgrid.core.reading.sources.status import Status
-    from passgrid.core.running.runner.plan import Plan
+    from passgrid.core.reading.stats.gates import Gate
+    from passgrid.core.reading.stats.monitor_state import MonitorState
 
-Subject = TypeVar("Subject")
-Writers = Mapping[str, Callable[[Subject], str]]
+_Subject = ParamSpec("_Subject")
+Writers = Mapping[str, Callable[..., str]]
 
-CAMPAIGN: Writers[Findings] = {
-    **document_writers(campaign.document, campaign.as_json),
-    "html": campaign.as_html,  # This page adds the grid and the trials to the document.
-    "junit": campaign.as_junit,
-    "csv": campaign.as_csv,
-}
-MONITOR: Writers[monitor.MonitorSummary] = document_writers(monitor.document, monitor.as_json)
-COMPARISON: Writers[ComparisonReport] = document_writers(comparison.document, comparison.as_json)
-EXPLANATION: Writers[explanation.ExplanationReport] = document_writers(
-    explanation.document, explanation.as_json
-)
-BISECTION: Writers[bisection.BisectionReport] = {
-    "text": bisection.as_text,
-    "json": bisection.as_json,
-}
-TRIAL: Writers[TrialReport] = document_writers(trial.document, trial.as_json)
-STATUS: Writers[Status] = document_writers(status.document, status.as_json)
-PLAN: Writers[plan.PlanReport] = {
-    "text": plan.as_text,
-    "json": plan.as_json,
-}
-LISTING: Writers[list[Listed]] = {
-    "text": listing.as_text,
-    "json": listing.as_json,
-}
+
+class _Report(NamedTuple):
+    """The two forms of a report. Only the one that is asked for is built."""
+
+    document: Callable[[], Document]
+    data: Callable[[], Any]
+
+
+def _writers(report_of: Callable[_Subject, _Report]) -> dict[str, Callable[_Subject, str]]:
+    """Return the writers of text, JSON, Markdown and HTML for one kind of report."""
+
+    def writer_of(name: str) -> Callable[_Subject, str]:
+        return lambda *subject, **named: _write(report_of(*subject, **named), name)
+
+    return {name: writer_of(name) for name in ("text", "json", "markdown", "html")}
+
+
+def _write(report: _Report, format_name: str) -> str:
+    if format_name == "json":
+        return json_text(report.data())
+    if format_name == "text":
+        from passgrid.core.reading.reports.render_text import as_text
+
+        columns = shutil.get_terminal_size(fallback=(100, 24)).columns
+        return as_text(report.document(), min(max(columns, 60), 120))  # Other widths read badly.
+    if format_name == "markdown":
+        from passgrid.core.reading.reports.render_markdown import as_markdown
+
+        return as_markdown(report.document())
+    from passgrid.core.reading.reports.render_html import as_html
+
+    return as_html(report.document())
+
+
+def _campaign(findings: Findings) -> _Report:
+    from passgrid.core.reading.reports import campaign, json_form
+
+    return _Report(partial(campaign.document, findings), partial(json_form.as_dict, findings))
+
+
+def _campaign_page(findings: Findings) -> str:
+    """Return the campaign's document with its grid and its trials added."""
+    from passgrid.core.reading.reports import campaign_page
+
+    return campaign_page.as_html(findings)
+
+
+def _junit(findings: Findings) -> str:
+    from passgrid.core.reading.reports import exports
+
+    return exports.as_junit(findings)
+
+
+def _csv(findings: Findings) -> str:
+    from passgrid.core.reading.reports import exports
+
+    return exports.as_csv(findings)
+
+
+def _monitor(state: MonitorState, recording: Path | None, warnings: Sequence[str] = ()) -> _Report:
+    from passgrid.core.reading.reports.monitored import as_dict, document
+
+    return _Report(partial(document, state, warnings), partial(as_dict, state, warnings, recording))
+
+
+def _comparison(report: ComparisonReport) -> _Report:
+    from passgrid.core.reading.reports.comparison import as_dict, document
+
+    return _Report(partial(document, report), partial(as_dict, report))
+
+
+def _explanation(
+    explanation: Explanation, warnings: Sequence[str], gates: Sequence[Gate], full: bool
+) -> _Report:
+    from passgrid.core.reading.reports.explanation import document
+    from passgrid.core.reading.reports.explanation_json import as_dict
+
+    subject = explanation, warnings, gates
+    return _Report(partial(document, *subject, full), partial(as_dict, *subject))
+
+
+def _trial(report: TrialReport) -> _Report:
+    from passgrid.core.reading.reports.trial import as_dict, document
+
+    return _Report(partial(document, report), partial(as_dict, report))
+
+
+def _status(status: Status) -> _Report:
+    from passgrid.core.reading.sources.status import as_dict, document
+
+    return _Report(partial(document, status), partial(as_dict, status))
+
+
+CAMPAIGN: Writers = _writers(_campaign) | {"html": _campaign_page, "junit": _junit, "csv": _csv}
+MONITOR = _writers(_monitor)
+COMPARISON = _writers(_comparison)
+EXPLANATION = _writers(_explanation)
+TRIAL = _writers(_trial)
+STATUS = _writers(_status)
+BISECTION = {"text": bisection.as_text, "json": bisection.as_json}
+PLAN = {"text": plan.as_text, "json": plan.as_json}
+LISTING = {"text": listing.as_text, "json": listing.as_json}
 # --dry-run is added to a campaign's own flags, so it must accept each of a campaign's formats.
-DRY_RUN: Writers[Plan] = {
-    **dict.fromkeys(CAMPAIGN, dry_run.as_text),
-    "json": dry_run.as_json,
-}
+DRY_RUN = dict.fromkeys(CAMPAIGN, dry_run.as_text) | {"json": dry_run.as_json}

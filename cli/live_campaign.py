@@ -12,7 +12,7 @@ from passgrid.cli.output import deliver, say, show
 from passgrid.cli.plain import CampaignLines, print_notices
 from passgrid.cli.screen_process import ScreenProcess
 from passgrid.cli.terminal import choose_display
-from passgrid.cli.writers.common import json_text
+from passgrid.core.base.text import json_text
 from passgrid.core.base.errors import describe
 from passgrid.core.base.text import count
 from passgrid.core.base.units import points

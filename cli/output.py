@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from passgrid.cli import formats
-from passgrid.cli.writers.monitor import MonitorSummary
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import printable
 
@@ -118,5 +117,4 @@ def print_recording(recording: Recording, format_name: str, file: Path | None = 
         )
     recording.catch_up()
     state = as_monitor(recording.state)
-    summary = MonitorSummary(state, recording.source_path, recording.warnings())
-    deliver(formats.MONITOR[format_name](summary), file)
+    deliver(formats.MONITOR[format_name](state, recording.source_path, recording.warnings()), file)

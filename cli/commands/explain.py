@@ -16,7 +16,6 @@ from passgrid.cli.options import (
 )
 from passgrid.cli.output import check_not_a_source, deliver, say
 from passgrid.cli.shared_options import format_option, output_option, take_import_options
-from passgrid.cli.writers.explanation import ExplanationReport
 
 
 @reading_options
@@ -104,6 +103,5 @@ def command(
             "Some tasks have more attempts than the rest. The shares here count every trial, so "
             "they lean toward those tasks, and differ from the report's rate."
         )
-    report = ExplanationReport(explanation, warnings, gates, full)
-    deliver(formats.EXPLANATION[format_name](report), output)
+    deliver(formats.EXPLANATION[format_name](explanation, warnings, gates, full), output)
     return exit_codes.of(gates)

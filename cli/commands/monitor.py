@@ -13,7 +13,6 @@ from passgrid.cli.options import SOURCE, named_options
 from passgrid.cli.output import deliver
 from passgrid.cli.shared_options import display_option, format_option, take_import_options
 from passgrid.cli.terminal import choose_display
-from passgrid.cli.writers.monitor import MonitorSummary
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.units import parse_duration, parse_rate
 
@@ -107,7 +106,7 @@ def command(
     except PassgridError:
         monitor.discard_if_empty()
         raise
-    deliver(formats.MONITOR[format_name](MonitorSummary(monitor.state, monitor.path)))
+    deliver(formats.MONITOR[format_name](monitor.state, monitor.path))
     if live.interrupts:
         return exit_codes.INTERRUPTED
     return _exit_code(monitor.state)

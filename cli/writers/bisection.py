@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from typing import TYPE_CHECKING, NamedTuple
 
-from passgrid.cli.writers.common import json_text, table_lines, text_width
+from passgrid.core.base.text import json_text, table_lines, text_width
 from passgrid.core.base.text import count, printable
 from passgrid.core.base.units import money
 

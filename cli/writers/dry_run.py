@@ -7,7 +7,7 @@ import textwrap
 from functools import partial
 from typing import TYPE_CHECKING
 
-from passgrid.cli.writers.common import json_text, table_lines
+from passgrid.core.base.text import json_text, table_lines
 from passgrid.core.base.text import count, one_line, printable, short_id
 from passgrid.core.base.units import points
 from passgrid.core.input import placeholders

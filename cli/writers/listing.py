@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from passgrid.cli.writers.common import json_text, table_lines
+from passgrid.core.base.text import json_text, table_lines
 from passgrid.core.base.text import one_line, printable
 from passgrid.core.base.units import percent
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import shlex
 import unicodedata
@@ -172,3 +173,12 @@ def aligned(rows: Sequence[Sequence[str]], gap: int = 2) -> list[str]:
 def _screen_width(text: str) -> int:
     wide = [letter for letter in text if unicodedata.east_asian_width(letter) in ("W", "F")]
     return len(text) + len(wide)
+
+
+def table_lines(rows: list[list[str]], gap: int = 2) -> list[str]:
+    return [line.rstrip() for line in aligned(rows, gap)]
+
+
+def json_text(data: object) -> str:
+    """Return JSON for people and scripts. Its escapes keep controls from acting on a terminal."""
+    return json.dumps(data, indent=2, allow_nan=False).replace("\x7f", "\\u007f")

@@ -5,6 +5,7 @@ dialects.py says what each function is for.
 
 from __future__ import annotations
 
+from passgrid.core.input.chat.openai_stream import join_stream
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,7 +34,6 @@ HISTORY_KEY = "messages"
 LAST_EVENTS: tuple[str, ...] = ()
 # Where providers put a model's reasoning, which some require back with the results of its calls.
 REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
-join_stream = openai_stream.join_stream
 _OPENAI_MODELS = ("gpt-", "o1", "o3", "o4", "ft:")  # How their names begin.
 
 
