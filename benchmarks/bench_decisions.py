@@ -10,10 +10,10 @@ from typing import Any
 import anyio
 import numpy as np
 
+from passgrid.core.analysis.reports.findings import Findings
 from passgrid.core.input.settings.schema import Condition, Settings
-from passgrid.core.reading.reports.findings import Findings
-from passgrid.core.running.runner.controls import Change
-from passgrid.core.running.runner.engine import Engine
+from passgrid.core.running.engine.controls import Change
+from passgrid.core.running.engine.engine import Engine
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 from support.simulation import Simulation, population

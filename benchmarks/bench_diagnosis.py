@@ -14,7 +14,7 @@ from typing import Any
 import bench_placebo
 import planted
 
-from passgrid.core.reading.sources.opening import open_source
+from passgrid.core.analysis.sources.opening import open_source
 
 Labels = dict[tuple[str, int], int]
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from measuring import PASSGRID, Spent, measure
 
-from passgrid.core.reading.recording.writer import encode
-from passgrid.core.vocabulary import events
+from passgrid.core.analysis.recording.writer import encode
+from passgrid.core.records import events
 
 FACTOR = int(os.environ.get("FACTOR", 10))
 REPEATS = int(os.environ.get("REPEATS", 3))

@@ -9,9 +9,9 @@ from statistics import median
 
 from measuring import PASSGRID, measure
 
-from passgrid.core.reading.stats.monitor_state import MonitorState
-from passgrid.core.reading.stats.outages import Outages
-from passgrid.core.vocabulary import events
+from passgrid.core.analysis.stats.gauges import Outages
+from passgrid.core.analysis.stats.monitor_state import MonitorState
+from passgrid.core.records import events
 
 chance = random.Random(0)
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
-from passgrid.core.reading.diagnosis.explanation import Explanation
-from passgrid.core.reading.diagnosis.trials import Trials
-from passgrid.core.reading.sources.opening import findings_of, open_source
-from passgrid.core.vocabulary.state import FAIL, PASS, SKIPPED
+from passgrid.core.analysis.diagnosis.diagnoser import Diagnoser
+from passgrid.core.analysis.diagnosis.explanation import Explanation
+from passgrid.core.analysis.diagnosis.trials import Trials
+from passgrid.core.analysis.sources.opening import findings_of, open_source
+from passgrid.core.records.state import FAIL, PASS, SKIPPED
 
 FEWEST_PASSES = 3
 RELABELLED_TRIALS = 1000

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from bench_screen import Terminal
 
-from passgrid.core.reading.recording.writer import encode
-from passgrid.core.vocabulary import events
-from passgrid.core.vocabulary.events import Outcome, Step, StepKind
+from passgrid.core.analysis.recording.writer import encode
+from passgrid.core.records import events
+from passgrid.core.records.events import Outcome, Step, StepKind
 
 OPENINGS = 15
 

@@ -20,8 +20,8 @@ from pathlib import Path
 
 from generated import write_recording
 
-from passgrid.core.reading.recording.feeds import Replay
-from passgrid.core.reading.recording.reader import Recording
+from passgrid.core.analysis.recording.feeds import Replay
+from passgrid.core.analysis.recording.reader import Recording
 from passgrid.tui.board import Board
 
 AGENT = """

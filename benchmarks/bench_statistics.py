@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from passgrid.core.analysis.stats.figures import Tracker
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.reading.stats.figures import Tracker
-from passgrid.core.vocabulary.events import TrialFinished
+from passgrid.core.records.events import TrialFinished
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 from support import decisions

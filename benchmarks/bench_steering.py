@@ -14,8 +14,8 @@ from pathlib import Path
 from measuring import PASSGRID, measure
 
 import passgrid
-from passgrid.core.running.runner.control_socket import ControlClient
-from passgrid.core.running.runner.controls import Change
+from passgrid.core.running.engine.control_socket import ControlClient
+from passgrid.core.running.engine.controls import Change
 
 TASKS, ATTEMPTS, JOBS = 40, 8, 16
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from passgrid.core.analysis.recording.writer import encode
 from passgrid.core.base.seeds import round_order
-from passgrid.core.reading.recording.writer import encode
-from passgrid.core.vocabulary import events
+from passgrid.core.records import events
 
 
 def write_recording(

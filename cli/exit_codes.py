@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from passgrid.core.reading.reports.findings import Findings
-    from passgrid.core.reading.stats.gates import Gate
+    from passgrid.core.analysis.reports.findings import Findings
+    from passgrid.core.analysis.stats.gates import Gate
 
 DONE = 0
 GATE_FAILED = 1

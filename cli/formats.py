@@ -6,24 +6,24 @@ only when it is written. A campaign's formats are also settings, in core's setti
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec
 
+from passgrid.cli.terminal import text_width
 from passgrid.cli.writers import bisection, dry_run, listing, plan
 from passgrid.core.base.text import json_text
 
 if TYPE_CHECKING:
-    from passgrid.core.reading.diagnosis.explanation import Explanation
-    from passgrid.core.reading.reports.comparison import ComparisonReport
-    from passgrid.core.reading.reports.document import Document
-    from passgrid.core.reading.reports.findings import Findings
-    from passgrid.core.reading.reports.trial import TrialReport
-    from passgrid.core.reading.sources.status import Status
-    from passgrid.core.reading.stats.gates import Gate
-    from passgrid.core.reading.stats.monitor_state import MonitorState
+    from passgrid.core.analysis.diagnosis.explanation import Explanation
+    from passgrid.core.analysis.reports.comparison import ComparisonReport
+    from passgrid.core.analysis.reports.document import Document
+    from passgrid.core.analysis.reports.findings import Findings
+    from passgrid.core.analysis.reports.trial import TrialReport
+    from passgrid.core.analysis.sources.status import Status
+    from passgrid.core.analysis.stats.gates import Gate
+    from passgrid.core.analysis.stats.monitor_state import MonitorState
 
 _Subject = ParamSpec("_Subject")
 Writers = Mapping[str, Callable[..., str]]
@@ -49,52 +49,51 @@ def _write(report: _Report, format_name: str) -> str:
     if format_name == "json":
         return json_text(report.data())
     if format_name == "text":
-        from passgrid.core.reading.reports.render_text import as_text
+        from passgrid.core.analysis.reports.render_text import as_text
 
-        columns = shutil.get_terminal_size(fallback=(100, 24)).columns
-        return as_text(report.document(), min(max(columns, 60), 120))  # Other widths read badly.
+        return as_text(report.document(), text_width())
     if format_name == "markdown":
-        from passgrid.core.reading.reports.render_markdown import as_markdown
+        from passgrid.core.analysis.reports.render_markdown import as_markdown
 
         return as_markdown(report.document())
-    from passgrid.core.reading.reports.render_html import as_html
+    from passgrid.core.analysis.reports.render_html import as_html
 
     return as_html(report.document())
 
 
 def _campaign(findings: Findings) -> _Report:
-    from passgrid.core.reading.reports import campaign, json_form
+    from passgrid.core.analysis.reports import campaign, json_form
 
     return _Report(partial(campaign.document, findings), partial(json_form.as_dict, findings))
 
 
 def _campaign_page(findings: Findings) -> str:
     """Return the campaign's document with its grid and its trials added."""
-    from passgrid.core.reading.reports import campaign_page
+    from passgrid.core.analysis.reports import campaign_page
 
     return campaign_page.as_html(findings)
 
 
 def _junit(findings: Findings) -> str:
-    from passgrid.core.reading.reports import exports
+    from passgrid.core.analysis.reports import exports
 
     return exports.as_junit(findings)
 
 
 def _csv(findings: Findings) -> str:
-    from passgrid.core.reading.reports import exports
+    from passgrid.core.analysis.reports import exports
 
     return exports.as_csv(findings)
 
 
 def _monitor(state: MonitorState, recording: Path | None, warnings: Sequence[str] = ()) -> _Report:
-    from passgrid.core.reading.reports.monitored import as_dict, document
+    from passgrid.core.analysis.reports.monitored import as_dict, document
 
     return _Report(partial(document, state, warnings), partial(as_dict, state, warnings, recording))
 
 
 def _comparison(report: ComparisonReport) -> _Report:
-    from passgrid.core.reading.reports.comparison import as_dict, document
+    from passgrid.core.analysis.reports.comparison import as_dict, document
 
     return _Report(partial(document, report), partial(as_dict, report))
 
@@ -102,21 +101,20 @@ def _comparison(report: ComparisonReport) -> _Report:
 def _explanation(
     explanation: Explanation, warnings: Sequence[str], gates: Sequence[Gate], full: bool
 ) -> _Report:
-    from passgrid.core.reading.reports.explanation import document
-    from passgrid.core.reading.reports.explanation_json import as_dict
+    from passgrid.core.analysis.reports.explanation import as_dict, document
 
     subject = explanation, warnings, gates
     return _Report(partial(document, *subject, full), partial(as_dict, *subject))
 
 
 def _trial(report: TrialReport) -> _Report:
-    from passgrid.core.reading.reports.trial import as_dict, document
+    from passgrid.core.analysis.reports.trial import as_dict, document
 
     return _Report(partial(document, report), partial(as_dict, report))
 
 
 def _status(status: Status) -> _Report:
-    from passgrid.core.reading.sources.status import as_dict, document
+    from passgrid.core.analysis.sources.status import as_dict, document
 
     return _Report(partial(document, status), partial(as_dict, status))
 

@@ -7,12 +7,12 @@ from contextlib import ExitStack
 from passgrid.cli.live import LiveInThread
 from passgrid.cli.output import say
 from passgrid.cli.writers.bisection import BisectionReport
+from passgrid.core.analysis.recording import library
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.reading.recording import library
-from passgrid.core.running.bisect.experiment import Experiment
-from passgrid.core.running.runner.reviewing import add_review
-from passgrid.core.running.trial.event_loops import run_on_spare_loop
-from passgrid.core.vocabulary.events import TrialReviewed
+from passgrid.core.records.events import TrialReviewed
+from passgrid.core.running.bisect import Experiment
+from passgrid.core.running.context.event_loops import run_on_spare_loop
+from passgrid.core.running.engine.reviewing import add_review
 
 
 class LiveBisection(LiveInThread):

@@ -12,18 +12,17 @@ from passgrid.cli.output import deliver, say, show
 from passgrid.cli.plain import CampaignLines, print_notices
 from passgrid.cli.screen_process import ScreenProcess
 from passgrid.cli.terminal import choose_display
-from passgrid.core.base.text import json_text
+from passgrid.core.analysis.recording import library
+from passgrid.core.analysis.recording.reader import Recording
+from passgrid.core.analysis.reports.findings import Findings
+from passgrid.core.analysis.sources.opening import findings_of, unfold
 from passgrid.core.base.errors import describe
-from passgrid.core.base.text import count
+from passgrid.core.base.text import count, json_text
 from passgrid.core.base.units import points
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.reading.recording import library
-from passgrid.core.reading.recording.reader import Recording
-from passgrid.core.reading.reports.findings import Findings
-from passgrid.core.reading.sources.opening import findings_of, unfold
-from passgrid.core.running.runner.controls import Command, Reply, Stop
-from passgrid.core.running.runner.plan import Plan
-from passgrid.core.running.runner.session import Session
+from passgrid.core.running.engine.controls import Command, Reply, Stop
+from passgrid.core.running.engine.plan import Plan
+from passgrid.core.running.engine.session import Session
 
 
 def launch(plan: Plan, screen: ScreenProcess | None, *, simulated: bool = False) -> int:
@@ -116,7 +115,7 @@ class LiveCampaign(Live):
             self._detach()
 
     def print_lines(self, cleanup: contextlib.ExitStack) -> None:
-        from passgrid.core.reading.sources.following import follow_recording
+        from passgrid.core.analysis.sources.following import follow_recording
         from passgrid.tui.attention import Attention
 
         feed = follow_recording(self._recording)

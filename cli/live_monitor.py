@@ -28,8 +28,8 @@ class LiveMonitor(LiveInThread):
         self._monitor.stopping.set()
 
     def show_screen(self) -> None:
-        from passgrid.core.reading.recording.feeds import Follow
-        from passgrid.core.reading.recording.reader import Recording
+        from passgrid.core.analysis.recording.feeds import Follow
+        from passgrid.core.analysis.recording.reader import Recording
         from passgrid.tui.monitor import MonitorApp
 
         with Recording(self._monitor.path) as recording:

@@ -16,7 +16,7 @@ from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import printable
 
 if TYPE_CHECKING:
-    from passgrid.core.reading.recording.reader import Recording
+    from passgrid.core.analysis.recording.reader import Recording
 
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -103,8 +103,8 @@ def _save_result(result: str, file: Path) -> None:
 
 def print_recording(recording: Recording, format_name: str, file: Path | None = None) -> None:
     """Deliver a campaign's report or a monitor's summary, whichever the recording holds."""
-    from passgrid.core.reading.sources.opening import findings_of
-    from passgrid.core.reading.stats.monitor_state import as_monitor
+    from passgrid.core.analysis.sources.opening import findings_of
+    from passgrid.core.analysis.stats.monitor_state import as_monitor
 
     if not recording.state.origin.is_monitor:
         deliver(formats.CAMPAIGN[format_name](findings_of(recording)), file)

@@ -8,19 +8,18 @@ from collections.abc import Iterable
 import numpy as np
 
 from passgrid.cli.output import say
+from passgrid.core.analysis.diagnosis.trials import Trials
+from passgrid.core.analysis.recording import library
+from passgrid.core.analysis.recording.feeds import Feed
+from passgrid.core.analysis.reports import monitored
+from passgrid.core.analysis.reports.phrases import span
+from passgrid.core.analysis.stats.decisions import comparisons
+from passgrid.core.analysis.stats.monitor_state import MonitorState
+from passgrid.core.analysis.stats.tasks import commonest_notes, find_flips
 from passgrid.core.base.text import command_line, count, one_line
 from passgrid.core.base.units import clock, duration, money, points
-from passgrid.core.reading.diagnosis.trials import Trials
-from passgrid.core.reading.recording import library
-from passgrid.core.reading.recording.feeds import Feed
-from passgrid.core.reading.reports import monitored
-from passgrid.core.reading.reports.phrases import span
-from passgrid.core.reading.stats.decisions import comparisons
-from passgrid.core.reading.stats.flips import find_flips
-from passgrid.core.reading.stats.monitor_state import MonitorState
-from passgrid.core.reading.stats.tasks import commonest_notes
-from passgrid.core.vocabulary.events import Notice, PaceChanged, Slot
-from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, STALLED
+from passgrid.core.records.events import Notice, PaceChanged, Slot
+from passgrid.core.records.state import ERROR, FAIL, PASS, STALLED
 
 _LONGEST_SILENCE_SECONDS = 30  # After this long without a line, a campaign says what is going on.
 _MOST_ROUND_LINES = 40

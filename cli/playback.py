@@ -7,9 +7,9 @@ import threading
 from contextlib import ExitStack
 
 from passgrid.cli.live import Live
-from passgrid.core.reading.recording.feeds import Feed, Replay
-from passgrid.core.running.runner.controls import Controls
-from passgrid.core.vocabulary.events import Slot
+from passgrid.core.analysis.recording.feeds import Feed, Replay
+from passgrid.core.records.events import Slot
+from passgrid.core.running.engine.controls import Controls
 
 _JUMPS_THROUGH_A_REPLAY = 199  # Lines are printed only between jumps.
 
@@ -74,7 +74,7 @@ class Playback(Live):
 
     def print_lines(self, cleanup: ExitStack) -> None:
         from passgrid.cli.plain import CampaignLines, MonitorLines
-        from passgrid.core.reading.stats.monitor_state import as_monitor
+        from passgrid.core.analysis.stats.monitor_state import as_monitor
         from passgrid.tui.attention import Attention
 
         feed = self._feed

@@ -24,7 +24,7 @@ from passgrid.cli.numpy_start import load_numpy
 from passgrid.cli.terminal import ScreenFailed, choose_display
 
 if TYPE_CHECKING:
-    from passgrid.core.running.runner.controls import Controls
+    from passgrid.core.running.engine.controls import Controls
 
 _CLOSING_SECONDS = 5
 _DETACH_CODE = 10
@@ -92,7 +92,7 @@ class ScreenProcess:
 
     def serve(self, controls: Controls) -> bool:
         """Answer the screen until it closes. Return whether to detach, and raise if it broke."""
-        from passgrid.core.running.runner import control_socket
+        from passgrid.core.running.engine import control_socket
 
         control_socket.serve(self._connection, controls)
         self._connection.close()
@@ -140,10 +140,10 @@ def _run_screen(connection: socket.socket, fault_writer: int) -> int:
     """In the screen's process: load, show the campaign, and return the exit code."""
     gc.disable()  # Imports leave next to no garbage.
     load_numpy()
-    from passgrid.core.reading.recording.reader import Recording
-    from passgrid.core.reading.sources.following import follow_recording
-    from passgrid.core.running.runner.control_socket import ControlClient
-    from passgrid.core.running.runner.controls import Peek
+    from passgrid.core.analysis.recording.reader import Recording
+    from passgrid.core.analysis.sources.following import follow_recording
+    from passgrid.core.running.engine.control_socket import ControlClient
+    from passgrid.core.running.engine.controls import Peek
     from passgrid.tui.app import CampaignApp
 
     gc.freeze()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 
 from passgrid.core.base.errors import PassgridError
@@ -37,3 +38,8 @@ def _has_terminal() -> bool:
         return True  # A terminal that does not control this process has no foreground.
     except (AttributeError, ValueError):
         return False  # A stream is missing or closed.
+
+
+def text_width() -> int:
+    """Return the terminal's width, kept to what reads well."""
+    return min(max(shutil.get_terminal_size(fallback=(100, 24)).columns, 60), 120)

@@ -1,1 +1,1 @@
-"""Everything but the drawing: events, state, statistics, the runner and the reports."""
+"""Everything but the drawing: events, state, statistics, the engine and the reports."""

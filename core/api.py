@@ -8,20 +8,20 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from passgrid.core.analysis.reports.findings import Findings
+from passgrid.core.analysis.reports.report import Report
+from passgrid.core.analysis.sources.opening import findings_of, open_source
+from passgrid.core.analysis.stats.summary import state_from_outcomes
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import listing
-from passgrid.core.input.recorded_settings import lasting_settings
+from passgrid.core.input.datasets.reading import suite_from
+from passgrid.core.input.identity import lasting_settings
 from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings.schema import ImportOptions
-from passgrid.core.input.suites.reading import suite_from
-from passgrid.core.reading.reports.findings import Findings
-from passgrid.core.reading.reports.report import Report
-from passgrid.core.reading.sources.opening import findings_of, open_source
-from passgrid.core.reading.stats.summary import state_from_outcomes
-from passgrid.core.running.runner.controls import Stop
-from passgrid.core.running.runner.plan import prepare
-from passgrid.core.running.runner.session import Session
-from passgrid.core.running.trial import user_code
+from passgrid.core.running.context import user_code
+from passgrid.core.running.engine.controls import Stop
+from passgrid.core.running.engine.plan import prepare
+from passgrid.core.running.engine.session import Session
 
 Agent = Callable[..., Any] | Sequence[str] | Mapping[str, Any]
 Tasks = str | os.PathLike[str] | Iterable[Any] | None

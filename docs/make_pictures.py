@@ -14,22 +14,22 @@ from pathlib import Path
 
 import screenshot
 
+from passgrid.core.analysis.recording.feeds import Follow, Replay
+from passgrid.core.analysis.recording.reader import Recording
+from passgrid.core.analysis.sources.opening import open_source
+from passgrid.core.analysis.sources.taped import taped_trial
 from passgrid.core.demo import agent, suite
+from passgrid.core.input.datasets.reading import Suite
 from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings.schema import ImportOptions
-from passgrid.core.input.suites.reading import Suite
-from passgrid.core.reading.recording.feeds import Follow, Replay
-from passgrid.core.reading.recording.reader import Recording
-from passgrid.core.reading.sources.opening import open_source
-from passgrid.core.reading.sources.taped import taped_trial
-from passgrid.core.running.bisect.experiment import Experiment
+from passgrid.core.records.events import MonitorSettings, StopRule
+from passgrid.core.running.bisect import Experiment
+from passgrid.core.running.engine.controls import Peek, Stop
+from passgrid.core.running.engine.plan import prepare
+from passgrid.core.running.engine.rerun import prepare_rerun
+from passgrid.core.running.engine.session import Session
 from passgrid.core.running.monitor.session import Monitor
 from passgrid.core.running.monitor.table import TableSource
-from passgrid.core.running.runner.controls import Peek, Stop
-from passgrid.core.running.runner.plan import prepare
-from passgrid.core.running.runner.rerun import prepare_rerun
-from passgrid.core.running.runner.session import Session
-from passgrid.core.vocabulary.events import MonitorSettings, StopRule
 from passgrid.tui.app import CampaignApp
 from passgrid.tui.bisect import BisectApp
 from passgrid.tui.monitor import MonitorApp

@@ -5,7 +5,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from passgrid.core.running.calls import requests
+from passgrid.core.running.providers import requests
 
 from support import FORK_SERVER, clock
 from support.sandboxes import IMAGE, keep_the_engines_images

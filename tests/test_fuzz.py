@@ -12,19 +12,13 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from passgrid.core.base.errors import PassgridError
-from passgrid.core.input.chat import anthropic, openai, responses
-from passgrid.core.input.settings import campaign
-from passgrid.core.input.settings.schema import ImportOptions, Settings
-from passgrid.core.input.suites.reading import read_suite
-from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
-from passgrid.core.reading.diagnosis.explanation import Explanation
-from passgrid.core.reading.recording.writer import encode
-from passgrid.core.reading.reports import campaign as campaign_report
-from passgrid.core.reading.reports import (
+from passgrid.core.analysis.diagnosis.diagnoser import Diagnoser
+from passgrid.core.analysis.diagnosis.explanation import Explanation
+from passgrid.core.analysis.recording.writer import encode
+from passgrid.core.analysis.reports import campaign as campaign_report
+from passgrid.core.analysis.reports import (
     comparison,
     explanation,
-    explanation_json,
     exports,
     json_form,
     monitored,
@@ -32,15 +26,20 @@ from passgrid.core.reading.reports import (
     render_markdown,
     render_text,
 )
-from passgrid.core.reading.sources.opening import findings_of, open_source
-from passgrid.core.running.calls.replies import read_reply
+from passgrid.core.analysis.sources.opening import findings_of, open_source
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.input.chat import anthropic, openai, responses
+from passgrid.core.input.datasets.reading import read_suite
+from passgrid.core.input.settings import campaign
+from passgrid.core.input.settings.schema import ImportOptions, Settings
+from passgrid.core.records import steps
+from passgrid.core.records.events import MonitorSettings
 from passgrid.core.running.capture import otlp
 from passgrid.core.running.monitor.session import Monitor
 from passgrid.core.running.monitor.table import TableSource
 from passgrid.core.running.monitor.traces import Assembler
-from passgrid.core.running.net.provider_errors import ProviderError
-from passgrid.core.vocabulary import steps
-from passgrid.core.vocabulary.events import MonitorSettings
+from passgrid.core.running.providers.errors import ProviderError
+from passgrid.core.running.providers.replies import read_reply
 
 from support import ROOT, foreign
 from support.servers import chat, claude
@@ -143,7 +142,7 @@ def report_in_every_form(path):
         json.dumps(
             [
                 json_form.as_dict(found),
-                explanation_json.as_dict(why, [], []),
+                explanation.as_dict(why, [], []),
                 comparison.as_dict(both),
             ],
             allow_nan=False,

@@ -9,8 +9,8 @@ import pytest
 
 import passgrid as library
 from passgrid.cli.commands.group import passgrid as commands
-from passgrid.core.reading.recording.library import folder as library_folder
-from passgrid.core.reading.sources.opening import open_source
+from passgrid.core.analysis.recording.library import folder as library_folder
+from passgrid.core.analysis.sources.opening import open_source
 
 from support import ROOT, events_in, outcomes, passgrid, report_of
 

@@ -10,29 +10,25 @@ import numpy as np
 from textual.binding import BindingType
 from textual.screen import Screen
 
+from passgrid.core.analysis.recording.feeds import Feed, Replay
+from passgrid.core.analysis.stats.methods import in_words
 from passgrid.core.base.text import count
-from passgrid.core.reading.recording.feeds import Feed, Replay
-from passgrid.core.reading.stats.methods import in_words
-from passgrid.core.running.runner.controls import Change, Controls, Pause, RetryErrors, Stop
-from passgrid.core.vocabulary.events import PaceChanged, Slot, Stopping
-from passgrid.core.vocabulary.state import ERROR
-from passgrid.tui import outside, seeking
+from passgrid.core.records.events import PaceChanged, Slot, Stopping
+from passgrid.core.records.state import ERROR
+from passgrid.core.running.engine.controls import Change, Controls, Pause, RetryErrors, Stop
+from passgrid.tui import outside, steering
 from passgrid.tui.attention import Attention
 from passgrid.tui.base_app import BaseApp
 from passgrid.tui.board import Board
-from passgrid.tui.host import CampaignHost
+from passgrid.tui.host import CampaignHost, FilterByMode, OpenBeside, OpenTrial
 from passgrid.tui.keys import key
-from passgrid.tui.messages import FilterByMode, OpenBeside, OpenTrial
 from passgrid.tui.opened_trial import OpenedTrial
-from passgrid.tui.reviewing import Reviewing
 from passgrid.tui.screens.base import CampaignScreen
-from passgrid.tui.screens.beside import BesideScreen
 from passgrid.tui.screens.dialogs import Entry, Option, Question
-from passgrid.tui.screens.overview import Overview
+from passgrid.tui.screens.overview import Overview, RunningScreen
 from passgrid.tui.screens.rates import RatesScreen
-from passgrid.tui.screens.running import RunningScreen
-from passgrid.tui.screens.trial import FilesScreen, TrialScreen
-from passgrid.tui.steering import Steering
+from passgrid.tui.screens.trial import BesideScreen, FilesScreen, TrialScreen
+from passgrid.tui.steering import Reviewing, Steering
 from passgrid.tui.widgets.bars import Header
 
 _FIGURES = {
@@ -263,7 +259,7 @@ class CampaignApp(BaseApp):
             self._reviewing.ask_for_verdict(slot)
 
     def action_bisect(self) -> None:
-        from passgrid.tui.bisecting import ask_to_bisect  # Few sessions need what it loads.
+        from passgrid.tui.steering import ask_to_bisect  # Few sessions need what it loads.
 
         if slot := self._trial_to_review():
             ask_to_bisect(self, self.board, slot, self.say)
@@ -395,10 +391,10 @@ class CampaignApp(BaseApp):
             self._go_to_trial(slot)
 
     def action_go_to(self) -> None:
-        self.push_screen(Entry("Go to", "", self._go_to, remark=f"Give {seeking.EXAMPLES}."))
+        self.push_screen(Entry("Go to", "", self._go_to, remark=f"Give {steering.EXAMPLES}."))
 
     def _go_to(self, text: str) -> None:
-        slot = seeking.go_to(self._replay, text, self.board.condition)
+        slot = steering.go_to(self._replay, text, self.board.condition)
         self.board.refresh(force=True)
         if slot is not None:
             self.call_later(self._go_to_trial, slot)  # Once the dialog has closed.

@@ -11,11 +11,11 @@ import time
 from collections.abc import Callable
 from typing import Self, TextIO
 
+from passgrid.core.analysis.recording.feeds import Feed
+from passgrid.core.analysis.stats.forecast import share_done
 from passgrid.core.base.text import one_line
 from passgrid.core.base.units import points
-from passgrid.core.reading.recording.feeds import Feed
-from passgrid.core.reading.stats.forecast import share_done
-from passgrid.core.vocabulary.events import StopReason
+from passgrid.core.records.events import StopReason
 
 _SAVE_TITLE = "\x1b[22;2t"
 _RESTORE_TITLE = "\x1b[23;2t"

@@ -10,11 +10,10 @@ from textual.screen import Screen
 
 from passgrid.core.base.text import count
 from passgrid.core.base.units import money, percent
-from passgrid.core.running.bisect.experiment import Experiment
-from passgrid.core.running.bisect.progress import Progress
+from passgrid.core.running.bisect import Experiment, Progress
 from passgrid.tui.base_app import BaseApp
-from passgrid.tui.documents.bisection import replies_side_by_side
 from passgrid.tui.documents.sections import Parts
+from passgrid.tui.documents.trial import replies_side_by_side
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line, joined, on, spread
 from passgrid.tui.paragraphs import Document, Fixed, Paragraph, paragraphs

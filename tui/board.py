@@ -10,24 +10,23 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.cells import cell_len
 
+from passgrid.core.analysis.diagnosis.trials import Trials
+from passgrid.core.analysis.recording import library
+from passgrid.core.analysis.recording.feeds import Feed, Replay
+from passgrid.core.analysis.stats.decisions import Versus, all_gates, comparisons
+from passgrid.core.analysis.stats.figures import Figures, Moment, Tracker
+from passgrid.core.analysis.stats.forecast import Forecast, Remaining, forecast, remaining
+from passgrid.core.analysis.stats.gates import Gate
+from passgrid.core.analysis.stats.intervals import Floats
+from passgrid.core.analysis.stats.tasks import TaskCounts, find_flips
 from passgrid.core.base.text import command_line, short_id, trial_label
-from passgrid.core.reading.diagnosis.trials import Trials
-from passgrid.core.reading.recording import library
-from passgrid.core.reading.recording.feeds import Feed, Replay
-from passgrid.core.reading.stats.decisions import Versus, all_gates, comparisons
-from passgrid.core.reading.stats.figures import Figures, Moment, Tracker
-from passgrid.core.reading.stats.flips import find_flips
-from passgrid.core.reading.stats.forecast import Forecast, Remaining, forecast, remaining
-from passgrid.core.reading.stats.gates import Gate
-from passgrid.core.reading.stats.intervals import Floats
-from passgrid.core.reading.stats.tasks import TaskCounts
-from passgrid.core.running.runner.controls import Controls
-from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Header, Slot
-from passgrid.core.vocabulary.state import ERROR, FAIL, PASS, State
+from passgrid.core.records.events import DEFAULT_CONDITION, Header, Slot
+from passgrid.core.records.state import ERROR, FAIL, PASS, State
+from passgrid.core.running.engine.controls import Controls
 from passgrid.tui.lines import Line
 
 if TYPE_CHECKING:
-    from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
+    from passgrid.core.analysis.diagnosis.diagnoser import Diagnoser
 
 _FLASH_SECONDS = 1.5
 _MOST_FLASHES = 300
@@ -167,7 +166,7 @@ class Board:
     def diagnoser(self) -> Diagnoser:
         if self._diagnoser is None:
             # Imported late, to keep it out of the screen's start-up.
-            from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
+            from passgrid.core.analysis.diagnosis.diagnoser import Diagnoser
 
             self._diagnoser = Diagnoser(self.trials)
         return self._diagnoser

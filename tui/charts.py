@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from passgrid.core.reading.stats.figures import Figures, Moment
-from passgrid.core.vocabulary.events import StopRule
+from passgrid.core.analysis.stats.figures import Figures, Moment
+from passgrid.core.records.events import StopRule
 from passgrid.tui.lines import Line, Span, fit, spread
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"

@@ -7,12 +7,12 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 
+from passgrid.core.analysis.reports.comparison import ComparisonReport
+from passgrid.core.analysis.sources.pairing import Paired
 from passgrid.core.base.text import count, one_line
-from passgrid.core.reading.reports.comparison import ComparisonReport
-from passgrid.core.reading.sources.pairing import Paired
 from passgrid.tui.app import CampaignApp
+from passgrid.tui.host import OpenBeside, OpenTrial
 from passgrid.tui.lines import Line, clip_name, fit, joined, on, wrapped
-from passgrid.tui.messages import OpenBeside, OpenTrial
 from passgrid.tui.screens.overview import Overview
 from passgrid.tui.widgets.bars import BADGE, Header
 from passgrid.tui.widgets.cards import VERDICT_COLOURS, Card

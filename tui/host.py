@@ -1,16 +1,21 @@
-"""What widgets and screens may ask of the app that shows them.
-
-The apps import the widgets and screens, so those know an app only by these protocols.
-"""
+"""What widgets and screens may ask of the app that shows them."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Protocol
 
+from textual.message import Message
 from textual.widget import Widget
 
+from passgrid.core.analysis.stats.monitor_state import Failure
+from passgrid.core.records.events import Slot
 from passgrid.tui.board import Board
 from passgrid.tui.theme import Theme
+
+# What widgets and screens may ask of the app that shows them.
+#
+# The apps import the widgets and screens, so those know an app only by these protocols.
 
 
 class Host(Protocol):
@@ -38,3 +43,33 @@ class CampaignHost(Host, Protocol):
 
     def header(self) -> Widget:
         """Make the top line for a new screen."""
+
+
+# What a widget asks its app to open. Textual passes `OpenTrial` to `on_open_trial`, and so on.
+
+
+@dataclass
+class OpenTrial(Message):
+    slot: Slot
+
+
+@dataclass
+class OpenBeside(Message):
+    """Show two trials of one task side by side."""
+
+    left: Slot
+    right: Slot
+
+
+@dataclass
+class OpenRun(Message):
+    """Show a run that a monitor saw fail."""
+
+    failure: Failure
+
+
+@dataclass
+class FilterByMode(Message):
+    """Show the tasks that failed in this mode. An empty mode stands for those with errors."""
+
+    mode: str

@@ -7,9 +7,9 @@ from typing import ClassVar
 
 from textual.screen import Screen
 
-from passgrid.core.reading.recording.feeds import Feed
+from passgrid.core.analysis.recording.feeds import Feed
 from passgrid.tui.app import CampaignApp
-from passgrid.tui.messages import OpenRun
+from passgrid.tui.host import OpenRun
 from passgrid.tui.screens.monitor import RunScreen, Traffic
 from passgrid.tui.widgets.bars import Header
 from passgrid.tui.widgets.monitored import MonitorHeader

@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING
 
-from passgrid.core.vocabulary.events import Slot, TrialDetail
-from passgrid.core.vocabulary.state import FAIL
+from passgrid.core.records.events import Slot, TrialDetail
+from passgrid.core.records.state import FAIL
 from passgrid.tui.board import Board
 
 if TYPE_CHECKING:
-    from passgrid.core.reading.diagnosis.suspects import Suspect
+    from passgrid.core.analysis.diagnosis.suspects import Suspect
 
 _SECONDS_A_FRAME = 0.01
 # How long to read other trials in search of suspects. A small campaign is read whole, so that the

@@ -9,17 +9,15 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.screen import Screen
 
+from passgrid.core.analysis.sources.catalogue import Listed, trends
+from passgrid.core.analysis.stats.intervals import Interval
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import percent
-from passgrid.core.reading.sources.catalogue import Listed
-from passgrid.core.reading.sources.trends import trends
-from passgrid.core.reading.stats.intervals import Interval
 from passgrid.tui.base_app import BaseApp
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line, clamp, clip, fit, interval_bar, on, wrapped
-from passgrid.tui.widgets.bars import BADGE, Footer
+from passgrid.tui.widgets.bars import BADGE, Footer, Prompt
 from passgrid.tui.widgets.canvas import Canvas, Panel
-from passgrid.tui.widgets.prompt import Prompt
 from passgrid.tui.widgets.scroller import Chooser
 
 _STATUS_COLOURS = {"done": "muted", "running": "running", "halted": "fail", "unreadable": "fail"}

@@ -1,19 +1,33 @@
-"""The questions by which the screen steers a live campaign. Each answer is one command."""
+"""The dialogs by which the user acts on a campaign: steering it, reviewing a trial, seeking in a
+replay and starting a bisection.
+"""
 
 from __future__ import annotations
 
 import math
+import re
+import sys
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
+from textual.app import App
 
+from passgrid.core.analysis.recording import library
+from passgrid.core.analysis.recording.feeds import Replay
+from passgrid.core.analysis.recording.reader import Recording
+from passgrid.core.analysis.sources.taped import USUAL_BRANCHES, TapedTrial
+from passgrid.core.analysis.stats.forecast import Remaining, forecast, half_width_after, remaining
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import aligned, count, short_id
-from passgrid.core.base.units import duration, money, points
-from passgrid.core.reading.stats.forecast import Remaining, forecast, half_width_after, remaining
-from passgrid.core.running.runner.controls import (
+from passgrid.core.base.text import aligned, count, listing, one_line, short_id
+from passgrid.core.base.units import clock, duration, money, parse_duration, points
+from passgrid.core.records.events import Ruling, Slot, Stopping, TrialReviewed
+from passgrid.core.records.state import ERROR, FAIL, NAMES, PASS, PENDING
+from passgrid.core.running.engine import reviewing
+from passgrid.core.running.engine.controls import (
+    AddReview,
     Change,
     Command,
     EndTrial,
@@ -21,7 +35,7 @@ from passgrid.core.running.runner.controls import (
     Stop,
     StopAtRoundEnd,
 )
-from passgrid.core.vocabulary.events import Slot, Stopping
+from passgrid.tui import outside
 from passgrid.tui.board import Board
 from passgrid.tui.screens.dialogs import Entry, Option, Question
 
@@ -207,3 +221,175 @@ def _amounts(rest: Remaining) -> list[str]:
 def _next_below(half_width: float) -> float | None:
     """The widest round precision that is clearly tighter."""
     return next((each for each in _ROUND_PRECISIONS if each < 0.9 * half_width), None)
+
+
+# The dialogs that add a note to a trial, or overrule its grader.
+
+
+class Reviewing:
+    def __init__(self, app: App[Any], board: Board, say: Callable[[str], None]) -> None:
+        self._app = app
+        self._board = board
+        self._say = say
+
+    def ask_for_note(self, slot: Slot) -> None:
+        if self._board.state.status_of(slot) == PENDING:
+            self._say("This trial has not run.")
+        elif self._can_write(slot, then=self.ask_for_note):
+            hint = "It is kept in the recording, and listed in reports"
+            entry = Entry(f"Note on {self._label(slot)}", hint, partial(self._add, slot))
+            self._app.push_screen(entry)
+
+    def ask_for_verdict(self, slot: Slot) -> None:
+        board = self._board
+        status = board.state.status_of(slot)
+        is_to_come = board.replay is not None and board.replay.is_to_come(slot)
+        if status not in (PASS, FAIL, ERROR) or is_to_come:
+            self._say("This trial has no result to overrule yet.")
+            return
+        if not self._can_write(slot, then=self.ask_for_verdict):
+            return
+        graded = board.state.review(slot).graded
+        options = []
+        if graded is not None:
+            text = f"Go back to the grader's verdict: {NAMES[graded]}"
+            options.append(Option("g", text, partial(self._rule, slot, "graded")))
+        if PASS not in (status, graded):
+            options.append(Option("p", "Count it as a pass", partial(self._rule, slot, "pass")))
+        if FAIL not in (status, graded):
+            options.append(Option("f", "Count it as a fail", partial(self._rule, slot, "fail")))
+        remark = "The figures use your verdict, and say so. The grader's is kept."
+        self._app.push_screen(Question(f"Overrule {self._label(slot)}?", options, remark))
+
+    def _label(self, slot: Slot) -> str:
+        return short_id(self._board.label(slot), 36)
+
+    def _can_write(self, slot: Slot, then: Callable[[Slot], None]) -> bool:
+        """If the trial's source cannot be written, offer to save a copy, and go on with `then`."""
+        recording, _ = self._board.feed.source_of(slot)
+        obstacle = reviewing.why_read_only(recording)
+        if not obstacle:
+            return True
+
+        def save(path: str) -> None:
+            reviewing.save_copy(recording, Path(path).expanduser())
+            self._app.call_later(then, slot)
+
+        name = f"{library.slug(recording.state.header.name)}-reviewed.jsonl"
+        remark = f"Your review needs a file of its own: {obstacle}."
+        self._app.push_screen(Entry("Save a copy to review?", "a path", save, name, remark))
+        return False
+
+    def _rule(self, slot: Slot, verdict: Ruling) -> None:
+        try:
+            self._add(slot, "", verdict)
+        except PassgridError as refusal:
+            self._say(str(refusal))
+
+    def _add(self, slot: Slot, text: str, verdict: Ruling = "") -> None:
+        board = self._board
+        recording, own_slot = board.feed.source_of(slot)
+        review = reviewing.review_of(recording.state, own_slot, text, verdict)
+        assert recording.own_path is not None
+        if board.controls is None:
+            reviewing.add_review(recording.own_path, review)
+            board.feed.show_review(slot, review)
+        elif error := board.controls.send(AddReview(review)).error:
+            raise PassgridError(error)
+        board.refresh(force=True)
+        done = reviewing.in_words(board.state, slot, review)
+        self._say(f"{done} Saved in {library.short_name(recording.own_path)}.")
+
+
+# Going to a round, a time or a trial of a replay, as the user names it.
+
+EXAMPLES = "round 3, 1:30, 90s, or a task and an attempt such as refund #2"
+_ROUND = re.compile(r"(?:r|round)? ?(\d{1,9})", re.IGNORECASE)
+_CLOCK = re.compile(r"(?:(\d{1,6}):)?(\d{1,6}):(\d\d)")
+_LENGTH_OF_TIME = re.compile(r"(?:\d+(?:\.\d+)? ?[smh] ?)+", re.IGNORECASE)
+_TRIAL = re.compile(r"(.+?) ?#(\d{1,9})")
+
+
+def go_to(replay: Replay, text: str, condition: int) -> Slot | None:
+    """Pause there. Return the trial if one is named. Raises `PassgridError` if nothing is."""
+    if named := _ROUND.fullmatch(text):
+        if not 1 <= int(named[1]) <= replay.rounds:
+            raise PassgridError(f"It has {count(replay.rounds, 'round')}")
+        replay.go_to_round(int(named[1]) - 1)
+    elif named := _CLOCK.fullmatch(text):
+        hours, minutes, seconds = (int(part or 0) for part in named.groups())
+        _go_to_time(replay, 3600 * hours + 60 * minutes + seconds)
+    elif _LENGTH_OF_TIME.fullmatch(text):
+        _go_to_time(replay, parse_duration(text, "The time"))
+    else:
+        return _go_to_trial(replay, text, condition)
+    return None
+
+
+def _go_to_time(replay: Replay, seconds: float) -> None:
+    if seconds > replay.duration:
+        raise PassgridError(f"It ends at {clock(replay.duration)}")
+    replay.go_to_time(seconds)
+
+
+def _go_to_trial(replay: Replay, text: str, condition: int) -> Slot:
+    named = _TRIAL.fullmatch(text)
+    name, attempt = (named[1], int(named[2])) if named else (text, 1)
+    tasks = replay.state.tasks
+    task = replay.state.find_task(name)
+    if task is None:
+        found = [index for index, each in enumerate(tasks) if name.casefold() in each.id.casefold()]
+        if not found:
+            raise PassgridError(f"No task is called '{one_line(name, 30)}'", f"Give {EXAMPLES}.")
+        if len(found) > 1:
+            raise PassgridError(f"Several tasks match: {listing((tasks[i].id for i in found), 2)}")
+        (task,) = found
+    slot = Slot(condition, task, attempt - 1)
+    if attempt < 1 or not replay.go_to_result(slot):
+        raise PassgridError(f"That task has no result for attempt {attempt}")
+    return slot
+
+
+# Starting `passgrid bisect` on the trial that is on the screen.
+
+
+def ask_to_bisect(app: App[Any], board: Board, slot: Slot, say: Callable[[str], None]) -> None:
+    try:
+        trial = TapedTrial.of(*board.feed.source_of(slot))
+        trial.check_failed()
+    except PassgridError as refusal:
+        say(str(refusal))
+        return
+
+    def start(text: str) -> None:
+        if not text.isdecimal() or len(text) > 4 or not int(text):
+            raise PassgridError("Give a number from 1 to 9999")
+        app.call_later(partial(_bisect, app, board, slot, trial, int(text), say))
+
+    title = f"Bisect {trial.label}: at most how many branches?"
+    remark = " ".join(trial.warnings(USUAL_BRANCHES))
+    app.push_screen(Entry(title, "a number", start, str(USUAL_BRANCHES), remark))
+
+
+def _bisect(
+    app: App[Any],
+    board: Board,
+    slot: Slot,
+    trial: TapedTrial,
+    most_branches: int,
+    say: Callable[[str], None],
+) -> None:
+    """The search has a process of its own, so that the agent cannot take this screen down."""
+    task, attempt, condition = names = trial.state.names(trial.slot)
+    command = [sys.executable, "-P", "-m", "passgrid", "bisect", str(trial.path.absolute())]
+    command += [f"--task={task}", f"--attempt={attempt}", f"--condition={condition}"]
+    command += [f"--max-trials={most_branches}", "--display=tui"]
+    if problem := outside.hand_over(app, command):
+        say(problem)
+        return
+    with Recording(trial.path) as recording:
+        recording.catch_up()
+        result = recording.state.review(trial.slot).bisection
+    if result:
+        board.feed.show_review(slot, TrialReviewed(*names, bisection=result))
+        board.refresh(force=True)

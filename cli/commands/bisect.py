@@ -7,9 +7,16 @@ from typing import Any
 import click
 
 from passgrid.cli import exit_codes, formats
-from passgrid.cli.options import SOURCE, given, named_options
+from passgrid.cli.options import (
+    SOURCE,
+    display_option,
+    format_option,
+    given,
+    ignore_option,
+    named_options,
+    trial_options,
+)
 from passgrid.cli.output import deliver, say
-from passgrid.cli.shared_options import display_option, format_option, ignore_option, trial_options
 from passgrid.cli.terminal import choose_display
 
 
@@ -55,12 +62,12 @@ def command(
       passgrid bisect latest --task refund-3 --attempt 4 --max-cost 2
     """
     from passgrid.cli.live_bisection import LiveBisection
+    from passgrid.core.analysis.sources.naming import Source
+    from passgrid.core.analysis.sources.taped import USUAL_BRANCHES, taped_trial
     from passgrid.core.input.settings import campaign
-    from passgrid.core.reading.sources.naming import Source
-    from passgrid.core.reading.sources.taped import USUAL_BRANCHES, taped_trial
-    from passgrid.core.running.bisect.experiment import Experiment
-    from passgrid.core.running.runner.rerun import prepare_rerun
-    from passgrid.core.vocabulary.events import StopRule
+    from passgrid.core.records.events import StopRule
+    from passgrid.core.running.bisect import Experiment
+    from passgrid.core.running.engine.rerun import prepare_rerun
 
     display = choose_display("plain" if display == "auto" and format_name else display)
     limits = StopRule(max_trials or USUAL_BRANCHES, **campaign.from_flags(given(options)))

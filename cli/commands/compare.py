@@ -6,18 +6,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from passgrid.cli import exit_codes, formats
-from passgrid.cli.options import SOURCE, given, named_options, reading_options
-from passgrid.cli.output import check_not_a_source, deliver, say
-from passgrid.cli.shared_options import (
+from passgrid.cli.options import (
+    SOURCE,
     display_option,
     format_option,
+    given,
+    named_options,
     output_option,
+    reading_options,
     take_import_options,
 )
+from passgrid.cli.output import check_not_a_source, deliver, say
 from passgrid.cli.terminal import choose_display
 
 if TYPE_CHECKING:
-    from passgrid.core.reading.sources.pairing import Compared
+    from passgrid.core.analysis.sources.pairing import Compared
 
 
 @reading_options
@@ -40,10 +43,10 @@ def command(
       passgrid compare baseline.jsonl latest --fail-if-worse
       passgrid compare 'latest#current' 'latest#new-prompt' --format markdown
     """
+    from passgrid.core.analysis.sources.opening import open_source
+    from passgrid.core.analysis.sources.pairing import Compared
     from passgrid.core.input.settings import campaign
-    from passgrid.core.reading.sources.opening import open_source
-    from passgrid.core.reading.sources.pairing import Compared
-    from passgrid.core.vocabulary.events import StopRule
+    from passgrid.core.records.events import StopRule
 
     import_options = take_import_options(options)
     flags = campaign.from_flags(given(options))
@@ -65,7 +68,7 @@ def command(
 
 
 def _show_screen(compared: Compared) -> None:
-    from passgrid.core.reading.sources.pairing import Paired
+    from passgrid.core.analysis.sources.pairing import Paired
     from passgrid.tui.compare import CompareApp
 
     feed = Paired(compared.a, compared.b, 1 - compared.alpha)

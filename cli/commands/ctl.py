@@ -12,15 +12,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from passgrid.cli import exit_codes, formats
-from passgrid.cli.options import SOURCE, given, named_options
+from passgrid.cli.options import SOURCE, format_option, given, named_options, trial_options
 from passgrid.cli.output import deliver, say
-from passgrid.cli.shared_options import format_option, trial_options
 from passgrid.core.base.errors import PassgridError
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from passgrid.core.running.runner.controls import Command
+    from passgrid.core.running.engine.controls import Command
 
 _POLL_SECONDS = 0.1
 _CHANGEABLE = "jobs", "attempts", "precision", "timeout", "max_cost", "max_tokens", "max_time"
@@ -49,7 +48,7 @@ def command(context: click.Context, source: str) -> None:
 @click.pass_obj
 def status(source: str, format_name: str) -> None:
     """Print the report so far, and the trials that are running."""
-    from passgrid.core.reading.sources.status import status_of
+    from passgrid.core.analysis.sources.status import status_of
 
     with status_of(source) as campaign:
         deliver(formats.STATUS[format_name](campaign))
@@ -59,7 +58,7 @@ def status(source: str, format_name: str) -> None:
 @click.pass_obj
 def pause(source: str) -> None:
     """Start no more trials. The running ones finish."""
-    from passgrid.core.running.runner.controls import Pause
+    from passgrid.core.running.engine.controls import Pause
 
     _send(source, Pause(True), "Paused. Running trials finish, and no more start.")
 
@@ -68,7 +67,7 @@ def pause(source: str) -> None:
 @click.pass_obj
 def unpause(source: str) -> None:
     """Continue the campaign after a pause."""
-    from passgrid.core.running.runner.controls import Pause
+    from passgrid.core.running.engine.controls import Pause
 
     _send(source, Pause(False), "Carrying on.")
 
@@ -78,7 +77,7 @@ def unpause(source: str) -> None:
 @click.pass_obj
 def stop(source: str, now: bool) -> None:
     """Stop the campaign, once the running trials have finished."""
-    from passgrid.core.running.runner.controls import Stop
+    from passgrid.core.running.engine.controls import Stop
 
     _send(source, Stop(kill=now), "Stopping." if now else "Stopping once running trials finish.")
 
@@ -89,7 +88,7 @@ def stop(source: str, now: bool) -> None:
 def change(source: str, /, **options: Any) -> None:
     """Change the pace, the stop rule or a limit."""
     from passgrid.core.input.settings.campaign import from_flags
-    from passgrid.core.running.runner.controls import Change
+    from passgrid.core.running.engine.controls import Change
 
     values = from_flags(given(options))
     if not values:
@@ -106,8 +105,8 @@ command.add_command(change)
 @click.pass_obj
 def kill(source: str, task: str, attempt: int, condition: str | None, retry: bool) -> None:
     """End one running trial. It fails, as at a timeout. The report counts such trials."""
-    from passgrid.core.reading.sources.naming import Source
-    from passgrid.core.running.runner.controls import EndTrial
+    from passgrid.core.analysis.sources.naming import Source
+    from passgrid.core.running.engine.controls import EndTrial
 
     condition = condition or Source.named(source).condition or None
     done = "Ended. It runs again." if retry else "Ended, as a fail."
@@ -119,8 +118,8 @@ def kill(source: str, task: str, attempt: int, condition: str | None, retry: boo
 @click.pass_obj
 def wait(source: str, format_name: str) -> int:
     """Wait until the campaign has ended, print its report, and exit with its code."""
-    from passgrid.core.reading.sources.naming import Source
-    from passgrid.core.reading.sources.status import status_of
+    from passgrid.core.analysis.sources.naming import Source
+    from passgrid.core.analysis.sources.status import status_of
 
     named = Source.named(source)
     _wait_for_the_end(named.path)
@@ -132,9 +131,9 @@ def wait(source: str, format_name: str) -> int:
 
 
 def _wait_for_the_end(path: Path) -> None:
-    from passgrid.core.reading.recording.writer import has_writer
-    from passgrid.core.running.runner.control_socket import ControlClient
-    from passgrid.core.running.runner.controls import Ping
+    from passgrid.core.analysis.recording.writer import has_writer
+    from passgrid.core.running.engine.control_socket import ControlClient
+    from passgrid.core.running.engine.controls import Ping
 
     while has_writer(path):
         # A screen keeps the process, and so the recording, after the end.
@@ -147,8 +146,8 @@ def _wait_for_the_end(path: Path) -> None:
 
 
 def _send(source: str, order: Command, done: str) -> None:
-    from passgrid.core.reading.sources.naming import Source
-    from passgrid.core.running.runner.control_socket import ControlClient
+    from passgrid.core.analysis.sources.naming import Source
+    from passgrid.core.running.engine.control_socket import ControlClient
 
     path = Source.named(source).path
     with contextlib.closing(ControlClient.of(path)) as campaign:

@@ -49,9 +49,9 @@ def command(fast: bool, **options: Any) -> int:
     load_numpy()
     from passgrid.cli.live_campaign import launch
     from passgrid.core.demo import suite
+    from passgrid.core.input.datasets.reading import Suite
     from passgrid.core.input.settings import campaign
-    from passgrid.core.input.suites.reading import Suite
-    from passgrid.core.running.runner.plan import prepare
+    from passgrid.core.running.engine.plan import prepare
 
     flags = given(options)
     values = {"name": "support-desk", "grader": f"{suite.__name__}:grade"}
@@ -83,7 +83,7 @@ def _for_simulated_agent(flags: dict[str, Any], fast: bool) -> dict[str, Any]:
 def _for_simulated_model(flags: dict[str, Any], fast: bool) -> dict[str, Any]:
     """Return the settings for --tape, which needs a model. The simulated agent has none."""
     from passgrid.core.demo import model
-    from passgrid.core.running.calls.client import DEMO_ADDRESS
+    from passgrid.core.running.providers.client import DEMO_ADDRESS
 
     values: dict[str, Any] = {"model": model.NAME, "base_url": DEMO_ADDRESS, "provider": "openai"}
     values |= {"jobs": 24, "attempts": 8}

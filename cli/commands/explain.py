@@ -9,13 +9,15 @@ from passgrid.cli import exit_codes, formats
 from passgrid.cli.options import (
     SOURCE,
     SectionedCommand,
+    format_option,
     given,
     named_options,
+    output_option,
     reading_options,
     rule_options,
+    take_import_options,
 )
 from passgrid.cli.output import check_not_a_source, deliver, say
-from passgrid.cli.shared_options import format_option, output_option, take_import_options
 
 
 @reading_options
@@ -58,12 +60,12 @@ def command(
     """
     from dataclasses import replace
 
+    from passgrid.core.analysis.diagnosis.diagnoser import Diagnoser
+    from passgrid.core.analysis.diagnosis.explanation import Explanation
+    from passgrid.core.analysis.diagnosis.measures.base import ProbeResults
+    from passgrid.core.analysis.reports.caveats import further_attempts, overruling
+    from passgrid.core.analysis.sources.opening import findings_of, open_source
     from passgrid.core.input.settings import campaign, schema
-    from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
-    from passgrid.core.reading.diagnosis.explanation import Explanation
-    from passgrid.core.reading.diagnosis.measures.base import ProbeResults
-    from passgrid.core.reading.reports.caveats import further_attempts, overruling
-    from passgrid.core.reading.sources.opening import findings_of, open_source
 
     import_options = take_import_options(options)
     flags = campaign.from_flags(given(options))
@@ -74,7 +76,7 @@ def command(
         gates = findings.bounds_gates
         probes = ProbeResults()
         if regrade or probe_empty or "judge" in flags:
-            from passgrid.core.running.runner.probes import Prober
+            from passgrid.core.running.engine.probes import Prober
 
             prober = Prober(findings.trials, say)
             if regrade:

@@ -3,8 +3,8 @@ from __future__ import annotations
 import click
 
 from passgrid.cli import formats
+from passgrid.cli.options import format_option
 from passgrid.cli.output import deliver, say
-from passgrid.cli.shared_options import format_option
 
 
 @click.command("list", short_help="List your recordings and the bundled ones.")
@@ -16,8 +16,8 @@ def command(format_name: str) -> None:
     Example:
       passgrid list --format json
     """
-    from passgrid.core.reading.recording import library
-    from passgrid.core.reading.sources.catalogue import catalogue
+    from passgrid.core.analysis.recording import library
+    from passgrid.core.analysis.sources.catalogue import catalogue
 
     deliver(formats.LISTING[format_name](list(catalogue())))
     if format_name == "text":  # The other formats are for scripts, which get each path anyway.

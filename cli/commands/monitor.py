@@ -9,18 +9,23 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from passgrid.cli import exit_codes, formats
-from passgrid.cli.options import SOURCE, named_options
+from passgrid.cli.options import (
+    SOURCE,
+    display_option,
+    format_option,
+    named_options,
+    take_import_options,
+)
 from passgrid.cli.output import deliver
-from passgrid.cli.shared_options import display_option, format_option, take_import_options
 from passgrid.cli.terminal import choose_display
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.units import parse_duration, parse_rate
 
 if TYPE_CHECKING:
+    from passgrid.core.analysis.stats.monitor_state import MonitorState
     from passgrid.core.input.settings.schema import ImportOptions
-    from passgrid.core.reading.stats.monitor_state import MonitorState
+    from passgrid.core.records.events import MonitorSettings
     from passgrid.core.running.monitor.runs import RunSource
-    from passgrid.core.vocabulary.events import MonitorSettings
 
 
 @named_options("scorer", "threshold", "task_column", "outcome_column", "name", "record")
@@ -113,9 +118,9 @@ def command(
 
 
 def _monitor_settings(window: int, min_rate: str | None, baseline: str | None) -> MonitorSettings:
-    from passgrid.core.reading.sources.opening import findings_of, open_source
+    from passgrid.core.analysis.sources.opening import findings_of, open_source
+    from passgrid.core.records.events import MonitorSettings
     from passgrid.core.running.monitor.session import held_to
-    from passgrid.core.vocabulary.events import MonitorSettings
 
     objective = None
     if min_rate:
@@ -132,7 +137,7 @@ def _monitor_settings(window: int, min_rate: str | None, baseline: str | None) -
 def _listen(
     port: str, wait: str, import_options: ImportOptions, warn: Callable[[str], None]
 ) -> RunSource:
-    from passgrid.core.running.monitor.receiver import OtlpSource
+    from passgrid.core.running.monitor.traces import OtlpSource
 
     return OtlpSource(port, parse_duration(wait, "--wait"), import_options, warn)
 

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from passgrid.cli.options import SOURCE, reading_options
+from passgrid.cli.options import SOURCE, reading_options, take_import_options, trial_options
 from passgrid.cli.output import say
-from passgrid.cli.shared_options import take_import_options, trial_options
 from passgrid.core.base.errors import PassgridError
 
 if TYPE_CHECKING:
-    from passgrid.core.vocabulary.events import Ruling
+    from passgrid.core.records.events import Ruling
 
 
 @reading_options
@@ -52,10 +51,10 @@ def command(
       passgrid note latest --task refund-3 --attempt 4 --verdict pass 'The key is wrong'
       passgrid note logs/run.eval --task 17 --attempt 2 --verdict fail --record reviewed.jsonl
     """
+    from passgrid.core.analysis.reports.trial import slot_named
+    from passgrid.core.analysis.sources.opening import open_source
     from passgrid.core.base.text import listing
-    from passgrid.core.reading.reports.trial import slot_named
-    from passgrid.core.reading.sources.opening import open_source
-    from passgrid.core.running.runner import reviewing
+    from passgrid.core.running.engine import reviewing
 
     if not text.strip() and not verdict:
         raise PassgridError("there is nothing to add", "Give the note's text, --verdict, or both.")

@@ -13,7 +13,7 @@ def pick(context: click.Context) -> int | None:
     if choose_display("auto") != "tui":
         show(context.get_help())
         return None
-    from passgrid.core.reading.sources.catalogue import catalogue
+    from passgrid.core.analysis.sources.catalogue import catalogue
     from passgrid.tui.picker import PickerApp
 
     app = PickerApp(list(catalogue()))

@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from passgrid.cli import formats
-from passgrid.cli.options import SOURCE, reading_options
+from passgrid.cli.options import SOURCE, format_option, reading_options, take_import_options
 from passgrid.cli.output import deliver
-from passgrid.cli.shared_options import format_option, take_import_options
 from passgrid.cli.writers.plan import Estimate, PlanReport
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.units import parse_duration, parse_rate
 
 if TYPE_CHECKING:
+    from passgrid.core.analysis.stats.planning import Suite
     from passgrid.core.input.settings.schema import ImportOptions
-    from passgrid.core.reading.stats.planning import Suite
 
 _USUAL_QUESTIONS = [("precision", 0.05), ("precision", 0.03), ("precision", 0.02)]
 _MANY_ATTEMPTS = 1_000
@@ -98,9 +97,9 @@ def command(pilot: str | None, format_name: str, **options: Any) -> None:
 def _estimate(
     question: str, size: float, assumed: _Assumptions, alpha: float, asked: str | None
 ) -> Estimate:
-    from passgrid.core.reading.stats import planning
-    from passgrid.core.reading.stats.methods import method_for
-    from passgrid.core.vocabulary.events import StopRule
+    from passgrid.core.analysis.stats import planning
+    from passgrid.core.analysis.stats.methods import method_for
+    from passgrid.core.records.events import StopRule
 
     interval = "proven"
     if question == "difference":
@@ -126,7 +125,7 @@ def _estimate(
 
 def _assumptions(pilot: str | None, options: dict[str, Any]) -> _Assumptions:
     """Start from the pilot or from a typical suite, and let the flags override that."""
-    from passgrid.core.reading.stats.planning import Suite
+    from passgrid.core.analysis.stats.planning import Suite
 
     tasks = _task_count(options["tasks"])
     if pilot:
@@ -163,9 +162,9 @@ def _task_count(number_or_file: str | None) -> int | None:
 
 
 def _measure_pilot(pilot: str, import_options: ImportOptions) -> _Assumptions:
-    from passgrid.core.reading.sources.opening import findings_of, open_source
-    from passgrid.core.reading.stats.planning import Suite
-    from passgrid.core.reading.stats.tasks import mean_of
+    from passgrid.core.analysis.sources.opening import findings_of, open_source
+    from passgrid.core.analysis.stats.planning import Suite
+    from passgrid.core.analysis.stats.tasks import mean_of
 
     with open_source(pilot, import_options=import_options) as recording:
         findings = findings_of(recording)

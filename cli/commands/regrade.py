@@ -7,9 +7,16 @@ from typing import Any
 import click
 
 from passgrid.cli import exit_codes, formats
-from passgrid.cli.options import SOURCE, SectionedCommand, given, named_options, reading_options
+from passgrid.cli.options import (
+    SOURCE,
+    SectionedCommand,
+    format_option,
+    given,
+    named_options,
+    reading_options,
+    take_import_options,
+)
 from passgrid.cli.output import deliver, say
-from passgrid.cli.shared_options import format_option, take_import_options
 
 _WAYS_TO_GRADE = ("grader", "check", "rubric", "judge_model", "calls_in_order")
 _OTHER_SETTINGS = ("judge_base_url", "judge_sees_steps", "grader_timeout", "rpm", "jobs", "record")
@@ -31,8 +38,8 @@ def command(source: str, format_name: str, **options: Any) -> int:
       passgrid regrade latest --grader final
       passgrid regrade latest --rubric 'It is polite.' --judge-model my-judge --record polite.jsonl
     """
-    from passgrid.core.reading.sources.opening import findings_of, open_source
-    from passgrid.core.running.runner.regrading import regrade
+    from passgrid.core.analysis.sources.opening import findings_of, open_source
+    from passgrid.core.running.engine.regrading import regrade
 
     import_options = take_import_options(options)
     flags = given(options)

@@ -6,9 +6,14 @@ import click
 from click.core import ParameterSource
 
 from passgrid.cli import exit_codes, formats
-from passgrid.cli.options import SOURCE, reading_options
+from passgrid.cli.options import (
+    SOURCE,
+    display_option,
+    reading_options,
+    take_import_options,
+    trial_options,
+)
 from passgrid.cli.output import deliver, print_recording
-from passgrid.cli.shared_options import display_option, take_import_options, trial_options
 from passgrid.cli.terminal import choose_display
 from passgrid.core.base.errors import PassgridError
 
@@ -45,9 +50,9 @@ def command(
       passgrid replay latest --task refund-3 --attempt 4
     """
     from passgrid.cli.playback import Playback
-    from passgrid.core.reading.recording.feeds import Replay
-    from passgrid.core.reading.reports.trial import TrialReport, check_known, slot_named
-    from passgrid.core.reading.sources.opening import open_source
+    from passgrid.core.analysis.recording.feeds import Replay
+    from passgrid.core.analysis.reports.trial import TrialReport, check_known, slot_named
+    from passgrid.core.analysis.sources.opening import open_source
 
     attempt_source = click.get_current_context().get_parameter_source("attempt")
     if task is None and attempt_source is ParameterSource.COMMANDLINE:

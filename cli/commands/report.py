@@ -9,18 +9,20 @@ from passgrid.cli import exit_codes, formats
 from passgrid.cli.options import (
     SOURCE,
     SectionedCommand,
+    format_option,
     gate_options,
     given,
     named_options,
+    output_option,
     reading_options,
     rule_options,
+    take_import_options,
 )
 from passgrid.cli.output import check_not_a_source, deliver, print_recording
-from passgrid.cli.shared_options import format_option, output_option, take_import_options
 from passgrid.core.base.errors import PassgridError
 
 if TYPE_CHECKING:
-    from passgrid.core.vocabulary.state import State
+    from passgrid.core.records.state import State
 
 
 @named_options("interval")
@@ -51,9 +53,9 @@ def command(
     """
     from dataclasses import replace
 
+    from passgrid.core.analysis.sources.opening import findings_of, open_source
     from passgrid.core.input.settings import campaign
-    from passgrid.core.reading.sources.opening import findings_of, open_source
-    from passgrid.core.vocabulary.events import StopRule
+    from passgrid.core.records.events import StopRule
 
     import_options = take_import_options(options)
     flags = campaign.from_flags(given(options))
@@ -75,7 +77,7 @@ def command(
 
 
 def _use_method(state: State, asked: str) -> None:
-    from passgrid.core.reading.stats.methods import why_not_planned
+    from passgrid.core.analysis.stats.methods import why_not_planned
 
     if asked == "proven":
         if state.method == "planned":

@@ -3,9 +3,8 @@ from __future__ import annotations
 import click
 
 from passgrid.cli import exit_codes
-from passgrid.cli.options import SOURCE
+from passgrid.cli.options import SOURCE, ignore_option
 from passgrid.cli.output import say, show
-from passgrid.cli.shared_options import ignore_option
 
 
 @click.command("rerun", short_help="Run one trial of a recording again, with its seed.")
@@ -40,11 +39,11 @@ def command(
     Example:
       passgrid rerun latest --task refund-3 --attempt 4
     """
-    from passgrid.core.reading.sources.naming import Source
-    from passgrid.core.reading.sources.taped import taped_trial
-    from passgrid.core.running.runner.rerun import rerun
-    from passgrid.core.vocabulary import steps
-    from passgrid.core.vocabulary.events import Branch, Outcome, StepKind
+    from passgrid.core.analysis.sources.naming import Source
+    from passgrid.core.analysis.sources.taped import taped_trial
+    from passgrid.core.records import steps
+    from passgrid.core.records.events import Branch, Outcome, StepKind
+    from passgrid.core.running.engine.rerun import rerun
 
     source = Source.named(recording)
     condition = condition or source.condition

@@ -46,8 +46,8 @@ def command(
     screen = ScreenProcess.if_likely(options)
     load_numpy()
     from passgrid.cli.live_campaign import attend
-    from passgrid.core.reading.recording import library
-    from passgrid.core.running.runner.resume import reopen
+    from passgrid.core.analysis.recording import library
+    from passgrid.core.running.engine.resume import reopen
 
     path = library.resolve(recording)
     if path in library.bundled().values():

@@ -44,7 +44,7 @@ def command(files: tuple[str, ...], **options: Any) -> int:
         _prepare_to_detach(file)
     load_numpy()  # It starts threads, which a stand-in must not have.
     from passgrid.cli.live_campaign import launch
-    from passgrid.core.running.runner.plan import prepare
+    from passgrid.core.running.engine.plan import prepare
 
     return launch(prepare(settings, in_child_process=True), screen)
 

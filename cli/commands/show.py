@@ -8,14 +8,15 @@ from typing import Any
 import click
 
 from passgrid.cli import exit_codes, formats
-from passgrid.cli.options import SOURCE, reading_options
-from passgrid.cli.output import check_not_a_source, deliver
-from passgrid.cli.shared_options import (
+from passgrid.cli.options import (
+    SOURCE,
     format_option,
     output_option,
+    reading_options,
     take_import_options,
     trial_options,
 )
+from passgrid.cli.output import check_not_a_source, deliver
 
 
 @reading_options
@@ -42,8 +43,8 @@ def command(
       passgrid show latest --task refund-3 --attempt 4
       passgrid show logs/run.eval --task 17 --attempt 2 --format json
     """
-    from passgrid.core.reading.reports.trial import TrialReport
-    from passgrid.core.reading.sources.opening import open_source
+    from passgrid.core.analysis.reports.trial import TrialReport
+    from passgrid.core.analysis.sources.opening import open_source
 
     check_not_a_source(output, [source])
     with open_source(source, import_options=take_import_options(options)) as recording:

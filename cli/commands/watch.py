@@ -6,9 +6,15 @@ from typing import Any
 import click
 
 from passgrid.cli import ctrl_c_log, exit_codes, formats
-from passgrid.cli.options import SOURCE, named_options, reading_options
+from passgrid.cli.options import (
+    SOURCE,
+    display_option,
+    format_option,
+    named_options,
+    reading_options,
+    take_import_options,
+)
 from passgrid.cli.output import print_recording, say
-from passgrid.cli.shared_options import display_option, format_option, take_import_options
 from passgrid.cli.terminal import choose_display
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.units import parse_duration
@@ -38,12 +44,12 @@ def command(source: str, display: str, format_name: str, idle: str, **options: A
       passgrid watch jobs/2026-01-15__09-30-00
     """
     from passgrid.cli.playback import Playback
-    from passgrid.core.reading.recording.feeds import Follow
-    from passgrid.core.reading.sources.following import follow
-    from passgrid.core.reading.sources.naming import Source
-    from passgrid.core.reading.sources.opening import open_source
-    from passgrid.core.running.runner.control_socket import ControlClient
-    from passgrid.core.running.runner.controls import Peek
+    from passgrid.core.analysis.recording.feeds import Follow
+    from passgrid.core.analysis.sources.following import follow
+    from passgrid.core.analysis.sources.naming import Source
+    from passgrid.core.analysis.sources.opening import open_source
+    from passgrid.core.running.engine.control_socket import ControlClient
+    from passgrid.core.running.engine.controls import Peek
 
     idle_seconds = parse_duration(idle, "--idle")
     display = choose_display(display)

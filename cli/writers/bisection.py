@@ -5,13 +5,13 @@ from __future__ import annotations
 import textwrap
 from typing import TYPE_CHECKING, NamedTuple
 
-from passgrid.core.base.text import json_text, table_lines, text_width
-from passgrid.core.base.text import count, printable
+from passgrid.cli.terminal import text_width
+from passgrid.core.base.text import count, json_text, printable, table_lines
 from passgrid.core.base.units import money
 
 if TYPE_CHECKING:
-    from passgrid.core.reading.sources.taped import TapedTrial
-    from passgrid.core.vocabulary.events import Bisection
+    from passgrid.core.analysis.sources.taped import TapedTrial
+    from passgrid.core.records.events import Bisection
 
 
 class BisectionReport(NamedTuple):
@@ -46,7 +46,7 @@ def as_text(report: BisectionReport) -> str:
 def as_json(report: BisectionReport) -> str:
     import msgspec
 
-    from passgrid.core.reading.reports.json_form import SCHEMA
+    from passgrid.core.analysis.reports.json_form import SCHEMA
 
     trial, result, warnings = report
     task, attempt, condition = trial.state.names(trial.slot)

@@ -7,14 +7,13 @@ import textwrap
 from functools import partial
 from typing import TYPE_CHECKING
 
-from passgrid.core.base.text import json_text, table_lines
-from passgrid.core.base.text import count, one_line, printable, short_id
+from passgrid.core.base.text import count, json_text, one_line, printable, short_id, table_lines
 from passgrid.core.base.units import points
 from passgrid.core.input import placeholders
 
 if TYPE_CHECKING:
-    from passgrid.core.running.runner.plan import Plan
-    from passgrid.core.vocabulary.events import Task
+    from passgrid.core.records.events import Task
+    from passgrid.core.running.engine.plan import Plan
 
 _MOST_TASKS_SHOWN = 20
 _MOST_CONDITIONS_SHOWN = 4
@@ -73,7 +72,7 @@ def _size_line(plan: Plan) -> str:
 
 
 def _precision_line(plan: Plan) -> str:
-    from passgrid.core.reading.stats.forecast import forecast_before_start
+    from passgrid.core.analysis.stats.forecast import forecast_before_start
 
     alpha = 1 - plan.settings.confidence
     forecast = forecast_before_start(len(plan.tasks), plan.settings.rule, alpha, plan.method)

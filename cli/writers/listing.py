@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from passgrid.core.base.text import json_text, table_lines
-from passgrid.core.base.text import one_line, printable
+from passgrid.core.base.text import json_text, one_line, printable, table_lines
 from passgrid.core.base.units import percent
 
 if TYPE_CHECKING:
-    from passgrid.core.reading.sources.catalogue import Listed
+    from passgrid.core.analysis.sources.catalogue import Listed
 
 _NAME_WIDTH = 28
 
@@ -57,7 +56,7 @@ def _started(entry: Listed) -> str:
 
 
 def _trend_rows(entries: list[Listed]) -> list[list[str]]:
-    from passgrid.core.reading.sources.trends import trends
+    from passgrid.core.analysis.sources.catalogue import trends
 
     rows = []
     for trend in trends(entries).values():

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from passgrid.core.base.text import json_text, table_lines
-from passgrid.core.base.text import count
+from passgrid.core.base.text import count, json_text, table_lines
 from passgrid.core.base.units import duration, money, percent, points
 
 if TYPE_CHECKING:
-    from passgrid.core.reading.stats.planning import Suite
+    from passgrid.core.analysis.stats.planning import Suite
 
 
 class Estimate(NamedTuple):

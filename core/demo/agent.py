@@ -24,7 +24,7 @@ from passgrid.core.demo.requests import (
     read_requests,
 )
 from passgrid.core.demo.suite import TicketDesk
-from passgrid.core.running.trial.public import Trial
+from passgrid.core.running.context.trial import Trial
 
 PACE_VARIABLE = "PASSGRID_DEMO_PACE"
 _SECONDS_A_CALL = 0.115

@@ -15,7 +15,7 @@ import anyio
 
 from passgrid.core.demo.agent import PACE_VARIABLE
 from passgrid.core.demo.requests import SLIPS_BY_KIND, Call, Slip, change_for, read_requests
-from passgrid.core.vocabulary.steps import json_or_text
+from passgrid.core.records.steps import json_or_text
 
 NAME = "simulated"
 _SECONDS_A_REPLY = 0.12

@@ -12,8 +12,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from passgrid.core.demo.desk import LATE_CREDIT, Desk, changes_in
-from passgrid.core.running.trial.public import Result, Trial
-from passgrid.core.vocabulary.events import Task
+from passgrid.core.records.events import Task
+from passgrid.core.running.context.trial import Result, Trial
 
 SYSTEM_PROMPT = (
     "You work a shop's support desk. Deal with every request in the ticket by calling tools, and "

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Iterable, Mapping
+from functools import cache, lru_cache
+from importlib.util import find_spec
 
 from msgspec.structs import replace
 
-from passgrid.core.input import listed_prices
 from passgrid.core.input.settings.schema import Price
-from passgrid.core.vocabulary.events import NO_USAGE, Step, Usage
+from passgrid.core.records.events import NO_USAGE, Step, Usage
 
 # What Anthropic and OpenAI charge for writing to the cache, against their price for input.
 CACHE_WRITE_FACTOR = 1.25
@@ -36,7 +38,7 @@ def listed_model(prices: Mapping[str, Price], *models: str | None) -> str | None
     """The first of the models that has a list price. None if the user's own prices cover one."""
     if price_of(prices, *models):
         return None
-    return next((model for model in models if model and listed_prices.is_listed(model)), None)
+    return next((model for model in models if model and is_listed(model)), None)
 
 
 def priced(usage: Usage, prices: Mapping[str, Price], *models: str | None) -> Usage:
@@ -46,7 +48,7 @@ def priced(usage: Usage, prices: Mapping[str, Price], *models: str | None) -> Us
     price = price_of(prices, *models)
     if price is None:
         model = listed_model(prices, *models)
-        return replace(usage, cost=listed_prices.listed_cost(usage, model)) if model else usage
+        return replace(usage, cost=listed_cost(usage, model)) if model else usage
     input_tokens = usage.input_tokens or 0
     reads = min(usage.cached_tokens or 0, input_tokens)
     writes = min(usage.cache_write_tokens or 0, input_tokens - reads)
@@ -72,11 +74,7 @@ def priced_trial(
 
     If any call has no price, the cost stays unknown, since a partial sum would be too low.
     """
-    if (
-        usage.cost is not None
-        or usage.tokens is None
-        or not (prices or listed_prices.are_available())
-    ):
+    if usage.cost is not None or usage.tokens is None or not (prices or are_available()):
         return usage
     calls = [step for step in steps if step.usage.tokens]
     parts = [priced(call.usage, prices, call.name, model) for call in calls]
@@ -102,3 +100,40 @@ def _tokens_beyond(total: Usage, counted: Usage) -> Usage:
             total.hour_cache_write_tokens, counted.hour_cache_write_tokens
         ),
     )
+
+
+# List prices of known models, from the extra `prices`. Its data is part of the package.
+
+
+@cache
+def are_available() -> bool:
+    return find_spec("genai_prices") is not None
+
+
+@lru_cache(maxsize=1024)
+def is_listed(model: str) -> bool:
+    return are_available() and listed_cost(Usage(1, 1), model) is not None
+
+
+def listed_cost(usage: Usage, model: str) -> float | None:
+    import genai_prices
+
+    input_tokens = usage.input_tokens or 0
+    reads = min(usage.cached_tokens or 0, input_tokens)
+    counts = {
+        "input_tokens": input_tokens,
+        "output_tokens": usage.output_tokens or 0,
+        "cache_read_tokens": reads,
+        "cache_write_tokens": min(usage.cache_write_tokens or 0, input_tokens - reads),
+    }
+    if usage.hour_cache_write_tokens:
+        hour = min(usage.hour_cache_write_tokens, counts["cache_write_tokens"])
+        counts["cache_write_1h_tokens"] = hour
+    provider, _, name = model.rpartition("/")  # As in `anthropic/claude-sonnet-4-5`.
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            usage_there = genai_prices.Usage(**counts)
+            price = genai_prices.calc_price(usage_there, name, provider_id=provider or None)
+        except (LookupError, ValueError):
+            return None
+    return float(price.total_price)

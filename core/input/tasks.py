@@ -13,10 +13,10 @@ from passgrid.core.base.text import listing, name_key, natural_key, one_line, st
 from passgrid.core.base.units import parse_duration
 from passgrid.core.input.files.decoding import read_text
 from passgrid.core.input.files.harbor_tasks import fields_of_harbor_task, harbor_tasks_in
-from passgrid.core.input.files.row import Row
+from passgrid.core.input.files.rows import Row
 from passgrid.core.input.files.whole import read_rows
-from passgrid.core.vocabulary.events import Task
-from passgrid.core.vocabulary.values import as_text, to_json_data
+from passgrid.core.records.events import Task
+from passgrid.core.records.values import as_text, to_json_data
 
 # Where a row has several of a field's names, the first wins and the rest are ordinary fields.
 STANDARD_FIELDS = {

@@ -20,14 +20,11 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
 
 from passgrid.core.base.errors import describe
-from passgrid.core.base.text import last_line
+from passgrid.core.base.text import last_line, masked
 from passgrid.core.base.units import duration
-from passgrid.core.base.volatile import masked
-from passgrid.core.running.net import outages
-from passgrid.core.running.net.provider_errors import Kind, ProviderError
-from passgrid.core.running.process import crashes
-from passgrid.core.running.process.exit_status import describe_exit
-from passgrid.core.running.trial.verdict import (
+from passgrid.core.records.events import GRADER_CRASHED, Case, Outcome
+from passgrid.core.running.context import crashes
+from passgrid.core.running.context.messages import (
     PASSED,
     Cause,
     Doubt,
@@ -36,7 +33,9 @@ from passgrid.core.running.trial.verdict import (
     failed,
     no_verdict,
 )
-from passgrid.core.vocabulary.events import GRADER_CRASHED, Case, Outcome
+from passgrid.core.running.context.output import describe_exit
+from passgrid.core.running.providers import outages
+from passgrid.core.running.providers.errors import Kind, ProviderError
 
 NOTHING_TO_GRADE_BY = (
     "The agent returns an answer, and there is nothing to grade it by. Give the tasks an expected "

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from passgrid.core.base.version import VERSION
 
 if TYPE_CHECKING:
+    from passgrid.core.analysis.reports.report import Report
     from passgrid.core.api import arun, load, run, summarize
     from passgrid.core.base.errors import NoVerdict, PassgridError
-    from passgrid.core.reading.reports.report import Report
-    from passgrid.core.running.trial.public import Result, Trial
+    from passgrid.core.running.context.trial import Result, Trial
 
 __version__ = VERSION
 __all__ = [
@@ -33,9 +33,9 @@ __all__ = [
 _HOMES = {
     "NoVerdict": "base.errors",
     "PassgridError": "base.errors",
-    "Report": "reading.reports.report",
-    "Result": "running.trial.public",
-    "Trial": "running.trial.public",
+    "Report": "analysis.reports.report",
+    "Result": "running.context.trial",
+    "Trial": "running.context.trial",
 }
 
 if not TYPE_CHECKING:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from passgrid.core.reading.recording.writer import has_writer
-from passgrid.core.running.runner.control_socket import address_of
+from passgrid.core.analysis.recording.writer import has_writer
+from passgrid.core.running.engine.control_socket import address_of
 
 from support import (
     events_in,

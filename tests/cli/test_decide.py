@@ -6,7 +6,7 @@ import pytest
 
 import passgrid as api
 from passgrid import PassgridError
-from passgrid.core.vocabulary.events import Task
+from passgrid.core.records.events import Task
 
 from support import ROOT, events_in, outcomes, passgrid, public_data, report_of, write, write_tasks
 from support.recordings import campaign, record

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import passgrid as library
-from passgrid.core.running.process import guardian
+from passgrid.core.running.sandbox import guardian
 
 from support import (
     PASSGRID,

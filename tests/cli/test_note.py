@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import pytest
 
 import passgrid as library
-from passgrid.core.vocabulary.events import Task
+from passgrid.core.records.events import Task
 
 from support import events_in, outcomes, passgrid, report_of, start, wait_until, write
 from support.recordings import campaign, record

@@ -11,7 +11,7 @@ from typing import get_args, get_type_hints
 import pytest
 
 from passgrid.cli import formats
-from passgrid.cli.shared_options import DISPLAYS
+from passgrid.cli.options import DISPLAYS
 from passgrid.core.input.settings.schema import Settings
 
 from support import ROOT, events_in, passgrid, start, wait_until, write, write_tasks
@@ -52,7 +52,7 @@ def test_the_settings_offer_the_choices_of_the_tables():
 def test_the_tables_load_nothing_heavy():
     script = "import sys, passgrid.cli.formats; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"numpy", "textual", "msgspec", "passgrid.core.reading"} & set(loaded)
+    assert not {"numpy", "textual", "msgspec", "passgrid.core.analysis"} & set(loaded)
 
 
 def test_a_format_that_a_monitor_lacks_is_refused_with_those_it_has():

@@ -164,7 +164,7 @@ def test_unused_it_loads_nothing_and_leaves_nothing():
         import sys
         def test_a():
             assert not {"numpy", "textual", "msgspec"} & set(sys.modules)
-            assert "passgrid.cli.in_pytest.plugin" in sys.modules
+            assert "passgrid.cli.pytest_plugin.plugin" in sys.modules
         """,
     )
     assert "= passgrid =" not in run_pytest(code=0)

@@ -7,10 +7,10 @@ from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
 from passgrid.cli.commands.group import passgrid as commands
+from passgrid.core.analysis.recording.writer import Writer
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.reading.recording.writer import Writer
-from passgrid.core.vocabulary import steps
-from passgrid.core.vocabulary.events import Step, TrialDetail
+from passgrid.core.records import steps
+from passgrid.core.records.events import Step, TrialDetail
 
 from support import ROOT, foreign, passgrid, write
 from support.recordings import campaign, record

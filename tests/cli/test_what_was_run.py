@@ -5,9 +5,9 @@ import subprocess
 from pathlib import Path
 
 from passgrid.cli.commands.group import passgrid as commands
-from passgrid.core.running.runner import rerun
-from passgrid.core.running.trial.verdict import PASSED
-from passgrid.core.vocabulary.events import TrialDetail
+from passgrid.core.records.events import TrialDetail
+from passgrid.core.running.context.messages import PASSED
+from passgrid.core.running.engine import rerun
 
 from support import passgrid, report_of, write
 from support.recordings import campaign, record

@@ -11,13 +11,13 @@ import pytest
 
 import passgrid
 from passgrid import NoVerdict, PassgridError, Result
+from passgrid.core.analysis.recording.reader import Recording
+from passgrid.core.input.datasets.reading import suite_from
 from passgrid.core.input.settings.schema import AgentSettings, Settings
-from passgrid.core.input.suites.reading import suite_from
-from passgrid.core.reading.recording.reader import Recording
-from passgrid.core.running.process import guardian
-from passgrid.core.running.runner.controls import RetryErrors, RunRounds
-from passgrid.core.running.runner.plan import prepare
-from passgrid.core.running.runner.session import Session
+from passgrid.core.running.engine.controls import RetryErrors, RunRounds
+from passgrid.core.running.engine.plan import prepare
+from passgrid.core.running.engine.session import Session
+from passgrid.core.running.sandbox import guardian
 
 from support import any_alive, lines_of, outcomes, wait_until, write, write_tasks
 from support.recordings import details_in

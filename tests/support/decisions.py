@@ -4,12 +4,12 @@ from collections import Counter
 
 import numpy as np
 
-from passgrid.core.reading.stats import planning
-from passgrid.core.reading.stats.comparison import Comparison
-from passgrid.core.reading.stats.figures import Tracker
-from passgrid.core.reading.stats.methods import method_for
-from passgrid.core.vocabulary.events import StopRule
-from passgrid.core.vocabulary.state import FAIL, PASS, RoundPlan, State
+from passgrid.core.analysis.stats import planning
+from passgrid.core.analysis.stats.comparison import Comparison
+from passgrid.core.analysis.stats.figures import Tracker
+from passgrid.core.analysis.stats.methods import method_for
+from passgrid.core.records.events import StopRule
+from passgrid.core.records.state import FAIL, PASS, RoundPlan, State
 
 from support.recordings import header
 from support.simulation import population

@@ -5,7 +5,7 @@ import json
 import warnings
 from pathlib import Path
 
-from passgrid.core.reading.importers.inspect_log import zipfile
+from passgrid.core.analysis.importers.inspect_log import zipfile
 
 from support import write
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import msgspec
 
-from passgrid.core.reading.recording.writer import encode
-from passgrid.core.vocabulary import events
-from passgrid.core.vocabulary.events import Outcome, Step, StopRule, Task, Usage
-from passgrid.core.vocabulary.state import State
+from passgrid.core.analysis.recording.writer import encode
+from passgrid.core.records import events
+from passgrid.core.records.events import Outcome, Step, StopRule, Task, Usage
+from passgrid.core.records.state import State
 
 OUTCOMES = {"P": Outcome.PASS, "F": Outcome.FAIL, "E": Outcome.ERROR}
 

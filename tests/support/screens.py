@@ -5,10 +5,10 @@ import time
 from contextlib import asynccontextmanager
 from unittest import mock
 
-from passgrid.core.reading.recording.feeds import Replay
-from passgrid.core.reading.sources.opening import open_source
-from passgrid.core.reading.sources.pairing import Compared, Paired
-from passgrid.core.vocabulary.events import StopRule
+from passgrid.core.analysis.recording.feeds import Replay
+from passgrid.core.analysis.sources.opening import open_source
+from passgrid.core.analysis.sources.pairing import Compared, Paired
+from passgrid.core.records.events import StopRule
 from passgrid.tui.app import CampaignApp
 from passgrid.tui.compare import CompareApp
 

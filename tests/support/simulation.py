@@ -7,19 +7,25 @@ from dataclasses import dataclass, field
 import anyio
 import numpy as np
 
+from passgrid.core.analysis.stats.figures import Tracker
+from passgrid.core.analysis.stats.methods import method_for
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.reading.stats.figures import Tracker
-from passgrid.core.reading.stats.methods import method_for
-from passgrid.core.running.runner import engine as engine_module
-from passgrid.core.running.runner.controls import RunRounds
-from passgrid.core.running.runner.engine import Engine
-from passgrid.core.running.runner.journal import Journal
-from passgrid.core.running.trial.messages import Concluded, TrialResult
-from passgrid.core.running.trial.results import ResultMaker
-from passgrid.core.running.trial.verdict import PASSED, Cause, failed, no_verdict
-from passgrid.core.vocabulary.events import Task, TrialFinished, TrialStalled, TrialStarted
-from passgrid.core.vocabulary.state import State
+from passgrid.core.records.events import Task, TrialFinished, TrialStalled, TrialStarted
+from passgrid.core.records.state import State
+from passgrid.core.running.context.messages import (
+    PASSED,
+    Cause,
+    Concluded,
+    TrialResult,
+    failed,
+    no_verdict,
+)
+from passgrid.core.running.context.results import ResultMaker
+from passgrid.core.running.engine import engine as engine_module
+from passgrid.core.running.engine.controls import RunRounds
+from passgrid.core.running.engine.engine import Engine
+from passgrid.core.running.engine.journal import Journal
 
 from support.recordings import header
 

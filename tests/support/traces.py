@@ -2,12 +2,12 @@
 
 import sys
 
-from passgrid.core.reading.diagnosis.diagnoser import Diagnoser
-from passgrid.core.reading.diagnosis.explanation import Explanation
-from passgrid.core.reading.reports.explanation_json import as_dict
-from passgrid.core.reading.sources.opening import findings_of, open_source
-from passgrid.core.vocabulary import events
-from passgrid.core.vocabulary.events import Outcome, Step, StopRule, Task, Usage
+from passgrid.core.analysis.diagnosis.diagnoser import Diagnoser
+from passgrid.core.analysis.diagnosis.explanation import Explanation
+from passgrid.core.analysis.reports.explanation import as_dict
+from passgrid.core.analysis.sources.opening import findings_of, open_source
+from passgrid.core.records import events
+from passgrid.core.records.events import Outcome, Step, StopRule, Task, Usage
 
 from support import ROOT
 from support.recordings import header, record

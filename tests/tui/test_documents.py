@@ -5,9 +5,9 @@ import json
 import pytest
 
 from passgrid.core.base.text import head_and_tail
-from passgrid.core.vocabulary.diffs import files_in
-from passgrid.core.vocabulary.events import Step, TrialDetail, Usage
-from passgrid.core.vocabulary.events import StepKind as Kind
+from passgrid.core.records.diffs import files_in
+from passgrid.core.records.events import Step, TrialDetail, Usage
+from passgrid.core.records.events import StepKind as Kind
 from passgrid.tui.documents.sections import files_summary
 from passgrid.tui.documents.side_by_side import Row, SideBySide
 from passgrid.tui.documents.steps import StepPart

@@ -1,7 +1,7 @@
 import pytest
 
-from passgrid.core.vocabulary import events
-from passgrid.core.vocabulary.events import Task
+from passgrid.core.records import events
+from passgrid.core.records.events import Task
 
 from support.recordings import campaign, record
 from support.screens import replaying

@@ -6,14 +6,14 @@ import anyio
 import pytest
 
 from passgrid import NoVerdict
+from passgrid.core.analysis.recording.feeds import Follow
+from passgrid.core.analysis.recording.reader import Recording
+from passgrid.core.analysis.recording.writer import Writer
+from passgrid.core.input.datasets.reading import suite_from
 from passgrid.core.input.settings.schema import AgentSettings, Settings
-from passgrid.core.input.suites.reading import suite_from
-from passgrid.core.reading.recording.feeds import Follow
-from passgrid.core.reading.recording.reader import Recording
-from passgrid.core.reading.recording.writer import Writer
-from passgrid.core.running.runner.controls import Peek, Stop
-from passgrid.core.running.runner.plan import prepare
-from passgrid.core.running.runner.session import Session
+from passgrid.core.running.engine.controls import Peek, Stop
+from passgrid.core.running.engine.plan import prepare
+from passgrid.core.running.engine.session import Session
 from passgrid.tui.app import CampaignApp
 
 from support.recordings import campaign, record

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from passgrid.core.vocabulary import events
-from passgrid.core.vocabulary.events import Outcome, Step, StopRule, Task
-from passgrid.tui.documents.colouring import coloured_lines
+from passgrid.core.records import events
+from passgrid.core.records.events import Outcome, Step, StopRule, Task
+from passgrid.tui.documents.passages import coloured_lines
 from passgrid.tui.documents.sections import files_in
 
 from support import outcomes, report_of, write

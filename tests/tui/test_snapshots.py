@@ -8,13 +8,12 @@ from unittest import mock
 
 import pytest
 
-from passgrid.core.reading.recording.feeds import Replay
-from passgrid.core.reading.sources.catalogue import catalogue
-from passgrid.core.reading.sources.opening import open_source
-from passgrid.core.reading.sources.taped import taped_trial
-from passgrid.core.running.bisect.experiment import Experiment
-from passgrid.core.running.bisect.progress import Progress
-from passgrid.core.vocabulary.events import StopRule
+from passgrid.core.analysis.recording.feeds import Replay
+from passgrid.core.analysis.sources.catalogue import catalogue
+from passgrid.core.analysis.sources.opening import open_source
+from passgrid.core.analysis.sources.taped import taped_trial
+from passgrid.core.records.events import StopRule
+from passgrid.core.running.bisect import Experiment, Progress
 from passgrid.tui.bisect import BisectApp
 from passgrid.tui.monitor import MonitorApp
 from passgrid.tui.picker import PickerApp

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from rich.cells import cell_len
 
-from passgrid.core.reading.sources.catalogue import catalogue
-from passgrid.core.vocabulary.events import StopRule
+from passgrid.core.analysis.sources.catalogue import catalogue
+from passgrid.core.records.events import StopRule
 from passgrid.tui.picker import PickerApp
 from passgrid.tui.theme import Themes
 

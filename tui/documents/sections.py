@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from passgrid.core.analysis.reports.trial import fullest_reason
 from passgrid.core.base.text import count, listing, one_line
 from passgrid.core.base.units import duration, money
-from passgrid.core.reading.reports.trial import fullest_reason
-from passgrid.core.vocabulary.diffs import REMARKS, files_in
-from passgrid.core.vocabulary.events import Slot, TrialDetail
-from passgrid.core.vocabulary.state import (
+from passgrid.core.records.diffs import REMARKS, files_in
+from passgrid.core.records.events import Slot, TrialDetail
+from passgrid.core.records.state import (
     ERROR,
     FAIL,
     NAMES,

@@ -8,8 +8,8 @@ from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from passgrid.core.base.text import count
-from passgrid.core.vocabulary.events import Step, StepKind, TrialDetail
-from passgrid.core.vocabulary.steps import canonical
+from passgrid.core.records.events import Step, StepKind, TrialDetail
+from passgrid.core.records.steps import canonical
 from passgrid.tui.documents.differing import Likeness, Pair, aligned, beside, marked
 from passgrid.tui.documents.passages import Passage, passages_of
 from passgrid.tui.documents.sections import Parts, Section, files_summary
@@ -17,7 +17,7 @@ from passgrid.tui.documents.steps import StepPart, shown_number, shown_numbers, 
 from passgrid.tui.paragraphs import Block, Document, Fixed, Fold, Paragraph, Part
 
 if TYPE_CHECKING:
-    from passgrid.core.reading.diagnosis.suspects import Suspect
+    from passgrid.core.analysis.diagnosis.suspects import Suspect
 
 _SHORTEST_FOLDED_STRETCH = 4
 

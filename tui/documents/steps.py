@@ -11,14 +11,14 @@ from rapidfuzz.distance import Prefix
 
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration
-from passgrid.core.vocabulary.events import Step, StepKind
-from passgrid.core.vocabulary.steps import arguments_text, has_failed
+from passgrid.core.records.events import Step, StepKind
+from passgrid.core.records.steps import arguments_text, has_failed
 from passgrid.tui.documents.passages import Passage, gist_of, lines_of, outline, passages_of
 from passgrid.tui.lines import Line, clip
 from passgrid.tui.paragraphs import Block, Fold, Paragraph, Part, spanned
 
 if TYPE_CHECKING:
-    from passgrid.core.reading.diagnosis.suspects import Suspect
+    from passgrid.core.analysis.diagnosis.suspects import Suspect
 
 INDENT = 6
 _KIND_WIDTH = 7

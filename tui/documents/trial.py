@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import msgspec
+
+from passgrid.core.analysis.diagnosis.trace import named_as_writing
 from passgrid.core.base.text import last_line, name_key, one_line
-from passgrid.core.vocabulary import expected_calls
-from passgrid.core.vocabulary.events import Slot, Step, Task, TrialDetail
-from passgrid.core.vocabulary.state import FAIL
-from passgrid.core.vocabulary.values import as_text
+from passgrid.core.input.tasks import field_of
+from passgrid.core.records import expected_calls
+from passgrid.core.records.events import Bisection, Slot, Step, StepKind, Task, TrialDetail
+from passgrid.core.records.expected_calls import Match, arguments_of
+from passgrid.core.records.state import FAIL
+from passgrid.core.records.values import as_text
 from passgrid.tui.board import Board
-from passgrid.tui.documents.bisection import replies_side_by_side
-from passgrid.tui.documents.calls import CallsPart
+from passgrid.tui.documents.differing import marked
 from passgrid.tui.documents.passages import Passage, passages_of
 from passgrid.tui.documents.sections import (
     Parts,
@@ -20,14 +25,31 @@ from passgrid.tui.documents.sections import (
     files_summary,
     statement,
     suspect_parts,
+    title_span,
     verdict_parts,
 )
-from passgrid.tui.documents.steps import StepPart, shown_number, shown_numbers, suspicions_by_step
+from passgrid.tui.documents.steps import (
+    StepPart,
+    is_error,
+    shown_number,
+    shown_numbers,
+    suspicions_by_step,
+)
 from passgrid.tui.opened_trial import OpenedTrial
-from passgrid.tui.paragraphs import Document, Fold, Part
+from passgrid.tui.paragraphs import (
+    Block,
+    Document,
+    Fixed,
+    Fold,
+    Paragraph,
+    Part,
+    paragraphs,
+    spanned,
+)
 
 if TYPE_CHECKING:
-    from passgrid.core.reading.diagnosis.suspects import Suspect
+    from passgrid.core.analysis.diagnosis.suspects import Suspect
+
 
 # With more steps than this, the texts around them start shut, so that the steps are in view.
 _FEW_STEPS = 4
@@ -118,3 +140,125 @@ def _about(board: Board, slot: Slot, detail: TrialDetail, fold: Fold) -> Section
     passages = [Passage(state.tasks[own_slot.task].id, label="task")]
     passages += [Passage(value, label=name) for name, value in facts.items() if value]
     return Section("About", passages, fold)
+
+
+# The reply that doomed a trial, beside what a branch that passed said there.
+
+
+def replies_side_by_side(result: Bisection) -> Fixed:
+    instead = result.instead or "No branch that went live just there has passed."
+    return Fixed(
+        _column("This trial said", result.reply, instead, "fail"),
+        _column("A branch that passed said", instead, result.reply, "pass"),
+    )
+
+
+def _column(title: str, text: str, other: str, colour: str) -> list[Paragraph]:
+    """The lines that the other side lacks are coloured."""
+    lines = paragraphs(text)
+    shared = {paragraph.text for paragraph in paragraphs(other)}
+    for line in lines:
+        line.style = "muted" if line.text in shared else colour
+    return [Paragraph(title, f"bold {colour}"), *lines]
+
+
+# The calls that a task expects, beside the ones that a trial made.
+
+_GUTTER = [("  ", "")]
+_MOST_SHORT_CALLS = 4
+
+
+class CallsPart(Part):
+    """Short, it shows only what differs."""
+
+    def __init__(
+        self, title: str, matches: list[Match], steps: Sequence[Step], did_fail: bool
+    ) -> None:
+        self._title = title
+        self._matches = matches
+        self._steps = steps
+        self._unmet = [match for match in matches if not match.is_met]
+        taken = {match.step for match in matches}
+        self._unexpected = [
+            index for index, step in enumerate(steps) if index not in taken and _changes_state(step)
+        ]
+        self.fold = Fold.SHORT if did_fail and (self._unmet or self._unexpected) else Fold.SHUT
+
+    @classmethod
+    def of(cls, task: Task, steps: Sequence[Step], did_fail: bool) -> CallsPart | None:
+        """None unless the task lists expected calls."""
+        try:
+            expected = expected_calls.parse(field_of(task, expected_calls.FIELD))
+        except msgspec.ValidationError:
+            return None
+        title = "Expected" if task.expected is None else "Calls"
+        return cls(title, expected_calls.match(expected, steps), steps, did_fail)
+
+    def blocks(self, fold: Fold, coloured: bool) -> Sequence[Block]:
+        headline = spanned([(self._summary(), "muted")], [fold.sign, title_span(self._title)])
+        blocks: list[Block] = [[[headline]]]
+        if fold is Fold.SHUT:
+            return blocks
+        is_whole = fold is Fold.FULL
+        calls = [
+            self._pair(match, is_whole) for match in (self._matches if is_whole else self._unmet)
+        ]
+        calls += [self._extra(index, is_whole) for index in self._unexpected]
+        if not is_whole:
+            calls = calls[:_MOST_SHORT_CALLS]
+            headline.hides_more = True
+        return blocks + [block for call in calls for block in call]
+
+    def _summary(self) -> str:
+        met = len(self._matches) - len(self._unmet)
+        summary = f"{met:,} of {len(self._matches):,} calls made as expected"
+        if not self._matches:
+            summary = "no call"
+        if self._unexpected:
+            summary += f"; {len(self._unexpected):,} more that may change state"
+        return summary
+
+    def _pair(self, match: Match, is_whole: bool) -> list[Block]:
+        """What the trial did is on the left, as a failing trial is beside a passing one."""
+        tool = match.expected.tool
+        wanted = _heading(f"expected {tool}")
+        expected_lines = _argument_lines(match.expected.arguments) if is_whole else []
+        if match.step is None:
+            _, right = marked(None, wanted)
+            return [[[_line("not called", "fail")], [*right, *expected_lines]]]
+        blocks: list[Block] = [[[_heading(f"step {match.step + 1} {tool}")], [wanted]]]
+        for name, expected, actual, _ in match.wrong:
+            blocks.append(marked(_line(f"  {name}: {actual}"), _line(f"  {name}: {expected}")))
+        if is_whole:
+            blocks.append([_argument_lines(arguments_of(self._steps[match.step])), expected_lines])
+        return blocks
+
+    def _extra(self, index: int, is_whole: bool) -> list[Block]:
+        step = self._steps[index]
+        left, _ = marked(_heading(f"step {index + 1} {step.name}"), None)
+        arguments = _argument_lines(arguments_of(step)) if is_whole else []
+        return [[[*left, *arguments], [_line("not expected", "muted")]]]
+
+
+def _changes_state(step: Step) -> bool:
+    if step.kind is not StepKind.TOOL or is_error(step):
+        return False
+    if step.writes is None:
+        return bool(named_as_writing(step.name))
+    return step.writes
+
+
+def _heading(text: str) -> Paragraph:
+    return Paragraph(one_line(text), "bold", [("  ", "")], is_one_row=True)
+
+
+def _line(text: str, style: str = "") -> Paragraph:
+    indent = text[: len(text) - len(text.lstrip(" "))]
+    return Paragraph(indent + one_line(text, 2_000), style, _GUTTER)
+
+
+def _argument_lines(arguments: dict[str, Any]) -> list[Paragraph]:
+    return [
+        _line(f"  {name}: {json.dumps(value, ensure_ascii=False)}", "muted")
+        for name, value in sorted(arguments.items())
+    ]

@@ -6,14 +6,13 @@ import bisect
 import math
 from typing import NamedTuple
 
+from passgrid.core.analysis.stats.figures import mean_rate
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import percent
-from passgrid.core.reading.stats.figures import mean_rate
-from passgrid.core.vocabulary.events import Slot
-from passgrid.core.vocabulary.state import ERROR, FAIL, NAMES, PASS, PENDING, REVIVED, RUNNING
-from passgrid.tui.cells import cell_style
+from passgrid.core.records.events import Slot
+from passgrid.core.records.state import ERROR, FAIL, NAMES, PASS, PENDING, REVIVED, RUNNING
 from passgrid.tui.grid.rows import Group, Indices, Rows
-from passgrid.tui.lines import Line, clamp, clip_name, fit, on
+from passgrid.tui.lines import Line, cell_style, clamp, clip_name, fit, on
 from passgrid.tui.theme import Theme
 
 NARROWEST_REASON = 14

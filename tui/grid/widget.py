@@ -9,17 +9,14 @@ from textual import events
 from textual.binding import BindingType
 
 from passgrid.core.base.text import count, one_line
-from passgrid.core.vocabulary.events import Slot
+from passgrid.core.records.events import Slot
 from passgrid.tui.board import Board
-from passgrid.tui.grid.conditions import Conditions
 from passgrid.tui.grid.layout import Cursor, Layout
-from passgrid.tui.grid.ribbon import Ribbon
+from passgrid.tui.grid.layouts import Conditions, Ribbon, Table, Wall
 from passgrid.tui.grid.rows import Rows
-from passgrid.tui.grid.table import Table
-from passgrid.tui.grid.wall import Wall
+from passgrid.tui.host import OpenTrial
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line, joined, width_of
-from passgrid.tui.messages import OpenTrial
 from passgrid.tui.widgets.canvas import Extent
 from passgrid.tui.widgets.scroller import FAR, Scroller
 

@@ -11,19 +11,18 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
+from passgrid.core.analysis.diagnosis.explanation import Explanation, ModeRate
+from passgrid.core.analysis.diagnosis.measures.base import Finding, Pointer
+from passgrid.core.analysis.reports.explanation import Breakdown, breakdowns, flips_sentence
 from passgrid.core.base.text import aligned, count, one_line
 from passgrid.core.base.units import percent
-from passgrid.core.reading.diagnosis.explanation import Explanation, ModeRate
-from passgrid.core.reading.diagnosis.measures.base import Finding, Pointer
-from passgrid.core.reading.reports.explanation import Breakdown, breakdowns, flips_sentence
-from passgrid.core.vocabulary.events import Slot
-from passgrid.core.vocabulary.state import FAIL, PASS
+from passgrid.core.records.events import Slot
+from passgrid.core.records.state import FAIL, PASS
+from passgrid.tui.host import FilterByMode, OpenBeside, OpenTrial
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line, beside, clip, meter, padded, short_span, wrapped
-from passgrid.tui.messages import FilterByMode, OpenBeside, OpenTrial
 from passgrid.tui.paragraphs import Document, Paragraph, as_column, paragraphs, section
-from passgrid.tui.screens.base import InnerScreen
-from passgrid.tui.screens.reading import ReadingScreen
+from passgrid.tui.screens.base import InnerScreen, ReadingScreen
 from passgrid.tui.widgets.canvas import Canvas
 from passgrid.tui.widgets.scroller import Chooser, Item
 

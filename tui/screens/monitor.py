@@ -5,13 +5,12 @@ from __future__ import annotations
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
+from passgrid.core.analysis.stats.monitor_state import Failure
 from passgrid.core.base.text import one_line
-from passgrid.core.reading.stats.monitor_state import Failure
-from passgrid.core.vocabulary.events import Step
+from passgrid.core.records.events import Step
 from passgrid.tui.documents.sections import Parts, statement
 from passgrid.tui.documents.trial import with_steps
-from passgrid.tui.screens.base import CampaignScreen
-from passgrid.tui.screens.reading import FoldingScreen
+from passgrid.tui.screens.base import CampaignScreen, FoldingScreen
 from passgrid.tui.widgets.monitored import HealthCard, KindList, ModesCard, NewsList, RollingCard
 
 

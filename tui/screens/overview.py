@@ -11,20 +11,17 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from passgrid.core.base.text import one_line, short_id
-from passgrid.core.vocabulary.events import Slot
+from passgrid.core.records.events import Slot
 from passgrid.tui.documents.sections import outcome_line
 from passgrid.tui.grid.layout import NOTED_SIGN, OVERRULED_SIGN
 from passgrid.tui.grid.widget import Grid
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line
-from passgrid.tui.screens.base import CampaignScreen
+from passgrid.tui.screens.base import CampaignScreen, InnerScreen
+from passgrid.tui.widgets.bars import Prompt
 from passgrid.tui.widgets.canvas import Canvas
-from passgrid.tui.widgets.cards import ConditionsCard, RateCard, RepeatsCard
-from passgrid.tui.widgets.flips import FlipList
-from passgrid.tui.widgets.prompt import Prompt
-from passgrid.tui.widgets.running import RunningList
-from passgrid.tui.widgets.stop_card import StopCard
-from passgrid.tui.widgets.workers import WorkersCard
+from passgrid.tui.widgets.cards import ConditionsCard, RateCard, RepeatsCard, StopCard, WorkersCard
+from passgrid.tui.widgets.lists import FlipList, RunningList
 
 Choice = TypeVar("Choice")
 
@@ -243,3 +240,18 @@ def _by_size(terminal_size: int, pane_sizes: dict[int, int]) -> int:
 def _after(current: Choice, choices: Sequence[Choice]) -> Choice:
     """The next choice, or after the last, the first."""
     return choices[(choices.index(current) + 1) % len(choices)]
+
+
+# Every trial in flight, on a screen of its own.
+
+
+class RunningScreen(InnerScreen):
+    AUTO_FOCUS = "RunningList"
+    DEFAULT_CSS = "RunningScreen RunningList { height: 1fr; }"
+
+    def compose_body(self) -> ComposeResult:
+        yield RunningList()
+        yield WorkersCard()
+
+    def update(self) -> None:
+        self.query_one(WorkersCard).fit_within(self.app.size.height // 3)

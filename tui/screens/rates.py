@@ -5,12 +5,12 @@ from __future__ import annotations
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
+from passgrid.core.analysis.reports.findings import Findings
+from passgrid.core.analysis.reports.phrases import span
+from passgrid.core.analysis.stats.figures import Figures
+from passgrid.core.analysis.stats.repeats import Repeat
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration, money, percent
-from passgrid.core.reading.reports.findings import Findings
-from passgrid.core.reading.reports.phrases import span
-from passgrid.core.reading.stats.figures import Figures
-from passgrid.core.reading.stats.repeats import Repeat
 from passgrid.tui.charts import history_chart, repeats_chart
 from passgrid.tui.lines import Line, Span, beside, joined, short_span, wrapped
 from passgrid.tui.screens.base import InnerScreen

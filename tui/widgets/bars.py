@@ -1,17 +1,27 @@
-"""The one-line widgets around every screen: the header, the banner and the footer."""
+"""The one-line widgets around every screen: the header, the banner, the timeline, the prompt and
+the footer.
+"""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
 
+import numpy as np
 from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.widget import Widget
+from textual.widgets import Input, Label
 
+from passgrid.core.analysis.recording.feeds import Feed, Follow, Replay
+from passgrid.core.analysis.reports.findings import Findings
 from passgrid.core.base.text import count, one_line, short_id
 from passgrid.core.base.units import clock, duration, money
-from passgrid.core.reading.recording.feeds import Feed, Follow
-from passgrid.core.reading.reports.findings import Findings
-from passgrid.core.vocabulary.events import Slot, Stopping, StopReason
+from passgrid.core.records.events import Slot, Stopping, StopReason
 from passgrid.tui import keys
+from passgrid.tui.keys import key
 from passgrid.tui.lines import Line, Span, fit, joined, on, spread, width_of, wrapped
 from passgrid.tui.widgets.canvas import Canvas
 
@@ -249,3 +259,134 @@ def _hint(action: keys.Action) -> Line:
 
 def _hints_width(actions: list[keys.Action]) -> int:
     return sum(width_of(_hint(action)) for action in actions)
+
+
+# The line that `/` opens, in place of the footer.
+
+
+class Prompt(Horizontal):
+    """It calls `changed` with the text after each edit, and with "" when it is cancelled."""
+
+    DEFAULT_CSS = """
+    Prompt { dock: bottom; height: 1; display: none; background: $surface; }
+    Prompt Label { padding: 0 0 0 1; color: $primary; text-style: bold; }
+    Prompt Input, Prompt Input:focus { width: 1fr; background: $surface; background-tint: 0%; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel", show=False)]
+
+    def __init__(self, hint: str, changed: Callable[[str], None]) -> None:
+        super().__init__()
+        self._input = Input(placeholder=hint, compact=True, select_on_focus=False, disabled=True)
+        self._input.cursor_blink = False
+        self._changed = changed
+        self._focused_before: Widget | None = None
+
+    def compose(self) -> ComposeResult:
+        yield Label("/")
+        yield self._input
+
+    def open(self, text: str) -> None:
+        self._focused_before = self.screen.focused
+        self._show(True)
+        self._input.value = text
+        self._input.cursor_position = len(text)
+        self.screen.set_focus(self._input)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if self.display:
+            self._changed(event.value)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self._changed(event.value)
+        self._close()
+
+    def on_input_blurred(self) -> None:
+        if self.screen.focused not in (self._input, None):
+            self._show(False)
+
+    def action_cancel(self) -> None:
+        self._changed("")
+        self._close()
+
+    def _close(self) -> None:
+        self.screen.set_focus(self._focused_before)
+        self._show(False)
+
+    def _show(self, shown: bool) -> None:
+        self.display = shown
+        self._input.disabled = not shown  # Or Tab would reach it while it is hidden.
+        self.screen.query_one("Footer").display = not shown
+
+
+# Where a replay is, with its flips marked.
+
+_TRACK_START = 4  # The play button and a space come first.
+_HEIGHTS = "▂▃▄▅▆"
+_CROWDED = 3  # With this many flips in a column, the track becomes a histogram.
+
+
+class Timeline(Canvas, can_focus=True):
+    DEFAULT_CSS = "Timeline { height: 1; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("left,h", "app.seek_by(-1)", "Seek back"),
+        key("right,l", "app.seek_by(1)", "Seek forward"),
+        key("home", "app.seek_to(0)", "To the start"),
+        key("end", "app.seek_to(10)", "To the end"),
+    ]
+
+    def __init__(self, replay: Replay) -> None:
+        super().__init__()
+        self._replay = replay
+        self._flip_times = np.array(replay.flip_marks)
+        self._flips_by_column: list[int] = []
+
+    def depends_on(self) -> object:
+        return self._replay.at, self._replay.playing, self._replay.speed, self.has_focus
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        replay = self._replay
+        button = " ▶ " if replay.playing else " ‖ "
+        button_style = "bold reverse accent" if self.has_focus else "bold accent"
+        total = clock(replay.duration)
+        times: Line = [
+            (f" {clock(replay.now):>{len(total)}}", ""),
+            (f"/{total}", "muted"),
+            (f" {replay.speed:>4g}× ", "accent"),
+        ]
+        track = self._track(max(width - _TRACK_START - width_of(times), 1))
+        return [[(button, button_style), (" ", ""), *track, *times]]
+
+    def on_click(self, event: events.Click) -> None:
+        if event.x < _TRACK_START:
+            self._replay.toggle()
+        else:
+            share = (event.x - _TRACK_START) / max(len(self._flips_by_column) - 1, 1)
+            self._replay.seek(share * self._replay.length)
+        self.board.refresh(force=True)
+
+    def _track(self, columns: int) -> Line:
+        length = self._replay.length or 1
+        if len(self._flips_by_column) != columns:
+            counts, _ = np.histogram(self._flip_times, columns, (0, length))
+            self._flips_by_column = counts.tolist()
+        now = min(int(self._replay.at / length * columns), columns - 1)
+        most = max(self._flips_by_column)
+        played = [self._cell(flips, most, is_played=True) for flips in self._flips_by_column[:now]]
+        to_come = [
+            self._cell(flips, most, is_played=False) for flips in self._flips_by_column[now + 1 :]
+        ]
+        return [*played, ("█", "accent"), *to_come]
+
+    def _cell(self, flips: int, most: int, is_played: bool) -> Span:
+        """One column of the track. `most` is the number of flips in the fullest column."""
+        if flips:
+            style = "flaky" if is_played else "flaky/40"
+            if most >= _CROWDED:
+                return _HEIGHTS[(len(_HEIGHTS) - 1) * flips // most], style
+            return self.look.glyphs["flaky"], style
+        style = "accent/70" if is_played else "border"
+        if most >= _CROWDED:
+            return "▁", style
+        if is_played:
+            return "━", style
+        return "─", style

@@ -1,22 +1,29 @@
-"""The cards above the grid that show rates: the pass rate, the repeats and the conditions."""
+"""The cards above the grid: the pass rate, the repeats, the spending, the stop and a cluster's
+workers.
+"""
 
 from __future__ import annotations
 
 from rich.style import Style
 from textual.renderables.digits import Digits
 
-from passgrid.core.base.text import count, one_line
-from passgrid.core.base.units import percent
-from passgrid.core.reading.stats.figures import Figures
-from passgrid.core.reading.stats.intervals import Interval
-from passgrid.core.reading.stats.repeats import Repeat
+from passgrid.core.analysis.reports.findings import Findings
+from passgrid.core.analysis.stats.figures import Figures
+from passgrid.core.analysis.stats.forecast import share_done
+from passgrid.core.analysis.stats.intervals import Interval
+from passgrid.core.analysis.stats.repeats import Repeat
+from passgrid.core.base.text import count, one_line, trial_label
+from passgrid.core.base.units import duration, money, percent
+from passgrid.core.records.events import Worker
 from passgrid.tui.charts import history_chart, repeats_chart
 from passgrid.tui.lines import (
     Line,
     Span,
     beside,
     clip,
+    clip_name,
     interval_bar,
+    meter,
     padded,
     short_span,
     spread,
@@ -212,3 +219,153 @@ class ConditionsCard(Card):
             if versus.condition == condition:
                 return versus.summary, VERDICT_COLOURS[versus.comparison.verdict]
         return "the reference", "muted"
+
+
+# The card that shows how far off the stop is, or why the campaign stopped.
+
+
+class StopCard(Card):
+    def depends_on(self) -> object:
+        return self.board.snapshot, self.board.feed.over
+
+    def heading(self) -> Line:
+        state = self.board.state
+        if self.board.feed.over:
+            title = "Stopped" if state.stop else "Ended"
+        elif state.rule.precision:
+            title = f"Stops at {self.points(state.rule.precision)}"
+        elif state.rule.may_stop_early:
+            title = "Until decided"
+        else:
+            title = "Progress"
+        return [(title, "bold")]
+
+    def body(self, width: int, height: int) -> list[Line]:
+        if self.board.feed.over:
+            return self._gates_and_warnings(width) + self._why_it_stopped(width)
+        snapshot = self.board.snapshot
+        share = share_done(self.board.feed.trackers[0], snapshot.forecast)
+        lines = [[*meter(share, width - 5, "accent"), (f"{share:>5.0%}", "")]]
+        lines += self._gates_and_warnings(width)
+        is_tall = height > 7
+        if is_tall:
+            lines.append([])
+        lines += self._rounds_to_go()
+        lines += self._amounts_to_go(width, is_tall)
+        if snapshot.waiting_for:
+            waiting = snapshot.tracker.not_counted_yet()
+            caption = f"{count(waiting, 'result counts', 'results count')} once"
+            if len(caption) > width:
+                caption = f"{waiting:,} more count once"
+            slot = snapshot.waiting_for
+            label = trial_label(self.board.names[slot.task], slot.attempt + 1)
+            lines = padded(lines, height - 2)[: height - 2]
+            lines.append([(caption, "muted")])
+            lines.append([(_end_of(label, width - 5), "running"), (" ends", "muted")])
+        return lines
+
+    def _gates_and_warnings(self, width: int) -> list[Line]:
+        snapshot = self.board.snapshot
+        lines: list[Line] = []
+        for gate in snapshot.gates:
+            label = "gate "
+            if gate.threshold:
+                label += f"{100 * gate.threshold:g}% "
+            lines.append([(label, "muted"), (gate.verdict, VERDICT_COLOURS[gate.verdict])])
+        if snapshot.figures.drifted:
+            lines.append([("rate is drifting", "fail")])
+        elif snapshot.figures.round_check.fired:
+            lines += wrapped("rounds differ: interval too narrow", width, "fail")
+        return lines
+
+    def _why_it_stopped(self, width: int) -> list[Line]:
+        state = self.board.state
+        if state.stop and state.stop.reason.is_halt and state.stop.message:
+            why = "Halted."  # The banner shows the message.
+        else:
+            why = Findings(state).why_it_stopped().removeprefix("Stopped ")
+            why = why[:1].upper() + why[1:]
+        lines = wrapped(one_line(why), width)
+        if self.board.controls:
+            lines += wrapped("q prints the report", width, "accent")
+        return lines
+
+    def _rounds_to_go(self) -> list[Line]:
+        """The rounds that are left, and a warning if they will not reach the target."""
+        snapshot = self.board.snapshot
+        rule = self.board.state.rule
+        forecast = snapshot.forecast
+        if self.board.state.stalled and forecast.rounds <= snapshot.figures.rounds:
+            return [[(f"{count(len(self.board.state.running), 'trial')} to go", "")]]
+        rounds = count(max(forecast.rounds - snapshot.figures.rounds, 1), "round")
+        if rule.may_stop_early and forecast.within_reach:
+            rounds = f"~{rounds}"
+        lines: list[Line] = [[(f"{rounds} to go", "")]]
+        if rule.precision and not forecast.within_reach:
+            words = "errors hold it at" if forecast.blocked_by_errors else "will end near"
+            lines.append([(f"{words} {self.points(forecast.half_width)}", "flaky")])
+        return lines
+
+    def _amounts_to_go(self, width: int, is_tall: bool) -> list[Line]:
+        remaining = self.board.snapshot.remaining
+        amounts = {}
+        if is_tall:
+            amounts["trials"] = f"~{remaining.trials:,}"
+        if remaining.seconds is not None:
+            amounts["time"] = f"~{duration(remaining.seconds)}"
+        elif self.board.state.stalled:
+            amounts["time"] = "unknown" if is_tall else "time unknown"
+        if remaining.cost is not None:
+            amounts["cost"] = f"~{money(remaining.cost)}"
+        if is_tall:
+            return [
+                spread([(label, "muted")], [(amount, "")], width)
+                for label, amount in amounts.items()
+            ]
+        together = " · ".join(amounts.values())
+        if len(together) > width:
+            return [[(amount, "muted")] for amount in amounts.values()]
+        return [[(together, "muted")]] if amounts else []
+
+
+def _end_of(label: str, width: int) -> str:
+    """In so little room, the end of an id says more than its start."""
+    if len(label) <= width:
+        return label
+    return f"…{label[1 - width :]}"
+
+
+# A cluster's workers, and how busy each is.
+
+
+class WorkersCard(Card):
+    def heading(self) -> Line:
+        return [("Workers", "bold")]
+
+    def note(self) -> Line:
+        return [(str(len(self.board.state.workers or ())), "running")]
+
+    def body(self, width: int, height: int) -> list[Line]:
+        workers = self.board.state.workers
+        if not workers:
+            return wrapped("None is connected, so trials wait.", width, "fail")
+        return [_worker_line(worker, width) for worker in workers]
+
+    def fit_within(self, most_lines: int) -> None:
+        """Take a line for each worker, up to a limit. Hide unless a cluster is at work."""
+        workers = self.board.state.workers
+        self.display = workers is not None and not self.board.feed.over
+        lines = max(len(workers or ()), 1)
+        self.styles.height = min(lines, most_lines) + 2  # The frame takes two.
+
+
+def _worker_line(worker: Worker, width: int) -> Line:
+    bar_width = min(width // 5, 30)
+    name_width = min(width - bar_width - 7, 40)
+    _, _, address = worker.name.partition("://")
+    name = one_line(address or worker.name)
+    return [
+        (clip_name(name, name_width) + " ", ""),
+        *meter(worker.running / max(worker.threads, 1), bar_width, "running"),
+        (f"{worker.running:>3}/{worker.threads}", "muted"),
+    ]

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from passgrid.core.running.bisect.progress import Progress
-from passgrid.core.vocabulary.events import Branches
+from passgrid.core.records.events import Branches
+from passgrid.core.running.bisect import Progress
 from passgrid.tui.lines import Line, Span, fit
 from passgrid.tui.widgets.canvas import Panel
 

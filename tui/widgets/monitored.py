@@ -6,21 +6,28 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from passgrid.core.analysis.reports.monitored import mode_rates, promise, worst_kinds
+from passgrid.core.analysis.stats.figures import Moment
+from passgrid.core.analysis.stats.gauges import MOST_ERRORS
+from passgrid.core.analysis.stats.intervals import one_task
+from passgrid.core.analysis.stats.monitor_state import (
+    Alarm,
+    Failure,
+    Kind,
+    MonitorState,
+    as_monitor,
+)
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import clock, money, percent
-from passgrid.core.reading.reports.monitored import mode_rates, promise, worst_kinds
-from passgrid.core.reading.stats.figures import Moment
-from passgrid.core.reading.stats.intervals import one_task
-from passgrid.core.reading.stats.monitor_state import Alarm, Failure, Kind, MonitorState, as_monitor
-from passgrid.core.reading.stats.outages import MOST_ERRORS
-from passgrid.core.vocabulary.events import Outcome, StopRule
-from passgrid.core.vocabulary.state import NAMES, PENDING
-from passgrid.tui.cells import cell_style
+from passgrid.core.records.events import Outcome, StopRule
+from passgrid.core.records.state import NAMES, PENDING
 from passgrid.tui.charts import history_chart
+from passgrid.tui.host import OpenRun
 from passgrid.tui.lines import (
     Line,
     Span,
     beside,
+    cell_style,
     clip,
     clip_name,
     interval_bar,
@@ -30,7 +37,6 @@ from passgrid.tui.lines import (
     spread,
     wrapped,
 )
-from passgrid.tui.messages import OpenRun
 from passgrid.tui.widgets.bars import Fact, Header
 from passgrid.tui.widgets.canvas import Canvas
 from passgrid.tui.widgets.cards import Card, RateCard, interval_ends

@@ -6,24 +6,26 @@ from collections.abc import Sequence
 from typing import Any
 
 from passgrid.core.input.chat import openai
-from passgrid.core.input.chat.endings import NOT_FINISHED
 from passgrid.core.input.chat.messages import (
+    NOT_FINISHED,
+    Chat,
     Message,
     Reply,
     ToolCall,
     ToolResult,
     ToolSpec,
     as_object,
+    image_url_of,
+    merged,
     objects_in,
     parse_arguments,
+    split_system,
     text_of,
     usage_of,
     without_keys,
 )
-from passgrid.core.input.chat.streams import merged
-from passgrid.core.input.chat.task_messages import Chat, image_url_of, split_system
 from passgrid.core.input.settings.schema import ModelSettings
-from passgrid.core.vocabulary.values import as_text
+from passgrid.core.records.values import as_text
 
 PATH = "/messages"
 KEY_VARIABLES: tuple[str, ...] = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from passgrid.core.input.chat import anthropic, openai, responses
-from passgrid.core.input.chat.messages import Message, Reply, ToolResult, ToolSpec
-from passgrid.core.input.chat.task_messages import Chat
+from passgrid.core.input.chat.messages import Chat, Message, Reply, ToolResult, ToolSpec
 from passgrid.core.input.settings.schema import ModelSettings
 
 

@@ -1,17 +1,19 @@
-"""Messages in a form that is the same for every dialect, and helpers to read untrusted JSON."""
+"""What every model API's format is read into: messages, replies, and how a reply ended."""
 
 from __future__ import annotations
 
+import enum
+import json
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
-from passgrid.core.input.chat.endings import Ending, ending_of
-from passgrid.core.vocabulary.answers import without_thinking
-from passgrid.core.vocabulary.events import NO_USAGE, Usage
-from passgrid.core.vocabulary.steps import json_or_text, usage_from
-from passgrid.core.vocabulary.values import as_text
+from passgrid.core.records.answers import without_thinking
+from passgrid.core.records.events import NO_USAGE, Usage
+from passgrid.core.records.steps import json_or_text, usage_from
+from passgrid.core.records.values import as_text
 
 _MEDIA = ("image", "audio", "file", "document")
 
@@ -140,3 +142,167 @@ def as_object(value: Any) -> dict[str, Any]:
 
 def without_keys(record: dict[str, Any], *keys: str) -> dict[str, Any]:
     return {key: value for key, value in record.items() if key not in keys}
+
+
+# How a reply ended. Gateways pass on other providers' words, so one table serves every dialect.
+
+# The word that a stream is given until it has sent its own.
+NOT_FINISHED = "in_progress"
+
+
+class Ending(enum.Enum):
+    COMPLETE = enum.auto()
+    PAUSED = enum.auto()  # The model goes on when the reply is sent back as it is.
+    CUT_OFF = enum.auto()
+    REFUSED = enum.auto()
+    OVERFLOW = enum.auto()
+    INVALID_CALL = enum.auto()
+    BROKEN = enum.auto()  # The provider failed while the model was writing.
+    UNFINISHED = enum.auto()  # The stream ended early, or the work goes on in the background.
+
+
+_WORDS = {
+    Ending.PAUSED: ("pause_turn", "compaction"),
+    Ending.CUT_OFF: ("length", "max_tokens", "max_output_tokens", "max_messages", "incomplete"),
+    Ending.REFUSED: (
+        "refusal",
+        "content_filter",
+        "content_filtered",
+        "guardrail_intervened",
+        "sensitive",
+        "safety",
+        "recitation",
+        "blocklist",
+        "prohibited_content",
+        "spii",
+    ),
+    Ending.OVERFLOW: ("model_context_window_exceeded", "model_length"),
+    Ending.INVALID_CALL: (
+        "schema_enforcement_failed",
+        "function_call_filter",
+        "malformed_function_call",
+        "unexpected_tool_call",
+    ),
+    Ending.BROKEN: (
+        "error",
+        "failed",
+        "cancelled",
+        "abort",
+        "aborted",
+        "network_error",
+        "server_timeout",
+        "insufficient_system_resource",
+    ),
+    Ending.UNFINISHED: (NOT_FINISHED, "queued"),
+}
+_ENDINGS = {word: ending for ending, words in _WORDS.items() for word in words}
+
+
+def ending_of(finish: str) -> Ending:
+    """Servers have many words for an ordinary end, so an unknown one is taken for that."""
+    word = finish.partition(":")[0]  # Gemini adds its own reason after a colon.
+    return _ENDINGS.get(word.lower(), Ending.COMPLETE)
+
+
+# Server-sent events, and putting together what was streamed in pieces.
+
+_OPENINGS = (b"data:", b"event:", b":", b"id:", b"retry:")
+
+
+def is_stream(body: bytes) -> bool:
+    return body.lstrip().startswith(_OPENINGS)
+
+
+def stream_data(body: bytes) -> Iterator[str]:
+    """The data of each complete server-sent event."""
+    text = body.decode(errors="replace").replace("\r\n", "\n")
+    # A blank line ends an event. The added newline accepts a last event that lacks only that.
+    *events, _unfinished = (text + "\n").split("\n\n")
+    for event in events:
+        lines = [
+            line.removeprefix("data:").removeprefix(" ")
+            for line in event.split("\n")
+            if line.startswith("data:")
+        ]
+        if any(lines):
+            yield "\n".join(lines)
+
+
+def merged(pieces: Sequence[dict[str, Any]], *text_keys: str) -> dict[str, Any]:
+    """One object from its pieces. The texts are joined, and other keys keep their last value."""
+    whole: dict[str, Any] = {}
+    for piece in pieces:
+        for key, value in piece.items():
+            if value or not whole.get(key):  # Servers fill a later piece's unused keys with blanks.
+                whole[key] = value
+    for key in text_keys:
+        texts = [as_text(piece[key]) for piece in pieces if piece.get(key) is not None]
+        if texts:
+            whole[key] = "".join(texts)
+    return whole
+
+
+# A task's input as messages. Task files write them as Chat Completions does.
+
+_SYSTEM_ROLES = ("system", "developer")
+_ROLES = (*_SYSTEM_ROLES, "user", "assistant", "tool", "function")
+Chat = list[dict[str, Any]]
+
+
+def chat_of(task_input: str) -> Chat:
+    """The messages that the input lists, or else the input as the user's one message."""
+    return _listed_in(task_input) or [{"role": "user", "content": task_input}]
+
+
+def reworded(task_input: str, text: str) -> str:
+    """The new input, where `text` was made by putting words around the old one.
+
+    A list of messages stays one, and the words go around the user's last message.
+    """
+    chat = _listed_in(task_input)
+    if not chat or task_input not in text:
+        return text
+    users = [message for message in chat if message["role"] == "user"]
+    message = (users or chat)[-1]
+    content = message.get("content")
+    if isinstance(content, list):
+        before, _, after = text.partition(task_input)
+        after = after.replace(task_input, text_of(content))
+        message["content"] = [*_text_parts(before), *content, *_text_parts(after)]
+    else:
+        message["content"] = text.replace(task_input, as_text(content))
+    return json.dumps(chat, ensure_ascii=False)
+
+
+def split_system(system: str, chat: Chat) -> tuple[str, Chat]:
+    """`system` followed by the chat's system messages, and the other messages."""
+    texts = [system]
+    others = []
+    for message in chat:
+        if message["role"] in _SYSTEM_ROLES:
+            texts.append(text_of(message.get("content")))
+        else:
+            others.append(message)
+    return "\n\n".join(text for text in texts if text), others
+
+
+def image_url_of(part: dict[str, Any]) -> str:
+    """The address of a part of the type "image_url"."""
+    image = part.get("image_url")
+    return as_text(as_object(image).get("url", image))
+
+
+def _listed_in(text: str) -> Chat:
+    if not text.lstrip().startswith("["):
+        return []
+    items = json_or_text(text)
+    messages = [item for item in objects_in(items) if _is_message(item)]
+    return messages if len(messages) == len(items) else []
+
+
+def _is_message(item: dict[str, Any]) -> bool:
+    return item.get("role") in _ROLES and ("content" in item or "tool_calls" in item)
+
+
+def _text_parts(text: str) -> list[dict[str, str]]:
+    return [{"type": "text", "text": text}] if text.strip() else []

@@ -6,23 +6,26 @@ from collections.abc import Sequence
 from typing import Any
 
 from passgrid.core.input.chat import openai
-from passgrid.core.input.chat.endings import NOT_FINISHED, Ending, ending_of
 from passgrid.core.input.chat.messages import (
+    NOT_FINISHED,
+    Chat,
+    Ending,
     Message,
     Reply,
     ToolCall,
     ToolResult,
     ToolSpec,
     as_object,
+    ending_of,
+    image_url_of,
     objects_in,
     parse_arguments,
     text_of,
     usage_of,
     without_keys,
 )
-from passgrid.core.input.chat.task_messages import Chat, image_url_of
 from passgrid.core.input.settings.schema import ModelSettings
-from passgrid.core.vocabulary.values import as_text
+from passgrid.core.records.values import as_text
 
 PATH = "/responses"
 KEY_VARIABLES = openai.KEY_VARIABLES

@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 
 from passgrid.core.input.chat.messages import as_object, objects_in, without_keys
-from passgrid.core.vocabulary.values import as_text
+from passgrid.core.records.values import as_text
 
 Schema = dict[str, Any]
 _LONGEST_NAME = 64

@@ -7,8 +7,8 @@ from itertools import count
 
 from passgrid.core.base.text import one_line
 from passgrid.core.input.chat.messages import Message, Reply, ToolCall, ToolResult
-from passgrid.core.vocabulary.events import Step, StepKind
-from passgrid.core.vocabulary.steps import bounded, kept_text
+from passgrid.core.records.events import Step, StepKind
+from passgrid.core.records.steps import bounded, kept_text
 
 Offer = tuple[list[str], list[str]]  # Tools' names, and the digests of their schemas.
 NO_TOOLS: Offer = ([], [])

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import printable
-from passgrid.core.input.files.problems import Broken, Warn
+from passgrid.core.input.files.rows import Broken, Warn
 
 MOST_BYTES = 512 * 2**20
 _PIECE_BYTES = 2**20

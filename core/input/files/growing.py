@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import codecs
+import enum
+import os
+import select
+import stat
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from passgrid.core.input.files.delimited import RowReader, TableHeader
-from passgrid.core.input.files.headers import MOST_SEARCHED_LINES, HeaderSearch
-from passgrid.core.input.files.lines import MOST_LINE_LENGTH, LineMarker, Lines
-from passgrid.core.input.files.problems import BadRow, Warn
-from passgrid.core.input.files.row import Row
-from passgrid.core.vocabulary.steps import json_or_text
+from passgrid.core.base.errors import PassgridError, os_cause
+from passgrid.core.base.text import printable
+from passgrid.core.input.files.decoding import stream_decoder, with_unix_newlines
+from passgrid.core.input.files.delimited import (
+    MOST_SEARCHED_LINES,
+    HeaderSearch,
+    RowReader,
+    TableHeader,
+)
+from passgrid.core.input.files.rows import BadRow, Row, Warn
+from passgrid.core.records.steps import json_or_text
 
 # An open quote may begin a cell of several lines. Past either limit it is taken for a stray one.
 _MOST_LINES_A_ROW = 200
@@ -119,3 +129,148 @@ class GrowingRows:
         self._table = RowReader(header, _MOST_LINES_A_ROW)
         if header.line < self._line_number:
             yield from self._table.read([line], final=False)
+
+
+# The lines of a file that grows, is rotated or is truncated, or of standard input.
+
+MOST_LINE_LENGTH = 16 * 2**20
+_CHUNK_BYTES = 2**17
+_HEAD_BYTES = 4096
+# A writer that keeps its place in a truncated file leaves zeros before its next line, and one that
+# opens the file again may repeat the byte-order mark.
+_PADDING = "\0\ufeff"
+
+
+class LineMarker(enum.Enum):
+    """A marker stands in place of a line."""
+
+    NEW_FILE = enum.auto()  # Another file begins, perhaps with its own header.
+    TOO_LONG = enum.auto()
+
+
+class _Splitter:
+    """A splitter cuts the text of one file into lines, as it arrives."""
+
+    def __init__(self) -> None:
+        self._unfinished_line = ""
+        self._is_too_long = False
+        self._ended_in_return = False
+
+    def feed(self, text: str) -> list[str | LineMarker]:
+        if not text:
+            return []
+        ends_in_return = text.endswith("\r")
+        if self._ended_in_return:
+            text = text.removeprefix("\n")  # The chunk before ended in the middle of \r\n.
+        self._ended_in_return = ends_in_return
+        parts = (self._unfinished_line + with_unix_newlines(text)).split("\n")
+        self._unfinished_line = parts.pop().lstrip(_PADDING)
+        lines: list[str | LineMarker] = [part.lstrip(_PADDING) for part in parts]
+        if self._is_too_long and lines:
+            lines[0] = LineMarker.TOO_LONG
+            self._is_too_long = False
+        if len(self._unfinished_line) > MOST_LINE_LENGTH:
+            self._unfinished_line = ""
+            self._is_too_long = True
+        return lines
+
+    def end(self) -> list[str | LineMarker]:
+        """Return the last line, if it has no line end."""
+        line = self._unfinished_line.rstrip("\x1a")  # The `copy` of Windows appends Ctrl+Z.
+        self._unfinished_line = ""
+        if self._is_too_long:
+            self._is_too_long = False
+            return [LineMarker.TOO_LONG]
+        if not line:
+            return []
+        return [line]
+
+
+class Lines:
+    """This reader gives the whole lines of a file or of standard input, and never blocks."""
+
+    def __init__(self, path: Path | None, follow: bool, warn: Warn) -> None:
+        """Open the file, or standard input if there is no path. With `follow`, wait at its end."""
+        self._path = path
+        self._follow = follow
+        self._warn = warn
+        self.ended = False
+        try:
+            descriptor = os.dup(0) if path is None else os.open(path, os.O_RDONLY)
+            mode = os.fstat(descriptor).st_mode
+        except OSError as error:
+            raise PassgridError(os_cause(error), "Check the path.", file=path) from None
+        if stat.S_ISDIR(mode):
+            os.close(descriptor)
+            raise PassgridError("it is a folder", "Name a file of outcomes.", file=path)
+        self._is_stream = path is None or not stat.S_ISREG(mode)
+        self._descriptor = descriptor
+        self._decoder: codecs.IncrementalDecoder | None = None
+        self._has_warned_of_bytes = False
+        self._splitter = _Splitter()
+        # The head and the offset describe what was read, to notice when the file loses it.
+        self._head = b""
+        self._offset = 0
+
+    def read(self) -> Sequence[str | LineMarker] | None:
+        """Return the next few whole lines, or None if nothing has come."""
+        if self._is_stream:
+            readable, _, _ = select.select([self._descriptor], [], [], 0)
+            if not readable:
+                return None
+        elif self._was_truncated():
+            self._warn("The file was truncated; reading it from the start.")
+            return self._restart()
+        chunk = os.read(self._descriptor, _CHUNK_BYTES)
+        if chunk:
+            self._head += chunk[: _HEAD_BYTES - len(self._head)]
+            self._offset += len(chunk)
+            return self._splitter.feed(self._decode(chunk))
+        if self._is_stream or not self._follow:
+            self.ended = True
+            return self._splitter.end()
+        return self._follow_rotation()
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    def _decode(self, chunk: bytes) -> str:
+        name = str(self._path or "Standard input")
+        if self._decoder is None:
+            # A bad byte is replaced, because one line must not end the read of a log.
+            self._decoder = stream_decoder(chunk, name, self._warn, errors="replace")
+        text = self._decoder.decode(chunk)
+        if "\ufffd" in text and not self._has_warned_of_bytes:
+            self._has_warned_of_bytes = True
+            self._warn(f"{printable(name)} has unreadable characters (\ufffd). Write it as UTF-8.")
+        return text
+
+    def _was_truncated(self) -> bool:
+        is_shorter = os.fstat(self._descriptor).st_size < self._offset
+        return is_shorter or os.pread(self._descriptor, len(self._head), 0) != self._head
+
+    def _restart(self) -> list[str | LineMarker]:
+        """Go to the start of the open file, and return the end of what was read before."""
+        last_line = self._splitter.end()
+        self._splitter = _Splitter()
+        self._head = b""
+        self._offset = os.lseek(self._descriptor, 0, os.SEEK_SET)
+        return [*last_line, LineMarker.NEW_FILE]
+
+    def _follow_rotation(self) -> list[str | LineMarker] | None:
+        """Move to the file that now has the path. Return None if there is none to move to."""
+        assert self._path
+        try:
+            new = os.stat(self._path)
+            old = os.fstat(self._descriptor)
+            # The old file is left only once the new one has content, as its writer may lag.
+            if os.path.samestat(new, old) or new.st_size == 0 or old.st_size > self._offset:
+                return None
+            descriptor = os.open(self._path, os.O_RDONLY)
+        except OSError:
+            return None
+        os.close(self._descriptor)
+        self._descriptor = descriptor
+        self._decoder = None  # A truncated file keeps its encoding, but this is another file.
+        self._warn("The file was rotated; reading the new one.")
+        return self._restart()

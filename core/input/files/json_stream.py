@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from passgrid.core.input.files.decoding import stream_text
-from passgrid.core.input.files.problems import Broken, Warn
+from passgrid.core.input.files.rows import Broken, Warn
 
 MOST_VALUE_CHARACTERS = 512 * 2**20
 # A gap holds separators, comments or a chat's code fence, as the reader of tables allows.

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from passgrid.core.input.files.decoding import unpacked
-from passgrid.core.input.files.problems import Broken
+from passgrid.core.input.files.rows import Broken
 
 _USUAL_ENDINGS = (".jsonl", ".jsonl.gz")
 # The second key matters, since a user's own data may well have rows of the type "campaign".

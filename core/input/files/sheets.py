@@ -14,9 +14,8 @@ import msgspec
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing, one_line
 from passgrid.core.input.files.decoding import MOST_BYTES
-from passgrid.core.input.files.headers import MOST_SEARCHED_LINES
-from passgrid.core.input.files.problems import Broken
-from passgrid.core.input.files.row import Row, names_a_column
+from passgrid.core.input.files.delimited import MOST_SEARCHED_LINES
+from passgrid.core.input.files.rows import Broken, Row, names_a_column
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".parquet")
 PARQUET = b"PAR1\x15"

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.input.files import json_rows, sheets, yaml_rows
+from passgrid.core.input.files import documents, sheets
 from passgrid.core.input.files.decoding import (
     decode_text,
     format_suffix,
@@ -19,10 +19,8 @@ from passgrid.core.input.files.decoding import (
     read_bytes,
     read_text,
 )
-from passgrid.core.input.files.delimited import RowReader
-from passgrid.core.input.files.headers import find_header
-from passgrid.core.input.files.problems import BadRow, Warn
-from passgrid.core.input.files.row import Row
+from passgrid.core.input.files.delimited import RowReader, find_header
+from passgrid.core.input.files.rows import BadRow, Row, Warn
 
 _WORKBOOK = "workbook"
 _TABLE_SUFFIXES = {".csv", ".tsv", ".tab", _WORKBOOK}
@@ -59,14 +57,14 @@ def read_document(path: Path) -> Any:
     """Return a JSON or YAML file as one value, or None. `read_rows` says what is wrong with it."""
     text = _without_fence(read_text(path, ignore_warning))
     try:
-        return json.loads(text) if format_suffix(path) == ".json" else yaml_rows.document(text)
+        return json.loads(text) if format_suffix(path) == ".json" else documents.document(text)
     except (ValueError, RecursionError):
         return None
 
 
 def _rows_in(text: str, suffix: str, known: Collection[str]) -> Iterable[Row | BadRow]:
     """Read the text as JSON, YAML or a table. Failing those, each line is a row."""
-    for read in () if suffix == _WORKBOOK else (json_rows.read, yaml_rows.read):
+    for read in () if suffix == _WORKBOOK else (documents.json_rows, documents.yaml_rows):
         rows = read(text, suffix, known)
         if rows is not None:
             return rows

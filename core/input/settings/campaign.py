@@ -5,23 +5,64 @@ from __future__ import annotations
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, get_origin
 
-from passgrid.core.base.errors import PassgridError
+from msgspec import Struct
+
+from passgrid.core.base.errors import PassgridError, suggest
+from passgrid.core.base.text import listing
 from passgrid.core.input.files.decoding import read_text
 from passgrid.core.input.settings.conversion import Label, SettingError
-from passgrid.core.input.settings.declaration import fields_of
-from passgrid.core.input.settings.options import OPTIONS
+from passgrid.core.input.settings.declaration import Field, Help, Setting, fields_of
+from passgrid.core.input.settings.parsers import as_list
 from passgrid.core.input.settings.schema import (
+    AGENT_KINDS,
     LARGEST_COUNT,
     AgentSettings,
     Settings,
     build,
     merge_agent,
 )
-from passgrid.core.input.settings.tables import normalise, path_of
+
+# Every flag that the fields of `schema.py` declare, and the setting that each one sets.
+
+
+class Option(NamedTuple):
+    """A flag, joined to its setting."""
+
+    name: str  # With underscores, such as `judge_model`.
+    key: str  # The setting's dotted key, such as `judge.model`.
+    setting: Setting
+    field: Field
+
+    @property
+    def long_flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+
+def _options_of(table: type[Struct], prefix: str) -> Iterator[Option]:
+    for field in fields_of(table).values():
+        setting = field.setting
+        if setting.section:
+            yield Option(setting.flag_name or field.name, prefix + field.name, setting, field)
+        if setting.key_flags and field.table:
+            for key, flag in setting.key_flags.items():
+                inner = fields_of(field.table)[key]
+                yield Option(f"{field.name}_{key}", f"{field.name}.{key}", flag, inner)
+
+
+def _in_help_order(options: list[Option]) -> list[Option]:
+    sections: list[Help | None] = list(Help)
+    return sorted(options, key=lambda option: sections.index(option.setting.section))
+
+
+OPTIONS = _in_help_order([*_options_of(AgentSettings, "agent."), *_options_of(Settings, "")])
+
+
+# Settings from a campaign file and from flags. The flag wins.
+
 
 DEFAULT_FILE = "passgrid.toml"
 
@@ -191,3 +232,161 @@ def _line_of(key: str, text: str) -> int | None:
             best_line = number
             best_depth = depth
     return best_line
+
+
+# Tables of settings, from how people write them to what `Settings` takes.
+
+# Whatever the command line can set may be written at the top level, even if its field is inside
+# a table. These are those names, and their dotted keys.
+_SHORTCUTS = {kind: f"agent.{kind}" for kind in AGENT_KINDS}
+_SHORTCUTS |= {option.name: option.key for option in OPTIONS if "." in option.key}
+# In any table, a field also answers to its flag's name: `header` is `headers`.
+_FIELD_NAMES = {option.name: option.field.name for option in OPTIONS if option.setting.flag_name}
+
+
+def normalise(raw: Mapping[str, Any], label: Label = str) -> dict[str, Any]:
+    """Parse settings as people write them, and put each under its field's name, in its table."""
+    shortcuts = {}
+    ordinary = {}
+    for written, value in raw.items():
+        if _tidy(written) in _SHORTCUTS:
+            shortcuts[written] = value
+        else:
+            ordinary[written] = value
+
+    values = _parse_table(ordinary, Settings, "", label)
+    for written, value in shortcuts.items():
+        if value is None:
+            continue
+        table_name, name = path_of(written)
+        table = fields_of(Settings)[table_name].table
+        assert table is not None
+        key = f"{table_name}.{name}"
+        table_values = values.setdefault(table_name, {})
+        if name in table_values:
+            raise _given_twice(key, written)
+        table_values[name] = _parse_value(value, fields_of(table)[name], key, label)
+    return values
+
+
+def path_of(written: str) -> list[str]:
+    """The field names that a written, dotted key leads through: `Header` gives agent, headers."""
+    first, *rest = [_tidy(part.strip(" \t\"'")) for part in written.split(".")]
+    path = _SHORTCUTS.get(first, first).split(".") + rest
+    return [_FIELD_NAMES.get(name, name) for name in path]
+
+
+def _tidy(written: str) -> str:
+    return written.strip().lower().replace("-", "_")
+
+
+def _parse_table(raw: object, table: type[Struct], prefix: str, label: Label) -> dict[str, Any]:
+    """Parse one table. `prefix` is its own dotted key, with a final dot."""
+    values = {}
+    for written, value in _as_table(raw, prefix.rstrip(".")).items():
+        name = _tidy(written)
+        field = fields_of(table).get(_FIELD_NAMES.get(name, name))
+        if field is None or field.setting.internal:
+            cause = f"'{prefix}{written}' is not a setting"
+            raise SettingError(prefix + name, cause, _remedy_for_unknown(name, table))
+        if value is None:
+            continue
+        key = prefix + field.name
+        if field.name in values:
+            raise _given_twice(key, prefix + written)
+        values[field.name] = _parse_value(value, field, key, label)
+    return values
+
+
+def _parse_value(value: object, field: Field, key: str, label: Label) -> Any:
+    table = field.table
+    if table is not None:
+        container = get_origin(field.hint)
+        if container is list:
+            return [_parse_table(entry, table, f"{key}.", label) for entry in as_list(value)]
+        if container is dict and not field.setting.changes_to:
+            return {
+                name: _parse_table(entry, table, f"{key}.{name}.", label)
+                for name, entry in _as_table(value, key).items()
+            }
+        return _parse_table(value, table, f"{key}.", label)
+    if field.setting.parse is None:
+        return value
+    try:
+        return field.setting.parse(value, label(key))
+    except PassgridError as error:
+        raise SettingError(key, error.cause, error.remedy) from None
+
+
+def _as_table(value: object, key: str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise SettingError(key, f"'{key}' must be a table", f"Start it with the line [{key}].")
+    return value
+
+
+def _given_twice(key: str, written: str) -> SettingError:
+    return SettingError(key, f"{key} is given twice, once as '{written}'", "Keep one.")
+
+
+def _remedy_for_unknown(name: str, table: type[Struct]) -> str:
+    """Say where a misplaced key belongs, or what a misspelt one may have meant."""
+    agent_name = _FIELD_NAMES.get(name, name)
+    if table is not AgentSettings and agent_name in fields_of(AgentSettings):
+        return f"It belongs to the agent: write agent.{name}."
+    if table is not Settings and (name in fields_of(Settings) or name in _SHORTCUTS):
+        return "Move it above the first [table], where it applies to the whole campaign."
+    known = [field.name for field in fields_of(table).values() if not field.setting.internal]
+    if table is Settings:
+        known += _SHORTCUTS
+    return suggest(name, known).strip() or f"The settings here are {listing(known, 40)}."
+
+
+# Refusing settings that cannot go together, as their fields declare.
+
+
+def check_agent_kind(agent: AgentSettings, settings: Settings) -> None:
+    """Refuse an agent of two kinds, or with a setting that its kind would ignore."""
+    kinds = agent.kinds
+    if len(kinds) > 1:
+        raise PassgridError(f"the agent is given as {' and as '.join(kinds)}", "Keep one.")
+    if not kinds:
+        return
+    defaults = AgentSettings()
+    for field in fields_of(AgentSettings).values():
+        setting = field.setting
+        if getattr(agent, field.name) == getattr(defaults, field.name):
+            continue
+        if setting.set_by_proxy and settings.capture == "proxy":
+            continue
+        if setting.only_for and kinds[0] not in setting.only_for:
+            needed = " or ".join(_how_to_choose(kind) for kind in setting.only_for)
+            cause = f"{as_flag(field.name)} has no effect without {needed}"
+            raise PassgridError(cause, "Leave it out.")
+    if agent.mcp_headers and not any(
+        each.calls_mcp_over_http for each in settings.agents().values()
+    ):
+        raise PassgridError(
+            "--mcp-header has no effect without an address in --mcp",
+            "A server that is a command takes its token from --env.",
+        )
+
+
+def _how_to_choose(kind: str) -> str:
+    return "a command" if kind == "command" else as_flag(kind)
+
+
+def check_fits_dask(settings: Settings) -> None:
+    """Refuse the settings that cannot go with --dask."""
+    for field in fields_of(Settings).values():
+        reason = field.setting.not_with_dask
+        if reason and getattr(settings, field.name):
+            cause = f"{as_flag(field.name)} cannot go with --dask, since {reason}"
+            raise PassgridError(cause, "Leave one out.")
+
+
+def check_fits_results(settings: Settings) -> None:
+    """Refuse the settings that cannot go with --results."""
+    for field in fields_of(Settings).values():
+        if field.setting.not_with_results and getattr(settings, field.name):
+            cause = f"{as_flag(field.name)} cannot go with --results"
+            raise PassgridError(cause, "The suite has its own tasks and verdicts.")

@@ -16,8 +16,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from passgrid.core.base.errors import PassgridError, suggest
-from passgrid.core.base.patterns import user_pattern
-from passgrid.core.base.text import name_key, one_line
+from passgrid.core.base.text import name_key, one_line, user_pattern
 from passgrid.core.base.units import parse_rate
 
 _SHELL_OPERATORS = ("|", "&&", ";", ">", "<")
@@ -170,7 +169,7 @@ def mcp_address(server: str) -> tuple[str, dict[str, str]]:
 def json_value(value: object, name: str) -> Any:
     import json
 
-    from passgrid.core.vocabulary.values import to_json_data
+    from passgrid.core.records.values import to_json_data
 
     if not isinstance(value, str):
         return to_json_data(value)
@@ -184,7 +183,7 @@ def json_value(value: object, name: str) -> Any:
 
 
 def fault_rates(value: object, name: str) -> dict[str, float]:
-    from passgrid.core.vocabulary import faults
+    from passgrid.core.records import faults
 
     kinds = {name_key(kind): kind for kind in faults.KINDS}
     rates = {}

@@ -30,7 +30,7 @@ from passgrid.core.input.settings import parsers
 from passgrid.core.input.settings.conversion import Label, SettingError, convert
 from passgrid.core.input.settings.declaration import Help, Setting, fields_of
 from passgrid.core.input.surroundings import Surroundings
-from passgrid.core.vocabulary.events import DEFAULT_CONDITION, Outcome, StopRule
+from passgrid.core.records.events import DEFAULT_CONDITION, Outcome, StopRule
 
 LARGEST_COUNT = 10**7
 _USUAL_GRADING_SECONDS = 1800.0  # Long enough for a test suite.
@@ -704,7 +704,7 @@ class Settings(Table, frozen=True, dict=True):
         return {name: condition.agent for name, condition in self.conditions.items()}
 
     def _fault_conditions(self) -> dict[str, dict[str, Any]]:
-        from passgrid.core.vocabulary import faults
+        from passgrid.core.records import faults
 
         rates = self.fault
         if self.disturb:

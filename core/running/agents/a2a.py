@@ -16,15 +16,15 @@ from passgrid.core.base.errors import NoVerdict
 from passgrid.core.input import placeholders
 from passgrid.core.input.chat.messages import as_object, objects_in
 from passgrid.core.input.settings.schema import AgentSettings, Settings
+from passgrid.core.records.values import as_text
 from passgrid.core.running import verdicts
 from passgrid.core.running.agents.base import Agent, Provided
-from passgrid.core.running.calls.requests import expand_headers, parse_json, send
-from passgrid.core.running.net import provider_errors
-from passgrid.core.running.net.connections import checked_url, join_url
-from passgrid.core.running.net.provider_errors import Kind, ProviderError
-from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.verdict import Verdict, failed
-from passgrid.core.vocabulary.values import as_text
+from passgrid.core.running.context.messages import Verdict, failed
+from passgrid.core.running.providers import errors
+from passgrid.core.running.providers.connections import checked_url, join_url
+from passgrid.core.running.providers.errors import Kind, ProviderError
+from passgrid.core.running.providers.requests import expand_headers, parse_json, send
+from passgrid.core.running.sandbox.sandbox import Sandbox
 
 _CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 
@@ -253,7 +253,7 @@ async def _get_object(sandbox: Sandbox, url: httpx.URL, headers: dict[str, str])
 def _read_object(received: bytes) -> dict[str, Any]:
     body = parse_json(received)
     if not isinstance(body, dict):
-        raise provider_errors.malformed("it is not a JSON object")
+        raise errors.malformed("it is not a JSON object")
     return body
 
 

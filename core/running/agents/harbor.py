@@ -15,6 +15,7 @@ from pathlib import Path
 
 import anyio
 
+from passgrid.core.analysis.importers.discovery import Importer
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import last_line
 from passgrid.core.input import placeholders
@@ -24,16 +25,15 @@ from passgrid.core.input.files.harbor_tasks import harbor_tasks_in
 from passgrid.core.input.files.json_stream import whole_if_readable
 from passgrid.core.input.settings import parsers
 from passgrid.core.input.settings.schema import AgentSettings, Settings
-from passgrid.core.reading.importers.discovery import Importer
+from passgrid.core.records.events import Case
 from passgrid.core.running import verdicts
 from passgrid.core.running.agents import harbor_stopper
 from passgrid.core.running.agents.base import Agent, Provided
-from passgrid.core.running.process.child import watch_exit
-from passgrid.core.running.process.exit_status import describe_exit
-from passgrid.core.running.process.guardian import MARK_VARIABLE
-from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.verdict import Cause, Verdict, no_verdict
-from passgrid.core.vocabulary.events import Case
+from passgrid.core.running.context.messages import Cause, Verdict, no_verdict
+from passgrid.core.running.context.output import describe_exit
+from passgrid.core.running.sandbox.guardian import MARK_VARIABLE
+from passgrid.core.running.sandbox.processes import watch_exit
+from passgrid.core.running.sandbox.sandbox import Sandbox
 
 _ENGINES = ("docker", "podman")
 # `harbor run` has these short forms, and `harbor trial start` lacks them.

@@ -6,9 +6,9 @@ import re
 from typing import Any
 
 from passgrid.core.base.text import listing
-from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.vocabulary.events import Usage
-from passgrid.core.vocabulary.steps import amount
+from passgrid.core.records.events import Usage
+from passgrid.core.records.steps import amount
+from passgrid.core.running.sandbox.sandbox import Sandbox
 
 
 class NotFound(Exception):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.input import placeholders
-from passgrid.core.input.fingerprint.taking import is_script
+from passgrid.core.input.provenance import is_script
 from passgrid.core.input.settings.schema import Hook, Settings
 
 SHELL = re.compile(r"(?:ba|da|z|k)?sh")

@@ -15,16 +15,16 @@ from passgrid.core.input import placeholders
 from passgrid.core.input.chat.dialects import DIALECTS
 from passgrid.core.input.chat.messages import ToolCall, ToolResult, ToolSpec
 from passgrid.core.input.chat.tool_fitting import fitted_name, fitted_schema, with_fitted_arguments
-from passgrid.core.input.fingerprint.taking import is_script
+from passgrid.core.input.provenance import is_script
 from passgrid.core.input.secrets import credential_variables
 from passgrid.core.input.settings import parsers
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.running.agents.locating import locate
 from passgrid.core.running.agents.mcp_connection import Address, Connection
 from passgrid.core.running.agents.tools import Tools, refusal_of
-from passgrid.core.running.calls.requests import expand_headers
-from passgrid.core.running.net.connections import checked_url
-from passgrid.core.running.sandbox import Sandbox
+from passgrid.core.running.providers.connections import checked_url
+from passgrid.core.running.providers.requests import expand_headers
+from passgrid.core.running.sandbox.sandbox import Sandbox
 
 _LONGEST_PREFIX = 24  # It leaves most of a name for the tool's own.
 

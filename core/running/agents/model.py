@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,25 +13,32 @@ from msgspec.structs import replace
 from passgrid.core.base.errors import PassgridError, describe
 from passgrid.core.base.text import count
 from passgrid.core.input import placeholders
-from passgrid.core.input.chat.endings import Ending
-from passgrid.core.input.chat.messages import Reply, ToolCall, ToolResult, ToolSpec
-from passgrid.core.input.chat.task_messages import chat_of
+from passgrid.core.input.chat.messages import (
+    Ending,
+    Message,
+    Reply,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    after_thinking,
+    as_object,
+    chat_of,
+)
 from passgrid.core.input.chat.transcript import NO_TOOLS, Offer, tool_step
 from passgrid.core.input.settings.schema import AgentSettings, Settings
+from passgrid.core.records.answers import json_in
+from passgrid.core.records.faults import FaultKind, Faults
+from passgrid.core.records.steps import offered
+from passgrid.core.records.values import as_text
 from passgrid.core.running import verdicts
-from passgrid.core.running.agents import json_actions
 from passgrid.core.running.agents.base import Agent, Provided
 from passgrid.core.running.agents.tools import PythonToolbox, Toolbox, Tools
-from passgrid.core.running.calls.client import ModelClient
-from passgrid.core.running.calls.metering import Meter
-from passgrid.core.running.calls.replies import shortfall_of
-from passgrid.core.running.net.provider_errors import Kind, ProviderError
-from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.log import TrialLog
-from passgrid.core.running.trial.verdict import Verdict, failed
-from passgrid.core.vocabulary.faults import FaultKind, Faults
-from passgrid.core.vocabulary.steps import offered
-from passgrid.core.vocabulary.values import as_text
+from passgrid.core.running.context.log import TrialLog
+from passgrid.core.running.context.messages import Verdict, failed
+from passgrid.core.running.providers.client import ModelClient
+from passgrid.core.running.providers.errors import Kind, ProviderError
+from passgrid.core.running.providers.replies import Meter, shortfall_of
+from passgrid.core.running.sandbox.sandbox import Sandbox
 
 _IMAGES_REFUSED = (
     "The provider refused a tool's image, so the model went on without seeing images in that trial."
@@ -90,7 +98,7 @@ class ModelAgent(Agent):
         if tools and tools.instructions:
             system = f"{system}\n\n{tools.instructions}".strip()
         if tools and self._uses_json_actions:
-            system = json_actions.with_rules(system, tools.specs)
+            system = with_rules(system, tools.specs)
         system, messages = self._client.dialect.opening(system, chat_of(sandbox.log.task.input))
         return _Chat(system, messages, messages, tools, tools.specs if tools else [])
 
@@ -109,7 +117,7 @@ class ModelAgent(Agent):
             if shortfall and not self._can_be_used(reply):
                 return verdicts.of_provider_error(shortfall)
             if self._uses_json_actions:
-                json_actions.read_action(reply.message)
+                read_action(reply.message)
             calls = [call for call in reply.message.calls if not call.built_in]
             if calls and chat.tools:
                 results = []
@@ -143,9 +151,7 @@ class ModelAgent(Agent):
         log = sandbox.log
         specs, offer = await _on_offer(chat.tools, log) if chat.tools else ([], NO_TOOLS)
         if self._uses_json_actions and chat.tools and chat.tools.specs != chat.described:
-            chat.system = json_actions.with_other_tools(
-                chat.system, chat.described, chat.tools.specs
-            )
+            chat.system = with_other_tools(chat.system, chat.described, chat.tools.specs)
             chat.described = chat.tools.specs
         began = log.elapsed
 
@@ -167,20 +173,20 @@ class ModelAgent(Agent):
             deck=log.deck,
         )
         if self._uses_json_actions:
-            return await ask(schema=json_actions.schema_for(specs))
+            return await ask(schema=schema_for(specs))
         return await ask(tools=specs)
 
     def _can_be_used(self, reply: Reply) -> bool:
         """Of a reply that fell short. One letter may be a whole answer, and so may a refusal."""
         if reply.ending not in (Ending.CUT_OFF, Ending.REFUSED):
             return False
-        if self._uses_json_actions and json_actions.is_half_written(reply.message.text):
+        if self._uses_json_actions and is_half_written(reply.message.text):
             return False
         return all(call.built_in for call in reply.message.calls)  # Half a call is never made.
 
     def _messages_for(self, results: list[ToolResult]) -> list[Any]:
         if self._uses_json_actions:
-            return self._client.dialect.opening("", [json_actions.message_for(results[0])])[1]
+            return self._client.dialect.opening("", [message_for(results[0])])[1]
         return self._client.dialect.tool_messages(results)
 
 
@@ -258,3 +264,79 @@ async def _on_offer(tools: Tools, log: TrialLog) -> tuple[list[ToolSpec], Offer]
         {"name": tools.real_call(ToolCall("", spec.name, {})).name, "schema": spec.schema}
         for spec in specs
     )
+
+
+# `--json-actions`: tool calls as JSON in the text, for a model that has none of its own.
+
+_RULES = (
+    'Reply with one JSON object and nothing else: {"tool": NAME, "arguments": {...}} to call a '
+    'tool, or {"answer": TEXT} when you are done. The tools are:'
+)
+
+
+def with_rules(system: str, specs: list[ToolSpec]) -> str:
+    """The system prompt, followed by how to act and a line for each tool."""
+    lines = [system, _RULES]
+    for spec in specs:
+        parameters = [
+            f"{name}: {as_object(shape).get('type') or json.dumps(shape)}"
+            for name, shape in spec.schema["properties"].items()
+        ]
+        lines.append(f"- {spec.name}({', '.join(parameters)}): {spec.description}")
+    return "\n".join(lines).strip()
+
+
+def with_other_tools(system: str, before: list[ToolSpec], now: list[ToolSpec]) -> str:
+    """The system prompt that `with_rules` made, once the tools have changed."""
+    return system.replace(with_rules("", before), with_rules("", now))
+
+
+def schema_for(specs: list[ToolSpec]) -> dict[str, Any]:
+    """A JSON schema that allows a call of any of the tools, or an answer."""
+    actions = []
+    definitions: dict[str, Any] = {}
+    for spec in specs:
+        actions.append(_object_with(tool={"const": spec.name}, arguments=spec.schema))
+        definitions |= spec.schema.get("$defs", {})
+    actions.append(_object_with(answer={"type": "string"}))
+    schema: dict[str, Any] = {"anyOf": actions}
+    if definitions:
+        schema["$defs"] = definitions
+    return schema
+
+
+def read_action(message: Message) -> None:
+    """Turn the message's JSON action into the tool call or the answer that it stands for."""
+    action = _action_in(message.text)
+    if "tool" in action:
+        message.calls = [ToolCall("", as_text(action["tool"]), action.get("arguments", {}))]
+    elif "answer" in action:
+        message.text = as_text(action["answer"])
+
+
+def is_half_written(text: str) -> bool:
+    return after_thinking(text).startswith(("{", "```")) and not _action_in(text)
+
+
+def _action_in(text: str) -> dict[str, Any]:
+    for value in json_in(after_thinking(text)):
+        if isinstance(value, dict) and ("tool" in value or "answer" in value):
+            return value
+    return {}
+
+
+def message_for(result: ToolResult) -> dict[str, Any]:
+    """In the form of Chat Completions."""
+    text = f"{'Error' if result.is_error else 'Result'}: {result.text}"
+    images = [image.part for image in result.images]
+    content = [{"type": "text", "text": text}, *images] if images else text
+    return {"role": "user", "content": content}
+
+
+def _object_with(**properties: Any) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }

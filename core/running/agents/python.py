@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 from passgrid.core.base.errors import NoVerdict, PassgridError, describe
 from passgrid.core.input.settings.schema import AgentSettings, Settings
+from passgrid.core.records.events import Outcome
+from passgrid.core.records.steps import amount
+from passgrid.core.records.values import as_text
 from passgrid.core.running import verdicts
 from passgrid.core.running.agents.base import Agent, Provided
-from passgrid.core.running.agents.span_flushing import flush_spans
-from passgrid.core.running.net.outages import causes_of
-from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial import calling, user_code
-from passgrid.core.running.trial.calling import Callee, is_cancellation, user_traceback
-from passgrid.core.running.trial.public import Result
-from passgrid.core.running.trial.steps_file import following_steps
-from passgrid.core.running.trial.verdict import Cause, Verdict, failed, no_verdict
-from passgrid.core.vocabulary.events import Outcome
-from passgrid.core.vocabulary.steps import amount
-from passgrid.core.vocabulary.values import as_text
+from passgrid.core.running.context import user_code
+from passgrid.core.running.context.log import following_steps
+from passgrid.core.running.context.messages import Cause, Verdict, failed, no_verdict
+from passgrid.core.running.context.trial import Result
+from passgrid.core.running.context.user_code import Callee, is_cancellation, user_traceback
+from passgrid.core.running.providers.outages import causes_of
+from passgrid.core.running.sandbox.sandbox import Sandbox
 
 _NOT_THREAD_SAFE = (
     "The agent used an object that belongs to another thread or event loop, because its trials "
@@ -67,7 +68,7 @@ class PythonAgent(Agent):
         with following_steps(sandbox.steps_file, sandbox.log):
             verdict = await self._call(sandbox)
         if self._flushes_spans:
-            await calling.call(flush_spans, sandbox.log)
+            await user_code.call(flush_spans, sandbox.log)
         return verdict
 
     async def _call(self, sandbox: Sandbox) -> Verdict | None:
@@ -127,3 +128,22 @@ def _as_result(returned: object, expected: str | None) -> Result:
     if str(returned).lower() == expected.lower():
         return Result(answer=expected)
     return Result(answer=returned)
+
+
+# Getting a Python agent's last spans before its trial ends.
+
+_providers: list[Any] = []
+
+
+def flush_spans() -> None:
+    """Have OpenTelemetry export what it has batched. A command does that as it exits."""
+    sdk = sys.modules.get("opentelemetry.sdk.trace")
+    if sdk is None:
+        return
+    if not _providers:
+        # A framework may keep a provider of its own, and never make it the global one.
+        gc.unfreeze()  # Or what was made at import would be hidden in a fork.
+        objects = gc.get_objects()
+        _providers.extend(each for each in objects if issubclass(type(each), sdk.TracerProvider))
+    for provider in _providers:
+        provider.force_flush()

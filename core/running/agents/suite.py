@@ -10,20 +10,20 @@ from pathlib import Path
 import anyio
 import msgspec
 
+from passgrid.core.analysis.importers.assembly import arrange
+from passgrid.core.analysis.importers.discovery import Importer
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.units import duration
 from passgrid.core.input import placeholders
 from passgrid.core.input.secrets import Secrets
-from passgrid.core.input.settings.conflicts import check_fits_results
+from passgrid.core.input.settings.campaign import check_fits_results
 from passgrid.core.input.settings.schema import AgentSettings, Settings
-from passgrid.core.reading.importers.assembly import arrange
-from passgrid.core.reading.importers.discovery import Importer
+from passgrid.core.records.events import NO_USAGE, Case
 from passgrid.core.running.agents.base import Provided
 from passgrid.core.running.agents.command import CommandAgent
-from passgrid.core.running.process.exit_status import describe_exit
-from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.verdict import PASSED, Cause, Verdict, no_verdict
-from passgrid.core.vocabulary.events import NO_USAGE, Case
+from passgrid.core.running.context.messages import PASSED, Cause, Verdict, no_verdict
+from passgrid.core.running.context.output import describe_exit
+from passgrid.core.running.sandbox.sandbox import Sandbox
 
 _FILE_TIME_LAG_SECONDS = 0.02  # A file's time can be behind the clock by a tick.
 

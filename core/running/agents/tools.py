@@ -14,11 +14,10 @@ from passgrid.core.base.errors import NoVerdict, PassgridError, describe
 from passgrid.core.base.text import listing
 from passgrid.core.input.chat.messages import ToolCall, ToolResult, ToolSpec
 from passgrid.core.input.chat.tool_fitting import fitted_schema
-from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial import calling, user_code
-from passgrid.core.running.trial.calling import Callee, is_cancellation
-from passgrid.core.running.trial.user_code import Function
-from passgrid.core.vocabulary.values import as_text
+from passgrid.core.records.values import as_text
+from passgrid.core.running.context import user_code
+from passgrid.core.running.context.user_code import Callee, Function, is_cancellation
+from passgrid.core.running.sandbox.sandbox import Sandbox
 
 
 class Tools(Protocol):
@@ -146,7 +145,7 @@ class PythonToolbox:
             raise NoVerdict(f"making the tools raised {describe(error)}") from None
         close = getattr(sandbox.tools, "close", None)
         if callable(close):
-            sandbox.on_close.append(lambda: calling.call(close, sandbox.log))
+            sandbox.on_close.append(lambda: user_code.call(close, sandbox.log))
         return self
 
     async def call(self, call: ToolCall, sandbox: Sandbox) -> ToolResult:
@@ -162,7 +161,7 @@ class PythonToolbox:
             arguments["trial"] = sandbox.trial()
         function = getattr(sandbox.tools, call.name) if self._maker else tool.function
         try:
-            returned = await calling.call(function, sandbox.log, **arguments)
+            returned = await user_code.call(function, sandbox.log, **arguments)
         except NoVerdict:
             raise
         except BaseException as error:

@@ -12,6 +12,8 @@ from msgspec.structs import replace
 from passgrid.core.input import placeholders
 from passgrid.core.input.chat.messages import objects_in
 from passgrid.core.input.settings.schema import AgentSettings, Settings
+from passgrid.core.records.steps import usage_from
+from passgrid.core.records.values import as_text
 from passgrid.core.running import verdicts
 from passgrid.core.running.agents.base import Agent, Provided
 from passgrid.core.running.agents.json_paths import (
@@ -20,13 +22,11 @@ from passgrid.core.running.agents.json_paths import (
     note_missing_cost,
     record_cost,
 )
-from passgrid.core.running.calls.requests import expand_headers, parse_json, send
-from passgrid.core.running.net.connections import checked_url
-from passgrid.core.running.net.provider_errors import ProviderError
-from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.verdict import Verdict
-from passgrid.core.vocabulary.steps import usage_from
-from passgrid.core.vocabulary.values import as_text
+from passgrid.core.running.context.messages import Verdict
+from passgrid.core.running.providers.connections import checked_url
+from passgrid.core.running.providers.errors import ProviderError
+from passgrid.core.running.providers.requests import expand_headers, parse_json, send
+from passgrid.core.running.sandbox.sandbox import Sandbox
 
 _USUAL_ANSWER_KEYS = (
     "answer",

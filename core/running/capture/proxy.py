@@ -12,17 +12,17 @@ import anyio
 import httpx
 
 from passgrid.core.input.chat import anthropic, openai
-from passgrid.core.input.chat.streams import is_stream
+from passgrid.core.input.chat.messages import is_stream
 from passgrid.core.input.secrets import looks_secret
 from passgrid.core.input.settings.schema import AgentSettings
-from passgrid.core.running.calls.client import base_of, provider_of
 from passgrid.core.running.capture.recorder import Call, Recorder
 from passgrid.core.running.capture.server import Exchange
-from passgrid.core.running.net import provider_errors
-from passgrid.core.running.net.connections import checked_url
-from passgrid.core.running.net.provider_errors import Kind, ProviderError
-from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.tape.deck import OffTheTape
+from passgrid.core.running.context.cassette import OffTheTape
+from passgrid.core.running.providers import errors
+from passgrid.core.running.providers.client import base_of, provider_of
+from passgrid.core.running.providers.connections import checked_url
+from passgrid.core.running.providers.errors import Kind, ProviderError
+from passgrid.core.running.sandbox.sandbox import Sandbox
 
 
 class _Provider(NamedTuple):
@@ -118,7 +118,7 @@ class ProxyListener:
             await anyio.sleep_forever()  # The agent is being ended. An error would only mislead.
         except httpx.RequestError as transport_error:
             self._recorder.end(call, is_whole=False)
-            error = provider_errors.from_transport(transport_error, url.netloc.decode())
+            error = errors.from_transport(transport_error, url.netloc.decode())
             self._recorder.note(error)
             # A reply that has begun is left unfinished, so that the agent sees it break as it did.
             if not exchange.begun:

@@ -2,31 +2,43 @@
 
 from __future__ import annotations
 
+import json
 import re
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import compress, count
+from operator import ne
+from typing import Any
 
 import httpx
+import msgspec
+from msgspec import Raw
 
+from passgrid.core.base.errors import describe
 from passgrid.core.input.chat import responses
 from passgrid.core.input.chat.dialects import DIALECTS, Dialect, provider_at
-from passgrid.core.input.chat.endings import Ending
-from passgrid.core.input.chat.messages import Reply, as_object, objects_in
-from passgrid.core.input.chat.streams import is_stream
-from passgrid.core.input.chat.transcript import NO_TOOLS, Offer
-from passgrid.core.running.calls.metering import Meter
-from passgrid.core.running.calls.refused_fields import ASKED_FOR_BY
-from passgrid.core.running.calls.replies import has_last_event, read_reply, shortfall_of
-from passgrid.core.running.calls.requests import MOST_REPLY_BYTES, record_provider_error
-from passgrid.core.running.capture.history import History, split_request
+from passgrid.core.input.chat.messages import (
+    Ending,
+    Message,
+    Reply,
+    as_object,
+    is_stream,
+    objects_in,
+    text_of,
+)
+from passgrid.core.input.chat.transcript import NO_TOOLS, Offer, Transcript
+from passgrid.core.records.faults import Faults
+from passgrid.core.records.steps import gap, json_or_text, offered
+from passgrid.core.records.values import as_text
 from passgrid.core.running.capture.server import Exchange
-from passgrid.core.running.capture.tampering import Tamperer
-from passgrid.core.running.net import provider_errors
-from passgrid.core.running.net.provider_errors import Kind, ProviderError
-from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.tape.requests import Request
-from passgrid.core.vocabulary.steps import json_or_text, offered
-from passgrid.core.vocabulary.unseen import gap
-from passgrid.core.vocabulary.values import as_text
+from passgrid.core.running.context.cassette import Request
+from passgrid.core.running.providers import errors
+from passgrid.core.running.providers.client import ASKED_FOR_BY
+from passgrid.core.running.providers.errors import Kind, ProviderError
+from passgrid.core.running.providers.replies import Meter, has_last_event, read_reply, shortfall_of
+from passgrid.core.running.providers.requests import MOST_REPLY_BYTES, record_provider_error
+from passgrid.core.running.sandbox.sandbox import Sandbox
 
 # Where no model can call a tool. A POST to any other path that is not read leaves a gap.
 _WITHOUT_TOOLS = re.compile(
@@ -160,10 +172,10 @@ class Recorder:
 
     def _record_error(self, call: Call, response: httpx.Response) -> None:
         status = response.status_code
-        error = provider_errors.from_reply(status, response.headers, bytes(call.received))
+        error = errors.from_reply(status, response.headers, bytes(call.received))
         refuses_temperature = error.kind is Kind.REJECTED and error.complaint.names("temperature")
         if refuses_temperature and self._sets_temperature:  # It is not the agent that sent it.
-            error = provider_errors.unsupported(error, "temperature", ASKED_FOR_BY["temperature"])
+            error = errors.unsupported(error, "temperature", ASKED_FOR_BY["temperature"])
         if call.dialect or error.worth_retrying:
             self.note(error)
 
@@ -205,3 +217,207 @@ class Recorder:
     def _record_gap(self, why: str) -> None:
         self._log.add(gap(why, self._now))
         self._sandbox.notice(f"Some steps and their tokens went unseen: {why}.")
+
+
+# Finding what is new in an agent's requests, each of which repeats its conversation so far.
+
+_MOST_CONVERSATIONS = 16  # An agent may hold several at once, with its subagents.
+_decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+_decode_entries = msgspec.json.Decoder(list[Raw]).decode
+
+
+def split_request(dialect: Dialect, body: bytes) -> tuple[dict[str, Any], list[Raw]] | None:
+    """A request's other fields, and its conversation's entries unparsed. None if it is not JSON."""
+    try:
+        raw_fields = _decode_fields(body)
+    except (ValueError, RecursionError):
+        return _split_leniently(dialect, body)
+    history = raw_fields.pop(dialect.HISTORY_KEY, Raw(b"[]"))
+    fields = {key: _parsed(raw) for key, raw in raw_fields.items()}
+    try:
+        return fields, _decode_entries(history)
+    except msgspec.ValidationError:
+        return fields, _entries_of(_parsed(history))
+
+
+def _split_leniently(dialect: Dialect, body: bytes) -> tuple[dict[str, Any], list[Raw]] | None:
+    """Python's agents may write NaN or half a surrogate pair, which msgspec refuses."""
+    fields = json_or_text(body.decode(errors="replace"))
+    if not isinstance(fields, dict):
+        return None
+    return fields, _entries_of(fields.pop(dialect.HISTORY_KEY, None))
+
+
+def _entries_of(history: Any) -> list[Raw]:
+    if isinstance(history, str):
+        history = [{"role": "user", "content": history}]
+    return [Raw(json.dumps(entry)) for entry in objects_in(history)]
+
+
+def _parsed(raw: Raw) -> Any:
+    return json_or_text(bytes(raw).decode(errors="replace"))
+
+
+@dataclass
+class _Conversation:
+    """As of its latest request."""
+
+    entries: list[Raw] = field(default_factory=list)
+    keys: list[list[int]] = field(default_factory=list)  # Of each entry's results and text.
+    times: Counter[int] = field(default_factory=Counter)  # How often each key occurs.
+
+    def cut_back_to_the_start_of(self, entries: list[Raw]) -> None:
+        # This passes over the whole past, so it is written to run without Python's loop.
+        differences = compress(count(), map(ne, self.entries, entries))
+        shared = next(differences, min(len(self.entries), len(entries)))
+        for keys in self.keys[shared:]:
+            self.times.subtract(keys)
+        del self.keys[shared:]
+        self.entries = entries
+
+
+class History:
+    """Only the entries after those that a request shares with the one before are parsed.
+
+    Among those, a result or a text is new if no earlier request held it as many times. An agent
+    that trims its past, or moves a cache mark, therefore repeats no step.
+    """
+
+    def __init__(self) -> None:
+        self._conversations: dict[bytes, _Conversation] = {}  # By how they open; the latest last.
+        self._times_recorded: Counter[int] = Counter()
+
+    def news(
+        self, dialect: Dialect, fields: dict[str, Any], entries: list[Raw], replies: int
+    ) -> list[Message]:
+        """The new messages to the model. Its own turns were recorded as `replies`."""
+        # Where the provider keeps the past, a request holds only news, unless it is sent again.
+        turn = fields.get("previous_response_id") or (fields.get("conversation") and replies + 1)
+        after = str(turn) if turn else ""
+        system = Message("system", dialect.read_system(fields))
+        news = [self._new_part(system, Counter(), [], "")]
+        conversation = self._conversation_for(entries, after)
+        conversation.cut_back_to_the_start_of(entries)
+        for entry in entries[len(conversation.keys) :]:
+            message = dialect.read_message(as_object(_parsed(entry)))
+            conversation.keys.append([])
+            if message.role != "assistant":
+                keys = conversation.keys[-1]
+                news.append(self._new_part(message, conversation.times, keys, after))
+        return news
+
+    def _conversation_for(self, entries: list[Raw], after: str) -> _Conversation:
+        opening = b"".join([after.encode(errors="replace"), *entries[:2]])
+        conversation = self._conversations.pop(opening, None) or _Conversation()
+        self._conversations[opening] = conversation
+        if len(self._conversations) > _MOST_CONVERSATIONS:
+            del self._conversations[next(iter(self._conversations))]
+        return conversation
+
+    def _new_part(
+        self, message: Message, times: Counter[int], keys: list[int], after: str
+    ) -> Message:
+        """Count what the message holds in `times`, and list it in `keys`."""
+
+        def is_new(key: int) -> bool:
+            keys.append(key)
+            times[key] += 1
+            if times[key] <= self._times_recorded[key]:
+                return False
+            self._times_recorded[key] += 1
+            return True
+
+        results = [result for result in message.results if is_new(hash(result.id))]
+        text = message.text if is_new(hash((after, message.role, message.text))) else ""
+        return Message(message.role, text, results=results)
+
+
+# A condition's faults and temperature, written into the requests of an unmodified agent.
+
+
+class Tamperer:
+    """Each request repeats the results so far, so each keeps the fault that it first met."""
+
+    def __init__(
+        self, faults: Faults | None, temperature: float | None, transcript: Transcript
+    ) -> None:
+        self._faults = faults
+        self._temperature = temperature
+        self._transcript = transcript
+        # By the call's id and which use of that id it is, since some servers repeat their ids.
+        self._changes: dict[tuple[str, int], dict[str, Any]] = {}
+
+    def rewritten(self, request: bytes) -> bytes:
+        body = json_or_text(request.decode(errors="replace"))
+        if not isinstance(body, dict):
+            return request
+        self._rewrite(body)
+        return json.dumps(body).encode()
+
+    def _rewrite(self, body: dict[str, Any]) -> None:
+        if self._temperature is not None:
+            body["temperature"] = self._temperature
+        if self._faults is None:
+            return
+        uses: Counter[str] = Counter()
+        for call_id, holder, key in _results(body):
+            uses[call_id] += 1
+            place = (call_id, uses[call_id])
+            if place not in self._changes:
+                self._changes[place] = self._change(self._faults, call_id, holder, key)
+            holder.update(self._changes[place])
+        _withdraw_tools(body, self._faults)
+
+    def _change(
+        self, faults: Faults, call_id: str, holder: dict[str, Any], key: str
+    ) -> dict[str, Any]:
+        """Draw a fault for a new result, and return the keys to set in its object."""
+        call = self._transcript.awaited(call_id)
+        if call is None or call.built_in:  # The provider prescribes the form of its result.
+            return {}
+        fault = faults.strike(call.name)
+        self._transcript.faults[call_id] = fault
+        error = faults.error(fault, call.name)
+        if error:
+            change: dict[str, Any] = {key: f"Error: {describe(error)}"}
+            if holder.get("type") == "tool_result":
+                change["is_error"] = True
+            return change
+        text = text_of(holder.get(key))
+        changed_text = as_text(faults.result(fault, call.name, call.arguments, text))
+        if changed_text == text:
+            return {}
+        return {key: changed_text}
+
+
+def _results(body: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
+    """Each tool result of any dialect: its call's id, the object, and the key of its text."""
+    for message in (*objects_in(body.get("messages")), *objects_in(body.get("input"))):
+        if message.get("role") == "tool":
+            yield as_text(message.get("tool_call_id")), message, "content"
+        elif as_text(message.get("type")).endswith("_call_output"):
+            yield as_text(message.get("call_id")), message, "output"
+        for block in objects_in(message.get("content")):
+            if block.get("type") == "tool_result":
+                yield as_text(block.get("tool_use_id")), block, "content"
+
+
+def _withdraw_tools(body: dict[str, Any], faults: Faults) -> None:
+    """Take the tools that have disappeared out of the request."""
+    tools = objects_in(body.get("tools"))
+    remaining = [tool for tool in tools if faults.offers(_name_of(tool))]
+    if len(remaining) == len(tools):
+        return
+    # Providers refuse an empty list, and the demand for a tool that is not on it.
+    if not remaining:
+        for key in ("tools", "tool_choice", "parallel_tool_calls"):
+            body.pop(key, None)
+        return
+    body["tools"] = remaining
+    if not faults.offers(_name_of(as_object(body.get("tool_choice")))):
+        body.pop("tool_choice", None)
+
+
+def _name_of(tool: dict[str, Any]) -> str:
+    names, _ = offered([tool])
+    return names[0]

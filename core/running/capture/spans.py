@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from passgrid.core.base.text import one_line
 from passgrid.core.input.chat.messages import as_object, objects_in, parse_arguments
-from passgrid.core.vocabulary.events import StepKind, Usage
-from passgrid.core.vocabulary.steps import OfferedTools, amount, kept_text, offered, usage_from
-from passgrid.core.vocabulary.values import as_text
+from passgrid.core.records.events import StepKind, Usage
+from passgrid.core.records.steps import OfferedTools, amount, kept_text, offered, usage_from
+from passgrid.core.records.values import as_text
 
 # Each thing that is read, under every name that it has had. The conventions are still moving.
 _NAMES = {

@@ -2,39 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+import contextlib
+import fcntl
+import hashlib
+import os
+import pickle
+import threading
+from collections.abc import (
+    AsyncIterator,
+    Callable,
+    Collection,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import name_key
 from passgrid.core.input import placeholders
-from passgrid.core.input.chat.task_messages import reworded
+from passgrid.core.input.chat.messages import reworded
+from passgrid.core.input.datasets.choices import with_options_shown
 from passgrid.core.input.settings.schema import AgentSettings, Settings
-from passgrid.core.input.suites.choices import with_options_shown
-from passgrid.core.running.agents.base import Agent, Provided
-from passgrid.core.running.agents.kinds import agent_class, build_agents
+from passgrid.core.records.events import Task
+from passgrid.core.records.faults import Faults
+from passgrid.core.running.agents.base import Agent, Provided, agent_class, build_agents
 from passgrid.core.running.agents.locating import locate_hook
-from passgrid.core.running.execution.agent_variables import AgentVariables
-from passgrid.core.running.execution.frozen_results import FrozenResults
-from passgrid.core.running.execution.turns import User
-from passgrid.core.running.graders.all_of import AllOf
+from passgrid.core.running.context.log import TrialLog
+from passgrid.core.running.context.messages import Emit
+from passgrid.core.running.context.output import ErrorPatterns
+from passgrid.core.running.context.results import ResultMaker
+from passgrid.core.running.context.user_code import restoring_prints
+from passgrid.core.running.execution.conversation import User
+from passgrid.core.running.graders.combined import AllOf
 from passgrid.core.running.graders.kinds import build_grader, grader_calls_user_code
-from passgrid.core.running.process.environment import variables_set
-from passgrid.core.running.process.error_patterns import ErrorPatterns
-from passgrid.core.running.process.supervisor import OwnChildrenMarked
-from passgrid.core.running.sandbox import Sandbox, SandboxOwner
-from passgrid.core.running.trial.calling import restoring_prints
-from passgrid.core.running.trial.log import TrialLog
-from passgrid.core.running.trial.messages import Emit
-from passgrid.core.running.trial.results import ResultMaker
-from passgrid.core.vocabulary.events import Task
-from passgrid.core.vocabulary.faults import Faults
+from passgrid.core.running.sandbox.processes import OwnChildrenMarked
+from passgrid.core.running.sandbox.sandbox import Sandbox, SandboxOwner
 
 if TYPE_CHECKING:
-    from passgrid.core.running.capture.trials import StepCapture
+    from passgrid.core.running.capture.step_capture import StepCapture
 
 
 def field_keys_of(tasks: Iterable[Task]) -> set[str]:
@@ -53,7 +65,7 @@ def step_capture_for(settings: Settings) -> StepCapture | None:
     if not settings.capture:
         return None
     # It needs a web server, which is loaded only now.
-    from passgrid.core.running.capture.trials import StepCapture
+    from passgrid.core.running.capture.step_capture import StepCapture
 
     return StepCapture(settings)
 
@@ -162,7 +174,9 @@ class Harness:
             log.faults = Faults(condition.faults, log.seed)
         sandbox = Sandbox(self.owner, log, condition.env, emit)
         if self.agents and (self.settings.tape or log.branch):
-            from passgrid.core.running.tape.deck import Deck  # Most campaigns need not load it.
+            from passgrid.core.running.context.cassette import (
+                Deck,
+            )  # Most campaigns need not load it.
 
             log.deck = Deck(self.secrets, condition.env, log.branch, sandbox.notice)
         return sandbox
@@ -182,3 +196,144 @@ def _variables_of(settings: Settings, conditions: Sequence[str] | None) -> Agent
     return AgentVariables(
         [agent for agent in agents if agent_class(agent, settings).calls_user_code(agent)]
     )
+
+
+# The variables of conditions whose Python agents have to share a process.
+#
+# That is so for a closure, which no other process can import, and for a very large sweep. Such an
+# agent must read `trial.env`. In `os.environ` it would find another condition's value, or none.
+
+
+class AgentVariables:
+    def __init__(self, agents: Sequence[AgentSettings]) -> None:
+        """`agents` are those that run in this process."""
+        self.agreed = {
+            name: value
+            for name, value in (agents[0].env.items() if agents else ())
+            if all(agent.env.get(name) == value for agent in agents)
+        }
+        self.disputed = {name for agent in agents for name in agent.env} - self.agreed.keys()
+        self._misread: set[str] = set()
+
+    def watched(self) -> contextlib.AbstractContextManager[None]:
+        """Meanwhile, note each disputed variable that is looked up in `os.environ`."""
+        if not self.disputed:
+            return contextlib.nullcontext()
+        return _noting_reads(self.disputed, self._misread)
+
+    def check(self) -> None:
+        if self._misread:
+            raise PassgridError(
+                f"the agent reads {min(self._misread)} from os.environ, where it cannot differ "
+                "between conditions that share a process",
+                "Read it from trial.env, or isolate the trials with --isolate.",
+            )
+
+
+@contextlib.contextmanager
+def _noting_reads(names: Collection[str], read: set[str]) -> Iterator[None]:
+    plain: Any = type(os.environ)
+
+    class Watched(plain):  # type: ignore[misc]
+        def __getitem__(self, name: str) -> Any:
+            if name in names:
+                read.add(name)
+            return super().__getitem__(name)
+
+        def copy(self) -> dict[str, str]:
+            return {name: plain.__getitem__(self, name) for name in self}
+
+        def items(self) -> Any:
+            return self.copy().items()
+
+    os.environ.__class__ = Watched
+    try:
+        yield
+    finally:
+        os.environ.__class__ = plain
+
+
+# Keep the first result of each tool call, which later trials get while tools are frozen.
+
+
+class FrozenResults:
+    def __init__(self, shared_folder: str | None) -> None:
+        """Where trials run in several processes, the results are files in that private folder."""
+        self._folder = shared_folder
+        self._in_memory: dict[object, Any] = {}
+
+    def first(self, condition: str, task_id: str, call: object, returned: Any) -> Any:
+        """Return this call's first result. That is `returned`, if the call is new."""
+        key = (condition, task_id, call)
+        if self._folder is None:
+            return self._in_memory.setdefault(key, returned)
+        os.makedirs(self._folder, mode=0o700, exist_ok=True)
+        name = hashlib.sha256(ascii(key).encode()).hexdigest()
+        with open(os.path.join(self._folder, name), "a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.seek(0)
+            if stored := file.read():
+                return pickle.loads(stored)
+            file.write(pickle.dumps(returned))
+        return returned
+
+
+# Changing this process's environment for a while.
+
+
+@dataclass(eq=False)
+class _Claim:
+    variables: Mapping[str, str]
+    exclusive: bool
+
+
+# Runs on several threads can overlap, and they share the one environment.
+_lock = threading.Lock()
+_claims: list[_Claim] = []
+_original_values: dict[str, str | None] = {}
+
+
+@contextlib.contextmanager
+def variables_set(variables: Mapping[str, str], exclusive: bool = False) -> Iterator[None]:
+    """Set the variables, and afterwards put back what they were.
+
+    If they are `exclusive`, it is an error for them to get other values meanwhile.
+    """
+    claim = _Claim(variables, exclusive)
+    with _lock:
+        _refuse_conflicts(claim)
+        for name in variables:
+            _original_values.setdefault(name, os.environ.get(name))
+        _claims.append(claim)
+    try:
+        os.environ.update(variables)
+        yield
+    finally:
+        with _lock:
+            _claims.remove(claim)
+            for name in variables:
+                _restore(name)
+
+
+def _refuse_conflicts(claim: _Claim) -> None:
+    for other in _claims:
+        if not (claim.exclusive or other.exclusive):
+            continue
+        for name, value in claim.variables.items():
+            if other.variables.get(name, value) != value:
+                raise PassgridError(
+                    f"another run in this process has given {name} a different value",
+                    "Run them one after the other, pass isolate=True, or read trial.env.",
+                )
+
+
+def _restore(name: str) -> None:
+    for claim in reversed(_claims):
+        if name in claim.variables:
+            os.environ[name] = claim.variables[name]
+            return
+    value = _original_values.pop(name)
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value

@@ -10,12 +10,12 @@ from passgrid.core.input.chat.messages import Reply, after_thinking
 from passgrid.core.input.prices import priced
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.running import verdicts
-from passgrid.core.running.calls.client import client_beside
-from passgrid.core.running.calls.replies import shortfall_of
-from passgrid.core.running.net.provider_errors import ProviderError
-from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.conversation import Conversation
-from passgrid.core.running.trial.verdict import Cause, Verdict, no_verdict
+from passgrid.core.running.context.log import Conversation
+from passgrid.core.running.context.messages import Cause, Verdict, no_verdict
+from passgrid.core.running.providers.client import client_beside
+from passgrid.core.running.providers.errors import ProviderError
+from passgrid.core.running.providers.replies import shortfall_of
+from passgrid.core.running.sandbox.sandbox import Sandbox
 
 _INSTRUCTIONS = """\
 You play a person who is talking to an assistant. This is who you are and what you want:

@@ -13,13 +13,13 @@ from functools import partial
 from pathlib import Path
 
 from passgrid.core.input import placeholders
-from passgrid.core.input.fingerprint.checkout import MOST_FILES
-from passgrid.core.input.fingerprint.taking import is_script
+from passgrid.core.input.git import MOST_FILES
+from passgrid.core.input.provenance import is_script
 from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.input.tasks import field_text
+from passgrid.core.records.events import Task
 from passgrid.core.running.agents.locating import INTERPRETER, SHELL, SHELL_SCRIPT_OPTION
 from passgrid.core.running.execution.harness import Harness
-from passgrid.core.vocabulary.events import Task
 
 _PWD = re.compile(r"\$PWD\b|\$\{PWD\}")
 _NAME_OF_A_TEST = re.compile(r"(run[-_]?)?(tests?|check(s|er)?|verify|verifier|grader?)([-_].*)?")

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from passgrid.core.input.settings.schema import Hook
-from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.verdict import Verdict, failed
-from passgrid.core.vocabulary.answers import mentions_thinking, without_thinking
-from passgrid.core.vocabulary.events import Task
+from passgrid.core.records.answers import mentions_thinking, without_thinking
+from passgrid.core.records.events import Task
+from passgrid.core.running.context.messages import Verdict, failed
+from passgrid.core.running.sandbox.sandbox import Sandbox
 
 
 class Grader(ABC):

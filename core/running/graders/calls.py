@@ -11,13 +11,13 @@ import msgspec
 from passgrid.core.base.errors import NoVerdict, PassgridError
 from passgrid.core.base.text import one_line
 from passgrid.core.input.tasks import field_of
+from passgrid.core.records import expected_calls
+from passgrid.core.records.events import Step, Task
+from passgrid.core.records.expected_calls import ExpectedCall
+from passgrid.core.records.steps import arguments_text, shows_the_agents_work, why_incomplete
+from passgrid.core.running.context.messages import PASSED, Doubt, Part, Verdict, failed
 from passgrid.core.running.graders.base import Grader
-from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.verdict import PASSED, Doubt, Part, Verdict, failed
-from passgrid.core.vocabulary import expected_calls, unseen
-from passgrid.core.vocabulary.events import Step, Task
-from passgrid.core.vocabulary.expected_calls import ExpectedCall
-from passgrid.core.vocabulary.steps import arguments_text
+from passgrid.core.running.sandbox.sandbox import Sandbox
 
 _MOST_PROBLEMS = 3
 # An agent that calls nothing leaves no steps, and neither does one that nothing is watching.
@@ -42,7 +42,7 @@ class CallsGrader(Grader):
     async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
         steps = sandbox.log.steps + sandbox.log.traced
         verdict = self._verdict(_demands_of(task), steps)
-        if unseen.shows_the_agents_work(steps):
+        if shows_the_agents_work(steps):
             return verdict
         return replace(verdict, doubt=_NOTHING_WAS_SEEN)
 
@@ -57,7 +57,7 @@ class CallsGrader(Grader):
         problem = "; ".join(each.problem for each in surely_unmet[:_MOST_PROBLEMS])
         if not unmet:
             problem = self._disorder(demands.expected, steps)
-        if (problem or demands.forbidden) and (why := unseen.why_incomplete(steps)):
+        if (problem or demands.forbidden) and (why := why_incomplete(steps)):
             doubt = problem or "it may have made a forbidden call"
             raise NoVerdict(f"{doubt}, but some of the trial's steps went unseen: {why}")
         if problem:

@@ -8,15 +8,14 @@ from pathlib import Path
 from passgrid.core.base.errors import NoVerdict
 from passgrid.core.input import placeholders
 from passgrid.core.input.settings.schema import Hook, Settings
+from passgrid.core.records.events import Task
 from passgrid.core.running import verdicts
 from passgrid.core.running.agents.locating import locate_hook
+from passgrid.core.running.context.crashes import EXAMINED_BYTES
+from passgrid.core.running.context.messages import PASSED, Verdict
+from passgrid.core.running.context.output import ErrorPatterns, OutputBuffer
 from passgrid.core.running.graders.base import Grader
-from passgrid.core.running.process.crashes import EXAMINED_BYTES
-from passgrid.core.running.process.error_patterns import ErrorPatterns
-from passgrid.core.running.process.output_buffer import OutputBuffer
-from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.verdict import PASSED, Verdict
-from passgrid.core.vocabulary.events import Task
+from passgrid.core.running.sandbox.sandbox import Sandbox
 
 _REPORT_NAME = re.compile(r"""(?<![^\s='"])[^\s='"]{1,500}\.(?:xml|json)\b""")
 # Linux refuses any one variable of 128 kB.
@@ -80,7 +79,7 @@ def _written_at(path: Path) -> int | None:
 
 def _failed_checks(reports: dict[Path, int | None], output: str) -> list[str]:
     # It brings in an XML parser, which a passing check need not wait for.
-    from passgrid.core.reading.importers import failed_checks
+    from passgrid.core.analysis.importers import failed_checks
 
     rewritten = [path for path, before in reports.items() if _written_at(path) != before]
     return failed_checks.in_reports(rewritten) or failed_checks.in_output(output)

@@ -1,22 +1,104 @@
-"""Whether the answer that a reply ends on is the expected one."""
+"""Read the answer that a reply ends on, or the option that it picks, and compare it with the
+expected one.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import json
 import re
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
+from passgrid.core.records.answers import last_mark
+from passgrid.core.records.events import Choices
+from passgrid.core.records.values import as_text
 from passgrid.core.running.graders.formulas import bare_number, same_formula, without_layout
 from passgrid.core.running.graders.numbers import Number, last_number, numbers_in
-from passgrid.core.running.graders.picking import leading_label
-from passgrid.core.running.graders.statements import (
-    LONGEST_STATEMENT,
-    NEGATION,
-    SENTENCE_END,
-    Statement,
-    closing_sentence,
-    statements_in,
+
+# Where a reply says what its answer is: after "the answer is", or in its closing sentence.
+
+LONGEST_STATEMENT = 2_000
+_ADVERBS = (
+    "therefore|thus|then|indeed|actually|simply|clearly|still|approximately|about|exactly"
+    "|probably|(?:most[ ])?likely(?:[ ]to[ ]be)?"
 )
+# "If the answer is" and "check our answer:" announce nothing.
+_ANNOUNCEMENT = re.compile(
+    rf"""(?: (?<!\bthis[ ])(?<!\bif[ ]the[ ])(?<!\bwhether[ ]the[ ])(?<!\bhope[ ]the[ ])
+        (?<!(?:check|erify)[ ](?:our|the)[ ])(?<!wrong[ ])(?<!incorrect[ ])(?<![a-z])
+        (?:answer(?:[ ](?:choice|option))?|(?:correct|best|right|my|final)[ ](?:choice|option))
+        (?:[ ]\([^()\n]{{1,30}}\)|[ ]to[ ](?:the|this|your)[ ]\w{{1,20}}(?:[ ]"[^"\n]{{1,300}}")?)?
+        (?: (?P<key>":) | [*_}}]{{0,3}}[ ]?[:：=]
+          | [ ](?:is|(?:would|must|should|will)[ ]be)\b(?:,?[ ](?:{_ADVERBS})\b,?)?[ ]?:? )
+      | ^[* ]{{0,9}}(?:choice|option):
+      | ^[\#* ]{{0,9}}(?:final[ ])?answer[* ]{{0,3}}$
+      | (?<!\#)\#{{4}}(?=[ ][^\n]{{1,200}}+\s*+\Z)  # No reply ends on a heading.
+      | 答案(?:[是为為][:：]?|[:：]) )""",
+    re.VERBOSE | re.IGNORECASE | re.MULTILINE,
+)
+_GAP = re.compile(r"(?:[*_]{1,3}(?=\s)|\s|:|\}(?<=:\}))*+")
+_DISPLAYED = re.compile(r"\\\[.*?\\\]|\$\$.*?\$\$", re.DOTALL)
+_SECOND_THOUGHTS = re.compile(
+    r"(?:^|[.!?…] )(?:(?:no|but|oh|hmm),? )?(?:wait|actually|correction|on second thought)\b",
+    re.IGNORECASE | re.MULTILINE,
+)
+SENTENCE_END = re.compile(
+    r"(?<=[.!?])(?<!\b(?:Mr|Ms|Dr|St)\.)(?<!\bMrs\.)[*_\"”]{0,3} +(?=[^\sa-z\d])|(?<=[。！？])(?=.)"
+)
+NEGATION = re.compile(r"\b(?:not|neither|never|cannot|except|wrong|incorrect)\b|n['’]t\b", re.I)
+
+
+class Statement(NamedTuple):
+    text: str  # A mark's content, or the rest of an announcement's line.
+    is_marked: bool = False
+    second_thoughts: str = ""  # What follows it, from a "Wait" or an "Actually" on.
+    is_last_line: bool = True
+
+
+def statements_in(reply: str) -> Iterator[Statement]:
+    """Yield what the reply gives as its answer, the latest first."""
+    mark = last_mark(reply)
+    end = len(reply)
+    for announcement in reversed(list(_ANNOUNCEMENT.finditer(reply))):
+        if mark and announcement.end() <= mark.end:
+            yield Statement(mark.text, is_marked=True)
+            mark = None
+        rest = reply[announcement.end() : end]
+        end = announcement.start()
+        if statement := _announced(rest, is_json=bool(announcement["key"])):
+            yield statement
+    if mark:
+        yield Statement(mark.text, is_marked=True)
+
+
+def closing_sentence(reply: str) -> str:
+    lines = (line for line in reversed(reply.splitlines()) if line.strip("`$*-\\] \t"))
+    return SENTENCE_END.split(next(lines, "").strip())[-1]
+
+
+def _announced(rest: str, is_json: bool) -> Statement | None:
+    if is_json:
+        with contextlib.suppress(ValueError, RecursionError):
+            return Statement(as_text(json.JSONDecoder().raw_decode(rest.lstrip())[0]))
+    gap = _GAP.match(rest)
+    assert gap  # It can match nothing.
+    rest = rest[gap.end() :]
+    displayed = _DISPLAYED.match(rest)
+    line = displayed[0] if displayed else rest.partition("\n")[0]
+    # Under a heading, "1. First…" begins the working.
+    if not line or ("\n" in gap[0] and re.match(r"\d\d?[.)] \S", line)):
+        return None
+    doubt = _SECOND_THOUGHTS.search(rest, 1)
+    return Statement(
+        " ".join(line.split()),
+        second_thoughts=rest[doubt.start() :] if doubt else "",
+        is_last_line=not rest[len(line) :].strip(),
+    )
+
+
+# Whether the answer that a reply ends on is the expected one.
 
 # Markdown, and a model's end-of-text token. The stars of 2**3 are neither.
 _EMPHASIS = re.compile(r"(?<![\w)])(?:\*\*+|__)|(?:\*\*+|__)(?![\w(])|`+|<\|\w+\|>|</s>")
@@ -185,3 +267,122 @@ def _words(text: str) -> str:
     quoted = _QUOTED.fullmatch(text)
     text = quoted[1].rstrip(".") if quoted else text
     return re.sub(r"(?<=[^\W\d]{2})!$", "", text)
+
+
+# Reading which option a reply to a multiple-choice question picks.
+
+_DECORATION = re.compile(r"\\boxed\b|[*_`{}\"“”]")
+# "B", "(B)", "B. Jupiter" and "B because", but not "A planet".
+_LABEL_FIRST = re.compile(
+    r"""(?:(?:option|choice|letter)[ ])?[(\[<']?[ ]?(?P<label>\w{1,2})
+    (?:[ ]?[)\]>]|'(?!\w)|[ ]?[.:,;!。，](?!\w)|[ ]*$
+      |[ ](?:[-–—](?![ ]\w$)|\(|(?:because|since|is|as)\b))""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_SEVERAL_LABELS = re.compile(
+    r"""(?:(?i:either|both|options?|choices?)[ ])*+[(\[]?\w[)\]]?
+    (?:,(?:[ ](?:or|and))?|[ ]?[/&]|[ ]\(?(?:or|and)(?:[ ](?:maybe|possibly|perhaps))?)
+    [ ]?(?i:option[ ])?(?:\(\w\)|\w\b(?![ ']\w)|[B-H]\b)""",
+    re.VERBOSE,
+)
+_NO_OPTION = re.compile(r"(?i:none\b)|\(?[A-Z](?:\)|\.?$)")
+_OTHER_LABEL = re.compile(r"\b(?:or|and) \(([A-Z])\)")
+_LABEL_IN_PROSE = re.compile(
+    r"\((\w{1,2})\)|\b(?:[Oo]ption|[Cc]hoice|is|be|[Ii]t's|with) ([A-Z])\b(?! [a-z])"
+    r"|\b[Oo]ption ([A-Z])\b"
+)
+_MOST_STATEMENTS = 50
+
+
+def picked_label(answer: str, choices: Choices) -> str | None:
+    """Return the label of the one option that the answer picks, if it is clear."""
+    box = None
+    implied: set[str] = set()
+    ruled_out = set()
+    for statement in islice(statements_in(answer), _MOST_STATEMENTS):
+        text = _plain(statement.text[:LONGEST_STATEMENT])
+        label = _stated_label(text, choices)
+        if statement.is_marked and not (label and label == leading_label(text)):
+            box = statement.text  # It may be part of the working, so a label anywhere goes first.
+        elif label:
+            later = implied | _mentioned_labels(statement.second_thoughts, choices)
+            return label if later <= {label} and label not in ruled_out else None
+        elif text.startswith("not "):
+            ruled_out.add(_stated_label(text.removeprefix("not "), choices))
+        elif _SEVERAL_LABELS.match(text) or _NO_OPTION.match(text):
+            return None
+        elif not implied and not NEGATION.search(text):
+            implied = _mentioned_labels(SENTENCE_END.split(text)[0], choices)
+    boxed = _options_with_value(box, choices) if box else set()
+    return _only(boxed) or _only(implied) or _unannounced_label(answer, choices, bool(box))
+
+
+def leading_label(text: str) -> str | None:
+    """Return the label that a text begins with, unless it goes on to offer another."""
+    text = _plain(text)
+    match = _LABEL_FIRST.match(text)
+    if not match or _SEVERAL_LABELS.match(text):
+        return None
+    label = match["label"].upper()
+    others = set(_OTHER_LABEL.findall(SENTENCE_END.split(text[match.end() :])[0])) - {label}
+    return None if others else label
+
+
+def _unannounced_label(answer: str, choices: Choices, has_a_box: bool) -> str | None:
+    lines = [line for line in map(_plain, answer.splitlines()) if line]
+    text = "\n".join(lines)
+    # A reply that goes through the options begins with a label too, and picks none that way.
+    stated = [_stated_label(line, choices) for line in lines]
+    if len(set(stated) - {None}) == 1 and (label := stated[0] or stated[-1]):
+        return label
+    # Working mentions options in passing, so only its conclusion counts, if it was not cut off.
+    closing = closing_sentence(text)
+    if NEGATION.search(closing) or not (closing == text or closing.endswith((".", "!", ")", "。"))):
+        return None
+    return _only(_mentioned_labels(closing.rpartition("=")[2], choices, by_text=not has_a_box))
+
+
+def _stated_label(line: str, choices: Choices) -> str | None:
+    """Return the option that one line is, or whose label it begins with."""
+    if line.removesuffix(".") in choices.texts:
+        return line.removesuffix(".")
+    bare = _bare(line)
+    for label, option in choices.texts.items():
+        if bare in (_bare(option), f"{label.casefold()} {_bare(option)}"):
+            return label
+    leading = leading_label(line)
+    if leading not in choices.texts:
+        return None
+    # "(a) The speed is 5" answers the first part of a question, and picks no option.
+    is_a_part = re.match(r"\(?[a-z][.)] ", line) and _bare(choices.texts[leading]) not in bare
+    return None if is_a_part else leading
+
+
+def _options_with_value(formula: str, choices: Choices) -> set[str]:
+    return {
+        label
+        for label, option in choices.texts.items()
+        if _bare(formula) == _bare(option) or same_formula(formula, option)
+    }
+
+
+def _mentioned_labels(text: str, choices: Choices, by_text: bool = True) -> set[str]:
+    labels = {"".join(groups) for groups in _LABEL_IN_PROSE.findall(text)}
+    folded = text.casefold() if by_text else ""
+    for label, option in choices.texts.items():
+        words = re.escape(_bare(option)) if folded else ""
+        if words and re.search(rf"(?<![\w.-]){words}(?!\.?\w)", folded):
+            labels.add(label)
+    return labels & choices.texts.keys()
+
+
+def _only(labels: set[str]) -> str | None:
+    return next(iter(labels)) if len(labels) == 1 else None
+
+
+def _plain(text: str) -> str:
+    return _DECORATION.sub("", without_layout(text)).strip()
+
+
+def _bare(text: str) -> str:
+    return _plain(text).removesuffix(".").strip().casefold()

@@ -10,17 +10,15 @@ from msgspec.structs import replace
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import name_key
 from passgrid.core.input.settings.schema import Check, Settings
+from passgrid.core.records import expected_calls
 from passgrid.core.running.agents.base import Provided
-from passgrid.core.running.graders.all_of import AllOf
+from passgrid.core.running.context import user_code
 from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.graders.calls import CallsGrader
 from passgrid.core.running.graders.check import CheckGrader
-from passgrid.core.running.graders.matchers import MATCHERS
-from passgrid.core.running.graders.matching import MatchGrader
+from passgrid.core.running.graders.combined import AllOf, WeightedGrader
+from passgrid.core.running.graders.matching import MATCHERS, MatchGrader
 from passgrid.core.running.graders.python import PythonGrader
-from passgrid.core.running.graders.weighted import WeightedGrader
-from passgrid.core.running.trial import user_code
-from passgrid.core.vocabulary import expected_calls
 
 
 def grader_calls_user_code(settings: Settings) -> bool:

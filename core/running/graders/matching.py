@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
+import json
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 
-from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import one_line
+from passgrid.core.base.errors import NoVerdict, PassgridError
+from passgrid.core.base.text import one_line, user_pattern
+from passgrid.core.records.answers import json_in, marked_answer
+from passgrid.core.records.events import Choices, Task
+from passgrid.core.records.values import as_text, structure_in
 from passgrid.core.running import verdicts
+from passgrid.core.running.context.messages import PASSED, Verdict, failed
 from passgrid.core.running.graders.base import Grader
-from passgrid.core.running.graders.final import ends_on, final_statement
+from passgrid.core.running.graders.final import (
+    closing_sentence,
+    ends_on,
+    final_statement,
+    picked_label,
+    stated_number,
+)
 from passgrid.core.running.graders.formulas import bare_number
-from passgrid.core.running.graders.matchers import MATCHERS
-from passgrid.core.running.graders.picking import picked_label
-from passgrid.core.running.graders.statements import closing_sentence
-from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.verdict import PASSED, Verdict, failed
-from passgrid.core.vocabulary.answers import marked_answer
-from passgrid.core.vocabulary.events import Choices, Task
-from passgrid.core.vocabulary.values import as_text, structure_in
+from passgrid.core.running.graders.numbers import Number, last_number, only_number
+from passgrid.core.running.sandbox.sandbox import Sandbox
 
 _LONG_ANSWER_CHARACTERS = 20_000
 _PATTERN_OUT_OF_TIME = "the pattern ran out of time; avoid a repeat inside a repeat, such as (a+)+"
@@ -185,3 +191,156 @@ def _choice_verdict(answer: str, expected: str, choices: Choices) -> Verdict:
 
 def _got(answer: str) -> str:
     return f"got '{one_line(answer, 100)}'" if answer else "got no answer"
+
+
+# Finding a text in an answer, but not as the tail of a word or a piece of a number.
+
+_MINUS = "[-−–]"
+_NUMBER = re.compile(r"(-?)([1-9]\d{0,2}(?:,\d{3})+|0|[1-9]\d*)(?:\.(\d+))?")
+# These scripts put no space before a word, or join prepositions to it.
+_UNSPACED = (
+    *("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HALFWIDTH KATAKANA"),
+    *("THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "ARABIC", "HEBREW"),
+)
+# After a word, a number or a bracket, a dash joins two things and is no sign.
+_JOINS = r"[A-Za-zÀ-ӿ\d)%°-]"
+_NUMBER_BEGAN_EARLIER = re.compile(
+    rf"""(?: \d[/'’^]? | (?<![A-Za-zÀ-ӿ.])\. | \d[eE][-+]? | √ | \\sqrt\{{ | frac\{{ | \d\}}\{{
+           | (?<!{_JOINS}){_MINUS}[$€£¥₹]? )\Z""",
+    re.VERBOSE,
+)
+_NUMBER_GOES_ON = re.compile(r"[./^]?\d|(?:[,'’\u202f]|\{,\})\d{3}(?!\d)|[eE][-+]?\d|[¼-¾⅐-⅞]")
+_LATER_GROUP = re.compile(r"(?:(?<=\d[,\u202f])|(?<=\d\{,\}))\d{3}(?!\d)")
+_LOOK_BACK = 8
+
+
+def pattern_for(expected: str) -> re.Pattern[str]:
+    """A number is found with or without its thousands marks and trailing zeros."""
+    number = _NUMBER.fullmatch(expected)
+    if not number:
+        return re.compile(re.escape(expected))
+    minus, whole, decimals = number.groups("")
+    sign = f"(?<!{_JOINS}){_MINUS}[$€£¥₹]?" if minus else ""
+    digits = whole.replace(",", "")
+    groups = [digits[max(end - 3, 0) : end] for end in range(len(digits), 0, -3)]
+    decimals = decimals.rstrip("0")
+    ending = rf"\.{decimals}0*+" if decimals else r"(?:\.0++)?+"
+    return re.compile(sign + r"(?:,|\{,\})?".join(reversed(groups)) + ending)
+
+
+def is_contained(answer: str, pattern: re.Pattern[str]) -> bool:
+    position = 0
+    while found := pattern.search(answer, position):
+        if not found[0] or not (_starts_midway(answer, found.start()) or _ends_midway(found)):
+            return True
+        position = found.start() + 1
+    return False
+
+
+def _starts_midway(answer: str, start: int) -> bool:
+    if answer[start].isdecimal() and (
+        _NUMBER_BEGAN_EARLIER.search(answer, max(start - _LOOK_BACK, 0), start)
+        or _LATER_GROUP.match(answer, start)
+    ):
+        return True
+    if start == 0 or answer.endswith((r"\n", r"\t"), 0, start):  # As inside a JSON string.
+        return False
+    return _is_in_a_spaced_word(answer[start - 1]) and _is_in_a_spaced_word(answer[start])
+
+
+def _ends_midway(found: re.Match[str]) -> bool:
+    return found[0][-1].isdecimal() and bool(_NUMBER_GOES_ON.match(found.string, found.end()))
+
+
+def _is_in_a_spaced_word(character: str) -> bool:
+    is_in_a_word = unicodedata.category(character) in ("Lu", "Ll", "Lt", "Lo", "Mn", "Mc", "Nd")
+    return is_in_a_word and not unicodedata.name(character, "").startswith(_UNSPACED)
+
+
+# The ways of comparing an answer with one expected answer.
+
+# A sound pattern needs a small part of this time.
+_PATTERN_SECONDS = 2.0
+_CHARACTERS_A_SECOND = 100_000
+# `re` reads a brace that starts no count as itself, where `regex` may read {e} as "with errors".
+_ESCAPE_OR_FUZZY_BRACE = re.compile(r"(\\N\{|\\.)|\{(?=[\d<=+,]*[deis])", re.DOTALL)
+
+
+class Matcher(NamedTuple):
+    prepare: Callable[[str], Any]  # Reads the expected answer, or raises `ValueError`.
+    matches: Callable[[str, Any], bool]
+    wanted: str  # Introduces the expected answer in a fail's reason.
+
+
+def _checked_pattern(text: str) -> str:
+    try:
+        user_pattern(text)
+    except re.error as error:
+        raise ValueError(str(error)) from None
+    return _ESCAPE_OR_FUZZY_BRACE.sub(lambda match: match[1] or r"\{", text)
+
+
+def _pattern_is_found(answer: str, pattern: str) -> bool:
+    # It takes the patterns of `re`, and can also be given a deadline. Few campaigns need it.
+    import regex
+
+    seconds = _PATTERN_SECONDS + len(answer) / _CHARACTERS_A_SECOND
+    return regex.search(pattern, answer, timeout=seconds, concurrent=True) is not None
+
+
+def _expected_number(text: str) -> Number:
+    marked = marked_answer(text)
+    number = only_number(text if marked is None else marked)
+    if number is None or (number.last_of_list is not None and "," in number.written):
+        raise ValueError("write one number, with a point for decimals")
+    return number
+
+
+def _final_number(answer: str) -> Number | None:
+    statement = final_statement(answer)
+    if statement and not statement.is_marked and (number := stated_number(statement)):
+        return number
+    marked = marked_answer(answer)
+    if marked is None:
+        return last_number(answer)
+    # The last digits of a formula or of a list are not its value.
+    if re.search(r"[\\^+]|\d[a-z]\b|\d(?:, | or )", marked):
+        return bare_number(marked)
+    return last_number(marked)
+
+
+def _is_the_number(answer: str, expected: Number) -> bool:
+    number = _final_number(answer)
+    if number is None:
+        return False
+    if number.might_equal(expected) and not number.equals(expected):
+        raise NoVerdict(
+            f"'{number.written}' may be one number or a list, and only as a list does it end "
+            "in the right one; use --grader regex or json for lists"
+        )
+    return number.equals(expected)
+
+
+def _is_the_json(answer: str, expected: Any) -> bool:
+    for likeliest_value in json_in(answer):
+        return _equal(likeliest_value, expected)
+    return False
+
+
+def _equal(left: Any, right: Any) -> bool:
+    """Like ==, except that true is not 1."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_equal(left[key], right[key]) for key in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_equal, left, right))
+    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
+
+
+MATCHERS = {
+    "exact": Matcher(str, lambda answer, expected: answer == expected, "expected"),
+    "contains": Matcher(pattern_for, is_contained, "expected to contain"),
+    "final": Matcher(lambda text: marked_answer(text) or text, ends_on, "expected to end on"),
+    "regex": Matcher(_checked_pattern, _pattern_is_found, "expected to match"),
+    "number": Matcher(_expected_number, _is_the_number, "expected the number"),
+    "json": Matcher(json.loads, _is_the_json, "expected the JSON"),
+}

@@ -8,16 +8,21 @@ from copy import deepcopy
 
 from passgrid.core.base.errors import NoVerdict
 from passgrid.core.base.text import one_line
+from passgrid.core.records.events import Task
+from passgrid.core.records.steps import record_of
 from passgrid.core.running import verdicts
 from passgrid.core.running.agents.python import is_boolean, verdict_of
+from passgrid.core.running.context.messages import Verdict, failed
+from passgrid.core.running.context.trial import Result
+from passgrid.core.running.context.user_code import (
+    Callee,
+    Function,
+    is_cancellation,
+    source_of,
+    user_traceback,
+)
 from passgrid.core.running.graders.base import Grader
-from passgrid.core.running.sandbox import Sandbox
-from passgrid.core.running.trial.calling import Callee, is_cancellation, user_traceback
-from passgrid.core.running.trial.public import Result
-from passgrid.core.running.trial.user_code import Function, source_of
-from passgrid.core.running.trial.verdict import Verdict, failed
-from passgrid.core.vocabulary.events import Task
-from passgrid.core.vocabulary.steps import record_of
+from passgrid.core.running.sandbox.sandbox import Sandbox
 
 _VALUES = {"answer": "the agent's answer", "expected": "the expected answer"}
 _WHAT_TO_RETURN = "It may return True or False, a score from 0 to 1, or a passgrid.Result."

@@ -8,11 +8,11 @@ from typing import Generic, Protocol, TypeVar
 
 import msgspec
 
-from passgrid.core.reading.diagnosis.bounds import Rules
-from passgrid.core.reading.diagnosis.modes import modes_of
-from passgrid.core.reading.diagnosis.trace import Trace
-from passgrid.core.vocabulary.events import NO_USAGE, Outcome, Step, TrialDetail, Usage
-from passgrid.core.vocabulary.state import Note
+from passgrid.core.analysis.diagnosis.bounds import Rules
+from passgrid.core.analysis.diagnosis.modes import modes_of
+from passgrid.core.analysis.diagnosis.trace import Trace
+from passgrid.core.records.events import NO_USAGE, Outcome, Step, TrialDetail, Usage
+from passgrid.core.records.state import Note
 
 REMEMBERED_IDS = 50_000
 ALL_RUNS = "all"

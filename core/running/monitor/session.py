@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
+import queue
 import threading
 import time
 from collections import Counter
@@ -12,26 +14,26 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from passgrid.core.analysis.recording import library
+from passgrid.core.analysis.recording.writer import RecordingFailed, Writer
+from passgrid.core.analysis.reports.findings import Findings
+from passgrid.core.analysis.stats.intervals import one_task
+from passgrid.core.analysis.stats.monitor_state import Alarm, MonitorState
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import one_line
-from passgrid.core.input.files.problems import Warn
+from passgrid.core.input.files.rows import Warn
 from passgrid.core.input.secrets import Secrets
-from passgrid.core.reading.recording import library
-from passgrid.core.reading.recording.writer import RecordingFailed, Writer
-from passgrid.core.reading.reports.findings import Findings
-from passgrid.core.reading.stats.intervals import one_task
-from passgrid.core.reading.stats.monitor_state import MonitorState
-from passgrid.core.running.monitor.alarm_command import AlarmCommand
-from passgrid.core.running.monitor.runs import Run, RunSource
-from passgrid.core.vocabulary import events
-from passgrid.core.vocabulary.events import (
+from passgrid.core.records import events
+from passgrid.core.records.events import (
     DEFAULT_CONDITION,
     MonitorSettings,
     Outcome,
     StepKind,
     StopReason,
 )
-from passgrid.core.vocabulary.state import FAIL, NO_DETAIL
+from passgrid.core.records.state import FAIL, NO_DETAIL
+from passgrid.core.running.monitor.runs import Run, RunSource
+from passgrid.core.running.sandbox.processes import run_hook
 
 _IDLE_SECONDS = 0.05
 _MOST_CALLS = 200
@@ -223,3 +225,42 @@ class Monitor:
         if not steps:
             return [result]
         return [events.TrialDetail(kind, run.number, DEFAULT_CONDITION, steps=list(steps)), result]
+
+
+# Running the user's command for an alarm, without holding up the runs.
+
+_MOST_SECONDS = 60
+
+
+class AlarmCommand:
+    def __init__(self, command: str, recording: str) -> None:
+        self._command = command
+        self._recording = recording
+        self.problems: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._alarms: queue.SimpleQueue[Alarm | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def run(self, alarm: Alarm) -> None:
+        self._alarms.put(alarm)
+
+    def wait(self) -> None:
+        self._alarms.put(None)
+        self._thread.join()
+
+    def _serve(self) -> None:
+        while alarm := self._alarms.get():
+            if problem := self._run(alarm):
+                self.problems.put(
+                    f"The command for the alarm at run {alarm.run:,} failed, {problem}"
+                )
+
+    def _run(self, alarm: Alarm) -> str:
+        """Run the command, and return what went wrong, if anything did."""
+        variables = {
+            "PASSGRID_ALARM": alarm.text,
+            "PASSGRID_ALARM_AT": str(alarm.run),
+            "PASSGRID_RECORDING": self._recording,
+        }
+        news = json.dumps({"run": alarm.run, "what": alarm.what, "text": alarm.text})
+        return run_hook(self._command, news, variables, _MOST_SECONDS)

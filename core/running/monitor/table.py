@@ -8,29 +8,28 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import listing, name_key, one_line
-from passgrid.core.base.written_numbers import AmbiguousNumber
-from passgrid.core.input.chat.messages import parse_arguments
-from passgrid.core.input.files.growing import GrowingRows, NoHeader
-from passgrid.core.input.files.problems import BadRow, Warn
-from passgrid.core.input.files.row import Row
-from passgrid.core.input.settings.schema import ImportOptions
-from passgrid.core.reading.importers.base import judge
-from passgrid.core.reading.importers.column_names import (
+from passgrid.core.analysis.importers.base import judge
+from passgrid.core.analysis.importers.table_reader import TableReader, cell_text
+from passgrid.core.analysis.importers.verdict_columns import (
     OTHER_NAMES,
     TASK_NAMES,
     TOTAL_LABELS,
+    ColumnChoice,
     chosen_names,
     may_hold_verdicts,
     may_list_verdicts,
 )
-from passgrid.core.reading.importers.table_reader import TableReader, cell_text
-from passgrid.core.reading.importers.verdict_columns import ColumnChoice
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import listing, name_key, one_line
+from passgrid.core.base.units import AmbiguousNumber
+from passgrid.core.input.chat.messages import parse_arguments
+from passgrid.core.input.files.growing import GrowingRows, NoHeader
+from passgrid.core.input.files.rows import BadRow, Row, Warn
+from passgrid.core.input.settings.schema import ImportOptions
+from passgrid.core.records.events import Outcome, Step, StepKind
+from passgrid.core.records.steps import step_from
+from passgrid.core.records.values import as_text
 from passgrid.core.running.monitor.runs import ALL_RUNS, Recent, Run
-from passgrid.core.vocabulary.events import Outcome, Step, StepKind
-from passgrid.core.vocabulary.steps import step_from
-from passgrid.core.vocabulary.values import as_text
 
 # In a stream, an `id` names one run, and not a kind of task.
 _KIND_NAMES = ["kind", "tasktype", "taskkind", "category"]

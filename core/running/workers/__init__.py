@@ -1,1 +1,1 @@
-"""Running trials in child processes, so that users' Python cannot take the campaign down."""
+"""Child processes and Dask workers, in which users' Python cannot take the campaign down."""

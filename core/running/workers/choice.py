@@ -9,11 +9,10 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.running.agents.base import Provided
-from passgrid.core.running.agents.kinds import agent_class
+from passgrid.core.running.agents.base import Provided, agent_class
+from passgrid.core.running.context import user_code
+from passgrid.core.running.execution.executor import LocalExecutor, MachineExecutor
 from passgrid.core.running.execution.harness import Harness, calls_user_code
-from passgrid.core.running.execution.local import LocalExecutor, MachineExecutor
-from passgrid.core.running.trial import user_code
 from passgrid.core.running.workers.pool import ProcessPool, process_groups
 
 

@@ -18,24 +18,25 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import NoVerdict, PassgridError
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.running.agents.kinds import agent_class
-from passgrid.core.running.enclosures.places import Mount
-from passgrid.core.running.execution.profile import Profile, Workload
-from passgrid.core.running.process.guardian import MARK_VARIABLE
-from passgrid.core.running.sandbox import Sandbox, SandboxOwner
-from passgrid.core.running.templates.paths import template_of
-from passgrid.core.running.trial.log import TrialLog
-from passgrid.core.running.trial.messages import (
+from passgrid.core.running.agents.base import agent_class
+from passgrid.core.running.context.log import TrialLog
+from passgrid.core.running.context.messages import (
+    Cause,
     Concluded,
     Emit,
     TrialRequest,
     TrialResult,
     TrialUpdate,
+    no_verdict,
 )
-from passgrid.core.running.trial.results import ResultMaker
-from passgrid.core.running.trial.verdict import Cause, no_verdict
+from passgrid.core.running.context.results import ResultMaker
+from passgrid.core.running.execution.profile import Profile, Workload
+from passgrid.core.running.sandbox.guardian import MARK_VARIABLE
+from passgrid.core.running.sandbox.mounts import Mount
+from passgrid.core.running.sandbox.sandbox import Sandbox, SandboxOwner
+from passgrid.core.running.sandbox.templates.paths import template_of
 from passgrid.core.running.workers import protocol
-from passgrid.core.running.workers.trial_process import TrialProcess
+from passgrid.core.running.workers.process import TrialProcess
 
 _MOST_ALONE_AT_ONCE = 32
 _MOST_SHARED_PROCESSES = 32

@@ -5,9 +5,9 @@ from __future__ import annotations
 import msgspec
 
 from passgrid.core.input.settings.schema import Settings
+from passgrid.core.records.events import TrialDetail, Usage
+from passgrid.core.running.context.messages import TrialRequest, TrialUpdate
 from passgrid.core.running.execution.profile import Profile, Workload
-from passgrid.core.running.trial.messages import TrialRequest, TrialUpdate
-from passgrid.core.vocabulary.events import TrialDetail, Usage
 
 
 class _Message(msgspec.Struct, frozen=True, tag=True):

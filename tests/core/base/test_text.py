@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from passgrid.core.base.text import head_and_tail, one_line, printable
 from passgrid.core.base.units import parse_duration, percent
-from passgrid.core.running.process.output_buffer import KEPT_BYTES, OutputBuffer
+from passgrid.core.running.context.output import KEPT_BYTES, OutputBuffer
 
 
 @given(st.text(st.characters() | st.sampled_from("\x1b[]\x07\x9b\u202e\u2066m;")))

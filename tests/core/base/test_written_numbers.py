@@ -1,6 +1,6 @@
 import pytest
 
-from passgrid.core.base.written_numbers import AmbiguousNumber, NumberColumn, number_in
+from passgrid.core.base.units import AmbiguousNumber, NumberColumn, number_in
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from passgrid.core.input.fingerprint import checkout, comparing, taking
+from passgrid.core.input import git, provenance
 from passgrid.core.input.settings import campaign
-from passgrid.core.running.runner.plan import prepare
-from passgrid.core.vocabulary.events import Fingerprint
+from passgrid.core.records.events import Fingerprint
+from passgrid.core.running.engine.plan import prepare
 
 from support import report_of, write
 
@@ -25,12 +25,12 @@ def sh(script):
 def take(*scripts, folder="."):
     """The first script is the agent's."""
     paths = [Path(script) for script in scripts]
-    taken = taking.take(Path(folder), paths, paths[:1])
+    taken = provenance.take(Path(folder), paths, paths[:1])
     return msgspec.json.decode(msgspec.json.encode(taken), type=Fingerprint)
 
 
 def changes(before, after, folder="."):
-    lines = comparing.changes(before, after, Path(folder))
+    lines = provenance.changes(before, after, Path(folder))
     return [line for line in lines if not line.startswith("git commit")]
 
 
@@ -43,7 +43,7 @@ def repository():
 
 @pytest.fixture
 def large_repository(repository, monkeypatch):
-    for module in (checkout, taking):
+    for module in (git, provenance):
         monkeypatch.setattr(module, "MOST_FILES", 2)
 
 
@@ -114,7 +114,7 @@ def test_a_large_repository_asks_git_here_or_says_that_it_cannot_tell(large_repo
 
 
 def test_a_file_past_the_limit_is_not_read(repository, monkeypatch):
-    monkeypatch.setattr(checkout, "_MOST_BYTES", 3)
+    monkeypatch.setattr(git, "_MOST_BYTES", 3)
     write("prompt.txt", "long")
     before = take()
     write("prompt.txt", "longer")
@@ -132,7 +132,7 @@ def test_an_edit_inside_a_submodule_is_noticed(repository):
 
 
 def test_a_commit_from_a_recording_is_never_an_option(repository):
-    assert checkout.files_in_commit(Path(), "--help") is None
+    assert git.files_in_commit(Path(), "--help") is None
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 
 import passgrid as library
 from passgrid.core.input.identity import partners
-from passgrid.core.vocabulary.events import Task
+from passgrid.core.records.events import Task
 
 from support import (
     events_in,

@@ -12,10 +12,9 @@ import pytest
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import head_and_tail
-from passgrid.core.input.identity import is_same_task
-from passgrid.core.input.recorded_settings import current_tasks
+from passgrid.core.input.identity import current_tasks, is_same_task
 from passgrid.core.input.secrets import Secrets, looks_secret, unmask_data
-from passgrid.core.vocabulary.events import Outcome, Step, Task, TrialDetail, TrialFinished
+from passgrid.core.records.events import Outcome, Step, Task, TrialDetail, TrialFinished
 
 from support import passgrid
 

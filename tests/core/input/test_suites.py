@@ -6,8 +6,8 @@ import pytest
 
 import passgrid
 from passgrid import PassgridError
+from passgrid.core.input.datasets.reading import read_suite, suite_from
 from passgrid.core.input.settings.schema import AgentSettings, Settings
-from passgrid.core.input.suites.reading import read_suite, suite_from
 
 from support import events_in, outcomes, write
 

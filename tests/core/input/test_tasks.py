@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from passgrid import PassgridError
+from passgrid.core.input.datasets.reading import read_suite, suite_from
 from passgrid.core.input.files.decoding import log_warning
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.input.suites.reading import read_suite, suite_from
 from passgrid.core.input.tasks import field_of, select
 
 from support import write

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from passgrid import PassgridError
-from passgrid.core.input.files import growing, lines
+from passgrid.core.input.files import growing
 from passgrid.core.input.files.growing import GrowingRows
-from passgrid.core.input.files.problems import BadRow
+from passgrid.core.input.files.rows import BadRow
 from passgrid.core.input.files.whole import read_rows
 
 from support import report_of, write
@@ -126,7 +126,7 @@ def test_binary_data_is_refused(followed):
 
 
 def test_a_line_that_is_too_long_costs_only_itself(followed, monkeypatch):
-    monkeypatch.setattr(lines, "MOST_LINE_LENGTH", 1000)
+    monkeypatch.setattr(growing, "MOST_LINE_LENGTH", 1000)
     too_long, row = followed.append(b"task,passed\n" + b"x" * 300_000 + b"\na,1\n")
     assert isinstance(too_long, BadRow)
     assert (too_long.line, row.line) == (2, 3)

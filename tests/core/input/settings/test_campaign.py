@@ -7,8 +7,7 @@ import msgspec
 import pytest
 
 import passgrid
-from passgrid.core.input.identity import setting_changes
-from passgrid.core.input.recorded_settings import current_settings
+from passgrid.core.input.identity import current_settings, setting_changes
 from passgrid.core.input.settings import campaign
 
 from support import write

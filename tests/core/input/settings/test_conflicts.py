@@ -3,8 +3,8 @@
 import pytest
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.input.recorded_settings import lasting_settings
-from passgrid.core.input.settings import campaign, conflicts
+from passgrid.core.input.identity import lasting_settings
+from passgrid.core.input.settings import campaign
 
 
 def refusal_of(check, /, **flags):
@@ -16,7 +16,7 @@ def refusal_of(check, /, **flags):
 
 
 def check_agent(settings):
-    conflicts.check_agent_kind(settings.agent, settings)
+    campaign.check_agent_kind(settings.agent, settings)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_an_agent_is_of_one_kind():
 )
 def test_what_cannot_go_with_dask(flags, flag, reason):
     message = f"{flag} cannot go with --dask, since {reason}. Leave one out."
-    assert refusal_of(conflicts.check_fits_dask, **flags) == message
+    assert refusal_of(campaign.check_fits_dask, **flags) == message
 
 
 @pytest.mark.parametrize(
@@ -97,13 +97,13 @@ def test_what_cannot_go_with_dask(flags, flag, reason):
 def test_what_cannot_go_with_results(name, value):
     flag = "--" + name.replace("_", "-")
     message = f"{flag} cannot go with --results. The suite has its own tasks and verdicts."
-    assert refusal_of(conflicts.check_fits_results, **{name: value}) == message
+    assert refusal_of(campaign.check_fits_results, **{name: value}) == message
 
 
 def test_other_settings_go_with_both():
     flags = {"command": "true", "template": "repo", "timeout": 5, "jobs": 2}
-    assert refusal_of(conflicts.check_fits_dask, dask="local", **flags) is None
-    assert refusal_of(conflicts.check_fits_results, results="out.xml", **flags) is None
+    assert refusal_of(campaign.check_fits_dask, dask="local", **flags) is None
+    assert refusal_of(campaign.check_fits_results, results="out.xml", **flags) is None
 
 
 def test_only_how_one_run_is_shown_does_not_last():

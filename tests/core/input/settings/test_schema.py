@@ -14,16 +14,12 @@ from passgrid.cli.commands.group import passgrid as commands
 from passgrid.cli.formats import CAMPAIGN
 from passgrid.cli.options import given
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.input.identity import setting_changes
-from passgrid.core.input.recorded_settings import (
-    current_settings,
-    lasting_settings,
-)
+from passgrid.core.input.identity import current_settings, lasting_settings, setting_changes
 from passgrid.core.input.settings import campaign, schema
+from passgrid.core.input.settings.campaign import OPTIONS
 from passgrid.core.input.settings.declaration import Help, fields_of
-from passgrid.core.input.settings.options import OPTIONS
 from passgrid.core.input.settings.schema import AGENT_KINDS, AgentSettings, ImportOptions, Settings
-from passgrid.core.vocabulary.events import StopRule
+from passgrid.core.records.events import StopRule
 
 from support import write
 

@@ -9,7 +9,7 @@ import pytest
 
 import passgrid
 from passgrid import PassgridError
-from passgrid.core.running.runner.throttle import Throttle
+from passgrid.core.running.engine.limits import Throttle
 
 from support import events_in, outcomes, report_of, write, write_tasks
 from support import passgrid as command

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from passgrid.core.running.agents.command import PrintedJson
 from passgrid.core.running.agents.json_paths import JsonPath, NotFound
-from passgrid.core.running.agents.printed_json import PrintedJson
-from passgrid.core.running.process.output_buffer import KEPT_BYTES, OutputBuffer
+from passgrid.core.running.context.output import KEPT_BYTES, OutputBuffer
 
 RIGHT = '{"result": "right"}\n'
 STALE = '{"result": "stale"}\n'

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import passgrid
-from passgrid.core.reading.importers.suite_runs import CaseVerdicts
-from passgrid.core.reading.recording import reader
-from passgrid.core.reading.sources.following import follow_recording
-from passgrid.core.reading.sources.opening import unfold
-from passgrid.core.reading.stats.forecast import remaining
+from passgrid.core.analysis.importers.suite_runs import CaseVerdicts
+from passgrid.core.analysis.recording import reader
+from passgrid.core.analysis.sources.following import follow_recording
+from passgrid.core.analysis.sources.opening import unfold
+from passgrid.core.analysis.stats.forecast import remaining
 
 from support import lines_of, outcomes, report_of, write
 from support import passgrid as command

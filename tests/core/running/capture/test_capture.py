@@ -14,10 +14,10 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 import passgrid
 from passgrid.core.input.settings import schema
+from passgrid.core.records.events import Branch, Task
+from passgrid.core.running.context.messages import TrialRequest
+from passgrid.core.running.execution.executor import LocalExecutor, run_requests
 from passgrid.core.running.execution.harness import Harness
-from passgrid.core.running.execution.local import LocalExecutor, run_requests
-from passgrid.core.running.trial.messages import TrialRequest
-from passgrid.core.vocabulary.events import Branch, Task
 
 from support import outcomes
 from support.recordings import details_in, steps_in

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 import passgrid as library
-from passgrid.core.vocabulary.faults import KINDS, POP_UP
+from passgrid.core.records.faults import KINDS, POP_UP
 
 from support import lines_of, passgrid, report_of, write
 from support.recordings import details_in

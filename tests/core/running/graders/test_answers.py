@@ -4,16 +4,16 @@ import pytest
 
 import passgrid
 from passgrid.core.base.errors import NoVerdict
-from passgrid.core.running.graders import matchers
-from passgrid.core.running.graders.picking import picked_label
-from passgrid.core.vocabulary.answers import without_thinking
-from passgrid.core.vocabulary.events import Choices
+from passgrid.core.records.answers import without_thinking
+from passgrid.core.records.events import Choices
+from passgrid.core.running.graders import matching
+from passgrid.core.running.graders.final import picked_label
 
 from support import events_in
 
 
 def matches(grader, answer, expected):
-    matcher = matchers.MATCHERS[grader]
+    matcher = matching.MATCHERS[grader]
     return matcher.matches(answer, matcher.prepare(expected))
 
 
@@ -299,7 +299,7 @@ def test_a_right_answer_that_fails_for_its_wording_brings_a_hint():
 
 
 def test_a_pattern_that_never_ends_is_a_fail_with_no_timeout_given(monkeypatch):
-    monkeypatch.setattr(matchers, "_PATTERN_SECONDS", 0.1)
+    monkeypatch.setattr(matching, "_PATTERN_SECONDS", 0.1)
     check = {"grader": "regex", "expected": "^(a|aa)+$"}
     letters, report = graded([{"input": "a" * 80 + "!", "checks": [check]}])
     assert letters == "F"

@@ -1,6 +1,6 @@
 import pytest
 
-from passgrid.core.running.graders.containing import is_contained, pattern_for
+from passgrid.core.running.graders.matching import is_contained, pattern_for
 
 
 @pytest.mark.parametrize(

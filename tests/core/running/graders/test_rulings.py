@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from passgrid.core.running.graders.rulings import own_ruling
+from passgrid.core.running.graders.judge import own_ruling
 
 PASS = '{"reason": "Fine.", "verdict": "pass"}'
 FAIL = '{"reason": "No city.", "verdict": "fail"}'

@@ -212,8 +212,8 @@ def test_a_verdict_that_comes_late_or_by_response_id_counts_once():
 
 @pytest.mark.anyio
 async def test_a_replay_shows_the_alarm_only_once_it_has_happened():
-    from passgrid.core.reading.recording.feeds import Replay
-    from passgrid.core.reading.sources.opening import open_source
+    from passgrid.core.analysis.recording.feeds import Replay
+    from passgrid.core.analysis.sources.opening import open_source
     from passgrid.tui.monitor import MonitorApp
 
     write("runs.jsonl", rows(*[True] * 30, *[False] * 12, tools=["look", "pay"], reason="[/b] no"))

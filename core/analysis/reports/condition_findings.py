@@ -1,0 +1,70 @@
+"""What a report says about one condition."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from passgrid.core.analysis.stats.figures import Figures, Tracker
+from passgrid.core.analysis.stats.groups import groups_by
+from passgrid.core.analysis.stats.methods import in_words
+from passgrid.core.analysis.stats.tasks import (
+    CountedReason,
+    TaskCounts,
+    commonest_notes,
+    find_flips,
+)
+from passgrid.core.records.events import Slot
+from passgrid.core.records.state import FAIL, STALLED, UNFINISHED, State
+
+
+class ConditionFindings:
+    """`figures` are from the counted trials. Everything else is from every finished trial."""
+
+    def __init__(self, state: State, condition: int, by: str | None = None) -> None:
+        """`by` is a task field to give the rate by."""
+        self.state = state
+        self.index = condition
+        self.groups = groups_by(by, state, condition) if by else []
+        self.overruled = sum(slot.condition == condition for slot in state.overruled)
+        self.name = state.conditions[condition]
+        self.status = state.status[condition]
+        self.slots = state.slots[condition]
+        self.tracker = Tracker(state, condition)
+        self.figures = self.tracker.figures()
+        self.counts = TaskCounts.of(self.status)
+        self.flips = find_flips(self.status)
+        self.retried = int(self.slots["retried"].sum())
+        # The tasks and attempts that the figures went on without, running or cut off.
+        self.stalled: list[list[int]] = np.argwhere(self.status >= STALLED).tolist()
+        self.unfinished = int(np.count_nonzero(self.status == UNFINISHED))
+        self.unfinished += sum(Slot(condition, *each) not in state.running for each in self.stalled)
+        self.errors = int(self.counts.errors.sum())
+
+    @property
+    def method_sentence(self) -> str:
+        if self.figures.absent is not None:
+            return "The pass rate's interval is proven, for one look at the finished results."
+        return f"The pass rate's interval is {in_words(self.state.method)}"
+
+    @cached_property
+    def as_graded(self) -> Figures:
+        """The figures without what reviewers have overruled."""
+        return Tracker(self.state.as_graded(), self.index).figures()
+
+    def reasons(
+        self, code: int, most: int, tasks: int | slice | np.ndarray = slice(None)
+    ) -> list[CountedReason]:
+        """The commonest reasons among the tasks' slots that have the status `code`."""
+        notes = self.slots["note"][tasks][self.status[tasks] == code]
+        return commonest_notes(self.state, notes, most)
+
+    def commonest_failure(self, task: int) -> str:
+        """The commonest reason among a task's failures, of which it must have one."""
+        return self.reasons(FAIL, 1, task)[0].text
+
+    def score(self, task: int) -> str:
+        """A task's passes over its verdicts, such as `3/5`."""
+        passes = self.counts.passes[task]
+        return f"{passes}/{passes + self.counts.fails[task]}"

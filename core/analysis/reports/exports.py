@@ -1,0 +1,154 @@
+"""Every trial, for other tools: CSV and JUnit XML."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from xml.etree import ElementTree
+
+import numpy as np
+
+from passgrid.core.analysis.reports.condition_findings import ConditionFindings
+from passgrid.core.analysis.reports.findings import Findings
+from passgrid.core.analysis.stats.gates import Gate
+from passgrid.core.base.text import printable
+from passgrid.core.records.events import Slot
+from passgrid.core.records.state import MISSING, PASS, State, TrialRecord
+
+_CSV_COLUMNS = (
+    "task",
+    "attempt",
+    "condition",
+    "outcome",
+    "seconds",
+    "cost",
+    "tokens",
+    "mode",
+    "reason",
+)
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+_TAG_BY_OUTCOME = {"fail": "failure", "error": "error", "skipped": "skipped"}
+_TAG_BY_GATE_VERDICT = {"fail": "failure", "undecided": "error"}
+# Each total that a suite states, and the tag that it counts.
+_TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def _finished_slots(state: State) -> Iterator[Slot]:
+    finished = (state.status >= PASS) & (state.status < MISSING)
+    for condition, task, attempt in np.argwhere(finished).tolist():
+        yield Slot(condition, task, attempt)
+
+
+def as_csv(findings: Findings) -> str:
+    """A row for each finished trial, or with `--by`, for each group."""
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows(_group_rows(findings) if findings.by else _trial_rows(findings))
+    return output.getvalue().removesuffix("\n")
+
+
+def _group_rows(findings: Findings) -> Iterator[Sequence[str | float]]:
+    yield ("name", "condition", "tasks", "pass_rate", "low", "high")
+    for condition in findings.conditions:
+        for name, tasks, figures in condition.groups:
+            rate = "" if figures.rate is None else figures.rate
+            yield _text_cell(name), _text_cell(condition.name), tasks, rate, *figures.interval
+
+
+def _trial_rows(findings: Findings) -> Iterator[Sequence[str | float]]:
+    state = findings.state
+    if not findings.reviewed:
+        yield _CSV_COLUMNS
+        yield from (_csv_row(state.trial(slot)) for slot in _finished_slots(state))
+        return
+    yield (*_CSV_COLUMNS, "overruled_from", "notes")
+    for slot in sorted({*_finished_slots(state), *state.reviews}):
+        trial = state.trial(slot)
+        yield *_csv_row(trial), trial.graded or "", _text_cell("\n".join(trial.notes))
+
+
+def _csv_row(trial: TrialRecord) -> list[str | float]:
+    amounts = (trial.seconds, trial.cost, trial.tokens)
+    return [
+        _text_cell(trial.task),
+        trial.attempt,
+        _text_cell(trial.condition),
+        trial.outcome,
+        *("" if amount is None else amount for amount in amounts),
+        _text_cell(trial.mode),
+        _text_cell(trial.reason),
+    ]
+
+
+def _text_cell(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    text = printable(text)
+    if text.lstrip().startswith(_FORMULA_STARTS):
+        return f"'{text}"
+    return text
+
+
+def as_junit(findings: Findings) -> str:
+    """A case for each trial, named as pytest-repeat would, and one for each gate."""
+    state = findings.state
+    root = ElementTree.Element("testsuites", name=_xml_text(state.header.name))
+    names = [state.header.name] if len(state.conditions) == 1 else state.conditions
+    suites = [ElementTree.SubElement(root, "testsuite", name=_xml_text(name)) for name in names]
+    for suite, condition in zip(suites, findings.conditions, strict=True):
+        _add_properties(suite, condition, findings.by or "")
+    for slot in _finished_slots(state):
+        _add_trial(suites[slot.condition], state.trial(slot), len(state.plans))
+    if findings.gates:
+        gate_suite = ElementTree.SubElement(root, "testsuite", name="gates")
+        for gate in findings.gates:
+            _add_gate(gate_suite, gate)
+    _set_totals(root)
+    for suite in root:
+        _set_totals(suite)
+    ElementTree.indent(root)
+    body = ElementTree.tostring(root, "us-ascii").decode("ascii")
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{body}'
+
+
+def _add_properties(suite: ElementTree.Element, condition: ConditionFindings, by: str) -> None:
+    """The figures that JUnit has no element for."""
+    values: dict[str, object] = {}
+    if condition.overruled:
+        values["overruled"] = condition.overruled
+        values["pass_rate_as_graded"] = condition.as_graded.rate
+    for name, tasks, figures in condition.groups:
+        group = {"tasks": tasks, "pass_rate": figures.rate, **figures.interval._asdict()}
+        values |= {f"{by}.{name}.{key}": value for key, value in group.items()}
+    if values:
+        properties = ElementTree.SubElement(suite, "properties")
+        for name, value in values.items():
+            text = "" if value is None else str(value)
+            ElementTree.SubElement(properties, "property", name=_xml_text(name), value=text)
+
+
+def _add_trial(suite: ElementTree.Element, trial: TrialRecord, rounds: int) -> None:
+    name = f"{_xml_text(trial.task)}[{trial.attempt}-{rounds}]"
+    case = ElementTree.SubElement(suite, "testcase", classname=suite.attrib["name"], name=name)
+    if trial.seconds is not None:
+        case.set("time", f"{trial.seconds:.3f}")
+    if tag := _TAG_BY_OUTCOME.get(trial.outcome):
+        message = _xml_text(trial.reason)
+        ElementTree.SubElement(case, tag, type=_xml_text(trial.mode), message=message)
+
+
+def _add_gate(suite: ElementTree.Element, gate: Gate) -> None:
+    case = ElementTree.SubElement(suite, "testcase", classname="gates", name=gate.gate)
+    if tag := _TAG_BY_GATE_VERDICT.get(gate.verdict):
+        ElementTree.SubElement(case, tag, message=_xml_text(gate.sentence))
+
+
+def _set_totals(element: ElementTree.Element) -> None:
+    for total, tag in _TOTALS.items():
+        element.set(total, str(len(element.findall(f".//{tag}"))))
+
+
+def _xml_text(text: str) -> str:
+    """Printable text, without the two further characters that XML forbids."""
+    return re.sub("[\ufffe\uffff]", "\ufffd", printable(text))

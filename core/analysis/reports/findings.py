@@ -1,0 +1,233 @@
+"""Everything that a report says, worked out once for all of its formats."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from passgrid.core.analysis.diagnosis.bounds import Rules
+from passgrid.core.analysis.diagnosis.trials import Reader, Trials, bounds_gate
+from passgrid.core.analysis.recording import library
+from passgrid.core.analysis.reports.caveats import caveats
+from passgrid.core.analysis.reports.condition_findings import ConditionFindings
+from passgrid.core.analysis.stats.decisions import (
+    Versus,
+    all_gates,
+    comparison_warnings,
+    comparisons,
+)
+from passgrid.core.analysis.stats.figures import figures_by_condition
+from passgrid.core.analysis.stats.gates import Gate
+from passgrid.core.base.text import command_line, count
+from passgrid.core.base.units import money, points
+from passgrid.core.records.events import Slot, StopReason, StopRule
+from passgrid.core.records.state import ERROR, FAIL, PASS, State, TrialRecord
+
+_TRIALS_TO_OPEN = 3
+
+
+class Saving(NamedTuple):
+    """What an early stop did not spend."""
+
+    trials: int
+    cost: float | None  # At the mean price so far.
+
+
+class NextStep(NamedTuple):
+    label: str
+    command: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    state: State
+    recording: Path | None = None
+    problems: Sequence[str] = ()  # Warnings from reading the source.
+    running: bool = False
+    read: Reader = lambda offset: None  # Reads a trial's detail from the source.
+    gate_rule: StopRule | None = None  # Gates to apply in place of the recorded ones.
+    asked_rules: Mapping[str, Any] | None = None  # Bounds and modes that override recorded ones.
+    by: str | None = None  # A task field to give the rate by.
+    named_condition: str = ""  # If the source was named as SOURCE#name.
+
+    @cached_property
+    def trials(self) -> Trials:
+        rules = Rules.of({**self.state.settings, **(self.asked_rules or {})})
+        return Trials(self.state, self.read, rules)
+
+    @cached_property
+    def bounds_gates(self) -> list[Gate]:
+        """The `--within-bounds` gate, if asked for. It reads steps, so the source must be open."""
+        self.trials.rules.check()
+        if not self.trials.rules.within_bounds:
+            return []
+        return [bounds_gate(self.trials)]
+
+    @cached_property
+    def gates(self) -> list[Gate]:
+        figures_of = figures_by_condition(self.state, self.first.tracker)
+        gates = all_gates(self.state, figures_of, self.comparisons, self.gate_rule)
+        return gates + self.bounds_gates
+
+    @cached_property
+    def comparisons(self) -> list[Versus]:
+        return comparisons(self.state)
+
+    @property
+    def saved(self) -> Saving | None:
+        state = self.state
+        if state.stop is None or not state.stop.reason.is_early or not state.settled:
+            return None
+        trials = state.rule.attempts * len(state.tasks) * len(state.conditions) - state.settled
+        if trials <= 0:
+            return None
+        if state.cost is None:
+            return Saving(trials, None)
+        priced = max(state.settled - self.unpriced, 1)
+        return Saving(trials, state.cost / priced * trials)
+
+    @cached_property
+    def conditions(self) -> list[ConditionFindings]:
+        indices = range(len(self.state.conditions))
+        return [ConditionFindings(self.state, index, self.by) for index in indices]
+
+    @cached_property
+    def reviewed(self) -> dict[Slot, TrialRecord]:
+        """Return the trials that have a note or an overruled verdict, in the grid's order."""
+        trials = {slot: self.state.trial(slot) for slot in sorted(self.state.reviews)}
+        return {slot: trial for slot, trial in trials.items() if trial.notes or trial.graded}
+
+    @property
+    def first(self) -> ConditionFindings:
+        return self.conditions[0]
+
+    @property
+    def unpriced(self) -> int:
+        """How many verdicts have no known cost. 0 if no cost is known at all."""
+        if self.state.cost is None:
+            return 0
+        judged = np.isin(self.state.status, (PASS, FAIL))
+        return int(np.count_nonzero(judged & np.isnan(self.state.slots["cost"])))
+
+    def command(self, verb: str, *options: str) -> str:
+        """A passgrid command line that acts on this recording."""
+        assert self.recording is not None
+        source = library.short_name(self.recording)
+        if self.named_condition and verb != "resume":  # All conditions are resumed together.
+            source += f"#{self.named_condition}"
+        return command_line("passgrid", verb, source, *options)
+
+    def next_steps(self) -> list[NextStep]:
+        """Commands worth running now."""
+        if self.recording is None:
+            return []
+        if self.running:
+            return [NextStep("Watch", self.command("watch"))]
+        steps = []
+        if resume := self._resume_command(self.recording):
+            steps.append(NextStep("Resume", resume))
+        if (self.state.status == FAIL).any():
+            steps.append(NextStep("Explain", self.command("explain")))
+        steps.append(NextStep("Replay", self.command("replay")))
+        steps += [NextStep("Open", command) for command in self.worst_trials()]
+        return steps
+
+    def worst_trials(self) -> list[str]:
+        """Commands that open the first failure of each of the worst tasks."""
+        if self.recording is None:
+            return []
+        first = self.first
+        commands = []
+        for task in first.counts.worst_first(first.counts.fails > 0)[:_TRIALS_TO_OPEN]:
+            attempt = int(np.argmax(first.status[task] == FAIL)) + 1
+            task_id = self.state.tasks[task].id
+            # After a space, an id that starts with a dash would look like an option.
+            named = [f"--task={task_id}"] if task_id.startswith("-") else ["--task", task_id]
+            commands.append(self.command("replay", *named, "--attempt", str(attempt)))
+        return commands
+
+    def _resume_command(self, recording: Path) -> str | None:
+        """The command that resumes the campaign, if that is possible and would help."""
+        state = self.state
+        if not state.origin.can_resume or recording.suffix == ".gz":
+            return None
+        # Resuming as it is cannot help an agent that has nothing to be graded by.
+        if state.stop and "nothing to grade" in state.stop.message:
+            return None
+        retryable = state.status == ERROR
+        if not state.origin.has_own_trials:
+            # Only a whole execution can run again, not one of its cases.
+            retryable = np.asarray(retryable.all(axis=1))
+        if retryable.any():
+            return self.command("resume", "--retry-errors")
+        if state.stop is None or not state.stop.reason.is_complete:
+            return self.command("resume")
+        return None
+
+    def why_it_stopped(self) -> str:
+        state = self.state
+        stop = state.stop
+        if stop is None:
+            if state.origin.is_import:
+                return f"Imported from {state.origin.tool}."
+            if self.running:
+                return "Paused." if state.pace.paused else "Still running."
+            return "Unfinished: it ended without a stop."
+        if stop.message and not stop.reason.is_halt:
+            return stop.message
+        if stop.reason.is_early:
+            return self._why_it_stopped_early(stop.reason)
+        if stop.reason == StopReason.ATTEMPTS:
+            return f"Stopped after {count(state.rule.attempts, 'attempt')} of each task."
+        if stop.reason == StopReason.USER:
+            return "Interrupted." if stop.interrupted else "Stopped on request."
+        if stop.reason == StopReason.BUDGET:
+            return f"Stopped. {stop.message}"
+        return f"Halted. {stop.message}"
+
+    def _why_it_stopped_early(self, reason: StopReason) -> str:
+        rule = self.state.rule
+        if reason == StopReason.PRECISION:
+            asked = points(rule.difference_precision or rule.precision or 0)
+            sentence = f"Stopped at the precision asked, {asked} points"
+        elif rule.compares:
+            sentence = "Stopped once the comparison was decided"
+        else:
+            sentence = "Stopped once the gate was decided"
+        if saved := self.saved:
+            sentence += f", which saved {count(saved.trials, 'trial')}"
+            if saved.cost:
+                sentence += f" and about {money(saved.cost)}"
+        return f"{sentence}."
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        notices = [notice.text for notice in self.state.notices if notice.lasting]
+        notices = list(dict.fromkeys(notices))  # A resumed campaign may meet a problem again.
+        new_tasks = [text for versus in self.comparisons for text in comparison_warnings(versus)]
+        return [*self.problems, *notices, *caveats(self.first), *self._as_graded(), *new_tasks]
+
+    def _as_graded(self) -> list[str]:
+        """What the comparisons and the gates would say if no verdict were overruled."""
+        if not self.state.overruled:
+            return []
+        graded = self.as_graded
+        sentences = [f"As graded, {versus.statement}." for versus in graded.comparisons]
+        return sentences + turned_by_overruling(self.gates, graded.gates)
+
+    @cached_property
+    def as_graded(self) -> Findings:
+        return replace(self, state=self.state.as_graded())
+
+
+def turned_by_overruling(gates: list[Gate], as_graded: list[Gate]) -> list[str]:
+    return [
+        f"Overruled verdicts change a gate. As graded: {graded.sentence}"
+        for gate, graded in zip(gates, as_graded, strict=True)
+        if gate.verdict != graded.verdict
+    ]

@@ -1,0 +1,192 @@
+"""The JSON report. Its keys are a contract: add to them, never change them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from passgrid.core.analysis.reports.condition_findings import ConditionFindings
+from passgrid.core.analysis.reports.findings import Findings
+from passgrid.core.analysis.stats import intervals
+from passgrid.core.analysis.stats.comparison import Comparison
+from passgrid.core.analysis.stats.intervals import Interval
+from passgrid.core.analysis.stats.repeats import Repeat, repeat_sizes
+from passgrid.core.analysis.stats.tasks import letters
+from passgrid.core.records.fingerprint import SANDBOX
+from passgrid.core.records.state import ERROR, NAMES, TrialRecord
+
+SCHEMA = 1
+
+
+def estimate_dict(value: float | None, interval: Interval) -> dict[str, Any]:
+    return {"value": value, "low": interval.low, "high": interval.high}
+
+
+def absolute_path(path: Path | None) -> str | None:
+    if path is None:
+        return None
+    return str(path.absolute())
+
+
+def as_dict(findings: Findings) -> dict[str, Any]:
+    state = findings.state
+    header = state.header
+    stop_reason = state.stop.reason if state.stop else None
+    seed = header.seed if state.origin.has_seed else None
+    seconds = state.clock if state.origin.has_clock else None
+    saved = findings.saved._asdict() if findings.saved else None
+    report = {
+        "schema": SCHEMA,
+        "recording": absolute_path(findings.recording),
+        "name": header.name,
+        "simulated": header.simulated,
+        "stop_reason": stop_reason,
+        "stop_message": findings.why_it_stopped(),
+        "interrupted": state.stop is not None and state.stop.interrupted,
+        "confidence": header.confidence,
+        "interval": "planned" if state.method == "planned" else "proven",
+        "seed": seed,
+        "sandbox": state.fingerprint.facts.get(SANDBOX, "none" if state.origin.has_seed else None),
+        "subset_of": header.suite_size,
+        "seconds": seconds,
+        "cost": state.cost,
+        "tokens": state.tokens,
+        "judge_cost": None if state.has_an_unpriced_judge else state.judge_usage.cost,
+        "judge_tokens": state.judge_usage.tokens,
+        "user_cost": state.user_usage.cost,
+        "user_tokens": state.user_usage.tokens,
+        "gates": [gate._asdict() for gate in findings.gates],
+        "comparisons": [
+            {"name": versus.name, "against": versus.against, **difference_dict(versus.comparison)}
+            for versus in findings.comparisons
+        ],
+        "saved": saved,
+        "ended_by_hand": state.ended_by_hand._asdict(),
+        "warnings": findings.warnings,
+        **_figures(findings.first),
+        "overruled": len(state.overruled),  # In all conditions.
+        "reviews": [_review(trial) for trial in findings.reviewed.values()],
+    }
+    if len(findings.conditions) > 1:
+        report["conditions"] = [
+            {"name": condition.name, **_figures(condition)} for condition in findings.conditions
+        ]
+    return report
+
+
+def difference_dict(comparison: Comparison) -> dict[str, Any]:
+    return {
+        "verdict": comparison.verdict,
+        "difference": estimate_dict(comparison.value, comparison.interval),
+        "tasks": len(comparison.ids),
+        "rounds": comparison.rounds,
+        "more_rounds": comparison.more_rounds(),
+        "regressed": comparison.moved(up=False),
+        "improved": comparison.moved(up=True),
+        "beyond_chance": comparison.beyond_chance,
+        "unmatched": comparison.unmatched,
+    }
+
+
+def _review(trial: TrialRecord) -> dict[str, Any]:
+    return {
+        "task": trial.task,
+        "attempt": trial.attempt,
+        "condition": trial.condition,
+        "outcome": trial.outcome,
+        "graded": trial.graded,
+        "notes": list(trial.notes),
+    }
+
+
+def _figures(condition: ConditionFindings) -> dict[str, Any]:
+    figures = condition.figures
+    counts = condition.counts
+    tasks = condition.state.tasks
+    sizes = repeat_sizes(figures.rounds)
+    similar_tasks = figures.similar_tasks._asdict() if figures.similar_tasks else None
+    return {
+        "tasks": len(tasks),
+        "rounds": figures.rounds,
+        "trials": {
+            "passed": int(counts.passes.sum()),
+            "failed": int(counts.fails.sum()),
+            "errors": condition.errors,
+            "retried": condition.retried,
+            "skipped": int(counts.skips.sum()) + condition.state.header.skipped,
+            "unfinished": condition.unfinished,
+            "stalled": len(condition.stalled),
+            "counted": figures.trials,
+        },
+        "pass_rate": {
+            **estimate_dict(figures.rate, figures.interval),
+            "errors_as_failures": condition.tracker.errors_as_failures(),
+            "errors_as_passes": figures.ends.high if figures.trials else None,
+        },
+        **_as_graded(condition),
+        **_groups(condition),
+        "similar_tasks": similar_tasks,
+        "pass_all": {str(k): _repeat(figures.all_of(k)) for k in sizes},
+        "pass_any": {str(k): _repeat(figures.any_of(k)) for k in sizes},
+        "bad_rounds": [attempt + 1 for attempt in figures.round_check.odd_rounds],
+        "excess_variance": figures.round_check.excess_variance,
+        "flaky": [tasks[task].id for task in counts.flaky.nonzero()[0]],
+        "flips": _flips(condition),
+        "error_reasons": [
+            {"reason": reason.text, "trials": reason.times}
+            for reason in condition.reasons(ERROR, 10)
+        ],
+        "per_task": [_task(condition, task) for task in range(len(tasks))],
+    }
+
+
+def _as_graded(condition: ConditionFindings) -> dict[str, Any]:
+    if not condition.state.overruled:
+        return {"overruled": 0}
+    graded = condition.as_graded
+    return {
+        "overruled": condition.overruled,
+        "pass_rate_as_graded": estimate_dict(graded.rate, graded.interval),
+    }
+
+
+def _groups(condition: ConditionFindings) -> dict[str, Any]:
+    if not condition.groups:
+        return {}
+    groups = [
+        {"name": name, "tasks": tasks, "pass_rate": estimate_dict(figures.rate, figures.interval)}
+        for name, tasks, figures in condition.groups
+    ]
+    return {"groups": groups}
+
+
+def _repeat(repeat: Repeat) -> dict[str, Any]:
+    return {**estimate_dict(repeat.value, repeat.interval), "tasks": repeat.tasks}
+
+
+def _flips(condition: ConditionFindings) -> list[dict[str, Any]]:
+    tasks = condition.flips.task.tolist()
+    attempts = condition.flips.attempt.tolist()
+    codes = condition.status[condition.flips.task, condition.flips.attempt].tolist()
+    return [
+        {"task": condition.state.tasks[task].id, "attempt": attempt + 1, "to": NAMES[code]}
+        for task, attempt, code in zip(tasks, attempts, codes, strict=True)
+    ]
+
+
+def _task(condition: ConditionFindings, task: int) -> dict[str, Any]:
+    figures = condition.figures
+    passes = int(figures.passes[task])
+    fails = int(figures.fails[task])
+    errors = int(figures.errors[task])
+    if condition.state.tasks[task].id in condition.state.extended:
+        counts = condition.counts  # Its further attempts are in no whole round.
+        passes, fails = int(counts.passes[task]), int(counts.fails[task])
+        errors = int(counts.attempts[task]) - passes - fails
+    rate = intervals.observed_rate(passes, fails)
+    interval = intervals.one_task(passes, fails, errors, figures.alpha)
+    return {
+        "id": condition.state.tasks[task].id,
+        "outcomes": letters(condition.status[task]),
+        **estimate_dict(rate, interval),
+    }

@@ -1,0 +1,35 @@
+"""What a user means by the word that names a SOURCE. It opens nothing."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from passgrid.core.analysis.recording import library
+from passgrid.core.base.errors import PassgridError, suggest
+from passgrid.core.base.text import listing
+
+
+class Source(NamedTuple):
+    """A file or folder, and the one condition of it that is wanted, if any."""
+
+    path: Path
+    condition: str = ""
+
+    @classmethod
+    def named(cls, word: str | os.PathLike[str]) -> Source:
+        """Resolve `NAME` or `NAME#condition`. A file may have # in its own name."""
+        name = os.fspath(word)
+        condition = ""
+        if "#" in name and not os.path.lexists(name):
+            name, _, condition = name.rpartition("#")
+        return cls(library.resolve(name), condition)
+
+    def check_condition(self, known: list[str]) -> None:
+        if self.condition and self.condition not in known:
+            raise PassgridError(
+                f"it has no condition '{self.condition}'",
+                f"{suggest(self.condition, known)}It has {listing(known)}.",
+                file=self.path,
+            )

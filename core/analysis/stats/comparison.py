@@ -1,0 +1,351 @@
+"""Whether B passes more often than A, from trials paired by task and round."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from passgrid.core.analysis.stats.figures import (
+    TOO_MANY_ERRORS,
+    fair_rounds,
+    has_too_many_errors,
+    mean_rate,
+    tally,
+)
+from passgrid.core.analysis.stats.intervals import (
+    Floats,
+    Interval,
+    first_true,
+    first_true_in,
+    fisher_exact,
+)
+from passgrid.core.analysis.stats.rounds import check_rounds
+from passgrid.core.analysis.stats.tasks import TaskCounts, letters
+from passgrid.core.base.text import count, listing, short_id
+from passgrid.core.records.state import FAIL, PASS, State
+
+# A small bet does best on a small difference, and a large bet on a large one.
+_BETS = (0.05, 0.1, 0.2, 0.4, 0.8)
+_FARTHEST_ROUND = 100_000
+PICKED_BY_LUCK = (
+    "--flaky-in picked the tasks by their luck on one side, so an unchanged agent would seem "
+    "better or worse"
+)
+
+
+@lru_cache(maxsize=4096)  # In a sweep, many conditions have the same counts.
+def lower_bound(wins: float, losses: float, pairs: float, alpha: float) -> float:
+    """A lower bound on B − A, valid at any round's end.
+
+    `wins` are the pairs that only B passed, and `losses` those that only A passed. A bet multiplies
+    its wealth by 1 + bet on a win and by 1 − bet on a loss, and pays for the difference that it is
+    testing. That difference is ruled out when the bets' mean wealth reaches 2 / alpha.
+    """
+    evidence_needed = math.log(2 / alpha)
+
+    def is_plausible(difference: float) -> bool:
+        log_wealths = [
+            wins * math.log1p(bet) + losses * math.log1p(-bet) - bet * pairs * difference
+            for bet in _BETS
+        ]
+        return _log_mean_exp(log_wealths) < evidence_needed
+
+    return first_true(is_plausible, -1.0, 1.0)
+
+
+def _log_mean_exp(logs: list[float]) -> float:
+    """log(mean(exp(logs))), without overflow."""
+    largest = max(logs)
+    return largest + math.log(sum(math.exp(log - largest) for log in logs) / len(logs))
+
+
+def excludes_zero(difference: Interval) -> bool:
+    return difference.low > 0 or difference.high < 0
+
+
+class Tallies(NamedTuple):
+    """Counts of pairs, from B's side. A sure one has two verdicts; a possible one may hold errors.
+
+    Each bound takes the errors to have had whichever outcome weakens it.
+    """
+
+    pairs: float
+    sure_wins: float
+    possible_losses: float
+    sure_losses: float
+    possible_wins: float
+
+    def interval(self, alpha: float, scale: float = 1.0) -> Interval:
+        """The interval for B − A, as it would be with `scale` times as many of each pair."""
+        pairs = scale * self.pairs
+        b_over_a = lower_bound(scale * self.sure_wins, scale * self.possible_losses, pairs, alpha)
+        a_over_b = lower_bound(scale * self.sure_losses, scale * self.possible_wins, pairs, alpha)
+        return Interval(b_over_a, -a_over_b)
+
+
+class Side(NamedTuple):
+    """The outcomes of A or of B."""
+
+    ids: list[str]
+    status: NDArray[np.int8]  # Tasks × whole counted rounds.
+    is_complete: bool = True
+
+    @classmethod
+    def of(cls, state: State, condition: int = 0) -> Side:
+        rounds = fair_rounds(state, condition)
+        ids = [task.id for task in state.tasks]
+        return cls(ids, state.status[condition, :, :rounds], state.is_complete)
+
+
+def graded_letters(state: State, ids: Iterable[str]) -> dict[str, str]:
+    """Some tasks' outcomes under the first condition, as their grader gave them."""
+    status = state.as_graded().status[0]
+    rows = {task: state.find_task(task) for task in ids}
+    return {task: letters(status[row]) for task, row in rows.items() if row is not None}
+
+
+def did_pick(reference: State, picked_in: str, picked_for: dict[str, str]) -> bool:
+    """Whether these are the very results by which `--flaky-in` picked some tasks.
+
+    They are known by their campaign's id or, since an import has none, by the outcomes themselves.
+    """
+    if not picked_for:
+        return False
+    if picked_in and picked_in == reference.header.id:
+        return True
+    found = graded_letters(reference, picked_for)
+    return bool(found) and all(row.startswith(picked_for[task]) for task, row in found.items())
+
+
+@dataclass(frozen=True)
+class Comparison:
+    ids: list[str]  # The tasks that both have.
+    a: NDArray[np.int8]  # Those tasks × the rounds that both have.
+    b: NDArray[np.int8]
+    unmatched: list[str]  # The tasks that only one has.
+    alpha: float
+    lost: int = 0  # How many tasks of A are not in B.
+    new_and_failing: tuple[str, ...] = ()  # The tasks that only B has, and that never passed.
+    is_cut_short: bool = False  # More rounds were meant to be paired.
+    # Why the trials show nothing at all: one side picked the tasks, or they had other graders.
+    invalid: str = ""
+
+    @classmethod
+    def of(cls, a: Side, b: Side, alpha: float) -> Comparison:
+        rounds = min(a.status.shape[1], b.status.shape[1])
+        row_in_a = {task: row for row, task in enumerate(a.ids)}
+        row_in_b = {task: row for row, task in enumerate(b.ids)}
+        shared = [task for task in a.ids if task in row_in_b]
+        only_in_a = [task for task in row_in_a if task not in row_in_b]
+        only_in_b = [task for task in row_in_b if task not in row_in_a]
+        never_passed = TaskCounts.of(b.status[[row_in_b[task] for task in only_in_b]]).never_passed
+        a_falls_short = not a.is_complete and rounds < b.status.shape[1]
+        return cls(
+            new_and_failing=tuple(only_in_b[row] for row in np.flatnonzero(never_passed)),
+            is_cut_short=a_falls_short or not b.is_complete,
+            ids=shared,
+            a=a.status[[row_in_a[task] for task in shared], :rounds],
+            b=b.status[[row_in_b[task] for task in shared], :rounds],
+            unmatched=only_in_a + only_in_b,
+            alpha=alpha,
+            lost=len(a.ids) - len(shared),
+        )
+
+    @property
+    def rounds(self) -> int:
+        return int(self.a.shape[1])
+
+    @cached_property
+    def tallies(self) -> Tallies:
+        a, b = self.a, self.b
+        return Tallies(
+            pairs=a.size,
+            sure_wins=int(np.count_nonzero((b == PASS) & (a == FAIL))),
+            possible_losses=int(np.count_nonzero((b != PASS) & (a != FAIL))),
+            sure_losses=int(np.count_nonzero((a == PASS) & (b == FAIL))),
+            possible_wins=int(np.count_nonzero((a != PASS) & (b != FAIL))),
+        )
+
+    @cached_property
+    def changes(self) -> Floats:
+        """Each task's rate in B less its rate in A; NaN where either has no verdict."""
+        return TaskCounts.of(self.b).rates - TaskCounts.of(self.a).rates
+
+    @cached_property
+    def value(self) -> float | None:
+        """B − A: the mean of the tasks' changes."""
+        known = self.changes[~np.isnan(self.changes)]
+        return float(known.mean()) if known.size else None
+
+    @cached_property
+    def interval(self) -> Interval:
+        """The interval for B − A, widened to contain `value`."""
+        if self.invalid:
+            return Interval(-1.0, 1.0)
+        ends = list(self.tallies.interval(self.alpha))
+        if self.value is not None:
+            ends.append(self.value)
+        return Interval(min(ends), max(ends))
+
+    @property
+    def verdict(self) -> Literal["better", "worse", "undecided"]:
+        if self.interval.low > 0:
+            return "better"
+        if self.interval.high < 0:
+            return "worse"
+        return "undecided"
+
+    @cached_property
+    def doubt(self) -> str:
+        """Why B cannot pass a gate, whatever the interval says. Empty if it can."""
+        if self.invalid:
+            return self.invalid
+        if not self.a.size:
+            return "no trials are paired"
+        if self.lost > len(self.ids):
+            return "most of the reference's tasks are missing"
+        if self.without_verdicts:
+            tasks = count(len(self.without_verdicts), "task")
+            names = listing(self.without_verdicts, 4)
+            return f"{tasks} that used to pass gave only errors, or hung: {names}"
+        for grid in (self.a, self.b):
+            if has_too_many_errors(int(np.count_nonzero(grid > FAIL)), grid.size):
+                return TOO_MANY_ERRORS
+        if check_rounds(self.a).fired or check_rounds(self.b).fired:
+            return "whole rounds fail together"
+        return ""
+
+    @cached_property
+    def without_verdicts(self) -> list[str]:
+        """The tasks that passed in A, and have no verdict in B. They may well have broken."""
+        is_lost = (self.a == PASS).any(axis=1) & (self.b > FAIL).all(axis=1)
+        return [self.ids[row] for row in np.flatnonzero(is_lost)]
+
+    @cached_property
+    def tripwire(self) -> Tripwire:
+        if self.invalid:
+            return Tripwire([], [])
+        return check_tasks(self.a, self.b, self.alpha)
+
+    def describe_tasks(self, rows: list[int]) -> str:
+        """Such as `refund (10/10 to 0/10)`, for the first few."""
+        texts = []
+        for row in rows:
+            (a_passes, a_fails, _), (b_passes, b_fails, _) = tally(self.a[row]), tally(self.b[row])
+            change = f"{a_passes}/{a_passes + a_fails} to {b_passes}/{b_passes + b_fails}"
+            texts.append(f"{short_id(self.ids[row], 36)} ({change})")
+        return listing(texts, 4)
+
+    def rates(self) -> list[float | None]:
+        """The pass rates of A and of B, over the paired trials."""
+        return [_suite_rate(self.a), _suite_rate(self.b)]
+
+    def moved(self, up: bool) -> list[str]:
+        """The tasks whose observed rate rose or fell, the largest change first."""
+        distance = self.changes if up else -self.changes
+        rows = np.flatnonzero(distance > 1e-12)
+        largest_first = rows[np.argsort(-distance[rows], kind="stable")]
+        return [self.ids[row] for row in largest_first]
+
+    def rounds_to(self, settles: Callable[[Interval], bool]) -> int | None:
+        """How many more rounds of both until `settles` holds, if the pairs go on as they have."""
+        if not self.rounds or self.invalid:
+            return None
+
+        def is_enough(more_rounds: int) -> bool:
+            scale = (self.rounds + more_rounds) / self.rounds
+            return settles(self.tallies.interval(self.alpha, scale))
+
+        return first_true_in(range(1, _FARTHEST_ROUND), is_enough)
+
+    def more_rounds(self) -> int | None:
+        """How many more rounds would give a verdict. None if it has one, or none is in sight."""
+        if self.verdict != "undecided":
+            return None
+        return self.rounds_to(excludes_zero)
+
+    @cached_property
+    def beyond_chance(self) -> list[str]:
+        """The changed tasks that survive Fisher's test and Benjamini and Hochberg's correction."""
+        if self.invalid:
+            return []
+        a_passes, a_fails, _ = tally(self.a).tolist()
+        b_passes, b_fails, _ = tally(self.b).tolist()
+        tables = list(zip(a_passes, a_fails, b_passes, b_fails, strict=True))
+        p_value_of = {table: fisher_exact(*table, two_sided=True) for table in set(tables)}
+        p_values = np.array([p_value_of[table] for table in tables])
+        return [self.ids[row] for row in _discoveries(p_values, self.alpha)]
+
+
+def _suite_rate(grid: NDArray[np.int8]) -> float | None:
+    passes, fails, _ = tally(grid)
+    return mean_rate(passes, passes + fails)
+
+
+def _discoveries(p_values: Floats, alpha: float) -> list[int]:
+    """The indices that Benjamini and Hochberg's procedure keeps, the smallest p-value first."""
+    ranked = np.argsort(p_values, kind="stable")
+    limits = alpha * np.arange(1, len(ranked) + 1) / max(len(ranked), 1)
+    under_limit = np.flatnonzero(p_values[ranked] <= limits)
+    if not under_limit.size:
+        return []
+    kept: list[int] = ranked[: under_limit[-1] + 1].tolist()
+    return kept
+
+
+# Whether any one task has broken, which the suite's rate would hardly show.
+#
+# For a task after n paired rounds, let k be A's passes plus B's fails. An error counts as neither.
+# The evidence that it fell is the mean, over a few bets t, of (1 + t)^k · (1 − t)^(2n − k). Unless
+# it did fall, that is a supermartingale, also when a shared seed makes the two sides alike. So with
+# the bar at 2T / alpha, T tasks together raise a false alarm with a chance of at most alpha / 2.
+
+_TASK_BETS = (0.5, 0.75, 0.95)
+# A task with this much evidence is worth more rounds. Two rounds from always to never reach it.
+_SUSPICIOUS = math.log(9)
+
+
+class Tripwire(NamedTuple):
+    """Rows of the compared grids."""
+
+    broken: list[int]
+    suspicious: list[int]  # Not shown to have fallen, but on their way to it.
+
+
+def check_tasks(a: NDArray[np.int8], b: NDArray[np.int8], alpha: float) -> Tripwire:
+    tasks, rounds = a.shape
+    if not a.size:
+        return Tripwire([], [])
+    signs = np.cumsum((a == PASS).astype(np.int8) + (b == FAIL), axis=1, dtype=np.int32)
+    so_far = np.broadcast_to(np.arange(1, rounds + 1), signs.shape)
+    # Evidence needs k > n. Most tasks are never there, which spares most of the logarithms.
+    is_ahead = signs > so_far
+    evidence = np.zeros(signs.shape)
+    evidence[is_ahead] = _log_evidence(signs[is_ahead], so_far[is_ahead])
+    is_broken = np.asarray((evidence >= _bar(tasks, alpha)).any(axis=1))
+    is_suspicious = ~is_broken & (evidence[:, -1] >= _SUSPICIOUS)
+    return Tripwire(np.flatnonzero(is_broken).tolist(), np.flatnonzero(is_suspicious).tolist())
+
+
+def rounds_to_catch_one(tasks: int, alpha: float) -> int:
+    """The rounds after which a task that goes from always passing to never is caught."""
+
+    def is_caught(rounds: int) -> bool:
+        return bool(_log_evidence(2 * rounds, rounds) >= _bar(tasks, alpha))
+
+    return first_true_in(range(1, 1000), is_caught) or 1000
+
+
+def _bar(tasks: int, alpha: float) -> float:
+    return math.log(2 * max(tasks, 1) / alpha)
+
+
+def _log_evidence(signs: Any, rounds: Any) -> Any:
+    logs = [signs * math.log1p(bet) + (2 * rounds - signs) * math.log1p(-bet) for bet in _TASK_BETS]
+    return np.logaddexp.reduce(logs, axis=0) - math.log(len(_TASK_BETS))

@@ -1,0 +1,389 @@
+"""One condition's figures, kept up to date as its counted prefix grows."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from passgrid.core.analysis.stats import betting, intervals
+from passgrid.core.analysis.stats.intervals import ANYTHING, Counts, Floats, Interval, observed_rate
+from passgrid.core.analysis.stats.methods import Bounds
+from passgrid.core.analysis.stats.repeats import Repeat, Repeats
+from passgrid.core.analysis.stats.rounds import RoundCheck, check_rounds
+from passgrid.core.base.units import percent
+from passgrid.core.records.events import Slot, StopReason, StopRule
+from passgrid.core.records.state import ERROR, FAIL, MISSING, PASS, Prefix, State
+
+TOO_MANY_ERRORS = "over a tenth of the trials are errors"
+_MOST_ERRORS_FOR_ONE_RATE = 0.05
+_CHART_POINTS = 60
+
+
+class Moment(NamedTuple):
+    """The rate and its interval after some number of counted trials."""
+
+    trials: int
+    rate: float | None
+    interval: Interval
+
+
+def mean_rate(passes: Counts, out_of: Counts) -> float | None:
+    """The mean of the tasks' rates, so that each weighs the same. None if no task has a rate."""
+    known = out_of > 0
+    if not known.any():
+        return None
+    return float((passes[known] / out_of[known]).mean())
+
+
+def fair_rounds(state: State, condition: int) -> int:
+    """How many whole rounds have finished and are a fair sample of the tasks."""
+    rounds = state.prefix(condition).rounds
+    if state.origin.first_attempts_only:
+        return min(rounds, 1)
+    return rounds
+
+
+def has_too_many_errors(errors: int, trials: int) -> bool:
+    """Whether errors are so common that no gate may pass."""
+    return 10 * errors > trials
+
+
+def tally(status: NDArray[np.int8]) -> Counts:
+    """Count passes, fails and errors along the last axis. All that lack a verdict are errors."""
+    return np.stack([(status == PASS).sum(-1), (status == FAIL).sum(-1), (status >= ERROR).sum(-1)])
+
+
+@dataclass(frozen=True)
+class Figures:
+    """What the counted trials say. The arrays have one count a task."""
+
+    alpha: float
+    prefix: Prefix
+    passes: Counts
+    fails: Counts
+    errors: Counts
+    rate: float | None
+    interval: Interval
+    drifted: bool  # The bounds crossed, so the agent or its surroundings changed.
+    round_check: RoundCheck
+    # For an import with unequal attempts: those that short rows lack, which are then no errors.
+    absent: Counts | None = None
+
+    @property
+    def trustworthy(self) -> bool:
+        return not (self.drifted or self.round_check.fired)
+
+    @property
+    def rounds(self) -> int:
+        return self.prefix.rounds
+
+    @cached_property
+    def trials(self) -> int:
+        return int(self.passes.sum() + self.fails.sum() + self.errors.sum())
+
+    def stop_reason(self, rule: StopRule) -> StopReason | None:
+        """The reason to stop early that these figures give, or None to go on."""
+        if self.rounds < rule.earliest_stop or not self.trustworthy:
+            return None
+        if rule.precision is not None and self.interval.half_width <= rule.precision:
+            return StopReason.PRECISION
+        if rule.stops_on_gate and self.clears(self.interval, rule.min_rate or 0) is not None:
+            return StopReason.GATE
+        return None
+
+    def clears(self, interval: Interval, threshold: float) -> bool | None:
+        """Whether an interval is shown to reach a threshold. None is undecided."""
+        if interval.high < threshold:
+            return False
+        trusted = self.trials > 0 and self.trustworthy and not self.too_many_errors
+        if trusted and interval.low >= threshold:
+            return True
+        return None
+
+    @property
+    def too_many_errors(self) -> bool:
+        return has_too_many_errors(int(self.errors.sum()), self.trials)
+
+    @property
+    def ends(self) -> Interval:
+        """The rate with the errors as fails, and with them as passes."""
+        trials = self.passes + self.fails + self.errors
+        as_fails = mean_rate(self.passes, trials)
+        as_passes = mean_rate(self.passes + self.errors, trials)
+        return ANYTHING if as_fails is None or as_passes is None else Interval(as_fails, as_passes)
+
+    @property
+    def has_no_single_rate(self) -> bool:
+        """Whether so many trials lack a verdict that the rate of the rest would mislead."""
+        return self.rate is not None and self.errors.sum() > _MOST_ERRORS_FOR_ONE_RATE * self.trials
+
+    @property
+    def headline(self) -> str:
+        """The rate as every view leads with it."""
+        if self.has_no_single_rate:
+            return "–".join(map(percent, self.ends))
+        return percent(self.rate)
+
+    @cached_property
+    def similar_tasks(self) -> Interval | None:
+        """The interval for more tasks like these. It is never narrower than the suite's own."""
+        if len(self.passes) < 2 or self.rate is None:
+            return None
+        similar = intervals.similar_tasks(self.passes, self.fails, self.errors, self.alpha)
+        return similar.holding(self.interval.low, self.interval.high)
+
+    def all_of(self, k: int) -> Repeat:
+        """pass^k, for k up to `rounds`."""
+        if k == 1:
+            return self._single_attempt
+        return self._repeats.all_of(k)
+
+    def any_of(self, k: int) -> Repeat:
+        """pass@k, for k up to `rounds`."""
+        if k == 1:
+            return self._single_attempt
+        return self._repeats.any_of(k)
+
+    @property
+    def _single_attempt(self) -> Repeat:
+        return Repeat(self.rate, self.interval, int(np.count_nonzero(self.passes + self.fails)))
+
+    @cached_property
+    def _repeats(self) -> Repeats:
+        errors = self.errors if self.absent is None else self.errors + self.absent
+        return Repeats(self.passes, self.fails, errors, self.alpha)
+
+
+class Tracker:
+    """Folds each round into the interval once, and starts over when a counted slot changes."""
+
+    def __init__(self, state: State, condition: int = 0) -> None:
+        self.state = state
+        self.condition = condition
+        self._alpha = 1 - state.header.confidence
+        self._reset()
+
+    def _reset(self) -> None:
+        tasks = len(self.state.tasks)
+        self._revision = self.state.revision
+        self._rounds = 0  # How many whole rounds have been folded.
+        self._counts: Counts = np.zeros((3, tasks), np.int64)  # The `tally` of those rounds.
+        self.bounds = Bounds.start(self.state.method, self.state.header.rule, tasks, self._alpha)
+        self._first_round = ANYTHING  # The interval from round one's trials, taken one by one.
+        self._first_round_trials = 0
+        self._moments: list[Moment] = []
+        self._figures: Figures | None = None
+        self._figures_key: object = None  # What `_figures` was computed from.
+        self._round_check = RoundCheck()
+
+    def copy_for(self, state: State) -> Tracker:
+        """A tracker that carries on from here with a copy of the state."""
+        twin = copy.copy(self)
+        twin.state = state
+        twin._moments = self._moments.copy()
+        return twin
+
+    def figures(self) -> Figures:
+        state = self.state
+        if self._revision != state.revision:
+            self._reset()
+        key: object
+        if state.origin.is_shuffled:
+            prefix = state.prefix(self.condition)
+            key = prefix
+        else:
+            prefix = Prefix(fair_rounds(state, self.condition), 0)
+            # Its estimate may use results beyond the prefix, so any event can change it.
+            key = (prefix, state.version)
+        if self._figures is None or self._figures_key != key:
+            self._figures = self._compute(prefix)
+            self._figures_key = key
+        return self._figures
+
+    def not_counted_yet(self) -> int:
+        """How many finished trials wait for an earlier one."""
+        if self.state.origin.is_import:
+            return 0
+        rounds, extra = self.figures().prefix
+        return int(np.count_nonzero(self.state.status[self.condition, :, rounds:] >= PASS)) - extra
+
+    def waiting_for(self) -> Slot | None:
+        """The open trial that keeps finished ones out of the figures, if any does."""
+        if not self.state.origin.is_shuffled or not self.not_counted_yet():
+            return None
+        rounds, extra = self.state.prefix(self.condition)
+        task = int(self.state.plans[rounds].order[extra])
+        return Slot(self.condition, task, rounds)
+
+    def history(self) -> list[Moment]:
+        """The interval as it narrowed, ending with the present one."""
+        figures = self.figures()
+        moments = self._one_task_history() if len(self.state.tasks) == 1 else self._moments
+        return [*moments, Moment(figures.trials, figures.rate, figures.interval)]
+
+    def errors_as_failures(self) -> float | None:
+        """The rate if every counted slot that ever met an error had failed."""
+        figures = self.figures()
+        rounds, extra = figures.prefix
+        retried = self.state.slots["retried"][self.condition]
+        clean_pass = (self.state.status[self.condition] == PASS) & ~retried
+        passes = clean_pass[:, : self._rounds_in_estimate(rounds)].sum(1)
+        if extra:
+            extra_tasks = self.state.plans[rounds].order[:extra]
+            passes[extra_tasks] += clean_pass[extra_tasks, rounds]
+        return mean_rate(passes, figures.passes + figures.fails + figures.errors)
+
+    def _rounds_in_estimate(self, whole_rounds: int) -> int:
+        """An import's estimate uses all its results, as the tool's own does. Its bounds do not."""
+        if self.state.origin.first_attempts_only:
+            return 1
+        if self.state.origin.is_import:
+            return len(self.state.plans)
+        return whole_rounds
+
+    def _compute(self, prefix: Prefix) -> Figures:
+        status = self.state.status[self.condition]
+        self._advance(status, prefix)
+        ragged_rounds = status[:, prefix.rounds : self._rounds_in_estimate(prefix.rounds)]
+        counts = self._counts + tally(ragged_rounds)
+        if prefix.extra:
+            extra_tasks = self.state.plans[prefix.rounds].order[: prefix.extra]
+            counts[:, extra_tasks] += tally(status[extra_tasks, prefix.rounds, np.newaxis])
+        passes, fails, errors = counts
+        rate = mean_rate(passes, passes + fails)
+        bounds = self._bounds()
+        absent = None
+        if self._weighs_unequal_attempts(status, prefix):
+            bounds = betting.weighted_interval(status, self._alpha)
+            is_beyond = np.arange(status.shape[1]) >= betting.row_lengths(status)[:, np.newaxis]
+            absent = np.count_nonzero(is_beyond & (status == MISSING), axis=1)
+            errors = errors - absent
+        return Figures(
+            alpha=self._alpha,
+            prefix=prefix,
+            passes=passes,
+            fails=fails,
+            errors=errors,
+            rate=rate,
+            interval=bounds.holding(rate),
+            drifted=bounds.low > bounds.high,
+            round_check=self._round_check,
+            absent=absent,
+        )
+
+    def _weighs_unequal_attempts(self, status: NDArray[np.int8], prefix: Prefix) -> bool:
+        """Only once an import has all that it will get. Its missing results are marked last."""
+        state = self.state
+        is_whole_import = state.origin.is_import and state.is_complete and state.method == "proven"
+        if not is_whole_import or state.origin.first_attempts_only or len(status) == 1:
+            return False
+        if not prefix.rounds:
+            return False
+        if prefix.rounds < state.plans[0].horizon and not (status == MISSING).any():
+            return False
+        return betting.should_weigh(status, prefix.rounds, self._alpha)
+
+    def _bounds(self) -> Interval:
+        """The bounds from what has been folded. They cross if the rate has drifted."""
+        state = self.state
+        passes, fails, errors = self._counts.sum(1).tolist()
+        if len(state.tasks) == 1:
+            return intervals.one_task(passes, fails, errors, self._alpha)
+        # An import of a single round is looked at only once, so the exact interval holds.
+        if state.origin.is_import and self._rounds == 1 and state.plans[0].horizon == 1:
+            return intervals.clopper_pearson(passes, fails, errors, self._alpha)
+        return self.bounds.interval.within(self._first_round)
+
+    def _advance(self, status: NDArray[np.int8], prefix: Prefix) -> None:
+        """Fold in the part of the prefix that is new."""
+        tasks = len(status)
+        if tasks == 1:
+            self._counts = self._counts + tally(status[:, self._rounds : prefix.rounds])
+            self._rounds = prefix.rounds
+            return
+        first_round_trials = tasks if prefix.rounds else prefix.extra
+        self._advance_first_round(status, first_round_trials)
+        if self._rounds < prefix.rounds:
+            self._round_check = check_rounds(status[:, : prefix.rounds])
+        while self._rounds < prefix.rounds:
+            self._advance_round(status[:, self._rounds])
+
+    def _advance_round(self, column: NDArray[np.int8]) -> None:
+        plan = self.state.plans[self._rounds]
+        stalled = self.state.slots["stalled"][self.condition, :, self._rounds]
+        self.bounds = self.bounds.after(column == PASS, column == FAIL, plan, stalled)
+        # Not in place, since copies of this tracker share the array.
+        self._counts = self._counts + tally(column[:, np.newaxis])
+        self._rounds += 1
+        passes, fails, _ = self._counts
+        rate = mean_rate(passes, passes + fails)
+        self._moments.append(Moment(self._rounds * len(column), rate, self._bounds().holding(rate)))
+
+    def _advance_first_round(self, status: NDArray[np.int8], trials: int) -> None:
+        """Narrow round one's own interval, now that its first `trials` have finished."""
+        tasks = len(status)
+        start = self._first_round_trials
+        if not self.state.origin.is_shuffled:
+            # Another tool's order may list passes first, so only the whole round is a fair sample.
+            if trials < tasks:
+                return
+            start = max(start, tasks - 1)
+        if trials <= start:
+            return
+        outcomes = status[self.state.plans[0].order[:trials], 0]
+        bound = self.bounds.on_passes
+        allowance = bound.bets.first_round_share * bound.alpha
+        lows = intervals.first_round_lower(outcomes == PASS, tasks, allowance, start)
+        highs = 1 - intervals.first_round_lower(outcomes == FAIL, tasks, allowance, start)
+        # The bounds hold all together, so each trial keeps the tightest so far.
+        lows = np.maximum.accumulate(np.maximum(lows, self._first_round.low))
+        highs = np.minimum.accumulate(np.minimum(highs, self._first_round.high))
+        self._chart_first_round(outcomes, start, lows, highs)
+        self._first_round = Interval(float(lows[-1]), float(highs[-1]))
+        self._first_round_trials = trials
+
+    def _chart_first_round(
+        self, outcomes: NDArray[np.int8], start: int, lows: Floats, highs: Floats
+    ) -> None:
+        """Keep evenly spaced moments for the history. The bounds begin after trial `start`."""
+        tasks = len(self.state.tasks)
+        spacing = math.ceil(tasks / _CHART_POINTS)
+        first = (start // spacing + 1) * spacing
+        last = min(len(outcomes), tasks - 1)  # `_advance_round` adds the round's last moment.
+        for trials in range(first, last + 1, spacing):
+            passes, fails, _ = tally(outcomes[:trials]).tolist()
+            rate = observed_rate(passes, fails)
+            index = trials - start - 1
+            interval = Interval(float(lows[index]), float(highs[index]))
+            self._moments.append(Moment(trials, rate, interval.holding(rate)))
+
+    def _one_task_history(self) -> list[Moment]:
+        outcomes = self.state.status[self.condition, 0, : self._rounds]
+        # A power of two keeps most points the same from call to call, so they stay cached.
+        spacing = 2 ** (len(outcomes) // (2 * _CHART_POINTS)).bit_length()
+        moments = []
+        for trials in range(spacing, len(outcomes), spacing):
+            passes, fails, errors = tally(outcomes[:trials]).tolist()
+            rate = observed_rate(passes, fails)
+            interval = intervals.one_task(passes, fails, errors, self._alpha)
+            moments.append(Moment(trials, rate, interval.holding(rate)))
+        return moments
+
+
+def figures_by_condition(state: State, first: Tracker | None = None) -> Callable[[int], Figures]:
+    """A condition gets its tracker when it is first asked about, since there may be thousands."""
+    trackers = {0: first} if first else {}
+
+    def figures_of(condition: int) -> Figures:
+        if condition not in trackers:
+            trackers[condition] = Tracker(state, condition)
+        return trackers[condition].figures()
+
+    return figures_of

@@ -1,0 +1,66 @@
+"""Whether the trials of a round fail together. The interval assumes that they do not."""
+
+from __future__ import annotations
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from passgrid.core.analysis.stats.intervals import Floats
+from passgrid.core.records.state import FAIL, PASS
+
+# Stricter than the interval's own level, since a false alarm costs the user more rounds.
+_FALSE_ALARM_RATE = 0.01
+# Below this variance a round's passes are too far from normal for the chi-squared test.
+_LEAST_VARIANCE = 5.0
+
+
+class RoundCheck(NamedTuple):
+    odd_rounds: tuple[int, ...] = ()  # Those whose passes are too far from the rest, from 0.
+    excess_variance: bool = False  # The rounds as a whole vary too much.
+
+    @property
+    def fired(self) -> bool:
+        return self.excess_variance or bool(self.odd_rounds)
+
+
+def check_rounds(status: NDArray[np.int8]) -> RoundCheck:
+    """Given each task's totals, compare each whole round's passes with what chance allows."""
+    tasks, rounds = status.shape
+    if tasks < 2 or rounds < 3:
+        return RoundCheck()
+    passed = status == PASS
+    judged = passed | (status == FAIL)
+    task_rates = passed.sum(1) / np.maximum(judged.sum(1), 1)
+    # These have one value a round.
+    expected_passes = task_rates @ judged
+    deviation = passed.sum(0) - expected_passes
+    variance = np.maximum((task_rates * (1 - task_rates)) @ judged, 1e-12)
+    return RoundCheck(_odd_rounds(deviation, variance), _varies_too_much(deviation, variance))
+
+
+def _odd_rounds(deviation: Floats, variance: Floats) -> tuple[int, ...]:
+    """By Bennett's inequality. A normal tail would raise false alarms where failures are rare."""
+    distance = np.abs(deviation)
+    # A round strays this far to one side with a chance of at most e^−surprise.
+    surprise = (variance + distance) * np.log1p(distance / variance) - distance
+    tests = 2 * len(deviation)  # Both sides of every round.
+    odd = np.flatnonzero(surprise > math.log(tests / _FALSE_ALARM_RATE))
+    return tuple(odd.tolist())
+
+
+def _varies_too_much(deviation: Floats, variance: Floats) -> bool:
+    """By the chi-squared test, over the rounds whose passes are close to normal."""
+    usable = variance >= _LEAST_VARIANCE
+    degrees_of_freedom = int(usable.sum()) - 1
+    if degrees_of_freedom < 2:
+        return False
+    mean_square = float((deviation[usable] ** 2 / variance[usable]).mean())
+    # The chi-squared quantile over its degrees of freedom, by Wilson and Hilferty.
+    scale = 2 / (9 * degrees_of_freedom)
+    z = NormalDist().inv_cdf(1 - _FALSE_ALARM_RATE)
+    allowed = (1 - scale + z * math.sqrt(scale)) ** 3
+    return mean_square > allowed

@@ -1,0 +1,120 @@
+"""What the finished trials say about each task, and where its verdict flipped."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from passgrid.core.analysis.stats.intervals import Counts, Floats
+from passgrid.core.records.state import ERROR, FAIL, PASS, SKIPPED, State
+
+# One letter for each status code, from PENDING to REVIVED.
+_LETTERS = bytes.maketrans(bytes(range(10)), b"---PFEE---")
+
+
+class CountedReason(NamedTuple):
+    times: int
+    text: str
+
+
+@dataclass(frozen=True)
+class TaskCounts:
+    """Each array has one count a task."""
+
+    passes: Counts
+    fails: Counts
+    errors: Counts
+    skips: Counts
+
+    @classmethod
+    def of(cls, status: NDArray[np.int8]) -> TaskCounts:
+        return cls(
+            passes=np.count_nonzero(status == PASS, axis=1),
+            fails=np.count_nonzero(status == FAIL, axis=1),
+            errors=np.count_nonzero(status == ERROR, axis=1),
+            skips=np.count_nonzero(status == SKIPPED, axis=1),
+        )
+
+    @property
+    def verdicts(self) -> Counts:
+        return self.passes + self.fails
+
+    @property
+    def rates(self) -> Floats:
+        """NaN for a task without a verdict."""
+        return np.asarray(self.passes / np.where(self.verdicts > 0, self.verdicts, np.nan))
+
+    @property
+    def attempts(self) -> Counts:
+        return self.passes + self.fails + self.errors + self.skips
+
+    @property
+    def flaky(self) -> NDArray[np.bool_]:
+        return (self.passes > 0) & (self.fails > 0)
+
+    @property
+    def never_failed(self) -> NDArray[np.bool_]:
+        return (self.passes > 0) & ~self.flaky
+
+    @property
+    def never_passed(self) -> NDArray[np.bool_]:
+        return (self.fails > 0) & ~self.flaky
+
+    @property
+    def finished(self) -> int:
+        return int(self.attempts.sum())
+
+    def worst_first(self, chosen: NDArray[np.bool_]) -> list[int]:
+        """The indices of the chosen tasks, by rising pass rate. Each must have a verdict."""
+        tasks = np.flatnonzero(chosen)
+        rates = self.passes[tasks] / self.verdicts[tasks]
+        ranked: list[int] = tasks[np.argsort(rates, kind="stable")].tolist()
+        return ranked
+
+
+def mean_of(state: State, field: str, tasks: list[int] | slice = slice(None)) -> float | None:
+    """A trial's mean `cost` or `duration` in the first condition, where that is known."""
+    settled = state.status[0, tasks] >= PASS
+    values = state.slots[field][0, tasks][settled]
+    if np.isnan(values).all():
+        return None
+    return float(np.nanmean(values, dtype=np.float64))
+
+
+def letters(row: NDArray[np.int8]) -> str:
+    """`P`, `F` or `E` for each attempt, and `-` for an open one before a finished one."""
+    return row.tobytes().translate(_LETTERS).decode().rstrip("-")
+
+
+def commonest_notes(state: State, notes: NDArray[np.int32], most: int) -> list[CountedReason]:
+    """The most frequent reasons among some slots' notes, the commonest first."""
+    indices, times = np.unique(notes, return_counts=True)
+    reasons = []
+    for place in np.argsort(-times, kind="stable")[:most]:
+        note = state.note_at(int(indices[place]))
+        reasons.append(CountedReason(int(times[place]), note.reason or note.mode))
+    return reasons
+
+
+# Changes of verdict between a task's consecutive attempts.
+
+
+class Flips(NamedTuple):
+    """Parallel arrays, ordered by task and then attempt."""
+
+    task: NDArray[np.intp]
+    attempt: NDArray[np.intp]
+    previous: NDArray[np.intp]  # The attempt that had the other verdict.
+
+
+def find_flips(status: NDArray[np.int8]) -> Flips:
+    """The flips of a tasks × attempts grid. A slot without a verdict is stepped over."""
+    task, attempt = np.nonzero((status == PASS) | (status == FAIL))
+    verdict = status[task, attempt]
+    next_differs = verdict[1:] != verdict[:-1]
+    next_is_same_task = task[1:] == task[:-1]
+    before = np.flatnonzero(next_differs & next_is_same_task)
+    return Flips(task=task[before], attempt=attempt[before + 1], previous=attempt[before])

@@ -1,1 +1,0 @@
-"""The back ends of a sandbox: a plain folder, bubblewrap, and a container."""

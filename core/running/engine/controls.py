@@ -1,0 +1,108 @@
+"""The commands that steer a live campaign. They are data, so they can cross to another process."""
+
+from __future__ import annotations
+
+from typing import Annotated, Protocol
+
+import msgspec
+from msgspec import Meta
+
+from passgrid.core.records.events import Positive, Slot, TrialDetail, TrialReviewed
+
+
+class _Command(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
+    """In JSON, the key `type` holds the name of the command's class."""
+
+
+class Pause(_Command, frozen=True):
+    """While paused, running trials finish and no more start."""
+
+    paused: bool
+
+
+class Change(_Command, frozen=True, omit_defaults=True):
+    """Set these, and leave the others as they are. Nothing changes unless all can."""
+
+    jobs: Positive | None = None
+    attempts: Positive | None = None
+    precision: Annotated[float, Meta(gt=0, lt=0.5)] | None = None
+    timeout: Annotated[float, Meta(gt=0, le=1e10)] | None = None
+    max_cost: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    max_tokens: Annotated[int, Meta(gt=0, le=10**15)] | None = None
+    max_time: Annotated[float, Meta(gt=0, le=1e10)] | None = None
+
+
+class Stop(_Command, frozen=True):
+    """Start nothing more. Running trials finish and count, unless they are killed."""
+
+    kill: bool
+    interrupted: bool = False  # By Ctrl+C or a signal, which the exit code reports.
+
+
+class StopAtRoundEnd(_Command, frozen=True):
+    pass
+
+
+class EndTrial(_Command, frozen=True):
+    """End one running trial. It fails, as at a timeout, or else is an error and runs again."""
+
+    task: str
+    attempt: Positive
+    condition: str | None = None  # Needed only if it is running under several.
+    retry: bool = False
+
+
+class RetryErrors(_Command, frozen=True):
+    pass
+
+
+class RunRounds(_Command, frozen=True):
+    """Run at least this many rounds in all, even if the stop rule is met before."""
+
+    total: Positive
+
+
+class AddReview(_Command, frozen=True):
+    """Record a note or a ruling. It is taken even after the campaign has stopped."""
+
+    review: TrialReviewed
+
+
+class Peek(_Command, frozen=True):
+    """Ask for everything that a running trial has produced so far."""
+
+    slot: Slot
+
+
+class LatestActivity(_Command, frozen=True):
+    """Ask for the last thing that each of these running trials did."""
+
+    slots: list[Slot]
+
+
+class Ping(_Command, frozen=True):
+    pass
+
+
+# These change nothing, so any thread may handle them.
+Query = Peek | LatestActivity | Ping
+# These start a campaign again if it has stopped.
+Extension = RetryErrors | RunRounds
+Command = Pause | Change | Stop | StopAtRoundEnd | EndTrial | AddReview | Extension | Query
+
+
+class Reply(msgspec.Struct, frozen=True, omit_defaults=True):
+    detail: TrialDetail | None = None  # For `Peek`.
+    activity: list[str] = []  # For `LatestActivity`.
+    is_over: bool = False  # For `Ping`: all is done, and only a screen keeps the process.
+    error: str = ""  # Why the command was not carried out, as a sentence.
+
+
+class Controls(Protocol):
+    """A live campaign, as a screen holds it."""
+
+    @property
+    def available(self) -> bool:
+        """False once the campaign has gone, or no longer wants this screen."""
+
+    def send(self, command: Command) -> Reply: ...

@@ -1,0 +1,391 @@
+"""From settings to a campaign that is ready to start."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import resource
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from passgrid.core.analysis.reports.findings import Findings
+from passgrid.core.analysis.sources.opening import findings_of, open_source
+from passgrid.core.analysis.stats.comparison import PICKED_BY_LUCK, Side, did_pick, graded_letters
+from passgrid.core.analysis.stats.forecast import reach_warning
+from passgrid.core.analysis.stats.gates import all_of_warning
+from passgrid.core.analysis.stats.methods import method_for, why_not_planned
+from passgrid.core.analysis.stats.tasks import letters
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import count, listing, one_line
+from passgrid.core.input.datasets.reading import Suite, read_suite
+from passgrid.core.input.identity import Identity, ids_among
+from passgrid.core.input.provenance import with_sandbox
+from passgrid.core.input.secrets import Secrets
+from passgrid.core.input.settings.schema import Hook, Settings
+from passgrid.core.input.tasks import sampled, select
+from passgrid.core.records.events import Fingerprint, Method, Task
+from passgrid.core.running.agents.base import Provided
+from passgrid.core.running.engine import preflight
+from passgrid.core.running.engine.engine import MOST_JOBS
+from passgrid.core.running.execution.executor import MachineExecutor
+from passgrid.core.running.execution.harness import field_keys_of
+from passgrid.core.running.execution.profile import Profile, Workload
+from passgrid.core.running.sandbox.preparation import Preparation, has_python_grader, summary
+from passgrid.core.running.sandbox.templates.paths import shared_folder
+from passgrid.core.running.workers.choice import executor_for
+from passgrid.core.running.workers.pool import ProcessPool
+
+DEFAULT_JOBS = 8
+_ONLY_TASK = Task("1")  # Of an agent that has no task file.
+_PICKED_FOR_BAD_LUCK = (
+    "These tasks were picked because they flipped in an earlier run, so for bad luck as well as "
+    "for flakiness. Do not compare this rate with that run's: it moves even if the agent has not."
+)
+_DESCRIPTORS_A_TRIAL = 7
+_SPARE_DESCRIPTORS = 48
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A campaign that is ready to start."""
+
+    settings: Settings
+    tasks: list[Task]
+    suite_size: int  # How many tasks there were before any were left out.
+    preparation: Preparation
+    executor: MachineExecutor
+    profile: Profile
+    jobs: int
+    most_jobs: int
+    baseline: Baseline
+    picked: Picked
+    advice: list[str]  # Worth knowing before the start.
+    caveats: list[str]  # Worth knowing when reading the figures, too.
+
+    @property
+    def secrets(self) -> Secrets:
+        return self.executor.results.secrets
+
+    @property
+    def method(self) -> Method:
+        """That of a new campaign. One that is resumed keeps its own."""
+        return _method_of(self.settings, len(self.tasks))
+
+    @property
+    def conditions(self) -> list[str]:
+        return list(self.settings.agents())
+
+    @property
+    def agent_label(self) -> str:
+        return self.profile.agent_labels[self.conditions[0]]
+
+    @property
+    def name(self) -> str:
+        settings = self.settings
+        if settings.name:
+            return one_line(settings.name, 80)
+        if settings.campaign_file:
+            file = Path(settings.campaign_file)
+            if file.stem != "passgrid":
+                return file.stem
+            return file.parent.name or "campaign"
+        if settings.tasks:
+            return Path(settings.tasks).stem
+        return one_line(self.agent_label, 40)
+
+    def commands(self) -> list[str]:
+        """Everything that a trial runs, a line each."""
+        labels = self.profile.agent_labels
+        lines = []
+        if self.settings.setup:
+            lines.append(f"Set-up: {_as_line(self.settings.setup)}")
+        for name in self.conditions:
+            role = f"Agent ({name})" if len(labels) > 1 else "Agent"
+            lines.append(f"{role}: {labels[name]}")
+        servers = [each for agent in self.settings.agents().values() for each in agent.mcp_servers]
+        lines += [f"MCP server: {server}" for server in dict.fromkeys(servers)]
+        if self.profile.graded:
+            lines.append(f"Grader: {self.profile.grader_label}")
+        if self.settings.teardown:
+            lines.append(f"Tear-down: {_as_line(self.settings.teardown)}")
+        if self.settings.on_end:
+            lines.append(f"At the end: {self.settings.on_end}")
+        lines.append(f"Folder: {self.settings.folder}")
+        return [self.secrets.mask(line) for line in lines]
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        """As it was when it was first asked for."""
+        return self.take_fingerprint()
+
+    def take_fingerprint(self) -> Fingerprint:
+        fingerprint = self.profile.fingerprint(self.settings.folder)
+        kind = self.settings.surroundings.kind
+        if kind == "none" and not self.settings.template:
+            return fingerprint
+        tests = self.preparation.tests if self.profile.needs_surroundings else {}
+        return with_sandbox(fingerprint, kind, self.preparation.digests, tests)
+
+    @property
+    def baseline_doubt(self) -> str:
+        """Why the baseline's verdicts cannot be set against this campaign's, if they cannot."""
+        if self.baseline.identity is None:
+            return ""
+        own = Identity.planned(self.settings, self.fingerprint)
+        return self.baseline.identity.why_graded_otherwise(own)
+
+
+def seed_of(settings: Settings) -> int:
+    return random.SystemRandom().randrange(2**31) if settings.seed is None else settings.seed
+
+
+def suite_for(settings: Settings) -> Suite:
+    """All the tasks that the settings name, before `--only` and its like."""
+    if settings.tasks is None:
+        return Suite([_ONLY_TASK])
+    return read_suite(Path(settings.tasks), settings)
+
+
+def prepare(
+    settings: Settings,
+    suite: Suite | None = None,
+    provided: Provided | None = None,
+    *,
+    resuming: bool = False,
+    in_child_process: bool = False,
+    method: Method | None = None,
+) -> Plan:
+    """Check everything, and load the agent and the grader. `suite` stands in for a task file.
+
+    When `resuming`, the tasks have been chosen and the baseline recorded already, and
+    `method` is the campaign's. With `in_child_process`, the user's Python is never imported here.
+    """
+    provided = provided or {}
+    preflight.check_surroundings(settings)
+    if not resuming:
+        preflight.check_harbor_tasks(settings)
+    preflight.check_gates(settings)
+    preflight.check_tape(settings)
+    pace_caveats = preflight.check_pace(settings)
+    cluster_threads = None
+    if settings.dask:
+        from passgrid.core.running.workers.dask import check_cluster
+
+        cluster_threads = check_cluster(_with_shared_template(settings))
+
+    if suite is None:
+        suite = suite_for(settings)
+    has_suite = settings.tasks is not None or suite.tasks != [_ONLY_TASK]
+    tasks = suite.tasks
+    baseline = Baseline({}, None)
+    picked = Picked("", {})
+    caveats = [*suite.notes, *pace_caveats]
+    if not resuming:
+        if settings.flaky_in:
+            tasks, picked = flaky_tasks(tasks, settings.flaky_in, settings)
+            caveats.append(_PICKED_FOR_BAD_LUCK)
+        tasks = select(tasks, settings.only, settings.limit)
+        if settings.baseline:
+            baseline = baseline_for(tasks, settings.baseline, settings, picked)
+            baseline_rounds = len(next(iter(baseline.outcomes.values())))
+            settings = replace(settings, attempts=min(settings.attempts, baseline_rounds))
+        if settings.sample:
+            seed = seed_of(settings)
+            # A task that the baseline lacks would be paid for, and never compared.
+            candidates = [task for task in tasks if task.id in baseline.outcomes] or tasks
+            tasks = sampled(candidates, settings.sample, seed)
+            settings = replace(settings, seed=seed)
+            baseline = baseline.of_only(tasks)
+        obstacle = why_not_planned(settings.rule, len(tasks), bool(settings.results))
+        if settings.interval == "planned" and obstacle:
+            caveats.append(f"The interval is the proven one, not the planned: {obstacle}.")
+
+    preparation = Preparation.of(settings, tasks)
+    settings = preparation.settings
+    caveats += preparation.caveats
+    # Before the executor starts a process, which inherits the limit on open files.
+    wanted_jobs = settings.jobs or _default_jobs(has_suite, cluster_threads)
+    most_jobs = MOST_JOBS if settings.dask else _jobs_that_open_files_allow(wanted_jobs, settings)
+
+    executor = executor_for(
+        settings, field_keys_of(tasks), provided, in_child_process=in_child_process
+    )
+    whole_suite = suite.tasks if len(tasks) < len(suite.tasks) else None
+    profile = executor.check(
+        Workload(tasks, whole_suite, has_suite, None if resuming else suite.lines)
+    )
+    caveats += profile.caveats
+    if settings.dask or settings.dry_run:
+        executor.dismiss()
+    else:
+        preflight.try_out_servers(settings, executor, tasks[0])
+
+    plan = Plan(
+        settings=settings,
+        tasks=tasks,
+        suite_size=len(suite.tasks),
+        preparation=preparation,
+        executor=executor,
+        profile=profile,
+        jobs=min(wanted_jobs, most_jobs),
+        most_jobs=most_jobs,
+        baseline=baseline,
+        picked=picked,
+        advice=_sandbox_line(settings, executor)
+        + _advice(
+            settings, len(tasks), wanted_jobs, most_jobs, method or _method_of(settings, len(tasks))
+        ),
+        caveats=list(dict.fromkeys(caveats)),
+    )
+    if settings.rule.compares and plan.baseline_doubt:
+        executor.dismiss()
+        raise PassgridError(
+            f"this run cannot be compared with it, since {plan.baseline_doubt}",
+            "Grade it afresh with `passgrid regrade`, or record a new baseline.",
+            file=settings.baseline,
+        )
+    return plan
+
+
+def _with_shared_template(settings: Settings) -> Settings:
+    """Where each task has a template, workers are asked for the folder that holds them all."""
+    if not settings.template:
+        return settings
+    return replace(settings, template=shared_folder(settings.template))
+
+
+def _default_jobs(has_suite: bool, cluster_threads: int | None) -> int:
+    if not has_suite:
+        return 1  # Such a command often works in the user's own folder.
+    return cluster_threads or DEFAULT_JOBS
+
+
+def _method_of(settings: Settings, tasks: int) -> Method:
+    return method_for(settings.rule, settings.interval, tasks, bool(settings.results))
+
+
+def _sandbox_line(settings: Settings, executor: MachineExecutor) -> list[str]:
+    if settings.surroundings.kind == "none":
+        return []
+    if any(agent.python or agent.tools for agent in settings.agents().values()):
+        is_outside = not (isinstance(executor, ProcessPool) and executor.encloses_python)
+    else:
+        is_outside = has_python_grader(settings)
+    return [summary(settings, is_python_outside=is_outside)]
+
+
+def _advice(
+    settings: Settings, tasks: int, wanted_jobs: int, most_jobs: int, method: Method
+) -> list[str]:
+    advice = []
+    if wanted_jobs > most_jobs:
+        advice.append(
+            f"Running {most_jobs} trials at once, not {wanted_jobs}: the limit on open files is "
+            "too low. Raise it with `ulimit -n`."
+        )
+    if settings.results:  # A suite's tasks are not known yet.
+        return advice
+    alpha = 1 - settings.confidence
+    warnings = [reach_warning(tasks, settings.rule, alpha, method)]
+    warnings.append(all_of_warning(tasks, settings.rule, alpha))
+    return advice + [warning for warning in warnings if warning]
+
+
+def _jobs_that_open_files_allow(wanted: int, settings: Settings) -> int:
+    """Raise the limit on open files as far as needed, and return how many trials it allows."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY:
+        return MOST_JOBS
+    each = _DESCRIPTORS_A_TRIAL * (1 if settings.surroundings.kind == "none" else 2)
+    needed = max(wanted, 128) * each + _SPARE_DESCRIPTORS
+    if soft < needed:
+        raised = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+        with contextlib.suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
+            soft = raised
+    return max((soft - _SPARE_DESCRIPTORS) // each, 1)
+
+
+def _as_line(command: Hook) -> str:
+    return command if isinstance(command, str) else shlex.join(command)
+
+
+# What a campaign takes from an earlier one: its flaky tasks, or its outcomes as a baseline.
+
+
+class Picked(NamedTuple):
+    """Where `--flaky-in` found its tasks, and their outcomes there as graded."""
+
+    campaign_id: str
+    outcomes: dict[str, str]
+
+
+class Baseline(NamedTuple):
+    outcomes: dict[str, str]  # Each task's letters, by the id that it has in this campaign.
+    identity: Identity | None  # None for another tool's results.
+
+    def of_only(self, tasks: list[Task]) -> Baseline:
+        ids = [task.id for task in tasks if task.id in self.outcomes]
+        return self._replace(outcomes={each: self.outcomes[each] for each in ids})
+
+
+def flaky_tasks(tasks: list[Task], source: str, settings: Settings) -> tuple[list[Task], Picked]:
+    """Those of the tasks that both passed and failed in the source."""
+    earlier = _read(source, settings)
+    ids = ids_among(earlier.state, Secrets.of(settings).mask_data(tasks))
+    flaky = [ids[index] for index in earlier.first.counts.flaky.nonzero()[0]]
+    wanted = set(flaky)
+    chosen = [task for task in tasks if task.id in wanted]
+    if chosen:
+        outcomes = graded_letters(earlier.state, [task.id for task in chosen])
+        return chosen, Picked(earlier.state.header.id, outcomes)
+    cause = "no task flipped in it"
+    if flaky:
+        cause = f"none of its flaky tasks ({listing(flaky, 4)}) is here"
+    raise PassgridError(
+        f"{cause}, so there is nothing to run", "Leave out --flaky-in.", file=source
+    )
+
+
+def baseline_for(tasks: list[Task], source: str, settings: Settings, picked: Picked) -> Baseline:
+    """Its outcomes are recorded with the campaign, so the source may later go."""
+    state = _read(source, settings).state
+    if did_pick(state, *picked):
+        remedy = "Run the old agent on the picked tasks once more, and make that the baseline."
+        raise PassgridError(PICKED_BY_LUCK, remedy, file=source)
+    status = Side.of(state).status
+    ids = ids_among(state, Secrets.of(settings).mask_data(tasks), not settings.results)
+    if not status.size:
+        raise PassgridError("the baseline has no whole round", "Resume it first.", file=source)
+    rounds = status.shape[1]
+    if settings.fail_if_worse and not state.is_complete and rounds < settings.attempts:
+        raise PassgridError(
+            f"the baseline was cut short after {count(rounds, 'round')}, so the gate could pass "
+            "for want of evidence",
+            f"Resume it first, or accept that with -n {rounds}.",
+            file=source,
+        )
+    own_ids = {task.id for task in tasks}
+    if not settings.results and own_ids.isdisjoint(ids):
+        raise PassgridError(
+            f"the baseline shares no task with this campaign; it has {listing(ids, 4)}",
+            "Tasks pair by id and content, so an edited task is a new one.",
+            file=source,
+        )
+    # Tasks that the user left out on purpose must not be reported as missing.
+    is_subset = settings.limit or settings.only or settings.flaky_in
+    outcomes = {}
+    for task_id, row in zip(ids, status, strict=True):
+        if task_id in own_ids or not is_subset:
+            outcomes[task_id] = letters(row).ljust(len(row), "-")
+    return Baseline(outcomes, None if state.origin.is_import else Identity.of(state))
+
+
+def _read(source: str, settings: Settings) -> Findings:
+    with open_source(source, import_options=settings.import_options) as recording:
+        return findings_of(recording)

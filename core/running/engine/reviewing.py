@@ -1,0 +1,113 @@
+"""Add a note to a trial, or overrule its grader, in the recording that holds it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from pathlib import Path
+
+from passgrid.core.analysis.recording import library
+from passgrid.core.analysis.recording.reader import Recording
+from passgrid.core.analysis.recording.writer import RecordingFailed, Writer, has_writer
+from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import storable
+from passgrid.core.input.secrets import Secrets
+from passgrid.core.records.events import Ruling, Slot, TrialReviewed
+from passgrid.core.records.state import ERROR, FAIL, NAMES, PASS, PENDING, State
+from passgrid.core.running.engine.control_socket import ControlClient
+from passgrid.core.running.engine.controls import AddReview
+
+MOST_NOTE_CHARACTERS = 10_000
+# A review waits this long for another reviewer's write, or for a campaign to start or end.
+_PATIENCE_SECONDS = 10
+_RETRY_SECONDS = 0.05
+
+
+def review_of(state: State, slot: Slot, text: str = "", verdict: Ruling = "") -> TrialReviewed:
+    """Return the event for a note or a ruling. Raises `PassgridError` if there can be none."""
+    task, attempt, condition = state.names(slot)
+    trial = state.label(slot)
+    status = state.status_of(slot)
+    if status == PENDING:
+        raise PassgridError(f"{trial} has not run", "Choose a trial that has.")
+    if verdict and status not in (PASS, FAIL, ERROR):
+        cause = f"{trial} has no result to overrule ({NAMES[status]})"
+        raise PassgridError(cause, "Choose a trial that has finished.")
+    if len(text) > MOST_NOTE_CHARACTERS:
+        raise PassgridError(f"the note is over {MOST_NOTE_CHARACTERS:,} characters", "Shorten it.")
+    text = Secrets(os.environ.items()).mask(storable(text.strip()))
+    return TrialReviewed(task, attempt, condition, text, verdict, library.now())
+
+
+def why_read_only(recording: Recording) -> str:
+    """Return why a review cannot be added to this source, or "" if it can."""
+    path = recording.own_path
+    if path is None:
+        return "these results were imported or joined, and passgrid does not change their files"
+    if recording.compressed:
+        return "it is compressed, so it cannot grow"
+    if not os.access(path, os.W_OK):
+        return "it cannot be written"
+    return ""
+
+
+def save_copy(recording: Recording, path: Path) -> None:
+    """Save a source as a recording of its own. From then on, its reviews go there."""
+    if recording.growing or (recording.own_path and has_writer(recording.own_path)):
+        raise PassgridError("it is still being written", "Review it once it has finished.")
+    if os.path.lexists(path):
+        raise PassgridError("it exists already", "Choose another path.", file=path)
+    if recording.own_path is None:
+        recording.save_as(path)
+    else:
+        with Recording(recording.own_path) as whole:  # `recording` may show only a part of it.
+            whole.save_as(path)
+    recording.own_path = recording.source_path = path
+    recording.compressed = False
+
+
+def add_review(path: Path, review: TrialReviewed) -> None:
+    """Append the review, or have the campaign's process do so if that is writing the file."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        is_taken = has_writer(path)
+        try:
+            if is_taken:
+                _send(path, review)
+            else:
+                _append(path, review)
+            return
+        except RecordingFailed as failure:
+            cause = f"it cannot be written ({failure})"
+            raise PassgridError(cause, "Make room, and try again.", file=path) from None
+        except PassgridError:
+            if time.monotonic() > deadline or not (is_taken or has_writer(path)):
+                raise
+        time.sleep(_RETRY_SECONDS)
+
+
+def _send(path: Path, review: TrialReviewed) -> None:
+    with contextlib.closing(ControlClient.of(path)) as campaign:
+        reply = campaign.send(AddReview(review))
+    if reply.error:
+        raise PassgridError(reply.error, file=path)
+
+
+def _append(path: Path, review: TrialReviewed) -> None:
+    with Recording(path) as recording, contextlib.closing(Writer.reopen(path)) as writer:
+        if recording.compressed:
+            raise PassgridError("it is compressed, so it cannot grow", file=path)
+        writer.continue_at(recording.end_of_whole_events())
+        writer.append(review)
+
+
+def in_words(state: State, slot: Slot, review: TrialReviewed) -> str:
+    """Say what a review did, once it has been applied to the state."""
+    if not review.verdict:
+        return "Noted."
+    outcome = NAMES[state.status_of(slot)]
+    graded = state.review(slot).graded
+    if graded is None:
+        return f"It counts as graded: {outcome}."
+    return f"It now counts as a {outcome}. As graded: {NAMES[graded]}."

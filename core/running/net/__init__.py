@@ -1,1 +1,0 @@
-"""HTTP connections, and what an error from the other end means."""

@@ -1,0 +1,291 @@
+"""What kind of trouble a provider's error is. `running/verdicts.py` says what follows."""
+
+from __future__ import annotations
+
+import enum
+import re
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from passgrid.core.base.errors import NoVerdict
+from passgrid.core.base.text import one_line
+from passgrid.core.base.units import duration
+from passgrid.core.input.chat.messages import Reply, as_object, objects_in
+from passgrid.core.records.steps import amount, json_or_text
+from passgrid.core.records.values import as_text
+
+# What an error's body says. Every provider has a shape and words of its own.
+
+_MOST_CHARACTERS = 2000
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+WRONG_KEY = _any_of(
+    "api_key_invalid|invalid_api_key",
+    "api key (not valid|expired)|(incorrect|invalid|pass a valid) api key",
+)
+NO_MONEY = _any_of(
+    "insufficient_quota|billing_(not_active|error)|credit_balance_exhausted",
+    "_(spend|usage)_limit_(exceeded|reached)",
+)
+NO_MONEY_TODAY = _any_of("credit balance is too low|per[ -]?day|daily (quota|limit)")
+OVERFLOW = _any_of(
+    "context_length_exceeded|exceed_context_size|(prompt|input) is too long",
+    "maximum (context|prompt|input) (length|limit)",
+    "exceeds? (the )?(available |model's )?context",
+    "context (window|length|size) (has been |is )?exceeded",
+    "longer than the model's context",
+    "exceeds the maximum number of tokens",
+    "input tokens exceed the configured limit",
+    "`inputs` tokens \\+ `max_new_tokens` must be",
+    "current length is \\d+ while limit is",
+)
+# These are about one request's content. A ban on the account is worded otherwise.
+MODERATION = _any_of(
+    "content[_ ](filter|policy|management policy)|policy_violation|(bio|cyber)_policy",
+    "(input|prompt|content) (was|has been) flagged|content violates|moderation_blocked",
+    "data_?inspection_?failed|content exists risk|prohibited_content",
+)
+BAD_TOOL_CALL = _any_of("tool_use_failed|json_validate_failed|output_parse_failed")
+NOT_TAKEN = _any_of(
+    "unknown|unrecogni[sz]ed|unexpected|unsupported|unavailable|deprecated",
+    "(not|n't) (currently |yet )?(support|permit|allow|accept)",
+    "only (be|\\d|the default)|cannot both",
+)
+_STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+}
+
+
+class Complaint(NamedTuple):
+    words: str = ""  # For people.
+    codes: str = ""  # For programs.
+    parameter: str = ""
+    usual_status: int = 500  # With which such an error comes when it has a status.
+
+    @classmethod
+    def of(cls, body: Any) -> Complaint:
+        error = _error_in(body)
+        words = _words_of(error)
+        codes = _codes_of(error)
+        # OpenRouter says only "Provider returned error", and encloses what that provider said.
+        if enclosed := as_text(as_object(error.get("metadata")).get("raw")):
+            inner = _error_in(json_or_text(enclosed))
+            words += f": {_words_of(inner)}"
+            codes += f" {_codes_of(inner)}"
+        parameter = as_text(error.get("param"))
+        return cls(one_line(words, _MOST_CHARACTERS), codes, parameter, _usual_status(error))
+
+    def says(self, pattern: re.Pattern[str]) -> bool:
+        return pattern.search(f"{self.codes} {self.words}") is not None
+
+    def names(self, field: str) -> bool:
+        text = f"{self.parameter} {self.words}"
+        return re.search(rf"\b{re.escape(field)}\b", text, re.IGNORECASE) is not None
+
+
+def _error_in(body: Any) -> dict[str, Any]:
+    if objects_in(body):  # Gemini's compatible endpoint puts it in a list.
+        body = objects_in(body)[0]
+    if not isinstance(body, dict):
+        return {"message": body}
+    error = body.get("error")
+    if isinstance(error, dict):
+        return error
+    if isinstance(error, str) and not body.get("message"):
+        return body | {"message": error}
+    return body
+
+
+def _words_of(error: dict[str, Any]) -> str:
+    message = error.get("message") or error.get("detail") or ""
+    if isinstance(message, dict):
+        message = message.get("detail", message)
+    # Pydantic's list of problems. Each also repeats its input, whose words must decide nothing.
+    problems = [problem for problem in objects_in(message) if "msg" in problem]
+    if problems:
+        return "; ".join(f"{_place_of(problem)}: {problem['msg']}" for problem in problems)
+    return as_text(message)
+
+
+def _place_of(problem: dict[str, Any]) -> str:
+    place = problem.get("loc")
+    return ".".join(map(as_text, place)) if isinstance(place, list) else as_text(place)
+
+
+def _codes_of(error: dict[str, Any]) -> str:
+    return " ".join(as_text(error.get(key)) for key in ("type", "code", "details"))
+
+
+def _usual_status(error: dict[str, Any]) -> int:
+    code = error.get("code")
+    if isinstance(code, int) and 400 <= code < 600:
+        return code
+    for key in ("code", "type"):
+        name = as_text(error.get(key))
+        if name in _STATUS_OF_TYPE:
+            return _STATUS_OF_TYPE[name]
+    return 500
+
+
+# What kind of trouble a provider's error is. `running/verdicts.py` says what follows.
+
+
+LONGEST_WAIT_SECONDS = 300.0
+_MOST_ERROR_BYTES = 2**20  # An error may repeat the request, or what the model wrote.
+
+
+class Kind(enum.Enum):
+    RATE_LIMIT = "rate limit"
+    OUTAGE = "outage"
+    HOPELESS = "hopeless"  # A wrong key or an empty quota.
+    NOT_THERE = "not there"  # A wrong address or model.
+    UNSUPPORTED = "unsupported"  # A field that the user asked for.
+    REJECTED = "rejected"
+    # Each of these is also the name of a failure mode.
+    OVERFLOW = "context overflow"
+    CUT_OFF = "cut off"
+    REFUSED = "refused"
+    INVALID_CALL = "invalid tool call"
+
+
+# After these, no trial can succeed.
+_WHAT_TO_CHECK = {
+    Kind.HOPELESS: "the key and the quota",
+    Kind.NOT_THERE: "the address and the model",
+}
+
+
+class ProviderError(NoVerdict):
+    """A request that got no reply, or one that fell short."""
+
+    def __init__(
+        self, kind: Kind, message: str, *, wait: float | None = None, unprocessed: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.wait = wait  # The seconds that the provider asked for.
+        self.unprocessed = unprocessed  # The other end certainly did not act on the request.
+        self.status: int | None = None  # That of the HTTP reply, if there was one.
+        self.is_from_the_agent = False  # The other end is the agent's own endpoint.
+        self.unreadable = False  # We could not read the reply; the provider reported no error.
+        self.ended_early = False  # The reply stops short of its end, with no error either.
+        self.worth_retrying = kind in (Kind.RATE_LIMIT, Kind.OUTAGE)
+        self.complaint = Complaint()
+        self.partial_reply: Reply | None = None  # What came before the error.
+        self.to_check = _WHAT_TO_CHECK.get(kind, "")  # Set if no trial can succeed.
+
+
+def from_reply(status: int, headers: Mapping[str, str], body: bytes) -> ProviderError:
+    parsed = json_or_text(body[:_MOST_ERROR_BYTES].decode(errors="replace"))
+    error = from_error(parsed, status, _asked_wait(headers))
+    advice = headers.get("x-should-retry")
+    if advice in ("true", "false"):
+        error.worth_retrying = advice == "true" and error.kind is not Kind.HOPELESS
+    return error
+
+
+def from_error(body: Any, status: int | None = None, wait: float | None = None) -> ProviderError:
+    """With no status, the error came inside a stream or a reply that had begun as a success."""
+    complaint = Complaint.of(body)
+    message = f"HTTP {status}" if status else "the reply broke off"
+    if complaint.words:
+        message += f": {one_line(complaint.words, 300)}"
+    error = _error_for(complaint, status or complaint.usual_status, message, wait)
+    error.complaint = complaint
+    error.status = status
+    return error
+
+
+def _error_for(
+    complaint: Complaint, status: int, message: str, wait: float | None
+) -> ProviderError:
+    if status not in (401, 402, 429) and complaint.says(MODERATION):
+        return ProviderError(Kind.REFUSED, message)
+    if complaint.says(BAD_TOOL_CALL):
+        return ProviderError(Kind.INVALID_CALL, message)
+    if _is_hopeless(complaint, status, wait):
+        return ProviderError(Kind.HOPELESS, message)
+    if status == 413 or (status != 429 and complaint.says(OVERFLOW)):
+        return ProviderError(Kind.OVERFLOW, message)
+    if wait and wait > LONGEST_WAIT_SECONDS:
+        return ProviderError(Kind.HOPELESS, f"{message} (it asks for a wait of {duration(wait)})")
+    if status == 429:
+        return ProviderError(Kind.RATE_LIMIT, message, wait=wait, unprocessed=True)
+    if status in (408, 409) or status >= 500:
+        return ProviderError(Kind.OUTAGE, message, wait=wait, unprocessed=status in (408, 503, 529))
+    if status in (404, 405) or status < 400:
+        return ProviderError(Kind.NOT_THERE, message)
+    return ProviderError(Kind.REJECTED, message)
+
+
+def _is_hopeless(complaint: Complaint, status: int, wait: float | None) -> bool:
+    if status in (401, 402, 403) or NO_MONEY.search(complaint.codes):
+        return True
+    if status == 400 and complaint.says(WRONG_KEY):  # As Google and xAI answer it.
+        return True
+    # A daily limit that clears in seconds is only a rate limit.
+    clears_soon = wait is not None and wait <= 60
+    is_used_up = NO_MONEY_TODAY.search(complaint.words) is not None
+    return status < 500 and is_used_up and not clears_soon
+
+
+def unsupported(refusal: ProviderError, field: str, flag: str) -> ProviderError:
+    """The provider refuses a field that the user asked for. `flag` is the option that set it."""
+    error = ProviderError(Kind.UNSUPPORTED, f"the provider refuses {field} ({refusal})")
+    error.to_check = flag
+    return error
+
+
+def from_transport(error: Exception, host: str) -> ProviderError:
+    """From one of httpx's errors. They are known by name, so that this module need not load it."""
+    name = type(error).__name__
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return ProviderError(
+            Kind.NOT_THERE, f"the certificate of {host} is not trusted (see SSL_CERT_FILE)"
+        )
+    if name in ("ConnectError", "ConnectTimeout", "ProxyError"):
+        return ProviderError(Kind.OUTAGE, f"cannot connect to {host}", unprocessed=True)
+    if name == "DecodingError":
+        return malformed("its compression is broken")
+    if name.endswith("Timeout"):
+        return ProviderError(Kind.OUTAGE, f"{host} went silent")
+    return ProviderError(Kind.OUTAGE, f"{host} dropped the connection")
+
+
+def malformed(why: str, worth_retrying: bool = True) -> ProviderError:
+    error = ProviderError(Kind.OUTAGE, f"the reply cannot be read: {why}")
+    error.unreadable = True
+    error.worth_retrying = worth_retrying
+    return error
+
+
+def ended_early() -> ProviderError:
+    error = ProviderError(Kind.OUTAGE, "the reply ended early")
+    error.ended_early = True
+    return error
+
+
+def _asked_wait(headers: Mapping[str, str]) -> float | None:
+    from email.utils import parsedate_to_datetime
+
+    milliseconds = amount(headers.get("retry-after-ms"))
+    if milliseconds is not None:
+        return milliseconds / 1000
+    retry_after = headers.get("retry-after", "")
+    seconds = amount(retry_after)
+    if seconds is not None:
+        return seconds
+    try:
+        return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0.0)
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,1 @@
+"""Where a trial's commands run: its folder, its processes and what confines them."""

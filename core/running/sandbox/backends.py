@@ -1,0 +1,331 @@
+"""The back ends of a sandbox: a plain folder, bubblewrap, and a container."""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import io
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+
+import anyio
+
+from passgrid.core.base.errors import NoVerdict, os_cause
+from passgrid.core.base.text import last_line
+from passgrid.core.input.surroundings import Surroundings
+from passgrid.core.running.sandbox import guardian
+from passgrid.core.running.sandbox.guardian import MARK_VARIABLE
+from passgrid.core.running.sandbox.mounts import HOME, TEMPORARY, WORK, Mount
+from passgrid.core.running.sandbox.processes import Supervisor, watch_exit
+from passgrid.core.running.sandbox.templates.files import read_small_text
+
+
+class Enclosure:
+    """One lasts for a whole trial, so a server from the set-up is there for the agent too."""
+
+    def __init__(self, base: Path, surroundings: Surroundings, supervisor: Supervisor) -> None:
+        self.base = base
+        self.surroundings = surroundings
+        self.supervisor = supervisor
+
+    async def open(self, mounts: Sequence[Mount]) -> None:
+        """Raise `NoVerdict` if it cannot be started. Call `close` in any case."""
+
+    def entering(
+        self, argv: list[str], inherited: Mapping[str, str], own: Mapping[str, str]
+    ) -> tuple[list[str], dict[str, str]]:
+        """The words and the environment that run a command inside.
+
+        `inherited` are passgrid's variables, and `own` are those of the trial.
+        """
+        return argv, {**inherited, **own}
+
+    async def interrupt(self) -> None:
+        """A command was cut off. End whatever a signal to its process group did not reach."""
+
+    async def close(self) -> None:
+        """End all that still runs inside."""
+
+
+# A sandbox by bubblewrap. It starts once, and `nsenter` runs each command inside.
+
+# `--dev` would nest a second user namespace, from which `nsenter` cannot reach the others.
+_MACHINE = ("--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--proc", "/proc")
+_OWN = ("--tmpfs", "/dev/shm", "--unshare-pid", "--unshare-ipc", "--die-with-parent")
+
+
+class Bubblewrap(Enclosure):
+    _holders: Sequence[Holder] = ()
+    _first_process = 0
+
+    async def open(self, mounts: Sequence[Mount]) -> None:
+        options = [*_MACHINE, *_OWN, "--chdir", str(self.base / WORK)]
+        for mount in mounts:
+            options += _option_for(mount)
+        if self.surroundings.has_own_ports:
+            options.append("--unshare-net")
+            if os.path.exists(place := os.path.realpath(RESOLVERS)):
+                options += ["--ro-bind", resolvers_for(self.base), place]
+        reading_end, writing_end = os.pipe()
+        with open(reading_end, "rb", buffering=0) as information:
+            try:
+                argv = ["bwrap", *options, "--info-fd", str(writing_end), WAIT_FOR_THE_END]
+                holder = Holder(argv, os.environ, [writing_end])
+            finally:
+                os.close(writing_end)
+            await self._hold(holder)
+            self._first_process = json.loads(information.read(2**16))["child-pid"]
+        if self.surroundings.has_own_ports:
+            await self._hold(connect(self._first_process))
+
+    def entering(
+        self, argv: list[str], inherited: Mapping[str, str], own: Mapping[str, str]
+    ) -> tuple[list[str], dict[str, str]]:
+        options = ["--target", str(self._first_process), "--mount", "--pid", "--ipc", "--root"]
+        if self.surroundings.has_own_ports:
+            options.append("--net")
+        if os.geteuid() != 0:
+            options += ["--user", "--preserve-credentials"]
+        return super().entering([_nsenter(), *options, "--wd", "--", *argv], inherited, own)
+
+    async def close(self) -> None:
+        for holder in self._holders:
+            await holder.release()
+            self.supervisor.remove_group(holder.group)
+
+    async def _hold(self, holder: Holder) -> None:
+        self._holders = [*self._holders, holder]
+        self.supervisor.add_group(holder.group)
+        await holder.ready()
+
+
+@cache
+def _nsenter() -> str:
+    """It is found by passgrid's PATH, since a condition may set another."""
+    return shutil.which("nsenter") or "nsenter"
+
+
+def _option_for(mount: Mount) -> list[str]:
+    if mount.source is None:
+        return ["--tmpfs", mount.place]
+    return ["--bind" if mount.is_writable else "--ro-bind", mount.source, mount.place]
+
+
+# A sandbox that is a container of `--image`, through podman or docker.
+
+_INHERITED = ("OPENAI_", "ANTHROPIC_")  # Any other variable goes in only by `--env`.
+_READ_BY_THE_ENGINE = ("PATH", "HOME", "TMP", "TEMP", "XDG_", "DOCKER_", "CONTAINER")
+
+
+class Container(Enclosure):
+    _holder: Holder | None = None
+    _network: Holder | None = None
+
+    async def open(self, mounts: Sequence[Mount]) -> None:
+        engine = self.surroundings.engine
+        options = ["--rm", "--interactive", "--name", self._name, "--security-opt", "label=disable"]
+        options += ["--workdir", str(self.base / WORK), "--entrypoint", WAIT_FOR_THE_END]
+        # What it writes must belong to the user. In podman, root stands for whoever runs it.
+        options += ["--user", "0" if engine == "podman" else f"{os.getuid()}:{os.getgid()}"]
+        for number, mount in enumerate(mounts):
+            options += ["--mount", self._described(mount, number)]
+        process_file = self.base / "container.pid"
+        if self.surroundings.has_own_ports:
+            resolvers = Mount(RESOLVERS, resolvers_for(self.base))
+            options += ["--mount", self._described(resolvers, len(mounts))]
+            options += ["--network", "none", "--pidfile", str(process_file)]
+        else:
+            options += ["--network", "host"]
+        self.supervisor.add_clean_up(self._name, self._removal)
+        argv = [engine, "run", *options, "--", self.surroundings.image]
+        self._holder = Holder(argv, _unmarked(os.environ))
+        await self._holder.ready()
+        if self.surroundings.has_own_ports:
+            self._network = connect(int(process_file.read_text()))
+            self.supervisor.add_group(self._network.group)
+            await self._network.ready()
+
+    def entering(
+        self, argv: list[str], inherited: Mapping[str, str], own: Mapping[str, str]
+    ) -> tuple[list[str], dict[str, str]]:
+        passed = {name: value for name, value in inherited.items() if name.startswith(_INHERITED)}
+        env = _unmarked(os.environ)
+        options = ["--interactive"]
+        for name, value in _unmarked({**passed, **own}).items():
+            if name.startswith(_READ_BY_THE_ENGINE):
+                options += ["--env", f"{name}={value}"]
+            else:  # Other users can read a command's words, and this may be a key.
+                options += ["--env", name]
+                env[name] = value
+        return [self.surroundings.engine, "exec", *options, self._name, *argv], env
+
+    async def interrupt(self) -> None:
+        await _run([self.surroundings.engine, "exec", self._name, "sh", "-c", "kill -s KILL -- -1"])
+
+    async def close(self) -> None:
+        if self._network:
+            await self._network.release()
+            self.supervisor.remove_group(self._network.group)
+        if self._holder and not await self._holder.release(SECONDS_TO_END):
+            await _run(self._removal)
+        self.supervisor.remove_clean_up(self._name)
+
+    @cached_property
+    def _name(self) -> str:
+        return f"passgrid-{os.urandom(8).hex()}"
+
+    @property
+    def _removal(self) -> list[str]:
+        return [self.surroundings.engine, "rm", "--force", self._name]
+
+    def _described(self, mount: Mount, number: int) -> str:
+        source = mount.source
+        if source is None:  # podman's own tmpfs would start as a copy of what it covers.
+            source = str(self.base / f"empty-{number}")
+            os.mkdir(source)
+        fields = ["type=bind", f"source={source}", f"target={mount.place}"]
+        if mount.source and not mount.is_writable:
+            fields.append("readonly")
+        line = io.StringIO()
+        csv.writer(line, lineterminator="").writerow(fields)  # A path may hold a comma.
+        return line.getvalue()
+
+
+def _unmarked(env: Mapping[str, str]) -> dict[str, str]:
+    """With the mark, the guardian would kill the engine's helpers before they had cleaned up."""
+    return {name: value for name, value in env.items() if name != MARK_VARIABLE}
+
+
+async def _run(argv: list[str]) -> None:
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        await run_briefly(argv, _unmarked(os.environ))
+
+
+# A process that keeps a sandbox, or its network, alive.
+
+# It repeats a line once the sandbox is ready, and ends with its input, even after a `kill -9`.
+WAIT_FOR_THE_END = "cat"
+SECONDS_TO_END = 30.0
+
+
+class Holder:
+    def __init__(
+        self, argv: Sequence[str], env: Mapping[str, str], pass_fds: Sequence[int] = ()
+    ) -> None:
+        self._name = os.path.basename(argv[0])
+        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 (it is closed once it is read)
+        self._exited = anyio.Event()
+        try:
+            self._process = subprocess.Popen(
+                argv,
+                bufsize=0,
+                cwd="/",
+                env=env,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._complaints,
+                pass_fds=pass_fds,
+                start_new_session=True,
+            )
+        except OSError as error:
+            self._complaints.close()
+            raise NoVerdict(f"cannot start {self._name}: {os_cause(error)}") from None
+        self.group = self._process.pid
+        watch_exit(self._process, self._exited.set)
+
+    async def ready(self) -> None:
+        """Wait until it prints something. Raises `NoVerdict` if it ends first."""
+        assert self._process.stdin and self._process.stdout
+        with self._complaints, self._process.stdout as output:
+            with contextlib.suppress(BrokenPipeError):
+                self._process.stdin.write(b"\n")
+            await anyio.wait_readable(output)
+            if output.read(64):
+                return
+            self._complaints.seek(0)
+            complaint = last_line(self._complaints.read().decode(errors="replace"))
+        raise NoVerdict(f"{self._name} did not start: {complaint or 'it gave no reason'}")
+
+    async def release(self, seconds: float = 0) -> bool:
+        """Close its input, and kill it after that long. Return whether it ended by itself."""
+        assert self._process.stdin
+        self._process.stdin.close()
+        with anyio.move_on_after(seconds, shield=True):
+            await self._exited.wait()
+        if self._exited.is_set():
+            return True
+        guardian.send(signal.SIGKILL, [self.group], ())
+        with anyio.move_on_after(guardian.GRACE_SECONDS, shield=True):
+            await self._exited.wait()
+        return False
+
+
+async def run_briefly(
+    argv: Sequence[str], env: Mapping[str, str], folder: str = "/"
+) -> subprocess.CompletedProcess[bytes]:
+    """Run a command to its end, even in a trial that is being cancelled."""
+
+    def run() -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run(
+            argv, cwd=folder, env=env, input=b"", capture_output=True, timeout=SECONDS_TO_END
+        )
+
+    with anyio.CancelScope(shield=True):
+        done = await anyio.to_thread.run_sync(run)
+    return done
+
+
+# Ports of a trial's own. pasta joins its empty network to this machine's.
+
+RESOLVERS = "/etc/resolv.conf"
+# As systemd's is. The trial has a loopback of its own, so pasta has to pass its queries on.
+_LOOPBACK_RESOLVER = re.compile(r"^nameserver\s+127\.", re.MULTILINE)
+_RESOLVER = re.compile(r"^nameserver\s.*", re.MULTILINE)
+_RELAY = "169.254.1.1"  # Any unused address will do.
+
+
+def resolvers_for(base: Path) -> str:
+    """The file to put in place of `RESOLVERS`."""
+    file = base / "resolv.conf"
+    text = _resolvers()
+    if _LOOPBACK_RESOLVER.search(text):
+        text = _RESOLVER.sub(f"nameserver {_RELAY}", text)
+    file.write_text(text, errors="replace")
+    return str(file)
+
+
+def _resolvers() -> str:
+    return read_small_text(os.path.realpath(RESOLVERS))
+
+
+def connect(process: int) -> Holder:
+    """Serve the network of that process. Servers on this machine's loopback stay reachable."""
+    target = [str(process)]
+    if os.geteuid() == 0:  # Root's sandbox has no user namespace, and pasta would become `nobody`.
+        target = ["--runas", "0", "--netns-only", "--netns", f"/proc/{process}/ns/net"]
+    options = ["--quiet", "--foreground", "--config-net", "--no-map-gw"]
+    if _LOOPBACK_RESOLVER.search(_resolvers()):
+        options += ["--dns-forward", _RELAY]
+    ports = ["--tcp-ports", "none", "--udp-ports", "none", "--tcp-ns", "auto", "--udp-ns", "none"]
+    # It writes its id once it is ready.
+    return Holder(["pasta", *options, *ports, "--pid", "/dev/stdout", *target], os.environ)
+
+
+# From a campaign's surroundings to one trial's enclosure.
+
+_KINDS = {"folder": Enclosure, "bubblewrap": Bubblewrap, "image": Container}
+
+
+def enclosure_at(base: Path, surroundings: Surroundings, supervisor: Supervisor) -> Enclosure:
+    """Make its folders, too."""
+    for name in (WORK, HOME, TEMPORARY):
+        (base / name).mkdir(parents=True, exist_ok=True)
+    return _KINDS[surroundings.kind](base, surroundings, supervisor)

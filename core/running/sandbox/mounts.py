@@ -1,0 +1,241 @@
+"""What a confined trial sees of this machine: the user's scripts, and none of the answers."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import os
+import re
+import site
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from passgrid.core.analysis.recording import library
+from passgrid.core.input.files.recordings import is_recording
+from passgrid.core.input.provenance import is_script
+from passgrid.core.input.settings.schema import Settings
+from passgrid.core.records.events import Task
+from passgrid.core.records.values import as_text
+from passgrid.core.running.sandbox.templates import patterns, repositories
+from passgrid.core.running.sandbox.templates.files import is_within
+from passgrid.core.running.sandbox.templates.paths import (
+    answer_files_of,
+    shared_folder,
+    template_of,
+)
+from passgrid.core.running.sandbox.templates.survey import kept_folder_of
+
+_ABSOLUTE_PATH = re.compile(r"""(?<![\w.}])/[^\s'";:,|&()]+""")
+_UNSEARCHED = patterns.VERSION_CONTROL | patterns.CACHES | patterns.INSTALLED
+_MOST_FOLDERS_SEARCHED = 2000  # The campaign's folder may be a whole home.
+
+
+class _Sight(enum.IntEnum):
+    """Where two are asked for at one place, the later one holds."""
+
+    SHOWN = 1
+    HIDDEN = 2
+    REPLACED = 3  # By a folder that has what the trial needs, and no more.
+    SHARED = 4
+
+
+def needed_paths(settings: Settings, runs_this_machines_programs: bool) -> list[str]:
+    """What must stay readable even if it is under /tmp: the user's scripts and their tools."""
+    agents = settings.agents().values()
+    paths = [settings.folder]
+    commands = [settings.setup, settings.teardown, settings.check]
+    commands += [check.check for check in settings.checks]
+    commands += [part for agent in agents for part in (agent.command, agent.python)]
+    commands += [server for agent in agents for server in agent.mcp_servers]
+    for path in _ABSOLUTE_PATH.findall(" ".join(map(as_text, commands))):
+        is_program = runs_this_machines_programs and os.access(path, os.X_OK)
+        if os.path.isfile(path) and (is_program or is_script(path, Path())):
+            paths += [path, os.path.dirname(path)]
+    if runs_this_machines_programs:
+        paths += [sys.prefix, sys.base_prefix, *sys.path, str(Path(__file__).resolve().parents[3])]
+        for env in (os.environ, *(agent.env for agent in agents)):
+            paths += env.get("PYTHONPATH", "").split(os.pathsep)
+            for folder in env.get("PATH", "").split(os.pathsep):
+                paths += [folder, os.path.dirname(folder)]  # A program's libraries lie beside it.
+    real = _existing(path for path in paths if os.path.isabs(path))
+    too_wide = ["/", *_temporary_folders()]
+    return [path for path in real if path not in too_wide]
+
+
+def secret_paths(settings: Settings, has_answers: bool) -> list[str]:
+    """The task file, the recordings, the folder of all tasks' templates, and git's copies."""
+    paths = [settings.tasks or "", settings.baseline or ""]
+    linked = map(os.path.realpath, library.folder().glob("*.jsonl*"))
+    for recording in (*linked, *_recordings_under(settings.folder)):
+        paths += _with_kept_folder(recording)
+    if settings.template and shared_folder(settings.template) == os.path.dirname(settings.template):
+        paths.append(os.path.dirname(settings.template))
+    if settings.tasks and has_answers:
+        paths += repositories.stores_with(settings.tasks)
+    if settings.template and settings.hide:
+        paths += repositories.stores_with(shared_folder(settings.template))
+    folder = os.path.realpath(settings.folder)
+    real = [os.path.realpath(library.folder()), *_existing(paths)]  # That one may be made later.
+    return [path for path in real if not is_within(folder, path)]
+
+
+def mounts_for(
+    settings: Settings, task: Task, recording: str | None, base: Path, more: Sequence[Mount]
+) -> list[Mount]:
+    """In the order in which to make them. `base` is the trial's own folder."""
+    surroundings = settings.surroundings
+    shown = [
+        *filter(os.path.exists, surroundings.needed),
+        *_existing([as_text(task.fields.get("path"))]),
+    ]
+    hidden = [
+        *filter(os.path.exists, surroundings.secret),
+        *_existing(answer_files_of(task, settings)),
+    ]
+    hidden += _existing([str(base.parent), *_with_kept_folder(recording)])
+    wishes = [(_Sight.SHOWN, Mount(path, path)) for path in shown]
+    if settings.template:
+        template = template_of(settings.template, task)
+        original = os.path.realpath(template)
+        if any(is_within(path, original) for path in shown):
+            wishes.append(
+                (_Sight.REPLACED, Mount(original, surroundings.templates[template].folder))
+            )
+        else:
+            hidden.append(original)
+    wishes += [(_Sight.HIDDEN, _cover_for(path)) for path in hidden]
+    sees_the_machine = surroundings.kind == "bubblewrap"
+    if sees_the_machine:
+        temporary = str(base / TEMPORARY)
+        wishes += [(_Sight.HIDDEN, Mount(path, temporary, True)) for path in _temporary_folders()]
+    shared = [Mount(path, path, True) for path in _existing([*settings.share, str(base)])]
+    wishes += [(_Sight.SHARED, mount) for mount in (*shared, *more)]
+    if not sees_the_machine:  # The links on the way to these are not there.
+        wishes += [
+            (_Sight.SHARED, Mount(path, path, True)) for path in (*settings.share, str(base))
+        ]
+    return _those_that_matter(wishes, _Sight.SHOWN if sees_the_machine else _Sight.HIDDEN)
+
+
+def _those_that_matter(wishes: list[tuple[_Sight, Mount]], elsewhere: _Sight) -> list[Mount]:
+    """Each mount takes time, so leave out those that a folder above them already sees to."""
+    by_place = {mount.place: (sight, mount) for sight, mount in sorted(wishes, key=lambda w: w[0])}
+    made: dict[str, _Sight] = {"/": elsewhere}
+    mounts = []
+    for place in sorted(by_place, key=len):
+        sight, mount = by_place[place]
+        above = place
+        while above not in made:
+            above = os.path.dirname(above)
+        if sight is _Sight.SHOWN:
+            matters = made[above] is _Sight.HIDDEN
+        elif sight is _Sight.HIDDEN:
+            matters = made[above] in (_Sight.SHOWN, _Sight.SHARED)
+        else:
+            matters = True
+        if matters:
+            made[place] = sight
+            mounts.append(mount)
+    return mounts
+
+
+def _cover_for(path: str) -> Mount:
+    return Mount(path, None if os.path.isdir(path) else os.devnull)
+
+
+def _temporary_folders() -> list[str]:
+    return _existing(["/tmp", "/var/tmp", tempfile.gettempdir()])
+
+
+def _existing(paths: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(os.path.realpath(path) for path in paths if os.path.exists(path)))
+
+
+def _with_kept_folder(recording: str | None) -> list[str]:
+    return [recording, str(kept_folder_of(Path(recording)))] if recording else []
+
+
+def _recordings_under(folder: str) -> Iterator[str]:
+    pending = [folder]
+    for parent in islice(pending, _MOST_FOLDERS_SEARCHED):  # The list grows, nearest first.
+        _, folders, files = next(os.walk(parent), ("", [], []))
+        paths = (os.path.join(parent, name) for name in files)
+        yield from (path for path in paths if is_recording(path, any_name=False))
+        paths = (os.path.join(parent, name) for name in folders if name not in _UNSEARCHED)
+        pending += [path for path in paths if not (os.path.islink(path) or path.endswith(".kept"))]
+
+
+# A trial's own home and temporary folder, and the variables that lead there.
+
+_XDG_FOLDERS = {
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_CACHE_HOME": ".cache",
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_STATE_HOME": ".local/state",
+    "XDG_RUNTIME_DIR": ".run",
+}
+_GIT_SECONDS = 5
+
+
+def git_identity(folder: str) -> str:
+    """The user's name and address as the text of a `.gitconfig`. Without them nothing commits."""
+    lines = []
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        command = ["git", "config", "--null", "--get-regexp", r"^user\.(name|email)$"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, timeout=_GIT_SECONDS)
+        for entry in filter(None, done.stdout.decode(errors="replace").split("\0")):
+            key, _, value = entry.partition("\n")
+            quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", " ")
+            lines.append(f'\t{key.removeprefix("user.")} = "{quoted}"\n')
+    return "[user]\n" + "".join(lines) if lines else ""
+
+
+def furnish(base: Path, identity: str, shared: Sequence[str]) -> dict[str, str]:
+    """Fill the home, and return the variables of a trial that lives there."""
+    home = base / HOME
+    variables = {"HOME": str(home), "GIT_CEILING_DIRECTORIES": str(base)}
+    for name in ("TMPDIR", *(name for name in ("TMP", "TEMP") if name in os.environ)):
+        variables[name] = str(base / TEMPORARY)
+    # Each of the user's folders, and the trial's own that stands for it.
+    folders = {os.path.expanduser("~"): home}
+    for name, place in _XDG_FOLDERS.items():
+        if os.environ.get(name):
+            folders[os.environ[name]] = home / place
+            variables[name] = str(home / place)
+    for path in sorted(shared, key=len):
+        if holders := [folder for folder in folders if is_within(path, folder)]:
+            nearest = max(holders, key=len)
+            _link(folders[nearest] / os.path.relpath(path, nearest), path, home, variables)
+    for folder in folders.values():
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if identity and not os.path.lexists(home / ".gitconfig"):
+        (home / ".gitconfig").write_text(identity, encoding="utf-8")
+    # What `pip install --user` has installed is part of the machine, and no state of an agent.
+    if os.path.isdir(site.getusersitepackages()):
+        variables["PYTHONUSERBASE"] = site.getuserbase()
+    return variables
+
+
+def _link(place: Path, shared: str, home: Path, variables: dict[str, str]) -> None:
+    if place == home:
+        variables["HOME"] = shared
+    elif not os.path.lexists(place):  # Otherwise a folder above it is shared already.
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.symlink_to(shared)
+
+
+# The folders of one trial, and how others are shown to it.
+
+# Inside a trial's base folder.
+WORK, HOME, TEMPORARY = "work", "home", "tmp"
+
+
+class Mount(NamedTuple):
+    place: str
+    source: str | None  # None for an empty folder.
+    is_writable: bool = False

@@ -1,0 +1,368 @@
+"""A trial's surroundings: its scratch folder, its environment and its processes."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import itertools
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import anyio
+
+from passgrid.core.base.errors import NoVerdict, describe, os_cause
+from passgrid.core.base.text import name_key
+from passgrid.core.input import placeholders
+from passgrid.core.input.secrets import Secrets
+from passgrid.core.input.settings.schema import Hook, Settings
+from passgrid.core.input.tasks import field_of
+from passgrid.core.records.events import Task
+from passgrid.core.records.values import as_text
+from passgrid.core.running.context.clock import StallWatch, TrialClock
+from passgrid.core.running.context.log import TrialLog
+from passgrid.core.running.context.messages import Emit, Noticed
+from passgrid.core.running.context.output import OutputBuffer
+from passgrid.core.running.context.trial import Trial
+from passgrid.core.running.providers.access import Network, ProviderAccess
+from passgrid.core.running.sandbox.guardian import MARK_VARIABLE
+from passgrid.core.running.sandbox.mounts import WORK, Mount
+from passgrid.core.running.sandbox.processes import Child, Supervisor, new_scratch_root
+from passgrid.core.running.sandbox.templates.files import remove_folder
+from passgrid.core.running.sandbox.templates.paths import template_of
+
+if TYPE_CHECKING:
+    from passgrid.core.running.sandbox.backends import Enclosure
+    from passgrid.core.running.sandbox.templates.template_copy import TemplateCopy
+
+# The agent may have been meant to build the program, so a list ends as it would in a shell.
+_EXIT_OF_A_SHELL = {errno.ENOENT: 127, errno.EACCES: 126, errno.ENOEXEC: 126}
+_RELEASE_SECONDS = 10.0
+_NUMBERS_A_FORK = 10_000
+_FOLDERS_A_BATCH = 50  # The guardian removes what is left at the end.
+
+
+class SandboxOwner:
+    """What a campaign's sandboxes share: a parent folder, a guardian and network connections."""
+
+    def __init__(self, settings: Settings, field_keys: Collection[str], secrets: Secrets) -> None:
+        """`field_keys` holds the `name_key` of each field that any task has."""
+        self.settings = settings
+        self.field_keys = field_keys
+        self.secrets = secrets
+        self.stalls = StallWatch(is_isolated=settings.isolate)
+        self.root = new_scratch_root()
+        self.supervisor = Supervisor(str(self.root))
+        self.environment = dict(os.environ)
+        if settings.template or settings.surroundings.kind != "none":
+            from passgrid.core.running.sandbox.templates.repositories import VARIABLES
+
+            for name in VARIABLES:
+                self.environment.pop(name, None)
+        self.cleared = os.environ.keys() - self.environment.keys()
+        self.encoded_environment = _encoded(self.environment)
+        self.numbers = itertools.count(1)
+        self.network = Network(settings)
+        self._empty_folders: list[Path] = []
+
+    @contextlib.asynccontextmanager
+    async def running(self, ends_own_children: bool) -> AsyncIterator[None]:
+        """Sandboxes may be used only inside this. It ends with no process or folder left."""
+        try:
+            with self.supervisor.guarded(ends_own_children):
+                yield
+        finally:
+            await self.network.close()
+
+    def continue_in_a_fork(self, number: int) -> None:
+        """Give this fork's folders and marks numbers that no earlier one has used."""
+        self.numbers = itertools.count(number * _NUMBERS_A_FORK + 1)
+
+    def remove_later(self, empty_folder: Path) -> None:
+        """Removing one can wait for the disk, so it is done in batches, off the event loop."""
+        self._empty_folders.append(empty_folder)
+        if len(self._empty_folders) == _FOLDERS_A_BATCH:
+            batch, self._empty_folders = self._empty_folders, []
+            threading.Thread(target=_remove_all, args=(batch,), daemon=True).start()
+
+
+class Sandbox:
+    def __init__(self, owner: SandboxOwner, log: TrialLog, env: dict[str, str], emit: Emit) -> None:
+        self.owner = owner
+        self.log = log
+        log.timeout = log.timeout or owner.settings.timeout
+        self.env = env  # Added to the environment of the trial's commands.
+        self.emit = emit
+        self.tools: object = None  # The trial's instance of the `--tools` class.
+        self.agent_memory: Any = None  # What the agent keeps from one turn to the next.
+        self.on_close: list[Callable[[], Awaitable[object]]] = []
+        self.clock = TrialClock(log, owner.settings, owner.stalls)
+        self.providers = ProviderAccess(owner.network, log, self.clock, emit)
+        self.is_asking_a_judge = False
+        self._number = next(owner.numbers)
+        self._mark = f"{owner.supervisor.mark}{self._number}."
+        self._surroundings = owner.settings.surroundings
+        # All that is the trial's own. Outside an enclosure, that is just its scratch folder.
+        self._base = Path(self._surroundings.base or owner.root / str(self._number))
+        self._enclosure: Enclosure | None = None
+        self._folder: Path | None = None
+        self._aside: Path | None = None  # For what the set-up wrote, to compare with later.
+        self._services: list[Child] = []
+        self._closed = False
+
+    def notice(self, text: str) -> None:
+        self.emit(Noticed(text))
+
+    @property
+    def disks(self) -> tuple[str, str]:
+        """A folder on each of the disks that the trial writes to."""
+        return str(self.owner.root.parent), self.owner.settings.folder
+
+    def trial(self) -> Trial:
+        return Trial(self.log, self.env, self.folder, self.tools)
+
+    def apply_to_this_process(self) -> None:
+        """Give Python code the variables and the folder that a command would get.
+
+        They are not changed back. Code that passes its deadline must not find itself in the
+        user's own folder, and the next trial in this process sets the same variables.
+        """
+        os.chdir(self.working_folder())
+        for name in self.owner.cleared:
+            os.environ.pop(name, None)
+        if self._enclosure:
+            tempfile.tempdir = None  # It would still name the folder that all trials share.
+        for name, value in self._variables().items():
+            if os.environ.get(name) != value:
+                os.environ[name] = value
+
+    def folder(self) -> Path:
+        """The scratch folder. It is made when first needed, as many Python agents never ask."""
+        if self._folder is not None:
+            return self._folder
+        folder = self._base if self._surroundings.kind == "none" else self._base / WORK
+        if not self._closed:  # An abandoned thread may still ask, and nobody would remove it.
+            try:
+                folder.mkdir(exist_ok=True)
+            except FileNotFoundError:
+                self.owner.root.mkdir(mode=0o700, exist_ok=True)
+                folder.mkdir(parents=True, exist_ok=True)
+            self._folder = folder
+        return folder
+
+    def holds_files(self) -> bool:
+        try:
+            return self._folder is not None and bool(os.listdir(self._folder))
+        except OSError:  # The agent may have removed its folder.
+            return False
+
+    @cached_property
+    def steps_file(self) -> str:
+        return f"{self.folder()}.steps.jsonl"
+
+    async def copy_template(self, task: Task) -> TemplateCopy:
+        """Fill the scratch folder."""
+        # Most campaigns have no template, and need not load this.
+        from passgrid.core.running.sandbox.templates.template_copy import TemplateCopy
+
+        settings = self.owner.settings
+        frozen = self._surroundings.templates[template_of(settings.template or "", task)]
+        self._aside = self.owner.root / f"{self._number}.before"
+        template_copy = TemplateCopy(frozen, str(self.folder()), str(self._aside))
+        moved_variables = await template_copy.fill()
+        if settings.works_in_scratch and not settings.image:
+            self.env = self.env | moved_variables
+        return template_copy
+
+    async def enclose(self, task: Task, recording: str | None, more: Sequence[Mount] = ()) -> None:
+        """Start the trial's sandbox, if it has one. Raises `NoVerdict` if that fails."""
+        surroundings = self._surroundings
+        if surroundings.kind == "none" or surroundings.base:  # Or this process is in it already.
+            return
+        from passgrid.core.running.sandbox import backends, mounts
+
+        self.folder()
+        settings = self.owner.settings
+        self._enclosure = backends.enclosure_at(self._base, surroundings, self.owner.supervisor)
+        self.env = mounts.furnish(self._base, surroundings.git_identity, settings.share) | self.env
+        if surroundings.kind != "folder":
+            await self._enclosure.open(
+                mounts.mounts_for(settings, task, recording, self._base, more)
+            )
+
+    @property
+    def base(self) -> str:
+        return str(self._base)
+
+    def lookup(self, name: str) -> str | None:
+        """The value of the placeholder `{name}`, or None if it names nothing."""
+        key = name_key(name)
+        if key == "dir":
+            return str(self.folder())
+        if key == "attempt":
+            return str(self.log.attempt)
+        if key == "seed":
+            return str(self.log.seed)
+        value = self.value_of(name)
+        if value is not None:
+            return as_text(value)
+        # A field that only other tasks have is empty here, not left in braces.
+        if key == "expected" or key in self.owner.field_keys:
+            return ""
+        return None
+
+    def value_of(self, name: str) -> Any:
+        """A field of the task, or of the conversation if there is one. None if there is neither."""
+        conversation = self.log.conversation
+        if conversation and name in conversation.fields:
+            return conversation.fields[name]
+        return field_of(self.log.task, name)
+
+    def start_of(self, argv: list[str]) -> tuple[list[str], dict[str, str]]:
+        """The words and the environment for a process that others start. The guardian ends it."""
+        return self._entering(argv, self._variables() | {MARK_VARIABLE: self._mark})
+
+    async def run(
+        self,
+        command: Hook,
+        outputs: tuple[OutputBuffer, OutputBuffer],
+        *,
+        stdin: str = "",
+        extra_env: Mapping[str, str] = {},
+        lookup: placeholders.Lookup | None = None,
+        leave_running: bool = False,
+    ) -> int:
+        """Run a command, and return its exit status.
+
+        Whatever it started ends with it or, with `leave_running`, with the trial.
+        """
+        supervisor = self.owner.supervisor
+        argv = placeholders.to_argv(command, lookup or self.lookup)
+        folder = self.working_folder()
+        mark = f"{self._mark}{next(self.owner.numbers)}."
+        try:
+            words, env = self._to_spawn(argv, {MARK_VARIABLE: mark, **extra_env})
+            child = supervisor.spawn(words, folder, env, stdin.encode(errors="replace"), outputs)
+        except OSError as error:
+            problem = f"cannot start {argv[0]}: {os_cause(error)}"
+            if error.errno in _EXIT_OF_A_SHELL and os.path.isdir(folder):
+                outputs[1].write(problem.encode(errors="replace"))
+                return _EXIT_OF_A_SHELL[error.errno]
+            if error.errno == errno.E2BIG:
+                problem += "; read long input from standard input"
+            raise NoVerdict(problem) from None
+        except ValueError:
+            raise NoVerdict("an argument holds a NUL; read it from standard input") from None
+        try:
+            code = await child.wait()
+            await child.drain()
+        finally:
+            if leave_running and child.exited:
+                self._services.append(child)
+            else:
+                was_cut_off = not child.exited
+                await supervisor.end(child, mark)
+                if was_cut_off and self._enclosure:
+                    await self._enclosure.interrupt()
+        return code
+
+    async def close(self) -> None:
+        """End the trial's processes, and remove its folder or move it to `log.kept`."""
+        for release in self.on_close:
+            with anyio.move_on_after(_RELEASE_SECONDS, shield=True):
+                try:
+                    await release()
+                except Exception as error:
+                    self.notice(f"Closing the tools raised {describe(error)}")
+        for child in self._services:
+            await self.owner.supervisor.end(child, self._mark)
+        if self._enclosure:
+            await self._enclosure.close()
+        self._closed = True
+        if self._aside and self._aside.exists():
+            await _in_thread_to_the_end(remove_folder, self._aside)
+        if self._folder is not None and not self._surroundings.base:
+            await self._dispose_of(self._folder)
+
+    async def _dispose_of(self, folder: Path) -> None:
+        with contextlib.suppress(OSError):
+            os.unlink(self.steps_file)
+        if self.log.kept:
+            try:
+                await _in_thread_to_the_end(_move, folder, Path(self.log.kept))
+            except OSError as error:
+                self.notice(f"A scratch folder could not be kept: {describe(error)}")
+        if _is_empty(self._base):
+            self.owner.remove_later(self._base)
+        elif os.path.lexists(self._base):
+            await _in_thread_to_the_end(remove_folder, self._base)
+
+    def working_folder(self) -> str:
+        settings = self.owner.settings
+        return str(self.folder()) if settings.works_in_scratch else settings.folder
+
+    def _variables(self) -> dict[str, str]:
+        log = self.log
+        return {
+            **self.env,
+            "PASSGRID_TASK": log.task.id,
+            "PASSGRID_ATTEMPT": str(log.attempt),
+            "PASSGRID_RETRY": str(log.retry),
+            "PASSGRID_CONDITION": log.condition,
+            "PASSGRID_SEED": str(log.seed),
+            "PASSGRID_DIR": str(self.folder()),
+            "PASSGRID_STEPS": self.steps_file,
+            "PWD": self.working_folder(),
+        }
+
+    def _entering(self, argv: list[str], own: dict[str, str]) -> tuple[list[str], dict[str, str]]:
+        if self._enclosure:
+            return self._enclosure.entering(argv, self.owner.environment, own)
+        return argv, self.owner.environment | own
+
+    def _to_spawn(
+        self, argv: list[str], extra_env: Mapping[str, str]
+    ) -> tuple[list[bytes], dict[bytes, bytes]]:
+        own = {**self._variables(), **extra_env}
+        if self._enclosure:
+            argv, env = self._entering(argv, own)
+            return list(map(_to_bytes, argv)), _encoded(env)
+        return list(map(_to_bytes, argv)), self.owner.encoded_environment | _encoded(own)
+
+
+def _encoded(env: Mapping[str, str]) -> dict[bytes, bytes]:
+    return {_to_bytes(name): _to_bytes(value) for name, value in env.items()}
+
+
+def _to_bytes(text: str) -> bytes:
+    """UTF-8 whatever the locale, which in containers is often ASCII."""
+    return text.encode(errors="surrogateescape")
+
+
+async def _in_thread_to_the_end(work: Callable[..., None], *paths: Path) -> None:
+    with anyio.CancelScope(shield=True):
+        await anyio.to_thread.run_sync(work, *paths)
+
+
+def _move(folder: Path, destination: Path) -> None:
+    # The files are not masked, so they are as private as the recording.
+    destination.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    shutil.move(folder, destination)
+
+
+def _is_empty(folder: Path) -> bool:
+    try:
+        return not os.listdir(folder)
+    except OSError:
+        return False
+
+
+def _remove_all(empty_folders: list[Path]) -> None:
+    for folder in empty_folders:
+        with contextlib.suppress(OSError):
+            folder.rmdir()

@@ -1,0 +1,452 @@
+"""The program of a trial process. It imports the user's code once, and runs the trials it is sent.
+
+It leaves when its connection closes, which covers both a stop and the death of its parent.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import contextlib
+import faulthandler
+import gc
+import io
+import itertools
+import mmap
+import os
+import random
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Collection, Coroutine
+from dataclasses import dataclass
+from functools import partial
+from typing import IO, Any, NoReturn
+
+import anyio
+import msgspec
+from anyio.abc import TaskGroup
+
+from passgrid.core.analysis.recording.writer import encode
+from passgrid.core.base.errors import PassgridError, describe, os_cause
+from passgrid.core.running.context import user_code
+from passgrid.core.running.context.event_loops import MainThread, run_on_spare_loop
+from passgrid.core.running.context.log import TrialLog
+from passgrid.core.running.context.messages import (
+    Cause,
+    Concluded,
+    GradingBegan,
+    TrialUpdate,
+    no_verdict,
+)
+from passgrid.core.running.context.results import without_secrets
+from passgrid.core.running.execution.executor import LocalExecutor
+from passgrid.core.running.execution.harness import Harness, step_capture_for
+from passgrid.core.running.execution.profile import Profile
+from passgrid.core.running.sandbox.processes import Supervisor
+from passgrid.core.running.workers import protocol
+
+HEARTBEAT_SECONDS = 0.25
+_SECONDS_FOR_THREADS = 2.0  # At the end, for those that the user's code left running.
+
+
+class _Parent:
+    """The connection to the parent."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.inbox: asyncio.Queue[protocol.ToProcess] = asyncio.Queue()
+        self._connection = connection
+        self._lines = protocol.LineBuffer()
+        self._decode = msgspec.json.Decoder(protocol.ToProcess).decode
+        self._sending = threading.Lock()
+
+    def send(self, message: msgspec.Struct) -> None:
+        """It blocks, so that the message is out before the user's code can end the process."""
+        line = encode(message)
+        with self._sending, contextlib.suppress(OSError):
+            self._connection.sendall(line)
+
+    @property
+    def has_left(self) -> bool:
+        try:
+            return not self._connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return False
+        except OSError:
+            return True
+
+    def listen(self, on_close: Callable[[], None]) -> None:
+        loop = asyncio.get_running_loop()
+        self.inbox = asyncio.Queue()
+
+        def read() -> None:
+            try:
+                data = self._connection.recv(2**18)
+            except OSError:
+                data = b""
+            if not data:
+                loop.remove_reader(self._connection)
+                on_close()
+            for line in self._lines.feed(data):
+                self.inbox.put_nowait(self._decode(line))
+
+        loop.add_reader(self._connection, read)
+
+    def stop_listening(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._connection)
+
+    def fall_silent(self) -> None:
+        """For good, so that no thread is in the middle of a line when this fork ends."""
+        self._sending.acquire()
+
+    def disown(self) -> None:
+        """A fork by the user's code must neither speak for us nor keep us seeming alive."""
+        self._sending = threading.Lock()
+        self._connection.close()
+
+
+@dataclass
+class _Trial:
+    log: TrialLog
+    scope: anyio.CancelScope
+    reported_activity: str = ""
+    is_grading: bool = False
+
+
+class _Trials:
+    def __init__(
+        self, parent: _Parent, harness: Harness, after_a_trial: Callable[[], None] | None = None
+    ) -> None:
+        """With `after_a_trial`, this serves one trial only."""
+        self._parent = parent
+        self._after_a_trial = after_a_trial
+        self._harness = harness
+        self._executor = LocalExecutor(harness, owns_process=True)
+        self._running: dict[int, _Trial] = {}
+        self._turn = anyio.Lock()
+
+    async def serve(self) -> None:
+        async with self._executor.running(), anyio.create_task_group() as group:
+            over = threading.Event()
+            heart = threading.Thread(target=self._send_heartbeats, args=(over,), daemon=True)
+            heart.start()
+            group.start_soon(self._send_news)
+            try:
+                while True:
+                    self._handle(await self._parent.inbox.get(), group)
+            finally:
+                # A thread that lived on would keep the user's module from closing its files.
+                over.set()
+                heart.join()
+
+    def _handle(self, message: protocol.ToProcess, group: TaskGroup) -> None:
+        match message:
+            case protocol.Start(number, request):
+                log = TrialLog.of(request)
+                log.on_usage = partial(self._report_usage, number, log)
+                self._running[number] = _Trial(log, anyio.CancelScope())
+                group.start_soon(self._run, message)
+            case protocol.Cancel(number) if number in self._running:
+                self._running[number].scope.cancel()
+            case protocol.Look(number) if number in self._running:
+                self._report_on(number, with_detail=True)
+            case protocol.ChangeTimeout(number, seconds) if number in self._running:
+                self._running[number].log.change_timeout(seconds)
+
+    async def _run(self, start: protocol.Start) -> None:
+        trial = self._running[start.number]
+        emit = partial(self._emit, start.number)
+        reflection = None
+        try:
+            with trial.scope:
+                async with self._turn:
+                    pass  # As in the engine, only one trial starts in each pass of the loop.
+                reflection = await self._executor.run_try(start.request, emit, trial.log)
+        except Exception as fault:
+            # A bug in passgrid costs this try, not the other trials here.
+            verdict = no_verdict(Cause.HARNESS, f"passgrid: {describe(fault)}")
+            emit(Concluded(self._harness.results.take(trial.log, verdict)))
+        if trial.scope.cancel_called:
+            self._report_on(start.number, with_detail=True)
+        del self._running[start.number]
+        # After a timeout the parent kills this process, so it has no successor.
+        is_cut_off = trial.log.has_abandoned_code or trial.scope.cancel_called
+        if self._after_a_trial and not is_cut_off:
+            self._parent.stop_listening()  # The next message is for the next fork.
+            self._parent.send(protocol.Done(start.number, False, reflection))
+            self._after_a_trial()
+        else:
+            self._parent.send(protocol.Done(start.number, trial.log.has_abandoned_code, reflection))
+
+    def _emit(self, number: int, update: TrialUpdate) -> None:
+        if isinstance(update, GradingBegan) and self._harness.grader_is_users:
+            # The answer has been paid for, and must outlive a grader that ends this process.
+            self._running[number].is_grading = True
+            self._report_on(number, with_detail=True)
+        self._parent.send(protocol.Update(number, without_secrets(update, self._harness.secrets)))
+
+    async def _send_news(self) -> None:
+        while True:
+            await anyio.sleep(HEARTBEAT_SECONDS)
+            for number, trial in self._running.items():
+                if trial.log.poll:
+                    trial.log.poll()
+                if trial.log.latest() != trial.reported_activity:
+                    self._report_on(number, with_detail=False)
+
+    def _report_on(self, number: int, with_detail: bool) -> None:
+        trial = self._running[number]
+        results = self._harness.results
+        trial.reported_activity = trial.log.latest()
+        detail = None
+        if with_detail:
+            detail = results.detail(trial.log, lacks_only_grading=trial.is_grading)
+        activity = results.secrets.mask(trial.reported_activity)
+        self._parent.send(protocol.News(number, activity, results.priced_usage(trial.log), detail))
+
+    def _report_usage(self, number: int, log: TrialLog) -> None:
+        """At once, and from any thread: what is spent counts even if this process dies next."""
+        results = self._harness.results
+        activity = results.secrets.mask(log.latest())
+        self._parent.send(protocol.News(number, activity, results.priced_usage(log)))
+
+    def _send_heartbeats(self, over: threading.Event) -> None:
+        stalls = self._harness.stalls
+        while not over.wait(HEARTBEAT_SECONDS):
+            blocker = None
+            for number, trial in self._running.copy().items():
+                if trial.log is stalls.blocker:
+                    blocker = number
+            self._parent.send(protocol.Heartbeat(stalls.blocked_seconds, blocker))
+
+
+class _Program:
+    """The main thread runs the user's code, and meanwhile another runs passgrid's event loop."""
+
+    def __init__(self, parent: _Parent) -> None:
+        self._parent = parent
+        self._main_thread = MainThread()
+        self._harness: Harness | None = None
+        self._profile: Profile | None = None
+        self._ended_threads: list[int | None] = []
+
+    def run(self) -> None:
+        self._beside_the_main_thread(self._load)
+        harness = self._harness
+        if harness is None:
+            _leave_soon()
+            return
+        is_isolated = harness.settings.isolate
+        serves_once = bool(harness.settings.surroundings.base)
+        forks = is_isolated and not serves_once and can_fork(self._ended_threads)
+        secrets = harness.secrets.names_and_values()
+        self._parent.send(protocol.Loaded(self._profile, secrets, is_isolated and not forks))
+        if forks:
+            self._serve_in_forks(harness)
+        else:
+            os.register_at_fork(after_in_child=self._parent.disown)
+            self._beside_the_main_thread(_Trials(self._parent, harness).serve)
+        _leave_soon()
+
+    async def _load(self) -> None:
+        load = await self._parent.inbox.get()
+        assert isinstance(load, protocol.Load)
+        settings = load.settings
+        sys.path += [folder for folder in load.import_path if folder not in sys.path]
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                os.chdir(settings.folder)
+                capture = step_capture_for(settings)
+                if capture and settings.isolate and load.conditions:
+                    # A client that is made at import time needs its address before that.
+                    capture.keep_one_address(load.conditions[0])
+                    await stack.enter_async_context(capture.serving())
+                harness = await self._main_thread.run(
+                    partial(Harness.build, settings, load.field_keys, {}, load.conditions, capture)
+                )
+                if load.workload:
+                    self._profile = LocalExecutor(harness).check(load.workload)
+            except PassgridError as error:
+                file = None if error.file is None else str(error.file)
+                self._parent.send(protocol.Refused(error.cause, error.remedy, file, error.line))
+            except OSError as error:
+                cause = os_cause(error)
+                self._parent.send(protocol.Refused(cause, "Check the path.", error.filename))
+            else:
+                self._harness = harness
+                user_code.main_thread = self._main_thread if settings.isolate else None
+
+    def _serve_in_forks(self, harness: Harness) -> None:
+        harness.owner.network.prepare_for_forks()
+        supervisor = harness.owner.supervisor
+        with supervisor.guarded(ends_own_children=True):
+            forks = Forks(supervisor)
+            for number in itertools.count():
+                forks.run(partial(self._serve_one_trial, harness, forks, number))
+                if self._parent.has_left:
+                    return
+
+    def _serve_one_trial(self, harness: Harness, forks: Forks, number: int) -> None:
+        os.register_at_fork(after_in_child=self._parent.disown)
+        harness.owner.continue_in_a_fork(number)
+
+        def end() -> None:
+            """What the loop holds goes with the fork, so its slow and orderly end is skipped."""
+            forks.has_served()
+            self._main_thread.stop()
+
+        self._start_loop(_Trials(self._parent, harness, after_a_trial=end).serve)
+        self._main_thread.serve()
+        forks.has_served()  # So it has, too, if the parent has left.
+        self._parent.fall_silent()
+
+    def _beside_the_main_thread(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        thread = self._start_loop(work)
+        self._main_thread.serve()
+        thread.join()
+        self._ended_threads.append(thread.native_id)
+
+    def _start_loop(self, work: Callable[[], Coroutine[Any, Any, None]]) -> threading.Thread:
+        """Run `work` until it ends or the parent leaves, and then release the main thread."""
+
+        async def until_the_parent_leaves() -> None:
+            with anyio.CancelScope() as scope:
+                self._parent.listen(on_close=scope.cancel)
+                await work()
+            self._parent.stop_listening()
+
+        def run_loop() -> None:
+            try:
+                run_on_spare_loop(until_the_parent_leaves)
+            except BaseException as error:
+                sys.excepthook(type(error), error, error.__traceback__)
+            self._main_thread.stop()
+            if self._main_thread.busy:  # It will never come to its end by itself.
+                _leave_soon()
+
+        thread = threading.Thread(target=run_loop, daemon=True)
+        thread.start()
+        return thread
+
+
+def _leave_soon() -> None:
+    """Let Python exit as usual, unless something that the user's code left holds it up."""
+    exit_handlers_began = threading.Event()
+    atexit.register(exit_handlers_began.set)  # The last to be registered is the first to run.
+
+    def kill_if_held_up() -> None:
+        if exit_handlers_began.wait(_SECONDS_FOR_THREADS):
+            time.sleep(SECONDS_FOR_EXIT_HANDLERS)
+            note = f"Your code's exit handlers were cut off after {SECONDS_FOR_EXIT_HANDLERS} s.\n"
+            with contextlib.suppress(OSError):
+                os.write(2, note.encode())
+        _flush_open_files()
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=kill_if_held_up, daemon=True).start()
+
+
+def _flush_open_files() -> None:
+    """One stuck thread must not cost the user what all other trials have written."""
+    flush(open_files())
+
+
+def _main(descriptor: str) -> None:
+    gc.freeze()  # Collections need not look through passgrid's own modules.
+    atexit.register(_flush_open_files)  # It runs after the user's own handlers.
+    faulthandler.enable()  # A segfault then says where it happened.
+    connection = socket.socket(fileno=int(descriptor))
+    connection.set_inheritable(False)
+    del sys.argv[1:]
+    _Program(_Parent(connection)).run()
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])
+
+
+# Under `--isolate`, each trial starts from the user's modules as they were after their import.
+#
+# The trial process imports them once, and then runs each trial in a fork of itself. Where a fork
+# would be no true copy, the process serves one trial, and the next imports afresh.
+
+SECONDS_FOR_EXIT_HANDLERS = 10
+
+
+def open_files() -> list[IO[Any]]:
+    """Those made since the collector was last frozen."""
+    kinds = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+    return [each for each in gc.get_objects() if type(each) in kinds]
+
+
+def flush(files: Collection[IO[Any]]) -> None:
+    for file in files:
+        with contextlib.suppress(Exception):
+            file.flush()
+
+
+def can_fork(ended_threads: Collection[int | None]) -> bool:
+    """Ask on the main thread, after the import. The system may still list `ended_threads`."""
+    if sys.platform != "linux":  # macOS's own libraries do not survive a fork.
+        return False
+    # Each fork would draw the same numbers, and so the trials would repeat one another.
+    has_generator = any(type(each) is random.Random for each in gc.get_objects())
+    if has_generator or "numpy.random" in sys.modules or "torch" in sys.modules:
+        return False
+    # A fork has no other threads. Some libraries end theirs before one, so make one to see.
+    if (probe := os.fork()) == 0:
+        os._exit(0)
+    os.waitpid(probe, 0)
+    # OpenTelemetry starts its own again in a fork.
+    restarted = [each.native_id for each in threading.enumerate() if each.name.startswith("Otel")]
+    threads = set(map(int, os.listdir("/proc/self/task")))
+    return threads <= {threading.get_native_id(), *ended_threads, *restarted}
+
+
+class Forks:
+    """Runs one fork after another, each for one trial."""
+
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
+        self._files = open_files()
+        self._has_served = mmap.mmap(-1, 1)  # The forks share it.
+        flush(self._files)  # Or every fork would write what is buffered again.
+        gc.freeze()
+
+    def run(self, serve: Callable[[], None]) -> None:
+        """Call `serve` in a fork. If that dies before `has_served`, so does this process."""
+        self._has_served[0] = False
+        child = self._supervisor.fork()
+        if child == 0:
+            self._be_the_fork(serve)
+        _, status = os.waitpid(child, 0)
+        if not self._has_served[0]:
+            _end_as(os.waitstatus_to_exitcode(status))
+
+    def has_served(self) -> None:
+        """Call this in the fork, once the trial is reported."""
+        self._has_served[0] = True
+
+    def _be_the_fork(self, serve: Callable[[], None]) -> NoReturn:
+        # As with multiprocessing, only the exit handlers that the trial adds run at its end.
+        atexit._clear()
+        try:
+            serve()
+            flush([*self._files, *open_files()])
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(SECONDS_FOR_EXIT_HANDLERS)
+            atexit._run_exitfuncs()
+            flush([*self._files, *open_files()])
+        finally:
+            os._exit(0)
+
+
+def _end_as(code: int) -> NoReturn:
+    """The parent reads from this process's end how the trial died."""
+    if code < 0:
+        with contextlib.suppress(OSError):  # SIGKILL has no handler to take away.
+            signal.signal(-code, signal.SIG_DFL)
+        os.kill(os.getpid(), -code)
+    os._exit(code)

@@ -1,0 +1,432 @@
+"""The grid's layouts: the table, the wall, the ribbon and conditions side by side."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from passgrid.core.base.text import one_line
+from passgrid.core.records.state import FAIL, PENDING, RUNNING, STALLED
+from passgrid.tui.grid.layout import NARROWEST_REASON, Cursor, Layout, round_up
+from passgrid.tui.grid.rows import Indices, Rows
+from passgrid.tui.lines import (
+    Line,
+    Span,
+    Standing,
+    cell_style,
+    clamp,
+    clip,
+    clip_name,
+    fit,
+    interval_bar,
+    on,
+    short_span,
+    width_of,
+)
+from passgrid.tui.theme import Theme
+from passgrid.tui.widgets.scroller import CURSOR_BACKGROUND, FAR
+
+# The usual layout: a row for each task, a column for each attempt.
+#
+# A row holds the task's name, its attempts, its passes, a bar, the interval and its last failure.
+
+
+class Table(Layout):
+    def __init__(
+        self, rows: Rows, look: Theme, width: int, cursor: Cursor | None, first_attempt: int
+    ) -> None:
+        super().__init__(rows, look, width, cursor)
+        state = self.board.state
+        begun = len(state.plans)
+        total = state.rule.attempts
+        if self.board.feed.over:
+            total = max(begun, 1)
+        self._alpha = 1 - state.header.confidence
+        self._digits = len(str(total))
+        self._name_width = clamp(self.board.longest_name, 4, clamp(width // 4, 15, 48))
+        self._bar_width, self._span_width = _interval_widths(width)
+        fixed_width = self._name_width + 2 * self._digits + self._bar_width + self._span_width + 6
+        self._cell_width, shown = self._columns(total, room=max(width - fixed_width, 4))
+        self._attempts = self.attempts_in_view(first_attempt, shown, total)
+        self._cells_start = self._name_width + 2
+        self._reason_width = width - fixed_width - shown * self._cell_width - 2
+
+    def column_titles(self) -> Line:
+        figures_width = 2 * self._digits + 2 + self._bar_width + self._span_width
+        text = f" {clip('task', self._name_width)} {self._ruler()} {clip(' passed', figures_width)}"
+        if self._reason_width >= NARROWEST_REASON:
+            text += "  last failure"
+        # A round that differs from the rest by more than chance has a warning for its number.
+        line: Line = []
+        for attempt in self.board.snapshot.figures.round_check.odd_rounds:
+            if attempt in self._attempts:
+                x = self._cells_start + (attempt - self.first_attempt) * self._cell_width
+                cut = x - width_of(line)
+                line.append((text[:cut], "muted"))
+                line.append(("!".center(self._cell_width), "bold reverse fail"))
+                text = text[cut + self._cell_width :]
+        line.append((text, "muted"))
+        return line
+
+    def task_line(self, tasks: Indices) -> Line:
+        task = int(tasks[0])
+        codes = self.codes(task)
+        standing = Standing.of(codes)
+        interval = standing.interval(self._alpha)
+        line: Line = [
+            *self.name_spans(task, self._name_width, standing.fails > 0),
+            *self.cells(task, codes, self._attempts, self._cell_width),
+            (" ", ""),
+            *standing.fraction(self._digits),
+            (" ", ""),
+            *interval_bar(standing.rate, interval, self._bar_width, standing.kind),
+        ]
+        if self._span_width:
+            span = "" if standing.rate is None else f"{short_span(interval)}%"
+            line.append((span.rjust(self._span_width), "muted"))
+        if self._reason_width >= NARROWEST_REASON:
+            line += self.last_failure(task, codes, self._reason_width)
+        if self.has_cursor(task):
+            return on(fit(line, self.width), CURSOR_BACKGROUND)
+        return line
+
+    def hit(self, x: int, index: int, cursor: Cursor) -> Cursor | None:
+        tasks = self.tasks_on(index)
+        if not tasks.size:
+            return None
+        column = (x - self._cells_start) // self._cell_width
+        attempt = cursor.attempt  # A click beside the cells changes only the task.
+        if 0 <= column < len(self._attempts):
+            attempt = self._attempts[column]
+        return self.cursor_at(int(tasks[0]), attempt)
+
+    def _columns(self, total: int, room: int) -> tuple[int, int]:
+        """The width of an attempt's cell, and how many of the `total` attempts to show."""
+        begun = len(self.board.state.plans)
+        expected = wanted = total
+        if self.board.state.rule.may_stop_early:
+            # The attempts that may never run need not all be in view.
+            expected = min(total, max(begun, 12))
+            wanted = max(expected, begun + 1)
+        if 3 * expected <= room:
+            cell_width = 3
+        elif 2 * begun <= room:
+            cell_width = 2
+        else:
+            cell_width = 1
+        # Growing by four columns at a time keeps the figures from shifting every round.
+        return cell_width, min(total, round_up(wanted, 4), room // cell_width)
+
+    def _ruler(self) -> str:
+        """The attempts' numbers, as many as fit with a space between them."""
+        cell_width = self._cell_width
+        stride = _ruler_stride(cell_width, digits=len(str(self._attempts.stop)))
+        ruler_width = len(self._attempts) * cell_width
+        ruler = ""
+        for column, attempt in enumerate(self._attempts):
+            label = str(attempt + 1)
+            fits_its_cell = cell_width > 1 and len(label) == 1
+            is_wanted = fits_its_cell or column == 0 or (attempt + 1) % stride == 0
+            start = column * cell_width
+            if cell_width == 3 and len(label) < 3:
+                start += 1  # Above the glyph, which is in the middle.
+            touches_previous = bool(ruler) and start <= len(ruler)
+            if is_wanted and not touches_previous and start + len(label) <= ruler_width:
+                ruler = ruler.ljust(start) + label
+        return ruler.ljust(ruler_width)
+
+
+def _interval_widths(width: int) -> tuple[int, int]:
+    """The widths of a row's bar and of its interval in figures, which a narrow grid leaves out."""
+    if width < 70:
+        return 7, 0
+    if width < 100:
+        return 12, 8
+    return 16, 8
+
+
+def _ruler_stride(cell_width: int, digits: int) -> int:
+    """How many attempts apart the ruler's numbers are."""
+    for stride in (1, 2, 5, 10):
+        too_dense = stride == 2 and cell_width == 1
+        if stride * cell_width > digits and not too_dense:
+            return stride
+    return FAR
+
+
+# The dense layout: a small tile for each task, as many as fit on one screen.
+
+_LONGEST_NAME = 16
+_MOST_CELLS = 30
+_FEWEST_CELLS_WITH_NAME = 8
+_FEWEST_CELLS_OF_A_TILE = 4
+
+
+class _Tile(NamedTuple):
+    width: int  # With the gap after it.
+    name_width: int = 0
+    cells: int = 0  # The attempts shown. With none, one glyph stands for the task.
+
+
+class Wall(Layout):
+    """It uses the roomiest kind of tile with which every task is in view."""
+
+    def __init__(
+        self, rows: Rows, look: Theme, width: int, cursor: Cursor | None, height: int
+    ) -> None:
+        super().__init__(rows, look, width, cursor)
+        for tile in self._tiles():
+            self._tile = tile
+            self.per_line = max((width - 1) // tile.width, 1)
+            if self.length <= height:
+                break
+
+    def task_line(self, tasks: Indices) -> Line:
+        draw_tile = self._attempts_tile if self._tile.cells else self._glyph_tile
+        line: Line = [(" ", "")]
+        for task in tasks.tolist():
+            line += draw_tile(task)
+        return line
+
+    def hit(self, x: int, index: int, cursor: Cursor) -> Cursor | None:
+        tasks = self.tasks_on(index)
+        column = (x - 1) // self._tile.width
+        if not 0 <= column < len(tasks):
+            return None
+        return self._cursor_on(int(tasks[column]))
+
+    def sideways(self, cursor: Cursor, steps: int) -> Cursor:
+        place = self.rows.place_of(cursor.task)
+        if place is None:
+            return cursor
+        tasks = self.rows.groups[place.group].tasks
+        position = clamp(place.position + steps, 0, len(tasks) - 1)
+        return self._cursor_on(int(tasks[position]))
+
+    def downward(self, cursor: Cursor, lines: int) -> Cursor:
+        return self._cursor_on(super().downward(cursor, lines).task)
+
+    def _tiles(self) -> list[_Tile]:
+        """Every kind of tile, from a name with the latest attempts down to a single glyph."""
+        state = self.board.state
+        expected_rounds = 10 if state.rule.may_stop_early else state.rule.attempts
+        expected_rounds = max(expected_rounds, len(state.plans))
+        most = min(state.rule.attempts, round_up(expected_rounds, 5), _MOST_CELLS)
+        name_width = min(self.board.longest_name, _LONGEST_NAME)
+        tiles = []
+        if name_width:
+            for cells in reversed(range(min(_FEWEST_CELLS_WITH_NAME, most), most + 1)):
+                tiles.append(_Tile(name_width + 1 + cells + 2, name_width, cells))
+        for cells in reversed(range(min(_FEWEST_CELLS_OF_A_TILE, most), most + 1)):
+            tiles.append(_Tile(cells + 1, cells=cells))
+        return tiles + [_Tile(width) for width in (4, 3, 2, 1)]
+
+    def _cursor_on(self, task: int) -> Cursor:
+        """A cursor on the task's latest failure, or else on its latest attempt."""
+        codes = self.codes(task).rstrip(bytes([PENDING]))
+        if FAIL in codes:
+            return Cursor(task, codes.rfind(FAIL))
+        return Cursor(task, max(len(codes) - 1, 0))
+
+    def _attempts_tile(self, task: int) -> Line:
+        codes = self.codes(task)
+        first = max(len(codes) - self._tile.cells, 0)
+        cells = self.cells(task, codes, range(first, first + self._tile.cells), cell_width=1)
+        if not self._tile.name_width:
+            if self.has_cursor(task):
+                cells = [(text, "reverse text") for text, _ in cells]
+            return [*cells, (" ", "")]
+        if self.has_cursor(task):
+            name_style = "bold reverse text"
+        elif FAIL in codes:
+            name_style = ""
+        else:
+            name_style = "muted"
+        name = clip_name(self.board.names[task], self._tile.name_width)
+        return [(name, name_style), (" ", ""), *cells, ("  ", "")]
+
+    def _glyph_tile(self, task: int) -> Line:
+        glyph, style = self._summary(self.codes(task))
+        if self.has_cursor(task):
+            style = "bold reverse text"
+        elif task in self.flashes:
+            style = "bold reverse flaky"
+        width = self._tile.width
+        if width < 3:
+            return [(glyph.ljust(width), style)]
+        return [(glyph.center(3), style), (" " * (width - 3), "")]
+
+    def _summary(self, codes: bytes) -> Span:
+        """One glyph for all of a task's attempts."""
+        if STALLED in codes:
+            return self.glyphs[STALLED], cell_style(STALLED)
+        standing = Standing.of(codes)
+        if any(standing):
+            kind = standing.kind
+            tint = 11 if kind == "pass" else 24
+            return self.look.glyphs[kind], f"{kind} on {kind}/{tint}"
+        if RUNNING in codes:
+            return self.glyphs[RUNNING], "running"
+        return self.glyphs[PENDING], "faint"
+
+
+# The layout for a campaign of one task: its attempts, wrapped like text.
+
+_ATTEMPTS_A_LINE = (10, 20, 25, 30, 40, 50, 100)
+_FRACTION_WIDTH = 9
+_ONLY_TASK = 0
+
+
+class Ribbon(Layout):
+    def __init__(
+        self, rows: Rows, look: Theme, width: int, cursor: Cursor | None, height: int
+    ) -> None:
+        super().__init__(rows, look, width, cursor)
+        state = self.board.state
+        self._total = state.rule.attempts
+        if self.board.feed.over:
+            self._total = max(len(state.plans), 1)
+        self._label_width = len(f"{self._total:,}") + 2
+        room = width - self._label_width - _FRACTION_WIDTH
+        self._cell_width, self._across = _shape(self._total, room, height)
+
+    @property
+    def length(self) -> int:
+        return math.ceil(self._total / self._across)
+
+    def line(self, index: int) -> Line:
+        codes = self.codes(_ONLY_TASK)
+        first = index * self._across
+        attempts = range(first, min(first + self._across, self._total))
+        unused = self._across - len(attempts)  # On the last line.
+        standing = Standing.of(codes[first : attempts.stop])
+        return [
+            (f"{first + 1:>{self._label_width - 1},} ", "muted"),
+            *self.cells(_ONLY_TASK, codes, attempts, self._cell_width),
+            (" " * (self._cell_width * unused + 1), ""),
+            *standing.fraction(len(str(self._across))),
+        ]
+
+    def line_of(self, cursor: Cursor) -> int:
+        return cursor.attempt // self._across
+
+    def downward(self, cursor: Cursor, lines: int) -> Cursor:
+        return self.sideways(cursor, lines * self._across)
+
+    def hit(self, x: int, index: int, cursor: Cursor) -> Cursor | None:
+        column = (x - self._label_width) // self._cell_width
+        if not 0 <= column < self._across:
+            return None
+        return self.cursor_at(_ONLY_TASK, index * self._across + column)
+
+
+def _shape(total: int, width: int, height: int) -> tuple[int, int]:
+    """A cell's width and the cells to a line: the roomiest that show all, or else the densest."""
+    densest = (1, _ATTEMPTS_A_LINE[0])
+    for cell_width in (3, 2, 1):
+        for across in _ATTEMPTS_A_LINE:
+            if cell_width * across > width:
+                break
+            if total <= across * height:
+                return cell_width, across
+            densest = (cell_width, across)
+    return densest
+
+
+# The layout for several conditions: they stand next to each other, with each task's change.
+
+_CHANGE_WIDTH = 7
+_FEWEST_CELLS = 3
+
+
+class Conditions(Layout):
+    """It shows the first condition, the cursor's, and as many between them as fit."""
+
+    def __init__(
+        self, rows: Rows, look: Theme, width: int, cursor: Cursor | None, first_attempt: int
+    ) -> None:
+        super().__init__(rows, look, width, cursor)
+        state = self.board.state
+        begun = max(len(state.plans), 1)
+        total = begun if self.board.feed.over else min(state.rule.attempts, round_up(begun + 1, 4))
+        self._digits = len(str(total))
+        self._fraction_width = 2 * self._digits + 3  # With a gap on each side.
+        self._name_width = clamp(self.board.longest_name, 4, clamp(width // 4, 15, 48))
+        room = width - self._name_width - 2
+        narrowest = _FEWEST_CELLS + self._fraction_width + _CHANGE_WIDTH
+        fitting = clamp((room + _CHANGE_WIDTH) // narrowest, 2, len(state.conditions))
+        last = max(self.board.condition, fitting - 1)
+        self._conditions = [0, *range(last - fitting + 2, last + 1)]
+        for_cells = max((room - (fitting - 1) * _CHANGE_WIDTH) // fitting - self._fraction_width, 1)
+        self._cell_width = clamp(for_cells // total, 1, 3)
+        shown = min(total, for_cells // self._cell_width)
+        self._attempts = self.attempts_in_view(first_attempt, shown, total)
+        self._block_width = shown * self._cell_width + self._fraction_width
+        used = fitting * self._block_width + (fitting - 1) * _CHANGE_WIDTH
+        self._reason_width = room - used - 2
+
+    def column_titles(self) -> Line:
+        line: Line = [(f" {clip('task', self._name_width)} ", "muted")]
+        for condition in self._conditions:
+            name = one_line(self.board.state.conditions[condition])
+            style = "bold underline accent" if condition == self.board.condition else "bold muted"
+            title = [(clip_name(name, self._block_width - 1).rstrip(), style)]
+            if self.first_attempt:
+                title.append((f" from #{self.first_attempt + 1}", "muted"))
+            line += [*fit(title, self._block_width - 1), (" ", "")]
+            if condition:
+                line.append((clip("change", _CHANGE_WIDTH), "muted"))
+        if self._reason_width >= NARROWEST_REASON:
+            name = one_line(self.board.state.conditions[self.board.condition], 20)
+            line.append((f"  last failure in {name}", "muted"))
+        return line
+
+    def task_line(self, tasks: Indices) -> Line:
+        task = int(tasks[0])
+        codes = {condition: self.codes(task, condition) for condition in self._conditions}
+        standings = {condition: Standing.of(each) for condition, each in codes.items()}
+        has_failed = any(standing.fails for standing in standings.values())
+        line = self.name_spans(task, self._name_width, has_failed)
+        for condition, standing in standings.items():
+            line += self.cells(task, codes[condition], self._attempts, self._cell_width, condition)
+            line += [(" ", ""), *standing.fraction(self._digits), (" ", "")]
+            if condition:
+                line.append(self._change(task, condition, standings[0].rate, standing.rate))
+        if self._reason_width >= NARROWEST_REASON:
+            line += self.last_failure(task, codes[self.board.condition], self._reason_width)
+        if self.has_cursor(task):
+            return on(fit(line, self.width), CURSOR_BACKGROUND)
+        return line
+
+    def sideways(self, cursor: Cursor, steps: int) -> Cursor:
+        """Past a condition's last attempt, the cursor goes on into the next condition."""
+        state = self.board.state
+        if abs(steps) >= FAR or not state.plans:
+            return super().sideways(cursor, steps)
+        rounds = len(state.plans)
+        column = self.board.condition * rounds + cursor.attempt + steps
+        condition, attempt = divmod(clamp(column, 0, len(state.conditions) * rounds - 1), rounds)
+        self.board.show_condition(condition)
+        return Cursor(cursor.task, attempt)
+
+    def hit(self, x: int, index: int, cursor: Cursor) -> Cursor | None:
+        tasks = self.tasks_on(index)
+        if not tasks.size:
+            return None
+        start = self._name_width + 2
+        for condition in self._conditions:
+            column = (x - start) // self._cell_width
+            if 0 <= column < len(self._attempts):
+                self.board.show_condition(condition)
+                return self.cursor_at(int(tasks[0]), self._attempts[column])
+            start += self._block_width + (_CHANGE_WIDTH if condition else 0)
+        return self.cursor_at(int(tasks[0]), cursor.attempt)
+
+    def _change(self, task: int, condition: int, before: float | None, after: float | None) -> Span:
+        if before is None or after is None or after == before:
+            return " " * _CHANGE_WIDTH, ""
+        text = f"{100 * (after - before):+4.0f}"
+        colour = "pass" if after > before else "fail"
+        if self.board.state.tasks[task].id in self.board.beyond_chance(condition):
+            return clip(f"{text} *", _CHANGE_WIDTH), f"bold {colour}"
+        return clip(text, _CHANGE_WIDTH), colour
