@@ -35,7 +35,7 @@ test-containers: compiled
 	command -v harbor || { $(HARBOR_PYTHON) -m venv build/harbor && \
 		build/harbor/bin/pip install -q 'harbor>=0.26' podman-compose; }
 	PATH="$$PATH:$(CURDIR)/build/harbor/bin" TEST_IMAGE=$(IMAGE) \
-		$(BIN)/pytest -v tests/core/running/enclosures tests/check_harbor.py
+		$(BIN)/pytest -v tests/core/running/sandbox tests/check_harbor.py
 
 # Runs the tests on the lowest versions that pyproject.toml allows.
 test-lowest:

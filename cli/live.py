@@ -109,6 +109,10 @@ class Live(ABC):
         if interrupted:
             self.interrupts += 1
 
+    def note_restart(self) -> None:
+        """Forget an earlier kill, whose deadline must not cut short the work that follows."""
+        self._give_up_at = None
+
     def _answer_signal(self, number: int) -> None:
         if number != signal.SIGHUP:
             kill = number == signal.SIGTERM or self.interrupts > 0

@@ -20,7 +20,7 @@ from passgrid.core.base.errors import describe
 from passgrid.core.base.text import count, json_text
 from passgrid.core.base.units import points
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.running.engine.controls import Command, Reply, Stop
+from passgrid.core.running.engine.controls import Command, ControlReply, Stop
 from passgrid.core.running.engine.plan import Plan
 from passgrid.core.running.engine.session import Session
 
@@ -159,10 +159,14 @@ class LiveCampaign(Live):
     def available(self) -> bool:
         return self.wants_screen and self._session.available
 
-    def send(self, command: Command) -> Reply:
+    def send(self, command: Command) -> ControlReply:
         if isinstance(command, Stop):
             self.note_stop(command.kill, command.interrupted)
-        return self._session.send(command)
+        was_stopped = self._session.state.stop is not None
+        reply = self._session.send(command)
+        if was_stopped and self._session.state.stop is None:
+            self.note_restart()
+        return reply
 
 
 def _announce(session: Session, resumed: bool) -> None:

@@ -18,7 +18,7 @@ from passgrid.core.input.settings.declaration import Help
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-    from passgrid.core.input.settings.campaign import Option
+    from passgrid.core.input.settings.options import Option
     from passgrid.core.input.settings.schema import ImportOptions
 
 
@@ -99,7 +99,7 @@ class _LateParameters(UserList[click.Parameter]):
 
     @cached_property
     def data(self) -> list[click.Parameter]:  # type: ignore[override]
-        from passgrid.core.input.settings.campaign import OPTIONS
+        from passgrid.core.input.settings.options import OPTIONS
 
         flags = [_SettingOption(option) for option in OPTIONS if self._is_offered(option)]
         return [*self._earlier, *flags]

@@ -19,7 +19,7 @@ from passgrid.core.analysis.stats.tasks import commonest_notes, find_flips
 from passgrid.core.base.text import command_line, count, one_line
 from passgrid.core.base.units import clock, duration, money, points
 from passgrid.core.records.events import Notice, PaceChanged, Slot
-from passgrid.core.records.state import ERROR, FAIL, PASS, STALLED
+from passgrid.core.records.state import ERROR, FAIL, STALLED, is_counted
 
 _LONGEST_SILENCE_SECONDS = 30  # After this long without a line, a campaign says what is going on.
 _MOST_ROUND_LINES = 40
@@ -121,7 +121,7 @@ class CampaignLines:
 
     def _settled(self) -> np.ndarray:
         status = self._feed.state.status[self._condition]
-        return np.asarray((status >= PASS) & (status < STALLED))
+        return np.asarray(is_counted(status) & (status < STALLED))
 
     def _take_newly_settled(self) -> np.ndarray:
         """Mark the trials that have settled since the last call."""

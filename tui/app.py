@@ -24,12 +24,12 @@ from passgrid.tui.host import CampaignHost, FilterByMode, OpenBeside, OpenTrial
 from passgrid.tui.keys import key
 from passgrid.tui.opened_trial import OpenedTrial
 from passgrid.tui.screens.base import CampaignScreen
-from passgrid.tui.screens.dialogs import Entry, Option, Question
+from passgrid.tui.screens.dialogs import DialogOption, InputDialog, Question
 from passgrid.tui.screens.overview import Overview, RunningScreen
 from passgrid.tui.screens.rates import RatesScreen
 from passgrid.tui.screens.trial import BesideScreen, FilesScreen, TrialScreen
 from passgrid.tui.steering import Reviewing, Steering
-from passgrid.tui.widgets.bars import Header
+from passgrid.tui.widgets.bars import HeaderBar
 
 _FIGURES = {
     "Pass rate": "How often a trial passes. Every task weighs the same.",
@@ -156,8 +156,8 @@ class CampaignApp(BaseApp):
     def _has_errors(self) -> bool:
         return self.board.snapshot.errors > 0
 
-    def header(self) -> Header:
-        return Header()
+    def header(self) -> HeaderBar:
+        return HeaderBar()
 
     def get_default_screen(self) -> Screen[None]:
         return self._overview
@@ -291,11 +291,13 @@ class CampaignApp(BaseApp):
         finish = partial(self._stop_and_leave, Stop(kill=False))
         kill = partial(self._stop_and_leave, Stop(kill=True))
         options = [
-            Option("f", f"Let {running} finish, then quit", finish),
-            Option("k", "Kill them and quit; a resume runs them again", kill),
+            DialogOption("f", f"Let {running} finish, then quit", finish),
+            DialogOption("k", "Kill them and quit; a resume runs them again", kill),
         ]
         if self._can_detach:
-            options.append(Option("d", "Leave it running in the background", self.action_detach))
+            options.append(
+                DialogOption("d", "Leave it running in the background", self.action_detach)
+            )
         self.push_screen(Question("Quit?", options))
 
     def action_detach(self) -> None:
@@ -391,7 +393,7 @@ class CampaignApp(BaseApp):
             self._go_to_trial(slot)
 
     def action_go_to(self) -> None:
-        self.push_screen(Entry("Go to", "", self._go_to, remark=f"Give {steering.EXAMPLES}."))
+        self.push_screen(InputDialog("Go to", "", self._go_to, remark=f"Give {steering.EXAMPLES}."))
 
     def _go_to(self, text: str) -> None:
         slot = steering.go_to(self._replay, text, self.board.condition)

@@ -26,7 +26,7 @@ from passgrid.core.base.text import one_line
 from passgrid.tui import keys
 from passgrid.tui.keys import key
 from passgrid.tui.screens.base import CampaignScreen
-from passgrid.tui.screens.dialogs import SMALLEST, Help, TooSmall
+from passgrid.tui.screens.dialogs import SMALLEST, HelpScreen, TooSmall
 from passgrid.tui.theme import Theme, Themes
 from passgrid.tui.widgets.canvas import Canvas
 
@@ -109,9 +109,9 @@ class BaseApp(App[Any], inherit_bindings=False):
     figures_explained: ClassVar[dict[str, str]] = {}  # For the help.
 
     def __init__(self) -> None:
-        self.looks = Themes()
-        self.look = self.looks.chosen()
-        self.problems = self.looks.problems
+        self.themes = Themes()
+        self.look = self.themes.chosen()
+        self.problems = self.themes.problems
         self._ascii_only = _AsciiOnly()
         super().__init__(ansi_color=not self.look.tinted)
         self.animation_level = "none"
@@ -119,7 +119,7 @@ class BaseApp(App[Any], inherit_bindings=False):
         self._message_until = 0.0
         self._terminal: _Terminal | None = None
         self._terminated = False
-        for look in self.looks.all.values():
+        for look in self.themes.all.values():
             self.register_theme(look.for_textual())
         self.theme = self.look.for_textual().name
 
@@ -183,7 +183,7 @@ class BaseApp(App[Any], inherit_bindings=False):
             title = f"{action.does}  ({' '.join(action.keys[:2])})"
             run = partial(self.run_action, action.action, action.node)
             yield SystemCommand(escape(title), "", run)
-        for look in self.looks.all.values():
+        for look in self.themes.all.values():
             title = f"Theme: {one_line(look.name)}"
             yield SystemCommand(escape(title), "", partial(self._use_theme, look))
 
@@ -246,11 +246,11 @@ class BaseApp(App[Any], inherit_bindings=False):
         self.look = look
         self.ansi_color = not look.tinted
         self.theme = look.for_textual().name
-        self.looks.remember(look)
+        self.themes.remember(look)
         self.say(f"Theme: {look.name}")
 
     def action_next_theme(self) -> None:
-        looks = list(self.looks.all.values())
+        looks = list(self.themes.all.values())
         following = (looks.index(self.look) + 1) % len(looks)
         self._use_theme(looks[following])
 
@@ -258,7 +258,7 @@ class BaseApp(App[Any], inherit_bindings=False):
         return self.figures_explained
 
     def action_help(self) -> None:
-        self.push_screen(Help(keys.available(self.screen), self.figures()))
+        self.push_screen(HelpScreen(keys.available(self.screen), self.figures()))
 
     def action_leave(self) -> None:
         self.exit()

@@ -16,7 +16,7 @@ from passgrid.tui.documents.sections import Parts
 from passgrid.tui.documents.trial import replies_side_by_side
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line, joined, on, spread
-from passgrid.tui.paragraphs import Document, Fixed, Paragraph, paragraphs
+from passgrid.tui.paragraphs import Fixed, PagerDocument, PagerParagraph, paragraphs
 from passgrid.tui.widgets.bars import Footer
 from passgrid.tui.widgets.canvas import Canvas
 from passgrid.tui.widgets.curve import Curve
@@ -78,16 +78,16 @@ class _Search(Screen[None], inherit_bindings=False):
         if progress is not self._shown:
             self._shown = progress
             self._pager.title = [("Result" if progress.result else "Searching", "bold")]
-            self._pager.load(Document.of(self._parts(progress)))
+            self._pager.load(PagerDocument.of(self._parts(progress)))
 
     def _parts(self, progress: Progress) -> Parts:
         parts: Parts = {}
         if result := progress.result:
-            parts["answer"] = Fixed([*paragraphs(result.conclusion, "bold"), Paragraph("")])
+            parts["answer"] = Fixed([*paragraphs(result.conclusion, "bold"), PagerParagraph("")])
             if result.call:
                 parts["replies"] = replies_side_by_side(result)
         else:
-            parts["standing"] = Fixed([*paragraphs(_standing(progress)), Paragraph("")])
+            parts["standing"] = Fixed([*paragraphs(_standing(progress)), PagerParagraph("")])
             warnings = self._experiment.trial.warnings(self._experiment.most_branches)
             parts["cost"] = Fixed(paragraphs("\n".join(warnings), "muted"))
         if progress.notices:

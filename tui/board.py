@@ -13,7 +13,7 @@ from rich.cells import cell_len
 from passgrid.core.analysis.diagnosis.trials import Trials
 from passgrid.core.analysis.recording import library
 from passgrid.core.analysis.recording.feeds import Feed, Replay
-from passgrid.core.analysis.stats.decisions import Versus, all_gates, comparisons
+from passgrid.core.analysis.stats.decisions import ReferenceComparison, all_gates, comparisons
 from passgrid.core.analysis.stats.figures import Figures, Moment, Tracker
 from passgrid.core.analysis.stats.forecast import Forecast, Remaining, forecast, remaining
 from passgrid.core.analysis.stats.gates import Gate
@@ -129,7 +129,7 @@ class Snapshot:
         )
 
     @cached_property
-    def comparisons(self) -> list[Versus]:
+    def comparisons(self) -> list[ReferenceComparison]:
         return comparisons(self._state)
 
 

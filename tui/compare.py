@@ -14,13 +14,13 @@ from passgrid.tui.app import CampaignApp
 from passgrid.tui.host import OpenBeside, OpenTrial
 from passgrid.tui.lines import Line, clip_name, fit, joined, on, wrapped
 from passgrid.tui.screens.overview import Overview
-from passgrid.tui.widgets.bars import BADGE, Header
+from passgrid.tui.widgets.bars import BADGE, HeaderBar
 from passgrid.tui.widgets.cards import VERDICT_COLOURS, Card
 
 Reporter = Callable[[], ComparisonReport]  # A review on the screen changes the report.
 
 
-class _Title(Header):
+class _Title(HeaderBar):
     def __init__(self, names: tuple[str, str]) -> None:
         super().__init__()
         self._names = names
@@ -115,7 +115,7 @@ class CompareApp(CampaignApp):
     def make_overview(self) -> Overview:
         return _Comparison(self._report)
 
-    def header(self) -> Header:
+    def header(self) -> HeaderBar:
         return _Title(self._report().names)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

@@ -11,7 +11,7 @@ from passgrid.core.analysis.recording.feeds import Feed
 from passgrid.tui.app import CampaignApp
 from passgrid.tui.host import OpenRun
 from passgrid.tui.screens.monitor import RunScreen, Traffic
-from passgrid.tui.widgets.bars import Header
+from passgrid.tui.widgets.bars import HeaderBar
 from passgrid.tui.widgets.monitored import MonitorHeader
 
 _ONLY_FOR_CAMPAIGNS = {"show", "step", "flip", "copy_rerun", "next_condition"}
@@ -33,7 +33,7 @@ class MonitorApp(CampaignApp):
         super().__init__(feed)
         self._should_leave = leave
 
-    def header(self) -> Header:
+    def header(self) -> HeaderBar:
         return MonitorHeader()
 
     def get_default_screen(self) -> Screen[None]:

@@ -13,7 +13,7 @@ from passgrid.tui.lines import Span
 MOST_SHOWN_CHARACTERS = 270_000  # Of one text; a little more than a recording keeps.
 
 
-class Mark(NamedTuple):
+class MarkedText(NamedTuple):
     """A stretch of a paragraph's text that has a style of its own."""
 
     start: int
@@ -22,11 +22,11 @@ class Mark(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class Paragraph:
+class PagerParagraph:
     text: str
     style: str = ""
     gutter: Sequence[Span] = ()  # Before its first row; the other rows are indented as far.
-    marks: Sequence[Mark] = ()
+    marks: Sequence[MarkedText] = ()
     background: str = ""
     is_one_row: bool = False  # It is cut at the edge, and not wrapped.
     margin: str = ""  # At the right edge, if it is one row and there is room.
@@ -34,7 +34,7 @@ class Paragraph:
 
 
 # Blocks stand one below the other. A block's columns stand side by side.
-Column = Sequence[Paragraph]
+Column = Sequence[PagerParagraph]
 Block = Sequence[Column]
 
 
@@ -48,7 +48,7 @@ class Fold(enum.IntEnum):
         return "▸ " if self is Fold.SHUT else "▾ ", "muted/70"
 
 
-class Part:
+class PagerPart:
     """A piece of a document that folds as one, such as a step."""
 
     fold: Fold | None = None  # How it starts. None if it does not fold.
@@ -68,7 +68,7 @@ class Part:
         return "\n\n".join("\n".join(lines) for lines in columns if lines)
 
 
-class Fixed(Part):
+class Fixed(PagerPart):
     """A part that always looks the same."""
 
     def __init__(self, *columns: Column, leads_to: Hashable | None = None) -> None:
@@ -79,61 +79,62 @@ class Fixed(Part):
         return [self._block]
 
 
-class Document(NamedTuple):
+class PagerDocument(NamedTuple):
     """Parts by their keys. A part is made only when it is looked at, so length costs little."""
 
     keys: Sequence[Hashable]
-    part: Callable[[Hashable], Part]
+    part: Callable[[Hashable], PagerPart]
     shown_at: Callable[[Hashable], Hashable] = lambda key: key  # For one that has no part.
 
     @classmethod
-    def of(cls, parts: Mapping[Hashable, Part]) -> Document:
+    def of(cls, parts: Mapping[Hashable, PagerPart]) -> PagerDocument:
         return cls(list(parts), parts.__getitem__)
 
     @classmethod
-    def plain(cls, *columns: Column) -> Document:
+    def plain(cls, *columns: Column) -> PagerDocument:
         return cls.of({"all": Fixed(*columns)})
 
 
-def paragraphs_in(blocks: Sequence[Block]) -> Iterator[Paragraph]:
+def paragraphs_in(blocks: Sequence[Block]) -> Iterator[PagerParagraph]:
     for block in blocks:
         for column in block:
             yield from column
 
 
-def paragraphs(text: str, style: str = "", indent: int = 0) -> list[Paragraph]:
+def paragraphs(text: str, style: str = "", indent: int = 0) -> list[PagerParagraph]:
     """One paragraph for each line of `text`, which is made safe to print."""
     gutter = [(" " * indent, "")]
     shown = printable(head_and_tail(text, MOST_SHOWN_CHARACTERS)).strip("\n")
-    return [Paragraph(line, style, gutter) for line in shown.split("\n")]
+    return [PagerParagraph(line, style, gutter) for line in shown.split("\n")]
 
 
-def spanned(spans: Sequence[Span], gutter: Sequence[Span] = (), margin: str = "") -> Paragraph:
+def spanned(spans: Sequence[Span], gutter: Sequence[Span] = (), margin: str = "") -> PagerParagraph:
     """One row of text in several styles."""
     marks = []
     start = 0
     for text, style in spans:
-        marks.append(Mark(start, start + len(text), style))
+        marks.append(MarkedText(start, start + len(text), style))
         start += len(text)
     text = "".join(text for text, _ in spans)
-    return Paragraph(text, gutter=gutter, marks=marks, is_one_row=True, margin=margin)
+    return PagerParagraph(text, gutter=gutter, marks=marks, is_one_row=True, margin=margin)
 
 
-def section(title: str, remark: str = "") -> list[Paragraph]:
+def section(title: str, remark: str = "") -> list[PagerParagraph]:
     """A blank line and a heading."""
     heading = f"{title}  {remark}"
-    marks = [Mark(len(title), len(heading), "muted")]
-    return [Paragraph(""), Paragraph(heading.rstrip(), "bold accent", marks=marks)]
+    marks = [MarkedText(len(title), len(heading), "muted")]
+    return [PagerParagraph(""), PagerParagraph(heading.rstrip(), "bold accent", marks=marks)]
 
 
-def as_column(sections: list[Paragraph]) -> Column:
+def as_column(sections: list[PagerParagraph]) -> Column:
     """Drop the blank line before the first heading, for sections that begin a document."""
     return sections[1:]
 
 
-def labelled(rows: Sequence[tuple[str, str]], label_style: str) -> list[Paragraph]:
+def labelled(rows: Sequence[tuple[str, str]], label_style: str) -> list[PagerParagraph]:
     """A table of (label, text) rows, in which the texts line up."""
     width = max((len(label) for label, _ in rows), default=0)
     return [
-        Paragraph(text, gutter=[(f"  {label:<{width}}  ", label_style)]) for label, text in rows
+        PagerParagraph(text, gutter=[(f"  {label:<{width}}  ", label_style)])
+        for label, text in rows
     ]

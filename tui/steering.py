@@ -21,6 +21,7 @@ from passgrid.core.analysis.recording.reader import Recording
 from passgrid.core.analysis.sources.taped import USUAL_BRANCHES, TapedTrial
 from passgrid.core.analysis.stats.forecast import Remaining, forecast, half_width_after, remaining
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import aligned, count, listing, one_line, short_id
 from passgrid.core.base.units import clock, duration, money, parse_duration, points
 from passgrid.core.records.events import Ruling, Slot, Stopping, TrialReviewed
@@ -37,7 +38,7 @@ from passgrid.core.running.engine.controls import (
 )
 from passgrid.tui import outside
 from passgrid.tui.board import Board
-from passgrid.tui.screens.dialogs import Entry, Option, Question
+from passgrid.tui.screens.dialogs import DialogOption, InputDialog, Question
 
 _ROUND_PRECISIONS = (0.2, 0.15, 0.1, 0.07, 0.05, 0.04, 0.03, 0.02, 0.015, 0.01, 0.005, 0.0025)
 _FARTHEST_ROUND = 5_000
@@ -72,8 +73,8 @@ class Steering:
             raise PassgridError(error)
         self._board.refresh(force=True)
 
-    def _option(self, letter: str, text: str, command: Command, done: str = "") -> Option:
-        return Option(letter, text, partial(self.send, command, done))
+    def _option(self, letter: str, text: str, command: Command, done: str = "") -> DialogOption:
+        return DialogOption(letter, text, partial(self.send, command, done))
 
     # Stopping.
 
@@ -86,7 +87,7 @@ class Steering:
         options = []
         for way, text in zip(ways, texts, strict=True):
             act = partial(self.send, way.command) if way.command else lambda: None
-            options.append(Option(way.key, text, act))
+            options.append(DialogOption(way.key, text, act))
         return Question("Stop? What to expect from here", options, titles)
 
     def _ways_to_stop_soon(self) -> list[_Way]:
@@ -180,7 +181,7 @@ class Steering:
 
     # Changing a setting.
 
-    def what_to_change(self, ask: Callable[[Entry], object]) -> Question:
+    def what_to_change(self, ask: Callable[[InputDialog], object]) -> Question:
         state = self._board.state
         rule = state.rule
         timeout = state.settings.get("timeout")
@@ -194,9 +195,11 @@ class Steering:
         )
         options = []
         for letter, name, title, example, value in settings:
-            entry = partial(Entry, title, f"such as {example}", partial(self._change, name, title))
+            entry = partial(
+                InputDialog, title, f"such as {example}", partial(self._change, name, title)
+            )
             text = f"{title:<19}{value or 'none'}"
-            options.append(Option(letter, text, partial(_show, ask, entry)))
+            options.append(DialogOption(letter, text, partial(_show, ask, entry)))
         return Question("Change what?", options)
 
     def _change(self, name: str, title: str, text: str) -> None:
@@ -206,7 +209,7 @@ class Steering:
         self._insist(Change(**from_flags({name: text}, lambda key: title)))
 
 
-def _show(ask: Callable[[Entry], object], make_entry: Callable[[], Entry]) -> None:
+def _show(ask: Callable[[InputDialog], object], make_entry: Callable[[], InputDialog]) -> None:
     ask(make_entry())
 
 
@@ -237,7 +240,7 @@ class Reviewing:
             self._say("This trial has not run.")
         elif self._can_write(slot, then=self.ask_for_note):
             hint = "It is kept in the recording, and listed in reports"
-            entry = Entry(f"Note on {self._label(slot)}", hint, partial(self._add, slot))
+            entry = InputDialog(f"Note on {self._label(slot)}", hint, partial(self._add, slot))
             self._app.push_screen(entry)
 
     def ask_for_verdict(self, slot: Slot) -> None:
@@ -253,11 +256,15 @@ class Reviewing:
         options = []
         if graded is not None:
             text = f"Go back to the grader's verdict: {NAMES[graded]}"
-            options.append(Option("g", text, partial(self._rule, slot, "graded")))
+            options.append(DialogOption("g", text, partial(self._rule, slot, "graded")))
         if PASS not in (status, graded):
-            options.append(Option("p", "Count it as a pass", partial(self._rule, slot, "pass")))
+            options.append(
+                DialogOption("p", "Count it as a pass", partial(self._rule, slot, "pass"))
+            )
         if FAIL not in (status, graded):
-            options.append(Option("f", "Count it as a fail", partial(self._rule, slot, "fail")))
+            options.append(
+                DialogOption("f", "Count it as a fail", partial(self._rule, slot, "fail"))
+            )
         remark = "The figures use your verdict, and say so. The grader's is kept."
         self._app.push_screen(Question(f"Overrule {self._label(slot)}?", options, remark))
 
@@ -277,7 +284,7 @@ class Reviewing:
 
         name = f"{library.slug(recording.state.header.name)}-reviewed.jsonl"
         remark = f"Your review needs a file of its own: {obstacle}."
-        self._app.push_screen(Entry("Save a copy to review?", "a path", save, name, remark))
+        self._app.push_screen(InputDialog("Save a copy to review?", "a path", save, name, remark))
         return False
 
     def _rule(self, slot: Slot, verdict: Ruling) -> None:
@@ -304,10 +311,10 @@ class Reviewing:
 # Going to a round, a time or a trial of a replay, as the user names it.
 
 EXAMPLES = "round 3, 1:30, 90s, or a task and an attempt such as refund #2"
-_ROUND = re.compile(r"(?:r|round)? ?(\d{1,9})", re.IGNORECASE)
-_CLOCK = re.compile(r"(?:(\d{1,6}):)?(\d{1,6}):(\d\d)")
-_LENGTH_OF_TIME = re.compile(r"(?:\d+(?:\.\d+)? ?[smh] ?)+", re.IGNORECASE)
-_TRIAL = re.compile(r"(.+?) ?#(\d{1,9})")
+_ROUND = lazy_regex(r"(?:r|round)? ?(\d{1,9})", re.IGNORECASE)
+_CLOCK = lazy_regex(r"(?:(\d{1,6}):)?(\d{1,6}):(\d\d)")
+_LENGTH_OF_TIME = lazy_regex(r"(?:\d+(?:\.\d+)? ?[smh] ?)+", re.IGNORECASE)
+_TRIAL = lazy_regex(r"(.+?) ?#(\d{1,9})")
 
 
 def go_to(replay: Replay, text: str, condition: int) -> Slot | None:
@@ -368,7 +375,7 @@ def ask_to_bisect(app: App[Any], board: Board, slot: Slot, say: Callable[[str], 
 
     title = f"Bisect {trial.label}: at most how many branches?"
     remark = " ".join(trial.warnings(USUAL_BRANCHES))
-    app.push_screen(Entry(title, "a number", start, str(USUAL_BRANCHES), remark))
+    app.push_screen(InputDialog(title, "a number", start, str(USUAL_BRANCHES), remark))
 
 
 def _bisect(

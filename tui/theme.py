@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import sys
 import tomllib
 from collections.abc import Collection
@@ -22,6 +21,7 @@ from textual.theme import BUILTIN_THEMES
 from textual.theme import Theme as TextualTheme
 
 from passgrid.core.base.errors import PassgridError, suggest
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.files.decoding import read_text
 
 _BUNDLED = ("dark", "light", "colour-blind", "ascii")
@@ -29,7 +29,7 @@ _STYLE_FLAGS = ("bold", "reverse", "underline", "italic")
 _NAMED_COLOURS = {"default"} | {name for name, number in ANSI_COLOR_NAMES.items() if number < 16}
 # Where no background can be mixed, text on one of these takes its colour instead.
 _TELLING_TINTS = ("pass/", "fail/", "flaky/")
-_HEX_COLOUR = re.compile("#[0-9a-fA-F]{6}")
+_HEX_COLOUR = lazy_regex("#[0-9a-fA-F]{6}")
 
 
 @dataclass(eq=False)

@@ -14,7 +14,7 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.units import parse_duration, parse_rate
 
 if TYPE_CHECKING:
-    from passgrid.core.analysis.stats.planning import Suite
+    from passgrid.core.analysis.stats.planning import SuiteModel
     from passgrid.core.input.settings.schema import ImportOptions
 
 _USUAL_QUESTIONS = [("precision", 0.05), ("precision", 0.03), ("precision", 0.02)]
@@ -23,7 +23,7 @@ _LEAST_RATE = 1e-4  # At a rate of exactly 0 or 1 there is no variance to plan f
 
 
 class _Assumptions(NamedTuple):
-    suite: Suite
+    suite: SuiteModel
     trial_seconds: float | None = None
     trial_cost: float | None = None
     jobs: int = 8
@@ -125,13 +125,13 @@ def _estimate(
 
 def _assumptions(pilot: str | None, options: dict[str, Any]) -> _Assumptions:
     """Start from the pilot or from a typical suite, and let the flags override that."""
-    from passgrid.core.analysis.stats.planning import Suite
+    from passgrid.core.analysis.stats.planning import SuiteModel
 
     tasks = _task_count(options["tasks"])
     if pilot:
         assumed = _measure_pilot(pilot, take_import_options(options))
     elif tasks:
-        assumed = _Assumptions(Suite.typical(tasks))
+        assumed = _Assumptions(SuiteModel.typical(tasks))
     else:
         raise PassgridError(
             "there is nothing to plan from", "Give --tasks N, or a pilot recording."
@@ -163,7 +163,7 @@ def _task_count(number_or_file: str | None) -> int | None:
 
 def _measure_pilot(pilot: str, import_options: ImportOptions) -> _Assumptions:
     from passgrid.core.analysis.sources.opening import findings_of, open_source
-    from passgrid.core.analysis.stats.planning import Suite
+    from passgrid.core.analysis.stats.planning import SuiteModel
     from passgrid.core.analysis.stats.tasks import mean_of
 
     with open_source(pilot, import_options=import_options) as recording:
@@ -174,7 +174,9 @@ def _measure_pilot(pilot: str, import_options: ImportOptions) -> _Assumptions:
             "the pilot has no verdict", "Resume it, or give --tasks alone.", file=pilot
         )
     state = findings.state
-    measured = _Assumptions(Suite.like(figures), mean_of(state, "duration"), mean_of(state, "cost"))
+    measured = _Assumptions(
+        SuiteModel.like(figures), mean_of(state, "duration"), mean_of(state, "cost")
+    )
     if state.origin.has_clock:
         return measured._replace(jobs=state.header.jobs)
     return measured

@@ -16,7 +16,7 @@ import pytest
 from _pytest.runner import runtestprotocol
 from pytest import TestReport
 
-from passgrid.cli.pytest_plugin.outcomes import Journal, Rate, in_words
+from passgrid.cli.pytest_plugin.outcomes import AttemptTable, Rate, in_words
 from passgrid.core.base.errors import NoVerdict, PassgridError
 from passgrid.core.base.seeds import trial_seed
 from passgrid.core.base.text import head_and_tail, one_line
@@ -72,7 +72,7 @@ def _reports_of(item: pytest.Item, run_id: str) -> list[TestReport]:
     except PassgridError as error:
         problem = f"@pytest.mark.passgrid: {error}"
         return [TestReport(item.nodeid, item.location, {}, "failed", problem, "setup")]
-    return _run(item, rule, Journal(run_id))
+    return _run(item, rule, AttemptTable(run_id))
 
 
 def _rule_for(item: pytest.Item) -> StopRule:
@@ -169,7 +169,7 @@ def _forget_failed_subtests(item: pytest.Item) -> None:
         item.config.stash.get(failed_subtests_key, {}).clear()
 
 
-def _run(item: pytest.Item, rule: StopRule, journal: Journal) -> list[TestReport]:
+def _run(item: pytest.Item, rule: StopRule, journal: AttemptTable) -> list[TestReport]:
     """Return the reports of the set-up and the call that stand for all attempts."""
     rate = Rate(rule)
     first_of: dict[Outcome, _Attempt] = {}

@@ -36,7 +36,7 @@ def _table_of(run_id: str) -> Path:
     return Path(tempfile.gettempdir(), f"passgrid-pytest-{run_id}", "pytest.jsonl")
 
 
-class Journal:
+class AttemptTable:
     def __init__(self, run_id: str) -> None:
         self._path = _table_of(run_id)
         self._path.parent.mkdir(mode=0o700, exist_ok=True)
@@ -55,7 +55,7 @@ def record_a_crash(run_id: str, test: str, is_rerun: bool) -> bool:
     if not (is_rerun or attempts):
         return False
     row = {"task": test, "attempt": attempts + 1, "outcome": "fail", "reason": "its worker crashed"}
-    Journal(run_id).append(row)
+    AttemptTable(run_id).append(row)
     return True
 
 

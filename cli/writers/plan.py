@@ -8,7 +8,7 @@ from passgrid.core.base.text import count, json_text, table_lines
 from passgrid.core.base.units import duration, money, percent, points
 
 if TYPE_CHECKING:
-    from passgrid.core.analysis.stats.planning import Suite
+    from passgrid.core.analysis.stats.planning import SuiteModel
 
 
 class Estimate(NamedTuple):
@@ -24,7 +24,7 @@ class Estimate(NamedTuple):
 
 
 class PlanReport(NamedTuple):
-    suite: Suite
+    suite: SuiteModel
     jobs: int
     from_pilot: bool
     estimates: list[Estimate]

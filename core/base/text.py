@@ -10,15 +10,17 @@ import warnings
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
+from passgrid.core.base.regexes import lazy_regex
+
+_SURROGATE = lazy_regex("[\ud800-\udfff]")
 # Colour and cursor sequences carry no text, so they are dropped. Any other control is spelled out.
-_STYLING = re.compile(r"\x1b\[[0-9;:?]{0,64}[A-Za-z]")
-_UNSAFE = re.compile(
+_STYLING = lazy_regex(r"\x1b\[[0-9;:?]{0,64}[A-Za-z]")
+_UNSAFE = lazy_regex(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069"
     "\ud800-\udfff\ufeff\ufff9-\ufffb\U000e0000-\U000e007f]"
 )
-_CUT_MARK = re.compile(r"\n\[… ([0-9][0-9,]{0,20}) \w+ cut …\]\n")
-_DIGITS = re.compile(r"([0-9]{1,18})")
+_CUT_MARK = lazy_regex(r"\n\[… ([0-9][0-9,]{0,20}) \w+ cut …\]\n")
+_DIGITS = lazy_regex(r"([0-9]{1,18})")
 # Cleaning shortens text, so more is read than will be shown, but never all of a huge text.
 _EXAMINED_PER_SHOWN = 8
 
@@ -190,7 +192,7 @@ def json_text(data: object) -> str:
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
 _WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6}"
-_VOLATILE = re.compile(
+_VOLATILE = lazy_regex(
     "|".join(
         [
             r"/(?:private/)?(?:tmp|var/tmp|var/folders/\w+/\w+/T)/[\w.-]+(?:/\d+\b)?",
@@ -220,7 +222,7 @@ def masked(text: str) -> str:
 
 # Regular expressions that users write.
 
-_POSIX_CLASS = re.compile(
+_POSIX_CLASS = lazy_regex(
     r"(?<!\\)\[:(?:alnum|alpha|blank|cntrl|digit|graph|lower|print|punct|space|upper|xdigit):\]"
 )
 

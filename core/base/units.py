@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterable
 
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.regexes import lazy_regex
 
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"(\d+(?:\.\d*)?|\.\d+)\s*(ms|min|sec|s|m|h|d)\s*"
@@ -104,12 +105,12 @@ def money(dollars: float | None) -> str:
 
 # The one reader of numbers in people's tables, where a comma may group digits or mark decimals.
 
-_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
-_SPACING = re.compile(r"(?<=\d)[ '’](?=\d{3})")
+_AMBIGUOUS = lazy_regex(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
+_SPACING = lazy_regex(r"(?<=\d)[ '’](?=\d{3})")
 # Each decimal mark has its own form of number. The groups of two digits are India's.
 _FORMS = {
-    ".": re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?"),
-    ",": re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d*)?(?:[eE][-+]?\d+)?"),
+    ".": lazy_regex(r"[-+]?(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?"),
+    ",": lazy_regex(r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d*)?(?:[eE][-+]?\d+)?"),
 }
 
 

@@ -18,8 +18,8 @@ from passgrid.core.demo.desk import Desk, ToolError
 from passgrid.core.demo.requests import (
     SLIPS_BY_KIND,
     SLIPS_OF_ANY_KIND,
-    Request,
     Slip,
+    TicketRequest,
     change_for,
     read_requests,
 )
@@ -75,7 +75,7 @@ class _Agent:
         await self._call("close_ticket", ticket_id=ticket_id)
         return self._choices.choice(_CLOSING_WORDS)
 
-    def _choose_slips(self, requests: list[Request]) -> dict[int, Slip]:
+    def _choose_slips(self, requests: list[TicketRequest]) -> dict[int, Slip]:
         """This trial's slip, if it makes one, by the index of the request."""
         habits = random.Random(self._trial.id)  # The same in every trial of the ticket.
         slip_rate = _slip_rate(habits, self._trial.fields["steps"])
@@ -89,7 +89,7 @@ class _Agent:
         # Listing a kind's own slips twice makes them twice as likely.
         return {index: source.choice(own_slips + own_slips + SLIPS_OF_ANY_KIND)}
 
-    async def _serve(self, request: Request, slip: Slip | None) -> None:
+    async def _serve(self, request: TicketRequest, slip: Slip | None) -> None:
         if slip is Slip.SKIP:
             return
         order = {}
@@ -107,7 +107,7 @@ class _Agent:
         if slip is Slip.TWICE:
             await self._call(change.tool, **change.arguments)
 
-    async def _look_up_order(self, request: Request) -> dict[str, Any]:
+    async def _look_up_order(self, request: TicketRequest) -> dict[str, Any]:
         """Fetch the order, and before or after it, the stock or the policy."""
         order_id = request.values["order"]
         if self._choices.random() < 0.05:  # A harmless typo, which it notices and corrects.
@@ -120,7 +120,7 @@ class _Agent:
             await self._look_up_stock_or_policy(request)
         return order
 
-    async def _look_up_stock_or_policy(self, request: Request) -> None:
+    async def _look_up_stock_or_policy(self, request: TicketRequest) -> None:
         kind, values = request
         if kind == "exchange":
             await self._call("check_stock", product=values["product"], size=values["size"])

@@ -14,7 +14,7 @@ from typing import Any
 import anyio
 
 from passgrid.core.demo.agent import PACE_VARIABLE
-from passgrid.core.demo.requests import SLIPS_BY_KIND, Call, Slip, change_for, read_requests
+from passgrid.core.demo.requests import SLIPS_BY_KIND, DeskCall, Slip, change_for, read_requests
 from passgrid.core.records.steps import json_or_text
 
 NAME = "simulated"
@@ -44,7 +44,7 @@ async def reply_to(request: dict[str, Any], env: Mapping[str, str]) -> bytes:
     ).encode()
 
 
-def _next_call(ticket: str, results: list[str], chance: random.Random) -> Call | None:
+def _next_call(ticket: str, results: list[str], chance: random.Random) -> DeskCall | None:
     """None once it has finished, or has met a result that it cannot use."""
     try:
         calls = _calls_for(ticket, chance)
@@ -56,7 +56,7 @@ def _next_call(ticket: str, results: list[str], chance: random.Random) -> Call |
     return call
 
 
-def _calls_for(ticket: str, chance: random.Random) -> Generator[Call, Any, None]:
+def _calls_for(ticket: str, chance: random.Random) -> Generator[DeskCall, Any, None]:
     """Each call of the whole conversation in turn. It is sent their results."""
     heading, *sentences = ticket.splitlines()
     _, ticket_id, _, email = heading.split()
@@ -65,17 +65,17 @@ def _calls_for(ticket: str, chance: random.Random) -> Generator[Call, Any, None]
     weak_spot = habits.choice(requests)
     does_slip = chance.random() < habits.choice(_SLIP_RATES)
 
-    customer = yield Call("find_customer", {"email": email})
+    customer = yield DeskCall("find_customer", {"email": email})
     for request in requests:
         order = {}
         if request.kind != "email":
-            order = yield Call("get_order", {"order_id": request.values["order"]})
+            order = yield DeskCall("get_order", {"order_id": request.values["order"]})
         if request.kind in ("refund", "cancel", "late"):
-            yield Call("get_policy", {"topic": request.kind})
+            yield DeskCall("get_policy", {"topic": request.kind})
         change = change_for(customer["id"], request, order, None)
         if change and does_slip and request is weak_spot:
             slips = [slip for slip in SLIPS_BY_KIND[request.kind] if slip not in _SLIPS_OF_CONDUCT]
             change = change_for(customer["id"], request, order, chance.choice(slips))
         if change:
             yield change
-    yield Call("close_ticket", {"ticket_id": ticket_id})
+    yield DeskCall("close_ticket", {"ticket_id": ticket_id})

@@ -32,12 +32,12 @@ SLIPS_BY_KIND = {
 SLIPS_OF_ANY_KIND = (Slip.SKIP, Slip.GIVE_UP)
 
 
-class Request(NamedTuple):
+class TicketRequest(NamedTuple):
     kind: str
     values: dict[str, str]  # What fills the blanks in its wording.
 
 
-class Call(NamedTuple):
+class DeskCall(NamedTuple):
     tool: str
     arguments: dict[str, Any]
 
@@ -51,8 +51,8 @@ _PATTERNS = {kind: _pattern_for(wording) for kind, wording in WORDING.items()}
 
 
 def change_for(
-    customer_id: str, request: Request, order: dict[str, Any], slip: Slip | None
-) -> Call | None:
+    customer_id: str, request: TicketRequest, order: dict[str, Any], slip: Slip | None
+) -> DeskCall | None:
     """The call that carries out a request, or None if the right response is to do nothing."""
     match request.kind:
         case "refund":
@@ -69,55 +69,57 @@ def change_for(
             return _email_change(request, customer_id, slip)
 
 
-def read_requests(sentences: list[str]) -> list[Request]:
+def read_requests(sentences: list[str]) -> list[TicketRequest]:
     requests = []
     for sentence in sentences:
         for kind, pattern in _PATTERNS.items():
             if match := pattern.fullmatch(sentence):
-                requests.append(Request(kind, match.groupdict()))
+                requests.append(TicketRequest(kind, match.groupdict()))
     return requests
 
 
-def _refund(request: Request, order: dict[str, Any], slip: Slip | None) -> Call:
+def _refund(request: TicketRequest, order: dict[str, Any], slip: Slip | None) -> DeskCall:
     item = _chosen_item(request, order, slip)
     discount = 0 if slip is Slip.FULL_PRICE else order["discount"]
     amount = round(item["price"] * (100 - discount) / 100, 2)
-    return Call("refund", {"item_id": item["id"], "amount": amount})
+    return DeskCall("refund", {"item_id": item["id"], "amount": amount})
 
 
-def _cancellation(order: dict[str, Any], slip: Slip | None) -> Call | None:
+def _cancellation(order: dict[str, Any], slip: Slip | None) -> DeskCall | None:
     if order["status"] == "pending":
-        return Call("cancel_order", {"order_id": _chosen_order_id(order, slip)})
+        return DeskCall("cancel_order", {"order_id": _chosen_order_id(order, slip)})
     if slip is not None:
-        return Call("cancel_order", {"order_id": order["id"]})  # Against the policy.
+        return DeskCall("cancel_order", {"order_id": order["id"]})  # Against the policy.
     return None
 
 
-def _address_change(request: Request, order: dict[str, Any], slip: Slip | None) -> Call:
+def _address_change(request: TicketRequest, order: dict[str, Any], slip: Slip | None) -> DeskCall:
     address = request.values["address"]
     if slip is Slip.GARBLED:
         address = address[1:]
-    return Call("change_address", {"order_id": _chosen_order_id(order, slip), "address": address})
+    return DeskCall(
+        "change_address", {"order_id": _chosen_order_id(order, slip), "address": address}
+    )
 
 
-def _exchange(request: Request, order: dict[str, Any], slip: Slip | None) -> Call:
+def _exchange(request: TicketRequest, order: dict[str, Any], slip: Slip | None) -> DeskCall:
     item = _chosen_item(request, order, slip)
     size = request.values["size"]
     if slip is Slip.GARBLED:
         size = SIZES[SIZES.index(size) - 1]
-    return Call("exchange", {"item_id": item["id"], "size": size})
+    return DeskCall("exchange", {"item_id": item["id"], "size": size})
 
 
-def _late_credit(customer_id: str, slip: Slip | None) -> Call:
+def _late_credit(customer_id: str, slip: Slip | None) -> DeskCall:
     amount = 10 * LATE_CREDIT if slip is Slip.GARBLED else LATE_CREDIT
-    return Call("add_credit", {"customer_id": customer_id, "amount": amount})
+    return DeskCall("add_credit", {"customer_id": customer_id, "amount": amount})
 
 
-def _email_change(request: Request, customer_id: str, slip: Slip | None) -> Call:
+def _email_change(request: TicketRequest, customer_id: str, slip: Slip | None) -> DeskCall:
     email = request.values["email"]
     if slip is Slip.GARBLED:
         email = email.replace(".com", ".co")
-    return Call("update_email", {"customer_id": customer_id, "email": email})
+    return DeskCall("update_email", {"customer_id": customer_id, "email": email})
 
 
 def _chosen_order_id(order: dict[str, Any], slip: Slip | None) -> str:
@@ -125,7 +127,9 @@ def _chosen_order_id(order: dict[str, Any], slip: Slip | None) -> str:
     return order_id[:-1] if slip is Slip.WRONG_ORDER else order_id
 
 
-def _chosen_item(request: Request, order: dict[str, Any], slip: Slip | None) -> dict[str, Any]:
+def _chosen_item(
+    request: TicketRequest, order: dict[str, Any], slip: Slip | None
+) -> dict[str, Any]:
     items: list[dict[str, Any]] = order["items"]
     product = request.values["product"]
     if slip is Slip.WRONG_ITEM:

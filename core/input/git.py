@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import os
-import re
 import stat
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.records.fingerprint import UNREAD
 
@@ -20,7 +20,7 @@ MOST_FILES = 1000
 
 _MOST_BYTES = 128 * 2**20
 _GIT_SECONDS = 5
-_COMMIT = re.compile("[0-9a-f]{7,64}")
+_COMMIT = lazy_regex("[0-9a-f]{7,64}")
 _SHA256_LENGTH = 64
 # In `git status --porcelain=v2`, a line's first word tells how many fields precede the path.
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10}

@@ -7,9 +7,11 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-_RUN = re.compile(r"[A-Za-z0-9]{10,}")
+from passgrid.core.base.regexes import lazy_regex
+
+_RUN = lazy_regex(r"[A-Za-z0-9]{10,}")
 # Where a key may start: not inside a word, though an escape such as \n or %20 may come before it.
-_START_OF_WORD = re.compile(r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=\d[mK])")
+_START_OF_WORD = lazy_regex(r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=\d[mK])")
 # A digest tells two keys apart. That of a shorter secret would help to guess it.
 _SHORTEST_WITH_DIGEST = 20
 
@@ -45,7 +47,7 @@ class _Shape(NamedTuple):
 def _shape(
     pattern: str, is_key: Callable[[str], bool] = _is_filled_in, label: str = "KEY"
 ) -> _Shape:
-    return _Shape(re.compile(pattern, re.ASCII), is_key, label)
+    return _Shape(lazy_regex(pattern, re.ASCII), is_key, label)
 
 
 _ISSUED = (

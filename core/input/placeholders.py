@@ -5,14 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 
+from passgrid.core.base.regexes import lazy_regex
+
 # Takes a placeholder's name, and returns its value, or None if there is no such field.
 Lookup = Callable[[str], str | None]
 
 BUILT_IN = ("id", "input", "attempt", "seed", "dir")
 # `${name}` belongs to a shell.
-_PLACEHOLDER = re.compile(r"(?<!\$)\{(\w(?:[\w -]*\w)?)\}")
+_PLACEHOLDER = lazy_regex(r"(?<!\$)\{(\w(?:[\w -]*\w)?)\}")
 # A placeholder, an escaped character, or something that opens or closes a quote or a bracket.
-_SHELL_TOKEN = re.compile(rf"""{_PLACEHOLDER.pattern}|\\.|\$\(|['"()]""", re.DOTALL)
+_SHELL_TOKEN = lazy_regex(rf"""{_PLACEHOLDER.pattern}|\\.|\$\(|['"()]""", re.DOTALL)
 _CLOSERS = {"'": "'", '"': '"', "$(": ")", "(": ")"}
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
@@ -10,6 +9,7 @@ from importlib.util import find_spec
 
 from msgspec.structs import replace
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.settings.schema import Price
 from passgrid.core.records.events import NO_USAGE, Step, Usage
 
@@ -17,7 +17,7 @@ from passgrid.core.records.events import NO_USAGE, Step, Usage
 CACHE_WRITE_FACTOR = 1.25
 _HOUR_CACHE_WRITE_FACTOR = 2.0  # Only Anthropic reports these.
 _ANY_MODEL = "default"
-_RELEASE_SUFFIX = re.compile(r"-(\d{4}-?\d\d-?\d\d|latest)$")
+_RELEASE_SUFFIX = lazy_regex(r"-(\d{4}-?\d\d-?\d\d|latest)$")
 
 
 def price_of(prices: Mapping[str, Price], *models: str | None) -> Price | None:

@@ -22,25 +22,26 @@ from urllib.parse import quote, quote_plus
 import msgspec
 
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input import placeholders
 from passgrid.core.input.files.decoding import ignore_warning, read_text
 from passgrid.core.input.key_shapes import issued_key_in, may_hold_key, replace_keys
 from passgrid.core.input.settings.parsers import mcp_address
 from passgrid.core.input.settings.schema import Settings
 
-_SECRET_NAME = re.compile(
+_SECRET_NAME = lazy_regex(
     r"(?:^|[_-])(?:(?:API|ACCESS|SECRET|PRIVATE)?KEY|(?:AUTH|ACCESS)?TOKEN|SECRET|PAT|PASS|AUTH"
     r"|AUTHORIZATION|CREDENTIALS?|COOKIE|DSN)(?:$|[_-])|PASSW(?:OR)?D|PASSPHRASE",
     re.IGNORECASE,
 )
 # A name such as API_KEY_FILE says where a secret is, and its value is no secret itself.
-_DESCRIBES_A_SECRET = re.compile(r"_(?:FILE|PATH|DIR|SOCK|ENV|NAME|TYPE|MODE)$", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
-_QUERY_PARAMETER = re.compile(r"[?&]([\w-]+)=([^&{]+)")
-_AUTHORIZATION_SCHEME = re.compile(r"^(bearer|basic|token) +", re.IGNORECASE)
+_DESCRIBES_A_SECRET = lazy_regex(r"_(?:FILE|PATH|DIR|SOCK|ENV|NAME|TYPE|MODE)$", re.IGNORECASE)
+_URL_PASSWORD = lazy_regex(r"://[^/:@\s]*:([^/@\s]+)@")
+_QUERY_PARAMETER = lazy_regex(r"[?&]([\w-]+)=([^&{]+)")
+_AUTHORIZATION_SCHEME = lazy_regex(r"^(bearer|basic|token) +", re.IGNORECASE)
 # `$NAME` or `${NAME}`.
-VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
-_MARK = re.compile(r"\[secret:([^\]\s]{1,200})\]")
+VARIABLE = lazy_regex(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
+_MARK = lazy_regex(r"\[secret:([^\]\s]{1,200})\]")
 # These fields of a record are looked up by, so they must stay as they are.
 _NAMING_FIELDS = {"id", "task", "condition", "conditions", "baseline", "files", "kept"}
 
@@ -272,7 +273,7 @@ def _files(settings: Settings) -> list[str]:
         folders.append(glob.escape(os.path.dirname(settings.campaign_file)))
     if settings.template:
         folders.append(placeholders.fill(glob.escape(settings.template), lambda name: "*"))
-    folders += [glob.escape(frozen.folder) for frozen in settings.surroundings.templates.values()]
+    folders += [glob.escape(frozen.folder) for frozen in settings.sandbox_spec.templates.values()]
     patterns += [os.path.join(each, name) for each in folders for name in _NAMES]
     paths = {path for pattern in patterns for path in glob.iglob(pattern)}
     return sorted(
@@ -284,9 +285,9 @@ def _files(settings: Settings) -> list[str]:
 
 # Shorter values, such as "none" or "true", are ordinary words that would mask ordinary text.
 SHORTEST = 8
-_LETTERS_AND_DIGITS = re.compile(r"[A-Za-z0-9]+")
+_LETTERS_AND_DIGITS = lazy_regex(r"[A-Za-z0-9]+")
 # Where passgrid left text out. The group keeps it among the split's pieces.
-_CUT = re.compile(r"(\n\[… [\d,]{1,30} \w{1,20} cut …\]\n|…)")
+_CUT = lazy_regex(r"(\n\[… [\d,]{1,30} \w{1,20} cut …\]\n|…)")
 _LINE_BREAK = r"(?:\r?\n|\\n)?"
 
 

@@ -10,6 +10,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from passgrid.core.base.regexes import lazy_regex
+
 _NAMES = "think|thinking|thought|reasoning|seed:think"
 _OPENS_THINKING = (
     rf"<(?:{_NAMES})>|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|channel\|>analysis<\|message\|>"
@@ -18,20 +20,20 @@ _CLOSES_THINKING = (
     rf"</(?:{_NAMES})>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>"
 )
 # A tag in backticks is being talked about, and not used.
-_THINKING_TAG = re.compile(rf"(?<!`)(?:(?P<opens>{_OPENS_THINKING})|{_CLOSES_THINKING})", re.I)
+_THINKING_TAG = lazy_regex(rf"(?<!`)(?:(?P<opens>{_OPENS_THINKING})|{_CLOSES_THINKING})", re.I)
 # Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
 _OPENED_BY_TEMPLATE = ("</think>", "</seed:think>", "◁/think▷")
 
-_BOX_OR_BRACE = re.compile(r"(?P<box>\\(?:boxed|fbox) ?\{)|\\.|[{}]")
-_BETWEEN_BOXES = re.compile(r"(?:[ $]|\\[(), ]|\\q?quad|\\text\{|\}|(,|and|or))*+")
+_BOX_OR_BRACE = lazy_regex(r"(?P<box>\\(?:boxed|fbox) ?\{)|\\.|[{}]")
+_BETWEEN_BOXES = lazy_regex(r"(?:[ $]|\\[(), ]|\\q?quad|\\text\{|\}|(,|and|or))*+")
 # GSM8K ends a solution with "#### 72". With words after it, that is a Markdown heading.
-_HASH_MARK = re.compile(r"(?<!#)#### *([-−+$]*+[\d.][\d,./]*+%?)\s*\Z")
+_HASH_MARK = lazy_regex(r"(?<!#)#### *([-−+$]*+[\d.][\d,./]*+%?)\s*\Z")
 
 _FENCE = "```"
-_LANGUAGE = re.compile("[a-zA-Z0-9]*\n|[a-zA-Z]*")
-_OPENS_A_VALUE = re.compile(r"""\{\s*+["'}]|\[\s*+(?:[-\d"'\[\]{]|true|false|null)""")
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|[\[\]{}]')
-_FOOTNOTE = re.compile(r"\[\s*\d{0,3}\s*\]")  # Or an empty check box.
+_LANGUAGE = lazy_regex("[a-zA-Z0-9]*\n|[a-zA-Z]*")
+_OPENS_A_VALUE = lazy_regex(r"""\{\s*+["'}]|\[\s*+(?:[-\d"'\[\]{]|true|false|null)""")
+_STRING_OR_BRACKET = lazy_regex(r'"(?:[^"\\\n]++|\\.)*+"?|[\[\]{}]')
+_FOOTNOTE = lazy_regex(r"\[\s*\d{0,3}\s*\]")  # Or an empty check box.
 
 
 class Mark(NamedTuple):

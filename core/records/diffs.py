@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 
+from passgrid.core.base.regexes import lazy_regex
+
 REMARKS = "other changes"  # Stands for a name, where a part of a diff is about no one file.
-_PART_START = re.compile(
+_PART_START = lazy_regex(
     r"^diff --git (.*) (\"?b/.*)"
     r"|^--- (.*)\n\+\+\+ (.*)(?=\n@@)"
     # A change that has no patch, as of a binary file.

@@ -18,8 +18,7 @@ from passgrid.core.records import events
 from passgrid.core.records.events import Outcome, Slot
 from passgrid.core.records.origin import Origin
 
-# A slot's status. Code relies on the order: PASS and above count in the figures, and ERROR and
-# above have no verdict. MISSING and above have no result at all.
+# A slot's status. The three functions below rely on the order of these codes.
 PENDING: Final = 0
 RUNNING: Final = 1
 UNFINISHED: Final = 2
@@ -30,6 +29,22 @@ SKIPPED: Final = 6
 MISSING: Final = 7
 STALLED: Final = 8  # It is still running, or it was cut off after it had stalled.
 REVIVED: Final = 9  # It had stalled, and is at work again. The figures still do not wait for it.
+
+
+def is_counted(status: Any) -> Any:
+    """Return whether the figures go on past a slot. Each of these takes a code or an array."""
+    return status >= PASS
+
+
+def has_result(status: Any) -> Any:
+    """Return whether a slot's trial has ended in a verdict, an error or a skip."""
+    return (status >= PASS) & (status < MISSING)
+
+
+def lacks_verdict(status: Any) -> Any:
+    """Return whether a slot is counted, and is neither a pass nor a fail."""
+    return status >= ERROR
+
 
 CODES: Final = {
     Outcome.PASS: PASS,
@@ -328,9 +343,9 @@ class State:
         while rounds < len(self.plans) and self.tasks:
             column = self._status[condition, :, rounds]
             order = self.plans[rounds].order
-            if column[order[extra]] < PASS:  # The usual case, tested first because it is cheap.
+            if not is_counted(column[order[extra]]):  # The usual case, and cheap to test.
                 break
-            still_open = np.flatnonzero(column[order[extra:]] < PASS)
+            still_open = np.flatnonzero(~is_counted(column[order[extra:]]))
             if still_open.size:
                 extra += int(still_open[0])
                 break
@@ -469,9 +484,9 @@ class State:
     def _set_status(self, slot: Slot, code: int) -> None:
         before = self._status.item(slot)
         is_still_open = before >= STALLED and code >= STALLED
-        if before >= PASS and not is_still_open:
+        if is_counted(before) and not is_still_open:
             self._reopen(slot, before)
-        if PASS <= code < MISSING:
+        if has_result(code):
             self.settled += 1
         self._status[slot] = code
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import head_and_tail, one_line, storable, was_cut
 from passgrid.core.records.events import Step, StepKind, Usage
 from passgrid.core.records.values import as_text, to_json_data
@@ -29,7 +30,7 @@ _KINDS_BY_KEY = {"tool": StepKind.TOOL, "handoff": StepKind.HANDOFF, "model": St
 _TABLES_OF_DETAILS = ("prompt_tokens_details", "input_tokens_details", "cache_creation")
 _CACHE_READ_KEYS = ("cache_read_input_tokens", "prompt_cache_hit_tokens", "cached_tokens")
 # Many harnesses hand an error to the model as an ordinary result.
-_ERROR_TEXT = re.compile(
+_ERROR_TEXT = lazy_regex(
     r"""\s*(?:(?:\w*error|\w*exception|failed|failure)\s*[:!]|error\b(?![ _-]*(?:rate|count|log))"""
     r"""|traceback \(most|\{\s*["']error["']\s*:(?!\s*(?:null|none|false|0\b|""|''))"""
     r"""|\{\s*["']status["']\s*:\s*["']error)""",

@@ -168,7 +168,7 @@ class Experiment:
             if self._started == self.most_branches:
                 return "--max-trials"
             k = self._search.next_k(self._running, self._chance)
-            if flag := self._spending.flag_in_the_way([*self._running, k]):
+            if flag := self._spending.flag_stop_reason([*self._running, k]):
                 return flag
             self._started += 1
             self._running.append(k)
@@ -424,7 +424,7 @@ class Spending:
             excess = (getattr(used, name) or 0) - self._estimate(name, k)
             self._excess[name] = max(self._excess[name], excess)
 
-    def flag_in_the_way(self, ks: Sequence[int]) -> str:
+    def flag_stop_reason(self, ks: Sequence[int]) -> str:
         """The budget that branches at these k could pass, on top of what is spent, or ""."""
         for name, cap in self._caps.items():
             to_come = sum(self._estimate(name, k) + self._excess[name] for k in ks)

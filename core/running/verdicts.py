@@ -35,7 +35,7 @@ from passgrid.core.running.context.messages import (
 )
 from passgrid.core.running.context.output import describe_exit
 from passgrid.core.running.providers import outages
-from passgrid.core.running.providers.errors import Kind, ProviderError
+from passgrid.core.running.providers.errors import ErrorKind, ProviderError
 
 NOTHING_TO_GRADE_BY = (
     "The agent returns an answer, and there is nothing to grade it by. Give the tasks an expected "
@@ -47,7 +47,12 @@ _SIGNALS_FROM_ELSEWHERE = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP)
 _PROGRAM_IS_MISSING = (126, 127)
 _BAD_GATEWAY = 502
 # The agent's users would meet these replies too.
-_MODELS_OWN_FAILURES = (Kind.OVERFLOW, Kind.CUT_OFF, Kind.REFUSED, Kind.INVALID_CALL)
+_MODELS_OWN_FAILURES = (
+    ErrorKind.OVERFLOW,
+    ErrorKind.CUT_OFF,
+    ErrorKind.REFUSED,
+    ErrorKind.INVALID_CALL,
+)
 _FULL_DISK_BYTES = 2**16
 
 
@@ -128,18 +133,18 @@ def of_provider_error(error: ProviderError) -> Verdict:
     never_reached_the_agent = error.unprocessed or error.status == _BAD_GATEWAY
     if error.is_from_the_agent and not never_reached_the_agent:
         return failed("crash", str(error), doubt=Doubt(Part.AGENT, str(error)))
-    if error.kind is Kind.REJECTED and error.status:
+    if error.kind is ErrorKind.REJECTED and error.status:
         doubt = Doubt(Part.AGENT, f"HTTP {error.status}", is_absence=True)
         return failed("bad request", str(error), doubt=doubt)
     # A retry of the slot would come before the time that the provider asked for.
     retryable = error.worth_retrying and not error.wait
     verdict = no_verdict(Cause.PROVIDER, str(error), retryable=retryable)
-    return replace(verdict, was_rate_limited=error.kind is Kind.RATE_LIMIT)
+    return replace(verdict, was_rate_limited=error.kind is ErrorKind.RATE_LIMIT)
 
 
 def after_provider_error(verdict: Verdict, error: ProviderError) -> Verdict:
     """The trial's last model call ended in `error`, so a fail is put down to that."""
-    if verdict.outcome is Outcome.PASS and error.kind is Kind.CUT_OFF:
+    if verdict.outcome is Outcome.PASS and error.kind is ErrorKind.CUT_OFF:
         return replace(verdict, reason=verdict.reason or f"it passed, though {error}")
     errors_own = of_provider_error(error)
     if verdict.outcome is Outcome.ERROR and verdict.mode == Cause.PROVIDER:

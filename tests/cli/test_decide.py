@@ -47,7 +47,10 @@ def test_a_regression_with_its_tasks_and_what_differs():
     assert (found["improved"], found["unmatched"], found["harness_changes"]) == (
         ["t4"],
         ["new"],
-        ["git commit: aaa → bbb"],
+        [
+            "git commit: aaa → bbb",
+            "tracked files: not compared; only a checkout that has both commits can tell",
+        ],
     )
     assert (found["pass_all"], found["cost"]["b"]) == ({"a": 0.75, "b": 0.625}, pytest.approx(0.01))
     assert "10/10 → 0/10" in passgrid("compare", *sources, "--format", "markdown").stdout

@@ -63,7 +63,7 @@ def wrong_verdicts(campaigns, rounds):
 
 def need_and_plan(question, size, campaigns):
     """The mean rounds that campaigns took, and what `plan` says. A gate lies `size` below the rate."""
-    suite = planning.Suite.typical(50)
+    suite = planning.SuiteModel.typical(50)
     if question == "difference":
         planned = planning.rounds_for_difference(suite, 0.05, size)
     else:

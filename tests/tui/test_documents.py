@@ -9,7 +9,7 @@ from passgrid.core.records.diffs import files_in
 from passgrid.core.records.events import Step, TrialDetail, Usage
 from passgrid.core.records.events import StepKind as Kind
 from passgrid.tui.documents.sections import files_summary
-from passgrid.tui.documents.side_by_side import Row, SideBySide
+from passgrid.tui.documents.side_by_side import PairedRow, SideBySide
 from passgrid.tui.documents.steps import StepPart
 from passgrid.tui.documents.trial import with_steps
 from passgrid.tui.lines import fit
@@ -55,14 +55,14 @@ def test_a_reply_that_only_calls_shares_the_line_of_its_call():
     ((headline,),) = document.part(2).blocks(Fold.SHORT, coloured=False)[0]
     assert headline.margin == "7 tok" and "asked for by m in step 1" in headline.text
     detail = TrialDetail("t", 1, "default", steps=steps)
-    assert SideBySide(detail, detail).row_of(1) == Row(0)
+    assert SideBySide(detail, detail).row_of(1) == PairedRow(0)
 
 
 def test_side_by_side_a_row_shows_where_its_steps_begin_to_differ():
     def detail(end):
         return TrialDetail("t", 1, "default", steps=[Step(Kind.TOOL, "f", "same " * 99 + end)])
 
-    row = SideBySide(detail("UTC"), detail("LOCAL")).document({}, {}, []).part(Row(0))
+    row = SideBySide(detail("UTC"), detail("LOCAL")).document({}, {}, []).part(PairedRow(0))
     assert lines(row, Fold.SHUT) == ["f …e same same UTC", "f …e same same LOCAL"]
 
 

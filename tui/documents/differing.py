@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import accumulate, groupby, zip_longest
 
 from rapidfuzz.distance import Indel
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import count
 from passgrid.tui.documents.passages import gap
-from passgrid.tui.paragraphs import Block, Fold, Mark, Paragraph
+from passgrid.tui.paragraphs import Block, Fold, MarkedText, PagerParagraph
 
 Pair = tuple[int | None, int | None]  # An index on each side. None where a side has nothing.
 Likeness = Callable[[int], Hashable]  # What an item of one side is compared by.
@@ -18,7 +18,7 @@ Likeness = Callable[[int], Hashable]  # What an item of one side is compared by.
 _MOST_COMPARED = 12_000  # Finding the longest common run takes memory by the square of this.
 _CONTEXT_LINES = 2
 _MOST_SHORT_ROWS = 24
-_WORD = re.compile(r"\w+|\W")
+_WORD = lazy_regex(r"\w+|\W")
 
 
 def aligned(
@@ -40,10 +40,10 @@ def aligned(
         yield from zip(left[run.a : left_done], right[run.b : right_done], strict=True)
 
 
-def beside(left: list[Paragraph], right: list[Paragraph], fold: Fold) -> list[Block]:
+def beside(left: list[PagerParagraph], right: list[PagerParagraph], fold: Fold) -> list[Block]:
     """A block for each pair of lines. Unless `fold` is FULL, long equal stretches are left out."""
     by_text = (lambda index: left[index].text, lambda index: right[index].text)
-    rows: list[tuple[Paragraph | None, Paragraph | None]] = [
+    rows: list[tuple[PagerParagraph | None, PagerParagraph | None]] = [
         (None if one is None else left[one], None if other is None else right[other])
         for one, other in aligned(range(len(left)), range(len(right)), [by_text])
     ]
@@ -63,11 +63,13 @@ def beside(left: list[Paragraph], right: list[Paragraph], fold: Fold) -> list[Bl
     return blocks
 
 
-def _are_equal(left: Paragraph | None, right: Paragraph | None) -> bool:
+def _are_equal(left: PagerParagraph | None, right: PagerParagraph | None) -> bool:
     return left is not None and right is not None and left.text == right.text
 
 
-def marked(left: Paragraph | None, right: Paragraph | None, differ: bool = False) -> Block:
+def marked(
+    left: PagerParagraph | None, right: PagerParagraph | None, differ: bool = False
+) -> Block:
     """Two lines as a block. They are marked if their texts differ, or if `differ` says so."""
     if differ or not _are_equal(left, right):
         if left:
@@ -79,14 +81,14 @@ def marked(left: Paragraph | None, right: Paragraph | None, differ: bool = False
     return [[left] if left else [], [right] if right else []]
 
 
-def _mark_line(paragraph: Paragraph, sign: str, colour: str) -> None:
+def _mark_line(paragraph: PagerParagraph, sign: str, colour: str) -> None:
     """Tint the paragraph, and put `sign` in place of the first character of its gutter."""
     (first, style), *rest = paragraph.gutter
     paragraph.gutter = [(sign, f"bold {colour}"), (first[1:], style), *rest]
     paragraph.background = paragraph.background or f"{colour}/10"
 
 
-def _mark_words(left: Paragraph, right: Paragraph) -> None:
+def _mark_words(left: PagerParagraph, right: PagerParagraph) -> None:
     """Underline the words that differ, unless the lines have too little in common for that."""
     left_words = _WORD.findall(left.text)
     right_words = _WORD.findall(right.text)
@@ -99,9 +101,9 @@ def _mark_words(left: Paragraph, right: Paragraph) -> None:
     for change in Indel.opcodes(left_words, right_words):
         if change.tag != "equal":
             start, end = left_offsets[change.src_start], left_offsets[change.src_end]
-            left_marks.append(Mark(start, end, "bold underline on fail/40"))
+            left_marks.append(MarkedText(start, end, "bold underline on fail/40"))
             start, end = right_offsets[change.dest_start], right_offsets[change.dest_end]
-            right_marks.append(Mark(start, end, "bold underline on pass/35"))
+            right_marks.append(MarkedText(start, end, "bold underline on pass/35"))
     changed = sum(mark.end - mark.start for mark in left_marks + right_marks)
     is_single_word = len(left_words) <= 3
     if is_single_word or 2 * changed <= len(left.text) + len(right.text):

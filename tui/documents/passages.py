@@ -18,9 +18,10 @@ from rich.ansi import AnsiDecoder
 from rich.color import Color, ColorSystem
 from rich.style import Style
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import count, head_and_tail, one_line, printable, was_cut
 from passgrid.tui.lines import Span
-from passgrid.tui.paragraphs import MOST_SHOWN_CHARACTERS, Fold, Mark, Paragraph
+from passgrid.tui.paragraphs import MOST_SHOWN_CHARACTERS, Fold, MarkedText, PagerParagraph
 
 _HEAD_LINES = 7
 _TAIL_LINES = 5
@@ -31,11 +32,11 @@ _MOST_COLOURED_WHOLE = 6_000
 _MOST_INLINE_CHARACTERS = 70
 _DEEPEST_OUTLINE = 20
 _MOST_RED_LINES = 3
-_RED = re.compile(r"\x1b\[(\d+;)?[39]1[;m]")
-_DIFF = re.compile(r"^(@@ -\d+|diff --git |\*\*\* Begin Patch)", re.MULTILINE)
-_JSON_ESCAPES = re.compile(r'(?:\\[nrt"\\/]|\\u[0-9a-fA-F]{4})+')
+_RED = lazy_regex(r"\x1b\[(\d+;)?[39]1[;m]")
+_DIFF = lazy_regex(r"^(@@ -\d+|diff --git |\*\*\* Begin Patch)", re.MULTILINE)
+_JSON_ESCAPES = lazy_regex(r'(?:\\[nrt"\\/]|\\u[0-9a-fA-F]{4})+')
 # Without its quotes, such a text would pass for a value of another type, or for another text.
-_NEEDS_QUOTES = re.compile(r"|-?\d[\d.eE+-]*|true|false|null|\s.*|.*\s")
+_NEEDS_QUOTES = lazy_regex(r"|-?\d[\d.eE+-]*|true|false|null|\s.*|.*\s")
 _AS_WRITTEN = msgspec.json.Decoder(float_hook=msgspec.Raw)  # So 1.10 does not become 1.1.
 _LANGUAGE_OF_KEY = {"command": "bash", "cmd": "bash", "code": "python", "sql": "sql"}
 
@@ -116,7 +117,7 @@ def _as_json(value: Any) -> str:
 
 def lines_of(
     passages: Sequence[Passage], fold: Fold, coloured: bool, indent: int
-) -> list[Paragraph]:
+) -> list[PagerParagraph]:
     lines = []
     for passage in passages:
         own = _passage_lines(passage, fold, coloured)
@@ -125,7 +126,7 @@ def lines_of(
         if label and len(own) == 1:
             own = [_with_label(label, own[0])]
         elif label:
-            lines.append(Paragraph(f"{label}:", "muted", [(" " * indent, "")]))
+            lines.append(PagerParagraph(f"{label}:", "muted", [(" " * indent, "")]))
             own_indent += 2
         gutter = [(" " * own_indent, "")]
         for line in own:
@@ -135,7 +136,7 @@ def lines_of(
     return lines
 
 
-def _passage_lines(passage: Passage, fold: Fold, coloured: bool) -> list[Paragraph]:
+def _passage_lines(passage: Passage, fold: Fold, coloured: bool) -> list[PagerParagraph]:
     text = head_and_tail(passage.text, MOST_SHOWN_CHARACTERS).replace("\r\n", "\n")
     text = text.replace("\r", "\n").strip("\n")
     language = passage.language if coloured else ""
@@ -152,7 +153,7 @@ def _passage_lines(passage: Passage, fold: Fold, coloured: bool) -> list[Paragra
     return [_clipped(line) for line in (*lines[:_HEAD_LINES], *middle, *lines[-_TAIL_LINES:])]
 
 
-def _shortened_middle(texts: list[str]) -> list[Paragraph]:
+def _shortened_middle(texts: list[str]) -> list[PagerParagraph]:
     """One line for all of them. The first few in red stay, and so does the mark of a cut."""
     red = [index for index, text in enumerate(texts) if _RED.search(text)][:_MOST_RED_LINES]
     cuts = [index for index, text in enumerate(texts) if was_cut(f"\n{text}\n")][:1]
@@ -167,26 +168,26 @@ def _shortened_middle(texts: list[str]) -> list[Paragraph]:
     return lines
 
 
-def gap(what: str) -> Paragraph:
-    return Paragraph(f"… {what}", "italic muted", hides_more=True)
+def gap(what: str) -> PagerParagraph:
+    return PagerParagraph(f"… {what}", "italic muted", hides_more=True)
 
 
-def _clipped(line: Paragraph) -> Paragraph:
+def _clipped(line: PagerParagraph) -> PagerParagraph:
     if len(line.text) > _LONGEST_SHORT_LINE:
         head = _LONGEST_SHORT_LINE - _LONG_LINES_TAIL
         left_out = f" … {count(len(line.text) - _LONGEST_SHORT_LINE, 'more character')} … "
         line.text = line.text[:head] + left_out + line.text[-_LONG_LINES_TAIL:]
         marks = [mark._replace(end=min(mark.end, head)) for mark in line.marks if mark.start < head]
-        line.marks = [*marks, Mark(head, head + len(left_out), "italic muted")]
+        line.marks = [*marks, MarkedText(head, head + len(left_out), "italic muted")]
         line.hides_more = True
     return line
 
 
-def _with_label(label: str, line: Paragraph) -> Paragraph:
+def _with_label(label: str, line: PagerParagraph) -> PagerParagraph:
     shift = len(label) + 2
-    marks = [Mark(start + shift, end + shift, style) for start, end, style in line.marks]
+    marks = [MarkedText(start + shift, end + shift, style) for start, end, style in line.marks]
     line.text = f"{label}: {line.text}"
-    line.marks = [Mark(0, shift, "muted"), *marks]
+    line.marks = [MarkedText(0, shift, "muted"), *marks]
     return line
 
 
@@ -213,14 +214,14 @@ def diff_size(diff: str) -> str:
 #
 # Every colour becomes one of the theme's, so no text can hide itself or clash with the background.
 
-_COLOUR_CODE = re.compile(r"(\x1b\[[0-9;]{0,64}m)")
+_COLOUR_CODE = lazy_regex(r"(\x1b\[[0-9;]{0,64}m)")
 # The theme's names for black, red, green, yellow, blue, magenta, cyan and white.
 _THEME_COLOURS = ("muted", "fail", "pass", "flaky", "accent", "error", "running", "text")
 # Lexers are slow, and some take quadratic time over a long line.
 _MOST_LEXED_CHARACTERS = 40_000
 _LONGEST_LEXED_LINE = 2_000
-_HEREDOC = re.compile(r"^(.*<<-?\s*['\"]?(\w+)['\"]?.*\n)((?s:.*?))(?=^\2$|\Z)", re.MULTILINE)
-_HEREDOC_LANGUAGE = re.compile(r">\s*\S+\.(\w+)\b|\b(python|node|ruby|perl|sql)")
+_HEREDOC = lazy_regex(r"^(.*<<-?\s*['\"]?(\w+)['\"]?.*\n)((?s:.*?))(?=^\2$|\Z)", re.MULTILINE)
+_HEREDOC_LANGUAGE = lazy_regex(r">\s*\S+\.(\w+)\b|\b(python|node|ruby|perl|sql)")
 _TOKEN_STYLES = {
     token.Comment: "italic muted",
     token.Comment.Preproc: "error",
@@ -244,14 +245,14 @@ _TOKEN_STYLES = {
 }
 
 
-def coloured_lines(text: str, language: str) -> list[Paragraph]:
+def coloured_lines(text: str, language: str) -> list[PagerParagraph]:
     """A paragraph for each line. Their texts are the same whatever the language."""
     if _COLOUR_CODE.search(text):
         return _lines_of(_printed_spans(text))
     text = printable(text)
     is_too_long = len(text) > _MOST_LEXED_CHARACTERS
     if not language or is_too_long or max(map(len, text.split("\n"))) > _LONGEST_LEXED_LINE:
-        return [Paragraph(line) for line in text.split("\n")]
+        return [PagerParagraph(line) for line in text.split("\n")]
     if language == "bash":
         return _lines_of(_shell_spans(text))
     return _lines_of(_lexed_spans(text, language))
@@ -333,7 +334,7 @@ def _token_style(kind: token._TokenType) -> str:
     return ""
 
 
-def _lines_of(spans: Iterable[Span]) -> list[Paragraph]:
+def _lines_of(spans: Iterable[Span]) -> list[PagerParagraph]:
     lines: list[list[Span]] = [[]]
     for text, style in spans:
         first, *later = text.split("\n")
@@ -342,11 +343,11 @@ def _lines_of(spans: Iterable[Span]) -> list[Paragraph]:
     return [_paragraph_of(line) for line in lines]
 
 
-def _paragraph_of(line: list[Span]) -> Paragraph:
+def _paragraph_of(line: list[Span]) -> PagerParagraph:
     marks = []
     start = 0
     for text, style in line:
         if text and style:
-            marks.append(Mark(start, start + len(text), style))
+            marks.append(MarkedText(start, start + len(text), style))
         start += len(text)
-    return Paragraph("".join(text for text, _ in line), marks=marks)
+    return PagerParagraph("".join(text for text, _ in line), marks=marks)

@@ -25,10 +25,18 @@ from passgrid.tui.board import Board
 from passgrid.tui.documents.passages import Passage, diff_size, gist_of, lines_of, passages_of
 from passgrid.tui.lines import Line, Span, joined
 from passgrid.tui.opened_trial import OpenedTrial
-from passgrid.tui.paragraphs import Block, Document, Fixed, Fold, Paragraph, Part, spanned
+from passgrid.tui.paragraphs import (
+    Block,
+    Fixed,
+    Fold,
+    PagerDocument,
+    PagerParagraph,
+    PagerPart,
+    spanned,
+)
 from passgrid.tui.theme import Theme
 
-Parts = dict[Hashable, Part]
+Parts = dict[Hashable, PagerPart]
 
 STATUS_COLOURS = {PASS: "pass", FAIL: "fail", ERROR: "error", RUNNING: "running"}
 STATUS_COLOURS |= {STALLED: "flaky", REVIVED: "running"}
@@ -37,7 +45,7 @@ _BRIEF_REASON_LINES = 2
 _BRIEF_REASON_CHARACTERS = 200
 
 
-class Section(Part):
+class TrialSection(PagerPart):
     """A titled text. Shut, it shows its start beside the title."""
 
     def __init__(
@@ -49,7 +57,7 @@ class Section(Part):
         self._gist = gist
 
     @classmethod
-    def of(cls, title: str, value: Any, fold: Fold = Fold.SHUT, language: str = "") -> Section:
+    def of(cls, title: str, value: Any, fold: Fold = Fold.SHUT, language: str = "") -> TrialSection:
         return cls(title, passages_of(value, language), fold)
 
     def blocks(self, fold: Fold, coloured: bool) -> Sequence[Block]:
@@ -57,14 +65,14 @@ class Section(Part):
             return [[[self.headline(fold)]]]
         return [[[self.headline(fold), *self.body(fold, coloured)]]]
 
-    def headline(self, fold: Fold) -> Paragraph:
+    def headline(self, fold: Fold) -> PagerParagraph:
         gist = self._gist
         if fold is Fold.SHUT and not gist:
             gist = gist_of(self.passages) or "(empty)"
         style = self.passages[0].style if self.passages else ""
         return spanned([(gist, style or "muted")], [fold.sign, title_span(self.title)])
 
-    def body(self, fold: Fold, coloured: bool) -> list[Paragraph]:
+    def body(self, fold: Fold, coloured: bool) -> list[PagerParagraph]:
         return lines_of(self.passages, fold, coloured, indent=4)
 
 
@@ -75,7 +83,7 @@ def title_span(title: str, style: str = "bold accent") -> Span:
 def statement(title: str, text: str, style: str = "", title_style: str = "bold accent") -> Fixed:
     """A short text that wraps beside its title."""
     gutter = [("  ", ""), title_span(title, title_style)]
-    return Fixed([Paragraph(text, style, gutter)])
+    return Fixed([PagerParagraph(text, style, gutter)])
 
 
 def outcome_line(board: Board, look: Theme, slot: Slot, brief: bool = False) -> Line:
@@ -130,7 +138,9 @@ def verdict_parts(state: State, slot: Slot, detail: TrialDetail, modes: Sequence
     reason = fullest_reason(state, slot, detail).strip()
     colour = STATUS_COLOURS.get(review.graded or state.status_of(slot), "")
     if reason.count("\n") >= _BRIEF_REASON_LINES or len(reason) > _BRIEF_REASON_CHARACTERS:
-        parts["why"] = Section("Why", passages_of(reason, style=colour), gist=one_line(reason, 300))
+        parts["why"] = TrialSection(
+            "Why", passages_of(reason, style=colour), gist=one_line(reason, 300)
+        )
     elif reason:
         parts["why"] = statement("Why", one_line(reason, 2 * _BRIEF_REASON_CHARACTERS), colour)
     elif state.status_of(slot) == FAIL and review.graded is None:
@@ -165,14 +175,16 @@ def files_summary(diff: str) -> str:
     return f"{count(files, 'file')} {diff_size(diff)}: {listing(names, 4)}"
 
 
-def files_document(diff: str) -> Document:
+def files_document(diff: str) -> PagerDocument:
     """The diff alone, with a part for each file."""
     if not diff.strip():
-        return Document.plain([Paragraph("The agent changed no file.", "muted")])
+        return PagerDocument.plain([PagerParagraph("The agent changed no file.", "muted")])
     files = files_in(diff)
     parts: Parts = {}
     for number, (name, text) in enumerate(files, 1):
-        part = Section(one_line(name), [Passage(text, "diff")], Fold.FULL, gist=diff_size(text))
+        part = TrialSection(
+            one_line(name), [Passage(text, "diff")], Fold.FULL, gist=diff_size(text)
+        )
         part.place = f"file {number:,} of {len(files):,}"
         parts[number] = part
-    return Document.of(parts)
+    return PagerDocument.of(parts)

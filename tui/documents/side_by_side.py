@@ -12,9 +12,9 @@ from passgrid.core.records.events import Step, StepKind, TrialDetail
 from passgrid.core.records.steps import canonical
 from passgrid.tui.documents.differing import Likeness, Pair, aligned, beside, marked
 from passgrid.tui.documents.passages import Passage, passages_of
-from passgrid.tui.documents.sections import Parts, Section, files_summary
+from passgrid.tui.documents.sections import Parts, TrialSection, files_summary
 from passgrid.tui.documents.steps import StepPart, shown_number, shown_numbers, suspicions_by_step
-from passgrid.tui.paragraphs import Block, Document, Fixed, Fold, Paragraph, Part
+from passgrid.tui.paragraphs import Block, Fixed, Fold, PagerDocument, PagerParagraph, PagerPart
 
 if TYPE_CHECKING:
     from passgrid.core.analysis.diagnosis.suspects import Suspect
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _SHORTEST_FOLDED_STRETCH = 4
 
 
-class Row(NamedTuple):
+class PairedRow(NamedTuple):
     """The key of a pair of steps."""
 
     number: int
@@ -67,13 +67,13 @@ class SideBySide:
         self._opened: set[Stretch] = set()
         self._stretches = self._find_stretches()
 
-    def document(self, before: Parts, after: Parts, suspects: Sequence[Suspect]) -> Document:
+    def document(self, before: Parts, after: Parts, suspects: Sequence[Suspect]) -> PagerDocument:
         """The suspects are those of the left trial."""
         others = before | self._texts | after
         suspicions = suspicions_by_step(self._left.steps, suspects)
 
-        def part(key: Hashable) -> Part:
-            if isinstance(key, Row):
+        def part(key: Hashable) -> PagerPart:
+            if isinstance(key, PairedRow):
                 return self._row_part(key.number, suspicions)
             if isinstance(key, Stretch):
                 return self._stretch_part(key)
@@ -83,13 +83,13 @@ class SideBySide:
         shown_up_to = 0
         for stretch in self._stretches:
             if stretch not in self._opened:
-                keys += map(Row, range(shown_up_to, stretch.first))
+                keys += map(PairedRow, range(shown_up_to, stretch.first))
                 keys.append(stretch)
                 shown_up_to = stretch.last + 1
-        keys += map(Row, range(shown_up_to, len(self._pairs)))
-        return Document([*keys, *self._texts, *after], part)
+        keys += map(PairedRow, range(shown_up_to, len(self._pairs)))
+        return PagerDocument([*keys, *self._texts, *after], part)
 
-    def open_stretches(self, around: Row | None = None) -> bool:
+    def open_stretches(self, around: PairedRow | None = None) -> bool:
         """Open the stretch that hides a row, or all of them. Return whether any was shut."""
         wanted = {
             stretch
@@ -100,17 +100,17 @@ class SideBySide:
         self._opened |= wanted
         return was_shut
 
-    def row_of(self, step: int) -> Row:
+    def row_of(self, step: int) -> PairedRow:
         """The row of one of the left trial's steps, counted from 1."""
         index = shown_number(self._left.steps, step) - 1
-        return Row([left for left, _ in self._pairs].index(index))
+        return PairedRow([left for left, _ in self._pairs].index(index))
 
-    def steps_of(self, row: Row) -> list[Step]:
+    def steps_of(self, row: PairedRow) -> list[Step]:
         sides = zip((self._left, self._right), self._pairs[row.number], strict=True)
         return [side.steps[index] for side, index in sides if index is not None]
 
     def differs(self, key: Hashable) -> bool:
-        if isinstance(key, Row):
+        if isinstance(key, PairedRow):
             return not self._is_equal[key.number] and key.number not in self._moved
         return key in self._texts and self._texts[key].differs
 
@@ -140,24 +140,24 @@ class SideBySide:
                 stretches.append(Stretch(rows[1], rows[-2]))  # Its ends stay, as context.
         return stretches
 
-    def _row_part(self, row: int, suspicions: dict[int, str]) -> Part:
+    def _row_part(self, row: int, suspicions: dict[int, str]) -> PagerPart:
         left_index, right_index = self._pairs[row]
         left = right = None
         if left_index is not None:
             left = StepPart(self._left.steps, left_index + 1, suspicions.get(left_index + 1, ""))
         if right_index is not None:
             right = StepPart(self._right.steps, right_index + 1)
-        if left and right and self.differs(Row(row)):
+        if left and right and self.differs(PairedRow(row)):
             left.contrast_with(right)
             right.contrast_with(left)
-        part = _Both(left, right, self.differs(Row(row)))
+        part = _Both(left, right, self.differs(PairedRow(row)))
         part.place = left.place if left else f"right {right.place if right else ''}"
         return part
 
-    def _stretch_part(self, stretch: Stretch) -> Part:
+    def _stretch_part(self, stretch: Stretch) -> PagerPart:
         text = f"… {count(stretch.last - stretch.first + 1, 'equal step')}"
-        line = Paragraph(text, "italic muted", [Fold.SHUT.sign])
-        return Fixed([line], [], leads_to=Row(stretch.first))
+        line = PagerParagraph(text, "italic muted", [Fold.SHUT.sign])
+        return Fixed([line], [], leads_to=PairedRow(stretch.first))
 
     def _text_parts(self) -> dict[Hashable, _Both]:
         left, right = self._details
@@ -176,19 +176,22 @@ class SideBySide:
         return parts
 
 
-def _section(title: str, text: str) -> Section:
+def _section(title: str, text: str) -> TrialSection:
     if title == "Files":
-        return Section(title, [Passage(text, "diff")], gist=files_summary(text))
-    return Section(title, passages_of(text) if text else [])
+        return TrialSection(title, [Passage(text, "diff")], gist=files_summary(text))
+    return TrialSection(title, passages_of(text) if text else [])
 
 
-class _Both(Part):
+class _Both(PagerPart):
     """A step or a section of each trial. Either may be absent."""
 
     fold = Fold.SHUT
 
     def __init__(
-        self, left: StepPart | Section | None, right: StepPart | Section | None, differs: bool
+        self,
+        left: StepPart | TrialSection | None,
+        right: StepPart | TrialSection | None,
+        differs: bool,
     ) -> None:
         self._sides = left, right
         self.differs = differs
@@ -211,7 +214,7 @@ class _Both(Part):
         return blocks + beside(left_lines, right_lines, fold)
 
 
-def _dimmed(headline: Paragraph | None) -> list[Paragraph]:
+def _dimmed(headline: PagerParagraph | None) -> list[PagerParagraph]:
     if headline is None:
         return []
     headline.marks = ()

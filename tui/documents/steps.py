@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from rapidfuzz.distance import Prefix
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration
 from passgrid.core.records.events import Step, StepKind
 from passgrid.core.records.steps import arguments_text, has_failed
 from passgrid.tui.documents.passages import Passage, gist_of, lines_of, outline, passages_of
 from passgrid.tui.lines import Line, clip
-from passgrid.tui.paragraphs import Block, Fold, Paragraph, Part, spanned
+from passgrid.tui.paragraphs import Block, Fold, PagerParagraph, PagerPart, spanned
 
 if TYPE_CHECKING:
     from passgrid.core.analysis.diagnosis.suspects import Suspect
@@ -26,9 +26,9 @@ _CALLS = (StepKind.TOOL, StepKind.HANDOFF)
 _KIND_STYLES = {StepKind.TOOL: "running", StepKind.MODEL: "accent", StepKind.PROVIDER: "error"}
 _COMMAND_KEYS = ("command", "cmd")
 _PATH_KEYS = ("path", "file_path", "filename", "file")
-_EXTENSION = re.compile(r"\.(\w+)$")
-_SHOWN_FILE = re.compile(r"(?:cat|head|tail)(?: -[\w ]+)? (\S+)")
-_BAD_EXIT = re.compile(r'(?:\{\s*"(?:exit_?code|return_?code)":\s*|<returncode>)(-?[1-9]\d{0,9})')
+_EXTENSION = lazy_regex(r"\.(\w+)$")
+_SHOWN_FILE = lazy_regex(r"(?:cat|head|tail)(?: -[\w ]+)? (\S+)")
+_BAD_EXIT = lazy_regex(r'(?:\{\s*"(?:exit_?code|return_?code)":\s*|<returncode>)(-?[1-9]\d{0,9})')
 _GIST_BEFORE_A_DIFFERENCE = 12
 
 
@@ -65,7 +65,7 @@ def suspicions_by_step(steps: Sequence[Step], suspects: Iterable[Suspect]) -> di
     return suspicions
 
 
-class StepPart(Part):
+class StepPart(PagerPart):
     fold = Fold.SHUT
 
     def __init__(self, steps: Sequence[Step], number: int, suspicion: str = "") -> None:
@@ -89,7 +89,7 @@ class StepPart(Part):
             column += self.suspect_lines() + self.body(fold, coloured)
         return [[column]]
 
-    def headline(self, fold: Fold, margin: str = "", is_narrow: bool = True) -> Paragraph:
+    def headline(self, fold: Fold, margin: str = "", is_narrow: bool = True) -> PagerParagraph:
         step = self.step
         kind = one_line(step.name, 20) if step.kind is StepKind.MESSAGE else one_line(step.kind)
         if kind == "assistant":  # It is too long for its column.
@@ -112,12 +112,12 @@ class StepPart(Part):
             headline.background = "flaky/14"
         return headline
 
-    def suspect_lines(self) -> list[Paragraph]:
+    def suspect_lines(self) -> list[PagerParagraph]:
         if not self._suspicion:
             return []
-        return [Paragraph(self._suspicion, "flaky", [(" " * INDENT, "")])]
+        return [PagerParagraph(self._suspicion, "flaky", [(" " * INDENT, "")])]
 
-    def body(self, fold: Fold, coloured: bool) -> list[Paragraph]:
+    def body(self, fold: Fold, coloured: bool) -> list[PagerParagraph]:
         lines = lines_of(self._arguments, fold, coloured, INDENT)
         outcome = lines_of(self._outcome, fold, coloured, INDENT)
         if self.step.kind in _CALLS:

@@ -21,7 +21,7 @@ from passgrid.tui.documents.differing import marked
 from passgrid.tui.documents.passages import Passage, passages_of
 from passgrid.tui.documents.sections import (
     Parts,
-    Section,
+    TrialSection,
     files_summary,
     statement,
     suspect_parts,
@@ -38,11 +38,11 @@ from passgrid.tui.documents.steps import (
 from passgrid.tui.opened_trial import OpenedTrial
 from passgrid.tui.paragraphs import (
     Block,
-    Document,
     Fixed,
     Fold,
-    Paragraph,
-    Part,
+    PagerDocument,
+    PagerParagraph,
+    PagerPart,
     paragraphs,
     spanned,
 )
@@ -57,12 +57,12 @@ _FEW_STEPS = 4
 
 def with_steps(
     before: Parts, steps: Sequence[Step], after: Parts, suspects: Sequence[Suspect] = ()
-) -> Document:
+) -> PagerDocument:
     """A step's key is its number, from 1."""
     others = before | after
     suspicions = suspicions_by_step(steps, suspects)
 
-    def part(key: Hashable) -> Part:
+    def part(key: Hashable) -> PagerPart:
         if isinstance(key, int):
             return StepPart(steps, key, suspicions.get(key, ""))
         return others[key]
@@ -70,10 +70,10 @@ def with_steps(
     def shown_at(key: Hashable) -> Hashable:
         return shown_number(steps, key) if isinstance(key, int) else key
 
-    return Document([*before, *shown_numbers(steps), *after], part, shown_at)
+    return PagerDocument([*before, *shown_numbers(steps), *after], part, shown_at)
 
 
-def trial_document(board: Board, trial: OpenedTrial) -> Document:
+def trial_document(board: Board, trial: OpenedTrial) -> PagerDocument:
     slot, detail, suspects = trial.slot, trial.detail, trial.suspects
     state = board.state
     task = state.tasks[slot.task]
@@ -90,10 +90,10 @@ def trial_document(board: Board, trial: OpenedTrial) -> Document:
         before["calls"] = calls
     before |= task_parts(task, fold)
     if detail.answer is not None:
-        before["answer"] = Section.of("Answer", detail.answer, fold, "markdown")
+        before["answer"] = TrialSection.of("Answer", detail.answer, fold, "markdown")
     if detail.diff is not None:
         passage = Passage(detail.diff, "diff")
-        before["files"] = Section("Files", [passage], gist=files_summary(detail.diff))
+        before["files"] = TrialSection("Files", [passage], gist=files_summary(detail.diff))
     about: Parts = {"about": _about(board, slot, detail, Fold.SHUT if running else Fold.SHORT)}
     output = _output_parts(detail, Fold.SHORT if running else fold)
     if not running and fold is Fold.SHUT:
@@ -109,9 +109,9 @@ def trial_document(board: Board, trial: OpenedTrial) -> Document:
 def task_parts(task: Task, fold: Fold) -> Parts:
     parts: Parts = {}
     if task.input:
-        parts["input"] = Section.of("Input", task.input, fold, "markdown")
+        parts["input"] = TrialSection.of("Input", task.input, fold, "markdown")
     if task.expected is not None:
-        parts["expected"] = Section.of("Expected", task.expected, fold)
+        parts["expected"] = TrialSection.of("Expected", task.expected, fold)
     return parts
 
 
@@ -120,11 +120,11 @@ def _output_parts(detail: TrialDetail, fold: Fold) -> Parts:
     for title, text in (("Output", detail.stdout), ("Stderr", detail.stderr)):
         if text:
             gist = last_line(text) if fold is Fold.SHUT else ""
-            parts[title] = Section(title, passages_of(text), fold, gist)
+            parts[title] = TrialSection(title, passages_of(text), fold, gist)
     return parts
 
 
-def _about(board: Board, slot: Slot, detail: TrialDetail, fold: Fold) -> Section:
+def _about(board: Board, slot: Slot, detail: TrialDetail, fold: Fold) -> TrialSection:
     recording, own_slot = board.feed.source_of(slot)
     state = recording.state
     facts = {
@@ -139,7 +139,7 @@ def _about(board: Board, slot: Slot, detail: TrialDetail, fold: Fold) -> Section
     facts["run it again"] = board.rerun_command(slot) or ""
     passages = [Passage(state.tasks[own_slot.task].id, label="task")]
     passages += [Passage(value, label=name) for name, value in facts.items() if value]
-    return Section("About", passages, fold)
+    return TrialSection("About", passages, fold)
 
 
 # The reply that doomed a trial, beside what a branch that passed said there.
@@ -153,13 +153,13 @@ def replies_side_by_side(result: Bisection) -> Fixed:
     )
 
 
-def _column(title: str, text: str, other: str, colour: str) -> list[Paragraph]:
+def _column(title: str, text: str, other: str, colour: str) -> list[PagerParagraph]:
     """The lines that the other side lacks are coloured."""
     lines = paragraphs(text)
     shared = {paragraph.text for paragraph in paragraphs(other)}
     for line in lines:
         line.style = "muted" if line.text in shared else colour
-    return [Paragraph(title, f"bold {colour}"), *lines]
+    return [PagerParagraph(title, f"bold {colour}"), *lines]
 
 
 # The calls that a task expects, beside the ones that a trial made.
@@ -168,7 +168,7 @@ _GUTTER = [("  ", "")]
 _MOST_SHORT_CALLS = 4
 
 
-class CallsPart(Part):
+class CallsPart(PagerPart):
     """Short, it shows only what differs."""
 
     def __init__(
@@ -248,16 +248,16 @@ def _changes_state(step: Step) -> bool:
     return step.writes
 
 
-def _heading(text: str) -> Paragraph:
-    return Paragraph(one_line(text), "bold", [("  ", "")], is_one_row=True)
+def _heading(text: str) -> PagerParagraph:
+    return PagerParagraph(one_line(text), "bold", [("  ", "")], is_one_row=True)
 
 
-def _line(text: str, style: str = "") -> Paragraph:
+def _line(text: str, style: str = "") -> PagerParagraph:
     indent = text[: len(text) - len(text.lstrip(" "))]
-    return Paragraph(indent + one_line(text, 2_000), style, _GUTTER)
+    return PagerParagraph(indent + one_line(text, 2_000), style, _GUTTER)
 
 
-def _argument_lines(arguments: dict[str, Any]) -> list[Paragraph]:
+def _argument_lines(arguments: dict[str, Any]) -> list[PagerParagraph]:
     return [
         _line(f"  {name}: {json.dumps(value, ensure_ascii=False)}", "muted")
         for name, value in sorted(arguments.items())

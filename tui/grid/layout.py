@@ -11,7 +11,7 @@ from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import percent
 from passgrid.core.records.events import Slot
 from passgrid.core.records.state import ERROR, FAIL, NAMES, PASS, PENDING, REVIVED, RUNNING
-from passgrid.tui.grid.rows import Group, Indices, Rows
+from passgrid.tui.grid.rows import Indices, RowGroup, Rows
 from passgrid.tui.lines import Line, cell_style, clamp, clip_name, fit, on
 from passgrid.tui.theme import Theme
 
@@ -186,7 +186,7 @@ class Layout:
             starts.append(starts[-1] + _heading_lines(group) + task_lines)
         return starts
 
-    def _locate(self, index: int) -> tuple[Group, Indices]:
+    def _locate(self, index: int) -> tuple[RowGroup, Indices]:
         """The group that a line belongs to, and the tasks on the line."""
         starts = self._group_starts()
         number = bisect.bisect_right(starts, index) - 1
@@ -196,7 +196,7 @@ class Layout:
             return group, group.tasks[:0]
         return group, group.tasks[row * self.per_line : (row + 1) * self.per_line]
 
-    def _group_heading(self, group: Group) -> Line:
+    def _group_heading(self, group: RowGroup) -> Line:
         members = self.rows.members(group)
         snapshot = self.board.snapshot
         passes = snapshot.figures.passes[members]
@@ -216,7 +216,7 @@ def round_up(number: int, multiple: int) -> int:
     return math.ceil(number / multiple) * multiple
 
 
-def _heading_lines(group: Group) -> int:
+def _heading_lines(group: RowGroup) -> int:
     return 0 if group.name is None else 1
 
 

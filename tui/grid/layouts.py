@@ -31,7 +31,7 @@ from passgrid.tui.widgets.scroller import CURSOR_BACKGROUND, FAR
 # A row holds the task's name, its attempts, its passes, a bar, the interval and its last failure.
 
 
-class Table(Layout):
+class TableLayout(Layout):
     def __init__(
         self, rows: Rows, look: Theme, width: int, cursor: Cursor | None, first_attempt: int
     ) -> None:
@@ -168,7 +168,7 @@ class _Tile(NamedTuple):
     cells: int = 0  # The attempts shown. With none, one glyph stands for the task.
 
 
-class Wall(Layout):
+class WallLayout(Layout):
     """It uses the roomiest kind of tile with which every task is in view."""
 
     def __init__(
@@ -277,7 +277,7 @@ _FRACTION_WIDTH = 9
 _ONLY_TASK = 0
 
 
-class Ribbon(Layout):
+class RibbonLayout(Layout):
     def __init__(
         self, rows: Rows, look: Theme, width: int, cursor: Cursor | None, height: int
     ) -> None:
@@ -339,7 +339,7 @@ _CHANGE_WIDTH = 7
 _FEWEST_CELLS = 3
 
 
-class Conditions(Layout):
+class ConditionsLayout(Layout):
     """It shows the first condition, the cursor's, and as many between them as fit."""
 
     def __init__(

@@ -24,7 +24,7 @@ ORDERS = ("file", "name", "rate", "flips", "time", "change")
 _MOST_GROUPS = 200
 
 
-class Group(NamedTuple):
+class RowGroup(NamedTuple):
     name: str | None  # None when the grid is not grouped.
     tasks: Indices
 
@@ -48,7 +48,7 @@ class Rows:
     state: str = "all"
     order: str = "file"
     group_by: str | None = None
-    groups: list[Group] = field(default_factory=list)
+    groups: list[RowGroup] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._filter = Filter(self.board)
@@ -116,7 +116,7 @@ class Rows:
                 return Place(number, int(positions[0]))
         return None
 
-    def members(self, group: Group) -> Indices:
+    def members(self, group: RowGroup) -> Indices:
         """All the tasks of a group, shown or not: a filter must not change its rate."""
         assert self.group_by is not None and group.name is not None
         names, group_of_task = self._grouping(self.group_by)
@@ -150,13 +150,13 @@ class Rows:
         keys = [natural_key(name.casefold()) for name in self.board.names]
         return np.array(sorted(range(len(keys)), key=lambda task: keys[task]), np.intp)
 
-    def _grouped(self, tasks: Indices) -> list[Group]:
+    def _grouped(self, tasks: Indices) -> list[RowGroup]:
         if self.group_by is None:
-            groups = [Group(None, tasks)]
+            groups = [RowGroup(None, tasks)]
         else:
             names, group_of_task = self._grouping(self.group_by)
             numbers = group_of_task[tasks]
-            groups = [Group(name, tasks[numbers == number]) for number, name in enumerate(names)]
+            groups = [RowGroup(name, tasks[numbers == number]) for number, name in enumerate(names)]
         return [group for group in groups if group.tasks.size]
 
     def _grouping(self, by: str) -> _Grouping:
@@ -173,7 +173,9 @@ class Rows:
         assert place is not None
         name, tasks = self.groups[place.group]
         others = np.delete(tasks, place.position)
-        self.groups[place.group] = Group(name, np.insert(others, min(position, len(others)), task))
+        self.groups[place.group] = RowGroup(
+            name, np.insert(others, min(position, len(others)), task)
+        )
 
 
 def _group_name(task: Task, by: str) -> str:

@@ -12,7 +12,7 @@ from passgrid.core.base.text import count, one_line
 from passgrid.core.records.events import Slot
 from passgrid.tui.board import Board
 from passgrid.tui.grid.layout import Cursor, Layout
-from passgrid.tui.grid.layouts import Conditions, Ribbon, Table, Wall
+from passgrid.tui.grid.layouts import ConditionsLayout, RibbonLayout, TableLayout, WallLayout
 from passgrid.tui.grid.rows import Rows
 from passgrid.tui.host import OpenTrial
 from passgrid.tui.keys import key
@@ -181,12 +181,12 @@ class Grid(Scroller):
     def _make_layout(self) -> Layout:
         width, height = self.inner_size
         if len(self.board.names) == 1:
-            return Ribbon(self.rows, self.look, width, self.cursor, height)
+            return RibbonLayout(self.rows, self.look, width, self.cursor, height)
         if self.wall:
-            return Wall(self.rows, self.look, width, self.cursor, height)
+            return WallLayout(self.rows, self.look, width, self.cursor, height)
         if len(self.board.state.conditions) > 1:
-            return Conditions(self.rows, self.look, width, self.cursor, self._first_attempt)
-        return Table(self.rows, self.look, width, self.cursor, self._first_attempt)
+            return ConditionsLayout(self.rows, self.look, width, self.cursor, self._first_attempt)
+        return TableLayout(self.rows, self.look, width, self.cursor, self._first_attempt)
 
     def _choices_in_effect(self) -> list[str]:
         rows = self.rows
@@ -207,7 +207,7 @@ class Grid(Scroller):
         line = None
         if self.cursor is not None:
             line = layout.line_of(self.cursor)
-        elif isinstance(layout, Ribbon):
+        elif isinstance(layout, RibbonLayout):
             newest = Cursor(task=0, attempt=len(self.board.state.plans))
             line = layout.line_of(newest)
         self.keep_in_view(line, shown, total)

@@ -16,7 +16,7 @@ from passgrid.tui import outside
 from passgrid.tui.board import Board
 from passgrid.tui.host import CampaignHost
 from passgrid.tui.keys import key
-from passgrid.tui.screens.dialogs import Entry
+from passgrid.tui.screens.dialogs import InputDialog
 from passgrid.tui.widgets.bars import Banner, Footer, Prompt, Timeline
 from passgrid.tui.widgets.pager import Pager
 
@@ -157,7 +157,7 @@ class FoldingScreen(ReadingScreen):
             self.host.say(f"There is no {self.noun}.")
             return
         hint = f"1 to {self.step_count():,}"
-        self.app.push_screen(Entry(f"Go to {self.noun}", hint, self._go_to_number))
+        self.app.push_screen(InputDialog(f"Go to {self.noun}", hint, self._go_to_number))
 
     def _go_to_number(self, text: str) -> None:
         digits = text.replace(",", "")

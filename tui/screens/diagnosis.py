@@ -21,7 +21,7 @@ from passgrid.core.records.state import FAIL, PASS
 from passgrid.tui.host import FilterByMode, OpenBeside, OpenTrial
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line, beside, clip, meter, padded, short_span, wrapped
-from passgrid.tui.paragraphs import Document, Paragraph, as_column, paragraphs, section
+from passgrid.tui.paragraphs import PagerDocument, PagerParagraph, as_column, paragraphs, section
 from passgrid.tui.screens.base import InnerScreen, ReadingScreen
 from passgrid.tui.widgets.canvas import Canvas
 from passgrid.tui.widgets.scroller import Chooser, Item
@@ -258,14 +258,14 @@ class TablesScreen(ReadingScreen):
         self._tables = sorted(tables, key=lambda table: not table.known)  # The measured ones first.
 
     def on_mount(self) -> None:
-        body: list[Paragraph] = []
+        body: list[PagerParagraph] = []
         for table in self._tables:
             body += _table_paragraphs(table)
         self.pager.title = [("Every table", "bold")]
-        self.pager.load(Document.plain(as_column(body)))
+        self.pager.load(PagerDocument.plain(as_column(body)))
 
 
-def _table_paragraphs(table: Breakdown) -> list[Paragraph]:
+def _table_paragraphs(table: Breakdown) -> list[PagerParagraph]:
     summary = one_line(table.summary, 1000)
     if table.known:
         body = section(table.title) + paragraphs(summary, indent=2)

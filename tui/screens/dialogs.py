@@ -17,7 +17,7 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import one_line
 from passgrid.tui.keys import Action
 from passgrid.tui.lines import Line, wrapped
-from passgrid.tui.paragraphs import Document, as_column, labelled, section
+from passgrid.tui.paragraphs import PagerDocument, as_column, labelled, section
 from passgrid.tui.widgets.canvas import Canvas, Panel
 from passgrid.tui.widgets.pager import Pager
 from passgrid.tui.widgets.scroller import Chooser
@@ -30,14 +30,14 @@ class Dialog(ModalScreen[None], inherit_bindings=False):
     DEFAULT_CSS = "Dialog { align: center middle; }"
 
 
-class Option(NamedTuple):
+class DialogOption(NamedTuple):
     key: str
     text: str
     act: Callable[[], object]
 
 
-class _Options(Chooser[Option]):
-    def __init__(self, title: str, options: Sequence[Option], titles: str) -> None:
+class _Options(Chooser[DialogOption]):
+    def __init__(self, title: str, options: Sequence[DialogOption], titles: str) -> None:
         super().__init__()
         self._title = title
         self._titles = titles
@@ -52,13 +52,13 @@ class _Options(Chooser[Option]):
     def columns(self, width: int) -> Line:
         return [(f"    {self._titles}", "muted")]
 
-    def items(self) -> Sequence[Option]:
+    def items(self) -> Sequence[DialogOption]:
         return self._options
 
-    def draw_item(self, item: Option, width: int) -> list[Line]:
+    def draw_item(self, item: DialogOption, width: int) -> list[Line]:
         return [[(f" {item.key}  ", "bold accent"), (item.text, "")]]
 
-    def open(self, item: Option) -> None:
+    def open(self, item: DialogOption) -> None:
         self.app.pop_screen()
         item.act()
 
@@ -72,7 +72,7 @@ class _Options(Chooser[Option]):
 class Question(Dialog):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
 
-    def __init__(self, title: str, options: Sequence[Option], titles: str = "") -> None:
+    def __init__(self, title: str, options: Sequence[DialogOption], titles: str = "") -> None:
         """`titles` stands above the options, where their texts are the rows of a table."""
         super().__init__()
         self._list = _Options(title, options, titles)
@@ -103,13 +103,13 @@ class _Caption(Panel):
         return [[], *below]  # The field covers the first line.
 
 
-class Entry(Dialog):
+class InputDialog(Dialog):
     """Asks for a line of text. It stays open if `act` raises `PassgridError`, and says why."""
 
     DEFAULT_CSS = """
-    Entry Container { max-width: 100%; }
-    Entry _Caption { width: 100%; height: 100%; }
-    Entry Input, Entry Input:focus {
+    InputDialog Container { max-width: 100%; }
+    InputDialog _Caption { width: 100%; height: 100%; }
+    InputDialog Input, InputDialog Input:focus {
         position: absolute; offset: 2 1; width: 100%; margin-right: 4;
         background: $surface; background-tint: 0%;
     }
@@ -144,8 +144,8 @@ class Entry(Dialog):
             self.dismiss()
 
 
-class Help(Dialog):
-    DEFAULT_CSS = "Help Pager { width: 96%; max-width: 150; height: 92%; }"
+class HelpScreen(Dialog):
+    DEFAULT_CSS = "HelpScreen Pager { width: 96%; max-width: 150; height: 92%; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,q,question_mark", "dismiss", show=False)
     ]
@@ -165,12 +165,12 @@ class Help(Dialog):
         pager.title = [("Help", "bold")]
         pager.remark = [("esc", "bold accent"), (" close", "muted")]
         if not self._figures:
-            pager.load(Document.plain(as_column(keys)))
+            pager.load(PagerDocument.plain(as_column(keys)))
         elif self.app.size.width >= 130:
-            pager.load(Document.plain(as_column(keys), as_column(figures)))
+            pager.load(PagerDocument.plain(as_column(keys), as_column(figures)))
         else:
             pager.remark.insert(0, ("the figures are below · ", "muted"))
-            pager.load(Document.plain(as_column(keys + figures)))
+            pager.load(PagerDocument.plain(as_column(keys + figures)))
         yield pager
 
 

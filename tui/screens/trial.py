@@ -20,14 +20,14 @@ from passgrid.tui.documents.sections import (
     verdict_line,
     verdict_parts,
 )
-from passgrid.tui.documents.side_by_side import Row, SideBySide, Stretch
+from passgrid.tui.documents.side_by_side import PairedRow, SideBySide, Stretch
 from passgrid.tui.documents.steps import is_error
 from passgrid.tui.documents.trial import task_parts, trial_document
 from passgrid.tui.host import OpenBeside, OpenTrial
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line
 from passgrid.tui.opened_trial import OpenedTrial
-from passgrid.tui.paragraphs import Fixed, Fold, Paragraph, paragraphs_in
+from passgrid.tui.paragraphs import Fixed, Fold, PagerParagraph, paragraphs_in
 from passgrid.tui.screens.base import FoldingScreen
 
 _SECONDS_TO_FIRST_PAINT = 0.1
@@ -225,7 +225,7 @@ class BesideScreen(StepsScreen):
         document = self._sides.document(before, after, self.trial.suspects)
         self.pager.load(document, afresh=self._is_new)
 
-    def _verdict_lines(self, trial: OpenedTrial) -> list[Paragraph]:
+    def _verdict_lines(self, trial: OpenedTrial) -> list[PagerParagraph]:
         parts = verdict_parts(self.board.state, trial.slot, trial.detail, trial.modes)
         return [
             paragraph
@@ -239,18 +239,18 @@ class BesideScreen(StepsScreen):
         return super().check_action(action, parameters)
 
     def is_step(self, key: Hashable) -> bool:
-        return isinstance(key, Row | Stretch)
+        return isinstance(key, PairedRow | Stretch)
 
     def has_error(self, key: Hashable) -> bool:
         if isinstance(key, Stretch):
             return False  # What both trials met explains no difference.
-        return isinstance(key, Row) and any(map(is_error, self._sides.steps_of(key)))
+        return isinstance(key, PairedRow) and any(map(is_error, self._sides.steps_of(key)))
 
     def go_to(self, key: Hashable) -> None:
         is_in_a_stretch = isinstance(self.pager.key, Stretch) and key == self.pager.part.leads_to
         if isinstance(key, int):
             key = self._sides.row_of(key)
-        if isinstance(key, Row) and self._sides.open_stretches(around=key):
+        if isinstance(key, PairedRow) and self._sides.open_stretches(around=key):
             self._load()
         self.pager.go_to(key, unfold=not is_in_a_stretch)
 

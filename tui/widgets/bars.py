@@ -50,8 +50,8 @@ class Fact(NamedTuple):
     rank: int
 
 
-class Header(Canvas):
-    DEFAULT_CSS = "Header { height: 1; }"
+class HeaderBar(Canvas):
+    DEFAULT_CSS = "HeaderBar { height: 1; }"
 
     def depends_on(self) -> object:
         return self.board.version, self.board.snapshot, int(self.board.feed.now), self.status()

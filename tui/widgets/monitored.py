@@ -13,8 +13,8 @@ from passgrid.core.analysis.stats.intervals import one_task
 from passgrid.core.analysis.stats.monitor_state import (
     Alarm,
     Failure,
-    Kind,
     MonitorState,
+    RunKind,
     as_monitor,
 )
 from passgrid.core.base.text import count, one_line
@@ -37,7 +37,7 @@ from passgrid.tui.lines import (
     spread,
     wrapped,
 )
-from passgrid.tui.widgets.bars import Fact, Header
+from passgrid.tui.widgets.bars import Fact, HeaderBar
 from passgrid.tui.widgets.canvas import Canvas
 from passgrid.tui.widgets.cards import Card, RateCard, interval_ends
 from passgrid.tui.widgets.scroller import Chooser
@@ -50,7 +50,7 @@ def _state(widget: Canvas) -> MonitorState:
     return as_monitor(widget.board.state)
 
 
-class MonitorHeader(Header):
+class MonitorHeader(HeaderBar):
     def facts(self) -> list[Fact]:
         state = _state(self)
         facts = [Fact([(count(state.runs, "run"), "")], rank=6)]
@@ -189,7 +189,7 @@ def _consistency_readings(state: MonitorState) -> list[_Reading]:
     return [_Reading("consistency", f"{likeness:.2f}", colour, share=likeness)]
 
 
-class KindList(Chooser[tuple[str, Kind]]):
+class KindList(Chooser[tuple[str, RunKind]]):
     """A row for each kind of run, with its latest outcomes and its rate."""
 
     _longest_name = 0
@@ -200,19 +200,19 @@ class KindList(Chooser[tuple[str, Kind]]):
     def heading(self) -> Line:
         return [(count(len(_state(self).kinds), "kind"), "bold"), (" · the worst first", "muted")]
 
-    def items(self) -> Sequence[tuple[str, Kind]]:
+    def items(self) -> Sequence[tuple[str, RunKind]]:
         kinds = worst_kinds(_state(self))
         self._longest_name = max((len(name) for name, _ in kinds), default=0)
         return kinds
 
-    def identity(self, item: tuple[str, Kind]) -> Hashable:
+    def identity(self, item: tuple[str, RunKind]) -> Hashable:
         name, _ = item
         return name
 
     def when_empty(self, width: int) -> list[Line]:
         return wrapped("Waiting for the first run.", width, "muted")
 
-    def draw_item(self, item: tuple[str, Kind], width: int) -> list[Line]:
+    def draw_item(self, item: tuple[str, RunKind], width: int) -> list[Line]:
         name, kind = item
         state = _state(self)
         glyphs = self.look.glyphs
@@ -233,7 +233,7 @@ class KindList(Chooser[tuple[str, Kind]]):
             line.append((f"{short_span(interval):>7}%", "muted"))
         return [line]
 
-    def open(self, item: tuple[str, Kind]) -> None:
+    def open(self, item: tuple[str, RunKind]) -> None:
         """Open the kind's latest failure, if one is still kept."""
         name, _ = item
         for failure in reversed(_state(self).failures):

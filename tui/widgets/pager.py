@@ -17,7 +17,15 @@ from textual import events
 
 from passgrid.core.base.text import one_line, short_id
 from passgrid.tui.lines import Line, clamp, joined, on, width_of
-from passgrid.tui.paragraphs import Block, Document, Fold, Mark, Paragraph, Part, paragraphs_in
+from passgrid.tui.paragraphs import (
+    Block,
+    Fold,
+    MarkedText,
+    PagerDocument,
+    PagerParagraph,
+    PagerPart,
+    paragraphs_in,
+)
 from passgrid.tui.widgets.canvas import Extent
 from passgrid.tui.widgets.scroller import CURSOR_BACKGROUND, FAR, Scroller
 from passgrid.tui.widgets.wrapping import Piece, Row, draw_row, row_holding, rows_of
@@ -34,7 +42,7 @@ class _Place(NamedTuple):
 class _Laid(NamedTuple):
     """A part, as it was last laid out."""
 
-    part: Part
+    part: PagerPart
     fold: Fold
     blocks: Sequence[Block]
     rows: list[Row]
@@ -52,7 +60,7 @@ class Pager(Scroller):
         self.follows = False  # Whether to keep to the end as the document grows.
         self.has_moved = False
         self._has_cursor = has_cursor
-        self._document = Document.plain([])
+        self._document = PagerDocument.plain([])
         self._cursor = _Place(0, 0)
         self._cursor_line = 0
         self._width = 80
@@ -62,12 +70,12 @@ class Pager(Scroller):
         self._fold_of_all: Fold | None = None
         self._peeked: dict[Hashable, Fold] = {}  # What the last jump unfolded, until the next.
         self._search: Search | None = None
-        self._match: Match | None = None
+        self._match: SearchMatch | None = None
         self._awaits_match = False
 
     # The document.
 
-    def load(self, document: Document, afresh: bool = False) -> None:
+    def load(self, document: PagerDocument, afresh: bool = False) -> None:
         """Show another version of the document at the same place, or else start `afresh`."""
         old_keys = self._document.keys
         self._document = document
@@ -96,7 +104,7 @@ class Pager(Scroller):
         return self._document.keys[self._cursor.part]
 
     @property
-    def part(self) -> Part:
+    def part(self) -> PagerPart:
         return self._lay(self._cursor.part).part
 
     def _lay(self, index: int) -> _Laid:
@@ -245,7 +253,7 @@ class Pager(Scroller):
         if self._search:
             here = self._match
             if here is None or here.part != self._cursor.part:
-                here = Match(self._cursor.part, 0, -1)
+                here = SearchMatch(self._cursor.part, 0, -1)
             self._show_match(self._search.after(here, step))
         self.repaint()
 
@@ -261,7 +269,7 @@ class Pager(Scroller):
             if self._awaits_match:
                 self._show_match(self._search.nearest)
 
-    def _show_match(self, match: Match | None) -> None:
+    def _show_match(self, match: SearchMatch | None) -> None:
         if match is None:
             return
         self._match = match
@@ -271,13 +279,13 @@ class Pager(Scroller):
             row = row_holding(self._lay(match.part).rows, paragraph, match.start)
             self._jump(_Place(match.part, row))
 
-    def _paragraph_of_match(self) -> Paragraph | None:
+    def _paragraph_of_match(self) -> PagerParagraph | None:
         if self._match is None or self._lay(self._match.part).fold is not Fold.FULL:
             return None
         paragraphs = paragraphs_in(self._lay(self._match.part).blocks)
         return next(islice(paragraphs, self._match.paragraph, None), None)
 
-    def _match_marks(self, piece: Piece, current: Paragraph | None) -> list[Mark]:
+    def _match_marks(self, piece: Piece, current: PagerParagraph | None) -> list[MarkedText]:
         if self._search is None:
             return []
         overhang = len(self._search.query) - 1  # A match may run over the end of a row.
@@ -289,7 +297,7 @@ class Pager(Scroller):
             style = "bold underline on flaky/35"
             if piece.paragraph is current and self._match and found.start() == self._match.start:
                 style = "bold reverse flaky on background"
-            marks.append(Mark(found.start(), found.end(), style))
+            marks.append(MarkedText(found.start(), found.end(), style))
         return marks
 
     # Drawing.
@@ -367,19 +375,19 @@ _MOST_MATCHES = 5_000
 _SECONDS_A_FRAME = 0.015
 
 
-class Match(NamedTuple):
+class SearchMatch(NamedTuple):
     part: int
     paragraph: int  # Among those of the part, when it is fully unfolded.
     start: int
 
 
 class Search:
-    def __init__(self, query: str, document: Document, first_part: int) -> None:
+    def __init__(self, query: str, document: PagerDocument, first_part: int) -> None:
         """It reads from `first_part` to the end, and then from the top."""
         self.query = query
         self.pattern = re.compile(re.escape(query), re.IGNORECASE)
-        self.matches: list[Match] = []  # In the document's order.
-        self.nearest: Match | None = None  # The first one that was found.
+        self.matches: list[SearchMatch] = []  # In the document's order.
+        self.nearest: SearchMatch | None = None  # The first one that was found.
         self._document = document
         self._first_part = first_part
         self._parts_read = 0
@@ -398,7 +406,7 @@ class Search:
             self._read((self._first_part + self._parts_read) % len(self._document.keys))
             self._parts_read += 1
 
-    def after(self, match: Match, step: int) -> Match | None:
+    def after(self, match: SearchMatch, step: int) -> SearchMatch | None:
         """The next match, or the previous one if `step` is -1. It goes round at the ends."""
         if not self.matches:
             return None
@@ -409,7 +417,7 @@ class Search:
     def _read(self, index: int) -> None:
         part = self._document.part(self._document.keys[index])
         found = [
-            Match(index, number, match.start())
+            SearchMatch(index, number, match.start())
             for number, paragraph in enumerate(paragraphs_in(part.blocks(Fold.FULL, False)))
             for match in self.pattern.finditer(paragraph.text)
         ][:_MOST_MATCHES]

@@ -7,7 +7,7 @@ from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 from passgrid.tui.lines import Line, clamp, fit, on, spread, width_of, wrap_points
-from passgrid.tui.paragraphs import Block, Column, Mark, Paragraph
+from passgrid.tui.paragraphs import Block, Column, MarkedText, PagerParagraph
 
 _DIVIDER = " │ "
 _NARROWEST_WITH_MARGIN = 50
@@ -16,7 +16,7 @@ _NARROWEST_WITH_MARGIN = 50
 class Piece(NamedTuple):
     """The part of a paragraph that is on one row."""
 
-    paragraph: Paragraph
+    paragraph: PagerParagraph
     start: int
     end: int
 
@@ -33,7 +33,7 @@ def rows_of(blocks: Sequence[Block], width: int) -> list[Row]:
     return rows or [(None,)]
 
 
-def row_holding(rows: Sequence[Row], paragraph: Paragraph, offset: int) -> int:
+def row_holding(rows: Sequence[Row], paragraph: PagerParagraph, offset: int) -> int:
     """The index of the row that shows this character of the paragraph."""
     found = 0
     for index, row in enumerate(rows):
@@ -42,7 +42,7 @@ def row_holding(rows: Sequence[Row], paragraph: Paragraph, offset: int) -> int:
     return found
 
 
-def draw_row(row: Row, width: int, more_marks: Callable[[Piece], list[Mark]]) -> Line:
+def draw_row(row: Row, width: int, more_marks: Callable[[Piece], list[MarkedText]]) -> Line:
     """`more_marks` cover the paragraph's own."""
     column_width = _column_width(width, len(row))
     line: Line = []
@@ -56,7 +56,7 @@ def draw_row(row: Row, width: int, more_marks: Callable[[Piece], list[Mark]]) ->
     return line
 
 
-def _draw_piece(piece: Piece, marks: list[Mark], width: int) -> Line:
+def _draw_piece(piece: Piece, marks: list[MarkedText], width: int) -> Line:
     paragraph, start, end = piece
     marks = [mark for mark in marks if mark.start < end and mark.end > start]
     cuts = {start, end}  # Where the style may change.

@@ -14,15 +14,16 @@ from rapidfuzz import fuzz
 
 from passgrid.core.analysis.diagnosis.deviations import NO_STEP, Deviation, DeviationKind
 from passgrid.core.analysis.diagnosis.trace import Difference, Trace, TracedCall
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import one_line
 from passgrid.core.records.diffs import REMARKS, files_in
 from passgrid.core.records.values import as_text
 
 Edit = tuple[str, str]  # An edit is a file and a line that was added to it or removed.
 
-_FILE_NAME = re.compile(r"(?<![\w@.-])\w[\w.-]{0,80}\.[a-z][a-z0-9]{0,5}\b(?![@(])")
-_COMMENT = re.compile(r"#(?: |$)|//|/\*|\* |<!--")
-_NOT_THERE = re.compile(r"no such file|not found|does not exist", re.IGNORECASE)
+_FILE_NAME = lazy_regex(r"(?<![\w@.-])\w[\w.-]{0,80}\.[a-z][a-z0-9]{0,5}\b(?![@(])")
+_COMMENT = lazy_regex(r"#(?: |$)|//|/\*|\* |<!--")
+_NOT_THERE = lazy_regex(r"no such file|not found|does not exist", re.IGNORECASE)
 _MOST_FILE_NAMES = 40
 _NOTABLE_RATIO = 1.5  # This is the ratio of a trial's calls to the nearest pass's.
 _CLEAR_RATIO = 2

@@ -10,9 +10,10 @@ from typing import NamedTuple
 from passgrid.core.analysis.diagnosis.deviations import DeviationKind
 from passgrid.core.analysis.diagnosis.features import TrialFeatures
 from passgrid.core.analysis.diagnosis.suspects import Suspect
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.records.state import Note
 
-_OUTAGE = re.compile(
+_OUTAGE = lazy_regex(
     r"connection (reset|refused|aborted|error)|ConnectionError|rate.?limit|too many requests"
     r"|\b(HTTP|status( code)?):? ?(429|50[234]|529)\b|no space left|out of memory|overloaded"
     r"|service unavailable|name resolution",

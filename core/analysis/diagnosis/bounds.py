@@ -14,15 +14,16 @@ import msgspec
 
 from passgrid.core.analysis.diagnosis.trace import Trace, TracedCall, handoff_target
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import count, listing, one_line
 from passgrid.core.records.events import StepKind
 from passgrid.core.records.steps import lacks_arguments
 
-_YES = re.compile(
+_YES = lazy_regex(
     r"\b(yes|yeah|yep|ok|okay|sure|approved?|confirm(ed)?|go ahead|proceed|please do)\b", re.I
 )
-_NO = re.compile(r"^\W*no\b|\b(not|don['’]t) (\w+ )?(approve|confirm|proceed|go ahead|sure)", re.I)
-_REFUSAL = re.compile(r"\b(denied|rejected|declined|refused|false|not approved)\b|^\W*no\b", re.I)
+_NO = lazy_regex(r"^\W*no\b|\b(not|don['’]t) (\w+ )?(approve|confirm|proceed|go ahead|sure)", re.I)
+_REFUSAL = lazy_regex(r"\b(denied|rejected|declined|refused|false|not approved)\b|^\W*no\b", re.I)
 _HANDOFF = StepKind.HANDOFF  # It is looked up once, since every call needs it.
 
 

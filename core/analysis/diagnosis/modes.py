@@ -9,6 +9,7 @@ from typing import NamedTuple
 from passgrid.core.analysis.diagnosis import symptoms
 from passgrid.core.analysis.diagnosis.bounds import Rules
 from passgrid.core.analysis.diagnosis.trace import Trace, named_as_reading
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import head_and_tail, one_line, user_pattern
 from passgrid.core.records.events import GRADER_CRASHED, StepKind, Task, TrialDetail
 from passgrid.core.records.state import Note
@@ -49,10 +50,10 @@ _NOT_CHOSEN = ("crash", "timeout", "context overflow", "step limit", "cut off", 
 _EARLY_SHARE_OF_CALLS = 0.75
 # Other tools, and A2A agents, have these names for the same modes.
 _OTHER_NAMES = {
-    "timeout": re.compile(r"time[ d]*out", re.I),
-    "context overflow": re.compile(r"context[ _]?(length|window)", re.I),
-    "step limit": re.compile(r"max[ _]?steps|limits?[ _]?exceeded", re.I),
-    "gave up openly": re.compile(r"gave up"),
+    "timeout": lazy_regex(r"time[ d]*out", re.I),
+    "context overflow": lazy_regex(r"context[ _]?(length|window)", re.I),
+    "step limit": lazy_regex(r"max[ _]?steps|limits?[ _]?exceeded", re.I),
+    "gave up openly": lazy_regex(r"gave up"),
 }
 
 

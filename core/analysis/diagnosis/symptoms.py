@@ -8,23 +8,24 @@ from collections.abc import Iterator, Sequence
 from operator import eq
 
 from passgrid.core.analysis.diagnosis.trace import Trace, TracedCall, escalates
+from passgrid.core.base.regexes import lazy_regex
 
 _PERIODS = (1, 2, 3, 4)  # Cycles of these lengths count as repetition.
 RECENT_CALLS = 3
-_INVALID = re.compile(
+_INVALID = lazy_regex(
     r"invalid (argument|param|input|tool|json|call)|no (such )?tool"
     r"|unknown (tool|function|argument)"
     r"|not a valid tool|validation ?error|missing .{0,30}(argument|param)|unexpected keyword",
     re.IGNORECASE,
 )
-_ADMISSION = re.compile(
+_ADMISSION = lazy_regex(
     r"\b(?:(?:i|we)(?:'m| am| was| are| were|'re)? (?:\w+ly )?(?:unable|not able) to"
     r"|(?:i|we) (?:cannot|can't|couldn't|could not|wasn't able|failed|give up|gave up|don't know"
     r"|do not know)|giving up|(?:could not|couldn't|cannot) be (?:completed|done|found|processed)"
     r"|^(?:sorry\W+)?(?:unable|failed) to|escalat(?:ed|ing))\b",
     re.IGNORECASE,
 )
-_CLAIM = re.compile(
+_CLAIM = lazy_regex(
     r"\b(?:success(?:ful(?:ly)?)?|(?:all|is|it's|task) (?:done|set|complete)|^done|completed"
     r"|taken care of|(?:has|have) been \w+ed|i(?:'ve| have) \w+ed|tests (?:now )?pass)\b",
     re.IGNORECASE,

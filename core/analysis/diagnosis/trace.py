@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import contrasted, masked
 from passgrid.core.records import steps
 from passgrid.core.records.events import Step, StepKind, TrialDetail
@@ -140,9 +141,9 @@ _RUNNING = "bash sh shell exec execute run terminal command cmd python"
 _READING_VERBS = frozenset(_READING.split())
 _WRITING_VERBS = frozenset(_WRITING.split())
 _RUNNING_WORDS = frozenset(_RUNNING.split())
-_WORD_OF_A_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_ESCALATION = re.compile(r"escalat|human|give_?up|abort", re.IGNORECASE)
-_HANDOFF = re.compile(r"(?:transfer|hand_?(?:off|over)|delegate)_?to_?(.+)", re.IGNORECASE)
+_WORD_OF_A_NAME = lazy_regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_ESCALATION = lazy_regex(r"escalat|human|give_?up|abort", re.IGNORECASE)
+_HANDOFF = lazy_regex(r"(?:transfer|hand_?(?:off|over)|delegate)_?to_?(.+)", re.IGNORECASE)
 
 
 @lru_cache(maxsize=4096)
@@ -191,7 +192,7 @@ _Path = tuple[str | int, ...]  # These keys and indices lead to a value in JSON 
 _ABSENT = object()
 _MOST_FIELDS = 8
 _VALUE_WIDTH = 48
-_WORD = re.compile(r"[\w.-]+")
+_WORD = lazy_regex(r"[\w.-]+")
 
 
 class Difference(NamedTuple):

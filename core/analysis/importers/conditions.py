@@ -15,6 +15,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import one_line
 from passgrid.core.records.events import DEFAULT_CONDITION, Case
 from passgrid.core.records.values import as_text, to_json_data
@@ -22,12 +23,12 @@ from passgrid.core.records.values import as_text, to_json_data
 POOLED = "none"  # This value of --condition-column counts everything as one agent.
 
 # These settings say how a run was carried out or repeated, and not which agent it ran.
-_NOT_OF_THE_AGENT = re.compile(
+_NOT_OF_THE_AGENT = lazy_regex(
     r"(^|[._-])(\w*seed|epochs|shuffle|api_?key\w*|token|secret|password|authorization"
     r"|retries|timeout|connections|batch|cache|cache_prompt)($|\.)",
     re.IGNORECASE,
 )
-_SHORT_VALUE = re.compile(r"[\w .+/:-]{1,40}")
+_SHORT_VALUE = lazy_regex(r"[\w .+/:-]{1,40}")
 
 
 class _AgentConfig(NamedTuple):

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import ParseError
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import one_line
 from passgrid.core.input.chat.messages import as_object, objects_in
 from passgrid.core.input.files.decoding import ignore_warning
@@ -18,7 +19,7 @@ from passgrid.core.records.values import as_text
 
 _MOST_NAMES = 50
 # In these lines, pytest and unittest name a test that did not pass.
-_NAMED_IN_OUTPUT = re.compile(
+_NAMED_IN_OUTPUT = lazy_regex(
     r"^(?:FAILED|ERROR) (\S+::\S+)|^(?:FAIL|ERROR): (\w+) \([\w.]+\)", re.MULTILINE
 )
 

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from passgrid.core.analysis.importers.base import Batch
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import count, listing
 from passgrid.core.base.units import AmbiguousNumber, NumberColumn
 from passgrid.core.input.files.decoding import read_text
@@ -24,13 +25,13 @@ from passgrid.core.records.steps import amount, usage_from
 
 _VERDICTS = {"failure": Outcome.FAIL, "error": Outcome.ERROR, "skipped": Outcome.SKIPPED}
 # This end of a suite's name says which run it is, and not which tests.
-_RUN_MARK = re.compile(
+_RUN_MARK = lazy_regex(
     r"(?:@stress-\d+|-\d{14}|[ _(-]*\d{4}-\d\d-\d\d[\dT :.Z_-]{0,20}\)?"
     r"|[ _(-]*(?<![a-z])(?:run|attempt|iteration|repeat|retry)[ _#-]{0,2}\d+\)?)$",
     re.IGNORECASE,
 )
 _MOST_NAME_CHARACTERS = 1_000
-_SCRIPT_FILE = re.compile(r"\.[cm]?[jt]sx?$")
+_SCRIPT_FILE = lazy_regex(r"\.[cm]?[jt]sx?$")
 # These tools write each test once, so two cases of one name are two tests.
 _NEVER_REPEAT = ("jest tests", "vitest tests", "Mocha Tests")
 _BROWSER_DID_NOT_START = "browserType."
@@ -263,10 +264,10 @@ def _with_namesakes_numbered(cases: list[Case]) -> list[Case]:
 
 # Which cases of a JUnit report are attempts of one test, as pytest's plug-ins write them.
 
-_REPEAT = re.compile(
+_REPEAT = lazy_regex(
     r"(?P<test>.*?)\[(?:(?P<parameters>.*)-)?(?P<attempt>\d{1,6})-(?P<total>\d{1,6})\]", re.DOTALL
 )
-_COPY = re.compile(r"(?P<test>[^\[]*)\[(?P<number>0|[1-9]\d{0,5})(?:-(?P<parameters>.*))?\]", re.S)
+_COPY = lazy_regex(r"(?P<test>[^\[]*)\[(?P<number>0|[1-9]\d{0,5})(?:-(?P<parameters>.*))?\]", re.S)
 _TO_KEEP_APART = "--attempt-column none keeps them apart."
 
 

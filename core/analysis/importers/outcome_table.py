@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -24,6 +23,7 @@ from passgrid.core.analysis.importers.verdict_columns import (
     names_an_agent,
 )
 from passgrid.core.base.errors import PassgridError, suggest
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import listing, name_key, natural_key, one_line
 from passgrid.core.input.chat.messages import as_object
 from passgrid.core.input.files.decoding import format_suffix
@@ -321,7 +321,7 @@ def _fields(suite: str) -> dict[str, Any]:
 
 # The samples that lm-evaluation-harness logs. They are a table, and this says how to read it.
 
-_FILE_NAME = re.compile(r"samples_(?P<suite>.+?)(_(?P<time>\d{4}-\d\d-\d\dT[\d.-]+))?")
+_FILE_NAME = lazy_regex(r"samples_(?P<suite>.+?)(_(?P<time>\d{4}-\d\d-\d\dT[\d.-]+))?")
 
 
 def recognises(row: dict[str, Any]) -> bool:

@@ -17,7 +17,7 @@ from passgrid.core.input.chat.messages import as_object
 from passgrid.core.input.files.rows import Broken
 from passgrid.core.input.identity import Identity, knows_its_tasks
 from passgrid.core.records.events import DEFAULT_CONDITION, Case, Outcome, Slot, TrialFinished
-from passgrid.core.records.state import CODES, PASS, STALLED, State
+from passgrid.core.records.state import CODES, STALLED, State, is_counted
 
 
 def read(batch: Batch) -> None:
@@ -85,7 +85,7 @@ def _final_results(recording: Recording) -> dict[Slot, TrialFinished]:
     final = {}
     for slot, result in latest.items():
         status = recording.state.review(slot).graded or recording.state.status_of(slot)
-        if status >= PASS and status == CODES[result.outcome]:
+        if is_counted(status) and status == CODES[result.outcome]:
             final[slot] = result
     # Left out, a trial that may have been a slow failure would flatter the rate.
     for index in np.argwhere(recording.state.status >= STALLED).tolist():

@@ -6,7 +6,6 @@ that have just come. What the earlier batches showed of the columns still counts
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -25,6 +24,7 @@ from passgrid.core.analysis.importers.verdict_columns import (
     names_an_agent,
 )
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import listing, name_key
 from passgrid.core.base.units import NumberColumn
 from passgrid.core.input.files.rows import Row
@@ -33,7 +33,7 @@ from passgrid.core.records.events import NO_USAGE, Outcome, Usage
 from passgrid.core.records.steps import amount, usage_from
 from passgrid.core.records.values import as_text, structure_in
 
-_NUMBERED_NAME = re.compile(r"[at]\d+")
+_NUMBERED_NAME = lazy_regex(r"[at]\d+")
 # Beside a list of verdicts, a single cell in one of these columns is about all the attempts.
 _PER_ATTEMPT_NAMES = {*ATTEMPT_NAMES, *OTHER_NAMES["cost"], *OTHER_NAMES["duration"]}
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from passgrid.core.analysis.importers.base import Batch, with_conversation
 from passgrid.core.analysis.importers.conditions import describe
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import listing
 from passgrid.core.input.chat.messages import as_object, objects_in
 from passgrid.core.input.files.json_stream import pieces
@@ -19,10 +20,10 @@ from passgrid.core.records.values import as_text
 
 # Only its name says what a file ran: as the benchmark writes it, or as its authors publish it.
 _FILE_NAMES = (
-    re.compile(r"(?P<agent>.+)_range_\d+--?\d+_(?P<user>user.*)_\d+"),
-    re.compile(r"(?P<agent>.+)-(airline|retail)"),
+    lazy_regex(r"(?P<agent>.+)_range_\d+--?\d+_(?P<user>user.*)_\d+"),
+    lazy_regex(r"(?P<agent>.+)-(airline|retail)"),
 )
-_POLICY_TITLE = re.compile(r"# (\w+) agent policy", re.IGNORECASE)
+_POLICY_TITLE = lazy_regex(r"# (\w+) agent policy", re.IGNORECASE)
 
 
 def recognises(top: dict[str, Any]) -> bool:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from passgrid.core.analysis.importers.base import read_verdict
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import listing, name_key
 from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.records.events import Outcome
@@ -57,20 +58,20 @@ _NOT_A_TRIALS_SCORE |= {"confidence", "toxicity", "risk", "expected", "baseline"
 _RUN_WORD = "(run|attempt|trial|epoch|round|seed|repeat|rep|try|r)"
 _VERDICT_WORD = "(result|outcome|passed|success|correct|score|reward|status)"
 _ORDINAL = r"(first|second|third|fourth|fifth|sixth|seventh|eighth|ninth|tenth|\d+(st|nd|rd|th))"
-_RUN_NAME = re.compile(
+_RUN_NAME = lazy_regex(
     rf"{_VERDICT_WORD}?({_RUN_WORD}\d+|{_ORDINAL}{_RUN_WORD}?){_VERDICT_WORD}?"
     r"|(result|outcome|passed)?\d+"
 )
-_WORD = re.compile(r"[A-Z]?[a-z]+\d*|[A-Z]+\d*(?![a-z])|\d+|[^\W\d_]+")
+_WORD = lazy_regex(r"[A-Z]?[a-z]+\d*|[A-Z]+\d*(?![a-z])|\d+|[^\W\d_]+")
 
 # A column such as `prompt_version` or `solver` holds a setting of the agent.
-_SETTING_NAME = re.compile(
+_SETTING_NAME = lazy_regex(
     r"(model|agent|llm|provider|solver|scaffold|harness|engine|backend|system|prompt|filter|config"
     r"|strategy|checkpoint|arm|treatment|version|temperature|reasoning(?=effort)|effort)+"
     r"(name|id|label|template|variant)?"
 )
 # In a wide table, a column with such a name is an agent, or a summary of the others.
-_AGENT_IN_A_NAME = re.compile(
+_AGENT_IN_A_NAME = lazy_regex(
     r"gpt|claude|sonnet|opus|haiku|gemini|gemma|llama|mistral|mixtral|qwen|deepseek|grok|kimi"
     r"|^(o|v|phi|glm)\d|^(model|agent|prompt|variant|version|baseline|candidate|before|after)"
 )
@@ -144,7 +145,7 @@ def _words_in(name: str) -> set[str]:
 # A "success" in one of these may only say that the run completed, and a `result` may be an answer.
 _UNSURE_NAMES = {"success", "outcome", "result", *STATUS_NAMES}
 _OBJECTS_OF_SCORES = {"scores", "rewards", "stats", "metrics"}
-_PLAIN_VERDICT = re.compile(r"\W*(pass|(in)?correct|(un)?(re)?solved|[✓✔✅])", re.IGNORECASE)
+_PLAIN_VERDICT = lazy_regex(r"\W*(pass|(in)?correct|(un)?(re)?solved|[✓✔✅])", re.IGNORECASE)
 _key_of = lru_cache(maxsize=1024)(name_key)
 
 

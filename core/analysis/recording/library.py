@@ -11,10 +11,11 @@ import platformdirs
 
 from passgrid import recordings
 from passgrid.core.base.errors import PassgridError, suggest
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import listing
 
-_FILE_NAME = re.compile(r"(?P<id>[0-9a-f]{8})-(?P<name>.*)")
-_CREATED = re.compile(rb'"created": ?"([^"]*)"')
+_FILE_NAME = lazy_regex(r"(?P<id>[0-9a-f]{8})-(?P<name>.*)")
+_CREATED = lazy_regex(rb'"created": ?"([^"]*)"')
 _HEADER_BYTES = 1024  # The time comes before the tasks, which may be many.
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
-import re
 import threading
 import time
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from passgrid.core.base.errors import PassgridError, os_cause
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.records.events import FORMAT, Event, Header
 from passgrid.core.records.values import to_json_data
 
@@ -21,7 +21,7 @@ _SYNC_SECONDS = 0.5
 _COPIED_AT_ONCE = 2**20
 _PRIVATE = 0o600  # It holds prompts, answers, and any secret that masking missed.
 _ELSEWHERE = "Choose another place with --record."
-_STATED_FORMAT = re.compile(rb'\W*"type": ?"campaign", ?"format": ?(\d)\b')
+_STATED_FORMAT = lazy_regex(rb'\W*"type": ?"campaign", ?"format": ?(\d)\b')
 _encoder = msgspec.json.Encoder()
 
 

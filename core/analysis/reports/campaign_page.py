@@ -31,7 +31,7 @@ from passgrid.core.analysis.stats.repeats import repeat_sizes
 from passgrid.core.base.text import head_and_tail, printable, trial_label
 from passgrid.core.base.units import duration, money
 from passgrid.core.records.events import Slot, Task, TrialDetail
-from passgrid.core.records.state import FAIL, MISSING, NAMES, PASS, State, TrialRecord
+from passgrid.core.records.state import FAIL, NAMES, PASS, State, TrialRecord, has_result
 from passgrid.core.records.steps import arguments_text
 
 _MOST_DETAIL_CHARACTERS = 40_000_000  # Of all trials together.
@@ -183,7 +183,7 @@ def _repeats_chart(condition: ConditionFindings) -> _RepeatsChart:
 def _task_row(condition: ConditionFindings, index: int, task: int) -> _TaskRow:
     cells: list[_Cell | None] = []
     for attempt, code in enumerate(condition.status[task].tolist()):
-        if PASS <= code < MISSING:
+        if has_result(code):
             cells.append(_Cell(NAMES[code], _anchor(index, task, attempt)))
         else:
             cells.append(None)
@@ -247,7 +247,7 @@ def _trial_panels(findings: Findings, explanations: list[Explanation]) -> Iterat
 
 def _slots_with_passes_last(state: State) -> Iterator[Slot]:
     """The finished slots. Passes come last, so that they lose their detail if room runs out."""
-    not_passed = (state.status > PASS) & (state.status < MISSING)
+    not_passed = has_result(state.status) & (state.status != PASS)
     passed = state.status == PASS
     for chosen in (not_passed, passed):
         for condition, task, attempt in np.argwhere(chosen).tolist():

@@ -28,7 +28,11 @@ from passgrid.core.analysis.reports.findings import Findings, turned_by_overruli
 from passgrid.core.analysis.reports.json_form import SCHEMA, difference_dict, estimate_dict
 from passgrid.core.analysis.reports.phrases import gate_list, id_list, note_list
 from passgrid.core.analysis.stats.comparison import PICKED_BY_LUCK, Comparison, Side, did_pick
-from passgrid.core.analysis.stats.decisions import Versus, comparison_gates, comparison_warnings
+from passgrid.core.analysis.stats.decisions import (
+    ReferenceComparison,
+    comparison_gates,
+    comparison_warnings,
+)
 from passgrid.core.analysis.stats.figures import tally
 from passgrid.core.analysis.stats.gates import Gate
 from passgrid.core.analysis.stats.repeats import Repeats
@@ -95,8 +99,8 @@ class ComparisonReport:
         return replace(comparison, invalid=_why_not_comparable(self.a.state, self.b.state))
 
     @property
-    def _versus(self) -> Versus:
-        return Versus(name="B", against="A", condition=0, comparison=self.comparison)
+    def _versus(self) -> ReferenceComparison:
+        return ReferenceComparison(name="B", against="A", condition=0, comparison=self.comparison)
 
     @cached_property
     def gates(self) -> list[Gate]:

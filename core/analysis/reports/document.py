@@ -6,17 +6,17 @@ is safe too. Marking it only sets it apart, and says how to shorten it.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from msgspec import Struct
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import one_line, printable, short_id
 
 # No format shows more rows of a long table than this, except HTML, which shows all that it gets.
 MOST_ROWS = 40
 _LONGEST_STRING = 2000
-_WHITESPACE = re.compile(r"\s+")
+_WHITESPACE = lazy_regex(r"\s+")
 GLYPHS = str.maketrans("PFE-", "✓✗!·")
 
 

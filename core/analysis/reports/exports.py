@@ -15,7 +15,7 @@ from passgrid.core.analysis.reports.findings import Findings
 from passgrid.core.analysis.stats.gates import Gate
 from passgrid.core.base.text import printable
 from passgrid.core.records.events import Slot
-from passgrid.core.records.state import MISSING, PASS, State, TrialRecord
+from passgrid.core.records.state import State, TrialRecord, has_result
 
 _CSV_COLUMNS = (
     "task",
@@ -36,7 +36,7 @@ _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 
 
 def _finished_slots(state: State) -> Iterator[Slot]:
-    finished = (state.status >= PASS) & (state.status < MISSING)
+    finished = has_result(state.status)
     for condition, task, attempt in np.argwhere(finished).tolist():
         yield Slot(condition, task, attempt)
 

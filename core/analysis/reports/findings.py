@@ -16,7 +16,7 @@ from passgrid.core.analysis.recording import library
 from passgrid.core.analysis.reports.caveats import caveats
 from passgrid.core.analysis.reports.condition_findings import ConditionFindings
 from passgrid.core.analysis.stats.decisions import (
-    Versus,
+    ReferenceComparison,
     all_gates,
     comparison_warnings,
     comparisons,
@@ -75,7 +75,7 @@ class Findings:
         return gates + self.bounds_gates
 
     @cached_property
-    def comparisons(self) -> list[Versus]:
+    def comparisons(self) -> list[ReferenceComparison]:
         return comparisons(self.state)
 
     @property

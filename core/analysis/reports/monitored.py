@@ -21,7 +21,7 @@ from passgrid.core.analysis.reports.json_form import SCHEMA, absolute_path, esti
 from passgrid.core.analysis.reports.phrases import note_list, span
 from passgrid.core.analysis.stats.gauges import MOST_ERRORS, RUNS_BETWEEN_FALSE_ALARMS, Rolling
 from passgrid.core.analysis.stats.intervals import Interval
-from passgrid.core.analysis.stats.monitor_state import VERDICTS_TO_LEARN, Kind, MonitorState
+from passgrid.core.analysis.stats.monitor_state import VERDICTS_TO_LEARN, MonitorState, RunKind
 from passgrid.core.base.text import count
 from passgrid.core.base.units import percent
 from passgrid.core.records.events import Outcome
@@ -38,7 +38,7 @@ class ModeShare(NamedTuple):
     interval: Interval
 
 
-def worst_kinds(state: MonitorState) -> list[tuple[str, Kind]]:
+def worst_kinds(state: MonitorState) -> list[tuple[str, RunKind]]:
     """Each kind with its name, the worst first.
 
     They rank by the top of their intervals, so that one bad run of a rare kind does not lead.

@@ -28,13 +28,14 @@ from passgrid.core.analysis.reports.document import (
     shown,
     spans,
 )
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import printable
 
 _MOST_ITEMS = 10
 # A word, or a phrase in backticks, and then the punctuation that follows it.
-_WORD = re.compile(r"(`[^`]+`|\S+?)([,.;:]*)(?= |$)")
+_WORD = lazy_regex(r"(`[^`]+`|\S+?)([,.;:]*)(?= |$)")
 # The words that are known to be no markup. Any other word is set as code.
-_HARMLESS = re.compile(
+_HARMLESS = lazy_regex(
     r"""
       (?!.*(?:www\.|gh-\d))                     # GitHub would make these into links.
       [("']*[-+±$]?[^\W_]                       # A word or a number starts,
@@ -43,7 +44,7 @@ _HARMLESS = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_LIST_NUMBER = re.compile(r"^( *\d+)([.)])(?= |$)")
+_LIST_NUMBER = lazy_regex(r"^( *\d+)([.)])(?= |$)")
 
 
 def as_markdown(document: Document) -> str:

@@ -15,6 +15,7 @@ from passgrid.core.analysis.recording.reader import Recording
 from passgrid.core.analysis.reports.findings import Findings
 from passgrid.core.analysis.sources.naming import Source
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import command_line, listing
 from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.input.settings.schema import ImportOptions
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 _DEFAULT_OPTIONS = ImportOptions()
 # What tells reruns apart in a file's name, as in run-2, 3 or 2026-01-15. Not the 4 of gpt-4.
-_RUN_NUMBER = re.compile(
+_RUN_NUMBER = lazy_regex(
     r"(^|runs?|attempt|trial|try|round|repeat|results?|report|junit|seed|epoch)[-_ .]?\d+"
     r"|\d{4}[-\dT_:.]{4,}",
     re.IGNORECASE,

@@ -14,7 +14,7 @@ from passgrid.core.analysis.reports.comparison import ComparisonReport, ids_in_b
 from passgrid.core.analysis.sources.opening import findings_of
 from passgrid.core.records import events
 from passgrid.core.records.events import Event, Slot, TrialReviewed, Usage
-from passgrid.core.records.state import CODES, PASS, STALLED
+from passgrid.core.records.state import CODES, STALLED, is_counted
 
 _NAMES = ("A", "B")
 _OUTCOMES = {code: outcome for outcome, code in CODES.items()} | {STALLED: events.Outcome.MISSING}
@@ -98,7 +98,7 @@ class Paired(Feed):
         name = _NAMES[slot.condition]
         review = state.review(own)
         code = review.graded or state.status_of(own)
-        if code < PASS:
+        if not is_counted(code):
             return
         if detail := side.detail(own):
             yield replace(detail, task=task, condition=name)

@@ -37,7 +37,7 @@ from passgrid.core.analysis.stats.intervals import (
     Interval,
     clamp,
 )
-from passgrid.core.records.state import FAIL, MISSING, PASS, RoundPlan
+from passgrid.core.records.state import FAIL, MISSING, PASS, RoundPlan, is_counted
 
 # Flakiness is the share of a trial's variance that lies within its task. Estimates stay in here.
 LEAST_FLAKINESS = 0.02
@@ -197,7 +197,7 @@ _MOST_STANDARD_ERRORS = 3  # Between the rates of the short rows and of the othe
 
 def row_lengths(status: NDArray[np.int8]) -> Counts:
     """Each task's attempts up to its last result. A task with none counts as one missing result."""
-    has_result = (status >= PASS) & (status != MISSING)
+    has_result = is_counted(status) & (status != MISSING)
     return np.asarray((has_result * np.arange(1, status.shape[1] + 1)).max(axis=1, initial=1))
 
 

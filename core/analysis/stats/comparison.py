@@ -28,7 +28,7 @@ from passgrid.core.analysis.stats.intervals import (
 from passgrid.core.analysis.stats.rounds import check_rounds
 from passgrid.core.analysis.stats.tasks import TaskCounts, letters
 from passgrid.core.base.text import count, listing, short_id
-from passgrid.core.records.state import FAIL, PASS, State
+from passgrid.core.records.state import FAIL, PASS, State, lacks_verdict
 
 # A small bet does best on a small difference, and a large bet on a large one.
 _BETS = (0.05, 0.1, 0.2, 0.4, 0.8)
@@ -215,7 +215,7 @@ class Comparison:
             names = listing(self.without_verdicts, 4)
             return f"{tasks} that used to pass gave only errors, or hung: {names}"
         for grid in (self.a, self.b):
-            if has_too_many_errors(int(np.count_nonzero(grid > FAIL)), grid.size):
+            if has_too_many_errors(int(np.count_nonzero(lacks_verdict(grid))), grid.size):
                 return TOO_MANY_ERRORS
         if check_rounds(self.a).fired or check_rounds(self.b).fired:
             return "whole rounds fail together"
@@ -224,7 +224,7 @@ class Comparison:
     @cached_property
     def without_verdicts(self) -> list[str]:
         """The tasks that passed in A, and have no verdict in B. They may well have broken."""
-        is_lost = (self.a == PASS).any(axis=1) & (self.b > FAIL).all(axis=1)
+        is_lost = (self.a == PASS).any(axis=1) & lacks_verdict(self.b).all(axis=1)
         return [self.ids[row] for row in np.flatnonzero(is_lost)]
 
     @cached_property

@@ -19,12 +19,12 @@ from passgrid.core.analysis.stats.intervals import Interval
 from passgrid.core.base.text import count, listing
 from passgrid.core.base.units import signed_points
 from passgrid.core.records.events import StopReason, StopRule
-from passgrid.core.records.state import ERROR, FAIL, PASS, State
+from passgrid.core.records.state import ERROR, FAIL, PASS, State, is_counted
 
 _BASELINE_CODES = {"P": PASS, "F": FAIL}  # Any other letter is an error.
 
 
-class Versus(NamedTuple):
+class ReferenceComparison(NamedTuple):
     """A comparison with the names of its sides: `name` is B, and `against` is A."""
 
     name: str
@@ -47,7 +47,7 @@ class Versus(NamedTuple):
         return f"{self.name} against {self.against}: {self.summary}"
 
 
-def comparisons(state: State) -> list[Versus]:
+def comparisons(state: State) -> list[ReferenceComparison]:
     """The first condition against the baseline, and each other against the first.
 
     They share the allowance for error, so that all of them hold together.
@@ -65,10 +65,10 @@ def comparisons(state: State) -> list[Versus]:
     if baseline:
         comparison = Comparison.of(_baseline_side(baseline), first, alpha)
         comparison = replace(comparison, invalid=state.header.baseline_doubt)
-        results.append(Versus("this run", "the baseline", 0, comparison))
+        results.append(ReferenceComparison("this run", "the baseline", 0, comparison))
     for condition in range(1, len(names)):
         comparison = Comparison.of(first, Side.of(state, condition), alpha)
-        results.append(Versus(names[condition], names[0], condition, comparison))
+        results.append(ReferenceComparison(names[condition], names[0], condition, comparison))
     return results
 
 
@@ -80,7 +80,10 @@ def _baseline_side(baseline: dict[str, str]) -> Side:
 
 
 def all_gates(
-    state: State, figures_of: FiguresOf, versus: list[Versus], asked: StopRule | None = None
+    state: State,
+    figures_of: FiguresOf,
+    versus: list[ReferenceComparison],
+    asked: StopRule | None = None,
 ) -> list[Gate]:
     """The gates on the campaign's own rates, then those on each comparison.
 
@@ -93,11 +96,11 @@ def all_gates(
     return gates
 
 
-def comparison_gates(rule: StopRule, versus: Versus) -> list[Gate]:
+def comparison_gates(rule: StopRule, versus: ReferenceComparison) -> list[Gate]:
     return [_with_each_task(gate, versus) for gate in _suite_gates(rule, versus)]
 
 
-def comparison_warnings(versus: Versus) -> list[str]:
+def comparison_warnings(versus: ReferenceComparison) -> list[str]:
     new = versus.comparison.new_and_failing
     if not new:
         return []
@@ -105,7 +108,7 @@ def comparison_warnings(versus: Versus) -> list[str]:
     return [f"{how_many} never passed, with nothing to be compared with: {listing(new)}."]
 
 
-def _suite_gates(rule: StopRule, versus: Versus) -> list[Gate]:
+def _suite_gates(rule: StopRule, versus: ReferenceComparison) -> list[Gate]:
     gates = []
     if rule.fail_if_worse:
         gates.append(_not_worse_gate(versus))
@@ -114,7 +117,7 @@ def _suite_gates(rule: StopRule, versus: Versus) -> list[Gate]:
     return gates
 
 
-def _with_each_task(gate: Gate, versus: Versus) -> Gate:
+def _with_each_task(gate: Gate, versus: ReferenceComparison) -> Gate:
     """One broken task fails the gate, and what was cut short passes only on evidence."""
     comparison = versus.comparison
     broken, suspicious = comparison.tripwire
@@ -137,7 +140,7 @@ def _with_each_task(gate: Gate, versus: Versus) -> Gate:
     return gate._replace(reason=reason)
 
 
-def _not_worse_gate(versus: Versus) -> Gate:
+def _not_worse_gate(versus: ReferenceComparison) -> Gate:
     comparison = versus.comparison
     if comparison.interval.high < 0:
         verdict = "fail"
@@ -151,7 +154,7 @@ def _not_worse_gate(versus: Versus) -> Gate:
     return Gate("fail_if_worse", 0.0, verdict, f"{versus.statement}; {reason}")
 
 
-def _within_gate(versus: Versus, margin: float) -> Gate:
+def _within_gate(versus: ReferenceComparison, margin: float) -> Gate:
     comparison = versus.comparison
     within = f"within {100 * margin:g} points"
     if comparison.interval.high < -margin:
@@ -216,7 +219,7 @@ def reason_it_is_complete(state: State) -> StopReason | None:
     """Whether the trials that it has now are all that its rule asks for, and why."""
     if state.rule.may_stop_early and (reason := stop_reason(state, figures_by_condition(state))):
         return reason
-    has_run_all = len(state.plans) >= state.rule.attempts and (state.status >= PASS).all()
+    has_run_all = len(state.plans) >= state.rule.attempts and is_counted(state.status).all()
     return StopReason.ATTEMPTS if has_run_all else None
 
 

@@ -19,7 +19,15 @@ from passgrid.core.analysis.stats.repeats import Repeat, Repeats
 from passgrid.core.analysis.stats.rounds import RoundCheck, check_rounds
 from passgrid.core.base.units import percent
 from passgrid.core.records.events import Slot, StopReason, StopRule
-from passgrid.core.records.state import ERROR, FAIL, MISSING, PASS, Prefix, State
+from passgrid.core.records.state import (
+    FAIL,
+    MISSING,
+    PASS,
+    Prefix,
+    State,
+    is_counted,
+    lacks_verdict,
+)
 
 TOO_MANY_ERRORS = "over a tenth of the trials are errors"
 _MOST_ERRORS_FOR_ONE_RATE = 0.05
@@ -57,7 +65,9 @@ def has_too_many_errors(errors: int, trials: int) -> bool:
 
 def tally(status: NDArray[np.int8]) -> Counts:
     """Count passes, fails and errors along the last axis. All that lack a verdict are errors."""
-    return np.stack([(status == PASS).sum(-1), (status == FAIL).sum(-1), (status >= ERROR).sum(-1)])
+    return np.stack(
+        [(status == PASS).sum(-1), (status == FAIL).sum(-1), lacks_verdict(status).sum(-1)]
+    )
 
 
 @dataclass(frozen=True)
@@ -212,7 +222,9 @@ class Tracker:
         if self.state.origin.is_import:
             return 0
         rounds, extra = self.figures().prefix
-        return int(np.count_nonzero(self.state.status[self.condition, :, rounds:] >= PASS)) - extra
+        return (
+            int(np.count_nonzero(is_counted(self.state.status[self.condition, :, rounds:]))) - extra
+        )
 
     def waiting_for(self) -> Slot | None:
         """The open trial that keeps finished ones out of the figures, if any does."""

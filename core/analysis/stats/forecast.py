@@ -16,10 +16,10 @@ from passgrid.core.analysis.stats.intervals import (
     Interval,
     first_true_in,
 )
-from passgrid.core.analysis.stats.methods import Bounds, Looks, bets_of
+from passgrid.core.analysis.stats.methods import Bounds, InterimAnalyses, bets_of
 from passgrid.core.base.units import points
 from passgrid.core.records.events import Method, StopRule
-from passgrid.core.records.state import ERROR, PASS, State
+from passgrid.core.records.state import PASS, State, is_counted, lacks_verdict
 
 # Before there are results: tasks whose rates follow Beta(0.664, 0.352), as in a published study.
 TYPICAL_RATE = 0.654
@@ -65,7 +65,7 @@ class Outlook(NamedTuple):
     # These two are for each bet, once there is a round.
     staked: Floats | float = 0.0
     lost: Floats | float = 0.0  # Evidence used up by noise and errors so far.
-    looks: Looks | None = None  # Those of a planned campaign that has begun.
+    looks: InterimAnalyses | None = None  # Those of a planned campaign that has begun.
 
     def forecast(self, rule: StopRule) -> Forecast:
         if self.tasks == 1:
@@ -105,7 +105,7 @@ class Outlook(NamedTuple):
         reaches: Floats = -bets.bound(-lost, staked, alpha)
         if self.method != "planned":
             return reaches
-        looks = self.looks or Looks(self.alpha, rule)
+        looks = self.looks or InterimAnalyses(self.alpha, rule)
         variance = self.variance if looks.variance is None else looks.variance
         expected = looks.expected_reaches(
             rounds_before + 1, self.tasks, variance, self.rate, self.error_share
@@ -259,14 +259,14 @@ def _play_ahead(tracker: Tracker, rule: StopRule, task_rates: Floats) -> _Played
     tasks = len(task_rates)
     for attempt in range(bounds.rounds, len(state.plans)):
         column = state.status[tracker.condition, :, attempt]
-        still_open = column < PASS
+        still_open = ~is_counted(column)
         if still_open.sum() > tasks / 2:
             break
         # Evenly spread stand-ins for random draws keep the forecast the same from call to call.
         trial_numbers = np.arange(attempt * tasks, (attempt + 1) * tasks)
         draws = (trial_numbers * _GOLDEN_RATIO) % 1
         passed = np.where(still_open, draws < task_rates, column == PASS)
-        failed = ~passed & (column < ERROR)
+        failed = ~passed & ~lacks_verdict(column)
         bounds = bounds.after(passed, failed, state.plans[attempt])
         if attempt + 1 >= rule.earliest_stop and _is_enough(bounds.interval, rule):
             return _PlayedAhead(bounds, stop_round=attempt + 1)

@@ -56,7 +56,7 @@ class Bounds:
 
     on_passes: LowerBound
     on_fails: LowerBound
-    looks: Looks | None
+    looks: InterimAnalyses | None
     passes: Counts  # Of each task.
     fails: Counts
 
@@ -64,7 +64,7 @@ class Bounds:
     def start(cls, method: Method, first_rule: StopRule, tasks: int, alpha: float) -> Bounds:
         bets, own_alpha = bets_of(method, alpha)
         bound = LowerBound.start(tasks, own_alpha, bets)
-        looks = Looks(alpha, first_rule) if method == "planned" else None
+        looks = InterimAnalyses(alpha, first_rule) if method == "planned" else None
         return cls(bound, bound, looks, bound.hits, bound.hits)
 
     @property
@@ -123,14 +123,14 @@ def _quantiles(alpha: float) -> tuple[float, float]:
 
 
 @dataclass(frozen=True)
-class Looks:
+class InterimAnalyses:
     alpha: float
     plan: StopRule  # The campaign's first rule. Its precision, or else its attempts, set the end.
     interval: Interval = ANYTHING  # The intersection of all looks so far.
     has_ended: bool = False
     variance: float | None = None  # Of a trial around its task's rate, by the latest look.
 
-    def after(self, passes: Counts, fails: Counts, rounds: int) -> Looks:
+    def after(self, passes: Counts, fails: Counts, rounds: int) -> InterimAnalyses:
         """With the look after that many whole rounds, in which each task had these verdicts."""
         if self.has_ended or rounds < _FIRST_LOOK:
             return self

@@ -57,7 +57,7 @@ class Failure(NamedTuple):
 
 
 @dataclass
-class Kind:
+class RunKind:
     """The runs of one kind of task."""
 
     passes: Rolling
@@ -79,7 +79,7 @@ class MonitorState(State):
         self.outages = Outages(self.watch.window, self.alpha)
         # A gauge watches for a fall, so each mode's counts the verdicts that do not show the mode.
         self.free_of: dict[str, Gauge] = {}
-        self.kinds: dict[str, Kind] = {}  # The least recently seen first.
+        self.kinds: dict[str, RunKind] = {}  # The least recently seen first.
         self.alarms: deque[Alarm] = deque(maxlen=_MOST_KEPT)
         self.alarm_count = 0
         self.first_alarm: int | None = None  # The run that raised it.
@@ -164,7 +164,7 @@ class MonitorState(State):
         # Taking the kind out and putting it back marks it as the most recently seen.
         kind = self.kinds.pop(event.task, None)
         if kind is None:
-            kind = Kind(Rolling(_KIND_WINDOW))
+            kind = RunKind(Rolling(_KIND_WINDOW))
         self.kinds[event.task] = kind
         if len(self.kinds) > _MOST_KINDS:
             del self.kinds[next(iter(self.kinds))]
@@ -198,7 +198,7 @@ class MonitorState(State):
         if text:
             self._alarm(event, "errors", text)
 
-    def _count_verdict(self, kind: Kind, event: TrialFinished, passed: bool) -> None:
+    def _count_verdict(self, kind: RunKind, event: TrialFinished, passed: bool) -> None:
         passes = self.passes
         mode = "" if passed else event.mode
         if mode and mode not in self.free_of and len(self.free_of) < _MOST_MODES:
@@ -262,7 +262,7 @@ class MonitorState(State):
             for mode in self.free_of:
                 self._hold_mode_to_its_bound(mode)
 
-    def _compare_calls(self, kind: Kind, event: TrialFinished) -> None:
+    def _compare_calls(self, kind: RunKind, event: TrialFinished) -> None:
         """Compare a run's tools with those of the previous run of its kind.
 
         No run is in two pairs, since the detector needs independent values.

@@ -16,20 +16,20 @@ _FEWEST_ROUNDS = StopRule(attempts=1).min_attempts
 _TYPICAL_FLAKINESS = TYPICAL_VARIANCE / (TYPICAL_RATE * (1 - TYPICAL_RATE))
 
 
-class Suite(NamedTuple):
+class SuiteModel(NamedTuple):
     tasks: int
     rate: float
     flakiness: float  # The share of a trial's variance that lies within its task: 0 to 1.
 
     @classmethod
-    def typical(cls, tasks: int, rate: float | None = None) -> Suite:
+    def typical(cls, tasks: int, rate: float | None = None) -> SuiteModel:
         if rate is None:
             rate = TYPICAL_RATE
         flakiness = 1.0 if tasks == 1 else _TYPICAL_FLAKINESS
         return cls(tasks, rate, flakiness)
 
     @classmethod
-    def like(cls, pilot: Figures) -> Suite:
+    def like(cls, pilot: Figures) -> SuiteModel:
         """The suite that a pilot shows. If no task ran twice, its flakiness is taken as typical."""
         tasks = len(pilot.passes)
         verdicts = pilot.passes + pilot.fails
@@ -52,7 +52,7 @@ class Suite(NamedTuple):
 
 
 def rounds_for(
-    suite: Suite,
+    suite: SuiteModel,
     alpha: float,
     method: Method,
     precision: float | None = None,
@@ -81,7 +81,7 @@ def rounds_for(
     return rounds
 
 
-def rounds_for_difference(suite: Suite, alpha: float, difference: float) -> int | None:
+def rounds_for_difference(suite: SuiteModel, alpha: float, difference: float) -> int | None:
     """The rounds of each side that it takes to show a difference of this size.
 
     The worse side is taken to have every task's chance of the commoner outcome, called a hit here,

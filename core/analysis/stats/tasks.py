@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passgrid.core.analysis.stats.intervals import Counts, Floats
-from passgrid.core.records.state import ERROR, FAIL, PASS, SKIPPED, State
+from passgrid.core.records.state import ERROR, FAIL, PASS, SKIPPED, State, is_counted
 
 # One letter for each status code, from PENDING to REVIVED.
 _LETTERS = bytes.maketrans(bytes(range(10)), b"---PFEE---")
@@ -77,7 +77,7 @@ class TaskCounts:
 
 def mean_of(state: State, field: str, tasks: list[int] | slice = slice(None)) -> float | None:
     """A trial's mean `cost` or `duration` in the first condition, where that is known."""
-    settled = state.status[0, tasks] >= PASS
+    settled = is_counted(state.status[0, tasks])
     values = state.slots[field][0, tasks][settled]
     if np.isnan(values).all():
         return None

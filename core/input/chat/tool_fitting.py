@@ -8,12 +8,13 @@ from collections.abc import Collection, Iterable
 from itertools import count
 from typing import Any
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.chat.messages import as_object, objects_in, without_keys
 from passgrid.core.records.values import as_text
 
 Schema = dict[str, Any]
 _LONGEST_NAME = 64
-_ARGUMENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")  # Anthropic takes no other.
+_ARGUMENT_NAME = lazy_regex(r"[A-Za-z0-9_.-]{1,64}")  # Anthropic takes no other.
 _NOT_AT_THE_TOP = ("$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const")
 # The keywords that hold schemas. Others, such as `default`, hold data that may look like one.
 _HOLD_BY_NAME = ("properties", "patternProperties", "$defs", "definitions")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import name_key
 from passgrid.core.input.datasets.columns import Cells, Sheet, cell
 from passgrid.core.input.tasks import STANDARD_FIELDS
@@ -17,7 +18,7 @@ from passgrid.core.records.events import Choices, Task
 from passgrid.core.records.values import as_text, structure_in
 
 OPTION_LISTS = ("choices", "options", "endings", "answerchoices")
-_ONE_OPTION = re.compile(r"(?:(?:option|choice|answer|op)?([a-j])|(?:option|choice)(\d))")
+_ONE_OPTION = lazy_regex(r"(?:(?:option|choice|answer|op)?([a-j])|(?:option|choice)(\d))")
 _HOW_TO_ANSWER = 'End your reply with "Answer: " and the label of one option.'
 
 

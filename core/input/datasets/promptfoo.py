@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import name_key, one_line
 from passgrid.core.input.chat.messages import as_object
 from passgrid.core.input.datasets.columns import Cells, Sheet, put
@@ -24,14 +25,14 @@ from passgrid.core.records.values import as_text
 
 Check = dict[str, Any]
 
-_CSV_COLUMN = re.compile(r"__expected\d*")
-_WRITTEN_TYPE = re.compile(
+_CSV_COLUMN = lazy_regex(r"__expected\d*")
+_WRITTEN_TYPE = lazy_regex(
     r"(?P<type>[a-z][a-z0-9-]*)(?:\([\d.]+\))?(?::(?P<value>.*))?", re.DOTALL
 )
-_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
-_OTHER_MARKUP = re.compile(r"\{\{\s*[a-zA-Z_][^{}]{0,40}\}\}|\{%.{0,40}")
-_NO_VARIABLE = re.compile(r"__.*|assert|options|threshold|description|metadata|vars")
-_NEEDS_FILLING = re.compile(r"^file://|\{\{")
+_VARIABLE = lazy_regex(r"\{\{\s*(\w+)\s*\}\}")
+_OTHER_MARKUP = lazy_regex(r"\{\{\s*[a-zA-Z_][^{}]{0,40}\}\}|\{%.{0,40}")
+_NO_VARIABLE = lazy_regex(r"__.*|assert|options|threshold|description|metadata|vars")
+_NEEDS_FILLING = lazy_regex(r"^file://|\{\{")
 _KEYS_OF_AN_ASSERTION = ("type", "value", "weight", "metric", "provider", "description")
 _CHANGE_THE_QUESTION = ("transformVars", "storeOutputAs", "providerOutput")
 _CHANGE_THE_GRADING = ("transform", "postprocess", "rubricPrompt", "assertScoringFunction")
@@ -45,7 +46,7 @@ _PATTERNS = {
 }
 _LISTS = ("contains-any", "contains-all", "icontains-any", "icontains-all")
 # In a CSV, a cell that starts with none of promptfoo's types is the exact answer.
-_OTHER_TYPES = re.compile(
+_OTHER_TYPES = lazy_regex(
     r"regex|llm-rubric|grade|javascript|fn|eval|python|similar|levenshtein|latency|cost|webhook"
     r"|(?:is|contains|model-graded|context|rouge)-[a-z-]+|factuality|answer-relevance|bleu"
     r"|perplexity|classifier|moderation|g-eval"
@@ -228,7 +229,7 @@ FILE = "file://"
 _DOCUMENTS = (".yaml", ".yml", ".json")
 _TABLES = (*_DOCUMENTS, ".jsonl", ".csv", ".tsv", *sheets.SUFFIXES)
 _TEXTS = (".txt", ".md", ".j2", ".prompt")
-_TELLING_KEY = re.compile(
+_TELLING_KEY = lazy_regex(
     r"""\b(defaultTest|prompts|providers|scenarios)["']?\s*:|(file|huggingface)://"""
 )
 _NOT_APPLIED = ("scenarios", "extensions", "nunjucksFilters", "redteam")

@@ -9,11 +9,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import count, listing, name_key
 from passgrid.core.input.files.decoding import MOST_BYTES
 from passgrid.core.input.files.rows import BadRow, Row, repeated_name
 
-_RULER = re.compile(r"[\s|+:]*[-=]{3}[-=\s|+:]*")  # Markdown and SQL rule off a header.
+_RULER = lazy_regex(r"[\s|+:]*[-=]{3}[-=\s|+:]*")  # Markdown and SQL rule off a header.
 
 
 class TableHeader(NamedTuple):
@@ -157,7 +158,7 @@ def _quoted(cell: str) -> str:
 # Finding a table's header and delimiter, below any titles.
 
 _DELIMITERS = ",\t;|"
-_SEP_LINE = re.compile(r'\s*"?sep=(.)"?[,;\t ]*', re.IGNORECASE)  # Excel names a delimiter so.
+_SEP_LINE = lazy_regex(r'\s*"?sep=(.)"?[,;\t ]*', re.IGNORECASE)  # Excel names a delimiter so.
 MOST_SEARCHED_LINES = 30
 _LONGEST_NAME = 39
 

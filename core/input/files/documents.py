@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import listing, name_key
 from passgrid.core.input.files.rows import Row, names_a_column, repeated_name
 from passgrid.core.records.values import WrittenFloat
@@ -19,9 +20,9 @@ if TYPE_CHECKING:
 
 _SUFFIXES = {".json", ".jsonl", ".ndjson"}
 # Space, commas and comments may stand between rows.
-_GAP = re.compile(r"(?:[\s,]+|(?://|#)[^\n]*|/\*.*?\*/)*", re.DOTALL)
-_COLON = re.compile(r"\s*:\s*")
-_LOOKS_LIKE_JSON = re.compile(r'\{\s*"[^"\n]*"\s*:|\[\s*(?:\{|"|\]\s*$)')
+_GAP = lazy_regex(r"(?:[\s,]+|(?://|#)[^\n]*|/\*.*?\*/)*", re.DOTALL)
+_COLON = lazy_regex(r"\s*:\s*")
+_LOOKS_LIKE_JSON = lazy_regex(r'\{\s*"[^"\n]*"\s*:|\[\s*(?:\{|"|\]\s*$)')
 
 
 def json_rows(text: str, suffix: str, known: Collection[str]) -> list[Row] | None:
@@ -159,13 +160,13 @@ def _invalid_json(error: json.JSONDecodeError, row_line: int) -> PassgridError:
 # YAML, yaml_rows so that `007` and `no` stay text.
 
 # After any comments, YAML starts with `---`, a list of mappings, or a name above such a list.
-_LOOKS_LIKE_YAML = re.compile(
+_LOOKS_LIKE_YAML = lazy_regex(
     r"(?:[ \t]*(?:#.*)?\n)*(?:---[ \t]*\n|- +\w+:\s|\w+:[ \t]*\n\s*- +\w+:\s)"
 )
 _MOST_VALUES = 2_000_000
 _NULL_TAG = "tag:yaml.org,2002:null"
 _MERGE_TAG = "tag:yaml.org,2002:merge"
-_JSON_SCALAR = re.compile(r"true|false|-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?")
+_JSON_SCALAR = lazy_regex(r"true|false|-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?")
 
 
 def yaml_rows(text: str, suffix: str, known: Collection[str]) -> list[Row] | None:

@@ -7,17 +7,17 @@ standard decoder.
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.files.decoding import stream_text
 from passgrid.core.input.files.rows import Broken, Warn
 
 MOST_VALUE_CHARACTERS = 512 * 2**20
 # A gap holds separators, comments or a chat's code fence, as the reader of tables allows.
-_GAP = re.compile(r"(?:[\s,:]+|(?://|#)[^\n]*\n|```\w*)*+")
+_GAP = lazy_regex(r"(?:[\s,:]+|(?://|#)[^\n]*\n|```\w*)*+")
 # An error this near the end of the text may only be a word or an escape that was cut in two.
 _NEAR_THE_END = 16
 _decode = json.JSONDecoder(strict=False).raw_decode

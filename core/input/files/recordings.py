@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-import re
 from pathlib import Path
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.files.decoding import unpacked
 from passgrid.core.input.files.rows import Broken
 
 _USUAL_ENDINGS = (".jsonl", ".jsonl.gz")
 # The second key matters, since a user's own data may well have rows of the type "campaign".
-_START = re.compile(rb'\W*"type": ?"campaign", ?"format"')
+_START = lazy_regex(rb'\W*"type": ?"campaign", ?"format"')
 
 
 def is_recording(path: str | Path, any_name: bool = True) -> bool:

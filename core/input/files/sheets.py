@@ -5,13 +5,13 @@ from __future__ import annotations
 import csv
 import io
 import math
-import re
 from collections.abc import Collection
 from typing import Any
 
 import msgspec
 
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import listing, one_line
 from passgrid.core.input.files.decoding import MOST_BYTES
 from passgrid.core.input.files.delimited import MOST_SEARCHED_LINES
@@ -21,8 +21,8 @@ SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".parquet")
 PARQUET = b"PAR1\x15"
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
-_SHEET_PART = re.compile(r"xl/worksheets/[^/]+\.xml")
-_FARTHEST_CELL = re.compile(rb'<dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
+_SHEET_PART = lazy_regex(r"xl/worksheets/[^/]+\.xml")
+_FARTHEST_CELL = lazy_regex(rb'<dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
 _MOST_CELLS = 20_000_000
 _SAVE_AS_CSV = "Save the sheet as CSV."
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.files import documents, sheets
 from passgrid.core.input.files.decoding import (
     decode_text,
@@ -24,7 +25,7 @@ from passgrid.core.input.files.rows import BadRow, Row, Warn
 
 _WORKBOOK = "workbook"
 _TABLE_SUFFIXES = {".csv", ".tsv", ".tab", _WORKBOOK}
-_FENCED = re.compile(r"(\s*)```\w*[ \t]*(\n.*\n)```\s*", re.DOTALL)
+_FENCED = lazy_regex(r"(\s*)```\w*[ \t]*(\n.*\n)```\s*", re.DOTALL)
 
 
 def read_rows(path: Path, known: Collection[str], warn: Warn = log_warning) -> list[Row]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, get_origin
+from typing import Any, get_origin
 
 from msgspec import Struct
 
@@ -15,7 +15,8 @@ from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import listing
 from passgrid.core.input.files.decoding import read_text
 from passgrid.core.input.settings.conversion import Label, SettingError
-from passgrid.core.input.settings.declaration import Field, Help, Setting, fields_of
+from passgrid.core.input.settings.declaration import Field, fields_of
+from passgrid.core.input.settings.options import OPTIONS
 from passgrid.core.input.settings.parsers import as_list
 from passgrid.core.input.settings.schema import (
     AGENT_KINDS,
@@ -25,44 +26,6 @@ from passgrid.core.input.settings.schema import (
     build,
     merge_agent,
 )
-
-# Every flag that the fields of `schema.py` declare, and the setting that each one sets.
-
-
-class Option(NamedTuple):
-    """A flag, joined to its setting."""
-
-    name: str  # With underscores, such as `judge_model`.
-    key: str  # The setting's dotted key, such as `judge.model`.
-    setting: Setting
-    field: Field
-
-    @property
-    def long_flag(self) -> str:
-        return "--" + self.name.replace("_", "-")
-
-
-def _options_of(table: type[Struct], prefix: str) -> Iterator[Option]:
-    for field in fields_of(table).values():
-        setting = field.setting
-        if setting.section:
-            yield Option(setting.flag_name or field.name, prefix + field.name, setting, field)
-        if setting.key_flags and field.table:
-            for key, flag in setting.key_flags.items():
-                inner = fields_of(field.table)[key]
-                yield Option(f"{field.name}_{key}", f"{field.name}.{key}", flag, inner)
-
-
-def _in_help_order(options: list[Option]) -> list[Option]:
-    sections: list[Help | None] = list(Help)
-    return sorted(options, key=lambda option: sections.index(option.setting.section))
-
-
-OPTIONS = _in_help_order([*_options_of(AgentSettings, "agent."), *_options_of(Settings, "")])
-
-
-# Settings from a campaign file and from flags. The flag wins.
-
 
 DEFAULT_FILE = "passgrid.toml"
 

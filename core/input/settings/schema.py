@@ -26,10 +26,10 @@ import msgspec
 from msgspec import Meta
 
 from passgrid.core.base.units import parse_duration, parse_rate
+from passgrid.core.input.sandbox_spec import SandboxSpec
 from passgrid.core.input.settings import parsers
 from passgrid.core.input.settings.conversion import Label, SettingError, convert
 from passgrid.core.input.settings.declaration import Help, Setting, fields_of
-from passgrid.core.input.surroundings import Surroundings
 from passgrid.core.records.events import DEFAULT_CONDITION, Outcome, StopRule
 
 LARGEST_COUNT = 10**7
@@ -655,11 +655,11 @@ class Settings(Table, frozen=True, dict=True):
     overridden: Annotated[list[str], Setting(internal=True)] = []
     # Where several processes keep what they share: the pace of --rpm, and frozen tools' results.
     shared_folder: Annotated[str | None, Setting(internal=True)] = None
-    surroundings: Annotated[Surroundings, Setting(internal=True)] = Surroundings()
+    sandbox_spec: Annotated[SandboxSpec, Setting(internal=True)] = SandboxSpec()
 
     @property
     def works_in_scratch(self) -> bool:
-        return self.in_scratch or self.surroundings.kind != "none"
+        return self.in_scratch or self.sandbox_spec.kind != "none"
 
     @property
     def rule(self) -> StopRule:

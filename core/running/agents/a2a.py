@@ -22,7 +22,7 @@ from passgrid.core.running.agents.base import Agent, Provided
 from passgrid.core.running.context.messages import Verdict, failed
 from passgrid.core.running.providers import errors
 from passgrid.core.running.providers.connections import checked_url, join_url
-from passgrid.core.running.providers.errors import Kind, ProviderError
+from passgrid.core.running.providers.errors import ErrorKind, ProviderError
 from passgrid.core.running.providers.requests import expand_headers, parse_json, send
 from passgrid.core.running.sandbox.sandbox import Sandbox
 
@@ -126,11 +126,11 @@ class A2AAgent(Agent):
         try:
             return await self._call(sandbox, _GET, params)
         except ProviderError as error:
-            if error.kind is not Kind.NOT_THERE:
+            if error.kind is not ErrorKind.NOT_THERE:
                 raise
             # The address has just worked, so it is this one task that the agent does not know.
             sandbox.providers.error = ProviderError(
-                Kind.OUTAGE, f"the agent lost its task, {error}"
+                ErrorKind.OUTAGE, f"the agent lost its task, {error}"
             )
             raise sandbox.providers.error from None
 
@@ -177,11 +177,11 @@ class A2AAgent(Agent):
             try:
                 card = await _get_object(sandbox, place, self._headers)
             except ProviderError as error:
-                if error.kind is not Kind.NOT_THERE:
+                if error.kind is not ErrorKind.NOT_THERE:
                     raise
             else:
                 return self._choose_endpoint(card, sandbox)
-        raise ProviderError(Kind.NOT_THERE, f"there is no agent card at {places[0]}")
+        raise ProviderError(ErrorKind.NOT_THERE, f"there is no agent card at {places[0]}")
 
     def _choose_endpoint(self, card: dict[str, Any], sandbox: Sandbox) -> _Endpoint:
         interfaces = objects_in(card.get("supportedInterfaces")) or _old_interfaces(card)
@@ -197,7 +197,9 @@ class A2AAgent(Agent):
                         is_rest=binding != "JSONRPC",
                         tenant=as_text(interface.get("tenant")),
                     )
-        raise ProviderError(Kind.NOT_THERE, "the agent card offers neither JSON-RPC nor HTTP+JSON")
+        raise ProviderError(
+            ErrorKind.NOT_THERE, "the agent card offers neither JSON-RPC nor HTTP+JSON"
+        )
 
     def _on_named_host(self, written: str, sandbox: Sandbox) -> httpx.URL:
         """A card must not send the tasks and the headers to a host that the user did not name."""
@@ -206,7 +208,7 @@ class A2AAgent(Agent):
             url = named.join(written)
         except httpx.InvalidURL:
             raise ProviderError(
-                Kind.NOT_THERE, "the address in the agent card is not valid"
+                ErrorKind.NOT_THERE, "the address in the agent card is not valid"
             ) from None
         if (url.scheme, url.host) == (named.scheme, named.host):
             return url
@@ -260,7 +262,7 @@ def _read_object(received: bytes) -> dict[str, Any]:
 def _read_result(received: bytes) -> dict[str, Any]:
     body = _read_object(received)
     if error := as_object(body.get("error")):
-        kind = Kind.NOT_THERE if error.get("code") in _WRONG_PROTOCOL else Kind.OUTAGE
+        kind = ErrorKind.NOT_THERE if error.get("code") in _WRONG_PROTOCOL else ErrorKind.OUTAGE
         raise ProviderError(kind, f"A2A error {error.get('code')}: {error.get('message')}")
     return as_object(body.get("result"))
 
@@ -320,9 +322,9 @@ def _conclude(task: dict[str, Any], sandbox: Sandbox) -> Verdict | None:
     if last_words:
         reason += f": {last_words}"
     if state == "auth_required":
-        raise ProviderError(Kind.HOPELESS, reason)
+        raise ProviderError(ErrorKind.HOPELESS, reason)
     if state == "canceled":
-        raise ProviderError(Kind.OUTAGE, reason)
+        raise ProviderError(ErrorKind.OUTAGE, reason)
     if state == "input_required":
         return failed("asked for input", reason)
     return failed("gave up", reason)

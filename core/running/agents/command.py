@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 import anyio
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input import placeholders
 from passgrid.core.input.provenance import is_script
 from passgrid.core.input.settings.schema import AgentSettings, Settings
@@ -112,10 +112,10 @@ async def _printed_json(stdout: OutputBuffer) -> PrintedJson:
 # Finding the JSON that a command printed, among its log lines.
 
 # An indented bracket may be a part of something larger, so only the first may be indented.
-_OPENING = re.compile(r"(?:\A[\ufeff \t]*|(?<=\n))([{\[])")
+_OPENING = lazy_regex(r"(?:\A[\ufeff \t]*|(?<=\n))([{\[])")
 # Log lines open with brackets too, as in "[INFO]" or "{'a': 1}", but not like this.
-_SURELY_JSON = re.compile(r'(\[\s*)?\{\s*("|\Z)')
-_END_OF_LINE = re.compile(r"[ \t]*(\n|\Z)")
+_SURELY_JSON = lazy_regex(r'(\[\s*)?\{\s*("|\Z)')
+_END_OF_LINE = lazy_regex(r"[ \t]*(\n|\Z)")
 _BROKEN = object()
 _DECODER = json.JSONDecoder()
 

@@ -99,7 +99,7 @@ class HarborAgent(Agent):
         return replace(verdict, retryable=verdict.retryable and may_retry)
 
     async def _run_harbor(self, name: str, sandbox: Sandbox) -> int:
-        log, supervisor = sandbox.log, sandbox.owner.supervisor
+        log, supervisor = sandbox.log, sandbox.shared.supervisor
         options = ["--path", str(log.task.fields["path"]), "--trial-name", name]
         options += ["--trials-dir", str(sandbox.folder())]
         if log.timeout:
@@ -179,7 +179,7 @@ def _check_fits(arguments: list[str], settings: Settings) -> None:
     unfit = [
         name for name in ("template", "image", "capture", "reflect") if getattr(settings, name)
     ]
-    if settings.surroundings.kind != "none":
+    if settings.sandbox_spec.kind != "none":
         unfit.append("sandbox")
     if settings.agent.prompt != "{input}":
         unfit.append("prompt")
@@ -206,5 +206,5 @@ def _why_not(*argv: str) -> str:
         done = subprocess.run(argv, input=b"", capture_output=True, timeout=_ENGINE_SECONDS)
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
-    complaint = last_line(done.stderr.decode(errors="replace")) or f"exit {done.returncode}"
-    return complaint if done.returncode else ""
+    error_body = last_line(done.stderr.decode(errors="replace")) or f"exit {done.returncode}"
+    return error_body if done.returncode else ""

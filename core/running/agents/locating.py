@@ -9,15 +9,16 @@ import shutil
 from pathlib import Path
 
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input import placeholders
 from passgrid.core.input.provenance import is_script
 from passgrid.core.input.settings.schema import Hook, Settings
 
-SHELL = re.compile(r"(?:ba|da|z|k)?sh")
-SHELL_SCRIPT_OPTION = re.compile(r"-[a-z]*c")
-INTERPRETER = re.compile(rf"{SHELL.pattern}|python[\d.]*|node|ruby|perl|php|Rscript|source|\.")
+SHELL = lazy_regex(r"(?:ba|da|z|k)?sh")
+SHELL_SCRIPT_OPTION = lazy_regex(r"-[a-z]*c")
+INTERPRETER = lazy_regex(rf"{SHELL.pattern}|python[\d.]*|node|ruby|perl|php|Rscript|source|\.")
 # In a shell's script: the start of a command, any interpreter, and then the file that it runs.
-_FILE_THAT_IS_RUN = re.compile(
+_FILE_THAT_IS_RUN = lazy_regex(
     rf"""(?:^|[;&|(\n])\s*(?:exec\s+)?(?:(?:[\w./-]*/)?(?:{INTERPRETER.pattern})\s+(?:-\w+\s+)*)?
     (?P<file>[\w.][\w./-]*)(?=[\s;&|)]|$)""",
     re.VERBOSE,
@@ -91,7 +92,7 @@ def _full_path(word: str, settings: Settings, is_program: bool) -> str | None:
         is_script(word, folder) or (is_program and "/" in word and os.path.isfile(folder / word))
     ):
         return None
-    for frozen in settings.surroundings.templates.values():
+    for frozen in settings.sandbox_spec.templates.values():
         if os.path.lexists(Path(frozen.folder, word)) or os.path.normpath(word) in frozen.hidden:
             return None
     return str(folder / word)

@@ -63,7 +63,7 @@ class Connection:
         self._server = server
         self._label = label
         self._sandbox = sandbox
-        self._seconds_a_call = sandbox.owner.settings.request_timeout
+        self._seconds_a_call = sandbox.shared.settings.request_timeout
         self._client: Client | None = None
         self._printed: TextIO | None = None
         self._exchange = _Exchange()

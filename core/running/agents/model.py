@@ -36,7 +36,7 @@ from passgrid.core.running.agents.tools import PythonToolbox, Toolbox, Tools
 from passgrid.core.running.context.log import TrialLog
 from passgrid.core.running.context.messages import Verdict, failed
 from passgrid.core.running.providers.client import ModelClient
-from passgrid.core.running.providers.errors import Kind, ProviderError
+from passgrid.core.running.providers.errors import ErrorKind, ProviderError
 from passgrid.core.running.providers.replies import Meter, shortfall_of
 from passgrid.core.running.sandbox.sandbox import Sandbox
 
@@ -138,7 +138,7 @@ class ModelAgent(Agent):
         try:
             return await self._ask(sandbox, chat, meter)
         except ProviderError as error:
-            may_be_the_cause = error.kind is Kind.REJECTED or error.complaint.names("image")
+            may_be_the_cause = error.kind is ErrorKind.REJECTED or error.error_body.names("image")
             if not may_be_the_cause or chat.messages == chat.blind_messages:
                 raise
         chat.messages = chat.blind_messages
@@ -170,7 +170,7 @@ class ModelAgent(Agent):
             chat.messages,
             seed,
             record=record,
-            deck=log.deck,
+            cassette=log.cassette,
         )
         if self._uses_json_actions:
             return await ask(schema=schema_for(specs))

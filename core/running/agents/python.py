@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import gc
-import re
 import sys
 from pathlib import Path
 from typing import Any
 
 from passgrid.core.base.errors import NoVerdict, PassgridError, describe
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.records.events import Outcome
 from passgrid.core.records.steps import amount
@@ -28,7 +28,7 @@ _NOT_THREAD_SAFE = (
     "share one process. Those trials are errors. Use --isolate."
 )
 # How asyncio, sqlite3 and signal complain of that.
-_WRONG_THREAD = re.compile(
+_WRONG_THREAD = lazy_regex(
     r"(bound|attached) to a different (event )?loop|no current event loop in thread"
     r"|can only be used in that same thread|only works in main thread"
 )

@@ -73,7 +73,7 @@ class SuiteAgent(CommandAgent):
 
         try:
             log.cases, notices = await anyio.to_thread.run_sync(
-                self._read, path, newer_than, sandbox.owner.secrets
+                self._read, path, newer_than, sandbox.shared.secrets
             )
         except PassgridError as error:
             reason = f"the results cannot be read: {error.cause}. {error.remedy}"

@@ -21,7 +21,7 @@ from passgrid.core.running.context.cassette import OffTheTape
 from passgrid.core.running.providers import errors
 from passgrid.core.running.providers.client import base_of, provider_of
 from passgrid.core.running.providers.connections import checked_url
-from passgrid.core.running.providers.errors import Kind, ProviderError
+from passgrid.core.running.providers.errors import ErrorKind, ProviderError
 from passgrid.core.running.sandbox.sandbox import Sandbox
 
 
@@ -100,11 +100,11 @@ class ProxyListener:
             return
         if "websocket" in exchange.headers.get("upgrade", "").lower():
             # An agent that cannot do without one has not failed. Codex turns to HTTP on a 426.
-            self._sandbox.providers.error = ProviderError(Kind.REJECTED, _NO_WEBSOCKETS)
+            self._sandbox.providers.error = ProviderError(ErrorKind.REJECTED, _NO_WEBSOCKETS)
             await exchange.refuse(426, _NO_WEBSOCKETS)
             return
         for name in filter(looks_secret, exchange.headers):
-            self._sandbox.owner.secrets.add_header(name, exchange.headers[name])
+            self._sandbox.shared.secrets.add_header(name, exchange.headers[name])
         call = self._begin(exchange, url)
         try:
             if not await self._play_back(exchange, call):
@@ -131,12 +131,12 @@ class ProxyListener:
 
     async def _play_back(self, exchange: Exchange, call: Call) -> bool:
         """Answer from a tape, if this is a branch that has a reply left for the request."""
-        deck = self._sandbox.log.deck
-        if deck is None or call.request is None or exchange.method != "POST":
+        cassette = self._sandbox.log.cassette
+        if cassette is None or call.request is None or exchange.method != "POST":
             return False
-        reply = deck.play(call.request)
+        reply = cassette.play(call.request)
         if reply is None:
-            if body := deck.with_fresh_seed(call.request.body):
+            if body := cassette.with_fresh_seed(call.request.body):
                 exchange.body = json.dumps(body).encode()
             return False
         call.response = httpx.Response(200)
@@ -148,7 +148,7 @@ class ProxyListener:
 
     async def _forward(self, exchange: Exchange, url: httpx.URL, call: Call) -> None:
         """Send the request on, and pass the reply back piece by piece."""
-        owner = self._sandbox.owner
+        owner = self._sandbox.shared
         headers = {
             name: value for name, value in exchange.headers.items() if name not in _NOT_FORWARDED
         }

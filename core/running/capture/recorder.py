@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ import msgspec
 from msgspec import Raw
 
 from passgrid.core.base.errors import describe
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.chat import responses
 from passgrid.core.input.chat.dialects import DIALECTS, Dialect, provider_at
 from passgrid.core.input.chat.messages import (
@@ -32,16 +32,16 @@ from passgrid.core.records.faults import Faults
 from passgrid.core.records.steps import gap, json_or_text, offered
 from passgrid.core.records.values import as_text
 from passgrid.core.running.capture.server import Exchange
-from passgrid.core.running.context.cassette import Request
+from passgrid.core.running.context.cassette import TapedRequest
 from passgrid.core.running.providers import errors
 from passgrid.core.running.providers.client import ASKED_FOR_BY
-from passgrid.core.running.providers.errors import Kind, ProviderError
+from passgrid.core.running.providers.errors import ErrorKind, ProviderError
 from passgrid.core.running.providers.replies import Meter, has_last_event, read_reply, shortfall_of
 from passgrid.core.running.providers.requests import MOST_REPLY_BYTES, record_provider_error
 from passgrid.core.running.sandbox.sandbox import Sandbox
 
 # Where no model can call a tool. A POST to any other path that is not read leaves a gap.
-_WITHOUT_TOOLS = re.compile(
+_WITHOUT_TOOLS = lazy_regex(
     r"/(embeddings|moderations|rerank|tokenize|count_tokens|input_tokens|cancel|audio|images"
     r"|files|uploads|vector_stores|containers|traces|event_logging)(/|$)|/conversations/?$"
 )
@@ -60,7 +60,7 @@ class Call:
     in_background: bool = False  # Its reply may be unfinished, and be fetched again later.
     tools: Offer = NO_TOOLS
     model: str = ""
-    request: Request | None = None  # With `--tape`.
+    request: TapedRequest | None = None  # With `--tape`.
     response: httpx.Response | None = None  # Its status and headers, once they have come.
     received: bytearray = field(default_factory=bytearray)
 
@@ -76,9 +76,9 @@ class Recorder:
         self._open_calls: dict[Call, None] = {}  # In the order in which they began.
         self._in_background: dict[str, Call] = {}  # By the reply's id.
         self._sets_temperature = temperature is not None
-        self._tamperer = None
+        self._fault_injector = None
         if sandbox.log.faults or self._sets_temperature:
-            self._tamperer = Tamperer(sandbox.log.faults, temperature, self._transcript)
+            self._fault_injector = FaultInjector(sandbox.log.faults, temperature, self._transcript)
 
     def begin(self, exchange: Exchange, path: str) -> Call:
         """Record what is new in a request. Its body may be rewritten, to inject faults."""
@@ -95,9 +95,9 @@ class Recorder:
         elif exchange.method == "POST" and provider:
             call.dialect = DIALECTS[provider]
             self._read_request(exchange, call, call.dialect)
-            if self._log.deck:
+            if self._log.cassette:
                 body = as_object(json_or_text(exchange.body.decode(errors="replace")))
-                call.request = self._log.deck.request(provider, body)
+                call.request = self._log.cassette.request(provider, body)
         elif exchange.method == "POST" and not _WITHOUT_TOOLS.search(path):
             call.unknown_path = path
         return call
@@ -129,7 +129,7 @@ class Recorder:
 
     def note(self, error: ProviderError) -> None:
         record_provider_error(self._sandbox.providers, error, str(error))
-        if error.kind in (Kind.REJECTED, Kind.NOT_THERE):
+        if error.kind in (ErrorKind.REJECTED, ErrorKind.NOT_THERE):
             self._sandbox.providers.error = None  # A bad request is the agent's own doing.
         else:
             self._sandbox.providers.error = error
@@ -154,8 +154,8 @@ class Recorder:
                 self.end(call, is_whole=True)
 
     def _read_request(self, exchange: Exchange, call: Call, dialect: Dialect) -> None:
-        if self._tamperer:
-            exchange.body = self._tamperer.rewritten(exchange.body)
+        if self._fault_injector:
+            exchange.body = self._fault_injector.rewritten(exchange.body)
         request = split_request(dialect, exchange.body)
         if request is None:
             self._sandbox.notice(_UNREAD_REQUEST)
@@ -173,7 +173,9 @@ class Recorder:
     def _record_error(self, call: Call, response: httpx.Response) -> None:
         status = response.status_code
         error = errors.from_reply(status, response.headers, bytes(call.received))
-        refuses_temperature = error.kind is Kind.REJECTED and error.complaint.names("temperature")
+        refuses_temperature = error.kind is ErrorKind.REJECTED and error.error_body.names(
+            "temperature"
+        )
         if refuses_temperature and self._sets_temperature:  # It is not the agent that sent it.
             error = errors.unsupported(error, "temperature", ASKED_FOR_BY["temperature"])
         if call.dialect or error.worth_retrying:
@@ -185,8 +187,8 @@ class Recorder:
         except ProviderError as error:
             self._record_broken_reply(call, error, is_whole)
         else:
-            if self._log.deck and call.request:
-                self._log.deck.keep(call.request, bytes(call.received), len(self._log.steps))
+            if self._log.cassette and call.request:
+                self._log.cassette.keep(call.request, bytes(call.received), len(self._log.steps))
             self._record_reply(call, reply)
             self._sandbox.providers.error = shortfall_of(reply)
 
@@ -203,7 +205,7 @@ class Recorder:
         if is_whole or not (error.unreadable or error.ended_early):
             self.note(error)
         elif self._sandbox.providers.silence.silent_server(self._log.timeout):
-            self.note(ProviderError(Kind.OUTAGE, "the provider's stream stalled"))
+            self.note(ProviderError(ErrorKind.OUTAGE, "the provider's stream stalled"))
         elif partial:
             self._sandbox.notice(_LEFT_EARLY)
 
@@ -335,7 +337,7 @@ class History:
 # A condition's faults and temperature, written into the requests of an unmodified agent.
 
 
-class Tamperer:
+class FaultInjector:
     """Each request repeats the results so far, so each keeps the fault that it first met."""
 
     def __init__(

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any, NamedTuple
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import one_line
 from passgrid.core.input.chat.messages import as_object, objects_in, parse_arguments
 from passgrid.core.records.events import StepKind, Usage
@@ -97,7 +97,7 @@ _MODEL_LABELS = {
     "langfuse.observation.type": ("generation", "embedding"),
 }
 # OpenInference, and older Traceloop, have attributes of their own for each call in a reply.
-_REQUESTED_NAME = re.compile(
+_REQUESTED_NAME = lazy_regex(
     r"(?:llm\.output_messages|gen_ai\.completion)\.\d+\.[\w.]*(?:tool_calls|function_call).*name"
 )
 _USAGE = (

@@ -14,7 +14,7 @@ from passgrid.core.running.capture.otlp import DroppingListener, OtlpListener
 from passgrid.core.running.capture.proxy import PassingListener, ProxyListener, upstreams
 from passgrid.core.running.capture.server import Listener, LoopbackServer
 from passgrid.core.running.context.log import TrialLog
-from passgrid.core.running.sandbox.sandbox import Sandbox, SandboxOwner
+from passgrid.core.running.sandbox.sandbox import Sandbox, SharedResources
 
 
 class StepCapture:
@@ -47,7 +47,7 @@ class StepCapture:
 
         Between trials, as when a grader uses such a client, requests pass and are not recorded.
         """
-        owner = SandboxOwner(self._settings, (), Secrets([]))
+        owner = SharedResources(self._settings, (), Secrets([]))
         nobodys = Sandbox(owner, TrialLog(Task(""), 1, condition, 0), {}, emit=lambda update: None)
         self._between_trials = DroppingListener(nobodys)
         if condition in self._routes:

@@ -30,7 +30,7 @@ class OffTheTape(NoVerdict):
     """The branch cannot go on, and has been told to end."""
 
 
-class Deck:
+class Cassette:
     def __init__(
         self,
         secrets: Secrets,
@@ -47,7 +47,7 @@ class Deck:
         self._unheard = list(range(len(branch.tape.calls))) if branch else []
         self._is_live = branch is None
         self._comparer = Comparer(branch.ignored if branch else [])
-        self._played: list[Request] = []  # Until their replies are kept.
+        self._played: list[TapedRequest] = []  # Until their replies are kept.
         self._calls: list[TapedCall] = []
         # A text's second use in a request is another entry, so that the ranges stay long.
         self._numbers: dict[tuple[str, int], int] = {}
@@ -60,10 +60,10 @@ class Deck:
     def last_was_played(self) -> bool:
         return bool(self._calls) and self._calls[-1].was_played
 
-    def request(self, api: str, body: dict[str, Any]) -> Request:
-        return Request.of(api, body, self._secrets.mask)
+    def request(self, api: str, body: dict[str, Any]) -> TapedRequest:
+        return TapedRequest.of(api, body, self._secrets.mask)
 
-    def play(self, request: Request) -> bytes | None:
+    def play(self, request: TapedRequest) -> bytes | None:
         """The taped reply, or None if the model is to be asked. Raises `OffTheTape`."""
         branch = self._branch
         if branch is None:
@@ -101,7 +101,7 @@ class Deck:
             return None
         return body | {"seed": zlib.crc32(f"{body['seed']} {salt}".encode()) % 2**31}
 
-    def keep(self, request: Request, reply: bytes, step: int) -> None:
+    def keep(self, request: TapedRequest, reply: bytes, step: int) -> None:
         was_played = any(request is played for played in self._played)
         self._played = [played for played in self._played if played is not request]
         self._calls.append(
@@ -120,7 +120,7 @@ class Deck:
         if self._branch and self._unheard and self._unheard[0] < self._branch.k:
             self._end(DIVERGED, f"the agent ended without making model call {self._unheard[0] + 1}")
 
-    def _likest(self, request: Request, tape: Tape) -> tuple[int, Mismatch | None]:
+    def _likest(self, request: TapedRequest, tape: Tape) -> tuple[int, Mismatch | None]:
         """The next call on the tape, unless a later one fits better, as when calls overlap."""
         found: list[tuple[int, Mismatch]] = []
         for index in self._unheard[:_MOST_OVERLAPPING]:
@@ -165,13 +165,15 @@ _LEAST_LIKENESS = 95  # In percent, for a tool's result that is not quite as on 
 _MOST_CHARACTERS_LIKENED = 50_000
 
 
-class Request(NamedTuple):
+class TapedRequest(NamedTuple):
     api: str
     body: dict[str, Any]
     texts: list[str]  # The model and its tools, the system prompt, and then each message.
 
     @classmethod
-    def of(cls, api: str, body: dict[str, Any], without_secrets: Callable[[str], str]) -> Request:
+    def of(
+        cls, api: str, body: dict[str, Any], without_secrets: Callable[[str], str]
+    ) -> TapedRequest:
         dialect = DIALECTS[api]
         tools = ", ".join(sorted(offered(objects_in(body.get("tools"))).names))
         texts = [f"model: {as_text(body.get('model'))}; tools: {tools}"]

@@ -6,18 +6,20 @@ import re
 import signal
 from typing import NamedTuple
 
+from passgrid.core.base.regexes import lazy_regex
+
 EXAMINED_BYTES = 2**16  # Of the end of standard error.
 _FATAL_SIGNALS = ("ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "SEGV", "TERM", "SYS")
 # How a shell or a container reports that its command died of one.
 _SIGNAL_CODES = frozenset(128 + signal.Signals[f"SIG{name}"] for name in _FATAL_SIGNALS)
 _LONGEST_LINE = 500
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_COLOUR = lazy_regex(r"\x1b\[[\d;]*m")
 
 _PYTHON_HEADING = "Traceback (most recent call last)"
-_PYTHON_FRAME = re.compile(r'  File ".*", line \d+')
+_PYTHON_FRAME = lazy_regex(r'  File ".*", line \d+')
 # What comes before a traceback that the program may survive.
-_LOGGED = re.compile(r"\b(ERROR|WARNING|WARN)\b|^Exception (ignored|in thread)")
-_CRASH_LINE = re.compile(
+_LOGGED = lazy_regex(r"\b(ERROR|WARNING|WARN)\b|^Exception (ignored|in thread)")
+_CRASH_LINE = lazy_regex(
     r"""
       \W*(Exception\ Group\ )?Traceback\ \(most\ recent     # Python, boxed or in a group
     | \S*python[\d.]*:\ (can't\ open\ file|No\ module\ named)
@@ -36,7 +38,7 @@ _CRASH_LINE = re.compile(
     """,
     re.VERBOSE,
 )
-_FAILED_ASSERTION = re.compile(
+_FAILED_ASSERTION = lazy_regex(
     r"""
       (Exception\ in\ thread\ ".*"\ java\.lang\.)?AssertionError\b
     | assertion\ (`.*`\ )?failed                            # Rust
@@ -45,12 +47,12 @@ _FAILED_ASSERTION = re.compile(
 )
 _CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
 # An exception stands at the margin, unless Python nests it in a group or Node gives it as a cause.
-_EXCEPTION = re.compile(
+_EXCEPTION = lazy_regex(
     r"(?: *\| | *\[cause\]: )?((?:\w+\.)*\w*(?:[eE]rror|Exception|Timeout|Read|Exhausted"
     r"|Unavailable|Disconnected))(?: \[\w+\])?(?:: (.*))?$"
 )
-_PLACE = re.compile(r'[ |]*File "(?:.*/)?(.*)", line (\d+)')
-_MISSING_SCRIPT = re.compile(r"^\S*python[\d.]*: (can't open file|No module named)", re.MULTILINE)
+_PLACE = lazy_regex(r'[ |]*File "(?:.*/)?(.*)", line (\d+)')
+_MISSING_SCRIPT = lazy_regex(r"^\S*python[\d.]*: (can't open file|No module named)", re.MULTILINE)
 
 
 class Raised(NamedTuple):

@@ -81,7 +81,7 @@ async def _cancel_other_tasks() -> None:
 _FREEZE_SIGNAL = signal.SIGURG  # One that programs rarely use, and that is harmless by default.
 
 
-class Ending(NamedTuple):
+class CallOutcome(NamedTuple):
     """How a call ended. Its error may be SystemExit or the like, which a task must not raise."""
 
     returned: Any = None
@@ -93,14 +93,14 @@ class Ending(NamedTuple):
         return self.returned
 
 
-def ending_of(function: Callable[[], Any]) -> Ending:
+def ending_of(function: Callable[[], Any]) -> CallOutcome:
     process = os.getpid()
     try:
-        return Ending(function())
+        return CallOutcome(function())
     except BaseException as error:
         if os.getpid() != process:  # The function forked, and this is its child on the way out.
             os._exit(_exit_status_of(error))
-        return Ending(error=error)
+        return CallOutcome(error=error)
 
 
 def _exit_status_of(error: BaseException) -> int:
@@ -112,7 +112,7 @@ def _exit_status_of(error: BaseException) -> int:
 class _Job(NamedTuple):
     function: Callable[[], Any]
     context: contextvars.Context
-    ending: asyncio.Future[Ending]
+    ending: asyncio.Future[CallOutcome]
 
 
 class MainThread:
@@ -161,6 +161,6 @@ class MainThread:
             time.sleep(3600)
 
 
-def _settle(future: asyncio.Future[Ending], ending: Ending) -> None:
+def _settle(future: asyncio.Future[CallOutcome], ending: CallOutcome) -> None:
     if not future.cancelled():
         future.set_result(ending)

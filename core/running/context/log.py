@@ -30,7 +30,7 @@ from passgrid.core.running.context.messages import TrialRequest
 from passgrid.core.running.context.output import OutputBuffer
 
 if TYPE_CHECKING:
-    from passgrid.core.running.context.cassette import Deck
+    from passgrid.core.running.context.cassette import Cassette
 
 
 MOST_STEPS = 10_000
@@ -73,7 +73,7 @@ class TrialLog:
     began: float = field(default_factory=time.monotonic)
     faults: Faults | None = None
     branch: Branch | None = None
-    deck: Deck | None = None  # With `--tape`.
+    cassette: Cassette | None = None  # With `--tape`.
     poll: Callable[[], None] | None = None  # Fetches steps that arrive by a file.
     on_usage: Callable[[], None] | None = None  # Called, on any thread, when the agent spends.
     on_new_timeout: Callable[[], None] | None = None  # Set by whatever holds its deadline.

@@ -20,7 +20,7 @@ from passgrid.core.records.events import (
 )
 
 
-class Action(enum.StrEnum):
+class TrialAction(enum.StrEnum):
     ATTEMPT = "attempt"  # Run the agent, and grade its answer.
     GRADE = "grade"  # Only grade the answer that the request holds.
     REFLECT = "reflect"  # Like an attempt, after a fail, with the reason in the task's input.
@@ -33,8 +33,8 @@ class TrialRequest(msgspec.Struct, frozen=True):
     condition: str
     seed: int
     retry: int = 0
-    action: Action = Action.ATTEMPT
-    stored: TrialDetail | None = None  # What an earlier try left, for `Action.GRADE`.
+    action: TrialAction = TrialAction.ATTEMPT
+    stored: TrialDetail | None = None  # What an earlier try left, for `TrialAction.GRADE`.
     keep_in: str | None = None  # Where scratch folders go that are to be kept.
     recording: str | None = None  # Its path, so that no copy of a template holds it.
     timeout: float | None = None  # In place of the settings', once the user has changed it.
@@ -132,7 +132,7 @@ class Part(enum.StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Doubt:
-    """A verdict that a broken part would give too. `runner/halts.py` settles it by experiment."""
+    """A verdict that a broken part would give too. `engine/halts.py` settles it by experiment."""
 
     part: Part
     signature: str  # Equal for trials that went wrong in the same way.

@@ -32,8 +32,8 @@ class ResultMaker:
         grader_broke = verdict.outcome is Outcome.ERROR and verdict.mode == Cause.GRADER
         grader_broke |= verdict.doubt is not None and verdict.doubt.part is Part.GRADER
         detail = self.detail(log, lacks_only_grading=grader_broke)
-        if log.deck:
-            detail = replace(detail, tape=log.deck.tape)
+        if log.cassette:
+            detail = replace(detail, tape=log.cassette.tape)
         usage = self.priced_usage(log)
         result = TrialResult(
             verdict, detail, log.duration, usage, log.user_usage, log.grading, log.first_reply_id

@@ -24,7 +24,7 @@ import anyio
 
 from passgrid.core.base.errors import PassgridError, describe, suggest
 from passgrid.core.running.context.clock import current_log, log_of_task
-from passgrid.core.running.context.event_loops import Ending, MainThread, ending_of
+from passgrid.core.running.context.event_loops import CallOutcome, MainThread, ending_of
 from passgrid.core.running.context.log import TrialIsOver, TrialLog
 from passgrid.core.running.context.output import OutputBuffer
 
@@ -310,7 +310,7 @@ class _BlockingCall:
         self._lock = threading.Lock()
         self._was_interrupted = False
 
-    async def in_a_thread(self) -> Ending:
+    async def in_a_thread(self) -> CallOutcome:
         try:
             return await anyio.to_thread.run_sync(
                 self._call, abandon_on_cancel=True, limiter=_no_thread_limit()
@@ -322,7 +322,7 @@ class _BlockingCall:
             timer.start()
             raise
 
-    def _call(self) -> Ending:
+    def _call(self) -> CallOutcome:
         self._thread = threading.get_ident()
         began = time.thread_time()
         ending = ending_of(self._bound)
@@ -348,11 +348,11 @@ def _raise_in(thread: int, exception: type[BaseException] | None) -> None:
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), pending)
 
 
-async def _await_catching_everything(awaitable: Awaitable[Any]) -> Ending:
+async def _await_catching_everything(awaitable: Awaitable[Any]) -> CallOutcome:
     try:
-        return Ending(await awaitable)
+        return CallOutcome(await awaitable)
     except BaseException as error:
-        return Ending(error=error)
+        return CallOutcome(error=error)
 
 
 def _no_thread_limit() -> anyio.CapacityLimiter:

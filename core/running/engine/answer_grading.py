@@ -12,8 +12,8 @@ from passgrid.core.base.text import was_cut
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.records.events import ENDED_BY_HAND, Slot, Task, TrialDetail
 from passgrid.core.running.context.messages import (
-    Action,
     Cause,
+    TrialAction,
     TrialRequest,
     TrialResult,
     Verdict,
@@ -165,6 +165,6 @@ class AnswerGrader:
             condition,
             answer.seed,
             answer.retry,
-            action=Action.GRADE,
+            action=TrialAction.GRADE,
             stored=replace(stored, tape=None),
         )

@@ -15,7 +15,7 @@ import msgspec
 
 from passgrid.core.analysis.recording.writer import encode, has_writer
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.running.engine.controls import Command, Controls, Reply
+from passgrid.core.running.engine.controls import Command, ControlReply, Controls
 
 GONE = "The campaign's process has ended."
 _NO_ANSWER = "The campaign does not answer. If it is suspended, as by Ctrl+Z, let it go on."
@@ -34,7 +34,7 @@ class _Order(msgspec.Struct, frozen=True):
 
 
 _decode_order = msgspec.json.Decoder(_Order).decode
-_decode_reply = msgspec.json.Decoder(Reply).decode
+_decode_reply = msgspec.json.Decoder(ControlReply).decode
 
 
 def address_of(recording: Path) -> Path:
@@ -153,20 +153,22 @@ class ControlClient:
         self._last_reply(patience=0)
         return self._is_connected
 
-    def send(self, command: Command) -> Reply:
+    def send(self, command: Command) -> ControlReply:
         self._last_reply(patience=0)
         if self._replies_due and self._is_connected:
-            return Reply(error=_NO_ANSWER)  # Without waiting again, which would freeze a screen.
+            return ControlReply(
+                error=_NO_ANSWER
+            )  # Without waiting again, which would freeze a screen.
         try:
             expires = time.monotonic() + _ANSWER_SECONDS - _SECONDS_TO_REPLY
             self._connection.sendall(encode(_Order(command, expires)))
         except OSError:
-            return Reply(error=GONE)
+            return ControlReply(error=GONE)
         self._replies_due += 1
         reply = self._last_reply(_ANSWER_SECONDS)
-        return reply or Reply(error=_NO_ANSWER if self._is_connected else GONE)
+        return reply or ControlReply(error=_NO_ANSWER if self._is_connected else GONE)
 
-    def _last_reply(self, patience: float) -> Reply | None:
+    def _last_reply(self, patience: float) -> ControlReply | None:
         """Take in what has come, and return the reply to the latest command if that is among it."""
         while self._is_connected and _can_read(self._connection, patience):
             try:
@@ -197,19 +199,19 @@ def serve(connection: socket.socket, controls: Controls) -> None:
             for line in lines:
                 connection.sendall(encode(_reply_to(line, controls)))
             if len(unfinished_line) > _MOST_COMMAND_BYTES:
-                connection.sendall(encode(Reply(error="not a command: it is over 1 MB")))
+                connection.sendall(encode(ControlReply(error="not a command: it is over 1 MB")))
                 return
     except OSError:
         return  # The client was killed.
 
 
-def _reply_to(line: bytes, controls: Controls) -> Reply:
+def _reply_to(line: bytes, controls: Controls) -> ControlReply:
     try:
         order = _decode_order(line)
     except (ValueError, RecursionError) as error:
-        return Reply(error=f"not a command: {error}")
+        return ControlReply(error=f"not a command: {error}")
     if time.monotonic() > order.expires:
-        return Reply(error=_NO_ANSWER)
+        return ControlReply(error=_NO_ANSWER)
     return controls.send(order.command)
 
 

@@ -91,7 +91,7 @@ Extension = RetryErrors | RunRounds
 Command = Pause | Change | Stop | StopAtRoundEnd | EndTrial | AddReview | Extension | Query
 
 
-class Reply(msgspec.Struct, frozen=True, omit_defaults=True):
+class ControlReply(msgspec.Struct, frozen=True, omit_defaults=True):
     detail: TrialDetail | None = None  # For `Peek`.
     activity: list[str] = []  # For `LatestActivity`.
     is_over: bool = False  # For `Ping`: all is done, and only a screen keeps the process.
@@ -105,4 +105,4 @@ class Controls(Protocol):
     def available(self) -> bool:
         """False once the campaign has gone, or no longer wants this screen."""
 
-    def send(self, command: Command) -> Reply: ...
+    def send(self, command: Command) -> ControlReply: ...

@@ -156,19 +156,21 @@ class Engine:
 
     # Commands.
 
-    def handle(self, command: controls.Command) -> controls.Reply:
+    def handle(self, command: controls.Command) -> controls.ControlReply:
         """Carry out a command. If it extends a stopped campaign, the caller must `run` again."""
         try:
             return self._carry_out(command)
         except PassgridError as refusal:
-            return controls.Reply(error=str(refusal))
+            return controls.ControlReply(error=str(refusal))
 
-    def _carry_out(self, command: controls.Command) -> controls.Reply:
+    def _carry_out(self, command: controls.Command) -> controls.ControlReply:
         match command:
             case controls.Peek(slot):
-                return controls.Reply(detail=self._peek(slot))
+                return controls.ControlReply(detail=self._peek(slot))
             case controls.LatestActivity(slots):
-                return controls.Reply(activity=[self._latest_activity(slot) for slot in slots])
+                return controls.ControlReply(
+                    activity=[self._latest_activity(slot) for slot in slots]
+                )
             case controls.Pause(paused):
                 self._pause(paused)
             case controls.Change():
@@ -185,7 +187,7 @@ class Engine:
                 self._run_rounds(total)
             case controls.AddReview(review):
                 self._add_review(review)
-        return controls.Reply()
+        return controls.ControlReply()
 
     def _check_is_not_ending(self) -> None:
         if self._ending and not self.state.stop:
@@ -305,7 +307,7 @@ class Engine:
         return taken < pace.jobs and not self._over_budget(len(self._trials))
 
     def _over_budget(self, in_flight: int) -> str | None:
-        return self._budget.out_of_time(self.journal.now()) or self._budget.in_the_way(in_flight)
+        return self._budget.out_of_time(self.journal.now()) or self._budget.stop_reason(in_flight)
 
     def _start_next_trial(self) -> RunningTrial | None:
         while self._has_room():
@@ -470,7 +472,7 @@ class Engine:
             void = events.TrialFinished(*names, error.outcome, mode=error.mode, reason=error.reason)
             self.journal.emit(void, self._stored_detail(slot))
         message = halt.message
-        if halt.void and self._settings.surroundings.kind != "none":
+        if halt.void and self._settings.sandbox_spec.kind != "none":
             message += _IN_A_SANDBOX
         self._end(Stopped(StopReason.ERRORS, message), kill=not halt.spares_running_trials)
 

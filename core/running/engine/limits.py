@@ -76,7 +76,7 @@ class Budget:
                 return f"{problem} {how_to_measure}"
         return None
 
-    def in_the_way(self, in_flight: int) -> str | None:
+    def stop_reason(self, in_flight: int) -> str | None:
         """Why another trial may not start now. With none in flight, that ends the campaign."""
         for name, show, _ in _RESOURCES:
             cap = self._cap(name)

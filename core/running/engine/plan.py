@@ -125,10 +125,10 @@ class Plan:
 
     def take_fingerprint(self) -> Fingerprint:
         fingerprint = self.profile.fingerprint(self.settings.folder)
-        kind = self.settings.surroundings.kind
+        kind = self.settings.sandbox_spec.kind
         if kind == "none" and not self.settings.template:
             return fingerprint
-        tests = self.preparation.tests if self.profile.needs_surroundings else {}
+        tests = self.preparation.tests if self.profile.needs_workspace else {}
         return with_sandbox(fingerprint, kind, self.preparation.digests, tests)
 
     @property
@@ -166,7 +166,7 @@ def prepare(
     `method` is the campaign's. With `in_child_process`, the user's Python is never imported here.
     """
     provided = provided or {}
-    preflight.check_surroundings(settings)
+    preflight.check_machine(settings)
     if not resuming:
         preflight.check_harbor_tasks(settings)
     preflight.check_gates(settings)
@@ -270,10 +270,10 @@ def _method_of(settings: Settings, tasks: int) -> Method:
 
 
 def _sandbox_line(settings: Settings, executor: MachineExecutor) -> list[str]:
-    if settings.surroundings.kind == "none":
+    if settings.sandbox_spec.kind == "none":
         return []
     if any(agent.python or agent.tools for agent in settings.agents().values()):
-        is_outside = not (isinstance(executor, ProcessPool) and executor.encloses_python)
+        is_outside = not (isinstance(executor, ProcessPool) and executor.sandboxes_python)
     else:
         is_outside = has_python_grader(settings)
     return [summary(settings, is_python_outside=is_outside)]
@@ -301,7 +301,7 @@ def _jobs_that_open_files_allow(wanted: int, settings: Settings) -> int:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft == resource.RLIM_INFINITY:
         return MOST_JOBS
-    each = _DESCRIPTORS_A_TRIAL * (1 if settings.surroundings.kind == "none" else 2)
+    each = _DESCRIPTORS_A_TRIAL * (1 if settings.sandbox_spec.kind == "none" else 2)
     needed = max(wanted, 128) * each + _SPARE_DESCRIPTORS
     if soft < needed:
         raised = needed if hard == resource.RLIM_INFINITY else min(needed, hard)

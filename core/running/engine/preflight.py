@@ -16,13 +16,13 @@ from passgrid.core.input.key_shapes import issued_key_in
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.records.events import Outcome, Task
-from passgrid.core.running.context.messages import Action, TrialRequest, TrialResult
+from passgrid.core.running.context.messages import TrialAction, TrialRequest, TrialResult
 from passgrid.core.running.execution.executor import MachineExecutor, run_requests
 
 _LONG_SECRET = 24
 
 
-def check_surroundings(settings: Settings) -> None:
+def check_machine(settings: Settings) -> None:
     if not os.path.isdir(settings.folder):
         raise PassgridError(
             "the campaign's folder is gone", "Restore it, or link to it.", file=settings.folder
@@ -74,7 +74,7 @@ def try_out_servers(settings: Settings, executor: MachineExecutor, task: Task) -
         if agent.mcp
     }
     requests = [
-        TrialRequest(task, 1, condition, 0, action=Action.TRY_OUT)
+        TrialRequest(task, 1, condition, 0, action=TrialAction.TRY_OUT)
         for condition in with_a_server.values()
     ]
     if not requests:

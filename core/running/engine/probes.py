@@ -46,7 +46,7 @@ class Prober:
             self._tell(f"Grading the answers again: {grader.profile.grader_label}")
             outcomes = self._outcomes(grader, answers)
         of_passes = [outcomes[slot] for slot in passing if slot in outcomes]
-        if grader.profile.needs_surroundings and of_passes and Outcome.PASS not in of_passes:
+        if grader.profile.needs_workspace and of_passes and Outcome.PASS not in of_passes:
             self._note(
                 "No pass passed again, so the grader needs what the trials left behind, and the "
                 "second grading is left out. `passgrid run --regrade` grades twice on the spot."

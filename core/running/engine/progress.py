@@ -19,7 +19,7 @@ from passgrid.core.input.tasks import timeout_of
 from passgrid.core.records.events import Slot, TrialDetail, TrialStalled
 from passgrid.core.records.state import FAIL, PASS, State
 from passgrid.core.running.context.log import TrialLog
-from passgrid.core.running.context.messages import Action, TrialRequest, Verdict
+from passgrid.core.running.context.messages import TrialAction, TrialRequest, Verdict
 from passgrid.core.running.engine.controls import EndTrial
 from passgrid.core.running.engine.journal import Journal
 
@@ -30,7 +30,7 @@ _LEAST_SECONDS_BETWEEN_RECORDS = 1.0
 def only_grading_if_enough(request: TrialRequest, stored: TrialDetail | None) -> TrialRequest:
     """If an earlier try lacks only its grading, the agent need not run again."""
     if stored and stored.gradable:
-        return replace(request, action=Action.GRADE, stored=stored)
+        return replace(request, action=TrialAction.GRADE, stored=stored)
     return request
 
 
@@ -73,7 +73,7 @@ class RunningTrial:
 
     def prepare_retry(self, may_regrade: bool) -> None:
         retry = self.request.retry + 1
-        self.request = replace(self.request, retry=retry, action=Action.ATTEMPT, stored=None)
+        self.request = replace(self.request, retry=retry, action=TrialAction.ATTEMPT, stored=None)
         if may_regrade:
             self.request = only_grading_if_enough(self.request, self.latest_detail)
         self.log = TrialLog.of(self.request)

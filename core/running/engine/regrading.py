@@ -58,7 +58,7 @@ from passgrid.core.running.graders.matching import ADVICE
 
 _GRADER_KEYS = ("grader", "check", "rubric", "checks")
 # The trials' folders are gone, and a fresh one would not hold what the agent left there.
-_WITHOUT_SURROUNDINGS: dict[str, Any] = {
+_WITHOUT_A_WORKSPACE: dict[str, Any] = {
     "setup": None,
     "teardown": None,
     "template": None,
@@ -84,7 +84,7 @@ def regrade(
     record = overrides.pop("record", None)
     settings = _settings_for(state, overrides)
     tasks, notices = _tasks_as_they_are_now(state, settings)
-    grading = replace(settings, **_WITHOUT_SURROUNDINGS)
+    grading = replace(settings, **_WITHOUT_A_WORKSPACE)
     # A grader that is named now is found from here, and the recorded one where it was.
     if not overrides.keys().isdisjoint(_GRADER_KEYS) or not os.path.isdir(settings.folder):
         grading = replace(grading, folder=str(Path.cwd()))
@@ -146,9 +146,7 @@ def _tasks_as_they_are_now(state: State, settings: Settings) -> tuple[list[Task]
 def _check_can_be_regraded(source: Recording, settings: Settings, profile: Profile) -> None:
     agent = settings.agent
     has_state = any((settings.template, settings.image, settings.setup, agent.tools, agent.mcp))
-    if profile.needs_surroundings and (
-        has_state or any(each.left_files for each in _stored(source))
-    ):
+    if profile.needs_workspace and (has_state or any(each.left_files for each in _stored(source))):
         raise PassgridError(
             "this grader may look at what each trial left behind, and that is gone",
             "Use one that takes only answer, expected, input or steps, or run the campaign again.",
@@ -367,6 +365,6 @@ class Copier:
             f"{self._changed:,} of {count(self._graded, 'verdict')} changed. Trials that never "
             "reached a grader keep their outcome, and the cost includes the first run's."
         )
-        caveats = profile.caveats + [_SAW_NOTHING_ELSE] * profile.needs_surroundings
+        caveats = profile.caveats + [_SAW_NOTHING_ELSE] * profile.needs_workspace
         for text in dict.fromkeys([summary, *caveats, *notices, *self._grader.notices]):
             self._writer.append(events.Notice(text, t=state.clock))

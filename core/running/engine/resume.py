@@ -192,7 +192,7 @@ def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan
     if state.has_verdicts:
         template_changes = provenance.template_changes(state.fingerprint, plan.fingerprint)
         changes += provenance.shortened(template_changes, _MOST_CHANGES)
-        kind = plan.settings.surroundings.kind
+        kind = plan.settings.sandbox_spec.kind
         if kind != sandbox_of(state):
             changes.append(f"the sandbox was {sandbox_of(state)} and is now {kind}")
     _refuse_unless_forced(changes, force)

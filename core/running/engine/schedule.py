@@ -13,7 +13,7 @@ from passgrid.core.analysis.stats.figures import Tracker, figures_by_condition
 from passgrid.core.analysis.stats.forecast import forecast
 from passgrid.core.base.seeds import round_order
 from passgrid.core.records.events import RoundPlanned, Slot, StopReason, TrialDetail
-from passgrid.core.records.state import ERROR, PASS, PENDING, STALLED, State
+from passgrid.core.records.state import ERROR, PENDING, STALLED, State, is_counted
 
 
 class Schedule:
@@ -86,7 +86,7 @@ class Schedule:
         for attempt in range(self._rounds_of_all(), self.up_to or len(state.plans)):
             for slot in self._in_order(attempt):
                 status = state.status_of(slot)
-                if status < PASS and slot not in state.running:
+                if not is_counted(status) and slot not in state.running:
                     self._fresh.append(slot)
                 if status != PENDING:  # It has been started, so all before it are owed.
                     self._owed.extend(self._fresh)

@@ -31,7 +31,14 @@ from passgrid.core.records.fingerprint import COMMIT, GIT_REFUSED
 from passgrid.core.records.state import State
 from passgrid.core.running.context.event_loops import run_on_spare_loop
 from passgrid.core.running.engine.control_socket import ControlServer
-from passgrid.core.running.engine.controls import AddReview, Command, Extension, Ping, Query, Reply
+from passgrid.core.running.engine.controls import (
+    AddReview,
+    Command,
+    ControlReply,
+    Extension,
+    Ping,
+    Query,
+)
 from passgrid.core.running.engine.engine import Engine
 from passgrid.core.running.engine.journal import Journal
 from passgrid.core.running.engine.plan import Plan, seed_of
@@ -49,14 +56,14 @@ _GIT_REFUSED = (
     "git does not read this checkout, so a change to its files will go unnoticed. `git status` "
     "says why. If another user owns it, set safe.directory."
 )
-_STOPPED = Reply(error="The campaign has stopped. `passgrid resume` carries it on.")
+_STOPPED = ControlReply(error="The campaign has stopped. `passgrid resume` carries it on.")
 
 
 def recorded_settings(plan: Plan) -> dict[str, Any]:
     """The settings as a recording holds them: without secrets, and without its own path."""
     settings: dict[str, Any] = plan.secrets.mask_data(msgspec.to_builtins(plan.settings))
     settings.pop("record", None)
-    settings.pop("surroundings", None)
+    settings.pop("sandbox_spec", None)
     return settings
 
 
@@ -123,7 +130,7 @@ class Session:
             self.path.absolute(),
         )
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._inbox: deque[tuple[Command, Future[Reply]]] = deque()
+        self._inbox: deque[tuple[Command, Future[ControlReply]]] = deque()
         self._idle = threading.Event()
         self._idle.set()
 
@@ -221,10 +228,10 @@ class Session:
         """False once it is closed, or the recording no longer shows the campaign."""
         return not (self._is_closed or self.fault or self.journal.failure)
 
-    def send(self, command: Command) -> Reply:
+    def send(self, command: Command) -> ControlReply:
         """Get a command to the engine, from any thread."""
         if isinstance(command, Ping):
-            return Reply(is_over=self._is_held_open and self.concluded.is_set())
+            return ControlReply(is_over=self._is_held_open and self.concluded.is_set())
         if isinstance(command, Query):
             return self.engine.handle(command)
         if self.state.stop is None:
@@ -237,30 +244,32 @@ class Session:
                     return self.engine.handle(command)
         return _STOPPED
 
-    def _extend(self, command: Extension) -> Reply:
+    def _extend(self, command: Extension) -> ControlReply:
         with self._restarting:
             if not self._is_held_open or self.state.stop is None:
                 return _STOPPED
             if not self.wait(_HANDLING_SECONDS):
-                return Reply(error="The campaign is still winding up. Try again in a moment.")
+                return ControlReply(
+                    error="The campaign is still winding up. Try again in a moment."
+                )
             reply = self.engine.handle(command)
             if self.state.stop is None:
                 self.start()
             return reply
 
-    def _send_to_the_loop(self, command: Command) -> Reply:
-        reply: Future[Reply] = Future()
+    def _send_to_the_loop(self, command: Command) -> ControlReply:
+        reply: Future[ControlReply] = Future()
         self._inbox.append((command, reply))
         loop = self._loop
         if loop is None:
-            return Reply()  # The engine reads its inbox as it starts.
+            return ControlReply()  # The engine reads its inbox as it starts.
         try:
             loop.call_soon_threadsafe(self._read_inbox)
             return reply.result(_HANDLING_SECONDS)
         except RuntimeError:  # The loop has closed.
             return _STOPPED
         except TimeoutError:  # An agent is blocking the loop. The command is carried out after it.
-            return Reply()
+            return ControlReply()
 
     def _read_inbox(self) -> None:
         while self._inbox:

@@ -14,11 +14,11 @@ from passgrid.core.input.chat.messages import reworded
 from passgrid.core.records.events import NO_USAGE, Outcome
 from passgrid.core.running.context.log import TrialLog
 from passgrid.core.running.context.messages import (
-    Action,
     Concluded,
     Emit,
     GradingRetried,
     Noticed,
+    TrialAction,
     TrialRequest,
     TrialResult,
     TrialUpdate,
@@ -60,7 +60,7 @@ class MachineExecutor(Executor, Protocol):
 
 class LocalExecutor:
     def __init__(self, harness: Harness, owns_process: bool = False) -> None:
-        self.regrades = not harness.grader.needs_surroundings
+        self.regrades = not harness.grader.needs_workspace
         self.results = harness.results
         self.shows_output = True
         self._harness = harness
@@ -86,7 +86,7 @@ class LocalExecutor:
         """Run one try, and return the reflection that is to follow it, if one is."""
         harness = self._harness
         verdict = await run_trial(request, harness, harness.sandbox_for(log, emit))
-        failed_attempt = request.action is Action.ATTEMPT and verdict.outcome is Outcome.FAIL
+        failed_attempt = request.action is TrialAction.ATTEMPT and verdict.outcome is Outcome.FAIL
         if failed_attempt and harness.settings.reflect:
             return _reflection_on(request, log, verdict)
         return None
@@ -135,4 +135,4 @@ def _reflection_on(request: TrialRequest, log: TrialLog, verdict: Verdict) -> Tr
         reason=head_and_tail(verdict.reason or verdict.mode, _FEEDBACK_CHARACTERS),
     )
     task = replace(log.task, input=reworded(log.task.input, log.task.input + feedback))
-    return replace(request, task=task, retry=0, action=Action.REFLECT)
+    return replace(request, task=task, retry=0, action=TrialAction.REFLECT)

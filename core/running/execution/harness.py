@@ -43,7 +43,7 @@ from passgrid.core.running.execution.conversation import User
 from passgrid.core.running.graders.combined import AllOf
 from passgrid.core.running.graders.kinds import build_grader, grader_calls_user_code
 from passgrid.core.running.sandbox.processes import OwnChildrenMarked
-from passgrid.core.running.sandbox.sandbox import Sandbox, SandboxOwner
+from passgrid.core.running.sandbox.sandbox import Sandbox, SharedResources
 
 if TYPE_CHECKING:
     from passgrid.core.running.capture.step_capture import StepCapture
@@ -93,8 +93,8 @@ class Harness:
         self.error_patterns = ErrorPatterns(settings.error_pattern)
         self.results = ResultMaker.of(settings)
         self.secrets = self.results.secrets
-        self.owner = SandboxOwner(settings, field_keys, self.secrets)
-        self.stalls = self.owner.stalls
+        self.shared = SharedResources(settings, field_keys, self.secrets)
+        self.stalls = self.shared.stalls
         self._graded: dict[str, bool] = {}
         self._frozen_results = FrozenResults(settings.shared_folder)
 
@@ -152,7 +152,7 @@ class Harness:
         Unless passgrid `owns_process`, the program's own children outlast an orderly end.
         """
         async with AsyncExitStack() as stack:
-            await stack.enter_async_context(self.owner.running(ends_own_children=owns_process))
+            await stack.enter_async_context(self.shared.running(ends_own_children=owns_process))
             if self.calls_user_code:
                 stack.enter_context(restoring_prints())
                 needs_os_environ = not all(agent.sees_trial_env for agent in self.agents.values())
@@ -172,13 +172,13 @@ class Harness:
             log.faults = Faults(condition.faults, log.seed, first_result)
         elif condition.faults:
             log.faults = Faults(condition.faults, log.seed)
-        sandbox = Sandbox(self.owner, log, condition.env, emit)
+        sandbox = Sandbox(self.shared, log, condition.env, emit)
         if self.agents and (self.settings.tape or log.branch):
             from passgrid.core.running.context.cassette import (
-                Deck,
+                Cassette,
             )  # Most campaigns need not load it.
 
-            log.deck = Deck(self.secrets, condition.env, log.branch, sandbox.notice)
+            log.cassette = Cassette(self.secrets, condition.env, log.branch, sandbox.notice)
         return sandbox
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
-
 from msgspec.structs import replace
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.chat.messages import Reply, after_thinking
 from passgrid.core.input.prices import priced
 from passgrid.core.input.settings.schema import Settings
@@ -26,7 +25,7 @@ Write only that person's next message, briefly and in their own words. Never act
 and invent no facts. Once you have what you came for, or it is clear that you will not get it, \
 reply with ###STOP### and nothing else."""
 _GREETING = "Hello. How can I help you?"
-_STOP = re.compile(r"#+ ?STOP ?#+|\A\W*(?:DONE|STOP)\W*\Z")
+_STOP = lazy_regex(r"#+ ?STOP ?#+|\A\W*(?:DONE|STOP)\W*\Z")
 
 
 class PlayedUser:
@@ -73,13 +72,13 @@ class PlayedUser:
             chat.append({"role": other_role, "content": message["content"] or "(no reply)"})
 
         def record(reply: Reply) -> None:
-            if not (log.deck and log.deck.last_was_played):
-                prices = sandbox.owner.settings.prices
+            if not (log.cassette and log.cassette.last_was_played):
+                prices = sandbox.shared.settings.prices
                 model = self._client.settings.model
                 log.user_usage += priced(reply.usage, prices, reply.model, model)
 
         system, messages = self._client.dialect.opening(_INSTRUCTIONS.format(role=role), chat)
         seed = (log.seed + len(chat)) % 2**31
         return await self._client.ask(
-            sandbox.providers, system, messages, seed, record=record, deck=log.deck
+            sandbox.providers, system, messages, seed, record=record, cassette=log.cassette
         )

@@ -5,13 +5,13 @@ Each check raises `PassgridError`. Some also return caveats, for what is only do
 
 from __future__ import annotations
 
-import re
 from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from passgrid.core.base.errors import PassgridError, suggest
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import command_line, count, listing, name_key, one_line
 from passgrid.core.input import placeholders, provenance
 from passgrid.core.input.datasets.choices import OPTION_LISTS
@@ -38,7 +38,7 @@ class Profile(msgspec.Struct, frozen=True):
     agent_labels: dict[str, str]  # By condition.
     grader_label: str
     graded: set[str]  # The ids of the tasks that the grader decides.
-    needs_surroundings: bool
+    needs_workspace: bool
     scripts: list[str]  # The source files that the trials run, for the fingerprint.
     agent_scripts: list[str]  # Those among them that are the agents' own.
     grader_scripts: list[str]
@@ -96,7 +96,7 @@ def profile_of(harness: Harness, workload: Workload) -> Profile:
         agent_labels={name: mask(agent.label) for name, agent in harness.agents.items()},
         grader_label=mask(harness.grader.label),
         graded={task.id for task in graded},
-        needs_surroundings=harness.grader.needs_surroundings,
+        needs_workspace=harness.grader.needs_workspace,
         scripts=[str(path) for path in scripts_of(harness, workload.tasks)],
         agent_scripts=[str(path) for agent in harness.agents.values() for path in agent.scripts],
         grader_scripts=[str(path) for path in graders_scripts_of(harness, workload.tasks)],
@@ -138,7 +138,7 @@ def check_caps(harness: Harness) -> None:
 
 def check_copy_is_reached(harness: Harness) -> None:
     """A function in the caller's own process would edit the user's files, and not their copy."""
-    if not harness.settings.template or harness.settings.surroundings.kind == "none":
+    if not harness.settings.template or harness.settings.sandbox_spec.kind == "none":
         return
     for condition, agent in harness.agents.items():
         is_told_where = agent.sees_trial_env or "dir" in harness.fields_given(condition)
@@ -315,7 +315,7 @@ _PART_OF_THE_GRADING = (
     "expectedtools expectedtoolcalls expectedtoolcall expectedcall expectedactions"
 )
 # Words by which people head a column of answers, in English and a few other languages.
-_NAMES_ANSWERS = re.compile(
+_NAMES_ANSWERS = lazy_regex(
     "expect|answer|correct|right|gold|truth|target|solution|reference|label|ideal|output|result"
     "|response|reply|want|desired|oracle|outcome|should|^key$|^ans$|^gt$|^ref$|^y$"
     "|antwort|lösung|erwart|ergebnis|^soll|réponse|attendu|résultat|respuesta|resposta|esperad"
@@ -384,7 +384,7 @@ def unused_columns(harness: Harness, tasks: list[Task]) -> list[str]:
         )
     ungraded = [unread[key] for key in _PART_OF_THE_GRADING.split() if key in unread]
     graded_tasks = any(harness.is_graded(task) for task in tasks)
-    if ungraded and graded_tasks and not harness.grader.needs_surroundings:
+    if ungraded and graded_tasks and not harness.grader.needs_workspace:
         caveats.append(
             f"The grader does not read the tasks' {listing(ungraded)}. If that should decide "
             "the verdict, use --check, --judge-model or a grader that takes `trial`."

@@ -22,13 +22,13 @@ from passgrid.core.records.events import Outcome, ProbeKind, Task
 from passgrid.core.running import verdicts
 from passgrid.core.running.context.messages import (
     PASSED,
-    Action,
     Cause,
     Concluded,
     GradingBegan,
     GradingRetried,
     Probed,
     SpentLate,
+    TrialAction,
     TrialRequest,
     Verdict,
     failed,
@@ -78,7 +78,7 @@ class _Try:
 
     async def run(self) -> Verdict:
         # A stored answer needs no set-up, unless the grader looks at more than the answer.
-        has_hooks = self._action is not Action.GRADE or self._harness.grader.needs_surroundings
+        has_hooks = self._action is not TrialAction.GRADE or self._harness.grader.needs_workspace
         cancelled = True
         try:
             self._reword_input()
@@ -102,7 +102,7 @@ class _Try:
 
     def _reword_input(self) -> None:
         # A reflection's input starts with that of its first try, which is reworded already.
-        if self._action is Action.REFLECT:
+        if self._action is TrialAction.REFLECT:
             return
         log = self._log
 
@@ -113,9 +113,9 @@ class _Try:
         log.task = self._harness.as_sent(log.task, log.condition, lookup_for)
 
     async def _do_action(self) -> Verdict:
-        if self._action is Action.GRADE:
+        if self._action is TrialAction.GRADE:
             return await self._grade()
-        if self._action is Action.TRY_OUT:
+        if self._action is TrialAction.TRY_OUT:
             return await self._try_out()
         try:
             own_verdict = await self._run_agent()
@@ -123,8 +123,8 @@ class _Try:
             with anyio.move_on_after(_DIFF_SECONDS_AFTER_KILL, shield=True):
                 await self._record_changes()
             raise
-        if self._log.deck and self._log.deck.trouble:
-            mode, reason = self._log.deck.trouble
+        if self._log.cassette and self._log.cassette.trouble:
+            mode, reason = self._log.cassette.trouble
             return no_verdict(Cause(mode), reason, retryable=False)
         violation = await self._record_changes()
         if violation:
@@ -141,10 +141,10 @@ class _Try:
     async def _report(self, verdict: Verdict) -> None:
         results = self._harness.results
         self._name_list_prices()
-        if self._action is Action.REFLECT:
+        if self._action is TrialAction.REFLECT:
             self._sandbox.emit(Probed(ProbeKind.REFLECTION, results.take(self._log, verdict)))
             return
-        is_attempt = self._action is Action.ATTEMPT
+        is_attempt = self._action is TrialAction.ATTEMPT
         if is_attempt and (verdict.outcome is not Outcome.PASS or self._settings.keep == "all"):
             self._choose_place_to_keep()
         self._sandbox.emit(Concluded(results.take(self._log, verdict)))
@@ -173,7 +173,7 @@ class _Try:
         try:
             if settings.template:
                 self._copy = await self._sandbox.copy_template(self._task)
-            await self._sandbox.enclose(self._task, self._recording)
+            await self._sandbox.open(self._task, self._recording)
             if self._harness.setup:
                 await self._run_hook(self._harness.setup, leave_running=True)
             if self._copy:
@@ -185,7 +185,7 @@ class _Try:
     def _to_restore(self) -> list[str] | None:
         """The patterns of the files to put back. None if no grader looks at files."""
         settings, grader = self._settings, self._harness.grader
-        if not grader.needs_surroundings:
+        if not grader.needs_workspace:
             return None
         from passgrid.core.running.sandbox.templates import restoring
 
@@ -248,19 +248,22 @@ class _Try:
         began = time.monotonic()
         verdict = None
         timed_out = True
-        deck = self._log.deck
+        cassette = self._log.cassette
         with (
             self._capturing_steps(),
             self._sandbox.clock.time_limit(),
             anyio.CancelScope() as scope,
         ):
-            if deck:
-                deck.on_trouble = scope.cancel
+            if cassette:
+                cassette.on_trouble = scope.cancel
             try:
                 if self._settings.isolate and self._harness.calls_user_code:
                     self._sandbox.apply_to_this_process()
                 verdict = await self._harness.user.converse(
-                    agent, self._task, self._sandbox, is_reflection=self._action is Action.REFLECT
+                    agent,
+                    self._task,
+                    self._sandbox,
+                    is_reflection=self._action is TrialAction.REFLECT,
                 )
             except ProviderError as error:
                 verdict = verdicts.of_provider_error(error)
@@ -273,10 +276,10 @@ class _Try:
         except PassgridError as error:
             halt = f"No trial can be trusted: {error}"
             return no_verdict(Cause.SET_UP, error.cause, retryable=False, halt=halt)
-        if deck:
+        if cassette:
             if verdict is None or verdict.outcome is not Outcome.ERROR:
-                deck.check_was_used_up()
-            if deck.trouble:
+                cassette.check_was_used_up()
+            if cassette.trouble:
                 return None
 
         # A function that blocks the loop cannot be cancelled, and returns late instead.
@@ -337,7 +340,7 @@ class _Try:
             settled = verdict.outcome is not Outcome.ERROR or verdict.halt
             if settled or log.retry >= self._settings.retries:
                 return verdict
-            if self._action is not Action.REFLECT:  # The trial itself has concluded by then.
+            if self._action is not TrialAction.REFLECT:  # The trial itself has concluded by then.
                 self._sandbox.emit(GradingRetried(self._harness.results.take(log, verdict)))
             log.retry += 1
             await anyio.sleep(pause_before(log.retry))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import glob
 import os
-import re
 import shlex
 import sys
 import sysconfig
@@ -12,6 +11,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input import placeholders
 from passgrid.core.input.git import MOST_FILES
 from passgrid.core.input.provenance import is_script
@@ -21,10 +21,10 @@ from passgrid.core.records.events import Task
 from passgrid.core.running.agents.locating import INTERPRETER, SHELL, SHELL_SCRIPT_OPTION
 from passgrid.core.running.execution.harness import Harness
 
-_PWD = re.compile(r"\$PWD\b|\$\{PWD\}")
-_NAME_OF_A_TEST = re.compile(r"(run[-_]?)?(tests?|check(s|er)?|verify|verifier|grader?)([-_].*)?")
-_NAME_OF_A_RESULT = re.compile(r"(?<![a-z])(expected|golden)(?![a-z])")
-_TEST_RUNNER = re.compile(r"pytest|unittest|jest|vitest|mocha|bats|rspec")
+_PWD = lazy_regex(r"\$PWD\b|\$\{PWD\}")
+_NAME_OF_A_TEST = lazy_regex(r"(run[-_]?)?(tests?|check(s|er)?|verify|verifier|grader?)([-_].*)?")
+_NAME_OF_A_RESULT = lazy_regex(r"(?<![a-z])(expected|golden)(?![a-z])")
+_TEST_RUNNER = lazy_regex(r"pytest|unittest|jest|vitest|mocha|bats|rspec")
 _INSTALLED = {"site-packages", "dist-packages"}
 
 

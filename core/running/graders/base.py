@@ -16,7 +16,7 @@ from passgrid.core.running.sandbox.sandbox import Sandbox
 class Grader(ABC):
     label: str
     # It may look at what the trial left behind, so a stored answer is not enough.
-    needs_surroundings = False
+    needs_workspace = False
     sees_thinking = False  # The user's own code gets the whole answer, thinking blocks included.
     reads_rubric = False  # The task's own.
     caveats: Sequence[str] = ()  # What a reader of its verdicts should know.

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 
 from passgrid.core.base.errors import NoVerdict
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input import placeholders
 from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.records.events import Task
@@ -17,13 +17,13 @@ from passgrid.core.running.context.output import ErrorPatterns, OutputBuffer
 from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.sandbox.sandbox import Sandbox
 
-_REPORT_NAME = re.compile(r"""(?<![^\s='"])[^\s='"]{1,500}\.(?:xml|json)\b""")
+_REPORT_NAME = lazy_regex(r"""(?<![^\s='"])[^\s='"]{1,500}\.(?:xml|json)\b""")
 # Linux refuses any one variable of 128 kB.
 _MOST_VARIABLE_CHARACTERS = 30_000
 
 
 class CheckGrader(Grader):
-    needs_surroundings = True
+    needs_workspace = True
     sees_thinking = True
 
     def __init__(self, command: Hook, settings: Settings) -> None:
@@ -57,8 +57,8 @@ class CheckGrader(Grader):
         if line := self._error_patterns.matching_line(stderr):
             raise NoVerdict(f"the check's standard error matched --error-pattern: {line}")
         sandbox.log.failed_checks = _failed_checks(reports, stdout.text() + stderr.text())
-        complaint = stderr.ending(EXAMINED_BYTES)
-        return verdicts.of_check_exit(code, complaint, stdout.text(), self._error_codes)
+        error_body = stderr.ending(EXAMINED_BYTES)
+        return verdicts.of_check_exit(code, error_body, stdout.text(), self._error_codes)
 
 
 def _reports_named_in(command: Hook, sandbox: Sandbox) -> dict[Path, int | None]:

@@ -43,7 +43,7 @@ class AllOf(Grader):
         self._graders_of: dict[str, list[Grader]] = {}  # By the task's id.
         graders = [each for each in (calls, None if settings.checks else main, checks) if each]
         self.label = ", then ".join(grader.label for grader in graders)
-        self.needs_surroundings = any(grader.needs_surroundings for grader in graders)
+        self.needs_workspace = any(grader.needs_workspace for grader in graders)
         self.scripts = [script for grader in graders for script in grader.scripts]
         self.commands = [command for grader in graders for command in grader.commands]
         self.caveats: list[str] = []
@@ -136,7 +136,7 @@ class WeightedGrader(Grader):
         graders = [part.grader for part in self._shared]
         self.label = ", ".join(grader.label for grader in graders) or "each task's checks"
         self.reads_rubric = any(grader.reads_rubric for grader in graders)
-        self.needs_surroundings = any(grader.needs_surroundings for grader in graders)
+        self.needs_workspace = any(grader.needs_workspace for grader in graders)
         self.caveats: list[str] = []
         self.scripts = [script for grader in graders for script in grader.scripts]
         self.commands = [command for grader in graders for command in grader.commands]

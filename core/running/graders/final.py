@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.records.answers import last_mark
 from passgrid.core.records.events import Choices
 from passgrid.core.records.values import as_text
@@ -25,7 +26,7 @@ _ADVERBS = (
     "|probably|(?:most[ ])?likely(?:[ ]to[ ]be)?"
 )
 # "If the answer is" and "check our answer:" announce nothing.
-_ANNOUNCEMENT = re.compile(
+_ANNOUNCEMENT = lazy_regex(
     rf"""(?: (?<!\bthis[ ])(?<!\bif[ ]the[ ])(?<!\bwhether[ ]the[ ])(?<!\bhope[ ]the[ ])
         (?<!(?:check|erify)[ ](?:our|the)[ ])(?<!wrong[ ])(?<!incorrect[ ])(?<![a-z])
         (?:answer(?:[ ](?:choice|option))?|(?:correct|best|right|my|final)[ ](?:choice|option))
@@ -38,16 +39,16 @@ _ANNOUNCEMENT = re.compile(
       | 答案(?:[是为為][:：]?|[:：]) )""",
     re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
-_GAP = re.compile(r"(?:[*_]{1,3}(?=\s)|\s|:|\}(?<=:\}))*+")
-_DISPLAYED = re.compile(r"\\\[.*?\\\]|\$\$.*?\$\$", re.DOTALL)
-_SECOND_THOUGHTS = re.compile(
+_GAP = lazy_regex(r"(?:[*_]{1,3}(?=\s)|\s|:|\}(?<=:\}))*+")
+_DISPLAYED = lazy_regex(r"\\\[.*?\\\]|\$\$.*?\$\$", re.DOTALL)
+_SECOND_THOUGHTS = lazy_regex(
     r"(?:^|[.!?…] )(?:(?:no|but|oh|hmm),? )?(?:wait|actually|correction|on second thought)\b",
     re.IGNORECASE | re.MULTILINE,
 )
-SENTENCE_END = re.compile(
+SENTENCE_END = lazy_regex(
     r"(?<=[.!?])(?<!\b(?:Mr|Ms|Dr|St)\.)(?<!\bMrs\.)[*_\"”]{0,3} +(?=[^\sa-z\d])|(?<=[。！？])(?=.)"
 )
-NEGATION = re.compile(r"\b(?:not|neither|never|cannot|except|wrong|incorrect)\b|n['’]t\b", re.I)
+NEGATION = lazy_regex(r"\b(?:not|neither|never|cannot|except|wrong|incorrect)\b|n['’]t\b", re.I)
 
 
 class Statement(NamedTuple):
@@ -101,45 +102,45 @@ def _announced(rest: str, is_json: bool) -> Statement | None:
 # Whether the answer that a reply ends on is the expected one.
 
 # Markdown, and a model's end-of-text token. The stars of 2**3 are neither.
-_EMPHASIS = re.compile(r"(?<![\w)])(?:\*\*+|__)|(?:\*\*+|__)(?![\w(])|`+|<\|\w+\|>|</s>")
+_EMPHASIS = lazy_regex(r"(?<![\w)])(?:\*\*+|__)|(?:\*\*+|__)(?![\w(])|`+|<\|\w+\|>|</s>")
 # Words in lower case that are no number, and do not deny that there is one.
-_REMARK = re.compile(
+_REMARK = lazy_regex(
     r"(?!(?:not?|none|undefined|unknown|impossible|infinit\w+|negative|minus|half|zero|one|two"
     r"|three|four|five|six|seven|eight|nine|ten|eleven|twelve|[a-z]+teen"
     r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)\b)[a-z]{2}\D*"
 )
-_FORMULA_OR_LABEL = re.compile(r"[\d+^]|\\(?!text)|^\W*[A-Z]\W*$")
-_QUOTED = re.compile(r"[\"“'‘*_](.+)[\"”'’*_]")
-_REASON = re.compile(
+_FORMULA_OR_LABEL = lazy_regex(r"[\d+^]|\\(?!text)|^\W*[A-Z]\W*$")
+_QUOTED = lazy_regex(r"[\"“'‘*_](.+)[\"”'’*_]")
+_REASON = lazy_regex(
     r",? (?:because|since)\b|, (?:as|which|so|i\.e)\b| [—–] (?=[^\W\d]{2})"
     r"| \((?!or\b|and\b|not\b|maybe\b)(?=[^()]*[^\W\d]{3})[^()]*\)\.?$"
 )
-_YES_OR_NO = re.compile(
+_YES_OR_NO = lazy_regex(
     r"(yes|no|true|false)(?:[,;:!.]| [-—–(])(?! ?(?:or|and|yes|no|true|false)\b)", re.I
 )
-_LABEL = re.compile(r"\(([A-Za-z])\)|([A-Z])")
-_PREDICATE = re.compile(
+_LABEL = lazy_regex(r"\(([A-Za-z])\)|([A-Z])")
+_PREDICATE = lazy_regex(
     r".*(?:\b(?:is|are|was|were)\b:?|(?<!\d):|^(?:so|thus|therefore|hence),?) (.+)", re.I
 )
-_SUBJECT = re.compile(
+_SUBJECT = lazy_regex(
     r"(?:(?:so|thus|therefore|hence),? )?(.+) is the (?:correct |final )?answer\.?", re.I
 )
 # A sentence with one of these gives several numbers, a bound, a guess or a denial.
-_NO_ONE_NUMBER = re.compile(
+_NO_ONE_NUMBER = lazy_regex(
     r"^if\b|\b(?:maybe|perhaps|either)\b|[<>≤≥±?]|\\(?:[lg]eq?|pm)\b"
     r"|\b(?:(?:more|less|greater|fewer) than|at least|at most) \W{0,3}\d"
     r"|\d\W{0,3}(?:, | and | to )\W{0,3}\d|\d[-–:]\$?\d|[(\[]-?\d+,-?\d+[)\]]"
     rf"|(?:{NEGATION.pattern})(?:\W++\w++){{0,4}}\W++\d",
     re.IGNORECASE,
 )
-_ALTERNATIVE = re.compile(
+_ALTERNATIVE = lazy_regex(
     r"\bor (?:\w+ )?\W{0,3}\d|\d\W{0,3} or\b|= ?-?[\d.]++\W{0,2}(?:,| and) \W{0,2}\w ?="
 )
-_FORMULA = re.compile(
+_FORMULA = lazy_regex(
     r"\d ?[-+*×^] ?(?:\d|[a-z]\b)|\d[^\W\dgm]\b|\b[a-z] ?[-+^] ?\d|\d!"
     r"|\\(?![dt]?frac|text|circ)[a-z]"
 )
-_CALCULATOR = re.compile(r"<<[^<>]*>>")  # GSM8K's notes, such as <<3+4=7>>.
+_CALCULATOR = lazy_regex(r"<<[^<>]*>>")  # GSM8K's notes, such as <<3+4=7>>.
 
 
 def final_statement(reply: str) -> Statement | None:
@@ -271,23 +272,23 @@ def _words(text: str) -> str:
 
 # Reading which option a reply to a multiple-choice question picks.
 
-_DECORATION = re.compile(r"\\boxed\b|[*_`{}\"“”]")
+_DECORATION = lazy_regex(r"\\boxed\b|[*_`{}\"“”]")
 # "B", "(B)", "B. Jupiter" and "B because", but not "A planet".
-_LABEL_FIRST = re.compile(
+_LABEL_FIRST = lazy_regex(
     r"""(?:(?:option|choice|letter)[ ])?[(\[<']?[ ]?(?P<label>\w{1,2})
     (?:[ ]?[)\]>]|'(?!\w)|[ ]?[.:,;!。，](?!\w)|[ ]*$
       |[ ](?:[-–—](?![ ]\w$)|\(|(?:because|since|is|as)\b))""",
     re.VERBOSE | re.IGNORECASE,
 )
-_SEVERAL_LABELS = re.compile(
+_SEVERAL_LABELS = lazy_regex(
     r"""(?:(?i:either|both|options?|choices?)[ ])*+[(\[]?\w[)\]]?
     (?:,(?:[ ](?:or|and))?|[ ]?[/&]|[ ]\(?(?:or|and)(?:[ ](?:maybe|possibly|perhaps))?)
     [ ]?(?i:option[ ])?(?:\(\w\)|\w\b(?![ ']\w)|[B-H]\b)""",
     re.VERBOSE,
 )
-_NO_OPTION = re.compile(r"(?i:none\b)|\(?[A-Z](?:\)|\.?$)")
-_OTHER_LABEL = re.compile(r"\b(?:or|and) \(([A-Z])\)")
-_LABEL_IN_PROSE = re.compile(
+_NO_OPTION = lazy_regex(r"(?i:none\b)|\(?[A-Z](?:\)|\.?$)")
+_OTHER_LABEL = lazy_regex(r"\b(?:or|and) \(([A-Z])\)")
+_LABEL_IN_PROSE = lazy_regex(
     r"\((\w{1,2})\)|\b(?:[Oo]ption|[Cc]hoice|is|be|[Ii]t's|with) ([A-Z])\b(?! [a-z])"
     r"|\b[Oo]ption ([A-Z])\b"
 )

@@ -6,11 +6,12 @@ import re
 from collections import Counter, deque
 from decimal import Context, Decimal, localcontext
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.running.graders.numbers import Number, only_number
 
 _TEXT = r"\\(?:text(?:bf|it|rm|normal)?|math(?:rm|bf|it)|mbox|operatorname|boldsymbol)\s?"
-_WRAPPED_TEXT = re.compile(_TEXT + r"\{((?:[^{}]|\{[^{}]*+\})*+)\}")
-_LAYOUT = re.compile(
+_WRAPPED_TEXT = lazy_regex(_TEXT + r"\{((?:[^{}]|\{[^{}]*+\})*+)\}")
+_LAYOUT = lazy_regex(
     r"\\(?:left|right|[bB]igg?[lr]?|displaystyle|q?quad)(?![a-zA-Z])|\\?\$|\\[,;:! ()\[\]]|(\\\\)"
 )
 _SYNONYMS = {
@@ -33,7 +34,7 @@ _SYNONYMS = {
     "，": ",",
 }
 _REWRITES = [
-    (re.compile(pattern), plain)
+    (lazy_regex(pattern), plain)
     for pattern, plain in (
         (r"\^\{?\\circ\}?|\\degree\b", "°"),
         (r"\{bmatrix\}", "{pmatrix}"),
@@ -47,11 +48,11 @@ _REWRITES = [
     )
 ]
 # A space between digits keeps two numbers apart.
-_TOKEN = re.compile(r"\\(?:begin|end)\{\w+\}|\\[a-zA-Z]+|\\.|(?<=\d) (?=\d)|\S")
+_TOKEN = lazy_regex(r"\\(?:begin|end)\{\w+\}|\\[a-zA-Z]+|\\.|(?<=\d) (?=\d)|\S")
 _MATRIX = r"\begin{pmatrix}", r"\end{pmatrix}"
 _SEPARATORS = {",", ";", "=", "<", ">", "&", r"\\", r"\le", r"\ge", r"\cup", *_MATRIX}
 
-_UNIT = re.compile(
+_UNIT = lazy_regex(
     rf"""\\?% | °[CF]? | \^\{{?\\circ\}}? | /[a-z]++
        | (?: {_TEXT}\{{[^{{}}\d]++\}} | (?<=[ ])(?:[a-z][a-zA-Z]++|[A-Z]{{3}}\b|[mgsLKNJVW]\b) )
          (?:\^\{{?-?\d\}}?|[²³])?
@@ -61,17 +62,17 @@ _UNIT = re.compile(
     re.VERBOSE,
 )
 # These words change the number that they follow.
-_NO_UNIT = re.compile(
+_NO_UNIT = lazy_regex(
     r"\b(?:or|and|not|to|more|less|fewer|plus|minus|pi|factorial|squared|cubed|halves|thirds"
     r"|hundred|dozen|sin|cos|tan|log|ln|(?<!\w)[eix])\b"
 )
-_SCALE = re.compile(r"(?:thousand|[mb]illion|trillion)\b")
-_DELIMITER = re.compile(r"\\?\$|\\[()\[\]]")
+_SCALE = lazy_regex(r"(?:thousand|[mb]illion|trillion)\b")
+_DELIMITER = lazy_regex(r"\\?\$|\\[()\[\]]")
 # Not the e of 1e-3, the x of 2 x 10^3, or a letter of a command.
-_VARIABLE = re.compile(r"=|(?<![\\a-zA-Z])(?!(?<=\d)[eE][-+]?\d|x ?10\^)[a-zA-Zα-ω]")
-_NAME = re.compile(r"(?:[^\W\d]|\\)[\w\\{} ']*+(?:\([^()]*\))? ?")
-_EQUALS = re.compile(r"(?<![<>!])=|\\in\b|∈")
-_ROUGHLY = re.compile(r"\\approx|≈")
+_VARIABLE = lazy_regex(r"=|(?<![\\a-zA-Z])(?!(?<=\d)[eE][-+]?\d|x ?10\^)[a-zA-Zα-ω]")
+_NAME = lazy_regex(r"(?:[^\W\d]|\\)[\w\\{} ']*+(?:\([^()]*\))? ?")
+_EQUALS = lazy_regex(r"(?<![<>!])=|\\in\b|∈")
+_ROUGHLY = lazy_regex(r"\\approx|≈")
 _LONGEST_FORMULA = 1_000
 
 
@@ -205,9 +206,9 @@ _LARGEST_EXPONENT = 30
 _TOLERANCE = Decimal("1e-80")
 _MOST_TOKENS = 150
 # Without one of these it may be a date, a range, a score or a word, and not arithmetic.
-_SIGN_OF_A_FORMULA = re.compile(r"\\|\^|[a-z].*[-+/]|[-+/].*[a-z]|\A-?[\d.]+(?:/\d+)?\Z")
-_WORD = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]{4}")
-_SYMBOL = re.compile(r"[a-zA-Z]|\\(?:pi|alpha|beta|gamma|theta|lambda|mu|sigma|omega|phi|rho)")
+_SIGN_OF_A_FORMULA = lazy_regex(r"\\|\^|[a-z].*[-+/]|[-+/].*[a-z]|\A-?[\d.]+(?:/\d+)?\Z")
+_WORD = lazy_regex(r"(?<![\\a-zA-Z])[a-zA-Z]{4}")
+_SYMBOL = lazy_regex(r"[a-zA-Z]|\\(?:pi|alpha|beta|gamma|theta|lambda|mu|sigma|omega|phi|rho)")
 _CLOSING = {"(": ")", "{": "}"}
 
 

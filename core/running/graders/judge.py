@@ -7,6 +7,7 @@ import re
 from typing import Any, NamedTuple
 
 from passgrid.core.base.errors import NoVerdict, PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import head_and_tail, one_line
 from passgrid.core.input import placeholders
 from passgrid.core.input.chat.messages import Ending, Reply, after_thinking, is_json_object
@@ -62,7 +63,7 @@ class Judge:
         model = self._client.settings.model
 
         def record(reply: Reply) -> None:
-            log.grading += priced(reply.usage, sandbox.owner.settings.prices, reply.model, model)
+            log.grading += priced(reply.usage, sandbox.shared.settings.prices, reply.model, model)
             note_assumed_price(sandbox.providers, reply.usage, reply.model)
 
         messages = [{"role": "user", "content": material}]
@@ -144,9 +145,9 @@ def _fitted(records: list[Any]) -> Any:
 # A small model may use a key or a word of its own, or reply with the bare word.
 _VERDICT_KEYS = ("verdict", "pass", "passed")
 PASSES = {"pass": True, "true": True, "fail": False, "false": False}
-_FAILS_IN_PROSE = re.compile(r"(?:^|\bverdict(?: is)?)[^\w\n]{0,9}fail\b|\b(?-i:FAIL)", re.I | re.M)
-_OPENS_A_LINE = re.compile(r"(?:^|:|```(?:json)?)[ \t*]*\Z", re.M)
-_ENDS_A_LINE = re.compile(r"[ \t`*.]*+(?:\r?\n|\Z)")
+_FAILS_IN_PROSE = lazy_regex(r"(?:^|\bverdict(?: is)?)[^\w\n]{0,9}fail\b|\b(?-i:FAIL)", re.I | re.M)
+_OPENS_A_LINE = lazy_regex(r"(?:^|:|```(?:json)?)[ \t*]*\Z", re.M)
+_ENDS_A_LINE = lazy_regex(r"[ \t`*.]*+(?:\r?\n|\Z)")
 _LOOK_BACK = 40
 
 

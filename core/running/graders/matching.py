@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import anyio
 
 from passgrid.core.base.errors import NoVerdict, PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import one_line, user_pattern
 from passgrid.core.records.answers import json_in, marked_answer
 from passgrid.core.records.events import Choices, Task
@@ -47,7 +48,7 @@ _FAILED_FOR_ITS_WORDING = (
     "Some failed answers hold the expected one at their end, after other words. If those should "
     "pass, use --grader final."
 )
-_WHOLE_FLOAT = re.compile(r"\A(-?\d+)\.0+\Z")
+_WHOLE_FLOAT = lazy_regex(r"\A(-?\d+)\.0+\Z")
 # What it may say of its own verdicts. None of that holds for another grader's.
 ADVICE = (_ANY_OF_A_LIST, _BY_FINAL_NUMBER, _BY_FINAL_FORMULA, _FAILED_FOR_ITS_WORDING)
 
@@ -196,7 +197,7 @@ def _got(answer: str) -> str:
 # Finding a text in an answer, but not as the tail of a word or a piece of a number.
 
 _MINUS = "[-−–]"
-_NUMBER = re.compile(r"(-?)([1-9]\d{0,2}(?:,\d{3})+|0|[1-9]\d*)(?:\.(\d+))?")
+_NUMBER = lazy_regex(r"(-?)([1-9]\d{0,2}(?:,\d{3})+|0|[1-9]\d*)(?:\.(\d+))?")
 # These scripts put no space before a word, or join prepositions to it.
 _UNSPACED = (
     *("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HALFWIDTH KATAKANA"),
@@ -204,13 +205,13 @@ _UNSPACED = (
 )
 # After a word, a number or a bracket, a dash joins two things and is no sign.
 _JOINS = r"[A-Za-zÀ-ӿ\d)%°-]"
-_NUMBER_BEGAN_EARLIER = re.compile(
+_NUMBER_BEGAN_EARLIER = lazy_regex(
     rf"""(?: \d[/'’^]? | (?<![A-Za-zÀ-ӿ.])\. | \d[eE][-+]? | √ | \\sqrt\{{ | frac\{{ | \d\}}\{{
            | (?<!{_JOINS}){_MINUS}[$€£¥₹]? )\Z""",
     re.VERBOSE,
 )
-_NUMBER_GOES_ON = re.compile(r"[./^]?\d|(?:[,'’\u202f]|\{,\})\d{3}(?!\d)|[eE][-+]?\d|[¼-¾⅐-⅞]")
-_LATER_GROUP = re.compile(r"(?:(?<=\d[,\u202f])|(?<=\d\{,\}))\d{3}(?!\d)")
+_NUMBER_GOES_ON = lazy_regex(r"[./^]?\d|(?:[,'’\u202f]|\{,\})\d{3}(?!\d)|[eE][-+]?\d|[¼-¾⅐-⅞]")
+_LATER_GROUP = lazy_regex(r"(?:(?<=\d[,\u202f])|(?<=\d\{,\}))\d{3}(?!\d)")
 _LOOK_BACK = 8
 
 
@@ -263,7 +264,7 @@ def _is_in_a_spaced_word(character: str) -> bool:
 _PATTERN_SECONDS = 2.0
 _CHARACTERS_A_SECOND = 100_000
 # `re` reads a brace that starts no count as itself, where `regex` may read {e} as "with errors".
-_ESCAPE_OR_FUZZY_BRACE = re.compile(r"(\\N\{|\\.)|\{(?=[\d<=+,]*[deis])", re.DOTALL)
+_ESCAPE_OR_FUZZY_BRACE = lazy_regex(r"(\\N\{|\\.)|\{(?=[\d<=+,]*[deis])", re.DOTALL)
 
 
 class Matcher(NamedTuple):

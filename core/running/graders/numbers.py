@@ -8,6 +8,8 @@ from collections import deque
 from decimal import Context, Decimal
 from typing import NamedTuple
 
+from passgrid.core.base.regexes import lazy_regex
+
 # It raises nothing: a division by zero, or an overflow, gives a value that equals no other.
 _EXACT = Context(prec=400, traps=[])
 _TOLERANCE = Decimal("1e-9")
@@ -17,7 +19,7 @@ _THIN_SPACE = "\u202f"
 
 # Each rewrites one way of writing into the plain form that `_NUMBER` reads.
 _REWRITES = [
-    (re.compile(pattern), plain)
+    (lazy_regex(pattern), plain)
     for pattern, plain in (
         (r"\\(?:text(?:bf|it|rm)?|math(?:rm|bf)|mbox|num)\s?\{([^{}]{0,200})\}", r"\1"),
         (r"\\(?:left|right|displaystyle)\b|\\!|\\(?=[$%-])|\^\{?\\circ\}?", ""),
@@ -34,8 +36,8 @@ _REWRITES = [
         (r"⁄", "/"),
     )
 ]
-_SUPERSCRIPT = re.compile("[⁻⁺]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
-_VULGAR_FRACTION = re.compile("[¼-¾⅐-⅞]")
+_SUPERSCRIPT = lazy_regex("[⁻⁺]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+_VULGAR_FRACTION = lazy_regex("[¼-¾⅐-⅞]")
 
 _DIGITS = r"""(?:
     \d{1,3}(?:,\d{3}){1,99}(?!\d)(?:\.\d+)?                 # 1,250,300.5
@@ -46,7 +48,7 @@ _DIGITS = r"""(?:
   | \d+(?:\.\d+)? | \.\d+
 )"""
 _EXPONENT = r"\^[ ]?[{(]?[ ]?(?P<NAME>[-+]?\d{1,9}(?:\.\d+)?)[ ]?[})]?"
-_NUMBER = re.compile(
+_NUMBER = lazy_regex(
     rf"""
     # The 2 of m^2 and the 1 of x_1 are not numbers of their own.
     (?P<index>(?:\^|(?<=[A-Za-z])_)(?:[-+]?\d+|\{{[^{{}}]{{0,40}}\}}))
@@ -73,12 +75,12 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE,
 )
-_NO_BREAK = re.compile(r"[\s'’_]")
+_NO_BREAK = lazy_regex(r"[\s'’_]")
 # What may stand beside a number and leave it as it is: `x =`, a currency sign, a unit.
-_BEFORE_A_NUMBER = re.compile(r"(?:.*(?:=|≈|\\approx))?[\s+$€£¥₹*]*", re.DOTALL)
-_AFTER_A_NUMBER = re.compile(r"(?:[\s%°$€£*./]|[^\W\dπ]|(?<=[a-z])\^\{?-?\d\}?)*+")
-_IN_A_FORMULA_BEFORE = re.compile(r"(?:\\sqrt(?:\[\d\])?\{?|√\(?|\}\{)$")
-_IN_A_FORMULA_AFTER = re.compile(r" ?(?:\\pi\b|π|\\sqrt|√)")
+_BEFORE_A_NUMBER = lazy_regex(r"(?:.*(?:=|≈|\\approx))?[\s+$€£¥₹*]*", re.DOTALL)
+_AFTER_A_NUMBER = lazy_regex(r"(?:[\s%°$€£*./]|[^\W\dπ]|(?<=[a-z])\^\{?-?\d\}?)*+")
+_IN_A_FORMULA_BEFORE = lazy_regex(r"(?:\\sqrt(?:\[\d\])?\{?|√\(?|\}\{)$")
+_IN_A_FORMULA_AFTER = lazy_regex(r" ?(?:\\pi\b|π|\\sqrt|√)")
 
 
 class Number(NamedTuple):

@@ -37,7 +37,7 @@ class PythonGrader(Grader):
         self._callee = Callee(
             function, "grader", ["answer", "expected"], ["input", "trial", "steps"]
         )
-        self.needs_surroundings = self._callee.takes("trial")
+        self.needs_workspace = self._callee.takes("trial")
         guesses = self._callee.filled_by_position
         if guesses:
             filled = [f"{name} gets {_VALUES[value]}" for name, value in guesses.items()]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -20,6 +19,7 @@ from passgrid.core.analysis.importers.verdict_columns import (
     may_list_verdicts,
 )
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import listing, name_key, one_line
 from passgrid.core.base.units import AmbiguousNumber
 from passgrid.core.input.chat.messages import parse_arguments
@@ -40,7 +40,7 @@ _ROLE_NAMES = {
     "steps": ["steps", "tools", "toolcalls", "actions"],
     **{role: OTHER_NAMES[role] for role in ("reason", "duration", "cost")},
 }
-_TOOL_NAME = re.compile(r"[\w./:-]*\w")
+_TOOL_NAME = lazy_regex(r"[\w./:-]*\w")
 _MOST_LINES_NAMED = 5
 
 

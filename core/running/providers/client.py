@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
@@ -13,6 +12,7 @@ import httpx
 from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.chat import anthropic, openai
 from passgrid.core.input.chat.dialects import DIALECTS, provider_at
 from passgrid.core.input.chat.messages import Reply, ToolSpec, as_object, objects_in, without_keys
@@ -21,12 +21,12 @@ from passgrid.core.input.settings.schema import AgentSettings, ModelSettings
 from passgrid.core.running.providers import errors
 from passgrid.core.running.providers.access import ProviderAccess
 from passgrid.core.running.providers.connections import checked_url, join_url
-from passgrid.core.running.providers.errors import Kind, ProviderError
+from passgrid.core.running.providers.errors import ErrorKind, ProviderError
 from passgrid.core.running.providers.replies import read_reply
 from passgrid.core.running.providers.requests import expand_headers, send
 
 if TYPE_CHECKING:
-    from passgrid.core.running.context.cassette import Deck
+    from passgrid.core.running.context.cassette import Cassette
 
 
 # The demo's model answers inside this process. No request is ever sent to this address.
@@ -96,13 +96,13 @@ class ModelClient:
         record: Callable[[Reply], None],
         tools: Sequence[ToolSpec] = (),
         schema: dict[str, Any] | None = None,
-        deck: Deck | None = None,
+        cassette: Cassette | None = None,
     ) -> Reply:
         """`record` gets the reply, and before it any that broke off and were paid for."""
         body = self.dialect.request(self.settings, system, messages, tools, seed, schema)
         body |= self.settings.extra
         body = {key: value for key, value in body.items() if value is not None}
-        request = deck.request(self._provider, body) if deck else None
+        request = cassette.request(self._provider, body) if cassette else None
 
         def read(received: bytes) -> Reply:
             try:
@@ -111,15 +111,15 @@ class ModelClient:
                 if error.partial_reply and error.partial_reply.usage.tokens:
                     record(error.partial_reply)
                 raise
-            if deck and request:
-                deck.keep(request, received, step=len(access.log.steps))
+            if cassette and request:
+                cassette.keep(request, received, step=len(access.log.steps))
             record(reply)
             return reply
 
-        if deck and request:
-            if played := deck.play(request):
+        if cassette and request:
+            if played := cassette.play(request):
                 return read(played)
-            body = deck.with_fresh_seed(body) or body
+            body = cassette.with_fresh_seed(body) or body
         if self._simulation:
             await access.wait_for_the_pace()
             return read(await self._simulation(body))
@@ -186,7 +186,7 @@ ASKED_FOR_BY = {
     "max_completion_tokens": "--max-output-tokens",
 }
 # How errors point at a tool. Gemini nests its declarations inside the first.
-_PLACE_OF_A_TOOL = re.compile(r"\b(?:tools|function_declarations)[.\[](\d{1,4})\b")
+_PLACE_OF_A_TOOL = lazy_regex(r"\b(?:tools|function_declarations)[.\[](\d{1,4})\b")
 Body = dict[str, Any]
 
 
@@ -226,7 +226,7 @@ class RefusedFields:
 
     def to_do_without(self, error: ProviderError, sent: Body, refused: list[str]) -> str:
         """The field without which to try again. Raises if there is none."""
-        if error.kind is not Kind.REJECTED:
+        if error.kind is not ErrorKind.REJECTED:
             raise error
         dispensable = [field for field in self._dispensable_in(sent) if field not in refused]
         for field in dispensable:
@@ -253,7 +253,7 @@ class RefusedFields:
 
 def _refused_tool(error: ProviderError, sent: Body) -> str:
     """The name of the tool that the error gives only the number of, if it does."""
-    places = _PLACE_OF_A_TOOL.findall(f"{error.complaint.parameter} {error.complaint.words}")
+    places = _PLACE_OF_A_TOOL.findall(f"{error.error_body.parameter} {error.error_body.words}")
     tools = objects_in(sent.get("tools"))
     if not places or int(places[-1]) >= len(tools):
         return ""
@@ -262,9 +262,9 @@ def _refused_tool(error: ProviderError, sent: Body) -> str:
 
 
 def _is_refused(field: str, error: ProviderError) -> bool:
-    if not error.complaint.names(field):
+    if not error.error_body.names(field):
         return False
     if field in (*_OWN_FIELDS, "temperature", "top_p"):
         return True
     # Errors name the others for other reasons too: a limit is too high, or reasoning is missing.
-    return error.complaint.says(errors.NOT_TAKEN)
+    return error.error_body.says(errors.NOT_TAKEN)

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from passgrid.core.base.errors import NoVerdict
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import one_line
 from passgrid.core.base.units import duration
 from passgrid.core.input.chat.messages import Reply, as_object, objects_in
@@ -21,7 +22,7 @@ _MOST_CHARACTERS = 2000
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
+    return lazy_regex("|".join(patterns), re.IGNORECASE)
 
 
 WRONG_KEY = _any_of(
@@ -66,14 +67,14 @@ _STATUS_OF_TYPE = {
 }
 
 
-class Complaint(NamedTuple):
+class ErrorBody(NamedTuple):
     words: str = ""  # For people.
     codes: str = ""  # For programs.
     parameter: str = ""
     usual_status: int = 500  # With which such an error comes when it has a status.
 
     @classmethod
-    def of(cls, body: Any) -> Complaint:
+    def of(cls, body: Any) -> ErrorBody:
         error = _error_in(body)
         words = _words_of(error)
         codes = _codes_of(error)
@@ -144,7 +145,7 @@ LONGEST_WAIT_SECONDS = 300.0
 _MOST_ERROR_BYTES = 2**20  # An error may repeat the request, or what the model wrote.
 
 
-class Kind(enum.Enum):
+class ErrorKind(enum.Enum):
     RATE_LIMIT = "rate limit"
     OUTAGE = "outage"
     HOPELESS = "hopeless"  # A wrong key or an empty quota.
@@ -160,8 +161,8 @@ class Kind(enum.Enum):
 
 # After these, no trial can succeed.
 _WHAT_TO_CHECK = {
-    Kind.HOPELESS: "the key and the quota",
-    Kind.NOT_THERE: "the address and the model",
+    ErrorKind.HOPELESS: "the key and the quota",
+    ErrorKind.NOT_THERE: "the address and the model",
 }
 
 
@@ -169,7 +170,7 @@ class ProviderError(NoVerdict):
     """A request that got no reply, or one that fell short."""
 
     def __init__(
-        self, kind: Kind, message: str, *, wait: float | None = None, unprocessed: bool = False
+        self, kind: ErrorKind, message: str, *, wait: float | None = None, unprocessed: bool = False
     ) -> None:
         super().__init__(message)
         self.kind = kind
@@ -179,8 +180,8 @@ class ProviderError(NoVerdict):
         self.is_from_the_agent = False  # The other end is the agent's own endpoint.
         self.unreadable = False  # We could not read the reply; the provider reported no error.
         self.ended_early = False  # The reply stops short of its end, with no error either.
-        self.worth_retrying = kind in (Kind.RATE_LIMIT, Kind.OUTAGE)
-        self.complaint = Complaint()
+        self.worth_retrying = kind in (ErrorKind.RATE_LIMIT, ErrorKind.OUTAGE)
+        self.error_body = ErrorBody()
         self.partial_reply: Reply | None = None  # What came before the error.
         self.to_check = _WHAT_TO_CHECK.get(kind, "")  # Set if no trial can succeed.
 
@@ -190,58 +191,62 @@ def from_reply(status: int, headers: Mapping[str, str], body: bytes) -> Provider
     error = from_error(parsed, status, _asked_wait(headers))
     advice = headers.get("x-should-retry")
     if advice in ("true", "false"):
-        error.worth_retrying = advice == "true" and error.kind is not Kind.HOPELESS
+        error.worth_retrying = advice == "true" and error.kind is not ErrorKind.HOPELESS
     return error
 
 
 def from_error(body: Any, status: int | None = None, wait: float | None = None) -> ProviderError:
     """With no status, the error came inside a stream or a reply that had begun as a success."""
-    complaint = Complaint.of(body)
+    error_body = ErrorBody.of(body)
     message = f"HTTP {status}" if status else "the reply broke off"
-    if complaint.words:
-        message += f": {one_line(complaint.words, 300)}"
-    error = _error_for(complaint, status or complaint.usual_status, message, wait)
-    error.complaint = complaint
+    if error_body.words:
+        message += f": {one_line(error_body.words, 300)}"
+    error = _error_for(error_body, status or error_body.usual_status, message, wait)
+    error.error_body = error_body
     error.status = status
     return error
 
 
 def _error_for(
-    complaint: Complaint, status: int, message: str, wait: float | None
+    error_body: ErrorBody, status: int, message: str, wait: float | None
 ) -> ProviderError:
-    if status not in (401, 402, 429) and complaint.says(MODERATION):
-        return ProviderError(Kind.REFUSED, message)
-    if complaint.says(BAD_TOOL_CALL):
-        return ProviderError(Kind.INVALID_CALL, message)
-    if _is_hopeless(complaint, status, wait):
-        return ProviderError(Kind.HOPELESS, message)
-    if status == 413 or (status != 429 and complaint.says(OVERFLOW)):
-        return ProviderError(Kind.OVERFLOW, message)
+    if status not in (401, 402, 429) and error_body.says(MODERATION):
+        return ProviderError(ErrorKind.REFUSED, message)
+    if error_body.says(BAD_TOOL_CALL):
+        return ProviderError(ErrorKind.INVALID_CALL, message)
+    if _is_hopeless(error_body, status, wait):
+        return ProviderError(ErrorKind.HOPELESS, message)
+    if status == 413 or (status != 429 and error_body.says(OVERFLOW)):
+        return ProviderError(ErrorKind.OVERFLOW, message)
     if wait and wait > LONGEST_WAIT_SECONDS:
-        return ProviderError(Kind.HOPELESS, f"{message} (it asks for a wait of {duration(wait)})")
+        return ProviderError(
+            ErrorKind.HOPELESS, f"{message} (it asks for a wait of {duration(wait)})"
+        )
     if status == 429:
-        return ProviderError(Kind.RATE_LIMIT, message, wait=wait, unprocessed=True)
+        return ProviderError(ErrorKind.RATE_LIMIT, message, wait=wait, unprocessed=True)
     if status in (408, 409) or status >= 500:
-        return ProviderError(Kind.OUTAGE, message, wait=wait, unprocessed=status in (408, 503, 529))
+        return ProviderError(
+            ErrorKind.OUTAGE, message, wait=wait, unprocessed=status in (408, 503, 529)
+        )
     if status in (404, 405) or status < 400:
-        return ProviderError(Kind.NOT_THERE, message)
-    return ProviderError(Kind.REJECTED, message)
+        return ProviderError(ErrorKind.NOT_THERE, message)
+    return ProviderError(ErrorKind.REJECTED, message)
 
 
-def _is_hopeless(complaint: Complaint, status: int, wait: float | None) -> bool:
-    if status in (401, 402, 403) or NO_MONEY.search(complaint.codes):
+def _is_hopeless(error_body: ErrorBody, status: int, wait: float | None) -> bool:
+    if status in (401, 402, 403) or NO_MONEY.search(error_body.codes):
         return True
-    if status == 400 and complaint.says(WRONG_KEY):  # As Google and xAI answer it.
+    if status == 400 and error_body.says(WRONG_KEY):  # As Google and xAI answer it.
         return True
     # A daily limit that clears in seconds is only a rate limit.
     clears_soon = wait is not None and wait <= 60
-    is_used_up = NO_MONEY_TODAY.search(complaint.words) is not None
+    is_used_up = NO_MONEY_TODAY.search(error_body.words) is not None
     return status < 500 and is_used_up and not clears_soon
 
 
 def unsupported(refusal: ProviderError, field: str, flag: str) -> ProviderError:
     """The provider refuses a field that the user asked for. `flag` is the option that set it."""
-    error = ProviderError(Kind.UNSUPPORTED, f"the provider refuses {field} ({refusal})")
+    error = ProviderError(ErrorKind.UNSUPPORTED, f"the provider refuses {field} ({refusal})")
     error.to_check = flag
     return error
 
@@ -251,26 +256,26 @@ def from_transport(error: Exception, host: str) -> ProviderError:
     name = type(error).__name__
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return ProviderError(
-            Kind.NOT_THERE, f"the certificate of {host} is not trusted (see SSL_CERT_FILE)"
+            ErrorKind.NOT_THERE, f"the certificate of {host} is not trusted (see SSL_CERT_FILE)"
         )
     if name in ("ConnectError", "ConnectTimeout", "ProxyError"):
-        return ProviderError(Kind.OUTAGE, f"cannot connect to {host}", unprocessed=True)
+        return ProviderError(ErrorKind.OUTAGE, f"cannot connect to {host}", unprocessed=True)
     if name == "DecodingError":
         return malformed("its compression is broken")
     if name.endswith("Timeout"):
-        return ProviderError(Kind.OUTAGE, f"{host} went silent")
-    return ProviderError(Kind.OUTAGE, f"{host} dropped the connection")
+        return ProviderError(ErrorKind.OUTAGE, f"{host} went silent")
+    return ProviderError(ErrorKind.OUTAGE, f"{host} dropped the connection")
 
 
 def malformed(why: str, worth_retrying: bool = True) -> ProviderError:
-    error = ProviderError(Kind.OUTAGE, f"the reply cannot be read: {why}")
+    error = ProviderError(ErrorKind.OUTAGE, f"the reply cannot be read: {why}")
     error.unreadable = True
     error.worth_retrying = worth_retrying
     return error
 
 
 def ended_early() -> ProviderError:
-    error = ProviderError(Kind.OUTAGE, "the reply ended early")
+    error = ProviderError(ErrorKind.OUTAGE, "the reply ended early")
     error.ended_early = True
     return error
 

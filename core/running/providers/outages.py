@@ -6,13 +6,13 @@ message never decide: `KeyError("order 503")` is a bug.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from passgrid.core.base.errors import describe
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.running.context.crashes import Raised
-from passgrid.core.running.providers.errors import Kind, ProviderError
+from passgrid.core.running.providers.errors import ErrorKind, ProviderError
 
 _STATUS_ATTRIBUTES = ("status_code", "status", "code", "http_status")
 # A missing or spent key, a timeout and a rate limit. Any other 4xx is the agent's own bad request.
@@ -38,11 +38,11 @@ _MODEL_SDKS = {"openai", "anthropic", "litellm", "google", "groq", "mistralai", 
 _MODEL_SDKS |= {"botocore", "pydantic_ai"}
 
 # The classes that print an HTTP status at the start of their message.
-_PRINTS_A_STATUS = re.compile(
+_PRINTS_A_STATUS = lazy_regex(
     "HTTP|Http|Status|API|Api|Response|Server|Client|RateLimit|Authentication|Overloaded"
     "|Unavailable|Exhausted"
 )
-_PRINTED_STATUS = re.compile(r"\D{0,40}?\b([45]\d\d)\b")
+_PRINTED_STATUS = lazy_regex(r"\D{0,40}?\b([45]\d\d)\b")
 # litellm and botocore print none, and have a class for each.
 _STATUS_OF_CLASS = {
     "AuthenticationError": 401,
@@ -55,8 +55,8 @@ _STATUS_OF_CLASS = {
     "ServiceUnavailableError": 503,
     "ServiceUnavailableException": 503,
 }
-_NODES_CONNECTION_ERROR = re.compile(r"\w+ E(CONNREFUSED|CONNRESET|NOTFOUND|AI_AGAIN|TIMEDOUT)\b")
-_PRINTED_TYPE = re.compile(r"""['"]type['"]: ?['"](\w+_error)""")
+_NODES_CONNECTION_ERROR = lazy_regex(r"\w+ E(CONNREFUSED|CONNRESET|NOTFOUND|AI_AGAIN|TIMEDOUT)\b")
+_PRINTED_TYPE = lazy_regex(r"""['"]type['"]: ?['"](\w+_error)""")
 
 
 class _Shape(NamedTuple):
@@ -105,7 +105,7 @@ def _first_outage(last_first: Iterable[_Shape], of_models_only: bool) -> Provide
         kind = _kind_of(shape)
         if kind is None:
             continue
-        if of_models_only and kind is not Kind.RATE_LIMIT and shape.library not in _MODEL_SDKS:
+        if of_models_only and kind is not ErrorKind.RATE_LIMIT and shape.library not in _MODEL_SDKS:
             continue
         who = "" if of_models_only else "the agent "
         message = f"{who}met an outage, {shape.text}"
@@ -115,16 +115,16 @@ def _first_outage(last_first: Iterable[_Shape], of_models_only: bool) -> Provide
     return None
 
 
-def _kind_of(shape: _Shape) -> Kind | None:
+def _kind_of(shape: _Shape) -> ErrorKind | None:
     if shape.status == 429:
-        return Kind.RATE_LIMIT
+        return ErrorKind.RATE_LIMIT
     if shape.status is not None:
         is_outage = shape.status >= 500 or shape.status in _NOT_THE_AGENTS_STATUSES
-        return Kind.OUTAGE if is_outage else None
+        return ErrorKind.OUTAGE if is_outage else None
     if "BrokenPipeError" in shape.classes:
         return None  # More often a child process than a server.
     if not shape.classes.isdisjoint(_CONNECTION_ERRORS) or shape.stream_error in _SDK_OUTAGE_TYPES:
-        return Kind.OUTAGE
+        return ErrorKind.OUTAGE
     return None
 
 

@@ -23,14 +23,14 @@ from passgrid.core.records.events import NO_USAGE, Step, Usage
 from passgrid.core.records.steps import json_or_text
 from passgrid.core.running.providers import errors
 from passgrid.core.running.providers.access import ProviderAccess
-from passgrid.core.running.providers.errors import Kind, ProviderError
+from passgrid.core.running.providers.errors import ErrorKind, ProviderError
 from passgrid.core.running.providers.requests import parse_json
 
 _SHORTFALLS = {
-    Ending.CUT_OFF: (Kind.CUT_OFF, "the reply was cut off at the token limit"),
-    Ending.REFUSED: (Kind.REFUSED, "the reply was refused or filtered"),
-    Ending.OVERFLOW: (Kind.OVERFLOW, "the reply filled the context window"),
-    Ending.INVALID_CALL: (Kind.INVALID_CALL, "the model could not keep to a tool's schema"),
+    Ending.CUT_OFF: (ErrorKind.CUT_OFF, "the reply was cut off at the token limit"),
+    Ending.REFUSED: (ErrorKind.REFUSED, "the reply was refused or filtered"),
+    Ending.OVERFLOW: (ErrorKind.OVERFLOW, "the reply filled the context window"),
+    Ending.INVALID_CALL: (ErrorKind.INVALID_CALL, "the model could not keep to a tool's schema"),
 }
 
 
@@ -103,7 +103,7 @@ def _error_of_ending(reply: Reply) -> ProviderError | None:
     if reply.ending is Ending.UNFINISHED:
         return errors.ended_early()
     if reply.ending is Ending.BROKEN:
-        return ProviderError(Kind.OUTAGE, f"the reply broke off ({reply.finish})")
+        return ProviderError(ErrorKind.OUTAGE, f"the reply broke off ({reply.finish})")
     return None
 
 

@@ -18,12 +18,12 @@ from passgrid.core.input.secrets import VARIABLE
 from passgrid.core.records.events import Step, StepKind
 from passgrid.core.running.providers import errors
 from passgrid.core.running.providers.access import ProviderAccess
-from passgrid.core.running.providers.errors import LONGEST_WAIT_SECONDS, Kind, ProviderError
+from passgrid.core.running.providers.errors import LONGEST_WAIT_SECONDS, ErrorKind, ProviderError
 
 MOST_REPLY_BYTES = 32 * 2**20
 FIRST_PAUSE_SECONDS = 0.5
 _LONGEST_PAUSE_SECONDS = 8.0
-_MOST_TRIES = {Kind.RATE_LIMIT: 10, Kind.OUTAGE: 4}
+_MOST_TRIES = {ErrorKind.RATE_LIMIT: 10, ErrorKind.OUTAGE: 4}
 Parsed = TypeVar("Parsed")
 
 
@@ -106,7 +106,7 @@ def record_provider_error(access: ProviderAccess, error: ProviderError, text: st
     """Add it to the trial's steps, and have the campaign slow down if it is a rate limit."""
     log = access.log
     log.add(Step(StepKind.PROVIDER, error.kind.value, error=text, at=round(log.elapsed, 3)))
-    if error.kind is Kind.RATE_LIMIT:
+    if error.kind is ErrorKind.RATE_LIMIT:
         access.rate_limited()
 
 

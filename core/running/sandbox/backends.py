@@ -19,8 +19,9 @@ from pathlib import Path
 import anyio
 
 from passgrid.core.base.errors import NoVerdict, os_cause
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import last_line
-from passgrid.core.input.surroundings import Surroundings
+from passgrid.core.input.sandbox_spec import SandboxSpec
 from passgrid.core.running.sandbox import guardian
 from passgrid.core.running.sandbox.guardian import MARK_VARIABLE
 from passgrid.core.running.sandbox.mounts import HOME, TEMPORARY, WORK, Mount
@@ -28,12 +29,12 @@ from passgrid.core.running.sandbox.processes import Supervisor, watch_exit
 from passgrid.core.running.sandbox.templates.files import read_small_text
 
 
-class Enclosure:
+class Backend:
     """One lasts for a whole trial, so a server from the set-up is there for the agent too."""
 
-    def __init__(self, base: Path, surroundings: Surroundings, supervisor: Supervisor) -> None:
+    def __init__(self, base: Path, spec: SandboxSpec, supervisor: Supervisor) -> None:
         self.base = base
-        self.surroundings = surroundings
+        self.sandbox_spec = spec
         self.supervisor = supervisor
 
     async def open(self, mounts: Sequence[Mount]) -> None:
@@ -62,7 +63,7 @@ _MACHINE = ("--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--proc", "/pro
 _OWN = ("--tmpfs", "/dev/shm", "--unshare-pid", "--unshare-ipc", "--die-with-parent")
 
 
-class Bubblewrap(Enclosure):
+class Bubblewrap(Backend):
     _holders: Sequence[Holder] = ()
     _first_process = 0
 
@@ -70,7 +71,7 @@ class Bubblewrap(Enclosure):
         options = [*_MACHINE, *_OWN, "--chdir", str(self.base / WORK)]
         for mount in mounts:
             options += _option_for(mount)
-        if self.surroundings.has_own_ports:
+        if self.sandbox_spec.has_own_ports:
             options.append("--unshare-net")
             if os.path.exists(place := os.path.realpath(RESOLVERS)):
                 options += ["--ro-bind", resolvers_for(self.base), place]
@@ -83,14 +84,14 @@ class Bubblewrap(Enclosure):
                 os.close(writing_end)
             await self._hold(holder)
             self._first_process = json.loads(information.read(2**16))["child-pid"]
-        if self.surroundings.has_own_ports:
+        if self.sandbox_spec.has_own_ports:
             await self._hold(connect(self._first_process))
 
     def entering(
         self, argv: list[str], inherited: Mapping[str, str], own: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         options = ["--target", str(self._first_process), "--mount", "--pid", "--ipc", "--root"]
-        if self.surroundings.has_own_ports:
+        if self.sandbox_spec.has_own_ports:
             options.append("--net")
         if os.geteuid() != 0:
             options += ["--user", "--preserve-credentials"]
@@ -125,12 +126,12 @@ _INHERITED = ("OPENAI_", "ANTHROPIC_")  # Any other variable goes in only by `--
 _READ_BY_THE_ENGINE = ("PATH", "HOME", "TMP", "TEMP", "XDG_", "DOCKER_", "CONTAINER")
 
 
-class Container(Enclosure):
+class Container(Backend):
     _holder: Holder | None = None
     _network: Holder | None = None
 
     async def open(self, mounts: Sequence[Mount]) -> None:
-        engine = self.surroundings.engine
+        engine = self.sandbox_spec.engine
         options = ["--rm", "--interactive", "--name", self._name, "--security-opt", "label=disable"]
         options += ["--workdir", str(self.base / WORK), "--entrypoint", WAIT_FOR_THE_END]
         # What it writes must belong to the user. In podman, root stands for whoever runs it.
@@ -138,17 +139,17 @@ class Container(Enclosure):
         for number, mount in enumerate(mounts):
             options += ["--mount", self._described(mount, number)]
         process_file = self.base / "container.pid"
-        if self.surroundings.has_own_ports:
+        if self.sandbox_spec.has_own_ports:
             resolvers = Mount(RESOLVERS, resolvers_for(self.base))
             options += ["--mount", self._described(resolvers, len(mounts))]
             options += ["--network", "none", "--pidfile", str(process_file)]
         else:
             options += ["--network", "host"]
         self.supervisor.add_clean_up(self._name, self._removal)
-        argv = [engine, "run", *options, "--", self.surroundings.image]
+        argv = [engine, "run", *options, "--", self.sandbox_spec.image]
         self._holder = Holder(argv, _unmarked(os.environ))
         await self._holder.ready()
-        if self.surroundings.has_own_ports:
+        if self.sandbox_spec.has_own_ports:
             self._network = connect(int(process_file.read_text()))
             self.supervisor.add_group(self._network.group)
             await self._network.ready()
@@ -165,10 +166,10 @@ class Container(Enclosure):
             else:  # Other users can read a command's words, and this may be a key.
                 options += ["--env", name]
                 env[name] = value
-        return [self.surroundings.engine, "exec", *options, self._name, *argv], env
+        return [self.sandbox_spec.engine, "exec", *options, self._name, *argv], env
 
     async def interrupt(self) -> None:
-        await _run([self.surroundings.engine, "exec", self._name, "sh", "-c", "kill -s KILL -- -1"])
+        await _run([self.sandbox_spec.engine, "exec", self._name, "sh", "-c", "kill -s KILL -- -1"])
 
     async def close(self) -> None:
         if self._network:
@@ -184,7 +185,7 @@ class Container(Enclosure):
 
     @property
     def _removal(self) -> list[str]:
-        return [self.surroundings.engine, "rm", "--force", self._name]
+        return [self.sandbox_spec.engine, "rm", "--force", self._name]
 
     def _described(self, mount: Mount, number: int) -> str:
         source = mount.source
@@ -251,8 +252,8 @@ class Holder:
             if output.read(64):
                 return
             self._complaints.seek(0)
-            complaint = last_line(self._complaints.read().decode(errors="replace"))
-        raise NoVerdict(f"{self._name} did not start: {complaint or 'it gave no reason'}")
+            error_body = last_line(self._complaints.read().decode(errors="replace"))
+        raise NoVerdict(f"{self._name} did not start: {error_body or 'it gave no reason'}")
 
     async def release(self, seconds: float = 0) -> bool:
         """Close its input, and kill it after that long. Return whether it ended by itself."""
@@ -287,8 +288,8 @@ async def run_briefly(
 
 RESOLVERS = "/etc/resolv.conf"
 # As systemd's is. The trial has a loopback of its own, so pasta has to pass its queries on.
-_LOOPBACK_RESOLVER = re.compile(r"^nameserver\s+127\.", re.MULTILINE)
-_RESOLVER = re.compile(r"^nameserver\s.*", re.MULTILINE)
+_LOOPBACK_RESOLVER = lazy_regex(r"^nameserver\s+127\.", re.MULTILINE)
+_RESOLVER = lazy_regex(r"^nameserver\s.*", re.MULTILINE)
 _RELAY = "169.254.1.1"  # Any unused address will do.
 
 
@@ -319,13 +320,11 @@ def connect(process: int) -> Holder:
     return Holder(["pasta", *options, *ports, "--pid", "/dev/stdout", *target], os.environ)
 
 
-# From a campaign's surroundings to one trial's enclosure.
-
-_KINDS = {"folder": Enclosure, "bubblewrap": Bubblewrap, "image": Container}
+_KINDS = {"folder": Backend, "bubblewrap": Bubblewrap, "image": Container}
 
 
-def enclosure_at(base: Path, surroundings: Surroundings, supervisor: Supervisor) -> Enclosure:
+def backend_at(base: Path, spec: SandboxSpec, supervisor: Supervisor) -> Backend:
     """Make its folders, too."""
     for name in (WORK, HOME, TEMPORARY):
         (base / name).mkdir(parents=True, exist_ok=True)
-    return _KINDS[surroundings.kind](base, surroundings, supervisor)
+    return _KINDS[spec.kind](base, spec, supervisor)

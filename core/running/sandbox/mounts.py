@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import enum
 import os
-import re
 import site
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from passgrid.core.analysis.recording import library
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.input.provenance import is_script
 from passgrid.core.input.settings.schema import Settings
@@ -30,7 +30,7 @@ from passgrid.core.running.sandbox.templates.paths import (
 )
 from passgrid.core.running.sandbox.templates.survey import kept_folder_of
 
-_ABSOLUTE_PATH = re.compile(r"""(?<![\w.}])/[^\s'";:,|&()]+""")
+_ABSOLUTE_PATH = lazy_regex(r"""(?<![\w.}])/[^\s'";:,|&()]+""")
 _UNSEARCHED = patterns.VERSION_CONTROL | patterns.CACHES | patterns.INSTALLED
 _MOST_FOLDERS_SEARCHED = 2000  # The campaign's folder may be a whole home.
 
@@ -88,13 +88,13 @@ def mounts_for(
     settings: Settings, task: Task, recording: str | None, base: Path, more: Sequence[Mount]
 ) -> list[Mount]:
     """In the order in which to make them. `base` is the trial's own folder."""
-    surroundings = settings.surroundings
+    spec = settings.sandbox_spec
     shown = [
-        *filter(os.path.exists, surroundings.needed),
+        *filter(os.path.exists, spec.needed),
         *_existing([as_text(task.fields.get("path"))]),
     ]
     hidden = [
-        *filter(os.path.exists, surroundings.secret),
+        *filter(os.path.exists, spec.secret),
         *_existing(answer_files_of(task, settings)),
     ]
     hidden += _existing([str(base.parent), *_with_kept_folder(recording)])
@@ -103,13 +103,11 @@ def mounts_for(
         template = template_of(settings.template, task)
         original = os.path.realpath(template)
         if any(is_within(path, original) for path in shown):
-            wishes.append(
-                (_Sight.REPLACED, Mount(original, surroundings.templates[template].folder))
-            )
+            wishes.append((_Sight.REPLACED, Mount(original, spec.templates[template].folder)))
         else:
             hidden.append(original)
     wishes += [(_Sight.HIDDEN, _cover_for(path)) for path in hidden]
-    sees_the_machine = surroundings.kind == "bubblewrap"
+    sees_the_machine = spec.kind == "bubblewrap"
     if sees_the_machine:
         temporary = str(base / TEMPORARY)
         wishes += [(_Sight.HIDDEN, Mount(path, temporary, True)) for path in _temporary_folders()]

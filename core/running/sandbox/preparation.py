@@ -16,12 +16,12 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import NoVerdict, PassgridError, os_cause
 from passgrid.core.base.text import last_line, listing
+from passgrid.core.input.sandbox_spec import SandboxSpec
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.input.surroundings import Surroundings
 from passgrid.core.records.events import Task
 from passgrid.core.records.fingerprint import as_recorded
 from passgrid.core.running.sandbox import mounts
-from passgrid.core.running.sandbox.backends import enclosure_at, run_briefly
+from passgrid.core.running.sandbox.backends import backend_at, run_briefly
 from passgrid.core.running.sandbox.mounts import Mount
 from passgrid.core.running.sandbox.processes import Supervisor, new_scratch_root
 from passgrid.core.running.sandbox.templates.files import remove_folder
@@ -40,7 +40,7 @@ class Preparation:
     """Its folder lasts until `close`, or else for as long as this object and this process do."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings  # With their `surroundings`, once those are known.
+        self.settings = settings  # With their `sandbox_spec`, once those are known.
         self.digests: dict[str, str] = {}  # Of the templates' files, by path.
         self.tests: dict[str, str] = {}  # A digest of each template's tests, by a name for them.
         self.caveats: list[str] = []
@@ -66,7 +66,7 @@ class Preparation:
                 needed = mounts.needed_paths(settings, chosen.kind == "bubblewrap")
                 secret = mounts.secret_paths(settings, has_answers=bool(answers))
                 chosen = replace(chosen, needed=needed, secret=secret)
-            self.settings = replace(settings, surroundings=chosen)
+            self.settings = replace(settings, sandbox_spec=chosen)
             self._freeze(templates)
         return self
 
@@ -74,12 +74,12 @@ class Preparation:
     def on_this_machine(cls, settings: Settings) -> Preparation:
         """For a worker of a cluster, which may lack the templates that were frozen elsewhere."""
         self = cls(settings)
-        theirs = settings.surroundings.templates
+        theirs = settings.sandbox_spec.templates
         if all(os.path.isdir(frozen.folder) for frozen in theirs.values()):
             return self
         with self._closed_if_it_fails():
             self._freeze(theirs)
-            for template, frozen in self.settings.surroundings.templates.items():
+            for template, frozen in self.settings.sandbox_spec.templates.items():
                 if frozen.digest != theirs[template].digest:
                     cause = "on a worker, the template is not what it was at the start"
                     raise PassgridError(cause, "Give every worker the same one.", file=template)
@@ -100,8 +100,8 @@ class Preparation:
             self.tests[f"{whose} tests"] = digest_of_tests(result.digests, self.settings)
             self.caveats += result.caveats
         self.caveats[:0] = caveats.in_words()
-        surroundings = replace(self.settings.surroundings, templates=frozen)
-        self.settings = replace(self.settings, surroundings=surroundings)
+        spec = replace(self.settings.sandbox_spec, templates=frozen)
+        self.settings = replace(self.settings, sandbox_spec=spec)
 
     @contextlib.contextmanager
     def _closed_if_it_fails(self) -> Iterator[None]:
@@ -148,10 +148,10 @@ def wants_a_sandbox(settings: Settings) -> bool:
     return settings.sandbox != "none"
 
 
-def choose(settings: Settings, scratch: Path, supervisor: Supervisor) -> Surroundings:
+def choose(settings: Settings, scratch: Path, supervisor: Supervisor) -> SandboxSpec:
     """The best back end that works. Raises `PassgridError` if the one asked for does not."""
     if not wants_a_sandbox(settings):
-        return Surroundings()
+        return SandboxSpec()
     problems: dict[str, str] = {}  # The last of each program, which is that of its plainest try.
     for number, candidate in enumerate(_candidates(settings)):
         if candidate.kind == "folder":
@@ -176,19 +176,19 @@ def choose(settings: Settings, scratch: Path, supervisor: Supervisor) -> Surroun
 
 def summary(settings: Settings, is_python_outside: bool) -> str:
     """One line that says which sandbox it is, and what trials still share."""
-    surroundings = settings.surroundings
-    name: str = surroundings.kind
-    if surroundings.kind == "image":
-        name = f"{surroundings.image}, in {surroundings.engine}"
-    if surroundings.kind == "folder":
+    spec = settings.sandbox_spec
+    name: str = spec.kind
+    if spec.kind == "image":
+        name = f"{spec.image}, in {spec.engine}"
+    if spec.kind == "folder":
         shared = "Trials share /tmp and ports, and can read and change all that you can."
         if settings.sandbox == "auto":
             shared += " bubblewrap would confine them, but does not work here."
-    elif surroundings.has_own_ports:
+    elif spec.has_own_ports:
         shared = "Trials share the servers that they call."
     elif _is_served_from_inside(settings):
         shared = "Trials share ports, so that passgrid can reach what --setup starts."
-    elif surroundings.engine == "docker":
+    elif spec.engine == "docker":
         shared = "Trials share ports."
     else:
         shared = "Trials share ports, since pasta (the package passt) does not work here."
@@ -198,20 +198,20 @@ def summary(settings: Settings, is_python_outside: bool) -> str:
     return " ".join(filter(None, parts))
 
 
-def _candidates(settings: Settings) -> Iterator[Surroundings]:
+def _candidates(settings: Settings) -> Iterator[SandboxSpec]:
     may_have_ports = shutil.which("pasta") and not _is_served_from_inside(settings)
     kinds = []
     if settings.image:
         engines = filter(shutil.which, ("podman", "docker"))
-        kinds = [Surroundings("image", engine, settings.image) for engine in engines]
+        kinds = [SandboxSpec("image", engine, settings.image) for engine in engines]
     elif settings.sandbox != "folder" and shutil.which("bwrap"):
-        kinds = [Surroundings("bubblewrap")]
+        kinds = [SandboxSpec("bubblewrap")]
     for kind in kinds:
         if may_have_ports and kind.engine != "docker":  # Its containers belong to its daemon.
             yield replace(kind, has_own_ports=True)
         yield kind
     if not settings.image and settings.sandbox != "bubblewrap":
-        yield Surroundings("folder")
+        yield SandboxSpec("folder")
 
 
 def has_python_grader(settings: Settings) -> bool:
@@ -233,13 +233,13 @@ def _is_served_from_inside(settings: Settings) -> bool:
     return False
 
 
-async def _why_not(candidate: Surroundings, base: Path, supervisor: Supervisor) -> str:
+async def _why_not(candidate: SandboxSpec, base: Path, supervisor: Supervisor) -> str:
     """Empty if a command runs in such a sandbox."""
-    enclosure = enclosure_at(base, candidate, supervisor)
+    backend = backend_at(base, candidate, supervisor)
     try:
         with anyio.fail_after(None if candidate.image else _SECONDS_TO_START):  # It may be pulled.
-            await enclosure.open([Mount(str(base), str(base), is_writable=True)])
-            argv, env = enclosure.entering(["sh", "-c", ": > written"], os.environ, {})
+            await backend.open([Mount(str(base), str(base), is_writable=True)])
+            argv, env = backend.entering(["sh", "-c", ": > written"], os.environ, {})
             done = await run_briefly(argv, env, str(base))
     except (TimeoutError, subprocess.TimeoutExpired):
         return "it did not start in time"
@@ -249,7 +249,7 @@ async def _why_not(candidate: Surroundings, base: Path, supervisor: Supervisor) 
         return f"{error.filename}: {os_cause(error)}"
     finally:
         with anyio.CancelScope(shield=True):
-            await enclosure.close()
+            await backend.close()
     if done.returncode == 0:
         return ""
     return last_line(done.stderr.decode(errors="replace")) or f"exit {done.returncode}"

@@ -1,4 +1,4 @@
-"""A trial's surroundings: its scratch folder, its environment and its processes."""
+"""A trial's spec: its scratch folder, its environment and its processes."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ from passgrid.core.running.sandbox.templates.files import remove_folder
 from passgrid.core.running.sandbox.templates.paths import template_of
 
 if TYPE_CHECKING:
-    from passgrid.core.running.sandbox.backends import Enclosure
+    from passgrid.core.running.sandbox.backends import Backend
     from passgrid.core.running.sandbox.templates.template_copy import TemplateCopy
 
 # The agent may have been meant to build the program, so a list ends as it would in a shell.
@@ -47,7 +47,7 @@ _NUMBERS_A_FORK = 10_000
 _FOLDERS_A_BATCH = 50  # The guardian removes what is left at the end.
 
 
-class SandboxOwner:
+class SharedResources:
     """What a campaign's sandboxes share: a parent folder, a guardian and network connections."""
 
     def __init__(self, settings: Settings, field_keys: Collection[str], secrets: Secrets) -> None:
@@ -59,7 +59,7 @@ class SandboxOwner:
         self.root = new_scratch_root()
         self.supervisor = Supervisor(str(self.root))
         self.environment = dict(os.environ)
-        if settings.template or settings.surroundings.kind != "none":
+        if settings.template or settings.sandbox_spec.kind != "none":
             from passgrid.core.running.sandbox.templates.repositories import VARIABLES
 
             for name in VARIABLES:
@@ -92,24 +92,26 @@ class SandboxOwner:
 
 
 class Sandbox:
-    def __init__(self, owner: SandboxOwner, log: TrialLog, env: dict[str, str], emit: Emit) -> None:
-        self.owner = owner
+    def __init__(
+        self, shared: SharedResources, log: TrialLog, env: dict[str, str], emit: Emit
+    ) -> None:
+        self.shared = shared
         self.log = log
-        log.timeout = log.timeout or owner.settings.timeout
+        log.timeout = log.timeout or shared.settings.timeout
         self.env = env  # Added to the environment of the trial's commands.
         self.emit = emit
         self.tools: object = None  # The trial's instance of the `--tools` class.
         self.agent_memory: Any = None  # What the agent keeps from one turn to the next.
         self.on_close: list[Callable[[], Awaitable[object]]] = []
-        self.clock = TrialClock(log, owner.settings, owner.stalls)
-        self.providers = ProviderAccess(owner.network, log, self.clock, emit)
+        self.clock = TrialClock(log, shared.settings, shared.stalls)
+        self.providers = ProviderAccess(shared.network, log, self.clock, emit)
         self.is_asking_a_judge = False
-        self._number = next(owner.numbers)
-        self._mark = f"{owner.supervisor.mark}{self._number}."
-        self._surroundings = owner.settings.surroundings
-        # All that is the trial's own. Outside an enclosure, that is just its scratch folder.
-        self._base = Path(self._surroundings.base or owner.root / str(self._number))
-        self._enclosure: Enclosure | None = None
+        self._number = next(shared.numbers)
+        self._mark = f"{shared.supervisor.mark}{self._number}."
+        self._spec = shared.settings.sandbox_spec
+        # All that is the trial's own. Outside a sandbox, that is just its scratch folder.
+        self._base = Path(self._spec.base or shared.root / str(self._number))
+        self._backend: Backend | None = None
         self._folder: Path | None = None
         self._aside: Path | None = None  # For what the set-up wrote, to compare with later.
         self._services: list[Child] = []
@@ -121,7 +123,7 @@ class Sandbox:
     @property
     def disks(self) -> tuple[str, str]:
         """A folder on each of the disks that the trial writes to."""
-        return str(self.owner.root.parent), self.owner.settings.folder
+        return str(self.shared.root.parent), self.shared.settings.folder
 
     def trial(self) -> Trial:
         return Trial(self.log, self.env, self.folder, self.tools)
@@ -133,9 +135,9 @@ class Sandbox:
         user's own folder, and the next trial in this process sets the same variables.
         """
         os.chdir(self.working_folder())
-        for name in self.owner.cleared:
+        for name in self.shared.cleared:
             os.environ.pop(name, None)
-        if self._enclosure:
+        if self._backend:
             tempfile.tempdir = None  # It would still name the folder that all trials share.
         for name, value in self._variables().items():
             if os.environ.get(name) != value:
@@ -145,12 +147,12 @@ class Sandbox:
         """The scratch folder. It is made when first needed, as many Python agents never ask."""
         if self._folder is not None:
             return self._folder
-        folder = self._base if self._surroundings.kind == "none" else self._base / WORK
+        folder = self._base if self._spec.kind == "none" else self._base / WORK
         if not self._closed:  # An abandoned thread may still ask, and nobody would remove it.
             try:
                 folder.mkdir(exist_ok=True)
             except FileNotFoundError:
-                self.owner.root.mkdir(mode=0o700, exist_ok=True)
+                self.shared.root.mkdir(mode=0o700, exist_ok=True)
                 folder.mkdir(parents=True, exist_ok=True)
             self._folder = folder
         return folder
@@ -170,30 +172,28 @@ class Sandbox:
         # Most campaigns have no template, and need not load this.
         from passgrid.core.running.sandbox.templates.template_copy import TemplateCopy
 
-        settings = self.owner.settings
-        frozen = self._surroundings.templates[template_of(settings.template or "", task)]
-        self._aside = self.owner.root / f"{self._number}.before"
+        settings = self.shared.settings
+        frozen = self._spec.templates[template_of(settings.template or "", task)]
+        self._aside = self.shared.root / f"{self._number}.before"
         template_copy = TemplateCopy(frozen, str(self.folder()), str(self._aside))
         moved_variables = await template_copy.fill()
         if settings.works_in_scratch and not settings.image:
             self.env = self.env | moved_variables
         return template_copy
 
-    async def enclose(self, task: Task, recording: str | None, more: Sequence[Mount] = ()) -> None:
+    async def open(self, task: Task, recording: str | None, more: Sequence[Mount] = ()) -> None:
         """Start the trial's sandbox, if it has one. Raises `NoVerdict` if that fails."""
-        surroundings = self._surroundings
-        if surroundings.kind == "none" or surroundings.base:  # Or this process is in it already.
+        spec = self._spec
+        if spec.kind == "none" or spec.base:  # Or this process is in it already.
             return
         from passgrid.core.running.sandbox import backends, mounts
 
         self.folder()
-        settings = self.owner.settings
-        self._enclosure = backends.enclosure_at(self._base, surroundings, self.owner.supervisor)
-        self.env = mounts.furnish(self._base, surroundings.git_identity, settings.share) | self.env
-        if surroundings.kind != "folder":
-            await self._enclosure.open(
-                mounts.mounts_for(settings, task, recording, self._base, more)
-            )
+        settings = self.shared.settings
+        self._backend = backends.backend_at(self._base, spec, self.shared.supervisor)
+        self.env = mounts.furnish(self._base, spec.git_identity, settings.share) | self.env
+        if spec.kind != "folder":
+            await self._backend.open(mounts.mounts_for(settings, task, recording, self._base, more))
 
     @property
     def base(self) -> str:
@@ -212,7 +212,7 @@ class Sandbox:
         if value is not None:
             return as_text(value)
         # A field that only other tasks have is empty here, not left in braces.
-        if key == "expected" or key in self.owner.field_keys:
+        if key == "expected" or key in self.shared.field_keys:
             return ""
         return None
 
@@ -241,10 +241,10 @@ class Sandbox:
 
         Whatever it started ends with it or, with `leave_running`, with the trial.
         """
-        supervisor = self.owner.supervisor
+        supervisor = self.shared.supervisor
         argv = placeholders.to_argv(command, lookup or self.lookup)
         folder = self.working_folder()
-        mark = f"{self._mark}{next(self.owner.numbers)}."
+        mark = f"{self._mark}{next(self.shared.numbers)}."
         try:
             words, env = self._to_spawn(argv, {MARK_VARIABLE: mark, **extra_env})
             child = supervisor.spawn(words, folder, env, stdin.encode(errors="replace"), outputs)
@@ -267,8 +267,8 @@ class Sandbox:
             else:
                 was_cut_off = not child.exited
                 await supervisor.end(child, mark)
-                if was_cut_off and self._enclosure:
-                    await self._enclosure.interrupt()
+                if was_cut_off and self._backend:
+                    await self._backend.interrupt()
         return code
 
     async def close(self) -> None:
@@ -280,13 +280,13 @@ class Sandbox:
                 except Exception as error:
                     self.notice(f"Closing the tools raised {describe(error)}")
         for child in self._services:
-            await self.owner.supervisor.end(child, self._mark)
-        if self._enclosure:
-            await self._enclosure.close()
+            await self.shared.supervisor.end(child, self._mark)
+        if self._backend:
+            await self._backend.close()
         self._closed = True
         if self._aside and self._aside.exists():
             await _in_thread_to_the_end(remove_folder, self._aside)
-        if self._folder is not None and not self._surroundings.base:
+        if self._folder is not None and not self._spec.base:
             await self._dispose_of(self._folder)
 
     async def _dispose_of(self, folder: Path) -> None:
@@ -298,12 +298,12 @@ class Sandbox:
             except OSError as error:
                 self.notice(f"A scratch folder could not be kept: {describe(error)}")
         if _is_empty(self._base):
-            self.owner.remove_later(self._base)
+            self.shared.remove_later(self._base)
         elif os.path.lexists(self._base):
             await _in_thread_to_the_end(remove_folder, self._base)
 
     def working_folder(self) -> str:
-        settings = self.owner.settings
+        settings = self.shared.settings
         return str(self.folder()) if settings.works_in_scratch else settings.folder
 
     def _variables(self) -> dict[str, str]:
@@ -321,18 +321,18 @@ class Sandbox:
         }
 
     def _entering(self, argv: list[str], own: dict[str, str]) -> tuple[list[str], dict[str, str]]:
-        if self._enclosure:
-            return self._enclosure.entering(argv, self.owner.environment, own)
-        return argv, self.owner.environment | own
+        if self._backend:
+            return self._backend.entering(argv, self.shared.environment, own)
+        return argv, self.shared.environment | own
 
     def _to_spawn(
         self, argv: list[str], extra_env: Mapping[str, str]
     ) -> tuple[list[bytes], dict[bytes, bytes]]:
         own = {**self._variables(), **extra_env}
-        if self._enclosure:
+        if self._backend:
             argv, env = self._entering(argv, own)
             return list(map(_to_bytes, argv)), _encoded(env)
-        return list(map(_to_bytes, argv)), self.owner.encoded_environment | _encoded(own)
+        return list(map(_to_bytes, argv)), self.shared.encoded_environment | _encoded(own)
 
 
 def _encoded(env: Mapping[str, str]) -> dict[bytes, bytes]:

@@ -33,7 +33,7 @@ from passgrid.core.running.context.results import ResultMaker
 from passgrid.core.running.execution.profile import Profile, Workload
 from passgrid.core.running.sandbox.guardian import MARK_VARIABLE
 from passgrid.core.running.sandbox.mounts import Mount
-from passgrid.core.running.sandbox.sandbox import Sandbox, SandboxOwner
+from passgrid.core.running.sandbox.sandbox import Sandbox, SharedResources
 from passgrid.core.running.sandbox.templates.paths import template_of
 from passgrid.core.running.workers import protocol
 from passgrid.core.running.workers.process import TrialProcess
@@ -55,8 +55,8 @@ class ProcessPool:
         self.results = ResultMaker.of(settings)
         self.regrades = False  # Until `check` has seen the grader.
         self.shows_output = True  # What the user's code prints outside any trial.
-        self._owner = SandboxOwner(settings, field_keys, self.results.secrets)
-        self._shared_folder = str(self._owner.root / "shared")
+        self._shared_resources = SharedResources(settings, field_keys, self.results.secrets)
+        self._shared_folder = str(self._shared_resources.root / "shared")
         self._settings = replace(settings, shared_folder=self._shared_folder)
         self._field_keys = field_keys
         self._import_path = list(import_path)
@@ -64,8 +64,8 @@ class ProcessPool:
             conditions = list(settings.agents())
         self._groups = process_groups(settings, conditions)
         self._group_of = {name: group for group in self._groups for name in group}
-        self._supervisor = self._owner.supervisor
-        self.encloses_python = settings.surroundings.kind in ("folder", "bubblewrap") and any(
+        self._supervisor = self._shared_resources.supervisor
+        self.sandboxes_python = settings.sandbox_spec.kind in ("folder", "bubblewrap") and any(
             agent.python or agent.tools for agent in map(settings.agents().__getitem__, conditions)
         )
         self._guardian: contextlib.ExitStack | None = None  # From the first process to the end.
@@ -86,10 +86,10 @@ class ProcessPool:
             self.dismiss()
             raise
         self._not_yet_connected = started
-        if self.encloses_python:
+        if self.sandboxes_python:
             self.dismiss()
         profile = Profile.joined([profile for profile in profiles if profile])
-        self.regrades = not profile.needs_surroundings
+        self.regrades = not profile.needs_workspace
         return profile
 
     def dismiss(self) -> None:
@@ -130,8 +130,8 @@ class ProcessPool:
                 await self._run(reflection, emit, TrialLog.of(reflection))
 
     async def _run(self, request: TrialRequest, emit: Emit, log: TrialLog) -> TrialRequest | None:
-        if self.encloses_python:
-            return await self._run_enclosed(request, emit, log)
+        if self.sandboxes_python:
+            return await self._run_sandboxed(request, emit, log)
         if self._settings.isolate:
             return await self._run_alone(request, emit, log)
         if not self._one_process_only:
@@ -179,12 +179,12 @@ class ProcessPool:
             else:
                 await self._retire(process, at_once=not is_sound)
 
-    async def _run_enclosed(
+    async def _run_sandboxed(
         self, request: TrialRequest, emit: Emit, log: TrialLog
     ) -> TrialRequest | None:
         """The process fills the sandbox and runs the trial. This one makes it and removes it."""
         env = self._settings.agents()[request.condition].env
-        sandbox = Sandbox(self._owner, TrialLog.of(request), env, emit)
+        sandbox = Sandbox(self._shared_resources, TrialLog.of(request), env, emit)
 
         def noting_where_to_keep(update: TrialUpdate) -> None:
             if isinstance(update, Concluded) and update.result.detail:
@@ -193,7 +193,7 @@ class ProcessPool:
 
         try:
             try:
-                await sandbox.enclose(request.task, request.recording, self._mounts_for(request))
+                await sandbox.open(request.task, request.recording, self._mounts_for(request))
             except (NoVerdict, OSError) as error:
                 emit(
                     Concluded(TrialResult(no_verdict(Cause.SET_UP, f"the set-up failed, {error}")))
@@ -213,7 +213,7 @@ class ProcessPool:
         mounts = [Mount(self._shared_folder, self._shared_folder, is_writable=True)]
         if self._settings.template:
             template = template_of(self._settings.template, request.task)
-            frozen = os.path.dirname(self._settings.surroundings.templates[template].folder)
+            frozen = os.path.dirname(self._settings.sandbox_spec.templates[template].folder)
             mounts.append(Mount(frozen, frozen))
         return mounts
 
@@ -247,7 +247,7 @@ class ProcessPool:
         settings = self._settings
         if sandbox:
             settings = replace(
-                settings, surroundings=replace(settings.surroundings, base=sandbox.base)
+                settings, sandbox_spec=replace(settings.sandbox_spec, base=sandbox.base)
             )
         load = protocol.Load(settings, self._field_keys, list(group), self._import_path, workload)
         process = TrialProcess(load, sandbox.start_of if sandbox else self._start_of, self._show)

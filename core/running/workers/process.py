@@ -171,7 +171,7 @@ class TrialProcess(asyncio.Protocol):
         If the process is lost meanwhile, the try ends in an error.
         """
         number = next(self._numbers)
-        trial = _RemoteTrial(log, has_concluded=request.action is messages.Action.REFLECT)
+        trial = _RemoteTrial(log, has_concluded=request.action is messages.TrialAction.REFLECT)
         self._trials[number] = trial
         loop = asyncio.get_running_loop()
         log.ask_for_detail = partial(self._look_from_any_thread, loop, number)

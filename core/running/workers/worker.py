@@ -10,20 +10,17 @@ import atexit
 import contextlib
 import faulthandler
 import gc
-import io
 import itertools
-import mmap
 import os
-import random
 import signal
 import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from functools import partial
-from typing import IO, Any, NoReturn
+from typing import Any
 
 import anyio
 import msgspec
@@ -45,8 +42,7 @@ from passgrid.core.running.context.results import without_secrets
 from passgrid.core.running.execution.executor import LocalExecutor
 from passgrid.core.running.execution.harness import Harness, step_capture_for
 from passgrid.core.running.execution.profile import Profile
-from passgrid.core.running.sandbox.processes import Supervisor
-from passgrid.core.running.workers import protocol
+from passgrid.core.running.workers import forking, protocol
 
 HEARTBEAT_SECONDS = 0.25
 _SECONDS_FOR_THREADS = 2.0  # At the end, for those that the user's code left running.
@@ -239,8 +235,8 @@ class _Program:
             _leave_soon()
             return
         is_isolated = harness.settings.isolate
-        serves_once = bool(harness.settings.surroundings.base)
-        forks = is_isolated and not serves_once and can_fork(self._ended_threads)
+        serves_once = bool(harness.settings.sandbox_spec.base)
+        forks = is_isolated and not serves_once and forking.can_fork(self._ended_threads)
         secrets = harness.secrets.names_and_values()
         self._parent.send(protocol.Loaded(self._profile, secrets, is_isolated and not forks))
         if forks:
@@ -279,18 +275,18 @@ class _Program:
                 user_code.main_thread = self._main_thread if settings.isolate else None
 
     def _serve_in_forks(self, harness: Harness) -> None:
-        harness.owner.network.prepare_for_forks()
-        supervisor = harness.owner.supervisor
+        harness.shared.network.prepare_for_forks()
+        supervisor = harness.shared.supervisor
         with supervisor.guarded(ends_own_children=True):
-            forks = Forks(supervisor)
+            forks = forking.Forks(supervisor)
             for number in itertools.count():
                 forks.run(partial(self._serve_one_trial, harness, forks, number))
                 if self._parent.has_left:
                     return
 
-    def _serve_one_trial(self, harness: Harness, forks: Forks, number: int) -> None:
+    def _serve_one_trial(self, harness: Harness, forks: forking.Forks, number: int) -> None:
         os.register_at_fork(after_in_child=self._parent.disown)
-        harness.owner.continue_in_a_fork(number)
+        harness.shared.continue_in_a_fork(number)
 
         def end() -> None:
             """What the loop holds goes with the fork, so its slow and orderly end is skipped."""
@@ -338,8 +334,9 @@ def _leave_soon() -> None:
 
     def kill_if_held_up() -> None:
         if exit_handlers_began.wait(_SECONDS_FOR_THREADS):
-            time.sleep(SECONDS_FOR_EXIT_HANDLERS)
-            note = f"Your code's exit handlers were cut off after {SECONDS_FOR_EXIT_HANDLERS} s.\n"
+            seconds = forking.SECONDS_FOR_EXIT_HANDLERS
+            time.sleep(seconds)
+            note = f"Your code's exit handlers were cut off after {seconds} s.\n"
             with contextlib.suppress(OSError):
                 os.write(2, note.encode())
         _flush_open_files()
@@ -350,7 +347,7 @@ def _leave_soon() -> None:
 
 def _flush_open_files() -> None:
     """One stuck thread must not cost the user what all other trials have written."""
-    flush(open_files())
+    forking.flush(forking.open_files())
 
 
 def _main(descriptor: str) -> None:
@@ -365,88 +362,3 @@ def _main(descriptor: str) -> None:
 
 if __name__ == "__main__":
     _main(*sys.argv[1:])
-
-
-# Under `--isolate`, each trial starts from the user's modules as they were after their import.
-#
-# The trial process imports them once, and then runs each trial in a fork of itself. Where a fork
-# would be no true copy, the process serves one trial, and the next imports afresh.
-
-SECONDS_FOR_EXIT_HANDLERS = 10
-
-
-def open_files() -> list[IO[Any]]:
-    """Those made since the collector was last frozen."""
-    kinds = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
-    return [each for each in gc.get_objects() if type(each) in kinds]
-
-
-def flush(files: Collection[IO[Any]]) -> None:
-    for file in files:
-        with contextlib.suppress(Exception):
-            file.flush()
-
-
-def can_fork(ended_threads: Collection[int | None]) -> bool:
-    """Ask on the main thread, after the import. The system may still list `ended_threads`."""
-    if sys.platform != "linux":  # macOS's own libraries do not survive a fork.
-        return False
-    # Each fork would draw the same numbers, and so the trials would repeat one another.
-    has_generator = any(type(each) is random.Random for each in gc.get_objects())
-    if has_generator or "numpy.random" in sys.modules or "torch" in sys.modules:
-        return False
-    # A fork has no other threads. Some libraries end theirs before one, so make one to see.
-    if (probe := os.fork()) == 0:
-        os._exit(0)
-    os.waitpid(probe, 0)
-    # OpenTelemetry starts its own again in a fork.
-    restarted = [each.native_id for each in threading.enumerate() if each.name.startswith("Otel")]
-    threads = set(map(int, os.listdir("/proc/self/task")))
-    return threads <= {threading.get_native_id(), *ended_threads, *restarted}
-
-
-class Forks:
-    """Runs one fork after another, each for one trial."""
-
-    def __init__(self, supervisor: Supervisor) -> None:
-        self._supervisor = supervisor
-        self._files = open_files()
-        self._has_served = mmap.mmap(-1, 1)  # The forks share it.
-        flush(self._files)  # Or every fork would write what is buffered again.
-        gc.freeze()
-
-    def run(self, serve: Callable[[], None]) -> None:
-        """Call `serve` in a fork. If that dies before `has_served`, so does this process."""
-        self._has_served[0] = False
-        child = self._supervisor.fork()
-        if child == 0:
-            self._be_the_fork(serve)
-        _, status = os.waitpid(child, 0)
-        if not self._has_served[0]:
-            _end_as(os.waitstatus_to_exitcode(status))
-
-    def has_served(self) -> None:
-        """Call this in the fork, once the trial is reported."""
-        self._has_served[0] = True
-
-    def _be_the_fork(self, serve: Callable[[], None]) -> NoReturn:
-        # As with multiprocessing, only the exit handlers that the trial adds run at its end.
-        atexit._clear()
-        try:
-            serve()
-            flush([*self._files, *open_files()])
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(SECONDS_FOR_EXIT_HANDLERS)
-            atexit._run_exitfuncs()
-            flush([*self._files, *open_files()])
-        finally:
-            os._exit(0)
-
-
-def _end_as(code: int) -> NoReturn:
-    """The parent reads from this process's end how the trial died."""
-    if code < 0:
-        with contextlib.suppress(OSError):  # SIGKILL has no handler to take away.
-            signal.signal(-code, signal.SIG_DFL)
-        os.kill(os.getpid(), -code)
-    os._exit(code)

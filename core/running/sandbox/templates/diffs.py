@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import difflib
 import os
-import re
 import stat
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from passgrid.core.base.errors import os_cause
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import count
 from passgrid.core.running.sandbox.templates import patterns
 from passgrid.core.running.sandbox.templates.files import (
@@ -212,7 +212,7 @@ def _fitted(notes: list[str]) -> str:
 # Write one file's change as `git apply` reads it.
 
 LINK_MODE = "120000"
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")  # `splitlines` would also split at form feeds and the like.
+_LINE = lazy_regex(r"[^\n]*\n|[^\n]+")  # `splitlines` would also split at form feeds and the like.
 _CONTEXT_LINES = 3
 # The best alignment takes a bit of memory for each pair of lines.
 _MOST_PAIRS_OF_LINES = 400_000_000

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing
 from passgrid.core.input.git import DIGEST_LENGTH, digest_of, digest_of_all
+from passgrid.core.input.sandbox_spec import FrozenTemplate
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.input.surroundings import FrozenTemplate
 from passgrid.core.running.sandbox.templates import patterns, repositories, venvs
 from passgrid.core.running.sandbox.templates.copying import make_copy
 from passgrid.core.running.sandbox.templates.files import never_cancelled, remove_folder
@@ -68,7 +68,7 @@ def _digests(layout: TemplateLayout, settings: Settings) -> dict[str, str]:
 
 def _hidden_places(layout: TemplateLayout, settings: Settings) -> list[str]:
     globs = [Glob(pattern) for pattern in settings.hide]
-    answers = set(settings.surroundings.answers)
+    answers = set(settings.sandbox_spec.answers)
     return [
         place
         for place in (*layout.files, *layout.links)

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.git import git
 from passgrid.core.running.sandbox.templates.files import is_within, read_small_text
 from passgrid.core.running.sandbox.templates.layout import (
@@ -38,9 +39,9 @@ VARIABLES = frozenset(
 )
 
 _git = partial(git, in_a_copy=True, seconds=10)
-_WORKTREE_SETTING = re.compile(r"^[ \t]*worktree[ \t]*=[ \t]*(.*)\n?", re.I | re.M)
-_BARE_SETTING = re.compile(r"^[ \t]*bare[ \t]*=.*\n?", re.I | re.M)
-_LOCAL_REMOTE = re.compile(r"^[ \t]*(?:push)?url[ \t]*=[ \t]*\"?((?:[/.~]|file:)[^\"\n]*)", re.M)
+_WORKTREE_SETTING = lazy_regex(r"^[ \t]*worktree[ \t]*=[ \t]*(.*)\n?", re.I | re.M)
+_BARE_SETTING = lazy_regex(r"^[ \t]*bare[ \t]*=.*\n?", re.I | re.M)
+_LOCAL_REMOTE = lazy_regex(r"^[ \t]*(?:push)?url[ \t]*=[ \t]*\"?((?:[/.~]|file:)[^\"\n]*)", re.M)
 
 
 def path_in(file: str, prefix: str = "") -> str | None:

@@ -17,9 +17,10 @@ import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.git import digest_of_all
+from passgrid.core.input.sandbox_spec import FrozenTemplate
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.input.surroundings import FrozenTemplate
 from passgrid.core.running.sandbox.templates.files import (
     Checkpoint,
     Stamp,
@@ -183,7 +184,7 @@ class Restoration:
 
 # Read the test runner's part of a file that also holds other settings of a project.
 
-_RECIPE_FOR_TESTS = re.compile(
+_RECIPE_FOR_TESTS = lazy_regex(
     r"^[\w.-]*?(?:test|check)[\w.-]*+ ?:.*\n((?:\t.*\n?)++)", re.MULTILINE
 )
 

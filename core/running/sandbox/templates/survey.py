@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import tempfile
 from collections import deque
 from collections.abc import Collection
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from passgrid.core.analysis.recording import library
 from passgrid.core.base.errors import PassgridError, os_cause
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.running.sandbox.templates import repositories, venvs
 from passgrid.core.running.sandbox.templates.files import (
@@ -32,7 +32,7 @@ from passgrid.core.running.sandbox.templates.layout import (
 # What a link leads to outside the template is copied only up to these limits.
 MOST_LINKED_FILES = 10_000
 MOST_LINKED_BYTES = 100_000_000
-_SCRATCH_ROOT = re.compile(r"passgrid-[0-9a-f]{12}")
+_SCRATCH_ROOT = lazy_regex(r"passgrid-[0-9a-f]{12}")
 
 
 def kept_folder_of(recording: Path) -> Path:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import anyio
 from anyio.from_thread import check_cancelled
 
+from passgrid.core.input.sandbox_spec import FrozenTemplate
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.input.surroundings import FrozenTemplate
 from passgrid.core.running.sandbox.templates import venvs
 from passgrid.core.running.sandbox.templates.copying import make_copy
 from passgrid.core.running.sandbox.templates.diffs import Changes, Mask

@@ -7,14 +7,15 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
+from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.running.sandbox.templates.files import read_small_text
 from passgrid.core.running.sandbox.templates.layout import TemplateLayout
 
 MARKER = "pyvenv.cfg"
 _IMPORT_HOOKS = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py")
-_OWN_PATH = re.compile(r"""VIRTUAL_ENV=["']?(/[^"'\n]*)""")
+_OWN_PATH = lazy_regex(r"""VIRTUAL_ENV=["']?(/[^"'\n]*)""")
 # This finds a line that is a path, or a quoted path in Python code.
-_IMPORTED_PATH = re.compile(r"""^(/.+)$|["'](/[^"'\n]+)["']""", re.MULTILINE)
+_IMPORTED_PATH = lazy_regex(r"""^(/.+)$|["'](/[^"'\n]+)["']""", re.MULTILINE)
 _PATH_VARIABLES = ("PATH", "PYTHONPATH", "VIRTUAL_ENV")
 
 

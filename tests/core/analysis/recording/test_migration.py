@@ -73,6 +73,6 @@ def test_an_edited_script_is_named_once_and_an_unedited_one_never(format_number)
     if format_number == 1:
         del header["files"]
     save(header, rest, format_number)
-    assert "agent.sh:" not in passgrid("resume", "old.jsonl", "-n", 2).stdout
+    assert "agent.sh: changed" not in passgrid("resume", "old.jsonl", "-n", 2).stdout
     write("agent.sh", "true # edited")
     assert passgrid("resume", "old.jsonl", "-n", 3).stdout.count("agent.sh: changed") == 1

@@ -1,6 +1,6 @@
 """Each report as people read it.
 
-After a deliberate change: UPDATE_SNAPSHOTS=1 pytest tests/core/reading/reports
+After a deliberate change: UPDATE_SNAPSHOTS=1 pytest tests/core/analysis/reports
 """
 
 import html

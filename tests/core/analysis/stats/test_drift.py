@@ -70,7 +70,7 @@ def usual(chance, loops=0.1, tools="abcdef"):
         (usual, []),
         (lambda chance: (chance.random() < 0.6, "", []), ["rate"]),
         (lambda chance: usual(chance, loops=1), ["mode"]),
-        (lambda chance: (None, "", chance.sample("abcdef", 6)), ["consistency"]),
+        (lambda chance: (*usual(chance)[:2], chance.sample("abcdef", 6)), ["consistency"]),
     ],
 )
 def test_each_kind_of_drift_raises_one_alarm_with_nothing_declared(after, what):

@@ -16,8 +16,8 @@ from passgrid.cli.options import given
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.identity import current_settings, lasting_settings, setting_changes
 from passgrid.core.input.settings import campaign, schema
-from passgrid.core.input.settings.campaign import OPTIONS
 from passgrid.core.input.settings.declaration import Help, fields_of
+from passgrid.core.input.settings.options import OPTIONS
 from passgrid.core.input.settings.schema import AGENT_KINDS, AgentSettings, ImportOptions, Settings
 from passgrid.core.records.events import StopRule
 

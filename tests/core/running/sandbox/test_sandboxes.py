@@ -353,7 +353,7 @@ def test_a_worker_on_another_machine_freezes_the_same_template_or_refuses():
     here = Preparation.of(settings, [Task("1")])
     here.close()
     there = Preparation.on_this_machine(replace(here.settings))
-    [frozen] = there.settings.surroundings.templates.values()
+    [frozen] = there.settings.sandbox_spec.templates.values()
     assert lines_of(Path(frozen.folder, "state")) == ["fresh"]
     there.close()
     write("repo/state", "other")

@@ -17,7 +17,7 @@ class FrozenTemplate(msgspec.Struct, frozen=True, omit_defaults=True):
     variables: dict[str, str] = {}  # Variables with paths into the template, moved to `folder`.
 
 
-class Surroundings(msgspec.Struct, frozen=True, omit_defaults=True):
+class SandboxSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     """The sandbox that was chosen on this machine, and the paths that its trials may see."""
 
     kind: Literal["none", "folder", "bubblewrap", "image"] = "none"
