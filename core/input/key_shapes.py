@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from passgrid.core.base.regexes import lazy_regex
@@ -40,6 +41,7 @@ class _Shape(NamedTuple):
     # It starts with plain text, which is quick to search for. The group `key` is the secret, or
     # else all of the match is.
     pattern: re.Pattern[str]
+    clue: str  # That plain text. A text that lacks it needs no search, and no compiled pattern.
     is_key: Callable[[str], bool]
     label: str
 
@@ -47,7 +49,8 @@ class _Shape(NamedTuple):
 def _shape(
     pattern: str, is_key: Callable[[str], bool] = _is_filled_in, label: str = "KEY"
 ) -> _Shape:
-    return _Shape(lazy_regex(pattern, re.ASCII), is_key, label)
+    clue = "".join(takewhile(lambda character: character not in "[(\\", pattern))
+    return _Shape(lazy_regex(pattern, re.ASCII), clue, is_key, label)
 
 
 _ISSUED = (
@@ -105,10 +108,13 @@ _PLACED = (
     _shape(r"Bearer (?P<key>[\w.~+/=-]{19,}[\w=])", _looks_random),
     _shape(r"uthorization\W{1,6}Basic (?P<key>[A-Za-z0-9+/]{16,}=*)", _looks_random),
 )
+_SHAPES = (*_ISSUED, *_PLACED)
 
 
 def _keys(shape: _Shape, text: str) -> Iterator[tuple[int, int]]:
     """Where each key of one shape starts and ends."""
+    if shape.clue not in text:
+        return
     for match in shape.pattern.finditer(text):
         if "key" in shape.pattern.groupindex:
             start, end = match.span("key")
@@ -130,7 +136,7 @@ def issued_key_in(text: str) -> str | None:
 
 def may_hold_key(text: str) -> bool:
     """A quick look, which errs only toward yes. The text may be escaped as JSON."""
-    return any(shape.pattern.search(text) for shape in (*_ISSUED, *_PLACED))
+    return any(shape.pattern.search(text) for shape in _SHAPES if shape.clue in text)
 
 
 def replace_keys(text: str, mark_for: Callable[[str], str]) -> str:

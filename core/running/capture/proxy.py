@@ -22,6 +22,7 @@ from passgrid.core.running.providers import errors
 from passgrid.core.running.providers.client import base_of, provider_of
 from passgrid.core.running.providers.connections import checked_url
 from passgrid.core.running.providers.errors import ErrorKind, ProviderError
+from passgrid.core.running.providers.transport import TRANSPORT_ERRORS
 from passgrid.core.running.sandbox.sandbox import Sandbox
 
 
@@ -116,7 +117,7 @@ class ProxyListener:
             await exchange.write(b"", more=False)
         except OffTheTape:
             await anyio.sleep_forever()  # The agent is being ended. An error would only mislead.
-        except httpx.RequestError as transport_error:
+        except TRANSPORT_ERRORS as transport_error:
             self._recorder.end(call, is_whole=False)
             error = errors.from_transport(transport_error, url.netloc.decode())
             self._recorder.note(error)

@@ -20,6 +20,7 @@ import httpx
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import one_line
 from passgrid.core.base.version import VERSION
+from passgrid.core.running.providers.transport import DirectTransport
 
 _CONNECT_SECONDS = 10.0
 # Shorter than servers' usual five seconds, so that a request is not sent as they hang up.
@@ -78,7 +79,7 @@ class Connections:
         """`silence` is how long the other end may send nothing."""
         limits = {"connect": min(_CONNECT_SECONDS, silence), "read": silence, "write": silence}
         self._extensions = {"timeout": limits}
-        self._idle: dict[tuple[bytes, bytes], list[httpx.AsyncHTTPTransport]] = {}
+        self._idle: dict[tuple[bytes, bytes], list[httpx.AsyncBaseTransport]] = {}
 
     @asynccontextmanager
     async def stream(
@@ -110,9 +111,9 @@ class Connections:
             for transport in self._idle.popitem()[1]:
                 await transport.aclose()
 
-    def _connect(self, url: httpx.URL) -> httpx.AsyncHTTPTransport:
-        return httpx.AsyncHTTPTransport(
-            verify=_tls(url.scheme == "https"),
-            proxy=_proxy_for(url),
-            limits=httpx.Limits(keepalive_expiry=_IDLE_SECONDS),
-        )
+    def _connect(self, url: httpx.URL) -> httpx.AsyncBaseTransport:
+        tls = _tls(url.scheme == "https")
+        if proxy := _proxy_for(url):
+            limits = httpx.Limits(keepalive_expiry=_IDLE_SECONDS)
+            return httpx.AsyncHTTPTransport(verify=tls, proxy=proxy, limits=limits)
+        return DirectTransport(tls, _IDLE_SECONDS)

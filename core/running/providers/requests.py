@@ -19,6 +19,7 @@ from passgrid.core.records.events import Step, StepKind
 from passgrid.core.running.providers import errors
 from passgrid.core.running.providers.access import ProviderAccess
 from passgrid.core.running.providers.errors import LONGEST_WAIT_SECONDS, ErrorKind, ProviderError
+from passgrid.core.running.providers.transport import TRANSPORT_ERRORS
 
 MOST_REPLY_BYTES = 32 * 2**20
 FIRST_PAUSE_SECONDS = 0.5
@@ -142,7 +143,7 @@ async def _once(
                 if len(received) > MOST_REPLY_BYTES:
                     why = f"it is over {MOST_REPLY_BYTES >> 20} MB"
                     raise errors.malformed(why, worth_retrying=False)
-    except httpx.RequestError as error:
+    except TRANSPORT_ERRORS as error:
         raise errors.from_transport(error, url.netloc.decode()) from None
     if not response.is_success:
         raise errors.from_reply(response.status_code, response.headers, bytes(received))
