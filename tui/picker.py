@@ -9,7 +9,8 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.screen import Screen
 
-from passgrid.core.analysis.sources.catalogue import Listed, trends
+from passgrid.core.analysis.sources.catalogue import Listed
+from passgrid.core.analysis.sources.trends import trends
 from passgrid.core.analysis.stats.intervals import Interval
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import percent

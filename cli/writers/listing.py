@@ -56,7 +56,7 @@ def _started(entry: Listed) -> str:
 
 
 def _trend_rows(entries: list[Listed]) -> list[list[str]]:
-    from passgrid.core.analysis.sources.catalogue import trends
+    from passgrid.core.analysis.sources.trends import trends
 
     rows = []
     for trend in trends(entries).values():

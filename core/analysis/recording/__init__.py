@@ -1,1 +1,1 @@
-"""A campaign's file: append, read, follow and seek."""
+"""This package appends to a campaign's file, and reads, follows and seeks in it."""

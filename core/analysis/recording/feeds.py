@@ -1,4 +1,4 @@
-"""A campaign as a view receives it: followed while it is written, or played back."""
+"""Feed a campaign to a view, by following it as it is written or by playing it back."""
 
 from __future__ import annotations
 
@@ -25,16 +25,16 @@ _CHECKPOINT_EVENTS = 4_000
 _CHECKPOINT_BYTES = 200 * 2**20
 _SPEEDS = (0.25, 0.5, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
 
-# Asks a running campaign what one of its trials has done so far.
+# This asks a running campaign what one of its trials has done so far.
 PeekAtTrial = Callable[[Slot], TrialDetail | None]
 
 
 class Feed:
-    """What every view reads. It holds the campaign as it was known at `now`."""
+    """Every view reads a feed, which holds the campaign as it was known at `now`."""
 
     def __init__(self, recording: Recording) -> None:
         self.now = 0.0
-        self.condition = 0  # The one to show first.
+        self.condition = 0  # Views show this condition first.
         self._use(recording)
 
     def _use(self, recording: Recording) -> None:
@@ -47,7 +47,7 @@ class Feed:
 
     @property
     def over(self) -> bool:
-        """Whether nothing more will arrive by itself."""
+        """Return whether nothing more will arrive by itself."""
         return True
 
     def advance(self) -> None:
@@ -67,7 +67,7 @@ class Feed:
         return self.recording.detail(slot)
 
     def source_of(self, slot: Slot) -> tuple[Recording, Slot]:
-        """The recording that a trial came from, and its slot there."""
+        """Return the recording that a trial came from, and its slot there."""
         return self.recording, slot
 
     def show_review(self, slot: Slot, review: TrialReviewed) -> None:
@@ -76,7 +76,7 @@ class Feed:
 
 
 class Follow(Feed):
-    """Follows a recording as it grows. Views read only this, so what they show is on disk."""
+    """This follows a growing recording. Views read only this, so what they show is on disk."""
 
     def __init__(self, recording: Recording, peek: PeekAtTrial | None = None) -> None:
         super().__init__(recording)
@@ -116,7 +116,7 @@ class Follow(Feed):
 
 
 class _Checkpoint(NamedTuple):
-    """A replay after `folded` events, kept so that seeking need not start from the top."""
+    """This saves a replay after `folded` events, so that a seek need not start from the top."""
 
     folded: int
     position: Position
@@ -125,15 +125,15 @@ class _Checkpoint(NamedTuple):
 
 
 class _Results(NamedTuple):
-    """A recording's results in order, as parallel arrays."""
+    """These parallel arrays hold a recording's results in order."""
 
-    events: NDArray[np.int64]  # Each one's event number.
-    details: NDArray[np.int64]  # The offset of its detail line.
-    slots: NDArray[np.int64]  # A row of condition, task and attempt.
+    events: NDArray[np.int64]  # These are the results' event numbers.
+    details: NDArray[np.int64]  # These are the offsets of their detail lines.
+    slots: NDArray[np.int64]  # Each row has a condition, a task and an attempt.
 
 
 class Replay(Feed):
-    """A recording played back.
+    """A replay plays a recording back.
 
     It has two clocks: `now` is the campaign's, and `at` is the playback's, in which idle gaps are
     shortened. Events are numbered from 1, so an event's number is `folded` once it has been folded.
@@ -149,15 +149,15 @@ class Replay(Feed):
         super().__init__(recording)
         self.folded = 0
         self._checkpoints: list[_Checkpoint] = []
-        # By event number, when it happened and when it is played.
+        # These arrays say, by event number, when an event happened and when it is played.
         self._times, self._results = self._read_through()
         self._played_at = _playback_times(self._times, self.state)
         self._final = self.state.copy()
-        self._settling_event = np.zeros(self.state.status.shape, np.int64)  # For each slot.
+        self._settling_event = np.zeros(self.state.status.shape, np.int64)
         self._settling_event[tuple(self._results.slots.T)] = self._results.events
         self._flips = self._flip_events()
-        self.length = float(self._played_at[-1])  # Of the playback.
-        self.duration = float(self._times[-1])  # Of the campaign.
+        self.length = float(self._played_at[-1])  # The playback takes this long.
+        self.duration = float(self._times[-1])  # The campaign took this long.
         self.speed = speed or _fitting_speed(self.length)
         self.playing = True
         self.at = 0.0
@@ -171,7 +171,7 @@ class Replay(Feed):
 
     @property
     def flip_marks(self) -> list[float]:
-        """When each flip is played."""
+        """Return the time at which each flip is played."""
         marks: list[float] = self._played_at[np.concatenate(self._flips)].tolist()
         return marks
 
@@ -211,8 +211,7 @@ class Replay(Feed):
         """Pause at the next or previous result and return its slot. Without one, go to that end."""
         slot = self._jump(self._results.events, forward)
         if slot is None:
-            end = self._last_event if forward else 0
-            self._go_to(end)
+            self._go_to(self._last_event if forward else 0)
         return slot
 
     def jump_to_flip(self, forward: bool, condition: int = 0) -> Slot | None:
@@ -221,7 +220,7 @@ class Replay(Feed):
 
     @property
     def rounds(self) -> int:
-        """How many rounds the whole recording has."""
+        """Return how many rounds the whole recording has."""
         return len(self._final.plans)
 
     def go_to_round(self, attempt: int) -> None:
@@ -243,7 +242,7 @@ class Replay(Feed):
         self._pause_at(self._last_event)
 
     def is_to_come(self, slot: Slot) -> bool:
-        """Whether the result that will stand in this slot has not been played yet."""
+        """Return whether the result that will stand in this slot has not been played yet."""
         return slot.attempt < self.rounds and bool(self._settling_event[slot] > self.folded)
 
     def show_review(self, slot: Slot, review: TrialReviewed) -> None:
@@ -252,7 +251,7 @@ class Replay(Feed):
         self._apply_reviews()
 
     def detail(self, slot: Slot) -> TrialDetail | None:
-        """A trial's detail. For a running trial, only the steps that it has taken by now."""
+        """Return a trial's detail. A running trial has only the steps that it has taken by now."""
         running = self.state.running.get(slot)
         if running is None:
             return super().detail(slot)
@@ -311,7 +310,7 @@ class Replay(Feed):
                     state.apply(event)
 
     def _flip_events(self) -> list[NDArray[np.int64]]:
-        """For each condition, the events that reveal a flip: the later of its two results."""
+        """Return each condition's events that reveal a flip: the later of its two results."""
         events = []
         for status, settling_event in zip(self._final.status, self._settling_event, strict=True):
             flips = find_flips(status)
@@ -343,9 +342,8 @@ class Replay(Feed):
                         point for point in self._checkpoints if point.folded % spacing == 0
                     ]
         table = np.array(results, np.int64).reshape(-1, 5)
-        return np.array(times), _Results(
-            events=table[:, 0], details=table[:, 1], slots=table[:, 2:]
-        )
+        events, details, slots = table[:, 0], table[:, 1], table[:, 2:]
+        return np.array(times), _Results(events, details, slots)
 
     def _keep_checkpoint(self) -> None:
         for tracker in self.trackers:
@@ -363,7 +361,7 @@ def _playback_times(times: Floats, state: State) -> Floats:
 
 
 def _fitting_speed(length: float) -> float:
-    """The slowest speed, from real time up, at which the playback is not too long."""
+    """Return the slowest speed, from real time up, at which the playback is not too long."""
     for speed in _SPEEDS:
         if speed >= 1 and length / speed <= _USUAL_LENGTH_SECONDS:
             return speed

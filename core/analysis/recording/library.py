@@ -1,4 +1,4 @@
-"""Where recordings are kept, and how the name that a user gives for one is resolved."""
+"""Keep recordings in the user's library, and resolve the name that a user gives for one."""
 
 from __future__ import annotations
 
@@ -28,12 +28,12 @@ def new_id() -> str:
 
 
 def now() -> str:
-    """The local time, as recordings state it."""
+    """Return the local time, as recordings state it."""
     return datetime.now().astimezone().isoformat(timespec="milliseconds")
 
 
 def slug(text: str) -> str:
-    """Text made safe for a file's name."""
+    """Return the text in a form that is safe in a file's name."""
     return re.sub(r"[^A-Za-z0-9_]+", "-", text)[:40].strip("-") or "campaign"
 
 
@@ -54,7 +54,7 @@ def remember(path: Path, campaign_id: str, name: str) -> None:
 
 
 def own() -> list[Path]:
-    """The user's recordings, with the campaign that was started last coming first."""
+    """Return the user's recordings, with the campaign that was started last coming first."""
     started_at = {}
     for path in folder().glob("*.jsonl*"):
         try:
@@ -66,7 +66,7 @@ def own() -> list[Path]:
 
 
 def _start_of(path: Path) -> tuple[float, float]:
-    """When its header says that it was created, and to break a tie, when it was last written."""
+    """Return when a recording was created and, to break a tie, when it was last written."""
     with path.open("rb") as file:
         created = _CREATED.search(file.read(_HEADER_BYTES))
         written = os.fstat(file.fileno()).st_mtime
@@ -77,7 +77,7 @@ def _start_of(path: Path) -> tuple[float, float]:
 
 
 def bundled() -> dict[str, Path]:
-    """The recordings that come with passgrid, by name."""
+    """Return the recordings that come with passgrid, by name."""
     shipped = Path(recordings.__file__).parent
     return {stem(path): path for path in sorted(shipped.glob("*.jsonl*"))}
 
@@ -87,7 +87,7 @@ def stem(path: Path) -> str:
 
 
 def short_name(path: Path, anywhere: bool = False) -> str:
-    """The shortest name that `resolve` takes for a recording.
+    """Return the shortest name that `resolve` takes for a recording.
 
     With `anywhere`, the name works from any folder and not only from the present one.
     """
@@ -116,13 +116,11 @@ def resolve(source: str) -> Path:
             f"there is no file or recording '{source}'",
             f"{suggest(source, [*shipped, 'latest'])}`passgrid list` shows the recordings.",
         )
-    if path.is_symlink():
-        return path.resolve()
-    return path
+    return path.resolve() if path.is_symlink() else path
 
 
 def _find_own(source: str) -> Path | None:
-    """An id wins over a name, and of several with one name the latest wins."""
+    """Find a user's recording. An id wins over a name, and the latest of one name wins."""
     paths = own()
     if source == "latest":
         if not paths:
@@ -141,8 +139,4 @@ def _find_own(source: str) -> Path | None:
     if len(by_id) > 1:
         ids = listing(path.name[:8] for path in by_id)
         raise PassgridError(f"'{source}' starts several ids: {ids}", "Give more of the id.")
-    if by_id:
-        return by_id[0]
-    if by_name:
-        return by_name[0]
-    return None
+    return next(iter(by_id or by_name), None)

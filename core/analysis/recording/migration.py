@@ -1,4 +1,4 @@
-"""The one migration, which brings the events of an earlier format up to date as they are read.
+"""Bring the events of an earlier format up to date as they are read. This is the one migration.
 
 The file itself is never rewritten. A resume raises the format that the header states, so each
 step goes by what an event lacks, and leaves a current one as it is.

@@ -1,4 +1,4 @@
-"""Reading a recording, whole or while it grows. Nothing that it names is ever run or imported."""
+"""Read a recording, whole or while it grows. Nothing that it names is ever run or imported."""
 
 from __future__ import annotations
 
@@ -7,15 +7,14 @@ import os
 import shutil
 import tempfile
 import typing
-import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from types import TracebackType
 from typing import IO
 
 import msgspec
 
+from passgrid.core.analysis.recording.gzipped import unpack
 from passgrid.core.analysis.recording.migration import migrate
 from passgrid.core.analysis.recording.writer import create_file, encode, has_writer
 from passgrid.core.analysis.stats.monitor_state import MonitorState
@@ -28,7 +27,7 @@ from passgrid.core.records.state import NO_DETAIL, InconsistentEvent, State
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _DETAIL_PREFIX = b'{"type":"detail"'
-_MOST_LINE_BYTES = 64 * 2**20  # But for the header and the details, which hold users' texts.
+_MOST_LINE_BYTES = 64 * 2**20  # The header and details hold users' texts, and may be longer.
 _MOST_BAD_LINES = 100_000
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _decode_event = msgspec.json.Decoder(events.AnyEvent).decode
@@ -36,7 +35,7 @@ _KNOWN_TYPES = {kind.__struct_config__.tag for kind in typing.get_args(events.An
 
 
 class _Outline(msgspec.Struct):
-    """The little that can be read from a line of any format."""
+    """An outline is the little that can be read from a line of any format."""
 
     type: str
     format: int = FORMAT
@@ -44,40 +43,38 @@ class _Outline(msgspec.Struct):
 
 class Position(msgspec.Struct, frozen=True, gc=False):
     offset: int
-    line: int  # How many lines lie before the offset.
+    line: int  # This many lines lie before the offset.
 
 
 class Entry(msgspec.Struct, frozen=True, gc=False):
-    """An event with its place in the file."""
+    """An entry is an event with its place in the file."""
 
     event: Event
-    detail: int  # The offset of the detail line that goes with a result.
+    detail: int  # This is the offset of the detail line that goes with a result.
     end: Position
 
 
-def _empty_state(header: Header) -> State:
-    if Origin.of(header, header.settings).is_monitor:
-        return MonitorState(header)
-    return State(header)
-
-
 class Recording:
-    """An open recording. `state` holds the events that have been folded so far."""
+    """A recording is open for reading. `state` holds the events folded so far."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.compressed = False
-        self.source_path: Path | None = path  # What the user named, where this was derived from it.
-        self.named_condition = ""  # What followed the # in that name.
-        # The recording of passgrid's own that this shows, whole or in part. None for an import.
+        self.source_path: Path | None = path  # This is the file that the user named.
+        self.named_condition = ""  # This followed the # in that name.
+        # This shows that recording of passgrid's own, whole or in part. An import has none.
         self.own_path: Path | None = path
-        self.growing = False  # Derived from something that is still being written.
-        self.problems: list[str] = []  # Warnings about the source that this was derived from.
-        self.damaged: dict[int, str] = {}  # What is wrong, by line.
+        self.growing = False  # It is derived from something that is still being written.
+        self.problems: list[
+            str
+        ] = []  # These warnings are about the source that it is derived from.
+        self.damaged: dict[int, str] = {}  # This maps a line's number to what is wrong with it.
         self._file = self._open()
         try:
             self._written_header = self._read_header()
-            self.state = _empty_state(migrate(self._written_header, self._written_header))
+            header = migrate(self._written_header, self._written_header)
+            is_monitor = Origin.of(header, header.settings).is_monitor
+            self.state = MonitorState(header) if is_monitor else State(header)
         except PassgridError:
             self._file.close()
             raise
@@ -121,7 +118,7 @@ class Recording:
             raise PassgridError(cause, "Choose another place.", file=path) from None
 
     def end_of_whole_events(self) -> int:
-        """The offset after which there is only what a crash has torn."""
+        """Return the offset after which there is only what a crash has torn."""
         end = 0
         for entry in self.entries():
             end = entry.end.offset
@@ -130,9 +127,7 @@ class Recording:
     def __enter__(self) -> Recording:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     def close(self) -> None:
@@ -147,7 +142,7 @@ class Recording:
             )
 
     def entries(self, from_the_start: bool = False) -> Iterator[Entry]:
-        """The events after `position`. A line that is still being written is left for later."""
+        """Yield the events after `position`. A half-written line is left for later."""
         first = self._beginning if from_the_start else self.position
         offset = first.offset
         line_number = first.line
@@ -176,7 +171,7 @@ class Recording:
                     detail = NO_DETAIL
                 else:
                     last_event_line = line_number
-                    if isinstance(event, TrialDetail):  # Written with other spacing or key order.
+                    if isinstance(event, TrialDetail):  # It has other spacing or key order.
                         detail = start
                     else:
                         if isinstance(event, events.Resumed):
@@ -196,7 +191,7 @@ class Recording:
 
     def catch_up(self) -> bool:
         """Fold everything written so far, and return whether the writer is still there."""
-        # Asked first: a writer that is gone now has nothing more to add while we read.
+        # Ask first, since a writer that is gone now has nothing more to add during the read.
         alive = has_writer(self.path)
         for entry in self.entries():
             self.fold(entry)
@@ -205,7 +200,7 @@ class Recording:
         return alive
 
     def detail(self, slot: Slot) -> TrialDetail | None:
-        """A finished trial's answer, output and steps."""
+        """Return a finished trial's answer, output and steps."""
         if slot.attempt >= len(self.state.plans):
             return None
         return self.detail_at(int(self.state.slots["detail"][slot]))
@@ -233,7 +228,7 @@ class Recording:
         return [*self.problems, f"The recording has {how_many}, left out: {where} ({first_cause})."]
 
     def _skip_rest_of_line(self) -> bool:
-        """Return whether the line has an end."""
+        """Skip to the end of the line, and return whether it has one."""
         while piece := self._file.readline(2**20):
             if piece.endswith(b"\n"):
                 return True
@@ -304,52 +299,3 @@ class Recording:
                 "`passgrid list` shows the ones you have.",
                 file=self.path,
             ) from None
-
-
-# Unpacking a gzipped recording to a temporary file, in which seeking is fast.
-
-_MOST_BYTES = 16 * 2**30
-# An archive that expands more than real recordings do gets lower limits.
-_USUAL_EXPANSION = 100
-_MOST_BYTES_IF_UNUSUAL = 512 * 2**20
-_MOST_LINE_BYTES_IF_UNUSUAL = 32 * 2**20
-
-
-def unpack(packed: IO[bytes], path: Path) -> tuple[IO[bytes], int | None]:
-    """Return what can be unpacked, and the line at which the archive breaks off, if it does."""
-    import gzip
-
-    unpacked = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the recording)
-    lines = 0
-    line_bytes = 0
-    broken_line = None
-    try:
-        with gzip.GzipFile(fileobj=packed) as source:
-            while chunk := source.read1(2**16):
-                unpacked.write(chunk)
-                line_ends = chunk.count(b"\n")
-                lines += line_ends
-                line_bytes = 0 if line_ends else line_bytes + len(chunk)
-                if excess := _excess(packed.tell(), unpacked.tell(), line_bytes):
-                    unpacked.close()
-                    raise PassgridError(
-                        excess, "If you trust it, unpack it with gunzip.", file=path
-                    )
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        broken_line = lines + 1
-    unpacked.seek(0)
-    return unpacked, broken_line
-
-
-def _excess(packed_bytes: int, unpacked_bytes: int, line_bytes: int) -> str | None:
-    """Which limit the part that has been unpacked is past, if any."""
-    if unpacked_bytes > _MOST_BYTES:
-        return f"it unpacks to over {_MOST_BYTES >> 30} GB"
-    if unpacked_bytes <= _USUAL_EXPANSION * packed_bytes:
-        return None
-    expands = f"it expands over {_USUAL_EXPANSION} times"
-    if unpacked_bytes > _MOST_BYTES_IF_UNUSUAL:
-        return f"{expands}, to over {_MOST_BYTES_IF_UNUSUAL >> 20} MB"
-    if line_bytes > _MOST_LINE_BYTES_IF_UNUSUAL:
-        return f"{expands}, and has a line of over {_MOST_LINE_BYTES_IF_UNUSUAL >> 20} MB"
-    return None

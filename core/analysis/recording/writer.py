@@ -1,4 +1,4 @@
-"""Appending to a recording."""
+"""Append events to a recording."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class RecordingFailed(Exception):
 
 
 def encode(event: msgspec.Struct) -> bytes:
-    """An event as one line of a recording."""
+    """Return an event as one line of a recording."""
     try:
         return _encoder.encode(event) + b"\n"
     except UnicodeEncodeError:  # It holds a lone surrogate, which `to_json_data` replaces.
@@ -38,7 +38,7 @@ def encode(event: msgspec.Struct) -> bytes:
 
 
 def has_writer(path: Path) -> bool:
-    """Whether a living process is appending to the recording."""
+    """Return whether a living process is appending to the recording."""
     try:
         with path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -66,13 +66,13 @@ def create_file(path: Path) -> int:
 
 
 class Writer:
-    """The one writer of a recording. The system releases its lock when the process dies."""
+    """A recording has one writer. The system releases its lock when the process dies."""
 
     def __init__(self, path: Path, descriptor: int) -> None:
         self.path = path
         self._descriptor = descriptor
         self._lock()
-        # Of the deleted file, which the screen and other readers still follow.
+        # If the file is deleted, this keeps it open, since the screen and others still follow it.
         self._first_descriptor: int | None = None
         self.on_rewritten: Callable[[], None] = lambda: None
         self._writing = threading.Lock()
@@ -136,7 +136,7 @@ class Writer:
                 os.close(self._first_descriptor)
 
     def _rewrite_if_deleted(self) -> None:
-        """An agent's `git clean` may delete it. The open file still holds every line."""
+        """Restore a deleted recording, as after an agent's `git clean`, from the open file."""
         if os.fstat(self._descriptor).st_nlink:
             return
         path = self.path
@@ -164,8 +164,8 @@ class Writer:
         self.on_rewritten()
 
     def _raise_format(self) -> None:
-        """An older passgrid would skip the events that it lacks, and show other figures."""
-        # Not through the descriptor, which can only append. One digit changes, so nothing can tear.
+        """Raise the stated format, since an older passgrid would skip events and mislead."""
+        # The descriptor can only append, so open the file again. One digit's change cannot tear.
         with self.path.open("r+b") as file:
             stated = _STATED_FORMAT.match(file.read(100))
             if stated and int(stated[1]) < FORMAT:

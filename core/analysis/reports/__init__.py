@@ -1,1 +1,1 @@
-"""What reports say about a campaign, a comparison or a monitor, and a writer for each format."""
+"""This package builds the reports, and writes them in each format."""

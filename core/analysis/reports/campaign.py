@@ -1,4 +1,4 @@
-"""A campaign's report for people: short, with the figure that matters first.
+"""Build a campaign's report for people. It is short, and the main figure comes first.
 
 To add a section, write a function that yields its blocks, and name it in `document`.
 """
@@ -257,11 +257,8 @@ def _tasks_that_never_flipped(condition: ConditionFindings) -> Iterator[Item]:
 def _verdict_range(condition: ConditionFindings, tasks: NDArray[np.bool_]) -> str:
     """Say how many verdicts each of these tasks has, such as `10` or `8 to 10`."""
     verdicts = condition.counts.verdicts[tasks]
-    fewest = int(verdicts.min())
-    most = int(verdicts.max())
-    if fewest == most:
-        return f"{most:,}"
-    return f"{fewest:,} to {most:,}"
+    fewest, most = int(verdicts.min()), int(verdicts.max())
+    return f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
 
 
 def _reason_texts(reasons: list[CountedReason]) -> list[Text]:

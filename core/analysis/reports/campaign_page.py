@@ -1,4 +1,4 @@
-"""A campaign's HTML page: its report, and then the charts, the grid and a panel for each trial.
+"""Write a campaign's HTML page: its report, the charts, the grid and a panel for each trial.
 
 This module gathers the values for those, and campaign_page.html lays them out.
 """
@@ -34,9 +34,9 @@ from passgrid.core.records.events import Slot, Task, TrialDetail
 from passgrid.core.records.state import FAIL, NAMES, PASS, State, TrialRecord, has_result
 from passgrid.core.records.steps import arguments_text
 
-_MOST_DETAIL_CHARACTERS = 40_000_000  # Of all trials together.
+_MOST_DETAIL_CHARACTERS = 40_000_000  # This limit is for all trials together.
 _MOST_TEXT_CHARACTERS = 6_000
-_MARKUP_CHARACTERS = 80  # About what the tags around one text take.
+_MARKUP_CHARACTERS = 80  # The tags around one text take about this many.
 _MOST_FLIPS = 500
 _MOST_CHART_POINTS = 150
 # The chart macro in campaign_page.html draws its axes for this size.
@@ -45,14 +45,14 @@ _CHART_HEIGHT = 150
 
 
 class _RateChart(NamedTuple):
-    band: str  # The points of an SVG polygon.
+    band: str  # These are the points of an SVG polygon.
     line: str
     first_trials: int
     last_trials: int
 
 
 class _RepeatsChart(NamedTuple):
-    all_of: str  # The points of an SVG polyline.
+    all_of: str  # These are the points of an SVG polyline.
     any_of: str
     largest_k: int
 
@@ -64,7 +64,7 @@ class _Cell(NamedTuple):
 
 class _TaskRow(NamedTuple):
     task_id: str
-    cells: list[_Cell | None]  # None for an attempt that has not finished.
+    cells: list[_Cell | None]  # An attempt that has not finished is None.
     score: str
     interval: Interval
 
@@ -73,7 +73,7 @@ class _Flip(NamedTuple):
     label: str
     outcome: str
     anchor: str
-    reason: str  # Of whichever of its two trials failed.
+    reason: str  # It comes from whichever of the two trials failed.
 
 
 class _TrialPanel(NamedTuple):
@@ -85,7 +85,7 @@ class _TrialPanel(NamedTuple):
     reason: str
     detail: TrialDetail | None
     page_is_full: bool
-    suspects: dict[int, str]  # Why a step is suspect, by its number.
+    suspects: dict[int, str]  # This maps a step's number to why it is suspect.
 
 
 def as_html(findings: Findings) -> str:
@@ -97,12 +97,8 @@ def as_html(findings: Findings) -> str:
     environment.filters["fragment"] = render_html.fragment
     page = resources.files(__package__).joinpath("campaign_page.html").read_text("utf-8")
     diagnosis = Diagnoser(findings.trials).whole()
-    explanations = []
-    conditions = []
-    for index, condition in enumerate(findings.conditions):
-        explanation = Explanation(diagnosis, index)
-        explanations.append(explanation)
-        conditions.append(_condition_values(condition, index, explanation))
+    explanations = [Explanation(diagnosis, condition.index) for condition in findings.conditions]
+    conditions = list(map(_condition_values, findings.conditions, explanations))
     appendix = environment.from_string(page).generate(
         conditions=conditions, trials=_trial_panels(findings, explanations)
     )
@@ -120,9 +116,7 @@ def _anchor(condition: int, task: int, attempt: int) -> str:
     return f"t{condition}-{task}-{attempt}"
 
 
-def _condition_values(
-    condition: ConditionFindings, index: int, explanation: Explanation
-) -> dict[str, Any]:
+def _condition_values(condition: ConditionFindings, explanation: Explanation) -> dict[str, Any]:
     state = condition.state
     odd_rounds = condition.figures.round_check.odd_rounds
     return {
@@ -131,8 +125,8 @@ def _condition_values(
         "rate_chart": _rate_chart(condition),
         "repeats_chart": _repeats_chart(condition),
         "rounds": [(attempt + 1, attempt in odd_rounds) for attempt in range(len(state.plans))],
-        "rows": [_task_row(condition, index, task) for task in range(len(state.tasks))],
-        "flips": _flips(condition, index),
+        "rows": [_task_row(condition, task) for task in range(len(state.tasks))],
+        "flips": _flips(condition),
         "flip_count": len(condition.flips.task),
         "why": _why_it_fails(explanation),
     }
@@ -141,9 +135,7 @@ def _condition_values(
 def _svg_points(xs: Sequence[float], rates: Sequence[float]) -> str:
     """Scale the values to fill a chart's width, with the rate 1 at its top."""
     left = min(xs, default=0)
-    extent = max(xs, default=0) - left
-    if extent == 0:
-        extent = 1
+    extent = max(xs, default=0) - left or 1
     points = []
     for x, rate in zip(xs, rates, strict=True):
         across = (x - left) / extent * _CHART_WIDTH
@@ -162,7 +154,7 @@ def _rate_chart(condition: ConditionFindings) -> _RateChart:
     highs = [moment.interval.high for moment in moments]
     lows = [moment.interval.low for moment in moments]
     return _RateChart(
-        # Out along the upper bounds, and back along the lower.
+        # The outline goes out along the upper bounds, and back along the lower.
         band=_svg_points(trials + trials[::-1], highs + lows[::-1]),
         line=_svg_points(trials, [moment.rate or 0 for moment in moments]),
         first_trials=trials[0],
@@ -180,13 +172,11 @@ def _repeats_chart(condition: ConditionFindings) -> _RepeatsChart:
     )
 
 
-def _task_row(condition: ConditionFindings, index: int, task: int) -> _TaskRow:
-    cells: list[_Cell | None] = []
-    for attempt, code in enumerate(condition.status[task].tolist()):
-        if has_result(code):
-            cells.append(_Cell(NAMES[code], _anchor(index, task, attempt)))
-        else:
-            cells.append(None)
+def _task_row(condition: ConditionFindings, task: int) -> _TaskRow:
+    cells = [
+        _Cell(NAMES[code], _anchor(condition.index, task, attempt)) if has_result(code) else None
+        for attempt, code in enumerate(condition.status[task].tolist())
+    ]
     passes = int(condition.counts.passes[task])
     fails = int(condition.counts.fails[task])
     errors = int(condition.counts.errors[task])
@@ -194,7 +184,7 @@ def _task_row(condition: ConditionFindings, index: int, task: int) -> _TaskRow:
     return _TaskRow(condition.state.tasks[task].id, cells, condition.score(task), interval)
 
 
-def _flips(condition: ConditionFindings, index: int) -> list[_Flip]:
+def _flips(condition: ConditionFindings) -> list[_Flip]:
     state = condition.state
     flips = []
     for task, attempt, previous in np.column_stack(condition.flips)[:_MOST_FLIPS].tolist():
@@ -203,8 +193,8 @@ def _flips(condition: ConditionFindings, index: int) -> list[_Flip]:
         flip = _Flip(
             label=trial_label(state.tasks[task].id, attempt + 1),
             outcome=NAMES[code],
-            anchor=_anchor(index, task, attempt),
-            reason=state.note(Slot(index, task, failed_attempt)).reason,
+            anchor=_anchor(condition.index, task, attempt),
+            reason=state.note(Slot(condition.index, task, failed_attempt)).reason,
         )
         flips.append(flip)
     return flips
@@ -246,7 +236,7 @@ def _trial_panels(findings: Findings, explanations: list[Explanation]) -> Iterat
 
 
 def _slots_with_passes_last(state: State) -> Iterator[Slot]:
-    """The finished slots. Passes come last, so that they lose their detail if room runs out."""
+    """Yield the finished slots. Passes come last, so they lose their detail if room runs out."""
     not_passed = has_result(state.status) & (state.status != PASS)
     passed = state.status == PASS
     for chosen in (not_passed, passed):

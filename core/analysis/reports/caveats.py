@@ -1,4 +1,4 @@
-"""What a reader should know before trusting a campaign's figures. Each check gives a sentence."""
+"""Say what a reader should know before trusting a campaign's figures, in a sentence a check."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def _subset(condition: ConditionFindings) -> str | None:
 
 
 def overruling(condition: ConditionFindings) -> str | None:
-    """Of all conditions, since their comparisons use the overruled verdicts too."""
+    """Report overruled verdicts in all conditions, since comparisons use them too."""
     state = condition.state
     if not state.overruled:
         return None
@@ -145,7 +145,7 @@ def _no_verdicts(condition: ConditionFindings) -> str | None:
 
 
 def further_attempts(condition: ConditionFindings) -> str | None:
-    """Those of `resume --only`, for as long as the other tasks lack them."""
+    """Report the attempts of `resume --only`, for as long as the other tasks lack them."""
     state = condition.state
     if not (state.extended and condition.tracker.not_counted_yet()):
         return None
@@ -223,7 +223,7 @@ def _refused_replies(condition: ConditionFindings) -> str | None:
 
 
 def _fails_with_mode(state: State, mode: str) -> int:
-    """In all conditions, since a comparison is misled by these in any of them."""
+    """Count a mode's failures in all conditions, since any of them misleads a comparison."""
     if not state.origin.has_own_trials:
         return 0
     notes, times = np.unique(state.slots["note"][state.status == FAIL], return_counts=True)

@@ -1,4 +1,4 @@
-"""Two campaigns side by side, as a document and as JSON."""
+"""Report two campaigns side by side, as a document and as JSON."""
 
 from __future__ import annotations
 
@@ -56,9 +56,9 @@ _MOST_CHANGES = 40
 
 
 class ComparedFigure(NamedTuple):
-    """One figure of both sides."""
+    """This holds one figure for both sides."""
 
-    key: str  # In the JSON report.
+    key: str  # This is its key in the JSON report.
     label: str
     a: float | None
     b: float | None
@@ -66,7 +66,7 @@ class ComparedFigure(NamedTuple):
 
     @property
     def shown(self) -> list[str]:
-        """The label, A and B as a table's row."""
+        """Return the label, A and B as a table's row."""
         return [self.label, self._cell(self.a), self._cell(self.b)]
 
     def _cell(self, value: float | None) -> str:
@@ -113,7 +113,7 @@ class ComparisonReport:
 
     @property
     def outlook(self) -> str:
-        """What was paired and, while there is no verdict, what it would take to get one."""
+        """Return what was paired and, while there is no verdict, what it would take to get one."""
         comparison = self.comparison
         tasks = count(len(comparison.ids), "task")
         paired = f"{tasks} × {count(comparison.rounds, 'round')} paired."
@@ -142,7 +142,7 @@ class ComparisonReport:
         return measures
 
     def _means(self, field: str) -> list[float | None]:
-        """A's and B's mean of a slot's field, over the tasks that both have."""
+        """Return A's and B's mean of a slot's field, over the tasks that both have."""
         means = []
         shared = set(self.comparison.ids)
         ids_of_b = [task.id for task in self.b.state.tasks]
@@ -153,7 +153,9 @@ class ComparisonReport:
 
     @cached_property
     def harness_changes(self) -> list[str]:
-        """What differs between the two set-ups. Of an import, only the agent's name is known."""
+        """Return what differs between the two set-ups. Of an import, only the agent's name is
+        known.
+        """
         a = self.a.state
         b = self.b.state
         if a.origin.is_import or b.origin.is_import:
@@ -168,7 +170,7 @@ class ComparisonReport:
 
     @property
     def first_changes(self) -> list[str]:
-        """As many of `harness_changes` as a person will read."""
+        """Return as many of `harness_changes` as a person will read."""
         return provenance.shortened(self.harness_changes, _MOST_CHANGES)
 
     @cached_property
@@ -194,7 +196,7 @@ class ComparisonReport:
 
     @property
     def mode_rows(self) -> list[list[str]]:
-        """For each failure mode: its name, its rates in A and B, and a remark if it changed."""
+        """Return each failure mode's name, its rates in A and B, and a remark if it changed."""
         if len(self.modes) < 2:  # A single mode would only repeat the pass rate.
             return []
         rows = []
@@ -215,7 +217,10 @@ def _agent_of(state: State) -> dict[str, Any]:
 
 
 def ids_in_b(a: State, b: State) -> list[str]:
-    """If every task was edited, they are shown side by side, though that decides nothing."""
+    """Return the ids that A's tasks have in B.
+
+    If every task was edited, they are still shown side by side, though that decides nothing.
+    """
     paired = _paired_ids(a, b)
     return [task.id for task in a.tasks] if _has_none_of(paired, b) else paired
 

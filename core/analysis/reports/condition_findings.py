@@ -1,4 +1,4 @@
-"""What a report says about one condition."""
+"""Work out what a report says about one condition."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ from passgrid.core.records.state import FAIL, STALLED, UNFINISHED, State
 
 
 class ConditionFindings:
-    """`figures` are from the counted trials. Everything else is from every finished trial."""
+    """`figures` come from the counted trials, and all else from every finished trial."""
 
     def __init__(self, state: State, condition: int, by: str | None = None) -> None:
-        """`by` is a task field to give the rate by."""
+        """Gather the findings. `by` is a task field to give the rate by."""
         self.state = state
         self.index = condition
         self.groups = groups_by(by, state, condition) if by else []
@@ -36,7 +36,7 @@ class ConditionFindings:
         self.counts = TaskCounts.of(self.status)
         self.flips = find_flips(self.status)
         self.retried = int(self.slots["retried"].sum())
-        # The tasks and attempts that the figures went on without, running or cut off.
+        # The figures went on without these tasks and attempts, which still run or were cut off.
         self.stalled: list[list[int]] = np.argwhere(self.status >= STALLED).tolist()
         self.unfinished = int(np.count_nonzero(self.status == UNFINISHED))
         self.unfinished += sum(Slot(condition, *each) not in state.running for each in self.stalled)
@@ -50,21 +50,21 @@ class ConditionFindings:
 
     @cached_property
     def as_graded(self) -> Figures:
-        """The figures without what reviewers have overruled."""
+        """Return the figures without what reviewers have overruled."""
         return Tracker(self.state.as_graded(), self.index).figures()
 
     def reasons(
         self, code: int, most: int, tasks: int | slice | np.ndarray = slice(None)
     ) -> list[CountedReason]:
-        """The commonest reasons among the tasks' slots that have the status `code`."""
+        """Return the commonest reasons among the tasks' slots that have the status `code`."""
         notes = self.slots["note"][tasks][self.status[tasks] == code]
         return commonest_notes(self.state, notes, most)
 
     def commonest_failure(self, task: int) -> str:
-        """The commonest reason among a task's failures, of which it must have one."""
+        """Return the commonest reason among a task's failures, of which it must have one."""
         return self.reasons(FAIL, 1, task)[0].text
 
     def score(self, task: int) -> str:
-        """A task's passes over its verdicts, such as `3/5`."""
+        """Return a task's passes over its verdicts, such as `3/5`."""
         passes = self.counts.passes[task]
         return f"{passes}/{passes + self.counts.fails[task]}"

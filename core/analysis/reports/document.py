@@ -1,4 +1,4 @@
-"""The parts that every report is built from. The `render_` modules write them in each format.
+"""Define the parts of every report. The `render_` modules write them in each format.
 
 No part holds markup. A renderer escapes every string, so text that nobody marked as `Outside`
 is safe too. Marking it only sets it apart, and says how to shorten it.
@@ -21,7 +21,7 @@ GLYPHS = str.maketrans("PFE-", "✓✗!·")
 
 
 class Outside(Struct, frozen=True):
-    """Text that passgrid did not write, such as a task's id or an agent's error message."""
+    """This marks text that passgrid did not write, such as a task's id or an agent's error."""
 
     text: str
     limit: int = 200
@@ -29,20 +29,20 @@ class Outside(Struct, frozen=True):
 
 
 class Outcomes(Struct, frozen=True):
-    """A task's outcomes, with a letter for each attempt, such as `PFE`."""
+    """A task's outcomes have a letter for each attempt, such as `PFE`."""
 
     text: str
     limit: int = 30
 
 
 class Command(Struct, frozen=True):
-    """A shell command. It is never cut or wrapped, so that it can be copied."""
+    """A shell command is never cut or wrapped, so that it can be copied."""
 
     text: str
 
 
 class Link(Struct, frozen=True):
-    """Text that leads to another part of the same HTML page. Other formats show only the text."""
+    """A link leads to another part of the same HTML page. Other formats show only its text."""
 
     text: str
     anchor: str
@@ -57,7 +57,7 @@ class Paragraph(Struct, frozen=True):
 
 
 class Item(Struct, frozen=True):
-    """One entry of a list."""
+    """An item is one entry of a list."""
 
     text: Text
     label: str = ""  # It comes first, with a colon, and is bold where the format allows.
@@ -66,7 +66,7 @@ class Item(Struct, frozen=True):
 
 
 class Items(Struct, frozen=True):
-    """A list. An empty one is left out."""
+    """A list is left out if it is empty."""
 
     items: Sequence[Item]
     is_numbered: bool = False
@@ -80,7 +80,7 @@ class Column(Struct, frozen=True):
 
 
 class Table(Struct, frozen=True):
-    """A table. One without rows is left out."""
+    """A table is left out if it has no rows."""
 
     columns: Sequence[Column]
     rows: Sequence[Sequence[Text]]
@@ -98,14 +98,14 @@ class Table(Struct, frozen=True):
 
 
 class Verbatim(Struct, frozen=True):
-    """Outside text that keeps its lines, such as an agent's output."""
+    """This outside text, such as an agent's output, keeps its lines."""
 
     text: str
     language: str = "text"
 
 
 class Section(Struct, frozen=True):
-    """Blocks that belong together. A section with nothing in it is left out."""
+    """A section groups blocks, and is left out if it has nothing in it."""
 
     title: Text
     blocks: Sequence[Block]

@@ -1,5 +1,6 @@
-"""The report of `explain`, as a document and as JSON. The screen and a campaign's HTML page show
-parts of it.
+"""Build the report of `explain`, as a document and as JSON.
+
+The screen and a campaign's HTML page show parts of it.
 """
 
 from __future__ import annotations
@@ -42,7 +43,7 @@ _MODES_AT_A_GLANCE = 5
 
 
 class Breakdown(NamedTuple):
-    """One measure of the failures, with its summary and its table."""
+    """A breakdown holds one measure of the failures, with its summary and its table."""
 
     title: str
     summary: str
@@ -121,7 +122,7 @@ def _examples(
 
 
 def flips_sentence(explanation: Explanation) -> str:
-    """Say how many flips are blamed on each party. Empty if there are no flips."""
+    """Say how many flips are blamed on each party, or return "" if there are no flips."""
     if not explanation.flips:
         return ""
     flips = count(len(explanation.flips), "flip")
@@ -232,12 +233,10 @@ def _mode_table(modes: Sequence[ModeRate]) -> list[list[str]]:
     return table
 
 
-# The JSON of `explain`. Its keys are a contract: add to them, never change them.
-
-
 def as_dict(
     explanation: Explanation, warnings: Sequence[str], gates: Sequence[Gate]
 ) -> dict[str, Any]:
+    """Return the JSON report. Its keys are a contract: add to them, and never change them."""
     state = explanation.state
     measures = explanation.measures
     own_part = _condition_part(explanation)
@@ -272,7 +271,7 @@ def as_dict(
 
 
 def _condition_part(explanation: Explanation) -> dict[str, Any]:
-    """The keys that are given for each condition."""
+    """Return the keys that are given for each condition."""
     return {
         "failures": [_failure(explanation, features) for features in explanation.failing],
         "modes": [_mode(mode) for mode in explanation.modes],
@@ -303,7 +302,7 @@ def _failure(explanation: Explanation, features: TrialFeatures) -> dict[str, Any
 
 
 def _suspect(suspect: Suspect) -> dict[str, Any]:
-    """A suspect, without the tool, field or fault if it has none."""
+    """Return a suspect, without the tool, field or fault if it has none."""
     return {key: value for key, value in suspect._asdict().items() if value != ""}
 
 

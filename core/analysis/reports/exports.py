@@ -1,4 +1,4 @@
-"""Every trial, for other tools: CSV and JUnit XML."""
+"""Export every trial for other tools, as CSV or JUnit XML."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _CSV_COLUMNS = (
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 _TAG_BY_OUTCOME = {"fail": "failure", "error": "error", "skipped": "skipped"}
 _TAG_BY_GATE_VERDICT = {"fail": "failure", "undecided": "error"}
-# Each total that a suite states, and the tag that it counts.
+# Each total that a suite states maps to the tag that it counts.
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
@@ -42,7 +42,7 @@ def _finished_slots(state: State) -> Iterator[Slot]:
 
 
 def as_csv(findings: Findings) -> str:
-    """A row for each finished trial, or with `--by`, for each group."""
+    """Return a row for each finished trial, or with `--by`, for each group."""
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows(_group_rows(findings) if findings.by else _trial_rows(findings))
@@ -91,7 +91,7 @@ def _text_cell(text: str) -> str:
 
 
 def as_junit(findings: Findings) -> str:
-    """A case for each trial, named as pytest-repeat would, and one for each gate."""
+    """Return a case for each trial, named as pytest-repeat would, and one for each gate."""
     state = findings.state
     root = ElementTree.Element("testsuites", name=_xml_text(state.header.name))
     names = [state.header.name] if len(state.conditions) == 1 else state.conditions
@@ -113,7 +113,7 @@ def as_junit(findings: Findings) -> str:
 
 
 def _add_properties(suite: ElementTree.Element, condition: ConditionFindings, by: str) -> None:
-    """The figures that JUnit has no element for."""
+    """Add the figures that JUnit has no element for."""
     values: dict[str, object] = {}
     if condition.overruled:
         values["overruled"] = condition.overruled
@@ -150,5 +150,5 @@ def _set_totals(element: ElementTree.Element) -> None:
 
 
 def _xml_text(text: str) -> str:
-    """Printable text, without the two further characters that XML forbids."""
+    """Return printable text, without the two further characters that XML forbids."""
     return re.sub("[\ufffe\uffff]", "\ufffd", printable(text))

@@ -1,4 +1,4 @@
-"""Everything that a report says, worked out once for all of its formats."""
+"""Work out everything that a campaign's report says, once for all of its formats."""
 
 from __future__ import annotations
 
@@ -32,10 +32,10 @@ _TRIALS_TO_OPEN = 3
 
 
 class Saving(NamedTuple):
-    """What an early stop did not spend."""
+    """A saving is what an early stop did not spend."""
 
     trials: int
-    cost: float | None  # At the mean price so far.
+    cost: float | None  # It assumes the mean price so far.
 
 
 class NextStep(NamedTuple):
@@ -47,13 +47,13 @@ class NextStep(NamedTuple):
 class Findings:
     state: State
     recording: Path | None = None
-    problems: Sequence[str] = ()  # Warnings from reading the source.
+    problems: Sequence[str] = ()  # These warnings came from reading the source.
     running: bool = False
-    read: Reader = lambda offset: None  # Reads a trial's detail from the source.
-    gate_rule: StopRule | None = None  # Gates to apply in place of the recorded ones.
-    asked_rules: Mapping[str, Any] | None = None  # Bounds and modes that override recorded ones.
-    by: str | None = None  # A task field to give the rate by.
-    named_condition: str = ""  # If the source was named as SOURCE#name.
+    read: Reader = lambda offset: None  # This reads a trial's detail from the source.
+    gate_rule: StopRule | None = None  # These gates replace the recorded ones.
+    asked_rules: Mapping[str, Any] | None = None  # These override recorded bounds and modes.
+    by: str | None = None  # The rate is also given by this field of the tasks.
+    named_condition: str = ""  # This is the name in SOURCE#name, if one was given.
 
     @cached_property
     def trials(self) -> Trials:
@@ -62,7 +62,9 @@ class Findings:
 
     @cached_property
     def bounds_gates(self) -> list[Gate]:
-        """The `--within-bounds` gate, if asked for. It reads steps, so the source must be open."""
+        """Return the `--within-bounds` gate, if asked for. It reads steps, so the source must be
+        open.
+        """
         self.trials.rules.check()
         if not self.trials.rules.within_bounds:
             return []
@@ -108,14 +110,14 @@ class Findings:
 
     @property
     def unpriced(self) -> int:
-        """How many verdicts have no known cost. 0 if no cost is known at all."""
+        """Return how many verdicts have no known cost, or 0 if no cost is known at all."""
         if self.state.cost is None:
             return 0
         judged = np.isin(self.state.status, (PASS, FAIL))
         return int(np.count_nonzero(judged & np.isnan(self.state.slots["cost"])))
 
     def command(self, verb: str, *options: str) -> str:
-        """A passgrid command line that acts on this recording."""
+        """Return a passgrid command line that acts on this recording."""
         assert self.recording is not None
         source = library.short_name(self.recording)
         if self.named_condition and verb != "resume":  # All conditions are resumed together.
@@ -123,7 +125,7 @@ class Findings:
         return command_line("passgrid", verb, source, *options)
 
     def next_steps(self) -> list[NextStep]:
-        """Commands worth running now."""
+        """Return the commands that are worth running now."""
         if self.recording is None:
             return []
         if self.running:
@@ -138,7 +140,7 @@ class Findings:
         return steps
 
     def worst_trials(self) -> list[str]:
-        """Commands that open the first failure of each of the worst tasks."""
+        """Return commands that open the first failure of each of the worst tasks."""
         if self.recording is None:
             return []
         first = self.first
@@ -152,7 +154,7 @@ class Findings:
         return commands
 
     def _resume_command(self, recording: Path) -> str | None:
-        """The command that resumes the campaign, if that is possible and would help."""
+        """Return the command that resumes the campaign, if that is possible and would help."""
         state = self.state
         if not state.origin.can_resume or recording.suffix == ".gz":
             return None
@@ -213,7 +215,7 @@ class Findings:
         return [*self.problems, *notices, *caveats(self.first), *self._as_graded(), *new_tasks]
 
     def _as_graded(self) -> list[str]:
-        """What the comparisons and the gates would say if no verdict were overruled."""
+        """Return what the comparisons and the gates would say if no verdict were overruled."""
         if not self.state.overruled:
             return []
         graded = self.as_graded

@@ -1,4 +1,4 @@
-"""The JSON report. Its keys are a contract: add to them, never change them."""
+"""Build a campaign's JSON report. Its keys are a contract: add to them, and never change them."""
 
 from __future__ import annotations
 
@@ -23,9 +23,7 @@ def estimate_dict(value: float | None, interval: Interval) -> dict[str, Any]:
 
 
 def absolute_path(path: Path | None) -> str | None:
-    if path is None:
-        return None
-    return str(path.absolute())
+    return None if path is None else str(path.absolute())
 
 
 def as_dict(findings: Findings) -> dict[str, Any]:
@@ -64,7 +62,7 @@ def as_dict(findings: Findings) -> dict[str, Any]:
         "ended_by_hand": state.ended_by_hand._asdict(),
         "warnings": findings.warnings,
         **_figures(findings.first),
-        "overruled": len(state.overruled),  # In all conditions.
+        "overruled": len(state.overruled),  # This counts all conditions.
         "reviews": [_review(trial) for trial in findings.reviewed.values()],
     }
     if len(findings.conditions) > 1:

@@ -1,4 +1,4 @@
-"""What a monitor has seen, as a document and as JSON."""
+"""Report what a monitor has seen, as a document and as JSON."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _MOST_NOTICES = 20
 
 
 class ModeShare(NamedTuple):
-    """The share of the window's verdicts that show a failure mode."""
+    """This holds the share of the window's verdicts that show a failure mode."""
 
     mode: str
     rate: float
@@ -39,7 +39,7 @@ class ModeShare(NamedTuple):
 
 
 def worst_kinds(state: MonitorState) -> list[tuple[str, RunKind]]:
-    """Each kind with its name, the worst first.
+    """Return each kind with its name, the worst first.
 
     They rank by the top of their intervals, so that one bad run of a rare kind does not lead.
     """
@@ -51,7 +51,7 @@ def worst_kinds(state: MonitorState) -> list[tuple[str, RunKind]]:
 
 
 def mode_rates(state: MonitorState) -> list[ModeShare]:
-    """The failure modes, the commonest first."""
+    """Return the failure modes, the commonest first."""
     shares = []
     for mode, free_of_mode in state.free_of.items():
         rate = 1 - (free_of_mode.mean or 0)
@@ -60,7 +60,7 @@ def mode_rates(state: MonitorState) -> list[ModeShare]:
 
 
 def promise(state: MonitorState) -> str:
-    """A sentence that says how rare false alarms are, or when that will be known."""
+    """Return a sentence that says how rare false alarms are, or when that will be known."""
     detector = state.passes.detector
     if detector is None:
         return f"With no --min-rate or --baseline, {VERDICTS_TO_LEARN} verdicts set the level."

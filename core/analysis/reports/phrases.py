@@ -1,4 +1,4 @@
-"""Phrases and blocks that several reports share."""
+"""Build the phrases and blocks that several reports share."""
 
 from __future__ import annotations
 

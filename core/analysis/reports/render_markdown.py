@@ -32,9 +32,9 @@ from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import printable
 
 _MOST_ITEMS = 10
-# A word, or a phrase in backticks, and then the punctuation that follows it.
+# This matches a word, or a phrase in backticks, and then the punctuation that follows it.
 _WORD = lazy_regex(r"(`[^`]+`|\S+?)([,.;:]*)(?= |$)")
-# The words that are known to be no markup. Any other word is set as code.
+# These words are known to be no markup. Any other word is set as code.
 _HARMLESS = lazy_regex(
     r"""
       (?!.*(?:www\.|gh-\d))                     # GitHub would make these into links.

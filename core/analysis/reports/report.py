@@ -1,4 +1,4 @@
-"""A campaign's result, as the Python API returns it."""
+"""Define a campaign's result, as the Python API returns it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from passgrid.core.base.units import percent
 
 
 class Report:
-    """What `run`, `arun`, `load` and `summarize` return. `print` it, or use `to_dict`."""
+    """`run`, `arun`, `load` and `summarize` return a report. `print` it, or use `to_dict`."""
 
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
@@ -20,7 +20,7 @@ class Report:
         _ = findings.bounds_gates
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON report, as `--format json` prints it."""
+        """Return the JSON report, as `--format json` prints it."""
         return as_dict(self._findings)
 
     def __str__(self) -> str:

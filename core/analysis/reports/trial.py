@@ -1,4 +1,4 @@
-"""One trial, whole, as a document and as JSON."""
+"""Report one whole trial, as a document and as JSON."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class TrialReport:
     detail: TrialDetail
     simulated: bool
     warnings: list[str]
-    tested: str | None  # What `bisect` concluded.
+    tested: str | None  # This is what `bisect` concluded.
 
     @classmethod
     def of(
@@ -85,7 +85,7 @@ def check_known(kind: str, name: str, known: list[str], path: Path | None) -> No
 
 
 def slot_named(recording: Recording, task_id: str, attempt: int, condition: str | None) -> Slot:
-    """The slot of a trial that has started. Without a `condition`, the first is meant."""
+    """Return the slot of a trial that has started. Without a `condition`, the first is meant."""
     state = recording.state
     path = recording.source_path
     task_ids = [task.id for task in state.tasks]
@@ -100,7 +100,7 @@ def slot_named(recording: Recording, task_id: str, attempt: int, condition: str 
 
 
 def fullest_reason(state: State, slot: Slot, detail: TrialDetail | None) -> str:
-    """The grader's reason in full, also where a reviewer has overruled it."""
+    """Return the grader's reason in full, also where a reviewer has overruled it."""
     if detail is not None and detail.reason:
         return detail.reason
     review = state.review(slot)
@@ -110,7 +110,7 @@ def fullest_reason(state: State, slot: Slot, detail: TrialDetail | None) -> str:
 
 
 def calls_in_words(task: Task, detail: TrialDetail | None) -> str:
-    """A line for each call that the task expects, and below it what the trial did instead."""
+    """Return a line for each expected call, and below it what the trial did instead."""
     try:
         expected = expected_calls.parse(field_of(task, expected_calls.FIELD))
     except msgspec.ValidationError:
@@ -205,7 +205,7 @@ def _facts(report: TrialReport) -> str:
 
 
 def _sections(report: TrialReport) -> dict[str, str]:
-    """Outside text by title. Empty sections are left out."""
+    """Return the outside text by title, without the empty sections."""
     detail = report.detail
     step_texts = [_step_text(number, step) for number, step in enumerate(detail.steps, 1)]
     sections = {

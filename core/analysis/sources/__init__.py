@@ -1,1 +1,1 @@
-"""What a user can name as a SOURCE: opening it, following it and listing it."""
+"""This package opens, follows and lists what a user can name as a SOURCE."""

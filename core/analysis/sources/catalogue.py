@@ -1,4 +1,4 @@
-"""A summary of each recording in the library, cached between runs.
+"""Summarise each recording in the library, and cache the summaries between runs.
 
 The statistics are imported only for a recording that the cache lacks. They take longer to load
 than the whole of a `list` that needs none.
@@ -9,10 +9,9 @@ from __future__ import annotations
 import contextlib
 import os
 import zlib
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import msgspec
 import platformdirs
@@ -35,9 +34,9 @@ _LARGEST_K = 10
 
 
 class Listed(msgspec.Struct, frozen=True):
-    """One recording. The fields are the keys of `passgrid list --format json`."""
+    """This sums up one recording. Its fields are the keys of `passgrid list --format json`."""
 
-    id: str  # What the other commands take as a SOURCE.
+    id: str  # The other commands take this as a SOURCE.
     path: str
     name: str
     status: str
@@ -51,9 +50,9 @@ class Listed(msgspec.Struct, frozen=True):
     rate: float | None = None
     low: float | None = None
     high: float | None = None
-    ends: tuple[float, float] | None = None  # In place of one rate, if errors are many.
-    pass_all: dict[int, float | None] = {}  # For each k up to _LARGEST_K.
-    suite: str | None = None  # The same for recordings with the same name and task ids.
+    ends: tuple[float, float] | None = None  # These replace the rate if errors are many.
+    pass_all: dict[int, float | None] = {}  # It has each k up to _LARGEST_K.
+    suite: str | None = None  # Recordings with the same name and task ids share this.
     # These three are for a live campaign.
     progress: float | None = None
     paused: bool = False
@@ -67,7 +66,7 @@ class Listed(msgspec.Struct, frozen=True):
 
     @property
     def standing(self) -> str:
-        """Its status for people, with a live campaign's progress."""
+        """Return the status for people, with a live campaign's progress."""
         if self.progress is None:
             return self.status
         text = f"{'paused' if self.paused else self.status} {self.progress:.0%}"
@@ -77,7 +76,7 @@ class Listed(msgspec.Struct, frozen=True):
 
 
 def catalogue() -> Iterator[Listed]:
-    """The user's live recordings, their others, and the bundled ones. Each the newest first."""
+    """Yield the user's live recordings, their others, and the bundled ones, newest first."""
     cache_file = platformdirs.user_cache_path("passgrid") / "catalogue.json"
     old_cache = _read_cache(cache_file)
     new_cache = {}
@@ -204,69 +203,3 @@ def _status(findings: Findings) -> str:
 def _suite_digest(header: Header) -> str:
     task_ids = sorted(task.id for task in header.tasks)
     return f"{zlib.crc32(msgspec.json.encode([header.name, task_ids])):08x}"
-
-
-# A suite's figures across its recordings.
-
-_LARGEST_TREND_K = 5
-_MOST_BARS = 24
-_MOST_VALUES = 4
-_LEVELS = "▁▂▃▄▅▆▇█"
-
-
-class TrendRow(NamedTuple):
-    label: str
-    bars: str  # One for each recording, from 0% to 100%.
-    latest: str  # The last few values.
-
-
-class Trend(NamedTuple):
-    name: str
-    k: int  # The same for every recording, or their figures could not be compared.
-    rates: list[float | None]  # The oldest first.
-    all_of_k: list[float | None]
-
-    def rows(self) -> list[TrendRow]:
-        rows = [_row("pass rate", self.rates)]
-        if self.k > 1:
-            rows.append(_row(f"all of {self.k}", self.all_of_k))
-        return rows
-
-
-def _row(label: str, rates: list[float | None]) -> TrendRow:
-    bars = "".join(_bar(rate) for rate in rates[-_MOST_BARS:])
-    latest = " → ".join(percent(rate) for rate in rates[-_MOST_VALUES:])
-    return TrendRow(label, bars, latest)
-
-
-def _bar(rate: float | None) -> str:
-    if rate is None:
-        return " "
-    return _LEVELS[min(int(rate * len(_LEVELS)), len(_LEVELS) - 1)]
-
-
-def trends(entries: Sequence[Listed]) -> dict[str, Trend]:
-    """A trend for each suite that the user has recorded more than once. Give the newest first."""
-    by_suite: defaultdict[str, list[Listed]] = defaultdict(list)
-    for entry in reversed(entries):
-        if entry.suite and entry.rounds and entry.rate is not None and not entry.bundled:
-            by_suite[entry.suite].append(entry)
-    return {suite: _trend(members) for suite, members in by_suite.items() if len(members) > 1}
-
-
-def _trend(oldest_first: list[Listed]) -> Trend:
-    k = _shared_k(oldest_first)
-    return Trend(
-        name=oldest_first[-1].name,
-        k=k,
-        rates=[entry.rate for entry in oldest_first],
-        all_of_k=[entry.pass_all.get(k) for entry in oldest_first],
-    )
-
-
-def _shared_k(entries: list[Listed]) -> int:
-    # One campaign cut short in its second round must not take pass^k away from the rest.
-    rounds = [entry.rounds for entry in entries if entry.rounds and entry.rounds > 1]
-    if not rounds:
-        return 1
-    return min(_LARGEST_TREND_K, *rounds)

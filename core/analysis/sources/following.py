@@ -1,4 +1,4 @@
-"""Following a source as it is written. One that is no plain recording is converted each time."""
+"""Follow a source as it is written. One that is no plain recording is converted each time."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def follow(
 
 
 class SuiteFeed(Follow):
-    """A `--results` campaign, shown with a task for each case.
+    """This shows a `--results` campaign with a task for each case.
 
     Until the first execution has reported its cases, it shows the executions themselves.
     """
@@ -89,7 +89,7 @@ class SuiteFeed(Follow):
 
 
 class ImportFeed(Feed):
-    """Another tool's results, imported again whenever their files change.
+    """This imports another tool's results again whenever their files change.
 
     A source that does not mark its end is over once nothing has changed for `idle` seconds.
     """
@@ -108,7 +108,7 @@ class ImportFeed(Feed):
         self._importer = Importer(import_options)
         self._next_look_at = 0.0
         self._over = False
-        self._stamps: list[_Stamp] | None = None  # Of the files when they were last read.
+        self._stamps: list[_Stamp] | None = None  # The files had these at the last read.
         recording = self._wait_for_results(waiting)
         super().__init__(recording)
         self.show(recording, close=False)
@@ -173,7 +173,7 @@ class _Stamp(NamedTuple):
 
 
 def _stamps_under(path: Path) -> list[_Stamp]:
-    """A stamp for the path itself and for every file below it."""
+    """Return a stamp for the path itself and for every file below it."""
     paths = [str(path)]
     for folder, _, files in os.walk(path):
         paths += [os.path.join(folder, file) for file in files]

@@ -1,4 +1,4 @@
-"""What a user means by the word that names a SOURCE. It opens nothing."""
+"""Resolve the word with which a user names a SOURCE. Nothing is opened here."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from passgrid.core.base.text import listing
 
 
 class Source(NamedTuple):
-    """A file or folder, and the one condition of it that is wanted, if any."""
+    """A source is a file or folder, with the one condition of it that is wanted, if any."""
 
     path: Path
     condition: str = ""

@@ -1,4 +1,4 @@
-"""Turning what a user names as a SOURCE into one open recording."""
+"""Turn what a user names as a SOURCE into one open recording."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 _DEFAULT_OPTIONS = ImportOptions()
-# What tells reruns apart in a file's name, as in run-2, 3 or 2026-01-15. Not the 4 of gpt-4.
+# This matches what tells reruns' files apart, as in run-2, 3 or 2026-01-15, but not the 4 of gpt-4.
 _RUN_NUMBER = lazy_regex(
     r"(^|runs?|attempt|trial|try|round|repeat|results?|report|junit|seed|epoch)[-_ .]?\d+"
     r"|\d{4}[-\dT_:.]{4,}",
@@ -38,7 +38,7 @@ _RUN_NUMBER = lazy_regex(
 
 class Imported(NamedTuple):
     recording: Recording
-    finished: bool | None  # Whether the other tool has finished. None if its format does not say.
+    finished: bool | None  # It is None if the other tool's format does not say.
 
 
 def open_source(
@@ -108,12 +108,12 @@ def import_sources(importer: Importer, sources: list[Source], growing: bool) -> 
     recording.growing = growing
     if len(sources) == 1:
         recording.source_path = sources[0].path
-        recording.named_condition = sources[0].condition or ""
+        recording.named_condition = sources[0].condition
     return Imported(recording, finished)
 
 
 def _doubt_about_pooling(sources: list[Source], batches: list[Batch]) -> str:
-    """A warning, if sources that share tasks may be runs of different agents."""
+    """Return a warning, if sources that share tasks may be runs of different agents."""
     names = {_RUN_NUMBER.sub("", source.path.stem) for source in sources}
     is_asked_for = batches[0].import_options.condition_column is not None
     if len(names) < 2 or is_asked_for or all(batch.agent for batch in batches):
@@ -139,7 +139,7 @@ def _of_wanted_condition(source: Source, batches: list[Batch]) -> list[Batch]:
 
 
 def _all_finished(batches: list[Batch]) -> bool | None:
-    """Whether the runs behind all the batches have ended. None if that is not known."""
+    """Return whether the runs behind all the batches have ended, or None if unknown."""
     if any(batch.finished is False for batch in batches):
         return False
     if any(batch.finished is None for batch in batches):

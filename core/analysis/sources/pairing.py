@@ -1,4 +1,4 @@
-"""Two campaigns as the conditions A and B of one, so that one screen can show both."""
+"""Join two campaigns as the conditions A and B of one, so that one screen can show both."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _OUTCOMES = {code: outcome for outcome, code in CODES.items()} | {STALLED: event
 
 @dataclass
 class Compared:
-    """Two open sources, and what is asked about them."""
+    """This holds two open sources, and what is asked about them."""
 
     a: Recording
     b: Recording
@@ -32,7 +32,7 @@ class Compared:
     _latest: tuple[object, ComparisonReport] | None = None
 
     def report(self) -> ComparisonReport:
-        """It is made afresh once either side has changed, as by a review."""
+        """Return the report. It is made afresh once either side has changed, as by a review."""
         if self._latest is None or self._latest[0] != self._revisions():
             a = findings_of(self.a)
             b = findings_of(self.b)
@@ -46,7 +46,7 @@ class Compared:
 
 
 class Paired(Feed):
-    """The tasks that two folded recordings share, under the first condition of each."""
+    """This feeds the tasks that two folded recordings share, under the first condition of each."""
 
     def __init__(self, a: Recording, b: Recording, confidence: float) -> None:
         self._sides = a, b

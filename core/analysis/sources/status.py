@@ -1,4 +1,4 @@
-"""Where a campaign stands at this moment."""
+"""Report where a campaign stands at this moment."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from passgrid.core.input.files.recordings import is_recording
 
 
 class InFlight(NamedTuple):
-    """A running trial. Its fields are keys of `ctl status --format json`."""
+    """This describes a running trial. Its fields are keys of `ctl status --format json`."""
 
     task: str
     attempt: int
@@ -40,13 +40,13 @@ class InFlight(NamedTuple):
 
 class Status(NamedTuple):
     findings: Findings
-    state: str  # "running", "paused", "stopping" or "ended".
-    running: list[InFlight]  # The oldest first.
+    state: str  # This is "running", "paused", "stopping" or "ended".
+    running: list[InFlight]  # The oldest comes first.
 
 
 @contextmanager
 def status_of(source: Source | str) -> Iterator[Status]:
-    """The recording stays open meanwhile, since a report may read its trials."""
+    """Yield a campaign's status. The recording stays open, since a report may read its trials."""
     if isinstance(source, str):
         source = Source.named(source)
     if not is_recording(source.path):
@@ -58,8 +58,7 @@ def status_of(source: Source | str) -> Iterator[Status]:
             with open_own(source) as shown:
                 yield Status(findings_of(shown), _state_of(feed), _in_flight(feed))
         else:
-            findings = findings_of(recording)
-            yield Status(findings, _state_of(feed), _in_flight(feed))
+            yield Status(findings_of(recording), _state_of(feed), _in_flight(feed))
 
 
 def _state_of(feed: Follow) -> str:

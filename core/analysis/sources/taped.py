@@ -1,4 +1,4 @@
-"""A trial that has a tape, and what running branches of it would take."""
+"""Find a trial that has a tape, and estimate what running branches of it would take."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class TapedTrial:
         return len(self.tape.calls)
 
     def check_failed(self) -> None:
-        """As graded, since the same grader judges the branches."""
+        """Refuse a trial that was not graded as a fail, since the same grader judges branches."""
         status = self.state.review(self.slot).graded or self.state.status_of(self.slot)
         if status != FAIL:
             cause = f"{self.label} was not graded as a fail ({NAMES[status]})"
@@ -71,18 +71,18 @@ class TapedTrial:
 
     @cached_property
     def other_trials(self) -> tuple[int, int]:
-        """The passes and fails of the task's other trials. Each is a branch at k = 0."""
+        """Return the passes and fails of the task's other trials. Each is a branch at k = 0."""
         row = self.state.as_graded().status[self.slot.condition, self.slot.task]
         return int((row == PASS).sum()), max(int((row == FAIL).sum()) - 1, 0)
 
     @property
     def known_branches(self) -> list[Branches]:
-        """What the campaign shows already: the task's trials, and this one played whole."""
+        """Return what the campaign shows already: the task's trials, and this one played whole."""
         passes, fails = self.other_trials
         return [Branches(0, passes + fails, passes), Branches(self.calls, 1, 0)]
 
     def usage_after(self, k: int) -> Usage:
-        """What the trial's own calls used from there on: the estimate for a branch at k."""
+        """Estimate a branch at k by what the trial's own calls used from there on."""
         return self.priced([self.detail.steps[call.step] for call in self.tape.calls[k:]])
 
     def priced(self, steps: list[Step]) -> Usage:
@@ -92,7 +92,7 @@ class TapedTrial:
         return priced_trial(total, steps, prices, settings.get("agent", {}).get("model"))
 
     def warnings(self, most_branches: int) -> list[str]:
-        """What the user should know before anything is spent."""
+        """Return what the user should know before anything is spent."""
         whole = self.usage_after(0)
         cost = "Its model calls reported no usage, so the cost is unknown."
         if whole.tokens or whole.cost is not None:

@@ -1,1 +1,1 @@
-"""Rates, intervals and forecasts. No I/O."""
+"""This package computes rates, intervals and forecasts. It does no I/O."""

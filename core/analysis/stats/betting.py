@@ -1,4 +1,4 @@
-"""The suite's interval, which holds however often it is looked at.
+"""Bound a suite's pass rate by betting, so that the bound holds however often it is looked at.
 
 Each round places a bet λ (`bet`) on every task's outcome x, which is 1 for a hit and 0 otherwise.
 For any u > 0 (`centre`) chosen before x, and a task whose true rate is p,
@@ -39,28 +39,32 @@ from passgrid.core.analysis.stats.intervals import (
 )
 from passgrid.core.records.state import FAIL, MISSING, PASS, RoundPlan, is_counted
 
-# Flakiness is the share of a trial's variance that lies within its task. Estimates stay in here.
+# Flakiness is the share of a trial's variance that lies within its task.
+# Estimates keep to this range.
 LEAST_FLAKINESS = 0.02
 MOST_FLAKINESS = 0.999
 _SHORTEST_HORIZON = 6
+_ASSUMED_VARIANCE = 0.15  # It sizes an import's bets, and so affects only the width.
+# An import's rates may correlate with its numbers of attempts by at most this much.
+_MOST_STANDARD_ERRORS = 3
 
 
 class Guess(NamedTuple):
-    """What the rounds so far suggest about the next one."""
+    """A guess says what the rounds so far suggest about the next one."""
 
-    rates: Floats  # Of each task.
-    variance: float  # Of a trial around its task's guessed rate, averaged over the tasks.
-    pooling: float  # How many trials' worth of weight the suite's mean has in each task's guess.
+    rates: Floats  # Each task has its own rate.
+    variance: float  # This is a trial's mean variance around its task's guessed rate.
+    pooling: float  # In a task's guess, the suite's mean weighs as much as this many trials.
 
 
 def evidence_needed(alpha: float, first_round_share: float = FIRST_ROUND_SHARE) -> float:
-    """L, for one of the two bounds. They share what the bound during round one leaves of alpha."""
+    """Return L for one bound. The two bounds share the alpha that round one leaves."""
     allowance = (1 - first_round_share) * alpha / 2
     return math.log(1 / allowance)
 
 
 def stake(variance: Any, rounds: Any, tasks: int, alpha: float, target: float, horizon: int) -> Any:
-    """λ for the round after `rounds`. `variance` and `rounds` may be numbers or arrays.
+    """Return λ for the round after `rounds`. `variance` and `rounds` may be numbers or arrays.
 
     A bet is best for one half-width, its aim. After n rounds the least half-width that can be had
     is about sqrt(scale / n). The aim is the `target`, or the least at the `horizon` if that is
@@ -70,18 +74,18 @@ def stake(variance: Any, rounds: Any, tasks: int, alpha: float, target: float, h
     least_at_horizon = np.sqrt(scale / horizon)
     cap = np.sqrt(2 * scale / (rounds + 1))
     aim = np.minimum(np.maximum(target, least_at_horizon), cap)
-    # About aim / variance while the aim is small, and always below 1.
+    # The bet is about aim / variance while the aim is small, and always below 1.
     return aim / np.hypot(variance, aim)
 
 
 def open_horizon(rounds: int, most: int) -> int:
-    """The rounds to size a single bet for, after `rounds`, where the end is not known."""
+    """Return the rounds to size a single bet for, after `rounds`, where the end is not known."""
     return min(max(2 * rounds, _SHORTEST_HORIZON), most)
 
 
 class Bets(NamedTuple):
     weights: tuple[float, ...]
-    # The rounds that each is sized for. None is one bet that follows the rounds' own plans.
+    # Each bet is sized for this many rounds. None means one bet that follows the rounds' plans.
     horizons: tuple[int, ...] | None
     first_round_share: float = FIRST_ROUND_SHARE
 
@@ -91,7 +95,7 @@ class Bets(NamedTuple):
     def stakes(
         self, variance: Any, rounds: Any, tasks: int, alpha: float, target: float, horizon: int
     ) -> Floats:
-        """Each bet's λ, along a new last axis."""
+        """Return each bet's λ, along a new last axis."""
         if self.horizons is None:
             return np.asarray(stake(variance, rounds, tasks, alpha, target, horizon))[..., None]
         variance = np.asarray(variance)[..., None]
@@ -99,7 +103,7 @@ class Bets(NamedTuple):
         return np.asarray(aim / np.hypot(variance, aim))
 
     def bound(self, log_wealth: Floats, staked: Floats, alpha: float) -> Any:
-        """The highest rate that is ruled out. The bets lie along the last axis."""
+        """Return the highest rate that is ruled out. The bets lie along the last axis."""
         surplus = log_wealth + np.log(self.weights) - self.evidence_needed(alpha)
         rate = (surplus / staked).max(axis=-1)
         if len(self.weights) == 1:
@@ -117,7 +121,7 @@ GATE_BETS = Bets(weights=(4 / 7, 2 / 7, 1 / 7), horizons=(6, 36, 216), first_rou
 
 
 def gains(outcomes: Any, guesses: Any, bet: Any) -> Floats:
-    """What each trial adds to A."""
+    """Return what each trial adds to A."""
     # The u with the highest expected gain, if the guessed rates are right.
     centre = (1 - bet + np.sqrt((1 - bet) ** 2 + 4 * bet * (1 - guesses))) / 2
     return np.asarray(np.log(centre + bet * outcomes) + 1 - centre)
@@ -125,15 +129,15 @@ def gains(outcomes: Any, guesses: Any, bet: Any) -> Floats:
 
 @dataclass(frozen=True, slots=True)
 class LowerBound:
-    """A lower bound on the mean rate of hits. The upper bound on passes is one on fails."""
+    """This bounds the mean rate of hits from below. Bounding fails gives the upper bound."""
 
     alpha: float
     bets: Bets
-    hits: Counts  # Of each task.
-    log_wealth: Floats  # A, for each bet.
-    staked: Floats  # B
+    hits: Counts  # Each task has its own count.
+    log_wealth: Floats  # This is A, for each bet.
+    staked: Floats  # This is B, for each bet.
     rounds: int = 0
-    best: float = 0.0  # The highest bound after any round so far, which is the one to report.
+    best: float = 0.0  # Reports give this, the highest bound after any round so far.
 
     @classmethod
     def start(cls, tasks: int, alpha: float, bets: Bets) -> LowerBound:
@@ -141,7 +145,7 @@ class LowerBound:
         return cls(alpha, bets, np.zeros(tasks, np.int64), nothing, nothing)
 
     def guess(self) -> Guess:
-        """Each task's rate, shrunk toward the suite's. Needs one round."""
+        """Return each task's rate, shrunk toward the suite's. One round must have finished."""
         hits = self.hits
         rounds = self.rounds
         trials = rounds * len(hits)
@@ -159,7 +163,7 @@ class LowerBound:
     def after(
         self, hit: NDArray[np.bool_], plan: RoundPlan, stalled: NDArray[np.bool_] | bool = False
     ) -> LowerBound:
-        """The bound after one more round. `hit` and `stalled` are by task."""
+        """Return the bound after one more round. `hit` and `stalled` are by task."""
         tasks = len(hit)
         order, target, horizon = plan
         hit_in_time = hit & np.logical_not(stalled)
@@ -185,24 +189,16 @@ class LowerBound:
         )
 
 
-# The interval for an import whose tasks have different numbers of attempts.
-#
-# Task i, with n attempts, gets the bet Λ/n on each. Every task then has the same stake in all, so
-# the bound of betting.py holds for the mean of their rates. It is read once, at the end, and it
-# assumes that the numbers of attempts did not depend on the outcomes.
-
-_ASSUMED_VARIANCE = 0.15  # It sizes the bets, and so affects only the width.
-_MOST_STANDARD_ERRORS = 3  # Between the rates of the short rows and of the others.
-
-
 def row_lengths(status: NDArray[np.int8]) -> Counts:
-    """Each task's attempts up to its last result. A task with none counts as one missing result."""
+    """Return each task's attempts up to its last result. A task with none counts as one missing
+    result.
+    """
     has_result = is_counted(status) & (status != MISSING)
     return np.asarray((has_result * np.arange(1, status.shape[1] + 1)).max(axis=1, initial=1))
 
 
 def should_weigh(status: NDArray[np.int8], usual_rounds: int, alpha: float) -> bool:
-    """Whether this bound is fair here, and likely to beat that of the usual rounds.
+    """Return whether `weighted_interval` is fair here, and likely to beat the usual interval.
 
     The second part goes by the counts alone, so the narrower one is never picked after looking.
     """
@@ -217,7 +213,10 @@ def should_weigh(status: NDArray[np.int8], usual_rounds: int, alpha: float) -> b
 
 
 def _lengths_follow_outcomes(status: NDArray[np.int8], lengths: Counts) -> bool:
-    """As when runs stop at the first failure, or when failures were lost. Only plain signs show."""
+    """Return whether the numbers of attempts plainly depend on the outcomes.
+
+    They do when runs stop at the first failure, or when failures were lost.
+    """
     is_short = lengths < lengths.max()
     if not is_short.any():
         return False
@@ -232,12 +231,18 @@ def _lengths_follow_outcomes(status: NDArray[np.int8], lengths: Counts) -> bool:
 
 
 def weighted_interval(status: NDArray[np.int8], alpha: float) -> Interval:
+    """Return the interval of an import whose tasks have different numbers of attempts.
+
+    A task with n attempts gets the bet Λ/n on each. Every task then has the same stake in all, so
+    the bound holds for the mean of their rates. It is read once, at the end, and it assumes that
+    the numbers of attempts did not depend on the outcomes.
+    """
     lengths = row_lengths(status)
-    low = _lower(status == PASS, lengths, alpha)
-    return Interval(low, 1 - _lower(status == FAIL, lengths, alpha))
+    low = _weighted_lower(status == PASS, lengths, alpha)
+    return Interval(low, 1 - _weighted_lower(status == FAIL, lengths, alpha))
 
 
-def _lower(hits: NDArray[np.bool_], lengths: Counts, alpha: float) -> float:
+def _weighted_lower(hits: NDArray[np.bool_], lengths: Counts, alpha: float) -> float:
     evidence_needed = math.log(2 / alpha)
     stake = math.sqrt(2 * evidence_needed / (_ASSUMED_VARIANCE * float((1 / lengths).sum())))
     log_wealth = 0.0

@@ -1,4 +1,4 @@
-"""Finding the model call at which a trial's chance of passing falls, in few branches.
+"""Find the model call at which a trial's chance of passing falls, in few branches.
 
 A branch at k plays back the first k replies. If reply c doomed the trial, a branch passes at a high
 rate for k < c, and at a low one for k ≥ c. This keeps a posterior over c and the two rates. Two
@@ -15,9 +15,10 @@ import numpy as np
 from passgrid.core.analysis.stats.intervals import Floats
 
 SURE = 0.95
-_DOUBT_THE_BORROWED_AT = 0.8  # The chance that the fall is at the first call.
+# Borrowed trials are dropped once the fall has this chance of being at the first call.
+_DOUBT_THE_BORROWED_AT = 0.8
 _HIGH_RATES = (0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
-_LOW_RATES = {0.01: 0.4, 0.1: 0.3, 0.25: 0.3}  # Each with its prior.
+_LOW_RATES = {0.01: 0.4, 0.1: 0.3, 0.25: 0.3}  # Each rate maps to its prior.
 _FLAT_PRIOR = 0.1
 _SLOPE_PRIOR = 0.03
 _FEWEST_CALLS_OF_A_SLOPE = 4
@@ -29,13 +30,13 @@ _PAIR_PRIOR /= _PAIR_PRIOR.sum()
 
 class FallSearch:
     def __init__(self, calls: int) -> None:
-        # By k. The trial itself failed, which counts as one branch at k = calls.
+        # The counts are indexed by k. The trial's own failure counts as a branch at k = calls.
         self._passes = np.zeros(calls + 1)
         self._fails = np.zeros(calls + 1)
         self._fails[calls] = 1
         self._calls = calls
         self._borrowed = (0, 0)
-        # The rivals: a row of rates by k for each, and their priors.
+        # Each rival has a row of rates by k, and a prior.
         flat = np.array([[low] * (calls + 1) for low in _LOW_RATES])
         slopes = np.linspace(_HIGH, _LOW, calls + 1, axis=1)
         slope_prior = _SLOPE_PRIOR if calls >= _FEWEST_CALLS_OF_A_SLOPE else 1e-12
@@ -65,23 +66,23 @@ class FallSearch:
         return any(self._borrowed)
 
     def chances(self) -> Floats:
-        """That of no single step, and then that of each call, from the first."""
+        """Return the chance that no single step is to blame, and then each call's chance."""
         falls, rivals = self._posterior(self._passes, self._fails)
         return np.concatenate([[rivals.sum()], falls.sum(axis=1)])
 
     def is_flat(self) -> bool:
-        """Whether a rate that is low throughout is likelier than one that slopes."""
+        """Return whether a rate that is low throughout is likelier than one that slopes."""
         _, rivals = self._posterior(self._passes, self._fails)
         return bool(rivals[: len(_LOW_RATES)].sum() > rivals[len(_LOW_RATES) :].sum())
 
     def likely_calls(self) -> tuple[int, int]:
-        """The range of calls in which a fall very likely lies, if there is one."""
+        """Return the range of calls in which a fall very likely lies, if there is one."""
         so_far = np.cumsum(self.chances()[1:])
         first, last = np.searchsorted(so_far, so_far[-1] * np.array([0.025, 0.975]))
         return int(first) + 1, int(last) + 1
 
     def next_k(self, running: Iterable[int], chance: random.Random) -> int:
-        """Where a branch tells most of the step. The outcomes of those `running` are guessed."""
+        """Return the k of the most informative branch. Outcomes still `running` are guessed."""
         passes = self._passes.copy()
         fails = self._fails.copy()
         for k in running:
@@ -92,7 +93,7 @@ class FallSearch:
         return int(information.argmax())
 
     def _posterior(self, passes: Floats, fails: Floats) -> tuple[Floats, Floats]:
-        """By call and pair of rates, and by rival."""
+        """Return the posterior of each call and pair of rates, and that of each rival."""
         early_passes = np.cumsum(passes)[:-1, np.newaxis]
         early_fails = np.cumsum(fails)[:-1, np.newaxis]
         falls = np.log((1 - _FLAT_PRIOR - _SLOPE_PRIOR) / self._calls * _PAIR_PRIOR)
@@ -105,7 +106,7 @@ class FallSearch:
         return np.exp(falls - total), np.exp(rivals - total)
 
     def _forecast(self, passes: Floats, fails: Floats) -> tuple[Floats, Floats]:
-        """For each k: the chance that a branch passes, and how much it tells of the step."""
+        """Return, for each k, the chance that a branch passes and the information it gives."""
         falls, rivals = self._posterior(passes, fails)
         of_call = falls.sum(axis=1) + 1e-300
         of_rivals = rivals.sum() + 1e-300

@@ -1,4 +1,4 @@
-"""Whether B passes more often than A, from trials paired by task and round."""
+"""Test whether B passes more often than A, and whether any one task broke, from paired trials."""
 
 from __future__ import annotations
 
@@ -38,10 +38,14 @@ PICKED_BY_LUCK = (
     "better or worse"
 )
 
+_TASK_BETS = (0.5, 0.75, 0.95)
+# A task with this much evidence is worth more rounds. Two rounds from always to never reach it.
+_SUSPICIOUS = math.log(9)
+
 
 @lru_cache(maxsize=4096)  # In a sweep, many conditions have the same counts.
 def lower_bound(wins: float, losses: float, pairs: float, alpha: float) -> float:
-    """A lower bound on B − A, valid at any round's end.
+    """Return a lower bound on B − A, valid at any round's end.
 
     `wins` are the pairs that only B passed, and `losses` those that only A passed. A bet multiplies
     its wealth by 1 + bet on a win and by 1 − bet on a loss, and pays for the difference that it is
@@ -70,7 +74,7 @@ def excludes_zero(difference: Interval) -> bool:
 
 
 class Tallies(NamedTuple):
-    """Counts of pairs, from B's side. A sure one has two verdicts; a possible one may hold errors.
+    """These count pairs from B's side. A sure pair has two verdicts; a possible one may not.
 
     Each bound takes the errors to have had whichever outcome weakens it.
     """
@@ -82,7 +86,7 @@ class Tallies(NamedTuple):
     possible_wins: float
 
     def interval(self, alpha: float, scale: float = 1.0) -> Interval:
-        """The interval for B − A, as it would be with `scale` times as many of each pair."""
+        """Return the interval for B − A, as it would be with `scale` times as many of each pair."""
         pairs = scale * self.pairs
         b_over_a = lower_bound(scale * self.sure_wins, scale * self.possible_losses, pairs, alpha)
         a_over_b = lower_bound(scale * self.sure_losses, scale * self.possible_wins, pairs, alpha)
@@ -90,10 +94,10 @@ class Tallies(NamedTuple):
 
 
 class Side(NamedTuple):
-    """The outcomes of A or of B."""
+    """A side holds the outcomes of A or of B."""
 
     ids: list[str]
-    status: NDArray[np.int8]  # Tasks × whole counted rounds.
+    status: NDArray[np.int8]  # Its shape is tasks × whole counted rounds.
     is_complete: bool = True
 
     @classmethod
@@ -104,14 +108,14 @@ class Side(NamedTuple):
 
 
 def graded_letters(state: State, ids: Iterable[str]) -> dict[str, str]:
-    """Some tasks' outcomes under the first condition, as their grader gave them."""
+    """Return some tasks' outcomes under the first condition, as their grader gave them."""
     status = state.as_graded().status[0]
     rows = {task: state.find_task(task) for task in ids}
     return {task: letters(status[row]) for task, row in rows.items() if row is not None}
 
 
 def did_pick(reference: State, picked_in: str, picked_for: dict[str, str]) -> bool:
-    """Whether these are the very results by which `--flaky-in` picked some tasks.
+    """Return whether these are the very results by which `--flaky-in` picked some tasks.
 
     They are known by their campaign's id or, since an import has none, by the outcomes themselves.
     """
@@ -125,15 +129,15 @@ def did_pick(reference: State, picked_in: str, picked_for: dict[str, str]) -> bo
 
 @dataclass(frozen=True)
 class Comparison:
-    ids: list[str]  # The tasks that both have.
-    a: NDArray[np.int8]  # Those tasks × the rounds that both have.
+    ids: list[str]  # Both sides have these tasks.
+    a: NDArray[np.int8]  # Its shape is those tasks × the rounds that both sides have.
     b: NDArray[np.int8]
-    unmatched: list[str]  # The tasks that only one has.
+    unmatched: list[str]  # Only one side has these tasks.
     alpha: float
-    lost: int = 0  # How many tasks of A are not in B.
-    new_and_failing: tuple[str, ...] = ()  # The tasks that only B has, and that never passed.
+    lost: int = 0  # This many tasks of A are not in B.
+    new_and_failing: tuple[str, ...] = ()  # Only B has these tasks, and they never passed.
     is_cut_short: bool = False  # More rounds were meant to be paired.
-    # Why the trials show nothing at all: one side picked the tasks, or they had other graders.
+    # This says why the trials show nothing: one side picked the tasks, or the graders differ.
     invalid: str = ""
 
     @classmethod
@@ -174,18 +178,18 @@ class Comparison:
 
     @cached_property
     def changes(self) -> Floats:
-        """Each task's rate in B less its rate in A; NaN where either has no verdict."""
+        """Return each task's rate in B less its rate in A, or NaN if either has no verdict."""
         return TaskCounts.of(self.b).rates - TaskCounts.of(self.a).rates
 
     @cached_property
     def value(self) -> float | None:
-        """B − A: the mean of the tasks' changes."""
+        """Return B − A, which is the mean of the tasks' changes."""
         known = self.changes[~np.isnan(self.changes)]
         return float(known.mean()) if known.size else None
 
     @cached_property
     def interval(self) -> Interval:
-        """The interval for B − A, widened to contain `value`."""
+        """Return the interval for B − A, widened to contain `value`."""
         if self.invalid:
             return Interval(-1.0, 1.0)
         ends = list(self.tallies.interval(self.alpha))
@@ -203,7 +207,7 @@ class Comparison:
 
     @cached_property
     def doubt(self) -> str:
-        """Why B cannot pass a gate, whatever the interval says. Empty if it can."""
+        """Return why B cannot pass a gate whatever the interval says, or "" if it can."""
         if self.invalid:
             return self.invalid
         if not self.a.size:
@@ -223,7 +227,7 @@ class Comparison:
 
     @cached_property
     def without_verdicts(self) -> list[str]:
-        """The tasks that passed in A, and have no verdict in B. They may well have broken."""
+        """Return the tasks that passed in A, and have no verdict in B. They may have broken."""
         is_lost = (self.a == PASS).any(axis=1) & lacks_verdict(self.b).all(axis=1)
         return [self.ids[row] for row in np.flatnonzero(is_lost)]
 
@@ -234,7 +238,7 @@ class Comparison:
         return check_tasks(self.a, self.b, self.alpha)
 
     def describe_tasks(self, rows: list[int]) -> str:
-        """Such as `refund (10/10 to 0/10)`, for the first few."""
+        """Describe the first few tasks, each in the form `refund (10/10 to 0/10)`."""
         texts = []
         for row in rows:
             (a_passes, a_fails, _), (b_passes, b_fails, _) = tally(self.a[row]), tally(self.b[row])
@@ -243,18 +247,18 @@ class Comparison:
         return listing(texts, 4)
 
     def rates(self) -> list[float | None]:
-        """The pass rates of A and of B, over the paired trials."""
+        """Return the pass rates of A and of B, over the paired trials."""
         return [_suite_rate(self.a), _suite_rate(self.b)]
 
     def moved(self, up: bool) -> list[str]:
-        """The tasks whose observed rate rose or fell, the largest change first."""
+        """Return the tasks whose observed rate rose or fell, the largest change first."""
         distance = self.changes if up else -self.changes
         rows = np.flatnonzero(distance > 1e-12)
         largest_first = rows[np.argsort(-distance[rows], kind="stable")]
         return [self.ids[row] for row in largest_first]
 
     def rounds_to(self, settles: Callable[[Interval], bool]) -> int | None:
-        """How many more rounds of both until `settles` holds, if the pairs go on as they have."""
+        """Return the further rounds until `settles` holds, if the pairs go on as they have."""
         if not self.rounds or self.invalid:
             return None
 
@@ -265,14 +269,16 @@ class Comparison:
         return first_true_in(range(1, _FARTHEST_ROUND), is_enough)
 
     def more_rounds(self) -> int | None:
-        """How many more rounds would give a verdict. None if it has one, or none is in sight."""
+        """Return the further rounds that a verdict needs, or None if it has one or is far off."""
         if self.verdict != "undecided":
             return None
         return self.rounds_to(excludes_zero)
 
     @cached_property
     def beyond_chance(self) -> list[str]:
-        """The changed tasks that survive Fisher's test and Benjamini and Hochberg's correction."""
+        """Return the changed tasks that survive Fisher's test and Benjamini and Hochberg's
+        correction.
+        """
         if self.invalid:
             return []
         a_passes, a_fails, _ = tally(self.a).tolist()
@@ -280,7 +286,7 @@ class Comparison:
         tables = list(zip(a_passes, a_fails, b_passes, b_fails, strict=True))
         p_value_of = {table: fisher_exact(*table, two_sided=True) for table in set(tables)}
         p_values = np.array([p_value_of[table] for table in tables])
-        return [self.ids[row] for row in _discoveries(p_values, self.alpha)]
+        return [self.ids[row] for row in _benjamini_hochberg(p_values, self.alpha)]
 
 
 def _suite_rate(grid: NDArray[np.int8]) -> float | None:
@@ -288,8 +294,8 @@ def _suite_rate(grid: NDArray[np.int8]) -> float | None:
     return mean_rate(passes, passes + fails)
 
 
-def _discoveries(p_values: Floats, alpha: float) -> list[int]:
-    """The indices that Benjamini and Hochberg's procedure keeps, the smallest p-value first."""
+def _benjamini_hochberg(p_values: Floats, alpha: float) -> list[int]:
+    """Return the indices that the procedure keeps, the smallest p-value first."""
     ranked = np.argsort(p_values, kind="stable")
     limits = alpha * np.arange(1, len(ranked) + 1) / max(len(ranked), 1)
     under_limit = np.flatnonzero(p_values[ranked] <= limits)
@@ -299,26 +305,21 @@ def _discoveries(p_values: Floats, alpha: float) -> list[int]:
     return kept
 
 
-# Whether any one task has broken, which the suite's rate would hardly show.
-#
-# For a task after n paired rounds, let k be A's passes plus B's fails. An error counts as neither.
-# The evidence that it fell is the mean, over a few bets t, of (1 + t)^k · (1 − t)^(2n − k). Unless
-# it did fall, that is a supermartingale, also when a shared seed makes the two sides alike. So with
-# the bar at 2T / alpha, T tasks together raise a false alarm with a chance of at most alpha / 2.
-
-_TASK_BETS = (0.5, 0.75, 0.95)
-# A task with this much evidence is worth more rounds. Two rounds from always to never reach it.
-_SUSPICIOUS = math.log(9)
-
-
 class Tripwire(NamedTuple):
-    """Rows of the compared grids."""
+    """Each list holds rows of the compared grids."""
 
     broken: list[int]
-    suspicious: list[int]  # Not shown to have fallen, but on their way to it.
+    suspicious: list[int]  # These are not yet shown to have fallen, but are on their way.
 
 
 def check_tasks(a: NDArray[np.int8], b: NDArray[np.int8], alpha: float) -> Tripwire:
+    """Find the single tasks that have broken, which the suite's rate would hardly show.
+
+    For a task after n paired rounds, let k be A's passes plus B's fails. An error is neither. The
+    evidence that it fell is the mean, over a few bets t, of (1 + t)^k · (1 − t)^(2n − k). Unless it
+    did fall, that is a supermartingale, also when a shared seed makes the two sides alike. So with
+    the bar at 2T / alpha, T tasks together raise a false alarm with a chance of at most alpha / 2.
+    """
     tasks, rounds = a.shape
     if not a.size:
         return Tripwire([], [])
@@ -334,7 +335,7 @@ def check_tasks(a: NDArray[np.int8], b: NDArray[np.int8], alpha: float) -> Tripw
 
 
 def rounds_to_catch_one(tasks: int, alpha: float) -> int:
-    """The rounds after which a task that goes from always passing to never is caught."""
+    """Return the rounds after which a task that goes from always passing to never is caught."""
 
     def is_caught(rounds: int) -> bool:
         return bool(_log_evidence(2 * rounds, rounds) >= _bar(tasks, alpha))

@@ -1,4 +1,4 @@
-"""A campaign's own comparisons, and the stop rule that takes them into account."""
+"""Make a campaign's own comparisons, judge their gates, and decide when it may stop."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ _BASELINE_CODES = {"P": PASS, "F": FAIL}  # Any other letter is an error.
 
 
 class ReferenceComparison(NamedTuple):
-    """A comparison with the names of its sides: `name` is B, and `against` is A."""
+    """This names the sides of a comparison: `name` is B, and `against` is A."""
 
     name: str
     against: str
-    condition: int  # B's.
+    condition: int  # This is the index of B's condition.
     comparison: Comparison
 
     @property
@@ -48,15 +48,13 @@ class ReferenceComparison(NamedTuple):
 
 
 def comparisons(state: State) -> list[ReferenceComparison]:
-    """The first condition against the baseline, and each other against the first.
+    """Compare the first condition with the baseline, and each other one with the first.
 
     They share the allowance for error, so that all of them hold together.
     """
     names = state.conditions
     baseline = state.header.baseline
-    number = len(names) - 1
-    if baseline:
-        number += 1
+    number = len(names) - 1 + bool(baseline)
     if number == 0:
         return []
     alpha = (1 - state.header.confidence) / number
@@ -73,9 +71,7 @@ def comparisons(state: State) -> list[ReferenceComparison]:
 
 
 def _baseline_side(baseline: dict[str, str]) -> Side:
-    rows = []
-    for letters in baseline.values():
-        rows.append([_BASELINE_CODES.get(letter, ERROR) for letter in letters])
+    rows = [[_BASELINE_CODES.get(letter, ERROR) for letter in row] for row in baseline.values()]
     return Side(list(baseline), np.array(rows, np.int8))
 
 
@@ -85,7 +81,7 @@ def all_gates(
     versus: list[ReferenceComparison],
     asked: StopRule | None = None,
 ) -> list[Gate]:
-    """The gates on the campaign's own rates, then those on each comparison.
+    """Return the gates on the campaign's own rates, then those on each comparison.
 
     They are the campaign's own, unless others are `asked` for.
     """
@@ -97,7 +93,12 @@ def all_gates(
 
 
 def comparison_gates(rule: StopRule, versus: ReferenceComparison) -> list[Gate]:
-    return [_with_each_task(gate, versus) for gate in _suite_gates(rule, versus)]
+    gates = []
+    if rule.fail_if_worse:
+        gates.append(_not_worse_gate(versus))
+    if rule.require_within is not None:
+        gates.append(_within_gate(versus, rule.require_within))
+    return [_with_each_task(gate, versus) for gate in gates]
 
 
 def comparison_warnings(versus: ReferenceComparison) -> list[str]:
@@ -108,17 +109,8 @@ def comparison_warnings(versus: ReferenceComparison) -> list[str]:
     return [f"{how_many} never passed, with nothing to be compared with: {listing(new)}."]
 
 
-def _suite_gates(rule: StopRule, versus: ReferenceComparison) -> list[Gate]:
-    gates = []
-    if rule.fail_if_worse:
-        gates.append(_not_worse_gate(versus))
-    if rule.require_within is not None:
-        gates.append(_within_gate(versus, rule.require_within))
-    return gates
-
-
 def _with_each_task(gate: Gate, versus: ReferenceComparison) -> Gate:
-    """One broken task fails the gate, and what was cut short passes only on evidence."""
+    """Fail the gate if a task broke. A run that was cut short passes only on evidence."""
     comparison = versus.comparison
     broken, suspicious = comparison.tripwire
     if broken:
@@ -173,7 +165,7 @@ def _within_gate(versus: ReferenceComparison, margin: float) -> Gate:
 
 
 def stop_reason(state: State, figures_of: FiguresOf) -> StopReason | None:
-    """The reason to stop early, or None while any question that the rule asks is open."""
+    """Return the reason to stop early, or None while any question that the rule asks is open."""
     rule = state.rule
     if not rule.compares:
         return _reason_from_rates(rule, state, figures_of)
@@ -203,7 +195,10 @@ def stop_reason(state: State, figures_of: FiguresOf) -> StopReason | None:
 
 
 def _reason_from_rates(rule: StopRule, state: State, figures_of: FiguresOf) -> StopReason | None:
-    """The precision is the first condition's. A gate is decided once one fails, or all pass."""
+    """Return the reason to stop that the rates give, if any.
+
+    The precision is the first condition's. A gate is decided once one condition fails, or all pass.
+    """
     if not rule.stops_on_gate:
         return figures_of(0).stop_reason(rule)
     are_all_decided = True
@@ -216,7 +211,7 @@ def _reason_from_rates(rule: StopRule, state: State, figures_of: FiguresOf) -> S
 
 
 def reason_it_is_complete(state: State) -> StopReason | None:
-    """Whether the trials that it has now are all that its rule asks for, and why."""
+    """Return why the campaign needs no more trials, or None if its rule asks for more."""
     if state.rule.may_stop_early and (reason := stop_reason(state, figures_by_condition(state))):
         return reason
     has_run_all = len(state.plans) >= state.rule.attempts and is_counted(state.status).all()
@@ -224,7 +219,7 @@ def reason_it_is_complete(state: State) -> StopReason | None:
 
 
 def rounds_to_settle(state: State) -> int:
-    """A forecast of the round at which the comparisons will allow a stop."""
+    """Return a forecast of the round at which the comparisons will allow a stop."""
     rule = state.rule
 
     def settles(difference: Interval) -> bool:
@@ -241,7 +236,7 @@ def rounds_to_settle(state: State) -> int:
 
 
 def _reason_from(rule: StopRule, difference: Interval) -> StopReason | None:
-    """The reason to stop that one comparison's interval gives, if any."""
+    """Return the reason to stop that one comparison's interval gives, if any."""
     if rule.difference_precision and difference.half_width <= rule.difference_precision:
         return StopReason.PRECISION
     if rule.fail_if_worse and difference.high < 0:

@@ -1,4 +1,4 @@
-"""One condition's figures, kept up to date as its counted prefix grows."""
+"""Keep one condition's figures up to date as its counted prefix grows."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _CHART_POINTS = 60
 
 
 class Moment(NamedTuple):
-    """The rate and its interval after some number of counted trials."""
+    """A moment holds the rate and its interval after some number of counted trials."""
 
     trials: int
     rate: float | None
@@ -43,7 +43,7 @@ class Moment(NamedTuple):
 
 
 def mean_rate(passes: Counts, out_of: Counts) -> float | None:
-    """The mean of the tasks' rates, so that each weighs the same. None if no task has a rate."""
+    """Return the mean of the tasks' rates, in which each weighs the same, or None without any."""
     known = out_of > 0
     if not known.any():
         return None
@@ -51,7 +51,7 @@ def mean_rate(passes: Counts, out_of: Counts) -> float | None:
 
 
 def fair_rounds(state: State, condition: int) -> int:
-    """How many whole rounds have finished and are a fair sample of the tasks."""
+    """Return how many whole rounds have finished and are a fair sample of the tasks."""
     rounds = state.prefix(condition).rounds
     if state.origin.first_attempts_only:
         return min(rounds, 1)
@@ -59,7 +59,7 @@ def fair_rounds(state: State, condition: int) -> int:
 
 
 def has_too_many_errors(errors: int, trials: int) -> bool:
-    """Whether errors are so common that no gate may pass."""
+    """Return whether errors are so common that no gate may pass."""
     return 10 * errors > trials
 
 
@@ -72,7 +72,7 @@ def tally(status: NDArray[np.int8]) -> Counts:
 
 @dataclass(frozen=True)
 class Figures:
-    """What the counted trials say. The arrays have one count a task."""
+    """The figures sum up the counted trials. Each array has one count a task."""
 
     alpha: float
     prefix: Prefix
@@ -83,7 +83,7 @@ class Figures:
     interval: Interval
     drifted: bool  # The bounds crossed, so the agent or its surroundings changed.
     round_check: RoundCheck
-    # For an import with unequal attempts: those that short rows lack, which are then no errors.
+    # In an import with unequal attempts, short rows lack this many, which then are not errors.
     absent: Counts | None = None
 
     @property
@@ -99,7 +99,7 @@ class Figures:
         return int(self.passes.sum() + self.fails.sum() + self.errors.sum())
 
     def stop_reason(self, rule: StopRule) -> StopReason | None:
-        """The reason to stop early that these figures give, or None to go on."""
+        """Return the reason to stop early that these figures give, or None to go on."""
         if self.rounds < rule.earliest_stop or not self.trustworthy:
             return None
         if rule.precision is not None and self.interval.half_width <= rule.precision:
@@ -109,7 +109,7 @@ class Figures:
         return None
 
     def clears(self, interval: Interval, threshold: float) -> bool | None:
-        """Whether an interval is shown to reach a threshold. None is undecided."""
+        """Return whether an interval is shown to reach a threshold, or None if undecided."""
         if interval.high < threshold:
             return False
         trusted = self.trials > 0 and self.trustworthy and not self.too_many_errors
@@ -123,7 +123,7 @@ class Figures:
 
     @property
     def ends(self) -> Interval:
-        """The rate with the errors as fails, and with them as passes."""
+        """Return the rate with the errors as fails, and with them as passes."""
         trials = self.passes + self.fails + self.errors
         as_fails = mean_rate(self.passes, trials)
         as_passes = mean_rate(self.passes + self.errors, trials)
@@ -131,32 +131,32 @@ class Figures:
 
     @property
     def has_no_single_rate(self) -> bool:
-        """Whether so many trials lack a verdict that the rate of the rest would mislead."""
+        """Return whether so many trials lack a verdict that the rate of the rest would mislead."""
         return self.rate is not None and self.errors.sum() > _MOST_ERRORS_FOR_ONE_RATE * self.trials
 
     @property
     def headline(self) -> str:
-        """The rate as every view leads with it."""
+        """Return the rate as every view leads with it."""
         if self.has_no_single_rate:
             return "–".join(map(percent, self.ends))
         return percent(self.rate)
 
     @cached_property
     def similar_tasks(self) -> Interval | None:
-        """The interval for more tasks like these. It is never narrower than the suite's own."""
+        """Return the interval for more tasks like these, never narrower than the suite's."""
         if len(self.passes) < 2 or self.rate is None:
             return None
         similar = intervals.similar_tasks(self.passes, self.fails, self.errors, self.alpha)
         return similar.holding(self.interval.low, self.interval.high)
 
     def all_of(self, k: int) -> Repeat:
-        """pass^k, for k up to `rounds`."""
+        """Return pass^k, for k up to `rounds`."""
         if k == 1:
             return self._single_attempt
         return self._repeats.all_of(k)
 
     def any_of(self, k: int) -> Repeat:
-        """pass@k, for k up to `rounds`."""
+        """Return pass@k, for k up to `rounds`."""
         if k == 1:
             return self._single_attempt
         return self._repeats.any_of(k)
@@ -172,7 +172,7 @@ class Figures:
 
 
 class Tracker:
-    """Folds each round into the interval once, and starts over when a counted slot changes."""
+    """A tracker adds each round to the interval once, and restarts if a counted slot changes."""
 
     def __init__(self, state: State, condition: int = 0) -> None:
         self.state = state
@@ -183,18 +183,18 @@ class Tracker:
     def _reset(self) -> None:
         tasks = len(self.state.tasks)
         self._revision = self.state.revision
-        self._rounds = 0  # How many whole rounds have been folded.
-        self._counts: Counts = np.zeros((3, tasks), np.int64)  # The `tally` of those rounds.
+        self._rounds = 0  # This many whole rounds have been folded.
+        self._counts: Counts = np.zeros((3, tasks), np.int64)  # This tallies those rounds.
         self.bounds = Bounds.start(self.state.method, self.state.header.rule, tasks, self._alpha)
-        self._first_round = ANYTHING  # The interval from round one's trials, taken one by one.
+        self._first_round = ANYTHING  # Round one's trials narrow this interval one by one.
         self._first_round_trials = 0
         self._moments: list[Moment] = []
         self._figures: Figures | None = None
-        self._figures_key: object = None  # What `_figures` was computed from.
+        self._figures_key: object = None  # `_figures` is stale once this changes.
         self._round_check = RoundCheck()
 
     def copy_for(self, state: State) -> Tracker:
-        """A tracker that carries on from here with a copy of the state."""
+        """Return a tracker that carries on from here with a copy of the state."""
         twin = copy.copy(self)
         twin.state = state
         twin._moments = self._moments.copy()
@@ -218,7 +218,7 @@ class Tracker:
         return self._figures
 
     def not_counted_yet(self) -> int:
-        """How many finished trials wait for an earlier one."""
+        """Return how many finished trials wait for an earlier one."""
         if self.state.origin.is_import:
             return 0
         rounds, extra = self.figures().prefix
@@ -227,7 +227,7 @@ class Tracker:
         )
 
     def waiting_for(self) -> Slot | None:
-        """The open trial that keeps finished ones out of the figures, if any does."""
+        """Return the open trial that keeps finished ones out of the figures, if any does."""
         if not self.state.origin.is_shuffled or not self.not_counted_yet():
             return None
         rounds, extra = self.state.prefix(self.condition)
@@ -235,13 +235,13 @@ class Tracker:
         return Slot(self.condition, task, rounds)
 
     def history(self) -> list[Moment]:
-        """The interval as it narrowed, ending with the present one."""
+        """Return the interval as it narrowed, ending with the present one."""
         figures = self.figures()
         moments = self._one_task_history() if len(self.state.tasks) == 1 else self._moments
         return [*moments, Moment(figures.trials, figures.rate, figures.interval)]
 
     def errors_as_failures(self) -> float | None:
-        """The rate if every counted slot that ever met an error had failed."""
+        """Return the rate if every counted slot that ever met an error had failed."""
         figures = self.figures()
         rounds, extra = figures.prefix
         retried = self.state.slots["retried"][self.condition]
@@ -253,7 +253,10 @@ class Tracker:
         return mean_rate(passes, figures.passes + figures.fails + figures.errors)
 
     def _rounds_in_estimate(self, whole_rounds: int) -> int:
-        """An import's estimate uses all its results, as the tool's own does. Its bounds do not."""
+        """Return how many rounds the rate uses.
+
+        An import's rate uses all its results, as the other tool's does. Its bounds do not.
+        """
         if self.state.origin.first_attempts_only:
             return 1
         if self.state.origin.is_import:
@@ -291,7 +294,10 @@ class Tracker:
         )
 
     def _weighs_unequal_attempts(self, status: NDArray[np.int8], prefix: Prefix) -> bool:
-        """Only once an import has all that it will get. Its missing results are marked last."""
+        """Return whether to use the weighted interval.
+
+        An import must be whole first, since its missing results are marked last.
+        """
         state = self.state
         is_whole_import = state.origin.is_import and state.is_complete and state.method == "proven"
         if not is_whole_import or state.origin.first_attempts_only or len(status) == 1:
@@ -303,7 +309,7 @@ class Tracker:
         return betting.should_weigh(status, prefix.rounds, self._alpha)
 
     def _bounds(self) -> Interval:
-        """The bounds from what has been folded. They cross if the rate has drifted."""
+        """Return the bounds from what has been folded. They cross if the rate has drifted."""
         state = self.state
         passes, fails, errors = self._counts.sum(1).tolist()
         if len(state.tasks) == 1:
@@ -390,7 +396,10 @@ class Tracker:
 
 
 def figures_by_condition(state: State, first: Tracker | None = None) -> Callable[[int], Figures]:
-    """A condition gets its tracker when it is first asked about, since there may be thousands."""
+    """Return a function that gives a condition's figures.
+
+    A condition gets its tracker on first use, since there may be thousands.
+    """
     trackers = {0: first} if first else {}
 
     def figures_of(condition: int) -> Figures:

@@ -1,4 +1,4 @@
-"""When the interval will be tight enough. A forecast never changes a reported figure."""
+"""Forecast when the interval will be tight enough. A forecast never changes a reported figure."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from passgrid.core.base.units import points
 from passgrid.core.records.events import Method, StopRule
 from passgrid.core.records.state import PASS, State, is_counted, lacks_verdict
 
-# Before there are results: tasks whose rates follow Beta(0.664, 0.352), as in a published study.
+# Until there are results, tasks' rates are taken to be Beta(0.664, 0.352), as in a published study.
 TYPICAL_RATE = 0.654
 TYPICAL_VARIANCE = 0.114
 _TYPICAL_POOLING = 1.016
@@ -32,9 +32,9 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class Forecast(NamedTuple):
-    rounds: int  # Where the campaign is expected to stop, at most the attempts allowed.
-    needed: int | None  # Rounds that the stop rule needs; None if out of sight, or if it has none.
-    half_width: float  # Expected after all the attempts allowed.
+    rounds: int  # The campaign is expected to stop here, within the attempts allowed.
+    needed: int | None  # The stop rule needs these rounds. None means too many, or no such rule.
+    half_width: float  # This is expected after all the attempts allowed.
     blocked_by_errors: bool = False  # The rule would be within reach but for the errors.
 
     @property
@@ -49,7 +49,7 @@ class Remaining(NamedTuple):
 
 
 class Outlook(NamedTuple):
-    """What the rest of a campaign is extrapolated from. betting.py explains the terms.
+    """The rest of a campaign is extrapolated from this. betting.py explains the terms.
 
     A bound's reach is its distance from the rate: (evidence needed + evidence lost) / staked.
     """
@@ -57,15 +57,15 @@ class Outlook(NamedTuple):
     tasks: int
     alpha: float
     method: Method = "proven"
-    rounds: int = 0  # Finished so far.
+    rounds: int = 0  # This many have finished.
     rate: float = TYPICAL_RATE
-    variance: float = TYPICAL_VARIANCE  # Of a trial around its task's true rate.
+    variance: float = TYPICAL_VARIANCE  # A trial varies this much around its task's true rate.
     pooling: float = _TYPICAL_POOLING
     error_share: float = 0.0
     # These two are for each bet, once there is a round.
     staked: Floats | float = 0.0
-    lost: Floats | float = 0.0  # Evidence used up by noise and errors so far.
-    looks: InterimAnalyses | None = None  # Those of a planned campaign that has begun.
+    lost: Floats | float = 0.0  # Noise and errors have used up this much evidence.
+    looks: InterimAnalyses | None = None  # Only a planned campaign that has begun has these.
 
     def forecast(self, rule: StopRule) -> Forecast:
         if self.tasks == 1:
@@ -91,7 +91,7 @@ class Outlook(NamedTuple):
         return float(self._half_widths(reaches)[-1])
 
     def _reaches(self, rule: StopRule, horizon: int, last: int) -> Floats:
-        """The expected reach after each round to come, up to round `last`."""
+        """Return the expected reach after each round to come, up to round `last`."""
         rounds_before = np.arange(self.rounds, last)
         noise = self.variance * _noise_factor(rounds_before, self.pooling)
         noise = np.minimum(noise, MOST_VARIANCE)
@@ -113,13 +113,13 @@ class Outlook(NamedTuple):
         return np.minimum(reaches, np.minimum(expected, max(looks.interval.half_width, 0)))
 
     def _half_widths(self, reaches: Floats) -> Floats:
-        """The interval is cut off at 0 and 1, but one side is always taken to have its reach."""
+        """Return half-widths, cut off at 0 and 1. One side always keeps its whole reach."""
         below = np.minimum(reaches, self.rate)
         above = np.minimum(reaches, 1 - self.rate)
         return np.asarray(np.maximum((below + above) / 2, reaches / 2).clip(max=0.5))
 
     def _first_stop(self, reaches: Floats, rule: StopRule) -> int | None:
-        """The first round, from 1, whose reach meets the precision or decides the gate."""
+        """Return the first round, from 1, whose reach meets the precision or decides the gate."""
         if rule.precision:
             enough = self._half_widths(reaches) <= rule.precision
         else:
@@ -143,7 +143,7 @@ class Outlook(NamedTuple):
 
 
 def _noise_factor(rounds: Any, pooling: float) -> Any:
-    """How much more a trial varies around its task's guessed rate than around the true one."""
+    """Return how much more a trial varies around its guessed rate than around the true one."""
     return 1 + 1 / (rounds + pooling)
 
 
@@ -155,7 +155,7 @@ def _conclude(rule: StopRule, needed: int | None, half_width: float) -> Forecast
 
 
 def _is_enough(interval: Interval, rule: StopRule) -> bool:
-    """Whether an interval meets the rule's precision, or decides its gate."""
+    """Return whether an interval meets the rule's precision, or decides its gate."""
     if rule.precision:
         return 0 <= interval.half_width <= rule.precision
     if not rule.stops_on_gate:
@@ -165,12 +165,12 @@ def _is_enough(interval: Interval, rule: StopRule) -> bool:
 
 
 def forecast_before_start(tasks: int, rule: StopRule, alpha: float, method: Method) -> Forecast:
-    """The forecast for a typical agent, since nothing is known of this one yet."""
+    """Return the forecast for a typical agent, since nothing is known of this one yet."""
     return Outlook(tasks, alpha, method).forecast(rule)
 
 
 def reach_warning(tasks: int, rule: StopRule, alpha: float, method: Method) -> str | None:
-    """What to tell a user who asks for more precision than the attempts allowed can give."""
+    """Return what to tell a user who asks for more precision than the attempts allowed can give."""
     expected = forecast_before_start(tasks, rule.without_comparisons(), alpha, method)
     if rule.precision is None or expected.half_width <= rule.precision:
         return None
@@ -185,7 +185,7 @@ def reach_warning(tasks: int, rule: StopRule, alpha: float, method: Method) -> s
 
 
 def forecast(tracker: Tracker, rule: StopRule | None = None) -> Forecast:
-    """The forecast from every finished trial, including those that do not count yet.
+    """Return the forecast from every finished trial, including those that do not count yet.
 
     With `rule`, it is for the campaign going on under that one instead of its own.
     """
@@ -236,7 +236,7 @@ def _outlook_of(tracker: Tracker) -> Outlook:
 
 
 def _tally_finished(tracker: Tracker) -> Counts:
-    """Each task's passes, fails and errors, among both counted and later trials."""
+    """Return each task's passes, fails and errors, among both counted and later trials."""
     figures = tracker.figures()
     later_rounds = tracker.state.status[tracker.condition, :, figures.rounds :]
     counts = np.stack([figures.passes, figures.fails, figures.errors]) + tally(later_rounds)
@@ -247,13 +247,11 @@ def _tally_finished(tracker: Tracker) -> Counts:
     return np.asarray(counts)
 
 
-class _PlayedAhead(NamedTuple):
-    bounds: Bounds
-    stop_round: int | None = None  # The round at which the bounds met the rule, if they did.
+def _play_ahead(tracker: Tracker, rule: StopRule, task_rates: Floats) -> tuple[Bounds, int | None]:
+    """Return the bounds after the rounds that are mostly done, with open trials filled in.
 
-
-def _play_ahead(tracker: Tracker, rule: StopRule, task_rates: Floats) -> _PlayedAhead:
-    """The bounds after the rounds that are mostly done, with their open trials filled in."""
+    Also return the round at which the bounds met the rule, if they did.
+    """
     state = tracker.state
     bounds = tracker.bounds
     tasks = len(task_rates)
@@ -269,12 +267,12 @@ def _play_ahead(tracker: Tracker, rule: StopRule, task_rates: Floats) -> _Played
         failed = ~passed & ~lacks_verdict(column)
         bounds = bounds.after(passed, failed, state.plans[attempt])
         if attempt + 1 >= rule.earliest_stop and _is_enough(bounds.interval, rule):
-            return _PlayedAhead(bounds, stop_round=attempt + 1)
-    return _PlayedAhead(bounds)
+            return bounds, attempt + 1
+    return bounds, None
 
 
 def _from_bounds(outlook: Outlook, bounds: Bounds) -> Outlook:
-    """The outlook, carrying on from where the bounds stand."""
+    """Return the outlook, carrying on from where the bounds stand."""
     if not bounds.rounds:
         return outlook._replace(rate=TYPICAL_RATE, looks=bounds.looks)
     on_passes = bounds.on_passes
@@ -293,7 +291,7 @@ def _from_bounds(outlook: Outlook, bounds: Bounds) -> Outlook:
 
 
 def half_width_after(tracker: Tracker, rounds: int) -> float:
-    """The half-width to expect once that many rounds are complete."""
+    """Return the half-width to expect once that many rounds are complete."""
     figures = tracker.figures()
     if rounds <= figures.rounds:
         return figures.interval.half_width
@@ -304,7 +302,7 @@ def half_width_after(tracker: Tracker, rounds: int) -> float:
 
 
 def remaining(state: State, rounds: int, now: float, stops_early: bool = False) -> Remaining:
-    """What it will take to finish that many rounds, at the pace and price so far.
+    """Return what it will take to finish that many rounds, at the pace and price so far.
 
     The time is unknown if the end has to wait for a stalled trial. An early stop does not.
     """
@@ -322,7 +320,7 @@ def remaining(state: State, rounds: int, now: float, stops_early: bool = False) 
 
 
 def share_done(tracker: Tracker, expected: Forecast | None = None) -> float:
-    """How much of a live campaign is done. It is never rounded up to the whole."""
+    """Return how much of a live campaign is done. It is never rounded up to the whole."""
     state = tracker.state
     rounds = (expected or forecast(tracker)).rounds
     planned = rounds * len(state.tasks) * len(state.conditions)

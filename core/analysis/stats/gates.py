@@ -1,4 +1,4 @@
-"""Whether a campaign is good enough: pass, fail or undecided.
+"""Judge whether a campaign is good enough: pass, fail or undecided.
 
 Rule 5: green covers everything that was run. A gate passes only if it holds for every condition,
 and one that needs the whole campaign never passes on a part. `decisions.py` has the gates on
@@ -26,17 +26,21 @@ from passgrid.core.records.state import FAIL, PASS, RoundPlan, State
 CUT_SHORT = "the campaign has not run to its end"
 _WORDS = {"pass": "passed", "fail": "FAILED", "undecided": "undecided"}
 _WORST_FIRST = ("fail", "undecided", "pass")
-FiguresOf = Callable[[int], Figures]  # By the index of a condition.
+FiguresOf = Callable[[int], Figures]  # It takes the index of a condition.
+# The gate on pass^k cuts each task's attempts into blocks of k.
+_FEWEST_USEFUL_BLOCKS = 4
+_SMALLEST_GAP = 0.002
+_MARGIN = 1.25  # The first blocks are bet on blindly, and so win less.
 
 
 class Gate(NamedTuple):
-    """A judged gate. Its fields are keys of the JSON report."""
+    """A gate holds its verdict. Its fields are keys of the JSON report."""
 
-    gate: str  # The setting that asked for it.
+    gate: str  # This names the setting that asked for the gate.
     threshold: float
-    verdict: str  # "pass", "fail" or "undecided".
+    verdict: str  # This is "pass", "fail" or "undecided".
     reason: str
-    tasks: tuple[str, ...] = ()  # The ones that miss a per-task gate.
+    tasks: tuple[str, ...] = ()  # These tasks miss a per-task gate.
 
     @property
     def sentence(self) -> str:
@@ -79,7 +83,7 @@ def _judge_condition(rule: StopRule, state: State, condition: int, figures: Figu
         k, threshold = rule.min_pass_all
         if k > figures.rounds:
             reason = f"not enough trials for all of {k}, with {count(figures.rounds, 'round')}"
-            reason += f"; it needs -n {FEWEST_USEFUL_BLOCKS * k} or more"
+            reason += f"; it needs -n {_FEWEST_USEFUL_BLOCKS * k} or more"
             gates.append(Gate("min_pass_all", threshold, "undecided", reason))
         else:
             gates.append(_on_all_of(k, threshold, state, condition, figures))
@@ -87,7 +91,7 @@ def _judge_condition(rule: StopRule, state: State, condition: int, figures: Figu
 
 
 def _on_all_of(k: int, threshold: float, state: State, condition: int, figures: Figures) -> Gate:
-    blocks = bound_blocks(state, condition, k, figures.rounds, figures.alpha)
+    blocks = _bound_blocks(state, condition, k, figures.rounds, figures.alpha)
     value = figures.all_of(k).value
     subject = f"by the gate's own bounds, all of {k}"
     gate = _on_interval("min_pass_all", subject, blocks.interval.holding(value), threshold, figures)
@@ -96,7 +100,7 @@ def _on_all_of(k: int, threshold: float, state: State, condition: int, figures: 
     if gate.verdict != "undecided" or value is None or blocks.interval.low >= threshold:
         return gate
     gap = abs(value - threshold)
-    needed = blocks_needed(len(state.tasks), gap, figures.alpha, blocks.variance)
+    needed = _blocks_needed(len(state.tasks), gap, figures.alpha, blocks.variance)
     if needed is None:
         return gate._replace(reason=f"{gate.reason}; it is too near for any -n to decide")
     attempts = k * max(needed, blocks.per_task + 1)
@@ -104,12 +108,12 @@ def _on_all_of(k: int, threshold: float, state: State, condition: int, figures: 
 
 
 def all_of_warning(tasks: int, rule: StopRule, alpha: float) -> str | None:
-    """What to tell a user whose -n leaves the gate on pass^k little chance."""
+    """Return what to tell a user whose -n leaves the gate on pass^k little chance."""
     if rule.min_pass_all is None:
         return None
     k, threshold = rule.min_pass_all
-    if_flawless = blocks_needed(tasks, 1 - threshold, alpha, variance=0) or 0
-    attempts = k * max(if_flawless, FEWEST_USEFUL_BLOCKS)
+    if_flawless = _blocks_needed(tasks, 1 - threshold, alpha, variance=0) or 0
+    attempts = k * max(if_flawless, _FEWEST_USEFUL_BLOCKS)
     if rule.attempts >= attempts:
         return None
     return (
@@ -172,25 +176,19 @@ def _on_each_task(threshold: float, state: State, condition: int, figures: Figur
     return Gate(name, threshold, "undecided", f"no task is under {wanted}, but {doubt}")
 
 
-# Proven bounds on pass^k, for its gate.
-#
-# Each task's attempts are cut into blocks of k. A block passes if all of its attempts do, which has
-# the chance p^k, so the pass rate of blocks is pass^k and the usual bet applies. Only one verdict
-# can be wrong for a given truth, so each bound gets all of alpha.
-
-FEWEST_USEFUL_BLOCKS = 4
-_SMALLEST_GAP = 0.002
-_MARGIN = 1.25  # The first blocks are bet on blindly, and so win less.
-
-
 class Blocks(NamedTuple):
     interval: Interval
     per_task: int
-    variance: float  # Of a block around its task's guessed rate.
+    variance: float  # A block varies this much around its task's guessed rate.
 
 
-def bound_blocks(state: State, condition: int, k: int, rounds: int, alpha: float) -> Blocks:
-    """From the condition's first `rounds`, of which there must be k or more."""
+def _bound_blocks(state: State, condition: int, k: int, rounds: int, alpha: float) -> Blocks:
+    """Return proven bounds on pass^k from the first `rounds`, which must be k or more.
+
+    A block of k attempts passes if all of them do, which has the chance p^k. So the pass rate of
+    blocks is pass^k, and the usual bet applies. Only one verdict can be wrong for a given truth, so
+    each bound gets all of alpha.
+    """
     tasks = len(state.tasks)
     shape = tasks, rounds // k, k
     status = state.status[condition, :, : rounds // k * k].reshape(shape)
@@ -206,18 +204,15 @@ def bound_blocks(state: State, condition: int, k: int, rounds: int, alpha: float
         plan = RoundPlan(order, 0.0, horizon)
         had_a_stall = np.asarray(stalled[:, block].any(axis=1))
         bounds = bounds.after(passed[:, block], failed[:, block], plan, had_a_stall)
-    low, on_fails = (
-        float(
-            first_round_lower(hits[:, 0], tasks, FIRST_ROUND_SHARE * 2 * alpha, start=tasks - 1)[0]
-        )
-        for hits in (passed, failed)
-    )
-    interval = bounds.interval.within(Interval(low, 1 - on_fails))
+    allowance = FIRST_ROUND_SHARE * 2 * alpha
+    low = first_round_lower(passed[:, 0], tasks, allowance, start=tasks - 1)[0]
+    high = 1 - first_round_lower(failed[:, 0], tasks, allowance, start=tasks - 1)[0]
+    interval = bounds.interval.within(Interval(float(low), float(high)))
     return Blocks(interval, rounds // k, bounds.on_passes.guess().variance)
 
 
-def blocks_needed(tasks: int, gap: float, alpha: float, variance: float) -> int | None:
-    """About how many blocks decide a gate that is `gap` from the truth. None if it is too near."""
+def _blocks_needed(tasks: int, gap: float, alpha: float, variance: float) -> int | None:
+    """Estimate the blocks that decide a gate `gap` from the truth, or None if it is too near."""
     if gap < _SMALLEST_GAP:
         return None
     evidence = evidence_needed(2 * alpha)

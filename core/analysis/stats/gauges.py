@@ -1,6 +1,4 @@
-"""Gauges on a stream of runs, which raise an alarm when a rate has fallen or an outage has
-begun.
-"""
+"""Watch a stream of runs, and raise an alarm when a rate falls or an outage begins."""
 
 from __future__ import annotations
 
@@ -13,15 +11,24 @@ from passgrid.core.records.events import Outcome
 
 # After an alarm, this many values must average the level again before another can come.
 _VALUES_TO_RECOVER = 200
+RUNS_BETWEEN_FALSE_ALARMS = 100_000
+# Small bets notice a slight fall soonest, and large bets a steep one.
+_BETS = (0.02, 0.05, 0.1, 0.2, 0.4)
+MOST_ERRORS = 0.1  # In a campaign too, a larger share of errors lets no gate pass.
+_RUNS_BETWEEN_FALSE_OUTAGES = 1_000_000
+_RUNS_TO_LEARN = 500
+# An agent that passes one run in eight fails this often in a row about once in 5,000,000 runs.
+_LONGEST_FAILING_STREAK = 100
 
 
 class Rolling:
-    """The last `window` values of a stream, each from 0 to 1."""
+    """This keeps the last `window` values of a stream, each from 0 to 1."""
 
     def __init__(self, window: int) -> None:
         self.recent: deque[float] = deque(maxlen=window)
-        self.count = 0  # Of all values, including those that have left the window.
-        self.total = 0.0  # Likewise.
+        # The count and the total include the values that have left the window.
+        self.count = 0
+        self.total = 0.0
         self._recent_sum = 0.0
 
     def add(self, value: float) -> None:
@@ -53,7 +60,7 @@ class Rolling:
 
 
 class Gauge(Rolling):
-    """A rolling mean that raises one alarm for each spell below its level."""
+    """A gauge is a rolling mean that raises one alarm for each spell below its level."""
 
     def __init__(self, window: int) -> None:
         super().__init__(window)
@@ -62,7 +69,7 @@ class Gauge(Rolling):
 
     @property
     def ringing(self) -> bool:
-        """Whether it has raised an alarm and not yet recovered."""
+        """Return whether it has raised an alarm and not yet recovered."""
         return self._since_alarm is not None
 
     def hold_to(self, level: float, threshold: float) -> None:
@@ -97,15 +104,8 @@ class Gauge(Rolling):
         return twin
 
 
-# Noticing that a stream has fallen below a level.
-
-RUNS_BETWEEN_FALSE_ALARMS = 100_000
-# Small bets notice a slight fall soonest, and large bets a steep one.
-_BETS = (0.02, 0.05, 0.1, 0.2, 0.4)
-
-
 class Detector:
-    """A mixture of Shiryaev–Roberts statistics, for values from 0 to 1.
+    """A detector mixes Shiryaev–Roberts statistics, to notice a fall in values from 0 to 1.
 
     While their mean is `level` or more, each statistic grows by at most 1 a value on average. So
     false alarms come at least `threshold` values apart on average.
@@ -134,29 +134,20 @@ class Detector:
         self._statistics = [0.0] * len(_BETS)
 
 
-# Noticing an outage, which the pass rate of a monitor's verdicts does not show.
-
-MOST_ERRORS = 0.1  # As in a campaign, where more than this lets no gate pass.
-_RUNS_BETWEEN_FALSE_ALARMS = 1_000_000
-_RUNS_TO_LEARN = 500
-# An agent that passes one run in eight fails this often in a row about once in 5,000,000 runs.
-_LONGEST_FAILING_STREAK = 100
-
-
 class Outages:
-    """Watches for three signs: errors, evaluations that have stopped, and nothing but fails."""
+    """This watches for signs of an outage: errors, no evaluations, and nothing but fails."""
 
     def __init__(self, window: int, alpha: float) -> None:
         self._alpha = alpha
         # A gauge watches for a fall, so each counts the runs that are in order.
-        self.free_of_errors = Gauge(window)  # Of the runs with a verdict or an error.
-        self.evaluated = Gauge(window)  # Of all runs: those that came with a verdict or an error.
+        self.free_of_errors = Gauge(window)  # It sees runs with a verdict or an error.
+        self.evaluated = Gauge(window)  # It sees all runs, and counts those not skipped.
         self._failing_streak = 0
-        self.free_of_errors.hold_to(1 - MOST_ERRORS, _RUNS_BETWEEN_FALSE_ALARMS)
+        self.free_of_errors.hold_to(1 - MOST_ERRORS, _RUNS_BETWEEN_FALSE_OUTAGES)
 
     @property
     def error_rate(self) -> float:
-        """Among the latest runs that have a verdict or an error."""
+        """Return the share of errors among the latest runs that have a verdict or an error."""
         rate = self.free_of_errors.mean
         return 0.0 if rate is None else 1 - rate
 
@@ -175,19 +166,22 @@ class Outages:
         if gauge.count == _RUNS_TO_LEARN:
             # Many evaluate only a sample, and unevenly, so only a fall by half is a sign.
             usual = one_task(gauge.total, gauge.count - gauge.total, 0, self._alpha).low
-            gauge.hold_to(usual / 2, _RUNS_BETWEEN_FALSE_ALARMS)
+            gauge.hold_to(usual / 2, _RUNS_BETWEEN_FALSE_OUTAGES)
         if alarmed:
             return "Under half as many runs get a verdict as at the start"
         return None
 
     def observe_error(self, is_error: bool) -> str | None:
-        """Likewise for a verdict or an error, which may come later than its run."""
+        """Take in a verdict or an error, which may follow its run. Return any alarm's text."""
         if self.free_of_errors.observe(not is_error):
             return f"Errors have risen above {MOST_ERRORS:.0%} of runs"
         return None
 
     def observe_verdict(self, passed: bool) -> str | None:
-        """Likewise for a verdict. A level that is learned during an outage would be no guard."""
+        """Take in a verdict, and return any alarm's text.
+
+        The limit is fixed, since a level that is learned during an outage would be no guard.
+        """
         self._failing_streak = 0 if passed else self._failing_streak + 1
         if self._failing_streak == _LONGEST_FAILING_STREAK:
             return f"None of the last {_LONGEST_FAILING_STREAK} verdicts is a pass"

@@ -1,4 +1,4 @@
-"""The pass rate of the tasks that share a value of a field."""
+"""Compute the pass rate of the tasks that share a value of a field."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ from passgrid.core.records.events import Task
 from passgrid.core.records.state import State
 from passgrid.core.records.values import as_text, structure_in
 
-MOST_GROUPS = 1_000
-NO_VALUE = "(none)"
+_MOST_GROUPS = 1_000
+_NO_VALUE = "(none)"
 
 
 class Group(NamedTuple):
     name: str
     tasks: int
-    figures: Figures  # As if the campaign had only these tasks.
+    figures: Figures  # They are computed as if the campaign had only these tasks.
 
 
 def groups_by(field: str, state: State, condition: int) -> list[Group]:
-    """A task whose field is a list, as tags are, is in the group of each item."""
+    """Group the tasks by a field. A list, such as tags, puts a task in each item's group."""
     members: defaultdict[str, list[int]] = defaultdict(list)
     for index, task in enumerate(state.tasks):
         for name in _values_of(task, field):
@@ -35,9 +35,9 @@ def groups_by(field: str, state: State, condition: int) -> list[Group]:
         if known:
             remedy = f"{suggest(field, known)}They have {listing(known)}."
         raise PassgridError(f"the tasks have no field '{one_line(field)}'", remedy)
-    if len(members) > MOST_GROUPS:
+    if len(members) > _MOST_GROUPS:
         cause = f"the field '{one_line(field)}' has {len(members):,} values"
-        raise PassgridError(cause, f"Choose one with at most {MOST_GROUPS:,}.")
+        raise PassgridError(cause, f"Choose one with at most {_MOST_GROUPS:,}.")
     groups = []
     for name in sorted(members, key=natural_key):
         part = state.only(condition, members[name])
@@ -48,4 +48,4 @@ def groups_by(field: str, state: State, condition: int) -> list[Group]:
 def _values_of(task: Task, field: str) -> set[str]:
     value = structure_in(field_of(task, field))
     values = value if isinstance(value, list) else [value]
-    return {as_text(each).strip() for each in values} - {""} or {NO_VALUE}
+    return {as_text(each).strip() for each in values} - {""} or {_NO_VALUE}

@@ -1,4 +1,4 @@
-"""Intervals that need only counts. docs/statistics.md gives the reasoning behind each."""
+"""Compute intervals and tests that need only counts. docs/statistics.md gives the reasoning."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Counts = NDArray[np.int64]
 
-MOST_VARIANCE = 0.25  # Of a trial that passes or fails.
-FIRST_ROUND_SHARE = 0.1  # Of alpha, spent on having an interval before round one is complete.
-_TINY = 1e-300  # Stands in for 0 in a divisor or a logarithm.
+MOST_VARIANCE = 0.25  # No trial that passes or fails can vary more.
+FIRST_ROUND_SHARE = 0.1  # This share of alpha buys an interval before round one is complete.
+_TINY = 1e-300  # This stands in for 0 in a divisor or a logarithm.
+_ROUNDING_ERROR = 1e-7  # Two tables whose chances differ by less than this share are as likely.
 
 
 class Interval(NamedTuple):
@@ -28,17 +29,17 @@ class Interval(NamedTuple):
         return (self.high - self.low) / 2
 
     def holding(self, *values: float | None) -> Interval:
-        """Widened to contain the values, and kept inside 0 to 1."""
+        """Return the interval widened to contain the values, and kept inside 0 to 1."""
         ends = [self.low, self.high]
         ends += [value for value in values if value is not None]
         return Interval(clamp(min(ends), 0.0, 1.0), clamp(max(ends), 0.0, 1.0))
 
     def within(self, other: Interval) -> Interval:
-        """The intersection. Its ends cross if there is none."""
+        """Return the intersection. Its ends cross if there is none."""
         return Interval(max(self.low, other.low), min(self.high, other.high))
 
     def complement(self) -> Interval:
-        """The interval for one minus the rate."""
+        """Return the interval for one minus the rate."""
         return Interval(1 - self.high, 1 - self.low)
 
 
@@ -50,7 +51,7 @@ def clamp(value: float, least: float, most: float) -> float:
 
 
 def observed_rate(passes: int, fails: int) -> float | None:
-    """Passes over verdicts, or None without a verdict."""
+    """Return passes over verdicts, or None without a verdict."""
     if passes + fails == 0:
         return None
     return passes / (passes + fails)
@@ -79,14 +80,16 @@ def _log_beta(a: float, b: float) -> float:
     return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
 
 
-def beta_cdf(x: float, a: float, b: float) -> float:
-    """The regularised incomplete beta function, by its continued fraction and Lentz's method."""
+def _beta_cdf(x: float, a: float, b: float) -> float:
+    """Return the regularised incomplete beta function, by its continued fraction and Lentz's
+    method.
+    """
     if x <= 0:
         return 0.0
     if x >= 1:
         return 1.0
     if x > (a + 1) / (a + b + 2):  # The fraction converges quickly only below this point.
-        return 1 - beta_cdf(1 - x, b, a)
+        return 1 - _beta_cdf(1 - x, b, a)
     fraction = 1.0
     numerator_ratio = 1.0
     denominator_ratio = 0.0
@@ -105,12 +108,12 @@ def beta_cdf(x: float, a: float, b: float) -> float:
 
 
 def beta_quantile(share: float, a: float, b: float) -> float:
-    return first_true(lambda x: beta_cdf(x, a, b) >= share, 0.0, 1.0)
+    return first_true(lambda x: _beta_cdf(x, a, b) >= share, 0.0, 1.0)
 
 
 @lru_cache(maxsize=65_536)
 def _one_task_lower(hits: float, misses: float, alpha: float) -> float:
-    """The lowest rate whose likelihood is at least alpha times that of a Beta(½, ½) mixture."""
+    """Return the lowest rate whose likelihood reaches alpha times a Beta(½, ½) mixture's."""
     if hits == 0:
         return 0.0
     least_log_likelihood = (
@@ -124,7 +127,9 @@ def _one_task_lower(hits: float, misses: float, alpha: float) -> float:
 
 
 def one_task(passes: float, fails: float, errors: float, alpha: float) -> Interval:
-    """One task's rate, valid at any time. An error is a fail for `low` and a pass for `high`."""
+    """Return one task's rate, valid at any time. An error is a fail for `low` and a pass for
+    `high`.
+    """
     return Interval(
         _one_task_lower(passes, fails + errors, alpha),
         1 - _one_task_lower(fails, passes + errors, alpha),
@@ -132,7 +137,7 @@ def one_task(passes: float, fails: float, errors: float, alpha: float) -> Interv
 
 
 def clopper_pearson(passes: int, fails: int, errors: int, alpha: float) -> Interval:
-    """The exact binomial interval, valid for a number of trials that was fixed in advance."""
+    """Return the exact binomial interval, valid for a number of trials fixed in advance."""
 
     def lower(hits: int, misses: int) -> float:
         if hits == 0:
@@ -143,7 +148,7 @@ def clopper_pearson(passes: int, fails: int, errors: int, alpha: float) -> Inter
 
 
 def similar_tasks(passes: Counts, fails: Counts, errors: Counts, alpha: float) -> Interval:
-    """The rate on more tasks like these. Reruns barely shrink it."""
+    """Return the rate on more tasks like these. Reruns barely shrink it."""
     slots = passes + fails + errors
     tried = slots > 0
 
@@ -166,7 +171,7 @@ def similar_tasks(passes: Counts, fails: Counts, errors: Counts, alpha: float) -
 def first_round_lower(
     hits: NDArray[np.bool_], tasks: int, allowance: float, start: int = 0
 ) -> Floats:
-    """The lower bound after each trial of a shuffled first round, from trial `start` on.
+    """Return the lower bound after each trial of a shuffled first round, from trial `start` on.
 
     It is a Chernoff bound: a rate is ruled out when its Kullback–Leibler divergence from the mean
     so far, times the trials at the last checkpoint, exceeds the evidence needed. The checkpoints
@@ -183,7 +188,7 @@ def first_round_lower(
     negative_entropy = mean * np.log(np.maximum(mean, _TINY))
     negative_entropy += (1 - mean) * np.log(np.maximum(1 - mean, _TINY))
 
-    # One bisection for all the trials at once.
+    # One bisection serves all the trials at once.
     low = np.zeros(len(trials))
     high = np.maximum(mean, 1e-12)
     for _ in range(32):
@@ -193,11 +198,6 @@ def first_round_lower(
         low = np.where(ruled_out, middle, low)
         high = np.where(ruled_out, high, middle)
     return low
-
-
-# Test whether two groups have hits at the same rate, by Fisher's exact test.
-
-_ROUNDING_ERROR = 1e-7  # Two tables whose chances differ by less than this share are as likely.
 
 
 def fisher_exact(

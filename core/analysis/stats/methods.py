@@ -1,4 +1,4 @@
-"""Which method gives a campaign its interval, and that method's bounds round by round."""
+"""Choose the method of a campaign's interval, and compute its bounds round by round."""
 
 from __future__ import annotations
 
@@ -15,9 +15,15 @@ from passgrid.core.analysis.stats.intervals import ANYTHING, Counts, Floats, Int
 from passgrid.core.records.events import Method, StopRule
 from passgrid.core.records.state import RoundPlan
 
+# These shares of alpha go to the last look, the early looks, and the proven net around them.
+_END_SHARE = 0.7
+_EARLY_SHARE = 0.1
+_NET_SHARE = 0.2
+_FIRST_LOOK = 2  # One round shows no variance within a task.
+
 
 def method_for(rule: StopRule, asked: str | None, tasks: int, wraps_suite: bool = False) -> Method:
-    """The method of a new campaign. `asked` is the user's `--interval`."""
+    """Return the method of a new campaign. `asked` is the user's `--interval`."""
     wants_planned = asked == "planned" or (asked is None and rule.precision is not None)
     if wants_planned and not why_not_planned(rule, tasks, wraps_suite):
         return "planned"
@@ -25,7 +31,7 @@ def method_for(rule: StopRule, asked: str | None, tasks: int, wraps_suite: bool 
 
 
 def why_not_planned(rule: StopRule, tasks: int, wraps_suite: bool) -> str:
-    """Why the planned interval does not apply, or "" if it does."""
+    """Return why the planned interval does not apply, or "" if it does."""
     if wraps_suite:
         return "a suite's cases may change from round to round"
     if tasks == 1:
@@ -42,9 +48,9 @@ def in_words(method: Method) -> str:
 
 
 def bets_of(method: Method, alpha: float) -> tuple[Bets, float]:
-    """The bets that a method places, and the part of alpha that they get."""
+    """Return the bets that a method places, and the part of alpha that they get."""
     if method == "planned":
-        return ONE_BET, NET_SHARE * alpha
+        return ONE_BET, _NET_SHARE * alpha
     if method == "gate":
         return GATE_BETS, alpha
     return ONE_BET, alpha
@@ -52,12 +58,12 @@ def bets_of(method: Method, alpha: float) -> tuple[Bets, float]:
 
 @dataclass(frozen=True)
 class Bounds:
-    """What the whole rounds so far show about the rate."""
+    """The bounds hold what the whole rounds so far show about the rate."""
 
     on_passes: LowerBound
     on_fails: LowerBound
     looks: InterimAnalyses | None
-    passes: Counts  # Of each task.
+    passes: Counts  # Each task has its own count.
     fails: Counts
 
     @classmethod
@@ -73,7 +79,7 @@ class Bounds:
 
     @property
     def interval(self) -> Interval:
-        """Its ends cross if the rate has drifted."""
+        """Return the interval. Its ends cross if the rate has drifted."""
         interval = Interval(self.on_passes.best, 1 - self.on_fails.best)
         return interval.within(self.looks.interval) if self.looks else interval
 
@@ -95,28 +101,9 @@ class Bounds:
         )
 
 
-# The planned interval's looks: normal bounds that are tight at one planned end, and wide before.
-#
-# After n rounds of T tasks, let task i have s hits. With f = s(n − s)/(n − 1), the sum W of the f
-# estimates the variance of all hits within their tasks, and the sum K of f(2s/n − 1) their skew:
-#
-#     lower(z) = (Σ s − z·√(W + z²) − z²K / (2(W + 1))) / (nT)
-#
-# The z² under the root guards against seeing few flips. The last look uses z = c. One that comes at
-# round n of a plan of N uses z = b·√(N/n). For normal sums with a known variance and a fixed N, all
-# looks together then miss with a chance of at most 0.8·alpha. The guard, the skew and an N that is
-# estimated from the data rest on simulation alone.
-
-# The shares of alpha: for the last look, for the early ones, and for the proven net around them.
-_END_SHARE = 0.7
-_EARLY_SHARE = 0.1
-NET_SHARE = 0.2
-_FIRST_LOOK = 2  # One round shows no variance within a task.
-
-
 @lru_cache(maxsize=16)
 def _quantiles(alpha: float) -> tuple[float, float]:
-    """c and b."""
+    """Return c and b, the normal quantiles that `InterimAnalyses` describes."""
     at_end = NormalDist().inv_cdf(1 - _END_SHARE * alpha / 2)
     early = NormalDist().inv_cdf(1 - _EARLY_SHARE * alpha / 2)
     return at_end, (at_end + early) / 2
@@ -124,14 +111,27 @@ def _quantiles(alpha: float) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class InterimAnalyses:
+    """The planned interval's looks are normal bounds, tight at one planned end and wide before.
+
+    After n rounds of T tasks, let task i have s hits. With f = s(n − s)/(n − 1), the sum W of the f
+    estimates the variance of all hits within their tasks, and the sum K of f(2s/n − 1) their skew:
+
+        lower(z) = (Σ s − z·√(W + z²) − z²K / (2(W + 1))) / (nT)
+
+    The z² under the root guards against seeing few flips. The last look uses z = c. One that comes
+    at round n of a plan of N uses z = b·√(N/n). For normal sums with a known variance and a fixed
+    N, all looks together then miss with a chance of at most 0.8·alpha. The guard, the skew and an N
+    that is estimated from the data rest on simulation alone.
+    """
+
     alpha: float
-    plan: StopRule  # The campaign's first rule. Its precision, or else its attempts, set the end.
-    interval: Interval = ANYTHING  # The intersection of all looks so far.
+    plan: StopRule  # The first rule's precision, or else its attempts, set the end.
+    interval: Interval = ANYTHING  # This is the intersection of all looks so far.
     has_ended: bool = False
-    variance: float | None = None  # Of a trial around its task's rate, by the latest look.
+    variance: float | None = None  # The latest look estimates a trial's variance within its task.
 
     def after(self, passes: Counts, fails: Counts, rounds: int) -> InterimAnalyses:
-        """With the look after that many whole rounds, in which each task had these verdicts."""
+        """Add the look after that many whole rounds, in which each task had these verdicts."""
         if self.has_ended or rounds < _FIRST_LOOK:
             return self
         at_end, _ = _quantiles(self.alpha)
@@ -147,7 +147,7 @@ class InterimAnalyses:
     def expected_reaches(
         self, rounds: Counts, tasks: int, variance: float, rate: float, error_share: float
     ) -> Floats:
-        """How far from the rate the looks should put each bound, after each of some rounds."""
+        """Return how far from the rate the looks should put a bound, after each of `rounds`."""
         if self.has_ended or not rounds.size:
             return np.ones(len(rounds))
         trials = rounds * tasks
@@ -164,7 +164,7 @@ class InterimAnalyses:
         return np.minimum.accumulate(reaches)
 
     def _quantile(self, rounds: Any, reached: Any) -> tuple[Any, Any]:
-        """z, and whether the look is the last. `reached` is the half-width that a last one has."""
+        """Return z, and whether the look is the last. A last look has the half-width `reached`."""
         at_end, early = _quantiles(self.alpha)
         end: Any = self.plan.attempts
         if self.plan.precision:

@@ -1,18 +1,12 @@
-"""A monitor's events, folded into figures whose size does not grow with the runs. No I/O."""
+"""Fold a monitor's events into figures whose size does not grow with the runs."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter, deque
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from statistics import pstdev
 from typing import Literal, NamedTuple
-
-import numpy as np
-from rapidfuzz.distance import Levenshtein
-from rapidfuzz.process import cdist
 
 from passgrid.core.analysis.stats.gauges import RUNS_BETWEEN_FALSE_ALARMS, Gauge, Outages, Rolling
 from passgrid.core.analysis.stats.intervals import one_task
@@ -29,9 +23,9 @@ _MOST_MODES = 20
 _KIND_WINDOW = 100
 # This holds for all the modes' detectors together, and separately for that of consistency.
 _RUNS_BETWEEN_OTHER_FALSE_ALARMS = 10 * RUNS_BETWEEN_FALSE_ALARMS
-_MOST_KEPT = 100  # Of alarms, and of failures.
+_MOST_KEPT = 100  # This many alarms are kept, and as many failures.
 _MOST_HISTORY_POINTS = 240
-_UNSEEN_MODE = ""  # The key of the bound for every mode that has none of its own.
+_UNSEEN_MODE = ""  # The bound under this key serves every mode that has none of its own.
 
 AlarmSubject = Literal["rate", "mode", "consistency", "errors", "verdicts"]
 
@@ -44,7 +38,7 @@ class Alarm(NamedTuple):
 
 
 class HistoryPoint(NamedTuple):
-    """The rolling window as it was after some number of runs."""
+    """A point holds the rolling window as it was after some number of runs."""
 
     runs: int
     passes: int
@@ -53,17 +47,17 @@ class HistoryPoint(NamedTuple):
 
 class Failure(NamedTuple):
     result: TrialFinished
-    detail: int  # The offset of its detail line in the recording.
+    detail: int  # This is the offset of its detail line in the recording.
 
 
 @dataclass
 class RunKind:
-    """The runs of one kind of task."""
+    """This sums up the runs of one kind of task."""
 
     passes: Rolling
-    codes: bytes = b""  # The status codes of its latest runs.
+    codes: bytes = b""  # These are the status codes of its latest runs.
     runs: int = 0
-    unpaired: list[str] | None = None  # A run's tools, until the next run is compared with them.
+    unpaired: list[str] | None = None  # A run's tools wait here to be compared with the next run's.
 
 
 class MonitorState(State):
@@ -79,10 +73,10 @@ class MonitorState(State):
         self.outages = Outages(self.watch.window, self.alpha)
         # A gauge watches for a fall, so each mode's counts the verdicts that do not show the mode.
         self.free_of: dict[str, Gauge] = {}
-        self.kinds: dict[str, RunKind] = {}  # The least recently seen first.
+        self.kinds: dict[str, RunKind] = {}  # The least recently seen kind comes first.
         self.alarms: deque[Alarm] = deque(maxlen=_MOST_KEPT)
         self.alarm_count = 0
-        self.first_alarm: int | None = None  # The run that raised it.
+        self.first_alarm: int | None = None  # This is the number of the run that raised it.
         self.failures: deque[Failure] = deque(maxlen=_MOST_KEPT)
         self.history: list[HistoryPoint] = []
         self._verdicts_a_point = 5
@@ -98,18 +92,20 @@ class MonitorState(State):
 
     @property
     def ringing(self) -> bool:
-        """Whether anything has raised an alarm and not yet recovered."""
+        """Return whether anything has raised an alarm and not yet recovered."""
         gauges = [self.passes, self.consistency, *self.free_of.values()]
         return self.outages.ringing or any(gauge.ringing for gauge in gauges)
 
     @property
     def mostly_errors(self) -> bool:
-        """Whether the latest runs say too little for all to be well, even without an alarm."""
+        """Return whether the latest runs say too little for all to be well, alarm or not."""
         return self.outages.error_rate > 0.5
 
     @property
     def burn_rate(self) -> float | None:
-        """How fast the window spends the error budget, where 1 is just as fast as it accrues."""
+        """Return how fast the window spends the error budget, where 1 is just as fast as it
+        accrues.
+        """
         objective = self.watch.min_rate
         rate = self.passes.mean
         if objective is None or rate is None:
@@ -118,21 +114,25 @@ class MonitorState(State):
 
     @property
     def budget_left(self) -> float | None:
-        """The share of the failures allowed so far that has not been used. It can be negative."""
+        """Return the share of the failures allowed so far that has not been used. It can be
+        negative.
+        """
         if self.watch.min_rate is None or not self.passes.count:
             return None
         allowed = self.passes.count * (1 - self.watch.min_rate)
         return 1 - self.outcomes[Outcome.FAIL] / allowed
 
     def alarms_after(self, earlier: int) -> list[Alarm]:
-        """The alarms raised since `alarm_count` was `earlier`, as far as they are still kept."""
+        """Return the alarms raised since `alarm_count` was `earlier`, as far as they are still
+        kept.
+        """
         new = self.alarm_count - earlier
         if new <= 0:
             return []
         return list(self.alarms)[-new:]
 
     def find_slot(self, event: events.TrialEvent) -> None:
-        """A monitor has no grid, so no event has a slot."""
+        """Return no slot, since a monitor has no grid."""
         return None
 
     def apply(self, event: events.Event, detail: int = NO_DETAIL) -> None:
@@ -170,7 +170,7 @@ class MonitorState(State):
             del self.kinds[next(iter(self.kinds))]
 
         outcome = event.outcome
-        if event.attempt <= self.runs:  # The verdict on a run that was counted without one.
+        if event.attempt <= self.runs:  # This verdict is for a run that was counted without one.
             self.outcomes[Outcome.SKIPPED] -= 1
         else:
             self.runs = event.attempt
@@ -222,7 +222,7 @@ class MonitorState(State):
             self._add_history_point()
 
     def _add_history_point(self) -> None:
-        """When the history is full, every other point goes, and later ones come half as often."""
+        """Add a point. A full history drops every other point, and then fills half as fast."""
         self.history.append(HistoryPoint(self.runs, self.passes.hits, len(self.passes.recent)))
         if len(self.history) == _MOST_HISTORY_POINTS:
             self.history = self.history[1::2]
@@ -270,7 +270,9 @@ class MonitorState(State):
         if not kind.unpaired:
             kind.unpaired = event.calls
             return
-        # Imported late: every reader of a recording loads this module, and few need rapidfuzz.
+        # The import is late because every reader of a recording loads this module, and few of
+        # them need rapidfuzz.
+        from passgrid.core.analysis.stats.likeness import likeness
 
         gauge = self.consistency
         alarmed = gauge.observe(likeness(kind.unpaired, event.calls))
@@ -291,31 +293,6 @@ class MonitorState(State):
 
 
 def as_monitor(state: State) -> MonitorState:
-    """The state of a recording whose origin is a monitor, with its own type."""
+    """Return the state of a recording whose origin is a monitor, with its own type."""
     assert isinstance(state, MonitorState)
     return state
-
-
-# How alike trials' sequences of tools are. It needs no verdicts.
-
-_MOST_TRIALS = 300
-
-
-def likeness(first: Sequence[str], second: Sequence[str]) -> float:
-    """1 − edit distance / the longer length."""
-    return Levenshtein.normalized_similarity(first, second)
-
-
-def mean_likeness(sequences: Sequence[Sequence[str]]) -> float:
-    """The mean `likeness` over all pairs. Needs two sequences or more."""
-    words = _as_words(sequences[:_MOST_TRIALS])
-    pairs = cdist(words, words, scorer=Levenshtein.normalized_similarity, dtype=np.float64)
-    # The diagonal compares each word with itself, and so adds 1 a word.
-    return float((pairs.sum() - len(words)) / (len(words) * (len(words) - 1)))
-
-
-def _as_words(sequences: Sequence[Sequence[str]]) -> list[str]:
-    """Spell each sequence with one letter a tool, since strings compare faster than lists."""
-    tools = set(chain.from_iterable(sequences))
-    letters = {tool: chr(number) for number, tool in enumerate(tools, start=1)}
-    return ["".join([letters[tool] for tool in sequence]) for sequence in sequences]

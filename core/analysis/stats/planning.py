@@ -1,4 +1,4 @@
-"""How many rounds a question will take, before any is paid for."""
+"""Estimate how many rounds a question will take, before any is paid for."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _TYPICAL_FLAKINESS = TYPICAL_VARIANCE / (TYPICAL_RATE * (1 - TYPICAL_RATE))
 class SuiteModel(NamedTuple):
     tasks: int
     rate: float
-    flakiness: float  # The share of a trial's variance that lies within its task: 0 to 1.
+    flakiness: float  # This share of a trial's variance lies within its task.
 
     @classmethod
     def typical(cls, tasks: int, rate: float | None = None) -> SuiteModel:
@@ -30,24 +30,26 @@ class SuiteModel(NamedTuple):
 
     @classmethod
     def like(cls, pilot: Figures) -> SuiteModel:
-        """The suite that a pilot shows. If no task ran twice, its flakiness is taken as typical."""
+        """Return the suite that a pilot shows. If no task ran twice, its flakiness is taken as
+        typical.
+        """
         tasks = len(pilot.passes)
         verdicts = pilot.passes + pilot.fails
         total = int(verdicts.sum())
-        rate = ((pilot.rate or 0.0) * total + 0.5) / (total + 1)  # Never quite 0 or 1.
+        rate = ((pilot.rate or 0.0) * total + 0.5) / (total + 1)  # The rate is never quite 0 or 1.
         repeated = verdicts > 1
         if tasks == 1 or not repeated.any():
             return cls.typical(tasks, rate)
         mixed_pairs = pilot.passes * pilot.fails
         ordered_pairs = verdicts * (verdicts - 1)
-        # An unbiased estimate of p·(1 − p) for each task.
+        # This is an unbiased estimate of p·(1 − p) for each task.
         task_variances = mixed_pairs[repeated] / ordered_pairs[repeated]
         flakiness = float(task_variances.mean()) / (rate * (1 - rate))
         return cls(tasks, rate, clamp(flakiness, LEAST_FLAKINESS, 1.0))
 
     @property
     def variance(self) -> float:
-        """The variance of a trial around its task's rate."""
+        """Return the variance of a trial around its task's rate."""
         return self.flakiness * self.rate * (1 - self.rate)
 
 
@@ -58,7 +60,7 @@ def rounds_for(
     precision: float | None = None,
     min_rate: float | None = None,
 ) -> int | None:
-    """The rounds that a precision or a gate needs, with `-n` set to twice the answer.
+    """Return the rounds that a precision or a gate needs, with `-n` set to twice the answer.
 
     `-n` may tune the interval and so affect the answer. A few repeats make the two agree.
     """
@@ -82,7 +84,7 @@ def rounds_for(
 
 
 def rounds_for_difference(suite: SuiteModel, alpha: float, difference: float) -> int | None:
-    """The rounds of each side that it takes to show a difference of this size.
+    """Return the rounds of each side that it takes to show a difference of this size.
 
     The worse side is taken to have every task's chance of the commoner outcome, called a hit here,
     scaled down by one factor.

@@ -1,4 +1,4 @@
-"""pass^k ("all of k") and pass@k ("any of k")."""
+"""Estimate pass^k ("all of k") and pass@k ("any of k")."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from passgrid.core.analysis.stats.intervals import Counts, Floats, Interval
 
 
 class Repeat(NamedTuple):
-    value: float | None  # None when no task has k verdicts.
+    value: float | None  # It is None when no task has k verdicts.
     interval: Interval
-    tasks: int  # How many tasks have k verdicts, and so count in the value.
+    tasks: int  # This many tasks have k verdicts, and so count in the value.
 
 
 def repeat_sizes(rounds: int) -> list[int]:
-    """The values of k to report: each one up to 100, then a spread that ends on `rounds`."""
+    """Return the values of k to report: each one up to 100, then a spread that ends on `rounds`."""
     sizes = set(range(1, min(rounds, 100) + 1))
     if rounds > 100:
         spread = np.geomspace(100, rounds, 21).round().astype(int)
@@ -28,7 +28,7 @@ def repeat_sizes(rounds: int) -> list[int]:
 
 
 class Repeats:
-    """Both measures for any k, from each task's counts."""
+    """This gives pass^k and pass@k for any k, from each task's counts."""
 
     def __init__(self, passes: Counts, fails: Counts, errors: Counts, alpha: float) -> None:
         # Tasks with the same counts give the same terms, and a large suite has few distinct ones.
@@ -54,7 +54,7 @@ class Repeats:
         return Repeat(value, all_fail.interval.complement(), all_fail.tasks)
 
     def _all_hit(self, hits: Counts, misses: Counts, k: int) -> Repeat:
-        """The chance that k attempts of a task are all hits, averaged over the tasks."""
+        """Return the chance that k attempts of a task are all hits, averaged over the tasks."""
         verdicts = hits + misses
         has_enough = verdicts >= k
         weights = self._weights[has_enough]
@@ -71,7 +71,7 @@ class Repeats:
         return Repeat(value, interval.holding(value), tasks)
 
     def _chance(self, hits: Counts, trials: Counts, k: int) -> Floats:
-        """C(hits, k) / C(trials, k), which unlike (hits / trials)^k is unbiased."""
+        """Return C(hits, k) / C(trials, k), which unlike (hits / trials)^k is unbiased."""
         log_factorial = self._log_factorial
         log_draws_of_hits = log_factorial[hits] - log_factorial[np.maximum(hits - k, 0)]
         log_draws = log_factorial[trials] - log_factorial[trials - k]
@@ -79,7 +79,7 @@ class Repeats:
         return np.where(hits >= k, chance, 0)
 
     def _mean_and_margin(self, hits: Counts, slots: Counts, k: int) -> tuple[float, float]:
-        """The mean chance over the tasks, and its margin by the normal approximation."""
+        """Return the mean chance over the tasks, and its margin by the normal approximation."""
         tasks = int(self._weights.sum())
         chance = self._chance(hits, slots, k)
         # The variance comes from how far each miss would move its task's chance by being a hit.

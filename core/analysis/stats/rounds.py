@@ -1,4 +1,4 @@
-"""Whether the trials of a round fail together. The interval assumes that they do not."""
+"""Check whether the trials of a round fail together. The interval assumes that they do not."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from passgrid.core.analysis.stats.intervals import Floats
 from passgrid.core.records.state import FAIL, PASS
 
-# Stricter than the interval's own level, since a false alarm costs the user more rounds.
+# This is stricter than the interval's own level, since a false alarm costs the user more rounds.
 _FALSE_ALARM_RATE = 0.01
 # Below this variance a round's passes are too far from normal for the chi-squared test.
 _LEAST_VARIANCE = 5.0
 
 
 class RoundCheck(NamedTuple):
-    odd_rounds: tuple[int, ...] = ()  # Those whose passes are too far from the rest, from 0.
+    odd_rounds: tuple[int, ...] = ()  # These rounds, counted from 0, are too far from the rest.
     excess_variance: bool = False  # The rounds as a whole vary too much.
 
     @property
@@ -43,23 +43,26 @@ def check_rounds(status: NDArray[np.int8]) -> RoundCheck:
 
 
 def _odd_rounds(deviation: Floats, variance: Floats) -> tuple[int, ...]:
-    """By Bennett's inequality. A normal tail would raise false alarms where failures are rare."""
+    """Return the rounds that stray too far, by Bennett's inequality.
+
+    A normal tail would raise false alarms where failures are rare.
+    """
     distance = np.abs(deviation)
     # A round strays this far to one side with a chance of at most e^−surprise.
     surprise = (variance + distance) * np.log1p(distance / variance) - distance
-    tests = 2 * len(deviation)  # Both sides of every round.
+    tests = 2 * len(deviation)  # Both sides of every round are tested.
     odd = np.flatnonzero(surprise > math.log(tests / _FALSE_ALARM_RATE))
     return tuple(odd.tolist())
 
 
 def _varies_too_much(deviation: Floats, variance: Floats) -> bool:
-    """By the chi-squared test, over the rounds whose passes are close to normal."""
+    """Apply the chi-squared test to the rounds whose passes are close to normal."""
     usable = variance >= _LEAST_VARIANCE
     degrees_of_freedom = int(usable.sum()) - 1
     if degrees_of_freedom < 2:
         return False
     mean_square = float((deviation[usable] ** 2 / variance[usable]).mean())
-    # The chi-squared quantile over its degrees of freedom, by Wilson and Hilferty.
+    # Wilson and Hilferty's formula gives the chi-squared quantile over its degrees of freedom.
     scale = 2 / (9 * degrees_of_freedom)
     z = NormalDist().inv_cdf(1 - _FALSE_ALARM_RATE)
     allowed = (1 - scale + z * math.sqrt(scale)) ** 3

@@ -1,4 +1,4 @@
-"""A bare array of outcomes as a campaign."""
+"""Turn a bare array of outcomes into a campaign."""
 
 from __future__ import annotations
 

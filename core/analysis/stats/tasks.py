@@ -1,4 +1,4 @@
-"""What the finished trials say about each task, and where its verdict flipped."""
+"""Count each task's finished trials, and find where its verdict flipped."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from passgrid.core.analysis.stats.intervals import Counts, Floats
 from passgrid.core.records.state import ERROR, FAIL, PASS, SKIPPED, State, is_counted
 
-# One letter for each status code, from PENDING to REVIVED.
+# Each status code, from PENDING to REVIVED, has a letter.
 _LETTERS = bytes.maketrans(bytes(range(10)), b"---PFEE---")
 
 
@@ -44,7 +44,7 @@ class TaskCounts:
 
     @property
     def rates(self) -> Floats:
-        """NaN for a task without a verdict."""
+        """Return each task's pass rate, or NaN for a task without a verdict."""
         return np.asarray(self.passes / np.where(self.verdicts > 0, self.verdicts, np.nan))
 
     @property
@@ -68,7 +68,7 @@ class TaskCounts:
         return int(self.attempts.sum())
 
     def worst_first(self, chosen: NDArray[np.bool_]) -> list[int]:
-        """The indices of the chosen tasks, by rising pass rate. Each must have a verdict."""
+        """Return the indices of the chosen tasks, by rising pass rate. Each must have a verdict."""
         tasks = np.flatnonzero(chosen)
         rates = self.passes[tasks] / self.verdicts[tasks]
         ranked: list[int] = tasks[np.argsort(rates, kind="stable")].tolist()
@@ -76,7 +76,7 @@ class TaskCounts:
 
 
 def mean_of(state: State, field: str, tasks: list[int] | slice = slice(None)) -> float | None:
-    """A trial's mean `cost` or `duration` in the first condition, where that is known."""
+    """Return a trial's mean `cost` or `duration` in the first condition, where that is known."""
     settled = is_counted(state.status[0, tasks])
     values = state.slots[field][0, tasks][settled]
     if np.isnan(values).all():
@@ -85,12 +85,12 @@ def mean_of(state: State, field: str, tasks: list[int] | slice = slice(None)) ->
 
 
 def letters(row: NDArray[np.int8]) -> str:
-    """`P`, `F` or `E` for each attempt, and `-` for an open one before a finished one."""
+    """Return `P`, `F` or `E` for each attempt, and `-` for an open one before a finished one."""
     return row.tobytes().translate(_LETTERS).decode().rstrip("-")
 
 
 def commonest_notes(state: State, notes: NDArray[np.int32], most: int) -> list[CountedReason]:
-    """The most frequent reasons among some slots' notes, the commonest first."""
+    """Return the most frequent reasons among some slots' notes, the commonest first."""
     indices, times = np.unique(notes, return_counts=True)
     reasons = []
     for place in np.argsort(-times, kind="stable")[:most]:
@@ -99,19 +99,19 @@ def commonest_notes(state: State, notes: NDArray[np.int32], most: int) -> list[C
     return reasons
 
 
-# Changes of verdict between a task's consecutive attempts.
-
-
 class Flips(NamedTuple):
-    """Parallel arrays, ordered by task and then attempt."""
+    """A flip is a change of verdict between a task's consecutive attempts.
+
+    The arrays are parallel, and are ordered by task and then by attempt.
+    """
 
     task: NDArray[np.intp]
     attempt: NDArray[np.intp]
-    previous: NDArray[np.intp]  # The attempt that had the other verdict.
+    previous: NDArray[np.intp]  # This attempt had the other verdict.
 
 
 def find_flips(status: NDArray[np.int8]) -> Flips:
-    """The flips of a tasks × attempts grid. A slot without a verdict is stepped over."""
+    """Return the flips of a tasks × attempts grid. A slot without a verdict is stepped over."""
     task, attempt = np.nonzero((status == PASS) | (status == FAIL))
     verdict = status[task, attempt]
     next_differs = verdict[1:] != verdict[:-1]

@@ -22,7 +22,7 @@ from passgrid.core.analysis.diagnosis.measures.base import (
 from passgrid.core.analysis.diagnosis.task_analysis import Divergence, TaskAnalysis
 from passgrid.core.analysis.stats.comparison import Comparison
 from passgrid.core.analysis.stats.decisions import comparisons
-from passgrid.core.analysis.stats.monitor_state import mean_likeness
+from passgrid.core.analysis.stats.likeness import mean_likeness
 from passgrid.core.base.text import count, listing
 from passgrid.core.base.units import duration, percent, signed_points
 from passgrid.core.input.settings.schema import VARIANCE_CONDITIONS

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import passgrid
 from passgrid import PassgridError
-from passgrid.core.analysis.recording import library, reader
+from passgrid.core.analysis.recording import gzipped, library, reader
 from passgrid.core.analysis.recording.reader import Recording
 from passgrid.core.analysis.recording.writer import Writer, encode, has_writer
 from passgrid.core.records.events import FORMAT, Slot
@@ -99,8 +99,8 @@ def test_a_line_past_the_limit_is_skipped_and_a_long_detail_is_still_read(monkey
     ids=["one line", "many lines", "blank lines"],
 )
 def test_an_archive_that_is_mostly_filling_is_refused(monkeypatch, filling, cause):
-    monkeypatch.setattr(reader, "_MOST_LINE_BYTES_IF_UNUSUAL", 2**19)
-    monkeypatch.setattr(reader, "_MOST_BYTES_IF_UNUSUAL", 2**21)
+    monkeypatch.setattr(gzipped, "_MOST_LINE_BYTES_IF_UNUSUAL", 2**19)
+    monkeypatch.setattr(gzipped, "_MOST_BYTES_IF_UNUSUAL", 2**21)
     monkeypatch.setattr(reader, "_MOST_BAD_LINES", 1000)
     with pytest.raises(PassgridError, match=cause):
         load(gzip.compress(WHOLE + filling * (2**20 if len(filling) == 1 else 3000)))
