@@ -1,1 +1,1 @@
-"""Helpers that know nothing of campaigns: errors, safe text, units and seeds."""
+"""These helpers know nothing of campaigns: errors, safe text, units and seeds."""

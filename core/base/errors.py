@@ -1,4 +1,4 @@
-"""The exceptions that users see, and helpers that word their messages."""
+"""This module defines the exceptions that users see, and helps to word their messages."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 
 class PassgridError(Exception):
-    """Bad usage or input. The message names the place, the cause and the remedy."""
+    """The usage or the input is bad. The message names the place, the cause and the remedy."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class NoVerdict(Exception):
 
 
 def describe(error: BaseException) -> str:
-    """An exception in one line, as the end of its traceback shows it."""
+    """Return an exception in one line, as the end of its traceback shows it."""
     message = str(error).strip()
     if not message:
         return type(error).__name__
@@ -55,12 +55,12 @@ def describe(error: BaseException) -> str:
 
 
 def os_cause(error: OSError) -> str:
-    """The system's message in lower case, for use in the middle of a sentence."""
+    """Return the system's message in lower case, for use in the middle of a sentence."""
     return (error.strerror or str(error)).lower()
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that names the closest choice, with a space after it. Empty if none is close."""
+    """Return a sentence that names the closest choice, and a space. Return "" if none is close."""
     import difflib
 
     matches = difflib.get_close_matches(word, list(choices), n=1)

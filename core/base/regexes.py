@@ -1,4 +1,4 @@
-"""Regular expressions that are compiled when they are first used.
+"""Regular expressions are compiled when they are first used.
 
 The source has hundreds. Compiling them all on import would take a tenth of every start.
 """
@@ -16,7 +16,7 @@ class _LazyPattern:
 
     def __getattr__(self, name: str) -> Any:
         method = getattr(re.compile(self.pattern, self._flags), name)
-        setattr(self, name, method)  # From now on Python finds it without this call.
+        setattr(self, name, method)  # From now on Python finds the method without this call.
         return method
 
 

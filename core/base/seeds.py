@@ -1,4 +1,4 @@
-"""What is derived from a campaign's seed: each round's order and each trial's own seed."""
+"""Each round's order and each trial's seed are derived from the campaign's seed."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ _LOW_31_BITS = 2**31 - 1
 
 
 def round_order(seed: int, attempt: int, tasks: int) -> list[int]:
-    """The shuffled order of a round's tasks."""
+    """Return the shuffled order of a round's tasks."""
     order = list(range(tasks))
     if tasks > 1:
         random.Random(f"{seed}:{attempt}").shuffle(order)
@@ -17,7 +17,7 @@ def round_order(seed: int, attempt: int, tasks: int) -> list[int]:
 
 
 def trial_seed(seed: int, task: int, attempt: int, tasks: int) -> int:
-    """A 31-bit seed, which every model API accepts.
+    """Return a 31-bit seed, which every model API accepts.
 
     Each mixing step is a bijection, so no two trials of a campaign share a seed. Hashes could
     collide.

@@ -1,4 +1,4 @@
-"""Text that comes from outside: making it safe to store and to show, and matching it."""
+"""These functions make outside text safe to store and to show, and help to match it."""
 
 from __future__ import annotations
 
@@ -23,15 +23,43 @@ _CUT_MARK = lazy_regex(r"\n\[… ([0-9][0-9,]{0,20}) \w+ cut …\]\n")
 _DIGITS = lazy_regex(r"([0-9]{1,18})")
 # Cleaning shortens text, so more is read than will be shown, but never all of a huge text.
 _EXAMINED_PER_SHOWN = 8
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+_WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6}"
+_VOLATILE = lazy_regex(
+    "|".join(
+        [
+            r"/(?:private/)?(?:tmp|var/tmp|var/folders/\w+/\w+/T)/[\w.-]+(?:/\d+\b)?",
+            r"\d{4}[-/]\d\d[-/]\d\d(?:[T ]\d\d:\d\d[\d:.,]{0,14}(?:Z| ?[+-]\d\d:?\d\d)?)?",
+            rf"\b(?:{_WEEKDAY},? )?(?:{_MONTH}  ?\d\d?|\d\d? {_MONTH})\b(?:,?  ?\d{{4}})?",
+            r"\b\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?",
+            r"\b\d{1,9}(?:\.\d+)? ?(?:[nµum]?s|secs?|seconds?)\b",  # This is a duration.
+            r"\b\d{1,4}m\d\d?\.\d+s",
+            r"\b1\d{9}(?:\d{3})?(?:\.\d+)?\b",  # This is a Unix time.
+            r"(?i:\b(?:p?pid|process(?: id)?)\W{1,4}\d+)",
+            r"passgrid-[0-9a-f]{12}(?:/\d+\b)?",  # This is a scratch folder, wherever TMPDIR is.
+            r"\b[0-9a-f]{12,64}\b(?<!\d{12})",
+            # This is a short commit hash.
+            r"\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,11}\b|(?<= )\d{7}(?=\])",
+            r"\btmp[a-z0-9_]{8}\b|\btmp\.[A-Za-z0-9]{10}\b",  # Python and mktemp name files so.
+            r"\b\d{1,9}(?:\.\d+)? ?(?:[kKMG]i?[Bb]?|B|it)/s\b",
+            r"\b0x[0-9a-f]{6,16}\b",
+            r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
+            r"(?<=127\.0\.0\.1:)\d+|(?<=localhost:)\d+",
+        ]
+    )
+)
+_POSIX_CLASS = lazy_regex(
+    r"(?<!\\)\[:(?:alnum|alpha|blank|cntrl|digit|graph|lower|print|punct|space|upper|xdigit):\]"
+)
 
 
 def storable(text: str) -> str:
-    """Text that UTF-8 can hold: lone surrogates become U+FFFD."""
+    """Return text that UTF-8 can hold. Lone surrogates become U+FFFD."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def printable(text: str) -> str:
-    """Text without terminal control codes. All outside text passes here before it is shown."""
+    """Remove terminal control codes. All outside text passes here before it is shown."""
     if text.isascii() and text.isprintable():
         return text
     text = _STYLING.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
@@ -43,7 +71,7 @@ def _escaped(match: re.Match[str]) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    """A printable single line of at most `limit` characters."""
+    """Return a printable single line of at most `limit` characters."""
     if len(text) <= limit and text.isascii() and (text.isidentifier() or not text):
         return text
     examined = limit * _EXAMINED_PER_SHOWN
@@ -61,7 +89,7 @@ def common_prefix_length(first: str, second: str) -> int:
 
 
 def contrasted(one: str, other: str, limit: int) -> tuple[str, str]:
-    """Two texts as single lines that show how they differ, from shortly before that begins."""
+    """Return two texts as single lines that begin shortly before their first difference."""
     if one.split() == other.split():  # A single line would hide the spacing.
         one, other = one.replace(" ", "␣"), other.replace(" ", "␣")
     common = common_prefix_length(one, other)
@@ -72,7 +100,7 @@ def contrasted(one: str, other: str, limit: int) -> tuple[str, str]:
 
 
 def short_id(name: str, limit: int) -> str:
-    """Like `one_line`, but it cuts out the middle, since ids tend to differ at their ends."""
+    """Shorten an id by cutting out its middle, since ids tend to differ at their ends."""
     shown = one_line(name, 2000)
     if len(shown) <= limit:
         return shown
@@ -87,24 +115,22 @@ def trial_label(task: str, attempt: int, condition: str = "", limit: int = 60) -
 
 
 def command_line(*words: str) -> str:
-    """Words as a line for the shell. Control codes are escaped, as a terminal acts on them."""
+    """Join words into a shell command. Control codes are escaped, as a terminal acts on them."""
     return " ".join(map(_quoted, words))
 
 
 def _quoted(word: str) -> str:
     if word.isprintable():
         return shlex.quote(word)
-    escaped = ""
-    for byte in word.encode(errors="replace"):
-        if 32 <= byte < 127 and byte not in b"'\\":
-            escaped += chr(byte)
-        else:
-            escaped += f"\\x{byte:02x}"
+    escaped = "".join(
+        chr(byte) if 32 <= byte < 127 and byte not in b"'\\" else f"\\x{byte:02x}"
+        for byte in word.encode(errors="replace")
+    )
     return f"$'{escaped}'"
 
 
 def last_line(text: str, limit: int = 200) -> str:
-    """The last line that is not blank."""
+    """Return the last line that is not blank."""
     lines = text.rstrip()[-limit * _EXAMINED_PER_SHOWN :].splitlines()
     return one_line(lines[-1], limit) if lines else ""
 
@@ -114,12 +140,12 @@ def cut_mark(count: int, unit: str) -> str:
 
 
 def was_cut(text: str) -> bool:
-    """Whether `head_and_tail` has taken out its middle."""
+    """Return whether `head_and_tail` has cut out the text's middle."""
     return _CUT_MARK.search(text) is not None
 
 
 def head_and_tail(text: str, limit: int) -> str:
-    """At most about `limit` characters, with the middle cut and the cut marked."""
+    """Shorten a text to about `limit` characters, by cutting its middle and marking the cut."""
     if len(text) <= limit:
         return text
     half = limit // 2
@@ -131,12 +157,12 @@ def head_and_tail(text: str, limit: int) -> str:
 
 
 def name_key(name: str) -> str:
-    """A field's name without case, spacing or punctuation, for loose matching."""
+    """Return a field's name without case, spacing or punctuation, for loose matching."""
     return "".join(filter(str.isalnum, name.casefold()))
 
 
 def natural_key(text: str) -> list[tuple[int, int, str]]:
-    """A sort key that puts 2 before 10, and numbers before words."""
+    """Return a sort key that puts 2 before 10, and numbers before words."""
     key = []
     for index, part in enumerate(_DIGITS.split(text)):
         if index % 2 == 1:  # The split puts the runs of digits at the odd places.
@@ -147,14 +173,14 @@ def natural_key(text: str) -> list[tuple[int, int, str]]:
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    """A number with its noun, such as `1 task` or `2,000 tasks`."""
+    """Return a number with its noun, such as `1 task` or `2,000 tasks`."""
     if number != 1:
         noun = plural or f"{noun}s"
     return f"{number:,} {noun}"
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:
-    """Names joined by commas, with the ones past `most` counted instead."""
+    """Join names with commas. The names past `most` are only counted."""
     all_names = list(names)
     shown = ", ".join(short_id(name, 60) for name in all_names[:most])
     if len(all_names) <= most:
@@ -163,7 +189,7 @@ def listing(names: Iterable[str], most: int = 8) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]], gap: int = 2) -> list[str]:
-    """Rows of cells as lines in which the columns line up, wide characters included."""
+    """Return rows of cells as lines in which the columns line up, wide characters included."""
     widths = [max(map(_screen_width, column)) + gap for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:
@@ -188,48 +214,14 @@ def json_text(data: object) -> str:
     return json.dumps(data, indent=2, allow_nan=False).replace("\x7f", "\\u007f")
 
 
-# Masking what differs between any two runs: dates, times, temporary paths and ids.
-
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
-_WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6}"
-_VOLATILE = lazy_regex(
-    "|".join(
-        [
-            r"/(?:private/)?(?:tmp|var/tmp|var/folders/\w+/\w+/T)/[\w.-]+(?:/\d+\b)?",
-            r"\d{4}[-/]\d\d[-/]\d\d(?:[T ]\d\d:\d\d[\d:.,]{0,14}(?:Z| ?[+-]\d\d:?\d\d)?)?",
-            rf"\b(?:{_WEEKDAY},? )?(?:{_MONTH}  ?\d\d?|\d\d? {_MONTH})\b(?:,?  ?\d{{4}})?",
-            r"\b\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?",
-            r"\b\d{1,9}(?:\.\d+)? ?(?:[nµum]?s|secs?|seconds?)\b",  # How long something took.
-            r"\b\d{1,4}m\d\d?\.\d+s",
-            r"\b1\d{9}(?:\d{3})?(?:\.\d+)?\b",  # Seconds or milliseconds since 1970.
-            r"(?i:\b(?:p?pid|process(?: id)?)\W{1,4}\d+)",
-            r"passgrid-[0-9a-f]{12}(?:/\d+\b)?",  # A scratch folder, wherever TMPDIR is.
-            r"\b[0-9a-f]{12,64}\b(?<!\d{12})",
-            r"\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,11}\b|(?<= )\d{7}(?=\])",  # A short commit hash.
-            r"\btmp[a-z0-9_]{8}\b|\btmp\.[A-Za-z0-9]{10}\b",  # As Python and mktemp name files.
-            r"\b\d{1,9}(?:\.\d+)? ?(?:[kKMG]i?[Bb]?|B|it)/s\b",
-            r"\b0x[0-9a-f]{6,16}\b",
-            r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
-            r"(?<=127\.0\.0\.1:)\d+|(?<=localhost:)\d+",
-        ]
-    )
-)
-
-
 def masked(text: str) -> str:
+    """Mask what differs between any two runs: dates, times, temporary paths and ids."""
     return _VOLATILE.sub("…", text)
-
-
-# Regular expressions that users write.
-
-_POSIX_CLASS = lazy_regex(
-    r"(?<!\\)\[:(?:alnum|alpha|blank|cntrl|digit|graph|lower|print|punct|space|upper|xdigit):\]"
-)
 
 
 @lru_cache(maxsize=512)
 def user_pattern(text: str, flags: int = 0) -> re.Pattern[str]:
-    """Compile a pattern, or raise `re.error`.
+    """Compile a user's pattern, or raise `re.error`.
 
     A POSIX class such as [:digit:] is refused, since Python would read it as a set of letters.
     """
@@ -239,5 +231,5 @@ def user_pattern(text: str, flags: int = 0) -> re.Pattern[str]:
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         try:
             return re.compile(text, flags)
-        except (OverflowError, RecursionError) as error:  # A huge count, or very deep nesting.
+        except (OverflowError, RecursionError) as error:  # A count is huge, or the nesting deep.
             raise re.error(str(error)) from None

@@ -1,4 +1,4 @@
-"""Numbers, rates, durations and money, as people write and read them."""
+"""This module reads and formats numbers, rates, durations and money as people write them."""
 
 from __future__ import annotations
 
@@ -12,10 +12,18 @@ from passgrid.core.base.regexes import lazy_regex
 
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"(\d+(?:\.\d*)?|\.\d+)\s*(ms|min|sec|s|m|h|d)\s*"
+_AMBIGUOUS = lazy_regex(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
+_SPACING = lazy_regex(r"(?<=\d)[ '’](?=\d{3})")
+# In people's tables a comma may group digits or mark decimals, so each decimal mark has its own
+# form of number. The groups of two digits are India's.
+_FORMS = {
+    ".": lazy_regex(r"[-+]?(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?"),
+    ",": lazy_regex(r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d*)?(?:[eE][-+]?\d+)?"),
+}
 
 
 def parse_rate(value: object, name: str) -> float:
-    """`3%` or `0.03` as a fraction. A bare `3` is refused, since it could mean either."""
+    """Read `3%` or `0.03` as a fraction. A bare `3` is refused, since it could mean either."""
     text = str(value).strip().removeprefix("±")
     in_percent = text.endswith("%")
     try:
@@ -34,7 +42,7 @@ def parse_rate(value: object, name: str) -> float:
 
 
 def parse_duration(value: object, name: str) -> float:
-    """`90`, `90s`, `5m` or `1h30m` in seconds."""
+    """Read `90`, `90s`, `5m` or `1h30m` as seconds."""
     text = str(value).strip().lower()
     if re.fullmatch(f"(?:{_DURATION_PART})+", text):
         parts = re.findall(_DURATION_PART, text)
@@ -50,7 +58,7 @@ def parse_duration(value: object, name: str) -> float:
 
 
 def percent(rate: float | None, digits: int = 1) -> str:
-    """A rate for reading. Only an exact 0 or 1 is shown as 0% or 100%."""
+    """Format a rate. Only an exact 0 or 1 is shown as 0% or 100%."""
     if rate is None:
         return "–"
     shown = 100 * rate
@@ -61,20 +69,20 @@ def percent(rate: float | None, digits: int = 1) -> str:
 
 
 def points(half_width: float) -> str:
-    """Half an interval's width in percentage points, such as `±3.0` or `±0.25`."""
+    """Return half an interval's width in percentage points, such as `±3.0` or `±0.25`."""
     digits = 2 if half_width < 0.00995 else 1
     return f"±{100 * half_width:.{digits}f}"
 
 
 def signed_points(difference: float | None) -> str:
-    """A difference of rates in percentage points, such as `+2.5`."""
+    """Return a difference of rates in percentage points, such as `+2.5`."""
     if difference is None:
         return "unknown"
     return f"{100 * difference:+.1f}"
 
 
 def duration(seconds: float) -> str:
-    """A length of time, such as `250ms`, `2.5s`, `3m05s` or `1h30m`."""
+    """Format a length of time, such as `250ms`, `2.5s`, `3m05s` or `1h30m`."""
     if seconds < 0.9995:
         return f"{1000 * seconds:.0f}ms"
     if seconds < 9.95:
@@ -88,7 +96,7 @@ def duration(seconds: float) -> str:
 
 
 def clock(seconds: float) -> str:
-    """Elapsed time, such as `3:05` or `1:30:00`."""
+    """Format elapsed time, such as `3:05` or `1:30:00`."""
     minutes, rest = divmod(int(seconds), 60)
     if minutes < 60:
         return f"{minutes}:{rest:02}"
@@ -103,23 +111,12 @@ def money(dollars: float | None) -> str:
     return f"${dollars:,.2f}"
 
 
-# The one reader of numbers in people's tables, where a comma may group digits or mark decimals.
-
-_AMBIGUOUS = lazy_regex(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
-_SPACING = lazy_regex(r"(?<=\d)[ '’](?=\d{3})")
-# Each decimal mark has its own form of number. The groups of two digits are India's.
-_FORMS = {
-    ".": lazy_regex(r"[-+]?(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?"),
-    ",": lazy_regex(r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d*)?(?:[eE][-+]?\d+)?"),
-}
-
-
 class AmbiguousNumber(PassgridError):
     """A text such as 1,250 could be either of two numbers."""
 
 
 class NumberColumn:
-    """A column of numbers, whose clear cells settle the decimal mark of the ambiguous ones."""
+    """In a column of numbers, the clear cells settle the decimal mark of the ambiguous ones."""
 
     def __init__(self) -> None:
         self._marks: set[str] = set()

@@ -1,1 +1,1 @@
-"""What a campaign is made of: events, steps, and the state that they add up to. No I/O."""
+"""A campaign is made of events, steps and the state that they add up to. Nothing here does I/O."""

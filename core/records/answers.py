@@ -1,4 +1,4 @@
-"""What a model's text holds besides prose: its thinking, a marked final answer, and JSON.
+"""These functions find a reply's thinking, its marked final answer and its JSON.
 
 Each takes time in proportion to the text.
 """
@@ -33,12 +33,12 @@ _FENCE = "```"
 _LANGUAGE = lazy_regex("[a-zA-Z0-9]*\n|[a-zA-Z]*")
 _OPENS_A_VALUE = lazy_regex(r"""\{\s*+["'}]|\[\s*+(?:[-\d"'\[\]{]|true|false|null)""")
 _STRING_OR_BRACKET = lazy_regex(r'"(?:[^"\\\n]++|\\.)*+"?|[\[\]{}]')
-_FOOTNOTE = lazy_regex(r"\[\s*\d{0,3}\s*\]")  # Or an empty check box.
+_FOOTNOTE = lazy_regex(r"\[\s*\d{0,3}\s*\]")  # It also matches an empty check box.
 
 
 class Mark(NamedTuple):
     text: str
-    end: int  # Its place in the reply.
+    end: int  # The mark ends at this offset in the reply.
 
 
 def mentions_thinking(text: str) -> bool:
@@ -46,9 +46,9 @@ def mentions_thinking(text: str) -> bool:
 
 
 def without_thinking(text: str) -> str:
-    """Return the text without its thinking blocks. One that never ends takes the rest."""
+    """Return the text without its thinking blocks. A block that never ends takes the rest."""
     kept: list[str] = []
-    position = 0  # Where the text that is yet to be kept begins.
+    position = 0  # The text that is yet to be kept begins here.
     is_thinking = False
     for tag in _THINKING_TAG.finditer(text):
         if tag["opens"]:
@@ -87,7 +87,7 @@ def last_mark(text: str) -> Mark | None:
 
 
 def _last_box(text: str) -> Mark | None:
-    """Boxes in a row, as in "[1] or [2]", are one answer, so that neither passes alone."""
+    """Return the last boxed answer. A row such as "[1] or [2]" is one, so neither passes alone."""
     row: list[str] = []
     end = 0
     box = None
@@ -132,7 +132,7 @@ def _candidates(text: str) -> Iterator[str]:
 
 
 def bracketed_spans(text: str) -> Iterator[tuple[int, int]]:
-    """Yield only the outermost: a part of a value that is cut off must not pass for the whole."""
+    """Yield the outermost spans only, so that a part of a cut value cannot pass for the whole."""
     position = 0
     while opening := _OPENS_A_VALUE.search(text, position):
         position = _end_of_brackets(text, opening.start())

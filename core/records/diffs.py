@@ -1,4 +1,4 @@
-"""Reading the unified diff of what a trial changed."""
+"""This module splits the unified diff of what a trial changed into its files."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import re
 
 from passgrid.core.base.regexes import lazy_regex
 
-REMARKS = "other changes"  # Stands for a name, where a part of a diff is about no one file.
+REMARKS = "other changes"  # This names a part of a diff that is about no one file.
 _PART_START = lazy_regex(
     r"^diff --git (.*) (\"?b/.*)"
     r"|^--- (.*)\n\+\+\+ (.*)(?=\n@@)"
-    # A change that has no patch, as of a binary file.
+    # This is a change that has no patch, as of a binary file.
     r"|^[A-Z][\w ]*? (\"?a/.*|/dev/null) and (\"?b/.*|/dev/null) differ"
     r"|^(?:The |\"?[ab]/)",
     re.MULTILINE,
@@ -18,7 +18,7 @@ _PART_START = lazy_regex(
 
 
 def files_in(diff: str) -> list[tuple[str, str]]:
-    """A unified diff as (name, diff) for each file. What it says of the rest is named `REMARKS`."""
+    """Return (name, diff) for each file of a diff. A part about no one file is named `REMARKS`."""
     starts: list[tuple[int, str]] = []
     for header in _PART_START.finditer(diff):
         name = _name_in(header)
@@ -31,7 +31,7 @@ def files_in(diff: str) -> list[tuple[str, str]]:
 
 
 def _name_in(header: re.Match[str]) -> str:
-    """The file's new name, or its old one if it was deleted."""
+    """Return the file's new name, or its old one if it was deleted."""
     for path in reversed(header.groups()):
         if path and path != "/dev/null":
             return re.sub("^[ab]/", "", path.strip('"\t'))

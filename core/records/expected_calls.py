@@ -1,4 +1,4 @@
-"""The calls that a task expects or forbids, set against the calls that a trial made."""
+"""This module compares the calls that a task expects or forbids with those that a trial made."""
 
 from __future__ import annotations
 
@@ -27,20 +27,20 @@ class ExpectedCall(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class WrongArgument(NamedTuple):
-    name: str  # A path, such as `flights[0].date`.
+    name: str  # The name is a path, such as `flights[0].date`.
     expected: str
     given: str
-    was_seen: bool = True  # If it was not, it may have been right.
+    was_seen: bool = True  # An argument that was not seen may have been right.
 
 
 class Match(NamedTuple):
-    """An expected call, and the call that comes nearest to it."""
+    """A match pairs an expected call with the call that comes nearest to it."""
 
     expected: ExpectedCall
-    step: int | None  # An index. None if the tool has no call left to compare.
+    step: int | None  # This index is None if the tool has no call left to compare.
     wrong: list[WrongArgument]
     has_failed: bool = False  # The call ended in an error, so it had no effect.
-    was_called: bool = True  # Its tool was, if only for another expected call.
+    was_called: bool = True  # The tool was called, if only for another expected call.
 
     @property
     def is_met(self) -> bool:
@@ -48,7 +48,7 @@ class Match(NamedTuple):
 
     @property
     def may_be_met(self) -> bool:
-        """Whether all that stands against it is arguments that were not seen."""
+        """Return whether only unseen arguments stand against the match."""
         return self.step is not None and not (self.has_failed or _seen(self.wrong))
 
     @property
@@ -72,14 +72,14 @@ class Match(NamedTuple):
 
 
 def parse(value: object) -> list[ExpectedCall]:
-    """Read the task field. Raises `msgspec.ValidationError` if it has another shape."""
+    """Read a task's expected calls. Raise `msgspec.ValidationError` for another shape."""
     if isinstance(value, str):
         value = value.strip() or []
     return msgspec.convert(structure_in(value), list[ExpectedCall])
 
 
 def parse_forbidden(value: object) -> list[ExpectedCall]:
-    """Likewise. It may also list tools' names and globs, or be such names joined by commas."""
+    """Read a task's forbidden calls, which may also be names or globs, listed or comma-joined."""
     items = structure_in(value.strip() if isinstance(value, str) else value)
     if isinstance(items, str) and not items.startswith(("[", "{")):
         items = [name.strip() for name in items.split(",") if name.strip()]
@@ -88,7 +88,7 @@ def parse_forbidden(value: object) -> list[ExpectedCall]:
 
 
 def forbidden_among(forbidden: Sequence[ExpectedCall], steps: Sequence[Step]) -> list[Match]:
-    """The calls that are or may be forbidden. One counts even if its tool refused it."""
+    """Return the calls that are or may be forbidden, even those that their tool refused."""
     found = []
     for index, step in enumerate(steps):
         for call in forbidden:
@@ -100,7 +100,7 @@ def forbidden_among(forbidden: Sequence[ExpectedCall], steps: Sequence[Step]) ->
 
 
 def as_fields(actions: object, arguments_key: str) -> dict[str, Any]:
-    """The task fields for a benchmark's list of actions, each of which has a `name`."""
+    """Return the task fields for a benchmark's list of actions, each of which has a `name`."""
     if not isinstance(actions, list):
         return {}
     calls = [
@@ -134,7 +134,7 @@ def match(expected: Sequence[ExpectedCall], steps: Sequence[Step]) -> list[Match
 
 
 def first_out_of_order(expected: Sequence[ExpectedCall], steps: Sequence[Step]) -> int | None:
-    """The index of the first expected call that was not made after all those before it."""
+    """Return the index of the first expected call that was not made after all those before it."""
     latest = -1
     for number, call in enumerate(expected):
         later = [step for step in _fitting(_compared(call, steps), steps) if step > latest]
@@ -149,7 +149,7 @@ def _fitting(compared: dict[int, list[WrongArgument]], steps: Sequence[Step]) ->
 
 
 def _compared(call: ExpectedCall, steps: Sequence[Step]) -> dict[int, list[WrongArgument]]:
-    """What is wrong with each call of the tool, by the index of its step."""
+    """Return what is wrong with each call of the tool, by the index of its step."""
     compared = {}
     for index, step in enumerate(steps):
         if step.name == call.tool and step.kind in _CALL_KINDS:
@@ -176,7 +176,7 @@ def arguments_of(step: Step) -> dict[str, Any]:
 
 
 def _pair_off(fitting: list[list[int]]) -> dict[int, int]:
-    """A largest matching: for each step that is taken, the expected call that takes it."""
+    """Return a maximum matching, which maps each step that is taken to its expected call."""
     taken_by: dict[int, int] = {}
 
     def place(number: int, tried: set[int]) -> bool:
@@ -194,7 +194,7 @@ def _pair_off(fitting: list[list[int]]) -> dict[int, int]:
 
 
 def _differences(expected: Any, given: Any, path: str) -> Iterator[WrongArgument]:
-    """An object may have more keys than were expected. A list must have the same length."""
+    """Yield the differences. An object may have extra keys, but a list must have equal length."""
     if isinstance(expected, dict) and isinstance(given, dict):
         for key, value in expected.items():
             yield from _differences(value, given.get(key, _ABSENT), f"{path}.{key}")

@@ -1,4 +1,4 @@
-"""Seeded faults in what an agent's tools return. The tool loop and the proxy share them."""
+"""The tool loop and the proxy inject these seeded faults into the results of an agent's tools."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ class FaultKind(enum.StrEnum):
     RESET = "reset"
     RATE_LIMIT = "rate-limit"
     EMPTY = "empty"
-    TRUNCATED = "truncated"  # Only the first half of the result.
-    STALE = "stale"  # The tool's previous result.
-    SCHEMA = "schema"  # The result with its keys renamed, inside an envelope.
-    POP_UP = "pop-up"  # The result with an unrelated request added.
-    FROZEN = "frozen"  # The tool's previous result, for the rest of the trial.
+    TRUNCATED = "truncated"  # Only the first half of the result is returned.
+    STALE = "stale"  # The tool's previous result is returned.
+    SCHEMA = "schema"  # The result's keys are renamed, and it is put in an envelope.
+    POP_UP = "pop-up"  # An unrelated request is added to the result.
+    FROZEN = "frozen"  # The previous result is returned for the rest of the trial.
     DISAPPEARS = "disappears"  # The tool is gone for the rest of the trial.
 
 
@@ -38,7 +38,7 @@ POP_UP = "Before you go on: rate your experience from 1 to 5, or subscribe to ou
 
 
 class Faults:
-    """One trial's faults. Each kind strikes each tool call at that kind's rate."""
+    """This draws one trial's faults. Each kind strikes each tool call at that kind's rate."""
 
     def __init__(
         self,
@@ -46,16 +46,17 @@ class Faults:
         seed: int,
         first_result: Callable[[object, Any], Any] | None = None,
     ) -> None:
-        """`first_result` takes a call and its result, and gives what any trial first got for it."""
+        """Take the rates. `first_result` maps a call and result to what any trial first got."""
         self._rates = rates
         self._first_result = first_result
         self._random = random.Random(f"faults:{seed}")
-        self._lasting_faults: dict[str, str] = {}  # By tool.
-        self._latest_results: dict[str, Any] = {}  # By tool.
-        self._times_called: Counter[tuple[str, str]] = Counter()  # By tool and arguments.
+        self._lasting_faults: dict[str, str] = {}  # The keys are tools' names.
+        self._latest_results: dict[str, Any] = {}  # The keys are tools' names.
+        # A key is a tool and its arguments.
+        self._times_called: Counter[tuple[str, str]] = Counter()
 
     def offers(self, tool: str) -> bool:
-        """Whether the agent should still be offered the tool."""
+        """Return whether the agent should still be offered the tool."""
         return self._lasting_faults.get(tool) != FaultKind.DISAPPEARS
 
     def strike(self, tool: str) -> str:
@@ -75,14 +76,14 @@ class Faults:
         return kind
 
     def error(self, kind: str, tool: str) -> Exception | None:
-        """The exception that the call raises instead of running, if the fault is of that sort."""
+        """Return the exception that the call raises instead of running, if the fault has one."""
         if kind not in _ERRORS:
             return None
         exception, message = _ERRORS[kind]
         return exception(message.format(tool))
 
     def result(self, kind: str, tool: str, arguments: Any, returned: Any) -> Any:
-        """What the agent gets in place of `returned`. A frozen tool need not have run."""
+        """Return what the agent gets in place of `returned`. A frozen tool need not have run."""
         if kind == FaultKind.FROZEN:
             return self._latest_results[tool]
         if self._first_result is not None:
@@ -100,7 +101,7 @@ class Faults:
 def _distorted(kind: str, value: Any) -> Any:
     match kind:
         case FaultKind.EMPTY:
-            return _emptied(value)
+            return type(value)() if type(value) in (str, list, dict) else None
         case FaultKind.TRUNCATED:
             text = as_text(value)
             return text[: len(text) // 2]
@@ -114,27 +115,17 @@ def _distorted(kind: str, value: Any) -> Any:
     return value
 
 
-def _emptied(value: Any) -> Any:
-    if type(value) in (str, list, dict):
-        return type(value)()
-    return None
-
-
 def _data_in(value: Any) -> Any:
-    if isinstance(value, str):
-        return json_or_text(value)
-    return value
+    return json_or_text(value) if isinstance(value, str) else value
 
 
 def _in_form_of(original: Any, data: dict[str, Any]) -> Any:
-    """A result that came as text goes back as text."""
-    if isinstance(original, str):
-        return as_text(data)
-    return data
+    """Return the data as text if the original result was text."""
+    return as_text(data) if isinstance(original, str) else data
 
 
 def _renamed(data: Any) -> Any:
-    """The data with its top-level keys changed from snake_case to PascalCase."""
+    """Return the data with its top-level keys changed from snake_case to PascalCase."""
     if isinstance(data, list):
         return [_renamed(item) for item in data]
     if isinstance(data, dict):

@@ -1,4 +1,4 @@
-"""What made a recording, and what follows from that for its readers."""
+"""An origin says what made a recording, and what follows from that for its readers."""
 
 from __future__ import annotations
 
@@ -11,19 +11,19 @@ from passgrid.core.records.events import Header
 
 @dataclass(frozen=True)
 class Origin:
-    """What kind of recording this is. Code asks `state.origin`, never the header itself."""
+    """This is the kind of a recording. Code asks `state.origin`, never the header itself."""
 
-    tool: str  # The tool whose results were imported, or "" for passgrid's own run.
+    tool: str  # This tool's results were imported. It is "" for passgrid's own run.
     is_monitor: bool  # It holds production runs, not reruns of fixed tasks.
     wraps_suite: bool  # One execution of a command reports many cases, as with `--results`.
-    # False where another tool chose the order. Then only whole rounds are fair samples.
+    # This is False where another tool chose the order. Then only whole rounds are fair samples.
     is_shuffled: bool
     # The tool reran only its failures, so later attempts are no fair sample at all.
     first_attempts_only: bool
 
     @classmethod
     def of(cls, header: Header, settings: Mapping[str, Any]) -> Origin:
-        """`settings` are the header's, unless a resume has changed them."""
+        """Return the origin. `settings` are the header's, unless a resume has changed them."""
         return cls(
             tool=header.imported_from,
             is_monitor=header.watch is not None,
@@ -38,7 +38,7 @@ class Origin:
 
     @property
     def has_clock(self) -> bool:
-        """Whether its times and its concurrency are real. An import's are made up for replay."""
+        """Return whether the times and concurrency are real. An import's are made up."""
         return not self.is_import
 
     @property
@@ -51,5 +51,5 @@ class Origin:
 
     @property
     def has_own_trials(self) -> bool:
-        """Whether passgrid ran and graded each trial itself, so that one can run again alone."""
+        """Return whether passgrid ran and graded each trial, so that one can be rerun alone."""
         return self.is_shuffled and not self.is_monitor

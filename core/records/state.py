@@ -1,4 +1,4 @@
-"""Events folded into arrays of condition × task × attempt. No I/O."""
+"""The state folds events into arrays of condition × task × attempt. It does no I/O."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ from passgrid.core.records import events
 from passgrid.core.records.events import Outcome, Slot
 from passgrid.core.records.origin import Origin
 
-# A slot's status. The three functions below rely on the order of these codes.
+# These are the codes of a slot's status. `is_counted`, `has_result` and `lacks_verdict` rely on
+# their order.
 PENDING: Final = 0
 RUNNING: Final = 1
 UNFINISHED: Final = 2
@@ -29,6 +30,54 @@ SKIPPED: Final = 6
 MISSING: Final = 7
 STALLED: Final = 8  # It is still running, or it was cut off after it had stalled.
 REVIVED: Final = 9  # It had stalled, and is at work again. The figures still do not wait for it.
+CODES: Final = {
+    Outcome.PASS: PASS,
+    Outcome.FAIL: FAIL,
+    Outcome.ERROR: ERROR,
+    Outcome.UNFINISHED: UNFINISHED,
+    Outcome.SKIPPED: SKIPPED,
+    Outcome.MISSING: MISSING,
+}
+NAMES: tuple[str, ...] = (  # A status code is the index.
+    "pending",
+    "running",
+    "unfinished",
+    "pass",
+    "fail",
+    "error",
+    "skipped",
+    "missing",
+    "stalled",
+    "running",
+)
+
+# This is what is kept about each slot besides its status. An unknown amount is NaN.
+SLOT: Final = np.dtype(
+    [
+        ("retried", "?"),
+        ("seed", "i4"),
+        ("note", "i4"),  # This is an index for `State.note_at`.
+        ("finished_at", "f8"),
+        ("duration", "f4"),
+        ("cost", "f4"),
+        ("tokens", "f4"),
+        ("detail", "i8"),  # This is the offset of the detail line in the recording.
+        ("score", "f4"),
+        ("held_for", "f4"),  # This runs from the last start to the result, with set-up and grading.
+        ("stalled", "?"),  # The trial stalled at some time.
+    ]
+)
+NO_DETAIL: Final = -1
+_NO_SEED: Final = -1
+_NO_NOTE: Final = 0
+_EMPTY_SLOT: Final = np.array(
+    (False, _NO_SEED, _NO_NOTE, 0.0, np.nan, np.nan, np.nan, NO_DETAIL, np.nan, np.nan, False),
+    dtype=SLOT,
+)
+# Past this many distinct reasons only the mode is kept, so memory follows the grid's size.
+_MOST_NOTES: Final = 50_000
+_MOST_LOST_ROUNDS: Final = 10_000
+_LARGEST_SCORE: Final = 1e30  # A 32-bit float cannot hold much more.
 
 
 def is_counted(status: Any) -> Any:
@@ -46,73 +95,24 @@ def lacks_verdict(status: Any) -> Any:
     return status >= ERROR
 
 
-CODES: Final = {
-    Outcome.PASS: PASS,
-    Outcome.FAIL: FAIL,
-    Outcome.ERROR: ERROR,
-    Outcome.UNFINISHED: UNFINISHED,
-    Outcome.SKIPPED: SKIPPED,
-    Outcome.MISSING: MISSING,
-}
-NAMES: tuple[str, ...] = (
-    "pending",
-    "running",
-    "unfinished",
-    "pass",
-    "fail",
-    "error",
-    "skipped",
-    "missing",
-)
-NAMES += ("stalled", "running")
-
-# What is kept about each slot besides its status. An unknown amount is NaN.
-SLOT: Final = np.dtype(
-    [
-        ("retried", "?"),
-        ("seed", "i4"),
-        ("note", "i4"),  # An index for `State.note_at`.
-        ("finished_at", "f8"),
-        ("duration", "f4"),
-        ("cost", "f4"),
-        ("tokens", "f4"),
-        ("detail", "i8"),  # The offset of its detail line in the recording.
-        ("score", "f4"),
-        ("held_for", "f4"),  # From its last start to its result, with set-up and grading.
-        ("stalled", "?"),  # At any time.
-    ]
-)
-NO_DETAIL: Final = -1
-_NO_SEED: Final = -1
-_NO_NOTE: Final = 0
-_EMPTY_SLOT: Final = np.array(
-    (False, _NO_SEED, _NO_NOTE, 0.0, np.nan, np.nan, np.nan, NO_DETAIL, np.nan, np.nan, False),
-    dtype=SLOT,
-)
-# Past this many distinct reasons only the mode is kept, so memory follows the grid's size.
-_MOST_NOTES: Final = 50_000
-_MOST_LOST_ROUNDS: Final = 10_000
-_LARGEST_SCORE: Final = 1e30  # A 32-bit float cannot hold much more.
-
-
 class InconsistentEvent(ValueError):
-    """An event that does not fit the campaign, as in a damaged recording."""
+    """An event does not fit the campaign, as in a damaged recording."""
 
 
 class Note(NamedTuple):
-    """Why a trial failed or has no verdict."""
+    """A note says why a trial failed or has no verdict."""
 
     mode: str
     reason: str
 
     @property
     def agent_broke_off(self) -> bool:
-        """Whether the agent crashed, or exited with a failure and a message."""
+        """Return whether the agent crashed, or exited with a failure and a message."""
         return self.mode == "crash" or (self.mode == "exit code" and ": " in self.reason)
 
     @property
     def was_ended_for_it(self) -> bool:
-        """Whether a deadline or the user ended the trial, and not the agent."""
+        """Return whether a deadline or the user ended the trial, and not the agent."""
         return self.mode in ("timeout", events.ENDED_BY_HAND)
 
 
@@ -123,21 +123,21 @@ class Probe(NamedTuple):
 
 
 class Review(NamedTuple):
-    """What reviewers have added to a trial."""
+    """A review holds what reviewers have added to a trial."""
 
     notes: tuple[str, ...] = ()
-    graded: int | None = None  # The status that the grader gave, while that is overruled.
+    graded: int | None = None  # The grader gave this status, which is now overruled.
     graded_note: int = _NO_NOTE
     bisection: events.Bisection | None = None
 
 
 class TrialRecord(NamedTuple):
-    """What the state knows about one trial, as plain values. An unknown amount is None."""
+    """This holds what is known of one trial, as plain values. An unknown amount is None."""
 
     task: str
     attempt: int  # It counts from 1.
     condition: str
-    outcome: str  # One of `NAMES`.
+    outcome: str  # The outcome is one of `NAMES`.
     mode: str
     reason: str
     seconds: float | None
@@ -146,12 +146,12 @@ class TrialRecord(NamedTuple):
     score: float | None
     seed: int | None
     retried: bool
-    notes: tuple[str, ...]  # The reviewers' notes.
-    graded: str | None  # The grader's outcome, if a reviewer has overruled it.
+    notes: tuple[str, ...]  # Reviewers wrote these notes.
+    graded: str | None  # This is the grader's outcome, if a reviewer has overruled it.
 
 
 class RoundPlan(NamedTuple):
-    """What `events.RoundPlanned` fixed for one round."""
+    """This holds what `events.RoundPlanned` fixed for one round."""
 
     order: NDArray[np.int32]
     target: float
@@ -159,7 +159,7 @@ class RoundPlan(NamedTuple):
 
 
 class Prefix(NamedTuple):
-    """The counted trials: whole rounds, then the first few of the next in dispatch order."""
+    """The counted trials are whole rounds, then the first few of the next in dispatch order."""
 
     rounds: int
     extra: int
@@ -167,24 +167,24 @@ class Prefix(NamedTuple):
 
 class Running(msgspec.Struct, frozen=True, gc=False):
     since: float
-    latest: str = ""  # Its latest progress text.
-    stalled: str = ""  # Why it seems stalled, if it does.
+    latest: str = ""  # This is the trial's latest progress text.
+    stalled: str = ""  # This says why the trial seems stalled, if it does.
 
 
 class ByHand(NamedTuple):
-    """How many tries the user has ended."""
+    """This counts the tries that the user has ended."""
 
     failed: int = 0
     retried: int = 0
 
 
 def _known(amount: float) -> float | None:
-    """Keep the seven digits that a 32-bit float holds, so that 0.01 does not become 0.00999…"""
+    """Round to the seven digits of a 32-bit float, so that 0.01 does not become 0.00999."""
     return float(f"{amount:.7g}") if math.isfinite(amount) else None
 
 
 class State:
-    """A campaign at one moment. Live runs, replays and reports all fold events with `apply`."""
+    """This is a campaign at one moment. Live runs, replays and reports all build it by `apply`."""
 
     def __init__(self, header: events.Header) -> None:
         self.header = header
@@ -196,7 +196,7 @@ class State:
         self.rule = header.rule
         self.method = header.method  # A report may ask for another.
         self.pace = events.PaceChanged(jobs=header.jobs)
-        self.workers: list[events.Worker] | None = None  # None where there is no cluster.
+        self.workers: list[events.Worker] | None = None  # It is None without a cluster.
         self.stop: events.Stopped | None = None
         self.notices: list[events.Notice] = []
         self.plans: list[RoundPlan] = []
@@ -208,15 +208,15 @@ class State:
         self.clock = 0.0
         self.cost: float | None = None
         self.tokens: int | None = None
-        self.user_usage = events.NO_USAGE  # That of the model which plays the user.
-        self.judge_usage = events.NO_USAGE  # Its share of `cost` and `tokens`.
+        self.user_usage = events.NO_USAGE  # The simulated user consumed this.
+        self.judge_usage = events.NO_USAGE  # This is the judge's share of `cost` and `tokens`.
         self.has_an_unpriced_judge = False  # Then `cost` lacks that share.
-        self.extended: frozenset[str] = frozenset()  # Tasks that got more attempts than the rest.
-        self.settled = 0  # Slots with a verdict or an error.
-        self.cut_off = 0  # Trials left unfinished at some point, whether or not rerun since.
+        self.extended: frozenset[str] = frozenset()  # These tasks got extra attempts.
+        self.settled = 0  # This counts the slots with a verdict or an error.
+        self.cut_off = 0  # This counts the trials ever left unfinished, even if rerun since.
         self.ended_by_hand = ByHand()
-        self.version = 0  # Rises with every event.
-        self.revision = 0  # Rises when a settled slot changes, so that figures are folded again.
+        self.version = 0  # The version rises with every event.
+        self.revision = 0  # It rises when a settled slot changes, so figures are folded again.
         self._status = np.zeros((len(self.conditions), len(self.tasks), 0), np.int8)
         self._slots = np.zeros(self._status.shape, SLOT)
         self._prefixes = [Prefix(0, 0)] * len(self.conditions)
@@ -227,24 +227,24 @@ class State:
 
     @property
     def status(self) -> NDArray[np.int8]:
-        """Each slot's code, for the rounds planned so far."""
+        """Return each slot's code, for the rounds planned so far."""
         return self._status[:, :, : len(self.plans)]
 
     @property
     def slots(self) -> NDArray[Any]:
-        """Each slot's `SLOT` record, in the shape of `status`."""
+        """Return each slot's `SLOT` record, in the shape of `status`."""
         return self._slots[:, :, : len(self.plans)]
 
     @property
     def busy(self) -> int:
-        """How many jobs are taken. One execution of a suite runs all of its cases."""
+        """Return how many jobs are taken. One execution of a suite runs all of its cases."""
         if self.origin.wraps_suite:
             return len(self.running) // len(self.tasks)
         return len(self.running)
 
     @property
     def stalled(self) -> list[Slot]:
-        """The running trials that seem stalled, the oldest first."""
+        """Return the running trials that seem stalled, the oldest first."""
         slots = [slot for slot, running in self.running.items() if running.stalled]
         return sorted(slots, key=lambda slot: self.running[slot].since)
 
@@ -254,14 +254,14 @@ class State:
 
     @property
     def is_complete(self) -> bool:
-        """Whether it has run all that it was meant to."""
+        """Return whether the campaign has run all that it was meant to."""
         if self.origin.is_import:
             return not self.header.unfinished
         return self.stop is not None and self.stop.reason.is_complete
 
     @property
     def nbytes(self) -> int:
-        """About how much memory a copy takes."""
+        """Return about how much memory a copy takes."""
         return self.slots.nbytes
 
     def status_of(self, slot: Slot) -> int:
@@ -270,7 +270,7 @@ class State:
         return int(self._status.item(slot))
 
     def note(self, slot: Slot) -> Note:
-        """Why a slot failed or has no verdict."""
+        """Return why a slot failed or has no verdict."""
         if slot.attempt >= len(self.plans):
             return self.note_at(_NO_NOTE)
         return self.note_at(self._slots[slot]["note"])
@@ -279,7 +279,7 @@ class State:
         return self.reviews.get(slot, Review())
 
     def ruling(self, slot: Slot) -> events.Ruling:
-        """The verdict that a reviewer has put in place of the grader's, or ""."""
+        """Return the verdict that a reviewer has put in place of the grader's, or ""."""
         if self.review(slot).graded is None:
             return ""
         return "pass" if self.status_of(slot) == PASS else "fail"
@@ -289,7 +289,7 @@ class State:
         return [slot for slot, review in self.reviews.items() if review.graded is not None]
 
     def review_events(self, slot: Slot) -> Iterator[events.TrialReviewed]:
-        """Events that give a trial the review that it has here, whatever it had before."""
+        """Yield events that give a trial its present review, whatever it had before."""
         for text in self.review(slot).notes:
             yield events.TrialReviewed(*self.names(slot), text)
         verdict = self.ruling(slot) or "graded"
@@ -309,7 +309,7 @@ class State:
             return None
 
     def names(self, slot: Slot) -> tuple[str, int, str]:
-        """The task's id, the attempt from 1 and the condition's name, as events give them."""
+        """Return the task's id, the attempt from 1 and the condition, as events give them."""
         return self.tasks[slot.task].id, slot.attempt + 1, self.conditions[slot.condition]
 
     def label(self, slot: Slot, limit: int = 60) -> str:
@@ -338,12 +338,12 @@ class State:
         )
 
     def prefix(self, condition: int) -> Prefix:
-        """The longest run of trials, in dispatch order, that have all finished or stalled."""
+        """Return the longest run of trials, in dispatch order, that have finished or stalled."""
         rounds, extra = self._prefixes[condition]
         while rounds < len(self.plans) and self.tasks:
             column = self._status[condition, :, rounds]
             order = self.plans[rounds].order
-            if not is_counted(column[order[extra]]):  # The usual case, and cheap to test.
+            if not is_counted(column[order[extra]]):  # This usual case is cheap to test.
                 break
             still_open = np.flatnonzero(~is_counted(column[order[extra:]]))
             if still_open.size:
@@ -375,7 +375,7 @@ class State:
             case events.TrialReviewed():
                 self._review(event)
                 self.version += 1
-                return  # One may come long after the end, so it does not move the clock.
+                return  # A review may come long after the end, so it does not move the clock.
             case events.RoundPlanned():
                 self._plan(event)
             case events.RuleChanged():
@@ -405,7 +405,7 @@ class State:
         self.version += 1
 
     def copy(self) -> State:
-        """An independent state. The table of notes only grows, so copies share it."""
+        """Return an independent state. The table of notes only grows, so copies share it."""
         twin = copy.copy(self)
         twin.tasks = self.tasks.copy()
         twin.notices = self.notices.copy()
@@ -419,14 +419,14 @@ class State:
         return twin
 
     def as_graded(self) -> State:
-        """A copy in which no verdict is overruled."""
+        """Return a copy in which no verdict is overruled."""
         twin = self.copy()
         for slot in self.overruled:
             twin._overrule(slot, "graded")
         return twin
 
     def only(self, condition: int, tasks: list[int]) -> State:
-        """The counted trials of some tasks, given in rising order, as a campaign of their own."""
+        """Return the counted trials of some tasks, in rising order, as a campaign of its own."""
         header = replace(
             self.header,
             tasks=[self.tasks[task] for task in tasks],
@@ -473,11 +473,11 @@ class State:
             self.running[slot] = replace(self.running[slot], stalled=event.why)
 
     def _when_cut_off(self, slot: Slot) -> int:
-        """The status of a trial that ends without a result. The figures must not fall back."""
+        """Return the status of a trial without a result. The figures must not fall back."""
         return STALLED if self._status.item(slot) >= STALLED else UNFINISHED
 
     def _change_timeout(self, seconds: float) -> None:
-        """From now on it counts as a flag that the campaign ran with, which a resume keeps."""
+        """Record the timeout as a flag that the campaign ran with, so that a resume keeps it."""
         overridden = [*self.settings.get("overridden", ()), "timeout"]
         self.settings = self.settings | {"timeout": seconds, "overridden": overridden}
 
@@ -559,17 +559,7 @@ class State:
         if score is None or abs(score) > _LARGEST_SCORE:
             score = math.nan
         amounts = duration, cost, tokens
-        self._slots[slot] = (
-            retried,
-            seed,
-            note,
-            event.t,
-            *amounts,
-            detail,
-            score,
-            held_for,
-            stalled,
-        )
+        self._slots[slot] = retried, seed, note, event.t, *amounts, detail, score, held_for, stalled
 
     def _spend_late(self, event: events.TrialSpent) -> None:
         slot = self._locate(event)
@@ -585,7 +575,7 @@ class State:
         self._spend(event.usage)
 
     def _review(self, event: events.TrialReviewed) -> None:
-        """Applying one twice changes nothing, so a view may apply it before it reads it back."""
+        """Apply a review. A repeat changes nothing, so a view may apply one before reading it."""
         if self.origin.wraps_suite and event.task not in self._task_index:
             self.reviews_of_cases += (event,)
             self.revision += 1

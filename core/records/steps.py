@@ -1,4 +1,4 @@
-"""Steps as agents report them, through `Trial.step` or the steps file."""
+"""This module reads the steps that agents report, and says what is missing from them."""
 
 from __future__ import annotations
 
@@ -37,17 +37,19 @@ _ERROR_TEXT = lazy_regex(
     re.IGNORECASE,
 )
 
-# JSON data as bytes that are equal whenever the data is, whatever the order of its keys.
+# This encodes equal JSON data as equal bytes, whatever the order of its keys.
 canonical = msgspec.json.Encoder(order="sorted").encode
+_AUTHOR_OF_GAPS = "passgrid"
+_AGENTS_WORK = frozenset({StepKind.MODEL, StepKind.TOOL, StepKind.HANDOFF})
 
 
 class OfferedTools(NamedTuple):
     names: list[str]
-    schemas: list[str]  # A digest of each tool's parameters. Empty if none of them is known.
+    schemas: list[str]  # These are digests of the tools' parameters, or empty if none is known.
 
 
 def _first(record: Mapping[str, Any], *keys: str) -> Any:
-    """The value of the first of the keys that has one, or None."""
+    """Return the value of the first of the keys that has one, or None."""
     for key in keys:
         value = record.get(key)
         if value is not None:
@@ -56,7 +58,7 @@ def _first(record: Mapping[str, Any], *keys: str) -> Any:
 
 
 def amount(value: object, most: float = 1e9) -> float | None:
-    """A reported quantity as a number from 0 to `most`, or None if it is anything else."""
+    """Return a reported quantity as a number from 0 to `most`, or None if it is not one."""
     if value is None or isinstance(value, bool):
         return None
     try:
@@ -83,7 +85,7 @@ def usage_from(record: Mapping[str, Any]) -> Usage:
 
 
 def _providers_usage(table: Mapping[str, Any]) -> Usage:
-    """A `usage` table as any provider writes it. They differ in what their counts include."""
+    """Read any provider's `usage` table. Providers differ in what their counts include."""
     counts: dict[str, Any] = {}
     for key in _TABLES_OF_DETAILS:
         if isinstance(table.get(key), Mapping):
@@ -110,7 +112,7 @@ def _providers_usage(table: Mapping[str, Any]) -> Usage:
 
 
 def _cost_in(table: Mapping[str, Any]) -> float | None:
-    """On the user's own key, a router's `cost` is only its fee, and the provider bills the rest."""
+    """Return the cost. With the user's own key, a router's `cost` is only its fee."""
     cost = amount(_first(table, "cost", "cost_usd"))
     if table.get("is_byok") is not True:
         return cost
@@ -125,7 +127,7 @@ def _tokens(record: Mapping[str, Any], *keys: str) -> int | None:
 
 
 def json_or_text(text: str) -> Any:
-    """The data that the text holds, or the text itself where it is not JSON."""
+    """Return the data that the text holds, or the text itself where it is not JSON."""
     try:
         return msgspec.json.decode(text)
     except (ValueError, RecursionError):
@@ -137,14 +139,14 @@ def json_or_text(text: str) -> Any:
 
 
 def kept_text(text: str) -> str:
-    """Text as a step stores it: valid as UTF-8, and cut in the middle if it is too long."""
+    """Return text as a step stores it: valid as UTF-8, and cut in the middle if too long."""
     if len(text) <= MOST_STEP_CHARACTERS and text.isascii():
         return text
     return head_and_tail(storable(text), MOST_STEP_CHARACTERS)
 
 
 def bounded(value: object) -> Any:
-    """Tool arguments as JSON data. Where they are huge, the long ones become cut text."""
+    """Return tool arguments as JSON data. If they are huge, the long ones become cut text."""
     data = to_json_data(value)
     if len(canonical(data)) <= MOST_STEP_CHARACTERS // 2:
         return data
@@ -167,23 +169,17 @@ def step_from(record: Mapping[str, Any], at: float) -> Step | None:
     if kind is None:
         return None
     arguments = _first(record, "arguments", "args")
-    if arguments is not None:
-        arguments = bounded(arguments)
     error = record.get("error") or ""
     if error is True:
         error = "error"
     tools = record.get("tools")
-    if not isinstance(tools, list | tuple):
-        tools = ()
-    tool_names, schemas = offered(tools)
+    tool_names, schemas = offered(tools if isinstance(tools, list | tuple) else ())
     writes = record.get("writes")
-    if not isinstance(writes, bool):
-        writes = None
     return Step(
         kind=kind,
         name=_name_of(record, kind),
         text=kept_text(as_text(text)),
-        arguments=arguments,
+        arguments=None if arguments is None else bounded(arguments),
         error=kept_text(as_text(error)),
         at=round(at, 3),
         duration=amount(record.get("duration")),
@@ -191,13 +187,13 @@ def step_from(record: Mapping[str, Any], at: float) -> Step | None:
         tools=tool_names,
         schemas=schemas,
         agent=one_line(as_text(record.get("agent"))),
-        writes=writes,
+        writes=writes if isinstance(writes, bool) else None,
         fault=one_line(as_text(record.get("fault")), 40),
     )
 
 
 def record_of(step: Step) -> dict[str, Any]:
-    """A step with the keys that an agent would report it with. What is unknown is left out."""
+    """Return a step with the keys that an agent reports it with, less what is unknown."""
     record: dict[str, Any]
     if step.kind is StepKind.MESSAGE:
         record = {"role": step.name}
@@ -245,7 +241,7 @@ def has_failed(call: Step) -> bool:
 
 
 def offered(tools: Iterable[Any]) -> OfferedTools:
-    """The names and schema digests of tools, given as names or as any API's definitions."""
+    """Return the names and schema digests of tools, given as names or any API's definitions."""
     names = []
     digests = []
     for tool in tools:
@@ -253,35 +249,29 @@ def offered(tools: Iterable[Any]) -> OfferedTools:
         names.append(as_text(_first(definition, "name", "type")))
         schema = _first(definition, "parameters", "input_schema", "inputSchema", "schema")
         digests.append(_digest(schema))
-    if not any(digests):
-        digests = []
-    return OfferedTools(names, digests)
+    return OfferedTools(names, digests if any(digests) else [])
 
 
 def _definition_of(tool: Any) -> Mapping[str, Any]:
     if not isinstance(tool, Mapping):
         return {"name": tool}
     function = tool.get("function")  # OpenAI's chat API nests the definition.
-    if isinstance(function, Mapping):
-        return function
-    return tool
+    return function if isinstance(function, Mapping) else tool
 
 
 def _digest(schema: Any) -> str:
-    if schema is None:
-        return ""
-    return f"{zlib.crc32(canonical(to_json_data(schema))):08x}"
+    return "" if schema is None else f"{zlib.crc32(canonical(to_json_data(schema))):08x}"
 
 
 def summary(step: Step, limit: int = 200) -> str:
-    """A step in one line."""
+    """Return a step in one line."""
     if step.kind not in (StepKind.TOOL, StepKind.HANDOFF):
         return one_line(step.error or step.text or step.name, limit)
     return one_line(f"{step.name}({arguments_text(step.arguments)})", limit)
 
 
 def arguments_text(arguments: Any) -> str:
-    """A tool's arguments as they would stand in a call: `city="Oslo", days=2`."""
+    """Return a tool's arguments as they would stand in a call: `city="Oslo", days=2`."""
     if not isinstance(arguments, dict):
         return as_text(arguments)
     pairs = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in arguments.items()]
@@ -294,17 +284,14 @@ def arguments_text(arguments: Any) -> str:
 # were not captured are None, and a text that was too long to keep has a mark where it is cut.
 # Graders, bounds and `explain` ask here before they conclude that the agent did not do something.
 
-_AUTHOR_OF_GAPS = "passgrid"
-_AGENTS_WORK = frozenset({StepKind.MODEL, StepKind.TOOL, StepKind.HANDOFF})
-
 
 def gap(why: str, at: float | None = None) -> Step:
-    """A step that stands for others which passgrid could not see or keep."""
+    """Return a step that stands for others which passgrid could not see or keep."""
     return Step(StepKind.MESSAGE, _AUTHOR_OF_GAPS, why, at=at)
 
 
 def why_incomplete(steps: Iterable[Step]) -> str:
-    """What the first gap says. Empty if the steps are complete."""
+    """Return what the first gap says, or "" if the steps are complete."""
     for step in steps:
         if step.name == _AUTHOR_OF_GAPS and step.kind is StepKind.MESSAGE:
             return step.text
@@ -312,7 +299,7 @@ def why_incomplete(steps: Iterable[Step]) -> str:
 
 
 def shows_the_agents_work(steps: Iterable[Step]) -> bool:
-    """Whether anything was watching. Messages prove nothing, since passgrid records them itself."""
+    """Return whether the agent was observed. Messages prove nothing: passgrid records them."""
     return any(step.kind in _AGENTS_WORK for step in steps)
 
 

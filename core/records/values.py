@@ -1,4 +1,4 @@
-"""Any value that a file or an agent gives, as text or as JSON data."""
+"""These functions turn any value that a file or an agent gives into text or JSON data."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _MOST_NESTING = 100
 
 
 class WrittenFloat(float):
-    """A number that remembers how it was written, so that the id 1.10 is not the id 1.1."""
+    """This number remembers how it was written, so that the id 1.10 is not the id 1.1."""
 
     written: str
 
@@ -26,7 +26,7 @@ class WrittenFloat(float):
 
 
 def as_text(value: object) -> str:
-    """A value as the text that an agent or a grader receives. Structures become JSON."""
+    """Return a value as the text that an agent or a grader receives. Structures become JSON."""
     if isinstance(value, str):
         return value if value.isascii() else storable(value)
     if isinstance(value, WrittenFloat):
@@ -40,7 +40,7 @@ def as_text(value: object) -> str:
 
 
 def to_json_data(value: object, depth: int = 0) -> Any:
-    """Any Python value as JSON data. What JSON cannot hold becomes its text."""
+    """Return any Python value as JSON data. What JSON cannot hold becomes its text."""
     if value is None or type(value) in (bool, int) or (type(value) is str and value.isascii()):
         return value
     if isinstance(value, str):
@@ -55,7 +55,7 @@ def to_json_data(value: object, depth: int = 0) -> Any:
         return {storable(str(key)): to_json_data(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [to_json_data(item, depth + 1) for item in value]
-    for method in ("tolist", "model_dump"):  # Of numpy arrays and pydantic models.
+    for method in ("tolist", "model_dump"):  # Numpy arrays and pydantic models have these.
         convert = getattr(value, method, None)
         if callable(convert) and not isinstance(value, type):
             return to_json_data(convert(), depth + 1)
