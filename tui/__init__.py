@@ -1,1 +1,1 @@
-"""The Textual screens."""
+"""This package holds the Textual screens."""

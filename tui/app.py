@@ -1,4 +1,4 @@
-"""The campaign's app. It reads the feed on a timer and sends commands; it never owns the run."""
+"""The campaign's app reads the feed on a timer and sends commands. It never owns the run."""
 
 from __future__ import annotations
 
@@ -16,19 +16,20 @@ from passgrid.core.base.text import count
 from passgrid.core.records.events import PaceChanged, Slot, Stopping
 from passgrid.core.records.state import ERROR
 from passgrid.core.running.engine.controls import Change, Controls, Pause, RetryErrors, Stop
-from passgrid.tui import outside, steering
+from passgrid.tui import outside, seeking
 from passgrid.tui.attention import Attention
 from passgrid.tui.base_app import BaseApp
 from passgrid.tui.board import Board
 from passgrid.tui.host import CampaignHost, FilterByMode, OpenBeside, OpenTrial
 from passgrid.tui.keys import key
 from passgrid.tui.opened_trial import OpenedTrial
+from passgrid.tui.reviewing import Reviewing
 from passgrid.tui.screens.base import CampaignScreen
 from passgrid.tui.screens.dialogs import DialogOption, InputDialog, Question
 from passgrid.tui.screens.overview import Overview, RunningScreen
 from passgrid.tui.screens.rates import RatesScreen
 from passgrid.tui.screens.trial import BesideScreen, FilesScreen, TrialScreen
-from passgrid.tui.steering import Reviewing, Steering
+from passgrid.tui.steering import Steering
 from passgrid.tui.widgets.bars import HeaderBar
 
 _FIGURES = {
@@ -52,10 +53,10 @@ _FIGURES = {
     "Gate": "One on the rate passes when the whole interval is above it. r says why of each.",
     "To go": "A forecast from the spread, pace and prices so far. It steers no figure.",
 }
-# When each action is offered.
+# These actions are offered only while a campaign runs, or only in a replay.
 _WHILE_RUNNING = {"pause", "jobs", "stop", "change", "end_trial"}
 _IN_A_REPLAY = {"play", "speed", "step", "flip", "seek_by", "seek_to", "go_to"}
-_SEEKS_IN_A_REPLAY = 40  # How many presses of `>` go from its start to its end.
+_SEEKS_IN_A_REPLAY = 40  # This many presses of `>` go from a replay's start to its end.
 
 
 class CampaignApp(BaseApp):
@@ -105,14 +106,14 @@ class CampaignApp(BaseApp):
         notifies: bool = False,
         first_trial: Slot | None = None,
     ) -> None:
-        """A guest, such as `watch`, did not start the campaign, and leaves without stopping it."""
+        """Set up the app. A guest, such as `watch`, leaves without stopping the campaign."""
         super().__init__()
         self.board = Board(feed, controls, is_guest)
         self.wants_to_detach = False
         self._can_detach = can_detach
         self._steering = Steering(self.board, self.say)
         self._attention = Attention(sys.stderr, notifies, self._write_to_terminal)
-        self._leaving = False  # Whether to exit as soon as the campaign has stopped.
+        self._leaving = False  # If this is set, the app exits once the campaign has stopped.
         self._interrupts = 0
         self._reviewing = Reviewing(self, self.board, self.say)
         self._overview = self.make_overview()
@@ -140,21 +141,13 @@ class CampaignApp(BaseApp):
             self._driver.write(codes)
 
     @property
-    def _controls(self) -> Controls | None:
-        return self.board.controls
-
-    @property
     def mode(self) -> object:
-        return self._working, self._has_errors, self._controls
+        return self._working, self.board.snapshot.errors > 0, self.board.controls
 
     @property
     def _working(self) -> bool:
-        """Whether this app steers a campaign that has not stopped."""
-        return self._controls is not None and not self.board.feed.over
-
-    @property
-    def _has_errors(self) -> bool:
-        return self.board.snapshot.errors > 0
+        """Return whether this app steers a campaign that has not stopped."""
+        return self.board.controls is not None and not self.board.feed.over
 
     def header(self) -> HeaderBar:
         return HeaderBar()
@@ -172,9 +165,9 @@ class CampaignApp(BaseApp):
         if action == "bisect":
             return isinstance(self.screen, TrialScreen)
         if action == "add_rounds":
-            return self._controls is not None
+            return self.board.controls is not None
         if action == "retry_errors":
-            return self._controls is not None and self._has_errors
+            return self.board.controls is not None and self.board.snapshot.errors > 0
         if action == "next_condition":
             return len(self.board.state.conditions) > 1
         return True
@@ -182,7 +175,7 @@ class CampaignApp(BaseApp):
     def tick(self) -> None:
         self.board.refresh()
         self._attention.follow(self.board.feed)
-        is_cut_off = self._controls is not None and not self._controls.available
+        is_cut_off = self.board.controls is not None and not self.board.controls.available
         if is_cut_off and self.board.is_guest:
             self.board.controls = None  # The recording can still be looked at.
         elif is_cut_off or (self._leaving and not self._working):
@@ -218,7 +211,7 @@ class CampaignApp(BaseApp):
 
     def action_show(self, name: str) -> None:
         """Open one of these screens in place of another of them, or close it if it is open."""
-        # Imported late, to keep the diagnosis out of the screen's start-up.
+        # The import is late, to keep the diagnosis out of the screen's start-up.
         from passgrid.tui.screens.diagnosis import DiagnosisScreen
 
         screens = {"rates": RatesScreen, "running": RunningScreen, "diagnosis": DiagnosisScreen}
@@ -259,7 +252,7 @@ class CampaignApp(BaseApp):
             self._reviewing.ask_for_verdict(slot)
 
     def action_bisect(self) -> None:
-        from passgrid.tui.steering import ask_to_bisect  # Few sessions need what it loads.
+        from passgrid.tui.bisecting import ask_to_bisect  # Few sessions need what it loads.
 
         if slot := self._trial_to_review():
             ask_to_bisect(self, self.board, slot, self.say)
@@ -272,7 +265,7 @@ class CampaignApp(BaseApp):
         return slot
 
     def action_next_unopened(self) -> None:
-        """Among the rows of the grid, in their order."""
+        """Open the first unopened failure in the order of the grid's rows."""
         unopened = self.board.unopened()
         has_one = np.asarray(unopened.any(axis=(0, 2)))
         for group in self._overview.grid.rows.groups:
@@ -305,7 +298,7 @@ class CampaignApp(BaseApp):
         self.exit()
 
     def action_interrupt(self) -> None:
-        """Ctrl+C lets the running trials finish. A second kills them, and a third just exits."""
+        """Let the running trials finish. A second Ctrl+C kills them, and a third exits."""
         if not self._working or self.board.is_guest or self._interrupts >= 2:
             self.exit()
             return
@@ -336,7 +329,7 @@ class CampaignApp(BaseApp):
         self.push_screen(self._steering.what_to_change(self.push_screen))
 
     def action_end_trial(self) -> None:
-        """The trial that is pointed at, or else the one that has been stalled longest."""
+        """Ask how to end the trial under the cursor, or else the one stalled longest."""
         state = self.board.state
         candidates = [self._slot_pointed_at(), *state.stalled]
         if self.screen is self._overview and self._overview.is_pointing_nowhere:
@@ -393,13 +386,13 @@ class CampaignApp(BaseApp):
             self._go_to_trial(slot)
 
     def action_go_to(self) -> None:
-        self.push_screen(InputDialog("Go to", "", self._go_to, remark=f"Give {steering.EXAMPLES}."))
+        self.push_screen(InputDialog("Go to", "", self._go_to, remark=f"Give {seeking.EXAMPLES}."))
 
     def _go_to(self, text: str) -> None:
-        slot = steering.go_to(self._replay, text, self.board.condition)
+        slot = seeking.go_to(self._replay, text, self.board.condition)
         self.board.refresh(force=True)
         if slot is not None:
-            self.call_later(self._go_to_trial, slot)  # Once the dialog has closed.
+            self.call_later(self._go_to_trial, slot)  # The dialog must close first.
 
     def action_seek_by(self, direction: int) -> None:
         replay = self._replay

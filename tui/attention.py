@@ -1,4 +1,4 @@
-"""For a user who looks away: progress in the terminal's title, and a bell when they are needed.
+"""This module shows progress in the terminal's title, and rings a bell when the user is needed.
 
 It loads no Textual, since plain lines use it too.
 """
@@ -30,7 +30,7 @@ class Attention:
     def __init__(
         self, terminal: TextIO, is_wanted: bool, write: Callable[[str], None] | None = None
     ) -> None:
-        """`write` is for a screen, whose own output must not be cut into."""
+        """Take the terminal. A screen gives `write`, so that its own output is not cut into."""
         self._terminal = terminal
         self._write = write or self._write_directly
         is_capable = terminal.isatty() and os.environ.get("TERM") not in ("dumb", "linux")
@@ -89,7 +89,7 @@ class Attention:
 
 
 def _title_of(feed: Feed) -> str:
-    """`one_line` spells out any control code in the name."""
+    """Return the terminal's title. `one_line` spells out any control code in the name."""
     tracker = feed.trackers[feed.condition]
     figures = tracker.figures()
     parts = [_progress_of(feed)]

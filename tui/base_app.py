@@ -1,4 +1,4 @@
-"""What passgrid's apps share: themes, the frame timer, help, the palette and a safe exit."""
+"""All of passgrid's apps share themes, the frame timer, help, the palette and a safe exit."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ from passgrid.tui.widgets.canvas import Canvas
 
 FRAMES_A_SECOND = 30
 _MESSAGE_SECONDS = 4
-_FOCUS_SECONDS = 0.5  # For a dialog to take the keys.
-# For each ASCII text, the characters that it stands in for.
+_FOCUS_SECONDS = 0.5  # A dialog gets this long to take the focus.
+# Each ASCII text stands in for these characters.
 _STAND_INS = {
     "+": "╭╮╰╯┌┐└┘▸",
     "-": "─–−▔╌",
@@ -52,7 +52,7 @@ _STAND_INS = {
     "o": "●°",
     ":": "░▃▄",
     "!": "▅▆▇",
-    "> ": "🔎",  # The palette's icon, which is two cells wide.
+    "> ": "🔎",  # The palette's icon is two cells wide.
 }
 _ASCII = {
     ord(character): stand_in
@@ -68,8 +68,8 @@ class _AsciiOnly(LineFilter):
         ]
 
 
-class _Terminal:
-    """A stream that notes a failed write and does not raise.
+class _GuardedStream:
+    """This stream notes a failed write and does not raise.
 
     Textual's writer thread would die of the error, and then block the app.
     """
@@ -95,7 +95,7 @@ class _Terminal:
 
 
 class BaseApp(App[Any], inherit_bindings=False):
-    """It offers widgets what `Host` describes, and ticks them on a timer."""
+    """The base app offers widgets what `Host` describes, and ticks them on a timer."""
 
     TITLE = "passgrid"
     COMMAND_PALETTE_BINDING = "ctrl+p"
@@ -106,7 +106,7 @@ class BaseApp(App[Any], inherit_bindings=False):
         key("q", "leave", "Quit", "quit"),
         key("ctrl+c", "interrupt", "Interrupt", priority=True),
     ]
-    figures_explained: ClassVar[dict[str, str]] = {}  # For the help.
+    figures_explained: ClassVar[dict[str, str]] = {}  # The help lists these.
 
     def __init__(self) -> None:
         self.themes = Themes()
@@ -117,7 +117,7 @@ class BaseApp(App[Any], inherit_bindings=False):
         self.animation_level = "none"
         self._message = ""
         self._message_until = 0.0
-        self._terminal: _Terminal | None = None
+        self._terminal: _GuardedStream | None = None
         self._terminated = False
         for look in self.themes.all.values():
             self.register_theme(look.for_textual())
@@ -141,7 +141,7 @@ class BaseApp(App[Any], inherit_bindings=False):
         """Run until the user leaves. Return what went wrong, if anything did, and never raise."""
         stream = sys.__stderr__  # Textual draws on this.
         assert stream is not None
-        self._terminal = _Terminal(stream)
+        self._terminal = _GuardedStream(stream)
         sys.__stderr__ = self._terminal  # type: ignore[misc, assignment]
         # Left to its default, SIGTERM would end the process without restoring the terminal.
         takes_sigterm = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
@@ -176,7 +176,7 @@ class BaseApp(App[Any], inherit_bindings=False):
         return filters
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        """What the palette lists. Textual parses the titles as markup."""
+        """Yield what the palette lists. Textual parses the titles as markup."""
         for action in keys.available(screen):
             if action.action == "command_palette" or action.is_movement:
                 continue

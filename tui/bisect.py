@@ -1,4 +1,4 @@
-"""The screen of `passgrid bisect`."""
+"""This is the screen of `passgrid bisect`."""
 
 from __future__ import annotations
 
@@ -87,7 +87,7 @@ class _Search(Screen[None], inherit_bindings=False):
             if result.call:
                 parts["replies"] = replies_side_by_side(result)
         else:
-            parts["standing"] = Fixed([*paragraphs(_standing(progress)), PagerParagraph("")])
+            parts["so far"] = Fixed([*paragraphs(_progress_text(progress)), PagerParagraph("")])
             warnings = self._experiment.trial.warnings(self._experiment.most_branches)
             parts["cost"] = Fixed(paragraphs("\n".join(warnings), "muted"))
         if progress.notices:
@@ -95,7 +95,7 @@ class _Search(Screen[None], inherit_bindings=False):
         return parts
 
 
-def _standing(progress: Progress) -> str:
+def _progress_text(progress: Progress) -> str:
     if not progress.trials:
         return progress.latest or "First the control: the whole tape, which calls no model."
     best = max(progress.chances[1:])

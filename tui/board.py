@@ -1,4 +1,4 @@
-"""What the widgets draw from: the feed, and a snapshot of its figures that is retaken at times."""
+"""The widgets draw from the board: the feed, and a snapshot of its figures."""
 
 from __future__ import annotations
 
@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 
 _FLASH_SECONDS = 1.5
 _MOST_FLASHES = 300
-_MODE_SECONDS = 0.008  # What one frame may spend on reading steps to find failure modes.
-# The wait between snapshots: the shortest, and the size of grid that adds a second to it.
+_MODE_SECONDS = 0.008  # One frame may spend this long on finding failure modes.
+# Snapshots are at least this far apart, and a larger grid adds to the wait at the rate below.
 _SNAPSHOT_SECONDS = 0.3
 _SLOTS_A_SECOND = 1.5e6
 
@@ -39,12 +39,12 @@ _SLOTS_A_SECOND = 1.5e6
 class Flip(NamedTuple):
     task: int
     attempt: int
-    previous: int  # The attempt that had the other verdict.
-    at: float  # When both had finished.
+    previous: int  # This attempt had the other verdict.
+    at: float  # Both attempts had finished at this time.
 
 
 class Snapshot:
-    """The figures that take a pass over the whole grid."""
+    """A snapshot holds the figures that take a pass over the whole grid."""
 
     def __init__(self, trackers: list[Tracker], condition: int, now: float) -> None:
         self.now = now
@@ -72,7 +72,7 @@ class Snapshot:
         newest = np.arange(len(times))
         if most < len(times):
             newest = np.argpartition(-times, most)[:most]
-        newest = newest[np.lexsort((newest, -times[newest]))]  # By time, and ties by task.
+        newest = newest[np.lexsort((newest, -times[newest]))]  # Ties in time go by task.
         tasks = self.flips.task[newest].tolist()
         attempts = self.flips.attempt[newest].tolist()
         previous = self.flips.previous[newest].tolist()
@@ -84,14 +84,14 @@ class Snapshot:
 
     @cached_property
     def changes(self) -> Floats:
-        """Each task's rate in the shown condition, or else the second, less that in the first."""
+        """Return each task's rate in the shown (or second) condition less that in the first."""
         counts = self.counts_by_condition
         compared = counts[min(self.tracker.condition or 1, len(counts) - 1)]
         return np.nan_to_num(compared.rates - counts[0].rates)
 
     @cached_property
     def reviewed(self) -> dict[tuple[int, int], dict[int, bool]]:
-        """By condition and task, the attempts that have a review. True if one is overruled."""
+        """Map (condition, task) to its reviewed attempts, with True for an overruled one."""
         reviewed: dict[tuple[int, int], dict[int, bool]] = {}
         for (condition, task, attempt), review in self._state.reviews.items():
             if review.notes or review.graded:
@@ -100,7 +100,7 @@ class Snapshot:
 
     @cached_property
     def as_graded(self) -> Figures | None:
-        """The figures without what reviewers have overruled, if they have in this condition."""
+        """Return the figures without reviewers' verdicts, if this condition has any."""
         condition = self.tracker.condition
         if not any(slot.condition == condition for slot in self._state.overruled):
             return None
@@ -134,22 +134,23 @@ class Snapshot:
 
 
 class Board:
-    """One for each app, shared by all of its widgets. The app refreshes it each frame."""
+    """An app's widgets share one board, which the app refreshes each frame."""
 
     snapshot: Snapshot
-    names: list[str]  # Each task's id, safe to print.
+    names: list[str]  # These are the tasks' ids, made safe to print.
     longest_name: int
     trials: Trials
 
     def __init__(self, feed: Feed, controls: Controls | None, is_guest: bool = False) -> None:
         self.feed = feed
         self.controls = controls
-        self.is_guest = is_guest  # It did not start the campaign, so leaving stops nothing.
+        self.is_guest = is_guest  # A guest did not start the campaign, so leaving stops nothing.
         self.replay = feed if isinstance(feed, Replay) else None
-        self.condition = feed.condition  # The one that is shown.
-        # How often `modes` has run out of time. While this rises, widgets must ask again.
+        self.condition = feed.condition  # This condition is shown.
+        # This counts how often `modes` ran has run out of time. While this rises, widgets must ask
+        # again.
         self.modes_put_off = 0
-        self.opened: set[Slot] = set()  # The failures that the user has looked at on this screen.
+        self.opened: set[Slot] = set()  # The user has looked at these failures.
         self._mode_seconds_left = _MODE_SECONDS
         self._beyond_chance: dict[int, tuple[object, set[str]]] = {}
         self._header: Header | None = None
@@ -165,7 +166,7 @@ class Board:
     @property
     def diagnoser(self) -> Diagnoser:
         if self._diagnoser is None:
-            # Imported late, to keep it out of the screen's start-up.
+            # The import is late, to keep the diagnosis out of the screen's start-up.
             from passgrid.core.analysis.diagnosis.diagnoser import Diagnoser
 
             self._diagnoser = Diagnoser(self.trials)
@@ -173,12 +174,12 @@ class Board:
 
     @property
     def version(self) -> object:
-        """A value that changes whenever the state or the shown condition does."""
+        """Return a value that changes whenever the state or the shown condition does."""
         return (id(self.state), self.state.version, self.condition)
 
     @property
     def frame(self) -> int:
-        """A counter for spinners and ages. It stands still when the campaign's clock does."""
+        """Return a counter for spinners and ages, which stops when the campaign's clock does."""
         return int(8 * self.feed.now / self._speed)
 
     @property
@@ -224,7 +225,7 @@ class Board:
         self._snapshot_due = time.monotonic() + wait
 
     def modes(self, slot: Slot) -> tuple[str, ...]:
-        """A trial's failure modes, or only its recorded one if this frame has no time left."""
+        """Return a trial's failure modes, or only its recorded one if the frame is out of time."""
         if self.state.status_of(slot) != FAIL or self.trials.knows_modes(slot):
             return self.trials.modes(slot)
         if self._mode_seconds_left <= 0:
@@ -236,7 +237,7 @@ class Board:
         return modes
 
     def flashes(self) -> dict[int, dict[int, bool]]:
-        """The flips to light up, by task and attempt. True in the first half of the flash."""
+        """Return the flips to light up, by task and attempt, with True early in the flash."""
         if self.feed.over:
             return {}
         flashes: dict[int, dict[int, bool]] = {}
@@ -252,13 +253,13 @@ class Board:
         return trial_label(self.names[slot.task], slot.attempt + 1, condition, limit=200)
 
     def scope(self) -> Line:
-        """What follows the heading of a pane that shows only one of several conditions."""
+        """Return the shown condition's name for a pane's heading, if there are several."""
         if len(self.state.conditions) == 1:
             return []
         return [(f" {short_id(self.state.conditions[self.condition], 20)}", "accent")]
 
     def beyond_chance(self, condition: int) -> set[str]:
-        """The ids of the tasks that differ from the first condition by more than chance."""
+        """Return the ids of the tasks that differ from the first condition by more than chance."""
         state = self.state
         moment = state.prefix(0).rounds, state.prefix(condition).rounds, state.revision
         known_at, ids = self._beyond_chance.get(condition, (None, set()))
@@ -271,7 +272,7 @@ class Board:
         return ids
 
     def unopened(self) -> NDArray[np.bool_]:
-        """Which slots hold a failure that has been neither opened nor reviewed."""
+        """Return which slots hold a failure that has been neither opened nor reviewed."""
         unopened: NDArray[np.bool_] = self.state.status == FAIL
         for slot in (*self.opened, *self.state.reviews):
             if slot.attempt < unopened.shape[2] and slot.task < unopened.shape[1]:
@@ -279,7 +280,7 @@ class Board:
         return unopened
 
     def counterpart(self, slot: Slot) -> Slot | None:
-        """The task's finished trial that is most worth reading beside this one."""
+        """Return the task's finished trial that is most worth reading beside this one."""
         status = self.state.status[:, slot.task]
         own = self.state.status_of(slot)
         finished = np.argwhere((status >= PASS) & (status <= ERROR)).tolist()
@@ -298,7 +299,7 @@ class Board:
         return min(others, key=distance, default=None)
 
     def rerun_command(self, slot: Slot) -> str | None:
-        """A shell command that runs this trial again, or None if there is no agent to run."""
+        """Return a shell command that reruns this trial, or None if there is no agent to run."""
         recording, own_slot = self.feed.source_of(slot)
         if recording.own_path is None or not recording.state.origin.has_own_trials:
             return None

@@ -1,4 +1,4 @@
-"""The two charts: the interval narrowing, and pass^k and pass@k by k.
+"""This module draws two charts: the interval narrowing, and pass^k and pass@k by k.
 
 Rows count from 0 at the bottom. A level is a height in rows, so 2.5 is halfway up row 2.
 """
@@ -14,8 +14,8 @@ from passgrid.core.analysis.stats.figures import Figures, Moment
 from passgrid.core.records.events import StopRule
 from passgrid.tui.lines import Line, Span, fit, spread
 
-_EIGHTHS = " ▁▂▃▄▅▆▇█"
-_DOTS = ".·˙"  # Low, in the middle and high in their cell.
+EIGHTHS = " ▁▂▃▄▅▆▇█"
+_DOTS = ".·˙"  # These sit low, in the middle and high in their cell.
 _BAND = "accent/28"
 _LABEL_WIDTH = 5
 _COLUMNS_A_TICK = 10
@@ -23,7 +23,7 @@ _BLANK: Span = (" ", "")
 
 
 class _Scale(NamedTuple):
-    """The vertical axis: the rates from `bottom` to `top`, spread over `rows`."""
+    """The vertical axis spreads the rates from `bottom` to `top` over `rows`."""
 
     bottom: float
     top: float
@@ -33,13 +33,13 @@ class _Scale(NamedTuple):
         return (rate - self.bottom) / (self.top - self.bottom) * self.rows
 
     def row_of(self, rate: float) -> int:
-        """The row that shows `rate`, or -1 if it is off the chart."""
+        """Return the row that shows `rate`, or -1 if it is off the chart."""
         if not self.bottom <= rate <= self.top:
             return -1
         return min(math.floor(self.level(rate)), self.rows - 1)
 
     def labels(self) -> dict[int, Span]:
-        """Round rates, evenly spaced, by their rows. A low chart has only its ends."""
+        """Return round rates, evenly spaced, by their rows. A low chart has only its ends."""
         rates = [self.bottom, self.top]
         if self.rows >= 7:
             bottom, top = round(100 * self.bottom), round(100 * self.top)
@@ -49,13 +49,13 @@ class _Scale(NamedTuple):
 
 
 def _round_step(least: float) -> int:
-    """The smallest of 1, 2, 5, 10, 20, 50 and so on that is at least `least`."""
+    """Return the smallest of 1, 2, 5, 10, 20, 50 and so on that is at least `least`."""
     magnitude = 10 ** math.floor(math.log10(max(least, 1)))
     return next(int(step * magnitude) for step in (1, 2, 5, 10) if step * magnitude >= least)
 
 
 def _count_axis(total: int, unit: str, columns: int) -> Line:
-    """Round counts at their columns, and the total at the right end."""
+    """Draw round counts at their columns, and the total at the right end."""
     end = f"{total:,} {unit}"
     text = ""
     for tick in range(0, total, _round_step(_COLUMNS_A_TICK * total / columns)):
@@ -76,7 +76,7 @@ def history_chart(
     axis: bool = False,
     rolling: bool = False,
 ) -> list[Line]:
-    """The interval as a band over the counted trials, with lines for the target and the gate.
+    """Draw the interval as a band over the counted trials, with lines for the target and the gate.
 
     `axis` puts the number of trials on the last line. `rolling` is for a monitor's rate.
     """
@@ -130,7 +130,7 @@ def _scale(history: list[Moment], rule: StopRule, rows: int, rolling: bool) -> _
 
 
 def _guides(latest: Moment, rule: StopRule, scale: _Scale) -> dict[int, Span]:
-    """The cell to repeat along each row that has a line: two for the target, one for the gate."""
+    """Return the cell to repeat along each guide row: two for the target, one for the gate."""
     guides: dict[int, Span] = {}
     if rule.precision and latest.rate is not None:
         middle = sum(latest.interval) / 2
@@ -143,7 +143,7 @@ def _guides(latest: Moment, rule: StopRule, scale: _Scale) -> dict[int, Span]:
 
 
 def _band(history: list[Moment], scale: _Scale, columns: int) -> list[tuple[float, float, float]]:
-    """For each column, the levels of the interval's low end, the rate and the high end."""
+    """Return each column's levels of the interval's low end, the rate and the high end."""
     trials, lows, rates, highs = [], [], [], []
     for moment in history:
         if moment.rate is not None:
@@ -182,9 +182,9 @@ def _band_cell(
         return _BLANK
     if band_bottom > 0:
         # Blocks grow only upwards, so paint the part below the band in the background's colour.
-        return _EIGHTHS[band_bottom], f"background on {_BAND}"
+        return EIGHTHS[band_bottom], f"background on {_BAND}"
     if band_top < 8:
-        return _EIGHTHS[band_top], _BAND
+        return EIGHTHS[band_top], _BAND
     return " ", f" on {_BAND}"
 
 
@@ -197,7 +197,7 @@ def _rate_glyph(level: float, tinted: bool) -> str:
 
 
 def repeats_chart(figures: Figures, width: int, height: int, tinted: bool) -> list[Line]:
-    """A stacked bar for each k: all of k at the bottom, and on top of it up to any of k."""
+    """Draw a stacked bar for each k, with all of k at the bottom and any of k on top."""
     rows = height - 1
     columns = width - _LABEL_WIDTH
     rounds = figures.rounds
@@ -205,7 +205,7 @@ def repeats_chart(figures: Figures, width: int, height: int, tinted: bool) -> li
         return []
     evenly_spaced = np.linspace(1, rounds, min(rounds, columns // 2)).tolist()
     ks = sorted({round(k) for k in evenly_spaced})
-    pitch = min(columns // len(ks), 9)  # The width of a bar and of the gap after it.
+    pitch = min(columns // len(ks), 9)  # This is the width of a bar and the gap after it.
     all_levels = [(figures.all_of(k).value or 0) * rows for k in ks]
     any_levels = [(figures.any_of(k).value or 0) * rows for k in ks]
     labels = {rows - 1: "100%", 0: "0%"}
@@ -238,9 +238,9 @@ def _bar_cell(all_level: float, any_level: float, tinted: bool) -> Span:
     if all_eighths == 8:
         return " ", " on pass/70"
     if all_eighths and any_eighths == 8:
-        return _EIGHTHS[all_eighths], "pass/70 on flaky/45"
+        return EIGHTHS[all_eighths], "pass/70 on flaky/45"
     if all_eighths:
-        return _EIGHTHS[all_eighths], "pass/70"
+        return EIGHTHS[all_eighths], "pass/70"
     if any_eighths == 8:
         return " ", " on flaky/45"
-    return _EIGHTHS[any_eighths], "flaky/45"
+    return EIGHTHS[any_eighths], "flaky/45"

@@ -1,4 +1,4 @@
-"""Two campaigns on the campaign's screen, as its conditions A and B."""
+"""This app shows two campaigns on the campaign's screen, as its conditions A and B."""
 
 from __future__ import annotations
 
@@ -94,10 +94,10 @@ class _Comparison(Overview):
         self.grid.rearrange()
 
     def size_cards(self, width: int, height: int) -> None:
-        """The summary has one size."""
+        """Do nothing, since the summary has one size."""
 
     def size_side(self, width: int, height: int) -> None:
-        """The grid takes the whole width."""
+        """Do nothing, since the grid takes the whole width."""
 
 
 class CompareApp(CampaignApp):
@@ -124,7 +124,7 @@ class CompareApp(CampaignApp):
         return super().check_action(action, parameters)
 
     def on_open_trial(self, message: OpenTrial) -> None:
-        """From the grid, A's trial opens beside B's."""
+        """Open A's trial beside B's, if the request comes from the grid."""
         if isinstance(self.screen, _Comparison):
             message.prevent_default()
             slot = message.slot

@@ -1,4 +1,4 @@
-"""What widgets and screens may ask of the app that shows them."""
+"""These protocols and messages say what widgets and screens may ask of their app."""
 
 from __future__ import annotations
 
@@ -13,31 +13,27 @@ from passgrid.core.records.events import Slot
 from passgrid.tui.board import Board
 from passgrid.tui.theme import Theme
 
-# What widgets and screens may ask of the app that shows them.
-#
-# The apps import the widgets and screens, so those know an app only by these protocols.
-
 
 class Host(Protocol):
-    """Any of passgrid's apps."""
+    """Every app offers this. Apps import the widgets, so widgets know an app only by protocol."""
 
     look: Theme  # Textual uses the name `theme` for its own.
-    problems: list[str]  # Why a theme file could not be read, for the banner.
+    problems: list[str]  # The banner shows these problems with theme files.
 
     @property
     def message(self) -> str:
-        """What the footer shows in place of the keys, or ""."""
+        """Return what the footer shows in place of the keys, or ""."""
 
     @property
     def mode(self) -> object:
-        """A value that changes whenever the set of working keys does."""
+        """Return a value that changes whenever the set of working keys does."""
 
     def say(self, text: str) -> None:
         """Show `text` in the footer for a few seconds."""
 
 
 class CampaignHost(Host, Protocol):
-    """An app that shows a campaign or a monitor."""
+    """An app that shows a campaign or a monitor offers this too."""
 
     board: Board
 
@@ -45,7 +41,7 @@ class CampaignHost(Host, Protocol):
         """Make the top line for a new screen."""
 
 
-# What a widget asks its app to open. Textual passes `OpenTrial` to `on_open_trial`, and so on.
+# A widget sends these to its app. Textual passes `OpenTrial` to `on_open_trial`, and so on.
 
 
 @dataclass

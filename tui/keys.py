@@ -34,12 +34,12 @@ def key(keys: str, action: str, does: str, footer: str = "", *, priority: bool =
 
 
 class Action(NamedTuple):
-    """Something that the user can do right now, with every key that does it."""
+    """An action is something that the user can do right now, with every key that does it."""
 
     keys: list[str]
     does: str
     footer: str
-    node: DOMNode  # The widget, screen or app that declared it.
+    node: DOMNode  # This widget, screen or app declared the action.
     action: str
 
     @property
@@ -48,7 +48,7 @@ class Action(NamedTuple):
 
 
 def available(screen: Screen[Any]) -> list[Action]:
-    """What the keys do right now: the focused widget's first, then the screen's and the app's."""
+    """Return the actions that work now: the focused widget's, the screen's and the app's."""
     actions: dict[tuple[DOMNode, str], Action] = {}
     for node, binding, enabled, _ in screen.active_bindings.values():
         does = binding.tooltip

@@ -27,11 +27,20 @@ from passgrid.core.records.state import (
     STALLED,
 )
 
-# Plain tuples, since a frame makes thousands of them.
+# These are plain tuples, since a frame makes thousands of them.
 Span = tuple[str, str]
 Line = list[Span]
 
 _cached_cell_len = lru_cache(maxsize=4096)(cells.cell_len)
+_CELL_STYLES = {
+    PENDING: "faint",
+    RUNNING: "running",
+    REVIVED: "running",
+    STALLED: "bold flaky on flaky/24",
+    PASS: "pass on pass/11",
+    FAIL: "bold fail on fail/24",
+    ERROR: "bold error on error/24",
+}
 
 
 def cell_len(text: str) -> int:
@@ -55,7 +64,7 @@ def clip(text: str, width: int) -> str:
 
 
 def clip_name(name: str, width: int) -> str:
-    """Like `clip`, but cut out the middle, since ids tend to differ at their ends."""
+    """Clip a name by cutting out its middle, since ids tend to differ at their ends."""
     if len(name) <= width or width < 8 or not name.isascii():
         return clip(name, width)
     tail = (width - 1) // 2
@@ -117,7 +126,7 @@ def beside(left: Sequence[Line], right: Sequence[Line], left_width: int) -> list
 
 
 def wrap_points(text: str, width: int) -> list[tuple[int, int]]:
-    """Where each row of a wrapped line starts and ends. It breaks at spaces where it can."""
+    """Return where each row of a wrapped line starts and ends. It breaks at spaces if it can."""
     width = max(width, 2)  # A wide character must fit.
     rows: list[tuple[int, int]] = []
     start = 0
@@ -145,7 +154,7 @@ def wrapped(text: str, width: int, style: str = "") -> list[Line]:
 
 
 def interval_bar(rate: float | None, interval: Interval, width: int, colour: str) -> Line:
-    """A scale from 0% to 100%, with the interval drawn thick and the rate as a dot."""
+    """Draw a scale from 0% to 100%, with the interval drawn thick and the rate as a dot."""
     if rate is None:
         return [("─" * width, "border")]
     last = width - 1
@@ -162,32 +171,19 @@ def interval_bar(rate: float | None, interval: Interval, width: int, colour: str
 
 
 def meter(share: float, width: int, colour: str) -> Line:
-    """A bar that is filled to `share`, from 0 to 1."""
+    """Draw a bar that is filled to `share`, from 0 to 1."""
     filled = round(min(max(share, 0), 1) * width)
     return [("━" * filled, colour), ("─" * (width - filled), "border")]
 
 
 def short_span(interval: Interval) -> str:
-    """An interval in whole percentages, such as `71–78`."""
+    """Return an interval in whole percentages, such as `71–78`."""
     return f"{100 * interval.low:.0f}–{100 * interval.high:.0f}"
 
 
 def clamp(value: int, lowest: int, highest: int) -> int:
-    """The nearest number in the range. If the range is empty, `lowest`."""
+    """Return the nearest number in the range, or `lowest` if the range is empty."""
     return max(min(value, highest), lowest)
-
-
-# How an attempt and a task's count of attempts look, in every kind of grid.
-
-_CELL_STYLES = {
-    PENDING: "faint",
-    RUNNING: "running",
-    REVIVED: "running",
-    STALLED: "bold flaky on flaky/24",
-    PASS: "pass on pass/11",
-    FAIL: "bold fail on fail/24",
-    ERROR: "bold error on error/24",
-}
 
 
 def cell_style(code: int) -> str:
@@ -195,7 +191,7 @@ def cell_style(code: int) -> str:
 
 
 class Standing(NamedTuple):
-    """How some finished attempts of one task went."""
+    """This counts how some finished attempts of one task went."""
 
     passes: int
     fails: int
@@ -216,7 +212,7 @@ class Standing(NamedTuple):
 
     @property
     def kind(self) -> str:
-        """The name of the task's colour, which is also the name of its glyph."""
+        """Return the name of the task's colour, which is also the name of its glyph."""
         if self.passes and self.fails:
             return "flaky"
         if self.passes:
@@ -229,7 +225,7 @@ class Standing(NamedTuple):
         return intervals.one_task(self.passes, self.fails, self.errors, alpha)
 
     def fraction(self, digits: int) -> Line:
-        """Passes over verdicts, such as `3/5`, with room for `digits` on each side."""
+        """Return passes over verdicts, such as `3/5`, with room for `digits` on each side."""
         if self.rate is None:
             return [(" " * (2 * digits + 1), "")]
         return [

@@ -1,4 +1,4 @@
-"""A monitor's app. It has screens of its own, and the campaign app's keys for a replay."""
+"""A monitor's app has screens of its own, and the campaign app's keys for a replay."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class MonitorApp(CampaignApp):
     }
 
     def __init__(self, feed: Feed, leave: Callable[[], bool] = lambda: False) -> None:
-        """`leave` is asked each frame, and the app exits when it returns True."""
+        """Set up the app, which calls `leave` each frame and exits when it returns True."""
         super().__init__(feed)
         self._should_leave = leave
 

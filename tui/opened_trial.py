@@ -1,4 +1,4 @@
-"""What is known of a trial that is on the screen, kept up to date a little each frame."""
+"""This module keeps what is known of the trial on the screen up to date, a little each frame."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from passgrid.core.analysis.diagnosis.suspects import Suspect
 
 _SECONDS_A_FRAME = 0.01
-# How long to read other trials in search of suspects. A small campaign is read whole, so that the
+# The search for suspects reads other trials this long. A small campaign is read whole, so that the
 # screen names the same suspects as `explain`.
 _LARGE_CAMPAIGN_SECONDS = 0.4
 _SMALL_CAMPAIGN_TRIALS = 2_000
@@ -40,7 +40,7 @@ class OpenedTrial:
 
     @property
     def why_no_suspect(self) -> str:
-        """Empty if it has suspects, or is no failure with steps."""
+        """Return why a failure with steps has no suspect, or "" for any other trial."""
         has_failed = self._board.state.status_of(self.slot) == FAIL
         if self.suspects or not (has_failed and self.detail.steps):
             return ""
@@ -106,7 +106,7 @@ class OpenedTrial:
         self._has_changed = True
 
     def _current_stamp(self) -> object:
-        """A cheap value that changes whenever what is known of the trial may have."""
+        """Return a cheap value that changes whenever what is known of the trial may have."""
         state = self._board.state
         slot = self.slot
         if slot in state.running:

@@ -1,4 +1,4 @@
-"""Handing text to other programs: the clipboard and the user's pager."""
+"""This module hands text or the terminal to other programs, such as the user's pager."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def hand_over(app: App[Any], command: list[str]) -> str:
 
 @contextlib.contextmanager
 def _without_signal_keys() -> Iterator[None]:
-    """Ctrl+C in the pager would reach the campaign's process too, and stop it."""
+    """Turn signal keys off, since Ctrl+C in the pager would stop the campaign's process too."""
     modes = termios.tcgetattr(_TERMINAL)
     changed = modes.copy()
     changed[3] &= ~termios.ISIG  # The fourth item holds the local flags.

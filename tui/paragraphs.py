@@ -1,4 +1,4 @@
-"""What a document is made of. `Pager` wraps it to the screen's width and shows it."""
+"""A document is made of these parts. `Pager` wraps them to the screen's width and shows them."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from typing import NamedTuple
 from passgrid.core.base.text import head_and_tail, printable
 from passgrid.tui.lines import Span
 
-MOST_SHOWN_CHARACTERS = 270_000  # Of one text; a little more than a recording keeps.
+MOST_SHOWN_CHARACTERS = 270_000  # This is a little more than a recording keeps of one text.
 
 
 class MarkedText(NamedTuple):
-    """A stretch of a paragraph's text that has a style of its own."""
+    """This stretch of a paragraph's text has a style of its own."""
 
     start: int
     end: int
@@ -25,11 +25,11 @@ class MarkedText(NamedTuple):
 class PagerParagraph:
     text: str
     style: str = ""
-    gutter: Sequence[Span] = ()  # Before its first row; the other rows are indented as far.
+    gutter: Sequence[Span] = ()  # It precedes the first row, and the others are indented as far.
     marks: Sequence[MarkedText] = ()
     background: str = ""
     is_one_row: bool = False  # It is cut at the edge, and not wrapped.
-    margin: str = ""  # At the right edge, if it is one row and there is room.
+    margin: str = ""  # It stands at the right edge of a single row, if there is room.
     hides_more: bool = False  # It stands for text that `Fold.FULL` shows.
 
 
@@ -39,7 +39,7 @@ Block = Sequence[Column]
 
 
 class Fold(enum.IntEnum):
-    SHUT = 0  # One row.
+    SHUT = 0  # The part takes one row.
     SHORT = 1  # Long texts show only their head and tail.
     FULL = 2
 
@@ -49,18 +49,18 @@ class Fold(enum.IntEnum):
 
 
 class PagerPart:
-    """A piece of a document that folds as one, such as a step."""
+    """A part is a piece of a document that folds as one, such as a step."""
 
-    fold: Fold | None = None  # How it starts. None if it does not fold.
-    place = ""  # Where it is, for the title.
-    leads_to: Hashable | None = None  # The key of the part that Enter goes to.
+    fold: Fold | None = None  # The part starts so. It is None if the part does not fold.
+    place = ""  # The title shows this as the part's position.
+    leads_to: Hashable | None = None  # Enter goes to the part with this key.
 
     def blocks(self, fold: Fold, coloured: bool) -> Sequence[Block]:
-        """`coloured` may be off for speed. It must not change the text."""
+        """Return the part's blocks. `coloured` may be off for speed, and must not change text."""
         raise NotImplementedError
 
     def whole_text(self) -> str:
-        """Its text without gutters, one column after the other."""
+        """Return the part's text without gutters, one column after the other."""
         columns: list[list[str]] = [[], []]
         for block in self.blocks(Fold.FULL, coloured=False):
             for lines, column in zip(columns, block, strict=False):
@@ -69,7 +69,7 @@ class PagerPart:
 
 
 class Fixed(PagerPart):
-    """A part that always looks the same."""
+    """This part always looks the same."""
 
     def __init__(self, *columns: Column, leads_to: Hashable | None = None) -> None:
         self._block = columns
@@ -80,11 +80,11 @@ class Fixed(PagerPart):
 
 
 class PagerDocument(NamedTuple):
-    """Parts by their keys. A part is made only when it is looked at, so length costs little."""
+    """A document has parts by key. Each is made only when looked at, so length costs little."""
 
     keys: Sequence[Hashable]
     part: Callable[[Hashable], PagerPart]
-    shown_at: Callable[[Hashable], Hashable] = lambda key: key  # For one that has no part.
+    shown_at: Callable[[Hashable], Hashable] = lambda key: key  # It maps a key that has no part.
 
     @classmethod
     def of(cls, parts: Mapping[Hashable, PagerPart]) -> PagerDocument:
@@ -102,14 +102,14 @@ def paragraphs_in(blocks: Sequence[Block]) -> Iterator[PagerParagraph]:
 
 
 def paragraphs(text: str, style: str = "", indent: int = 0) -> list[PagerParagraph]:
-    """One paragraph for each line of `text`, which is made safe to print."""
+    """Return one paragraph for each line of `text`, which is made safe to print."""
     gutter = [(" " * indent, "")]
     shown = printable(head_and_tail(text, MOST_SHOWN_CHARACTERS)).strip("\n")
     return [PagerParagraph(line, style, gutter) for line in shown.split("\n")]
 
 
 def spanned(spans: Sequence[Span], gutter: Sequence[Span] = (), margin: str = "") -> PagerParagraph:
-    """One row of text in several styles."""
+    """Return one row of text in several styles."""
     marks = []
     start = 0
     for text, style in spans:
@@ -120,7 +120,7 @@ def spanned(spans: Sequence[Span], gutter: Sequence[Span] = (), margin: str = ""
 
 
 def section(title: str, remark: str = "") -> list[PagerParagraph]:
-    """A blank line and a heading."""
+    """Return a blank line and a heading."""
     heading = f"{title}  {remark}"
     marks = [MarkedText(len(title), len(heading), "muted")]
     return [PagerParagraph(""), PagerParagraph(heading.rstrip(), "bold accent", marks=marks)]
@@ -132,7 +132,7 @@ def as_column(sections: list[PagerParagraph]) -> Column:
 
 
 def labelled(rows: Sequence[tuple[str, str]], label_style: str) -> list[PagerParagraph]:
-    """A table of (label, text) rows, in which the texts line up."""
+    """Return a table of (label, text) rows, in which the texts line up."""
     width = max((len(label) for label, _ in rows), default=0)
     return [
         PagerParagraph(text, gutter=[(f"  {label:<{width}}  ", label_style)])

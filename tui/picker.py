@@ -1,4 +1,4 @@
-"""Choosing a recording, and what to do with it."""
+"""The picker lets the user choose a recording, and what to do with it."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ from passgrid.tui.widgets.canvas import Canvas, Panel
 from passgrid.tui.widgets.scroller import Chooser
 
 _STATUS_COLOURS = {"done": "muted", "running": "running", "halted": "fail", "unreadable": "fail"}
-_TREND_COLOURS = ("accent", "pass")  # For the pass rate, and for all of k.
+_TREND_COLOURS = ("accent", "pass")  # These colour the pass rate and all of k.
 _FIRST_STEPS = "No recordings of your own yet. Press d for a live demo, or run `passgrid init`."
 
 
 class Choice(NamedTuple):
-    """What the app returns: a passgrid command to run, and the recording to give it."""
+    """The app returns a passgrid command to run, and the recording to give it."""
 
     command: str
     source: str = ""
@@ -49,7 +49,7 @@ class _Recordings(Chooser[Listed]):
     def __init__(self, entries: list[Listed]) -> None:
         super().__init__()
         self._entries = entries
-        self.wanted = ""  # The filter's text.
+        self.wanted = ""  # This is the filter's text.
 
     def depends_on(self) -> object:
         return self.wanted
@@ -120,7 +120,7 @@ def _name_and_bar_widths(width: int) -> tuple[int, int]:
 
 
 class _About(Panel):
-    """More about the recording under the cursor, with the trend of its suite."""
+    """This panel says more about the recording under the cursor, with the trend of its suite."""
 
     def __init__(self, recordings: _Recordings, entries: list[Listed]) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Themes: colours and glyphs read from TOML, and the styles made of them."""
+"""A theme has colours and glyphs, which are read from TOML and made into styles."""
 
 from __future__ import annotations
 
@@ -39,16 +39,16 @@ class Theme:
     ascii: bool
     colours: dict[str, str]
     glyphs: dict[str, str]
-    basic_colours: dict[str, str]  # For a terminal that has only sixteen.
+    basic_colours: dict[str, str]  # A terminal with only sixteen colours uses these.
     _styles: dict[str, Style] = field(default_factory=dict)
 
     @property
     def tinted(self) -> bool:
-        """Whether colours can be mixed with the background, which takes exact RGB values."""
+        """Return whether colours can be mixed with the background, which takes exact RGB values."""
         return all(colour.startswith("#") for colour in self.colours.values())
 
     def style(self, key: str) -> Style:
-        """The style for a key such as `bold fail on fail/20`.
+        """Return the style for a key such as `bold fail on fail/20`.
 
         That is bold text in the colour `fail`, on a mix of 20% `fail` and 80% background. Only the
         first `on` counts, so that a row's background can be appended to every key in the row.
@@ -58,7 +58,7 @@ class Theme:
         return self._styles[key]
 
     def for_textual(self) -> TextualTheme:
-        """The theme for the few stock widgets: the palette and the input line."""
+        """Return the theme for the few stock widgets: the palette and the input line."""
         name = f"passgrid-{self.name}"
         if not self.tinted:
             stock_name = "ansi-dark" if self.dark else "ansi-light"
@@ -88,7 +88,7 @@ class Theme:
         return Style.parse(" ".join(flags) or "none") + colours
 
     def _colour(self, word: str) -> Color:
-        """The colour for a word such as `fail` or `fail/20`."""
+        """Return the colour for a word such as `fail` or `fail/20`."""
         name, _, percentage = word.partition("/")
         colour = Color.parse(self.colours[name])
         if not percentage or not self.tinted:
@@ -99,7 +99,7 @@ class Theme:
 
 
 class Themes:
-    """The bundled themes and the user's own, with the choice remembered."""
+    """This holds the bundled themes and the user's own, and remembers the choice."""
 
     def __init__(self) -> None:
         self._folder = platformdirs.user_config_path("passgrid")
@@ -121,7 +121,7 @@ class Themes:
                 theme.colours = theme.basic_colours
 
     def chosen(self) -> Theme:
-        """The theme that the user chose, or else the default for this terminal."""
+        """Return the theme that the user chose, or else the default for this terminal."""
         name = os.environ.get("PASSGRID_THEME") or self._remembered_name()
         if name in self.all:
             return self.all[name]
@@ -208,7 +208,7 @@ def _is_colour(value: object) -> bool:
 
 
 def _is_glyph(value: object, is_spinner: bool) -> bool:
-    """Whether it is one character, one cell wide. A spinner has one for each of its frames."""
+    """Return whether a value is one character, one cell wide. A spinner has one per frame."""
     if not isinstance(value, str) or not value:
         return False
     if len(value) > 1 and not is_spinner:

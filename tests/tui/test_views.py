@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from rich.cells import cell_len
 
 from passgrid.core.analysis.sources.catalogue import catalogue
 from passgrid.core.records.events import StopRule
+from passgrid.tui import picker
 from passgrid.tui.picker import PickerApp
 from passgrid.tui.theme import Themes
 
@@ -229,3 +231,20 @@ async def test_picker(keys, choice):
         assert "Press d for a live demo" in screen.text
         await screen.pilot.press(*keys.split())
     assert app.return_value == choice
+
+
+async def test_a_running_trial_names_its_condition_once():
+    path = record(campaign({"a": "P"}, conditions=("old", "new")))
+    async with replaying(path, at=0.25) as screen:
+        text = await screen.press("a")
+        assert "a #1 in old" in text and "old old" not in text
+
+
+def test_each_css_selector_names_a_class():
+    """Textual ignores a selector that matches nothing, so a rename would break it silently."""
+    source = "".join(path.read_text() for path in Path(picker.__file__).parent.rglob("*.py"))
+    sheets = re.findall(r'(?:DEFAULT_CSS|AUTO_FOCUS) = "+([^"]+)"', source)
+    selectors = re.sub(r"\{.*?\}", " ", " ".join(sheets), flags=re.DOTALL)
+    named = set(re.findall(r"\b_?[A-Z]\w*", selectors))
+    own = set(re.findall(r"^class (\w+)", source, re.MULTILINE))
+    assert named - own == {"Container", "Horizontal", "Input", "Label"}  # These are Textual's.

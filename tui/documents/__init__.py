@@ -1,1 +1,1 @@
-"""Trials as documents for the pager."""
+"""These modules turn trials into documents for the pager."""

@@ -1,4 +1,4 @@
-"""Two runs of lines side by side, with what differs marked."""
+"""This module sets two runs of lines side by side, and marks what differs."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from passgrid.core.base.text import count
 from passgrid.tui.documents.passages import gap
 from passgrid.tui.paragraphs import Block, Fold, MarkedText, PagerParagraph
 
-Pair = tuple[int | None, int | None]  # An index on each side. None where a side has nothing.
-Likeness = Callable[[int], Hashable]  # What an item of one side is compared by.
+Pair = tuple[int | None, int | None]  # A pair has an index on each side, or None for a gap.
+Likeness = Callable[[int], Hashable]  # This gives what an item is compared by.
 
 _MOST_COMPARED = 12_000  # Finding the longest common run takes memory by the square of this.
 _CONTEXT_LINES = 2
@@ -24,7 +24,7 @@ _WORD = lazy_regex(r"\w+|\W")
 def aligned(
     left: Sequence[int], right: Sequence[int], likenesses: Sequence[tuple[Likeness, Likeness]]
 ) -> Iterator[Pair]:
-    """Pair what is alike in the first way. In the gaps try the next, and at last go by order."""
+    """Pair items by the first likeness, those left over by the next, and the rest by order."""
     if not (likenesses and left and right) or max(len(left), len(right)) > _MOST_COMPARED:
         yield from zip_longest(left, right)
         return
@@ -41,7 +41,7 @@ def aligned(
 
 
 def beside(left: list[PagerParagraph], right: list[PagerParagraph], fold: Fold) -> list[Block]:
-    """A block for each pair of lines. Unless `fold` is FULL, long equal stretches are left out."""
+    """Return a block for each pair of lines. Long stretches are cut unless `fold` is FULL."""
     by_text = (lambda index: left[index].text, lambda index: right[index].text)
     rows: list[tuple[PagerParagraph | None, PagerParagraph | None]] = [
         (None if one is None else left[one], None if other is None else right[other])
@@ -70,7 +70,7 @@ def _are_equal(left: PagerParagraph | None, right: PagerParagraph | None) -> boo
 def marked(
     left: PagerParagraph | None, right: PagerParagraph | None, differ: bool = False
 ) -> Block:
-    """Two lines as a block. They are marked if their texts differ, or if `differ` says so."""
+    """Return two lines as a block, marked if their texts differ or `differ` is set."""
     if differ or not _are_equal(left, right):
         if left:
             _mark_line(left, "-", "fail")

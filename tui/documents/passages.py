@@ -1,4 +1,4 @@
-"""Texts and data as people want to read them: real lines, highlighted, and folded when long."""
+"""This module shows texts and data with real lines, highlighted, and folded when long."""
 
 from __future__ import annotations
 
@@ -37,15 +37,45 @@ _DIFF = lazy_regex(r"^(@@ -\d+|diff --git |\*\*\* Begin Patch)", re.MULTILINE)
 _JSON_ESCAPES = lazy_regex(r'(?:\\[nrt"\\/]|\\u[0-9a-fA-F]{4})+')
 # Without its quotes, such a text would pass for a value of another type, or for another text.
 _NEEDS_QUOTES = lazy_regex(r"|-?\d[\d.eE+-]*|true|false|null|\s.*|.*\s")
-_AS_WRITTEN = msgspec.json.Decoder(float_hook=msgspec.Raw)  # So 1.10 does not become 1.1.
+_AS_WRITTEN = msgspec.json.Decoder(float_hook=msgspec.Raw)  # This keeps 1.10 from becoming 1.1.
 _LANGUAGE_OF_KEY = {"command": "bash", "cmd": "bash", "code": "python", "sql": "sql"}
+_COLOUR_CODE = lazy_regex(r"(\x1b\[[0-9;]{0,64}m)")
+# These are the theme's names for black, red, green, yellow, blue, magenta, cyan and white. Every
+# colour becomes one of them, so no text can hide itself or clash with the background.
+_THEME_COLOURS = ("muted", "fail", "pass", "flaky", "accent", "error", "running", "text")
+# Lexers are slow, and some take quadratic time over a long line.
+_MOST_LEXED_CHARACTERS = 40_000
+_LONGEST_LEXED_LINE = 2_000
+_HEREDOC = lazy_regex(r"^(.*<<-?\s*['\"]?(\w+)['\"]?.*\n)((?s:.*?))(?=^\2$|\Z)", re.MULTILINE)
+_HEREDOC_LANGUAGE = lazy_regex(r">\s*\S+\.(\w+)\b|\b(python|node|ruby|perl|sql)")
+_TOKEN_STYLES = {
+    token.Comment: "italic muted",
+    token.Comment.Preproc: "error",
+    token.Keyword: "accent",
+    token.Operator.Word: "accent",
+    token.Name.Builtin: "running",
+    token.Name.Class: "bold running",
+    token.Name.Decorator: "error",
+    token.Name.Function: "running",
+    token.Name.Tag: "running",
+    token.Name.Variable: "error",
+    token.Number: "flaky",
+    token.String: "pass",
+    token.String.Backtick: "running",
+    token.Generic.Deleted: "fail",
+    token.Generic.Inserted: "pass",
+    token.Generic.Emph: "italic",
+    token.Generic.Strong: "bold",
+    token.Generic.Heading: "bold accent",
+    token.Generic.Subheading: "accent",
+}
 
 
 class Passage(NamedTuple):
     text: str
     language: str = ""
     style: str = ""
-    label: str = ""  # The name of the argument or the field that it is.
+    label: str = ""  # This names the argument or the field that holds the text.
 
 
 def is_diff(text: str) -> bool:
@@ -53,7 +83,7 @@ def is_diff(text: str) -> bool:
 
 
 def passages_of(value: Any, language: str = "", style: str = "") -> list[Passage]:
-    """A text, or data in any form. `language` is for those of its texts that show no other."""
+    """Split a text or data into passages. `language` is the default for their texts."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         value = _data_in(value)
     if isinstance(value, str):
@@ -66,7 +96,7 @@ def passages_of(value: Any, language: str = "", style: str = "") -> list[Passage
 def outline(
     value: Any, language: str = "", style: str = "", path: str = "", depth: int = 0
 ) -> Iterator[Passage]:
-    """A passage for each field, so that a text inside the data gets lines of its own."""
+    """Yield a passage for each field, so that a text inside the data gets its own lines."""
     if isinstance(value, str) and not _needs_quotes(value):
         own_language = _LANGUAGE_OF_KEY.get(path, language if "\n" in value else "")
         yield Passage(value, "diff" if is_diff(value) else own_language, style, path)
@@ -154,7 +184,7 @@ def _passage_lines(passage: Passage, fold: Fold, coloured: bool) -> list[PagerPa
 
 
 def _shortened_middle(texts: list[str]) -> list[PagerParagraph]:
-    """One line for all of them. The first few in red stay, and so does the mark of a cut."""
+    """Replace the lines with a count. The first few in red stay, as does the mark of a cut."""
     red = [index for index, text in enumerate(texts) if _RED.search(text)][:_MOST_RED_LINES]
     cuts = [index for index, text in enumerate(texts) if was_cut(f"\n{text}\n")][:1]
     lines = []
@@ -192,7 +222,7 @@ def _with_label(label: str, line: PagerParagraph) -> PagerParagraph:
 
 
 def gist_of(passages: Sequence[Passage], has_failed: bool = False) -> str:
-    """The longest passage in one line. Of a failure, its first line in red, or else its last."""
+    """Sum up the longest passage in a line. A failure gives its first red line, or its last."""
     if not passages:
         return ""
     text, language, _, _ = max(passages, key=lambda passage: len(passage.text))
@@ -210,43 +240,8 @@ def diff_size(diff: str) -> str:
     return f"+{added:,} -{removed:,}"
 
 
-# Lines with marks: in the colours that an agent printed, or else by their language's syntax.
-#
-# Every colour becomes one of the theme's, so no text can hide itself or clash with the background.
-
-_COLOUR_CODE = lazy_regex(r"(\x1b\[[0-9;]{0,64}m)")
-# The theme's names for black, red, green, yellow, blue, magenta, cyan and white.
-_THEME_COLOURS = ("muted", "fail", "pass", "flaky", "accent", "error", "running", "text")
-# Lexers are slow, and some take quadratic time over a long line.
-_MOST_LEXED_CHARACTERS = 40_000
-_LONGEST_LEXED_LINE = 2_000
-_HEREDOC = lazy_regex(r"^(.*<<-?\s*['\"]?(\w+)['\"]?.*\n)((?s:.*?))(?=^\2$|\Z)", re.MULTILINE)
-_HEREDOC_LANGUAGE = lazy_regex(r">\s*\S+\.(\w+)\b|\b(python|node|ruby|perl|sql)")
-_TOKEN_STYLES = {
-    token.Comment: "italic muted",
-    token.Comment.Preproc: "error",
-    token.Keyword: "accent",
-    token.Operator.Word: "accent",
-    token.Name.Builtin: "running",
-    token.Name.Class: "bold running",
-    token.Name.Decorator: "error",
-    token.Name.Function: "running",
-    token.Name.Tag: "running",
-    token.Name.Variable: "error",
-    token.Number: "flaky",
-    token.String: "pass",
-    token.String.Backtick: "running",
-    token.Generic.Deleted: "fail",
-    token.Generic.Inserted: "pass",
-    token.Generic.Emph: "italic",
-    token.Generic.Strong: "bold",
-    token.Generic.Heading: "bold accent",
-    token.Generic.Subheading: "accent",
-}
-
-
 def coloured_lines(text: str, language: str) -> list[PagerParagraph]:
-    """A paragraph for each line. Their texts are the same whatever the language."""
+    """Return a paragraph for each line, in the agent's own colours or else by syntax."""
     if _COLOUR_CODE.search(text):
         return _lines_of(_printed_spans(text))
     text = printable(text)
@@ -260,7 +255,7 @@ def coloured_lines(text: str, language: str) -> list[PagerParagraph]:
 
 @cache
 def load_common_lexers() -> None:
-    """Each takes longer to load than a key may wait, so they load while the user reads."""
+    """Load the usual lexers in the background, since each takes longer than a key may wait."""
 
     def load() -> None:
         for language in ("markdown", "bash", "json", "diff", "python"):
@@ -296,7 +291,7 @@ def _theme_colour(colour: Color) -> str:
 
 
 def _shell_spans(text: str) -> Iterator[Span]:
-    """Shell agents write their code in here-documents, which a shell's lexer takes for strings."""
+    """Lex a script. Agents put code in here-documents, which a shell lexer takes for strings."""
     position = 0
     for heredoc in _HEREDOC.finditer(text):
         hint = _HEREDOC_LANGUAGE.search(heredoc[1])
@@ -319,7 +314,7 @@ def _lexed_spans(text: str, language: str) -> list[Span]:
 
 @lru_cache(maxsize=64)
 def _lexer(language: str) -> Lexer | None:
-    """A file's extension will do for most languages."""
+    """Return the lexer for a language's name or, in most cases, its file extension."""
     try:
         return get_lexer_by_name(language, stripnl=False)
     except ClassNotFound:

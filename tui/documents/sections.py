@@ -1,4 +1,4 @@
-"""The parts of a trial around its steps, such as the reason, the answer and the files."""
+"""This module makes the parts around a trial's steps, such as its reason, answer and files."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ _BRIEF_REASON_CHARACTERS = 200
 
 
 class TrialSection(PagerPart):
-    """A titled text. Shut, it shows its start beside the title."""
+    """A section is a titled text. When it is shut, it shows its start beside the title."""
 
     def __init__(
         self, title: str, passages: Sequence[Passage], fold: Fold = Fold.SHUT, gist: str = ""
@@ -81,13 +81,13 @@ def title_span(title: str, style: str = "bold accent") -> Span:
 
 
 def statement(title: str, text: str, style: str = "", title_style: str = "bold accent") -> Fixed:
-    """A short text that wraps beside its title."""
+    """Return a short text that wraps beside its title."""
     gutter = [("  ", ""), title_span(title, title_style)]
     return Fixed([PagerParagraph(text, style, gutter)])
 
 
 def outcome_line(board: Board, look: Theme, slot: Slot, brief: bool = False) -> Line:
-    """A trial's verdict, time and cost. If `brief`, the verdict and only the first figure."""
+    """Return a trial's verdict, time and cost. If `brief`, only the first figure is kept."""
     state = board.state
     parts = [verdict_line(state, look, slot)]
     if running := state.running.get(slot):
@@ -110,7 +110,7 @@ def verdict_line(state: State, look: Theme, slot: Slot) -> Line:
 
 
 def _spending(state: State, slot: Slot) -> list[Line]:
-    """What a finished trial took, as far as that is known."""
+    """Return what a finished trial took, as far as that is known."""
     trial = state.trial(slot)
     parts: list[Line] = []
     if trial.seconds is not None:
@@ -125,7 +125,7 @@ def _spending(state: State, slot: Slot) -> list[Line]:
 
 
 def verdict_parts(state: State, slot: Slot, detail: TrialDetail, modes: Sequence[str]) -> Parts:
-    """Why the trial got its verdict, and what reviewers said."""
+    """Return the parts that say why the trial got its verdict, and what reviewers said."""
     parts: Parts = {}
     review = state.review(slot)
     if review.graded is not None:
@@ -151,7 +151,7 @@ def verdict_parts(state: State, slot: Slot, detail: TrialDetail, modes: Sequence
 
 
 def suspect_parts(trial: OpenedTrial) -> Parts:
-    """A line for each suspect, the likeliest first. Enter on one goes to its step."""
+    """Return a line for each suspect, the likeliest first. Enter on one goes to its step."""
     if why := trial.why_no_suspect:
         return {("suspect", 0): statement("Suspect", why, "muted")}
     parts: Parts = {}
@@ -176,7 +176,7 @@ def files_summary(diff: str) -> str:
 
 
 def files_document(diff: str) -> PagerDocument:
-    """The diff alone, with a part for each file."""
+    """Return the diff alone, with a part for each file."""
     if not diff.strip():
         return PagerDocument.plain([PagerParagraph("The agent changed no file.", "muted")])
     files = files_in(diff)

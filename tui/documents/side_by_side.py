@@ -1,4 +1,4 @@
-"""Two trials of one task as a document. Equal steps share a row, and equal stretches fold."""
+"""This document compares two trials of a task. Equal steps share a row, and stretches fold."""
 
 from __future__ import annotations
 
@@ -23,13 +23,13 @@ _SHORTEST_FOLDED_STRETCH = 4
 
 
 class PairedRow(NamedTuple):
-    """The key of a pair of steps."""
+    """This is the key of a pair of steps."""
 
     number: int
 
 
 class Stretch(NamedTuple):
-    """The key of some equal rows that are shown as one."""
+    """This is the key of some equal rows that are shown as one."""
 
     first: int
     last: int
@@ -38,7 +38,7 @@ class Stretch(NamedTuple):
 class _Side:
     def __init__(self, steps: Sequence[Step]) -> None:
         self.steps = steps
-        self.shown = [number - 1 for number in shown_numbers(steps)]  # As indices.
+        self.shown = [number - 1 for number in shown_numbers(steps)]  # These count from 0.
         # Two conditions may differ in the model's name, which is no difference in what was done.
         self.kinds = [
             (step.kind, "" if step.kind is StepKind.MODEL else step.name) for step in steps
@@ -68,7 +68,7 @@ class SideBySide:
         self._stretches = self._find_stretches()
 
     def document(self, before: Parts, after: Parts, suspects: Sequence[Suspect]) -> PagerDocument:
-        """The suspects are those of the left trial."""
+        """Build the document. The suspects are those of the left trial."""
         others = before | self._texts | after
         suspicions = suspicions_by_step(self._left.steps, suspects)
 
@@ -101,7 +101,7 @@ class SideBySide:
         return was_shut
 
     def row_of(self, step: int) -> PairedRow:
-        """The row of one of the left trial's steps, counted from 1."""
+        """Return the row of one of the left trial's steps, counted from 1."""
         index = shown_number(self._left.steps, step) - 1
         return PairedRow([left for left, _ in self._pairs].index(index))
 
@@ -121,7 +121,7 @@ class SideBySide:
         return self._left.contents[left] == self._right.contents[right]
 
     def _find_moved(self) -> set[int]:
-        """The rows with one step, which the other trial took too, but at another point."""
+        """Return the rows with one step that the other trial took too, but at another point."""
         only_left: defaultdict[Hashable, deque[int]] = defaultdict(deque)
         for row, (left, right) in enumerate(self._pairs):
             if left is not None and right is None:
@@ -183,7 +183,7 @@ def _section(title: str, text: str) -> TrialSection:
 
 
 class _Both(PagerPart):
-    """A step or a section of each trial. Either may be absent."""
+    """This part pairs a step or a section of each trial. Either may be absent."""
 
     fold = Fold.SHUT
 

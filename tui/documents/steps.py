@@ -1,4 +1,4 @@
-"""A step as one line, and unfolded."""
+"""This module shows a step, as one line or unfolded."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _GIST_BEFORE_A_DIFFERENCE = 12
 
 
 def is_error(step: Step) -> bool:
-    """Whether it failed, or ran a command that did."""
+    """Return whether the step failed, or ran a command that did."""
     if step.error or step.kind is StepKind.PROVIDER:
         return True
     if step.kind is not StepKind.TOOL:
@@ -42,7 +42,7 @@ def is_error(step: Step) -> bool:
 
 
 def shown_number(steps: Sequence[Step], number: int) -> int:
-    """A model's reply that holds only calls has no line. It shares that of its first call."""
+    """Return the step whose line shows this one. A reply of only calls uses its first call's."""
     if not 0 < number < len(steps):
         return number
     step = steps[number - 1]
@@ -57,7 +57,7 @@ def shown_numbers(steps: Sequence[Step]) -> list[int]:
 
 
 def suspicions_by_step(steps: Sequence[Step], suspects: Iterable[Suspect]) -> dict[int, str]:
-    """What to say at each step that has a line. The likeliest suspect wins."""
+    """Return what to say at each step that has a line. The likeliest suspect wins."""
     suspicions: dict[int, str] = {}
     for suspect in suspects:
         text = f"suspect: step {suspect.step}: {one_line(suspect.why, 400)}"
@@ -69,18 +69,18 @@ class StepPart(PagerPart):
     fold = Fold.SHUT
 
     def __init__(self, steps: Sequence[Step], number: int, suspicion: str = "") -> None:
-        """`number` counts from 1. `suspicion` says why the step is a suspect, if it is."""
+        """Take a step's number, from 1. `suspicion` says why it is a suspect, if it is one."""
         self.step = steps[number - 1]
         self.number = number
         self.place = f"step {number:,} of {len(steps):,}"
         self._digits = len(str(len(steps)))
         self._suspicion = suspicion
         shares_its_line = shown_number(steps, number - 1) == number
-        self._reply = steps[number - 2] if shares_its_line else None  # The one that made this call.
+        self._reply = steps[number - 2] if shares_its_line else None  # That reply made this call.
         self._other: StepPart | None = None
 
     def contrast_with(self, other: StepPart) -> None:
-        """From now on, the gist shows the place where the two steps begin to differ."""
+        """Make the gist show the place where the two steps begin to differ."""
         self._other = other
 
     def blocks(self, fold: Fold, coloured: bool) -> Sequence[Block]:
@@ -155,7 +155,7 @@ class StepPart(PagerPart):
         return ""
 
     def _file_language(self) -> str:
-        """The extension of the file that the call reads or writes, if it names one."""
+        """Return the extension of the file that the call reads or writes, if it names one."""
         arguments = self.step.arguments if isinstance(self.step.arguments, dict) else {}
         paths = [str(arguments[key])[-200:] for key in _PATH_KEYS if key in arguments]
         if shown := _SHOWN_FILE.fullmatch(self._command()[:300]):
@@ -188,7 +188,7 @@ class StepPart(PagerPart):
         return one_line(text, len(text) + 1)
 
     def _late_difference(self) -> str:
-        """Empty if the usual gist shows the difference, or if only spacing differs."""
+        """Return the line from where it differs, or "" if the usual gist shows the difference."""
         other = self._other
         if other is None or self._whole_line == other._whole_line:
             return ""

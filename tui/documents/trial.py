@@ -1,4 +1,4 @@
-"""One trial as a document: what matters first, and then a line for each step."""
+"""A trial's document shows what matters first, and then a line for each step."""
 
 from __future__ import annotations
 
@@ -53,12 +53,14 @@ if TYPE_CHECKING:
 
 # With more steps than this, the texts around them start shut, so that the steps are in view.
 _FEW_STEPS = 4
+_GUTTER = [("  ", "")]
+_MOST_SHORT_CALLS = 4
 
 
 def with_steps(
     before: Parts, steps: Sequence[Step], after: Parts, suspects: Sequence[Suspect] = ()
 ) -> PagerDocument:
-    """A step's key is its number, from 1."""
+    """Return a document with steps between other parts. A step's key is its number, from 1."""
     others = before | after
     suspicions = suspicions_by_step(steps, suspects)
 
@@ -86,7 +88,7 @@ def trial_document(board: Board, trial: OpenedTrial) -> PagerDocument:
         else:
             before["bisection"] = statement("Tested", one_line(bisection.conclusion, 600))
     did_fail = (state.review(slot).graded or state.status_of(slot)) == FAIL
-    if detail.steps and (calls := CallsPart.of(task, detail.steps, did_fail)):
+    if detail.steps and (calls := _CallsPart.of(task, detail.steps, did_fail)):
         before["calls"] = calls
     before |= task_parts(task, fold)
     if detail.answer is not None:
@@ -142,10 +144,8 @@ def _about(board: Board, slot: Slot, detail: TrialDetail, fold: Fold) -> TrialSe
     return TrialSection("About", passages, fold)
 
 
-# The reply that doomed a trial, beside what a branch that passed said there.
-
-
 def replies_side_by_side(result: Bisection) -> Fixed:
+    """Set the reply that doomed a trial beside what a branch that passed said there."""
     instead = result.instead or "No branch that went live just there has passed."
     return Fixed(
         _column("This trial said", result.reply, instead, "fail"),
@@ -154,7 +154,7 @@ def replies_side_by_side(result: Bisection) -> Fixed:
 
 
 def _column(title: str, text: str, other: str, colour: str) -> list[PagerParagraph]:
-    """The lines that the other side lacks are coloured."""
+    """Return one side's lines, with those that the other side lacks in colour."""
     lines = paragraphs(text)
     shared = {paragraph.text for paragraph in paragraphs(other)}
     for line in lines:
@@ -162,14 +162,8 @@ def _column(title: str, text: str, other: str, colour: str) -> list[PagerParagra
     return [PagerParagraph(title, f"bold {colour}"), *lines]
 
 
-# The calls that a task expects, beside the ones that a trial made.
-
-_GUTTER = [("  ", "")]
-_MOST_SHORT_CALLS = 4
-
-
-class CallsPart(PagerPart):
-    """Short, it shows only what differs."""
+class _CallsPart(PagerPart):
+    """This part sets expected calls beside actual ones. Its short form shows only what differs."""
 
     def __init__(
         self, title: str, matches: list[Match], steps: Sequence[Step], did_fail: bool
@@ -185,8 +179,8 @@ class CallsPart(PagerPart):
         self.fold = Fold.SHORT if did_fail and (self._unmet or self._unexpected) else Fold.SHUT
 
     @classmethod
-    def of(cls, task: Task, steps: Sequence[Step], did_fail: bool) -> CallsPart | None:
-        """None unless the task lists expected calls."""
+    def of(cls, task: Task, steps: Sequence[Step], did_fail: bool) -> _CallsPart | None:
+        """Return the part, or None if the task lists no expected calls."""
         try:
             expected = expected_calls.parse(field_of(task, expected_calls.FIELD))
         except msgspec.ValidationError:
@@ -219,7 +213,7 @@ class CallsPart(PagerPart):
         return summary
 
     def _pair(self, match: Match, is_whole: bool) -> list[Block]:
-        """What the trial did is on the left, as a failing trial is beside a passing one."""
+        """Put the actual call on the left, as a failing trial is beside a passing one."""
         tool = match.expected.tool
         wanted = _heading(f"expected {tool}")
         expected_lines = _argument_lines(match.expected.arguments) if is_whole else []
@@ -249,7 +243,7 @@ def _changes_state(step: Step) -> bool:
 
 
 def _heading(text: str) -> PagerParagraph:
-    return PagerParagraph(one_line(text), "bold", [("  ", "")], is_one_row=True)
+    return PagerParagraph(one_line(text), "bold", _GUTTER, is_one_row=True)
 
 
 def _line(text: str, style: str = "") -> PagerParagraph:

@@ -1,1 +1,1 @@
-"""The task × attempt grid: which rows it shows, and three ways to lay them out."""
+"""The task × attempt grid chooses its rows, and has four ways to lay them out."""

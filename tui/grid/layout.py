@@ -1,4 +1,4 @@
-"""What the grid's layouts share: lines and groups, moving the cursor, and drawing attempts."""
+"""The grid's layouts share this code for lines, groups, the cursor and the attempts' cells."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from passgrid.tui.theme import Theme
 NARROWEST_REASON = 14
 NOTED_SIGN = "'"
 OVERRULED_SIGN = "°"
-_CELL_FORMATS = {1: "{}", 2: "{} ", 3: " {} "}  # By the cell's width.
+_CELL_FORMATS = {1: "{}", 2: "{} ", 3: " {} "}  # The keys are cell widths.
 _CELL_STYLES = [cell_style(code) for code in range(len(NAMES))]
 _PENDING_BYTE = bytes([PENDING])
 
@@ -29,10 +29,10 @@ class Cursor(NamedTuple):
 
 
 class Layout:
-    """One frame's arrangement of the rows, in lines of `per_line` tasks under group headings."""
+    """A layout arranges one frame's rows in lines of `per_line` tasks, under group headings."""
 
     per_line = 1
-    first_attempt = 0  # The leftmost one that is shown.
+    first_attempt = 0  # This is the leftmost attempt in view.
     has_focus = True
 
     def __init__(self, rows: Rows, look: Theme, width: int, cursor: Cursor | None) -> None:
@@ -41,9 +41,9 @@ class Layout:
         self.look = look
         self.width = width
         self.cursor = cursor
-        self.drawn: list[int] = []  # The tasks whose attempts have been read.
+        self.drawn: list[int] = []  # These tasks' attempts have been read.
         self.flashes = self.board.flashes()
-        self.glyphs = [look.glyphs[name] for name in NAMES]  # By status code.
+        self.glyphs = [look.glyphs[name] for name in NAMES]  # A status code is the index.
         spinner = self.glyphs[RUNNING]
         self.glyphs[RUNNING] = self.glyphs[REVIVED] = spinner[self.board.frame % len(spinner)]
         self._status = self.board.state.status
@@ -51,7 +51,7 @@ class Layout:
 
     @property
     def length(self) -> int:
-        """The number of lines, not counting the column titles."""
+        """Return the number of lines, not counting the column titles."""
         return self._group_starts()[-1]
 
     def column_titles(self) -> Line | None:
@@ -67,31 +67,28 @@ class Layout:
         raise NotImplementedError
 
     def hit(self, x: int, index: int, cursor: Cursor) -> Cursor | None:
-        """Where a click at column `x` of a line puts the cursor. None if it hits nothing."""
+        """Return where a click at column `x` puts the cursor, or None if it hits nothing."""
         raise NotImplementedError
 
     def sideways(self, cursor: Cursor, steps: int) -> Cursor:
-        """The cursor after a move to the right, or to the left if `steps` is negative."""
+        """Return the cursor after a move to the right, or to the left if `steps` is negative."""
         return self.cursor_at(cursor.task, cursor.attempt + steps)
 
     def downward(self, cursor: Cursor, lines: int) -> Cursor:
-        """The cursor after a move down, or up if `lines` is negative."""
+        """Return the cursor after a move down, or up if `lines` is negative."""
         place = self.rows.place_of(cursor.task)
         current = self.line_of(cursor)
         if place is None or current is None:
             return cursor
         target = clamp(current + lines, 0, self.length - 1)
         if not self.tasks_on(target).size:  # Step over a group's heading.
-            if lines > 0 or target == 0:
-                target += 1
-            else:
-                target -= 1
+            target += 1 if lines > 0 or target == 0 else -1
         tasks = self.tasks_on(target)
         column = min(place.position % self.per_line, len(tasks) - 1)
         return Cursor(int(tasks[column]), cursor.attempt)
 
     def cursor_at(self, task: int, attempt: int) -> Cursor:
-        """A cursor on this attempt, or on the nearest one whose round has begun."""
+        """Return a cursor on this attempt, or on the nearest one whose round has begun."""
         return Cursor(task, clamp(attempt, 0, len(self.board.state.plans) - 1))
 
     def has_cursor(self, task: int) -> bool:
@@ -107,12 +104,12 @@ class Layout:
         return first_line + place.position // self.per_line
 
     def tasks_on(self, index: int) -> Indices:
-        """The tasks on a line. There are none on a group's heading."""
+        """Return the tasks on a line. There are none on a group's heading."""
         _, tasks = self._locate(index)
         return tasks
 
     def codes(self, task: int, condition: int | None = None) -> bytes:
-        """A task's status codes, one for each attempt. The task is noted as drawn."""
+        """Return a task's status codes, one for each attempt. The task is noted as drawn."""
         if not self.drawn or self.drawn[-1] != task:
             self.drawn.append(task)
         if condition is None:
@@ -127,7 +124,7 @@ class Layout:
         cell_width: int,
         condition: int | None = None,
     ) -> Line:
-        """A span for each of these attempts, with the reviews, the flashes and the cursor."""
+        """Return a span for each attempt, with the reviews, the flashes and the cursor."""
         if condition is None:
             condition = self.board.condition
         texts = map(_CELL_FORMATS[cell_width].format, self.glyphs)
@@ -150,7 +147,7 @@ class Layout:
         return line
 
     def attempts_in_view(self, first_before: int, shown: int, total: int) -> range:
-        """`first_before` is the last frame's, so that the columns scroll only when they must."""
+        """Return the attempts to show. They scroll from `first_before` only when they must."""
         if self.cursor is None:
             first = len(self.board.state.plans) - shown
         else:
@@ -159,7 +156,7 @@ class Layout:
         return range(self.first_attempt, self.first_attempt + shown)
 
     def name_spans(self, task: int, width: int, has_failed: bool) -> Line:
-        """The cursor's mark, the task's name and a gap."""
+        """Return the cursor's mark, the task's name and a gap."""
         style = "" if has_failed else "muted"
         if self.has_cursor(task):
             style = "bold"
@@ -169,7 +166,7 @@ class Layout:
         return [(mark, "accent"), (clip_name(self.board.names[task], width) + " ", style)]
 
     def last_failure(self, task: int, codes: bytes, width: int) -> Line:
-        """The reason for the task's latest failure or error, or without one, its mode."""
+        """Return the reason for the task's latest failure or error, or without one, its mode."""
         attempt = max(codes.rfind(FAIL), codes.rfind(ERROR))
         if attempt < 0:
             return []
@@ -179,7 +176,7 @@ class Layout:
         return [("  " + one_line(text, width), "muted")]
 
     def _group_starts(self) -> list[int]:
-        """Each group's first line, and then the number of lines."""
+        """Return each group's first line, and then the number of lines."""
         starts = [0]
         for group in self.rows.groups:
             task_lines = math.ceil(len(group.tasks) / self.per_line)
@@ -187,7 +184,7 @@ class Layout:
         return starts
 
     def _locate(self, index: int) -> tuple[RowGroup, Indices]:
-        """The group that a line belongs to, and the tasks on the line."""
+        """Return the group that a line belongs to, and the tasks on the line."""
         starts = self._group_starts()
         number = bisect.bisect_right(starts, index) - 1
         group = self.rows.groups[number]

@@ -1,4 +1,4 @@
-"""The grid's layouts: the table, the wall, the ribbon and conditions side by side."""
+"""The grid's layouts are the table, the wall, the ribbon and conditions side by side."""
 
 from __future__ import annotations
 
@@ -26,12 +26,20 @@ from passgrid.tui.lines import (
 from passgrid.tui.theme import Theme
 from passgrid.tui.widgets.scroller import CURSOR_BACKGROUND, FAR
 
-# The usual layout: a row for each task, a column for each attempt.
-#
-# A row holds the task's name, its attempts, its passes, a bar, the interval and its last failure.
+_LONGEST_NAME = 16
+_MOST_CELLS = 30
+_FEWEST_CELLS_WITH_NAME = 8
+_FEWEST_CELLS_OF_A_TILE = 4
+_ATTEMPTS_A_LINE = (10, 20, 25, 30, 40, 50, 100)
+_FRACTION_WIDTH = 9
+_ONLY_TASK = 0
+_CHANGE_WIDTH = 7
+_FEWEST_CELLS = 3
 
 
 class TableLayout(Layout):
+    """The table has a row for each task: its name, attempts, passes, interval and last failure."""
+
     def __init__(
         self, rows: Rows, look: Theme, width: int, cursor: Cursor | None, first_attempt: int
     ) -> None:
@@ -101,7 +109,7 @@ class TableLayout(Layout):
         return self.cursor_at(int(tasks[0]), attempt)
 
     def _columns(self, total: int, room: int) -> tuple[int, int]:
-        """The width of an attempt's cell, and how many of the `total` attempts to show."""
+        """Return the width of a cell, and how many of the `total` attempts to show."""
         begun = len(self.board.state.plans)
         expected = wanted = total
         if self.board.state.rule.may_stop_early:
@@ -118,7 +126,7 @@ class TableLayout(Layout):
         return cell_width, min(total, round_up(wanted, 4), room // cell_width)
 
     def _ruler(self) -> str:
-        """The attempts' numbers, as many as fit with a space between them."""
+        """Return the attempts' numbers, as many as fit with a space between them."""
         cell_width = self._cell_width
         stride = _ruler_stride(cell_width, digits=len(str(self._attempts.stop)))
         ruler_width = len(self._attempts) * cell_width
@@ -129,7 +137,7 @@ class TableLayout(Layout):
             is_wanted = fits_its_cell or column == 0 or (attempt + 1) % stride == 0
             start = column * cell_width
             if cell_width == 3 and len(label) < 3:
-                start += 1  # Above the glyph, which is in the middle.
+                start += 1  # The glyph below is in the middle.
             touches_previous = bool(ruler) and start <= len(ruler)
             if is_wanted and not touches_previous and start + len(label) <= ruler_width:
                 ruler = ruler.ljust(start) + label
@@ -137,7 +145,7 @@ class TableLayout(Layout):
 
 
 def _interval_widths(width: int) -> tuple[int, int]:
-    """The widths of a row's bar and of its interval in figures, which a narrow grid leaves out."""
+    """Return the widths of a row's bar and its interval, which a narrow grid leaves out."""
     if width < 70:
         return 7, 0
     if width < 100:
@@ -146,7 +154,7 @@ def _interval_widths(width: int) -> tuple[int, int]:
 
 
 def _ruler_stride(cell_width: int, digits: int) -> int:
-    """How many attempts apart the ruler's numbers are."""
+    """Return how many attempts apart the ruler's numbers are."""
     for stride in (1, 2, 5, 10):
         too_dense = stride == 2 and cell_width == 1
         if stride * cell_width > digits and not too_dense:
@@ -154,22 +162,14 @@ def _ruler_stride(cell_width: int, digits: int) -> int:
     return FAR
 
 
-# The dense layout: a small tile for each task, as many as fit on one screen.
-
-_LONGEST_NAME = 16
-_MOST_CELLS = 30
-_FEWEST_CELLS_WITH_NAME = 8
-_FEWEST_CELLS_OF_A_TILE = 4
-
-
 class _Tile(NamedTuple):
-    width: int  # With the gap after it.
+    width: int  # The width includes the gap after the tile.
     name_width: int = 0
-    cells: int = 0  # The attempts shown. With none, one glyph stands for the task.
+    cells: int = 0  # This many attempts are shown. With none, one glyph stands for the task.
 
 
 class WallLayout(Layout):
-    """It uses the roomiest kind of tile with which every task is in view."""
+    """The wall has a small tile for each task, of the roomiest kind that shows every task."""
 
     def __init__(
         self, rows: Rows, look: Theme, width: int, cursor: Cursor | None, height: int
@@ -207,7 +207,7 @@ class WallLayout(Layout):
         return self._cursor_on(super().downward(cursor, lines).task)
 
     def _tiles(self) -> list[_Tile]:
-        """Every kind of tile, from a name with the latest attempts down to a single glyph."""
+        """Return every kind of tile, from a name with the latest attempts to a single glyph."""
         state = self.board.state
         expected_rounds = 10 if state.rule.may_stop_early else state.rule.attempts
         expected_rounds = max(expected_rounds, len(state.plans))
@@ -222,7 +222,7 @@ class WallLayout(Layout):
         return tiles + [_Tile(width) for width in (4, 3, 2, 1)]
 
     def _cursor_on(self, task: int) -> Cursor:
-        """A cursor on the task's latest failure, or else on its latest attempt."""
+        """Return a cursor on the task's latest failure, or else on its latest attempt."""
         codes = self.codes(task).rstrip(bytes([PENDING]))
         if FAIL in codes:
             return Cursor(task, codes.rfind(FAIL))
@@ -257,7 +257,7 @@ class WallLayout(Layout):
         return [(glyph.center(3), style), (" " * (width - 3), "")]
 
     def _summary(self, codes: bytes) -> Span:
-        """One glyph for all of a task's attempts."""
+        """Return one glyph for all of a task's attempts."""
         if STALLED in codes:
             return self.glyphs[STALLED], cell_style(STALLED)
         standing = Standing.of(codes)
@@ -270,14 +270,9 @@ class WallLayout(Layout):
         return self.glyphs[PENDING], "faint"
 
 
-# The layout for a campaign of one task: its attempts, wrapped like text.
-
-_ATTEMPTS_A_LINE = (10, 20, 25, 30, 40, 50, 100)
-_FRACTION_WIDTH = 9
-_ONLY_TASK = 0
-
-
 class RibbonLayout(Layout):
+    """The ribbon wraps the attempts of a campaign's only task like text."""
+
     def __init__(
         self, rows: Rows, look: Theme, width: int, cursor: Cursor | None, height: int
     ) -> None:
@@ -298,7 +293,7 @@ class RibbonLayout(Layout):
         codes = self.codes(_ONLY_TASK)
         first = index * self._across
         attempts = range(first, min(first + self._across, self._total))
-        unused = self._across - len(attempts)  # On the last line.
+        unused = self._across - len(attempts)  # Only the last line has unused cells.
         standing = Standing.of(codes[first : attempts.stop])
         return [
             (f"{first + 1:>{self._label_width - 1},} ", "muted"),
@@ -321,7 +316,7 @@ class RibbonLayout(Layout):
 
 
 def _shape(total: int, width: int, height: int) -> tuple[int, int]:
-    """A cell's width and the cells to a line: the roomiest that show all, or else the densest."""
+    """Return the roomiest cell width and cells per line that show all, or else the densest."""
     densest = (1, _ATTEMPTS_A_LINE[0])
     for cell_width in (3, 2, 1):
         for across in _ATTEMPTS_A_LINE:
@@ -333,14 +328,8 @@ def _shape(total: int, width: int, height: int) -> tuple[int, int]:
     return densest
 
 
-# The layout for several conditions: they stand next to each other, with each task's change.
-
-_CHANGE_WIDTH = 7
-_FEWEST_CELLS = 3
-
-
 class ConditionsLayout(Layout):
-    """It shows the first condition, the cursor's, and as many between them as fit."""
+    """This layout sets conditions side by side: the first, the cursor's, and others that fit."""
 
     def __init__(
         self, rows: Rows, look: Theme, width: int, cursor: Cursor | None, first_attempt: int
@@ -350,7 +339,7 @@ class ConditionsLayout(Layout):
         begun = max(len(state.plans), 1)
         total = begun if self.board.feed.over else min(state.rule.attempts, round_up(begun + 1, 4))
         self._digits = len(str(total))
-        self._fraction_width = 2 * self._digits + 3  # With a gap on each side.
+        self._fraction_width = 2 * self._digits + 3  # It has a gap on each side.
         self._name_width = clamp(self.board.longest_name, 4, clamp(width // 4, 15, 48))
         room = width - self._name_width - 2
         narrowest = _FEWEST_CELLS + self._fraction_width + _CHANGE_WIDTH
@@ -399,7 +388,7 @@ class ConditionsLayout(Layout):
         return line
 
     def sideways(self, cursor: Cursor, steps: int) -> Cursor:
-        """Past a condition's last attempt, the cursor goes on into the next condition."""
+        """Move the cursor, which goes on into the next condition after the last attempt."""
         state = self.board.state
         if abs(steps) >= FAR or not state.plans:
             return super().sideways(cursor, steps)

@@ -1,4 +1,4 @@
-"""Which tasks the grid shows, in what order, and in what groups."""
+"""This module decides which tasks the grid shows, in what order, and in what groups."""
 
 from __future__ import annotations
 
@@ -22,26 +22,33 @@ Indices = NDArray[np.intp]
 
 ORDERS = ("file", "name", "rate", "flips", "time", "change")
 _MOST_GROUPS = 200
+Mask = NDArray[np.bool_]  # A mask has a truth value for each task.
+STATES = ["all", "flaky", "failing", "errors", "running"]
+STATES += ["changed", "unopened", "noted", "overruled"]
+_MOST_FAILURES_A_FRAME = 500
+_MOST_TERMS_KEPT = 9
+# These codes say what is known of a failure, for the mode that was last asked for.
+_UNREAD, _HAS_MODE, _LACKS_MODE = 0, 1, -1
 
 
 class RowGroup(NamedTuple):
-    name: str | None  # None when the grid is not grouped.
+    name: str | None  # The name is None when the grid is not grouped.
     tasks: Indices
 
 
 class Place(NamedTuple):
     group: int
-    position: int  # Within the group.
+    position: int  # The position counts within the group.
 
 
 class _Grouping(NamedTuple):
     names: list[str]
-    group_of_task: Indices  # Indices into `names`.
+    group_of_task: Indices  # These are indices into `names`.
 
 
 @dataclass
 class Rows:
-    """The user's choices, and the `groups` that `arrange` makes of them."""
+    """This holds the user's choices, and the `groups` that `arrange` makes of them."""
 
     board: Board
     query: str = ""
@@ -51,17 +58,17 @@ class Rows:
     groups: list[RowGroup] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._filter = Filter(self.board)
+        self._filter = _Filter(self.board)
         self._groupings: dict[str, _Grouping] = {}
 
     @property
     def unfinished(self) -> bool:
-        """Whether the filter needs more calls of `arrange` to find every task."""
+        """Return whether the filter needs more calls of `arrange` to find every task."""
         return self._filter.unfinished
 
     @property
     def is_live(self) -> bool:
-        """Whether new results can change the rows."""
+        """Return whether new results can change the rows."""
         if self.state != "all" or self.order not in ("file", "name"):
             return True
         return "is:" in self.query or "mode:" in self.query
@@ -71,7 +78,7 @@ class Rows:
         return sum(len(group.tasks) for group in self.groups)
 
     def useful_states(self) -> list[str]:
-        """The states that the `f` key goes through."""
+        """Return the states that the `f` key goes through."""
         state = self.board.state
         is_useless = {
             "changed": len(state.conditions) == 1,
@@ -86,7 +93,7 @@ class Rows:
 
     @cached_property
     def group_fields(self) -> list[str]:
-        """The fields that split the tasks into a useful number of groups."""
+        """Return the fields that split the tasks into a useful number of groups."""
         tasks = self.board.state.tasks
         most = min(_MOST_GROUPS, len(tasks) - 1)
         useful = []
@@ -117,13 +124,13 @@ class Rows:
         return None
 
     def members(self, group: RowGroup) -> Indices:
-        """All the tasks of a group, shown or not: a filter must not change its rate."""
+        """Return all of a group's tasks, shown or not, since a filter must not change its rate."""
         assert self.group_by is not None and group.name is not None
         names, group_of_task = self._grouping(self.group_by)
         return np.flatnonzero(group_of_task == names.index(group.name))
 
     def _ordered(self) -> Indices:
-        """Every task, with the worst first and those that have nothing to go by last."""
+        """Return every task, with the worst first and those without data last."""
         board = self.board
         if self.order == "name":
             return self._by_name
@@ -132,7 +139,7 @@ class Rows:
             verdicts = counts.passes + counts.fails
             rates = counts.passes / np.maximum(verdicts, 1)
             return np.argsort(np.where(verdicts > 0, rates, np.inf), kind="stable")
-        if self.order == "change":  # The largest falls, then the largest rises, then the rest.
+        if self.order == "change":  # The largest falls come first, then the largest rises.
             changes = board.snapshot.changes
             return np.lexsort((-np.abs(changes), changes >= 0))
         if self.order == "flips":
@@ -184,40 +191,25 @@ def _group_name(task: Task, by: str) -> str:
     return one_line(", ".join(map(as_text, values)), 60) or "(none)"
 
 
-# Which tasks match what the user asked for, by the `f` key or by a query.
-
-Mask = NDArray[np.bool_]  # A truth value for each task.
-
-STATES = ["all", "flaky", "failing", "errors", "running"]
-STATES += ["changed", "unopened", "noted", "overruled"]
-_MOST_FAILURES_A_FRAME = 500
-_MOST_TERMS_KEPT = 9
-# What is known of a failure, for the mode that was last asked for.
-_UNREAD, _HAS_MODE, _LACKS_MODE = 0, 1, -1
-
-
-class Filter:
-    """It keeps what it has worked out, so it serves one list of tasks only."""
+class _Filter:
+    """The filter finds the tasks that match. It caches, so it serves one list of tasks only."""
 
     def __init__(self, board: Board) -> None:
         self._board = board
-        self.unfinished = False  # Whether a filter by mode has more failures to read.
+        self.unfinished = False  # It is True while a filter by mode has more failures to read.
         self._mode_asked: object = None
-        self._mode_answers: NDArray[np.int8] = np.zeros((0, 0), np.int8)  # By task and attempt.
+        self._mode_answers: NDArray[np.int8] = np.zeros((0, 0), np.int8)
         self._text_matches: dict[str, Mask] = {}
 
     def matching(self, state: str, query: str) -> Mask:
-        """The tasks that are in `state` and match every word of `query`. `!` inverts a word."""
+        """Return the tasks in `state` that match every word of `query`. `!` inverts a word."""
         self.unfinished = False
         shown = self._in_state(state).copy()
         for word in query.casefold().split():
             term = word.removeprefix("!")
-            if not term:
-                continue
-            if word.startswith("!"):
-                shown &= ~self._matching_term(term)
-            else:
-                shown &= self._matching_term(term)
+            if term:
+                matches = self._matching_term(term)
+                shown &= ~matches if word.startswith("!") else matches
         return shown
 
     def _matching_term(self, term: str) -> Mask:
@@ -234,7 +226,7 @@ class Filter:
         return self._text_matches[term]
 
     def _in_state(self, typed: str) -> Mask:
-        """Under any condition. The start of a state's name will do; anything else matches all."""
+        """Return the tasks in a state under any condition. A prefix of its name will do."""
         board = self._board
         counts = board.snapshot.counts_by_condition
         state = next((name for name in STATES if name.startswith(typed)), "all")
@@ -262,7 +254,7 @@ class Filter:
         return shown
 
     def _failing_by(self, mode: str) -> Mask:
-        """The tasks known to fail in this mode. Each call reads as many more as fit in a frame."""
+        """Return the tasks known to fail in this mode. Each call reads one frame's worth more."""
         board = self._board
         status = board.state.status[board.condition]
         answers = self._answers_for(mode)
@@ -280,7 +272,7 @@ class Filter:
         return _any_attempt(answers == _HAS_MODE)
 
     def _answers_for(self, mode: str) -> NDArray[np.int8]:
-        """What earlier calls found out about this mode, with room for any new rounds."""
+        """Return what earlier calls found out about this mode, with room for any new rounds."""
         board = self._board
         tasks, rounds = board.state.status[board.condition].shape
         asked = (mode, id(board.state), board.condition, board.state.revision)

@@ -1,4 +1,4 @@
-"""The grid as a widget: its cursor, its keys and its frame."""
+"""The grid's widget handles its cursor, its keys and its frame."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Grid(Scroller):
         self.cursor: Cursor | None = None
         self._task_names = board.names
         self._arranged_for = self._basis()
-        # What the last repaint showed.
+        # These hold what the last repaint showed.
         self._first_attempt = 0
         self._tasks_in_view: list[int] = []
         self._extent = Extent(first=0, shown=1, total=1)
@@ -61,7 +61,7 @@ class Grid(Scroller):
         return in_view, self._basis(), board.frame, board.feed.over, board.modes_put_off
 
     def _basis(self) -> object:
-        """What the choice and the order of the rows may depend on."""
+        """Return what the choice and the order of the rows may depend on."""
         return self.rows.board.snapshot, len(self.rows.board.opened)
 
     def tick(self) -> None:
@@ -83,7 +83,7 @@ class Grid(Scroller):
         return joined(parts)
 
     def note(self) -> Line:
-        """How many tasks always pass, are flaky and never pass, in all their finished trials."""
+        """Count the tasks that always pass, are flaky and never pass, in all finished trials."""
         if len(self.board.names) == 1:
             return []
         if len(self.board.state.conditions) > 1 and not self.wall:
@@ -127,7 +127,7 @@ class Grid(Scroller):
         return lines
 
     def rearrange(self) -> None:
-        """Call this after the user has changed the filter, the order or the groups."""
+        """Arrange the rows after the user has changed the filter, the order or the groups."""
         self._rearrange(pin=False)
         self.repaint()
 
@@ -215,13 +215,13 @@ class Grid(Scroller):
             self.top = 0  # On the first task, show its group's heading too.
 
     def _cursor_or_first(self) -> Cursor | None:
-        """The cursor, or where it will appear. None if no task is shown."""
+        """Return the cursor or where it will appear, or None if no task is shown."""
         if self.cursor or not self.rows.groups:
             return self.cursor
         return Cursor(int(self.rows.groups[0].tasks[0]), self._first_attempt)
 
     def _only_reveals_cursor(self, steps: int) -> bool:
-        """The first arrow key shows the cursor and does not move it."""
+        """Return whether this is the first arrow key, which only shows the cursor."""
         return self.cursor is None and abs(steps) == 1
 
     def _cursor_line(self) -> int | None:
@@ -232,10 +232,7 @@ class Grid(Scroller):
     def _rearrange(self, pin: bool) -> None:
         """Arrange the rows. The cursor keeps its task and, if it can, its line on the screen."""
         line_before = self._cursor_line()
-        if pin and self.cursor:
-            self.rows.arrange(pinned=self.cursor.task)
-        else:
-            self.rows.arrange()
+        self.rows.arrange(pinned=self.cursor.task if pin and self.cursor else None)
         line_after = self._cursor_line()
         if line_before is None or line_after is None:
             self.cursor = None
@@ -249,7 +246,7 @@ class Grid(Scroller):
         names = self._task_names = self.board.names
         if names is old_names or names == old_names:
             return
-        self.rows = replace(self.rows, groups=[])  # The same choices, with nothing cached.
+        self.rows = replace(self.rows, groups=[])  # The choices stay, and the caches go.
         self.rows.arrange()
         self._tasks_in_view = []
         if self.cursor is None:

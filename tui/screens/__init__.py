@@ -1,1 +1,1 @@
-"""The screens, each of which fills the terminal or lies over another."""
+"""Each screen fills the terminal or lies over another."""

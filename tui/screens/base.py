@@ -1,4 +1,4 @@
-"""The base classes of a campaign's screens."""
+"""These are the base classes of a campaign's screens."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class CampaignScreen(Screen[None], inherit_bindings=False):
 
     @property
     def slot(self) -> Slot | None:
-        """The trial that the user is pointing at. Widgets that list trials have a `slot` too."""
+        """Return the trial that the user points at. Widgets that list trials have a `slot` too."""
         return getattr(self.focused, "slot", None)
 
     def compose(self) -> ComposeResult:
@@ -53,11 +53,11 @@ class CampaignScreen(Screen[None], inherit_bindings=False):
         raise NotImplementedError
 
     def update(self) -> None:
-        """The app calls this each frame, before it ticks the widgets."""
+        """Update the screen. The app calls this each frame, before it ticks the widgets."""
 
 
 class InnerScreen(CampaignScreen):
-    """A screen that is opened from another, and that Esc closes."""
+    """This screen is opened from another, and Esc closes it."""
 
     BINDINGS: ClassVar[list[BindingType]] = [key("escape", "back", "Back", "back")]
 
@@ -65,11 +65,8 @@ class InnerScreen(CampaignScreen):
         self.app.pop_screen()
 
 
-# The base of the screens that show one document.
-
-
 class ReadingScreen(InnerScreen):
-    """A pager and its search. A subclass loads the document, in `update` if it can change."""
+    """This screen shows one document. A subclass loads it, in `update` if it can change."""
 
     AUTO_FOCUS = "Pager"
     DEFAULT_CSS = "ReadingScreen Pager { height: 1fr; }"
@@ -108,7 +105,7 @@ class ReadingScreen(InnerScreen):
 
 
 class FoldingScreen(ReadingScreen):
-    """A document of numbered parts, such as steps, with a cursor."""
+    """This screen shows a document of numbered parts, such as steps, with a cursor."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         key("enter", "unfold", "Unfold, unfold fully, or fold. On a suspect, go there", "unfold"),

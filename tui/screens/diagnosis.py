@@ -1,4 +1,4 @@
-"""Why it fails: the findings, the trials behind each, the modes, and every table."""
+"""These screens show the findings, the trials behind each, the failure modes and every table."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _MARGIN_WIDTH = 7
 
 
 class _DiagnosisList(Chooser[Item]):
-    explanation: Explanation | None = None  # None until the steps have been read once.
+    explanation: Explanation | None = None  # It is None until the steps have been read once.
 
     def depends_on(self) -> object:
         return id(self.explanation)
@@ -47,7 +47,7 @@ class _DiagnosisList(Chooser[Item]):
 
 
 class FindingList(_DiagnosisList[Finding]):
-    lines_an_item = 5  # Four of text and a blank one.
+    lines_an_item = 5  # An item has four lines of text and a blank one.
 
     def heading(self) -> Line:
         return [("What costs the most passes", "bold"), *self.board.scope()]
@@ -58,12 +58,10 @@ class FindingList(_DiagnosisList[Finding]):
         return [(count(len(self.explanation.failing), "failure"), "fail")]
 
     def items(self) -> Sequence[Finding]:
-        if self.explanation is None:
-            return ()
-        return self.explanation.findings
+        return () if self.explanation is None else self.explanation.findings
 
     def identity(self, item: Finding) -> Hashable:
-        """Only the letters, since the numbers in a finding change as results arrive."""
+        """Return only the letters, since the numbers in a finding change as results arrive."""
         return "".join(filter(str.isalpha, item.text))
 
     def when_empty(self, width: int) -> list[Line]:
@@ -87,7 +85,7 @@ class FindingList(_DiagnosisList[Finding]):
             self.open_trial(item.trials[0].slot)
 
     def _margin(self, finding: Finding) -> list[Line]:
-        """The failures that a finding accounts for, as a number and as a share of all."""
+        """Return the failures that a finding accounts for, as a number and as a share of all."""
         if finding.urgent:
             return [[("    !", "bold flaky")]]
         assert self.explanation
@@ -96,7 +94,7 @@ class FindingList(_DiagnosisList[Finding]):
 
 
 class TrialList(_DiagnosisList[Pointer]):
-    """The trials behind the chosen finding."""
+    """This list shows the trials behind the chosen finding."""
 
     def __init__(self, findings: FindingList) -> None:
         super().__init__()
@@ -113,9 +111,7 @@ class TrialList(_DiagnosisList[Pointer]):
 
     def items(self) -> Sequence[Pointer]:
         finding = self._findings.chosen
-        if finding is None:
-            return ()
-        return finding.trials
+        return () if finding is None else finding.trials
 
     def draw_item(self, item: Pointer, width: int) -> list[Line]:
         line: Line = [(self.board.label(item.slot), "")]
@@ -130,9 +126,7 @@ class TrialList(_DiagnosisList[Pointer]):
 
     @property
     def slot(self) -> Slot | None:
-        if self.chosen is None:
-            return None
-        return self.chosen.slot
+        return None if self.chosen is None else self.chosen.slot
 
 
 class ModeList(_DiagnosisList[ModeRate]):
@@ -143,9 +137,7 @@ class ModeList(_DiagnosisList[ModeRate]):
         return [("share of trials", "muted")]
 
     def items(self) -> Sequence[ModeRate]:
-        if self.explanation is None:
-            return ()
-        return self.explanation.modes
+        return () if self.explanation is None else self.explanation.modes
 
     def identity(self, item: ModeRate) -> Hashable:
         return item.mode
@@ -168,12 +160,12 @@ class ModeList(_DiagnosisList[ModeRate]):
 
 
 def _is_error(mode: ModeRate) -> bool:
-    """Whether trials of this mode got no verdict, as opposed to failing."""
+    """Return whether trials of this mode got no verdict, as opposed to failing."""
     return mode.group == "measurement"
 
 
 class BlameLine(Canvas):
-    """A sentence on what the evidence blames for the flips."""
+    """This line says what the evidence blames for the flips."""
 
     text = ""
 
@@ -199,7 +191,7 @@ class DiagnosisScreen(InnerScreen):
         self._findings = FindingList()
         self._modes = ModeList()
         self._blame = BlameLine()
-        # The campaign's progress when the pass under way began, and when the last whole one did.
+        # These hold the campaign's progress when the current pass began, and when the last one did.
         self._reading_for: object = None
         self._read_for: object = None
         self._next_pass_due = 0.0
@@ -255,7 +247,7 @@ class DiagnosisScreen(InnerScreen):
 class TablesScreen(ReadingScreen):
     def __init__(self, tables: list[Breakdown]) -> None:
         super().__init__()
-        self._tables = sorted(tables, key=lambda table: not table.known)  # The measured ones first.
+        self._tables = sorted(tables, key=lambda table: not table.known)  # Measured tables lead.
 
     def on_mount(self) -> None:
         body: list[PagerParagraph] = []

@@ -1,4 +1,4 @@
-"""Screens over another: a question, the help, and the notice that the terminal is too small."""
+"""These screens lie over another: questions, the help, and the notice of a small terminal."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ class Question(Dialog):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
 
     def __init__(self, title: str, options: Sequence[DialogOption], titles: str = "") -> None:
-        """`titles` stands above the options, where their texts are the rows of a table."""
+        """Set up the question. `titles` heads options whose texts are the rows of a table."""
         super().__init__()
         self._list = _Options(title, options, titles)
         longest_option = max(len(titles), *(len(option.text) for option in options))
@@ -104,7 +104,7 @@ class _Caption(Panel):
 
 
 class InputDialog(Dialog):
-    """Asks for a line of text. It stays open if `act` raises `PassgridError`, and says why."""
+    """This dialog asks for text. If `act` raises `PassgridError`, it stays open and says why."""
 
     DEFAULT_CSS = """
     InputDialog Container { max-width: 100%; }

@@ -1,4 +1,4 @@
-"""A monitor's screens: the traffic, and one run that failed."""
+"""A monitor's screens show the traffic, and one run that failed."""
 
 from __future__ import annotations
 

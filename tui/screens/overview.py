@@ -1,4 +1,4 @@
-"""The first screen: the cards, the grid and the flips."""
+"""The overview shows the cards, the grid and the flips. A second screen lists running trials."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _NEED_SEVERAL_TASKS = ("filter", "next_state", "next_order", "next_grouping", "w
 
 
 class StatusLine(Canvas):
-    """The trial under the cursor, or with no cursor, what the glyphs mean."""
+    """This line shows the trial under the cursor, or with no cursor, what the glyphs mean."""
 
     DEFAULT_CSS = "StatusLine { height: 1; }"
 
@@ -122,7 +122,7 @@ class Overview(CampaignScreen):
 
     @property
     def is_pointing_nowhere(self) -> bool:
-        """Then `slot` is only where the cursor would appear."""
+        """Return whether the grid has no cursor, so that `slot` is only where it would appear."""
         return self.focused is self.grid and self.grid.cursor is None and len(self.board.names) > 1
 
     def compose_body(self) -> ComposeResult:
@@ -238,14 +238,13 @@ def _by_size(terminal_size: int, pane_sizes: dict[int, int]) -> int:
 
 
 def _after(current: Choice, choices: Sequence[Choice]) -> Choice:
-    """The next choice, or after the last, the first."""
+    """Return the next choice, or after the last, the first."""
     return choices[(choices.index(current) + 1) % len(choices)]
 
 
-# Every trial in flight, on a screen of its own.
-
-
 class RunningScreen(InnerScreen):
+    """This screen lists every running trial."""
+
     AUTO_FOCUS = "RunningList"
     DEFAULT_CSS = "RunningScreen RunningList { height: 1fr; }"
 

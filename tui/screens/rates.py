@@ -1,4 +1,4 @@
-"""The figures in full: the interval's history, the curves by k, and the forecast."""
+"""This screen shows the interval's history, the curves by k, and the forecast."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class CurvesPanel(Card):
 
 
 def _repeats_table(figures: Figures, height: int) -> list[Line]:
-    """The figures for as many values of k as fit, evenly spaced from 1 to the rounds."""
+    """Return the figures for as many values of k as fit, evenly spaced from 1 to the rounds."""
     rows = min(figures.rounds, height - 1)
     gaps = max(rows - 1, 1)
     ks = {1 + round(row * (figures.rounds - 1) / gaps) for row in range(rows)}

@@ -1,4 +1,4 @@
-"""Inside a trial, and the diff of its files."""
+"""These screens show one trial, the diff of its files, and two trials side by side."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _SECONDS_TO_FIRST_PAINT = 0.1
 
 
 class StepsScreen(FoldingScreen):
-    """What one trial's screen shares with that of two."""
+    """This is what one trial's screen shares with that of two."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         key("e", "next_error(1)", "Next step that failed", "error"),
@@ -62,6 +62,8 @@ class StepsScreen(FoldingScreen):
         return isinstance(key, int) and is_error(self.trial.detail.steps[key - 1])
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "next_condition":
+            return len(self.board.state.conditions) > 1
         return action != "files" or self.trial.detail.diff is not None
 
     def attempt_title(self, slot: Slot) -> Line:
@@ -129,11 +131,6 @@ class TrialScreen(StepsScreen):
         elif is_retitled:
             pager.repaint()
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action == "next_condition":
-            return len(self.board.state.conditions) > 1
-        return super().check_action(action, parameters)
-
     def action_attempt(self, step: int) -> None:
         attempt = self.slot.attempt + step
         if 0 <= attempt < len(self.board.state.plans):
@@ -172,11 +169,8 @@ class FilesScreen(FoldingScreen):
         self.pager.load(files_document(self._diff), afresh=True)
 
 
-# Two trials of one task, side by side.
-
-
 class BesideScreen(StepsScreen):
-    """The left trial stays, and the keys choose the right one."""
+    """This screen shows two trials of a task. The left stays, and keys choose the right one."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         key("n", "match(1)", "Next difference, or while searching, next match", "difference"),
@@ -232,11 +226,6 @@ class BesideScreen(StepsScreen):
             for part in parts.values()
             for paragraph in paragraphs_in(part.blocks(Fold.SHUT, coloured=False))
         ]
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action == "next_condition":
-            return len(self.board.state.conditions) > 1
-        return super().check_action(action, parameters)
 
     def is_step(self, key: Hashable) -> bool:
         return isinstance(key, PairedRow | Stretch)

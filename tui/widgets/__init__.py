@@ -1,1 +1,1 @@
-"""The parts that screens are made of."""
+"""Screens are made of these widgets."""

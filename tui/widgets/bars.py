@@ -1,6 +1,4 @@
-"""The one-line widgets around every screen: the header, the banner, the timeline, the prompt and
-the footer.
-"""
+"""These bars surround every screen: the header, banner, timeline, prompt and footer."""
 
 from __future__ import annotations
 
@@ -34,17 +32,20 @@ _STOPPING_WORDS = {
 _NOTICE_SECONDS = 20
 _MOST_BANNER_LINES = 4
 _ALWAYS_IN_FOOTER = ("help", "quit")
-# The footer's words, the most needed first. When room is short, any other word goes before these.
+# The footer's words are listed by need. When room is short, any other word is dropped first.
 _NEEDED_IN_A_DOCUMENT = ["back", "unfold", "difference", "next attempt", "other attempt", "compare"]
 _NEEDED_IN_A_DOCUMENT += ["search", "error", "files", "note", "overrule", "bisect", "condition"]
 _NEEDED_IN_A_DOCUMENT += ["go to step"]
 _NEEDED_ELSEWHERE = ["back", "open", "pause", "play", "stop", "seek", "condition", "explain"]
 _NEEDED_ELSEWHERE += ["filter", "retry", "all tables", "rates", "running", "next flip", "flaky"]
 _NEEDED_ELSEWHERE += ["note", "overrule", "go to"]
+_TRACK_START = 4  # The play button and a space come first.
+_HEIGHTS = "▂▃▄▅▆"
+_CROWDED = 3  # With this many flips in a column, the track becomes a histogram.
 
 
 class Fact(NamedTuple):
-    """A figure in the header. When room is short, the one of lowest rank is dropped first."""
+    """A fact is a figure in the header. When room is short, the lowest rank is dropped first."""
 
     line: Line
     rank: int
@@ -91,7 +92,7 @@ class HeaderBar(Canvas):
         return facts
 
     def status(self) -> Span:
-        """The word at the right end, and its colour."""
+        """Return the word at the right end, and its colour."""
         board = self.board
         state = board.state
         if board.replay:
@@ -146,7 +147,7 @@ def _writer_died(feed: Feed) -> bool:
 
 
 class Banner(Canvas):
-    """Why the campaign halted, or a notice for a while. It takes no room otherwise."""
+    """The banner shows why the campaign halted, or a recent notice. Otherwise it takes no room."""
 
     DEFAULT_CSS = "Banner { height: 0; }"
 
@@ -171,7 +172,7 @@ class Banner(Canvas):
         return [on(fit([(" ", ""), *row], width), f"{self._colour}/12") for row in self._rows]
 
     def _message(self) -> Span:
-        """The most urgent thing to say, which may be nothing, and its colour."""
+        """Return the most urgent thing to say, which may be nothing, and its colour."""
         feed = self.board.feed
         state = self.board.state
         if state.stop and state.stop.reason.is_halt and state.stop.message:
@@ -206,13 +207,13 @@ class Banner(Canvas):
 
 
 class Footer(Canvas):
-    """The keys that matter here, or for a moment what the last one did."""
+    """The footer shows the keys that matter here, or for a moment what the last one did."""
 
     DEFAULT_CSS = "Footer { height: 1; }"
 
     def __init__(self) -> None:
         super().__init__()
-        self._clickable: list[tuple[range, keys.Action]] = []  # Each hint's columns.
+        self._clickable: list[tuple[range, keys.Action]] = []  # Each hint has its columns.
 
     def depends_on(self) -> object:
         return self.screen.focused, self.host.message, self.host.mode
@@ -261,11 +262,8 @@ def _hints_width(actions: list[keys.Action]) -> int:
     return sum(width_of(_hint(action)) for action in actions)
 
 
-# The line that `/` opens, in place of the footer.
-
-
 class Prompt(Horizontal):
-    """It calls `changed` with the text after each edit, and with "" when it is cancelled."""
+    """`/` opens the prompt. It calls `changed` after each edit, and with "" when cancelled."""
 
     DEFAULT_CSS = """
     Prompt { dock: bottom; height: 1; display: none; background: $surface; }
@@ -314,18 +312,13 @@ class Prompt(Horizontal):
 
     def _show(self, shown: bool) -> None:
         self.display = shown
-        self._input.disabled = not shown  # Or Tab would reach it while it is hidden.
+        self._input.disabled = not shown  # Otherwise Tab would reach it while it is hidden.
         self.screen.query_one("Footer").display = not shown
 
 
-# Where a replay is, with its flips marked.
-
-_TRACK_START = 4  # The play button and a space come first.
-_HEIGHTS = "▂▃▄▅▆"
-_CROWDED = 3  # With this many flips in a column, the track becomes a histogram.
-
-
 class Timeline(Canvas, can_focus=True):
+    """The timeline shows where a replay is, with its flips marked."""
+
     DEFAULT_CSS = "Timeline { height: 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("left,h", "app.seek_by(-1)", "Seek back"),
@@ -378,7 +371,7 @@ class Timeline(Canvas, can_focus=True):
         return [*played, ("█", "accent"), *to_come]
 
     def _cell(self, flips: int, most: int, is_played: bool) -> Span:
-        """One column of the track. `most` is the number of flips in the fullest column."""
+        """Draw one column of the track. `most` is the number of flips in the fullest column."""
         if flips:
             style = "flaky" if is_played else "flaky/40"
             if most >= _CROWDED:
@@ -387,6 +380,4 @@ class Timeline(Canvas, can_focus=True):
         style = "accent/70" if is_played else "border"
         if most >= _CROWDED:
             return "▁", style
-        if is_played:
-            return "━", style
-        return "─", style
+        return "━" if is_played else "─", style

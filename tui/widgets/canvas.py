@@ -1,4 +1,4 @@
-"""The base of every widget: it draws lines, and only the ones that changed are repainted."""
+"""Every widget is a canvas, which draws lines and repaints only those that changed."""
 
 from __future__ import annotations
 
@@ -46,21 +46,21 @@ class Canvas(Widget):
         raise NotImplementedError
 
     def depends_on(self) -> object:
-        """A value that changes when the widget must be drawn again.
+        """Return a value that changes when the widget must be drawn again.
 
         It need not cover the user's keys and clicks, whose handlers call `repaint`.
         """
         return None
 
     def points(self, half_width: float) -> str:
-        """A half-width such as `±2.5`, in characters that the theme allows."""
+        """Return a half-width such as `±2.5`, in characters that the theme allows."""
         text = points(half_width)
         if self.look.ascii:
             return text.replace("±", "+-")
         return text
 
     def tick(self) -> None:
-        """The app calls this each frame."""
+        """Repaint if anything has changed. The app calls this each frame."""
         if self.depends_on() != self._drawn_for or self.look is not self._drawn_in:
             self.repaint()
 
@@ -115,7 +115,7 @@ def _merged(line: Line) -> Line:
 
 
 class Extent(NamedTuple):
-    """The part of a panel's contents that is in view, in lines or in items."""
+    """This is the part of a panel's contents that is in view, in lines or in items."""
 
     first: int
     shown: int
@@ -123,7 +123,7 @@ class Extent(NamedTuple):
 
 
 class Panel(Canvas):
-    """A canvas in a frame, which carries a heading, a note and the scroll position."""
+    """A panel is a canvas in a frame, which carries a heading, a note and the scroll position."""
 
     padding = 1
 
@@ -136,11 +136,11 @@ class Panel(Canvas):
         raise NotImplementedError
 
     def heading(self) -> Line:
-        """What stands at the left of the top edge."""
+        """Return what stands at the left of the top edge."""
         return []
 
     def note(self) -> Line:
-        """What stands at the right of the top edge, if there is room."""
+        """Return what stands at the right of the top edge, if there is room."""
         return []
 
     def scrolled(self) -> Extent:
@@ -150,12 +150,7 @@ class Panel(Canvas):
         inner_width, inner_height = self.inner_size
         # The body comes first, because the heading and the scroll position may depend on it.
         body = padded(self.body(inner_width, inner_height)[:inner_height], inner_height)
-        if self.has_focus:
-            edge_style = "accent/60"
-            thumb_style = "accent"
-        else:
-            edge_style = "border"
-            thumb_style = "muted"
+        edge_style, thumb_style = ("accent/60", "accent") if self.has_focus else ("border", "muted")
         gap = " " * self.padding
         left_edge = ("│" + gap, edge_style)
         right_edge = (gap + "│", edge_style)
@@ -169,7 +164,7 @@ class Panel(Canvas):
         return lines
 
     def _thumb_rows(self, height: int) -> range:
-        """The rows of the right edge that show the scroll position."""
+        """Return the rows of the right edge that show the scroll position."""
         first, shown, total = self.scrolled()
         if total <= shown:
             return range(0)
@@ -196,6 +191,4 @@ class Panel(Canvas):
 
 
 def _spaced(line: Line) -> Line:
-    if not line:
-        return []
-    return [(" ", ""), *line, (" ", "")]
+    return [(" ", ""), *line, (" ", "")] if line else []

@@ -1,6 +1,4 @@
-"""The cards above the grid: the pass rate, the repeats, the spending, the stop and a cluster's
-workers.
-"""
+"""The cards show the pass rate, the repeats, the conditions, the stop and a cluster's workers."""
 
 from __future__ import annotations
 
@@ -44,7 +42,7 @@ _ONE_LINE_WIDTH = 46
 
 
 class Card(Panel):
-    """A panel that is drawn again with each new snapshot."""
+    """A card is a panel that is drawn again with each new snapshot."""
 
     def depends_on(self) -> object:
         return self.board.snapshot
@@ -178,7 +176,7 @@ def _repeat_lines(when: str, repeat: Repeat, colour: str, width: int) -> list[Li
 
 
 class ConditionsCard(Card):
-    """Each condition's rate, and its paired difference from the first or from the baseline."""
+    """This card shows each condition's rate and its paired difference from the reference."""
 
     def heading(self) -> Line:
         if len(self.board.state.conditions) > 1:
@@ -221,10 +219,9 @@ class ConditionsCard(Card):
         return "the reference", "muted"
 
 
-# The card that shows how far off the stop is, or why the campaign stopped.
-
-
 class StopCard(Card):
+    """This card shows how far off the stop is, or why the campaign stopped."""
+
     def depends_on(self) -> object:
         return self.board.snapshot, self.board.feed.over
 
@@ -291,7 +288,7 @@ class StopCard(Card):
         return lines
 
     def _rounds_to_go(self) -> list[Line]:
-        """The rounds that are left, and a warning if they will not reach the target."""
+        """Return the rounds that are left, and a warning if they will not reach the target."""
         snapshot = self.board.snapshot
         rule = self.board.state.rule
         forecast = snapshot.forecast
@@ -329,16 +326,15 @@ class StopCard(Card):
 
 
 def _end_of(label: str, width: int) -> str:
-    """In so little room, the end of an id says more than its start."""
+    """Cut off a label's start, since in so little room the end of an id says more."""
     if len(label) <= width:
         return label
     return f"…{label[1 - width :]}"
 
 
-# A cluster's workers, and how busy each is.
-
-
 class WorkersCard(Card):
+    """This card shows a cluster's workers, and how busy each is."""
+
     def heading(self) -> Line:
         return [("Workers", "bold")]
 

@@ -1,4 +1,4 @@
-"""The chart of a bisection: the pass rate by the number of replies played back."""
+"""The chart of a bisection shows the pass rate by the number of replies played back."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from passgrid.core.records.events import Branches
 from passgrid.core.running.bisect import Progress
+from passgrid.tui.charts import EIGHTHS
 from passgrid.tui.lines import Line, Span, fit
 from passgrid.tui.widgets.canvas import Panel
 
-_BLOCKS = " ▁▂▃▄▅▆▇█"
 _MARGIN = 9
 _WIDEST_COLUMN = 8
 _ROWS_BELOW_THE_BARS = 4
@@ -21,18 +21,18 @@ _SPINS_A_SECOND = 6
 
 
 class _Column(NamedTuple):
-    """One k, or several where there is no room for each."""
+    """A column stands for one k, or several where there is no room for each."""
 
     first_k: int
     branches: int
     passes: int
     is_running: bool
-    chance: float  # That the reply which it adds is the one.
+    chance: float  # This is the chance that the column's reply doomed the trial.
 
 
 class Curve(Panel):
     def __init__(self, progress: Callable[[], Progress], known: list[Branches]) -> None:
-        """`known` is what the campaign shows already: the task's other trials, and this one."""
+        """Set up the chart. `known` holds the campaign's own trials of this task."""
         super().__init__()
         self._progress = progress
         self._known = known
@@ -96,9 +96,9 @@ class Curve(Panel):
         if not column.branches:
             return ("·" if row == 0 else ""), "faint"
         if not column.passes:
-            return (_BLOCKS[1] * width if row == 0 else ""), "fail"
+            return (EIGHTHS[1] * width if row == 0 else ""), "fail"
         eighths = round(8 * (rows * column.passes / column.branches - row))
-        return _BLOCKS[min(max(eighths, 0), 8)] * width, "pass"
+        return EIGHTHS[min(max(eighths, 0), 8)] * width, "pass"
 
     def _spin(self) -> int:
         return int(time.monotonic() * _SPINS_A_SECOND)
@@ -116,4 +116,4 @@ def _number(column: _Column, trials: int, style: str) -> Span:
 
 def _chance(column: _Column, width: int) -> Span:
     eighths = math.ceil(8 * column.chance) if column.chance > 0.02 else 0
-    return _BLOCKS[min(eighths, 8)] * width, "flaky"
+    return EIGHTHS[min(eighths, 8)] * width, "flaky"

@@ -1,4 +1,4 @@
-"""The lists beside the grid: the feed of flips, and the trials in flight."""
+"""The lists beside the grid show the feed of flips, and the trials in flight."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from passgrid.tui.widgets.scroller import Chooser
 
 _MOST_LISTED = 2_000
 _WIDE = 34  # From this width on, a flip shows its time and its reason.
+_WIDE_RUNNING_LIST = 60  # From this width on, there are column titles and a remark.
 
 
 class FlipList(Chooser[Flip]):
@@ -64,14 +65,12 @@ class FlipList(Chooser[Flip]):
 
     def open(self, item: Flip) -> None:
         sides = [self._later(item), self._earlier(item)]
-        sides.sort(key=lambda slot: self.board.state.status_of(slot) != FAIL)  # The failure first.
+        sides.sort(key=lambda slot: self.board.state.status_of(slot) != FAIL)  # The failure leads.
         self.post_message(OpenBeside(*sides))
 
     @property
     def slot(self) -> Slot | None:
-        if self.chosen is None:
-            return None
-        return self._later(self.chosen)
+        return None if self.chosen is None else self._later(self.chosen)
 
     def _title_line(self, flip: Flip, before: str, after: str, width: int) -> Line:
         glyphs = self.look.glyphs
@@ -90,7 +89,7 @@ class FlipList(Chooser[Flip]):
         return [*fit(line, width - len(when)), (when, "faint")]
 
     def _why(self, failing: Slot, width: int) -> tuple[str, str]:
-        """The failure's first mode, and its reason to put after that. Either may be empty."""
+        """Return the failure's first mode and its reason. Either may be empty."""
         modes = self.board.modes(failing)
         mode = one_line(modes[0], width) if modes else ""
         reason = one_line(self.board.state.note(failing).reason, width)
@@ -105,12 +104,9 @@ class FlipList(Chooser[Flip]):
         return Slot(self.board.condition, flip.task, flip.previous)
 
 
-# The trials in flight, oldest first, with what each last did.
-
-_WIDE_RUNNING_LIST = 60  # From this width on, there are column titles and a remark.
-
-
 class RunningList(Chooser[Slot]):
+    """This list shows the running trials, oldest first, with what each last did."""
+
     def __init__(self) -> None:
         super().__init__()
         self._latest: dict[Slot, str] = {}
@@ -152,10 +148,8 @@ class RunningList(Chooser[Slot]):
         is_waited_for = item == board.snapshot.waiting_for
         age = duration(max(board.feed.now - running.since, 0))
         age_style = "flaky" if is_waited_for or running.stalled else "running"
-        label = board.label(item)
-        if len(board.state.conditions) > 1:
-            label += f" {one_line(board.state.conditions[item.condition], 20)}"
-        line: Line = [(f"{age:>6}  ", age_style), (clip_name(label, _name_width(width)) + "  ", "")]
+        label = clip_name(board.label(item), _name_width(width))
+        line: Line = [(f"{age:>6}  ", age_style), (f"{label}  ", "")]
         if running.stalled:
             line.insert(1, (f"{self.look.glyphs['stalled']} ", "bold flaky"))
             line.append(("stalled  ", "bold flaky"))

@@ -1,4 +1,4 @@
-"""The parts of a monitor's screen."""
+"""These widgets make up a monitor's screen."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ class MonitorHeader(HeaderBar):
 
 
 class RollingCard(RateCard):
-    """The pass rate of the latest verdicts, and how it has moved."""
+    """This card shows the pass rate of the latest verdicts, and how it has moved."""
 
     def note(self) -> Line:
         return [(f"last {count(len(_state(self).passes.recent), 'verdict')}", "muted")]
@@ -105,12 +105,12 @@ class RollingCard(RateCard):
 
 
 class _Reading(NamedTuple):
-    """A row of the health card."""
+    """A reading is a row of the health card."""
 
     label: str
     value: str
     colour: str
-    share: float | None = None  # How full its meter is, if it has one.
+    share: float | None = None  # This says how full the meter is, if it has one.
 
 
 class HealthCard(Card):
@@ -190,7 +190,7 @@ def _consistency_readings(state: MonitorState) -> list[_Reading]:
 
 
 class KindList(Chooser[tuple[str, RunKind]]):
-    """A row for each kind of run, with its latest outcomes and its rate."""
+    """This list has a row for each kind of run, with its latest outcomes and its rate."""
 
     _longest_name = 0
 
@@ -258,7 +258,7 @@ class ModesCard(Card):
 
 
 class NewsList(Chooser[Alarm | Failure]):
-    """The latest alarms and then the latest failures, each newest first."""
+    """This list shows the latest alarms and then the latest failures, each newest first."""
 
     lines_an_item = 2
 

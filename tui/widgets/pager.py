@@ -1,4 +1,4 @@
-"""A document that folds and can be searched. Only the parts in view are laid out.
+"""The pager shows a document that folds and can be searched. It lays out only what is in view.
 
 The place is kept as a cursor and its line on the screen, so it stays put when the width changes,
 or when parts above it fold, unfold or arrive.
@@ -32,6 +32,8 @@ from passgrid.tui.widgets.wrapping import Piece, Row, draw_row, row_holding, row
 
 _SHORTEST_NAME = 16
 _LINES_ABOVE_A_JUMP = 3
+_MOST_MATCHES = 5_000
+_SECONDS_A_FRAME = 0.015
 
 
 class _Place(NamedTuple):
@@ -39,8 +41,8 @@ class _Place(NamedTuple):
     row: int
 
 
-class _Laid(NamedTuple):
-    """A part, as it was last laid out."""
+class _LaidOut(NamedTuple):
+    """This is a part as it was last laid out."""
 
     part: PagerPart
     fold: Fold
@@ -53,11 +55,11 @@ class Pager(Scroller):
 
     def __init__(self, has_cursor: bool = False) -> None:
         super().__init__()
-        self.subject = ""  # The start of the title. It is the first thing to be shortened.
+        self.subject = ""  # This starts the title, and is the first thing to be shortened.
         self.title: Line = []
-        self.details: Line = []  # After the title, if there is room.
+        self.details: Line = []  # These follow the title, if there is room.
         self.remark: Line = []
-        self.follows = False  # Whether to keep to the end as the document grows.
+        self.follows = False  # If this is set, the view keeps to the end as the document grows.
         self.has_moved = False
         self._has_cursor = has_cursor
         self._document = PagerDocument.plain([])
@@ -65,12 +67,12 @@ class Pager(Scroller):
         self._cursor_line = 0
         self._width = 80
         self._in_view: list[_Place] = []
-        self._laid: dict[int, _Laid] = {}
-        self._folds: dict[Hashable, Fold] = {}  # The user's choices, by key.
+        self._laid: dict[int, _LaidOut] = {}
+        self._folds: dict[Hashable, Fold] = {}  # These are the user's choices, by key.
         self._fold_of_all: Fold | None = None
-        self._peeked: dict[Hashable, Fold] = {}  # What the last jump unfolded, until the next.
-        self._search: Search | None = None
-        self._match: SearchMatch | None = None
+        self._peeked: dict[Hashable, Fold] = {}  # A jump unfolds these until the next jump.
+        self._search: _Search | None = None
+        self._match: _Match | None = None
         self._awaits_match = False
 
     # The document.
@@ -89,7 +91,7 @@ class Pager(Scroller):
         if self._match:
             self._match = self._match._replace(part=self._new_index(old_keys, self._match.part))
         if self._search:
-            self._search = Search(self._search.query, document, self._cursor.part)
+            self._search = _Search(self._search.query, document, self._cursor.part)
         self.repaint()
 
     def _new_index(self, old_keys: Sequence[Hashable], index: int) -> int:
@@ -100,14 +102,14 @@ class Pager(Scroller):
 
     @property
     def key(self) -> Hashable:
-        """That of the part under the cursor."""
+        """Return the key of the part under the cursor."""
         return self._document.keys[self._cursor.part]
 
     @property
     def part(self) -> PagerPart:
-        return self._lay(self._cursor.part).part
+        return self._laid_out(self._cursor.part).part
 
-    def _lay(self, index: int) -> _Laid:
+    def _laid_out(self, index: int) -> _LaidOut:
         laid = self._laid.get(index)
         key = self._document.keys[index]
         part = laid.part if laid else self._document.part(key)
@@ -115,37 +117,37 @@ class Pager(Scroller):
         fold = next((choice for choice in choices if choice is not None), Fold.FULL)
         if laid is None or laid.fold is not fold:
             blocks = part.blocks(fold, coloured=True)
-            laid = self._laid[index] = _Laid(part, fold, blocks, rows_of(blocks, self._width))
+            laid = self._laid[index] = _LaidOut(part, fold, blocks, rows_of(blocks, self._width))
         return laid
 
     def _rewrap(self, width: int) -> None:
         place = self._valid(self._cursor)
-        part, fold, blocks, rows = self._lay(place.part)
+        part, fold, blocks, rows = self._laid_out(place.part)
         piece = next(filter(None, rows[place.row]), None)
         self._width = width
         rows = rows_of(blocks, width)
-        self._laid = {place.part: _Laid(part, fold, blocks, rows)}
+        self._laid = {place.part: _LaidOut(part, fold, blocks, rows)}
         row = row_holding(rows, piece.paragraph, piece.start) if piece else 0
         self._cursor = _Place(place.part, row)
 
     # Moving.
 
     def _valid(self, place: _Place) -> _Place:
-        return _Place(place.part, min(place.row, len(self._lay(place.part).rows) - 1))
+        return _Place(place.part, min(place.row, len(self._laid_out(place.part).rows) - 1))
 
     def _end(self) -> _Place:
         return self._valid(_Place(len(self._document.keys) - 1, FAR))
 
     def _places_from(self, place: _Place, step: int) -> Iterator[_Place]:
-        """The places after this one, or if `step` is -1 those before it, the nearest first."""
+        """Yield the places after this one, or before it if `step` is -1, the nearest first."""
         part, row = place
         while True:
             row += step
-            if not 0 <= row < len(self._lay(part).rows):
+            if not 0 <= row < len(self._laid_out(part).rows):
                 part += step
                 if not 0 <= part < len(self._document.keys):
                     return
-                row = 0 if step > 0 else len(self._lay(part).rows) - 1
+                row = 0 if step > 0 else len(self._laid_out(part).rows) - 1
             yield _Place(part, row)
 
     def move(self, lines: int) -> None:
@@ -167,14 +169,14 @@ class Pager(Scroller):
         key = self._document.shown_at(key)
         index = self._document.keys.index(key)
         self._peeked = {}
-        if unfold and self._lay(index).fold is Fold.SHUT:
+        if unfold and self._laid_out(index).fold is Fold.SHUT:
             self._peeked = {key: Fold.SHORT}
         self._jump(_Place(index, 0))
         self._show_whole_part()
         self.repaint()
 
     def next_key(self, is_wanted: Callable[[Hashable], bool], step: int) -> Hashable | None:
-        """The nearest wanted part below the cursor, or above it. It goes round at the ends."""
+        """Return the nearest wanted part below or above the cursor, wrapping round at the ends."""
         keys = self._document.keys
         for distance in range(1, len(keys) + 1):
             key = keys[(self._cursor.part + step * distance) % len(keys)]
@@ -193,7 +195,7 @@ class Pager(Scroller):
 
     def _show_whole_part(self) -> None:
         """Scroll up until the part that starts at the cursor is in view, as far as it fits."""
-        room = self.inner_size.height - len(self._lay(self._cursor.part).rows)
+        room = self.inner_size.height - len(self._laid_out(self._cursor.part).rows)
         self._cursor_line = min(self._cursor_line, max(room, 0))
 
     def on_click(self, event: events.Click) -> None:
@@ -207,8 +209,8 @@ class Pager(Scroller):
     # Folding.
 
     def toggle_fold(self) -> None:
-        """From one row to the short form, to the whole if that is more, and back to one row."""
-        part, fold, blocks, _ = self._lay(self._cursor.part)
+        """Go from one row to the short form, to the whole if that is more, and back again."""
+        part, fold, blocks, _ = self._laid_out(self._cursor.part)
         if part.fold is None:
             return
         if fold is Fold.SHUT:
@@ -243,7 +245,7 @@ class Pager(Scroller):
         """Mark every match, and go to the first from the cursor's part onwards."""
         if self._search and self._search.query == query:
             return
-        self._search = Search(query, self._document, self._cursor.part) if query else None
+        self._search = _Search(query, self._document, self._cursor.part) if query else None
         self._match = None
         self._awaits_match = bool(query)
         self._search_on()
@@ -253,7 +255,7 @@ class Pager(Scroller):
         if self._search:
             here = self._match
             if here is None or here.part != self._cursor.part:
-                here = SearchMatch(self._cursor.part, 0, -1)
+                here = _Match(self._cursor.part, 0, -1)
             self._show_match(self._search.after(here, step))
         self.repaint()
 
@@ -269,20 +271,20 @@ class Pager(Scroller):
             if self._awaits_match:
                 self._show_match(self._search.nearest)
 
-    def _show_match(self, match: SearchMatch | None) -> None:
+    def _show_match(self, match: _Match | None) -> None:
         if match is None:
             return
         self._match = match
         self._awaits_match = False
         self._peeked = {self._document.keys[match.part]: Fold.FULL}
         if paragraph := self._paragraph_of_match():
-            row = row_holding(self._lay(match.part).rows, paragraph, match.start)
+            row = row_holding(self._laid_out(match.part).rows, paragraph, match.start)
             self._jump(_Place(match.part, row))
 
     def _paragraph_of_match(self) -> PagerParagraph | None:
-        if self._match is None or self._lay(self._match.part).fold is not Fold.FULL:
+        if self._match is None or self._laid_out(self._match.part).fold is not Fold.FULL:
             return None
-        paragraphs = paragraphs_in(self._lay(self._match.part).blocks)
+        paragraphs = paragraphs_in(self._laid_out(self._match.part).blocks)
         return next(islice(paragraphs, self._match.paragraph, None), None)
 
     def _match_marks(self, piece: Piece, current: PagerParagraph | None) -> list[MarkedText]:
@@ -332,7 +334,7 @@ class Pager(Scroller):
         return [(f"{min(number, len(matches)):,} of {total}", "muted")]
 
     def scrolled(self) -> Extent:
-        """A part that has not been laid out is taken to have one row."""
+        """Return the scroll position. A part that has not been laid out counts as one row."""
         top = self._in_view[0] if self._in_view else self._cursor
         more_rows = {index: len(laid.rows) - 1 for index, laid in self._laid.items()}
         above = top.part + top.row + sum(n for index, n in more_rows.items() if index < top.part)
@@ -348,7 +350,7 @@ class Pager(Scroller):
         current = self._paragraph_of_match()
         lines = []
         for place in self._in_view:
-            row = self._lay(place.part).rows[place.row]
+            row = self._laid_out(place.part).rows[place.row]
             line = draw_row(row, width, lambda piece: self._match_marks(piece, current))
             if self._has_cursor and place == self._cursor:
                 lines.append(on([("▌", "accent"), *line, (" ", "")], CURSOR_BACKGROUND))
@@ -369,25 +371,21 @@ class Pager(Scroller):
             self._cursor, self._cursor_line = self._in_view[0], 0
 
 
-# Finding a text in a document, folded parts included, a few milliseconds at a time.
-
-_MOST_MATCHES = 5_000
-_SECONDS_A_FRAME = 0.015
-
-
-class SearchMatch(NamedTuple):
+class _Match(NamedTuple):
     part: int
-    paragraph: int  # Among those of the part, when it is fully unfolded.
+    paragraph: int  # This counts among the paragraphs of the fully unfolded part.
     start: int
 
 
-class Search:
+class _Search:
+    """A search reads a document, folded parts included, a few milliseconds at a time."""
+
     def __init__(self, query: str, document: PagerDocument, first_part: int) -> None:
-        """It reads from `first_part` to the end, and then from the top."""
+        """Start a search, which reads from `first_part` to the end, and then from the top."""
         self.query = query
         self.pattern = re.compile(re.escape(query), re.IGNORECASE)
-        self.matches: list[SearchMatch] = []  # In the document's order.
-        self.nearest: SearchMatch | None = None  # The first one that was found.
+        self.matches: list[_Match] = []  # They are in the document's order.
+        self.nearest: _Match | None = None  # This match was found first.
         self._document = document
         self._first_part = first_part
         self._parts_read = 0
@@ -406,8 +404,8 @@ class Search:
             self._read((self._first_part + self._parts_read) % len(self._document.keys))
             self._parts_read += 1
 
-    def after(self, match: SearchMatch, step: int) -> SearchMatch | None:
-        """The next match, or the previous one if `step` is -1. It goes round at the ends."""
+    def after(self, match: _Match, step: int) -> _Match | None:
+        """Return the next match, or the previous if `step` is -1, wrapping round at the ends."""
         if not self.matches:
             return None
         if step > 0:
@@ -417,7 +415,7 @@ class Search:
     def _read(self, index: int) -> None:
         part = self._document.part(self._document.keys[index])
         found = [
-            SearchMatch(index, number, match.start())
+            _Match(index, number, match.start())
             for number, paragraph in enumerate(paragraphs_in(part.blocks(Fold.FULL, False)))
             for match in self.pattern.finditer(paragraph.text)
         ][:_MOST_MATCHES]

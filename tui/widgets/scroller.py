@@ -1,4 +1,4 @@
-"""Panels that are moved through with the keys and the mouse."""
+"""The user moves through these panels with the keys and the mouse."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from passgrid.tui.lines import Line, clamp, fit, on
 from passgrid.tui.widgets.canvas import Extent, Panel
 
 Item = TypeVar("Item")
-FAR = 10**9  # A move that always reaches the end.
+FAR = 10**9  # A move this far always reaches the end.
 CURSOR_BACKGROUND = "accent/16"
 _WHEEL_LINES = 3
 
@@ -30,7 +30,7 @@ class Scroller(Panel, can_focus=True):
 
     def __init__(self) -> None:
         super().__init__()
-        self.top = 0  # The first line or item in view.
+        self.top = 0  # This is the first line or item in view.
 
     def move(self, lines: int) -> None:
         raise NotImplementedError
@@ -57,7 +57,7 @@ class Scroller(Panel, can_focus=True):
 
 
 class Chooser(Scroller, Generic[Item]):
-    """A list with a cursor. Once moved, the cursor stays on its item while the list changes."""
+    """A chooser is a list. Once moved, its cursor stays on its item while the list changes."""
 
     BINDINGS: ClassVar[list[BindingType]] = [key("enter", "open", "Open it", "open")]
     lines_an_item = 1
@@ -70,7 +70,7 @@ class Chooser(Scroller, Generic[Item]):
         self._moved = False
 
     def items(self) -> Sequence[Item]:
-        """The items as they are now. Each repaint calls this before `draw_item`."""
+        """Return the items as they are now. Each repaint calls this before `draw_item`."""
         raise NotImplementedError
 
     def draw_item(self, item: Item, width: int) -> list[Line]:
@@ -80,11 +80,11 @@ class Chooser(Scroller, Generic[Item]):
         raise NotImplementedError
 
     def identity(self, item: Item) -> Hashable:
-        """What the cursor knows an item by, in a later list."""
+        """Return what the cursor knows an item by, in a later list."""
         return item
 
     def columns(self, width: int) -> Line | None:
-        """A line of column titles, if the list has one."""
+        """Return a line of column titles, if the list has one."""
         return None
 
     def when_empty(self, width: int) -> list[Line]:
@@ -92,9 +92,7 @@ class Chooser(Scroller, Generic[Item]):
 
     @property
     def chosen(self) -> Item | None:
-        if not self._items:
-            return None
-        return self._items[self._index]
+        return self._items[self._index] if self._items else None
 
     def choose(self, index: int) -> None:
         self._index = clamp(index, 0, len(self._items) - 1)
@@ -149,9 +147,7 @@ class Chooser(Scroller, Generic[Item]):
             self._moved = False
 
     def _title_lines(self) -> int:
-        if self.columns(self.inner_size.width) is None:
-            return 0
-        return 1
+        return 0 if self.columns(self.inner_size.width) is None else 1
 
     def _replace_items(self, items: Sequence[Item]) -> None:
         """Take a new list, in which the chosen item keeps the cursor and its place on screen."""

@@ -1,4 +1,4 @@
-"""Paragraphs wrapped into rows, and a row drawn as a line."""
+"""This module wraps paragraphs into rows, and draws a row as a line."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ _NARROWEST_WITH_MARGIN = 50
 
 
 class Piece(NamedTuple):
-    """The part of a paragraph that is on one row."""
+    """A piece is the part of a paragraph that is on one row."""
 
     paragraph: PagerParagraph
     start: int
     end: int
 
 
-# A piece for each column, or None where a column is shorter than its neighbour.
+# A row has a piece for each column, or None where a column is shorter than its neighbour.
 Row = tuple[Piece | None, ...]
 
 
@@ -34,7 +34,7 @@ def rows_of(blocks: Sequence[Block], width: int) -> list[Row]:
 
 
 def row_holding(rows: Sequence[Row], paragraph: PagerParagraph, offset: int) -> int:
-    """The index of the row that shows this character of the paragraph."""
+    """Return the index of the row that shows this character of the paragraph."""
     found = 0
     for index, row in enumerate(rows):
         if any(piece and piece.paragraph is paragraph and piece.start <= offset for piece in row):
@@ -43,7 +43,7 @@ def row_holding(rows: Sequence[Row], paragraph: PagerParagraph, offset: int) -> 
 
 
 def draw_row(row: Row, width: int, more_marks: Callable[[Piece], list[MarkedText]]) -> Line:
-    """`more_marks` cover the paragraph's own."""
+    """Draw a row. The marks from `more_marks` cover the paragraph's own."""
     column_width = _column_width(width, len(row))
     line: Line = []
     for number, piece in enumerate(row):
