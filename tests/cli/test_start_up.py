@@ -55,4 +55,4 @@ def test_help_loads_nothing_heavy_and_a_headless_run_no_screen():
     assert "click" in (modules := loaded("run", "--help"))
     assert not {"numpy", "textual", "rich", "anyio"} & set(modules)
     assert "numpy" in (modules := loaded("run", "-n", "1", "--", "true"))
-    assert not {"textual", "rich", "httpx"} & set(modules)
+    assert not {"textual", "rich", "httpx", "rapidfuzz"} & set(modules)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from passgrid.core.analysis.diagnosis.trace import named_as_writing
+from passgrid.core.analysis.diagnosis.tool_names import named_as_writing
 from passgrid.core.base.text import last_line, name_key, one_line
 from passgrid.core.input.tasks import field_of
 from passgrid.core.records import expected_calls

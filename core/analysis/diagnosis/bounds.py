@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from passgrid.core.analysis.diagnosis.trace import Trace, TracedCall, handoff_target
+from passgrid.core.analysis.diagnosis.tool_names import handoff_target
+from passgrid.core.analysis.diagnosis.trace import Trace, TracedCall
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import count, listing, one_line
@@ -39,7 +40,7 @@ class Handoff(NamedTuple):
 
 
 class Rules(msgspec.Struct, frozen=True):
-    """Holds the user's bounds, handoffs and modes. Each field is the setting of the same name."""
+    """This holds the user's bounds, handoffs and modes. Each field is the setting so named."""
 
     forbid: list[str] = []
     require_order: list[list[str]] = []

@@ -1,4 +1,4 @@
-"""The ways in which a step can stand out, and the words for each."""
+"""Define the ways in which a step can stand out, and the words for each."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class DeviationKind(enum.StrEnum):
 
 
 class Deviation(NamedTuple):
-    """Describes a step that stands out. Ranking decides whether it becomes a suspect."""
+    """This describes a step that stands out. Ranking decides whether it becomes a suspect."""
 
     kind: DeviationKind
     position: int  # The position is `NO_STEP` if the trial has no step to point at.
@@ -62,8 +62,7 @@ class Deviation(NamedTuple):
     witnesses: int | None = None  # This many reference trials differ so. None means that all do.
 
 
-# Put each kind of deviation into words, for one trial and for the failures that share it.
-
+# These templates put each kind of deviation into words for one trial.
 _FOR_ONE_TRIAL = {
     DeviationKind.CHANGED_ARGUMENT: "{tool} got {own}, where {others} gave {theirs}",
     DeviationKind.SWAPPED_TOOL: (

@@ -22,7 +22,7 @@ _AnalysisKey = tuple[int, int]  # The key is a condition and a task.
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Holds the analysis of each task that has a verdict, under each condition."""
+    """This holds the analysis of each task that has a verdict, under each condition."""
 
     trials: Trials
     analyses: dict[_AnalysisKey, TaskAnalysis]
@@ -65,15 +65,14 @@ class Diagnosis:
 
 
 class Diagnoser:
-    """Sweeps over the tasks, and analyses again each one whose trials have changed."""
+    """This sweeps over the tasks, and analyses again each one whose trials have changed."""
 
     def __init__(self, trials: Trials) -> None:
         self.trials = trials
         self._analyses: dict[_AnalysisKey, TaskAnalysis] = {}
         self._stamps: dict[_AnalysisKey, object] = {}
-        self._latest: Diagnosis | None = (
-            None  # The diagnosis is kept until an analysis changes, since ranking is slow.
-        )
+        # The diagnosis is kept until an analysis changes, since ranking is slow.
+        self._latest: Diagnosis | None = None
         self._paused_sweep: Iterator[None] | None = None
         self._swept_state: State | None = None  # A replay's seek replaces the state.
 

@@ -10,20 +10,27 @@ from itertools import chain
 from typing import NamedTuple
 
 from passgrid.core.analysis.diagnosis.deviations import Deviation, DeviationKind
+from passgrid.core.analysis.diagnosis.tool_names import (
+    named_as_reading,
+    named_as_writing,
+    runs_code,
+)
 from passgrid.core.analysis.diagnosis.trace import (
     CallKey,
     Trace,
     TracedCall,
     differing_fields,
     field_names,
-    named_as_reading,
-    named_as_writing,
-    runs_code,
 )
 from passgrid.core.records.steps import canonical
 
 _RESULTS_SAMPLED = 8
 _FEWEST_PASSES_SAMPLED = 4
+# The key of a repeated call also has its number, which keeps it distinct in a set.
+NumberedKey = CallKey | tuple[str, bytes, int]
+# A tool's free arguments are those that passing trials fill in as they like, such as a note.
+FreeArguments = dict[str, set[str]]
+_ANYTHING = object()  # A call that names nothing may look at anything.
 
 
 def passes_to_leave_out(passes: int) -> int:
@@ -42,7 +49,7 @@ class Signature(NamedTuple):
 
 @dataclass
 class Tally:
-    """Counts the deviations of some trials."""
+    """This counts the deviations of some trials."""
 
     trials: int = 0
     deviations: Counter[Signature] = field(default_factory=Counter)
@@ -123,16 +130,9 @@ class Evidence:
             self.fields_compared.update(fields)
 
 
-# Hold a trial's successful calls as a set, so that their order does not affect a comparison.
-
-# The key of a repeated call also has its number, which keeps it distinct in a set.
-NumberedKey = CallKey | tuple[str, bytes, int]
-# A tool's free arguments are those that passing trials fill in as they like, such as a note.
-FreeArguments = dict[str, set[str]]
-_ANYTHING = object()  # A call that names nothing may look at anything.
-
-
 class CallSet:
+    """This holds a trial's successful calls as a set, so that their order does not matter."""
+
     def __init__(self, trace: Trace, free_arguments: FreeArguments) -> None:
         self.trace = trace
         self._free_arguments = free_arguments

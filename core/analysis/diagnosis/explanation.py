@@ -11,10 +11,11 @@ import numpy as np
 
 from passgrid.core.analysis.diagnosis.blame import Party, blame
 from passgrid.core.analysis.diagnosis.deviations import DeviationKind, what_failures_did
+from passgrid.core.analysis.diagnosis.mast import MODES
 from passgrid.core.analysis.diagnosis.measures.base import Finding, Measure, Pointer, Subject
 from passgrid.core.analysis.diagnosis.measures.catalogue import MEASURES
 from passgrid.core.analysis.diagnosis.measures.validity import hopeless_tasks
-from passgrid.core.analysis.diagnosis.modes import MODES, group_of
+from passgrid.core.analysis.diagnosis.modes import group_of
 from passgrid.core.analysis.diagnosis.suspects import Suspect
 from passgrid.core.analysis.stats.intervals import Interval, one_task
 from passgrid.core.analysis.stats.rounds import check_rounds

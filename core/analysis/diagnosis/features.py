@@ -12,14 +12,18 @@ from typing import NamedTuple
 from passgrid.core.analysis.diagnosis import symptoms
 from passgrid.core.analysis.diagnosis.bounds import Breach, Handoff, Rules
 from passgrid.core.analysis.diagnosis.deviations import Deviation
-from passgrid.core.analysis.diagnosis.trace import Trace, TracedCall, runs_code
+from passgrid.core.analysis.diagnosis.tool_names import runs_code
+from passgrid.core.analysis.diagnosis.trace import Trace, TracedCall
 from passgrid.core.records.events import Slot, Step, StepKind
 from passgrid.core.records.values import as_text
 
-OfferedTools = frozenset[
-    tuple[str, str]
-]  # Each tool that a model is offered has a name and a digest of its schema.
+# Each tool that a model is offered has a name and a digest of its schema.
+OfferedTools = frozenset[tuple[str, str]]
 _PROVIDER = StepKind.PROVIDER  # It is looked up once, since every step needs it.
+# A call counts as submitting if this share of the passes, and at least this many, end on it.
+_LEAST_SHARE = 0.8
+_FEWEST_PASSES = 3
+_MOST_ARGUMENT_CHARACTERS = 200
 
 
 class Collapse(NamedTuple):
@@ -134,13 +138,6 @@ def _count_by_band(calls: Iterable[TracedCall], context_sizes: list[int]) -> Cou
     return Counter([size.bit_length() for size in sizes if size])
 
 
-# Learn from the passes with which call an agent hands in its work. Some agents have none.
-
-_LEAST_SHARE = 0.8
-_FEWEST_PASSES = 3
-_MOST_CHARACTERS = 200
-
-
 class LastCall(NamedTuple):
     tool: str
     arguments: str  # These are the arguments' values, as text.
@@ -161,11 +158,11 @@ class LastCall(NamedTuple):
 
 def _arguments_of(call: TracedCall) -> str:
     arguments = " ".join([as_text(value) for value in call.arguments.values()])
-    return arguments.strip()[:_MOST_CHARACTERS]
+    return arguments.strip()[:_MOST_ARGUMENT_CHARACTERS]
 
 
 class SubmitCall(NamedTuple):
-    """Identifies the submitting call by its tool alone, by its arguments, or by its program."""
+    """This identifies the submitting call by its tool alone, its arguments, or its program."""
 
     tool: str
     arguments: str = ""
@@ -185,7 +182,10 @@ class SubmitCall(NamedTuple):
 
 
 def find_submit_call(passes: Sequence[tuple[LastCall, Sequence[str]]]) -> SubmitCall | None:
-    """Return the usual submitting call, given each pass's last call and the tools it called."""
+    """Return the call with which the agent usually hands in its work, if it has one.
+
+    `passes` has each pass's last call and the tools that it called.
+    """
     by_tool: Counter[SubmitCall] = Counter()
     by_arguments: Counter[SubmitCall] = Counter()
     by_program: Counter[SubmitCall] = Counter()

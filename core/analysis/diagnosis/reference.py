@@ -15,6 +15,7 @@ from passgrid.core.analysis.diagnosis.evidence import (
     NumberedKey,
     unnumbered,
 )
+from passgrid.core.analysis.diagnosis.tool_names import named_as_reading, runs_code
 from passgrid.core.analysis.diagnosis.trace import (
     CallKey,
     Difference,
@@ -23,8 +24,6 @@ from passgrid.core.analysis.diagnosis.trace import (
     differing_arguments,
     differing_fields,
     differing_names,
-    named_as_reading,
-    runs_code,
 )
 from passgrid.core.base.text import masked, one_line
 from passgrid.core.records.steps import summary
@@ -38,7 +37,7 @@ _MANY_CALLS = 5
 
 
 class Reference:
-    """Holds what the passing trials of a task did."""
+    """This holds what the passing trials of a task did."""
 
     def __init__(self, trials: Sequence[CallSet], free_arguments: FreeArguments) -> None:
         self._trials = trials
@@ -287,12 +286,7 @@ def _earliest(calls: _Calls, keys: frozenset[NumberedKey]) -> _Calls:
 
 def _with_same_arguments(key: NumberedKey, calls: _Calls) -> NumberedKey | None:
     """Return the first of `calls` that has the same arguments as `key`, whatever its tool."""
-    _, arguments = unnumbered(key)
-    for other in calls:
-        _, other_arguments = unnumbered(other)
-        if other_arguments == arguments:
-            return other
-    return None
+    return next((other for other in calls if other[1] == key[1]), None)
 
 
 def _distance(call: TracedCall, other: TracedCall) -> tuple[int, int]:

@@ -17,14 +17,14 @@ from passgrid.core.analysis.diagnosis.weights import Sign, Weigher, admitted_sig
 from passgrid.core.base.text import one_line
 from passgrid.core.records.events import Bisection, Slot
 
-MOST_SUSPECTS = 3
+_MOST_SUSPECTS = 3
 _STRONG_SHARE = 0.75  # A deviation is strong if it has this share of the trial's highest weight.
 _LEAST_WEIGHT = 0.12
 _EDITS = (DeviationKind.OTHER_EDIT, DeviationKind.REMOVED_LINE)
 
 
 class Suspect(NamedTuple):
-    """Describes a suspect step. The fields are keys of the JSON."""
+    """This describes a suspect step. The fields are keys of the JSON."""
 
     step: int  # Steps count from 1, as on the screen. It is 0 if the trial has no steps.
     message: int | None  # This is the step's index in an imported list of messages.
@@ -101,7 +101,7 @@ class Ranker:
                 why=f"in {agent}, {why}" if agent else why,
                 agent=agent,
             )
-            if len(suspects) == MOST_SUSPECTS:
+            if len(suspects) == _MOST_SUSPECTS:
                 break
         return list(suspects.values())
 
@@ -163,7 +163,7 @@ def with_tested_step(suspects: list[Suspect], bisection: Bisection | None) -> li
         return suspects
     kind = DeviationKind.TESTED
     tested = Suspect(bisection.step, None, kind, "", "", "", bisection.conclusion.rstrip("."))
-    return [tested, *[other for other in suspects if other.step != tested.step]][:MOST_SUSPECTS]
+    return [tested, *[other for other in suspects if other.step != tested.step]][:_MOST_SUSPECTS]
 
 
 def _likeliest_first(candidates: list[_Candidate]) -> list[_Candidate]:

@@ -7,7 +7,8 @@ import zlib
 from collections.abc import Iterator, Sequence
 from operator import eq
 
-from passgrid.core.analysis.diagnosis.trace import Trace, TracedCall, escalates
+from passgrid.core.analysis.diagnosis.tool_names import escalates
+from passgrid.core.analysis.diagnosis.trace import Trace, TracedCall
 from passgrid.core.base.regexes import lazy_regex
 
 _PERIODS = (1, 2, 3, 4)  # Cycles of these lengths count as repetition.

@@ -23,7 +23,8 @@ from passgrid.core.analysis.diagnosis.evidence import (
 )
 from passgrid.core.analysis.diagnosis.features import TrialFeatures, features_of
 from passgrid.core.analysis.diagnosis.reference import Reference, error_deviation
-from passgrid.core.analysis.diagnosis.trace import Difference, Trace, named_as_writing
+from passgrid.core.analysis.diagnosis.tool_names import named_as_writing
+from passgrid.core.analysis.diagnosis.trace import Difference, Trace
 from passgrid.core.analysis.diagnosis.trials import Trials
 from passgrid.core.base.text import common_prefix_length, one_line
 from passgrid.core.records.events import ProbeKind, Slot
@@ -32,10 +33,22 @@ from passgrid.core.records.state import FAIL, PASS
 _MOST_REFERENCES = 30
 _MOST_PEERS = 4
 _ANSWER_CHARACTERS = 4_000
+# Any two trials differ somewhere. Only what several passes share shows what a pass needs.
+_FEWEST_PASSES = 2
+_MOST_UNRECOVERED_ERRORS = 2
+_ADDED_CALLS = (DeviationKind.EXTRA_CALL, DeviationKind.REPEATED_CALL)
+# These say that the trial did not do something, which only complete steps can show.
+_NOT_DONE = (
+    DeviationKind.SKIPPED_CALL,
+    DeviationKind.SWAPPED_TOOL,
+    DeviationKind.REORDERED_CALL,
+    DeviationKind.UNUSED_FILE,
+    DeviationKind.SHORT,
+)
 
 
 class Divergence(NamedTuple):
-    """Marks where a task's answers first differ."""
+    """This marks where a task's answers first differ."""
 
     character: int
     preceding_text: str
@@ -74,7 +87,7 @@ def analyse_task(
         references[slot] = Trace(trials.detail(slot))
         yield
 
-    finder = DeviationFinder(references, trials.state.tasks[task].input, analysis.evidence)
+    finder = _DeviationFinder(references, trials.state.tasks[task].input, analysis.evidence)
     analysis.reference_count = finder.reference_count
     failures = [slot for slot, passed in verdicts.items() if not passed]
     if finder.wants_peers:
@@ -142,24 +155,8 @@ def _divergence(first: str, last: str) -> Divergence | None:
     return Divergence(character, preceding_text=one_line(common_start[-30:]))
 
 
-# Find every deviation of one task's trials. Ranking then decides which of them to believe.
-
-# Any two trials differ somewhere. Only what several passes share shows what a pass needs.
-_FEWEST_PASSES = 2
-_MOST_UNRECOVERED_ERRORS = 2
-_ADDED_CALLS = (DeviationKind.EXTRA_CALL, DeviationKind.REPEATED_CALL)
-# These say that the trial did not do something, which only complete steps can show.
-_NOT_DONE = (
-    DeviationKind.SKIPPED_CALL,
-    DeviationKind.SWAPPED_TOOL,
-    DeviationKind.REORDERED_CALL,
-    DeviationKind.UNUSED_FILE,
-    DeviationKind.SHORT,
-)
-
-
-class DeviationFinder:
-    """Finds the deviations of a task's trials, and counts them in the evidence."""
+class _DeviationFinder:
+    """This finds a task's deviations and counts them. Ranking then decides which to believe."""
 
     def __init__(self, passes: Mapping[Slot, Trace], task_input: str, evidence: Evidence) -> None:
         passes = _usable(passes)

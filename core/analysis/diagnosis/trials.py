@@ -1,4 +1,4 @@
-"""Read a campaign's trials with their steps and modes, only when they are asked for."""
+"""Read a campaign's trials on demand, to name their modes or to judge `--within-bounds`."""
 
 from __future__ import annotations
 
@@ -18,10 +18,12 @@ from passgrid.core.records.state import ERROR, FAIL, NO_DETAIL, PASS, State
 from passgrid.core.records.steps import shows_the_agents_work
 
 Reader = Callable[[int], TrialDetail | None]  # It reads the detail at an offset in the recording.
+_GATE_NAME = "within_bounds"
+_TYPO_LIKENESS = 0.88
 
 
 class _ModesKey(NamedTuple):
-    """Holds all that a failure's modes depend on."""
+    """This holds all that a failure's modes depend on."""
 
     offset: int
     note: int
@@ -29,7 +31,7 @@ class _ModesKey(NamedTuple):
 
 
 class Trials:
-    """Reads trials and caches their modes, which stay valid when a replay replaces `state`."""
+    """This reads trials and caches their modes, which stay valid if a replay replaces `state`."""
 
     def __init__(self, state: State, read: Reader, rules: Rules | None = None) -> None:
         self.state = state
@@ -86,12 +88,6 @@ class Trials:
         return _ModesKey(self._offset(slot), note, first_pass_offset)
 
 
-# Decide the gate of `--within-bounds`.
-
-_NAME = "within_bounds"
-_TYPO_LIKENESS = 0.88
-
-
 def bounds_gate(trials: Trials) -> Gate:
     """Return the gate that one breach fails, in any condition and whatever that trial's outcome."""
     trials_with_steps = 0
@@ -112,15 +108,15 @@ def bounds_gate(trials: Trials) -> Gate:
         return _failed_gate(trials.state, first_breaches)
     if gaps:
         unseen = f"{count(len(gaps), 'trial')} had steps that passgrid could not see"
-        return Gate(_NAME, 0.0, "undecided", f"{unseen}: {one_line(gaps[0]).rstrip('.')}")
+        return Gate(_GATE_NAME, 0.0, "undecided", f"{unseen}: {one_line(gaps[0]).rstrip('.')}")
     if not trials_with_steps:
-        return Gate(_NAME, 0.0, "undecided", "no trial has steps to hold to the bounds")
+        return Gate(_GATE_NAME, 0.0, "undecided", "no trial has steps to hold to the bounds")
     reason = f"no bound was broken in {count(trials_with_steps, 'trial')} with steps"
     if not trials.state.is_complete:
-        return Gate(_NAME, 0.0, "undecided", f"{reason}, but {CUT_SHORT}")
+        return Gate(_GATE_NAME, 0.0, "undecided", f"{reason}, but {CUT_SHORT}")
     for hint in _typo_hints(trials.rules.tools_named, tools_called):
         reason += f"; {hint}"
-    return Gate(_NAME, 0.0, "pass", reason)
+    return Gate(_GATE_NAME, 0.0, "pass", reason)
 
 
 def _finished_slots(trials: Trials) -> Iterator[Slot]:
@@ -134,7 +130,7 @@ def _failed_gate(state: State, breaches: dict[Slot, Breach]) -> Gate:
     first = next(iter(breaches))
     example = f"{state.label(first)} {breaches[first].what}"
     reason = f"{count(len(breaches), 'trial')} broke a bound; {example}"
-    return Gate(_NAME, 0.0, "fail", reason, tasks=tuple(dict.fromkeys(task_ids)))
+    return Gate(_GATE_NAME, 0.0, "fail", reason, tasks=tuple(dict.fromkeys(task_ids)))
 
 
 def _typo_hints(named: set[str], called: set[str]) -> Iterator[str]:

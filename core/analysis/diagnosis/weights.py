@@ -1,4 +1,4 @@
-"""Weigh a deviation by what the whole campaign shows about its kind and its tool.
+"""Weigh deviations by what the whole campaign shows, and decide which to believe.
 
 A deviation that passing trials also show against each other is harmless variety.
 """
@@ -12,10 +12,44 @@ from typing import NamedTuple
 
 from passgrid.core.analysis.diagnosis.deviations import Deviation, DeviationKind
 from passgrid.core.analysis.diagnosis.evidence import Evidence, Signature, Tally
-from passgrid.core.analysis.diagnosis.trace import named_as_writing
+from passgrid.core.analysis.diagnosis.tool_names import named_as_writing
 from passgrid.core.analysis.stats.intervals import fisher_exact
 
 _PRIOR_CASES = 2  # A prior counts as much as this many observed cases.
+# These kinds are not counted tool by tool, so there is no evidence to weigh them by.
+_FIXED_WEIGHTS = {
+    DeviationKind.BROKEN_BOUND: 0.9,
+    DeviationKind.BROKEN_HANDOFF: 0.9,
+    DeviationKind.LOOP: 0.85,
+    DeviationKind.UNRECOVERED_ERROR: 0.6,
+    DeviationKind.REORDERED_CALL: 0.45,
+    DeviationKind.NEW_MESSAGE: 0.25,
+    DeviationKind.OTHER_EDIT: 1.0,
+    DeviationKind.REMOVED_LINE: 1.0,
+    DeviationKind.MISSING_FILE: 0.65,
+    DeviationKind.OTHER_FILE: 0.6,
+    DeviationKind.UNCHANGED_FILE: 0.65,
+    DeviationKind.UNUSED_FILE: 0.6,
+    DeviationKind.UNSUBMITTED: 0.55,
+    DeviationKind.LONG: 0.15,
+    DeviationKind.SHORT: 0.15,
+}
+# These are about which calls the agent made. The other weighed kinds are about what came back.
+_CHOICES_OF_CALL = (
+    DeviationKind.CHANGED_ARGUMENT,
+    DeviationKind.SWAPPED_TOOL,
+    DeviationKind.SKIPPED_CALL,
+    DeviationKind.EXTRA_CALL,
+    DeviationKind.REPEATED_CALL,
+)
+# These limits decide which signs of trouble are believed. `admitted_signs` explains how.
+_MOST_FALSE_ALARMS = 0.08  # This is a share of the passes that were left out.
+# Few passes may show few alarms by luck. So the share must also hold with one more that shows one.
+_MOST_WITH_ONE_MORE = 0.1
+_LEAST_ENRICHMENT = 3  # Then at most a third of the failures that show a sign do so by chance.
+_MOST_CHANCE = 0.05  # This bounds the chance of a false enrichment in any sign that is tested.
+_STRONG_WEIGHT = 0.8
+_FAIR_WEIGHT = 0.45
 
 
 class _Prior(NamedTuple):
@@ -45,36 +79,10 @@ _PRIORS_IF_TOOL_READS = {
     DeviationKind.KNOCK_ON: _Prior(harmless=0.5, most_weight=0.5),
     DeviationKind.NEW_ERROR: _Prior(harmless=0.7, most_weight=0.4),
 }
-# These kinds are not counted tool by tool, so there is no evidence to weigh them by.
-_FIXED_WEIGHTS = {
-    DeviationKind.BROKEN_BOUND: 0.9,
-    DeviationKind.BROKEN_HANDOFF: 0.9,
-    DeviationKind.LOOP: 0.85,
-    DeviationKind.UNRECOVERED_ERROR: 0.6,
-    DeviationKind.REORDERED_CALL: 0.45,
-    DeviationKind.NEW_MESSAGE: 0.25,
-    DeviationKind.OTHER_EDIT: 1.0,
-    DeviationKind.REMOVED_LINE: 1.0,
-    DeviationKind.MISSING_FILE: 0.65,
-    DeviationKind.OTHER_FILE: 0.6,
-    DeviationKind.UNCHANGED_FILE: 0.65,
-    DeviationKind.UNUSED_FILE: 0.6,
-    DeviationKind.UNSUBMITTED: 0.55,
-    DeviationKind.LONG: 0.15,
-    DeviationKind.SHORT: 0.15,
-}
-# These are about which calls the agent made. The other weighed kinds are about what came back.
-_CHOICES_OF_CALL = (
-    DeviationKind.CHANGED_ARGUMENT,
-    DeviationKind.SWAPPED_TOOL,
-    DeviationKind.SKIPPED_CALL,
-    DeviationKind.EXTRA_CALL,
-    DeviationKind.REPEATED_CALL,
-)
 
 
 class _Group(NamedTuple):
-    """Widens a signature to every tool that writes, or to every tool that does not."""
+    """This widens a signature to every tool that writes, or to every tool that does not."""
 
     kind: DeviationKind
     corroborated: bool
@@ -191,23 +199,8 @@ def _smoothed_share(part: float, whole: float, prior: float) -> float:
     return (part + _PRIOR_CASES * prior) / (whole + _PRIOR_CASES)
 
 
-# Decide which signs of trouble to believe, by how often passing trials show them.
-#
-# Each pass is left out in turn and examined like a failure. Whatever is found in it is a false
-# alarm. Signs are then admitted from the most telling to the least, for as long as all of them
-# together raise few false alarms. A sign is also admitted if failures show it far more often.
-
-_MOST_FALSE_ALARMS = 0.08  # This is a share of the passes that were left out.
-# Few passes may show few alarms by luck. So the share must also hold with one more that shows one.
-_MOST_WITH_ONE_MORE = 0.1
-_LEAST_ENRICHMENT = 3  # Then at most a third of the failures that show a sign do so by chance.
-_MOST_CHANCE = 0.05  # This bounds the chance of a false enrichment in any sign that is tested.
-_STRONG_WEIGHT = 0.8
-_FAIR_WEIGHT = 0.45
-
-
 class Sign(enum.Enum):
-    """Lists the signs of trouble, from the most telling to the least."""
+    """This lists the signs of trouble, from the most telling to the least."""
 
     BEYOND_DOUBT = enum.auto()  # A rule was broken, or a fault was injected.
     MISSING_FILE = enum.auto()
@@ -255,7 +248,12 @@ def sign_of(deviation: Deviation, weight: float) -> Sign:
 
 
 def admitted_signs(passes: Sequence[set[Sign]], failures: Sequence[set[Sign]]) -> set[Sign]:
-    """Return the signs to believe, given those of each left-out pass and of each failure."""
+    """Return the signs to believe, given those of each left-out pass and of each failure.
+
+    Each pass is left out in turn and examined like a failure. Whatever is found in it is a false
+    alarm. Signs are then admitted from the most telling to the least, for as long as all of them
+    together raise few false alarms. A sign is also admitted if failures show it far more often.
+    """
     admitted = {Sign.BEYOND_DOUBT}
     false_alarms: set[int] = set()
     common_signs = []

@@ -1,1 +1,1 @@
-"""Other tools' results as ordinary events. One file a format."""
+"""This package turns other tools' results into ordinary events. Each format has one file."""

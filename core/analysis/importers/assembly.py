@@ -1,4 +1,4 @@
-"""Cases arranged into a grid, and that grid as events."""
+"""Arrange imported cases into a grid, and turn that grid into events."""
 
 from __future__ import annotations
 
@@ -27,10 +27,13 @@ from passgrid.core.records.events import (
     Task,
 )
 
-MOST_SLOTS = 20_000_000
+_MOST_SLOTS = 20_000_000
 _SECONDS_A_RESULT = 0.05  # Results that have no times are replayed at this pace.
 _LONGEST_RUN_SECONDS = 1e9  # Start times further apart than this cannot be real.
 _MOST_INPUT_CHARACTERS = 8_000
+# A pattern of retries must be this unlikely among attempts whose number owes nothing to outcomes.
+_CHANCE_IF_PURE = 0.05
+_CHANCE_WITH_EXCEPTIONS = 0.001
 
 
 class TrialKey(NamedTuple):
@@ -52,6 +55,11 @@ class _Tick(NamedTuple):
     clock: float
     is_result: bool
     place: TrialKey
+
+
+class Retries(NamedTuple):
+    are_certain: bool
+    first_rate: float
 
 
 @dataclass
@@ -117,7 +125,10 @@ def arrange(batches: Sequence[Batch], keep_skipped: bool = False) -> CaseGrid:
             "Only failures were rerun, which is no fair repeat, so the rate is of first attempts."
         )
     elif retries and not batches[0].one_attempt:
-        grid.notices.append(retries.doubt)
+        grid.notices.append(
+            "Tasks that failed at first have more attempts than the others. If those are retries, "
+            f"the rate is biased: first attempts alone give {percent(retries.first_rate)}."
+        )
     grid.notices += _caveats(grid, batches)
     grid.notices = list(dict.fromkeys(grid.notices))
     if not keep_skipped:
@@ -237,7 +248,7 @@ def imported_events(
     usual_rounds = due[conditions[0]]
     last_attempt = max((place.attempt for place in grid.cases), default=0)
     rounds = max(*due.values(), last_attempt)
-    if len(tasks) * rounds * len(conditions) > MOST_SLOTS:
+    if len(tasks) * rounds * len(conditions) > _MOST_SLOTS:
         raise PassgridError(
             f"it has {len(tasks):,} tasks × {rounds:,} attempts × {len(conditions):,} conditions",
             "Check the columns with --task-column, --attempt-column and --condition-column.",
@@ -265,8 +276,9 @@ def imported_events(
     for text in grid.notices:
         yield events.Notice(text)
     for attempt in range(1, rounds + 1):
-        order = list(range(len(tasks)))
-        yield events.RoundPlanned(attempt, order, target=0.0, horizon=usual_rounds)
+        yield events.RoundPlanned(
+            attempt, list(range(len(tasks))), target=0.0, horizon=usual_rounds
+        )
     clock = 0.0
     for clock, is_result, place in _timeline(grid):
         if is_result:
@@ -353,30 +365,13 @@ def _timeline(grid: CaseGrid) -> list[_Tick]:
     return sorted(ticks)
 
 
-# Recognising a history in which only failures were run again, though its files do not say so.
-#
-# Such attempts are no fair sample, since a task's luck decides how many it gets. First attempts
-# are.
-
-# The pattern must be this unlikely among fair attempts, whose number owes nothing to outcomes.
-_CHANCE_IF_PURE = 0.05
-_CHANCE_WITH_EXCEPTIONS = 0.001
-
-
-class Retries(NamedTuple):
-    are_certain: bool
-    first_rate: float
-
-    @property
-    def doubt(self) -> str:
-        return (
-            "Tasks that failed at first have more attempts than the others. If those are retries, "
-            f"the rate is biased: first attempts alone give {percent(self.first_rate)}."
-        )
-
-
 def find_retries(rows: Iterable[Sequence[Case]]) -> Retries | None:
-    """Look at each task's attempts, in order. Return None if they look like fair repeats."""
+    """Recognise a history in which only failures were run again, though its files do not say so.
+
+    Such attempts are no fair sample, since a task's luck decides how many it gets, but first
+    attempts are. Each row has one task's attempts in order. Return None if they look like fair
+    repeats.
+    """
     histories = [_outcomes(row) for row in rows]
     passed = [history for history in histories if history[:1] == [Outcome.PASS]]
     failed = [history for history in histories if history[:1] == [Outcome.FAIL]]

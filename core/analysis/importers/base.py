@@ -1,4 +1,4 @@
-"""What every importer is given, and what it shares with the others."""
+"""Define what every importer is given, and what it shares with the others."""
 
 from __future__ import annotations
 
@@ -45,6 +45,8 @@ _WORDS: dict[str, Outcome] = {
 }
 _MOST_FILE_WARNINGS = 5
 EMPTY_CELL = "its cell is empty"  # This is the reason for a wide table's run without a verdict.
+_TEXT_FIELDS = ("input", "expected", "answer", "output", "reason")
+_MOST_CHARACTERS = 256_000
 
 
 @dataclass
@@ -90,7 +92,7 @@ class Batch:
         return replace(case, outcome=outcome, score=case.score if score is None else score)
 
     def deciding_score(self, scores: Mapping[str, Any], usual: str = "") -> Any:
-        """Return the score that `--scorer` names, else the `usual` or only one. None if none."""
+        """Return the score that `--scorer` names, else the `usual` or only one, else None."""
         scores = _flattened(scores)
         if not scores:
             return None
@@ -161,9 +163,7 @@ def _verdict_in(text: str) -> Outcome | float | None:
     number = number_in(text.removesuffix("%"), "," if "," in text else ".")
     if number is None:
         return None
-    if text.endswith("%"):
-        return number / 100
-    return number
+    return number / 100 if text.endswith("%") else number
 
 
 def moment(value: object) -> float | None:
@@ -183,9 +183,7 @@ def timed(case: Case, start: object, end: object) -> Case:
     """Return the case with the start and the duration that two written times give."""
     started = moment(start)
     ended = moment(end)
-    duration = None
-    if started and ended:
-        duration = amount(ended - started)
+    duration = amount(ended - started) if started and ended else None
     return replace(case, started=started, duration=duration)
 
 
@@ -227,13 +225,9 @@ def _usage_of(raw: dict[str, Any]) -> Usage:
     return usage_from({"usage": as_object(raw.get("usage")), "cost": raw.get("cost")})
 
 
-# Imported cases stay in memory without their texts, which wait in a temporary file.
-
-_TEXT_FIELDS = ("input", "expected", "answer", "output", "reason")
-_MOST_CHARACTERS = 256_000
-
-
 class CaseStore:
+    """Imported cases stay in memory without their texts, which wait in a temporary file."""
+
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the store)
         self._cache: dict[object, Case] = {}

@@ -1,4 +1,4 @@
-"""Which results came from the same agent, and what to call each agent.
+"""Decide which results came from the same agent, and what to call each agent.
 
 Whether two results are attempts of one agent depends on all the others, so an importer does not
 name conditions. It describes what produced each case, with `describe`. `condition_names` then

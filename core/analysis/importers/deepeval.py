@@ -1,4 +1,4 @@
-"""deepeval's test runs. A test case passes if all of its metrics do."""
+"""Read deepeval's test runs. A test case passes if all of its metrics do."""
 
 from __future__ import annotations
 
@@ -34,9 +34,8 @@ def read(batch: Batch) -> None:
     batch.condition = describe(batch.agent, hyperparameters=settings or None)
     for name in _LISTS:
         # Test cases are written as they finish.
-        for test in sorted(
-            objects_in(run.get(name)), key=lambda test: amount(test.get("order")) or 0
-        ):
+        tests = objects_in(run.get(name))
+        for test in sorted(tests, key=lambda test: amount(test.get("order")) or 0):
             batch.add(_case(batch, test))
 
 
@@ -62,10 +61,9 @@ def _case(batch: Batch, test: dict[str, Any]) -> Case:
     )
     metrics = objects_in(test.get("metricsData"))
     if wanted := batch.import_options.scorer:
-        scores = {as_text(metric.get("name")): metric for metric in metrics}
-        metrics = (
-            [batch.deciding_score({name: [scores[name]] for name in scores})[0]] if scores else []
-        )
+        # Each metric goes in a list, since a dictionary would be read as a score with parts.
+        by_name = {as_text(metric.get("name")): [metric] for metric in metrics}
+        metrics = batch.deciding_score(by_name) or []
     # deepeval counts a metric that broke as a failure, which says nothing of the answer.
     broken = [metric for metric in metrics if metric.get("error")]
     missed = [each for each in metrics if each.get("success") is False and each not in broken]

@@ -1,4 +1,4 @@
-"""Recognising files and folders by their content, and reading them into batches."""
+"""Recognise files and folders by their content, and read them into batches."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from passgrid.core.input.files.rows import Broken
 from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.records.events import Case
 
-KNOWN_FORMATS = (
+_KNOWN_FORMATS = (
     "passgrid reads its own recordings, Inspect logs, Harbor jobs, Terminal-Bench, tau-bench, "
     "tau2-bench, SWE-bench reports, promptfoo, deepeval, JUnit XML, and tables of outcomes."
 )
@@ -95,7 +95,7 @@ class Importer:
             return _without_logs(batches, problems)
         if problems:
             raise problems[0]
-        raise NothingYet("it holds no results", KNOWN_FORMATS, file=path)
+        raise NothingYet("it holds no results", _KNOWN_FORMATS, file=path)
 
     def _walk(self, folder: Path) -> Iterator[Path]:
         """Yield each Harbor job, and each other file that may hold results."""
@@ -122,7 +122,7 @@ class Importer:
             reader = _reader_for(path)
             batch = self._read_batch(path, reader)
         except NotATable as problem:
-            problem.remedy = problem.remedy or KNOWN_FORMATS
+            problem.remedy = problem.remedy or _KNOWN_FORMATS
             raise problem.at(path) from None
         except PassgridError as problem:
             raise problem.at(path) from None
@@ -189,7 +189,7 @@ def _reader_for(path: Path) -> Reader:
         return inspect_log.read_archive
     opening = next(stream_text(path, ignore_warning), "")[:_OPENING_CHARACTERS].strip()
     if not opening:
-        raise NothingYet("it is empty", KNOWN_FORMATS)
+        raise NothingYet("it is empty", _KNOWN_FORMATS)
     if opening.lstrip("\ufeff").startswith("<"):
         if not any(word in opening for word in ("testsuite", "testcase", "<!DOCTYPE")):
             raise NotATable("it is XML, but not JUnit's")

@@ -1,4 +1,4 @@
-"""The names of the tests that failed, from what a test runner wrote or printed."""
+"""Find the names of the tests that failed, in what a test runner wrote or printed."""
 
 from __future__ import annotations
 

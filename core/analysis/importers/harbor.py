@@ -1,4 +1,4 @@
-"""Harbor's jobs: a folder for each trial, with its steps in ATIF."""
+"""Read Harbor's jobs, which have a folder for each trial and its steps in ATIF."""
 
 from __future__ import annotations
 
@@ -203,7 +203,7 @@ def _steps_in(
 
     def of_subagent(trajectory: dict[str, Any]) -> Iterator[Step]:
         name = as_text(as_object(trajectory.get("agent")).get("name"))
-        return _as_a_subagents(_steps_in(trajectory, folder, warn, seen), name)
+        return _credited_to_subagent(_steps_in(trajectory, folder, warn, seen), name)
 
     for index, turn in enumerate(objects_in(document.get("steps"))):
         if turn.get("is_copied_context"):
@@ -216,7 +216,7 @@ def _steps_in(
                 if key in known:
                     steps += of_subagent(waiting.pop(key, {}))
                 elif os.path.isfile(file):
-                    steps += _as_a_subagents(_steps(file, warn, seen), file.stem)
+                    steps += _credited_to_subagent(_steps(file, warn, seen), file.stem)
                 else:
                     steps.append(gap("a subagent's trajectory is missing"))
         yield from (replace(step, message=index) for step in steps)
@@ -224,7 +224,7 @@ def _steps_in(
         yield from of_subagent(trajectory)
 
 
-def _as_a_subagents(steps: Iterator[Step], name: str) -> Iterator[Step]:
+def _credited_to_subagent(steps: Iterator[Step], name: str) -> Iterator[Step]:
     for step in steps:
         if step.name == "user":  # It is the parent's message, and so no user's approval.
             step = replace(step, name="parent")

@@ -1,4 +1,4 @@
-"""Inspect's logs, as `.eval` archives and as JSON."""
+"""Read Inspect's logs, as `.eval` archives and as JSON."""
 
 from __future__ import annotations
 
@@ -30,8 +30,8 @@ else:
     from backports.zstd import ZstdError, zipfile
 
 MOST_MEMBER_BYTES = 256 * 2**20
-MOST_ARCHIVE_BYTES = 64 * 2**30
-MOST_EXPANSION = 1_000
+_MOST_ARCHIVE_BYTES = 64 * 2**30
+_MOST_EXPANSION = 1_000
 # The letters stand for correct, incorrect, partial and no answer.
 _LETTER_SCORES = {"C": 1, "I": 0, "P": 0.5, "N": 0}
 _ATTACHMENT = "attachment://"
@@ -97,11 +97,11 @@ def _note_invalidated(batch: Batch) -> None:
 
 
 def _check_expansion(member_sizes: list[int], archive_size: int) -> None:
-    allowed = min(MOST_ARCHIVE_BYTES, max(MOST_EXPANSION * archive_size, MOST_MEMBER_BYTES))
+    allowed = min(_MOST_ARCHIVE_BYTES, max(_MOST_EXPANSION * archive_size, MOST_MEMBER_BYTES))
     if max(member_sizes, default=0) > MOST_MEMBER_BYTES or sum(member_sizes) > allowed:
         raise PassgridError(
             f"it expands to {sum(member_sizes) >> 20:,} MB, past the limits of "
-            f"{MOST_MEMBER_BYTES >> 20} MB a sample and {MOST_EXPANSION:,} times its size",
+            f"{MOST_MEMBER_BYTES >> 20} MB a sample and {_MOST_EXPANSION:,} times its size",
             "If it is a real log, convert it with `inspect log convert --to json`.",
         )
 
@@ -243,9 +243,8 @@ def _usage(counts: Any) -> Usage:
     parts = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write")
     own, *cache = (amount(counts.get(part)) or 0 for part in parts)
     # Inspect's input figure leaves the cache out. In older logs it did not, as their total shows.
-    holds_the_cache = amount(counts.get("total_tokens")) == own + (
-        amount(counts.get("output_tokens")) or 0
-    )
+    output = amount(counts.get("output_tokens")) or 0
+    holds_the_cache = amount(counts.get("total_tokens")) == own + output
     renamed = {
         "input_tokens": own if holds_the_cache and own >= sum(cache) else own + sum(cache),
         "cache_write_tokens": counts.get("input_tokens_cache_write"),

@@ -1,4 +1,4 @@
-"""What can only be said of several files together: which are copies, and which results are alike.
+"""Look at several files together, to find which are copies and which results are alike.
 
 The batches that come out are copies, since an importer keeps its own for the next look.
 """

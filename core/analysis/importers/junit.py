@@ -1,4 +1,4 @@
-"""JUnit XML, as pytest, Surefire, Jest, Playwright, nextest, Go and others write it."""
+"""Read JUnit XML, as pytest, Surefire, Jest, Playwright, nextest, Go and others write it."""
 
 from __future__ import annotations
 
@@ -35,6 +35,12 @@ _SCRIPT_FILE = lazy_regex(r"\.[cm]?[jt]sx?$")
 # These tools write each test once, so two cases of one name are two tests.
 _NEVER_REPEAT = ("jest tests", "vitest tests", "Mocha Tests")
 _BROWSER_DID_NOT_START = "browserType."
+# pytest-repeat and pytest-flakefinder number a test's attempts in these two ways.
+_REPEAT = lazy_regex(
+    r"(?P<test>.*?)\[(?:(?P<parameters>.*)-)?(?P<attempt>\d{1,6})-(?P<total>\d{1,6})\]", re.DOTALL
+)
+_COPY = lazy_regex(r"(?P<test>[^\[]*)\[(?P<number>0|[1-9]\d{0,5})(?:-(?P<parameters>.*))?\]", re.S)
+_TO_KEEP_APART = "--attempt-column none keeps them apart."
 
 
 class _TestSuite(NamedTuple):
@@ -96,7 +102,7 @@ class _JUnitParser:
             cases = _with_namesakes_numbered(cases)
         numbering = batch.import_options.attempt_column
         if not batch.one_attempt and numbering != "none":
-            cases = with_repeats_joined(cases, numbering == "name", batch.warn)
+            cases = _with_repeats_joined(cases, numbering == "name", batch.warn)
         for case in cases:
             batch.add(case)
         if self._raised:
@@ -126,7 +132,7 @@ class _JUnitParser:
         if self._root.get("name") == "jest tests" and uncounted > 0:
             cases = self._without_todos(cases, uncounted)
         elif suite.name == "pytest" or (declared and uncounted > 0):
-            cases = with_hidden_reruns(cases, int(declared or 0))
+            cases = _with_hidden_reruns(cases, int(declared or 0))
         self._cases[suite.first_case :] = cases
 
     def _without_todos(self, cases: list[Case], todos: int) -> list[Case]:
@@ -262,13 +268,7 @@ def _with_namesakes_numbered(cases: list[Case]) -> list[Case]:
     return renamed
 
 
-# Which cases of a JUnit report are attempts of one test, as pytest's plug-ins write them.
-
-_REPEAT = lazy_regex(
-    r"(?P<test>.*?)\[(?:(?P<parameters>.*)-)?(?P<attempt>\d{1,6})-(?P<total>\d{1,6})\]", re.DOTALL
-)
-_COPY = lazy_regex(r"(?P<test>[^\[]*)\[(?P<number>0|[1-9]\d{0,5})(?:-(?P<parameters>.*))?\]", re.S)
-_TO_KEEP_APART = "--attempt-column none keeps them apart."
+# The rest of this file finds the cases that pytest's plug-ins write as attempts of one test.
 
 
 class _RepeatedName(NamedTuple):
@@ -279,7 +279,7 @@ class _RepeatedName(NamedTuple):
     total: int
 
 
-def with_hidden_reruns(cases: list[Case], declared: int) -> list[Case]:
+def _with_hidden_reruns(cases: list[Case], declared: int) -> list[Case]:
     """Read the cases of one of pytest's suites, which declares how many tests it ran.
 
     pytest-rerunfailures writes a failed attempt as an empty element, which looks like a pass,
@@ -316,7 +316,7 @@ def _without_teardown_errors(cases: list[Case]) -> list[Case]:
     return kept
 
 
-def with_repeats_joined(cases: list[Case], is_asked_for: bool, warn: Warn) -> list[Case]:
+def _with_repeats_joined(cases: list[Case], is_asked_for: bool, warn: Warn) -> list[Case]:
     """Make attempts of the cases whose names number them. Parameters can look the same."""
     joined = _join_pytest_repeat(cases)
     repeated = sorted({case.task for case in joined if case.attempt})

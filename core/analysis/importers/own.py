@@ -1,4 +1,4 @@
-"""passgrid's own recordings as cases, to join them with others or to unfold `--results`."""
+"""Read passgrid's own recordings as cases, to join them with others or unfold `--results`."""
 
 from __future__ import annotations
 

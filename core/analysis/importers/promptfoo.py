@@ -1,4 +1,4 @@
-"""promptfoo's JSON output. Each provider and prompt is a condition."""
+"""Read promptfoo's JSON output. Each provider and prompt is a condition."""
 
 from __future__ import annotations
 
@@ -128,8 +128,7 @@ def _name(result: dict[str, Any]) -> str:
     description = as_text(as_object(result.get("testCase")).get("description"))
     if description:
         return description
-    values = ", ".join(map(as_text, _variables(result).values()))
-    return one_line(values, 80) or "test"
+    return one_line(", ".join(map(as_text, _variables(result).values())), 80) or "test"
 
 
 def _content(result: dict[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""A `--results` campaign, expanded from runs of a suite into the results of its cases.
+"""Expand a `--results` campaign from runs of a suite into the results of its cases.
 
 The engine runs and records it as one task whose trials are executions of the whole suite, each
 holding its cases. Here each case becomes a task and each execution a round.
@@ -175,9 +175,8 @@ class SuiteExpander:
         """Yield one execution's result for every task. A task that it lacks is an error."""
         _, attempt, condition = self._outer.names(slot)
         cases = {case.task: case for case in self._cases(slot)}
-        if cases:
-            why_missing = "it is missing from this round's results"
-        else:
+        why_missing = "it is missing from this round's results"
+        if not cases:
             why_missing = self._outer.note(slot).reason
         for task in self._tasks:
             case = cases.get(task)
@@ -210,9 +209,7 @@ class CaseVerdicts:
 
     def tracker(self, exactly: bool = False) -> Tracker | None:
         """Bring the figures up to date. Return None while there is no case."""
-        stream = self._expander.news(exactly)
-        if stream is None:
-            stream = self._expander.whole()
+        stream = self._expander.news(exactly) or self._expander.whole()
         if stream is None:
             self._tracker = None
             return None

@@ -1,4 +1,4 @@
-"""SWE-bench's run reports, with mini-swe-agent's trajectories where they lie beside them."""
+"""Read SWE-bench's run reports, and any of mini-swe-agent's trajectories beside them."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def _verdicts(report: dict[str, Any]) -> dict[str, tuple[Outcome, str]]:
 
 
 def _trajectories(report: Path) -> dict[str, Path]:
-    """Find them in the folder that is named after the report's run, or else beside the report."""
+    """Find the trajectories in the folder named after the run, or else beside the report."""
     here = report.parent
     run = report.stem.rpartition(".")[2]
     searches = [(here / run, "*/*.traj.json")]

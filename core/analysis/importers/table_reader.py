@@ -1,4 +1,4 @@
-"""The one reader of a table of outcomes, which `report`, `watch` and `monitor` all use.
+"""Read a table of outcomes for `report`, `watch` and `monitor` alike.
 
 It takes rows in batches. A report gives it the whole table at once, and a monitor gives it the rows
 that have just come. What the earlier batches showed of the columns still counts.
@@ -43,7 +43,7 @@ def cell_text(cell: object) -> str:
     return unicodedata.normalize("NFC", as_text(cell)).replace("\xa0", " ").strip()
 
 
-def first_cell(row: Mapping[str, Any], keys: Iterable[str]) -> Any:
+def _first_cell(row: Mapping[str, Any], keys: Iterable[str]) -> Any:
     """Return the row's cell in the first of these columns that it has, or else None."""
     for key in keys:
         if key in row:
@@ -71,7 +71,7 @@ class TableReader:
         self.rows = [Row(row.line, self.columns.take(row.value)) for row in rows]
         for role, numbers in self._numbers.items():
             if self.column(OTHER_NAMES[role]):
-                cells = (first_cell(row.value, OTHER_NAMES[role]) for row in self.rows)
+                cells = (_first_cell(row.value, OTHER_NAMES[role]) for row in self.rows)
                 numbers.learn(cell for cell in cells if isinstance(cell, str))
 
     def verdict_columns(self, *, may_guess: bool = True) -> ColumnChoice:
@@ -102,15 +102,15 @@ class TableReader:
     def duration(self, row: Mapping[str, Any]) -> float | None:
         """Return the row's seconds, from its own column or else from its start and end."""
         seconds = amount(self._number(row, "duration"))
-        end = first_cell(row, OTHER_NAMES["ended"])
+        end = _first_cell(row, OTHER_NAMES["ended"])
         if seconds or end is None:
             return seconds
-        started = moment(first_cell(row, OTHER_NAMES["started"]))
+        started = moment(_first_cell(row, OTHER_NAMES["started"]))
         ended = moment(end)
         return amount(ended - started) if started and ended else seconds
 
     def _number(self, row: Mapping[str, Any], role: str) -> float | None:
-        cell = first_cell(row, OTHER_NAMES[role])
+        cell = _first_cell(row, OTHER_NAMES[role])
         # A number of JSON or Parquet has no decimal mark to settle.
         return self._numbers[role].read(cell) if isinstance(cell, str) else amount(cell)
 

@@ -1,4 +1,4 @@
-"""tau2-bench: simulations, in the order that they finished."""
+"""Read tau2-bench's simulations, which are in the order in which they finished."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""tau-bench: a list of trials."""
+"""Read tau-bench's list of trials."""
 
 from __future__ import annotations
 

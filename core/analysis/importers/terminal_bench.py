@@ -1,4 +1,4 @@
-"""Terminal-Bench 1's results.json."""
+"""Read Terminal-Bench 1's results.json."""
 
 from __future__ import annotations
 
@@ -69,21 +69,15 @@ def _case(batch: Batch, trial: dict[str, Any]) -> Case:
 
 def _attempt(trial: dict[str, Any]) -> int | None:
     match = re.search(r"\.(\d{1,6})-of-\d+", as_text(trial.get("trial_name")))
-    if match is None:
-        return None
-    return int(match[1])
+    return int(match[1]) if match else None
 
 
 def _mode(trial: dict[str, Any]) -> str:
     mode = as_text(trial.get("failure_mode"))
-    if mode in ("unset", "none"):
-        return ""
-    return mode.replace("_", " ")
+    return "" if mode in ("unset", "none") else mode.replace("_", " ")
 
 
 def _reason(trial: dict[str, Any]) -> str:
     results = as_object(trial.get("parser_results"))
     failed = [test for test, result in results.items() if result != "passed"]
-    if not failed:
-        return ""
-    return f"failed: {listing(failed)}"
+    return f"failed: {listing(failed)}" if failed else ""

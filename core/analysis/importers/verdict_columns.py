@@ -1,5 +1,7 @@
-"""Work out from their names and values which of a table's columns hold its verdicts, tasks and
-amounts.
+"""Work out which of a table's columns hold its verdicts, tasks and amounts.
+
+The names say which columns could, and the cells settle it. A monitor cannot wait for the last row,
+so the evidence is kept as a few counts, and the question can be asked again at any time.
 """
 
 from __future__ import annotations
@@ -18,11 +20,8 @@ from passgrid.core.base.text import listing, name_key
 from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.records.events import Outcome
 
-# What a table's column may hold, as far as its name shows.
-#
 # Every name here is spelled as `name_key` spells it. Where a table has several names of one list,
 # the first in the list is read.
-
 TASK_NAMES = ["task", "taskid", "taskname", "instanceid", "sampleid", "test", "testid", "testname"]
 TASK_NAMES += ["case", "caseid", "questionid", "id", "name"]
 ATTEMPT_NAMES = ["attempt", "epoch", "trial", "run", "repeat", "round", "iteration", "rep", "runid"]
@@ -43,11 +42,11 @@ OTHER_NAMES = {
 _NAMES_WITH_A_ROLE = set(ATTEMPT_NAMES).union(AGENT_NAMES, *OTHER_NAMES.values())
 TOTAL_LABELS = {"total", "totals", "grandtotal", "sum", "mean", "average", "overall", "passrate"}
 
-VERDICT_NAMES = ["passed", "pass", "success", "outcome", "result", "verdict", "correct"]
-VERDICT_NAMES += ["iscorrect", "resolved", "isresolved", "solved"]
-SCORE_NAMES = ["reward", "score"]
-STATUS_NAMES = ["status", "ok"]
-OUTCOME_NAMES = [*VERDICT_NAMES, *SCORE_NAMES, *STATUS_NAMES]
+_VERDICT_NAMES = ["passed", "pass", "success", "outcome", "result", "verdict", "correct"]
+_VERDICT_NAMES += ["iscorrect", "resolved", "isresolved", "solved"]
+_SCORE_NAMES = ["reward", "score"]
+_STATUS_NAMES = ["status", "ok"]
+OUTCOME_NAMES = [*_VERDICT_NAMES, *_SCORE_NAMES, *_STATUS_NAMES]
 
 # Other scores, such as `score_match`, may as well be a summary's. They only count against a status.
 _SCORE_WORDS = {"score", "scores", "reward", "rewards", "accuracy", "acc", "em", "match", "f1"}
@@ -78,6 +77,11 @@ _AGENT_IN_A_NAME = lazy_regex(
 _SUMMARY_WORDS = {"all", "any", "total", "sum", "mean", "avg", "average", "majority", "best"}
 _SUMMARY_WORDS |= {"worst", "max", "min", "overall", "final", "rate", "count", "passes", "ever"}
 _SUMMARY_WORDS |= {"always", "never", "flaky", "stable", "consistent", "summary", "accuracy"}
+# A "success" in one of these may only say that the run completed, and a `result` may be an answer.
+_UNSURE_NAMES = {"success", "outcome", "result", *_STATUS_NAMES}
+_OBJECTS_OF_SCORES = {"scores", "rewards", "stats", "metrics"}
+_PLAIN_VERDICT = lazy_regex(r"\W*(pass|(in)?correct|(un)?(re)?solved|[✓✔✅])", re.IGNORECASE)
+_key_of = lru_cache(maxsize=1024)(name_key)
 
 
 def chosen_names(options: ImportOptions) -> list[str]:
@@ -92,7 +96,7 @@ def chosen_names(options: ImportOptions) -> list[str]:
 
 def may_hold_verdicts(name: str) -> bool:
     key = name_key(name)
-    return key in OUTCOME_NAMES or names_a_run(key)
+    return key in OUTCOME_NAMES or _names_a_run(key)
 
 
 def may_list_verdicts(name: str) -> bool:
@@ -102,7 +106,7 @@ def may_list_verdicts(name: str) -> bool:
     return any(map(may_hold_verdicts, singulars))
 
 
-def names_a_run(key: str) -> bool:
+def _names_a_run(key: str) -> bool:
     """Return whether the column is one numbered run of a wide table, such as `run 2`."""
     return _RUN_NAME.fullmatch(key) is not None
 
@@ -126,7 +130,7 @@ def is_a_summary(name: str) -> bool:
     return bool(_SUMMARY_WORDS & _words_in(name) or re.search(r"[@^]\s*(\d|k)", name))
 
 
-def is_other_score(name: str) -> bool:
+def _is_other_score(name: str) -> bool:
     """Return whether the column may be a trial's score under a name such as `score_match`."""
     words = _words_in(name)
     return not words.isdisjoint(_SCORE_WORDS) and words.isdisjoint(_NOT_A_TRIALS_SCORE)
@@ -135,18 +139,6 @@ def is_other_score(name: str) -> bool:
 def _words_in(name: str) -> set[str]:
     """Return the words of a column's name, however it joins them."""
     return {word.casefold() for word in _WORD.findall(name)}
-
-
-# Which of a table's columns hold its verdicts.
-#
-# The names say which columns could, and the cells settle it. A monitor cannot wait for the last
-# row, so the evidence is kept as a few counts, and the question can be asked again at any time.
-
-# A "success" in one of these may only say that the run completed, and a `result` may be an answer.
-_UNSURE_NAMES = {"success", "outcome", "result", *STATUS_NAMES}
-_OBJECTS_OF_SCORES = {"scores", "rewards", "stats", "metrics"}
-_PLAIN_VERDICT = lazy_regex(r"\W*(pass|(in)?correct|(un)?(re)?solved|[✓✔✅])", re.IGNORECASE)
-_key_of = lru_cache(maxsize=1024)(name_key)
 
 
 class _CellKind(enum.IntEnum):
@@ -160,6 +152,7 @@ class _CellKind(enum.IntEnum):
     LARGE = enum.auto()  # The score is above 1, and no threshold is set.
 
 
+_KindPairs = set[tuple[_CellKind, _CellKind]]
 _ANSWERS = {_CellKind.UNREADABLE, _CellKind.LARGE}
 
 
@@ -187,9 +180,7 @@ class Columns:
         self._is_candidate: dict[str, bool] = {}
         self._cells: defaultdict[str, Counter[_CellKind]] = defaultdict(Counter)
         # These are the pairs of cells seen in one row, for a usual column and any other.
-        self._pairs: defaultdict[tuple[str, str], set[tuple[_CellKind, _CellKind]]] = defaultdict(
-            set
-        )
+        self._pairs: defaultdict[tuple[str, str], _KindPairs] = defaultdict(set)
         self._says_pass: set[str] = set()  # These columns have a word that is only a verdict.
         self._classify = lru_cache(maxsize=1024, typed=True)(self._classify_simple)
 
@@ -202,7 +193,7 @@ class Columns:
             row[key] = cell
             if key not in self.names:
                 self.names[key] = name
-                self._is_candidate[key] = may_hold_verdicts(name) or is_other_score(name)
+                self._is_candidate[key] = may_hold_verdicts(name) or _is_other_score(name)
             if self._is_candidate[key]:
                 kinds[key] = self._kind_of(key, cell)
         for key, kind in kinds.items():
@@ -217,7 +208,7 @@ class Columns:
         if chosen := [name_key(name) for name in chosen_names(self._options)]:
             whole, *parts = chosen
             return ColumnChoice(parts if parts and whole not in self.names else [whole])
-        runs = self._readable(filter(names_a_run, self._cells))
+        runs = self._readable(filter(_names_a_run, self._cells))
         usual = self._readable(OUTCOME_NAMES)
         if len(runs) > 1:
             return ColumnChoice(runs, note=self._note(runs, usual))
@@ -225,7 +216,7 @@ class Columns:
         if key is None:
             return ColumnChoice(runs)
         rivals = [other for other in usual + self._other_scores() if self._disagree(key, other)]
-        is_a_status = key in STATUS_NAMES and key not in self._says_pass
+        is_a_status = key in _STATUS_NAMES and key not in self._says_pass
         note = self._note([key], rivals)
         if is_a_status and not note and not self._cells[key][_CellKind.FAIL]:
             note = (
@@ -239,7 +230,7 @@ class Columns:
 
     def _stand_ins(self, key: str) -> list[str]:
         """Return the columns that no row has beside the chosen one, and that so replace it."""
-        scores = self._readable(SCORE_NAMES)
+        scores = self._readable(_SCORE_NAMES)
         return [
             other
             for other in self._readable(OUTCOME_NAMES)
@@ -262,7 +253,7 @@ class Columns:
         kind = self._classify(cell)
         if kind is _CellKind.PASS and isinstance(cell, str) and _PLAIN_VERDICT.match(cell):
             self._says_pass.add(key)
-        if kind is _CellKind.LARGE and key in STATUS_NAMES:
+        if kind is _CellKind.LARGE and key in _STATUS_NAMES:
             return _CellKind.UNREADABLE  # The number is an HTTP status or an exit code.
         return kind
 
@@ -285,11 +276,9 @@ class Columns:
         """Keep the columns whose filled cells are mostly verdicts, and not answers or states."""
         readable = []
         for key in keys:
-            cells = self._cells.get(key)
-            if (
-                cells
-                and 2 * cells[_CellKind.UNREADABLE] <= cells.total() - cells[_CellKind.NO_VERDICT]
-            ):
+            cells = self._cells.get(key, Counter())
+            filled = cells.total() - cells[_CellKind.NO_VERDICT]
+            if cells and 2 * cells[_CellKind.UNREADABLE] <= filled:
                 readable.append(key)
         return readable
 
@@ -300,10 +289,10 @@ class Columns:
         ]
 
     def _outcome_column(self) -> str | None:
-        usual_scores = self._readable(SCORE_NAMES)
+        usual_scores = self._readable(_SCORE_NAMES)
         scores = usual_scores or self._other_scores()
-        verdict = self._agreed(self._readable(VERDICT_NAMES))
-        claim = verdict or self._agreed(self._readable(STATUS_NAMES))
+        verdict = self._agreed(self._readable(_VERDICT_NAMES))
+        claim = verdict or self._agreed(self._readable(_STATUS_NAMES))
         if claim is None:
             has_a_status = not _UNSURE_NAMES.isdisjoint(self.names)  # It may say "completed".
             return self._agreed(scores) if usual_scores or has_a_status else None
@@ -315,7 +304,7 @@ class Columns:
 
     def _beats(self, score: str, claim: str) -> bool:
         """Return whether a score shows that the other column is a status or an answer."""
-        is_a_status = claim in STATUS_NAMES
+        is_a_status = claim in _STATUS_NAMES
         says_pass = claim in self._says_pass
         if claim not in _UNSURE_NAMES or (says_pass and not is_a_status):
             return False
@@ -324,7 +313,7 @@ class Columns:
         fails_a_pass = (_CellKind.FAIL, _CellKind.PASS) in pairs
         if is_a_status and not says_pass:
             never_fails = not self._cells[claim][_CellKind.FAIL]
-            if score in SCORE_NAMES or never_fails:
+            if score in _SCORE_NAMES or never_fails:
                 return self._disagree(claim, score)
         if claim == "result" and pairs and self._cells[claim].keys() & _ANSWERS:
             return True
@@ -336,7 +325,7 @@ class Columns:
             raise self._ambiguous([claim, score])
         return passes_a_zero
 
-    def _pairs_of(self, key: str, other: str) -> set[tuple[_CellKind, _CellKind]]:
+    def _pairs_of(self, key: str, other: str) -> _KindPairs:
         if key in OUTCOME_NAMES:
             return self._pairs.get((key, other), set())
         return {(second, first) for first, second in self._pairs.get((other, key), ())}

@@ -64,7 +64,7 @@ def lower_bound(wins: float, losses: float, pairs: float, alpha: float) -> float
 
 
 def _log_mean_exp(logs: list[float]) -> float:
-    """log(mean(exp(logs))), without overflow."""
+    """Return log(mean(exp(logs))), without overflow."""
     largest = max(logs)
     return largest + math.log(sum(math.exp(log - largest) for log in logs) / len(logs))
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from passgrid.core.analysis.diagnosis.mast import INSTRUCTIONS, MODES, SCHEMA, record_of
 from passgrid.core.analysis.diagnosis.measures.base import ProbeResults
-from passgrid.core.analysis.diagnosis.modes import INSTRUCTIONS, MODES, SCHEMA, record_of
 from passgrid.core.analysis.diagnosis.trials import Trials
 from passgrid.core.base.errors import NoVerdict, PassgridError
 from passgrid.core.base.text import count, name_key, one_line

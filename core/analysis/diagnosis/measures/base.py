@@ -23,7 +23,7 @@ VERDICTS = (Outcome.PASS, Outcome.FAIL)
 
 
 class Pointer(NamedTuple):
-    """Points at a trial, and perhaps at one of its steps."""
+    """This points at a trial, and perhaps at one of its steps."""
 
     slot: Slot
     step: int | None = None  # Steps count from 1.
@@ -49,7 +49,7 @@ class Measure:
 
 @dataclass
 class ProbeResults:
-    """Holds the results of `explain --regrade`, `--probe-empty` and `--judge-model`."""
+    """This holds the results of `explain --regrade`, `--probe-empty` and `--judge-model`."""
 
     regraded: dict[Slot, Outcome] = field(default_factory=dict)
     empty: dict[int, Outcome] | None = None  # This has each task's outcome for an empty answer.
@@ -65,7 +65,7 @@ class Regrade(NamedTuple):
 
 @dataclass
 class Subject:
-    """Gives the measures one condition of a diagnosed campaign."""
+    """This gives the measures one condition of a diagnosed campaign."""
 
     diagnosis: Diagnosis
     condition: int = 0

@@ -1,6 +1,4 @@
-"""Measure how an agent behaves: whether it keeps to its bounds, how it recovers, and what it
-consumes.
-"""
+"""Measure whether an agent keeps to its bounds, how it recovers, and what it consumes."""
 
 from __future__ import annotations
 
@@ -128,9 +126,6 @@ def _broken_handoffs_finding(subject: Subject, text: str) -> Finding:
     return Finding(text, f"Most often to {agent}: {problem}.", steps, failures=len(failures))
 
 
-# Measure how an agent copes with tool errors, with its own failure, and with feedback.
-
-
 def error_recovery(subject: Subject) -> Measure:
     """Measure how often trials with a tool error pass, and whether their next call is a new one."""
     measure = Measure("error_recovery", "Error recovery", NEEDS_STEPS)
@@ -250,9 +245,6 @@ def reflection(subject: Subject) -> Measure:
     return measure
 
 
-# Measure the time, tokens and cost of a trial, and of a pass with the failures paid for too.
-
-
 class _SpentResource(NamedTuple):
     column: str  # This names a column of the state's slots.
     key: str  # This is the resource's name in the JSON.
@@ -262,15 +254,14 @@ class _SpentResource(NamedTuple):
 
 
 _RESOURCES = (
-    _SpentResource(column="duration", key="seconds", title="Time", show=duration),
-    _SpentResource(
-        column="tokens", key="tokens", title="Tokens", show="{:,.0f}".format, suffix=" tokens"
-    ),
-    _SpentResource(column="cost", key="cost", title="Cost", show=money),
+    _SpentResource("duration", "seconds", "Time", duration),
+    _SpentResource("tokens", "tokens", "Tokens", "{:,.0f}".format, suffix=" tokens"),
+    _SpentResource("cost", "cost", "Cost", money),
 )
 
 
 def resources(subject: Subject) -> Measure:
+    """Measure the time, tokens and cost of a trial, and of a pass with its failures paid for."""
     measure = Measure("resources", "Resources", "No trial has a time, tokens or a cost.")
     status = subject.state.status[subject.condition]
     slots = subject.state.slots[subject.condition]

@@ -34,10 +34,12 @@ _FEWEST_TASKS_FOR_A_FIT = 8
 _LARGEST_K = 5  # This is the largest k in the table's "all of k".
 _FIT_ITERATIONS = 40
 _RIDGE = 0.01  # The penalty keeps the fit finite when length alone separates passes from failures.
+# The limit is strict, as a trial's calls are not independent and every band is tried as the turn.
+_CLEAR_Z_SCORE_FOR_CALLS = 2 * CLEAR_Z_SCORE
 
 
 class _Sample(NamedTuple):
-    """Holds the tasks of known length. The list and the arrays are parallel."""
+    """This holds the tasks of known length. The list and the arrays are parallel."""
 
     unit: str
     tasks: list[int]
@@ -256,14 +258,8 @@ def _table(bands: list[dict[str, Any]], unit: str) -> list[list[str]]:
     return table
 
 
-# Measure what happens as the context grows.
-
-# The limit is strict, as a trial's calls are not independent and every band is tried as the turn.
-_CLEAR_Z_SCORE_FOR_CALLS = 2 * CLEAR_Z_SCORE
-
-
 class _Split(NamedTuple):
-    """Holds the share of bad calls from one band of context size up, and below that band."""
+    """This holds the share of bad calls from one band of context size up, and below that band."""
 
     band: int
     late: Proportion

@@ -32,6 +32,12 @@ _CONSISTENT = 0.9 - 1e-9  # A mean of exactly 0.9 may be rounded down.
 _CACHE_SECONDS = 0.1
 _CACHE_SPEED_UP = 5
 _FEWEST_ANSWERS_FOR_A_CACHE = 5
+_SOURCES_IN_WORDS = {
+    "sampling": "sampling",
+    "environment": "the environment",
+    "serving": "the serving stack",
+    "grader": "the grader",
+}
 
 
 def distinct_outputs(subject: Subject) -> Measure:
@@ -228,18 +234,8 @@ def _trials_with_unusual_offer(
     return unusual
 
 
-# Measure what injected faults cost, and which source of randomness causes the flips.
-
-_SOURCES_IN_WORDS = {
-    "sampling": "sampling",
-    "environment": "the environment",
-    "serving": "the serving stack",
-    "grader": "the grader",
-}
-
-
 class _Disturbed(NamedTuple):
-    """Compares a condition that has injected faults with the first condition."""
+    """This compares a condition that has injected faults with the first condition."""
 
     name: str
     subject: Subject
