@@ -1,4 +1,4 @@
-"""Every setting of a campaign, each declared once.
+"""Declare every setting of a campaign, each once.
 
 To add a setting, add a field:
 
@@ -33,12 +33,13 @@ from passgrid.core.input.settings.declaration import Help, Setting, fields_of
 from passgrid.core.records.events import DEFAULT_CONDITION, Outcome, StopRule
 
 LARGEST_COUNT = 10**7
-_USUAL_GRADING_SECONDS = 1800.0  # Long enough for a test suite.
+BUILT_IN_GRADERS = ("exact", "final", "contains", "regex", "number", "json", "judge")
+_USUAL_GRADING_SECONDS = 1800.0  # This is long enough for a test suite.
 AtLeastOne = Annotated[int, Meta(ge=1, le=LARGEST_COUNT)]
 # A list runs as it is. A string runs in the shell.
 Hook = list[str] | str
 
-# The conditions that --variance makes, and what each changes in the agent.
+# --variance makes these conditions, each with its changes to the agent.
 _VARIANCE_CHANGES: dict[str, dict[str, Any]] = {
     "as-configured": {},
     "temperature-0": {"temperature": 0},
@@ -48,13 +49,13 @@ VARIANCE_CONDITIONS = tuple(_VARIANCE_CHANGES)
 
 
 class Table(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """Base of the campaign file's tables."""
+    """This is the base class of the campaign file's tables."""
 
 
 # The formatter would give each argument of each setting a line, and bury the help among them.
 # fmt: off
 class ModelSettings(Table, frozen=True):
-    """How to call a model. The agent and the judge both have these; the flags set the agent's."""
+    """These say how to call a model. The judge has them too, but the flags set the agent's."""
 
     model: Annotated[str | None, Setting(
         Help.AGENT, "Model to call as the agent, in place of a command.", "NAME",
@@ -176,7 +177,7 @@ class AgentSettings(ModelSettings, frozen=True):
 
     @property
     def kinds(self) -> list[str]:
-        """The kinds of agent that are set. A valid agent has exactly one."""
+        """Return the kinds of agent that are set. A valid agent has exactly one."""
         return [kind for kind in AGENT_KINDS if getattr(self, kind)]
 
     @property
@@ -194,7 +195,7 @@ AGENT_KINDS = tuple(
 
 
 class Check(Table, frozen=True):
-    """One of several weighted checks of an answer."""
+    """This is one of several weighted checks of an answer."""
 
     # `resume` compares checks as text, so these fields keep their order.
     name: str = ""
@@ -206,7 +207,7 @@ class Check(Table, frozen=True):
 
 
 class Price(Table, frozen=True):
-    """Dollars for a million tokens."""
+    """A price is in dollars for a million tokens."""
 
     input: Annotated[float, Meta(ge=0, le=1e6)]
     output: Annotated[float, Meta(ge=0, le=1e6)]
@@ -219,7 +220,7 @@ class Condition(Table, frozen=True):
 
 
 class ImportOptions(NamedTuple):
-    """The settings that say how to read another tool's results, where its file is ambiguous."""
+    """These settings say how to read another tool's results, where its file is ambiguous."""
 
     scorer: str | None = None
     threshold: float | None = None
@@ -330,8 +331,7 @@ class Settings(Table, frozen=True, dict=True):
 
     grader: Annotated[str | None, Setting(
         Help.GRADING,
-        "Grader of answers: exact, final, contains, regex, number, json, judge or MOD:FN. "
-        "[exact]",
+        f"Grader of answers: {', '.join(BUILT_IN_GRADERS)} or MOD:FN. [exact]",
         "NAME", blocks_resume=True, grades=True, not_with_results=True,
     )] = None
     check: Annotated[Hook | None, Setting(
@@ -647,19 +647,25 @@ class Settings(Table, frozen=True, dict=True):
         for_one_run=True,
     )] = False
 
-    # Where the settings came from, so that `resume` can read them again.
+    # These say where the settings came from, so that `resume` can read them again.
 
     folder: Annotated[str, Setting(internal=True)] = "."
     campaign_file: Annotated[str | None, Setting(internal=True)] = None
-    # The dotted keys that flags or Python keywords set, which win over the campaign file's.
+    # Flags or Python keywords set these dotted keys, which win over the campaign file's.
     overridden: Annotated[list[str], Setting(internal=True)] = []
-    # Where several processes keep what they share: the pace of --rpm, and frozen tools' results.
+    # Several processes keep here what they share: the pace of --rpm, and frozen tools' results.
     shared_folder: Annotated[str | None, Setting(internal=True)] = None
     sandbox_spec: Annotated[SandboxSpec, Setting(internal=True)] = SandboxSpec()
 
     @property
     def works_in_scratch(self) -> bool:
         return self.in_scratch or self.sandbox_spec.kind != "none"
+
+    @property
+    def has_python_grader(self) -> bool:
+        """Return whether grading runs the user's Python, named by module or by entry point."""
+        names = {self.grader, *(check.grader for check in self.checks)}
+        return not names <= {None, *BUILT_IN_GRADERS}
 
     @property
     def rule(self) -> StopRule:

@@ -35,7 +35,7 @@ from passgrid.core.running.engine.engine import MOST_JOBS
 from passgrid.core.running.execution.executor import MachineExecutor
 from passgrid.core.running.execution.harness import field_keys_of
 from passgrid.core.running.execution.profile import Profile, Workload
-from passgrid.core.running.sandbox.preparation import Preparation, has_python_grader, summary
+from passgrid.core.running.sandbox.preparation import Preparation, summary
 from passgrid.core.running.sandbox.templates.paths import shared_folder
 from passgrid.core.running.workers.choice import executor_for
 from passgrid.core.running.workers.pool import ProcessPool
@@ -275,7 +275,7 @@ def _sandbox_line(settings: Settings, executor: MachineExecutor) -> list[str]:
     if any(agent.python or agent.tools for agent in settings.agents().values()):
         is_outside = not (isinstance(executor, ProcessPool) and executor.sandboxes_python)
     else:
-        is_outside = has_python_grader(settings)
+        is_outside = settings.has_python_grader
     return [summary(settings, is_python_outside=is_outside)]
 
 

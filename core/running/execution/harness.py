@@ -41,7 +41,7 @@ from passgrid.core.running.context.results import ResultMaker
 from passgrid.core.running.context.user_code import restoring_prints
 from passgrid.core.running.execution.conversation import User
 from passgrid.core.running.graders.combined import AllOf
-from passgrid.core.running.graders.kinds import build_grader, grader_calls_user_code
+from passgrid.core.running.graders.kinds import build_grader
 from passgrid.core.running.sandbox.processes import OwnChildrenMarked
 from passgrid.core.running.sandbox.sandbox import Sandbox, SharedResources
 
@@ -58,7 +58,7 @@ def calls_user_code(settings: Settings, conditions: Sequence[str] | None = None)
     agents = _agent_settings(settings, conditions).values()
     if any(agent_class(agent, settings).calls_user_code(agent) for agent in agents):
         return True
-    return grader_calls_user_code(settings)
+    return settings.has_python_grader
 
 
 def step_capture_for(settings: Settings) -> StepCapture | None:
@@ -86,7 +86,7 @@ class Harness:
         self.user = User(settings, agents.values())
         self.conditions = settings.agents()
         self.calls_user_code = calls_user_code(settings, list(agents))
-        self.grader_is_users = grader_calls_user_code(settings)
+        self.grader_is_users = settings.has_python_grader
         self.variables = _variables_of(settings, list(agents))
         self.setup = settings.setup and locate_hook(settings.setup, settings)
         self.teardown = settings.teardown and locate_hook(settings.teardown, settings)

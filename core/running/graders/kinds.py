@@ -1,4 +1,4 @@
-"""From a campaign's settings to its grader."""
+"""Build a campaign's grader from its settings."""
 
 from __future__ import annotations
 
@@ -21,14 +21,8 @@ from passgrid.core.running.graders.matching import MATCHERS, MatchGrader
 from passgrid.core.running.graders.python import PythonGrader
 
 
-def grader_calls_user_code(settings: Settings) -> bool:
-    """Whether grading runs the user's Python."""
-    names = {settings.grader, *(check.grader for check in settings.checks)}
-    return not names <= {None, "judge", *MATCHERS}
-
-
 def build_grader(settings: Settings, field_keys: Collection[str], provided: Provided) -> AllOf:
-    """`field_keys` are the tasks' fields. With `checks` among them, a task can bring its own."""
+    """Build the grader. With `checks` among the tasks' `field_keys`, a task can bring its own."""
 
     def build_check(check: Check) -> Grader:
         if not (check.grader or check.check or check.rubric):
@@ -53,8 +47,7 @@ def build_grader(settings: Settings, field_keys: Collection[str], provided: Prov
     if settings.judge.model and "rubric" in field_keys:
         judge = _build_one(Check(grader="judge"), settings, {})
     calls = None
-    names_calls = any(name_key(field) in field_keys for field in expected_calls.FIELDS)
-    if names_calls:
+    if any(name_key(field) in field_keys for field in expected_calls.FIELDS):
         calls = CallsGrader(settings.calls_in_order)
     elif settings.calls_in_order:
         raise PassgridError("--calls-in-order needs tasks with expected_calls", "Leave it out.")

@@ -1,4 +1,4 @@
-"""What is made once for all of a campaign's sandboxes: a back end, and the frozen templates."""
+"""Choose a back end and freeze the templates, once for all of a campaign's sandboxes."""
 
 from __future__ import annotations
 
@@ -35,14 +35,18 @@ from passgrid.core.running.sandbox.templates.preflight import (
 from passgrid.core.running.sandbox.templates.restoring import digest_of_tests
 from passgrid.core.running.sandbox.templates.survey import survey
 
+_SECONDS_TO_START = 20.0
+_PYTHON_IS_OUTSIDE = "Your Python code runs outside it, and finds the trial's files in trial.dir."
+
 
 class Preparation:
-    """Its folder lasts until `close`, or else for as long as this object and this process do."""
+    """A preparation's folder lasts until `close`, or else as long as the object and its process."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings  # With their `sandbox_spec`, once those are known.
-        self.digests: dict[str, str] = {}  # Of the templates' files, by path.
-        self.tests: dict[str, str] = {}  # A digest of each template's tests, by a name for them.
+        self.settings = settings  # These gain their `sandbox_spec` once it is known.
+        self.digests: dict[str, str] = {}  # This maps each template file's path to its digest.
+        # This maps a name for each template's tests to their digest.
+        self.tests: dict[str, str] = {}
         self.caveats: list[str] = []
         self._root = new_scratch_root()
         self._supervisor = Supervisor(str(self._root))
@@ -53,12 +57,12 @@ class Preparation:
     def of(cls, settings: Settings, tasks: Sequence[Task]) -> Preparation:
         _check(settings)
         self = cls(settings)
-        if not (settings.template or wants_a_sandbox(settings)):
+        if not (settings.template or _wants_a_sandbox(settings)):
             return self
         templates = templates_of(settings.template, tasks) if settings.template else []
         answers = {path for task in tasks for path in answer_files_of(task, settings)}
         with self._closed_if_it_fails():
-            chosen = choose(settings, self._root, self._supervisor)
+            chosen = _choose(settings, self._root, self._supervisor)
             if chosen.kind != "none":
                 chosen = replace(chosen, git_identity=mounts.git_identity(settings.folder))
                 chosen = replace(chosen, answers=sorted(map(os.path.realpath, answers)))
@@ -72,7 +76,7 @@ class Preparation:
 
     @classmethod
     def on_this_machine(cls, settings: Settings) -> Preparation:
-        """For a worker of a cluster, which may lack the templates that were frozen elsewhere."""
+        """Prepare a cluster's worker, which may lack the templates that were frozen elsewhere."""
         self = cls(settings)
         theirs = settings.sandbox_spec.templates
         if all(os.path.isdir(frozen.folder) for frozen in theirs.values()):
@@ -129,35 +133,32 @@ def _check(settings: Settings) -> None:
     check_patterns_have_a_template(settings)
     if settings.image and settings.sandbox != "auto":
         raise PassgridError("--image is a sandbox itself", "Leave out --sandbox.")
-    if settings.share and not wants_a_sandbox(settings):
+    if settings.share and not _wants_a_sandbox(settings):
         raise PassgridError("--share has no effect without a sandbox", "Leave it out.")
     for path in settings.share:
         if not os.path.exists(path):
             raise PassgridError("there is nothing to share", "Create it first.", file=path)
 
 
-# Which sandbox a campaign gets. A trial start decides, since a program may be there in vain.
-
-_SECONDS_TO_START = 20.0
-_PYTHON_IS_OUTSIDE = "Your Python code runs outside it, and finds the trial's files in trial.dir."
-
-
-def wants_a_sandbox(settings: Settings) -> bool:
+def _wants_a_sandbox(settings: Settings) -> bool:
     if settings.sandbox == "auto":
         return bool(settings.template or settings.image)
     return settings.sandbox != "none"
 
 
-def choose(settings: Settings, scratch: Path, supervisor: Supervisor) -> SandboxSpec:
-    """The best back end that works. Raises `PassgridError` if the one asked for does not."""
-    if not wants_a_sandbox(settings):
+def _choose(settings: Settings, scratch: Path, supervisor: Supervisor) -> SandboxSpec:
+    """Return the best back end that works, or raise `PassgridError` if the one asked for fails.
+
+    Each candidate is really started, since a program may be installed and still not work.
+    """
+    if not _wants_a_sandbox(settings):
         return SandboxSpec()
-    problems: dict[str, str] = {}  # The last of each program, which is that of its plainest try.
+    problems: dict[str, str] = {}  # Each program keeps the problem of its last and plainest try.
     for number, candidate in enumerate(_candidates(settings)):
         if candidate.kind == "folder":
             return candidate
         with start_blocking_portal() as portal:  # The caller's thread may have an event loop.
-            problem = portal.call(_why_not, candidate, scratch / f"try-{number}", supervisor)
+            problem = portal.call(_start_failure, candidate, scratch / f"try-{number}", supervisor)
         if not problem:
             return candidate
         problems[candidate.engine] = problem
@@ -175,7 +176,7 @@ def choose(settings: Settings, scratch: Path, supervisor: Supervisor) -> Sandbox
 
 
 def summary(settings: Settings, is_python_outside: bool) -> str:
-    """One line that says which sandbox it is, and what trials still share."""
+    """Return one line that says which sandbox it is, and what trials still share."""
     spec = settings.sandbox_spec
     name: str = spec.kind
     if spec.kind == "image":
@@ -214,13 +215,8 @@ def _candidates(settings: Settings) -> Iterator[SandboxSpec]:
         yield SandboxSpec("folder")
 
 
-def has_python_grader(settings: Settings) -> bool:
-    graders = [settings.grader, *(check.grader for check in settings.checks)]
-    return any(":" in (grader or "") for grader in graders)
-
-
 def _is_served_from_inside(settings: Settings) -> bool:
-    """Whether something outside the sandbox may call a server that the set-up starts in it."""
+    """Return whether something outside the sandbox may call a server that the set-up starts."""
     if not settings.setup:
         return False
     for agent in settings.agents().values():
@@ -228,13 +224,13 @@ def _is_served_from_inside(settings: Settings) -> bool:
         if is_python and not settings.image:
             continue  # Its whole trial runs inside.
         is_called = agent.url or agent.a2a or agent.calls_mcp_over_http
-        if is_called or is_python or has_python_grader(settings):
+        if is_called or is_python or settings.has_python_grader:
             return True
     return False
 
 
-async def _why_not(candidate: SandboxSpec, base: Path, supervisor: Supervisor) -> str:
-    """Empty if a command runs in such a sandbox."""
+async def _start_failure(candidate: SandboxSpec, base: Path, supervisor: Supervisor) -> str:
+    """Return why no command runs in such a sandbox, or "" if one does."""
     backend = backend_at(base, candidate, supervisor)
     try:
         with anyio.fail_after(None if candidate.image else _SECONDS_TO_START):  # It may be pulled.

@@ -1,6 +1,8 @@
 import re
 
 import passgrid
+from passgrid.core.input.settings.schema import BUILT_IN_GRADERS, Check, Settings
+from passgrid.core.running.graders.matching import MATCHERS
 
 from support import outcomes
 
@@ -26,3 +28,13 @@ def test_none_is_no_yes():
 
     assert outcomes(graded_by(lambda answer: re.search(r"\d+", answer))) == {"1": "P", "2": "F"}
     assert outcomes(graded_by(only_asserts)) == {"1": "F", "2": "F"}
+
+
+def test_a_grader_named_by_an_entry_point_counts_as_python():
+    assert Settings(grader="from-a-package").has_python_grader
+    assert Settings(checks=[Check(grader="grading:grade")]).has_python_grader
+    assert not Settings(grader="final", checks=[Check(grader="judge"), Check()]).has_python_grader
+
+
+def test_the_settings_name_every_built_in_grader():
+    assert set(BUILT_IN_GRADERS) == {*MATCHERS, "judge"}
