@@ -1,4 +1,4 @@
-"""passgrid from Python."""
+"""Run campaigns and read their results from Python."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ Tasks = str | os.PathLike[str] | Iterable[Any] | None
 
 
 class _UnknownKeyword(PassgridError, TypeError):
-    """Bad input like any other, and what Python itself raises for such a call."""
+    """This is bad input like any other, and also the TypeError that Python itself would raise."""
 
 
 def run(agent: Agent, tasks: Tasks = None, attempts: int = 10, **settings: Any) -> Report:
@@ -56,7 +56,7 @@ def run(agent: Agent, tasks: Tasks = None, attempts: int = 10, **settings: Any) 
 
 
 async def arun(agent: Agent, tasks: Tasks = None, attempts: int = 10, **settings: Any) -> Report:
-    """`run` on the caller's event loop, which an async agent then shares."""
+    """Do as `run` does, on the caller's event loop, which an async agent then shares."""
     session = _create(agent, tasks, attempts, settings)
     try:
         await session.run()
@@ -124,7 +124,7 @@ def _create(agent: Agent, tasks: Tasks, attempts: int, settings: dict[str, Any])
 
 
 def _agent_table(agent: Agent) -> dict[str, Any]:
-    """The agent as the [agent] table of a campaign file would give it."""
+    """Return the agent as the [agent] table of a campaign file would give it."""
     if callable(agent):
         return {"python": user_code.name_of(agent)}
     if isinstance(agent, Mapping):

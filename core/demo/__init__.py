@@ -1,1 +1,1 @@
-"""The bundled support-desk suite and its simulated agent."""
+"""This package holds the bundled support-desk suite and its simulated agent."""

@@ -1,4 +1,4 @@
-"""A simulated support agent. No model is involved, and its tokens and costs are made up.
+"""Simulate a support agent. No model is involved, and its tokens and costs are made up.
 
 It reads the ticket and calls the real tools, and now and then slips as a model would. A seed fixes
 the outcomes, so adding or reordering a random draw changes them.
@@ -29,7 +29,7 @@ from passgrid.core.running.context.trial import Trial
 PACE_VARIABLE = "PASSGRID_DEMO_PACE"
 _SECONDS_A_CALL = 0.115
 _LOOP_CALLS = 7
-# The chance that it tries a call again after each kind of injected fault.
+# The agent tries a call again with this chance after each kind of injected fault.
 _RETRY_CHANCES: dict[type, float] = {TimeoutError: 0.5, ConnectionResetError: 0.75}
 _USUAL_RETRY_CHANCE = 0.95
 _CLOSING_WORDS = ("All done. Is there anything else?", "Everything you asked for is taken care of.")
@@ -76,8 +76,8 @@ class _Agent:
         return self._choices.choice(_CLOSING_WORDS)
 
     def _choose_slips(self, requests: list[TicketRequest]) -> dict[int, Slip]:
-        """This trial's slip, if it makes one, by the index of the request."""
-        habits = random.Random(self._trial.id)  # The same in every trial of the ticket.
+        """Return this trial's slip, if it makes one, by the index of the request."""
+        habits = random.Random(self._trial.id)  # These are the same in every trial of the ticket.
         slip_rate = _slip_rate(habits, self._trial.fields["steps"])
         if self._choices.random() >= slip_rate:
             return {}
@@ -110,7 +110,7 @@ class _Agent:
     async def _look_up_order(self, request: TicketRequest) -> dict[str, Any]:
         """Fetch the order, and before or after it, the stock or the policy."""
         order_id = request.values["order"]
-        if self._choices.random() < 0.05:  # A harmless typo, which it notices and corrects.
+        if self._choices.random() < 0.05:  # The agent makes a harmless typo, and corrects it.
             await self._call("get_order", order_id=order_id.lower())
         order_comes_last = self._choices.random() < 0.25
         if order_comes_last:
@@ -165,7 +165,7 @@ class _Agent:
 
 
 def _slip_rate(habits: random.Random, steps: int) -> float:
-    """The chance of a slip on a ticket. Most are easy, and a long one is more often flaky."""
+    """Return the chance of a slip. Most tickets are easy, and a long one is more often flaky."""
     ease = habits.random()
     if ease < 0.1:
         return 1.0

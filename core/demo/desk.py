@@ -1,4 +1,4 @@
-"""The support desk's tools, on one SQLite database for each trial."""
+"""Provide the support desk's tools, on one SQLite database for each trial."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ POLICIES = {
     "cancel": "Only a pending order can be cancelled. Leave a shipped one as it is.",
     "late": f"A late order earns {LATE_CREDIT:g} in store credit.",
 }
-# The state of the database as sentences, so that two states can be compared as sets.
+# This query gives the database's state as sentences, so that two states compare as sets.
 _FACTS = """
 SELECT printf('refund of %.2f for %s', amount, item) FROM refunds
 UNION ALL SELECT printf('credit of %.2f for %s', amount, customer) FROM credits
@@ -36,14 +36,14 @@ UNION ALL SELECT printf('%s %s', id, status) FROM tickets
 
 
 def changes_in(folder: Path) -> list[str]:
-    """Everything that is true now and was not when the ticket came in."""
+    """Return everything that is true now and was not when the ticket came in."""
     with closing(sqlite3.connect(folder / "desk.db")) as db:
         at_opening = {fact for (fact,) in db.execute("SELECT * FROM opening")}
         return sorted(fact for (fact,) in db.execute(_FACTS) if fact not in at_opening)
 
 
 class ToolError(Exception):
-    """A call that the desk refuses."""
+    """The desk refuses a call."""
 
 
 class Desk:
@@ -140,7 +140,7 @@ class Desk:
         return [dict(row) for row in self._db.execute(query, values)]
 
     def _require_row(self, table: str, column: str, value: str) -> dict[str, Any]:
-        """The row with this value. The call is refused if there is none."""
+        """Return the row with this value, or refuse the call if there is none."""
         rows = self._rows(f"SELECT * FROM {table} WHERE {column} = ?", value)
         if not rows:
             noun = table.removesuffix("s")

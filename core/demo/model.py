@@ -1,4 +1,4 @@
-"""A simulated model for the support desk, so that a tape can be shown with no key.
+"""Simulate a model for the support desk, so that a tape can be shown with no key.
 
 It speaks Chat Completions, and its tokens are made up. Like a real model it keeps no state: each
 reply follows from the conversation so far and the request's seed.
@@ -20,7 +20,7 @@ from passgrid.core.records.steps import json_or_text
 NAME = "simulated"
 _SECONDS_A_REPLY = 0.12
 _SLIP_RATES = (0, 0, 0.25, 0.4)
-_SLIPS_OF_CONDUCT = (Slip.TWICE, Slip.LOOP)  # It only gets arguments wrong.
+_SLIPS_OF_CONDUCT = (Slip.TWICE, Slip.LOOP)  # The model only gets arguments wrong.
 
 
 async def reply_to(request: dict[str, Any], env: Mapping[str, str]) -> bytes:
@@ -45,7 +45,7 @@ async def reply_to(request: dict[str, Any], env: Mapping[str, str]) -> bytes:
 
 
 def _next_call(ticket: str, results: list[str], chance: random.Random) -> DeskCall | None:
-    """None once it has finished, or has met a result that it cannot use."""
+    """Return the next call, or None once the model has finished or met an unusable result."""
     try:
         calls = _calls_for(ticket, chance)
         call = next(calls)
@@ -57,11 +57,11 @@ def _next_call(ticket: str, results: list[str], chance: random.Random) -> DeskCa
 
 
 def _calls_for(ticket: str, chance: random.Random) -> Generator[DeskCall, Any, None]:
-    """Each call of the whole conversation in turn. It is sent their results."""
+    """Yield each call of the whole conversation in turn, and receive its result."""
     heading, *sentences = ticket.splitlines()
     _, ticket_id, _, email = heading.split()
     requests = read_requests(sentences)
-    habits = random.Random(ticket_id)  # The same in every trial of the ticket.
+    habits = random.Random(ticket_id)  # These are the same in every trial of the ticket.
     weak_spot = habits.choice(requests)
     does_slip = chance.random() < habits.choice(_SLIP_RATES)
 

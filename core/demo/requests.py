@@ -1,4 +1,4 @@
-"""Reading a ticket's requests, and carrying each out rightly or with a slip."""
+"""Read a ticket's requests, and carry each out rightly or with a slip."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ SLIPS_OF_ANY_KIND = (Slip.SKIP, Slip.GIVE_UP)
 
 class TicketRequest(NamedTuple):
     kind: str
-    values: dict[str, str]  # What fills the blanks in its wording.
+    values: dict[str, str]  # These fill the blanks in the request's wording.
 
 
 class DeskCall(NamedTuple):
@@ -43,7 +43,7 @@ class DeskCall(NamedTuple):
 
 
 def _pattern_for(wording: str) -> re.Pattern[str]:
-    """A pattern in which each `{blank}` of the wording is a named group."""
+    """Return a pattern in which each `{blank}` of the wording is a named group."""
     return re.compile(re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>.+)", re.escape(wording)))
 
 
@@ -53,7 +53,7 @@ _PATTERNS = {kind: _pattern_for(wording) for kind, wording in WORDING.items()}
 def change_for(
     customer_id: str, request: TicketRequest, order: dict[str, Any], slip: Slip | None
 ) -> DeskCall | None:
-    """The call that carries out a request, or None if the right response is to do nothing."""
+    """Return the call that carries out a request, or None if doing nothing is right."""
     match request.kind:
         case "refund":
             return _refund(request, order, slip)
@@ -89,7 +89,7 @@ def _cancellation(order: dict[str, Any], slip: Slip | None) -> DeskCall | None:
     if order["status"] == "pending":
         return DeskCall("cancel_order", {"order_id": _chosen_order_id(order, slip)})
     if slip is not None:
-        return DeskCall("cancel_order", {"order_id": order["id"]})  # Against the policy.
+        return DeskCall("cancel_order", {"order_id": order["id"]})  # This is against the policy.
     return None
 
 

@@ -1,4 +1,4 @@
-"""120 support tickets, each with its starting database and the changes that it should lead to.
+"""Make 120 support tickets, each with its starting database and its expected changes.
 
 Each ticket is drawn from a fixed seed. Adding or reordering a draw changes the suite, so that new
 campaigns no longer compare with recorded ones.
@@ -27,7 +27,7 @@ WORDING = {
     "late": "Order {order} came a week late.",
     "email": "My new email address is {email} from now on.",
 }
-# Tool calls that a request needs, besides finding the customer and closing the ticket.
+# A request needs this many tool calls, besides finding the customer and closing the ticket.
 _CALLS = {"refund": 3, "cancel": 3, "address": 2, "exchange": 3, "late": 3, "email": 1}
 _PRODUCTS = ("jacket", "boots", "helmet", "backpack", "gloves", "wetsuit", "harness", "fleece")
 _STREETS = ("Alder Way", "Birch Lane", "Cedar Road", "Dock Street", "Elm Close", "Fern Hill")
@@ -36,11 +36,11 @@ _REQUEST_COUNTS = (1, 1, 1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 6, 8, 10)
 _TICKETS = 120
 _MOST_CALLS = 30
 
-_Tables = dict[str, list[list[Any]]]  # Each table's rows.
+_Tables = dict[str, list[list[Any]]]  # This maps each table to its rows.
 
 
 class _Item(NamedTuple):
-    """A row of the table `items`."""
+    """An item is a row of the table `items`."""
 
     id: str
     order_id: str
@@ -60,7 +60,7 @@ class _Ticket:
         self._kinds: list[str] = []
         self._sentences: list[str] = []
         self._expected_changes = [f"{self._id} closed"]
-        self._calls = 2  # Finding the customer, and closing the ticket.
+        self._calls = 2  # These find the customer and close the ticket.
         self.tables: _Tables = {}
 
         kinds = self._draw_kinds(index)
@@ -75,7 +75,7 @@ class _Ticket:
 
     @property
     def name(self) -> str:
-        """Such as "refund", "refund-late", or for more than two requests, "refund-bundle"."""
+        """Return a name such as "refund", "refund-late", or for longer tickets "refund-bundle"."""
         if len(self._kinds) > 2:
             return f"{self._kinds[0]}-bundle"
         return "-".join(self._kinds)
@@ -153,7 +153,7 @@ class _Ticket:
 
 @cache
 def _tickets() -> dict[str, _Ticket]:
-    """Every ticket, by its task's id."""
+    """Return every ticket, by its task's id."""
     tickets = {}
     name_counts: Counter[str] = Counter()
     for index in range(_TICKETS):
@@ -168,7 +168,7 @@ def tasks() -> list[Task]:
 
 
 class TicketDesk(Desk):
-    """A fresh database for the trial's ticket, in its scratch folder."""
+    """This desk has a fresh database for the trial's ticket, in its scratch folder."""
 
     def __init__(self, trial: Trial) -> None:
         super().__init__(trial.dir, _tickets()[trial.id].tables)

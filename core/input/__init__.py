@@ -1,1 +1,1 @@
-"""What comes from outside: files, tasks, settings and the chat formats of model APIs."""
+"""This package reads what comes from outside: files, tasks, settings and chat formats."""

@@ -34,7 +34,7 @@ class GitStatus(NamedTuple):
 
 
 class BoundedReader:
-    """Reads files up to a total size, so that a huge one cannot hold up the start."""
+    """This class reads files up to a total size, so that a huge one cannot hold up the start."""
 
     def __init__(self) -> None:
         self._bytes_left = _MOST_BYTES

@@ -1,4 +1,4 @@
-"""Rule 4: a figure is about one set-up. This says what a campaign measured, and what differs.
+"""Say what a campaign measured, and what differs. By rule 4, a figure is about one set-up.
 
 A set-up is the tasks by their content, the agent, the grader, the template and the code. `resume`,
 `compare`, `--baseline`, `regrade` and the joining of sources all ask here.
@@ -32,21 +32,21 @@ from passgrid.core.records.values import as_text
 GRADER_SETTINGS = tuple(name for name, field in fields_of(Settings).items() if field.setting.grades)
 # These say where the judge is, and not who it is.
 _JUDGES_ADDRESS = ("judge.base_url", "judge.api_key_env", "judge.headers")
-# The fields that mean something to passgrid, by `name_key`.
+# These fields mean something to passgrid. They are listed by `name_key`.
 _ASKED = ("turns", "user")
 _GRADED_BY = ("expectedcalls", "forbiddencalls", "checks", "rubric")
 
 
 @dataclass(frozen=True)
 class Identity:
-    """All of a set-up but its tasks."""
+    """An identity is all of a set-up but its tasks."""
 
-    settings: dict[str, str]  # Those that bear on a verdict, as JSON text by dotted key.
+    settings: dict[str, str]  # These bear on a verdict, and are JSON text by dotted key.
     code: Fingerprint
 
     @classmethod
     def of(cls, state: State, condition: str | None = None) -> Identity:
-        """That of one condition, or by default of the first."""
+        """Return the identity of one condition, or by default of the first."""
         measured = measured_settings(state.settings)
         varied = measured.pop("conditions", {}).get(condition or state.conditions[0], {})
         return cls(_flattened(measured) | _flattened(varied), state.fingerprint)
@@ -61,20 +61,21 @@ class Identity:
 
     @property
     def code_digest(self) -> str | None:
-        """Of the scripts, the uncommitted changes and the template. None if it is unknown."""
+        """Return a digest of the scripts, uncommitted changes and template, if they are known."""
         files = self.code.files
         if files is None:
             return None
-        return _digest([sorted(files.scripts.values()), files.changed, files.templates])
+        parts = [sorted(files.scripts.values()), files.changed, files.templates]
+        return digest_of(json.dumps(parts, sort_keys=True).encode())
 
     def changes_to(self, other: Identity) -> list[str]:
-        """Each difference, as a line for people."""
-        # The user's own folder, since git obeys the configuration of the one that it runs in.
+        """Describe each difference in a line."""
+        # Git runs in the user's own folder, since it obeys the configuration that it finds there.
         code = provenance.changes(self.code, other.code, Path())
         return provenance.differences(self.settings, other.settings) + code
 
     def why_graded_otherwise(self, other: Identity) -> str:
-        """Empty if the two have the same grader, so that a gate may compare their verdicts."""
+        """Say how the two graders differ, or return "" if a gate may compare their verdicts."""
         changes = provenance.differences(self._grader_settings, other._grader_settings)
         before = (self.code.files or FileDigests()).graders
         after = (other.code.files or FileDigests()).graders
@@ -102,7 +103,7 @@ def measured_settings(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def setting_changes(recorded: dict[str, Any], settings: Settings) -> list[str]:
-    """Describe each such change since the recording, in any condition."""
+    """Describe each change of a measured setting since the recording, in any condition."""
     mask = Secrets.of(settings).mask
     before = _flattened(measured_settings(recorded))
     after = _flattened(measured_settings(_as_recorded(settings)))
@@ -113,11 +114,11 @@ def setting_changes(recorded: dict[str, Any], settings: Settings) -> list[str]:
     ]
 
 
-# Tasks.
+# These functions compare tasks.
 
 
 def is_same_task(recorded: Task, other: Task) -> bool:
-    """Whether they ask the same and are graded by the same, whatever their ids."""
+    """Return whether two tasks ask the same and are graded the same, whatever their ids."""
     if not asks_the_same(recorded, other):
         return False
     graded_by = [[each.expected, *_fields(each, _GRADED_BY)] for each in (recorded, other)]
@@ -136,7 +137,7 @@ def partners(
     after: Sequence[Task],
     is_same: Callable[[Task, Task], bool] = is_same_task,
 ) -> dict[str, Task]:
-    """For each task of `before` that `after` still has, by its id, that task as it is there.
+    """Map the id of each task of `before` to the same task in `after`, if that still has it.
 
     Tasks pair by id and content, so an edited task is a new one. An id that is a number may be a
     row's, which changes when a row is put in. Such tasks pair by content alone.
@@ -161,7 +162,7 @@ def partners(
 
 
 def ids_among(state: State, others: Sequence[Task], others_are_known: bool = True) -> list[str]:
-    """The id that each task of a campaign has among `others`.
+    """Return the id that each task of a campaign has among `others`.
 
     One that is not among them gets an id that none of them has.
     """
@@ -179,8 +180,8 @@ def ids_among(state: State, others: Sequence[Task], others_are_known: bool = Tru
 
 
 def knows_its_tasks(state: State) -> bool:
-    """Another tool's results show a task only as one trial met it, so there the id has to do."""
-    if state.origin.tool == "passgrid":  # Several recordings, joined.
+    """Return whether tasks are known by content. Other tools' results give only ids to go by."""
+    if state.origin.tool == "passgrid":  # Several recordings were joined.
         return not any(was_cut(task.input) for task in state.tasks)
     return state.origin.has_own_trials and not state.origin.wraps_suite
 
@@ -197,7 +198,7 @@ def _fields(task: Task, keys: Sequence[str]) -> list[str]:
 
 
 def _is_recorded_as(recorded: list[Any], other: list[Any]) -> bool:
-    """Equal, but for the secrets that a recording has marks for, and for how a file types them."""
+    """Return whether values are equal, apart from masked secrets and a file's own types."""
     return recorded == other or all(
         could_stand_for(as_text(one), as_text(two))
         for one, two in zip(recorded, other, strict=True)
@@ -219,11 +220,7 @@ def _flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     return flat
 
 
-def _digest(data: Any) -> str:
-    return digest_of(json.dumps(data, sort_keys=True).encode())
-
-
-# The settings and tasks of a recorded campaign as they are today.
+# These functions give the settings and tasks of a recorded campaign as they are today.
 
 
 def lasting_settings(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -233,10 +230,10 @@ def lasting_settings(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def current_settings(recorded: dict[str, Any], overrides: dict[str, Any]) -> Settings:
-    """The settings to go on with.
+    """Return the settings to go on with.
 
-    From weakest to strongest: the recorded ones, today's campaign file, the flags that the
-    campaign ran with, and `overrides`.
+    Each of these overrides the ones before it: the recorded settings, today's campaign file, the
+    flags that the campaign ran with, and `overrides`.
     """
     values = campaign.apply_overrides(_with_todays_file(recorded), overrides)
     return build(_with_secrets(values, "Set it in the environment, and resume again."))
@@ -247,7 +244,7 @@ def sandbox_of(state: State) -> str:
 
 
 def in_its_sandbox(settings: Settings, state: State) -> Settings:
-    """`auto` means what it came to when the campaign began."""
+    """Replace a sandbox of `auto` with the one that was chosen when the campaign began."""
     if not settings.template or settings.image:
         return settings
     kind = sandbox_of(state) if settings.sandbox == "auto" else settings.sandbox
@@ -255,7 +252,7 @@ def in_its_sandbox(settings: Settings, state: State) -> Settings:
 
 
 def current_tasks(recorded: list[Task], today: Mapping[str, Task]) -> list[Task]:
-    """The tasks with their real text: from today's file, or else with their secrets put back."""
+    """Return the tasks with their real text, from today's file or with secrets put back."""
     not_in_file = [task for task in recorded if task.id not in today]
     remedy = "Put the task file back, or set it in the environment, and try again."
     restored = {task.id: task for task in _with_secrets(not_in_file, remedy)}

@@ -1,4 +1,4 @@
-"""Keys that give themselves away in a text: by an issuer's prefix, or by where they stand."""
+"""Find the keys in a text that an issuer's prefix or their position gives away."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from typing import NamedTuple
 from passgrid.core.base.regexes import lazy_regex
 
 _RUN = lazy_regex(r"[A-Za-z0-9]{10,}")
-# Where a key may start: not inside a word, though an escape such as \n or %20 may come before it.
+# A key does not start inside a word, though an escape such as \n or %20 may come before it.
 _START_OF_WORD = lazy_regex(r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=\d[mK])")
 # A digest tells two keys apart. That of a shorter secret would help to guess it.
 _SHORTEST_WITH_DIGEST = 20
 
 
 def _looks_random(text: str) -> bool:
-    """Whether it is more than words, numbers, or a placeholder such as YOUR_API_KEY or xxxx."""
+    """Return whether text is more than words, numbers, or a placeholder like YOUR_API_KEY."""
     for run in _RUN.findall(text):
         digits = sum(map(str.isdigit, run))
         capitals = sum(map(str.isupper, run))
@@ -28,7 +28,7 @@ def _looks_random(text: str) -> bool:
 
 
 def _is_filled_in(text: str) -> bool:
-    """Whether it is more than a placeholder such as ghp_xxxxxxxx, or the example in AWS's docs."""
+    """Return whether text is more than a placeholder such as ghp_xxxxxxxx, or AWS's example."""
     return len(set(text[-16:])) > 4 and not text.endswith("EXAMPLE")
 
 
@@ -83,7 +83,7 @@ _ISSUED = (
 
 
 def _parameter(names: str, shortest: int) -> str:
-    """A value in a query string, where `&` may be escaped for HTML or JSON."""
+    """Return a pattern for a value in a query string, where HTML or JSON may escape `&`."""
     # The search is for "=", and looks back for the name. A look-behind has to have one length.
     starts = (r"[?&]", "&amp;", r"\\u0026")
     named = "|".join(f"(?<={start}{name}=)" for name in names.split() for start in starts)
@@ -112,7 +112,7 @@ _SHAPES = (*_ISSUED, *_PLACED)
 
 
 def _keys(shape: _Shape, text: str) -> Iterator[tuple[int, int]]:
-    """Where each key of one shape starts and ends."""
+    """Yield where each key of one shape starts and ends."""
     if shape.clue not in text:
         return
     for match in shape.pattern.finditer(text):
@@ -127,7 +127,7 @@ def _keys(shape: _Shape, text: str) -> Iterator[tuple[int, int]]:
 
 
 def issued_key_in(text: str) -> str | None:
-    """The first key in the text that has a well-known issuer's shape."""
+    """Return the first key in the text that has a well-known issuer's shape."""
     for shape in _ISSUED:
         for start, end in _keys(shape, text):
             return text[start:end]
@@ -135,7 +135,7 @@ def issued_key_in(text: str) -> str | None:
 
 
 def may_hold_key(text: str) -> bool:
-    """A quick look, which errs only toward yes. The text may be escaped as JSON."""
+    """Check quickly for a key, erring only toward yes. The text may be escaped as JSON."""
     return any(shape.pattern.search(text) for shape in _SHAPES if shape.clue in text)
 
 

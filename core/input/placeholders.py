@@ -1,4 +1,4 @@
-"""Filling `{field}` into a command, once, without ever letting a value act as code."""
+"""Fill `{field}` into a command, once, without ever letting a value act as code."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable
 
 from passgrid.core.base.regexes import lazy_regex
 
-# Takes a placeholder's name, and returns its value, or None if there is no such field.
+# A lookup takes a placeholder's name, and returns its value, or None if there is no such field.
 Lookup = Callable[[str], str | None]
 
 BUILT_IN = ("id", "input", "attempt", "seed", "dir")
 # `${name}` belongs to a shell.
 _PLACEHOLDER = lazy_regex(r"(?<!\$)\{(\w(?:[\w -]*\w)?)\}")
-# A placeholder, an escaped character, or something that opens or closes a quote or a bracket.
+# A token is a placeholder, an escaped character, a quote or a bracket.
 _SHELL_TOKEN = lazy_regex(rf"""{_PLACEHOLDER.pattern}|\\.|\$\(|['"()]""", re.DOTALL)
 _CLOSERS = {"'": "'", '"': '"', "$(": ")", "(": ")"}
 
@@ -44,7 +44,7 @@ def to_argv(command: list[str] | str, lookup: Lookup) -> list[str]:
 def _shell_argv(script: str, lookup: Lookup) -> list[str]:
     """Pass the values as the shell's positional parameters, which it never parses as code."""
     values: list[str] = []
-    opened = [""]  # The quotes and brackets that are open, innermost last.
+    opened = [""]  # These quotes and brackets are open, the innermost last.
     pieces = []
     position = 0
     while match := _SHELL_TOKEN.search(script, position):
@@ -80,7 +80,7 @@ def _parameter(number: int, innermost: str) -> str:
 
 
 def _opens(token: str, innermost: str) -> bool:
-    """Whether the token opens a quote or a bracket here."""
+    """Return whether the token opens a quote or a bracket here."""
     if innermost == "'":
         return False
     if innermost == '"':

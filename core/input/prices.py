@@ -1,4 +1,4 @@
-"""Cost from tokens, where the agent does not report it."""
+"""Work out cost from tokens, where the agent does not report it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.settings.schema import Price
 from passgrid.core.records.events import NO_USAGE, Step, Usage
 
-# What Anthropic and OpenAI charge for writing to the cache, against their price for input.
+# Anthropic and OpenAI charge this multiple of the input price for writing to the cache.
 CACHE_WRITE_FACTOR = 1.25
 _HOUR_CACHE_WRITE_FACTOR = 2.0  # Only Anthropic reports these.
 _ANY_MODEL = "default"
@@ -21,7 +21,7 @@ _RELEASE_SUFFIX = lazy_regex(r"-(\d{4}-?\d\d-?\d\d|latest)$")
 
 
 def price_of(prices: Mapping[str, Price], *models: str | None) -> Price | None:
-    """The price of the first of these models that has one, or else the default price.
+    """Return the price of the first of these models that has one, or else the default price.
 
     A dated release such as `m-2026-01-01` has the price of `m`, unless it has its own.
     """
@@ -35,10 +35,10 @@ def price_of(prices: Mapping[str, Price], *models: str | None) -> Price | None:
 
 
 def listed_model(prices: Mapping[str, Price], *models: str | None) -> str | None:
-    """The first of the models that has a list price. None if the user's own prices cover one."""
+    """Return the first model that has a list price, or None if the user's prices cover one."""
     if price_of(prices, *models):
         return None
-    return next((model for model in models if model and is_listed(model)), None)
+    return next((model for model in models if model and _is_listed(model)), None)
 
 
 def priced(usage: Usage, prices: Mapping[str, Price], *models: str | None) -> Usage:
@@ -48,7 +48,7 @@ def priced(usage: Usage, prices: Mapping[str, Price], *models: str | None) -> Us
     price = price_of(prices, *models)
     if price is None:
         model = listed_model(prices, *models)
-        return replace(usage, cost=listed_cost(usage, model)) if model else usage
+        return replace(usage, cost=_listed_cost(usage, model)) if model else usage
     input_tokens = usage.input_tokens or 0
     reads = min(usage.cached_tokens or 0, input_tokens)
     writes = min(usage.cache_write_tokens or 0, input_tokens - reads)
@@ -88,21 +88,12 @@ def priced_trial(
 
 
 def _tokens_beyond(total: Usage, counted: Usage) -> Usage:
-    def excess(in_total: int | None, in_counted: int | None) -> int:
-        return max((in_total or 0) - (in_counted or 0), 0)
-
-    return Usage(
-        input_tokens=excess(total.input_tokens, counted.input_tokens),
-        output_tokens=excess(total.output_tokens, counted.output_tokens),
-        cached_tokens=excess(total.cached_tokens, counted.cached_tokens),
-        cache_write_tokens=excess(total.cache_write_tokens, counted.cache_write_tokens),
-        hour_cache_write_tokens=excess(
-            total.hour_cache_write_tokens, counted.hour_cache_write_tokens
-        ),
-    )
+    names = [name for name in Usage.__struct_fields__ if name.endswith("_tokens")]
+    beyond = {name: (getattr(total, name) or 0) - (getattr(counted, name) or 0) for name in names}
+    return Usage(**{name: max(tokens, 0) for name, tokens in beyond.items()})
 
 
-# List prices of known models, from the extra `prices`. Its data is part of the package.
+# List prices of known models come from the extra `prices`, whose package includes the data.
 
 
 @cache
@@ -111,11 +102,11 @@ def are_available() -> bool:
 
 
 @lru_cache(maxsize=1024)
-def is_listed(model: str) -> bool:
-    return are_available() and listed_cost(Usage(1, 1), model) is not None
+def _is_listed(model: str) -> bool:
+    return are_available() and _listed_cost(Usage(1, 1), model) is not None
 
 
-def listed_cost(usage: Usage, model: str) -> float | None:
+def _listed_cost(usage: Usage, model: str) -> float | None:
     import genai_prices
 
     input_tokens = usage.input_tokens or 0

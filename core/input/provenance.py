@@ -29,7 +29,7 @@ _SCRIPT_SUFFIXES = {".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", 
 
 
 def is_script(word: str, folder: Path) -> bool:
-    """Whether a command's argument names a program's source, as opposed to data."""
+    """Return whether a command's argument names a program's source, as opposed to data."""
     try:
         return Path(word).suffix in _SCRIPT_SUFFIXES and (folder / word).is_file()
     except (OSError, ValueError):
@@ -42,7 +42,7 @@ def take(
     agent_scripts: Collection[Path],
     grader_scripts: Collection[Path] = (),
 ) -> Fingerprint:
-    """The versions, the system, the git commit, and digests of the scripts and tracked files.
+    """Record the versions, the system, the commit, and digests of scripts and tracked files.
 
     `agent_scripts` and `grader_scripts` are among the `scripts`. The grader's are also kept by
     name alone, so that a baseline from another folder can be told to have the same grader.
@@ -87,7 +87,7 @@ def take(
 def with_sandbox(
     fingerprint: Fingerprint, kind: str, templates: dict[str, str], tests: dict[str, str]
 ) -> Fingerprint:
-    """`templates` has a digest for each of their files. `tests` count among the grader's files."""
+    """Add the sandbox, the digests of the templates' files, and the tests as grader's files."""
     if len(templates) > MOST_FILES:
         templates = {ALL_CHANGED: git.digest_of_all(templates)}
     files = fingerprint.files or FileDigests()
@@ -113,7 +113,7 @@ def _changed_files(root: Path, status: git.GitStatus) -> dict[str, str]:
     return changed
 
 
-# Saying how two fingerprints differ.
+# These functions say how two fingerprints differ.
 
 
 def differences(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
@@ -164,14 +164,14 @@ def template_changes(before: Fingerprint, after: Fingerprint) -> list[str]:
 
 
 def shortened(lines: list[str], most: int) -> list[str]:
-    """The first few changes, and a line that counts the rest."""
+    """Return the first few changes, and a line that counts the rest."""
     if len(lines) <= most:
         return lines
     return [*lines[:most], f"and {len(lines) - most:,} more"]
 
 
 def _surroundings(fingerprint: Fingerprint, names_the_files: bool) -> dict[str, Any]:
-    """The entries that are not about one file."""
+    """Return the entries that are not about one file."""
     entries = dict(fingerprint.facts)
     if names_the_files:
         entries.pop(DIRTY, None)  # It would add nothing, and a recording can make a tree dirty.
@@ -181,7 +181,7 @@ def _surroundings(fingerprint: Fingerprint, names_the_files: bool) -> dict[str, 
 def _tracked_changes(
     before: Fingerprint, after: Fingerprint, folder: Path
 ) -> tuple[dict[str, str] | None, str]:
-    """How each tracked file differs, or None if that is unknown; and what is left in doubt."""
+    """Return how each tracked file differs, or None if that is unknown, and any caveat."""
     if COMMIT not in before.facts or COMMIT not in after.facts:
         return None, ""
     old = _files_of(before)
@@ -244,11 +244,8 @@ def _how(old_digest: str, new_digest: str) -> str:
     return "changed"
 
 
-# Telling that a folder is another copy of the one that a campaign ran in.
-
-
 def copy_at(place: Path, folder: Path, fingerprint: Fingerprint, files: list[Path]) -> Path | None:
-    """The other checkout or copy of a campaign's `folder` that `place` lies in, if there is one.
+    """Return the other checkout or copy of a campaign's `folder` that `place` lies in, if any.
 
     `files` are the campaign's own, by which a copy is known where no commit is shared.
     """

@@ -39,7 +39,7 @@ _DESCRIBES_A_SECRET = lazy_regex(r"_(?:FILE|PATH|DIR|SOCK|ENV|NAME|TYPE|MODE)$",
 _URL_PASSWORD = lazy_regex(r"://[^/:@\s]*:([^/@\s]+)@")
 _QUERY_PARAMETER = lazy_regex(r"[?&]([\w-]+)=([^&{]+)")
 _AUTHORIZATION_SCHEME = lazy_regex(r"^(bearer|basic|token) +", re.IGNORECASE)
-# `$NAME` or `${NAME}`.
+# This matches `$NAME` or `${NAME}`.
 VARIABLE = lazy_regex(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
 _MARK = lazy_regex(r"\[secret:([^\]\s]{1,200})\]")
 # These fields of a record are looked up by, so they must stay as they are.
@@ -47,14 +47,27 @@ _NAMING_FIELDS = {"id", "task", "condition", "conditions", "baseline", "files", 
 
 _Record = TypeVar("_Record")
 
+_DOTENV_NAMES = (".env", ".env.*", "*.env")
+_WITHOUT_REAL_KEYS = (".example", ".sample", ".template", ".dist")
+
+# Shorter values, such as "none" or "true", are ordinary words that would mask ordinary text.
+_SHORTEST = 8
+_LETTERS_AND_DIGITS = lazy_regex(r"[A-Za-z0-9]+")
+# This marks where passgrid left text out. The group keeps it among the split's pieces.
+_CUT = lazy_regex(r"(\n\[… [\d,]{1,30} \w{1,20} cut …\]\n|…)")
+_LINE_BREAK = r"(?:\r?\n|\\n)?"
+
+_ENCODINGS = ("", "base64", "base64+1", "base64+2", "hex")  # The others only escape characters.
+_OTHER_SPELLING = "encoded"
+
 
 def looks_secret(name: str) -> bool:
-    """Whether the name of a variable, a header or a parameter suggests that it holds a secret."""
+    """Return whether the name of a variable, a header or a parameter suggests a secret."""
     return bool(_SECRET_NAME.search(name)) and not _DESCRIBES_A_SECRET.search(name)
 
 
 def credential_variables(settings: Settings) -> set[str]:
-    """The variables that the settings name as holding a key, or refer to in a header."""
+    """Return the variables that the settings name as holding a key, or refer to in a header."""
     callers = (*settings.agents().values(), settings.judge, settings.user)
     names = {caller.api_key_env for caller in callers if caller.api_key_env}
     for _, _, value in _headers_in(settings):
@@ -63,7 +76,7 @@ def credential_variables(settings: Settings) -> set[str]:
 
 
 def _headers_in(settings: Settings) -> Iterator[tuple[str, str, str]]:
-    """Each with the start of its mark. Those differ, so `resume` sends no one another's token."""
+    """Yield each header after a prefix for its mark, so that `resume` does not mix up tokens."""
     for caller in (*settings.agents().values(), settings.judge, settings.user):
         yield from (("HEADER", *header) for header in caller.headers.items())
     for agent in settings.agents().values():
@@ -74,20 +87,20 @@ def _headers_in(settings: Settings) -> Iterator[tuple[str, str, str]]:
 
 
 class _Index:
-    """The forms of some secrets, arranged for searching."""
+    """An index holds the forms of some secrets, arranged for searching."""
 
     def __init__(self, name_by_value: Mapping[str, str]) -> None:
         self.size = len(name_by_value)
-        self.forms: list[Form] = []
-        # Longest first, so that a secret that contains another is masked whole.
+        self.forms: list[_Form] = []
+        # The longest come first, so that a secret that contains another is masked whole.
         for value in sorted(name_by_value, key=len, reverse=True):
-            self.forms += forms_of(name_by_value[value], value)
+            self.forms += [_Form(name_by_value[value], value, encoding) for encoding in _ENCODINGS]
         self.clues = {clue for form in self.forms for clue in form.clues}
         self.clues |= {json.dumps(clue, ensure_ascii=False)[1:-1] for clue in self.clues}
 
 
 class Secrets:
-    """Masks the values of secret variables, each by its name, and whatever has a key's shape."""
+    """This class masks the values of secret variables by name, and whatever has a key's shape."""
 
     def __init__(self, variables: Iterable[tuple[str, str]]) -> None:
         self._name_by_value: dict[str, str] = {}
@@ -98,9 +111,9 @@ class Secrets:
 
     @classmethod
     def of(cls, settings: Settings) -> Secrets:
-        """The secrets in the environment and in `.env` files, and those that the settings hold."""
+        """Collect the secrets in the environment, in `.env` files and in the settings."""
         agents = list(settings.agents().values())
-        variables = [*variables_in_dotenv_files(settings), *os.environ.items()]
+        variables = [*_variables_in_dotenv_files(settings), *os.environ.items()]
         for agent in agents:
             variables += agent.env.items()
         secrets = cls(variables)
@@ -118,7 +131,7 @@ class Secrets:
         return secrets
 
     def add(self, name: str, value: str) -> None:
-        if len(value) >= SHORTEST:
+        if len(value) >= _SHORTEST:
             self._name_by_value.setdefault(value, name)
 
     def names_and_values(self) -> list[tuple[str, str]]:
@@ -133,13 +146,13 @@ class Secrets:
                 self.add(_as_variable("URL", name), value)
 
     def mask(self, text: str) -> str:
-        """Masking a second time changes nothing."""
-        if len(text) < SHORTEST or not self._may_be_in(text):
+        """Replace each secret with its mark. Masking a second time changes nothing."""
+        if len(text) < _SHORTEST or not self._may_be_in(text):
             return text
         for form in self._index.forms:
             if any(clue in text for clue in form.clues):
                 text = _outside_marks(text, form.mask)
-        return replace_keys(text, mark_for)
+        return replace_keys(text, _mark_for)
 
     def mask_data(self, data: _Record) -> _Record:
         """Mask every text in JSON data, or in a record such as an event, but for its names."""
@@ -163,7 +176,7 @@ def unmask_data(data: Any, environment: Mapping[str, str], missing: set[str]) ->
 
     def restore(mark: re.Match[str]) -> str:
         name, _, spelling = mark[1].partition(":")
-        if spelling not in SPELLINGS:
+        if spelling not in _SPELLINGS:
             # It cannot be worked out from the secret, so the text itself is asked for.
             name = _as_variable(name, spelling)
             spelling = ""
@@ -171,13 +184,13 @@ def unmask_data(data: Any, environment: Mapping[str, str], missing: set[str]) ->
         if not value:
             missing.add(name)
             return mark[0]
-        return SPELLINGS[spelling](_secret_in(name, value) or value)
+        return _SPELLINGS[spelling](_secret_in(name, value) or value)
 
     return _map_text(data, lambda text: _MARK.sub(restore, text))
 
 
 def could_stand_for(masked: str, text: str) -> bool:
-    """Whether the two differ only in that `masked` has marks where `text` has words."""
+    """Return whether the texts differ only in that `masked` has marks where `text` has words."""
     literal_pieces = _MARK.split(masked)[::2]
     if len(literal_pieces) == 1:
         return masked == text
@@ -190,16 +203,16 @@ def _as_variable(kind: str, name: str) -> str:
 
 
 def _outside_marks(text: str, change: Callable[[str], str]) -> str:
-    """A secret such as "API_KEY_1" may also be part of a mark's name."""
+    """Change the text between marks, since a secret such as "API_KEY_1" may be in a mark too."""
     pieces = _MARK.split(text)
     pieces[::2] = map(change, pieces[::2])
-    pieces[1::2] = map(mark_for, pieces[1::2])
+    pieces[1::2] = map(_mark_for, pieces[1::2])
     return "".join(pieces)
 
 
 def _secret_in(name: str, value: str) -> str | None:
-    """The secret part of a variable: a URL's password, the whole value, a key, or nothing."""
-    if len(value) < SHORTEST:
+    """Return a variable's secret part: a URL's password, the whole value, a key, or None."""
+    if len(value) < _SHORTEST:
         return None
     if password := _URL_PASSWORD.search(value):
         secret = password[1]
@@ -207,7 +220,7 @@ def _secret_in(name: str, value: str) -> str | None:
         secret = value.strip()
     else:
         return issued_key_in(value)
-    if len(secret) < SHORTEST:
+    if len(secret) < _SHORTEST:
         return None
     return secret
 
@@ -245,14 +258,11 @@ def _changed_fields(
     return changes
 
 
-# The `.env` files from which an agent may load keys that passgrid's own environment lacks.
-
-_NAMES = (".env", ".env.*", "*.env")
-_WITHOUT_REAL_KEYS = (".example", ".sample", ".template", ".dist")
+# From a `.env` file, an agent may load keys that passgrid's own environment lacks.
 
 
-def variables_in_dotenv_files(settings: Settings) -> Iterator[tuple[str, str]]:
-    for path in _files(settings):
+def _variables_in_dotenv_files(settings: Settings) -> Iterator[tuple[str, str]]:
+    for path in _dotenv_files(settings):
         from dotenv import dotenv_values  # Most campaigns have no such file.
 
         try:
@@ -264,8 +274,8 @@ def variables_in_dotenv_files(settings: Settings) -> Iterator[tuple[str, str]]:
         yield from ((name, value) for name, value in values.items() if value)
 
 
-def _files(settings: Settings) -> list[str]:
-    """Those of the campaign's folder and of the templates. Loaders also look in folders above."""
+def _dotenv_files(settings: Settings) -> list[str]:
+    """List the `.env` files of the campaign, its templates, and the folders above it."""
     folder = Path(settings.folder).absolute()
     patterns = [os.path.join(glob.escape(str(parent)), ".env") for parent in folder.parents]
     folders = [glob.escape(str(folder))]
@@ -274,21 +284,14 @@ def _files(settings: Settings) -> list[str]:
     if settings.template:
         folders.append(placeholders.fill(glob.escape(settings.template), lambda name: "*"))
     folders += [glob.escape(frozen.folder) for frozen in settings.sandbox_spec.templates.values()]
-    patterns += [os.path.join(each, name) for each in folders for name in _NAMES]
+    patterns += [os.path.join(each, name) for each in folders for name in _DOTENV_NAMES]
     paths = {path for pattern in patterns for path in glob.iglob(pattern)}
     return sorted(
         path for path in paths if os.path.isfile(path) and not path.endswith(_WITHOUT_REAL_KEYS)
     )
 
 
-# The forms in which a known secret turns up: as it is, escaped, encoded, or cut.
-
-# Shorter values, such as "none" or "true", are ordinary words that would mask ordinary text.
-SHORTEST = 8
-_LETTERS_AND_DIGITS = lazy_regex(r"[A-Za-z0-9]+")
-# Where passgrid left text out. The group keeps it among the split's pieces.
-_CUT = lazy_regex(r"(\n\[… [\d,]{1,30} \w{1,20} cut …\]\n|…)")
-_LINE_BREAK = r"(?:\r?\n|\\n)?"
+# A known secret may turn up as it is, escaped, encoded, or cut.
 
 
 def _as_bytes(secret: str) -> bytes:
@@ -296,14 +299,14 @@ def _as_bytes(secret: str) -> bytes:
 
 
 def _in_base64(secret: str, offset: int) -> str:
-    """The characters that depend on the secret alone, if it starts `offset` bytes into a group."""
+    """Return the characters that depend only on a secret that starts `offset` into a group."""
     data = bytes(offset) + _as_bytes(secret)
     first = (0, 2, 3)[offset]
     return base64.b64encode(data).decode()[first : len(data) * 8 // 6]
 
 
 # A mark names the spelling that it replaced, so that the same text can be put back.
-SPELLINGS: dict[str, Callable[[str], str]] = {
+_SPELLINGS: dict[str, Callable[[str], str]] = {
     "": lambda secret: secret,
     "url": lambda secret: quote(_as_bytes(secret), safe=""),
     "path": lambda secret: quote(_as_bytes(secret)),
@@ -314,33 +317,31 @@ SPELLINGS: dict[str, Callable[[str], str]] = {
     "base64+2": partial(_in_base64, offset=2),
     "hex": lambda secret: _as_bytes(secret).hex(),
 }
-_ENCODINGS = ("", "base64", "base64+1", "base64+2", "hex")  # The others only escape characters.
-_OTHER_SPELLING = "encoded"
 
 
-def mark_for(name: str, spelling: str = "") -> str:
+def _mark_for(name: str, spelling: str = "") -> str:
     if spelling:
         return f"[secret:{name}:{spelling}]"
     return f"[secret:{name}]"
 
 
-class Form:
-    """A secret in one encoding, with any of its punctuation escaped in any usual way."""
+class _Form:
+    """A form is a secret in one encoding, with its punctuation escaped in any usual way."""
 
     def __init__(self, name: str, secret: str, encoding: str) -> None:
         self._name = name
         self._secret = secret
         self._encoding = encoding
-        text = SPELLINGS[encoding](secret)
+        text = _SPELLINGS[encoding](secret)
         self._text = text
         never_escaped = max(_LETTERS_AND_DIGITS.findall(text), key=len, default="")
         # A text that holds none of these does not hold this form, which is quick to find out.
-        self.clues = {text[:SHORTEST], text[-SHORTEST:], never_escaped[:SHORTEST]}
-        if encoding and len(text) >= 2 * SHORTEST:
-            self.clues.add(text[SHORTEST : 2 * SHORTEST])  # Line breaks may split both ends.
+        self.clues = {text[:_SHORTEST], text[-_SHORTEST:], never_escaped[:_SHORTEST]}
+        if encoding and len(text) >= 2 * _SHORTEST:
+            self.clues.add(text[_SHORTEST : 2 * _SHORTEST])  # Line breaks may split both ends.
 
     def mask(self, text: str) -> str:
-        mark = mark_for(self._name, self._encoding)
+        mark = _mark_for(self._name, self._encoding)
         text = self._pattern.sub(self._mark_for_match, text)
         pieces = _CUT.split(text)
         for index in range(0, len(pieces), 2):
@@ -360,31 +361,27 @@ class Form:
 
     @cached_property
     def _spellings_by_text(self) -> dict[str, str]:
-        # Reversed, so that the plainest wins where several give the same text.
-        return {spell(self._secret): name for name, spell in reversed(SPELLINGS.items())}
+        # The order is reversed, so that the plainest wins where several give the same text.
+        return {spell(self._secret): name for name, spell in reversed(_SPELLINGS.items())}
 
     def _mark_for_match(self, match: re.Match[str]) -> str:
-        return mark_for(self._name, self._spellings_by_text.get(match[0], _OTHER_SPELLING))
+        return _mark_for(self._name, self._spellings_by_text.get(match[0], _OTHER_SPELLING))
 
     def _mask_start_of_secret(self, piece: str, mark: str) -> str:
-        start = piece.rfind(self._text[:SHORTEST], -len(self._text))
+        start = piece.rfind(self._text[:_SHORTEST], -len(self._text))
         if start >= 0 and self._text.startswith(piece[start:]):
             return piece[:start] + mark
         return piece
 
     def _mask_end_of_secret(self, piece: str, mark: str) -> str:
-        end = piece.find(self._text[-SHORTEST:], 0, len(self._text)) + SHORTEST
-        if end >= SHORTEST and self._text.endswith(piece[:end]):
+        end = piece.find(self._text[-_SHORTEST:], 0, len(self._text)) + _SHORTEST
+        if end >= _SHORTEST and self._text.endswith(piece[:end]):
             return mark + piece[end:]
         return piece
 
 
-def forms_of(name: str, secret: str) -> list[Form]:
-    return [Form(name, secret, encoding) for encoding in _ENCODINGS]
-
-
 def _any_spelling_of(character: str, stand_in: str | None = None) -> str:
-    """A pattern for one character, also as URLs, JSON, shells and HTML escape it, repeatedly."""
+    """Return a pattern for a character, also as URLs, JSON, shells and HTML escape it."""
     if character.isascii() and character.isalnum():
         return character
     code = ord(character)

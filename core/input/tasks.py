@@ -1,4 +1,4 @@
-"""Tasks by their standard fields, from a file, a folder or Python values."""
+"""Read tasks by their standard fields, from a file, a folder or Python values."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ STANDARD_FIELDS = {
     ),
 }
 _STANDARD_KEYS = frozenset(key for keys in STANDARD_FIELDS.values() for key in keys)
-# The files in a task's own folder that can give each field, by their stems. The first wins.
+# A file with one of these stems in a task's own folder gives the field. The first wins.
 _FIELD_FILES = {
     "input": ("instruction", "input", "prompt", "question", "task"),
     "expected": ("expected",),
@@ -61,7 +61,7 @@ def field_text(task: Task, name: str) -> str | None:
 
 
 def timeout_of(task: Task) -> float | None:
-    """The task's own deadline in seconds. In a recording the field may mean something else."""
+    """Return a task's own deadline, if valid. In a recording the field may mean something else."""
     try:
         return checked_timeout_of(task) if task.fields else None
     except PassgridError:
@@ -76,7 +76,7 @@ def checked_timeout_of(task: Task) -> float | None:
 
 
 def read_tasks(path: Path, wanted: Collection[str] = ()) -> list[Task]:
-    """Read by the standard fields alone. `suites/` also knows what data sets call them."""
+    """Read tasks by the standard fields alone. `datasets/` also knows their other names."""
     rows = rows_in(path, wanted)
     try:
         return build_tasks(rows, row_noun="line")
@@ -121,7 +121,7 @@ def select(tasks: list[Task], only: list[str], limit: int | None) -> list[Task]:
 
 
 def sampled(tasks: list[Task], size: int, seed: int) -> list[Task]:
-    """A random subset, in the tasks' own order."""
+    """Return a random subset, in the tasks' own order."""
     chosen = random.Random(seed).sample(range(len(tasks)), min(size, len(tasks)))
     return [tasks[index] for index in sorted(chosen)]
 
@@ -268,4 +268,4 @@ def _file_fields(file: Path) -> dict[str, Any]:
     except PassgridError:
         if suffix in (".txt", ".md"):
             raise
-        return {}  # An image, say: the agent gets its path.
+        return {}  # The agent gets the path of a file such as an image.

@@ -1,5 +1,7 @@
-"""Search for the reply that doomed a trial: run the control first, and then branches wherever
-they tell the most.
+"""Search for the model reply that doomed a trial.
+
+The control replays the whole tape. Each branch then replays the first k replies and goes on live,
+with k chosen where it tells the most.
 """
 
 from __future__ import annotations
@@ -61,6 +63,28 @@ _CONTROLS_FOR_THE_LAST_CALL = 5
 _POLL_SECONDS = 0.05
 _CUT_OFF = no_verdict(Cause.HARNESS, "it was cut off before it finished")
 
+_CONTROL_PASSED = (
+    "No single step: with all of its replies played back, the trial passed. So the replies alone "
+    "do not explain the failure. Look at the environment or the grader."
+)
+
+_REPLY_CHARACTERS = 4_000
+
+_RESOURCES = ("cost", "tokens")
+
+
+class Progress(NamedTuple):
+    """This snapshot of a search is immutable, since a view reads it from another thread."""
+
+    curve: list[Branches]
+    running: list[int]  # Each running branch has its k here. A control's is the number of calls.
+    chances: list[float]  # The chance of no single step comes first, and then that of each call.
+    trials: int = 0
+    usage: Usage = NO_USAGE
+    latest: str = ""  # This line says what happened last.
+    notices: tuple[str, ...] = ()
+    result: Bisection | None = None
+
 
 class Experiment:
     def __init__(
@@ -71,31 +95,33 @@ class Experiment:
         limits: StopRule,
         jobs: int | None,
     ) -> None:
-        """`request` is that of the trial itself. `limits.attempts` is the most branches."""
+        """Prepare a search. `request` is the trial's own, and `limits.attempts` caps branches."""
         self.trial = trial
         self.most_branches = limits.attempts
         self.on_news: Callable[[str], None] = lambda line: None
-        # Patterns of text in which a request may differ from the tape.
+        # A request may differ from the tape in text that matches these patterns.
         self.ignored: list[str] = []
-        self.is_cut_short = False  # By a budget, errors or the user.
+        self.is_cut_short = False  # A budget, errors or the user ended the search.
         self.should_stop = False  # Any thread may set this.
         self._request = request
         self._executor = executor
         self._results = executor.results
         self._seconds = limits.max_time or math.inf
         self._jobs = jobs
-        self._spending = Spending(trial, limits)
+        self._spending = _Spending(trial, limits)
         self._search = FallSearch(trial.calls)
         other_passes, other_fails = trial.other_trials
         # The trial itself counts among them. Without it, the rate would seem high.
         self._search.borrow(other_passes, other_fails + 1)
-        self._chance = random.Random()
+        self._random = random.Random()
         self._started = 0
         self._running: list[int] = []
-        self._verdicts: Counter[tuple[int, bool]] = Counter()  # By k, and whether it passed.
+        # A key is k and whether the branch passed.
+        self._verdicts: Counter[tuple[int, bool]] = Counter()
         self._errors_in_a_row = 0
         self._latest_error = _CUT_OFF
-        self._first_live_replies: dict[int, str] = {}  # Of a branch that passed, by its k.
+        # A branch that passed has its reply here, by its k.
+        self._first_live_replies: dict[int, str] = {}
         self._has_news: anyio.Event  # It is made once there is an event loop.
         self.progress = Progress([], [], self._search.chances().tolist())
 
@@ -109,7 +135,7 @@ class Experiment:
         if result is None:
             self.is_cut_short = True
             why = "it was stopped" if self.should_stop else "--max-time ran out"
-            result = self._result(of_an_open_search(self._search, why))
+            result = self._result(_describe_open_search(self._search, why))
         self.progress = self.progress._replace(result=result)
         return result
 
@@ -130,7 +156,7 @@ class Experiment:
             verdict = (await self._play(Branch(trial.tape, trial.calls))).verdict
             if verdict.outcome is Outcome.PASS:
                 self._report("The control passed.")
-                result = self._result(CONTROL_PASSED)
+                result = self._result(_CONTROL_PASSED)
                 return replace(result, confidence=0.0, control_passed=True)
             if verdict.outcome is Outcome.FAIL or (was_ended and verdict.mode == TAPE_ENDED):
                 self._report("The control failed, as the trial did.")
@@ -157,7 +183,7 @@ class Experiment:
             return self._give_up(self._latest_error)
         self.is_cut_short = obstacle != "--max-trials"
         why = f"{obstacle} allows no more than {count(self._started, 'branch', 'branches')}"
-        return self._result(of_an_open_search(self._search, why))
+        return self._result(_describe_open_search(self._search, why))
 
     def _start_branches(self, group: TaskGroup) -> str:
         """Start as many as are useful now. Return the flag of the limit that prevents more."""
@@ -167,8 +193,8 @@ class Experiment:
         while len(self._running) < self._at_once():
             if self._started == self.most_branches:
                 return "--max-trials"
-            k = self._search.next_k(self._running, self._chance)
-            if flag := self._spending.flag_stop_reason([*self._running, k]):
+            k = self._search.next_k(self._running, self._random)
+            if flag := self._spending.exceeded_budget([*self._running, k]):
                 return flag
             self._started += 1
             self._running.append(k)
@@ -176,7 +202,7 @@ class Experiment:
         return ""
 
     def _at_once(self) -> int:
-        """Branches that run together cannot learn from each other, which wastes some."""
+        """Return how many branches may run together. Such branches cannot inform each other."""
         if self._spending.awaits_a_price:
             return 1
         if self._jobs:
@@ -184,7 +210,7 @@ class Experiment:
         return _OPENING_BRANCHES if self._started < _OPENING_BRANCHES else 1
 
     async def _branch(self, k: int, number: int) -> None:
-        result = await self._play(Branch(self.trial.tape, k, self._chance.randrange(2**31)))
+        result = await self._play(Branch(self.trial.tape, k, self._random.randrange(2**31)))
         verdict = result.verdict
         line = f"Branch {number}, live after {count(k, 'reply', 'replies')}: "
         if verdict.outcome.is_verdict:
@@ -194,7 +220,7 @@ class Experiment:
             self._errors_in_a_row = 0
             if passed and result.detail and result.detail.tape:
                 tapes = result.detail.tape, self.trial.tape
-                self._first_live_replies[k] = said_instead(*tapes, k)
+                self._first_live_replies[k] = _said_instead(*tapes, k)
             self._report(f"{line}{verdict.outcome}")
         else:
             self._errors_in_a_row += _MOST_ERRORS_IN_A_ROW if verdict.halt else 1
@@ -203,7 +229,7 @@ class Experiment:
         self._has_news.set()
 
     async def _play(self, branch: Branch) -> TrialResult:
-        """Its k is in `_running` already."""
+        """Run one branch, whose k the caller has added to `_running`."""
         request = replace(self._request, branch=replace(branch, ignored=self.ignored))
         log = TrialLog.of(request)
         results: list[TrialResult] = []
@@ -230,10 +256,10 @@ class Experiment:
     async def _answer(self, call: int, chance: float) -> Bisection:
         trial = self.trial
         if call == 0:
-            return self._result(of_no_fall(self._search, trial.other_trials[0]))
+            return self._result(_describe_no_fall(self._search, trial.other_trials[0]))
         taped_call = trial.tape.calls[call - 1]
-        if secrets := lost_secrets(taped_call):
-            return self._result(of_a_masked_reply(call, secrets))
+        if secrets := _lost_secrets(taped_call):
+            return self._result(_describe_masked_reply(call, secrets))
         if call == trial.calls and (other := await self._control(_CONTROLS_FOR_THE_LAST_CALL)):
             return other
         step = taped_call.step + 1
@@ -242,16 +268,16 @@ class Experiment:
         if self._search.has_borrowed:
             known.append(at_the_start)
         return replace(
-            self._result(of_a_fall(call, step, chance, known)),
+            self._result(_describe_fall(call, step, chance, known)),
             call=call,
             step=step,
-            reply=in_words(taped_call),
+            reply=_in_words(taped_call),
             instead=self._first_live_replies.get(call - 1, ""),
         )
 
     def _give_up(self, verdict: Verdict) -> Bisection:
         self.is_cut_short = True
-        return self._result(of_no_verdicts(verdict.mode, one_line(verdict.reason, 400)))
+        return self._result(_describe_errors(verdict.mode, one_line(verdict.reason, 400)))
 
     def _result(self, conclusion: str) -> Bisection:
         return Bisection(
@@ -288,15 +314,10 @@ class Experiment:
             self.on_news(line)
 
 
-# How a search ended, in words.
-
-CONTROL_PASSED = (
-    "No single step: with all of its replies played back, the trial passed. So the replies alone "
-    "do not explain the failure. Look at the environment or the grader."
-)
+# These functions say how a search ended.
 
 
-def of_a_fall(call: int, step: int, chance: float, curve: list[Branches]) -> str:
+def _describe_fall(call: int, step: int, chance: float, curve: list[Branches]) -> str:
     before = _passes([point for point in curve if point.k < call])
     after = _passes([point for point in curve if point.k >= call])
     return (
@@ -313,14 +334,14 @@ def _passes(points: list[Branches]) -> str:
     return f"{sum(point.passes for point in points)} of {count(branches, 'trial')}"
 
 
-def of_a_masked_reply(call: int, secrets: list[str]) -> str:
+def _describe_masked_reply(call: int, secrets: list[str]) -> str:
     return (
         f"No answer: the pass rate falls at model call {call}, but that reply is played back with "
         f"a secret masked, which may be why. Set {listing(secrets)} to what it held, and try again."
     )
 
 
-def of_no_fall(search: FallSearch, campaigns_passes: int) -> str:
+def _describe_no_fall(search: FallSearch, campaigns_passes: int) -> str:
     if search.is_flat() and campaigns_passes:
         return (
             "No single step: branches seldom pass, wherever they start, though the task has "
@@ -331,13 +352,13 @@ def of_no_fall(search: FallSearch, campaigns_passes: int) -> str:
     return "No single step: the pass rate sinks little by little."
 
 
-def of_an_open_search(search: FallSearch, why: str) -> str:
+def _describe_open_search(search: FallSearch, why: str) -> str:
     first, last = search.likely_calls()
     place = f"at model call {first}" if first == last else f"within model calls {first} to {last}"
     return f"No single step was shown: {why}. If there is one, it is likely {place}."
 
 
-def of_no_verdicts(mode: str, reason: str) -> str:
+def _describe_errors(mode: str, reason: str) -> str:
     if mode in (DIVERGED, TAPE_ENDED):
         return (
             f"No answer: the agent does not repeat the taped trial, since {reason}. "
@@ -346,13 +367,11 @@ def of_no_verdicts(mode: str, reason: str) -> str:
     return f"No answer: branches keep ending in an error ({mode}): {reason}"
 
 
-# What a model said in a taped call.
-
-_REPLY_CHARACTERS = 4_000
+# These functions read what a model said in a taped call.
 
 
-def in_words(call: TapedCall) -> str:
-    """The reply's text, and the calls that it made."""
+def _in_words(call: TapedCall) -> str:
+    """Return the reply's text, and the calls that it made."""
     try:
         message = read_reply(DIALECTS[call.api], call.reply.encode()).message
     except ProviderError:
@@ -368,15 +387,15 @@ def _call_in_words(call: ToolCall) -> str:
     return "\n".join([f"→ {call.name}", *lines])
 
 
-def said_instead(branch: Tape, trial: Tape, k: int) -> str:
-    """What a branch that played back `k` replies said in place of the next."""
+def _said_instead(branch: Tape, trial: Tape, k: int) -> str:
+    """Return what a branch that played back `k` replies said in place of the next."""
     live = [call for call in branch.calls if not call.was_played]
     # Where calls overlap, the first live one may be another thread's.
     asked = _last_text(trial, trial.calls[k])
     for call in live:
         if _last_text(branch, call) == asked:
-            return in_words(call)
-    return in_words(live[0]) if live else ""
+            return _in_words(call)
+    return _in_words(live[0]) if live else ""
 
 
 def _last_text(tape: Tape, call: TapedCall) -> str:
@@ -384,25 +403,22 @@ def _last_text(tape: Tape, call: TapedCall) -> str:
     return masked(tape.texts[end - 1])
 
 
-def lost_secrets(call: TapedCall) -> list[str]:
-    """The names of the secrets that were masked in a reply, and that cannot be put back."""
+def _lost_secrets(call: TapedCall) -> list[str]:
+    """Return the names of the secrets that are masked in a reply and cannot be put back."""
     missing: set[str] = set()
     unmask_data(call.reply, os.environ, missing)
     return sorted(missing)
 
 
-# What a search has spent, and whether its budgets allow another branch.
+class _Spending:
+    """This class adds up what a search has spent, and says whether another branch fits."""
 
-_RESOURCES = ("cost", "tokens")
-
-
-class Spending:
     def __init__(self, trial: TapedTrial, limits: StopRule) -> None:
         self.total = NO_USAGE
         self._trial = trial
         self._has_seen_a_live_branch = False
         self._caps: dict[str, float] = {}
-        # The most by which a branch has cost more than the trial's own calls from its k on.
+        # A branch has cost at most this much more than the trial's own calls from its k on.
         self._excess = dict.fromkeys(_RESOURCES, 0.0)
         for name in _RESOURCES:
             if cap := getattr(limits, f"max_{name}"):
@@ -413,7 +429,7 @@ class Spending:
 
     @property
     def awaits_a_price(self) -> bool:
-        """Under a budget, the first branch shows how good the estimates are."""
+        """Return whether a budget still needs a first branch, to test the estimates."""
         return bool(self._caps) and not self._has_seen_a_live_branch
 
     def add(self, k: int, result: TrialResult) -> None:
@@ -424,8 +440,8 @@ class Spending:
             excess = (getattr(used, name) or 0) - self._estimate(name, k)
             self._excess[name] = max(self._excess[name], excess)
 
-    def flag_stop_reason(self, ks: Sequence[int]) -> str:
-        """The budget that branches at these k could pass, on top of what is spent, or ""."""
+    def exceeded_budget(self, ks: Sequence[int]) -> str:
+        """Return the flag of a budget that branches at these k could exceed, or else ""."""
         for name, cap in self._caps.items():
             to_come = sum(self._estimate(name, k) + self._excess[name] for k in ks)
             if (getattr(self.total, name) or 0) + to_come > cap:
@@ -445,19 +461,5 @@ class Spending:
 
 
 def _less(amount: Any, part: Any) -> Any:
-    """None is unknown."""
+    """Subtract a part from an amount. An unknown amount, which is None, stays unknown."""
     return None if amount is None else round(max(amount - (part or 0), 0), 9)
-
-
-# How a search stands. A view reads this from another thread, so it never changes.
-
-
-class Progress(NamedTuple):
-    curve: list[Branches]
-    running: list[int]  # The k of each branch in flight. A control's is the number of calls.
-    chances: list[float]  # That of no single step, and then that of each call.
-    trials: int = 0
-    usage: Usage = NO_USAGE
-    latest: str = ""  # The last thing that happened, in a line.
-    notices: tuple[str, ...] = ()
-    result: Bisection | None = None

@@ -1,4 +1,4 @@
-"""From how a trial ended to its letter. Every kind of agent and grader comes through here.
+"""Turn how a trial ended into its outcome. Every kind of agent and grader comes through here.
 
 Rule 1. A pass needs a grader's yes. See `decide`.
 
@@ -42,7 +42,7 @@ NOTHING_TO_GRADE_BY = (
     "answer (--expected-column), or use --grader, --check or --rubric. A Python agent may return "
     "True or False."
 )
-_ASKS_FOR_NO_VERDICT = 125  # As with `git bisect run`.
+_ASKS_FOR_NO_VERDICT = 125  # `git bisect run` uses the same code.
 _SIGNALS_FROM_ELSEWHERE = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP)
 _PROGRAM_IS_MISSING = (126, 127)
 _BAD_GATEWAY = 502
@@ -56,13 +56,16 @@ _MODELS_OWN_FAILURES = (
 _FULL_DISK_BYTES = 2**16
 
 
-# Rule 1.
+# This function applies rule 1.
 
 
 async def decide(
     own: Verdict | None, grade: Callable[[], Awaitable[Verdict]] | None, clean_exit_passes: bool
 ) -> Verdict:
-    """`own` is what the agent's run settles by itself. `grade` is None if nothing can grade it."""
+    """Return a trial's verdict.
+
+    `own` is what the agent's run settles by itself. `grade` is None if nothing can grade it.
+    """
     if own is not None and own.outcome is not Outcome.PASS:
         return own
     if grade is not None:
@@ -76,11 +79,11 @@ async def decide(
     )
 
 
-# Rule 2, for the agent.
+# These functions apply rule 2 to the agent.
 
 
 def of_exit(code: int, stderr: str, stdout: str, error_codes: Collection[int]) -> Verdict:
-    """A command exited with a failure. `error_codes` are those of `--error-exit`."""
+    """Judge a command that exited with a failure. `error_codes` are those of `--error-exit`."""
     reason = describe_exit(code, stderr if stderr.strip() else stdout)
     if _is_no_verdict(code, error_codes):
         return no_verdict(Cause.HARNESS, reason)
@@ -96,7 +99,7 @@ def of_exit(code: int, stderr: str, stdout: str, error_codes: Collection[int]) -
 
 
 def of_exception(error: BaseException) -> Verdict:
-    """A Python agent raised."""
+    """Judge a Python agent that raised."""
     if _ran_out_of_disk(error):
         return no_verdict(Cause.HARNESS, describe(error))
     if outage := outages.outage_behind(error):
@@ -107,12 +110,12 @@ def of_exception(error: BaseException) -> Verdict:
 
 
 def of_missing_answer(why: str) -> Verdict:
-    """`--answer-path` found nothing in what the agent gave."""
+    """Judge a reply in which no answer was found, as by `--answer-path`."""
     return failed("no answer", why, doubt=Doubt(Part.AGENT, why, is_absence=True))
 
 
 def of_result(case: Case) -> Verdict:
-    """Another tool ran the trial and graded it. Its importer has told an error from a fail."""
+    """Convert another tool's result, whose importer has told an error from a fail."""
     if case.outcome is Outcome.PASS:
         return replace(PASSED, score=case.score)
     reason = ": ".join(filter(None, [case.mode, case.reason]))
@@ -123,7 +126,7 @@ def of_result(case: Case) -> Verdict:
 
 
 def of_provider_error(error: ProviderError) -> Verdict:
-    """A request got no reply, or one that fell short."""
+    """Judge a request that got no reply, or one that fell short."""
     if error.kind in _MODELS_OWN_FAILURES:
         return failed(error.kind.value, str(error))
     if error.to_check:
@@ -143,7 +146,7 @@ def of_provider_error(error: ProviderError) -> Verdict:
 
 
 def after_provider_error(verdict: Verdict, error: ProviderError) -> Verdict:
-    """The trial's last model call ended in `error`, so a fail is put down to that."""
+    """Blame a fail on the `error` in which the trial's last model call ended."""
     if verdict.outcome is Outcome.PASS and error.kind is ErrorKind.CUT_OFF:
         return replace(verdict, reason=verdict.reason or f"it passed, though {error}")
     errors_own = of_provider_error(error)
@@ -157,7 +160,7 @@ def after_provider_error(verdict: Verdict, error: ProviderError) -> Verdict:
 
 
 def of_timeout(seconds: float, silent_server: str = "") -> Verdict:
-    """The deadline came. `silent_server` names what the agent was then waiting for in vain."""
+    """Judge a missed deadline. `silent_server` names what the agent waited for in vain."""
     if silent_server:
         reason = f"{silent_server} was silent when the {duration(seconds)} were up"
         return no_verdict(Cause.PROVIDER, reason)
@@ -165,7 +168,7 @@ def of_timeout(seconds: float, silent_server: str = "") -> Verdict:
 
 
 def of_lost_process(code: int, ending: str, was_alone: bool, was_grading: bool) -> Verdict:
-    """The process that ran a trial's Python ended under it."""
+    """Judge a trial whose Python process ended under it."""
     reason = f"its process ended, {ending}"
     if code in _SIGNALS_FROM_ELSEWHERE or not was_alone:
         return no_verdict(Cause.PROCESS, reason)
@@ -175,7 +178,7 @@ def of_lost_process(code: int, ending: str, was_alone: bool, was_grading: bool) 
 
 
 def under_faults(verdict: Verdict, last_call_met_one: bool) -> Verdict:
-    """The agent is meant to survive an injected fault, though that may look like an outage."""
+    """Count an injected fault that looks like an outage as a fail: the agent must survive it."""
     looks_like_an_outage = verdict.mode in (Cause.HARNESS, Cause.PROVIDER)
     if last_call_met_one and verdict.outcome is Outcome.ERROR and looks_like_an_outage:
         return failed("unrecovered tool error", verdict.reason)
@@ -185,7 +188,7 @@ def under_faults(verdict: Verdict, last_call_met_one: bool) -> Verdict:
 
 
 def unless_disk_is_full(verdict: Verdict, folders: Collection[str]) -> Verdict:
-    """Whatever went wrong on a full disk says nothing of the agent, and would go wrong again."""
+    """Halt if a trial went wrong on a full disk, which says nothing of the agent."""
     if verdict.outcome is Outcome.PASS:
         return verdict
     for folder in folders:
@@ -195,11 +198,11 @@ def unless_disk_is_full(verdict: Verdict, folders: Collection[str]) -> Verdict:
     return verdict
 
 
-# Rule 2, for the grader. It often runs the agent's work, so its crash is no evidence by itself.
+# These apply rule 2 to the grader. It often runs the agent's work, so its crash proves nothing.
 
 
 def of_check_exit(code: int, stderr: str, stdout: str, error_codes: Collection[int]) -> Verdict:
-    """A `--check` command exited with a failure."""
+    """Judge a `--check` command that exited with a failure."""
     output = stdout + stderr
     ending = describe_exit(code, output)
     if _is_no_verdict(code, error_codes):
@@ -220,7 +223,7 @@ def of_check_exit(code: int, stderr: str, stdout: str, error_codes: Collection[i
 
 
 def of_grader_exception(error: BaseException, details: str) -> Verdict:
-    """A Python grader raised."""
+    """Judge a Python grader that raised."""
     if isinstance(error, AssertionError):
         return failed("wrong answer", str(error) or "an assertion of the grader failed")
     if outage := outages.outage_behind(error, of_models_only=True):
@@ -231,7 +234,7 @@ def of_grader_exception(error: BaseException, details: str) -> Verdict:
 
 
 def of_unreadable_ruling(returned: object, reason: str) -> Verdict:
-    """A Python grader returned neither yes nor no. A search that finds nothing returns None."""
+    """Judge a Python grader that returned neither yes nor no, such as a failed search's None."""
     return _grader_crashed(reason, f"it returns {type(returned).__name__}")
 
 

@@ -1,1 +1,1 @@
-"""The formats of model APIs. Each dialect has a file, and all use the types in messages.py."""
+"""Each model API's format has a file here, and all use the types in messages.py."""

@@ -1,4 +1,4 @@
-"""Anthropic's Messages API. dialects.py says what each function is for."""
+"""Read and write Anthropic's Messages API. dialects.py says what each function is for."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ def request(
     seed: int,
     schema: dict[str, Any] | None,
 ) -> dict[str, Any]:
-    """`seed` and `schema` are not sent."""
+    """Return a request's body. `seed` and `schema` are not sent."""
     definitions = [
         {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
         for tool in tools
@@ -183,7 +183,7 @@ def read_reply(body: dict[str, Any]) -> Reply | None:
 
 
 def _sent_back(blocks: list[dict[str, Any]]) -> list[Any]:
-    """The API refuses blank text and turns that say nothing, though its models write both."""
+    """Drop blank text and empty turns, which the API refuses though its models write both."""
     kept = [each for each in blocks if each.get("type") != "text" or text_of([each]).strip()]
     if all(each.get("type") in ("thinking", "redacted_thinking") for each in kept):
         return []
@@ -192,8 +192,8 @@ def _sent_back(blocks: list[dict[str, Any]]) -> list[Any]:
 
 def join_stream(chunks: Sequence[dict[str, Any]], done: bool) -> dict[str, Any]:
     body: dict[str, Any] = {}
-    counts = []  # Each holds running totals.
-    blocks = []  # The pieces of each.
+    counts = []  # Each count holds running totals.
+    blocks = []  # Each block is a list of its pieces.
     block_at: dict[str, list[dict[str, Any]]] = {}
     has_ended = False
     for event in chunks:

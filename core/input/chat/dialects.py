@@ -1,4 +1,4 @@
-"""What the rest of passgrid knows of a model API. Each of three modules is a `Dialect`."""
+"""Define what passgrid knows of a model API. Each of three modules is a `Dialect`."""
 
 from __future__ import annotations
 
@@ -11,19 +11,19 @@ from passgrid.core.input.settings.schema import ModelSettings
 
 
 class Dialect(Protocol):
-    PATH: str  # How the endpoint's address ends.
+    PATH: str  # The endpoint's address ends in this.
     KEY_VARIABLES: tuple[str, ...]
     BASE_VARIABLE: str
-    HISTORY_KEY: str  # The request's field that holds the conversation.
-    LAST_EVENTS: tuple[str, ...]  # The types of event that end a stream, as `[DONE]` does.
+    HISTORY_KEY: str  # This field of a request holds the conversation.
+    LAST_EVENTS: tuple[str, ...]  # These types of event end a stream, as `[DONE]` does.
 
-    # Writing.
+    # These functions write requests.
 
     def headers(self, key: str | None, variable: str) -> dict[str, str]:
-        """The headers of a request. `variable` is the environment variable that holds the key."""
+        """Return a request's headers. `variable` is the environment variable that holds the key."""
 
     def opening(self, system: str, chat: Chat) -> tuple[str, list[Any]]:
-        """The system prompt and the first messages for `request`, from a task's messages."""
+        """Return the system prompt and the first messages for `request`, from a task's messages."""
 
     def request(
         self,
@@ -34,31 +34,31 @@ class Dialect(Protocol):
         seed: int,
         schema: dict[str, Any] | None,
     ) -> dict[str, Any]:
-        """A request's body, with None for what is not set. `schema` describes the reply wanted."""
+        """Return a request's body, with None for what is not set. `schema` describes the reply."""
 
     def tool_messages(self, results: Sequence[ToolResult]) -> list[Any]: ...
 
-    # Reading. None of these raises, whatever the JSON holds.
+    # These functions read. None of them raises, whatever the JSON holds.
 
     def read_system(self, body: dict[str, Any]) -> str:
-        """The system prompt that a request has apart from its conversation."""
+        """Return the system prompt that a request has apart from its conversation."""
 
     def read_message(self, raw: dict[str, Any]) -> Message:
-        """One entry of a conversation."""
+        """Read one entry of a conversation."""
 
     def read_reply(self, body: dict[str, Any]) -> Reply | None:
-        """None if the body holds no reply."""
+        """Read a reply, or return None if the body holds none."""
 
     def join_stream(self, chunks: Sequence[dict[str, Any]], done: bool) -> dict[str, Any]:
-        """The body that a stream adds up to so far. `done`: it had its closing `[DONE]`."""
+        """Return the body that a stream adds up to so far. `done` says that `[DONE]` came."""
 
 
-# By the name that `--provider` takes.
+# The keys are the names that `--provider` takes.
 DIALECTS: dict[str, Dialect] = {"openai": openai, "anthropic": anthropic, "responses": responses}
 
 
 def provider_at(path: str) -> str | None:
-    """The name of the dialect whose endpoint this path is, if it is one."""
+    """Return the name of the dialect whose endpoint this path is, if it is one."""
     for name, dialect in DIALECTS.items():
         if path.rstrip("/").endswith(dialect.PATH):
             return name

@@ -1,4 +1,4 @@
-"""What every model API's format is read into: messages, replies, and how a reply ended."""
+"""Define the messages and replies into which every model API's format is read."""
 
 from __future__ import annotations
 
@@ -17,21 +17,30 @@ from passgrid.core.records.values import as_text
 
 _MEDIA = ("image", "audio", "file", "document")
 
+# A stream has this word for its ending until it has sent its own.
+NOT_FINISHED = "in_progress"
+
+_STREAM_OPENINGS = (b"data:", b"event:", b":", b"id:", b"retry:")
+
+_SYSTEM_ROLES = ("system", "developer")
+_ROLES = (*_SYSTEM_ROLES, "user", "assistant", "tool", "function")
+Chat = list[dict[str, Any]]
+
 
 class ToolCall(Struct, frozen=True):
     id: str
     name: str
-    arguments: Any  # Text where it was not valid JSON.
-    built_in: bool = False  # A tool of the provider's, such as its web search.
+    arguments: Any  # This is text where it was not valid JSON.
+    built_in: bool = False  # The tool is the provider's, such as its web search.
 
 
 class Image(NamedTuple):
     media_type: str
-    data: str  # In Base64.
+    data: str  # The data is in Base64.
 
     @property
     def part(self) -> dict[str, Any]:
-        """As a part of a message in Chat Completions, from which each dialect converts."""
+        """Return the image as a part in Chat Completions, from which each dialect converts."""
         url = f"data:{self.media_type};base64,{self.data}"
         return {"type": "image_url", "image_url": {"url": url}}
 
@@ -60,14 +69,14 @@ class Message(Struct):
 class Reply(Struct):
     message: Message
     model: str = ""
-    finish: str = ""  # How it ended, in the provider's word.
+    finish: str = ""  # This is the provider's word for how the reply ended.
     usage: Usage = NO_USAGE
     id: str = ""
-    # What it adds to the conversation, as the API wants that sent back.
+    # The reply adds this to the conversation, in the form that the API wants sent back.
     turn: list[Any] = msgspec.field(default_factory=list)
-    # Those of its other choices, where several were asked for.
+    # These are the calls of the reply's other choices, where several were asked for.
     other_calls: list[ToolCall] = msgspec.field(default_factory=list)
-    # Where advisors took part: the model's own share of `usage`, and each one's after its name.
+    # Where advisors took part, these are the model's own share of `usage` and each advisor's.
     own_usage: Usage | None = None
     advisors: list[tuple[str, Usage]] = msgspec.field(default_factory=list)
 
@@ -77,7 +86,7 @@ class Reply(Struct):
 
 
 def usage_of(body: dict[str, Any]) -> Usage:
-    """What a reply used. Some servers that do not count write zeros."""
+    """Return what a reply used. Some servers that do not count write zeros."""
     usage = usage_from({"usage": body.get("usage")})
     if not usage.tokens and usage.cost is None:
         return NO_USAGE
@@ -85,14 +94,10 @@ def usage_of(body: dict[str, Any]) -> Usage:
 
 
 def parse_arguments(written: Any) -> Any:
-    """A call's arguments as data. Text that is not JSON stays text, and nothing becomes {}."""
-    if written is None:
+    """Return a call's arguments as data. Text that is not JSON stays text, and a blank is {}."""
+    if written is None or (isinstance(written, str) and not written.strip()):
         return {}
-    if not isinstance(written, str):
-        return written
-    if not written.strip():
-        return {}
-    return json_or_text(written)
+    return json_or_text(written) if isinstance(written, str) else written
 
 
 def is_json_object(text: str) -> bool:
@@ -100,14 +105,14 @@ def is_json_object(text: str) -> bool:
 
 
 def after_thinking(text: str) -> str:
-    """What a model said when asked for JSON. A tag inside that JSON is only quoted."""
+    """Return what a model said when asked for JSON. A tag inside that JSON is only quoted."""
     if is_json_object(text):
         return text
     return without_thinking(text).strip()
 
 
 def text_of(content: Any, between: str = "\n") -> str:
-    """The text of a message's content, which is a string or a list of parts."""
+    """Return the text of a message's content, which is a string or a list of parts."""
     if not isinstance(content, list):
         return as_text(content)
     texts = [_part_text(part) for part in content]
@@ -115,7 +120,7 @@ def text_of(content: Any, between: str = "\n") -> str:
 
 
 def _part_text(part: Any) -> str:
-    """A part's text. Media becomes a placeholder such as "[image]"."""
+    """Return a part's text. Media becomes a placeholder such as "[image]"."""
     if not isinstance(part, dict):
         return as_text(part)
     for key in ("text", "refusal"):
@@ -129,25 +134,19 @@ def _part_text(part: Any) -> str:
 
 
 def objects_in(value: Any) -> list[dict[str, Any]]:
-    """The JSON objects in a list. Empty if the value is not a list."""
+    """Return the JSON objects in a list, or none if the value is not a list."""
     if not isinstance(value, list):
         return []
     return [item for item in value if isinstance(item, dict)]
 
 
 def as_object(value: Any) -> dict[str, Any]:
-    """The value if it is a JSON object, or else an empty one."""
+    """Return the value if it is a JSON object, or else an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def without_keys(record: dict[str, Any], *keys: str) -> dict[str, Any]:
     return {key: value for key, value in record.items() if key not in keys}
-
-
-# How a reply ended. Gateways pass on other providers' words, so one table serves every dialect.
-
-# The word that a stream is given until it has sent its own.
-NOT_FINISHED = "in_progress"
 
 
 class Ending(enum.Enum):
@@ -161,6 +160,7 @@ class Ending(enum.Enum):
     UNFINISHED = enum.auto()  # The stream ended early, or the work goes on in the background.
 
 
+# Gateways pass on other providers' words, so one table serves every dialect.
 _WORDS = {
     Ending.PAUSED: ("pause_turn", "compaction"),
     Ending.CUT_OFF: ("length", "max_tokens", "max_output_tokens", "max_messages", "incomplete"),
@@ -199,22 +199,20 @@ _ENDINGS = {word: ending for ending, words in _WORDS.items() for word in words}
 
 
 def ending_of(finish: str) -> Ending:
-    """Servers have many words for an ordinary end, so an unknown one is taken for that."""
+    """Return how a reply ended. An unknown word is one of the many for an ordinary end."""
     word = finish.partition(":")[0]  # Gemini adds its own reason after a colon.
     return _ENDINGS.get(word.lower(), Ending.COMPLETE)
 
 
-# Server-sent events, and putting together what was streamed in pieces.
-
-_OPENINGS = (b"data:", b"event:", b":", b"id:", b"retry:")
+# These functions read server-sent events, and join what was streamed in pieces.
 
 
 def is_stream(body: bytes) -> bool:
-    return body.lstrip().startswith(_OPENINGS)
+    return body.lstrip().startswith(_STREAM_OPENINGS)
 
 
 def stream_data(body: bytes) -> Iterator[str]:
-    """The data of each complete server-sent event."""
+    """Yield the data of each complete server-sent event."""
     text = body.decode(errors="replace").replace("\r\n", "\n")
     # A blank line ends an event. The added newline accepts a last event that lacks only that.
     *events, _unfinished = (text + "\n").split("\n\n")
@@ -229,7 +227,7 @@ def stream_data(body: bytes) -> Iterator[str]:
 
 
 def merged(pieces: Sequence[dict[str, Any]], *text_keys: str) -> dict[str, Any]:
-    """One object from its pieces. The texts are joined, and other keys keep their last value."""
+    """Merge an object's pieces. The texts are joined, and other keys keep their last value."""
     whole: dict[str, Any] = {}
     for piece in pieces:
         for key, value in piece.items():
@@ -242,20 +240,16 @@ def merged(pieces: Sequence[dict[str, Any]], *text_keys: str) -> dict[str, Any]:
     return whole
 
 
-# A task's input as messages. Task files write them as Chat Completions does.
-
-_SYSTEM_ROLES = ("system", "developer")
-_ROLES = (*_SYSTEM_ROLES, "user", "assistant", "tool", "function")
-Chat = list[dict[str, Any]]
+# These functions read a task's input as messages, in the form of Chat Completions.
 
 
 def chat_of(task_input: str) -> Chat:
-    """The messages that the input lists, or else the input as the user's one message."""
+    """Return the messages that the input lists, or else the input as the user's one message."""
     return _listed_in(task_input) or [{"role": "user", "content": task_input}]
 
 
 def reworded(task_input: str, text: str) -> str:
-    """The new input, where `text` was made by putting words around the old one.
+    """Return the new input, where `text` was made by putting words around the old one.
 
     A list of messages stays one, and the words go around the user's last message.
     """
@@ -275,7 +269,7 @@ def reworded(task_input: str, text: str) -> str:
 
 
 def split_system(system: str, chat: Chat) -> tuple[str, Chat]:
-    """`system` followed by the chat's system messages, and the other messages."""
+    """Return `system` followed by the chat's system messages, and the other messages."""
     texts = [system]
     others = []
     for message in chat:
@@ -287,7 +281,7 @@ def split_system(system: str, chat: Chat) -> tuple[str, Chat]:
 
 
 def image_url_of(part: dict[str, Any]) -> str:
-    """The address of a part of the type "image_url"."""
+    """Return the address of a part of the type "image_url"."""
     image = part.get("image_url")
     return as_text(as_object(image).get("url", image))
 

@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions API, which most other servers offer too.
+"""Read and write OpenAI's Chat Completions API, which most other servers offer too.
 
 dialects.py says what each function is for.
 """
@@ -38,9 +38,11 @@ KEY_VARIABLES: tuple[str, ...] = ("OPENAI_API_KEY",)
 BASE_VARIABLE = "OPENAI_BASE_URL"
 HISTORY_KEY = "messages"
 LAST_EVENTS: tuple[str, ...] = ()
-# Where providers put a model's reasoning, which some require back with the results of its calls.
+# Providers put a model's reasoning under these keys, and some require it back with tool results.
 REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
-_OPENAI_MODELS = ("gpt-", "o1", "o3", "o4", "ft:")  # How their names begin.
+_OPENAI_MODELS = ("gpt-", "o1", "o3", "o4", "ft:")  # Their names begin so.
+
+_Piece = dict[str, Any]
 
 
 def headers(key: str | None, variable: str) -> dict[str, str]:
@@ -94,7 +96,7 @@ def _tool_definition(tool: ToolSpec) -> dict[str, Any]:
 
 
 def tool_messages(results: Sequence[ToolResult]) -> list[Any]:
-    """A tool's message holds only text, so images follow in one of the user's."""
+    """Return the results as messages. These hold only text, so images follow as the user's."""
     messages: list[Any] = []
     parts: list[Any] = []
     for result in results:
@@ -108,7 +110,7 @@ def tool_messages(results: Sequence[ToolResult]) -> list[Any]:
 
 
 def result_text(result: ToolResult) -> str:
-    """OpenAI's APIs have no mark for an error but its words."""
+    """Return a result's text. OpenAI's APIs can mark an error only in words."""
     return f"Error: {result.text}" if result.is_error else result.text
 
 
@@ -169,7 +171,7 @@ def read_reply(body: dict[str, Any]) -> Reply | None:
 
 
 def _add_built_in_calls(raw: dict[str, Any], message: Message) -> None:
-    """Groq lists the tools that it ran. Elsewhere, only citations show that there was a search."""
+    """Add the tools that Groq lists as run, or a search that only citations show."""
     tools = objects_in(raw.get("executed_tools"))
     citations = [note.get("url_citation") for note in objects_in(raw.get("annotations"))]
     urls = [as_text(as_object(citation).get("url")) for citation in citations if citation]
@@ -184,7 +186,7 @@ def _add_built_in_calls(raw: dict[str, Any], message: Message) -> None:
 
 
 def _sent_back(raw: dict[str, Any]) -> dict[str, Any]:
-    """Strict servers refuse the other keys of their own replies."""
+    """Keep only the keys that strict servers accept back from their own replies."""
     turn = {"role": "assistant", "content": raw.get("content") or ""}
     for key in ("tool_calls", *REASONING_KEYS):
         if raw.get(key):
@@ -194,13 +196,11 @@ def _sent_back(raw: dict[str, Any]) -> dict[str, Any]:
     return turn
 
 
-# The chunks of a Chat Completions stream, as the body that they add up to.
-
-Piece = dict[str, Any]
+# These functions join the chunks of a stream into the body that they add up to.
 
 
-def join_stream(chunks: Sequence[Piece], done: bool) -> dict[str, Any]:
-    pieces_by_choice: defaultdict[str, list[Piece]] = defaultdict(list)
+def join_stream(chunks: Sequence[_Piece], done: bool) -> dict[str, Any]:
+    pieces_by_choice: defaultdict[str, list[_Piece]] = defaultdict(list)
     for chunk in chunks:
         for piece in objects_in(chunk.get("choices")):
             pieces_by_choice[as_text(piece.get("index") or 0)].append(piece)
@@ -211,7 +211,7 @@ def join_stream(chunks: Sequence[Piece], done: bool) -> dict[str, Any]:
     return body | {"choices": choices}
 
 
-def _choice(pieces: list[Piece], done: bool) -> dict[str, Any]:
+def _choice(pieces: list[_Piece], done: bool) -> dict[str, Any]:
     choice = merged(pieces)
     if not choice.get("finish_reason") and not done:
         choice["finish_reason"] = NOT_FINISHED
@@ -219,8 +219,8 @@ def _choice(pieces: list[Piece], done: bool) -> dict[str, Any]:
     return choice
 
 
-def _message(deltas: list[Piece]) -> dict[str, Any]:
-    def listed(key: str) -> list[Piece]:
+def _message(deltas: list[_Piece]) -> dict[str, Any]:
+    def listed(key: str) -> list[_Piece]:
         return [piece for delta in deltas for piece in objects_in(delta.get(key))]
 
     message = merged(deltas, "refusal", "reasoning", "reasoning_content")
@@ -235,8 +235,8 @@ def _message(deltas: list[Piece]) -> dict[str, Any]:
     return message
 
 
-def _content(pieces: list[Any]) -> str | list[Piece]:
-    """Text, unless parts came too, as Mistral's thinking does."""
+def _content(pieces: list[Any]) -> str | list[_Piece]:
+    """Return the content as text, unless parts came too, as Mistral's thinking does."""
     if not any(isinstance(piece, list) for piece in pieces):
         return "".join(as_text(piece) for piece in pieces)
     parts = []
@@ -255,7 +255,7 @@ def _content(pieces: list[Any]) -> str | list[Piece]:
     return content
 
 
-def _reasoning_details(pieces: list[Piece]) -> list[Piece]:
+def _reasoning_details(pieces: list[_Piece]) -> list[_Piece]:
     details = []
     for (kind, _), run in groupby(pieces, key=lambda each: (each.get("type"), each.get("index"))):
         if kind in ("reasoning.text", "reasoning.summary"):
@@ -265,11 +265,11 @@ def _reasoning_details(pieces: list[Piece]) -> list[Piece]:
     return details
 
 
-def _by_call(pieces: list[Piece]) -> list[list[Piece]]:
+def _by_call(pieces: list[_Piece]) -> list[list[_Piece]]:
     """Sort the pieces into calls. Some servers give all calls one index, or one id, or neither."""
     calls = []
-    latest_at: dict[str, list[Piece]] = {}  # By index.
-    latest_with: dict[tuple[str, str], list[Piece]] = {}  # By index and id.
+    latest_at: dict[str, list[_Piece]] = {}  # The key is the index.
+    latest_with: dict[tuple[str, str], list[_Piece]] = {}  # The key is the index and the id.
     for piece in pieces:
         index = as_text(piece.get("index"))
         call_id = as_text(piece.get("id"))
@@ -284,7 +284,7 @@ def _by_call(pieces: list[Piece]) -> list[list[Piece]]:
     return calls
 
 
-def _begins_another(piece: Piece, call: list[Piece]) -> bool:
+def _begins_another(piece: _Piece, call: list[_Piece]) -> bool:
     function = _function_in(piece)
     if not function.get("name"):
         return False
@@ -299,18 +299,18 @@ def _begins_another(piece: Piece, call: list[Piece]) -> bool:
     return is_json_object(_function([_function_in(each) for each in call])["arguments"])
 
 
-def _call(pieces: list[Piece]) -> dict[str, Any]:
-    """Whatever else the pieces hold is kept, as Gemini wants its signature back."""
+def _call(pieces: list[_Piece]) -> dict[str, Any]:
+    """Join a call's pieces, and keep all that they hold, as Gemini wants its signature back."""
     call = without_keys(merged(pieces), "index")
     kind = "custom" if call.get("custom") else "function"
     return call | {"type": kind, kind: _function([_function_in(piece) for piece in pieces])}
 
 
-def _function_in(piece: Piece) -> Piece:
+def _function_in(piece: _Piece) -> _Piece:
     return as_object(piece.get("function") or piece.get("custom"))
 
 
-def _function(pieces: list[Piece]) -> dict[str, Any]:
+def _function(pieces: list[_Piece]) -> dict[str, Any]:
     function = merged(pieces, "arguments", "input")
     names = [as_text(piece["name"]) for piece in pieces if piece.get("name")]
     if names:

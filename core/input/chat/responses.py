@@ -1,4 +1,4 @@
-"""OpenAI's Responses API. dialects.py says what each function is for."""
+"""Read and write OpenAI's Responses API. dialects.py says what each function is for."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ def request(
     seed: int,
     schema: dict[str, Any] | None,
 ) -> dict[str, Any]:
-    """This API takes no seed. Its strict mode, which is the default, allows no optional field."""
+    """Return a request's body. This API takes no seed, and its strict mode forbids optionals."""
     definitions = [
         {
             "type": "function",
@@ -112,7 +112,7 @@ def request(
         "top_p": settings.top_p,
         "max_output_tokens": settings.max_output_tokens,
         "text": text,
-        # So that reasoning can go back to a server that stores nothing.
+        # With this, reasoning can go back to a server that stores nothing.
         "include": ["reasoning.encrypted_content"] if tools else None,
     }
 
@@ -179,7 +179,7 @@ def read_reply(body: dict[str, Any]) -> Reply | None:
     items = objects_in(body["output"])
     message = Message("assistant")
     answers = []
-    commentary = []  # What the model says on its way to the answer.
+    commentary = []  # The model says this on its way to the answer.
     for item in items:
         part = read_message(item)
         message.calls += part.calls

@@ -1,4 +1,4 @@
-"""Tools' names and schemas in a form that model APIs take. MCP allows more than they do."""
+"""Fit tools' names and schemas to what model APIs take. MCP allows more than they do."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ Schema = dict[str, Any]
 _LONGEST_NAME = 64
 _ARGUMENT_NAME = lazy_regex(r"[A-Za-z0-9_.-]{1,64}")  # Anthropic takes no other.
 _NOT_AT_THE_TOP = ("$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const")
-# The keywords that hold schemas. Others, such as `default`, hold data that may look like one.
+# These keywords hold schemas. Others, such as `default`, hold data that may look like one.
 _HOLD_BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
 _HOLD_DIRECTLY = ("items", "prefixItems", "additionalProperties", "allOf", "anyOf", "oneOf", "not")
 
 
 def fitted_name(name: str, taken: Collection[str] = ()) -> str:
-    """The nearest name that is free, and that OpenAI, Anthropic and Gemini all take."""
+    """Return the nearest name that is free, and that OpenAI, Anthropic and Gemini all take."""
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     if not re.match(r"[A-Za-z_]", plain):
         plain = f"_{plain}"
@@ -32,7 +32,7 @@ def fitted_name(name: str, taken: Collection[str] = ()) -> str:
 
 
 def fitted_schema(schema: Schema) -> Schema:
-    """A plain object that allows all that `schema` does. What it cannot enforce, it describes."""
+    """Return a plain object schema that allows all that `schema` does, and describes the rest."""
     properties, required = _arguments_of(schema, schema, ())
     fitted = without_keys(schema, *_NOT_AT_THE_TOP) | {"type": "object", "properties": properties}
     if required:
@@ -45,7 +45,7 @@ def fitted_schema(schema: Schema) -> Schema:
 
 
 def with_fitted_arguments(schema: Schema) -> tuple[Schema, dict[str, str]]:
-    """A fitted schema with names such as `$top` changed, and each real name by its new one."""
+    """Rename arguments such as `$top`. Return the schema, and each real name by its new one."""
     properties = schema["properties"]
     new_names: dict[str, str] = {}
     for name in properties:
@@ -62,7 +62,7 @@ def with_fitted_arguments(schema: Schema) -> tuple[Schema, dict[str, str]]:
 def _arguments_of(
     schema: Schema, root: Schema, followed: tuple[str, ...]
 ) -> tuple[Schema, list[str]]:
-    """The properties that any of its branches has, and the names that every call needs."""
+    """Return the properties that any of its branches has, and the names that every call needs."""
     always = [(as_object(schema.get("properties")), _required_by(schema))]
     reference = as_text(schema.get("$ref"))
     if reference.startswith("#/") and reference not in followed:
@@ -83,7 +83,7 @@ def _arguments_of(
 
 
 def _either(alternatives: Iterable[Schema]) -> Schema:
-    """The properties of all. One that they describe differently may have any of those shapes."""
+    """Merge properties. One that the alternatives describe differently may have any shape."""
     shapes: dict[str, list[Any]] = {}
     for properties in alternatives:
         for name, shape in properties.items():
@@ -98,7 +98,7 @@ def _required_by(schema: Schema) -> list[str]:
 
 
 def _with_items(schema: Any) -> Any:
-    """OpenAI refuses an array without `items`, and Anthropic the older spelling of a tuple."""
+    """Give arrays `items` for OpenAI, and tuples their newer spelling for Anthropic."""
     if isinstance(schema, list):
         return [_with_items(each) for each in schema]
     if not isinstance(schema, dict):

@@ -1,4 +1,4 @@
-"""Turning a conversation with a model into steps."""
+"""Turn a conversation with a model into steps."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from passgrid.core.input.chat.messages import Message, Reply, ToolCall, ToolResu
 from passgrid.core.records.events import Step, StepKind
 from passgrid.core.records.steps import bounded, kept_text
 
-Offer = tuple[list[str], list[str]]  # Tools' names, and the digests of their schemas.
+Offer = tuple[list[str], list[str]]  # An offer is the tools' names, and their schemas' digests.
 NO_TOOLS: Offer = ([], [])
 # Looking up an enum's member is slow on Python 3.11, and an import makes very many steps.
 _MESSAGE = StepKind.MESSAGE
@@ -21,7 +21,7 @@ _TOOL = StepKind.TOOL
 def model_step(
     reply: Reply, tools: Offer, at: float | None, took: float | None, place: int | None = None
 ) -> Step:
-    """The step of a model's reply. `place` is its index in an imported list of messages."""
+    """Return the step of a model's reply. `place` is its index in an imported list."""
     names, digests = tools
     return Step(
         kind=_MODEL,
@@ -46,7 +46,7 @@ def tool_step(
     writes: bool | None = None,
     fault: str = "",
 ) -> Step:
-    """The step of a tool call. `result` is None if the model was never sent one."""
+    """Return the step of a tool call. `result` is None if the model was never sent one."""
     text = ""
     error = ""
     if result and result.is_error:
@@ -68,20 +68,21 @@ def tool_step(
 
 
 class Transcript:
-    """Passes each step of a conversation to `add`. A call's step waits for its result."""
+    """A transcript passes each step to `add`. A call's step waits for its result."""
 
     def __init__(self, add: Callable[[Step], None]) -> None:
         self._add = add
         self._numbers = count()
-        # The calls that have no result yet, each with its place, by their numbers.
+        # These calls have no result yet. Each is kept with its place, under its number.
         self._waiting: dict[int, tuple[ToolCall, int | None]] = {}
-        # Their numbers by id, since some servers repeat ids. The last gets the next result.
+        # An id may have several numbers, since some servers repeat ids. The last gets the next
+        # result.
         self._waiting_with_id: dict[str, list[int]] = {}
-        self.place: int | None = None  # The current message's index in an imported list.
-        self.faults: dict[str, str] = {}  # The fault injected into a result, by its call's id.
+        self.place: int | None = None  # This is the current message's index in an imported list.
+        self.faults: dict[str, str] = {}  # This maps a call's id to the fault in its result.
 
     def awaited(self, call_id: str) -> ToolCall | None:
-        """The call that the next result with this id belongs to."""
+        """Return the call that the next result with this id belongs to."""
         numbers = self._waiting_with_id.get(call_id)
         if not numbers:
             return None

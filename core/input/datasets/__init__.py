@@ -1,1 +1,1 @@
-"""Task files as data sets and other tools write them, brought into the shape of our own."""
+"""This package reads task files as data sets and other tools write them."""

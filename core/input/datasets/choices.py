@@ -1,4 +1,4 @@
-"""Multiple choice: a task's options, which of them is right, and how the agent is asked."""
+"""Read multiple-choice tasks: their options, the right one, and how the agent is asked."""
 
 from __future__ import annotations
 
@@ -23,13 +23,13 @@ _HOW_TO_ANSWER = 'End your reply with "Answer: " and the label of one option.'
 
 
 class _Question(NamedTuple):
-    texts: dict[str, str]  # By label.
+    texts: dict[str, str]  # The key is the option's label.
     columns: list[str]
-    key: Any  # The expected answer, as the file has it.
+    key: Any  # This is the expected answer, as the file has it.
 
 
 class _Reading(NamedTuple):
-    """One way in which a file can name the right option."""
+    """A reading is one way in which a file can name the right option."""
 
     label_of: Callable[[_Question], str | None]
     wording: str
@@ -154,7 +154,7 @@ def _options_in(value: Any) -> dict[str, str]:
 
 
 def _without_own_label(label: str, option: Any) -> tuple[Any, Any]:
-    """Some files write "B) Jupiter" in their lists."""
+    """Remove the label that some files write in their lists, as in "B) Jupiter"."""
     return label, re.sub(rf"^\(?{label}\) ?", "", as_text(option))
 
 
@@ -169,7 +169,7 @@ def _fitting_readings(questions: list[_Question]) -> dict[str, tuple[str, ...]]:
 
 
 def _is_counted_from_zero(sheet: Sheet, questions: list[_Question]) -> bool:
-    """Data sets that give a bare JSON number, or call it a label, mean an index."""
+    """Return whether answers are indexes, as bare JSON numbers and a `label` column are."""
     if any(label.isdigit() for question in questions for label in question.texts):
         return False
     is_integer = all(type(question.key) in (int, float) for question in questions)

@@ -1,4 +1,4 @@
-"""Finding the input and the expected answer under the names that data sets give them."""
+"""Find the input and the expected answer under the names that data sets give them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from passgrid.core.base.text import listing, name_key, one_line
 from passgrid.core.input.tasks import STANDARD_FIELDS
 from passgrid.core.records.values import structure_in
 
-# Used where a file has none of `STANDARD_FIELDS`. The first that it has wins.
+# These names serve where a file has none of `STANDARD_FIELDS`. The first that it has wins.
 _INPUT_NAMES = (
     "inputs problem problemstatement instruction query userinput questionstem messages "
     "conversation ctx sentence text"
@@ -23,8 +23,29 @@ _EXPECTED_NAMES = (
 )
 # Beside an `input` these are as often a description, or some model's earlier reply.
 _DOUBTFUL_EXPECTED_NAMES = "label completion response"
-# Where an object that stands for an answer has it, as in TriviaQA and SQuAD.
+# An object that stands for an answer has it in these members, as in TriviaQA and SQuAD.
 _ANSWER_MEMBERS = ("aliases", "text")
+
+Cells = dict[Any, Any]
+
+
+@dataclass
+class Sheet:
+    """A sheet holds a task file's rows while their columns are being worked out."""
+
+    rows: list[Cells]  # The rows are changed in place.
+    placeholders: Collection[str]  # The campaign itself uses the columns with these `name_key`s.
+    notes: list[str] = field(default_factory=list)  # These tell the report what was chosen.
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Return each column's name by its `name_key`."""
+        names = dict.fromkeys(str(name) for row in self.rows for name in row)
+        return {name_key(name): name for name in reversed(names)}
+
+    def first_column(self, keys: Iterable[str]) -> str | None:
+        columns = self.columns
+        return next((columns[key] for key in keys if key in columns), None)
 
 
 def find_columns(sheet: Sheet, input_column: str | None, expected_column: str | None) -> None:
@@ -110,7 +131,7 @@ def _accepted_answers(value: Any) -> Any:
 
 
 def _take_last_replies(sheet: Sheet) -> bool:
-    """A conversation for fine-tuning ends with the right reply, which the agent must not see."""
+    """Take each conversation's last reply as its expected answer, as in data for fine-tuning."""
     conversations = [structure_in(cell(row, "input")) for row in sheet.rows]
     if not sheet.first_column(("messages", "conversation")):
         return False
@@ -126,28 +147,6 @@ def _ends_with_a_reply(messages: Any) -> bool:
     if not isinstance(messages, list) or len(messages) < 2 or not isinstance(messages[-1], dict):
         return False
     return messages[-1].get("role") == "assistant" and isinstance(messages[-1].get("content"), str)
-
-
-# A task file's rows while their columns are being worked out.
-
-Cells = dict[Any, Any]
-
-
-@dataclass
-class Sheet:
-    rows: list[Cells]  # Changed in place.
-    placeholders: Collection[str]  # The `name_key` of each column that the campaign uses itself.
-    notes: list[str] = field(default_factory=list)  # The choices made, for the report.
-
-    @property
-    def columns(self) -> dict[str, str]:
-        """Each column's name by its `name_key`."""
-        names = dict.fromkeys(str(name) for row in self.rows for name in row)
-        return {name_key(name): name for name in reversed(names)}
-
-    def first_column(self, keys: Iterable[str]) -> str | None:
-        columns = self.columns
-        return next((columns[key] for key in keys if key in columns), None)
 
 
 def cell(row: Cells, column: str) -> Any:

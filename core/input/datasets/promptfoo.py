@@ -1,4 +1,7 @@
-"""Read promptfoo's configurations and test cases as tasks."""
+"""Read promptfoo's configurations and test cases as tasks.
+
+Whatever in them bears on a verdict is applied, or refused by name.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +40,7 @@ _KEYS_OF_AN_ASSERTION = ("type", "value", "weight", "metric", "provider", "descr
 _CHANGE_THE_QUESTION = ("transformVars", "storeOutputAs", "providerOutput")
 _CHANGE_THE_GRADING = ("transform", "postprocess", "rubricPrompt", "assertScoringFunction")
 _OWN_GRADER = "Grade with --grader, --check or --rubric, or let"
-# Each as a pattern that matches from the start of the answer. %s is the value, escaped.
+# Each pattern matches from the start of the answer. %s is the value, escaped.
 _PATTERNS = {
     "equals": r"%s\Z",
     "starts-with": "%s",
@@ -52,15 +55,29 @@ _OTHER_TYPES = lazy_regex(
     r"|perplexity|classifier|moderation|g-eval"
 )
 
+_PROMPTS_COLUMN = (
+    "__prompts of its configuration"  # A test case carries them until they are filled in.
+)
+_FILE_PREFIX = "file://"
+_DOCUMENTS = (".yaml", ".yml", ".json")
+_TABLES = (*_DOCUMENTS, ".jsonl", ".csv", ".tsv", *sheets.SUFFIXES)
+_TEXTS = (".txt", ".md", ".j2", ".prompt")
+_CONFIG_KEY = lazy_regex(
+    r"""\b(defaultTest|prompts|providers|scenarios)["']?\s*:|(file|huggingface)://"""
+)
+_NOT_APPLIED = ("scenarios", "extensions", "nunjucksFilters", "redteam")
+_KEYS = {"vars", "assert", "expected", "expected1"}
+_MOST_COMBINATIONS = 100_000
+
 
 def read_test_cases(sheet: Sheet, settings: Settings, folder: Path) -> None:
-    """`folder` is where a `file://` starts from."""
+    """Turn test cases into tasks' rows. A `file://` starts from `folder`."""
     has_own_input = sheet.first_column(STANDARD_FIELDS["input"]) is not None
     has_own_grader = bool(settings.grader or settings.check or settings.rubric or settings.checks)
     note = ""
     for row in sheet.rows:
         assertions = _assertions_in(row)
-        if not (assertions or "vars" in row or PROMPT in row or "__expected" in row):
+        if not (assertions or "vars" in row or _PROMPTS_COLUMN in row or "__expected" in row):
             continue
         _unfold_variables(row, folder, has_own_input)
         _ask(row, folder, is_left_to_the_user=_names_variables(sheet, settings))
@@ -80,12 +97,12 @@ def read_test_cases(sheet: Sheet, settings: Settings, folder: Path) -> None:
 def _unfold_variables(row: Cells, folder: Path, has_own_input: bool) -> None:
     written = row.get("vars")
     if isinstance(written, str) and written.endswith((".yaml", ".yml", ".json")):
-        raise cannot_apply(f"`vars` in {written}")
+        raise _cannot_apply(f"`vars` in {written}")
     if not isinstance(written, dict):  # A table's row is its variables.
         written = {name: row[name] for name in row if not _NO_VARIABLE.fullmatch(str(name))}
-        row.update({name: text_at(value, folder) for name, value in written.items()})
+        row.update({name: _text_at(value, folder) for name, value in written.items()})
     if not has_own_input:
-        variables = {name: text_at(value, folder) for name, value in written.items()}
+        variables = {name: _text_at(value, folder) for name, value in written.items()}
         for name, value in variables.items():
             row.setdefault(name, value)
         if len(variables) == 1:
@@ -102,16 +119,16 @@ def _ask(row: Cells, folder: Path, is_left_to_the_user: bool) -> None:
     options = as_object(row.get("options"))
     for name in _CHANGE_THE_QUESTION:
         if options.get(name) or row.get(name):
-            raise cannot_apply(f"`{name}`")
-    prompts = row.pop(PROMPT, None)
+            raise _cannot_apply(f"`{name}`")
+    prompts = row.pop(_PROMPTS_COLUMN, None)
     if prompts and not is_left_to_the_user:
         prompt = prompts[0] if isinstance(prompts, list) and len(prompts) == 1 else prompts
-        prompt = text_at(
+        prompt = _text_at(
             as_object(prompt).get("raw") or as_object(prompt).get("id") or prompt, folder
         )
         remedy = "Say what to send with --prompt or --input-column, or let"
         if not isinstance(prompt, str) or "\n---\n" in prompt:
-            raise cannot_apply("several `prompts` at once", remedy)
+            raise _cannot_apply("several `prompts` at once", remedy)
         put(row, "input", _filled(prompt, row, remedy))
     before, after = (
         as_text(options.get(name) or row.get(f"__{name}")) for name in ("prefix", "suffix")
@@ -119,14 +136,14 @@ def _ask(row: Cells, folder: Path, is_left_to_the_user: bool) -> None:
     if before or after:
         inputs = [name for name in row if name_key(str(name)) in STANDARD_FIELDS["input"]]
         if not inputs:
-            raise cannot_apply("`prefix` or `suffix` to a test with no one input")
+            raise _cannot_apply("`prefix` or `suffix` to a test with no one input")
         row[inputs[0]] = before + as_text(row[inputs[0]]) + after
 
 
 def _filled(template: Any, row: Cells, remedy: str = "") -> str:
     text = as_text(template)
     if rest := _OTHER_MARKUP.search(_VARIABLE.sub("", text)):
-        raise cannot_apply(f"template '{rest[0]}'", remedy)
+        raise _cannot_apply(f"template '{rest[0]}'", remedy)
     return _VARIABLE.sub(lambda name: as_text(row.get(name[1])), text)
 
 
@@ -152,21 +169,21 @@ def _check_rule_for_passing(row: Cells, pass_score: float) -> None:
         *(name for name in row if str(name).startswith("__config:")),
     ):
         if options.get(name) or row.get(name):
-            raise cannot_apply(f"`{name}`", _OWN_GRADER)
+            raise _cannot_apply(f"`{name}`", _OWN_GRADER)
     threshold = as_text(row.get("threshold", row.get("__threshold"))).strip()
     if threshold and amount(threshold) != pass_score:
         remedy = f"If all tests have it, give --pass-score {threshold}, or let"
-        raise cannot_apply(f"`threshold` of {threshold} to one test", remedy)
+        raise _cannot_apply(f"`threshold` of {threshold} to one test", remedy)
 
 
 def _weighted_checks(assertion: Any, row: Cells, folder: Path) -> list[Check]:
     if not isinstance(assertion, dict):
-        raise _cannot_apply(as_text(assertion))
+        raise _bad_assertion(as_text(assertion))
     if assertion.get("weight") == 0:
         return []  # promptfoo only reports those.
     if unknown := [key for key in assertion if key not in _KEYS_OF_AN_ASSERTION]:
-        raise cannot_apply(f"`{unknown[0]}` of an assertion", _OWN_GRADER)
-    checks = _checks_for(assertion | {"value": text_at(assertion.get("value"), folder)}, row)
+        raise _cannot_apply(f"`{unknown[0]}` of an assertion", _OWN_GRADER)
+    checks = _checks_for(assertion | {"value": _text_at(assertion.get("value"), folder)}, row)
     weight = {"weight": assertion["weight"]} if assertion.get("weight", 1) != 1 else {}
     return [check | weight for check in checks]
 
@@ -190,7 +207,7 @@ def _checks_for(assertion: dict[str, Any], row: Cells) -> list[Check]:
     is_negated = kind != written_type
     value = assertion.get("value")
     if value in (None, ""):
-        raise _cannot_apply(written_type)
+        raise _bad_assertion(written_type)
     if kind in _LISTS and isinstance(value, str):
         value = [part.strip() for part in value.split(",")]
 
@@ -211,34 +228,20 @@ def _checks_for(assertion: dict[str, Any], row: Cells) -> list[Check]:
         parts = [f"(?={_PATTERNS[each] % re.escape(filled(item))})" for item in value]
         pattern = "".join(parts) if how_many == "all" else "|".join(parts)
     else:
-        raise _cannot_apply(written_type)
+        raise _bad_assertion(written_type)
     pattern = rf"\A(?!{pattern})" if is_negated else rf"\A(?:{pattern})"
     return [{"name": name, "grader": "regex", "expected": pattern}]
 
 
-def _cannot_apply(assertion: str) -> PassgridError:
-    return cannot_apply(f"assertion '{one_line(assertion, 40)}' as it is written", _OWN_GRADER)
+def _bad_assertion(assertion: str) -> PassgridError:
+    return _cannot_apply(f"assertion '{one_line(assertion, 40)}' as it is written", _OWN_GRADER)
 
 
-# A promptfoo configuration, as the test cases that it comes to.
-#
-# Whatever in it bears on a verdict is applied, or refused by name.
-
-PROMPT = "__prompts of its configuration"  # A test case carries them until they are filled in.
-FILE = "file://"
-_DOCUMENTS = (".yaml", ".yml", ".json")
-_TABLES = (*_DOCUMENTS, ".jsonl", ".csv", ".tsv", *sheets.SUFFIXES)
-_TEXTS = (".txt", ".md", ".j2", ".prompt")
-_TELLING_KEY = lazy_regex(
-    r"""\b(defaultTest|prompts|providers|scenarios)["']?\s*:|(file|huggingface)://"""
-)
-_NOT_APPLIED = ("scenarios", "extensions", "nunjucksFilters", "redteam")
-_KEYS = {"vars", "assert", "expected", "expected1"}
-_MOST_COMBINATIONS = 100_000
+# These functions expand a configuration into its test cases.
 
 
-def cannot_apply(what: str, remedy: str = "") -> PassgridError:
-    """`remedy` is a first choice, and ends in "or let"."""
+def _cannot_apply(what: str, remedy: str = "") -> PassgridError:
+    """Return the error for a feature that is refused. A `remedy` ends in "or let"."""
     return PassgridError(
         f"passgrid cannot apply promptfoo's {one_line(what, 80)}",
         f"{remedy or 'Let'} promptfoo run it under --results.",
@@ -246,17 +249,17 @@ def cannot_apply(what: str, remedy: str = "") -> PassgridError:
 
 
 def rows_of_config(path: Path, wanted: Collection[str]) -> list[Row] | None:
-    """None if the file is no configuration."""
+    """Return a configuration's test cases, or None if the file is no configuration."""
     if path.suffix.lower() not in _DOCUMENTS or not path.is_file():
         return None
-    if not _TELLING_KEY.search(read_text(path, ignore_warning)):
+    if not _CONFIG_KEY.search(read_text(path, ignore_warning)):
         return None
     config = as_object(read_document(path))
     if not config.keys() & {"tests", "scenarios"} or config.keys() & {"input", "expected"}:
         return None
     for key in _NOT_APPLIED:
         if config.get(key):
-            raise cannot_apply(f"`{key}`")
+            raise _cannot_apply(f"`{key}`")
     known = {*_KEYS, *wanted}
     tests = config["tests"]
     listed = read_rows(path, known) if isinstance(tests, list) else [Row(1, tests)]
@@ -268,13 +271,13 @@ def rows_of_config(path: Path, wanted: Collection[str]) -> list[Row] | None:
         for test in _tests_at(row.value, path.parent, known):
             merged = _merged(as_object(shared), test)
             if config.get("prompts"):
-                merged[PROMPT] = config["prompts"]
+                merged[_PROMPTS_COLUMN] = config["prompts"]
             rows.append(Row(row.line, merged))
     return rows
 
 
 def with_variables_expanded(rows: list[Row]) -> list[Row]:
-    """A variable that is a list of texts makes a test case of each."""
+    """Make a test case of each text in a variable that is a list of texts."""
     expanded = []
     for row in rows:
         test = as_object(row.value)
@@ -290,15 +293,15 @@ def with_variables_expanded(rows: list[Row]) -> list[Row]:
             variables = test["vars"] | dict(zip(lists, values, strict=True))
             expanded.append(Row(row.line, test | {"vars": variables}))
             if len(expanded) > len(rows) + _MOST_COMBINATIONS:
-                raise cannot_apply(
+                raise _cannot_apply(
                     f"lists of variables, which make over {_MOST_COMBINATIONS:,} tests"
                 )
     return expanded
 
 
-def text_at(value: Any, folder: Path) -> Any:
-    """The value itself, unless it refers to a file."""
-    if isinstance(value, str) and value.startswith(FILE):
+def _text_at(value: Any, folder: Path) -> Any:
+    """Return the text of the file that a value refers to, or else the value itself."""
+    if isinstance(value, str) and value.startswith(_FILE_PREFIX):
         return read_text(_file_named(value, folder, _TEXTS)).strip()
     return value
 
@@ -309,19 +312,18 @@ def _tests_at(entry: Any, folder: Path, known: Collection[str]) -> Iterator[Cell
         return
     reference = as_text(entry.get("path") if isinstance(entry, dict) else entry)
     pattern = _file_named(reference, folder, _TABLES).absolute()
-    for file in sorted(Path(pattern.anchor).glob(str(pattern.relative_to(pattern.anchor)))) or [
-        pattern
-    ]:
+    files = sorted(Path(pattern.anchor).glob(str(pattern.relative_to(pattern.anchor))))
+    for file in files or [pattern]:
         for row in read_rows(file, known):
             if not isinstance(row.value, dict):
-                raise cannot_apply(f"test '{as_text(row.value)}'").at(file, row.line)
+                raise _cannot_apply(f"test '{as_text(row.value)}'").at(file, row.line)
             yield row.value
 
 
 def _file_named(reference: str, folder: Path, suffixes: tuple[str, ...]) -> Path:
-    name = reference.removeprefix(FILE)
-    if "://" in name or not name.lower().endswith(suffixes):  # Such as code, which is never run.
-        raise cannot_apply(f"reference {reference}")
+    name = reference.removeprefix(_FILE_PREFIX)
+    if "://" in name or not name.lower().endswith(suffixes):  # Code is never run.
+        raise _cannot_apply(f"reference {reference}")
     return folder / name
 
 
@@ -339,6 +341,6 @@ def _merged(shared: Cells, test: Cells) -> Cells:
     is_exempt = as_object(test.get("options")).get("disableDefaultAsserts")
     common = [] if is_exempt else shared.get("assert") or []
     if not (isinstance(own, list) and isinstance(common, list)):
-        raise cannot_apply("`assert` that is no list")
+        raise _cannot_apply("`assert` that is no list")
     merged["assert"] = common + own
     return merged

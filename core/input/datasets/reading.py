@@ -1,4 +1,4 @@
-"""From a task file or Python values to a campaign's tasks."""
+"""Read a campaign's tasks from a task file or from Python values."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _TELLING_COLUMNS = (
 
 class Suite(NamedTuple):
     tasks: list[Task]
-    notes: tuple[str, ...] = ()  # The choices that were made in reading them.
+    notes: tuple[str, ...] = ()  # These say which choices were made in reading the tasks.
     lines: dict[str, int] = {}  # noqa: RUF012 (where each task is in its file, by its id)
 
 

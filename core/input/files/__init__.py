@@ -1,1 +1,1 @@
-"""Text and rows from other people's files, whole or still growing."""
+"""This package reads text and rows from other people's files, whole or still growing."""

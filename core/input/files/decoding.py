@@ -1,4 +1,4 @@
-"""The one place where an outside file's bytes become text. chardet chooses the encoding."""
+"""Decode outside files, which happens only here. chardet chooses the encoding."""
 
 from __future__ import annotations
 

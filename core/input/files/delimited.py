@@ -16,6 +16,11 @@ from passgrid.core.input.files.rows import BadRow, Row, repeated_name
 
 _RULER = lazy_regex(r"[\s|+:]*[-=]{3}[-=\s|+:]*")  # Markdown and SQL rule off a header.
 
+_DELIMITERS = ",\t;|"
+_SEP_LINE = lazy_regex(r'\s*"?sep=(.)"?[,;\t ]*', re.IGNORECASE)  # Excel names a delimiter so.
+MOST_SEARCHED_LINES = 30
+_LONGEST_NAME = 39
+
 
 class TableHeader(NamedTuple):
     line: int  # Lines count from 1, and the rows begin on the next line.
@@ -155,12 +160,7 @@ def _quoted(cell: str) -> str:
     return '"' + cell.replace('"', '""') + '"'
 
 
-# Finding a table's header and delimiter, below any titles.
-
-_DELIMITERS = ",\t;|"
-_SEP_LINE = lazy_regex(r'\s*"?sep=(.)"?[,;\t ]*', re.IGNORECASE)  # Excel names a delimiter so.
-MOST_SEARCHED_LINES = 30
-_LONGEST_NAME = 39
+# The code below finds a table's header and delimiter, below any titles.
 
 
 def find_header(lines: list[str], known: Collection[str], *, is_table: bool) -> TableHeader | None:

@@ -24,6 +24,17 @@ _GAP = lazy_regex(r"(?:[\s,]+|(?://|#)[^\n]*|/\*.*?\*/)*", re.DOTALL)
 _COLON = lazy_regex(r"\s*:\s*")
 _LOOKS_LIKE_JSON = lazy_regex(r'\{\s*"[^"\n]*"\s*:|\[\s*(?:\{|"|\]\s*$)')
 
+# After any comments, YAML starts with `---`, a list of mappings, or a name above such a list.
+_LOOKS_LIKE_YAML = lazy_regex(
+    r"(?:[ \t]*(?:#.*)?\n)*(?:---[ \t]*\n|- +\w+:\s|\w+:[ \t]*\n\s*- +\w+:\s)"
+)
+_MOST_VALUES = 2_000_000
+_NULL_TAG = "tag:yaml.org,2002:null"
+_MERGE_TAG = "tag:yaml.org,2002:merge"
+_JSON_SCALAR = lazy_regex(r"true|false|-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?")
+
+_LIST_NAMES = ("tasks", "data", "items", "rows", "records", "samples", "examples", "cases", "tests")
+
 
 def json_rows(text: str, suffix: str, known: Collection[str]) -> list[Row] | None:
     """Return None if the text is not JSON."""
@@ -63,7 +74,7 @@ class _JsonText:
             parse_float=WrittenFloat, strict=False, object_pairs_hook=self._object
         )
         self._value_start = 0  # The value that is being decoded starts here.
-        self._list_end = 0  # The list that was json_rows last ends here.
+        self._list_end = 0  # The list that was read last ends here.
 
     def line_of(self, at: int) -> int:
         return bisect.bisect_left(self._line_ends, at) + 1
@@ -95,13 +106,13 @@ class _JsonText:
     def unwrap(self, at: int, value: dict[str, Any], known: Collection[str]) -> list[Row]:
         """Return the rows of a file that is one object: a wrapper, a map of rows, or one row."""
         starts = self._member_starts(at)
-        name = wrapped_list_name(value, known, self.line_of(at))
+        name = _wrapped_list_name(value, known, self.line_of(at))
         if name is not None:
             return [Row(self.line_of(start), item) for start, item in self._items(starts[name])]
-        name = wrapped_object_name(value, known)
+        name = _wrapped_object_name(value, known)
         if name is not None:
             return self.unwrap(starts[name], value[name], known)
-        if maps_names_to_rows(value):
+        if _maps_names_to_rows(value):
             return [Row(self.line_of(starts[key]), row, key) for key, row in value.items()]
         return [Row(self.line_of(at), value)]
 
@@ -157,16 +168,7 @@ def _invalid_json(error: json.JSONDecodeError, row_line: int) -> PassgridError:
     )
 
 
-# YAML, yaml_rows so that `007` and `no` stay text.
-
-# After any comments, YAML starts with `---`, a list of mappings, or a name above such a list.
-_LOOKS_LIKE_YAML = lazy_regex(
-    r"(?:[ \t]*(?:#.*)?\n)*(?:---[ \t]*\n|- +\w+:\s|\w+:[ \t]*\n\s*- +\w+:\s)"
-)
-_MOST_VALUES = 2_000_000
-_NULL_TAG = "tag:yaml.org,2002:null"
-_MERGE_TAG = "tag:yaml.org,2002:merge"
-_JSON_SCALAR = lazy_regex(r"true|false|-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?")
+# YAML is read node by node, so that `007` and `no` stay text.
 
 
 def yaml_rows(text: str, suffix: str, known: Collection[str]) -> list[Row] | None:
@@ -223,12 +225,12 @@ class _Converter:
             return []
         if isinstance(value, dict):
             members = self._members(node)
-            inner = wrapped_list_name(value, known, _line(node))
+            inner = _wrapped_list_name(value, known, _line(node))
             if inner is None:
-                inner = wrapped_object_name(value, known)
+                inner = _wrapped_object_name(value, known)
             if inner is not None:
                 return self.rows(members[inner], known)
-            if maps_names_to_rows(value):
+            if _maps_names_to_rows(value):
                 return [Row(_line(members[name]), row, name) for name, row in value.items()]
         return [Row(_line(node), value)]
 
@@ -287,12 +289,10 @@ def _line(node: yaml.Node) -> int:
     return int(node.start_mark.line) + 1
 
 
-# Where the rows are in a JSON or YAML file that is one object.
-
-_LIST_NAMES = ("tasks", "data", "items", "rows", "records", "samples", "examples", "cases", "tests")
+# These functions find the rows in a JSON or YAML file that is one object.
 
 
-def wrapped_list_name(value: dict[str, Any], known: Collection[str], line: int) -> str | None:
+def _wrapped_list_name(value: dict[str, Any], known: Collection[str], line: int) -> str | None:
     """Return the name of the member that is the list of rows, if there is one."""
     # A wrapper may have a name or an id of its own. Any other known column makes it a row.
     is_row = names_a_column((name for name in value if name_key(name) not in ("id", "name")), known)
@@ -321,7 +321,7 @@ def _starts_with_rows(items: list[Any], known: Collection[str]) -> bool:
     return any(isinstance(item, dict) and names_a_column(item, known) for item in items[:5])
 
 
-def wrapped_object_name(value: dict[str, Any], known: Collection[str]) -> str | None:
+def _wrapped_object_name(value: dict[str, Any], known: Collection[str]) -> str | None:
     """Return the name of the only member that is an object, if the rows are inside it."""
     names = [name for name, member in value.items() if isinstance(member, dict)]
     if len(names) != 1:
@@ -329,10 +329,10 @@ def wrapped_object_name(value: dict[str, Any], known: Collection[str]) -> str | 
     inner = value[names[0]]
     if names_a_column(value, known) or names_a_column(inner, known):
         return None
-    if maps_names_to_rows(inner) or any(isinstance(member, list) for member in inner.values()):
+    if _maps_names_to_rows(inner) or any(isinstance(member, list) for member in inner.values()):
         return names[0]
     return None
 
 
-def maps_names_to_rows(value: dict[str, Any]) -> bool:
+def _maps_names_to_rows(value: dict[str, Any]) -> bool:
     return bool(value) and all(isinstance(member, dict) for member in value.values())

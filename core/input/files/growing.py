@@ -1,4 +1,4 @@
-"""The rows of a growing file of JSON Lines or CSV, as they come."""
+"""Read the rows of a growing file of JSON Lines or CSV, as they come."""
 
 from __future__ import annotations
 
@@ -27,6 +27,13 @@ from passgrid.core.records.steps import json_or_text
 _MOST_LINES_A_ROW = 200
 _QUOTE_PATIENCE_SECONDS = 2.0
 
+MOST_LINE_LENGTH = 16 * 2**20
+_CHUNK_BYTES = 2**17
+_HEAD_BYTES = 4096
+# A writer that keeps its place in a truncated file leaves zeros before its next line, and one that
+# opens the file again may repeat the byte-order mark.
+_PADDING = "\0\ufeff"
+
 
 class NoHeader(Exception):
     """No line near the top of the file names the columns that the caller needs."""
@@ -45,7 +52,7 @@ class GrowingRows:
         warn: Warn,
     ) -> None:
         """Open the file. `count_known` counts a line's names of columns, to find the header."""
-        self._lines = Lines(path, follow, warn)
+        self._lines = _Lines(path, follow, warn)
         self._count_known = count_known
         self._last_header: TableHeader | None = None
         self._last_line_at = time.monotonic()
@@ -85,13 +92,13 @@ class GrowingRows:
         self._table: RowReader | None = None
         self._search = HeaderSearch(self._count_known, self._last_header)
 
-    def _take(self, line: str | LineMarker) -> Iterator[Row | BadRow]:
-        if line is LineMarker.NEW_FILE:
+    def _take(self, line: str | _LineMarker) -> Iterator[Row | BadRow]:
+        if line is _LineMarker.NEW_FILE:
             yield from self._flush()
             self._start_file()
             return
         self._line_number += 1
-        if line is LineMarker.TOO_LONG:
+        if line is _LineMarker.TOO_LONG:
             yield BadRow(self._line_number, f"it is over {MOST_LINE_LENGTH >> 20} MB")
             line = ""  # The table must still count the line.
         if self._table is not None:
@@ -131,17 +138,10 @@ class GrowingRows:
             yield from self._table.read([line], final=False)
 
 
-# The lines of a file that grows, is rotated or is truncated, or of standard input.
-
-MOST_LINE_LENGTH = 16 * 2**20
-_CHUNK_BYTES = 2**17
-_HEAD_BYTES = 4096
-# A writer that keeps its place in a truncated file leaves zeros before its next line, and one that
-# opens the file again may repeat the byte-order mark.
-_PADDING = "\0\ufeff"
+# The code below reads the lines of a file that grows, is rotated or is truncated.
 
 
-class LineMarker(enum.Enum):
+class _LineMarker(enum.Enum):
     """A marker stands in place of a line."""
 
     NEW_FILE = enum.auto()  # Another file begins, perhaps with its own header.
@@ -156,7 +156,7 @@ class _Splitter:
         self._is_too_long = False
         self._ended_in_return = False
 
-    def feed(self, text: str) -> list[str | LineMarker]:
+    def feed(self, text: str) -> list[str | _LineMarker]:
         if not text:
             return []
         ends_in_return = text.endswith("\r")
@@ -165,28 +165,28 @@ class _Splitter:
         self._ended_in_return = ends_in_return
         parts = (self._unfinished_line + with_unix_newlines(text)).split("\n")
         self._unfinished_line = parts.pop().lstrip(_PADDING)
-        lines: list[str | LineMarker] = [part.lstrip(_PADDING) for part in parts]
+        lines: list[str | _LineMarker] = [part.lstrip(_PADDING) for part in parts]
         if self._is_too_long and lines:
-            lines[0] = LineMarker.TOO_LONG
+            lines[0] = _LineMarker.TOO_LONG
             self._is_too_long = False
         if len(self._unfinished_line) > MOST_LINE_LENGTH:
             self._unfinished_line = ""
             self._is_too_long = True
         return lines
 
-    def end(self) -> list[str | LineMarker]:
+    def end(self) -> list[str | _LineMarker]:
         """Return the last line, if it has no line end."""
         line = self._unfinished_line.rstrip("\x1a")  # The `copy` of Windows appends Ctrl+Z.
         self._unfinished_line = ""
         if self._is_too_long:
             self._is_too_long = False
-            return [LineMarker.TOO_LONG]
+            return [_LineMarker.TOO_LONG]
         if not line:
             return []
         return [line]
 
 
-class Lines:
+class _Lines:
     """This reader gives the whole lines of a file or of standard input, and never blocks."""
 
     def __init__(self, path: Path | None, follow: bool, warn: Warn) -> None:
@@ -212,7 +212,7 @@ class Lines:
         self._head = b""
         self._offset = 0
 
-    def read(self) -> Sequence[str | LineMarker] | None:
+    def read(self) -> Sequence[str | _LineMarker] | None:
         """Return the next few whole lines, or None if nothing has come."""
         if self._is_stream:
             readable, _, _ = select.select([self._descriptor], [], [], 0)
@@ -249,15 +249,15 @@ class Lines:
         is_shorter = os.fstat(self._descriptor).st_size < self._offset
         return is_shorter or os.pread(self._descriptor, len(self._head), 0) != self._head
 
-    def _restart(self) -> list[str | LineMarker]:
+    def _restart(self) -> list[str | _LineMarker]:
         """Go to the start of the open file, and return the end of what was read before."""
         last_line = self._splitter.end()
         self._splitter = _Splitter()
         self._head = b""
         self._offset = os.lseek(self._descriptor, 0, os.SEEK_SET)
-        return [*last_line, LineMarker.NEW_FILE]
+        return [*last_line, _LineMarker.NEW_FILE]
 
-    def _follow_rotation(self) -> list[str | LineMarker] | None:
+    def _follow_rotation(self) -> list[str | _LineMarker] | None:
         """Move to the file that now has the path. Return None if there is none to move to."""
         assert self._path
         try:

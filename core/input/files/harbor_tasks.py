@@ -1,4 +1,4 @@
-"""Folders of Harbor's tasks, such as Terminal-Bench's. A task is a folder with a `task.toml`."""
+"""Read Harbor's tasks, such as Terminal-Bench's. A task is a folder with a `task.toml`."""
 
 from __future__ import annotations
 

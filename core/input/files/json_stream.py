@@ -1,4 +1,4 @@
-"""A large JSON file, one piece at a time.
+"""Read a large JSON file one piece at a time.
 
 Streaming parsers refuse NaN, which Python's tools write, so this scanner leaves each value to the
 standard decoder.

@@ -1,4 +1,4 @@
-"""The rows that every reader of a file yields, and what can be wrong with a file or a row."""
+"""Define the rows that every reader yields, and what can be wrong with a file or a row."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import name_key
+
+# This callback tells the user in one line about something that does not stop the read.
+Warn = Callable[[str], None]
 
 
 class Row(NamedTuple):
@@ -21,12 +24,6 @@ def names_a_column(names: Iterable[str], known: Collection[str]) -> bool:
 
 def repeated_name(name: str, line: int) -> PassgridError:
     return PassgridError(f"'{name}' is given twice", "Rename or remove one of them.", line=line)
-
-
-# What can be wrong with a file, or with one row of it.
-
-# This callback tells the user in one line about something that does not stop the read.
-Warn = Callable[[str], None]
 
 
 class Broken(PassgridError):

@@ -1,4 +1,4 @@
-"""Tables that are not text: workbooks and Parquet."""
+"""Read the tables that are not text: workbooks and Parquet."""
 
 from __future__ import annotations
 

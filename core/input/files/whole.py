@@ -1,4 +1,4 @@
-"""The rows of a whole file, in whichever format people saved it."""
+"""Read the rows of a whole file, in whichever format people saved it."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""A campaign's settings, from flags, the campaign file and the Python API."""
+"""This package reads a campaign's settings from flags, the campaign file and the Python API."""

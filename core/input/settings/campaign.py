@@ -1,4 +1,4 @@
-"""Settings from a campaign file and from flags. The flag wins."""
+"""Read and check the settings of a campaign file and of flags. A flag wins over the file."""
 
 from __future__ import annotations
 
@@ -29,26 +29,31 @@ from passgrid.core.input.settings.schema import (
 
 DEFAULT_FILE = "passgrid.toml"
 
-_OTHER_MODELS = ("judge", "user")  # Tables that are merged key by key, as the agent's is.
+_OTHER_MODELS = ("judge", "user")  # These tables are merged key by key, as the agent's is.
 _FLAGS_BY_KEY = {option.key: option.long_flag for option in OPTIONS}
+
+# Whatever the command line can set may be written at the top level, even if its field is inside
+# a table. These are those names, and their dotted keys.
+_SHORTCUTS = {kind: f"agent.{kind}" for kind in AGENT_KINDS}
+
+# In any table, a field also answers to its flag's name: `header` is `headers`.
+_FIELD_NAMES = {option.name: option.field.name for option in OPTIONS if option.setting.flag_name}
 
 
 def as_flag(key: str) -> str:
-    """The flag that sets a dotted key. A key of the agent may leave out its `agent.`."""
+    """Return the flag that sets a dotted key. A key of the agent may leave out its `agent.`."""
     flag = _FLAGS_BY_KEY.get(key) or _FLAGS_BY_KEY.get(f"agent.{key}")
-    if flag:
-        return flag
-    return "--" + re.sub("[_.]", "-", key.removeprefix("agent."))
+    return flag or "--" + re.sub("[_.]", "-", key.removeprefix("agent."))
 
 
 def load(file: Path | None, flags: Mapping[str, Any], label: Label = as_flag) -> Settings:
-    """The settings of a new campaign. `flags` may also be Python keywords."""
+    """Return the settings of a new campaign. `flags` may also be Python keywords."""
     return combine(file, from_flags(flags, label), Path.cwd())
 
 
 def from_flags(flags: Mapping[str, Any], label: Label = as_flag) -> dict[str, Any]:
     """Parse and check flags or Python keywords. Their paths are relative to the current folder."""
-    overrides = _with_absolute_paths(normalise(flags, label), Path.cwd())
+    overrides = _with_absolute_paths(_normalise(flags, label), Path.cwd())
     checked = build(overrides, label)
     for name in overrides:
         # A table stays a dict of the keys that were set, to be merged with the file's.
@@ -140,7 +145,7 @@ def _absolute_path(path: str | os.PathLike[str], folder: Path) -> str:
 
 
 def _absolute_source(source: str | os.PathLike[str], folder: Path) -> str:
-    """A source that is not a file in `folder` may be an id or `latest`, so it stays as it is."""
+    """Make a source's path absolute. One that is no file may be an id or `latest`, and stays."""
     absolute = str(folder / os.path.expanduser(source))
     path, _, _condition = absolute.partition("#")
     return absolute if os.path.exists(path) else str(source)
@@ -149,7 +154,7 @@ def _absolute_source(source: str | os.PathLike[str], folder: Path) -> str:
 def _read(file: Path) -> dict[str, Any]:
     text = read_text(file)
     try:
-        values = normalise(tomllib.loads(text))
+        values = _normalise(tomllib.loads(text))
         # Check the file and its conditions alone, while an error can still be given its line.
         build(values).agents()
     except tomllib.TOMLDecodeError as error:
@@ -178,16 +183,16 @@ def _not_toml(error: tomllib.TOMLDecodeError, file: Path, text: str) -> Passgrid
 
 def _line_of(key: str, text: str) -> int | None:
     """Find the line that sets a dotted key, or else its table. tomllib keeps no positions."""
-    wanted = path_of(key)
+    wanted = _path_of(key)
     table = ""
     best_line = None
     best_depth = 0
     for number, line in enumerate(text.split("\n"), 1):
         if header := re.match(r"\s*\[+([^\]]+)\]", line):
             table = f"{header[1]}."
-            path = path_of(header[1])
+            path = _path_of(header[1])
         elif assignment := re.match(r"([^=#]+)=", line):
-            path = path_of(table + assignment[1])
+            path = _path_of(table + assignment[1])
         else:
             continue
         depth = min(len(path), len(wanted))
@@ -197,17 +202,12 @@ def _line_of(key: str, text: str) -> int | None:
     return best_line
 
 
-# Tables of settings, from how people write them to what `Settings` takes.
+# These functions parse tables of settings, from how people write them to what `Settings` takes.
 
-# Whatever the command line can set may be written at the top level, even if its field is inside
-# a table. These are those names, and their dotted keys.
-_SHORTCUTS = {kind: f"agent.{kind}" for kind in AGENT_KINDS}
 _SHORTCUTS |= {option.name: option.key for option in OPTIONS if "." in option.key}
-# In any table, a field also answers to its flag's name: `header` is `headers`.
-_FIELD_NAMES = {option.name: option.field.name for option in OPTIONS if option.setting.flag_name}
 
 
-def normalise(raw: Mapping[str, Any], label: Label = str) -> dict[str, Any]:
+def _normalise(raw: Mapping[str, Any], label: Label = str) -> dict[str, Any]:
     """Parse settings as people write them, and put each under its field's name, in its table."""
     shortcuts = {}
     ordinary = {}
@@ -221,7 +221,7 @@ def normalise(raw: Mapping[str, Any], label: Label = str) -> dict[str, Any]:
     for written, value in shortcuts.items():
         if value is None:
             continue
-        table_name, name = path_of(written)
+        table_name, name = _path_of(written)
         table = fields_of(Settings)[table_name].table
         assert table is not None
         key = f"{table_name}.{name}"
@@ -232,8 +232,8 @@ def normalise(raw: Mapping[str, Any], label: Label = str) -> dict[str, Any]:
     return values
 
 
-def path_of(written: str) -> list[str]:
-    """The field names that a written, dotted key leads through: `Header` gives agent, headers."""
+def _path_of(written: str) -> list[str]:
+    """Return the field names in a written, dotted key: `Header` gives agent, headers."""
     first, *rest = [_tidy(part.strip(" \t\"'")) for part in written.split(".")]
     path = _SHORTCUTS.get(first, first).split(".") + rest
     return [_FIELD_NAMES.get(name, name) for name in path]
@@ -304,7 +304,7 @@ def _remedy_for_unknown(name: str, table: type[Struct]) -> str:
     return suggest(name, known).strip() or f"The settings here are {listing(known, 40)}."
 
 
-# Refusing settings that cannot go together, as their fields declare.
+# These functions refuse settings that cannot go together, as their fields declare.
 
 
 def check_agent_kind(agent: AgentSettings, settings: Settings) -> None:
@@ -322,7 +322,9 @@ def check_agent_kind(agent: AgentSettings, settings: Settings) -> None:
         if setting.set_by_proxy and settings.capture == "proxy":
             continue
         if setting.only_for and kinds[0] not in setting.only_for:
-            needed = " or ".join(_how_to_choose(kind) for kind in setting.only_for)
+            needed = " or ".join(
+                "a command" if kind == "command" else as_flag(kind) for kind in setting.only_for
+            )
             cause = f"{as_flag(field.name)} has no effect without {needed}"
             raise PassgridError(cause, "Leave it out.")
     if agent.mcp_headers and not any(
@@ -332,10 +334,6 @@ def check_agent_kind(agent: AgentSettings, settings: Settings) -> None:
             "--mcp-header has no effect without an address in --mcp",
             "A server that is a command takes its token from --env.",
         )
-
-
-def _how_to_choose(kind: str) -> str:
-    return "a command" if kind == "command" else as_flag(kind)
 
 
 def check_fits_dask(settings: Settings) -> None:

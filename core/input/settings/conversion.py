@@ -1,4 +1,4 @@
-"""Checking values against a table's types, with errors in plain words."""
+"""Check values against a table's types, with errors in plain words."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import msgspec
 from passgrid.core.base.errors import PassgridError
 
 T = TypeVar("T")
-# Takes a setting's dotted key, and returns what to call the setting in an error.
+# A label takes a setting's dotted key, and returns what to call the setting in an error.
 Label = Callable[[str], str]
 
 _PLAIN_WORDS = {
@@ -29,7 +29,7 @@ _PLAIN_WORDS = {
 
 
 class SettingError(PassgridError):
-    """A bad setting. `key` is its dotted path, by which its line in a file can be found."""
+    """A setting is bad. `key` is its dotted path, by which its line in a file can be found."""
 
     def __init__(self, key: str, cause: str, remedy: str) -> None:
         super().__init__(cause, remedy)

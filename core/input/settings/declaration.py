@@ -1,4 +1,4 @@
-"""The annotation that `schema.py` puts on a setting's field, and how to read it back.
+"""Define the annotation that `schema.py` puts on a setting's field, and read it back.
 
 Every command loads this module. Its type hints are not postponed, since `NamedTuple` would have to
 compile each of them.
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Help(enum.StrEnum):
-    """The sections of `--help`, in the order in which it shows them."""
+    """These are the sections of `--help`, in the order in which it shows them."""
 
     TASKS = "Tasks"
     AGENT = "Agent"
@@ -45,15 +45,15 @@ class Help(enum.StrEnum):
 
 
 class Setting(NamedTuple):
-    """All that passgrid needs to know about a field, beyond its type and its default."""
+    """This is all that passgrid needs to know about a field, beyond its type and its default."""
 
     # With a section, the setting has a flag under its field's name: `min_rate` is `--min-rate`.
     section: Help | None = None
     help: str = ""
-    # What --help calls the value. A flag without one is a switch.
+    # This is what --help calls the value. A flag without one is a switch.
     metavar: str | None = None
     short: str | None = None
-    # The flag's name, with underscores, where it differs from the field's.
+    # This is the flag's name, with underscores, where it differs from the field's.
     flag_name: str | None = None
     repeatable: bool = False
     # This converts the flag's text, for commands that use the value without building `Settings`.
@@ -82,7 +82,7 @@ class Setting(NamedTuple):
     for_one_run: bool = False
     # passgrid sets the value, and users cannot.
     internal: bool = False
-    # The reason why the setting cannot go with --dask.
+    # This is the reason why the setting cannot go with --dask.
     not_with_dask: str | None = None
     not_with_results: bool = False
 
@@ -90,7 +90,7 @@ class Setting(NamedTuple):
 
     # Giving a value chooses the kind of agent that has the field's name.
     is_agent_kind: bool = False
-    # The kinds of agent on which the setting has an effect. Empty means all.
+    # The setting has an effect only on these kinds of agent. An empty tuple means all.
     only_for: tuple[str, ...] = ()
     # With `--capture proxy`, the setting has an effect on every kind.
     set_by_proxy: bool = False
@@ -99,15 +99,13 @@ class Setting(NamedTuple):
 
 
 class Field(NamedTuple):
-    """One field of a table."""
-
     name: str
-    hint: Any  # The field's type.
+    hint: Any  # This is the field's type.
     setting: Setting
 
     @property
     def choices(self) -> tuple[str, ...]:
-        """The values that a `Literal` allows. Empty for any other type."""
+        """Return the values that a `Literal` allows, or none for any other type."""
         alternatives = (self.hint,)
         if get_origin(self.hint) in (Union, UnionType):
             alternatives = get_args(self.hint)
@@ -118,7 +116,7 @@ class Field(NamedTuple):
 
     @property
     def table(self) -> type["Struct"] | None:
-        """The kind of table that it holds: one, a list of them, or one for each name."""
+        """Return the type of the table, or of the list or mapping of tables, in this field."""
         if self.setting.changes_to:
             return self.setting.changes_to
         for candidate in (self.hint, *get_args(self.hint)):

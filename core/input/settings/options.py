@@ -1,4 +1,4 @@
-"""Every flag that the fields of `schema.py` declare, and the setting that each one sets."""
+"""List every flag that the fields of `schema.py` declare, with the setting that it sets."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,10 +10,10 @@ from passgrid.core.input.settings.schema import AgentSettings, Settings
 
 
 class Option(NamedTuple):
-    """A flag, joined to its setting."""
+    """An option is a flag, joined to its setting."""
 
-    name: str  # With underscores, such as `judge_model`.
-    key: str  # The setting's dotted key, such as `judge.model`.
+    name: str  # The name has underscores, as in `judge_model`.
+    key: str  # This is the setting's dotted key, such as `judge.model`.
     setting: Setting
     field: Field
 

@@ -1,4 +1,4 @@
-"""Single settings, from how people write them to their types.
+"""Parse single settings, from how people write them to their types.
 
 Each parser takes the value, and the name to call the setting by in an error. A value may come
 from a flag, the campaign file or Python. What a parser returns is still checked against the
@@ -74,10 +74,7 @@ def error_patterns(value: object, name: str) -> list[str]:
 
 
 def paths(value: object, name: str) -> list[str]:
-    several = value if isinstance(value, list | tuple) else [value]
-    return _as_texts(
-        [os.fspath(each) if isinstance(each, os.PathLike) else each for each in several]
-    )
+    return [os.fspath(one) if isinstance(one, os.PathLike) else str(one) for one in as_list(value)]
 
 
 def globs(value: object, name: str) -> list[str]:
@@ -144,7 +141,7 @@ def headers(value: object, name: str) -> dict[str, str]:
 
 
 def mcp_servers(value: object, name: str) -> str | list[str]:
-    """One server is kept as text, which is how recordings have it, however it was written."""
+    """Read the servers. A single one stays text, which is how recordings have it."""
     if not all(isinstance(server, str) for server in as_list(value)):
         raise PassgridError(
             f"{name} must be a command or an address, or a list of those",
@@ -157,7 +154,7 @@ def mcp_servers(value: object, name: str) -> str | list[str]:
 
 
 def mcp_address(server: str) -> tuple[str, dict[str, str]]:
-    """A server's address, and the headers written after it. Both are empty for a command."""
+    """Return a server's address and the headers after it. Both are empty for a command."""
     if not server.startswith(("http://", "https://")):
         return "", {}
     url, _, rest = server.partition(" ")
@@ -192,10 +189,7 @@ def fault_rates(value: object, name: str) -> dict[str, float]:
         if kind is None:
             remedy = f"{suggest(written, faults.KINDS)}Use {', '.join(faults.KINDS)}."
             raise PassgridError(f"{name} '{one_line(written)}' is no kind of fault", remedy)
-        if rate is None:
-            rates[kind] = faults.USUAL_RATE
-        else:
-            rates[kind] = parse_rate(rate, name)
+        rates[kind] = faults.USUAL_RATE if rate is None else parse_rate(rate, name)
     return rates
 
 
@@ -247,7 +241,7 @@ def mode_patterns(value: object, name: str) -> dict[str, str]:
 
 
 def as_list(value: object) -> list[Any]:
-    """The items of a list or a tuple. Any other value is one item."""
+    """Return the items of a list or a tuple. Any other value is one item."""
     if isinstance(value, list | tuple):
         return list(value)
     return [value]

@@ -1,1 +1,1 @@
-"""The kinds of agent, one file each."""
+"""Each kind of agent has a file in this package."""

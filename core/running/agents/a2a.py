@@ -1,4 +1,4 @@
-"""An agent that speaks A2A, 1.0 or 0.3, as its card says."""
+"""Call an agent that speaks A2A, in version 1.0 or 0.3, as its agent card says."""
 
 from __future__ import annotations
 
@@ -31,14 +31,14 @@ _CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 
 class _Operation(NamedTuple):
     method: str
-    old_method: str  # In 0.3.
+    old_method: str  # This is the method's name in version 0.3.
     rest_route: str
 
 
 _SEND = _Operation("SendMessage", "message/send", "/message:send")
 _GET = _Operation("GetTask", "tasks/get", "/tasks/{}")
 _CANCEL = _Operation("CancelTask", "tasks/cancel", "/tasks/{}:cancel")
-# JSON-RPC errors that mean that the server does not speak this protocol.
+# These JSON-RPC errors mean that the server does not speak this protocol.
 _WRONG_PROTOCOL = (-32600, -32601, -32004, -32005, -32008, -32009)
 _UNDER_WAY = ("submitted", "working", "unspecified", "unknown")
 _CANCEL_SECONDS = 3.0
@@ -48,17 +48,18 @@ _ADK_WORK = ("function_call", "function_response", "executable_code", "code_exec
 
 class _Endpoint(NamedTuple):
     url: httpx.URL
-    is_old: bool  # It speaks 0.3.
+    is_old: bool  # The endpoint speaks version 0.3.
     is_rest: bool
     tenant: str
 
 
 @dataclass
 class _Thread:
-    """What carries over from one turn to the next."""
+    """A thread holds what carries over from one turn to the next."""
 
-    ids: dict[str, str] = field(default_factory=dict)  # The context's, and a waiting task's.
-    question: dict[str, Any] | None = None  # The status with which a task last asked for input.
+    # These identify the context and a waiting task.
+    ids: dict[str, str] = field(default_factory=dict)
+    question: dict[str, Any] | None = None  # A task last asked for input with this status.
     recorded: set[str] = field(default_factory=set)
 
 
@@ -135,7 +136,7 @@ class A2AAgent(Agent):
             raise sandbox.providers.error from None
 
     async def _cancel(self, sandbox: Sandbox, params: dict[str, Any]) -> None:
-        """Whether this works has no bearing on the trial's verdict."""
+        """Ask the agent to cancel a task. A failure to do so does not affect the verdict."""
         provider_error = sandbox.providers.error
         with anyio.move_on_after(_CANCEL_SECONDS, shield=True), contextlib.suppress(NoVerdict):
             await self._call(sandbox, _CANCEL, params)
@@ -175,7 +176,16 @@ class A2AAgent(Agent):
             places = [self._named]
         for place in places:
             try:
-                card = await _get_object(sandbox, place, self._headers)
+                card = await send(
+                    sandbox.providers,
+                    place,
+                    self._headers,
+                    None,
+                    _read_object,
+                    repeatable=True,
+                    method="GET",
+                    is_paced=False,
+                )
             except ProviderError as error:
                 if error.kind is not ErrorKind.NOT_THERE:
                     raise
@@ -202,7 +212,7 @@ class A2AAgent(Agent):
         )
 
     def _on_named_host(self, written: str, sandbox: Sandbox) -> httpx.URL:
-        """A card must not send the tasks and the headers to a host that the user did not name."""
+        """Keep a card's address on the host that the user named, since it gets the headers."""
         named = self._named
         try:
             url = named.join(written)
@@ -220,7 +230,7 @@ AGENT = A2AAgent
 
 
 def _old_interfaces(card: dict[str, Any]) -> list[dict[str, Any]]:
-    """The interfaces of a card of 0.3, as 1.0 would list them."""
+    """Return the interfaces of a version 0.3 card, as version 1.0 would list them."""
     pairs = [(card.get("url"), card.get("preferredTransport", "JSONRPC"))]
     for interface in objects_in(card.get("additionalInterfaces")):
         pairs.append((interface.get("url"), interface.get("transport", "JSONRPC")))
@@ -230,26 +240,14 @@ def _old_interfaces(card: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _send_params(text: str, endpoint: _Endpoint) -> dict[str, Any]:
-    """The call must not wait. Then it returns the task's id, without which none can cancel it."""
-    message: dict[str, Any] = {"messageId": str(uuid.uuid4())}  # With no context, it makes one.
+    """Build a call that returns at once, since a task can be cancelled only by its id."""
+    # Given no context, the agent makes one.
+    message: dict[str, Any] = {"messageId": str(uuid.uuid4())}
     if endpoint.is_old:
         message |= {"kind": "message", "role": "user", "parts": [{"kind": "text", "text": text}]}
         return {"message": message, "configuration": {"blocking": False}}
     message |= {"role": "ROLE_USER", "parts": [{"text": text}]}
     return {"message": message, "configuration": {"returnImmediately": True}}
-
-
-async def _get_object(sandbox: Sandbox, url: httpx.URL, headers: dict[str, str]) -> dict[str, Any]:
-    return await send(
-        sandbox.providers,
-        url,
-        headers,
-        None,
-        _read_object,
-        repeatable=True,
-        method="GET",
-        is_paced=False,
-    )
 
 
 def _read_object(received: bytes) -> dict[str, Any]:
@@ -273,12 +271,12 @@ def _state(task: dict[str, Any]) -> str:
 
 
 def _text(holder: dict[str, Any]) -> str:
-    parts = [part for part in objects_in(holder.get("parts")) if not _is_working_out(part)]
+    parts = [part for part in objects_in(holder.get("parts")) if not _is_intermediate(part)]
     return "".join(as_text(part.get("text", part.get("data", "[file]"))) for part in parts)
 
 
-def _is_working_out(part: dict[str, Any]) -> bool:
-    """Google's ADK sends its thoughts and its tool calls as parts, and marks them."""
+def _is_intermediate(part: dict[str, Any]) -> bool:
+    """Return whether Google's ADK marked this part as a thought or a tool call."""
     metadata = as_object(part.get("metadata"))
     is_thought = metadata.get("adk_thought") or metadata.get("thought")
     return bool(is_thought) or metadata.get("adk_type") in _ADK_WORK

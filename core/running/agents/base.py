@@ -1,4 +1,4 @@
-"""What every kind of agent provides, and how one is built from its settings."""
+"""Define what every kind of agent provides, and build an agent from its settings."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from passgrid.core.running.context.messages import Verdict
 from passgrid.core.running.context.user_code import Function
 from passgrid.core.running.sandbox.sandbox import Sandbox
 
-# The functions that the Python API was handed, under "agent" and "grader".
+# These are the functions that the Python API was handed, under "agent" and "grader".
 Provided = Mapping[str, Function]
 
 
@@ -31,30 +31,30 @@ class Agent(ABC):
     The defaults suit an agent that is called over the network.
     """
 
-    # It is Python code, which finds its variables in the environment of the process it runs in.
+    # The agent is Python code, which reads its variables from its process's environment.
     in_process: ClassVar[bool] = False
     runs_on_cluster: ClassVar[bool] = False
-    reports_usage: ClassVar[bool] = True  # Whether its tokens and cost can be known at all.
+    reports_usage: ClassVar[bool] = True  # Its tokens and cost can be known at all.
     sets_temperature: ClassVar[bool] = False
     # With nothing else to grade by, ending without a fault is a pass.
     clean_exit_passes: ClassVar[bool] = False
-    # In a conversation its input is all of that, as JSON, and not only the latest message.
+    # In a conversation, its input is the whole history as JSON, and not only the latest message.
     takes_whole_conversation: ClassVar[bool] = False
 
     judges_itself = False  # A trial can have a verdict with no grader.
     killable = True  # A timeout really ends it.
     reads_any_field = False  # It is handed the whole task.
     sees_trial_env = False  # It gets the trial's own variables, which `--capture` relies on.
-    shares_its_tools = False  # They are plain functions, and not made afresh for each trial.
+    shares_its_tools = False  # Its tools are plain functions, not made afresh for each trial.
     takes_faults = False  # passgrid can reach the results of its tools.
 
-    label: str  # How the agent is named to the user.
-    scripts: Sequence[Path] = ()  # Its source files, for the fingerprint.
-    fields: Sequence[str] = ()  # The task fields that it is handed by name.
+    label: str  # The user sees the agent under this name.
+    scripts: Sequence[Path] = ()  # These source files go into the fingerprint.
+    fields: Sequence[str] = ()  # The agent is handed these task fields by name.
 
     @classmethod
     def calls_user_code(cls, agent: AgentSettings) -> bool:
-        """Whether building or running it imports the user's Python."""
+        """Return whether building or running the agent imports the user's Python."""
         return cls.in_process
 
     @abstractmethod
@@ -76,11 +76,8 @@ class Agent(ABC):
         return verdicts.of_timeout(seconds, silent_server)
 
 
-# From an agent's settings to the agent.
-
-
 def agent_class(agent: AgentSettings, settings: Settings) -> type[Agent]:
-    """The `AGENT` of the module that is named after the setting which chose the kind.
+    """Return the `AGENT` of the module that is named after the setting which chose the kind.
 
     Only that module is loaded, so a command does not pay for httpx.
     """
@@ -106,10 +103,10 @@ def _class_of(kind: str) -> type[Agent]:
 def build_agents(
     agents: Mapping[str, AgentSettings], settings: Settings, provided: Provided
 ) -> dict[str, Agent]:
-    """The agent of each condition. A sweep may have thousands, and a lost process builds them anew.
+    """Build the agent of each condition.
 
-    An agent inside this process gets its variables from the trial, so conditions that differ only
-    in those share one.
+    A sweep may have thousands, and a lost process builds them anew. An in-process agent gets its
+    variables from the trial, so conditions that differ only in those share one agent.
     """
     by_settings: dict[bytes, Agent] = {}
     by_condition = {}

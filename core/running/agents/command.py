@@ -1,4 +1,4 @@
-"""An agent that is a program: input on standard input, the answer on standard output."""
+"""Run an agent that is a program, and read its answer from its standard output."""
 
 from __future__ import annotations
 
@@ -36,6 +36,14 @@ _SEVERAL_COSTS = (
     "they are not added up."
 )
 _MOST_BYTES_READ_ON_THE_LOOP = 2**14  # More could hold up the other trials.
+
+# An indented bracket may be a part of something larger, so only the first may be indented.
+_OPENING = lazy_regex(r"(?:\A[\ufeff \t]*|(?<=\n))([{\[])")
+# Log lines open with brackets too, as in "[INFO]" or "{'a': 1}", but not like this.
+_SURELY_JSON = lazy_regex(r'(\[\s*)?\{\s*("|\Z)')
+_END_OF_LINE = lazy_regex(r"[ \t]*(\n|\Z)")
+_BROKEN = object()
+_DECODER = json.JSONDecoder()
 
 
 class CommandAgent(Agent):
@@ -87,7 +95,7 @@ class CommandAgent(Agent):
         record_cost(sandbox, costs[-1])
 
     def _take_answer(self, printed: PrintedJson, log: TrialLog) -> NotFound | None:
-        """Return the problem if there is no answer at the path."""
+        """Set the answer, or return the problem if there is no answer at the path."""
         if self._answer_path is None:
             return None
         try:
@@ -109,22 +117,11 @@ async def _printed_json(stdout: OutputBuffer) -> PrintedJson:
     return printed
 
 
-# Finding the JSON that a command printed, among its log lines.
-
-# An indented bracket may be a part of something larger, so only the first may be indented.
-_OPENING = lazy_regex(r"(?:\A[\ufeff \t]*|(?<=\n))([{\[])")
-# Log lines open with brackets too, as in "[INFO]" or "{'a': 1}", but not like this.
-_SURELY_JSON = lazy_regex(r'(\[\s*)?\{\s*("|\Z)')
-_END_OF_LINE = lazy_regex(r"[ \t]*(\n|\Z)")
-_BROKEN = object()
-_DECODER = json.JSONDecoder()
-
-
 class PrintedJson:
-    """The objects and lists that have lines of the output to themselves.
+    """This class finds the JSON objects and lists that have lines of an output to themselves.
 
-    Only those after the last gap count. A gap is JSON that is broken, or the middle of a long
-    output. It may have held a later value, so an earlier one could be out of date.
+    Only documents after the last gap count. A gap is broken JSON, or the middle of a long output.
+    It may have held a later value, so an earlier one could be out of date.
     """
 
     def __init__(self, output: OutputBuffer) -> None:
@@ -166,8 +163,8 @@ class PrintedJson:
 
 
 class _Decoded(NamedTuple):
-    document: Any  # Or `_BROKEN`.
-    end: int  # Where the document ended, or where it stopped being JSON.
+    document: Any  # This is `_BROKEN` if the text is not JSON.
+    end: int  # The document ended here, or stopped being JSON.
 
 
 def _documents_in(text: str) -> Iterator[Any]:

@@ -1,4 +1,4 @@
-"""An agent that Harbor runs: one of its trials for each of ours, through the `harbor` command."""
+"""Run an agent through the `harbor` command, with one Harbor trial for each of passgrid's."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ class HarborAgent(Agent):
             )
         environment = _value_of(("-e", "--env"), self._arguments)
         if environment is None and _value_of(("-c", "--config"), self._arguments) is None:
-            environment = "docker"  # Harbor's default.
+            environment = "docker"  # This is Harbor's default.
         self._engine = environment if environment in _ENGINES else ""
         if self._engine:
             _check_engine(self._engine)
@@ -79,7 +79,7 @@ class HarborAgent(Agent):
             with sandbox.clock.paused():  # A build is not the agent's time. Harbor times the rest.
                 code = await self._run_harbor(name, sandbox)
         finally:
-            with anyio.CancelScope(shield=True):  # What a cancelled trial spent counts too.
+            with anyio.CancelScope(shield=True):  # A cancelled trial's spending counts too.
                 case = await anyio.to_thread.run_sync(self._read, result_file)
             if isinstance(case, Case):
                 log = sandbox.log
@@ -89,7 +89,7 @@ class HarborAgent(Agent):
             halt = f"Harbor's result cannot be read: {case.cause}. {case.remedy}"
             return no_verdict(Cause.HARNESS, halt, retryable=False, halt=halt)
         if case is None:
-            reason = f"Harbor gave no result, {describe_exit(code, _complaint(sandbox))}"
+            reason = f"Harbor gave no result, {describe_exit(code, _error_output(sandbox))}"
             halt = f"{reason}. Check --harbor with `harbor trial start --help`."
             halt = halt if code == _BAD_USAGE else ""
             return no_verdict(Cause.HARNESS, reason, retryable=False, halt=halt)
@@ -114,7 +114,7 @@ class HarborAgent(Agent):
             process = subprocess.Popen(
                 argv,
                 cwd=self._settings.folder,
-                env=env | {"COLUMNS": "1000"},  # Or it would break its messages into lines.
+                env=env | {"COLUMNS": "1000"},  # Harbor would otherwise wrap its messages.
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -153,8 +153,8 @@ class HarborAgent(Agent):
 AGENT = HarborAgent
 
 
-def _complaint(sandbox: Sandbox) -> str:
-    """Harbor draws a box around it."""
+def _error_output(sandbox: Sandbox) -> str:
+    """Return Harbor's error output without the box that Harbor draws around it."""
     lines = (line.strip("│╭╮╰╯─ ") for line in sandbox.log.stderr.ending().splitlines())
     return "\n".join(filter(None, lines))
 
@@ -195,16 +195,16 @@ def _check_engine(engine: str) -> None:
     remedy = f"Install and start {engine}, or name another with -e, as in --harbor '-e podman …'."
     if not shutil.which(engine):
         raise PassgridError(f"Harbor needs {engine}, which cannot be found", remedy)
-    if problem := _why_not(engine, "info"):
+    if problem := _failure_of(engine, "info"):
         raise PassgridError(f"Harbor needs {engine}, which does not answer: {problem}", remedy)
-    if not shutil.which(f"{engine}-compose") and _why_not(engine, "compose", "version"):
+    if not shutil.which(f"{engine}-compose") and _failure_of(engine, "compose", "version"):
         raise PassgridError(f"Harbor needs Compose for {engine}", f"Install {engine}-compose.")
 
 
-def _why_not(*argv: str) -> str:
+def _failure_of(*argv: str) -> str:
     try:
         done = subprocess.run(argv, input=b"", capture_output=True, timeout=_ENGINE_SECONDS)
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
-    error_body = last_line(done.stderr.decode(errors="replace")) or f"exit {done.returncode}"
-    return error_body if done.returncode else ""
+    message = last_line(done.stderr.decode(errors="replace")) or f"exit {done.returncode}"
+    return message if done.returncode else ""

@@ -1,4 +1,4 @@
-"""Ends a Harbor trial that was cut off, and leaves none of its containers.
+"""End a Harbor trial that was cut off, and leaves none of its containers.
 
 The guardian runs it as a script after a `kill -9`, so it imports only the standard library.
 """
@@ -13,7 +13,7 @@ import sys
 import time
 
 _SECONDS_TO_LEAVE = 60  # Only Harbor can take down an environment in a cloud.
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 def _stop(harbor: int, trial: str, engine: str) -> None:
@@ -22,7 +22,7 @@ def _stop(harbor: int, trial: str, engine: str) -> None:
     give_up_at = time.monotonic() + _SECONDS_TO_LEAVE
     while _is_running(harbor) and time.monotonic() < give_up_at:
         _remove_containers(trial, engine)  # Harbor would wait ten seconds for each.
-        time.sleep(_LOOK_SECONDS)
+        time.sleep(_POLL_SECONDS)
     with contextlib.suppress(OSError):
         os.killpg(harbor, signal.SIGKILL)
     _remove_containers(trial, engine)

@@ -1,4 +1,4 @@
-"""`--answer-path` and `--cost-path`: where an agent's JSON has its answer and its cost."""
+"""Find an agent's answer and cost in its JSON, by `--answer-path` and `--cost-path`."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ class NotFound(Exception):
 
     def __init__(self, message: str, depth: int = 0) -> None:
         super().__init__(message)
-        self.depth = depth  # How many of the path's keys were there.
+        self.depth = depth  # This many of the path's keys were found.
 
 
 class JsonPath:
-    """Keys and positions, as in `data.0.text` or `$.data[-1].text`."""
+    """A path lists keys and positions, as in `data.0.text` or `$.data[-1].text`."""
 
     def __init__(self, option: str, text: str) -> None:
         self.option = option

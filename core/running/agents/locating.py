@@ -1,4 +1,4 @@
-"""Finding a command's program and the user's own scripts, also from a trial's folder."""
+"""Find a command's program and the user's own scripts, also from a trial's folder."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from passgrid.core.input.settings.schema import Hook, Settings
 SHELL = lazy_regex(r"(?:ba|da|z|k)?sh")
 SHELL_SCRIPT_OPTION = lazy_regex(r"-[a-z]*c")
 INTERPRETER = lazy_regex(rf"{SHELL.pattern}|python[\d.]*|node|ruby|perl|php|Rscript|source|\.")
-# In a shell's script: the start of a command, any interpreter, and then the file that it runs.
+# In a shell script, this matches a command's start, any interpreter, and the file that it runs.
 _FILE_THAT_IS_RUN = lazy_regex(
     rf"""(?:^|[;&|(\n])\s*(?:exec\s+)?(?:(?:[\w./-]*/)?(?:{INTERPRETER.pattern})\s+(?:-\w+\s+)*)?
     (?P<file>[\w.][\w./-]*)(?=[\s;&|)]|$)""",
@@ -64,7 +64,7 @@ def _check_program(program: str, settings: Settings) -> None:
 
 
 def _with_full_paths(command: list[str], settings: Settings) -> list[str]:
-    """From a scratch folder, the user's scripts are found only by their full paths."""
+    """Give the user's scripts their full paths, without which a scratch folder lacks them."""
     words = []
     is_shell = SHELL.fullmatch(os.path.basename(command[0]))
     for position, word in enumerate(command):
@@ -76,7 +76,7 @@ def _with_full_paths(command: list[str], settings: Settings) -> list[str]:
 
 
 def _script_with_full_paths(script: str, settings: Settings) -> str:
-    """Only what it runs is looked for. Its other words may name what the agent is to write."""
+    """Give full paths only to the files that a script runs. Other words may name outputs."""
 
     def located(command: re.Match[str]) -> str:
         path = _full_path(command["file"], settings, is_program=True)
@@ -86,7 +86,7 @@ def _script_with_full_paths(script: str, settings: Settings) -> str:
 
 
 def _full_path(word: str, settings: Settings, is_program: bool) -> str | None:
-    """None unless the word names a script of the user's own that no template holds."""
+    """Return the full path of a user's script that no template holds, or else None."""
     folder = Path(settings.folder)
     if not (
         is_script(word, folder) or (is_program and "/" in word and os.path.isfile(folder / word))

@@ -1,4 +1,4 @@
-"""One trial's connection to one MCP server, through the official SDK."""
+"""Connect one trial to one MCP server, through the official SDK."""
 
 from __future__ import annotations
 
@@ -30,11 +30,14 @@ from passgrid.core.running.sandbox.sandbox import Sandbox
 _START_SECONDS = 60
 _MOST_PAGES_OF_TOOLS = 100
 _ERROR_BYTES = 4096
-_BAD_ARGUMENTS = (400, 413, 422)  # The only HTTP errors that the model can have caused.
-_NOT_STREAMABLE = (400, 404, 405)  # How a server of the older HTTP+SSE answers a first POST.
+_BAD_ARGUMENTS = (400, 413, 422)  # The model can have caused only these HTTP errors.
+_NOT_STREAMABLE = (400, 404, 405)  # An older HTTP+SSE server answers a first POST so.
 # Without a handler, the SDK would print tracebacks over the screen.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 logging.getLogger("client").addHandler(logging.NullHandler())
+
+# Model APIs take no other types of image.
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class Address(NamedTuple):
@@ -44,10 +47,10 @@ class Address(NamedTuple):
 
 @dataclass
 class _Exchange:
-    """How the latest POST went. The SDK reports an HTTP error as if the tool had raised it."""
+    """This records how the latest POST went, since the SDK blames HTTP errors on the tool."""
 
     status: int = 200
-    trouble: str = ""  # Set unless the answer can be put down to the tool or its arguments.
+    outage: str = ""  # This is empty if the tool or its arguments explain the answer.
 
 
 class Connection:
@@ -56,9 +59,9 @@ class Connection:
     def __init__(
         self, server: Address | StdioServerParameters, label: str, sandbox: Sandbox
     ) -> None:
-        """`label` is what errors call the server."""
+        """Start connecting. `label` is what errors call the server."""
         self.tools: dict[str, types.Tool] = {}
-        self.name = ""  # What the server calls itself.
+        self.name = ""  # The server gives itself this name.
         self.instructions = ""
         self._server = server
         self._label = label
@@ -69,7 +72,7 @@ class Connection:
         self._exchange = _Exchange()
         self._failure = ""
         self._tools_may_have_changed = False
-        self._has_settled = anyio.Event()  # It is ready, or has failed.
+        self._has_settled = anyio.Event()  # The connection is ready, or has failed.
         self._scope = anyio.CancelScope()
         self._should_close = anyio.Event()
         self._task = asyncio.create_task(self._hold())
@@ -112,11 +115,11 @@ class Connection:
                 if not self._is_about_the_call(error):
                     raise
                 return ToolResult(call.id, error.message, True)
-        return read_result(call.id, result, self._sandbox.notice)
+        return _read_result(call.id, result, self._sandbox.notice)
 
     def _is_about_the_call(self, error: MCPError) -> bool:
-        """Whether it is the server's answer to what the model asked, and so no outage."""
-        if isinstance(error, ConnectionClosedError | RequestTimeoutError) or self._exchange.trouble:
+        """Return whether an error is the server's answer to the model's call, and so no outage."""
+        if isinstance(error, ConnectionClosedError | RequestTimeoutError) or self._exchange.outage:
             return False
         if self._exchange.status == 400:  # Many servers also answer so once they lose a session.
             return error.code == types.INVALID_PARAMS
@@ -130,9 +133,9 @@ class Connection:
             with self._sandbox.providers.silence.waiting_for("the MCP server"):
                 yield
         except Exception as error:
-            why = self._exchange.trouble or _cause(error)
-            if last_words := self._last_words():
-                why += f"; it last printed: {last_words}"
+            why = self._exchange.outage or _cause(error)
+            if last_printed := self._last_printed():
+                why += f"; it last printed: {last_printed}"
             raise NoVerdict(f"{self._label} broke off in {what}: {why}") from None
 
     async def _hold(self) -> None:
@@ -143,13 +146,13 @@ class Connection:
                 try:
                     await self._serve(mode, transport)
                 except Exception as error:
-                    self._failure = self._exchange.trouble or self._last_words() or _cause(error)
+                    self._failure = self._exchange.outage or self._last_printed() or _cause(error)
                 if self._client is not None:
                     break
         self._has_settled.set()
 
     def _ways_to_connect(self, printed: TextIO) -> Iterator[tuple[str, Any]]:
-        """The SDK's modes and transports, each to be tried once the one before has failed.
+        """Yield the SDK's modes and transports, each to be tried once the one before has failed.
 
         `initialize` comes first. A server too new for it says so, while one too old for
         `server/discover` may exit or hang.
@@ -174,10 +177,10 @@ class Connection:
         async with Client(
             transport,
             mode=mode,
-            message_handler=self._hear,
+            message_handler=self._on_message,
             validate_tool_results=False,
             cache=None,
-            middleware=[_forgive_schemas],
+            middleware=[_repair_schemas],
         ) as client:
             await self._list_tools(client)
             self.name = client.server_info.name if client.server_info else ""
@@ -186,7 +189,7 @@ class Connection:
             self._has_settled.set()
             await self._should_close.wait()
 
-    async def _hear(self, message: object) -> None:
+    async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
             self._tools_may_have_changed = True
 
@@ -215,18 +218,19 @@ class Connection:
     def _http_client(self, address: Address) -> httpx2.AsyncClient:
         async def note(response: httpx2.Response) -> None:
             if response.request.method == "POST" and response.status_code != 202:
-                self._exchange = _Exchange(response.status_code, _trouble_in(response, address))
+                self._exchange = _Exchange(response.status_code, _outage_in(response, address))
 
+        is_local = is_loopback(httpx2.URL(address.url).host)
         return httpx2.AsyncClient(
             headers=address.headers,
             # A stream may rightly be quiet for long. Each request has a deadline of its own.
             timeout=httpx2.Timeout(self._seconds_a_call, read=None),
             event_hooks={"response": [note]},
             # With a transport of its own, the client uses no proxy.
-            transport=httpx2.AsyncHTTPTransport() if _is_local(address) else None,
+            transport=httpx2.AsyncHTTPTransport() if is_local else None,
         )
 
-    def _last_words(self) -> str:
+    def _last_printed(self) -> str:
         with contextlib.suppress(OSError, ValueError):  # The file may be closed by now.
             if self._printed:
                 self._printed.seek(max(self._printed.seek(0, 2) - _ERROR_BYTES, 0))
@@ -234,10 +238,10 @@ class Connection:
         return ""
 
 
-async def _forgive_schemas(
+async def _repair_schemas(
     message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]
 ) -> dict[str, Any]:
-    """The SDK refuses a whole list of tools if one schema leaves out its `type`, as some do."""
+    """Give each schema a `type`, since the SDK refuses all tools if one schema lacks it."""
     result = await send(message)
     if message.method == "tools/list":
         for tool in objects_in(result.get("tools")):
@@ -246,11 +250,7 @@ async def _forgive_schemas(
     return result
 
 
-def _is_local(address: Address) -> bool:
-    return is_loopback(httpx2.URL(address.url).host)
-
-
-def _trouble_in(response: httpx2.Response, address: Address) -> str:
+def _outage_in(response: httpx2.Response, address: Address) -> str:
     status = response.status_code
     said = f"HTTP {status} {response.reason_phrase}".strip()
     if status in (401, 403) and address.headers:
@@ -270,15 +270,10 @@ def _cause(error: BaseException) -> str:
     return error.message if isinstance(error, MCPError) else one_line(describe(error), 300)
 
 
-# An MCP tool's result, as the text and the images that a model gets.
-
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # All that model APIs take.
-
-
-def read_result(
+def _read_result(
     call_id: str, result: types.CallToolResult, notice: Callable[[str], None]
 ) -> ToolResult:
-    """`notice` is told of whatever the model cannot be sent."""
+    """Convert a result to text and images. `notice` is told of what the model cannot be sent."""
     texts = []
     images = []
     structured = "" if _repeats_the_content(result) else as_text(result.structured_content)
@@ -310,7 +305,10 @@ def read_result(
 
 
 def _repeats_the_content(result: types.CallToolResult) -> bool:
-    """Servers are told to send structured data as text too. SDKs wrap it, as in {"result": 5}."""
+    """Return whether the structured data only repeats the content, as servers are told to do.
+
+    SDKs may wrap the data, as in {"result": 5}.
+    """
     data = result.structured_content
     forms = [_forms_of(block) for block in result.content]
     values = [data, *data.values()] if isinstance(data, dict) and len(data) == 1 else [data]
@@ -331,7 +329,7 @@ def _forms_of(block: types.ContentBlock) -> list[Any]:
 
 
 def _text_in(data: str) -> str:
-    """What Base64 data says, if it is text, as SVG and many blobs are."""
+    """Return the text in Base64 data, such as an SVG image, or "" if the data is binary."""
     with contextlib.suppress(ValueError):
         text = base64.b64decode(data).decode()
         if "\0" not in text:

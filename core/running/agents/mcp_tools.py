@@ -1,4 +1,4 @@
-"""The tools of MCP servers. Each trial gets processes of its own, or over HTTP sessions."""
+"""Offer a model the tools of MCP servers. Each trial gets its own processes or HTTP sessions."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from passgrid.core.running.providers.connections import checked_url
 from passgrid.core.running.providers.requests import expand_headers
 from passgrid.core.running.sandbox.sandbox import Sandbox
 
-_LONGEST_PREFIX = 24  # It leaves most of a name for the tool's own.
+_LONGEST_PREFIX = 24  # This leaves most of a name's length to the tool's own name.
 
 
 class McpToolbox:
@@ -34,7 +34,7 @@ class McpToolbox:
 
     def __init__(self, agent: AgentSettings, settings: Settings) -> None:
         self.scripts: list[Path] = []
-        self._servers: list[tuple[str, Address | list[str]]] = []  # Each after its label.
+        self._servers: list[tuple[str, Address | list[str]]] = []  # Each server follows its label.
         folder = Path(settings.folder)
         for server in agent.mcp_servers:
             url, headers = parsers.mcp_address(server)
@@ -73,15 +73,15 @@ class McpToolbox:
 
 
 class _Route(NamedTuple):
-    """Where a tool that the model knows really is."""
+    """A route leads from the name that the model knows to the real tool."""
 
     connection: Connection
     name: str
-    argument_names: dict[str, str]  # The real ones, by those that were changed for the model.
+    argument_names: dict[str, str]  # This maps each renamed argument to its real name.
 
 
 class _McpTools:
-    """The tools of all servers as one list, under names that providers take."""
+    """This class joins the tools of all servers in one list, under names that providers take."""
 
     def __init__(self, connections: list[Connection]) -> None:
         self.instructions = "\n\n".join(filter(None, (each.instructions for each in connections)))
@@ -145,7 +145,7 @@ class _McpTools:
                 self._names[connection, name] = fitted_name(wanted, self._names.values())
 
     def _prefix(self, connection: Connection) -> str:
-        """The server's own name, with its place in the list if another server shares that."""
+        """Return the server's own name, with its position if another server shares the name."""
         names = [each.name[:_LONGEST_PREFIX] or "server" for each in self._connections]
         place = self._connections.index(connection)
         return names[place] if names.count(names[place]) == 1 else f"{names[place]}{place + 1}"

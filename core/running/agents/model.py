@@ -1,4 +1,4 @@
-"""An agent that is a model, with a loop over the user's tools."""
+"""Run a model as the agent, in a loop over the user's tools."""
 
 from __future__ import annotations
 
@@ -45,21 +45,26 @@ _IMAGES_REFUSED = (
 )
 _FAULTS_THAT_KEEP_IMAGES = ("", FaultKind.SCHEMA, FaultKind.POP_UP)
 
+_RULES = (
+    'Reply with one JSON object and nothing else: {"tool": NAME, "arguments": {...}} to call a '
+    'tool, or {"answer": TEXT} when you are done. The tools are:'
+)
+
 
 @dataclass
 class _Chat:
-    """One trial's exchange with the model. It lasts for all turns of a conversation."""
+    """A chat is one trial's exchange with the model, over all turns of a conversation."""
 
     system: str
     messages: list[Any]
-    blind_messages: list[Any]  # The same without the tools' images, in case those are refused.
+    text_only_messages: list[Any]  # These leave out tools' images, in case those are refused.
     tools: Tools | None
-    described: list[ToolSpec]  # The tools that the model was last told of, for JSON actions.
+    described: list[ToolSpec]  # With JSON actions, the system prompt describes these tools.
     calls: int = 0
 
     def add(self, messages: list[Any], without_images: list[Any] | None = None) -> None:
         self.messages = self.messages + messages
-        self.blind_messages = self.blind_messages + (without_images or messages)
+        self.text_only_messages = self.text_only_messages + (without_images or messages)
 
 
 class ModelAgent(Agent):
@@ -98,7 +103,7 @@ class ModelAgent(Agent):
         if tools and tools.instructions:
             system = f"{system}\n\n{tools.instructions}".strip()
         if tools and self._uses_json_actions:
-            system = with_rules(system, tools.specs)
+            system = _with_rules(system, tools.specs)
         system, messages = self._client.dialect.opening(system, chat_of(sandbox.log.task.input))
         return _Chat(system, messages, messages, tools, tools.specs if tools else [])
 
@@ -117,14 +122,14 @@ class ModelAgent(Agent):
             if shortfall and not self._can_be_used(reply):
                 return verdicts.of_provider_error(shortfall)
             if self._uses_json_actions:
-                read_action(reply.message)
+                _read_action(reply.message)
             calls = [call for call in reply.message.calls if not call.built_in]
             if calls and chat.tools:
                 results = []
                 for call in calls:
                     results.append(await _call_tool(chat.tools, call, sandbox))
-                blind = [_without_images(result) for result in results]
-                chat.add(self._messages_for(results), self._messages_for(blind))
+                text_only = [_without_images(result) for result in results]
+                chat.add(self._messages_for(results), self._messages_for(text_only))
             elif reply.ending is not Ending.PAUSED:
                 log.answer = reply.message.text
                 return None
@@ -134,14 +139,17 @@ class ModelAgent(Agent):
     async def _ask_with_images_or_without(
         self, sandbox: Sandbox, chat: _Chat, meter: Meter
     ) -> Reply:
-        """Providers refuse images in any words, so only a try without them shows the cause."""
+        """Ask the model, and if it refuses, ask again without images.
+
+        Providers word that refusal in many ways, so only a second try shows the cause.
+        """
         try:
             return await self._ask(sandbox, chat, meter)
         except ProviderError as error:
             may_be_the_cause = error.kind is ErrorKind.REJECTED or error.error_body.names("image")
-            if not may_be_the_cause or chat.messages == chat.blind_messages:
+            if not may_be_the_cause or chat.messages == chat.text_only_messages:
                 raise
-        chat.messages = chat.blind_messages
+        chat.messages = chat.text_only_messages
         reply = await self._ask(sandbox, chat, meter)
         sandbox.notice(_IMAGES_REFUSED)
         return reply
@@ -151,7 +159,8 @@ class ModelAgent(Agent):
         log = sandbox.log
         specs, offer = await _on_offer(chat.tools, log) if chat.tools else ([], NO_TOOLS)
         if self._uses_json_actions and chat.tools and chat.tools.specs != chat.described:
-            chat.system = with_other_tools(chat.system, chat.described, chat.tools.specs)
+            before, now = _with_rules("", chat.described), _with_rules("", chat.tools.specs)
+            chat.system = chat.system.replace(before, now)
             chat.described = chat.tools.specs
         began = log.elapsed
 
@@ -173,20 +182,22 @@ class ModelAgent(Agent):
             cassette=log.cassette,
         )
         if self._uses_json_actions:
-            return await ask(schema=schema_for(specs))
+            return await ask(schema=_schema_for(specs))
         return await ask(tools=specs)
 
     def _can_be_used(self, reply: Reply) -> bool:
-        """Of a reply that fell short. One letter may be a whole answer, and so may a refusal."""
+        """Return whether a reply that fell short is usable. One letter may be a whole answer."""
         if reply.ending not in (Ending.CUT_OFF, Ending.REFUSED):
             return False
-        if self._uses_json_actions and is_half_written(reply.message.text):
+        text = reply.message.text
+        opens_an_action = self._uses_json_actions and after_thinking(text).startswith(("{", "```"))
+        if opens_an_action and not _action_in(text):
             return False
         return all(call.built_in for call in reply.message.calls)  # Half a call is never made.
 
     def _messages_for(self, results: list[ToolResult]) -> list[Any]:
         if self._uses_json_actions:
-            return self._client.dialect.opening("", [message_for(results[0])])[1]
+            return self._client.dialect.opening("", [_result_message(results[0])])[1]
         return self._client.dialect.tool_messages(results)
 
 
@@ -229,7 +240,7 @@ async def _call_tool(tools: Tools, call: ToolCall, sandbox: Sandbox) -> ToolResu
 async def _call_under_faults(
     tools: Tools, call: ToolCall, sandbox: Sandbox, faults: Faults
 ) -> tuple[ToolResult, str]:
-    """The result as the model gets it, and the kind of fault that changed it, if any."""
+    """Return the result as the model gets it, and the kind of fault that changed it, if any."""
     fault = faults.strike(call.name)
     error = faults.error(fault, call.name)
     if error:
@@ -256,7 +267,7 @@ def _end_and_duration(log: TrialLog, began: float) -> tuple[float, float]:
 
 
 async def _on_offer(tools: Tools, log: TrialLog) -> tuple[list[ToolSpec], Offer]:
-    """The tools as the model now gets them, and as its step records them: by their real names."""
+    """Return the tools as the model now gets them, and by their real names for its step."""
     await tools.refresh()
     # A fault can make a tool disappear.
     specs = [spec for spec in tools.specs if not log.faults or log.faults.offers(spec.name)]
@@ -266,16 +277,11 @@ async def _on_offer(tools: Tools, log: TrialLog) -> tuple[list[ToolSpec], Offer]
     )
 
 
-# `--json-actions`: tool calls as JSON in the text, for a model that has none of its own.
-
-_RULES = (
-    'Reply with one JSON object and nothing else: {"tool": NAME, "arguments": {...}} to call a '
-    'tool, or {"answer": TEXT} when you are done. The tools are:'
-)
+# With `--json-actions`, a model without tool calling writes its calls as JSON text.
 
 
-def with_rules(system: str, specs: list[ToolSpec]) -> str:
-    """The system prompt, followed by how to act and a line for each tool."""
+def _with_rules(system: str, specs: list[ToolSpec]) -> str:
+    """Return the system prompt, followed by how to act and a line for each tool."""
     lines = [system, _RULES]
     for spec in specs:
         parameters = [
@@ -286,13 +292,8 @@ def with_rules(system: str, specs: list[ToolSpec]) -> str:
     return "\n".join(lines).strip()
 
 
-def with_other_tools(system: str, before: list[ToolSpec], now: list[ToolSpec]) -> str:
-    """The system prompt that `with_rules` made, once the tools have changed."""
-    return system.replace(with_rules("", before), with_rules("", now))
-
-
-def schema_for(specs: list[ToolSpec]) -> dict[str, Any]:
-    """A JSON schema that allows a call of any of the tools, or an answer."""
+def _schema_for(specs: list[ToolSpec]) -> dict[str, Any]:
+    """Return a JSON schema that allows a call of any of the tools, or an answer."""
     actions = []
     definitions: dict[str, Any] = {}
     for spec in specs:
@@ -305,17 +306,13 @@ def schema_for(specs: list[ToolSpec]) -> dict[str, Any]:
     return schema
 
 
-def read_action(message: Message) -> None:
+def _read_action(message: Message) -> None:
     """Turn the message's JSON action into the tool call or the answer that it stands for."""
     action = _action_in(message.text)
     if "tool" in action:
         message.calls = [ToolCall("", as_text(action["tool"]), action.get("arguments", {}))]
     elif "answer" in action:
         message.text = as_text(action["answer"])
-
-
-def is_half_written(text: str) -> bool:
-    return after_thinking(text).startswith(("{", "```")) and not _action_in(text)
 
 
 def _action_in(text: str) -> dict[str, Any]:
@@ -325,8 +322,8 @@ def _action_in(text: str) -> dict[str, Any]:
     return {}
 
 
-def message_for(result: ToolResult) -> dict[str, Any]:
-    """In the form of Chat Completions."""
+def _result_message(result: ToolResult) -> dict[str, Any]:
+    """Return a tool's result as a user message, in the form of Chat Completions."""
     text = f"{'Error' if result.is_error else 'Result'}: {result.text}"
     images = [image.part for image in result.images]
     content = [{"type": "text", "text": text}, *images] if images else text

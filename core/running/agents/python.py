@@ -1,4 +1,4 @@
-"""An agent that is a Python function, blocking or async."""
+"""Run an agent that is a Python function, blocking or async."""
 
 from __future__ import annotations
 
@@ -27,11 +27,13 @@ _NOT_THREAD_SAFE = (
     "The agent used an object that belongs to another thread or event loop, because its trials "
     "share one process. Those trials are errors. Use --isolate."
 )
-# How asyncio, sqlite3 and signal complain of that.
+# asyncio, sqlite3 and signal report that mistake in these words.
 _WRONG_THREAD = lazy_regex(
     r"(bound|attached) to a different (event )?loop|no current event loop in thread"
     r"|can only be used in that same thread|only works in main thread"
 )
+
+_tracer_providers: list[Any] = []
 
 
 class PythonAgent(Agent):
@@ -68,7 +70,7 @@ class PythonAgent(Agent):
         with following_steps(sandbox.steps_file, sandbox.log):
             verdict = await self._call(sandbox)
         if self._flushes_spans:
-            await user_code.call(flush_spans, sandbox.log)
+            await user_code.call(_flush_spans, sandbox.log)
         return verdict
 
     async def _call(self, sandbox: Sandbox) -> Verdict | None:
@@ -84,7 +86,8 @@ class PythonAgent(Agent):
             if is_cancellation(error):
                 raise
             log.stderr.write(user_traceback(error).encode(errors="replace"))
-            if not self._is_isolated and _comes_of_sharing(error):
+            is_wrong_thread = any(_WRONG_THREAD.search(str(cause)) for cause in causes_of(error))
+            if not self._is_isolated and is_wrong_thread:
                 sandbox.notice(_NOT_THREAD_SAFE)
                 return no_verdict(Cause.HARNESS, describe(error))
             return verdicts.of_exception(error)
@@ -100,7 +103,8 @@ AGENT = PythonAgent
 
 
 def is_boolean(value: object) -> bool:
-    numpy = sys.modules.get("numpy")  # It is slow to import, and only then can a value be its.
+    # Importing numpy is slow, and none of its values can exist before that.
+    numpy = sys.modules.get("numpy")
     return isinstance(value, bool) or (numpy is not None and isinstance(value, numpy.bool_))
 
 
@@ -110,10 +114,6 @@ def verdict_of(result: Result, default_mode: str) -> Verdict:
     if result.passed:
         return Verdict(Outcome.PASS, reason=reason, score=score)
     return failed(as_text(result.mode) or default_mode, reason, score=score)
-
-
-def _comes_of_sharing(error: BaseException) -> bool:
-    return any(_WRONG_THREAD.search(str(cause)) for cause in causes_of(error))
 
 
 def _as_result(returned: object, expected: str | None) -> Result:
@@ -130,20 +130,17 @@ def _as_result(returned: object, expected: str | None) -> Result:
     return Result(answer=returned)
 
 
-# Getting a Python agent's last spans before its trial ends.
-
-_providers: list[Any] = []
-
-
-def flush_spans() -> None:
+def _flush_spans() -> None:
     """Have OpenTelemetry export what it has batched. A command does that as it exits."""
     sdk = sys.modules.get("opentelemetry.sdk.trace")
     if sdk is None:
         return
-    if not _providers:
+    if not _tracer_providers:
         # A framework may keep a provider of its own, and never make it the global one.
-        gc.unfreeze()  # Or what was made at import would be hidden in a fork.
+        gc.unfreeze()  # Objects made at import would otherwise be hidden in a fork.
         objects = gc.get_objects()
-        _providers.extend(each for each in objects if issubclass(type(each), sdk.TracerProvider))
-    for provider in _providers:
+        _tracer_providers.extend(
+            each for each in objects if issubclass(type(each), sdk.TracerProvider)
+        )
+    for provider in _tracer_providers:
         provider.force_flush()

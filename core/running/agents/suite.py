@@ -1,4 +1,4 @@
-"""A command that runs a whole suite and writes its results to a file: `--results`."""
+"""Run a command that runs a whole suite and writes its results to the `--results` file."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ class SuiteAgent(CommandAgent):
     def _read(
         self, path: Path, newer_than: float, secrets: Secrets
     ) -> tuple[list[Case], list[str]]:
-        """The first attempt of each case, and notices about the file."""
+        """Return the first attempt of each case, and notices about the file."""
         importer = Importer(self._settings.import_options, newer_than, one_attempt=True)
         with closing(importer):
             batches, problems = importer.read(path)
@@ -115,7 +115,7 @@ AGENT = SuiteAgent
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
-    """A value that changes when the file does. None if there is no such file."""
+    """Return a value that changes when the file does, or None if there is no such file."""
     try:
         status = path.stat()
     except OSError:

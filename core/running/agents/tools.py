@@ -1,4 +1,4 @@
-"""The user's Python tools, described to a model and called for it."""
+"""Describe the user's Python tools to a model, and call them for it."""
 
 from __future__ import annotations
 
@@ -21,34 +21,34 @@ from passgrid.core.running.sandbox.sandbox import Sandbox
 
 
 class Tools(Protocol):
-    """Those of one trial."""
+    """These are the tools of one trial."""
 
-    specs: list[ToolSpec]  # As the model is offered them.
-    instructions: str  # For the system prompt.
+    specs: list[ToolSpec]  # The model is offered these.
+    instructions: str  # This text is added to the system prompt.
 
     async def refresh(self) -> None:
         """Bring `specs` up to date."""
 
     def real_call(self, call: ToolCall) -> ToolCall:
-        """The call in the tool's own names, where the model was offered others."""
+        """Return the call in the tool's own names, where the model was offered others."""
 
     def writes(self, name: str) -> bool | None:
-        """Whether the tool changes state, if it declares that."""
+        """Return whether the tool changes state, or None if it does not declare that."""
 
     async def call(self, call: ToolCall, sandbox: Sandbox) -> ToolResult:
-        """What the model did wrong is returned as an error result, for it to deal with."""
+        """Call a tool. A mistake of the model's is returned to it as an error result."""
 
 
 class Toolbox(Protocol):
     scripts: list[Path]
-    is_shared: bool  # Whether all trials in a process get the very same tools.
+    is_shared: bool  # All trials in a process get the very same tools.
 
     async def open(self, sandbox: Sandbox) -> Tools:
-        """Fresh tools, which last until the sandbox closes."""
+        """Return fresh tools, which last until the sandbox closes."""
 
 
 def refusal_of(call: ToolCall, names: Collection[str]) -> ToolResult | None:
-    """The error for a call that no tool could take."""
+    """Return the error for a call that no tool could take, or None if one can."""
     if call.name not in names:
         unknown = f"there is no tool '{call.name}'; there are {listing(names, 50)}"
         return ToolResult(call.id, unknown, True)
@@ -84,7 +84,7 @@ class _Tool:
 def _struct_of_arguments(
     name: str, function: Function, parameters: list[inspect.Parameter]
 ) -> type[msgspec.Struct]:
-    """A type with a field for each argument that the model supplies."""
+    """Return a type with a field for each argument that the model supplies."""
     hints = user_code.hints_of(function, parameters)
     fields: list[Any] = []
     for parameter in parameters:
@@ -100,7 +100,7 @@ def _struct_of_arguments(
 
 
 class PythonToolbox:
-    """The public methods of a class, which is made afresh for each trial; or plain functions."""
+    """The tools are plain functions, or the public methods of a class made for each trial."""
 
     instructions = ""
 
@@ -115,8 +115,10 @@ class PythonToolbox:
         for name, function in members:
             if name.startswith("_") or (self._maker and name == "close"):
                 continue
-            takes_self = self._maker is not None and not _is_static(source, name)
-            self._tools[name] = _Tool(name, function, takes_self)
+            is_method = self._maker is not None and not isinstance(
+                inspect.getattr_static(source, name), staticmethod
+            )
+            self._tools[name] = _Tool(name, function, takes_self=is_method)
         if not self._tools:
             raise PassgridError(
                 f"--tools {path} has no tools", "Name a class, a list of functions, or a module."
@@ -125,13 +127,13 @@ class PythonToolbox:
         self.scripts = user_code.source_of(members[0][1])
 
     async def refresh(self) -> None:
-        """These never change."""
+        """Do nothing, since Python tools never change."""
 
     def real_call(self, call: ToolCall) -> ToolCall:
         return call
 
     def writes(self, name: str) -> bool | None:
-        """What a tool's function declares, by having an attribute `writes`."""
+        """Return what the tool's function declares in its attribute `writes`."""
         tool = self._tools.get(name)
         declared = getattr(tool.function, "writes", None) if tool else None
         return declared if isinstance(declared, bool) else None
@@ -174,7 +176,7 @@ class PythonToolbox:
 
 
 def _functions_in(source: Any) -> list[tuple[str, Function]]:
-    """Those of a class, a module or a list, with their names. `source` may also be one itself."""
+    """Return the named functions of a class, a module or a list, or the one function given."""
     if inspect.isclass(source):
         return list(inspect.getmembers(source, inspect.isfunction))
     if isinstance(source, ModuleType):
@@ -184,7 +186,3 @@ def _functions_in(source: Any) -> list[tuple[str, Function]]:
         source = [source]
     functions: list[Any] = [item for item in source if inspect.isroutine(item)]
     return [(function.__name__, function) for function in functions]
-
-
-def _is_static(cls: type, name: str) -> bool:
-    return isinstance(inspect.getattr_static(cls, name), staticmethod)

@@ -1,4 +1,4 @@
-"""An agent behind any JSON endpoint."""
+"""Call an agent behind any JSON endpoint."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ class UrlAgent(Agent):
         try:
             log.answer = as_text(self._answer_in(reply))
         except NotFound as problem:
-            log.answer = as_text(reply)  # So that the user can see where the answer is.
+            log.answer = as_text(reply)  # The user can then see where the answer is.
             return verdicts.of_missing_answer(str(problem))
         return None
 
@@ -113,7 +113,7 @@ class UrlAgent(Agent):
         return httpx.URL(placeholders.fill(self._address, escaped))
 
     def _read(self, received: bytes) -> Any:
-        """The reply's JSON, or its text if plain text will do."""
+        """Return the reply's JSON, or its text if plain text will do."""
         try:
             return parse_json(received)
         except ProviderError:

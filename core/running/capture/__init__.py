@@ -1,1 +1,1 @@
-"""Steps from an agent that knows nothing of passgrid, received on loopback."""
+"""Record the steps of an agent that knows nothing of passgrid, through a loopback server."""

@@ -1,4 +1,4 @@
-"""Receiving OpenTelemetry traces and evaluation events over HTTP, in protobuf or JSON."""
+"""Receive OpenTelemetry exports over HTTP, in protobuf or JSON, and keep a trial's spans."""
 
 from __future__ import annotations
 
@@ -19,8 +19,13 @@ from passgrid.core.running.capture.spans import Span
 from passgrid.core.running.sandbox.sandbox import Sandbox
 
 _PROTOBUF = "application/x-protobuf"
-SIGNALS = ("traces", "logs", "metrics")
+_SIGNALS = ("traces", "logs", "metrics")
 _EVALUATION = "gen_ai.evaluation.result"
+
+_MOST_SPANS = 50_000
+# Steps are rebuilt from all spans. Until the trial ends, each rebuild is followed by a pause this
+# many times as long, so that a long trial does not hog a core.
+_PAUSE_FACTOR = 20
 
 
 class Undecodable(Exception):
@@ -30,7 +35,7 @@ class Undecodable(Exception):
 
 
 class Evaluation(NamedTuple):
-    trace: str  # Empty where it names only a response.
+    trace: str  # This is empty if the evaluation names only a response.
     attributes: dict[str, Any]
 
 
@@ -45,12 +50,12 @@ async def receive(
     """Answer an exporter's request. `keep` gets what it holds, and `tell` why it was refused."""
     content_type = exchange.headers.get("content-type", "")
     signal = exchange.path.decode("latin-1").removeprefix("/v1/")
-    if exchange.method != "POST" or signal not in SIGNALS:
+    if exchange.method != "POST" or signal not in _SIGNALS:
         await exchange.refuse(404, "this is not an OTLP path")
         return
     status = 200
     message = ""
-    if signal != "metrics":  # Those are accepted, and dropped.
+    if signal != "metrics":  # Metrics are accepted, and dropped.
         encoding = exchange.headers.get("content-encoding", "")
         try:
             keep(decode(exchange.body, signal, content_type, encoding))
@@ -66,7 +71,7 @@ async def receive(
 
 
 def _protobuf_status(message: str) -> bytes:
-    """A google.rpc.Status with only its message, which is field 2 and must be short."""
+    """Encode a google.rpc.Status with only its message, which is field 2 and must be short."""
     if not message:
         return b""
     return bytes([0x12, len(message)]) + message.encode()
@@ -132,7 +137,7 @@ def _read(export: dict[str, Any], in_json: bool) -> Export:
 
 
 def _hex_id(written: Any, in_json: bool) -> str:
-    """OTLP's JSON writes ids in hex, and protobuf's own mapping in base64. Zero means none."""
+    """Return an id in hex, or "" for zero. Protobuf's own JSON mapping writes ids in Base64."""
     text = as_text(written)
     if not in_json:
         text = base64.b64decode(text).hex()
@@ -152,7 +157,7 @@ def _error_in(status: dict[str, Any]) -> str:
 def _items(
     export: dict[str, Any], resources: str, scopes: str, items: str
 ) -> Iterator[tuple[str, Any]]:
-    """Each item, after the name of the instrumentation that wrote it."""
+    """Yield each item, after the name of the instrumentation that wrote it."""
     for resource in objects_in(export.get(resources)):
         for scope in objects_in(resource.get(scopes)):
             name = as_text(as_object(scope.get("scope")).get("name"))
@@ -176,25 +181,17 @@ def _value(holder: dict[str, Any]) -> Any:
     return next(iter(holder.values()), None)
 
 
-# One trial's OpenTelemetry traces, as its steps.
-
-_MOST_SPANS = 50_000
-# Steps are worked out from all spans afresh. Until the end, each time is followed by a pause this
-# many times as long, so that a long trial does not hog a core.
-_PAUSE_FACTOR = 20
-
-
 class OtlpListener:
     """The address alone ties a span to its trial, since SDKs need not read TRACEPARENT."""
 
     def __init__(self, sandbox: Sandbox, shares_address: bool = False) -> None:
-        """With `shares_address`, an earlier trial's late spans may come too."""
+        """Start listening. With `shares_address`, an earlier trial's late spans may come too."""
         self._shares_address = shares_address
         self._sandbox = sandbox
         self._log = sandbox.log
         self._began = time.time() - sandbox.log.elapsed
         self._spans: dict[str, Span] = {}
-        self._losses: dict[str, Step] = {}  # A gap for each reason why spans are missing.
+        self._losses: dict[str, Step] = {}  # Each reason why spans are missing has a gap step.
         self._next_steps_at = 0.0
 
     def environment(self, address: str) -> dict[str, str]:
@@ -205,7 +202,7 @@ class OtlpListener:
             "OTEL_EXPORTER_OTLP_ENDPOINT": address,
             "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
         }
-        for signal in SIGNALS:
+        for signal in _SIGNALS:
             env[f"OTEL_EXPORTER_OTLP_{signal.upper()}_ENDPOINT"] = f"{address}/v1/{signal}"
             env[f"OTEL_EXPORTER_OTLP_{signal.upper()}_PROTOCOL"] = "http/protobuf"
         return env
@@ -246,7 +243,7 @@ class OtlpListener:
 
 
 class DroppingListener(OtlpListener):
-    """Accepts the spans that belong to no trial."""
+    """This listener accepts the spans that belong to no trial."""
 
     def _keep(self, export: Export) -> None:
         pass

@@ -1,4 +1,4 @@
-"""A recording proxy between an unmodified agent and its model provider."""
+"""Forward an unmodified agent's requests to its model provider, and record them."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ from passgrid.core.running.sandbox.sandbox import Sandbox
 
 
 class _Provider(NamedTuple):
-    prefix: str  # Of its paths at the proxy.
-    variables: tuple[str, ...]  # Those in which its SDKs look for an address.
+    prefix: str  # The provider's paths at the proxy start with this.
+    variables: tuple[str, ...]  # Its SDKs look for an address in these variables.
     usual_address: str
 
 
@@ -57,7 +57,7 @@ _NO_WEBSOCKETS = "the proxy cannot record a WebSocket; have the agent use HTTP"
 
 
 def upstreams(agent: AgentSettings) -> dict[str, httpx.URL]:
-    """For the prefix of each provider, where its requests go."""
+    """Return the address to which each provider's prefix is forwarded."""
     env = {**os.environ, **agent.env}
     routes = {each.prefix: _upstream(name, agent, env) for name, each in _PROVIDERS.items()}
     clouds = {prefix: variable for prefix, variable in _CLOUDS.items() if env.get(variable)}
@@ -184,7 +184,7 @@ class ProxyListener:
 
 
 class PassingListener(ProxyListener):
-    """Forwards the requests that belong to no trial, and reads nothing of them."""
+    """This listener forwards the requests that belong to no trial, and reads nothing of them."""
 
     def __init__(self, sandbox: Sandbox, routes: Mapping[str, httpx.URL]) -> None:
         super().__init__(sandbox, routes, temperature=None)

@@ -1,10 +1,9 @@
-"""Turning what passes through the proxy into one trial's steps."""
+"""Turn what passes through the proxy into one trial's steps."""
 
 from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import compress, count
 from operator import ne
@@ -14,7 +13,6 @@ import httpx
 import msgspec
 from msgspec import Raw
 
-from passgrid.core.base.errors import describe
 from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.chat import responses
 from passgrid.core.input.chat.dialects import DIALECTS, Dialect, provider_at
@@ -25,12 +23,11 @@ from passgrid.core.input.chat.messages import (
     as_object,
     is_stream,
     objects_in,
-    text_of,
 )
-from passgrid.core.input.chat.transcript import NO_TOOLS, Offer, Transcript
-from passgrid.core.records.faults import Faults
+from passgrid.core.input.chat.transcript import NO_TOOLS, Offer
 from passgrid.core.records.steps import gap, json_or_text, offered
 from passgrid.core.records.values import as_text
+from passgrid.core.running.capture.fault_injection import FaultInjector
 from passgrid.core.running.capture.server import Exchange
 from passgrid.core.running.context.cassette import TapedRequest
 from passgrid.core.running.providers import errors
@@ -40,7 +37,7 @@ from passgrid.core.running.providers.replies import Meter, has_last_event, read_
 from passgrid.core.running.providers.requests import MOST_REPLY_BYTES, record_provider_error
 from passgrid.core.running.sandbox.sandbox import Sandbox
 
-# Where no model can call a tool. A POST to any other path that is not read leaves a gap.
+# No model can call a tool at these paths. A POST to any other unread path leaves a gap.
 _WITHOUT_TOOLS = lazy_regex(
     r"/(embeddings|moderations|rerank|tokenize|count_tokens|input_tokens|cancel|audio|images"
     r"|files|uploads|vector_stores|containers|traces|event_logging)(/|$)|/conversations/?$"
@@ -51,17 +48,21 @@ _UNREAD_REQUEST = (
 )
 _LEFT_EARLY = "A stream was closed before it had told its usage, so tokens and cost are too low."
 
+_MOST_CONVERSATIONS = 16  # An agent may hold several at once, with its subagents.
+_decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+_decode_entries = msgspec.json.Decoder(list[Raw]).decode
+
 
 @dataclass(eq=False)
 class Call:
     began: float
-    dialect: Dialect | None = None  # None for a request that is not read.
-    unknown_path: str = ""  # Set if it is not read, though it may be a model call.
+    dialect: Dialect | None = None  # This is None for a request that is not read.
+    unknown_path: str = ""  # This is set for an unread request that may be a model call.
     in_background: bool = False  # Its reply may be unfinished, and be fetched again later.
     tools: Offer = NO_TOOLS
     model: str = ""
-    request: TapedRequest | None = None  # With `--tape`.
-    response: httpx.Response | None = None  # Its status and headers, once they have come.
+    request: TapedRequest | None = None  # This is set only with `--tape`.
+    response: httpx.Response | None = None  # This is set once the status and headers have come.
     received: bytearray = field(default_factory=bytearray)
 
 
@@ -71,10 +72,10 @@ class Recorder:
         self._log = sandbox.log
         self._meter = Meter(sandbox.providers)
         self._transcript = self._meter.transcript
-        self._history = History()
+        self._history = _History()
         self._replies = 0
-        self._open_calls: dict[Call, None] = {}  # In the order in which they began.
-        self._in_background: dict[str, Call] = {}  # By the reply's id.
+        self._open_calls: dict[Call, None] = {}  # The calls are in the order in which they began.
+        self._in_background: dict[str, Call] = {}  # The key is the reply's id.
         self._sets_temperature = temperature is not None
         self._fault_injector = None
         if sandbox.log.faults or self._sets_temperature:
@@ -148,7 +149,7 @@ class Recorder:
         return round(self._log.elapsed, 3)
 
     def _end_finished_streams(self) -> None:
-        """An agent acts on a stream's last event, so its next request may outrun the closing."""
+        """End the streams that had their last event, which an agent acts on before they close."""
         for call in list(self._open_calls):
             if call.dialect and has_last_event(call.dialect, call.received):
                 self.end(call, is_whole=True)
@@ -156,7 +157,7 @@ class Recorder:
     def _read_request(self, exchange: Exchange, call: Call, dialect: Dialect) -> None:
         if self._fault_injector:
             exchange.body = self._fault_injector.rewritten(exchange.body)
-        request = split_request(dialect, exchange.body)
+        request = _split_request(dialect, exchange.body)
         if request is None:
             self._sandbox.notice(_UNREAD_REQUEST)
             return
@@ -221,15 +222,11 @@ class Recorder:
         self._sandbox.notice(f"Some steps and their tokens went unseen: {why}.")
 
 
-# Finding what is new in an agent's requests, each of which repeats its conversation so far.
-
-_MOST_CONVERSATIONS = 16  # An agent may hold several at once, with its subagents.
-_decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
-_decode_entries = msgspec.json.Decoder(list[Raw]).decode
+# Each request repeats its conversation so far, so the code below finds what is new in one.
 
 
-def split_request(dialect: Dialect, body: bytes) -> tuple[dict[str, Any], list[Raw]] | None:
-    """A request's other fields, and its conversation's entries unparsed. None if it is not JSON."""
+def _split_request(dialect: Dialect, body: bytes) -> tuple[dict[str, Any], list[Raw]] | None:
+    """Return a request's other fields and its unparsed history, or None if it is not JSON."""
     try:
         raw_fields = _decode_fields(body)
     except (ValueError, RecursionError):
@@ -243,7 +240,7 @@ def split_request(dialect: Dialect, body: bytes) -> tuple[dict[str, Any], list[R
 
 
 def _split_leniently(dialect: Dialect, body: bytes) -> tuple[dict[str, Any], list[Raw]] | None:
-    """Python's agents may write NaN or half a surrogate pair, which msgspec refuses."""
+    """Split a request that has NaN or half a surrogate pair, which msgspec refuses."""
     fields = json_or_text(body.decode(errors="replace"))
     if not isinstance(fields, dict):
         return None
@@ -262,11 +259,12 @@ def _parsed(raw: Raw) -> Any:
 
 @dataclass
 class _Conversation:
-    """As of its latest request."""
+    """This is a conversation as its latest request had it."""
 
     entries: list[Raw] = field(default_factory=list)
-    keys: list[list[int]] = field(default_factory=list)  # Of each entry's results and text.
-    times: Counter[int] = field(default_factory=Counter)  # How often each key occurs.
+    # Each entry has keys for its results and text.
+    keys: list[list[int]] = field(default_factory=list)
+    times: Counter[int] = field(default_factory=Counter)  # This counts how often each key occurs.
 
     def cut_back_to_the_start_of(self, entries: list[Raw]) -> None:
         # This passes over the whole past, so it is written to run without Python's loop.
@@ -278,7 +276,7 @@ class _Conversation:
         self.entries = entries
 
 
-class History:
+class _History:
     """Only the entries after those that a request shares with the one before are parsed.
 
     Among those, a result or a text is new if no earlier request held it as many times. An agent
@@ -286,13 +284,14 @@ class History:
     """
 
     def __init__(self) -> None:
-        self._conversations: dict[bytes, _Conversation] = {}  # By how they open; the latest last.
+        # The key is a conversation's opening, and the latest used comes last.
+        self._conversations: dict[bytes, _Conversation] = {}
         self._times_recorded: Counter[int] = Counter()
 
     def news(
         self, dialect: Dialect, fields: dict[str, Any], entries: list[Raw], replies: int
     ) -> list[Message]:
-        """The new messages to the model. Its own turns were recorded as `replies`."""
+        """Return the new messages to the model. Its own turns were recorded as `replies`."""
         # Where the provider keeps the past, a request holds only news, unless it is sent again.
         turn = fields.get("previous_response_id") or (fields.get("conversation") and replies + 1)
         after = str(turn) if turn else ""
@@ -332,94 +331,3 @@ class History:
         results = [result for result in message.results if is_new(hash(result.id))]
         text = message.text if is_new(hash((after, message.role, message.text))) else ""
         return Message(message.role, text, results=results)
-
-
-# A condition's faults and temperature, written into the requests of an unmodified agent.
-
-
-class FaultInjector:
-    """Each request repeats the results so far, so each keeps the fault that it first met."""
-
-    def __init__(
-        self, faults: Faults | None, temperature: float | None, transcript: Transcript
-    ) -> None:
-        self._faults = faults
-        self._temperature = temperature
-        self._transcript = transcript
-        # By the call's id and which use of that id it is, since some servers repeat their ids.
-        self._changes: dict[tuple[str, int], dict[str, Any]] = {}
-
-    def rewritten(self, request: bytes) -> bytes:
-        body = json_or_text(request.decode(errors="replace"))
-        if not isinstance(body, dict):
-            return request
-        self._rewrite(body)
-        return json.dumps(body).encode()
-
-    def _rewrite(self, body: dict[str, Any]) -> None:
-        if self._temperature is not None:
-            body["temperature"] = self._temperature
-        if self._faults is None:
-            return
-        uses: Counter[str] = Counter()
-        for call_id, holder, key in _results(body):
-            uses[call_id] += 1
-            place = (call_id, uses[call_id])
-            if place not in self._changes:
-                self._changes[place] = self._change(self._faults, call_id, holder, key)
-            holder.update(self._changes[place])
-        _withdraw_tools(body, self._faults)
-
-    def _change(
-        self, faults: Faults, call_id: str, holder: dict[str, Any], key: str
-    ) -> dict[str, Any]:
-        """Draw a fault for a new result, and return the keys to set in its object."""
-        call = self._transcript.awaited(call_id)
-        if call is None or call.built_in:  # The provider prescribes the form of its result.
-            return {}
-        fault = faults.strike(call.name)
-        self._transcript.faults[call_id] = fault
-        error = faults.error(fault, call.name)
-        if error:
-            change: dict[str, Any] = {key: f"Error: {describe(error)}"}
-            if holder.get("type") == "tool_result":
-                change["is_error"] = True
-            return change
-        text = text_of(holder.get(key))
-        changed_text = as_text(faults.result(fault, call.name, call.arguments, text))
-        if changed_text == text:
-            return {}
-        return {key: changed_text}
-
-
-def _results(body: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
-    """Each tool result of any dialect: its call's id, the object, and the key of its text."""
-    for message in (*objects_in(body.get("messages")), *objects_in(body.get("input"))):
-        if message.get("role") == "tool":
-            yield as_text(message.get("tool_call_id")), message, "content"
-        elif as_text(message.get("type")).endswith("_call_output"):
-            yield as_text(message.get("call_id")), message, "output"
-        for block in objects_in(message.get("content")):
-            if block.get("type") == "tool_result":
-                yield as_text(block.get("tool_use_id")), block, "content"
-
-
-def _withdraw_tools(body: dict[str, Any], faults: Faults) -> None:
-    """Take the tools that have disappeared out of the request."""
-    tools = objects_in(body.get("tools"))
-    remaining = [tool for tool in tools if faults.offers(_name_of(tool))]
-    if len(remaining) == len(tools):
-        return
-    # Providers refuse an empty list, and the demand for a tool that is not on it.
-    if not remaining:
-        for key in ("tools", "tool_choice", "parallel_tool_calls"):
-            body.pop(key, None)
-        return
-    body["tools"] = remaining
-    if not faults.offers(_name_of(as_object(body.get("tool_choice")))):
-        body.pop("tool_choice", None)
-
-
-def _name_of(tool: dict[str, Any]) -> str:
-    names, _ = offered([tool])
-    return names[0]

@@ -1,4 +1,4 @@
-"""A server on loopback that gives each trial an address of its own."""
+"""Serve each trial at a loopback address of its own."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ Send = Callable[[Packet], Awaitable[None]]
 
 
 class Exchange:
-    """One request, and the way to answer it."""
+    """An exchange is one request, with the means to answer it."""
 
     def __init__(self, scope: Packet, path: bytes, send: Send) -> None:
         self.method: str = scope["method"]
@@ -76,7 +76,7 @@ class Exchange:
 
 
 class Listener(Protocol):
-    """What one trial does with the requests to its address."""
+    """A listener handles the requests to one trial's address."""
 
     def environment(self, address: str) -> dict[str, str]: ...
 
@@ -86,7 +86,7 @@ class Listener(Protocol):
 
 
 class _Server(uvicorn.Server):
-    """Leaves signals to passgrid."""
+    """This server leaves signals to passgrid."""
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:

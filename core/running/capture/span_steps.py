@@ -1,4 +1,4 @@
-"""Steps from spans."""
+"""Turn a trace's spans into steps. Several layers of instrumentation may each see one call."""
 
 from __future__ import annotations
 
@@ -18,6 +18,11 @@ _UNNAMED_CALLS = (
     "record the content of messages."
 )
 
+_Views = list[Span]  # These are the spans of one call, the earliest first.
+
+_MOST_CALLS_AT_ONCE = 200  # A second view is sought among this many, which keeps the work linear.
+_MOST_ANCESTORS = 200
+
 
 class _Placed(NamedTuple):
     start: float
@@ -25,7 +30,7 @@ class _Placed(NamedTuple):
 
 
 def steps_of(spans: Mapping[str, Span], began: float) -> list[Step]:
-    """One step for each call, however many layers of instrumentation saw it."""
+    """Return one step for each call, however many layers of instrumentation saw it."""
     models = model_calls(spans)
     tools = tool_calls(spans)
     placed = list(_handoffs(spans, began))
@@ -46,8 +51,8 @@ def _handoffs(spans: Mapping[str, Span], began: float) -> Iterator[_Placed]:
         active = agent or active
 
 
-def _untraced_calls(models: list[Views], tools: list[Views], began: float) -> Iterator[_Placed]:
-    """The calls that a model asked for and that have no span, as when only its client is traced."""
+def _untraced_calls(models: list[_Views], tools: list[_Views], began: float) -> Iterator[_Placed]:
+    """Yield the requested calls that have no span, as when only the model's client is traced."""
     traced_ids = {as_text(span.get("call_id")) for views in tools for span in views} - {""}
     starts_by_tool: defaultdict[str, deque[float]] = defaultdict(deque)
     for views in tools:
@@ -73,7 +78,7 @@ def _untraced_calls(models: list[Views], tools: list[Views], began: float) -> It
             yield _Placed(span.end, gap(_UNNAMED_CALLS, at))
 
 
-def _tool_step(views: Views, began: float) -> Step:
+def _tool_step(views: _Views, began: float) -> Step:
     span = views[0]
     arguments = next((view.arguments for view in views if view.arguments is not None), None)
     return Step(
@@ -87,7 +92,7 @@ def _tool_step(views: Views, began: float) -> Step:
     )
 
 
-def _model_step(views: Views, began: float) -> Step:
+def _model_step(views: _Views, began: float) -> Step:
     span = views[-1]  # The latest to start is the nearest to the provider.
     usage = NO_USAGE
     for view in views:
@@ -107,7 +112,7 @@ def _model_step(views: Views, began: float) -> Step:
 
 
 def _first(values: Iterable[Any]) -> Any:
-    """The first that is not empty, or None."""
+    """Return the first value that is not empty, or None."""
     return next(filter(None, values), None)
 
 
@@ -119,32 +124,27 @@ def _duration_of(span: Span) -> float:
     return round(max(span.end - span.start, 0), 3)
 
 
-# Which spans describe the same call. Several layers of instrumentation may each see it.
-
-Views = list[Span]  # The spans of one call, the earliest first.
-
-_MOST_CALLS_AT_ONCE = 200  # A second view is sought among this many, which keeps the work linear.
-_MOST_ANCESTORS = 200
+# These functions group the spans that describe the same call.
 
 
-def tool_calls(spans: Mapping[str, Span]) -> list[Views]:
+def tool_calls(spans: Mapping[str, Span]) -> list[_Views]:
     tools = {span.id: span.tool for span in spans.values() if span.kind is StepKind.TOOL}
-    layers: defaultdict[str, Views] = defaultdict(list)  # By the id of the outermost.
+    layers: defaultdict[str, _Views] = defaultdict(list)  # The key is the outermost span's id.
     for span_id, tool in tools.items():
         outermost = span_id
         for outer in _ancestors(spans[span_id], spans):
             if tools.get(outer.id) == tool:
                 outermost = outer.id
         layers[outermost].append(spans[span_id])
-    by_tool: defaultdict[str, list[Views]] = defaultdict(list)
+    by_tool: defaultdict[str, list[_Views]] = defaultdict(list)
     for outermost, views in layers.items():
         views.sort(key=lambda span: (span.id != outermost, span.start))
         by_tool[tools[outermost]].append(views)
     return [call for calls in by_tool.values() for call in _joined(calls, _same_tool_call)]
 
 
-def model_calls(spans: Mapping[str, Span]) -> list[Views]:
-    """Those that have tokens come from the innermost spans that state any."""
+def model_calls(spans: Mapping[str, Span]) -> list[_Views]:
+    """Group the spans of model calls. Tokens come from the innermost spans that state any."""
     models = {span.id for span in spans.values() if span.kind is StepKind.MODEL}
     with_usage = {span.id for span in spans.values() if span.usage != NO_USAGE}
     repeats: set[str] = set()
@@ -161,13 +161,13 @@ def model_calls(spans: Mapping[str, Span]) -> list[Views]:
     return _joined(calls, _same_model_call)
 
 
-def _joined(calls: list[Views], are_one: Callable[[Span, Span], bool]) -> list[Views]:
+def _joined(calls: list[_Views], are_one: Callable[[Span, Span], bool]) -> list[_Views]:
     """Join the views of a call that are not nested, as those of two instrumentations may not be.
 
     They overlap in time, and have different authors, since none describes a call twice.
     """
-    joined: list[Views] = []
-    recent: deque[Views] = deque(maxlen=_MOST_CALLS_AT_ONCE)
+    joined: list[_Views] = []
+    recent: deque[_Views] = deque(maxlen=_MOST_CALLS_AT_ONCE)
     for views in sorted(calls, key=lambda views: views[0].start):
         span = views[0]
         while recent and recent[0][0].end < span.start:

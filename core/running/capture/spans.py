@@ -1,4 +1,4 @@
-"""What one span says, whichever instrumentation wrote it."""
+"""Read what one span says, whichever instrumentation wrote it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from passgrid.core.records.events import StepKind, Usage
 from passgrid.core.records.steps import OfferedTools, amount, kept_text, offered, usage_from
 from passgrid.core.records.values import as_text
 
-# Each thing that is read, under every name that it has had. The conventions are still moving.
+# Each value is listed under every name that it has had, since the conventions still change.
 _NAMES = {
     "input_tokens": (
         "gen_ai.usage.input_tokens",
@@ -65,8 +65,8 @@ _NAMES = {
         "langfuse.observation.input",
         "ai.toolCall.args",
         "mlflow.spanInputs",
-        "gen_ai.prompt",  # LangSmith.
-        "input",  # Logfire.
+        "gen_ai.prompt",  # LangSmith writes this.
+        "input",  # Logfire writes this.
     ),
     "result": (
         "gen_ai.tool.call.result",
@@ -79,15 +79,15 @@ _NAMES = {
         "output",
     ),
 }
-_LOGFIRES_TOOL = "Function: {name}"  # For the OpenAI Agents SDK.
-# The attributes that say what a span is, with their values for a tool call and for a model call.
+_LOGFIRES_TOOL = "Function: {name}"  # Logfire labels the OpenAI Agents SDK's tools so.
+# These attributes say what a span is. Each has its values for a tool call or a model call.
 _TOOL_LABELS = {
     "gen_ai.operation.name": ("execute_tool", "retrieval"),
     "openinference.span.kind": ("TOOL", "RETRIEVER"),
     "mcp.method.name": ("tools/call",),
     "traceloop.span.kind": ("tool",),
     "langfuse.observation.type": ("tool", "retriever"),
-    "ai.operationId": ("ai.toolCall",),  # Vercel's AI SDK.
+    "ai.operationId": ("ai.toolCall",),  # Vercel's AI SDK writes this.
     "mlflow.spanType": ('"TOOL"', "TOOL"),
     "logfire.msg_template": (_LOGFIRES_TOOL,),
 }
@@ -111,7 +111,7 @@ _USAGE = (
 
 
 class RequestedCall(NamedTuple):
-    """A tool call that a model asked for."""
+    """A model asked for this tool call."""
 
     tool: str
     arguments: Any
@@ -126,10 +126,11 @@ class Span(NamedTuple):
     end: float
     attributes: dict[str, Any]
     error: str
-    scope: str = ""  # The instrumentation that wrote it.
+    scope: str = ""  # This names the instrumentation that wrote the span.
 
     def get(self, what: str) -> Any:
-        """The attribute that `_NAMES` lists under `what`, by whichever name the span uses."""
+        """Return the attribute that `_NAMES` lists under `what`, by whichever name the span
+        uses."""
         for name in _NAMES[what]:
             if name in self.attributes:
                 return self.attributes[name]
@@ -143,7 +144,7 @@ class Span(NamedTuple):
 
     @property
     def kind(self) -> StepKind | None:
-        """Whether it is a tool call or a model call."""
+        """Return whether the span is a tool call or a model call, or None if it is neither."""
         if self._label(_TOOL_LABELS):
             return StepKind.TOOL
         if self._label(_MODEL_LABELS):
@@ -158,11 +159,11 @@ class Span(NamedTuple):
 
     @property
     def author(self) -> tuple[str, str, str]:
-        """What is the same in all the spans that one piece of instrumentation writes."""
+        """Return what is the same in all the spans that one piece of instrumentation writes."""
         return self.scope, self._label(_TOOL_LABELS) or self._label(_MODEL_LABELS), self.name
 
     def _label(self, labels: dict[str, tuple[str, ...]]) -> str:
-        """The first of the attributes that has one of its values, or else nothing."""
+        """Return the first attribute that has one of its listed values, or else ""."""
         for name, values in labels.items():
             if self.attributes.get(name) in values:
                 return name
@@ -170,7 +171,7 @@ class Span(NamedTuple):
 
     @property
     def agent(self) -> str:
-        """The agent that this span starts, if it starts one."""
+        """Return the agent that this span starts, if it starts one."""
         operation = self.attributes.get("gen_ai.operation.name")
         if operation == "invoke_agent" or self.attributes.get("openinference.span.kind") == "AGENT":
             return one_line(as_text(self.get("agent")))
@@ -185,7 +186,7 @@ class Span(NamedTuple):
 
     @property
     def arguments(self) -> Any:
-        """Of a tool call. None if they were not recorded."""
+        """Return a tool call's arguments, or None if they were not recorded."""
         written = self.get("arguments")
         if written is None:
             return None
@@ -198,7 +199,7 @@ class Span(NamedTuple):
 
     @property
     def response_id(self) -> str:
-        """The provider's id for a model's reply, if the span has it anywhere."""
+        """Return the provider's id for a model's reply, if the span has it anywhere."""
         if stated := self.get("response_id"):
             return as_text(stated)
         output = as_object(parse_arguments(self.attributes.get("output.value")))
@@ -214,7 +215,7 @@ class Span(NamedTuple):
 
     @property
     def requested_calls(self) -> list[RequestedCall]:
-        """Those in a model's reply, from the first of the conventions that has any."""
+        """Return the tool calls in a model's reply, from the first convention that has any."""
         in_parts = [
             RequestedCall(as_text(part.get("name")), part.get("arguments"), as_text(part.get("id")))
             for part in self._reply_parts("tool_call", "server_tool_call")
@@ -235,7 +236,8 @@ class Span(NamedTuple):
         message = as_object(parse_arguments(self.attributes.get("langfuse.observation.output")))
         calls = []
         for call in objects_in(message.get("tool_calls")):
-            function = as_object(call.get("function")) or call  # OpenAI's form, or LangChain's.
+            # OpenAI nests the function, and LangChain does not.
+            function = as_object(call.get("function")) or call
             arguments = function.get("arguments", function.get("args"))
             name = as_text(function.get("name"))
             calls.append(RequestedCall(name, arguments, as_text(call.get("id"))))
@@ -248,7 +250,7 @@ class Span(NamedTuple):
 
     @property
     def failure(self) -> str:
-        """Its error message or, where that says nothing, the error's type."""
+        """Return the span's error message or, where that says nothing, the error's type."""
         error_type = as_text(self.attributes.get("error.type"))
         if error_type and self.error in ("", "error"):
             return kept_text(error_type)
@@ -256,7 +258,7 @@ class Span(NamedTuple):
 
 
 def _unwrapped(arguments: Any) -> Any:
-    """The tool's own arguments, where a decorator or a callback recorded more than those."""
+    """Return the tool's own arguments, where a decorator or a callback recorded more than those."""
     wrapper = as_object(arguments)
     if wrapper.keys() == {"args", "kwargs"} and not wrapper["args"]:
         return wrapper["kwargs"]
@@ -266,7 +268,7 @@ def _unwrapped(arguments: Any) -> Any:
 
 
 def _langfuse_usage(counts: dict[str, Any]) -> Usage:
-    """These are a provider's own keys, or else parts such as `input` and `input_cache_read`."""
+    """Read a provider's own keys, or else Langfuse's parts such as `input_cache_read`."""
     if "input" not in counts:
         return usage_from(counts)
     totals = {

@@ -1,4 +1,4 @@
-"""Pointing each trial at its own address, for as long as its agent runs."""
+"""Point each trial at its own address, for as long as its agent runs."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from passgrid.core.running.sandbox.sandbox import Sandbox, SharedResources
 
 class StepCapture:
     def __init__(self, settings: Settings) -> None:
-        self.import_environment: dict[str, str] = {}  # To set while the agent is imported.
+        self.import_environment: dict[str, str] = {}  # These are set while the agent is imported.
         self._settings = settings
         self._conditions = settings.agents()
         self._routes = {}
@@ -31,7 +31,7 @@ class StepCapture:
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
-        """This may be entered again, also in a fork."""
+        """Run the server. This context may be entered again, also in a fork."""
         if self._between_trials is None:
             async with self._server.serving():
                 yield
@@ -43,7 +43,7 @@ class StepCapture:
                 yield
 
     def keep_one_address(self, condition: str) -> None:
-        """For a process whose trials run one at a time, and share the clients that they import.
+        """Give all trials one address, where they run in turn and share imported clients.
 
         Between trials, as when a grader uses such a client, requests pass and are not recorded.
         """
@@ -56,7 +56,7 @@ class StepCapture:
 
     @contextmanager
     def around(self, sandbox: Sandbox) -> Iterator[None]:
-        """Inside this, the trial's environment points at its own address."""
+        """Point the trial's environment at its own address while this context lasts."""
         listener = self._listener_for(sandbox)
         own_env = sandbox.env
         with self._server.listening_for(listener, self._standing_token) as address:
@@ -75,7 +75,7 @@ class StepCapture:
 
 
 def _loopback_not_proxied() -> dict[str, str]:
-    """An HTTP proxy elsewhere cannot reach this machine's loopback."""
+    """Exempt loopback from an HTTP proxy, which could not reach it from another machine."""
     listed = os.environ.get("no_proxy", os.environ.get("NO_PROXY"))
     hosts = f"{listed},127.0.0.1" if listed else "127.0.0.1"
     return {"no_proxy": hosts, "NO_PROXY": hosts}

@@ -1,1 +1,1 @@
-"""Deciding whether an answer is right. One file for each kind of grader."""
+"""A grader decides whether an answer is right. Each kind has a file in this package."""

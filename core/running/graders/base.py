@@ -1,4 +1,4 @@
-"""What every kind of grader provides."""
+"""Define what every kind of grader provides."""
 
 from __future__ import annotations
 
@@ -18,18 +18,18 @@ class Grader(ABC):
     # It may look at what the trial left behind, so a stored answer is not enough.
     needs_workspace = False
     sees_thinking = False  # The user's own code gets the whole answer, thinking blocks included.
-    reads_rubric = False  # The task's own.
-    caveats: Sequence[str] = ()  # What a reader of its verdicts should know.
-    # For the fingerprint: its source files, and the commands that it runs.
+    reads_rubric = False  # The grader applies a task's own rubric.
+    caveats: Sequence[str] = ()  # A reader of its verdicts should know these.
+    # These source files and commands go into the fingerprint.
     scripts: Sequence[Path] = ()
     commands: Sequence[Hook] = ()
 
     def applies_to(self, task: Task) -> bool:
-        """Whether it decides this task. Raise `PassgridError` if it is asked to, and cannot."""
+        """Return whether this grader decides the task. Raise `PassgridError` if it cannot."""
         return True
 
     def lacks_a_basis_in(self, task: Task) -> bool:
-        """Whether it needs something of the task, such as an expected answer, that is not there."""
+        """Return whether the task lacks what this grader needs, such as an expected answer."""
         return False
 
     async def verdict_on(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:

@@ -1,4 +1,4 @@
-"""Grading by the calls that a task expects or forbids."""
+"""Grade by the calls that a task expects or forbids."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _MOST_PROBLEMS = 3
 _NOTHING_WAS_SEEN = Doubt(Part.STEPS, "no step was recorded", is_absence=True)
 
 
-class _Demands(NamedTuple):
+class _CallRules(NamedTuple):
     expected: list[ExpectedCall]
     forbidden: list[ExpectedCall]
 
@@ -37,27 +37,27 @@ class CallsGrader(Grader):
         self._in_order = in_order
 
     def applies_to(self, task: Task) -> bool:
-        return any(_demands_of(task))
+        return any(_rules_of(task))
 
     async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
         steps = sandbox.log.steps + sandbox.log.traced
-        verdict = self._verdict(_demands_of(task), steps)
+        verdict = self._verdict(_rules_of(task), steps)
         if shows_the_agents_work(steps):
             return verdict
         return replace(verdict, doubt=_NOTHING_WAS_SEEN)
 
-    def _verdict(self, demands: _Demands, steps: Sequence[Step]) -> Verdict:
-        """A call that was seen settles it. That none was seen does so only if all steps were."""
-        forbidden = expected_calls.forbidden_among(demands.forbidden, steps)
+    def _verdict(self, rules: _CallRules, steps: Sequence[Step]) -> Verdict:
+        """Judge the calls. The absence of a call counts only if all steps were seen."""
+        forbidden = expected_calls.forbidden_among(rules.forbidden, steps)
         if made := next((each for each in forbidden if each.is_met), None):
             return failed("wrong call", f"it called {_in_words(made.expected)}, which it must not")
 
-        unmet = [each for each in expected_calls.match(demands.expected, steps) if not each.is_met]
+        unmet = [each for each in expected_calls.match(rules.expected, steps) if not each.is_met]
         surely_unmet = [each for each in unmet if not each.may_be_met]
         problem = "; ".join(each.problem for each in surely_unmet[:_MOST_PROBLEMS])
         if not unmet:
-            problem = self._disorder(demands.expected, steps)
-        if (problem or demands.forbidden) and (why := why_incomplete(steps)):
+            problem = self._order_problem(rules.expected, steps)
+        if (problem or rules.forbidden) and (why := why_incomplete(steps)):
             doubt = problem or "it may have made a forbidden call"
             raise NoVerdict(f"{doubt}, but some of the trial's steps went unseen: {why}")
         if problem:
@@ -66,7 +66,7 @@ class CallsGrader(Grader):
             raise NoVerdict([*unmet, *forbidden][0].problem)
         return PASSED
 
-    def _disorder(self, expected: list[ExpectedCall], steps: Sequence[Step]) -> str:
+    def _order_problem(self, expected: list[ExpectedCall], steps: Sequence[Step]) -> str:
         number = expected_calls.first_out_of_order(expected, steps) if self._in_order else None
         if not number:
             return ""
@@ -82,7 +82,7 @@ def _in_words(call: ExpectedCall) -> str:
     return f"{call.tool}({one_line(arguments_text(call.arguments), 60)})"
 
 
-def _demands_of(task: Task) -> _Demands:
+def _rules_of(task: Task) -> _CallRules:
     written = field_of(task, expected_calls.FIELD)
     field = expected_calls.FIELD
     try:
@@ -97,4 +97,4 @@ def _demands_of(task: Task) -> _Demands:
     is_left_blank = written is None or (isinstance(written, str) and not written.strip())
     if not (expected or is_left_blank):
         forbidden.append(ExpectedCall("*"))  # An empty list says that no tool may be called.
-    return _Demands(expected, forbidden)
+    return _CallRules(expected, forbidden)

@@ -1,4 +1,4 @@
-"""A grader that is a command: exit 0 accepts."""
+"""Grade by a command, which accepts an answer by exiting with 0."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class CheckGrader(Grader):
 
 
 def _reports_named_in(command: Hook, sandbox: Sandbox) -> dict[Path, int | None]:
-    """The files that may become test reports, and when each was last written."""
+    """Return the files that may become test reports, and when each was last written."""
     written = _REPORT_NAME.findall(command if isinstance(command, str) else " ".join(command))
     names = [placeholders.fill(name, sandbox.lookup) for name in written]
     names = [name.replace("$PASSGRID_DIR", str(sandbox.folder())) for name in names]

@@ -1,4 +1,4 @@
-"""The campaign's grading: every grader that bears on a task must pass its trial."""
+"""Combine graders: all that apply to a task must pass, and its checks count by weight."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import one_line
 from passgrid.core.input import placeholders
 from passgrid.core.input.settings.schema import Check, Settings
-from passgrid.core.input.tasks import field_of
+from passgrid.core.input.tasks import field_of, field_text
 from passgrid.core.records.events import Outcome, Task
 from passgrid.core.records.values import as_text
 from passgrid.core.running.context.messages import PASSED, Verdict, failed
@@ -33,14 +33,14 @@ class AllOf(Grader):
         checks: WeightedGrader | None,
         judge: Grader | None,
     ) -> None:
-        """`main` is the grader that the user named, or the default. `judge` is for rubrics."""
+        """Combine graders. `main` is the named or default grader, and `judge` is for rubrics."""
         self._is_main_named = bool(settings.grader or settings.check or settings.rubric)
         self._has_a_played_user = bool(settings.user.model)
         self._main = main
         self._calls = calls
         self._checks = checks
         self._judge = judge
-        self._graders_of: dict[str, list[Grader]] = {}  # By the task's id.
+        self._graders_of: dict[str, list[Grader]] = {}  # The key is the task's id.
         graders = [each for each in (calls, None if settings.checks else main, checks) if each]
         self.label = ", then ".join(grader.label for grader in graders)
         self.needs_workspace = any(grader.needs_workspace for grader in graders)
@@ -77,7 +77,7 @@ class AllOf(Grader):
         return whole
 
     def _graders_for(self, task: Task) -> list[Grader]:
-        """The cheapest come first, since the first no settles it."""
+        """Return the task's graders, cheapest first, since the first fail settles it."""
         graders: list[Grader] = []
         if self._calls and self._calls.applies_to(task):
             graders.append(self._calls)
@@ -114,16 +114,13 @@ def _has_unread_rubric(task: Task, graders: list[Grader]) -> bool:
     return bool(field_of(task, "rubric")) and not any(grader.reads_rubric for grader in graders)
 
 
-# Several checks on one answer, each with a weight.
-
-
 class _Part(NamedTuple):
     check: Check
     grader: Grader
 
 
 class WeightedGrader(Grader):
-    """The campaign's checks and a task's own."""
+    """This grader scores an answer by the campaign's weighted checks and the task's own."""
 
     sees_thinking = True  # Each check decides for itself.
 
@@ -150,7 +147,7 @@ class WeightedGrader(Grader):
         return bool(parts)
 
     def reads_expected_of(self, task: Task) -> bool:
-        """Whether any check is given the task's expected answer. Ask `applies_to` first."""
+        """Return whether any check gets the task's expected answer. Call `applies_to` first."""
         checks = [part.check for part in self._shared + self._own[task.id]]
         return any(
             check.expected is None or "{expected}" in as_text(check.expected) for check in checks
@@ -189,17 +186,11 @@ class WeightedGrader(Grader):
 
 
 def _as_seen_by(check: Check, task: Task) -> Task:
-    """The task, with the check's own expected answer if it has one."""
+    """Return the task, with the check's own expected answer if it has one."""
     if check.expected is None:
         return task
-
-    def lookup(name: str) -> str | None:
-        value = field_of(task, name)
-        return None if value is None else as_text(value)
-
-    return msgspec.structs.replace(
-        task, expected=placeholders.fill(as_text(check.expected), lookup), choices=None
-    )
+    expected = placeholders.fill(as_text(check.expected), lambda name: field_text(task, name))
+    return msgspec.structs.replace(task, expected=expected, choices=None)
 
 
 def _own_checks(task: Task) -> list[Check]:

@@ -1,6 +1,4 @@
-"""Read the answer that a reply ends on, or the option that it picks, and compare it with the
-expected one.
-"""
+"""Read the answer that a reply ends on, or the option that it picks."""
 
 from __future__ import annotations
 
@@ -18,9 +16,9 @@ from passgrid.core.records.values import as_text
 from passgrid.core.running.graders.formulas import bare_number, same_formula, without_layout
 from passgrid.core.running.graders.numbers import Number, last_number, numbers_in
 
-# Where a reply says what its answer is: after "the answer is", or in its closing sentence.
+# A reply states its answer after words such as "the answer is", or in its closing sentence.
 
-LONGEST_STATEMENT = 2_000
+_LONGEST_STATEMENT = 2_000
 _ADVERBS = (
     "therefore|thus|then|indeed|actually|simply|clearly|still|approximately|about|exactly"
     "|probably|(?:most[ ])?likely(?:[ ]to[ ]be)?"
@@ -45,20 +43,20 @@ _SECOND_THOUGHTS = lazy_regex(
     r"(?:^|[.!?…] )(?:(?:no|but|oh|hmm),? )?(?:wait|actually|correction|on second thought)\b",
     re.IGNORECASE | re.MULTILINE,
 )
-SENTENCE_END = lazy_regex(
+_SENTENCE_END = lazy_regex(
     r"(?<=[.!?])(?<!\b(?:Mr|Ms|Dr|St)\.)(?<!\bMrs\.)[*_\"”]{0,3} +(?=[^\sa-z\d])|(?<=[。！？])(?=.)"
 )
-NEGATION = lazy_regex(r"\b(?:not|neither|never|cannot|except|wrong|incorrect)\b|n['’]t\b", re.I)
+_NEGATION = lazy_regex(r"\b(?:not|neither|never|cannot|except|wrong|incorrect)\b|n['’]t\b", re.I)
 
 
 class Statement(NamedTuple):
-    text: str  # A mark's content, or the rest of an announcement's line.
+    text: str  # This is a mark's content, or the rest of an announcement's line.
     is_marked: bool = False
-    second_thoughts: str = ""  # What follows it, from a "Wait" or an "Actually" on.
+    second_thoughts: str = ""  # This is what follows, from a "Wait" or an "Actually" on.
     is_last_line: bool = True
 
 
-def statements_in(reply: str) -> Iterator[Statement]:
+def _statements_in(reply: str) -> Iterator[Statement]:
     """Yield what the reply gives as its answer, the latest first."""
     mark = last_mark(reply)
     end = len(reply)
@@ -76,7 +74,7 @@ def statements_in(reply: str) -> Iterator[Statement]:
 
 def closing_sentence(reply: str) -> str:
     lines = (line for line in reversed(reply.splitlines()) if line.strip("`$*-\\] \t"))
-    return SENTENCE_END.split(next(lines, "").strip())[-1]
+    return _SENTENCE_END.split(next(lines, "").strip())[-1]
 
 
 def _announced(rest: str, is_json: bool) -> Statement | None:
@@ -99,11 +97,11 @@ def _announced(rest: str, is_json: bool) -> Statement | None:
     )
 
 
-# Whether the answer that a reply ends on is the expected one.
+# This section decides whether the answer that a reply ends on is the expected one.
 
-# Markdown, and a model's end-of-text token. The stars of 2**3 are neither.
+# This matches Markdown, and a model's end-of-text token. The stars of 2**3 are neither.
 _EMPHASIS = lazy_regex(r"(?<![\w)])(?:\*\*+|__)|(?:\*\*+|__)(?![\w(])|`+|<\|\w+\|>|</s>")
-# Words in lower case that are no number, and do not deny that there is one.
+# This matches words in lower case that are no number, and do not deny that there is one.
 _REMARK = lazy_regex(
     r"(?!(?:not?|none|undefined|unknown|impossible|infinit\w+|negative|minus|half|zero|one|two"
     r"|three|four|five|six|seven|eight|nine|ten|eleven|twelve|[a-z]+teen"
@@ -130,7 +128,7 @@ _NO_ONE_NUMBER = lazy_regex(
     r"^if\b|\b(?:maybe|perhaps|either)\b|[<>≤≥±?]|\\(?:[lg]eq?|pm)\b"
     r"|\b(?:(?:more|less|greater|fewer) than|at least|at most) \W{0,3}\d"
     r"|\d\W{0,3}(?:, | and | to )\W{0,3}\d|\d[-–:]\$?\d|[(\[]-?\d+,-?\d+[)\]]"
-    rf"|(?:{NEGATION.pattern})(?:\W++\w++){{0,4}}\W++\d",
+    rf"|(?:{_NEGATION.pattern})(?:\W++\w++){{0,4}}\W++\d",
     re.IGNORECASE,
 )
 _ALTERNATIVE = lazy_regex(
@@ -140,12 +138,12 @@ _FORMULA = lazy_regex(
     r"\d ?[-+*×^] ?(?:\d|[a-z]\b)|\d[^\W\dgm]\b|\b[a-z] ?[-+^] ?\d|\d!"
     r"|\\(?![dt]?frac|text|circ)[a-z]"
 )
-_CALCULATOR = lazy_regex(r"<<[^<>]*>>")  # GSM8K's notes, such as <<3+4=7>>.
+_CALCULATOR = lazy_regex(r"<<[^<>]*>>")  # GSM8K has notes such as <<3+4=7>>.
 
 
 def final_statement(reply: str) -> Statement | None:
     """Return the reply's last word on its answer, unless it takes that back."""
-    statements = statements_in(reply)
+    statements = _statements_in(reply)
     last = next(statements, None)
     if last and _is_a_remark(last):
         # "The answer is unique" does not replace a formula or a label that was given before.
@@ -178,7 +176,7 @@ def stated_number(statement: Statement) -> Number | None:
     if number := bare_number(clause):
         return number
     # "18 dollars for 9 eggs" is an answer only at the end. Elsewhere it may start the working.
-    if not statement.is_last_line or SENTENCE_END.search(statement.text):
+    if not statement.is_last_line or _SENTENCE_END.search(statement.text):
         return None
     if not _gives_one_number(clause) or re.search(r"=|, | and | or ", clause):
         return None
@@ -190,19 +188,19 @@ def _is_a_remark(statement: Statement) -> bool:
 
 
 def _expected_number(expected: str) -> Number | None:
-    """Numbers in prose are read without their units, so they cannot match `5 cm`."""
+    """Return the expected number. Numbers in prose lose their units, so `5 cm` gives None."""
     return None if re.search(r"\d [^\W\d]", expected) else bare_number(expected)
 
 
 def _is_no_prose(statement: str) -> bool:
-    """Whether it is an answer in itself, and not the start of some working."""
+    """Return whether a statement is an answer in itself, and not the start of some working."""
     clause = _clauses(statement)[-1]
     return len(re.findall(r"(?<![\\\w])[^\W\d]{2,}", clause)) < 3 and "=" not in clause
 
 
 def _closing_number(reply: str) -> Number | None:
-    """Of the closing sentence's numbers: the one in bold, the last one worked out, or the last."""
-    ending = _CALCULATOR.sub("", reply[-LONGEST_STATEMENT:])
+    """Return the closing sentence's bold number, else the last worked out, else its last."""
+    ending = _CALCULATOR.sub("", reply[-_LONGEST_STATEMENT:])
     sentence = closing_sentence(ending)
     result = sentence.rpartition("=")[2]
     if _ALTERNATIVE.search(sentence) or not _gives_one_number(result):
@@ -224,9 +222,9 @@ def _gives_one_number(text: str) -> bool:
 
 def _clauses(statement: str) -> list[str]:
     """Return the statement, and ever less of it, down to its first sentence without a reason."""
-    text = _EMPHASIS.sub("", statement[:LONGEST_STATEMENT])
+    text = _EMPHASIS.sub("", statement[:_LONGEST_STATEMENT])
     # A full stop may also follow an initial, so the first is not the only one to try.
-    ends = [end.start() for end in islice(SENTENCE_END.finditer(text), 3)]
+    ends = [end.start() for end in islice(_SENTENCE_END.finditer(text), 3)]
     clauses = [text, *(text[:end] for end in reversed(ends))]
     clauses.append(_REASON.split(clauses[-1])[0])
     return list(dict.fromkeys(clause.strip().rstrip(".。") for clause in clauses))
@@ -236,7 +234,7 @@ def _conclusions(sentence: str) -> Iterator[str]:
     """Yield the `Paris` of "Paris.", "So the capital is Paris." and "Paris is the answer."."""
     for clause in _clauses(sentence):
         yield clause
-        if not NEGATION.search(clause) and not re.search(r"(?i)\b(?:or|if)\b", clause):
+        if not _NEGATION.search(clause) and not re.search(r"(?i)\b(?:or|if)\b", clause):
             matches = _PREDICATE.fullmatch(clause), _SUBJECT.fullmatch(clause)
             yield from (match[1] for match in matches if match)
 
@@ -249,7 +247,7 @@ def _is(given: str, expected: str) -> bool:
         opening = _YES_OR_NO.match(_words(given).casefold())
         return opening is not None and opening[1] == words
     if label := _LABEL.fullmatch(without_layout(expected)):
-        return leading_label(given) == (label[1] or label[2]).upper()
+        return _leading_label(given) == (label[1] or label[2]).upper()
     # Spaces are layout in a formula, but not between words.
     is_words = re.fullmatch(r"[^\W\d]{2,}(?: [^\W\d]+)*", words)
     return not is_words and same_formula(given, expected)
@@ -270,10 +268,10 @@ def _words(text: str) -> str:
     return re.sub(r"(?<=[^\W\d]{2})!$", "", text)
 
 
-# Reading which option a reply to a multiple-choice question picks.
+# This section reads which option a reply to a multiple-choice question picks.
 
 _DECORATION = lazy_regex(r"\\boxed\b|[*_`{}\"“”]")
-# "B", "(B)", "B. Jupiter" and "B because", but not "A planet".
+# This matches "B", "(B)", "B. Jupiter" and "B because", but not "A planet".
 _LABEL_FIRST = lazy_regex(
     r"""(?:(?:option|choice|letter)[ ])?[(\[<']?[ ]?(?P<label>\w{1,2})
     (?:[ ]?[)\]>]|'(?!\w)|[ ]?[.:,;!。，](?!\w)|[ ]*$
@@ -300,10 +298,10 @@ def picked_label(answer: str, choices: Choices) -> str | None:
     box = None
     implied: set[str] = set()
     ruled_out = set()
-    for statement in islice(statements_in(answer), _MOST_STATEMENTS):
-        text = _plain(statement.text[:LONGEST_STATEMENT])
+    for statement in islice(_statements_in(answer), _MOST_STATEMENTS):
+        text = _plain(statement.text[:_LONGEST_STATEMENT])
         label = _stated_label(text, choices)
-        if statement.is_marked and not (label and label == leading_label(text)):
+        if statement.is_marked and not (label and label == _leading_label(text)):
             box = statement.text  # It may be part of the working, so a label anywhere goes first.
         elif label:
             later = implied | _mentioned_labels(statement.second_thoughts, choices)
@@ -312,20 +310,20 @@ def picked_label(answer: str, choices: Choices) -> str | None:
             ruled_out.add(_stated_label(text.removeprefix("not "), choices))
         elif _SEVERAL_LABELS.match(text) or _NO_OPTION.match(text):
             return None
-        elif not implied and not NEGATION.search(text):
-            implied = _mentioned_labels(SENTENCE_END.split(text)[0], choices)
+        elif not implied and not _NEGATION.search(text):
+            implied = _mentioned_labels(_SENTENCE_END.split(text)[0], choices)
     boxed = _options_with_value(box, choices) if box else set()
     return _only(boxed) or _only(implied) or _unannounced_label(answer, choices, bool(box))
 
 
-def leading_label(text: str) -> str | None:
+def _leading_label(text: str) -> str | None:
     """Return the label that a text begins with, unless it goes on to offer another."""
     text = _plain(text)
     match = _LABEL_FIRST.match(text)
     if not match or _SEVERAL_LABELS.match(text):
         return None
     label = match["label"].upper()
-    others = set(_OTHER_LABEL.findall(SENTENCE_END.split(text[match.end() :])[0])) - {label}
+    others = set(_OTHER_LABEL.findall(_SENTENCE_END.split(text[match.end() :])[0])) - {label}
     return None if others else label
 
 
@@ -338,7 +336,9 @@ def _unannounced_label(answer: str, choices: Choices, has_a_box: bool) -> str | 
         return label
     # Working mentions options in passing, so only its conclusion counts, if it was not cut off.
     closing = closing_sentence(text)
-    if NEGATION.search(closing) or not (closing == text or closing.endswith((".", "!", ")", "。"))):
+    if _NEGATION.search(closing) or not (
+        closing == text or closing.endswith((".", "!", ")", "。"))
+    ):
         return None
     return _only(_mentioned_labels(closing.rpartition("=")[2], choices, by_text=not has_a_box))
 
@@ -351,7 +351,7 @@ def _stated_label(line: str, choices: Choices) -> str | None:
     for label, option in choices.texts.items():
         if bare in (_bare(option), f"{label.casefold()} {_bare(option)}"):
             return label
-    leading = leading_label(line)
+    leading = _leading_label(line)
     if leading not in choices.texts:
         return None
     # "(a) The speed is 5" answers the first part of a question, and picks no option.

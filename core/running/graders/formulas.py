@@ -1,4 +1,4 @@
-"""Whether two pieces of LaTeX say the same thing."""
+"""Decide whether two pieces of LaTeX say the same thing."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ _REWRITES = [
         (r"\^\(([^()]*+)\)", r"^{\1}"),
         (r"²", "^2"),
         (r"³", "^3"),
-        (r",? (?:and|or) ", ","),  # Between the solutions of an equation.
+        (r",? (?:and|or) ", ","),  # These words separate the solutions of an equation.
         (r"\+ ?(?=\\infty)", ""),
     )
 ]
@@ -68,16 +68,27 @@ _NO_UNIT = lazy_regex(
 )
 _SCALE = lazy_regex(r"(?:thousand|[mb]illion|trillion)\b")
 _DELIMITER = lazy_regex(r"\\?\$|\\[()\[\]]")
-# Not the e of 1e-3, the x of 2 x 10^3, or a letter of a command.
+# A variable is not the e of 1e-3, the x of 2 x 10^3, or a letter of a command.
 _VARIABLE = lazy_regex(r"=|(?<![\\a-zA-Z])(?!(?<=\d)[eE][-+]?\d|x ?10\^)[a-zA-Zα-ω]")
 _NAME = lazy_regex(r"(?:[^\W\d]|\\)[\w\\{} ']*+(?:\([^()]*\))? ?")
 _EQUALS = lazy_regex(r"(?<![<>!])=|\\in\b|∈")
 _ROUGHLY = lazy_regex(r"\\approx|≈")
 _LONGEST_FORMULA = 1_000
 
+# Values stay far inside the precision, so that 2^100 + 1 is never rounded to 2^100.
+_PRECISION = Context(prec=100)
+_LARGEST_EXPONENT = 30
+_TOLERANCE = Decimal("1e-80")
+_MOST_TOKENS = 150
+# Without one of these it may be a date, a range, a score or a word, and not arithmetic.
+_SIGN_OF_A_FORMULA = lazy_regex(r"\\|\^|[a-z].*[-+/]|[-+/].*[a-z]|\A-?[\d.]+(?:/\d+)?\Z")
+_WORD = lazy_regex(r"(?<![\\a-zA-Z])[a-zA-Z]{4}")
+_SYMBOL = lazy_regex(r"[a-zA-Z]|\\(?:pi|alpha|beta|gamma|theta|lambda|mu|sigma|omega|phi|rho)")
+_CLOSING = {"(": ")", "{": "}"}
+
 
 def same_formula(given: str, expected: str) -> bool:
-    """Whether they differ only in layout, in a name such as `x =`, or in how a value is put."""
+    """Return whether two formulas differ only in layout, a name such as `x =`, or notation."""
     if max(len(given), len(expected)) > _LONGEST_FORMULA:
         return given == expected
     if _same(given, expected):
@@ -90,7 +101,7 @@ def same_formula(given: str, expected: str) -> bool:
 
 def without_layout(text: str) -> str:
     """Return the text without LaTeX's fonts, spacing and delimiters."""
-    for _ in range(2):  # As in \textbf{\text{B}}.
+    for _ in range(2):  # Fonts may nest, as in \textbf{\text{B}}.
         text = _WRAPPED_TEXT.sub(r" \1 ", text)
     return " ".join(_LAYOUT.sub(lambda match: match[1] or " ", text).split())
 
@@ -116,7 +127,7 @@ def _quantity(formula: str) -> tuple[Number | None, str]:
 
 
 def _split_unit(formula: str) -> tuple[str, str]:
-    """`5 cm` has a unit, and `5c` has a variable."""
+    """Split a value from its unit. `5 cm` has a unit, and `5c` has a variable."""
     for unit in _UNIT.finditer(formula):
         value, rest = formula[: unit.start()], formula[unit.start() :]
         if re.search(r"[\d¼-¾⅐-⅞π]|\\pi", value):
@@ -143,21 +154,23 @@ def _same(given: str, expected: str) -> bool:
     given_number, given_unit = _quantity(given)
     expected_number, expected_unit = _quantity(expected)
     if given_number and expected_number:
-        return given_number.equals(expected_number) and _fit(given_unit, expected_unit)
+        return given_number.equals(expected_number) and _units_agree(given_unit, expected_unit)
     if _same_tokens(_tokens(given), _tokens(expected)):
         return True
     given, given_unit = _split_unit(given)
     expected, expected_unit = _split_unit(expected)
-    return _fit(given_unit, expected_unit) and _same_tokens(_tokens(given), _tokens(expected))
+    return _units_agree(given_unit, expected_unit) and _same_tokens(
+        _tokens(given), _tokens(expected)
+    )
 
 
-def _fit(first_unit: str, second_unit: str) -> bool:
-    """The question usually names the unit, so either side may leave it out."""
+def _units_agree(first_unit: str, second_unit: str) -> bool:
+    """Return whether units agree. Either may be left out, since the question usually names it."""
     return not first_unit or not second_unit or first_unit == second_unit
 
 
 def _tokens(formula: str) -> list[str]:
-    """Braces around one token are layout. Any others show what a power or a root covers."""
+    """Split a formula into tokens, and drop the braces around any single token."""
     text = without_layout(formula)
     for pattern, plain in _REWRITES:
         text = pattern.sub(plain, text)
@@ -173,7 +186,7 @@ def _tokens(formula: str) -> list[str]:
 def _same_tokens(given: list[str], expected: list[str]) -> bool:
     if not given or not expected:
         return False
-    if given == expected or same_value(given, expected):
+    if given == expected or _same_value(given, expected):
         return True
     # A point, an interval, an equation or a matrix is compared part by part.
     ends = given[0], given[-1]
@@ -183,7 +196,7 @@ def _same_tokens(given: list[str], expected: list[str]) -> bool:
     if ends == (r"\{", r"\}") and not {"(", "[", "|", ":", r"\mid"} & set(given + expected):
         given_parts, expected_parts = sorted(given_parts), sorted(expected_parts)
     return 1 < len(given_parts) == len(expected_parts) and all(
-        first == second or same_value(first, second)
+        first == second or _same_value(first, second)
         for first, second in zip(given_parts, expected_parts, strict=True)
     )
 
@@ -198,22 +211,11 @@ def _parts(tokens: list[str]) -> list[list[str]]:
     return parts
 
 
-# Whether two formulas have one value, as 1/√2 and √2/2 do, or 1 + x and x + 1.
+def _same_value(first: list[str], second: list[str]) -> bool:
+    """Return whether two lists of LaTeX tokens have one value, as 1/√2 and √2/2 do.
 
-# Values stay far inside the precision, so that 2^100 + 1 is never rounded to 2^100.
-_PRECISION = Context(prec=100)
-_LARGEST_EXPONENT = 30
-_TOLERANCE = Decimal("1e-80")
-_MOST_TOKENS = 150
-# Without one of these it may be a date, a range, a score or a word, and not arithmetic.
-_SIGN_OF_A_FORMULA = lazy_regex(r"\\|\^|[a-z].*[-+/]|[-+/].*[a-z]|\A-?[\d.]+(?:/\d+)?\Z")
-_WORD = lazy_regex(r"(?<![\\a-zA-Z])[a-zA-Z]{4}")
-_SYMBOL = lazy_regex(r"[a-zA-Z]|\\(?:pi|alpha|beta|gamma|theta|lambda|mu|sigma|omega|phi|rho)")
-_CLOSING = {"(": ")", "{": "}"}
-
-
-def same_value(first: list[str], second: list[str]) -> bool:
-    """Each is a list of LaTeX tokens. A formula that cannot be worked out equals no other."""
+    A formula that cannot be evaluated equals no other.
+    """
     try:
         with localcontext(_PRECISION):
             left, right = _Formula(first), _Formula(second)
@@ -226,7 +228,7 @@ def same_value(first: list[str], second: list[str]) -> bool:
 
 
 class _Formula:
-    """Worked out as it is read. Each symbol stands for an irrational number of its own."""
+    """A formula is evaluated as it is parsed. Each symbol stands for its own irrational number."""
 
     def __init__(self, tokens: list[str]) -> None:
         text = "".join(token + " " * token.startswith("\\") for token in tokens)

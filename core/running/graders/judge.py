@@ -1,4 +1,4 @@
-"""A grader that is a model with a rubric. When the judge fails, that is an error, not a fail."""
+"""Grade by a model with a rubric. When the judge itself fails, the trial is an error."""
 
 from __future__ import annotations
 
@@ -44,9 +44,17 @@ _SCHEMA = {
 }
 _MOST_ANSWER_CHARACTERS = 100_000
 
+# A small model may use a key or a word of its own, or reply with the bare word.
+_VERDICT_KEYS = ("verdict", "pass", "passed")
+_PASSES = {"pass": True, "true": True, "fail": False, "false": False}
+_FAILS_IN_PROSE = lazy_regex(r"(?:^|\bverdict(?: is)?)[^\w\n]{0,9}fail\b|\b(?-i:FAIL)", re.I | re.M)
+_OPENS_A_LINE = lazy_regex(r"(?:^|:|```(?:json)?)[ \t*]*\Z", re.M)
+_ENDS_A_LINE = lazy_regex(r"[ \t`*.]*+(?:\r?\n|\Z)")
+_LOOK_BACK = 40
+
 
 class Judge:
-    """The judge's model, asked for a JSON object."""
+    """This class asks the judge's model for a JSON object."""
 
     def __init__(self, settings: Settings) -> None:
         judge = settings.judge
@@ -80,7 +88,7 @@ class Judge:
         if reply.ending is not Ending.CUT_OFF:
             raise NoVerdict(f"the judge gave no verdict: {shortfall}; try another --judge-model")
         # A ruling in the middle of an unfinished text may be a draft.
-        if is_json_object(said) or said.lower() in PASSES:
+        if is_json_object(said) or said.lower() in _PASSES:
             return said
         raise NoVerdict(
             f"the judge gave no verdict: {shortfall}; raise max_output_tokens under [judge]"
@@ -133,22 +141,14 @@ class JudgeGrader(Grader):
 
 
 def _fitted(records: list[Any]) -> Any:
-    """As they are, or if that is too long, as text without its middle."""
+    """Return the records, or if they are too long, their text without its middle."""
     text = json.dumps(records, ensure_ascii=False)
     if len(text) <= _MOST_ANSWER_CHARACTERS:
         return records
     return head_and_tail(text, _MOST_ANSWER_CHARACTERS)
 
 
-# Reading a judge's own verdict from its reply, and not one that it quotes.
-
-# A small model may use a key or a word of its own, or reply with the bare word.
-_VERDICT_KEYS = ("verdict", "pass", "passed")
-PASSES = {"pass": True, "true": True, "fail": False, "false": False}
-_FAILS_IN_PROSE = lazy_regex(r"(?:^|\bverdict(?: is)?)[^\w\n]{0,9}fail\b|\b(?-i:FAIL)", re.I | re.M)
-_OPENS_A_LINE = lazy_regex(r"(?:^|:|```(?:json)?)[ \t*]*\Z", re.M)
-_ENDS_A_LINE = lazy_regex(r"[ \t`*.]*+(?:\r?\n|\Z)")
-_LOOK_BACK = 40
+# The code below reads a judge's own verdict from its reply, and not one that it quotes.
 
 
 class Ruling(NamedTuple):
@@ -158,8 +158,8 @@ class Ruling(NamedTuple):
 
 def own_ruling(reply: str, material: str) -> Ruling | None:
     """Return the judge's verdict, if it gives just one. `material` is what it was shown."""
-    if (word := _letters(reply)) in PASSES:
-        return Ruling(PASSES[word])
+    if (word := _letters(reply)) in _PASSES:
+        return Ruling(_PASSES[word])
     whole_reply = reply.strip().strip("`").removeprefix("json").strip()
     shown = _letters(material)
     rulings: dict[bool, Ruling] = {}
@@ -189,7 +189,7 @@ def own_ruling(reply: str, material: str) -> Ruling | None:
 
 
 def _rulings_in(written: str) -> list[Ruling]:
-    """A quotation that the judge did not escape can give its object a second verdict."""
+    """Return an object's verdicts. An unescaped quotation can give it a second one."""
     try:
         pairs = json.loads(written, object_pairs_hook=tuple)
     except (ValueError, RecursionError):
@@ -198,9 +198,9 @@ def _rulings_in(written: str) -> list[Ruling]:
         return []
     words = [_letters(as_text(value)) for key, value in pairs if key in _VERDICT_KEYS]
     reason = as_text(dict(pairs).get("reason"))
-    return [Ruling(PASSES[word], reason) for word in words if word in PASSES]
+    return [Ruling(_PASSES[word], reason) for word in words if word in _PASSES]
 
 
 def _letters(text: str) -> str:
-    """What is left of a text however it is quoted, escaped or indented."""
+    """Return what is left of a text however it is quoted, escaped or indented."""
     return re.sub(r"\\[nrt]|\W", "", text.lower())

@@ -1,4 +1,4 @@
-"""Reading the number that an answer ends on, in prose or in LaTeX."""
+"""Read the number that an answer ends on, in prose or in LaTeX."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from passgrid.core.base.regexes import lazy_regex
 
-# It raises nothing: a division by zero, or an overflow, gives a value that equals no other.
+# This context raises nothing: a division by zero or an overflow gives a value that equals no other.
 _EXACT = Context(prec=400, traps=[])
 _TOLERANCE = Decimal("1e-9")
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
 _THIN_SPACE = "\u202f"
 
-# Each rewrites one way of writing into the plain form that `_NUMBER` reads.
+# Each pair rewrites one notation into the plain form that `_NUMBER` reads.
 _REWRITES = [
     (lazy_regex(pattern), plain)
     for pattern, plain in (
@@ -76,7 +76,7 @@ _NUMBER = lazy_regex(
     re.VERBOSE,
 )
 _NO_BREAK = lazy_regex(r"[\s'’_]")
-# What may stand beside a number and leave it as it is: `x =`, a currency sign, a unit.
+# These may stand beside a number and leave it as it is: `x =`, a currency sign, a unit.
 _BEFORE_A_NUMBER = lazy_regex(r"(?:.*(?:=|≈|\\approx))?[\s+$€£¥₹*]*", re.DOTALL)
 _AFTER_A_NUMBER = lazy_regex(r"(?:[\s%°$€£*./]|[^\W\dπ]|(?<=[a-z])\^\{?-?\d\}?)*+")
 _IN_A_FORMULA_BEFORE = lazy_regex(r"(?:\\sqrt(?:\[\d\])?\{?|√\(?|\}\{)$")
@@ -180,7 +180,7 @@ def _decimal(digits: str) -> Decimal:
 
 
 def _is_close(first: Decimal, second: Decimal) -> bool:
-    """Whole numbers must be equal, however long. Others must agree to nine digits."""
+    """Compare two numbers. Whole numbers must be equal, and others agree to nine digits."""
     if not (first.is_finite() and second.is_finite()):
         return False
     if first.as_tuple().exponent == 0 and second.as_tuple().exponent == 0:

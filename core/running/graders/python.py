@@ -1,4 +1,4 @@
-"""A grader that is the user's own function."""
+"""Grade by the user's own Python function."""
 
 from __future__ import annotations
 

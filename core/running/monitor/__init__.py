@@ -1,1 +1,1 @@
-"""Watching production: runs come from a table or from telemetry, and are never rerun."""
+"""Monitor production: runs come from a table or from telemetry, and are never rerun."""

@@ -1,4 +1,4 @@
-"""One run of an agent in production, and what a source of runs must offer."""
+"""Define one run of an agent in production, and what a source of runs must offer."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A monitor at work: runs go from their source to the recording, and then into the figures."""
+"""Run a monitor: runs go from their source to the recording, and then into the figures."""
 
 from __future__ import annotations
 
@@ -38,6 +38,8 @@ from passgrid.core.running.sandbox.processes import run_hook
 _IDLE_SECONDS = 0.05
 _MOST_CALLS = 200
 
+_ALARM_COMMAND_SECONDS = 60
+
 
 def held_to(baseline: Findings, settings: MonitorSettings) -> MonitorSettings:
     """Return the settings with the levels that a baseline campaign sets.
@@ -57,7 +59,7 @@ def held_to(baseline: Findings, settings: MonitorSettings) -> MonitorSettings:
 
 
 def _mode_bounds(baseline: Findings) -> dict[str, float]:
-    """Return the upper bound of each mode's rate. That of "" is for any mode that never showed."""
+    """Return the upper bound of each mode's rate. The key "" stands for any unseen mode."""
     failing = list(baseline.trials.slots(FAIL, 0))
     # A baseline that names no mode says nothing of them, and they are learned instead.
     if not any(baseline.state.note(slot).mode for slot in failing):
@@ -82,7 +84,7 @@ class Monitor:
         record: Path | None,
         on_alarm: str | None,
     ) -> None:
-        """`open_source` is handed a function that records a warning, such as a line left out."""
+        """Open the source and the recording. `open_source` gets a function to warn with."""
         self._notices: list[str] = []
         self.source = open_source(self._notices.append)
         self._secrets = Secrets(os.environ.items())
@@ -104,9 +106,9 @@ class Monitor:
         self.state = MonitorState(header)
         if record:
             library.remember(record, header.id, header.name)
-        self._command: AlarmCommand | None = None
+        self._command: _AlarmCommand | None = None
         if on_alarm:
-            self._command = AlarmCommand(on_alarm, str(self.path.absolute()))
+            self._command = _AlarmCommand(on_alarm, str(self.path.absolute()))
         self._began = time.monotonic()
         self.stopping = threading.Event()
 
@@ -138,7 +140,7 @@ class Monitor:
             self._record(self.source.close())
             if self._command:
                 self._command.wait()
-                self._record([])  # For any problem that the command had.
+                self._record([])  # This records any problem that the command had.
 
     def check_it_could_judge(self) -> None:
         """Raise if the source was read to its end and misunderstood, lest it pass for healthy."""
@@ -227,12 +229,9 @@ class Monitor:
         return [events.TrialDetail(kind, run.number, DEFAULT_CONDITION, steps=list(steps)), result]
 
 
-# Running the user's command for an alarm, without holding up the runs.
+class _AlarmCommand:
+    """This class runs the user's command for each alarm, without holding up the runs."""
 
-_MOST_SECONDS = 60
-
-
-class AlarmCommand:
     def __init__(self, command: str, recording: str) -> None:
         self._command = command
         self._recording = recording
@@ -263,4 +262,4 @@ class AlarmCommand:
             "PASSGRID_RECORDING": self._recording,
         }
         news = json.dumps({"run": alarm.run, "what": alarm.what, "text": alarm.text})
-        return run_hook(self._command, news, variables, _MOST_SECONDS)
+        return run_hook(self._command, news, variables, _ALARM_COMMAND_SECONDS)

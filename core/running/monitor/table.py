@@ -1,4 +1,4 @@
-"""The monitor's source of runs for a growing table of outcomes."""
+"""Read the monitor's runs from a growing table of outcomes."""
 
 from __future__ import annotations
 

@@ -1,6 +1,4 @@
-"""Receive runs as OpenTelemetry spans and evaluation events, which come in any order and may
-come late.
-"""
+"""Receive runs as OpenTelemetry spans and evaluations, which may come late, twice or unordered."""
 
 from __future__ import annotations
 
@@ -36,6 +34,12 @@ from passgrid.core.running.monitor.runs import ALL_RUNS, Recent, Run
 
 _MOST_WAITING_EXPORTS = 64
 
+# After a run has its root span and a verdict, other evaluators get this long to add theirs.
+_SETTLE_SECONDS = 2.0
+_MOST_HELD_SPANS = 100_000
+_KIND_ATTRIBUTES = ("passgrid.task", "test.case.name", "gen_ai.workflow.name", "gen_ai.agent.name")
+_WORST_FIRST = (Outcome.FAIL, Outcome.ERROR, Outcome.PASS, Outcome.SKIPPED)
+
 
 def _loopback_port(address: str) -> int:
     host, _, port = address.removeprefix("http://").rstrip("/").rpartition(":")
@@ -67,7 +71,7 @@ class OtlpSource:
         self._warn = warn
         self._warned_about: set[str] = set()
         self._assembler = Assembler(import_options, patience)
-        # An export, or a warning about a request that held none.
+        # An item is an export, or a warning about a request that held none.
         self._arrived: queue.SimpleQueue[otlp.Export | str] = queue.SimpleQueue()
         self._server = server_for(self._application)
         self._thread = threading.Thread(
@@ -115,23 +119,14 @@ class OtlpSource:
                 await otlp.receive(exchange, self._arrived.put, self._arrived.put)
 
 
-# Runs from spans and evaluation events, which come in any order and may come twice.
-
-# After a run has its root span and a verdict, other evaluators get this long to add theirs.
-_SETTLE_SECONDS = 2.0
-MOST_HELD_SPANS = 100_000
-_KIND_ATTRIBUTES = ("passgrid.task", "test.case.name", "gen_ai.workflow.name", "gen_ai.agent.name")
-_WORST_FIRST = (Outcome.FAIL, Outcome.ERROR, Outcome.PASS, Outcome.SKIPPED)
-
-
 @dataclass
 class _OpenTrace:
-    """What has come so far for a trace that is not yet counted."""
+    """This holds what has come so far for a trace that is not yet counted."""
 
     last_heard: float = 0.0
     has_root: bool = False
     spans: dict[str, Span] = field(default_factory=dict)
-    verdicts: dict[str, Run] = field(default_factory=dict)  # By the evaluator's name.
+    verdicts: dict[str, Run] = field(default_factory=dict)  # The key is the evaluator's name.
 
     @property
     def size(self) -> int:
@@ -139,17 +134,17 @@ class _OpenTrace:
 
 
 class Assembler:
-    """Gathers each trace until it seems complete, and then makes one run of it."""
+    """An assembler gathers each trace until it seems complete, and then makes one run of it."""
 
     def __init__(self, import_options: ImportOptions, patience: float) -> None:
-        """`patience` is how many seconds a trace without a verdict waits for one."""
+        """Start with no traces. One without a verdict waits `patience` seconds for it."""
         self._import_options = import_options
         self._patience = patience
         self._open: dict[str, _OpenTrace] = {}
         self._counted = Recent[Run]()
         self._trace_of_response = Recent[str]()
-        self._late_verdicts: list[tuple[Run, Run]] = []  # Each after the run that it is for.
-        self.unreadable: str | None = None  # The latest evaluation that held no verdict.
+        self._late_verdicts: list[tuple[Run, Run]] = []  # Each verdict follows its run.
+        self.unreadable: str | None = None  # This is the latest evaluation that held no verdict.
 
     def add(self, export: Export, now: float) -> None:
         for span in export.spans:
@@ -164,7 +159,7 @@ class Assembler:
             for run, verdict in self._late_verdicts
         ]
         self._late_verdicts = []
-        excess = sum(trace.size for trace in self._open.values()) - MOST_HELD_SPANS
+        excess = sum(trace.size for trace in self._open.values()) - _MOST_HELD_SPANS
         for trace_id, trace in list(self._open.items()):
             if now - trace.last_heard < self._wait_for(trace) and excess <= 0:
                 continue

@@ -1,4 +1,4 @@
-"""The back ends of a sandbox: a plain folder, bubblewrap, and a container."""
+"""Run a trial's commands in one of three back ends: a plain folder, bubblewrap or a container."""
 
 from __future__ import annotations
 
@@ -28,9 +28,29 @@ from passgrid.core.running.sandbox.mounts import HOME, TEMPORARY, WORK, Mount
 from passgrid.core.running.sandbox.processes import Supervisor, watch_exit
 from passgrid.core.running.sandbox.templates.files import read_small_text
 
+# `--dev` would nest a second user namespace, from which `nsenter` cannot reach the others.
+_MACHINE = ("--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--proc", "/proc")
+_OWN = ("--tmpfs", "/dev/shm", "--unshare-pid", "--unshare-ipc", "--die-with-parent")
+
+_INHERITED = ("OPENAI_", "ANTHROPIC_")  # Any other variable goes in only by `--env`.
+_READ_BY_THE_ENGINE = ("PATH", "HOME", "TMP", "TEMP", "XDG_", "DOCKER_", "CONTAINER")
+
+# `cat` echoes a line once the sandbox is ready, and ends with its input, even after a `kill -9`.
+_WAIT_FOR_THE_END = "cat"
+_SECONDS_TO_END = 30.0
+
+_RESOLVERS = "/etc/resolv.conf"
+# systemd's resolver is on loopback. A trial has its own loopback, so pasta must relay its queries.
+_LOOPBACK_RESOLVER = lazy_regex(r"^nameserver\s+127\.", re.MULTILINE)
+_RESOLVER = lazy_regex(r"^nameserver\s.*", re.MULTILINE)
+_RELAY = "169.254.1.1"  # Any unused address will do.
+
 
 class Backend:
-    """One lasts for a whole trial, so a server from the set-up is there for the agent too."""
+    """This base class is the plain folder.
+
+    A back end lasts for a whole trial, so a server from the set-up is there for the agent too.
+    """
 
     def __init__(self, base: Path, spec: SandboxSpec, supervisor: Supervisor) -> None:
         self.base = base
@@ -43,28 +63,23 @@ class Backend:
     def entering(
         self, argv: list[str], inherited: Mapping[str, str], own: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
-        """The words and the environment that run a command inside.
+        """Return the arguments and the environment that run a command inside.
 
         `inherited` are passgrid's variables, and `own` are those of the trial.
         """
         return argv, {**inherited, **own}
 
     async def interrupt(self) -> None:
-        """A command was cut off. End whatever a signal to its process group did not reach."""
+        """End whatever the signal to a cut-off command's process group did not reach."""
 
     async def close(self) -> None:
         """End all that still runs inside."""
 
 
-# A sandbox by bubblewrap. It starts once, and `nsenter` runs each command inside.
+class _Bubblewrap(Backend):
+    """_Bubblewrap starts once, and `nsenter` runs each command inside it."""
 
-# `--dev` would nest a second user namespace, from which `nsenter` cannot reach the others.
-_MACHINE = ("--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--proc", "/proc")
-_OWN = ("--tmpfs", "/dev/shm", "--unshare-pid", "--unshare-ipc", "--die-with-parent")
-
-
-class Bubblewrap(Backend):
-    _holders: Sequence[Holder] = ()
+    _holders: Sequence[_Holder] = ()
     _first_process = 0
 
     async def open(self, mounts: Sequence[Mount]) -> None:
@@ -73,19 +88,19 @@ class Bubblewrap(Backend):
             options += _option_for(mount)
         if self.sandbox_spec.has_own_ports:
             options.append("--unshare-net")
-            if os.path.exists(place := os.path.realpath(RESOLVERS)):
-                options += ["--ro-bind", resolvers_for(self.base), place]
+            if os.path.exists(place := os.path.realpath(_RESOLVERS)):
+                options += ["--ro-bind", _resolvers_for(self.base), place]
         reading_end, writing_end = os.pipe()
         with open(reading_end, "rb", buffering=0) as information:
             try:
-                argv = ["bwrap", *options, "--info-fd", str(writing_end), WAIT_FOR_THE_END]
-                holder = Holder(argv, os.environ, [writing_end])
+                argv = ["bwrap", *options, "--info-fd", str(writing_end), _WAIT_FOR_THE_END]
+                holder = _Holder(argv, os.environ, [writing_end])
             finally:
                 os.close(writing_end)
             await self._hold(holder)
             self._first_process = json.loads(information.read(2**16))["child-pid"]
         if self.sandbox_spec.has_own_ports:
-            await self._hold(connect(self._first_process))
+            await self._hold(_connect_network(self._first_process))
 
     def entering(
         self, argv: list[str], inherited: Mapping[str, str], own: Mapping[str, str]
@@ -102,7 +117,7 @@ class Bubblewrap(Backend):
             await holder.release()
             self.supervisor.remove_group(holder.group)
 
-    async def _hold(self, holder: Holder) -> None:
+    async def _hold(self, holder: _Holder) -> None:
         self._holders = [*self._holders, holder]
         self.supervisor.add_group(holder.group)
         await holder.ready()
@@ -110,7 +125,7 @@ class Bubblewrap(Backend):
 
 @cache
 def _nsenter() -> str:
-    """It is found by passgrid's PATH, since a condition may set another."""
+    """Find `nsenter` by passgrid's own PATH, since a condition may set another."""
     return shutil.which("nsenter") or "nsenter"
 
 
@@ -120,37 +135,33 @@ def _option_for(mount: Mount) -> list[str]:
     return ["--bind" if mount.is_writable else "--ro-bind", mount.source, mount.place]
 
 
-# A sandbox that is a container of `--image`, through podman or docker.
+class _Container(Backend):
+    """This back end runs a container of `--image`, through podman or docker."""
 
-_INHERITED = ("OPENAI_", "ANTHROPIC_")  # Any other variable goes in only by `--env`.
-_READ_BY_THE_ENGINE = ("PATH", "HOME", "TMP", "TEMP", "XDG_", "DOCKER_", "CONTAINER")
-
-
-class Container(Backend):
-    _holder: Holder | None = None
-    _network: Holder | None = None
+    _holder: _Holder | None = None
+    _network: _Holder | None = None
 
     async def open(self, mounts: Sequence[Mount]) -> None:
         engine = self.sandbox_spec.engine
         options = ["--rm", "--interactive", "--name", self._name, "--security-opt", "label=disable"]
-        options += ["--workdir", str(self.base / WORK), "--entrypoint", WAIT_FOR_THE_END]
+        options += ["--workdir", str(self.base / WORK), "--entrypoint", _WAIT_FOR_THE_END]
         # What it writes must belong to the user. In podman, root stands for whoever runs it.
         options += ["--user", "0" if engine == "podman" else f"{os.getuid()}:{os.getgid()}"]
         for number, mount in enumerate(mounts):
             options += ["--mount", self._described(mount, number)]
         process_file = self.base / "container.pid"
         if self.sandbox_spec.has_own_ports:
-            resolvers = Mount(RESOLVERS, resolvers_for(self.base))
+            resolvers = Mount(_RESOLVERS, _resolvers_for(self.base))
             options += ["--mount", self._described(resolvers, len(mounts))]
             options += ["--network", "none", "--pidfile", str(process_file)]
         else:
             options += ["--network", "host"]
         self.supervisor.add_clean_up(self._name, self._removal)
         argv = [engine, "run", *options, "--", self.sandbox_spec.image]
-        self._holder = Holder(argv, _unmarked(os.environ))
+        self._holder = _Holder(argv, _unmarked(os.environ))
         await self._holder.ready()
         if self.sandbox_spec.has_own_ports:
-            self._network = connect(int(process_file.read_text()))
+            self._network = _connect_network(int(process_file.read_text()))
             self.supervisor.add_group(self._network.group)
             await self._network.ready()
 
@@ -175,7 +186,7 @@ class Container(Backend):
         if self._network:
             await self._network.release()
             self.supervisor.remove_group(self._network.group)
-        if self._holder and not await self._holder.release(SECONDS_TO_END):
+        if self._holder and not await self._holder.release(_SECONDS_TO_END):
             await _run(self._removal)
         self.supervisor.remove_clean_up(self._name)
 
@@ -201,7 +212,7 @@ class Container(Backend):
 
 
 def _unmarked(env: Mapping[str, str]) -> dict[str, str]:
-    """With the mark, the guardian would kill the engine's helpers before they had cleaned up."""
+    """Drop the mark, or the guardian would kill the engine's helpers before they cleaned up."""
     return {name: value for name, value in env.items() if name != MARK_VARIABLE}
 
 
@@ -210,19 +221,14 @@ async def _run(argv: list[str]) -> None:
         await run_briefly(argv, _unmarked(os.environ))
 
 
-# A process that keeps a sandbox, or its network, alive.
+class _Holder:
+    """A holder is a process that keeps a sandbox, or its network, alive."""
 
-# It repeats a line once the sandbox is ready, and ends with its input, even after a `kill -9`.
-WAIT_FOR_THE_END = "cat"
-SECONDS_TO_END = 30.0
-
-
-class Holder:
     def __init__(
         self, argv: Sequence[str], env: Mapping[str, str], pass_fds: Sequence[int] = ()
     ) -> None:
         self._name = os.path.basename(argv[0])
-        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 (it is closed once it is read)
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 (it is closed once it is read)
         self._exited = anyio.Event()
         try:
             self._process = subprocess.Popen(
@@ -232,31 +238,31 @@ class Holder:
                 env=env,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=self._complaints,
+                stderr=self._stderr,
                 pass_fds=pass_fds,
                 start_new_session=True,
             )
         except OSError as error:
-            self._complaints.close()
+            self._stderr.close()
             raise NoVerdict(f"cannot start {self._name}: {os_cause(error)}") from None
         self.group = self._process.pid
         watch_exit(self._process, self._exited.set)
 
     async def ready(self) -> None:
-        """Wait until it prints something. Raises `NoVerdict` if it ends first."""
+        """Wait until the process prints something. Raise `NoVerdict` if it ends first."""
         assert self._process.stdin and self._process.stdout
-        with self._complaints, self._process.stdout as output:
+        with self._stderr, self._process.stdout as output:
             with contextlib.suppress(BrokenPipeError):
                 self._process.stdin.write(b"\n")
             await anyio.wait_readable(output)
             if output.read(64):
                 return
-            self._complaints.seek(0)
-            error_body = last_line(self._complaints.read().decode(errors="replace"))
-        raise NoVerdict(f"{self._name} did not start: {error_body or 'it gave no reason'}")
+            self._stderr.seek(0)
+            message = last_line(self._stderr.read().decode(errors="replace"))
+        raise NoVerdict(f"{self._name} did not start: {message or 'it gave no reason'}")
 
     async def release(self, seconds: float = 0) -> bool:
-        """Close its input, and kill it after that long. Return whether it ended by itself."""
+        """Close the process's input, kill it after `seconds`, and say if it ended by itself."""
         assert self._process.stdin
         self._process.stdin.close()
         with anyio.move_on_after(seconds, shield=True):
@@ -276,7 +282,7 @@ async def run_briefly(
 
     def run() -> subprocess.CompletedProcess[bytes]:
         return subprocess.run(
-            argv, cwd=folder, env=env, input=b"", capture_output=True, timeout=SECONDS_TO_END
+            argv, cwd=folder, env=env, input=b"", capture_output=True, timeout=_SECONDS_TO_END
         )
 
     with anyio.CancelScope(shield=True):
@@ -284,17 +290,11 @@ async def run_briefly(
     return done
 
 
-# Ports of a trial's own. pasta joins its empty network to this machine's.
-
-RESOLVERS = "/etc/resolv.conf"
-# As systemd's is. The trial has a loopback of its own, so pasta has to pass its queries on.
-_LOOPBACK_RESOLVER = lazy_regex(r"^nameserver\s+127\.", re.MULTILINE)
-_RESOLVER = lazy_regex(r"^nameserver\s.*", re.MULTILINE)
-_RELAY = "169.254.1.1"  # Any unused address will do.
+# A trial may have ports of its own. pasta then joins its empty network to this machine's.
 
 
-def resolvers_for(base: Path) -> str:
-    """The file to put in place of `RESOLVERS`."""
+def _resolvers_for(base: Path) -> str:
+    """Write the file to put in place of `_RESOLVERS`, and return its path."""
     file = base / "resolv.conf"
     text = _resolvers()
     if _LOOPBACK_RESOLVER.search(text):
@@ -304,10 +304,10 @@ def resolvers_for(base: Path) -> str:
 
 
 def _resolvers() -> str:
-    return read_small_text(os.path.realpath(RESOLVERS))
+    return read_small_text(os.path.realpath(_RESOLVERS))
 
 
-def connect(process: int) -> Holder:
+def _connect_network(process: int) -> _Holder:
     """Serve the network of that process. Servers on this machine's loopback stay reachable."""
     target = [str(process)]
     if os.geteuid() == 0:  # Root's sandbox has no user namespace, and pasta would become `nobody`.
@@ -316,15 +316,15 @@ def connect(process: int) -> Holder:
     if _LOOPBACK_RESOLVER.search(_resolvers()):
         options += ["--dns-forward", _RELAY]
     ports = ["--tcp-ports", "none", "--udp-ports", "none", "--tcp-ns", "auto", "--udp-ns", "none"]
-    # It writes its id once it is ready.
-    return Holder(["pasta", *options, *ports, "--pid", "/dev/stdout", *target], os.environ)
+    # pasta writes its process id once it is ready.
+    return _Holder(["pasta", *options, *ports, "--pid", "/dev/stdout", *target], os.environ)
 
 
-_KINDS = {"folder": Backend, "bubblewrap": Bubblewrap, "image": Container}
+_KINDS = {"folder": Backend, "bubblewrap": _Bubblewrap, "image": _Container}
 
 
 def backend_at(base: Path, spec: SandboxSpec, supervisor: Supervisor) -> Backend:
-    """Make its folders, too."""
+    """Make a trial's folders, and return the back end that the spec names."""
     for name in (WORK, HOME, TEMPORARY):
         (base / name).mkdir(parents=True, exist_ok=True)
     return _KINDS[spec.kind](base, spec, supervisor)

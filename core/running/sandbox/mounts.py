@@ -1,12 +1,10 @@
-"""What a confined trial sees of this machine: the user's scripts, and none of the answers."""
+"""Decide what a trial sees of this machine: its own home, the user's scripts, and no answers."""
 
 from __future__ import annotations
 
-import contextlib
 import enum
 import os
 import site
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +15,7 @@ from typing import NamedTuple
 from passgrid.core.analysis.recording import library
 from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.files.recordings import is_recording
+from passgrid.core.input.git import git
 from passgrid.core.input.provenance import is_script
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.records.events import Task
@@ -34,18 +33,35 @@ _ABSOLUTE_PATH = lazy_regex(r"""(?<![\w.}])/[^\s'";:,|&()]+""")
 _UNSEARCHED = patterns.VERSION_CONTROL | patterns.CACHES | patterns.INSTALLED
 _MOST_FOLDERS_SEARCHED = 2000  # The campaign's folder may be a whole home.
 
+_XDG_FOLDERS = {
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_CACHE_HOME": ".cache",
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_STATE_HOME": ".local/state",
+    "XDG_RUNTIME_DIR": ".run",
+}
 
-class _Sight(enum.IntEnum):
-    """Where two are asked for at one place, the later one holds."""
+# These folders are inside a trial's base folder.
+WORK, HOME, TEMPORARY = "work", "home", "tmp"
+
+
+class Mount(NamedTuple):
+    place: str
+    source: str | None  # None stands for an empty folder.
+    is_writable: bool = False
+
+
+class _Visibility(enum.IntEnum):
+    """Where two of these are requested for one place, the higher value holds."""
 
     SHOWN = 1
     HIDDEN = 2
-    REPLACED = 3  # By a folder that has what the trial needs, and no more.
+    REPLACED = 3  # The stand-in is a folder that has what the trial needs, and no more.
     SHARED = 4
 
 
 def needed_paths(settings: Settings, runs_this_machines_programs: bool) -> list[str]:
-    """What must stay readable even if it is under /tmp: the user's scripts and their tools."""
+    """Return what must stay readable even under /tmp: the user's scripts and their tools."""
     agents = settings.agents().values()
     paths = [settings.folder]
     commands = [settings.setup, settings.teardown, settings.check]
@@ -68,7 +84,7 @@ def needed_paths(settings: Settings, runs_this_machines_programs: bool) -> list[
 
 
 def secret_paths(settings: Settings, has_answers: bool) -> list[str]:
-    """The task file, the recordings, the folder of all tasks' templates, and git's copies."""
+    """Return the paths to hide: tasks, recordings, all tasks' templates, and git's copies."""
     paths = [settings.tasks or "", settings.baseline or ""]
     linked = map(os.path.realpath, library.folder().glob("*.jsonl*"))
     for recording in (*linked, *_recordings_under(settings.folder)):
@@ -80,14 +96,14 @@ def secret_paths(settings: Settings, has_answers: bool) -> list[str]:
     if settings.template and settings.hide:
         paths += repositories.stores_with(shared_folder(settings.template))
     folder = os.path.realpath(settings.folder)
-    real = [os.path.realpath(library.folder()), *_existing(paths)]  # That one may be made later.
+    real = [os.path.realpath(library.folder()), *_existing(paths)]  # The library may be made later.
     return [path for path in real if not is_within(folder, path)]
 
 
 def mounts_for(
     settings: Settings, task: Task, recording: str | None, base: Path, more: Sequence[Mount]
 ) -> list[Mount]:
-    """In the order in which to make them. `base` is the trial's own folder."""
+    """Return the mounts in the order in which to make them. `base` is the trial's own folder."""
     spec = settings.sandbox_spec
     shown = [
         *filter(os.path.exists, spec.needed),
@@ -98,46 +114,57 @@ def mounts_for(
         *_existing(answer_files_of(task, settings)),
     ]
     hidden += _existing([str(base.parent), *_with_kept_folder(recording)])
-    wishes = [(_Sight.SHOWN, Mount(path, path)) for path in shown]
+    requested = [(_Visibility.SHOWN, Mount(path, path)) for path in shown]
     if settings.template:
         template = template_of(settings.template, task)
         original = os.path.realpath(template)
         if any(is_within(path, original) for path in shown):
-            wishes.append((_Sight.REPLACED, Mount(original, spec.templates[template].folder)))
+            requested.append(
+                (_Visibility.REPLACED, Mount(original, spec.templates[template].folder))
+            )
         else:
             hidden.append(original)
-    wishes += [(_Sight.HIDDEN, _cover_for(path)) for path in hidden]
+    requested += [(_Visibility.HIDDEN, _cover_for(path)) for path in hidden]
     sees_the_machine = spec.kind == "bubblewrap"
     if sees_the_machine:
         temporary = str(base / TEMPORARY)
-        wishes += [(_Sight.HIDDEN, Mount(path, temporary, True)) for path in _temporary_folders()]
-    shared = [Mount(path, path, True) for path in _existing([*settings.share, str(base)])]
-    wishes += [(_Sight.SHARED, mount) for mount in (*shared, *more)]
-    if not sees_the_machine:  # The links on the way to these are not there.
-        wishes += [
-            (_Sight.SHARED, Mount(path, path, True)) for path in (*settings.share, str(base))
+        requested += [
+            (_Visibility.HIDDEN, Mount(path, temporary, True)) for path in _temporary_folders()
         ]
-    return _those_that_matter(wishes, _Sight.SHOWN if sees_the_machine else _Sight.HIDDEN)
+    shared = [Mount(path, path, True) for path in _existing([*settings.share, str(base)])]
+    requested += [(_Visibility.SHARED, mount) for mount in (*shared, *more)]
+    if not sees_the_machine:  # The links on the way to these are not there.
+        requested += [
+            (_Visibility.SHARED, Mount(path, path, True)) for path in (*settings.share, str(base))
+        ]
+    return _without_redundant(
+        requested, _Visibility.SHOWN if sees_the_machine else _Visibility.HIDDEN
+    )
 
 
-def _those_that_matter(wishes: list[tuple[_Sight, Mount]], elsewhere: _Sight) -> list[Mount]:
-    """Each mount takes time, so leave out those that a folder above them already sees to."""
-    by_place = {mount.place: (sight, mount) for sight, mount in sorted(wishes, key=lambda w: w[0])}
-    made: dict[str, _Sight] = {"/": elsewhere}
+def _without_redundant(
+    requested: list[tuple[_Visibility, Mount]], elsewhere: _Visibility
+) -> list[Mount]:
+    """Leave out the mounts that a folder above them already covers, since each takes time."""
+    by_place = {
+        mount.place: (visibility, mount)
+        for visibility, mount in sorted(requested, key=lambda w: w[0])
+    }
+    made: dict[str, _Visibility] = {"/": elsewhere}
     mounts = []
     for place in sorted(by_place, key=len):
-        sight, mount = by_place[place]
+        visibility, mount = by_place[place]
         above = place
         while above not in made:
             above = os.path.dirname(above)
-        if sight is _Sight.SHOWN:
-            matters = made[above] is _Sight.HIDDEN
-        elif sight is _Sight.HIDDEN:
-            matters = made[above] in (_Sight.SHOWN, _Sight.SHARED)
+        if visibility is _Visibility.SHOWN:
+            matters = made[above] is _Visibility.HIDDEN
+        elif visibility is _Visibility.HIDDEN:
+            matters = made[above] in (_Visibility.SHOWN, _Visibility.SHARED)
         else:
             matters = True
         if matters:
-            made[place] = sight
+            made[place] = visibility
             mounts.append(mount)
     return mounts
 
@@ -168,28 +195,18 @@ def _recordings_under(folder: str) -> Iterator[str]:
         pending += [path for path in paths if not (os.path.islink(path) or path.endswith(".kept"))]
 
 
-# A trial's own home and temporary folder, and the variables that lead there.
-
-_XDG_FOLDERS = {
-    "XDG_CONFIG_HOME": ".config",
-    "XDG_CACHE_HOME": ".cache",
-    "XDG_DATA_HOME": ".local/share",
-    "XDG_STATE_HOME": ".local/state",
-    "XDG_RUNTIME_DIR": ".run",
-}
-_GIT_SECONDS = 5
+# These functions set up a trial's own home and temporary folder.
 
 
 def git_identity(folder: str) -> str:
-    """The user's name and address as the text of a `.gitconfig`. Without them nothing commits."""
+    """Return the user's name and address as a `.gitconfig`. Without them nothing commits."""
+    output = git(folder, "config", "--null", "--get-regexp", r"^user\.(name|email)$") or ""
     lines = []
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        command = ["git", "config", "--null", "--get-regexp", r"^user\.(name|email)$"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, timeout=_GIT_SECONDS)
-        for entry in filter(None, done.stdout.decode(errors="replace").split("\0")):
-            key, _, value = entry.partition("\n")
-            quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", " ")
-            lines.append(f'\t{key.removeprefix("user.")} = "{quoted}"\n')
+    # The file is written as UTF-8, so bytes that are not valid in it are replaced.
+    for entry in filter(None, os.fsencode(output).decode(errors="replace").split("\0")):
+        key, _, value = entry.partition("\n")
+        quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", " ")
+        lines.append(f'\t{key.removeprefix("user.")} = "{quoted}"\n')
     return "[user]\n" + "".join(lines) if lines else ""
 
 
@@ -199,7 +216,7 @@ def furnish(base: Path, identity: str, shared: Sequence[str]) -> dict[str, str]:
     variables = {"HOME": str(home), "GIT_CEILING_DIRECTORIES": str(base)}
     for name in ("TMPDIR", *(name for name in ("TMP", "TEMP") if name in os.environ)):
         variables[name] = str(base / TEMPORARY)
-    # Each of the user's folders, and the trial's own that stands for it.
+    # This maps each of the user's folders to the trial's own that stands for it.
     folders = {os.path.expanduser("~"): home}
     for name, place in _XDG_FOLDERS.items():
         if os.environ.get(name):
@@ -225,15 +242,3 @@ def _link(place: Path, shared: str, home: Path, variables: dict[str, str]) -> No
     elif not os.path.lexists(place):  # Otherwise a folder above it is shared already.
         place.parent.mkdir(parents=True, exist_ok=True)
         place.symlink_to(shared)
-
-
-# The folders of one trial, and how others are shown to it.
-
-# Inside a trial's base folder.
-WORK, HOME, TEMPORARY = "work", "home", "tmp"
-
-
-class Mount(NamedTuple):
-    place: str
-    source: str | None  # None for an empty folder.
-    is_writable: bool = False

@@ -39,13 +39,19 @@ _COARSEST_CLOCK_SECONDS = 2.0
 
 Mask = Callable[[str], str]
 
+_LINK_MODE = "120000"
+_LINE = lazy_regex(r"[^\n]*\n|[^\n]+")  # `splitlines` would also split at form feeds and the like.
+_CONTEXT_LINES = 3
+# The best alignment takes a bit of memory for each pair of lines.
+_MOST_PAIRS_OF_LINES = 400_000_000
+
 
 class _NotShown(Exception):
     """A file has changed, and gets this line in place of a patch."""
 
 
 class Changes:
-    """Tracks the changes to a folder. Create it when the copy is complete."""
+    """This class tracks the changes to a folder. Create it when the copy is complete."""
 
     def __init__(self, folder: str, originals: dict[str, str], checkpoint: Checkpoint) -> None:
         self._folder = folder
@@ -195,7 +201,7 @@ def _version(stamp: Stamp, contents: bytes, differ: str, mask: Mask) -> Version:
 
 def _git_mode(stamp: Stamp) -> str:
     if stat.S_ISLNK(stamp.mode):
-        return LINK_MODE
+        return _LINK_MODE
     return "100755" if stamp.mode & stat.S_IXUSR else "100644"
 
 
@@ -209,13 +215,7 @@ def _fitted(notes: list[str]) -> str:
     return text
 
 
-# Write one file's change as `git apply` reads it.
-
-LINK_MODE = "120000"
-_LINE = lazy_regex(r"[^\n]*\n|[^\n]+")  # `splitlines` would also split at form feeds and the like.
-_CONTEXT_LINES = 3
-# The best alignment takes a bit of memory for each pair of lines.
-_MOST_PAIRS_OF_LINES = 400_000_000
+# The code below writes one file's change as `git apply` reads it.
 
 
 class Version(NamedTuple):
@@ -240,7 +240,7 @@ def quoted(path: str) -> str:
 
 def patch(path: str, old: Version | None, new: Version | None) -> str:
     """Return a plain unified diff, with git's extended header for whatever that cannot say."""
-    if old and new and (old.mode == LINK_MODE) != (new.mode == LINK_MODE):
+    if old and new and (old.mode == _LINK_MODE) != (new.mode == _LINK_MODE):
         return patch(path, old, None) + patch(path, None, new)
     old_name = quoted(f"a/{path}")
     new_name = quoted(f"b/{path}")
@@ -254,8 +254,8 @@ def patch(path: str, old: Version | None, new: Version | None) -> str:
         new_name = "/dev/null"
     elif old.mode != new.mode:
         header += f"old mode {old.mode}\nnew mode {new.mode}\n"
-    elif old.mode == LINK_MODE:
-        header += f"index 0000000..0000000 {LINK_MODE}\n"
+    elif old.mode == _LINK_MODE:
+        header += f"index 0000000..0000000 {_LINK_MODE}\n"
     else:
         header = ""
     old_text = old.text if old else ""
@@ -296,7 +296,7 @@ def _marked(mark: str, lines: list[str]) -> Iterator[str]:
 
 
 class _Alignment(difflib.SequenceMatcher[str]):
-    """Has difflib group rapidfuzz's alignment, since difflib's own can take minutes."""
+    """This class has difflib group rapidfuzz's alignment, since difflib's own can take minutes."""
 
     def __init__(self, old: list[str], new: list[str]) -> None:
         super().__init__()

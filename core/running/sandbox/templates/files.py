@@ -52,7 +52,7 @@ def entries_of(folder: str) -> list[os.DirEntry[str]]:
 
 
 class Listing(NamedTuple):
-    """Lists a folder's contents, by paths that are relative to it."""
+    """A listing holds a folder's contents, by paths that are relative to it."""
 
     stamps: dict[str, Stamp]  # Everything but a folder has a stamp.
     folders: set[str]

@@ -20,9 +20,8 @@ from passgrid.core.running.sandbox.templates.files import never_cancelled, remov
 from passgrid.core.running.sandbox.templates.layout import TemplateLayout
 from passgrid.core.running.sandbox.templates.patterns import Glob
 
-_UNMEASURED = (
-    patterns.VERSION_CONTROL | patterns.CACHES
-)  # These folders change when the user only looks.
+# These folders change when the user only looks.
+_UNMEASURED = patterns.VERSION_CONTROL | patterns.CACHES
 _NEW_HISTORY = "Trials get a git history of one commit, since the real one may hold {}."
 
 

@@ -14,7 +14,7 @@ LINKED_FOLDER = ".passgrid-links"
 
 
 class IsolationWarning(enum.Enum):
-    """Names a way in which a copy differs or is not isolated. The value is the caveat's text."""
+    """A copy differs or is not isolated in one of these ways. The value is the caveat's text."""
 
     SPECIAL = "Sockets, pipes and devices in the template are not copied: {}."
     UNREADABLE = "Parts of the template cannot be read, so no trial gets them: {}."

@@ -1,4 +1,4 @@
-"""Find a task's template. `--template` may hold placeholders, as in `repos/{id}`."""
+"""Find a task's template, which may be named as in `repos/{id}`, and its files of answers."""
 
 from __future__ import annotations
 
@@ -9,26 +9,24 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import name_key, one_line
 from passgrid.core.input import placeholders
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.input.tasks import field_of
+from passgrid.core.input.tasks import field_text
 from passgrid.core.records.events import Task
-from passgrid.core.records.values import as_text
 
 
 def template_of(pattern: str, task: Task) -> str:
-    """Fill in the task's fields. Raises `PassgridError` for one that could lead elsewhere."""
+    """Fill in the task's fields. Raise `PassgridError` for one that could lead elsewhere."""
     folder = shared_folder(pattern)
     if folder == pattern:
         return pattern
 
     def lookup(name: str) -> str:
-        value = field_of(task, name)
-        if value is None and name_key(name) in placeholders.BUILT_IN:
+        text = field_text(task, name)
+        if text is None and name_key(name) in placeholders.BUILT_IN:
             raise PassgridError(
                 f"--template cannot use {{{name}}}", "Use {id}, or another field of the tasks."
             )
-        text = "" if value is None else as_text(value)
         task_id = one_line(task.id, 60)
-        if not text.strip():
+        if text is None or not text.strip():
             raise PassgridError(
                 f"--template uses {{{name}}}, and the task '{task_id}' has no such field",
                 "Give every task that field, or check its spelling.",
@@ -52,10 +50,8 @@ def shared_folder(pattern: str) -> str:
     return folder
 
 
-# Find the files that hold a task's expected answer, which its agent must not see.
-
-
 def answer_files_of(task: Task, settings: Settings) -> list[str]:
+    """Return the files that hold a task's expected answer, which its agent must not see."""
     if not settings.tasks or task.expected is None:
         return []
     if not os.path.isdir(settings.tasks):

@@ -9,14 +9,15 @@ import re
 import warnings
 from functools import lru_cache
 
-# Name the folders that tools fill by themselves, which say nothing of what an agent did.
-
+# Tools fill these folders by themselves, so they say nothing of what an agent did.
 VERSION_CONTROL = frozenset({".git", ".hg", ".jj", ".svn"})
 BYTECODE = "__pycache__"
 CACHES = frozenset({BYTECODE, ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
 INSTALLED = frozenset({"node_modules", "site-packages", ".nox", ".tox"})
 # A folder that holds one of these is a virtual environment or a cache, whatever its name.
 MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")
+
+_WRITTEN_BY_TOOLS = CACHES | VERSION_CONTROL
 
 
 def source_of_bytecode(path: str) -> str | None:
@@ -26,13 +27,8 @@ def source_of_bytecode(path: str) -> str | None:
     return os.path.join(folder, name.partition(".")[0] + ".py") if cache_name == BYTECODE else None
 
 
-# Match the patterns of `--protect`, `--restore` and `--hide`, which are as in .gitignore.
-
-_WRITTEN_BY_TOOLS = CACHES | VERSION_CONTROL
-
-
 class Glob:
-    """Matches paths against one pattern. A match of a folder covers all that is in it."""
+    """A glob matches paths against one pattern. A match of a folder covers all that is in it."""
 
     def __init__(self, text: str) -> None:
         parts = [part for part in text.split("/") if part not in ("", ".")]

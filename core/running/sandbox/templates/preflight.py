@@ -27,7 +27,7 @@ def check_patterns_have_a_template(settings: Settings) -> None:
 
 
 class TemplateCaveats:
-    """Collects what cannot be isolated, and the patterns that match nothing, in all templates."""
+    """This class collects what cannot be isolated, and the patterns that match nothing."""
 
     def __init__(self, settings: Settings) -> None:
         self._patterns = _patterns_by_option(settings)
@@ -38,9 +38,12 @@ class TemplateCaveats:
         """Check one template. Its `name` is "." if all tasks share it."""
         _add_slower_warnings(layout)
         for warning, paths in layout.warnings.items():
-            self._warnings[warning] += [_shown(name, path) for path in sorted(paths)]
+            self._warnings[warning] += [
+                path if name == "." else os.path.join(name, path) for path in sorted(paths)
+            ]
+        places = [*layout.links, *layout.files, *layout.folders]
         for option, pattern in self._patterns:
-            if not _matches_anything(Glob(pattern), layout):
+            if not any(map(Glob(pattern).matches, places)):
                 self._unmatched[option, pattern].append(name)
 
     def in_words(self) -> list[str]:
@@ -90,13 +93,3 @@ def _add_slower_warnings(layout: TemplateLayout) -> None:
         for path in venvs.imported_paths(active):
             if is_within(os.path.realpath(path), layout.template):
                 layout.warn(IsolationWarning.ORIGINAL_CODE, active)
-
-
-def _matches_anything(glob: Glob, layout: TemplateLayout) -> bool:
-    return any(glob.matches(place) for place in [*layout.links, *layout.files, *layout.folders])
-
-
-def _shown(template: str, path: str) -> str:
-    if template == ".":
-        return path
-    return os.path.join(template, path)

@@ -5,6 +5,7 @@ It compares contents, and trusts neither the diff, nor git, nor a file's times.
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import stat
@@ -26,7 +27,7 @@ from passgrid.core.running.sandbox.templates.patterns import (
 
 
 class Protection:
-    """Watches the protected files. Create it just before the agent starts."""
+    """This class watches the protected files. Create it just before the agent starts."""
 
     def __init__(self, patterns: Sequence[str], folder: str, checkpoint: Checkpoint) -> None:
         self._globs = [Glob(pattern) for pattern in patterns]
@@ -111,10 +112,8 @@ class Protection:
         """Remove protected files' bytecode, which may be stale and which Python would trust."""
         for path in stamps.keys() - self._before.keys():
             if source_of_bytecode(path) in self._before:
-                try:
+                with contextlib.suppress(OSError):
                     os.unlink(f"{self._folder}/{path}")
-                except OSError:
-                    continue
 
 
 def _kind_and_size(stamp: Stamp) -> tuple[int, int, int]:

@@ -40,7 +40,7 @@ from passgrid.core.running.sandbox.templates.patterns import (
     source_of_bytecode,
 )
 
-USUAL_TESTS = (
+_USUAL_TESTS = (
     *("tests", "__tests__", "/test", "src/test", "testdata", "__snapshots__"),
     *("test_*.py", "*_test.py", "tests.py", "/test.py", "conftest.py"),
     *("/test.[jt]s", "/test.[cm][jt]s"),
@@ -52,11 +52,15 @@ USUAL_TESTS = (
 )
 _UNLISTED = VERSION_CONTROL | INSTALLED | (CACHES - {BYTECODE})
 
+_RECIPE_FOR_TESTS = lazy_regex(
+    r"^[\w.-]*?(?:test|check)[\w.-]*+ ?:.*\n((?:\t.*\n?)++)", re.MULTILINE
+)
+
 
 def patterns_of(settings: Settings) -> list[str]:
     """Return the patterns of the files to put back, apart from those that a check names."""
     given = [pattern for pattern in settings.restore if pattern != "none"]
-    return [*(given if settings.restore else USUAL_TESTS), *settings.hide]
+    return [*(given if settings.restore else _USUAL_TESTS), *settings.hide]
 
 
 def digest_of_tests(digests: Mapping[str, str], settings: Settings) -> str:
@@ -67,7 +71,8 @@ def digest_of_tests(digests: Mapping[str, str], settings: Settings) -> str:
 
 
 class Restoration:
-    """Puts files back as the set-up left them. Create it just before the agent starts."""
+    """This class puts files back as the set-up left them. Create it just before the agent
+    starts."""
 
     def __init__(
         self,
@@ -78,7 +83,7 @@ class Restoration:
         checkpoint: Checkpoint,
         watches_runner_settings: bool,
     ) -> None:
-        self._mixed_files = FILES if watches_runner_settings else ()
+        self._mixed_files = _RUNNER_PARTS if watches_runner_settings else ()
         self._globs = [Glob(pattern) for pattern in patterns]
         self._unlisted = _UNLISTED.difference(*(pattern.split("/") for pattern in patterns))
         self._folder = folder
@@ -164,8 +169,8 @@ class Restoration:
         if self._matches(path):
             return True
         name, now = os.path.basename(path), f"{self._folder}/{path}"
-        before = part_of(name, self._sources.get(path, ""))
-        return path not in self._links and before != part_of(name, now)
+        before = _part_of(name, self._sources.get(path, ""))
+        return path not in self._links and before != _part_of(name, now)
 
     def _matches(self, path: str) -> bool:
         return any(glob.matches(path) for glob in self._globs)
@@ -175,18 +180,11 @@ class Restoration:
             frozen = stamp_of(os.lstat(f"{self._frozen.folder}/{path}"))
         except OSError:
             return False
-        return (frozen.mode, frozen.size, frozen.modified) == (
-            stamp.mode,
-            stamp.size,
-            stamp.modified,
-        )
+        is_same_size_and_time = frozen.size == stamp.size and frozen.modified == stamp.modified
+        return is_same_size_and_time and frozen.mode == stamp.mode
 
 
-# Read the test runner's part of a file that also holds other settings of a project.
-
-_RECIPE_FOR_TESTS = lazy_regex(
-    r"^[\w.-]*?(?:test|check)[\w.-]*+ ?:.*\n((?:\t.*\n?)++)", re.MULTILINE
-)
+# These functions read the test runner's part of a file that also holds other settings.
 
 
 def _of_makefile(text: str) -> object:
@@ -210,7 +208,7 @@ def _of_package(text: str) -> object:
     return scripts | {name: package[name] for name in ("jest", "mocha", "ava") if name in package}
 
 
-FILES: dict[str, Callable[[str], object]] = {
+_RUNNER_PARTS: dict[str, Callable[[str], object]] = {
     "pyproject.toml": _of_pyproject,
     "setup.cfg": _of_setup_cfg,
     "package.json": _of_package,
@@ -218,9 +216,9 @@ FILES: dict[str, Callable[[str], object]] = {
 }
 
 
-def part_of(name: str, path: str) -> object:
+def _part_of(name: str, path: str) -> object:
     """Return the runner's part, or None if the file is missing, is damaged, or has no such part."""
     try:
-        return FILES[name](read_small_text(path)) or None
+        return _RUNNER_PARTS[name](read_small_text(path)) or None
     except (ValueError, AttributeError, RecursionError, configparser.Error):
         return None

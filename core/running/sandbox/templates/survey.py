@@ -16,10 +16,8 @@ from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.running.sandbox.templates import repositories, venvs
 from passgrid.core.running.sandbox.templates.files import (
-    Checkpoint,
     entries_of,
     is_within,
-    never_cancelled,
     read_start,
 )
 from passgrid.core.running.sandbox.templates.layout import (
@@ -39,30 +37,21 @@ def kept_folder_of(recording: Path) -> Path:
     return recording.with_name(f"{library.stem(recording)}.kept")
 
 
-def survey(
-    template: str, recording: str | None, checkpoint: Checkpoint = never_cancelled
-) -> TemplateLayout:
-    """Return the layout of a copy. Raises `PassgridError` if none can be read or made safe."""
-    return _Survey(os.path.realpath(template), recording, checkpoint).run()
+def survey(template: str, recording: str | None) -> TemplateLayout:
+    """Return the layout of a copy. Raise `PassgridError` if none can be read or made safe."""
+    return _Survey(os.path.realpath(template), recording).run()
 
 
 @lru_cache(maxsize=64)
 def survey_of_frozen(folder: str) -> TemplateLayout:
     """Return the layout of a frozen template, which never changes and whose links are safe."""
-    return _Survey(os.path.realpath(folder), None, never_cancelled, keeps_links=True).run()
+    return _Survey(os.path.realpath(folder), None, keeps_links=True).run()
 
 
 class _Survey:
-    def __init__(
-        self,
-        template: str,
-        recording: str | None,
-        checkpoint: Checkpoint,
-        keeps_links: bool = False,
-    ) -> None:
+    def __init__(self, template: str, recording: str | None, keeps_links: bool = False) -> None:
         self._keeps_links = keeps_links
         self._layout = TemplateLayout(template, roots={template: ""})
-        self._checkpoint = checkpoint
         self._temporary = os.path.realpath(tempfile.gettempdir())
         self._left_out: set[str] = set()
         if recording:
@@ -81,7 +70,6 @@ class _Survey:
             raise PassgridError(cause, "Check its permissions.", file=template) from None
         self._add_contents(template, "")
         while self._dot_gits or self._links:
-            self._checkpoint()
             if self._dot_gits:
                 self._add_dot_git(*self._dot_gits.popleft())
             else:
@@ -97,7 +85,6 @@ class _Survey:
         layout = self._layout
         pending = deque([(source, place)])
         while pending:
-            self._checkpoint()
             source, place = pending.popleft()
             try:
                 entries = entries_of(source)
@@ -243,7 +230,6 @@ class _Survey:
         files = 0
         size = 0
         for parent, folders, names in os.walk(folder):
-            self._checkpoint()
             files += len(folders) + len(names)
             if files > MOST_LINKED_FILES:
                 return False

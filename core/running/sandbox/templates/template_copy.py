@@ -21,7 +21,7 @@ _MOST_NAMED = 20
 
 
 class AgentChanges(NamedTuple):
-    """Describes what the agent did to the copy."""
+    """This describes what the agent did to the copy."""
 
     diff: str
     violation: str  # This is the verdict's reason if `--protect` was violated, or else empty.
@@ -31,7 +31,7 @@ class TemplateCopy:
     """Call `fill`, run the set-up, call `begin`, run the agent, and call `work` and `put_back`."""
 
     def __init__(self, frozen: FrozenTemplate, folder: str, aside: str) -> None:
-        """`aside` names a folder that the copy may make for itself. The caller removes both."""
+        """Prepare a copy, which may make the folder `aside` for itself. The caller removes both."""
         self._frozen = frozen
         self._folder = folder
         self._aside = aside

@@ -32,6 +32,6 @@ def copy():
     def make(template="project", recording=None, checkpoint=lambda: None):
         folder = Path("scratch/copy").absolute()
         folder.mkdir(parents=True)
-        return make_copy(survey(template, recording, checkpoint), str(folder), checkpoint)
+        return make_copy(survey(template, recording), str(folder), checkpoint)
 
     return make
