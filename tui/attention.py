@@ -45,9 +45,6 @@ class Attention:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
         if self._title:
             # A terminal that keeps no stack of titles at least loses the stale one.
             self._write_directly(f"\x1b]2;\x1b\\{_RESTORE_TITLE}")

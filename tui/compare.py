@@ -36,14 +36,10 @@ class _Title(HeaderBar):
 class _Summary(Card):
     def __init__(self, report: Reporter) -> None:
         super().__init__()
-        self._reporter = report
-
-    @property
-    def _report(self) -> ComparisonReport:
-        return self._reporter()
+        self._report = report
 
     def body(self, width: int, height: int) -> list[Line]:
-        report = self._report
+        report = self._report()
         colour = VERDICT_COLOURS[report.comparison.verdict]
         lines = wrapped(report.headline, width, f"bold {colour}")
         lines += wrapped(report.outlook, width)
@@ -57,14 +53,14 @@ class _Summary(Card):
 
     def _measures(self) -> list[Line]:
         parts: list[Line] = []
-        for measure in self._report.measures:
+        for measure in self._report().measures:
             if measure.a is not None or measure.b is not None:
                 label, a, b = measure.shown
                 parts.append([(f"{label} ", "muted"), (f"{a} → {b}", "")])
         return parts
 
     def _remarks(self) -> list[str]:
-        report = self._report
+        report = self._report()
         remarks = [gate.sentence for gate in report.gates]
         if overruled := len(self.board.state.overruled):
             remarks.append(f"These figures use {count(overruled, 'overruled verdict')}.")

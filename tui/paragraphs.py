@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from passgrid.core.base.text import head_and_tail, printable
@@ -108,15 +108,20 @@ def paragraphs(text: str, style: str = "", indent: int = 0) -> list[PagerParagra
     return [PagerParagraph(line, style, gutter) for line in shown.split("\n")]
 
 
-def spanned(spans: Sequence[Span], gutter: Sequence[Span] = (), margin: str = "") -> PagerParagraph:
-    """Return one row of text in several styles."""
+def styled(spans: Sequence[Span]) -> PagerParagraph:
+    """Return a paragraph with a mark for each span that has a style."""
     marks = []
     start = 0
     for text, style in spans:
-        marks.append(MarkedText(start, start + len(text), style))
+        if text and style:
+            marks.append(MarkedText(start, start + len(text), style))
         start += len(text)
-    text = "".join(text for text, _ in spans)
-    return PagerParagraph(text, gutter=gutter, marks=marks, is_one_row=True, margin=margin)
+    return PagerParagraph("".join(text for text, _ in spans), marks=marks)
+
+
+def spanned(spans: Sequence[Span], gutter: Sequence[Span] = (), margin: str = "") -> PagerParagraph:
+    """Return one row of text in several styles."""
+    return replace(styled(spans), gutter=gutter, is_one_row=True, margin=margin)
 
 
 def section(title: str, remark: str = "") -> list[PagerParagraph]:

@@ -21,7 +21,7 @@ from rich.style import Style
 from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import count, head_and_tail, one_line, printable, was_cut
 from passgrid.tui.lines import Span
-from passgrid.tui.paragraphs import MOST_SHOWN_CHARACTERS, Fold, MarkedText, PagerParagraph
+from passgrid.tui.paragraphs import MOST_SHOWN_CHARACTERS, Fold, MarkedText, PagerParagraph, styled
 
 _HEAD_LINES = 7
 _TAIL_LINES = 5
@@ -335,14 +335,4 @@ def _lines_of(spans: Iterable[Span]) -> list[PagerParagraph]:
         first, *later = text.split("\n")
         lines[-1].append((first, style))
         lines += [[(piece, style)] for piece in later]
-    return [_paragraph_of(line) for line in lines]
-
-
-def _paragraph_of(line: list[Span]) -> PagerParagraph:
-    marks = []
-    start = 0
-    for text, style in line:
-        if text and style:
-            marks.append(MarkedText(start, start + len(text), style))
-        start += len(text)
-    return PagerParagraph("".join(text for text, _ in line), marks=marks)
+    return [styled(line) for line in lines]

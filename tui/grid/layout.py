@@ -14,6 +14,7 @@ from passgrid.core.records.state import ERROR, FAIL, NAMES, PASS, PENDING, REVIV
 from passgrid.tui.grid.rows import Indices, RowGroup, Rows
 from passgrid.tui.lines import Line, cell_style, clamp, clip_name, fit, on
 from passgrid.tui.theme import Theme
+from passgrid.tui.widgets.scroller import CURSOR_BACKGROUND
 
 NARROWEST_REASON = 14
 NOTED_SIGN = "'"
@@ -154,6 +155,13 @@ class Layout:
             first = clamp(first_before, self.cursor.attempt - shown + 1, self.cursor.attempt)
         self.first_attempt = clamp(first, 0, total - shown)
         return range(self.first_attempt, self.first_attempt + shown)
+
+    def name_column_width(self) -> int:
+        return clamp(self.board.longest_name, 4, clamp(self.width // 4, 15, 48))
+
+    def highlighted(self, task: int, line: Line) -> Line:
+        """Give a task's line the cursor's background, if the cursor is on the task."""
+        return on(fit(line, self.width), CURSOR_BACKGROUND) if self.has_cursor(task) else line
 
     def name_spans(self, task: int, width: int, has_failed: bool) -> Line:
         """Return the cursor's mark, the task's name and a gap."""

@@ -19,12 +19,11 @@ from passgrid.tui.lines import (
     clip_name,
     fit,
     interval_bar,
-    on,
     short_span,
     width_of,
 )
 from passgrid.tui.theme import Theme
-from passgrid.tui.widgets.scroller import CURSOR_BACKGROUND, FAR
+from passgrid.tui.widgets.scroller import FAR
 
 _LONGEST_NAME = 16
 _MOST_CELLS = 30
@@ -51,7 +50,7 @@ class TableLayout(Layout):
             total = max(begun, 1)
         self._alpha = 1 - state.header.confidence
         self._digits = len(str(total))
-        self._name_width = clamp(self.board.longest_name, 4, clamp(width // 4, 15, 48))
+        self._name_width = self.name_column_width()
         self._bar_width, self._span_width = _interval_widths(width)
         fixed_width = self._name_width + 2 * self._digits + self._bar_width + self._span_width + 6
         self._cell_width, shown = self._columns(total, room=max(width - fixed_width, 4))
@@ -94,9 +93,7 @@ class TableLayout(Layout):
             line.append((span.rjust(self._span_width), "muted"))
         if self._reason_width >= NARROWEST_REASON:
             line += self.last_failure(task, codes, self._reason_width)
-        if self.has_cursor(task):
-            return on(fit(line, self.width), CURSOR_BACKGROUND)
-        return line
+        return self.highlighted(task, line)
 
     def hit(self, x: int, index: int, cursor: Cursor) -> Cursor | None:
         tasks = self.tasks_on(index)
@@ -340,7 +337,7 @@ class ConditionsLayout(Layout):
         total = begun if self.board.feed.over else min(state.rule.attempts, round_up(begun + 1, 4))
         self._digits = len(str(total))
         self._fraction_width = 2 * self._digits + 3  # It has a gap on each side.
-        self._name_width = clamp(self.board.longest_name, 4, clamp(width // 4, 15, 48))
+        self._name_width = self.name_column_width()
         room = width - self._name_width - 2
         narrowest = _FEWEST_CELLS + self._fraction_width + _CHANGE_WIDTH
         fitting = clamp((room + _CHANGE_WIDTH) // narrowest, 2, len(state.conditions))
@@ -383,9 +380,7 @@ class ConditionsLayout(Layout):
                 line.append(self._change(task, condition, standings[0].rate, standing.rate))
         if self._reason_width >= NARROWEST_REASON:
             line += self.last_failure(task, codes[self.board.condition], self._reason_width)
-        if self.has_cursor(task):
-            return on(fit(line, self.width), CURSOR_BACKGROUND)
-        return line
+        return self.highlighted(task, line)
 
     def sideways(self, cursor: Cursor, steps: int) -> Cursor:
         """Move the cursor, which goes on into the next condition after the last attempt."""
