@@ -1,1 +1,1 @@
-"""The command line: one file a command. Heavy imports wait until a command runs."""
+"""This package is the command line. Heavy imports wait until a command runs."""

@@ -1,4 +1,4 @@
-"""Giving the shell back while a campaign goes on.
+"""This module gives the shell back while a campaign goes on.
 
 A shell waits for the process that it started, and a running campaign cannot move to another. So a
 command whose campaign may have to leave starts itself again, as a new process: on macOS, a mere
@@ -17,10 +17,10 @@ from typing import NoReturn
 _PASSED_ON = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _DETACHED = signal.SIGUSR1
 _AWAITED = {*_PASSED_ON, _DETACHED, signal.SIGCHLD}
-# It tells the new process its stand-in's id, and the pipe that closes when the stand-in dies.
+# This tells the new process its stand-in's id, and the pipe that closes when the stand-in dies.
 _VARIABLE = "PASSGRID_STAND_IN"
 
-_stand_in: int | None = None  # Its process id, for as long as there is one.
+_stand_in: int | None = None  # This is the stand-in's process id, while there is one.
 
 
 def can_detach() -> bool:
@@ -28,7 +28,7 @@ def can_detach() -> bool:
 
 
 def has_started_again() -> bool:
-    """Whether this is the new process. Its signals are blocked until it calls `prepare`."""
+    """Return whether this is the new process, whose signals are blocked until `prepare`."""
     return _VARIABLE in os.environ
 
 
@@ -71,13 +71,13 @@ def _start_again() -> int:
     signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     environment = {**os.environ, _VARIABLE: f"{os.getpid()} {lifeline}"}
     campaign = os.posix_spawn(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
-    if signal.SIGINT in signal.sigpending():  # It may have come before there was a new process.
+    if signal.SIGINT in signal.sigpending():  # The signal may predate the new process.
         os.kill(campaign, signal.SIGINT)
     return campaign
 
 
 def _die_with_the_stand_in(lifeline: int) -> None:
-    """A `kill -9` of the command must end the campaign, as it does where there is no stand-in."""
+    """Wait for the stand-in's death, so that a `kill -9` of the command ends the campaign."""
     os.read(lifeline, 1)
     if can_detach():
         os.kill(os.getpid(), signal.SIGKILL)
@@ -97,8 +97,8 @@ def _stand_in_for(campaign: int) -> NoReturn:
 
 
 def _next_signal() -> tuple[int, bool]:
-    """Its number, and whether it is a Ctrl+C, which the campaign has had from the terminal too."""
-    if sys.platform == "darwin":  # It cannot tell who sent a signal.
+    """Wait for a signal. Return it, and whether it is a Ctrl+C that the campaign got too."""
+    if sys.platform == "darwin":  # macOS cannot tell who sent a signal.
         number = signal.sigwait(_AWAITED)
         return number, number == signal.SIGINT
     info = signal.sigwaitinfo(_AWAITED)

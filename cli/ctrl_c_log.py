@@ -1,4 +1,4 @@
-"""Knowing that Ctrl+C was pressed, even if its KeyboardInterrupt got lost.
+"""This module remembers that Ctrl+C was pressed, even if its KeyboardInterrupt got lost.
 
 Python drops one that is raised in a finaliser, and finalisers run all through imports. An agent's
 module may also catch it.
@@ -31,6 +31,6 @@ def was_pressed() -> bool:
 
 
 def raise_if_pressed() -> None:
-    """Call this before starting work that the user may already have tried to prevent."""
+    """Raise a lost interrupt, before work starts that the user may have tried to prevent."""
     if was_pressed():
         raise KeyboardInterrupt

@@ -1,4 +1,4 @@
-"""What the exit status means. Scripts rely on these."""
+"""These are the exit codes, which scripts rely on."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def of(gates: Iterable[Gate], cut_short: bool = False) -> int:
 
 
 def of_campaign(findings: Findings) -> int:
-    """The code of the process that ran it."""
+    """Return the exit code of the process that ran the campaign."""
     stop = findings.state.stop
     if stop is None:
         return of(findings.gates, cut_short=True)

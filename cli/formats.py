@@ -1,4 +1,4 @@
-"""The table of writers: for each subject, the function that writes it in each format.
+"""These tables give the function that writes each report in each format.
 
 `--format` offers what a table lists, so `--help` loads this module. A report is therefore imported
 only when it is written. A campaign's formats are also settings, in core's settings schema.
@@ -30,7 +30,7 @@ Writers = Mapping[str, Callable[..., str]]
 
 
 class _Report(NamedTuple):
-    """The two forms of a report. Only the one that is asked for is built."""
+    """A report has two forms. Only the one that is asked for is built."""
 
     document: Callable[[], Document]
     data: Callable[[], Any]

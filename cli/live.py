@@ -1,4 +1,4 @@
-"""The one loop that shows work in progress, and the one rule for signals.
+"""This module has the one loop that shows work in progress, and the one rule for signals.
 
 The first Ctrl+C asks the work to stop. A second one, or SIGTERM, kills it, and passgrid leaves
 without work that has still not ended some seconds later. Any signal closes the screen. After a
@@ -28,13 +28,13 @@ _TICK_SECONDS = 0.1
 
 
 class Live(ABC):
-    """Work that can be watched: a campaign, a monitor, a bisection or a playback.
+    """This is work that can be watched: a campaign, a monitor, a bisection or a playback.
 
     A subclass imports its screen only in `show_screen`, so that a run without one loads no Textual.
     """
 
-    name: str  # What a message calls the work, such as "the monitor".
-    patience_seconds: float = 2  # How long the work may take to end once it is killed.
+    name: str  # Messages call the work this, as in "the monitor".
+    patience_seconds: float = 2  # Killed work may take this long to end.
     survives_hang_up = True
 
     def __init__(self) -> None:
@@ -136,7 +136,7 @@ class Live(ABC):
 
 
 class LiveInThread(Live):
-    """Work that runs in a thread, which leaves the main one to a screen."""
+    """This work runs in a thread, which leaves the main one to a screen."""
 
     def __init__(self, work: Callable[[], None]) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""A search for the step that doomed a trial, which keeps its result in the recording."""
+"""This module runs the search for the step that doomed a trial, and records its result."""
 
 from __future__ import annotations
 

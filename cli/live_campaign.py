@@ -1,4 +1,4 @@
-"""Running a campaign in this process, from its plan to its report and its exit code."""
+"""This module runs a campaign in this process, from its plan to its report and its exit code."""
 
 from __future__ import annotations
 
@@ -32,10 +32,10 @@ def launch(plan: Plan, screen: ScreenProcess | None, *, simulated: bool = False)
         deliver(formats.DRY_RUN[plan.settings.format](plan))
         return exit_codes.DONE
     _display_for(plan.settings)  # Refuse a missing terminal before anything is recorded.
-    return attend(Session.create(plan, simulated=simulated), screen)
+    return run_session(Session.create(plan, simulated=simulated), screen)
 
 
-def attend(session: Session, screen: ScreenProcess | None = None, *, resumed: bool = False) -> int:
+def run_session(session: Session, screen: ScreenProcess | None, *, resumed: bool = False) -> int:
     """Run a session to its end, print its report, and return its exit code."""
     settings = session.plan.settings
     with contextlib.closing(session), Recording(session.path) as recording:
@@ -67,7 +67,7 @@ def _findings(session: Session, recording: Recording) -> Findings:
 
 
 class LiveCampaign(Live):
-    """A running campaign. It is the screen's `Controls`, so Ctrl+C counts as a key or a signal."""
+    """A running campaign is the screen's `Controls`, so Ctrl+C counts as a key or a signal."""
 
     # An async agent that blocks the event loop cannot be cancelled. The guardian cleans up then.
     patience_seconds = 12

@@ -1,4 +1,4 @@
-"""A monitor that this process runs."""
+"""This module runs a monitor in this process, and shows its progress."""
 
 from __future__ import annotations
 

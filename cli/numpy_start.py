@@ -1,4 +1,4 @@
-"""Loading numpy without its idle threads spinning, which costs a tenth of a CPU second each."""
+"""Numpy's idle threads would each spin for a tenth of a CPU second. This loads it without that."""
 
 from __future__ import annotations
 

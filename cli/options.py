@@ -1,4 +1,4 @@
-"""The click options of a campaign's settings, and those that several commands share."""
+"""This module makes the flags of a campaign's settings, and those that commands share."""
 
 from __future__ import annotations
 
@@ -23,10 +23,12 @@ if TYPE_CHECKING:
 
 
 Decorator = Callable[[click.Command], click.Command]
+_Function = Callable[..., Any]
 
+DISPLAYS = ("auto", "tui", "plain", "none")
 _WANTS_SHORT_HELP = "passgrid.short_help"
 _MOST_IN_SHORT_HELP = 40
-# What a first campaign needs. `-h` shows only these.
+# `-h` shows only these settings, which a first campaign needs.
 _FIRST_SETTINGS = {"tasks", "python", "model", "base_url", "timeout", "grader", "check"}
 _FIRST_SETTINGS |= {"attempts", "jobs", "precision", "min_rate", "max_cost", "format"}
 
@@ -53,7 +55,7 @@ SOURCE = _Source()
 
 
 class _SettingOption(click.Option):
-    """A setting's flag. It is unset by default, so that the campaign file's value can stand."""
+    """A setting's flag is unset by default, so that the campaign file's value can stand."""
 
     def __init__(self, option: Option) -> None:
         setting = option.setting
@@ -85,7 +87,7 @@ def _click_type(option: Option) -> click.ParamType[Any] | type | None:
 
 
 class _LateParameters(UserList[click.Parameter]):
-    """A command's parameters followed by some settings' flags, which are made on first use.
+    """This lists a command's parameters and some settings' flags, which are made on first use.
 
     Every start defines all the commands, but `passgrid --help` needs none of their flags. This
     spares it the import of the schema and msgspec.
@@ -106,7 +108,7 @@ class _LateParameters(UserList[click.Parameter]):
 
 
 class SectionedCommand(click.Command):
-    """A command whose help lists the settings' flags under their sections."""
+    """This command's help help lists the settings' flags under their sections."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta[_WANTS_SHORT_HELP] = "-h" in args and "--help" not in args
@@ -142,7 +144,7 @@ class SectionedCommand(click.Command):
 
 
 class CampaignCommand(SectionedCommand):
-    """A command that takes an agent's command after `--`."""
+    """This command takes an agent's command after `--`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
@@ -180,10 +182,6 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value not in (None, (), [])}
 
 
-# Options that several commands take. Those that are a campaign's settings are in `options.py`.
-
-_Function = Callable[..., Any]
-
 output_option = click.option(
     "-o", "--output", type=click.Path(path_type=Path), help="Write the report to this file."
 )
@@ -203,7 +201,6 @@ def format_option(
     )
 
 
-DISPLAYS = ("auto", "tui", "plain", "none")
 display_option = click.option(
     "--display",
     type=click.Choice(DISPLAYS),

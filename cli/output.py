@@ -34,7 +34,7 @@ def show(text: str) -> None:
 
 
 def _print_if_possible(text: str, stream: TextIO) -> None:
-    """A reader that has gone away, such as `head` or a closed terminal, is no reason to stop."""
+    """Print, and carry on if the reader, such as `head` or a terminal, has gone away."""
     try:
         stream.write(printable(text) + "\n")
         stream.flush()

@@ -1,4 +1,4 @@
-"""Progress as plain lines, for logs and for terminals without a screen."""
+"""This module prints progress as plain lines, for logs and for terminals without a screen."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _print_line(margin: str, text: str) -> None:
 
 
 class CampaignLines:
-    """Prints a line when a round ends, with the flips and errors since the last one."""
+    """This prints a line when a round ends, with the flips and errors since the last one."""
 
     def __init__(self, feed: Feed, skip_old_notices: bool = False) -> None:
         state = feed.state
@@ -194,7 +194,7 @@ class CampaignLines:
 
 
 class MonitorLines:
-    """Prints each notice and alarm, and a status line now and then while runs arrive."""
+    """This prints each notice and alarm, and a status line now and then while runs arrive."""
 
     def __init__(self) -> None:
         self._notices_printed = 0

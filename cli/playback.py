@@ -1,4 +1,4 @@
-"""A recording that is being replayed, or followed while another process writes it."""
+"""A playback shows a recording that is replayed, or that another process is writing."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Playback(Live):
         notifies: bool = False,
         first_trial: Slot | None = None,
     ) -> None:
-        """Without a screen, a replay that is not `paced` takes no time.
+        """Set up the playback. Without a screen, a replay that is not `paced` takes no time.
 
         `controls` steer a live campaign, and a screen opens on `first_trial`.
         """

@@ -1,4 +1,4 @@
-"""A live campaign's screen, in a process of its own.
+"""A live campaign's screen runs in a process of its own.
 
 There it never competes with the engine or a Python agent for the interpreter, and however it ends,
 the campaign goes on.
@@ -39,7 +39,7 @@ _RESTORE_TERMINAL = (
 
 
 class ScreenProcess:
-    """It loads while the campaign is being prepared, and leaves quietly if it is never shown."""
+    """The screen loads while the campaign is prepared, and leaves quietly if it is never shown."""
 
     def __init__(self) -> None:
         import click  # The screen's own process does without it.
@@ -136,8 +136,11 @@ def _ctrl_c_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _run_screen(connection: socket.socket, fault_writer: int) -> int:
-    """In the screen's process: load, show the campaign, and return the exit code."""
+def _run_screen(descriptor: int, fault_writer: int) -> int:
+    """Load and show the campaign in the screen's process, and return the exit code."""
+    # Before the screen has the keyboard, Ctrl+C is a signal, and the campaign's process answers it.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    connection = socket.socket(fileno=descriptor)
     gc.disable()  # Imports leave next to no garbage.
     load_numpy()
     from passgrid.core.analysis.recording.reader import Recording
@@ -165,12 +168,5 @@ def _run_screen(connection: socket.socket, fault_writer: int) -> int:
     return 1
 
 
-def _main() -> int:
-    connection, fault_writer = map(int, sys.argv[1:])
-    # Before the screen has the keyboard, Ctrl+C is a signal, and the campaign's process answers it.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    return _run_screen(socket.socket(fileno=connection), fault_writer)
-
-
 if __name__ == "__main__":
-    sys.exit(_main())
+    sys.exit(_run_screen(*map(int, sys.argv[1:])))

@@ -1,4 +1,4 @@
-"""Whether there is a terminal for a screen."""
+"""This module finds out whether there is a terminal for a screen, and how wide it is."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""The subcommands, one file each, and the group that holds them."""
+"""Each subcommand has a file here, and `group.py` holds them together."""

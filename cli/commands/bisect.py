@@ -1,4 +1,4 @@
-"""`passgrid bisect`: find by experiment the reply that doomed a failing trial."""
+"""`passgrid bisect` finds by experiment the reply that doomed a failing trial."""
 
 from __future__ import annotations
 

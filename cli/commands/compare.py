@@ -1,3 +1,5 @@
+"""`passgrid compare` says whether one campaign is better than another."""
+
 from __future__ import annotations
 
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`passgrid ctl`: steer a live campaign from a script.
+"""`passgrid ctl` steers a live campaign from a script.
 
 The commands that change something read no recording and load no numpy, so that they act at once.
 """

@@ -1,4 +1,4 @@
-"""`passgrid demo`: run the bundled tickets on a simulated agent, or on a model."""
+"""`passgrid demo` runs the bundled tickets on a simulated agent, or on a model."""
 
 from __future__ import annotations
 

@@ -1,3 +1,5 @@
+"""`passgrid explain` says where and how the failing trials went wrong."""
+
 from __future__ import annotations
 
 from pathlib import Path
@@ -91,11 +93,8 @@ def command(
     if overruled := overruling(findings.first):
         warnings.append(overruled)
     has_a_pass = any(features.passed for features in explanation.trials)
-    if (
-        has_a_pass
-        and any(explanation.suspects.values())
-        and not explanation.diagnosis.is_calibrated
-    ):
+    has_suspects = has_a_pass and any(explanation.suspects.values())
+    if has_suspects and not explanation.diagnosis.is_calibrated:
         warnings.append(
             "No task has two passes, so nothing shows how much passes differ from each other. "
             "Any suspect here may be harmless. More attempts would tell."

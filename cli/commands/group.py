@@ -1,4 +1,4 @@
-"""The `passgrid` command and its subcommands."""
+"""This is the `passgrid` command, which holds the subcommands and reports their errors."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from passgrid.cli.output import say, silence
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.version import VERSION
 
-# The commands in the order of the help. Each is the `command` of the module with its name.
+# The help lists the commands in this order. of the help. Each is the `command` of the module with
+# its name.
 _COMMANDS = (
     *("demo", "init", "run", "resume", "report", "compare", "explain", "bisect", "show", "note"),
     *("regrade", "plan", "replay", "watch", "ctl", "monitor", "list", "rerun"),
@@ -20,7 +21,7 @@ _COMMANDS = (
 
 
 class _LazyGroup(click.Group):
-    """A group that imports only the command which is run."""
+    """This group imports only the command that is run."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -66,7 +67,7 @@ def run_command_line() -> int:
         say(f"passgrid: {_message_for(error)}")
         return exit_codes.BAD_INPUT
     except (click.Abort, KeyboardInterrupt):
-        silence(sys.stdout)  # Or the exit would wait to flush half a report into a full pipe.
+        silence(sys.stdout)  # Otherwise the exit would wait to flush into a full pipe.
         return exit_codes.INTERRUPTED
     return code or exit_codes.DONE
 

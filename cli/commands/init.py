@@ -1,4 +1,4 @@
-"""`passgrid init`: write a small campaign to start from."""
+"""`passgrid init` writes a small campaign to start from."""
 
 from __future__ import annotations
 
@@ -89,7 +89,5 @@ def command(folder: Path) -> None:
     except OSError as error:
         raise PassgridError(os_cause(error), "Name another folder.", file=folder) from None
     written = ", ".join(str(folder / name) for name in files)
-    next_command = ["passgrid", "run"]
-    if folder != Path():
-        next_command.append(str(folder))
-    show(f"Wrote {written}\nNext: {shlex.join(next_command)}")
+    argument = "" if folder == Path() else f" {shlex.quote(str(folder))}"
+    show(f"Wrote {written}\nNext: passgrid run{argument}")

@@ -1,3 +1,5 @@
+"""`passgrid list` prints the user's recordings and the bundled ones."""
+
 from __future__ import annotations
 
 import click

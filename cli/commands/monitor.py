@@ -1,3 +1,5 @@
+"""`passgrid monitor` watches production runs, and raises alarms."""
+
 from __future__ import annotations
 
 import sys
@@ -122,9 +124,7 @@ def _monitor_settings(window: int, min_rate: str | None, baseline: str | None) -
     from passgrid.core.records.events import MonitorSettings
     from passgrid.core.running.monitor.session import held_to
 
-    objective = None
-    if min_rate:
-        objective = parse_rate(min_rate, "--min-rate")
+    objective = parse_rate(min_rate, "--min-rate") if min_rate else None
     if objective in (0, 1):
         raise PassgridError("--min-rate must lie between 0% and 100%", "Write 99% or 0.99.")
     settings = MonitorSettings(window, objective)
@@ -148,7 +148,7 @@ def _open_table(
     from passgrid.core.running.monitor.table import TableSource
 
     if str(file) == "-":
-        file = None  # Standard input.
+        file = None  # None stands for standard input.
     return TableSource(file, not once, import_options, warn)
 
 

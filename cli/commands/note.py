@@ -1,4 +1,4 @@
-"""`passgrid note`: add a note to a trial, or overrule its grader."""
+"""`passgrid note` adds a note to a trial, or overrules its grader."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Bare `passgrid`."""
+"""`passgrid` without a command opens the picker of recordings."""
 
 from __future__ import annotations
 

@@ -1,3 +1,5 @@
+"""`passgrid plan` estimates the rounds, time and cost that a question needs."""
+
 from __future__ import annotations
 
 import math
@@ -86,8 +88,7 @@ def command(pilot: str | None, format_name: str, **options: Any) -> None:
     questions = list(flags.items())
     if options["difference"]:
         questions.append(("difference", parse_rate(options["difference"], "--difference")))
-    if not questions:
-        questions = _USUAL_QUESTIONS
+    questions = questions or _USUAL_QUESTIONS
     asked = options["interval"]
     estimates = [_estimate(question, size, assumed, alpha, asked) for question, size in questions]
     report = PlanReport(assumed.suite, assumed.jobs, bool(pilot), estimates)
@@ -146,9 +147,7 @@ def _assumptions(pilot: str | None, options: dict[str, Any]) -> _Assumptions:
         trial_seconds = parse_duration(options["trial_time"], "--trial-time")
     if options["trial_cost"] is not None:
         trial_cost = options["trial_cost"]
-    if options["jobs"]:
-        jobs = options["jobs"]
-    return _Assumptions(suite, trial_seconds, trial_cost, jobs)
+    return _Assumptions(suite, trial_seconds, trial_cost, options["jobs"] or jobs)
 
 
 def _task_count(number_or_file: str | None) -> int | None:

@@ -1,4 +1,4 @@
-"""`passgrid regrade`: grade stored answers afresh."""
+"""`passgrid regrade` grades stored answers afresh."""
 
 from __future__ import annotations
 
@@ -48,6 +48,5 @@ def command(source: str, format_name: str, **options: Any) -> int:
     with open_source(path) as regraded:
         findings = findings_of(regraded)
         deliver(formats.CAMPAIGN[format_name](findings))
-        return exit_codes.of(
-            findings.gates, cut_short=not (is_whole and findings.state.has_verdicts)
-        )
+        cut_short = not (is_whole and findings.state.has_verdicts)
+        return exit_codes.of(findings.gates, cut_short)

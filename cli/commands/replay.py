@@ -1,3 +1,5 @@
+"""`passgrid replay` plays a recording back."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -74,6 +76,6 @@ def command(
             slot = slot_named(recording, task, attempt, condition)
         playback = Playback(replay, paced=speed is not None, first_trial=slot)
         playback.run(display)
-        replay.go_to_end()  # With every review, also those that were just added.
+        replay.go_to_end()  # The report needs every review, even those just added.
         print_recording(recording, "text")
     return exit_codes.INTERRUPTED if playback.interrupts else exit_codes.DONE

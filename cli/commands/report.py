@@ -1,3 +1,5 @@
+"""`passgrid report` prints a recording's figures."""
+
 from __future__ import annotations
 
 from pathlib import Path

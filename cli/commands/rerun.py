@@ -1,3 +1,5 @@
+"""`passgrid rerun` runs one trial of a recording again."""
+
 from __future__ import annotations
 
 import click
@@ -65,9 +67,6 @@ def command(
         say(detail.diff.removesuffix("\n"))
     if detail.answer:
         show(detail.answer.rstrip())
-    if detail.reason:
-        say(f"{verdict.outcome}: {detail.reason}")
-    else:
-        say(verdict.outcome)
+    say(f"{verdict.outcome}: {detail.reason}" if detail.reason else verdict.outcome)
     codes = {Outcome.PASS: exit_codes.DONE, Outcome.FAIL: exit_codes.GATE_FAILED}
     return codes.get(verdict.outcome, exit_codes.CUT_SHORT)

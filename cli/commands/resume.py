@@ -1,4 +1,4 @@
-"""`passgrid resume`: finish or extend a recorded campaign."""
+"""`passgrid resume` finishes or extends a recorded campaign."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def command(
 
     screen = ScreenProcess.if_likely(options)
     load_numpy()
-    from passgrid.cli.live_campaign import attend
+    from passgrid.cli.live_campaign import run_session
     from passgrid.core.analysis.recording import library
     from passgrid.core.running.engine.resume import reopen
 
@@ -55,4 +55,4 @@ def command(
     session = reopen(
         path.absolute(), given(options), force=force, retry_errors=retry_errors, only=list(only)
     )
-    return attend(session, screen, resumed=True)
+    return run_session(session, screen, resumed=True)

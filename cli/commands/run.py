@@ -1,4 +1,4 @@
-"""`passgrid run`: start a campaign."""
+"""`passgrid run` starts a campaign."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def command(files: tuple[str, ...], **options: Any) -> int:
 
 
 def _prepare_to_detach(file: Path) -> None:
-    """The command starts again, and so reads its campaign file a second time."""
+    """Start the command again, which reads the campaign file a second time."""
     if not (background.can_detach() or file.is_file()):
         raise PassgridError("a campaign file from a pipe cannot set detach", "Give --detach.")
     ctrl_c_log.raise_if_pressed()
@@ -58,7 +58,7 @@ def _prepare_to_detach(file: Path) -> None:
 
 
 def _campaign_file(arguments: tuple[str, ...], flags: dict[str, Any]) -> Path | None:
-    """The file that the arguments name, or else passgrid.toml if no flag names an agent."""
+    """Return the file that the arguments name, or else passgrid.toml if no flag names an agent."""
     from passgrid.core.input.settings.campaign import DEFAULT_FILE
     from passgrid.core.input.settings.schema import AGENT_KINDS
 

@@ -1,4 +1,4 @@
-"""`passgrid show`: print one trial."""
+"""`passgrid show` prints one trial."""
 
 from __future__ import annotations
 

@@ -1,3 +1,5 @@
+"""`passgrid watch` follows a campaign that another process is running."""
+
 from __future__ import annotations
 
 import contextlib
@@ -56,7 +58,8 @@ def command(source: str, display: str, format_name: str, idle: str, **options: A
     named = Source.named(source)
     controls = None
     if display == "tui":
-        with contextlib.suppress(PassgridError, OSError):  # Then it can only be looked at.
+        # Without controls, the user only watches.
+        with contextlib.suppress(PassgridError, OSError):
             controls = ControlClient.of(named.path)
     peek = (lambda slot: controls.send(Peek(slot)).detail) if controls else None
     notifies = not options.pop("no_notify")

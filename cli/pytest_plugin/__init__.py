@@ -1,1 +1,1 @@
-"""The pytest plug-in."""
+"""This package is the pytest plug-in."""

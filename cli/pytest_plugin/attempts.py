@@ -1,22 +1,21 @@
-"""Running one test many times, and reporting it to pytest as one."""
+"""This module runs one test many times, and reports it to pytest as one."""
 
 from __future__ import annotations
 
 import contextlib
 import copy
-import io
 import os
-import pickle
 import time
 from collections.abc import Callable, Generator, Iterator
-from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import pytest
 from _pytest.runner import runtestprotocol
 from pytest import TestReport
 
-from passgrid.cli.pytest_plugin.outcomes import AttemptTable, Rate, in_words
+from passgrid.cli.pytest_plugin.collected import CollectedTest, set_attributes
+from passgrid.cli.pytest_plugin.outcomes import RateSoFar, in_words
+from passgrid.cli.pytest_plugin.recording import AttemptTable
 from passgrid.core.base.errors import NoVerdict, PassgridError
 from passgrid.core.base.seeds import trial_seed
 from passgrid.core.base.text import head_and_tail, one_line
@@ -25,12 +24,12 @@ from passgrid.core.input.settings import campaign, schema
 from passgrid.core.records.events import Outcome, StopRule
 from passgrid.core.running.providers.outages import outage_behind
 
-_MARKERS_KEYWORDS = ("attempts", "min_rate")
+_MARKER_KEYWORDS = ("attempts", "min_rate")
 _REASON_CHARACTERS = 16_000
 
 
 class Rerunner:
-    """A plug-in that must be registered last, so that its wrapper is outside all others.
+    """This plug-in must be registered last, so that its wrapper is outside all others.
 
     Each attempt is then a call of `pytest_runtest_protocol` of its own, which other plug-ins wrap
     as they do a test. The call that pytest made goes on afterwards, only to report and tear down.
@@ -76,12 +75,12 @@ def _reports_of(item: pytest.Item, run_id: str) -> list[TestReport]:
 
 
 def _rule_for(item: pytest.Item) -> StopRule:
-    """The flag wins over the marker."""
+    """Return the test's stop rule. The flag wins over the marker."""
     marker = item.get_closest_marker("passgrid")
     values: dict[str, Any] = {}
     if marker:
-        values = dict(zip(_MARKERS_KEYWORDS, marker.args, strict=False)) | dict(marker.kwargs)
-    if unknown := values.keys() - _MARKERS_KEYWORDS:
+        values = dict(zip(_MARKER_KEYWORDS, marker.args, strict=False)) | dict(marker.kwargs)
+    if unknown := values.keys() - _MARKER_KEYWORDS:
         raise PassgridError(f"it has no '{min(unknown)}'", "It takes attempts and min_rate.")
     if attempts := item.config.getoption("passgrid"):
         values["attempts"] = attempts
@@ -89,7 +88,7 @@ def _rule_for(item: pytest.Item) -> StopRule:
 
 
 class _Attempt:
-    """One run of the test, with fresh fixtures. Meanwhile it is a plug-in, to see what happens."""
+    """An attempt runs the test once with fresh fixtures, and is a plug-in meanwhile to watch it."""
 
     def __init__(self, item: pytest.Item, number: int) -> None:
         self.reports: list[TestReport] = []
@@ -98,7 +97,7 @@ class _Attempt:
         self._failed_subtests: list[TestReport] = []
         item.config.pluginmanager.register(self)
         try:
-            with own_seed(item.config, number) as seed:
+            with _own_seed(item.config, number) as seed:
                 item.config.hook.pytest_runtest_protocol(item=item, nextitem=item)
         finally:
             item.config.pluginmanager.unregister(self)
@@ -108,13 +107,13 @@ class _Attempt:
             self.trouble.sections.append(("This attempt's seed", f"--randomly-seed={seed}"))
 
     def show(self) -> list[TestReport]:
-        """Return its set-up and call, and have the tear-down report its output and properties."""
+        """Return the set-up and call, and have the tear-down report this attempt's output."""
         set_attributes(self._item, self._attributes)
         return [report for report in self.reports if report.when != "teardown"]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool:
-        """This comes before pytest-rerunfailures, whose retries would hide failed attempts."""
+        """Run the test before pytest-rerunfailures can, whose retries would hide failures."""
         # With its parent as the next item, only the test's own fixtures are torn down.
         self.reports = runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
         return True
@@ -128,7 +127,7 @@ class _Attempt:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: TestReport) -> None:
-        """Subtests report at once. One that failed fails its attempt, and not the whole run."""
+        """Intercept a subtest's failure, so that it fails its attempt and not the whole run."""
         if report.failed:
             self._failed_subtests.append(copy.copy(report))
             report.outcome = "skipped"
@@ -151,7 +150,7 @@ class _Attempt:
 
     @property
     def reason(self) -> str:
-        """A line, and after a blank one, all that pytest would show."""
+        """Return a headline and, after a blank line, all that pytest would show."""
         report = self.trouble
         if report is None:
             return ""
@@ -162,16 +161,16 @@ class _Attempt:
 
 
 def _forget_failed_subtests(item: pytest.Item) -> None:
-    """pytest counts them, and would fail the test for them even if its gate passes."""
+    """Clear pytest's count of failed subtests, which would fail a test whose gate passes."""
     if hasattr(pytest, "Subtests"):
         from _pytest.subtests import failed_subtests_key
 
         item.config.stash.get(failed_subtests_key, {}).clear()
 
 
-def _run(item: pytest.Item, rule: StopRule, journal: AttemptTable) -> list[TestReport]:
+def _run(item: pytest.Item, rule: StopRule, table: AttemptTable) -> list[TestReport]:
     """Return the reports of the set-up and the call that stand for all attempts."""
-    rate = Rate(rule)
+    rate = RateSoFar(rule)
     first_of: dict[Outcome, _Attempt] = {}
     began = time.monotonic()
     collected = CollectedTest(item)
@@ -195,7 +194,7 @@ def _run(item: pytest.Item, rule: StopRule, journal: AttemptTable) -> list[TestR
         reason = Secrets(os.environ.items()).mask(attempt.reason)
         row = {"task": item.nodeid, "attempt": len(rate.outcomes), "outcome": outcome}
         row |= {"started": started, "duration": time.time() - started}
-        journal.append(row | {"reason": head_and_tail(reason, _REASON_CHARACTERS)})
+        table.append(row | {"reason": head_and_tail(reason, _REASON_CHARACTERS)})
     summary = rate.summary()
     has_trouble = Outcome.FAIL in first_of or Outcome.ERROR in first_of
     if Outcome.SKIPPED in first_of and not has_trouble:
@@ -224,7 +223,7 @@ def _standing_for_all(
             last.sections.append(("passgrid", in_words(summary)))
         last.longrepr = trouble.longrepr if trouble else in_words(summary)
         last.outcome = "failed"
-        vars(last).pop("wasxfail", None)  # Or pytest would exit with 0.
+        vars(last).pop("wasxfail", None)  # Otherwise pytest would exit with 0.
     return reports
 
 
@@ -241,121 +240,9 @@ def _leave(item: pytest.Item, nextitem: pytest.Item | None) -> TestReport:
     return report
 
 
-# Starting each attempt from the test as it was collected, with nothing left by earlier ones.
-
-
-class CollectedTest:
-    """Every attempt uses the same item, since plug-ins look an item up by its identity or id."""
-
-    def __init__(self, item: pytest.Item) -> None:
-        self._item = item
-        self._attributes = _with_new_containers(vars(item))
-        self._doctest_names = dict(item.dtest.globs) if isinstance(item, pytest.DoctestItem) else {}
-        self._parameters: dict[str, _Parameter] = {}
-        if callspec := getattr(item, "callspec", None):
-            for name, value in callspec.params.items():
-                if callspec._arg2scope[name].value == "function":  # Wider ones are shared.
-                    self._parameters[name] = _Parameter(value)
-
-    def restore(self) -> None:
-        item: Any = self._item
-        set_attributes(item, _with_new_containers(self._attributes))
-        for name, parameter in self._parameters.items():
-            item.callspec.params[name] = parameter.as_collected()
-        if isinstance(item, pytest.DoctestItem):
-            item.dtest.globs.update(self._doctest_names)  # A doctest empties them once it has run.
-        if isinstance(item, pytest.Function):
-            _give_a_new_instance(item)
-        if hasattr(item, "_initrequest"):
-            item._initrequest()  # The request remembers its fixtures.
-
-
-def set_attributes(item: pytest.Item, attributes: dict[str, Any]) -> None:
-    vars(item).clear()
-    vars(item).update(attributes)
-
-
-def _with_new_containers(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Markers, properties, captured output and plug-ins' notes all pile up in these."""
-    copies = dict(attributes)
-    for name, value in attributes.items():
-        if isinstance(value, list | dict | set):
-            copies[name] = copy.copy(value)
-    stash = pytest.Stash()
-    stash._storage.update(attributes["stash"]._storage)
-    return copies | {"stash": stash, "_store": stash}
-
-
-def _give_a_new_instance(item: pytest.Function) -> None:
-    method = item.obj
-    if not isinstance(method, MethodType) or method.__self__ is not item.instance:
-        return
-    item._instance = item._getinstance()  # type: ignore[no-untyped-call]
-    item.obj = MethodType(method.__func__, item._instance)
-    # Hypothesis refuses a second instance. It lifts that check for parametrized tests in this way.
-    if settings := getattr(method, "_hypothesis_internal_use_settings", None):
-        import hypothesis
-
-        check = hypothesis.HealthCheck.differing_executors
-        if check not in settings.suppress_health_check:
-            vars(method.__func__)["_hypothesis_internal_use_settings"] = hypothesis.settings(
-                settings, suppress_health_check=[*settings.suppress_health_check, check]
-            )
-
-
-class _Parameter:
-    """It is replaced by a copy only after an attempt has changed it, so that `is` holds otherwise.
-
-    A value that cannot be pickled, such as a client with open connections, is shared.
-    """
-
-    def __init__(self, value: object) -> None:
-        self._value = value
-        self._uncopied: dict[int, object] = {}
-        self._collected = self._pickled()
-
-    def as_collected(self) -> object:
-        if self._collected is not None and self._pickled() != self._collected:
-            unpickler = _Unpickler(self._collected, self._uncopied)
-            with contextlib.suppress(Exception):  # Loading runs the code of the value's class.
-                self._value = unpickler.load()
-        return self._value
-
-    def _pickled(self) -> bytes | None:
-        file = io.BytesIO()
-        try:
-            _Pickler(file, self._uncopied).dump(self._value)
-        except Exception:
-            return None
-        return file.getvalue()
-
-
-class _Pickler(pickle.Pickler):
-    """Code and sentinels stay the objects that they are, so lambdas and local classes work too."""
-
-    def __init__(self, file: io.BytesIO, uncopied: dict[int, object]) -> None:
-        super().__init__(file)
-        self._uncopied = uncopied
-
-    def persistent_id(self, value: object) -> int | None:
-        if type(value) is not object and not isinstance(value, type | FunctionType | ModuleType):
-            return None
-        self._uncopied[id(value)] = value
-        return id(value)
-
-
-class _Unpickler(pickle.Unpickler):
-    def __init__(self, pickled: bytes, uncopied: dict[int, object]) -> None:
-        super().__init__(io.BytesIO(pickled))
-        self._uncopied = uncopied
-
-    def persistent_load(self, key: int) -> object:
-        return self._uncopied[key]
-
-
 @contextlib.contextmanager
-def own_seed(config: pytest.Config, attempt: int) -> Iterator[int | None]:
-    """Give the attempt a seed of its own in pytest-randomly, and yield it. None if that is off.
+def _own_seed(config: pytest.Config, attempt: int) -> Iterator[int | None]:
+    """Give the attempt its own seed in pytest-randomly, and yield it, or None if that is off.
 
     That plug-in seeds from its option and the test's id, and attempts share both. The first keeps
     the run's seed, so that `--randomly-seed` with any attempt's seed repeats that attempt.

@@ -1,106 +1,31 @@
-"""A test's attempts: judged as they come, and kept in a table that becomes the recording."""
+"""This module judges a test's attempts as they come, and words the result."""
 
 from __future__ import annotations
 
-import contextlib
-import json
-import os
-import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
-from passgrid.core.analysis.recording import library
-from passgrid.core.analysis.recording.writer import RecordingFailed, Writer
 from passgrid.core.analysis.stats import gates
 from passgrid.core.analysis.stats.figures import Tracker
 from passgrid.core.analysis.stats.methods import method_for
-from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import aligned, command_line, count, one_line
+from passgrid.core.base.text import count, one_line, table_lines
 from passgrid.core.base.units import percent
 from passgrid.core.records import events
-from passgrid.core.records.events import Notice, Outcome, StopRule
+from passgrid.core.records.events import Outcome, StopRule
 from passgrid.core.records.state import State
-
-_STOPPED_EARLY = (
-    "Some tests stopped early because of their results. Each test's own interval allows for that, "
-    "and the suite's does not."
-)
-
-
-def _table_of(run_id: str) -> Path:
-    return Path(tempfile.gettempdir(), f"passgrid-pytest-{run_id}", "pytest.jsonl")
-
-
-class AttemptTable:
-    def __init__(self, run_id: str) -> None:
-        self._path = _table_of(run_id)
-        self._path.parent.mkdir(mode=0o700, exist_ok=True)
-
-    def append(self, row: dict[str, Any]) -> None:
-        with self._path.open("ab", buffering=0) as table:  # One write, so that none interleave.
-            table.write(json.dumps(row).encode() + b"\n")
-
-
-def record_a_crash(run_id: str, test: str, is_rerun: bool) -> bool:
-    """Add a failed attempt, if the test `is_rerun` or has attempts already. Return whether so."""
-    table = _table_of(run_id)
-    rows = table.read_bytes().splitlines() if table.exists() else []
-    start = json.dumps({"task": test})[:-1].encode() + b","  # Others may be in mid-write.
-    attempts = sum(row.startswith(start) for row in rows)
-    if not (is_rerun or attempts):
-        return False
-    row = {"task": test, "attempt": attempts + 1, "outcome": "fail", "reason": "its worker crashed"}
-    AttemptTable(run_id).append(row)
-    return True
-
-
-def make_recording(run_id: str, path: Path | None, stopped_early: bool) -> str:
-    """Return a line that says where it is."""
-    table = _table_of(run_id)
-    if not table.exists():
-        shutil.rmtree(table.parent, ignore_errors=True)
-        return ""
-    try:
-        path = _convert(table, path, stopped_early)
-    except (PassgridError, OSError, RecordingFailed) as error:
-        return f"No recording could be made ({error}). The attempts are in {table}"
-    shutil.rmtree(table.parent, ignore_errors=True)
-    return f"Replay: {command_line('passgrid', 'replay', os.fspath(path))}"
-
-
-def _convert(table: Path, path: Path | None, stopped_early: bool) -> Path:
-    from passgrid.core.analysis.sources.opening import open_source
-
-    with open_source(table) as imported:
-        header = imported.state.header
-        header = replace(header, id=library.new_id(), created=library.now(), imported_from="pytest")
-        place = path or library.place_for(header.id, header.name)
-        with contextlib.closing(Writer.create(place, header)) as writer:
-            for entry in imported.entries():
-                writer.append(*filter(None, [imported.detail_at(entry.detail), entry.event]))
-            if stopped_early:
-                writer.append(Notice(_STOPPED_EARLY))
-    if path:
-        library.remember(path, header.id, header.name)
-    return place
-
-
-# One test's attempts so far, judged as a campaign of one task is.
 
 _TASK = events.Task("test")
 _CONFIDENCE = 0.95
 _MOST_ERRORS_IN_A_ROW = 3
 
 
-class Rate:
+class RateSoFar:
+    """This judges one test's attempts so far, as a campaign of one task is judged."""
+
     def __init__(self, rule: StopRule) -> None:
         self.outcomes: list[Outcome] = []
-        self.cut_short_by = ""  # What ended the attempts before their rule did.
+        self.cut_short_by = ""  # This ended the attempts before their rule did.
         self._rule = rule
         conditions = [events.DEFAULT_CONDITION]
         header = events.Header(events.FORMAT, "", "", "", [_TASK], conditions, rule, 0, _CONFIDENCE)
@@ -115,9 +40,8 @@ class Rate:
 
     @property
     def needs_more(self) -> bool:
-        is_broken = (
-            self.outcomes[-_MOST_ERRORS_IN_A_ROW:] == [Outcome.ERROR] * _MOST_ERRORS_IN_A_ROW
-        )
+        latest = self.outcomes[-_MOST_ERRORS_IN_A_ROW:]
+        is_broken = latest.count(Outcome.ERROR) == _MOST_ERRORS_IN_A_ROW
         if is_broken or self.cut_short_by or len(self.outcomes) == self._rule.attempts:
             return False
         return self._tracker.figures().stop_reason(self._rule) is None
@@ -128,7 +52,7 @@ class Rate:
         return f" Give it more than {count(self._rule.attempts, 'attempt')}."
 
     def summary(self) -> dict[str, Any]:
-        """Plain data, which xdist can send."""
+        """Return the result as plain data, which xdist can send."""
         figures = self._tracker.figures()
         counts = Counter(self.outcomes)
         verdicts = counts[Outcome.PASS] + counts[Outcome.FAIL]
@@ -159,14 +83,13 @@ def in_words(summary: Mapping[str, Any]) -> str:
 
 
 def table_of(summaries: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, bool]]:
-    """Each line, and whether it is free of bad news."""
+    """Return each line of the summary table, and whether it is free of bad news."""
     if not summaries:
         return []
     rows = [["Test", "Passed", "Rate", f"{_CONFIDENCE:.0%} interval", ""]]
     passed = [True]
     for name, summary in sorted(summaries.items()):
-        rows.append(
-            [one_line(name), *[summary[key] for key in ("score", "rate", "interval", "remark")]]
-        )
+        cells = [summary[key] for key in ("score", "rate", "interval", "remark")]
+        rows.append([one_line(name), *cells])
         passed.append(summary["passed"])
-    return [(line.rstrip(), is_good) for line, is_good in zip(aligned(rows), passed, strict=True)]
+    return list(zip(table_lines(rows), passed, strict=True))

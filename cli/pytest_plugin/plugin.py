@@ -1,4 +1,4 @@
-"""The hooks. Every pytest run loads this file, so all else is imported only once it is used.
+"""These are the hooks. Every pytest run loads them, so all else is imported only when used.
 
 For the same reason, this file uses nothing that an old pytest lacks.
 """
@@ -24,7 +24,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("passgrid")
     group.addoption("--passgrid", type=int, metavar="N", help="Run each selected test N times.")
     group.addoption(
-        "--passgrid-record", metavar="PATH", help="Where the recording goes. [passgrid's library]"
+        "--passgrid-record", metavar="PATH", help="Path of the recording. [passgrid's library]"
     )
 
 
@@ -39,7 +39,7 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(_Refusal())
         return
     from_controller = getattr(config, "workerinput", {}).get("passgrid_run")
-    run_id = from_controller or os.urandom(8).hex()  # The same in every process of one pytest run.
+    run_id = from_controller or os.urandom(8).hex()  # All processes of a run share the id.
     config.pluginmanager.register(_Beginning(run_id))
     if from_controller:
         return
@@ -69,12 +69,12 @@ class _Beginning:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        """xdist calls this for each of its workers."""
+        """Give the run's id to a worker of xdist."""
         node.workerinput["passgrid_run"] = self._run_id
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        """By now every conftest.py is loaded, so the rerunner comes last."""
+        """Register the rerunner, which comes last because every conftest.py is loaded by now."""
         plugins = session.config.pluginmanager
         if any(map(_is_rerun, session.items)) and not plugins.has_plugin("passgrid-rerunner"):
             from passgrid.cli.pytest_plugin.attempts import Rerunner
@@ -83,7 +83,7 @@ class _Beginning:
 
 
 class _Ending:
-    """Gathers each test's rate from its report, which may come from another process."""
+    """This gathers each test's rate from its report, which may come from another process."""
 
     def __init__(self, config: pytest.Config, run_id: str) -> None:
         self._run_id = run_id
@@ -98,8 +98,8 @@ class _Ending:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str) -> None:
-        """xdist calls this for a test that took its worker down, and so recorded no result."""
-        from passgrid.cli.pytest_plugin.outcomes import record_a_crash
+        """Record a test that took its xdist worker down, and so recorded no result itself."""
+        from passgrid.cli.pytest_plugin.recording import record_a_crash
 
         is_rerun = self._config.getoption("passgrid") is not None
         self._has_crashes |= record_a_crash(self._run_id, crashitem, is_rerun)
@@ -109,7 +109,7 @@ class _Ending:
         ran_here = self._config.pluginmanager.has_plugin("passgrid-rerunner")
         if not (ran_here or self._rates or self._has_crashes):
             return
-        from passgrid.cli.pytest_plugin.outcomes import make_recording
+        from passgrid.cli.pytest_plugin.recording import make_recording
 
         record = self._config.getoption("passgrid_record")
         path = self._config.invocation_params.dir / record if record else None

@@ -1,4 +1,4 @@
-"""What `bisect` prints."""
+"""This module writes what `bisect` prints."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What `--dry-run` prints."""
+"""This module writes what `--dry-run` prints."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ def _task_table(plan: Plan) -> list[str]:
 
 
 def _what_the_agent_gets(plan: Plan, task: Task) -> str:
-    """The task's command as one would type it, or its input if the agent is not a command."""
+    """Return the task's command as one would type it, or else the agent's input."""
     from msgspec.structs import replace  # `--help` loads this module.
 
     condition, agent = next(iter(plan.settings.agents().items()))
@@ -108,7 +108,7 @@ def _what_the_agent_gets(plan: Plan, task: Task) -> str:
 
 
 def _first_task(plan: Plan) -> list[str]:
-    """In full, since the table has a line for each."""
+    """Describe the first task in full, since the table has only a line for each task."""
     task = plan.tasks[0]
     agents = plan.settings.agents()
     parts = {}

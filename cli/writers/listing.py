@@ -1,4 +1,4 @@
-"""What `list` prints."""
+"""This module writes what `list` prints."""
 
 from __future__ import annotations
 
@@ -49,9 +49,7 @@ def _row(entry: Listed) -> list[str]:
 def _started(entry: Listed) -> str:
     if entry.bundled:
         return "bundled"
-    if entry.created is None:
-        return ""
-    to_the_minute = entry.created[:16]
+    to_the_minute = (entry.created or "")[:16]
     return one_line(to_the_minute.replace("T", " "))
 
 

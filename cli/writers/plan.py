@@ -1,4 +1,4 @@
-"""What `plan` prints."""
+"""This module writes what `plan` prints."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ if TYPE_CHECKING:
 
 
 class Estimate(NamedTuple):
-    """What it takes to answer one question. The fields' names are keys of the JSON."""
+    """This is what it takes to answer one question. The fields' names are keys of the JSON."""
 
-    question: str  # precision, min_rate or difference.
+    question: str  # It is precision, min_rate or difference.
     size: float
-    rounds: int | None = None  # None if the answer is out of reach.
+    rounds: int | None = None  # It is None if the answer is out of reach.
     trials: int | None = None
     seconds: float | None = None
     cost: float | None = None
