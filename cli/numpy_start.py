@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 
-# How long an idle thread spins before it sleeps, as the base-2 logarithm of the cycles.
+# This sets how long an idle thread spins before it sleeps, as the base-2 logarithm of the cycles.
 _SPIN_VARIABLE = "OPENBLAS_THREAD_TIMEOUT"
 
 

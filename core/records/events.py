@@ -270,7 +270,7 @@ class TapedCall(Value, frozen=True):
     api: str  # The API is named as for `--provider`.
     texts: list[tuple[int, int]]  # These ranges of the tape's texts make up the request.
     caveats: list[TapeCaveat] = []
-    was_played: bool = False  # It came from another tape, and cost nothing.
+    was_played: bool = False  # The reply came from another tape, and cost nothing.
 
 
 class Tape(Value, frozen=True):
@@ -285,7 +285,7 @@ class Branch(Value, frozen=True):
 
     tape: Tape
     k: int
-    # It changes the seeds of the requests that follow. If it is None, no request may follow.
+    # The salt changes the seeds of the requests that follow. With None, no request may follow.
     salt: int | None = None
     ignored: list[str] = []  # Requests may differ from the tape's where these patterns match.
 
@@ -320,7 +320,7 @@ class Case(Value, frozen=True):
     outcome: Outcome
     condition: str = ""
     attempt: float | None = None  # The attempt keeps the tool's own numbering.
-    rerun: bool = False  # It ran only because an earlier attempt failed.
+    rerun: bool = False  # The case ran only because an earlier attempt failed.
     started: float | None = None  # The time is in seconds since 1970.
     duration: Seconds | None = None
     usage: Usage = NO_USAGE

@@ -278,7 +278,7 @@ def arguments_text(arguments: Any) -> str:
     return ", ".join(pairs)
 
 
-# Rule 3: what was not seen is unknown.
+# The functions below keep the rule that what was not seen is unknown.
 #
 # Whoever makes steps says what it missed. A `gap` stands for steps that are lacking. Arguments that
 # were not captured are None, and a text that was too long to keep has a mark where it is cut.

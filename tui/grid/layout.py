@@ -101,7 +101,7 @@ class Layout:
             return None
         first_line = self._group_starts()[place.group]
         if self.rows.group_by is not None:
-            first_line += 1  # The group's heading.
+            first_line += 1  # The group's heading takes a line.
         return first_line + place.position // self.per_line
 
     def tasks_on(self, index: int) -> Indices:

@@ -29,7 +29,7 @@ from passgrid.tui.lines import (
 )
 from passgrid.tui.widgets.canvas import Panel
 
-# For the verdicts of gates and of comparisons.
+# These colour the verdicts of gates and of comparisons.
 VERDICT_COLOURS = {
     "pass": "pass",
     "fail": "fail",

@@ -59,7 +59,7 @@ def draw_row(row: Row, width: int, more_marks: Callable[[Piece], list[MarkedText
 def _draw_piece(piece: Piece, marks: list[MarkedText], width: int) -> Line:
     paragraph, start, end = piece
     marks = [mark for mark in marks if mark.start < end and mark.end > start]
-    cuts = {start, end}  # Where the style may change.
+    cuts = {start, end}  # The style may change at these offsets.
     for mark in marks:
         cuts.add(clamp(mark.start, start, end))
         cuts.add(clamp(mark.end, start, end))
