@@ -248,3 +248,8 @@ def test_each_css_selector_names_a_class():
     named = set(re.findall(r"\b_?[A-Z]\w*", selectors))
     own = set(re.findall(r"^class (\w+)", source, re.MULTILINE))
     assert named - own == {"Container", "Horizontal", "Input", "Label"}  # These are Textual's.
+
+
+async def test_bisecting_a_trial_without_a_tape_says_why_it_cannot(sample):
+    async with replaying(sample, size=(200, 40)) as screen:
+        assert "--tape" in await screen.press("right", "right", "enter", "b")
