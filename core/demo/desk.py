@@ -47,7 +47,7 @@ class ToolError(Exception):
 
 
 class Desk:
-    """Its public methods are the tools, and a model reads their docstrings as descriptions."""
+    """A desk's public methods are the tools, and a model reads their docstrings as descriptions."""
 
     def __init__(self, folder: Path, tables: Mapping[str, list[list[Any]]]) -> None:
         self._db = sqlite3.connect(

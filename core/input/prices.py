@@ -49,10 +49,7 @@ def priced(usage: Usage, prices: Mapping[str, Price], *models: str | None) -> Us
     if price is None:
         model = listed_model(prices, *models)
         return replace(usage, cost=_listed_cost(usage, model)) if model else usage
-    input_tokens = usage.input_tokens or 0
-    reads = min(usage.cached_tokens or 0, input_tokens)
-    writes = min(usage.cache_write_tokens or 0, input_tokens - reads)
-    hour_writes = min(usage.hour_cache_write_tokens or 0, writes)
+    input_tokens, reads, writes, hour_writes = _input_counts(usage)
     read_price = price.input if price.cached is None else price.cached
     write_price = price.cache_write
     if write_price is None:
@@ -65,6 +62,14 @@ def priced(usage: Usage, prices: Mapping[str, Price], *models: str | None) -> Us
         + (usage.output_tokens or 0) * price.output
     )
     return replace(usage, cost=millionths / 1e6)
+
+
+def _input_counts(usage: Usage) -> tuple[int, int, int, int]:
+    """Return all input tokens, and the cache's reads, writes and hour-long writes among them."""
+    total = usage.input_tokens or 0
+    reads = min(usage.cached_tokens or 0, total)
+    writes = min(usage.cache_write_tokens or 0, total - reads)
+    return total, reads, writes, min(usage.hour_cache_write_tokens or 0, writes)
 
 
 def priced_trial(
@@ -109,17 +114,15 @@ def _is_listed(model: str) -> bool:
 def _listed_cost(usage: Usage, model: str) -> float | None:
     import genai_prices
 
-    input_tokens = usage.input_tokens or 0
-    reads = min(usage.cached_tokens or 0, input_tokens)
+    input_tokens, reads, writes, hour_writes = _input_counts(usage)
     counts = {
         "input_tokens": input_tokens,
         "output_tokens": usage.output_tokens or 0,
         "cache_read_tokens": reads,
-        "cache_write_tokens": min(usage.cache_write_tokens or 0, input_tokens - reads),
+        "cache_write_tokens": writes,
     }
     if usage.hour_cache_write_tokens:
-        hour = min(usage.hour_cache_write_tokens, counts["cache_write_tokens"])
-        counts["cache_write_1h_tokens"] = hour
+        counts["cache_write_1h_tokens"] = hour_writes
     provider, _, name = model.rpartition("/")  # As in `anthropic/claude-sonnet-4-5`.
     with warnings.catch_warnings(action="ignore"):
         try:

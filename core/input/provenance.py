@@ -219,9 +219,7 @@ def _files_of(fingerprint: Fingerprint) -> FileDigests:
 
 def _ask_git(root: Path | None, commit: object) -> dict[str, str] | None:
     files = git.files_in_commit(root, str(commit)) if root else None
-    if files is None:
-        return None
-    return {as_recorded(name): digest for name, digest in files.items()}
+    return None if files is None else _recordable(files)
 
 
 def _compared(old: dict[str, str], new: dict[str, str]) -> dict[str, str]:

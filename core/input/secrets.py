@@ -220,9 +220,7 @@ def _secret_in(name: str, value: str) -> str | None:
         secret = value.strip()
     else:
         return issued_key_in(value)
-    if len(secret) < _SHORTEST:
-        return None
-    return secret
+    return secret if len(secret) >= _SHORTEST else None
 
 
 def _is_file_path(text: str) -> bool:
@@ -320,9 +318,7 @@ _SPELLINGS: dict[str, Callable[[str], str]] = {
 
 
 def _mark_for(name: str, spelling: str = "") -> str:
-    if spelling:
-        return f"[secret:{name}:{spelling}]"
-    return f"[secret:{name}]"
+    return f"[secret:{name}:{spelling}]" if spelling else f"[secret:{name}]"
 
 
 class _Form:

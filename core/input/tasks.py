@@ -130,9 +130,7 @@ def _matching_ids(pattern: str, ids: list[str]) -> list[str]:
     """Read the pattern as an id, else as a glob over ids, else as part of an id."""
     if pattern in ids:
         return [pattern]
-    matches = fnmatch.filter(ids, pattern)
-    if not matches:
-        matches = [task_id for task_id in ids if pattern in task_id]
+    matches = fnmatch.filter(ids, pattern) or [task_id for task_id in ids if pattern in task_id]
     if not matches:
         raise PassgridError(
             f"--only '{one_line(pattern)}' matches no task", f"The ids are {listing(ids)}."
@@ -185,10 +183,7 @@ def _has_content(value: object) -> bool:
 def _standard_name(cells: Mapping[Any, Any], field: str) -> Any:
     """Return the row's own name for a standard field, or None."""
     names = {name_key(str(name)): name for name in reversed(list(cells))}
-    for key in STANDARD_FIELDS[field]:
-        if key in names:
-            return names[key]
-    return None
+    return next((names[key] for key in STANDARD_FIELDS[field] if key in names), None)
 
 
 def _task(row: Row, number: int) -> Task:

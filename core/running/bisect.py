@@ -186,7 +186,7 @@ class Experiment:
         return self._result(_describe_open_search(self._search, why))
 
     def _start_branches(self, group: TaskGroup) -> str:
-        """Start as many as are useful now. Return the flag of the limit that prevents more."""
+        """Start the branches that are useful now. Return the flag of a limit that prevents more."""
         is_sure = self._search.chances().max() >= SURE
         if is_sure or self._errors_in_a_row >= _MOST_ERRORS_IN_A_ROW:
             return ""

@@ -84,10 +84,7 @@ class Transcript:
     def awaited(self, call_id: str) -> ToolCall | None:
         """Return the call that the next result with this id belongs to."""
         numbers = self._waiting_with_id.get(call_id)
-        if not numbers:
-            return None
-        call, _ = self._waiting[numbers[-1]]
-        return call
+        return self._waiting[numbers[-1]][0] if numbers else None
 
     def hear(self, message: Message, at: float | None) -> None:
         """Record a message to the model."""

@@ -148,9 +148,7 @@ def _options_in(value: Any) -> dict[str, str]:
     else:
         return {}
     options = {as_text(label).strip().upper(): as_text(text).strip() for label, text in pairs}
-    if not all(label.isalnum() and len(label) <= 2 for label in options):
-        return {}
-    return options
+    return options if all(label.isalnum() and len(label) <= 2 for label in options) else {}
 
 
 def _without_own_label(label: str, option: Any) -> tuple[Any, Any]:

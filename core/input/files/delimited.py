@@ -95,7 +95,7 @@ class RowReader:
         self._next_line += line_count
 
     def _row(self, record: _Record) -> Row | BadRow | None:
-        """Return None for a record that holds no data, such as a comment."""
+        """Return the record's row, or None if it holds no data, like a comment."""
         names = self.header.names
         if _has_stray_quote(record):
             return self._bad_row("a quote opens here and is not closed")
@@ -118,8 +118,8 @@ class RowReader:
             return True
         if self._next_line == self.header.line + 1 and _RULER.fullmatch(raw):
             return True
-        is_comment = raw.startswith("#") and len(self.header.names) > 1 and not any(cells[1:])
-        return is_comment
+        # A line that starts with # is a comment, unless it fills the table's columns.
+        return raw.startswith("#") and len(self.header.names) > 1 and not any(cells[1:])
 
     def _bad_row(self, cause: str) -> BadRow:
         return BadRow(self._next_line, cause, self._quoting_remedy)
@@ -205,9 +205,7 @@ def _by_known_names(
     if known_count(best) > 1 or is_table:
         return best
     is_lone_name_on_top = best.line == candidates[0].line and _width(best) == 1
-    if is_lone_name_on_top or _is_regular(best, candidates):
-        return best
-    return None
+    return best if is_lone_name_on_top or _is_regular(best, candidates) else None
 
 
 def _by_shape(candidates: list[TableHeader], is_table: bool) -> TableHeader | None:
@@ -219,9 +217,7 @@ def _by_shape(candidates: list[TableHeader], is_table: bool) -> TableHeader | No
     for header in options:
         if _width(header) > 1 and _is_regular(header, candidates):
             return header
-    if is_table:
-        return max(on_top, key=_width)
-    return None
+    return max(on_top, key=_width) if is_table else None
 
 
 def _is_regular(header: TableHeader, candidates: list[TableHeader]) -> bool:

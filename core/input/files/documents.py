@@ -37,7 +37,7 @@ _LIST_NAMES = ("tasks", "data", "items", "rows", "records", "samples", "examples
 
 
 def json_rows(text: str, suffix: str, known: Collection[str]) -> list[Row] | None:
-    """Return None if the text is not JSON."""
+    """Return the text's rows, or None if it is not JSON."""
     start = _skip(_GAP, text, 0)
     opening = text[start : start + 1]
     if suffix in (".yaml", ".yml") and not text.startswith('{"', start):
@@ -172,7 +172,7 @@ def _invalid_json(error: json.JSONDecodeError, row_line: int) -> PassgridError:
 
 
 def yaml_rows(text: str, suffix: str, known: Collection[str]) -> list[Row] | None:
-    """Return None if the text is not YAML."""
+    """Return the text's rows, or None if it is not YAML."""
     if suffix not in (".yaml", ".yml") and not _LOOKS_LIKE_YAML.match(text):
         return None
     import yaml

@@ -105,8 +105,7 @@ class GrowingRows:
             yield from self._table.read([line], final=False)
         elif self._is_json or line.lstrip().startswith("{"):
             self._is_json = True
-            row = self._json_row(line)
-            if row is not None:
+            if row := self._json_row(line):
                 yield row
         else:
             yield from self._seek_header(line)
@@ -181,9 +180,7 @@ class _Splitter:
         if self._is_too_long:
             self._is_too_long = False
             return [_LineMarker.TOO_LONG]
-        if not line:
-            return []
-        return [line]
+        return [line] if line else []
 
 
 class _Lines:

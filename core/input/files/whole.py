@@ -79,6 +79,4 @@ def _rows_in(text: str, suffix: str, known: Collection[str]) -> Iterable[Row | B
 def _without_fence(text: str) -> str:
     """Remove the code fence around a table pasted from a chat. Line numbers stay as they are."""
     fenced = _FENCED.fullmatch(text)
-    if fenced is None:
-        return text
-    return fenced[1] + fenced[2]
+    return fenced[1] + fenced[2] if fenced else text

@@ -209,14 +209,8 @@ _SHORTCUTS |= {option.name: option.key for option in OPTIONS if "." in option.ke
 
 def _normalise(raw: Mapping[str, Any], label: Label = str) -> dict[str, Any]:
     """Parse settings as people write them, and put each under its field's name, in its table."""
-    shortcuts = {}
-    ordinary = {}
-    for written, value in raw.items():
-        if _tidy(written) in _SHORTCUTS:
-            shortcuts[written] = value
-        else:
-            ordinary[written] = value
-
+    shortcuts = {written: value for written, value in raw.items() if _tidy(written) in _SHORTCUTS}
+    ordinary = {written: value for written, value in raw.items() if written not in shortcuts}
     values = _parse_table(ordinary, Settings, "", label)
     for written, value in shortcuts.items():
         if value is None:

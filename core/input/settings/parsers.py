@@ -120,10 +120,7 @@ def environment(value: object, name: str) -> dict[str, str]:
     for variable, equals, content in assignments:
         if not variable or not equals or "=" in variable:
             raise PassgridError(f"{name} '{one_line(variable)}' sets nothing", "Write NAME=VALUE.")
-        if isinstance(content, bool):
-            variables[variable] = str(content).lower()
-        else:
-            variables[variable] = str(content)
+        variables[variable] = str(content).lower() if isinstance(content, bool) else str(content)
     return variables
 
 
@@ -242,9 +239,7 @@ def mode_patterns(value: object, name: str) -> dict[str, str]:
 
 def as_list(value: object) -> list[Any]:
     """Return the items of a list or a tuple. Any other value is one item."""
-    if isinstance(value, list | tuple):
-        return list(value)
-    return [value]
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _as_texts(value: object) -> list[str]:

@@ -54,7 +54,7 @@ class _Exchange:
 
 
 class Connection:
-    """The SDK's client must be entered and left in one task, so it gets a task of its own."""
+    """A connection has its own task, since the SDK's client must be entered and left in one."""
 
     def __init__(
         self, server: Address | StdioServerParameters, label: str, sandbox: Sandbox

@@ -58,9 +58,7 @@ class SuiteAgent(CommandAgent):
         log = sandbox.log
         path = Path(sandbox.working_folder(), placeholders.fill(self._path, sandbox.lookup))
         stamp_before = _stamp(path)
-        newer_than = 0.0
-        if stamp_before is not None:
-            newer_than = time.time() - _FILE_TIME_LAG_SECONDS
+        newer_than = time.time() - _FILE_TIME_LAG_SECONDS if stamp_before else 0.0
 
         verdict = await super().run(sandbox)
         log.answer = None

@@ -170,9 +170,7 @@ class PythonToolbox:
             if is_cancellation(error):
                 raise
             return ToolResult(call.id, describe(error), True)
-        if returned is None:
-            return ToolResult(call.id, "ok")
-        return ToolResult(call.id, as_text(returned))
+        return ToolResult(call.id, "ok" if returned is None else as_text(returned))
 
 
 def _functions_in(source: Any) -> list[tuple[str, Function]]:

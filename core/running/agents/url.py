@@ -56,11 +56,14 @@ class UrlAgent(Agent):
 
     async def run(self, sandbox: Sandbox) -> Verdict | None:
         log = sandbox.log
+        body = self._body
+        if log.conversation and self._settings.body is None:
+            body = body | {"messages": "{messages}", "conversation_id": "{conversation_id}"}
         reply = await send(
             sandbox.providers,
             self._url_for(sandbox),
             self._headers,
-            _filled(self._body_for(sandbox), sandbox),
+            _filled(body, sandbox),
             self._read,
             repeatable=self._settings.idempotent,
             to_the_agent=True,
@@ -72,11 +75,6 @@ class UrlAgent(Agent):
             log.answer = as_text(reply)  # The user can then see where the answer is.
             return verdicts.of_missing_answer(str(problem))
         return None
-
-    def _body_for(self, sandbox: Sandbox) -> Any:
-        if sandbox.log.conversation and self._settings.body is None:
-            return self._body | {"messages": "{messages}", "conversation_id": "{conversation_id}"}
-        return self._body
 
     def _take_steps_and_usage(self, reply: Any, sandbox: Sandbox) -> None:
         log = sandbox.log

@@ -20,7 +20,7 @@ from passgrid.core.records.values import as_text
 
 
 class FaultInjector:
-    """Each request repeats the results so far, so each keeps the fault that it first met."""
+    """An injector keeps each result's first fault, since later requests repeat that result."""
 
     def __init__(
         self, faults: Faults | None, temperature: float | None, transcript: Transcript
@@ -69,9 +69,7 @@ class FaultInjector:
             return change
         text = text_of(holder.get(key))
         changed_text = as_text(faults.result(fault, call.name, call.arguments, text))
-        if changed_text == text:
-            return {}
-        return {key: changed_text}
+        return {} if changed_text == text else {key: changed_text}
 
 
 def _results(body: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:

@@ -72,9 +72,7 @@ async def receive(
 
 def _protobuf_status(message: str) -> bytes:
     """Encode a google.rpc.Status with only its message, which is field 2 and must be short."""
-    if not message:
-        return b""
-    return bytes([0x12, len(message)]) + message.encode()
+    return bytes([0x12, len(message)]) + message.encode() if message else b""
 
 
 def decode(body: bytes, signal: str, content_type: str, encoding: str) -> Export:
@@ -182,7 +180,7 @@ def _value(holder: dict[str, Any]) -> Any:
 
 
 class OtlpListener:
-    """The address alone ties a span to its trial, since SDKs need not read TRACEPARENT."""
+    """This listener takes a trial's spans by address, since SDKs need not read TRACEPARENT."""
 
     def __init__(self, sandbox: Sandbox, shares_address: bool = False) -> None:
         """Start listening. With `shares_address`, an earlier trial's late spans may come too."""

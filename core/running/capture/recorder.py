@@ -130,10 +130,8 @@ class Recorder:
 
     def note(self, error: ProviderError) -> None:
         record_provider_error(self._sandbox.providers, error, str(error))
-        if error.kind in (ErrorKind.REJECTED, ErrorKind.NOT_THERE):
-            self._sandbox.providers.error = None  # A bad request is the agent's own doing.
-        else:
-            self._sandbox.providers.error = error
+        is_the_agents_mistake = error.kind in (ErrorKind.REJECTED, ErrorKind.NOT_THERE)
+        self._sandbox.providers.error = None if is_the_agents_mistake else error
 
     def finish(self) -> None:
         for call in list(self._open_calls):
@@ -174,10 +172,9 @@ class Recorder:
     def _record_error(self, call: Call, response: httpx.Response) -> None:
         status = response.status_code
         error = errors.from_reply(status, response.headers, bytes(call.received))
-        refuses_temperature = error.kind is ErrorKind.REJECTED and error.error_body.names(
-            "temperature"
-        )
-        if refuses_temperature and self._sets_temperature:  # It is not the agent that sent it.
+        # It was passgrid that added the temperature, so the agent is not to blame for it.
+        is_rejected = error.kind is ErrorKind.REJECTED
+        if self._sets_temperature and is_rejected and error.error_body.names("temperature"):
             error = errors.unsupported(error, "temperature", ASKED_FOR_BY["temperature"])
         if call.dialect or error.worth_retrying:
             self.note(error)
@@ -277,7 +274,9 @@ class _Conversation:
 
 
 class _History:
-    """Only the entries after those that a request shares with the one before are parsed.
+    """A history finds what is new in each request.
+
+    Only the entries after those that a request shares with the one before are parsed.
 
     Among those, a result or a text is new if no earlier request held it as many times. An agent
     that trims its past, or moves a cache mark, therefore repeats no step.

@@ -188,9 +188,7 @@ class Span(NamedTuple):
     def arguments(self) -> Any:
         """Return a tool call's arguments, or None if they were not recorded."""
         written = self.get("arguments")
-        if written is None:
-            return None
-        return _unwrapped(parse_arguments(written))
+        return None if written is None else _unwrapped(parse_arguments(written))
 
     @property
     def reply(self) -> str:

@@ -72,7 +72,7 @@ class OtlpSource:
         self._warned_about: set[str] = set()
         self._assembler = Assembler(import_options, patience)
         # An item is an export, or a warning about a request that held none.
-        self._arrived: queue.SimpleQueue[otlp.Export | str] = queue.SimpleQueue()
+        self._arrived: queue.SimpleQueue[Export | str] = queue.SimpleQueue()
         self._server = server_for(self._application)
         self._thread = threading.Thread(
             target=self._server.run, args=([self._socket],), daemon=True
@@ -84,8 +84,7 @@ class OtlpSource:
         return self._assembler.due(time.monotonic()) or None
 
     def close(self) -> list[Run]:
-        self._server.should_exit = True
-        self._server.force_exit = True
+        self._server.should_exit = self._server.force_exit = True
         self._thread.join(5)
         self._socket.close()
         self._take_in()
@@ -253,7 +252,7 @@ class Assembler:
         return ""
 
     def _run(self, trace: _OpenTrace) -> Run | None:
-        """Return None for a trace that has nothing to do with an agent."""
+        """Return the trace's run, or None if it has nothing to do with an agent."""
         # Every evaluator must pass a run, so the worst verdict stands.
         run = min(
             trace.verdicts.values(),

@@ -29,10 +29,11 @@ from passgrid.core.running.sandbox.processes import Supervisor, watch_exit
 from passgrid.core.running.sandbox.templates.files import read_small_text
 
 # `--dev` would nest a second user namespace, from which `nsenter` cannot reach the others.
-_MACHINE = ("--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--proc", "/proc")
-_OWN = ("--tmpfs", "/dev/shm", "--unshare-pid", "--unshare-ipc", "--die-with-parent")
+_BWRAP_ROOT = ("--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--proc", "/proc")
+_BWRAP_ISOLATION = ("--tmpfs", "/dev/shm", "--unshare-pid", "--unshare-ipc", "--die-with-parent")
 
-_INHERITED = ("OPENAI_", "ANTHROPIC_")  # Any other variable goes in only by `--env`.
+# A container inherits these variables. Any other goes in only by `--env`.
+_INHERITED = ("OPENAI_", "ANTHROPIC_")
 _READ_BY_THE_ENGINE = ("PATH", "HOME", "TMP", "TEMP", "XDG_", "DOCKER_", "CONTAINER")
 
 # `cat` echoes a line once the sandbox is ready, and ends with its input, even after a `kill -9`.
@@ -58,7 +59,7 @@ class Backend:
         self.supervisor = supervisor
 
     async def open(self, mounts: Sequence[Mount]) -> None:
-        """Raise `NoVerdict` if it cannot be started. Call `close` in any case."""
+        """Start the sandbox, or raise `NoVerdict`. Call `close` in any case."""
 
     def entering(
         self, argv: list[str], inherited: Mapping[str, str], own: Mapping[str, str]
@@ -83,7 +84,7 @@ class _Bubblewrap(Backend):
     _first_process = 0
 
     async def open(self, mounts: Sequence[Mount]) -> None:
-        options = [*_MACHINE, *_OWN, "--chdir", str(self.base / WORK)]
+        options = [*_BWRAP_ROOT, *_BWRAP_ISOLATION, "--chdir", str(self.base / WORK)]
         for mount in mounts:
             options += _option_for(mount)
         if self.sandbox_spec.has_own_ports:
@@ -145,7 +146,7 @@ class _Container(Backend):
         engine = self.sandbox_spec.engine
         options = ["--rm", "--interactive", "--name", self._name, "--security-opt", "label=disable"]
         options += ["--workdir", str(self.base / WORK), "--entrypoint", _WAIT_FOR_THE_END]
-        # What it writes must belong to the user. In podman, root stands for whoever runs it.
+        # Its files must belong to the user. In podman, root stands for whoever runs it.
         options += ["--user", "0" if engine == "podman" else f"{os.getuid()}:{os.getgid()}"]
         for number, mount in enumerate(mounts):
             options += ["--mount", self._described(mount, number)]

@@ -148,12 +148,8 @@ class Changes:
         elif any(stamp.size > MOST_FILE_BYTES for stamp in stamps):
             raise _NotShown(f"Large files {differ}, and the diff was cut to leave them out")
         else:
-            old_version = None
-            new_version = None
-            if old:
-                old_version = _version(old, self._old_contents(path, old), differ, mask)
-            if new:
-                new_version = _version(new, self._new_contents(path, new), differ, mask)
+            old_version = old and _version(old, self._old_contents(path, old), differ, mask)
+            new_version = new and _version(new, self._new_contents(path, new), differ, mask)
             text = patch(path, old_version, new_version)
             if not text:
                 raise _NotShown(f"Secrets in {differ}")

@@ -55,7 +55,7 @@ class Glob:
 
 @lru_cache(maxsize=256)
 def _compiled(pattern: str) -> re.Pattern[str] | None:
-    """Return None for a malformed pattern, which matches nothing, as in git."""
+    """Compile a pattern. A malformed one gives None, and matches nothing, as in git."""
     from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
 
     try:

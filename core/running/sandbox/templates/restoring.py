@@ -71,8 +71,7 @@ def digest_of_tests(digests: Mapping[str, str], settings: Settings) -> str:
 
 
 class Restoration:
-    """This class puts files back as the set-up left them. Create it just before the agent
-    starts."""
+    """This class puts files back as the set-up left them. Create it before the agent starts."""
 
     def __init__(
         self,

@@ -66,12 +66,8 @@ def moved_variables(
 
 
 def _in_copy(path: str, layout: TemplateLayout, folder: str) -> str:
-    if not os.path.isabs(path):
-        return path
-    place = layout.place_of(os.path.realpath(path))
-    if place is None:
-        return path
-    return os.path.normpath(f"{folder}/{place}")
+    place = layout.place_of(os.path.realpath(path)) if os.path.isabs(path) else None
+    return path if place is None else os.path.normpath(f"{folder}/{place}")
 
 
 def _import_hooks(environment: str) -> Iterator[str]:
