@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from passgrid.cli.output import say
-from passgrid.core.analysis.diagnosis.trials import Trials
 from passgrid.core.analysis.recording import library
 from passgrid.core.analysis.recording.feeds import Feed
-from passgrid.core.analysis.reports import monitored
 from passgrid.core.analysis.reports.phrases import span
 from passgrid.core.analysis.stats.decisions import comparisons
-from passgrid.core.analysis.stats.monitor_state import MonitorState
 from passgrid.core.analysis.stats.tasks import commonest_notes, find_flips
 from passgrid.core.base.text import command_line, count, one_line
 from passgrid.core.base.units import clock, duration, money, points
 from passgrid.core.records.events import Notice, PaceChanged, Slot
 from passgrid.core.records.state import ERROR, FAIL, STALLED, is_counted
+
+if TYPE_CHECKING:
+    from passgrid.core.analysis.stats.monitor_state import MonitorState
 
 _LONGEST_SILENCE_SECONDS = 30  # After this long without a line, a campaign says what is going on.
 _MOST_ROUND_LINES = 40
@@ -136,22 +137,24 @@ class CampaignLines:
 
     def _print_flips(self, newly_settled: np.ndarray) -> None:
         state = self._feed.state
-        trials = Trials(state, self._feed.recording.detail_at)
         flips = find_flips(state.status[self._condition])
         later_is_new = newly_settled[flips.task, flips.attempt]
         earlier_is_new = newly_settled[flips.task, flips.previous]
         new_flips = np.flatnonzero(later_is_new | earlier_is_new)
         for index in new_flips[:_MOST_FLIPS_AT_ONCE].tolist():
             slot = Slot(self._condition, int(flips.task[index]), int(flips.attempt[index]))
-            _print_line("flip", self._describe_flip(slot, trials))
+            _print_line("flip", self._describe_flip(slot))
         left_out = new_flips.size - _MOST_FLIPS_AT_ONCE
         if left_out > 0:
             _print_line("", f"and {count(left_out, 'more flip')}")
 
-    def _describe_flip(self, slot: Slot, trials: Trials) -> str:
+    def _describe_flip(self, slot: Slot) -> str:
         state = self._feed.state
         if state.status_of(slot) != FAIL:
             return f"{state.label(slot)} fail → pass"
+        from passgrid.core.analysis.diagnosis.trials import Trials
+
+        trials = Trials(state, self._feed.recording.detail_at)
         reasons = [*trials.modes(slot)[:1], state.note(slot).reason]
         why = "".join(f": {reason}" for reason in reasons if reason)
         return f"{state.label(slot)} pass → fail{one_line(why, 90)}"
@@ -203,12 +206,14 @@ class MonitorLines:
         self._next_status_at = 0.0
 
     def print_news(self, state: MonitorState) -> None:
+        from passgrid.core.analysis.reports.monitored import status_line
+
         print_notices(state.notices[self._notices_printed :])
         self._notices_printed = len(state.notices)
         for alarm in state.alarms_after(self._alarms_printed):
             _print_line(clock(alarm.t), f"ALARM at run {alarm.run:,}: {alarm.text}.")
         self._alarms_printed = state.alarm_count
         if state.runs > self._last_runs and time.monotonic() >= self._next_status_at:
-            _print_line(clock(state.clock), monitored.status_line(state))
+            _print_line(clock(state.clock), status_line(state))
             self._last_runs = state.runs
             self._next_status_at = time.monotonic() + _MONITOR_STATUS_SECONDS

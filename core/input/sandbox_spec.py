@@ -7,6 +7,9 @@ from typing import Literal
 
 import msgspec
 
+# These folders are inside a trial's base folder.
+WORK, HOME, TEMPORARY = "work", "home", "tmp"
+
 
 class FrozenTemplate(msgspec.Struct, frozen=True, omit_defaults=True):
     """This is a copy of a template, as it was when the campaign started."""

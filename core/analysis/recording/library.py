@@ -140,3 +140,8 @@ def _find_own(source: str) -> Path | None:
         ids = listing(path.name[:8] for path in by_id)
         raise PassgridError(f"'{source}' starts several ids: {ids}", "Give more of the id.")
     return next(iter(by_id or by_name), None)
+
+
+def kept_folder_of(recording: Path) -> Path:
+    """Return the folder in which `--keep` puts the scratch folders of a recording's trials."""
+    return recording.with_name(f"{stem(recording)}.kept")

@@ -658,6 +658,12 @@ class Settings(Table, frozen=True, dict=True):
     sandbox_spec: Annotated[SandboxSpec, Setting(internal=True)] = SandboxSpec()
 
     @property
+    def wants_a_sandbox(self) -> bool:
+        if self.sandbox == "auto":
+            return bool(self.template or self.image)
+        return self.sandbox != "none"
+
+    @property
     def works_in_scratch(self) -> bool:
         return self.in_scratch or self.sandbox_spec.kind != "none"
 

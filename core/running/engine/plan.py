@@ -9,7 +9,7 @@ import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -35,10 +35,11 @@ from passgrid.core.running.engine.engine import MOST_JOBS
 from passgrid.core.running.execution.executor import MachineExecutor
 from passgrid.core.running.execution.harness import field_keys_of
 from passgrid.core.running.execution.profile import Profile, Workload
-from passgrid.core.running.sandbox.preparation import Preparation, summary
 from passgrid.core.running.sandbox.templates.paths import shared_folder
 from passgrid.core.running.workers.choice import executor_for
-from passgrid.core.running.workers.pool import ProcessPool
+
+if TYPE_CHECKING:
+    from passgrid.core.running.sandbox.preparation import Preparation
 
 DEFAULT_JOBS = 8
 _ONLY_TASK = Task("1")  # Of an agent that has no task file.
@@ -57,7 +58,7 @@ class Plan:
     settings: Settings
     tasks: list[Task]
     suite_size: int  # How many tasks there were before any were left out.
-    preparation: Preparation
+    preparation: Preparation | None  # Only a campaign with a template or a sandbox has one.
     executor: MachineExecutor
     profile: Profile
     jobs: int
@@ -125,9 +126,9 @@ class Plan:
 
     def take_fingerprint(self) -> Fingerprint:
         fingerprint = self.profile.fingerprint(self.settings.folder)
-        kind = self.settings.sandbox_spec.kind
-        if kind == "none" and not self.settings.template:
+        if self.preparation is None:
             return fingerprint
+        kind = self.settings.sandbox_spec.kind
         tests = self.preparation.tests if self.profile.needs_workspace else {}
         return with_sandbox(fingerprint, kind, self.preparation.digests, tests)
 
@@ -205,9 +206,14 @@ def prepare(
         if settings.interval == "planned" and obstacle:
             caveats.append(f"The interval is the proven one, not the planned: {obstacle}.")
 
-    preparation = Preparation.of(settings, tasks)
-    settings = preparation.settings
-    caveats += preparation.caveats
+    preflight.check_sandbox(settings)
+    preparation = None
+    if settings.template or settings.wants_a_sandbox:
+        from passgrid.core.running.sandbox.preparation import Preparation
+
+        preparation = Preparation.of(settings, tasks)
+        settings = preparation.settings
+        caveats += preparation.caveats
     # Before the executor starts a process, which inherits the limit on open files.
     wanted_jobs = settings.jobs or _default_jobs(has_suite, cluster_threads)
     most_jobs = MOST_JOBS if settings.dask else _jobs_that_open_files_allow(wanted_jobs, settings)
@@ -272,8 +278,10 @@ def _method_of(settings: Settings, tasks: int) -> Method:
 def _sandbox_line(settings: Settings, executor: MachineExecutor) -> list[str]:
     if settings.sandbox_spec.kind == "none":
         return []
+    from passgrid.core.running.sandbox.preparation import summary
+
     if any(agent.python or agent.tools for agent in settings.agents().values()):
-        is_outside = not (isinstance(executor, ProcessPool) and executor.sandboxes_python)
+        is_outside = not executor.sandboxes_python
     else:
         is_outside = settings.has_python_grader
     return [summary(settings, is_python_outside=is_outside)]

@@ -117,3 +117,18 @@ def check_gates(settings: Settings) -> None:
         raise PassgridError(
             "there is nothing to compare with", "Give --baseline SOURCE, or several conditions."
         )
+
+
+def check_sandbox(settings: Settings) -> None:
+    """Refuse an option of the sandbox or the template that would have no effect."""
+    for name in ("protect", "restore", "hide"):
+        if set(getattr(settings, name)) - {"none"} and not settings.template:
+            remedy = "Give --template the folder that holds those files."
+            raise PassgridError(f"--{name} has no effect without --template", remedy)
+    if settings.image and settings.sandbox != "auto":
+        raise PassgridError("--image is a sandbox itself", "Leave out --sandbox.")
+    if settings.share and not settings.wants_a_sandbox:
+        raise PassgridError("--share has no effect without a sandbox", "Leave it out.")
+    for path in settings.share:
+        if not os.path.exists(path):
+            raise PassgridError("there is nothing to share", "Create it first.", file=path)

@@ -48,7 +48,6 @@ from passgrid.core.running.execution.harness import field_keys_of
 from passgrid.core.running.sandbox.processes import run_hook
 from passgrid.core.running.sandbox.templates.files import is_within
 from passgrid.core.running.sandbox.templates.paths import shared_folder
-from passgrid.core.running.sandbox.templates.survey import kept_folder_of
 
 _HANDLING_SECONDS = 2.0
 _ON_END_SECONDS = 600
@@ -117,7 +116,7 @@ class Session:
         self._reader = Recording(writer.path)
         keep_in = None
         if plan.settings.keep:
-            keep_in = kept_folder_of(self.path.absolute())
+            keep_in = library.kept_folder_of(self.path.absolute())
         self.journal = Journal(state, writer, plan.executor.results)
         self.engine = Engine(
             self.journal,
@@ -221,7 +220,8 @@ class Session:
             self._reader.close()
             self._writer.close()
             self._is_closed = True
-        self.plan.preparation.close()
+        if self.plan.preparation:
+            self.plan.preparation.close()
 
     @property
     def available(self) -> bool:

@@ -49,6 +49,7 @@ class MachineExecutor(Executor, Protocol):
     """One that runs trials on this machine: in this process, or in its children."""
 
     results: ResultMaker
+    sandboxes_python: bool  # Whether a Python agent's process runs inside each trial's sandbox.
     shows_output: bool  # Whether what users' code prints outside any trial may reach the terminal.
 
     def check(self, workload: Workload) -> Profile:
@@ -63,6 +64,7 @@ class LocalExecutor:
         self.regrades = not harness.grader.needs_workspace
         self.results = harness.results
         self.shows_output = True
+        self.sandboxes_python = False
         self._harness = harness
         self._owns_process = owns_process
 

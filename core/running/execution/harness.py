@@ -154,6 +154,7 @@ class Harness:
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(self.shared.running(ends_own_children=owns_process))
             if self.calls_user_code:
+                self.shared.need_guardian()  # The user's code may start processes by itself.
                 stack.enter_context(restoring_prints())
                 needs_os_environ = not all(agent.sees_trial_env for agent in self.agents.values())
                 stack.enter_context(variables_set(self.variables.agreed, needs_os_environ))

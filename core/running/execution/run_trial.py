@@ -87,7 +87,7 @@ class _Try:
                 verdict = await self._set_up()
             if verdict is None:
                 verdict = await self._do_action()
-            verdict = verdicts.unless_disk_is_full(verdict, self._sandbox.disks)
+            verdict = verdicts.unless_disk_is_full(verdict, self._sandbox.shared.disks)
             await self._report(verdict)
             cancelled = False
             return verdict

@@ -21,10 +21,10 @@ import anyio
 from passgrid.core.base.errors import NoVerdict, os_cause
 from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import last_line
-from passgrid.core.input.sandbox_spec import SandboxSpec
+from passgrid.core.input.sandbox_spec import HOME, TEMPORARY, WORK, SandboxSpec
 from passgrid.core.running.sandbox import guardian
 from passgrid.core.running.sandbox.guardian import MARK_VARIABLE
-from passgrid.core.running.sandbox.mounts import HOME, TEMPORARY, WORK, Mount
+from passgrid.core.running.sandbox.mounts import Mount
 from passgrid.core.running.sandbox.processes import Supervisor, watch_exit
 from passgrid.core.running.sandbox.templates.files import read_small_text
 

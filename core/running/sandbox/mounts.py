@@ -17,6 +17,7 @@ from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.input.git import git
 from passgrid.core.input.provenance import is_script
+from passgrid.core.input.sandbox_spec import HOME, TEMPORARY
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.records.events import Task
 from passgrid.core.records.values import as_text
@@ -27,7 +28,6 @@ from passgrid.core.running.sandbox.templates.paths import (
     shared_folder,
     template_of,
 )
-from passgrid.core.running.sandbox.templates.survey import kept_folder_of
 
 _ABSOLUTE_PATH = lazy_regex(r"""(?<![\w.}])/[^\s'";:,|&()]+""")
 _UNSEARCHED = patterns.VERSION_CONTROL | patterns.CACHES | patterns.INSTALLED
@@ -40,9 +40,6 @@ _XDG_FOLDERS = {
     "XDG_STATE_HOME": ".local/state",
     "XDG_RUNTIME_DIR": ".run",
 }
-
-# These folders are inside a trial's base folder.
-WORK, HOME, TEMPORARY = "work", "home", "tmp"
 
 
 class Mount(NamedTuple):
@@ -182,7 +179,7 @@ def _existing(paths: Iterable[str]) -> list[str]:
 
 
 def _with_kept_folder(recording: str | None) -> list[str]:
-    return [recording, str(kept_folder_of(Path(recording)))] if recording else []
+    return [recording, str(library.kept_folder_of(Path(recording)))] if recording else []
 
 
 def _recordings_under(folder: str) -> Iterator[str]:

@@ -29,7 +29,6 @@ from passgrid.core.running.sandbox.templates.freezing import freeze
 from passgrid.core.running.sandbox.templates.paths import answer_files_of, shared_folder
 from passgrid.core.running.sandbox.templates.preflight import (
     TemplateCaveats,
-    check_patterns_have_a_template,
     templates_of,
 )
 from passgrid.core.running.sandbox.templates.restoring import digest_of_tests
@@ -55,9 +54,8 @@ class Preparation:
 
     @classmethod
     def of(cls, settings: Settings, tasks: Sequence[Task]) -> Preparation:
-        _check(settings)
         self = cls(settings)
-        if not (settings.template or _wants_a_sandbox(settings)):
+        if not (settings.template or settings.wants_a_sandbox):
             return self
         templates = templates_of(settings.template, tasks) if settings.template else []
         answers = {path for task in tasks for path in answer_files_of(task, settings)}
@@ -129,29 +127,12 @@ def _release(held: contextlib.ExitStack, owner: int) -> None:
         held.close()
 
 
-def _check(settings: Settings) -> None:
-    check_patterns_have_a_template(settings)
-    if settings.image and settings.sandbox != "auto":
-        raise PassgridError("--image is a sandbox itself", "Leave out --sandbox.")
-    if settings.share and not _wants_a_sandbox(settings):
-        raise PassgridError("--share has no effect without a sandbox", "Leave it out.")
-    for path in settings.share:
-        if not os.path.exists(path):
-            raise PassgridError("there is nothing to share", "Create it first.", file=path)
-
-
-def _wants_a_sandbox(settings: Settings) -> bool:
-    if settings.sandbox == "auto":
-        return bool(settings.template or settings.image)
-    return settings.sandbox != "none"
-
-
 def _choose(settings: Settings, scratch: Path, supervisor: Supervisor) -> SandboxSpec:
     """Return the best back end that works, or raise `PassgridError` if the one asked for fails.
 
     Each candidate is really started, since a program may be installed and still not work.
     """
-    if not _wants_a_sandbox(settings):
+    if not settings.wants_a_sandbox:
         return SandboxSpec()
     problems: dict[str, str] = {}  # Each program keeps the problem of its last and plainest try.
     for number, candidate in enumerate(_candidates(settings)):

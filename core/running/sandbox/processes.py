@@ -278,7 +278,13 @@ class Child:
             os.set_blocking(descriptor, False)
             self._reading[descriptor] = buffer
             self._loop.add_reader(descriptor, self._read, descriptor)
-        self._feed(our_in)
+        os.set_blocking(our_in, False)
+        self._write(our_in)
+        if self._unsent:
+            self._writing = our_in
+            self._loop.add_writer(our_in, self._write, our_in)
+        else:
+            os.close(our_in)
         watch_exit(self._process, self._exited.set)
 
     @property
@@ -318,13 +324,6 @@ class Child:
         del self._reading[descriptor]
         if not self._reading:
             self._drained.set()
-
-    def _feed(self, descriptor: int) -> None:
-        os.set_blocking(descriptor, False)
-        self._writing = descriptor
-        self._write(descriptor)
-        if self._writing is not None:
-            self._loop.add_writer(descriptor, self._write, descriptor)
 
     def _write(self, descriptor: int) -> None:
         try:

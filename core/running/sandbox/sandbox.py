@@ -1,4 +1,4 @@
-"""A trial's spec: its scratch folder, its environment and its processes."""
+"""A trial's sandbox: its scratch folder, its environment and its processes."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ import shutil
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from operator import methodcaller
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ import anyio
 from passgrid.core.base.errors import NoVerdict, describe, os_cause
 from passgrid.core.base.text import name_key
 from passgrid.core.input import placeholders
+from passgrid.core.input.sandbox_spec import WORK
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.input.tasks import field_of
@@ -31,19 +33,21 @@ from passgrid.core.running.context.output import OutputBuffer
 from passgrid.core.running.context.trial import Trial
 from passgrid.core.running.providers.access import Network, ProviderAccess
 from passgrid.core.running.sandbox.guardian import MARK_VARIABLE
-from passgrid.core.running.sandbox.mounts import WORK, Mount
 from passgrid.core.running.sandbox.processes import Child, Supervisor, new_scratch_root
 from passgrid.core.running.sandbox.templates.files import remove_folder
 from passgrid.core.running.sandbox.templates.paths import template_of
 
 if TYPE_CHECKING:
     from passgrid.core.running.sandbox.backends import Backend
+    from passgrid.core.running.sandbox.mounts import Mount
     from passgrid.core.running.sandbox.templates.template_copy import TemplateCopy
 
 # The agent may have been meant to build the program, so a list ends as it would in a shell.
 _EXIT_OF_A_SHELL = {errno.ENOENT: 127, errno.EACCES: 126, errno.ENOEXEC: 126}
 _RELEASE_SECONDS = 10.0
 _NUMBERS_A_FORK = 10_000
+# Commands get UTF-8 whatever the locale, which in containers is often ASCII.
+_to_bytes = methodcaller("encode", "utf-8", "surrogateescape")
 _FOLDERS_A_BATCH = 50  # The guardian removes what is left at the end.
 
 
@@ -68,22 +72,34 @@ class SharedResources:
         self.encoded_environment = _encoded(self.environment)
         self.numbers = itertools.count(1)
         self.network = Network(settings)
-        self._empty_folders: list[Path] = []
+        # A folder on each of the disks that trials write to.
+        self.disks = (str(self.root.parent), settings.folder)
+        self._empty_folders: list[str] = []
+        self._start_guardian: Callable[[], object] | None = None
 
     @contextlib.asynccontextmanager
     async def running(self, ends_own_children: bool) -> AsyncIterator[None]:
-        """Sandboxes may be used only inside this. It ends with no process or folder left."""
+        """Let sandboxes be used inside this block, which ends with no process or folder left."""
         try:
-            with self.supervisor.guarded(ends_own_children):
+            with contextlib.ExitStack() as stack:
+                guardian = self.supervisor.guarded(ends_own_children)
+                self._start_guardian = partial(stack.enter_context, guardian)
                 yield
         finally:
+            self._start_guardian = None
             await self.network.close()
+
+    def need_guardian(self) -> None:
+        """Start the guardian, before the first process or folder. Mere requests need none."""
+        if self._start_guardian:
+            self._start_guardian()
+            self._start_guardian = None
 
     def continue_in_a_fork(self, number: int) -> None:
         """Give this fork's folders and marks numbers that no earlier one has used."""
         self.numbers = itertools.count(number * _NUMBERS_A_FORK + 1)
 
-    def remove_later(self, empty_folder: Path) -> None:
+    def remove_later(self, empty_folder: str) -> None:
         """Removing one can wait for the disk, so it is done in batches, off the event loop."""
         self._empty_folders.append(empty_folder)
         if len(self._empty_folders) == _FOLDERS_A_BATCH:
@@ -110,20 +126,15 @@ class Sandbox:
         self._mark = f"{shared.supervisor.mark}{self._number}."
         self._spec = shared.settings.sandbox_spec
         # All that is the trial's own. Outside a sandbox, that is just its scratch folder.
-        self._base = Path(self._spec.base or shared.root / str(self._number))
+        self.base = self._spec.base or f"{shared.root}/{self._number}"
         self._backend: Backend | None = None
-        self._folder: Path | None = None
+        self._folder: str | None = None
         self._aside: Path | None = None  # For what the set-up wrote, to compare with later.
         self._services: list[Child] = []
         self._closed = False
 
     def notice(self, text: str) -> None:
         self.emit(Noticed(text))
-
-    @property
-    def disks(self) -> tuple[str, str]:
-        """A folder on each of the disks that the trial writes to."""
-        return str(self.shared.root.parent), self.shared.settings.folder
 
     def trial(self) -> Trial:
         return Trial(self.log, self.env, self.folder, self.tools)
@@ -144,16 +155,20 @@ class Sandbox:
                 os.environ[name] = value
 
     def folder(self) -> Path:
-        """The scratch folder. It is made when first needed, as many Python agents never ask."""
+        """Return the scratch folder. It is made on first use, since many agents never ask."""
+        return Path(self._scratch_folder())
+
+    def _scratch_folder(self) -> str:
         if self._folder is not None:
             return self._folder
-        folder = self._base if self._spec.kind == "none" else self._base / WORK
+        folder = self.base if self._spec.kind == "none" else f"{self.base}/{WORK}"
         if not self._closed:  # An abandoned thread may still ask, and nobody would remove it.
+            self.shared.need_guardian()
             try:
-                folder.mkdir(exist_ok=True)
-            except FileNotFoundError:
+                os.mkdir(folder)
+            except (FileNotFoundError, FileExistsError):
                 self.shared.root.mkdir(mode=0o700, exist_ok=True)
-                folder.mkdir(parents=True, exist_ok=True)
+                os.makedirs(folder, exist_ok=True)
             self._folder = folder
         return folder
 
@@ -165,7 +180,7 @@ class Sandbox:
 
     @cached_property
     def steps_file(self) -> str:
-        return f"{self.folder()}.steps.jsonl"
+        return f"{self._scratch_folder()}.steps.jsonl"
 
     async def copy_template(self, task: Task) -> TemplateCopy:
         """Fill the scratch folder."""
@@ -175,7 +190,7 @@ class Sandbox:
         settings = self.shared.settings
         frozen = self._spec.templates[template_of(settings.template or "", task)]
         self._aside = self.shared.root / f"{self._number}.before"
-        template_copy = TemplateCopy(frozen, str(self.folder()), str(self._aside))
+        template_copy = TemplateCopy(frozen, self._scratch_folder(), str(self._aside))
         moved_variables = await template_copy.fill()
         if settings.works_in_scratch and not settings.image:
             self.env = self.env | moved_variables
@@ -190,20 +205,17 @@ class Sandbox:
 
         self.folder()
         settings = self.shared.settings
-        self._backend = backends.backend_at(self._base, spec, self.shared.supervisor)
-        self.env = mounts.furnish(self._base, spec.git_identity, settings.share) | self.env
+        base = Path(self.base)
+        self._backend = backends.backend_at(base, spec, self.shared.supervisor)
+        self.env = mounts.furnish(base, spec.git_identity, settings.share) | self.env
         if spec.kind != "folder":
-            await self._backend.open(mounts.mounts_for(settings, task, recording, self._base, more))
-
-    @property
-    def base(self) -> str:
-        return str(self._base)
+            await self._backend.open(mounts.mounts_for(settings, task, recording, base, more))
 
     def lookup(self, name: str) -> str | None:
         """The value of the placeholder `{name}`, or None if it names nothing."""
         key = name_key(name)
         if key == "dir":
-            return str(self.folder())
+            return self._scratch_folder()
         if key == "attempt":
             return str(self.log.attempt)
         if key == "seed":
@@ -289,22 +301,22 @@ class Sandbox:
         if self._folder is not None and not self._spec.base:
             await self._dispose_of(self._folder)
 
-    async def _dispose_of(self, folder: Path) -> None:
+    async def _dispose_of(self, folder: str) -> None:
         with contextlib.suppress(OSError):
             os.unlink(self.steps_file)
         if self.log.kept:
             try:
-                await _in_thread_to_the_end(_move, folder, Path(self.log.kept))
+                await _in_thread_to_the_end(_move, Path(folder), Path(self.log.kept))
             except OSError as error:
                 self.notice(f"A scratch folder could not be kept: {describe(error)}")
-        if _is_empty(self._base):
-            self.shared.remove_later(self._base)
-        elif os.path.lexists(self._base):
-            await _in_thread_to_the_end(remove_folder, self._base)
+        if _is_empty(self.base):
+            self.shared.remove_later(self.base)
+        elif os.path.lexists(self.base):
+            await _in_thread_to_the_end(remove_folder, Path(self.base))
 
     def working_folder(self) -> str:
         settings = self.shared.settings
-        return str(self.folder()) if settings.works_in_scratch else settings.folder
+        return self._scratch_folder() if settings.works_in_scratch else settings.folder
 
     def _variables(self) -> dict[str, str]:
         log = self.log
@@ -315,7 +327,7 @@ class Sandbox:
             "PASSGRID_RETRY": str(log.retry),
             "PASSGRID_CONDITION": log.condition,
             "PASSGRID_SEED": str(log.seed),
-            "PASSGRID_DIR": str(self.folder()),
+            "PASSGRID_DIR": self._scratch_folder(),
             "PASSGRID_STEPS": self.steps_file,
             "PWD": self.working_folder(),
         }
@@ -336,12 +348,7 @@ class Sandbox:
 
 
 def _encoded(env: Mapping[str, str]) -> dict[bytes, bytes]:
-    return {_to_bytes(name): _to_bytes(value) for name, value in env.items()}
-
-
-def _to_bytes(text: str) -> bytes:
-    """UTF-8 whatever the locale, which in containers is often ASCII."""
-    return text.encode(errors="surrogateescape")
+    return dict(zip(map(_to_bytes, env), map(_to_bytes, env.values()), strict=True))
 
 
 async def _in_thread_to_the_end(work: Callable[..., None], *paths: Path) -> None:
@@ -355,14 +362,14 @@ def _move(folder: Path, destination: Path) -> None:
     shutil.move(folder, destination)
 
 
-def _is_empty(folder: Path) -> bool:
+def _is_empty(folder: str) -> bool:
     try:
         return not os.listdir(folder)
     except OSError:
         return False
 
 
-def _remove_all(empty_folders: list[Path]) -> None:
+def _remove_all(empty_folders: list[str]) -> None:
     for folder in empty_folders:
         with contextlib.suppress(OSError):
-            folder.rmdir()
+            os.rmdir(folder)

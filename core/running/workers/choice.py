@@ -13,7 +13,6 @@ from passgrid.core.running.agents.base import Provided, agent_class
 from passgrid.core.running.context import user_code
 from passgrid.core.running.execution.executor import LocalExecutor, MachineExecutor
 from passgrid.core.running.execution.harness import Harness, calls_user_code
-from passgrid.core.running.workers.pool import ProcessPool, process_groups
 
 
 def executor_for(
@@ -28,6 +27,8 @@ def executor_for(
     shared = replace(settings, isolate=False)
     if not calls_user_code(settings, conditions):
         return LocalExecutor(Harness.build(shared, field_keys, provided, conditions))
+
+    from passgrid.core.running.workers.pool import ProcessPool, process_groups
 
     names = list(settings.agents()) if conditions is None else conditions
     agents = [settings.agents()[name] for name in names]

@@ -17,15 +17,6 @@ from passgrid.core.running.sandbox.templates.paths import template_of
 from passgrid.core.running.sandbox.templates.patterns import Glob
 
 
-def check_patterns_have_a_template(settings: Settings) -> None:
-    patterns = _patterns_by_option(settings)
-    if patterns and not settings.template:
-        raise PassgridError(
-            f"{patterns[0][0]} has no effect without --template",
-            "Give --template the folder that holds those files.",
-        )
-
-
 class TemplateCaveats:
     """This class collects what cannot be isolated, and the patterns that match nothing."""
 

@@ -33,10 +33,6 @@ MOST_LINKED_BYTES = 100_000_000
 _SCRATCH_ROOT = lazy_regex(r"passgrid-[0-9a-f]{12}")
 
 
-def kept_folder_of(recording: Path) -> Path:
-    return recording.with_name(f"{library.stem(recording)}.kept")
-
-
 def survey(template: str, recording: str | None) -> TemplateLayout:
     """Return the layout of a copy. Raise `PassgridError` if none can be read or made safe."""
     return _Survey(os.path.realpath(template), recording).run()
@@ -129,7 +125,7 @@ class _Survey:
                 self._left_out.add(entry.path)
 
     def _leave_out(self, recording: str) -> None:
-        for path in (recording, kept_folder_of(Path(recording))):
+        for path in (recording, library.kept_folder_of(Path(recording))):
             self._left_out.add(os.path.realpath(path))
 
     # These methods add git's repositories.
