@@ -7,6 +7,7 @@ import numpy as np
 from passgrid.core.analysis.reports.condition_findings import ConditionFindings
 from passgrid.core.analysis.stats.figures import Tracker
 from passgrid.core.analysis.stats.forecast import forecast
+from passgrid.core.analysis.stats.tasks import quantile
 from passgrid.core.base.text import count, listing, trial_label
 from passgrid.core.base.units import duration, percent, points
 from passgrid.core.records.events import GRADER_CRASHED, StopReason
@@ -250,7 +251,7 @@ def _slow_trials(condition: ConditionFindings) -> str | None:
     known = durations[~np.isnan(durations)]
     if known.size < 5:
         return None
-    usual = float(np.median(known))
+    usual = quantile(known) or 0.0
     slow = int(np.count_nonzero(known > max(_SLOW_FACTOR * usual, _SLOW_SECONDS)))
     if not slow:
         return None
@@ -268,8 +269,8 @@ def _cached_answers(condition: ConditionFindings) -> str | None:
     tasks, rounds = durations.shape
     if condition.flips.task.size or tasks < 3 or rounds < 3 or np.isnan(durations[:, :3]).any():
         return None
-    first = float(np.median(durations[:, 0]))
-    repeats = float(np.nanmedian(durations[:, 1:]))
+    first = quantile(durations[:, 0]) or 0.0
+    repeats = quantile(durations[:, 1:]) or 0.0
     if first < _CACHE_SECONDS or first < _SLOW_FACTOR * repeats:
         return None
     return (

@@ -84,6 +84,17 @@ def mean_of(state: State, field: str, tasks: list[int] | slice = slice(None)) ->
     return float(np.nanmean(values, dtype=np.float64))
 
 
+def quantile(values: NDArray[np.floating], share: float = 0.5) -> float | None:
+    """Return a quantile of the values that are known, by default their median.
+
+    numpy's own functions would import `numpy.ma`, which takes a thirtieth of a short run.
+    """
+    known = np.sort(values[~np.isnan(values)])
+    if not known.size:
+        return None
+    return float(np.interp(share * (known.size - 1), np.arange(known.size), known))
+
+
 def letters(row: NDArray[np.int8]) -> str:
     """Return `P`, `F` or `E` for each attempt, and `-` for an open one before a finished one."""
     return row.tobytes().translate(_LETTERS).decode().rstrip("-")
