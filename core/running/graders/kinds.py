@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import name_key
-from passgrid.core.input.settings.schema import Check, Settings
+from passgrid.core.input.settings.schema import BUILT_IN_GRADERS, Check, Settings
 from passgrid.core.records import expected_calls
 from passgrid.core.running.agents.base import Provided
 from passgrid.core.running.context import user_code
@@ -78,6 +78,7 @@ def _build_one(check: Check, settings: Settings, provided: Provided) -> Grader:
             raise
         raise PassgridError(
             f"there is no grader '{name}'",
-            f"{suggest(name, MATCHERS)}Use {', '.join(MATCHERS)}, judge or MODULE:FUNCTION.",
+            f"{suggest(name, BUILT_IN_GRADERS)}Use {', '.join(BUILT_IN_GRADERS)} or "
+            "MODULE:FUNCTION.",
         ) from None
     return PythonGrader(name, function)
