@@ -1,4 +1,4 @@
-"""Commands and their replies as JSON lines on a Unix socket, one reply for each command."""
+"""Carry commands and their replies as JSON lines on a Unix socket, one reply to a command."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from passgrid.core.analysis.recording.writer import encode, has_writer
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.running.engine.controls import Command, ControlReply, Controls
 
-GONE = "The campaign's process has ended."
+_GONE = "The campaign's process has ended."
 _NO_ANSWER = "The campaign does not answer. If it is suspended, as by Ctrl+Z, let it go on."
 _LOOK_SECONDS = 0.1
 _ANSWER_SECONDS = 5.0
@@ -27,10 +27,10 @@ _SECONDS_TO_REPLY = 1.0
 
 
 class _Order(msgspec.Struct, frozen=True):
-    """Once its sender has been told that a command failed, it must not be carried out."""
+    """An order expires, so that a command is not carried out after it was reported as failed."""
 
     command: Command
-    expires: float  # On the machine's monotonic clock.
+    expires: float  # This is a time on the machine's monotonic clock.
 
 
 _decode_order = msgspec.json.Decoder(_Order).decode
@@ -38,7 +38,7 @@ _decode_reply = msgspec.json.Decoder(ControlReply).decode
 
 
 def address_of(recording: Path) -> Path:
-    """Where the campaign that writes this file listens, by whichever path the file is named.
+    """Return where the campaign that writes this file listens, whichever path names the file.
 
     As with tmux, the folder does not depend on the environment: every terminal must find it, and
     a runtime folder is removed at logout.
@@ -55,10 +55,10 @@ def _check_is_private(folder: Path) -> None:
 
 
 class ControlServer:
-    """Serves any number of clients, each on a thread. Only the recording's writer may make one."""
+    """The server gives each client a thread. Only the recording's writer may make one."""
 
     def __init__(self, recording: Path, controls: Controls) -> None:
-        """Raises `OSError` if there can be no socket."""
+        """Start listening, or raise `OSError` if there can be no socket."""
         self._controls = controls
         self._address = address_of(recording)
         self._address.parent.mkdir(mode=0o700, exist_ok=True)
@@ -85,7 +85,7 @@ class ControlServer:
             while not self._is_closed:
                 try:
                     connection, _ = self._listener.accept()
-                except OSError:  # As when no descriptor is free.
+                except OSError:  # No descriptor may be free at the moment.
                     time.sleep(_LOOK_SECONDS)
                 else:
                     threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
@@ -96,7 +96,7 @@ class ControlServer:
 
 
 def _remove_stale_sockets(folder: Path) -> None:
-    """Those of campaigns that were killed. A new one may be bound, and not yet listening."""
+    """Remove the sockets of killed campaigns. Spare new ones, which may not be listening yet."""
     for address in folder.glob("*.sock"):
         with contextlib.suppress(OSError):
             if time.time() - address.stat().st_mtime > _SECONDS_UNTIL_STALE:
@@ -118,17 +118,17 @@ def _connect(address: Path) -> socket.socket:
 
 
 class ControlClient:
-    """The `Controls` of a campaign in another process."""
+    """A client serves as the `Controls` of a campaign in another process."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
         self._received = bytearray()
-        self._replies_due = 0  # More than none only after the campaign has failed to answer.
+        self._replies_due = 0  # A reply stays due if the campaign has failed to answer.
         self._is_connected = True
 
     @classmethod
     def of(cls, recording: Path) -> ControlClient:
-        """Connect to the campaign that writes a recording. Raises `PassgridError` if none does."""
+        """Connect to the campaign that writes a recording, or raise `PassgridError`."""
         address = address_of(recording)
         if not has_writer(recording):
             cause = "its campaign is not running"
@@ -156,17 +156,15 @@ class ControlClient:
     def send(self, command: Command) -> ControlReply:
         self._last_reply(patience=0)
         if self._replies_due and self._is_connected:
-            return ControlReply(
-                error=_NO_ANSWER
-            )  # Without waiting again, which would freeze a screen.
+            return ControlReply(error=_NO_ANSWER)  # To wait again would freeze a screen.
         try:
             expires = time.monotonic() + _ANSWER_SECONDS - _SECONDS_TO_REPLY
             self._connection.sendall(encode(_Order(command, expires)))
         except OSError:
-            return ControlReply(error=GONE)
+            return ControlReply(error=_GONE)
         self._replies_due += 1
         reply = self._last_reply(_ANSWER_SECONDS)
-        return reply or ControlReply(error=_NO_ANSWER if self._is_connected else GONE)
+        return reply or ControlReply(error=_NO_ANSWER if self._is_connected else _GONE)
 
     def _last_reply(self, patience: float) -> ControlReply | None:
         """Take in what has come, and return the reply to the latest command if that is among it."""

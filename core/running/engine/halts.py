@@ -1,4 +1,4 @@
-"""Signs that further trials would only waste money: a streak of errors, or a broken part."""
+"""Detect trials that only waste money: a streak of errors, a broken part or a cached reply."""
 
 from __future__ import annotations
 
@@ -18,7 +18,14 @@ from passgrid.core.running.context.messages import (
 )
 
 ERROR_STREAK = 20
-TRIALS_TO_BE_SURE = 10
+_TRIALS_TO_BE_SURE = 10
+# Providers make a long random id for each reply. Mocks often have one short id for all.
+_SHORTEST_ID = 16
+_FROM_A_CACHE = no_verdict(
+    Cause.CACHE,
+    "a cache repeated an earlier attempt's reply, id and all; turn it off, or key it by the seed",
+    retryable=False,
+)
 _MESSAGES = {
     Part.AGENT: (
         "The first {trials} all crashed the same way, so the set-up looks broken: {reason}. "
@@ -38,13 +45,13 @@ _MESSAGES = {
 
 class Halt(NamedTuple):
     message: str
-    # Verdicts that say nothing about the agent after all, and the error that each becomes.
+    # These slots' verdicts say nothing about the agent after all, so each becomes an error.
     void: dict[Slot, Verdict] = {}  # noqa: RUF012 (it is never changed)
     spares_running_trials: bool = True  # Their answers can still be graded later.
 
 
 class _Experiment:
-    """Whether a part is broken. It is if it has never worked, and goes wrong alike across tasks."""
+    """An experiment shows a part broken if it never works, and goes wrong alike across tasks."""
 
     def __init__(self, part: Part, tasks: int) -> None:
         self.part = part
@@ -52,7 +59,7 @@ class _Experiment:
         self.reasons: dict[Slot, str] = {}
         self._tasks = tasks
         # Crashes finish first, so trials count in the order of their starts.
-        self._started: dict[Slot, bool] = {}  # Whether each has finished.
+        self._started: dict[Slot, bool] = {}  # The value is true once the trial has finished.
         self._counted: list[Slot] = []
 
     def started(self, slot: Slot) -> None:
@@ -75,7 +82,7 @@ class _Experiment:
     @property
     def has_run_its_course(self) -> bool:
         spans_tasks = self._tasks == 1 or _tasks_among(self._counted) > 1
-        return len(self._counted) >= TRIALS_TO_BE_SURE and spans_tasks
+        return len(self._counted) >= _TRIALS_TO_BE_SURE and spans_tasks
 
     def shows_it_broken(self, at_the_end: bool) -> bool:
         if not self._counted or self.goes_wrong_in_several_ways:
@@ -109,7 +116,7 @@ class Halts:
             experiment.started(slot)
 
     def corrected(self, verdict: Verdict) -> Verdict:
-        """A trial that ends after a part was shown to be broken gets its error at once."""
+        """Return the verdict, or an error if it comes from a part that was shown to be broken."""
         if verdict.doubt and verdict.doubt == self._shown_broken:
             return _as_error(verdict.doubt, verdict.reason)
         return verdict
@@ -131,7 +138,7 @@ class Halts:
         return None
 
     def at_the_end(self) -> Halt | None:
-        """A campaign may be too short for an experiment to run its course."""
+        """Conclude the experiments that the campaign was too short to complete."""
         for experiment in self._experiments:
             if experiment.shows_it_broken(at_the_end=True):
                 return self._halt_for(experiment)
@@ -168,20 +175,11 @@ def _tasks_among(slots: Iterable[Slot]) -> int:
     return len({slot.task for slot in slots})
 
 
-# A reply from a cache repeats an earlier trial, so it is no trial of its own.
-
-# Providers make a long random id for each reply. Mocks often have one short id for all.
-_SHORTEST_ID = 16
-_FROM_A_CACHE = no_verdict(
-    Cause.CACHE,
-    "a cache repeated an earlier attempt's reply, id and all; turn it off, or key it by the seed",
-    retryable=False,
-)
-
-
 class CachedReplies:
+    """A reply from a cache repeats an earlier trial, so it is no trial of its own."""
+
     def __init__(self) -> None:
-        # The first trial to get each id. None once several tasks have, since it then says nothing.
+        # Each id maps to its first trial. An id that tasks share says nothing, and maps to None.
         self._first_with: dict[str, Slot | None] = {}
 
     def verdict_of(self, slot: Slot, result: TrialResult) -> Verdict:

@@ -1,4 +1,4 @@
-"""Every event of a live campaign passes through here: masked, to disk, then into the state."""
+"""Mask each event of a live campaign, write it to disk, and then apply it to the state."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class Journal:
         self.state.apply(event, detail_offset)
 
     def notice(self, text: str) -> None:
-        """Notices that start alike are one problem met again, and are kept once."""
+        """Record a notice, unless an earlier one starts alike and so names the same problem."""
         key = text[:_NOTICE_KEY_CHARACTERS]
         if key not in self._noticed:
             self._noticed.add(key)
@@ -95,7 +95,7 @@ def result_events(
     names: tuple[str, int, str], result: TrialResult, secrets: Secrets
 ) -> tuple[events.TrialFinished, TrialDetail]:
     verdict = result.verdict
-    reason = secrets.mask(verdict.reason)  # Before it is cut, which could disguise a key.
+    reason = secrets.mask(verdict.reason)  # Cutting it first could disguise a key.
     short_reason = one_line(reason.partition("\n\n")[0])
     detail = result.detail or TrialDetail(*names)
     if short_reason != reason:
@@ -116,7 +116,7 @@ def result_events(
 
 
 def _omitted_if_empty(usage: events.Usage) -> events.Usage:
-    """A default is left out of the line only if it is the very object, and not a copy of it."""
+    """Return `NO_USAGE` for an empty usage, since the encoder omits only that very object."""
     if usage == events.NO_USAGE:
         return events.NO_USAGE
     return usage

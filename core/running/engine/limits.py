@@ -1,6 +1,4 @@
-"""The limits on starting trials: the caps on cost, tokens and time, and the provider's rate
-limit.
-"""
+"""Hold trials back at the caps on cost, tokens and time, and under a provider's rate limit."""
 
 from __future__ import annotations
 
@@ -15,9 +13,13 @@ from passgrid.core.records.events import Slot
 from passgrid.core.records.state import FAIL, PASS, RUNNING, STALLED, UNFINISHED, State
 from passgrid.core.running.context.messages import Cause
 
+# Trials in flight are refused together, and that is one signal, not many.
+_ONE_SIGNAL_SECONDS = 2.0
+_CALM_SECONDS = 2.0
+
 
 class _Resource(NamedTuple):
-    name: str  # The state has its total and each slot's share under this, and the rule `max_` too.
+    name: str  # It names an attribute of the state, a column of its slots, and the cap `max_NAME`.
     show: Callable[[float], str]
     how_to_measure: str
 
@@ -29,11 +31,11 @@ _RESOURCES = (
 
 
 class _Account:
-    """What the trials have reported of one resource."""
+    """An account tracks what the trials have reported of one resource."""
 
     def __init__(self) -> None:
         self.dearest: float | None = None
-        self._cut_off: dict[Slot, float] = {}  # What each had reported.
+        self._cut_off: dict[Slot, float] = {}  # Each trial had reported this much.
         self._reported_by_cut_off = 0.0
 
     def add(self, slot: Slot, used: float | None, was_cut_off: bool) -> None:
@@ -50,7 +52,7 @@ class _Account:
 
 
 class Budget:
-    """What a trial has spent and not reported is taken to be as much as the dearest so far.
+    """A budget assumes that a trial whose spending is unknown costs as much as the dearest.
 
     That covers the trials in flight, and those that were cut off before they could report all.
     """
@@ -77,7 +79,7 @@ class Budget:
         return None
 
     def stop_reason(self, in_flight: int) -> str | None:
-        """Why another trial may not start now. With none in flight, that ends the campaign."""
+        """Return why no trial may start now. With none in flight, that ends the campaign."""
         for name, show, _ in _RESOURCES:
             cap = self._cap(name)
             if cap is None:
@@ -88,7 +90,7 @@ class Budget:
             # Until one trial's price is known, they run one at a time.
             price_awaited = account.dearest is None and in_flight > 0
             a_trial = (account.dearest or 0) + by_the_user / max(self._state.settled, 1)
-            to_come = (in_flight + 1) * self._looks_at_each_trial() * a_trial
+            to_come = (in_flight + 1) * self._runs_per_trial() * a_trial
             if price_awaited or used + account.unreported + to_come > cap * (1 + 1e-6):
                 spent = f"{show(used)} used"
                 if account.unreported > cap * 1e-6:
@@ -110,27 +112,21 @@ class Budget:
         return cap
 
     def _was_cut_off(self, slot: Slot, has_reported: bool) -> bool:
-        """Whether it may have spent more than it had the chance to report."""
+        """Return whether the trial may have spent more than it had the chance to report."""
         status = self._state.status_of(slot)
         note = self._state.note(slot)
         if status == FAIL:
             return note.was_ended_for_it or (note.agent_broke_off and not has_reported)
         return status == UNFINISHED or status >= STALLED or note.mode == Cause.PROCESS
 
-    def _looks_at_each_trial(self) -> int:
-        """A reflection or a second grading may each cost as much as the trial did."""
-        second_looks = [key for key in ("reflect", "regrade") if self._state.settings.get(key)]
-        return 1 + len(second_looks)
-
-
-# Concurrency under a rate limit: halve it when refused, and win it back step by step.
-
-# Trials in flight are refused together, and that is one signal, not many.
-_ONE_SIGNAL_SECONDS = 2.0
-_CALM_SECONDS = 2.0
+    def _runs_per_trial(self) -> int:
+        """Count the trial, its reflection and its second grading, which may each cost as much."""
+        return 1 + sum(bool(self._state.settings.get(key)) for key in ("reflect", "regrade"))
 
 
 class Throttle:
+    """A throttle halves the concurrency when a provider refuses, and wins it back in steps."""
+
     def __init__(self, wanted: int) -> None:
         self.wanted = wanted
         self.jobs = wanted

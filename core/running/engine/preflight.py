@@ -1,4 +1,4 @@
-"""Mistakes that would waste a campaign, that the settings and tasks alone show."""
+"""Refuse, before a campaign starts, the mistakes that would waste it."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def check_machine(settings: Settings) -> None:
 
 
 def check_harbor_tasks(settings: Settings) -> None:
-    """Their instructions mean nothing outside their containers, and only their tests grade them."""
+    """Refuse Harbor's tasks without Harbor, since they need its containers and its tests."""
     if not (settings.tasks and harbor_tasks_in(Path(settings.tasks))):
         return
     for agent in settings.agents().values():
@@ -92,7 +92,7 @@ def try_out_servers(settings: Settings, executor: MachineExecutor, task: Task) -
 
 
 def check_ids_hold_no_key(tasks: list[Task], secrets: Secrets) -> None:
-    """An id is recorded as it is. One that only shares a word with a weak password may stay."""
+    """Refuse an id that holds a key, since ids are not masked. A short secret may be a word."""
     long_secrets = [value for _, value in secrets.names_and_values() if len(value) >= _LONG_SECRET]
     ids = "\n".join(task.id for task in tasks)
     key = issued_key_in(ids) or next((value for value in long_secrets if value in ids), None)

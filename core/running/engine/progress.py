@@ -1,4 +1,4 @@
-"""The trials in flight, and recording what the slow ones are doing, or that they have stalled."""
+"""Follow the trials in flight, and record what the slow ones do and which have stalled."""
 
 from __future__ import annotations
 
@@ -25,17 +25,23 @@ from passgrid.core.running.engine.journal import Journal
 
 _MOST_LOOKS_A_TICK = 100
 _LEAST_SECONDS_BETWEEN_RECORDS = 1.0
+_LEAST_SECONDS_TO_STALL = 5.0  # A busy machine can hold any trial up for less.
+_SLOWER_FACTOR = 5
+_SILENT_SECONDS = 600.0
+_FEWEST_OF_THE_TASK = 2
+_FEWEST_OF_THE_CAMPAIGN = 5
+_LATEST_ROUNDS = 50  # Only these are looked at, so that a look stays cheap.
 
 
 def only_grading_if_enough(request: TrialRequest, stored: TrialDetail | None) -> TrialRequest:
-    """If an earlier try lacks only its grading, the agent need not run again."""
+    """Return a request only to grade, if an earlier try lacks nothing else."""
     if stored and stored.gradable:
         return replace(request, action=TrialAction.GRADE, stored=stored)
     return request
 
 
 def running_slot(state: State, named: EndTrial) -> Slot:
-    """The running trial that a command names. Any case of a suite names its whole execution."""
+    """Return the running trial that a command names. Any case of a suite names the whole run."""
     task = 0 if state.origin.wraps_suite else state.find_task(named.task)
     slots = [
         slot
@@ -55,7 +61,7 @@ def running_slot(state: State, named: EndTrial) -> Slot:
 
 
 class RunningTrial:
-    """A slot that is being filled, through all of its tries."""
+    """A running trial fills one slot, and lasts through all of its tries."""
 
     def __init__(self, slot: Slot, request: TrialRequest, since: float) -> None:
         self.slot = slot
@@ -63,9 +69,9 @@ class RunningTrial:
         self.log = TrialLog.of(request)
         self.since = since
         self.scope = anyio.CancelScope()  # Cancelling it ends this trial and no other.
-        self.verdict_by_hand: Verdict | None = None  # Set when the user has ended this try.
+        self.verdict_by_hand: Verdict | None = None  # This is set if the user ended the try.
         self.retries_by_hand = 0  # These do not use up `--retries`.
-        self.latest_detail: TrialDetail | None = None  # Of the try that has just ended.
+        self.latest_detail: TrialDetail | None = None  # The last try left this.
         self.recorded_activity = ""
         self.last_active_at = since
         self.activity_seen: object = None
@@ -95,7 +101,7 @@ class ProgressPoller:
         """
         if not self._waiting:
             self._waiting.extend(trials)
-        judge = StallJudge(self._journal.state)
+        judge = _StallJudge(self._journal.state)
         changed = False
         for _ in range(min(len(self._waiting), _MOST_LOOKS_A_TICK)):
             trial = self._waiting.popleft()
@@ -106,7 +112,7 @@ class ProgressPoller:
                 changed |= self._record_stall(trial, judge, now)
         return changed
 
-    def _record_stall(self, trial: RunningTrial, judge: StallJudge, now: float) -> bool:
+    def _record_stall(self, trial: RunningTrial, judge: _StallJudge, now: float) -> bool:
         running = self._journal.state.running[trial.slot]
         log = trial.log
         activity = (log.latest(), len(log.steps), log.stdout.size, log.stderr.size, log.usage)
@@ -133,18 +139,8 @@ class ProgressPoller:
         self._journal.progress(trial.request, activity)
 
 
-# Telling a trial that has stalled from one that is merely long.
-
-LEAST_SECONDS = 5.0  # A busy machine can hold any trial up for less.
-_SLOWER_FACTOR = 5
-_SILENT_SECONDS = 600.0
-_FEWEST_OF_THE_TASK = 2
-_FEWEST_OF_THE_CAMPAIGN = 5
-_LATEST_ROUNDS = 50  # Only these are looked at, so that a look stays cheap.
-
-
-class StallJudge:
-    """It keeps what it has worked out, so it serves one moment only."""
+class _StallJudge:
+    """A judge tells a stalled trial from a long one. It caches, so it serves only one poll."""
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -152,7 +148,7 @@ class StallJudge:
 
     def why_stalled(self, slot: Slot, age: float, silence: float) -> str:
         """Say why a running trial seems stalled, or return "" if it does not."""
-        if age < LEAST_SECONDS:
+        if age < _LEAST_SECONDS_TO_STALL:
             return ""
         others = "its task's other attempts"
         longest = self._longest((slot.condition, slot.task), _FEWEST_OF_THE_TASK)
@@ -179,7 +175,7 @@ class StallJudge:
         return known[condition, fewest]
 
     def _longest(self, rows: tuple[int, ...], fewest: int) -> float | None:
-        """The longest time that a verdict has taken there. None with too few verdicts."""
+        """Return the longest time that a verdict took in these rows, or None if too few exist."""
         status = self._state.status[rows][..., -_LATEST_ROUNDS:]
         slots: NDArray[Any] = self._state.slots[rows][..., -_LATEST_ROUNDS:]
         judged = slots[(status == PASS) | (status == FAIL)]

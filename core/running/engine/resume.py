@@ -1,4 +1,4 @@
-"""Carrying on a recorded campaign, without letting a changed one pass for the same."""
+"""Carry on a recorded campaign, without letting a changed one pass for the same."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def reopen(
     retry_errors: bool = False,
     only: Sequence[str] = (),
 ) -> Session:
-    """A session that goes on where the recording ends. Nothing is written unless all is well."""
+    """Return a session that goes on where the recording ends. A refusal writes nothing."""
     with Recording(path) as recording:
         recording.check_is_a_campaign()
         if recording.compressed:
@@ -79,7 +79,7 @@ def reopen(
 
 
 def _chosen_ids(state: State, only: Sequence[str]) -> list[str]:
-    """Empty if all tasks are to run."""
+    """Return the ids that `--only` chooses, or an empty list if all tasks are to run."""
     if only and state.origin.wraps_suite:
         raise PassgridError("--only cannot go with --results", "The suite runs as a whole.")
     chosen = select(state.tasks, list(only), None)
@@ -87,7 +87,7 @@ def _chosen_ids(state: State, only: Sequence[str]) -> list[str]:
 
 
 def _attempts_short_of_the_plan(state: State, given: Mapping[str, Any]) -> int | None:
-    """After `--only`, just some tasks have had the last rounds. The others may ask for fewer."""
+    """Return `-n` if it is below the rounds that `--only` gave to some of the tasks."""
     attempts: int | None = campaign.from_flags(given).get("attempts")
     if state.extended and attempts and attempts < len(state.plans):
         return attempts
@@ -145,13 +145,13 @@ def _record_the_resume(
 
 
 def changes_to_code(before: Fingerprint, after: Fingerprint, plan: Plan) -> list[str]:
-    """How two fingerprints of the plan's folder differ, in a few lines."""
+    """Say how two fingerprints of the plan's folder differ, in a few lines."""
     changes = provenance.changes(before, after, Path(plan.settings.folder))
     return provenance.shortened(changes, _MOST_CHANGES)
 
 
 def copy_that_is_not_run(plan: Plan, state: State) -> Path | None:
-    """The checkout that the user is in, if it is another than the one whose code will run."""
+    """Return the checkout that the user is in, unless it is the one whose code will run."""
     settings = plan.settings
     names = [*plan.profile.scripts, settings.campaign_file, settings.tasks]
     files = [Path(name) for name in names if name]
@@ -165,7 +165,7 @@ def copy_that_is_not_run(plan: Plan, state: State) -> Path | None:
 
 
 def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan, list[str]]:
-    """The plan for the rest of a campaign, and what differs from the recorded one."""
+    """Return the plan for the rest of a campaign, and how it differs from the recorded one."""
     if state.origin.is_import:
         tool = one_line(state.origin.tool)
         raise PassgridError(
@@ -208,7 +208,7 @@ def _refuse_unless_forced(changes: list[str], force: bool) -> None:
 
 
 def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[str]]:
-    """The recorded tasks with today's wording, and what differs. The set of tasks never changes."""
+    """Return the recorded tasks in today's wording, and what differs. None is added or removed."""
     if settings.tasks is None or not os.path.exists(settings.tasks):
         return current_tasks(state.tasks, {}), []
     secrets = Secrets.of(settings)
@@ -219,7 +219,11 @@ def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[s
             raise
         return current_tasks(state.tasks, {}), [f"its task file is now refused, as {error.cause}"]
     today = {task.id: task for task in suite}
-    changed = _changed_ids(state.tasks, today, secrets)
+    changed = [
+        task.id
+        for task in state.tasks
+        if task.id in today and not is_same_task(task, secrets.mask_data(today[task.id]))
+    ]
     removed = [task.id for task in state.tasks if task.id not in today]
     added = []
     if not (removed or settings.flaky_in or settings.sample):
@@ -232,16 +236,8 @@ def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[s
     return current_tasks(state.tasks, today), changes
 
 
-def _changed_ids(recorded: list[Task], today: Mapping[str, Task], secrets: Secrets) -> list[str]:
-    return [
-        task.id
-        for task in recorded
-        if task.id in today and not is_same_task(task, secrets.mask_data(today[task.id]))
-    ]
-
-
 def _with_current_rule(settings: Settings, state: State, overrides: Mapping[str, Any]) -> Settings:
-    """The stop rule is the one that the campaign last had, under today's flags."""
+    """Return the settings with the campaign's latest stop rule, under today's flags."""
     rule = msgspec.structs.asdict(state.rule)
     changed = {key: overrides[key] for key in rule if key in overrides}
     rule |= changed

@@ -1,16 +1,14 @@
-"""A live campaign: an engine, its recording, and a thread that no display can disturb."""
+"""Run a campaign's engine and its recording on a thread that no display can disturb."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import json
-import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +21,12 @@ from passgrid.core.analysis.recording.writer import Writer
 from passgrid.core.analysis.reports import json_form
 from passgrid.core.analysis.sources.opening import findings_of, open_source
 from passgrid.core.base.errors import PassgridError, os_cause
-from passgrid.core.base.text import count
-from passgrid.core.input import git, provenance
 from passgrid.core.records import events
-from passgrid.core.records.events import FileDigests, Notice, Slot, TrialDetail
-from passgrid.core.records.fingerprint import COMMIT, GIT_REFUSED
+from passgrid.core.records.events import Slot, TrialDetail
+from passgrid.core.records.fingerprint import GIT_REFUSED
 from passgrid.core.records.state import State
 from passgrid.core.running.context.event_loops import run_on_spare_loop
+from passgrid.core.running.engine.code_watch import CodeWatch
 from passgrid.core.running.engine.control_socket import ControlServer
 from passgrid.core.running.engine.controls import (
     AddReview,
@@ -46,8 +43,6 @@ from passgrid.core.running.engine.preflight import check_ids_hold_no_key
 from passgrid.core.running.execution.executor import Executor
 from passgrid.core.running.execution.harness import field_keys_of
 from passgrid.core.running.sandbox.processes import run_hook
-from passgrid.core.running.sandbox.templates.files import is_within
-from passgrid.core.running.sandbox.templates.paths import shared_folder
 
 _HANDLING_SECONDS = 2.0
 _ON_END_SECONDS = 600
@@ -59,7 +54,7 @@ _STOPPED = ControlReply(error="The campaign has stopped. `passgrid resume` carri
 
 
 def recorded_settings(plan: Plan) -> dict[str, Any]:
-    """The settings as a recording holds them: without secrets, and without its own path."""
+    """Return the settings as a recording holds them, without secrets or the recording's path."""
     settings: dict[str, Any] = plan.secrets.mask_data(msgspec.to_builtins(plan.settings))
     settings.pop("record", None)
     settings.pop("sandbox_spec", None)
@@ -96,16 +91,16 @@ def _new_header(plan: Plan, simulated: bool) -> events.Header:
 
 
 class Session:
-    """Runs the engine in a thread, and is the `Controls` of it."""
+    """A session runs the engine on a thread, and serves as the engine's `Controls`."""
 
     def __init__(self, plan: Plan, writer: Writer, state: State) -> None:
         self.plan = plan
         self.path = writer.path
         self.state = state
-        self.fault: BaseException | None = None  # What ended the engine, if it was a bug.
-        self.notices_before = len(state.notices)  # Those of earlier runs.
-        self.problems: list[str] = []  # Met while reading the recording that it carries on.
-        self.concluded = threading.Event()  # It has stopped, and `--on-end` has run.
+        self.fault: BaseException | None = None  # This is set if a bug ended the engine.
+        self.notices_before = len(state.notices)  # Earlier runs left this many.
+        self.problems: list[str] = []  # Reading a resumed recording may give warnings.
+        self.concluded = threading.Event()  # This is set after the stop and `--on-end`.
         self._is_held_open = False
         self._is_closed = False
         self._restarting = threading.Lock()
@@ -161,7 +156,7 @@ class Session:
             self.journal.emit(events.Notice(text, lasting=False))
 
     def _follow_the_recording(self) -> None:
-        """It was deleted and written again, and the socket is named after the file."""
+        """Move the socket, which is named after the file, when the recording is written anew."""
         if self.path != self._writer.path:
             self.path = self._writer.path
             library.remember(self.path, self.state.header.id, self.state.header.name)
@@ -205,7 +200,7 @@ class Session:
 
     @contextlib.contextmanager
     def held_open(self) -> Iterator[None]:
-        """Meanwhile, a command may start the campaign again after it has stopped."""
+        """Within this block, let a command restart the campaign after it has stopped."""
         self._is_held_open = True
         try:
             yield
@@ -225,7 +220,7 @@ class Session:
 
     @property
     def available(self) -> bool:
-        """False once it is closed, or the recording no longer shows the campaign."""
+        """Return whether the session is open, and the recording still shows the campaign."""
         return not (self._is_closed or self.fault or self.journal.failure)
 
     def send(self, command: Command) -> ControlReply:
@@ -313,60 +308,3 @@ class Session:
 
     def _stored_detail(self, slot: Slot) -> TrialDetail | None:
         return self._reader.detail_at(int(self.state.slots["detail"][slot]))
-
-
-# Naming the code that changes while a campaign runs, since later trials then measure another.
-
-_LOOK_SECONDS = 1.0
-_MOST_CHANGES = 8
-
-
-class CodeWatch:
-    def __init__(self, plan: Plan, state: State) -> None:
-        self._plan = plan
-        self._state = state
-        self._folder = Path(plan.settings.folder)
-        self._fingerprint = plan.fingerprint
-        files = self._fingerprint.files or FileDigests()
-        root = git.root_of(self._folder) if COMMIT in self._fingerprint.facts else None
-        top = os.path.realpath(root or self._folder)
-        names = files.scripts | files.committed | files.changed
-        paths = [os.path.normpath(f"{top}/{name}") for name in names]
-        if template := plan.settings.template:  # It is frozen, so its edits reach no trial.
-            frozen = os.path.realpath(shared_folder(template))
-            if not is_within(os.path.realpath(self._folder), frozen):
-                paths = [path for path in paths if not is_within(path, frozen)]
-        self._written_at = {path: _written_at(path) for path in paths}
-        self._named: set[str] = set()
-
-    async def keep_looking(self, emit: Callable[[Notice], None]) -> None:
-        while True:
-            await anyio.sleep(_LOOK_SECONDS)
-            await self.look(emit)
-
-    async def look(self, emit: Callable[[Notice], None]) -> None:
-        """Times of writing are cheap to look at. Only if one has moved are the files read."""
-        now = {path: _written_at(path) for path in self._written_at}
-        moved = [path for path in now if now[path] != self._written_at[path]]
-        if not moved:
-            return
-        trials = count(self._state.settled, "trial")
-        latest = await anyio.to_thread.run_sync(self._plan.take_fingerprint)
-        changes = provenance.changes(self._fingerprint, latest, self._folder)
-        self._written_at, self._fingerprint = now, latest
-        # A file that the trials themselves keep writing is named once.
-        changes = [change for change in changes if change not in self._named]
-        self._named.update(changes)
-        if changes:
-            written = max(now[path] for path in moved)
-            when = datetime.fromtimestamp(written) if written else datetime.now()
-            what = "; ".join(provenance.shortened(changes, _MOST_CHANGES))
-            text = f"The code changed at {when:%H:%M:%S}, after about {trials}: {what}."
-            emit(Notice(f"{text} The figures may mix two set-ups."))
-
-
-def _written_at(path: str) -> float:
-    try:
-        return os.stat(path).st_mtime
-    except (OSError, ValueError):
-        return 0.0
