@@ -107,6 +107,7 @@ class CompareApp(CampaignApp):
     def __init__(self, feed: Paired, report: Reporter) -> None:
         self._report = report
         super().__init__(feed, is_guest=True)
+        self.board.show_condition(1)  # B is the candidate, so its failures explain a regression.
 
     def make_overview(self) -> Overview:
         return _Comparison(self._report)
