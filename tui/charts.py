@@ -22,6 +22,23 @@ _COLUMNS_A_TICK = 10
 _BLANK: Span = (" ", "")
 
 
+class Series(NamedTuple):
+    """A series has a style for its figures, and a colour and a glyph for its bars."""
+
+    text: str
+    fill: str
+    glyph: str  # This tells the series apart where colours cannot be mixed.
+
+    def swatch(self, tinted: bool) -> Span:
+        """Return one full cell of a bar, which also serves in a legend."""
+        return (" ", f" on {self.fill}") if tinted else (self.glyph, self.text)
+
+
+# A series never takes a verdict's colour, since a green 46% would read as good news.
+ALL_OF_K = Series("accent", "accent/85", "█")
+ANY_OF_K = Series("text", "muted/40", "░")
+
+
 class _Scale(NamedTuple):
     """The vertical axis spreads the rates from `bottom` to `top` over `rows`."""
 
@@ -89,7 +106,7 @@ def history_chart(
     labels = scale.labels()
     if rule.min_rate is not None:
         word = "goal" if rolling else "gate"
-        labels[scale.row_of(rule.min_rate)] = (word, "flaky")
+        labels[scale.row_of(rule.min_rate)] = (word, "text")
     band = _band(history, scale, columns)
     lines = []
     for row in reversed(range(rows)):
@@ -138,7 +155,7 @@ def _guides(latest: Moment, rule: StopRule, scale: _Scale) -> dict[int, Span]:
             height_in_row = scale.level(edge) % 1
             guides[scale.row_of(edge)] = (_DOTS[int(height_in_row * 3)], "text")
     if rule.min_rate is not None:
-        guides[scale.row_of(rule.min_rate)] = ("╌", "flaky")
+        guides[scale.row_of(rule.min_rate)] = ("╌", "text")
     return guides
 
 
@@ -231,16 +248,16 @@ def _bar_cell(all_level: float, any_level: float, tinted: bool) -> Span:
     any_eighths = round(8 * min(max(any_level, 0), 1))
     if not tinted:
         if all_eighths >= 4:
-            return "█", "pass"
+            return ALL_OF_K.swatch(tinted)
         if any_eighths >= 4:
-            return "░", "flaky"
+            return ANY_OF_K.swatch(tinted)
         return _BLANK
     if all_eighths == 8:
-        return " ", " on pass/70"
+        return ALL_OF_K.swatch(tinted)
     if all_eighths and any_eighths == 8:
-        return EIGHTHS[all_eighths], "pass/70 on flaky/45"
+        return EIGHTHS[all_eighths], f"{ALL_OF_K.fill} on {ANY_OF_K.fill}"
     if all_eighths:
-        return EIGHTHS[all_eighths], "pass/70"
+        return EIGHTHS[all_eighths], ALL_OF_K.fill
     if any_eighths == 8:
-        return " ", " on flaky/45"
-    return EIGHTHS[any_eighths], "flaky/45"
+        return ANY_OF_K.swatch(tinted)
+    return EIGHTHS[any_eighths], ANY_OF_K.fill

@@ -22,7 +22,7 @@ from passgrid.tui.widgets.canvas import Canvas, Panel
 from passgrid.tui.widgets.scroller import Chooser
 
 _STATUS_COLOURS = {"done": "muted", "running": "running", "halted": "fail", "unreadable": "fail"}
-_TREND_COLOURS = ("accent", "pass")  # These colour the pass rate and all of k.
+_TREND_COLOURS = ("accent", "muted")  # These colour the pass rate and all of k.
 _FIRST_STEPS = "No recordings of your own yet. Press d for a live demo, or run `passgrid init`."
 
 

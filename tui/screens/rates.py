@@ -11,7 +11,7 @@ from passgrid.core.analysis.stats.figures import Figures
 from passgrid.core.analysis.stats.repeats import Repeat
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration, money, percent
-from passgrid.tui.charts import history_chart, repeats_chart
+from passgrid.tui.charts import ALL_OF_K, ANY_OF_K, history_chart, repeats_chart
 from passgrid.tui.lines import Line, Span, beside, joined, short_span, wrapped
 from passgrid.tui.screens.base import InnerScreen
 from passgrid.tui.widgets.cards import VERDICT_COLOURS, Card
@@ -32,7 +32,7 @@ class HistoryPanel(Card):
         if rule.precision:
             legend.append([(f"··· target {self.points(rule.precision)}", "muted")])
         if rule.min_rate is not None:
-            legend.append([(f"╌ gate {100 * rule.min_rate:g}%", "flaky")])
+            legend.append([(f"╌ gate {100 * rule.min_rate:g}%", "muted")])
         return joined(legend, ("  ", ""))
 
     def body(self, width: int, height: int) -> list[Line]:
@@ -45,7 +45,10 @@ class HistoryPanel(Card):
 
 class CurvesPanel(Card):
     def heading(self) -> Line:
-        return [("Of k", "bold"), (" █ all pass", "pass"), (" ░ any passes", "flaky")]
+        tinted = self.look.tinted
+        all_pass: Line = [ALL_OF_K.swatch(tinted), (" all pass ", ALL_OF_K.text)]
+        any_passes: Line = [ANY_OF_K.swatch(tinted), (" any passes", ANY_OF_K.text)]
+        return [("Of k ", "bold"), *all_pass, *any_passes]
 
     def body(self, width: int, height: int) -> list[Line]:
         figures = self.board.snapshot.figures
@@ -66,8 +69,8 @@ def _repeats_table(figures: Figures, height: int) -> list[Line]:
     table: list[Line] = [[(f"{'k':>5}  {'all of k':<14}any of k", "muted")]]
     for k in sorted(ks):
         line: Line = [(f"{k:>5} ", "muted")]
-        line += _repeat_columns(figures.all_of(k), "pass")
-        line += _repeat_columns(figures.any_of(k), "flaky")
+        line += _repeat_columns(figures.all_of(k), ALL_OF_K.text)
+        line += _repeat_columns(figures.any_of(k), ANY_OF_K.text)
         table.append(line)
     return table
 

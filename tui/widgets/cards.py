@@ -13,7 +13,7 @@ from passgrid.core.analysis.stats.repeats import Repeat
 from passgrid.core.base.text import count, one_line, trial_label
 from passgrid.core.base.units import duration, money, percent
 from passgrid.core.records.events import Worker
-from passgrid.tui.charts import history_chart, repeats_chart
+from passgrid.tui.charts import ALL_OF_K, ANY_OF_K, Series, history_chart, repeats_chart
 from passgrid.tui.lines import (
     Line,
     Span,
@@ -38,7 +38,7 @@ VERDICT_COLOURS = {
     "worse": "fail",
 }
 _FIGURE_WIDTH = 22
-_ONE_LINE_WIDTH = 46
+_ONE_LINE_WIDTH = 48
 
 
 class Card(Panel):
@@ -79,12 +79,11 @@ class RateCard(Card):
         left = self.large_digits(figures.headline)
         left.append([ends, ("  ", ""), half_width])
         left += self._as_graded()
-        if height > 7 and len(left) < 5:
-            left.append([])
         left += self._totals(figures)
-        if height > 8 and figures.similar_tasks:
-            left = padded(left, height - 1)
-            left.append([(f"similar tasks {short_span(figures.similar_tasks)}", "muted")])
+        if figures.similar_tasks and len(left) + 2 <= height:
+            low, high = (percent(end, 0) for end in figures.similar_tasks)
+            left = padded(left, height - 2)
+            left += [[("On similar new tasks,", "muted")], [(f"expect {low} to {high}", "muted")]]
         chart = self._chart(width - _FIGURE_WIDTH, height, axis=True)
         return beside(left, chart, _FIGURE_WIDTH)
 
@@ -141,8 +140,8 @@ class RepeatsCard(Card):
         every_time = figures.all_of(k)
         if every_time.value is None:
             return wrapped(f"No task has {k:,} verdicts.", width, "muted")
-        lines = _repeat_lines(f"at least once in {k:,}", figures.any_of(k), "flaky", width)
-        lines += _repeat_lines(f"every time in {k:,}", every_time, "pass", width)
+        lines = self._repeat_lines(f"at least once in {k:,}", figures.any_of(k), ANY_OF_K, width)
+        lines += self._repeat_lines(f"every time in {k:,}", every_time, ALL_OF_K, width)
         if every_time.tasks < tasks:
             lines.append([(f"from {every_time.tasks:,} of {tasks:,} tasks", "flaky")])
         return lines + self._cached_chart(width, height - len(lines))
@@ -163,16 +162,17 @@ class RepeatsCard(Card):
         self._chart_for = None if is_paused else wanted
         return self._chart
 
-
-def _repeat_lines(when: str, repeat: Repeat, colour: str, width: int) -> list[Line]:
-    label = f"Passes {when}:"
-    if len(label) > width:
-        label = f"{when.capitalize()}:"
-    low, high = (percent(end, 0) for end in repeat.interval)
-    figure: Line = [(percent(repeat.value, 0), f"bold {colour}"), (f" ({low} to {high})", "muted")]
-    if width < _ONE_LINE_WIDTH:
-        return [[(label, "muted")], figure]
-    return [spread([(label, "muted")], figure, width)]
+    def _repeat_lines(self, when: str, repeat: Repeat, series: Series, width: int) -> list[Line]:
+        label = f"Passes {when}:"
+        if len(label) > width:
+            label = f"{when.capitalize()}:"
+        low, high = (percent(end, 0) for end in repeat.interval)
+        value = (percent(repeat.value, 0), f"bold {series.text}")
+        figure: Line = [value, (f" ({low} to {high})", "muted")]
+        if width < _ONE_LINE_WIDTH:
+            return [[(label, "muted")], figure]
+        legend: Line = [series.swatch(self.look.tinted), (f" {label}", "muted")]
+        return [spread(legend, figure, width)]
 
 
 class ConditionsCard(Card):

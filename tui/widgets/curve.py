@@ -96,9 +96,9 @@ class Curve(Panel):
         if not column.branches:
             return ("·" if row == 0 else ""), "faint"
         if not column.passes:
-            return (EIGHTHS[1] * width if row == 0 else ""), "fail"
+            return (EIGHTHS[1] * width if row == 0 else ""), "accent"
         eighths = round(8 * (rows * column.passes / column.branches - row))
-        return EIGHTHS[min(max(eighths, 0), 8)] * width, "pass"
+        return EIGHTHS[min(max(eighths, 0), 8)] * width, "accent"
 
     def _spin(self) -> int:
         return int(time.monotonic() * _SPINS_A_SECOND)
@@ -116,4 +116,4 @@ def _number(column: _Column, trials: int, style: str) -> Span:
 
 def _chance(column: _Column, width: int) -> Span:
     eighths = math.ceil(8 * column.chance) if column.chance > 0.02 else 0
-    return EIGHTHS[min(eighths, 8)] * width, "flaky"
+    return EIGHTHS[min(eighths, 8)] * width, "text"

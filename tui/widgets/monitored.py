@@ -250,7 +250,7 @@ class ModesCard(Card):
         state = _state(self)
         lines: list[Line] = []
         for mode, rate, _ in mode_rates(state):
-            style = "bold fail" if state.free_of[mode].ringing else "flaky"
+            style = "bold fail" if state.free_of[mode].ringing else ""
             lines.append([(clip(mode, width - 7), ""), (f"{percent(rate):>7}", style)])
         if not lines:
             return wrapped("No failure has named one.", width, "muted")
