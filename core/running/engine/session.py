@@ -5,10 +5,12 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
+import os
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +23,13 @@ from passgrid.core.analysis.recording.writer import Writer
 from passgrid.core.analysis.reports import json_form
 from passgrid.core.analysis.sources.opening import findings_of, open_source
 from passgrid.core.base.errors import PassgridError, os_cause
+from passgrid.core.base.text import count
+from passgrid.core.input import git, provenance
 from passgrid.core.records import events
-from passgrid.core.records.events import Slot, TrialDetail
-from passgrid.core.records.fingerprint import GIT_REFUSED
+from passgrid.core.records.events import FileDigests, Notice, Slot, TrialDetail
+from passgrid.core.records.fingerprint import COMMIT, GIT_REFUSED
 from passgrid.core.records.state import State
 from passgrid.core.running.context.event_loops import run_on_spare_loop
-from passgrid.core.running.engine.code_watch import CodeWatch
 from passgrid.core.running.engine.control_socket import ControlServer
 from passgrid.core.running.engine.controls import (
     AddReview,
@@ -43,9 +46,13 @@ from passgrid.core.running.engine.preflight import check_ids_hold_no_key
 from passgrid.core.running.execution.executor import Executor
 from passgrid.core.running.execution.harness import field_keys_of
 from passgrid.core.running.sandbox.processes import run_hook
+from passgrid.core.running.sandbox.templates.files import is_within
+from passgrid.core.running.sandbox.templates.paths import shared_folder
 
 _HANDLING_SECONDS = 2.0
 _ON_END_SECONDS = 600
+_LOOK_SECONDS = 1.0
+_MOST_CHANGES = 8
 _GIT_REFUSED = (
     "git does not read this checkout, so a change to its files will go unnoticed. `git status` "
     "says why. If another user owns it, set safe.directory."
@@ -107,7 +114,7 @@ class Session:
         self._server: ControlServer | None = None
         self._writer = writer
         writer.on_rewritten = self._follow_the_recording
-        self._code_watch = CodeWatch(plan, state)
+        self._code_watch = _CodeWatch(plan, state)
         self._reader = Recording(writer.path)
         keep_in = None
         if plan.settings.keep:
@@ -308,3 +315,56 @@ class Session:
 
     def _stored_detail(self, slot: Slot) -> TrialDetail | None:
         return self._reader.detail_at(int(self.state.slots["detail"][slot]))
+
+
+class _CodeWatch:
+    """A watch names code that changes mid-campaign, since later trials measure other code."""
+
+    def __init__(self, plan: Plan, state: State) -> None:
+        self._plan = plan
+        self._state = state
+        self._folder = Path(plan.settings.folder)
+        self._fingerprint = plan.fingerprint
+        files = self._fingerprint.files or FileDigests()
+        root = git.root_of(self._folder) if COMMIT in self._fingerprint.facts else None
+        top = os.path.realpath(root or self._folder)
+        names = files.scripts | files.committed | files.changed
+        paths = [os.path.normpath(f"{top}/{name}") for name in names]
+        if template := plan.settings.template:  # It is frozen, so its edits reach no trial.
+            frozen = os.path.realpath(shared_folder(template))
+            if not is_within(os.path.realpath(self._folder), frozen):
+                paths = [path for path in paths if not is_within(path, frozen)]
+        self._written_at = {path: _written_at(path) for path in paths}
+        self._named: set[str] = set()
+
+    async def keep_looking(self, emit: Callable[[Notice], None]) -> None:
+        while True:
+            await anyio.sleep(_LOOK_SECONDS)
+            await self.look(emit)
+
+    async def look(self, emit: Callable[[Notice], None]) -> None:
+        """Emit a notice of any change. Files are read only if a modification time has moved."""
+        now = {path: _written_at(path) for path in self._written_at}
+        moved = [path for path in now if now[path] != self._written_at[path]]
+        if not moved:
+            return
+        trials = count(self._state.settled, "trial")
+        latest = await anyio.to_thread.run_sync(self._plan.take_fingerprint)
+        changes = provenance.changes(self._fingerprint, latest, self._folder)
+        self._written_at, self._fingerprint = now, latest
+        # A file that the trials themselves keep writing is named once.
+        changes = [change for change in changes if change not in self._named]
+        self._named.update(changes)
+        if changes:
+            written = max(now[path] for path in moved)
+            when = datetime.fromtimestamp(written) if written else datetime.now()
+            what = "; ".join(provenance.shortened(changes, _MOST_CHANGES))
+            text = f"The code changed at {when:%H:%M:%S}, after about {trials}: {what}."
+            emit(Notice(f"{text} The figures may mix two set-ups."))
+
+
+def _written_at(path: str) -> float:
+    try:
+        return os.stat(path).st_mtime
+    except (OSError, ValueError):
+        return 0.0
