@@ -80,7 +80,7 @@ class _Recordings(Chooser[Listed]):
         high = 1 if item.high is None else item.high
         line: Line = [
             (clip(one_line(item.name), name_width), ""),
-            (f" {_started(item):<16} {size:>9}", "muted"),
+            (f" {item.started:<16} {size:>9}", "muted"),
             (f"{item.headline:>7} ", "bold"),
             *interval_bar(item.rate, Interval(item.low or 0, high), bar_width, "accent"),
             (f" {item.standing}", _STATUS_COLOURS.get(item.status, "flaky")),
@@ -105,13 +105,6 @@ class _Recordings(Chooser[Listed]):
 
 def _searchable(entry: Listed) -> str:
     return f"{entry.id} {entry.name} {entry.standing}".casefold()
-
-
-def _started(entry: Listed) -> str:
-    if entry.bundled:
-        return "bundled"
-    to_the_minute = (entry.created or "")[:16]
-    return one_line(to_the_minute.replace("T", " "))
 
 
 def _name_and_bar_widths(width: int) -> tuple[int, int]:

@@ -43,14 +43,7 @@ def _row(entry: Listed) -> list[str]:
         all_of_k = f"{percent(entry.pass_all[k])}, k = {k}"
     short_id = one_line(entry.id, 60)
     rate = entry.headline
-    return [short_id, name, _started(entry), size, rate, interval, all_of_k, entry.standing]
-
-
-def _started(entry: Listed) -> str:
-    if entry.bundled:
-        return "bundled"
-    to_the_minute = (entry.created or "")[:16]
-    return one_line(to_the_minute.replace("T", " "))
+    return [short_id, name, entry.started, size, rate, interval, all_of_k, entry.standing]
 
 
 def _trend_rows(entries: list[Listed]) -> list[list[str]]:

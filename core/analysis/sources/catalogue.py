@@ -20,6 +20,7 @@ from msgspec.structs import replace
 from passgrid.core.analysis.recording import library
 from passgrid.core.analysis.recording.writer import has_writer
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.text import one_line
 from passgrid.core.base.units import percent
 from passgrid.core.base.version import VERSION
 from passgrid.core.records.events import Header, StopReason
@@ -63,6 +64,13 @@ class Listed(msgspec.Struct, frozen=True):
         if self.ends:
             return f"{100 * self.ends[0]:.0f}–{percent(self.ends[1], 0)}"
         return percent(self.rate)
+
+    @property
+    def started(self) -> str:
+        if self.bundled:
+            return "bundled"
+        to_the_minute = (self.created or "")[:16]
+        return one_line(to_the_minute.replace("T", " "))
 
     @property
     def standing(self) -> str:
