@@ -27,7 +27,8 @@ _NOT_THREAD_SAFE = (
     "The agent used an object that belongs to another thread or event loop, because its trials "
     "share one process. Those trials are errors. Use --isolate."
 )
-# asyncio, sqlite3 and signal report that mistake in these words.
+# asyncio, sqlite3 and signal report that mistake in these words. Nothing else shows it, since they
+# raise the same classes, such as RuntimeError, for an agent's own bugs.
 _WRONG_THREAD = lazy_regex(
     r"(bound|attached) to a different (event )?loop|no current event loop in thread"
     r"|can only be used in that same thread|only works in main thread"
