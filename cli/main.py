@@ -1,4 +1,4 @@
-"""The start and the end of the process. It imports little, so that Ctrl+C is heard early."""
+"""Start and end the process. This module imports little, so that Ctrl+C is heard early."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def main() -> NoReturn:
 
 
 def _is_likely_to_need_a_stand_in(arguments: list[str]) -> bool:
-    """The commands ask for one themselves, but by then the imports would be paid for twice."""
+    """Guess early, since the imports are paid for twice if a command asks for a stand-in later."""
     at_a_terminal = all(map(os.isatty, (0, 1, 2)))
     if not arguments:
         return at_a_terminal  # The picker may start a campaign, and must not be shown twice.

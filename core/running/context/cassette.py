@@ -1,4 +1,4 @@
-"""One trial's tape: it keeps every reply, and in a branch it first plays those of another."""
+"""Keep a trial's model replies on a tape. In a branch, first play those of another trial."""
 
 from __future__ import annotations
 
@@ -21,9 +21,15 @@ from passgrid.core.records.events import Branch, Tape, TapeCaveat, TapedCall
 from passgrid.core.records.steps import json_or_text, offered
 from passgrid.core.records.values import as_text
 
-DIVERGED = "diverged"  # The modes of a branch that has no verdict.
+DIVERGED = "diverged"  # A branch that has no verdict has one of these two modes.
 TAPE_ENDED = "tape ended"
 _MOST_OVERLAPPING = 32
+_LEAST_SIMILARITY = 95  # A tool's result must match the tape's by this many percent.
+_MOST_CHARACTERS_COMPARED = 50_000
+# The three dialects send a text piece by piece under these keys.
+_STREAMED_KEYS = {"content", "arguments", "refusal", "reasoning", "reasoning_content"}
+_STREAMED_KEYS |= {"text", "partial_json", "thinking", "delta"}
+_Piece = tuple[dict[str, Any], str]  # A piece is found by its object and its key.
 
 
 class OffTheTape(NoVerdict):
@@ -38,7 +44,7 @@ class Cassette:
         branch: Branch | None,
         notice: Callable[[str], None],
     ) -> None:
-        self.trouble: tuple[str, str] | None = None  # A mode and a reason, once it is off the tape.
+        self.trouble: tuple[str, str] | None = None  # Off the tape, this has a mode and a reason.
         self.on_trouble: Callable[[], None] = lambda: None
         self._secrets = secrets
         self._env = env
@@ -47,7 +53,7 @@ class Cassette:
         self._unheard = list(range(len(branch.tape.calls))) if branch else []
         self._is_live = branch is None
         self._comparer = Comparer(branch.ignored if branch else [])
-        self._played: list[TapedRequest] = []  # Until their replies are kept.
+        self._played: list[TapedRequest] = []  # They stay here until their replies are kept.
         self._calls: list[TapedCall] = []
         # A text's second use in a request is another entry, so that the ranges stay long.
         self._numbers: dict[tuple[str, int], int] = {}
@@ -64,7 +70,7 @@ class Cassette:
         return TapedRequest.of(api, body, self._secrets.mask)
 
     def play(self, request: TapedRequest) -> bytes | None:
-        """The taped reply, or None if the model is to be asked. Raises `OffTheTape`."""
+        """Return the taped reply, or None if the model is to be asked, or raise `OffTheTape`."""
         branch = self._branch
         if branch is None:
             return None
@@ -73,7 +79,7 @@ class Cassette:
             if branch.salt is None:
                 raise self._end(TAPE_ENDED, "the agent asked for more replies than the tape has")
             return None
-        index, mismatch = self._likest(request, branch.tape)
+        index, mismatch = self._best_match(request, branch.tape)
         if mismatch and not mismatch.is_slight:
             if self._is_live:  # It follows from a live reply, in a thread that ran ahead.
                 return None
@@ -95,7 +101,7 @@ class Cassette:
         return str(reply).encode()
 
     def with_fresh_seed(self, body: dict[str, Any]) -> dict[str, Any] | None:
-        """The body of a live request, if it must change: the trial's seed would repeat the fail."""
+        """Return the body with a new seed, if the trial's own seed would repeat the fail."""
         salt = self._branch.salt if self._branch else None
         if salt is None or body.get("seed") is None:
             return None
@@ -116,12 +122,12 @@ class Cassette:
         )
 
     def check_was_used_up(self) -> None:
-        """An agent that ends before the replies that it was to get has not repeated the trial."""
+        """End the branch as diverged if the agent ended before it got all its taped replies."""
         if self._branch and self._unheard and self._unheard[0] < self._branch.k:
             self._end(DIVERGED, f"the agent ended without making model call {self._unheard[0] + 1}")
 
-    def _likest(self, request: TapedRequest, tape: Tape) -> tuple[int, Mismatch | None]:
-        """The next call on the tape, unless a later one fits better, as when calls overlap."""
+    def _best_match(self, request: TapedRequest, tape: Tape) -> tuple[int, Mismatch | None]:
+        """Return the tape's next call, unless a later one fits better, as when calls overlap."""
         found: list[tuple[int, Mismatch]] = []
         for index in self._unheard[:_MOST_OVERLAPPING]:
             ranges = tape.calls[index].texts
@@ -159,16 +165,12 @@ def _caveats_of(body: dict[str, Any]) -> list[TapeCaveat]:
     return caveats
 
 
-# A model request as texts that can be kept and compared.
-
-_LEAST_LIKENESS = 95  # In percent, for a tool's result that is not quite as on the tape.
-_MOST_CHARACTERS_LIKENED = 50_000
-
-
 class TapedRequest(NamedTuple):
+    """A taped request holds a model request as texts that can be kept and compared."""
+
     api: str
     body: dict[str, Any]
-    texts: list[str]  # The model and its tools, the system prompt, and then each message.
+    texts: list[str]  # The model and its tools come first, then the system prompt and messages.
 
     @classmethod
     def of(
@@ -198,14 +200,14 @@ class Mismatch(NamedTuple):
 
 
 class Comparer:
-    """Requests repeat their earlier texts, so it remembers what it has found of each pair."""
+    """Requests repeat their earlier texts, so a comparer remembers each pair's result."""
 
     def __init__(self, ignored: list[str]) -> None:
         self._ignored = [user_pattern(pattern) for pattern in ignored]
         self._known: dict[tuple[str, str], Mismatch | None] = {}
 
     def mismatch(self, own: list[str], taped: list[str]) -> Mismatch | None:
-        """The first real difference, or else the first slight one. None if there is neither."""
+        """Return the first real difference, or else the first slight one, or else None."""
         slight = None
         after_a_reply = False  # Before the first, texts are prompts, and must not change at all.
         for own_text, taped_text in zip(own, taped, strict=False):
@@ -242,24 +244,17 @@ def _mismatch(own: str, taped: str) -> Mismatch | None:
         f"the {role} text has '{dots}{one_line(own[start:], 80)}' "
         f"where the tape has '{dots}{one_line(taped[start:], 80)}'"
     )
-    end = _MOST_CHARACTERS_LIKENED
-    return Mismatch(words, fuzz.ratio(own[:end], taped[:end]) >= _LEAST_LIKENESS)
+    end = _MOST_CHARACTERS_COMPARED
+    return Mismatch(words, fuzz.ratio(own[:end], taped[:end]) >= _LEAST_SIMILARITY)
 
 
 def _lines_of(text: str) -> list[str]:
-    """Sorted. The line breaks may be those of a JSON string."""
+    """Return the lines, sorted. The line breaks may be those of a JSON string."""
     return sorted(text.replace("\\n", "\n").replace(": ", "\n", 1).split("\n"))
 
 
-# Taking secrets out of a raw reply. A stream may spread one over several events.
-
-# The keys under which the three dialects send a text piece by piece.
-_STREAMED_KEYS = {"content", "arguments", "refusal", "reasoning", "reasoning_content"}
-_STREAMED_KEYS |= {"text", "partial_json", "thinking", "delta"}
-_Piece = tuple[dict[str, Any], str]  # An object, and the key of the piece in it.
-
-
 def scrubbed(reply: bytes, without_secrets: Callable[[str], str]) -> str:
+    """Return a raw reply without its secrets. A stream may spread one over several events."""
     text = reply.decode(errors="replace")
     if is_stream(reply):
         text = _with_secrets_in_one_piece(text, without_secrets)
@@ -267,7 +262,7 @@ def scrubbed(reply: bytes, without_secrets: Callable[[str], str]) -> str:
 
 
 def _with_secrets_in_one_piece(stream: str, without_secrets: Callable[[str], str]) -> str:
-    """A text that holds a secret is masked, and moved whole into its first piece."""
+    """Mask each text that holds a secret, and move it whole into its first piece."""
     lines = stream.split("\n")
     events = {
         number: json_or_text(line.removeprefix("data:"))
@@ -296,7 +291,7 @@ def _with_secrets_in_one_piece(stream: str, without_secrets: Callable[[str], str
 
 
 def _pieces_in(value: Any, place: tuple[str, ...]) -> Iterator[tuple[object, _Piece]]:
-    """Each with a value that is the same for all pieces of one text."""
+    """Yield each piece, with a key that is the same for all pieces of one text."""
     if isinstance(value, list):
         for item in value:
             yield from _pieces_in(item, place)

@@ -1,4 +1,4 @@
-"""Deadlines that count only a trial's own time.
+"""Keep deadlines that count only a trial's own time.
 
 Trials that share a process are all held up when one of them blocks the event loop, and when the
 process is suspended. A thread watches for both, and that time is kept off the others' clocks.
@@ -24,16 +24,20 @@ from passgrid.core.running.context.log import TrialLog
 
 _LOOK_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 86_400.0
-_LONG_GAP_SECONDS = 0.5  # Between two looks. Then the watching thread was held up too.
+_LONG_GAP_SECONDS = 0.5  # So long between two looks, the watching thread was held up too.
+# These say when a server counts as silent.
+_LEAST_SECONDS = 1.0
+_SLOWER_FACTOR = 5
+_SECONDS_WITHOUT_A_TIMEOUT = 30.0
 
-# The trial whose code is running. Threads and tasks that it starts inherit this.
+# This names the trial whose code is running. Threads and tasks that it starts inherit this.
 current_log: contextvars.ContextVar[TrialLog | None] = contextvars.ContextVar("log", default=None)
 # Another thread cannot read a task's context, so each task of a trial is also noted here.
 log_of_task: WeakKeyDictionary[asyncio.Task[Any], TrialLog] = WeakKeyDictionary()
 
 
 def new_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
-    """A task factory that notes which trial starts each task."""
+    """Create a task, as the loop's task factory, and note which trial starts it."""
     task = asyncio.Task(coroutine, loop=loop, **options)
     log = current_log.get()
     if log is not None:
@@ -44,8 +48,8 @@ def new_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) ->
 class StallWatch:
     def __init__(self, is_isolated: bool = False) -> None:
         self._is_isolated = is_isolated  # Then a trial has no neighbour to hold it up.
-        self.blocker: TrialLog | None = None  # The trial that has the loop blocked now, if known.
-        self.blocked_seconds = 0.0  # For how long one task has had it blocked, without a break.
+        self.blocker: TrialLog | None = None  # This trial is known to be blocking the loop now.
+        self.blocked_seconds = 0.0  # One task has blocked the loop for this long without a break.
         self._held_up_seconds = 0.0
         self._lock = threading.Lock()
         self._looked_at = time.perf_counter()
@@ -72,7 +76,7 @@ class StallWatch:
             self._loop = None
 
     def held_up_seconds(self) -> float:
-        """For how long trials have been held up, in all."""
+        """Return for how long trials have been held up, in all."""
         # After a suspension, a deadline may come due before the thread has had its turn.
         if self._loop and time.perf_counter() - self._looked_at > _LONG_GAP_SECONDS:
             self._look()
@@ -120,7 +124,7 @@ class StallWatch:
 
 
 class Deadline:
-    """The timeout of one stage of a trial. When it passes, the `with` block is left silently."""
+    """A deadline limits one stage of a trial. When it passes, its `with` block is left silently."""
 
     def __init__(
         self, limit: Callable[[], float | None], log: TrialLog, stalls: StallWatch
@@ -167,7 +171,7 @@ class Deadline:
             self._check()
 
     def _own_clock(self) -> float:
-        """A clock that stands still while others hold the trial up."""
+        """Read a clock that stands still while others hold the trial up."""
         return time.monotonic() - self._stalls.held_up_seconds() + self._log.blocking_seconds
 
     def _check(self) -> None:
@@ -181,7 +185,7 @@ class Deadline:
 
 
 class TrialClock:
-    """The deadline of the stage that a trial is in: its set-up, its agent or its grading."""
+    """A trial's clock holds the deadline of its current stage: set-up, agent or grading."""
 
     def __init__(self, log: TrialLog, settings: Settings, stalls: StallWatch) -> None:
         self._log = log
@@ -202,7 +206,7 @@ class TrialClock:
 
     @property
     def is_overdue(self) -> bool:
-        """Whether the latest stage has used up its time."""
+        """Return whether the latest stage has used up its time."""
         return self._deadline is not None and self._deadline.seconds_left < 0
 
     async def sleep_for_free(self, seconds: float) -> None:
@@ -216,15 +220,11 @@ class TrialClock:
         return self._deadline.paused() if self._deadline else contextlib.nullcontext()
 
 
-# Telling a server that has gone silent from an agent that was cut off in mid-request.
-
-_LEAST_SECONDS = 1.0
-_SLOWER_FACTOR = 5
-_SECONDS_WITHOUT_A_TIMEOUT = 30.0
-
-
 class Silence:
-    """For how long a trial has waited for its provider or its MCP server, and heard nothing."""
+    """Silence is the time that a trial has waited for its provider or MCP server, unanswered.
+
+    It tells a server that has gone silent from an agent that was cut off in mid-request.
+    """
 
     def __init__(self) -> None:
         self._server = ""
@@ -256,7 +256,7 @@ class Silence:
         self._since = time.monotonic() if self._open_requests else None
 
     def silent_server(self, timeout: float | None) -> str:
-        """The server that is silent now, or "".
+        """Return the server that is silent now, or "".
 
         An agent that loops is nearly always in some request. So the wait must have taken half of
         the trial's time, or be far longer than any that ended.

@@ -1,4 +1,4 @@
-"""Telling a command that crashed from one that chose to fail, and reading what it raised."""
+"""Tell a command that crashed from one that chose to fail, and read what it raised."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from passgrid.core.base.regexes import lazy_regex
 
-EXAMINED_BYTES = 2**16  # Of the end of standard error.
+EXAMINED_BYTES = 2**16  # Only this much of the end of standard error is read.
 _FATAL_SIGNALS = ("ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "SEGV", "TERM", "SYS")
-# How a shell or a container reports that its command died of one.
+# A shell or a container exits with these if its command died of such a signal.
 _SIGNAL_CODES = frozenset(128 + signal.Signals[f"SIG{name}"] for name in _FATAL_SIGNALS)
 _LONGEST_LINE = 500
 _COLOUR = lazy_regex(r"\x1b\[[\d;]*m")
 
 _PYTHON_HEADING = "Traceback (most recent call last)"
 _PYTHON_FRAME = lazy_regex(r'  File ".*", line \d+')
-# What comes before a traceback that the program may survive.
+# Such a line comes before a traceback that the program may survive.
 _LOGGED = lazy_regex(r"\b(ERROR|WARNING|WARN)\b|^Exception (ignored|in thread)")
 _CRASH_LINE = lazy_regex(
     r"""
@@ -56,15 +56,15 @@ _MISSING_SCRIPT = lazy_regex(r"^\S*python[\d.]*: (can't open file|No module name
 
 
 class Raised(NamedTuple):
-    """An exception, as its command printed it."""
+    """These are the parts of an exception that a command printed."""
 
-    name: str  # With its module, as in `openai.RateLimitError`.
+    name: str  # It includes the module, as in `openai.RateLimitError`.
     message: str
-    place: str  # The file's name and the line, where Python gives them.
+    place: str  # It has the file's name and the line, where Python gives them.
 
 
 def exceptions_of(code: int, stderr: str) -> list[Raised]:
-    """The exception that a command ended on, after those that led to it. Empty if there is none."""
+    """Return the exception that a command ended on, if any, after those that led to it."""
     if not crashed(code, stderr):
         return []
     lines = _lines_of(stderr)
@@ -84,7 +84,7 @@ def exceptions_of(code: int, stderr: str) -> list[Raised]:
 
 
 def lacks_its_script(stderr: str) -> bool:
-    """Whether Python found no file or module to run."""
+    """Return whether Python found no file or module to run."""
     return _MISSING_SCRIPT.search(stderr) is not None
 
 
@@ -93,7 +93,7 @@ def _lines_of(stderr: str) -> list[str]:
 
 
 def crashed(code: int, stderr: str) -> bool:
-    """Whether a failing command died of a signal or a bug. A failed assertion is neither."""
+    """Return whether a failing command died of a signal or a bug. A failed assertion is neither."""
     if code < 0 or code in _SIGNAL_CODES:
         return True
     lines = _lines_of(stderr)
@@ -121,7 +121,7 @@ def _python_crashed(lines: list[str], last_frame: int) -> bool:
 
 
 def _after_frame(lines: list[str], frame: int) -> list[str]:
-    """The lines from the exception's own on."""
+    """Return the lines from the exception's own on."""
     for number in range(frame, len(lines)):
         if not lines[number].startswith(" "):
             return lines[number:]
@@ -129,7 +129,7 @@ def _after_frame(lines: list[str], frame: int) -> list[str]:
 
 
 def _was_logged(lines: list[str]) -> bool:
-    """Whether a log record introduces the last traceback."""
+    """Return whether a log record introduces the last traceback."""
     for number in range(len(lines) - 1, 0, -1):
         if lines[number].startswith(_PYTHON_HEADING):
             return bool(_LOGGED.search(lines[number - 1]))

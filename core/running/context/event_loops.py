@@ -1,4 +1,4 @@
-"""The event loops and the main thread on which users' code runs."""
+"""Provide the event loops and the main thread on which users' code runs."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ import anyio
 from passgrid.core.running.context import clock
 
 _MOST_THREADS = 1_000_000  # They start on demand, and the engine bounds the demand.
+_FREEZE_SIGNAL = signal.SIGURG  # Programs rarely use it, and it is harmless by default.
 _SECONDS_FOR_LEFTOVER_TASKS = 1.0
 # An async client keeps connections that work only on the loop that opened them. So a loop is
 # never closed, and a program's next campaign gets the loop of its last.
@@ -40,7 +41,7 @@ def new_loop() -> asyncio.AbstractEventLoop:
 
 
 def run_on_spare_loop(main: Callable[[], Coroutine[Any, Any, None]]) -> None:
-    """Like `asyncio.run`, but it waits for no thread, and keeps the loop for later."""
+    """Run `main` as `asyncio.run` does, but wait for no thread, and keep the loop for later."""
 
     async def run_and_tidy() -> None:
         anyio.to_thread.current_default_thread_limiter().total_tokens = math.inf
@@ -73,16 +74,8 @@ async def _cancel_other_tasks() -> None:
         await asyncio.wait(others, timeout=_SECONDS_FOR_LEFTOVER_TASKS)
 
 
-# A trial process keeps its main thread for the user's code, and its event loop on another.
-#
-# So imports, and with `--isolate` every call, run as in a script of the user's own: signal handlers
-# and objects that are tied to a thread work, and nothing that they do can block passgrid's loop.
-
-_FREEZE_SIGNAL = signal.SIGURG  # One that programs rarely use, and that is harmless by default.
-
-
 class CallOutcome(NamedTuple):
-    """How a call ended. Its error may be SystemExit or the like, which a task must not raise."""
+    """An outcome carries a call's error as a value, since a task must not raise SystemExit."""
 
     returned: Any = None
     error: BaseException | None = None
@@ -116,16 +109,22 @@ class _Job(NamedTuple):
 
 
 class MainThread:
+    """A trial process keeps its main thread for the user's code, and its event loop on another.
+
+    So imports, and with `--isolate` every call, run as in the user's own script. Signal handlers
+    and objects that are tied to a thread work, and nothing that they do can block passgrid's loop.
+    """
+
     def __init__(self) -> None:
         self.busy = False  # It stays so after a call has been cut off.
         self._is_cut_off = False
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._loop = new_loop()  # For the user's async functions.
+        self._loop = new_loop()  # The user's async functions run on this.
         self._thread = threading.get_ident()
         signal.signal(_FREEZE_SIGNAL, self._freeze_if_cut_off)
 
     async def run(self, function: Callable[[], Any]) -> Any:
-        """Call it on the main thread. Cancelling this stops that thread for good."""
+        """Call the function on the main thread. Cancelling this stops that thread for good."""
         self.busy = True
         future = asyncio.get_running_loop().create_future()
         self._jobs.put(_Job(function, contextvars.copy_context(), future))

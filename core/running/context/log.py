@@ -1,4 +1,4 @@
-"""What a trial has produced so far."""
+"""Collect what a trial produces as it runs: its answer, output, steps and usage."""
 
 from __future__ import annotations
 
@@ -34,15 +34,16 @@ if TYPE_CHECKING:
 
 
 MOST_STEPS = 10_000
+_MOST_STEP_LINE_BYTES = 16 * 2**20
 
 
 class TrialIsOver(BaseException):
-    """Raised in code that has outlived its trial. `except Exception` does not catch it."""
+    """This is raised in code that has outlived its trial. `except Exception` does not catch it."""
 
 
 @dataclass(eq=False)
 class TrialLog:
-    """What a running trial has produced so far. Other threads may read it."""
+    """A log holds what a running trial has produced so far. Other threads may read it."""
 
     task: Task
     attempt: int
@@ -54,38 +55,38 @@ class TrialLog:
     exit_code: int | None = None
     duration: float | None = None
     kept: str = ""
-    diff: str | None = None  # Masked and cut to size already.
+    diff: str | None = None  # It is masked and cut to size already.
     usage: Usage = NO_USAGE
-    grading: Usage = NO_USAGE  # A judge's, which has prices of its own.
-    user_usage: Usage = NO_USAGE  # That of the model which plays the user.
+    grading: Usage = NO_USAGE  # This is the judge's usage, which has prices of its own.
+    user_usage: Usage = NO_USAGE  # The model that plays the user has used this.
     conversation: Conversation | None = None
     steps: list[Step] = field(default_factory=list)
-    traced: list[Step] = field(default_factory=list)  # Provisional, until the last span is in.
-    # Tool calls that have begun and not returned, as agents report steps, by their `id()`.
+    traced: list[Step] = field(default_factory=list)  # These may change until the last span is in.
+    # These tool calls have not returned yet. Each is a step's record, under its `id()`.
     open_calls: dict[int, Mapping[str, Any]] = field(default_factory=dict)
     first_reply_id: str = ""
     was_graded: bool = False
     left_files: bool = False
     cases: list[Case] = field(default_factory=list)
-    failed_checks: list[str] = field(default_factory=list)  # Set by the grader.
+    failed_checks: list[str] = field(default_factory=list)  # The grader sets these.
     stdout: OutputBuffer = field(default_factory=OutputBuffer)
     stderr: OutputBuffer = field(default_factory=OutputBuffer)
     began: float = field(default_factory=time.monotonic)
     faults: Faults | None = None
     branch: Branch | None = None
-    cassette: Cassette | None = None  # With `--tape`.
-    poll: Callable[[], None] | None = None  # Fetches steps that arrive by a file.
-    on_usage: Callable[[], None] | None = None  # Called, on any thread, when the agent spends.
-    on_new_timeout: Callable[[], None] | None = None  # Set by whatever holds its deadline.
-    blocking_seconds: float = 0.0  # For how long its code has held up the other trials.
-    call_cpu_seconds: float = 0.0  # What the latest call of a blocking function used.
+    cassette: Cassette | None = None  # Only `--tape` and branches have one.
+    poll: Callable[[], None] | None = None  # It fetches steps that arrive by a file.
+    on_usage: Callable[[], None] | None = None  # Any thread calls it when the agent spends.
+    on_new_timeout: Callable[[], None] | None = None  # The current deadline sets this.
+    blocking_seconds: float = 0.0  # Its code has held up the other trials for this long.
+    call_cpu_seconds: float = 0.0  # The latest call of a blocking function used this much.
     has_abandoned_code: bool = False  # A call was cut off, and may still be running.
     is_over: bool = False  # Such code is stopped when it next reports a step.
     # Of a trial that runs in another process, only these are known, and its usage.
     remote_activity: str = ""
     remote_detail: TrialDetail | None = None
     ask_for_detail: Callable[[], None] | None = None  # `remote_detail` follows a moment later.
-    # How much there was when `latest` last looked.
+    # There was this much when `latest` last looked.
     _steps_seen: int = 0
     _stderr_seen: int = 0
     _stdout_seen: int = 0
@@ -93,7 +94,7 @@ class TrialLog:
 
     @classmethod
     def of(cls, request: TrialRequest) -> TrialLog:
-        """The log at the start of a try."""
+        """Return the log at the start of a try."""
         log = cls(request.task, request.attempt, request.condition, request.seed, request.retry)
         log.timeout = timeout_of(request.task) or request.timeout
         log.branch = request.branch
@@ -114,7 +115,7 @@ class TrialLog:
 
     @property
     def last_call_met_a_fault(self) -> bool:
-        """Whether its last tool call ended in an error that passgrid injected."""
+        """Return whether the last tool call ended in an error that passgrid injected."""
         for step in reversed(self.steps):
             if step.kind is StepKind.TOOL:
                 return bool(step.fault and step.error)
@@ -122,13 +123,13 @@ class TrialLog:
 
     @property
     def messages(self) -> list[dict[str, str]]:
-        """A copy of the conversation so far. A task that is none has its input as one message."""
+        """Return a copy of the conversation so far, or else the task's input as one message."""
         if self.conversation is None:
             return [{"role": "user", "content": self.task.input}]
         return [dict(message) for message in self.conversation.messages]
 
     def unfinished_steps(self) -> list[Step]:
-        """A call that hangs or breaks off has still been made, and may have broken a bound."""
+        """Return the calls that hang or broke off, since they too may have broken a bound."""
         calls = [{**call, "result": "(no result)"} for call in list(self.open_calls.values())]
         return [step for call in calls if (step := steps.step_from(call, self.elapsed))]
 
@@ -168,13 +169,13 @@ class TrialLog:
             self.remote_detail = detail
 
     def forget_usage(self) -> None:
-        """A result has counted the usage so far."""
+        """Forget the usage so far, which a result has counted."""
         self.usage = NO_USAGE
         self.grading = NO_USAGE
         self.user_usage = NO_USAGE
 
     def latest(self) -> str:
-        """The last thing the trial did: a step, or a line of output. Any thread may ask."""
+        """Return the trial's latest step or line of output. Any thread may ask."""
         if len(self.steps) > self._steps_seen:
             self._latest = steps.summary(self.steps[-1])
         elif self.stderr.size > self._stderr_seen:
@@ -190,13 +191,12 @@ class TrialLog:
         return self._latest or self.remote_activity
 
 
-# What the user and the agent have said to each other in one trial.
-
-
 class Conversation:
+    """A conversation holds what the user and the agent have said to each other in one trial."""
+
     def __init__(self) -> None:
         self.id = str(uuid.uuid4())
-        self.messages: list[dict[str, str]] = []  # As Chat Completions writes them.
+        self.messages: list[dict[str, str]] = []  # They have the form of Chat Completions.
         self.user_has_left = False  # The agent still answers what the user said in parting.
 
     def add(self, role: str, text: str) -> None:
@@ -204,19 +204,14 @@ class Conversation:
 
     @property
     def turns(self) -> int:
-        """How many messages the user has sent."""
+        """Return how many messages the user has sent."""
         return (len(self.messages) + 1) // 2
 
     @property
     def fields(self) -> dict[str, Any]:
-        """The placeholders that it adds."""
+        """Return the placeholders that a conversation adds."""
         latest = self.messages[-1]["content"] if self.messages else ""
         return {"messages": self.messages, "message": latest, "conversation_id": self.id}
-
-
-# The file in `PASSGRID_STEPS`, to which an agent appends its steps as JSON lines.
-
-_MOST_STEP_LINE_BYTES = 16 * 2**20
 
 
 @contextlib.contextmanager
@@ -232,7 +227,7 @@ def following_steps(path: str, log: TrialLog) -> Iterator[None]:
 
 
 class _StepsFile:
-    """Reads what the agent has appended to `PASSGRID_STEPS` since the last look."""
+    """An agent appends its steps as JSON lines to this file, which `PASSGRID_STEPS` names."""
 
     def __init__(self, path: str, log: TrialLog) -> None:
         self._path = path
@@ -256,7 +251,7 @@ class _StepsFile:
 
 
 def _step_record(line: bytes) -> dict[str, object]:
-    """A line that is not a JSON object is kept as a message, not lost."""
+    """Parse a line. One that is not a JSON object is kept as a message, and not lost."""
     text = line.decode("utf-8-sig", errors="replace").strip()
     try:
         record = json.loads(text)

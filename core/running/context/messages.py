@@ -1,4 +1,4 @@
-"""What a trial is asked to do, and what it reports back. All is data, so it can run anywhere."""
+"""Define a trial's request, updates and verdict. All are data, so a trial can run anywhere."""
 
 from __future__ import annotations
 
@@ -23,39 +23,39 @@ from passgrid.core.records.events import (
 class TrialAction(enum.StrEnum):
     ATTEMPT = "attempt"  # Run the agent, and grade its answer.
     GRADE = "grade"  # Only grade the answer that the request holds.
-    REFLECT = "reflect"  # Like an attempt, after a fail, with the reason in the task's input.
+    REFLECT = "reflect"  # Attempt again after a fail, with the reason in the task's input.
     TRY_OUT = "try-out"  # Only see that what the agent needs can be started.
 
 
 class TrialRequest(msgspec.Struct, frozen=True):
     task: Task
-    attempt: int  # From 1.
+    attempt: int  # Attempts count from 1.
     condition: str
     seed: int
     retry: int = 0
     action: TrialAction = TrialAction.ATTEMPT
-    stored: TrialDetail | None = None  # What an earlier try left, for `TrialAction.GRADE`.
-    keep_in: str | None = None  # Where scratch folders go that are to be kept.
-    recording: str | None = None  # Its path, so that no copy of a template holds it.
-    timeout: float | None = None  # In place of the settings', once the user has changed it.
-    branch: Branch | None = None  # Replies to play back.
+    stored: TrialDetail | None = None  # An earlier try left this, for `TrialAction.GRADE`.
+    keep_in: str | None = None  # Scratch folders that are to be kept go here.
+    recording: str | None = None  # No copy of a template may hold the file at this path.
+    timeout: float | None = None  # This overrides the settings, once the user has changed it.
+    branch: Branch | None = None  # A branch has replies to play back.
 
     @property
     def names(self) -> tuple[str, int, str]:
-        """The trial as events name it."""
+        """Return the trial as events name it."""
         return self.task.id, self.attempt, self.condition
 
 
 class TrialResult(msgspec.Struct, frozen=True):
-    """A verdict, with what the trial did and used on the way to it."""
+    """A result holds a verdict, and what the trial did and used on the way to it."""
 
     verdict: Verdict
-    detail: TrialDetail | None = None  # None if it was lost with the process that ran the trial.
+    detail: TrialDetail | None = None  # This is None if it was lost with the trial's process.
     duration: float | None = None
     usage: Usage = NO_USAGE
-    user_usage: Usage = NO_USAGE  # That of the model which played the user.
-    judge_usage: Usage = NO_USAGE  # The judge's share of `usage`.
-    first_reply_id: str = ""  # As the agent's provider gave it.
+    user_usage: Usage = NO_USAGE  # The model that played the user used this.
+    judge_usage: Usage = NO_USAGE  # This is the judge's share of `usage`.
+    first_reply_id: str = ""  # The agent's provider gave this id.
 
 
 class _Update(msgspec.Struct, frozen=True, tag=True):
@@ -63,7 +63,7 @@ class _Update(msgspec.Struct, frozen=True, tag=True):
 
 
 class Concluded(_Update, frozen=True):
-    """The trial's own result. It comes once, before the tear-down."""
+    """The trial has its result. This update comes once, before the tear-down."""
 
     result: TrialResult
 
@@ -79,7 +79,7 @@ class GradingRetried(_Update, frozen=True):
 
 
 class Probed(_Update, frozen=True):
-    """A second look at a trial that has concluded."""
+    """A trial that has concluded has had a reflection or a second grading."""
 
     kind: ProbeKind
     result: TrialResult
@@ -103,52 +103,51 @@ TrialUpdate = Concluded | GradingBegan | GradingRetried | Probed | SpentLate | N
 Emit = Callable[[TrialUpdate], None]
 
 
-# How one try of a trial came out. `running/verdicts.py` has the rules that decide it.
-
-
 class Cause(enum.StrEnum):
-    """What failed, other than the agent. Every error names one, and has it as its mode."""
+    """A cause is what failed, other than the agent. Every error has one as its mode."""
 
-    PROVIDER = "provider"  # A model's provider, or the way to the agent's endpoint.
-    USER = "user"  # The model that plays the user.
+    PROVIDER = "provider"  # A provider failed, or the way to the agent's endpoint did.
+    USER = "user"  # The model that plays the user failed.
     SET_UP = "set-up"
     GRADER = "grader"
-    HARNESS = "harness"  # The machine, a tool's server, or passgrid itself.
-    PROCESS = "process died"  # Under trials that shared it, or by a signal from elsewhere.
-    WORKER = "worker"  # One of a cluster.
-    CACHE = "cache"  # It answered in the model's place.
+    HARNESS = "harness"  # The machine, a tool's server or passgrid itself failed.
+    PROCESS = "process died"  # Trials shared the process, or a signal came from elsewhere.
+    WORKER = "worker"  # A cluster's worker died.
+    CACHE = "cache"  # A cache answered in the model's place.
     DIVERGED = "diverged"  # A branch of `bisect` asked for something that is not on its tape.
     TAPE_ENDED = "tape ended"
     BY_HAND = ENDED_BY_HAND
 
 
 class Part(enum.StrEnum):
-    """A part of a campaign that has to be seen working before its fails are believed."""
+    """Each part of a campaign has to be seen working before its fails are believed."""
 
     AGENT = "agent"
     GRADER = "grader"
-    STEPS = "steps"  # Whatever reports or captures the agent's calls.
+    STEPS = "steps"  # This is whatever reports or captures the agent's calls.
 
 
 @dataclass(frozen=True, slots=True)
 class Doubt:
-    """A verdict that a broken part would give too. `engine/halts.py` settles it by experiment."""
+    """A doubt marks a verdict that a broken part would give too. `engine/halts.py` settles it."""
 
     part: Part
-    signature: str  # Equal for trials that went wrong in the same way.
+    signature: str  # It is equal for trials that went wrong in the same way.
     # Something was not there at all, such as a program. Then one task is experiment enough.
     is_absence: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """A verdict says how one try came out. `running/verdicts.py` has the rules that decide it."""
+
     outcome: Outcome
-    mode: str = ""  # The kind of failure or error, in a word or two.
+    mode: str = ""  # It names the kind of failure or error, in a word or two.
     reason: str = ""
     score: float | None = None
-    retryable: bool = True  # Whether an error may be tried again.
+    retryable: bool = True  # If true, an error may be tried again.
     doubt: Doubt | None = None
-    halt: str = ""  # Why no further trial can succeed.
+    halt: str = ""  # It says why no further trial can succeed.
     was_rate_limited: bool = False  # Then the campaign slows down.
 
 
@@ -162,5 +161,5 @@ def failed(
 
 
 def no_verdict(cause: Cause, reason: str, *, retryable: bool = True, halt: str = "") -> Verdict:
-    """An error: something other than the agent broke."""
+    """Return an error, which says that something other than the agent broke."""
     return Verdict(Outcome.ERROR, cause.value, reason, retryable=retryable, halt=halt)

@@ -1,4 +1,4 @@
-"""What a command printed, kept in bounded memory, and what its output and exit status mean."""
+"""Keep a command's output in bounded memory, and read its errors and its exit status."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ import signal
 
 from passgrid.core.base.text import cut_mark, last_line, user_pattern
 
-KEPT_BYTES = 2**20  # At each end.
+KEPT_BYTES = 2**20  # This much is kept at each end of a stream.
+_REGEX_OPERATORS = "|*+?\\^$"
 
 
 class OutputBuffer:
-    """Keeps the head and the tail of a stream, and marks where the middle was left out."""
+    """A buffer keeps the head and the tail of a stream, and marks where the middle was left out."""
 
     def __init__(self) -> None:
         self._head = bytearray()
@@ -39,16 +40,13 @@ class OutputBuffer:
         return (self._head + middle + self._tail).decode(errors="replace")
 
     def ending(self, size: int = 4096) -> str:
-        """The last `size` bytes, as text."""
+        """Return the last `size` bytes, as text."""
         return (self._head[-size:] + self._tail[-size:])[-size:].decode(errors="replace")
 
 
-# `--error-pattern`: text on standard error that shows an outage, not a fault of the agent.
-
-_REGEX_OPERATORS = "|*+?\\^$"
-
-
 class ErrorPatterns:
+    """`--error-pattern` names text on standard error that shows an outage, and not a fail."""
+
     def __init__(self, texts: list[str]) -> None:
         self._patterns = [_compile(text) for text in texts]
 
@@ -65,7 +63,7 @@ class ErrorPatterns:
 
 
 def _compile(text: str) -> re.Pattern[str]:
-    """Plain text such as `[error]` stays plain. With a regex operator, either reading matches."""
+    """Compile text such as `[error]` literally. With a regex operator, either reading matches."""
     literal = re.escape(text)
     if any(operator in text for operator in _REGEX_OPERATORS):
         try:
@@ -77,11 +75,8 @@ def _compile(text: str) -> re.Pattern[str]:
     return re.compile(literal)
 
 
-# What a command's exit status means.
-
-
 def describe_exit(code: int, output: str) -> str:
-    """How a command ended, with the last line that it printed."""
+    """Say how a command ended, with the last line that it printed."""
     if code >= 0:
         ending = f"exit {code}"
     elif -code in set(signal.Signals):

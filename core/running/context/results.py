@@ -1,4 +1,4 @@
-"""Turning a trial's log into its result: masked, cut to size and priced."""
+"""Turn a trial's log into its result: masked, cut to size and priced."""
 
 from __future__ import annotations
 
@@ -15,12 +15,14 @@ from passgrid.core.records.events import NO_USAGE, Outcome, TrialDetail, Usage
 from passgrid.core.running.context.log import TrialLog
 from passgrid.core.running.context.messages import Cause, Part, TrialResult, TrialUpdate, Verdict
 
+RECORDED_CHARACTERS = 256_000  # This much of each stream is recorded.
+
 
 @dataclass(frozen=True)
 class ResultMaker:
     secrets: Secrets
     prices: Mapping[str, Price] = field(default_factory=dict)
-    models: Mapping[str, str | None] = field(default_factory=dict)  # By condition.
+    models: Mapping[str, str | None] = field(default_factory=dict)  # The keys are conditions.
 
     @classmethod
     def of(cls, settings: Settings) -> ResultMaker:
@@ -28,7 +30,7 @@ class ResultMaker:
         return cls(Secrets.of(settings), settings.prices, models)
 
     def take(self, log: TrialLog, verdict: Verdict) -> TrialResult:
-        """The result so far. The usage is taken out of the log, so that it is counted once."""
+        """Return the result so far, and take the usage out of the log so that it counts once."""
         grader_broke = verdict.outcome is Outcome.ERROR and verdict.mode == Cause.GRADER
         grader_broke |= verdict.doubt is not None and verdict.doubt.part is Part.GRADER
         detail = self.detail(log, lacks_only_grading=grader_broke)
@@ -42,7 +44,7 @@ class ResultMaker:
         return result
 
     def take_late_usage(self, log: TrialLog) -> Usage:
-        """What has been reported since the result was taken."""
+        """Take the usage that has been reported since the result was taken."""
         usage, log.usage = log.usage, NO_USAGE
         models = [step.name for step in log.steps[-1:]]
         return priced(usage, self.prices, *models, self.models.get(log.condition))
@@ -55,7 +57,7 @@ class ResultMaker:
         return detail
 
     def priced_usage(self, log: TrialLog) -> Usage:
-        """The agent's and the judge's. A judge without a price leaves the agent's cost known."""
+        """Add up the agent's and the judge's usage. An unpriced judge leaves the cost known."""
         agent = priced_trial(log.usage, log.steps, self.prices, self.models.get(log.condition))
         if log.grading == NO_USAGE:
             return agent
@@ -66,17 +68,12 @@ class ResultMaker:
 
 
 def without_secrets(update: TrialUpdate, secrets: Secrets) -> TrialUpdate:
-    """For an update that crosses to another process, which may not know the same secrets."""
+    """Mask an update that crosses to another process, which may not know the same secrets."""
     return secrets.mask_data(update)
 
 
-# What a trial has produced, in the form that is stored and shown.
-
-RECORDED_CHARACTERS = 256_000  # Of each stream.
-
-
 def detail_of(log: TrialLog, secrets: Secrets) -> TrialDetail:
-    """The log without secrets, and cut to size. Any thread may call this."""
+    """Return the log as it is stored, without secrets and cut to size. Any thread may call this."""
 
     if log.remote_detail is not None:
         return log.remote_detail

@@ -1,4 +1,4 @@
-"""What users' agents and graders are handed, and what they may return."""
+"""Define what users' agents and graders are handed, and what they may return."""
 
 from __future__ import annotations
 
@@ -22,21 +22,22 @@ from passgrid.core.running.context.log import TrialLog
 from passgrid.core.running.context.user_code import signature_of
 
 Tool = TypeVar("Tool", bound=Callable[..., Any])
+Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Result:
-    """What a Python agent or grader may return in place of a bare answer or a bare verdict."""
+    """A Python agent or grader may return a result in place of a bare answer or a bare verdict."""
 
     answer: object = None
     passed: bool | None = None
     reason: str = ""
-    mode: str = ""  # A label for the kind of failure.
+    mode: str = ""  # It labels the kind of failure.
     score: float | None = None
 
 
 class _Fields(dict[str, Any]):
-    """A task's other fields, found by any spelling of their names."""
+    """A task's other fields are found by any spelling of their names."""
 
     def __missing__(self, name: str) -> Any:
         value = field_of(Task("", fields=self), name)
@@ -46,12 +47,12 @@ class _Fields(dict[str, Any]):
 
 
 class Trial:
-    """The trial at hand. A Python agent or grader gets it by having a parameter named `trial`."""
+    """A Python agent or grader gets the trial at hand by having a parameter named `trial`."""
 
     def __init__(
         self, log: TrialLog, env: dict[str, str], folder: Callable[[], Path], tools: Any
     ) -> None:
-        self.tools = tools  # The trial's instance of the `--tools` class, for a grader to inspect.
+        self.tools = tools  # A grader may inspect the trial's instance of the `--tools` class.
         self._log = log
         self._env = env
         self._folder = folder
@@ -64,7 +65,7 @@ class Trial:
 
     @property
     def fields(self) -> Mapping[str, Any]:
-        """The task's fields, other than its id, its input and what it is graded by."""
+        """Return the task's fields, other than its id, its input and what it is graded by."""
         fields = _Fields()
         for name, value in self._log.task.fields.items():
             if name_key(name) not in ("checks", "rubric"):
@@ -73,17 +74,17 @@ class Trial:
 
     @property
     def messages(self) -> list[dict[str, str]]:
-        """The conversation so far: each message's `role` and `content`."""
+        """Return the conversation so far: each message's `role` and `content`."""
         return self._log.messages
 
     @property
     def env(self) -> Mapping[str, str]:
-        """The process's environment, under the condition's `agent.env`."""
+        """Return the process's environment, under the condition's `agent.env`."""
         return MappingProxyType(os.environ.copy() | self._env)
 
     @property
     def dir(self) -> Path:
-        """A scratch folder of this trial's own."""
+        """Return a scratch folder of this trial's own."""
         return self._folder()
 
     def step(self, **record: Any) -> None:
@@ -91,16 +92,11 @@ class Trial:
         self._log.report(record)
 
     def tool(self, function: Tool, **marks: Any) -> Tool:
-        """The function, with each call recorded as a step and open to the condition's faults.
+        """Wrap the function, so that each call is a step and is open to the condition's faults.
 
         `marks` are more keys of those steps, such as `writes=True`.
         """
         return cast(Tool, watched(function, marks, self._log))
-
-
-# A Python agent's own tools, wrapped so that their calls are steps and can meet faults.
-
-Record = dict[str, Any]
 
 
 def watched(
@@ -149,7 +145,7 @@ def watched(
 
 
 def _by_name(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Record) -> Record:
-    """The arguments of a call, under the names of their parameters."""
+    """Return the arguments of a call, under the names of their parameters."""
     if not args:
         return kwargs
     try:

@@ -29,16 +29,21 @@ from passgrid.core.running.context.log import TrialIsOver, TrialLog
 from passgrid.core.running.context.output import OutputBuffer
 
 Function = Callable[..., Any]
+_OUR_FOLDERS = (str(Path(__file__).parents[2]), str(Path(asyncio.__file__).parent))
+_thread_limiter: anyio.lowlevel.RunVar[anyio.CapacityLimiter] = anyio.lowlevel.RunVar("threads")
+_SECONDS_TO_HEED_CANCELLATION = 1.0
+# This is set in an isolated trial process, whose calls all go to its main thread.
+main_thread: MainThread | None = None
 
 
 def name_of(function: Function) -> str:
-    """The function's import path. A callable object goes by that of its class."""
+    """Return the function's import path. A callable object goes by the path of its class."""
     named = function if hasattr(function, "__qualname__") else type(function)
     return f"{named.__module__}:{named.__qualname__}"
 
 
 def is_importable(function: Function) -> bool:
-    """Whether its `name_of` would lead another process to the same function."""
+    """Return whether `name_of` would lead another process to the same function."""
     module_name, _, path = name_of(function).partition(":")
     target: object = sys.modules.get(module_name)
     for name in path.split("."):
@@ -52,7 +57,7 @@ def source_of(function: Function) -> list[Path]:
 
 
 def signature_of(function: Function) -> inspect.Signature:
-    """Its signature, even if an annotation names something that only type checkers import."""
+    """Return the signature, even if an annotation names what only type checkers import."""
     if sys.version_info >= (3, 14):  # From here on, reading a signature evaluates annotations.
         import annotationlib
 
@@ -61,7 +66,7 @@ def signature_of(function: Function) -> inspect.Signature:
 
 
 def hints_of(function: Function, parameters: Iterable[inspect.Parameter]) -> dict[str, Any]:
-    """The types of these parameters, but for `trial`. No other annotation has to resolve."""
+    """Return the types of these parameters, except `trial`. No other annotation has to resolve."""
     annotations = {}
     for each in parameters:
         is_variadic = each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
@@ -165,17 +170,8 @@ def _import_file(file: Path) -> ModuleType:
     return module
 
 
-# Calling users' Python functions: with the arguments they ask for, and their prints captured.
-
-_OUR_FOLDERS = (str(Path(__file__).parents[2]), str(Path(asyncio.__file__).parent))
-_thread_limiter: anyio.lowlevel.RunVar[anyio.CapacityLimiter] = anyio.lowlevel.RunVar("threads")
-_SECONDS_TO_HEED_CANCELLATION = 1.0
-# Set in an isolated trial process, whose calls all go to its main thread.
-main_thread: MainThread | None = None
-
-
 class Callee:
-    """A user's function, given only the arguments that it asks for.
+    """A callee is a user's function that is given only the arguments that it asks for.
 
     A parameter that is named after a value gets that value. Other required parameters get the
     remaining `positional` values, in order.
@@ -186,10 +182,10 @@ class Callee:
     ) -> None:
         self.function = function
         self.is_async = _is_async(function)
-        self.returns: object = None  # Its return annotation.
-        self.filled_by_position: dict[str, str] = {}  # Parameters of other names, and their values.
+        self.returns: object = None  # This is the function's return annotation.
+        self.filled_by_position: dict[str, str] = {}  # These parameters got values of other names.
         self._by_position: list[str] = []
-        self._by_name: dict[str, str] = {}  # For each parameter, the name of its value.
+        self._by_name: dict[str, str] = {}  # Each parameter maps to the name of its value.
         try:
             signature = signature_of(function)
         except (TypeError, ValueError):
@@ -248,13 +244,13 @@ async def call(function: Function, log: TrialLog, /, **arguments: Any) -> Any:
 
 
 def is_cancellation(error: BaseException) -> bool:
-    """Whether passgrid is cancelling the trial. User code may also raise CancelledError itself."""
+    """Return whether passgrid is cancelling the trial, as user code may raise that error too."""
     task = asyncio.current_task()
     return isinstance(error, asyncio.CancelledError) and task is not None and task.cancelling() > 0
 
 
 def user_traceback(error: BaseException) -> str:
-    """A traceback without passgrid's own frames on top."""
+    """Return a traceback without passgrid's own frames on top."""
     frames = error.__traceback__
     while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(_OUR_FOLDERS):
         frames = frames.tb_next
@@ -281,7 +277,7 @@ async def _run(bound: Callable[[], Any], is_async: bool, log: TrialLog) -> Any:
 
 
 async def _in_own_task(awaitable: Awaitable[Any], log: TrialLog) -> Any:
-    """In a task of its own, code that swallows its cancellation can be left behind."""
+    """Await in a separate task, so that code that swallows its cancellation can be left behind."""
     task = asyncio.create_task(_await_catching_everything(awaitable))
     log_of_task[task] = log
     try:
@@ -301,12 +297,12 @@ def _is_async(function: Function) -> bool:
 
 
 class _BlockingCall:
-    """A deadline cannot kill a thread. It abandons it, and a while later raises an error in it."""
+    """A blocking call's thread cannot be killed. A deadline abandons it, then interrupts it."""
 
     def __init__(self, bound: Callable[[], Any], log: TrialLog) -> None:
         self._bound = bound
         self._log = log
-        self._thread: int | None = None  # Set while the call lasts. Other calls reuse the thread.
+        self._thread: int | None = None  # It is cleared after the call, as others reuse the thread.
         self._lock = threading.Lock()
         self._was_interrupted = False
 
@@ -341,7 +337,7 @@ class _BlockingCall:
 
 
 def _raise_in(thread: int, exception: type[BaseException] | None) -> None:
-    """It is raised when the thread next runs Python. None takes back one that has not been."""
+    """Raise the exception when the thread next runs Python. None takes back a pending one."""
     import ctypes
 
     pending = None if exception is None else ctypes.py_object(exception)
@@ -356,7 +352,7 @@ async def _await_catching_everything(awaitable: Awaitable[Any]) -> CallOutcome:
 
 
 def _no_thread_limit() -> anyio.CapacityLimiter:
-    """The engine bounds concurrency, so anyio's own limit of 40 threads must not."""
+    """Return a limiter to replace anyio's 40 threads, since the engine bounds concurrency."""
     try:
         return _thread_limiter.get()
     except LookupError:
@@ -366,7 +362,7 @@ def _no_thread_limit() -> anyio.CapacityLimiter:
 
 
 class _PrintRouter:
-    """Stands in for a standard stream, and sends what a trial prints to that trial's log."""
+    """A router stands in for a standard stream, and sends what a trial prints to its log."""
 
     def __init__(self, stream: TextIO, name: str) -> None:
         self.stream = stream

@@ -1,1 +1,1 @@
-"""Running one trial, from its set-up to its tear-down."""
+"""Run one trial, from its set-up to its tear-down."""

@@ -1,4 +1,4 @@
-"""A conversation: the agent runs once for each of the user's messages."""
+"""Hold a conversation, in which the agent runs once for each of the user's messages."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class User:
-    """The other side of a campaign's conversations: each task's script, and then a model."""
+    """The user in a conversation follows the task's script, and is then played by a model."""
 
     def __init__(self, settings: Settings, agents: Collection[Agent]) -> None:
         # An agent that is handed {turns} holds the conversation by itself.
@@ -43,14 +43,14 @@ class User:
             self._model = PlayedUser(settings)
 
     def script_of(self, task: Task) -> list[str]:
-        """The task's `turns`. Raises `PassgridError` if they are a list of something else."""
+        """Return the task's `turns`. Raise `PassgridError` if they are not messages."""
         turns = field_of(task, "turns") if self._reads_turns else None
         if isinstance(turns, str):
             turns = structure_in(turns.strip())
         if isinstance(turns, list):
             script = [_message_in(turn) for turn in turns]
         elif isinstance(turns, str) and turns.startswith("["):
-            script = [""]  # A list that cannot be read.
+            script = [""]  # The list cannot be read, and is refused below.
         elif isinstance(turns, str) and turns and not (task.input or turns.isdecimal()):
             script = [turns]
         else:
@@ -63,11 +63,11 @@ class User:
         return script
 
     def role_in(self, task: Task) -> str:
-        """What the model is to play. Empty if it has no part in this task."""
+        """Return the role that the model plays, or "" if it has no part in this task."""
         return as_text(field_of(task, "user")).strip() if self._model else ""
 
     def with_opening(self, task: Task) -> Task:
-        """The task with its first turn as its input, unless it has an input of its own."""
+        """Return the task with its first turn as its input, unless it has an input of its own."""
         if not task.input and (script := self.script_of(task)):
             return replace(task, input=script[0])
         return task
@@ -75,7 +75,7 @@ class User:
     async def converse(
         self, agent: Agent, task: Task, sandbox: Sandbox, is_reflection: bool
     ) -> Verdict | None:
-        """As `Agent.run`. `task` is as it was written, and that of the log is reworded."""
+        """Run the agent for each turn. `task` is as it was written, and `log.task` is reworded."""
         log = sandbox.log
         script = self.script_of(task)
         role = self.role_in(task)
@@ -116,7 +116,7 @@ class User:
 
 
 def _message_in(turn: object) -> str:
-    """Empty if it is not a message of the user's."""
+    """Return the text of a turn, or "" if it is not a message of the user's."""
     if isinstance(turn, str | int | float):
         return as_text(turn)
     message = as_object(turn)
@@ -126,7 +126,7 @@ def _message_in(turn: object) -> str:
 async def _take_turn(
     agent: Agent, message: str, conversation: Conversation, sandbox: Sandbox
 ) -> Verdict | None:
-    """The agent runs as if for a trial of its own, so what it reports covers only this turn."""
+    """Run the agent as if for a trial of its own, so that what it reports covers only this turn."""
     log = sandbox.log
     conversation.add("user", message)
     log.report({"role": "user", "text": message})

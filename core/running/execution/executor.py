@@ -1,4 +1,4 @@
-"""Running trials in this process."""
+"""Define what runs the engine's trials, and run them in this process."""
 
 from __future__ import annotations
 
@@ -34,29 +34,29 @@ _FEEDBACK_CHARACTERS = 4000
 
 
 class Executor(Protocol):
-    """Where the engine's trials run."""
+    """An executor runs the engine's trials."""
 
-    regrades: bool  # Whether a stored answer is enough to repeat a grading.
+    regrades: bool  # If true, a stored answer is enough to repeat a grading.
 
     def running(self) -> AbstractAsyncContextManager[None]:
-        """Holds what the trials share, for as long as they run."""
+        """Hold what the trials share, for as long as they run."""
 
     async def execute(self, request: TrialRequest, emit: Emit, log: TrialLog) -> None:
         """Run one try. The caller can watch it in `log`, which it made from the request."""
 
 
 class MachineExecutor(Executor, Protocol):
-    """One that runs trials on this machine: in this process, or in its children."""
+    """A machine executor runs trials in this process, or in its children."""
 
     results: ResultMaker
-    sandboxes_python: bool  # Whether a Python agent's process runs inside each trial's sandbox.
-    shows_output: bool  # Whether what users' code prints outside any trial may reach the terminal.
+    sandboxes_python: bool  # If true, a Python agent's process runs inside each trial's sandbox.
+    shows_output: bool  # If true, what users' code prints outside any trial reaches the terminal.
 
     def check(self, workload: Workload) -> Profile:
         """Raise `PassgridError` if the agents or the grader cannot do this work."""
 
     def dismiss(self) -> None:
-        """No trial will run here after all."""
+        """Release what `check` started, since no trial will run here after all."""
 
 
 class LocalExecutor:
@@ -131,7 +131,7 @@ def run_requests(
 
 
 def _reflection_on(request: TrialRequest, log: TrialLog, verdict: Verdict) -> TrialRequest:
-    """The task again, from a fresh start, with what was wrong the first time."""
+    """Return a request to try the task afresh, with what was wrong the first time."""
     feedback = _FEEDBACK.format(
         answer=head_and_tail((log.answer or "").strip(), _FEEDBACK_CHARACTERS) or "(none)",
         reason=head_and_tail(verdict.reason or verdict.mode, _FEEDBACK_CHARACTERS),

@@ -1,4 +1,4 @@
-"""Everything that a campaign's trials share: the agents, the grader and the sandboxes' owner."""
+"""Build what a campaign's trials share: the agents, their variables and the grader."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def field_keys_of(tasks: Iterable[Task]) -> set[str]:
 
 
 def calls_user_code(settings: Settings, conditions: Sequence[str] | None = None) -> bool:
-    """Whether the grader, or the agent of one of the conditions, imports the user's Python."""
+    """Return whether the grader, or the agent of any condition, imports the user's Python."""
     agents = _agent_settings(settings, conditions).values()
     if any(agent_class(agent, settings).calls_user_code(agent) for agent in agents):
         return True
@@ -80,7 +80,7 @@ class Harness:
         capture: StepCapture | None = None,
     ) -> None:
         self.settings = settings
-        self.agents = agents  # By condition. Empty where answers are only graded.
+        self.agents = agents  # Each condition has one, unless answers are only graded.
         self.grader = grader
         self.capture = capture
         self.user = User(settings, agents.values())
@@ -96,7 +96,7 @@ class Harness:
         self.shared = SharedResources(settings, field_keys, self.secrets)
         self.stalls = self.shared.stalls
         self._graded: dict[str, bool] = {}
-        self._frozen_results = FrozenResults(settings.shared_folder)
+        self._frozen_results = _FrozenResults(settings.shared_folder)
 
     @classmethod
     def build(
@@ -118,20 +118,20 @@ class Harness:
         return cls(settings, field_keys, agents, grader, capture)
 
     def is_graded(self, task: Task) -> bool:
-        """Whether the grader decides this task. Raises `PassgridError` if it should, and cannot."""
+        """Return whether the grader decides this task. Raise `PassgridError` if it cannot."""
         if task.id not in self._graded:
             self._graded[task.id] = self.grader.applies_to(task)
         return self._graded[task.id]
 
     def fields_given(self, condition: str) -> set[str]:
-        """The `name_key` of each field that the condition's agent gets by name."""
+        """Return the `name_key` of each field that the condition's agent gets by name."""
         in_prompt = placeholders.names_in([self.conditions[condition].prompt])
         return {name_key(name) for name in (*self.agents[condition].fields, *in_prompt)}
 
     def as_sent(
         self, task: Task, condition: str, lookup_for: Callable[[Task], placeholders.Lookup]
     ) -> Task:
-        """The task with the input that the agent gets: with its options, and in the prompt."""
+        """Return the task as the agent gets it, with its options and inside the prompt."""
         task = self.user.with_opening(task)
         agent = self.agents.get(condition)
         if task.choices and agent and not agent.reads_any_field:
@@ -175,9 +175,8 @@ class Harness:
             log.faults = Faults(condition.faults, log.seed)
         sandbox = Sandbox(self.shared, log, condition.env, emit)
         if self.agents and (self.settings.tape or log.branch):
-            from passgrid.core.running.context.cassette import (
-                Cassette,
-            )  # Most campaigns need not load it.
+            # Most campaigns have no tape, and need not load this.
+            from passgrid.core.running.context.cassette import Cassette
 
             log.cassette = Cassette(self.secrets, condition.env, log.branch, sandbox.notice)
         return sandbox
@@ -199,13 +198,13 @@ def _variables_of(settings: Settings, conditions: Sequence[str] | None) -> Agent
     )
 
 
-# The variables of conditions whose Python agents have to share a process.
-#
-# That is so for a closure, which no other process can import, and for a very large sweep. Such an
-# agent must read `trial.env`. In `os.environ` it would find another condition's value, or none.
-
-
 class AgentVariables:
+    """These are the variables of conditions whose Python agents have to share a process.
+
+    That is so for a closure, which no other process can import, and for a very large sweep. Such an
+    agent must read `trial.env`. In `os.environ` it would find another condition's value, or none.
+    """
+
     def __init__(self, agents: Sequence[AgentSettings]) -> None:
         """`agents` are those that run in this process."""
         self.agreed = {
@@ -217,7 +216,7 @@ class AgentVariables:
         self._misread: set[str] = set()
 
     def watched(self) -> contextlib.AbstractContextManager[None]:
-        """Meanwhile, note each disputed variable that is looked up in `os.environ`."""
+        """Within this block, note each disputed variable that is looked up in `os.environ`."""
         if not self.disputed:
             return contextlib.nullcontext()
         return _noting_reads(self.disputed, self._misread)
@@ -254,10 +253,9 @@ def _noting_reads(names: Collection[str], read: set[str]) -> Iterator[None]:
         os.environ.__class__ = plain
 
 
-# Keep the first result of each tool call, which later trials get while tools are frozen.
+class _FrozenResults:
+    """While tools are frozen, later trials get the first result of each tool call."""
 
-
-class FrozenResults:
     def __init__(self, shared_folder: str | None) -> None:
         """Where trials run in several processes, the results are files in that private folder."""
         self._folder = shared_folder
@@ -279,11 +277,10 @@ class FrozenResults:
         return returned
 
 
-# Changing this process's environment for a while.
-
-
 @dataclass(eq=False)
 class _Claim:
+    """A claim sets variables in this process's environment for a while."""
+
     variables: Mapping[str, str]
     exclusive: bool
 

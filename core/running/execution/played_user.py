@@ -1,4 +1,4 @@
-"""A model that plays the user. Whatever goes wrong with it is an error, never the agent's fail."""
+"""Have a model play the user. Whatever goes wrong with it is an error, and not a fail."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class PlayedUser:
     async def next_message(
         self, role: str, conversation: Conversation, sandbox: Sandbox
     ) -> str | Verdict | None:
-        """None once the user is done."""
+        """Return the user's next message, an error, or None once the user is done."""
         agents_error = sandbox.providers.error
         try:
             with sandbox.clock.paused():

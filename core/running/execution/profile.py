@@ -1,4 +1,4 @@
-"""Checking a harness before anything is spent, and describing it to a process that has none.
+"""Check a harness before anything is spent, and describe it to a process that has none.
 
 Each check raises `PassgridError`. Some also return caveats, for what is only doubtful.
 """
@@ -25,26 +25,49 @@ from passgrid.core.running.execution.harness import Harness
 from passgrid.core.running.execution.scripts import graders_scripts_of, scripts_of
 from passgrid.core.running.verdicts import NOTHING_TO_GRADE_BY
 
+# A column with one of these names probably matters, so it is a mistake if nothing reads it.
+_TEXT_OF_THE_QUESTION = (
+    "instruction instructions context contexts passage paragraph article document documents story "
+    "body background scenario premise hypothesis question query problem prompt system systemprompt"
+)
+_PART_OF_THE_QUESTION = (
+    f"{_TEXT_OF_THE_QUESTION} table filename image images attachment attachments files tools "
+    "functions history"
+)
+_FEWEST_WORDS_OF_A_TEXT = 4  # A shorter cell may be a label, such as `context: billing`.
+_PART_OF_THE_GRADING = (
+    "assert assertions expected1 expected2 rubric criteria grader scorer tolerance aliases "
+    "alternatives acceptedanswers correctanswers answers test tests testlist testcases failtopass "
+    "expectedtools expectedtoolcalls expectedtoolcall expectedcall expectedactions"
+)
+# People head a column of answers with these words, in English and a few other languages.
+_NAMES_ANSWERS = lazy_regex(
+    "expect|answer|correct|right|gold|truth|target|solution|reference|label|ideal|output|result"
+    "|response|reply|want|desired|oracle|outcome|should|^key$|^ans$|^gt$|^ref$|^y$"
+    "|antwort|lösung|erwart|ergebnis|^soll|réponse|attendu|résultat|respuesta|resposta|esperad"
+    "|risposta|atteso|ответ|ожида|答|期望|期待|正解|정답"
+)
+
 
 class Workload(msgspec.Struct, frozen=True):
     tasks: list[Task]
-    suite: list[Task] | None = None  # All the tasks, if some were left out.
-    has_suite: bool = True  # False for an agent that was given no tasks.
-    # Each task's line in its file. It is None once a campaign has begun, and has to go on.
+    suite: list[Task] | None = None  # This has all the tasks, if some were left out.
+    has_suite: bool = True  # This is false for an agent that was given no tasks.
+    # This has each task's line in its file. It is None once a campaign has begun.
     lines: dict[str, int] | None = None
 
 
 class Profile(msgspec.Struct, frozen=True):
-    agent_labels: dict[str, str]  # By condition.
+    agent_labels: dict[str, str]  # The keys are conditions.
     grader_label: str
-    graded: set[str]  # The ids of the tasks that the grader decides.
+    graded: set[str]  # The grader decides the tasks with these ids.
     needs_workspace: bool
-    scripts: list[str]  # The source files that the trials run, for the fingerprint.
-    agent_scripts: list[str]  # Those among them that are the agents' own.
+    scripts: list[str]  # The trials run these source files, which go into the fingerprint.
+    agent_scripts: list[str]  # These are the agents' own among them.
     grader_scripts: list[str]
     caveats: list[str]
-    sent: dict[str, dict[str, str]] = {}  # For a dry run: each input, by condition and task.
-    graded_by: dict[str, str] = {}  # For a dry run: the graders of each task that has any.
+    sent: dict[str, dict[str, str]] = {}  # A dry run shows each input, by condition and task.
+    graded_by: dict[str, str] = {}  # A dry run shows each task's graders.
 
     def fingerprint(self, folder: str) -> Fingerprint:
         of_agents = set(map(Path, self.agent_scripts))
@@ -53,7 +76,7 @@ class Profile(msgspec.Struct, frozen=True):
 
     @classmethod
     def joined(cls, parts: list[Profile]) -> Profile:
-        """From the profiles of harnesses that each hold some of the conditions."""
+        """Join the profiles of harnesses that each hold some of the conditions."""
         agent_labels: dict[str, str] = {}
         for part in parts:
             agent_labels |= part.agent_labels
@@ -68,25 +91,25 @@ class Profile(msgspec.Struct, frozen=True):
 
 
 def profile_of(harness: Harness, workload: Workload) -> Profile:
-    check_caps(harness)
-    check_conditions(harness)
-    check_copy_is_reached(harness)
+    _check_caps(harness)
+    _check_conditions(harness)
+    _check_copy_is_reached(harness)
     caveats = []
     try:
         suite = workload.suite or workload.tasks
-        caveats += check_conversations(harness, suite)
+        caveats += _check_conversations(harness, suite)
         suite = [_as_the_agent_meets_it(task, harness) for task in suite]
         for agent in harness.agents.values():
-            caveats += check_fields(agent, suite, workload.has_suite)
+            caveats += _check_fields(agent, suite, workload.has_suite)
         # These refusals are for a new campaign. One that has begun must be able to go on.
         is_new = workload.lines is not None
         for task in workload.tasks if is_new else ():
             harness.grader.check_rubric(task)
             checked_timeout_of(task)
-        caveats += check_grading(harness, workload)
+        caveats += _check_grading(harness, workload)
         if is_new:
-            check_whole_question(harness, workload.tasks)
-        caveats += unused_columns(harness, workload.tasks)
+            _check_whole_question(harness, workload.tasks)
+        caveats += _unused_columns(harness, workload.tasks)
     except PassgridError as error:
         raise error.at(harness.settings.tasks) from None
     mask = harness.secrets.mask
@@ -116,7 +139,7 @@ def _inputs_sent(harness: Harness, tasks: list[Task]) -> dict[str, dict[str, str
     }
 
 
-def check_caps(harness: Harness) -> None:
+def _check_caps(harness: Harness) -> None:
     settings = harness.settings
     for agent in harness.agents.values():
         if (settings.max_cost or settings.max_tokens) and not agent.reports_usage:
@@ -136,8 +159,8 @@ def check_caps(harness: Harness) -> None:
             )
 
 
-def check_copy_is_reached(harness: Harness) -> None:
-    """A function in the caller's own process would edit the user's files, and not their copy."""
+def _check_copy_is_reached(harness: Harness) -> None:
+    """Refuse a function in this process that would edit the user's files, and not their copy."""
     if not harness.settings.template or harness.settings.sandbox_spec.kind == "none":
         return
     for condition, agent in harness.agents.items():
@@ -151,8 +174,8 @@ def check_copy_is_reached(harness: Harness) -> None:
             )
 
 
-def check_conditions(harness: Harness) -> None:
-    """Whatever a condition changes must reach its agent."""
+def _check_conditions(harness: Harness) -> None:
+    """Refuse a condition whose changes cannot reach its agent."""
     is_proxied = harness.settings.capture == "proxy"
     for name, agent in harness.agents.items():
         condition = harness.conditions[name]
@@ -180,7 +203,7 @@ def check_conditions(harness: Harness) -> None:
             )
 
 
-def check_conversations(harness: Harness, suite: list[Task]) -> list[str]:
+def _check_conversations(harness: Harness, suite: list[Task]) -> list[str]:
     if not harness.agents:
         return []
     if not harness.settings.user.model:
@@ -202,7 +225,7 @@ def check_conversations(harness: Harness, suite: list[Task]) -> list[str]:
 
 
 def _as_the_agent_meets_it(task: Task, harness: Harness) -> Task:
-    """A conversation gives it an input, even if the task has none."""
+    """Return the task with the input and the fields that a conversation gives it."""
     task = harness.user.with_opening(task)
     role = harness.user.role_in(task)
     if not (role or harness.user.script_of(task)):
@@ -211,8 +234,8 @@ def _as_the_agent_meets_it(task: Task, harness: Harness) -> Task:
     return msgspec.structs.replace(task, input=task.input or role, fields=fields)
 
 
-def check_fields(agent: Agent, suite: list[Task], has_suite: bool) -> list[str]:
-    """An agent that never gets its input would fail every trial, at full price."""
+def _check_fields(agent: Agent, suite: list[Task], has_suite: bool) -> list[str]:
+    """Refuse an agent that never gets its input, since it would fail every trial at full price."""
     named = {name_key(name): name for name in agent.fields}
     if not has_suite:
         if "input" in named and not agent.judges_itself:
@@ -258,8 +281,8 @@ def _no_input_error(columns: list[str], has_ids: bool, has_expected: bool) -> Pa
     return PassgridError(cause, remedy, line=1)
 
 
-def check_grading(harness: Harness, workload: Workload) -> list[str]:
-    """The agent's own word decides only where the task file has nothing else to grade by."""
+def _check_grading(harness: Harness, workload: Workload) -> list[str]:
+    """Let the agent's own word decide only where the task file has nothing else to grade by."""
     agents = harness.agents.values()
     ungraded = [task for task in workload.tasks if not harness.is_graded(task)]
     if not ungraded or not agents:
@@ -281,7 +304,7 @@ def check_grading(harness: Harness, workload: Workload) -> list[str]:
         raise PassgridError("the tasks have no expected answer", NOTHING_TO_GRADE_BY)
     if harness.settings.expected_column == "none":
         return []
-    if column := unread_answers(harness, workload.tasks):
+    if column := _unread_answers(harness, workload.tasks):
         raise PassgridError(
             f"nothing grades the answers, and nothing reads the column '{one_line(column, 40)}'",
             f"If it holds the right answers, give {command_line('--expected-column', column)}. "
@@ -298,33 +321,8 @@ def check_grading(harness: Harness, workload: Workload) -> list[str]:
     return []
 
 
-# Columns that look as if they decide a verdict, and that nothing in the campaign reads.
-
-_TEXT_OF_THE_QUESTION = (
-    "instruction instructions context contexts passage paragraph article document documents story "
-    "body background scenario premise hypothesis question query problem prompt system systemprompt"
-)
-_PART_OF_THE_QUESTION = (
-    f"{_TEXT_OF_THE_QUESTION} table filename image images attachment attachments files tools "
-    "functions history"
-)
-_FEWEST_WORDS_OF_A_TEXT = 4  # A shorter cell may be a label, such as `context: billing`.
-_PART_OF_THE_GRADING = (
-    "assert assertions expected1 expected2 rubric criteria grader scorer tolerance aliases "
-    "alternatives acceptedanswers correctanswers answers test tests testlist testcases failtopass "
-    "expectedtools expectedtoolcalls expectedtoolcall expectedcall expectedactions"
-)
-# Words by which people head a column of answers, in English and a few other languages.
-_NAMES_ANSWERS = lazy_regex(
-    "expect|answer|correct|right|gold|truth|target|solution|reference|label|ideal|output|result"
-    "|response|reply|want|desired|oracle|outcome|should|^key$|^ans$|^gt$|^ref$|^y$"
-    "|antwort|lösung|erwart|ergebnis|^soll|réponse|attendu|résultat|respuesta|resposta|esperad"
-    "|risposta|atteso|ответ|ожида|答|期望|期待|正解|정답"
-)
-
-
-def unread_answers(harness: Harness, tasks: list[Task]) -> str | None:
-    """A column that nothing reads, and whose name says that it decides the verdict."""
+def _unread_answers(harness: Harness, tasks: list[Task]) -> str | None:
+    """Return a column that nothing reads, and whose name says that it decides the verdict."""
     if all(agent.reads_any_field for agent in harness.agents.values()):
         return None
     used = _used_keys(harness)
@@ -338,7 +336,7 @@ def unread_answers(harness: Harness, tasks: list[Task]) -> str | None:
 
 
 def _used_keys(harness: Harness) -> set[str]:
-    """The `name_key` of each field that the campaign names."""
+    """Return the `name_key` of each field that the campaign names."""
     settings = harness.settings
     hooks = [settings.setup, settings.teardown, settings.template, settings.rubric]
     hooks += [as_text(check.expected) for check in settings.checks]
@@ -349,11 +347,10 @@ def _used_keys(harness: Harness) -> set[str]:
     return {name_key(name) for name in used}
 
 
-def check_whole_question(harness: Harness, tasks: list[Task]) -> None:
-    """An agent that gets half of each question would fail, at full price."""
-    if harness.settings.input_column or all(
-        each.reads_any_field for each in harness.agents.values()
-    ):
+def _check_whole_question(harness: Harness, tasks: list[Task]) -> None:
+    """Refuse to send only half of each question, since the agent would fail at full price."""
+    agents = harness.agents.values()
+    if harness.settings.input_column or all(agent.reads_any_field for agent in agents):
         return
     if any(agent.prompt != "{input}" for agent in harness.conditions.values()):
         return  # The user has said what to send.
@@ -369,8 +366,8 @@ def check_whole_question(harness: Harness, tasks: list[Task]) -> None:
                 )
 
 
-def unused_columns(harness: Harness, tasks: list[Task]) -> list[str]:
-    """Return a sentence for the agent's, and one for the grader's."""
+def _unused_columns(harness: Harness, tasks: list[Task]) -> list[str]:
+    """Return a caveat for columns that the agent lacks, and one for those that the grader lacks."""
     agents = harness.agents.values()
     unread = _unread_columns(tasks, _used_keys(harness))
     caveats = []
@@ -393,7 +390,7 @@ def unused_columns(harness: Harness, tasks: list[Task]) -> list[str]:
 
 
 def _unread_columns(tasks: list[Task], used_keys: set[str]) -> dict[str, str]:
-    """Return their names by `name_key`. Empty columns, and copies of what is read, do not count."""
+    """Return unread columns by `name_key`, except empty ones and copies of what is read."""
     unread = {}
     for task in tasks:
         has_checks = bool(task.fields.get("checks"))

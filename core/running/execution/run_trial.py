@@ -1,4 +1,4 @@
-"""One try of one trial, from its set-up to its tear-down. Every trial runs through here."""
+"""Run one try of a trial, from its set-up to its tear-down. Every trial runs through here."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ class _Try:
         self._action = request.action
         self._keep_in = request.keep_in
         self._recording = request.recording
-        self._task = request.task  # Before its input is reworded.
+        self._task = request.task  # The log's copy gets a reworded input.
         self._copy: TemplateCopy | None = None
         self._harness = harness
         self._settings = harness.settings
@@ -165,7 +165,7 @@ class _Try:
             if not price_of(settings.prices, name, own) and listed_model(settings.prices, name):
                 self._sandbox.notice(_LIST_PRICE.format(name))
 
-    # Before and after.
+    # Set-up and tear-down.
 
     async def _set_up(self) -> Verdict | None:
         """Return an error if the set-up failed."""
@@ -183,7 +183,7 @@ class _Try:
         return None
 
     def _to_restore(self) -> list[str] | None:
-        """The patterns of the files to put back. None if no grader looks at files."""
+        """Return the patterns of the files to put back, or None if no grader looks at files."""
         settings, grader = self._settings, self._harness.grader
         if not grader.needs_workspace:
             return None
@@ -215,7 +215,7 @@ class _Try:
         raise NoVerdict("out of time")
 
     def _count_what_it_still_spends(self) -> None:
-        """A thread cannot be killed, and the model call that it is in is still paid for."""
+        """Report the usage of an abandoned thread, whose model call is still paid for."""
         loop = asyncio.get_running_loop()
 
         def report() -> None:
@@ -231,7 +231,7 @@ class _Try:
             return
         keep_in = Path(self._keep_in)
         log = self._log
-        self._sandbox.folder()  # So that there is one to keep.
+        self._sandbox.folder()  # This makes the folder, so that there is one to keep.
         name = f"{slug(log.task.id)}-{log.attempt}"
         if len(self._harness.conditions) > 1:
             name += f"-{slug(log.condition)}"
@@ -322,7 +322,7 @@ class _Try:
         return await verdicts.decide(own_verdict, grade, agent.clean_exit_passes)
 
     async def _grade(self) -> Verdict:
-        """The agent has been paid for, so a grader's error repeats only the grading."""
+        """Grade the answer. The agent has been paid for, so an error repeats only the grading."""
         log = self._log
         log.answer = log.answer or ""
         try:

@@ -1,4 +1,4 @@
-"""Finding the source files that a harness runs, without running any of them."""
+"""Find the source files that a harness runs, without running any of them."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _INSTALLED = {"site-packages", "dist-packages"}
 
 
 def scripts_of(harness: Harness, tasks: list[Task]) -> list[Path]:
-    """The files of the grader, the set-up, the tear-down and the agents.
+    """Return the files of the grader, the set-up, the tear-down and the agents.
 
     The agents' own come last, so that they count where names clash or files are too many.
     """
@@ -56,12 +56,12 @@ def graders_scripts_of(harness: Harness, tasks: list[Task]) -> list[Path]:
 
 
 def tests_named_by(command: Hook, lookup: placeholders.Lookup) -> Iterator[str]:
-    """Patterns for the tests that a check runs, and for the results that it compares with.
+    """Yield patterns for the tests that a check runs, and for the results that it compares with.
 
-    It may also name the file that the agent is to mend. So a file is a test only by its name.
+    A check may also name the file that the agent is to mend. So a file is a test only by its name.
     """
     folder = ""
-    so_far: list[str] = []  # The words of the current command, without its options.
+    so_far: list[str] = []  # These are the current command's words, without its options.
     previous = ""
     for word in _words_of(command):
         word = placeholders.fill(word.replace("{dir}", ".").replace("$PASSGRID_DIR", "."), lookup)
@@ -83,7 +83,7 @@ def tests_named_by(command: Hook, lookup: placeholders.Lookup) -> Iterator[str]:
 
 
 def _imported_files() -> list[Path]:
-    """The modules in this process that are the user's own, and not installed or Python's."""
+    """Return the modules in this process that are the user's own, and not installed or Python's."""
     standard_library = sysconfig.get_path("stdlib")
     files = []
     for name, module in list(sys.modules.items()):
@@ -102,7 +102,7 @@ def _imported_files() -> list[Path]:
 
 
 def _named_in(command: Hook, settings: Settings, tasks: list[Task]) -> list[Path]:
-    """The scripts among a command's words, with its placeholders filled for each task."""
+    """Return the scripts among a command's words, with its placeholders filled for each task."""
     words = _words_of(command)
     folders = [settings.folder]
     if settings.template:
@@ -118,7 +118,7 @@ def _named_in(command: Hook, settings: Settings, tasks: list[Task]) -> list[Path
 
 
 def _words_of(command: Hook) -> list[str]:
-    """A command's words, with those of any script that it hands to `sh -c`."""
+    """Return a command's words, with those of any script that it hands to `sh -c`."""
     outer = _split(command) if isinstance(command, str) else command
     words: list[str] = []
     for word in outer:
@@ -136,7 +136,7 @@ def _split(script: str) -> list[str]:
     lexer.commenters = ""
     try:
         words = list(lexer)
-    except ValueError:  # A lone quote, as in a comment.
+    except ValueError:  # A quote may stand alone, as in a comment.
         words = script.split()
     return [os.path.expanduser(os.path.expandvars(_PWD.sub(".", word))) for word in words]
 
@@ -158,7 +158,7 @@ def _file_names(word: str, previous: str) -> list[str]:
     if previous == "-m":
         module = word.replace(".", "/")
         return [f"{module}.py", f"{module}/__main__.py"]
-    without_test = word.partition("::")[0]  # As pytest names one.
+    without_test = word.partition("::")[0]  # pytest names a test after two colons.
     without_option = without_test.rpartition("=")[2]
     return [without_test, without_option]
 
@@ -171,7 +171,7 @@ def _is_code(name: str, previous: str, folder: Path) -> bool:
         return False
     if INTERPRETER.fullmatch(os.path.basename(previous)):
         return True
-    # A program of the user's own, such as ./check.
+    # It may be a program of the user's own, such as ./check.
     return "/" in name and os.access(path, os.X_OK) and _is_own_program(path, folder)
 
 

@@ -1,4 +1,4 @@
-"""The grader that compares the answer with the task's `expected`."""
+"""Grade an answer by comparing it with the task's `expected`."""
 
 from __future__ import annotations
 
@@ -49,13 +49,37 @@ _FAILED_FOR_ITS_WORDING = (
     "pass, use --grader final."
 )
 _WHOLE_FLOAT = lazy_regex(r"\A(-?\d+)\.0+\Z")
-# What it may say of its own verdicts. None of that holds for another grader's.
+# This grader may say these of its own verdicts. They do not hold for another grader's.
 ADVICE = (_ANY_OF_A_LIST, _BY_FINAL_NUMBER, _BY_FINAL_FORMULA, _FAILED_FOR_ITS_WORDING)
+# A sound pattern needs a small part of this time.
+_PATTERN_SECONDS = 2.0
+_CHARACTERS_A_SECOND = 100_000
+# `re` reads a brace that starts no count as itself, where `regex` may read {e} as "with errors".
+_ESCAPE_OR_FUZZY_BRACE = lazy_regex(r"(\\N\{|\\.)|\{(?=[\d<=+,]*[deis])", re.DOTALL)
+
+# These keep `contains` from finding the tail of a word or a piece of a number.
+_MINUS = "[-−–]"
+_NUMBER = lazy_regex(r"(-?)([1-9]\d{0,2}(?:,\d{3})+|0|[1-9]\d*)(?:\.(\d+))?")
+# These scripts put no space before a word, or join prepositions to it.
+_UNSPACED = (
+    *("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HALFWIDTH KATAKANA"),
+    *("THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "ARABIC", "HEBREW"),
+)
+# After a word, a number or a bracket, a dash joins two things and is no sign.
+_JOINS = r"[A-Za-zÀ-ӿ\d)%°-]"
+_NUMBER_BEGAN_EARLIER = lazy_regex(
+    rf"""(?: \d[/'’^]? | (?<![A-Za-zÀ-ӿ.])\. | \d[eE][-+]? | √ | \\sqrt\{{ | frac\{{ | \d\}}\{{
+           | (?<!{_JOINS}){_MINUS}[$€£¥₹]? )\Z""",
+    re.VERBOSE,
+)
+_NUMBER_GOES_ON = lazy_regex(r"[./^]?\d|(?:[,'’\u202f]|\{,\})\d{3}(?!\d)|[eE][-+]?\d|[¼-¾⅐-⅞]")
+_LATER_GROUP = lazy_regex(r"(?:(?<=\d[,\u202f])|(?<=\d\{,\}))\d{3}(?!\d)")
+_LOOK_BACK = 8
 
 
 class MatchGrader(Grader):
     def __init__(self, name: str | None) -> None:
-        """With no name it is `exact`, or what a task's shape calls for, if it has `expected`."""
+        """Use the named matcher. With no name, use `exact` or what `expected` calls for."""
         self._name = name
         self.label = name or "exact"
         self.caveats: list[str] = []
@@ -194,29 +218,8 @@ def _got(answer: str) -> str:
     return f"got '{one_line(answer, 100)}'" if answer else "got no answer"
 
 
-# Finding a text in an answer, but not as the tail of a word or a piece of a number.
-
-_MINUS = "[-−–]"
-_NUMBER = lazy_regex(r"(-?)([1-9]\d{0,2}(?:,\d{3})+|0|[1-9]\d*)(?:\.(\d+))?")
-# These scripts put no space before a word, or join prepositions to it.
-_UNSPACED = (
-    *("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HALFWIDTH KATAKANA"),
-    *("THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "ARABIC", "HEBREW"),
-)
-# After a word, a number or a bracket, a dash joins two things and is no sign.
-_JOINS = r"[A-Za-zÀ-ӿ\d)%°-]"
-_NUMBER_BEGAN_EARLIER = lazy_regex(
-    rf"""(?: \d[/'’^]? | (?<![A-Za-zÀ-ӿ.])\. | \d[eE][-+]? | √ | \\sqrt\{{ | frac\{{ | \d\}}\{{
-           | (?<!{_JOINS}){_MINUS}[$€£¥₹]? )\Z""",
-    re.VERBOSE,
-)
-_NUMBER_GOES_ON = lazy_regex(r"[./^]?\d|(?:[,'’\u202f]|\{,\})\d{3}(?!\d)|[eE][-+]?\d|[¼-¾⅐-⅞]")
-_LATER_GROUP = lazy_regex(r"(?:(?<=\d[,\u202f])|(?<=\d\{,\}))\d{3}(?!\d)")
-_LOOK_BACK = 8
-
-
 def pattern_for(expected: str) -> re.Pattern[str]:
-    """A number is found with or without its thousands marks and trailing zeros."""
+    """Return a pattern for the text. A number may differ in thousands marks and trailing zeros."""
     number = _NUMBER.fullmatch(expected)
     if not number:
         return re.compile(re.escape(expected))
@@ -244,7 +247,7 @@ def _starts_midway(answer: str, start: int) -> bool:
         or _LATER_GROUP.match(answer, start)
     ):
         return True
-    if start == 0 or answer.endswith((r"\n", r"\t"), 0, start):  # As inside a JSON string.
+    if start == 0 or answer.endswith((r"\n", r"\t"), 0, start):  # JSON has such escapes.
         return False
     return _is_in_a_spaced_word(answer[start - 1]) and _is_in_a_spaced_word(answer[start])
 
@@ -258,19 +261,12 @@ def _is_in_a_spaced_word(character: str) -> bool:
     return is_in_a_word and not unicodedata.name(character, "").startswith(_UNSPACED)
 
 
-# The ways of comparing an answer with one expected answer.
-
-# A sound pattern needs a small part of this time.
-_PATTERN_SECONDS = 2.0
-_CHARACTERS_A_SECOND = 100_000
-# `re` reads a brace that starts no count as itself, where `regex` may read {e} as "with errors".
-_ESCAPE_OR_FUZZY_BRACE = lazy_regex(r"(\\N\{|\\.)|\{(?=[\d<=+,]*[deis])", re.DOTALL)
-
-
 class Matcher(NamedTuple):
-    prepare: Callable[[str], Any]  # Reads the expected answer, or raises `ValueError`.
+    """A matcher is one way of comparing an answer with one expected answer."""
+
+    prepare: Callable[[str], Any]  # It reads the expected answer, or raises `ValueError`.
     matches: Callable[[str, Any], bool]
-    wanted: str  # Introduces the expected answer in a fail's reason.
+    wanted: str  # These words introduce the expected answer in a fail's reason.
 
 
 def _checked_pattern(text: str) -> str:
@@ -282,7 +278,7 @@ def _checked_pattern(text: str) -> str:
 
 
 def _pattern_is_found(answer: str, pattern: str) -> bool:
-    # It takes the patterns of `re`, and can also be given a deadline. Few campaigns need it.
+    # Unlike `re`, this library can be given a deadline. Few campaigns need it.
     import regex
 
     seconds = _PATTERN_SECONDS + len(answer) / _CHARACTERS_A_SECOND
@@ -329,7 +325,7 @@ def _is_the_json(answer: str, expected: Any) -> bool:
 
 
 def _equal(left: Any, right: Any) -> bool:
-    """Like ==, except that true is not 1."""
+    """Compare as == does, except that true is not 1."""
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(_equal(left[key], right[key]) for key in left)
     if isinstance(left, list) and isinstance(right, list):

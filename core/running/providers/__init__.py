@@ -1,1 +1,1 @@
-"""Calls to a model's provider or an agent's endpoint: connections, retries and errors."""
+"""Call a model's provider or an agent's endpoint, retry, and tell what an error means."""

@@ -1,4 +1,4 @@
-"""What a trial needs to call a model's provider, and what it has learned of that provider."""
+"""Give a trial what it needs to call a provider, and keep what it learns of that provider."""
 
 from __future__ import annotations
 
@@ -19,9 +19,12 @@ if TYPE_CHECKING:
     from passgrid.core.running.providers.connections import Connections
     from passgrid.core.running.providers.errors import ProviderError
 
+# Requests reach the provider a little early or late, which must not crowd one more into a minute.
+_SECONDS_A_MINUTE = 60.5
+
 
 class Network:
-    """The connections, and the pace of `--rpm`, that a campaign's trials share."""
+    """A campaign's trials share one network, with its connections and the pace of `--rpm`."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -49,13 +52,13 @@ class Network:
 
 
 class ProviderAccess:
-    """One trial's use of the network. Its verdict depends on `error` and `silence`."""
+    """A trial has its own access to the network. Its verdict depends on `error` and `silence`."""
 
     def __init__(self, network: Network, log: TrialLog, clock: TrialClock, emit: Emit) -> None:
         self.network = network
         self.log = log
         self.clock = clock
-        self.error: ProviderError | None = None  # The last error, unless a call has worked since.
+        self.error: ProviderError | None = None  # A call that works clears the last error.
         self.silence = Silence()
         self._emit = emit
 
@@ -71,13 +74,9 @@ class ProviderAccess:
             await self.clock.sleep_for_free(self.network.pacer.book())
 
 
-# Spacing model requests evenly, over all the processes of a campaign.
-
-# Requests reach the provider a little early or late, which must not crowd one more into a minute.
-_SECONDS_A_MINUTE = 60.5
-
-
 class Pacer:
+    """A pacer spaces model requests evenly, over all the processes of a campaign."""
+
     def __init__(self, requests_a_minute: float, shared_folder: str | None) -> None:
         """Where there are several processes, a file in the folder holds the next free moment."""
         self._gap = _SECONDS_A_MINUTE / requests_a_minute

@@ -1,4 +1,4 @@
-"""Asking a model, for the built-in agent and for the judge."""
+"""Ask a model, for the built-in agent, the judge and the played user."""
 
 from __future__ import annotations
 
@@ -31,10 +31,23 @@ if TYPE_CHECKING:
 
 # The demo's model answers inside this process. No request is ever sent to this address.
 DEMO_ADDRESS = "http://simulated.invalid"
+_SCHEMA_FIELDS = ("response_format", "text")  # The prompt describes the reply's shape too.
+_OWN_FIELDS = ("seed", "stream_options", "include", *_SCHEMA_FIELDS)
+_OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
+ASKED_FOR_BY = {
+    "temperature": "--temperature and --variance",
+    "top_p": "--top-p",
+    "max_output_tokens": "--max-output-tokens",
+    "max_tokens": "--max-output-tokens",
+    "max_completion_tokens": "--max-output-tokens",
+}
+# Errors point at a tool like this. Gemini nests its declarations inside the first.
+_PLACE_OF_A_TOOL = lazy_regex(r"\b(?:tools|function_declarations)[.\[](\d{1,4})\b")
+Body = dict[str, Any]
 
 
 def provider_of(settings: ModelSettings, env: Mapping[str, str]) -> str:
-    """The API to speak: as given, or else as the address or the model's name suggests."""
+    """Return the API to speak, as given, or else as the address or the model's name suggests."""
     if settings.provider:
         return settings.provider
     base = settings.base_url
@@ -54,7 +67,7 @@ def address_of(settings: ModelSettings, env: Mapping[str, str]) -> str | None:
 
 
 def base_of(url: httpx.URL, provider: str) -> httpx.URL:
-    """The address as the provider's SDK takes it. Users give it with or without the endpoint."""
+    """Return the address as the provider's SDK takes it, even if the user added the endpoint."""
     path = url.path.rstrip("/")
     if named := provider_at(path):
         path = path.removesuffix(DIALECTS[named].PATH)
@@ -98,7 +111,7 @@ class ModelClient:
         schema: dict[str, Any] | None = None,
         cassette: Cassette | None = None,
     ) -> Reply:
-        """`record` gets the reply, and before it any that broke off and were paid for."""
+        """Return the model's reply. `record` gets it, after any paid ones that broke off."""
         body = self.dialect.request(self.settings, system, messages, tools, seed, schema)
         body |= self.settings.extra
         body = {key: value for key, value in body.items() if value is not None}
@@ -143,7 +156,7 @@ class ModelClient:
             return reply
 
     def _key_headers(self, env: Mapping[str, str]) -> dict[str, str]:
-        """The API's own headers, with the key as a `${NAME}` that is yet to be expanded."""
+        """Return the API's own headers, with the key as a `${NAME}` that is yet to be expanded."""
         variable = self.settings.api_key_env
         if not variable:
             variable = next((name for name in self.dialect.KEY_VARIABLES if env.get(name)), "")
@@ -152,7 +165,7 @@ class ModelClient:
 
 
 def client_beside(agent: AgentSettings, other: ModelSettings, flag: str) -> ModelClient:
-    """For the judge or the user's model. Without an address, it is at the agent's provider."""
+    """Return a client for the judge or the played user, by default at the agent's provider."""
     if not other.base_url and agent.model:
         other = replace(
             other,
@@ -170,27 +183,13 @@ def client_beside(agent: AgentSettings, other: ModelSettings, flag: str) -> Mode
     return ModelClient(other, env, flag)
 
 
-# Learning from a provider's errors which fields of a request it does not take.
-#
-# A field that passgrid added of its own accord is left out from then on, and the report says so.
-# One that the user asked for is never left out: the campaign stops instead.
-
-_SCHEMA_FIELDS = ("response_format", "text")  # The prompt describes the reply's shape too.
-_OWN_FIELDS = ("seed", "stream_options", "include", *_SCHEMA_FIELDS)
-_OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
-ASKED_FOR_BY = {
-    "temperature": "--temperature and --variance",
-    "top_p": "--top-p",
-    "max_output_tokens": "--max-output-tokens",
-    "max_tokens": "--max-output-tokens",
-    "max_completion_tokens": "--max-output-tokens",
-}
-# How errors point at a tool. Gemini nests its declarations inside the first.
-_PLACE_OF_A_TOOL = lazy_regex(r"\b(?:tools|function_declarations)[.\[](\d{1,4})\b")
-Body = dict[str, Any]
-
-
 class RefusedFields:
+    """A provider's errors show which fields of a request it does not take.
+
+    A field that passgrid added of its own accord is left out from then on, and the report says so.
+    One that the user asked for is never left out: the campaign stops instead.
+    """
+
     def __init__(self, settings: ModelSettings) -> None:
         self._model = settings.model
         self._extra = settings.extra
@@ -213,7 +212,7 @@ class RefusedFields:
         return sentences
 
     def fitted(self, body: Body, refused: list[str]) -> Body:
-        """The body without these fields. The token limit takes its other name."""
+        """Return the body without these fields. The token limit takes its other name."""
         for field in refused:
             if field in REASONING_KEYS:
                 messages = [without_keys(message, field) for message in body["messages"]]
@@ -225,7 +224,7 @@ class RefusedFields:
         return body
 
     def to_do_without(self, error: ProviderError, sent: Body, refused: list[str]) -> str:
-        """The field without which to try again. Raises if there is none."""
+        """Return the field to leave out of the next try, or raise if there is none."""
         if error.kind is not ErrorKind.REJECTED:
             raise error
         dispensable = [field for field in self._dispensable_in(sent) if field not in refused]
@@ -252,7 +251,7 @@ class RefusedFields:
 
 
 def _refused_tool(error: ProviderError, sent: Body) -> str:
-    """The name of the tool that the error gives only the number of, if it does."""
+    """Return the name of the tool that the error points at by number, or "" if there is none."""
     places = _PLACE_OF_A_TOOL.findall(f"{error.error_body.parameter} {error.error_body.words}")
     tools = objects_in(sent.get("tools"))
     if not places or int(places[-1]) >= len(tools):

@@ -1,4 +1,4 @@
-"""One connection for each request in flight.
+"""Keep one connection for each request in flight.
 
 A shared httpx pool scans all its connections on every request, so its cost grows with concurrency.
 A bare transport also keeps no cookies, which would tie trials together, and follows no redirect
@@ -23,7 +23,7 @@ from passgrid.core.base.version import VERSION
 from passgrid.core.running.providers.transport import DirectTransport
 
 _CONNECT_SECONDS = 10.0
-# Shorter than servers' usual five seconds, so that a request is not sent as they hang up.
+# This is below servers' usual five seconds, so that a request is not sent as they hang up.
 _IDLE_SECONDS = 2.0
 
 
@@ -58,7 +58,7 @@ def is_loopback(host: str) -> bool:
 
 @cache
 def _tls(needed: bool) -> ssl.SSLContext:
-    """Loading the certificates takes 100 ms, so it is done once, and only for https."""
+    """Return a TLS context. Certificates take 100 ms to load, so only https gets them."""
     if needed:
         return httpx.create_ssl_context()
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

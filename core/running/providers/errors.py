@@ -1,4 +1,4 @@
-"""What kind of trouble a provider's error is. `running/verdicts.py` says what follows."""
+"""Tell what kind of trouble a provider's error is. `running/verdicts.py` says what follows."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from passgrid.core.input.chat.messages import Reply, as_object, objects_in
 from passgrid.core.records.steps import amount, json_or_text
 from passgrid.core.records.values import as_text
 
-# What an error's body says. Every provider has a shape and words of its own.
-
+LONGEST_WAIT_SECONDS = 300.0
+_MOST_ERROR_BYTES = 2**20  # An error may repeat the request, or what the model wrote.
 _MOST_CHARACTERS = 2000
 
 
@@ -68,10 +68,12 @@ _STATUS_OF_TYPE = {
 
 
 class ErrorBody(NamedTuple):
-    words: str = ""  # For people.
-    codes: str = ""  # For programs.
+    """Every provider's error body has its own shape, which is read into these parts."""
+
+    words: str = ""  # These are meant for people.
+    codes: str = ""  # These are meant for programs.
     parameter: str = ""
-    usual_status: int = 500  # With which such an error comes when it has a status.
+    usual_status: int = 500  # Such an error comes with this status, when it has one.
 
     @classmethod
     def of(cls, body: Any) -> ErrorBody:
@@ -111,7 +113,7 @@ def _words_of(error: dict[str, Any]) -> str:
     message = error.get("message") or error.get("detail") or ""
     if isinstance(message, dict):
         message = message.get("detail", message)
-    # Pydantic's list of problems. Each also repeats its input, whose words must decide nothing.
+    # Pydantic lists its problems. Each also repeats its input, whose words must decide nothing.
     problems = [problem for problem in objects_in(message) if "msg" in problem]
     if problems:
         return "; ".join(f"{_place_of(problem)}: {problem['msg']}" for problem in problems)
@@ -138,19 +140,12 @@ def _usual_status(error: dict[str, Any]) -> int:
     return 500
 
 
-# What kind of trouble a provider's error is. `running/verdicts.py` says what follows.
-
-
-LONGEST_WAIT_SECONDS = 300.0
-_MOST_ERROR_BYTES = 2**20  # An error may repeat the request, or what the model wrote.
-
-
 class ErrorKind(enum.Enum):
     RATE_LIMIT = "rate limit"
     OUTAGE = "outage"
-    HOPELESS = "hopeless"  # A wrong key or an empty quota.
-    NOT_THERE = "not there"  # A wrong address or model.
-    UNSUPPORTED = "unsupported"  # A field that the user asked for.
+    HOPELESS = "hopeless"  # The key is wrong, or the quota is used up.
+    NOT_THERE = "not there"  # The address or the model is wrong.
+    UNSUPPORTED = "unsupported"  # A field that the user asked for is refused.
     REJECTED = "rejected"
     # Each of these is also the name of a failure mode.
     OVERFLOW = "context overflow"
@@ -167,23 +162,23 @@ _WHAT_TO_CHECK = {
 
 
 class ProviderError(NoVerdict):
-    """A request that got no reply, or one that fell short."""
+    """A request got no reply, or one that fell short."""
 
     def __init__(
         self, kind: ErrorKind, message: str, *, wait: float | None = None, unprocessed: bool = False
     ) -> None:
         super().__init__(message)
         self.kind = kind
-        self.wait = wait  # The seconds that the provider asked for.
+        self.wait = wait  # The provider asked for a wait of this many seconds.
         self.unprocessed = unprocessed  # The other end certainly did not act on the request.
-        self.status: int | None = None  # That of the HTTP reply, if there was one.
+        self.status: int | None = None  # This is the HTTP status, if there was a reply.
         self.is_from_the_agent = False  # The other end is the agent's own endpoint.
         self.unreadable = False  # We could not read the reply; the provider reported no error.
         self.ended_early = False  # The reply stops short of its end, with no error either.
         self.worth_retrying = kind in (ErrorKind.RATE_LIMIT, ErrorKind.OUTAGE)
         self.error_body = ErrorBody()
-        self.partial_reply: Reply | None = None  # What came before the error.
-        self.to_check = _WHAT_TO_CHECK.get(kind, "")  # Set if no trial can succeed.
+        self.partial_reply: Reply | None = None  # This came before the error.
+        self.to_check = _WHAT_TO_CHECK.get(kind, "")  # This is set if no trial can succeed.
 
 
 def from_reply(status: int, headers: Mapping[str, str], body: bytes) -> ProviderError:
@@ -196,7 +191,7 @@ def from_reply(status: int, headers: Mapping[str, str], body: bytes) -> Provider
 
 
 def from_error(body: Any, status: int | None = None, wait: float | None = None) -> ProviderError:
-    """With no status, the error came inside a stream or a reply that had begun as a success."""
+    """Classify an error's body. With no status, it came in a reply that began as a success."""
     error_body = ErrorBody.of(body)
     message = f"HTTP {status}" if status else "the reply broke off"
     if error_body.words:
@@ -236,7 +231,7 @@ def _error_for(
 def _is_hopeless(error_body: ErrorBody, status: int, wait: float | None) -> bool:
     if status in (401, 402, 403) or NO_MONEY.search(error_body.codes):
         return True
-    if status == 400 and error_body.says(WRONG_KEY):  # As Google and xAI answer it.
+    if status == 400 and error_body.says(WRONG_KEY):  # Google and xAI answer like this.
         return True
     # A daily limit that clears in seconds is only a rate limit.
     clears_soon = wait is not None and wait <= 60
@@ -245,14 +240,14 @@ def _is_hopeless(error_body: ErrorBody, status: int, wait: float | None) -> bool
 
 
 def unsupported(refusal: ProviderError, field: str, flag: str) -> ProviderError:
-    """The provider refuses a field that the user asked for. `flag` is the option that set it."""
+    """Return the error for a refused field that the user asked for, by the option `flag`."""
     error = ProviderError(ErrorKind.UNSUPPORTED, f"the provider refuses {field} ({refusal})")
     error.to_check = flag
     return error
 
 
 def from_transport(error: Exception, host: str) -> ProviderError:
-    """From one of httpx's errors. They are known by name, so that this module need not load it."""
+    """Classify one of httpx's errors by its name, so that this module need not load httpx."""
     name = type(error).__name__
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return ProviderError(

@@ -1,4 +1,4 @@
-"""Telling a provider's outage from a bug, in an exception that was raised or printed.
+"""Tell a provider's outage from a bug, in an exception that was raised or printed.
 
 Libraries are known by the shape of their exceptions, so that none has to be imported. Words in a
 message never decide: `KeyError("order 503")` is a bug.
@@ -15,29 +15,29 @@ from passgrid.core.running.context.crashes import Raised
 from passgrid.core.running.providers.errors import ErrorKind, ProviderError
 
 _STATUS_ATTRIBUTES = ("status_code", "status", "code", "http_status")
-# A missing or spent key, a timeout and a rate limit. Any other 4xx is the agent's own bad request.
+# These mean a missing or spent key, a timeout and a rate limit. Any other 4xx is the agent's fault.
 _NOT_THE_AGENTS_STATUSES = (401, 402, 408, 429)
 # A printed exception does not show what it inherits from, so the subclasses are listed too.
 _CONNECTION_ERRORS = {
-    # The standard library's. `ConnectionError` is also the name that requests uses.
+    # These are the standard library's. `ConnectionError` is also the name that requests uses.
     *("ConnectionError", "ConnectionAbortedError", "ConnectionRefusedError"),
     *("ConnectionResetError", "IncompleteRead", "RemoteDisconnected", "gaierror"),
-    # httpx's and httpcore's
+    # These are httpx's and httpcore's.
     *("NetworkError", "ConnectError", "ReadError", "WriteError", "ProxyError"),
     *("RemoteProtocolError", "TimeoutException", "PoolTimeout", "WriteTimeout"),
-    # requests' and urllib3's
+    # These are requests' and urllib3's.
     *("ChunkedEncodingError", "ConnectTimeout", "ReadTimeout", "ReadTimeoutError"),
-    # aiohttp's and botocore's
+    # These are aiohttp's and botocore's.
     *("ClientConnectionError", "ClientConnectorError", "ServerDisconnectedError"),
     *("ServerTimeoutError", "EndpointConnectionError"),
-    # The model providers' SDKs and litellm
+    # The model providers' SDKs and litellm raise these.
     *("APIConnectionError", "APITimeoutError", "APIConnectionTimeoutError"),
 }
 _SDK_OUTAGE_TYPES = ("overloaded_error", "api_error", "server_error", "rate_limit_error")
 _MODEL_SDKS = {"openai", "anthropic", "litellm", "google", "groq", "mistralai", "cohere", "ollama"}
 _MODEL_SDKS |= {"botocore", "pydantic_ai"}
 
-# The classes that print an HTTP status at the start of their message.
+# These classes print an HTTP status at the start of their message.
 _PRINTS_A_STATUS = lazy_regex(
     "HTTP|Http|Status|API|Api|Response|Server|Client|RateLimit|Authentication|Overloaded"
     "|Unavailable|Exhausted"
@@ -60,17 +60,17 @@ _PRINTED_TYPE = lazy_regex(r"""['"]type['"]: ?['"](\w+_error)""")
 
 
 class _Shape(NamedTuple):
-    """What decides, whether the exception was raised in this process or printed by a command."""
+    """An exception has the same shape, whether it was raised here or printed by a command."""
 
     text: str
     library: str
     classes: frozenset[str]
     status: int | None
-    stream_error: object  # The type of an error that came in a stream which began as a success.
+    stream_error: object  # An error of this type came in a stream that began as a success.
 
 
 def outage_behind(error: BaseException, of_models_only: bool = False) -> ProviderError | None:
-    """The outage that raised the error, or that was being handled when it was raised.
+    """Return the outage that raised the error, or that was being handled when it was raised.
 
     A grader may call a server that the agent was to build, so its outages are `of_models_only`.
     """
@@ -78,12 +78,12 @@ def outage_behind(error: BaseException, of_models_only: bool = False) -> Provide
 
 
 def outage_among(raised: Sequence[Raised], of_models_only: bool = False) -> ProviderError | None:
-    """The same for the exceptions that a command printed, which are in the order of their rise."""
+    """Return the outage among the exceptions that a command printed, earliest first."""
     return _first_outage(map(_shape_of_printed, reversed(raised)), of_models_only)
 
 
 def causes_of(error: BaseException) -> Iterator[BaseException]:
-    """The error itself, those that it groups, and those that led to it."""
+    """Yield the error itself, those that it groups, and those that led to it."""
     waiting = [error]
     seen = set()
     while waiting:
@@ -122,7 +122,7 @@ def _kind_of(shape: _Shape) -> ErrorKind | None:
         is_outage = shape.status >= 500 or shape.status in _NOT_THE_AGENTS_STATUSES
         return ErrorKind.OUTAGE if is_outage else None
     if "BrokenPipeError" in shape.classes:
-        return None  # More often a child process than a server.
+        return None  # A broken pipe more often leads to a child process than to a server.
     if not shape.classes.isdisjoint(_CONNECTION_ERRORS) or shape.stream_error in _SDK_OUTAGE_TYPES:
         return ErrorKind.OUTAGE
     return None
@@ -151,13 +151,13 @@ def _shape_of_printed(raised: Raised) -> _Shape:
 
 
 def _status_of(error: BaseException) -> int | None:
-    """The HTTP error status that the exception, or its response, carries."""
+    """Return the HTTP error status that the exception, or its response, carries."""
     if isinstance(error, SystemExit):
         return None  # Its `code` is an exit status.
     response = _attribute(error, "response")
     candidates = [_attribute(error, name) for name in _STATUS_ATTRIBUTES]
     candidates += [_attribute(response, name) for name in _STATUS_ATTRIBUTES]
-    if isinstance(response, dict):  # As botocore has it.
+    if isinstance(response, dict):  # botocore's response is a dict.
         metadata = response.get("ResponseMetadata")
         if isinstance(metadata, dict):
             candidates.append(metadata.get("HTTPStatusCode"))

@@ -32,10 +32,23 @@ _SHORTFALLS = {
     Ending.OVERFLOW: (ErrorKind.OVERFLOW, "the reply filled the context window"),
     Ending.INVALID_CALL: (ErrorKind.INVALID_CALL, "the model could not keep to a tool's schema"),
 }
+_UNREPORTED = (
+    "Some model calls reported no usage, so their trials' tokens and cost are unknown, and are "
+    "left out of the totals. A Chat Completions stream reports usage only if it is asked to, by "
+    "stream_options.include_usage."
+)
+_REPORTED_TWICE = (
+    "Tokens may be counted twice: the agent reports some itself, and those are added to the "
+    "proxy's. Have it report only the calls that bypass the proxy."
+)
+_ASSUMED_PRICE = (
+    f"Cache writes are priced at {CACHE_WRITE_FACTOR} times the input price. "
+    "Give cache_write in [prices] for another."
+)
 
 
 def read_reply(dialect: Dialect, received: bytes) -> Reply:
-    """Raises `ProviderError` for an error after a 200, with whatever came before it."""
+    """Return the reply, or raise `ProviderError` with whatever came before an error in it."""
     error = None
     if is_stream(received):
         body, error = _joined_stream(dialect, received)
@@ -53,14 +66,14 @@ def read_reply(dialect: Dialect, received: bytes) -> Reply:
 
 
 def has_last_event(dialect: Dialect, received: bytes | bytearray) -> bool:
-    """Whether a stream has said all that it will, even if its connection is still open."""
+    """Return whether a stream has said all that it will, even if its connection is still open."""
     tail = bytes(received[received.rfind(b"\ndata:") + 1 :])
     last = next(stream_data(tail), "")
     return last == "[DONE]" or as_object(json_or_text(last)).get("type") in dialect.LAST_EVENTS
 
 
 def shortfall_of(reply: Reply) -> ProviderError | None:
-    """What a fail is put down to if this was the trial's last reply. None if it is whole."""
+    """Return how the reply falls short, which explains a fail after it, or None if it is whole."""
     if reply.ending not in _SHORTFALLS:
         return None
     kind, what = _SHORTFALLS[reply.ending]
@@ -70,7 +83,7 @@ def shortfall_of(reply: Reply) -> ProviderError | None:
 def _joined_stream(
     dialect: Dialect, received: bytes
 ) -> tuple[dict[str, Any], ProviderError | None]:
-    """The body that the reply would have had, had it not been streamed, and its first error."""
+    """Return the body that the reply would have had without streaming, and its first error."""
     events = list(stream_data(received))
     if not events:
         return {}, errors.ended_early()
@@ -90,7 +103,7 @@ def _joined_stream(
 
 
 def _error_in(value: Any) -> ProviderError | None:
-    """It may be the body, be in a list, be in the first choice, or be under Groq's own key."""
+    """Find an error in the body, in a list, in the first choice, or under Groq's own key."""
     body = as_object(value)
     holders = [body, *objects_in(value), *objects_in(body.get("choices"))[:1]]
     for holder in [*holders, as_object(body.get("x_groq"))]:
@@ -107,29 +120,12 @@ def _error_of_ending(reply: Reply) -> ProviderError | None:
     return None
 
 
-# Keeping a trial's tokens and cost from seeming lower, or higher, than they were.
-
-_UNREPORTED = (
-    "Some model calls reported no usage, so their trials' tokens and cost are unknown, and are "
-    "left out of the totals. A Chat Completions stream reports usage only if it is asked to, by "
-    "stream_options.include_usage."
-)
-_REPORTED_TWICE = (
-    "Tokens may be counted twice: the agent reports some itself, and those are added to the "
-    "proxy's. Have it report only the calls that bypass the proxy."
-)
-_ASSUMED_PRICE = (
-    f"Cache writes are priced at {CACHE_WRITE_FACTOR} times the input price. "
-    "Give cache_write in [prices] for another."
-)
-
-
 class Meter:
-    """Records the replies that passgrid sees for itself in one trial, and adds up their usage."""
+    """A meter records the replies that passgrid sees in one trial, and adds up their usage."""
 
     def __init__(self, access: ProviderAccess) -> None:
         self.transcript = Transcript(access.log.add)
-        self._sandbox = access
+        self._access = access
         self._log = access.log
         self._steps: list[Step] = []
         self._usage = NO_USAGE
@@ -153,16 +149,16 @@ class Meter:
         # A reply that broke off must not hide what the others cost from a budget.
         if reply.usage.tokens is None and reply.ending not in (Ending.BROKEN, Ending.UNFINISHED):
             self._missed_some_usage = True
-        note_assumed_price(self._sandbox, reply.usage, reply.model)
+        note_assumed_price(self._access, reply.usage, reply.model)
 
     def drop_the_agents_copy(self) -> None:
-        """An agent may report the very calls that were seen, and then they count once."""
+        """Count calls once, even if the agent also reported the very calls that were seen."""
         log = self._log
         seen = self._usage
         if not seen.tokens or log.usage.tokens == seen.tokens:
             return
         if log.usage.tokens != 2 * seen.tokens:
-            self._sandbox.notice(_REPORTED_TWICE)
+            self._access.notice(_REPORTED_TWICE)
             return
         log.usage = Usage(cost=log.usage.cost).unless_in(seen)
         own = {id(step) for step in self._steps}
@@ -171,11 +167,11 @@ class Meter:
                 log.steps[index] = replace(step, usage=Usage(cost=step.usage.cost))
 
     def drop_a_partial_sum(self) -> None:
-        """The sum of some calls is not the trial's. A cost that the agent gave still is."""
+        """Forget a sum that misses some calls, but keep a cost that the agent gave."""
         log = self._log
         if not self._missed_some_usage or self._usage == NO_USAGE:
             return
-        self._sandbox.notice(_UNREPORTED)
+        self._access.notice(_UNREPORTED)
         if log.usage.cost == self._usage.cost:
             log.usage = NO_USAGE
         else:

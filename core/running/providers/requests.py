@@ -1,4 +1,4 @@
-"""Sending a request from inside a trial, through rate limits and outages."""
+"""Send a request from inside a trial, through rate limits and outages."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ Parsed = TypeVar("Parsed")
 
 
 def expand_headers(headers: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
-    """`$NAME` comes from the environment, so that a key is never written down."""
+    """Fill in each `$NAME` from the environment, so that a key is never written down."""
 
     def value_of(match: re.Match[str]) -> str:
         name = match[1] or match[2]
@@ -67,7 +67,7 @@ async def send(
     is_paced: bool = True,
     to_the_agent: bool = False,
 ) -> Parsed:
-    """Send a request and parse its reply. Raises `ProviderError` once trying again is no use.
+    """Send a request and parse its reply. Raise `ProviderError` once trying again is no use.
 
     Unless it is `repeatable`, a request goes again only if it certainly had no effect.
     `to_the_agent` says that the other end is the agent's own endpoint, and not a provider.
@@ -104,7 +104,7 @@ async def send(
 
 
 def record_provider_error(access: ProviderAccess, error: ProviderError, text: str) -> None:
-    """Add it to the trial's steps, and have the campaign slow down if it is a rate limit."""
+    """Add the error to the trial's steps, and slow the campaign down if it is a rate limit."""
     log = access.log
     log.add(Step(StepKind.PROVIDER, error.kind.value, error=text, at=round(log.elapsed, 3)))
     if error.kind is ErrorKind.RATE_LIMIT:

@@ -1,4 +1,4 @@
-"""An httpx transport that is one connection, on asyncio's streams.
+"""Give httpx a transport that is one connection on asyncio's streams.
 
 httpx's own transport spends as long on its pool and on anyio's sockets as on HTTP itself. This one
 leaves HTTP to httpcore, as that does, and takes about half of the CPU for a request.
@@ -17,18 +17,18 @@ import anyio
 import httpcore
 import httpx
 
-# What a request raises when the network or the server fails. Both libraries use the same names.
+# A request raises these when the network or the server fails. Both libraries use the same names.
 TRANSPORT_ERRORS = (
     httpx.RequestError,
     httpcore.NetworkError,
     httpcore.ProtocolError,
     httpcore.TimeoutException,
 )
-_NEXT_ADDRESS_SECONDS = 0.25  # RFC 8305's delay before a host's next address is tried too.
+_NEXT_ADDRESS_SECONDS = 0.25  # RFC 8305 waits this long to try a host's next address too.
 
 
 class DirectTransport(httpx.AsyncBaseTransport):
-    """Sends one request at a time to one server, and connects again when it has to."""
+    """A direct transport sends one request at a time to one server, and reconnects if it must."""
 
     def __init__(self, tls: ssl.SSLContext, idle_seconds: float) -> None:
         self._tls = tls

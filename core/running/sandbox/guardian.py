@@ -1,4 +1,4 @@
-"""A small process that cleans up after passgrid, however passgrid ends.
+"""The guardian is a small process that cleans up after passgrid, however passgrid ends.
 
 It reads lines from a pipe: `+GROUP` and `-GROUP` add and remove a process group, and `done MARK`
 announces an orderly end. Then, or when the pipe closes, it kills the groups still listed and every
@@ -19,12 +19,12 @@ import time
 from collections.abc import Collection, Iterator
 
 MARK_VARIABLE = "PASSGRID_OWNER"
-GRACE_SECONDS = 2.0  # Between TERM and KILL.
+GRACE_SECONDS = 2.0  # A process has this long between TERM and KILL.
 _CLEAN_UP_SECONDS = 120
 
 
 def survivors(groups: Collection[int], mark: str | None) -> list[int]:
-    """The living processes that are in one of the groups, or whose mark starts with `mark`."""
+    """Return the living processes that are in the groups, or whose mark starts with `mark`."""
     variable = f"{MARK_VARIABLE}={mark}".encode() if mark else None
     find = _from_proc if os.path.exists("/proc/self/stat") else _from_ps
     return [pid for pid in find(groups, variable) if pid != os.getpid()]
@@ -51,7 +51,7 @@ def _from_proc(groups: Collection[int], variable: bytes | None) -> list[int]:
 
 
 def _from_ps(groups: Collection[int], variable: bytes | None) -> list[int]:
-    """For systems without /proc, such as macOS."""
+    """Find the processes on a system without /proc, such as macOS."""
     import subprocess
 
     with_environment = "-E" if sys.platform == "darwin" else "e"

@@ -1,4 +1,4 @@
-"""Starting a campaign's commands, and leaving none of them behind."""
+"""Start a campaign's commands and hooks, and leave none of them behind."""
 
 from __future__ import annotations
 
@@ -25,21 +25,23 @@ from passgrid.core.running.sandbox import guardian
 from passgrid.core.running.sandbox.guardian import GRACE_SECONDS, MARK_VARIABLE
 
 _RANDOM_PREFIX = os.urandom(8).hex()
-_stands_in_for: int | None = None  # In a fork that runs a trial: the process that it came from.
+# A helper such as `tee` has this long to pass on the last output of a command that has exited.
+_LINGER_SECONDS = 0.25
+_stands_in_for: int | None = None  # In a fork that runs a trial, this is its parent's id.
 
 
 def _process_mark() -> str:
-    """The start of the mark of every campaign that this process runs."""
+    """Return the start of the mark of every campaign that this process runs."""
     return f"{_RANDOM_PREFIX}-{_stands_in_for or os.getpid()}."
 
 
 def new_scratch_root() -> Path:
-    """A name for a folder that a guardian will remove."""
+    """Return a name for a folder that a guardian will remove."""
     return Path(tempfile.gettempdir(), f"passgrid-{os.urandom(6).hex()}")
 
 
 class Supervisor:
-    """Owns a campaign's child processes, and the guardian that ends them if passgrid dies."""
+    """A supervisor owns a campaign's child processes. Its guardian ends them if passgrid dies."""
 
     def __init__(self, scratch: str = "") -> None:
         self.mark = f"{_process_mark()}{os.urandom(4).hex()}."
@@ -53,7 +55,7 @@ class Supervisor:
         If this process dies, the guardian ends all that carries the process's mark. At an orderly
         end it takes only the campaign's commands, unless `ends_own_children` is set.
         """
-        if self._guardian_pipe is not None:  # In a fork, which uses its parent's guardian.
+        if self._guardian_pipe is not None:  # A fork uses its parent's guardian.
             yield
             return
         reading_end, writing_end = os.pipe()
@@ -75,7 +77,7 @@ class Supervisor:
             process.wait()
 
     def fork(self) -> int:
-        """Like `os.fork`, but the child keeps this process's guardian and mark."""
+        """Fork as `os.fork` does, but let the child keep this process's guardian and mark."""
         global _stands_in_for
         assert self._guardian_pipe is not None
         pipe = os.dup(self._guardian_pipe)
@@ -110,7 +112,7 @@ class Supervisor:
         self._tell_guardian(f"-{group}")
 
     def add_clean_up(self, key: str, argv: Sequence[str]) -> None:
-        """Have the guardian run this last, for what is no process, such as a container."""
+        """Have the guardian run a command last, to end something such as a container."""
         self._tell_guardian(f"run {key} {json.dumps(argv)}")
 
     def remove_clean_up(self, key: str) -> None:
@@ -158,7 +160,7 @@ _guarded: set[Supervisor] = set()
 
 
 def _let_go_of_guardians() -> None:
-    """A fork that held a guardian's pipe open would keep it from seeing passgrid die."""
+    """Close the guardians' pipes in a fork, or they would not see passgrid die."""
     global _stands_in_for
     _stands_in_for = None
     for supervisor in list(_guarded):
@@ -216,15 +218,6 @@ async def _wait_until_gone(child: Child, mark: str | None) -> None:
         asked_to_end = alive
 
 
-# One command, in a process group of its own.
-#
-# This drives the pipes with the event loop directly. anyio's `Process.wait` also waits for every
-# grandchild that holds a pipe, and before Python 3.12 it takes a thread for each child.
-
-# Time for a helper, such as `tee`, to pass on the last output of a command that has exited.
-_LINGER_SECONDS = 0.25
-
-
 @functools.lru_cache(maxsize=256)
 def _on_path(program: bytes, path: bytes | None) -> bytes | None:
     """Find a program once. Otherwise every spawn would try each folder of PATH in turn."""
@@ -236,7 +229,11 @@ def _on_path(program: bytes, path: bytes | None) -> bytes | None:
 
 
 class Child:
-    """One command, whose output drains into buffers."""
+    """A child runs one command in a process group of its own, and drains its output into buffers.
+
+    It drives the pipes with the event loop directly. anyio's `Process.wait` also waits for every
+    grandchild that holds a pipe, and before Python 3.12 it takes a thread for each child.
+    """
 
     def __init__(
         self,
@@ -292,7 +289,7 @@ class Child:
         return self._exited.is_set()
 
     async def wait(self) -> int:
-        """The exit status, negative for a signal."""
+        """Return the exit status, which is negative for a signal."""
         await self._exited.wait()
         return self._process.returncode
 
@@ -367,15 +364,12 @@ def watch_exit(process: subprocess.Popen[bytes], on_exit: Callable[[], None]) ->
     threading.Thread(target=wait_in_thread, daemon=True).start()
 
 
-# Running the user's command to tell them of something, such as an alarm or a campaign's end.
-
-
 def run_hook(
     command: str, news: str, variables: Mapping[str, str], seconds: float, folder: str | None = None
 ) -> str:
-    """Run it in a shell with `news` as its input, and return what went wrong, if anything did.
+    """Run the user's command for an alarm or a campaign's end, and return any problem.
 
-    The news may quote an agent's own text, so it is never part of the command.
+    `news` may quote an agent's own text, so it goes to standard input and never into the command.
     """
     try:
         # Unlike a trial's command, it may leave a job behind, which a closed pipe would kill.

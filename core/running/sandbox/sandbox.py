@@ -1,4 +1,4 @@
-"""A trial's sandbox: its scratch folder, its environment and its processes."""
+"""Give a trial its scratch folder, its environment and its processes."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ _FOLDERS_A_BATCH = 50  # The guardian removes what is left at the end.
 
 
 class SharedResources:
-    """What a campaign's sandboxes share: a parent folder, a guardian and network connections."""
+    """A campaign's sandboxes share a parent folder, a guardian and network connections."""
 
     def __init__(self, settings: Settings, field_keys: Collection[str], secrets: Secrets) -> None:
         """`field_keys` holds the `name_key` of each field that any task has."""
@@ -72,7 +72,7 @@ class SharedResources:
         self.encoded_environment = _encoded(self.environment)
         self.numbers = itertools.count(1)
         self.network = Network(settings)
-        # A folder on each of the disks that trials write to.
+        # Trials write to the disks that hold these folders.
         self.disks = (str(self.root.parent), settings.folder)
         self._empty_folders: list[str] = []
         self._start_guardian: Callable[[], object] | None = None
@@ -100,7 +100,7 @@ class SharedResources:
         self.numbers = itertools.count(number * _NUMBERS_A_FORK + 1)
 
     def remove_later(self, empty_folder: str) -> None:
-        """Removing one can wait for the disk, so it is done in batches, off the event loop."""
+        """Remove folders in batches and off the event loop, since each can wait for the disk."""
         self._empty_folders.append(empty_folder)
         if len(self._empty_folders) == _FOLDERS_A_BATCH:
             batch, self._empty_folders = self._empty_folders, []
@@ -114,10 +114,10 @@ class Sandbox:
         self.shared = shared
         self.log = log
         log.timeout = log.timeout or shared.settings.timeout
-        self.env = env  # Added to the environment of the trial's commands.
+        self.env = env  # The trial's commands get these variables too.
         self.emit = emit
-        self.tools: object = None  # The trial's instance of the `--tools` class.
-        self.agent_memory: Any = None  # What the agent keeps from one turn to the next.
+        self.tools: object = None  # This is the trial's instance of the `--tools` class.
+        self.agent_memory: Any = None  # The agent keeps this from one turn to the next.
         self.on_close: list[Callable[[], Awaitable[object]]] = []
         self.clock = TrialClock(log, shared.settings, shared.stalls)
         self.providers = ProviderAccess(shared.network, log, self.clock, emit)
@@ -125,11 +125,11 @@ class Sandbox:
         self._number = next(shared.numbers)
         self._mark = f"{shared.supervisor.mark}{self._number}."
         self._spec = shared.settings.sandbox_spec
-        # All that is the trial's own. Outside a sandbox, that is just its scratch folder.
+        # This folder holds all of the trial's files. Outside a sandbox, it is the scratch folder.
         self.base = self._spec.base or f"{shared.root}/{self._number}"
         self._backend: Backend | None = None
         self._folder: str | None = None
-        self._aside: Path | None = None  # For what the set-up wrote, to compare with later.
+        self._aside: Path | None = None  # It keeps what the set-up wrote, to compare with later.
         self._services: list[Child] = []
         self._closed = False
 
@@ -183,7 +183,7 @@ class Sandbox:
         return f"{self._scratch_folder()}.steps.jsonl"
 
     async def copy_template(self, task: Task) -> TemplateCopy:
-        """Fill the scratch folder."""
+        """Fill the scratch folder from the task's template."""
         # Most campaigns have no template, and need not load this.
         from passgrid.core.running.sandbox.templates.template_copy import TemplateCopy
 
@@ -197,9 +197,9 @@ class Sandbox:
         return template_copy
 
     async def open(self, task: Task, recording: str | None, more: Sequence[Mount] = ()) -> None:
-        """Start the trial's sandbox, if it has one. Raises `NoVerdict` if that fails."""
+        """Start the trial's sandbox, if it has one. Raise `NoVerdict` if that fails."""
         spec = self._spec
-        if spec.kind == "none" or spec.base:  # Or this process is in it already.
+        if spec.kind == "none" or spec.base:  # With a base, this process is inside already.
             return
         from passgrid.core.running.sandbox import backends, mounts
 
@@ -212,7 +212,7 @@ class Sandbox:
             await self._backend.open(mounts.mounts_for(settings, task, recording, base, more))
 
     def lookup(self, name: str) -> str | None:
-        """The value of the placeholder `{name}`, or None if it names nothing."""
+        """Return the value of the placeholder `{name}`, or None if it names nothing."""
         key = name_key(name)
         if key == "dir":
             return self._scratch_folder()
@@ -229,14 +229,14 @@ class Sandbox:
         return None
 
     def value_of(self, name: str) -> Any:
-        """A field of the task, or of the conversation if there is one. None if there is neither."""
+        """Return a field of the conversation or the task, or None if neither has it."""
         conversation = self.log.conversation
         if conversation and name in conversation.fields:
             return conversation.fields[name]
         return field_of(self.log.task, name)
 
     def start_of(self, argv: list[str]) -> tuple[list[str], dict[str, str]]:
-        """The words and the environment for a process that others start. The guardian ends it."""
+        """Return the words and environment for a process that others start, marked as ours."""
         return self._entering(argv, self._variables() | {MARK_VARIABLE: self._mark})
 
     async def run(

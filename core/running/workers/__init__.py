@@ -1,1 +1,1 @@
-"""Child processes and Dask workers, in which users' Python cannot take the campaign down."""
+"""Run users' Python in child processes and Dask workers, where it cannot take the campaign down."""

@@ -1,4 +1,4 @@
-"""Where a campaign's trials run: in this process, in a shared child, or in a child each."""
+"""Choose where a campaign's trials run: in this process, in a shared child, or in a child each."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def executor_for(
     in_child_process: bool,
     conditions: Sequence[str] | None = None,
 ) -> MachineExecutor:
-    """Users' Python runs in this process, unless `in_child_process` or the campaign needs more."""
+    """Return an executor in this process, unless the caller or users' Python needs a child."""
     shared = replace(settings, isolate=False)
     if not calls_user_code(settings, conditions):
         return LocalExecutor(Harness.build(shared, field_keys, provided, conditions))

@@ -40,6 +40,7 @@ from passgrid.core.running.context.user_code import is_cancellation
 from passgrid.core.running.workers import dask_worker
 from passgrid.core.running.workers.dask_worker import Assignment
 
+CONNECT_SECONDS = 10
 _LOOK_SECONDS = 0.5
 _PATIENCE_SECONDS = 3.0
 _dask: Any = distributed  # Its own annotations are too few to check calls against.
@@ -47,7 +48,7 @@ _dask: Any = distributed  # Its own annotations are too few to check calls again
 
 class _InFlight(NamedTuple):
     log: TrialLog
-    waiting: anyio.CancelScope  # Cancelled to stop waiting for its result.
+    waiting: anyio.CancelScope  # Cancelling it ends the wait for the result.
 
 
 class ClusterExecutor:
@@ -67,14 +68,14 @@ class ClusterExecutor:
         self._record = record
         self._campaign = os.urandom(8).hex()
         self._client: Any = None
-        self._why_unreachable = ""  # Set once the scheduler is out of reach.
+        self._why_unreachable = ""  # This is set once the scheduler is out of reach.
         self._workers: list[Worker] | None = None
-        self._in_flight: dict[str, _InFlight] = {}  # By the key of the Dask task.
-        self._worker_of: dict[str, str] = {}  # For each key, its worker at the last look.
+        self._in_flight: dict[str, _InFlight] = {}  # The keys are those of the Dask tasks.
+        self._worker_of: dict[str, str] = {}  # Each task was on this worker at the last look.
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        quieten_dask()
+        _quieten_dask()
         self._why_unreachable = ""
         async with contextlib.AsyncExitStack() as stack:
             try:
@@ -104,7 +105,7 @@ class ClusterExecutor:
             emit(without_secrets(update, self._results.secrets))
 
     async def _run_remotely(self, request: TrialRequest, log: TrialLog) -> list[TrialUpdate] | None:
-        """The trial's updates, or None if its worker or the scheduler was lost."""
+        """Return the trial's updates, or None if its worker or the scheduler was lost."""
         key = f"passgrid-{os.urandom(12).hex()}"
         assignment = Assignment(self._campaign, self._settings, self._field_keys, request)
         future = self._client.submit(
@@ -216,13 +217,8 @@ async def _local_cluster(jobs: int) -> AsyncIterator[str]:
             await anyio.to_thread.run_sync(process.wait)
 
 
-# What would go wrong on a cluster, found before any trial runs.
-
-CONNECT_SECONDS = 10
-
-
 def check_cluster(settings: Settings) -> int | None:
-    """Return how many trials the cluster can run at once, if it is running already."""
+    """Refuse what would go wrong on a cluster. Return its threads, if it is running already."""
     if not find_spec("distributed"):
         raise PassgridError("--dask needs Dask", "Install it: pip install 'passgrid[dask]'.")
     check_fits_dask(settings)
@@ -237,13 +233,13 @@ def check_cluster(settings: Settings) -> int | None:
     return _check_workers(settings)
 
 
-def quieten_dask() -> None:
+def _quieten_dask() -> None:
     """Turn off Dask's logging. What matters is reported as a trial's error or a notice."""
     logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
 
 
 def _wait_for_listener(address: str) -> None:
-    """A Dask client that never connected hangs and complains as the process ends."""
+    """Wait for the port to open, since a Dask client that never connected hangs at exit."""
     parts = urlsplit(address if "://" in address else f"tcp://{address}")
     if not (parts.hostname and parts.port):
         raise ValueError("it is not like tcp://HOST:8786")
@@ -263,7 +259,7 @@ def _check_workers(settings: Settings) -> int:
     from distributed import Client
 
     def inspect(paths: list[str]) -> tuple[str, list[str]]:
-        """Defined here so that it travels whole, to workers that may lack passgrid."""
+        """Inspect a worker. A nested function travels whole, even to one that lacks passgrid."""
         import os
         from importlib import metadata
 
@@ -274,7 +270,7 @@ def _check_workers(settings: Settings) -> int:
         return version, [path for path in paths if not os.path.isdir(path)]
 
     folders = [folder for folder in (settings.folder, settings.template) if folder]
-    quieten_dask()
+    _quieten_dask()
     try:
         _wait_for_listener(settings.dask or "")
         with Client(settings.dask, timeout=CONNECT_SECONDS, set_as_default=False) as client:  # type: ignore[no-untyped-call]

@@ -1,4 +1,4 @@
-"""A cluster on loopback, in a process that ends when its input closes. It prints its address."""
+"""Start a cluster on loopback, print its address, and end it when standard input closes."""
 
 from __future__ import annotations
 

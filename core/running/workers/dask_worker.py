@@ -1,4 +1,4 @@
-"""The function that Dask runs on a worker. It hands the trial to a pool, as `--isolate` does."""
+"""Run a trial on a Dask worker, by handing it to a pool as `--isolate` does."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _IDLE_SECONDS = 30.0  # After this long without a trial, a campaign's processes 
 
 
 class Assignment(msgspec.Struct, frozen=True):
-    """A request, with all that a worker needs to build the harness for it."""
+    """An assignment holds a request, and all that a worker needs to build its harness."""
 
     campaign: str
     settings: Settings
@@ -51,7 +51,7 @@ class _Job:
 
 
 class _Host:
-    """Keeps one campaign's pool on this worker, with a thread and an event loop of its own."""
+    """A host keeps one campaign's pool on this worker, with its own thread and event loop."""
 
     def __init__(self, assignment: Assignment) -> None:
         self.jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
@@ -70,7 +70,7 @@ class _Host:
         self._preparation.close()
 
     def _next_job(self) -> _Job | None:
-        """None once the campaign has been quiet for long, or Python is exiting."""
+        """Return the next job, or None once the campaign has long been quiet or Python exits."""
         idle_seconds = 0.0
         while True:
             with contextlib.suppress(queue.Empty):
@@ -98,10 +98,10 @@ class _Host:
             job.done.set()
 
 
-# Made here, since msgspec can crash when several threads first meet a type at once.
+# The decoder is made here, since msgspec can crash when threads first meet a type at once.
 _decode_assignment = msgspec.json.Decoder(Assignment).decode
-_hosts: dict[str, _Host] = {}  # By campaign.
-_lock = threading.Lock()  # For `_hosts`, and for the worker's client, which Dask does not guard.
+_hosts: dict[str, _Host] = {}  # The keys are campaigns.
+_lock = threading.Lock()  # It guards `_hosts`, and the worker's client, as Dask does not.
 
 
 def run_assignment(key: str, encoded: bytes) -> bytes:
@@ -132,9 +132,9 @@ def run_assignment(key: str, encoded: bytes) -> bytes:
 
 
 def _is_wanted(key: str) -> bool:
-    """Dask stops no running task. It only marks one that is cancelled, or whose client has gone."""
+    """Return whether the task is still wanted. Dask marks a cancelled one, but does not stop it."""
     worker = get_worker()
-    if worker.status in (Status.closing, Status.closed):  # As when it loses the scheduler.
+    if worker.status in (Status.closing, Status.closed):  # It may have lost the scheduler.
         return False
     task = worker.state.tasks.get(key)
     return task is not None and task.state != "cancelled"

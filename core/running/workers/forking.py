@@ -25,7 +25,7 @@ SECONDS_FOR_EXIT_HANDLERS = 10
 
 
 def open_files() -> list[IO[Any]]:
-    """Those made since the collector was last frozen."""
+    """Return the writable files that were opened since the collector was last frozen."""
     kinds = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
     return [each for each in gc.get_objects() if type(each) in kinds]
 
@@ -37,7 +37,10 @@ def flush(files: Collection[IO[Any]]) -> None:
 
 
 def can_fork(ended_threads: Collection[int | None]) -> bool:
-    """Ask on the main thread, after the import. The system may still list `ended_threads`."""
+    """Return whether a fork would be a true copy. The system may still list `ended_threads`.
+
+    Call this on the main thread, after the import.
+    """
     if sys.platform != "linux":  # macOS's own libraries do not survive a fork.
         return False
     # Each fork would draw the same numbers, and so the trials would repeat one another.
@@ -55,7 +58,7 @@ def can_fork(ended_threads: Collection[int | None]) -> bool:
 
 
 class Forks:
-    """Runs one fork after another, each for one trial."""
+    """Forks run one after another, and each serves one trial."""
 
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
@@ -93,7 +96,7 @@ class Forks:
 
 
 def _end_as(code: int) -> NoReturn:
-    """The parent reads from this process's end how the trial died."""
+    """End as the fork did, since the parent reads from that how the trial died."""
     if code < 0:
         with contextlib.suppress(OSError):  # SIGKILL has no handler to take away.
             signal.signal(-code, signal.SIG_DFL)

@@ -1,4 +1,4 @@
-"""The trial processes of a campaign.
+"""Start, reuse and replace the trial processes of a campaign.
 
 By default, trials share one process for each set of variables, and so one copy of the user's
 module. With `--isolate`, each process runs one trial at a time, and is replaced at a timeout.
@@ -40,7 +40,7 @@ from passgrid.core.running.workers.process import TrialProcess
 
 _MOST_ALONE_AT_ONCE = 32
 _MOST_SHARED_PROCESSES = 32
-Conditions = tuple[str, ...]  # Those that one process can serve.
+Conditions = tuple[str, ...]  # One process can serve all of these.
 
 
 class ProcessPool:
@@ -53,8 +53,8 @@ class ProcessPool:
     ) -> None:
         """`conditions` are those whose agents are needed: by default all, and none for grading."""
         self.results = ResultMaker.of(settings)
-        self.regrades = False  # Until `check` has seen the grader.
-        self.shows_output = True  # What the user's code prints outside any trial.
+        self.regrades = False  # `check` sets this once it has seen the grader.
+        self.shows_output = True
         self._shared_resources = SharedResources(settings, field_keys, self.results.secrets)
         self._shared_folder = str(self._shared_resources.root / "shared")
         self._settings = replace(settings, shared_folder=self._shared_folder)
@@ -65,10 +65,11 @@ class ProcessPool:
         self._groups = process_groups(settings, conditions)
         self._group_of = {name: group for group in self._groups for name in group}
         self._supervisor = self._shared_resources.supervisor
+        agents = settings.agents()
         self.sandboxes_python = settings.sandbox_spec.kind in ("folder", "bubblewrap") and any(
-            agent.python or agent.tools for agent in map(settings.agents().__getitem__, conditions)
+            agents[name].python or agents[name].tools for name in conditions
         )
-        self._guardian: contextlib.ExitStack | None = None  # From the first process to the end.
+        self._guardian: contextlib.ExitStack | None = None  # It starts with the first process.
         self._processes: list[TrialProcess] = []
         self._not_yet_connected: list[tuple[Conditions, TrialProcess]] = []
         self._idle: defaultdict[Conditions, list[TrialProcess]] = defaultdict(list)
@@ -182,7 +183,7 @@ class ProcessPool:
     async def _run_sandboxed(
         self, request: TrialRequest, emit: Emit, log: TrialLog
     ) -> TrialRequest | None:
-        """The process fills the sandbox and runs the trial. This one makes it and removes it."""
+        """Make a sandbox, have a process inside fill it and run the trial, and then remove it."""
         env = self._settings.agents()[request.condition].env
         sandbox = Sandbox(self._shared_resources, TrialLog.of(request), env, emit)
 
@@ -195,9 +196,8 @@ class ProcessPool:
             try:
                 await sandbox.open(request.task, request.recording, self._mounts_for(request))
             except (NoVerdict, OSError) as error:
-                emit(
-                    Concluded(TrialResult(no_verdict(Cause.SET_UP, f"the set-up failed, {error}")))
-                )
+                verdict = no_verdict(Cause.SET_UP, f"the set-up failed, {error}")
+                emit(Concluded(TrialResult(verdict)))
                 return None
             process = await self._new_process(self._group_for(request), sandbox)
             try:
@@ -208,7 +208,7 @@ class ProcessPool:
             await sandbox.close()
 
     def _mounts_for(self, request: TrialRequest) -> list[Mount]:
-        """What passgrid's own code needs inside the sandbox."""
+        """Return the mounts that passgrid's own code needs inside the sandbox."""
         os.makedirs(self._shared_folder, exist_ok=True)
         mounts = [Mount(self._shared_folder, self._shared_folder, is_writable=True)]
         if self._settings.template:
@@ -222,7 +222,7 @@ class ProcessPool:
         return self._group_of.get(request.condition, self._groups[0])
 
     async def _take(self, group: Conditions) -> TrialProcess:
-        """A warm process, or else a new one."""
+        """Return an idle process, or else a new one."""
         while self._idle[group]:
             process = self._idle[group].pop()
             if process.is_alive:
@@ -293,16 +293,16 @@ class ProcessPool:
         self._shared.clear()
 
     def _show(self, output: bytes) -> None:
-        """It goes to standard error, where it cannot spoil a report."""
+        """Show a process's output on standard error, where it cannot spoil a report."""
         if self.shows_output and sys.__stderr__:
             with contextlib.suppress(OSError, ValueError):
                 os.write(sys.__stderr__.fileno(), output)
 
 
 def process_groups(settings: Settings, conditions: Sequence[str]) -> list[Conditions]:
-    """Conditions with different variables never share a process, since a module may keep one.
+    """Group the conditions by their variables, since a module may keep a value that it has read.
 
-    A sweep may have thousands. Those share one, where `agent_variables` keeps watch.
+    A sweep may have thousands of groups. They share one process, under `AgentVariables`' watch.
     """
     agents = settings.agents()
     groups: dict[object, list[str]] = {}

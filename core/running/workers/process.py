@@ -1,4 +1,4 @@
-"""One trial process, as its parent holds it."""
+"""Start one trial process, send it trials, and report its death."""
 
 from __future__ import annotations
 
@@ -42,18 +42,18 @@ from passgrid.core.running.sandbox import guardian
 from passgrid.core.running.sandbox.processes import watch_exit
 from passgrid.core.running.workers import protocol
 
-# From a program's words, to those that start it where it belongs, and its environment.
+# Given a program's words, this returns the words and environment that start it in its place.
 StartOf = Callable[[list[str]], tuple[list[str], dict[str, str]]]
 
 _MOST_SECONDS_TO_LOAD = 600
 _TICK_SECONDS = 0.25
-_BLOCKED_GRACE_SECONDS = 3.0  # Past the timeout, or after a cancellation.
-_SECONDS_TO_CANCEL = 9.0  # Enough for a tear-down, and for killing its commands.
-_SECONDS_TO_LEAVE = 15.0  # Enough for the user's exit handlers.
+_BLOCKED_GRACE_SECONDS = 3.0  # These count from the timeout, or from a cancellation.
+_SECONDS_TO_CANCEL = 9.0  # This is enough for a tear-down, and for killing its commands.
+_SECONDS_TO_LEAVE = 15.0  # This is enough for the user's exit handlers.
 _SECONDS_TO_LEAVE_AFTER_CUT_OFF = 6.0
 _SUSPENSION_SECONDS = 2.0
 _SUSPENDED = no_verdict(Cause.HARNESS, "passgrid was suspended while its deadline ran")
-# Made here, since msgspec can crash when several threads first meet a type at once.
+# The decoders are made here, since msgspec can crash when threads first meet a type at once.
 _decode_greeting = msgspec.json.Decoder(protocol.Greeting).decode
 _decode_message = msgspec.json.Decoder(protocol.FromProcess).decode
 
@@ -61,7 +61,8 @@ _decode_message = msgspec.json.Decoder(protocol.FromProcess).decode
 @dataclass(eq=False)
 class _RemoteTrial:
     log: TrialLog
-    updates: asyncio.Queue[TrialUpdate | None] = field(default_factory=asyncio.Queue)  # None ends.
+    # None follows the last update.
+    updates: asyncio.Queue[TrialUpdate | None] = field(default_factory=asyncio.Queue)
     is_over: bool = False
     is_grading: bool = False
     has_concluded: bool = False
@@ -72,7 +73,7 @@ class _RemoteTrial:
 
 
 class TrialProcess(asyncio.Protocol):
-    """Start it, `load` it, `connect` it to the running loop, and then `run` trials in it."""
+    """A trial process starts at once. Call `load` and `connect`, and then `run` trials in it."""
 
     def __init__(
         self, load: protocol.Load, start_of: StartOf, on_output: Callable[[bytes], None]
@@ -106,7 +107,7 @@ class TrialProcess(asyncio.Protocol):
         self._output_thread.start()
         self._lines = protocol.LineBuffer()
         self._trials: dict[int, _RemoteTrial] = {}
-        self._outlived: dict[int, Emit] = {}  # For trials whose code may still be spending.
+        self._outlived: dict[int, Emit] = {}  # These trials' code may still be spending.
         self._numbers = itertools.count()
         self._transport: asyncio.Transport | None = None
         self._exited: anyio.Event | None = None
@@ -118,7 +119,7 @@ class TrialProcess(asyncio.Protocol):
     # Starting.
 
     def load(self) -> protocol.Loaded:
-        """Wait while it imports the user's code. Raises `PassgridError` if that fails."""
+        """Wait while the process imports the user's code. Raise `PassgridError` if that fails."""
         try:
             with contextlib.suppress(OSError):
                 self._socket.sendall(encode(self._load))
@@ -166,7 +167,7 @@ class TrialProcess(asyncio.Protocol):
     # Trials.
 
     async def run(self, request: TrialRequest, emit: Emit, log: TrialLog) -> TrialRequest | None:
-        """Run one try there, and return the reflection that is to follow it, if one is.
+        """Run one try, and return the reflection that is to follow it, if one is.
 
         If the process is lost meanwhile, the try ends in an error.
         """
@@ -255,12 +256,12 @@ class TrialProcess(asyncio.Protocol):
     # Ending.
 
     def kill(self) -> None:
-        """Kill it, and every process in its group. Its own guardian ends their commands."""
+        """Kill the process and its group. Its own guardian ends their commands."""
         self.is_alive = False
         self._kill_group()
 
     async def close(self, at_once: bool = False) -> None:
-        """Let it exit by itself, or with `at_once` kill it, and wait until it has gone."""
+        """Let the process exit by itself, or with `at_once` kill it, and wait until it has gone."""
         self.is_alive = False
         if self._exited and self._transport:
             if at_once:
@@ -291,7 +292,7 @@ class TrialProcess(asyncio.Protocol):
             for trial in self._trials.values():
                 trial.was_suspended = True
         self._ticked_at = now
-        # Counted in ticks, which do not come while this process is suspended itself.
+        # Silence is counted in ticks, which do not come while this process is suspended itself.
         self._silent_ticks += 1
         blocked_seconds = self._heartbeat.blocked_seconds + self._silent_ticks * _TICK_SECONDS
         if blocked_seconds > self._seconds_it_may_block() + _BLOCKED_GRACE_SECONDS:
@@ -322,7 +323,7 @@ class TrialProcess(asyncio.Protocol):
         self._exited.set()
 
     def _read_last_words(self) -> None:
-        """A verdict that was sent just before the end is still a verdict."""
+        """Read what is left on the socket, since a verdict sent just before the end counts."""
         with contextlib.suppress(OSError):
             while data := self._socket.recv(2**18):
                 self.data_received(data)
@@ -351,7 +352,7 @@ class TrialProcess(asyncio.Protocol):
         return verdicts.of_timeout(timeout)
 
     def _how_it_ended(self) -> str:
-        """Its exit status and, after a first paragraph, the last that it printed."""
+        """Return the exit status and, in a second paragraph, the process's last output."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(1)
         self.kill()

@@ -1,4 +1,4 @@
-"""What passes, as JSON lines, between a trial process and its parent."""
+"""Define the messages that pass, as JSON lines, between a trial process and its parent."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ class _Message(msgspec.Struct, frozen=True, tag=True):
     pass
 
 
-# To the process.
+# The parent sends these.
 
 
 class Load(_Message, frozen=True):
-    """The first message: build the harness. The answer is `Loaded` or `Refused`."""
+    """The first message has the process build its harness. The answer is `Loaded` or `Refused`."""
 
     settings: Settings
     field_keys: set[str]
-    conditions: list[str]  # Those whose agents it is to run.
+    conditions: list[str]  # The process runs the agents of these.
     import_path: list[str] = []
-    workload: Workload | None = None  # To check the harness against.
+    workload: Workload | None = None  # The harness is checked against this.
 
 
 class Start(_Message, frozen=True):
@@ -37,7 +37,7 @@ class Cancel(_Message, frozen=True):
 
 
 class Look(_Message, frozen=True):
-    """Ask for `News` with the trial's detail."""
+    """A look asks for `News` with the trial's detail."""
 
     number: int
 
@@ -50,17 +50,17 @@ class ChangeTimeout(_Message, frozen=True):
 ToProcess = Load | Start | Cancel | Look | ChangeTimeout
 
 
-# From the process.
+# The process sends these.
 
 
 class Loaded(_Message, frozen=True):
     profile: Profile | None
-    secrets: list[tuple[str, str]]  # Names and values. The import may have loaded some.
+    secrets: list[tuple[str, str]]  # The import may have loaded more of these names and values.
     serves_once: bool = False
 
 
 class Refused(_Message, frozen=True):
-    """The parts of a `PassgridError`."""
+    """A refusal carries the parts of a `PassgridError`."""
 
     cause: str
     remedy: str
@@ -74,7 +74,7 @@ class Update(_Message, frozen=True):
 
 
 class News(_Message, frozen=True):
-    """How a trial stands before its result."""
+    """News says how a trial stands before its result."""
 
     number: int
     activity: str
@@ -83,18 +83,18 @@ class News(_Message, frozen=True):
 
 
 class Done(_Message, frozen=True):
-    """The last message about a trial."""
+    """This is the last message about a trial."""
 
     number: int
     has_abandoned_code: bool
-    reflection: TrialRequest | None  # To be run next, perhaps in another process.
+    reflection: TrialRequest | None  # This runs next, perhaps in another process.
 
 
 class Heartbeat(_Message, frozen=True):
-    """Sent from a thread, so it comes even while the user's code blocks the event loop."""
+    """A thread sends heartbeats, so they come even while the user's code blocks the event loop."""
 
     blocked_seconds: float
-    blocker: int | None  # The number of the trial that blocks it, if that is known.
+    blocker: int | None  # This is the number of the blocking trial, if that is known.
 
 
 Greeting = Loaded | Refused
@@ -102,13 +102,11 @@ FromProcess = Update | News | Done | Heartbeat
 
 
 class LineBuffer:
-    """Cuts a stream into lines."""
-
     def __init__(self) -> None:
         self._pieces: list[bytes] = []
 
     def feed(self, data: bytes) -> list[bytes]:
-        """The lines that the data completes."""
+        """Return the lines that the data completes."""
         self._pieces.append(data)
         if b"\n" not in data:
             return []

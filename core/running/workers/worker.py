@@ -1,4 +1,4 @@
-"""The program of a trial process. It imports the user's code once, and runs the trials it is sent.
+"""A trial process runs this program, which imports the user's code once and serves trials.
 
 It leaves when its connection closes, which covers both a stop and the death of its parent.
 """
@@ -41,16 +41,14 @@ from passgrid.core.running.context.messages import (
 from passgrid.core.running.context.results import without_secrets
 from passgrid.core.running.execution.executor import LocalExecutor
 from passgrid.core.running.execution.harness import Harness, step_capture_for
-from passgrid.core.running.execution.profile import Profile
+from passgrid.core.running.execution.profile import Profile, profile_of
 from passgrid.core.running.workers import forking, protocol
 
 HEARTBEAT_SECONDS = 0.25
-_SECONDS_FOR_THREADS = 2.0  # At the end, for those that the user's code left running.
+_SECONDS_FOR_THREADS = 2.0  # Threads that the user's code left running get this long to end.
 
 
 class _Parent:
-    """The connection to the parent."""
-
     def __init__(self, connection: socket.socket) -> None:
         self.inbox: asyncio.Queue[protocol.ToProcess] = asyncio.Queue()
         self._connection = connection
@@ -59,7 +57,7 @@ class _Parent:
         self._sending = threading.Lock()
 
     def send(self, message: msgspec.Struct) -> None:
-        """It blocks, so that the message is out before the user's code can end the process."""
+        """Send and block, so that the message is out before the user's code can end the process."""
         line = encode(message)
         with self._sending, contextlib.suppress(OSError):
             self._connection.sendall(line)
@@ -94,11 +92,11 @@ class _Parent:
         asyncio.get_running_loop().remove_reader(self._connection)
 
     def fall_silent(self) -> None:
-        """For good, so that no thread is in the middle of a line when this fork ends."""
+        """Stop sending for good, so that no thread is in mid-line when this fork ends."""
         self._sending.acquire()
 
     def disown(self) -> None:
-        """A fork by the user's code must neither speak for us nor keep us seeming alive."""
+        """Close the connection in a user's fork, which must not speak for us or outlive us."""
         self._sending = threading.Lock()
         self._connection.close()
 
@@ -203,7 +201,7 @@ class _Trials:
         self._parent.send(protocol.News(number, activity, results.priced_usage(trial.log), detail))
 
     def _report_usage(self, number: int, log: TrialLog) -> None:
-        """At once, and from any thread: what is spent counts even if this process dies next."""
+        """Report usage at once, from any thread, so that it counts even if this process dies."""
         results = self._harness.results
         activity = results.secrets.mask(log.latest())
         self._parent.send(protocol.News(number, activity, results.priced_usage(log)))
@@ -263,7 +261,7 @@ class _Program:
                     partial(Harness.build, settings, load.field_keys, {}, load.conditions, capture)
                 )
                 if load.workload:
-                    self._profile = LocalExecutor(harness).check(load.workload)
+                    self._profile = profile_of(harness, load.workload)
             except PassgridError as error:
                 file = None if error.file is None else str(error.file)
                 self._parent.send(protocol.Refused(error.cause, error.remedy, file, error.line))
@@ -289,13 +287,13 @@ class _Program:
         harness.shared.continue_in_a_fork(number)
 
         def end() -> None:
-            """What the loop holds goes with the fork, so its slow and orderly end is skipped."""
+            """Skip the loop's slow and orderly end, since what it holds goes with the fork."""
             forks.has_served()
             self._main_thread.stop()
 
         self._start_loop(_Trials(self._parent, harness, after_a_trial=end).serve)
         self._main_thread.serve()
-        forks.has_served()  # So it has, too, if the parent has left.
+        forks.has_served()  # The fork is also done if the parent has left.
         self._parent.fall_silent()
 
     def _beside_the_main_thread(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
@@ -346,7 +344,7 @@ def _leave_soon() -> None:
 
 
 def _flush_open_files() -> None:
-    """One stuck thread must not cost the user what all other trials have written."""
+    """Flush the user's files, so that one stuck thread does not lose what other trials wrote."""
     forking.flush(forking.open_files())
 
 
