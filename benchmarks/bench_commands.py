@@ -23,7 +23,7 @@ import random
 def answer(input, trial):
     chance = random.Random(trial.seed)
     for tool in ("find_order", "read_policy", chance.choice(["refund", "refund", "escalate"])):
-        trial.step(tool, {"order": input}, "done")
+        trial.step(tool=tool, arguments={"order": input}, result="done")
     return "refunded" if tool == "refund" else "escalated"
 """
 SCRIPT = """

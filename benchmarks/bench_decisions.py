@@ -1,6 +1,6 @@
 """What an answer costs, and how often the interval ever misses: the real engine, simulated trials.
 
-It takes about an hour of one core. Name `cost`, `tripwire` or `misses` to run only that part.
+It takes about an hour of one core. Name `cost` or `misses` to run only that part.
 """
 
 import sys
@@ -10,8 +10,7 @@ from typing import Any
 import anyio
 import numpy as np
 
-from passgrid.core.analysis.reports.findings import Findings
-from passgrid.core.input.settings.schema import Condition, Settings
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.running.engine.controls import Change
 from passgrid.core.running.engine.engine import Engine
 
@@ -43,27 +42,6 @@ def cost() -> None:
             )
         error = np.std(rounds) / campaigns**0.5
         print(f"{label:<48}{campaigns:>9}{np.mean(rounds):>7.2f}{error:>8.2f}", flush=True)
-
-
-def tripwire() -> None:
-    print("\nTwo conditions of 50 tasks, -n 10, --fail-if-worse     campaigns   a task is named")
-    conditions = {"a": Condition(), "b": Condition()}
-    settings = Settings(attempts=10, jobs=8, conditions=conditions, fail_if_worse=True)
-    for label, campaigns, flat_rate, after in (
-        ("one goes from 1 to 0", 200, None, 0.0),
-        ("nothing changes, typical tasks", 300, None, 1.0),
-        ("nothing changes, the other 49 at 0.5", 300, 0.5, 1.0),
-    ):
-        named = failed = 0
-        for seed in range(campaigns):
-            rates = population(50, seed) if flat_rate is None else np.full(50, flat_rate)
-            rates[0] = 1
-            run = Simulation(rates, settings, seed, changed={("b", 0): after}).run()
-            (gate,) = Findings(run.state).gates
-            named += bool(gate.tasks)
-            failed += gate.verdict == "fail"
-        shares = f"{named / campaigns:>9.1%}   the gate fails in {failed / campaigns:.1%}"
-        print(f"{label:<55}{campaigns:>9}{shares}", flush=True)
 
 
 def slow_failures(chance: np.random.Generator, passed: bool) -> float:
@@ -124,6 +102,6 @@ def misses() -> None:
 
 
 if __name__ == "__main__":
-    for part in (cost, tripwire, misses):
+    for part in (cost, misses):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

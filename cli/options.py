@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import click
 
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import user_pattern
 from passgrid.core.input.settings.declaration import Help
 
@@ -69,10 +70,21 @@ class _SettingOption(click.Option):
                 names,
                 help=setting.help,
                 metavar=setting.metavar,
-                multiple=setting.repeatable,
+                multiple=setting.repeatable or setting.is_agent_kind,
+                callback=_one_agent if setting.is_agent_kind else None,
                 type=_click_type(option),
             )
         self.section = setting.section
+
+
+def _one_agent(context: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> object:
+    """Refuse a second agent, where click would keep only the last. Models make conditions."""
+    if len(values) <= 1:
+        return values[0] if values else None
+    if flag.name != "model":
+        remedy = "To compare agents, give each a condition in a campaign file."
+        raise PassgridError(f"{flag.opts[0]} is given twice", remedy)
+    return list(values)
 
 
 def _click_type(option: Option) -> click.ParamType[Any] | type | None:

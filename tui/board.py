@@ -116,7 +116,7 @@ class Snapshot:
 
     @cached_property
     def remaining(self) -> Remaining:
-        return remaining(self._state, self.forecast.rounds, self.now, self.forecast.within_reach)
+        return remaining(self._state, self.forecast.extent, self.now, self.forecast.within_reach)
 
     @cached_property
     def waiting_for(self) -> Slot | None:

@@ -113,6 +113,16 @@ def kill(source: str, task: str, attempt: int, condition: str | None, retry: boo
     _send(source, EndTrial(task, attempt, condition, retry), done)
 
 
+@command.command(short_help="Run no more of one condition.")
+@click.option("--condition", required=True, metavar="NAME", help="Name of the condition to drop.")
+@click.pass_obj
+def drop(source: str, condition: str) -> None:
+    """Start no more trials of a condition. It keeps its figures."""
+    from passgrid.core.running.engine.controls import DropCondition
+
+    _send(source, DropCondition(condition), "Dropped. Its running trials finish.")
+
+
 @command.command(short_help="Wait for the end, and exit with the campaign's code.")
 @format_option(formats.CAMPAIGN)
 @click.pass_obj

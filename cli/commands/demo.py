@@ -17,7 +17,7 @@ _SETTINGS = """
     error_exit error_pattern retries template setup teardown keep no_overlap
     attempts jobs precision min_attempts interval confidence seed keep_going
     min_rate min_task_rate min_pass_all
-    baseline fail_if_worse require_within until_decided difference_precision
+    condition race baseline fail_if_worse require_within until_decided difference_precision
     disturb fault variance tape reflect regrade
     forbid require_order max_calls needs_approval handoff within_bounds mode
     max_cost max_tokens max_time name record display format detach on_end no_notify

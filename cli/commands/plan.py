@@ -99,29 +99,29 @@ def _estimate(
     question: str, size: float, assumed: _Assumptions, alpha: float, asked: str | None
 ) -> Estimate:
     from passgrid.core.analysis.stats import planning
-    from passgrid.core.analysis.stats.methods import method_for
-    from passgrid.core.records.events import StopRule
+    from passgrid.core.analysis.stats.methods import family_of, method_for
 
     interval = "proven"
+    rounds: float | None
     if question == "difference":
         rounds = planning.rounds_for_difference(assumed.suite, alpha, size)
         campaigns = 2
     else:
         precision, min_rate = (size, None) if question == "precision" else (None, size)
-        rule = StopRule(_MANY_ATTEMPTS, precision, min_rate=min_rate)
-        method = method_for(rule, asked if precision else None, assumed.suite.tasks)
-        interval = "planned" if method == "planned" else "proven"
+        rule = planning.default_rule(_MANY_ATTEMPTS, precision, min_rate)
+        method = method_for(rule, asked if precision else None, assumed.suite.tasks, alpha=alpha)
+        interval = family_of(method)
         rounds = planning.rounds_for(assumed.suite, alpha, method, precision, min_rate)
         campaigns = 1
     if rounds is None:
         return Estimate(question, size, interval=interval)
-    trials = rounds * assumed.suite.tasks * campaigns
+    trials = round(rounds * assumed.suite.tasks) * campaigns
     seconds = cost = None
     if assumed.trial_seconds is not None:
         seconds = math.ceil(trials / assumed.jobs) * assumed.trial_seconds
     if assumed.trial_cost is not None:
         cost = trials * assumed.trial_cost
-    return Estimate(question, size, rounds, trials, seconds, cost, interval)
+    return Estimate(question, size, math.ceil(rounds), trials, seconds, cost, interval)
 
 
 def _assumptions(pilot: str | None, options: dict[str, Any]) -> _Assumptions:

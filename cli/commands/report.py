@@ -79,11 +79,13 @@ def command(
 
 
 def _use_method(state: State, asked: str) -> None:
-    from passgrid.core.analysis.stats.methods import why_not_planned
+    from passgrid.core.analysis.stats.methods import family_of, why_not_planned
 
     if asked == "proven":
-        if state.method == "planned":
+        if family_of(state.method) == "planned":
             state.method = "proven"
+        return
+    if state.method == "subset":
         return
     obstacle = why_not_planned(state.header.rule, len(state.tasks), state.origin.wraps_suite)
     if state.origin.first_attempts_only:

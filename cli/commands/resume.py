@@ -28,8 +28,20 @@ from passgrid.core.base.errors import PassgridError
     metavar="PATTERN",
     help="Run only the tasks that match this id, glob or part of an id, up to -n.",
 )
+@click.option(
+    "--condition",
+    "conditions",
+    multiple=True,
+    metavar="NAME",
+    help="Run only the condition of this name, up to -n, even if it was dropped.",
+)
 def command(
-    recording: str, retry_errors: bool, force: bool, only: tuple[str, ...], **options: Any
+    recording: str,
+    retry_errors: bool,
+    force: bool,
+    only: tuple[str, ...],
+    conditions: tuple[str, ...],
+    **options: Any,
 ) -> int:
     """Carry on where a recording ends. No trial that has a verdict runs again.
 
@@ -53,6 +65,11 @@ def command(
     if path in library.bundled().values():
         raise PassgridError(f"'{recording}' is bundled for replay", "Try `passgrid demo` instead.")
     session = reopen(
-        path.absolute(), given(options), force=force, retry_errors=retry_errors, only=list(only)
+        path.absolute(),
+        given(options),
+        force=force,
+        retry_errors=retry_errors,
+        only=only,
+        conditions=conditions,
     )
     return run_session(session, screen, resumed=True)

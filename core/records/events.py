@@ -6,12 +6,14 @@ These classes are the recording's format: keep their tags, and their fields' nam
 from __future__ import annotations
 
 import enum
+import math
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import msgspec
 from msgspec.structs import astuple
 
 FORMAT = 3
+MIN_TRIALS = 500  # By default, a campaign may stop after three rounds or this many trials.
 DEFAULT_CONDITION = "default"
 ENDED_BY_HAND = "ended by hand"  # This is the mode of a try that the user ended.
 GRADER_CRASHED = "grader crashed"  # In this mode the grader said neither yes nor no.
@@ -24,7 +26,8 @@ Rate = Annotated[float, msgspec.Meta(ge=0, le=1)]
 # A ruling is a reviewer's verdict. "graded" takes an earlier one back, and "" leaves it as it is.
 Ruling = Literal["", "pass", "fail", "graded"]
 # The method gives the pass rate its interval. "gate" is proven too, with bets that suit any -n.
-Method = Literal["proven", "gate", "planned"]
+# "subset" is the planned method of a suite so large that a part of one round gives the precision.
+Method = Literal["proven", "gate", "planned", "subset"]
 TapeCaveat = Literal["temperature 0", "provider state"]  # These may spoil a branch.
 
 
@@ -71,6 +74,7 @@ class StopReason(OpenEnum):
     ATTEMPTS = "attempts"
     PRECISION = "precision"
     GATE = "gate"
+    RACE = "race"
     USER = "user"
     BUDGET = "budget"
     ERRORS = "errors"
@@ -78,7 +82,7 @@ class StopReason(OpenEnum):
     @property
     def is_early(self) -> bool:
         """Return whether the stop rule was met before the attempts ran out."""
-        return self in (StopReason.PRECISION, StopReason.GATE)
+        return self in (StopReason.PRECISION, StopReason.GATE, StopReason.RACE)
 
     @property
     def is_complete(self) -> bool:
@@ -146,16 +150,20 @@ class StopRule(Value, frozen=True):
     max_cost: Dollars | None = None
     max_tokens: Tokens | None = None
     max_time: Seconds | None = None
+    race: bool = False
+    # So many trials stand in for `min_attempts` rounds. It is None if the user chose those.
+    min_trials: Positive | None = None
+    # A task that seems to have fallen from the baseline is rerun, and tested at this many attempts.
+    suspect_attempts: Positive | None = None
+
+    @property
+    def has_gates_on_difference(self) -> bool:
+        return self.fail_if_worse or self.require_within is not None
 
     @property
     def compares(self) -> bool:
         """Return whether the rule asks about a difference from a baseline or a condition."""
-        return (
-            self.fail_if_worse
-            or self.until_decided
-            or bool(self.difference_precision)
-            or self.require_within is not None
-        )
+        return self.has_gates_on_difference or self.until_decided or bool(self.difference_precision)
 
     @property
     def asks_about_the_rate(self) -> bool:
@@ -176,6 +184,7 @@ class StopRule(Value, frozen=True):
             min_rate=self.min_rate,
             min_task_rate=self.min_task_rate,
             min_pass_all=self.min_pass_all,
+            min_trials=self.min_trials,
         )
 
     @property
@@ -193,15 +202,24 @@ class StopRule(Value, frozen=True):
 
     @property
     def may_stop_early(self) -> bool:
-        return self.precision is not None or self.stops_on_gate or self.compares
+        return self.precision is not None or self.stops_on_gate or self.compares or self.race
 
     @property
-    def earliest_stop(self) -> int:
-        """Return the fewest rounds after which the campaign may stop early."""
-        if self.min_pass_all is None:
-            return max(self.min_attempts, 1)
-        k, _ = self.min_pass_all
-        return max(self.min_attempts, k)
+    def asked_rounds(self) -> int:
+        """Return the rounds that the user wants run in any case, which is one by default."""
+        return 1 if self.min_trials else self.min_attempts
+
+    def trials_before_a_stop(self, tasks: int) -> int:
+        """Return the fewest trials of a condition on which an interval may stop the campaign."""
+        if self.min_pass_all is not None:
+            return max(self.min_attempts, self.min_pass_all[0]) * tasks
+        if self.min_trials is None or self.min_task_rate is not None:
+            return self.min_attempts * tasks
+        return min(self.min_attempts * tasks, self.min_trials)
+
+    def earliest_stop(self, tasks: int) -> int:
+        """Return the round in which those trials are reached."""
+        return max(math.ceil(self.trials_before_a_stop(tasks) / max(tasks, 1)), 1)
 
 
 class Usage(Value, frozen=True):
@@ -503,6 +521,14 @@ class TrialReviewed(TrialEvent, frozen=True, tag="review"):
     bisection: Bisection | None = None
 
 
+class ConditionDropped(Event, frozen=True, tag="drop"):
+    """No more trials of a condition start. Those that are running finish, and count."""
+
+    condition: str
+    after: Annotated[int, msgspec.Meta(ge=0)]  # It had this many whole rounds.
+    by_hand: bool = False  # Otherwise it was beaten in a race.
+
+
 class RuleChanged(Event, frozen=True, tag="rule"):
     rule: StopRule
 
@@ -546,6 +572,7 @@ class Resumed(Event, frozen=True, tag="resume"):
     tasks: list[Task] = []
     files: FileDigests | None = None  # This goes with `fingerprint`, which is empty if unchanged.
     only: list[str] = []  # Only these tasks get more attempts, if any are named.
+    conditions: list[str] = []  # Only these run, if any are named, even if they were dropped.
 
 
 AnyEvent = (
@@ -558,6 +585,7 @@ AnyEvent = (
     | TrialSpent
     | TrialProbed
     | TrialReviewed
+    | ConditionDropped
     | RuleChanged
     | TimeoutChanged
     | PaceChanged

@@ -200,6 +200,8 @@ class State:
         self.stop: events.Stopped | None = None
         self.notices: list[events.Notice] = []
         self.plans: list[RoundPlan] = []
+        self._rerun_rounds = 0  # The last so many plans hold only reruns, and have not begun.
+        self.dropped: dict[int, events.ConditionDropped] = {}  # The key is the condition.
         self.running: dict[Slot, Running] = {}
         self.probes: dict[Slot, tuple[Probe, ...]] = {}
         self.reviews: dict[Slot, Review] = {}
@@ -210,6 +212,7 @@ class State:
         self.tokens: int | None = None
         self.user_usage = events.NO_USAGE  # The simulated user consumed this.
         self.judge_usage = events.NO_USAGE  # This is the judge's share of `cost` and `tokens`.
+        self.judge_costs = [0.0] * len(self.conditions)  # Each condition has its own.
         self.has_an_unpriced_judge = False  # Then `cost` lacks that share.
         self.extended: frozenset[str] = frozenset()  # These tasks got extra attempts.
         self.settled = 0  # This counts the slots with a verdict or an error.
@@ -234,6 +237,19 @@ class State:
     def slots(self) -> NDArray[Any]:
         """Return each slot's `SLOT` record, in the shape of `status`."""
         return self._slots[:, :, : len(self.plans)]
+
+    @property
+    def rounds_begun(self) -> int:
+        """Return how many rounds have been opened. Only reruns lie in the later ones."""
+        return len(self.plans) - self._rerun_rounds
+
+    def is_rerun(self, slot: Slot) -> bool:
+        """Return whether a slot lies ahead of the rounds, where only a suspect task is run."""
+        return self.rounds_begun <= slot.attempt < len(self.plans)
+
+    @property
+    def active_conditions(self) -> list[int]:
+        return [index for index in range(len(self.conditions)) if index not in self.dropped]
 
     @property
     def busy(self) -> int:
@@ -340,7 +356,7 @@ class State:
     def prefix(self, condition: int) -> Prefix:
         """Return the longest run of trials, in dispatch order, that have finished or stalled."""
         rounds, extra = self._prefixes[condition]
-        while rounds < len(self.plans) and self.tasks:
+        while rounds < len(self.plans) - self._rerun_rounds and self.tasks:
             column = self._status[condition, :, rounds]
             order = self.plans[rounds].order
             if not is_counted(column[order[extra]]):  # This usual case is cheap to test.
@@ -378,6 +394,8 @@ class State:
                 return  # A review may come long after the end, so it does not move the clock.
             case events.RoundPlanned():
                 self._plan(event)
+            case events.ConditionDropped() if event.condition in self._condition_index:
+                self.dropped[self._condition_index[event.condition]] = event
             case events.RuleChanged():
                 self.rule = event.rule
             case events.TimeoutChanged():
@@ -410,6 +428,8 @@ class State:
         twin.tasks = self.tasks.copy()
         twin.notices = self.notices.copy()
         twin.plans = self.plans.copy()
+        twin.dropped = self.dropped.copy()
+        twin.judge_costs = self.judge_costs.copy()
         twin.running = self.running.copy()
         twin.probes = self.probes.copy()
         twin.reviews = self.reviews.copy()
@@ -433,7 +453,7 @@ class State:
             conditions=[self.conditions[condition]],
         )
         part = State(header)
-        part.method = self.method
+        part.method = "proven" if self.method == "subset" else self.method  # It lacks the looks.
         part._status = self.status[[condition]][:, tasks]
         part._slots = self.slots[condition, tasks][np.newaxis]
         new_index = np.full(len(self.tasks), -1, np.int32)
@@ -455,7 +475,10 @@ class State:
         except KeyError as unknown:
             raise InconsistentEvent(f"it names {unknown}, which the campaign lacks") from None
         if event.attempt > len(self.plans):
+            begun = self.rounds_begun
             self._replan_lost_rounds(event.attempt)
+            if self.rule.suspect_attempts:  # It is a rerun, whose round has no event yet.
+                self._rerun_rounds = len(self.plans) - begun
         return Slot(condition, task, event.attempt - 1)
 
     def _start(self, event: events.TrialStarted) -> None:
@@ -528,6 +551,7 @@ class State:
             self.user_usage += event.user_usage
         if event.judge_usage is not events.NO_USAGE:
             self.judge_usage += event.judge_usage
+            self.judge_costs[slot.condition] += event.judge_usage.cost or 0.0
             self.has_an_unpriced_judge |= event.judge_usage.cost is None
         self._keep_result(slot, event, detail, held_for)
 
@@ -628,16 +652,21 @@ class State:
         return self._note_index[note]
 
     def _plan(self, event: events.RoundPlanned) -> None:
-        if event.attempt <= len(self.plans):
+        if event.attempt <= self.rounds_begun:
             raise InconsistentEvent(f"it plans round {event.attempt} a second time")
         if sorted(event.order) != list(range(len(self.tasks))):
             raise InconsistentEvent("its order does not hold each task once")
         self._replan_lost_rounds(event.attempt - 1)
-        self.add_round(RoundPlan(np.array(event.order, np.int32), event.target, event.horizon))
+        plan = RoundPlan(np.array(event.order, np.int32), event.target, event.horizon)
+        if event.attempt > len(self.plans):
+            self.add_round(plan)
+        self.plans[event.attempt - 1] = plan
+        self._rerun_rounds = len(self.plans) - event.attempt
 
     def _replan_lost_rounds(self, rounds: int) -> None:
         """Rebuild the plans up to round `rounds` that damage has lost, from the seed and rule."""
-        if rounds > min(self.rule.attempts, len(self.plans) + _MOST_LOST_ROUNDS):
+        most = max(self.rule.attempts, self.rule.suspect_attempts or 0)
+        if rounds > min(most, len(self.plans) + _MOST_LOST_ROUNDS):
             raise InconsistentEvent(f"the campaign has no attempt {rounds}")
         while len(self.plans) < rounds:
             order = round_order(self.header.seed, len(self.plans), len(self.tasks))
@@ -677,6 +706,8 @@ class State:
         self.stop = None
         self.pace = events.PaceChanged(jobs=self.pace.jobs)
         self.extended |= set(event.only)
+        for name in event.conditions:
+            self.dropped.pop(self._condition_index.get(name, -1), None)
         if event.fingerprint:
             self.fingerprint = events.Fingerprint(event.fingerprint, event.files)
         if event.settings is not None:

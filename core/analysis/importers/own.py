@@ -85,7 +85,12 @@ def _final_results(recording: Recording) -> dict[Slot, TrialFinished]:
     final = {}
     for slot, result in latest.items():
         status = recording.state.review(slot).graded or recording.state.status_of(slot)
-        if is_counted(status) and status == CODES[result.outcome]:
+        # Only a suspect task gets reruns, so they are no fair sample.
+        if (
+            is_counted(status)
+            and status == CODES[result.outcome]
+            and not recording.state.is_rerun(slot)
+        ):
             final[slot] = result
     # Left out, a trial that may have been a slow failure would flatter the rate.
     for index in np.argwhere(recording.state.status >= STALLED).tolist():

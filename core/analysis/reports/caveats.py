@@ -90,7 +90,9 @@ def _dependent_rounds(condition: ConditionFindings) -> str | None:
     check = condition.figures.round_check
     if not check.fired:
         return None
-    if check.odd_rounds:
+    if check.uneven_batches:
+        sign = "Failures bunch together in time"
+    elif check.odd_rounds:
         numbers = listing(str(attempt + 1) for attempt in check.odd_rounds)
         sign = f"Round {numbers} is unlike the others"
     else:
@@ -166,7 +168,10 @@ def _not_counted_yet(condition: ConditionFindings) -> str | None:
 
 
 def _one_round(condition: ConditionFindings) -> str | None:
-    if condition.figures.rounds == 1 and len(condition.state.plans) == 1:
+    stop = condition.state.stop
+    if stop and stop.reason.is_early:  # The sentence about the stop says what it lacks.
+        return None
+    if condition.figures.rounds == 1 and condition.state.rounds_begun == 1:
         return ONE_ROUND_ONLY
     return None
 

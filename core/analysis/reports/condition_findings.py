@@ -34,7 +34,7 @@ class ConditionFindings:
         self.tracker = Tracker(state, condition)
         self.figures = self.tracker.figures()
         self.counts = TaskCounts.of(self.status)
-        self.flips = find_flips(self.status)
+        self.flips = find_flips(self.status[:, : state.rounds_begun])  # Reruns would bias them.
         self.retried = int(self.slots["retried"].sum())
         # The figures went on without these tasks and attempts, which still run or were cut off.
         self.stalled: list[list[int]] = np.argwhere(self.status >= STALLED).tolist()

@@ -20,13 +20,16 @@ from passgrid.core.analysis.stats.decisions import (
     all_gates,
     comparison_warnings,
     comparisons,
+    has_passed_early,
 )
 from passgrid.core.analysis.stats.figures import figures_by_condition
+from passgrid.core.analysis.stats.forecast import price_of_a_trial
 from passgrid.core.analysis.stats.gates import Gate
+from passgrid.core.analysis.stats.race import Leaderboard
 from passgrid.core.base.text import command_line, count
 from passgrid.core.base.units import money, points
 from passgrid.core.records.events import Slot, StopReason, StopRule
-from passgrid.core.records.state import ERROR, FAIL, PASS, State, TrialRecord
+from passgrid.core.records.state import ERROR, FAIL, PASS, State, TrialRecord, has_result
 
 _TRIALS_TO_OPEN = 3
 
@@ -83,20 +86,31 @@ class Findings:
     @property
     def saved(self) -> Saving | None:
         state = self.state
-        if state.stop is None or not state.stop.reason.is_early or not state.settled:
+        if state.stop is None or not state.stop.reason.is_complete or not state.settled:
             return None
-        trials = state.rule.attempts * len(state.tasks) * len(state.conditions) - state.settled
-        if trials <= 0:
+        # A race saves its losers' trials even if it runs to its last round.
+        conditions = range(len(state.conditions)) if state.stop.reason.is_early else state.dropped
+        finished = np.count_nonzero(has_result(state.status), axis=(1, 2))
+        spared = {
+            each: max(state.rule.attempts * len(state.tasks) - int(finished[each]), 0)
+            for each in conditions
+        }
+        if not (trials := sum(spared.values())):
             return None
         if state.cost is None:
             return Saving(trials, None)
-        priced = max(state.settled - self.unpriced, 1)
-        return Saving(trials, state.cost / priced * trials)
+        return Saving(
+            trials, sum(price_of_a_trial(state, [each]) * spared[each] for each in spared)
+        )
 
     @cached_property
     def conditions(self) -> list[ConditionFindings]:
         indices = range(len(self.state.conditions))
         return [ConditionFindings(self.state, index, self.by) for index in indices]
+
+    @cached_property
+    def leaderboard(self) -> Leaderboard:
+        return Leaderboard.of(self.state, lambda condition: self.conditions[condition].figures)
 
     @cached_property
     def reviewed(self) -> dict[Slot, TrialRecord]:
@@ -185,7 +199,10 @@ class Findings:
         if stop.reason.is_early:
             return self._why_it_stopped_early(stop.reason)
         if stop.reason == StopReason.ATTEMPTS:
-            return f"Stopped after {count(state.rule.attempts, 'attempt')} of each task."
+            sentence = f"Stopped after {count(state.rule.attempts, 'attempt')} of each task."
+            if saving := self._saving_in_words():
+                sentence += f" Dropping {count(len(state.dropped), 'condition')} saved {saving}."
+            return sentence
         if stop.reason == StopReason.USER:
             return "Interrupted." if stop.interrupted else "Stopped on request."
         if stop.reason == StopReason.BUDGET:
@@ -197,15 +214,40 @@ class Findings:
         if reason == StopReason.PRECISION:
             asked = points(rule.difference_precision or rule.precision or 0)
             sentence = f"Stopped at the precision asked, {asked} points"
+        elif reason == StopReason.RACE:
+            sentence = "Stopped once one condition was left"
+        elif has_passed_early(self.state):
+            sentence = "Stopped since more rounds would hardly change the gate"
+        elif any(versus.comparison.each_task.broken for versus in self.comparisons):
+            sentence = "Stopped once a task was shown to have broken"
         elif rule.compares:
             sentence = "Stopped once the comparison was decided"
         else:
             sentence = "Stopped once the gate was decided"
-        if saved := self.saved:
-            sentence += f", which saved {count(saved.trials, 'trial')}"
-            if saved.cost:
-                sentence += f" and about {money(saved.cost)}"
-        return f"{sentence}."
+        if saving := self._saving_in_words():
+            sentence += f", which saved {saving}"
+        return f"{sentence}.{self._what_the_stop_lacks()}"
+
+    def _saving_in_words(self) -> str:
+        if not (saved := self.saved):
+            return ""
+        trials = count(saved.trials, "trial")
+        return f"{trials} and about {money(saved.cost)}" if saved.cost else trials
+
+    def _what_the_stop_lacks(self) -> str:
+        """Name the figures that an early stop has left unknown, in a sentence after a space."""
+        state = self.state
+        rounds, extra = state.prefix(state.active_conditions[0])
+        if not rounds:
+            return (
+                f" Only {extra:,} of {len(state.tasks):,} tasks ran, once each, so there are no "
+                "rates by task, no pass^k and no flips."
+            )
+        if rounds == 1:
+            return " With one whole round, there is no pass^k and there are no flips."
+        if rounds < state.rule.attempts:
+            return f" pass^k is known only up to k = {rounds}."
+        return ""
 
     @cached_property
     def warnings(self) -> list[str]:

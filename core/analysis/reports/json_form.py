@@ -10,10 +10,12 @@ from passgrid.core.analysis.reports.findings import Findings
 from passgrid.core.analysis.stats import intervals
 from passgrid.core.analysis.stats.comparison import Comparison
 from passgrid.core.analysis.stats.intervals import Interval
+from passgrid.core.analysis.stats.methods import family_of
+from passgrid.core.analysis.stats.race import Spending
 from passgrid.core.analysis.stats.repeats import Repeat, repeat_sizes
 from passgrid.core.analysis.stats.tasks import letters
 from passgrid.core.records.fingerprint import SANDBOX
-from passgrid.core.records.state import ERROR, NAMES, TrialRecord
+from passgrid.core.records.state import ERROR, NAMES, TrialRecord, has_result
 
 SCHEMA = 1
 
@@ -42,7 +44,7 @@ def as_dict(findings: Findings) -> dict[str, Any]:
         "stop_message": findings.why_it_stopped(),
         "interrupted": state.stop is not None and state.stop.interrupted,
         "confidence": header.confidence,
-        "interval": "planned" if state.method == "planned" else "proven",
+        "interval": family_of(state.method),
         "seed": seed,
         "sandbox": state.fingerprint.facts.get(SANDBOX, "none" if state.origin.has_seed else None),
         "subset_of": header.suite_size,
@@ -58,6 +60,7 @@ def as_dict(findings: Findings) -> dict[str, Any]:
             {"name": versus.name, "against": versus.against, **difference_dict(versus.comparison)}
             for versus in findings.comparisons
         ],
+        "best": None,
         "saved": saved,
         "ended_by_hand": state.ended_by_hand._asdict(),
         "warnings": findings.warnings,
@@ -67,9 +70,17 @@ def as_dict(findings: Findings) -> dict[str, Any]:
     }
     if len(findings.conditions) > 1:
         report["conditions"] = [
-            {"name": condition.name, **_figures(condition)} for condition in findings.conditions
+            {"name": condition.name, **_figures(condition), **_standing(condition)}
+            for condition in findings.conditions
         ]
+        report["best"] = findings.leaderboard.best and findings.leaderboard.best.name
     return report
+
+
+def _standing(condition: ConditionFindings) -> dict[str, Any]:
+    dropped = condition.state.dropped.get(condition.index)
+    spending = Spending.of(condition.state, condition.index)
+    return {**spending._asdict(), "dropped_after": dropped and dropped.after}
 
 
 def difference_dict(comparison: Comparison) -> dict[str, Any]:
@@ -115,6 +126,7 @@ def _figures(condition: ConditionFindings) -> dict[str, Any]:
             "unfinished": condition.unfinished,
             "stalled": len(condition.stalled),
             "counted": figures.trials,
+            "reruns": int(has_result(condition.status[:, condition.state.rounds_begun :]).sum()),
         },
         "pass_rate": {
             **estimate_dict(figures.rate, figures.interval),
@@ -177,7 +189,8 @@ def _task(condition: ConditionFindings, task: int) -> dict[str, Any]:
     passes = int(figures.passes[task])
     fails = int(figures.fails[task])
     errors = int(figures.errors[task])
-    if condition.state.tasks[task].id in condition.state.extended:
+    state = condition.state
+    if state.tasks[task].id in state.extended or state.rounds_begun < len(state.plans):
         counts = condition.counts  # Its further attempts are in no whole round.
         passes, fails = int(counts.passes[task]), int(counts.fails[task])
         errors = int(counts.attempts[task]) - passes - fails

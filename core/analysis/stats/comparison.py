@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,24 +23,24 @@ from passgrid.core.analysis.stats.intervals import (
     Interval,
     first_true,
     first_true_in,
-    fisher_exact,
+    observed_rate,
 )
 from passgrid.core.analysis.stats.rounds import check_rounds
+from passgrid.core.analysis.stats.task_changes import TaskChanges
 from passgrid.core.analysis.stats.tasks import TaskCounts, letters
 from passgrid.core.base.text import count, listing, short_id
 from passgrid.core.records.state import FAIL, PASS, State, lacks_verdict
 
 # A small bet does best on a small difference, and a large bet on a large one.
-_BETS = (0.05, 0.1, 0.2, 0.4, 0.8)
+BETS = (0.05, 0.1, 0.2, 0.4, 0.8)
 _FARTHEST_ROUND = 100_000
 PICKED_BY_LUCK = (
     "--flaky-in picked the tasks by their luck on one side, so an unchanged agent would seem "
     "better or worse"
 )
-
-_TASK_BETS = (0.5, 0.75, 0.95)
-# A task with this much evidence is worth more rounds. Two rounds from always to never reach it.
-_SUSPICIOUS = math.log(9)
+# An early pass needs a drop below about what all rounds would catch, which is three standard
+# errors, less a one-sided 95% allowance for how far the drop could still move.
+_CAUGHT_AT, _MOVES_BY = 3.0, 1.64
 
 
 @lru_cache(maxsize=4096)  # In a sweep, many conditions have the same counts.
@@ -56,7 +56,7 @@ def lower_bound(wins: float, losses: float, pairs: float, alpha: float) -> float
     def is_plausible(difference: float) -> bool:
         log_wealths = [
             wins * math.log1p(bet) + losses * math.log1p(-bet) - bet * pairs * difference
-            for bet in _BETS
+            for bet in BETS
         ]
         return _log_mean_exp(log_wealths) < evidence_needed
 
@@ -99,12 +99,27 @@ class Side(NamedTuple):
     ids: list[str]
     status: NDArray[np.int8]  # Its shape is tasks × whole counted rounds.
     is_complete: bool = True
+    attempts: NDArray[np.int8] | None = None  # It has the reruns too, if there can be any.
+    # Each task is tested at this many attempts, if not at the whole rounds that there are.
+    tested_at: int | None = None
+    is_final: bool = True  # No more rounds are to come.
 
     @classmethod
     def of(cls, state: State, condition: int = 0) -> Side:
         rounds = fair_rounds(state, condition)
         ids = [task.id for task in state.tasks]
-        return cls(ids, state.status[condition, :, :rounds], state.is_complete)
+        is_over = state.stop is not None or state.origin.is_import or condition in state.dropped
+        is_final = is_over or rounds >= state.rule.attempts
+        side = cls(ids, state.status[condition, :, :rounds], state.is_complete, is_final=is_final)
+        if most := state.rule.suspect_attempts:
+            return side._replace(attempts=state.status[condition], tested_at=most)
+        return side if is_final else side._replace(tested_at=state.rule.attempts)
+
+    def only(self, rows: list[int]) -> Side:
+        attempts = None if self.attempts is None else self.attempts[rows]
+        return self._replace(
+            ids=[self.ids[row] for row in rows], status=self.status[rows], attempts=attempts
+        )
 
 
 def graded_letters(state: State, ids: Iterable[str]) -> dict[str, str]:
@@ -139,6 +154,7 @@ class Comparison:
     is_cut_short: bool = False  # More rounds were meant to be paired.
     # This says why the trials show nothing: one side picked the tasks, or the graders differ.
     invalid: str = ""
+    sides: tuple[Side, Side] | None = None  # They are cut down to the tasks that both have.
 
     @classmethod
     def of(cls, a: Side, b: Side, alpha: float) -> Comparison:
@@ -150,12 +166,17 @@ class Comparison:
         only_in_b = [task for task in row_in_b if task not in row_in_a]
         never_passed = TaskCounts.of(b.status[[row_in_b[task] for task in only_in_b]]).never_passed
         a_falls_short = not a.is_complete and rounds < b.status.shape[1]
+        sides = (
+            a.only([row_in_a[task] for task in shared]),
+            b.only([row_in_b[task] for task in shared]),
+        )
         return cls(
             new_and_failing=tuple(only_in_b[row] for row in np.flatnonzero(never_passed)),
             is_cut_short=a_falls_short or not b.is_complete,
             ids=shared,
-            a=a.status[[row_in_a[task] for task in shared], :rounds],
-            b=b.status[[row_in_b[task] for task in shared], :rounds],
+            a=sides[0].status[:, :rounds],
+            b=sides[1].status[:, :rounds],
+            sides=sides,
             unmatched=only_in_a + only_in_b,
             alpha=alpha,
             lost=len(a.ids) - len(shared),
@@ -232,19 +253,50 @@ class Comparison:
         return [self.ids[row] for row in np.flatnonzero(is_lost)]
 
     @cached_property
-    def tripwire(self) -> Tripwire:
+    def each_task(self) -> TaskChanges:
+        """Return the test of each task, which also uses the attempts that are not paired."""
+        a, b = self.sides or (Side(self.ids, self.a), Side(self.ids, self.b))
+        after = b.status if b.attempts is None else b.attempts
+        tested_at = b.tested_at or after.shape[1]
         if self.invalid:
-            return Tripwire([], [])
-        return check_tasks(self.a, self.b, self.alpha)
+            after = after[:, :0]
+        elif not a.is_final:  # To test again as A grows would be a second look.
+            tested_at = max(tested_at, after.shape[1] + 1)
+        return TaskChanges(a.status, after, max(tested_at, 1), self.alpha, b.attempts is not None)
+
+    @property
+    def beyond_chance(self) -> list[str]:
+        """Return the tasks that are shown to have fallen, and then those shown to have risen."""
+        return [self.ids[row] for row in (*self.each_task.broken, *self.each_task.improved)]
 
     def describe_tasks(self, rows: list[int]) -> str:
         """Describe the first few tasks, each in the form `refund (10/10 to 0/10)`."""
-        texts = []
-        for row in rows:
-            (a_passes, a_fails, _), (b_passes, b_fails, _) = tally(self.a[row]), tally(self.b[row])
-            change = f"{a_passes}/{a_passes + a_fails} to {b_passes}/{b_passes + b_fails}"
-            texts.append(f"{short_id(self.ids[row], 36)} ({change})")
+        texts = [
+            "{} ({}/{} to {}/{})".format(
+                short_id(self.ids[row], 36), *self.each_task.counts_of(row)
+            )
+            for row in rows
+        ]
         return listing(texts, 4)
+
+    def is_clear_at(self, rounds: int, most_rounds: int) -> bool:
+        """Return whether today's drop, after `rounds`, would leave the rest next to no chance.
+
+        Stopping to pass adds no false alarm. The little power that it loses was simulated.
+        """
+        before = self.each_task.before
+        tasks, baseline_rounds = before.shape
+        if not tasks or not 0 < rounds < most_rounds <= baseline_rounds:
+            return False
+        passes, fails, _ = tally(before)
+        variance = passes @ fails / (baseline_rounds * (baseline_rounds - 1))
+        sigma = math.sqrt(variance + 0.5) / tasks  # The half allows for flips that it lacks.
+        limit = _CAUGHT_AT * math.sqrt(2 / most_rounds)
+        limit -= _MOVES_BY * math.sqrt(1 / rounds - 1 / most_rounds)
+        sides = before[:, :most_rounds], self.b
+        then, now = (observed_rate(*tally(side.ravel()).tolist()[:2]) for side in sides)
+        drop = 0.0 if then is None or now is None else then - now
+        return bool(drop < sigma * limit)
 
     def rates(self) -> list[float | None]:
         """Return the pass rates of A and of B, over the paired trials."""
@@ -274,79 +326,7 @@ class Comparison:
             return None
         return self.rounds_to(excludes_zero)
 
-    @cached_property
-    def beyond_chance(self) -> list[str]:
-        """Return the changed tasks that survive Fisher's test and Benjamini and Hochberg's
-        correction.
-        """
-        if self.invalid:
-            return []
-        a_passes, a_fails, _ = tally(self.a).tolist()
-        b_passes, b_fails, _ = tally(self.b).tolist()
-        tables = list(zip(a_passes, a_fails, b_passes, b_fails, strict=True))
-        p_value_of = {table: fisher_exact(*table, two_sided=True) for table in set(tables)}
-        p_values = np.array([p_value_of[table] for table in tables])
-        return [self.ids[row] for row in _benjamini_hochberg(p_values, self.alpha)]
-
 
 def _suite_rate(grid: NDArray[np.int8]) -> float | None:
     passes, fails, _ = tally(grid)
     return mean_rate(passes, passes + fails)
-
-
-def _benjamini_hochberg(p_values: Floats, alpha: float) -> list[int]:
-    """Return the indices that the procedure keeps, the smallest p-value first."""
-    ranked = np.argsort(p_values, kind="stable")
-    limits = alpha * np.arange(1, len(ranked) + 1) / max(len(ranked), 1)
-    under_limit = np.flatnonzero(p_values[ranked] <= limits)
-    if not under_limit.size:
-        return []
-    kept: list[int] = ranked[: under_limit[-1] + 1].tolist()
-    return kept
-
-
-class Tripwire(NamedTuple):
-    """Each list holds rows of the compared grids."""
-
-    broken: list[int]
-    suspicious: list[int]  # These are not yet shown to have fallen, but are on their way.
-
-
-def check_tasks(a: NDArray[np.int8], b: NDArray[np.int8], alpha: float) -> Tripwire:
-    """Find the single tasks that have broken, which the suite's rate would hardly show.
-
-    For a task after n paired rounds, let k be A's passes plus B's fails. An error is neither. The
-    evidence that it fell is the mean, over a few bets t, of (1 + t)^k · (1 − t)^(2n − k). Unless it
-    did fall, that is a supermartingale, also when a shared seed makes the two sides alike. So with
-    the bar at 2T / alpha, T tasks together raise a false alarm with a chance of at most alpha / 2.
-    """
-    tasks, rounds = a.shape
-    if not a.size:
-        return Tripwire([], [])
-    signs = np.cumsum((a == PASS).astype(np.int8) + (b == FAIL), axis=1, dtype=np.int32)
-    so_far = np.broadcast_to(np.arange(1, rounds + 1), signs.shape)
-    # Evidence needs k > n. Most tasks are never there, which spares most of the logarithms.
-    is_ahead = signs > so_far
-    evidence = np.zeros(signs.shape)
-    evidence[is_ahead] = _log_evidence(signs[is_ahead], so_far[is_ahead])
-    is_broken = np.asarray((evidence >= _bar(tasks, alpha)).any(axis=1))
-    is_suspicious = ~is_broken & (evidence[:, -1] >= _SUSPICIOUS)
-    return Tripwire(np.flatnonzero(is_broken).tolist(), np.flatnonzero(is_suspicious).tolist())
-
-
-def rounds_to_catch_one(tasks: int, alpha: float) -> int:
-    """Return the rounds after which a task that goes from always passing to never is caught."""
-
-    def is_caught(rounds: int) -> bool:
-        return bool(_log_evidence(2 * rounds, rounds) >= _bar(tasks, alpha))
-
-    return first_true_in(range(1, 1000), is_caught) or 1000
-
-
-def _bar(tasks: int, alpha: float) -> float:
-    return math.log(2 * max(tasks, 1) / alpha)
-
-
-def _log_evidence(signs: Any, rounds: Any) -> Any:
-    logs = [signs * math.log1p(bet) + (2 * rounds - signs) * math.log1p(-bet) for bet in _TASK_BETS]
-    return np.logaddexp.reduce(logs, axis=0) - math.log(len(_TASK_BETS))

@@ -11,17 +11,16 @@ from passgrid.core.analysis.stats.comparison import (
     Comparison,
     Side,
     excludes_zero,
-    rounds_to_catch_one,
 )
 from passgrid.core.analysis.stats.figures import figures_by_condition
 from passgrid.core.analysis.stats.gates import CUT_SHORT, FiguresOf, Gate, judge
 from passgrid.core.analysis.stats.intervals import Interval
+from passgrid.core.analysis.stats.race import Race
+from passgrid.core.analysis.stats.rounds import FEWEST_ROUNDS
 from passgrid.core.base.text import count, listing
 from passgrid.core.base.units import signed_points
 from passgrid.core.records.events import StopReason, StopRule
-from passgrid.core.records.state import ERROR, FAIL, PASS, State, is_counted
-
-_BASELINE_CODES = {"P": PASS, "F": FAIL}  # Any other letter is an error.
+from passgrid.core.records.state import ERROR, FAIL, PASS, State
 
 
 class ReferenceComparison(NamedTuple):
@@ -31,6 +30,7 @@ class ReferenceComparison(NamedTuple):
     against: str
     condition: int  # This is the index of B's condition.
     comparison: Comparison
+    may_pass_early: bool = False  # More rounds would hardly change `--fail-if-worse`.
 
     @property
     def difference(self) -> str:
@@ -61,18 +61,44 @@ def comparisons(state: State) -> list[ReferenceComparison]:
     first = Side.of(state)
     results = []
     if baseline:
-        comparison = Comparison.of(_baseline_side(baseline), first, alpha)
+        comparison = Comparison.of(baseline_side(state), first, alpha)
         comparison = replace(comparison, invalid=state.header.baseline_doubt)
-        results.append(ReferenceComparison("this run", "the baseline", 0, comparison))
+        is_clear = _may_pass_early(state.rule, comparison)
+        results.append(ReferenceComparison("this run", "the baseline", 0, comparison, is_clear))
     for condition in range(1, len(names)):
         comparison = Comparison.of(first, Side.of(state, condition), alpha)
         results.append(ReferenceComparison(names[condition], names[0], condition, comparison))
     return results
 
 
-def _baseline_side(baseline: dict[str, str]) -> Side:
-    rows = [[_BASELINE_CODES.get(letter, ERROR) for letter in row] for row in baseline.values()]
-    return Side(list(baseline), np.array(rows, np.int8))
+def baseline_side(state: State) -> Side:
+    """Return the baseline's outcomes, which the campaign's header holds."""
+    baseline = state.header.baseline
+    letters = np.frombuffer("".join(baseline.values()).encode("ascii", "replace"), np.uint8)
+    status = np.select([letters == ord("P"), letters == ord("F")], [PASS, FAIL], ERROR)
+    return Side(list(baseline), status.astype(np.int8).reshape(len(baseline), -1))
+
+
+def _passes_early(rule: StopRule) -> bool:
+    """Return whether the rule's only question about the baseline is `--fail-if-worse`."""
+    asks_more = rule.require_within is not None or rule.until_decided or rule.difference_precision
+    return rule.fail_if_worse and bool(rule.suspect_attempts) and not asks_more
+
+
+def _may_pass_early(rule: StopRule, comparison: Comparison) -> bool:
+    return (
+        _passes_early(rule)
+        and comparison.rounds >= rule.asked_rounds
+        and comparison.is_clear_at(comparison.rounds, rule.attempts)
+        and comparison.verdict == "undecided"
+        and not (comparison.doubt or comparison.each_task.suspects or comparison.each_task.broken)
+    )
+
+
+def has_passed_early(state: State) -> bool:
+    """Return whether the campaign stopped because more rounds would hardly change its gate."""
+    has_stopped = state.stop is not None and state.stop.reason is StopReason.GATE
+    return has_stopped and any(versus.may_pass_early for versus in comparisons(state))
 
 
 def all_gates(
@@ -112,23 +138,24 @@ def comparison_warnings(versus: ReferenceComparison) -> list[str]:
 def _with_each_task(gate: Gate, versus: ReferenceComparison) -> Gate:
     """Fail the gate if a task broke. A run that was cut short passes only on evidence."""
     comparison = versus.comparison
-    broken, suspicious = comparison.tripwire
-    if broken:
-        reason = f"{count(len(broken), 'task')} broke: {comparison.describe_tasks(broken)}"
-        ids = tuple(comparison.ids[row] for row in broken)
-        return gate._replace(verdict="fail", reason=f"{reason}; {versus.statement}", tasks=ids)
+    tasks = comparison.each_task
+    if tasks.broken:
+        names = comparison.describe_tasks(tasks.broken)
+        reason = f"{count(len(tasks.broken), 'task')} broke: {names}; {versus.statement}"
+        ids = tuple(comparison.ids[row] for row in tasks.broken)
+        return gate._replace(verdict="fail", reason=reason, tasks=ids)
     if gate.verdict != "pass":
         return gate._replace(tasks=tuple(comparison.without_verdicts))
     is_shown = gate.gate == "require_within" or comparison.verdict == "better"
-    if comparison.is_cut_short and (suspicious or not is_shown):
+    if tasks.is_rerunning or (comparison.is_cut_short and (tasks.suspects or not is_shown)):
         return gate._replace(verdict="undecided", reason=f"{gate.reason}, but {CUT_SHORT}")
     reason = gate.reason
-    needed = rounds_to_catch_one(len(comparison.ids), comparison.alpha)
-    if comparison.rounds < needed:
-        rounds = count(comparison.rounds, "round")
-        reason += f"; one broken task cannot be caught in {rounds}, as that takes {needed}"
-    if suspicious:
-        reason += f"; look at {comparison.describe_tasks(suspicious)}"
+    if not tasks.can_catch_one:
+        needed = count(tasks.rounds_to_catch_one(), "round")
+        where = "a baseline of {}, and no -n" if tasks.can_rerun else "{} of each"
+        reason += f"; one broken task cannot be caught, as that takes {where.format(needed)}"
+    if tasks.suspects:
+        reason += f"; look at {comparison.describe_tasks(tasks.suspects)}"
     return gate._replace(reason=reason)
 
 
@@ -143,6 +170,8 @@ def _not_worse_gate(versus: ReferenceComparison) -> Gate:
     else:
         verdict = "pass"
         reason = "it is not shown to be worse"
+        if versus.may_pass_early:
+            reason += ", and more rounds would hardly change this"
     return Gate("fail_if_worse", 0.0, verdict, f"{versus.statement}; {reason}")
 
 
@@ -167,42 +196,54 @@ def _within_gate(versus: ReferenceComparison, margin: float) -> Gate:
 def stop_reason(state: State, figures_of: FiguresOf) -> StopReason | None:
     """Return the reason to stop early, or None while any question that the rule asks is open."""
     rule = state.rule
-    if not rule.compares:
+    if not (rule.compares or rule.race):
         return _reason_from_rates(rule, state, figures_of)
+    reasons = []
+    if rule.race:
+        reasons.append(StopReason.RACE if len(state.active_conditions) == 1 else None)
+    else:
+        pairs = [versus for versus in comparisons(state) if versus.condition not in state.dropped]
+        reasons += [_reason_from_comparison(rule, versus, figures_of) for versus in pairs]
+    if not reasons or not all(reasons):
+        return None
     own_rule = rule.without_comparisons()
     if rule.asks_about_the_rate and not _reason_from_rates(own_rule, state, figures_of):
         return None
-    reasons = []
-    for versus in comparisons(state):
-        comparison = versus.comparison
-        if comparison.rounds < rule.earliest_stop or comparison.doubt:
-            return None
-        reason = _reason_from(rule, comparison.interval)
-        if rule.fail_if_worse or rule.require_within is not None:
-            has_failed = any(gate.verdict == "fail" for gate in comparison_gates(rule, versus))
-            if comparison.tripwire.broken:
-                reason = StopReason.GATE
-            elif comparison.tripwire.suspicious and not has_failed:
-                reason = None  # To stop now would pass a task that is about to be caught.
-        if reason is None:
-            return None
-        reasons.append(reason)
-    if not reasons:
-        return None
-    if StopReason.GATE in reasons:
+    return StopReason.GATE if StopReason.GATE in reasons else reasons[0]
+
+
+def _reason_from_comparison(
+    rule: StopRule, versus: ReferenceComparison, figures_of: FiguresOf
+) -> StopReason | None:
+    comparison = versus.comparison
+    tasks = comparison.each_task
+    if versus.may_pass_early:
         return StopReason.GATE
-    return StopReason.PRECISION
+    # The other suspects' reruns are finished first, so that every broken task is named.
+    has_a_broken_task = rule.has_gates_on_difference and tasks.broken and not tasks.is_rerunning
+    if has_a_broken_task and comparison.rounds >= rule.asked_rounds:
+        return StopReason.GATE
+    if comparison.rounds < rule.earliest_stop(len(comparison.ids)) or comparison.doubt:
+        return None
+    if comparison.rounds < FEWEST_ROUNDS and not figures_of(versus.condition).trustworthy:
+        return None
+    has_failed = any(gate.verdict == "fail" for gate in comparison_gates(rule, versus))
+    if rule.has_gates_on_difference and tasks.suspects and (tasks.broken or not has_failed):
+        return None  # To stop now could pass a task that is about to be caught.
+    return _reason_from(rule, comparison.interval)
 
 
 def _reason_from_rates(rule: StopRule, state: State, figures_of: FiguresOf) -> StopReason | None:
     """Return the reason to stop that the rates give, if any.
 
-    The precision is the first condition's. A gate is decided once one condition fails, or all pass.
+    The precision is that of the first condition that still runs.
+    A gate is decided once one condition fails, or all pass.
     """
+    conditions = state.active_conditions
     if not rule.stops_on_gate:
-        return figures_of(0).stop_reason(rule)
+        return figures_of(conditions[0]).stop_reason(rule)
     are_all_decided = True
-    for figures in map(figures_of, range(len(state.conditions))):
+    for figures in map(figures_of, conditions):
         if figures.stop_reason(rule) is None:
             are_all_decided = False
         elif figures.clears(figures.interval, rule.min_rate or 0) is False:
@@ -214,25 +255,43 @@ def reason_it_is_complete(state: State) -> StopReason | None:
     """Return why the campaign needs no more trials, or None if its rule asks for more."""
     if state.rule.may_stop_early and (reason := stop_reason(state, figures_by_condition(state))):
         return reason
-    has_run_all = len(state.plans) >= state.rule.attempts and is_counted(state.status).all()
+    rounds = [state.prefix(each).rounds for each in state.active_conditions]
+    is_rerunning = any(versus.comparison.each_task.is_rerunning for versus in comparisons(state))
+    has_run_all = min(rounds) >= state.rule.attempts and not is_rerunning
     return StopReason.ATTEMPTS if has_run_all else None
 
 
-def rounds_to_settle(state: State) -> int:
-    """Return a forecast of the round at which the comparisons will allow a stop."""
+def rounds_to_settle(state: State) -> int | None:
+    """Forecast the round at which the race or the comparisons allow a stop, if one is in sight."""
     rule = state.rule
+    if rule.race:
+        needed = Race(state).rounds_needed()
+        return needed and max(needed, rule.asked_rounds)
+    rounds = [
+        _rounds_to_settle_one(rule, versus.comparison)
+        for versus in comparisons(state)
+        if versus.condition not in state.dropped
+    ]
+    return None if None in rounds else max(filter(None, rounds), default=None)
 
+
+def _rounds_to_settle_one(rule: StopRule, comparison: Comparison) -> int | None:
     def settles(difference: Interval) -> bool:
         return _reason_from(rule, difference) is not None
 
-    needed = rule.earliest_stop
-    for versus in comparisons(state):
-        comparison = versus.comparison
-        more = 0 if settles(comparison.interval) else comparison.rounds_to(settles)
-        if more is None:
-            return rule.attempts
-        needed = max(needed, comparison.rounds + more)
-    return min(needed, rule.attempts)
+    soonest = max(comparison.rounds, rule.asked_rounds)
+    if rule.has_gates_on_difference and comparison.each_task.broken:
+        return soonest
+    if _passes_early(rule):
+        for rounds in range(soonest, rule.attempts):
+            if comparison.is_clear_at(rounds, rule.attempts):
+                return rounds
+    more = 0 if settles(comparison.interval) else comparison.rounds_to(settles)
+    if rule.fail_if_worse and (more is None or comparison.rounds + more > rule.attempts):
+        return rule.attempts  # The gate has its verdict then, however wide the interval is.
+    if more is None:
+        return None
+    return max(comparison.rounds + more, rule.earliest_stop(len(comparison.ids)))
 
 
 def _reason_from(rule: StopRule, difference: Interval) -> StopReason | None:

@@ -14,9 +14,14 @@ from numpy.typing import NDArray
 
 from passgrid.core.analysis.stats import betting, intervals
 from passgrid.core.analysis.stats.intervals import ANYTHING, Counts, Floats, Interval, observed_rate
-from passgrid.core.analysis.stats.methods import Bounds
+from passgrid.core.analysis.stats.methods import Bounds, subset_looks
 from passgrid.core.analysis.stats.repeats import Repeat, Repeats
-from passgrid.core.analysis.stats.rounds import RoundCheck, check_rounds
+from passgrid.core.analysis.stats.rounds import (
+    FEWEST_ROUNDS,
+    RoundCheck,
+    check_batches,
+    check_rounds,
+)
 from passgrid.core.base.units import percent
 from passgrid.core.records.events import Slot, StopReason, StopRule
 from passgrid.core.records.state import (
@@ -100,7 +105,9 @@ class Figures:
 
     def stop_reason(self, rule: StopRule) -> StopReason | None:
         """Return the reason to stop early that these figures give, or None to go on."""
-        if self.rounds < rule.earliest_stop or not self.trustworthy:
+        tasks = len(self.passes)
+        counted = self.rounds * tasks + self.prefix.extra
+        if counted < rule.trials_before_a_stop(tasks) or not self.trustworthy:
             return None
         if rule.precision is not None and self.interval.half_width <= rule.precision:
             return StopReason.PRECISION
@@ -186,6 +193,9 @@ class Tracker:
         self._rounds = 0  # This many whole rounds have been folded.
         self._counts: Counts = np.zeros((3, tasks), np.int64)  # This tallies those rounds.
         self.bounds = Bounds.start(self.state.method, self.state.header.rule, tasks, self._alpha)
+        self._subset_looks = []
+        if self.state.method == "subset":
+            self._subset_looks = subset_looks(self.state.header.rule, tasks, self._alpha)
         self._first_round = ANYTHING  # Round one's trials narrow this interval one by one.
         self._first_round_trials = 0
         self._moments: list[Moment] = []
@@ -222,9 +232,8 @@ class Tracker:
         if self.state.origin.is_import:
             return 0
         rounds, extra = self.figures().prefix
-        return (
-            int(np.count_nonzero(is_counted(self.state.status[self.condition, :, rounds:]))) - extra
-        )
+        later = self.state.status[self.condition, :, rounds : self.state.rounds_begun]
+        return int(np.count_nonzero(is_counted(later))) - extra
 
     def waiting_for(self) -> Slot | None:
         """Return the open trial that keeps finished ones out of the figures, if any does."""
@@ -330,8 +339,16 @@ class Tracker:
         self._advance_first_round(status, first_round_trials)
         if self._rounds < prefix.rounds:
             self._round_check = check_rounds(status[:, : prefix.rounds])
+        if prefix.rounds < FEWEST_ROUNDS and self.state.origin.has_own_trials:
+            self._round_check = check_batches(self._in_starting_order(status, prefix))
         while self._rounds < prefix.rounds:
             self._advance_round(status[:, self._rounds])
+
+    def _in_starting_order(self, status: NDArray[np.int8], prefix: Prefix) -> NDArray[np.int8]:
+        plans = self.state.plans[: prefix.rounds + 1]
+        rounds = [status[plan.order, attempt] for attempt, plan in enumerate(plans)]
+        trials = prefix.rounds * len(status) + prefix.extra
+        return np.concatenate([np.zeros(0, np.int8), *rounds])[:trials]
 
     def _advance_round(self, column: NDArray[np.int8]) -> None:
         plan = self.state.plans[self._rounds]
@@ -360,6 +377,13 @@ class Tracker:
         allowance = bound.bets.first_round_share * bound.alpha
         lows = intervals.first_round_lower(outcomes == PASS, tasks, allowance, start)
         highs = 1 - intervals.first_round_lower(outcomes == FAIL, tasks, allowance, start)
+        for look, alpha in self._subset_looks:
+            # An outage would stay in a look for good, and to leave one out costs no validity.
+            if start < look <= trials and not check_batches(outcomes[:look]).fired:
+                passes, fails, errors = tally(outcomes[:look]).tolist()
+                exact = intervals.clopper_pearson(passes, fails, errors, alpha, uneven_rates=True)
+                index = look - start - 1
+                lows[index], highs[index] = exact.within(Interval(lows[index], highs[index]))
         # The bounds hold all together, so each trial keeps the tightest so far.
         lows = np.maximum.accumulate(np.maximum(lows, self._first_round.low))
         highs = np.minimum.accumulate(np.minimum(highs, self._first_round.high))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +15,13 @@ from passgrid.core.analysis.stats.intervals import (
     Counts,
     Floats,
     Interval,
+    first_round_decides_at,
     first_true_in,
 )
-from passgrid.core.analysis.stats.methods import Bounds, InterimAnalyses, bets_of
+from passgrid.core.analysis.stats.methods import Bounds, InterimAnalyses, bets_of, subset_looks
 from passgrid.core.base.units import points
 from passgrid.core.records.events import Method, StopRule
-from passgrid.core.records.state import PASS, State, is_counted, lacks_verdict
+from passgrid.core.records.state import PASS, State, has_result, is_counted, lacks_verdict
 
 # Until there are results, tasks' rates are taken to be Beta(0.664, 0.352), as in a published study.
 TYPICAL_RATE = 0.654
@@ -36,6 +38,12 @@ class Forecast(NamedTuple):
     needed: int | None  # The stop rule needs these rounds. None means too many, or no such rule.
     half_width: float  # This is expected after all the attempts allowed.
     blocked_by_errors: bool = False  # The rule would be within reach but for the errors.
+    share: float = 1.0  # Only this share of the last round is needed, which is then the first.
+
+    @property
+    def extent(self) -> float:
+        """Return the rounds up to the stop, with the last one as a fraction."""
+        return self.rounds - 1 + self.share
 
     @property
     def within_reach(self) -> bool:
@@ -66,10 +74,13 @@ class Outlook(NamedTuple):
     staked: Floats | float = 0.0
     lost: Floats | float = 0.0  # Noise and errors have used up this much evidence.
     looks: InterimAnalyses | None = None  # Only a planned campaign that has begun has these.
+    counted: int = 0  # This many trials count so far.
 
     def forecast(self, rule: StopRule) -> Forecast:
         if self.tasks == 1:
             return self._one_task(rule)
+        if early := self.within_round_one(rule):
+            return early
         farthest = self.rounds + _FARTHEST_ROUND
         last = max(min(rule.attempts, farthest), self.rounds + 1)
         reaches = self._reaches(rule, horizon=rule.attempts, last=last)
@@ -81,7 +92,25 @@ class Outlook(NamedTuple):
                 needed = self._first_stop(self._reaches(rule, farthest, farthest), rule)
                 if needed is not None:
                     needed = max(needed, last + 1)
-        return _conclude(rule, needed, float(self._half_widths(reaches)[-1]))
+        return _conclude(rule, self.tasks, needed, float(self._half_widths(reaches)[-1]))
+
+    def within_round_one(self, rule: StopRule) -> Forecast | None:
+        """Return the forecast of a stop that needs only a part of a large suite."""
+        floor = rule.trials_before_a_stop(self.tasks)
+        if self.rounds or floor >= self.tasks:
+            return None
+        trials = None
+        if self.method == "subset":
+            looks = subset_looks(rule, self.tasks, self.alpha)
+            trials = next((look for look, _ in looks if look > self.counted), None)
+        elif rule.stops_on_gate:
+            bets, alpha = bets_of(self.method, self.alpha)
+            allowance = bets.first_round_share * alpha
+            trials = first_round_decides_at(self.rate, rule.min_rate or 0, self.tasks, allowance)
+        if trials is None:
+            return None
+        share = max(trials, floor, self.counted) / self.tasks
+        return Forecast(1, 1, rule.precision or abs(self.rate - (rule.min_rate or 0)), share=share)
 
     def half_width_after(self, rounds: int, rule: StopRule) -> float:
         if self.tasks == 1:
@@ -105,7 +134,7 @@ class Outlook(NamedTuple):
         reaches: Floats = -bets.bound(-lost, staked, alpha)
         if self.method != "planned":
             return reaches
-        looks = self.looks or InterimAnalyses(self.alpha, rule)
+        looks = self.looks or InterimAnalyses(self.alpha, rule, self.tasks)
         variance = self.variance if looks.variance is None else looks.variance
         expected = looks.expected_reaches(
             rounds_before + 1, self.tasks, variance, self.rate, self.error_share
@@ -139,7 +168,7 @@ class Outlook(NamedTuple):
         if rule.may_stop_early:
             sizes = range(self.rounds + 1, _MOST_TRIALS_OF_ONE_TASK)
             needed = first_true_in(sizes, lambda trials: _is_enough(interval_after(trials), rule))
-        return _conclude(rule, needed, interval_after(rule.attempts).half_width)
+        return _conclude(rule, 1, needed, interval_after(rule.attempts).half_width)
 
 
 def _noise_factor(rounds: Any, pooling: float) -> Any:
@@ -147,10 +176,10 @@ def _noise_factor(rounds: Any, pooling: float) -> Any:
     return 1 + 1 / (rounds + pooling)
 
 
-def _conclude(rule: StopRule, needed: int | None, half_width: float) -> Forecast:
+def _conclude(rule: StopRule, tasks: int, needed: int | None, half_width: float) -> Forecast:
     if needed is None:
         return Forecast(rounds=rule.attempts, needed=None, half_width=half_width)
-    needed = max(needed, rule.earliest_stop)
+    needed = max(needed, rule.earliest_stop(tasks))
     return Forecast(rounds=min(needed, rule.attempts), needed=needed, half_width=half_width)
 
 
@@ -191,20 +220,23 @@ def forecast(tracker: Tracker, rule: StopRule | None = None) -> Forecast:
     """
     rule = rule or tracker.state.rule
     for_rate = _forecast_rate(tracker, rule.without_comparisons())
-    if not rule.compares:
+    if not (rule.compares or rule.race):
         return for_rate
-    rounds = rounds_to_settle(tracker.state)
-    if for_rate.needed:
-        rounds = max(rounds, for_rate.rounds)
-    if rounds < rule.attempts:
-        return for_rate._replace(rounds=rounds, needed=rounds)
-    return for_rate._replace(rounds=rounds)
+    needed = rounds_to_settle(tracker.state)
+    if needed and for_rate.needed:
+        needed = max(needed, for_rate.needed)
+    rounds = min(needed or rule.attempts, rule.attempts)
+    return for_rate._replace(rounds=rounds, needed=needed, share=1.0)
 
 
 def _forecast_rate(tracker: Tracker, rule: StopRule) -> Forecast:
     figures = tracker.figures()
     if figures.stop_reason(rule):
-        return Forecast(figures.rounds, figures.rounds, figures.interval.half_width)
+        rounds = max(figures.rounds, 1)
+        share = 1.0 if figures.rounds else figures.trials / len(figures.passes)
+        return Forecast(rounds, rounds, figures.interval.half_width, share=share)
+    if early := _outlook_of(tracker).within_round_one(rule):
+        return early
     outlook = _outlook_of(tracker)
     if outlook.tasks > 1:
         passes, fails, _ = _tally_finished(tracker)
@@ -232,6 +264,7 @@ def _outlook_of(tracker: Tracker) -> Outlook:
         rounds=figures.rounds,
         rate=(passes + 0.5) / (passes + fails + 1),
         error_share=errors / max(passes + fails + errors, 1),
+        counted=figures.trials,
     )
 
 
@@ -266,7 +299,7 @@ def _play_ahead(tracker: Tracker, rule: StopRule, task_rates: Floats) -> tuple[B
         passed = np.where(still_open, draws < task_rates, column == PASS)
         failed = ~passed & ~lacks_verdict(column)
         bounds = bounds.after(passed, failed, state.plans[attempt])
-        if attempt + 1 >= rule.earliest_stop and _is_enough(bounds.interval, rule):
+        if attempt + 1 >= rule.earliest_stop(tasks) and _is_enough(bounds.interval, rule):
             return bounds, attempt + 1
     return bounds, None
 
@@ -301,18 +334,24 @@ def half_width_after(tracker: Tracker, rounds: int) -> float:
     return min(outlook.half_width_after(rounds, tracker.state.rule), figures.interval.half_width)
 
 
-def remaining(state: State, rounds: int, now: float, stops_early: bool = False) -> Remaining:
+def trials_left(state: State, rounds: float) -> int:
+    """Return how many trials the conditions that still run lack of that many rounds."""
+    active = state.active_conditions
+    done = int(np.count_nonzero(has_result(state.status[active, :, : math.ceil(rounds)])))
+    return max(round(rounds * len(state.tasks)) * len(active) - done, len(state.running))
+
+
+def remaining(state: State, rounds: float, now: float, stops_early: bool = False) -> Remaining:
     """Return what it will take to finish that many rounds, at the pace and price so far.
 
     The time is unknown if the end has to wait for a stalled trial. An early stop does not.
     """
-    planned = rounds * len(state.tasks) * len(state.conditions)
-    trials = max(planned - state.settled, len(state.running))
+    trials = trials_left(state, rounds)
     if not state.settled:
         return Remaining(trials, seconds=None, cost=None)
     cost = None
     if state.cost is not None:
-        cost = state.cost / state.settled * trials
+        cost = price_of_a_trial(state, state.active_conditions) * trials
     stalled = len(state.stalled)
     if stalled and (not stops_early or stalled >= state.pace.jobs):
         return Remaining(trials, None, cost)
@@ -322,9 +361,14 @@ def remaining(state: State, rounds: int, now: float, stops_early: bool = False) 
 def share_done(tracker: Tracker, expected: Forecast | None = None) -> float:
     """Return how much of a live campaign is done. It is never rounded up to the whole."""
     state = tracker.state
-    rounds = (expected or forecast(tracker)).rounds
-    planned = rounds * len(state.tasks) * len(state.conditions)
-    return min(state.settled / max(planned, state.settled + len(state.running), 1), 0.99)
+    left = trials_left(state, (expected or forecast(tracker)).extent)
+    return min(state.settled / max(state.settled + left, 1), 0.99)
+
+
+def price_of_a_trial(state: State, conditions: list[int]) -> float:
+    """Return the mean cost of those conditions' trials, where it is known."""
+    costs = state.slots["cost"][conditions]
+    return float(np.nansum(costs, dtype=np.float64)) / max(int((~np.isnan(costs)).sum()), 1)
 
 
 def _seconds_for(state: State, trials: int, now: float) -> float | None:

@@ -51,13 +51,13 @@ def judge(rule: StopRule, state: State, figures_of: FiguresOf) -> list[Gate]:
     """Judge the rule's gates on the campaign's own rates. Each is as bad as its worst condition."""
     if not rule.has_gates_on_rates:
         return []
-    by_condition = [
-        _judge_condition(rule, state, condition, figures_of(condition))
-        for condition in range(len(state.conditions))
-    ]
-    if len(by_condition) == 1:
+    # Nobody ships the losers of a race.
+    conditions = state.active_conditions if state.rule.race else range(len(state.conditions))
+    by_condition = [_judge_condition(rule, state, each, figures_of(each)) for each in conditions]
+    if len(state.conditions) == 1:
         return by_condition[0]
-    return [_of_all(gates, state.conditions) for gates in zip(*by_condition, strict=True)]
+    names = [state.conditions[each] for each in conditions]
+    return [_of_all(gates, names) for gates in zip(*by_condition, strict=True)]
 
 
 def _of_all(gates: Sequence[Gate], conditions: list[str]) -> Gate:

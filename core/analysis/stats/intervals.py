@@ -17,7 +17,6 @@ Counts = NDArray[np.int64]
 MOST_VARIANCE = 0.25  # No trial that passes or fails can vary more.
 FIRST_ROUND_SHARE = 0.1  # This share of alpha buys an interval before round one is complete.
 _TINY = 1e-300  # This stands in for 0 in a divisor or a logarithm.
-_ROUNDING_ERROR = 1e-7  # Two tables whose chances differ by less than this share are as likely.
 
 
 class Interval(NamedTuple):
@@ -76,7 +75,7 @@ def first_true_in(numbers: range, holds: Callable[[int], bool]) -> int | None:
     return numbers[index]
 
 
-def _log_beta(a: float, b: float) -> float:
+def log_beta(a: float, b: float) -> float:
     return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
 
 
@@ -103,7 +102,7 @@ def _beta_cdf(x: float, a: float, b: float) -> float:
         fraction *= change
         if abs(change - 1) < 1e-13:
             break
-    log_factor = a * math.log(x) + b * math.log1p(-x) - _log_beta(a, b)
+    log_factor = a * math.log(x) + b * math.log1p(-x) - log_beta(a, b)
     return math.exp(log_factor) / (a * fraction)
 
 
@@ -116,9 +115,7 @@ def _one_task_lower(hits: float, misses: float, alpha: float) -> float:
     """Return the lowest rate whose likelihood reaches alpha times a Beta(½, ½) mixture's."""
     if hits == 0:
         return 0.0
-    least_log_likelihood = (
-        math.log(alpha) + _log_beta(hits + 0.5, misses + 0.5) - _log_beta(0.5, 0.5)
-    )
+    least_log_likelihood = math.log(alpha) + log_beta(hits + 0.5, misses + 0.5) - log_beta(0.5, 0.5)
 
     def is_plausible(rate: float) -> bool:
         return hits * math.log(rate) + misses * math.log1p(-rate) > least_log_likelihood
@@ -136,12 +133,16 @@ def one_task(passes: float, fails: float, errors: float, alpha: float) -> Interv
     )
 
 
-def clopper_pearson(passes: int, fails: int, errors: int, alpha: float) -> Interval:
+def clopper_pearson(
+    passes: int, fails: int, errors: int, alpha: float, uneven_rates: bool = False
+) -> Interval:
     """Return the exact binomial interval, valid for a number of trials fixed in advance."""
 
     def lower(hits: int, misses: int) -> float:
         if hits == 0:
             return 0.0
+        if hits == 1 and uneven_rates:  # Hoeffding's comparison with the binomial fails only here.
+            return alpha / 2 / (hits + misses)
         return beta_quantile(alpha / 2, hits, misses + 1)
 
     return Interval(lower(passes, fails + errors), 1 - lower(fails, passes + errors))
@@ -177,11 +178,8 @@ def first_round_lower(
     so far, times the trials at the last checkpoint, exceeds the evidence needed. The checkpoints
     lie at the whole round, its half, its quarter and so on, and they share half of the allowance.
     """
-    checkpoints = [tasks]
-    while checkpoints[-1] >= 16:
-        checkpoints.append(checkpoints[-1] // 2)
-    evidence_needed = math.log(len(checkpoints) / (allowance / 2))
-    rising = np.array([0, *reversed(checkpoints)])
+    checkpoints, evidence_needed = _first_round_checkpoints(tasks, allowance)
+    rising = np.array([0, *checkpoints])
     trials = np.arange(start + 1, len(hits) + 1)
     last_checkpoint = rising[np.searchsorted(rising, trials, side="right") - 1]
     mean = np.cumsum(hits)[start:] / trials
@@ -200,21 +198,31 @@ def first_round_lower(
     return low
 
 
-def fisher_exact(
-    a_hits: int, a_misses: int, b_hits: int, b_misses: int, *, two_sided: bool = False
-) -> float:
-    """Return the p-value for A having a higher rate than B, or if `two_sided`, another rate."""
+def _first_round_checkpoints(tasks: int, allowance: float) -> tuple[list[int], float]:
+    """Return the checkpoints in rising order, and the evidence that each of them needs."""
+    checkpoints = [tasks]
+    while checkpoints[0] >= 16:
+        checkpoints.insert(0, checkpoints[0] // 2)
+    return checkpoints, math.log(len(checkpoints) / (allowance / 2))
+
+
+def first_round_decides_at(rate: float, bar: float, tasks: int, allowance: float) -> int | None:
+    """Return the trial at which `first_round_lower` would tell this rate from the bar, if any."""
+    rate, bar = clamp(rate, 1e-9, 1 - 1e-9), clamp(bar, 1e-9, 1 - 1e-9)
+    divergence = rate * math.log(rate / bar) + (1 - rate) * math.log((1 - rate) / (1 - bar))
+    checkpoints, evidence_needed = _first_round_checkpoints(tasks, allowance)
+    return next((trials for trials in checkpoints if trials * divergence > evidence_needed), None)
+
+
+@lru_cache(maxsize=65_536)
+def fisher_exact(a_hits: int, a_misses: int, b_hits: int, b_misses: int) -> float:
+    """Return the one-sided p-value for A having a higher rate than B."""
     a_trials, hits, misses = a_hits + a_misses, a_hits + b_hits, a_misses + b_misses
     log_all_ways = _log_choose(hits + misses, a_trials)
-
-    def chance_of(own: int) -> float:
-        log_ways = _log_choose(hits, own) + _log_choose(misses, a_trials - own)
-        return math.exp(log_ways - log_all_ways)
-
-    fewest = max(0, a_trials - misses) if two_sided else a_hits
-    chances = [chance_of(own) for own in range(fewest, min(hits, a_trials) + 1)]
-    limit = chance_of(a_hits) * (1 + _ROUNDING_ERROR) if two_sided else math.inf
-    p_value = sum(chance for chance in chances if chance <= limit)
+    p_value = sum(
+        math.exp(_log_choose(hits, own) + _log_choose(misses, a_trials - own) - log_all_ways)
+        for own in range(a_hits, min(hits, a_trials) + 1)
+    )
     # Small tables give values such as exactly 1 in 20, which must not miss a threshold of 0.05.
     return min(float(f"{p_value:.10g}"), 1.0)
 

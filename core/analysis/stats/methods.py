@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from statistics import NormalDist
@@ -22,12 +23,38 @@ _NET_SHARE = 0.2
 _FIRST_LOOK = 2  # One round shows no variance within a task.
 
 
-def method_for(rule: StopRule, asked: str | None, tasks: int, wraps_suite: bool = False) -> Method:
+def method_for(
+    rule: StopRule, asked: str | None, tasks: int, wraps_suite: bool = False, alpha: float = 0.05
+) -> Method:
     """Return the method of a new campaign. `asked` is the user's `--interval`."""
     wants_planned = asked == "planned" or (asked is None and rule.precision is not None)
+    stops_within_a_round = rule.trials_before_a_stop(tasks) < tasks and not wraps_suite
+    if wants_planned and stops_within_a_round and subset_looks(rule, tasks, alpha):
+        return "subset"
     if wants_planned and not why_not_planned(rule, tasks, wraps_suite):
         return "planned"
     return "gate" if rule.stops_on_gate else "proven"
+
+
+def subset_looks(rule: StopRule, tasks: int, alpha: float) -> list[tuple[int, float]]:
+    """Return the trials after which the subset method looks, and each look's part of alpha.
+
+    The first look is large enough for the precision at any rate. The second makes up for a few
+    errors. There are none if the suite has too few tasks for the first.
+    """
+    if not rule.precision:
+        return []
+    at_end, _ = _quantiles(alpha)
+    trials = math.ceil((at_end / (2 * rule.precision)) ** 2 + 1 / rule.precision)
+    trials = max(trials, rule.trials_before_a_stop(tasks))  # No earlier look could stop it.
+    if trials > tasks:
+        return []
+    return [(trials, _END_SHARE * alpha), (min(4 * trials, tasks), _EARLY_SHARE * alpha)]
+
+
+def family_of(method: Method) -> str:
+    """Return the method as `--interval` and the JSON report name it."""
+    return "planned" if method in ("planned", "subset") else "proven"
 
 
 def why_not_planned(rule: StopRule, tasks: int, wraps_suite: bool) -> str:
@@ -44,12 +71,14 @@ def why_not_planned(rule: StopRule, tasks: int, wraps_suite: bool) -> str:
 def in_words(method: Method) -> str:
     if method == "planned":
         return "planned. Its outer net is proven; its tighter looks are calibrated by simulation."
+    if method == "subset":
+        return "proven, from planned looks at a random subset of the tasks."
     return "proven, however often you look and whenever you stop."
 
 
 def bets_of(method: Method, alpha: float) -> tuple[Bets, float]:
     """Return the bets that a method places, and the part of alpha that they get."""
-    if method == "planned":
+    if family_of(method) == "planned":
         return ONE_BET, _NET_SHARE * alpha
     if method == "gate":
         return GATE_BETS, alpha
@@ -70,7 +99,7 @@ class Bounds:
     def start(cls, method: Method, first_rule: StopRule, tasks: int, alpha: float) -> Bounds:
         bets, own_alpha = bets_of(method, alpha)
         bound = LowerBound.start(tasks, own_alpha, bets)
-        looks = InterimAnalyses(alpha, first_rule) if method == "planned" else None
+        looks = InterimAnalyses(alpha, first_rule, tasks) if method == "planned" else None
         return cls(bound, bound, looks, bound.hits, bound.hits)
 
     @property
@@ -126,6 +155,7 @@ class InterimAnalyses:
 
     alpha: float
     plan: StopRule  # The first rule's precision, or else its attempts, set the end.
+    tasks: int
     interval: Interval = ANYTHING  # This is the intersection of all looks so far.
     has_ended: bool = False
     variance: float | None = None  # The latest look estimates a trial's variance within its task.
@@ -169,7 +199,7 @@ class InterimAnalyses:
         end: Any = self.plan.attempts
         if self.plan.precision:
             end = np.ceil(rounds * (reached / self.plan.precision) ** 2)
-            end = np.maximum(end, self.plan.earliest_stop)
+            end = np.maximum(end, self.plan.earliest_stop(self.tasks))
         is_last = np.asarray(end <= rounds)
         return np.where(is_last, at_end, early * np.sqrt(end / rounds)), is_last
 

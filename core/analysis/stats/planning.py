@@ -9,10 +9,9 @@ from passgrid.core.analysis.stats.comparison import lower_bound
 from passgrid.core.analysis.stats.figures import Figures
 from passgrid.core.analysis.stats.forecast import TYPICAL_RATE, TYPICAL_VARIANCE, Outlook
 from passgrid.core.analysis.stats.intervals import clamp, first_true_in
-from passgrid.core.records.events import Method, StopRule
+from passgrid.core.records.events import MIN_TRIALS, Method, StopRule
 
 _FIRST_GUESS_OF_ROUNDS = 2_500
-_FEWEST_ROUNDS = StopRule(attempts=1).min_attempts
 _TYPICAL_FLAKINESS = TYPICAL_VARIANCE / (TYPICAL_RATE * (1 - TYPICAL_RATE))
 
 
@@ -59,10 +58,11 @@ def rounds_for(
     method: Method,
     precision: float | None = None,
     min_rate: float | None = None,
-) -> int | None:
+) -> float | None:
     """Return the rounds that a precision or a gate needs, with `-n` set to twice the answer.
 
-    `-n` may tune the interval and so affect the answer. A few repeats make the two agree.
+    `-n` may tune the interval and so affect the answer. A few repeats make the two agree. A
+    large suite may need only a fraction of one round.
     """
     flakiness = min(suite.flakiness, MOST_FLAKINESS)
     outlook = Outlook(
@@ -75,12 +75,18 @@ def rounds_for(
     )
     rounds = _FIRST_GUESS_OF_ROUNDS
     for _ in range(6):
-        rule = StopRule(attempts=2 * rounds, precision=precision, min_rate=min_rate)
-        needed = outlook.forecast(rule).needed
-        if needed is None:
+        expected = outlook.forecast(default_rule(2 * rounds, precision, min_rate))
+        if expected.needed is None:
             return None
-        rounds = needed
-    return rounds
+        rounds = expected.needed
+    return rounds - 1 + expected.share
+
+
+def default_rule(
+    attempts: int, precision: float | None = None, min_rate: float | None = None
+) -> StopRule:
+    """Return the rule of a campaign that is given no `--min-attempts`."""
+    return StopRule(attempts, precision, min_rate=min_rate, min_trials=MIN_TRIALS)
 
 
 def rounds_for_difference(suite: SuiteModel, alpha: float, difference: float) -> int | None:
@@ -100,4 +106,4 @@ def rounds_for_difference(suite: SuiteModel, alpha: float, difference: float) ->
         pairs = rounds * suite.tasks
         return lower_bound(wins * pairs, losses * pairs, pairs, alpha) > 0
 
-    return first_true_in(range(_FEWEST_ROUNDS, 10**6), is_decided)
+    return first_true_in(range(default_rule(1).earliest_stop(suite.tasks), 10**6), is_decided)

@@ -10,27 +10,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passgrid.core.analysis.stats.intervals import Floats
+from passgrid.core.records.events import MIN_TRIALS
 from passgrid.core.records.state import FAIL, PASS
 
 # This is stricter than the interval's own level, since a false alarm costs the user more rounds.
 _FALSE_ALARM_RATE = 0.01
 # Below this variance a round's passes are too far from normal for the chi-squared test.
 _LEAST_VARIANCE = 5.0
+FEWEST_ROUNDS = 3  # Fewer rounds cannot be told apart, so batches of their trials are compared.
+_BATCHES = 10
+_BATCH_LIMIT = 21.67  # This is the chi-squared quantile for ten batches, at the same rate.
 
 
 class RoundCheck(NamedTuple):
     odd_rounds: tuple[int, ...] = ()  # These rounds, counted from 0, are too far from the rest.
     excess_variance: bool = False  # The rounds as a whole vary too much.
+    uneven_batches: bool = False  # Failures bunch together in time, before there are rounds.
 
     @property
     def fired(self) -> bool:
-        return self.excess_variance or bool(self.odd_rounds)
+        return self.excess_variance or self.uneven_batches or bool(self.odd_rounds)
 
 
 def check_rounds(status: NDArray[np.int8]) -> RoundCheck:
     """Given each task's totals, compare each whole round's passes with what chance allows."""
     tasks, rounds = status.shape
-    if tasks < 2 or rounds < 3:
+    if tasks < 2 or rounds < FEWEST_ROUNDS:
         return RoundCheck()
     passed = status == PASS
     judged = passed | (status == FAIL)
@@ -40,6 +45,18 @@ def check_rounds(status: NDArray[np.int8]) -> RoundCheck:
     deviation = passed.sum(0) - expected_passes
     variance = np.maximum((task_rates * (1 - task_rates)) @ judged, 1e-12)
     return RoundCheck(_odd_rounds(deviation, variance), _varies_too_much(deviation, variance))
+
+
+def check_batches(in_starting_order: NDArray[np.int8]) -> RoundCheck:
+    """Compare the pass rates of ten consecutive batches of trials, by the chi-squared test."""
+    passed = in_starting_order[(in_starting_order == PASS) | (in_starting_order == FAIL)] == PASS
+    if len(in_starting_order) < MIN_TRIALS or len(passed) < _BATCHES:
+        return RoundCheck()
+    size = len(passed) // _BATCHES
+    rates = passed[: size * _BATCHES].reshape(_BATCHES, size).mean(axis=1)
+    mean = rates.mean()
+    spread = size * ((rates - mean) ** 2).sum()
+    return RoundCheck(uneven_batches=bool(spread > _BATCH_LIMIT * mean * (1 - mean)))
 
 
 def _odd_rounds(deviation: Floats, variance: Floats) -> tuple[int, ...]:

@@ -69,6 +69,8 @@ def combine(file: Path | None, overrides: Mapping[str, Any], folder: Path) -> Se
     if "baseline" in values:
         # Unless the user gives a number, the baseline's rounds are the only cap.
         values.setdefault("attempts", LARGEST_COUNT)
+    if "min_attempts" in values:
+        values["min_trials"] = None
     if file:
         values["campaign_file"] = str(file.absolute())
         # An agent that the file names is run from the file's folder, where its relative paths work.
@@ -223,7 +225,22 @@ def _normalise(raw: Mapping[str, Any], label: Label = str) -> dict[str, Any]:
         if name in table_values:
             raise _given_twice(key, written)
         table_values[name] = _parse_value(value, fields_of(table)[name], key, label)
-    return values
+    return _with_a_condition_for_each_model(values)
+
+
+def _with_a_condition_for_each_model(values: dict[str, Any]) -> dict[str, Any]:
+    models = values.get("agent", {}).get("model")
+    if not isinstance(models, list | tuple) or not models:
+        return values
+    values["agent"]["model"] = models[0]
+    if len(models) == 1:
+        return values
+    if len(set(map(str, models))) < len(models):
+        raise SettingError("agent.model", "a model is named twice", "Name each one once.")
+    if "conditions" in values:
+        remedy = "Give each of the conditions its own agent.model."
+        raise SettingError("agent.model", "several models cannot go with conditions", remedy)
+    return values | {"conditions": {str(model): {"agent": {"model": model}} for model in models}}
 
 
 def _path_of(written: str) -> list[str]:

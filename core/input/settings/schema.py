@@ -25,12 +25,13 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from msgspec import Meta
 
+from passgrid.core.base.text import listing, one_line
 from passgrid.core.base.units import parse_duration, parse_rate
 from passgrid.core.input.sandbox_spec import SandboxSpec
 from passgrid.core.input.settings import parsers
 from passgrid.core.input.settings.conversion import Label, SettingError, convert
 from passgrid.core.input.settings.declaration import Help, Setting, fields_of
-from passgrid.core.records.events import DEFAULT_CONDITION, Outcome, StopRule
+from passgrid.core.records.events import DEFAULT_CONDITION, MIN_TRIALS, Outcome, StopRule
 
 LARGEST_COUNT = 10**7
 BUILT_IN_GRADERS = ("exact", "final", "contains", "regex", "number", "json", "judge")
@@ -58,7 +59,7 @@ class ModelSettings(Table, frozen=True):
     """These say how to call a model. The judge has them too, but the flags set the agent's."""
 
     model: Annotated[str | None, Setting(
-        Help.AGENT, "Model to call as the agent, in place of a command.", "NAME",
+        Help.AGENT, "Model to call as the agent. Give several to make a condition of each.", "NAME",
         is_agent_kind=True,
     )] = None
     base_url: Annotated[str | None, Setting(
@@ -287,6 +288,10 @@ class Settings(Table, frozen=True, dict=True):
 
     agent: Annotated[AgentSettings, Setting(blocks_resume=True)] = AgentSettings()
     conditions: Annotated[dict[str, Condition], Setting(blocks_resume=True)] = {}
+    condition: Annotated[list[str], Setting(
+        Help.COMPARING, "Run only the condition of this name.", "NAME",
+        repeatable=True, fixed_at_start=True, parse=parsers.texts,
+    )] = []
     capture: Annotated[Literal["proxy", "otel"] | None, Setting(
         Help.AGENT, "Record an unmodified agent's steps, through `proxy` or `otel`.", "HOW",
         not_with_dask="its server listens on this machine", not_with_results=True,
@@ -481,7 +486,8 @@ class Settings(Table, frozen=True, dict=True):
         parse=parsers.half_width,
     )] = None
     min_attempts: Annotated[AtLeastOne, Setting(
-        Help.AMOUNT, "Fewest attempts of each task before an early stop. [3]", "N",
+        Help.AMOUNT, "Fewest attempts of each task before an early stop. [3, or 500 trials]",
+        "N",
     )] = 3
     interval: Annotated[Literal["proven", "planned"] | None, Setting(
         Help.AMOUNT,
@@ -531,6 +537,10 @@ class Settings(Table, frozen=True, dict=True):
         "Require proof that the pass rate is at most this far below the reference's.", "MARGIN",
         parse=parse_rate,
     )] = None
+    race: Annotated[bool, Setting(
+        Help.COMPARING, "Drop each condition once it is shown to be beaten, until one is left.",
+        not_with_results=True,
+    )] = False
     until_decided: Annotated[bool, Setting(
         Help.COMPARING,
         "Stop once the pass rate is shown to be better or worse than the reference's.",
@@ -649,6 +659,8 @@ class Settings(Table, frozen=True, dict=True):
 
     # These say where the settings came from, so that `resume` can read them again.
 
+    min_trials: Annotated[int | None, Setting(internal=True)] = MIN_TRIALS
+    suspect_attempts: Annotated[int | None, Setting(internal=True)] = None
     folder: Annotated[str, Setting(internal=True)] = "."
     campaign_file: Annotated[str | None, Setting(internal=True)] = None
     # Flags or Python keywords set these dotted keys, which win over the campaign file's.
@@ -692,12 +704,17 @@ class Settings(Table, frozen=True, dict=True):
     @cached_property
     def _agents(self) -> dict[str, AgentSettings]:
         changes_by_condition = self._changes_by_condition()
+        if unknown := set(self.condition) - (changes_by_condition.keys() or {DEFAULT_CONDITION}):
+            known = listing(changes_by_condition or [DEFAULT_CONDITION], 20)
+            cause = f"there is no condition '{one_line(min(unknown))}'"
+            raise SettingError("condition", cause, f"The conditions are {known}.")
         if not changes_by_condition:
             return {DEFAULT_CONDITION: self.agent}
         base = msgspec.to_builtins(self.agent)
         return {
             name: convert(merge_agent(base, changes), AgentSettings, f"conditions.{name}.")
             for name, changes in changes_by_condition.items()
+            if name in self.condition or not self.condition
         }
 
     def _changes_by_condition(self) -> dict[str, dict[str, Any]]:

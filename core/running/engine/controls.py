@@ -52,6 +52,12 @@ class EndTrial(_Command, frozen=True):
     retry: bool = False
 
 
+class DropCondition(_Command, frozen=True):
+    """Start no more trials of a condition. Those that are running finish."""
+
+    condition: str
+
+
 class RetryErrors(_Command, frozen=True):
     pass
 
@@ -88,7 +94,17 @@ class Ping(_Command, frozen=True):
 Query = Peek | LatestActivity | Ping
 # These start a campaign again if it has stopped.
 Extension = RetryErrors | RunRounds
-Command = Pause | Change | Stop | StopAtRoundEnd | EndTrial | AddReview | Extension | Query
+Command = (
+    Pause
+    | Change
+    | Stop
+    | StopAtRoundEnd
+    | EndTrial
+    | DropCondition
+    | AddReview
+    | Extension
+    | Query
+)
 
 
 class ControlReply(msgspec.Struct, frozen=True, omit_defaults=True):

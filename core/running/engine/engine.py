@@ -15,7 +15,7 @@ from passgrid.core.analysis.recording import library
 from passgrid.core.analysis.stats.decisions import reason_it_is_complete
 from passgrid.core.base.errors import PassgridError, describe
 from passgrid.core.base.seeds import trial_seed
-from passgrid.core.base.text import count
+from passgrid.core.base.text import count, listing, one_line
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.records import events
 from passgrid.core.records.events import (
@@ -139,7 +139,7 @@ class Engine:
         self._ending = None
         self._earlier_stop = self.state.stop
         self.journal.emit(resumed)
-        self._schedule.reload(resumed.only, up_to, errors_only)
+        self._schedule.reload(resumed.only, resumed.conditions, up_to, errors_only)
 
     @property
     def tasks_to_run(self) -> int:
@@ -181,6 +181,8 @@ class Engine:
                 self._stop_at_round_end()
             case controls.EndTrial():
                 self._end_trial(command)
+            case controls.DropCondition(name):
+                self._drop(name)
             case controls.RetryErrors():
                 self._retry_errors()
             case controls.RunRounds(total):
@@ -248,6 +250,22 @@ class Engine:
         trial.verdict_by_hand = _RETRIED_BY_HAND if command.retry else _FAILED_BY_HAND
         trial.scope.cancel()
 
+    def _drop(self, name: str) -> None:
+        state = self.state
+        self._check_is_not_ending()
+        if name not in state.conditions:
+            remedy = f"The conditions are {listing(state.conditions, 20)}."
+            raise PassgridError(f"there is no condition '{one_line(name)}'", remedy)
+        condition = state.conditions.index(name)
+        if self._schedule.conditions == [condition]:
+            raise PassgridError("it is the last condition that runs", "Stop the campaign instead.")
+        if condition == 0 and state.rule.compares:
+            remedy = "Drop another, or stop the campaign."
+            raise PassgridError("it is the reference, which the others are compared with", remedy)
+        if condition not in state.dropped:
+            self._schedule.drop(condition, by_hand=True)
+            self._wake()
+
     def _add_review(self, review: events.TrialReviewed) -> None:
         state = self.state
         is_known = review.condition in state.conditions and review.attempt <= len(state.plans)
@@ -259,7 +277,7 @@ class Engine:
             raise PassgridError(f"the recording cannot be written ({self.journal.failure})")
 
     def _retry_errors(self) -> None:
-        if not (self.state.status == ERROR).any():
+        if not (self.state.status[self._schedule.conditions] == ERROR).any():
             return
         if self.state.stop is not None:
             self.reopen(events.Resumed(library.now()), errors_only=True)
@@ -499,11 +517,14 @@ class Engine:
             was_complete = earlier is not None and earlier.reason.is_complete
             if self._schedule.errors_only:
                 return self._end_of_retried_errors()
-            if self._schedule.only_tasks:
+            if self._schedule.is_partial:
                 as_before = StopReason.ATTEMPTS if was_complete else StopReason.USER
                 which = "each task"
                 if self.tasks_to_run < len(self._tasks):
                     which = "the tasks that --only chose"
+                if self._schedule.only_conditions:
+                    names = (self.state.conditions[each] for each in self._schedule.conditions)
+                    which += f", in {listing(names)}"
                 return Stopped(
                     as_before, f"Stopped after {self.attempts_to_run} attempts of {which}."
                 )
@@ -512,7 +533,7 @@ class Engine:
                 return Stopped(reason)
         elif why := self._over_budget(0):
             return Stopped(StopReason.BUDGET, why)
-        if len(self.state.plans) < self.state.rule.attempts:
+        if self.state.rounds_begun < self.state.rule.attempts or self._schedule.is_rerunning():
             return Stopped(StopReason.USER)
         return Stopped(StopReason.ATTEMPTS)
 

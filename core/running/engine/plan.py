@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from passgrid.core.analysis.reports.findings import Findings
 from passgrid.core.analysis.sources.opening import findings_of, open_source
 from passgrid.core.analysis.stats.comparison import PICKED_BY_LUCK, Side, did_pick, graded_letters
+from passgrid.core.analysis.stats.decisions import has_passed_early
 from passgrid.core.analysis.stats.forecast import reach_warning
 from passgrid.core.analysis.stats.gates import all_of_warning
 from passgrid.core.analysis.stats.methods import method_for, why_not_planned
@@ -46,6 +47,9 @@ _ONLY_TASK = Task("1")  # Of an agent that has no task file.
 _PICKED_FOR_BAD_LUCK = (
     "These tasks were picked because they flipped in an earlier run, so for bad luck as well as "
     "for flakiness. Do not compare this rate with that run's: it moves even if the agent has not."
+)
+_SUSPECT_FACTOR = (
+    2  # A suspect task gets this many times the baseline's attempts, unless -n is less.
 )
 _DESCRIPTORS_A_TRIAL = 7
 _SPARE_DESCRIPTORS = 48
@@ -194,6 +198,9 @@ def prepare(
         if settings.baseline:
             baseline = baseline_for(tasks, settings.baseline, settings, picked)
             baseline_rounds = len(next(iter(baseline.outcomes.values())))
+            if settings.rule.has_gates_on_difference and _can_rerun(settings):
+                most = min(settings.attempts, _SUSPECT_FACTOR * baseline_rounds)
+                settings = replace(settings, suspect_attempts=most)
             settings = replace(settings, attempts=min(settings.attempts, baseline_rounds))
         if settings.sample:
             seed = seed_of(settings)
@@ -203,7 +210,11 @@ def prepare(
             settings = replace(settings, seed=seed)
             baseline = baseline.of_only(tasks)
         obstacle = why_not_planned(settings.rule, len(tasks), bool(settings.results))
-        if settings.interval == "planned" and obstacle:
+        if (
+            settings.interval == "planned"
+            and obstacle
+            and _method_of(settings, len(tasks)) != "subset"
+        ):
             caveats.append(f"The interval is the proven one, not the planned: {obstacle}.")
 
     preflight.check_sandbox(settings)
@@ -271,8 +282,14 @@ def _default_jobs(has_suite: bool, cluster_threads: int | None) -> int:
     return cluster_threads or DEFAULT_JOBS
 
 
+def _can_rerun(settings: Settings) -> bool:
+    """Return whether one task can run alone, as it cannot in a suite or beside other conditions."""
+    return not settings.results and len(settings.agents()) == 1
+
+
 def _method_of(settings: Settings, tasks: int) -> Method:
-    return method_for(settings.rule, settings.interval, tasks, bool(settings.results))
+    alpha = 1 - settings.confidence
+    return method_for(settings.rule, settings.interval, tasks, bool(settings.results), alpha)
 
 
 def _sandbox_line(settings: Settings, executor: MachineExecutor) -> list[str]:
@@ -366,10 +383,18 @@ def baseline_for(tasks: list[Task], source: str, settings: Settings, picked: Pic
     if did_pick(state, *picked):
         remedy = "Run the old agent on the picked tasks once more, and make that the baseline."
         raise PassgridError(PICKED_BY_LUCK, remedy, file=source)
+    if has_passed_early(state):
+        raise PassgridError(
+            "it passed its own gate early, and lucky runs stop first, so it is no baseline",
+            f"Finish it with `passgrid resume -n {state.rule.attempts}`, or use its own baseline.",
+            file=source,
+        )
     status = Side.of(state).status
     ids = ids_among(state, Secrets.of(settings).mask_data(tasks), not settings.results)
     if not status.size:
-        raise PassgridError("the baseline has no whole round", "Resume it first.", file=source)
+        raise PassgridError(
+            "the baseline has no whole round", "Resume it first, with -n 1 or more.", file=source
+        )
     rounds = status.shape[1]
     if settings.fail_if_worse and not state.is_complete and rounds < settings.attempts:
         raise PassgridError(

@@ -113,6 +113,12 @@ def check_gates(settings: Settings) -> None:
             )
     if settings.within_bounds:
         Rules.of(msgspec.to_builtins(settings)).check()
+    if settings.race and len(settings.agents()) == 1:
+        remedy = "Give --model more than once, or conditions in a campaign file."
+        raise PassgridError("a race needs two conditions or more", remedy)
+    if settings.race and (settings.rule.compares or settings.baseline):
+        cause = "--race compares all conditions with each other, so it has no reference"
+        raise PassgridError(cause, "Leave out --race, or the options that compare with one.")
     if settings.rule.compares and len(settings.agents()) == 1 and not settings.baseline:
         raise PassgridError(
             "there is nothing to compare with", "Give --baseline SOURCE, or several conditions."

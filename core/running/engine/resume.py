@@ -48,6 +48,7 @@ def reopen(
     force: bool = False,
     retry_errors: bool = False,
     only: Sequence[str] = (),
+    conditions: Sequence[str] = (),
 ) -> Session:
     """Return a session that goes on where the recording ends. A refusal writes nothing."""
     with Recording(path) as recording:
@@ -59,6 +60,7 @@ def reopen(
         try:
             recording.catch_up()
             chosen = _chosen_ids(recording.state, only)
+            _check_conditions(recording.state, conditions)
             up_to = _attempts_short_of_the_plan(recording.state, given)
             if up_to:
                 given = {key: value for key, value in given.items() if key != "attempts"}
@@ -72,7 +74,7 @@ def reopen(
     session.problems = recording.warnings()
     # To ask for more attempts beside the errors is to want both.
     errors_only = retry_errors and not (given.keys() & {"attempts", "precision"} or up_to)
-    _record_the_resume(session, forced_changes, chosen, up_to, errors_only)
+    _record_the_resume(session, forced_changes, chosen, list(conditions), up_to, errors_only)
     if retry_errors:
         session.engine.handle(RetryErrors())
     return session
@@ -86,10 +88,17 @@ def _chosen_ids(state: State, only: Sequence[str]) -> list[str]:
     return [task.id for task in chosen] if len(chosen) < len(state.tasks) else []
 
 
+def _check_conditions(state: State, names: Sequence[str]) -> None:
+    for name in names:
+        if name not in state.conditions:
+            remedy = f"The conditions are {listing(state.conditions, 20)}."
+            raise PassgridError(f"there is no condition '{one_line(name)}'", remedy)
+
+
 def _attempts_short_of_the_plan(state: State, given: Mapping[str, Any]) -> int | None:
     """Return `-n` if it is below the rounds that `--only` gave to some of the tasks."""
     attempts: int | None = campaign.from_flags(given).get("attempts")
-    if state.extended and attempts and attempts < len(state.plans):
+    if state.extended and attempts and attempts < state.rounds_begun:
         return attempts
     return None
 
@@ -98,6 +107,7 @@ def _record_the_resume(
     session: Session,
     forced_changes: list[str],
     only: list[str],
+    conditions: list[str],
     up_to: int | None,
     errors_only: bool,
 ) -> None:
@@ -119,6 +129,7 @@ def _record_the_resume(
             tasks=edited_tasks,
             files=new_fingerprint.files,
             only=only,
+            conditions=conditions,
         ),
         up_to,
         errors_only,
@@ -246,5 +257,7 @@ def _with_current_rule(settings: Settings, state: State, overrides: Mapping[str,
     # Asking for more attempts, and for nothing else, after an early stop, means wanting them run.
     stopped_early = state.stop is not None and state.stop.reason.is_early
     if stopped_early and changed.keys() == {"attempts"}:
-        rule["min_attempts"] = attempts
+        changed["min_attempts"] = rule["min_attempts"] = attempts
+    if "min_attempts" in changed:
+        rule["min_trials"] = None
     return msgspec.structs.replace(settings, **rule)

@@ -26,9 +26,9 @@ _WORDS: dict[str, Callable[[Any], str]] = {
 
 
 def check_attempts(state: State, attempts: int) -> None:
-    if attempts < len(state.plans):
+    if attempts < state.rounds_begun:
         raise PassgridError(
-            f"-n {attempts} is fewer than the {len(state.plans)} rounds already begun",
+            f"-n {attempts} is fewer than the {state.rounds_begun} rounds already begun",
             "-n is the new total; give a larger one.",
         )
     if attempts > LARGEST_COUNT:
@@ -63,7 +63,7 @@ def rule_for_rounds(state: State, total: int) -> StopRule:
     """The rule under which at least this many rounds run. After a stop, no more than those do."""
     check_attempts(state, total)
     attempts = total if state.stop else max(total, state.rule.attempts)
-    return replace(state.rule, attempts=attempts, min_attempts=total)
+    return replace(state.rule, attempts=attempts, min_attempts=total, min_trials=None)
 
 
 def in_words(change: Change) -> str:

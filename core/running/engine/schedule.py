@@ -8,12 +8,24 @@ from collections.abc import Callable, Collection, Iterator
 import numpy as np
 
 from passgrid.core.analysis.stats.betting import open_horizon
-from passgrid.core.analysis.stats.decisions import stop_reason
+from passgrid.core.analysis.stats.decisions import comparisons, stop_reason
 from passgrid.core.analysis.stats.figures import Tracker, figures_by_condition
 from passgrid.core.analysis.stats.forecast import forecast
+from passgrid.core.analysis.stats.race import Race
 from passgrid.core.base.seeds import round_order
-from passgrid.core.records.events import RoundPlanned, Slot, StopReason, TrialDetail
-from passgrid.core.records.state import ERROR, PENDING, STALLED, State, is_counted
+from passgrid.core.records.events import (
+    ConditionDropped,
+    Event,
+    RoundPlanned,
+    Slot,
+    StopReason,
+    TrialDetail,
+)
+from passgrid.core.records.state import ERROR, PENDING, STALLED, UNFINISHED, State, is_counted
+
+# A look costs more than a trial, so within a large first round they are spaced out.
+_TRIALS_A_LOOK = 10
+_MOST_LOOKS = 500
 
 
 class Schedule:
@@ -22,12 +34,12 @@ class Schedule:
     def __init__(
         self,
         state: State,
-        plan_round: Callable[[RoundPlanned], None],
+        emit: Callable[[Event], None],
         no_overlap: bool,
         stored_detail: Callable[[Slot], TrialDetail | None],
     ) -> None:
         self._state = state
-        self._plan_round = plan_round
+        self._emit = emit
         self._no_overlap = no_overlap
         self._tracker = Tracker(state)
         self._figures_of = figures_by_condition(state, self._tracker)
@@ -52,17 +64,26 @@ class Schedule:
         self.reload()
 
     def reload(
-        self, only: Collection[str] = (), up_to: int | None = None, errors_only: bool = False
+        self,
+        only: Collection[str] = (),
+        conditions: Collection[str] = (),
+        up_to: int | None = None,
+        errors_only: bool = False,
     ) -> None:
-        """Queue every planned slot that is not settled, or those of `only` some tasks.
+        """Queue every planned slot that is not settled, or those of some tasks and conditions.
 
-        Those may stop short of the planned rounds, at `up_to`. With `errors_only`, none is
+        They may stop short of the planned rounds, at `up_to`. With `errors_only`, none is
         queued. Nothing may be running.
         """
         state = self._state
         self.up_to = up_to
         ids = set(only)
         self.only_tasks = {index for index, task in enumerate(state.tasks) if task.id in ids}
+        self.only_conditions = {state.conditions.index(name) for name in conditions}
+        chosen = self.only_conditions
+        # These conditions run.
+        self.conditions = [each for each in state.active_conditions if each in chosen or not chosen]
+        self._counted_at_revision = self._race_judged_at = -1
         self._held_back.clear()
         self._owed.clear()
         self._fresh.clear()
@@ -74,6 +95,23 @@ class Schedule:
         if not errors_only:
             self._queue_open_slots()
 
+    @property
+    def is_partial(self) -> bool:
+        """Return whether only a part of the campaign runs, to which no stop rule applies."""
+        return bool(self.only_tasks or self.only_conditions)
+
+    def drop(self, condition: int, by_hand: bool = False) -> None:
+        """Record that a condition is dropped, and take its slots out of the queues."""
+        state = self._state
+        rounds = state.prefix(condition).rounds
+        self._emit(ConditionDropped(state.conditions[condition], rounds, by_hand))
+        self.conditions = [each for each in self.conditions if each != condition]
+        self._counted_at_revision = -1
+        for queue in (self._owed, self._fresh, self._behind_a_stall, *self._held_back.values()):
+            kept = [slot for slot in queue if slot.condition != condition]
+            queue.clear()
+            queue.extend(kept)
+
     def take_up_the_rest(self) -> None:
         """Take back `errors_only`."""
         if self.errors_only:
@@ -82,8 +120,8 @@ class Schedule:
 
     def _queue_open_slots(self) -> None:
         state = self._state
-        self._owed.extend(Slot(*index) for index in np.argwhere(state.status == STALLED).tolist())
-        for attempt in range(self._rounds_of_all(), self.up_to or len(state.plans)):
+        self._owed.extend(self._slots_with(STALLED))
+        for attempt in range(self._rounds_of_all(), self.up_to or state.rounds_begun):
             for slot in self._in_order(attempt):
                 status = state.status_of(slot)
                 if not is_counted(status) and slot not in state.running:
@@ -91,6 +129,11 @@ class Schedule:
                 if status != PENDING:  # It has been started, so all before it are owed.
                     self._owed.extend(self._fresh)
                     self._fresh.clear()
+
+    def _slots_with(self, status: int) -> Iterator[Slot]:
+        conditions = set(self.conditions)
+        slots = (Slot(*index) for index in np.argwhere(self._state.status == status).tolist())
+        return (slot for slot in slots if slot.condition in conditions)
 
     def finish_open_rounds(self) -> None:
         """Complete the rounds that have begun, whatever the stop rule says, and open no more."""
@@ -105,7 +148,7 @@ class Schedule:
         queued = set(self._owed)
         for waiting in self._held_back.values():
             queued.update(waiting)
-        errors = {Slot(*index) for index in np.argwhere(self._state.status == ERROR).tolist()}
+        errors = set(self._slots_with(ERROR))
         if self.only_tasks:
             errors = {slot for slot in errors if slot.task in self.only_tasks}
         self._owed.extend(
@@ -152,7 +195,8 @@ class Schedule:
         """Whether, with nothing running, there is also nothing left to run."""
         if self.has_its_answer():
             return True
-        return not (self._owed or self._fresh or self._behind_a_stall or self._has_rounds_left())
+        has_queued = self._owed or self._fresh or self._behind_a_stall
+        return not (has_queued or self._has_rounds_left() or self._next_rerun())
 
     def stop_reason(self, exactly: bool = False) -> StopReason | None:
         """Why the stop rule is met, if it is.
@@ -161,9 +205,10 @@ class Schedule:
         afresh.
         """
         state = self._state
-        if not state.rule.may_stop_early or self.only_tasks:
+        if not state.rule.may_stop_early or self.is_partial:
             return None
-        moment = (state.prefix(0).rounds, self._rounds_of_all(), state.revision, state.rule)
+        self._drop_the_beaten()
+        moment = self._moment()
         if exactly or moment != self._stop_judged_at:
             self._stop_judged_at = moment
             self._stop_reason = None
@@ -174,6 +219,47 @@ class Schedule:
                     figures_of = figures_by_condition(tracker.state, tracker)
                 self._stop_reason = stop_reason(tracker.state, figures_of)
         return self._stop_reason
+
+    def _moment(self) -> object:
+        """Return a value that changes whenever the stop rule could give another answer."""
+        state = self._state
+        tasks = len(state.tasks)
+        rounds, extra = state.prefix(self.conditions[0])
+        within = 0
+        if not rounds and extra >= state.rule.trials_before_a_stop(tasks):
+            within = 1 + extra // max(_TRIALS_A_LOOK, tasks // _MOST_LOOKS)
+        elif self._is_between_rounds():
+            within = state.settled  # Each rerun may end the campaign.
+        return rounds, within, self._rounds_of_all(), len(state.dropped), state.revision, state.rule
+
+    def _drop_the_beaten(self) -> None:
+        if self._state.rule.race and self._race_judged_at != (rounds := self._rounds_of_all()):
+            self._race_judged_at = rounds
+            for condition in Race(self._state).to_drop():
+                self.drop(condition)
+
+    def _is_between_rounds(self) -> bool:
+        """Return whether a campaign that reruns suspects has finished every round it has begun."""
+        state = self._state
+        may_rerun = state.rule.suspect_attempts and not (self.is_partial or self.errors_only)
+        return bool(may_rerun) and 0 < state.rounds_begun == self._rounds_of_all()
+
+    def is_rerunning(self) -> bool:
+        if not self._is_between_rounds():
+            return False
+        return comparisons(self._state)[0].comparison.each_task.is_rerunning
+
+    def _next_rerun(self) -> Slot | None:
+        if not self._is_between_rounds() or self._opens_no_more_rounds:
+            return None
+        comparison = comparisons(self._state)[0].comparison
+        rerun = comparison.each_task.next_rerun(one_at_a_time=self._no_overlap)
+        if rerun is None:
+            return None
+        row, attempt = rerun
+        task = self._state.find_task(comparison.ids[row])
+        # Its last trial may still be tearing down, and would then hold this one back.
+        return None if task is None or task in self._held_back else Slot(0, task, attempt)
 
     def _tracker_of_verdicts(self, exactly: bool) -> Tracker | None:
         """For a suite, the verdicts are those of its cases. It has none until it has run."""
@@ -193,12 +279,11 @@ class Schedule:
         state = self._state
         if self._counted_at_revision != state.revision:
             self._counted_at_revision = state.revision
-            conditions = range(len(state.conditions))
-            self._whole_rounds = min(state.prefix(condition).rounds for condition in conditions)
+            self._whole_rounds = min(state.prefix(each).rounds for each in self.conditions)
             self._conditions_past_them = 0
-        while state.prefix(self._conditions_past_them).rounds > self._whole_rounds:
+        while state.prefix(self.conditions[self._conditions_past_them]).rounds > self._whole_rounds:
             self._conditions_past_them += 1
-            if self._conditions_past_them == len(state.conditions):
+            if self._conditions_past_them == len(self.conditions):
                 self._whole_rounds += 1
                 self._conditions_past_them = 0
         return self._whole_rounds
@@ -206,7 +291,7 @@ class Schedule:
     def _has_rounds_left(self) -> bool:
         if self._opens_no_more_rounds or self.up_to or self.errors_only:
             return False
-        return len(self._state.plans) < self._state.rule.attempts
+        return self._state.rounds_begun < self._state.rule.attempts
 
     def _next(self, idle: bool) -> Slot | None:
         if self._owed:
@@ -214,6 +299,8 @@ class Schedule:
         # With nothing running, a stop is the end, so it is confirmed first.
         if self._rule_says_stop(exactly=False) and self._rule_says_stop(exactly=idle):
             return None
+        if not self._fresh and (rerun := self._next_rerun()):
+            return rerun
         while self._fresh or self._open_round_if_wanted(idle and not self._behind_a_stall):
             slot = self._fresh.popleft()
             if slot.task not in self._stalled:
@@ -225,8 +312,12 @@ class Schedule:
         return None
 
     def _open_round_if_wanted(self, idle: bool) -> bool:
-        if self._may_open_round(idle):
+        # Reruns may have filled a round already.
+        while not self._fresh and self._may_open_round(idle):
+            begun = self._state.rounds_begun
             self._open_round()
+            if self._state.rounds_begun == begun:  # The recording could not be written.
+                break
         return bool(self._fresh)
 
     def _may_open_round(self, idle: bool) -> bool:
@@ -235,9 +326,17 @@ class Schedule:
         every_task_is_busy = len(busy_tasks) == len(self.only_tasks or state.tasks)
         if every_task_is_busy or not self._has_rounds_left():
             return False
-        if idle or not state.rule.may_stop_early or state.origin.wraps_suite or self.only_tasks:
+        planned = state.rounds_begun
+        if self.is_partial or planned < state.rule.asked_rounds:
             return True
-        planned = len(state.plans)
+        if state.rule.suspect_attempts:  # Each round's end decides what runs next.
+            is_open = self._is_between_rounds() and not self.is_rerunning()
+            return is_open and not self._rule_says_stop(exactly=False)
+        if idle or not state.rule.may_stop_early or state.origin.wraps_suite:
+            return True
+        if state.rule.race:  # A round that is opened early may hold a condition that is beaten.
+            whole = self._rounds_of_all()
+            return planned <= whole + 1 + whole // 4
         if planned < self._next_forecast_round:
             return True
         # A round past the stop would be wasted. Forecasts are dear, so a far stop gets fewer.
@@ -247,11 +346,11 @@ class Schedule:
 
     def _open_round(self) -> None:
         state = self._state
-        attempt = len(state.plans)
+        attempt = state.rounds_begun
         horizon = state.rule.attempts
         if state.rule.stops_on_gate and state.method != "gate":  # The gate was added later.
             horizon = open_horizon(attempt, horizon)
-        self._plan_round(
+        self._emit(
             RoundPlanned(
                 attempt=attempt + 1,
                 order=round_order(state.header.seed, attempt, len(state.tasks)),
@@ -259,12 +358,15 @@ class Schedule:
                 horizon=horizon,
             )
         )
-        if len(state.plans) > attempt:  # Otherwise the recording could not be written.
-            self._fresh.extend(self._in_order(attempt))
+        if state.rounds_begun > attempt:
+            slots = self._in_order(attempt)
+            if state.rule.suspect_attempts:
+                slots = (slot for slot in slots if state.status_of(slot) in (PENDING, UNFINISHED))
+            self._fresh.extend(slots)
 
     def _in_order(self, attempt: int) -> Iterator[Slot]:
         for task in self._state.plans[attempt].order.tolist():
             if self.only_tasks and task not in self.only_tasks:
                 continue
-            for condition in range(len(self._state.conditions)):
+            for condition in self.conditions:
                 yield Slot(condition, task, attempt)
