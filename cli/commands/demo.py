@@ -34,9 +34,12 @@ _SETTINGS = """
 def command(fast: bool, **options: Any) -> int:
     """Run a simulated support agent on 120 bundled tickets, until its rate is known to ±3 points.
 
+    With --race, five simulated agents of different skill, price and speed compete.
+
     \b
     Examples:
       passgrid demo
+      passgrid demo --race
       passgrid demo --disturb
       passgrid demo --tape
       passgrid demo --fast --seed 7 --format json
@@ -75,6 +78,10 @@ def _for_simulated_agent(flags: dict[str, Any], fast: bool) -> dict[str, Any]:
         values |= {"attempts": 6, "jobs": 96}
         if "only" not in flags:
             values["limit"] = 60
+    elif "race" in flags:
+        values |= {"conditions": {name: {} for name in agent.RACERS}, "attempts": 8, "jobs": 32}
+        if "only" not in flags:
+            values["limit"] = 40
     elif "attempts" not in flags:
         values |= {"attempts": 20, "precision": "3%"}
     return values | _with_pace(flags, fast)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import random
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 
@@ -35,6 +35,25 @@ _USUAL_RETRY_CHANCE = 0.95
 _CLOSING_WORDS = ("All done. Is there anything else?", "Everything you asked for is taken care of.")
 
 
+class Traits(NamedTuple):
+    """These traits set a simulated agent apart from the usual one, which has the defaults."""
+
+    slips: float = 1.0  # The usual chance of a slip is multiplied by this.
+    carelessness: float = 0.0  # With this chance it slips even on an easy ticket.
+    price: float = 1.0
+    slowness: float = 1.0
+
+
+# `demo --race` has a condition for each. The medium one is nearly as good as the large one.
+RACERS = {
+    "simulated-legacy": Traits(slips=1.0, carelessness=0.17, price=14, slowness=0.8),
+    "simulated-tiny": Traits(slips=1.0, carelessness=0.42, price=0.7, slowness=0.2),
+    "simulated-small": Traits(slips=0.8, carelessness=0.08, price=2, slowness=0.3),
+    "simulated-medium": Traits(slips=0.4, carelessness=0.01, price=5, slowness=0.45),
+    "simulated-large": Traits(slips=0.3, price=25, slowness=0.85),
+}
+
+
 class _GaveUp(Exception):
     pass
 
@@ -48,10 +67,13 @@ class _Agent:
     def __init__(self, desk: Desk, trial: Trial) -> None:
         self._desk = desk
         self._trial = trial
+        self._traits = RACERS.get(trial.condition, Traits())
+        # Conditions share their seeds, but different agents would not share their luck.
+        seed = f"{trial.condition}:{trial.seed}" if trial.condition in RACERS else trial.seed
         # A retry of the trial makes the same choices, but has new luck with delays and outages.
-        self._choices = random.Random(trial.seed)
-        self._luck = random.Random(f"{trial.seed}:{trial.retry}")
-        self._pace = float(trial.env.get(PACE_VARIABLE, 1))
+        self._choices = random.Random(seed)
+        self._luck = random.Random(f"{seed}:{trial.retry}")
+        self._pace = float(trial.env.get(PACE_VARIABLE, 1)) * self._traits.slowness
         self._context_tokens = 600
         self._customer_id = ""
 
@@ -78,7 +100,8 @@ class _Agent:
     def _choose_slips(self, requests: list[TicketRequest]) -> dict[int, Slip]:
         """Return this trial's slip, if it makes one, by the index of the request."""
         habits = random.Random(self._trial.id)  # These are the same in every trial of the ticket.
-        slip_rate = _slip_rate(habits, self._trial.fields["steps"])
+        slip_rate = _slip_rate(habits, self._trial.fields["steps"]) * self._traits.slips
+        slip_rate += (1 - slip_rate) * self._traits.carelessness
         if self._choices.random() >= slip_rate:
             return {}
         # A ticket has one weak spot, where most of its failures happen.
@@ -156,7 +179,7 @@ class _Agent:
             getattr(self._desk, tool),
             input_tokens=input_tokens,
             output_tokens=output_tokens,
-            cost=round((input_tokens + 4 * output_tokens) * 2.5e-7, 7),
+            cost=round((input_tokens + 4 * output_tokens) * 2.5e-7 * self._traits.price, 7),
         )
         self._context_tokens += output_tokens
         result = recorded_tool(**arguments)

@@ -324,3 +324,14 @@ def test_the_demo_has_clean_flaky_and_broken_tasks_and_stops_itself():
     assert all(detail["steps"] for detail in events_in("demo.jsonl", "detail"))
     (listed,) = [entry for entry in report_of("list") if not entry["bundled"]]
     assert (listed["rate"], listed["status"]) == (report["pass_rate"]["value"], "done")
+
+
+@pytest.mark.slow
+def test_the_demos_race_drops_the_weak_early_and_resumes():
+    race = "demo", "--race", "--fast", "--seed", 1, "--record", "race.jsonl"
+    assert report_of(*race, "-n", 2)["simulated"]
+    report = report_of("resume", "race.jsonl", "-n", 4)
+    legacy, tiny, _, medium, large = report["conditions"]
+    assert legacy["dropped_after"] <= 2 and tiny["dropped_after"] <= 2
+    assert (medium["dropped_after"], medium["rounds"], large["rounds"]) == (None, 4, 4)
+    assert large["cost_per_pass"] > 4 * medium["cost_per_pass"]
