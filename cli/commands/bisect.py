@@ -17,6 +17,7 @@ from passgrid.cli.options import (
     trial_options,
 )
 from passgrid.cli.output import deliver, say
+from passgrid.cli.slow_start import report_slow_stages
 from passgrid.cli.terminal import choose_display
 
 
@@ -70,6 +71,7 @@ def command(
     from passgrid.core.running.engine.rerun import prepare_rerun
 
     display = choose_display("plain" if display == "auto" and format_name else display)
+    report_slow_stages()
     limits = StopRule(max_trials or USUAL_BRANCHES, **campaign.from_flags(given(options)))
     named = Source.named(source)
     condition = condition or named.condition

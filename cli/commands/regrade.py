@@ -17,6 +17,7 @@ from passgrid.cli.options import (
     take_import_options,
 )
 from passgrid.cli.output import deliver, say
+from passgrid.cli.slow_start import report_slow_stages
 
 _WAYS_TO_GRADE = ("grader", "check", "rubric", "judge_model", "calls_in_order")
 _OTHER_SETTINGS = ("judge_base_url", "judge_sees_steps", "grader_timeout", "rpm", "jobs", "record")
@@ -41,6 +42,7 @@ def command(source: str, format_name: str, **options: Any) -> int:
     from passgrid.core.analysis.sources.opening import findings_of, open_source
     from passgrid.core.running.engine.regrading import regrade
 
+    report_slow_stages()
     import_options = take_import_options(options)
     flags = given(options)
     with open_source(source, import_options=import_options) as recording:

@@ -7,6 +7,7 @@ import click
 from passgrid.cli import exit_codes
 from passgrid.cli.options import SOURCE, ignore_option
 from passgrid.cli.output import say, show
+from passgrid.cli.slow_start import report_slow_stages
 
 
 @click.command("rerun", short_help="Run one trial of a recording again, with its seed.")
@@ -47,6 +48,7 @@ def command(
     from passgrid.core.records.events import Branch, Outcome, StepKind
     from passgrid.core.running.engine.rerun import rerun
 
+    report_slow_stages()
     source = Source.named(recording)
     condition = condition or source.condition
     branch = None

@@ -8,6 +8,7 @@ import click
 
 from passgrid.cli.numpy_start import load_numpy
 from passgrid.cli.options import SOURCE, CampaignCommand, given, options_where
+from passgrid.cli.slow_start import report_slow_stages
 from passgrid.core.base.errors import PassgridError
 
 
@@ -56,6 +57,7 @@ def command(
     from passgrid.cli.screen_process import ScreenProcess
 
     screen = ScreenProcess.if_likely(options)
+    report_slow_stages()
     load_numpy()
     from passgrid.cli.live_campaign import run_session
     from passgrid.core.analysis.recording import library

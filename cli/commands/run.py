@@ -11,7 +11,9 @@ import click
 from passgrid.cli import background, ctrl_c_log
 from passgrid.cli.numpy_start import load_numpy
 from passgrid.cli.options import CampaignCommand, all_options, given
+from passgrid.cli.slow_start import report_slow_stages
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.stages import stage
 
 
 @all_options
@@ -42,9 +44,12 @@ def command(files: tuple[str, ...], **options: Any) -> int:
     settings = campaign.load(file, flags)
     if file and settings.detach and not settings.dry_run:
         _prepare_to_detach(file)
-    load_numpy()  # It starts threads, which a stand-in must not have.
-    from passgrid.cli.live_campaign import launch
-    from passgrid.core.running.engine.plan import prepare
+    if settings.display != "none":
+        report_slow_stages()
+    with stage("Loading passgrid"):
+        load_numpy()  # It starts threads, which a stand-in must not have.
+        from passgrid.cli.live_campaign import launch
+        from passgrid.core.running.engine.plan import prepare
 
     return launch(prepare(settings, in_child_process=True), screen)
 

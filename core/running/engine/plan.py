@@ -22,6 +22,7 @@ from passgrid.core.analysis.stats.gates import all_of_warning
 from passgrid.core.analysis.stats.methods import method_for, why_not_planned
 from passgrid.core.analysis.stats.tasks import letters
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.stages import stage
 from passgrid.core.base.text import count, listing, one_line
 from passgrid.core.input.datasets.reading import Suite, read_suite
 from passgrid.core.input.identity import Identity, ids_among
@@ -124,6 +125,7 @@ class Plan:
         return [self.secrets.mask(line) for line in lines]
 
     @cached_property
+    @stage("Noting the version of your code")
     def fingerprint(self) -> Fingerprint:
         """As it was when it was first asked for."""
         return self.take_fingerprint()
@@ -149,6 +151,7 @@ def seed_of(settings: Settings) -> int:
     return random.SystemRandom().randrange(2**31) if settings.seed is None else settings.seed
 
 
+@stage("Reading the tasks")
 def suite_for(settings: Settings) -> Suite:
     """All the tasks that the settings name, before `--only` and its like."""
     if settings.tasks is None:
@@ -377,6 +380,7 @@ def flaky_tasks(tasks: list[Task], source: str, settings: Settings) -> tuple[lis
     )
 
 
+@stage("Reading the baseline")
 def baseline_for(tasks: list[Task], source: str, settings: Settings, picked: Picked) -> Baseline:
     """Its outcomes are recorded with the campaign, so the source may later go."""
     state = _read(source, settings).state

@@ -10,6 +10,7 @@ import msgspec
 
 from passgrid.core.analysis.diagnosis.bounds import Rules
 from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.stages import stage
 from passgrid.core.input import placeholders
 from passgrid.core.input.files.harbor_tasks import harbor_tasks_in
 from passgrid.core.input.key_shapes import issued_key_in
@@ -66,6 +67,7 @@ def check_pace(settings: Settings) -> list[str]:
     )
 
 
+@stage("Starting the MCP servers")
 def try_out_servers(settings: Settings, executor: MachineExecutor, task: Task) -> None:
     """Start each MCP server once, in a trial's surroundings, and call no model."""
     with_a_server = {

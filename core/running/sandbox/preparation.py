@@ -15,6 +15,7 @@ from anyio.from_thread import start_blocking_portal
 from msgspec.structs import replace
 
 from passgrid.core.base.errors import NoVerdict, PassgridError, os_cause
+from passgrid.core.base.stages import stage
 from passgrid.core.base.text import last_line, listing
 from passgrid.core.input.sandbox_spec import SandboxSpec
 from passgrid.core.input.settings.schema import Settings
@@ -87,6 +88,7 @@ class Preparation:
                     raise PassgridError(cause, "Give every worker the same one.", file=template)
         return self
 
+    @stage("Copying the template")
     def _freeze(self, templates: Iterable[str]) -> None:
         frozen = {}
         caveats = TemplateCaveats(self.settings)
@@ -127,6 +129,7 @@ def _release(held: contextlib.ExitStack, owner: int) -> None:
         held.close()
 
 
+@stage("Starting a sandbox")
 def _choose(settings: Settings, scratch: Path, supervisor: Supervisor) -> SandboxSpec:
     """Return the best back end that works, or raise `PassgridError` if the one asked for fails.
 

@@ -21,6 +21,7 @@ import distributed
 import msgspec
 
 from passgrid.core.base.errors import PassgridError, describe
+from passgrid.core.base.stages import stage
 from passgrid.core.base.text import listing, one_line
 from passgrid.core.base.version import VERSION
 from passgrid.core.input.settings.campaign import check_fits_dask
@@ -254,6 +255,7 @@ def _wait_for_listener(address: str) -> None:
             time.sleep(0.2)
 
 
+@stage("Waiting for the Dask cluster")
 def _check_workers(settings: Settings) -> int:
     """See that each worker can run trials, and return their threads in all."""
     from distributed import Client

@@ -17,6 +17,7 @@ import anyio
 from msgspec.structs import replace
 
 from passgrid.core.base.errors import NoVerdict, PassgridError
+from passgrid.core.base.stages import stage
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.running.agents.base import agent_class
 from passgrid.core.running.context.log import TrialLog
@@ -77,6 +78,7 @@ class ProcessPool:
         self._has_lost_a_process = False
         self._one_process_only = False
 
+    @stage("Importing your Python code")
     def check(self, workload: Workload) -> Profile:
         """Import the user's code, and check it. The processes that did so stay for the trials."""
         self._start_guardian()
