@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import shutil
+import sys
+import time
 from typing import TYPE_CHECKING
 
-from passgrid.core.base.text import json_text, one_line, printable, table_lines
+from passgrid.core.base.text import json_text, one_line, printable, screen_width, table_lines
 from passgrid.core.base.units import percent
 
 if TYPE_CHECKING:
     from passgrid.core.analysis.sources.catalogue import Listed
 
 _NAME_WIDTH = 28
+_NARROWEST_NAME = 20
+_SIMULATED = " (simulated)"
+_FIGURES = ["SIZE", "RATE", "INTERVAL", "ALL OF K"]
+_LEAST_NEEDED_FIRST = ("ALL OF K", "SIZE", "STARTED", "INTERVAL")
 
 
 def as_json(entries: list[Listed]) -> str:
@@ -20,39 +27,85 @@ def as_json(entries: list[Listed]) -> str:
 
 
 def as_text(entries: list[Listed]) -> str:
-    rows = [["ID", "NAME", "STARTED", "SIZE", "RATE", "INTERVAL", "ALL OF K", "STATUS"]]
-    rows += [_row(entry) for entry in entries]
-    lines = table_lines(rows)
-    if trend_rows := _trend_rows(entries):
-        lines += ["", "Trends, the oldest first"]
-        lines += [f"  {line}".rstrip() for line in table_lines(trend_rows)]
-    return printable("\n".join(lines))
+    # A pipe has no width, and gets every column.
+    width = shutil.get_terminal_size(fallback=(sys.maxsize, 0)).columns
+    sections = []
+    if own := [entry for entry in entries if not entry.bundled]:
+        sections.append(_table(own, ["ID", "NAME", "STARTED", *_FIGURES, "STATUS"], width))
+    # A bundled recording's id is its name, and would widen the other table for nothing.
+    if bundled := [entry for entry in entries if entry.bundled]:
+        sections.append(_table(bundled, ["BUNDLED", *_FIGURES], width))
+    if trend_lines := _trend_lines(entries, width):
+        sections.append(["Trends, the oldest first", *trend_lines])
+    return printable("\n\n".join("\n".join(lines) for lines in sections))
 
 
-def _row(entry: Listed) -> list[str]:
-    name = one_line(entry.name, _NAME_WIDTH)
-    if entry.simulated:
-        name += " (simulated)"
+def _table(entries: list[Listed], titles: list[str], width: int) -> list[str]:
+    """Return a table that fits. Names are shortened first, and then columns are left out."""
+
+    def lines(name_width: int) -> list[str]:
+        rows = [_cells(entry, name_width) for entry in entries]
+        return table_lines([titles, *([row[title] for title in titles] for row in rows)])
+
+    def spare_width() -> int:
+        return width - max(map(screen_width, lines(_NARROWEST_NAME)))
+
+    for least_needed in _LEAST_NEEDED_FIRST:
+        if spare_width() >= 0:
+            break
+        titles = [title for title in titles if title != least_needed]
+    return lines(_NARROWEST_NAME + spare_width())
+
+
+def _cells(entry: Listed, name_width: int) -> dict[str, str]:
+    label = _SIMULATED if entry.simulated else ""
     size = interval = all_of_k = ""
     if entry.tasks:
         size = f"{entry.tasks} × {entry.rounds}"
     if entry.rate is not None:
-        interval = f"{percent(entry.low)} to {percent(entry.high)}"
+        interval = f"{percent(entry.low).removesuffix('%')}–{percent(entry.high)}"
     k = len(entry.pass_all)
     if k > 1:
         all_of_k = f"{percent(entry.pass_all[k])}, k = {k}"
-    short_id = one_line(entry.id, 60)
-    rate = entry.headline
-    return [short_id, name, entry.started, size, rate, interval, all_of_k, entry.standing]
+    return {
+        "ID": one_line(entry.id, 60),
+        "BUNDLED": entry.id + label,
+        "NAME": _shortened(entry.name, name_width - len(label)) + label,
+        "STARTED": _started(entry),
+        "SIZE": size,
+        "RATE": entry.headline,
+        "INTERVAL": interval,
+        "ALL OF K": all_of_k,
+        "STATUS": entry.standing,
+    }
 
 
-def _trend_rows(entries: list[Listed]) -> list[list[str]]:
+def _shortened(name: str, width: int) -> str:
+    name = one_line(name, _NAME_WIDTH)
+    while screen_width(name) > max(width, 1):
+        name = f"{name.removesuffix('…')[:-1]}…"
+    return name
+
+
+def _started(entry: Listed) -> str:
+    """Return the day and the time, or for another year the date, as `ls -l` does."""
+    created = one_line(entry.created or "")
+    try:
+        moment = time.strptime(created[:16], "%Y-%m-%dT%H:%M")
+    except ValueError:
+        return created[:10]
+    is_this_year = moment.tm_year == time.localtime().tm_year
+    return time.strftime("%b %d %H:%M" if is_this_year else "%Y-%m-%d", moment)
+
+
+def _trend_lines(entries: list[Listed], width: int) -> list[str]:
     from passgrid.core.analysis.sources.trends import trends
 
-    rows = []
+    lines = []
     for trend in trends(entries).values():
-        name = one_line(trend.name, _NAME_WIDTH)
-        for cells in trend.rows():
-            rows.append([name, *cells])
-            name = ""  # Only a trend's first row is named.
-    return rows
+        lines.append(f"  {one_line(trend.name, _NAME_WIDTH)}")
+        rows = table_lines([list(row) for row in trend.rows()])
+        if max(map(len, rows)) + 4 > width:
+            rows = table_lines([[row.label, row.latest] for row in trend.rows()])
+        lines += [f"    {row}" for row in rows]
+    return lines

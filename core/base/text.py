@@ -190,17 +190,18 @@ def listing(names: Iterable[str], most: int = 8) -> str:
 
 def aligned(rows: Sequence[Sequence[str]], gap: int = 2) -> list[str]:
     """Return rows of cells as lines in which the columns line up, wide characters included."""
-    widths = [max(map(_screen_width, column)) + gap for column in zip(*rows, strict=True)]
+    widths = [max(map(screen_width, column)) + gap for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:
         line = ""
         for cell, width in zip(row, widths, strict=True):
-            line += cell + " " * (width - _screen_width(cell))
+            line += cell + " " * (width - screen_width(cell))
         lines.append(line)
     return lines
 
 
-def _screen_width(text: str) -> int:
+def screen_width(text: str) -> int:
+    """Return how many columns of a terminal the text takes."""
     wide = [letter for letter in text if unicodedata.east_asian_width(letter) in ("W", "F")]
     return len(text) + len(wide)
 
