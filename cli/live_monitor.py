@@ -33,7 +33,8 @@ class LiveMonitor(LiveInThread):
         from passgrid.tui.monitor import MonitorApp
 
         with Recording(self._monitor.path) as recording:
-            self.show_app(MonitorApp(Follow(recording), leave=lambda: not self.is_running))
+            source = self._monitor.source.label
+            self.show_app(MonitorApp(Follow(recording), lambda: not self.is_running, source))
 
     def print_lines(self, cleanup: ExitStack) -> None:
         from passgrid.cli.plain import MonitorLines

@@ -28,8 +28,14 @@ class MonitorApp(CampaignApp):
         "Consistency": "How alike the tools of two runs of a kind are, from 0 to 1.",
     }
 
-    def __init__(self, feed: Feed, leave: Callable[[], bool] = lambda: False) -> None:
-        """Set up the app, which calls `leave` each frame and exits when it returns True."""
+    def __init__(
+        self, feed: Feed, leave: Callable[[], bool] = lambda: False, source: str = ""
+    ) -> None:
+        """Set up the app, which calls `leave` each frame and exits when it returns True.
+
+        `source` is the address or the file that a live monitor reads, which no recording holds.
+        """
+        self._source = source
         super().__init__(feed)
         self._should_leave = leave
 
@@ -37,7 +43,7 @@ class MonitorApp(CampaignApp):
         return MonitorHeader()
 
     def get_default_screen(self) -> Screen[None]:
-        return Traffic()
+        return Traffic(self._source)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action not in _ONLY_FOR_CAMPAIGNS and super().check_action(action, parameters)

@@ -24,12 +24,16 @@ class Traffic(CampaignScreen):
     Traffic ModesCard { height: 35%; max-height: 9; }
     """
 
+    def __init__(self, source: str) -> None:
+        super().__init__()
+        self._source = source
+
     def compose_body(self) -> ComposeResult:
         with Horizontal(id="cards"):
             yield RollingCard()
             yield HealthCard()
         with Horizontal(id="middle"):
-            yield KindList()
+            yield KindList(self._source)
             with Vertical(id="side"):
                 yield ModesCard()
                 yield NewsList()

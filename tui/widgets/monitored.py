@@ -6,7 +6,7 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from passgrid.core.analysis.reports.monitored import mode_rates, promise, worst_kinds
+from passgrid.core.analysis.reports.monitored import is_rare, mode_rates, promise, worst_kinds
 from passgrid.core.analysis.stats.figures import Moment
 from passgrid.core.analysis.stats.gauges import MOST_ERRORS
 from passgrid.core.analysis.stats.intervals import one_task
@@ -192,7 +192,10 @@ def _consistency_readings(state: MonitorState) -> list[_Reading]:
 class KindList(Chooser[tuple[str, RunKind]]):
     """This list has a row for each kind of run, with its latest outcomes and its rate."""
 
-    _longest_name = 0
+    def __init__(self, source: str) -> None:
+        super().__init__()
+        self._source = source
+        self._longest_name = 0
 
     def depends_on(self) -> object:
         return self.board.snapshot
@@ -210,7 +213,14 @@ class KindList(Chooser[tuple[str, RunKind]]):
         return name
 
     def when_empty(self, width: int) -> list[Line]:
-        return wrapped("Waiting for the first run.", width, "muted")
+        if not self._source:
+            return wrapped("Waiting for the first run.", width, "muted")
+        lines = wrapped("Waiting for the first run on", width, "muted")
+        lines += wrapped(one_line(self._source), width, "bold accent")
+        if self._source.startswith("http://"):
+            advice = "Set your service's OTEL_EXPORTER_OTLP_ENDPOINT to this address."
+            lines += [[], *wrapped(advice, width, "muted")]
+        return lines
 
     def draw_item(self, item: tuple[str, RunKind], width: int) -> list[Line]:
         name, kind = item
@@ -226,11 +236,12 @@ class KindList(Chooser[tuple[str, RunKind]]):
         codes = kind.codes[-cells:].rjust(cells, bytes([PENDING]))
         line: Line = [(clip_name(name, name_width) + " ", "")]
         line += [(glyphs[NAMES[code]], cell_style(code)) for code in codes]
+        if is_rare(kind):  # It is not ranked, and a rate would seem out of order.
+            return [[*line, (" too few to rank", "muted")]]
         line.append((f"{percent(rate):>7} ", f"bold {colour}"))
         if bar_width:
             line += interval_bar(rate, interval, bar_width, colour)
-        if rate is not None:
-            line.append((f"{short_span(interval):>7}%", "muted"))
+        line.append((f"{short_span(interval):>7}%", "muted"))
         return [line]
 
     def open(self, item: tuple[str, RunKind]) -> None:

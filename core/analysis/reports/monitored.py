@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ from passgrid.core.base.text import count
 from passgrid.core.base.units import percent
 from passgrid.core.records.events import Outcome
 
+_FEWEST_VERDICTS_TO_RANK = 5
 _MOST_ROWS = 8
 _MOST_NOTICES = 20
 
@@ -38,14 +40,18 @@ class ModeShare(NamedTuple):
     interval: Interval
 
 
+def is_rare(kind: RunKind) -> bool:
+    """Return whether a kind has so few verdicts that one bad run could make it seem the worst."""
+    return len(kind.passes.recent) < _FEWEST_VERDICTS_TO_RANK
+
+
 def worst_kinds(state: MonitorState) -> list[tuple[str, RunKind]]:
-    """Return each kind with its name, the worst first.
+    """Return each kind with its name, the lowest pass rate first, and the rare kinds last."""
 
-    They rank by the top of their intervals, so that one bad run of a rare kind does not lead.
-    """
-
-    def rank(name: str) -> tuple[float, str]:
-        return state.kinds[name].passes.interval(state.alpha).high, name
+    def rank(name: str) -> tuple[bool, float, str]:
+        kind = state.kinds[name]
+        rate = kind.passes.mean
+        return is_rare(kind), math.inf if rate is None else rate, name
 
     return [(name, state.kinds[name]) for name in sorted(state.kinds, key=rank)]
 

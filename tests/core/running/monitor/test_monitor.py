@@ -246,3 +246,15 @@ def test_trends_keep_the_rate_and_all_of_k_apart():
         library.run(lambda input, trial, fails=fails: not fails(trial), range(4), 2, name="nightly")
     listed = passgrid("list").stdout.partition("Trends")[2]
     assert "50.0% → 50.0%" in listed and "50.0% → 0.0%" in listed.partition("all of 2")[2]
+
+
+def test_kinds_rank_by_their_rates_and_rare_ones_come_last():
+    counts = {"busy": (72, 28), "quiet": (7, 3), "good": (9, 1), "rare": (0, 1)}
+    rows = [
+        f"{kind},{passed}\n"
+        for kind, (passes, fails) in counts.items()
+        for passed in ["true"] * passes + ["false"] * fails
+    ]
+    write("kinds.csv", "task,passed\n" + "".join(rows))
+    kinds = report_of("monitor", "kinds.csv", "--once")["kinds"]
+    assert [each["kind"] for each in kinds] == ["quiet", "busy", "good", "rare"]
