@@ -6,6 +6,7 @@ Rows count from 0 at the bottom. A level is a height in rows, so 2.5 is halfway 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ from passgrid.tui.lines import Line, Span, fit, spread
 EIGHTHS = " ▁▂▃▄▅▆▇█"
 _DOTS = ".·˙"  # These sit low, in the middle and high in their cell.
 _BAND = "accent/28"
+_FULL_BAND: Span = (" ", f" on {_BAND}")
+_PLAIN_BAND: Span = ("░", "faint")  # This is for themes whose colours cannot be mixed.
 _LABEL_WIDTH = 5
 _COLUMNS_A_TICK = 10
 _BLANK: Span = (" ", "")
@@ -98,7 +101,7 @@ def history_chart(
     `axis` puts the number of trials on the last line. `rolling` is for a monitor's rate.
     """
     rows = height - 1 if axis else height
-    columns = width - _LABEL_WIDTH - 1
+    columns = width - _LABEL_WIDTH
     if rows < 2 or columns < 8:
         return []
     scale = _scale(history, rule, rows, rolling)
@@ -108,24 +111,49 @@ def history_chart(
         word = "goal" if rolling else "gate"
         labels[scale.row_of(rule.min_rate)] = (word, "text")
     band = _band(history, scale, columns)
-    lines = []
+    plot = []
     for row in reversed(range(rows)):
-        label, label_style = labels.get(row, ("", ""))
-        guide = guides.get(row)
         is_top = row == rows - 1
-        line: Line = [(f"{label:>4} ", label_style)]
-        line += [
-            _band_cell(low - row, rate - row, high - row, guide, tinted, is_top)
-            for low, rate, high in band
-        ]
-        if guide:
-            _, guide_style = guide
-            line.append(("◂", guide_style))
-        lines.append(line)
+        plot.append(
+            [
+                _band_cell(low - row, rate - row, high - row, guides.get(row), tinted, is_top)
+                for low, rate, high in band
+            ]
+        )
+    if rule.precision:
+        _write_label(plot, _is_target, "target width", "target")
+    _write_label(plot, _is_inside_band, "interval")
+    lines = []
+    for row, cells in zip(reversed(range(rows)), plot, strict=True):
+        label, label_style = labels.get(row, ("", ""))
+        lines.append([(f"{label:>4} ", label_style), *cells])
     if axis:
         unit = "runs" if rolling else "trials"
         lines.append([(" " * _LABEL_WIDTH, ""), *_count_axis(history[-1].trials, unit, columns)])
     return lines
+
+
+def _write_label(plot: list[Line], is_part: Callable[[Span], bool], *wordings: str) -> None:
+    """Write the first wording that fits over a part of the plot, so that it hides nothing else."""
+    for wording in wordings:
+        text = f" {wording} "
+        for cells in plot:
+            start = bytes(map(is_part, cells)).find(bytes([True]) * len(text))
+            if start < 0:
+                continue
+            for column, letter in enumerate(text, start):
+                _, on, background = cells[column][1].partition(" on ")
+                cells[column] = (letter, f"text{on}{background}")
+            return
+
+
+def _is_target(cell: Span) -> bool:
+    glyph, _ = cell
+    return glyph in _DOTS
+
+
+def _is_inside_band(cell: Span) -> bool:
+    return cell in (_FULL_BAND, _PLAIN_BAND)
 
 
 def _scale(history: list[Moment], rule: StopRule, rows: int, rolling: bool) -> _Scale:
@@ -190,7 +218,7 @@ def _band_cell(
     if not tinted:
         if guide:
             return guide
-        return ("░", "faint") if covered >= 4 else _BLANK
+        return _PLAIN_BAND if covered >= 4 else _BLANK
     # A cell has one glyph, so a guide gives way where the band's edge runs through the middle.
     if guide and (covered <= 2 or covered >= 6):
         glyph, style = guide
@@ -202,7 +230,7 @@ def _band_cell(
         return EIGHTHS[band_bottom], f"background on {_BAND}"
     if band_top < 8:
         return EIGHTHS[band_top], _BAND
-    return " ", f" on {_BAND}"
+    return _FULL_BAND
 
 
 def _rate_glyph(level: float, tinted: bool) -> str:

@@ -39,3 +39,12 @@ async def test_a_comparison_opens_on_why_b_fails():
     async with comparing("a.jsonl", "b.jsonl") as screen:
         assert "last failure in B" in screen.text
         assert "got wrong" in screen.text.split("\n")[screen.line_with(" fell ")]
+
+
+@pytest.mark.parametrize("theme", ["dark", "ascii"])
+async def test_the_band_and_the_dotted_lines_are_labelled(theme):
+    os.environ["PASSGRID_THEME"] = theme
+    async with replaying("support-desk", (160, 45), at=42) as screen:
+        assert " target width " in screen.text and " interval " in screen.text
+        assert "On similar new tasks," in screen.text
+        assert "it stops when the interval fits" in await screen.press("r")

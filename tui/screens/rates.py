@@ -29,8 +29,12 @@ class HistoryPanel(Card):
     def note(self) -> Line:
         rule = self.board.state.rule
         legend: list[Line] = []
+        is_wide = self.size.width >= 130
+        if is_wide:
+            legend.append([("━", "bold accent"), (" rate", "muted")])
         if rule.precision:
-            legend.append([(f"··· target {self.points(rule.precision)}", "muted")])
+            why = ": it stops when the interval fits" if is_wide else ""
+            legend.append([(f"··· target {self.points(rule.precision)}{why}", "muted")])
         if rule.min_rate is not None:
             legend.append([(f"╌ gate {100 * rule.min_rate:g}%", "muted")])
         return joined(legend, ("  ", ""))
