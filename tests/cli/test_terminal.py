@@ -183,3 +183,31 @@ def test_bare_passgrid_picks_a_recording_to_resume_or_replay():
             terminal.expect(words)
             terminal.send("q")
             assert terminal.exit_code() == 0 and "No failure in 2" in terminal.after_the_screen
+
+
+def test_f_shows_a_running_trials_diff_and_then_its_last():
+    write("repo/a.txt", "old\n")
+    here = os.getcwd()
+    script = "; ".join(
+        f"echo {word} > a.txt; echo wrote {word}; until [ -e {here}/{word} ]; do sleep 0.05; done"
+        for word in ("first", "second")
+    )
+    options = ["-n", 1, "--template", "repo", "--sandbox", "folder", "--name", "coding"]
+    with Terminal("run", *options, "--", "sh", "-c", f"{script}; echo third > a.txt") as terminal:
+        terminal.expect("LIVE")
+        terminal.send("\r")
+        terminal.expect("wrote first")
+        terminal.send("f")
+        terminal.expect("+first")
+        write("first", "")
+        wait_until(lambda: terminal.send("f") or "+second" in terminal.text())
+        assert "so far" in terminal.text()
+        write("second", "")
+        terminal.expect("+third")
+        assert "so far" not in terminal.text()
+
+
+def test_a_named_monitor_shows_its_address_while_it_waits():
+    with Terminal("monitor", "--listen", 0, "--name", "shop") as terminal:
+        terminal.expect("Waiting for the first run on")
+        terminal.expect("│ http://127.0.0.1:")

@@ -8,6 +8,7 @@ from passgrid.core.base.text import head_and_tail
 from passgrid.core.records.diffs import files_in
 from passgrid.core.records.events import Step, TrialDetail, Usage
 from passgrid.core.records.events import StepKind as Kind
+from passgrid.tui.documents.differing import WRONG_BESIDE_RIGHT
 from passgrid.tui.documents.sections import files_summary
 from passgrid.tui.documents.side_by_side import PairedRow, SideBySide
 from passgrid.tui.documents.steps import StepPart
@@ -62,7 +63,11 @@ def test_side_by_side_a_row_shows_where_its_steps_begin_to_differ():
     def detail(end):
         return TrialDetail("t", 1, "default", steps=[Step(Kind.TOOL, "f", "same " * 99 + end)])
 
-    row = SideBySide(detail("UTC"), detail("LOCAL")).document({}, {}, []).part(PairedRow(0))
+    row = (
+        SideBySide(detail("UTC"), detail("LOCAL"))
+        .document({}, {}, [], WRONG_BESIDE_RIGHT)
+        .part(PairedRow(0))
+    )
     assert lines(row, Fold.SHUT) == ["f …e same same UTC", "f …e same same LOCAL"]
 
 

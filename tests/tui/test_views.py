@@ -253,3 +253,17 @@ def test_each_css_selector_names_a_class():
 async def test_bisecting_a_trial_without_a_tape_says_why_it_cannot(sample):
     async with replaying(sample, size=(200, 40)) as screen:
         assert "--tape" in await screen.press("right", "right", "enter", "b")
+
+
+async def test_the_colours_of_the_sides_follow_their_verdicts(sample):
+    def marks():
+        row = screen.strips[screen.line_with("pick(")]
+        signs = [part for part in row if part.text in ("-", "+")]
+        return [(part.text, part.style.color.name) for part in signs]
+
+    async with replaying(sample) as screen:
+        colours = screen.app.look.colours
+        await screen.press("tab", "down", "enter")
+        assert marks() == [("-", colours["fail"]), ("+", colours["pass"])]
+        await screen.press("X")
+        assert marks() == [("+", colours["pass"]), ("-", colours["fail"])]

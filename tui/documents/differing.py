@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import accumulate, groupby, zip_longest
+from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
 from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import count
+from passgrid.core.records.state import ERROR, FAIL, PASS
 from passgrid.tui.documents.passages import gap
 from passgrid.tui.paragraphs import Block, Fold, MarkedText, PagerParagraph
 
@@ -19,6 +21,24 @@ _MOST_COMPARED = 12_000  # Finding the longest common run takes memory by the sq
 _CONTEXT_LINES = 2
 _MOST_SHORT_ROWS = 24
 _WORD = lazy_regex(r"\w+|\W")
+
+
+class Marking(NamedTuple):
+    """A marking gives the sign and the colour of one side's lines, where the sides differ."""
+
+    sign: str
+    colour: str
+
+
+Markings = tuple[Marking, Marking]
+WRONG_BESIDE_RIGHT = Marking("-", "fail"), Marking("+", "pass")
+
+
+def marking_of(status: int) -> Marking:
+    """Return the marking of a trial's side, which follows its verdict and not its position."""
+    wrong, right = WRONG_BESIDE_RIGHT
+    by_status = {FAIL: wrong, PASS: right, ERROR: Marking("!", "error")}
+    return by_status.get(status, Marking("~", "muted"))
 
 
 def aligned(
@@ -40,7 +60,9 @@ def aligned(
         yield from zip(left[run.a : left_done], right[run.b : right_done], strict=True)
 
 
-def beside(left: list[PagerParagraph], right: list[PagerParagraph], fold: Fold) -> list[Block]:
+def beside(
+    left: list[PagerParagraph], right: list[PagerParagraph], fold: Fold, markings: Markings
+) -> list[Block]:
     """Return a block for each pair of lines. Long stretches are cut unless `fold` is FULL."""
     by_text = (lambda index: left[index].text, lambda index: right[index].text)
     rows: list[tuple[PagerParagraph | None, PagerParagraph | None]] = [
@@ -52,14 +74,14 @@ def beside(left: list[PagerParagraph], right: list[PagerParagraph], fold: Fold) 
         stretch = list(run)
         most = 2 * _CONTEXT_LINES + 1 if are_equal else _MOST_SHORT_ROWS
         if fold is Fold.FULL or len(stretch) <= most:
-            blocks += [marked(*row) for row in stretch]
+            blocks += [marked(*row, markings) for row in stretch]
             continue
         kept = most // 2
         left_out = gap(count(len(stretch) - 2 * kept, "equal line" if are_equal else "more line"))
         left_out.gutter = [("      ", "")]
-        blocks += [marked(*row) for row in stretch[:kept]]
+        blocks += [marked(*row, markings) for row in stretch[:kept]]
         blocks.append([[left_out], []])
-        blocks += [marked(*row) for row in stretch[-kept:]]
+        blocks += [marked(*row, markings) for row in stretch[-kept:]]
     return blocks
 
 
@@ -68,16 +90,20 @@ def _are_equal(left: PagerParagraph | None, right: PagerParagraph | None) -> boo
 
 
 def marked(
-    left: PagerParagraph | None, right: PagerParagraph | None, differ: bool = False
+    left: PagerParagraph | None,
+    right: PagerParagraph | None,
+    markings: Markings = WRONG_BESIDE_RIGHT,
+    differ: bool = False,
 ) -> Block:
     """Return two lines as a block, marked if their texts differ or `differ` is set."""
     if differ or not _are_equal(left, right):
+        left_marking, right_marking = markings
         if left:
-            _mark_line(left, "-", "fail")
+            _mark_line(left, *left_marking)
         if right:
-            _mark_line(right, "+", "pass")
+            _mark_line(right, *right_marking)
         if left and right:
-            _mark_words(left, right)
+            _mark_words(left, right, left_marking.colour, right_marking.colour)
     return [[left] if left else [], [right] if right else []]
 
 
@@ -88,7 +114,9 @@ def _mark_line(paragraph: PagerParagraph, sign: str, colour: str) -> None:
     paragraph.background = paragraph.background or f"{colour}/10"
 
 
-def _mark_words(left: PagerParagraph, right: PagerParagraph) -> None:
+def _mark_words(
+    left: PagerParagraph, right: PagerParagraph, left_colour: str, right_colour: str
+) -> None:
     """Underline the words that differ, unless the lines have too little in common for that."""
     left_words = _WORD.findall(left.text)
     right_words = _WORD.findall(right.text)
@@ -101,9 +129,9 @@ def _mark_words(left: PagerParagraph, right: PagerParagraph) -> None:
     for change in Indel.opcodes(left_words, right_words):
         if change.tag != "equal":
             start, end = left_offsets[change.src_start], left_offsets[change.src_end]
-            left_marks.append(MarkedText(start, end, "bold underline on fail/40"))
+            left_marks.append(MarkedText(start, end, f"bold underline on {left_colour}/35"))
             start, end = right_offsets[change.dest_start], right_offsets[change.dest_end]
-            right_marks.append(MarkedText(start, end, "bold underline on pass/35"))
+            right_marks.append(MarkedText(start, end, f"bold underline on {right_colour}/35"))
     changed = sum(mark.end - mark.start for mark in left_marks + right_marks)
     is_single_word = len(left_words) <= 3
     if is_single_word or 2 * changed <= len(left.text) + len(right.text):

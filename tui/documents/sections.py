@@ -178,7 +178,7 @@ def files_summary(diff: str) -> str:
 def files_document(diff: str) -> PagerDocument:
     """Return the diff alone, with a part for each file."""
     if not diff.strip():
-        return PagerDocument.plain([PagerParagraph("The agent changed no file.", "muted")])
+        return PagerDocument.plain([PagerParagraph("The agent has changed no file.", "muted")])
     files = files_in(diff)
     parts: Parts = {}
     for number, (name, text) in enumerate(files, 1):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from passgrid.core.base.text import count
 from passgrid.core.records.events import Step, StepKind, TrialDetail
 from passgrid.core.records.steps import canonical
-from passgrid.tui.documents.differing import Likeness, Pair, aligned, beside, marked
+from passgrid.tui.documents.differing import Likeness, Markings, Pair, aligned, beside, marked
 from passgrid.tui.documents.passages import Passage, passages_of
 from passgrid.tui.documents.sections import Parts, TrialSection, files_summary
 from passgrid.tui.documents.steps import StepPart, shown_number, shown_numbers, suspicions_by_step
@@ -56,25 +56,26 @@ class _Side:
 
 class SideBySide:
     def __init__(self, left: TrialDetail, right: TrialDetail) -> None:
-        self._details = left, right
         self._left = _Side(left.steps)
         self._right = _Side(right.steps)
         likenesses = list(zip(self._left.likenesses(), self._right.likenesses(), strict=True))
         self._pairs = list(aligned(self._left.shown, self._right.shown, likenesses))
         self._is_equal = [self._are_equal(pair) for pair in self._pairs]
         self._moved = self._find_moved()
-        self._texts = self._text_parts()
+        self._texts = _texts_of(left, right)
         self._opened: set[Stretch] = set()
         self._stretches = self._find_stretches()
 
-    def document(self, before: Parts, after: Parts, suspects: Sequence[Suspect]) -> PagerDocument:
+    def document(
+        self, before: Parts, after: Parts, suspects: Sequence[Suspect], markings: Markings
+    ) -> PagerDocument:
         """Build the document. The suspects are those of the left trial."""
-        others = before | self._texts | after
+        others = before | self._text_parts(markings) | after
         suspicions = suspicions_by_step(self._left.steps, suspects)
 
         def part(key: Hashable) -> PagerPart:
             if isinstance(key, PairedRow):
-                return self._row_part(key.number, suspicions)
+                return self._row_part(key.number, suspicions, markings)
             if isinstance(key, Stretch):
                 return self._stretch_part(key)
             return others[key]
@@ -112,7 +113,7 @@ class SideBySide:
     def differs(self, key: Hashable) -> bool:
         if isinstance(key, PairedRow):
             return not self._is_equal[key.number] and key.number not in self._moved
-        return key in self._texts and self._texts[key].differs
+        return key in self._texts and len(set(self._texts[key])) > 1
 
     def _are_equal(self, pair: Pair) -> bool:
         left, right = pair
@@ -140,7 +141,7 @@ class SideBySide:
                 stretches.append(Stretch(rows[1], rows[-2]))  # Its ends stay, as context.
         return stretches
 
-    def _row_part(self, row: int, suspicions: dict[int, str]) -> PagerPart:
+    def _row_part(self, row: int, suspicions: dict[int, str], markings: Markings) -> PagerPart:
         left_index, right_index = self._pairs[row]
         left = right = None
         if left_index is not None:
@@ -150,7 +151,7 @@ class SideBySide:
         if left and right and self.differs(PairedRow(row)):
             left.contrast_with(right)
             right.contrast_with(left)
-        part = _Both(left, right, self.differs(PairedRow(row)))
+        part = _Both(left, right, self.differs(PairedRow(row)), markings)
         part.place = left.place if left else f"right {right.place if right else ''}"
         return part
 
@@ -159,21 +160,25 @@ class SideBySide:
         line = PagerParagraph(text, "italic muted", [Fold.SHUT.sign])
         return Fixed([line], [], leads_to=PairedRow(stretch.first))
 
-    def _text_parts(self) -> dict[Hashable, _Both]:
-        left, right = self._details
-        texts = {
-            "Answer": (left.answer or "", right.answer or ""),
-            "Files": (left.diff or "", right.diff or ""),
-            "Output": (left.stdout, right.stdout),
-            "Stderr": (left.stderr, right.stderr),
-        }
-        parts: dict[Hashable, _Both] = {}
-        for title, (one, other) in texts.items():
-            if one or other:
-                parts[title] = _Both(_section(title, one), _section(title, other), one != other)
-                if one != other:
-                    parts[title].fold = Fold.SHORT
+    def _text_parts(self, markings: Markings) -> Parts:
+        parts: Parts = {}
+        for title, (one, other) in self._texts.items():
+            sections = _section(str(title), one), _section(str(title), other)
+            parts[title] = _Both(*sections, one != other, markings)
+            if one != other:
+                parts[title].fold = Fold.SHORT
         return parts
+
+
+def _texts_of(left: TrialDetail, right: TrialDetail) -> dict[Hashable, tuple[str, str]]:
+    """Return both trials' texts by title, without those that neither has."""
+    texts = {
+        "Answer": (left.answer or "", right.answer or ""),
+        "Files": (left.diff or "", right.diff or ""),
+        "Output": (left.stdout, right.stdout),
+        "Stderr": (left.stderr, right.stderr),
+    }
+    return {title: pair for title, pair in texts.items() if any(pair)}
 
 
 def _section(title: str, text: str) -> TrialSection:
@@ -192,14 +197,16 @@ class _Both(PagerPart):
         left: StepPart | TrialSection | None,
         right: StepPart | TrialSection | None,
         differs: bool,
+        markings: Markings,
     ) -> None:
         self._sides = left, right
         self.differs = differs
+        self._markings = markings
 
     def blocks(self, fold: Fold, coloured: bool) -> Sequence[Block]:
         left, right = (side.headline(fold) if side else None for side in self._sides)
         if self.differs:
-            blocks = [marked(left, right, differ=True)]
+            blocks = [marked(left, right, self._markings, differ=True)]
         else:
             blocks = [[_dimmed(left), _dimmed(right)]]
         if fold is Fold.SHUT:
@@ -211,7 +218,7 @@ class _Both(PagerPart):
             return [*blocks, [side.body(fold, coloured) if side else [] for side in self._sides]]
         # Whole texts are compared, and without syntax colours, so that the marks stand out.
         left_lines, right_lines = (side.body(Fold.FULL, False) for side in self._sides if side)
-        return blocks + beside(left_lines, right_lines, fold)
+        return blocks + beside(left_lines, right_lines, fold, self._markings)
 
 
 def _dimmed(headline: PagerParagraph | None) -> list[PagerParagraph]:

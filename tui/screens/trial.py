@@ -8,9 +8,12 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from passgrid.core.base.text import one_line
+from passgrid.core.base.units import duration
 from passgrid.core.records.diffs import files_in
 from passgrid.core.records.events import Slot
+from passgrid.core.running.engine.controls import PeekAtDiff
 from passgrid.tui.board import Board
+from passgrid.tui.documents.differing import marking_of
 from passgrid.tui.documents.passages import load_common_lexers
 from passgrid.tui.documents.sections import (
     Parts,
@@ -27,7 +30,7 @@ from passgrid.tui.host import OpenBeside, OpenTrial
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line
 from passgrid.tui.opened_trial import OpenedTrial
-from passgrid.tui.paragraphs import Fixed, Fold, PagerParagraph, paragraphs_in
+from passgrid.tui.paragraphs import Fixed, Fold, PagerDocument, PagerParagraph, paragraphs_in
 from passgrid.tui.screens.base import FoldingScreen
 
 _SECONDS_TO_FIRST_PAINT = 0.1
@@ -64,7 +67,11 @@ class StepsScreen(FoldingScreen):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "next_condition":
             return len(self.board.state.conditions) > 1
-        return action != "files" or self.trial.detail.diff is not None
+        if action == "files":
+            has_template = bool(self.board.state.header.settings.get("template"))
+            is_running = self.slot in self.board.state.running
+            return self.trial.detail.diff is not None or (is_running and has_template)
+        return True
 
     def attempt_title(self, slot: Slot) -> Line:
         state = self.board.state
@@ -87,7 +94,7 @@ class StepsScreen(FoldingScreen):
         self._suspects_visited += 1
 
     def action_files(self) -> None:
-        self.app.push_screen(FilesScreen(self.slot, self.trial.detail.diff or ""))
+        self.app.push_screen(FilesScreen(OpenedTrial(self.board, self.slot, wants_suspects=False)))
 
 
 class TrialScreen(StepsScreen):
@@ -149,24 +156,81 @@ class TrialScreen(StepsScreen):
 
 
 class FilesScreen(FoldingScreen):
+    """This screen shows a trial's diff. That of a running trial is taken only when asked for."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("f", "take_diff", "Take the running trial's diff again", "refresh"),
+    ]
     noun = "file"
 
-    def __init__(self, slot: Slot, diff: str) -> None:
+    def __init__(self, trial: OpenedTrial) -> None:
         super().__init__()
-        self._slot = slot
-        self._diff = diff
+        self._trial = trial
+        self._diff = ""
+        self._is_waiting = False  # The campaign is taking a diff.
+        self._shows_the_end = False
 
     @property
     def slot(self) -> Slot:
-        return self._slot
+        return self._trial.slot
 
     def step_count(self) -> int:
         return len(files_in(self._diff)) if self._diff.strip() else 0
 
     def on_mount(self) -> None:
-        self.pager.subject = self.board.names[self._slot.task]
-        self.pager.title = [(f" #{self._slot.attempt + 1}", "bold"), ("  files changed", "accent")]
-        self.pager.load(files_document(self._diff), afresh=True)
+        self.pager.subject = self.board.names[self.slot.task]
+        if self._is_changing():
+            self._explain("Reading the trial's files…")
+            self.action_take_diff()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "take_diff" or self._is_changing()
+
+    def action_take_diff(self) -> None:
+        self._ask_for_diff(afresh=True)
+
+    def update(self) -> None:
+        self._trial.refresh()
+        if self._is_changing():
+            if self._is_waiting or self._shows_the_end:  # The latter means that it is retried.
+                self._ask_for_diff(afresh=self._shows_the_end)
+            self._shows_the_end = False
+        elif not self._shows_the_end or (self._trial.detail.diff or "") != self._diff:
+            self._shows_the_end = True
+            if self._trial.detail.diff is None:
+                self._explain("The trial has no diff.")
+            else:
+                self._show(self._trial.detail.diff, "files changed")
+
+    def _is_changing(self) -> bool:
+        return self.slot in self.board.state.running and self._trial.detail.diff is None
+
+    def _ask_for_diff(self, afresh: bool) -> None:
+        board = self.board
+        if board.controls is None or board.state.workers is not None:
+            self._explain("The trial's files are out of reach. Its diff will show when it ends.")
+            return
+        reply = board.controls.send(PeekAtDiff(self.slot, afresh))
+        self._is_waiting = reply.diff is None and not reply.error
+        if reply.error:
+            self._explain(reply.error)
+        elif reply.diff is not None:
+            age = max(board.feed.now - board.state.running[self.slot].since, 0)
+            self._show(reply.diff, f"files changed so far, after {duration(age)}")
+
+    def _show(self, diff: str, title: str) -> None:
+        self._set_title(title)
+        # A newer diff keeps the reader's place.
+        self.pager.load(files_document(diff), afresh=not self._diff)
+        self._diff = diff
+
+    def _explain(self, why_no_diff: str) -> None:
+        self._set_title("files changed")
+        self.pager.load(PagerDocument.plain([PagerParagraph(why_no_diff, "muted")]), afresh=True)
+        self._diff = ""
+
+    def _set_title(self, title: str) -> None:
+        self.pager.title = [(f" #{self.slot.attempt + 1}", "bold"), (f"  {title}", "accent")]
 
 
 class BesideScreen(StepsScreen):
@@ -216,7 +280,11 @@ class BesideScreen(StepsScreen):
         before: Parts = {"why": Fixed(*why)} if any(why) else {}
         before |= suspect_parts(self.trial)
         after = task_parts(state.tasks[self.slot.task], Fold.SHUT) or {"end": Fixed([])}
-        document = self._sides.document(before, after, self.trial.suspects)
+        markings = (
+            marking_of(state.status_of(self.slot)),
+            marking_of(state.status_of(self._other.slot)),
+        )
+        document = self._sides.document(before, after, self.trial.suspects, markings)
         self.pager.load(document, afresh=self._is_new)
 
     def _verdict_lines(self, trial: OpenedTrial) -> list[PagerParagraph]:

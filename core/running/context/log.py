@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 
 MOST_STEPS = 10_000
+OnDiff = Callable[[str], None]
 _MOST_STEP_LINE_BYTES = 16 * 2**20
 
 
@@ -76,6 +77,7 @@ class TrialLog:
     branch: Branch | None = None
     cassette: Cassette | None = None  # Only `--tape` and branches have one.
     poll: Callable[[], None] | None = None  # It fetches steps that arrive by a file.
+    take_diff: Callable[[OnDiff], object] | None = None  # This is set while files may change.
     on_usage: Callable[[], None] | None = None  # Any thread calls it when the agent spends.
     on_new_timeout: Callable[[], None] | None = None  # The current deadline sets this.
     blocking_seconds: float = 0.0  # Its code has held up the other trials for this long.
@@ -132,6 +134,13 @@ class TrialLog:
         """Return the calls that hang or broke off, since they too may have broken a bound."""
         calls = [{**call, "result": "(no result)"} for call in list(self.open_calls.values())]
         return [step for call in calls if (step := steps.step_from(call, self.elapsed))]
+
+    def ask_for_diff(self, on_diff: OnDiff) -> None:
+        """Have `on_diff` called with the diff so far, on any thread. This does not wait for it."""
+        if take_diff := self.take_diff:
+            take_diff(on_diff)
+        else:
+            on_diff(self.diff or "")  # The agent has finished, or has not begun.
 
     def change_timeout(self, seconds: float) -> None:
         self.timeout = seconds

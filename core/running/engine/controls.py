@@ -80,6 +80,13 @@ class Peek(_Command, frozen=True):
     slot: Slot
 
 
+class PeekAtDiff(_Command, frozen=True):
+    """Ask for a running trial's diff so far. Repeat it, without `afresh`, until that is ready."""
+
+    slot: Slot
+    afresh: bool
+
+
 class LatestActivity(_Command, frozen=True):
     """Ask for the last thing that each of these running trials did."""
 
@@ -91,7 +98,7 @@ class Ping(_Command, frozen=True):
 
 
 # These change nothing, so any thread may handle them.
-Query = Peek | LatestActivity | Ping
+Query = Peek | PeekAtDiff | LatestActivity | Ping
 # These start a campaign again if it has stopped.
 Extension = RetryErrors | RunRounds
 Command = (
@@ -109,6 +116,7 @@ Command = (
 
 class ControlReply(msgspec.Struct, frozen=True, omit_defaults=True):
     detail: TrialDetail | None = None  # For `Peek`.
+    diff: str | None = None  # This answers `PeekAtDiff`, once the diff is ready.
     activity: list[str] = []  # For `LatestActivity`.
     is_over: bool = False  # For `Ping`: all is done, and only a screen keeps the process.
     error: str = ""  # Why the command was not carried out, as a sentence.

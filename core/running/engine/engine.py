@@ -167,6 +167,8 @@ class Engine:
         match command:
             case controls.Peek(slot):
                 return controls.ControlReply(detail=self._peek(slot))
+            case controls.PeekAtDiff(slot, afresh) if trial := self._trials.get(slot):
+                return controls.ControlReply(diff=trial.diff_so_far(afresh))
             case controls.LatestActivity(slots):
                 return controls.ControlReply(
                     activity=[self._latest_activity(slot) for slot in slots]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, deque
 from collections.abc import Collection
+from concurrent.futures import Future
 from functools import cached_property
 from typing import Any
 
@@ -76,6 +77,15 @@ class RunningTrial:
         self.last_active_at = since
         self.activity_seen: object = None
         self.next_record_at = since + _LEAST_SECONDS_BETWEEN_RECORDS
+        self._diff: Future[str] | None = None  # This is the last diff that was asked for.
+
+    def diff_so_far(self, afresh: bool) -> str | None:
+        """Return the latest diff, or None while it is being taken. Any thread may call this."""
+        diff = self._diff
+        if diff is None or (afresh and diff.done()):
+            diff = self._diff = Future()
+            self.log.ask_for_diff(diff.set_result)
+        return diff.result() if diff.done() else None
 
     def prepare_retry(self, may_regrade: bool) -> None:
         retry = self.request.retry + 1
@@ -83,6 +93,7 @@ class RunningTrial:
         if may_regrade:
             self.request = only_grading_if_enough(self.request, self.latest_detail)
         self.log = TrialLog.of(self.request)
+        self._diff = None
 
     def change_timeout(self, seconds: float) -> None:
         self.request = replace(self.request, timeout=seconds)

@@ -7,6 +7,7 @@ import math
 import time
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -178,6 +179,7 @@ class _Try:
                 await self._run_hook(self._harness.setup, leave_running=True)
             if self._copy:
                 await self._copy.begin(settings, self._to_restore())
+                self._log.take_diff = partial(self._copy.peek, self._harness.secrets.mask)
         except (NoVerdict, OSError, PassgridError) as error:
             return no_verdict(Cause.SET_UP, f"the set-up failed, {error}")
         return None
@@ -303,6 +305,7 @@ class _Try:
             return ""
         work = await self._copy.work(self._harness.secrets.mask)
         self._log.diff = work.diff
+        self._log.take_diff = None  # What the grader changes is not the agent's work.
         return work.violation
 
     def _capturing_steps(self) -> AbstractContextManager[None]:

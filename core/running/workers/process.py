@@ -27,7 +27,7 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.units import duration
 from passgrid.core.running import verdicts
 from passgrid.core.running.context import messages
-from passgrid.core.running.context.log import TrialLog
+from passgrid.core.running.context.log import OnDiff, TrialLog
 from passgrid.core.running.context.messages import (
     Cause,
     Emit,
@@ -70,6 +70,7 @@ class _RemoteTrial:
     was_suspended: bool = False
     has_abandoned_code: bool = False
     reflection: TrialRequest | None = None
+    on_diff: OnDiff | None = None  # This is set while the process takes a diff.
 
 
 class TrialProcess(asyncio.Protocol):
@@ -176,6 +177,9 @@ class TrialProcess(asyncio.Protocol):
         self._trials[number] = trial
         loop = asyncio.get_running_loop()
         log.ask_for_detail = partial(self._look_from_any_thread, loop, number)
+        log.take_diff = lambda on_diff: loop.call_soon_threadsafe(
+            self._ask_for_diff, number, on_diff
+        )
         log.timeout = log.timeout or self._load.settings.timeout
         log.on_new_timeout = lambda: self._send(protocol.ChangeTimeout(number, log.timeout or 0))
         self._send(protocol.Start(number, msgspec.structs.replace(request, timeout=log.timeout)))
@@ -214,6 +218,11 @@ class TrialProcess(asyncio.Protocol):
     def _look_from_any_thread(self, loop: asyncio.AbstractEventLoop, number: int) -> None:
         loop.call_soon_threadsafe(self._send, protocol.Look(number))
 
+    def _ask_for_diff(self, number: int, on_diff: OnDiff) -> None:
+        if trial := self._trials.get(number):
+            trial.on_diff = on_diff
+            self._send(protocol.TakeDiff(number))
+
     def _send(self, message: protocol.ToProcess) -> None:
         if self._transport and not self._transport.is_closing():
             self._transport.write(encode(message))
@@ -233,6 +242,9 @@ class TrialProcess(asyncio.Protocol):
         match message:
             case protocol.News(_, activity, usage, detail):
                 trial.log.take_news(activity, usage, detail)
+            case protocol.DiffSoFar(_, diff) if on_diff := trial.on_diff:
+                trial.on_diff = None
+                on_diff(diff)
             case protocol.Update(_, messages.GradingBegan()):
                 trial.is_grading = True
             case protocol.Update(_, update):

@@ -42,12 +42,18 @@ class Look(_Message, frozen=True):
     number: int
 
 
+class TakeDiff(_Message, frozen=True):
+    """Ask for the trial's `DiffSoFar`."""
+
+    number: int
+
+
 class ChangeTimeout(_Message, frozen=True):
     number: int
     seconds: float
 
 
-ToProcess = Load | Start | Cancel | Look | ChangeTimeout
+ToProcess = Load | Start | Cancel | Look | TakeDiff | ChangeTimeout
 
 
 # The process sends these.
@@ -82,6 +88,11 @@ class News(_Message, frozen=True):
     detail: TrialDetail | None = None
 
 
+class DiffSoFar(_Message, frozen=True):
+    number: int
+    diff: str
+
+
 class Done(_Message, frozen=True):
     """This is the last message about a trial."""
 
@@ -98,7 +109,7 @@ class Heartbeat(_Message, frozen=True):
 
 
 Greeting = Loaded | Refused
-FromProcess = Update | News | Done | Heartbeat
+FromProcess = Update | News | DiffSoFar | Done | Heartbeat
 
 
 class LineBuffer:

@@ -146,6 +146,8 @@ class _Trials:
                 self._running[number].scope.cancel()
             case protocol.Look(number) if number in self._running:
                 self._report_on(number, with_detail=True)
+            case protocol.TakeDiff(number) if number in self._running:
+                self._running[number].log.ask_for_diff(partial(self._report_diff, number))
             case protocol.ChangeTimeout(number, seconds) if number in self._running:
                 self._running[number].log.change_timeout(seconds)
 
@@ -199,6 +201,9 @@ class _Trials:
             detail = results.detail(trial.log, lacks_only_grading=trial.is_grading)
         activity = results.secrets.mask(trial.reported_activity)
         self._parent.send(protocol.News(number, activity, results.priced_usage(trial.log), detail))
+
+    def _report_diff(self, number: int, diff: str) -> None:
+        self._parent.send(protocol.DiffSoFar(number, diff))
 
     def _report_usage(self, number: int, log: TrialLog) -> None:
         """Report usage at once, from any thread, so that it counts even if this process dies."""

@@ -7,6 +7,7 @@ from a copy that was put aside if the set-up wrote them.
 from __future__ import annotations
 
 import contextlib
+import copy
 import difflib
 import os
 import stat
@@ -26,6 +27,7 @@ from passgrid.core.running.sandbox.templates.files import (
     chunks_of,
     copy_file,
     list_folder,
+    never_cancelled,
     read_start,
 )
 from passgrid.core.running.sandbox.templates.layout import LINKED_FOLDER
@@ -76,6 +78,14 @@ class Changes:
                     copy_file(f"{self._folder}/{path}", saved, self._checkpoint)
                     self._originals[path] = saved
         self._start_from(listing)
+
+    def for_a_peek(self) -> Changes:
+        """Return a copy that any thread may diff while the agent works."""
+        changes = copy.copy(self)
+        changes._checkpoint = never_cancelled
+        # A marker that is there only for a while must not hide its folder from the final diff.
+        changes._skipped = set(self._skipped)
+        return changes
 
     def diff(self, mask: Mask) -> str:
         """Return as many whole patches as fit, and then a line for each change that they omit."""

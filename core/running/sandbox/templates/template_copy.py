@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import anyio
@@ -72,6 +73,12 @@ class TemplateCopy:
 
         if after_set_up or protect or restore is not None:
             await anyio.to_thread.run_sync(take_stock)
+
+    def peek(self, mask: Mask, on_diff: Callable[[str], None]) -> None:
+        """Take the diff so far in a thread of its own, so that no trial waits for it."""
+        assert self._changes
+        changes = self._changes.for_a_peek()
+        threading.Thread(target=lambda: on_diff(changes.diff(mask)), daemon=True).start()
 
     async def put_back(self) -> list[str]:
         """Put the tests back, and return the paths at which that undid the agent's work."""
