@@ -107,10 +107,11 @@ def test_a_baseline_applies_live_and_up_to_its_rounds():
     flags = ["--tasks", "tasks.csv", "--baseline", "base.jsonl", "--fail-if-worse", "--"]
     same = report_of("run", *flags, "echo", "ok")
     assert (same["rounds"], same["stop_reason"], same["comparisons"][0]["verdict"]) == (
-        6,
-        "attempts",
+        1,
+        "gate",
         "undecided",
     )
+    assert report_of("run", "--min-attempts", 6, *flags, "echo", "ok")["stop_reason"] == "attempts"
     worse = report_of("run", *flags, "echo", "no", code=1)
     assert (worse["rounds"], worse["stop_reason"], worse["saved"]["trials"]) == (3, "gate", 120)
     Path("base.jsonl").unlink()

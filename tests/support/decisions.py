@@ -69,6 +69,7 @@ def need_and_plan(question, size, campaigns):
     else:
         method = "planned" if question == "precision" else "gate"
         planned = planning.rounds_for(suite, 0.05, method, **_target(question, size, suite.rate))
+    planned = round(planned)
     most_rounds = 8 * planned
     chance = np.random.default_rng(0)
     needs = []

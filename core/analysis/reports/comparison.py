@@ -27,7 +27,13 @@ from passgrid.core.analysis.reports.document import (
 from passgrid.core.analysis.reports.findings import Findings, turned_by_overruling
 from passgrid.core.analysis.reports.json_form import SCHEMA, difference_dict, estimate_dict
 from passgrid.core.analysis.reports.phrases import gate_list, id_list, note_list
-from passgrid.core.analysis.stats.comparison import PICKED_BY_LUCK, Comparison, Side, did_pick
+from passgrid.core.analysis.stats.comparison import (
+    PICKED_BY_LUCK,
+    Comparison,
+    Side,
+    did_pick,
+    is_baseline_of,
+)
 from passgrid.core.analysis.stats.decisions import (
     ReferenceComparison,
     comparison_gates,
@@ -89,7 +95,7 @@ class ComparisonReport:
     @cached_property
     def comparison(self) -> Comparison:
         a = Side.of(self.a.state)._replace(ids=self.ids_of_a)
-        b = Side.of(self.b.state)
+        b = Side.of(self.b.state, with_reruns=is_baseline_of(self.b.state, a))
         comparison = Comparison.of(a, b, self.alpha)
         if not comparison.ids:
             raise PassgridError(

@@ -105,13 +105,14 @@ class Side(NamedTuple):
     is_final: bool = True  # No more rounds are to come.
 
     @classmethod
-    def of(cls, state: State, condition: int = 0) -> Side:
+    def of(cls, state: State, condition: int = 0, with_reruns: bool = False) -> Side:
+        """Return a condition's side. Its reruns mean something only against its own baseline."""
         rounds = fair_rounds(state, condition)
         ids = [task.id for task in state.tasks]
         is_over = state.stop is not None or state.origin.is_import or condition in state.dropped
         is_final = is_over or rounds >= state.rule.attempts
         side = cls(ids, state.status[condition, :, :rounds], state.is_complete, is_final=is_final)
-        if most := state.rule.suspect_attempts:
+        if with_reruns and (most := state.rule.suspect_attempts):
             return side._replace(attempts=state.status[condition], tested_at=most)
         return side if is_final else side._replace(tested_at=state.rule.attempts)
 
@@ -120,6 +121,14 @@ class Side(NamedTuple):
         return self._replace(
             ids=[self.ids[row] for row in rows], status=self.status[rows], attempts=attempts
         )
+
+
+def is_baseline_of(state: State, side: Side) -> bool:
+    """Return whether a side holds the outcomes that the campaign ran against."""
+    baseline = state.header.baseline
+    pairs = zip(side.ids, side.status, strict=True)
+    rows = {task: letters(row) for task, row in pairs if task in baseline}
+    return bool(rows) and all(row == baseline[task].rstrip("-") for task, row in rows.items())
 
 
 def graded_letters(state: State, ids: Iterable[str]) -> dict[str, str]:
@@ -250,6 +259,7 @@ class Comparison:
     def without_verdicts(self) -> list[str]:
         """Return the tasks that passed in A, and have no verdict in B. They may have broken."""
         is_lost = (self.a == PASS).any(axis=1) & lacks_verdict(self.b).all(axis=1)
+        is_lost &= TaskCounts.of(self.each_task.after).verdicts == 0  # A rerun may have had one.
         return [self.ids[row] for row in np.flatnonzero(is_lost)]
 
     @cached_property
@@ -262,7 +272,9 @@ class Comparison:
             after = after[:, :0]
         elif not a.is_final:  # To test again as A grows would be a second look.
             tested_at = max(tested_at, after.shape[1] + 1)
-        return TaskChanges(a.status, after, max(tested_at, 1), self.alpha, b.attempts is not None)
+        return TaskChanges(
+            a.status, after, max(tested_at, 1), self.alpha, b.attempts is not None, b.is_complete
+        )
 
     @property
     def beyond_chance(self) -> list[str]:

@@ -58,7 +58,7 @@ def comparisons(state: State) -> list[ReferenceComparison]:
     if number == 0:
         return []
     alpha = (1 - state.header.confidence) / number
-    first = Side.of(state)
+    first = Side.of(state, with_reruns=True)
     results = []
     if baseline:
         comparison = Comparison.of(baseline_side(state), first, alpha)
@@ -147,15 +147,18 @@ def _with_each_task(gate: Gate, versus: ReferenceComparison) -> Gate:
     if gate.verdict != "pass":
         return gate._replace(tasks=tuple(comparison.without_verdicts))
     is_shown = gate.gate == "require_within" or comparison.verdict == "better"
-    if tasks.is_rerunning or (comparison.is_cut_short and (tasks.suspects or not is_shown)):
+    if tasks.is_rerunning or (comparison.is_cut_short and (tasks.worth_a_look or not is_shown)):
         return gate._replace(verdict="undecided", reason=f"{gate.reason}, but {CUT_SHORT}")
     reason = gate.reason
     if not tasks.can_catch_one:
-        needed = count(tasks.rounds_to_catch_one(), "round")
-        where = "a baseline of {}, and no -n" if tasks.can_rerun else "{} of each"
-        reason += f"; one broken task cannot be caught, as that takes {where.format(needed)}"
-    if tasks.suspects:
-        reason += f"; look at {comparison.describe_tasks(tasks.suspects)}"
+        needed = tasks.rounds_to_catch_one()
+        reason += "; one broken task cannot be caught"
+        if tasks.can_rerun:
+            reason += f", as that takes a baseline of {needed}, and -n {2 * needed} or none"
+        else:
+            reason += f" in {count(comparison.rounds, 'round')}, as that takes {needed}"
+    if tasks.worth_a_look:
+        reason += f"; look at {comparison.describe_tasks(tasks.worth_a_look)}"
     return gate._replace(reason=reason)
 
 
@@ -200,7 +203,9 @@ def stop_reason(state: State, figures_of: FiguresOf) -> StopReason | None:
         return _reason_from_rates(rule, state, figures_of)
     reasons = []
     if rule.race:
-        reasons.append(StopReason.RACE if len(state.active_conditions) == 1 else None)
+        last, *others = state.active_conditions
+        is_over = not others and state.prefix(last).rounds >= rule.asked_rounds
+        reasons.append(StopReason.RACE if is_over else None)
     else:
         pairs = [versus for versus in comparisons(state) if versus.condition not in state.dropped]
         reasons += [_reason_from_comparison(rule, versus, figures_of) for versus in pairs]

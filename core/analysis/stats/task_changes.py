@@ -14,12 +14,19 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from passgrid.core.analysis.stats.intervals import Counts, first_true_in, fisher_exact, log_beta
+from passgrid.core.analysis.stats.intervals import (
+    Counts,
+    Floats,
+    first_true_in,
+    fisher_exact,
+    log_beta,
+)
 from passgrid.core.records.state import FAIL, PASS, PENDING, UNFINISHED, is_counted
 
 Grid = NDArray[np.int8]  # Its shape is tasks × attempts.
 # The evidence is a mixture under Beta(1, 0.15), which leans toward tasks that always do the same.
 _PRIOR = 0.15
+_WORTH_A_LOOK = math.log(9)  # An unchanged task seldom has this much evidence against it.
 # More suspects than this point to a fall of the whole suite, which whole rounds show for less.
 _FEW_SUSPECTS = 3
 _FEW_SUSPECTS_SHARE = 0.2
@@ -34,6 +41,7 @@ class TaskChanges:
     tested_at: int  # A task is tested once it has this many attempts in `after`.
     alpha: float
     can_rerun: bool = False
+    is_over: bool = False  # The campaign has run all that it will.
 
     @cached_property
     def attempts(self) -> Counts:
@@ -60,10 +68,16 @@ class TaskChanges:
         return rows
 
     @property
+    def worth_a_look(self) -> list[int]:
+        """Return the tasks that are not shown to have fallen, though they very likely have."""
+        rows = np.flatnonzero(self._log_evidence(self.attempts) >= _WORTH_A_LOOK).tolist()
+        return [row for row in rows if row not in self.broken]
+
+    @property
     def is_rerunning(self) -> bool:
         """Return whether suspects are to be rerun before anything else is decided."""
         most = max(_FEW_SUSPECTS, _FEW_SUSPECTS_SHARE * len(self.before))
-        return self.can_rerun and 0 < len(self.suspects) <= most
+        return self.can_rerun and not self.is_over and 0 < len(self.suspects) <= most
 
     def next_rerun(self, one_at_a_time: bool) -> tuple[int, int] | None:
         """Return the row and the attempt, from 0, of a rerun that is certain to be needed.
@@ -126,17 +140,19 @@ class TaskChanges:
         return kept
 
     def _are_suspect(self, attempts: Counts) -> NDArray[np.bool_]:
-        """Judge each task's first `attempts`. Here an error counts against the task."""
+        return (self._log_evidence(attempts) >= 0) & (attempts < self.tested_at)
+
+    def _log_evidence(self, attempts: Counts) -> Floats:
+        """Weigh each task's first `attempts`. Here an error counts against the task."""
         rounds = self.before.shape[1]
         passes = np.count_nonzero(self.before != FAIL, axis=1)
         is_within = np.arange(self.after.shape[1]) < attempts[:, np.newaxis]
         fails = np.count_nonzero(is_within & is_counted(self.after) & (self.after != PASS), axis=1)
-        is_suspect: NDArray[np.bool_] = (attempts - fails) * rounds < passes * attempts
-        is_suspect &= attempts < self.tested_at
-        for row in np.flatnonzero(is_suspect):
+        evidence = np.full(len(passes), -np.inf)
+        for row in np.flatnonzero((attempts - fails) * rounds < passes * attempts):
             counts = int(passes[row]), rounds, int(fails[row]), int(attempts[row])
-            is_suspect[row] = _log_evidence(*counts) >= 0
-        return is_suspect
+            evidence[row] = _log_evidence_of_a_fall(*counts)
+        return evidence
 
 
 def _leading(marks: NDArray[np.bool_]) -> Counts:
@@ -145,7 +161,7 @@ def _leading(marks: NDArray[np.bool_]) -> Counts:
 
 
 @lru_cache(maxsize=65_536)
-def _log_evidence(passes: int, rounds: int, fails: int, attempts: int) -> float:
+def _log_evidence_of_a_fall(passes: int, rounds: int, fails: int, attempts: int) -> float:
     """Weigh a fall against no change, for a task that had `passes` and now has `fails`."""
     fell = log_beta(passes + 1, rounds - passes + _PRIOR)
     fell += log_beta(fails + 1, attempts - fails + _PRIOR) + 2 * math.log(_PRIOR)

@@ -65,6 +65,8 @@ def from_flags(flags: Mapping[str, Any], label: Label = as_flag) -> dict[str, An
 def combine(file: Path | None, overrides: Mapping[str, Any], folder: Path) -> Settings:
     """Read the campaign file, if there is one, and apply what `from_flags` returned."""
     values = _read(file) if file else {}
+    if "conditions" in values and "conditions" in overrides:
+        raise _several_models_and_conditions()
     values = apply_overrides(values, overrides)
     if "baseline" in values:
         # Unless the user gives a number, the baseline's rounds are the only cap.
@@ -238,9 +240,13 @@ def _with_a_condition_for_each_model(values: dict[str, Any]) -> dict[str, Any]:
     if len(set(map(str, models))) < len(models):
         raise SettingError("agent.model", "a model is named twice", "Name each one once.")
     if "conditions" in values:
-        remedy = "Give each of the conditions its own agent.model."
-        raise SettingError("agent.model", "several models cannot go with conditions", remedy)
+        raise _several_models_and_conditions()
     return values | {"conditions": {str(model): {"agent": {"model": model}} for model in models}}
+
+
+def _several_models_and_conditions() -> SettingError:
+    remedy = "Give each of the conditions its own agent.model."
+    return SettingError("agent.model", "several models cannot go with conditions", remedy)
 
 
 def _path_of(written: str) -> list[str]:

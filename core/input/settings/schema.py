@@ -486,7 +486,9 @@ class Settings(Table, frozen=True, dict=True):
         parse=parsers.half_width,
     )] = None
     min_attempts: Annotated[AtLeastOne, Setting(
-        Help.AMOUNT, "Fewest attempts of each task before an early stop. [3, or 500 trials]",
+        Help.AMOUNT,
+        "Fewest attempts of each task before an early stop. Unless it is given, 500 trials or a "
+        "clear gate against a baseline do as well. [3]",
         "N",
     )] = 3
     interval: Annotated[Literal["proven", "planned"] | None, Setting(
@@ -659,14 +661,15 @@ class Settings(Table, frozen=True, dict=True):
 
     # These say where the settings came from, so that `resume` can read them again.
 
-    min_trials: Annotated[int | None, Setting(internal=True)] = MIN_TRIALS
-    suspect_attempts: Annotated[int | None, Setting(internal=True)] = None
     folder: Annotated[str, Setting(internal=True)] = "."
     campaign_file: Annotated[str | None, Setting(internal=True)] = None
     # Flags or Python keywords set these dotted keys, which win over the campaign file's.
     overridden: Annotated[list[str], Setting(internal=True)] = []
     # Several processes keep here what they share: the pace of --rpm, and frozen tools' results.
     shared_folder: Annotated[str | None, Setting(internal=True)] = None
+    # These two are parts of the stop rule that follow from other settings.
+    min_trials: Annotated[int | None, Setting(internal=True)] = MIN_TRIALS
+    suspect_attempts: Annotated[int | None, Setting(internal=True)] = None
     sandbox_spec: Annotated[SandboxSpec, Setting(internal=True)] = SandboxSpec()
 
     @property

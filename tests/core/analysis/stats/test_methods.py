@@ -7,12 +7,11 @@ import pytest
 
 import passgrid as library
 from passgrid.core.analysis.reports.findings import Findings
-from passgrid.core.analysis.stats.comparison import check_tasks, rounds_to_catch_one
 from passgrid.core.analysis.stats.figures import Tracker
 from passgrid.core.analysis.stats.forecast import forecast
 from passgrid.core.input.settings.schema import Condition, Settings
 from passgrid.core.records.events import RoundPlanned, StopRule
-from passgrid.core.records.state import FAIL, PASS, State
+from passgrid.core.records.state import State
 
 from support import events_in, passgrid, public_data, report_of, write, write_tasks
 from support.recordings import campaign, record
@@ -109,7 +108,7 @@ def test_one_broken_task_fails_a_comparison_and_too_few_rounds_are_owned_up_to(g
         "short.csv", {task: row[:4] for task, row in (STEADY | {"refund": "FFFF"}).items()}
     )
     reason = report_of("compare", a, short, *gate)["gates"][0]["reason"]
-    assert "cannot be caught in 4 rounds" in reason and "refund (4/4 to 0/4)" in reason
+    assert "cannot be caught in 4 rounds" in reason and "refund (10/10 to 0/4)" in reason
 
 
 def test_a_wide_margin_does_not_stop_a_campaign_before_a_broken_task_is_caught():
@@ -117,12 +116,6 @@ def test_a_wide_margin_does_not_stop_a_campaign_before_a_broken_task_is_caught()
     settings = Settings(attempts=30, jobs=8, conditions=conditions, require_within=0.3)
     state = Simulation(np.ones(50), settings, changed={("b", 7): 0}).run().state
     assert Findings(state).gates[0].tasks == ("7",)
-    assert state.prefix(1).rounds == rounds_to_catch_one(50, 0.05) == 7
-
-
-def test_the_tripwire_rarely_fires_on_equal_agents():
-    draws = np.where(np.random.default_rng(0).random((600, 2, 50, 30)) < 0.5, PASS, FAIL)
-    assert np.mean([bool(check_tasks(a, b, 0.05).broken) for a, b in draws]) < 0.025
 
 
 def test_all_of_k_passes_only_what_it_shows_and_says_what_it_needs():

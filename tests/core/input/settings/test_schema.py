@@ -52,6 +52,8 @@ def example_for(option):
         return True
     if option.field.choices:
         return option.field.choices[-1]
+    if option.name == "condition":
+        return "default"
     if option.name == "confidence":
         return "90%"
     return EXAMPLES.get(option.setting.metavar, "word")
@@ -111,7 +113,7 @@ def test_each_command_offers_the_flags_that_the_fields_say():
     for option in OPTIONS:
         section = help_text.partition(f"\n{option.setting.section}:\n")[2].partition("\n\n")[0]
         assert re.search(rf"^  (-\w, )?{option.long_flag} ", section, re.MULTILINE), option.name
-        if option.name != "only":  # `resume` has one of its own.
+        if option.name not in ("only", "condition"):  # `resume` has its own.
             assert (option.long_flag in flags_of("resume")) != option.setting.fixed_at_start
     # A misspelt name in the demo's list would silently cost it a flag.
     assert set(demo._SETTINGS.split()) <= {option.name for option in OPTIONS}
@@ -130,7 +132,7 @@ def test_the_declarations_agree_with_each_other():
     importing = [option.name for option in OPTIONS if option.setting.section is Help.IMPORTING]
     assert importing == list(ImportOptions._fields)
     assert Settings().import_options == ImportOptions()
-    assert Settings().rule == StopRule(attempts=10)
+    assert Settings().rule == StopRule(attempts=10, min_trials=500)
 
 
 def test_the_default_that_the_help_names_is_the_real_one():

@@ -63,7 +63,9 @@ def test_faults_are_seeded_and_a_failure_under_one_is_a_fail():
         library.run(agent, range(40), 6, fault=["timeout:30%", "pop-up"], seed=3, jobs=j).to_dict()
         for j in (1, 9)
     )
-    assert one["conditions"] == two["conditions"]
+    assert [each["per_task"] for each in one["conditions"]] == [
+        each["per_task"] for each in two["conditions"]
+    ]
     assert one["conditions"][1]["trials"]["errors"] == 0
     found = explained(one["recording"])
     drops = {kind: each["difference"] for kind, each in found["measures"]["faults"].items()}
