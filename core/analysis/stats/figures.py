@@ -377,16 +377,21 @@ class Tracker:
         allowance = bound.bets.first_round_share * bound.alpha
         lows = intervals.first_round_lower(outcomes == PASS, tasks, allowance, start)
         highs = 1 - intervals.first_round_lower(outcomes == FAIL, tasks, allowance, start)
+        best, since = self._first_round, 0
         for look, alpha in self._subset_looks:
-            # An outage would stay in a look for good, and to leave one out costs no validity.
-            if start < look <= trials and not check_batches(outcomes[:look]).fired:
-                passes, fails, errors = tally(outcomes[:look]).tolist()
-                exact = intervals.clopper_pearson(passes, fails, errors, alpha, uneven_rates=True)
-                index = look - start - 1
-                lows[index], highs[index] = exact.within(Interval(lows[index], highs[index]))
+            if not start < look <= trials:
+                continue
+            index = look - start - 1
+            if check_batches(outcomes[:look]).fired:
+                # An outage would stay in the bounds for good. To drop some costs no validity.
+                best, since = ANYTHING, index
+                continue
+            passes, fails, errors = tally(outcomes[:look]).tolist()
+            exact = intervals.clopper_pearson(passes, fails, errors, alpha, uneven_rates=True)
+            lows[index], highs[index] = exact.within(Interval(lows[index], highs[index]))
         # The bounds hold all together, so each trial keeps the tightest so far.
-        lows = np.maximum.accumulate(np.maximum(lows, self._first_round.low))
-        highs = np.minimum.accumulate(np.minimum(highs, self._first_round.high))
+        lows[since:] = np.maximum.accumulate(np.maximum(lows[since:], best.low))
+        highs[since:] = np.minimum.accumulate(np.minimum(highs[since:], best.high))
         self._chart_first_round(outcomes, start, lows, highs)
         self._first_round = Interval(float(lows[-1]), float(highs[-1]))
         self._first_round_trials = trials

@@ -352,9 +352,13 @@ class _Try:
         log = self._log
         log.was_graded = True
         self._sandbox.is_asking_a_judge = False
-        if log.timeout or self._settings.grader_timeout or self._harness.grader_is_users:
+        has_a_limit = log.timeout or self._settings.grader_timeout
+        if has_a_limit or self._harness.grader_is_users:
             self._sandbox.emit(GradingBegan())
-        with self._sandbox.clock.time_limit(for_grading=True):
+        needs_a_deadline = has_a_limit or self._harness.grader.may_hang
+        with (
+            self._sandbox.clock.time_limit(for_grading=True) if needs_a_deadline else nullcontext()
+        ):
             try:
                 if self._settings.isolate and self._harness.grader_is_users:
                     self._sandbox.apply_to_this_process()

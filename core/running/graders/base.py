@@ -17,6 +17,7 @@ class Grader(ABC):
     label: str
     # It may look at what the trial left behind, so a stored answer is not enough.
     needs_workspace = False
+    may_hang = True  # It runs a command, the user's code or a model, and so needs a deadline.
     sees_thinking = False  # The user's own code gets the whole answer, thinking blocks included.
     reads_rubric = False  # The grader applies a task's own rubric.
     caveats: Sequence[str] = ()  # A reader of its verdicts should know these.

@@ -31,6 +31,7 @@ class _CallRules(NamedTuple):
 
 class CallsGrader(Grader):
     label = "the tasks' calls"
+    may_hang = False
     sees_thinking = True  # It does not look at the answer.
 
     def __init__(self, in_order: bool) -> None:

@@ -78,6 +78,8 @@ _LOOK_BACK = 8
 
 
 class MatchGrader(Grader):
+    may_hang = False  # A pattern has a deadline of its own.
+
     def __init__(self, name: str | None) -> None:
         """Use the named matcher. With no name, use `exact` or what `expected` calls for."""
         self._name = name
