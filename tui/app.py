@@ -26,7 +26,7 @@ from passgrid.tui.opened_trial import OpenedTrial
 from passgrid.tui.reviewing import Reviewing
 from passgrid.tui.screens.base import CampaignScreen
 from passgrid.tui.screens.dialogs import DialogOption, InputDialog, Question
-from passgrid.tui.screens.overview import Overview, RunningScreen
+from passgrid.tui.screens.overview import LeaderboardScreen, Overview, RunningScreen
 from passgrid.tui.screens.rates import RatesScreen
 from passgrid.tui.screens.trial import BesideScreen, FilesScreen, TrialScreen
 from passgrid.tui.steering import Steering
@@ -41,7 +41,11 @@ _FIGURES = {
     "Similar tasks": "The rate to expect on new tasks like these. Only more tasks narrow it.",
     "Row's bar": "One task's rate as a dot, inside its own interval, from 0% to 100%.",
     "Flaky": "A task that has both passed and failed. No failure so far is not proof of none.",
-    "Change": "A task's rate less its rate under the first condition, in all finished trials.",
+    "Change": "A task's rate less that in the baseline or first condition, in all its trials.",
+    "Rerun": "A task that fell from the baseline runs again at once. Rates and flips omit that.",
+    "Beaten": "Another condition is shown to pass more often, on paired trials.",
+    "A pass": "What the agent's trials cost, over the passes. A judge's cost is left out.",
+    "p90": "Nine trials in ten took no longer than this.",
     "Beyond chance": "The change survives a correction for looking at every task.",
     "As graded": "The rate without the verdicts that a reviewer has overruled.",
     "Flip": "A task's verdict changing from one attempt to the next.",
@@ -90,6 +94,8 @@ class CampaignApp(BaseApp):
         key("a", "show('running')", "Show the running trials", "running"),
         key("y", "copy_rerun", "Copy a command that runs this trial again, with its seed"),
         key("c", "next_condition", "Go to the next condition", "condition"),
+        key("L", "leaderboard", "Show the whole leaderboard, and rate against cost", "leaders"),
+        key("d", "drop", "Drop the shown condition, so that no more of it runs", "drop"),
         key("i", "note", "Add a note to this trial", "note"),
         key("v", "overrule", "Overrule this trial's verdict", "overrule"),
         key("b", "bisect", "Find the step that doomed this trial, by experiment", "bisect"),
@@ -142,7 +148,8 @@ class CampaignApp(BaseApp):
 
     @property
     def mode(self) -> object:
-        return self._working, self.board.snapshot.errors > 0, self.board.controls
+        has_errors = self.board.snapshot.errors > 0
+        return self._working, has_errors, self.board.controls, self._overview.is_grouped
 
     @property
     def _working(self) -> bool:
@@ -168,7 +175,10 @@ class CampaignApp(BaseApp):
             return self.board.controls is not None
         if action == "retry_errors":
             return self.board.controls is not None and self.board.snapshot.errors > 0
-        if action == "next_condition":
+        if action == "drop":
+            is_on_a_list = isinstance(self.screen, Overview | LeaderboardScreen)
+            return self._working and is_on_a_list and len(self.board.state.conditions) > 1
+        if action in ("next_condition", "leaderboard"):
             return len(self.board.state.conditions) > 1
         return True
 
@@ -214,7 +224,12 @@ class CampaignApp(BaseApp):
         # The import is late, to keep the diagnosis out of the screen's start-up.
         from passgrid.tui.screens.diagnosis import DiagnosisScreen
 
-        screens = {"rates": RatesScreen, "running": RunningScreen, "diagnosis": DiagnosisScreen}
+        screens = {
+            "rates": RatesScreen,
+            "running": RunningScreen,
+            "diagnosis": DiagnosisScreen,
+            "leaderboard": LeaderboardScreen,
+        }
         wanted = screens[name]
         if isinstance(self.screen, wanted):
             self.pop_screen()
@@ -222,6 +237,9 @@ class CampaignApp(BaseApp):
             self.switch_screen(wanted())
         else:
             self.push_screen(wanted())
+
+    def action_leaderboard(self) -> None:
+        self.action_show("leaderboard")
 
     def action_next_condition(self) -> None:
         self.board.show_condition((self.board.condition + 1) % len(self.board.state.conditions))
@@ -324,6 +342,13 @@ class CampaignApp(BaseApp):
     def action_stop(self) -> None:
         self.board.refresh(force=True)
         self.push_screen(self._steering.how_to_stop())
+
+    def action_drop(self) -> None:
+        self.board.refresh(force=True)
+        if self.board.condition in self.board.state.dropped:
+            self.say("That condition has been dropped already. c goes to the next.")
+        else:
+            self.push_screen(self._steering.whether_to_drop(self.board.condition))
 
     def action_change(self) -> None:
         self.push_screen(self._steering.what_to_change(self.push_screen))

@@ -13,7 +13,7 @@ from typing import Self, TextIO
 
 from passgrid.core.analysis.recording.feeds import Feed
 from passgrid.core.analysis.stats.forecast import share_done
-from passgrid.core.base.text import one_line
+from passgrid.core.base.text import one_line, short_id
 from passgrid.core.base.units import points
 from passgrid.core.records.events import StopReason
 
@@ -87,11 +87,16 @@ class Attention:
 
 def _title_of(feed: Feed) -> str:
     """Return the terminal's title. `one_line` spells out any control code in the name."""
-    tracker = feed.trackers[feed.condition]
-    figures = tracker.figures()
+    state = feed.state
     parts = [_progress_of(feed)]
-    if figures.rate is not None:
-        parts.append(f"passes {figures.headline} {points(figures.interval.half_width)}")
+    figures = {each: feed.trackers[each].figures() for each in state.active_conditions}
+    leader = max(figures, key=lambda each: figures[each].rate or 0)
+    if figures[leader].rate is not None:
+        rate = f"{figures[leader].headline} {points(figures[leader].interval.half_width)}"
+        if len(state.conditions) > 1:
+            parts.append(f"{short_id(state.conditions[leader], 24)} leads at {rate}")
+        else:
+            parts.append(f"passes {rate}")
     parts.append(one_line(feed.state.header.name, 40))
     return " · ".join(parts)
 
@@ -104,7 +109,7 @@ def _progress_of(feed: Feed) -> str:
         return "done" if state.stop.reason.is_complete else "stopped"
     if feed.over:
         return "ended"
-    progress = f"{share_done(feed.trackers[0]):.0%} done"
+    progress = f"{share_done(feed.trackers[state.active_conditions[0]]):.0%} done"
     if state.pace.paused:
         return f"paused, {progress}"
     if state.stalled:

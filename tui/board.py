@@ -8,27 +8,41 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from rich.cells import cell_len
 
 from passgrid.core.analysis.diagnosis.trials import Trials
 from passgrid.core.analysis.recording import library
 from passgrid.core.analysis.recording.feeds import Feed, Replay
-from passgrid.core.analysis.stats.decisions import ReferenceComparison, all_gates, comparisons
-from passgrid.core.analysis.stats.figures import Figures, Moment, Tracker
-from passgrid.core.analysis.stats.forecast import Forecast, Remaining, forecast, remaining
+from passgrid.core.analysis.stats.decisions import (
+    ReferenceComparison,
+    all_gates,
+    baseline_side,
+    comparisons,
+)
+from passgrid.core.analysis.stats.figures import Figures, Moment, Tracker, mean_rate
+from passgrid.core.analysis.stats.forecast import (
+    Forecast,
+    Remaining,
+    forecast,
+    price_of_a_trial,
+    remaining,
+)
 from passgrid.core.analysis.stats.gates import Gate
 from passgrid.core.analysis.stats.intervals import Floats
+from passgrid.core.analysis.stats.race import Leaderboard
 from passgrid.core.analysis.stats.tasks import TaskCounts, find_flips
 from passgrid.core.base.text import command_line, short_id, trial_label
 from passgrid.core.records.events import DEFAULT_CONDITION, Header, Slot
 from passgrid.core.records.state import ERROR, FAIL, PASS, State
 from passgrid.core.running.engine.controls import Controls
 from passgrid.tui.lines import Line
+from passgrid.tui.names import ShortNames
 
 if TYPE_CHECKING:
     from passgrid.core.analysis.diagnosis.diagnoser import Diagnoser
 
+BASELINE = -1  # The baseline takes this number where it stands among the conditions.
 _FLASH_SECONDS = 1.5
+_DROP_SECONDS = 2.5  # A condition stays lit this long once it is dropped.
 _MOST_FLASHES = 300
 _MODE_SECONDS = 0.008  # One frame may spend this long on finding failure modes.
 # Snapshots are at least this far apart, and a larger grid adds to the wait at the rate below.
@@ -46,11 +60,15 @@ class Flip(NamedTuple):
 class Snapshot:
     """A snapshot holds the figures that take a pass over the whole grid."""
 
-    def __init__(self, trackers: list[Tracker], condition: int, now: float) -> None:
+    def __init__(
+        self, trackers: list[Tracker], condition: int, now: float, baseline: NDArray[np.int8] | None
+    ) -> None:
+        self._baseline = baseline
         self.now = now
         self.tracker = tracker = trackers[condition]
         self._trackers = trackers
         self._state = tracker.state
+        self._beyond_chance: dict[int, set[str]] = {}
         self.figures = tracker.figures()
         status = self._state.status[tracker.condition]
         self.counts = TaskCounts.of(status)
@@ -60,7 +78,7 @@ class Snapshot:
         ]
         self.errors = sum(int(counts.errors.sum()) for counts in self.counts_by_condition)
         self.finished = self._state.settled
-        self.flips = find_flips(status)
+        self.flips = find_flips(status[:, : self._state.rounds_begun])  # Reruns would bias them.
         finished_at = self._state.slots["finished_at"][tracker.condition]
         self.flip_times = np.maximum(
             finished_at[self.flips.task, self.flips.attempt],
@@ -83,11 +101,20 @@ class Snapshot:
         return self.newest_flips(_MOST_FLASHES)
 
     @cached_property
+    def counts_by_side(self) -> list[TaskCounts]:
+        """Return the counts of the baseline, if there is one, and then of each condition."""
+        if self._baseline is None:
+            return self.counts_by_condition
+        return [TaskCounts.of(self._baseline), *self.counts_by_condition]
+
+    @cached_property
     def changes(self) -> Floats:
-        """Return each task's rate in the shown (or second) condition less that in the first."""
-        counts = self.counts_by_condition
-        compared = counts[min(self.tracker.condition or 1, len(counts) - 1)]
-        return np.nan_to_num(compared.rates - counts[0].rates)
+        """Return each task's rate in the shown (or second) condition less its reference's."""
+        if self.tracker.condition:
+            before, after = self.counts_by_condition[0], self.counts
+        else:
+            before, after = self.counts_by_side[0], self.counts_by_side[:2][-1]
+        return np.nan_to_num(after.rates - before.rates)
 
     @cached_property
     def reviewed(self) -> dict[tuple[int, int], dict[int, bool]]:
@@ -111,12 +138,51 @@ class Snapshot:
         return self.tracker.history()
 
     @cached_property
+    def lead(self) -> Tracker:
+        """Return the tracker of the first condition that still runs, which the stop rule reads."""
+        return self._trackers[self._state.active_conditions[0]]
+
+    @cached_property
+    def whole_rounds(self) -> int:
+        """Return the rounds that every condition that still runs has finished."""
+        return min(self._trackers[each].figures().rounds for each in self._state.active_conditions)
+
+    @cached_property
+    def leaderboard(self) -> Leaderboard:
+        return Leaderboard.of(self._state, lambda index: self._trackers[index].figures())
+
+    @cached_property
     def forecast(self) -> Forecast:
-        return forecast(self._trackers[0])
+        return forecast(self.lead)
+
+    @cached_property
+    def suspects(self) -> dict[str, int]:
+        """Map each task that is being rerun to the most attempts that it may still need."""
+        if self._baseline is None or self._state.rule.suspect_attempts is None:
+            return {}
+        comparison = self.versus[0].comparison
+        tasks = comparison.each_task
+        rows = tasks.suspects if tasks.is_rerunning else []
+        return {comparison.ids[row]: tasks.tested_at - int(tasks.attempts[row]) for row in rows}
 
     @cached_property
     def remaining(self) -> Remaining:
-        return remaining(self._state, self.forecast.extent, self.now, self.forecast.within_reach)
+        """Return what is left until the stop. Reruns come first, and may well bring the stop."""
+        state = self._state
+        if not self.suspects:
+            return remaining(state, self.forecast.extent, self.now, self.forecast.within_reach)
+        trials = sum(self.suspects.values())
+        seconds = float(np.nansum(state.slots["duration"])) / state.settled
+        return Remaining(
+            trials,
+            seconds * max(trials / max(state.pace.jobs, 1), 1) or None,
+            None if state.cost is None else price_of_a_trial(state, [0]) * trials,
+        )
+
+    @property
+    def share_done(self) -> float:
+        """Return how much of a live campaign is done. It is never rounded up to the whole."""
+        return min(self.finished / max(self.finished + self.remaining.trials, 1), 0.99)
 
     @cached_property
     def waiting_for(self) -> Slot | None:
@@ -132,13 +198,28 @@ class Snapshot:
     def comparisons(self) -> list[ReferenceComparison]:
         return comparisons(self._state)
 
+    @cached_property
+    def versus(self) -> dict[int, ReferenceComparison]:
+        """Map each condition that has a reference to its comparison with that."""
+        return {versus.condition: versus for versus in self.comparisons}
+
+    def is_beyond_chance(self, condition: int, task: int) -> bool:
+        """Return whether a task differs from the condition's reference by more than chance."""
+        if condition not in self._beyond_chance:
+            versus = self.versus.get(condition)
+            self._beyond_chance[condition] = set(versus.comparison.beyond_chance if versus else ())
+        return self._state.tasks[task].id in self._beyond_chance[condition]
+
 
 class Board:
     """An app's widgets share one board, which the app refreshes each frame."""
 
     snapshot: Snapshot
     names: list[str]  # These are the tasks' ids, made safe to print.
-    longest_name: int
+    short_tasks: ShortNames
+    short_conditions: ShortNames
+    baseline: NDArray[np.int8] | None  # It has a row for each task, which is blank for a new one.
+    baseline_rate: float | None
     trials: Trials
 
     def __init__(self, feed: Feed, controls: Controls | None, is_guest: bool = False) -> None:
@@ -147,12 +228,12 @@ class Board:
         self.is_guest = is_guest  # A guest did not start the campaign, so leaving stops nothing.
         self.replay = feed if isinstance(feed, Replay) else None
         self.condition = feed.condition  # This condition is shown.
-        # This counts how often `modes` ran has run out of time. While this rises, widgets must ask
+        self.has_picked_a_condition = feed.condition != 0
+        # This counts how often `modes` has run out of time. While this rises, widgets must ask
         # again.
         self.modes_put_off = 0
         self.opened: set[Slot] = set()  # The user has looked at these failures.
         self._mode_seconds_left = _MODE_SECONDS
-        self._beyond_chance: dict[int, tuple[object, set[str]]] = {}
         self._header: Header | None = None
         self._diagnoser: Diagnoser | None = None
         self._snapshot_version: object = None
@@ -162,6 +243,11 @@ class Board:
     @property
     def state(self) -> State:
         return self.feed.state
+
+    @property
+    def has_sides(self) -> bool:
+        """Return whether there are several conditions, or a baseline, to set side by side."""
+        return len(self.state.conditions) > 1 or self.baseline is not None
 
     @property
     def diagnoser(self) -> Diagnoser:
@@ -192,6 +278,9 @@ class Board:
         if self.state.header is not self._header:  # Another tool's results may gain tasks.
             self._read_header()
             force = True
+        if not self.has_picked_a_condition and self.state.active_conditions[0] != self.condition:
+            self.condition = self.state.active_conditions[0]  # The view leaves a dropped condition.
+            force = True
         self.trials.state = self.state
         self._mode_seconds_left = _MODE_SECONDS
         is_due = force or self.feed.over or time.monotonic() >= self._snapshot_due
@@ -199,6 +288,7 @@ class Board:
             self._take_snapshot()
 
     def show_condition(self, condition: int) -> None:
+        self.has_picked_a_condition = True
         if condition != self.condition:
             self.condition = condition
             self.refresh(force=True)
@@ -207,11 +297,26 @@ class Board:
         state = self.state
         self._header = state.header
         self.names = [short_id(task.id, 120) or "(blank)" for task in state.tasks]
-        self.longest_name = max(map(cell_len, self.names), default=0)
+        self.short_tasks = ShortNames(self.names)
+        self.short_conditions = ShortNames([short_id(name, 120) for name in state.conditions])
+        self._read_baseline()
         self.trials = Trials(state, self.feed.recording.detail_at)
         self.condition = min(self.condition, len(state.conditions) - 1)
         self._diagnoser = None
         self._snapshot_version = None
+
+    def _read_baseline(self) -> None:
+        state = self.state
+        self.baseline = self.baseline_rate = None
+        if not state.header.baseline:
+            return
+        side = baseline_side(state)
+        self.baseline = np.zeros((len(state.tasks), side.status.shape[1]), np.int8)
+        for task_id, row in zip(side.ids, side.status, strict=True):
+            if (task := state.find_task(task_id)) is not None:
+                self.baseline[task] = row
+        counts = TaskCounts.of(self.baseline)
+        self.baseline_rate = mean_rate(counts.passes, counts.verdicts)
 
     def _snapshot_is_stale(self) -> bool:
         if self.version != self._snapshot_version:
@@ -219,7 +324,7 @@ class Board:
         return abs(self.feed.now - self.snapshot.now) >= 1  # The forecast depends on the time.
 
     def _take_snapshot(self) -> None:
-        self.snapshot = Snapshot(self.feed.trackers, self.condition, self.feed.now)
+        self.snapshot = Snapshot(self.feed.trackers, self.condition, self.feed.now, self.baseline)
         self._snapshot_version = self.version
         wait = _SNAPSHOT_SECONDS + self.state.status.size / _SLOTS_A_SECOND
         self._snapshot_due = time.monotonic() + wait
@@ -248,6 +353,12 @@ class Board:
             flashes.setdefault(flip.task, {})[flip.attempt] = age < _FLASH_SECONDS / 2
         return flashes
 
+    def just_dropped(self) -> set[int]:
+        """Return the conditions to light up, since they were dropped a moment ago."""
+        since = self.feed.now - _DROP_SECONDS * self._speed
+        dropped = {} if self.feed.over else self.state.dropped
+        return {condition for condition, event in dropped.items() if event.t > since}
+
     def label(self, slot: Slot) -> str:
         condition = self.state.conditions[slot.condition] if len(self.state.conditions) > 1 else ""
         return trial_label(self.names[slot.task], slot.attempt + 1, condition, limit=200)
@@ -256,20 +367,10 @@ class Board:
         """Return the shown condition's name for a pane's heading, if there are several."""
         if len(self.state.conditions) == 1:
             return []
-        return [(f" {short_id(self.state.conditions[self.condition], 20)}", "accent")]
-
-    def beyond_chance(self, condition: int) -> set[str]:
-        """Return the ids of the tasks that differ from the first condition by more than chance."""
-        state = self.state
-        moment = state.prefix(0).rounds, state.prefix(condition).rounds, state.revision
-        known_at, ids = self._beyond_chance.get(condition, (None, set()))
-        if known_at != moment:
-            ids = set()
-            for versus in comparisons(state):
-                if versus.condition == condition:
-                    ids = set(versus.comparison.beyond_chance)
-            self._beyond_chance[condition] = moment, ids
-        return ids
+        line = [(f" {self.short_conditions.at(self.condition, 20).rstrip()}", "accent")]
+        if self.condition in self.state.dropped:
+            line.append((" (dropped)", "flaky"))
+        return line
 
     def unopened(self) -> NDArray[np.bool_]:
         """Return which slots hold a failure that has been neither opened nor reviewed."""

@@ -116,6 +116,8 @@ class CompareApp(CampaignApp):
         return _Title(self._report().names)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "leaderboard":  # The summary compares the two sides.
+            return False
         if action == "show":  # Each side's own rates are in its own report.
             return parameters == ("diagnosis",)
         return super().check_action(action, parameters)

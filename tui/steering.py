@@ -1,4 +1,4 @@
-"""These dialogs steer a live campaign: they stop it, add rounds, end a trial or change a limit."""
+"""These dialogs steer a live campaign: they stop it, or change what it runs."""
 
 from __future__ import annotations
 
@@ -9,14 +9,23 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from passgrid.core.analysis.stats.forecast import Remaining, forecast, half_width_after, remaining
+from passgrid.core.analysis.stats.forecast import (
+    Remaining,
+    forecast,
+    half_width_after,
+    price_of_a_trial,
+    remaining,
+    trials_left,
+)
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import aligned, count, short_id
 from passgrid.core.base.units import duration, money, points
 from passgrid.core.records.events import Slot, Stopping
+from passgrid.core.records.state import PENDING
 from passgrid.core.running.engine.controls import (
     Change,
     Command,
+    DropCondition,
     EndTrial,
     RunRounds,
     Stop,
@@ -30,7 +39,7 @@ _FARTHEST_ROUND = 5_000
 
 
 class _Ending(NamedTuple):
-    """This is one way in which the campaign may end, and what is expected of it."""
+    """An ending is one way in which the campaign may stop, with what is expected of it."""
 
     key: str
     text: str
@@ -75,9 +84,9 @@ class Steering:
 
     def _ways_to_stop_soon(self) -> list[_Ending]:
         board = self._board
-        tracker = board.snapshot.tracker
+        tracker = board.snapshot.lead
         half_width_now = tracker.figures().interval.half_width
-        begun = len(board.state.plans)
+        begun = board.state.rounds_begun
         in_flight = remaining(board.state, 0, board.feed.now)
         whole_rounds = max(begun - 1, 0) if in_flight.trials else 0
         ways = [
@@ -87,9 +96,15 @@ class Steering:
                 Stop(kill=False),
                 min(half_width_now, half_width_after(tracker, whole_rounds)),
                 in_flight,
-            ),
-            self._way_to("r", f"Stop at the end of round {begun:,}", StopAtRoundEnd(), begun),
+            )
         ]
+        # The round's end is no way to stop sooner if it has passed, or lies beyond the stop.
+        if board.snapshot.forecast.share == 1 and not board.snapshot.suspects:
+            text = f"Stop at the end of round {begun:,}"
+            rest = remaining(board.state, begun, board.feed.now)
+            ways.append(
+                _Ending("r", text, StopAtRoundEnd(), half_width_after(tracker, begun), rest)
+            )
         nothing = Remaining(trials=0, seconds=0.0, cost=0.0)
         kill = _Ending(
             "k", "Kill running trials, and stop", Stop(kill=True), half_width_now, nothing
@@ -99,46 +114,75 @@ class Steering:
     def _ways_to_go_on(self) -> list[_Ending]:
         """Go on as planned, or to a precision short of the plan's end or beyond it."""
         state = self._board.state
-        tracker = self._board.snapshot.tracker
-        planned = self._way_to("c", "Carry on as planned", None, forecast(tracker).rounds)
+        tracker = self._board.snapshot.lead
+        planned = self._as_planned()
         ways = [planned]
-        if state.rule.compares or state.pace.stopping in (Stopping.FINISH, Stopping.KILL):
+        is_ending = state.pace.stopping in (Stopping.FINISH, Stopping.KILL)
+        if state.rule.compares or state.rule.race or is_ending:
             return ways
-        soonest = half_width_after(tracker, len(state.plans))
+        soonest = half_width_after(tracker, state.rounds_begun)
         precisions = {_next_below(soonest), _next_below(planned.half_width)}
         precisions -= {None, state.rule.precision}
         widest_first = sorted(filter(None, precisions), reverse=True)
         for key, precision in zip("12", widest_first, strict=False):
             unbounded = replace(state.rule, precision=precision, attempts=_FARTHEST_ROUND)
-            rounds = forecast(tracker, unbounded).needed
+            expected = forecast(tracker, unbounded)
+            rounds = expected.needed
             if rounds is None:
                 continue
             # The forecast may be short, and the precision is what was asked for.
             attempts = max(state.rule.attempts, math.ceil(1.5 * rounds))
             change = Change(precision=precision, attempts=attempts)
-            rest = remaining(state, rounds, self._board.feed.now, stops_early=True)
+            rest = remaining(state, expected.extent, self._board.feed.now, stops_early=True)
             ways.append(_Ending(key, f"Stop at {points(precision)}", change, precision, rest))
         return ways
 
-    def _way_to(self, key: str, text: str, command: Command | None, rounds: int) -> _Ending:
+    def _as_planned(self) -> _Ending:
+        snapshot = self._board.snapshot
+        rule, expected = self._board.state.rule, snapshot.forecast
+        half_width = half_width_after(snapshot.lead, expected.rounds)
+        text = "Carry on as planned"
+        if snapshot.suspects:
+            text = f"Carry on: rerun {count(len(snapshot.suspects), 'task')} that fell"
+            half_width = snapshot.lead.figures().interval.half_width  # Reruns are not in the rate.
+        elif expected.share < 1:
+            text = "Carry on, to a stop within round 1"
+            half_width = expected.half_width
+        elif (rule.race or rule.compares) and snapshot.whole_rounds and not expected.within_reach:
+            text = f"Carry on; undecided at round {rule.attempts:,}"
+        elif rule.race:
+            text = "Carry on until one is left"
+        return _Ending("c", text, None, half_width, snapshot.remaining)
+
+    def whether_to_drop(self, condition: int) -> Question:
         board = self._board
-        half_width = half_width_after(board.snapshot.tracker, rounds)
-        stops_early = command is None and board.snapshot.forecast.within_reach
-        rest = remaining(board.state, rounds, board.feed.now, stops_early)
-        return _Ending(key, text, command, half_width, rest)
+        state = board.state
+        name = board.short_conditions.at(condition, 36).rstrip()
+        started = int((state.status[condition] != PENDING).sum())
+        trials = max(state.rule.attempts * len(state.tasks) - started, 0)
+        saving = count(trials, "trial")
+        if price := price_of_a_trial(state, [condition]):
+            saving += f" and {money(price * trials)}"
+        drop = DropCondition(state.conditions[condition])
+        options = [
+            self._option("y", f"Drop it, to save up to {saving}", drop, f"Dropped {name}."),
+            DialogOption("n", "Keep it", lambda: None),
+        ]
+        return Question(
+            f"Drop {name}?", options, "Its running trials finish, and its figures stay."
+        )
 
     def how_many_more_rounds(self) -> Question:
         state = self._board.state
-        rounds_before = len(state.plans)
+        rounds_before = state.rounds_begun
         if not state.stop:
             rounds_before = max(rounds_before, self._board.snapshot.forecast.rounds)
-        trials_a_round = len(state.tasks) * len(state.conditions)
         # After a stop in mid-round, the rest of that round runs too.
-        left_over = rounds_before * trials_a_round - state.settled if state.stop else 0
+        planned = 0 if state.stop else trials_left(state, rounds_before)
         options = []
         for digit, rounds in (("1", 1), ("2", 2), ("5", 5), ("0", 10)):
             total = rounds_before + rounds
-            trials = count(left_over + rounds * trials_a_round, "trial")
+            trials = count(trials_left(state, total) - planned, "trial")
             text = f"{count(rounds, 'round')}: {trials}, to {total} rounds in all"
             done = f"It will not stop before round {total}."
             options.append(self._option(digit, text, RunRounds(total), done))

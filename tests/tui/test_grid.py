@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from passgrid.core.records import events
@@ -67,8 +69,9 @@ async def test_states_orders_and_groups(sample):
             await screen.press("o")
             assert " ".join(screen.rows).startswith(first)
         text = await screen.press("g")
-        assert "billing  50.0%  2 tasks" in text and "orders  75.0%  3 tasks · 2 flaky" in text
-        assert "orders  75.0%" in await screen.press("f")
+        assert re.search("billing  50.0% .* 2 tasks", text)
+        assert re.search("orders   75.0% .* 3 tasks · 2 flaky", text)
+        assert re.search("orders +75.0%", await screen.press("f"))
 
 
 @pytest.mark.parametrize(
@@ -127,9 +130,9 @@ async def test_the_wall_fits_500_tasks_on_one_screen(size):
         assert "Flips" in await screen.press("w")
 
 
-async def test_conditions_stand_side_by_side_and_the_cards_follow_the_cursor():
+async def test_conditions_stand_side_by_side_and_the_flips_follow_the_cursor():
     async with replaying(record(campaign(ROWS, conditions=["old", "new"]))) as screen:
-        assert "Pass rate old" in screen.text and "change" in screen.text
-        assert "Pass rate new" in await screen.press("down", "dollar_sign", "right")
+        assert "Flips old" in screen.text and "change" in screen.text
+        assert "Flips new" in await screen.press("down", "dollar_sign", "right")
         assert screen.grid.slot == (1, 0, 0)
-        assert "Pass rate old" in await screen.press("c")
+        assert "Flips old" in await screen.press("c")

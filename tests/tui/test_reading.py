@@ -117,7 +117,7 @@ async def test_side_by_side_aligns_folds_and_lets_the_other_side_be_chosen(codin
 
 async def test_compare_has_the_filter_and_enter_and_takes_reviews(coding):
     async with comparing(f"{coding}#old", f"{coding}#new") as screen:
-        assert "2/3  ✓  ✓  ✓  3/3  +33" in screen.text
+        assert "2/3   ✓  ✓  ✓  3/3  +33" in screen.text
         assert "1 of 2 tasks" in await screen.press("slash", *"zone", "enter")
         assert "#1 A  ✗ fail  beside  #1 B" in await screen.press("down", "enter")
         assert "B − A is +0.0" in await screen.press("v", "p", "escape")
@@ -183,7 +183,9 @@ async def test_with_few_colours_or_none_the_focus_and_the_matches_still_show(cod
     os.environ.update(variables)
     async with replaying(coding) as screen:
         assert not screen.app.look.tinted
-        assert (await screen.press("down", "tab")).count("▌") == 2  # The flip's two lines.
+        assert (await screen.press("down", "tab")).count(
+            "│▌"
+        ) == 3  # The flip has two lines, and the shown condition one.
         await screen.press("shift+tab", "enter", "slash", *"text of", "enter")
         marked = [part for strip in screen.strips for part in strip if part.text == "text of"]
         assert len(marked) > 3 and all(p.style.underline or p.style.reverse for p in marked)

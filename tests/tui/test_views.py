@@ -237,7 +237,7 @@ async def test_a_running_trial_names_its_condition_once():
     path = record(campaign({"a": "P"}, conditions=("old", "new")))
     async with replaying(path, at=0.25) as screen:
         text = await screen.press("a")
-        assert "a #1 in old" in text and "old old" not in text
+        assert "a #1    old" in text and text.count("old") == 1
 
 
 def test_each_css_selector_names_a_class():

@@ -106,6 +106,8 @@ def verdict_line(state: State, look: Theme, slot: Slot) -> Line:
     line = [(f"{look.glyphs[name][0]} {name}", f"bold {STATUS_COLOURS.get(code, 'muted')}")]
     if state.ruling(slot):
         line.append((" (overruled)", "flaky"))
+    if state.is_rerun(slot) and code != PENDING:
+        line.append((" (rerun)", "flaky"))
     return line
 
 
@@ -131,6 +133,9 @@ def verdict_parts(state: State, slot: Slot, detail: TrialDetail, modes: Sequence
     if review.graded is not None:
         text = f"Overruled. The grader's verdict was: {NAMES[review.graded]}."
         parts["ruling"] = statement("Review", text, "flaky")
+    if state.is_rerun(slot) and state.status_of(slot) != PENDING:
+        text = "The task fell from the baseline, so it was run again. The rate leaves this out."
+        parts["rerun"] = statement("Rerun", text, "flaky")
     for number, note in enumerate(review.notes):
         parts["note", number] = statement("Note", one_line(note, len(note) + 1), "flaky")
     if slot in state.running:

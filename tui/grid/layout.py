@@ -10,11 +10,12 @@ from passgrid.core.analysis.stats.figures import mean_rate
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import percent
 from passgrid.core.records.events import Slot
-from passgrid.core.records.state import ERROR, FAIL, NAMES, PASS, PENDING, REVIVED, RUNNING
+from passgrid.core.records.state import ERROR, FAIL, NAMES, PASS, PENDING, REVIVED, RUNNING, STALLED
+from passgrid.tui.board import BASELINE
 from passgrid.tui.grid.rows import Indices, RowGroup, Rows
-from passgrid.tui.lines import Line, cell_style, clamp, clip_name, fit, on
+from passgrid.tui.lines import Line, Span, Standing, cell_style, clamp, clip, fit, meter, on
 from passgrid.tui.theme import Theme
-from passgrid.tui.widgets.scroller import CURSOR_BACKGROUND
+from passgrid.tui.widgets.scroller import CURSOR_BACKGROUND, FAR
 
 NARROWEST_REASON = 14
 NOTED_SIGN = "'"
@@ -49,6 +50,8 @@ class Layout:
         self.glyphs[RUNNING] = self.glyphs[REVIVED] = spinner[self.board.frame % len(spinner)]
         self._status = self.board.state.status
         self._reviewed = self.board.snapshot.reviewed
+        place = rows.place_of(cursor.task) if cursor and rows.is_folded else None
+        self._open_group = place.group if place else None
 
     @property
     def length(self) -> int:
@@ -57,6 +60,10 @@ class Layout:
 
     def column_titles(self) -> Line | None:
         return None
+
+    def legend(self) -> str:
+        """Return what the layout's own signs mean, for the frame."""
+        return ""
 
     def line(self, index: int) -> Line:
         group, tasks = self._locate(index)
@@ -82,15 +89,26 @@ class Layout:
         if place is None or current is None:
             return cursor
         target = clamp(current + lines, 0, self.length - 1)
-        if not self.tasks_on(target).size:  # Step over a group's heading.
-            target += 1 if lines > 0 or target == 0 else -1
-        tasks = self.tasks_on(target)
+        group, tasks = self._locate(target)
+        if not tasks.size and lines < 0 and target and not self._is_folded(group):
+            group, tasks = self._locate(target - 1)  # Step over the heading of the cursor's group.
+        if not tasks.size:  # The cursor enters this group, which opens if it was folded.
+            from_below = -FAR < lines < 0 and group is not self.rows.groups[place.group]
+            task = group.tasks[-1 if from_below or lines >= FAR else 0]
+            return Cursor(int(task), cursor.attempt)
         column = min(place.position % self.per_line, len(tasks) - 1)
         return Cursor(int(tasks[column]), cursor.attempt)
 
     def cursor_at(self, task: int, attempt: int) -> Cursor:
         """Return a cursor on this attempt, or on the nearest one whose round has begun."""
         return Cursor(task, clamp(attempt, 0, len(self.board.state.plans) - 1))
+
+    def cursor_on(self, task: int) -> Cursor:
+        """Return a cursor on the task's latest failure, or else on its latest attempt."""
+        codes = self.codes(task).rstrip(_PENDING_BYTE)
+        if FAIL in codes:
+            return Cursor(task, codes.rfind(FAIL))
+        return Cursor(task, max(len(codes) - 1, 0))
 
     def has_cursor(self, task: int) -> bool:
         return self.cursor is not None and self.cursor.task == task
@@ -109,12 +127,18 @@ class Layout:
         _, tasks = self._locate(index)
         return tasks
 
+    def folded_group_on(self, index: int) -> RowGroup | None:
+        group, _ = self._locate(index)
+        return group if self.rows.is_folded and self._is_folded(group) else None
+
     def codes(self, task: int, condition: int | None = None) -> bytes:
         """Return a task's status codes, one for each attempt. The task is noted as drawn."""
         if not self.drawn or self.drawn[-1] != task:
             self.drawn.append(task)
         if condition is None:
             condition = self.board.condition
+        if condition == BASELINE and self.board.baseline is not None:
+            return bytes(self.board.baseline[task].tobytes())
         return bytes(self._status[condition, task].tobytes())
 
     def cells(
@@ -147,31 +171,47 @@ class Layout:
             _restyle(line, self.cursor.attempt - attempts.start, "bold reverse text on background")
         return line
 
+    def with_edges(self, cells: Line, codes: bytes, attempts: range) -> Line:
+        """Put a gap on each side of the cells, or an arrow where attempts are out of view."""
+        before = "‹" if any(codes[: attempts.start]) else " "
+        after = "›" if any(codes[attempts.stop :]) else " "
+        return [(before, "muted"), *cells, (after, "muted")]
+
+    def summary(self, codes: bytes) -> Span:
+        """Return one glyph for all of a task's attempts."""
+        if STALLED in codes:
+            return self.glyphs[STALLED], cell_style(STALLED)
+        standing = Standing.of(codes)
+        if any(standing):
+            kind = standing.kind
+            tint = 11 if kind == "pass" else 24
+            return self.look.glyphs[kind], f"{kind} on {kind}/{tint}"
+        if RUNNING in codes:
+            return self.glyphs[RUNNING], "running"
+        return self.glyphs[PENDING], "faint"
+
     def attempts_in_view(self, first_before: int, shown: int, total: int) -> range:
         """Return the attempts to show. They scroll from `first_before` only when they must."""
         if self.cursor is None:
-            first = len(self.board.state.plans) - shown
+            first = self.board.state.rounds_begun - shown
         else:
             first = clamp(first_before, self.cursor.attempt - shown + 1, self.cursor.attempt)
         self.first_attempt = clamp(first, 0, total - shown)
         return range(self.first_attempt, self.first_attempt + shown)
 
-    def name_column_width(self) -> int:
-        return clamp(self.board.longest_name, 4, clamp(self.width // 4, 15, 48))
-
-    def highlighted(self, task: int, line: Line) -> Line:
+    def highlighted(self, task: int, line: Line, width: int) -> Line:
         """Give a task's line the cursor's background, if the cursor is on the task."""
-        return on(fit(line, self.width), CURSOR_BACKGROUND) if self.has_cursor(task) else line
+        return on(fit(line, width), CURSOR_BACKGROUND) if self.has_cursor(task) else line
 
     def name_spans(self, task: int, width: int, has_failed: bool) -> Line:
-        """Return the cursor's mark, the task's name and a gap."""
+        """Return the cursor's mark and the task's name."""
         style = "" if has_failed else "muted"
         if self.has_cursor(task):
             style = "bold"
         elif task in self.flashes:
             style = "bold flaky"
         mark = "▌" if self.has_cursor(task) and self.has_focus else " "
-        return [(mark, "accent"), (clip_name(self.board.names[task], width) + " ", style)]
+        return [(mark, "accent"), (self.board.short_tasks.at(task, width), style)]
 
     def last_failure(self, task: int, codes: bytes, width: int) -> Line:
         """Return the reason for the task's latest failure or error, or without one, its mode."""
@@ -183,11 +223,19 @@ class Layout:
         text = note.reason or ", ".join(self.board.modes(slot)) or note.mode
         return [("  " + one_line(text, width), "muted")]
 
+    def _is_folded(self, group: RowGroup) -> bool:
+        """Return whether a group shows only its heading. The cursor's group is always open."""
+        if not self.rows.is_folded or group.name is None:
+            return False
+        return self._open_group is None or group is not self.rows.groups[self._open_group]
+
     def _group_starts(self) -> list[int]:
         """Return each group's first line, and then the number of lines."""
         starts = [0]
         for group in self.rows.groups:
-            task_lines = math.ceil(len(group.tasks) / self.per_line)
+            task_lines = (
+                0 if self._is_folded(group) else math.ceil(len(group.tasks) / self.per_line)
+            )
             starts.append(starts[-1] + _heading_lines(group) + task_lines)
         return starts
 
@@ -206,12 +254,17 @@ class Layout:
         snapshot = self.board.snapshot
         passes = snapshot.figures.passes[members]
         fails = snapshot.figures.fails[members]
+        rate = mean_rate(passes, passes + fails)
+        name_width = min(max(len(each.name or "") for each in self.rows.groups), self.width // 3)
         line: Line = [
-            (f" {group.name} ", "bold accent"),
+            (" ▸ " if self._is_folded(group) else " ▾ ", "muted"),
+            (clip(group.name or "", name_width), "bold accent"),
             *self.board.scope(),
-            (f" {percent(mean_rate(passes, passes + fails))} ", "bold"),
-            (f" {count(len(members), 'task')}", "muted"),
+            (f" {percent(rate):>6} ", "bold"),
         ]
+        if self.width >= 70:
+            line += [*meter(rate or 0, 16, "accent"), (" ", "")]
+        line.append((f" {count(len(members), 'task')}", "muted"))
         if flaky := int(snapshot.counts.flaky[members].sum()):
             line += [(" · ", "faint"), (f"{flaky} flaky", "flaky")]
         return on(fit(line, self.width), "surface")

@@ -1,23 +1,18 @@
-"""The grid's layouts are the table, the wall, the ribbon and conditions side by side."""
+"""The layouts of a single condition are the table, the wall and the ribbon."""
 
 from __future__ import annotations
 
 import math
 from typing import NamedTuple
 
-from passgrid.core.base.text import one_line
-from passgrid.core.records.state import FAIL, PENDING, RUNNING, STALLED
+from passgrid.core.records.state import FAIL
 from passgrid.tui.grid.layout import NARROWEST_REASON, Cursor, Layout, round_up
 from passgrid.tui.grid.rows import Indices, Rows
 from passgrid.tui.lines import (
     Line,
-    Span,
     Standing,
-    cell_style,
     clamp,
     clip,
-    clip_name,
-    fit,
     interval_bar,
     short_span,
     width_of,
@@ -32,8 +27,8 @@ _FEWEST_CELLS_OF_A_TILE = 4
 _ATTEMPTS_A_LINE = (10, 20, 25, 30, 40, 50, 100)
 _FRACTION_WIDTH = 9
 _ONLY_TASK = 0
-_CHANGE_WIDTH = 7
-_FEWEST_CELLS = 3
+_WIDEST_NAME = 48
+_ENOUGH_OF_A_REASON = 30
 
 
 class TableLayout(Layout):
@@ -50,13 +45,19 @@ class TableLayout(Layout):
             total = max(begun, 1)
         self._alpha = 1 - state.header.confidence
         self._digits = len(str(total))
-        self._name_width = self.name_column_width()
+        longest = clamp(self.board.short_tasks.longest, 4, _WIDEST_NAME)
+        self._name_width = min(longest, max(width // 4, 15))
         self._bar_width, self._span_width = _interval_widths(width)
         fixed_width = self._name_width + 2 * self._digits + self._bar_width + self._span_width + 6
         self._cell_width, shown = self._columns(total, room=max(width - fixed_width, 4))
         self._attempts = self.attempts_in_view(first_attempt, shown, total)
+        spare = width - fixed_width - shown * self._cell_width
+        # A name that is cut takes the room that is left, unless a useful reason fits there.
+        for_names = spare - _ENOUGH_OF_A_REASON if spare >= _ENOUGH_OF_A_REASON else spare
+        gained = clamp(for_names, 0, longest - self._name_width)
+        self._name_width += gained
+        self._reason_width = spare - gained - 2
         self._cells_start = self._name_width + 2
-        self._reason_width = width - fixed_width - shown * self._cell_width - 2
 
     def column_titles(self) -> Line:
         figures_width = 2 * self._digits + 2 + self._bar_width + self._span_width
@@ -80,10 +81,10 @@ class TableLayout(Layout):
         codes = self.codes(task)
         standing = Standing.of(codes)
         interval = standing.interval(self._alpha)
+        cells = self.cells(task, codes, self._attempts, self._cell_width)
         line: Line = [
             *self.name_spans(task, self._name_width, standing.fails > 0),
-            *self.cells(task, codes, self._attempts, self._cell_width),
-            (" ", ""),
+            *self.with_edges(cells, codes, self._attempts),
             *standing.fraction(self._digits),
             (" ", ""),
             *interval_bar(standing.rate, interval, self._bar_width, standing.kind),
@@ -93,7 +94,7 @@ class TableLayout(Layout):
             line.append((span.rjust(self._span_width), "muted"))
         if self._reason_width >= NARROWEST_REASON:
             line += self.last_failure(task, codes, self._reason_width)
-        return self.highlighted(task, line)
+        return self.highlighted(task, line, self.width)
 
     def hit(self, x: int, index: int, cursor: Cursor) -> Cursor | None:
         tasks = self.tasks_on(index)
@@ -190,7 +191,7 @@ class WallLayout(Layout):
         column = (x - 1) // self._tile.width
         if not 0 <= column < len(tasks):
             return None
-        return self._cursor_on(int(tasks[column]))
+        return self.cursor_on(int(tasks[column]))
 
     def sideways(self, cursor: Cursor, steps: int) -> Cursor:
         place = self.rows.place_of(cursor.task)
@@ -198,10 +199,10 @@ class WallLayout(Layout):
             return cursor
         tasks = self.rows.groups[place.group].tasks
         position = clamp(place.position + steps, 0, len(tasks) - 1)
-        return self._cursor_on(int(tasks[position]))
+        return self.cursor_on(int(tasks[position]))
 
     def downward(self, cursor: Cursor, lines: int) -> Cursor:
-        return self._cursor_on(super().downward(cursor, lines).task)
+        return self.cursor_on(super().downward(cursor, lines).task)
 
     def _tiles(self) -> list[_Tile]:
         """Return every kind of tile, from a name with the latest attempts to a single glyph."""
@@ -209,7 +210,7 @@ class WallLayout(Layout):
         expected_rounds = 10 if state.rule.may_stop_early else state.rule.attempts
         expected_rounds = max(expected_rounds, len(state.plans))
         most = min(state.rule.attempts, round_up(expected_rounds, 5), _MOST_CELLS)
-        name_width = min(self.board.longest_name, _LONGEST_NAME)
+        name_width = min(self.board.short_tasks.longest, _LONGEST_NAME)
         tiles = []
         if name_width:
             for cells in reversed(range(min(_FEWEST_CELLS_WITH_NAME, most), most + 1)):
@@ -217,13 +218,6 @@ class WallLayout(Layout):
         for cells in reversed(range(min(_FEWEST_CELLS_OF_A_TILE, most), most + 1)):
             tiles.append(_Tile(cells + 1, cells=cells))
         return tiles + [_Tile(width) for width in (4, 3, 2, 1)]
-
-    def _cursor_on(self, task: int) -> Cursor:
-        """Return a cursor on the task's latest failure, or else on its latest attempt."""
-        codes = self.codes(task).rstrip(bytes([PENDING]))
-        if FAIL in codes:
-            return Cursor(task, codes.rfind(FAIL))
-        return Cursor(task, max(len(codes) - 1, 0))
 
     def _attempts_tile(self, task: int) -> Line:
         codes = self.codes(task)
@@ -239,11 +233,11 @@ class WallLayout(Layout):
             name_style = ""
         else:
             name_style = "muted"
-        name = clip_name(self.board.names[task], self._tile.name_width)
+        name = self.board.short_tasks.at(task, self._tile.name_width)
         return [(name, name_style), (" ", ""), *cells, ("  ", "")]
 
     def _glyph_tile(self, task: int) -> Line:
-        glyph, style = self._summary(self.codes(task))
+        glyph, style = self.summary(self.codes(task))
         if self.has_cursor(task):
             style = "bold reverse text"
         elif task in self.flashes:
@@ -252,19 +246,6 @@ class WallLayout(Layout):
         if width < 3:
             return [(glyph.ljust(width), style)]
         return [(glyph.center(3), style), (" " * (width - 3), "")]
-
-    def _summary(self, codes: bytes) -> Span:
-        """Return one glyph for all of a task's attempts."""
-        if STALLED in codes:
-            return self.glyphs[STALLED], cell_style(STALLED)
-        standing = Standing.of(codes)
-        if any(standing):
-            kind = standing.kind
-            tint = 11 if kind == "pass" else 24
-            return self.look.glyphs[kind], f"{kind} on {kind}/{tint}"
-        if RUNNING in codes:
-            return self.glyphs[RUNNING], "running"
-        return self.glyphs[PENDING], "faint"
 
 
 class RibbonLayout(Layout):
@@ -323,94 +304,3 @@ def _shape(total: int, width: int, height: int) -> tuple[int, int]:
                 return cell_width, across
             densest = (cell_width, across)
     return densest
-
-
-class ConditionsLayout(Layout):
-    """This layout sets conditions side by side: the first, the cursor's, and others that fit."""
-
-    def __init__(
-        self, rows: Rows, look: Theme, width: int, cursor: Cursor | None, first_attempt: int
-    ) -> None:
-        super().__init__(rows, look, width, cursor)
-        state = self.board.state
-        begun = max(len(state.plans), 1)
-        total = begun if self.board.feed.over else min(state.rule.attempts, round_up(begun + 1, 4))
-        self._digits = len(str(total))
-        self._fraction_width = 2 * self._digits + 3  # It has a gap on each side.
-        self._name_width = self.name_column_width()
-        room = width - self._name_width - 2
-        narrowest = _FEWEST_CELLS + self._fraction_width + _CHANGE_WIDTH
-        fitting = clamp((room + _CHANGE_WIDTH) // narrowest, 2, len(state.conditions))
-        last = max(self.board.condition, fitting - 1)
-        self._conditions = [0, *range(last - fitting + 2, last + 1)]
-        for_cells = max((room - (fitting - 1) * _CHANGE_WIDTH) // fitting - self._fraction_width, 1)
-        self._cell_width = clamp(for_cells // total, 1, 3)
-        shown = min(total, for_cells // self._cell_width)
-        self._attempts = self.attempts_in_view(first_attempt, shown, total)
-        self._block_width = shown * self._cell_width + self._fraction_width
-        used = fitting * self._block_width + (fitting - 1) * _CHANGE_WIDTH
-        self._reason_width = room - used - 2
-
-    def column_titles(self) -> Line:
-        line: Line = [(f" {clip('task', self._name_width)} ", "muted")]
-        for condition in self._conditions:
-            name = one_line(self.board.state.conditions[condition])
-            style = "bold underline accent" if condition == self.board.condition else "bold muted"
-            title = [(clip_name(name, self._block_width - 1).rstrip(), style)]
-            if self.first_attempt:
-                title.append((f" from #{self.first_attempt + 1}", "muted"))
-            line += [*fit(title, self._block_width - 1), (" ", "")]
-            if condition:
-                line.append((clip("change", _CHANGE_WIDTH), "muted"))
-        if self._reason_width >= NARROWEST_REASON:
-            name = one_line(self.board.state.conditions[self.board.condition], 20)
-            line.append((f"  last failure in {name}", "muted"))
-        return line
-
-    def task_line(self, tasks: Indices) -> Line:
-        task = int(tasks[0])
-        codes = {condition: self.codes(task, condition) for condition in self._conditions}
-        standings = {condition: Standing.of(each) for condition, each in codes.items()}
-        has_failed = any(standing.fails for standing in standings.values())
-        line = self.name_spans(task, self._name_width, has_failed)
-        for condition, standing in standings.items():
-            line += self.cells(task, codes[condition], self._attempts, self._cell_width, condition)
-            line += [(" ", ""), *standing.fraction(self._digits), (" ", "")]
-            if condition:
-                line.append(self._change(task, condition, standings[0].rate, standing.rate))
-        if self._reason_width >= NARROWEST_REASON:
-            line += self.last_failure(task, codes[self.board.condition], self._reason_width)
-        return self.highlighted(task, line)
-
-    def sideways(self, cursor: Cursor, steps: int) -> Cursor:
-        """Move the cursor, which goes on into the next condition after the last attempt."""
-        state = self.board.state
-        if abs(steps) >= FAR or not state.plans:
-            return super().sideways(cursor, steps)
-        rounds = len(state.plans)
-        column = self.board.condition * rounds + cursor.attempt + steps
-        condition, attempt = divmod(clamp(column, 0, len(state.conditions) * rounds - 1), rounds)
-        self.board.show_condition(condition)
-        return Cursor(cursor.task, attempt)
-
-    def hit(self, x: int, index: int, cursor: Cursor) -> Cursor | None:
-        tasks = self.tasks_on(index)
-        if not tasks.size:
-            return None
-        start = self._name_width + 2
-        for condition in self._conditions:
-            column = (x - start) // self._cell_width
-            if 0 <= column < len(self._attempts):
-                self.board.show_condition(condition)
-                return self.cursor_at(int(tasks[0]), self._attempts[column])
-            start += self._block_width + (_CHANGE_WIDTH if condition else 0)
-        return self.cursor_at(int(tasks[0]), cursor.attempt)
-
-    def _change(self, task: int, condition: int, before: float | None, after: float | None) -> Span:
-        if before is None or after is None or after == before:
-            return " " * _CHANGE_WIDTH, ""
-        text = f"{100 * (after - before):+4.0f}"
-        colour = "pass" if after > before else "fail"
-        if self.board.state.tasks[task].id in self.board.beyond_chance(condition):
-            return clip(f"{text} *", _CHANGE_WIDTH), f"bold {colour}"
-        return clip(text, _CHANGE_WIDTH), colour

@@ -48,13 +48,14 @@ class _Grouping(NamedTuple):
 
 @dataclass
 class Rows:
-    """This holds the user's choices, and the `groups` that `arrange` makes of them."""
+    """The rows follow the user's choices, from which `arrange` makes the `groups`."""
 
     board: Board
     query: str = ""
     state: str = "all"
     order: str = "file"
     group_by: str | None = None
+    is_folded: bool = False  # Then each group but the cursor's shows only its heading.
     groups: list[RowGroup] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -81,15 +82,14 @@ class Rows:
         """Return the states that the `f` key goes through."""
         state = self.board.state
         is_useless = {
-            "changed": len(state.conditions) == 1,
+            "changed": not self.board.has_sides,
             "noted": not any(review.notes for review in state.reviews.values()),
             "overruled": not state.overruled,
         }
         return [name for name in STATES if name == self.state or not is_useless.get(name)]
 
     def useful_orders(self) -> list[str]:
-        has_conditions = len(self.board.state.conditions) > 1
-        return [name for name in ORDERS if name != "change" or has_conditions]
+        return [name for name in ORDERS if name != "change" or self.board.has_sides]
 
     @cached_property
     def group_fields(self) -> list[str]:
@@ -237,7 +237,8 @@ class _Filter:
         if state == "errors":
             return _in_any([each.errors > 0 for each in counts])
         if state == "changed":
-            return _in_any([np.abs(each.rates - counts[0].rates) > 0 for each in counts])
+            sides = board.snapshot.counts_by_side
+            return _in_any([np.abs(each.rates - sides[0].rates) > 0 for each in sides])
         if state == "unopened":
             return _in_any([_any_attempt(each) for each in board.unopened()])
         if state == "running":

@@ -11,9 +11,10 @@ from textual.binding import BindingType
 from passgrid.core.base.text import count, one_line
 from passgrid.core.records.events import Slot
 from passgrid.tui.board import Board
+from passgrid.tui.grid.conditions import side_by_side
 from passgrid.tui.grid.layout import Cursor, Layout
-from passgrid.tui.grid.layouts import ConditionsLayout, RibbonLayout, TableLayout, WallLayout
-from passgrid.tui.grid.rows import Rows
+from passgrid.tui.grid.layouts import RibbonLayout, TableLayout, WallLayout
+from passgrid.tui.grid.rows import RowGroup, Rows
 from passgrid.tui.host import OpenTrial
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line, joined, width_of
@@ -34,6 +35,8 @@ class Grid(Scroller):
     def __init__(self, board: Board) -> None:
         super().__init__()
         self.rows = Rows(board)
+        if board.baseline is not None:
+            self.rows.order = "change"  # A task that fell must not lie out of view.
         self.rows.arrange()
         self.wall = False
         # Until the user moves, there is no cursor, and the view keeps to the newest attempts.
@@ -42,6 +45,7 @@ class Grid(Scroller):
         self._arranged_for = self._basis()
         # These hold what the last repaint showed.
         self._first_attempt = 0
+        self._legend = ""
         self._tasks_in_view: list[int] = []
         self._extent = Extent(first=0, shown=1, total=1)
 
@@ -86,8 +90,8 @@ class Grid(Scroller):
         """Count the tasks that always pass, are flaky and never pass, in all finished trials."""
         if len(self.board.names) == 1:
             return []
-        if len(self.board.state.conditions) > 1 and not self.wall:
-            return [("change in points; * beyond chance", "muted")]
+        if self.board.has_sides and not self.wall:
+            return [(self._legend, "muted")] if self._legend else []
         counts = self.board.snapshot.counts
         kinds = (
             ("pass", counts.never_failed, "no failure"),
@@ -112,6 +116,7 @@ class Grid(Scroller):
         layout = self._make_layout()
         layout.has_focus = self.has_focus
         self._first_attempt = layout.first_attempt
+        self._legend = layout.legend()
         lines = []
         titles = layout.column_titles()
         if titles is not None:
@@ -143,15 +148,45 @@ class Grid(Scroller):
         if cursor is None:
             return
         if not self._only_reveals_cursor(lines):
-            cursor = self._make_layout().downward(cursor, lines)
+            cursor = self._make_layout(cursor).downward(cursor, lines)
         self.cursor = cursor
+        self.board.show_condition(self.board.condition)  # It must not change under the cursor.
+
+    def group_by(self, field: str | None) -> None:
+        """Group the rows. The groups start folded if they would not all be in view."""
+        self.rows.group_by = field
+        self.rows.is_folded = False
+        self._rearrange(pin=False)
+        if field is not None and not self.wall:
+            self.rows.is_folded = self._make_layout().length >= self.inner_size.height
+        self.repaint()
+
+    def fold(self) -> None:
+        """Fold or unfold the groups. Folding clears the cursor, which would hold one open."""
+        self.rows.is_folded = not self.rows.is_folded
+        if self.rows.is_folded:
+            self.cursor = None
+        self.repaint()
+
+    def next_group(self, step: int) -> None:
+        place = self.cursor and self.rows.place_of(self.cursor.task)
+        if groups := self.rows.groups:
+            self._enter(groups[(place.group + step) % len(groups) if place else 0])
+
+    def _enter(self, group: RowGroup) -> None:
+        """Put the cursor on a group's first task, and scroll to its heading."""
+        self.cursor = Cursor(int(group.tasks[0]), self._first_attempt)
+        line = self._cursor_line() or 0
+        if not self.top < line < self.top + self._extent.shown // 2:
+            self.top = max(line - 1, 0)
+        self.repaint()
 
     def action_sideways(self, steps: int) -> None:
         cursor = self._cursor_or_first()
         if cursor is None:
             return
         if not self._only_reveals_cursor(steps):
-            cursor = self._make_layout().sideways(cursor, steps)
+            cursor = self._make_layout(cursor).sideways(cursor, steps)
         self.cursor = cursor
         self.repaint()
 
@@ -170,6 +205,9 @@ class Grid(Scroller):
         rows_in_view = min(self._extent.shown, layout.length - self.top)
         if cursor is None or not 0 <= row < rows_in_view:
             return
+        if group := layout.folded_group_on(self.top + row):
+            self._enter(group)
+            return
         clicked = layout.hit(x, self.top + row, cursor)
         if clicked is None:
             return
@@ -178,15 +216,17 @@ class Grid(Scroller):
         if event.chain > 1:
             self.action_open()
 
-    def _make_layout(self) -> Layout:
+    def _make_layout(self, cursor: Cursor | None = None) -> Layout:
+        """Lay the rows out for the grid's cursor, or for another that is about to appear."""
         width, height = self.inner_size
+        common = self.rows, self.look, width, cursor or self.cursor
         if len(self.board.names) == 1:
-            return RibbonLayout(self.rows, self.look, width, self.cursor, height)
+            return RibbonLayout(*common, height)
         if self.wall:
-            return WallLayout(self.rows, self.look, width, self.cursor, height)
-        if len(self.board.state.conditions) > 1:
-            return ConditionsLayout(self.rows, self.look, width, self.cursor, self._first_attempt)
-        return TableLayout(self.rows, self.look, width, self.cursor, self._first_attempt)
+            return WallLayout(*common, height)
+        if self.board.has_sides:
+            return side_by_side(*common, height, self._first_attempt)
+        return TableLayout(*common, self._first_attempt)
 
     def _choices_in_effect(self) -> list[str]:
         rows = self.rows

@@ -18,6 +18,7 @@ from passgrid.core.analysis.reports.findings import Findings
 from passgrid.core.base.text import count, one_line, short_id
 from passgrid.core.base.units import clock, duration, money
 from passgrid.core.records.events import Slot, Stopping, StopReason
+from passgrid.core.records.state import has_result
 from passgrid.tui import keys
 from passgrid.tui.keys import key
 from passgrid.tui.lines import Line, Span, fit, joined, on, spread, width_of, wrapped
@@ -36,7 +37,8 @@ _ALWAYS_IN_FOOTER = ("help", "quit")
 _NEEDED_IN_A_DOCUMENT = ["back", "unfold", "difference", "next attempt", "other attempt", "compare"]
 _NEEDED_IN_A_DOCUMENT += ["search", "error", "files", "note", "overrule", "bisect", "condition"]
 _NEEDED_IN_A_DOCUMENT += ["go to step"]
-_NEEDED_ELSEWHERE = ["back", "open", "pause", "play", "stop", "seek", "condition", "explain"]
+_NEEDED_ELSEWHERE = ["back", "open", "pause", "play", "stop", "fold", "drop", "leaders"]
+_NEEDED_ELSEWHERE += ["seek", "condition", "next group", "explain"]
 _NEEDED_ELSEWHERE += ["filter", "retry", "all tables", "rates", "running", "next flip", "flaky"]
 _NEEDED_ELSEWHERE += ["note", "overrule", "go to"]
 _TRACK_START = 4  # The play button and a space come first.
@@ -74,6 +76,8 @@ class HeaderBar(Canvas):
             Fact(self._round(), rank=6),
             Fact([(count(state.settled, "trial"), "")], rank=3),
         ]
+        if reruns := int(has_result(state.status[:, :, state.rounds_begun :]).sum()):
+            facts.append(Fact([(count(reruns, "rerun"), "flaky")], rank=6))
         if overruled := len(state.overruled):
             facts.append(Fact([(f"{overruled:,} overruled", "flaky")], rank=10))
         if errors := self.board.snapshot.errors:
@@ -131,10 +135,10 @@ class HeaderBar(Canvas):
 
     def _round(self) -> Line:
         state = self.board.state
-        current = len(state.plans)
+        current = state.rounds_begun
         if not self.board.feed.over:
             # Later rounds may have begun, but the figures are at the first incomplete one.
-            current = min(current, self.board.snapshot.figures.rounds + 1)
+            current = min(current, self.board.snapshot.whole_rounds + 1)
         return [("round ", "muted"), (f"{current:,}", ""), (f"/{state.rule.attempts:,}", "muted")]
 
 

@@ -1,30 +1,27 @@
-"""The cards show the pass rate, the repeats, the conditions, the stop and a cluster's workers."""
+"""The cards show the pass rate, the repeats, the baseline and a cluster's workers."""
 
 from __future__ import annotations
 
 from rich.style import Style
 from textual.renderables.digits import Digits
 
-from passgrid.core.analysis.reports.findings import Findings
+from passgrid.core.analysis.stats.decisions import ReferenceComparison
 from passgrid.core.analysis.stats.figures import Figures
-from passgrid.core.analysis.stats.forecast import share_done
 from passgrid.core.analysis.stats.intervals import Interval
 from passgrid.core.analysis.stats.repeats import Repeat
-from passgrid.core.base.text import count, one_line, trial_label
-from passgrid.core.base.units import duration, money, percent
+from passgrid.core.base.text import count, one_line
+from passgrid.core.base.units import percent
 from passgrid.core.records.events import Worker
 from passgrid.tui.charts import ALL_OF_K, ANY_OF_K, Series, history_chart, repeats_chart
 from passgrid.tui.lines import (
     Line,
     Span,
     beside,
-    clip,
     clip_name,
-    interval_bar,
     meter,
     padded,
-    short_span,
     spread,
+    width_of,
     wrapped,
 )
 from passgrid.tui.widgets.canvas import Panel
@@ -37,6 +34,7 @@ VERDICT_COLOURS = {
     "better": "pass",
     "worse": "fail",
 }
+RERUN_SIGN = "↻"
 _FIGURE_WIDTH = 22
 _ONE_LINE_WIDTH = 48
 
@@ -175,161 +173,37 @@ class RepeatsCard(Card):
         return [spread(legend, figure, width)]
 
 
-class ConditionsCard(Card):
-    """This card shows each condition's rate and its paired difference from the reference."""
+def comparison_line(versus: ReferenceComparison, a: str, b: str, width: int) -> Line:
+    """Give a paired difference with the rates that it comes from, so that the figures add up."""
+    comparison = versus.comparison
+    if comparison.value is None:
+        return [(f"{b.capitalize()} is compared with {a} after a whole round.", "muted")]
+    before, after = map(percent, comparison.rates())
+    rates: Line = [(f"{a} ", "muted"), (before, ""), (f" → {b} ", "muted"), (f"{after}  ", "")]
+    colour = VERDICT_COLOURS[comparison.verdict]
+    line = [(f"In {count(comparison.rounds, 'paired round')}: ", "muted"), *rates]
+    if width_of(line) + len(versus.summary) <= width:
+        return [*line, (versus.summary, colour)]
+    rounds = "Round 1" if comparison.rounds == 1 else f"Rounds 1–{comparison.rounds}"
+    summary = versus.summary.replace(" points", "")
+    line = [(f"{rounds}: ", "muted"), (f"{before} → {after}  ", ""), (summary, colour)]
+    with_names = [line[0], *rates, line[-1]]
+    return with_names if width_of(with_names) <= width else line
 
+
+class BaselineCard(Card):
     def heading(self) -> Line:
-        if len(self.board.state.conditions) > 1:
-            return [("Conditions", "bold")]
         return [("Against the baseline", "bold")]
 
     def note(self) -> Line:
-        comparisons = len(self.board.snapshot.comparisons)
-        if comparisons > 1:
-            return [(f"corrected for {comparisons} comparisons", "muted")]
+        comparison = self.board.snapshot.versus[0].comparison
+        if broken := comparison.each_task.broken:
+            return [(f"{count(len(broken), 'task')} broke", "bold fail")]
         return []
 
     def body(self, width: int, height: int) -> list[Line]:
-        board = self.board
-        names = [one_line(name, 20) for name in board.state.conditions]
-        name_width = max(map(len, names))
-        lines = []
-        for condition, tracker in enumerate(board.feed.trackers):
-            figures = tracker.figures()
-            line: Line = []
-            if len(names) > 1:
-                style = "bold accent" if condition == board.condition else ""
-                line.append((clip(names[condition], name_width), style))
-            line.append((f" {figures.headline:>6} ", "bold"))
-            line.append((f"{short_span(figures.interval):<8}", "muted"))
-            if width >= 100:
-                line += interval_bar(figures.rate, figures.interval, 24, "accent")
-                line.append(("  ", ""))
-            line.append(self._difference(condition))
-            lines.append(line)
-        first = max(board.condition + 1 - height, 0)  # Keep the shown condition in view.
-        return lines[first:]
-
-    def _difference(self, condition: int) -> Span:
-        for versus in self.board.snapshot.comparisons:
-            if versus.condition == condition and versus.comparison.value is None:
-                return "Too early to compare", "muted"
-            if versus.condition == condition:
-                return versus.summary, VERDICT_COLOURS[versus.comparison.verdict]
-        return "the reference", "muted"
-
-
-class StopCard(Card):
-    """This card shows how far off the stop is, or why the campaign stopped."""
-
-    def depends_on(self) -> object:
-        return self.board.snapshot, self.board.feed.over
-
-    def heading(self) -> Line:
-        state = self.board.state
-        if self.board.feed.over:
-            title = "Stopped" if state.stop else "Ended"
-        elif state.rule.precision:
-            title = f"Stops at {self.points(state.rule.precision)}"
-        elif state.rule.may_stop_early:
-            title = "Until decided"
-        else:
-            title = "Progress"
-        return [(title, "bold")]
-
-    def body(self, width: int, height: int) -> list[Line]:
-        if self.board.feed.over:
-            return self._gates_and_warnings(width) + self._why_it_stopped(width)
-        snapshot = self.board.snapshot
-        share = share_done(self.board.feed.trackers[0], snapshot.forecast)
-        lines = [[*meter(share, width - 5, "accent"), (f"{share:>5.0%}", "")]]
-        lines += self._gates_and_warnings(width)
-        is_tall = height > 7
-        if is_tall:
-            lines.append([])
-        lines += self._rounds_to_go()
-        lines += self._amounts_to_go(width, is_tall)
-        if snapshot.waiting_for:
-            waiting = snapshot.tracker.not_counted_yet()
-            caption = f"{count(waiting, 'result counts', 'results count')} once"
-            if len(caption) > width:
-                caption = f"{waiting:,} more count once"
-            slot = snapshot.waiting_for
-            label = trial_label(self.board.names[slot.task], slot.attempt + 1)
-            lines = padded(lines, height - 2)[: height - 2]
-            lines.append([(caption, "muted")])
-            lines.append([(_end_of(label, width - 5), "running"), (" ends", "muted")])
-        return lines
-
-    def _gates_and_warnings(self, width: int) -> list[Line]:
-        snapshot = self.board.snapshot
-        lines: list[Line] = []
-        for gate in snapshot.gates:
-            label = "gate "
-            if gate.threshold:
-                label += f"{100 * gate.threshold:g}% "
-            lines.append([(label, "muted"), (gate.verdict, VERDICT_COLOURS[gate.verdict])])
-        if snapshot.figures.drifted:
-            lines.append([("rate is drifting", "fail")])
-        elif snapshot.figures.round_check.fired:
-            lines += wrapped("rounds differ: interval too narrow", width, "fail")
-        return lines
-
-    def _why_it_stopped(self, width: int) -> list[Line]:
-        state = self.board.state
-        if state.stop and state.stop.reason.is_halt and state.stop.message:
-            why = "Halted."  # The banner shows the message.
-        else:
-            why = Findings(state).why_it_stopped().removeprefix("Stopped ")
-            why = why[:1].upper() + why[1:]
-        lines = wrapped(one_line(why), width)
-        if self.board.controls:
-            lines += wrapped("q prints the report", width, "accent")
-        return lines
-
-    def _rounds_to_go(self) -> list[Line]:
-        """Return the rounds that are left, and a warning if they will not reach the target."""
-        snapshot = self.board.snapshot
-        rule = self.board.state.rule
-        forecast = snapshot.forecast
-        if self.board.state.stalled and forecast.rounds <= snapshot.figures.rounds:
-            return [[(f"{count(len(self.board.state.running), 'trial')} to go", "")]]
-        rounds = count(max(forecast.rounds - snapshot.figures.rounds, 1), "round")
-        if rule.may_stop_early and forecast.within_reach:
-            rounds = f"~{rounds}"
-        lines: list[Line] = [[(f"{rounds} to go", "")]]
-        if rule.precision and not forecast.within_reach:
-            words = "errors hold it at" if forecast.blocked_by_errors else "will end near"
-            lines.append([(f"{words} {self.points(forecast.half_width)}", "flaky")])
-        return lines
-
-    def _amounts_to_go(self, width: int, is_tall: bool) -> list[Line]:
-        remaining = self.board.snapshot.remaining
-        amounts = {}
-        if is_tall:
-            amounts["trials"] = f"~{remaining.trials:,}"
-        if remaining.seconds is not None:
-            amounts["time"] = f"~{duration(remaining.seconds)}"
-        elif self.board.state.stalled:
-            amounts["time"] = "unknown" if is_tall else "time unknown"
-        if remaining.cost is not None:
-            amounts["cost"] = f"~{money(remaining.cost)}"
-        if is_tall:
-            return [
-                spread([(label, "muted")], [(amount, "")], width)
-                for label, amount in amounts.items()
-            ]
-        together = " · ".join(amounts.values())
-        if len(together) > width:
-            return [[(amount, "muted")] for amount in amounts.values()]
-        return [[(together, "muted")]] if amounts else []
-
-
-def _end_of(label: str, width: int) -> str:
-    """Cut off a label's start, since in so little room the end of an id says more."""
-    if len(label) <= width:
-        return label
-    return f"…{label[1 - width :]}"
+        run = "this run" if len(self.board.state.conditions) == 1 else "A"
+        return [comparison_line(self.board.snapshot.versus[0], "baseline", run, width)]
 
 
 class WorkersCard(Card):

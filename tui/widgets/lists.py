@@ -11,7 +11,8 @@ from passgrid.core.records.state import FAIL
 from passgrid.core.running.engine.controls import LatestActivity
 from passgrid.tui.board import Flip
 from passgrid.tui.host import OpenBeside, OpenTrial
-from passgrid.tui.lines import Line, clamp, clip, clip_name, fit, on, wrapped
+from passgrid.tui.lines import Line, clamp, clip, fit, on, wrapped
+from passgrid.tui.names import condition_letter
 from passgrid.tui.widgets.scroller import Chooser
 
 _MOST_LISTED = 2_000
@@ -83,7 +84,7 @@ class FlipList(Chooser[Flip]):
             (glyphs[before], f"{before}/60"),
             ("→", "faint"),
             (f"{glyphs[after]} ", f"bold {after}"),
-            (clip_name(self.board.names[flip.task], name_width).rstrip(), ""),
+            (self.board.short_tasks.at(flip.task, name_width).rstrip(), ""),
             (number, "muted"),
         ]
         return [*fit(line, width - len(when)), (when, "faint")]
@@ -140,7 +141,11 @@ class RunningList(Chooser[Slot]):
     def columns(self, width: int) -> Line | None:
         if width < _WIDE_RUNNING_LIST:
             return None
-        return [(f"{'age':>6}  {clip('trial', _name_width(width))}  latest", "muted")]
+        task_width, condition_width = self._name_widths(width)
+        titles = f"{'age':>6}  {clip('trial', task_width + self._number_width)}"
+        if condition_width:
+            titles += f" {clip('condition', condition_width)}"
+        return [(f"{titles}  latest", "muted")]
 
     def draw_item(self, item: Slot, width: int) -> list[Line]:
         board = self.board
@@ -148,8 +153,7 @@ class RunningList(Chooser[Slot]):
         is_waited_for = item == board.snapshot.waiting_for
         age = duration(max(board.feed.now - running.since, 0))
         age_style = "flaky" if is_waited_for or running.stalled else "running"
-        label = clip_name(board.label(item), _name_width(width))
-        line: Line = [(f"{age:>6}  ", age_style), (f"{label}  ", "")]
+        line: Line = [(f"{age:>6}  ", age_style), *self._label(item, width), ("  ", "")]
         if running.stalled:
             line.insert(1, (f"{self.look.glyphs['stalled']} ", "bold flaky"))
             line.append(("stalled  ", "bold flaky"))
@@ -166,6 +170,33 @@ class RunningList(Chooser[Slot]):
     def slot(self) -> Slot | None:
         return self.chosen
 
+    @property
+    def _number_width(self) -> int:
+        return len(f" #{len(self.board.state.plans)}")
 
-def _name_width(width: int) -> int:
-    return clamp(width // 3, 18, 40)
+    def _name_widths(self, width: int) -> tuple[int, int]:
+        """Return the room for a task's name and for a condition's, which has none if alone."""
+        board = self.board
+        room = width - 8 - self._number_width
+        if width >= _WIDE_RUNNING_LIST:
+            room = room * 3 // 4  # The rest is for the latest output.
+        condition_width = 0
+        if len(board.state.conditions) > 1:
+            condition_width = len(condition_letter(len(board.state.conditions) - 1))
+            if width >= _WIDE_RUNNING_LIST:
+                condition_width = clamp(board.short_conditions.longest, 9, room * 2 // 5)
+            room -= condition_width + 1
+        return clamp(board.short_tasks.longest, 4, room), condition_width
+
+    def _label(self, slot: Slot, width: int) -> Line:
+        board = self.board
+        task_width, condition_width = self._name_widths(width)
+        name = board.short_tasks.at(slot.task, task_width).rstrip()
+        line = fit([(f"{name} #{slot.attempt + 1}", "")], task_width + self._number_width)
+        if condition_width and width >= _WIDE_RUNNING_LIST:
+            line.append(
+                (f" {board.short_conditions.at(slot.condition, condition_width)}", "accent")
+            )
+        elif condition_width:
+            line.append((f" {condition_letter(slot.condition):<{condition_width}}", "accent"))
+        return line

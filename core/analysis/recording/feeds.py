@@ -313,7 +313,7 @@ class Replay(Feed):
         """Return each condition's events that reveal a flip: the later of its two results."""
         events = []
         for status, settling_event in zip(self._final.status, self._settling_event, strict=True):
-            flips = find_flips(status)
+            flips = find_flips(status[:, : self._final.rounds_begun])  # Reruns would bias them.
             earlier_attempt = settling_event[flips.task, flips.previous]
             later_attempt = settling_event[flips.task, flips.attempt]
             events.append(np.unique(np.maximum(earlier_attempt, later_attempt)))
