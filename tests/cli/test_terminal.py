@@ -201,7 +201,7 @@ def test_f_shows_a_running_trials_diff_and_then_its_last():
         terminal.expect("+first")
         write("first", "")
         wait_until(lambda: terminal.send("f") or "+second" in terminal.text())
-        assert "so far" in terminal.text()
+        assert "so far" in terminal.text() and "f refresh" in terminal.text()
         write("second", "")
         terminal.expect("+third")
         assert "so far" not in terminal.text()

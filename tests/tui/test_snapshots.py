@@ -59,7 +59,7 @@ async def test_screen(name, size):
         if name == "palette":
             await screen.until("Clear the filter")
         if name in ("trial", "comparison"):
-            await screen.until("Suspect")
+            await screen.until("Suspect  step")
         if name == "diagnosis":
             await screen.until(lambda: "Reading the steps" not in screen.text)
         await check(name, size, screen)

@@ -35,8 +35,8 @@ _MOST_BANNER_LINES = 4
 _ALWAYS_IN_FOOTER = ("help", "quit")
 # The footer's words are listed by need. When room is short, any other word is dropped first.
 _NEEDED_IN_A_DOCUMENT = ["back", "unfold", "difference", "next attempt", "other attempt", "compare"]
-_NEEDED_IN_A_DOCUMENT += ["search", "error", "files", "note", "overrule", "bisect", "condition"]
-_NEEDED_IN_A_DOCUMENT += ["go to step"]
+_NEEDED_IN_A_DOCUMENT += ["refresh", "files", "search", "error", "note", "overrule", "bisect"]
+_NEEDED_IN_A_DOCUMENT += ["condition", "go to step"]
 _NEEDED_ELSEWHERE = ["back", "open", "pause", "play", "stop", "fold", "drop", "leaders"]
 _NEEDED_ELSEWHERE += ["seek", "condition", "next group", "explain"]
 _NEEDED_ELSEWHERE += ["filter", "retry", "all tables", "rates", "running", "next flip", "flaky"]
