@@ -45,9 +45,10 @@ _FLASH_SECONDS = 1.5
 _DROP_SECONDS = 2.5  # A condition stays lit this long once it is dropped.
 _MOST_FLASHES = 300
 _MODE_SECONDS = 0.008  # One frame may spend this long on finding failure modes.
-# Snapshots are at least this far apart, and a larger grid adds to the wait at the rate below.
+# Snapshots are at least this far apart, and a larger grid adds to the wait at the rates below.
 _SNAPSHOT_SECONDS = 0.3
 _SLOTS_A_SECOND = 1.5e6
+_CONDITIONS_A_SECOND = 500
 
 
 class Flip(NamedTuple):
@@ -190,9 +191,9 @@ class Snapshot:
 
     @cached_property
     def gates(self) -> list[Gate]:
-        return all_gates(
-            self._state, lambda index: self._trackers[index].figures(), self.comparisons
-        )
+        # A sweep's comparisons are slow, so they are made only if a gate needs them.
+        versus = self.comparisons if self._state.rule.has_gates_on_difference else []
+        return all_gates(self._state, lambda index: self._trackers[index].figures(), versus)
 
     @cached_property
     def comparisons(self) -> list[ReferenceComparison]:
@@ -327,6 +328,7 @@ class Board:
         self.snapshot = Snapshot(self.feed.trackers, self.condition, self.feed.now, self.baseline)
         self._snapshot_version = self.version
         wait = _SNAPSHOT_SECONDS + self.state.status.size / _SLOTS_A_SECOND
+        wait += len(self.state.conditions) / _CONDITIONS_A_SECOND
         self._snapshot_due = time.monotonic() + wait
 
     def modes(self, slot: Slot) -> tuple[str, ...]:

@@ -176,8 +176,12 @@ class ConditionsLayout(Layout):
         for block in self._blocks:
             title = self._title(block.condition, block.width - 2)
             has_change = self._detail.change and _reference(board, block.condition) is not None
-            # A name comes before the word, which the frame explains too.
-            if has_change and width_of(title) < block.width - 1 - _CHANGE_WIDTH:
+            # Among more sides the names need the room, and the frame explains the figure too.
+            if (
+                has_change
+                and len(self._blocks) == 2
+                and width_of(title) < block.width - 1 - _CHANGE_WIDTH
+            ):
                 title = spread(title, [("change ", "muted")], block.width - 1)
             line += [(" ", ""), *fit(title, block.width - 1)]
         if self._reason_width >= NARROWEST_REASON:

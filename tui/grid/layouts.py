@@ -208,7 +208,7 @@ class WallLayout(Layout):
         """Return every kind of tile, from a name with the latest attempts to a single glyph."""
         state = self.board.state
         expected_rounds = 10 if state.rule.may_stop_early else state.rule.attempts
-        expected_rounds = max(expected_rounds, len(state.plans))
+        expected_rounds = max(expected_rounds, state.rounds_begun)
         most = min(state.rule.attempts, round_up(expected_rounds, 5), _MOST_CELLS)
         name_width = min(self.board.short_tasks.longest, _LONGEST_NAME)
         tiles = []
@@ -221,7 +221,7 @@ class WallLayout(Layout):
 
     def _attempts_tile(self, task: int) -> Line:
         codes = self.codes(task)
-        first = max(len(codes) - self._tile.cells, 0)
+        first = max(self.board.state.rounds_begun - self._tile.cells, 0)
         cells = self.cells(task, codes, range(first, first + self._tile.cells), cell_width=1)
         if not self._tile.name_width:
             if self.has_cursor(task):
@@ -256,7 +256,7 @@ class RibbonLayout(Layout):
     ) -> None:
         super().__init__(rows, look, width, cursor)
         state = self.board.state
-        self._total = state.rule.attempts
+        self._total = max(state.rule.attempts, len(state.plans))  # Reruns may exceed the rule.
         if self.board.feed.over:
             self._total = max(len(state.plans), 1)
         self._label_width = len(f"{self._total:,}") + 2

@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from passgrid.core.analysis.stats.race import Standing
-from passgrid.core.base.units import money, percent
-from passgrid.tui.lines import Line, Span, cell_len, clamp, spread, wrapped
+from passgrid.core.base.units import money
+from passgrid.tui.lines import Line, Span, cell_len, clamp, wrapped
 from passgrid.tui.names import condition_letter
 from passgrid.tui.widgets.cards import Card
 from passgrid.tui.widgets.leaderboard import EFFICIENT_SIGN, is_out
@@ -52,7 +52,7 @@ class _Sheet:
 
 class CostPlot(Card):
     def heading(self) -> Line:
-        return [("Rate against cost", "bold")]
+        return [("Rate against cost", "bold"), (" a trial", "muted")]
 
     def note(self) -> Line:
         standings = self.board.snapshot.leaderboard.standings
@@ -81,7 +81,7 @@ class CostPlot(Card):
         is_log = cheapest > 0
         points = [
             _Point(
-                1 + round(_share(cost, cheapest, dearest, is_log) * (sheet.width - 4)),
+                _column(cost, cheapest, dearest, is_log, sheet.width),
                 clamp(round((top - rate) / (top - bottom) * last_row), 0, last_row),
                 standing,
             )
@@ -89,12 +89,11 @@ class CostPlot(Card):
         ]
         _draw_front(sheet, points)
         self._draw_points(sheet, points)
-        labelled_rows = (0, last_row // 2, last_row) if last_row >= 6 else (0, last_row)
-        lines: list[Line] = []
-        for y, row in enumerate(sheet.rows):
-            rate = top - (top - bottom) * y / last_row
-            label = percent(rate, 0) if y in labelled_rows else ""
-            lines.append([(f"{label:>4} ", "muted"), ("│", "border"), *row])
+        labels = _rate_labels(bottom, top, last_row)
+        lines: list[Line] = [
+            [(f"{labels.get(y, ''):>4} ", "muted"), ("│", "border"), *row]
+            for y, row in enumerate(sheet.rows)
+        ]
         return [*lines, _cost_axis(cheapest, dearest, is_log, sheet.width)]
 
     def _draw_points(self, sheet: _Sheet, points: list[_Point]) -> None:
@@ -125,13 +124,22 @@ class CostPlot(Card):
                 sheet.label([end, start - len(name) - 2], y, [(f" {name} ", style)])
 
 
-def _share(cost: float, cheapest: float, dearest: float, is_log: bool) -> float:
-    """Return how far along the axis a cost lies, from 0 to 1."""
+def _column(cost: float, cheapest: float, dearest: float, is_log: bool, width: int) -> int:
     if math.isclose(cheapest, dearest, rel_tol=1e-4):
-        return 0.5
-    if is_log:
-        return math.log(cost / cheapest) / math.log(dearest / cheapest)
-    return (cost - cheapest) / (dearest - cheapest)
+        share = 0.5
+    elif is_log:
+        share = math.log(cost / cheapest) / math.log(dearest / cheapest)
+    else:
+        share = (cost - cheapest) / (dearest - cheapest)
+    return 1 + round(share * (width - 4))
+
+
+def _rate_labels(bottom: float, top: float, last_row: int) -> dict[int, str]:
+    """Return the ends of the axis by their rows, and the round rates that fit between them."""
+    low, high = round(100 * bottom), round(100 * top)
+    step = next((each for each in (5, 10, 20) if each * last_row >= 2 * (high - low)), 100)
+    rates = [*(rate for rate in range(low, high) if rate % step == 0), low, high]
+    return {round((high - rate) / (high - low) * last_row): f"{rate}%" for rate in rates}
 
 
 def _draw_front(sheet: _Sheet, points: list[_Point]) -> None:
@@ -147,8 +155,14 @@ def _draw_front(sheet: _Sheet, points: list[_Point]) -> None:
 
 
 def _cost_axis(cheapest: float, dearest: float, is_log: bool, width: int) -> Line:
-    left, right = money(cheapest), money(dearest)
-    room = max(width - len(left) - len(right), 0)
-    title = "a trial, log scale" if is_log and room >= 20 else "a trial"
-    ends = spread([(left, "muted"), (title.center(room), "faint")], [(right, "muted")], width)
-    return [(" " * _LABEL_WIDTH, ""), *ends]
+    """Draw the costs at both ends, and the round ones that fit between them."""
+    axis = _Sheet(width, 1)
+    axis.label([0], 0, [(f"{money(cheapest)} ", "muted")])
+    if money(dearest) != money(cheapest):
+        axis.label([width - len(money(dearest)) - 1], 0, [(f" {money(dearest)}", "muted")])
+    for cost in (digit * 10.0**power for digit in (1, 5, 2) for power in range(-4, 3)):
+        if cheapest < cost < dearest:
+            text = f" {money(cost)} "
+            start = _column(cost, cheapest, dearest, is_log, width) - len(text) // 2
+            axis.label([start], 0, [(text, "muted")])
+    return [(" " * _LABEL_WIDTH, ""), *axis.rows[0]]

@@ -128,7 +128,7 @@ class LeaderboardPanel(Scroller):
         # A long name and the bar share what is left.
         name_width = min(name_width, room, max(least_name, (room + least_name) // 2))
         bar_width = _NARROWEST_BAR + room - name_width
-        scale = _scale(self._standings)
+        scale = _scale(rows)
 
         low, high = (percent(end, 0) for end in scale)
         axis = spread([(low, "faint")], [(high, "faint")], bar_width)
@@ -186,7 +186,7 @@ class LeaderboardPanel(Scroller):
             column(f"pass^{k if k > 1 else 'k'}", 4, lambda row: _pass_all(row, k, bool(gap)))
         )
         if any(each.spending.cost is not None for each in self._standings):
-            columns.append(column("a pass ", 7, _cost_of_a_pass))
+            columns.append(column("cost/pass " if gap else "$/pass ", 7, _cost_of_a_pass))
         if any(each.spending.median_seconds is not None for each in self._standings):
             columns.append(
                 column(
