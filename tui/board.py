@@ -181,6 +181,13 @@ class Snapshot:
         )
 
     @property
+    def will_end_undecided(self) -> bool:
+        """Return whether the attempts allowed seem too few for the race or the comparison."""
+        rule = self._state.rule
+        has_a_forecast = (rule.race or rule.compares) and self.whole_rounds and not self.suspects
+        return bool(has_a_forecast) and not self.forecast.within_reach
+
+    @property
     def share_done(self) -> float:
         """Return how much of a live campaign is done. It is never rounded up to the whole."""
         return min(self.finished / max(self.finished + self.remaining.trials, 1), 0.99)

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import re
 import string
+from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 
 from passgrid.tui.lines import cell_len, clip, clip_name
 
 _MOST_WIDTHS_KEPT = 8
+# In a longer list, words are compared only among names that would otherwise read the same.
+_MOST_COMPARED = 500
 
 
 def condition_letter(condition: int) -> str:
@@ -18,7 +22,7 @@ def condition_letter(condition: int) -> str:
 
 
 class ShortNames:
-    """A name loses its middle, unless that would make it read the same as another in the list."""
+    """A name loses the words that it shares with those like it, and then its middle."""
 
     def __init__(self, names: list[str]) -> None:
         self.names = names
@@ -33,10 +37,23 @@ class ShortNames:
         if width not in self._by_width:
             if len(self._by_width) >= _MOST_WIDTHS_KEPT:
                 self._by_width.clear()
+            groups: Iterable[list[str]] = [self.names]
+            if not 1 < len(self.names) <= _MOST_COMPARED:
+                groups = _alike({each: clip_name(each, width) for each in self.names})
             self._by_width[width] = {}
-            for alike in _alike({each: clip_name(each, width) for each in self.names}):
-                self._by_width[width] |= _told_apart(alike, width)
+            for group in groups:
+                self._by_width[width] |= _told_apart(group, self._names_with, width)
         return clip_name(self._by_width[width].get(name, name), width)
+
+    @cached_property
+    def _names_with(self) -> Counter[str]:
+        """Count the names that have each word."""
+        return Counter(word for name in self.names for word in set(_words(name)))
+
+
+def _words(name: str) -> list[str]:
+    """Split a name into its words and the single characters between them."""
+    return re.findall(r"[^\W_]+|.", name)
 
 
 def _alike(shortened: dict[str, str]) -> Iterable[list[str]]:
@@ -47,14 +64,14 @@ def _alike(shortened: dict[str, str]) -> Iterable[list[str]]:
     return (group for group in groups.values() if len(group) > 1)
 
 
-def _told_apart(names: list[str], width: int) -> dict[str, str]:
+def _told_apart(names: list[str], names_with: Counter[str], width: int) -> dict[str, str]:
     """Shorten names by leaving out the words that they all have."""
-    words = {name: re.findall(r"[^\W_]+|.", name) for name in names}
-    shared = set.intersection(*map(set, words.values()))
+    words = {name: _words(name) for name in names}
+    shared = {word: names_with[word] for word in set.intersection(*map(set, words.values()))}
     shortened = {name: _without(words[name], shared, width) for name in names}
     for alike in _alike(shortened):
-        if len(alike) < len(names):
-            shortened |= _told_apart(alike, width)
+        if len(alike) < len(words):
+            shortened |= _told_apart(alike, names_with, width)
         else:  # They differ within a long word, so show them from just before that point.
             columns = enumerate(zip(*alike, strict=False))
             first_difference = next(
@@ -65,21 +82,21 @@ def _told_apart(names: list[str], width: int) -> dict[str, str]:
     return shortened
 
 
-def _without(words: list[str], shared: set[str], width: int) -> str:
-    """Leave out shared words until the rest fits, those farthest from a telling word first."""
+def _without(words: list[str], shared: dict[str, int], width: int) -> str:
+    """Leave out `shared` words until the rest fits, first those that the most names have."""
     telling = [place for place, word in enumerate(words) if word not in shared] or [len(words)]
 
-    def distance(place: int) -> int:
-        if not place:
-            return 1  # The first word says what kind of name it is, so it is kept for long.
-        return min(abs(place - other) for other in telling)
+    def needlessness(place: int) -> tuple[int, int]:
+        # The first word says what kind of name it is, and a neighbour says what a word means.
+        distance = min(abs(place - other) for other in telling) if place else 1
+        return shared[words[place]], distance
 
+    places = [place for place, word in enumerate(words) if word in shared and word.isalnum()]
     kept = words.copy()
     text = "".join(kept)
-    for place in sorted(range(len(words)), key=distance, reverse=True):
-        if cell_len(text) <= width or not distance(place):
+    for place in sorted(places, key=needlessness, reverse=True):
+        if cell_len(text) <= width:
             break
-        if words[place] in shared:
-            kept[place] = "…"
-            text = re.sub(r"[\W_]*…[\W_]*", "…", "".join(kept))
+        kept[place] = "…"
+        text = re.sub(r"[\W_]*…[\W_]*", "…", "".join(kept))
     return clip_name(text, width)

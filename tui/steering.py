@@ -148,7 +148,7 @@ class Steering:
         elif expected.share < 1:
             text = "Carry on, to a stop within round 1"
             half_width = expected.half_width
-        elif (rule.race or rule.compares) and snapshot.whole_rounds and not expected.within_reach:
+        elif snapshot.will_end_undecided:
             text = f"Carry on; undecided at round {rule.attempts:,}"
         elif rule.race:
             text = "Carry on until one is left"

@@ -1,5 +1,7 @@
 """Recordings of a support agent's race and of its gate, from the real engine on a simulated clock."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -27,7 +29,7 @@ FIELD = [
 def race(field=FIELD[:5], tasks=24, priced=True, **options):
     hardness = np.linspace(0.1, 2.2, tasks)[np.random.default_rng(0).permutation(tasks)]
     rates = np.array([rate**hardness for _, rate, _, _ in field])
-    run = raced(rates, options={"attempts": 10} | options, seconds=_seconds)
+    run = _in_a_thread(raced, rates, options={"attempts": 10} | options, seconds=_seconds)
     return _recorded(run, field, priced)
 
 
@@ -36,7 +38,15 @@ def gate(broken=(2,), tasks=24):
     before = np.where(np.arange(tasks) % 5 == 4, 0.6, 1.0)
     after = before.copy()
     after[list(broken)] = 0
-    return _recorded(gated(before, after, seconds=_seconds), [("default", 0, 0.01, 5)], True)
+    return _recorded(
+        _in_a_thread(gated, before, after, seconds=_seconds), [("default", 0, 0.01, 5)], True
+    )
+
+
+def _in_a_thread(simulate, *arguments, **options):
+    """A simulation needs an event loop of its own, and a test of the screen is inside one."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(simulate, *arguments, **options).result()
 
 
 def _seconds(chance, passed):

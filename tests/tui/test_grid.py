@@ -5,6 +5,7 @@ import pytest
 from passgrid.core.records import events
 from passgrid.core.records.events import Task
 
+from support.races import FIELD, race
 from support.recordings import campaign, record
 from support.screens import replaying
 
@@ -128,6 +129,36 @@ async def test_the_wall_fits_500_tasks_on_one_screen(size):
         assert total <= shown
         assert "t499 #2  ✗ fail" in await screen.press("end", "dollar_sign")
         assert "Flips" in await screen.press("w")
+
+
+async def test_groups_that_do_not_fit_are_folded_but_for_the_cursors():
+    async with replaying(race(FIELD[:1], race=False, attempts=2), (80, 24)) as screen:
+        text = await screen.press("g")
+        assert text.count("▸") == 4 and "z fold" in text
+        text = await screen.press("right_curly_bracket", "right_curly_bracket")
+        assert "▾ change-address" in text and "▌change-address-1000" in text
+        assert "▌cancel-after-shipping-1005" in await screen.press("up")
+        assert "▌change-address-1000" in await screen.press("down")
+        assert "▌refund-outside-window-1005" in await screen.press("end")
+        assert "▌cancel-after-shipping-1000" in await screen.press("home")
+        assert "▸" not in await screen.press("z")
+        await screen.press("z")
+        await screen.pilot.click(offset=(5, screen.line_with("▸ refund-inside")))
+        assert "▌refund-inside-window-1000" in await screen.settle()
+
+
+async def test_a_click_points_at_an_attempt_of_the_only_task():
+    async with replaying(record(campaign({"only": "P" * 45 + "F"}))) as screen:
+        y = screen.line_with("✓  ✗")
+        await screen.pilot.click(offset=(screen.text.split("\n")[y].index("✗"), y))
+        assert screen.grid.cursor == (0, 45)
+
+
+async def test_attempts_that_are_out_of_view_are_marked():
+    async with replaying(record(campaign({"a": "P" * 60, "b": "F" * 60})), (80, 24)) as screen:
+        assert "‹✓" in screen.text and "›" not in screen.text
+        text = await screen.press("circumflex_accent")
+        assert "✓›" in text and "‹" not in text
 
 
 async def test_conditions_stand_side_by_side_and_the_flips_follow_the_cursor():

@@ -10,7 +10,7 @@ from passgrid.core.analysis.recording.feeds import Follow
 from passgrid.core.analysis.recording.reader import Recording
 from passgrid.core.analysis.recording.writer import Writer
 from passgrid.core.input.datasets.reading import suite_from
-from passgrid.core.input.settings.schema import AgentSettings, Settings
+from passgrid.core.input.settings.schema import AgentSettings, Condition, Settings
 from passgrid.core.running.engine.controls import Peek, Stop
 from passgrid.core.running.engine.plan import prepare
 from passgrid.core.running.engine.session import Session
@@ -40,16 +40,20 @@ class Agent:
 
 
 @asynccontextmanager
-async def live():
+async def live(is_guest=False, **options):
     agent = Agent()
-    settings = Settings(agent=AgentSettings(python="agent"), attempts=3, jobs=2, retries=0, seed=0)
+    settings = Settings(
+        agent=AgentSettings(python="agent"), attempts=3, jobs=2, retries=0, seed=0, **options
+    )
     session = Session.create(prepare(settings, suite_from("abcd", settings), {"agent": agent}))
     with Recording(session.path) as recording, session.held_open():
         session.start()
         try:
             async with driving(
                 CampaignApp(
-                    Follow(recording, lambda slot: session.send(Peek(slot)).detail), session
+                    Follow(recording, lambda slot: session.send(Peek(slot)).detail),
+                    session,
+                    is_guest=is_guest,
                 )
             ) as screen:
                 await screen.until("2/2 running")
@@ -151,6 +155,25 @@ async def test_one_key_ends_one_trial(letter, by_hand):
         await screen.until(lambda: session.state.ended_by_hand == by_hand)
         await screen.until("2/2 running")
         assert session.state.settled == by_hand[0]
+
+
+@pytest.mark.parametrize("is_guest", [False, True])
+async def test_a_key_drops_a_condition_after_a_question(is_guest):
+    conditions = {"old": Condition(), "new": Condition()}
+    async with live(is_guest, conditions=conditions) as (screen, agent, session):
+        assert "Drop old?" in await screen.press("d") and "up to 11 trials" in screen.text
+        await screen.press("n")
+        assert not session.state.dropped
+        await screen.press("d", "y")
+        await screen.until("dropped in round 1")
+        assert "Pass rate new" in await screen.press("r")
+        assert "last condition" in await screen.press("escape", "d", "y")
+        assert "dropped already" in await screen.press("c", "d")
+        assert "1 round: 4 trials" in await screen.press("m")
+        await screen.press("escape")
+        agent.allowed = 99
+        await screen.until(lambda: "DONE" in screen.text and "round 3/3" in screen.text)
+        assert list(session.state.dropped) == [0] and session.state.settled == 13
 
 
 async def test_a_setting_is_changed_and_a_bad_value_is_explained():

@@ -19,6 +19,7 @@ from passgrid.tui.monitor import MonitorApp
 from passgrid.tui.picker import PickerApp
 
 from support import ROOT
+from support.races import FIELD, gate, race
 from support.recordings import campaign, record
 from support.screens import comparing, driving, replaying
 
@@ -81,6 +82,21 @@ async def test_conditions_and_their_comparison(size):
     record(campaign({f"t{n}": "FFP" if n % 2 else "PPP" for n in range(9)}), "b.jsonl")
     async with comparing("sample.jsonl#old", "b.jsonl", size) as screen:
         await check("compare", size, screen)
+
+
+@pytest.mark.parametrize(
+    ("name", "recorded", "at", "keys"),
+    [
+        ("race", race, 63, ""),
+        ("race-of-ten", lambda: race(FIELD), 100, ""),
+        ("leaderboard", race, None, "L"),
+        ("reruns", lambda: gate(broken=(2, 17)), 7, ""),
+    ],
+)
+async def test_races_and_reruns(name, recorded, at, keys, size):
+    async with replaying(recorded(), size, at) as screen:
+        await screen.press(*keys.split())
+        await check(name, size, screen)
 
 
 async def test_picker(size):

@@ -11,7 +11,7 @@ from passgrid.core.records.state import PENDING
 from passgrid.tui.board import BASELINE, Board
 from passgrid.tui.grid.layout import NARROWEST_REASON, Cursor, Layout, round_up
 from passgrid.tui.grid.rows import Indices, Rows
-from passgrid.tui.lines import Line, Span, Standing, clamp, clip, fit, spread, width_of
+from passgrid.tui.lines import Line, Span, Standing, cell_len, clamp, clip, fit, spread, width_of
 from passgrid.tui.names import condition_letter
 from passgrid.tui.theme import Theme
 from passgrid.tui.widgets.cards import RERUN_SIGN
@@ -21,6 +21,7 @@ _CHANGE_WIDTH = 7
 _ENOUGH_CELLS = 10  # A block may leave out attempts beyond so many.
 _ENOUGH_OF_A_NAME = 24
 _FEWEST_CELLS = 3
+_LOW = 16
 _NARROWEST_NAME = 15
 _WIDEST_NAME = 48
 _ROOM_FOR_A_REASON = 30
@@ -93,9 +94,10 @@ class _Measure:
         if _reference(self._board, condition) is not None:
             width += _CHANGE_WIDTH * detail.change
         # The title must fit too.
-        if condition == BASELINE:
+        if condition == BASELINE or len(self._board.state.conditions) == 1:
             return max(width, len(" baseline 100.0% "))
-        return max(width, self.title_width + 2) if detail.fraction else width
+        title = min(cell_len(self._board.short_conditions.names[condition]) + 2, self.title_width)
+        return max(width, title + 2) if detail.fraction else width
 
     def blocks(self, detail: _Detail, most_cells: int = FAR, cell_width: int = 1) -> int:
         return sum(self.block(each, detail, most_cells, cell_width) for each in self.totals)
@@ -122,12 +124,13 @@ def side_by_side(
     """Return the most detailed layout that has room for every condition."""
     board = rows.board
     matrix = MatrixLayout(rows, look, width, cursor, height)
-    if len(board.state.conditions) > _MOST_CONDITIONS:
+    # On a low screen, twice the tasks in view are worth more than single attempts.
+    shows_more = matrix.per_line > 1 and height < _LOW and len(_sides(board)) > 3
+    if shows_more or len(board.state.conditions) > _MOST_CONDITIONS:
         return matrix
     measure = _Measure(board)
     room = width - 1 - clamp(board.short_tasks.longest, 4, _ENOUGH_OF_A_NAME)
-    # Bare cells are not worth half of the tasks that could be in view.
-    for detail in _DETAILS if matrix.per_line == 1 else _DETAILS[:-1]:
+    for detail in _DETAILS:
         # A pair is there to be compared, so it gives up attempts and keeps the change.
         if len(measure.totals) == 2 or measure.blocks(detail, _ENOUGH_CELLS) <= room:
             return ConditionsLayout(rows, look, width, cursor, first_attempt, measure, detail)
@@ -258,7 +261,8 @@ class ConditionsLayout(Layout):
         if len(board.state.conditions) == 1:
             return [("this run ", "accent"), (board.snapshot.figures.headline, "bold accent")]
         letter = condition_letter(condition)
-        if width < _NARROWEST_TITLE or board.state.conditions[condition] == letter:
+        name = board.short_conditions.names[condition]
+        if width < min(_NARROWEST_TITLE, len(name) + 2) or name == letter:
             return [(letter, style)]
         name = board.short_conditions.at(condition, width - len(letter) - 1).rstrip()
         return [(f"{letter} ", "muted"), (name, style)]

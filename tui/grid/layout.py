@@ -128,8 +128,10 @@ class Layout:
         return tasks
 
     def folded_group_on(self, index: int) -> RowGroup | None:
+        if not self.rows.is_folded:
+            return None
         group, _ = self._locate(index)
-        return group if self.rows.is_folded and self._is_folded(group) else None
+        return group if self._is_folded(group) else None
 
     def codes(self, task: int, condition: int | None = None) -> bytes:
         """Return a task's status codes, one for each attempt. The task is noted as drawn."""

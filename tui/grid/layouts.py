@@ -50,6 +50,8 @@ class TableLayout(Layout):
         self._bar_width, self._span_width = _interval_widths(width)
         fixed_width = self._name_width + 2 * self._digits + self._bar_width + self._span_width + 6
         self._cell_width, shown = self._columns(total, room=max(width - fixed_width, 4))
+        if width - fixed_width - shown * self._cell_width < longest - self._name_width:
+            shown = min(shown, round_up(begun + 1, 4))  # Names come before empty columns.
         self._attempts = self.attempts_in_view(first_attempt, shown, total)
         spare = width - fixed_width - shown * self._cell_width
         # A name that is cut takes the room that is left, unless a useful reason fits there.

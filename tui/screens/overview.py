@@ -195,7 +195,8 @@ class Overview(CampaignScreen):
         if has_several:
             self._size_race(width, height)
             return
-        self.query_one("#cards").styles.height = _by_size(height, {0: 7, 32: 9, 42: 12})
+        least = 7 if self.board.baseline is None else 5  # The baseline's card needs room too.
+        self.query_one("#cards").styles.height = _by_size(height, {0: least, 22: 7, 32: 9, 42: 12})
         self.query_one("#cards StopCard").styles.width = _by_size(width, {0: 22, 130: 28})
         repeats = self.query_one(RepeatsCard)
         repeats.display = width >= _NARROW

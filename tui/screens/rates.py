@@ -140,7 +140,12 @@ class FactsPanel(Card):
             amounts.append(duration(remaining.seconds))
         if remaining.cost is not None:
             amounts.append(money(remaining.cost))
-        text = f"Forecast: stops after round {forecast.rounds:,}, in about {', '.join(amounts)}."
+        when = f"{'after' if forecast.share == 1 else 'within'} round {forecast.rounds:,}"
+        if self.board.snapshot.suspects:
+            when = "or goes on once its reruns end"
+        text = f"Forecast: stops {when}, in about {', '.join(amounts)}."
+        if self.board.snapshot.will_end_undecided:
+            text += " That is the most allowed, and likely too few to decide."
         if self.board.state.rule.precision and not forecast.within_reach:
             text += f" It will end near {self.points(forecast.half_width)}"
             if forecast.blocked_by_errors:

@@ -18,8 +18,8 @@ from passgrid.tui.widgets.cards import VERDICT_COLOURS, comparison_line
 from passgrid.tui.widgets.scroller import CURSOR_BACKGROUND, Scroller
 
 EFFICIENT_SIGN = "★"
-_NARROWEST_BAR = 9
-_NARROWEST_NAME = 16
+_NARROWEST_BAR = 8
+_NARROWEST_NAME = 14
 _WIDEST_NAME = 44
 _WIDE = 100  # From this width on, a condition's place in the race is given in full.
 
@@ -67,7 +67,10 @@ class LeaderboardPanel(Scroller):
             name = board.short_conditions.at(best.condition, 28).rstrip()
             return [*line, (f"  {name} is best", "bold pass")]
         level = f"{len(leaderboard.level):,} of {len(leaderboard.standings):,}"
-        return [*line, (f"  {level} unbeaten", "muted")]
+        line.append((f"  {level} unbeaten", "muted"))
+        if dropped := sum(standing.dropped is not None for standing in leaderboard.level):
+            line.append((f", {dropped:,} dropped", "muted"))
+        return line
 
     def note(self) -> Line:
         if any(standing.is_efficient for standing in self._standings):
@@ -118,7 +121,8 @@ class LeaderboardPanel(Scroller):
         conditions = len(self._standings)
         digits, letters = len(str(conditions)), len(condition_letter(conditions - 1))
         rate, *columns = self._columns(rows, width)
-        lead_width = digits + letters + 5
+        pad = " " if width >= _WIDE else ""
+        lead_width = digits + letters + 2 * len(pad) + 3
         room = width - lead_width - rate.width - _NARROWEST_BAR - 2
         name_width = clamp(board.short_conditions.longest, len("condition"), _WIDEST_NAME)
         least_name = min(name_width, max(_NARROWEST_NAME, width // 6))
@@ -138,12 +142,13 @@ class LeaderboardPanel(Scroller):
         lines = [titles]
         for row, standing in enumerate(rows):
             letter = condition_letter(standing.condition)
+            letter_style = "muted" if is_out(standing) else "bold reverse accent"
             is_shown = standing.condition == board.condition
             text, style = rate.cells[row]
             line: Line = [
                 ("▌" if is_shown else " ", "accent"),
                 (f"{self.top + row + 1:>{digits}} ", "muted"),
-                (f" {letter:<{letters}} ", "muted" if is_out(standing) else "bold reverse accent"),
+                (pad + letter.ljust(letters) + pad, letter_style),
                 (" " + board.short_conditions.at(standing.condition, name_width), style),
                 (text.rjust(rate.width) + " ", style),
                 *self._bar(standing, scale, bar_width),

@@ -117,7 +117,7 @@ class StopCard(Card):
         elif forecast.needed:
             warning = f"not enough: ~{forecast.needed - snapshot.whole_rounds:,} needed"
         else:
-            warning = "not enough to decide"
+            warning = "likely not enough"
         return [[(f"{rounds} left", "")], [(warning, "flaky")]]
 
     def _held_back(self) -> list[Line]:
