@@ -153,6 +153,8 @@ def _facts_line(entry: Listed) -> Line:
         count(entry.trials or 0, "trial"),
         f"{entry.flaky} flaky",
     ]
+    if entry.leader:
+        facts.insert(0, f"{one_line(entry.leader, 30)} {'won' if entry.best else 'leads'}")
     if entry.simulated:
         facts.append("simulated agent")
     return [(f"{one_line(entry.id, 40)}  ", "bold accent"), (" · ".join(facts), "")]

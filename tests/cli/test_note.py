@@ -145,11 +145,11 @@ def test_by_gives_each_group_the_figures_of_its_own_tasks():
     assert "Area" in passgrid("report", path, "--by", "aera", code=2).stderr
 
 
-def test_the_report_prints_commands_that_open_its_worst_tasks():
-    path = record(campaign({"it's": "PFP", "-x": "FFF", "fine": "PPP"}))
-    lines = [line for line in passgrid("report", path).stdout.split("\n") if line[:5] == "Open:"]
-    shown = [passgrid(*shlex.split(line)[2:]).stdout.split("\n")[0] for line in lines]
-    assert shown == ["-x #1: fail (wrong answer)", "it's #2: fail (wrong answer)"]
+@pytest.mark.parametrize("task", ["it's", "-x"])
+def test_the_report_prints_a_command_that_opens_its_worst_task(task):
+    path = record(campaign({"flaky": "PFP", task: "PFF", "fine": "PPP"}))
+    (line,) = [line for line in passgrid("report", path).stdout.split("\n") if line[:5] == "Open:"]
+    assert passgrid(*shlex.split(line)[2:]).stdout.startswith(f"{task} #2: fail (wrong answer)\n")
     assert "--task" in passgrid("replay", path, "--attempt", 2, code=2).stderr
 
 

@@ -160,7 +160,8 @@ class Explanation(Subject):
         features_by_slot = {features.slot: features for features in self.trials}
         overturned = {regrade.features.slot for regrade in self.regrades if regrade.differs}
         flips = []
-        for task, attempt, previous_attempt in np.column_stack(find_flips(status)).tolist():
+        found = find_flips(status[:, : self.state.rounds_begun])  # Reruns would bias them.
+        for task, attempt, previous_attempt in np.column_stack(found).tolist():
             later = features_by_slot.get(Slot(self.condition, task, attempt))
             earlier = features_by_slot.get(Slot(self.condition, task, previous_attempt))
             if later is None or earlier is None:

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from passgrid.core.analysis.reports import leaderboard
+from passgrid.core.analysis.reports.baseline import BaselineFindings, FallenTask
 from passgrid.core.analysis.reports.condition_findings import ConditionFindings
 from passgrid.core.analysis.reports.document import (
     MOST_ROWS,
@@ -35,6 +37,7 @@ from passgrid.core.analysis.reports.phrases import (
     simulated_label,
     span,
 )
+from passgrid.core.analysis.stats.decisions import ReferenceComparison
 from passgrid.core.analysis.stats.repeats import Repeat
 from passgrid.core.analysis.stats.tasks import CountedReason, letters
 from passgrid.core.base.text import count, one_line
@@ -43,12 +46,15 @@ from passgrid.core.records.fingerprint import SANDBOX
 from passgrid.core.records.state import ERROR, FAIL
 
 _RATE_COLUMNS = (Column("Pass rate", is_numeric=True), Column("Interval"))
+_MOST_OTHERS_WITH_ERRORS = 4
+_REMARKS_ON_FALLS = {"broke": "broke", "suspect": "suspect", "fell": "may be chance"}
 
 
 def document(findings: Findings) -> Document:
     sections = (
+        leaderboard.blocks,
+        _fallen_tasks,
         _rates,
-        _conditions,
         _comparisons,
         _groups,
         _tasks,
@@ -58,20 +64,53 @@ def document(findings: Findings) -> Document:
         _ending,
     )
     blocks = [block for section in sections for block in section(findings)]
-    return Document(_title(findings), _size_and_cost(findings), blocks)
+    return Document(_title(findings), _size_and_cost(findings), blocks, _recap(findings))
 
 
 def _title(findings: Findings) -> Text:
     header = findings.state.header
-    figures = findings.first.figures
-    rate = "" if figures.rate is None else f": {figures.headline} passed"
-    return [Outside(header.name, 80), rate + simulated_label(header)]
+    condition = findings.featured
+    title: list[Span] = [Outside(header.name, 80)]
+    if condition.figures.rate is not None:
+        name = Outside(condition.name, 80, is_id=True)
+        rate = f"{condition.figures.headline} passed"
+        if findings.is_race:
+            verb = "wins" if findings.leaderboard.best else "leads"
+            title += [": ", name, f" {verb}, with {rate}"]
+        elif len(findings.conditions) > 1:
+            title += [f": {rate} in ", name]
+        else:
+            title.append(f": {rate}")
+        title.append(_against_the_baseline(findings))
+    return [*title, simulated_label(header)]
+
+
+def _against_the_baseline(findings: Findings) -> str:
+    if findings.baseline is None or findings.baseline.rate is None:
+        return ""
+    return f", against {percent(findings.baseline.rate)} in the baseline"
+
+
+def _recap(findings: Findings) -> str:
+    """Return the answer in one line. A report of several conditions already ends with its own."""
+    figures = findings.featured.figures
+    if len(findings.conditions) > 1 or figures.rate is None:
+        return ""
+    rate = f"{figures.headline} passed ({span(figures.interval)})"
+    return f"In short, {rate}{_against_the_baseline(findings)}."
 
 
 def _size_and_cost(findings: Findings) -> str:
     """Return the campaign's size, time and cost in one line."""
     state = findings.state
-    size = f"{count(len(state.tasks), 'task')} × {count(findings.first.figures.rounds, 'round')}"
+    featured = findings.featured
+    size = count(len(state.tasks), "task")
+    if featured.is_within_round_one:
+        size = f"{np.count_nonzero(featured.counts.attempts):,} of {size}"
+    else:
+        size += f" × {_rounds_run(findings)}"
+    if len(findings.conditions) > 1:
+        size += f" × {count(len(findings.conditions), 'condition')}"
     trials = count(sum(condition.counts.finished for condition in findings.conditions), "trial")
     if state.origin.has_clock:
         trials += f" in {duration(state.clock)}"
@@ -96,20 +135,71 @@ def _size_and_cost(findings: Findings) -> str:
     return " · ".join(parts)
 
 
+def _rounds_run(findings: Findings) -> str:
+    if not findings.state.dropped or len(findings.conditions) == 1:
+        return count(findings.featured.figures.rounds, "round")
+    return f"up to {count(max(each.figures.rounds for each in findings.conditions), 'round')}"
+
+
+def _fallen_tasks(findings: Findings) -> Iterator[Block]:
+    baseline = findings.baseline
+    if baseline is None:
+        return
+    # When the whole suite is worse, the small falls are what it is made of.
+    is_worse = baseline.comparison.verdict == "worse"
+    notable = [task for task in baseline.fallen if task.is_notable or is_worse]
+    yield Section(f"Fell from the baseline: {count(len(notable), 'task')}", [_falls(notable)])
+    rest = baseline.fallen[len(notable) :]
+    title = f"Lower than in the baseline, but within chance: {count(len(rest), 'task')}"
+    yield Section(title, [_falls(rest)], is_folded=True, in_terminal=False)
+
+
+def _falls(tasks: list[FallenTask]) -> Table:
+    columns = [
+        Column("Task", terminal_width=32),
+        Column("Baseline → now"),
+        Column(),
+        Column("Commonest failure"),
+    ]
+    rows: list[list[Text]] = [
+        [
+            Outside(task.id, 80, is_id=True),
+            " → ".join(task.scores),
+            _REMARKS_ON_FALLS.get(task.status, ""),
+            Outside(task.reason, 120),
+        ]
+        for task in tasks[:MOST_ROWS]
+    ]
+    return Table(columns, rows, total=len(tasks), needs_titles=False)
+
+
 def _rates(findings: Findings) -> Iterator[Block]:
-    yield Section("", [rates_table(findings.first), Paragraph(findings.first.method_sentence)])
+    condition = findings.featured
+    title: Text = ""
+    if len(findings.conditions) > 1:
+        title = ["Details of ", Outside(condition.name, 80, is_id=True)]
+    yield Section(title, [rates_table(condition, findings.baseline)])
+    yield Section("", [Paragraph(condition.method_sentence)], in_terminal=False)
 
 
-def rates_table(condition: ConditionFindings) -> Table:
+def rates_table(condition: ConditionFindings, baseline: BaselineFindings | None = None) -> Table:
     """Return the table of a condition's headline figures."""
     columns = [Column(), Column("Value", is_numeric=True), Column("Interval"), Column()]
-    return Table(columns, list(_rate_rows(condition)), needs_titles=False, as_cards=True)
+    rows = list(_rate_rows(condition))
+    if baseline and baseline.rate is not None:
+        remark = f"over {count(baseline.rounds, 'round')}"
+        if baseline.comparison.unmatched:
+            remark += f" of {count(baseline.tasks, 'shared task')}"
+        rows.insert(1, ["In the baseline", percent(baseline.rate), "", remark])
+    return Table(columns, rows, needs_titles=False, as_cards=True)
 
 
 def _rate_rows(condition: ConditionFindings) -> Iterator[list[str]]:
     figures = condition.figures
     tasks = len(figures.passes)
     remark = f"{100 * (1 - figures.alpha):g}% sure, {points(figures.interval.half_width)}"
+    if condition.state.method == "planned":  # A terminal has no room for the method's sentence.
+        remark += ", planned"
     if figures.has_no_single_rate:
         remark = f"errors as fails, and as passes; {100 * (1 - figures.alpha):g}% sure"
     elif tasks == 1 or figures.errors.any():
@@ -130,7 +220,7 @@ def _rate_rows(condition: ConditionFindings) -> Iterator[list[str]]:
         yield _repeat_row("Passed every time", figures.all_of(k), f"all of {k}", tasks)
         yield _repeat_row("Passed at least once", figures.any_of(k), f"any of {k}", tasks)
     if figures.similar_tasks is not None:
-        yield ["On similar tasks", "", span(figures.similar_tasks), ""]
+        yield ["On similar tasks", figures.headline, span(figures.similar_tasks), "if drawn afresh"]
 
 
 def _repeat_row(label: str, repeat: Repeat, remark: str, tasks: int) -> list[str]:
@@ -141,31 +231,37 @@ def _repeat_row(label: str, repeat: Repeat, remark: str, tasks: int) -> list[str
     return [label, percent(repeat.value), span(repeat.interval), remark]
 
 
-def _conditions(findings: Findings) -> Iterator[Block]:
-    if len(findings.conditions) == 1:
-        return
-    rows: list[list[Text]] = [
-        [Outside(condition.name, 64), condition.figures.headline, span(condition.figures.interval)]
-        for condition in findings.conditions
-    ]
-    table = Table([Column("Condition"), *_RATE_COLUMNS], rows, needs_titles=False)
-    yield Section("Conditions (the other figures are for the first)", [table])
-
-
 def _comparisons(findings: Findings) -> Iterator[Block]:
     items = []
-    for versus in findings.comparisons:
+    for versus in findings.shown_comparisons:
         comparison = versus.comparison
         text: list[Span] = [Outside(versus.name), " against ", Outside(versus.against)]
-        text.append(f": {versus.summary}.")
-        if more_rounds := comparison.more_rounds():
+        text.append(f": {versus.summary}.{_what_is_paired(findings, versus)}")
+        is_answered = versus.may_pass_early or comparison.each_task.broken
+        if not is_answered and (more_rounds := comparison.more_rounds()):
             text.append(f" About {count(more_rounds, 'more round')} would settle it.")
         if comparison.beyond_chance:
             text += [" Changed beyond chance: ", *id_list(comparison.beyond_chance, 4), "."]
         if comparison.unmatched:
             text += [" Unmatched: ", *id_list(comparison.unmatched, 4), "."]
         items.append(Item(text))
+    if reruns := findings.first.reruns:
+        how_many = count(reruns, "trial was a rerun", "trials were reruns")
+        items.append(Item(f"{how_many} of suspect tasks. The pass rate leaves reruns out."))
     yield Items(items)
+
+
+def _what_is_paired(findings: Findings, versus: ReferenceComparison) -> str:
+    """Give the two rates of a difference, if they are not those that the report shows."""
+    comparison = versus.comparison
+    reference = findings.first.figures.rate
+    if findings.baseline and not versus.condition:
+        reference = findings.baseline.rate
+    shown = reference, findings.conditions[versus.condition].figures.rate
+    before, after = map(percent, comparison.rates())
+    if not comparison.rounds or [before, after] == list(map(percent, shown)):
+        return ""
+    return f" That is {after} against {before}, in {count(comparison.rounds, 'paired round')}."
 
 
 def _groups(findings: Findings) -> Iterator[Block]:
@@ -186,18 +282,29 @@ def _groups(findings: Findings) -> Iterator[Block]:
 
 
 def _tasks(findings: Findings) -> Iterator[Block]:
-    condition = findings.first
+    condition = findings.featured
     counts = condition.counts
     if not counts.verdicts.any():
         return
     if len(condition.state.tasks) == 1:
         yield _only_task(condition)
         return
-    flaky = count(int(counts.flaky.sum()), "task")
-    title = f"Flaky: {flaky}, {count(len(condition.flips.task), 'flip')}"
+    if condition.is_within_round_one and not counts.flaky.any():
+        ran = count(int(np.count_nonzero(counts.attempts)), "task")
+        title = f"Failed: {int(counts.never_passed.sum()):,} of the {ran} that ran"
+        yield Section(title, [_task_table(condition, counts.never_passed)], is_folded=True)
+        return
+    title = f"Flaky: {count(int(counts.flaky.sum()), 'task')}"
+    if not condition.reruns:
+        title += f", {count(len(condition.flips.task), 'flip')}"
+    elif condition.state.rounds_begun > 1:
+        title += f", {count(len(condition.flips.task), 'flip')} without the reruns"
     yield Section(title, [_task_table(condition, counts.flaky)], is_folded=True)
     yield Items(list(_tasks_that_never_flipped(condition)))
-    title = f"Never passed: {count(int(counts.never_passed.sum()), 'task')}"
+    # One failure does not show that a task never passes.
+    has_repeats = (counts.verdicts[counts.never_passed] > 1).all()
+    title = "Never passed: " if has_repeats else "No pass: "
+    title += count(int(counts.never_passed.sum()), "task")
     table = _task_table(condition, counts.never_passed)
     yield Section(title, [table], is_folded=True, in_terminal=False)
 
@@ -280,7 +387,7 @@ def _reviews(findings: Findings) -> Iterator[Block]:
 
 
 def _errors(findings: Findings) -> Iterator[Block]:
-    condition = findings.first
+    condition = findings.featured
     items = []
     if condition.errors or condition.retried:
         errors = count(condition.errors, "trial")
@@ -289,10 +396,19 @@ def _errors(findings: Findings) -> Iterator[Block]:
             strict_rate = percent(condition.tracker.errors_as_failures())
             text += f" With every error as a failure, {strict_rate}."
         items.append(Item(text, "Errors", _reason_texts(condition.reasons(ERROR, 3))))
+    others = [each for each in findings.conditions if each.errors and each is not condition]
+    others.sort(key=lambda each: -each.errors)
+    for other in others[:_MOST_OTHERS_WITH_ERRORS]:
+        how_many = f"{count(other.errors, 'trial')} without a verdict in "
+        reasons = _reason_texts(other.reasons(ERROR, 1))
+        items.append(Item([how_many, Outside(other.name, 60, is_id=True), "."], "Errors", reasons))
+    if rest := [each.name for each in others[_MOST_OTHERS_WITH_ERRORS:]]:
+        items.append(Item(["Also in ", *id_list(rest, 4), "."], "Errors"))
     if cut_off := condition.state.cut_off:
         text = count(cut_off, "trial")
-        if cut_off > condition.unfinished:
-            text += f", {cut_off - condition.unfinished:,} since run again"
+        unfinished = sum(each.unfinished for each in findings.conditions)
+        if cut_off > unfinished:
+            text += f", {cut_off - unfinished:,} since run again"
         items.append(Item(f"{text}.", "Cut off"))
     yield Items(items)
 
@@ -305,3 +421,5 @@ def _notes_and_gates(findings: Findings) -> Iterator[Block]:
 def _ending(findings: Findings) -> Iterator[Block]:
     steps = [Item(Command(step.command), step.label) for step in findings.next_steps()]
     yield Items([Item(findings.why_it_stopped()), *steps])
+    if len(findings.conditions) > 1:
+        yield Paragraph(leaderboard.conclusion(findings))

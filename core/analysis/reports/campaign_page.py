@@ -60,12 +60,14 @@ class _RepeatsChart(NamedTuple):
 class _Cell(NamedTuple):
     outcome: str
     anchor: str
+    is_rerun: bool
 
 
 class _TaskRow(NamedTuple):
     task_id: str
     cells: list[_Cell | None]  # An attempt that has not finished is None.
     score: str
+    baseline_score: str
     interval: Interval
 
 
@@ -98,7 +100,11 @@ def as_html(findings: Findings) -> str:
     page = resources.files(__package__).joinpath("campaign_page.html").read_text("utf-8")
     diagnosis = Diagnoser(findings.trials).whole()
     explanations = [Explanation(diagnosis, condition.index) for condition in findings.conditions]
-    conditions = list(map(_condition_values, findings.conditions, explanations))
+    order = [0]
+    if len(findings.conditions) > 1:
+        order = [standing.condition for standing in findings.leaderboard.standings]
+        order.sort(key=lambda index: index != findings.featured.index)
+    conditions = [_condition_values(findings, index, explanations[index]) for index in order]
     appendix = environment.from_string(page).generate(
         conditions=conditions, trials=_trial_panels(findings, explanations)
     )
@@ -116,16 +122,22 @@ def _anchor(condition: int, task: int, attempt: int) -> str:
     return f"t{condition}-{task}-{attempt}"
 
 
-def _condition_values(condition: ConditionFindings, explanation: Explanation) -> dict[str, Any]:
-    state = condition.state
+def _condition_values(findings: Findings, index: int, explanation: Explanation) -> dict[str, Any]:
+    condition = findings.conditions[index]
+    baseline = findings.baseline.scores if findings.baseline and not index else {}
+    tasks = condition.listed_tasks
+    attempts = condition.attempts_shown
     odd_rounds = condition.figures.round_check.odd_rounds
     return {
         "name": condition.name,
         "rates": campaign.rates_table(condition),
         "rate_chart": _rate_chart(condition),
         "repeats_chart": _repeats_chart(condition),
-        "rounds": [(attempt + 1, attempt in odd_rounds) for attempt in range(len(state.plans))],
-        "rows": [_task_row(condition, task) for task in range(len(state.tasks))],
+        "rounds": [(attempt + 1, attempt in odd_rounds) for attempt in range(attempts)],
+        "rows": [_task_row(condition, task, attempts, baseline) for task in tasks],
+        "unlisted": len(findings.state.tasks) - len(tasks),
+        "has_baseline": bool(baseline),
+        "has_reruns": bool(condition.reruns),
         "flips": _flips(condition),
         "flip_count": len(condition.flips.task),
         "why": _why_it_fails(explanation),
@@ -172,16 +184,22 @@ def _repeats_chart(condition: ConditionFindings) -> _RepeatsChart:
     )
 
 
-def _task_row(condition: ConditionFindings, task: int) -> _TaskRow:
-    cells = [
-        _Cell(NAMES[code], _anchor(condition.index, task, attempt)) if has_result(code) else None
-        for attempt, code in enumerate(condition.status[task].tolist())
-    ]
+def _task_row(
+    condition: ConditionFindings, task: int, attempts: int, baseline: dict[str, tuple[int, int]]
+) -> _TaskRow:
+    state = condition.state
+    cells: list[_Cell | None] = []
+    for attempt, code in enumerate(condition.status[task, :attempts].tolist()):
+        slot = Slot(condition.index, task, attempt)
+        is_rerun = state.is_rerun(slot)
+        cells.append(_Cell(NAMES[code], _anchor(*slot), is_rerun) if has_result(code) else None)
     passes = int(condition.counts.passes[task])
     fails = int(condition.counts.fails[task])
     errors = int(condition.counts.errors[task])
     interval = intervals.one_task(passes, fails, errors, condition.figures.alpha)
-    return _TaskRow(condition.state.tasks[task].id, cells, condition.score(task), interval)
+    task_id = state.tasks[task].id
+    baseline_score = "{}/{}".format(*baseline[task_id]) if task_id in baseline else ""
+    return _TaskRow(task_id, cells, condition.score(task), baseline_score, interval)
 
 
 def _flips(condition: ConditionFindings) -> list[_Flip]:

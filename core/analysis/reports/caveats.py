@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from passgrid.core.analysis.reports.condition_findings import ConditionFindings
@@ -17,33 +19,55 @@ ONE_ROUND_ONLY = "One run of each task cannot show flakiness."
 _SLOW_FACTOR = 10
 _SLOW_SECONDS = 5
 _CACHE_SECONDS = 0.2  # First attempts that are quicker than this suggest no cache.
+_MOST_VARIANTS = 3  # A check that many conditions fail is spelled out for only so many.
+
+_Check = Callable[[ConditionFindings], str | None]
 
 
-def caveats(condition: ConditionFindings) -> list[str]:
-    checks = (
-        _subset,
-        overruling,
-        _method_chosen_later,
-        _drift,
-        _dependent_rounds,
-        _missing_results,
-        _stalled,
-        _ended_by_hand,
-        _no_verdicts,
-        further_attempts,
-        _not_counted_yet,
-        _one_round,
-        _short_of_precision,
-        _grader_crashes,
-        _unpriced_judge,
-        _cut_off_replies,
-        _refused_replies,
-        _same_crash,
-        _slow_trials,
-        _cached_answers,
-    )
-    sentences = [check(condition) for check in checks]
-    return [sentence for sentence in sentences if sentence is not None]
+def caveats(featured: ConditionFindings, conditions: Sequence[ConditionFindings]) -> list[str]:
+    """Return the campaign's caveats, and those of every condition, since any may mislead."""
+    once = [featured]
+    # The precision is asked of the first condition that still runs.
+    measured = [conditions[index] for index in featured.state.active_conditions[:1]]
+    checks: list[tuple[_Check, Sequence[ConditionFindings]]] = [
+        (_subset, once),
+        (overruling, once),
+        (_method_chosen_later, once),
+        (_drift, conditions),
+        (_dependent_rounds, conditions),
+        (_missing_results, conditions),
+        (_stalled, conditions),
+        (_ended_by_hand, once),
+        (_no_verdicts, conditions),
+        (further_attempts, once),
+        (_not_counted_yet, once),
+        (_one_round, once),
+        (_short_of_precision, measured),
+        (_grader_crashes, once),
+        (_unpriced_judge, once),
+        (_cut_off_replies, once),
+        (_refused_replies, once),
+        (_same_crash, conditions),
+        (_slow_trials, conditions),
+        (_cached_answers, conditions),
+    ]
+    return [sentence for check, scope in checks for sentence in _sentences(check, scope)]
+
+
+def _sentences(check: _Check, conditions: Sequence[ConditionFindings]) -> list[str]:
+    """Return each distinct result of a check, with its conditions unless it holds for all."""
+    names_by_sentence: dict[str, list[str]] = {}
+    for condition in conditions:
+        if sentence := check(condition):
+            names_by_sentence.setdefault(sentence, []).append(condition.name)
+    variants = list(names_by_sentence.items())
+    sentences = [
+        sentence if len(names) == len(conditions) else f"In {listing(names, 4)}: {sentence}"
+        for sentence, names in variants[:_MOST_VARIANTS]
+    ]
+    if others := [name for _, names in variants[_MOST_VARIANTS:] for name in names]:
+        sentences[-1] += f" Likewise in {listing(others, 4)}."
+    return sentences
 
 
 def _subset(condition: ConditionFindings) -> str | None:
@@ -270,7 +294,7 @@ def _slow_trials(condition: ConditionFindings) -> str | None:
 
 def _cached_answers(condition: ConditionFindings) -> str | None:
     """Warn of repeats that never flip, and that take a small part of the first attempt's time."""
-    durations = condition.slots["duration"]
+    durations = condition.slots["duration"][:, : condition.state.rounds_begun]
     tasks, rounds = durations.shape
     if condition.flips.task.size or tasks < 3 or rounds < 3 or np.isnan(durations[:, :3]).any():
         return None

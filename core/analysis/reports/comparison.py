@@ -285,8 +285,8 @@ def document(report: ComparisonReport) -> Document:
         Items([Item(Outside(name_a), "A"), Item(Outside(name_b), "B")]),
         Table([Column(), *sides], [measure.shown for measure in report.measures]),
         Table([Column("Failure mode"), *sides, Column()], mode_rows),
-        _moved_tasks(report.comparison, up=False),
-        _moved_tasks(report.comparison, up=True),
+        _moved_tasks(report, up=False),
+        _moved_tasks(report, up=True),
         Items(list(_remarks(report))),
         note_list(report.warnings),
         gate_list(report.gates),
@@ -294,20 +294,31 @@ def document(report: ComparisonReport) -> Document:
     return Document(report.headline, report.outlook, blocks)
 
 
-def _moved_tasks(comparison: Comparison, up: bool) -> Block:
+def _moved_tasks(report: ComparisonReport, up: bool) -> Block:
     """Return the tasks whose rate rose, or those whose rate fell. The surest come first."""
+    comparison = report.comparison
     row_of = {task: row for row, task in enumerate(comparison.ids)}
     beyond_chance = set(comparison.beyond_chance)
     tasks = sorted(comparison.moved(up), key=lambda task: task not in beyond_chance)
     rows: list[list[Text]] = []
     for task in tasks[:MOST_ROWS]:
-        change = f"{_score(comparison.a[row_of[task]])} → {_score(comparison.b[row_of[task]])}"
-        remark = "beyond chance" if task in beyond_chance else ""
+        row = row_of[task]
+        change = f"{_score(comparison.a[row])} → {_score(comparison.b[row])}"
+        remark = ""
+        if task in beyond_chance:  # That test also uses the attempts that have no partner.
+            change = "{}/{} → {}/{}".format(*comparison.each_task.counts_of(row))
+            remark = "beyond chance"
         rows.append([Outside(task, 50, is_id=True), change, remark])
-    columns = [Column("Task"), Column("A → B"), Column()]
+        if not up:
+            reason = report.b.first.commonest_failure(report.b.state.find_task(task) or 0)
+            rows[-1].append(Outside(reason, 120))
+    columns = [Column("Task", terminal_width=32), Column("A → B"), Column()]
+    if not up:
+        columns.append(Column("Commonest failure in B"))
     table = Table(columns, rows, total=len(tasks), needs_titles=False)
     title = f"{'Up' if up else 'Down'}: {count(len(tasks), 'task')}"
-    return Section(title, [table], is_folded=True)
+    is_a_regression = comparison.verdict == "worse" or bool(comparison.each_task.broken)
+    return Section(title, [table], is_folded=up or not is_a_regression)
 
 
 def _score(outcomes: NDArray[np.int8]) -> str:

@@ -16,7 +16,7 @@ from passgrid.core.analysis.stats.tasks import (
     find_flips,
 )
 from passgrid.core.records.events import Slot
-from passgrid.core.records.state import FAIL, STALLED, UNFINISHED, State
+from passgrid.core.records.state import FAIL, STALLED, UNFINISHED, State, has_result
 
 
 class ConditionFindings:
@@ -35,12 +35,35 @@ class ConditionFindings:
         self.figures = self.tracker.figures()
         self.counts = TaskCounts.of(self.status)
         self.flips = find_flips(self.status[:, : state.rounds_begun])  # Reruns would bias them.
+        self.reruns = int(np.count_nonzero(has_result(self.status[:, state.rounds_begun :])))
         self.retried = int(self.slots["retried"].sum())
         # The figures went on without these tasks and attempts, which still run or were cut off.
         self.stalled: list[list[int]] = np.argwhere(self.status >= STALLED).tolist()
         self.unfinished = int(np.count_nonzero(self.status == UNFINISHED))
         self.unfinished += sum(Slot(condition, *each) not in state.running for each in self.stalled)
         self.errors = int(self.counts.errors.sum())
+
+    @property
+    def is_within_round_one(self) -> bool:
+        """Return whether some tasks have run, and others have yet to."""
+        attempts = self.counts.attempts
+        return not self.figures.rounds and bool(attempts.any()) and not attempts.all()
+
+    @property
+    def listed_tasks(self) -> list[int]:
+        """Return all tasks, or only those that ran if a part of one round gave the answer."""
+        stop = self.state.stop
+        if stop and stop.reason.is_early and self.is_within_round_one:
+            ran: list[int] = np.flatnonzero(self.counts.attempts).tolist()
+            return ran
+        return list(range(len(self.state.tasks)))
+
+    @property
+    def attempts_shown(self) -> int:
+        """Return the width of its grid, which for a dropped condition ends at its last result."""
+        if self.index not in self.state.dropped:
+            return len(self.state.plans)
+        return int(np.flatnonzero(has_result(self.status).any(axis=0)).max(initial=-1)) + 1
 
     @property
     def method_sentence(self) -> str:

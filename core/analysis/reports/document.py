@@ -88,6 +88,8 @@ class Table(Struct, frozen=True):
     total: int | None = None
     needs_titles: bool = True  # If the cells speak for themselves, a terminal omits the titles.
     as_cards: bool = False  # HTML shows each row as a card, with its first value large.
+    # A terminal never cuts this column's names. One that is too long gets a line of its own.
+    uncut_column: int | None = None
 
     def first_rows(self, most: int) -> tuple[Sequence[Sequence[Text]], str]:
         """Return the rows to show, and a remark that counts the rest, which may be empty."""
@@ -104,6 +106,24 @@ class Verbatim(Struct, frozen=True):
     language: str = "text"
 
 
+class Point(Struct, frozen=True):
+    """A point is one condition in a plot."""
+
+    name: str
+    cost: float
+    rate: float
+    low: float
+    high: float
+    is_efficient: bool
+    is_out: bool
+
+
+class Plot(Struct, frozen=True):
+    """A plot sets pass rates against costs. Only HTML shows it."""
+
+    points: Sequence[Point]
+
+
 class Section(Struct, frozen=True):
     """A section groups blocks, and is left out if it has nothing in it."""
 
@@ -113,13 +133,14 @@ class Section(Struct, frozen=True):
     in_terminal: bool = True  # A terminal cannot fold, so it may omit what others fold away.
 
 
-Block = Paragraph | Items | Table | Verbatim | Section
+Block = Paragraph | Items | Table | Verbatim | Plot | Section
 
 
 class Document(Struct, frozen=True):
     title: Text
     subtitle: Text
     blocks: Sequence[Block]
+    recap: Text = ""  # A terminal ends with this if the title has scrolled out of sight.
 
 
 def spans(text: Text) -> list[Span]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from xml.etree import ElementTree
 
 import numpy as np
@@ -59,14 +59,24 @@ def _group_rows(findings: Findings) -> Iterator[Sequence[str | float]]:
 
 def _trial_rows(findings: Findings) -> Iterator[Sequence[str | float]]:
     state = findings.state
-    if not findings.reviewed:
-        yield _CSV_COLUMNS
-        yield from (_csv_row(state.trial(slot)) for slot in _finished_slots(state))
-        return
-    yield (*_CSV_COLUMNS, "overruled_from", "notes")
-    for slot in sorted({*_finished_slots(state), *state.reviews}):
+    baseline = findings.baseline
+    columns = list(_CSV_COLUMNS)
+    slots: Iterable[Slot] = _finished_slots(state)
+    if findings.reviewed:
+        columns += ["overruled_from", "notes"]
+        slots = sorted({*slots, *state.reviews})
+    if baseline:
+        columns += ["rerun", "baseline_rate"]
+    yield columns
+    for slot in slots:
         trial = state.trial(slot)
-        yield *_csv_row(trial), trial.graded or "", _text_cell("\n".join(trial.notes))
+        row = _csv_row(trial)
+        if findings.reviewed:
+            row += [trial.graded or "", _text_cell("\n".join(trial.notes))]
+        if baseline:
+            passes, verdicts = baseline.scores.get(trial.task, (0, 0))
+            row += [int(state.is_rerun(slot)), passes / verdicts if verdicts else ""]
+        yield row
 
 
 def _csv_row(trial: TrialRecord) -> list[str | float]:
@@ -91,15 +101,21 @@ def _text_cell(text: str) -> str:
 
 
 def as_junit(findings: Findings) -> str:
-    """Return a case for each trial, named as pytest-repeat would, and one for each gate."""
+    """Return a case for each trial, named as pytest-repeat would, and one for each gate.
+
+    Reruns get no case. They are picked for failing, and would distort every count of failures.
+    """
     state = findings.state
     root = ElementTree.Element("testsuites", name=_xml_text(state.header.name))
     names = [state.header.name] if len(state.conditions) == 1 else state.conditions
     suites = [ElementTree.SubElement(root, "testsuite", name=_xml_text(name)) for name in names]
+    stop_message = findings.why_it_stopped()
     for suite, condition in zip(suites, findings.conditions, strict=True):
-        _add_properties(suite, condition, findings.by or "")
+        _add_properties(suite, _properties(findings, condition, stop_message))
+    rounds = [min(each.attempts_shown, state.rounds_begun) for each in findings.conditions]
     for slot in _finished_slots(state):
-        _add_trial(suites[slot.condition], state.trial(slot), len(state.plans))
+        if not state.is_rerun(slot):
+            _add_trial(suites[slot.condition], state.trial(slot), rounds[slot.condition])
     if findings.gates:
         gate_suite = ElementTree.SubElement(root, "testsuite", name="gates")
         for gate in findings.gates:
@@ -112,20 +128,32 @@ def as_junit(findings: Findings) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{body}'
 
 
-def _add_properties(suite: ElementTree.Element, condition: ConditionFindings, by: str) -> None:
-    """Add the figures that JUnit has no element for."""
-    values: dict[str, object] = {}
+def _properties(
+    findings: Findings, condition: ConditionFindings, stop_message: str
+) -> dict[str, object]:
+    """Return the figures that JUnit has no element for."""
+    values: dict[str, object] = {"pass_rate": condition.figures.rate, "stop_message": stop_message}
+    if dropped := findings.state.dropped.get(condition.index):
+        values["dropped_after"] = dropped.after
+    if findings.baseline and condition is findings.first:
+        values |= {"baseline_pass_rate": findings.baseline.rate, "reruns": condition.reruns}
+        for task in findings.baseline.fallen:
+            if task.is_notable:
+                values[f"fallen.{task.id}"] = f"{' to '.join(task.scores)}: {task.reason}"
     if condition.overruled:
         values["overruled"] = condition.overruled
         values["pass_rate_as_graded"] = condition.as_graded.rate
     for name, tasks, figures in condition.groups:
         group = {"tasks": tasks, "pass_rate": figures.rate, **figures.interval._asdict()}
-        values |= {f"{by}.{name}.{key}": value for key, value in group.items()}
-    if values:
-        properties = ElementTree.SubElement(suite, "properties")
-        for name, value in values.items():
-            text = "" if value is None else str(value)
-            ElementTree.SubElement(properties, "property", name=_xml_text(name), value=text)
+        values |= {f"{findings.by}.{name}.{key}": value for key, value in group.items()}
+    return values
+
+
+def _add_properties(suite: ElementTree.Element, values: dict[str, object]) -> None:
+    properties = ElementTree.SubElement(suite, "properties")
+    for name, value in values.items():
+        text = "" if value is None else _xml_text(str(value))
+        ElementTree.SubElement(properties, "property", name=_xml_text(name), value=text)
 
 
 def _add_trial(suite: ElementTree.Element, trial: TrialRecord, rounds: int) -> None:

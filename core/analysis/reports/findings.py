@@ -13,6 +13,7 @@ import numpy as np
 from passgrid.core.analysis.diagnosis.bounds import Rules
 from passgrid.core.analysis.diagnosis.trials import Reader, Trials, bounds_gate
 from passgrid.core.analysis.recording import library
+from passgrid.core.analysis.reports.baseline import BaselineFindings
 from passgrid.core.analysis.reports.caveats import caveats
 from passgrid.core.analysis.reports.condition_findings import ConditionFindings
 from passgrid.core.analysis.stats.decisions import (
@@ -30,8 +31,6 @@ from passgrid.core.base.text import command_line, count
 from passgrid.core.base.units import money, points
 from passgrid.core.records.events import Slot, StopReason, StopRule
 from passgrid.core.records.state import ERROR, FAIL, PASS, State, TrialRecord, has_result
-
-_TRIALS_TO_OPEN = 3
 
 
 class Saving(NamedTuple):
@@ -84,6 +83,21 @@ class Findings:
         return comparisons(self.state)
 
     @property
+    def is_race(self) -> bool:
+        return self.state.rule.race and len(self.state.conditions) > 1
+
+    @property
+    def shown_comparisons(self) -> list[ReferenceComparison]:
+        """Return the comparisons for people. In a race the first condition is no reference."""
+        return [] if self.is_race else self.comparisons
+
+    @cached_property
+    def baseline(self) -> BaselineFindings | None:
+        if not self.state.header.baseline:
+            return None
+        return BaselineFindings(self.comparisons[0].comparison, self.first)
+
+    @property
     def saved(self) -> Saving | None:
         state = self.state
         if state.stop is None or not state.stop.reason.is_complete or not state.settled:
@@ -123,6 +137,11 @@ class Findings:
         return self.conditions[0]
 
     @property
+    def featured(self) -> ConditionFindings:
+        """Return the condition that the title and the details are about: a race's leader."""
+        return self.conditions[self.leaderboard.standings[0].condition if self.is_race else 0]
+
+    @property
     def unpriced(self) -> int:
         """Return how many verdicts have no known cost, or 0 if no cost is known at all."""
         if self.state.cost is None:
@@ -134,8 +153,11 @@ class Findings:
         """Return a passgrid command line that acts on this recording."""
         assert self.recording is not None
         source = library.short_name(self.recording)
-        if self.named_condition and verb != "resume":  # All conditions are resumed together.
-            source += f"#{self.named_condition}"
+        condition = self.named_condition
+        if self.featured.index and not self.running:  # The lead may change while it runs.
+            condition = self.featured.name
+        if condition and verb != "resume":  # All conditions are resumed together.
+            source += f"#{condition}"
         return command_line("passgrid", verb, source, *options)
 
     def next_steps(self) -> list[NextStep]:
@@ -149,23 +171,21 @@ class Findings:
             steps.append(NextStep("Resume", resume))
         if (self.state.status == FAIL).any():
             steps.append(NextStep("Explain", self.command("explain")))
-        steps.append(NextStep("Replay", self.command("replay")))
-        steps += [NextStep("Open", command) for command in self.worst_trials()]
-        return steps
+        if self.featured.counts.fails.any():
+            return [*steps, NextStep("Open", self._open_the_worst_task())]
+        return [*steps, NextStep("Replay", self.command("replay"))]
 
-    def worst_trials(self) -> list[str]:
-        """Return commands that open the first failure of each of the worst tasks."""
-        if self.recording is None:
-            return []
-        first = self.first
-        commands = []
-        for task in first.counts.worst_first(first.counts.fails > 0)[:_TRIALS_TO_OPEN]:
-            attempt = int(np.argmax(first.status[task] == FAIL)) + 1
-            task_id = self.state.tasks[task].id
-            # After a space, an id that starts with a dash would look like an option.
-            named = [f"--task={task_id}"] if task_id.startswith("-") else ["--task", task_id]
-            commands.append(self.command("replay", *named, "--attempt", str(attempt)))
-        return commands
+    def _open_the_worst_task(self) -> str:
+        """Return a command that opens the first failure of the task that fell most, or is worst."""
+        condition = self.featured
+        task = condition.counts.worst_first(condition.counts.fails > 0)[0]
+        if self.baseline and self.baseline.fallen:
+            task = self.state.find_task(self.baseline.fallen[0].id) or 0
+        attempt = int(np.argmax(condition.status[task] == FAIL)) + 1
+        task_id = self.state.tasks[task].id
+        # After a space, an id that starts with a dash would look like an option.
+        named = [f"--task={task_id}"] if task_id.startswith("-") else ["--task", task_id]
+        return self.command("replay", *named, "--attempt", str(attempt))
 
     def _resume_command(self, recording: Path) -> str | None:
         """Return the command that resumes the campaign, if that is possible and would help."""
@@ -188,6 +208,9 @@ class Findings:
     def why_it_stopped(self) -> str:
         state = self.state
         stop = state.stop
+        if not state.active_conditions:  # SOURCE#name has picked one that was dropped.
+            rounds = count(state.dropped[0].after, "round")
+            return f"It was dropped after {rounds}, so its rate leans low."
         if stop is None:
             if state.origin.is_import:
                 return f"Imported from {state.origin.tool}."
@@ -202,6 +225,7 @@ class Findings:
             sentence = f"Stopped after {count(state.rule.attempts, 'attempt')} of each task."
             if saving := self._saving_in_words():
                 sentence += f" Dropping {count(len(state.dropped), 'condition')} saved {saving}."
+                sentence += f" Only the rest have a pass^{state.rule.attempts}."
             return sentence
         if stop.reason == StopReason.USER:
             return "Interrupted." if stop.interrupted else "Stopped on request."
@@ -211,6 +235,7 @@ class Findings:
 
     def _why_it_stopped_early(self, reason: StopReason) -> str:
         rule = self.state.rule
+        bias = ""
         if reason == StopReason.PRECISION:
             asked = points(rule.difference_precision or rule.precision or 0)
             sentence = f"Stopped at the precision asked, {asked} points"
@@ -218,6 +243,7 @@ class Findings:
             sentence = "Stopped once one condition was left"
         elif has_passed_early(self.state):
             sentence = "Stopped since more rounds would hardly change the gate"
+            bias = " The rate leans slightly high, since lucky runs stop first."
         elif any(versus.comparison.each_task.broken for versus in self.comparisons):
             sentence = "Stopped once a task was shown to have broken"
         elif rule.compares:
@@ -226,7 +252,7 @@ class Findings:
             sentence = "Stopped once the gate was decided"
         if saving := self._saving_in_words():
             sentence += f", which saved {saving}"
-        return f"{sentence}.{self._what_the_stop_lacks()}"
+        return f"{sentence}.{bias}{self._what_the_stop_lacks()}"
 
     def _saving_in_words(self) -> str:
         if not (saved := self.saved):
@@ -237,10 +263,12 @@ class Findings:
     def _what_the_stop_lacks(self) -> str:
         """Name the figures that an early stop has left unknown, in a sentence after a space."""
         state = self.state
-        rounds, extra = state.prefix(state.active_conditions[0])
+        condition = self.conditions[state.active_conditions[0]]
+        rounds = condition.figures.rounds
         if not rounds:
+            ran = np.count_nonzero(condition.counts.attempts)
             return (
-                f" Only {extra:,} of {len(state.tasks):,} tasks ran, once each, so there are no "
+                f" Only {ran:,} of {len(state.tasks):,} tasks ran, once each, so there are no "
                 "rates by task, no pass^k and no flips."
             )
         if rounds == 1:
@@ -254,14 +282,15 @@ class Findings:
         notices = [notice.text for notice in self.state.notices if notice.lasting]
         notices = list(dict.fromkeys(notices))  # A resumed campaign may meet a problem again.
         new_tasks = [text for versus in self.comparisons for text in comparison_warnings(versus)]
-        return [*self.problems, *notices, *caveats(self.first), *self._as_graded(), *new_tasks]
+        doubts = caveats(self.featured, self.conditions)
+        return [*self.problems, *notices, *doubts, *self._as_graded(), *new_tasks]
 
     def _as_graded(self) -> list[str]:
         """Return what the comparisons and the gates would say if no verdict were overruled."""
         if not self.state.overruled:
             return []
         graded = self.as_graded
-        sentences = [f"As graded, {versus.statement}." for versus in graded.comparisons]
+        sentences = [f"As graded, {versus.statement}." for versus in graded.shown_comparisons]
         return sentences + turned_by_overruling(self.gates, graded.gates)
 
     @cached_property

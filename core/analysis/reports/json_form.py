@@ -5,17 +5,18 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from passgrid.core.analysis.reports.baseline import BaselineFindings
 from passgrid.core.analysis.reports.condition_findings import ConditionFindings
 from passgrid.core.analysis.reports.findings import Findings
 from passgrid.core.analysis.stats import intervals
 from passgrid.core.analysis.stats.comparison import Comparison
 from passgrid.core.analysis.stats.intervals import Interval
 from passgrid.core.analysis.stats.methods import family_of
-from passgrid.core.analysis.stats.race import Spending
+from passgrid.core.analysis.stats.race import Standing
 from passgrid.core.analysis.stats.repeats import Repeat, repeat_sizes
 from passgrid.core.analysis.stats.tasks import letters
 from passgrid.core.records.fingerprint import SANDBOX
-from passgrid.core.records.state import ERROR, NAMES, TrialRecord, has_result
+from passgrid.core.records.state import ERROR, NAMES, TrialRecord
 
 SCHEMA = 1
 
@@ -60,6 +61,7 @@ def as_dict(findings: Findings) -> dict[str, Any]:
             {"name": versus.name, "against": versus.against, **difference_dict(versus.comparison)}
             for versus in findings.comparisons
         ],
+        "baseline": findings.baseline and _baseline(findings.baseline),
         "best": None,
         "saved": saved,
         "ended_by_hand": state.ended_by_hand._asdict(),
@@ -69,18 +71,36 @@ def as_dict(findings: Findings) -> dict[str, Any]:
         "reviews": [_review(trial) for trial in findings.reviewed.values()],
     }
     if len(findings.conditions) > 1:
+        board = findings.leaderboard
+        standings = {
+            standing.condition: _standing(rank, standing, findings)
+            for rank, standing in enumerate(board.standings, 1)
+        }
         report["conditions"] = [
-            {"name": condition.name, **_figures(condition), **_standing(condition)}
+            {"name": condition.name, **_figures(condition), **standings[condition.index]}
             for condition in findings.conditions
         ]
-        report["best"] = findings.leaderboard.best and findings.leaderboard.best.name
+        report["best"] = board.best and board.best.name
     return report
 
 
-def _standing(condition: ConditionFindings) -> dict[str, Any]:
-    dropped = condition.state.dropped.get(condition.index)
-    spending = Spending.of(condition.state, condition.index)
-    return {**spending._asdict(), "dropped_after": dropped and dropped.after}
+def _standing(rank: int, standing: Standing, findings: Findings) -> dict[str, Any]:
+    return {
+        "rank": rank,
+        **standing.spending._asdict(),
+        "efficient": standing.is_efficient,
+        "beaten_by": standing.defeat and findings.state.conditions[standing.defeat.by],
+        "dropped_after": standing.dropped and standing.dropped.after,
+    }
+
+
+def _baseline(baseline: BaselineFindings) -> dict[str, Any]:
+    return {
+        "pass_rate": baseline.rate,
+        "tasks": baseline.tasks,
+        "rounds": baseline.rounds,
+        "fallen": [task._asdict() for task in baseline.fallen],
+    }
 
 
 def difference_dict(comparison: Comparison) -> dict[str, Any]:
@@ -126,7 +146,7 @@ def _figures(condition: ConditionFindings) -> dict[str, Any]:
             "unfinished": condition.unfinished,
             "stalled": len(condition.stalled),
             "counted": figures.trials,
-            "reruns": int(has_result(condition.status[:, condition.state.rounds_begun :]).sum()),
+            "reruns": condition.reruns,
         },
         "pass_rate": {
             **estimate_dict(figures.rate, figures.interval),
@@ -146,7 +166,7 @@ def _figures(condition: ConditionFindings) -> dict[str, Any]:
             {"reason": reason.text, "trials": reason.times}
             for reason in condition.reasons(ERROR, 10)
         ],
-        "per_task": [_task(condition, task) for task in range(len(tasks))],
+        "per_task": [_task(condition, task) for task in condition.listed_tasks],
     }
 
 
@@ -190,7 +210,7 @@ def _task(condition: ConditionFindings, task: int) -> dict[str, Any]:
     fails = int(figures.fails[task])
     errors = int(figures.errors[task])
     state = condition.state
-    if state.tasks[task].id in state.extended or state.rounds_begun < len(state.plans):
+    if state.tasks[task].id in state.extended or condition.reruns:
         counts = condition.counts  # Its further attempts are in no whole round.
         passes, fails = int(counts.passes[task]), int(counts.fails[task])
         errors = int(counts.attempts[task]) - passes - fails

@@ -17,6 +17,7 @@ from passgrid.core.analysis.reports.document import (
     Outcomes,
     Outside,
     Paragraph,
+    Plot,
     Section,
     Span,
     Table,
@@ -26,6 +27,7 @@ from passgrid.core.analysis.reports.document import (
     shown,
     spans,
 )
+from passgrid.core.analysis.reports.render_plot import as_svg
 from passgrid.core.base.text import printable
 
 _PAGE_START = """\
@@ -75,6 +77,8 @@ def _block(block: Block) -> str:
         case Verbatim():
             # A browser drops the first line break after the tag, so the text's own is kept.
             return f"<pre>\n{_escaped(printable(block.text))}</pre>"
+        case Plot():
+            return as_svg(block)
         case Section():
             return _section(block)
 

@@ -20,6 +20,7 @@ from passgrid.core.analysis.reports.document import (
     Outcomes,
     Outside,
     Paragraph,
+    Plot,
     Section,
     Table,
     Text,
@@ -38,9 +39,9 @@ _WORD = lazy_regex(r"(`[^`]+`|\S+?)([,.;:]*)(?= |$)")
 _HARMLESS = lazy_regex(
     r"""
       (?!.*(?:www\.|gh-\d))                     # GitHub would make these into links.
-      [("']*[-+±$]?[^\W_]                       # A word or a number starts,
-      (?:[^\W_]|[-+,.;()%'"?–×…]|(?<=\d)/\d)*   # and goes on. A slash is only for a score.
-    | [(),.;:·×→−–…]+
+      [("'★]*[-+±$]?[^\W_]                      # A word or a number starts,
+      (?:[^\W_]|[-+,.;()%'"?–×…^]|(?<=\d)/\d)*  # and goes on. A slash is only for a score.
+    | [(),.;:·×→−–…★]+
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -68,6 +69,8 @@ def _block(block: Block) -> str:
             text = printable(block.text)
             fence = _fence_for(text, shortest=3)
             return f"{fence}{block.language}\n{text}\n{fence}"
+        case Plot():
+            return ""
         case Section():
             return _section(block)
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from passgrid.core.analysis.reports.document import (
     Block,
+    Column,
     Command,
     Document,
     Item,
@@ -17,6 +18,7 @@ from passgrid.core.analysis.reports.document import (
     Outcomes,
     Outside,
     Paragraph,
+    Plot,
     Section,
     Table,
     Text,
@@ -24,18 +26,22 @@ from passgrid.core.analysis.reports.document import (
     plain,
     spans,
 )
-from passgrid.core.base.text import aligned, printable
+from passgrid.core.base.text import aligned, printable, screen_width
 
 _MOST_ROWS = 8
 _NARROWEST_COLUMN = 12
 _INDENT = "  "
+_LINES_IN_SIGHT = 22  # A small terminal has 24, and the prompt takes some.
 
 
 def as_text(document: Document, width: int = 100) -> str:
     groups = [_wrapped(document.title, width) + _wrapped(document.subtitle, width)]
     for block in document.blocks:
-        # A table is indented even outside a section, to set it apart from the sentences.
-        groups.append(_lines(Section("", [block]) if isinstance(block, Table) else block, width))
+        # A table is indented to set it apart from the sentences, unless its names need the room.
+        is_indented = isinstance(block, Table) and block.uncut_column is None
+        groups.append(_lines(Section("", [block]) if is_indented else block, width))
+    if sum(len(lines) + 1 for lines in groups if lines) - 1 > _LINES_IN_SIGHT:
+        groups.append(_wrapped(document.recap, width))
     return "\n\n".join("\n".join(lines) for lines in groups if lines)
 
 
@@ -51,6 +57,8 @@ def _lines(block: Block, width: int) -> list[str]:
             return _table_lines(block, width)
         case Verbatim():
             return printable(block.text).split("\n")
+        case Plot():
+            return []
         case Section():
             return _section_lines(block, width)
 
@@ -110,16 +118,52 @@ def _table_lines(table: Table, width: int) -> list[str]:
         widths.append(min(longest, column.terminal_width or longest))
     gaps = len(widths) - 1
     gap = 3 if sum(widths) + 3 * gaps <= width else 2
-    widths = _narrowed(widths, width - gap * gaps)
+    if table.uncut_column is None:
+        widths = _narrowed(widths, width - gap * gaps)
+        lines = _grid_lines(table.columns, rows, widths, gap)
+    else:
+        lines = _lines_with_whole_names(table, rows, widths, gap, width)
+    return [*lines, remark] if remark else lines
 
+
+def _grid_lines(
+    columns: Sequence[Column], rows: Sequence[Sequence[Text]], widths: list[int], gap: int
+) -> list[str]:
     grid = []
     for row in rows:
         cells_lines = [_cell_lines(cell, room) for cell, room in zip(row, widths, strict=True)]
         for line in zip_longest(*cells_lines, fillvalue=""):
-            parts = zip(line, widths, table.columns, strict=True)
+            parts = zip(line, widths, columns, strict=True)
             grid.append([text.rjust(room) if of.is_numeric else text for text, room, of in parts])
-    lines = [line.rstrip() for line in aligned(grid, gap)]
-    return [*lines, remark] if remark else lines
+    return [line.rstrip() for line in aligned(grid, gap)]
+
+
+def _lines_with_whole_names(
+    table: Table, rows: Sequence[Sequence[Text]], widths: list[int], gap: int, width: int
+) -> list[str]:
+    """Put each name that does not fit above its figures, since any cut might hide a difference."""
+    index = table.uncut_column or 0
+    others, gaps = sum(widths) - widths[index], len(widths) - 1
+    # Narrow gaps are better than second lines, and than a table that is too wide.
+    fits_with_narrow_gaps = sum(widths) + gaps <= width < sum(widths) + gap * gaps
+    if fits_with_narrow_gaps or others + gap * gaps + _NARROWEST_COLUMN > width:
+        gap = 1
+    room = width - others - gap * gaps
+    names = [plain(row[index]) for row in rows]
+    is_long = [screen_width(name) > room for name in names]
+    without_long_names = [
+        [*row[:index], "" if long else name, *row[index + 1 :]]
+        for row, name, long in zip(rows, names, is_long, strict=True)
+    ]
+    start = sum(widths[:index]) + gap * index
+    lines = []
+    figures = _grid_lines(table.columns, without_long_names, widths, gap)
+    for line, name, long in zip(figures, names, is_long, strict=True):
+        if long:
+            lines += _wrapped(name, width, line[:start], " " * start)
+            line = " " * start + line[start:]
+        lines.append(line)
+    return lines
 
 
 def _narrowed(widths: list[int], room: int) -> list[int]:

@@ -27,9 +27,11 @@ class Report:
         return as_text(campaign.document(self._findings))
 
     def __repr__(self) -> str:
-        figures = self._findings.first.figures
+        condition = self._findings.featured
+        figures = condition.figures
         low, high = figures.interval
+        leader = f"{condition.name!r} leads with " if self._findings.is_race else ""
         return (
-            f"<Report {figures.headline} ({percent(low)} to {percent(high)}), "
+            f"<Report {leader}{figures.headline} ({percent(low)} to {percent(high)}), "
             f"{len(figures.passes)} tasks × {figures.rounds} rounds>"
         )

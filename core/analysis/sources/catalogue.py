@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from passgrid.core.analysis.reports.findings import Findings
 
 
-_CACHE_VERSION = f"{VERSION}.6"
+_CACHE_VERSION = f"{VERSION}.7"
 _LARGEST_K = 10
 
 
@@ -54,6 +54,8 @@ class Listed(msgspec.Struct, frozen=True):
     ends: tuple[float, float] | None = None  # These replace the rate if errors are many.
     pass_all: dict[int, float | None] = {}  # It has each k up to _LARGEST_K.
     suite: str | None = None  # Recordings with the same name and task ids share this.
+    leader: str | None = None  # In a race, the figures are those of this condition.
+    best: str | None = None  # This condition has won the race.
     # These three are for a live campaign.
     progress: float | None = None
     paused: bool = False
@@ -75,6 +77,8 @@ class Listed(msgspec.Struct, frozen=True):
     @property
     def standing(self) -> str:
         """Return the status for people, with a live campaign's progress."""
+        if self.leader and self.status == "done":
+            return "race won" if self.best else "race level"
         if self.progress is None:
             return self.status
         text = f"{'paused' if self.paused else self.status} {self.progress:.0%}"
@@ -162,13 +166,16 @@ def _with_campaign(entry: Listed, findings: Findings) -> Listed:
     from passgrid.core.analysis.stats.forecast import share_done
 
     header = findings.state.header
-    figures = findings.first.figures
-    counts = findings.first.counts
+    figures = findings.featured.figures
+    counts = findings.featured.counts
     sizes = range(1, min(figures.rounds, _LARGEST_K) + 1)
+    if findings.is_race:
+        best = findings.leaderboard.best
+        entry = replace(entry, leader=findings.featured.name, best=best.name if best else None)
     if findings.running:
         entry = replace(
             entry,
-            progress=share_done(findings.first.tracker),
+            progress=share_done(findings.featured.tracker),
             paused=findings.state.pace.paused,
             stalled=len(findings.state.stalled),
         )
@@ -187,7 +194,8 @@ def _with_campaign(entry: Listed, findings: Findings) -> Listed:
         high=figures.interval.high,
         ends=figures.ends if figures.has_no_single_rate else None,
         pass_all={k: figures.all_of(k).value for k in sizes},
-        suite=_suite_digest(header),
+        # A race's leader is no one agent, and so has no place in a trend.
+        suite=None if findings.is_race else _suite_digest(header),
     )
 
 
@@ -203,7 +211,7 @@ def _status(findings: Findings) -> str:
         return "stopped"
     if not stop.reason.is_complete:
         return "halted"
-    if findings.first.figures.rate is None:
+    if findings.featured.figures.rate is None:
         return "no verdicts"
     return "done"
 

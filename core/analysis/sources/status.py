@@ -106,4 +106,4 @@ def document(status: Status) -> Document:
     table = Table(columns, rows, total=len(rows), needs_titles=False)
     title = f"{status.state.capitalize()}, with {count(len(rows), 'trial')} in flight"
     in_flight = Section(title, [table]) if rows else Paragraph(title)
-    return Document(report.title, report.subtitle, [*report.blocks, in_flight])
+    return Document(report.title, report.subtitle, [*report.blocks, in_flight], report.recap)

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from passgrid.cli.commands.group import passgrid as commands
 from passgrid.core.records.events import StopRule, Task, TrialDetail, TrialReviewed
 
-from support import ROOT
+from support import ROOT, early_stops
 from support.recordings import campaign, record
 
 GOLDEN = Path(__file__).with_name("golden")
@@ -27,6 +27,9 @@ REPORTS = {
     "one-task": "report one-task.jsonl",
     "conditions": "report conditions.jsonl --by area",
     "errors-and-baseline": "report errors.jsonl",
+    "race": "report race.jsonl",
+    "gate-with-reruns": "report gate.jsonl",
+    "part-of-a-suite": "report part.jsonl",
     "comparison": "compare before.jsonl after.jsonl --fail-if-worse",
     "explanation": "explain taped.jsonl",
     "full-explanation": "explain taped.jsonl --full --max-calls 5",
@@ -34,7 +37,7 @@ REPORTS = {
     "trial": "show conditions.jsonl --task refund --attempt 2 --condition new",
 }
 # These pages have a panel for each of very many trials, and show nothing that the others lack.
-TOO_LARGE = {("large-campaign", "html"), ("one-task", "html")}
+TOO_LARGE = {(name, "html") for name in ("large-campaign", "one-task", "part-of-a-suite")}
 CASES = [(name, form) for name in REPORTS for form in SUFFIXES if (name, form) not in TOO_LARGE]
 
 
@@ -44,6 +47,9 @@ def recordings():
     shutil.copy(ROOT / "tests/frozen/format-1-monitor.jsonl", "monitor.jsonl")
     record(campaign({"only": "PPFP" * 25}, StopRule(100, min_rate=0.5)), "one-task.jsonl")
     record(with_conditions(), "conditions.jsonl")
+    record(early_stops.race(), "race.jsonl")
+    record(early_stops.gate_with_a_broken_task(), "gate.jsonl")
+    record(early_stops.part_of_a_suite(), "part.jsonl")
 
     before = {"steady": "P" * 10, "<b>broken</b> @team": "P" * 10, "mended": "FPFFPFFPFF"}
     after = {"steady": "PPPPEPPPPP", "<b>broken</b> @team": "F" * 10, "mended": "PPFPPPEPPP"}
@@ -96,6 +102,8 @@ def words_shown(printed, form):
 @pytest.mark.parametrize("name, form", CASES)
 def test_report(name, form, report):
     printed = report(name, form)
+    if name in ("race", "gate-with-reruns"):  # The other pages show the trials' panels.
+        printed = printed.partition('<section class="trial"')[0]
     path = GOLDEN / f"{name}.{SUFFIXES[form]}"
     if os.environ.get("UPDATE_SNAPSHOTS"):
         path.write_text(printed, encoding="utf-8")
@@ -106,7 +114,7 @@ def test_report(name, form, report):
 def test_every_format_counts_errors_as_failures_and_names_what_changed(form, report):
     shown = words_shown(report("errors-and-baseline", form), form)
     assert "With every error as a failure, 67.5%." in shown  # 27 of the 40 trials passed.
-    assert "Changed beyond chance: <b>broken</b> @team, mended." in shown
+    assert "Changed beyond chance: <b>broken</b> @team." in shown
 
 
 @pytest.mark.parametrize("form", ["markdown", "html"])

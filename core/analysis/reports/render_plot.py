@@ -1,0 +1,111 @@
+"""Draw the plot of pass rate against cost as SVG, for an HTML page."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from html import escape
+
+from passgrid.core.analysis.reports.document import Plot, Point
+from passgrid.core.base.text import short_id
+from passgrid.core.base.units import money, percent
+
+_WIDTH = 640
+_HEIGHT = 240
+_MARGIN = 30  # The cheapest and the dearest point lie this far inside the frame.
+_LINE_HEIGHT = 13
+_LETTER_WIDTH = 6.2
+_LONGEST_LABEL = 44
+_TICK_SPACING = 60
+_LOGARITHMIC_FROM = 5  # Costs that differ by this factor get a logarithmic axis.
+_CAPTION = (
+    "Pass rate, with its interval, against the cost of a trial{scale}. The line joins those that "
+    "nothing beats on both. A hollow point was dropped."
+)
+
+
+def as_svg(plot: Plot) -> str:
+    """Return a figure, or nothing if no two costs differ."""
+    points = plot.points
+    costs = sorted({point.cost for point in points})
+    if len(costs) < 2:
+        return ""
+    is_logarithmic = costs[0] > 0 and costs[-1] >= _LOGARITHMIC_FROM * costs[0]
+    scale: Callable[[float], float] = math.log if is_logarithmic else float
+    floor = min(math.floor(10 * min(point.low for point in points)), 9)  # It is in tenths.
+
+    def x_of(cost: float) -> float:
+        share = (scale(cost) - scale(costs[0])) / (scale(costs[-1]) - scale(costs[0]))
+        return round(_MARGIN + share * (_WIDTH - 2 * _MARGIN), 1)
+
+    def y_of(rate: float) -> float:
+        return round((1 - rate) / (1 - floor / 10) * _HEIGHT, 1)
+
+    parts = [_grid_line(tenths / 10, y_of(tenths / 10)) for tenths in range(floor, 11)]
+    parts += _cost_ticks([(x_of(cost), cost) for cost in costs])
+    front = sorted((x_of(each.cost), y_of(each.rate)) for each in points if each.is_efficient)
+    parts.append(f'<polyline points="{" ".join(f"{x},{y}" for x, y in front)}"/>')
+    for point in points:
+        x = x_of(point.cost)
+        css_class = ("efficient" if point.is_efficient else "") + (" out" if point.is_out else "")
+        parts.append(
+            f'<g class="{css_class.strip()}"><title>{_label(point)}: {percent(point.rate)}</title>'
+            f'<path d="M{x} {y_of(point.low)}V{y_of(point.high)}"/>'
+            f'<circle cx="{x}" cy="{y_of(point.rate)}" r="5"/></g>'
+        )
+    parts += _labels([(x_of(point.cost), y_of(point.rate), point) for point in points])
+    caption = _CAPTION.format(scale=", on a logarithmic axis" if is_logarithmic else "")
+    box = f"-44 -20 {_WIDTH + 54} {_HEIGHT + 46}"
+    svg = [
+        f'<svg viewBox="{box}" role="img" aria-label="Pass rate against cost">',
+        *parts,
+        "</svg>",
+    ]
+    return "\n".join(
+        ['<figure class="plot">', *svg, f"<figcaption>{caption}</figcaption>", "</figure>"]
+    )
+
+
+def _grid_line(rate: float, y: float) -> str:
+    line = f'<line x1="0" x2="{_WIDTH}" y1="{y}" y2="{y}"/>'
+    return f'{line}<text x="-8" y="{y + 4:.1f}" text-anchor="end">{percent(rate, 0)}</text>'
+
+
+def _cost_ticks(places: Sequence[tuple[float, float]]) -> list[str]:
+    """Write each point's cost under it, from left to right, where there is room."""
+    ticks = []
+    free_from = 0.0
+    for x, cost in places:
+        if x >= free_from:
+            ticks.append(
+                f'<text x="{x}" y="{_HEIGHT + 20}" text-anchor="middle">{money(cost)}</text>'
+            )
+            free_from = x + _TICK_SPACING
+    return ticks
+
+
+def _label(point: Point) -> str:
+    return escape(short_id(point.name, _LONGEST_LABEL))
+
+
+def _labels(places: Sequence[tuple[float, float, Point]]) -> list[str]:
+    """Name each point on its inner side. A name with no free place is left to the tooltip."""
+    labels = []
+    taken: list[tuple[float, float, float]] = []  # Each label has a left, a right and a baseline.
+    for x, y, point in places:
+        width = _LETTER_WIDTH * min(len(point.name), _LONGEST_LABEL)
+        is_leftward = x > _WIDTH / 2
+        left = x - 8 - width if is_leftward else x + 8
+        # The front rises to the right, so these first choices keep a name off its line.
+        for baseline in (y - 8, y + 15) if is_leftward else (y + 15, y - 8):
+            if not any(
+                start < left + width and left < end and abs(baseline - other) < _LINE_HEIGHT
+                for start, end, other in taken
+            ):
+                taken.append((left, left + width, baseline))
+                place = f'x="{x - 8:.1f}" text-anchor="end"' if is_leftward else f'x="{left:.1f}"'
+                labels.append(
+                    f'<text class="name" {place} y="{baseline:.1f}">{_label(point)}</text>'
+                )
+                break
+    return labels
