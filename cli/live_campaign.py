@@ -12,6 +12,7 @@ from passgrid.cli.output import deliver, say, show
 from passgrid.cli.plain import CampaignLines, print_notices
 from passgrid.cli.screen_process import ScreenProcess
 from passgrid.cli.terminal import choose_display
+from passgrid.cli.writers.dry_run import how_the_size_may_change
 from passgrid.core.analysis.recording import library
 from passgrid.core.analysis.recording.reader import Recording
 from passgrid.core.analysis.reports.findings import Findings
@@ -20,6 +21,7 @@ from passgrid.core.base.errors import describe
 from passgrid.core.base.text import count, json_text
 from passgrid.core.base.units import points
 from passgrid.core.input.settings.schema import Settings
+from passgrid.core.records.state import has_result
 from passgrid.core.running.engine.controls import Command, ControlReply, Stop
 from passgrid.core.running.engine.plan import Plan
 from passgrid.core.running.engine.session import Session
@@ -172,15 +174,20 @@ class LiveCampaign(Live):
 def _announce(session: Session, resumed: bool) -> None:
     """Say what is about to run."""
     state = session.state
-    planned = session.engine.tasks_to_run * session.engine.attempts_to_run * len(state.conditions)
+    conditions = len(state.active_conditions)
+    planned = session.engine.tasks_to_run * session.engine.attempts_to_run * conditions
     headline = f"{_describe_size(session, planned)}, {session.plan.jobs} at once"
     if state.rule.precision:
         headline += f", until {points(state.rule.precision)} points"
     resumes_all = resumed and session.engine.tasks_to_run == len(state.tasks)
+    finished = int(has_result(state.status[state.active_conditions]).sum())
     if resumes_all:
-        headline += f"; {count(state.settled, 'is', 'are')} finished"
+        headline += f"; {count(finished, 'is', 'are')} finished"
     say(headline)
-    if resumes_all and state.settled == planned:
+    size = state.rule, len(state.tasks), state.header.confidence, state.method
+    if not resumed and (sentence := how_the_size_may_change(*size)):
+        say(sentence)
+    if resumes_all and finished == planned and not state.rule.suspect_attempts:
         say("Nothing is left to run, unless errors are retried. -n sets a new total.")
     if state.header.simulated:
         say("Agent: simulated, as are its tokens and costs")
@@ -201,5 +208,5 @@ def _describe_size(session: Session, planned: int) -> str:
     engine = session.engine
     factors = [count(engine.tasks_to_run, "task"), count(engine.attempts_to_run, "attempt")]
     if len(state.conditions) > 1:
-        factors.append(count(len(state.conditions), "condition"))
+        factors.append(count(len(state.active_conditions), "condition"))
     return f"{trials} planned: {' × '.join(factors)}"

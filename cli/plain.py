@@ -13,11 +13,12 @@ from passgrid.core.analysis.recording import library
 from passgrid.core.analysis.recording.feeds import Feed
 from passgrid.core.analysis.reports.phrases import span
 from passgrid.core.analysis.stats.decisions import comparisons
+from passgrid.core.analysis.stats.race import Leaderboard, Race
 from passgrid.core.analysis.stats.tasks import commonest_notes, find_flips
-from passgrid.core.base.text import command_line, count, one_line
+from passgrid.core.base.text import command_line, count, one_line, short_id
 from passgrid.core.base.units import clock, duration, money, points
 from passgrid.core.records.events import Notice, PaceChanged, Slot
-from passgrid.core.records.state import ERROR, FAIL, STALLED, is_counted
+from passgrid.core.records.state import ERROR, FAIL, PENDING, STALLED, is_counted
 
 if TYPE_CHECKING:
     from passgrid.core.analysis.stats.monitor_state import MonitorState
@@ -45,10 +46,12 @@ class CampaignLines:
         state = feed.state
         self._feed = feed
         self._notices_printed = len(state.notices) if skip_old_notices else 0
-        self._condition = feed.condition
+        self._condition = feed.condition  # The lines are about this condition.
+        self._dropped = set(state.dropped) if skip_old_notices else set()
+        self._suspects: set[int] = set()
         self._last_pace = PaceChanged(state.pace.jobs)
         self._stalled: set[Slot] = set()
-        self._last_rounds = state.prefix(self._condition).rounds
+        self._last_rounds = self._rounds()
         self._last_status_at = feed.now
         self._already_settled = self._settled()
 
@@ -60,6 +63,57 @@ class CampaignLines:
         self._print_change_of_pace()
         self._print_stalls()
         self._print_status_if_due()
+        self._print_drops()
+        self._print_reruns()
+
+    def _print_drops(self) -> None:
+        state = self._feed.state
+        new = [condition for condition in state.dropped if condition not in self._dropped]
+        self._dropped = set(state.dropped)
+        defeats = Race(state).defeats if new else {}
+        for condition in new:
+            dropped = state.dropped[condition]
+            rate = self._feed.trackers[condition].figures().headline
+            text = f"{short_id(dropped.condition, 60)} at {rate}"
+            text += f" after {count(dropped.after, 'round')}"
+            if dropped.by_hand:
+                text += ", by hand"
+            elif condition in defeats:
+                text += f", beaten by {short_id(state.conditions[defeats[condition].by], 60)}"
+            _print_line("dropped", text)
+
+    def _print_reruns(self) -> None:
+        """Name each suspect task once, when its first rerun starts."""
+        state = self._feed.state
+        has_reruns = (state.status[0, :, state.rounds_begun :] != PENDING).any(axis=1)
+        new = [task for task in np.flatnonzero(has_reruns).tolist() if task not in self._suspects]
+        self._suspects.update(new)
+        for task in new[:_MOST_FLIPS_AT_ONCE]:
+            task_id = state.tasks[task].id
+            before = state.header.baseline.get(task_id, "")
+            score = f"{before.count('P')}/{before.count('P') + before.count('F')}"
+            _print_line("rerun", f"{short_id(task_id, 60)} is suspect; the baseline had {score}")
+        if left_out := len(new[_MOST_FLIPS_AT_ONCE:]):
+            _print_line("", f"and {count(left_out, 'more suspect')}")
+
+    def _contenders(self) -> list[int]:
+        """Return the conditions that the lines may follow. A race has several."""
+        state, chosen = self._feed.state, self._feed.condition
+        active = state.active_conditions
+        if chosen or not active:  # The user has named a condition.
+            return [chosen]
+        return active if state.rule.race else active[:1]
+
+    def _rounds(self) -> int:
+        return min(self._feed.state.prefix(each).rounds for each in self._contenders())
+
+    def _leader(self) -> int:
+        feed = self._feed
+        contenders = self._contenders()
+        if len(contenders) == 1:
+            return contenders[0]
+        board = Leaderboard.of(feed.state, lambda each: feed.trackers[each].figures())
+        return next(each.condition for each in board.standings if each.condition in contenders)
 
     def _print_change_of_pace(self) -> None:
         pace = self._feed.state.pace
@@ -99,14 +153,15 @@ class CampaignLines:
 
     def _print_status_if_due(self) -> None:
         feed = self._feed
-        rounds = feed.state.prefix(self._condition).rounds
+        rounds = self._rounds()
         new_rounds = abs(rounds - self._last_rounds)
         silent_for = feed.now - self._last_status_at
         overdue = bool(feed.state.running) and silent_for >= _LONGEST_SILENCE_SECONDS
         if new_rounds < self._rounds_per_line() and not overdue:
             return
+        self._condition = self._leader()
         newly_settled = self._take_newly_settled()
-        self._print_flips(newly_settled)
+        self._print_flips(newly_settled[self._condition])
         self._print_errors(newly_settled)
         parts = self._status_parts()
         if new_rounds == 0:
@@ -121,7 +176,7 @@ class CampaignLines:
         return max(self._feed.state.rule.attempts // _MOST_ROUND_LINES, 1)
 
     def _settled(self) -> np.ndarray:
-        status = self._feed.state.status[self._condition]
+        status = self._feed.state.status
         return np.asarray(is_counted(status) & (status < STALLED))
 
     def _take_newly_settled(self) -> np.ndarray:
@@ -130,14 +185,14 @@ class CampaignLines:
         settled = self._settled()
         self._already_settled = settled
         newly_settled = settled.copy()
-        if len(before) == len(settled):  # Another tool's results may gain tasks.
-            attempts = min(before.shape[1], settled.shape[1])
-            newly_settled[:, :attempts] &= ~before[:, :attempts]
+        if before.shape[:2] == settled.shape[:2]:  # Another tool's results may gain tasks.
+            attempts = min(before.shape[2], settled.shape[2])
+            newly_settled[..., :attempts] &= ~before[..., :attempts]
         return newly_settled
 
     def _print_flips(self, newly_settled: np.ndarray) -> None:
         state = self._feed.state
-        flips = find_flips(state.status[self._condition])
+        flips = find_flips(state.status[self._condition, :, : state.rounds_begun])
         later_is_new = newly_settled[flips.task, flips.attempt]
         earlier_is_new = newly_settled[flips.task, flips.previous]
         new_flips = np.flatnonzero(later_is_new | earlier_is_new)
@@ -161,8 +216,8 @@ class CampaignLines:
 
     def _print_errors(self, newly_settled: np.ndarray) -> None:
         state = self._feed.state
-        new_errors = newly_settled & (state.status[self._condition] == ERROR)
-        notes = state.slots["note"][self._condition][new_errors]
+        new_errors = newly_settled & (state.status == ERROR)
+        notes = state.slots["note"][new_errors]
         for times, reason in commonest_notes(state, notes, _MOST_ERRORS_AT_ONCE):
             _print_line("error", f"{times:,} × {one_line(reason, 100)}")
 
@@ -170,19 +225,25 @@ class CampaignLines:
         state = self._feed.state
         figures = self._feed.trackers[self._condition].figures()
         interval = figures.interval
-        parts = [
-            f"{figures.rounds} of {count(state.rule.attempts, 'round')}",
-            f"{figures.headline} ({span(interval)}, {points(interval.half_width)})",
-            count(state.settled, "trial"),
-        ]
+        progress = f"{self._rounds()} of {count(state.rule.attempts, 'round')}"
+        if not figures.rounds and len(state.tasks) > 1:
+            progress = f"{figures.trials:,} of {count(len(state.tasks), 'task')}"
+        rate = f"{figures.headline} ({span(interval)}, {points(interval.half_width)})"
+        name = short_id(state.conditions[self._condition], 40)
+        if state.rule.race and not self._feed.condition:
+            rate = f"{name} leads at {rate}"
+        elif self._condition:
+            rate = f"{name} {rate}"
+        parts = [progress, rate, count(state.settled, "trial")]
         if errors := int(np.count_nonzero(state.status == ERROR)):
             parts.append(count(errors, "error"))
         if state.stalled:
             parts.append(f"{len(state.stalled):,} stalled")
         if state.cost is not None:
             parts.append(money(state.cost))
-        for comparison in comparisons(state):
-            parts.append(f"{one_line(comparison.name, 30)} {comparison.summary}")
+        for versus in [] if state.rule.race else comparisons(state):
+            if versus.condition not in state.dropped:
+                parts.append(f"{one_line(versus.name, 30)} {versus.summary}")
         return parts
 
     def _longest_running(self) -> str:

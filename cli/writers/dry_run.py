@@ -12,7 +12,7 @@ from passgrid.core.base.units import points
 from passgrid.core.input import placeholders
 
 if TYPE_CHECKING:
-    from passgrid.core.records.events import Task
+    from passgrid.core.records.events import Method, StopRule, Task
     from passgrid.core.running.engine.plan import Plan
 
 _MOST_TASKS_SHOWN = 20
@@ -30,6 +30,7 @@ def as_json(plan: Plan) -> str:
         "dry_run": True,
         "trials": _trial_count(plan),
         "attempts": plan.settings.attempts,
+        "suspect_attempts": plan.settings.suspect_attempts,
         "jobs": plan.jobs,
         "conditions": plan.conditions,
         "warnings": plan.advice + plan.caveats,
@@ -39,7 +40,7 @@ def as_json(plan: Plan) -> str:
 
 
 def as_text(plan: Plan) -> str:
-    lines = [_size_line(plan), _precision_line(plan)]
+    lines = [_size_line(plan), _outlook_line(plan)]
     lines += plan.commands()
     lines += [f"Note: {one_line(note, 1000)}" for note in plan.advice + plan.caveats]
     lines.append("")
@@ -60,7 +61,7 @@ def _trial_count(plan: Plan) -> int:
 
 def _size_line(plan: Plan) -> str:
     trials = count(_trial_count(plan), "trial")
-    if plan.settings.precision:
+    if plan.settings.rule.may_stop_early:
         trials = f"up to {trials}"
     tasks = count(len(plan.tasks), "task")
     if plan.suite_size > len(plan.tasks):
@@ -71,12 +72,30 @@ def _size_line(plan: Plan) -> str:
     return f"Would run {trials}: {' × '.join(factors)}, {plan.jobs} at once."
 
 
-def _precision_line(plan: Plan) -> str:
+def _outlook_line(plan: Plan) -> str:
     from passgrid.core.analysis.stats.forecast import forecast_before_start
 
-    alpha = 1 - plan.settings.confidence
-    forecast = forecast_before_start(len(plan.tasks), plan.settings.rule, alpha, plan.method)
+    rule, tasks, confidence = plan.settings.rule, len(plan.tasks), plan.settings.confidence
+    if sentence := how_the_size_may_change(rule, tasks, confidence, plan.method):
+        return sentence
+    forecast = forecast_before_start(tasks, rule, 1 - confidence, plan.method)
     return f"For a typical agent that gives about {points(forecast.half_width)} points."
+
+
+def how_the_size_may_change(rule: StopRule, tasks: int, confidence: float, method: Method) -> str:
+    """Say why the trials may be far from tasks × attempts, or return "" if there is no reason."""
+    from passgrid.core.analysis.stats.forecast import Outlook
+
+    if most := rule.suspect_attempts:
+        sentence = f"A task that seems to have fallen is rerun, up to {count(most, 'attempt')}"
+        return f"{sentence}, which may add trials." if most > rule.attempts else f"{sentence}."
+    if rule.race:
+        return "Each condition is dropped once it is beaten."
+    early = None if rule.compares else Outlook(tasks, 1 - confidence, method).within_round_one(rule)
+    if early is None or early.share >= 1:
+        return ""
+    needed = round(early.share * tasks)
+    return f"For a typical agent, one attempt at {needed:,} random tasks of them is enough."
 
 
 def _task_table(plan: Plan) -> list[str]:

@@ -46,7 +46,7 @@ def as_text(report: PlanReport) -> str:
     flakiness = "as flaky as in the pilot" if report.from_pilot else "of typical flakiness"
     rate = percent(report.suite.rate, 0)
     rows = [["", "rounds", "trials", "time", "cost", "interval"]]
-    rows += [_row(estimate) for estimate in report.estimates]
+    rows += [_row(estimate, report.suite.tasks) for estimate in report.estimates]
     lines = [
         f"For {tasks} {flakiness}, passing {rate}, {report.jobs} at once:",
         "",
@@ -57,12 +57,13 @@ def as_text(report: PlanReport) -> str:
     return "\n".join(lines)
 
 
-def _row(estimate: Estimate) -> list[str]:
+def _row(estimate: Estimate, tasks: int) -> list[str]:
     label = _label(estimate)
     if estimate.rounds is None:
         return [label, "out of reach", "", "", "", estimate.interval]
     time = "unknown" if estimate.seconds is None else duration(estimate.seconds)
-    amounts = [f"{estimate.rounds:,}", f"{estimate.trials:,}", time, money(estimate.cost)]
+    rounds = "part of 1" if (estimate.trials or 0) < tasks else f"{estimate.rounds:,}"
+    amounts = [rounds, f"{estimate.trials:,}", time, money(estimate.cost)]
     return [label, *amounts, estimate.interval]
 
 
