@@ -35,7 +35,7 @@ from passgrid.core.records.events import DEFAULT_CONDITION, Header, Slot
 from passgrid.core.records.state import ERROR, FAIL, PASS, State
 from passgrid.core.running.engine.controls import Controls
 from passgrid.tui.lines import Line
-from passgrid.tui.names import ShortNames
+from passgrid.tui.names import ShortNames, condition_letter
 
 if TYPE_CHECKING:
     from passgrid.core.analysis.diagnosis.diagnoser import Diagnoser
@@ -371,6 +371,15 @@ class Board:
     def label(self, slot: Slot) -> str:
         condition = self.state.conditions[slot.condition] if len(self.state.conditions) > 1 else ""
         return trial_label(self.names[slot.task], slot.attempt + 1, condition, limit=200)
+
+    def short_label(self, slot: Slot, width: int) -> str:
+        """Return a trial's name in about `width` cells. A condition may shrink to its letter."""
+        ending = f" #{slot.attempt + 1}"
+        if len(self.state.conditions) > 1:
+            name = self.short_conditions.names[slot.condition]
+            has_room = self.short_tasks.longest + len(f"{ending} in {name}") <= width
+            ending += f" in {name if has_room else condition_letter(slot.condition)}"
+        return self.short_tasks.at(slot.task, max(width - len(ending), 8)).rstrip() + ending
 
     def scope(self) -> Line:
         """Return the shown condition's name for a pane's heading, if there are several."""

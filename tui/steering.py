@@ -18,7 +18,7 @@ from passgrid.core.analysis.stats.forecast import (
     trials_left,
 )
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import aligned, count, short_id
+from passgrid.core.base.text import aligned, count
 from passgrid.core.base.units import duration, money, points
 from passgrid.core.records.events import Slot, Stopping
 from passgrid.core.records.state import PENDING
@@ -201,7 +201,7 @@ class Steering:
             self._option("f", "It fails, as at a timeout", fail, "Ended, as a fail."),
             self._option("r", "Run it again; the report says so", retry, "It runs again."),
         ]
-        return Question(f"End {short_id(board.label(slot), 30)}, after {age}?", options)
+        return Question(f"End {board.short_label(slot, 36)}, after {age}?", options)
 
     def what_to_change(self, ask: Callable[[InputDialog], object]) -> Question:
         state = self._board.state

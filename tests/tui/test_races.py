@@ -58,6 +58,7 @@ async def test_a_small_screen_has_every_figure_every_condition_and_most_tasks():
         assert len(re.findall(r"-100\d", screen.text)) == 16
         await screen.press("down", *["right"] * 6)
         assert screen.grid.slot[:2] == (2, 1)  # It went from B past E, to the task beside.
+        assert re.search(r"refund-inside-window-1000 #\d+ in C", screen.text)
 
 
 async def test_the_keys_and_the_mouse_choose_a_condition_by_its_rank():

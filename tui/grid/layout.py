@@ -13,7 +13,7 @@ from passgrid.core.records.events import Slot
 from passgrid.core.records.state import ERROR, FAIL, NAMES, PASS, PENDING, REVIVED, RUNNING, STALLED
 from passgrid.tui.board import BASELINE
 from passgrid.tui.grid.rows import Indices, RowGroup, Rows
-from passgrid.tui.lines import Line, Span, Standing, cell_style, clamp, clip, fit, meter, on
+from passgrid.tui.lines import Line, Span, Standing, cell_style, clamp, clip_name, fit, meter, on
 from passgrid.tui.theme import Theme
 from passgrid.tui.widgets.scroller import CURSOR_BACKGROUND, FAR
 
@@ -257,10 +257,12 @@ class Layout:
         passes = snapshot.figures.passes[members]
         fails = snapshot.figures.fails[members]
         rate = mean_rate(passes, passes + fails)
-        name_width = min(max(len(each.name or "") for each in self.rows.groups), self.width // 3)
+        name_width = min(
+            max(len(each.name or "") for each in self.rows.groups), self.width * 3 // 7
+        )
         line: Line = [
             (" ▸ " if self._is_folded(group) else " ▾ ", "muted"),
-            (clip(group.name or "", name_width), "bold accent"),
+            (clip_name(group.name or "", name_width), "bold accent"),
             *self.board.scope(),
             (f" {percent(rate):>6} ", "bold"),
         ]

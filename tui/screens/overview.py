@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
-from passgrid.core.base.text import one_line, short_id
+from passgrid.core.base.text import one_line
 from passgrid.core.records.events import Slot
 from passgrid.tui.documents.sections import outcome_line
 from passgrid.tui.grid.conditions import width_wanted
@@ -80,7 +80,7 @@ class StatusLine(Canvas):
             remark = " · ".join(board.state.review(slot).notes) or note.reason
             remark = remark or ", ".join(board.modes(slot)) or note.mode
         return [
-            (f"  {short_id(board.label(slot), width // 2)}  ", "bold"),
+            (f"  {board.short_label(slot, width // 2)}  ", "bold"),
             *outcome_line(board, self.look, slot, brief=bool(remark) and width < 120),
             (f"  {one_line(remark, width)}", ""),
         ]

@@ -15,7 +15,7 @@ from textual.widgets import Input, Label
 
 from passgrid.core.analysis.recording.feeds import Feed, Follow, Replay
 from passgrid.core.analysis.reports.findings import Findings
-from passgrid.core.base.text import count, one_line, short_id
+from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import clock, duration, money
 from passgrid.core.records.events import Slot, Stopping, StopReason
 from passgrid.core.records.state import has_result
@@ -202,7 +202,7 @@ class Banner(Canvas):
         board = self.board
         running = board.state.running[stalled[0]]
         age = duration(max(int(board.feed.now - running.since), 1))
-        text = f"{short_id(board.label(stalled[0]), 40)} has run for {age}; {running.stalled}."
+        text = f"{board.short_label(stalled[0], 40)} has run for {age}; {running.stalled}."
         if len(stalled) > 1:
             text += f" {len(stalled) - 1:,} more stalled too."
         if board.controls:

@@ -139,10 +139,11 @@ class LeaderboardPanel(Scroller):
         titles: Line = [(" " * lead_width + "condition".ljust(name_width), "muted")]
         titles += [(rate.title.rjust(rate.width), "muted"), (" ", ""), *axis]
         titles += [(" " + each.align(each.title, each.width - 1), "muted") for each in columns]
+        running_style = "bold reverse accent" if pad else "bold accent"
         lines = [titles]
         for row, standing in enumerate(rows):
             letter = condition_letter(standing.condition)
-            letter_style = "muted" if is_out(standing) else "bold reverse accent"
+            letter_style = "muted" if is_out(standing) else running_style
             is_shown = standing.condition == board.condition
             text, style = rate.cells[row]
             line: Line = [
