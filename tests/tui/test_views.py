@@ -38,7 +38,7 @@ async def test_a_trial_shows_all_that_is_known_and_is_searchable(sample):
             "1002",
         ):
             assert words in text
-        await screen.until("Suspect")
+        await screen.until(lambda: "Suspect" in screen.text and "Comparing" not in screen.text)
         assert "1 of 6" in await screen.press("slash", *"WRONG", "enter")
         assert "3 of 6" in await screen.press("n", "n")
         assert "2 of 6" in await screen.press("N")
