@@ -97,7 +97,7 @@ class Outlook(NamedTuple):
     def within_round_one(self, rule: StopRule) -> Forecast | None:
         """Return the forecast of a stop that needs only a part of a large suite."""
         floor = rule.trials_before_a_stop(self.tasks)
-        if self.rounds or floor >= self.tasks:
+        if self.rounds or floor > self.tasks:
             return None
         trials = None
         if self.method == "subset":

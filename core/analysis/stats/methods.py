@@ -28,7 +28,7 @@ def method_for(
 ) -> Method:
     """Return the method of a new campaign. `asked` is the user's `--interval`."""
     wants_planned = asked == "planned" or (asked is None and rule.precision is not None)
-    stops_within_a_round = rule.trials_before_a_stop(tasks) < tasks and not wraps_suite
+    stops_within_a_round = rule.trials_before_a_stop(tasks) <= tasks and not wraps_suite
     if wants_planned and stops_within_a_round and subset_looks(rule, tasks, alpha):
         return "subset"
     if wants_planned and not why_not_planned(rule, tasks, wraps_suite):

@@ -43,6 +43,7 @@ class AllOf(Grader):
         self._graders_of: dict[str, list[Grader]] = {}  # The key is the task's id.
         graders = [each for each in (calls, None if settings.checks else main, checks) if each]
         self.label = ", then ".join(grader.label for grader in graders)
+        self.may_hang = judge is not None or any(grader.may_hang for grader in graders)
         self.needs_workspace = any(grader.needs_workspace for grader in graders)
         self.scripts = [script for grader in graders for script in grader.scripts]
         self.commands = [command for grader in graders for command in grader.commands]
