@@ -136,7 +136,7 @@ def issued_key_in(text: str) -> str | None:
 
 def may_hold_key(text: str) -> bool:
     """Check quickly for a key, erring only toward yes. The text may be escaped as JSON."""
-    return any(shape.pattern.search(text) for shape in _SHAPES if shape.clue in text)
+    return any(pattern.search(text) for pattern, clue, _, _ in _SHAPES if clue in text)
 
 
 def replace_keys(text: str, mark_for: Callable[[str], str]) -> str:

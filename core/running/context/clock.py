@@ -157,6 +157,9 @@ class Deadline:
         used = max(self._own_clock() - self._began, self._log.call_cpu_seconds)
         return (self._limit() or math.inf) + self._extra_seconds - used
 
+    def end_now(self) -> None:
+        self._scope.cancel()
+
     def extend(self, seconds: float) -> None:
         self._extra_seconds += seconds
 

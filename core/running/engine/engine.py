@@ -105,12 +105,13 @@ class Engine:
         self._timeout: float | None = None  # Once the user has changed it.
         self._earlier_stop: Stopped | None = None  # That from which it was last reopened.
         self._changed: anyio.Event | None = None
-        self._turn = anyio.Lock()
+        self._turn = asyncio.Lock()
 
     async def run(self) -> None:
         """Run to a stop. It can be run again after `reopen`."""
         # Commands arrive as bare callbacks, where anyio cannot find its clock.
         self.journal.start_clock(asyncio.get_running_loop().time)
+        self._turn = asyncio.Lock()  # A later run may have another loop.
         self._budget = Budget(self.state)
         self._halts = Halts(len(self._tasks), self.state.has_verdicts or self._settings.keep_going)
         settled_before = self.state.settled
@@ -427,7 +428,7 @@ class Engine:
         An agent that never waits would also keep commands from being heard.
         """
         async with self._turn:
-            pass
+            await asyncio.sleep(0)
 
     def _release(self, trial: RunningTrial) -> None:
         if trial.slot in self.state.running:

@@ -253,11 +253,10 @@ class _Try:
         cassette = self._log.cassette
         with (
             self._capturing_steps(),
-            self._sandbox.clock.time_limit(),
-            anyio.CancelScope() as scope,
+            self._sandbox.clock.time_limit() as deadline,
         ):
             if cassette:
-                cassette.on_trouble = scope.cancel
+                cassette.on_trouble = deadline.end_now
             try:
                 if self._settings.isolate and self._harness.calls_user_code:
                     self._sandbox.apply_to_this_process()

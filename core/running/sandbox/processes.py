@@ -27,6 +27,8 @@ from passgrid.core.running.sandbox.guardian import GRACE_SECONDS, MARK_VARIABLE
 _RANDOM_PREFIX = os.urandom(8).hex()
 # A helper such as `tee` has this long to pass on the last output of a command that has exited.
 _LINGER_SECONDS = 0.25
+# A brief command's output fits in its pipes, and is read at its end. That is cheaper than watching.
+_UNWATCHED_SECONDS = 0.02
 _stands_in_for: int | None = None  # In a fork that runs a trial, this is its parent's id.
 
 
@@ -244,8 +246,8 @@ class Child:
         outputs: tuple[OutputBuffer, OutputBuffer],
     ) -> None:
         self._loop = asyncio.get_running_loop()
-        self._exited = anyio.Event()
-        self._drained = anyio.Event()
+        self._exited = asyncio.Event()
+        self._drained = asyncio.Event()
         self._reading: dict[int, OutputBuffer] = {}
         self._writing: int | None = None
         self._unsent = memoryview(stdin)
@@ -274,7 +276,8 @@ class Child:
         for descriptor, buffer in zip((our_out, our_err), outputs, strict=True):
             os.set_blocking(descriptor, False)
             self._reading[descriptor] = buffer
-            self._loop.add_reader(descriptor, self._read, descriptor)
+        self._is_watching = False
+        self._timer = self._loop.call_later(_UNWATCHED_SECONDS, self._watch_output)
         os.set_blocking(our_in, False)
         self._write(our_in)
         if self._unsent:
@@ -294,29 +297,44 @@ class Child:
         return self._process.returncode
 
     async def drain(self) -> None:
+        """Read what the command has left in its pipes, and give its helpers a moment to end."""
+        for descriptor in list(self._reading):
+            if self._read(descriptor):
+                self._read(descriptor)  # This usually finds the end.
         if self._reading:
+            self._watch_output()
             with anyio.move_on_after(_LINGER_SECONDS):
                 await self._drained.wait()
 
     def close_pipes(self) -> None:
+        self._timer.cancel()
         self._close_stdin()
         for descriptor in list(self._reading):
             self._read(descriptor)
             if descriptor in self._reading:
                 self._stop_reading(descriptor)
 
-    def _read(self, descriptor: int) -> None:
+    def _watch_output(self) -> None:
+        if not self._is_watching:
+            self._is_watching = True
+            for descriptor in self._reading:
+                self._loop.add_reader(descriptor, self._read, descriptor)
+
+    def _read(self, descriptor: int) -> bool:
+        """Read a piece of output, and return whether there was one."""
         try:
             data = os.read(descriptor, 2**16)
         except BlockingIOError:
-            return
+            return False
         if data:
             self._reading[descriptor].write(data)
         else:
             self._stop_reading(descriptor)
+        return bool(data)
 
     def _stop_reading(self, descriptor: int) -> None:
-        self._loop.remove_reader(descriptor)
+        if self._is_watching:
+            self._loop.remove_reader(descriptor)
         os.close(descriptor)
         del self._reading[descriptor]
         if not self._reading:

@@ -119,7 +119,7 @@ class _Trials:
         self._harness = harness
         self._executor = LocalExecutor(harness, owns_process=True)
         self._running: dict[int, _Trial] = {}
-        self._turn = anyio.Lock()
+        self._turn = asyncio.Lock()
 
     async def serve(self) -> None:
         async with self._executor.running(), anyio.create_task_group() as group:
@@ -157,8 +157,10 @@ class _Trials:
         reflection = None
         try:
             with trial.scope:
-                async with self._turn:
-                    pass  # As in the engine, only one trial starts in each pass of the loop.
+                async with (
+                    self._turn
+                ):  # As in the engine, one trial starts in each pass of the loop.
+                    await asyncio.sleep(0)
                 reflection = await self._executor.run_try(start.request, emit, trial.log)
         except Exception as fault:
             # A bug in passgrid costs this try, not the other trials here.
