@@ -49,15 +49,17 @@ def _encoding_of(data: bytes, name: Path | str, warn: Warn) -> str:
         max_bytes=len(data) or 1,  # The only accent may be at the very end.
         compat_names=False,
     )
-    if result["encoding"] is None:
+    encoding = result["encoding"]
+    # UTF-8 includes ASCII, and the rest of a stream may have an accent. Terminal colour codes make
+    # chardet call ASCII binary, of no format that it knows.
+    is_unknown = result["mime_type"] == "application/octet-stream" and b"\0" not in data
+    if (is_unknown or encoding in ("ascii", "cp1252")) and data.isascii():
+        return "utf-8"
+    if encoding is None:
         raise Broken(
             f"it looks like binary data ({result['mime_type']}), not text",
-            "Save it as CSV, JSON or YAML, in UTF-8 and without terminal colour codes.",
+            "Save it as CSV, JSON or YAML, in UTF-8.",
         )
-    encoding = result["encoding"]
-    # ASCII is read as UTF-8, which includes it, because the rest of a stream may have an accent.
-    if encoding in ("ascii", "cp1252") and data.isascii():
-        return "utf-8"
     if label := _UNSURE_ENCODINGS.get(encoding):
         warn(f"{printable(str(name))} is not UTF-8, so it was read as {label}. {_SAVE_AS_UTF8}")
     return encoding

@@ -48,6 +48,7 @@ def test_windows_1252_reads_with_one_warning(text):
         (b'<meta charset="utf-16">\n', '<meta charset="utf-16">\n'),
         ("é,\x1b[31mred\x1b[0m\n".encode(), "é,\x1b[31mred\x1b[0m\n"),
         (b"a,1\n" * 99 + b"\x1b[0m", "a,1\n" * 99 + "\x1b[0m"),
+        (b"a,\x1b[31mred\x1b[0m\n", "a,\x1b[31mred\x1b[0m\n"),
         (b"page 1\fpage 2\n", "page 1\fpage 2\n"),
     ],
 )
@@ -93,10 +94,9 @@ def test_a_file_may_be_cut_into_pieces_anywhere_after_its_start(encoding):
         (b"a long line of text, and then a zero: \0 here\n", "NUL byte"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "Save it as CSV"),
         (b"%PDF-1.7\n", "application/pdf"),
-        (b"a,\x1b[31mred\x1b[0m\n", "without terminal colour codes"),
         (gzip.compress(b"id\n")[:-4], "cut short"),
     ],
-    ids=["random", "png", "nul", "excel", "pdf", "colour", "gzip"],
+    ids=["random", "png", "nul", "excel", "pdf", "gzip"],
 )
 def test_what_is_not_text_is_refused(data, words):
     with pytest.raises(PassgridError, match=words) as caught:
