@@ -394,8 +394,8 @@ class State:
                 return  # A review may come long after the end, so it does not move the clock.
             case events.RoundPlanned():
                 self._plan(event)
-            case events.ConditionDropped() if event.condition in self._condition_index:
-                self.dropped[self._condition_index[event.condition]] = event
+            case events.ConditionDropped():
+                self._drop(event)
             case events.RuleChanged():
                 self.rule = event.rule
             case events.TimeoutChanged():
@@ -689,6 +689,12 @@ class State:
         slots = np.full(shape, _EMPTY_SLOT)
         slots[:, :, :old_room] = self._slots
         self._slots = slots
+
+    def _drop(self, event: events.ConditionDropped) -> None:
+        condition = self._condition_index.get(event.condition)
+        if condition is None or self.active_conditions == [condition]:
+            raise InconsistentEvent(f"it drops {event.condition!r}, which is no rival of another")
+        self.dropped[condition] = event
 
     def _stop(self, event: events.Stopped) -> None:
         if event.reason is events.StopReason.ERRORS:
