@@ -95,7 +95,7 @@ def how_the_size_may_change(rule: StopRule, tasks: int, confidence: float, metho
     if early is None or early.share >= 1:
         return ""
     needed = round(early.share * tasks)
-    return f"For a typical agent, one attempt at {needed:,} random tasks of them is enough."
+    return f"For a typical agent it is enough to try {needed:,} of the tasks, once each."
 
 
 def _task_table(plan: Plan) -> list[str]:

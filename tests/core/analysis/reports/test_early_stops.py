@@ -145,7 +145,7 @@ def test_a_dry_run_says_how_the_size_may_change():
             file.writelines(f"{number}\n" for number in range(tasks))
         return passgrid("run", "--tasks", "tasks.txt", *flags, "--", "true").stdout
 
-    assert "one attempt at 1,269 random tasks" in dry_run(5000, "--precision=3%", "--dry-run")
+    assert "to try 1,269 of the tasks, once" in dry_run(5000, "--precision=3%", "--dry-run")
     dry_run(3, "-n", 2, "--record", "base.jsonl")
     gated = dry_run(3, "--baseline", "base.jsonl", "--fail-if-worse", "--dry-run")
     assert "is rerun, up to 4 attempts, which may add trials." in gated
