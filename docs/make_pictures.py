@@ -47,12 +47,12 @@ REPLAYED = {
 
 
 @contextlib.contextmanager
-def live_demo() -> Iterator[tuple[Session, CampaignApp]]:
+def live_demo(**changes: object) -> Iterator[tuple[Session, CampaignApp]]:
     os.environ["PASSGRID_THEME"] = "dark"
     settings = {"name": "support-desk", "grader": f"{suite.__name__}:grade", "jobs": 24, "seed": 1}
-    settings |= {"attempts": 20, "precision": "3%", "agent": {"python": f"{agent.__name__}:run"}}
+    settings |= {"agent": {"python": f"{agent.__name__}:run"}}
     session = Session.create(
-        prepare(campaign.load(None, settings), Suite(suite.tasks())), simulated=True
+        prepare(campaign.load(None, settings | changes), Suite(suite.tasks())), simulated=True
     )
     with contextlib.closing(session), Recording(session.path) as recording:
         session.start()
@@ -64,7 +64,7 @@ def live_demo() -> Iterator[tuple[Session, CampaignApp]]:
 
 async def live() -> None:
     """The demo itself, in its third round."""
-    with live_demo() as (session, app):
+    with live_demo(attempts=20, precision="3%") as (session, app):
         async with app.run_test(size=(160, 42)) as pilot:
             await pilot.press(*["down"] * 7, "right", "right")
             while not session.state.stop and (
@@ -75,10 +75,24 @@ async def live() -> None:
             screenshot.save(app, FOLDER / "live.png")
 
 
+async def raced() -> None:
+    """Draw the demo's race, once the weak agents have dropped out."""
+    conditions = {name: {} for name in agent.RACERS}
+    with live_demo(race=True, conditions=conditions, attempts=8, jobs=32, limit=40) as (
+        session,
+        app,
+    ):
+        async with app.run_test(size=(160, 36)) as pilot:
+            while not session.state.stop and session.state.settled < 650:
+                await asyncio.sleep(0.1)
+            await pilot.pause(0.1)
+            screenshot.save(app, FOLDER / "race.png")
+
+
 async def animated() -> None:
     """The demo from its start to its stop, played about three times as fast."""
     frames = []
-    with live_demo() as (session, app):
+    with live_demo(attempts=20, precision="3%") as (session, app):
         async with app.run_test(size=(120, 32)):
             while not session.state.stop:
                 await asyncio.sleep(0.5)
@@ -156,5 +170,6 @@ if __name__ == "__main__":
             asyncio.run(replayed(picture))
         asyncio.run(monitored())
         asyncio.run(live())
+        asyncio.run(raced())
         asyncio.run(animated())
         bisected()
