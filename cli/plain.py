@@ -100,7 +100,7 @@ class CampaignLines:
         """Return the conditions that the lines may follow. A race has several."""
         state, chosen = self._feed.state, self._feed.condition
         active = state.active_conditions
-        if chosen or not active:  # The user has named a condition.
+        if chosen:  # The user has named a condition.
             return [chosen]
         return active if state.rule.race else active[:1]
 

@@ -136,7 +136,7 @@ def _size_and_cost(findings: Findings) -> str:
 
 
 def _rounds_run(findings: Findings) -> str:
-    if not findings.state.dropped or len(findings.conditions) == 1:
+    if not findings.state.dropped:
         return count(findings.featured.figures.rounds, "round")
     return f"up to {count(max(each.figures.rounds for each in findings.conditions), 'round')}"
 

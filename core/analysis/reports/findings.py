@@ -208,9 +208,6 @@ class Findings:
     def why_it_stopped(self) -> str:
         state = self.state
         stop = state.stop
-        if not state.active_conditions:  # SOURCE#name has picked one that was dropped.
-            rounds = count(state.dropped[0].after, "round")
-            return f"It was dropped after {rounds}, so its rate leans low."
         if stop is None:
             if state.origin.is_import:
                 return f"Imported from {state.origin.tool}."

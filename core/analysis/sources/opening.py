@@ -16,10 +16,10 @@ from passgrid.core.analysis.reports.findings import Findings
 from passgrid.core.analysis.sources.naming import Source
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.regexes import lazy_regex
-from passgrid.core.base.text import command_line, listing
+from passgrid.core.base.text import command_line, count, listing
 from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.input.settings.schema import ImportOptions
-from passgrid.core.records.events import Event, TrialEvent
+from passgrid.core.records.events import ConditionDropped, Event, Resumed, Stopped, TrialEvent
 
 # The importers load slowly and most sources need none, so functions import them on use.
 if TYPE_CHECKING:
@@ -187,10 +187,20 @@ def open_own(source: Source) -> Recording:
 
 def _one_condition(recording: Recording, condition: str) -> Iterator[Event]:
     yield replace(recording.state.header, conditions=[condition], baseline={})
+    why_it_ended = ""
     for entry in recording.entries():
-        if isinstance(entry.event, TrialEvent) and entry.event.condition != condition:
+        event = entry.event
+        if isinstance(event, TrialEvent | ConditionDropped) and event.condition != condition:
             continue
+        if isinstance(event, ConditionDropped):  # Without its rivals, the drop is its stop.
+            rounds = count(event.after, "round")
+            why_it_ended = f"It was dropped after {rounds}, so its rate leans low."
+            continue
+        if isinstance(event, Resumed) and condition in event.conditions:
+            why_it_ended = ""
+        if isinstance(event, Stopped) and why_it_ended:
+            event = replace(event, message=why_it_ended)
         detail = recording.detail_at(entry.detail)
         if detail is not None:
             yield detail
-        yield entry.event
+        yield event

@@ -52,7 +52,7 @@ def judge(rule: StopRule, state: State, figures_of: FiguresOf) -> list[Gate]:
     if not rule.has_gates_on_rates:
         return []
     # Nobody ships the losers of a race.
-    conditions = (state.rule.race and state.active_conditions) or range(len(state.conditions))
+    conditions = state.active_conditions if state.rule.race else range(len(state.conditions))
     by_condition = [_judge_condition(rule, state, each, figures_of(each)) for each in conditions]
     if len(state.conditions) == 1:
         return by_condition[0]

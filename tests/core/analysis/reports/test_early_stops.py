@@ -47,6 +47,7 @@ def test_a_race_is_reported_by_its_winner_and_json_keeps_the_first_on_top():
 def test_one_dropped_condition_can_be_reported_alone():
     path = record(early_stops.race(WON, stop="race"))
     assert "It was dropped after 1 round, so its rate leans low." in printed(f"{path}#weak")
+    assert "damaged" not in printed(f"{path}#weak") + printed(f"{path}#strong")
     assert "Gate FAILED" in printed(f"{path}#weak", "text", "--min-rate=90%", code=1)
 
 
