@@ -188,7 +188,9 @@ class Explanation(Subject):
         return label
 
     def _is_in_a_round_of_all(self, slot: Slot) -> bool:
-        """Return False for the further attempts of `resume --only`, which would skew the rates."""
+        """Return False for reruns and the attempts of `resume --only`, which would skew rates."""
+        if self.state.is_rerun(slot):
+            return False
         return not self.state.extended or slot.attempt < self.state.prefix(self.condition).rounds
 
     def _rate(self, mode: str, group: str, trials: int, out_of: int) -> ModeRate:
