@@ -92,6 +92,11 @@ def race() -> None:
     states = [raced(np.tile(population(50, seed), (5, 1)), seed).state for seed in seeds]
     dropped = [0 in state.dropped for state in states]
     show("5 equal prompts, 50 tasks", [state.settled for state in states], dropped, "under 5%")
+    seeds = range(round(SHARE * 40))
+    rates = population(5000, 0) * np.array([[1], [0.9], [0.8]])
+    states = [raced(rates, seed).state for seed in seeds]
+    dropped = [0 in state.dropped for state in states]
+    show("3 systems 6.5 points apart, 5,000 tasks", [state.settled for state in states], dropped)
 
 
 def large() -> None:

@@ -75,7 +75,7 @@ class CampaignLines:
             dropped = state.dropped[condition]
             rate = self._feed.trackers[condition].figures().headline
             text = f"{short_id(dropped.condition, 60)} at {rate}"
-            text += f" after {count(dropped.after, 'round')}"
+            text += f" after {count(dropped.after, 'round')}" if dropped.after else " in round 1"
             if dropped.by_hand:
                 text += ", by hand"
             elif condition in defeats:

@@ -76,7 +76,7 @@ class _Recordings(Chooser[Listed]):
 
     def draw_item(self, item: Listed, width: int) -> list[Line]:
         name_width, bar_width = _name_and_bar_widths(width)
-        size = f"{item.tasks} × {item.rounds}" if item.tasks else ""
+        size = f"{item.tasks} × {item.rounds or '<1'}" if item.tasks else ""
         high = 1 if item.high is None else item.high
         line: Line = [
             (clip(one_line(item.name), name_width), ""),

@@ -61,7 +61,7 @@ def _cells(entry: Listed, name_width: int) -> dict[str, str]:
     label = _SIMULATED if entry.simulated else ""
     size = interval = all_of_k = ""
     if entry.tasks:
-        size = f"{entry.tasks} × {entry.rounds}"
+        size = f"{entry.tasks} × {entry.rounds or '<1'}"
     if entry.rate is not None:
         interval = f"{percent(entry.low).removesuffix('%')}–{percent(entry.high)}"
     k = len(entry.pass_all)

@@ -209,6 +209,10 @@ class StopRule(Value, frozen=True):
         """Return the rounds that the user wants run in any case, which is one by default."""
         return 1 if self.min_trials else self.min_attempts
 
+    def allows_a_drop_after(self, rounds: int) -> bool:
+        """Return whether a condition of a race has had the rounds that the user asked for."""
+        return self.min_trials is not None or rounds >= self.min_attempts
+
     def trials_before_a_stop(self, tasks: int) -> int:
         """Return the fewest trials of a condition on which an interval may stop the campaign."""
         if self.min_pass_all is not None:

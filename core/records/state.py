@@ -692,9 +692,9 @@ class State:
 
     def _drop(self, event: events.ConditionDropped) -> None:
         condition = self._condition_index.get(event.condition)
-        if condition is None or self.active_conditions == [condition]:
-            raise InconsistentEvent(f"it drops {event.condition!r}, which is no rival of another")
-        self.dropped[condition] = event
+        # A view of one condition has the drops of the whole campaign.
+        if condition is not None and self.active_conditions != [condition]:
+            self.dropped[condition] = event
 
     def _stop(self, event: events.Stopped) -> None:
         if event.reason is events.StopReason.ERRORS:

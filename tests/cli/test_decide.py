@@ -73,7 +73,7 @@ def test_comparison_gates(b, flag, code):
 
 def test_the_screen_shows_both_grids():
     with Terminal("compare", *pair(BROKEN), "--fail-if-worse") as terminal:
-        terminal.expect("✓ ✓  10/10 ✗ ✗ ✗ ✗ ✗ ✗ ✗ ✗ ✗ ✗   0/10 -100 *")
+        terminal.expect("✓✓ 10/10  ✗✗✗✗✗✗✗✗✗✗  0/10 -100 *")
         terminal.send("/is:changed\r")
         terminal.expect("5 of 40 tasks")
         terminal.expect("q quit")
@@ -89,8 +89,8 @@ def test_conditions_on_the_live_screen():
     )
     with Terminal("run") as terminal:
         terminal.expect("DONE")
-        terminal.expect("the reference")
-        assert re.search(r"new +0\.0% .* -100\.0 points .* worse", terminal.text())
+        terminal.expect("old is best")
+        assert re.search(r"A 100\.0% → B 0\.0% +-100\.0 .* worse", terminal.text())
         terminal.send("q")
         assert terminal.exit_code() == 0 and "saved 420 trials" in terminal.after_the_screen
 

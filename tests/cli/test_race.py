@@ -41,6 +41,15 @@ def test_a_race_gives_each_conditions_cost_and_a_dropped_one_can_be_resumed():
     )
 
 
+def test_a_loser_can_be_read_and_resumed_and_still_holds_no_gate():
+    write_tasks(30)
+    write("passgrid.toml", CAMPAIGN.replace("conditions.cheap", 'conditions."cheap#2"'))
+    passgrid("run", "--race", "--min-rate", "50%", "--record", "r.jsonl")
+    loser = report_of("report", "r.jsonl#cheap#2", code=1)
+    assert loser["pass_rate"]["value"] == 0 and "damaged" not in " ".join(loser["warnings"])
+    assert report_of("resume", "r.jsonl", "--condition", "cheap#2", "-n", 4)["best"] == "dear"
+
+
 def test_run_takes_only_the_conditions_that_are_named():
     write_tasks(2)
     write("passgrid.toml", CAMPAIGN)

@@ -196,6 +196,10 @@ class ComparisonReport:
             warnings.append(f"As graded, {graded._versus.statement}.")
             warnings += turned_by_overruling(self.gates, graded.gates)
         warnings += comparison_warnings(self._versus)
+        if not self.comparison.rounds:
+            warnings.append(
+                "Only whole rounds are paired, and one side has none. Resume it with -n 1."
+            )
         if self.comparison.doubt:
             warnings.append(f"Take care: {self.comparison.doubt}.")
         return warnings

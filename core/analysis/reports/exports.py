@@ -66,16 +66,18 @@ def _trial_rows(findings: Findings) -> Iterator[Sequence[str | float]]:
         columns += ["overruled_from", "notes"]
         slots = sorted({*slots, *state.reviews})
     if baseline:
-        columns += ["rerun", "baseline_rate"]
+        columns += ["baseline_rate"]
     yield columns
     for slot in slots:
+        if state.is_rerun(slot):  # A mean over the rows must give the rate, which has no reruns.
+            continue
         trial = state.trial(slot)
         row = _csv_row(trial)
         if findings.reviewed:
             row += [trial.graded or "", _text_cell("\n".join(trial.notes))]
         if baseline:
             passes, verdicts = baseline.scores.get(trial.task, (0, 0))
-            row += [int(state.is_rerun(slot)), passes / verdicts if verdicts else ""]
+            row += [passes / verdicts if verdicts else ""]
         yield row
 
 

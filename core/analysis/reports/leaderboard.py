@@ -64,7 +64,7 @@ def _table(board: Leaderboard) -> Table:
         row: list[Text] = [str(rank), _name(standing)]
         row += [figure.cell(standing) or _UNKNOWN for figure in figures]
         if has_drops:
-            row.append(f"round {standing.dropped.after}" if standing.dropped else "")
+            row.append(f"round {standing.dropped.after or 1}" if standing.dropped else "")
         rows.append(row)
     total = len(rows) if len(rows) > MOST_ROWS else None
     return Table(columns, rows, total, uncut_column=1)

@@ -23,7 +23,10 @@ class Source(NamedTuple):
         name = os.fspath(word)
         condition = ""
         if "#" in name and not os.path.lexists(name):
-            name, _, condition = name.rpartition("#")
+            # A condition may have # in its name too, so the longest part that is a file wins.
+            marks = [place for place, character in enumerate(name) if character == "#"]
+            mark = next((each for each in marks[::-1] if os.path.lexists(name[:each])), marks[0])
+            name, condition = name[:mark], name[mark + 1 :]
         return cls(library.resolve(name), condition)
 
     def check_condition(self, known: list[str]) -> None:

@@ -193,8 +193,8 @@ def _one_condition(recording: Recording, condition: str) -> Iterator[Event]:
         if isinstance(event, TrialEvent | ConditionDropped) and event.condition != condition:
             continue
         if isinstance(event, ConditionDropped):  # Without its rivals, the drop is its stop.
-            rounds = count(event.after, "round")
-            why_it_ended = f"It was dropped after {rounds}, so its rate leans low."
+            when = f"after {count(event.after, 'round')}" if event.after else "in round 1"
+            why_it_ended = f"It was dropped {when}, so its rate leans low."
             continue
         if isinstance(event, Resumed) and condition in event.conditions:
             why_it_ended = ""

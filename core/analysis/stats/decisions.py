@@ -112,7 +112,12 @@ def all_gates(
     They are the campaign's own, unless others are `asked` for.
     """
     rule = asked or state.rule
-    gates = judge(rule, state, figures_of)
+    conditions = None
+    if state.rule.race and rule.has_gates_on_rates:  # Nobody ships the losers of a race.
+        beaten = Race(state).defeats
+        active = state.active_conditions
+        conditions = [each for each in active if each not in beaten] or active
+    gates = judge(rule, state, figures_of, conditions)
     for pair in versus:
         gates += comparison_gates(rule, pair)
     return gates
@@ -204,7 +209,7 @@ def stop_reason(state: State, figures_of: FiguresOf) -> StopReason | None:
     reasons = []
     if rule.race:
         last, *others = state.active_conditions
-        is_over = not others and state.prefix(last).rounds >= rule.asked_rounds
+        is_over = not others and rule.allows_a_drop_after(state.prefix(last).rounds)
         reasons.append(StopReason.RACE if is_over else None)
     else:
         pairs = [versus for versus in comparisons(state) if versus.condition not in state.dropped]

@@ -47,12 +47,13 @@ class Gate(NamedTuple):
         return f"Gate {_WORDS[self.verdict]}: {self.reason}."
 
 
-def judge(rule: StopRule, state: State, figures_of: FiguresOf) -> list[Gate]:
+def judge(
+    rule: StopRule, state: State, figures_of: FiguresOf, conditions: Sequence[int] | None = None
+) -> list[Gate]:
     """Judge the rule's gates on the campaign's own rates. Each is as bad as its worst condition."""
     if not rule.has_gates_on_rates:
         return []
-    # Nobody ships the losers of a race.
-    conditions = state.active_conditions if state.rule.race else range(len(state.conditions))
+    conditions = conditions or range(len(state.conditions))
     by_condition = [_judge_condition(rule, state, each, figures_of(each)) for each in conditions]
     if len(state.conditions) == 1:
         return by_condition[0]

@@ -3,6 +3,9 @@
 For each pair, a bet grows on every paired trial that only one of them passed. Only K − 1 of these
 bets are against the best of K conditions. So with the bar at (K − 1) / alpha, the best is ever
 called beaten with a chance of at most alpha, however often one looks.
+
+A suite of over 500 tasks also gets a few looks within its first round. On a random subset of fixed
+size, a bet against the best is still worth at most 1 on average, by Maclaurin's inequality.
 """
 
 from __future__ import annotations
@@ -17,36 +20,50 @@ from passgrid.core.analysis.stats.figures import Figures, fair_rounds
 from passgrid.core.analysis.stats.gates import FiguresOf
 from passgrid.core.analysis.stats.intervals import Floats, first_true_in
 from passgrid.core.analysis.stats.repeats import Repeat
-from passgrid.core.analysis.stats.rounds import check_rounds
+from passgrid.core.analysis.stats.rounds import check_batches, check_rounds
 from passgrid.core.analysis.stats.tasks import quantile
-from passgrid.core.records.events import ConditionDropped
-from passgrid.core.records.state import FAIL, PASS, State
+from passgrid.core.records.events import MIN_TRIALS, ConditionDropped
+from passgrid.core.records.state import FAIL, PASS, State, has_result
 
 # Only so many leaders bet against the rest, which keeps a sweep of thousands linear in its size.
 _MOST_LEADERS = 32
 _FARTHEST_ROUND = 100_000
+_FIRST_ROUND_SHARE = 0.1  # The looks within round one, if there are any, share this much of alpha.
 
 
 class Defeat(NamedTuple):
     by: int  # This is the winner's condition.
-    after: int  # The defeat was first shown after this many rounds.
+    after: int  # The defeat was first shown in this round.
+
+
+def first_round_looks(state: State) -> list[int]:
+    """Return the numbers of trials after which a race is judged within round one."""
+    if not state.origin.has_own_trials:
+        return []
+    doublings = range((max(len(state.tasks) - 1, 0) // MIN_TRIALS).bit_length())
+    return [MIN_TRIALS << doubling for doubling in doublings]
 
 
 class Race:
-    """A race is judged from the whole rounds alone, so it is the same live and in a report."""
+    """A race is judged from the counted trials alone, so it is the same live and in a report."""
 
     def __init__(self, state: State) -> None:
         conditions = len(state.conditions)
         self._state = state
         self._rounds = np.array([fair_rounds(state, each) for each in range(conditions)])
-        self._bar = math.log(max(conditions - 1, 1) / (1 - state.header.confidence))
+        bar = math.log(max(conditions - 1, 1) / (1 - state.header.confidence))
+        looks = first_round_looks(state)
+        self._bar = bar - math.log1p(-_FIRST_ROUND_SHARE) if looks else bar
         status = state.status[:, :, : self._rounds.max()]
         self._is_whole = np.arange(status.shape[2]) < self._rounds[:, np.newaxis]
         self._passed = (status == PASS) & self._is_whole[:, np.newaxis]
         self._failed = (status == FAIL) & self._is_whole[:, np.newaxis]
-        rates = self._passed.sum(axis=(1, 2)) / np.maximum(self._rounds, 1)
+        finished = np.maximum(has_result(state.status).sum(axis=(1, 2)), 1)
+        rates = (state.status == PASS).sum(axis=(1, 2)) / finished
         self._leaders: list[int] = np.argsort(-rates, kind="stable")[:_MOST_LEADERS].tolist()
         self.defeats: dict[int, Defeat] = {}  # The key is the loser's condition.
+        for trials in looks:
+            self._look_within_round_one(trials, bar + math.log(len(looks) / _FIRST_ROUND_SHARE))
         for leader in self._leaders if status.size else ():
             is_shown = _log_wealth(*self._duels(leader)) >= self._bar
             for loser in np.flatnonzero(is_shown.any(axis=1)).tolist():
@@ -55,6 +72,22 @@ class Race:
                     self.defeats[loser] = defeat
         if len(self.defeats) == conditions:  # The rates have drifted, so no defeat is believed.
             self.defeats.clear()
+
+    def _look_within_round_one(self, trials: int, bar: float) -> None:
+        state = self._state
+        conditions = range(len(state.conditions))
+        has_them = [each for each in conditions if state.prefix(each) >= (0, trials)]
+        if len(has_them) < 2:
+            return
+        outcomes = state.status[:, state.plans[0].order[:trials], 0]
+        # An outage that is scored as failures must not drop a condition.
+        sound = [each for each in has_them if not check_batches(outcomes[each]).fired]
+        passed, failed = outcomes == PASS, outcomes == FAIL
+        for leader in (each for each in self._leaders if each in has_them):
+            wins = (passed[leader] & failed[sound]).sum(axis=1)
+            losses = (~passed[leader] & ~failed[sound]).sum(axis=1)
+            for place in np.flatnonzero(_log_wealth(wins, losses) >= bar):
+                self.defeats.setdefault(sound[place], Defeat(leader, 1))
 
     @property
     def unbeaten(self) -> list[int]:
@@ -74,7 +107,7 @@ class Race:
             each
             for each in active
             if each in self.defeats
-            and self._rounds[each] >= state.rule.asked_rounds
+            and state.rule.allows_a_drop_after(self._rounds[each])
             and not check_rounds(state.status[each, :, : self._rounds[each]]).fired
         ]
         return beaten if len(beaten) < len(active) else []

@@ -478,7 +478,10 @@ class Engine:
         if why_unenforceable:
             self._end(Stopped(StopReason.BUDGET, why_unenforceable), kill=False)
         if verdict.halt:
-            ending = Stopped(StopReason.ERRORS, verdict.halt)
+            message = verdict.halt
+            if len(self.state.conditions) > 1:
+                message = f"In the condition {one_line(trial.request.condition)}: {message}"
+            ending = Stopped(StopReason.ERRORS, message)
             self._end(ending, kill=verdict.outcome is Outcome.UNFINISHED)
         elif not (retrying or self._settings.keep_going):
             halt = self._halts.finished(trial.slot, result)

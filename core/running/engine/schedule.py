@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator
 
@@ -11,7 +12,7 @@ from passgrid.core.analysis.stats.betting import open_horizon
 from passgrid.core.analysis.stats.decisions import comparisons, stop_reason
 from passgrid.core.analysis.stats.figures import Tracker, figures_by_condition
 from passgrid.core.analysis.stats.forecast import forecast
-from passgrid.core.analysis.stats.race import Race
+from passgrid.core.analysis.stats.race import Race, first_round_looks
 from passgrid.core.base.seeds import round_order
 from passgrid.core.records.events import (
     ConditionDropped,
@@ -83,7 +84,8 @@ class Schedule:
         chosen = self.only_conditions
         # These conditions run.
         self.conditions = [each for each in state.active_conditions if each in chosen or not chosen]
-        self._counted_at_revision = self._race_judged_at = -1
+        self._counted_at_revision = -1
+        self._race_judged_at: object = None
         self._held_back.clear()
         self._owed.clear()
         self._fresh.clear()
@@ -233,8 +235,15 @@ class Schedule:
         return rounds, within, self._rounds_of_all(), len(state.dropped), state.revision, state.rule
 
     def _drop_the_beaten(self) -> None:
-        if self._state.rule.race and self._race_judged_at != (rounds := self._rounds_of_all()):
-            self._race_judged_at = rounds
+        state = self._state
+        if not state.rule.race:
+            return
+        reached = self._rounds_of_all(), 0
+        if not reached[0] and (looks := first_round_looks(state)):
+            trials = min(state.prefix(each) for each in self.conditions).extra
+            reached = 0, bisect.bisect_right(looks, trials)
+        if reached != self._race_judged_at:
+            self._race_judged_at = reached
             for condition in Race(self._state).to_drop():
                 self.drop(condition)
 

@@ -176,6 +176,13 @@ def test_the_beaten_drop_out_one_by_one_even_the_first():
     assert found["saved"]["trials"] == 3600 - run.state.settled
 
 
+def test_a_race_on_a_large_suite_ends_within_round_one():
+    run = raced(np.array([[0.6], [0.9], [0.2]]).repeat(3000, axis=1))
+    found = report(run)
+    assert (found["best"], found["stop_reason"]) == ("1", "race")
+    assert 1500 <= run.state.settled < 1530
+
+
 def test_level_conditions_run_to_the_end_and_none_is_best():
     found = report(
         raced(np.array([[1.0], [1.0], [0.0]]).repeat(20, axis=1), options={"attempts": 4})
