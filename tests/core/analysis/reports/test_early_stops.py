@@ -94,7 +94,7 @@ def test_exports_tell_reruns_apart_and_have_the_baseline():
     assert properties(suite).items() >= expected.items()
     assert properties(suite)["fallen.refund"] == "10/10 to 0/20: got wrong"
     rows = list(csv.DictReader(io.StringIO(printed(path, "csv", code=1))))
-    assert sum(row["rerun"] == "1" for row in rows) == 21
+    assert [row["outcome"] for row in rows].count("pass") / len(rows) == 0.625
     assert [row["baseline_rate"] for row in rows if row["task"] == "flaky"] == ["0.5"]
     baseline = report_of("report", path, code=1)["baseline"]
     assert baseline["pass_rate"] == 0.9375
