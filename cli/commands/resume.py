@@ -27,7 +27,7 @@ from passgrid.core.base.errors import PassgridError
     "--only",
     multiple=True,
     metavar="PATTERN",
-    help="Run only the tasks that match this id, glob or part of an id, up to -n.",
+    help="Run only the tasks that match this id, glob or filter, such as is:flaky, up to -n.",
 )
 @click.option(
     "--condition",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import random
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
@@ -111,31 +110,10 @@ def _as_fields(value: object) -> object:
     return value
 
 
-def select(tasks: list[Task], only: list[str], limit: int | None) -> list[Task]:
-    """Apply `--only`, and then `--limit`."""
-    if only:
-        ids = [task.id for task in tasks]
-        chosen = {task_id for pattern in only for task_id in _matching_ids(pattern, ids)}
-        tasks = [task for task in tasks if task.id in chosen]
-    return tasks[:limit]
-
-
 def sampled(tasks: list[Task], size: int, seed: int) -> list[Task]:
     """Return a random subset, in the tasks' own order."""
     chosen = random.Random(seed).sample(range(len(tasks)), min(size, len(tasks)))
     return [tasks[index] for index in sorted(chosen)]
-
-
-def _matching_ids(pattern: str, ids: list[str]) -> list[str]:
-    """Read the pattern as an id, else as a glob over ids, else as part of an id."""
-    if pattern in ids:
-        return [pattern]
-    matches = fnmatch.filter(ids, pattern) or [task_id for task_id in ids if pattern in task_id]
-    if not matches:
-        raise PassgridError(
-            f"--only '{one_line(pattern)}' matches no task", f"The ids are {listing(ids)}."
-        )
-    return matches
 
 
 def build_tasks(rows: list[Row], row_noun: str) -> list[Task]:

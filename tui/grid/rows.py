@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -10,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from passgrid.core.analysis.stats.tasks import in_any, task_states
 from passgrid.core.base.text import name_key, natural_key, one_line
-from passgrid.core.input.tasks import field_of
+from passgrid.core.input.task_filter import Mask, Results, TaskFilter
 from passgrid.core.records import expected_calls
 from passgrid.core.records.events import Slot, Task
 from passgrid.core.records.state import FAIL
@@ -22,11 +22,9 @@ Indices = NDArray[np.intp]
 
 ORDERS = ("file", "name", "rate", "flips", "time", "change")
 _MOST_GROUPS = 200
-Mask = NDArray[np.bool_]  # A mask has a truth value for each task.
 STATES = ["all", "flaky", "failing", "errors", "running"]
 STATES += ["changed", "unopened", "noted", "overruled"]
 _MOST_FAILURES_A_FRAME = 500
-_MOST_TERMS_KEPT = 9
 # These codes say what is known of a failure, for the mode that was last asked for.
 _UNREAD, _HAS_MODE, _LACKS_MODE = 0, 1, -1
 
@@ -196,63 +194,25 @@ class _Filter:
 
     def __init__(self, board: Board) -> None:
         self._board = board
+        self._filter = TaskFilter(board.state.tasks)
         self.unfinished = False  # It is True while a filter by mode has more failures to read.
         self._mode_asked: object = None
         self._mode_answers: NDArray[np.int8] = np.zeros((0, 0), np.int8)
-        self._text_matches: dict[str, Mask] = {}
 
     def matching(self, state: str, query: str) -> Mask:
-        """Return the tasks in `state` that match every word of `query`. `!` inverts a word."""
+        """Return the tasks in `state` that match `query`."""
         self.unfinished = False
-        shown = self._in_state(state).copy()
-        for word in query.casefold().split():
-            term = word.removeprefix("!")
-            if term:
-                matches = self._matching_term(term)
-                shown &= ~matches if word.startswith("!") else matches
-        return shown
-
-    def _matching_term(self, term: str) -> Mask:
-        if term.startswith("is:"):
-            return self._in_state(term.removeprefix("is:"))
-        # Where the tasks have a field called mode, `mode:` means that field.
-        if term.startswith("mode:") and "mode" not in self._field_keys:
-            return self._failing_by(name_key(term.removeprefix("mode:")))
-        if term not in self._text_matches:
-            if len(self._text_matches) >= _MOST_TERMS_KEPT:
-                oldest = next(iter(self._text_matches))
-                del self._text_matches[oldest]
-            self._text_matches[term] = np.array(self._containing(term), bool)
-        return self._text_matches[term]
-
-    def _in_state(self, typed: str) -> Mask:
-        """Return the tasks in a state under any condition. A prefix of its name will do."""
         board = self._board
-        counts = board.snapshot.counts_by_condition
-        state = next((name for name in STATES if name.startswith(typed)), "all")
-        if state == "flaky":
-            return _in_any([each.flaky for each in counts])
-        if state == "failing":
-            return _in_any([each.fails > 0 for each in counts])
-        if state == "errors":
-            return _in_any([each.errors > 0 for each in counts])
-        if state == "changed":
-            sides = board.snapshot.counts_by_side
-            return _in_any([np.abs(each.rates - sides[0].rates) > 0 for each in sides])
-        if state == "unopened":
-            return _in_any([_any_attempt(each) for each in board.unopened()])
-        if state == "running":
-            return self._having(board.state.running)
-        if state == "noted":
-            return self._having(slot for slot, each in board.state.reviews.items() if each.notes)
-        if state == "overruled":
-            return self._having(board.state.overruled)
-        return np.ones(len(board.names), bool)
+        states = {
+            **task_states(board.state, board.snapshot.counts_by_condition),
+            "changed": self._changed,
+            "unopened": lambda: in_any([_any_attempt(each) for each in board.unopened()]),
+        }
+        return self._filter.matching(f"is:{state} {query}", Results(states, self._failing_by))
 
-    def _having(self, slots: Iterable[Slot]) -> Mask:
-        shown = np.zeros(len(self._board.names), bool)
-        shown[[slot.task for slot in slots]] = True
-        return shown
+    def _changed(self) -> Mask:
+        sides = self._board.snapshot.counts_by_side
+        return in_any([np.abs(each.rates - sides[0].rates) > 0 for each in sides])
 
     def _failing_by(self, mode: str) -> Mask:
         """Return the tasks known to fail in this mode. Each call reads one frame's worth more."""
@@ -284,33 +244,6 @@ class _Filter:
         self._mode_answers = np.pad(self._mode_answers, ((0, 0), (0, new_rounds)))
         return self._mode_answers
 
-    def _containing(self, term: str) -> list[bool]:
-        """Look for `field:value` in that field, and for any other term in the id and the input."""
-        field, colon, value = term.partition(":")
-        fields = [field]
-        if field in ("tag", "tags"):
-            fields = ["tag", "tags"]
-        if colon and any(name_key(name) in self._field_keys for name in fields):
-            return [value in _text_of(task, fields) for task in self._board.state.tasks]
-        return [term in text for text in self._searchable]
-
-    @cached_property
-    def _field_keys(self) -> set[str]:
-        keys = {name_key(name) for task in self._board.state.tasks for name in task.fields}
-        return keys | {"id", "input", "expected"}
-
-    @cached_property
-    def _searchable(self) -> list[str]:
-        return [f"{task.id}\n{task.input[:2000]}".casefold() for task in self._board.state.tasks]
-
-
-def _in_any(masks: list[Mask]) -> Mask:
-    return np.asarray(np.any(masks, axis=0))
-
 
 def _any_attempt(slots: NDArray[np.bool_]) -> Mask:
     return np.asarray(slots.any(axis=1))
-
-
-def _text_of(task: Task, fields: list[str]) -> str:
-    return " ".join(as_text(field_of(task, name)) for name in fields).casefold()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passgrid.core.analysis.stats.intervals import Counts, Floats
+from passgrid.core.input.task_filter import Mask, States
+from passgrid.core.records.events import Slot
 from passgrid.core.records.state import ERROR, FAIL, PASS, SKIPPED, State, is_counted
 
 # Each status code, from PENDING to REVIVED, has a letter.
@@ -73,6 +76,26 @@ class TaskCounts:
         rates = self.passes[tasks] / self.verdicts[tasks]
         ranked: list[int] = tasks[np.argsort(rates, kind="stable")].tolist()
         return ranked
+
+
+def task_states(state: State, counts_by_condition: list[TaskCounts]) -> States:
+    """Return what `is:` can ask of a campaign. A task's state under any condition will do."""
+
+    def having(slots: Iterable[Slot]) -> Mask:
+        return np.isin(np.arange(len(state.tasks)), [slot.task for slot in slots])
+
+    return {
+        "flaky": lambda: in_any([counts.flaky for counts in counts_by_condition]),
+        "failing": lambda: in_any([counts.fails > 0 for counts in counts_by_condition]),
+        "errors": lambda: in_any([counts.errors > 0 for counts in counts_by_condition]),
+        "running": lambda: having(state.running),
+        "noted": lambda: having(slot for slot, review in state.reviews.items() if review.notes),
+        "overruled": lambda: having(state.overruled),
+    }
+
+
+def in_any(masks: list[Mask]) -> Mask:
+    return np.asarray(np.any(masks, axis=0))
 
 
 def mean_of(state: State, field: str, tasks: list[int] | slice = slice(None)) -> float | None:

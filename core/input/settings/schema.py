@@ -272,8 +272,12 @@ class Settings(Table, frozen=True, dict=True):
         fixed_at_start=True, not_with_results=True,
     )] = None
     only: Annotated[list[str], Setting(
-        Help.TASKS, "Run only the tasks that match this id, glob or part of an id.", "PATTERN",
-        repeatable=True, fixed_at_start=True, parse=parsers.texts, not_with_results=True,
+        Help.TASKS, "Run only the tasks that match this id, glob or filter, such as kind:refund.",
+        "PATTERN", repeatable=True, fixed_at_start=True, parse=parsers.texts, not_with_results=True,
+    )] = []
+    exclude: Annotated[list[str], Setting(
+        Help.TASKS, "Leave out the tasks that match this id, glob or filter.",
+        "PATTERN", repeatable=True, fixed_at_start=True, parse=parsers.texts, not_with_results=True,
     )] = []
     flaky_in: Annotated[str | None, Setting(
         Help.TASKS, "Run only the tasks that both passed and failed in that campaign.", "SOURCE",

@@ -28,8 +28,9 @@ from passgrid.core.input.datasets.reading import Suite, read_suite
 from passgrid.core.input.identity import Identity, ids_among
 from passgrid.core.input.provenance import with_sandbox
 from passgrid.core.input.secrets import Secrets
+from passgrid.core.input.selection import check_patterns, select
 from passgrid.core.input.settings.schema import Hook, Settings
-from passgrid.core.input.tasks import sampled, select
+from passgrid.core.input.tasks import sampled
 from passgrid.core.records.events import Fingerprint, Method, Task
 from passgrid.core.running.agents.base import Provided
 from passgrid.core.running.engine import preflight
@@ -197,7 +198,8 @@ def prepare(
         if settings.flaky_in:
             tasks, picked = flaky_tasks(tasks, settings.flaky_in, settings)
             caveats.append(_PICKED_FOR_BAD_LUCK)
-        tasks = select(tasks, settings.only, settings.limit)
+        caveats += check_patterns(suite.tasks, settings)
+        tasks = select(suite.tasks, settings, among=tasks)
         if settings.baseline:
             baseline = baseline_for(tasks, settings.baseline, settings, picked)
             baseline_rounds = len(next(iter(baseline.outcomes.values())))
@@ -415,7 +417,7 @@ def baseline_for(tasks: list[Task], source: str, settings: Settings, picked: Pic
             file=source,
         )
     # Tasks that the user left out on purpose must not be reported as missing.
-    is_subset = settings.limit or settings.only or settings.flaky_in
+    is_subset = settings.limit or settings.only or settings.exclude or settings.flaky_in
     outcomes = {}
     for task_id, row in zip(ids, status, strict=True):
         if task_id in own_ids or not is_subset:

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from passgrid.core.analysis.diagnosis.trials import Trials
 from passgrid.core.analysis.recording import library
 from passgrid.core.analysis.recording.reader import Recording
 from passgrid.core.analysis.recording.writer import Writer
+from passgrid.core.analysis.stats.tasks import TaskCounts, task_states
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import listing, one_line
-from passgrid.core.input import provenance
+from passgrid.core.base.text import listing, name_key, one_line
+from passgrid.core.input import provenance, selection
 from passgrid.core.input.datasets.reading import Suite, read_suite
 from passgrid.core.input.identity import (
     current_settings,
@@ -29,10 +33,10 @@ from passgrid.core.input.provenance import copy_at
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings import campaign
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.input.tasks import select
+from passgrid.core.input.task_filter import Mask, Results
 from passgrid.core.records import events
 from passgrid.core.records.events import Fingerprint, Task
-from passgrid.core.records.state import State
+from passgrid.core.records.state import FAIL, State
 from passgrid.core.running.engine.controls import Change, RetryErrors
 from passgrid.core.running.engine.plan import Plan, prepare
 from passgrid.core.running.engine.rule_changes import check_attempts
@@ -59,7 +63,7 @@ def reopen(
         writer = Writer.reopen(path)
         try:
             recording.catch_up()
-            chosen = _chosen_ids(recording.state, only)
+            chosen = _chosen_ids(recording, only)
             _check_conditions(recording.state, conditions)
             up_to = _attempts_short_of_the_plan(recording.state, given)
             if up_to:
@@ -80,12 +84,26 @@ def reopen(
     return session
 
 
-def _chosen_ids(state: State, only: Sequence[str]) -> list[str]:
+def _chosen_ids(recording: Recording, only: Sequence[str]) -> list[str]:
     """Return the ids that `--only` chooses, or an empty list if all tasks are to run."""
+    state = recording.state
     if only and state.origin.wraps_suite:
         raise PassgridError("--only cannot go with --results", "The suite runs as a whole.")
-    chosen = select(state.tasks, list(only), None)
+    states = task_states(state, [TaskCounts.of(status) for status in state.status])
+    chosen = selection.only(state.tasks, only, Results(states, partial(_failing_by, recording)))
     return [task.id for task in chosen] if len(chosen) < len(state.tasks) else []
+
+
+def _failing_by(recording: Recording, mode: str) -> Mask:
+    """Return the tasks that have failed in this mode, under any condition."""
+    state = recording.state
+    trials = Trials(state, recording.detail_at)
+    found = np.zeros(len(state.tasks), bool)
+    for condition in range(len(state.conditions)):
+        for slot in trials.slots(FAIL, condition):
+            if not found[slot.task]:
+                found[slot.task] = any(mode in name_key(name) for name in trials.modes(slot))
+    return found
 
 
 def _check_conditions(state: State, names: Sequence[str]) -> None:
@@ -238,7 +256,7 @@ def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[s
     removed = [task.id for task in state.tasks if task.id not in today]
     added = []
     if not (removed or settings.flaky_in or settings.sample):
-        chosen = select(suite, settings.only, settings.limit)
+        chosen = selection.select(suite, settings)
         added = [task.id for task in chosen if state.find_task(task.id) is None]
 
     file_name = one_line(Path(settings.tasks).name)

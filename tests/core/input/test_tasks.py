@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from passgrid import PassgridError
-from passgrid.core.input.datasets.reading import read_suite, suite_from
+from passgrid.core.input.datasets.reading import read_suite
 from passgrid.core.input.files.decoding import log_warning
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.input.tasks import field_of, select
+from passgrid.core.input.tasks import field_of
 
 from support import write
 
@@ -153,15 +153,6 @@ def test_a_folder_has_a_task_for_each_entry():
         ("repo", "mend it", None),
     ]
     assert tasks[2].fields["path"] == str(Path("suite/repo").absolute())
-
-
-@pytest.mark.parametrize(
-    ("only", "limit", "ids"),
-    [(["t1"], None, "t1"), (["t1*"], None, "t1 t10"), (["und"], None, "refund"), ([], 2, "t1 t10")],
-)
-def test_select(only, limit, ids):
-    tasks = suite_from([{"id": name} for name in ("t1", "t10", "refund")], Settings()).tasks
-    assert [task.id for task in select(tasks, only, limit)] == ids.split()
 
 
 PIECES = st.sampled_from(
