@@ -35,4 +35,5 @@ def of_campaign(findings: Findings) -> int:
         return of(findings.gates, cut_short=True)
     if stop.interrupted:
         return INTERRUPTED
-    return of(findings.gates, cut_short=stop.reason.is_halt or not findings.state.has_verdicts)
+    has_verdicts = findings.state.without_quarantined().has_verdicts
+    return of(findings.gates, cut_short=stop.reason.is_halt or not has_verdicts)

@@ -179,12 +179,14 @@ def _announce(session: Session, resumed: bool) -> None:
     headline = f"{_describe_size(session, planned)}, {session.plan.jobs} at once"
     if state.rule.precision:
         headline += f", until {points(state.rule.precision)} points"
+    if state.quarantined:
+        headline += f"; {count(len(state.quarantined), 'task is', 'tasks are')} quarantined"
     resumes_all = resumed and session.engine.tasks_to_run == len(state.tasks)
     finished = int(has_result(state.status[state.active_conditions]).sum())
     if resumes_all:
         headline += f"; {count(finished, 'is', 'are')} finished"
     say(headline)
-    size = state.rule, len(state.tasks), state.header.confidence, state.method
+    size = state.rule, session.plan.tasks_in_rate, state.header.confidence, state.method
     if not resumed and (sentence := how_the_size_may_change(*size)):
         say(sentence)
     if resumes_all and finished == planned and not state.rule.suspect_attempts:

@@ -14,7 +14,7 @@ from passgrid.core.analysis.recording.feeds import Feed
 from passgrid.core.analysis.reports.phrases import span
 from passgrid.core.analysis.stats.decisions import comparisons
 from passgrid.core.analysis.stats.race import Leaderboard, Race
-from passgrid.core.analysis.stats.tasks import commonest_notes, find_flips
+from passgrid.core.analysis.stats.tasks import commonest_notes, flips_of
 from passgrid.core.base.text import command_line, count, one_line, short_id
 from passgrid.core.base.units import clock, duration, money, points
 from passgrid.core.records.events import Notice, PaceChanged, Slot
@@ -192,7 +192,7 @@ class CampaignLines:
 
     def _print_flips(self, newly_settled: np.ndarray) -> None:
         state = self._feed.state
-        flips = find_flips(state.status[self._condition, :, : state.rounds_begun])
+        flips = flips_of(state, self._condition)
         later_is_new = newly_settled[flips.task, flips.attempt]
         earlier_is_new = newly_settled[flips.task, flips.previous]
         new_flips = np.flatnonzero(later_is_new | earlier_is_new)
@@ -226,8 +226,8 @@ class CampaignLines:
         figures = self._feed.trackers[self._condition].figures()
         interval = figures.interval
         progress = f"{self._rounds()} of {count(state.rule.attempts, 'round')}"
-        if not figures.rounds and len(state.tasks) > 1:
-            progress = f"{figures.trials:,} of {count(len(state.tasks), 'task')}"
+        if not figures.rounds and len(figures.passes) > 1:
+            progress = f"{figures.trials:,} of {count(len(figures.passes), 'task')}"
         rate = f"{figures.headline} ({span(interval)}, {points(interval.half_width)})"
         name = short_id(state.conditions[self._condition], 40)
         if state.rule.race and not self._feed.condition:

@@ -29,7 +29,7 @@ from passgrid.core.analysis.stats.forecast import (
 from passgrid.core.analysis.stats.gates import Gate
 from passgrid.core.analysis.stats.intervals import Floats
 from passgrid.core.analysis.stats.race import Leaderboard
-from passgrid.core.analysis.stats.tasks import TaskCounts, find_flips
+from passgrid.core.analysis.stats.tasks import TaskCounts, flips_of
 from passgrid.core.base.text import command_line, short_id, trial_label
 from passgrid.core.records.events import DEFAULT_CONDITION, Header, Slot
 from passgrid.core.records.state import ERROR, FAIL, PASS, State
@@ -79,7 +79,7 @@ class Snapshot:
         ]
         self.errors = sum(int(counts.errors.sum()) for counts in self.counts_by_condition)
         self.finished = self._state.settled
-        self.flips = find_flips(status[:, : self._state.rounds_begun])  # Reruns would bias them.
+        self.flips = flips_of(self._state, tracker.condition)
         finished_at = self._state.slots["finished_at"][tracker.condition]
         self.flip_times = np.maximum(
             finished_at[self.flips.task, self.flips.attempt],
@@ -323,7 +323,7 @@ class Board:
         for task_id, row in zip(side.ids, side.status, strict=True):
             if (task := state.find_task(task_id)) is not None:
                 self.baseline[task] = row
-        counts = TaskCounts.of(self.baseline)
+        counts = TaskCounts.of(self.baseline[: state.quarantined.start])
         self.baseline_rate = mean_rate(counts.passes, counts.verdicts)
 
     def _snapshot_is_stale(self) -> bool:

@@ -11,7 +11,7 @@ from passgrid.cli.options import SectionedCommand, given, named_options
 
 # The demo brings its own tasks, tools and grader, so it offers no flag that would replace those.
 _SETTINGS = """
-    limit sample only exclude flaky_in dry_run
+    limit sample only exclude quarantine flaky_in dry_run
     model env isolate timeout base_url provider api_key_env header temperature top_p
     max_output_tokens extra system prompt json_actions max_steps request_timeout rpm
     error_exit error_pattern retries template setup teardown keep no_overlap

@@ -24,10 +24,11 @@ from passgrid.cli.output import check_not_a_source, deliver, print_recording
 from passgrid.core.base.errors import PassgridError
 
 if TYPE_CHECKING:
+    from passgrid.core.analysis.recording.reader import Recording
     from passgrid.core.records.state import State
 
 
-@named_options("interval")
+@named_options("interval", "quarantine")
 @rule_options
 @gate_options
 @reading_options
@@ -45,7 +46,8 @@ def command(
 
     A SOURCE is a recording (a path, the start of an id, `latest` or a bundled name), or another
     tool's file or folder. SOURCE#name is one of its conditions. Several are successive attempts, or
-    conditions if they ran different agents. Gates given here replace the campaign's own.
+    conditions if they ran different agents. Gates or a quarantine given here replace the
+    campaign's own.
 
     \b
     Examples:
@@ -67,6 +69,8 @@ def command(
         if recording.state.origin.is_monitor and not flags and not by:
             print_recording(recording, format_name, output)
             return exit_codes.DONE
+        if "quarantine" in flags:
+            _use_quarantine(recording, flags["quarantine"])
         findings = replace(findings_of(recording), asked_rules=flags, by=by)
         if "interval" in flags:
             _use_method(findings.state, flags["interval"])
@@ -78,6 +82,30 @@ def command(
         return exit_codes.of(findings.gates)
 
 
+def _use_quarantine(recording: Recording, patterns: list[str]) -> None:
+    """Put another quarantine in place of the recorded one. The recording must not be folded yet."""
+    from msgspec.structs import replace
+
+    from passgrid.core.input import selection
+    from passgrid.core.records.state import State
+
+    recording.check_is_a_campaign()
+    header = recording.state.header
+    ids, unmatched = selection.quarantined_in(header.tasks, patterns)
+    if unmatched:
+        raise selection.matches_no_task("--quarantine", unmatched[0], header.tasks)
+    selection.check_some_count(header.tasks, ids)
+    if ids == set(header.quarantined):
+        return
+    # The planned methods fix their looks for the tasks that counted during the run.
+    method = header.method if header.method == "gate" else "proven"
+    recording.state = State(replace(header, quarantined=sorted(ids), method=method))
+    if ids:
+        recording.problems.append(
+            "This quarantine was chosen after the run, so the rate may lean high."
+        )
+
+
 def _use_method(state: State, asked: str) -> None:
     from passgrid.core.analysis.stats.methods import family_of, why_not_planned
 
@@ -87,7 +115,7 @@ def _use_method(state: State, asked: str) -> None:
         return
     if state.method == "subset":
         return
-    obstacle = why_not_planned(state.header.rule, len(state.tasks), state.origin.wraps_suite)
+    obstacle = why_not_planned(state.header.rule, state.quarantined.start, state.origin.wraps_suite)
     if state.origin.first_attempts_only:
         obstacle = "only the first round is a fair sample"
     if obstacle:

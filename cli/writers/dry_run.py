@@ -7,7 +7,15 @@ import textwrap
 from functools import partial
 from typing import TYPE_CHECKING
 
-from passgrid.core.base.text import count, json_text, one_line, printable, short_id, table_lines
+from passgrid.core.base.text import (
+    count,
+    json_text,
+    listing,
+    one_line,
+    printable,
+    short_id,
+    table_lines,
+)
 from passgrid.core.base.units import points
 from passgrid.core.input import placeholders
 
@@ -23,7 +31,7 @@ def as_json(plan: Plan) -> str:
     tasks = [
         {"id": task.id, "input": task.input, "expected": task.expected, "fields": task.fields}
         | {"sent": {name: inputs[task.id] for name, inputs in plan.profile.sent.items()}}
-        | {"graded_by": _graded_by(plan, task)}
+        | {"graded_by": _graded_by(plan, task), "quarantined": task.id in plan.quarantined}
         for task in plan.tasks
     ]
     data = {
@@ -41,6 +49,8 @@ def as_json(plan: Plan) -> str:
 
 def as_text(plan: Plan) -> str:
     lines = [_size_line(plan), _outlook_line(plan)]
+    if plan.quarantined:
+        lines.append(f"Quarantined: {listing(plan.quarantined, 10)}")
     lines += plan.commands()
     lines += [f"Note: {one_line(note, 1000)}" for note in plan.advice + plan.caveats]
     lines.append("")
@@ -75,7 +85,7 @@ def _size_line(plan: Plan) -> str:
 def _outlook_line(plan: Plan) -> str:
     from passgrid.core.analysis.stats.forecast import forecast_before_start
 
-    rule, tasks, confidence = plan.settings.rule, len(plan.tasks), plan.settings.confidence
+    rule, tasks, confidence = plan.settings.rule, plan.tasks_in_rate, plan.settings.confidence
     if sentence := how_the_size_may_change(rule, tasks, confidence, plan.method):
         return sentence
     forecast = forecast_before_start(tasks, rule, 1 - confidence, plan.method)

@@ -45,25 +45,62 @@ def only(tasks: list[Task], patterns: Sequence[str], results: Results = NO_RESUL
     return [task for task in tasks if task.id in ids]
 
 
-def select(suite: list[Task], settings: Settings, among: list[Task] | None = None) -> list[Task]:
-    """Apply `--only`, `--exclude` and then `--limit`, to the suite or to a part of it."""
-    excluded, _ = ids_matching(suite, settings.exclude, "--exclude")
-    tasks = [task for task in only(among or suite, settings.only) if task.id not in excluded]
-    if not tasks:
-        raise PassgridError("--exclude leaves no task to run", "Give it a narrower pattern.")
-    return tasks[: settings.limit]
+def quarantined_in(tasks: Sequence[Task], patterns: Sequence[str]) -> tuple[set[str], list[str]]:
+    """Return the ids that `--quarantine` matches, and its patterns that match none."""
+    if "none" in patterns and all(task.id != "none" for task in tasks):
+        return set(), []
+    return ids_matching(tasks, patterns, "--quarantine")
 
 
-def check_patterns(suite: list[Task], settings: Settings) -> list[str]:
-    """Refuse a flag that matches no task, and return a warning for such a pattern in a file.
+def check_some_count(tasks: Sequence[Task], quarantined: set[str]) -> None:
+    if all(task.id in quarantined for task in tasks):
+        raise PassgridError(
+            "every task is quarantined, so there would be no pass rate",
+            "Quarantine fewer, or count them all with --quarantine none.",
+        )
 
-    The first is likely to be a typing error. The second may have outlived its task, and to ignore
-    it spares no task from a gate.
-    """
-    warnings = []
-    _, unmatched = ids_matching(suite, settings.exclude, "--exclude")
-    for pattern in unmatched:
-        if "exclude" in settings.overridden:
-            raise matches_no_task("--exclude", pattern, suite)
-        warnings.append(f"In the campaign file, exclude '{one_line(pattern)}' matches no task.")
-    return warnings
+
+class Selection:
+    """A selection matches the patterns against the whole suite, whichever part of it is to run."""
+
+    def __init__(self, suite: list[Task], settings: Settings) -> None:
+        self._suite = suite
+        self._settings = settings
+        self.quarantined: set[str] = set()
+        self._unmatched: dict[str, list[str]] = {}  # The keys are the settings' names.
+        if settings.results:  # Its tasks are known only once it has run.
+            ids_matching(suite, settings.quarantine, "--quarantine")  # This refuses `is:flaky`.
+        else:
+            self.quarantined, self._unmatched["quarantine"] = quarantined_in(
+                suite, settings.quarantine
+            )
+        is_quarantined = np.array([task.id in self.quarantined for task in suite])
+        self._known = Results({"quarantined": lambda: is_quarantined})
+        self._excluded, self._unmatched["exclude"] = ids_matching(
+            suite, settings.exclude, "--exclude", self._known
+        )
+
+    def of(self, candidates: list[Task]) -> list[Task]:
+        """Apply `--only`, `--exclude` and then `--limit` to the suite, or to a part of it."""
+        ids = {task.id for task in only(self._suite, self._settings.only, self._known)}
+        ids -= self._excluded
+        tasks = [task for task in candidates if task.id in ids]
+        if not tasks:
+            raise PassgridError("the patterns leave no task to run", "Check --only and --exclude.")
+        return tasks[: self._settings.limit]
+
+    def check_patterns(self) -> list[str]:
+        """Refuse a flag that matches no task, and return a warning for such a pattern in a file.
+
+        The first is likely to be a typing error. The second may have outlived its task, and to
+        ignore it spares no task from a gate.
+        """
+        warnings = []
+        for name, patterns in self._unmatched.items():
+            for pattern in patterns:
+                if name in self._settings.overridden:
+                    raise matches_no_task(f"--{name}", pattern, self._suite)
+                warnings.append(
+                    f"The campaign file's {name} '{one_line(pattern)}' matches no task."
+                )
+        return warnings

@@ -359,6 +359,7 @@ class Case(Value, frozen=True):
     notes: list[str] = []  # Only passgrid's own recordings have reviewers' notes.
     ruling: Ruling = ""
     failed_checks: list[str] = []
+    quarantined: bool = False
 
 
 class MonitorSettings(Value, frozen=True):

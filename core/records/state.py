@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Final, NamedTuple
 
 import msgspec
@@ -153,7 +153,7 @@ class TrialRecord(NamedTuple):
 class RoundPlan(NamedTuple):
     """This holds what `events.RoundPlanned` fixed for one round."""
 
-    order: NDArray[np.int32]
+    order: NDArray[np.int32]  # It lacks the quarantined tasks, so no figure waits for one.
     target: float
     horizon: int
 
@@ -183,12 +183,26 @@ def _known(amount: float) -> float | None:
     return float(f"{amount:.7g}") if math.isfinite(amount) else None
 
 
+def quarantined_last(
+    tasks: Sequence[events.Task], quarantined: Collection[str]
+) -> tuple[list[events.Task], range]:
+    """Return the tasks with the quarantined ones moved to the end, and the rows that those take.
+
+    A quarantine of every task is void, since it would let a gate pass on nothing.
+    """
+    ids = set(quarantined)
+    others = [task for task in tasks if task.id not in ids] or list(tasks)
+    last = [task for task in tasks if task.id in ids] if len(others) < len(tasks) else []
+    return others + last, range(len(others), len(tasks))
+
+
 class State:
     """This is a campaign at one moment. Live runs, replays and reports all build it by `apply`."""
 
     def __init__(self, header: events.Header) -> None:
         self.header = header
-        self.tasks = list(header.tasks)
+        # The quarantined tasks come last, so that the others have the same rows without them.
+        self.tasks, self.quarantined = quarantined_last(header.tasks, header.quarantined)
         self.conditions = list(header.conditions)
         self.settings = header.settings
         self.fingerprint = events.Fingerprint(header.fingerprint, header.files)
@@ -224,6 +238,7 @@ class State:
         self._slots = np.zeros(self._status.shape, SLOT)
         self._prefixes = [Prefix(0, 0)] * len(self.conditions)
         self._task_index = {task.id: index for index, task in enumerate(self.tasks)}
+        self._header_rows = np.array([self._task_index[task.id] for task in header.tasks], np.int32)
         self._condition_index = {name: index for index, name in enumerate(self.conditions)}
         self._notes = [Note("", "")]
         self._note_index = {self._notes[_NO_NOTE]: _NO_NOTE}
@@ -316,7 +331,8 @@ class State:
         return self._notes[index]
 
     def find_task(self, task_id: str) -> int | None:
-        return self._task_index.get(task_id)
+        row = self._task_index.get(task_id)
+        return row if row is not None and row < len(self.tasks) else None
 
     def find_slot(self, event: events.TrialEvent) -> Slot | None:
         try:
@@ -445,12 +461,35 @@ class State:
             twin._overrule(slot, "graded")
         return twin
 
+    def without_quarantined(self) -> State:
+        """Return the campaign that every figure and gate is about: that of the other tasks.
+
+        It shares this state's arrays, so it is only for reading, and only until the next event.
+        Totals such as `cost` stay those of the whole campaign.
+        """
+        if not self.quarantined:
+            return self
+        tasks = self.quarantined.start
+        view = copy.copy(self)
+        view.tasks = self.tasks[:tasks]
+        view.quarantined = range(tasks, tasks)
+        view._status = self._status[:, :tasks]
+        view._slots = self._slots[:, :tasks]
+        view.running = {slot: each for slot, each in self.running.items() if slot.task < tasks}
+        view.reviews = {slot: each for slot, each in self.reviews.items() if slot.task < tasks}
+        return view
+
+    @property
+    def quarantined_ids(self) -> list[str]:
+        return [self.tasks[row].id for row in self.quarantined]
+
     def only(self, condition: int, tasks: list[int]) -> State:
         """Return the counted trials of some tasks, in rising order, as a campaign of its own."""
         header = replace(
             self.header,
             tasks=[self.tasks[task] for task in tasks],
             conditions=[self.conditions[condition]],
+            quarantined=[],
         )
         part = State(header)
         part.method = "proven" if self.method == "subset" else self.method  # It lacks the looks.
@@ -459,7 +498,7 @@ class State:
         new_index = np.full(len(self.tasks), -1, np.int32)
         new_index[tasks] = np.arange(len(tasks))
         for plan in self.plans:
-            order = new_index[plan.order]
+            order = new_index[np.append(np.array(self.quarantined, np.int32), plan.order)]
             part.plans.append(plan._replace(order=order[order >= 0]))
         rounds, extra = self.prefix(condition)
         if self.origin.is_shuffled and rounds < len(self.plans):
@@ -657,7 +696,7 @@ class State:
         if sorted(event.order) != list(range(len(self.tasks))):
             raise InconsistentEvent("its order does not hold each task once")
         self._replan_lost_rounds(event.attempt - 1)
-        plan = RoundPlan(np.array(event.order, np.int32), event.target, event.horizon)
+        plan = RoundPlan(self._counted_order(event.order), event.target, event.horizon)
         if event.attempt > len(self.plans):
             self.add_round(plan)
         self.plans[event.attempt - 1] = plan
@@ -671,7 +710,12 @@ class State:
         while len(self.plans) < rounds:
             order = round_order(self.header.seed, len(self.plans), len(self.tasks))
             target = self.rule.precision or 0.0
-            self.add_round(RoundPlan(np.array(order, np.int32), target, self.rule.attempts))
+            self.add_round(RoundPlan(self._counted_order(order), target, self.rule.attempts))
+
+    def _counted_order(self, order: list[int]) -> NDArray[np.int32]:
+        """Return a round's order without the quarantined tasks. The rest are still shuffled."""
+        rows = self._header_rows[order]
+        return rows[rows < self.quarantined.start]
 
     def add_round(self, plan: RoundPlan) -> None:
         if len(self.plans) == self._status.shape[2]:

@@ -13,7 +13,18 @@ from passgrid.core.records.events import Slot
 from passgrid.core.records.state import ERROR, FAIL, NAMES, PASS, PENDING, REVIVED, RUNNING, STALLED
 from passgrid.tui.board import BASELINE
 from passgrid.tui.grid.rows import Indices, RowGroup, Rows
-from passgrid.tui.lines import Line, Span, Standing, cell_style, clamp, clip_name, fit, meter, on
+from passgrid.tui.lines import (
+    Line,
+    Span,
+    Standing,
+    cell_style,
+    clamp,
+    clip_name,
+    fit,
+    meter,
+    on,
+    width_of,
+)
 from passgrid.tui.theme import Theme
 from passgrid.tui.widgets.scroller import CURSOR_BACKGROUND, FAR
 
@@ -118,8 +129,7 @@ class Layout:
         if place is None:
             return None
         first_line = self._group_starts()[place.group]
-        if self.rows.group_by is not None:
-            first_line += 1  # The group's heading takes a line.
+        first_line += _heading_lines(self.rows.groups[place.group])
         return first_line + place.position // self.per_line
 
     def tasks_on(self, index: int) -> Indices:
@@ -254,23 +264,27 @@ class Layout:
     def _group_heading(self, group: RowGroup) -> Line:
         members = self.rows.members(group)
         snapshot = self.board.snapshot
-        passes = snapshot.figures.passes[members]
-        fails = snapshot.figures.fails[members]
-        rate = mean_rate(passes, passes + fails)
+        counts = snapshot.counts if group.is_quarantined else snapshot.figures
+        passes = counts.passes[members]
+        rate = mean_rate(passes, passes + counts.fails[members])
+        colour = "muted" if group.is_quarantined else "accent"
         name_width = min(
             max(len(each.name or "") for each in self.rows.groups), self.width * 3 // 7
         )
         line: Line = [
             (" ▸ " if self._is_folded(group) else " ▾ ", "muted"),
-            (clip_name(group.name or "", name_width), "bold accent"),
+            (clip_name(group.name or "", name_width), f"bold {colour}"),
             *self.board.scope(),
             (f" {percent(rate):>6} ", "bold"),
         ]
         if self.width >= 70:
-            line += [*meter(rate or 0, 16, "accent"), (" ", "")]
+            line += [*meter(rate or 0, 16, colour), (" ", "")]
         line.append((f" {count(len(members), 'task')}", "muted"))
         if flaky := int(snapshot.counts.flaky[members].sum()):
             line += [(" · ", "faint"), (f"{flaky} flaky", "flaky")]
+        remark = " · outside the rate"
+        if group.is_quarantined and width_of(line) + len(remark) <= self.width:
+            line.append((remark, "muted"))
         return on(fit(line, self.width), "surface")
 
 

@@ -23,7 +23,7 @@ Indices = NDArray[np.intp]
 ORDERS = ("file", "name", "rate", "flips", "time", "change")
 _MOST_GROUPS = 200
 STATES = ["all", "flaky", "failing", "errors", "running"]
-STATES += ["changed", "unopened", "noted", "overruled"]
+STATES += ["changed", "unopened", "noted", "overruled", "quarantined"]
 _MOST_FAILURES_A_FRAME = 500
 # These codes say what is known of a failure, for the mode that was last asked for.
 _UNREAD, _HAS_MODE, _LACKS_MODE = 0, 1, -1
@@ -32,6 +32,7 @@ _UNREAD, _HAS_MODE, _LACKS_MODE = 0, 1, -1
 class RowGroup(NamedTuple):
     name: str | None  # The name is None when the grid is not grouped.
     tasks: Indices
+    is_quarantined: bool = False
 
 
 class Place(NamedTuple):
@@ -83,6 +84,7 @@ class Rows:
             "changed": not self.board.has_sides,
             "noted": not any(review.notes for review in state.reviews.values()),
             "overruled": not state.overruled,
+            "quarantined": not state.quarantined,
         }
         return [name for name in STATES if name == self.state or not is_useless.get(name)]
 
@@ -123,9 +125,12 @@ class Rows:
 
     def members(self, group: RowGroup) -> Indices:
         """Return all of a group's tasks, shown or not, since a filter must not change its rate."""
+        quarantined = self.board.state.quarantined
+        if group.is_quarantined:
+            return np.array(quarantined, np.intp)
         assert self.group_by is not None and group.name is not None
         names, group_of_task = self._grouping(self.group_by)
-        return np.flatnonzero(group_of_task == names.index(group.name))
+        return np.flatnonzero(group_of_task[: quarantined.start] == names.index(group.name))
 
     def _ordered(self) -> Indices:
         """Return every task, with the worst first and those without data last."""
@@ -156,13 +161,16 @@ class Rows:
         return np.array(sorted(range(len(keys)), key=lambda task: keys[task]), np.intp)
 
     def _grouped(self, tasks: Indices) -> list[RowGroup]:
+        is_quarantined = tasks >= self.board.state.quarantined.start
+        last = RowGroup("Quarantined", tasks[is_quarantined], is_quarantined=True)
+        tasks = tasks[~is_quarantined]
         if self.group_by is None:
             groups = [RowGroup(None, tasks)]
         else:
             names, group_of_task = self._grouping(self.group_by)
             numbers = group_of_task[tasks]
             groups = [RowGroup(name, tasks[numbers == number]) for number, name in enumerate(names)]
-        return [group for group in groups if group.tasks.size]
+        return [group for group in (*groups, last) if group.tasks.size]
 
     def _grouping(self, by: str) -> _Grouping:
         if by not in self._groupings:
@@ -176,11 +184,10 @@ class Rows:
     def _move_within_group(self, task: int, position: int) -> None:
         place = self.place_of(task)
         assert place is not None
-        name, tasks = self.groups[place.group]
-        others = np.delete(tasks, place.position)
-        self.groups[place.group] = RowGroup(
-            name, np.insert(others, min(position, len(others)), task)
-        )
+        group = self.groups[place.group]
+        others = np.delete(group.tasks, place.position)
+        moved = np.insert(others, min(position, len(others)), task)
+        self.groups[place.group] = group._replace(tasks=moved)
 
 
 def _group_name(task: Task, by: str) -> str:

@@ -83,6 +83,8 @@ class Grid(Scroller):
         if rows.count != tasks:
             shown = f"{rows.count:,} of {tasks:,} tasks"
         parts: list[Line] = [[(shown, "bold"), *(self.board.scope() if self.wall else [])]]
+        if quarantined := len(self.board.state.quarantined):
+            parts.append([(f"{quarantined:,} quarantined", "muted")])
         parts += [[(choice, "accent")] for choice in self._choices_in_effect()]
         return joined(parts)
 
@@ -93,13 +95,17 @@ class Grid(Scroller):
         if self.board.has_sides and not self.wall:
             return [(self._legend, "muted")] if self._legend else []
         counts = self.board.snapshot.counts
+        in_rate = self.board.state.quarantined.start
         kinds = (
             ("pass", counts.never_failed, "no failure"),
             ("flaky", counts.flaky, "flaky"),
             ("fail", counts.never_passed, "no pass"),
         )
         parts = [
-            [(f"{self.look.glyphs[kind]} {int(tasks.sum()):,}", kind), (f" {words}", "muted")]
+            [
+                (f"{self.look.glyphs[kind]} {int(tasks[:in_rate].sum()):,}", kind),
+                (f" {words}", "muted"),
+            ]
             for kind, tasks, words in kinds
         ]
         if width_of(self.heading()) + width_of(joined(parts, (" ", ""))) > self.size.width - 8:
@@ -251,7 +257,7 @@ class Grid(Scroller):
             newest = Cursor(task=0, attempt=len(self.board.state.plans))
             line = layout.line_of(newest)
         self.keep_in_view(line, shown, total)
-        if self.rows.group_by and line == 1 and self.top == 1:
+        if line == self.top == 1 and self.rows.groups[0].name is not None:
             self.top = 0  # On the first task, show its group's heading too.
 
     def _cursor_or_first(self) -> Cursor | None:

@@ -19,7 +19,7 @@ from passgrid.core.analysis.diagnosis.modes import group_of
 from passgrid.core.analysis.diagnosis.suspects import Suspect
 from passgrid.core.analysis.stats.intervals import Interval, one_task
 from passgrid.core.analysis.stats.rounds import check_rounds
-from passgrid.core.analysis.stats.tasks import find_flips
+from passgrid.core.analysis.stats.tasks import flips_of
 from passgrid.core.base.text import count, listing, one_line, trial_label
 from passgrid.core.records.events import Slot
 from passgrid.core.records.state import ERROR
@@ -154,13 +154,13 @@ class Explanation(Subject):
 
     @cached_property
     def flips(self) -> list[BlamedFlip]:
-        status = self.state.status[self.condition]
+        status = self.state.without_quarantined().status[self.condition]
         counted_rounds = self.state.prefix(self.condition).rounds
         odd_rounds = check_rounds(status[:, :counted_rounds]).odd_rounds
         features_by_slot = {features.slot: features for features in self.trials}
         overturned = {regrade.features.slot for regrade in self.regrades if regrade.differs}
         flips = []
-        found = find_flips(status[:, : self.state.rounds_begun])  # Reruns would bias them.
+        found = flips_of(self.state, self.condition)
         for task, attempt, previous_attempt in np.column_stack(found).tolist():
             later = features_by_slot.get(Slot(self.condition, task, attempt))
             earlier = features_by_slot.get(Slot(self.condition, task, previous_attempt))

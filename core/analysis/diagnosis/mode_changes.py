@@ -35,7 +35,7 @@ def mode_changes(a: Trials, b: Trials, ids_of_a: list[str], alpha: float) -> lis
     modes = list(slots_in_a | slots_in_b)
     changes = []
     for mode in modes:
-        side_a = _as_side(a, slots_in_a[mode])._replace(ids=ids_of_a)
+        side_a = _as_side(a, slots_in_a[mode]).renamed(ids_of_a)
         side_b = _as_side(b, slots_in_b[mode])
         changes.append(ModeChange(mode, Comparison.of(side_a, side_b, alpha / len(modes))))
     return sorted(changes, key=lambda change: -(change.paired.value or 0))
@@ -56,5 +56,5 @@ def _as_side(trials: Trials, slots_with_mode: list[Slot]) -> Side:
     for slot in slots_with_mode:
         status[slot.task, slot.attempt] = PASS
     counted = Side.of(trials.state)
-    rounds = counted.status.shape[1]
-    return Side(counted.ids, status[:, :rounds])
+    tasks, rounds = counted.status.shape
+    return Side(counted.ids, status[:tasks, :rounds], quarantined=counted.quarantined)

@@ -122,7 +122,8 @@ def bounds_gate(trials: Trials) -> Gate:
 def _finished_slots(trials: Trials) -> Iterator[Slot]:
     for condition in range(len(trials.state.conditions)):
         for status in (PASS, FAIL, ERROR):
-            yield from trials.slots(status, condition)
+            slots = trials.slots(status, condition)
+            yield from (slot for slot in slots if slot.task not in trials.state.quarantined)
 
 
 def _failed_gate(state: State, breaches: dict[Slot, Breach]) -> Gate:

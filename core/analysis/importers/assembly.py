@@ -269,6 +269,7 @@ def imported_events(
         unshuffled=True,
         first_attempts_only=has_reruns,
         skipped=grid.skipped,
+        quarantined=sorted({case.task for case in grid.cases.values() if case.quarantined}),
         method="proven",
         unfinished=growing
         or any(batch.finished is False or batch.was_cut_short for batch in batches),

@@ -11,12 +11,20 @@ from msgspec.structs import replace
 
 from passgrid.core.analysis.importers.base import Batch, moment
 from passgrid.core.analysis.importers.conditions import describe
+from passgrid.core.analysis.importers.suite_runs import SuiteExpander
 from passgrid.core.analysis.recording.reader import Recording
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.input.chat.messages import as_object
 from passgrid.core.input.files.rows import Broken
 from passgrid.core.input.identity import Identity, knows_its_tasks
-from passgrid.core.records.events import DEFAULT_CONDITION, Case, Outcome, Slot, TrialFinished
+from passgrid.core.records.events import (
+    DEFAULT_CONDITION,
+    Case,
+    Header,
+    Outcome,
+    Slot,
+    TrialFinished,
+)
 from passgrid.core.records.state import CODES, STALLED, State, is_counted
 
 
@@ -38,10 +46,21 @@ def read(batch: Batch) -> None:
         batch.was_cut_short = not recording.state.is_complete
         batch.warnings += recording.warnings()
         conditions = {name: _condition(recording.state, name) for name in header.conditions}
+        quarantined = _quarantined(recording)
         for slot, result in results.items():
             condition = conditions[result.condition]
             for case in _cases(recording, slot, result):
+                case = replace(case, quarantined=case.task in quarantined)
                 batch.add(replace(case, attempt=result.attempt, condition=condition))
+
+
+def _quarantined(recording: Recording) -> set[str]:
+    """Return the ids of a folded recording's quarantined tasks, or those of its suite's cases."""
+    state = recording.state
+    if state.origin.wraps_suite and state.header.settings.get("quarantine"):
+        header = next(SuiteExpander(state, recording.detail).whole() or iter(()), None)
+        return set(header.quarantined) if isinstance(header, Header) else set()
+    return set(state.quarantined_ids)
 
 
 def _open(path: Path) -> Recording:

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from passgrid.core.analysis.importers.assembly import CaseGrid, TrialKey, result_events
 from passgrid.core.analysis.stats.figures import Tracker
 from passgrid.core.base.text import listing
+from passgrid.core.input.selection import quarantined_in
 from passgrid.core.records import events
 from passgrid.core.records.events import Case, Event, Outcome, Slot, TrialDetail
 from passgrid.core.records.state import PASS, STALLED, State
@@ -125,9 +126,16 @@ class SuiteExpander:
 
     def _from_the_start(self, grid: CaseGrid) -> Iterator[Event]:
         outer = self._outer
+        tasks = grid.tasks(lambda case: case)
+        quarantined, unmatched = quarantined_in(tasks, outer.header.settings.get("quarantine", []))
+        if unmatched:
+            grid.notices.append(f"--quarantine matches no case with {listing(unmatched)}.")
+        if len(quarantined) == len(tasks):
+            grid.notices.append("--quarantine matches every case, so it is ignored.")
         yield replace(
             outer.header,
-            tasks=grid.tasks(lambda case: case),
+            tasks=tasks,
+            quarantined=sorted(quarantined),
             rule=outer.rule,
             unshuffled=True,
             skipped=grid.skipped,
@@ -138,8 +146,8 @@ class SuiteExpander:
         for text in grid.notices:
             yield events.Notice(text)
         yield from self._progress()
-        tasks = set(self._tasks)
-        yield from (review for review in outer.reviews_of_cases if review.task in tasks)
+        ids = set(self._tasks)
+        yield from (review for review in outer.reviews_of_cases if review.task in ids)
 
     def _progress(self) -> Iterator[Event]:
         outer = self._outer

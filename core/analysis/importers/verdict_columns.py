@@ -38,6 +38,7 @@ OTHER_NAMES = {
     "input": ["input", "prompt", "question"],
     "expected": ["expected", "target"],
     "answer": ["answer", "output"],
+    "quarantined": ["quarantined"],
 }
 _NAMES_WITH_A_ROLE = set(ATTEMPT_NAMES).union(AGENT_NAMES, *OTHER_NAMES.values())
 TOTAL_LABELS = {"total", "totals", "grandtotal", "sum", "mean", "average", "overall", "passrate"}

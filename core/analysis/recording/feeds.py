@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from passgrid.core.analysis.recording.reader import Position, Recording
 from passgrid.core.analysis.stats.figures import Tracker
 from passgrid.core.analysis.stats.intervals import Floats
-from passgrid.core.analysis.stats.tasks import find_flips
+from passgrid.core.analysis.stats.tasks import flips_of
 from passgrid.core.records.events import Slot, TrialDetail, TrialFinished, TrialReviewed
 from passgrid.core.records.state import PENDING, State
 
@@ -312,8 +312,8 @@ class Replay(Feed):
     def _flip_events(self) -> list[NDArray[np.int64]]:
         """Return each condition's events that reveal a flip: the later of its two results."""
         events = []
-        for status, settling_event in zip(self._final.status, self._settling_event, strict=True):
-            flips = find_flips(status[:, : self._final.rounds_begun])  # Reruns would bias them.
+        for condition, settling_event in enumerate(self._settling_event):
+            flips = flips_of(self._final, condition)
             earlier_attempt = settling_event[flips.task, flips.previous]
             later_attempt = settling_event[flips.task, flips.attempt]
             events.append(np.unique(np.maximum(earlier_attempt, later_attempt)))

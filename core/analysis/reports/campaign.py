@@ -43,9 +43,15 @@ from passgrid.core.analysis.stats.tasks import CountedReason, letters
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration, money, percent, points
 from passgrid.core.records.fingerprint import SANDBOX
-from passgrid.core.records.state import ERROR, FAIL
+from passgrid.core.records.state import ERROR, FAIL, has_result
 
 _RATE_COLUMNS = (Column("Pass rate", is_numeric=True), Column("Interval"))
+_TASK_COLUMNS = (
+    Column("Task", terminal_width=32),
+    Column("Passed", is_numeric=True),
+    Column("Attempts", terminal_width=20),
+    Column("Commonest failure"),
+)
 _MOST_OTHERS_WITH_ERRORS = 4
 _REMARKS_ON_FALLS = {"broke": "broke", "suspect": "suspect", "fell": "may be chance"}
 
@@ -58,6 +64,7 @@ def document(findings: Findings) -> Document:
         _comparisons,
         _groups,
         _tasks,
+        _quarantined,
         _reviews,
         _errors,
         _notes_and_gates,
@@ -104,14 +111,16 @@ def _size_and_cost(findings: Findings) -> str:
     """Return the campaign's size, time and cost in one line."""
     state = findings.state
     featured = findings.featured
-    size = count(len(state.tasks), "task")
+    size = count(len(featured.state.tasks), "task")
     if featured.is_within_round_one:
         size = f"{np.count_nonzero(featured.counts.attempts):,} of {size}"
     else:
         size += f" × {_rounds_run(findings)}"
     if len(findings.conditions) > 1:
         size += f" × {count(len(findings.conditions), 'condition')}"
-    trials = count(sum(condition.counts.finished for condition in findings.conditions), "trial")
+    if state.quarantined:
+        size += f", and {len(state.quarantined):,} quarantined"
+    trials = count(int(np.count_nonzero(has_result(state.status))), "trial")
     if state.origin.has_clock:
         trials += f" in {duration(state.clock)}"
     parts = [size, trials]
@@ -326,12 +335,6 @@ def _only_task(condition: ConditionFindings) -> Section:
 
 def _task_table(condition: ConditionFindings, chosen: NDArray[np.bool_]) -> Table:
     """Return a table of the chosen tasks, the worst first. Each must have a failure."""
-    columns = [
-        Column("Task", terminal_width=32),
-        Column("Passed", is_numeric=True),
-        Column("Attempts", terminal_width=20),
-        Column("Commonest failure"),
-    ]
     tasks = condition.counts.worst_first(chosen)
     rows: list[list[Text]] = [
         [
@@ -342,7 +345,19 @@ def _task_table(condition: ConditionFindings, chosen: NDArray[np.bool_]) -> Tabl
         ]
         for task in tasks[:MOST_ROWS]
     ]
-    return Table(columns, rows, total=len(tasks), needs_titles=False)
+    return Table(_TASK_COLUMNS, rows, total=len(tasks), needs_titles=False)
+
+
+def _quarantined(findings: Findings) -> Iterator[Block]:
+    tasks = findings.featured.quarantined
+    rows: list[list[Text]] = []
+    for task in tasks[:MOST_ROWS]:
+        passes, fails, _ = task.tally
+        name = Outside(task.id, 80, is_id=True)
+        score = f"{passes}/{passes + fails}"
+        rows.append([name, score, Outcomes(task.outcomes), Outside(task.reason, 120)])
+    title = f"Quarantined, outside the rate and the gates: {count(len(tasks), 'task')}"
+    yield Section(title, [Table(_TASK_COLUMNS, rows, total=len(tasks), needs_titles=False)])
 
 
 def _tasks_that_never_flipped(condition: ConditionFindings) -> Iterator[Item]:

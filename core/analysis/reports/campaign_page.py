@@ -31,7 +31,7 @@ from passgrid.core.analysis.stats.repeats import repeat_sizes
 from passgrid.core.base.text import head_and_tail, printable, trial_label
 from passgrid.core.base.units import duration, money
 from passgrid.core.records.events import Slot, Task, TrialDetail
-from passgrid.core.records.state import FAIL, NAMES, PASS, State, TrialRecord, has_result
+from passgrid.core.records.state import ERROR, FAIL, NAMES, PASS, State, TrialRecord, has_result
 from passgrid.core.records.steps import arguments_text
 
 _MOST_DETAIL_CHARACTERS = 40_000_000  # This limit is for all trials together.
@@ -134,8 +134,11 @@ def _condition_values(findings: Findings, index: int, explanation: Explanation) 
         "rate_chart": _rate_chart(condition),
         "repeats_chart": _repeats_chart(condition),
         "rounds": [(attempt + 1, attempt in odd_rounds) for attempt in range(attempts)],
-        "rows": [_task_row(condition, task, attempts, baseline) for task in tasks],
-        "unlisted": len(findings.state.tasks) - len(tasks),
+        "rows": [_task_row(findings, index, task, attempts, baseline) for task in tasks],
+        "quarantined": [
+            _task_row(findings, index, task, attempts, {}) for task in findings.state.quarantined
+        ],
+        "unlisted": len(condition.state.tasks) - len(tasks),
         "has_baseline": bool(baseline),
         "has_reruns": bool(condition.reruns),
         "flips": _flips(condition),
@@ -185,21 +188,24 @@ def _repeats_chart(condition: ConditionFindings) -> _RepeatsChart:
 
 
 def _task_row(
-    condition: ConditionFindings, task: int, attempts: int, baseline: dict[str, tuple[int, int]]
+    findings: Findings,
+    condition: int,
+    task: int,
+    attempts: int,
+    baseline: dict[str, tuple[int, int]],
 ) -> _TaskRow:
-    state = condition.state
+    state = findings.state
+    codes = state.status[condition, task].tolist()
     cells: list[_Cell | None] = []
-    for attempt, code in enumerate(condition.status[task, :attempts].tolist()):
-        slot = Slot(condition.index, task, attempt)
+    for attempt, code in enumerate(codes[:attempts]):
+        slot = Slot(condition, task, attempt)
         is_rerun = state.is_rerun(slot)
         cells.append(_Cell(NAMES[code], _anchor(*slot), is_rerun) if has_result(code) else None)
-    passes = int(condition.counts.passes[task])
-    fails = int(condition.counts.fails[task])
-    errors = int(condition.counts.errors[task])
-    interval = intervals.one_task(passes, fails, errors, condition.figures.alpha)
+    passes, fails, errors = map(codes.count, (PASS, FAIL, ERROR))
+    interval = intervals.one_task(passes, fails, errors, 1 - state.header.confidence)
     task_id = state.tasks[task].id
     baseline_score = "{}/{}".format(*baseline[task_id]) if task_id in baseline else ""
-    return _TaskRow(task_id, cells, condition.score(task), baseline_score, interval)
+    return _TaskRow(task_id, cells, f"{passes}/{passes + fails}", baseline_score, interval)
 
 
 def _flips(condition: ConditionFindings) -> list[_Flip]:

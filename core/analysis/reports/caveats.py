@@ -74,7 +74,7 @@ def _subset(condition: ConditionFindings) -> str | None:
     state = condition.state
     if not state.header.suite_size:
         return None
-    return f"This is a subset: {len(state.tasks):,} of {state.header.suite_size:,} tasks."
+    return f"This is a subset: {len(state.header.tasks):,} of {state.header.suite_size:,} tasks."
 
 
 def overruling(condition: ConditionFindings) -> str | None:

@@ -94,12 +94,13 @@ class ComparisonReport:
 
     @cached_property
     def comparison(self) -> Comparison:
-        a = Side.of(self.a.state)._replace(ids=self.ids_of_a)
+        a = Side.of(self.a.state).renamed(self.ids_of_a)
         b = Side.of(self.b.state, with_reruns=is_baseline_of(self.b.state, a))
         comparison = Comparison.of(a, b, self.alpha)
         if not comparison.ids:
+            none = "no task outside their quarantines" if comparison.quarantined else "no task"
             raise PassgridError(
-                f"they share no task: A has {listing(a.ids, 3)}, and B has {listing(b.ids, 3)}",
+                f"they share {none}: A has {listing(a.ids, 3)}, and B has {listing(b.ids, 3)}",
                 "Tasks pair by id and content.",
             )
         return replace(comparison, invalid=_why_not_comparable(self.a.state, self.b.state))
@@ -262,6 +263,7 @@ def as_dict(report: ComparisonReport) -> dict[str, Any]:
         "a": name_a,
         "b": name_b,
         **difference_dict(report.comparison),
+        "quarantined": list(report.comparison.quarantined),
         **{measure.key: {"a": measure.a, "b": measure.b} for measure in report.measures},
         "modes": [_mode_dict(change) for change in report.modes],
         "harness_changes": report.harness_changes,
@@ -337,5 +339,8 @@ def _remarks(report: ComparisonReport) -> Iterator[Item]:
         yield Item("No one task changed by more than chance could explain.")
     if comparison.unmatched:
         yield Item(id_list(comparison.unmatched, 8), "Unmatched")
+    if quarantined := comparison.quarantined:
+        how_many = f"{count(len(quarantined), 'task')}, left out of both sides ("
+        yield Item([how_many, *id_list(quarantined, 8), ")"], "Quarantined")
     for change in report.first_changes:
         yield Item(Outside(change, 600), "Differs")

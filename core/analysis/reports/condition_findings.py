@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,18 +14,43 @@ from passgrid.core.analysis.stats.tasks import (
     CountedReason,
     TaskCounts,
     commonest_notes,
-    find_flips,
+    flips_of,
+    letters,
 )
 from passgrid.core.records.events import Slot
-from passgrid.core.records.state import FAIL, STALLED, UNFINISHED, State, has_result
+from passgrid.core.records.state import ERROR, FAIL, STALLED, UNFINISHED, State, has_result
+
+
+class QuarantinedTask(NamedTuple):
+    id: str
+    outcomes: str  # There is a letter for each attempt.
+    reason: str  # This is its commonest failure, or without one, its commonest error.
+
+    @property
+    def tally(self) -> tuple[int, int, int]:
+        """Return its passes, fails and errors."""
+        return self.outcomes.count("P"), self.outcomes.count("F"), self.outcomes.count("E")
+
+    @classmethod
+    def of(cls, state: State, condition: int, task: int) -> QuarantinedTask:
+        status = state.status[condition, task]
+        is_wrong = status == (FAIL if FAIL in status else ERROR)
+        reasons = commonest_notes(state, state.slots["note"][condition, task][is_wrong], 1)
+        return cls(state.tasks[task].id, letters(status), reasons[0].text if reasons else "")
 
 
 class ConditionFindings:
-    """`figures` come from the counted trials, and all else from every finished trial."""
+    """`figures` come from the counted trials, and all else from every finished trial.
+
+    The quarantined tasks are in `quarantined`, and in nothing else.
+    """
 
     def __init__(self, state: State, condition: int, by: str | None = None) -> None:
         """Gather the findings. `by` is a task field to give the rate by."""
-        self.state = state
+        self.quarantined = [
+            QuarantinedTask.of(state, condition, task) for task in state.quarantined
+        ]
+        self.state = state = state.without_quarantined()
         self.index = condition
         self.groups = groups_by(by, state, condition) if by else []
         self.overruled = sum(slot.condition == condition for slot in state.overruled)
@@ -34,7 +60,7 @@ class ConditionFindings:
         self.tracker = Tracker(state, condition)
         self.figures = self.tracker.figures()
         self.counts = TaskCounts.of(self.status)
-        self.flips = find_flips(self.status[:, : state.rounds_begun])  # Reruns would bias them.
+        self.flips = flips_of(state, condition)
         self.reruns = int(np.count_nonzero(has_result(self.status[:, state.rounds_begun :])))
         self.retried = int(self.slots["retried"].sum())
         # The figures went on without these tasks and attempts, which still run or were cut off.

@@ -67,6 +67,8 @@ def _trial_rows(findings: Findings) -> Iterator[Sequence[str | float]]:
         slots = sorted({*slots, *state.reviews})
     if baseline:
         columns += ["baseline_rate"]
+    if state.quarantined:
+        columns += ["quarantined"]
     yield columns
     for slot in slots:
         if state.is_rerun(slot):  # A mean over the rows must give the rate, which has no reruns.
@@ -78,6 +80,8 @@ def _trial_rows(findings: Findings) -> Iterator[Sequence[str | float]]:
         if baseline:
             passes, verdicts = baseline.scores.get(trial.task, (0, 0))
             row += [passes / verdicts if verdicts else ""]
+        if state.quarantined:
+            row += ["true" if slot.task in state.quarantined else "false"]
         yield row
 
 
@@ -117,7 +121,10 @@ def as_junit(findings: Findings) -> str:
     rounds = [min(each.attempts_shown, state.rounds_begun) for each in findings.conditions]
     for slot in _finished_slots(state):
         if not state.is_rerun(slot):
-            _add_trial(suites[slot.condition], state.trial(slot), rounds[slot.condition])
+            trial = state.trial(slot)
+            if slot.task in state.quarantined:
+                trial = _as_skipped(trial)
+            _add_trial(suites[slot.condition], trial, rounds[slot.condition])
     if findings.gates:
         gate_suite = ElementTree.SubElement(root, "testsuite", name="gates")
         for gate in findings.gates:
@@ -128,6 +135,12 @@ def as_junit(findings: Findings) -> str:
     ElementTree.indent(root)
     body = ElementTree.tostring(root, "us-ascii").decode("ascii")
     return f'<?xml version="1.0" encoding="utf-8"?>\n{body}'
+
+
+def _as_skipped(trial: TrialRecord) -> TrialRecord:
+    """Return a quarantined trial as a skip, which neither fails a job nor adds to its passes."""
+    reason = ": ".join(filter(None, [f"Quarantined ({trial.outcome})", trial.reason]))
+    return trial._replace(outcome="skipped", mode="quarantined", reason=reason)
 
 
 def _properties(
@@ -142,6 +155,8 @@ def _properties(
         for task in findings.baseline.fallen:
             if task.is_notable:
                 values[f"fallen.{task.id}"] = f"{' to '.join(task.scores)}: {task.reason}"
+    if condition.quarantined:
+        values["quarantined"] = len(condition.quarantined)
     if condition.overruled:
         values["overruled"] = condition.overruled
         values["pass_rate_as_graded"] = condition.as_graded.rate

@@ -265,8 +265,8 @@ class Findings:
         if not rounds:
             ran = np.count_nonzero(condition.counts.attempts)
             return (
-                f" Only {ran:,} of {len(state.tasks):,} tasks ran, once each, so there are no "
-                "rates by task, no pass^k and no flips."
+                f" Only {ran:,} of {len(condition.state.tasks):,} tasks ran, once each, so there "
+                "are no rates by task, no pass^k and no flips."
             )
         if rounds == 1:
             return " With one whole round, there is no pass^k and there are no flips."

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from passgrid.core.analysis.reports.baseline import BaselineFindings
-from passgrid.core.analysis.reports.condition_findings import ConditionFindings
+from passgrid.core.analysis.reports.condition_findings import ConditionFindings, QuarantinedTask
 from passgrid.core.analysis.reports.findings import Findings
 from passgrid.core.analysis.stats import intervals
 from passgrid.core.analysis.stats.comparison import Comparison
@@ -49,6 +49,7 @@ def as_dict(findings: Findings) -> dict[str, Any]:
         "seed": seed,
         "sandbox": state.fingerprint.facts.get(SANDBOX, "none" if state.origin.has_seed else None),
         "subset_of": header.suite_size,
+        "quarantined": state.quarantined_ids,
         "seconds": seconds,
         "cost": state.cost,
         "tokens": state.tokens,
@@ -166,7 +167,8 @@ def _figures(condition: ConditionFindings) -> dict[str, Any]:
             {"reason": reason.text, "trials": reason.times}
             for reason in condition.reasons(ERROR, 10)
         ],
-        "per_task": [_task(condition, task) for task in condition.listed_tasks],
+        "per_task": [_task(condition, task) for task in condition.listed_tasks]
+        + [_quarantined_task(task, figures.alpha) for task in condition.quarantined],
     }
 
 
@@ -221,3 +223,10 @@ def _task(condition: ConditionFindings, task: int) -> dict[str, Any]:
         "outcomes": letters(condition.status[task]),
         **estimate_dict(rate, interval),
     }
+
+
+def _quarantined_task(task: QuarantinedTask, alpha: float) -> dict[str, Any]:
+    passes, fails, errors = task.tally
+    interval = intervals.one_task(passes, fails, errors, alpha)
+    estimate = estimate_dict(intervals.observed_rate(passes, fails), interval)
+    return {"id": task.id, "outcomes": task.outcomes, **estimate, "quarantined": True}

@@ -52,10 +52,16 @@ class Paired(Feed):
         self._sides = a, b
         rows_in_b = map(b.state.find_task, ids_in_b(a.state, b.state))
         self._rows = [(row, other) for row, other in enumerate(rows_in_b) if other is not None]
+        # A state puts its quarantined tasks last, and these rows must be in step with it.
+        self._rows.sort(key=self._is_quarantined)
         self._tasks = [b.state.tasks[other] for _, other in self._rows]
         recording = Recording.of(self._events(confidence))
         recording.catch_up()
         super().__init__(recording)
+
+    def _is_quarantined(self, rows: tuple[int, int]) -> bool:
+        a, b = self._sides
+        return rows[0] in a.state.quarantined or rows[1] in b.state.quarantined
 
     def source_of(self, slot: Slot) -> tuple[Recording, Slot]:
         side = self._sides[slot.condition]
@@ -83,6 +89,9 @@ class Paired(Feed):
             simulated=any(state.header.simulated for state in states),
             imported_from="two campaigns",
             unshuffled=True,
+            quarantined=[
+                states[1].tasks[rows[1]].id for rows in filter(self._is_quarantined, self._rows)
+            ],
             first_attempts_only=any(state.origin.first_attempts_only for state in states),
         )
         for attempt in range(rounds):

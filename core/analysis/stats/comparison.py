@@ -103,18 +103,27 @@ class Side(NamedTuple):
     # Each task is tested at this many attempts, if not at the whole rounds that there are.
     tested_at: int | None = None
     is_final: bool = True  # No more rounds are to come.
+    quarantined: tuple[str, ...] = ()  # These tasks have no row.
 
     @classmethod
     def of(cls, state: State, condition: int = 0, with_reruns: bool = False) -> Side:
         """Return a condition's side. Its reruns mean something only against its own baseline."""
+        quarantined = tuple(state.quarantined_ids)
+        state = state.without_quarantined()
         rounds = fair_rounds(state, condition)
         ids = [task.id for task in state.tasks]
         is_over = state.stop is not None or state.origin.is_import or condition in state.dropped
         is_final = is_over or rounds >= state.rule.attempts
-        side = cls(ids, state.status[condition, :, :rounds], state.is_complete, is_final=is_final)
+        status = state.status[condition, :, :rounds]
+        side = cls(ids, status, state.is_complete, is_final=is_final, quarantined=quarantined)
         if with_reruns and (most := state.rule.suspect_attempts):
             return side._replace(attempts=state.status[condition], tested_at=most)
         return side if is_final else side._replace(tested_at=state.rule.attempts)
+
+    def renamed(self, ids: list[str]) -> Side:
+        """Return the side under other ids, of which there is one for each task of its campaign."""
+        rows = len(self.ids)
+        return self._replace(ids=ids[:rows], quarantined=tuple(ids[rows:]))
 
     def only(self, rows: list[int]) -> Side:
         attempts = None if self.attempts is None else self.attempts[rows]
@@ -164,13 +173,17 @@ class Comparison:
     # This says why the trials show nothing: one side picked the tasks, or the graders differ.
     invalid: str = ""
     sides: tuple[Side, Side] | None = None  # They are cut down to the tasks that both have.
+    quarantined: tuple[
+        str, ...
+    ] = ()  # Either side has these in quarantine, so both leave them out.
 
     @classmethod
     def of(cls, a: Side, b: Side, alpha: float) -> Comparison:
         rounds = min(a.status.shape[1], b.status.shape[1])
-        row_in_a = {task: row for row, task in enumerate(a.ids)}
-        row_in_b = {task: row for row, task in enumerate(b.ids)}
-        shared = [task for task in a.ids if task in row_in_b]
+        quarantined = dict.fromkeys(a.quarantined + b.quarantined)
+        row_in_a = {task: row for row, task in enumerate(a.ids) if task not in quarantined}
+        row_in_b = {task: row for row, task in enumerate(b.ids) if task not in quarantined}
+        shared = [task for task in row_in_a if task in row_in_b]
         only_in_a = [task for task in row_in_a if task not in row_in_b]
         only_in_b = [task for task in row_in_b if task not in row_in_a]
         never_passed = TaskCounts.of(b.status[[row_in_b[task] for task in only_in_b]]).never_passed
@@ -188,7 +201,8 @@ class Comparison:
             sides=sides,
             unmatched=only_in_a + only_in_b,
             alpha=alpha,
-            lost=len(a.ids) - len(shared),
+            lost=len(only_in_a),
+            quarantined=tuple(quarantined),
         )
 
     @property

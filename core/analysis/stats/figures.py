@@ -187,8 +187,13 @@ class Tracker:
         self._alpha = 1 - state.header.confidence
         self._reset()
 
+    @property
+    def status(self) -> NDArray[np.int8]:
+        """Return the grid of tasks × attempts that the figures come from."""
+        return np.asarray(self.state.without_quarantined().status[self.condition])
+
     def _reset(self) -> None:
-        tasks = len(self.state.tasks)
+        tasks = self._tasks = len(self.status)
         self._revision = self.state.revision
         self._rounds = 0  # This many whole rounds have been folded.
         self._counts: Counts = np.zeros((3, tasks), np.int64)  # This tallies those rounds.
@@ -232,7 +237,7 @@ class Tracker:
         if self.state.origin.is_import:
             return 0
         rounds, extra = self.figures().prefix
-        later = self.state.status[self.condition, :, rounds : self.state.rounds_begun]
+        later = self.status[:, rounds : self.state.rounds_begun]
         return int(np.count_nonzero(is_counted(later))) - extra
 
     def waiting_for(self) -> Slot | None:
@@ -246,15 +251,15 @@ class Tracker:
     def history(self) -> list[Moment]:
         """Return the interval as it narrowed, ending with the present one."""
         figures = self.figures()
-        moments = self._one_task_history() if len(self.state.tasks) == 1 else self._moments
+        moments = self._one_task_history() if self._tasks == 1 else self._moments
         return [*moments, Moment(figures.trials, figures.rate, figures.interval)]
 
     def errors_as_failures(self) -> float | None:
         """Return the rate if every counted slot that ever met an error had failed."""
         figures = self.figures()
         rounds, extra = figures.prefix
-        retried = self.state.slots["retried"][self.condition]
-        clean_pass = (self.state.status[self.condition] == PASS) & ~retried
+        retried = self.state.slots["retried"][self.condition, : self._tasks]
+        clean_pass = (self.status == PASS) & ~retried
         passes = clean_pass[:, : self._rounds_in_estimate(rounds)].sum(1)
         if extra:
             extra_tasks = self.state.plans[rounds].order[:extra]
@@ -273,7 +278,7 @@ class Tracker:
         return whole_rounds
 
     def _compute(self, prefix: Prefix) -> Figures:
-        status = self.state.status[self.condition]
+        status = self.status
         self._advance(status, prefix)
         ragged_rounds = status[:, prefix.rounds : self._rounds_in_estimate(prefix.rounds)]
         counts = self._counts + tally(ragged_rounds)
@@ -321,7 +326,7 @@ class Tracker:
         """Return the bounds from what has been folded. They cross if the rate has drifted."""
         state = self.state
         passes, fails, errors = self._counts.sum(1).tolist()
-        if len(state.tasks) == 1:
+        if self._tasks == 1:
             return intervals.one_task(passes, fails, errors, self._alpha)
         # An import of a single round is looked at only once, so the exact interval holds.
         if state.origin.is_import and self._rounds == 1 and state.plans[0].horizon == 1:
@@ -352,7 +357,7 @@ class Tracker:
 
     def _advance_round(self, column: NDArray[np.int8]) -> None:
         plan = self.state.plans[self._rounds]
-        stalled = self.state.slots["stalled"][self.condition, :, self._rounds]
+        stalled = self.state.slots["stalled"][self.condition, : self._tasks, self._rounds]
         self.bounds = self.bounds.after(column == PASS, column == FAIL, plan, stalled)
         # Not in place, since copies of this tracker share the array.
         self._counts = self._counts + tally(column[:, np.newaxis])
@@ -400,7 +405,7 @@ class Tracker:
         self, outcomes: NDArray[np.int8], start: int, lows: Floats, highs: Floats
     ) -> None:
         """Keep evenly spaced moments for the history. The bounds begin after trial `start`."""
-        tasks = len(self.state.tasks)
+        tasks = self._tasks
         spacing = math.ceil(tasks / _CHART_POINTS)
         first = (start // spacing + 1) * spacing
         last = min(len(outcomes), tasks - 1)  # `_advance_round` adds the round's last moment.
@@ -412,7 +417,7 @@ class Tracker:
             self._moments.append(Moment(trials, rate, interval.holding(rate)))
 
     def _one_task_history(self) -> list[Moment]:
-        outcomes = self.state.status[self.condition, 0, : self._rounds]
+        outcomes = self.status[0, : self._rounds]
         # A power of two keeps most points the same from call to call, so they stay cached.
         spacing = 2 ** (len(outcomes) // (2 * _CHART_POINTS)).bit_length()
         moments = []

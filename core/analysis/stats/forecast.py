@@ -271,7 +271,7 @@ def _outlook_of(tracker: Tracker) -> Outlook:
 def _tally_finished(tracker: Tracker) -> Counts:
     """Return each task's passes, fails and errors, among both counted and later trials."""
     figures = tracker.figures()
-    later_rounds = tracker.state.status[tracker.condition, :, figures.rounds :]
+    later_rounds = tracker.status[:, figures.rounds :]
     counts = np.stack([figures.passes, figures.fails, figures.errors]) + tally(later_rounds)
     if figures.prefix.extra:
         # These trials are both in the figures and in the later rounds.
@@ -289,7 +289,7 @@ def _play_ahead(tracker: Tracker, rule: StopRule, task_rates: Floats) -> tuple[B
     bounds = tracker.bounds
     tasks = len(task_rates)
     for attempt in range(bounds.rounds, len(state.plans)):
-        column = state.status[tracker.condition, :, attempt]
+        column = tracker.status[:, attempt]
         still_open = ~is_counted(column)
         if still_open.sum() > tasks / 2:
             break

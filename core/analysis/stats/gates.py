@@ -53,6 +53,7 @@ def judge(
     """Judge the rule's gates on the campaign's own rates. Each is as bad as its worst condition."""
     if not rule.has_gates_on_rates:
         return []
+    state = state.without_quarantined()
     conditions = conditions or range(len(state.conditions))
     by_condition = [_judge_condition(rule, state, each, figures_of(each)) for each in conditions]
     if len(state.conditions) == 1:

@@ -40,7 +40,9 @@ def first_round_looks(state: State) -> list[int]:
     """Return the numbers of trials after which a race is judged within round one."""
     if not state.origin.has_own_trials:
         return []
-    doublings = range((max(len(state.tasks) - 1, 0) // MIN_TRIALS).bit_length())
+    doublings = range(
+        (max(len(state.without_quarantined().tasks) - 1, 0) // MIN_TRIALS).bit_length()
+    )
     return [MIN_TRIALS << doubling for doubling in doublings]
 
 
@@ -49,7 +51,7 @@ class Race:
 
     def __init__(self, state: State) -> None:
         conditions = len(state.conditions)
-        self._state = state
+        self._state = state = state.without_quarantined()
         self._rounds = np.array([fair_rounds(state, each) for each in range(conditions)])
         bar = math.log(max(conditions - 1, 1) / (1 - state.header.confidence))
         looks = first_round_looks(state)

@@ -279,6 +279,10 @@ class Settings(Table, frozen=True, dict=True):
         Help.TASKS, "Leave out the tasks that match this id, glob or filter.",
         "PATTERN", repeatable=True, fixed_at_start=True, parse=parsers.texts, not_with_results=True,
     )] = []
+    quarantine: Annotated[list[str], Setting(
+        Help.TASKS, "Show the tasks that match apart, outside the rate and the gates; or `none`.",
+        "PATTERN", repeatable=True, fixed_at_start=True, parse=parsers.texts,
+    )] = []
     flaky_in: Annotated[str | None, Setting(
         Help.TASKS, "Run only the tasks that both passed and failed in that campaign.", "SOURCE",
         fixed_at_start=True, is_source=True, not_with_results=True,

@@ -113,7 +113,8 @@ class Engine:
         self.journal.start_clock(asyncio.get_running_loop().time)
         self._turn = asyncio.Lock()  # A later run may have another loop.
         self._budget = Budget(self.state)
-        self._halts = Halts(len(self._tasks), self.state.has_verdicts or self._settings.keep_going)
+        in_rate = self.state.without_quarantined()
+        self._halts = Halts(len(in_rate.tasks), in_rate.has_verdicts or self._settings.keep_going)
         settled_before = self.state.settled
         try:
             async with self._executor.running(), anyio.create_task_group() as group:
@@ -339,7 +340,8 @@ class Engine:
                 continue
             trial = RunningTrial(slot, self._first_request(slot), since=self.journal.now())
             self._trials[slot] = trial
-            self._halts.started(slot)
+            if slot.task not in self.state.quarantined:
+                self._halts.started(slot)
             self.journal.started(trial.request)
             return trial
         return None
@@ -483,7 +485,10 @@ class Engine:
                 message = f"In the condition {one_line(trial.request.condition)}: {message}"
             ending = Stopped(StopReason.ERRORS, message)
             self._end(ending, kill=verdict.outcome is Outcome.UNFINISHED)
-        elif not (retrying or self._settings.keep_going):
+        # A quarantined task is expected to go wrong, which says nothing about the set-up.
+        elif not (
+            retrying or self._settings.keep_going or trial.slot.task in self.state.quarantined
+        ):
             halt = self._halts.finished(trial.slot, result)
             if halt:
                 self._halt(halt)

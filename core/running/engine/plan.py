@@ -20,7 +20,7 @@ from passgrid.core.analysis.stats.decisions import has_passed_early
 from passgrid.core.analysis.stats.forecast import reach_warning
 from passgrid.core.analysis.stats.gates import all_of_warning
 from passgrid.core.analysis.stats.methods import method_for, why_not_planned
-from passgrid.core.analysis.stats.tasks import letters
+from passgrid.core.analysis.stats.tasks import TaskCounts, letters
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.stages import stage
 from passgrid.core.base.text import count, listing, one_line
@@ -28,10 +28,11 @@ from passgrid.core.input.datasets.reading import Suite, read_suite
 from passgrid.core.input.identity import Identity, ids_among
 from passgrid.core.input.provenance import with_sandbox
 from passgrid.core.input.secrets import Secrets
-from passgrid.core.input.selection import check_patterns, select
+from passgrid.core.input.selection import Selection, check_some_count
 from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.input.tasks import sampled
 from passgrid.core.records.events import Fingerprint, Method, Task
+from passgrid.core.records.state import quarantined_last
 from passgrid.core.running.agents.base import Provided
 from passgrid.core.running.engine import preflight
 from passgrid.core.running.engine.engine import MOST_JOBS
@@ -63,6 +64,7 @@ class Plan:
 
     settings: Settings
     tasks: list[Task]
+    quarantined: list[str]  # These are the ids of the last tasks. A resume has its own record.
     suite_size: int  # How many tasks there were before any were left out.
     preparation: Preparation | None  # Only a campaign with a template or a sandbox has one.
     executor: MachineExecutor
@@ -81,7 +83,11 @@ class Plan:
     @property
     def method(self) -> Method:
         """That of a new campaign. One that is resumed keeps its own."""
-        return _method_of(self.settings, len(self.tasks))
+        return _method_of(self.settings, self.tasks_in_rate)
+
+    @property
+    def tasks_in_rate(self) -> int:
+        return len(self.tasks) - len(self.quarantined)
 
     @property
     def conditions(self) -> list[str]:
@@ -194,12 +200,14 @@ def prepare(
     baseline = Baseline({}, None)
     picked = Picked("", {})
     caveats = [*suite.notes, *pace_caveats]
+    quarantined = range(len(tasks), len(tasks))
     if not resuming:
+        selection = Selection(suite.tasks, settings)
+        caveats += selection.check_patterns()
         if settings.flaky_in:
             tasks, picked = flaky_tasks(tasks, settings.flaky_in, settings)
             caveats.append(_PICKED_FOR_BAD_LUCK)
-        caveats += check_patterns(suite.tasks, settings)
-        tasks = select(suite.tasks, settings, among=tasks)
+        tasks = selection.of(tasks)
         if settings.baseline:
             baseline = baseline_for(tasks, settings.baseline, settings, picked)
             baseline_rounds = len(next(iter(baseline.outcomes.values())))
@@ -214,11 +222,14 @@ def prepare(
             tasks = sampled(candidates, settings.sample, seed)
             settings = replace(settings, seed=seed)
             baseline = baseline.of_only(tasks)
-        obstacle = why_not_planned(settings.rule, len(tasks), bool(settings.results))
+        check_some_count(tasks, selection.quarantined)
+        tasks, quarantined = quarantined_last(tasks, selection.quarantined)
+        caveats += baseline.not_compared(tasks[: quarantined.start])
+        obstacle = why_not_planned(settings.rule, quarantined.start, bool(settings.results))
         if (
             settings.interval == "planned"
             and obstacle
-            and _method_of(settings, len(tasks)) != "subset"
+            and _method_of(settings, quarantined.start) != "subset"
         ):
             caveats.append(f"The interval is the proven one, not the planned: {obstacle}.")
 
@@ -250,6 +261,7 @@ def prepare(
     plan = Plan(
         settings=settings,
         tasks=tasks,
+        quarantined=[tasks[row].id for row in quarantined],
         suite_size=len(suite.tasks),
         preparation=preparation,
         executor=executor,
@@ -260,7 +272,11 @@ def prepare(
         picked=picked,
         advice=_sandbox_line(settings, executor)
         + _advice(
-            settings, len(tasks), wanted_jobs, most_jobs, method or _method_of(settings, len(tasks))
+            settings,
+            quarantined.start,
+            wanted_jobs,
+            most_jobs,
+            method or _method_of(settings, quarantined.start),
         ),
         caveats=list(dict.fromkeys(caveats)),
     )
@@ -358,6 +374,13 @@ class Picked(NamedTuple):
 class Baseline(NamedTuple):
     outcomes: dict[str, str]  # Each task's letters, by the id that it has in this campaign.
     identity: Identity | None  # None for another tool's results.
+    quarantined: tuple[str, ...] = ()  # The baseline's outcomes of these tasks are left out.
+
+    def not_compared(self, tasks: list[Task]) -> list[str]:
+        """Return a warning if some of these tasks have left the quarantine since the baseline."""
+        quarantined = set(self.quarantined)
+        ids = [task.id for task in tasks if task.id in quarantined]
+        return [f"Quarantined in the baseline, and so not compared: {listing(ids)}."] if ids else []
 
     def of_only(self, tasks: list[Task]) -> Baseline:
         ids = [task.id for task in tasks if task.id in self.outcomes]
@@ -368,7 +391,7 @@ def flaky_tasks(tasks: list[Task], source: str, settings: Settings) -> tuple[lis
     """Those of the tasks that both passed and failed in the source."""
     earlier = _read(source, settings)
     ids = ids_among(earlier.state, Secrets.of(settings).mask_data(tasks))
-    flaky = [ids[index] for index in earlier.first.counts.flaky.nonzero()[0]]
+    flaky = [ids[index] for index in TaskCounts.of(earlier.state.status[0]).flaky.nonzero()[0]]
     wanted = set(flaky)
     chosen = [task for task in tasks if task.id in wanted]
     if chosen:
@@ -395,8 +418,9 @@ def baseline_for(tasks: list[Task], source: str, settings: Settings, picked: Pic
             f"Finish it with `passgrid resume -n {state.rule.attempts}`, or use its own baseline.",
             file=source,
         )
-    status = Side.of(state).status
-    ids = ids_among(state, Secrets.of(settings).mask_data(tasks), not settings.results)
+    all_ids = ids_among(state, Secrets.of(settings).mask_data(tasks), not settings.results)
+    side = Side.of(state).renamed(all_ids)
+    ids, status = side.ids, side.status
     if not status.size:
         raise PassgridError(
             "the baseline has no whole round", "Resume it first, with -n 1 or more.", file=source
@@ -422,7 +446,8 @@ def baseline_for(tasks: list[Task], source: str, settings: Settings, picked: Pic
     for task_id, row in zip(ids, status, strict=True):
         if task_id in own_ids or not is_subset:
             outcomes[task_id] = letters(row).ljust(len(row), "-")
-    return Baseline(outcomes, None if state.origin.is_import else Identity.of(state))
+    identity = None if state.origin.is_import else Identity.of(state)
+    return Baseline(outcomes, identity, side.quarantined)
 
 
 def _read(source: str, settings: Settings) -> Findings:

@@ -256,7 +256,7 @@ def _current_tasks(state: State, settings: Settings) -> tuple[list[Task], list[s
     removed = [task.id for task in state.tasks if task.id not in today]
     added = []
     if not (removed or settings.flaky_in or settings.sample):
-        chosen = selection.select(suite, settings)
+        chosen = selection.Selection(suite, settings).of(suite)
         added = [task.id for task in chosen if state.find_task(task.id) is None]
 
     file_name = one_line(Path(settings.tasks).name)

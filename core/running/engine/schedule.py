@@ -123,7 +123,9 @@ class Schedule:
     def _queue_open_slots(self) -> None:
         state = self._state
         self._owed.extend(self._slots_with(STALLED))
-        for attempt in range(self._rounds_of_all(), self.up_to or state.rounds_begun):
+        # A round is whole without its quarantined trials, so any round may lack one.
+        first = 0 if state.quarantined else self._rounds_of_all()
+        for attempt in range(first, self.up_to or state.rounds_begun):
             for slot in self._in_order(attempt):
                 status = state.status_of(slot)
                 if not is_counted(status) and slot not in state.running:
@@ -225,7 +227,7 @@ class Schedule:
     def _moment(self) -> object:
         """Return a value that changes whenever the stop rule could give another answer."""
         state = self._state
-        tasks = len(state.tasks)
+        tasks = state.quarantined.start
         rounds, extra = state.prefix(self.conditions[0])
         within = 0
         if not rounds and extra >= state.rule.trials_before_a_stop(tasks):
@@ -374,7 +376,8 @@ class Schedule:
             self._fresh.extend(slots)
 
     def _in_order(self, attempt: int) -> Iterator[Slot]:
-        for task in self._state.plans[attempt].order.tolist():
+        """Yield a round's slots. The quarantined come first, or an early stop could skip them."""
+        for task in [*self._state.quarantined, *self._state.plans[attempt].order.tolist()]:
             if self.only_tasks and task not in self.only_tasks:
                 continue
             for condition in self.conditions:

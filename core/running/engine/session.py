@@ -94,6 +94,7 @@ def _new_header(plan: Plan, simulated: bool) -> events.Header:
         method=plan.method,
         picked_for=plan.picked.outcomes,
         picked_in=plan.picked.campaign_id,
+        quarantined=plan.quarantined,
     )
 
 

@@ -60,7 +60,8 @@ def held_to(baseline: Findings, settings: MonitorSettings) -> MonitorSettings:
 
 def _mode_bounds(baseline: Findings) -> dict[str, float]:
     """Return the upper bound of each mode's rate. The key "" stands for any unseen mode."""
-    failing = list(baseline.trials.slots(FAIL, 0))
+    quarantined = baseline.state.quarantined
+    failing = [slot for slot in baseline.trials.slots(FAIL, 0) if slot.task not in quarantined]
     # A baseline that names no mode says nothing of them, and they are learned instead.
     if not any(baseline.state.note(slot).mode for slot in failing):
         return {}

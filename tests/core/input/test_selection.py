@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.input.selection import select
+from passgrid.core.input.selection import Selection
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.input.task_filter import Results, TaskFilter
 from passgrid.core.records.events import Task
@@ -37,11 +37,12 @@ PYTEST_ID = TASKS[3].id
         ({"only": ["kind:x"]}, [PYTEST_ID]),
         ({"only": ["a.py::*"]}, [PYTEST_ID]),
         ({"only": ["kind:refund"], "exclude": ["t10", "t1"]}, ["refund"]),
+        ({"quarantine": ["tag:slow"], "exclude": ["is:quarantined"]}, ["t1", PYTEST_ID]),
         ({"exclude": ["t1"], "limit": 2}, ["t10", "refund"]),
     ],
 )
 def test_patterns_choose_tasks(options, ids):
-    assert [task.id for task in select(TASKS, Settings(**options))] == ids
+    assert [task.id for task in Selection(TASKS, Settings(**options)).of(TASKS)] == ids
 
 
 @pytest.mark.parametrize(
@@ -50,12 +51,12 @@ def test_patterns_choose_tasks(options, ids):
         ({"only": ["knd:refund"]}, "--only 'knd:refund' matches no task"),
         ({"only": ["is:flaky"]}, "--only 'is:flaky' needs results"),
         ({"exclude": ["tag:slow !mode:loop"]}, "needs results"),
-        ({"exclude": ["*"]}, "leaves no task"),
+        ({"exclude": ["*"]}, "leave no task"),
     ],
 )
 def test_a_pattern_that_cannot_work_is_refused(options, cause):
     with pytest.raises(PassgridError, match=cause):
-        select(TASKS, Settings(**options))
+        Selection(TASKS, Settings(**options)).of(TASKS)
 
 
 def test_a_screen_brings_its_own_states_and_ignores_a_half_typed_one():
