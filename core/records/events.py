@@ -488,6 +488,10 @@ class TrialDetail(TrialEvent, frozen=True, tag="detail"):
     messages: list[dict[str, str]] = []  # Each turn of a conversation has a `role` and `content`.
     was_graded: bool | None = None  # Format 1 does not say whether a trial reached a grader.
     left_files: bool = False  # Its scratch folder held something when the agent ended.
+    # A monitor has no tasks, so it keeps these three with each run that fails.
+    input: str = ""
+    expected: str = ""
+    trace_id: str = ""
 
 
 class TrialFinished(TrialEvent, frozen=True, tag="result"):

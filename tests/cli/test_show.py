@@ -91,7 +91,7 @@ def test_a_trial_that_cannot_be_shown_says_why(show):
         (path, "alpah", 1, "no task 'alpah'.*alpha"),
         (path, "alpha", 2, "still running"),
         (path, "alpha", 10**30, "has not run.*has: 1"),
-        (ROOT / "tests/frozen/format-1-monitor.jsonl", "a", 1, "monitor's recording"),
+        (ROOT / "tests/frozen/format-1-monitor.jsonl", "nil", 1, "has no run 1 with the kind"),
     ]:
         with pytest.raises(PassgridError, match=words):
             show(source, task, attempt)

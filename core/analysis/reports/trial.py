@@ -160,6 +160,7 @@ def as_dict(report: TrialReport) -> dict[str, Any]:
         "stderr": detail.stderr,
         "exit_code": detail.exit_code,
         "kept": detail.kept or None,
+        "trace_id": detail.trace_id or None,
         "seed": trial.seed,
         "score": trial.score,
         "seconds": trial.seconds,
@@ -221,6 +222,7 @@ def _sections(report: TrialReport) -> dict[str, str]:
         "Standard error": detail.stderr,
         "Diff": "(no change)" if detail.diff == "" else detail.diff,
         "Kept folder": detail.kept,
+        "Trace id": detail.trace_id,
     }
     return {title: text.rstrip("\n") for title, text in sections.items() if text and text.strip()}
 

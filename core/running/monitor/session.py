@@ -32,11 +32,13 @@ from passgrid.core.records.events import (
     StopReason,
 )
 from passgrid.core.records.state import FAIL, NO_DETAIL
-from passgrid.core.running.monitor.runs import Run, RunSource
+from passgrid.core.records.steps import gap, kept_text
+from passgrid.core.running.monitor.runs import Run, RunSource, request_in
 from passgrid.core.running.sandbox.processes import run_hook
 
 _IDLE_SECONDS = 0.05
 _MOST_CALLS = 200
+_MOST_STEPS = 1_000
 
 _ALARM_COMMAND_SECONDS = 60
 
@@ -222,12 +224,31 @@ class Monitor:
             calls=calls[:_MOST_CALLS],
             t=now,
         )
+        detail = self._detail(run, kind)
         # A source may remember the run, so free its bulk.
         run.steps = ()
         run.reason = ""
-        if not steps:
-            return [result]
-        return [events.TrialDetail(kind, run.number, DEFAULT_CONDITION, steps=list(steps)), result]
+        run.input = None
+        return [detail, result] if detail else [result]
+
+    def _detail(self, run: Run, kind: str) -> events.TrialDetail | None:
+        """Return what is kept of a run beside its result, or None if there is nothing."""
+        has_failed = run.outcome is Outcome.FAIL
+        if not (run.steps or (has_failed and (run.input or run.trace_id))):
+            return None
+        steps = list(run.steps[:_MOST_STEPS])
+        if len(run.steps) > _MOST_STEPS:
+            steps.append(gap(f"Only {_MOST_STEPS:,} steps are kept."))
+        detail = events.TrialDetail(kind, run.number, DEFAULT_CONDITION, steps=steps)
+        if not has_failed:  # Inputs are customers' own words, so no more are kept than needed.
+            return detail
+        mask = self._secrets.mask
+        return replace(
+            detail,
+            input=kept_text(mask(request_in(run.input))),
+            expected=kept_text(mask(run.expected)),
+            trace_id=one_line(mask(run.trace_id)),
+        )
 
 
 class _AlarmCommand:

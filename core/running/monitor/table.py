@@ -26,6 +26,7 @@ from passgrid.core.input.chat.messages import parse_arguments
 from passgrid.core.input.files.growing import GrowingRows, NoHeader
 from passgrid.core.input.files.rows import BadRow, Row, Warn
 from passgrid.core.input.settings.schema import ImportOptions
+from passgrid.core.input.tasks import STANDARD_FIELDS
 from passgrid.core.records.events import Outcome, Step, StepKind
 from passgrid.core.records.steps import step_from
 from passgrid.core.records.values import as_text
@@ -40,6 +41,9 @@ _ROLE_NAMES = {
     "steps": ["steps", "tools", "toolcalls", "actions"],
     **{role: OTHER_NAMES[role] for role in ("reason", "duration", "cost")},
 }
+_INPUT_NAMES = (*STANDARD_FIELDS["input"], "userinput", "query", "messages")
+# In a log, `answer` is what the agent said, and `target` may be anything.
+_EXPECTED_NAMES = [name for name in STANDARD_FIELDS["expected"] if name not in ("answer", "target")]
 _TOOL_NAME = lazy_regex(r"[\w./:-]*\w")
 _MOST_LINES_NAMED = 5
 
@@ -163,6 +167,10 @@ class TableSource:
             if run.outcome is not Outcome.PASS:
                 run.mode = as_text(values.get("mode"))
                 run.reason = as_text(values.get("reason"))
+            if run.outcome is Outcome.FAIL:
+                run.input = _first_filled(row, _INPUT_NAMES)
+                run.expected = as_text(_first_filled(row, _EXPECTED_NAMES))
+                run.trace_id = cell_text(values.get("id"))
             if "steps" in values:
                 run.steps = _steps(values["steps"])
         if len(runs) == 1:  # The cost and the time in a wide table's row are no single run's.
@@ -226,6 +234,10 @@ def _no_outcomes(problem: NoHeader) -> PassgridError:
         f"no column holds outcomes; the columns seen are {listing(problem.widest_line, 20)}",
         "Name it with --outcome-column. JSON must have one object on each line.",
     )
+
+
+def _first_filled(row: dict[str, Any], names: Sequence[str]) -> Any:
+    return next((row[name] for name in names if row.get(name) not in (None, "")), None)
 
 
 def _steps(cell: Any) -> list[Step]:

@@ -16,7 +16,8 @@ from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import one_line
 from passgrid.core.input.files.rows import Warn
 from passgrid.core.input.settings.schema import ImportOptions
-from passgrid.core.records.events import NO_USAGE, Outcome
+from passgrid.core.records.events import NO_USAGE, Outcome, StepKind
+from passgrid.core.records.steps import kept_text
 from passgrid.core.records.values import as_text
 from passgrid.core.running.capture import otlp
 from passgrid.core.running.capture.otlp import Evaluation, Export
@@ -30,7 +31,7 @@ from passgrid.core.running.capture.server import (
 )
 from passgrid.core.running.capture.span_steps import steps_of
 from passgrid.core.running.capture.spans import Span
-from passgrid.core.running.monitor.runs import ALL_RUNS, Recent, Run
+from passgrid.core.running.monitor.runs import ALL_RUNS, Recent, Run, request_in
 
 _MOST_WAITING_EXPORTS = 64
 
@@ -38,6 +39,11 @@ _MOST_WAITING_EXPORTS = 64
 _SETTLE_SECONDS = 2.0
 _MOST_HELD_SPANS = 100_000
 _KIND_ATTRIBUTES = ("passgrid.task", "test.case.name", "gen_ai.workflow.name", "gen_ai.agent.name")
+_INPUT_ATTRIBUTES = (
+    *("gen_ai.input.messages", "input.value", "langfuse.trace.input", "langfuse.observation.input"),
+    *("traceloop.entity.input", "mlflow.spanInputs", "gen_ai.prompt"),
+)
+_MOST_UNJUDGED_INPUTS = 1_000
 _WORST_FIRST = (Outcome.FAIL, Outcome.ERROR, Outcome.PASS, Outcome.SKIPPED)
 
 
@@ -142,6 +148,8 @@ class Assembler:
         self._open: dict[str, _OpenTrace] = {}
         self._counted = Recent[Run]()
         self._trace_of_response = Recent[str]()
+        # A late verdict may still fail these runs. Until then, their inputs are only in memory.
+        self._unjudged_inputs = Recent[str](_MOST_UNJUDGED_INPUTS)
         self._late_verdicts: list[tuple[Run, Run]] = []  # Each verdict follows its run.
         self.unreadable: str | None = None  # This is the latest evaluation that held no verdict.
 
@@ -154,7 +162,13 @@ class Assembler:
     def due(self, now: float) -> list[Run]:
         """Return the runs that have waited long enough, and the verdicts that came late."""
         runs = [
-            replace(verdict, kind=run.kind, number=run.number)
+            replace(
+                verdict,
+                kind=run.kind,
+                number=run.number,
+                input=self._unjudged_inputs.get(run.trace_id),
+                trace_id=run.trace_id,
+            )
             for run, verdict in self._late_verdicts
         ]
         self._late_verdicts = []
@@ -165,6 +179,9 @@ class Assembler:
             del self._open[trace_id]
             excess -= trace.size
             if run := self._run(trace):
+                run.trace_id = trace_id if trace_id.isalnum() else ""  # A stand-in has spaces.
+                if run.outcome is Outcome.SKIPPED:
+                    self._unjudged_inputs.put(trace_id, kept_text(request_in(run.input)))
                 self._counted.put(trace_id, run)
                 runs.append(run)
         return runs
@@ -279,8 +296,18 @@ class Assembler:
             run.kind = one_line(root.name, 80)
         run.duration = max(round(root.end - root.start, 3), 0)
         run.steps = steps
+        run.input = _input_in(spans)
         run.usage = sum((step.usage for step in steps), NO_USAGE)
         return run
+
+
+def _input_in(spans: list[Span]) -> Any:
+    """Return the input of the first span that has one. A tool's input is only its arguments."""
+    for span in spans:
+        for name in _INPUT_ATTRIBUTES:
+            if span.attributes.get(name) and span.kind is not StepKind.TOOL:
+                return span.attributes[name]
+    return None
 
 
 def _stand_in_id(response: str) -> str:
