@@ -17,6 +17,7 @@ from passgrid.core.base.version import VERSION
 _COMMANDS = (
     *("demo", "init", "run", "resume", "report", "compare", "explain", "bisect", "show", "note"),
     *("regrade", "plan", "replay", "watch", "ctl", "monitor", "list", "rerun"),
+    "draft",
 )
 
 

@@ -25,6 +25,7 @@ ARGUMENTS = {
     "replay": "before.jsonl",
     "watch": "before.jsonl",
     "monitor": "runs.csv --once",
+    "draft": "--failures before.jsonl",
     "list": "",
     "ctl": "before.jsonl status",
     "regrade": "true.jsonl --check true",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from pathlib import Path
 from typing import ClassVar
 
 from textual.binding import BindingType
@@ -11,6 +12,7 @@ from passgrid.core.base.text import one_line
 from passgrid.core.base.units import duration
 from passgrid.core.records.diffs import files_in
 from passgrid.core.records.events import Slot
+from passgrid.core.records.state import FAIL, PASS
 from passgrid.core.running.engine.controls import PeekAtDiff
 from passgrid.tui.board import Board
 from passgrid.tui.documents.differing import marking_of
@@ -32,6 +34,7 @@ from passgrid.tui.lines import Line
 from passgrid.tui.opened_trial import OpenedTrial
 from passgrid.tui.paragraphs import Fixed, Fold, PagerDocument, PagerParagraph, paragraphs_in
 from passgrid.tui.screens.base import FoldingScreen
+from passgrid.tui.screens.dialogs import InputDialog
 
 _SECONDS_TO_FIRST_PAINT = 0.1
 
@@ -103,7 +106,9 @@ class TrialScreen(StepsScreen):
         key("left,h", "attempt(-1)", "The previous attempt"),
         key("right,l", "attempt(1)", "The next attempt", "next attempt"),
         key("c", "next_condition", "The same attempt under the next condition", "condition"),
+        key("w", "save_task", "Save it as a task, with its calls as the expected ones"),
     ]
+    _task_file: ClassVar[str] = "saved-tasks.jsonl"  # The latest choice is offered again.
 
     def __init__(self, trial: OpenedTrial) -> None:
         super().__init__()
@@ -153,6 +158,26 @@ class TrialScreen(StepsScreen):
             self.host.say("This task has no other finished attempt.")
         else:
             self.post_message(OpenBeside(self.slot, other))
+
+    def action_save_task(self) -> None:
+        from passgrid.core.running.drafting import saving
+
+        state = self.board.state
+        status = state.status_of(self.slot)
+        if status not in (PASS, FAIL):
+            self.host.say("Only a trial with a verdict can be saved as a task.")
+            return
+        task, remark = saving.with_calls_expected(state.tasks[self.slot.task], self.trial.detail)
+        if status == FAIL:
+            remark = f"This trial failed. {remark}"
+
+        def save(path: str) -> None:
+            task_id = saving.append_task(task, Path(path).expanduser())
+            TrialScreen._task_file = path
+            self.host.say(f"Saved as '{one_line(task_id, 30)}' in {one_line(path)}.")
+
+        hint = "a .jsonl file to add it to"
+        self.app.push_screen(InputDialog("Save as a task", hint, save, self._task_file, remark))
 
 
 class FilesScreen(FoldingScreen):

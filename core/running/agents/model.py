@@ -79,7 +79,7 @@ class ModelAgent(Agent):
         self._client = ModelClient(agent, agent.env, "--base-url")
         self.label = f"{agent.model} at {self._client.url.netloc.decode()}"
         self.fields = placeholders.names_in([agent.system, agent.prompt])
-        self._toolbox = _toolbox_for(agent, settings)
+        self._toolbox = toolbox_for(agent, settings)
         if self._toolbox:
             self.scripts = self._toolbox.scripts
             self.takes_faults = True
@@ -204,7 +204,7 @@ class ModelAgent(Agent):
 AGENT = ModelAgent
 
 
-def _toolbox_for(agent: AgentSettings, settings: Settings) -> Toolbox | None:
+def toolbox_for(agent: AgentSettings, settings: Settings) -> Toolbox | None:
     if agent.tools and agent.mcp:
         raise PassgridError("both --tools and --mcp are given", "Keep one.")
     if agent.tools:
