@@ -17,6 +17,7 @@ from passgrid.core.base.text import json_text
 
 if TYPE_CHECKING:
     from passgrid.core.analysis.diagnosis.explanation import Explanation
+    from passgrid.core.analysis.reports.check import CheckReport
     from passgrid.core.analysis.reports.comparison import ComparisonReport
     from passgrid.core.analysis.reports.document import Document
     from passgrid.core.analysis.reports.findings import Findings
@@ -92,6 +93,12 @@ def _monitor(state: MonitorState, recording: Path | None, warnings: Sequence[str
     return _Report(partial(document, state, warnings), partial(as_dict, state, warnings, recording))
 
 
+def _check(report: CheckReport) -> _Report:
+    from passgrid.core.analysis.reports.check import as_dict, document
+
+    return _Report(partial(document, report), partial(as_dict, report))
+
+
 def _comparison(report: ComparisonReport) -> _Report:
     from passgrid.core.analysis.reports.comparison import as_dict, document
 
@@ -121,6 +128,7 @@ def _status(status: Status) -> _Report:
 
 CAMPAIGN: Writers = _writers(_campaign) | {"html": _campaign_page, "junit": _junit, "csv": _csv}
 MONITOR = _writers(_monitor)
+CHECK = _writers(_check)
 COMPARISON = _writers(_comparison)
 EXPLANATION = _writers(_explanation)
 TRIAL = _writers(_trial)

@@ -16,7 +16,7 @@ from passgrid.core.base.version import VERSION
 # its name.
 _COMMANDS = (
     *("demo", "init", "run", "resume", "report", "compare", "explain", "bisect", "show", "note"),
-    *("regrade", "plan", "replay", "watch", "ctl", "monitor", "list", "rerun"),
+    *("check", "regrade", "plan", "replay", "watch", "ctl", "monitor", "list", "rerun"),
     "draft",
 )
 

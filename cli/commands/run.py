@@ -40,7 +40,7 @@ def command(files: tuple[str, ...], **options: Any) -> int:
     from passgrid.core.input.settings import campaign
 
     flags = given(options)
-    file = _campaign_file(files, flags)
+    file = campaign_file(files, flags)
     settings = campaign.load(file, flags)
     if file and settings.detach and not settings.dry_run:
         _prepare_to_detach(file)
@@ -62,7 +62,7 @@ def _prepare_to_detach(file: Path) -> None:
     background.prepare()
 
 
-def _campaign_file(arguments: tuple[str, ...], flags: dict[str, Any]) -> Path | None:
+def campaign_file(arguments: tuple[str, ...], flags: dict[str, Any]) -> Path | None:
     """Return the file that the arguments name, or else passgrid.toml if no flag names an agent."""
     from passgrid.core.input.settings.campaign import DEFAULT_FILE
     from passgrid.core.input.settings.schema import AGENT_KINDS

@@ -28,6 +28,7 @@ ARGUMENTS = {
     "draft": "--failures before.jsonl",
     "list": "",
     "ctl": "before.jsonl status",
+    "check": "--check false",
     "regrade": "true.jsonl --check true",
     "bisect": "taped.jsonl --task late-1 --attempt 1 --max-trials 1",
     "rerun": "true.jsonl --task 1 --attempt 1",

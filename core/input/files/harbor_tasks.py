@@ -42,6 +42,10 @@ def fields_of_harbor_task(folder: Path) -> dict[str, Any]:
     return fields | {name: metadata[name] for name in _GROUPINGS if name in metadata}
 
 
+def has_a_solution(folder: Path) -> bool:
+    return any([*folder.glob("solution/solve.*"), *folder.glob("steps/*/solution/solve.*")])
+
+
 def _checksum(folder: Path) -> str:
     checksum = hashlib.sha256()
     for path in sorted(folder.rglob("*")):

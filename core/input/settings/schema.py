@@ -351,6 +351,8 @@ class Settings(Table, frozen=True, dict=True):
         Help.GRADING, "Shell command that reads the answer, and grades it by its exit code.",
         "COMMAND", parse=parsers.hook, blocks_resume=True, grades=True, not_with_results=True,
     )] = None
+    # Only `passgrid check` runs this command, and has a flag for it.
+    reference: Annotated[Hook | None, Setting(parse=parsers.hook)] = None
     rubric: Annotated[str | None, Setting(
         Help.GRADING, "Rubric by which a judge model grades each answer.", "TEXT",
         blocks_resume=True, grades=True, not_with_results=True,
@@ -689,6 +691,11 @@ class Settings(Table, frozen=True, dict=True):
     @property
     def works_in_scratch(self) -> bool:
         return self.in_scratch or self.sandbox_spec.kind != "none"
+
+    @property
+    def trials_have_state(self) -> bool:
+        """Return whether a trial has files or tools that its agent can change."""
+        return any((self.template, self.image, self.setup, self.agent.tools, self.agent.mcp))
 
     @property
     def has_python_grader(self) -> bool:

@@ -114,12 +114,12 @@ def build_agents(
         in_process = agent_class(agent, settings).in_process
         key = msgspec.json.encode(replace(agent, env={}) if in_process else agent)
         if key not in by_settings:
-            by_settings[key] = _build_agent(agent, settings, provided)
+            by_settings[key] = build_agent(agent, settings, provided)
         by_condition[condition] = by_settings[key]
     return by_condition
 
 
-def _build_agent(agent: AgentSettings, settings: Settings, provided: Provided) -> Agent:
+def build_agent(agent: AgentSettings, settings: Settings, provided: Provided) -> Agent:
     check_agent_kind(agent, settings)
     built = agent_class(agent, settings)(agent, settings, provided)
     if agent.prompt != "{input}":

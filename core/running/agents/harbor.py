@@ -44,6 +44,12 @@ _SET_BY_PASSGRID = {
     **dict.fromkeys(("-n", "--n-concurrent"), "Use passgrid's -j."),
     **dict.fromkeys(("--trial-name", "--trials-dir"), "--keep all keeps each trial's folder."),
 }
+# These options set up one particular agent, and each takes a value.
+_OF_THE_AGENT = (
+    *("-a", "--agent", "--agent-import-path", "--ak", "--agent-kwarg", "--effort", "-m", "--model"),
+    *("--base-url", "--api-key-name", "--api-format", "--mcp-config", "--skill", "--skills"),
+    "--load-trajectory",
+)
 _BAD_USAGE = 2
 _ENGINE_SECONDS = 30
 _LAST_OUTPUT_BYTES = 2**18
@@ -151,6 +157,20 @@ class HarborAgent(Agent):
 
 
 AGENT = HarborAgent
+
+
+def with_agent(name: str, arguments: str | None) -> str:
+    """Return Harbor's arguments with another agent. The environment and the verifier stay."""
+    words = parsers.command(arguments or "", "--harbor")
+    kept = [
+        word
+        for before, word in pairwise(["", *words])
+        if before not in _OF_THE_AGENT
+        and word.partition("=")[0] not in (*_OF_THE_AGENT, "--resume-trajectory")
+    ]
+    if not arguments and shutil.which("podman") and not shutil.which("docker"):
+        kept = ["-e", "podman"]
+    return shlex.join([*kept, "-a", name])  # The last one wins, also over a file of --config.
 
 
 def _error_output(sandbox: Sandbox) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from passgrid.core.input.settings.schema import AgentSettings
 from passgrid.core.records.events import (
     ENDED_BY_HAND,
     NO_USAGE,
@@ -39,6 +40,8 @@ class TrialRequest(msgspec.Struct, frozen=True):
     recording: str | None = None  # No copy of a template may hold the file at this path.
     timeout: float | None = None  # This overrides the settings, once the user has changed it.
     branch: Branch | None = None  # A branch has replies to play back.
+    stand_in: AgentSettings | None = None  # This agent runs in place of the condition's own.
+    needs_set_up: bool = False  # No earlier try has set up the trial whose answer is `stored`.
 
     @property
     def names(self) -> tuple[str, int, str]:

@@ -1,15 +1,16 @@
-"""Grade answers outside a campaign. No agent runs, and nothing is recorded."""
+"""Grade answers outside a campaign. The campaign's agent never runs, and nothing is recorded."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
 from passgrid.core.base.text import was_cut
-from passgrid.core.input.settings.schema import Settings
+from passgrid.core.input.settings.schema import AgentSettings, Settings
 from passgrid.core.records.events import ENDED_BY_HAND, Slot, Task, TrialDetail
 from passgrid.core.running.context.messages import (
     Cause,
@@ -47,15 +48,23 @@ _UNGRADED_MODES = (
     ENDED_BY_HAND,
 )
 
+Content = str | TrialDetail | AgentSettings
+
 
 class Answer(NamedTuple):
-    """Holds an answer to grade, as plain text or as a stored trial with its steps and diff."""
+    """An answer to grade is a text, a trial with its steps and diff, or the work of a stand-in."""
 
     slot: Slot  # The slot tells the answers apart, and gives the grader the attempt's number.
     task: Task
-    content: str | TrialDetail
+    content: Content
     seed: int = 0
     retry: int = 0  # A judge gets another seed for each retry.
+    needs_set_up: bool = False  # No trial gave this answer, so none has run the set-up for it.
+
+    @classmethod
+    def made_up(cls, slot: Slot, task: Task, seed: int, content: Content = "") -> Answer:
+        """Return an answer that tests the task itself. By default, it is that of doing nothing."""
+        return cls(slot, task, content, seed, needs_set_up=True)
 
 
 def is_for_a_grader(detail: TrialDetail, mode: str) -> bool:
@@ -72,15 +81,25 @@ class AnswerGrader:
     """
 
     def __init__(
-        self, settings: Settings, tasks: Sequence[Task], grader: Grader | None = None
+        self,
+        settings: Settings,
+        tasks: Sequence[Task],
+        grader: Grader | None = None,
+        *,
+        wants_references: bool = False,
+        lines: dict[str, int] | None = None,
     ) -> None:
-        """A `grader` that is given takes the place of the one that the settings name."""
+        """A given `grader` replaces the one that the settings name. `Workload` has the rest."""
         self.halt: Halt | None = None  # This says why the grading ended early, if it did.
         self.notices: dict[str, None] = {}  # The keys are in order, and each is there once.
         self._tasks = list(tasks)
-        settings = replace(settings, capture=None, dask=None, tape=False)  # These serve an agent.
-        self._preparation = Preparation.of(settings, tasks)
-        self._settings = settings = self._preparation.settings
+        self._workload = Workload(self._tasks, lines=lines, wants_references=wants_references)
+        # These settings serve the campaign's own agent.
+        settings = replace(
+            settings, capture=None, dask=None, tape=False, reflect=False, regrade=False
+        )
+        self.preparation = Preparation.of(settings, tasks)
+        self._settings = settings = self.preparation.settings
         self._executor: MachineExecutor
         if grader:
             only_it = AllOf(settings, grader, calls=None, checks=None, judge=None)
@@ -96,12 +115,12 @@ class AnswerGrader:
 
     def __exit__(self, *_: object) -> None:
         self._executor.dismiss()
-        self._preparation.close()
+        self.preparation.close()
 
     @cached_property
     def profile(self) -> Profile:
         """Load the grader and describe it. Raises `PassgridError` if it cannot grade the tasks."""
-        return self._executor.check(Workload(self._tasks))
+        return self._executor.check(self._workload)
 
     def verdicts(self, answers: Iterable[Answer], at_once: int) -> dict[Slot, Verdict]:
         """Return the verdict on each answer that was graded, in the order in which they came."""
@@ -110,17 +129,19 @@ class AnswerGrader:
         def keep(answer: Answer, result: TrialResult) -> None:
             verdicts[answer.slot] = result.verdict
 
-        self.grade(answers, keep, at_once)
+        self.grade(([answer] for answer in answers), keep, at_once)
         return verdicts
 
     def grade(
         self,
-        answers: Iterable[Answer],
+        series: Iterable[Iterable[Answer]],
         on_result: Callable[[Answer, TrialResult], None],
         at_once: int,
         halts_if_broken: bool = False,
     ) -> None:
-        """Hand over each result as it comes. `answers` is read only as fast as they are graded.
+        """Hand over each result as it comes. Answers are read only as fast as they are graded.
+
+        Those of one series are graded one after another.
 
         A streak of errors or a refused key ends the grading early, and sets `halt`. With
         `halts_if_broken`, so does a grader that crashes in the same way on every answer.
@@ -128,7 +149,7 @@ class AnswerGrader:
         halts = Halts(len(self._tasks), has_verdicts=not halts_if_broken)
         being_graded: dict[int, Answer] = {}  # The keys are the ids of the requests.
 
-        def requests() -> Iterator[TrialRequest]:
+        def requests(answers: Iterable[Answer]) -> Iterator[TrialRequest]:
             for answer in answers:
                 if isinstance(answer.content, TrialDetail) and was_cut(answer.content.answer or ""):
                     on_result(answer, TrialResult(WAS_CUT))
@@ -148,13 +169,16 @@ class AnswerGrader:
             self.halt = self.halt or halt
             on_result(answer, result)
 
-        run_requests(self._executor, requests(), conclude, self.notices.setdefault, at_once)
+        waiting = map(requests, takewhile(lambda _: not self.halt, series))
+        run_requests(self._executor, waiting, conclude, self.notices.setdefault, at_once)
         self.halt = self.halt or halts.at_the_end()
 
     def _request_for(self, answer: Answer) -> TrialRequest:
         conditions = list(self._settings.agents())
         attempt = answer.slot.attempt + 1
         stored = answer.content
+        if isinstance(stored, AgentSettings):
+            return TrialRequest(answer.task, attempt, conditions[0], answer.seed, stand_in=stored)
         if isinstance(stored, str):
             stored = TrialDetail(answer.task.id, attempt, conditions[0], answer=stored)
         # Each condition has a prompt of its own. An import's conditions are in no settings.
@@ -167,4 +191,5 @@ class AnswerGrader:
             answer.retry,
             action=TrialAction.GRADE,
             stored=replace(stored, tape=None),
+            needs_set_up=answer.needs_set_up,
         )

@@ -88,7 +88,7 @@ def try_out_servers(settings: Settings, executor: MachineExecutor, task: Task) -
             problems.append(executor.results.secrets.mask(result.verdict.reason))
 
     with ThreadPoolExecutor(1) as thread:  # The caller's own thread may have an event loop.
-        thread.submit(run_requests, executor, requests, on_result, lambda notice: None).result()
+        thread.submit(run_requests, executor, [requests], on_result, lambda notice: None).result()
     if problems:
         raise PassgridError(problems[0], "Check --mcp by running or calling the server yourself.")
 

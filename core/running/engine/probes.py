@@ -29,7 +29,7 @@ _LEAVE_THEM_OUT = "Leave out --regrade and --probe-empty."
 
 
 class Prober:
-    """Collects the probes' results in `checks`. The recording stays as it is."""
+    """A prober collects its results in `probes`. The recording stays as it is."""
 
     def __init__(self, trials: Trials, tell: Callable[[str], None]) -> None:
         self.probes = ProbeResults()
@@ -55,13 +55,14 @@ class Prober:
             self.probes.regraded = outcomes
 
     def try_empty_answers(self) -> None:
-        """Grade an empty answer to each task."""
-        with self._recorded_grader() as grader:
-            graded = _graded_tasks(grader)
+        """Grade an empty answer to each task that doing nothing should fail."""
+        with self._recorded_grader(wants_references=True) as grader:
+            graded, references = _graded_tasks(grader), grader.profile.references
+            slots = (Slot(_CONDITION, index, 0) for index in range(len(self._state.tasks)))
             answers = [
-                self._answer(Slot(_CONDITION, index, 0), "")
-                for index, task in enumerate(self._state.tasks)
-                if task.id in graded
+                Answer.made_up(slot, task, self._state.trial(slot).seed or 0)
+                for slot, task in zip(slots, self._state.tasks, strict=True)
+                if task.id in graded and not references[task.id].only_forbids_calls
             ]
             label = grader.profile.grader_label
             self._tell(f"Grading {count(len(answers), 'empty answer')}: {label}")
@@ -89,7 +90,7 @@ class Prober:
             why = grader.secrets.mask(errors[0].reason)
             self._note(f"The judge left {len(slots) - len(labels):,} unlabelled: {why}")
 
-    def _recorded_grader(self) -> AnswerGrader:
+    def _recorded_grader(self, wants_references: bool = False) -> AnswerGrader:
         state = self._state
         if not state.origin.has_own_trials:
             cause = "these results were graded by another tool, so there is no grader to run"
@@ -97,7 +98,8 @@ class Prober:
         settings = replace(current_settings(dict(state.settings), {}), retries=0)
         if not Path(settings.folder).is_dir():
             settings = replace(settings, folder=".")
-        return AnswerGrader(in_its_sandbox(settings, state), state.tasks)
+        settings = in_its_sandbox(settings, state)
+        return AnswerGrader(settings, state.tasks, wants_references=wants_references)
 
     def _stored_answers(self, slots: list[Slot], graded: set[str]) -> Iterator[Answer]:
         for slot in slots:

@@ -144,8 +144,7 @@ def _tasks_as_they_are_now(state: State, settings: Settings) -> tuple[list[Task]
 
 
 def _check_can_be_regraded(source: Recording, settings: Settings, profile: Profile) -> None:
-    agent = settings.agent
-    has_state = any((settings.template, settings.image, settings.setup, agent.tools, agent.mcp))
+    has_state = settings.trials_have_state
     if profile.needs_workspace and (has_state or any(each.left_files for each in _stored(source))):
         raise PassgridError(
             "this grader may look at what each trial left behind, and that is gone",
@@ -261,7 +260,8 @@ class Copier:
     def run(self, jobs: int, notices: list[str], keep_going: bool) -> bool:
         """Return whether every answer was graded. Those that were not become errors."""
         try:
-            self._grader.grade(self._answers(), self._conclude, jobs, not keep_going)
+            series = ([answer] for answer in self._answers())
+            self._grader.grade(series, self._conclude, jobs, not keep_going)
         finally:
             left = 0
             for slot in chain(list(self._ungraded), (answer.slot for answer in self._answers())):

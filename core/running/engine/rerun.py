@@ -121,7 +121,7 @@ def _say_whose_code_runs(plan: Plan, state: State, tell: Tell) -> None:
 
 def _run(plan: Plan, request: TrialRequest, tell: Tell) -> tuple[Verdict, TrialDetail]:
     results: list[TrialResult] = []
-    run_requests(plan.executor, [request], lambda _, result: results.append(result), tell)
+    run_requests(plan.executor, [[request]], lambda _, result: results.append(result), tell)
     result = results[0]
     detail = result.detail or TrialDetail(*request.names)
     return result.verdict, replace(detail, reason=plan.secrets.mask(result.verdict.reason))

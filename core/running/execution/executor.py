@@ -96,13 +96,16 @@ class LocalExecutor:
 
 def run_requests(
     executor: MachineExecutor,
-    requests: Iterable[TrialRequest],
+    series: Iterable[Iterable[TrialRequest]],
     on_result: Callable[[TrialRequest, TrialResult], None],
     on_notice: Callable[[str], object],
     at_once: int = 1,
 ) -> None:
-    """Run trials outside a campaign, and hand over each result as it comes. Nothing is recorded."""
-    waiting = iter(requests)
+    """Run trials outside a campaign, and hand over each result as it comes. Nothing is recorded.
+
+    Up to `at_once` series run at a time, and the requests of each run one after another.
+    """
+    waiting = iter(series)
 
     async def run_one(request: TrialRequest) -> None:
         spent = NO_USAGE  # A grading that broke and was repeated has been paid for too.
@@ -119,8 +122,9 @@ def run_requests(
         await executor.execute(request, on_update, TrialLog.of(request))
 
     async def work() -> None:
-        for request in waiting:
-            await run_one(request)
+        for requests in waiting:
+            for request in requests:
+                await run_one(request)
 
     async def run_all() -> None:
         async with executor.running(), anyio.create_task_group() as group:

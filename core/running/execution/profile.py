@@ -23,6 +23,7 @@ from passgrid.core.running.agents.base import Agent
 from passgrid.core.running.context.log import Conversation
 from passgrid.core.running.execution.harness import Harness
 from passgrid.core.running.execution.scripts import graders_scripts_of, scripts_of
+from passgrid.core.running.graders.references import Reference, reference_for
 from passgrid.core.running.verdicts import NOTHING_TO_GRADE_BY
 
 # A column with one of these names probably matters, so it is a mistake if nothing reads it.
@@ -55,6 +56,8 @@ class Workload(msgspec.Struct, frozen=True):
     has_suite: bool = True  # This is false for an agent that was given no tasks.
     # This has each task's line in its file. It is None once a campaign has begun.
     lines: dict[str, int] | None = None
+    # The tasks themselves are being tested, so one that cannot be graded does not refuse the rest.
+    wants_references: bool = False
 
 
 class Profile(msgspec.Struct, frozen=True):
@@ -68,6 +71,7 @@ class Profile(msgspec.Struct, frozen=True):
     caveats: list[str]
     sent: dict[str, dict[str, str]] = {}  # A dry run shows each input, by condition and task.
     graded_by: dict[str, str] = {}  # A dry run shows each task's graders.
+    references: dict[str, Reference] = {}  # The keys are task ids, if the workload wants these.
 
     def fingerprint(self, folder: str) -> Fingerprint:
         of_agents = set(map(Path, self.agent_scripts))
@@ -94,6 +98,12 @@ def profile_of(harness: Harness, workload: Workload) -> Profile:
     _check_caps(harness)
     _check_conditions(harness)
     _check_copy_is_reached(harness)
+    references = {}
+    if workload.wants_references:
+        grader, has_state = harness.grader, harness.settings.trials_have_state
+        references = {task.id: reference_for(task, grader, has_state) for task in workload.tasks}
+        gradable = [task for task in workload.tasks if not references[task.id].refusal]
+        workload = msgspec.structs.replace(workload, tasks=gradable)
     caveats = []
     try:
         suite = workload.suite or workload.tasks
@@ -126,6 +136,7 @@ def profile_of(harness: Harness, workload: Workload) -> Profile:
         caveats=[*caveats, *harness.grader.caveats],
         sent=_inputs_sent(harness, workload.tasks) if harness.settings.dry_run else {},
         graded_by={task.id: mask(harness.grader.label_for(task)) for task in shown},
+        references=references,
     )
 
 
@@ -149,7 +160,9 @@ def _check_caps(harness: Harness) -> None:
             )
     if not settings.max_cost:
         return
-    for section in (settings.judge, settings.user, *harness.conditions.values()):
+    # With no agent to run, only the judge is paid.
+    talking = [settings.user, *harness.conditions.values()] if harness.agents else []
+    for section in (settings.judge, *talking):
         prices, model = settings.prices, section.model
         if model and not (price_of(prices, model) or listed_model(prices, model)):
             raise PassgridError(

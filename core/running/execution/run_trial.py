@@ -7,7 +7,7 @@ import math
 import time
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,7 @@ from passgrid.core.input.prices import listed_model, price_of
 from passgrid.core.input.settings.schema import Hook
 from passgrid.core.records.events import Outcome, ProbeKind, Task
 from passgrid.core.running import verdicts
+from passgrid.core.running.agents.base import Agent, build_agent
 from passgrid.core.running.context.messages import (
     PASSED,
     Cause,
@@ -68,6 +69,8 @@ async def run_trial(request: TrialRequest, harness: Harness, sandbox: Sandbox) -
 class _Try:
     def __init__(self, request: TrialRequest, harness: Harness, sandbox: Sandbox) -> None:
         self._action = request.action
+        self._stand_in = request.stand_in
+        self._needs_set_up = request.needs_set_up or request.action is not TrialAction.GRADE
         self._keep_in = request.keep_in
         self._recording = request.recording
         self._task = request.task  # The log's copy gets a reworded input.
@@ -79,7 +82,7 @@ class _Try:
 
     async def run(self) -> Verdict:
         # A stored answer needs no set-up, unless the grader looks at more than the answer.
-        has_hooks = self._action is not TrialAction.GRADE or self._harness.grader.needs_workspace
+        has_hooks = self._needs_set_up or self._harness.grader.needs_workspace
         cancelled = True
         try:
             self._reword_input()
@@ -244,9 +247,15 @@ class _Try:
 
     # The agent.
 
+    @cached_property
+    def _agent(self) -> Agent:
+        if self._stand_in:
+            return build_agent(self._stand_in, self._settings, {})
+        return self._harness.agents[self._log.condition]
+
     async def _run_agent(self) -> Verdict | None:
         """Return the verdict that the agent's run settles by itself, if it does."""
-        agent = self._harness.agents[self._log.condition]
+        agent = self._agent
         began = time.monotonic()
         verdict = None
         timed_out = True
@@ -293,7 +302,7 @@ class _Try:
 
     async def _try_out(self) -> Verdict:
         try:
-            await self._harness.agents[self._log.condition].try_out(self._sandbox)
+            await self._agent.try_out(self._sandbox)
         except NoVerdict as error:
             return no_verdict(Cause.HARNESS, str(error))
         return PASSED
@@ -320,8 +329,7 @@ class _Try:
             matched = no_verdict(Cause.HARNESS, f"standard error matched --error-pattern: {line}")
             return verdicts.under_faults(matched, log.last_call_met_a_fault)
         grade = self._grade if self._harness.is_graded(log.task) else None
-        agent = self._harness.agents[log.condition]
-        return await verdicts.decide(own_verdict, grade, agent.clean_exit_passes)
+        return await verdicts.decide(own_verdict, grade, self._agent.clean_exit_passes)
 
     async def _grade(self) -> Verdict:
         """Grade the answer. The agent has been paid for, so an error repeats only the grading."""

@@ -19,6 +19,7 @@ class Grader(ABC):
     needs_workspace = False
     may_hang = True  # It runs a command, the user's code or a model, and so needs a deadline.
     sees_thinking = False  # The user's own code gets the whole answer, thinking blocks included.
+    sees_steps = False  # The user's own code, or a judge, is shown the trial's steps.
     reads_rubric = False  # The grader applies a task's own rubric.
     caveats: Sequence[str] = ()  # A reader of its verdicts should know these.
     # These source files and commands go into the fingerprint.
@@ -32,6 +33,10 @@ class Grader(ABC):
     def lacks_a_basis_in(self, task: Task) -> bool:
         """Return whether the task lacks what this grader needs, such as an expected answer."""
         return False
+
+    def parts_for(self, task: Task) -> list[tuple[Grader, Task]]:
+        """Return each single grader that decides the task, with the task as that one sees it."""
+        return [(self, task)]
 
     async def verdict_on(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
         """Grade the part of the answer that this grader is meant to see."""

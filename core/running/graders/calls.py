@@ -24,7 +24,7 @@ _MOST_PROBLEMS = 3
 _NOTHING_WAS_SEEN = Doubt(Part.STEPS, "no step was recorded", is_absence=True)
 
 
-class _CallRules(NamedTuple):
+class CallRules(NamedTuple):
     expected: list[ExpectedCall]
     forbidden: list[ExpectedCall]
 
@@ -38,16 +38,16 @@ class CallsGrader(Grader):
         self._in_order = in_order
 
     def applies_to(self, task: Task) -> bool:
-        return any(_rules_of(task))
+        return any(rules_of(task))
 
     async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
         steps = sandbox.log.steps + sandbox.log.traced
-        verdict = self._verdict(_rules_of(task), steps)
+        verdict = self._verdict(rules_of(task), steps)
         if shows_the_agents_work(steps):
             return verdict
         return replace(verdict, doubt=_NOTHING_WAS_SEEN)
 
-    def _verdict(self, rules: _CallRules, steps: Sequence[Step]) -> Verdict:
+    def _verdict(self, rules: CallRules, steps: Sequence[Step]) -> Verdict:
         """Judge the calls. The absence of a call counts only if all steps were seen."""
         forbidden = expected_calls.forbidden_among(rules.forbidden, steps)
         if made := next((each for each in forbidden if each.is_met), None):
@@ -83,7 +83,7 @@ def _in_words(call: ExpectedCall) -> str:
     return f"{call.tool}({one_line(arguments_text(call.arguments), 60)})"
 
 
-def _rules_of(task: Task) -> _CallRules:
+def rules_of(task: Task) -> CallRules:
     written = field_of(task, expected_calls.FIELD)
     field = expected_calls.FIELD
     try:
@@ -98,4 +98,4 @@ def _rules_of(task: Task) -> _CallRules:
     is_left_blank = written is None or (isinstance(written, str) and not written.strip())
     if not (expected or is_left_blank):
         forbidden.append(ExpectedCall("*"))  # An empty list says that no tool may be called.
-    return _CallRules(expected, forbidden)
+    return CallRules(expected, forbidden)

@@ -58,6 +58,9 @@ class AllOf(Grader):
     def label_for(self, task: Task) -> str:
         return ", then ".join(grader.label for grader in self._graders_of[task.id])
 
+    def parts_for(self, task: Task) -> list[tuple[Grader, Task]]:
+        return [part for grader in self._graders_of[task.id] for part in grader.parts_for(task)]
+
     def check_rubric(self, task: Task) -> None:
         """Refuse a rubric that nothing applies. A grader that the user named may read it."""
         if self._is_main_named or not field_of(task, "rubric"):
@@ -146,6 +149,10 @@ class WeightedGrader(Grader):
             grader.applies_to(_as_seen_by(check, task))
             self.caveats += [caveat for caveat in grader.caveats if caveat not in self.caveats]
         return bool(parts)
+
+    def parts_for(self, task: Task) -> list[tuple[Grader, Task]]:
+        parts = self._shared + self._own[task.id]
+        return [(grader, _as_seen_by(check, task)) for check, grader in parts]
 
     def reads_expected_of(self, task: Task) -> bool:
         """Return whether any check gets the task's expected answer. Call `applies_to` first."""

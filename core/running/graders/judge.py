@@ -101,7 +101,7 @@ class JudgeGrader(Grader):
     def __init__(self, settings: Settings, rubric: str | None) -> None:
         self._judge = Judge(settings)
         self._rubric = rubric
-        self._sees_steps = settings.judge_sees_steps
+        self.sees_steps = settings.judge_sees_steps
         self.label = self._judge.label
 
     def lacks_a_basis_in(self, task: Task) -> bool:
@@ -126,7 +126,7 @@ class JudgeGrader(Grader):
         log = sandbox.log
         if log.conversation:
             material["conversation"] = _fitted(log.conversation.messages)
-        if self._sees_steps:
+        if self.sees_steps:
             material["steps"] = _fitted([record_of(step) for step in log.steps + log.traced])
         if task.expected is not None:
             material["expected answer"] = task.expected

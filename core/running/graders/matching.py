@@ -112,6 +112,11 @@ class MatchGrader(Grader):
             self.caveats.append(caveat)
         return True
 
+    def first_accepted(self, task: Task) -> str:
+        """Return the task's expected answer, or the first of them if it lists several."""
+        expected = _tidy(task.expected or "")
+        return next(iter(_items_of(expected, self.label)), expected)
+
     async def grade(self, answer: str, task: Task, sandbox: Sandbox) -> Verdict:
         answer = _tidy(answer)
         expected = _tidy(task.expected or "")

@@ -38,6 +38,7 @@ class PythonGrader(Grader):
             function, "grader", ["answer", "expected"], ["input", "trial", "steps"]
         )
         self.needs_workspace = self._callee.takes("trial")
+        self.sees_steps = self._callee.takes("steps")
         guesses = self._callee.filled_by_position
         if guesses:
             filled = [f"{name} gets {_VALUES[value]}" for name, value in guesses.items()]
@@ -53,7 +54,7 @@ class PythonGrader(Grader):
             "input": task.input,
             "trial": sandbox.trial(),
         }
-        if self._callee.takes("steps"):
+        if self.sees_steps:
             steps = sandbox.log.steps + sandbox.log.traced
             values["steps"] = [deepcopy(record_of(step)) for step in steps]
         try:

@@ -29,6 +29,9 @@ print(json.dumps(options | {"telemetry": os.environ["HARBOR_TELEMETRY"]}), file=
 if "--bogus" in options:
     print("╭─ Error ─╮\\n│ No such option: --bogus │\\n╰─╯"), sys.exit(2)
 agent = options["-a"]
+if agent in ("nop", "oracle"):  # The task's name says how these two fare.
+    name = os.path.basename(options["--path"])
+    agent = {"count": "1", "folder": "RuntimeError@set-up"}.get(name, str(int(agent == "oracle")))
 result = {"task_name": "t", "trial_name": "t", "agent_info": {"name": agent}, "agent_execution": {"started_at": ""}}
 result["agent_result"] = {"cost_usd": 0.25}
 if agent == "hangs":
@@ -146,3 +149,21 @@ def test_harbor_is_asked_to_stop_and_its_containers_are_removed(how):
     assert wait_until(lambda: Path("asked to stop").exists() and not any_alive(lines_of("pid")))
     if how == "terminate":
         assert report_of("report", "r.jsonl")["cost"] == 0.25
+
+
+def test_a_check_runs_harbors_own_agents_in_place_of_the_campaigns():
+    write_harbor_tasks("suite", ["count", "folder", "script"])
+    Path("suite/script/solution/solve.sh").unlink()
+    arguments = "--agent=dear -m model --ak key=1 -e docker"
+    report = report_of("check", "--tasks", "suite", "--harbor", arguments, code=1)
+    statuses = {task["id"]: task["status"] for task in report["tasks"]}
+    assert statuses == {
+        "greet": "sound",
+        "count": "unsound",
+        "folder": "error",
+        "script": "partial",
+    }
+    calls = [json.loads(line) for line in lines_of("calls")]
+    assert {(call["-a"], call["-e"]) for call in calls} == {("nop", "docker"), ("oracle", "docker")}
+    assert not any({"-m", "--agent-kwarg"} & call.keys() for call in calls)
+    assert report_of("check", "--tasks", "suite/greet")["counts"]["sound"] == 1
