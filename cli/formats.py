@@ -17,6 +17,7 @@ from passgrid.core.base.text import json_text
 
 if TYPE_CHECKING:
     from passgrid.core.analysis.diagnosis.explanation import Explanation
+    from passgrid.core.analysis.reports.blind_trial import BlindTrial
     from passgrid.core.analysis.reports.check import CheckReport
     from passgrid.core.analysis.reports.comparison import ComparisonReport
     from passgrid.core.analysis.reports.document import Document
@@ -120,6 +121,12 @@ def _trial(report: TrialReport) -> _Report:
     return _Report(partial(document, report), partial(as_dict, report))
 
 
+def _blind_trial(trial: BlindTrial | None) -> _Report:
+    from passgrid.core.analysis.reports.blind_trial import as_dict, document
+
+    return _Report(partial(document, trial), partial(as_dict, trial))
+
+
 def _status(status: Status) -> _Report:
     from passgrid.core.analysis.sources.status import as_dict, document
 
@@ -132,6 +139,7 @@ CHECK = _writers(_check)
 COMPARISON = _writers(_comparison)
 EXPLANATION = _writers(_explanation)
 TRIAL = _writers(_trial)
+BLIND_TRIAL = _writers(_blind_trial)
 STATUS = _writers(_status)
 BISECTION = {"text": bisection.as_text, "json": bisection.as_json}
 PLAN = {"text": plan.as_text, "json": plan.as_json}

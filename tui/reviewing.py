@@ -10,6 +10,7 @@ from typing import Any
 from textual.app import App
 
 from passgrid.core.analysis.recording import library
+from passgrid.core.analysis.recording.reader import Recording
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import short_id
 from passgrid.core.records.events import Ruling, Slot
@@ -20,6 +21,22 @@ from passgrid.core.running.engine.controls import (
 )
 from passgrid.tui.board import Board
 from passgrid.tui.screens.dialogs import DialogOption, InputDialog, Question
+
+
+def can_write(app: App[Any], recording: Recording, then: Callable[[], None]) -> bool:
+    """If the source cannot be written, offer to save a copy, and go on with `then`."""
+    obstacle = reviewing.why_read_only(recording)
+    if not obstacle:
+        return True
+
+    def save(path: str) -> None:
+        reviewing.save_copy(recording, Path(path).expanduser())
+        app.call_later(then)
+
+    name = f"{library.slug(recording.state.header.name)}-reviewed.jsonl"
+    remark = f"Your review needs a file of its own: {obstacle}."
+    app.push_screen(InputDialog("Save a copy to review?", "a path", save, name, remark))
+    return False
 
 
 class Reviewing:
@@ -47,14 +64,17 @@ class Reviewing:
             return
         graded = board.state.review(slot).graded
         options = []
-        if graded is not None:
-            text = f"Go back to the grader's verdict: {NAMES[graded]}"
+        if board.state.review(slot).label:
+            text = f"Go back to the grader's verdict: {NAMES[graded or status]}"
             options.append(DialogOption("g", text, partial(self._rule, slot, "graded")))
         verdicts: dict[Ruling, int] = {"pass": PASS, "fail": FAIL}
         for verdict, code in verdicts.items():
             if code not in (status, graded):
                 act = partial(self._rule, slot, verdict)
                 options.append(DialogOption(verdict[0], f"Count it as a {verdict}", act))
+        if not board.state.review(slot).label and status != ERROR:
+            agree = partial(self._rule, slot, "pass" if status == PASS else "fail")
+            options.append(DialogOption("a", "Agree with the grader", agree))
         remark = "The figures use your verdict, and say so. The grader's is kept."
         self._app.push_screen(Question(f"Overrule {self._label(slot)}?", options, remark))
 
@@ -62,20 +82,8 @@ class Reviewing:
         return short_id(self._board.label(slot), 36)
 
     def _can_write(self, slot: Slot, then: Callable[[Slot], None]) -> bool:
-        """If the trial's source cannot be written, offer to save a copy, and go on with `then`."""
         recording, _ = self._board.feed.source_of(slot)
-        obstacle = reviewing.why_read_only(recording)
-        if not obstacle:
-            return True
-
-        def save(path: str) -> None:
-            reviewing.save_copy(recording, Path(path).expanduser())
-            self._app.call_later(then, slot)
-
-        name = f"{library.slug(recording.state.header.name)}-reviewed.jsonl"
-        remark = f"Your review needs a file of its own: {obstacle}."
-        self._app.push_screen(InputDialog("Save a copy to review?", "a path", save, name, remark))
-        return False
+        return can_write(self._app, recording, partial(then, slot))
 
     def _rule(self, slot: Slot, verdict: Ruling) -> None:
         try:
@@ -89,7 +97,7 @@ class Reviewing:
         review = reviewing.review_of(recording.state, own_slot, text, verdict)
         assert recording.own_path is not None
         if board.controls is None:
-            reviewing.add_review(recording.own_path, review)
+            reviewing.add_review_to(recording, review)
             board.feed.show_review(slot, review)
         elif error := board.controls.send(AddReview(review)).error:
             raise PassgridError(error)

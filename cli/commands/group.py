@@ -17,7 +17,7 @@ from passgrid.core.base.version import VERSION
 _COMMANDS = (
     *("demo", "init", "run", "resume", "report", "compare", "explain", "bisect", "show", "note"),
     *("check", "regrade", "plan", "replay", "watch", "ctl", "monitor", "list", "rerun"),
-    "draft",
+    *("audit", "draft"),
 )
 
 

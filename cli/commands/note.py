@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @click.option(
     "--verdict",
     type=click.Choice(["pass", "fail", "graded"]),
-    help="Overrule the grader with this verdict. `graded` restores the grader's.",
+    help="Label the trial, overruling a grader that disagrees. `graded` takes that back.",
 )
 @click.option(
     "--record",
@@ -44,6 +44,7 @@ def command(
     """Add a note to a trial of a live or finished campaign, or overrule its grader.
 
     An overruled verdict counts in the figures. Reports say so, and also give the rate as graded.
+    A verdict on the trial that `passgrid audit --next` printed also counts toward the audit.
 
     \b
     Examples:
@@ -51,6 +52,8 @@ def command(
       passgrid note latest --task refund-3 --attempt 4 --verdict pass 'The key is wrong'
       passgrid note logs/run.eval --task 17 --attempt 2 --verdict fail --record reviewed.jsonl
     """
+    from passgrid.core.analysis.reports.audit import summary
+    from passgrid.core.analysis.reports.condition_findings import ConditionFindings
     from passgrid.core.analysis.reports.trial import slot_named
     from passgrid.core.analysis.sources.opening import open_source
     from passgrid.core.base.text import listing
@@ -66,14 +69,15 @@ def command(
             remedy = f"Name one with --condition: {listing(state.conditions)}."
             raise PassgridError("it has several conditions", remedy, file=source)
         slot = slot_named(recording, task, attempt, condition)
-        review = reviewing.review_of(state, slot, text, verdict or "")
+        review = reviewing.review_of(state, slot, text, verdict or "", may_be_drawn=True)
         if record:
             reviewing.save_copy(recording, record)
             say(f"Saved a copy as {record}. Name that from now on.")
         elif obstacle := reviewing.why_read_only(recording):
             remedy = "Add --record PATH to save a copy, and review that."
             raise PassgridError(obstacle, remedy, file=source)
-        assert recording.own_path is not None
-        reviewing.add_review(recording.own_path, review)
+        reviewing.add_review_to(recording, review)
         state.apply(review)
         say(reviewing.in_words(state, slot, review))
+        if verdict and (audit := ConditionFindings(state, slot.condition).audit):
+            say(f"Audit: {summary(audit)}")

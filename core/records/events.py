@@ -529,6 +529,7 @@ class TrialReviewed(TrialEvent, frozen=True, tag="review"):
     verdict: Ruling = ""
     when: str = ""
     bisection: Bisection | None = None
+    as_of: Seconds | None = None  # An audit drew from the trials that had finished by this time.
 
 
 class ConditionDropped(Event, frozen=True, tag="drop"):

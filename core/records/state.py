@@ -129,6 +129,8 @@ class Review(NamedTuple):
     graded: int | None = None  # The grader gave this status, which is now overruled.
     graded_note: int = _NO_NOTE
     bisection: events.Bisection | None = None
+    label: events.Ruling = ""  # This is the reviewer's verdict, even if the grader's is the same.
+    as_of: float | None = None  # An audit drew from the trials that had finished by this time.
 
 
 class TrialRecord(NamedTuple):
@@ -148,6 +150,7 @@ class TrialRecord(NamedTuple):
     retried: bool
     notes: tuple[str, ...]  # Reviewers wrote these notes.
     graded: str | None  # This is the grader's outcome, if a reviewer has overruled it.
+    label: str | None = None  # This is a reviewer's verdict, whether or not it overrules.
 
 
 class RoundPlan(NamedTuple):
@@ -309,23 +312,21 @@ class State:
     def review(self, slot: Slot) -> Review:
         return self.reviews.get(slot, Review())
 
-    def ruling(self, slot: Slot) -> events.Ruling:
-        """Return the verdict that a reviewer has put in place of the grader's, or ""."""
-        if self.review(slot).graded is None:
-            return ""
-        return "pass" if self.status_of(slot) == PASS else "fail"
-
     @property
     def overruled(self) -> list[Slot]:
         return [slot for slot, review in self.reviews.items() if review.graded is not None]
 
     def review_events(self, slot: Slot) -> Iterator[events.TrialReviewed]:
         """Yield events that give a trial its present review, whatever it had before."""
-        for text in self.review(slot).notes:
+        review = self.review(slot)
+        for text in review.notes:
             yield events.TrialReviewed(*self.names(slot), text)
-        verdict = self.ruling(slot) or "graded"
-        bisection = self.review(slot).bisection
-        yield events.TrialReviewed(*self.names(slot), verdict=verdict, bisection=bisection)
+        yield events.TrialReviewed(
+            *self.names(slot),
+            verdict=review.label or "graded",
+            bisection=review.bisection,
+            as_of=review.as_of,
+        )
 
     def note_at(self, index: int) -> Note:
         return self._notes[index]
@@ -367,6 +368,7 @@ class State:
             retried=retried,
             notes=review.notes,
             graded=None if review.graded is None else NAMES[review.graded],
+            label=review.label or None,
         )
 
     def prefix(self, condition: int) -> Prefix:
@@ -652,18 +654,23 @@ class State:
         if event.bisection and (event.bisection.step or not has_a_step):
             self.reviews[slot] = self.review(slot)._replace(bisection=event.bisection)
         if event.verdict and self.status_of(slot) in (PASS, FAIL, ERROR):
-            self._overrule(slot, event.verdict)
+            self._overrule(slot, event.verdict, event.as_of)
 
-    def _overrule(self, slot: Slot, verdict: events.Ruling) -> None:
-        notes, graded, graded_note, bisection = self.review(slot)
+    def _overrule(self, slot: Slot, verdict: events.Ruling, as_of: float | None = None) -> None:
+        notes, graded, graded_note, bisection, label, first_as_of = self.review(slot)
+        if verdict == "graded":
+            as_of = None
+        elif label:  # To mend a label does not change when its trial was drawn for an audit.
+            as_of = first_as_of
+        label = "" if verdict == "graded" else verdict
         if graded is None:
             graded = self.status_of(slot)
             graded_note = int(self._slots["note"][slot])
         code = {"pass": PASS, "fail": FAIL}.get(verdict, graded)
-        self.reviews[slot] = Review(notes, graded, graded_note, bisection)
+        self.reviews[slot] = Review(notes, graded, graded_note, bisection, label, as_of)
         if code == graded:
             note = graded_note
-            self.reviews[slot] = Review(notes, bisection=bisection)
+            self.reviews[slot] = Review(notes, bisection=bisection, label=label, as_of=as_of)
         elif code == PASS:
             note = _NO_NOTE
         else:

@@ -21,6 +21,7 @@ ARGUMENTS = {
     "explain": "before.jsonl",
     "show": "runs.csv --task a --attempt 1 --format markdown",
     "note": "before.jsonl --task t1 --attempt 1 fine",
+    "audit": "before.jsonl --next",
     "plan": "before.jsonl --precision 10%",
     "replay": "before.jsonl",
     "watch": "before.jsonl",

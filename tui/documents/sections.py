@@ -104,7 +104,7 @@ def verdict_line(state: State, look: Theme, slot: Slot) -> Line:
     code = state.status_of(slot)
     name = NAMES[code]
     line = [(f"{look.glyphs[name][0]} {name}", f"bold {STATUS_COLOURS.get(code, 'muted')}")]
-    if state.ruling(slot):
+    if state.review(slot).graded is not None:
         line.append((" (overruled)", "flaky"))
     if state.is_rerun(slot) and code != PENDING:
         line.append((" (rerun)", "flaky"))
@@ -133,6 +133,8 @@ def verdict_parts(state: State, slot: Slot, detail: TrialDetail, modes: Sequence
     if review.graded is not None:
         text = f"Overruled. The grader's verdict was: {NAMES[review.graded]}."
         parts["ruling"] = statement("Review", text, "flaky")
+    elif review.label:
+        parts["ruling"] = statement("Review", "A reviewer agrees with the grader.", "muted")
     if state.is_rerun(slot) and state.status_of(slot) != PENDING:
         text = "The task fell from the baseline, so it was run again. The rate leaves this out."
         parts["rerun"] = statement("Rerun", text, "flaky")

@@ -34,7 +34,15 @@ _NOTICE_SECONDS = 20
 _MOST_BANNER_LINES = 4
 _ALWAYS_IN_FOOTER = ("help", "quit")
 # The footer's words are listed by need. When room is short, any other word is dropped first.
-_NEEDED_IN_A_DOCUMENT = ["back", "unfold", "difference", "next attempt", "other attempt", "compare"]
+_NEEDED_IN_A_DOCUMENT = ["pass", "fail", "undo"]
+_NEEDED_IN_A_DOCUMENT += [
+    "back",
+    "unfold",
+    "difference",
+    "next attempt",
+    "other attempt",
+    "compare",
+]
 _NEEDED_IN_A_DOCUMENT += ["refresh", "files", "search", "error", "note", "overrule", "bisect"]
 _NEEDED_IN_A_DOCUMENT += ["condition", "go to step"]
 _NEEDED_ELSEWHERE = ["back", "open", "pause", "play", "stop", "fold", "drop", "leaders"]

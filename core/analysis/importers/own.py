@@ -137,7 +137,7 @@ def _cases(recording: Recording, slot: Slot, result: TrialFinished) -> list[Case
         expected=task.expected,
         fields=task.fields,
         notes=list(recording.state.review(slot).notes),
-        ruling=recording.state.ruling(slot),
+        ruling=recording.state.review(slot).label,
     )
     if detail:
         output = detail.stdout + detail.stderr

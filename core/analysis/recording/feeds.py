@@ -304,7 +304,6 @@ class Replay(Feed):
         state = self.state
         for slot, review in self._final.reviews.items():
             is_current = state.review(slot) == review
-            is_current = is_current and state.ruling(slot) == self._final.ruling(slot)
             if not is_current and not self.is_to_come(slot) and state.status_of(slot) != PENDING:
                 for event in self._final.review_events(slot):
                     state.apply(event)

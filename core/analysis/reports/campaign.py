@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from passgrid.core.analysis.reports import leaderboard
+from passgrid.core.analysis.reports import audit, leaderboard
 from passgrid.core.analysis.reports.baseline import BaselineFindings, FallenTask
 from passgrid.core.analysis.reports.condition_findings import ConditionFindings
 from passgrid.core.analysis.reports.document import (
@@ -43,7 +43,7 @@ from passgrid.core.analysis.stats.tasks import CountedReason, letters
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration, money, percent, points
 from passgrid.core.records.fingerprint import SANDBOX
-from passgrid.core.records.state import ERROR, FAIL, has_result
+from passgrid.core.records.state import ERROR, FAIL, TrialRecord, has_result
 
 _RATE_COLUMNS = (Column("Pass rate", is_numeric=True), Column("Interval"))
 _TASK_COLUMNS = (
@@ -61,6 +61,7 @@ def document(findings: Findings) -> Document:
         leaderboard.blocks,
         _fallen_tasks,
         _rates,
+        audit.blocks,
         _comparisons,
         _groups,
         _tasks,
@@ -88,7 +89,7 @@ def _title(findings: Findings) -> Text:
             title += [f": {rate} in ", name]
         else:
             title.append(f": {rate}")
-        title.append(_against_the_baseline(findings))
+        title += [_against_the_baseline(findings), audit.clause(condition.audit)]
     return [*title, simulated_label(header)]
 
 
@@ -104,7 +105,7 @@ def _recap(findings: Findings) -> str:
     if len(findings.conditions) > 1 or figures.rate is None:
         return ""
     rate = f"{figures.headline} passed ({span(figures.interval)})"
-    return f"In short, {rate}{_against_the_baseline(findings)}."
+    return f"In short, {rate}{_against_the_baseline(findings)}{audit.clause(findings.first.audit)}."
 
 
 def _size_and_cost(findings: Findings) -> str:
@@ -222,6 +223,8 @@ def _rate_rows(condition: ConditionFindings) -> Iterator[list[str]]:
         graded = condition.as_graded
         remark = f"before {count(condition.overruled, 'verdict was', 'verdicts were')} overruled"
         yield ["As graded", percent(graded.rate), span(graded.interval), remark]
+    if condition.audit:
+        yield audit.rate_row(condition.audit)
     if tasks == 1 or figures.rate is None:
         return
     k = figures.rounds
@@ -392,13 +395,18 @@ def _reviews(findings: Findings) -> Iterator[Block]:
     rows: list[list[Text]] = [
         [
             Outside(findings.state.label(slot), 120, is_id=True),
-            f"{trial.outcome}, graded {trial.graded}" if trial.graded else trial.outcome,
+            audit.verdict_in_words(trial),
             Outside(" · ".join(trial.notes), 400),
         ]
-        for slot, trial in findings.reviewed.items()
+        # An audit's many labels that agree must not crowd out the rest.
+        for slot, trial in sorted(findings.reviewed.items(), key=lambda each: _only_agrees(each[1]))
     ]
     table = Table(columns, rows, total=len(rows), needs_titles=False)
     yield Section(f"Reviewed: {count(len(rows), 'trial')}", [table], is_folded=True)
+
+
+def _only_agrees(trial: TrialRecord) -> bool:
+    return not (trial.graded or trial.notes)
 
 
 def _errors(findings: Findings) -> Iterator[Block]:

@@ -25,6 +25,7 @@ from passgrid.core.analysis.reports.document import (
     Text,
 )
 from passgrid.core.analysis.reports.findings import Findings, turned_by_overruling
+from passgrid.core.analysis.reports.gradings import Gradings, grade_the_same_answers
 from passgrid.core.analysis.reports.json_form import SCHEMA, difference_dict, estimate_dict
 from passgrid.core.analysis.reports.phrases import gate_list, id_list, note_list
 from passgrid.core.analysis.stats.comparison import (
@@ -105,6 +106,11 @@ class ComparisonReport:
             )
         return replace(comparison, invalid=_why_not_comparable(self.a.state, self.b.state))
 
+    @cached_property
+    def gradings(self) -> Gradings | None:
+        """Return how the graders agree, if the two sides are gradings of the same answers."""
+        return Gradings.of(self.a.state, self.b.state)
+
     @property
     def _versus(self) -> ReferenceComparison:
         return ReferenceComparison(name="B", against="A", condition=0, comparison=self.comparison)
@@ -115,12 +121,16 @@ class ComparisonReport:
 
     @property
     def headline(self) -> str:
+        if self.gradings:
+            return self.gradings.headline
         sure = f"{100 * (1 - self.alpha):g}% sure"
         return f"{_HEADLINES[self.comparison.verdict]}: B − A is {self._versus.difference}, {sure}."
 
     @property
     def outlook(self) -> str:
         """Return what was paired and, while there is no verdict, what it would take to get one."""
+        if self.gradings:
+            return self.gradings.outlook
         comparison = self.comparison
         tasks = count(len(comparison.ids), "task")
         paired = f"{tasks} × {count(comparison.rounds, 'round')} paired."
@@ -192,6 +202,8 @@ class ComparisonReport:
                 warnings.append(f"{label}: rounds after {self.comparison.rounds} have no partner.")
             if len(side.state.conditions) > 1:
                 warnings.append(f"{label}: its first condition is used; SOURCE#name picks another.")
+        if self.gradings:  # The rest is about a difference between agents.
+            return warnings
         if self.a.state.overruled or self.b.state.overruled:
             graded = replace(self, a=self.a.as_graded, b=self.b.as_graded)
             warnings.append(f"As graded, {graded._versus.statement}.")
@@ -245,6 +257,8 @@ def _has_none_of(ids: list[str], state: State) -> bool:
 
 
 def _why_not_comparable(a: State, b: State) -> str:
+    if grade_the_same_answers(a, b):
+        return "the two are gradings of the same answers"
     if _has_none_of(_paired_ids(a, b), b):
         return _ALL_EDITED
     for one, other in ((a, b), (b, a)):
@@ -264,6 +278,7 @@ def as_dict(report: ComparisonReport) -> dict[str, Any]:
         "b": name_b,
         **difference_dict(report.comparison),
         "quarantined": list(report.comparison.quarantined),
+        **(report.gradings.as_dict() if report.gradings else {}),
         **{measure.key: {"a": measure.a, "b": measure.b} for measure in report.measures},
         "modes": [_mode_dict(change) for change in report.modes],
         "harness_changes": report.harness_changes,
@@ -287,12 +302,19 @@ def document(report: ComparisonReport) -> Document:
     name_a, name_b = report.names
     sides = [Column("A", is_numeric=True), Column("B", is_numeric=True)]
     mode_rows: list[list[Text]] = [[Outside(mode), *cells] for mode, *cells in report.mode_rows]
+    differences: list[Block]
+    if report.gradings:
+        differences = report.gradings.blocks()
+    else:
+        differences = [
+            Table([Column(), *sides], [measure.shown for measure in report.measures]),
+            Table([Column("Failure mode"), *sides, Column()], mode_rows),
+            _moved_tasks(report, up=False),
+            _moved_tasks(report, up=True),
+        ]
     blocks: list[Block] = [
         Items([Item(Outside(name_a), "A"), Item(Outside(name_b), "B")]),
-        Table([Column(), *sides], [measure.shown for measure in report.measures]),
-        Table([Column("Failure mode"), *sides, Column()], mode_rows),
-        _moved_tasks(report, up=False),
-        _moved_tasks(report, up=True),
+        *differences,
         Items(list(_remarks(report))),
         note_list(report.warnings),
         gate_list(report.gates),
@@ -335,7 +357,7 @@ def _score(outcomes: NDArray[np.int8]) -> str:
 def _remarks(report: ComparisonReport) -> Iterator[Item]:
     comparison = report.comparison
     any_moved = comparison.moved(up=True) or comparison.moved(up=False)
-    if any_moved and not comparison.beyond_chance:
+    if any_moved and not comparison.beyond_chance and not report.gradings:
         yield Item("No one task changed by more than chance could explain.")
     if comparison.unmatched:
         yield Item(id_list(comparison.unmatched, 8), "Unmatched")

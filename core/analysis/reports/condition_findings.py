@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from passgrid.core.analysis.stats.audit import Audit, AuditOrder
 from passgrid.core.analysis.stats.figures import Figures, Tracker
 from passgrid.core.analysis.stats.groups import groups_by
 from passgrid.core.analysis.stats.methods import in_words
@@ -101,6 +102,15 @@ class ConditionFindings:
     def as_graded(self) -> Figures:
         """Return the figures without what reviewers have overruled."""
         return Tracker(self.state.as_graded(), self.index).figures()
+
+    @cached_property
+    def audit(self) -> Audit | None:
+        """Return the audit of its grader, if any label counts toward one."""
+        reviews = self.state.reviews.items()
+        if not any(review.label and slot.condition == self.index for slot, review in reviews):
+            return None
+        audit = Audit(self.state, AuditOrder(self.state.as_graded(), self.index))
+        return audit if audit.labelled else None
 
     def reasons(
         self, code: int, most: int, tasks: int | slice | np.ndarray = slice(None)

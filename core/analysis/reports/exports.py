@@ -28,6 +28,7 @@ _CSV_COLUMNS = (
     "mode",
     "reason",
 )
+_CORRECTED = ("corrected_rate", "corrected_low", "corrected_high")
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 _TAG_BY_OUTCOME = {"fail": "failure", "error": "error", "skipped": "skipped"}
 _TAG_BY_GATE_VERDICT = {"fail": "failure", "undecided": "error"}
@@ -63,12 +64,14 @@ def _trial_rows(findings: Findings) -> Iterator[Sequence[str | float]]:
     columns = list(_CSV_COLUMNS)
     slots: Iterable[Slot] = _finished_slots(state)
     if findings.reviewed:
-        columns += ["overruled_from", "notes"]
+        columns += ["overruled_from", "notes", "reviewed_as"]
         slots = sorted({*slots, *state.reviews})
     if baseline:
         columns += ["baseline_rate"]
     if state.quarantined:
         columns += ["quarantined"]
+    if is_audited := any(condition.audit for condition in findings.conditions):
+        columns += _CORRECTED
     yield columns
     for slot in slots:
         if state.is_rerun(slot):  # A mean over the rows must give the rate, which has no reruns.
@@ -76,13 +79,21 @@ def _trial_rows(findings: Findings) -> Iterator[Sequence[str | float]]:
         trial = state.trial(slot)
         row = _csv_row(trial)
         if findings.reviewed:
-            row += [trial.graded or "", _text_cell("\n".join(trial.notes))]
+            row += [trial.graded or "", _text_cell("\n".join(trial.notes)), trial.label or ""]
         if baseline:
             passes, verdicts = baseline.scores.get(trial.task, (0, 0))
             row += [passes / verdicts if verdicts else ""]
         if state.quarantined:
             row += ["true" if slot.task in state.quarantined else "false"]
+        if is_audited:
+            row += _corrected(findings.conditions[slot.condition])
         yield row
+
+
+def _corrected(condition: ConditionFindings) -> list[str | float]:
+    if condition.audit is None:
+        return [""] * len(_CORRECTED)
+    return [condition.audit.corrected.rate or 0.0, *condition.audit.corrected.interval]
 
 
 def _csv_row(trial: TrialRecord) -> list[str | float]:
@@ -160,6 +171,8 @@ def _properties(
     if condition.overruled:
         values["overruled"] = condition.overruled
         values["pass_rate_as_graded"] = condition.as_graded.rate
+    if condition.audit:
+        values |= dict(zip(_CORRECTED, _corrected(condition), strict=True))
     for name, tasks, figures in condition.groups:
         group = {"tasks": tasks, "pass_rate": figures.rate, **figures.interval._asdict()}
         values |= {f"{findings.by}.{name}.{key}": value for key, value in group.items()}

@@ -128,9 +128,9 @@ class Findings:
 
     @cached_property
     def reviewed(self) -> dict[Slot, TrialRecord]:
-        """Return the trials that have a note or an overruled verdict, in the grid's order."""
+        """Return the trials that have a note or a reviewer's verdict, in the grid's order."""
         trials = {slot: self.state.trial(slot) for slot in sorted(self.state.reviews)}
-        return {slot: trial for slot, trial in trials.items() if trial.notes or trial.graded}
+        return {slot: trial for slot, trial in trials.items() if trial.notes or trial.label}
 
     @property
     def first(self) -> ConditionFindings:

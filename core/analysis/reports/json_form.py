@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from passgrid.core.analysis.reports import audit
 from passgrid.core.analysis.reports.baseline import BaselineFindings
 from passgrid.core.analysis.reports.condition_findings import ConditionFindings, QuarantinedTask
 from passgrid.core.analysis.reports.findings import Findings
@@ -125,6 +126,7 @@ def _review(trial: TrialRecord) -> dict[str, Any]:
         "condition": trial.condition,
         "outcome": trial.outcome,
         "graded": trial.graded,
+        "label": trial.label,
         "notes": list(trial.notes),
     }
 
@@ -155,6 +157,7 @@ def _figures(condition: ConditionFindings) -> dict[str, Any]:
             "errors_as_passes": figures.ends.high if figures.trials else None,
         },
         **_as_graded(condition),
+        **({"audit": audit.as_dict(condition.audit)} if condition.audit else {}),
         **_groups(condition),
         "similar_tasks": similar_tasks,
         "pass_all": {str(k): _repeat(figures.all_of(k)) for k in sizes},

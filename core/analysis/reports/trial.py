@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -154,6 +155,7 @@ def as_dict(report: TrialReport) -> dict[str, Any]:
         "diff": detail.diff,
         "notes": list(trial.notes),
         "graded": trial.graded,
+        "label": trial.label,
         "failed_checks": detail.failed_checks,
         "tested": report.tested,
         "stdout": detail.stdout,
@@ -176,11 +178,17 @@ def document(report: TrialReport) -> Document:
     title: list[Span] = [Outside(report.label, 300), f": {trial.outcome}"]
     if trial.mode:
         title += [" (", Outside(trial.mode), ")"]
-    blocks: list[Block] = [
-        Section(name, [Verbatim(text, "diff" if name == "Diff" else "text")])
-        for name, text in _sections(report).items()
-    ]
+    blocks = text_sections(_sections(report))
     return Document(title, _facts(report), [*blocks, note_list(report.warnings)])
+
+
+def text_sections(texts: Mapping[str, str | None]) -> list[Block]:
+    """Return a section for each title and its outside text, unless that is empty."""
+    return [
+        Section(title, [Verbatim(text.rstrip("\n"), "diff" if title == "Diff" else "text")])
+        for title, text in texts.items()
+        if text and text.strip()
+    ]
 
 
 def _facts(report: TrialReport) -> str:
@@ -188,6 +196,8 @@ def _facts(report: TrialReport) -> str:
     facts = []
     if trial.graded:
         facts.append(f"overruled (as graded: {trial.graded})")
+    elif trial.label:
+        facts.append("confirmed by a reviewer")
     if report.simulated:
         facts.append("simulated")
     if trial.score is not None:
@@ -205,18 +215,16 @@ def _facts(report: TrialReport) -> str:
     return ", ".join(facts)
 
 
-def _sections(report: TrialReport) -> dict[str, str]:
-    """Return the outside text by title, without the empty sections."""
+def _sections(report: TrialReport) -> dict[str, str | None]:
     detail = report.detail
-    step_texts = [_step_text(number, step) for number, step in enumerate(detail.steps, 1)]
-    sections = {
+    return {
         "Reason": report.trial.reason,
         "Notes": "\n".join(report.trial.notes),
         "Tested": report.tested,
         "Input": report.task.input,
         "Expected": report.task.expected,
         "Expected calls": calls_in_words(report.task, detail),
-        "Steps": "\n".join(step_texts),
+        "Steps": steps_in_words(detail),
         "Answer": detail.answer,
         "Output": detail.stdout,
         "Standard error": detail.stderr,
@@ -224,7 +232,10 @@ def _sections(report: TrialReport) -> dict[str, str]:
         "Kept folder": detail.kept,
         "Trace id": detail.trace_id,
     }
-    return {title: text.rstrip("\n") for title, text in sections.items() if text and text.strip()}
+
+
+def steps_in_words(detail: TrialDetail) -> str:
+    return "\n".join(_step_text(number, step) for number, step in enumerate(detail.steps, 1))
 
 
 def _step_text(number: int, step: Step) -> str:

@@ -11,6 +11,7 @@ from passgrid.core.analysis.diagnosis.mode_changes import mode_changes
 from passgrid.core.analysis.recording.feeds import Feed
 from passgrid.core.analysis.recording.reader import Recording
 from passgrid.core.analysis.reports.comparison import ComparisonReport, ids_in_b
+from passgrid.core.analysis.reports.gradings import grade_the_same_answers
 from passgrid.core.analysis.sources.opening import findings_of
 from passgrid.core.records import events
 from passgrid.core.records.events import Event, Slot, TrialReviewed, Usage
@@ -36,7 +37,9 @@ class Compared:
         if self._latest is None or self._latest[0] != self._revisions():
             a = findings_of(self.a)
             b = findings_of(self.b)
-            modes = mode_changes(a.trials, b.trials, ids_in_b(a.state, b.state), self.alpha)
+            modes = []
+            if not grade_the_same_answers(a.state, b.state):  # Else no mode got better or worse.
+                modes = mode_changes(a.trials, b.trials, ids_in_b(a.state, b.state), self.alpha)
             report = ComparisonReport(a, b, self.names, self.rule, self.alpha, modes)
             self._latest = self._revisions(), report
         return self._latest[1]

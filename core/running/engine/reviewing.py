@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from passgrid.core.analysis.recording import library
-from passgrid.core.analysis.recording.reader import Recording
+from passgrid.core.analysis.recording.reader import Position, Recording
 from passgrid.core.analysis.recording.writer import RecordingFailed, Writer, has_writer
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import storable
@@ -24,8 +24,13 @@ _PATIENCE_SECONDS = 10
 _RETRY_SECONDS = 0.05
 
 
-def review_of(state: State, slot: Slot, text: str = "", verdict: Ruling = "") -> TrialReviewed:
-    """Return the event for a note or a ruling. Raises `PassgridError` if there can be none."""
+def review_of(
+    state: State, slot: Slot, text: str = "", verdict: Ruling = "", may_be_drawn: bool = False
+) -> TrialReviewed:
+    """Return the event for a note or a ruling. Raises `PassgridError` if there can be none.
+
+    `may_be_drawn` says that an audit may have offered the trial, from those that had finished.
+    """
     task, attempt, condition = state.names(slot)
     trial = state.label(slot)
     status = state.status_of(slot)
@@ -37,7 +42,8 @@ def review_of(state: State, slot: Slot, text: str = "", verdict: Ruling = "") ->
     if len(text) > MOST_NOTE_CHARACTERS:
         raise PassgridError(f"the note is over {MOST_NOTE_CHARACTERS:,} characters", "Shorten it.")
     text = Secrets(os.environ.items()).mask(storable(text.strip()))
-    return TrialReviewed(task, attempt, condition, text, verdict, library.now())
+    as_of = state.clock if verdict and may_be_drawn else None
+    return TrialReviewed(task, attempt, condition, text, verdict, library.now(), as_of=as_of)
 
 
 def why_read_only(recording: Recording) -> str:
@@ -67,8 +73,18 @@ def save_copy(recording: Recording, path: Path) -> None:
     recording.compressed = False
 
 
-def add_review(path: Path, review: TrialReviewed) -> None:
-    """Append the review, or have the campaign's process do so if that is writing the file."""
+def add_review_to(recording: Recording, review: TrialReviewed) -> None:
+    """Add the review to the file behind an open source."""
+    assert recording.own_path is not None
+    is_that_file = recording.path == recording.own_path
+    add_review(recording.own_path, review, recording.position if is_that_file else None)
+
+
+def add_review(path: Path, review: TrialReviewed, read_to: Position | None = None) -> None:
+    """Append the review, or have the campaign's process do so if that is writing the file.
+
+    `read_to` spares reading a large file again up to there, which would hold up every key.
+    """
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
         is_taken = has_writer(path)
@@ -76,7 +92,7 @@ def add_review(path: Path, review: TrialReviewed) -> None:
             if is_taken:
                 _send(path, review)
             else:
-                _append(path, review)
+                _append(path, review, read_to)
             return
         except RecordingFailed as failure:
             cause = f"it cannot be written ({failure})"
@@ -94,10 +110,11 @@ def _send(path: Path, review: TrialReviewed) -> None:
         raise PassgridError(reply.error, file=path)
 
 
-def _append(path: Path, review: TrialReviewed) -> None:
+def _append(path: Path, review: TrialReviewed, read_to: Position | None) -> None:
     with Recording(path) as recording, contextlib.closing(Writer.reopen(path)) as writer:
         if recording.compressed:
             raise PassgridError("it is compressed, so it cannot grow", file=path)
+        recording.position = read_to or recording.position
         writer.continue_at(recording.end_of_whole_events())
         writer.append(review)
 
@@ -108,6 +125,8 @@ def in_words(state: State, slot: Slot, review: TrialReviewed) -> str:
         return "Noted."
     outcome = NAMES[state.status_of(slot)]
     graded = state.review(slot).graded
+    if graded is None and review.verdict != "graded":
+        return f"The grader agrees: {outcome}."
     if graded is None:
         return f"It counts as graded: {outcome}."
     return f"It now counts as a {outcome}. As graded: {NAMES[graded]}."

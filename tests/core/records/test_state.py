@@ -24,6 +24,7 @@ def test_a_trial_is_plain_values_with_none_for_what_is_unknown():
         retried=False,
         notes=("The key is wrong.",),
         graded="pass",
+        label="fail",
     )
     assert {type(value) for value in trial} == {str, int, float, bool, tuple, type(None)}
 
