@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from passgrid.cli import exit_codes
-from passgrid.cli.options import SOURCE, given, named_options
+from passgrid.cli.options import (
+    SOURCE,
+    SectionedCommand,
+    given,
+    named_options,
+    reading_options,
+    take_import_options,
+)
 from passgrid.cli.output import deliver, say
 from passgrid.core.base.errors import PassgridError
 
 if TYPE_CHECKING:
+    from passgrid.core.input.settings.schema import ImportOptions
     from passgrid.core.running.drafting.drafts import Drafts
 
 _PROVIDER_OPTIONS = ("base_url", "provider", "api_key_env", "header", "request_timeout", "rpm")
@@ -20,8 +29,13 @@ _REQUEST_OPTIONS = ("temperature", "top_p", "max_output_tokens", "extra")
 _TOOL_OPTIONS = ("tools", "mcp", "mcp_header", "env")
 
 
+@reading_options
 @named_options(*_PROVIDER_OPTIONS, *_REQUEST_OPTIONS, *_TOOL_OPTIONS)
-@click.command("draft", short_help="Draft tasks from an agent's files, or from its failures.")
+@click.command(
+    "draft",
+    cls=SectionedCommand,
+    short_help="Draft tasks from an agent's files, or from its failures.",
+)
 @click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
 @click.option(
     "--failures",
@@ -53,14 +67,19 @@ def command(
     """
     from passgrid.core.running.drafting.drafts import line_of
 
-    flags = given(options)
+    import_options = take_import_options(options)
     if [bool(files), failures is not None, reword is not None].count(True) != 1:
         raise PassgridError(
             "there must be one thing to draft from", "Give files, --failures or --reword."
         )
-    drafts = _from_failures(failures) if failures is not None else _by_a_model(files, reword, flags)
+    if failures is not None:
+        drafts = _from_failures(failures, import_options)
+    else:
+        drafts = _by_a_model(files, reword, given(options))
     if drafts.tasks:
-        deliver("\n".join(map(line_of, drafts.tasks)))
+        # In another encoding, a character that it lacks would become a question mark.
+        only_ascii = sys.stdout.encoding.lower() != "utf-8"
+        deliver("\n".join(line_of(task, only_ascii) for task in drafts.tasks))
     for note in filter(None, drafts.notes):
         say(note)
     if not reword and any("rubric" in task.fields for task in drafts.tasks):
@@ -68,11 +87,11 @@ def command(
     return exit_codes.CUT_SHORT if drafts.is_cut_short else exit_codes.DONE
 
 
-def _from_failures(source: str) -> Drafts:
+def _from_failures(source: str, import_options: ImportOptions) -> Drafts:
     from passgrid.core.analysis.sources.opening import open_source
     from passgrid.core.running.drafting.from_failures import failures_in
 
-    with open_source(source) as recording:
+    with open_source(source, import_options=import_options) as recording:
         return failures_in(recording)
 
 

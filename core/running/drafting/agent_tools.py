@@ -131,7 +131,7 @@ def _python_in(document: Document) -> ast.Module | None:
     if format_suffix(document.path) == ".py":
         unreadable = contextlib.suppress(SyntaxError, MemoryError)
         with unreadable, warnings.catch_warnings(action="ignore"):
-            return ast.parse(document.text)
+            return ast.parse(document.unmasked)
     return None
 
 

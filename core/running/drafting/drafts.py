@@ -18,7 +18,7 @@ class Drafts(NamedTuple):
     is_cut_short: bool = False
 
 
-def line_of(task: Task) -> str:
+def line_of(task: Task, only_ascii: bool = False) -> str:
     """Return a line of JSON that reads back as the task."""
     # Without an `expected`, even an empty one, a field such as `output` would be taken for it.
     # An option's label names it in any file, while its number could count from 0 or from 1.
@@ -26,7 +26,7 @@ def line_of(task: Task) -> str:
     row: dict[str, Any] = {"id": task.id, "input": task.input, "expected": expected}
     row |= {name: value for name, value in task.fields.items() if name not in row}
     line = json.dumps(row, ensure_ascii=False)
-    if printable(line) == line:
+    if printable(line) == line and not only_ascii:
         return line
     return json.dumps(row).replace("\x7f", "\\u007f")  # Escapes cannot act on a terminal.
 

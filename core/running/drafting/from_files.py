@@ -198,9 +198,9 @@ class _Review:
         uncalled = [
             tool for tool in self._tools.specs if not any(fnmatchcase(tool, each) for each in named)
         ]
+        caution = " A model wrote them, so read them before you trust them." if tasks else ""
         return [
-            f"Kept {len(tasks):,} of {count(len(tasks) + len(self.dropped), 'task')}. "
-            "A model wrote them, so read them before you trust them.",
+            f"Kept {len(tasks):,} of {count(len(tasks) + len(self.dropped), 'task')}.{caution}",
             *note_list("Dropped:", self.dropped),
             *note_list(
                 f"No task covers {len(untested):,} of {count(len(rules), 'rule')}:",

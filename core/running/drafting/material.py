@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.regexes import lazy_regex
-from passgrid.core.base.text import storable
+from passgrid.core.base.text import one_line, storable
 from passgrid.core.input.files.decoding import format_suffix, read_text
 from passgrid.core.input.secrets import Secrets, looks_secret
 
@@ -20,6 +20,7 @@ _PROSE_SUFFIXES = ("", ".md", ".markdown", ".mdx", ".txt", ".rst", ".adoc", ".ht
 _PASSAGE = lazy_regex(r"\S(?:[^\n.!?。]|[.!?](?=\S)|\n(?=[ \t]*+(?:[a-z$(]|\d++[^.)])))*+[.!?。]?")
 _LINE = lazy_regex(r"\S.*")
 _STATES_A_RULE = lazy_regex(r"\b(?:must|never|always|only|should|cannot|(?:do|may) not)\b", re.I)
+_SURELY_SECRET = lazy_regex("pass|secret|api|token|private|access", re.I)
 _ASSIGNMENT = lazy_regex(
     r"""(?<![\w-])([\w-]{1,60}+)["'\]]{0,2}(?:: ?str)?[ \t]*+[:=][ \t]*+"""
     r"""(?:["']([^"'\s]{8,500})["']|([^"'\s(\[{]{8,500})[ \t]*$)""",
@@ -30,6 +31,7 @@ _ASSIGNMENT = lazy_regex(
 class Document(NamedTuple):
     path: Path
     text: str  # Its secrets are masked.
+    unmasked: str  # This is only for parsing, which a mark could break.
 
     @property
     def name(self) -> str:
@@ -71,11 +73,13 @@ def read_documents(paths: Sequence[Path], secrets: Secrets) -> list[Document]:
     if not any(text.strip() for text in texts):
         raise PassgridError("the files are empty", "Name the agent's code and its documents.")
     for name, quoted, bare in _ASSIGNMENT.findall("\n".join(texts)):
-        # In `key = "order_id"` or `token = settings.token`, the value is only a name.
-        is_a_name = re.fullmatch("[a-z_.]+|[A-Z_]+", quoted or bare)
-        if looks_secret(name) and (not is_a_name or re.search("pass|secret", name, re.I)):
+        # In `sort_key = "order_id"`, the value is only a name, which the model needs to see.
+        is_a_name = re.fullmatch("[a-z_.]+", quoted or bare) and not _SURELY_SECRET.search(name)
+        if looks_secret(name) and not is_a_name:
             secrets.add(name, quoted or bare)
-    return [Document(path, secrets.mask(text)) for path, text in zip(paths, texts, strict=True)]
+    return [
+        Document(path, secrets.mask(text), text) for path, text in zip(paths, texts, strict=True)
+    ]
 
 
 def _check_size(size: int) -> None:
@@ -95,7 +99,7 @@ def find_quote(quote: str, documents: list[Document]) -> Passage:
     for document in documents:
         if match := re.search(pattern, document.text):
             return Passage(document, *match.span())
-    raise ValueError("its quote is in none of the files")
+    raise ValueError(f'its quote is in none of the files: "{one_line(quote, 50)}"')
 
 
 def rules_in(document: Document) -> Iterator[Passage]:

@@ -82,6 +82,7 @@ def reword(path: Path, settings: Settings, say: Callable[[str], None]) -> Drafts
             unchanged.append(f"{one_line(task.id, 40)}: {problems[text]}")
     notes = [
         f"Reworded {len(tasks) - len(unchanged):,} of {count(len(tasks), 'task')}. "
+        "Only numbers and names were checked, so read them.",
         'To compare the wordings, add a condition with prompt = "{reworded}".',
         *note_list("These keep their own wording:", unchanged),
         author.failure,
@@ -160,6 +161,8 @@ def _wording_in(reply: str, text: str) -> str:
     # JSON of any other shape is no wording, unless the text has some too.
     if any(bracketed_spans(reply)) and not any(bracketed_spans(text)):
         return ""
+    if ":\n" not in text:  # A first line such as "Here it is:" is the model's own.
+        reply = re.sub(r"\A.*:\n+", "", reply)
     return reply if "```" in text else re.sub(r"^```\w*\n|```$", "", reply)
 
 

@@ -30,6 +30,8 @@ AGENT = """
 open("ran", "w").close()
 print("loading")
 DB_PASSWORD = "hunter2hunter2"
+API_KEY = "opensesame"
+password = DB_PASSWORD
 
 def look_up(order_id: str): "Find an order."
 def refund(order_id: str, amount: float): "Refund an order."
@@ -108,7 +110,7 @@ def test_the_cost_comes_first_and_only_named_files_are_sent_masked(serve):
     kept, said = draft(server, "--provider", "anthropic", env=env)
     sent = json.dumps(server.requests[0].body)
     assert len(kept) == 1 and "Gift cards" in sent
-    assert not any(words in sent + said for words in ("hunter2", "angry cust", "Unnamed"))
+    assert not any(words in sent + said for words in ("hunter2", "sesame", "angry cust", "Unnamed"))
 
 
 def test_named_tools_are_loaded_and_what_they_print_stays_out_of_the_tasks(serve):

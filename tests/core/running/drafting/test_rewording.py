@@ -1,6 +1,7 @@
 """`draft --reword` keeps numbers and names, and its output runs as a condition."""
 
 import json
+import os
 
 from support import passgrid, report_of, write
 from support.servers import chat, error
@@ -14,10 +15,10 @@ agent.prompt = "{reworded}"
 """
 
 
-def reword(server, tasks, code=0):
+def reword(server, tasks, **options):
     write("tasks.jsonl", "\n".join(map(json.dumps, tasks)))
     model = ["--model", "m", "--base-url", server.url]
-    done = passgrid("draft", "--reword", "tasks.jsonl", *model, code=code)
+    done = passgrid("draft", "--reword", "tasks.jsonl", *model, **options)
     write("both.jsonl", done.stdout)
     return [json.loads(line) for line in done.stdout.splitlines()], done.stderr
 
@@ -75,6 +76,13 @@ def test_options_and_earlier_messages_reach_the_agent_too(serve):
     assert quiz["reworded"].startswith("Kindly: which?\n\nA) Mars") and quiz["expected"] == "B"
     assert json.loads(talk["reworded"]) == [*earlier, {"role": "user", "content": "Kindly: hi"}]
     assert turns["reworded"] == "Kindly: one"
+
+
+def test_a_preamble_is_left_out_and_accents_survive_any_encoding(serve):
+    server = serve(chat("Here it is:\n```\nSay hello to Zoë\n```"))
+    env = os.environ | {"PYTHONIOENCODING": "ascii"}
+    (task,), _ = reword(server, [{"input": "Say hi to Zoë"}], env=env, fresh=True)
+    assert task["reworded"] == "Say hello to Zoë"
 
 
 def test_what_was_paid_for_survives_a_failed_request(serve):
