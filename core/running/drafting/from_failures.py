@@ -39,6 +39,8 @@ def failures_in(recording: Recording) -> Drafts:
         notes.append(f"Dropped {without_input:,} with no input. Log it as `input`.")
     if too_long:
         notes.append(f"Dropped {too_long:,} whose text was too long to be kept whole.")
+    if not is_monitor and any(task.expected is None for task in tasks):
+        notes.append("Some tasks have no expected answer, so grade them as the campaign did.")
     if any("[secret:" in task.input for task in tasks):
         notes.append("Some inputs have a mark in the place of a secret.")
     return Drafts(tasks, notes, is_cut_short=failures > 0 and not tasks)
