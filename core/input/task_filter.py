@@ -7,6 +7,7 @@ A filter is made of words, all of which must match, and `!` before a word invert
 from __future__ import annotations
 
 import fnmatch
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -94,7 +95,11 @@ class TaskFilter:
         field, colon, value = term.partition(":")
         fields = ["tag", "tags"] if field in ("tag", "tags") else [field]
         if colon and any(name_key(name) in self._field_keys for name in fields):
-            return [value in _text_of(task, fields) for task in self.tasks]
+            texts = [_text_of(task, fields) for task in self.tasks]
+            # A whole word comes first, or `level:1` would also quarantine the tasks of level 10.
+            whole_word = re.compile(rf"(?<![\w-]){re.escape(value)}(?![\w-])")
+            matches = [bool(whole_word.search(text)) for text in texts]
+            return matches if value and any(matches) else [value in text for text in texts]
         ids = [task.id.casefold() for task in self.tasks]
         globbed = set(fnmatch.filter(ids, term))
         pairs = zip(ids, self._searchable, strict=True)

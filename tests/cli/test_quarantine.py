@@ -148,6 +148,7 @@ def test_every_format_shows_them_apart():
     for form in ("text", "markdown", "html"):
         assert "and 1 quarantined" in printed(form)
         assert "Quarantined, outside the rate and the gates: 1 task" in printed(form)
+    assert "includes the trials of 1 quarantined task" in passgrid("explain", path).stdout
     report = json.loads(printed("json"))
     assert report["per_task"][-1]["quarantined"] and report["cost"] == pytest.approx(0.16)
     totals = ElementTree.fromstring(printed("junit")).attrib
@@ -158,6 +159,12 @@ def test_every_format_shows_them_apart():
     again = report_of("report", write("again.csv", table))
     assert again["quarantined"] == ["wild"]
     assert again["pass_rate"]["value"] == report["pass_rate"]["value"] == pytest.approx(11 / 12)
+
+
+def test_a_quarantined_trial_that_was_cut_off_holds_no_figure_back():
+    path = record(campaign({"hangs": "--", "a": "PP", "b": "PF"}, stop=None, quarantined=["hangs"]))
+    text = passgrid("report", path).stdout
+    assert "2 tasks × 2 rounds" in text and "Cut off: 2 trials." in text
 
 
 def test_a_report_can_replace_the_quarantine():

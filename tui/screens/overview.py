@@ -272,7 +272,7 @@ class Overview(CampaignScreen):
         if action in _NEED_SEVERAL_TASKS:
             return len(self.board.names) > 1
         if action in ("fold", "next_group"):
-            return self.is_grouped or bool(self.board.state.quarantined)
+            return self.is_grouped
         return True
 
     def set_query(self, query: str) -> None:

@@ -260,7 +260,7 @@ def _long_trials(batch: Batch, table: TableReader, roles: _ColumnRoles) -> Itera
             expected=texts["expected"] or None,
             fields=_fields(texts["suite"]),
             answer=texts["answer"] or None,
-            quarantined=texts["quarantined"].casefold() in ("true", "yes", "1"),
+            quarantined=read_verdict(texts["quarantined"]) in (Outcome.PASS, 1),
         )
         yield _UnjudgedCase(row.line, case, verdict)
 

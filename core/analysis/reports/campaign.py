@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from passgrid.core.analysis.reports import audit, leaderboard
 from passgrid.core.analysis.reports.baseline import BaselineFindings, FallenTask
-from passgrid.core.analysis.reports.condition_findings import ConditionFindings
+from passgrid.core.analysis.reports.condition_findings import ConditionFindings, unfinished_trials
 from passgrid.core.analysis.reports.document import (
     MOST_ROWS,
     Block,
@@ -429,7 +429,9 @@ def _errors(findings: Findings) -> Iterator[Block]:
         items.append(Item(["Also in ", *id_list(rest, 4), "."], "Errors"))
     if cut_off := condition.state.cut_off:
         text = count(cut_off, "trial")
-        unfinished = sum(each.unfinished for each in findings.conditions)
+        unfinished = sum(
+            unfinished_trials(findings.state, each.index) for each in findings.conditions
+        )
         if cut_off > unfinished:
             text += f", {cut_off - unfinished:,} since run again"
         items.append(Item(f"{text}.", "Cut off"))

@@ -22,6 +22,14 @@ from passgrid.core.records.events import Slot
 from passgrid.core.records.state import ERROR, FAIL, STALLED, UNFINISHED, State, has_result
 
 
+def unfinished_trials(state: State, condition: int) -> int:
+    """Return how many of a condition's trials were cut off, and have not run again."""
+    status = state.status[condition]
+    stalled = (Slot(condition, *each) for each in np.argwhere(status >= STALLED).tolist())
+    cut_off_while_stalled = sum(slot not in state.running for slot in stalled)
+    return int(np.count_nonzero(status == UNFINISHED)) + cut_off_while_stalled
+
+
 class QuarantinedTask(NamedTuple):
     id: str
     outcomes: str  # There is a letter for each attempt.
@@ -37,7 +45,8 @@ class QuarantinedTask(NamedTuple):
         status = state.status[condition, task]
         is_wrong = status == (FAIL if FAIL in status else ERROR)
         reasons = commonest_notes(state, state.slots["note"][condition, task][is_wrong], 1)
-        return cls(state.tasks[task].id, letters(status), reasons[0].text if reasons else "")
+        reason = "it stalled" if (status >= STALLED).any() else ""
+        return cls(state.tasks[task].id, letters(status), reasons[0].text if reasons else reason)
 
 
 class ConditionFindings:
@@ -66,8 +75,7 @@ class ConditionFindings:
         self.retried = int(self.slots["retried"].sum())
         # The figures went on without these tasks and attempts, which still run or were cut off.
         self.stalled: list[list[int]] = np.argwhere(self.status >= STALLED).tolist()
-        self.unfinished = int(np.count_nonzero(self.status == UNFINISHED))
-        self.unfinished += sum(Slot(condition, *each) not in state.running for each in self.stalled)
+        self.unfinished = unfinished_trials(state, condition)
         self.errors = int(self.counts.errors.sum())
 
     @property

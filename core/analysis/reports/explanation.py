@@ -89,6 +89,8 @@ def _headline(explanation: Explanation) -> str:
     text = f"{len(explanation.failing):,} of {count(len(explanation.trials), 'trial')} failed"
     if failing_tasks := {features.slot.task for features in explanation.failing}:
         text += f", in {count(len(failing_tasks), 'task')}"
+    if quarantined := len(explanation.state.quarantined):
+        text += f". This includes the trials of {count(quarantined, 'quarantined task')}"
     conditions = explanation.state.conditions
     if conditions != [DEFAULT_CONDITION]:
         text += f". This is the condition {one_line(conditions[explanation.condition], 40)}"

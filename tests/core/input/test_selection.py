@@ -17,7 +17,7 @@ TASKS = [
     Task("t1", "Where is my parcel?", fields={"kind": "late", "tags": ["smoke"]}),
     Task("t10", "Money back", fields={"kind": "Refund", "tags": ["slow"]}),
     Task("refund", "More money", fields={"kind": "refund", "tags": ["slow", "smoke"]}),
-    Task("a.py::test[kind:x y]", "About a refund", fields={"kind": "other"}),
+    Task("a.py::test[kind:x y]", "About a refund", fields={"kind": "no-refund"}),
 ]
 PYTEST_ID = TASKS[3].id
 
@@ -30,6 +30,7 @@ PYTEST_ID = TASKS[3].id
         ({"only": ["und"]}, ["refund"]),
         ({"only": ["!t1"]}, ["t10", "refund", PYTEST_ID]),
         ({"only": ["kind:refund"]}, ["t10", "refund"]),
+        ({"only": ["kind:ref"]}, ["t10", "refund", PYTEST_ID]),
         ({"only": ["!kind:refund"]}, ["t1", PYTEST_ID]),
         ({"only": ["tag:slow !t1*"]}, ["refund"]),
         ({"only": ["parcel", "tag:slow tag:smoke"]}, ["t1", "refund"]),
