@@ -50,7 +50,7 @@ class TaskCheck(msgspec.Struct, frozen=True):
     doing_nothing: list[Outcome] = []  # This and `reference` have an outcome for each grading.
     reference: list[Outcome] = []
     only_forbids_calls: bool = False
-    output: str | None = None  # The grader said this of a reference that failed.
+    output: str | None = None  # This is the whole reason for a failed reference, or an error.
 
 
 class CheckReport(msgspec.Struct, frozen=True):

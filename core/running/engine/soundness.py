@@ -32,7 +32,8 @@ class Evidence:
             status = Soundness.ERROR
         else:
             status = Soundness.PARTIAL if gaps else Soundness.SOUND
-        failure = _first(self.on_reference, Outcome.FAIL)
+        verdicts = self.on_reference + self.on_nothing
+        failure = _first(self.on_reference, Outcome.FAIL) or _first(verdicts, Outcome.ERROR)
         return TaskCheck(
             self.task_id,
             status,
@@ -83,8 +84,6 @@ class Evidence:
         if not is_untried or self.reference.refusal or _first(self.on_reference, Outcome.PASS):
             return []
         gaps = [f"Nothing shows that it can be passed. {self.reference.doubt}"]
-        if failure:
-            gaps.append(f"What it expects was tried, and failed: {_why(failure)}")
         # A crash on an empty answer is a fail, but a grader that never works would give it too.
         if crash := next((each for each in self.on_nothing if each.mode == GRADER_CRASHED), None):
             gaps.append(f"The grader was not seen to work: {_why(crash)}")
@@ -101,4 +100,5 @@ def _first(verdicts: list[Verdict], outcome: Outcome) -> Verdict | None:
 
 def _why(verdict: Verdict) -> str:
     reason = verdict.reason.partition("\n\n")[0] or verdict.mode
-    return one_line(reason, 300).rstrip(".") + "."
+    # A tool's error tends to open with its command line, and to end on the cause.
+    return one_line(head_and_tail(reason, 300), 400).rstrip(".") + "."
