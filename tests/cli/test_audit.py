@@ -119,6 +119,7 @@ def test_two_gradings_give_their_agreement_and_no_winner():
     compared = report_of("compare", "a.jsonl", "b.jsonl", "--fail-if-worse", code=3)
     assert (compared["agreement"], compared["gradings"]["only_b_passed"]) == (0.25, 60)
     assert compared["verdict"] == "undecided" and "better" not in json.dumps(compared)
+    assert compared["improved"] == []
     assert "25.0% agreement" in passgrid("compare", "a.jsonl", "b.jsonl").stdout
     for name in ("b.jsonl", "c.jsonl"):  # These trials are no longer the same answers.
         passgrid("resume", name, "-n", 5)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from passgrid.core.analysis.reports.audit import disagreements
 from passgrid.core.analysis.stats.audit import Audit
 from passgrid.core.analysis.stats.intervals import Interval
-from passgrid.core.base.text import one_line
+from passgrid.core.base.text import one_line, short_id
 from passgrid.core.base.units import percent
 from passgrid.core.records.events import Slot
 from passgrid.core.records.state import State
@@ -37,7 +37,7 @@ class AuditTitle(Canvas):
         if self.last is not None:
             label = state.review(self.last).label
             right = [
-                (f"  you gave {one_line(state.label(self.last, 24), 32)} ", "muted"),
+                (f"  last label: {short_id(state.label(self.last), width // 4)} ", "muted"),
                 (f"{self.look.glyphs[label][0]} {label} ", f"bold {label}"),
             ]
         return [on(spread(left, right, width), "surface")]

@@ -33,16 +33,10 @@ _STOPPING_WORDS = {
 _NOTICE_SECONDS = 20
 _MOST_BANNER_LINES = 4
 _ALWAYS_IN_FOOTER = ("help", "quit")
+_FIRST_IN_FOOTER = ("back", "pass", "fail", "undo")  # These are the way back, and an audit's keys.
 # The footer's words are listed by need. When room is short, any other word is dropped first.
-_NEEDED_IN_A_DOCUMENT = ["pass", "fail", "undo"]
-_NEEDED_IN_A_DOCUMENT += [
-    "back",
-    "unfold",
-    "difference",
-    "next attempt",
-    "other attempt",
-    "compare",
-]
+_NEEDED_IN_A_DOCUMENT = [*_FIRST_IN_FOOTER, "unfold", "difference", "next attempt"]
+_NEEDED_IN_A_DOCUMENT += ["other attempt", "compare"]
 _NEEDED_IN_A_DOCUMENT += ["refresh", "files", "search", "error", "note", "overrule", "bisect"]
 _NEEDED_IN_A_DOCUMENT += ["condition", "go to step"]
 _NEEDED_ELSEWHERE = ["back", "open", "pause", "play", "stop", "fold", "drop", "leaders"]
@@ -237,7 +231,7 @@ class Footer(Canvas):
         actions = [action for action in keys.available(self.screen) if action.footer]
         right = [action for action in actions if action.footer in _ALWAYS_IN_FOOTER]
         left = [action for action in actions if action not in right]
-        left.sort(key=lambda action: action.footer != "back")  # The way back comes first.
+        left.sort(key=lambda action: action.footer not in _FIRST_IN_FOOTER)
         room = width - _hints_width(right)
         is_document = any(action.footer == "search" for action in actions)
         by_need = _NEEDED_IN_A_DOCUMENT if is_document else _NEEDED_ELSEWHERE

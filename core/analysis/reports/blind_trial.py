@@ -41,9 +41,8 @@ class BlindTrial:
         # whether a judge was reached, and only a failure keeps its folder.
         detail = TrialDetail(*state.names(slot))
         if whole := recording.detail(slot):
-            detail = TrialDetail(
-                *state.names(slot), whole.answer, steps=whole.steps, diff=whole.diff
-            )
+            answer = whole.answer or None  # It is "", and not None, only if a grader was reached.
+            detail = TrialDetail(*state.names(slot), answer, steps=whole.steps, diff=whole.diff)
         return cls(state.label(slot, limit=200), asked, detail, state.header.simulated)
 
     @property

@@ -85,7 +85,8 @@ class Gradings:
             "only_a_passed": len(self.only_a_passed),
             "only_b_passed": len(self.only_b_passed),
         }
-        return {"agreement": self.agreement, "gradings": counts}
+        # The answers are the same, so no task got better or worse.
+        return {"agreement": self.agreement, "gradings": counts, "regressed": [], "improved": []}
 
     def blocks(self) -> list[Block]:
         columns = [
