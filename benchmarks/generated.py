@@ -11,14 +11,20 @@ from passgrid.core.records import events
 
 
 def write_recording(
-    path: Path, tasks: int, rounds: int, attempts: int = 0, settings: dict[str, Any] | None = None
+    path: Path,
+    tasks: int,
+    rounds: int,
+    attempts: int = 0,
+    settings: dict[str, Any] | None = None,
+    seed: int = 0,
 ) -> None:
     chance = np.random.default_rng(0)
     rates = chance.beta(0.664, 0.352, tasks)
+    chance = np.random.default_rng(seed) if seed else chance  # Every seed has the same rates.
     ids = [f"task-{number:05}" for number in range(tasks)]
     rule = events.StopRule(attempts or rounds)
     header = events.Header(
-        *(events.FORMAT, "00000000", "benchmark", "", [events.Task(i, "input") for i in ids]),
+        *(events.FORMAT, f"{seed:08x}", "benchmark", "", [events.Task(i, "input") for i in ids]),
         *(["default"], rule, 0, 0.95),
         simulated=True,
         settings=settings or {},

@@ -17,6 +17,7 @@ from passgrid.core.base.text import json_text
 
 if TYPE_CHECKING:
     from passgrid.core.analysis.diagnosis.explanation import Explanation
+    from passgrid.core.analysis.history.history import History
     from passgrid.core.analysis.reports.blind_trial import BlindTrial
     from passgrid.core.analysis.reports.check import CheckReport
     from passgrid.core.analysis.reports.comparison import ComparisonReport
@@ -133,7 +134,20 @@ def _status(status: Status) -> _Report:
     return _Report(partial(document, status), partial(as_dict, status))
 
 
+def _history(history: History) -> _Report:
+    from passgrid.core.analysis.history.report import as_dict, document
+
+    return _Report(partial(document, history), partial(as_dict, history))
+
+
+def _history_csv(history: History) -> str:
+    from passgrid.core.analysis.history.report import as_csv
+
+    return as_csv(history)
+
+
 CAMPAIGN: Writers = _writers(_campaign) | {"html": _campaign_page, "junit": _junit, "csv": _csv}
+HISTORY: Writers = _writers(_history) | {"csv": _history_csv}
 MONITOR = _writers(_monitor)
 CHECK = _writers(_check)
 COMPARISON = _writers(_comparison)

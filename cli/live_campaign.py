@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import shlex
 import sys
+from dataclasses import replace
 
 from passgrid.cli import background, ctrl_c_log, exit_codes, formats
 from passgrid.cli.live import Live
@@ -13,6 +14,7 @@ from passgrid.cli.plain import CampaignLines, print_notices
 from passgrid.cli.screen_process import ScreenProcess
 from passgrid.cli.terminal import choose_display
 from passgrid.cli.writers.dry_run import how_the_size_may_change
+from passgrid.core.analysis.history.earlier import since_the_previous
 from passgrid.core.analysis.recording import library
 from passgrid.core.analysis.recording.reader import Recording
 from passgrid.core.analysis.reports.findings import Findings
@@ -50,6 +52,8 @@ def run_session(session: Session, screen: ScreenProcess | None, *, resumed: bool
         if session.fault:
             say(f"passgrid: internal error ({describe(session.fault)}). The recording is intact.")
         findings = _findings(session, recording)
+        if settings.format in ("text", "markdown", "html") and not campaign.interrupts:
+            findings = replace(findings, since_the_previous=since_the_previous(findings))
         deliver(formats.CAMPAIGN[settings.format](findings))
         if campaign.interrupts:
             return exit_codes.INTERRUPTED

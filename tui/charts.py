@@ -42,7 +42,7 @@ ALL_OF_K = Series("accent", "accent/85", "█")
 ANY_OF_K = Series("text", "muted/40", "░")
 
 
-class _Scale(NamedTuple):
+class Scale(NamedTuple):
     """The vertical axis spreads the rates from `bottom` to `top` over `rows`."""
 
     bottom: float
@@ -116,7 +116,7 @@ def history_chart(
         is_top = row == rows - 1
         plot.append(
             [
-                _band_cell(low - row, rate - row, high - row, guides.get(row), tinted, is_top)
+                band_cell(low - row, rate - row, high - row, guides.get(row), tinted, is_top)
                 for low, rate, high in band
             ]
         )
@@ -156,7 +156,7 @@ def _is_inside_band(cell: Span) -> bool:
     return cell in (_FULL_BAND, _PLAIN_BAND)
 
 
-def _scale(history: list[Moment], rule: StopRule, rows: int, rolling: bool) -> _Scale:
+def _scale(history: list[Moment], rule: StopRule, rows: int, rolling: bool) -> Scale:
     """Choose the rates to show: a few half-widths around the latest interval, in round numbers."""
     low, high = history[-1].interval
     margin = max(1.2 * (high - low), 0.03)
@@ -171,10 +171,10 @@ def _scale(history: list[Moment], rule: StopRule, rows: int, rolling: bool) -> _
     steps = 20 if margin < 0.15 else 10  # Round to 5% or to 10%.
     bottom = math.floor(min(in_view) * steps) / steps
     top = math.ceil(max(in_view) * steps) / steps
-    return _Scale(max(bottom, 0), min(top, 1), rows)
+    return Scale(max(bottom, 0), min(top, 1), rows)
 
 
-def _guides(latest: Moment, rule: StopRule, scale: _Scale) -> dict[int, Span]:
+def _guides(latest: Moment, rule: StopRule, scale: Scale) -> dict[int, Span]:
     """Return the cell to repeat along each guide row: two for the target, one for the gate."""
     guides: dict[int, Span] = {}
     if rule.precision and latest.rate is not None:
@@ -187,7 +187,7 @@ def _guides(latest: Moment, rule: StopRule, scale: _Scale) -> dict[int, Span]:
     return guides
 
 
-def _band(history: list[Moment], scale: _Scale, columns: int) -> list[tuple[float, float, float]]:
+def _band(history: list[Moment], scale: Scale, columns: int) -> list[tuple[float, float, float]]:
     """Return each column's levels of the interval's low end, the rate and the high end."""
     trials, lows, rates, highs = [], [], [], []
     for moment in history:
@@ -204,7 +204,7 @@ def _band(history: list[Moment], scale: _Scale, columns: int) -> list[tuple[floa
     return list(zip(*tracks, strict=True))
 
 
-def _band_cell(
+def band_cell(
     low: float, rate: float, high: float, guide: Span | None, tinted: bool, is_top: bool
 ) -> Span:
     """Draw one cell. The levels are measured from its bottom, so it spans 0 to 1."""

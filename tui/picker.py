@@ -10,7 +10,6 @@ from textual.binding import BindingType
 from textual.screen import Screen
 
 from passgrid.core.analysis.sources.catalogue import Listed
-from passgrid.core.analysis.sources.trends import trends
 from passgrid.core.analysis.stats.intervals import Interval
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import percent
@@ -22,7 +21,6 @@ from passgrid.tui.widgets.canvas import Canvas, Panel
 from passgrid.tui.widgets.scroller import Chooser
 
 _STATUS_COLOURS = {"done": "muted", "running": "running", "halted": "fail", "unreadable": "fail"}
-_TREND_COLOURS = ("accent", "muted")  # These colour the pass rate and all of k.
 _FIRST_STEPS = "No recordings of your own yet. Press d for a live demo, or run `passgrid init`."
 
 
@@ -44,6 +42,7 @@ class _Recordings(Chooser[Listed]):
         key("enter", "open", "Replay it, or watch it if it is running", "replay"),
         key("u", "choose('resume')", "Resume it", "resume"),
         key("r", "choose('report')", "Print its report", "report"),
+        key("h", "choose('history')", "Show the history of its name", "history"),
     ]
 
     def __init__(self, entries: list[Listed]) -> None:
@@ -79,7 +78,7 @@ class _Recordings(Chooser[Listed]):
         size = f"{item.tasks} × {item.rounds or '<1'}" if item.tasks else ""
         high = 1 if item.high is None else item.high
         line: Line = [
-            (clip(one_line(item.name), name_width), ""),
+            *fit([(one_line(item.name), ""), (f" {item.revision.text}", "muted")], name_width),
             (f" {item.started:<16} {size:>9}", "muted"),
             (f"{item.headline:>7} ", "bold"),
             *interval_bar(item.rate, Interval(item.low or 0, high), bar_width, "accent"),
@@ -100,25 +99,24 @@ class _Recordings(Chooser[Listed]):
         elif command == "resume" and entry.status == "running":
             self.host.say("It is still running.")
         else:
-            self.app.exit(Choice(command, entry.id))
+            self.app.exit(Choice(command, entry.name if command == "history" else entry.id))
 
 
 def _searchable(entry: Listed) -> str:
-    return f"{entry.id} {entry.name} {entry.standing}".casefold()
+    return f"{entry.id} {entry.name} {entry.standing} {entry.revision.text}".casefold()
 
 
 def _name_and_bar_widths(width: int) -> tuple[int, int]:
-    bar_width = 8 if width < 100 else 30
-    return clamp(width - bar_width - 47, 8, 48), bar_width  # The other columns take 47.
+    bar_width = 8 if width < 130 else 30
+    return clamp(width - bar_width - 47, 8, 80), bar_width  # The other columns take 47.
 
 
 class _About(Panel):
-    """This panel says more about the recording under the cursor, with the trend of its suite."""
+    """This panel says more about the recording under the cursor."""
 
     def __init__(self, recordings: _Recordings, entries: list[Listed]) -> None:
         super().__init__()
         self._recordings = recordings
-        self._trends = trends(entries)
         self._user_has_recordings = any(not entry.bundled for entry in entries)
 
     def depends_on(self) -> object:
@@ -130,21 +128,13 @@ class _About(Panel):
         if entry is not None:
             if entry.tasks:
                 lines.append(_facts_line(entry))
-            lines += self._trend_lines(entry)
+            if revision := entry.revision.text:
+                lines.append([(revision, "")])
         if not self._user_has_recordings:
             lines += wrapped(_FIRST_STEPS, width, "flaky")
         elif entry is not None:
             lines += wrapped(one_line(entry.path, 300), width, "muted")
         return lines
-
-    def _trend_lines(self, entry: Listed) -> list[Line]:
-        trend = self._trends.get(entry.suite or "")
-        if not trend:
-            return []
-        return [
-            [(f"{label:<10}", "muted"), (bars, colour), (f"  {values}", "")]
-            for (label, bars, values), colour in zip(trend.rows(), _TREND_COLOURS, strict=False)
-        ]
 
 
 def _facts_line(entry: Listed) -> Line:
@@ -169,7 +159,7 @@ class _Library(Screen[None], inherit_bindings=False):
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         key("d", "demo", "Run the live demo", "demo"),
-        key("slash", "filter", "Filter by name, id or status", "filter"),
+        key("slash", "filter", "Filter by name, id, commit, label or status", "filter"),
     ]
 
     def __init__(self, entries: list[Listed]) -> None:
@@ -181,7 +171,7 @@ class _Library(Screen[None], inherit_bindings=False):
         yield _Title()
         yield self._recordings
         yield _About(self._recordings, self._entries)
-        yield Prompt("name, id or status", self._filter)
+        yield Prompt("name, id, commit, label or status", self._filter)
         yield Footer()
 
     def action_demo(self) -> None:

@@ -63,13 +63,13 @@ def command(
         if display == "auto" and (format_name or output):
             display = "plain"
         if choose_display(display) == "tui":
-            _show_screen(compared)
+            show_screen(compared)
         report = compared.report()
     deliver(formats.COMPARISON[format_name or "text"](report), output)
     return exit_codes.of(report.gates)
 
 
-def _show_screen(compared: Compared) -> None:
+def show_screen(compared: Compared) -> None:
     from passgrid.core.analysis.sources.pairing import Paired
     from passgrid.tui.compare import CompareApp
 

@@ -20,7 +20,7 @@ _SETTINGS = """
     condition race baseline fail_if_worse require_within until_decided difference_precision
     disturb fault variance tape reflect regrade
     forbid require_order max_calls needs_approval handoff within_bounds mode
-    max_cost max_tokens max_time name record display format detach on_end no_notify
+    max_cost max_tokens max_time name label record display format detach on_end no_notify
 """
 
 

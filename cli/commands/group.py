@@ -12,13 +12,16 @@ from passgrid.cli.output import say, silence
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.version import VERSION
 
-# The help lists the commands in this order. of the help. Each is the `command` of the module with
-# its name.
-_COMMANDS = (
-    *("demo", "init", "run", "resume", "report", "compare", "explain", "bisect", "show", "note"),
-    *("check", "regrade", "plan", "replay", "watch", "ctl", "monitor", "list", "rerun"),
-    *("audit", "draft"),
-)
+# The help lists the commands by job. Each is the `command` of the module with its name.
+_JOBS = {
+    "Run a campaign": ("demo", "init", "plan", "run", "resume", "watch", "ctl"),
+    "Read the results": ("report", "replay", "show", "list"),
+    "Choose, and follow changes": ("compare", "history"),
+    "Explain failures": ("explain", "bisect", "rerun", "note"),
+    "Test the tests": ("check", "audit", "regrade", "draft"),
+    "Watch production": ("monitor",),
+}
+_COMMANDS = [name for names in _JOBS.values() for name in names]
 
 
 class _LazyGroup(click.Group):
@@ -32,6 +35,18 @@ class _LazyGroup(click.Group):
         for name in [cmd_name] if cmd_name in _COMMANDS else _COMMANDS:
             self.add_command(import_module(f"{__package__}.{name}").command)
         return super().get_command(ctx, cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for job, names in _JOBS.items():
+            commands = {name: self.get_command(ctx, name) for name in names}
+            rows = [
+                (name.ljust(width), each.short_help or "")
+                for name, each in commands.items()
+                if each
+            ]
+            with formatter.section(job):
+                formatter.write_dl(rows)
 
 
 @click.group(

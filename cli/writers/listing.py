@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from passgrid.core.analysis.sources.catalogue import Listed
 
 _NAME_WIDTH = 28
+_LONGEST_TEXT = 70
 _NARROWEST_NAME = 20
 _SIMULATED = " (simulated)"
 _FIGURES = ["SIZE", "RATE", "INTERVAL", "ALL OF K"]
@@ -31,12 +32,13 @@ def as_text(entries: list[Listed]) -> str:
     width = shutil.get_terminal_size(fallback=(sys.maxsize, 0)).columns
     sections = []
     if own := [entry for entry in entries if not entry.bundled]:
-        sections.append(_table(own, ["ID", "NAME", "STARTED", *_FIGURES, "STATUS"], width))
+        titles = ["ID", "NAME", "STARTED", *_FIGURES, "STATUS"]
+        if any(entry.revision.text for entry in own):
+            titles.append("COMMIT")
+        sections.append(_table(own, titles, width))
     # A bundled recording's id is its name, and would widen the other table for nothing.
     if bundled := [entry for entry in entries if entry.bundled]:
         sections.append(_table(bundled, ["BUNDLED", *_FIGURES], width))
-    if trend_lines := _trend_lines(entries, width):
-        sections.append(["Trends, the oldest first", *trend_lines])
     return printable("\n\n".join("\n".join(lines) for lines in sections))
 
 
@@ -54,7 +56,11 @@ def _table(entries: list[Listed], titles: list[str], width: int) -> list[str]:
         if spare_width() >= 0:
             break
         titles = [title for title in titles if title != least_needed]
-    return lines(_NARROWEST_NAME + spare_width())
+    # Names and labels share the room that is left.
+    name_width = min(_NARROWEST_NAME + spare_width(), _LONGEST_TEXT)
+    while name_width > _NARROWEST_NAME and max(map(screen_width, lines(name_width))) > width:
+        name_width = (name_width + _NARROWEST_NAME) // 2
+    return lines(name_width)
 
 
 def _cells(entry: Listed, name_width: int) -> dict[str, str]:
@@ -70,18 +76,19 @@ def _cells(entry: Listed, name_width: int) -> dict[str, str]:
     return {
         "ID": one_line(entry.id, 60),
         "BUNDLED": entry.id + label,
-        "NAME": _shortened(entry.name, name_width - len(label)) + label,
+        "NAME": _shortened(entry.name, min(name_width - len(label), _NAME_WIDTH)) + label,
         "STARTED": _started(entry),
         "SIZE": size,
         "RATE": entry.headline,
         "INTERVAL": interval,
         "ALL OF K": all_of_k,
         "STATUS": entry.standing,
+        "COMMIT": _shortened(entry.revision.text, name_width),
     }
 
 
 def _shortened(name: str, width: int) -> str:
-    name = one_line(name, _NAME_WIDTH)
+    name = one_line(name, _LONGEST_TEXT)
     while screen_width(name) > max(width, 1):
         name = f"{name.removesuffix('…')[:-1]}…"
     return name
@@ -96,16 +103,3 @@ def _started(entry: Listed) -> str:
         return created[:10]
     is_this_year = moment.tm_year == time.localtime().tm_year
     return time.strftime("%b %d %H:%M" if is_this_year else "%Y-%m-%d", moment)
-
-
-def _trend_lines(entries: list[Listed], width: int) -> list[str]:
-    from passgrid.core.analysis.sources.trends import trends
-
-    lines = []
-    for trend in trends(entries).values():
-        lines.append(f"  {one_line(trend.name, _NAME_WIDTH)}")
-        rows = table_lines([list(row) for row in trend.rows()])
-        if max(map(len, rows)) + 4 > width:
-            rows = table_lines([[row.label, row.latest] for row in trend.rows()])
-        lines += [f"    {row}" for row in rows]
-    return lines

@@ -20,6 +20,7 @@ MOST_FILES = 1000
 
 _MOST_BYTES = 128 * 2**20
 _GIT_SECONDS = 5
+_MOST_ANCESTORS = 10_000
 _COMMIT = lazy_regex("[0-9a-f]{7,64}")
 _SHA256_LENGTH = 64
 # In `git status --porcelain=v2`, a line's first word tells how many fields precede the path.
@@ -80,6 +81,32 @@ def has_commit(folder: Path, commit: str) -> bool:
     if not _COMMIT.fullmatch(commit):
         return False
     return git(folder, "cat-file", "-e", f"{commit}^{{commit}}") is not None
+
+
+def subject_of(folder: Path, commit: str) -> str:
+    """Return the first line of a commit's message, or "" if the checkout lacks the commit."""
+    if not _COMMIT.fullmatch(commit):
+        return ""
+    return (git(folder, "log", "-1", "--no-show-signature", "--format=%s", commit) or "").strip()
+
+
+def commit_named(folder: Path, name: str) -> str | None:
+    """Return the commit that a branch, a tag or any other of git's names stands for."""
+    output = git(folder, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+    return output.strip() if output else None
+
+
+def ancestry(folder: Path) -> list[str]:
+    """Return HEAD and then its ancestors, the newest first, and none before its children."""
+    return (git(folder, "rev-list", "--date-order", f"-{_MOST_ANCESTORS}", "HEAD") or "").split()
+
+
+def diff_between(folder: Path, before: str, after: str) -> str | None:
+    """Return the patch from one commit to another, or None if the checkout lacks either."""
+    if not (has_commit(folder, before) and has_commit(folder, after)):
+        return None
+    plain = "--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/"
+    return git(folder, "diff", *plain, "--no-relative", before, after, "--")
 
 
 def status_of(root: Path) -> GitStatus | None:

@@ -1,7 +1,7 @@
 """Say what a campaign measured, and what differs. By rule 4, a figure is about one set-up.
 
 A set-up is the tasks by their content, the agent, the grader, the template and the code. `resume`,
-`compare`, `--baseline`, `regrade` and the joining of sources all ask here.
+`compare`, `--baseline`, `regrade`, `history` and the joining of sources all ask here.
 """
 
 from __future__ import annotations
@@ -85,6 +85,12 @@ class Identity:
         return f"the two were graded differently ({listing(changes, 3)})" if changes else ""
 
     @property
+    def of_the_grader(self) -> Identity:
+        """Return only what `why_graded_otherwise` needs."""
+        files = FileDigests(graders=(self.code.files or FileDigests()).graders)
+        return Identity(self._grader_settings, Fingerprint({}, files))
+
+    @property
     def _grader_settings(self) -> dict[str, str]:
         return {
             key: value
@@ -119,6 +125,8 @@ def setting_changes(recorded: dict[str, Any], settings: Settings) -> list[str]:
 
 def is_same_task(recorded: Task, other: Task) -> bool:
     """Return whether two tasks ask the same and are graded the same, whatever their ids."""
+    if recorded == other:
+        return True
     if not asks_the_same(recorded, other):
         return False
     graded_by = [[each.expected, *_fields(each, _GRADED_BY)] for each in (recorded, other)]
@@ -159,6 +167,33 @@ def partners(
                 candidates.remove(twin)
                 paired[task.id] = twin
     return paired
+
+
+class TaskRegister:
+    """A register gives a task one id in many campaigns, and an edited task an id of its own."""
+
+    def __init__(self, edited_id: Callable[[str, int], str]) -> None:
+        """`edited_id` names a further version of an id, from the number of those before it."""
+        self.tasks: dict[str, Task] = {}  # The key is the id that the task is given.
+        self._edited_id = edited_id
+
+    def ids_of(self, tasks: Sequence[Task]) -> list[str]:
+        found = partners(tasks, list(self.tasks.values()))
+        ids = []
+        for task in tasks:
+            ids.append(found[task.id].id if task.id in found else self._free_id(task))
+            if ids[-1] not in self.tasks:
+                self.tasks[ids[-1]] = msgspec.structs.replace(task, id=ids[-1])
+        return ids
+
+    def _free_id(self, task: Task) -> str:
+        """Return the task's id if it is free, or else the id that the same edit already has."""
+        name = task.id
+        versions = 0
+        while name in self.tasks and not is_same_task(self.tasks[name], task):
+            versions += 1
+            name = self._edited_id(task.id, versions)
+        return name
 
 
 def ids_among(state: State, others: Sequence[Task], others_are_known: bool = True) -> list[str]:

@@ -436,6 +436,7 @@ class Header(Event, frozen=True, tag="campaign"):
     picked_in: str = ""
     baseline_doubt: str = ""  # This says why the baseline's verdicts are not comparable.
     regraded_from: str = ""  # The campaign with this id really ran the trials.
+    label: str = ""  # This tells the campaign from others of its name, as a commit's subject does.
     quarantined: list[str] = []  # These tasks run, and count toward no rate and no gate.
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import msgspec
 
+from passgrid.core.analysis.recording import library
 from passgrid.core.analysis.recording.writer import encode
 from passgrid.core.records import events
 from passgrid.core.records.events import Outcome, Step, StopRule, Task, Usage
@@ -73,6 +74,25 @@ def trial(names, letter, clock, answer=None):
 def record(stream, name="sample.jsonl"):
     Path(name).write_bytes(b"".join(map(encode, stream)))
     return Path(name)
+
+
+def history(columns, folder=None, **more):
+    """Record a campaign for each `{"task": "PFE"}`, a day and a commit apart, in the library.
+
+    A column may also be a pair of that and further arguments of `campaign`.
+    """
+    paths = []
+    for number, column in enumerate(columns):
+        rows, own = column if isinstance(column, tuple) else (column, {})
+        fields = {"id": f"{number:08x}", "name": "nightly", "label": f"Change {number}"}
+        fields["created"] = f"2026-01-{number + 1:02}T03:00:00+00:00"
+        fields["fingerprint"] = {"git commit": f"{number:x}c0ffee".ljust(12, "0")}
+        fields |= more | own
+        path = library.place_for(fields["id"], fields["name"])
+        path = Path(folder, path.name) if folder else path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        paths.append(record(campaign(rows, **fields), path))
+    return paths
 
 
 def fold(stream):

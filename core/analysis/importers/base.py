@@ -57,6 +57,7 @@ class Batch:
     import_options: ImportOptions
     store: CaseStore
     one_attempt: bool = False  # The batch is known to hold one run of each case.
+    may_span_campaigns: bool = False  # A table may hold the runs of many days or commits.
     tool: str = ""
     name: str = ""
     suite: str = ""  # This names the set of tasks, where ids such as 1 and 2 recur in every set.
@@ -64,6 +65,8 @@ class Batch:
     condition: str = ""  # `conditions.describe` says this of the whole run. A case may add to it.
     identity: str = ""  # A later batch with the same identity replaces this one.
     written: float = 0.0  # This time says which batch is later, where their order does not.
+    started: float | None = None  # The file states this time for its run, apart from its cases'.
+    commit: str = ""
     tasks: list[Task] = field(default_factory=list)  # These are set if their content names them.
     copies_in: str = ""  # Batches that have this in common may hold the very same trials.
     may_be_a_log: bool = False  # Its verdicts are only statuses, which any log may have.

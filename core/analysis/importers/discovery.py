@@ -60,11 +60,16 @@ class Importer:
     """An importer reads sources, and remembers them so as to reread only what has changed."""
 
     def __init__(
-        self, import_options: ImportOptions, newer_than: float = 0.0, one_attempt: bool = False
+        self,
+        import_options: ImportOptions,
+        newer_than: float = 0.0,
+        one_attempt: bool = False,
+        may_span_campaigns: bool = False,
     ) -> None:
         self.import_options = import_options
         self._newer_than = newer_than
         self._one_attempt = one_attempt
+        self._may_span_campaigns = may_span_campaigns
         self._store = CaseStore()
         # Each batch is kept with the modification time and the size that its file had.
         self._earlier: dict[Path, tuple[tuple[int, int], Batch]] = {}
@@ -82,13 +87,10 @@ class Importer:
             return [self._batch(path)], []
         batches: list[Batch] = []
         problems: list[PassgridError] = []
-        for entry in self._walk(path):
+        for entry in self.walk(path):
             try:
-                batches.append(self._batch(entry))
-            except NotATable as problem:
-                # Tools leave all kinds of JSON and XML about, but a sheet may be a run.
-                if isinstance(problem, NoSuchColumn) or format_suffix(entry) in _SHEETS:
-                    problems.append(NothingYet(problem.cause, problem.remedy, file=entry))
+                if batch := self.read_in_folder(entry):
+                    batches.append(batch)
             except (Broken, NothingYet) as problem:
                 problems.append(problem)
         if batches:
@@ -97,7 +99,17 @@ class Importer:
             raise problems[0]
         raise NothingYet("it holds no results", _KNOWN_FORMATS, file=path)
 
-    def _walk(self, folder: Path) -> Iterator[Path]:
+    def read_in_folder(self, entry: Path) -> Batch | None:
+        """Read what `walk` found, or return None if it was never meant to hold results."""
+        try:
+            return self._batch(entry)
+        except NotATable as problem:
+            # Tools leave all kinds of JSON and XML about, but a sheet may be a run.
+            if isinstance(problem, NoSuchColumn) or format_suffix(entry) in _SHEETS:
+                raise NothingYet(problem.cause, problem.remedy, file=entry) from None
+        return None
+
+    def walk(self, folder: Path) -> Iterator[Path]:
         """Yield each Harbor job, and each other file that may hold results."""
         if harbor.is_job(folder):
             yield folder
@@ -109,7 +121,7 @@ class Importer:
                 yield entry
         for entry in entries:
             if entry.is_dir() and not (entry.is_symlink() or tau2.holds_simulations(entry)):
-                yield from self._walk(entry)
+                yield from self.walk(entry)
 
     def _batch(self, path: Path) -> Batch:
         try:
@@ -136,7 +148,9 @@ class Importer:
         return batch
 
     def _read_batch(self, path: Path, reader: Reader) -> Batch:
-        batch = Batch(path, self.import_options, self._store, self._one_attempt)
+        batch = Batch(
+            path, self.import_options, self._store, self._one_attempt, self._may_span_campaigns
+        )
         try:
             reader(batch)
         except Broken as problem:

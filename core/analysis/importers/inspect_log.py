@@ -134,6 +134,8 @@ def _describe(batch: Batch, header: dict[str, Any]) -> None:
     batch.name = as_text(spec.get("task"))
     batch.agent = as_text(spec.get("model"))
     batch.suite = batch.name
+    batch.started = moment(spec.get("created"))
+    batch.commit = as_text(as_object(spec.get("revision")).get("commit"))
     batch.condition = _condition(spec, as_object(header.get("plan")))
     batch.identity = as_text(spec.get("task_id"))
     batch.copies_in = _shards_folder(batch.path.resolve())

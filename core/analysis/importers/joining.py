@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from passgrid.core.analysis.importers.base import Batch
 from passgrid.core.analysis.importers.conditions import POOLED, combined, condition_names
 from passgrid.core.base.text import count
-from passgrid.core.input.identity import is_same_task, partners
-from passgrid.core.records.events import DEFAULT_CONDITION, Case, Task
+from passgrid.core.input.identity import TaskRegister
+from passgrid.core.records.events import DEFAULT_CONDITION, Case
 from passgrid.core.records.values import as_text
 
 
@@ -67,29 +67,17 @@ def _latest(batches: Sequence[Batch]) -> list[Batch]:
 
 def _with_tasks_paired(batches: list[Batch]) -> list[Batch]:
     """Give one task one id in all batches, and an edited task an id of its own."""
-    known: dict[str, Task] = {}  # The key is the id that the task is given.
+    register = TaskRegister(lambda task_id, earlier: f"{task_id} (version {earlier + 1})")
     paired = []
     for batch in batches:
-        ids = {}
-        found = {old: task.id for old, task in partners(batch.tasks, [*known.values()]).items()}
-        for task in batch.tasks:
-            ids[task.id] = found.get(task.id) or _new_id(task, known)
-            known.setdefault(ids[task.id], replace(task, id=ids[task.id]))
+        ids = dict(
+            zip((task.id for task in batch.tasks), register.ids_of(batch.tasks), strict=True)
+        )
         if any(old != new for old, new in ids.items()):
             cases = [replace(case, task=ids[case.task]) for case in batch.cases]
             batch = dataclasses.replace(batch, cases=cases)
         paired.append(batch)
     return paired
-
-
-def _new_id(task: Task, known: dict[str, Task]) -> str:
-    """Return the task's id if it is free, or else the id of the same edit in an earlier batch."""
-    name = task.id
-    version = 1
-    while name in known and not is_same_task(known[name], task):
-        version += 1
-        name = f"{task.id} (version {version})"
-    return name
 
 
 def _without_copies(batches: list[Batch]) -> list[Batch]:

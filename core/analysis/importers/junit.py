@@ -13,7 +13,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
 from msgspec.structs import replace
 
-from passgrid.core.analysis.importers.base import Batch
+from passgrid.core.analysis.importers.base import Batch, moment
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import count, listing
@@ -113,6 +113,7 @@ class _JUnitParser:
 
     def _open_suite(self, element: Element) -> None:
         self._times.learn([element.get("time", "")])
+        self._batch.started = self._batch.started or moment(element.get("timestamp"))
         outer = self._suites[-1]
         name = _RUN_MARK.sub("", element.get("name", "")[:_MOST_NAME_CHARACTERS])
         is_playwright = "id" in self._root and _SCRIPT_FILE.search(name) is not None

@@ -32,6 +32,8 @@ from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.records.events import DEFAULT_CONDITION, Case, Outcome
 from passgrid.core.records.values import as_text
 
+_COMMIT_NAMES = ["commit", "gitcommit", "commitsha", "commithash", "sha", "gitsha", "revision"]
+
 
 class NotATable(PassgridError):
     """Nothing in the file looks like a column of tasks or of outcomes."""
@@ -222,13 +224,15 @@ def _long_trials(batch: Batch, table: TableReader, roles: _ColumnRoles) -> Itera
     labels = table.texts(roles.attempt)
     number_of = _attempt_numbers(labels)
     line_of_trial: dict[tuple[str, str, str, str], int] = {}
+    commit_column = table.column(_COMMIT_NAMES) if batch.may_span_campaigns else None
     for row, label in zip(table.rows, labels, strict=True):
+        commit = cell_text(row.value.get(commit_column))
         task = cell_text(row.value.get(roles.task))
         texts = {role: as_text(row.value.get(key)).strip() for role, key in roles.others.items()}
         (verdict,) = roles.verdicts.cells(row.value)
         condition = roles.agent.condition(row.value, read_verdict(verdict) is not Outcome.ERROR)
         started = moment(texts["started"]) if texts["started"] else None
-        if number_of:
+        if number_of and not batch.may_span_campaigns:  # Each campaign has an attempt 1.
             trial = (task, texts["suite"], condition, label)
             first_line = line_of_trial.setdefault(trial, row.line)
             if first_line != row.line:
@@ -258,7 +262,7 @@ def _long_trials(batch: Batch, table: TableReader, roles: _ColumnRoles) -> Itera
             reason=texts["reason"],
             input=texts["input"],
             expected=texts["expected"] or None,
-            fields=_fields(texts["suite"]),
+            fields=_fields(texts["suite"]) | ({"commit": commit} if commit else {}),
             answer=texts["answer"] or None,
             quarantined=read_verdict(texts["quarantined"]) in (Outcome.PASS, 1),
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import Any
 
-from passgrid.core.analysis.importers.base import Batch, read_verdict
+from passgrid.core.analysis.importers.base import Batch, moment, read_verdict
 from passgrid.core.analysis.importers.conditions import describe
 from passgrid.core.base.text import one_line
 from passgrid.core.input.chat.messages import as_object, objects_in
@@ -29,6 +29,7 @@ def read(batch: Batch) -> None:
     batch.tool = "promptfoo"
     document = whole(batch.path, batch.warn)
     member = document.get("results")
+    batch.started = moment(as_object(member).get("timestamp"))
     results = objects_in(as_object(member).get("results") or member)
     # Results are written as they finish, and the first listed provider is the reference.
     results.sort(key=lambda each: [amount(each.get(key)) or 0 for key in ("testIdx", "promptIdx")])

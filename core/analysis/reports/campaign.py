@@ -43,6 +43,7 @@ from passgrid.core.analysis.stats.tasks import CountedReason, letters
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration, money, percent, points
 from passgrid.core.records.fingerprint import SANDBOX
+from passgrid.core.records.revision import Revision
 from passgrid.core.records.state import ERROR, FAIL, TrialRecord, has_result
 
 _RATE_COLUMNS = (Column("Pass rate", is_numeric=True), Column("Interval"))
@@ -62,6 +63,7 @@ def document(findings: Findings) -> Document:
         _fallen_tasks,
         _rates,
         audit.blocks,
+        _since_the_previous,
         _comparisons,
         _groups,
         _tasks,
@@ -108,8 +110,8 @@ def _recap(findings: Findings) -> str:
     return f"In short, {rate}{_against_the_baseline(findings)}{audit.clause(findings.first.audit)}."
 
 
-def _size_and_cost(findings: Findings) -> str:
-    """Return the campaign's size, time and cost in one line."""
+def _size_and_cost(findings: Findings) -> Text:
+    """Return the campaign's size, time, cost and commit in one line."""
     state = findings.state
     featured = findings.featured
     size = count(len(featured.state.tasks), "task")
@@ -142,6 +144,8 @@ def _size_and_cost(findings: Findings) -> str:
         parts.append(f"{count(state.user_usage.tokens, 'token')} more for the user's model")
     if (sandbox := state.fingerprint.facts.get(SANDBOX, "none")) != "none":
         parts.append(f"sandbox: {one_line(str(sandbox), 20)}")
+    if revision := Revision.of(state.header).text:
+        return [" · ".join(parts), " · ", Outside(revision)]
     return " · ".join(parts)
 
 
@@ -241,6 +245,10 @@ def _repeat_row(label: str, repeat: Repeat, remark: str, tasks: int) -> list[str
     if repeat.tasks < tasks:
         remark += f", from {repeat.tasks:,} of {tasks:,} tasks"
     return [label, percent(repeat.value), span(repeat.interval), remark]
+
+
+def _since_the_previous(findings: Findings) -> Iterator[Block]:
+    yield Items(findings.since_the_previous)
 
 
 def _comparisons(findings: Findings) -> Iterator[Block]:

@@ -124,6 +124,21 @@ class Plot(Struct, frozen=True):
     points: Sequence[Point]
 
 
+class Moment(Struct, frozen=True):
+    """A moment is one campaign in a trend. Each figure is a value, if known, and its interval."""
+
+    name: str
+    rate: tuple[float | None, tuple[float, float]]
+    all_of_k: tuple[float | None, tuple[float, float]]
+
+
+class TrendPlot(Struct, frozen=True):
+    """A trend's plot follows the pass rate and pass^k through campaigns. Only HTML shows it."""
+
+    moments: Sequence[Moment]
+    k: int
+
+
 class Section(Struct, frozen=True):
     """A section groups blocks, and is left out if it has nothing in it."""
 
@@ -133,7 +148,7 @@ class Section(Struct, frozen=True):
     in_terminal: bool = True  # A terminal cannot fold, so it may omit what others fold away.
 
 
-Block = Paragraph | Items | Table | Verbatim | Plot | Section
+Block = Paragraph | Items | Table | Verbatim | Plot | TrendPlot | Section
 
 
 class Document(Struct, frozen=True):

@@ -44,9 +44,12 @@ def _finished_slots(state: State) -> Iterator[Slot]:
 
 def as_csv(findings: Findings) -> str:
     """Return a row for each finished trial, or with `--by`, for each group."""
+    return csv_text(_group_rows(findings) if findings.by else _trial_rows(findings))
+
+
+def csv_text(rows: Iterable[Sequence[str | float]]) -> str:
     output = io.StringIO()
-    writer = csv.writer(output, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows(_group_rows(findings) if findings.by else _trial_rows(findings))
+    csv.writer(output, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
     return output.getvalue().removesuffix("\n")
 
 
@@ -55,7 +58,7 @@ def _group_rows(findings: Findings) -> Iterator[Sequence[str | float]]:
     for condition in findings.conditions:
         for name, tasks, figures in condition.groups:
             rate = "" if figures.rate is None else figures.rate
-            yield _text_cell(name), _text_cell(condition.name), tasks, rate, *figures.interval
+            yield text_cell(name), text_cell(condition.name), tasks, rate, *figures.interval
 
 
 def _trial_rows(findings: Findings) -> Iterator[Sequence[str | float]]:
@@ -79,7 +82,7 @@ def _trial_rows(findings: Findings) -> Iterator[Sequence[str | float]]:
         trial = state.trial(slot)
         row = _csv_row(trial)
         if findings.reviewed:
-            row += [trial.graded or "", _text_cell("\n".join(trial.notes)), trial.label or ""]
+            row += [trial.graded or "", text_cell("\n".join(trial.notes)), trial.label or ""]
         if baseline:
             passes, verdicts = baseline.scores.get(trial.task, (0, 0))
             row += [passes / verdicts if verdicts else ""]
@@ -99,17 +102,17 @@ def _corrected(condition: ConditionFindings) -> list[str | float]:
 def _csv_row(trial: TrialRecord) -> list[str | float]:
     amounts = (trial.seconds, trial.cost, trial.tokens)
     return [
-        _text_cell(trial.task),
+        text_cell(trial.task),
         trial.attempt,
-        _text_cell(trial.condition),
+        text_cell(trial.condition),
         trial.outcome,
         *("" if amount is None else amount for amount in amounts),
-        _text_cell(trial.mode),
-        _text_cell(trial.reason),
+        text_cell(trial.mode),
+        text_cell(trial.reason),
     ]
 
 
-def _text_cell(text: str) -> str:
+def text_cell(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     text = printable(text)
     if text.lstrip().startswith(_FORMULA_STARTS):

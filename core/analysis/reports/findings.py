@@ -16,6 +16,7 @@ from passgrid.core.analysis.recording import library
 from passgrid.core.analysis.reports.baseline import BaselineFindings
 from passgrid.core.analysis.reports.caveats import caveats
 from passgrid.core.analysis.reports.condition_findings import ConditionFindings
+from passgrid.core.analysis.reports.document import Item
 from passgrid.core.analysis.stats.decisions import (
     ReferenceComparison,
     all_gates,
@@ -56,6 +57,7 @@ class Findings:
     asked_rules: Mapping[str, Any] | None = None  # These override recorded bounds and modes.
     by: str | None = None  # The rate is also given by this field of the tasks.
     named_condition: str = ""  # This is the name in SOURCE#name, if one was given.
+    since_the_previous: Sequence[Item] = ()  # A run that has just ended says what has changed.
 
     @cached_property
     def trials(self) -> Trials:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import asdict
+
 from passgrid.core.analysis.reports import audit
 from passgrid.core.analysis.reports.baseline import BaselineFindings
 from passgrid.core.analysis.reports.condition_findings import ConditionFindings, QuarantinedTask
@@ -17,6 +19,7 @@ from passgrid.core.analysis.stats.race import Standing
 from passgrid.core.analysis.stats.repeats import Repeat, repeat_sizes
 from passgrid.core.analysis.stats.tasks import letters
 from passgrid.core.records.fingerprint import SANDBOX
+from passgrid.core.records.revision import Revision
 from passgrid.core.records.state import ERROR, NAMES, TrialRecord
 
 SCHEMA = 1
@@ -41,6 +44,7 @@ def as_dict(findings: Findings) -> dict[str, Any]:
         "schema": SCHEMA,
         "recording": absolute_path(findings.recording),
         "name": header.name,
+        **asdict(Revision.of(header)),
         "simulated": header.simulated,
         "stop_reason": stop_reason,
         "stop_message": findings.why_it_stopped(),

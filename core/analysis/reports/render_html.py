@@ -22,12 +22,13 @@ from passgrid.core.analysis.reports.document import (
     Span,
     Table,
     Text,
+    TrendPlot,
     Verbatim,
     plain,
     shown,
     spans,
 )
-from passgrid.core.analysis.reports.render_plot import as_svg
+from passgrid.core.analysis.reports.render_plot import as_svg, trend_svg
 from passgrid.core.base.text import printable
 
 _PAGE_START = """\
@@ -43,7 +44,7 @@ _PAGE_START = """\
 <p class="muted">{subtitle}</p>
 {body}
 """
-_CLASS_BY_LETTER = {"P": "pass", "F": "fail", "E": "error"}
+_CLASS_BY_LETTER = {"P": "pass", "F": "fail", "E": "error"} | dict.fromkeys("123456789", "warning")
 
 
 def as_html(document: Document, appendix: Iterable[str] = ()) -> str:
@@ -79,6 +80,8 @@ def _block(block: Block) -> str:
             return f"<pre>\n{_escaped(printable(block.text))}</pre>"
         case Plot():
             return as_svg(block)
+        case TrendPlot():
+            return trend_svg(block)
         case Section():
             return _section(block)
 

@@ -24,6 +24,7 @@ from passgrid.core.analysis.reports.document import (
     Section,
     Table,
     Text,
+    TrendPlot,
     Verbatim,
     and_more,
     shown,
@@ -69,7 +70,7 @@ def _block(block: Block) -> str:
             text = printable(block.text)
             fence = _fence_for(text, shortest=3)
             return f"{fence}{block.language}\n{text}\n{fence}"
-        case Plot():
+        case Plot() | TrendPlot():
             return ""
         case Section():
             return _section(block)

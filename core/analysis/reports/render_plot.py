@@ -1,4 +1,4 @@
-"""Draw the plot of pass rate against cost as SVG, for an HTML page."""
+"""Draw the plots of pass rate, against cost and over campaigns, as SVG, for an HTML page."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from html import escape
 
-from passgrid.core.analysis.reports.document import Plot, Point
+from passgrid.core.analysis.reports.document import Plot, Point, TrendPlot
 from passgrid.core.base.text import short_id
 from passgrid.core.base.units import money, percent
 
@@ -42,25 +42,63 @@ def as_svg(plot: Plot) -> str:
         return round((1 - rate) / (1 - floor / 10) * _HEIGHT, 1)
 
     parts = [_grid_line(tenths / 10, y_of(tenths / 10)) for tenths in range(floor, 11)]
-    parts += _cost_ticks([(x_of(cost), cost) for cost in costs])
+    parts += _ticks([(x_of(cost), money(cost)) for cost in costs])
     front = sorted((x_of(each.cost), y_of(each.rate)) for each in points if each.is_efficient)
     parts.append(f'<polyline points="{" ".join(f"{x},{y}" for x, y in front)}"/>')
     for point in points:
         x = x_of(point.cost)
         css_class = ("efficient" if point.is_efficient else "") + (" out" if point.is_out else "")
         parts.append(
-            f'<g class="{css_class.strip()}"><title>{_label(point)}: {percent(point.rate)}</title>'
+            f'<g class="{css_class.strip()}">'
+            f"<title>{_escaped(point.name)}: {percent(point.rate)}</title>"
             f'<path d="M{x} {y_of(point.low)}V{y_of(point.high)}"/>'
             f'<circle cx="{x}" cy="{y_of(point.rate)}" r="5"/></g>'
         )
     parts += _labels([(x_of(point.cost), y_of(point.rate), point) for point in points])
     caption = _CAPTION.format(scale=", on a logarithmic axis" if is_logarithmic else "")
-    box = f"-44 -20 {_WIDTH + 54} {_HEIGHT + 46}"
-    svg = [
-        f'<svg viewBox="{box}" role="img" aria-label="Pass rate against cost">',
-        *parts,
-        "</svg>",
+    return _figure(parts, "Pass rate against cost", caption)
+
+
+def trend_svg(plot: TrendPlot) -> str:
+    """Return a figure, or nothing if fewer than two campaigns have a rate."""
+    moments = plot.moments
+    series = {"": [each.all_of_k for each in moments], "efficient": [each.rate for each in moments]}
+    if sum(value is not None for value, _ in series["efficient"]) < 2:
+        return ""
+    lows = [low for each in series.values() for value, (low, _) in each if value is not None]
+    floor = min(math.floor(10 * min(lows)), 9)  # It is in tenths.
+    step = (_WIDTH - 2 * _MARGIN) / (len(moments) - 1)
+
+    def y_of(rate: float) -> float:
+        return round((1 - rate) / (1 - floor / 10) * _HEIGHT, 1)
+
+    parts = [_grid_line(tenths / 10, y_of(tenths / 10)) for tenths in range(floor, 11)]
+    for shift, (css_class, figures) in zip((3, 0), series.items(), strict=True):
+        line = []
+        for index, (value, (low, high)) in enumerate(figures):
+            if value is not None:
+                x = round(_MARGIN + index * step + shift, 1)
+                line.append(f"{x},{y_of(value)}")
+                parts.append(
+                    f'<g class="{css_class}"><title>{_escaped(moments[index].name)}: '
+                    f'{percent(value)}</title><path d="M{x} {y_of(low)}V{y_of(high)}"/>'
+                    f'<circle cx="{x}" cy="{y_of(value)}" r="{min(4, step / 2):.1f}"/></g>'
+                )
+        if css_class:
+            parts.append(f'<polyline points="{" ".join(line)}"/>')
+    names = [
+        (_MARGIN + index * step, each.name.partition(" ")[0]) for index, each in enumerate(moments)
     ]
+    parts += _ticks([(round(x, 1), short_id(name, 10)) for x, name in names])
+    caption = "Each campaign's pass rate on the shared tasks, with its interval."
+    if plot.k > 1:
+        caption += f" The grey points are the chance of passing all of {plot.k}."
+    return _figure(parts, "Pass rate by campaign", caption)
+
+
+def _figure(parts: list[str], title: str, caption: str) -> str:
+    box = f"-44 -20 {_WIDTH + 54} {_HEIGHT + 46}"
+    svg = [f'<svg viewBox="{box}" role="img" aria-label="{title}">', *parts, "</svg>"]
     return "\n".join(
         ['<figure class="plot">', *svg, f"<figcaption>{caption}</figcaption>", "</figure>"]
     )
@@ -71,21 +109,21 @@ def _grid_line(rate: float, y: float) -> str:
     return f'{line}<text x="-8" y="{y + 4:.1f}" text-anchor="end">{percent(rate, 0)}</text>'
 
 
-def _cost_ticks(places: Sequence[tuple[float, float]]) -> list[str]:
-    """Write each point's cost under it, from left to right, where there is room."""
+def _ticks(places: Sequence[tuple[float, str]]) -> list[str]:
+    """Write each point's text under it, from left to right, where there is room."""
     ticks = []
     free_from = 0.0
-    for x, cost in places:
+    for x, text in places:
         if x >= free_from:
             ticks.append(
-                f'<text x="{x}" y="{_HEIGHT + 20}" text-anchor="middle">{money(cost)}</text>'
+                f'<text x="{x}" y="{_HEIGHT + 20}" text-anchor="middle">{escape(text)}</text>'
             )
             free_from = x + _TICK_SPACING
     return ticks
 
 
-def _label(point: Point) -> str:
-    return escape(short_id(point.name, _LONGEST_LABEL))
+def _escaped(name: str) -> str:
+    return escape(short_id(name, _LONGEST_LABEL))
 
 
 def _labels(places: Sequence[tuple[float, float, Point]]) -> list[str]:
@@ -105,7 +143,7 @@ def _labels(places: Sequence[tuple[float, float, Point]]) -> list[str]:
                 taken.append((left, left + width, baseline))
                 place = f'x="{x - 8:.1f}" text-anchor="end"' if is_leftward else f'x="{left:.1f}"'
                 labels.append(
-                    f'<text class="name" {place} y="{baseline:.1f}">{_label(point)}</text>'
+                    f'<text class="name" {place} y="{baseline:.1f}">{_escaped(point.name)}</text>'
                 )
                 break
     return labels

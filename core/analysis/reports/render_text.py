@@ -22,6 +22,7 @@ from passgrid.core.analysis.reports.document import (
     Section,
     Table,
     Text,
+    TrendPlot,
     Verbatim,
     plain,
     spans,
@@ -57,7 +58,7 @@ def _lines(block: Block, width: int) -> list[str]:
             return _table_lines(block, width)
         case Verbatim():
             return printable(block.text).split("\n")
-        case Plot():
+        case Plot() | TrendPlot():
             return []
         case Section():
             return _section_lines(block, width)

@@ -7,30 +7,26 @@ than the whole of a `list` that needs none.
 from __future__ import annotations
 
 import contextlib
-import os
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
-import platformdirs
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from passgrid.core.analysis.recording import library
+from passgrid.core.analysis.recording import cache, library
 from passgrid.core.analysis.recording.writer import has_writer
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import one_line
 from passgrid.core.base.units import percent
-from passgrid.core.base.version import VERSION
-from passgrid.core.records.events import Header, StopReason
+from passgrid.core.records.events import StopReason
+from passgrid.core.records.revision import Revision
 
 if TYPE_CHECKING:
     from passgrid.core.analysis.recording.reader import Recording
     from passgrid.core.analysis.reports.findings import Findings
 
 
-_CACHE_VERSION = f"{VERSION}.7"
 _LARGEST_K = 10
 
 
@@ -53,7 +49,9 @@ class Listed(msgspec.Struct, frozen=True):
     high: float | None = None
     ends: tuple[float, float] | None = None  # These replace the rate if errors are many.
     pass_all: dict[int, float | None] = {}  # It has each k up to _LARGEST_K.
-    suite: str | None = None  # Recordings with the same name and task ids share this.
+    commit: str | None = None
+    dirty: bool = False
+    label: str | None = None
     leader: str | None = None  # In a race, the figures are those of this condition.
     best: str | None = None  # This condition has won the race.
     # These three are for a live campaign.
@@ -66,6 +64,10 @@ class Listed(msgspec.Struct, frozen=True):
         if self.ends:
             return f"{100 * self.ends[0]:.0f}–{percent(self.ends[1], 0)}"
         return percent(self.rate)
+
+    @property
+    def revision(self) -> Revision:
+        return Revision(self.commit, self.dirty, self.label)
 
     @property
     def started(self) -> str:
@@ -89,15 +91,13 @@ class Listed(msgspec.Struct, frozen=True):
 
 def catalogue() -> Iterator[Listed]:
     """Yield the user's live recordings, their others, and the bundled ones, newest first."""
-    cache_file = platformdirs.user_cache_path("passgrid") / "catalogue.json"
-    old_cache = _read_cache(cache_file)
+    old_cache = cache.load("catalogue", Listed)
     new_cache = {}
     shipped = list(library.bundled().values())
     live_first = sorted(library.own(), key=lambda path: not has_writer(path))
     for path in live_first + shipped:
         with contextlib.suppress(FileNotFoundError):
-            stat = path.stat()
-            key = f"{_CACHE_VERSION} {path.resolve()} {stat.st_size} {stat.st_mtime_ns}"
+            key = cache.key_of(path)
             entry = old_cache.get(key)
             if entry is None:
                 entry = _describe(path, bundled=path in shipped)
@@ -105,23 +105,7 @@ def catalogue() -> Iterator[Listed]:
                 new_cache[key] = entry
             yield entry
     if new_cache != old_cache:
-        _write_cache(cache_file, new_cache)
-
-
-def _read_cache(file: Path) -> dict[str, Listed]:
-    try:
-        return msgspec.json.decode(file.read_bytes(), type=dict[str, Listed])
-    except (OSError, ValueError):
-        return {}
-
-
-def _write_cache(file: Path, entries: dict[str, Listed]) -> None:
-    with contextlib.suppress(OSError):
-        file.parent.mkdir(parents=True, exist_ok=True)
-        draft = file.with_suffix(f".{os.getpid()}")
-        draft.touch(mode=0o600)  # It names recordings, which only their owner may read.
-        draft.write_bytes(msgspec.json.encode(entries))
-        draft.replace(file)
+        cache.store("catalogue", new_cache)
 
 
 def _describe(path: Path, bundled: bool) -> Listed:
@@ -182,7 +166,7 @@ def _with_campaign(entry: Listed, findings: Findings) -> Listed:
     return replace(
         entry,
         name=header.name,
-        status=_status(findings),
+        status=status_of(findings),
         simulated=header.simulated,
         created=header.created,
         tasks=len(header.tasks),
@@ -194,12 +178,11 @@ def _with_campaign(entry: Listed, findings: Findings) -> Listed:
         high=figures.interval.high,
         ends=figures.ends if figures.has_no_single_rate else None,
         pass_all={k: figures.all_of(k).value for k in sizes},
-        # A race's leader is no one agent, and so has no place in a trend.
-        suite=None if findings.is_race else _suite_digest(header),
+        **asdict(Revision.of(header)),
     )
 
 
-def _status(findings: Findings) -> str:
+def status_of(findings: Findings) -> str:
     stop = findings.state.stop
     if stop is None and findings.running:
         return "running"
@@ -214,8 +197,3 @@ def _status(findings: Findings) -> str:
     if findings.featured.figures.rate is None:
         return "no verdicts"
     return "done"
-
-
-def _suite_digest(header: Header) -> str:
-    task_ids = sorted(task.id for task in header.tasks)
-    return f"{zlib.crc32(msgspec.json.encode([header.name, task_ids])):08x}"

@@ -219,10 +219,12 @@ def fisher_exact(a_hits: int, a_misses: int, b_hits: int, b_misses: int) -> floa
     """Return the one-sided p-value for A having a higher rate than B."""
     a_trials, hits, misses = a_hits + a_misses, a_hits + b_hits, a_misses + b_misses
     log_all_ways = _log_choose(hits + misses, a_trials)
-    p_value = sum(
-        math.exp(_log_choose(hits, own) + _log_choose(misses, a_trials - own) - log_all_ways)
-        for own in range(a_hits, min(hits, a_trials) + 1)
-    )
+    p_value = 0.0
+    for own in range(a_hits, min(hits, a_trials) + 1):
+        term = math.exp(_log_choose(hits, own) + _log_choose(misses, a_trials - own) - log_all_ways)
+        p_value += term
+        if term <= 1e-16 * p_value and own * (hits + misses) > hits * a_trials:
+            break  # Past the mean, the terms only shrink.
     # Small tables give values such as exactly 1 in 20, which must not miss a threshold of 0.05.
     return min(float(f"{p_value:.10g}"), 1.0)
 

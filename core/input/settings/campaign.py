@@ -150,6 +150,8 @@ def _absolute_path(path: str | os.PathLike[str], folder: Path) -> str:
 
 def _absolute_source(source: str | os.PathLike[str], folder: Path) -> str:
     """Make a source's path absolute. One that is no file may be an id or `latest`, and stays."""
+    if source == "auto":  # A file of that name is `./auto`.
+        return "auto"
     absolute = str(folder / os.path.expanduser(source))
     path, _, _condition = absolute.partition("#")
     return absolute if os.path.exists(path) else str(source)

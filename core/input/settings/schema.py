@@ -537,7 +537,9 @@ class Settings(Table, frozen=True, dict=True):
     # Comparing
 
     baseline: Annotated[str | None, Setting(
-        Help.COMPARING, "Campaign to compare with. Its number of rounds caps this campaign's.",
+        Help.COMPARING,
+        "Campaign to compare with, or auto for the one at the nearest earlier commit. Its number "
+        "of rounds caps this campaign's.",
         "SOURCE", fixed_at_start=True, is_source=True,
     )] = None
     fail_if_worse: Annotated[bool, Setting(
@@ -641,6 +643,10 @@ class Settings(Table, frozen=True, dict=True):
 
     name: Annotated[str | None, Setting(
         Help.OUTPUT, "Name to record the results under.", "TEXT",
+        fixed_at_start=True,
+    )] = None
+    label: Annotated[str | None, Setting(
+        Help.OUTPUT, "What to call this campaign in its history. [the commit's subject]", "TEXT",
         fixed_at_start=True,
     )] = None
     record: Annotated[str | None, Setting(

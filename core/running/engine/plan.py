@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
+from passgrid.core.analysis.history.earlier import auto_baseline
 from passgrid.core.analysis.reports.findings import Findings
 from passgrid.core.analysis.sources.opening import findings_of, open_source
 from passgrid.core.analysis.stats.comparison import PICKED_BY_LUCK, Side, did_pick, graded_letters
@@ -24,14 +25,17 @@ from passgrid.core.analysis.stats.tasks import TaskCounts, letters
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.stages import stage
 from passgrid.core.base.text import count, listing, one_line
+from passgrid.core.input import git
 from passgrid.core.input.datasets.reading import Suite, read_suite
 from passgrid.core.input.identity import Identity, ids_among
 from passgrid.core.input.provenance import with_sandbox
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.selection import Selection, check_some_count
-from passgrid.core.input.settings.schema import Hook, Settings
+from passgrid.core.input.settings.schema import LARGEST_COUNT, Hook, Settings
 from passgrid.core.input.tasks import sampled
 from passgrid.core.records.events import Fingerprint, Method, Task
+from passgrid.core.records.fingerprint import COMMIT
+from passgrid.core.records.revision import Revision
 from passgrid.core.records.state import quarantined_last
 from passgrid.core.running.agents.base import Provided
 from passgrid.core.running.engine import preflight
@@ -46,6 +50,7 @@ if TYPE_CHECKING:
     from passgrid.core.running.sandbox.preparation import Preparation
 
 DEFAULT_JOBS = 8
+_AUTO = "auto"
 _ONLY_TASK = Task("1")  # Of an agent that has no task file.
 _PICKED_FOR_BAD_LUCK = (
     "These tasks were picked because they flipped in an earlier run, so for bad luck as well as "
@@ -99,17 +104,15 @@ class Plan:
 
     @property
     def name(self) -> str:
-        settings = self.settings
-        if settings.name:
-            return one_line(settings.name, 80)
-        if settings.campaign_file:
-            file = Path(settings.campaign_file)
-            if file.stem != "passgrid":
-                return file.stem
-            return file.parent.name or "campaign"
-        if settings.tasks:
-            return Path(settings.tasks).stem
-        return one_line(self.agent_label, 40)
+        return _given_name(self.settings) or one_line(self.agent_label, 40)
+
+    @property
+    def label(self) -> str:
+        label = self.settings.label
+        if label is None:
+            commit = str(self.fingerprint.facts.get(COMMIT))
+            label = git.subject_of(Path(self.settings.folder), commit)
+        return one_line(self.secrets.mask(label), 200)
 
     def commands(self) -> list[str]:
         """Everything that a trial runs, a line each."""
@@ -152,6 +155,18 @@ class Plan:
             return ""
         own = Identity.planned(self.settings, self.fingerprint)
         return self.baseline.identity.why_graded_otherwise(own)
+
+
+def _given_name(settings: Settings) -> str | None:
+    """Return the campaign's name, or None if it is named after its agent."""
+    if settings.name:
+        return one_line(settings.name, 80)
+    if settings.campaign_file:
+        file = Path(settings.campaign_file)
+        if file.stem != "passgrid":
+            return file.stem
+        return file.parent.name or "campaign"
+    return Path(settings.tasks).stem if settings.tasks else None
 
 
 def seed_of(settings: Settings) -> int:
@@ -208,6 +223,9 @@ def prepare(
             tasks, picked = flaky_tasks(tasks, settings.flaky_in, settings)
             caveats.append(_PICKED_FOR_BAD_LUCK)
         tasks = selection.of(tasks)
+        if settings.baseline == _AUTO:
+            settings, choice = _with_auto_baseline(settings, tasks)
+            caveats.append(choice)
         if settings.baseline:
             baseline = baseline_for(tasks, settings.baseline, settings, picked)
             baseline_rounds = len(next(iter(baseline.outcomes.values())))
@@ -403,6 +421,29 @@ def flaky_tasks(tasks: list[Task], source: str, settings: Settings) -> tuple[lis
     raise PassgridError(
         f"{cause}, so there is nothing to run", "Leave out --flaky-in.", file=source
     )
+
+
+@stage("Finding the baseline")
+def _with_auto_baseline(settings: Settings, tasks: list[Task]) -> tuple[Settings, str]:
+    """Return the settings with the baseline that `auto` stands for, and a sentence on it."""
+    command = settings.agent.command
+    name = _given_name(settings) or (command and one_line(_as_line(command), 40))
+    if not name:
+        raise PassgridError("--baseline auto needs the campaign's name", "Give it with --name.")
+    if found := auto_baseline(name, Path(settings.folder), settings.record, tasks):
+        header = found.state.header
+        choice = f"The baseline is campaign {header.id}, at {Revision.of(header).text}"
+        return replace(settings, baseline=str(found.recording)), choice.removesuffix(".") + "."
+    cause = f"--baseline auto found no whole campaign of '{name}' at an earlier commit"
+    remedy = (
+        "Make one: run this campaign on a clean git checkout of the main branch, without the "
+        "baseline and its gate. In CI, also restore the recordings and fetch git's history."
+    )
+    if settings.rule.compares:
+        raise PassgridError(cause, remedy)
+    if settings.attempts == LARGEST_COUNT:  # The baseline's rounds were to be the only cap.
+        settings = replace(settings, attempts=Settings().attempts)
+    return replace(settings, baseline=None), f"{cause}. {remedy}"
 
 
 @stage("Reading the baseline")

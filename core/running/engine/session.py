@@ -95,6 +95,7 @@ def _new_header(plan: Plan, simulated: bool) -> events.Header:
         picked_for=plan.picked.outcomes,
         picked_in=plan.picked.campaign_id,
         quarantined=plan.quarantined,
+        label=plan.label,
     )
 
 

@@ -238,16 +238,6 @@ def test_the_live_screen_in_a_terminal():
         assert terminal.exit_code() == 1
 
 
-def test_trends_keep_the_rate_and_all_of_k_apart():
-    for fails in (
-        lambda trial: trial.id in "12",
-        lambda trial: trial.attempt == int(trial.id) % 2 + 1,
-    ):
-        library.run(lambda input, trial, fails=fails: not fails(trial), range(4), 2, name="nightly")
-    listed = passgrid("list").stdout.partition("Trends")[2]
-    assert "50.0% → 50.0%" in listed and "50.0% → 0.0%" in listed.partition("all of 2")[2]
-
-
 def test_kinds_rank_by_their_rates_and_rare_ones_come_last():
     counts = {"busy": (72, 28), "quiet": (7, 3), "good": (9, 1), "rare": (0, 1)}
     rows = [

@@ -1,0 +1,1 @@
+"""A history follows a suite through its campaigns."""

@@ -1,0 +1,215 @@
+"""Lay campaigns out as tasks × campaigns, and work out what changed and where."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from passgrid.core.analysis.history.summary import Summary
+from passgrid.core.analysis.history.trend import Trend
+from passgrid.core.analysis.stats.change_points import Change, Status, judge_tasks
+from passgrid.core.analysis.stats.tasks import letters
+from passgrid.core.base.text import count, listing
+from passgrid.core.input.identity import TaskRegister
+from passgrid.core.records.events import Task
+from passgrid.core.records.state import FAIL, PASS, lacks_verdict
+
+ALPHA = 0.05
+STATUSES: tuple[Status, ...] = ("broke", "fixed", "flaky", "never", "steady")
+STATUS_TITLES = {"flaky": "Flaky", "never": "Never passing", "steady": "Steady"}
+# So many passes in a row rule out a rate of 80% or less, at the usual confidence.
+_PASSES_TO_BE_STEADY = 15
+_ABSENT = -1
+
+
+class Group(NamedTuple):
+    """These tasks broke, or were fixed, together."""
+
+    status: Status
+    column: int  # This is the first campaign after the change, at its likeliest.
+    first: int  # It may be any campaign from `first` to `last`.
+    last: int
+    rows: list[int]
+
+
+class History:
+    """A row is a task, and a column is a campaign. The oldest campaign comes first."""
+
+    def __init__(
+        self,
+        campaigns: Sequence[Summary],
+        tasks_of: Callable[[Summary], list[Task]],
+        problems: Sequence[str] = (),
+    ) -> None:
+        """`tasks_of` reads a campaign's tasks. It is called once for each version of the suite."""
+        self.campaigns = campaigns
+        self._problems = problems
+        self._grids = [campaign.status for campaign in campaigns]
+        self.tasks, self.rows_of = _rows(campaigns, tasks_of)
+        shape = len(self.tasks), len(campaigns)
+        # This is each task's row in the campaign's own grid.
+        self.own_rows = np.full(shape, _ABSENT, np.int32)
+        self.passes, self.verdicts, self.errors = np.zeros((3, *shape), np.int64)
+        for column, campaign in enumerate(campaigns):
+            rows = self.rows_of[column]
+            status = campaign.status if campaign.are_all_fair else campaign.counted_status
+            self.own_rows[rows, column] = np.arange(len(rows))
+            self.passes[rows, column] = passes = (status == PASS).sum(axis=1)
+            self.verdicts[rows, column] = passes + (status == FAIL).sum(axis=1)
+            self.errors[rows, column] = lacks_verdict(status).sum(axis=1)
+        self.new_graders = _new_graders(campaigns)
+        self.judged = judge_tasks(self.passes, self.verdicts, list(self.new_graders), ALPHA)
+
+    @property
+    def name(self) -> str:
+        return Counter(campaign.name for campaign in self.campaigns[::-1]).most_common(1)[0][0]
+
+    @property
+    def simulated(self) -> bool:
+        return any(campaign.simulated for campaign in self.campaigns)
+
+    @cached_property
+    def trend(self) -> Trend:
+        return Trend(self.campaigns, self.rows_of, len(self.tasks), self.new_graders, ALPHA)
+
+    def runs(self, row: int) -> list[str | None]:
+        """Return a task's letters in each campaign, or None where a campaign lacks the task."""
+        return [
+            None if own_row == _ABSENT else letters(grid[own_row])
+            for grid, own_row in zip(self._grids, self.own_rows[row].tolist(), strict=True)
+        ]
+
+    @cached_property
+    def retired(self) -> set[int]:
+        """Return the tasks that have left the suite, or were edited.
+
+        The suite is that of the latest campaign on the trend, since a later one may be a part.
+        """
+        since = max(self.trend.columns, default=0)
+        return set(np.flatnonzero((self.own_rows[:, since:] == _ABSENT).all(axis=1)).tolist())
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """Return the tasks whose latest change stands, by that change, the newest first."""
+        groups = []
+        for status in STATUSES[:2]:
+            changes = {
+                row: change
+                for row, verdict in enumerate(self.judged)
+                if (change := verdict.standing_change) and change.status == status
+            }
+            while changes:
+                groups.append(_largest_group(status, changes))
+                for row in groups[-1].rows:
+                    del changes[row]
+        return sorted(groups, key=lambda group: -group.column)
+
+    @cached_property
+    def group_of(self) -> dict[int, Group]:
+        return {row: group for group in self.groups for row in group.rows}
+
+    def unchanged(self, status: Status) -> list[int]:
+        """Return the present tasks that have a status, with the lowest rate first."""
+        rates = self.passes.sum(axis=1) / np.maximum(self.verdicts.sum(axis=1), 1)
+        rows: list[int] = np.argsort(rates, kind="stable").tolist()
+        return [
+            row for row in rows if self.judged[row].status == status and row not in self.retired
+        ]
+
+    @cached_property
+    def quarantined(self) -> set[int]:
+        """Return the tasks that were in quarantine when they last ran."""
+        rows = set()
+        for column, campaign in enumerate(self.campaigns):
+            ids = set(campaign.quarantined)
+            for own_row, task_id in enumerate(campaign.task_ids if ids else ()):
+                row = int(self.rows_of[column][own_row])
+                if task_id in ids and (self.own_rows[row, column + 1 :] == _ABSENT).all():
+                    rows.add(row)
+        return rows
+
+    @cached_property
+    def become_steady(self) -> dict[int, int]:
+        """Map each quarantined task that has stopped failing to its passes since it last failed."""
+        found = {}
+        for row in sorted(self.quarantined - self.retired):
+            failing = np.flatnonzero(self.passes[row] < self.verdicts[row])
+            since = int(failing.max(initial=-1)) + 1
+            passes = int(self.passes[row, since:].sum())
+            group = self.group_of.get(row)
+            is_fixed = group and group.status == "fixed" and since <= group.column
+            if passes >= _PASSES_TO_BE_STEADY or is_fixed:
+                found[row] = passes
+        return found
+
+    def where(self, group: Group) -> str:
+        """Say at which commit a group changed, or in which range of commits."""
+        likeliest = self.campaigns[group.column].caption
+        if group.first == group.last:
+            return f"at {likeliest}"
+        after, by = self.campaigns[group.first - 1], self.campaigns[group.last]
+        return f"in {after.title}..{by.title}, most likely at {likeliest}"
+
+    @property
+    def warnings(self) -> list[str]:
+        warnings = list(self._problems)
+        campaigns_with: dict[str, list[str]] = {}
+        for campaign in self.campaigns:
+            for text in campaign.warnings:
+                campaigns_with.setdefault(text, []).append(campaign.id)
+        warnings += [f"{listing(ids, 3)}: {text}" for text, ids in campaigns_with.items()]
+        for column, why in self.new_graders.items():
+            warnings.append(
+                f"The grader changed at {self.campaigns[column].title}, so no change of a task or "
+                f"of the rate is named across it: {why}."
+            )
+        if off_trend := len(self.campaigns) - len(self.trend.columns):
+            warnings.append(
+                f"The trend leaves out {count(off_trend, 'campaign')} without a whole round of "
+                "the shared tasks."
+            )
+        return warnings
+
+
+def _rows(
+    campaigns: Sequence[Summary], tasks_of: Callable[[Summary], list[Task]]
+) -> tuple[list[Task], list[NDArray[np.intp]]]:
+    """Return all tasks, and each campaign's rows among them."""
+    register = TaskRegister(lambda task_id, later: f"{task_id} (earlier version {later})")
+    ids_by_suite: dict[str, list[str]] = {}
+    # The latest version of a task keeps its id.
+    for campaign in campaigns[::-1]:
+        if campaign.suite and campaign.suite not in ids_by_suite:
+            ids_by_suite[campaign.suite] = register.ids_of(tasks_of(campaign))
+    tasks = register.tasks
+    ids = [ids_by_suite.get(campaign.suite, campaign.task_ids) for campaign in campaigns]
+    for own_ids in ids[::-1]:
+        tasks.update((each, Task(each)) for each in own_ids if each not in tasks)
+    row_of = {task_id: row for row, task_id in enumerate(tasks)}
+    rows = [np.array([row_of[each] for each in own_ids], np.intp) for own_ids in ids]
+    return list(tasks.values()), rows
+
+
+def _new_graders(campaigns: Sequence[Summary]) -> dict[int, str]:
+    """Map each column whose grader differs from the one before it to how it differs."""
+    known = [(column, each.grader) for column, each in enumerate(campaigns) if each.grader]
+    return {
+        column: why
+        for (_, before), (column, after) in pairwise(known)
+        if (why := before.why_graded_otherwise(after))
+    }
+
+
+def _largest_group(status: Status, changes: dict[int, Change]) -> Group:
+    """Gather the tasks whose ranges hold the campaign that is the likeliest for most of them."""
+    column = Counter(change.column for change in changes.values()).most_common(1)[0][0]
+    members = {row: each for row, each in changes.items() if each.first <= column <= each.last}
+    first = max(change.first for change in members.values())
+    last = min(change.last for change in members.values())
+    return Group(status, column, first, last, list(members))

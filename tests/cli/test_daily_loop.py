@@ -1,0 +1,130 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import platformdirs
+import pytest
+
+from support import passgrid, report_of, write, write_tasks
+from support.recordings import history
+from support.terminal import Terminal
+
+RUN = "run", "--tasks", "tasks.csv", "-n", 5
+AGENT = "--", "sh", "agent.sh"
+GATE = "--baseline", "auto", "--fail-if-worse"
+
+
+def git(*words):
+    command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", *words]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def commit(subject, answer="ok"):
+    write("agent.sh", f"# {subject}\necho {answer}\n")
+    git("add", "agent.sh", "tasks.csv")
+    git("commit", "-qm", subject)
+    return git("rev-parse", "HEAD")
+
+
+@pytest.fixture
+def first():
+    git("init", "-qb", "main")
+    write_tasks(4)
+    return commit("Start")
+
+
+def run(*flags, **options):
+    return report_of(*RUN, *flags, *AGENT, **options)
+
+
+def baseline_in(report):
+    return next(text for text in report["warnings"] if text.startswith("The baseline is"))
+
+
+def test_the_commit_and_the_label_are_shown_and_find_a_campaign(first):
+    assert run().items() >= {"commit": first[:12], "dirty": False, "label": "Start"}.items()
+    write("agent.sh", "echo no")
+    assert run("--label", "An idea").items() >= {"dirty": True, "label": "An idea"}.items()
+    second = commit("Shorten the prompt")
+    run()
+    assert f"{second[:7]} Shorten the prompt" in passgrid("report").stdout
+    assert f"{first[:7]}+ An idea" in passgrid("list").stdout
+    for source, label in {
+        "latest~1": "An idea",
+        "tasks~2": "Start",
+        f"tasks@{first[:6]}": "Start",
+        f"tasks@{second}#default": "Shorten the prompt",
+        "tasks@HEAD~1": "Start",
+    }.items():
+        assert report_of("report", source)["label"] == label
+    assert "goes back too far" in passgrid("report", "latest~3", code=2).stderr
+    assert f"It ran at {second[:7]}" in passgrid("report", "tasks@fffffff", code=2).stderr
+
+
+def test_a_secret_in_a_label_is_not_recorded(first, monkeypatch):
+    monkeypatch.setenv("MY_API_KEY", "sk-0123456789abcdef0123")
+    report = run("--label", "Try sk-0123456789abcdef0123")
+    assert "0123456789abcdef" not in Path(report["recording"]).read_text()
+
+
+def test_a_run_says_what_changed_since_the_previous(first):
+    assert "Since the previous" not in passgrid(*RUN, *AGENT).stdout
+    commit("Break it", "no")
+    text = " ".join(passgrid(*RUN, *AGENT).stdout.split())
+    assert f"({first[:7]} Start): 100.0% → 0.0%, worse." in text
+    assert "Broke: t1 (5/5 to 0/5)" in text and "file agent.sh: changed" in text
+
+
+def test_auto_takes_the_nearest_whole_campaign_before_the_code(first):
+    run()
+    second = commit("Second")
+    run()
+    run("--label", "Again")
+    run("--limit", 2, "--label", "A part")
+    write("agent.sh", "echo no")
+    run("--label", "Uncommitted")
+    assert "Again" in baseline_in(run(*GATE, code=1))  # With changes, HEAD is before the code.
+    git("checkout", "-q", "agent.sh")
+    assert first[:7] in baseline_in(run(*GATE))  # Without, HEAD is the code itself.
+    git("checkout", "-qb", "other")
+    commit("Elsewhere")
+    run()
+    git("checkout", "-q", "main")
+    commit("Break it", "no")
+    assert second[:7] in baseline_in(run(*GATE, code=1))
+    commit("Leave it broken", "no")
+    assert second[:7] in baseline_in(run(*GATE, code=1))
+
+
+def test_auto_without_a_campaign_passes_no_gate(first):
+    refused = passgrid(*RUN, *GATE, *AGENT, code=2).stderr
+    assert "no whole campaign of 'tasks'" in refused and "Make one" in refused
+    ungated = report_of("run", "--tasks", "tasks.csv", "--baseline", "auto", *AGENT)
+    assert ungated["rounds"] == 10 and "Make one" in " ".join(ungated["warnings"])
+
+
+def test_auto_finds_the_recordings_that_ci_restored(first):
+    run("--record", "runs/main.jsonl")
+    shutil.rmtree(platformdirs.user_data_path("passgrid"))
+    commit("Break it", "no")
+    assert first[:7] in baseline_in(run("--record", "runs/pr.jsonl", *GATE, code=1))
+
+
+def test_history_shows_gits_diff_between_two_columns(first):
+    run()
+    commit("Break it", "no")
+    run()
+    with Terminal("history") as terminal:
+        terminal.expect("Break it")
+        terminal.send("c")
+        terminal.expect("file agent.sh: changed")
+        terminal.send("G")
+        terminal.expect("+echo no")
+
+
+def test_the_picker_shows_the_label_and_opens_the_history():
+    history([{"a": "PP"}, {"a": "PF"}])
+    with Terminal() as terminal:
+        terminal.expect("1c0ffee Change 1")
+        terminal.send("h")
+        terminal.expect("no task changed beyond chance")

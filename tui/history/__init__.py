@@ -1,0 +1,1 @@
+"""These modules show a history: tasks by campaigns, under the suite's figures."""
