@@ -14,6 +14,7 @@ from pathlib import Path
 
 import screenshot
 
+from passgrid.core.analysis.history.gathering import DEMO_NAME, Campaigns
 from passgrid.core.analysis.recording.feeds import Follow, Replay
 from passgrid.core.analysis.recording.reader import Recording
 from passgrid.core.analysis.sources.opening import open_source
@@ -32,6 +33,8 @@ from passgrid.core.running.monitor.session import Monitor
 from passgrid.core.running.monitor.table import TableSource
 from passgrid.tui.app import CampaignApp
 from passgrid.tui.bisect import BisectApp
+from passgrid.tui.history.screen import HistoryApp
+from passgrid.tui.history.view import View
 from passgrid.tui.monitor import MonitorApp
 
 FOLDER = Path(__file__).with_name("pictures")
@@ -161,11 +164,21 @@ async def monitored() -> None:
             screenshot.save(app, FOLDER / "monitor.png")
 
 
+async def history() -> None:
+    campaigns = Campaigns([DEMO_NAME], ImportOptions())
+    campaigns.refresh()
+    app = HistoryApp(campaigns, View(campaigns.history()))
+    async with app.run_test(size=(132, 42)) as pilot:
+        await pilot.pause(0.3)
+        screenshot.save(app, FOLDER / "history.png")
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as home:
         os.environ["COLORTERM"] = "truecolor"
         os.environ["XDG_DATA_HOME"] = os.environ["XDG_CONFIG_HOME"] = home
+        asyncio.run(history())
         for picture in REPLAYED:
             asyncio.run(replayed(picture))
         asyncio.run(monitored())

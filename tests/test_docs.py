@@ -1,5 +1,6 @@
 """The manual's commands run, its files load, and its links lead somewhere."""
 
+import json
 import os
 import re
 import shlex
@@ -123,3 +124,41 @@ def test_completion_in_bash(typed, offered):
         text=True,
     )
     assert done.stdout.split() == [offered]
+
+
+def values_at(data, path):
+    """Follow a path such as `tasks[].id`. A key that is missing raises an error."""
+    values = [data]
+    for key in path.split("."):
+        values = [value[key.removesuffix("[]")] for value in values]
+        if key.endswith("[]"):
+            values = [item for value in values for item in value]
+    return values
+
+
+def test_an_assistant_finds_every_key_and_exit_code_that_its_page_names():
+    page = ROOT / "docs/assistants.md"
+    first, *lines = lines_to_run(page)
+    run_line(first)
+    read = {}
+    for line in lines:
+        done = run_line(line)
+        assert done.returncode in (0, 1), f"{line}\n{done.stderr}"
+        read[line.split()[1]] = json.loads(done.stdout)
+    rows = re.findall(r"^\| `(\w+)` \| (.*) \|$", page.read_text(), re.MULTILINE)
+    assert len(rows) == 3
+    for command, paths in rows:
+        assert all(values_at(read[command], path) for path in re.findall(r"`(.*?)`", paths))
+    assert values_at(read["run"], "comparisons[].verdict") and values_at(
+        read["run"], "gates[].reason"
+    )
+    run = "run", "--tasks", "tasks.csv", "-n", 1, "--format", "json"
+    for code, words in {
+        0: ("--", "false"),
+        1: ("--min-task-rate", "100%", "--", "false"),
+        2: ("--", "no-such-program"),
+        3: ("--min-rate", "99%", "--", "echo", "{expected}"),
+        4: ("--retries", 0, "--", "sh", "-c", "exit 125"),
+    }.items():
+        done = passgrid(*run, *words, code=code)
+    assert {"stop_message", "error_reasons"} <= json.loads(done.stdout).keys()

@@ -7,6 +7,7 @@ than the whole of a `list` that needs none.
 from __future__ import annotations
 
 import contextlib
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +20,7 @@ from passgrid.core.analysis.recording.writer import has_writer
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import one_line
 from passgrid.core.base.units import percent
-from passgrid.core.records.events import StopReason
+from passgrid.core.records.events import Header, StopReason
 from passgrid.core.records.revision import Revision
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ class Listed(msgspec.Struct, frozen=True):
     high: float | None = None
     ends: tuple[float, float] | None = None  # These replace the rate if errors are many.
     pass_all: dict[int, float | None] = {}  # It has each k up to _LARGEST_K.
+    suite: str | None = None  # Recordings with the same name and task ids share this.
     commit: str | None = None
     dirty: bool = False
     label: str | None = None
@@ -178,6 +180,7 @@ def _with_campaign(entry: Listed, findings: Findings) -> Listed:
         high=figures.interval.high,
         ends=figures.ends if figures.has_no_single_rate else None,
         pass_all={k: figures.all_of(k).value for k in sizes},
+        suite=None if findings.is_race else _suite_digest(header),  # A race has no one agent.
         **asdict(Revision.of(header)),
     )
 
@@ -197,3 +200,8 @@ def status_of(findings: Findings) -> str:
     if findings.featured.figures.rate is None:
         return "no verdicts"
     return "done"
+
+
+def _suite_digest(header: Header) -> str:
+    task_ids = sorted(task.id for task in header.tasks)
+    return f"{zlib.crc32(msgspec.json.encode([header.name, task_ids])):08x}"
