@@ -17,6 +17,7 @@ from passgrid.core.analysis.stats.gates import CUT_SHORT, FiguresOf, Gate, judge
 from passgrid.core.analysis.stats.intervals import Interval
 from passgrid.core.analysis.stats.race import Race
 from passgrid.core.analysis.stats.rounds import FEWEST_ROUNDS
+from passgrid.core.analysis.stats.task_changes import SUSPECT_FACTOR
 from passgrid.core.base.text import count, listing
 from passgrid.core.base.units import signed_points
 from passgrid.core.records.events import StopReason, StopRule
@@ -159,7 +160,8 @@ def _with_each_task(gate: Gate, versus: ReferenceComparison) -> Gate:
         needed = tasks.rounds_to_catch_one()
         reason += "; one broken task cannot be caught"
         if tasks.can_rerun:
-            reason += f", as that takes a baseline of {needed}, and -n {2 * needed} or none"
+            attempts = SUSPECT_FACTOR * needed
+            reason += f", as that takes a baseline of {needed}, and -n {attempts} or none"
         else:
             reason += f" in {count(comparison.rounds, 'round')}, as that takes {needed}"
     if tasks.worth_a_look:

@@ -30,6 +30,7 @@ _WORTH_A_LOOK = math.log(9)  # An unchanged task seldom has this much evidence a
 # More suspects than this point to a fall of the whole suite, which whole rounds show for less.
 _FEW_SUSPECTS = 3
 _FEW_SUSPECTS_SHARE = 0.2
+SUSPECT_FACTOR = 2  # A suspect gets this many times the baseline's attempts, unless -n is less.
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ class TaskChanges:
 
     def rounds_to_catch_one(self) -> int:
         """Return the fewest rounds of the reference with which it would be."""
-        factor = 2 if self.can_rerun else 1
+        factor = SUSPECT_FACTOR if self.can_rerun else 1
         tasks = len(self.before)
         sizes = range(1, 1000)
         return first_true_in(sizes, lambda n: _catches_one(n, factor * n, tasks, self.alpha)) or 0

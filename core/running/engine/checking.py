@@ -23,7 +23,8 @@ from passgrid.core.running.agents.base import build_agent
 from passgrid.core.running.context.messages import TrialResult, Verdict
 from passgrid.core.running.engine import preflight
 from passgrid.core.running.engine.answer_grading import Answer, AnswerGrader, Content
-from passgrid.core.running.engine.plan import DEFAULT_JOBS, flaky_tasks, seed_of, suite_for
+from passgrid.core.running.engine.earlier_campaign import flaky_tasks
+from passgrid.core.running.engine.plan import DEFAULT_JOBS, seed_of, suite_for
 from passgrid.core.running.engine.soundness import GRADINGS, Evidence
 from passgrid.core.running.engine.stand_ins import StandIns, with_the_reference
 from passgrid.core.running.graders.references import Reference

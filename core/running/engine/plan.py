@@ -1,4 +1,4 @@
-"""From settings to a campaign that is ready to start."""
+"""Turn settings into a campaign that is ready to start."""
 
 from __future__ import annotations
 
@@ -9,36 +9,37 @@ import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from passgrid.core.analysis.history.earlier import auto_baseline
-from passgrid.core.analysis.reports.findings import Findings
-from passgrid.core.analysis.sources.opening import findings_of, open_source
-from passgrid.core.analysis.stats.comparison import PICKED_BY_LUCK, Side, did_pick, graded_letters
-from passgrid.core.analysis.stats.decisions import has_passed_early
 from passgrid.core.analysis.stats.forecast import reach_warning
 from passgrid.core.analysis.stats.gates import all_of_warning
 from passgrid.core.analysis.stats.methods import method_for, why_not_planned
-from passgrid.core.analysis.stats.tasks import TaskCounts, letters
+from passgrid.core.analysis.stats.task_changes import SUSPECT_FACTOR
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.stages import stage
-from passgrid.core.base.text import count, listing, one_line
+from passgrid.core.base.text import one_line
 from passgrid.core.input import git
 from passgrid.core.input.datasets.reading import Suite, read_suite
-from passgrid.core.input.identity import Identity, ids_among
+from passgrid.core.input.identity import Identity
 from passgrid.core.input.provenance import with_sandbox
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.selection import Selection, check_some_count
-from passgrid.core.input.settings.schema import LARGEST_COUNT, Hook, Settings
+from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.input.tasks import sampled
 from passgrid.core.records.events import Fingerprint, Method, Task
 from passgrid.core.records.fingerprint import COMMIT
-from passgrid.core.records.revision import Revision
 from passgrid.core.records.state import quarantined_last
 from passgrid.core.running.agents.base import Provided
 from passgrid.core.running.engine import preflight
+from passgrid.core.running.engine.earlier_campaign import (
+    Baseline,
+    Picked,
+    baseline_for,
+    flaky_tasks,
+    with_auto_baseline,
+)
 from passgrid.core.running.engine.engine import MOST_JOBS
 from passgrid.core.running.execution.executor import MachineExecutor
 from passgrid.core.running.execution.harness import field_keys_of
@@ -51,13 +52,10 @@ if TYPE_CHECKING:
 
 DEFAULT_JOBS = 8
 _AUTO = "auto"
-_ONLY_TASK = Task("1")  # Of an agent that has no task file.
+_ONLY_TASK = Task("1")  # An agent without a task file gets this task.
 _PICKED_FOR_BAD_LUCK = (
     "These tasks were picked because they flipped in an earlier run, so for bad luck as well as "
     "for flakiness. Do not compare this rate with that run's: it moves even if the agent has not."
-)
-_SUSPECT_FACTOR = (
-    2  # A suspect task gets this many times the baseline's attempts, unless -n is less.
 )
 _DESCRIPTORS_A_TRIAL = 7
 _SPARE_DESCRIPTORS = 48
@@ -65,12 +63,12 @@ _SPARE_DESCRIPTORS = 48
 
 @dataclass(frozen=True)
 class Plan:
-    """A campaign that is ready to start."""
+    """A plan holds a campaign that is ready to start."""
 
     settings: Settings
     tasks: list[Task]
     quarantined: list[str]  # These are the ids of the last tasks. A resume has its own record.
-    suite_size: int  # How many tasks there were before any were left out.
+    suite_size: int  # This counts the tasks before any were left out.
     preparation: Preparation | None  # Only a campaign with a template or a sandbox has one.
     executor: MachineExecutor
     profile: Profile
@@ -78,8 +76,8 @@ class Plan:
     most_jobs: int
     baseline: Baseline
     picked: Picked
-    advice: list[str]  # Worth knowing before the start.
-    caveats: list[str]  # Worth knowing when reading the figures, too.
+    advice: list[str]  # The user should know this before the start.
+    caveats: list[str]  # These also matter to whoever reads the figures.
 
     @property
     def secrets(self) -> Secrets:
@@ -87,7 +85,7 @@ class Plan:
 
     @property
     def method(self) -> Method:
-        """That of a new campaign. One that is resumed keeps its own."""
+        """Return the interval method of a new campaign. A resume uses the recorded method."""
         return _method_of(self.settings, self.tasks_in_rate)
 
     @property
@@ -115,7 +113,7 @@ class Plan:
         return one_line(self.secrets.mask(label), 200)
 
     def commands(self) -> list[str]:
-        """Everything that a trial runs, a line each."""
+        """Return a line for everything that a trial runs."""
         labels = self.profile.agent_labels
         lines = []
         if self.settings.setup:
@@ -137,7 +135,7 @@ class Plan:
     @cached_property
     @stage("Noting the version of your code")
     def fingerprint(self) -> Fingerprint:
-        """As it was when it was first asked for."""
+        """Return the fingerprint of the code as it was when this was first called."""
         return self.take_fingerprint()
 
     def take_fingerprint(self) -> Fingerprint:
@@ -150,7 +148,7 @@ class Plan:
 
     @property
     def baseline_doubt(self) -> str:
-        """Why the baseline's verdicts cannot be set against this campaign's, if they cannot."""
+        """Return why the baseline's verdicts cannot be compared with this campaign's, or ""."""
         if self.baseline.identity is None:
             return ""
         own = Identity.planned(self.settings, self.fingerprint)
@@ -169,13 +167,19 @@ def _given_name(settings: Settings) -> str | None:
     return Path(settings.tasks).stem if settings.tasks else None
 
 
+def _name_before_loading(settings: Settings) -> str | None:
+    """Return the campaign's name, or None if it is named after an agent that has yet to load."""
+    command = settings.agent.command
+    return _given_name(settings) or (one_line(_as_line(command), 40) if command else None)
+
+
 def seed_of(settings: Settings) -> int:
     return random.SystemRandom().randrange(2**31) if settings.seed is None else settings.seed
 
 
 @stage("Reading the tasks")
 def suite_for(settings: Settings) -> Suite:
-    """All the tasks that the settings name, before `--only` and its like."""
+    """Read all the tasks that the settings name, before `--only` and its like apply."""
     if settings.tasks is None:
         return Suite([_ONLY_TASK])
     return read_suite(Path(settings.tasks), settings)
@@ -224,13 +228,13 @@ def prepare(
             caveats.append(_PICKED_FOR_BAD_LUCK)
         tasks = selection.of(tasks)
         if settings.baseline == _AUTO:
-            settings, choice = _with_auto_baseline(settings, tasks)
+            settings, choice = with_auto_baseline(settings, _name_before_loading(settings), tasks)
             caveats.append(choice)
         if settings.baseline:
             baseline = baseline_for(tasks, settings.baseline, settings, picked)
             baseline_rounds = len(next(iter(baseline.outcomes.values())))
             if settings.rule.has_gates_on_difference and _can_rerun(settings):
-                most = min(settings.attempts, _SUSPECT_FACTOR * baseline_rounds)
+                most = min(settings.attempts, SUSPECT_FACTOR * baseline_rounds)
                 settings = replace(settings, suspect_attempts=most)
             settings = replace(settings, attempts=min(settings.attempts, baseline_rounds))
         if settings.sample:
@@ -259,7 +263,7 @@ def prepare(
         preparation = Preparation.of(settings, tasks)
         settings = preparation.settings
         caveats += preparation.caveats
-    # Before the executor starts a process, which inherits the limit on open files.
+    # The limit on open files is raised first, since the executor's processes inherit it.
     wanted_jobs = settings.jobs or _default_jobs(has_suite, cluster_threads)
     most_jobs = MOST_JOBS if settings.dask else _jobs_that_open_files_allow(wanted_jobs, settings)
 
@@ -377,120 +381,3 @@ def _jobs_that_open_files_allow(wanted: int, settings: Settings) -> int:
 
 def _as_line(command: Hook) -> str:
     return command if isinstance(command, str) else shlex.join(command)
-
-
-# What a campaign takes from an earlier one: its flaky tasks, or its outcomes as a baseline.
-
-
-class Picked(NamedTuple):
-    """Where `--flaky-in` found its tasks, and their outcomes there as graded."""
-
-    campaign_id: str
-    outcomes: dict[str, str]
-
-
-class Baseline(NamedTuple):
-    outcomes: dict[str, str]  # Each task's letters, by the id that it has in this campaign.
-    identity: Identity | None  # None for another tool's results.
-    quarantined: tuple[str, ...] = ()  # The baseline's outcomes of these tasks are left out.
-
-    def not_compared(self, tasks: list[Task]) -> list[str]:
-        """Return a warning if some of these tasks have left the quarantine since the baseline."""
-        quarantined = set(self.quarantined)
-        ids = [task.id for task in tasks if task.id in quarantined]
-        return [f"Quarantined in the baseline, and so not compared: {listing(ids)}."] if ids else []
-
-    def of_only(self, tasks: list[Task]) -> Baseline:
-        ids = [task.id for task in tasks if task.id in self.outcomes]
-        return self._replace(outcomes={each: self.outcomes[each] for each in ids})
-
-
-def flaky_tasks(tasks: list[Task], source: str, settings: Settings) -> tuple[list[Task], Picked]:
-    """Those of the tasks that both passed and failed in the source."""
-    earlier = _read(source, settings)
-    ids = ids_among(earlier.state, Secrets.of(settings).mask_data(tasks))
-    flaky = [ids[index] for index in TaskCounts.of(earlier.state.status[0]).flaky.nonzero()[0]]
-    wanted = set(flaky)
-    chosen = [task for task in tasks if task.id in wanted]
-    if chosen:
-        outcomes = graded_letters(earlier.state, [task.id for task in chosen])
-        return chosen, Picked(earlier.state.header.id, outcomes)
-    cause = "no task flipped in it"
-    if flaky:
-        cause = f"none of its flaky tasks ({listing(flaky, 4)}) is here"
-    raise PassgridError(
-        f"{cause}, so there is nothing to run", "Leave out --flaky-in.", file=source
-    )
-
-
-@stage("Finding the baseline")
-def _with_auto_baseline(settings: Settings, tasks: list[Task]) -> tuple[Settings, str]:
-    """Return the settings with the baseline that `auto` stands for, and a sentence on it."""
-    command = settings.agent.command
-    name = _given_name(settings) or (command and one_line(_as_line(command), 40))
-    if not name:
-        raise PassgridError("--baseline auto needs the campaign's name", "Give it with --name.")
-    if found := auto_baseline(name, Path(settings.folder), settings.record, tasks):
-        header = found.state.header
-        choice = f"The baseline is campaign {header.id}, at {Revision.of(header).text}"
-        return replace(settings, baseline=str(found.recording)), choice.removesuffix(".") + "."
-    cause = f"--baseline auto found no whole campaign of '{name}' at an earlier commit"
-    remedy = (
-        "Make one: run this campaign on a clean git checkout of the main branch, without the "
-        "baseline and its gate. In CI, also restore the recordings and fetch git's history."
-    )
-    if settings.rule.compares:
-        raise PassgridError(cause, remedy)
-    if settings.attempts == LARGEST_COUNT:  # The baseline's rounds were to be the only cap.
-        settings = replace(settings, attempts=Settings().attempts)
-    return replace(settings, baseline=None), f"{cause}. {remedy}"
-
-
-@stage("Reading the baseline")
-def baseline_for(tasks: list[Task], source: str, settings: Settings, picked: Picked) -> Baseline:
-    """Its outcomes are recorded with the campaign, so the source may later go."""
-    state = _read(source, settings).state
-    if did_pick(state, *picked):
-        remedy = "Run the old agent on the picked tasks once more, and make that the baseline."
-        raise PassgridError(PICKED_BY_LUCK, remedy, file=source)
-    if has_passed_early(state):
-        raise PassgridError(
-            "it passed its own gate early, and lucky runs stop first, so it is no baseline",
-            f"Finish it with `passgrid resume -n {state.rule.attempts}`, or use its own baseline.",
-            file=source,
-        )
-    all_ids = ids_among(state, Secrets.of(settings).mask_data(tasks), not settings.results)
-    side = Side.of(state).renamed(all_ids)
-    ids, status = side.ids, side.status
-    if not status.size:
-        raise PassgridError(
-            "the baseline has no whole round", "Resume it first, with -n 1 or more.", file=source
-        )
-    rounds = status.shape[1]
-    if settings.fail_if_worse and not state.is_complete and rounds < settings.attempts:
-        raise PassgridError(
-            f"the baseline was cut short after {count(rounds, 'round')}, so the gate could pass "
-            "for want of evidence",
-            f"Resume it first, or accept that with -n {rounds}.",
-            file=source,
-        )
-    own_ids = {task.id for task in tasks}
-    if not settings.results and own_ids.isdisjoint(ids):
-        raise PassgridError(
-            f"the baseline shares no task with this campaign; it has {listing(ids, 4)}",
-            "Tasks pair by id and content, so an edited task is a new one.",
-            file=source,
-        )
-    # Tasks that the user left out on purpose must not be reported as missing.
-    is_subset = settings.limit or settings.only or settings.exclude or settings.flaky_in
-    outcomes = {}
-    for task_id, row in zip(ids, status, strict=True):
-        if task_id in own_ids or not is_subset:
-            outcomes[task_id] = letters(row).ljust(len(row), "-")
-    identity = None if state.origin.is_import else Identity.of(state)
-    return Baseline(outcomes, identity, side.quarantined)
-
-
-def _read(source: str, settings: Settings) -> Findings:
-    with open_source(source, import_options=settings.import_options) as recording:
-        return findings_of(recording)
