@@ -18,7 +18,7 @@ from passgrid.core.analysis.stats.decisions import (
     baseline_side,
     comparisons,
 )
-from passgrid.core.analysis.stats.figures import Figures, Moment, Tracker, mean_rate
+from passgrid.core.analysis.stats.figures import Figures, Moment, Tracker, suite_rate
 from passgrid.core.analysis.stats.forecast import (
     Forecast,
     Remaining,
@@ -323,8 +323,7 @@ class Board:
         for task_id, row in zip(side.ids, side.status, strict=True):
             if (task := state.find_task(task_id)) is not None:
                 self.baseline[task] = row
-        counts = TaskCounts.of(self.baseline[: state.quarantined.start])
-        self.baseline_rate = mean_rate(counts.passes, counts.verdicts)
+        self.baseline_rate = suite_rate(self.baseline[: state.quarantined.start])
 
     def _snapshot_is_stale(self) -> bool:
         if self.version != self._snapshot_version:

@@ -181,11 +181,6 @@ def short_span(interval: Interval) -> str:
     return f"{100 * interval.low:.0f}–{100 * interval.high:.0f}"
 
 
-def clamp(value: int, lowest: int, highest: int) -> int:
-    """Return the nearest number in the range, or `lowest` if the range is empty."""
-    return max(min(value, highest), lowest)
-
-
 def cell_style(code: int) -> str:
     return _CELL_STYLES.get(code, "muted")
 

@@ -12,10 +12,10 @@ from textual.screen import Screen
 from passgrid.core.analysis.sources.catalogue import Listed
 from passgrid.core.analysis.stats.intervals import Interval
 from passgrid.core.base.text import count, one_line
-from passgrid.core.base.units import percent
+from passgrid.core.base.units import clamp, percent
 from passgrid.tui.base_app import BaseApp
 from passgrid.tui.keys import key
-from passgrid.tui.lines import Line, clamp, clip, fit, interval_bar, on, wrapped
+from passgrid.tui.lines import Line, clip, fit, interval_bar, on, wrapped
 from passgrid.tui.widgets.bars import BADGE, Footer, Prompt
 from passgrid.tui.widgets.canvas import Canvas, Panel
 from passgrid.tui.widgets.scroller import Chooser

@@ -6,10 +6,12 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from typing import TypeVar
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.regexes import lazy_regex
 
+_Number = TypeVar("_Number", int, float)
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"(\d+(?:\.\d*)?|\.\d+)\s*(ms|min|sec|s|m|h|d)\s*"
 _AMBIGUOUS = lazy_regex(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
@@ -55,6 +57,11 @@ def parse_duration(value: object, name: str) -> float:
     if not 0 < seconds < math.inf:
         raise PassgridError(f"{name} '{value}' is not a length of time", "Write 90, 90s or 5m.")
     return seconds
+
+
+def clamp(value: _Number, lowest: _Number, highest: _Number) -> _Number:
+    """Return the nearest number in the range, or `lowest` if the range is empty."""
+    return max(min(value, highest), lowest)
 
 
 def percent(rate: float | None, digits: int = 1) -> str:

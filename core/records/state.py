@@ -90,9 +90,19 @@ def has_result(status: Any) -> Any:
     return (status >= PASS) & (status < MISSING)
 
 
+def is_verdict(status: Any) -> Any:
+    """Return whether a slot is a pass or a fail."""
+    return (status == PASS) | (status == FAIL)
+
+
 def lacks_verdict(status: Any) -> Any:
     """Return whether a slot is counted, and is neither a pass nor a fail."""
     return status >= ERROR
+
+
+def slots_where(is_chosen: NDArray[np.bool_]) -> Iterator[Slot]:
+    """Yield the slots that a mask of condition × task × attempt marks, in the grid's order."""
+    return (Slot(*index) for index in np.argwhere(is_chosen).tolist())
 
 
 class InconsistentEvent(ValueError):
@@ -284,7 +294,7 @@ class State:
 
     @property
     def has_verdicts(self) -> bool:
-        return bool(np.isin(self.status, (PASS, FAIL)).any())
+        return bool(is_verdict(self.status).any())
 
     @property
     def is_complete(self) -> bool:

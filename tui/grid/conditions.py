@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from passgrid.core.base.units import percent
+from passgrid.core.base.units import clamp, percent
 from passgrid.core.records.state import PENDING
 from passgrid.tui.board import BASELINE, Board
 from passgrid.tui.grid.layout import NARROWEST_REASON, Cursor, Layout, round_up
 from passgrid.tui.grid.rows import Indices, Rows
-from passgrid.tui.lines import Line, Span, Standing, cell_len, clamp, clip, fit, spread, width_of
+from passgrid.tui.lines import Line, Span, Standing, cell_len, clip, fit, spread, width_of
 from passgrid.tui.names import condition_letter
 from passgrid.tui.theme import Theme
 from passgrid.tui.widgets.cards import RERUN_SIGN

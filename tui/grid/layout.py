@@ -8,23 +8,12 @@ from typing import NamedTuple
 
 from passgrid.core.analysis.stats.figures import mean_rate
 from passgrid.core.base.text import count, one_line
-from passgrid.core.base.units import percent
+from passgrid.core.base.units import clamp, percent
 from passgrid.core.records.events import Slot
 from passgrid.core.records.state import ERROR, FAIL, NAMES, PASS, PENDING, REVIVED, RUNNING, STALLED
 from passgrid.tui.board import BASELINE
 from passgrid.tui.grid.rows import Indices, RowGroup, Rows
-from passgrid.tui.lines import (
-    Line,
-    Span,
-    Standing,
-    cell_style,
-    clamp,
-    clip_name,
-    fit,
-    meter,
-    on,
-    width_of,
-)
+from passgrid.tui.lines import Line, Span, Standing, cell_style, clip_name, fit, meter, on, width_of
 from passgrid.tui.theme import Theme
 from passgrid.tui.widgets.scroller import CURSOR_BACKGROUND, FAR
 

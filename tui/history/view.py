@@ -11,8 +11,8 @@ import numpy as np
 from passgrid.core.analysis.history.history import STATUSES, History
 from passgrid.core.analysis.history.report import sections
 from passgrid.core.base.text import one_line
+from passgrid.core.base.units import clamp
 from passgrid.core.input.task_filter import Mask, Results, TaskFilter
-from passgrid.tui.lines import clamp
 from passgrid.tui.names import ShortNames
 
 

@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from passgrid.core.analysis.stats.race import Standing
-from passgrid.core.base.units import money
-from passgrid.tui.lines import Line, Span, cell_len, clamp, wrapped
+from passgrid.core.base.units import clamp, money
+from passgrid.tui.lines import Line, Span, cell_len, wrapped
 from passgrid.tui.names import condition_letter
 from passgrid.tui.widgets.cards import Card
 from passgrid.tui.widgets.leaderboard import EFFICIENT_SIGN, is_out

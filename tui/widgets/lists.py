@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from passgrid.core.base.text import one_line
-from passgrid.core.base.units import clock, duration
+from passgrid.core.base.units import clamp, clock, duration
 from passgrid.core.records.events import Slot
 from passgrid.core.records.state import FAIL
 from passgrid.core.running.engine.controls import LatestActivity
 from passgrid.tui.board import Flip
 from passgrid.tui.host import OpenBeside, OpenTrial
-from passgrid.tui.lines import Line, clamp, clip, fit, on, wrapped
+from passgrid.tui.lines import Line, clip, fit, on, wrapped
 from passgrid.tui.names import condition_letter
 from passgrid.tui.widgets.scroller import Chooser
 

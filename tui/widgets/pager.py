@@ -16,7 +16,8 @@ from typing import NamedTuple
 from textual import events
 
 from passgrid.core.base.text import one_line, short_id
-from passgrid.tui.lines import Line, clamp, joined, on, width_of
+from passgrid.core.base.units import clamp
+from passgrid.tui.lines import Line, joined, on, width_of
 from passgrid.tui.paragraphs import (
     Block,
     Fold,

@@ -8,8 +8,9 @@ from typing import ClassVar, Generic, TypeVar
 from textual import events
 from textual.binding import BindingType
 
+from passgrid.core.base.units import clamp
 from passgrid.tui.keys import key
-from passgrid.tui.lines import Line, clamp, fit, on
+from passgrid.tui.lines import Line, fit, on
 from passgrid.tui.widgets.canvas import Extent, Panel
 
 Item = TypeVar("Item")

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
-from passgrid.tui.lines import Line, clamp, fit, on, spread, width_of, wrap_points
+from passgrid.core.base.units import clamp
+from passgrid.tui.lines import Line, fit, on, spread, width_of, wrap_points
 from passgrid.tui.paragraphs import Block, Column, MarkedText, PagerParagraph
 
 _DIVIDER = " │ "

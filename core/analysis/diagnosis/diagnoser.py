@@ -15,7 +15,7 @@ from passgrid.core.analysis.diagnosis.suspects import Ranker, Suspect, with_test
 from passgrid.core.analysis.diagnosis.task_analysis import TaskAnalysis, analyse_task
 from passgrid.core.analysis.diagnosis.trials import Trials
 from passgrid.core.records.events import Slot
-from passgrid.core.records.state import FAIL, PASS, State
+from passgrid.core.records.state import PASS, State, is_verdict
 
 _AnalysisKey = tuple[int, int]  # The key is a condition and a task.
 
@@ -140,7 +140,7 @@ class Diagnoser:
             # A task with passes of its own borrows none from the other conditions.
             status = status[condition]
             details = details[condition]
-        has_verdict = (status == PASS) | (status == FAIL)
+        has_verdict = is_verdict(status)
         return details[has_verdict].tobytes(), status[has_verdict].tobytes(), len(state.probes)
 
 

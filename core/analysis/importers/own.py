@@ -6,7 +6,6 @@ import json
 from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
 from msgspec.structs import replace
 
 from passgrid.core.analysis.importers.base import Batch, moment
@@ -25,7 +24,7 @@ from passgrid.core.records.events import (
     Slot,
     TrialFinished,
 )
-from passgrid.core.records.state import CODES, STALLED, State, is_counted
+from passgrid.core.records.state import CODES, STALLED, State, is_counted, slots_where
 
 
 def read(batch: Batch) -> None:
@@ -112,9 +111,9 @@ def _final_results(recording: Recording) -> dict[Slot, TrialFinished]:
         ):
             final[slot] = result
     # Left out, a trial that may have been a slow failure would flatter the rate.
-    for index in np.argwhere(recording.state.status >= STALLED).tolist():
-        names = recording.state.names(Slot(*index))
-        final[Slot(*index)] = TrialFinished(*names, Outcome.ERROR, reason="it stalled")
+    for slot in slots_where(recording.state.status >= STALLED):
+        names = recording.state.names(slot)
+        final[slot] = TrialFinished(*names, Outcome.ERROR, reason="it stalled")
     return final
 
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-import numpy as np
 from msgspec.structs import replace
 
 from passgrid.core.analysis.importers.assembly import CaseGrid, TrialKey, result_events
@@ -18,7 +17,7 @@ from passgrid.core.base.text import listing
 from passgrid.core.input.selection import quarantined_in
 from passgrid.core.records import events
 from passgrid.core.records.events import Case, Event, Outcome, Slot, TrialDetail
-from passgrid.core.records.state import PASS, STALLED, State
+from passgrid.core.records.state import PASS, STALLED, State, slots_where
 
 # A new case has every execution read again. A suite may name new ones every round, so after the
 # first few times that waits until the executions have grown by a factor.
@@ -159,7 +158,7 @@ class SuiteExpander:
         for slot in sorted(self._newly_finished(), key=lambda slot: finished_at[slot]):
             self._finished.add(slot)
             yield from self._results(slot, float(finished_at[slot]))
-        stalled = [Slot(*index) for index in np.argwhere(outer.status >= STALLED).tolist()]
+        stalled = list(slots_where(outer.status >= STALLED))
         for slot in [*outer.running, *stalled]:
             if slot not in self._started:
                 self._started.add(slot)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from passgrid.core.analysis.reports.condition_findings import ConditionFindings
 from passgrid.core.analysis.stats.comparison import Comparison
-from passgrid.core.analysis.stats.figures import mean_rate, tally
+from passgrid.core.analysis.stats.figures import suite_rate, tally
 from passgrid.core.analysis.stats.intervals import fisher_exact
 
 # A fall this unlikely is worth a look, though among many tasks it may still be chance.
@@ -43,8 +43,7 @@ class BaselineFindings:
         self._run = run
         before = comparison.each_task.before
         self.tasks, self.rounds = before.shape
-        passes, fails, _ = tally(before)
-        self.rate = mean_rate(passes, passes + fails)
+        self.rate = suite_rate(before)
 
     @cached_property
     def fallen(self) -> list[FallenTask]:

@@ -31,7 +31,16 @@ from passgrid.core.analysis.stats.repeats import repeat_sizes
 from passgrid.core.base.text import head_and_tail, printable, trial_label
 from passgrid.core.base.units import duration, money
 from passgrid.core.records.events import Slot, Task, TrialDetail
-from passgrid.core.records.state import ERROR, FAIL, NAMES, PASS, State, TrialRecord, has_result
+from passgrid.core.records.state import (
+    ERROR,
+    FAIL,
+    NAMES,
+    PASS,
+    State,
+    TrialRecord,
+    has_result,
+    slots_where,
+)
 from passgrid.core.records.steps import arguments_text
 
 _MOST_DETAIL_CHARACTERS = 40_000_000  # This limit is for all trials together.
@@ -263,9 +272,8 @@ def _slots_with_passes_last(state: State) -> Iterator[Slot]:
     """Yield the finished slots. Passes come last, so they lose their detail if room runs out."""
     not_passed = has_result(state.status) & (state.status != PASS)
     passed = state.status == PASS
-    for chosen in (not_passed, passed):
-        for condition, task, attempt in np.argwhere(chosen).tolist():
-            yield Slot(condition, task, attempt)
+    yield from slots_where(not_passed)
+    yield from slots_where(passed)
 
 
 def _size_on_page(task: Task, detail: TrialDetail | None) -> int:

@@ -8,14 +8,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from xml.etree import ElementTree
 
-import numpy as np
-
 from passgrid.core.analysis.reports.condition_findings import ConditionFindings
 from passgrid.core.analysis.reports.findings import Findings
 from passgrid.core.analysis.stats.gates import Gate
 from passgrid.core.base.text import printable
 from passgrid.core.records.events import Slot
-from passgrid.core.records.state import State, TrialRecord, has_result
+from passgrid.core.records.state import TrialRecord, has_result, slots_where
 
 _CSV_COLUMNS = (
     "task",
@@ -34,12 +32,6 @@ _TAG_BY_OUTCOME = {"fail": "failure", "error": "error", "skipped": "skipped"}
 _TAG_BY_GATE_VERDICT = {"fail": "failure", "undecided": "error"}
 # Each total that a suite states maps to the tag that it counts.
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
-
-
-def _finished_slots(state: State) -> Iterator[Slot]:
-    finished = has_result(state.status)
-    for condition, task, attempt in np.argwhere(finished).tolist():
-        yield Slot(condition, task, attempt)
 
 
 def as_csv(findings: Findings) -> str:
@@ -65,7 +57,7 @@ def _trial_rows(findings: Findings) -> Iterator[Sequence[str | float]]:
     state = findings.state
     baseline = findings.baseline
     columns = list(_CSV_COLUMNS)
-    slots: Iterable[Slot] = _finished_slots(state)
+    slots: Iterable[Slot] = slots_where(has_result(state.status))
     if findings.reviewed:
         columns += ["overruled_from", "notes", "reviewed_as"]
         slots = sorted({*slots, *state.reviews})
@@ -133,7 +125,7 @@ def as_junit(findings: Findings) -> str:
     for suite, condition in zip(suites, findings.conditions, strict=True):
         _add_properties(suite, _properties(findings, condition, stop_message))
     rounds = [min(each.attempts_shown, state.rounds_begun) for each in findings.conditions]
-    for slot in _finished_slots(state):
+    for slot in slots_where(has_result(state.status)):
         if not state.is_rerun(slot):
             trial = state.trial(slot)
             if slot.task in state.quarantined:

@@ -31,7 +31,14 @@ from passgrid.core.analysis.stats.race import Leaderboard
 from passgrid.core.base.text import command_line, count
 from passgrid.core.base.units import money, points
 from passgrid.core.records.events import Slot, StopReason, StopRule
-from passgrid.core.records.state import ERROR, FAIL, PASS, State, TrialRecord, has_result
+from passgrid.core.records.state import (
+    ERROR,
+    FAIL,
+    State,
+    TrialRecord,
+    has_result,
+    is_verdict,
+)
 
 
 class Saving(NamedTuple):
@@ -148,7 +155,7 @@ class Findings:
         """Return how many verdicts have no known cost, or 0 if no cost is known at all."""
         if self.state.cost is None:
             return 0
-        judged = np.isin(self.state.status, (PASS, FAIL))
+        judged = is_verdict(self.state.status)
         return int(np.count_nonzero(judged & np.isnan(self.state.slots["cost"])))
 
     def command(self, verb: str, *options: str) -> str:

@@ -19,7 +19,7 @@ from passgrid.core.analysis.reports.document import (
 from passgrid.core.base.text import count
 from passgrid.core.base.units import percent
 from passgrid.core.records.events import Slot
-from passgrid.core.records.state import FAIL, PASS, State
+from passgrid.core.records.state import FAIL, PASS, State, slots_where
 
 
 def grade_the_same_answers(a: State, b: State) -> bool:
@@ -52,7 +52,7 @@ class Gradings:
 
         def trials(in_a: int, in_b: int) -> list[Slot]:
             found = is_same & (a.status[shared] == in_a) & (b.status[shared] == in_b)
-            return [Slot(*index) for index in np.argwhere(found).tolist()]
+            return list(slots_where(found))
 
         agreed = len(trials(PASS, PASS)), len(trials(FAIL, FAIL))
         return cls(a, b, *agreed, trials(PASS, FAIL), trials(FAIL, PASS))

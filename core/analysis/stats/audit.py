@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from passgrid.core.analysis.stats.correction import Sample
 from passgrid.core.analysis.stats.figures import Moment, Tracker, fair_rounds, tally
-from passgrid.core.analysis.stats.intervals import clamp
+from passgrid.core.base.units import clamp
 from passgrid.core.records.events import Slot
-from passgrid.core.records.state import FAIL, PASS, PENDING, State
+from passgrid.core.records.state import PASS, PENDING, State, is_verdict
 
 
 class AuditOrder:
@@ -26,7 +26,7 @@ class AuditOrder:
         self.figures = Tracker(graded, condition).figures()
         self.status = _counted(graded, condition)
         self.finished_at = graded.slots["finished_at"][condition]
-        tasks, attempts = np.nonzero((self.status == PASS) | (self.status == FAIL))
+        tasks, attempts = np.nonzero(is_verdict(self.status))
         order = np.argsort(_lots(graded, condition, tasks, attempts), kind="stable")
         self.tasks, self.attempts = tasks[order], attempts[order]
 

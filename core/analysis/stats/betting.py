@@ -35,8 +35,8 @@ from passgrid.core.analysis.stats.intervals import (
     Counts,
     Floats,
     Interval,
-    clamp,
 )
+from passgrid.core.base.units import clamp
 from passgrid.core.records.state import FAIL, MISSING, PASS, RoundPlan, is_counted
 
 # Flakiness is the share of a trial's variance that lies within its task.

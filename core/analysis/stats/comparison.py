@@ -15,7 +15,7 @@ from passgrid.core.analysis.stats.figures import (
     TOO_MANY_ERRORS,
     fair_rounds,
     has_too_many_errors,
-    mean_rate,
+    suite_rate,
     tally,
 )
 from passgrid.core.analysis.stats.intervals import (
@@ -33,7 +33,7 @@ from passgrid.core.records.state import FAIL, PASS, State, lacks_verdict
 
 # A small bet does best on a small difference, and a large bet on a large one.
 BETS = (0.05, 0.1, 0.2, 0.4, 0.8)
-_FARTHEST_ROUND = 100_000
+FARTHEST_ROUND = 100_000  # A forecast of a comparison looks no further than this.
 PICKED_BY_LUCK = (
     "--flaky-in picked the tasks by their luck on one side, so an unchanged agent would seem "
     "better or worse"
@@ -326,7 +326,7 @@ class Comparison:
 
     def rates(self) -> list[float | None]:
         """Return the pass rates of A and of B, over the paired trials."""
-        return [_suite_rate(self.a), _suite_rate(self.b)]
+        return [suite_rate(self.a), suite_rate(self.b)]
 
     def moved(self, up: bool) -> list[str]:
         """Return the tasks whose observed rate rose or fell, the largest change first."""
@@ -344,15 +344,10 @@ class Comparison:
             scale = (self.rounds + more_rounds) / self.rounds
             return settles(self.tallies.interval(self.alpha, scale))
 
-        return first_true_in(range(1, _FARTHEST_ROUND), is_enough)
+        return first_true_in(range(1, FARTHEST_ROUND), is_enough)
 
     def more_rounds(self) -> int | None:
         """Return the further rounds that a verdict needs, or None if it has one or is far off."""
         if self.verdict != "undecided":
             return None
         return self.rounds_to(excludes_zero)
-
-
-def _suite_rate(grid: NDArray[np.int8]) -> float | None:
-    passes, fails, _ = tally(grid)
-    return mean_rate(passes, passes + fails)

@@ -75,6 +75,12 @@ def tally(status: NDArray[np.int8]) -> Counts:
     )
 
 
+def suite_rate(grid: NDArray[np.int8]) -> float | None:
+    """Return the pass rate of a grid of tasks × attempts, in which each task weighs the same."""
+    passes, fails, _ = tally(grid)
+    return mean_rate(passes, passes + fails)
+
+
 @dataclass(frozen=True)
 class Figures:
     """The figures sum up the counted trials. Each array has one count a task."""

@@ -6,7 +6,8 @@ import copy
 from collections import deque
 from typing import Self
 
-from passgrid.core.analysis.stats.intervals import Interval, clamp, one_task
+from passgrid.core.analysis.stats.intervals import Interval, one_task
+from passgrid.core.base.units import clamp
 from passgrid.core.records.events import Outcome
 
 # After an alarm, this many values must average the level again before another can come.

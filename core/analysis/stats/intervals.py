@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from passgrid.core.base.units import clamp
+
 Floats = NDArray[np.float64]
 Counts = NDArray[np.int64]
 
@@ -43,10 +45,6 @@ class Interval(NamedTuple):
 
 
 ANYTHING = Interval(0.0, 1.0)
-
-
-def clamp(value: float, least: float, most: float) -> float:
-    return min(max(value, least), most)
 
 
 def observed_rate(passes: int, fails: int) -> float | None:

@@ -8,7 +8,8 @@ from passgrid.core.analysis.stats.betting import LEAST_FLAKINESS, MOST_FLAKINESS
 from passgrid.core.analysis.stats.comparison import lower_bound
 from passgrid.core.analysis.stats.figures import Figures
 from passgrid.core.analysis.stats.forecast import TYPICAL_RATE, TYPICAL_VARIANCE, Outlook
-from passgrid.core.analysis.stats.intervals import clamp, first_true_in
+from passgrid.core.analysis.stats.intervals import first_true_in
+from passgrid.core.base.units import clamp
 from passgrid.core.records.events import MIN_TRIALS, Method, StopRule
 
 _FIRST_GUESS_OF_ROUNDS = 2_500

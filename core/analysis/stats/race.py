@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from passgrid.core.analysis.stats.comparison import BETS
+from passgrid.core.analysis.stats.comparison import BETS, FARTHEST_ROUND
 from passgrid.core.analysis.stats.figures import Figures, fair_rounds
 from passgrid.core.analysis.stats.gates import FiguresOf
 from passgrid.core.analysis.stats.intervals import Floats, first_true_in
@@ -23,11 +23,10 @@ from passgrid.core.analysis.stats.repeats import Repeat
 from passgrid.core.analysis.stats.rounds import check_batches, check_rounds
 from passgrid.core.analysis.stats.tasks import quantile
 from passgrid.core.records.events import MIN_TRIALS, ConditionDropped
-from passgrid.core.records.state import FAIL, PASS, State, has_result
+from passgrid.core.records.state import FAIL, PASS, State, has_result, is_verdict
 
 # Only so many leaders bet against the rest, which keeps a sweep of thousands linear in its size.
 _MOST_LEADERS = 32
-_FARTHEST_ROUND = 100_000
 _FIRST_ROUND_SHARE = 0.1  # The looks within round one, if there are any, share this much of alpha.
 
 
@@ -130,7 +129,7 @@ class Race:
         def leaves_one(total: int) -> bool:
             return bool((_log_wealth(total * wins, total * losses) >= self._bar).all())
 
-        return first_true_in(range(rounds + 1, _FARTHEST_ROUND), leaves_one)
+        return first_true_in(range(rounds + 1, FARTHEST_ROUND), leaves_one)
 
     def _duels(self, leader: int) -> tuple[Floats, Floats]:
         """Return the leader's wins and losses so far, by condition and round.
@@ -160,7 +159,7 @@ class Spending(NamedTuple):
     @classmethod
     def of(cls, state: State, condition: int) -> Spending:
         status, slots = state.status[condition], state.slots[condition]
-        is_judged = (status == PASS) | (status == FAIL)
+        is_judged = is_verdict(status)
         seconds = slots["duration"][is_judged]
         times = quantile(seconds), quantile(seconds, 0.9)
         priced = int(np.count_nonzero(~np.isnan(slots["cost"])))

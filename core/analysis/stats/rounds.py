@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from passgrid.core.analysis.stats.intervals import Floats
 from passgrid.core.records.events import MIN_TRIALS
-from passgrid.core.records.state import FAIL, PASS
+from passgrid.core.records.state import FAIL, PASS, is_verdict
 
 # This is stricter than the interval's own level, since a false alarm costs the user more rounds.
 _FALSE_ALARM_RATE = 0.01
@@ -49,7 +49,7 @@ def check_rounds(status: NDArray[np.int8]) -> RoundCheck:
 
 def check_batches(in_starting_order: NDArray[np.int8]) -> RoundCheck:
     """Compare the pass rates of ten consecutive batches of trials, by the chi-squared test."""
-    passed = in_starting_order[(in_starting_order == PASS) | (in_starting_order == FAIL)] == PASS
+    passed = in_starting_order[is_verdict(in_starting_order)] == PASS
     if len(in_starting_order) < MIN_TRIALS or len(passed) < _BATCHES:
         return RoundCheck()
     size = len(passed) // _BATCHES

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from passgrid.core.analysis.stats.intervals import Counts, Floats
 from passgrid.core.input.task_filter import Mask, States
 from passgrid.core.records.events import Slot
-from passgrid.core.records.state import ERROR, FAIL, PASS, SKIPPED, State, is_counted
+from passgrid.core.records.state import ERROR, FAIL, PASS, SKIPPED, State, is_counted, is_verdict
 
 # Each status code, from PENDING to REVIVED, has a letter.
 _LETTERS = bytes.maketrans(bytes(range(10)), b"---PFEE---")
@@ -152,7 +152,7 @@ def flips_of(state: State, condition: int) -> Flips:
 
 def find_flips(status: NDArray[np.int8]) -> Flips:
     """Return the flips of a tasks × attempts grid. A slot without a verdict is stepped over."""
-    task, attempt = np.nonzero((status == PASS) | (status == FAIL))
+    task, attempt = np.nonzero(is_verdict(status))
     verdict = status[task, attempt]
     next_differs = verdict[1:] != verdict[:-1]
     next_is_same_task = task[1:] == task[:-1]

@@ -10,7 +10,7 @@ import numpy as np
 
 from passgrid.core.base.units import duration, money
 from passgrid.core.records.events import Slot
-from passgrid.core.records.state import FAIL, PASS, RUNNING, STALLED, UNFINISHED, State
+from passgrid.core.records.state import FAIL, PASS, RUNNING, STALLED, UNFINISHED, State, slots_where
 from passgrid.core.running.context.messages import Cause
 
 # Trials in flight are refused together, and that is one signal, not many.
@@ -61,8 +61,8 @@ class Budget:
         self._state = state
         self._accounts = {resource.name: _Account() for resource in _RESOURCES}
         if any(self._cap(resource.name) is not None for resource in _RESOURCES):
-            for index in np.argwhere(state.status > RUNNING).tolist():
-                self.finished(Slot(*index))
+            for slot in slots_where(state.status > RUNNING):
+                self.finished(slot)
 
     def finished(self, slot: Slot) -> str | None:
         """Take note of a trial. Return a message if it shows that a cap cannot be enforced."""

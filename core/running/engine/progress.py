@@ -18,7 +18,7 @@ from passgrid.core.base.text import listing, one_line
 from passgrid.core.base.units import duration
 from passgrid.core.input.tasks import timeout_of
 from passgrid.core.records.events import Slot, TrialDetail, TrialStalled
-from passgrid.core.records.state import FAIL, PASS, State
+from passgrid.core.records.state import State, is_verdict
 from passgrid.core.running.context.log import TrialLog
 from passgrid.core.running.context.messages import TrialAction, TrialRequest, Verdict
 from passgrid.core.running.engine.controls import EndTrial
@@ -189,7 +189,7 @@ class _StallJudge:
         """Return the longest time that a verdict took in these rows, or None if too few exist."""
         status = self._state.status[rows][..., -_LATEST_ROUNDS:]
         slots: NDArray[Any] = self._state.slots[rows][..., -_LATEST_ROUNDS:]
-        judged = slots[(status == PASS) | (status == FAIL)]
+        judged = slots[is_verdict(status)]
         # How long the user waited for a hung trial says nothing of the others.
         notes = np.unique(judged["note"][judged["stalled"]])
         forced = [note for note in notes.tolist() if self._state.note_at(note).was_ended_for_it]

@@ -12,7 +12,7 @@ from passgrid.core.base.text import count
 from passgrid.core.base.units import duration, money, points
 from passgrid.core.input.settings.schema import LARGEST_COUNT
 from passgrid.core.records.events import StopRule
-from passgrid.core.records.state import FAIL, PASS, State
+from passgrid.core.records.state import State
 from passgrid.core.running.engine.controls import Change
 
 _WORDS: dict[str, Callable[[Any], str]] = {
@@ -49,9 +49,8 @@ def changed_rule(state: State, change: Change) -> StopRule:
         state.rule, **{name: wanted[name] for name in asdict(state.rule).keys() & wanted}
     )
     check_attempts(state, rule.attempts)
-    has_verdicts = ((state.status == PASS) | (state.status == FAIL)).any()
     for name, used in (("cost", state.cost), ("tokens", state.tokens)):
-        if f"max_{name}" in wanted and has_verdicts and used is None:
+        if f"max_{name}" in wanted and state.has_verdicts and used is None:
             raise PassgridError(
                 f"--max-{name} cannot be enforced, since no trial has reported its {name}",
                 "Use --max-time or -n.",

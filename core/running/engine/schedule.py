@@ -6,8 +6,6 @@ import bisect
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator
 
-import numpy as np
-
 from passgrid.core.analysis.stats.betting import open_horizon
 from passgrid.core.analysis.stats.decisions import comparisons, stop_reason
 from passgrid.core.analysis.stats.figures import Tracker, figures_by_condition
@@ -22,7 +20,15 @@ from passgrid.core.records.events import (
     StopReason,
     TrialDetail,
 )
-from passgrid.core.records.state import ERROR, PENDING, STALLED, UNFINISHED, State, is_counted
+from passgrid.core.records.state import (
+    ERROR,
+    PENDING,
+    STALLED,
+    UNFINISHED,
+    State,
+    is_counted,
+    slots_where,
+)
 
 # A look costs more than a trial, so within a large first round they are spaced out.
 _TRIALS_A_LOOK = 10
@@ -136,7 +142,7 @@ class Schedule:
 
     def _slots_with(self, status: int) -> Iterator[Slot]:
         conditions = set(self.conditions)
-        slots = (Slot(*index) for index in np.argwhere(self._state.status == status).tolist())
+        slots = slots_where(self._state.status == status)
         return (slot for slot in slots if slot.condition in conditions)
 
     def finish_open_rounds(self) -> None:

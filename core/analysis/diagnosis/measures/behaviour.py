@@ -30,7 +30,7 @@ from passgrid.core.analysis.diagnosis.measures.base import (
 from passgrid.core.base.text import count
 from passgrid.core.base.units import duration, money, percent
 from passgrid.core.records.events import Outcome, ProbeKind, Slot
-from passgrid.core.records.state import FAIL, PASS
+from passgrid.core.records.state import PASS, is_verdict
 
 
 def bounds(subject: Subject) -> Measure:
@@ -265,7 +265,7 @@ def resources(subject: Subject) -> Measure:
     measure = Measure("resources", "Resources", "No trial has a time, tokens or a cost.")
     status = subject.state.status[subject.condition]
     slots = subject.state.slots[subject.condition]
-    has_verdict = (status == PASS) | (status == FAIL)
+    has_verdict = is_verdict(status)
     data = {}
     table = [["", "A trial", "Middle 80%", "A pass"]]
     amounts_for_a_pass = []
