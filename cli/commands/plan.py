@@ -151,13 +151,13 @@ def _assumptions(pilot: str | None, options: dict[str, Any]) -> _Assumptions:
 
 
 def _task_count(number_or_file: str | None) -> int | None:
-    from passgrid.core.input.tasks import read_tasks
+    from passgrid.core.input.datasets.reading import count_tasks
 
     if not number_or_file:
         return None
     if number_or_file.isdecimal():
         return int(number_or_file[:9])  # More digits could overflow the estimates.
-    return len(read_tasks(Path(number_or_file)))
+    return count_tasks(Path(number_or_file))
 
 
 def _measure_pilot(pilot: str, import_options: ImportOptions) -> _Assumptions:

@@ -74,15 +74,6 @@ def checked_timeout_of(task: Task) -> float | None:
     )
 
 
-def read_tasks(path: Path, wanted: Collection[str] = ()) -> list[Task]:
-    """Read tasks by the standard fields alone. `datasets/` also knows their other names."""
-    rows = rows_in(path, wanted)
-    try:
-        return build_tasks(rows, row_noun="line")
-    except PassgridError as error:
-        raise error.at(path) from None
-
-
 def rows_in(path: Path, wanted: Collection[str]) -> list[Row]:
     """Read a file or a folder. The `wanted` fields, which the command names, help find a header."""
     if path.is_dir():

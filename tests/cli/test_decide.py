@@ -216,3 +216,13 @@ def test_plan_from_a_number_of_tasks_or_a_pilot():
     ).stdout
     assert "Gate at 80%" in text and "Gap of 5 points" in text and "$" in text
     assert "nothing to plan from" in passgrid("plan", code=2).stderr
+
+
+def test_plan_counts_the_tasks_that_a_run_would_make_of_a_file():
+    write(
+        "promptfooconfig.yaml",
+        "prompts: ['Say {{text}} in {{language}}']\n"
+        "tests:\n"
+        "  - vars: {language: [French, German, Spanish], text: [hello, bye]}\n",
+    )
+    assert report_of("plan", "--tasks", "promptfooconfig.yaml")["tasks"] == 6

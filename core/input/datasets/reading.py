@@ -39,12 +39,25 @@ class Suite(NamedTuple):
 
 def read_suite(path: Path, settings: Settings) -> Suite:
     chosen = [name for name in (settings.input_column, settings.expected_column) if name]
-    wanted = [*_agents_placeholders(settings), *chosen, *_TELLING_COLUMNS]
     try:
-        rows = rows_of_config(path, [name_key(name) for name in wanted]) or rows_in(path, wanted)
-        return _suite_of(with_variables_expanded(rows), settings, "line", path.parent)
+        rows = _task_rows(path, [*_agents_placeholders(settings), *chosen])
+        return _suite_of(rows, settings, "line", path.parent)
     except PassgridError as error:
         raise error.at(path) from None
+
+
+def count_tasks(path: Path) -> int:
+    """Count a file's tasks. This needs none of the options that say what its columns mean."""
+    try:
+        return len(build_tasks(_task_rows(path, []), "line"))
+    except PassgridError as error:
+        raise error.at(path) from None
+
+
+def _task_rows(path: Path, named_columns: list[str]) -> list[Row]:
+    wanted = [*named_columns, *_TELLING_COLUMNS]
+    rows = rows_of_config(path, [name_key(name) for name in wanted]) or rows_in(path, wanted)
+    return with_variables_expanded(rows)
 
 
 def suite_from(values: Iterable[object], settings: Settings) -> Suite:

@@ -8,7 +8,8 @@ import pytest
 
 import passgrid as library
 from passgrid import PassgridError
-from passgrid.core.input.tasks import read_tasks
+from passgrid.core.input.datasets.reading import read_suite
+from passgrid.core.input.settings.schema import Settings
 
 from support import outcomes
 
@@ -45,18 +46,18 @@ def gzipped(name, text):
 
 def test_a_workbook_may_have_titles_and_other_sheets():
     path = workbook("t.xlsx", [["Read me first"]], [["Smoke tests"], [], *TASKS])
-    found = [(task.id, task.input, task.expected) for task in read_tasks(path)]
+    found = [(task.id, task.input, task.expected) for task in read_suite(path, Settings()).tasks]
     assert found == [("007", 'Say "é",\ntwice', "7"), ("b", "Half?", "0.5")]
 
 
 def test_parquet_keeps_lists_and_leaves_empty_cells_empty():
     rows = [["input", "tags", "weight"], ["x", ["a", "b"], float("nan")]]
-    [task] = read_tasks(parquet("t.parquet", rows))
+    [task] = read_suite(parquet("t.parquet", rows), Settings()).tasks
     assert (task.input, task.fields) == ("x", {"tags": ["a", "b"], "weight": None})
 
 
 def test_a_gzipped_table_keeps_its_format():
-    [task] = read_tasks(gzipped("t.csv.gz", "city,country\nOslo,Norway\n"))
+    [task] = read_suite(gzipped("t.csv.gz", "city,country\nOslo,Norway\n"), Settings()).tasks
     assert task.fields == {"city": "Oslo", "country": "Norway"}
 
 
@@ -80,7 +81,7 @@ def test_results_are_read_alone_and_in_a_folder(make):
 def test_what_cannot_be_read_is_refused_with_its_cause(monkeypatch):
     def refusal(path):
         with pytest.raises(PassgridError) as caught:
-            read_tasks(path)
+            read_suite(path, Settings())
         return str(caught.value)
 
     assert "several of its sheets have rows (Part 0" in refusal(workbook("t.xlsx", TASKS, TASKS))

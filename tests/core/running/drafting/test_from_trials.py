@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.input.settings.schema import ImportOptions
-from passgrid.core.input.tasks import read_tasks
+from passgrid.core.input.datasets.reading import read_suite
+from passgrid.core.input.settings.schema import ImportOptions, Settings
 from passgrid.core.records.events import MonitorSettings, Step, StepKind, Task, TrialDetail
 from passgrid.core.running.capture.otlp import Evaluation, Export
 from passgrid.core.running.capture.spans import Span
@@ -38,7 +38,7 @@ def test_a_campaigns_failing_tasks_keep_their_own_expectations():
     tasks += [Task("d", "three"), Task("e", "four", fields={"output": "wrong"})]
     path = record(campaign({"a": "PE", "b": "PF", "c": "FF", "d": "PP", "e": "FP"}, tasks=tasks))
     failures(path)
-    assert read_tasks(Path("failures.jsonl")) == [tasks[1], tasks[4]]
+    assert read_suite(Path("failures.jsonl"), Settings()).tasks == [tasks[1], tasks[4]]
 
 
 def test_a_monitor_keeps_failing_runs_for_show_and_for_drafts(serve):
@@ -116,7 +116,7 @@ async def test_a_key_saves_a_trial_with_its_calls():
         assert "will expect its 2 calls" in await screen.press("enter", "w")
         assert "Saved as 'a-2'" in await screen.press("enter")
         assert "has this task already" in await screen.press("w", "enter")
-    mine, saved = read_tasks(Path("saved-tasks.jsonl"))
+    mine, saved = read_suite(Path("saved-tasks.jsonl"), Settings()).tasks
     assert (mine.input, saved.input, saved.expected) == ("mine", "do a", "right")
     assert saved.fields["expected_calls"] == [
         {"tool": "look", "arguments": {"at": "shelf"}},
