@@ -157,11 +157,7 @@ def _wait_for_the_end(path: Path) -> None:
 
 def _send(source: str, order: Command, done: str) -> None:
     from passgrid.core.analysis.sources.naming import Source
-    from passgrid.core.running.engine.control_socket import ControlClient
+    from passgrid.core.running.engine.control_socket import send_to
 
-    path = Source.named(source).path
-    with contextlib.closing(ControlClient.of(path)) as campaign:
-        reply = campaign.send(order)
-    if reply.error:
-        raise PassgridError(reply.error, file=path)
+    send_to(Source.named(source).path, order)
     say(done)

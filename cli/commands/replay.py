@@ -17,7 +17,7 @@ from passgrid.cli.options import (
 )
 from passgrid.cli.output import deliver, print_recording
 from passgrid.cli.terminal import choose_display
-from passgrid.core.base.errors import PassgridError
+from passgrid.core.base.errors import PassgridError, check_known
 
 
 @reading_options
@@ -53,7 +53,7 @@ def command(
     """
     from passgrid.cli.playback import Playback
     from passgrid.core.analysis.recording.feeds import Replay
-    from passgrid.core.analysis.reports.trial import TrialReport, check_known, slot_named
+    from passgrid.core.analysis.reports.trial import TrialReport, slot_named
     from passgrid.core.analysis.sources.opening import open_source
 
     attempt_source = click.get_current_context().get_parameter_source("attempt")

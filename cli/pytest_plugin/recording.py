@@ -71,12 +71,9 @@ def _convert(table: Path, path: Path | None, stopped_early: bool) -> Path:
     with open_source(table) as imported:
         header = imported.state.header
         header = replace(header, id=library.new_id(), created=library.now(), imported_from="pytest")
-        place = path or library.place_for(header.id, header.name)
-        with contextlib.closing(Writer.create(place, header)) as writer:
+        with contextlib.closing(Writer.in_library(header, path)) as writer:
             for entry in imported.entries():
                 writer.append(*filter(None, [imported.detail_at(entry.detail), entry.event]))
             if stopped_early:
                 writer.append(Notice(_STOPPED_EARLY))
-    if path:
-        library.remember(path, header.id, header.name)
-    return place
+    return writer.path

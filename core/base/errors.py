@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
+from passgrid.core.base.text import listing, one_line
+
 
 class PassgridError(Exception):
     """The usage or the input is bad. The message names the place, the cause and the remedy."""
@@ -67,3 +69,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if not matches:
         return ""
     return f"Did you mean '{matches[0]}'? "
+
+
+def check_known(kind: str, name: str, known: list[str], path: os.PathLike[str] | None) -> None:
+    """Refuse the name of a task or a condition that the file at `path` lacks."""
+    if name not in known:
+        remedy = f"{suggest(name, known)}It has {listing(known)}."
+        raise PassgridError(f"it has no {kind} '{one_line(name)}'", remedy, file=path)

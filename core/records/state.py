@@ -12,8 +12,9 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.seeds import round_order
-from passgrid.core.base.text import trial_label
+from passgrid.core.base.text import listing, one_line, trial_label
 from passgrid.core.records import events
 from passgrid.core.records.events import Outcome, Slot
 from passgrid.core.records.origin import Origin
@@ -344,6 +345,13 @@ class State:
     def find_task(self, task_id: str) -> int | None:
         row = self._task_index.get(task_id)
         return row if row is not None and row < len(self.tasks) else None
+
+    def condition_named(self, name: str) -> int:
+        """Return the index of a condition that the user has named, or raise `PassgridError`."""
+        if name not in self._condition_index:
+            remedy = f"The conditions are {listing(self.conditions, 20)}."
+            raise PassgridError(f"there is no condition '{one_line(name)}'", remedy)
+        return self._condition_index[name]
 
     def find_slot(self, event: events.TrialEvent) -> Slot | None:
         try:

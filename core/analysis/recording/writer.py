@@ -96,6 +96,17 @@ class Writer:
         return writer
 
     @classmethod
+    def in_library(cls, header: Header, path: str | Path | None) -> Writer:
+        """Start a recording in the library, or else at `path` with a link from the library."""
+        from passgrid.core.analysis.recording import library  # Workers load this file without it.
+
+        if not path:
+            return cls.create(library.place_for(header.id, header.name), header)
+        writer = cls.create(Path(path), header)
+        library.remember(writer.path, header.id, header.name)
+        return writer
+
+    @classmethod
     def reopen(cls, path: Path) -> Writer:
         """Open an existing recording and take its lock. Call `continue_at` before appending."""
         try:

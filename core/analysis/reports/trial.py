@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -20,7 +19,7 @@ from passgrid.core.analysis.reports.document import (
 )
 from passgrid.core.analysis.reports.json_form import SCHEMA
 from passgrid.core.analysis.reports.phrases import note_list
-from passgrid.core.base.errors import PassgridError, suggest
+from passgrid.core.base.errors import PassgridError, check_known
 from passgrid.core.base.text import count, listing, one_line, printable
 from passgrid.core.base.units import duration, money
 from passgrid.core.input.tasks import field_of
@@ -77,12 +76,6 @@ class TrialReport:
             warnings=warnings,
             tested=bisection.conclusion if bisection else None,
         )
-
-
-def check_known(kind: str, name: str, known: list[str], path: Path | None) -> None:
-    if name not in known:
-        remedy = f"{suggest(name, known)}It has {listing(known)}."
-        raise PassgridError(f"it has no {kind} '{one_line(name)}'", remedy, file=path)
 
 
 def slot_named(recording: Recording, task_id: str, attempt: int, condition: str | None) -> Slot:

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from passgrid.core.analysis.recording import library
-from passgrid.core.base.errors import PassgridError, suggest
-from passgrid.core.base.text import listing
+from passgrid.core.base.errors import check_known
 
 
 class Source(NamedTuple):
@@ -30,9 +29,5 @@ class Source(NamedTuple):
         return cls(library.resolve(name), condition)
 
     def check_condition(self, known: list[str]) -> None:
-        if self.condition and self.condition not in known:
-            raise PassgridError(
-                f"it has no condition '{self.condition}'",
-                f"{suggest(self.condition, known)}It has {listing(known)}.",
-                file=self.path,
-            )
+        if self.condition:
+            check_known("condition", self.condition, known, self.path)

@@ -183,6 +183,14 @@ class ControlClient:
         return None
 
 
+def send_to(recording: Path, command: Command) -> None:
+    """Have the campaign that writes a recording carry out a command, or raise `PassgridError`."""
+    with contextlib.closing(ControlClient.of(recording)) as campaign:
+        reply = campaign.send(command)
+    if reply.error:
+        raise PassgridError(reply.error, file=recording)
+
+
 def serve(connection: socket.socket, controls: Controls) -> None:
     """Answer commands until the client leaves, or the campaign no longer wants it."""
     unfinished_line = b""

@@ -257,10 +257,7 @@ class Engine:
     def _drop(self, name: str) -> None:
         state = self.state
         self._check_is_not_ending()
-        if name not in state.conditions:
-            remedy = f"The conditions are {listing(state.conditions, 20)}."
-            raise PassgridError(f"there is no condition '{one_line(name)}'", remedy)
-        condition = state.conditions.index(name)
+        condition = state.condition_named(name)
         if self._schedule.conditions == [condition]:
             raise PassgridError("it is the last condition that runs", "Stop the campaign instead.")
         if condition == 0 and state.rule.compares:

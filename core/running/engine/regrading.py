@@ -53,6 +53,7 @@ from passgrid.core.running.engine.answer_grading import (
     is_for_a_grader,
 )
 from passgrid.core.running.engine.journal import result_events
+from passgrid.core.running.engine.plan import DEFAULT_JOBS
 from passgrid.core.running.execution.profile import Profile
 from passgrid.core.running.graders.matching import ADVICE
 
@@ -92,15 +93,14 @@ def regrade(
         _check_can_be_regraded(source, settings, grader.profile)
         files = grader.profile.fingerprint(grading.folder).files or FileDigests()
         header = _header_for(state, settings, tasks, files.graders, grader.secrets)
-        path = Path(record) if record else library.place_for(header.id, header.name)
-        with contextlib.closing(Writer.create(path, header)) as writer:
-            if record:
-                library.remember(path, header.id, header.name)
+        with contextlib.closing(Writer.in_library(header, record)) as writer:
+            path = writer.path
             tell(f"Grading the stored answers: {grader.profile.grader_label}")
             tell(f"Recording: {path}")
             copier = Copier(source, writer, header, grader, tasks)
             try:
-                return path, copier.run(settings.jobs or 8, notices, settings.keep_going)
+                jobs = settings.jobs or DEFAULT_JOBS
+                return path, copier.run(jobs, notices, settings.keep_going)
             except RecordingFailed as failure:
                 cause = f"it cannot be written ({failure})"
                 raise PassgridError(cause, "Make room, and try again.", file=path) from None

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from passgrid.core.analysis.recording.reader import Recording
-from passgrid.core.analysis.reports.trial import check_known
 from passgrid.core.analysis.sources.opening import unfold
+from passgrid.core.base.errors import check_known
 from passgrid.core.base.seeds import trial_seed
 from passgrid.core.records.events import Branch, Fingerprint, Outcome, TrialDetail, TrialStarted
 from passgrid.core.records.state import State

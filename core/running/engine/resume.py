@@ -64,7 +64,8 @@ def reopen(
         try:
             recording.catch_up()
             chosen = _chosen_ids(recording, only)
-            _check_conditions(recording.state, conditions)
+            for name in conditions:
+                recording.state.condition_named(name)  # This refuses an unknown name.
             up_to = _attempts_short_of_the_plan(recording.state, given)
             if up_to:
                 given = {key: value for key, value in given.items() if key != "attempts"}
@@ -104,13 +105,6 @@ def _failing_by(recording: Recording, mode: str) -> Mask:
             if not found[slot.task]:
                 found[slot.task] = any(mode in name_key(name) for name in trials.modes(slot))
     return found
-
-
-def _check_conditions(state: State, names: Sequence[str]) -> None:
-    for name in names:
-        if name not in state.conditions:
-            remedy = f"The conditions are {listing(state.conditions, 20)}."
-            raise PassgridError(f"there is no condition '{one_line(name)}'", remedy)
 
 
 def _attempts_short_of_the_plan(state: State, given: Mapping[str, Any]) -> int | None:

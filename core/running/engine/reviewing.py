@@ -15,7 +15,7 @@ from passgrid.core.base.text import storable
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.records.events import Ruling, Slot, TrialReviewed
 from passgrid.core.records.state import ERROR, FAIL, NAMES, PASS, PENDING, State
-from passgrid.core.running.engine.control_socket import ControlClient
+from passgrid.core.running.engine.control_socket import send_to
 from passgrid.core.running.engine.controls import AddReview
 
 MOST_NOTE_CHARACTERS = 10_000
@@ -90,7 +90,7 @@ def add_review(path: Path, review: TrialReviewed, read_to: Position | None = Non
         is_taken = has_writer(path)
         try:
             if is_taken:
-                _send(path, review)
+                send_to(path, AddReview(review))
             else:
                 _append(path, review, read_to)
             return
@@ -101,13 +101,6 @@ def add_review(path: Path, review: TrialReviewed, read_to: Position | None = Non
             if time.monotonic() > deadline or not (is_taken or has_writer(path)):
                 raise
         time.sleep(_RETRY_SECONDS)
-
-
-def _send(path: Path, review: TrialReviewed) -> None:
-    with contextlib.closing(ControlClient.of(path)) as campaign:
-        reply = campaign.send(AddReview(review))
-    if reply.error:
-        raise PassgridError(reply.error, file=path)
 
 
 def _append(path: Path, review: TrialReviewed, read_to: Position | None) -> None:

@@ -142,11 +142,7 @@ class Session:
         """Begin a new recording for the plan."""
         check_ids_hold_no_key(plan.tasks, plan.secrets)
         header = plan.secrets.mask_data(_new_header(plan, simulated))
-        if plan.settings.record:
-            writer = Writer.create(Path(plan.settings.record), header)
-            library.remember(writer.path, header.id, header.name)
-        else:
-            writer = Writer.create(library.place_for(header.id, header.name), header)
+        writer = Writer.in_library(header, plan.settings.record)
         session = cls(plan, writer, State(header))
         for text in plan.advice:
             session.journal.emit(events.Notice(text, lasting=False))

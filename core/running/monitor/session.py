@@ -104,11 +104,9 @@ class Monitor:
             watch=watch,
         )
         header = self._secrets.mask_data(header)
-        self.path = record or library.place_for(header.id, header.name)
-        self._writer = Writer.create(self.path, header)
+        self._writer = Writer.in_library(header, record)
+        self.path = self._writer.path
         self.state = MonitorState(header)
-        if record:
-            library.remember(record, header.id, header.name)
         self._command: _AlarmCommand | None = None
         if on_alarm:
             self._command = _AlarmCommand(on_alarm, str(self.path.absolute()))
