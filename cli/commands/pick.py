@@ -25,7 +25,9 @@ def pick(context: click.Context) -> int | None:
     assert isinstance(context.command, click.Group)
     command = context.command.get_command(context, choice.command)
     assert command is not None
-    arguments = ["--", choice.source] if choice.source else []
+    arguments = [choice.source] if choice.source else []
+    if choice.command == "history":  # Its source is a name, which may start with a dash.
+        arguments.insert(0, "--")
     with command.make_context(choice.command, arguments, parent=context) as command_context:
         code: int | None = command.invoke(command_context)
     return code

@@ -1,3 +1,5 @@
+import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -5,7 +7,7 @@ from pathlib import Path
 import platformdirs
 import pytest
 
-from support import passgrid, report_of, write, write_tasks
+from support import ROOT, passgrid, report_of, write, write_tasks
 from support.recordings import history
 from support.terminal import Terminal
 
@@ -108,6 +110,24 @@ def test_auto_finds_the_recordings_that_ci_restored(first):
     shutil.rmtree(platformdirs.user_data_path("passgrid"))
     commit("Break it", "no")
     assert first[:7] in baseline_in(run("--record", "runs/pr.jsonl", *GATE, code=1))
+
+
+def test_the_manuals_ci_recipe_gates_a_pull_request(first):
+    recipe = (ROOT / "docs/history.md").read_text()
+    gate = re.search(r"&& '(.*?)'", recipe)[1]
+    scripts = re.findall(r"run: (passgrid .*)", recipe)
+    write("eval/passgrid.toml", 'tasks = "../tasks.csv"\nagent.command = ["sh", "../agent.sh"]\n')
+
+    def job(number, flags):
+        shutil.rmtree(platformdirs.user_data_path("passgrid"), ignore_errors=True)
+        env = os.environ | {"RUN": number, "GATE": flags, "GITHUB_STEP_SUMMARY": f"{number}.md"}
+        codes = [subprocess.run(each, shell=True, env=env).returncode for each in scripts]
+        return codes, Path(f"{number}.md").read_text()
+
+    assert job("1", "")[0] == [0, 0]
+    commit("Break it", "no")
+    codes, summary = job("2", gate)
+    assert codes == [1, 0] and "Gate FAILED" in summary and "Broke at" in summary
 
 
 def test_history_shows_gits_diff_between_two_columns(first):

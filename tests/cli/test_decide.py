@@ -8,7 +8,7 @@ import passgrid as api
 from passgrid import PassgridError
 from passgrid.core.records.events import Task
 
-from support import ROOT, events_in, outcomes, passgrid, public_data, report_of, write, write_tasks
+from support import events_in, outcomes, passgrid, public_data, report_of, write, write_tasks
 from support.recordings import campaign, record
 from support.terminal import Terminal
 
@@ -124,13 +124,6 @@ def test_a_longer_baseline_never_raises_the_attempts_that_were_asked_for(line, r
     record(of_written_tasks({"t1": "P" * 12}), "base.jsonl")
     write("c.toml", f'tasks = "tasks.csv"\nbaseline = "base.jsonl"\n{line}\n')
     assert report_of("run", "c.toml", "--", "echo", "ok")["rounds"] == rounds
-
-
-def test_the_ci_recipe_runs():
-    (script,) = re.findall(r"run: (passgrid run .*)", (ROOT / "docs/deciding.md").read_text())
-    passgrid("init", "eval")
-    passgrid("run", "eval", "-n", 2, "--seed", 1, "--record", "eval/baseline.jsonl")
-    assert "Gate pass" in passgrid(*script.split(" >>")[0].split()[1:], "--seed", 2).stdout
 
 
 def paying(cost):

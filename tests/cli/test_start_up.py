@@ -28,6 +28,7 @@ ARGUMENTS = {
     "monitor": "runs.csv --once",
     "draft": "--failures before.jsonl",
     "list": "",
+    "history": "before.jsonl after.jsonl runs.csv",
     "ctl": "before.jsonl status",
     "check": "--check false",
     "regrade": "true.jsonl --check true",

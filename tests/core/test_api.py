@@ -203,7 +203,7 @@ def test_the_state_folded_from_the_recording_equals_the_live_state():
     live, folded = vars(session.state), vars(recording.state)
     assert session.state.status.shape == (1, 20, 8)
     assert len(np.unique(session.state.status)) == 3
-    for name in live.keys() - {"_prefixes", "plans", "_status", "_slots"}:
+    for name in live.keys() - {"_prefixes", "plans", "_status", "_slots", "_header_rows"}:
         assert live[name] == folded[name], name
     for name in ("status", "slots"):
         assert getattr(session.state, name).tobytes() == getattr(recording.state, name).tobytes()

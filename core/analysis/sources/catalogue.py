@@ -181,7 +181,7 @@ def _with_campaign(entry: Listed, findings: Findings) -> Listed:
         ends=figures.ends if figures.has_no_single_rate else None,
         pass_all={k: figures.all_of(k).value for k in sizes},
         suite=None if findings.is_race else _suite_digest(header),  # A race has no one agent.
-        **asdict(Revision.of(header)),
+        **asdict(Revision() if entry.bundled else Revision.of(header)),
     )
 
 

@@ -52,7 +52,7 @@ def test_summarize_plans_for_a_precision_unless_told_otherwise():
     outcomes = np.random.default_rng(1).random((50, 40)) < population(50, 1)[:, None]
     planned = library.summarize(outcomes, "3%")
     proven = library.summarize(outcomes, "3%", interval="proven").to_dict()
-    assert planned.to_dict()["rounds"] <= 0.7 * proven["rounds"] and "calibrated" in str(planned)
+    assert planned.to_dict()["rounds"] <= 0.7 * proven["rounds"] and ", planned" in str(planned)
     assert library.summarize(outcomes).to_dict()["interval"] == proven["interval"] == "proven"
     assert library.summarize(outcomes[:1], "20%").to_dict()["interval"] == "proven"
 
