@@ -74,8 +74,7 @@ class CampaignLines:
         for condition in new:
             dropped = state.dropped[condition]
             rate = self._feed.trackers[condition].figures().headline
-            text = f"{short_id(dropped.condition, 60)} at {rate}"
-            text += f" after {count(dropped.after, 'round')}" if dropped.after else " in round 1"
+            text = f"{short_id(dropped.condition, 60)} at {rate} {dropped.when}"
             if dropped.by_hand:
                 text += ", by hand"
             elif condition in defeats:
@@ -136,7 +135,7 @@ class CampaignLines:
             return
         slot = new[0]
         running = state.running[slot]
-        age = duration(max(self._feed.now - running.since, 0))
+        age = duration(self._feed.age_of(slot))
         _print_line("stalled", f"{state.label(slot)} has run for {age}; {running.stalled}")
         if len(new) > 1:
             _print_line("", f"and {count(len(new) - 1, 'more trial')}")
@@ -250,7 +249,7 @@ class CampaignLines:
         state = self._feed.state
         slot = min(state.running, key=lambda slot: state.running[slot].since)
         trial = state.running[slot]
-        age = duration(max(self._feed.now - trial.since, 0))
+        age = duration(self._feed.age_of(slot))
         text = f"{state.busy} running, longest {state.label(slot)} for {age}"
         if trial.latest:
             text += f": {one_line(trial.latest, 60)}"

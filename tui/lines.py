@@ -200,10 +200,7 @@ class Standing(NamedTuple):
 
     @property
     def rate(self) -> float | None:
-        verdicts = self.passes + self.fails
-        if not verdicts:
-            return None
-        return self.passes / verdicts
+        return intervals.observed_rate(self.passes, self.fails)
 
     @property
     def kind(self) -> str:

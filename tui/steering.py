@@ -194,7 +194,7 @@ class Steering:
     def how_to_end(self, slot: Slot) -> Question:
         board = self._board
         names = board.state.names(slot)
-        age = duration(max(board.feed.now - board.state.running[slot].since, 0))
+        age = duration(board.feed.age_of(slot))
         fail = EndTrial(*names)
         retry = EndTrial(*names, retry=True)
         options = [

@@ -19,7 +19,7 @@ from passgrid.cli.options import (
     take_import_options,
 )
 from passgrid.cli.output import check_not_a_source, deliver, say
-from passgrid.cli.terminal import choose_display
+from passgrid.cli.terminal import ScreenFailed, choose_display
 
 if TYPE_CHECKING:
     from passgrid.core.analysis.sources.pairing import Compared
@@ -76,4 +76,4 @@ def show_screen(compared: Compared) -> None:
     feed = Paired(compared.a, compared.b, 1 - compared.alpha)
     with feed.recording:
         if fault := CompareApp(feed, compared.report).run_guarded():
-            say(f"The screen failed ({fault}).")
+            say(str(ScreenFailed.because(fault)))

@@ -18,7 +18,7 @@ from passgrid.cli.options import (
     take_import_options,
 )
 from passgrid.cli.output import check_not_a_source, deliver, say
-from passgrid.cli.terminal import choose_display
+from passgrid.cli.terminal import ScreenFailed, choose_display
 from passgrid.core.base.errors import PassgridError
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def _show_screen(campaigns: Campaigns) -> None:
     while True:
         app = HistoryApp(campaigns, view, problem)
         if fault := app.run_guarded():
-            say(f"The screen failed ({fault}).")
+            say(str(ScreenFailed.because(fault)))
         if app.return_value is None:
             return
         problem = ""

@@ -179,13 +179,23 @@ def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun}"
 
 
+def and_more(left_out: int) -> str:
+    """Return the words that count what a list leaves out, or "" if it leaves out nothing."""
+    return f"and {left_out:,} more" if left_out > 0 else ""
+
+
+def first_lines(lines: list[str], most: int) -> list[str]:
+    """Return at most `most` lines, and then a line that counts the rest."""
+    return lines if len(lines) <= most else [*lines[:most], and_more(len(lines) - most)]
+
+
 def listing(names: Iterable[str], most: int = 8) -> str:
     """Join names with commas. The names past `most` are only counted."""
     all_names = list(names)
     shown = ", ".join(short_id(name, 60) for name in all_names[:most])
     if len(all_names) <= most:
         return shown
-    return f"{shown} and {len(all_names) - most:,} more"
+    return f"{shown} {and_more(len(all_names) - most)}"
 
 
 def aligned(rows: Sequence[Sequence[str]], gap: int = 2) -> list[str]:

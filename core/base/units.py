@@ -75,6 +75,11 @@ def percent(rate: float | None, digits: int = 1) -> str:
     return f"{shown:.{digits}f}%"
 
 
+def how_sure(confidence: float) -> str:
+    """Format an interval's confidence, such as `95% sure`."""
+    return f"{100 * confidence:g}% sure"
+
+
 def points(half_width: float) -> str:
     """Return half an interval's width in percentage points, such as `±3.0` or `±0.25`."""
     digits = 2 if half_width < 0.00995 else 1

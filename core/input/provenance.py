@@ -163,13 +163,6 @@ def template_changes(before: Fingerprint, after: Fingerprint) -> list[str]:
     return [f"{one_line(name)} of the template: {how}" for name, how in _compared(old, new).items()]
 
 
-def shortened(lines: list[str], most: int) -> list[str]:
-    """Return the first few changes, and a line that counts the rest."""
-    if len(lines) <= most:
-        return lines
-    return [*lines[:most], f"and {len(lines) - most:,} more"]
-
-
 def _surroundings(fingerprint: Fingerprint, names_the_files: bool) -> dict[str, Any]:
     """Return the entries that are not about one file."""
     entries = dict(fingerprint.facts)

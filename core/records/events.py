@@ -12,6 +12,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import msgspec
 from msgspec.structs import astuple
 
+from passgrid.core.base.text import count
+
 FORMAT = 3
 MIN_TRIALS = 500  # By default, a campaign may stop after three rounds or this many trials.
 DEFAULT_CONDITION = "default"
@@ -539,6 +541,10 @@ class ConditionDropped(Event, frozen=True, tag="drop"):
     condition: str
     after: Annotated[int, msgspec.Meta(ge=0)]  # It had this many whole rounds.
     by_hand: bool = False  # Otherwise it was beaten in a race.
+
+    @property
+    def when(self) -> str:
+        return f"after {count(self.after, 'round')}" if self.after else "in round 1"
 
 
 class RuleChanged(Event, frozen=True, tag="rule"):

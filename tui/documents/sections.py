@@ -90,9 +90,8 @@ def outcome_line(board: Board, look: Theme, slot: Slot, brief: bool = False) -> 
     """Return a trial's verdict, time and cost. If `brief`, only the first figure is kept."""
     state = board.state
     parts = [verdict_line(state, look, slot)]
-    if running := state.running.get(slot):
-        age = max(board.feed.now - running.since, 0)
-        parts.append([(duration(age), "")])
+    if slot in state.running:
+        parts.append([(duration(board.feed.age_of(slot)), "")])
     elif state.status_of(slot) != PENDING:
         parts += _spending(state, slot)
     if brief:

@@ -240,7 +240,7 @@ class FilesScreen(FoldingScreen):
         if reply.error:
             self._explain(reply.error)
         elif reply.diff is not None:
-            age = max(board.feed.now - board.state.running[self.slot].since, 0)
+            age = board.feed.age_of(self.slot)
             self._show(reply.diff, f"files changed so far, after {duration(age)}")
 
     def _show(self, diff: str, title: str) -> None:

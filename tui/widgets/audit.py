@@ -6,12 +6,13 @@ from passgrid.core.analysis.reports.audit import disagreements
 from passgrid.core.analysis.stats.audit import Audit
 from passgrid.core.analysis.stats.intervals import Interval
 from passgrid.core.base.text import one_line, short_id
-from passgrid.core.base.units import percent
+from passgrid.core.base.units import how_sure, percent
 from passgrid.core.records.events import Slot
 from passgrid.core.records.state import State
 from passgrid.tui.lines import Line, interval_bar, joined, on, spread, width_of, wrapped
 from passgrid.tui.widgets.bars import BADGE
 from passgrid.tui.widgets.canvas import Canvas, Panel
+from passgrid.tui.widgets.cards import interval_ends
 
 _FIRST_STEPS = (
     "Judge the trial yourself: p for a pass, f for a fail. Each label is saved at once, and "
@@ -61,7 +62,7 @@ class AuditCard(Panel):
         return line
 
     def note(self) -> Line:
-        return [(f"{100 * self._state.header.confidence:g}% sure", "muted")]
+        return [(how_sure(self._state.header.confidence), "muted")]
 
     def body(self, width: int, height: int) -> list[Line]:
         audit = self.audit
@@ -79,10 +80,11 @@ class AuditCard(Panel):
     def _rate_line(
         self, title: str, rate: float | None, interval: Interval, colour: str, width: int
     ) -> Line:
+        ends, style = interval_ends(interval)
         line = [
             (f"{title} ", "muted"),
             (f"{percent(rate):>6}  ", f"bold {colour}"),
-            (f"{f'{100 * interval.low:.1f} to {100 * interval.high:.1f}':<14}", ""),
+            (ends.ljust(14), style),
             (f"{self.points(interval.half_width):<7}", "muted"),
         ]
         return line + interval_bar(rate, interval, width - width_of(line), colour)

@@ -203,7 +203,7 @@ class Banner(Canvas):
     def _stall_warning(self, stalled: list[Slot]) -> str:
         board = self.board
         running = board.state.running[stalled[0]]
-        age = duration(max(int(board.feed.now - running.since), 1))
+        age = duration(max(int(board.feed.age_of(stalled[0])), 1))
         text = f"{board.short_label(stalled[0], 40)} has run for {age}; {running.stalled}."
         if len(stalled) > 1:
             text += f" {len(stalled) - 1:,} more stalled too."

@@ -10,7 +10,7 @@ from passgrid.core.analysis.stats.figures import Figures
 from passgrid.core.analysis.stats.intervals import Interval
 from passgrid.core.analysis.stats.repeats import Repeat
 from passgrid.core.base.text import count, one_line
-from passgrid.core.base.units import percent
+from passgrid.core.base.units import how_sure, percent
 from passgrid.core.records.events import Worker
 from passgrid.tui.charts import ALL_OF_K, ANY_OF_K, Series, history_chart, repeats_chart
 from passgrid.tui.lines import (
@@ -55,7 +55,7 @@ class RateCard(Card):
         return [("Pass rate", "bold"), *self.board.scope()]
 
     def note(self) -> Line:
-        return [(f"{100 * self.board.state.header.confidence:g}% sure", "muted")]
+        return [(how_sure(self.board.state.header.confidence), "muted")]
 
     def body(self, width: int, height: int) -> list[Line]:
         figures = self.board.snapshot.figures

@@ -10,7 +10,7 @@ from textual import events
 
 from passgrid.core.analysis.stats.intervals import Interval
 from passgrid.core.analysis.stats.race import Standing
-from passgrid.core.base.units import clamp, duration, money, percent
+from passgrid.core.base.units import clamp, duration, how_sure, money, percent
 from passgrid.tui.lines import Line, Span, fit, interval_bar, on, short_span, spread
 from passgrid.tui.names import condition_letter
 from passgrid.tui.widgets.canvas import Extent
@@ -185,7 +185,7 @@ class LeaderboardPanel(Scroller):
 
         rates = [(row.figures.headline, "muted" if is_out(row) else "bold") for row in rows]
         spans = [(short_span(row.figures.interval), "muted") for row in rows]
-        sure = f" {100 * self.board.state.header.confidence:g}% sure"
+        sure = f" {how_sure(self.board.state.header.confidence)}"
         columns = [_Column("  rate", rates, 9), _Column(sure if gap else "range", spans, 6)]
         k = self.board.snapshot.leaderboard.k
         columns.append(

@@ -151,7 +151,7 @@ class RunningList(Chooser[Slot]):
         board = self.board
         running = board.state.running[item]
         is_waited_for = item == board.snapshot.waiting_for
-        age = duration(max(board.feed.now - running.since, 0))
+        age = duration(board.feed.age_of(item))
         age_style = "flaky" if is_waited_for or running.stalled else "running"
         line: Line = [(f"{age:>6}  ", age_style), *self._label(item, width), ("  ", "")]
         if running.stalled:

@@ -50,6 +50,10 @@ class Feed:
         """Return whether nothing more will arrive by itself."""
         return True
 
+    def age_of(self, slot: Slot) -> float:
+        """Return how many seconds a running trial has run."""
+        return max(self.now - self.state.running[slot].since, 0)
+
     def advance(self) -> None:
         """Bring the state up to the present."""
 

@@ -41,7 +41,7 @@ from passgrid.core.analysis.stats.decisions import ReferenceComparison
 from passgrid.core.analysis.stats.repeats import Repeat
 from passgrid.core.analysis.stats.tasks import CountedReason, letters
 from passgrid.core.base.text import count, one_line
-from passgrid.core.base.units import duration, money, percent, points
+from passgrid.core.base.units import duration, how_sure, money, percent, points
 from passgrid.core.records.fingerprint import SANDBOX
 from passgrid.core.records.revision import Revision
 from passgrid.core.records.state import ERROR, FAIL, TrialRecord, has_result
@@ -211,11 +211,11 @@ def rates_table(condition: ConditionFindings, baseline: BaselineFindings | None 
 def _rate_rows(condition: ConditionFindings) -> Iterator[list[str]]:
     figures = condition.figures
     tasks = len(figures.passes)
-    remark = f"{100 * (1 - figures.alpha):g}% sure, {points(figures.interval.half_width)}"
+    remark = f"{how_sure(1 - figures.alpha)}, {points(figures.interval.half_width)}"
     if condition.state.method == "planned":  # A terminal has no room for the method's sentence.
         remark += ", planned"
     if figures.has_no_single_rate:
-        remark = f"errors as fails, and as passes; {100 * (1 - figures.alpha):g}% sure"
+        remark = f"errors as fails, and as passes; {how_sure(1 - figures.alpha)}"
     elif tasks == 1 or figures.errors.any():
         verdicts = int(figures.passes.sum() + figures.fails.sum())
         remark += f", from {count(verdicts, 'verdict')}"
@@ -296,7 +296,7 @@ def _groups(findings: Findings) -> Iterator[Block]:
                 label += [" in ", Outside(condition.name, 30)]
             rows.append([label, count(tasks, "task"), figures.headline, span(figures.interval)])
     field = Outside(findings.by, 40)
-    remark = f"each interval is {100 * findings.state.header.confidence:g}% sure by itself"
+    remark = f"each interval is {how_sure(findings.state.header.confidence)} by itself"
     table = Table([Column(field), Column("Tasks"), *_RATE_COLUMNS], rows, needs_titles=False)
     yield Section(["By ", field, f" ({remark})"], [table])
 

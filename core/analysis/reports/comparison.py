@@ -45,8 +45,8 @@ from passgrid.core.analysis.stats.gates import Gate
 from passgrid.core.analysis.stats.repeats import Repeats
 from passgrid.core.analysis.stats.tasks import mean_of
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import count, listing, one_line
-from passgrid.core.base.units import duration, money, percent
+from passgrid.core.base.text import count, first_lines, listing, one_line
+from passgrid.core.base.units import duration, how_sure, money, percent
 from passgrid.core.input import provenance
 from passgrid.core.input.identity import Identity, ids_among, knows_its_tasks
 from passgrid.core.records.events import StopRule
@@ -123,7 +123,7 @@ class ComparisonReport:
     def headline(self) -> str:
         if self.gradings:
             return self.gradings.headline
-        sure = f"{100 * (1 - self.alpha):g}% sure"
+        sure = how_sure(1 - self.alpha)
         return f"{_HEADLINES[self.comparison.verdict]}: B − A is {self._versus.difference}, {sure}."
 
     @property
@@ -188,7 +188,7 @@ class ComparisonReport:
     @property
     def first_changes(self) -> list[str]:
         """Return as many of `harness_changes` as a person will read."""
-        return provenance.shortened(self.harness_changes, _MOST_CHANGES)
+        return first_lines(self.harness_changes, _MOST_CHANGES)
 
     @cached_property
     def warnings(self) -> list[str]:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from passgrid.core.base.regexes import lazy_regex
-from passgrid.core.base.text import one_line, printable, short_id
+from passgrid.core.base.text import and_more, one_line, printable, short_id
 
 # No format shows more rows of a long table than this, except HTML, which shows all that it gets.
 MOST_ROWS = 40
@@ -182,7 +182,3 @@ def shown(span: Span) -> str:
 def plain(text: Text) -> str:
     """Return the text as one printable line, with no markup."""
     return "".join(map(shown, spans(text)))
-
-
-def and_more(left_out: int) -> str:
-    return f"and {left_out:,} more" if left_out > 0 else ""

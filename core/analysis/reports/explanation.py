@@ -28,12 +28,11 @@ from passgrid.core.analysis.reports.document import (
     Span,
     Table,
     Text,
-    and_more,
 )
 from passgrid.core.analysis.reports.json_form import SCHEMA
 from passgrid.core.analysis.reports.phrases import gate_list, note_list, simulated_label, span
 from passgrid.core.analysis.stats.gates import Gate
-from passgrid.core.base.text import command_line, count, one_line
+from passgrid.core.base.text import and_more, command_line, count, one_line
 from passgrid.core.base.units import percent
 from passgrid.core.records.events import DEFAULT_CONDITION, Slot
 

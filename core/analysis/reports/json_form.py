@@ -223,17 +223,18 @@ def _task(condition: ConditionFindings, task: int) -> dict[str, Any]:
         counts = condition.counts  # Its further attempts are in no whole round.
         passes, fails = int(counts.passes[task]), int(counts.fails[task])
         errors = int(counts.attempts[task]) - passes - fails
-    rate = intervals.observed_rate(passes, fails)
-    interval = intervals.one_task(passes, fails, errors, figures.alpha)
     return {
         "id": condition.state.tasks[task].id,
         "outcomes": letters(condition.status[task]),
-        **estimate_dict(rate, interval),
+        **_rate_of_a_task(passes, fails, errors, figures.alpha),
     }
 
 
 def _quarantined_task(task: QuarantinedTask, alpha: float) -> dict[str, Any]:
-    passes, fails, errors = task.tally
-    interval = intervals.one_task(passes, fails, errors, alpha)
-    estimate = estimate_dict(intervals.observed_rate(passes, fails), interval)
+    estimate = _rate_of_a_task(*task.tally, alpha)
     return {"id": task.id, "outcomes": task.outcomes, **estimate, "quarantined": True}
+
+
+def _rate_of_a_task(passes: int, fails: int, errors: int, alpha: float) -> dict[str, Any]:
+    interval = intervals.one_task(passes, fails, errors, alpha)
+    return estimate_dict(intervals.observed_rate(passes, fails), interval)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from passgrid.core.analysis.reports.document import Item, Items, Outside, Span, and_more
+from passgrid.core.analysis.reports.document import Item, Items, Outside, Span
 from passgrid.core.analysis.stats.gates import Gate
 from passgrid.core.analysis.stats.intervals import Interval
+from passgrid.core.base.text import and_more
 from passgrid.core.base.units import percent
 from passgrid.core.records.events import Header
 

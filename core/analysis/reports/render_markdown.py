@@ -26,12 +26,11 @@ from passgrid.core.analysis.reports.document import (
     Text,
     TrendPlot,
     Verbatim,
-    and_more,
     shown,
     spans,
 )
 from passgrid.core.base.regexes import lazy_regex
-from passgrid.core.base.text import printable
+from passgrid.core.base.text import and_more, printable
 
 _MOST_ITEMS = 10
 # This matches a word, or a phrase in backticks, and then the punctuation that follows it.

@@ -32,16 +32,12 @@ def as_svg(plot: Plot) -> str:
         return ""
     is_logarithmic = costs[0] > 0 and costs[-1] >= _LOGARITHMIC_FROM * costs[0]
     scale: Callable[[float], float] = math.log if is_logarithmic else float
-    floor = min(math.floor(10 * min(point.low for point in points)), 9)  # It is in tenths.
+    parts, y_of = _rate_axis(min(point.low for point in points))
 
     def x_of(cost: float) -> float:
         share = (scale(cost) - scale(costs[0])) / (scale(costs[-1]) - scale(costs[0]))
         return round(_MARGIN + share * (_WIDTH - 2 * _MARGIN), 1)
 
-    def y_of(rate: float) -> float:
-        return round((1 - rate) / (1 - floor / 10) * _HEIGHT, 1)
-
-    parts = [_grid_line(tenths / 10, y_of(tenths / 10)) for tenths in range(floor, 11)]
     parts += _ticks([(x_of(cost), money(cost)) for cost in costs])
     front = sorted((x_of(each.cost), y_of(each.rate)) for each in points if each.is_efficient)
     parts.append(f'<polyline points="{" ".join(f"{x},{y}" for x, y in front)}"/>')
@@ -66,13 +62,9 @@ def trend_svg(plot: TrendPlot) -> str:
     if sum(value is not None for value, _ in series["efficient"]) < 2:
         return ""
     lows = [low for each in series.values() for value, (low, _) in each if value is not None]
-    floor = min(math.floor(10 * min(lows)), 9)  # It is in tenths.
+    parts, y_of = _rate_axis(min(lows))
     step = (_WIDTH - 2 * _MARGIN) / (len(moments) - 1)
 
-    def y_of(rate: float) -> float:
-        return round((1 - rate) / (1 - floor / 10) * _HEIGHT, 1)
-
-    parts = [_grid_line(tenths / 10, y_of(tenths / 10)) for tenths in range(floor, 11)]
     for shift, (css_class, figures) in zip((3, 0), series.items(), strict=True):
         line = []
         for index, (value, (low, high)) in enumerate(figures):
@@ -102,6 +94,16 @@ def _figure(parts: list[str], title: str, caption: str) -> str:
     return "\n".join(
         ['<figure class="plot">', *svg, f"<figcaption>{caption}</figcaption>", "</figure>"]
     )
+
+
+def _rate_axis(lowest: float) -> tuple[list[str], Callable[[float], float]]:
+    """Return a grid line for each tenth down to `lowest`, and a function that gives a rate's y."""
+    floor = min(math.floor(10 * lowest), 9)  # It is in tenths.
+
+    def y_of(rate: float) -> float:
+        return round((1 - rate) / (1 - floor / 10) * _HEIGHT, 1)
+
+    return [_grid_line(tenths / 10, y_of(tenths / 10)) for tenths in range(floor, 11)], y_of
 
 
 def _grid_line(rate: float, y: float) -> str:

@@ -16,7 +16,7 @@ from passgrid.core.analysis.reports.findings import Findings
 from passgrid.core.analysis.sources.naming import Source
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.regexes import lazy_regex
-from passgrid.core.base.text import command_line, count, listing
+from passgrid.core.base.text import command_line, listing
 from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.records.events import ConditionDropped, Event, Resumed, Stopped, TrialEvent
@@ -193,8 +193,7 @@ def _one_condition(recording: Recording, condition: str) -> Iterator[Event]:
         if isinstance(event, TrialEvent | ConditionDropped) and event.condition != condition:
             continue
         if isinstance(event, ConditionDropped):  # Without its rivals, the drop is its stop.
-            when = f"after {count(event.after, 'round')}" if event.after else "in round 1"
-            why_it_ended = f"It was dropped {when}, so its rate leans low."
+            why_it_ended = f"It was dropped {event.when}, so its rate leans low."
             continue
         if isinstance(event, Resumed) and condition in event.conditions:
             why_it_ended = ""

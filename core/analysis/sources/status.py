@@ -75,7 +75,7 @@ def _in_flight(feed: Follow) -> list[InFlight]:
     trials = [
         InFlight(
             *state.names(slot),
-            seconds=round(max(feed.now - running.since, 0), 3),
+            seconds=round(feed.age_of(slot), 3),
             stalled=bool(running.stalled),
             latest=running.latest,
         )

@@ -358,10 +358,10 @@ def remaining(state: State, rounds: float, now: float, stops_early: bool = False
     return Remaining(trials, _seconds_for(state, trials, now), cost)
 
 
-def share_done(tracker: Tracker, expected: Forecast | None = None) -> float:
+def share_done(tracker: Tracker) -> float:
     """Return how much of a live campaign is done. It is never rounded up to the whole."""
     state = tracker.state
-    left = trials_left(state, (expected or forecast(tracker)).extent)
+    left = trials_left(state, forecast(tracker).extent)
     return min(state.settled / max(state.settled + left, 1), 0.99)
 
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Container
 from typing import Any, NamedTuple
 
-from passgrid.core.base.text import printable
+from passgrid.core.base.text import first_lines, printable
 from passgrid.core.records.events import Task
 
 _MOST_LISTED = 30
@@ -47,7 +47,5 @@ def loose_text(text: str) -> str:
 
 def note_list(title: str, items: list[str]) -> list[str]:
     """Return a title with the items under it, or nothing if there are none."""
-    lines = [f"  {item}" for item in items[:_MOST_LISTED]]
-    if len(items) > _MOST_LISTED:
-        lines.append(f"  and {len(items) - _MOST_LISTED:,} more")
+    lines = [f"  {line}" for line in first_lines(items, _MOST_LISTED)]
     return [title, *lines] if items else []

@@ -17,7 +17,7 @@ from passgrid.core.analysis.recording.reader import Recording
 from passgrid.core.analysis.recording.writer import Writer
 from passgrid.core.analysis.stats.tasks import TaskCounts, task_states
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import listing, name_key, one_line
+from passgrid.core.base.text import first_lines, listing, name_key, one_line
 from passgrid.core.input import provenance, selection
 from passgrid.core.input.datasets.reading import Suite, read_suite
 from passgrid.core.input.identity import (
@@ -170,7 +170,7 @@ def _record_the_resume(
 def changes_to_code(before: Fingerprint, after: Fingerprint, plan: Plan) -> list[str]:
     """Say how two fingerprints of the plan's folder differ, in a few lines."""
     changes = provenance.changes(before, after, Path(plan.settings.folder))
-    return provenance.shortened(changes, _MOST_CHANGES)
+    return first_lines(changes, _MOST_CHANGES)
 
 
 def copy_that_is_not_run(plan: Plan, state: State) -> Path | None:
@@ -214,7 +214,7 @@ def replan(state: State, given: Mapping[str, Any], *, force: bool) -> tuple[Plan
     )
     if state.has_verdicts:
         template_changes = provenance.template_changes(state.fingerprint, plan.fingerprint)
-        changes += provenance.shortened(template_changes, _MOST_CHANGES)
+        changes += first_lines(template_changes, _MOST_CHANGES)
         kind = plan.settings.sandbox_spec.kind
         if kind != sandbox_of(state):
             changes.append(f"the sandbox was {sandbox_of(state)} and is now {kind}")

@@ -23,7 +23,7 @@ from passgrid.core.analysis.recording.writer import Writer
 from passgrid.core.analysis.reports import json_form
 from passgrid.core.analysis.sources.opening import findings_of, open_source
 from passgrid.core.base.errors import PassgridError, os_cause
-from passgrid.core.base.text import count
+from passgrid.core.base.text import count, first_lines
 from passgrid.core.input import git, provenance
 from passgrid.core.records import events
 from passgrid.core.records.events import FileDigests, Notice, Slot, TrialDetail
@@ -356,7 +356,7 @@ class _CodeWatch:
         if changes:
             written = max(now[path] for path in moved)
             when = datetime.fromtimestamp(written) if written else datetime.now()
-            what = "; ".join(provenance.shortened(changes, _MOST_CHANGES))
+            what = "; ".join(first_lines(changes, _MOST_CHANGES))
             text = f"The code changed at {when:%H:%M:%S}, after about {trials}: {what}."
             emit(Notice(f"{text} The figures may mix two set-ups."))
 
