@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import json
 import re
 import shutil
 from pathlib import Path
@@ -172,6 +173,29 @@ def test_other_tools_results_are_ordered_by_their_dates_and_shards_are_joined():
     assert (tasks_of(found)["a"]["status"], tasks_of(found)["a"]["since"]) == ("broke", "build-12")
 
 
+def test_inspect_logs_of_two_evals_keep_their_samples_apart_and_a_retry_counts_once():
+    def log(name, day, value, run):
+        spec = {
+            "task": name,
+            "task_id": f"{name}{day}",
+            "model": "m",
+            "revision": {"commit": f"c{day}"},
+        }
+        spec["created"] = f"2026-03-0{day}T01:0{run}:00+00:00"
+        samples = [{"id": 1, "epoch": 1, "scores": {"match": {"value": value}}}]
+        data = {"version": 2, "status": "success", "eval": spec, "samples": samples}
+        write(f"logs/{name}-{day}-{run}.json", json.dumps(data))
+
+    for day in (1, 2, 3):
+        log("easy", day, "C", 1)
+        log("hard", day, "I", 2)
+    log("hard", 3, "C", 3)
+    found = report_of("history", "logs")
+    assert [each["commit"] for each in found["campaigns"]] == ["c1", "c2", "c3"]
+    runs = {task["id"]: task["runs"] for task in found["tasks"]}
+    assert runs == {"easy/1": ["P", "P", "P"], "hard/1": ["F", "F", "P"]}
+
+
 @pytest.mark.parametrize("column", ["date", "commit"])
 def test_one_table_holds_many_campaigns(column):
     rows = [
@@ -183,6 +207,12 @@ def test_one_table_holds_many_campaigns(column):
     write("runs.csv", f"task,attempt,passed,{column}\n" + "".join(rows))
     found = tasks_of(report_of("history", "runs.csv"))
     assert found["a"]["runs"] == ["PPP"] * 3 + ["FFF"] * 3 and found["a"]["since"] == "2026-03-04"
+
+
+@pytest.mark.parametrize("date", ["03/04/2026", "46092"])
+def test_a_table_whose_dates_are_unclear_is_refused(date):
+    write("runs.csv", f"task,passed,date\na,true,{date}\na,false,{date}\n")
+    assert f"line 2: '{date}' is no ISO 8601" in passgrid("history", "runs.csv", code=2).stderr
 
 
 def test_results_without_times_keep_their_order_and_say_so():

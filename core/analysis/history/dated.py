@@ -22,7 +22,7 @@ from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.records.events import Case
 from passgrid.core.records.revision import Revision
 
-_LONGEST_PAUSE_SECONDS = 6 * 3600  # In a table, a longer pause begins another campaign.
+LONGEST_PAUSE_SECONDS = 6 * 3600  # A longer pause between results begins another campaign.
 _DATE = lazy_regex(r"(?<!\d)(20\d\d)[-_.]?(0\d|1[0-2])[-_.]?([0-3]\d)(?!\d)")
 _MOST_NAMES_WITH_A_DATE = 3  # A date may name the file, its folder or the folder above that.
 
@@ -62,7 +62,9 @@ def summary_of(
     return replace(
         summary,
         id=name,
-        revision=Revision(first.commit or None),
+        trials_of=first.identity,
+        revision=Revision(first.commit or None, label=first.agent or None),
+        tool_suite=first.suite if all(each.suite == first.suite for each in batches) else "",
         started=started,
         warnings=[*first.warnings, *summary.warnings],
     )
@@ -93,7 +95,7 @@ def _split_at_pauses(cases: list[Case]) -> list[list[Case]]:
         return [cases]
     runs: list[list[Case]] = []
     for case in sorted(cases, key=lambda case: case.started or 0):
-        if not runs or (case.started or 0) - (runs[-1][-1].started or 0) > _LONGEST_PAUSE_SECONDS:
+        if not runs or (case.started or 0) - (runs[-1][-1].started or 0) > LONGEST_PAUSE_SECONDS:
             runs.append([])
         runs[-1].append(case)
     return runs

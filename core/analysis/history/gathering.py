@@ -70,7 +70,12 @@ class Campaigns:
         if not summaries:
             raise self._problems[0] if self._problems else _nothing_in(self._words)
         self.warnings = [f"Left out: {problem}" for problem in self._problems]
-        summaries = self._with_shards_joined(self._in_order(_without_copies(summaries)))
+        summaries = self._in_order(_without_copies(summaries))
+        if len({summary.tool_suite for summary in summaries} - {""}) > 1:
+            # Joining reads the shards afresh, so their tasks need their suites' names again.
+            summaries = _with_suites_named(self._with_shards_joined(_with_suites_named(summaries)))
+        else:
+            summaries = self._with_shards_joined(summaries)
         if self._read != self._cached:
             cache.store(self._cache_name, self._read)
             self._cached = self._read
@@ -235,12 +240,11 @@ def _key_of(places: Sequence[Place]) -> str:
 
 
 def _without_copies(summaries: list[Summary]) -> list[Summary]:
-    """Keep each campaign's trials once. A regraded copy takes the place of its original."""
+    """Keep each campaign's trials once. A later version takes the place of its original."""
     versions: dict[object, list[Summary]] = {}
     for summary in summaries:
         place = summary.places[0]
-        is_own = place.part is None
-        key = (summary.regraded_from or summary.id, place.condition) if is_own else place
+        key = (summary.trials_of, place.condition) if summary.trials_of else place
         versions.setdefault(key, []).append(summary)
     kept = []
     for copies in versions.values():
@@ -250,9 +254,22 @@ def _without_copies(summaries: list[Summary]) -> list[Summary]:
     return kept
 
 
+def _with_suites_named(summaries: list[Summary]) -> list[Summary]:
+    return [
+        replace(
+            each, task_ids=[f"{each.tool_suite}/{task}" for task in each.task_ids], tool_suite=""
+        )
+        if each.tool_suite
+        else each
+        for each in summaries
+    ]
+
+
 def _may_be_shards(one: Summary, other: Summary) -> bool:
     first, second = one.places[0], other.places[0]
     if first.part is None or second.part is None or first.path == second.path:
+        return False
+    if abs((other.started or 0) - (one.started or 0)) > dated.LONGEST_PAUSE_SECONDS:
         return False
     return one.revision == other.revision and Path(first.path).parent == Path(second.path).parent
 

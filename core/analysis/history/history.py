@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +69,12 @@ class History:
 
     @property
     def name(self) -> str:
-        return Counter(campaign.name for campaign in self.campaigns[::-1]).most_common(1)[0][0]
+        """Return the campaigns' usual name or, if each has its own, that of their folder."""
+        name, times = Counter(each.name for each in self.campaigns[::-1]).most_common(1)[0]
+        last = self.campaigns[-1].places[0]
+        if times == 1 < len(self.campaigns) and last.part is not None:
+            return Path(last.path).parent.name
+        return name
 
     @property
     def simulated(self) -> bool:

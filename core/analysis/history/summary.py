@@ -38,7 +38,7 @@ class Summary(msgspec.Struct, frozen=True):
     started: float | None
     simulated: bool
     standing: str  # This is its status in `list`, or "passed early".
-    regraded_from: str
+    trials_of: str  # Copies, regraded ones and another tool's retries have this in common.
     grader: Identity | None  # Another tool's grader is unknown.
     task_ids: list[str]
     suite: str  # This digest of the tasks' content is "" if only their ids are known.
@@ -50,6 +50,7 @@ class Summary(msgspec.Struct, frozen=True):
     are_all_fair: bool  # Attempts beyond the counted ones are a fair sample of their own task.
     amounts: bytes  # These are the mean cost and the mean time of each task's trials.
     warnings: list[str]
+    tool_suite: str = ""  # Another tool's ids, such as 1 and 2, may recur in each of its suites.
 
     @classmethod
     def of(cls, findings: Findings, places: list[Place]) -> Summary:
@@ -64,7 +65,7 @@ class Summary(msgspec.Struct, frozen=True):
             started=library.time_of(header.created) or None,
             simulated=header.simulated,
             standing="passed early" if has_passed_early(state) else status_of(findings),
-            regraded_from=header.regraded_from,
+            trials_of=header.regraded_from or header.id,
             grader=Identity.of(state).of_the_grader if state.settings else None,
             task_ids=[task.id for task in state.tasks],
             suite=suite_digest(state),

@@ -32,6 +32,7 @@ from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.records.events import DEFAULT_CONDITION, Case, Outcome
 from passgrid.core.records.values import as_text
 
+_EARLIEST_TIME = 1e9  # A smaller number is a spreadsheet's day, and no count of seconds.
 _COMMIT_NAMES = ["commit", "gitcommit", "commitsha", "commithash", "sha", "gitsha", "revision"]
 
 
@@ -225,6 +226,8 @@ def _long_trials(batch: Batch, table: TableReader, roles: _ColumnRoles) -> Itera
     number_of = _attempt_numbers(labels)
     line_of_trial: dict[tuple[str, str, str, str], int] = {}
     commit_column = table.column(_COMMIT_NAMES) if batch.may_span_campaigns else None
+    needs_dates = batch.may_span_campaigns and not commit_column
+    needs_dates = needs_dates and len(set(table.texts(roles.task))) < len(table.rows)
     for row, label in zip(table.rows, labels, strict=True):
         commit = cell_text(row.value.get(commit_column))
         task = cell_text(row.value.get(roles.task))
@@ -232,6 +235,13 @@ def _long_trials(batch: Batch, table: TableReader, roles: _ColumnRoles) -> Itera
         (verdict,) = roles.verdicts.cells(row.value)
         condition = roles.agent.condition(row.value, read_verdict(verdict) is not Outcome.ERROR)
         started = moment(texts["started"]) if texts["started"] else None
+        if needs_dates and texts["started"] and (started or 0) < _EARLIEST_TIME:
+            raise PassgridError(
+                f"'{one_line(texts['started'], 40)}' is no ISO 8601 time, so the table's campaigns "
+                "cannot be told apart",
+                "Write it as 2026-03-14 or 2026-03-14T09:30, or add a commit column.",
+                line=row.line,
+            )
         if number_of and not batch.may_span_campaigns:  # Each campaign has an attempt 1.
             trial = (task, texts["suite"], condition, label)
             first_line = line_of_trial.setdefault(trial, row.line)

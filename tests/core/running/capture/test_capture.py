@@ -455,7 +455,9 @@ def played_back(agent, server, taped):
         Task("1", "question", "ok"), 1, "default", 0, branch=Branch(taped.tape, 2)
     )
     results = []
-    run_requests(LocalExecutor(harness), [[request]], lambda _, result: results.append(result), print)
+    run_requests(
+        LocalExecutor(harness), [[request]], lambda _, result: results.append(result), print
+    )
     return results[0]
 
 
