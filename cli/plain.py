@@ -139,11 +139,7 @@ class CampaignLines:
         _print_line("stalled", f"{state.label(slot)} has run for {age}; {running.stalled}")
         if len(new) > 1:
             _print_line("", f"and {count(len(new) - 1, 'more trial')}")
-        task, attempt, condition = state.names(slot)
-        options = [f"--task={task}", f"--attempt={attempt}"]
-        if len(state.conditions) > 1:
-            options.append(f"--condition={condition}")
-        _print_line("", f"To end it: {self._ctl('kill', *options)} [--retry]")
+        _print_line("", f"To end it: {self._ctl('kill', *state.options(slot))} [--retry]")
 
     def _ctl(self, *words: str) -> str:
         path = self._feed.recording.source_path

@@ -45,10 +45,9 @@ def _bisect(
     say: Callable[[str], None],
 ) -> None:
     """Run the search in a process of its own, so that the agent cannot take the screen down."""
-    task, attempt, condition = names = trial.state.names(trial.slot)
+    names = trial.state.names(trial.slot)
     command = [sys.executable, "-P", "-m", "passgrid", "bisect", str(trial.path.absolute())]
-    command += [f"--task={task}", f"--attempt={attempt}", f"--condition={condition}"]
-    command += [f"--max-trials={most_branches}", "--display=tui"]
+    command += [*trial.state.options(trial.slot), f"--max-trials={most_branches}", "--display=tui"]
     if problem := outside.hand_over(app, command):
         say(problem)
         return

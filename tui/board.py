@@ -31,7 +31,7 @@ from passgrid.core.analysis.stats.intervals import Floats
 from passgrid.core.analysis.stats.race import Leaderboard
 from passgrid.core.analysis.stats.tasks import TaskCounts, flips_of
 from passgrid.core.base.text import command_line, short_id, trial_label
-from passgrid.core.records.events import DEFAULT_CONDITION, Header, Slot
+from passgrid.core.records.events import Header, Slot
 from passgrid.core.records.state import ERROR, FAIL, PASS, State
 from passgrid.core.running.engine.controls import Controls
 from passgrid.tui.lines import Line
@@ -421,9 +421,5 @@ class Board:
         recording, own_slot = self.feed.source_of(slot)
         if recording.own_path is None or not recording.state.origin.has_own_trials:
             return None
-        task, attempt, condition = recording.state.names(own_slot)
         source = library.short_name(recording.own_path, anywhere=True)
-        words = ["passgrid", "rerun", source, f"--task={task}", f"--attempt={attempt}"]
-        if condition != DEFAULT_CONDITION:
-            words.append(f"--condition={condition}")
-        return command_line(*words)
+        return command_line("passgrid", "rerun", source, *recording.state.options(own_slot))

@@ -82,10 +82,7 @@ def _note_command(recording: Recording, source: str, slot: Slot) -> str:
     from passgrid.core.base.text import command_line
     from passgrid.core.running.engine.reviewing import why_read_only
 
-    task, attempt, condition = recording.state.names(slot)
-    words = [source, f"--task={task}", f"--attempt={attempt}"]
-    if len(recording.state.conditions) > 1:
-        words.append(f"--condition={condition}")
+    words = [source, *recording.state.options(slot)]
     if why_read_only(recording):
         words.append("--record=reviewed.jsonl")
     return command_line("passgrid", "note", *words)

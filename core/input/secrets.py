@@ -317,6 +317,11 @@ _SPELLINGS: dict[str, Callable[[str], str]] = {
 }
 
 
+def has_a_mark(text: str) -> bool:
+    """Return whether a mark stands in the text for a secret that was masked."""
+    return "[secret:" in text
+
+
 def _mark_for(name: str, spelling: str = "") -> str:
     return f"[secret:{name}:{spelling}]" if spelling else f"[secret:{name}]"
 

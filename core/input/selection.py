@@ -10,6 +10,7 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing, one_line
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.input.task_filter import NO_RESULTS, Results, TaskFilter
+from passgrid.core.input.tasks import field_names_of
 from passgrid.core.records.events import Task
 
 
@@ -30,7 +31,7 @@ def ids_matching(
 
 def matches_no_task(option: str, pattern: str, tasks: Sequence[Task]) -> PassgridError:
     remedy = f"The ids are {listing(task.id for task in tasks)}."
-    if fields := dict.fromkeys(name for task in tasks for name in task.fields):
+    if fields := field_names_of(tasks):
         remedy += f" FIELD:VALUE works with {listing(fields)}."
     return PassgridError(f"{option} '{one_line(pattern)}' matches no task", remedy)
 

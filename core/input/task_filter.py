@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import listing, name_key, one_line
-from passgrid.core.input.tasks import STANDARD_FIELDS, field_of
+from passgrid.core.input.tasks import STANDARD_FIELDS, field_keys_of, field_of
 from passgrid.core.records.events import Task
 from passgrid.core.records.values import as_text
 
@@ -107,8 +107,7 @@ class TaskFilter:
 
     @cached_property
     def _field_keys(self) -> set[str]:
-        keys = {name_key(name) for task in self.tasks for name in task.fields}
-        return keys.union(STANDARD_FIELDS)
+        return field_keys_of(self.tasks).union(STANDARD_FIELDS)
 
     @cached_property
     def _searchable(self) -> list[str]:

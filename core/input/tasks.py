@@ -59,6 +59,15 @@ def field_text(task: Task, name: str) -> str | None:
     return None if value is None else as_text(value)
 
 
+def field_names_of(tasks: Iterable[Task]) -> list[str]:
+    """Return the names of the tasks' own fields, in the order in which they first appear."""
+    return list(dict.fromkeys(name for task in tasks for name in task.fields))
+
+
+def field_keys_of(tasks: Iterable[Task]) -> set[str]:
+    return set(map(name_key, field_names_of(tasks)))
+
+
 def timeout_of(task: Task) -> float | None:
     """Return a task's own deadline, if valid. In a recording the field may mean something else."""
     try:

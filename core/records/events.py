@@ -67,6 +67,9 @@ class StepKind(OpenEnum):
     PROVIDER = "provider"  # The provider sent an error, such as a rate limit.
 
 
+CALL_KINDS = (StepKind.TOOL, StepKind.HANDOFF)
+
+
 class ProbeKind(OpenEnum):
     REGRADE = "regrade"  # The same answer is graded a second time.
     REFLECTION = "reflection"  # The task is run again, after the agent was told why it failed.

@@ -10,20 +10,23 @@ from typing import Any, NamedTuple
 import msgspec
 
 from passgrid.core.base.text import contrasted
-from passgrid.core.records.events import Step, StepKind
+from passgrid.core.records.events import CALL_KINDS, Step, StepKind
 from passgrid.core.records.steps import has_failed, is_partial, json_or_text, lacks_arguments
 from passgrid.core.records.values import structure_in
 
 FIELD = "expected_calls"
 FORBIDDEN_FIELD = "forbidden_calls"
 FIELDS = (FIELD, FORBIDDEN_FIELD)
-_CALL_KINDS = (StepKind.TOOL, StepKind.HANDOFF)
 _ABSENT = object()
 
 
 class ExpectedCall(msgspec.Struct, forbid_unknown_fields=True):
     tool: str
     arguments: dict[str, Any] = {}
+
+    def as_step(self) -> Step:
+        """Return the step of a trial that makes just this call."""
+        return Step(StepKind.TOOL, self.tool, arguments=self.arguments)
 
 
 class WrongArgument(NamedTuple):
@@ -92,7 +95,7 @@ def forbidden_among(forbidden: Sequence[ExpectedCall], steps: Sequence[Step]) ->
     found = []
     for index, step in enumerate(steps):
         for call in forbidden:
-            if step.kind in _CALL_KINDS and fnmatchcase(step.name, call.tool):
+            if step.kind in CALL_KINDS and fnmatchcase(step.name, call.tool):
                 wrong = _wrong_arguments(call, step)
                 if not _seen(wrong):
                     found.append(Match(ExpectedCall(step.name, call.arguments), index, wrong))
@@ -152,7 +155,7 @@ def _compared(call: ExpectedCall, steps: Sequence[Step]) -> dict[int, list[Wrong
     """Return what is wrong with each call of the tool, by the index of its step."""
     compared = {}
     for index, step in enumerate(steps):
-        if step.name == call.tool and step.kind in _CALL_KINDS:
+        if step.name == call.tool and step.kind in CALL_KINDS:
             compared[index] = _wrong_arguments(call, step)
     return compared
 

@@ -368,6 +368,15 @@ class State:
         task, attempt, condition = self.names(slot)
         return trial_label(task, attempt, condition if len(self.conditions) > 1 else "", limit)
 
+    def options(self, slot: Slot) -> list[str]:
+        """Return the options that name the trial to a command, such as `rerun` or `note`."""
+        task, attempt, condition = self.names(slot)
+        # With `=`, an id that starts with a dash does not look like an option.
+        words = [f"--task={task}", f"--attempt={attempt}"]
+        if self.conditions != [events.DEFAULT_CONDITION]:
+            words.append(f"--condition={condition}")
+        return words
+
     def trial(self, slot: Slot) -> TrialRecord:
         """Return all that is known about one trial. To read many trials at once, use `slots`."""
         is_planned = slot.attempt < len(self.plans)

@@ -12,7 +12,7 @@ import msgspec
 
 from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import head_and_tail, one_line, storable, was_cut
-from passgrid.core.records.events import Step, StepKind, Usage
+from passgrid.core.records.events import CALL_KINDS, Step, StepKind, Usage
 from passgrid.core.records.values import as_text, to_json_data
 
 MOST_STEP_CHARACTERS = 32_000
@@ -265,7 +265,7 @@ def _digest(schema: Any) -> str:
 
 def summary(step: Step, limit: int = 200) -> str:
     """Return a step in one line."""
-    if step.kind not in (StepKind.TOOL, StepKind.HANDOFF):
+    if step.kind not in CALL_KINDS:
         return one_line(step.error or step.text or step.name, limit)
     return one_line(f"{step.name}({arguments_text(step.arguments)})", limit)
 

@@ -11,7 +11,7 @@ from rapidfuzz.distance import Prefix
 from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import duration
-from passgrid.core.records.events import Step, StepKind
+from passgrid.core.records.events import CALL_KINDS, Step, StepKind
 from passgrid.core.records.steps import arguments_text, has_failed
 from passgrid.tui.documents.passages import Passage, gist_of, lines_of, outline, passages_of
 from passgrid.tui.lines import Line, clip
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 INDENT = 6
 _KIND_WIDTH = 7
-_CALLS = (StepKind.TOOL, StepKind.HANDOFF)
 _KIND_STYLES = {StepKind.TOOL: "running", StepKind.MODEL: "accent", StepKind.PROVIDER: "error"}
 _COMMAND_KEYS = ("command", "cmd")
 _PATH_KEYS = ("path", "file_path", "filename", "file")
@@ -47,7 +46,7 @@ def shown_number(steps: Sequence[Step], number: int) -> int:
         return number
     step = steps[number - 1]
     is_silent = step.kind is StepKind.MODEL and not (step.text or step.error or step.fault)
-    if is_silent and step.arguments is None and steps[number].kind in _CALLS:
+    if is_silent and step.arguments is None and steps[number].kind in CALL_KINDS:
         return number + 1
     return number
 
@@ -120,7 +119,7 @@ class StepPart(PagerPart):
     def body(self, fold: Fold, coloured: bool) -> list[PagerParagraph]:
         lines = lines_of(self._arguments, fold, coloured, INDENT)
         outcome = lines_of(self._outcome, fold, coloured, INDENT)
-        if self.step.kind in _CALLS:
+        if self.step.kind in CALL_KINDS:
             for line in outcome:  # A bar sets what came back apart from what was sent.
                 ((indent, _),) = line.gutter
                 line.gutter = [(" " * (INDENT - 2), ""), ("│ ", "faint"), (indent[INDENT:], "")]
@@ -140,7 +139,7 @@ class StepPart(PagerPart):
         step = self.step
         passages = []
         if step.text:
-            language = self._file_language() if step.kind in _CALLS else "markdown"
+            language = self._file_language() if step.kind in CALL_KINDS else "markdown"
             passages += passages_of(step.text, language)
         if step.error:
             passages += passages_of(step.error, style="fail")
@@ -167,9 +166,9 @@ class StepPart(PagerPart):
         step = self.step
         failed = is_error(step)
         if difference := self._late_difference():
-            name = one_line(step.name, 60) + " " if step.kind in _CALLS else ""
+            name = one_line(step.name, 60) + " " if step.kind in CALL_KINDS else ""
             return [(name, "bold"), (difference, "fail" if failed else "")]
-        if step.kind not in _CALLS:
+        if step.kind not in CALL_KINDS:
             text = one_line(step.error or step.text, 300)
             return [(text, "fail" if failed else "")] if text else [("(no text)", "faint")]
         spans = [(one_line(step.name, 60), "bold"), (self._call_gist(), "")]
@@ -184,7 +183,7 @@ class StepPart(PagerPart):
     def _whole_line(self) -> str:
         sent = " ".join(passage.text for passage in self._arguments)
         received = " ".join(passage.text for passage in self._outcome)
-        text = f"{sent} → {received}" if self.step.kind in _CALLS else received
+        text = f"{sent} → {received}" if self.step.kind in CALL_KINDS else received
         return one_line(text, len(text) + 1)
 
     def _late_difference(self) -> str:
@@ -192,7 +191,7 @@ class StepPart(PagerPart):
         other = self._other
         if other is None or self._whole_line == other._whole_line:
             return ""
-        if self.step.kind in _CALLS and self.step.name != other.step.name:
+        if self.step.kind in CALL_KINDS and self.step.name != other.step.name:
             return ""
         start = Prefix.similarity(self._whole_line, other._whole_line) - _GIST_BEFORE_A_DIFFERENCE
         return "…" + self._whole_line[start : start + 300] if start > 0 else ""

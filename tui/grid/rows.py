@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from passgrid.core.analysis.stats.tasks import in_any, task_states
 from passgrid.core.base.text import name_key, natural_key, one_line
 from passgrid.core.input.task_filter import Mask, Results, TaskFilter
+from passgrid.core.input.tasks import field_names_of
 from passgrid.core.records import expected_calls
 from passgrid.core.records.events import Slot, Task
 from passgrid.core.records.state import FAIL
@@ -97,7 +98,7 @@ class Rows:
         tasks = self.board.state.tasks
         most = min(_MOST_GROUPS, len(tasks) - 1)
         useful = []
-        for name in dict.fromkeys(name for task in tasks for name in task.fields):
+        for name in field_names_of(tasks):
             if name == expected_calls.FIELD:
                 continue
             groups = {_group_name(task, name) for task in tasks}

@@ -11,14 +11,13 @@ import msgspec
 from passgrid.core.base.regexes import lazy_regex
 from passgrid.core.base.text import contrasted, masked
 from passgrid.core.records import steps
-from passgrid.core.records.events import Step, StepKind, TrialDetail
+from passgrid.core.records.events import CALL_KINDS, Step, StepKind, TrialDetail
 from passgrid.core.records.steps import canonical, has_failed
 
 CallKey = tuple[str, bytes]  # A key is the tool and its encoded arguments.
 
 _OTHER_ROLES = ("user", "system", "developer", "human", "tool", "observation", "log", "passgrid")
 # Looking up an enum's member is slow on Python 3.11, and these are needed for every step.
-_CALL_KINDS = frozenset({StepKind.TOOL, StepKind.HANDOFF})
 _MODEL = StepKind.MODEL
 _MESSAGE = StepKind.MESSAGE
 _Path = tuple[str | int, ...]  # These keys and indices lead to a value in JSON data.
@@ -65,7 +64,7 @@ class Trace:
                 step=step,
             )
             for position, step in enumerate(self.steps)
-            if step.kind in _CALL_KINDS
+            if step.kind in CALL_KINDS
         ]
 
     @cached_property

@@ -12,6 +12,7 @@ from passgrid.core.analysis.reports.trial import calls_in_words, steps_in_words,
 from passgrid.core.input.tasks import field_of
 from passgrid.core.records import steps
 from passgrid.core.records.events import Slot, TrialDetail
+from passgrid.core.records.expected_calls import FORBIDDEN_FIELD
 from passgrid.core.records.values import as_text
 
 NOTHING_RECORDED = "The trial recorded no answer, step or diff."
@@ -34,7 +35,7 @@ class BlindTrial:
             "Input": task.input,
             "Expected": task.expected,
             "Expected calls": calls_in_words(task, None) or None,
-            "Forbidden calls": as_text(field_of(task, "forbidden_calls")) or None,
+            "Forbidden calls": as_text(field_of(task, FORBIDDEN_FIELD)) or None,
             "Rubric": as_text(field_of(task, "rubric") or state.settings.get("rubric")) or None,
         }
         # Only these fields are copied. The output may hold what a grader printed, the cost shows

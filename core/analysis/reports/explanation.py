@@ -148,10 +148,7 @@ def _advice_on_the_rest(explanation: Explanation) -> Iterator[Block]:
         advice = "`passgrid bisect` finds the step by experiment, in a run made with --tape."
         yield Items([Item(text), Item(advice)])
         return
-    task, attempt, condition = state.names(explanation.unexplained[0])
-    words = ["passgrid", "bisect", state.header.id, f"--task={task}", f"--attempt={attempt}"]
-    if condition != DEFAULT_CONDITION:
-        words.append(f"--condition={condition}")
+    words = ["passgrid", "bisect", state.header.id, *state.options(explanation.unexplained[0])]
     yield Items([Item(text), Item(Command(command_line(*words)), "To find the step by experiment")])
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from passgrid.core.analysis.stats.figures import Figures, Tracker
 from passgrid.core.base.errors import PassgridError, suggest
 from passgrid.core.base.text import listing, natural_key, one_line
-from passgrid.core.input.tasks import field_of
+from passgrid.core.input.tasks import field_names_of, field_of
 from passgrid.core.records.events import Task
 from passgrid.core.records.state import State
 from passgrid.core.records.values import as_text, structure_in
@@ -30,7 +30,7 @@ def groups_by(field: str, state: State, condition: int) -> list[Group]:
         for name in _values_of(task, field):
             members[name].append(index)
     if all(field_of(task, field) is None for task in state.tasks):
-        known = list(dict.fromkeys(name for task in state.tasks for name in task.fields))
+        known = field_names_of(state.tasks)
         remedy = "Add such a column to the tasks, and run them again."
         if known:
             remedy = f"{suggest(field, known)}They have {listing(known)}."

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from passgrid.core.analysis.recording.reader import Recording
 from passgrid.core.base.text import count, was_cut
+from passgrid.core.input.secrets import has_a_mark
 from passgrid.core.records.events import Task
 from passgrid.core.records.state import FAIL
 from passgrid.core.records.steps import canonical
@@ -41,7 +42,7 @@ def failures_in(recording: Recording) -> Drafts:
         notes.append(f"Dropped {too_long:,} whose text was too long to be kept whole.")
     if not is_monitor and any(task.expected is None for task in tasks):
         notes.append("Some tasks have no expected answer, so grade them as the campaign did.")
-    if any("[secret:" in task.input for task in tasks):
+    if any(has_a_mark(task.input) for task in tasks):
         notes.append("Some inputs have a mark in the place of a secret.")
     return Drafts(tasks, notes, is_cut_short=failures > 0 and not tasks)
 

@@ -14,7 +14,7 @@ from passgrid.core.base.text import count, listing, one_line
 from passgrid.core.input.chat.messages import parse_arguments
 from passgrid.core.input.settings.schema import Settings
 from passgrid.core.records import expected_calls
-from passgrid.core.records.events import Step, StepKind, Task
+from passgrid.core.records.events import Task
 from passgrid.core.records.expected_calls import FIELD, FIELDS, FORBIDDEN_FIELD, ExpectedCall
 from passgrid.core.records.values import as_text, structure_in, to_json_data
 from passgrid.core.running.drafting.agent_tools import AgentTools, tools_for
@@ -172,7 +172,7 @@ class _Review:
         expected = [self._tools.fitted(call) for call in _calls_in(record.get(FIELD))]
         forbidden = _calls_in(record.get(FORBIDDEN_FIELD))
         forbidden = [self._tools.fitted(call, may_be_a_glob=True) for call in forbidden]
-        steps = [Step(StepKind.TOOL, call.tool, arguments=call.arguments) for call in expected]
+        steps = [call.as_step() for call in expected]
         if both := expected_calls.forbidden_among(forbidden, steps):
             raise ValueError(f"it both expects and forbids {both[0].expected.tool}")
         grading = {

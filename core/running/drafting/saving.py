@@ -13,8 +13,9 @@ from passgrid.core.base.text import count, name_key, one_line, was_cut
 from passgrid.core.input.chat.messages import is_json_object
 from passgrid.core.input.datasets.reading import read_suite
 from passgrid.core.input.files.recordings import is_recording
+from passgrid.core.input.secrets import has_a_mark
 from passgrid.core.input.settings.schema import Settings
-from passgrid.core.records.events import StepKind, Task, TrialDetail
+from passgrid.core.records.events import CALL_KINDS, Task, TrialDetail
 from passgrid.core.records.expected_calls import FIELD, arguments_of
 from passgrid.core.records.steps import has_failed, shows_the_agents_work, why_incomplete
 from passgrid.core.records.values import as_text
@@ -25,7 +26,7 @@ _ANOTHER_FILE = "Name another file."
 
 def with_calls_expected(task: Task, detail: TrialDetail) -> tuple[Task, str]:
     """Return the task with the trial's calls as its expected ones, and a sentence about them."""
-    made = [step for step in detail.steps if step.kind in (StepKind.TOOL, StepKind.HANDOFF)]
+    made = [step for step in detail.steps if step.kind in CALL_KINDS]
     # The grader counts no call that failed, so a task that expected one could never pass.
     calls = [
         {"tool": step.name, "arguments": _whole_arguments(arguments_of(step))}
@@ -47,7 +48,7 @@ def _whole_arguments(arguments: dict[str, object]) -> dict[str, object]:
     return {
         name: value
         for name, value in arguments.items()
-        if not (was_cut(text := as_text(value).replace("\\n", "\n")) or "[secret:" in text)
+        if not (was_cut(text := as_text(value).replace("\\n", "\n")) or has_a_mark(text))
     }
 
 

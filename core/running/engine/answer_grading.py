@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from passgrid.core.base.text import was_cut
 from passgrid.core.input.settings.schema import AgentSettings, Settings
+from passgrid.core.input.tasks import field_keys_of
 from passgrid.core.records.events import ENDED_BY_HAND, Slot, Task, TrialDetail
 from passgrid.core.running.context.messages import (
     Cause,
@@ -22,7 +23,7 @@ from passgrid.core.running.context.messages import (
 )
 from passgrid.core.running.engine.halts import Halt, Halts
 from passgrid.core.running.execution.executor import LocalExecutor, MachineExecutor, run_requests
-from passgrid.core.running.execution.harness import Harness, field_keys_of
+from passgrid.core.running.execution.harness import Harness
 from passgrid.core.running.execution.profile import Profile, Workload
 from passgrid.core.running.execution.run_trial import CHANGED_PROTECTED_FILE
 from passgrid.core.running.graders.base import Grader

@@ -27,7 +27,7 @@ from passgrid.core.input.provenance import with_sandbox
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.selection import Selection, check_some_count
 from passgrid.core.input.settings.schema import Hook, Settings
-from passgrid.core.input.tasks import sampled
+from passgrid.core.input.tasks import field_keys_of, sampled
 from passgrid.core.records.events import Fingerprint, Method, Task
 from passgrid.core.records.fingerprint import COMMIT
 from passgrid.core.records.state import quarantined_last
@@ -42,7 +42,6 @@ from passgrid.core.running.engine.earlier_campaign import (
 )
 from passgrid.core.running.engine.engine import MOST_JOBS
 from passgrid.core.running.execution.executor import MachineExecutor
-from passgrid.core.running.execution.harness import field_keys_of
 from passgrid.core.running.execution.profile import Profile, Workload
 from passgrid.core.running.sandbox.templates.paths import shared_folder
 from passgrid.core.running.workers.choice import executor_for

@@ -25,6 +25,7 @@ from passgrid.core.analysis.sources.opening import findings_of, open_source
 from passgrid.core.base.errors import PassgridError, os_cause
 from passgrid.core.base.text import count, first_lines
 from passgrid.core.input import git, provenance
+from passgrid.core.input.tasks import field_keys_of
 from passgrid.core.records import events
 from passgrid.core.records.events import FileDigests, Notice, Slot, TrialDetail
 from passgrid.core.records.fingerprint import COMMIT, GIT_REFUSED
@@ -44,7 +45,6 @@ from passgrid.core.running.engine.journal import Journal
 from passgrid.core.running.engine.plan import Plan, seed_of
 from passgrid.core.running.engine.preflight import check_ids_hold_no_key
 from passgrid.core.running.execution.executor import Executor
-from passgrid.core.running.execution.harness import field_keys_of
 from passgrid.core.running.sandbox.processes import run_hook
 from passgrid.core.running.sandbox.templates.files import is_within
 from passgrid.core.running.sandbox.templates.paths import shared_folder

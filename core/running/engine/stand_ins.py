@@ -14,9 +14,9 @@ from passgrid.core.input import placeholders
 from passgrid.core.input.files.harbor_tasks import harbor_tasks_in
 from passgrid.core.input.settings.parsers import as_list
 from passgrid.core.input.settings.schema import AgentSettings, Condition, Settings
+from passgrid.core.input.tasks import field_keys_of
 from passgrid.core.records.events import Task
 from passgrid.core.running.context.log import Conversation
-from passgrid.core.running.execution.harness import field_keys_of
 
 
 class StandIns(NamedTuple):

@@ -12,7 +12,6 @@ from collections.abc import (
     AsyncIterator,
     Callable,
     Collection,
-    Iterable,
     Iterator,
     Mapping,
     Sequence,
@@ -47,10 +46,6 @@ from passgrid.core.running.sandbox.sandbox import Sandbox, SharedResources
 
 if TYPE_CHECKING:
     from passgrid.core.running.capture.step_capture import StepCapture
-
-
-def field_keys_of(tasks: Iterable[Task]) -> set[str]:
-    return {name_key(name) for task in tasks for name in task.fields}
 
 
 def calls_user_code(settings: Settings, conditions: Sequence[str] | None = None) -> bool:

@@ -16,7 +16,13 @@ from passgrid.core.base.text import command_line, count, listing, name_key, one_
 from passgrid.core.input import placeholders, provenance
 from passgrid.core.input.datasets.choices import OPTION_LISTS
 from passgrid.core.input.prices import listed_model, price_of
-from passgrid.core.input.tasks import STANDARD_FIELDS, checked_timeout_of, field_of, field_text
+from passgrid.core.input.tasks import (
+    STANDARD_FIELDS,
+    checked_timeout_of,
+    field_names_of,
+    field_of,
+    field_text,
+)
 from passgrid.core.records.events import Fingerprint, Task
 from passgrid.core.records.values import as_text
 from passgrid.core.running.agents.base import Agent
@@ -255,7 +261,7 @@ def _check_fields(agent: Agent, suite: list[Task], has_suite: bool) -> list[str]
             raise PassgridError("the agent has no input", "Give it tasks with --tasks FILE.")
         return []
 
-    columns = list(dict.fromkeys(name for task in suite for name in task.fields))
+    columns = field_names_of(suite)
     column_keys = {name_key(name) for name in columns}
     has_expected = any(task.expected is not None for task in suite)
     if not any(task.input for task in suite) and not agent.reads_any_field:
@@ -340,7 +346,7 @@ def _unread_answers(harness: Harness, tasks: list[Task]) -> str | None:
         return None
     used = _used_keys(harness)
     grading = _PART_OF_THE_GRADING.split()
-    for name in dict.fromkeys(name for task in tasks for name in task.fields):
+    for name in field_names_of(tasks):
         key = name_key(name)
         looks_like_answers = key not in used and (key in grading or _NAMES_ANSWERS.search(key))
         if looks_like_answers and any(as_text(task.fields.get(name)).strip() for task in tasks):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import msgspec
 
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.records.events import Step, StepKind, Task
+from passgrid.core.records.events import Step, Task
 from passgrid.core.records.values import as_text
 from passgrid.core.running.graders.base import Grader
 from passgrid.core.running.graders.calls import CallsGrader, rules_of
@@ -32,7 +32,7 @@ def reference_for(task: Task, grader: Grader, has_state: bool) -> Reference:
         return Reference(refusal=str(error))
     of_the_answer = [(each, seen) for each, seen in parts if not isinstance(each, CallsGrader)]
     calls = rules_of(task).expected if len(of_the_answer) < len(parts) else []
-    steps = [Step(StepKind.TOOL, call.tool, arguments=call.arguments) for call in calls]
+    steps = [call.as_step() for call in calls]
     if parts and not of_the_answer:
         return Reference("", steps, only_forbids_calls=not steps)
 
