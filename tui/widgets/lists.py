@@ -9,10 +9,10 @@ from passgrid.core.base.units import clamp, clock, duration
 from passgrid.core.records.events import Slot
 from passgrid.core.records.state import FAIL
 from passgrid.core.running.engine.controls import LatestActivity
-from passgrid.tui.board import Flip
 from passgrid.tui.host import OpenBeside, OpenTrial
 from passgrid.tui.lines import Line, clip, fit, on, wrapped
 from passgrid.tui.names import condition_letter
+from passgrid.tui.snapshot import Flip
 from passgrid.tui.widgets.scroller import Chooser
 
 _MOST_LISTED = 2_000
