@@ -99,7 +99,7 @@ def _click_type(option: Option) -> click.ParamType[Any] | type | None:
 
 
 class _LateParameters(UserList[click.Parameter]):
-    """This lists a command's parameters and some settings' flags, which are made on first use.
+    """The list has a command's parameters, and some settings' flags that are made on first use.
 
     Every start defines all the commands, but `passgrid --help` needs none of their flags. This
     spares it the import of the schema and msgspec.
@@ -120,7 +120,7 @@ class _LateParameters(UserList[click.Parameter]):
 
 
 class SectionedCommand(click.Command):
-    """This command's help help lists the settings' flags under their sections."""
+    """This command's help lists the settings' flags under their sections."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta[_WANTS_SHORT_HELP] = "-h" in args and "--help" not in args

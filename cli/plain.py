@@ -40,7 +40,7 @@ def _print_line(margin: str, text: str) -> None:
 
 
 class CampaignLines:
-    """This prints a line when a round ends, with the flips and errors since the last one."""
+    """A campaign gets a line when a round ends, with the flips and errors since the last one."""
 
     def __init__(self, feed: Feed, skip_old_notices: bool = False) -> None:
         state = feed.state
@@ -253,7 +253,7 @@ class CampaignLines:
 
 
 class MonitorLines:
-    """This prints each notice and alarm, and a status line now and then while runs arrive."""
+    """A monitor gets a line for each notice and alarm, and its status now and then."""
 
     def __init__(self) -> None:
         self._notices_printed = 0

@@ -1,1 +1,1 @@
-"""Everything but the drawing: events, state, statistics, the engine and the reports."""
+"""The core does everything but draw: it has the events, state, statistics, engine and reports."""

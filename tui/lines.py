@@ -186,7 +186,7 @@ def cell_style(code: int) -> str:
 
 
 class Standing(NamedTuple):
-    """This counts how some finished attempts of one task went."""
+    """A standing counts how some finished attempts of one task went."""
 
     passes: int
     fails: int

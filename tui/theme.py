@@ -99,7 +99,7 @@ class Theme:
 
 
 class Themes:
-    """This holds the bundled themes and the user's own, and remembers the choice."""
+    """The themes are the bundled ones and the user's own. The user's choice is remembered."""
 
     def __init__(self) -> None:
         self._folder = platformdirs.user_config_path("passgrid")

@@ -13,7 +13,7 @@ import pytest
 
 
 class CollectedTest:
-    """This restores the test's item. Attempts share one, since plug-ins look it up by identity."""
+    """A collected test restores its item. Attempts share one, as plug-ins find it by identity."""
 
     def __init__(self, item: pytest.Item) -> None:
         self._item = item
@@ -22,7 +22,7 @@ class CollectedTest:
         self._parameters: dict[str, _Parameter] = {}
         if callspec := getattr(item, "callspec", None):
             for name, value in callspec.params.items():
-                if callspec._arg2scope[name].value == "function":  # Wider scopes share.
+                if callspec._arg2scope[name].value == "function":  # A wider scope shares its value.
                     self._parameters[name] = _Parameter(value)
 
     def restore(self) -> None:

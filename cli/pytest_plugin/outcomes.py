@@ -21,7 +21,7 @@ _MOST_ERRORS_IN_A_ROW = 3
 
 
 class RateSoFar:
-    """This judges one test's attempts so far, as a campaign of one task is judged."""
+    """One test's attempts so far are judged as a campaign of one task would be."""
 
     def __init__(self, rule: StopRule) -> None:
         self.outcomes: list[Outcome] = []

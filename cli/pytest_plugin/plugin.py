@@ -83,7 +83,7 @@ class _Beginning:
 
 
 class _Ending:
-    """This gathers each test's rate from its report, which may come from another process."""
+    """The plug-in gathers each test's rate from its report, which may come from another process."""
 
     def __init__(self, config: pytest.Config, run_id: str) -> None:
         self._run_id = run_id

@@ -1,1 +1,1 @@
-"""What is done with results: recordings, imports, figures, diagnosis and reports."""
+"""This package records and imports results, and makes figures, diagnoses and reports of them."""

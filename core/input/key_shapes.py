@@ -41,7 +41,7 @@ class _Shape(NamedTuple):
     # It starts with plain text, which is quick to search for. The group `key` is the secret, or
     # else all of the match is.
     pattern: re.Pattern[str]
-    clue: str  # That plain text. A text that lacks it needs no search, and no compiled pattern.
+    clue: str  # This is that plain text. A text without it needs no search, and no pattern.
     is_key: Callable[[str], bool]
     label: str
 

@@ -101,7 +101,7 @@ class StopReason(OpenEnum):
 
 
 class Stopping(OpenEnum):
-    """This says how a campaign that is still running has been told to end."""
+    """A campaign that is still running may have been told to end in one of these ways."""
 
     NO = ""
     ROUND = "round"  # It ends when the rounds that have begun are complete.
@@ -232,7 +232,7 @@ class StopRule(Value, frozen=True):
 
 
 class Usage(Value, frozen=True):
-    """This counts tokens and dollars. None means unknown, which is not zero."""
+    """Usage is counted in tokens and dollars. None means unknown, which is not zero."""
 
     input_tokens: Tokens | None = None  # This includes the tokens read from or written to a cache.
     output_tokens: Tokens | None = None  # This includes the tokens spent on reasoning.
@@ -290,7 +290,7 @@ class Step(Value, frozen=True):
 
 
 class TapedCall(Value, frozen=True):
-    """This holds enough of a model call's request to know it again, and the reply as it came."""
+    """A taped call has enough of its request to know it again, and the reply as it came."""
 
     reply: str
     step: int  # This is the index of the reply among the trial's steps.
@@ -318,7 +318,7 @@ class Branch(Value, frozen=True):
 
 
 class Branches(Value, frozen=True):
-    """This counts the branches that played back `k` replies of a trial and got a verdict."""
+    """So many branches played back `k` replies of a trial and got a verdict."""
 
     k: int
     branches: int

@@ -38,7 +38,7 @@ POP_UP = "Before you go on: rate your experience from 1 to 5, or subscribe to ou
 
 
 class Faults:
-    """This draws one trial's faults. Each kind strikes each tool call at that kind's rate."""
+    """Each trial draws its own faults. Each kind strikes each tool call at that kind's rate."""
 
     def __init__(
         self,

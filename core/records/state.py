@@ -145,7 +145,7 @@ class Review(NamedTuple):
 
 
 class TrialRecord(NamedTuple):
-    """This holds what is known of one trial, as plain values. An unknown amount is None."""
+    """A record has what is known of one trial, as plain values. An unknown amount is None."""
 
     task: str
     attempt: int  # It counts from 1.
@@ -165,7 +165,7 @@ class TrialRecord(NamedTuple):
 
 
 class RoundPlan(NamedTuple):
-    """This holds what `events.RoundPlanned` fixed for one round."""
+    """A round's plan is what `events.RoundPlanned` fixed for one round."""
 
     order: NDArray[np.int32]  # It lacks the quarantined tasks, so no figure waits for one.
     target: float
@@ -186,7 +186,7 @@ class Running(msgspec.Struct, frozen=True, gc=False):
 
 
 class ByHand(NamedTuple):
-    """This counts the tries that the user has ended."""
+    """The user has ended so many tries by hand."""
 
     failed: int = 0
     retried: int = 0

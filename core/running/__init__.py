@@ -1,1 +1,1 @@
-"""What runs trials: processes, sandboxes, agents, graders, the engine and the monitor."""
+"""This package runs trials: it has the sandboxes, agents, graders, engine and monitor."""

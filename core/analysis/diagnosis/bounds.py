@@ -40,7 +40,7 @@ class Handoff(NamedTuple):
 
 
 class Rules(msgspec.Struct, frozen=True):
-    """This holds the user's bounds, handoffs and modes. Each field is the setting so named."""
+    """The rules are the user's bounds, handoffs and modes. Each field is the setting so named."""
 
     forbid: list[str] = []
     require_order: list[list[str]] = []

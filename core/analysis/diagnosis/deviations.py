@@ -50,7 +50,7 @@ class DeviationKind(enum.StrEnum):
 
 
 class Deviation(NamedTuple):
-    """This describes a step that stands out. Ranking decides whether it becomes a suspect."""
+    """A deviation is a step that stands out. Ranking decides whether it becomes a suspect."""
 
     kind: DeviationKind
     position: int  # The position is `NO_STEP` if the trial has no step to point at.

@@ -22,7 +22,7 @@ _AnalysisKey = tuple[int, int]  # The key is a condition and a task.
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """This holds the analysis of each task that has a verdict, under each condition."""
+    """A diagnosis has an analysis of each task that has a verdict, under each condition."""
 
     trials: Trials
     analyses: dict[_AnalysisKey, TaskAnalysis]
@@ -65,7 +65,7 @@ class Diagnosis:
 
 
 class Diagnoser:
-    """This sweeps over the tasks, and analyses again each one whose trials have changed."""
+    """A diagnoser sweeps over the tasks, and analyses again each one whose trials have changed."""
 
     def __init__(self, trials: Trials) -> None:
         self.trials = trials

@@ -49,7 +49,7 @@ class Signature(NamedTuple):
 
 @dataclass
 class Tally:
-    """This counts the deviations of some trials."""
+    """A tally counts the deviations of some trials."""
 
     trials: int = 0
     deviations: Counter[Signature] = field(default_factory=Counter)
@@ -131,7 +131,7 @@ class Evidence:
 
 
 class CallSet:
-    """This holds a trial's successful calls as a set, so that their order does not matter."""
+    """A trial's successful calls are kept as a set, so that their order does not matter."""
 
     def __init__(self, trace: Trace, free_arguments: FreeArguments) -> None:
         self.trace = trace

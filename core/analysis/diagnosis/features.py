@@ -162,7 +162,7 @@ def _arguments_of(call: TracedCall) -> str:
 
 
 class SubmitCall(NamedTuple):
-    """This identifies the submitting call by its tool alone, its arguments, or its program."""
+    """The submitting call is known by its tool alone, its arguments, or its program."""
 
     tool: str
     arguments: str = ""

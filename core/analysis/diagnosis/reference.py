@@ -37,7 +37,7 @@ _MANY_CALLS = 5
 
 
 class Reference:
-    """This holds what the passing trials of a task did."""
+    """The reference is what the passing trials of a task did."""
 
     def __init__(self, trials: Sequence[CallSet], free_arguments: FreeArguments) -> None:
         self._trials = trials

@@ -24,7 +24,7 @@ _EDITS = (DeviationKind.OTHER_EDIT, DeviationKind.REMOVED_LINE)
 
 
 class Suspect(NamedTuple):
-    """This describes a suspect step. The fields are keys of the JSON."""
+    """A suspect is a step that may have caused a failure. The fields are keys of the JSON."""
 
     step: int  # Steps count from 1, as on the screen. It is 0 if the trial has no steps.
     message: int | None  # This is the step's index in an imported list of messages.

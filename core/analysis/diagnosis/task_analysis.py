@@ -48,7 +48,7 @@ _NOT_DONE = (
 
 
 class Divergence(NamedTuple):
-    """This marks where a task's answers first differ."""
+    """A divergence is where a task's answers first differ."""
 
     character: int
     preceding_text: str
@@ -156,7 +156,7 @@ def _divergence(first: str, last: str) -> Divergence | None:
 
 
 class _DeviationFinder:
-    """This finds a task's deviations and counts them. Ranking then decides which to believe."""
+    """The finder lists and counts a task's deviations. Ranking then decides which to believe."""
 
     def __init__(self, passes: Mapping[Slot, Trace], task_input: str, evidence: Evidence) -> None:
         passes = _usable(passes)

@@ -28,7 +28,7 @@ _WORD = lazy_regex(r"[\w.-]+")
 
 
 class TracedCall(msgspec.Struct, gc=False):
-    """This describes a tool call or a handoff."""
+    """A traced call is a tool call or a handoff."""
 
     position: int  # This is the call's index among the trial's steps.
     tool: str
@@ -120,7 +120,7 @@ def _is_from_agent(step: Step) -> bool:
 
 
 class Difference(NamedTuple):
-    """This sets a value in one trial beside the value in others, both short enough to show."""
+    """A difference has one trial's value and that of others, both short enough to show."""
 
     field: str = ""  # This names an argument or a result's field. It is empty for the whole call.
     own: str = ""

@@ -23,7 +23,7 @@ _TYPO_LIKENESS = 0.88
 
 
 class _ModesKey(NamedTuple):
-    """This holds all that a failure's modes depend on."""
+    """The key has all that a failure's modes depend on."""
 
     offset: int
     note: int
@@ -31,7 +31,7 @@ class _ModesKey(NamedTuple):
 
 
 class Trials:
-    """This reads trials and caches their modes, which stay valid if a replay replaces `state`."""
+    """Trials are read on demand. Their cached modes stay valid if a replay replaces `state`."""
 
     def __init__(self, state: State, read: Reader, rules: Rules | None = None) -> None:
         self.state = state

@@ -82,7 +82,7 @@ _PRIORS_IF_TOOL_READS = {
 
 
 class _Group(NamedTuple):
-    """This widens a signature to every tool that writes, or to every tool that does not."""
+    """A group widens a signature to every tool that writes, or to every tool that does not."""
 
     kind: DeviationKind
     corroborated: bool
@@ -200,7 +200,7 @@ def _smoothed_share(part: float, whole: float, prior: float) -> float:
 
 
 class Sign(enum.Enum):
-    """This lists the signs of trouble, from the most telling to the least."""
+    """The signs of trouble are listed from the most telling to the least."""
 
     BEYOND_DOUBT = enum.auto()  # A rule was broken, or a fault was injected.
     MISSING_FILE = enum.auto()

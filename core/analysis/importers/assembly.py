@@ -43,7 +43,7 @@ class TrialKey(NamedTuple):
 
 
 class _PlacedBatch(NamedTuple):
-    """This holds a batch, and its cases as they would lie in a grid of their own."""
+    """A placed batch has its cases as they would lie in a grid of their own."""
 
     batch: Batch
     cases: dict[TrialKey, Case]

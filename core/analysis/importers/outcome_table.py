@@ -83,7 +83,7 @@ class _AgentColumns(NamedTuple):
 
 
 class _ColumnRoles(NamedTuple):
-    """This gives the key of the column for each role."""
+    """Each role has the key of the column that plays it."""
 
     task: str
     verdicts: ColumnChoice

@@ -80,7 +80,7 @@ class Feed:
 
 
 class Follow(Feed):
-    """This follows a growing recording. Views read only this, so what they show is on disk."""
+    """The feed follows a growing recording. Views read only it, so what they show is on disk."""
 
     def __init__(self, recording: Recording, peek: PeekAtTrial | None = None) -> None:
         super().__init__(recording)
@@ -120,7 +120,7 @@ class Follow(Feed):
 
 
 class _Checkpoint(NamedTuple):
-    """This saves a replay after `folded` events, so that a seek need not start from the top."""
+    """A checkpoint saves a replay after `folded` events, so a seek need not start from the top."""
 
     folded: int
     position: Position

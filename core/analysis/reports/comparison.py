@@ -63,7 +63,7 @@ _MOST_CHANGES = 40
 
 
 class ComparedFigure(NamedTuple):
-    """This holds one figure for both sides."""
+    """A compared figure has a value for each side."""
 
     key: str  # This is its key in the JSON report.
     label: str
@@ -170,9 +170,7 @@ class ComparisonReport:
 
     @cached_property
     def harness_changes(self) -> list[str]:
-        """Return what differs between the two set-ups. Of an import, only the agent's name is
-        known.
-        """
+        """Return what differs between the two set-ups. An import has only its agent's name."""
         a = self.a.state
         b = self.b.state
         if a.origin.is_import or b.origin.is_import:

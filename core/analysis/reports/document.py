@@ -21,7 +21,7 @@ GLYPHS = str.maketrans("PFE-", "✓✗!·")
 
 
 class Outside(Struct, frozen=True):
-    """This marks text that passgrid did not write, such as a task's id or an agent's error."""
+    """Outside text is text that passgrid did not write, such as a task's id or an agent's error."""
 
     text: str
     limit: int = 200

@@ -73,9 +73,7 @@ class Findings:
 
     @cached_property
     def bounds_gates(self) -> list[Gate]:
-        """Return the `--within-bounds` gate, if asked for. It reads steps, so the source must be
-        open.
-        """
+        """Return the `--within-bounds` gate, if any. It reads steps, so the source must be open."""
         self.trials.rules.check()
         if not self.trials.rules.within_bounds:
             return []

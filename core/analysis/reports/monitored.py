@@ -33,7 +33,7 @@ _MOST_NOTICES = 20
 
 
 class ModeShare(NamedTuple):
-    """This holds the share of the window's verdicts that show a failure mode."""
+    """A mode's share is that of the window's verdicts that show it."""
 
     mode: str
     rate: float

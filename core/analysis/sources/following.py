@@ -47,7 +47,7 @@ def follow(
 
 
 class SuiteFeed(Follow):
-    """This shows a `--results` campaign with a task for each case.
+    """The feed shows a `--results` campaign with a task for each case.
 
     Until the first execution has reported its cases, it shows the executions themselves.
     """
@@ -89,7 +89,7 @@ class SuiteFeed(Follow):
 
 
 class ImportFeed(Feed):
-    """This imports another tool's results again whenever their files change.
+    """The feed imports another tool's results again whenever their files change.
 
     A source that does not mark its end is over once nothing has changed for `idle` seconds.
     """

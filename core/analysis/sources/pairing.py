@@ -23,7 +23,7 @@ _OUTCOMES = {code: outcome for outcome, code in CODES.items()} | {STALLED: event
 
 @dataclass
 class Compared:
-    """This holds two open sources, and what is asked about them."""
+    """Two open sources are compared under a rule, at a level of confidence."""
 
     a: Recording
     b: Recording
@@ -38,7 +38,7 @@ class Compared:
             a = findings_of(self.a)
             b = findings_of(self.b)
             modes = []
-            if not grade_the_same_answers(a.state, b.state):  # Else no mode got better or worse.
+            if not grade_the_same_answers(a.state, b.state):  # No mode differs between gradings.
                 modes = mode_changes(a.trials, b.trials, ids_in_b(a.state, b.state), self.alpha)
             report = ComparisonReport(a, b, self.names, self.rule, self.alpha, modes)
             self._latest = self._revisions(), report
@@ -49,7 +49,7 @@ class Compared:
 
 
 class Paired(Feed):
-    """This feeds the tasks that two folded recordings share, under the first condition of each."""
+    """The feed has the tasks that two folded recordings share, under each one's first condition."""
 
     def __init__(self, a: Recording, b: Recording, confidence: float) -> None:
         self._sides = a, b

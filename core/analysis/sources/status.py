@@ -28,7 +28,7 @@ from passgrid.core.input.files.recordings import is_recording
 
 
 class InFlight(NamedTuple):
-    """This describes a running trial. Its fields are keys of `ctl status --format json`."""
+    """A trial in flight is still running. The fields are keys of `ctl status --format json`."""
 
     task: str
     attempt: int

@@ -108,7 +108,7 @@ class Bets(NamedTuple):
         rate = (surplus / staked).max(axis=-1)
         if len(self.weights) == 1:
             return rate
-        for _ in range(4):  # Newton's method. It comes from below, so each step is a true bound.
+        for _ in range(4):  # Newton's method comes from below, so each step is a true bound.
             wealths = np.exp(surplus - staked * rate[..., None])
             total = wealths.sum(axis=-1)
             rate = rate + np.log(total) * total / (wealths * staked).sum(axis=-1)
@@ -129,7 +129,7 @@ def gains(outcomes: Any, guesses: Any, bet: Any) -> Floats:
 
 @dataclass(frozen=True, slots=True)
 class LowerBound:
-    """This bounds the mean rate of hits from below. Bounding fails gives the upper bound."""
+    """The bets bound the mean rate of hits from below. Bounding fails gives the upper bound."""
 
     alpha: float
     bets: Bets

@@ -173,9 +173,8 @@ class Comparison:
     # This says why the trials show nothing: one side picked the tasks, or the graders differ.
     invalid: str = ""
     sides: tuple[Side, Side] | None = None  # They are cut down to the tasks that both have.
-    quarantined: tuple[
-        str, ...
-    ] = ()  # Either side has these in quarantine, so both leave them out.
+    # Either side has these tasks in quarantine, so both leave them out.
+    quarantined: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, a: Side, b: Side, alpha: float) -> Comparison:

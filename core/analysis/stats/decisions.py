@@ -25,7 +25,7 @@ from passgrid.core.records.state import ERROR, FAIL, PASS, State
 
 
 class ReferenceComparison(NamedTuple):
-    """This names the sides of a comparison: `name` is B, and `against` is A."""
+    """In a comparison with a reference, `name` is B, and `against` is A."""
 
     name: str
     against: str

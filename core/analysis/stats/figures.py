@@ -365,7 +365,7 @@ class Tracker:
         plan = self.state.plans[self._rounds]
         stalled = self.state.slots["stalled"][self.condition, : self._tasks, self._rounds]
         self.bounds = self.bounds.after(column == PASS, column == FAIL, plan, stalled)
-        # Not in place, since copies of this tracker share the array.
+        # The sum is a new array, since copies of this tracker share the old one.
         self._counts = self._counts + tally(column[:, np.newaxis])
         self._rounds += 1
         passes, fails, _ = self._counts

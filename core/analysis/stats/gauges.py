@@ -23,7 +23,7 @@ _LONGEST_FAILING_STREAK = 100
 
 
 class Rolling:
-    """This keeps the last `window` values of a stream, each from 0 to 1."""
+    """A rolling gauge keeps the last `window` values of a stream, each from 0 to 1."""
 
     def __init__(self, window: int) -> None:
         self.recent: deque[float] = deque(maxlen=window)
@@ -136,7 +136,7 @@ class Detector:
 
 
 class Outages:
-    """This watches for signs of an outage: errors, no evaluations, and nothing but fails."""
+    """The signs of an outage are errors, no evaluations, and nothing but fails."""
 
     def __init__(self, window: int, alpha: float) -> None:
         self._alpha = alpha

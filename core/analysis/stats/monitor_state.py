@@ -52,7 +52,7 @@ class Failure(NamedTuple):
 
 @dataclass
 class RunKind:
-    """This sums up the runs of one kind of task."""
+    """The runs of one kind of task are summed up together."""
 
     passes: Rolling
     codes: bytes = b""  # These are the status codes of its latest runs.

@@ -148,7 +148,7 @@ def _log_wealth(wins: Floats, losses: Floats) -> Floats:
 
 
 class Spending(NamedTuple):
-    """What a condition's agent took, without the judge. None is unknown."""
+    """The spending is that of a condition's agent, without the judge. None means unknown."""
 
     cost: float | None
     cost_per_trial: float | None

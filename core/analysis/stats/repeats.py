@@ -28,7 +28,7 @@ def repeat_sizes(rounds: int) -> list[int]:
 
 
 class Repeats:
-    """This gives pass^k and pass@k for any k, from each task's counts."""
+    """Each task's counts give pass^k and pass@k for any k."""
 
     def __init__(self, passes: Counts, fails: Counts, errors: Counts, alpha: float) -> None:
         # Tasks with the same counts give the same terms, and a large suite has few distinct ones.

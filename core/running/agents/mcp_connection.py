@@ -47,7 +47,7 @@ class Address(NamedTuple):
 
 @dataclass
 class _Exchange:
-    """This records how the latest POST went, since the SDK blames HTTP errors on the tool."""
+    """An exchange records how the latest POST went, as the SDK blames HTTP errors on the tool."""
 
     status: int = 200
     outage: str = ""  # This is empty if the tool or its arguments explain the answer.

@@ -209,7 +209,7 @@ class Comparer:
     def mismatch(self, own: list[str], taped: list[str]) -> Mismatch | None:
         """Return the first real difference, or else the first slight one, or else None."""
         slight = None
-        after_a_reply = False  # Before the first, texts are prompts, and must not change at all.
+        after_a_reply = False  # Texts before the first reply are prompts, and must not change.
         for own_text, taped_text in zip(own, taped, strict=False):
             after_a_reply |= taped_text.startswith("assistant: ")
             if own_text == taped_text:

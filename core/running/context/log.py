@@ -84,7 +84,7 @@ class TrialLog:
     call_cpu_seconds: float = 0.0  # The latest call of a blocking function used this much.
     has_abandoned_code: bool = False  # A call was cut off, and may still be running.
     is_over: bool = False  # Such code is stopped when it next reports a step.
-    # Of a trial that runs in another process, only these are known, and its usage.
+    # Only these fields and the usage are known of a trial that runs in another process.
     remote_activity: str = ""
     remote_detail: TrialDetail | None = None
     ask_for_detail: Callable[[], None] | None = None  # `remote_detail` follows a moment later.

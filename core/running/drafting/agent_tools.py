@@ -39,7 +39,7 @@ _NOT_FROM_THE_MODEL = ("self", "cls", "trial", "ctx", "tool_context")
 class AgentTools:
     def __init__(self, specs: list[ToolSpec], unparsed_code: str = "") -> None:
         self.specs = {spec.name: spec for spec in specs}
-        # Of code in another language, all that can be checked is that it has a call's words.
+        # Code in another language can only be checked for having a call's words.
         self.words = set(re.findall(r"[\w-]+", unparsed_code)) if not specs else set()
 
     def fitted(self, call: ExpectedCall, may_be_a_glob: bool = False) -> ExpectedCall:

@@ -1,1 +1,1 @@
-"""Running a campaign: its plan, its schedule, the engine, and the commands that steer it."""
+"""These modules plan a campaign, schedule and run its trials, and let the user steer it."""

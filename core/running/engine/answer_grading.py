@@ -76,7 +76,7 @@ def is_for_a_grader(detail: TrialDetail, mode: str) -> bool:
 
 
 class AnswerGrader:
-    """Runs the grader that the settings name on one list of answers. Use it in a `with` block.
+    """An answer grader runs the settings' grader on one list of answers. Use it in a `with` block.
 
     A grader that looks at files gets the settings' sandbox, template and set-up for each answer.
     """

@@ -1,4 +1,4 @@
-"""The commands that steer a live campaign. They are data, so they can cross to another process."""
+"""These commands steer a live campaign. They are data, so they can cross to another process."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Stop(_Command, frozen=True):
     """Start nothing more. Running trials finish and count, unless they are killed."""
 
     kill: bool
-    interrupted: bool = False  # By Ctrl+C or a signal, which the exit code reports.
+    interrupted: bool = False  # Ctrl+C or a signal asked for it, and the exit code says so.
 
 
 class StopAtRoundEnd(_Command, frozen=True):
@@ -48,7 +48,7 @@ class EndTrial(_Command, frozen=True):
 
     task: str
     attempt: Positive
-    condition: str | None = None  # Needed only if it is running under several.
+    condition: str | None = None  # It is needed only if the trial runs under several.
     retry: bool = False
 
 
@@ -115,18 +115,18 @@ Command = (
 
 
 class ControlReply(msgspec.Struct, frozen=True, omit_defaults=True):
-    detail: TrialDetail | None = None  # For `Peek`.
+    detail: TrialDetail | None = None  # This answers `Peek`.
     diff: str | None = None  # This answers `PeekAtDiff`, once the diff is ready.
-    activity: list[str] = []  # For `LatestActivity`.
-    is_over: bool = False  # For `Ping`: all is done, and only a screen keeps the process.
-    error: str = ""  # Why the command was not carried out, as a sentence.
+    activity: list[str] = []  # This answers `LatestActivity`.
+    is_over: bool = False  # This tells `Ping` that all is done, and only a screen is left.
+    error: str = ""  # This sentence says why the command was not carried out.
 
 
 class Controls(Protocol):
-    """A live campaign, as a screen holds it."""
+    """A screen steers a live campaign through its controls."""
 
     @property
     def available(self) -> bool:
-        """False once the campaign has gone, or no longer wants this screen."""
+        """Return False once the campaign has gone, or no longer wants this screen."""
 
     def send(self, command: Command) -> ControlReply: ...

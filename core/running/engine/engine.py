@@ -1,4 +1,4 @@
-"""The campaign's main loop: keep trials running until something says stop."""
+"""The campaign's main loop keeps trials running until something says stop."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ _RETRIED_BY_HAND = no_verdict(Cause.BY_HAND, "it was ended by hand, to be run ag
 
 
 class Engine:
-    """Runs one campaign. While it runs, its methods must be called on its own event loop."""
+    """An engine runs one campaign. Meanwhile its methods must be called on its own event loop."""
 
     def __init__(
         self,
@@ -101,9 +101,9 @@ class Engine:
         self._progress = ProgressPoller(journal)
         # A trial stays here through its tear-down, when the state has its verdict already.
         self._trials: dict[Slot, RunningTrial] = {}
-        self._ending: Stopped | None = None  # Set once the campaign has been told to end.
-        self._timeout: float | None = None  # Once the user has changed it.
-        self._earlier_stop: Stopped | None = None  # That from which it was last reopened.
+        self._ending: Stopped | None = None  # This is set once the campaign has been told to end.
+        self._timeout: float | None = None  # This is set once the user has changed the timeout.
+        self._earlier_stop: Stopped | None = None  # The campaign was last reopened from this stop.
         self._changed: anyio.Event | None = None
         self._turn = asyncio.Lock()
 
@@ -314,7 +314,7 @@ class Engine:
             await self._changed.wait()
 
     def _only_stalled_trials_run(self) -> bool:
-        """Also true if none runs."""
+        """Return whether every running trial has stalled, which is also so if none runs."""
         running = self.state.running
         return all(slot in running and running[slot].stalled for slot in self._trials)
 
@@ -519,7 +519,7 @@ class Engine:
             self._set_pace(paused=False, stopping=Stopping.FINISH)
 
     def _natural_end(self) -> Stopped:
-        """Why the campaign is over, when nothing told it to end."""
+        """Return why the campaign is over, when nothing told it to end."""
         if self._schedule.exhausted():
             earlier = self._earlier_stop
             was_complete = earlier is not None and earlier.reason.is_complete
@@ -546,7 +546,7 @@ class Engine:
         return Stopped(StopReason.ATTEMPTS)
 
     def _end_of_retried_errors(self) -> Stopped:
-        """The campaign stands where it stood, unless its errors were all that it lacked."""
+        """Return the stop. The campaign stands where it stood, unless it lacked only its errors."""
         earlier = self._earlier_stop
         reason = self._schedule.stop_reason(exactly=True)
         if earlier and earlier.reason is StopReason.ATTEMPTS:  # `--only` may have added rounds.

@@ -134,7 +134,7 @@ class Prober:
 
 
 class _MastLabeller(Grader):
-    """Takes the record of a failure as its answer, and lists the modes as its reason."""
+    """The labeller takes a failure's record as its answer, and lists the modes as its reason."""
 
     def __init__(self, settings: Settings) -> None:
         self._judge = Judge(settings)

@@ -228,7 +228,7 @@ def _with_the_new_grader(resumed: events.Resumed, header: events.Header) -> even
 
 @dataclass
 class _Line:
-    """Holds an event until it can be written to the new recording."""
+    """A line holds an event until it can be written to the new recording."""
 
     event: Event
     detail: TrialDetail | None
@@ -236,7 +236,7 @@ class _Line:
 
 
 class Copier:
-    """Copies the events in their order, each as soon as it and those before it are graded."""
+    """A copier writes the events in order, each as soon as it and those before it are graded."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Changing the stop rule of a campaign that has begun."""
+"""Change the stop rule of a campaign that has begun."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def check_attempts(state: State, attempts: int) -> None:
 
 
 def changed_rule(state: State, change: Change) -> StopRule:
-    """The rule after the change. Raises `PassgridError` if the campaign cannot go on under it."""
+    """Return the changed rule, or raise `PassgridError` if the campaign cannot go on under it."""
     wanted = {name: value for name, value in asdict(change).items() if value is not None}
     rule = replace(
         state.rule, **{name: wanted[name] for name in asdict(state.rule).keys() & wanted}
@@ -59,13 +59,13 @@ def changed_rule(state: State, change: Change) -> StopRule:
 
 
 def rule_for_rounds(state: State, total: int) -> StopRule:
-    """The rule under which at least this many rounds run. After a stop, no more than those do."""
+    """Return a rule that runs at least `total` rounds, or after a stop, exactly that many."""
     check_attempts(state, total)
     attempts = total if state.stop else max(total, state.rule.attempts)
     return replace(state.rule, attempts=attempts, min_attempts=total, min_trials=None)
 
 
 def in_words(change: Change) -> str:
-    """What it changes, but for the concurrency, which the screen always shows."""
+    """Say what a change sets, except for the concurrency, which the screen always shows."""
     values = asdict(change)
     return ", ".join(say(values[name]) for name, say in _WORDS.items() if values[name] is not None)

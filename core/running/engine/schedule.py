@@ -1,4 +1,4 @@
-"""Which slot runs next."""
+"""Decide which slot runs next."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _MOST_LOOKS = 500
 
 
 class Schedule:
-    """Shuffled rounds that overlap, up to where the stop is forecast."""
+    """A schedule opens shuffled rounds, which may overlap, up to where the stop is forecast."""
 
     def __init__(
         self,
@@ -56,16 +56,16 @@ class Schedule:
         self._stop_judged_at: object = None
         self._next_forecast_round = 0
         self._opens_no_more_rounds = False
-        # How far `_rounds_of_all` has got: whole rounds, and the next under some conditions.
+        # `_rounds_of_all` has counted so many whole rounds, and the next under so many conditions.
         self._whole_rounds = 0
         self._conditions_past_them = 0
         self._counted_at_revision = state.revision
         # Owed slots run whatever the stop rule says, since later trials count only after them.
         self._owed: deque[Slot] = deque()
         self._fresh: deque[Slot] = deque()
-        # With `no_overlap`: for each task that is running, its slots that wait.
+        # With `no_overlap`, this maps each running task to its slots that wait.
         self._held_back: dict[int, deque[Slot]] = {}
-        self._stalled: Counter[int] = Counter()  # How many running trials have stalled, by task.
+        self._stalled: Counter[int] = Counter()  # This counts each task's stalled trials.
         self._behind_a_stall: deque[Slot] = deque()  # These run when no other work waits.
         self.workers_lent = 0
         self.reload()
@@ -166,7 +166,7 @@ class Schedule:
         )
 
     def take(self, idle: bool) -> Slot | None:
-        """The next slot to run. `idle` says that no running trial can be waited for."""
+        """Return the next slot to run. `idle` says that no running trial can be waited for."""
         while slot := self._next(idle):
             if not self._no_overlap:
                 return slot
@@ -190,7 +190,7 @@ class Schedule:
         self._fresh.extendleft(reversed(may_go_on))
 
     def release(self, slot: Slot) -> None:
-        """The slot has ended, so those that waited for its task go first."""
+        """Note that a slot has ended, so that those that waited for its task go first."""
         if slot.task in self._stalled:
             self.note_stalls()
         waiting = self._held_back.pop(slot.task, None)
@@ -198,18 +198,18 @@ class Schedule:
             self._owed.extendleft(reversed(waiting))
 
     def has_its_answer(self) -> bool:
-        """Whether the stop rule is met, and no trial is owed."""
+        """Return whether the stop rule is met, and no trial is owed."""
         return not self._owed and self._rule_says_stop(exactly=True)
 
     def exhausted(self) -> bool:
-        """Whether, with nothing running, there is also nothing left to run."""
+        """Return whether, with nothing running, there is also nothing left to run."""
         if self.has_its_answer():
             return True
         has_queued = self._owed or self._fresh or self._behind_a_stall
         return not (has_queued or self._has_rounds_left() or self._next_rerun())
 
     def stop_reason(self, exactly: bool = False) -> StopReason | None:
-        """Why the stop rule is met, if it is.
+        """Return why the stop rule is met, or None if it is not.
 
         Bounds move only at the end of a round, so the answer is kept until then. `exactly` looks
         afresh.
@@ -279,7 +279,7 @@ class Schedule:
         return None if task is None or task in self._held_back else Slot(0, task, attempt)
 
     def _tracker_of_verdicts(self, exactly: bool) -> Tracker | None:
-        """For a suite, the verdicts are those of its cases. It has none until it has run."""
+        """Return the stop rule's tracker. A suite's follows its cases, once it has any."""
         if not self._state.origin.wraps_suite:
             return self._tracker
         if self._case_tracker is None:
@@ -292,7 +292,7 @@ class Schedule:
         return not self._opens_no_more_rounds and self.stop_reason(exactly) is not None
 
     def _rounds_of_all(self) -> int:
-        """How many rounds every condition has finished. It goes on from where it last looked."""
+        """Count the rounds that every condition has finished, going on from the last count."""
         state = self._state
         if self._counted_at_revision != state.revision:
             self._counted_at_revision = state.revision

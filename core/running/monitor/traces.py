@@ -126,7 +126,7 @@ class OtlpSource:
 
 @dataclass
 class _OpenTrace:
-    """This holds what has come so far for a trace that is not yet counted."""
+    """An open trace is not yet counted, and gathers what has come so far."""
 
     last_heard: float = 0.0
     has_root: bool = False

@@ -23,7 +23,7 @@ VERDICTS = (Outcome.PASS, Outcome.FAIL)
 
 
 class Pointer(NamedTuple):
-    """This points at a trial, and perhaps at one of its steps."""
+    """A pointer names a trial, and perhaps one of its steps."""
 
     slot: Slot
     step: int | None = None  # Steps count from 1.
@@ -49,7 +49,7 @@ class Measure:
 
 @dataclass
 class ProbeResults:
-    """This holds the results of `explain --regrade`, `--probe-empty` and `--judge-model`."""
+    """These results come from `explain --regrade`, `--probe-empty` and `--judge-model`."""
 
     regraded: dict[Slot, Outcome] = field(default_factory=dict)
     empty: dict[int, Outcome] | None = None  # This has each task's outcome for an empty answer.
@@ -65,7 +65,7 @@ class Regrade(NamedTuple):
 
 @dataclass
 class Subject:
-    """This gives the measures one condition of a diagnosed campaign."""
+    """The subject of a measure is one condition of a diagnosed campaign."""
 
     diagnosis: Diagnosis
     condition: int = 0

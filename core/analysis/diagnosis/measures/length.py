@@ -39,7 +39,7 @@ _CLEAR_Z_SCORE_FOR_CALLS = 2 * CLEAR_Z_SCORE
 
 
 class _Sample(NamedTuple):
-    """This holds the tasks of known length. The list and the arrays are parallel."""
+    """The sample has the tasks of known length. The list and the arrays are parallel."""
 
     unit: str
     tasks: list[int]
@@ -259,7 +259,7 @@ def _table(bands: list[dict[str, Any]], unit: str) -> list[list[str]]:
 
 
 class _Split(NamedTuple):
-    """This holds the share of bad calls from one band of context size up, and below that band."""
+    """A split gives the share of bad calls from one band of context size up, and below it."""
 
     band: int
     late: Proportion

@@ -235,7 +235,7 @@ def _trials_with_unusual_offer(
 
 
 class _Disturbed(NamedTuple):
-    """This compares a condition that has injected faults with the first condition."""
+    """A condition that has injected faults is compared with the first condition."""
 
     name: str
     subject: Subject

@@ -22,7 +22,7 @@ _MOST_NAMED = 20
 
 
 class AgentChanges(NamedTuple):
-    """This describes what the agent did to the copy."""
+    """The agent made these changes to the copy."""
 
     diff: str
     violation: str  # This is the verdict's reason if `--protect` was violated, or else empty.
