@@ -103,18 +103,14 @@ def _final_results(recording: Recording) -> dict[Slot, TrialFinished]:
     final = {}
     for slot, result in latest.items():
         status = recording.state.review(slot).graded or recording.state.status_of(slot)
-        # Only a suspect task gets reruns, so they are no fair sample.
-        if (
-            is_counted(status)
-            and status == CODES[result.outcome]
-            and not recording.state.is_rerun(slot)
-        ):
+        if is_counted(status) and status == CODES[result.outcome]:
             final[slot] = result
     # Left out, a trial that may have been a slow failure would flatter the rate.
     for slot in slots_where(recording.state.status >= STALLED):
         names = recording.state.names(slot)
         final[slot] = TrialFinished(*names, Outcome.ERROR, reason="it stalled")
-    return final
+    # Only a suspect task gets reruns, so they are no fair sample.
+    return {slot: result for slot, result in final.items() if not recording.state.is_rerun(slot)}
 
 
 def _cases(recording: Recording, slot: Slot, result: TrialFinished) -> list[Case]:

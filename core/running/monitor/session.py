@@ -31,7 +31,7 @@ from passgrid.core.records.events import (
     StepKind,
     StopReason,
 )
-from passgrid.core.records.state import FAIL, NO_DETAIL
+from passgrid.core.records.state import FAIL, NO_DETAIL, is_verdict, slots_where
 from passgrid.core.records.steps import gap, kept_text
 from passgrid.core.running.monitor.runs import Run, RunSource, request_in
 from passgrid.core.running.sandbox.processes import run_hook
@@ -62,12 +62,14 @@ def held_to(baseline: Findings, settings: MonitorSettings) -> MonitorSettings:
 
 def _mode_bounds(baseline: Findings) -> dict[str, float]:
     """Return the upper bound of each mode's rate. The key "" stands for any unseen mode."""
-    quarantined = baseline.state.quarantined
-    failing = [slot for slot in baseline.trials.slots(FAIL, 0) if slot.task not in quarantined]
+    state = baseline.state
+    # Reruns are left out, since only a failing task gets them.
+    status = state.without_quarantined().status[:1, :, : state.rounds_begun]
+    failing = list(slots_where(status == FAIL))
     # A baseline that names no mode says nothing of them, and they are learned instead.
-    if not any(baseline.state.note(slot).mode for slot in failing):
+    if not any(state.note(slot).mode for slot in failing):
         return {}
-    verdicts = len(failing) + int(baseline.first.counts.passes.sum())
+    verdicts = int(is_verdict(status).sum())
     mode_counts = Counter({"": 0})
     for slot in failing:
         mode_counts.update(baseline.trials.modes(slot))

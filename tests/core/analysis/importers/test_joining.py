@@ -10,10 +10,11 @@ import pytest
 import passgrid
 from passgrid.core.analysis.importers.assembly import find_retries
 from passgrid.core.analysis.sources.opening import open_source
-from passgrid.core.records.events import Case, Outcome, Slot
+from passgrid.core.records.events import Case, Outcome, Slot, StopRule, TrialStalled
 
-from support import foreign, outcomes, write
+from support import foreign, outcomes, report_of, write
 from support.foreign import dump
+from support.recordings import campaign, record, trial
 
 
 def load(*sources, **choices):
@@ -274,3 +275,13 @@ def test_fair_attempts_of_unequal_number_are_seldom_taken_for_retries():
         ]
         alarms += find_retries(rows) is not None
     assert alarms <= 5
+
+
+def test_a_stalled_rerun_is_left_out_of_a_join_like_any_rerun():
+    outcomes = {"a": "PP", "b": "FF"}
+    names = "b", 3, "default"
+    rerun = [*trial(names, "-", 9.0), TrialStalled(*names, "it is slow", t=10.0)]
+    first = campaign(outcomes, StopRule(2, suspect_attempts=4), stop=None, id="first", seed=1)
+    second = campaign(outcomes, id="second", seed=2)
+    joined = report_of("report", record([*first, *rerun], "1.jsonl"), record(second, "2.jsonl"))
+    assert [task["outcomes"] for task in joined["per_task"]] == ["PPPP", "FFFF"]

@@ -9,13 +9,17 @@ import httpx
 import pytest
 
 import passgrid as library
+from passgrid.core.analysis.sources.opening import findings_of, open_source
 from passgrid.core.input.settings.schema import ImportOptions
+from passgrid.core.records.events import MonitorSettings, StopRule
 from passgrid.core.running.capture.otlp import Evaluation, Export
 from passgrid.core.running.capture.spans import Span
+from passgrid.core.running.monitor.session import held_to
 from passgrid.core.running.monitor.table import TableSource
 from passgrid.core.running.monitor.traces import Assembler
 
 from support import PASSGRID, events_in, passgrid, report_of, start, wait_until, write
+from support.recordings import campaign, record, trial
 from support.screens import driving
 from support.terminal import Terminal
 
@@ -64,6 +68,19 @@ def test_standard_input_and_a_baseline():
     for passes, code in (([True] * 60, 0), ([True, False] * 30, 1)):
         done = subprocess.run(command, input=rows(*passes), capture_output=True, text=True)
         assert (done.returncode, json.loads(done.stdout)["runs"]) == (code, 60)
+
+
+def test_reruns_in_a_baseline_do_not_raise_the_level_of_a_mode():
+    def levels(*reruns):
+        outcomes = {"fell": "FF"} | {f"t{number}": "PP" for number in range(30)}
+        stream = list(campaign(outcomes, StopRule(2, suspect_attempts=20), stop=None))
+        for attempt in reruns:
+            stream += trial(("fell", attempt, "default"), "F", 100.0 + attempt)
+        with open_source(record(stream)) as recording:
+            return held_to(findings_of(recording), MonitorSettings()).baseline_modes
+
+    assert levels(*range(3, 21)) == levels()
+    assert levels()["wrong answer"] > levels()[""]
 
 
 @pytest.mark.parametrize(
