@@ -6,7 +6,7 @@ import pytest
 
 import passgrid as api
 from passgrid import PassgridError
-from passgrid.core.records.events import Task
+from passgrid.core.records.events import Outcome, StopRule, Task, TrialFinished
 
 from support import events_in, outcomes, passgrid, public_data, report_of, write, write_tasks
 from support.recordings import campaign, record
@@ -219,3 +219,11 @@ def test_plan_counts_the_tasks_that_a_run_would_make_of_a_file():
         "  - vars: {language: [French, German, Spanish], text: [hello, bye]}\n",
     )
     assert report_of("plan", "--tasks", "promptfooconfig.yaml")["tasks"] == 6
+
+
+def test_reruns_do_not_change_the_time_of_a_trial_in_a_comparison():
+    outcomes = {"a": "PP", "b": "FF"}
+    after = list(campaign(outcomes, StopRule(2, suspect_attempts=4), stop=None, id="after"))
+    after += [TrialFinished("b", attempt, "default", Outcome.FAIL, 60.0) for attempt in (3, 4)]
+    sides = record(campaign(outcomes), "a.jsonl"), record(after, "b.jsonl")
+    assert report_of("compare", *sides)["seconds"] == {"a": 0.5, "b": 0.5}

@@ -101,8 +101,9 @@ def in_any(masks: list[Mask]) -> Mask:
 
 def mean_of(state: State, field: str, tasks: list[int] | slice = slice(None)) -> float | None:
     """Return a trial's mean `cost` or `duration` in the first condition, where that is known."""
-    settled = is_counted(state.status[0, tasks])
-    values = state.slots[field][0, tasks][settled]
+    rounds = state.rounds_begun  # Reruns would weigh the mean toward the tasks that fail.
+    settled = is_counted(state.status[0, tasks, :rounds])
+    values = state.slots[field][0, tasks, :rounds][settled]
     if np.isnan(values).all():
         return None
     return float(np.nanmean(values, dtype=np.float64))
