@@ -16,6 +16,7 @@ from passgrid.core.analysis.reports.document import (
     Paragraph,
     Section,
 )
+from passgrid.core.analysis.reports.json_form import SCHEMA
 from passgrid.core.analysis.reports.phrases import id_list, note_list
 from passgrid.core.base.text import count, one_line
 from passgrid.core.base.units import money
@@ -70,6 +71,7 @@ class CheckReport(msgspec.Struct, frozen=True):
 def as_dict(report: CheckReport) -> dict[str, Any]:
     counts = report.counts
     return {
+        "schema": SCHEMA,
         "counts": {status.value: counts[status] for status in Soundness},
         "tasks": msgspec.to_builtins(report.tasks),
         "grader": report.grader,
