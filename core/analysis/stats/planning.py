@@ -30,9 +30,7 @@ class SuiteModel(NamedTuple):
 
     @classmethod
     def like(cls, pilot: Figures) -> SuiteModel:
-        """Return the suite that a pilot shows. If no task ran twice, its flakiness is taken as
-        typical.
-        """
+        """Return the suite that a pilot shows. With no task run twice, its flakiness is typical."""
         tasks = len(pilot.passes)
         verdicts = pilot.passes + pilot.fails
         total = int(verdicts.sum())

@@ -11,7 +11,7 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -57,6 +57,11 @@ class Listing(NamedTuple):
     stamps: dict[str, Stamp]  # Everything but a folder has a stamp.
     folders: set[str]
     unreadable: list[str]
+
+
+def stamps_in(root: str, unlisted: Container[str], checkpoint: Checkpoint) -> dict[str, Stamp]:
+    """Return the stamp of each file under `root`, outside the folders with an `unlisted` name."""
+    return list_folder(root, lambda path: os.path.basename(path) in unlisted, checkpoint).stamps
 
 
 def list_folder(root: str, skips: Callable[[str], bool], checkpoint: Checkpoint) -> Listing:

@@ -17,7 +17,7 @@ from passgrid.core.running.sandbox.templates.files import (
     Stamp,
     chunks_of,
     is_within,
-    list_folder,
+    stamps_in,
 )
 from passgrid.core.running.sandbox.templates.patterns import (
     VERSION_CONTROL,
@@ -66,10 +66,7 @@ class Protection:
         return violations
 
     def _list(self) -> dict[str, Stamp]:
-        def skips(path: str) -> bool:
-            return os.path.basename(path) in self._unlisted
-
-        return list_folder(self._folder, skips, self._checkpoint).stamps
+        return stamps_in(self._folder, self._unlisted, self._checkpoint)
 
     def _protects(self, path: str) -> bool:
         self._checkpoint()

@@ -25,10 +25,10 @@ from passgrid.core.running.sandbox.templates.files import (
     Checkpoint,
     Stamp,
     copy_file,
-    list_folder,
     read_small_text,
     remove_folder,
     stamp_of,
+    stamps_in,
 )
 from passgrid.core.running.sandbox.templates.freezing import archive_of
 from passgrid.core.running.sandbox.templates.patterns import (
@@ -155,10 +155,7 @@ class Restoration:
         return str(place)
 
     def _list(self) -> dict[str, Stamp]:
-        def skips(path: str) -> bool:
-            return os.path.basename(path) in self._unlisted
-
-        return list_folder(self._folder, skips, self._checkpoint).stamps
+        return stamps_in(self._folder, self._unlisted, self._checkpoint)
 
     def _is_watched(self, path: str) -> bool:
         return os.path.basename(path) in self._mixed_files or self._matches(path)
