@@ -48,11 +48,19 @@ def within(then, now, path="report"):
         ("2-conversation", "report"),
         ("2-taped", "report"),
         ("2-taped", "explain"),
+        ("3-race", "report"),
+        ("3-audited", "report"),
+        ("3-gated", "report"),
+        ("3-monitor", "report"),
+        ("3-monitor", "show"),
     ],
 )
 def test_a_released_recording_opens_whole_and_gives_the_same_json(name, command):
     path = FROZEN / f"format-{name}.jsonl"
-    within(frozen(f"format-{name}.{command}.json"), report_of(command, path))
+    within(
+        frozen(f"format-{name}.{command}.json"),
+        report_of(command, path, code=int(name == "3-gated")),
+    )
     with open_source(path) as recording:
         entries = list(recording.entries())
         details = [recording.detail_at(entry.detail) for entry in entries if entry.detail >= 0]
@@ -81,6 +89,21 @@ def test_list_gives_the_same_json():
         os.utime(copy, (number, number))
     own = [entry for entry in report_of("list") if not entry["bundled"]]
     within(frozen("format-1.list.json"), [e | {"path": Path(e["path"]).name} for e in own])
+
+
+def test_history_gives_the_same_json():
+    now = report_of("history", "format-3-audited.jsonl", "format-3-gated.jsonl", cwd=FROZEN)
+    now["campaigns"] = [each | {"path": Path(each["path"]).name} for each in now["campaigns"]]
+    within(frozen("format-3.history.json"), now)
+
+
+@pytest.mark.parametrize("name", ["race", "audited"])
+def test_a_campaign_of_format_3_can_be_resumed(name):
+    shutil.copy(FROZEN / f"format-3-{name}.jsonl", "old.jsonl")
+    before = outcomes(report_of("report", "old.jsonl"))
+    after = outcomes(report_of("resume", "old.jsonl", "-n", 8))
+    assert {task: letters[:6] for task, letters in after.items()} == before
+    assert all(len(letters) == 8 for letters in after.values())
 
 
 def test_a_campaign_of_format_1_can_be_resumed():
