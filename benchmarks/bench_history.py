@@ -30,7 +30,7 @@ def show(label: str, outcomes: list[float], target: str = "") -> None:
 
 def judged(rates: np.ndarray, seed: int) -> list:
     passes = np.random.default_rng(seed).binomial(ATTEMPTS, rates)
-    return judge_tasks(passes, np.full(rates.shape, ATTEMPTS), [], 0.05)
+    return judge_tasks(passes, np.full(rates.shape, ATTEMPTS), np.zeros(CAMPAIGNS), 0.05)
 
 
 def steady(seed: int) -> np.ndarray:

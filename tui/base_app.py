@@ -208,7 +208,7 @@ class BaseApp(App[Any], inherit_bindings=False):
         Textual would hand out a whole burst of keys first. Then the text that is typed or pasted
         after the key that opens a field would be taken for commands, such as `s` and `k`.
         """
-        if not isinstance(self.screen, CampaignScreen) or isinstance(self.focused, Input):
+        if self.screen.is_modal or isinstance(self.focused, Input):
             return False
         active = self.screen.active_bindings.get(key)
         if active is None or not active.enabled:

@@ -51,7 +51,13 @@ def command(files: tuple[str, ...], **options: Any) -> int:
         from passgrid.cli.live_campaign import launch
         from passgrid.core.running.engine.plan import prepare
 
-    return launch(prepare(settings, in_child_process=True), screen)
+    try:
+        plan = prepare(settings, in_child_process=True)
+    except PassgridError as error:
+        if file is None and not settings.tasks and Path(campaign.DEFAULT_FILE).is_file():
+            error.remedy += f" To use {campaign.DEFAULT_FILE} with this agent, write `run .`."
+        raise
+    return launch(plan, screen)
 
 
 def _prepare_to_detach(file: Path) -> None:

@@ -108,6 +108,34 @@ def test_a_new_grader_breaks_no_task():
     assert (found["trend"]["from"], found["trend"]["verdict"]) == ("00000004", "undecided")
 
 
+def test_a_side_run_with_another_grader_hides_no_change():
+    side = {"drafted": "FFFFF"}, {"settings": {"grader": "judge"}}
+    history([BEFORE] * 4 + [side] + [AFTER] * 3, settings={"grader": "exact"})
+    found = report_of("history")
+    assert statuses(found)["late-1"] == "broke"
+    assert not any(each["new_grader"] for each in found["campaigns"])
+
+
+def test_a_mended_break_and_a_task_that_now_gives_errors_are_named():
+    history([BEFORE] * 4 + [AFTER] * 4 + [BEFORE] * 3 + [BEFORE | {"solid": "EEEEE"}])
+    found = report_of("history")
+    changes = [(each["status"], each["since"]) for each in tasks_of(found)["late-1"]["changes"]]
+    assert changes == [("broke", "00000004"), ("fixed", "00000008")]
+    assert "may be broken: solid" in found["warnings"][0]
+    assert "broke at 4c0ffee" in passgrid("history").stdout
+
+
+def test_a_campaigns_folder_means_its_name_and_other_projects_stay_out():
+    passgrid("init", "eval")
+    passgrid("run", "eval", "-n", 1)
+    other = {"settings": {"folder": "/elsewhere/eval"}, "name": "eval"}
+    history([(BEFORE, other | {"created": "2999-01-01T00:00:00+00:00"})])
+    for found in report_of("history"), report_of("history", "eval"):
+        assert "solid" not in statuses(found) and "1 campaign of this name" in found["warnings"][0]
+    assert report_of("report", "eval")["name"] == "eval"
+    assert "no column holds outcomes" in passgrid("history", "eval/", code=2).stderr
+
+
 def test_short_and_partial_campaigns_and_outages_fake_nothing():
     cut_short = {"solid": "P", "shaky": "-", "hard": "", "late-1": "", "late-2": ""}
     one_round = {task: row[0] for task, row in BEFORE.items()}

@@ -8,13 +8,17 @@ from unittest import mock
 
 import pytest
 
+from passgrid.core.analysis.history.gathering import Campaigns
 from passgrid.core.analysis.recording.feeds import Replay
 from passgrid.core.analysis.sources.catalogue import catalogue
 from passgrid.core.analysis.sources.opening import open_source
 from passgrid.core.analysis.sources.taped import taped_trial
+from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.records.events import StopRule
 from passgrid.core.running.bisect import Experiment, Progress
 from passgrid.tui.bisect import BisectApp
+from passgrid.tui.history.screen import HistoryApp
+from passgrid.tui.history.view import View
 from passgrid.tui.monitor import MonitorApp
 from passgrid.tui.picker import PickerApp
 
@@ -97,6 +101,16 @@ async def test_races_and_reruns(name, recorded, at, keys, size):
     async with replaying(recorded(), size, at) as screen:
         await screen.press(*keys.split())
         await check(name, size, screen)
+
+
+async def test_history(size, monkeypatch):
+    monkeypatch.setattr("passgrid.tui.history.screen.when", lambda _: "")  # It is in local time.
+    campaigns = Campaigns([], ImportOptions())
+    campaigns.refresh()
+    async with driving(HistoryApp(campaigns, View(campaigns.history())), size) as screen:
+        await check("history", size, screen)
+        filtered = await screen.press("slash", *"is:fixed", "enter")
+        assert "Fixed at" in filtered and "Broke at" not in filtered
 
 
 async def test_picker(size):

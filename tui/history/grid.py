@@ -185,6 +185,8 @@ class HistoryGrid(Scroller):
             return []
         texts = ["" if amount is None else written(amount) for amount in amounts]
         longest = max(map(len, texts))
+        if longest >= self._column_width:
+            label = f"{label.split()[0]}, to {written(most)}"
 
         def cell_of(column: int) -> Span:
             if (amount := amounts[column]) is None:

@@ -9,12 +9,14 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import ClassVar, NamedTuple, cast
 
+import numpy as np
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.screen import Screen
 
 from passgrid.core.analysis.history.gathering import Campaigns
 from passgrid.core.analysis.history.report import (
+    change_in_words,
     headline,
     releases,
     remarks_on,
@@ -24,7 +26,7 @@ from passgrid.core.analysis.history.report import (
 from passgrid.core.analysis.history.summary import Summary
 from passgrid.core.analysis.reports.comparison import ComparisonReport
 from passgrid.core.base.errors import PassgridError
-from passgrid.core.base.text import count, one_line
+from passgrid.core.base.text import count, one_line, short_id
 from passgrid.core.base.units import duration, money, percent
 from passgrid.core.input import git
 from passgrid.core.records.events import Slot
@@ -115,7 +117,7 @@ class _Details(Canvas):
         history, row, column = self._view.history, self._view.row, self._view.column
         if row is None:
             return []
-        line: Line = [(f"{one_line(history.tasks[row].id, 40)} ", "bold")]
+        line: Line = [(f"{short_id(history.tasks[row].id, self.size.width // 2)} ", "bold")]
         letters = history.runs(row)[column]
         if letters is None:
             return [*line, ("is not in this campaign", "muted")]
@@ -123,10 +125,8 @@ class _Details(Canvas):
             name = _GLYPH_NAMES[letter]
             line.append((self.look.glyphs[name], "faint" if letter == "-" else name))
         for change in history.judged[row].changes[::-1]:
-            title = history.campaigns[change.column].title
-            at = "at" if change.first == change.last else "near"
             counts = "{}/{} → {}/{}".format(*change.before, *change.after)
-            line += [(" · ", "faint"), (f"{change.status} {at} {title}, {counts}", "muted")]
+            line += [(" · ", "faint"), (f"{change_in_words(history, change)}, {counts}", "muted")]
         return line
 
 
@@ -168,9 +168,16 @@ def _differences(report: ComparisonReport, before: Summary, after: Summary) -> P
     )
     if comparison.invalid:
         lines += paragraphs(f"They cannot be compared, since {comparison.invalid}.", "flaky", 2)
-    for title, rows in (("Broke", each_task.broken), ("Fixed", each_task.improved)):
-        if rows:
-            lines += section(title, "beyond chance in these two campaigns alone")
+    changes = np.nan_to_num(comparison.changes)
+    for title, sign in (("Fell", -1), ("Rose", 1)):
+        rows = [
+            row for row in np.argsort(-sign * changes, kind="stable") if sign * changes[row] > 0
+        ]
+        if rows and not comparison.invalid:
+            sure = set(rows) & {*each_task.broken, *each_task.improved}
+            lines += section(
+                title, f"{len(sure):,} of {len(rows):,} beyond chance in these two alone"
+            )
             lines += paragraphs(comparison.describe_tasks(rows), indent=2)
     lines += section("The set-up")
     lines += paragraphs(

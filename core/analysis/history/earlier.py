@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,7 @@ from passgrid.core.records.revision import Revision
 if TYPE_CHECKING:
     from passgrid.core.analysis.reports.comparison import ComparisonReport
 
+_MOST_READ = 6  # A name's other projects must not hold up the report.
 _FEWEST_FOR_ALWAYS = 3  # With fewer attempts, "always" and "never" are too often luck.
 
 
@@ -90,17 +92,20 @@ def _is_whole(findings: Findings, tasks: Sequence[Task]) -> bool:
 
 
 def since_the_previous(findings: Findings) -> list[Item]:
-    """Say what has changed since the previous campaign of this name that has a whole round."""
+    """Say what has changed since the previous campaign of this name that ran these tasks."""
     header = findings.state.header
     if header.baseline or len(findings.conditions) > 1 or not findings.first.figures.rounds:
         return []  # The report has a comparison of its own, or nothing to compare.
     record = str(findings.recording) if findings.recording else None
     if findings.recording and findings.recording.parent == library.folder():
         record = None
-    for path, found in _namesakes(header.name, record):
-        is_earlier = library.time_of(found.created) < library.time_of(header.created)
-        if not is_earlier or found.simulated != header.simulated:
-            continue
+    earlier = (
+        path
+        for path, found in _namesakes(header.name, record)
+        if library.time_of(found.created) < library.time_of(header.created)
+        and found.simulated == header.simulated
+    )
+    for path in islice(earlier, _MOST_READ):
         previous = _read(path)
         if previous and previous.first.figures.rounds:
             from passgrid.core.analysis.reports.comparison import ComparisonReport
@@ -109,7 +114,6 @@ def since_the_previous(findings: Findings) -> list[Item]:
             report = ComparisonReport(previous, findings, ("", ""), StopRule(1), alpha)
             with contextlib.suppress(PassgridError):  # They may share no task.
                 return [_what_changed(report)]
-            break
     return []
 
 
@@ -122,11 +126,10 @@ def _what_changed(report: ComparisonReport) -> Item:
     if comparison.invalid:
         return Item([*text, f": no comparison, since {comparison.invalid}."])
     before, after = map(percent, comparison.rates())
-    verdict = "within chance" if comparison.verdict == "undecided" else comparison.verdict
     scope = f" on {count(len(comparison.ids), 'shared task')}" if comparison.unmatched else ""
     if comparison.rounds < max(side.first.figures.rounds for side in (report.a, report.b)):
         scope += f" in {count(comparison.rounds, 'paired round')}"
-    text.append(f": {before} → {after}{scope}, {verdict}.")
+    text.append(f": {before} → {after}{scope}, {comparison.verdict}.")
     each_task = comparison.each_task
     fallen = [
         row

@@ -7,9 +7,11 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from passgrid.core.analysis.history import dated
@@ -22,6 +24,8 @@ from passgrid.core.analysis.sources.naming import Source
 from passgrid.core.analysis.sources.opening import findings_of, open_own
 from passgrid.core.analysis.sources.pairing import Compared
 from passgrid.core.base.errors import PassgridError, os_cause
+from passgrid.core.base.text import count
+from passgrid.core.input.files.decoding import unpacked
 from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.input.git import digest_of
 from passgrid.core.input.settings.schema import ImportOptions
@@ -41,10 +45,17 @@ class Campaigns:
     def __init__(self, words: Sequence[str], import_options: ImportOptions) -> None:
         self._import_options = import_options
         self._words = list(words) or [_latest_name()]
+        self._paths = {
+            each
+            for word in words
+            for each in (word, word.partition("#")[0])
+            if library.is_a_path(each)
+        }
+        self._is_one_name = False
         self.summaries: list[Summary] = []  # The oldest comes first.
         self.warnings: list[str] = []
         self._problems: list[PassgridError] = []
-        places = [os.path.abspath(each) if os.path.lexists(each) else each for each in self._words]
+        places = [os.path.abspath(each) if each in self._paths else each for each in self._words]
         self._cache_name = f"history-{digest_of(ascii((places, import_options)).encode())}"
         self._cached = cache.load(self._cache_name, list[Summary])
         self._read: dict[str, list[Summary]] = {}  # The next refresh starts from these.
@@ -100,7 +111,15 @@ class Campaigns:
             yield compared
 
     def history(self) -> History:
-        return History(self.summaries, _tasks_of, self.warnings)
+        history = History(self.summaries, _tasks_of, self.warnings)
+        if not self._is_one_name:
+            return history
+        ours = _of_this_project(history)
+        if len(ours) == len(self.summaries):
+            return history
+        others = count(len(self.summaries) - len(ours), "campaign")
+        note = f"Left out: {others} of this name that ran other tasks in another folder."
+        return History(ours, _tasks_of, [*self.warnings, note])
 
     def _importer(self) -> contextlib.closing[Importer]:
         return contextlib.closing(Importer(self._import_options, may_span_campaigns=True))
@@ -108,7 +127,8 @@ class Campaigns:
     def _find(self, word: str) -> Iterator[_Found]:
         name, _, condition = word.partition("#")
         for each_name, each_condition in ((word, ""), (name, condition)):
-            if not os.path.lexists(each_name) and (paths := _called(each_name)):
+            if each_name not in self._paths and (paths := _called(each_name)):
+                self._is_one_name = len(self._words) == 1
                 yield from (_Found(Source(path, each_condition)) for path in paths)
                 return
         source = Source.named(word)
@@ -141,10 +161,8 @@ class Campaigns:
             if not found.is_in_a_folder:
                 return dated.summaries_of(importer, importer.read(path)[0][0], condition)
             batch = importer.read_in_folder(path)
-            if batch is None and path.name.endswith((".jsonl", ".jsonl.gz")):
-                raise PassgridError(
-                    "it is no recording, or its first line is damaged", "Restore it."
-                )
+            if batch is None and _has_events(path):
+                raise PassgridError("its first line is damaged", "Restore the file from a copy.")
             return dated.summaries_of(importer, batch, condition) if batch else []
 
     def _read_own(self, source: Source, is_in_a_folder: bool) -> list[Summary]:
@@ -195,6 +213,26 @@ class Campaigns:
         return self._read.setdefault(key, self._cached.get(key, []))[0]
 
 
+def _of_this_project(history: History) -> list[Summary]:
+    """Return the campaigns that a folder or a task links to the latest one that ran around here.
+
+    Names such as `eval` and `tasks` recur in unrelated projects.
+    """
+    campaigns = history.campaigns
+    here = Path.cwd()
+    folders = [Path(campaign.folder) for campaign in campaigns]
+    nearby = [here.is_relative_to(each) or each.is_relative_to(here) for each in folders]
+    latest = max(range(len(campaigns)), key=lambda column: (nearby[column], column))
+    linked = np.arange(len(campaigns)) == latest
+    while True:
+        known = {campaign.folder for campaign in compress(campaigns, linked)}
+        tasks = history.has_task[:, linked].any(axis=1)
+        wider = history.has_task[tasks].any(axis=0) | [each.folder in known for each in campaigns]
+        if (wider == linked).all():
+            return list(compress(campaigns, linked))
+        linked = wider
+
+
 def _tasks_of(summary: Summary) -> list[Task]:
     """Read a campaign's tasks. The cache holds none of their text."""
     with Recording(Path(summary.places[0].path)) as recording:
@@ -222,6 +260,11 @@ def _called(name: str) -> list[Path]:
     ids = {each.id for each in known if each.simulated == is_simulated}
     own = [path for path, each in headings.items() if each is None or each.id in ids]
     return (library.bundled_history() if name == DEMO_NAME and is_simulated else []) + own[::-1]
+
+
+def _has_events(path: Path) -> bool:
+    with unpacked(path) as file:
+        return b'\n{"type":"' in file.read(2**20)
 
 
 def _nothing_in(words: list[str]) -> PassgridError:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,9 +14,10 @@ from numpy.typing import NDArray
 from passgrid.core.analysis.history.summary import Summary
 from passgrid.core.analysis.history.trend import Trend
 from passgrid.core.analysis.stats.change_points import Change, Status, judge_tasks
+from passgrid.core.analysis.stats.intervals import Counts
 from passgrid.core.analysis.stats.tasks import letters
 from passgrid.core.base.text import count, listing
-from passgrid.core.input.identity import TaskRegister
+from passgrid.core.input.identity import Identity, TaskRegister
 from passgrid.core.records.events import Task
 from passgrid.core.records.state import FAIL, PASS, lacks_verdict
 
@@ -64,8 +64,9 @@ class History:
             self.passes[rows, column] = passes = (status == PASS).sum(axis=1)
             self.verdicts[rows, column] = passes + (status == FAIL).sum(axis=1)
             self.errors[rows, column] = lacks_verdict(status).sum(axis=1)
-        self.new_graders = _new_graders(campaigns)
-        self.judged = judge_tasks(self.passes, self.verdicts, list(self.new_graders), ALPHA)
+        self.has_task = self.own_rows != _ABSENT
+        self._graders = _number_graders(campaigns)
+        self.judged = judge_tasks(self.passes, self.verdicts, self._graders, ALPHA)
 
     @property
     def name(self) -> str:
@@ -82,7 +83,31 @@ class History:
 
     @cached_property
     def trend(self) -> Trend:
-        return Trend(self.campaigns, self.rows_of, len(self.tasks), self.new_graders, ALPHA)
+        return Trend(self.campaigns, self.rows_of, len(self.tasks), self._graders, ALPHA)
+
+    @cached_property
+    def new_graders(self) -> dict[int, str]:
+        """Map each column to how its grader differs from the last one that judged its tasks."""
+        found = {}
+        last_column = np.full(len(self.tasks), _ABSENT)
+        for column, campaign in enumerate(self.campaigns):
+            previous = int(last_column[self.rows_of[column]].max(initial=_ABSENT))
+            last_column[self.rows_of[column]] = column
+            before = self.campaigns[previous].grader
+            is_new = previous != _ABSENT and self._graders[previous] != self._graders[column]
+            if is_new and before and campaign.grader:
+                found[column] = before.why_graded_otherwise(campaign.grader)
+        return found
+
+    @cached_property
+    def without_verdicts(self) -> set[int]:
+        """Return the present tasks that gave only errors when they last ran."""
+        latest = (
+            len(self.campaigns) - 1 - ((self.verdicts + self.errors) > 0)[:, ::-1].argmax(axis=1)
+        )
+        rows = np.arange(len(self.tasks))
+        only_errors = (self.errors[rows, latest] > 0) & (self.verdicts[rows, latest] == 0)
+        return set(np.flatnonzero(only_errors).tolist()) - self.retired
 
     def runs(self, row: int) -> list[str | None]:
         """Return a task's letters in each campaign, or None where a campaign lacks the task."""
@@ -98,7 +123,7 @@ class History:
         The suite is that of the latest campaign on the trend, since a later one may be a part.
         """
         since = max(self.trend.columns, default=0)
-        return set(np.flatnonzero((self.own_rows[:, since:] == _ABSENT).all(axis=1)).tolist())
+        return set(np.flatnonzero(~self.has_task[:, since:].any(axis=1)).tolist())
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -136,7 +161,7 @@ class History:
             ids = set(campaign.quarantined)
             for own_row, task_id in enumerate(campaign.task_ids if ids else ()):
                 row = int(self.rows_of[column][own_row])
-                if task_id in ids and (self.own_rows[row, column + 1 :] == _ABSENT).all():
+                if task_id in ids and not self.has_task[row, column + 1 :].any():
                     rows.add(row)
         return rows
 
@@ -171,9 +196,11 @@ class History:
                 campaigns_with.setdefault(text, []).append(campaign.id)
         warnings += [f"{listing(ids, 3)}: {text}" for text, ids in campaigns_with.items()]
         for column, why in self.new_graders.items():
+            title = self.campaigns[column].title
+            warnings.append(f"No change is named across {title}, since {why}.")
+        if ids := [self.tasks[row].id for row in sorted(self.without_verdicts)]:
             warnings.append(
-                f"The grader changed at {self.campaigns[column].title}, so no change of a task or "
-                f"of the rate is named across it: {why}."
+                f"Only errors when they last ran, so they may be broken: {listing(ids, 4)}."
             )
         if off_trend := len(self.campaigns) - len(self.trend.columns):
             warnings.append(
@@ -202,14 +229,21 @@ def _rows(
     return list(tasks.values()), rows
 
 
-def _new_graders(campaigns: Sequence[Summary]) -> dict[int, str]:
-    """Map each column whose grader differs from the one before it to how it differs."""
-    known = [(column, each.grader) for column, each in enumerate(campaigns) if each.grader]
-    return {
-        column: why
-        for (_, before), (column, after) in pairwise(known)
-        if (why := before.why_graded_otherwise(after))
-    }
+def _number_graders(campaigns: Sequence[Summary]) -> Counts:
+    """Give campaigns with the same grader the same number. An unknown one is taken as unchanged."""
+    known: dict[int, Identity] = {}  # The grader that was used last comes last.
+    numbers = []
+    number = 0
+    for campaign in campaigns:
+        if grader := campaign.grader:
+            same = (
+                each for each in reversed(known) if not known[each].why_graded_otherwise(grader)
+            )
+            number = next(same, len(known))
+            known.pop(number, None)
+            known[number] = grader
+        numbers.append(number)
+    return np.array(numbers)
 
 
 def _largest_group(status: Status, changes: dict[int, Change]) -> Group:

@@ -32,12 +32,13 @@ from passgrid.core.analysis.reports.document import (
 from passgrid.core.analysis.reports.exports import csv_text, text_cell
 from passgrid.core.analysis.reports.json_form import SCHEMA, estimate_dict
 from passgrid.core.analysis.reports.phrases import note_list
+from passgrid.core.analysis.stats.change_points import Change
 from passgrid.core.base.text import count
 from passgrid.core.base.units import duration, money, percent
 
 _LEGEND = (
-    "A task has one sign for each campaign, the oldest first. A digit is its pass rate there in "
-    "tenths, and the other signs are those of a trial."
+    "A task has one sign for each campaign, the oldest first: that of a pass or a fail if all its "
+    "attempts went so, and otherwise its pass rate in tenths."
 )
 
 
@@ -102,7 +103,20 @@ def score_of(history: History, row: int) -> str:
     """Return a task's passes and verdicts, on each side of its latest change if it has one."""
     if change := history.judged[row].standing_change:
         return "{}/{} → {}/{}".format(*change.before, *change.after)
-    return f"{history.passes[row].sum()}/{history.verdicts[row].sum()}"
+    return "{}/{}".format(*history.judged[row].score)
+
+
+def change_in_words(history: History, change: Change) -> str:
+    at = "at" if change.first == change.last else "near"
+    return f"{change.status} {at} {history.campaigns[change.column].title}"
+
+
+def _remarks_on_task(history: History, row: int) -> str:
+    verdict = history.judged[row]
+    earlier = [each for each in verdict.changes if each is not verdict.standing_change]
+    remarks = [change_in_words(history, change) for change in earlier[-2:]]
+    remarks += ["only errors now"] * (row in history.without_verdicts)
+    return ", ".join(remarks + ["quarantined"] * (row in history.quarantined))
 
 
 def when(campaign: Summary) -> str:
@@ -128,12 +142,12 @@ def _campaigns(history: History) -> Iterator[Block]:
         row: dict[str, Text] = {
             "Campaign": Outside(campaign.id, 24, is_id=True),
             "Commit": Outside(campaign.revision.short_commit),
-            "Label": Outside(campaign.revision.label or "", 60),
             "Pass rate": _with_interval(point.rate),
             f"All of {trend.k}": _with_interval(point.all_of_k),
             "Cost": "" if point.cost is None else money(point.cost),
             "Time": "" if point.seconds is None else duration(point.seconds),
             "": ", ".join(remarks_on(history, column)),
+            "Label": Outside(campaign.revision.label or "", 60),
         }
         for title, cell in row.items():
             cells.setdefault(title, []).append(cell)
@@ -163,7 +177,7 @@ def _tasks(history: History) -> Iterator[Block]:
                     "".join(_sign(history, row, each) for each in _shown_columns(history)), 99
                 ),
                 score_of(history, row),
-                "quarantined" if row in history.quarantined else "",
+                _remarks_on_task(history, row),
             ]
             for row in rows
         ]
@@ -189,6 +203,7 @@ def as_dict(history: History) -> dict[str, Any]:
         overall = {
             "from": ids[history.trend.ends[0]],
             "to": ids[history.trend.ends[1]],
+            "rounds": comparison.rounds,
             "verdict": comparison.verdict,
             "difference": estimate_dict(comparison.value, comparison.interval),
         }
@@ -241,6 +256,14 @@ def _task(history: History, row: int, ids: list[str]) -> dict[str, Any]:
         "status": history.judged[row].status,
         "since": group and ids[group.column],
         "range": change and ids[change.first : change.last + 1],
+        "changes": [
+            {
+                "status": each.status,
+                "since": ids[each.column],
+                "range": ids[each.first : each.last + 1],
+            }
+            for each in history.judged[row].changes
+        ],
         "retired": row in history.retired,
         "quarantined": row in history.quarantined,
         "become_steady": row in history.become_steady,

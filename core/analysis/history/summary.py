@@ -34,6 +34,7 @@ class Summary(msgspec.Struct, frozen=True):
     places: list[Place]  # A run of another tool may have a file for each shard.
     id: str
     name: str
+    folder: str  # The trials ran in this folder, which is unknown for another tool's.
     revision: Revision
     started: float | None
     simulated: bool
@@ -61,6 +62,7 @@ class Summary(msgspec.Struct, frozen=True):
             places=places,
             id=header.id,
             name=header.name,
+            folder=str(state.settings.get("folder", "")),
             revision=Revision.of(header),
             started=library.time_of(header.created) or None,
             simulated=header.simulated,

@@ -5,7 +5,7 @@ An added, removed, edited or quarantined task is not shared, and so cannot move 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from passgrid.core.analysis.history.summary import Summary
 from passgrid.core.analysis.stats import betting, intervals
 from passgrid.core.analysis.stats.comparison import Comparison, Side
 from passgrid.core.analysis.stats.figures import mean_rate, tally
-from passgrid.core.analysis.stats.intervals import ANYTHING, Interval
+from passgrid.core.analysis.stats.intervals import ANYTHING, Counts, Interval
 from passgrid.core.analysis.stats.repeats import Repeats
 from passgrid.core.base.text import count
 from passgrid.core.base.units import percent, signed_points
@@ -45,12 +45,12 @@ class Trend:
         campaigns: Sequence[Summary],
         rows_of: Sequence[NDArray[np.intp]],
         tasks: int,
-        new_graders: Collection[int],
+        graders: Counts,
         alpha: float,
     ) -> None:
         self._campaigns = campaigns
         self._rows_of = rows_of
-        self._new_graders = new_graders
+        self._graders = graders
         self._alpha = alpha
         has_task = np.zeros((len(campaigns), tasks), bool)
         for column, campaign in enumerate(campaigns):
@@ -99,16 +99,18 @@ class Trend:
 
     @cached_property
     def ends(self) -> tuple[int, int] | None:
-        """Return the first and the last campaign that today's grader judged in whole rounds."""
-        columns = [
+        """Return the first and the last full campaign that the latest grader judged."""
+        full = [
             each
             for each in self.columns
-            if self._campaigns[each].rounds and self.points[each].rate.value is not None
+            if self._campaigns[each].rounds >= self.k
+            and not self._campaigns[each].is_running
+            and self.points[each].rate.value is not None
         ]
-        finished = [each for each in columns if not self._campaigns[each].is_running]
-        last = max(finished, default=0)
-        since = max((each for each in self._new_graders if each <= last), default=0)
-        first = min((each for each in finished if each >= since), default=last)
+        last = max(full, default=0)
+        first = min(
+            (each for each in full if self._graders[each] == self._graders[last]), default=0
+        )
         return (first, last) if first < last else None
 
     @cached_property
@@ -132,11 +134,14 @@ class Trend:
         if self.ends is None or self.comparison is None:
             return ""
         first, last = (self._campaigns[each].title for each in self.ends)
-        before, after = (percent(self.points[each].rate.value) for each in self.ends)
-        verdict = self.comparison.verdict.replace("undecided", "within chance")
+        before, after = map(percent, self.comparison.rates())
+        scope = count(self.tasks, "shared task")
+        if any(self._campaigns[each].rounds > self.comparison.rounds for each in self.ends):
+            scope += f" in {count(self.comparison.rounds, 'paired round')}"
+        verdict = self.comparison.verdict
         low, high = map(signed_points, self.comparison.interval)
         return (
-            f"From {first} to {last}, on {count(self.tasks, 'shared task')}: {before} → {after}, "
+            f"From {first} to {last}, on {scope}: {before} → {after}, "
             f"{verdict} ({low} to {high} points)."
         )
 

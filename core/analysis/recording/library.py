@@ -135,7 +135,7 @@ def resolve(source: str) -> Path:
 
     A name may end in `~N`, for the Nth campaign before its latest, or in `@COMMIT`.
     """
-    if os.path.lexists(source):
+    if is_a_path(source):
         return Path(source)
     shipped = bundled()
     if source in shipped:
@@ -147,6 +147,16 @@ def resolve(source: str) -> Path:
             f"{suggest(source, [*shipped, 'latest'])}`passgrid list` shows the recordings.",
         )
     return path.resolve() if path.is_symlink() else path
+
+
+def is_a_path(word: str) -> bool:
+    """Return whether a word names a file or a folder, and not a campaign.
+
+    A campaign is named after the folder of its campaign file, so that bare name means the campaign.
+    """
+    if "/" not in word and os.path.isfile(os.path.join(word, "passgrid.toml")):
+        return next(called(word, own()), None) is None
+    return os.path.lexists(word)
 
 
 def _find_own(source: str) -> Path | None:

@@ -8,7 +8,6 @@ chosen. If it passes, the series is cut at its ends, and each piece is searched 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -44,6 +43,7 @@ class Change(NamedTuple):
 class TaskVerdict(NamedTuple):
     status: Status
     changes: list[Change]  # The oldest comes first.
+    score: tuple[int, int]  # The status rests on these passes and verdicts.
 
     @property
     def standing_change(self) -> Change | None:
@@ -52,17 +52,22 @@ class TaskVerdict(NamedTuple):
 
 
 def judge_tasks(
-    passes: Counts, verdicts: Counts, new_graders: Sequence[int], alpha: float
+    passes: Counts, verdicts: Counts, graders: Counts, alpha: float
 ) -> list[TaskVerdict]:
-    """Judge each row of tasks × campaigns. The grader changed before each of `new_graders`."""
+    """Judge each row of tasks × campaigns. `graders` has a number for each campaign's grader."""
     total_passes = passes.sum(axis=1)
+    totals = verdicts.sum(axis=1)
     # Given its totals, a task that always did the same could never raise an alarm.
-    has_varied = (total_passes > 0) & (total_passes < verdicts.sum(axis=1))
+    has_varied = (total_passes > 0) & (total_passes < totals)
     allowance = alpha / max(int(has_varied.sum()), 1)
     return [
-        _Series(passes[row], verdicts[row], allowance).judge(new_graders, alpha)
+        _Series(passes[row], verdicts[row], allowance).judge(graders, alpha)
         if has_varied[row]
-        else TaskVerdict("steady" if total_passes[row] else "never", [])
+        else TaskVerdict(
+            "steady" if total_passes[row] else "never",
+            [],
+            (int(total_passes[row]), int(totals[row])),
+        )
         for row in range(len(passes))
     ]
 
@@ -82,9 +87,9 @@ class _Series:
             allowance * (1 - _LASTING_SHARE) / undone,
         )
 
-    def judge(self, new_graders: Sequence[int], alpha: float) -> TaskVerdict:
+    def judge(self, graders: Counts, alpha: float) -> TaskVerdict:
         # Verdicts of two graders are never tested against each other.
-        walls = sorted({0, *np.searchsorted(self._columns, new_graders).tolist(), self._size})
+        walls = [0, *(np.flatnonzero(np.diff(graders[self._columns])) + 1).tolist(), self._size]
         changes: list[Change] = []
         edges = {*walls}
         last_cut = 0
@@ -97,11 +102,11 @@ class _Series:
         places = sorted(edges)
         while (start := places[-2]) > last_cut and self._p_value(*places[-3:]) > alpha:
             del places[-2]
+        passes, verdicts = score = self._counts(start, self._size)
         if start == last_cut and changes:
-            return TaskVerdict(changes[-1].status, changes)
-        passes, verdicts = self._counts(start, self._size)
+            return TaskVerdict(changes[-1].status, changes, score)
         status: Status = "steady" if passes == verdicts else "flaky" if passes else "never"
-        return TaskVerdict(status, changes)
+        return TaskVerdict(status, changes, score)
 
     def _cuts(self, start: int, end: int) -> list[int]:
         """Return the cuts between two places, in order."""

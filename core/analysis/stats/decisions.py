@@ -161,7 +161,7 @@ def _with_each_task(gate: Gate, versus: ReferenceComparison) -> Gate:
         reason += "; one broken task cannot be caught"
         if tasks.can_rerun:
             attempts = SUSPECT_FACTOR * needed
-            reason += f", as that takes a baseline of {needed}, and -n {attempts} or none"
+            reason += f", as that takes a baseline of {needed} rounds and -n {attempts} or more"
         else:
             reason += f" in {count(comparison.rounds, 'round')}, as that takes {needed}"
     if tasks.worth_a_look:

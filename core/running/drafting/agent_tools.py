@@ -119,7 +119,9 @@ def _tools_in(documents: list[Document]) -> AgentTools:
             declared += _definitions_in(read_document(document.path))
         elif tree := _python_in(document):
             declared += _declared_in(tree)
-            public += [_spec_of(each.name, each) for each in _public_functions(tree)]
+            # A decorator may rename its function, and then only that name is a tool.
+            plain = [each for each in _public_functions(tree) if not _tool_decorators(each)]
+            public += [_spec_of(each.name, each) for each in plain]
             listed.update(_listed_in(tree))
         elif not document.is_prose:
             unparsed.append(document.text)
@@ -153,10 +155,14 @@ def _declared_in(tree: ast.Module) -> Iterator[ToolSpec]:
         if isinstance(node, ast.Dict):
             yield from _definitions_in(structure_in(ast.unparse(node)))
         elif isinstance(node, _Function):
-            for decorator in map(ast.unparse, node.decorator_list):
-                if "tool" in decorator.partition("(")[0].rpartition(".")[2].lower():
-                    renamed = re.search(r"(?:\(|\bname(?:_override)?=)'([\w.-]+)'", decorator)
-                    yield _spec_of(renamed[1] if renamed else node.name, node)
+            for decorator in _tool_decorators(node):
+                renamed = re.search(r"(?:\(|\bname(?:_override)?=)'([\w.-]+)'", decorator)
+                yield _spec_of(renamed[1] if renamed else node.name, node)
+
+
+def _tool_decorators(function: _Function) -> list[str]:
+    decorators = map(ast.unparse, function.decorator_list)
+    return [each for each in decorators if "tool" in each.partition("(")[0].split(".")[-1].lower()]
 
 
 def _listed_in(tree: ast.Module) -> Iterator[str]:

@@ -17,7 +17,7 @@ from passgrid.cli.commands.group import passgrid as commands
 from passgrid.core.records.events import StopRule, Task, TrialDetail, TrialReviewed
 
 from support import ROOT, early_stops
-from support.recordings import campaign, record
+from support.recordings import campaign, history, record
 
 GOLDEN = Path(__file__).with_name("golden")
 SUFFIXES = {"text": "txt", "markdown": "md", "html": "html"}
@@ -34,6 +34,7 @@ REPORTS = {
     "explanation": "explain taped.jsonl",
     "full-explanation": "explain taped.jsonl --full --max-calls 5",
     "monitor": "report monitor.jsonl",
+    "history": "history nightly",
     "trial": "show conditions.jsonl --task refund --attempt 2 --condition new",
 }
 # These pages have a panel for each of very many trials, and show nothing that the others lack.
@@ -50,6 +51,8 @@ def recordings():
     record(early_stops.race(), "race.jsonl")
     record(early_stops.gate_with_a_broken_task(), "gate.jsonl")
     record(early_stops.part_of_a_suite(), "part.jsonl")
+    good = {"steady": "PPPP", "flaky": "PFPP", "<b>late</b> @team": "PPPP"}
+    history([good] * 3 + [good | {"<b>late</b> @team": "FFFF"}] * 3)
 
     before = {"steady": "P" * 10, "<b>broken</b> @team": "P" * 10, "mended": "FPFFPFFPFF"}
     after = {"steady": "PPPPEPPPPP", "<b>broken</b> @team": "F" * 10, "mended": "PPFPPPEPPP"}

@@ -10,7 +10,8 @@ def judged(passes, new_graders=(), others=30):
     verdicts = np.full((1 + others, len(passes)), 5)
     verdicts[0] = [0 if each is None else 5 for each in passes]
     table = np.array([[each or 0 for each in passes]] + [[3] * len(passes)] * others)
-    return judge_tasks(table, verdicts, new_graders, 0.05)[0]
+    graders = np.searchsorted(new_graders, np.arange(len(passes)), side="right")
+    return judge_tasks(table, verdicts, graders, 0.05)[0]
 
 
 @pytest.mark.parametrize(
@@ -35,7 +36,7 @@ def test_statuses(passes, status, columns):
 
 def test_tasks_that_never_vary_do_not_weaken_the_test():
     passes = np.array([[5, 0]] + [[5, 5]] * 99)
-    assert judge_tasks(passes, np.full((100, 2), 5), [], 0.05)[0].status == "broke"
+    assert judge_tasks(passes, np.full((100, 2), 5), np.zeros(2), 0.05)[0].status == "broke"
 
 
 def test_an_unclear_campaign_and_a_gap_widen_the_range():
@@ -46,7 +47,7 @@ def test_an_unclear_campaign_and_a_gap_widen_the_range():
 
 
 def test_a_new_grader_is_no_change_of_the_task():
-    assert judged([5, 5, 5, 5, 0, 0, 0, 0], [4]) == ("never", [])
+    assert judged([5, 5, 5, 5, 0, 0, 0, 0], [4]) == ("never", [], (0, 20))
     assert judged([5, 5, 5, 0, 0, 0, 0, 0], [6]).status == "broke"
     assert judged([5, 5, 5, 0, 0, 0, 5, 5], [6]).status == "steady"
     assert judged([4, 3, 5, 4, 4, 3, 4, 5], [7]).status == "flaky"
@@ -57,7 +58,9 @@ def test_false_alarms_are_rare():
     alarms = 0
     for _ in range(100):
         passes = chance.binomial(5, chance.uniform(0.2, 0.8, (20, 1)), (20, 20))
-        alarms += any(each.changes for each in judge_tasks(passes, np.full((20, 20), 5), [], 0.05))
+        alarms += any(
+            each.changes for each in judge_tasks(passes, np.full((20, 20), 5), np.zeros(20), 0.05)
+        )
     assert alarms <= 5
 
 

@@ -190,6 +190,7 @@ def documents_of(name, text):
     ("name", "text"),
     [
         ("a.py", "@mcp.tool(name='pay')\nasync def f(ctx, amount): ...\ndef other(): ..."),
+        ("a.py", "@function_tool(name_override='pay')\ndef other(amount): ...\ntools = [other]"),
         ("a.py", "class Shop:\n def pay(self, amount): ...\n def _other(self): ..."),
         (
             "a.py",
