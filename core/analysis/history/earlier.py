@@ -35,7 +35,7 @@ def _namesakes(name: str, record: str | None) -> Iterator[tuple[Path, Heading]]:
 
     A CI job has an empty library, and only the folder that it restored.
     """
-    paths = list(library.called(library.slug(name), library.own()))
+    paths = library.own(name)
     if record:
         beside = Path(record).parent.glob("*.jsonl*")
         paths += library.newest_first(beside)

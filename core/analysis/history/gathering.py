@@ -250,7 +250,7 @@ def _called(name: str) -> list[Path]:
     """Return the recordings of a name. Simulated and real campaigns never share a history."""
     if name == library.LATEST:
         return []
-    paths = library.called(name, library.own())
+    paths = library.called(name, library.own(name))
     headings = {path: library.heading(path) for path in paths}
     known = [each for each in headings.values() if each and not each.watch]
     if any(each.name == name for each in known):  # Others only have it as their files' name.

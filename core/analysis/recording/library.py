@@ -62,9 +62,12 @@ def remember(path: Path, campaign_id: str, name: str) -> None:
         pass  # The recording itself is safe, and its path still works.
 
 
-def own() -> list[Path]:
-    """Return the user's recordings, with the campaign that was started last coming first."""
-    return newest_first(folder().glob("*.jsonl*"))
+def own(name: str | None = None) -> list[Path]:
+    """Return the user's recordings, with the campaign that was started last coming first.
+
+    With a name, only the files that may have it are opened.
+    """
+    return newest_first(folder().glob("*.jsonl*" if name is None else f"*-{slug(name)}.jsonl*"))
 
 
 def newest_first(paths: Iterable[Path]) -> list[Path]:
@@ -155,7 +158,7 @@ def is_a_path(word: str) -> bool:
     A campaign is named after the folder of its campaign file, so that bare name means the campaign.
     """
     if "/" not in word and os.path.isfile(os.path.join(word, "passgrid.toml")):
-        return next(called(word, own()), None) is None
+        return next(called(word, own(word)), None) is None
     return os.path.lexists(word)
 
 
