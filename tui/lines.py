@@ -176,11 +176,6 @@ def meter(share: float, width: int, colour: str) -> Line:
     return [("━" * filled, colour), ("─" * (width - filled), "border")]
 
 
-def short_span(interval: Interval) -> str:
-    """Return an interval in whole percentages, such as `71–78`."""
-    return f"{100 * interval.low:.0f}–{100 * interval.high:.0f}"
-
-
 def cell_style(code: int) -> str:
     return _CELL_STYLES.get(code, "muted")
 

@@ -80,6 +80,11 @@ def how_sure(confidence: float) -> str:
     return f"{100 * confidence:g}% sure"
 
 
+def short_span(interval: tuple[float, float]) -> str:
+    """Return an interval in whole percentages, such as `71–78`."""
+    return f"{100 * interval[0]:.0f}–{100 * interval[1]:.0f}"
+
+
 def points(half_width: float) -> str:
     """Return half an interval's width in percentage points, such as `±3.0` or `±0.25`."""
     digits = 2 if half_width < 0.00995 else 1

@@ -150,6 +150,22 @@ def test_a_reference_works_in_the_sandbox_and_cannot_rewrite_the_tests(sandbox):
     assert not Path("repos/mended/out").exists()
 
 
+def test_a_script_for_each_task_is_found_but_never_stands_in_for_the_agents_work():
+    write("repo/readme", "")
+    write_tasks(a={}, b={})
+    write("solutions/a.sh", "touch a")
+    write("solutions/b.sh", "true")
+    options = "--template", "repo", "--check", "test -e {id}"
+    found = statuses(*options, "--reference", "sh solutions/{id}.sh", code=1)
+    assert found == {"a": "sound", "b": "unsound"}
+    run = "run", "--tasks", "tasks.jsonl", "-n", 1, *options[:2]
+    assert (
+        report_of(*run, *options[2:], "--", "sh", "solutions/{id}.sh")["pass_rate"]["value"] == 0.5
+    )
+    idle = report_of(*run, "--check", "sh solutions/{id}.sh", "--", "true")
+    assert idle["trials"]["passed"] == 0
+
+
 def test_an_expected_answer_proves_nothing_against_a_grader_that_may_want_files_or_steps():
     write_tasks(a={"expected": "4"})
     write("grading.py", "def files(trial): return False\ndef steps(steps): return False")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from passgrid.core.base.units import clamp
+from passgrid.core.base.units import clamp, short_span
 from passgrid.core.records.state import FAIL
 from passgrid.tui.grid.layout import NARROWEST_REASON, Cursor, Layout, round_up
 from passgrid.tui.grid.rows import Indices, Rows
-from passgrid.tui.lines import Line, Standing, clip, interval_bar, short_span, width_of
+from passgrid.tui.lines import Line, Standing, clip, interval_bar, width_of
 from passgrid.tui.theme import Theme
 from passgrid.tui.widgets.scroller import FAR
 

@@ -13,11 +13,11 @@ from passgrid.core.analysis.history.report import score_of
 from passgrid.core.analysis.history.summary import Summary
 from passgrid.core.analysis.history.trend import Estimate
 from passgrid.core.base.text import count, one_line
-from passgrid.core.base.units import clamp, duration, money, percent
+from passgrid.core.base.units import clamp, duration, money, percent, short_span
 from passgrid.tui.charts import EIGHTHS, Scale, band_cell
 from passgrid.tui.history.view import Heading, View
 from passgrid.tui.keys import key
-from passgrid.tui.lines import Line, Span, clip, fit, on, short_span, spread
+from passgrid.tui.lines import Line, Span, clip, fit, on, spread
 from passgrid.tui.widgets.canvas import Extent
 from passgrid.tui.widgets.scroller import CURSOR_BACKGROUND, FAR, Scroller
 

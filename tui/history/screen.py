@@ -27,7 +27,7 @@ from passgrid.core.analysis.history.summary import Summary
 from passgrid.core.analysis.reports.comparison import ComparisonReport
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count, one_line, short_id
-from passgrid.core.base.units import duration, money, percent
+from passgrid.core.base.units import duration, money, percent, short_span
 from passgrid.core.input import git
 from passgrid.core.records.events import Slot
 from passgrid.core.records.state import FAIL
@@ -37,7 +37,7 @@ from passgrid.tui.history.grid import HistoryGrid
 from passgrid.tui.history.view import View
 from passgrid.tui.host import Host
 from passgrid.tui.keys import key
-from passgrid.tui.lines import Line, fit, joined, on, short_span, spread, wrapped
+from passgrid.tui.lines import Line, fit, joined, on, spread, wrapped
 from passgrid.tui.paragraphs import Fixed, PagerDocument, PagerPart, as_column, paragraphs, section
 from passgrid.tui.widgets.bars import BADGE, Footer, Prompt
 from passgrid.tui.widgets.canvas import Canvas

@@ -15,12 +15,12 @@ from passgrid.core.analysis.diagnosis.explanation import Explanation, ModeRate
 from passgrid.core.analysis.diagnosis.measures.base import Finding, Pointer
 from passgrid.core.analysis.reports.explanation import Breakdown, breakdowns, flips_sentence
 from passgrid.core.base.text import aligned, count, one_line
-from passgrid.core.base.units import percent
+from passgrid.core.base.units import percent, short_span
 from passgrid.core.records.events import Slot
 from passgrid.core.records.state import FAIL, PASS
 from passgrid.tui.host import FilterByMode, OpenBeside, OpenTrial
 from passgrid.tui.keys import key
-from passgrid.tui.lines import Line, beside, clip, meter, padded, short_span, wrapped
+from passgrid.tui.lines import Line, beside, clip, meter, padded, wrapped
 from passgrid.tui.paragraphs import PagerDocument, PagerParagraph, as_column, paragraphs, section
 from passgrid.tui.screens.base import InnerScreen, ReadingScreen
 from passgrid.tui.widgets.canvas import Canvas

@@ -10,9 +10,9 @@ from passgrid.core.analysis.reports.phrases import span
 from passgrid.core.analysis.stats.figures import Figures
 from passgrid.core.analysis.stats.repeats import Repeat
 from passgrid.core.base.text import count, one_line
-from passgrid.core.base.units import duration, money, percent
+from passgrid.core.base.units import duration, money, percent, short_span
 from passgrid.tui.charts import ALL_OF_K, ANY_OF_K, history_chart, repeats_chart
-from passgrid.tui.lines import Line, Span, beside, joined, short_span, wrapped
+from passgrid.tui.lines import Line, Span, beside, joined, wrapped
 from passgrid.tui.screens.base import InnerScreen
 from passgrid.tui.widgets.cards import VERDICT_COLOURS, Card
 

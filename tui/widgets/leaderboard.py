@@ -10,8 +10,8 @@ from textual import events
 
 from passgrid.core.analysis.stats.intervals import Interval
 from passgrid.core.analysis.stats.race import Standing
-from passgrid.core.base.units import clamp, duration, how_sure, money, percent
-from passgrid.tui.lines import Line, Span, fit, interval_bar, on, short_span, spread
+from passgrid.core.base.units import clamp, duration, how_sure, money, percent, short_span
+from passgrid.tui.lines import Line, Span, fit, interval_bar, on, spread
 from passgrid.tui.names import condition_letter
 from passgrid.tui.widgets.canvas import Extent
 from passgrid.tui.widgets.cards import VERDICT_COLOURS, comparison_line

@@ -18,7 +18,7 @@ from passgrid.core.analysis.stats.monitor_state import (
     as_monitor,
 )
 from passgrid.core.base.text import count, one_line
-from passgrid.core.base.units import clock, money, percent
+from passgrid.core.base.units import clock, money, percent, short_span
 from passgrid.core.records.events import Outcome, StopRule
 from passgrid.core.records.state import NAMES, PENDING
 from passgrid.tui.charts import history_chart
@@ -33,7 +33,6 @@ from passgrid.tui.lines import (
     interval_bar,
     meter,
     padded,
-    short_span,
     spread,
     wrapped,
 )

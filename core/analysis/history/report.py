@@ -34,7 +34,7 @@ from passgrid.core.analysis.reports.json_form import SCHEMA, estimate_dict
 from passgrid.core.analysis.reports.phrases import note_list
 from passgrid.core.analysis.stats.change_points import Change
 from passgrid.core.base.text import count
-from passgrid.core.base.units import duration, money, percent
+from passgrid.core.base.units import duration, money, percent, short_span
 
 _LEGEND = (
     "A task has one sign for each campaign, the oldest first: that of a pass or a fail if all its "
@@ -161,8 +161,7 @@ def _campaigns(history: History) -> Iterator[Block]:
 def _with_interval(estimate: Estimate) -> str:
     if estimate.value is None:
         return ""
-    low, high = estimate.interval
-    return f"{percent(estimate.value, 0)} ({100 * low:.0f}–{100 * high:.0f})"
+    return f"{percent(estimate.value, 0)} ({short_span(estimate.interval)})"
 
 
 def _tasks(history: History) -> Iterator[Block]:

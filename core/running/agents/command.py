@@ -59,7 +59,7 @@ class CommandAgent(Agent):
         self.label = shlex.join(words)
         self.scripts = [folder / word for word in words if is_script(word, folder)]
         self.fields = placeholders.names_in(words)
-        self._command = locate(words, settings)
+        self._command = locate(words, settings, is_agent=True)
         self._error_codes = settings.error_exit
         self._answer_path = json_path("--answer-path", agent.answer_path)
         self._cost_path = json_path("--cost-path", agent.cost_path)

@@ -48,9 +48,9 @@ def check_suite(settings: Settings, tell: Callable[[str], None]) -> CheckReport:
     selection = Selection(suite.tasks, settings)
     notes = [*suite.notes, *selection.check_patterns()]
     tasks = _chosen(suite.tasks, selection, settings)
-    stand_ins = StandIns.of(settings, tasks)
     with AnswerGrader(settings, tasks, wants_references=True, lines=suite.lines) as grader:
         preflight.check_ids_hold_no_key(tasks, grader.secrets)
+        stand_ins = StandIns.of(grader.preparation.settings, tasks)
         report = _Checker(grader, tasks, stand_ins, tell).run()
     report = replace(report, warnings=list(dict.fromkeys([*report.warnings, *notes])))
     return grader.secrets.mask_data(report)

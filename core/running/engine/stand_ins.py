@@ -16,6 +16,7 @@ from passgrid.core.input.settings.parsers import as_list
 from passgrid.core.input.settings.schema import AgentSettings, Condition, Settings
 from passgrid.core.input.tasks import field_keys_of
 from passgrid.core.records.events import Task
+from passgrid.core.running.agents.locating import locate_in_script
 from passgrid.core.running.context.log import Conversation
 
 
@@ -43,7 +44,8 @@ class StandIns(NamedTuple):
             return cls("what each task expects")
         if isinstance(command, list):
             return cls(shlex.join(command), reference=AgentSettings(command=command))
-        return cls(command, reference=AgentSettings(command=_in_a_shell(command, tasks)))
+        script = locate_in_script(command, settings, is_agent=True)
+        return cls(command, reference=AgentSettings(command=_in_a_shell(script, tasks)))
 
 
 def _harbors_own(agent: AgentSettings, settings: Settings) -> StandIns:
