@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
@@ -104,6 +105,15 @@ def _tokens_beyond(total: Usage, counted: Usage) -> Usage:
 @cache
 def are_available() -> bool:
     return find_spec("genai_prices") is not None
+
+
+def list_is_loaded() -> bool:
+    return "genai_prices" in sys.modules
+
+
+def load_list() -> None:
+    """Load the list prices now, which takes as long as dozens of forks."""
+    _listed_cost(Usage(1, 1), "gpt-4o")
 
 
 @lru_cache(maxsize=1024)

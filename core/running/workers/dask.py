@@ -263,11 +263,12 @@ def _check_workers(settings: Settings) -> int:
     def inspect(paths: list[str]) -> tuple[str, list[str]]:
         """Inspect a worker. A nested function travels whole, even to one that lacks passgrid."""
         import os
-        from importlib import metadata
+        from importlib import import_module
 
         try:
-            version = metadata.version("passgrid")
-        except metadata.PackageNotFoundError:
+            # An editable install's metadata may be older than its code.
+            version = import_module("passgrid.core.base.version").VERSION
+        except ImportError:
             version = ""
         return version, [path for path in paths if not os.path.isdir(path)]
 

@@ -19,6 +19,7 @@ import threading
 from collections.abc import Callable, Collection
 from typing import IO, Any, NoReturn
 
+from passgrid.core.input import prices
 from passgrid.core.running.sandbox.processes import Supervisor
 
 SECONDS_FOR_EXIT_HANDLERS = 10
@@ -63,7 +64,8 @@ class Forks:
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
         self._files = open_files()
-        self._has_served = mmap.mmap(-1, 1)  # The forks share it.
+        self._has_served = mmap.mmap(-1, 1)  # The forks share these.
+        self._needs_prices = mmap.mmap(-1, 1)
         flush(self._files)  # Or every fork would write what is buffered again.
         gc.freeze()
 
@@ -76,10 +78,14 @@ class Forks:
         _, status = os.waitpid(child, 0)
         if not self._has_served[0]:
             _end_as(os.waitstatus_to_exitcode(status))
+        if self._needs_prices[0] and not prices.list_is_loaded():
+            prices.load_list()  # Otherwise every fork would load it again.
+            gc.freeze()
 
     def has_served(self) -> None:
         """Call this in the fork, once the trial is reported."""
         self._has_served[0] = True
+        self._needs_prices[0] = prices.list_is_loaded()
 
     def _be_the_fork(self, serve: Callable[[], None]) -> NoReturn:
         # As with multiprocessing, only the exit handlers that the trial adds run at its end.

@@ -316,3 +316,16 @@ def test_a_stuck_thread_does_not_cost_the_module_its_open_file():
     )
     report_of("run", *AGENT, "-n", 1, "--timeout", 1)
     assert lines_of("log") == ["a"]
+
+
+def test_isolated_trials_do_not_each_load_the_price_list():
+    write(
+        "priced.py",
+        "import sys\n"
+        "def agent(input, trial):\n"
+        "    was_loaded = 'genai_prices' in sys.modules\n"
+        "    trial.step(model='gpt-4o', input_tokens=10, output_tokens=10)\n"
+        "    return was_loaded\n",
+    )
+    report = report_of("run", "--python", "priced:agent", "--isolate", "-j", 1, "-n", 4)
+    assert outcomes(report) == {"1": "FPPP"} and report["cost"] > 0
