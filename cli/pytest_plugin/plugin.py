@@ -114,7 +114,9 @@ class _Ending:
         record = self._config.getoption("passgrid_record")
         path = self._config.invocation_params.dir / record if record else None
         stopped_early = any(rate["stopped_early"] for rate in self._rates.values())
-        self._closing_line = make_recording(self._run_id, path, stopped_early)
+        self._closing_line = make_recording(
+            self._run_id, self._config.rootpath, path, stopped_early
+        )
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if not (self._rates or self._closing_line):

@@ -51,26 +51,31 @@ def record_a_crash(run_id: str, test: str, is_rerun: bool) -> bool:
     return True
 
 
-def make_recording(run_id: str, path: Path | None, stopped_early: bool) -> str:
+def make_recording(run_id: str, folder: Path, path: Path | None, stopped_early: bool) -> str:
     """Turn the table into a recording, and return a line that says where it is."""
     table = _table_path(run_id)
     if not table.exists():
         shutil.rmtree(table.parent, ignore_errors=True)
         return ""
     try:
-        path = _convert(table, path, stopped_early)
+        path = _convert(table, folder, path, stopped_early)
     except (PassgridError, OSError, RecordingFailed) as error:
         return f"No recording could be made ({error}). The attempts are in {table}"
     shutil.rmtree(table.parent, ignore_errors=True)
     return f"Replay: {command_line('passgrid', 'replay', os.fspath(path))}"
 
 
-def _convert(table: Path, path: Path | None, stopped_early: bool) -> Path:
+def _convert(table: Path, folder: Path, path: Path | None, stopped_early: bool) -> Path:
     from passgrid.core.analysis.sources.opening import open_source
+    from passgrid.core.input import provenance
+    from passgrid.core.input.secrets import Secrets
 
     with open_source(table) as imported:
         header = imported.state.header
         header = replace(header, id=library.new_id(), created=library.now(), imported_from="pytest")
+        facts, files = provenance.take(folder, (), ())
+        header = replace(header, fingerprint=facts, files=files)
+        header = provenance.with_its_commit(header, folder, None, Secrets(os.environ.items()).mask)
         with contextlib.closing(Writer.in_library(header, path)) as writer:
             for entry in imported.entries():
                 writer.append(*filter(None, [imported.detail_at(entry.detail), entry.event]))

@@ -83,11 +83,13 @@ def has_commit(folder: Path, commit: str) -> bool:
     return git(folder, "cat-file", "-e", f"{commit}^{{commit}}") is not None
 
 
-def subject_of(folder: Path, commit: str) -> str:
-    """Return the first line of a commit's message, or "" if the checkout lacks the commit."""
+def describe(folder: Path, commit: str) -> tuple[str, list[str]]:
+    """Return a commit's subject and its parents, which are empty if the checkout lacks it."""
     if not _COMMIT.fullmatch(commit):
-        return ""
-    return (git(folder, "log", "-1", "--no-show-signature", "--format=%s", commit) or "").strip()
+        return "", []
+    output = git(folder, "log", "-1", "--no-show-signature", "--format=%P%n%s", commit) or ""
+    parents, _, subject = output.partition("\n")
+    return subject.strip(), [parent[:DIGEST_LENGTH] for parent in parents.split()]
 
 
 def commit_named(folder: Path, name: str) -> str | None:
@@ -96,9 +98,15 @@ def commit_named(folder: Path, name: str) -> str | None:
     return output.strip() if output else None
 
 
-def ancestry(folder: Path) -> list[str]:
-    """Return HEAD and then its ancestors, the newest first, and none before its children."""
-    return (git(folder, "rev-list", "--date-order", f"-{_MOST_ANCESTORS}", "HEAD") or "").split()
+def parents_by_commit(folder: Path, *tips: str) -> dict[str, list[str]]:
+    """Map the commits that lead to `tips` to their parents. Each comes before its parents."""
+    output = git(
+        folder, "rev-list", "--topo-order", "--parents", f"-{_MOST_ANCESTORS}", *tips, "--"
+    )
+    lines = (
+        [each[:DIGEST_LENGTH] for each in line.split()] for line in (output or "").splitlines()
+    )
+    return {commit: parents for commit, *parents in lines}
 
 
 def diff_between(folder: Path, before: str, after: str) -> str | None:

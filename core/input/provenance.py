@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import platform
-from collections.abc import Collection, Iterable
+import sys
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from passgrid.core.base.text import one_line
 from passgrid.core.base.version import VERSION
 from passgrid.core.input import git
 from passgrid.core.input.git import ABSENT, MOST_FILES
-from passgrid.core.records.events import FileDigests, Fingerprint
+from passgrid.core.records.events import FileDigests, Fingerprint, Header
 from passgrid.core.records.fingerprint import (
     ALL_CHANGED,
     COMMIT,
@@ -41,6 +42,7 @@ def take(
     scripts: Iterable[Path],
     agent_scripts: Collection[Path],
     grader_scripts: Collection[Path] = (),
+    grader_code: Collection[str] = (),
 ) -> Fingerprint:
     """Record the versions, the system, the commit, and digests of scripts and tracked files.
 
@@ -78,10 +80,22 @@ def take(
         # A file that holds the agent too changes with the agent.
         if script in grader_scripts and script not in agent_scripts:
             graders[script.name] = digest
+    if grader_code:  # Compiled code can be compared only within one version of Python.
+        name = "the grader's function in Python {}.{}".format(*sys.version_info)
+        graders[name] = git.digest_of(ascii(grader_code).encode())
     files = FileDigests(
         _recordable(digests), _recordable(committed), _recordable(changed), _recordable(graders)
     )
     return Fingerprint(facts, files)
+
+
+def with_its_commit(
+    header: Header, folder: Path, label: str | None, mask: Callable[[str], str]
+) -> Header:
+    """Add the parents of the header's commit, and a label, which by default is its subject."""
+    subject, parents = git.describe(folder, str(header.fingerprint.get(COMMIT)))
+    label = one_line(mask(subject if label is None else label))
+    return replace(header, label=label, parents=parents)
 
 
 def with_sandbox(

@@ -442,6 +442,7 @@ class Header(Event, frozen=True, tag="campaign"):
     baseline_doubt: str = ""  # This says why the baseline's verdicts are not comparable.
     regraded_from: str = ""  # The campaign with this id really ran the trials.
     label: str = ""  # This tells the campaign from others of its name, as a commit's subject does.
+    parents: list[str] = []  # These commits are the parents of the one in the fingerprint.
     quarantined: list[str] = []  # These tasks run, and count toward no rate and no gate.
 
 

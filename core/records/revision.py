@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from passgrid.core.base.text import one_line
-from passgrid.core.records.events import FileDigests, Header
+from passgrid.core.records.events import FileDigests, Fingerprint, Header
 from passgrid.core.records.fingerprint import COMMIT, DIRTY
 
 _NO_COMMIT_YET = "(initial)"  # Git says this of a checkout without a commit.
@@ -50,3 +50,9 @@ class Revision(msgspec.Struct, frozen=True):
         if not (self.commit and commit):
             return False
         return self.commit.startswith(commit) or commit.startswith(self.commit)
+
+
+def has_changed_midway(header: Header, latest: Fingerprint) -> bool:
+    """Return whether a campaign was resumed at another commit, or with other changes to it."""
+    changes = [files.changed if files else {} for files in (header.files, latest.files)]
+    return header.fingerprint.get(COMMIT) != latest.facts.get(COMMIT) or changes[0] != changes[1]

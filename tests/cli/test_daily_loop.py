@@ -98,6 +98,74 @@ def test_auto_takes_the_nearest_whole_campaign_before_the_code(first):
     assert second[:7] in baseline_in(run(*GATE, code=1))
 
 
+def test_auto_takes_mains_real_measurement_for_a_merge(first):
+    run("--label", "Measured")
+    run("-n", 1)
+    git("checkout", "-qb", "request")
+    commit("Break it", "no")
+    run()
+    git("checkout", "-q", "--detach", "main")
+    git("merge", "-q", "--no-ff", "request", "-m", "Merge")
+    assert "Measured" in baseline_in(run(*GATE, code=1))
+
+
+def test_auto_takes_the_same_condition(first):
+    write(
+        "passgrid.toml",
+        '[conditions.small]\nagent.command = ["echo", "no"]\n[conditions.big]\nagent.command = ["sh", "agent.sh"]\n',
+    )
+    passgrid(*RUN)
+    passgrid(*RUN, "--condition", "small")
+    commit("Break it", "no")
+    assert report_of(*RUN, "--condition", "big", *GATE, code=1)["baseline"]["pass_rate"] == 1
+
+
+def test_history_follows_this_branch_in_the_order_of_its_commits(first):
+    commit("Second")
+    commit("Break it", "no")
+    run()
+    git("checkout", "-qb", "other", first)
+    commit("Elsewhere", "no")
+    run()
+    for earlier in ("main~1", "main~2"):
+        git("checkout", "-q", earlier)
+        run()
+    git("checkout", "-q", "main")
+    found = report_of("history")
+    assert [each["label"] for each in found["campaigns"]] == ["Start", "Second", "Break it"]
+    assert "1 campaign at commits of other branches" in found["warnings"][0]
+    assert re.search(r"Broke at \w+ Break it", passgrid("history").stdout)
+
+
+def test_a_campaign_that_is_resumed_after_a_commit_does_not_blame_the_one_before(first):
+    run()
+    later = commit("Only a comment")
+    passgrid("resume", "latest", "-n", 6, "--force")
+    found = report_of("history")
+    assert found["campaigns"][0]["commit"] == later[:12] and first[:7] in found["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "code"),
+    [
+        ("both.py", "return 'ok'", "return str('ok')", 0),
+        ("both.py", "helper.same(", "not not helper.same(", 2),
+        ("helper.py", "a == b", "True", 2),
+    ],
+)
+def test_a_grader_is_known_by_its_code_wherever_that_lies(first, file, old, new, code):
+    write("helper.py", "def same(a, b): return a == b")
+    write(
+        "both.py",
+        "import helper\ndef agent(input): return 'ok'\ndef grade(answer, expected): return helper.same(answer, expected)",
+    )
+    flags = *RUN, "--python", "both:agent", "--grader", "both:grade"
+    passgrid(*flags)
+    write(file, Path(file).read_text().replace(old, new))
+    done = passgrid(*flags, "--baseline", "latest", "--fail-if-worse", code=code)
+    assert ("graded differently" in done.stderr) == (code == 2)
+
+
 def test_auto_without_a_campaign_passes_no_gate(first):
     refused = passgrid(*RUN, *GATE, *AGENT, code=2).stderr
     assert "no whole campaign of 'tasks'" in refused and "Make one" in refused
@@ -132,7 +200,7 @@ def test_the_manuals_ci_recipe_gates_a_pull_request(first):
 
 def test_history_shows_gits_diff_between_two_columns(first):
     run()
-    commit("Break it", "no")
+    commit("Break it", "no # sk-ant-api03-Zx81kQw7Lm2Pv9Rt4Yb6Nc3Hd5Jf0GsAe")
     run()
     with Terminal("history") as terminal:
         terminal.expect("Break it")
@@ -140,6 +208,7 @@ def test_history_shows_gits_diff_between_two_columns(first):
         terminal.expect("file agent.sh: changed")
         terminal.send("G")
         terminal.expect("+echo no")
+        assert "Zx81kQw7" not in terminal.text()
 
 
 def test_the_picker_shows_the_label_and_opens_the_history():

@@ -42,14 +42,15 @@ def test_tasks_that_broke_together_are_named_with_their_commit():
         "late-1": "broke",
         "late-2": "broke",
     }
-    assert found["changes"] == [
-        {
-            "status": "broke",
-            "since": "00000004",
-            "range": ["00000004"],
-            "tasks": ["late-1", "late-2"],
-        }
-    ]
+    (change,) = found["changes"]
+    assert change == {
+        "status": "broke",
+        "since": "00000004",
+        "range": ["00000004"],
+        "after_commit": "3c0ffee00000",
+        "by_commit": "4c0ffee00000",
+        "tasks": ["late-1", "late-2"],
+    }
     late = tasks_of(found)["late-1"]
     assert (late["since"], late["runs"]) == ("00000004", ["PPPPP"] * 4 + ["FFFFF"] * 3)
     assert found["campaigns"][4].items() >= {"commit": "4c0ffee00000", "label": "Change 4"}.items()
@@ -136,6 +137,47 @@ def test_a_campaigns_folder_means_its_name_and_other_projects_stay_out():
     assert "no column holds outcomes" in passgrid("history", "eval/", code=2).stderr
 
 
+def test_commits_without_a_campaign_share_the_blame():
+    history([BEFORE] * 3 + [(AFTER, {"parents": ["unmeasured"]})] + [AFTER] * 2)
+    assert "Broke after 2c0ffee, by 3c0ffee Change 3" in passgrid("history").stdout
+
+
+def test_a_run_that_leaves_out_the_broken_tasks_hides_nothing():
+    rest = {task: row for task, row in AFTER.items() if "late" not in task}
+    history([*STORY, (rest, {"suite_size": 5})])
+    assert "2 tasks broke" in passgrid("history").stdout
+    assert rates(report_of("history"))[-2:] == [pytest.approx(0.32), None]
+
+
+def test_outcomes_that_a_seed_repeats_count_once():
+    history([({"coin": "PPPFP"}, {"seed": 1})] * 8 + [({"coin": "FFPFF"}, {"seed": 2})] * 8)
+    assert statuses(report_of("history")) == {"coin": "flaky"}
+
+
+def test_a_fall_of_the_whole_suite_leads_the_report_when_no_task_can_be_named():
+    history([{f"t{number}": letter * 3 for number in range(8)} for letter in "PF"])
+    assert passgrid("history").stdout.startswith("nightly: the pass rate fell")
+
+
+def test_a_series_is_of_one_condition():
+    big, small = {"conditions": ["big"]}, {"conditions": ["small"]}
+    history(
+        [(BEFORE, big), (AFTER, small), (BEFORE, {"conditions": ["small", "big"]})] * 2
+        + [(BEFORE, big)] * 3
+    )
+    found = report_of("history")
+    assert len(found["campaigns"]) == 7 and not found["changes"]
+    assert "2 campaigns without the condition big" in found["warnings"][0]
+
+
+def test_a_folder_leaves_out_reports_and_other_names():
+    paths = history([*STORY, (BEFORE, {"name": "other"})], folder="ci")
+    passgrid("report", paths[0], "--format", "csv", "-o", "ci/report.csv")
+    found = report_of("history", "ci")
+    assert len(found["campaigns"]) == 7 and statuses(found)["late-1"] == "broke"
+    assert all(words in " ".join(found["warnings"]) for words in ("report.csv", "named other"))
+
+
 def test_short_and_partial_campaigns_and_outages_fake_nothing():
     cut_short = {"solid": "P", "shaky": "-", "hard": "", "late-1": "", "late-2": ""}
     one_round = {task: row[0] for task, row in BEFORE.items()}
@@ -162,7 +204,7 @@ def test_a_folder_with_copies_and_damage():
     paths = history(STORY, folder="ci/runs")
     Path("ci/copy.jsonl.gz").write_bytes(gzip.compress(paths[0].read_bytes()))
     paths[1].write_bytes(paths[1].read_bytes()[:200])
-    paths[2].write_bytes(b"\0" * 500)
+    paths[2].write_bytes(b"\0" * 500 + paths[2].read_bytes()[500:])
     write("ci/package.json", '{"name": "x"}')
     found = report_of("history", "ci")
     assert [each["id"][-1] for each in found["campaigns"]] == list("03456")

@@ -87,6 +87,7 @@ def history(columns, folder=None, **more):
         fields = {"id": f"{number:08x}", "name": "nightly", "label": f"Change {number}"}
         fields["created"] = f"2026-01-{number + 1:02}T03:00:00+00:00"
         fields["fingerprint"] = {"git commit": f"{number:x}c0ffee".ljust(12, "0")}
+        fields |= {"parents": [f"{number - 1:x}c0ffee".ljust(12, "0")], "seed": number}
         fields |= more | own
         path = library.place_for(fields["id"], fields["name"])
         path = Path(folder, path.name) if folder else path

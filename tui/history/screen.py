@@ -29,6 +29,8 @@ from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count, one_line, short_id
 from passgrid.core.base.units import duration, money, percent, short_span
 from passgrid.core.input import git
+from passgrid.core.input.secrets import Secrets
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.records.events import Slot
 from passgrid.core.records.state import FAIL
 from passgrid.tui.base_app import BaseApp
@@ -201,7 +203,7 @@ def _differences(report: ComparisonReport, before: Summary, after: Summary) -> P
     lines += section("The files") + paragraphs(remark, "muted", 2)
     parts: dict[Hashable, PagerPart] = {"summary": Fixed(as_column(lines))}
     if diff:
-        files = files_document(diff)
+        files = files_document(Secrets.of(Settings()).mask(diff))
         parts |= {number: files.part(number) for number in files.keys}
     return PagerDocument.of(parts)
 
@@ -298,7 +300,7 @@ class HistoryApp(BaseApp):
     figures_explained: ClassVar[dict[str, str]] = {
         "A cell": "The task's pass rate in that campaign. ▶ marks the first one after a change.",
         "Broke, fixed": "The change is beyond chance, allowing for all tasks and campaigns.",
-        "A range": "In a..b, the change came after commit a, and no later than b.",
+        "A range": "The change came after one commit, and no later than another.",
         "Flaky": "The task both passes and fails, and no change is shown.",
         "Shared tasks": "The figures above the grid leave out added, edited and quarantined tasks.",
         "All of k": "The chance that a task passes all of k tries, also called pass^k.",

@@ -14,18 +14,20 @@ from passgrid.core.analysis.recording.library import Heading
 from passgrid.core.analysis.recording.writer import has_writer
 from passgrid.core.analysis.reports.document import Item, Outside, Span
 from passgrid.core.analysis.reports.findings import Findings
-from passgrid.core.analysis.sources.opening import findings_of, open_source
+from passgrid.core.analysis.sources.naming import Source
+from passgrid.core.analysis.sources.opening import findings_of, open_own
 from passgrid.core.analysis.stats.decisions import has_passed_early
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count, listing
 from passgrid.core.base.units import percent
 from passgrid.core.input import git
 from passgrid.core.records.events import StopRule, Task
-from passgrid.core.records.revision import Revision
+from passgrid.core.records.revision import Revision, has_changed_midway
 
 if TYPE_CHECKING:
     from passgrid.core.analysis.reports.comparison import ComparisonReport
 
+_ENOUGH_ROUNDS = 5  # A baseline of so many rounds can show that one task broke.
 _MOST_READ = 6  # A name's other projects must not hold up the report.
 _FEWEST_FOR_ALWAYS = 3  # With fewer attempts, "always" and "never" are too often luck.
 
@@ -45,34 +47,49 @@ def _namesakes(name: str, record: str | None) -> Iterator[tuple[Path, Heading]]:
             yield path, found
 
 
-def _read(path: Path) -> Findings | None:
-    with contextlib.suppress(PassgridError), open_source(path) as recording:
-        return findings_of(recording)
+def _read(path: Path, condition: str) -> Findings | None:
+    """Read the results of one condition, or return None if the campaign has none."""
+    with contextlib.suppress(PassgridError):
+        with open_own(Source(path)) as recording:
+            if recording.state.conditions[0] == condition:
+                return findings_of(recording)
+        with open_own(Source(path, condition)) as recording:
+            return findings_of(recording)
     return None
 
 
 def auto_baseline(
-    name: str, folder: Path, record: str | None, tasks: Sequence[Task]
+    name: str, condition: str, folder: Path, record: str | None, tasks: Sequence[Task]
 ) -> Findings | None:
     """Return the newest whole campaign at the nearest commit before the code in `folder`."""
-    root = git.root_of(folder)
-    status = git.status_of(root) if root else None
-    if root is None or status is None:
-        return None
-    commits = git.ancestry(root)
-    # A clean checkout is the code under test itself, and would pass any gate against itself.
-    if not git.changed_files(root, status, git.BoundedReader()):
-        commits = commits[1:]
     by_commit: defaultdict[str | None, list[Path]] = defaultdict(list)
     for path, found in _namesakes(name, record):
         if not found.revision.dirty:
             by_commit[found.revision.commit].append(path)
-    for commit in commits:
-        for path in library.newest_first(by_commit.get(commit[: git.DIGEST_LENGTH], ())):
-            findings = _read(path)
+    for commit in _commits_before(folder):
+        read = (_read(path, condition) for path in library.newest_first(by_commit.get(commit, ())))
+        whole = []
+        for findings in read:
             if findings and _is_whole(findings, tasks):
-                return findings
+                whole.append(findings)
+                if findings.first.figures.rounds >= _ENOUGH_ROUNDS:
+                    break
+        if whole:  # A quick look at a commit must not displace its real measurement.
+            return max(whole, key=lambda findings: findings.first.figures.rounds)
     return None
+
+
+def _commits_before(folder: Path) -> list[str]:
+    """Return the commits that lead to the code in a folder, the nearest first."""
+    root = git.root_of(folder)
+    status = git.status_of(root) if root else None
+    if root is None or status is None:
+        return []
+    # CI tests a pull request as a merge, whose first parent is the branch that it is to join.
+    own_line = git.parents_by_commit(root, "--first-parent", "HEAD")
+    commits = list(own_line | git.parents_by_commit(root, "HEAD"))
+    # A clean checkout is the code under test itself, and would pass any gate against itself.
+    return commits if git.changed_files(root, status, git.BoundedReader()) else commits[1:]
 
 
 def _is_whole(findings: Findings, tasks: Sequence[Task]) -> bool:
@@ -83,8 +100,9 @@ def _is_whole(findings: Findings, tasks: Sequence[Task]) -> bool:
         state.find_task(each.id) is None for each in tasks
     )
     # After a failed gate, the next commit would otherwise pass by being just as bad.
-    has_lost = state.header.baseline and any(gate.verdict != "pass" for gate in findings.gates)
-    changed_midway = state.fingerprint != (state.header.fingerprint, state.header.files)
+    verdicts = {gate.verdict for gate in findings.gates}
+    has_lost = "fail" in verdicts or (state.header.baseline and "undecided" in verdicts)
+    changed_midway = has_changed_midway(state.header, state.fingerprint)
     figures = findings.first.figures
     if lacks_tasks or has_lost or changed_midway or findings.is_race or figures.too_many_errors:
         return False
@@ -106,7 +124,7 @@ def since_the_previous(findings: Findings) -> list[Item]:
         and found.simulated == header.simulated
     )
     for path in islice(earlier, _MOST_READ):
-        previous = _read(path)
+        previous = _read(path, findings.state.conditions[0])
         if previous and previous.first.figures.rounds:
             from passgrid.core.analysis.reports.comparison import ComparisonReport
 

@@ -5,16 +5,13 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 from msgspec.structs import replace
 
-from passgrid.core.analysis.history import dated
+from passgrid.core.analysis.history import dated, series
 from passgrid.core.analysis.history.history import ALPHA, History
 from passgrid.core.analysis.history.summary import Place, Summary, suite_digest
 from passgrid.core.analysis.importers.discovery import Importer
@@ -24,7 +21,7 @@ from passgrid.core.analysis.sources.naming import Source
 from passgrid.core.analysis.sources.opening import findings_of, open_own
 from passgrid.core.analysis.sources.pairing import Compared
 from passgrid.core.base.errors import PassgridError, os_cause
-from passgrid.core.base.text import count
+from passgrid.core.base.text import listing
 from passgrid.core.input.files.decoding import unpacked
 from passgrid.core.input.files.recordings import is_recording
 from passgrid.core.input.git import digest_of
@@ -32,6 +29,7 @@ from passgrid.core.input.settings.schema import ImportOptions
 from passgrid.core.records.events import StopRule, Task
 
 DEMO_NAME = "support-desk"  # passgrid comes with a simulated history of this name.
+_DAMAGE_BYTES = 2**18
 
 
 class _Found(NamedTuple):
@@ -51,9 +49,9 @@ class Campaigns:
             for each in (word, word.partition("#")[0])
             if library.is_a_path(each)
         }
-        self._is_one_name = False
-        self.summaries: list[Summary] = []  # The oldest comes first.
-        self.warnings: list[str] = []
+        self._is_a_series = False  # The user gave one name or one folder.
+        self._summaries: list[Summary] = []  # The oldest comes first.
+        self._notes: list[str] = []
         self._problems: list[PassgridError] = []
         places = [os.path.abspath(each) if each in self._paths else each for each in self._words]
         self._cache_name = f"history-{digest_of(ascii((places, import_options)).encode())}"
@@ -69,19 +67,11 @@ class Campaigns:
         """Read what is new, and return whether anything was."""
         self._problems = []
         self._read = {}
-        summaries = []
-        for found in dict.fromkeys(each for word in self._words for each in self._find(word)):
-            try:
-                summaries += self._summaries_of(found)
-            except PassgridError as problem:
-                self._problems.append(problem.at(found.source.path))
-            except OSError as error:
-                problem_file = found.source.path
-                self._problems.append(PassgridError(os_cause(error), file=problem_file))
+        notes: list[str] = []
+        summaries = [each for word in self._words for each in self._summaries_in(word, notes)]
         if not summaries:
             raise self._problems[0] if self._problems else _nothing_in(self._words)
-        self.warnings = [f"Left out: {problem}" for problem in self._problems]
-        summaries = self._in_order(_without_copies(summaries))
+        summaries = series.by_time(series.without_copies(summaries), notes)
         if len({summary.tool_suite for summary in summaries} - {""}) > 1:
             # Joining reads the shards afresh, so their tasks need their suites' names again.
             summaries = _with_suites_named(self._with_shards_joined(_with_suites_named(summaries)))
@@ -90,10 +80,25 @@ class Campaigns:
         if self._read != self._cached:
             cache.store(self._cache_name, self._read)
             self._cached = self._read
-        summaries = _with_distinct_ids(summaries)
-        is_new = summaries != self.summaries
-        self.summaries = summaries
+        self._notes = [*(f"Left out: {problem}" for problem in self._problems), *notes]
+        summaries = series.with_distinct_ids(summaries)
+        is_new = summaries != self._summaries
+        self._summaries = summaries
         return is_new
+
+    def history(self) -> History:
+        notes = self._notes.copy()
+        summaries = self._summaries
+        # What the user has named one by one is all wanted, in the order of time.
+        if self._is_a_series and any(summary.revision.commit for summary in summaries):
+            summaries = series.Checkout().in_order(summaries, notes)
+        summaries = sorted(summaries, key=lambda summary: summary.is_running)
+        history = History(summaries, _tasks_of, notes)
+        if self._is_a_series and not self._paths:
+            ours = series.of_this_project(history, notes)
+            if len(ours) < len(summaries):
+                return History(ours, _tasks_of, notes)
+        return history
 
     def open(self, summary: Summary) -> Recording:
         """Open one campaign's results, not yet folded."""
@@ -110,25 +115,32 @@ class Campaigns:
             _ = compared.report().comparison  # This refuses campaigns that share no task.
             yield compared
 
-    def history(self) -> History:
-        history = History(self.summaries, _tasks_of, self.warnings)
-        if not self._is_one_name:
-            return history
-        ours = _of_this_project(history)
-        if len(ours) == len(self.summaries):
-            return history
-        others = count(len(self.summaries) - len(ours), "campaign")
-        note = f"Left out: {others} of this name that ran other tasks in another folder."
-        return History(ours, _tasks_of, [*self.warnings, note])
-
     def _importer(self) -> contextlib.closing[Importer]:
         return contextlib.closing(Importer(self._import_options, may_span_campaigns=True))
 
-    def _find(self, word: str) -> Iterator[_Found]:
+    def _summaries_in(self, word: str, notes: list[str]) -> list[Summary]:
+        """Return the campaigns that a name, a file or a folder stands for."""
+        files = list(self._find(word, notes))
+        summaries = [summary for found in files for summary in self._or_a_problem(found)]
+        if len(files) < 2 or not summaries:
+            return summaries
+        self._is_a_series = len(self._words) == 1
+        if summaries[0].places[0].part is not None:
+            return summaries
+        # Only passgrid's own recordings have names and conditions that last.
+        summaries = series.without_copies(summaries)
+        summaries = series.of_one_name(sorted(summaries, key=lambda each: each.started or 0), notes)
+        wanted = series.usual_condition(summaries)
+        for index, summary in enumerate(summaries):
+            if wanted in summary.conditions[1:]:
+                found = _Found(Source(Path(summary.places[0].path), wanted))
+                summaries[index] = next(iter(self._or_a_problem(found)), summary)
+        return series.of_one_condition(summaries, notes)
+
+    def _find(self, word: str, notes: list[str]) -> Iterator[_Found]:
         name, _, condition = word.partition("#")
         for each_name, each_condition in ((word, ""), (name, condition)):
             if each_name not in self._paths and (paths := _called(each_name)):
-                self._is_one_name = len(self._words) == 1
                 yield from (_Found(Source(path, each_condition)) for path in paths)
                 return
         source = Source.named(word)
@@ -136,10 +148,25 @@ class Campaigns:
             yield _Found(source)
             return
         with self._importer() as importer:
-            for path in importer.walk(source.path):
-                # A trial's kept folder holds whatever its agent wrote.
-                if ".kept/" not in str(path.relative_to(source.path)):
-                    yield _Found(Source(path, source.condition), is_in_a_folder=True)
+            paths = list(importer.walk(source.path))
+        # A trial's kept folder holds whatever its agent wrote.
+        paths = [path for path in paths if ".kept/" not in str(path.relative_to(source.path))]
+        if any(map(is_recording, paths)):
+            # A CSV or JUnit report beside a recording holds the same trials again.
+            others = [path.name for path in paths if not _may_be_a_recording(path)]
+            paths = list(filter(_may_be_a_recording, paths))
+            if others:
+                notes.append(f"Left out, as lying beside recordings: {listing(others, 3)}.")
+        yield from (_Found(Source(path, source.condition), is_in_a_folder=True) for path in paths)
+
+    def _or_a_problem(self, found: _Found) -> list[Summary]:
+        try:
+            return self._summaries_of(found)
+        except PassgridError as problem:
+            self._problems.append(problem.at(found.source.path))
+        except OSError as error:
+            self._problems.append(PassgridError(os_cause(error), file=found.source.path))
+        return []
 
     def _summaries_of(self, found: _Found) -> list[Summary]:
         path, condition = found.source
@@ -155,14 +182,12 @@ class Campaigns:
     def _read_afresh(self, found: _Found) -> list[Summary]:
         path, condition = found.source
         path = path.absolute()
-        if is_recording(path) or path.parent == library.folder():
+        if _may_be_a_recording(path) or path.parent == library.folder():
             return self._read_own(Source(path, condition), found.is_in_a_folder)
         with self._importer() as importer:
             if not found.is_in_a_folder:
                 return dated.summaries_of(importer, importer.read(path)[0][0], condition)
             batch = importer.read_in_folder(path)
-            if batch is None and _has_events(path):
-                raise PassgridError("its first line is damaged", "Restore the file from a copy.")
             return dated.summaries_of(importer, batch, condition) if batch else []
 
     def _read_own(self, source: Source, is_in_a_folder: bool) -> list[Summary]:
@@ -177,16 +202,6 @@ class Campaigns:
                 cleanup.pop_all()
             summary = Summary.of(findings, [Place(str(source.path), None, source.condition)])
         return [summary]
-
-    def _in_order(self, summaries: list[Summary]) -> list[Summary]:
-        """Sort by time. If any campaign has none, keep the order of the sources and their files."""
-        if all(summary.started for summary in summaries):
-            summaries = sorted(summaries, key=lambda summary: summary.started or 0)
-        elif len(summaries) > 1:
-            self.warnings.append(
-                "Some results state no time, so the campaigns are in the order of their files."
-            )
-        return sorted(summaries, key=lambda summary: summary.is_running)
 
     def _with_shards_joined(self, summaries: list[Summary]) -> list[Summary]:
         """Join other tools' successive files in one folder, as long as no task comes twice."""
@@ -213,26 +228,6 @@ class Campaigns:
         return self._read.setdefault(key, self._cached.get(key, []))[0]
 
 
-def _of_this_project(history: History) -> list[Summary]:
-    """Return the campaigns that a folder or a task links to the latest one that ran around here.
-
-    Names such as `eval` and `tasks` recur in unrelated projects.
-    """
-    campaigns = history.campaigns
-    here = Path.cwd()
-    folders = [Path(campaign.folder) for campaign in campaigns]
-    nearby = [here.is_relative_to(each) or each.is_relative_to(here) for each in folders]
-    latest = max(range(len(campaigns)), key=lambda column: (nearby[column], column))
-    linked = np.arange(len(campaigns)) == latest
-    while True:
-        known = {campaign.folder for campaign in compress(campaigns, linked)}
-        tasks = history.has_task[:, linked].any(axis=1)
-        wider = history.has_task[tasks].any(axis=0) | [each.folder in known for each in campaigns]
-        if (wider == linked).all():
-            return list(compress(campaigns, linked))
-        linked = wider
-
-
 def _tasks_of(summary: Summary) -> list[Task]:
     """Read a campaign's tasks. The cache holds none of their text."""
     with Recording(Path(summary.places[0].path)) as recording:
@@ -243,7 +238,8 @@ def _tasks_of(summary: Summary) -> list[Task]:
 
 def _latest_name() -> str:
     headings = map(library.heading, library.own())
-    return next((each.name for each in headings if each and not each.watch), DEMO_NAME)
+    names = (each.name for each in headings if each and not (each.watch or each.regraded_from))
+    return next(names, DEMO_NAME)
 
 
 def _called(name: str) -> list[Path]:
@@ -262,9 +258,13 @@ def _called(name: str) -> list[Path]:
     return (library.bundled_history() if name == DEMO_NAME and is_simulated else []) + own[::-1]
 
 
-def _has_events(path: Path) -> bool:
-    with unpacked(path) as file:
-        return b'\n{"type":"' in file.read(2**20)
+def _may_be_a_recording(path: Path) -> bool:
+    """Return whether a file is a recording, or has the events of one whose start is damaged."""
+    if is_recording(path):
+        return True
+    with contextlib.suppress(OSError, PassgridError), unpacked(path) as file:
+        return b'\n{"type":"result","' in file.read(_DAMAGE_BYTES)
+    return False
 
 
 def _nothing_in(words: list[str]) -> PassgridError:
@@ -280,21 +280,6 @@ def _key_of(places: Sequence[Place]) -> str:
         files = [path, *sorted(path.glob("*/result.json"))] if path.is_dir() else [path]
         keys += [condition, *map(cache.key_of, files)]
     return hashlib.sha256(ascii(keys).encode()).hexdigest()
-
-
-def _without_copies(summaries: list[Summary]) -> list[Summary]:
-    """Keep each campaign's trials once. A later version takes the place of its original."""
-    versions: dict[object, list[Summary]] = {}
-    for summary in summaries:
-        place = summary.places[0]
-        key = (summary.trials_of, place.condition) if summary.trials_of else place
-        versions.setdefault(key, []).append(summary)
-    kept = []
-    for copies in versions.values():
-        # Of two copies of one file, the one that was taken later has more results.
-        latest = max(copies, key=lambda each: (each.started or 0, sum(each.outcomes)))
-        kept.append(replace(latest, started=min(each.started or 0 for each in copies) or None))
-    return kept
 
 
 def _with_suites_named(summaries: list[Summary]) -> list[Summary]:
@@ -315,20 +300,3 @@ def _may_be_shards(one: Summary, other: Summary) -> bool:
     if abs((other.started or 0) - (one.started or 0)) > dated.LONGEST_PAUSE_SECONDS:
         return False
     return one.revision == other.revision and Path(first.path).parent == Path(second.path).parent
-
-
-def _with_distinct_ids(summaries: list[Summary]) -> list[Summary]:
-    """Tell files of one name apart by their folders, and whatever is still alike by a number."""
-    times = Counter(summary.id for summary in summaries)
-    taken: Counter[str] = Counter()
-    distinct = []
-    for summary in summaries:
-        name = summary.id
-        path = Path(summary.places[0].path)
-        if times[name] > 1 and name == path.stem:
-            name = path.parent.name
-        taken[name] += 1
-        if taken[name] > 1:
-            name += f" ({taken[name]})"
-        distinct.append(summary if name == summary.id else replace(summary, id=name))
-    return distinct

@@ -66,7 +66,28 @@ class History:
             self.errors[rows, column] = lacks_verdict(status).sum(axis=1)
         self.has_task = self.own_rows != _ABSENT
         self._graders = _number_graders(campaigns)
-        self.judged = judge_tasks(self.passes, self.verdicts, self._graders, ALPHA)
+        is_new = ~self._replayed()
+        self.judged = judge_tasks(
+            self.passes * is_new, self.verdicts * is_new, self._graders, ALPHA
+        )
+
+    def _replayed(self) -> NDArray[np.bool_]:
+        """Mark the cells in which a seed gave a flaky task the very same outcomes once more.
+
+        Those are the same trials again, and would make their luck look like a rate.
+        """
+        replayed = np.zeros(self.passes.shape, bool)
+        seeds = Counter(campaign.seed for campaign in self.campaigns)
+        seen = set()
+        for column, campaign in enumerate(self.campaigns):
+            if campaign.seed is None or seeds[campaign.seed] == 1:
+                continue
+            passes = self.passes[:, column]
+            for row in np.flatnonzero((passes > 0) & (passes < self.verdicts[:, column])).tolist():
+                cell = campaign.seed, row, self._grids[column][self.own_rows[row, column]].tobytes()
+                replayed[row, column] = cell in seen
+                seen.add(cell)
+        return replayed
 
     @property
     def name(self) -> str:
@@ -120,10 +141,12 @@ class History:
     def retired(self) -> set[int]:
         """Return the tasks that have left the suite, or were edited.
 
-        The suite is that of the latest campaign on the trend, since a later one may be a part.
+        The suite is that of the latest campaign on the trend that ran all of it.
         """
-        since = max(self.trend.columns, default=0)
-        return set(np.flatnonzero(~self.has_task[:, since:].any(axis=1)).tolist())
+        whole = [each for each in self.trend.columns if not self.campaigns[each].is_a_part]
+        is_gone = ~self.has_task[:, max(whole, default=0) :].any(axis=1)
+        ids = {task_id for campaign in self.campaigns for task_id in campaign.task_ids}
+        return {row for row, task in enumerate(self.tasks) if is_gone[row] or task.id not in ids}
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -182,10 +205,23 @@ class History:
     def where(self, group: Group) -> str:
         """Say at which commit a group changed, or in which range of commits."""
         likeliest = self.campaigns[group.column].caption
-        if group.first == group.last:
+        if self.is_one_commit(group.first, group.last):
             return f"at {likeliest}"
         after, by = self.campaigns[group.first - 1], self.campaigns[group.last]
-        return f"in {after.title}..{by.title}, most likely at {likeliest}"
+        if group.column == group.first == group.last:
+            return f"after {after.title}, by {likeliest}"
+        return f"in {after.title}..{by.title}, most likely by {likeliest}"
+
+    def is_one_commit(self, first: int, last: int) -> bool:
+        """Return whether a change before one of these columns can lie in only one commit.
+
+        Commits at which no campaign ran are as much to blame as the one that was measured.
+        """
+        before, after = self.campaigns[first - 1], self.campaigns[last]
+        commit = before.revision.commit
+        if not (commit and after.revision.commit):
+            return first == last
+        return first == last and (commit == after.revision.commit or [commit] == after.parents)
 
     @property
     def warnings(self) -> list[str]:

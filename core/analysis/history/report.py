@@ -60,6 +60,9 @@ def headline(history: History) -> str:
     parts = [f"{count(changed['broke'], 'task')} broke"] if changed["broke"] else []
     if changed["fixed"]:
         parts.append(f"{count(changed['fixed'], 'task was', 'tasks were')} fixed")
+    comparison = history.trend.comparison
+    if not parts and comparison and comparison.verdict != "undecided":
+        return f"the pass rate {'rose' if comparison.verdict == 'better' else 'fell'}"
     return " and ".join(parts) or "no task changed beyond chance"
 
 
@@ -107,7 +110,7 @@ def score_of(history: History, row: int) -> str:
 
 
 def change_in_words(history: History, change: Change) -> str:
-    at = "at" if change.first == change.last else "near"
+    at = "at" if history.is_one_commit(change.first, change.last) else "by"
     return f"{change.status} {at} {history.campaigns[change.column].title}"
 
 
@@ -220,6 +223,8 @@ def as_dict(history: History) -> dict[str, Any]:
                 "status": group.status,
                 "since": ids[group.column],
                 "range": ids[group.first : group.last + 1],
+                "after_commit": history.campaigns[group.first - 1].revision.commit,
+                "by_commit": history.campaigns[group.last].revision.commit,
                 "tasks": [history.tasks[row].id for row in group.rows],
             }
             for group in history.groups

@@ -16,7 +16,7 @@ from passgrid.core.analysis.stats.intervals import Interval
 from passgrid.core.base.text import one_line
 from passgrid.core.input.git import digest_of
 from passgrid.core.input.identity import Identity, knows_its_tasks
-from passgrid.core.records.revision import Revision
+from passgrid.core.records.revision import Revision, has_changed_midway
 from passgrid.core.records.state import PENDING, State, has_result
 
 
@@ -36,6 +36,10 @@ class Summary(msgspec.Struct, frozen=True):
     name: str
     folder: str  # The trials ran in this folder, which is unknown for another tool's.
     revision: Revision
+    parents: list[str]
+    conditions: list[str]  # The first is the one that is summed up.
+    seed: int | None
+    is_a_part: bool  # It ran only some of its suite's tasks.
     started: float | None
     simulated: bool
     standing: str  # This is its status in `list`, or "passed early".
@@ -63,7 +67,11 @@ class Summary(msgspec.Struct, frozen=True):
             id=header.id,
             name=header.name,
             folder=str(state.settings.get("folder", "")),
-            revision=Revision.of(header),
+            revision=_last_revision(state),
+            parents=[] if has_changed_midway(state.header, state.fingerprint) else header.parents,
+            conditions=state.conditions,
+            seed=header.seed if state.origin.has_seed else None,
+            is_a_part=header.suite_size is not None,
             started=library.time_of(header.created) or None,
             simulated=header.simulated,
             standing="passed early" if has_passed_early(state) else status_of(findings),
@@ -79,7 +87,7 @@ class Summary(msgspec.Struct, frozen=True):
             # Where trials are still open, the slow failures are among them.
             are_all_fair=state.is_complete and not state.origin.first_attempts_only,
             amounts=np.stack([_means(state, "cost"), _means(state, "duration")]).tobytes(),
-            warnings=[*findings.problems, *_about_conditions(state)],
+            warnings=[*findings.problems, *_remarks(state)],
         )
 
     @property
@@ -137,7 +145,19 @@ def _means(state: State, field: str) -> NDArray[np.float32]:
     return np.asarray(totals / np.where(known > 0, known, np.nan), np.float32)
 
 
-def _about_conditions(state: State) -> list[str]:
-    if len(state.conditions) == 1:
-        return []
-    return [f"Its first condition, {state.conditions[0]}, is shown. SOURCE#name picks another."]
+def _last_revision(state: State) -> Revision:
+    """Return the code that it ended on, so that a change is not blamed on the commit before."""
+    if not has_changed_midway(state.header, state.fingerprint):
+        return Revision.of(state.header)
+    return Revision.from_parts(*state.fingerprint, "Resumed on other code")
+
+
+def _remarks(state: State) -> list[str]:
+    remarks = []
+    if has_changed_midway(state.header, state.fingerprint):
+        remarks.append(f"It began at {Revision.of(state.header).text}, and so mixes two versions.")
+    if len(state.conditions) > 1:
+        remarks.append(
+            f"Its condition {state.conditions[0]} is shown. NAME#condition picks another."
+        )
+    return remarks

@@ -57,7 +57,10 @@ class Trend:
             # Within round one, only a campaign that stopped by its rule has a usable sample.
             if campaign.rounds or campaign.standing in _FINISHED:
                 has_task[column, rows_of[column]] = _are_in_the_rate(campaign)
-        self.is_shared = _shared(has_task)
+        # A run of some tasks says nothing of the others, unless such runs are the rule.
+        is_a_part = np.array([campaign.is_a_part for campaign in campaigns])
+        are_the_rule = 2 * is_a_part.sum() > len(campaigns)
+        self.is_shared = _shared(has_task[~is_a_part | are_the_rule])
         self.tasks = int(self.is_shared.sum())
         has_all = np.asarray(has_task[:, self.is_shared].all(axis=1) & bool(self.tasks))
         self.columns: list[int] = np.flatnonzero(has_all).tolist()

@@ -14,7 +14,7 @@ import platformdirs
 from passgrid.core.base.version import VERSION
 
 _Entry = TypeVar("_Entry")
-_LAYOUT = 10  # Raise this when an entry's meaning changes between two versions.
+_LAYOUT = 11  # Raise this when an entry's meaning changes between two versions.
 
 
 def key_of(path: Path) -> str:

@@ -226,6 +226,7 @@ class Heading(msgspec.Struct):
     created: str
     simulated: bool = False
     label: str = ""
+    regraded_from: str = ""
     fingerprint: dict[str, Any] = {}
     files: FileDigests | None = None
     watch: MonitorSettings | None = None

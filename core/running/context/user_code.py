@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 import inspect
 import math
+import re
 import sys
 import threading
 import time
@@ -17,12 +18,13 @@ from contextlib import contextmanager
 from functools import partial
 from inspect import Parameter
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any, TextIO
 
 import anyio
 
 from passgrid.core.base.errors import PassgridError, describe, suggest
+from passgrid.core.input.git import digest_of
 from passgrid.core.running.context.clock import current_log, log_of_task
 from passgrid.core.running.context.event_loops import CallOutcome, MainThread, ending_of
 from passgrid.core.running.context.log import TrialIsOver, TrialLog
@@ -54,6 +56,48 @@ def is_importable(function: Function) -> bool:
 def source_of(function: Function) -> list[Path]:
     source = getattr(inspect.getmodule(function), "__file__", None)
     return [Path(source)] if source else []
+
+
+def code_digest(function: Function) -> str:
+    """Return a digest of a function, and of the user's functions and constants that it names.
+
+    It stays the same when the rest of its file changes, as an agent beside a grader does.
+    """
+    parts: list[object] = []
+    seen: set[object] = set()
+
+    def add_code(code: CodeType, names: Mapping[str, Any]) -> None:
+        parts.append((code.co_code, code.co_names))
+        for constant in code.co_consts:
+            if isinstance(constant, CodeType):
+                add_code(constant, names)
+            else:  # The order of a set's items differs between processes.
+                parts.append(
+                    sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant
+                )
+        modules = [names[name] for name in code.co_names if inspect.ismodule(names.get(name))]
+        for scope in (names, *(vars(module) for module in modules if _is_the_users(module))):
+            for name in code.co_names:
+                add(name, scope.get(name))
+
+    def add(name: str, value: object) -> None:
+        if name.isupper() and isinstance(value, str | int | float | re.Pattern):
+            parts.append(getattr(value, "pattern", value))
+        elif inspect.isfunction(value) and value not in seen:
+            seen.add(value)
+            add("", getattr(value, "__wrapped__", None))
+            if _is_the_users(inspect.getmodule(value)):
+                add_code(value.__code__, value.__globals__)
+
+    add("", getattr(function, "__func__", function))
+    return digest_of(ascii(parts).encode())
+
+
+def _is_the_users(module: ModuleType | None) -> bool:
+    """Return whether a module is neither Python's, nor passgrid, nor an installed package."""
+    package = getattr(module, "__name__", "").partition(".")[0]
+    is_installed = "-packages" in (getattr(module, "__file__", None) or "")
+    return not (is_installed or package == "passgrid" or package in sys.stdlib_module_names)
 
 
 def signature_of(function: Function) -> inspect.Signature:

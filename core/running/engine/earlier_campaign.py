@@ -71,10 +71,12 @@ def with_auto_baseline(
     """Return the settings with the baseline that `auto` stands for, and a sentence on it."""
     if not name:
         raise PassgridError("--baseline auto needs the campaign's name", "Give it with --name.")
-    if found := auto_baseline(name, Path(settings.folder), settings.record, tasks):
+    condition = next(iter(settings.agents()))
+    if found := auto_baseline(name, condition, Path(settings.folder), settings.record, tasks):
         header = found.state.header
         choice = f"The baseline is campaign {header.id}, at {Revision.of(header).text}"
-        return replace(settings, baseline=str(found.recording)), choice.removesuffix(".") + "."
+        source = f"{found.recording}#{condition}" if found.named_condition else str(found.recording)
+        return replace(settings, baseline=source), choice.removesuffix(".") + "."
     cause = f"--baseline auto found no whole campaign of '{name}' at an earlier commit"
     remedy = (
         "Make one: run this campaign on a clean git checkout of the main branch, without the "

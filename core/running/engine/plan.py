@@ -20,7 +20,6 @@ from passgrid.core.analysis.stats.task_changes import SUSPECT_FACTOR
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.stages import stage
 from passgrid.core.base.text import one_line
-from passgrid.core.input import git
 from passgrid.core.input.datasets.reading import Suite, read_suite
 from passgrid.core.input.identity import Identity
 from passgrid.core.input.provenance import with_sandbox
@@ -29,7 +28,6 @@ from passgrid.core.input.selection import Selection, check_some_count
 from passgrid.core.input.settings.schema import Hook, Settings
 from passgrid.core.input.tasks import field_keys_of, sampled
 from passgrid.core.records.events import Fingerprint, Method, Task
-from passgrid.core.records.fingerprint import COMMIT
 from passgrid.core.records.state import quarantined_last
 from passgrid.core.running.agents.base import Provided
 from passgrid.core.running.engine import preflight
@@ -102,14 +100,6 @@ class Plan:
     @property
     def name(self) -> str:
         return _given_name(self.settings) or one_line(self.agent_label, 40)
-
-    @property
-    def label(self) -> str:
-        label = self.settings.label
-        if label is None:
-            commit = str(self.fingerprint.facts.get(COMMIT))
-            label = git.subject_of(Path(self.settings.folder), commit)
-        return one_line(self.secrets.mask(label), 200)
 
     def commands(self) -> list[str]:
         """Return a line for everything that a trial runs."""

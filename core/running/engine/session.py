@@ -72,7 +72,7 @@ def _new_header(plan: Plan, simulated: bool) -> events.Header:
     settings = plan.settings
     fingerprint = plan.fingerprint
     is_subset = plan.suite_size > len(plan.tasks)
-    return events.Header(
+    header = events.Header(
         format=events.FORMAT,
         id=library.new_id(),
         name=plan.name,
@@ -95,7 +95,9 @@ def _new_header(plan: Plan, simulated: bool) -> events.Header:
         picked_for=plan.picked.outcomes,
         picked_in=plan.picked.campaign_id,
         quarantined=plan.quarantined,
-        label=plan.label,
+    )
+    return provenance.with_its_commit(
+        header, Path(settings.folder), settings.label, plan.secrets.mask
     )
 
 

@@ -74,6 +74,7 @@ class Profile(msgspec.Struct, frozen=True):
     scripts: list[str]  # The trials run these source files, which go into the fingerprint.
     agent_scripts: list[str]  # These are the agents' own among them.
     grader_scripts: list[str]
+    grader_code: list[str]  # These are the digests of the grader's Python functions.
     caveats: list[str]
     sent: dict[str, dict[str, str]] = {}  # A dry run shows each input, by condition and task.
     graded_by: dict[str, str] = {}  # A dry run shows each task's graders.
@@ -82,7 +83,8 @@ class Profile(msgspec.Struct, frozen=True):
     def fingerprint(self, folder: str) -> Fingerprint:
         of_agents = set(map(Path, self.agent_scripts))
         of_grader = set(map(Path, self.grader_scripts))
-        return provenance.take(Path(folder), map(Path, self.scripts), of_agents, of_grader)
+        scripts = map(Path, self.scripts)
+        return provenance.take(Path(folder), scripts, of_agents, of_grader, self.grader_code)
 
     @classmethod
     def joined(cls, parts: list[Profile]) -> Profile:
@@ -138,6 +140,7 @@ def profile_of(harness: Harness, workload: Workload) -> Profile:
         needs_workspace=harness.grader.needs_workspace,
         scripts=[str(path) for path in scripts_of(harness, workload.tasks)],
         agent_scripts=[str(path) for agent in harness.agents.values() for path in agent.scripts],
+        grader_code=list(harness.grader.code_digests),
         grader_scripts=[str(path) for path in graders_scripts_of(harness, workload.tasks)],
         caveats=[*caveats, *harness.grader.caveats],
         sent=_inputs_sent(harness, workload.tasks) if harness.settings.dry_run else {},

@@ -25,6 +25,7 @@ class Grader(ABC):
     # These source files and commands go into the fingerprint.
     scripts: Sequence[Path] = ()
     commands: Sequence[Hook] = ()
+    code_digests: Sequence[str] = ()  # Each of the user's functions has one.
 
     def applies_to(self, task: Task) -> bool:
         """Return whether this grader decides the task. Raise `PassgridError` if it cannot."""

@@ -47,6 +47,7 @@ class AllOf(Grader):
         self.needs_workspace = any(grader.needs_workspace for grader in graders)
         self.scripts = [script for grader in graders for script in grader.scripts]
         self.commands = [command for grader in graders for command in grader.commands]
+        self.code_digests = [digest for grader in graders for digest in grader.code_digests]
         self.caveats: list[str] = []
 
     def applies_to(self, task: Task) -> bool:
@@ -141,6 +142,7 @@ class WeightedGrader(Grader):
         self.caveats: list[str] = []
         self.scripts = [script for grader in graders for script in grader.scripts]
         self.commands = [command for grader in graders for command in grader.commands]
+        self.code_digests = [digest for grader in graders for digest in grader.code_digests]
 
     def applies_to(self, task: Task) -> bool:
         self._own[task.id] = [_Part(check, self._grader_for(check)) for check in _own_checks(task)]

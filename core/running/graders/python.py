@@ -17,6 +17,7 @@ from passgrid.core.running.context.trial import Result
 from passgrid.core.running.context.user_code import (
     Callee,
     Function,
+    code_digest,
     is_cancellation,
     source_of,
     user_traceback,
@@ -34,6 +35,7 @@ class PythonGrader(Grader):
     def __init__(self, label: str, function: Function) -> None:
         self.label = label
         self.scripts = source_of(function)
+        self.code_digests = [code_digest(function)]
         self._callee = Callee(
             function, "grader", ["answer", "expected"], ["input", "trial", "steps"]
         )
