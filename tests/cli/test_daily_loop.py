@@ -130,6 +130,7 @@ def test_history_follows_this_branch_in_the_order_of_its_commits(first):
     for earlier in ("main~1", "main~2"):
         git("checkout", "-q", earlier)
         run()
+    assert "Broke at" in passgrid("history").stdout
     git("checkout", "-q", "main")
     found = report_of("history")
     assert [each["label"] for each in found["campaigns"]] == ["Start", "Second", "Break it"]

@@ -110,8 +110,10 @@ class Checkout:
         One at a commit that no branch has any more, as after an amend, keeps its place in time.
         """
         commits = [_commit_of(summary) for summary in summaries]
-        later = self._descendants()
-        tip = next((commit for commit in commits[::-1] if commit in later), self._head)
+        tip = self._head
+        # HEAD may be an old commit that is being measured, so the line goes on past it.
+        while later := list(filter(self._descendants(tip).__contains__, commits)):
+            tip = later[-1]
         line = self._ancestors(tip)
         if line.isdisjoint(commits):
             return summaries
@@ -123,12 +125,12 @@ class Checkout:
         ordered = iter(sorted(on_the_line, key=lambda each: -age[_commit_of(each)]))
         return [next(ordered) if _commit_of(each) in line else each for each in kept]
 
-    def _descendants(self) -> set[str]:
-        found = {self._head}
+    def _descendants(self, start: str) -> set[str]:
+        found = {start}
         for commit, parents in reversed(self._parents.items()):
             if not found.isdisjoint(parents):
                 found.add(commit)
-        return found - {self._head}
+        return found - {start}
 
     def _ancestors(self, tip: str) -> set[str]:
         found = {tip}
