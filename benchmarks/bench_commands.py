@@ -68,6 +68,13 @@ COMMANDS = {
     "passgrid.run": "python script.py",
     "pytest": "pytest -q -p no:cacheprovider test_many.py",
 }
+# The last release lacks these, so its `report` stands beside them.
+NEW_COMMANDS = {
+    "history": "passgrid history a.jsonl b.jsonl",
+    "check": "passgrid check --tasks tasks.csv",
+    "audit": "passgrid audit copy.jsonl --next",
+    "draft": "passgrid draft --failures a.jsonl",
+}
 
 
 def write_inputs(old: Path, tasks: int, attempts: int) -> None:
@@ -105,12 +112,17 @@ if __name__ == "__main__":
             os.chdir(home)
             os.environ["XDG_DATA_HOME"] = home
             write_inputs(old, tasks, attempts)
-            for name, pattern in COMMANDS.items():
+            for name, pattern in (COMMANDS | NEW_COMMANDS).items():
                 if sys.argv[1:] and name.partition(",")[0] not in sys.argv[1:]:
                     continue
                 command = pattern.format(tasks=tasks, attempts=attempts, more=attempts + 1, url=url)
-                runs = partial(run, new, command), partial(run, old, command)
+                runs = (
+                    partial(run, new, command),
+                    partial(run, old, COMMANDS["report"] if name in NEW_COMMANDS else command),
+                )
                 now, then = (spent.cpu for spent in in_turns(*runs, times=3))
                 verdict = "  SLOWER" if now > MOST_RATIO * then else ""
+                if name in NEW_COMMANDS:
+                    verdict = "  against report"
                 label = f"{name}, {size}"
                 print(f"{label:<26}{now:>7.2f}{then:>9.2f}{now / then:>7.2f}{verdict}", flush=True)

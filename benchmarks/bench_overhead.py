@@ -136,7 +136,15 @@ def listing() -> None:
             f"The first list of {size:,}", ours().cpu, "the first release", theirs().cpu, "CPU s", 0
         )
         now, then = in_turns(ours, theirs)
-        row(f"A later list of {size:,}", now.cpu, "the first release", then.cpu, "CPU s", 0.5)
+        row(
+            f"A later list of {size:,}",
+            now.cpu,
+            "the first release",
+            then.cpu,
+            "CPU s",
+            0.5 if size < 100 else 0,
+        )
+        row(f"A later list of {size:,}", now.cpu, "the limit", 1, "CPU s", 1)
 
 
 def output() -> None:

@@ -65,7 +65,7 @@ def in_turns(*runs: Callable[[], Spent], times: int = 5) -> list[Spent]:
 
 def row(work: str, ours: float, other: str, theirs: float, unit: str, most: float) -> None:
     ratio = ours / theirs
-    verdict = "" if not most else f"at most {most:.2g}: {'met' if ratio <= most else 'MISSED'}"
+    verdict = "" if not most else f"at most {most:g}: {'met' if ratio <= most else 'MISSED'}"
     print(
         f"{work:<34}{ours:>7.2f} {unit:<6}{other:<22}{theirs:>7.2f}{ratio:>7.3f}×  {verdict}",
         flush=True,

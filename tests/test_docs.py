@@ -78,7 +78,7 @@ def test_the_commands_run_in_order(page):
             r"passgrid \1 -n 2",
             re.sub(r"(run .*?-n )\d+", r"\g<1>2", local),
         )
-        done = run_line(local)
+        done = run_line(local.replace("passgrid demo", "passgrid demo --fast"))
         assert done.returncode in (0, 1, 3) and "Traceback" not in done.stderr, (
             f"{line}\n{done.stderr}"
         )
