@@ -167,7 +167,7 @@ class HistoryGrid(Scroller):
 
     def _estimates(self, label: str, estimates: Sequence[Estimate], style: str) -> Line:
         texts = [f"{percent(value, 0)} {short_span(interval)}" for value, interval in estimates]
-        has_room = max(map(len, texts)) < self._column_width
+        has_room = max(map(len, texts)) + 1 < self._column_width
 
         def cell_of(column: int) -> Span:
             if estimates[column].value is None:
