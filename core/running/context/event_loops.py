@@ -74,6 +74,26 @@ async def _cancel_other_tasks() -> None:
         await asyncio.wait(others, timeout=_SECONDS_FOR_LEFTOVER_TASKS)
 
 
+class Turnstile:
+    """A turnstile lets only one try start in each pass of the event loop.
+
+    A thousand starts in one pass would count as the first one's time, and could time it out.
+    An agent that never waits would also keep commands from being heard.
+    """
+
+    def __init__(self) -> None:
+        self._last_has_passed = asyncio.Event()
+        self._last_has_passed.set()
+
+    async def wait(self) -> None:
+        ahead = self._last_has_passed
+        own = self._last_has_passed = asyncio.Event()
+        try:
+            await (asyncio.sleep(0) if ahead.is_set() else ahead.wait())
+        finally:
+            own.set()
+
+
 class CallOutcome(NamedTuple):
     """An outcome carries a call's error as a value, since a task must not raise SystemExit."""
 

@@ -30,6 +30,7 @@ from passgrid.core.records.events import (
 from passgrid.core.records.state import ERROR
 from passgrid.core.records.steps import shows_the_agents_work
 from passgrid.core.running.context import messages
+from passgrid.core.running.context.event_loops import Turnstile
 from passgrid.core.running.context.messages import (
     Cause,
     TrialRequest,
@@ -105,13 +106,12 @@ class Engine:
         self._timeout: float | None = None  # This is set once the user has changed the timeout.
         self._earlier_stop: Stopped | None = None  # The campaign was last reopened from this stop.
         self._changed: anyio.Event | None = None
-        self._turn = asyncio.Lock()
+        self._turnstile = Turnstile()
 
     async def run(self) -> None:
         """Run to a stop. It can be run again after `reopen`."""
         # Commands arrive as bare callbacks, where anyio cannot find its clock.
         self.journal.start_clock(asyncio.get_running_loop().time)
-        self._turn = asyncio.Lock()  # A later run may have another loop.
         self._budget = Budget(self.state)
         in_rate = self.state.without_quarantined()
         self._halts = Halts(len(in_rate.tasks), in_rate.has_verdicts or self._settings.keep_going)
@@ -402,7 +402,7 @@ class Engine:
     async def _try_until_settled(self, trial: RunningTrial) -> None:
         emit = partial(self._on_update, trial)
         while True:
-            await self._wait_for_turn()
+            await self._turnstile.wait()
             if self.journal.failure or trial.scope.cancel_called:
                 return
             try:
@@ -419,15 +419,6 @@ class Engine:
             trial.prepare_retry(may_regrade=self._executor.regrades)
             await anyio.sleep(pause_before(trial.request.retry))
             self.journal.started(trial.request)
-
-    async def _wait_for_turn(self) -> None:
-        """Let only one try start in each pass of the event loop.
-
-        A thousand starts in one pass would count as the first one's time, and could time it out.
-        An agent that never waits would also keep commands from being heard.
-        """
-        async with self._turn:
-            await asyncio.sleep(0)
 
     def _release(self, trial: RunningTrial) -> None:
         if trial.slot in self.state.running:

@@ -96,14 +96,17 @@ def same_formula(given: str, expected: str) -> bool:
     if _EQUALS.search(expected):
         value = _without_name(expected)
         return not _EQUALS.search(given) and value != expected and _same(given, value)
-    return any(_same(side, expected) for side in _ROUGHLY.split(_without_name(given)))
+    sides = _ROUGHLY.split(_without_name(given))
+    return any(_same(side, expected) for side in sides if side != given)
 
 
 def without_layout(text: str) -> str:
     """Return the text without LaTeX's fonts, spacing and delimiters."""
-    for _ in range(2):  # Fonts may nest, as in \textbf{\text{B}}.
-        text = _WRAPPED_TEXT.sub(r" \1 ", text)
-    return " ".join(_LAYOUT.sub(lambda match: match[1] or " ", text).split())
+    if "\\" in text or "$" in text:
+        for _ in range(2):  # Fonts may nest, as in \textbf{\text{B}}.
+            text = _WRAPPED_TEXT.sub(r" \1 ", text)
+        text = _LAYOUT.sub(lambda match: match[1] or " ", text)
+    return " ".join(text.split())
 
 
 def bare_number(formula: str) -> Number | None:
@@ -159,9 +162,9 @@ def _same(given: str, expected: str) -> bool:
         return True
     given, given_unit = _split_unit(given)
     expected, expected_unit = _split_unit(expected)
-    return _units_agree(given_unit, expected_unit) and _same_tokens(
-        _tokens(given), _tokens(expected)
-    )
+    if not (given_unit or expected_unit) or not _units_agree(given_unit, expected_unit):
+        return False
+    return _same_tokens(_tokens(given), _tokens(expected))
 
 
 def _units_agree(first_unit: str, second_unit: str) -> bool:

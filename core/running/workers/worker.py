@@ -29,7 +29,7 @@ from anyio.abc import TaskGroup
 from passgrid.core.analysis.recording.writer import encode
 from passgrid.core.base.errors import PassgridError, describe, os_cause
 from passgrid.core.running.context import user_code
-from passgrid.core.running.context.event_loops import MainThread, run_on_spare_loop
+from passgrid.core.running.context.event_loops import MainThread, Turnstile, run_on_spare_loop
 from passgrid.core.running.context.log import TrialLog
 from passgrid.core.running.context.messages import (
     Cause,
@@ -119,7 +119,7 @@ class _Trials:
         self._harness = harness
         self._executor = LocalExecutor(harness, owns_process=True)
         self._running: dict[int, _Trial] = {}
-        self._turn = asyncio.Lock()
+        self._turnstile = Turnstile()
 
     async def serve(self) -> None:
         async with self._executor.running(), anyio.create_task_group() as group:
@@ -157,10 +157,7 @@ class _Trials:
         reflection = None
         try:
             with trial.scope:
-                async with (
-                    self._turn
-                ):  # As in the engine, one trial starts in each pass of the loop.
-                    await asyncio.sleep(0)
+                await self._turnstile.wait()
                 reflection = await self._executor.run_try(start.request, emit, trial.log)
         except Exception as fault:
             # A bug in passgrid costs this try, not the other trials here.
