@@ -53,6 +53,7 @@ class Board:
         self.is_guest = is_guest  # A guest did not start the campaign, so leaving stops nothing.
         self.replay = feed if isinstance(feed, Replay) else None
         self.condition = feed.condition  # This condition is shown.
+        self.marks_changes = True  # A task's change is starred if it is beyond chance.
         self.has_picked_a_condition = feed.condition != 0
         # This counts how often `modes` has run out of time. While this rises, widgets must ask
         # again.
@@ -73,6 +74,9 @@ class Board:
     def has_sides(self) -> bool:
         """Return whether there are several conditions, or a baseline, to set side by side."""
         return len(self.state.conditions) > 1 or self.baseline is not None
+
+    def is_beyond_chance(self, condition: int, task: int) -> bool:
+        return self.marks_changes and self.snapshot.is_beyond_chance(condition, task)
 
     @property
     def diagnoser(self) -> Diagnoser:

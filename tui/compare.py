@@ -107,6 +107,8 @@ class CompareApp(CampaignApp):
     def __init__(self, feed: Paired, report: Reporter) -> None:
         self._report = report
         super().__init__(feed, is_guest=True)
+        # Two gradings have the same answers, so chance has no part in how they differ.
+        self.board.marks_changes = report().gradings is None
         self.board.show_condition(1)  # B is the candidate, so its failures explain a regression.
 
     def make_overview(self) -> Overview:

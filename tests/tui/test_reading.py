@@ -11,7 +11,7 @@ from passgrid.core.records.events import Outcome, Step, StopRule, Task
 from passgrid.tui.documents.passages import coloured_lines
 from passgrid.tui.documents.sections import files_in
 
-from support import outcomes, report_of, write
+from support import outcomes, passgrid, report_of, write
 from support.recordings import campaign, header, record
 from support.screens import comparing, replaying
 from support.terminal import Terminal
@@ -122,6 +122,17 @@ async def test_compare_has_the_filter_and_enter_and_takes_reviews(coding):
         assert "#1 A  ✗ fail  beside  #1 B" in await screen.press("down", "enter")
         assert "B − A is +0.0" in await screen.press("v", "p", "escape")
     assert report_of("report", coding)["reviews"][0]["condition"] == "old"
+
+
+async def test_two_gradings_mark_no_task_as_changed_beyond_chance():
+    write("tasks.csv", "input,expected\nsay,ok\nand,ok then\n")
+    for name in ("a.jsonl", "again.jsonl"):
+        passgrid("run", "--tasks", "tasks.csv", "-n", 12, "--record", name, "--", "echo", "ok then")
+    passgrid("regrade", "a.jsonl", "--grader", "contains", "--record", "b.jsonl")
+    async with comparing("again.jsonl", "b.jsonl") as screen:
+        assert "+100 *" in screen.text and "* beyond chance" in screen.text
+    async with comparing("a.jsonl", "b.jsonl") as screen:
+        assert "+100" in screen.text and "*" not in screen.text
 
 
 async def test_reviewing_in_a_replay_and_finding_what_is_left():

@@ -199,6 +199,8 @@ class ConditionsLayout(Layout):
     def legend(self) -> str:
         if self.board.state.rule.race and self.board.baseline is None:
             return ""
+        if not self.board.marks_changes:
+            return "change in points" if self._detail.change else ""
         return "change in points; * beyond chance" if self._detail.change else "* beyond chance"
 
     def task_line(self, tasks: Indices) -> Line:
@@ -301,7 +303,7 @@ def _change(board: Board, task: int, condition: int, before: Standing, after: St
         return "", ""
     text = f"{100 * (after.rate - before.rate):+4.0f}"
     colour = "pass" if after.rate > before.rate else "fail"
-    if board.snapshot.is_beyond_chance(condition, task):
+    if board.is_beyond_chance(condition, task):
         return f"{text} *", f"bold {colour}"
     return text, colour
 
@@ -342,7 +344,8 @@ class MatrixLayout(Layout):
     def legend(self) -> str:
         if self._left_out:
             return f"% passed; {self._left_out:,} more conditions to the sides"
-        return "% passed" if self.board.state.rule.race else "% passed; * beyond chance"
+        has_marks = self.board.marks_changes and not self.board.state.rule.race
+        return "% passed; * beyond chance" if has_marks else "% passed"
 
     def task_line(self, tasks: Indices) -> Line:
         return [span for task in tasks.tolist() for span in self._tile(task)]
@@ -388,7 +391,7 @@ class MatrixLayout(Layout):
         if self.has_cursor(task) and condition == self.board.condition:
             style = "bold reverse text on background"
         has_reference = _reference(self.board, condition) is not None
-        is_marked = has_reference and self.board.snapshot.is_beyond_chance(condition, task)
+        is_marked = has_reference and self.board.is_beyond_chance(condition, task)
         return self._padded(text, "*" if is_marked else ""), style
 
     def _padded(self, text: str, mark: str = "") -> str:
