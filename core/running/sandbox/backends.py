@@ -139,8 +139,12 @@ def _option_for(mount: Mount) -> list[str]:
 class _Container(Backend):
     """This back end runs a container of `--image`, through podman or docker."""
 
-    _holder: _Holder | None = None
-    _network: _Holder | None = None
+    def __init__(self, base: Path, spec: SandboxSpec, supervisor: Supervisor) -> None:
+        super().__init__(base, spec, supervisor)
+        self._holder: _Holder | None = None
+        self._network: _Holder | None = None
+        # Users' Python later gets the trial's home, where the engine would find no container.
+        self._engine_env = _unmarked(os.environ)
 
     async def open(self, mounts: Sequence[Mount]) -> None:
         engine = self.sandbox_spec.engine
@@ -159,7 +163,7 @@ class _Container(Backend):
             options += ["--network", "host"]
         self.supervisor.add_clean_up(self._name, self._removal)
         argv = [engine, "run", *options, "--", self.sandbox_spec.image]
-        self._holder = _Holder(argv, _unmarked(os.environ))
+        self._holder = _Holder(argv, self._engine_env)
         await self._holder.ready()
         if self.sandbox_spec.has_own_ports:
             self._network = _connect_network(int(process_file.read_text()))
@@ -170,7 +174,7 @@ class _Container(Backend):
         self, argv: list[str], inherited: Mapping[str, str], own: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         passed = {name: value for name, value in inherited.items() if name.startswith(_INHERITED)}
-        env = _unmarked(os.environ)
+        env = dict(self._engine_env)
         options = ["--interactive"]
         for name, value in _unmarked({**passed, **own}).items():
             if name.startswith(_READ_BY_THE_ENGINE):
@@ -181,15 +185,20 @@ class _Container(Backend):
         return [self.sandbox_spec.engine, "exec", *options, self._name, *argv], env
 
     async def interrupt(self) -> None:
-        await _run([self.sandbox_spec.engine, "exec", self._name, "sh", "-c", "kill -s KILL -- -1"])
+        kill_all = ["sh", "-c", "kill -s KILL -- -1"]
+        await self._run([self.sandbox_spec.engine, "exec", self._name, *kill_all])
 
     async def close(self) -> None:
         if self._network:
             await self._network.release()
             self.supervisor.remove_group(self._network.group)
         if self._holder and not await self._holder.release(_SECONDS_TO_END):
-            await _run(self._removal)
+            await self._run(self._removal)
         self.supervisor.remove_clean_up(self._name)
+
+    async def _run(self, argv: list[str]) -> None:
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            await run_briefly(argv, self._engine_env)
 
     @cached_property
     def _name(self) -> str:
@@ -215,11 +224,6 @@ class _Container(Backend):
 def _unmarked(env: Mapping[str, str]) -> dict[str, str]:
     """Drop the mark, or the guardian would kill the engine's helpers before they cleaned up."""
     return {name: value for name, value in env.items() if name != MARK_VARIABLE}
-
-
-async def _run(argv: list[str]) -> None:
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        await run_briefly(argv, _unmarked(os.environ))
 
 
 class _Holder:
