@@ -28,6 +28,7 @@ from passgrid.core.input.identity import (
     current_settings,
     is_same_task,
     partners,
+    sandbox_of,
 )
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings import campaign
@@ -87,8 +88,14 @@ def regrade(
     tasks, notices = _tasks_as_they_are_now(state, settings)
     grading = replace(settings, **_WITHOUT_A_WORKSPACE)
     # A grader that is named now is found from here, and the recorded one where it was.
-    if not overrides.keys().isdisjoint(_GRADER_KEYS) or not os.path.isdir(settings.folder):
+    names_a_grader = not overrides.keys().isdisjoint(_GRADER_KEYS)
+    if names_a_grader or not os.path.isdir(settings.folder):
         grading = replace(grading, folder=str(Path.cwd()))
+    if not names_a_grader and settings.has_python_grader and sandbox_of(state) != "none":
+        raise PassgridError(
+            "the grader ran among each trial's files, and those are gone",
+            "If it needs only the answer, name it with --grader. Otherwise run the campaign again.",
+        )
     with AnswerGrader(grading, tasks) as grader:
         _check_can_be_regraded(source, settings, grader.profile)
         files = grader.profile.fingerprint(grading.folder).files or FileDigests()

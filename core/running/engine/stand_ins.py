@@ -79,10 +79,7 @@ def with_the_reference(settings: Settings) -> Settings:
     Neither one's agent is built. The first gives the trials their variables and their prompt. The
     other tells the task reader which columns the command takes, and the sandbox which scripts.
     """
-    name, agent = next(iter(settings.agents().items()))
-    if settings.wants_a_sandbox and (agent.python or agent.tools):
-        # Beside such an agent, a Python grader works in the trial's folder, and so it must here.
-        settings = replace(settings, isolate=True)
+    name = next(iter(settings.agents()))
     conditions = {name: settings.conditions.get(name, Condition())}
     if settings.reference:
         conditions[f"{name}'s reference"] = Condition({"command": as_list(settings.reference)})

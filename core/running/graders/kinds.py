@@ -81,4 +81,4 @@ def _build_one(check: Check, settings: Settings, provided: Provided) -> Grader:
             f"{suggest(name, BUILT_IN_GRADERS)}Use {', '.join(BUILT_IN_GRADERS)} or "
             "MODULE:FUNCTION.",
         ) from None
-    return PythonGrader(name, function)
+    return PythonGrader(name, function, settings)

@@ -8,6 +8,7 @@ from copy import deepcopy
 
 from passgrid.core.base.errors import NoVerdict
 from passgrid.core.base.text import one_line
+from passgrid.core.input.settings.schema import Settings
 from passgrid.core.records.events import Task
 from passgrid.core.records.steps import record_of
 from passgrid.core.running import verdicts
@@ -32,14 +33,15 @@ _WHAT_TO_RETURN = "It may return True or False, a score from 0 to 1, or a passgr
 class PythonGrader(Grader):
     sees_thinking = True
 
-    def __init__(self, label: str, function: Function) -> None:
+    def __init__(self, label: str, function: Function, settings: Settings) -> None:
         self.label = label
         self.scripts = source_of(function)
         self.code_digests = [code_digest(function)]
         self._callee = Callee(
             function, "grader", ["answer", "expected"], ["input", "trial", "steps"]
         )
-        self.needs_workspace = self._callee.takes("trial")
+        works_in_the_copy = settings.isolate and settings.sandbox_spec.kind != "none"
+        self.needs_workspace = works_in_the_copy or self._callee.takes("trial")
         self.sees_steps = self._callee.takes("steps")
         guesses = self._callee.filled_by_position
         if guesses:

@@ -35,9 +35,8 @@ def executor_for(
     must_isolate = bool(settings.isolate or settings.dask)
     # Tools may keep their state in a module, where it would pass from one trial to the next.
     has_tools = any(agent.tools and not agent.tools.startswith("passgrid.") for agent in agents)
-    is_sandboxed = settings.sandbox_spec.kind != "none" and any(
-        agent.python or agent.tools for agent in agents
-    )
+    # An agent or a grader works in its trial's copy, and a process has only one current folder.
+    is_sandboxed = settings.sandbox_spec.kind != "none"
     is_captured = bool(settings.capture) and any(
         agent_class(agent, settings).in_process for agent in agents
     )

@@ -207,6 +207,20 @@ def test_a_function_that_would_work_in_the_users_folder_is_refused():
     assert lines_of("repo/state") == ["fresh"]
 
 
+def test_a_python_grader_sees_the_trials_files_with_the_tests_put_back(sandbox):
+    write("state", "fresh\n")
+    write("repo/test_state", "used\n")
+    write(
+        "grading.py", "def grade(answer): return open('state').read() == open('test_state').read()"
+    )
+    options = *sandbox, "--grader", "grading:grade", "--restore", "test_state"
+    assert letters("echo used > state", *options) == "PP"
+    assert letters("echo fresh > test_state", *options) == "FF"
+    assert "those are gone" in passgrid("regrade", "latest", code=2).stderr
+    write("grading.py", "def grade(answer): return True")
+    assert report_of("regrade", "latest", "--grader", "grading:grade")["trials"]["passed"] == 2
+
+
 def test_the_first_line_names_what_is_shared_and_a_grader_that_is_outside():
     write("grading.py", "def grade(answer): return True")
     os.mkdir("cache")
