@@ -42,6 +42,7 @@ test-lowest:
 	$(PYTHON) -m venv build/lowest
 	sed -n '/^dependencies/,/^]/s/^ *"\(.*\)>=\([0-9.]*\)\(,<[0-9]*\)\?\(.*\)",/\1==\2\4/p' \
 		pyproject.toml > build/lowest/pins.txt
+	echo pyarrow==16 >> build/lowest/pins.txt
 	build/lowest/bin/pip install -q -e '.[dev]' -c build/lowest/pins.txt
 	build/lowest/bin/pytest -q -n 4 --dist worksteal
 

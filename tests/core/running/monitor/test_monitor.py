@@ -190,6 +190,7 @@ traces.shutdown()
 
 
 def test_the_real_opentelemetry_sdk_feeds_it():
+    pytest.importorskip("opentelemetry.sdk.version", "1.38")  # The service emits events by name.
     with start("monitor", "--listen", 0, "--format", "json", "--record", "m.jsonl") as monitor:
         try:
             address = monitor.stderr.readline().split()[-1]
