@@ -218,3 +218,11 @@ def test_the_picker_shows_the_label_and_opens_the_history():
         terminal.expect("1c0ffee Change 1")
         terminal.send("h")
         terminal.expect("no task changed beyond chance")
+
+
+def test_a_new_task_that_fails_is_no_fall_from_the_baseline():
+    write("tasks.csv", "id,input,expected\na,x,x\nb,y,y\n")
+    passgrid(*RUN, "--record", "before.jsonl", "--", "cat")
+    write("tasks.csv", "id,input,expected\na,x,x\nb,y,y\nc,z,other\n")
+    title = passgrid(*RUN, "--baseline", "before.jsonl", "--", "cat").stdout.splitlines()[0]
+    assert "66.7% passed, and 100.0% on 2 shared tasks, against 100.0% in the baseline" in title

@@ -45,6 +45,14 @@ class BaselineFindings:
         self.tasks, self.rounds = before.shape
         self.rate = suite_rate(before)
 
+    @property
+    def run_rate_on_shared_tasks(self) -> float | None:
+        """Return the rate to set against the baseline's, if the run's own covers further tasks."""
+        sides = self.comparison.sides
+        if sides is None or self.tasks == len(self._run.state.tasks):
+            return None
+        return suite_rate(sides[1].status)
+
     @cached_property
     def fallen(self) -> list[FallenTask]:
         """Return the fallen tasks. The broken come first, and then the least likely falls."""

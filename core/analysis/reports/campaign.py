@@ -96,9 +96,13 @@ def _title(findings: Findings) -> Text:
 
 
 def _against_the_baseline(findings: Findings) -> str:
-    if findings.baseline is None or findings.baseline.rate is None:
+    baseline = findings.baseline
+    if baseline is None or baseline.rate is None:
         return ""
-    return f", against {percent(findings.baseline.rate)} in the baseline"
+    against = f", against {percent(baseline.rate)} in the baseline"
+    if (rate := baseline.run_rate_on_shared_tasks) is None:
+        return against
+    return f", and {percent(rate)} on {count(baseline.tasks, 'shared task')}{against}"
 
 
 def _recap(findings: Findings) -> str:

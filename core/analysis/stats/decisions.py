@@ -137,7 +137,7 @@ def comparison_warnings(versus: ReferenceComparison) -> list[str]:
     new = versus.comparison.new_and_failing
     if not new:
         return []
-    how_many = count(len(new), "new task")
+    how_many = count(len(new), "task")
     return [f"{how_many} never passed, with nothing to be compared with: {listing(new)}."]
 
 
