@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import shlex
 import sys
 from dataclasses import replace
@@ -48,6 +49,7 @@ def run_session(session: Session, screen: ScreenProcess | None, *, resumed: bool
         session.plan.executor.shows_output = screen is None
         session.listen()  # This comes first, so that a failure is among the announced notices.
         campaign = LiveCampaign(session, recording, screen, resumed)
+        gc.freeze()  # Collections need not look through the modules and tasks again.
         campaign.run(display)
         if session.fault:
             say(f"passgrid: internal error ({describe(session.fault)}). The recording is intact.")
