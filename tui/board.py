@@ -144,7 +144,7 @@ class Board:
         for task_id, row in zip(side.ids, side.status, strict=True):
             if (task := state.find_task(task_id)) is not None:
                 self.baseline[task] = row
-        self.baseline_rate = suite_rate(self.baseline[: state.quarantined.start])
+        self.baseline_rate = suite_rate(self.baseline[: state.tasks_in_rate])
 
     def _snapshot_is_stale(self) -> bool:
         if self.version != self._snapshot_version:

@@ -115,7 +115,7 @@ def _use_method(state: State, asked: str) -> None:
         return
     if state.method == "subset":
         return
-    obstacle = why_not_planned(state.header.rule, state.quarantined.start, state.origin.wraps_suite)
+    obstacle = why_not_planned(state.header.rule, state.tasks_in_rate, state.origin.wraps_suite)
     if state.origin.first_attempts_only:
         obstacle = "only the first round is a fair sample"
     if obstacle:

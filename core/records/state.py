@@ -498,7 +498,7 @@ class State:
         """
         if not self.quarantined:
             return self
-        tasks = self.quarantined.start
+        tasks = self.tasks_in_rate
         view = copy.copy(self)
         view.tasks = self.tasks[:tasks]
         view.quarantined = range(tasks, tasks)
@@ -507,6 +507,16 @@ class State:
         view.running = {slot: each for slot, each in self.running.items() if slot.task < tasks}
         view.reviews = {slot: each for slot, each in self.reviews.items() if slot.task < tasks}
         return view
+
+    @property
+    def tasks_in_rate(self) -> int:
+        """Return how many tasks are not quarantined. They take the first rows."""
+        return self.quarantined.start
+
+    @property
+    def status_in_rate(self) -> NDArray[np.int8]:
+        """Return `status` without the quarantined tasks."""
+        return self.status[:, : self.tasks_in_rate]
 
     @property
     def quarantined_ids(self) -> list[str]:
@@ -749,7 +759,7 @@ class State:
     def _counted_order(self, order: list[int]) -> NDArray[np.int32]:
         """Return a round's order without the quarantined tasks. The rest are still shuffled."""
         rows = self._header_rows[order]
-        return rows[rows < self.quarantined.start]
+        return rows[rows < self.tasks_in_rate]
 
     def add_round(self, plan: RoundPlan) -> None:
         if len(self.plans) == self._status.shape[2]:

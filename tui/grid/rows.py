@@ -126,12 +126,12 @@ class Rows:
 
     def members(self, group: RowGroup) -> Indices:
         """Return all of a group's tasks, shown or not, since a filter must not change its rate."""
-        quarantined = self.board.state.quarantined
+        state = self.board.state
         if group.is_quarantined:
-            return np.array(quarantined, np.intp)
+            return np.array(state.quarantined, np.intp)
         assert self.group_by is not None and group.name is not None
         names, group_of_task = self._grouping(self.group_by)
-        return np.flatnonzero(group_of_task[: quarantined.start] == names.index(group.name))
+        return np.flatnonzero(group_of_task[: state.tasks_in_rate] == names.index(group.name))
 
     def _ordered(self) -> Indices:
         """Return every task, with the worst first and those without data last."""
@@ -162,7 +162,7 @@ class Rows:
         return np.array(sorted(range(len(keys)), key=lambda task: keys[task]), np.intp)
 
     def _grouped(self, tasks: Indices) -> list[RowGroup]:
-        is_quarantined = tasks >= self.board.state.quarantined.start
+        is_quarantined = tasks >= self.board.state.tasks_in_rate
         last = RowGroup("Quarantined", tasks[is_quarantined], is_quarantined=True)
         tasks = tasks[~is_quarantined]
         if self.group_by is None:

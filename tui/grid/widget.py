@@ -95,7 +95,7 @@ class Grid(Scroller):
         if self.board.has_sides and not self.wall:
             return [(self._legend, "muted")] if self._legend else []
         counts = self.board.snapshot.counts
-        in_rate = self.board.state.quarantined.start
+        in_rate = self.board.state.tasks_in_rate
         kinds = (
             ("pass", counts.never_failed, "no failure"),
             ("flaky", counts.flaky, "flaky"),

@@ -154,7 +154,7 @@ class Explanation(Subject):
 
     @cached_property
     def flips(self) -> list[BlamedFlip]:
-        status = self.state.without_quarantined().status[self.condition]
+        status = self.state.status_in_rate[self.condition]
         counted_rounds = self.state.prefix(self.condition).rounds
         odd_rounds = check_rounds(status[:, :counted_rounds]).odd_rounds
         features_by_slot = {features.slot: features for features in self.trials}

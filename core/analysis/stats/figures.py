@@ -196,7 +196,7 @@ class Tracker:
     @property
     def status(self) -> NDArray[np.int8]:
         """Return the grid of tasks × attempts that the figures come from."""
-        return np.asarray(self.state.without_quarantined().status[self.condition])
+        return np.asarray(self.state.status_in_rate[self.condition])
 
     def _reset(self) -> None:
         tasks = self._tasks = len(self.status)

@@ -39,9 +39,7 @@ def first_round_looks(state: State) -> list[int]:
     """Return the numbers of trials after which a race is judged within round one."""
     if not state.origin.has_own_trials:
         return []
-    doublings = range(
-        (max(len(state.without_quarantined().tasks) - 1, 0) // MIN_TRIALS).bit_length()
-    )
+    doublings = range((max(state.tasks_in_rate - 1, 0) // MIN_TRIALS).bit_length())
     return [MIN_TRIALS << doubling for doubling in doublings]
 
 

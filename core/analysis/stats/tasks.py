@@ -91,7 +91,7 @@ def task_states(state: State, counts_by_condition: list[TaskCounts]) -> States:
         "running": lambda: having(state.running),
         "noted": lambda: having(slot for slot, review in state.reviews.items() if review.notes),
         "overruled": lambda: having(state.overruled),
-        "quarantined": lambda: np.arange(len(state.tasks)) >= state.quarantined.start,
+        "quarantined": lambda: np.arange(len(state.tasks)) >= state.tasks_in_rate,
     }
 
 
@@ -148,7 +148,7 @@ class Flips(NamedTuple):
 
 def flips_of(state: State, condition: int) -> Flips:
     """Return a condition's flips, without its quarantined tasks. Reruns would bias them too."""
-    return find_flips(state.without_quarantined().status[condition, :, : state.rounds_begun])
+    return find_flips(state.status_in_rate[condition, :, : state.rounds_begun])
 
 
 def find_flips(status: NDArray[np.int8]) -> Flips:

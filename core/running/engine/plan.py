@@ -208,7 +208,7 @@ def prepare(
     baseline = Baseline({}, None)
     picked = Picked("", {})
     caveats = [*suite.notes, *pace_caveats]
-    quarantined = range(len(tasks), len(tasks))
+    in_rate = len(tasks)  # The tasks after so many are quarantined.
     if not resuming:
         selection = Selection(suite.tasks, settings)
         caveats += selection.check_patterns()
@@ -235,12 +235,13 @@ def prepare(
             baseline = baseline.of_only(tasks)
         check_some_count(tasks, selection.quarantined)
         tasks, quarantined = quarantined_last(tasks, selection.quarantined)
-        caveats += baseline.not_compared(tasks[: quarantined.start])
-        obstacle = why_not_planned(settings.rule, quarantined.start, bool(settings.results))
+        in_rate = len(tasks) - len(quarantined)
+        caveats += baseline.not_compared(tasks[:in_rate])
+        obstacle = why_not_planned(settings.rule, in_rate, bool(settings.results))
         if (
             settings.interval == "planned"
             and obstacle
-            and _method_of(settings, quarantined.start) != "subset"
+            and _method_of(settings, in_rate) != "subset"
         ):
             caveats.append(f"The interval is the proven one, not the planned: {obstacle}.")
 
@@ -272,7 +273,7 @@ def prepare(
     plan = Plan(
         settings=settings,
         tasks=tasks,
-        quarantined=[tasks[row].id for row in quarantined],
+        quarantined=[task.id for task in tasks[in_rate:]],
         suite_size=len(suite.tasks),
         preparation=preparation,
         executor=executor,
@@ -283,11 +284,7 @@ def prepare(
         picked=picked,
         advice=_sandbox_line(settings, executor)
         + _advice(
-            settings,
-            quarantined.start,
-            wanted_jobs,
-            most_jobs,
-            method or _method_of(settings, quarantined.start),
+            settings, in_rate, wanted_jobs, most_jobs, method or _method_of(settings, in_rate)
         ),
         caveats=list(dict.fromkeys(caveats)),
     )

@@ -233,7 +233,7 @@ class Schedule:
     def _moment(self) -> object:
         """Return a value that changes whenever the stop rule could give another answer."""
         state = self._state
-        tasks = state.quarantined.start
+        tasks = state.tasks_in_rate
         rounds, extra = state.prefix(self.conditions[0])
         within = 0
         if not rounds and extra >= state.rule.trials_before_a_stop(tasks):

@@ -64,7 +64,7 @@ def _mode_bounds(baseline: Findings) -> dict[str, float]:
     """Return the upper bound of each mode's rate. The key "" stands for any unseen mode."""
     state = baseline.state
     # Reruns are left out, since only a failing task gets them.
-    status = state.without_quarantined().status[:1, :, : state.rounds_begun]
+    status = state.status_in_rate[:1, :, : state.rounds_begun]
     failing = list(slots_where(status == FAIL))
     # A baseline that names no mode says nothing of them, and they are learned instead.
     if not any(state.note(slot).mode for slot in failing):
