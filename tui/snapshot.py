@@ -20,6 +20,7 @@ from passgrid.core.analysis.stats.forecast import (
     forecast,
     price_of_a_trial,
     remaining,
+    share_settled,
 )
 from passgrid.core.analysis.stats.gates import Gate
 from passgrid.core.analysis.stats.intervals import Floats
@@ -168,8 +169,7 @@ class Snapshot:
 
     @property
     def share_done(self) -> float:
-        """Return how much of a live campaign is done. It is never rounded up to the whole."""
-        return min(self.finished / max(self.finished + self.remaining.trials, 1), 0.99)
+        return share_settled(self.finished, self.remaining.trials)
 
     @cached_property
     def waiting_for(self) -> Slot | None:

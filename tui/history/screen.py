@@ -22,12 +22,13 @@ from passgrid.core.analysis.history.report import (
     remarks_on,
     tally_of_tasks,
     when,
+    with_interval,
 )
 from passgrid.core.analysis.history.summary import Summary
 from passgrid.core.analysis.reports.comparison import ComparisonReport
 from passgrid.core.base.errors import PassgridError
 from passgrid.core.base.text import count, one_line, short_id
-from passgrid.core.base.units import duration, money, percent, short_span
+from passgrid.core.base.units import duration, money
 from passgrid.core.input import git
 from passgrid.core.input.secrets import Secrets
 from passgrid.core.input.settings.schema import Settings
@@ -101,12 +102,9 @@ class _Details(Canvas):
         history, column = self._view.history, self._view.column
         campaign, point = history.campaigns[column], history.trend.points[column]
         facts = remarks_on(history, column)
-        for name, (value, interval) in (
-            ("", point.rate),
-            (f"all of {history.trend.k} ", point.all_of_k),
-        ):
-            if value is not None:
-                facts.append(f"{name}{percent(value, 0)} ({short_span(interval)})")
+        facts.append(with_interval(point.rate))
+        if all_of_k := with_interval(point.all_of_k):
+            facts.append(f"all of {history.trend.k} {all_of_k}")
         if point.cost is not None:
             facts.append(money(point.cost))
         if point.seconds is not None:
@@ -127,8 +125,8 @@ class _Details(Canvas):
             name = _GLYPH_NAMES[letter]
             line.append((self.look.glyphs[name], "faint" if letter == "-" else name))
         for change in history.judged[row].changes[::-1]:
-            counts = "{}/{} → {}/{}".format(*change.before, *change.after)
-            line += [(" · ", "faint"), (f"{change_in_words(history, change)}, {counts}", "muted")]
+            text = f"{change_in_words(history, change)}, {change.scores}"
+            line += [(" · ", "faint"), (text, "muted")]
         return line
 
 

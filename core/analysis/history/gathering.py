@@ -220,12 +220,12 @@ class Campaigns:
     def _joined(self, shards: list[Summary]) -> Summary:
         places = [shard.places[0] for shard in shards]
         key = _key_of(places)
-        if key not in self._cached:
+        joined = self._cached.get(key)
+        if joined is None:
             with self._importer() as importer:
-                self._read[key] = [
-                    dated.summary_of(importer, dated.batches_at(importer, places), places)
-                ]
-        return self._read.setdefault(key, self._cached.get(key, []))[0]
+                joined = [dated.summary_of(importer, dated.batches_at(importer, places), places)]
+        self._read[key] = joined
+        return joined[0]
 
 
 def _tasks_of(summary: Summary) -> list[Task]:

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from passgrid.core.analysis.history.summary import Summary
 from passgrid.core.analysis.history.trend import Trend
 from passgrid.core.analysis.stats.change_points import Change, Status, judge_tasks
+from passgrid.core.analysis.stats.figures import tally
 from passgrid.core.analysis.stats.intervals import Counts
 from passgrid.core.analysis.stats.tasks import letters
 from passgrid.core.base.text import count, listing
 from passgrid.core.input.identity import Identity, TaskRegister
 from passgrid.core.records.events import Task
-from passgrid.core.records.state import FAIL, PASS, lacks_verdict
 
 ALPHA = 0.05
 STATUSES: tuple[Status, ...] = ("broke", "fixed", "flaky", "never", "steady")
@@ -61,9 +61,10 @@ class History:
             rows = self.rows_of[column]
             status = campaign.status if campaign.are_all_fair else campaign.counted_status
             self.own_rows[rows, column] = np.arange(len(rows))
-            self.passes[rows, column] = passes = (status == PASS).sum(axis=1)
-            self.verdicts[rows, column] = passes + (status == FAIL).sum(axis=1)
-            self.errors[rows, column] = lacks_verdict(status).sum(axis=1)
+            passes, fails, errors = tally(status)
+            self.passes[rows, column] = passes
+            self.verdicts[rows, column] = passes + fails
+            self.errors[rows, column] = errors
         self.has_task = self.own_rows != _ABSENT
         self._graders = _number_graders(campaigns)
         is_new = ~self._replayed()

@@ -105,7 +105,7 @@ def remarks_on(history: History, column: int) -> list[str]:
 def score_of(history: History, row: int) -> str:
     """Return a task's passes and verdicts, on each side of its latest change if it has one."""
     if change := history.judged[row].standing_change:
-        return "{}/{} → {}/{}".format(*change.before, *change.after)
+        return change.scores
     return "{}/{}".format(*history.judged[row].score)
 
 
@@ -145,8 +145,8 @@ def _campaigns(history: History) -> Iterator[Block]:
         row: dict[str, Text] = {
             "Campaign": Outside(campaign.id, 24, is_id=True),
             "Commit": Outside(campaign.revision.short_commit),
-            "Pass rate": _with_interval(point.rate),
-            f"All of {trend.k}": _with_interval(point.all_of_k),
+            "Pass rate": with_interval(point.rate),
+            f"All of {trend.k}": with_interval(point.all_of_k),
             "Cost": "" if point.cost is None else money(point.cost),
             "Time": "" if point.seconds is None else duration(point.seconds),
             "": ", ".join(remarks_on(history, column)),
@@ -161,7 +161,7 @@ def _campaigns(history: History) -> Iterator[Block]:
         yield Paragraph(f"JSON and CSV also have the {count(earlier, 'campaign')} before these.")
 
 
-def _with_interval(estimate: Estimate) -> str:
+def with_interval(estimate: Estimate) -> str:
     if estimate.value is None:
         return ""
     return f"{percent(estimate.value, 0)} ({short_span(estimate.interval)})"

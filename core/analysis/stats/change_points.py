@@ -39,6 +39,11 @@ class Change(NamedTuple):
         fell = self.after[0] * self.before[1] < self.before[0] * self.after[1]
         return "broke" if fell else "fixed"
 
+    @property
+    def scores(self) -> str:
+        """Return the passes and verdicts on each side, such as `30/30 → 0/15`."""
+        return "{}/{} → {}/{}".format(*self.before, *self.after)
+
 
 class TaskVerdict(NamedTuple):
     status: Status

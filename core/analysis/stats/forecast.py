@@ -359,10 +359,14 @@ def remaining(state: State, rounds: float, now: float, stops_early: bool = False
 
 
 def share_done(tracker: Tracker) -> float:
-    """Return how much of a live campaign is done. It is never rounded up to the whole."""
+    """Return how much of a live campaign is done, by the forecast of its stop."""
     state = tracker.state
-    left = trials_left(state, forecast(tracker).extent)
-    return min(state.settled / max(state.settled + left, 1), 0.99)
+    return share_settled(state.settled, trials_left(state, forecast(tracker).extent))
+
+
+def share_settled(settled: int, left: int) -> float:
+    """Return the settled share of a live campaign's trials. It is never rounded up to the whole."""
+    return min(settled / max(settled + left, 1), 0.99)
 
 
 def price_of_a_trial(state: State, conditions: list[int]) -> float:

@@ -84,11 +84,11 @@ def regrade(
     state = source.state
     overrides = campaign.from_flags(flags)
     record = overrides.pop("record", None)
-    settings = _settings_for(state, overrides)
+    names_a_grader = not overrides.keys().isdisjoint(_GRADER_KEYS)
+    settings = _settings_for(state, overrides, names_a_grader)
     tasks, notices = _tasks_as_they_are_now(state, settings)
     grading = replace(settings, **_WITHOUT_A_WORKSPACE)
     # A grader that is named now is found from here, and the recorded one where it was.
-    names_a_grader = not overrides.keys().isdisjoint(_GRADER_KEYS)
     if names_a_grader or not os.path.isdir(settings.folder):
         grading = replace(grading, folder=str(Path.cwd()))
     if not names_a_grader and settings.has_python_grader and sandbox_of(state) != "none":
@@ -113,9 +113,8 @@ def regrade(
                 raise PassgridError(cause, "Make room, and try again.", file=path) from None
 
 
-def _settings_for(state: State, overrides: dict[str, Any]) -> Settings:
+def _settings_for(state: State, overrides: dict[str, Any], names_a_grader: bool) -> Settings:
     """Return the recorded settings, with the new way of grading in place of the old."""
-    names_a_grader = not overrides.keys().isdisjoint(_GRADER_KEYS)
     is_first_judge = "judge" in overrides and "judge" not in state.settings
     dropped: list[str] = []
     if names_a_grader or is_first_judge:
